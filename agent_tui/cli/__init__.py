@@ -1,0 +1,65 @@
+"""The command line: picks the command, and keeps tracebacks away from the user."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    """The module offers `configure_NAME(parser)` and `run_NAME(arguments) -> exit code`."""
+
+    module: str
+    summary: str
+
+
+COMMANDS = {
+    "demo": Entry("demo", "take a tour on a scratch repository, with no key"),
+    "doctor": Entry("doctor", "check the model, keys, sandbox, store and search"),
+    "config": Entry("config", "show each setting and where it came from"),
+    "login": Entry("login", "keep a provider's key in the system keyring"),
+    "permissions": Entry("permissions", "list or revoke standing approvals"),
+    "sessions": Entry("sessions", "list, show, search, export, import or delete sessions"),
+    "undo": Entry("travel", "take back the file changes of the last turn"),
+    "redo": Entry("travel", "put back what undo took back"),
+    "rewind": Entry("travel", "return files and conversation to a step"),
+    "fork": Entry("travel", "copy a session up to a step"),
+    "replay": Entry("debug", "rerun a session's steps without a model"),
+    "bisect": Entry("debug", "find the step that broke a check"),
+    "why": Entry("debug", "show the step that wrote a line"),
+    "stop": Entry("stop", "halt all of your runs"),
+}
+
+
+def main(argv: list[str]) -> int:
+    try:
+        code = _dispatch(argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        from .failures import report
+
+        return report(error)
+    return code
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv and argv[0] in COMMANDS:
+        name, entry = argv[0], COMMANDS[argv[0]]
+        module = import_module(f"{__name__}.{entry.module}")
+        parser = argparse.ArgumentParser(prog=f"agent-tui {name}", description=entry.summary)
+        getattr(module, f"configure_{name}")(parser)
+        return int(getattr(module, f"run_{name}")(parser.parse_args(argv[1:])))
+
+    from .options import run_parser
+
+    arguments = run_parser({name: entry.summary for name, entry in COMMANDS.items()}).parse_args(argv)
+    from .run import run
+
+    return run(arguments)

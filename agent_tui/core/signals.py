@@ -1,0 +1,45 @@
+"""Transient events: published as they happen and never logged."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    """A model call has begun. What an earlier, failed try streamed no longer counts."""
+
+    model: str
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """The next piece of the reply. The `ModelResponse` that follows holds all of it."""
+
+    kind: Literal["text", "reasoning"]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """The next piece of a running command's output."""
+
+    step: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What is being waited for, such as an image's download. Empty once the wait is over."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that the user should know and the model need not."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "warning"
+
+
+Signal = Thinking | Delta | Output | Progress | Notice

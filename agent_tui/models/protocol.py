@@ -1,0 +1,84 @@
+"""What the engine needs of a model, in terms that no one provider owns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from agent_tui_sessions.records import ToolCall, Usage
+
+DeltaKind = Literal["text", "reasoning"]
+OnDelta = Callable[[DeltaKind, str], None]
+FaultKind = Literal[
+    "auth",  # a missing or wrong key
+    "quota",  # no credit left
+    "request",  # refused for good, such as an unknown model
+    "overflow",  # the request is larger than the model's window
+    "rate_limit",
+    "server",
+    "connection",
+    "cut",  # the stream ended early or stalled
+    "empty",
+    "generation",  # the provider rejected its own model's output
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    images: Sequence[Image] = ()
+    # An assistant message: who wrote it decides whether its reasoning can go back.
+    model: str = ""
+    reasoning: str = ""
+    opaque: Mapping[str, Any] = field(default_factory=dict)
+    calls: Sequence[ToolCall] = ()
+    # A tool message: the call that it answers. Results follow their message in the order of its calls.
+    call: ToolCall | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    messages: Sequence[Message]
+    tools: Sequence[Mapping[str, Any]] = ()  # each with `name`, `description` and `parameters`
+    effort: str | None = None
+    max_output_tokens: int | None = None  # a hard limit, reasoning included
+    api_base: str | None = None
+    context_window: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    reasoning: str = ""
+    opaque: Mapping[str, Any] = field(default_factory=dict)
+    calls: Sequence[ToolCall] = ()
+    finish: Literal["stop", "tool_calls", "length", "content_filter"] = "stop"
+    usage: Usage = field(default_factory=Usage)
+    estimated: bool = False  # the provider reported no usage
+    cost_usd: float | None = None  # where the provider itself states the cost
+
+
+class ModelError(Exception):
+    """A call that gave nothing usable. The message names the cause and, where there is one, the fix."""
+
+    def __init__(
+        self, kind: FaultKind, message: str, retry_after: float | None = None, usage: Usage | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind: FaultKind = kind
+        self.retry_after = retry_after
+        self.usage = usage  # an estimate, where the provider had begun to generate
+
+
+class Model(Protocol):
+    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        """Makes exactly one request. Cancelling the call closes its connection."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,16 @@
+"""What a prepared call asks for, in the terms that rules are written in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Need:
+    # read, write: a path as `Workspace.display` gives it, links resolved.
+    # shell, host: a whole command line, inside or outside the sandbox.
+    # net: HOST:PORT.
+    # confirm: something that a person approves in every mode, unless a rule names the tool.
+    kind: Literal["read", "write", "shell", "host", "net", "confirm"]
+    target: str
+    cwd: Path | None = None  # where a command starts

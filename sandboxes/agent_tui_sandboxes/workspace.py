@@ -1,0 +1,48 @@
+"""The folders that the agent works in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+# The agent may read these, at any depth, but never write them: they decide what runs on the host.
+PROTECTED_NAMES = (".git", ".agent-tui")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """All paths are absolute, with links resolved."""
+
+    root: Path  # the repository's top, or the plain folder that the user started in
+    start: Path  # where the user started, at or under the root
+    added: tuple[Path, ...] = ()
+
+    @classmethod
+    def around(cls, folder: Path, added: Iterable[Path] = ()) -> "Workspace":
+        start = folder.resolve()
+        home = Path.home().resolve()
+        # A dotfiles repository in the home folder must not turn all of home into the workspace.
+        candidates = [start, *(parent for parent in start.parents if not home.is_relative_to(parent))]
+        root = next((place for place in candidates if (place / ".git").exists()), start)
+        return cls(root, start, tuple(path.resolve() for path in added))
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return (self.root, *self.added)
+
+    @property
+    def is_repository(self) -> bool:
+        return (self.root / ".git").exists()
+
+    @property
+    def identity(self) -> str:
+        """Stays the same when a repository is moved or renamed. Empty for a plain folder."""
+        try:
+            # git writes this file once. Inode numbers alone are reused too readily.
+            written = (self.root / ".git" / "description").stat()
+        except OSError:
+            return ""
+        return f"{written.st_ino}:{written.st_mtime_ns}"
+
+    def display(self, path: Path) -> str:
+        """How a path is shown and matched by rules: relative to the root if under it, else absolute."""
+        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)

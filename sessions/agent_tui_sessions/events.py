@@ -1,0 +1,224 @@
+"""The durable events. A session is their sequence; everything else is derived from it."""
+
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from .records import Answer, Attachment, Charge, FileChange, Mode, Outcome, Record, Status, ToolCall
+
+
+class BaseEvent(Record):
+    v: Literal[1] = 1
+    seq: int = 0  # from 1 within a session; set when the event is appended
+    at: float = 0.0  # Unix time
+
+
+class Configured(BaseEvent):
+    """The settings that carry over when the session is resumed."""
+
+    type: Literal["configured"] = "configured"
+    workspace: str
+    model: str
+    mode: Mode
+    sandbox: str
+    more: dict[str, Any] = Field(default_factory=dict)  # further settings, by their config keys
+
+
+class Briefed(BaseEvent):
+    """The system prompt and tool schemas that requests carry from here on, as blob hashes."""
+
+    type: Literal["briefed"] = "briefed"
+    prompt: str
+    tools: str
+
+
+class UserMessage(BaseEvent):
+    """Starts a turn, unless it steers the one under way."""
+
+    type: Literal["user_message"] = "user_message"
+    text: str
+    attachments: list[Attachment] = Field(default_factory=list)
+    steering: bool = False
+
+
+class Note(BaseEvent):
+    """Something that the program tells the model, such as a change of mode or files restored."""
+
+    type: Literal["note"] = "note"
+    topic: str  # mode, drift, restore, limit, sandbox, user_shell, ...
+    text: str
+
+
+class Routed(BaseEvent):
+    """The choice that `--model auto` made for a turn."""
+
+    type: Literal["routed"] = "routed"
+    category: str
+    model: str
+    effort: str | None = None
+    max_steps: int | None = None
+
+
+class ModelResponse(BaseEvent):
+    type: Literal["model_response"] = "model_response"
+    model: str
+    text: str = ""
+    reasoning: str = ""
+    opaque: dict[str, Any] = Field(default_factory=dict)  # signed reasoning and the like
+    calls: list[ToolCall] = Field(default_factory=list)
+    finish: str = "stop"  # stop, tool_calls, length, content_filter or interrupted
+    charge: Charge = Field(default_factory=Charge)
+    seconds: float = 0.0
+
+
+class ModelFailed(BaseEvent):
+    """A model call that gave nothing usable. `retry_in` is None when no further try follows."""
+
+    type: Literal["model_failed"] = "model_failed"
+    model: str
+    kind: str
+    message: str
+    retry_in: float | None = None
+    retry_model: str | None = None
+    charge: Charge = Field(default_factory=Charge)
+    seconds: float = 0.0
+
+
+class ApprovalRequested(BaseEvent):
+    """Waits for a person until a `Decided` names it or its step finishes, across restarts too."""
+
+    type: Literal["approval_requested"] = "approval_requested"
+    step: int
+    tool: str
+    title: str
+    why: str
+    # A `network` request comes from a command that is already running and wants a host.
+    kind: Literal["call", "network"] = "call"
+    arguments: str = "{}"
+    diff: str = ""
+    command: str = ""
+    on_host: bool = False
+    always_rules: list[str] = Field(default_factory=list)  # empty where "always" is not on offer
+    hashes: dict[str, str | None] = Field(default_factory=dict)  # the files that the diff rests on
+
+
+class Decided(BaseEvent):
+    """Why a call, or a host that it wanted, was let through or refused."""
+
+    type: Literal["decided"] = "decided"
+    step: int
+    allowed: bool
+    by: Literal["policy", "user", "batch"]
+    rule: str = ""
+    subject: str = ""
+    request: int | None = None  # the seq of the ApprovalRequested that this answers
+    answer: Answer | None = None
+    granted: list[str] = Field(default_factory=list)  # allow rules that now hold for the session
+
+
+class ToolStarted(BaseEvent):
+    type: Literal["tool_started"] = "tool_started"
+    step: int
+    tool: str
+    title: str
+    checkpoint: str | None = None  # the files before the step; None for a read
+
+
+class ToolFinished(BaseEvent):
+    """The one result of a call, whether or not it ran."""
+
+    type: Literal["tool_finished"] = "tool_finished"
+    step: int
+    tool: str
+    title: str
+    outcome: Outcome
+    text: str  # what the model is given
+    details: dict[str, Any] = Field(default_factory=dict)  # exit_code, cwd, plan, declare, ...
+    seconds: float = 0.0
+    seen: dict[str, str] = Field(default_factory=dict)  # path: hash of content that the model now knows
+    checkpoint: str | None = None  # the files after the step
+    changes: list[FileChange] = Field(default_factory=list)
+    diff: str = ""  # of those changes, cut short for display
+    uncovered: list[str] = Field(default_factory=list)  # what the checkpoint had to leave out, and why
+
+
+class Compacted(BaseEvent):
+    """Up to `upto_seq`, the model's context has its tool output masked, or is replaced by `summary`."""
+
+    type: Literal["compacted"] = "compacted"
+    kind: Literal["mask", "summary"]
+    upto_seq: int
+    summary: str = ""
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+class SideCall(BaseEvent):
+    """A model call outside the conversation, such as a summary."""
+
+    type: Literal["side_call"] = "side_call"
+    purpose: str
+    model: str
+    charge: Charge = Field(default_factory=Charge)
+    seconds: float = 0.0
+
+
+class TurnResumed(BaseEvent):
+    type: Literal["turn_resumed"] = "turn_resumed"
+
+
+class TurnEnded(BaseEvent):
+    type: Literal["turn_ended"] = "turn_ended"
+    status: Status
+    error: str | None = None
+
+
+class Restored(BaseEvent):
+    """Files were put back at the user's wish. `before` and `after` are checkpoints."""
+
+    type: Literal["restored"] = "restored"
+    kind: Literal["undo", "redo", "rewind", "revert"]
+    before: str
+    after: str
+    target: int = 0  # the seq of the turn or restore that was taken back, or of the step gone back to
+    changes: list[FileChange] = Field(default_factory=list)
+    conflicts: list[str] = Field(default_factory=list)
+
+
+class Rewound(BaseEvent):
+    """The conversation goes on from `to_seq`. What lay between stays in the log, off the active branch."""
+
+    type: Literal["rewound"] = "rewound"
+    to_seq: int
+
+
+Event = (
+    Configured
+    | Briefed
+    | UserMessage
+    | Note
+    | Routed
+    | ModelResponse
+    | ModelFailed
+    | ApprovalRequested
+    | Decided
+    | ToolStarted
+    | ToolFinished
+    | Compacted
+    | SideCall
+    | TurnResumed
+    | TurnEnded
+    | Restored
+    | Rewound
+)
+Charged = ModelResponse | ModelFailed | SideCall
+
+
+@cache
+def _adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+def parse_event(text: str | bytes) -> Event:
+    return _adapter().validate_json(text)

@@ -1,0 +1,142 @@
+"""The one writer of a session."""
+
+import os
+import re
+import textwrap
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .database import explained
+from .errors import SessionBusy
+from .events import Charged, Event, UserMessage
+from .locks import try_lock
+from .state import State
+from .store import SessionInfo, Store, new_id
+
+E = TypeVar("E", bound=Event)
+TITLE_LENGTH = 72
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Journal:
+    """Holds a session's lock, appends to its log and keeps its state current.
+
+    A new session reaches the store with its first event, so one that was only opened leaves nothing.
+    """
+
+    def __init__(self, store: Store, info: SessionInfo, profile: str = "default") -> None:
+        self.store = store
+        self.info = info
+        self.profile = profile
+        self.listeners: list[Callable[[Event], None]] = []  # called once an event is committed
+        self._lock: int | None = _claim(store, info.id)
+        try:
+            self.state = State(store.events(info.id))
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def create(cls, store: Store, project: str, profile: str = "default") -> "Journal":
+        return cls(store, SessionInfo(new_id(), project, created=time.time()), profile)
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    def append(self, event: E) -> E:
+        """Commits the event, then publishes it. Returns it with its `seq` and time."""
+        fields = _without_surrogates(event.model_dump())
+        event = type(event).model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()})
+        info = _advanced(self.info, event)
+        with self.store.transaction():
+            self.store.save(info)
+            self.store.insert_events(self.id, [event])
+            if isinstance(event, Charged) and event.charge.cost_usd:
+                self.store.add_spending(event.at, self.profile, event.charge.cost_usd)
+        self.info = info
+        self.state.apply(event)
+        for listener in list(self.listeners):
+            listener(event)
+        return event
+
+    def put_blob(self, data: bytes) -> str:
+        with self.store.transaction():
+            self.store.save(self.info)
+            return self.store.put_blob(self.id, data)
+
+    def close(self) -> None:
+        if self._lock is None:
+            return
+        if not self.info.updated:
+            self.store.lock_path(self.id).unlink(missing_ok=True)
+        os.close(self._lock)
+        self._lock = None
+
+
+def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
+    """A new session that starts with the parent's log up to `upto_seq`."""
+    events = store.events(parent.id)[:upto_seq]
+    info = SessionInfo(new_id(), parent.project, parent.workspace, parent.title, created=time.time())
+    for event in events:
+        info = _advanced(info, event)
+    info = replace(info, updated=info.created, parent_id=parent.id, fork_seq=upto_seq)
+    with store.transaction():
+        store.save(info)
+        store.insert_events(info.id, events)
+        sql = "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE session = ?"
+        store.db.execute(sql, [info.id, parent.id])
+    return Journal(store, info)
+
+
+def _claim(store: Store, session_id: str) -> int:
+    # Listing sessions takes the lock for an instant, so one refusal proves nothing.
+    for _ in range(5):
+        with explained(store.path):
+            descriptor = try_lock(store.lock_path(session_id))
+        if descriptor is not None:
+            return descriptor
+        time.sleep(0.02)
+    raise SessionBusy(
+        f"Session {session_id} is in use by another process. "
+        f"Quit that one, or work on a copy: `agent-tui fork {session_id}`."
+    )
+
+
+def _advanced(info: SessionInfo, event: Event) -> SessionInfo:
+    """The session's row in the list, once this event has happened."""
+    changes: dict[str, Any] = {"updated": event.at}
+    if event.type == "configured":
+        changes["model"] = event.model
+    elif event.type == "user_message":
+        changes |= {"status": "running", "title": info.title or _title(event)}
+    elif event.type == "turn_resumed":
+        changes["status"] = "running"
+    elif event.type == "turn_ended":
+        changes["status"] = event.status
+    elif event.type == "tool_finished":
+        changes["steps"] = max(info.steps, event.step)
+    if isinstance(event, Charged):
+        cost = event.charge.cost_usd
+        changes["cost_usd"] = None if cost is None or info.cost_usd is None else info.cost_usd + cost
+    return replace(info, **changes)
+
+
+def _title(message: UserMessage) -> str:
+    first_line = message.text.strip().partition("\n")[0][: TITLE_LENGTH * 2]
+    words = "".join(character if character.isprintable() else " " for character in first_line)
+    lines = textwrap.wrap(words, TITLE_LENGTH, break_on_hyphens=False)
+    return lines[0] + ("…" if lines[1:] else "") if lines else "(no text)"
+
+
+def _without_surrogates(value: Any) -> Any:
+    """Undecodable file names and half-written escapes yield text that neither JSON nor a provider takes."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_surrogates(item) for item in value]
+    return value

@@ -1,0 +1,40 @@
+"""The store's schema. A released step never changes: add one, and raise FORMAT_VERSION."""
+
+from sqlite_utils import Database, Migrations
+
+FORMAT_VERSION = 1
+migrations = Migrations("sessions")
+
+
+@migrations()
+def create_tables(db: Database) -> None:
+    statements = """
+        CREATE TABLE projects (
+            id TEXT PRIMARY KEY, path TEXT NOT NULL UNIQUE, identity TEXT NOT NULL
+        );
+        CREATE TABLE sessions (
+            id TEXT PRIMARY KEY,
+            project TEXT NOT NULL REFERENCES projects (id),
+            title TEXT NOT NULL, status TEXT NOT NULL, model TEXT NOT NULL, steps INTEGER NOT NULL,
+            cost_usd REAL, created REAL NOT NULL, updated REAL NOT NULL,
+            kind TEXT NOT NULL, parent_id TEXT, fork_seq INTEGER
+        );
+        CREATE INDEX sessions_by_project ON sessions (project, updated);
+        CREATE TABLE events (
+            id INTEGER PRIMARY KEY,
+            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+            seq INTEGER NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL,
+            UNIQUE (session, seq)
+        );
+        CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
+        CREATE TABLE blob_uses (
+            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+            hash TEXT NOT NULL REFERENCES blobs (hash),
+            PRIMARY KEY (session, hash)
+        );
+        CREATE TABLE spending (at REAL NOT NULL, profile TEXT NOT NULL, cost_usd REAL NOT NULL);
+        CREATE INDEX spending_by_profile ON spending (profile, at);
+        PRAGMA user_version = 1
+    """
+    for statement in statements.split(";"):
+        db.execute(statement)

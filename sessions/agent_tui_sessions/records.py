@@ -1,0 +1,74 @@
+"""The values that events carry."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Mode = Literal["plan", "ask", "edit", "auto"]
+Status = Literal["done", "failed", "paused", "limit", "check_failed", "interrupted"]
+# invalid: bad arguments. denied: by a rule. rejected: by a person. unknown: the process died meanwhile.
+Outcome = Literal["ok", "error", "invalid", "denied", "rejected", "cancelled", "unknown"]
+
+
+class Record(BaseModel):
+    # Validators are built on first use, which keeps them out of start-up.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Usage(Record):
+    """Token counts. Cache reads and writes are part of the input, reasoning is part of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in Usage.model_fields})
+
+
+class Charge(Record):
+    """What one model call used. The cost is None where the model's price is unknown."""
+
+    usage: Usage = Field(default_factory=Usage)
+    cost_usd: float | None = 0.0
+    estimated: bool = False
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str  # JSON text exactly as the model wrote it, valid or not
+    step: int = 0
+    opaque: dict[str, Any] = Field(default_factory=dict)  # provider fields that must go back intact
+
+
+class Attachment(Record):
+    """A file that came with a user's message. Its bytes are in the blob store."""
+
+    name: str
+    media_type: str
+    blob: str
+
+
+class PlanStep(Record):
+    text: str
+    status: Literal["pending", "in_progress", "done"]
+
+
+class FileChange(Record):
+    path: str  # relative to the workspace; absolute in an added folder
+    kind: Literal["added", "modified", "deleted"]
+    added: int = 0  # lines
+    removed: int = 0
+
+
+class Answer(Record):
+    """A person's answer to an approval."""
+
+    approved: bool
+    reason: str = ""
+    always: Literal["session", "project"] | None = None  # also grant the request's `always_rules`
+    arguments: str | None = None  # JSON text: run this in place of what the model asked for
+    hunks: list[int] | None = None  # apply only these hunks of the diff, counted from 0

@@ -1,0 +1,164 @@
+"""What a log adds up to: the active conversation, its steps, and what is still open."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .events import (
+    ApprovalRequested,
+    Briefed,
+    Charged,
+    Configured,
+    Decided,
+    Event,
+    ModelResponse,
+    Rewound,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+    TurnResumed,
+    UserMessage,
+)
+from .records import Charge, PlanStep, Status, ToolCall, Usage
+
+
+@dataclass(slots=True)
+class Step:
+    """One tool call and what has become of it so far."""
+
+    call: ToolCall
+    response: ModelResponse
+    request: ApprovalRequested | None = None
+    decision: Decided | None = None
+    started: ToolStarted | None = None
+    finished: ToolFinished | None = None
+
+
+def branch(log: Sequence[Event], upto_seq: int | None = None) -> list[Event]:
+    """The events that lead to `upto_seq`, or to the log's end, leaving out what was rewound."""
+    found = []
+    seq = len(log) if upto_seq is None else upto_seq
+    while seq > 0:
+        event = log[seq - 1]
+        found.append(event)
+        seq = min(event.to_seq, seq - 1) if isinstance(event, Rewound) else seq - 1
+    found.reverse()
+    return found
+
+
+def total(charges: Iterable[Charge]) -> Charge:
+    counts = dict.fromkeys(Usage.model_fields, 0)
+    cost: float | None = 0.0
+    estimated = False
+    for charge in charges:
+        for name in counts:
+            counts[name] += getattr(charge.usage, name)
+        cost = None if cost is None or charge.cost_usd is None else cost + charge.cost_usd
+        estimated = estimated or charge.estimated
+    return Charge(usage=Usage(**counts), cost_usd=cost, estimated=estimated)
+
+
+class State:
+    def __init__(self, log: Iterable[Event] = ()) -> None:
+        # A rewind takes back the conversation, but not these.
+        self.log: list[Event] = []
+        self.configured: Configured | None = None
+        self.last_step = 0
+        self._charges: list[Charge] = []
+        for event in log:
+            self._record(event)
+        self._rebuild()
+
+    def apply(self, event: Event) -> None:
+        self._record(event)
+        if isinstance(event, Rewound):
+            self._rebuild()
+        else:
+            self._follow(event)
+
+    @property
+    def seq(self) -> int:
+        return len(self.log)
+
+    @property
+    def spent(self) -> Charge:
+        self._charges = [total(self._charges)]
+        return self._charges[0]
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether there is a turn that can be carried on."""
+        return self.turn is not None and self.status != "done"
+
+    def _record(self, event: Event) -> None:
+        self.log.append(event)
+        if isinstance(event, Configured):
+            self.configured = event
+        if isinstance(event, Charged):
+            self._charges.append(event.charge)
+        if isinstance(event, ModelResponse) and event.calls:
+            self.last_step = max(self.last_step, event.calls[-1].step)
+
+    def _rebuild(self) -> None:
+        self.events: list[Event] = []  # the active branch
+        self.steps: dict[int, Step] = {}
+        self.open_steps: dict[int, Step] = {}  # those without a result
+        self.approvals: dict[int, ApprovalRequested] = {}  # those without an answer, by seq
+        self.briefed: Briefed | None = None
+        self.turn: UserMessage | None = None
+        self.status: Status | None = None  # None while a turn is under way, or was when the process died
+        self.plan: list[PlanStep] = []
+        self.seen: dict[str, str] = {}
+        self.cwd: str | None = None  # where the last command ended, relative to the workspace if inside it
+        self.declared: list[str] = []  # on-demand tools that have been loaded
+        for event in branch(self.log):
+            self._follow(event)
+
+    def _follow(self, event: Event) -> None:
+        self.events.append(event)
+        match event:
+            case ModelResponse():
+                for call in event.calls:
+                    self.steps[call.step] = self.open_steps[call.step] = Step(call, event)
+            case ApprovalRequested() | Decided() | ToolStarted() | ToolFinished():
+                self._follow_step(event)
+            case UserMessage(steering=False):
+                self.turn = event
+                self.status = None
+            case TurnResumed():
+                self.status = None
+            case TurnEnded():
+                self.status = event.status
+            case Briefed():
+                self.briefed = event
+
+    def _follow_step(self, event: ApprovalRequested | Decided | ToolStarted | ToolFinished) -> None:
+        # A background command may ask for a host after its own step has finished or been rewound.
+        step = self.open_steps.get(event.step)
+        if isinstance(event, ApprovalRequested):
+            self.approvals[event.seq] = event
+        if isinstance(event, Decided) and event.request:
+            self.approvals.pop(event.request, None)
+        if step is None:
+            return
+        match event:
+            case ApprovalRequested(kind="call"):
+                step.request = event
+                step.decision = None
+            case Decided() if step.started is None:
+                step.decision = event
+            case ToolStarted():
+                step.started = event
+            case ToolFinished():
+                self._finish(step, event)
+
+    def _finish(self, step: Step, event: ToolFinished) -> None:
+        step.finished = event
+        del self.open_steps[event.step]
+        if step.request:
+            self.approvals.pop(step.request.seq, None)
+        self.seen.update(event.seen)
+        self.cwd = event.details.get("cwd", self.cwd)
+        if "plan" in event.details:
+            self.plan = [PlanStep.model_validate(item) for item in event.details["plan"]]
+        if "declare" in event.details and event.details["declare"] not in self.declared:
+            self.declared.append(event.details["declare"])

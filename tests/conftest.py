@@ -1,0 +1,50 @@
+import os
+import shutil
+import subprocess
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.fixtures"]
+
+
+@cache
+def why_no_docker():
+    import docker
+
+    try:
+        docker.from_env(timeout=10).ping()
+    except Exception:
+        return "no Docker engine answers; start one or set DOCKER_HOST"
+    return None
+
+
+@cache
+def why_no_bwrap():
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed"
+    probe = subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True)
+    return "bubblewrap cannot create namespaces here" if probe.returncode else None
+
+
+def pytest_runtest_setup(item):
+    for marker, why_not in (("docker", why_no_docker), ("bwrap", why_no_bwrap)):
+        if item.get_closest_marker(marker) and (reason := why_not()):
+            stop = pytest.fail if os.environ.get("REQUIRE_SANDBOXES") else pytest.skip
+            stop(reason)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Keeps every test away from the developer's own settings, sessions and keys."""
+    for name in list(os.environ):
+        if name.startswith(("AGENT_TUI_", "AWS_", "AZURE_", "OLLAMA_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("AGENT_TUI_HOME", str(folder))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    return folder

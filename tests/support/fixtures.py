@@ -1,0 +1,54 @@
+import subprocess
+
+import pytest
+
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.store import Store
+
+
+class Repo:
+    """A git repository with a space in its path."""
+
+    def __init__(self, path):
+        self.path = path
+        path.mkdir(parents=True)
+        self.git("init", "-q", "-b", "main")
+        self.git("config", "user.name", "Test")
+        self.git("config", "user.email", "test@example.org")
+
+    @property
+    def workspace(self):
+        return Workspace.around(self.path)
+
+    def git(self, *arguments):
+        return subprocess.check_output(["git", *arguments], cwd=self.path, text=True)
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def commit(self, files):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-qm", "Add files")
+
+    def read(self, name):
+        return (self.path / name).read_bytes()
+
+    def has(self, name):
+        return (self.path / name).exists()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = Repo(tmp_path.resolve() / "my repo")
+    repo.commit({"README.md": "# Sample\n"})
+    return repo
+
+
+@pytest.fixture
+def store(home):
+    store = Store(home)
+    yield store
+    store.close()

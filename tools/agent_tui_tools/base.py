@@ -1,0 +1,74 @@
+"""What a tool is: its arguments, a `prepare` without side effects, and a `run`."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from agent_tui_sandboxes.needs import Need
+
+if TYPE_CHECKING:
+    from agent_tui_sandboxes.files import Files
+    from agent_tui_sandboxes.repository import Committer
+    from agent_tui_sandboxes.shell import Shell
+
+    from .registry import Registry
+
+
+class ToolError(Exception):
+    """The call cannot be carried out. The message tells the model what to do instead."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a tool can reach. The handles are already narrowed to what the call may do."""
+
+    step: int
+    files: "Files"
+    shell: "Shell"
+    committer: "Committer"
+    registry: "Registry"
+    seen: Mapping[str, str]  # path: hash of the content that the model last read or wrote
+    emit: Callable[[str], None]  # shows output while the call runs
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a call would do. This is what rules judge, what a person approves and what then runs."""
+
+    title: str  # one line: the path, the pattern or the command
+    needs: Sequence[Need] = ()
+    diff: str = ""
+    command: str = ""
+    hashes: Mapping[str, str | None] = field(default_factory=dict)  # None for a file that does not exist
+    payload: Any = None  # the tool's own, handed on to `run`
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str  # for the model
+    ok: bool = True
+    details: Mapping[str, Any] = field(default_factory=dict)  # plain data, for the interface and the log
+    seen: Mapping[str, str] = field(default_factory=dict)
+
+
+class Tool(BaseModel):
+    """A subclass's fields are the arguments, and its docstring is what the model reads."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    tool_name: ClassVar[str]
+    read_only: ClassVar[bool] = False  # such calls skip checkpoints and run side by side
+    on_demand: ClassVar[bool] = False  # listed by name until `get_tool_schema` declares it
+
+    @abstractmethod
+    async def prepare(self, context: Context) -> Prepared: ...
+
+    @abstractmethod
+    async def run(self, context: Context, prepared: Prepared) -> Result: ...
+
+    def keep_hunks(self, prepared: Prepared, hunks: Sequence[int]) -> Prepared:
+        """The same call with only these hunks of its diff, counted from 0."""
+        raise ToolError(f"{self.tool_name} cannot be approved in part.")
