@@ -1,0 +1,56 @@
+"""Fits styled text to a width. Everything that is drawn is a list of one-line `Text`s."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+
+from rich.cells import chop_cells
+from rich.console import Console
+from rich.style import Style
+from rich.text import Text
+
+TAB_SIZE = 4
+CONSOLE = Console(color_system="truecolor", force_terminal=True)
+
+
+def wrap(text: Text, width: int) -> list[Text]:
+    """Breaks prose between words."""
+    if text.cell_len <= width and "\n" not in text.plain and "\t" not in text.plain:
+        return [text]
+    return list(text.wrap(CONSOLE, max(width, 2), overflow="fold", tab_size=TAB_SIZE))
+
+
+def fold(line: Text, width: int) -> list[Text]:
+    """Breaks one line of code or output at the edge, keeping every space."""
+    if "\t" in line.plain:
+        line = line.copy()
+        line.expand_tabs(TAB_SIZE)
+    if line.cell_len <= width:
+        return [line]
+    pieces = chop_cells(line.plain, max(width, 2))
+    return list(line.divide(accumulate(len(piece) for piece in pieces[:-1])))
+
+
+def clip(line: Text, width: int) -> Text:
+    line = line.copy()
+    line.expand_tabs(TAB_SIZE)
+    line.truncate(max(width, 1), overflow="ellipsis")
+    return line
+
+
+def indent(lines: Iterable[Text], first: Text, rest: Text | None = None) -> list[Text]:
+    """Puts `first` before the first line, and `rest`, or as many spaces, before the others."""
+    rest = Text(" " * first.cell_len) if rest is None else rest
+    return [Text.assemble(rest if number else first, line) for number, line in enumerate(lines)]
+
+
+def fill(line: Text, width: int, background: Style) -> Text:
+    return Text.assemble(line, " " * (width - line.cell_len), style=background)
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One line with `right` at the far edge. That part is dropped when `left` would get too little."""
+    room = width - right.cell_len - 1
+    if not right or room < min(left.cell_len, 14):
+        return clip(left, width)
+    left = clip(left, room)
+    return Text.assemble(left, " " * (room - left.cell_len + 1), right)
