@@ -3,3 +3,7 @@
 
 class UsageError(Exception):
     """Bad flags, settings or input. The message names the cause and the fix; the exit code is 2."""
+
+
+class NoModel(UsageError):
+    """No model is set or can be found, or the one that is set has no key."""

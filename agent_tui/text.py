@@ -23,3 +23,26 @@ def plain(text: str) -> str:
 def one_line(text: str, width: int = 200) -> str:
     line = visible(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, or UTF-16 with its mark. Other bytes are read as Latin."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("utf-8-sig", errors="surrogateescape")
+        return re.sub("[\udc80-\udcff]", lambda stray: _latin(ord(stray[0]) - 0xDC00), text)
+
+
+def _latin(byte: int) -> str:
+    return bytes([byte]).decode("cp1252", errors="replace")
+
+
+def clip(text: str, limit: int) -> str:
+    """The head and tail of a text that is too long."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[len(text) - half :]}"

@@ -93,8 +93,8 @@ class ApprovalRequested(BaseEvent):
     tool: str
     title: str
     why: str
-    # A `network` request comes from a command that is already running and wants a host.
-    kind: Literal["call", "network"] = "call"
+    # network: a running command wants a host. setup: the offer to install dependencies, as step 0.
+    kind: Literal["call", "network", "setup"] = "call"
     arguments: str = "{}"
     diff: str = ""
     command: str = ""
@@ -115,6 +115,13 @@ class Decided(BaseEvent):
     request: int | None = None  # the seq of the ApprovalRequested that this answers
     answer: Answer | None = None
     granted: list[str] = Field(default_factory=list)  # allow rules that now hold for the session
+
+
+class Revoked(BaseEvent):
+    """An allow rule that was granted for the session no longer holds."""
+
+    type: Literal["revoked"] = "revoked"
+    rule: str
 
 
 class ToolStarted(BaseEvent):
@@ -149,7 +156,9 @@ class Compacted(BaseEvent):
     type: Literal["compacted"] = "compacted"
     kind: Literal["mask", "summary"]
     upto_seq: int
+    keep: int = 0  # characters that a masked output keeps
     summary: str = ""
+    memory: str = ""  # the facts that go with the summary, taken from the log without a model
     tokens_before: int = 0
     tokens_after: int = 0
 
@@ -172,6 +181,7 @@ class TurnEnded(BaseEvent):
     type: Literal["turn_ended"] = "turn_ended"
     status: Status
     error: str | None = None
+    checkpoint: str | None = None  # the files as the turn left them, to tell later what has changed since
 
 
 class Restored(BaseEvent):
@@ -203,6 +213,7 @@ Event = (
     | ModelFailed
     | ApprovalRequested
     | Decided
+    | Revoked
     | ToolStarted
     | ToolFinished
     | Compacted

@@ -11,6 +11,7 @@ from .events import (
     Decided,
     Event,
     ModelResponse,
+    Revoked,
     Rewound,
     ToolFinished,
     ToolStarted,
@@ -63,6 +64,7 @@ class State:
         self.log: list[Event] = []
         self.configured: Configured | None = None
         self.last_step = 0
+        self.grants: list[str] = []  # "always" answers that hold for this session
         self._charges: list[Charge] = []
         for event in log:
             self._record(event)
@@ -91,12 +93,17 @@ class State:
 
     def _record(self, event: Event) -> None:
         self.log.append(event)
-        if isinstance(event, Configured):
-            self.configured = event
         if isinstance(event, Charged):
             self._charges.append(event.charge)
-        if isinstance(event, ModelResponse) and event.calls:
-            self.last_step = max(self.last_step, event.calls[-1].step)
+        match event:
+            case ModelResponse() if event.calls:
+                self.last_step = max(self.last_step, event.calls[-1].step)
+            case Decided():
+                self.grants += [rule for rule in event.granted if rule not in self.grants]
+            case Revoked() if event.rule in self.grants:
+                self.grants.remove(event.rule)
+            case Configured():
+                self.configured = event
 
     def _rebuild(self) -> None:
         self.events: list[Event] = []  # the active branch
