@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from os.path import commonprefix
 
 from rich.console import Console, ConsoleOptions
 from rich.style import Style
@@ -74,11 +73,16 @@ def _mark_changed_words(rows: list[Row]) -> None:
             continue
         for before, after in zip(removed, added, strict=True):
             old, new = visible(before.text), visible(after.text)
-            head = len(commonprefix([old, new]))
-            tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+            head = _shared_start(old, new)
+            tail = _shared_start(old[head:][::-1], new[head:][::-1])
             if old[:head].strip() or tail > 2:
                 before.changed = (head, len(old) - tail)
                 after.changed = (head, len(new) - tail)
+
+
+def _shared_start(one: str, other: str) -> int:
+    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 def without_headers(rows: Sequence[Row]) -> list[Row]:
