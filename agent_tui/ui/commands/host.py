@@ -1,0 +1,41 @@
+"""What slash commands need of the main screen."""
+
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from textual.app import App
+
+    from agent_tui.core.engine import Engine
+    from agent_tui.wiring import Launcher
+
+Level = Literal["info", "warning", "error"]
+
+
+class Host(Protocol):
+    @property
+    def app(self) -> "App[Any]": ...
+
+    @property
+    def launcher(self) -> "Launcher": ...
+
+    @property
+    def engine(self) -> "Engine": ...
+
+    def show(self, content: "RenderableType", level: Level = "info") -> None:
+        """Adds to the chat something that is no part of the session. A string stays text."""
+
+    async def switch_session(self, session_id: str | None) -> None:
+        """None starts a new session. If this raises, the old one is still open."""
+
+    def send(self, text: str) -> None:
+        """Sends a message as if the user had typed it."""
+
+    def set_draft(self, text: str) -> None: ...
+
+    def copy_text(self, text: str) -> None: ...
+
+    def key_help(self) -> list[tuple[str, str]]:
+        """Each key, as it is mapped now, and what it does."""
+
+    def quit(self) -> None: ...

@@ -1,0 +1,49 @@
+"""The slash commands. Each one's code is imported when it is first run, which keeps it out of start-up."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from .host import Host
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    target: str  # module.function, in this package
+    summary: str
+    argument: str = ""
+
+    async def run(self, host: Host, argument: str) -> None:
+        module, function = self.target.split(".")
+        await getattr(import_module(f".{module}", __package__), function)(host, argument)
+
+
+COMMANDS = {
+    "help": SlashCommand("reports.show_help", "Commands and keys"),
+    "status": SlashCommand("reports.status", "The session, model and sandbox"),
+    "model": SlashCommand("choices.model", "Choose the model", "[name]"),
+    "effort": SlashCommand("choices.effort", "Set how hard the model reasons", "[level]"),
+    "mode": SlashCommand("choices.mode", "Set what needs your approval", "[mode]"),
+    "plan": SlashCommand("choices.plan", "Enter or leave read-only plan mode", "[task]"),
+    "diff": SlashCommand("changes.diff", "See the session's changes; revert a file or hunk"),
+    "review": SlashCommand("changes.review", "Ask the agent to review the session's changes", "[focus]"),
+    "undo": SlashCommand("travel.undo", "Take back the last turn's file changes"),
+    "redo": SlashCommand("travel.redo", "Put back what was undone"),
+    "rewind": SlashCommand("travel.rewind", "Go back to an earlier turn or step", "[step]"),
+    "fork": SlashCommand("travel.fork", "Go on in a copy of this session", "[step]"),
+    "replay": SlashCommand("travel.replay", "Step through what the model was sent"),
+    "resume": SlashCommand("session.resume", "Open another session", "[id or words]"),
+    "continue": SlashCommand("session.carry_on", "Carry on an unfinished turn"),
+    "clear": SlashCommand("session.clear", "Start a new session"),
+    "rename": SlashCommand("session.rename", "Give this session a title", "[title]"),
+    "compact": SlashCommand("session.compact", "Summarise the conversation to free up context"),
+    "context": SlashCommand("reports.context", "What fills the context window"),
+    "cost": SlashCommand("reports.cost", "Tokens and cost, by model"),
+    "permissions": SlashCommand("choices.permissions", "List the rules; revoke a standing approval"),
+    "copy": SlashCommand("session.copy", "Copy the last answer, or its last code block", "[code]"),
+    "export": SlashCommand("session.export", "Save the session as Markdown or HTML", "[file]"),
+    "theme": SlashCommand("choices.theme", "Choose the colours", "[name]"),
+    "quit": SlashCommand("session.leave", "Leave; the session can be resumed"),
+}
+# What these commands are called in other programs.
+ALIASES = {"?": "help", "exit": "quit", "q": "quit", "new": "clear", "sessions": "resume", "usage": "cost"}
+SUMMARIES = {name: command.summary for name, command in COMMANDS.items()}

@@ -1,0 +1,5 @@
+"""Where the user types."""
+
+from .widget import Prompt
+
+__all__ = ["Prompt"]

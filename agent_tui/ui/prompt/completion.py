@@ -1,0 +1,121 @@
+"""Decides what the menu offers for the text at the cursor, and puts the choice into the text."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from textual.worker import Worker
+
+from agent_tui_sandboxes.workspace import Workspace
+
+from . import mentions
+from .editor import Editor
+from .file_index import FileIndex
+from .menu import Menu, Suggestion
+
+MAX_FILES_OFFERED = 30
+
+
+@dataclass(frozen=True)
+class Word:
+    """What is being completed."""
+
+    kind: Literal["command", "file"]
+    text: str
+    length: int  # with its / or @, and any quote
+
+
+class Completion:
+    def __init__(self, editor: Editor, menu: Menu, workspace: Workspace, commands: Mapping[str, str]) -> None:
+        self._editor = editor
+        self._menu = menu
+        self._workspace = workspace
+        self._commands = commands
+        self._index = FileIndex(workspace)
+        self.word: Word | None = None
+        self._offered_for: Word | None = None
+        self._dismissed: Word | None = None
+        self._search: Worker[None] | None = None
+
+    @property
+    def wants_enter(self) -> bool:
+        """Enter takes a choice only from a list that is up to date, and never alters a whole file name."""
+        if self.word is None or self.word != self._offered_for or self._menu.chosen is None:
+            return False
+        if self._menu.index:
+            return True
+        if self.word.kind == "command":
+            return self._menu.chosen.value.startswith(f"/{self.word.text}")
+        return mentions.locate(self.word.text, self._workspace) is None
+
+    def update(self) -> None:
+        word = self._word_at_cursor()
+        if word == self._dismissed:
+            word = None
+        else:
+            self._dismissed = None
+        if word == self.word:
+            return
+        is_new = self.word is None
+        self.word = word
+        if word and word.kind == "file":
+            self._look_for_files(is_new)
+        else:
+            self._offer(word, self._matching_commands(word.text) if word else [])
+
+    def dismiss(self) -> None:
+        """Closes the list until the word at the cursor changes."""
+        self._dismissed = self._word_at_cursor()
+        self.word = None
+        self._offer(None, [])
+
+    async def accept(self) -> None:
+        if self.word and self.word != self._offered_for:
+            await self._offer_files(self.word)
+        if self.word and (chosen := self._menu.chosen):
+            text = f"{chosen.value} " if self.word.kind == "command" else mentions.spell(chosen.value)
+            self._editor.type(text, erasing=self.word.length)
+            self.update()
+
+    def _word_at_cursor(self) -> Word | None:
+        before = self._editor.before_cursor
+        text = self._editor.text
+        if text.startswith("!") or not self._editor.selection.is_empty:
+            return None
+        if text == before and text.startswith("/") and " " not in text:
+            return Word("command", text[1:].lower(), len(text))
+        if mention := mentions.being_typed(before):
+            return Word("file", mention[1], len(before) - mention[0])
+        return None
+
+    def _matching_commands(self, typed: str) -> list[Suggestion]:
+        names = [name for name in self._commands if typed in name]
+        names.sort(key=lambda name: (name != typed, not name.startswith(typed)))
+        return [Suggestion(f"/{name}", self._commands[name]) for name in names]
+
+    def _look_for_files(self, is_new: bool) -> None:
+        """One search runs at a time, so fast typing cannot pile up threads."""
+
+        async def catch_up() -> None:
+            while self.word and self.word != self._offered_for:
+                await self._offer_files(self.word)
+
+        async def relist() -> None:
+            await asyncio.to_thread(self._index.refresh)
+            if self.word and self.word.kind == "file" and not self._menu.index:
+                await self._offer_files(self.word)
+
+        if is_new:
+            self._menu.run_worker(relist, group="files")  # type: ignore[arg-type]
+        if self._search is None or self._search.is_finished:
+            self._search = self._menu.run_worker(catch_up, group="files")  # type: ignore[arg-type]
+
+    async def _offer_files(self, word: Word) -> None:
+        paths = await asyncio.to_thread(self._index.search, word.text, MAX_FILES_OFFERED)
+        if word == self.word:
+            self._offer(word, [Suggestion(path) for path in paths])
+
+    def _offer(self, word: Word | None, suggestions: list[Suggestion]) -> None:
+        self._offered_for = word
+        self._menu.offer(suggestions, word.text if word else "")

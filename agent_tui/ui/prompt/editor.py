@@ -1,0 +1,112 @@
+"""The text field: it takes keys strictly in order, and treats an emoji or a label as one character."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.cells import split_graphemes
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+from textual.widgets import TextArea
+
+from agent_tui.text import visible
+
+from .draft import LABEL
+
+# The prompt or the screen around it has a better use for the keys of these actions.
+_GIVEN_UP = {"cursor_up", "cursor_down", "cursor_page_up", "cursor_page_down", "paste", "copy"}
+
+
+class Editor(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+underscore,ctrl+slash", "undo", show=False),
+        Binding("alt+left,alt+b", "cursor_word_left", show=False),
+        Binding("alt+right,alt+f", "cursor_word_right", show=False),
+    ]
+
+    def __init__(
+        self, prompt: Widget, intercept: Callable[[events.Key], bool], paste: Callable[[str], None]
+    ) -> None:
+        super().__init__(compact=True, highlight_cursor_line=False)
+        self._prompt = prompt
+        self._intercept = intercept
+        self._paste = paste
+        self.cursor_blink = False  # blinking would repaint an idle screen
+        self.match_cursor_bracket = False
+
+    @property
+    def before_cursor(self) -> str:
+        row, column = self.cursor_location
+        return self.document[row][:column]
+
+    def type(self, text: str, erasing: int = 0) -> None:
+        """Puts text in place of the selection and of `erasing` characters before it."""
+        (row, column), end = sorted(self.selection)
+        self.replace(text, (row, column - erasing), end, maintain_selection_offset=False)
+
+    def rewrite(self, text: str) -> None:
+        """Replaces everything, in a way that can be undone."""
+        self.history.checkpoint()
+        self.replace(text, (0, 0), self.document.end, maintain_selection_offset=False)
+        self.history.checkpoint()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "delete_right":
+            return bool(self.text)
+        return action not in _GIVEN_UP or bool(parameters)
+
+    async def _on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+        if self._intercept(event) or await self._act_on(event):
+            event.stop()
+
+    async def _act_on(self, event: events.Key) -> bool:
+        """Left to Textual, a binding runs once its key has bubbled up, behind keys that were typed later."""
+        if event.character and _is_text(event.character) and not event.key.startswith(("alt+", "ctrl+")):
+            self.type(event.character)
+            return True
+        active = self.screen.active_bindings.get(event.key)
+        if active and active.node in (self, self._prompt):
+            return await self.app.run_action(active.binding.action, active.node)
+        return False
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.prevent_default()
+        event.stop()
+        self._paste(event.text)
+
+    def get_cursor_left_location(self) -> Location:
+        row, column = super().get_cursor_left_location()
+        return row, self._unit_around(row, column)[0]
+
+    def get_cursor_right_location(self) -> Location:
+        row, column = super().get_cursor_right_location()
+        return row, self._unit_around(row, column)[1]
+
+    def _unit_around(self, row: int, column: int) -> tuple[int, int]:
+        """The ends of the label or grapheme that the column lies inside, else the column twice."""
+        line = self.document[row]
+        spans = [match.span() for match in LABEL.finditer(line)]
+        if not line.isascii():
+            spans += [(start, end) for start, end, _ in split_graphemes(line)[0]]
+        return next((span for span in spans if span[0] < column < span[1]), (column, column))
+
+    def get_line(self, line_index: int) -> Text:
+        line = super().get_line(line_index)
+        line.highlight_regex(LABEL, "bold")
+        return line
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # An input method draws at the terminal's cursor, and the field moves whenever it grows.
+        if self.has_focus:
+            self._recompute_cursor_offset()
+            self.app.cursor_position = self.cursor_screen_offset
+        return super().render_lines(crop)
+
+
+def _is_text(character: str) -> bool:
+    """`isprintable` turns down the ideographic space, the emoji joiner and emoji newer than Python."""
+    return character not in "\t\n" and visible(character) == character

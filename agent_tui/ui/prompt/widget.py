@@ -1,0 +1,262 @@
+"""The prompt: a text field with completion, history, pastes and images."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.timer import Timer
+from textual.widget import Widget
+
+from agent_tui.errors import UsageError
+from agent_tui.models.protocol import Image
+from agent_tui.text import one_line
+from agent_tui_sandboxes.workspace import Workspace
+
+from .completion import Completion
+from .draft import MAX_PASTE, Draft, clean
+from .editor import Editor
+from .frame import Frame
+from .kinds import Kind, kind_of
+from .memory import Memory
+from .mentions import mentioned_files
+from .menu import Menu
+from .search import HistorySearch
+
+SAVE_SECONDS = 0.25
+
+
+class Prompt(Widget):
+    DEFAULT_CSS = Path(__file__).with_name("prompt.tcss").read_text()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "send", "Send; while the agent works, steer it", id="prompt.send"),
+        Binding("ctrl+j,shift+enter,alt+enter", "newline", "Break the line", id="prompt.newline"),
+        Binding("ctrl+s", "send(True)", "Queue for after this turn", id="prompt.queue"),
+        Binding("ctrl+r", "search", "Search the history", id="prompt.search"),
+        Binding("ctrl+g", "edit_outside", "Write in $EDITOR", id="prompt.editor"),
+        Binding("ctrl+v", "paste_image", "Paste an image", id="prompt.image"),
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+        Binding("tab", "accept", show=False),
+        Binding("escape", "close_menu", show=False),
+    ]
+
+    @dataclass
+    class Submitted(Message):
+        text: str  # of a shell command, without the !
+        files: list[Path | Image]
+        queued: bool
+        kind: Kind
+        draft: Draft
+
+    def __init__(self, workspace: Workspace, folder: Path, commands: Mapping[str, str]) -> None:
+        super().__init__()
+        self.intercept: Callable[[events.Key], bool] | None = None  # True swallows the key
+        self.last_key_at = 0.0
+        self._workspace = workspace
+        self._commands = commands
+        self._draft = Draft()
+        self._memory = Memory(folder)
+        self._editor = Editor(self, self._before_key, self._paste)
+        self._frame = Frame(self._editor)
+        self._menu = Menu()
+        self._completion = Completion(self._editor, self._menu, workspace, commands)
+        self._search: HistorySearch | None = None
+        self._save_timer: Timer | None = None
+        self._busy = False
+
+    @property
+    def text(self) -> str:
+        return self._current().expanded
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._editor.text and not self._search
+
+    @property
+    def busy(self) -> bool:
+        return self._busy
+
+    @busy.setter
+    def busy(self, busy: bool) -> None:
+        self._busy = busy
+        self._describe()
+
+    def set_text(self, text: str) -> None:
+        """Replaces the draft. Undo brings the old one back."""
+        self._search = None
+        self._editor.rewrite(clean(text))
+        self._completion.dismiss()
+
+    def clear(self) -> None:
+        self.set_text("")
+
+    def restore(self, submitted: Submitted) -> None:
+        """Puts back a message that could not be sent, ahead of whatever was typed since."""
+        typed_since = self.text
+        self._load(submitted.draft.copy())
+        if typed_since:
+            self._editor.type(f"\n{typed_since}")
+
+    def focus(self, scroll_visible: bool = True) -> "Prompt":
+        self._editor.focus(scroll_visible)
+        return self
+
+    def compose(self) -> ComposeResult:
+        yield self._menu
+        yield self._frame
+
+    def on_mount(self) -> None:
+        if draft := self._memory.recover():
+            self._load(draft)
+        self._describe()
+
+    def on_unmount(self) -> None:
+        self._save()
+        self._memory.close()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "accept":
+            return bool(self._search or self._completion.word)
+        if action == "close_menu":
+            return bool(self._search or self._menu.chosen)
+        return True
+
+    async def action_send(self, queued: bool = False) -> None:
+        if self._search or self._completion.wants_enter:
+            word = self._completion.word
+            await self.action_accept()
+            if not word or word.kind != "command":
+                return
+        draft = self._current().copy()
+        kind = kind_of(draft.text, self._commands)
+        text = draft.expanded.removeprefix("!").strip() if kind == "shell" else draft.expanded.rstrip()
+        if not text:
+            return
+        files = [*mentioned_files(draft.text, self._workspace), *draft.attached] if kind == "message" else []
+        self._memory.sent(draft)
+        self._draft = Draft()
+        self._editor.load_text("")
+        self._editor.move_cursor((0, 0))
+        self.post_message(self.Submitted(text, list(files), queued, kind, draft))
+
+    def action_newline(self) -> None:
+        self._editor.type("\n")
+
+    def action_move(self, by: int) -> None:
+        editor = self._editor
+        at_edge = editor.navigator.is_first_wrapped_line if by < 0 else editor.navigator.is_last_wrapped_line
+        if self._search or self._menu.chosen:
+            self._menu.move(by)
+        elif not at_edge(editor.cursor_location):
+            editor.action_cursor_up() if by < 0 else editor.action_cursor_down()
+        elif draft := self._memory.step(self._current(), -by):
+            self._load(draft)
+
+    async def action_accept(self) -> None:
+        if self._search:
+            self._load(self._search.chosen)
+        else:
+            await self._completion.accept()
+
+    def action_close_menu(self) -> None:
+        if self._search:
+            self._load(self._search.set_aside)
+        self._completion.dismiss()
+
+    def action_search(self) -> None:
+        if self._search:
+            self._menu.move(1)
+            return
+        set_aside = self._current()
+        self._load(Draft())
+        self._search = HistorySearch(self._memory.entries, self._menu, set_aside)
+        self._changed()
+
+    async def action_edit_outside(self) -> None:
+        from .external import edit_text
+
+        self.action_close_menu()
+        edited = await edit_text(self.app, self.text)
+        if edited is not None:
+            self.set_text("")
+            self._insert(edited.rstrip("\r\n"))
+
+    async def action_paste_image(self) -> None:
+        from .images import from_clipboard
+
+        try:
+            self._attach(await asyncio.to_thread(from_clipboard))
+        except UsageError as error:
+            self.notify(str(error), severity="warning", markup=False)
+
+    def _before_key(self, event: events.Key) -> bool:
+        if not event.is_printable:
+            self._update_menu()  # the message that reports the last edit may still be on its way
+        is_for_menu = event.key in ("tab", "escape") and self.check_action("close_menu", ())
+        swallowed = not is_for_menu and self.intercept is not None and self.intercept(event)
+        self.last_key_at = time.monotonic()
+        return swallowed
+
+    def _paste(self, text: str) -> None:
+        from .images import dropped
+
+        self.last_key_at = time.monotonic()
+        try:
+            if len(text) > MAX_PASTE:
+                raise UsageError(f"A paste can have {MAX_PASTE:,} characters. Save it and attach it with @.")
+            if images := [] if self._editor.text.startswith(("!", "/")) else dropped(text):
+                self._attach(*images)
+            else:
+                self._insert(text)
+        except UsageError as error:
+            self.notify(str(error), severity="warning", markup=False)
+
+    def _insert(self, text: str) -> None:
+        self._editor.type(self._draft.fold(clean(text)))
+        self._completion.dismiss()
+
+    def _attach(self, *images: Image) -> None:
+        self._editor.type("".join(f"{self._draft.attach(image)} " for image in images))
+
+    def _current(self) -> Draft:
+        self._draft.text = self._editor.text
+        return self._search.set_aside if self._search else self._draft
+
+    def _load(self, draft: Draft) -> None:
+        self._draft = draft
+        self.set_text(draft.text)
+
+    @on(Editor.Changed)
+    def _changed(self) -> None:
+        self._update_menu()
+        self._describe()
+        self._save_timer = self._save_timer or self.set_timer(SAVE_SECONDS, self._save)
+
+    @on(Editor.SelectionChanged)
+    def _update_menu(self) -> None:
+        if self._search:
+            self._search.update(self._editor.text)
+        else:
+            self._completion.update()
+
+    def _save(self) -> None:
+        self._save_timer = None
+        self._memory.keep(self._current())
+
+    def _describe(self) -> None:
+        text = self._editor.text
+        if self._search:
+            self._frame.show_search()
+        elif (kind := kind_of(text, self._commands)) == "shell":
+            self._frame.show_shell()
+        else:
+            files = mentioned_files(text, self._workspace) if kind == "message" else []
+            names = [one_line(path.name) for path in files]
+            self._frame.show_message(names, self._busy and bool(text) and kind == "message")
