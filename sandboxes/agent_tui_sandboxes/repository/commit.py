@@ -1,0 +1,196 @@
+"""Commits named paths for the agent. git's plumbing runs on the host, and hooks run in the sandbox."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..protocol import Sandbox
+from ..workspace import Workspace
+from . import staging
+from .hooks import Hooks, find_hooks, handover_folder
+from .host_git import GitError, HostGit, open_git
+from .layout import Layout
+
+MAX_DIFF = 200_000
+
+
+@dataclass(frozen=True)
+class CommitPlan:
+    message: str
+    new_branch: str | None
+    head: str  # the ref that is checked out, or HEAD where it is detached
+    parent: str | None
+    files: Sequence[str]
+    plain_files: Sequence[str]  # those of `files` that are neither deleted, links nor submodules
+    tree: str
+    diff: str
+    hooks: Mapping[str, Path]
+    identity: Mapping[str, str]
+
+    @property
+    def branch(self) -> str:
+        return self.new_branch or self.head.removeprefix("refs/heads/")
+
+
+class Committer:
+    def __init__(self, workspace: Workspace, sandbox: Sandbox) -> None:
+        self.workspace = workspace
+        self.sandbox = sandbox
+        # Settled now: a `.git` that appears later is not mounted read-only, and may be a command's work.
+        self._layout = Layout.at(workspace.root)
+
+    async def plan(self, paths: Sequence[str], message: str, new_branch: str | None = None) -> CommitPlan:
+        """What would be committed. Writes nothing to the repository."""
+        return await asyncio.to_thread(self._plan, paths, message, new_branch)
+
+    async def commit(self, plan: CommitPlan, on_output: Callable[[str], None] = lambda _: None) -> str:
+        """Commits exactly what was planned, or nothing. Returns a report."""
+        layout = self._repository()
+        with handover_folder(layout) as folder:
+            index = folder / "index"
+            await asyncio.to_thread(self._stage, plan, index)
+            hooks = Hooks(self.sandbox, layout, plan.hooks, folder, plan.identity, on_output)
+            message, output = await _pass_hooks(hooks, plan)
+            commit = await asyncio.to_thread(self._record, plan, index, message)
+            after = await hooks.run("post-commit", message)
+        lines = [f"Committed {commit[:10]} on {plan.branch}:", *plan.files, output + after.output]
+        if after.code:
+            lines.append(f"The post-commit hook failed with exit code {after.code}; the commit stands.")
+        return "\n".join(lines).strip()
+
+    def _repository(self) -> Layout:
+        if self._layout is None:
+            raise GitError(
+                "The workspace was not a git repository when this run began; nothing is committed."
+            )
+        return self._layout
+
+    @contextmanager
+    def _git(self) -> Iterator[HostGit]:
+        with open_git(self.workspace, self._repository()) as git:
+            yield git
+
+    def _plan(self, paths: Sequence[str], message: str, new_branch: str | None) -> CommitPlan:
+        with self._git() as git:
+            _check_repository(git)
+            if new_branch:
+                _check_new_branch(git, new_branch)
+            head, parent = _head(git), git.commit_id("HEAD")
+            files = staging.changed_files(git, [staging.repository_path(git, path) for path in paths])
+            git = _with_scratch_objects(git)
+            tree = staging.stage(git, git.scratch / "index", parent, files)
+            base = parent or git.run("mktree").strip()
+            files = git.items("diff-tree", "-r", "-z", "--name-only", base, tree)
+            if not files:
+                raise GitError("These paths have no changes to commit.")
+            diff = git.run("-c", "core.quotepath=false", "diff-tree", "-p", "-M", base, tree)
+            if len(diff) > MAX_DIFF:
+                diff = f"{diff[:MAX_DIFF]}\n[{len(diff) - MAX_DIFF} more characters are not shown]\n"
+            hooks, identity = find_hooks(git), _identity(git)
+        plain = [file for file in files if _is_plain_file(self.workspace.root / file)]
+        message = message.strip() + "\n"
+        return CommitPlan(message, new_branch, head, parent, files, plain, tree, diff, hooks, identity)
+
+    def _stage(self, plan: CommitPlan, index: Path) -> None:
+        with self._git() as git:
+            _check_links(git.layout, plan)
+            if staging.stage(git, index, plan.parent, plan.files) != plan.tree:
+                raise GitError("The files changed after the commit was approved. Call git_commit again.")
+
+    def _record(self, plan: CommitPlan, index: Path, message: str) -> str:
+        with self._git() as git:
+            if (_head(git), git.commit_id("HEAD")) != (plan.head, plan.parent):
+                raise GitError("HEAD moved after the commit was approved. Call git_commit again.")
+            parents = ["-p", plan.parent] if plan.parent else []
+            commit = git.run("commit-tree", plan.tree, *parents, feed=message).strip()
+            # The index comes first: it is what another git most often holds, and then nothing has changed.
+            staging.copy_to_real_index(git, index, plan.files)
+            reason = f"commit: {message.splitlines()[0]}"
+            if plan.new_branch:
+                git.run("update-ref", "-m", reason, f"refs/heads/{plan.new_branch}", commit, "")
+                git.run("symbolic-ref", "-m", reason, "HEAD", f"refs/heads/{plan.new_branch}")
+            else:
+                git.run("update-ref", "-m", reason, "HEAD", commit, plan.parent or "")
+        return commit
+
+
+async def _pass_hooks(hooks: Hooks, plan: CommitPlan) -> tuple[str, str]:
+    """The message as the hooks leave it, and what they printed."""
+    message, output = plan.message, ""
+    for name in ("pre-commit", "prepare-commit-msg", "commit-msg"):
+        run = await hooks.run(name, message)
+        output += run.output
+        if run.code:
+            raise GitError(f"Nothing was committed: the {name} hook exited with {run.code}.\n{run.output}")
+        if run.tree not in ("", plan.tree):
+            raise GitError(
+                f"Nothing was committed: the {name} hook staged changes of its own, which were not approved. "
+                f"They are in the files now; call git_commit again, naming those too.\n{run.output}"
+            )
+        message = run.message.strip() + "\n"
+        if not message.strip():
+            raise GitError(f"Nothing was committed: the {name} hook left an empty message.")
+    return message, output
+
+
+def _is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def _head(git: HostGit) -> str:
+    branch = git.run("branch", "--show-current").strip()
+    return f"refs/heads/{branch}" if branch else "HEAD"
+
+
+def _with_scratch_objects(git: HostGit) -> HostGit:
+    objects = git.scratch / "new-objects"
+    (objects / "info").mkdir(parents=True)
+    (objects / "info" / "alternates").write_bytes(bytes(git.layout.common_dir / "objects") + b"\n")
+    return git.with_variables(GIT_OBJECT_DIRECTORY=str(objects))
+
+
+def _check_repository(git: HostGit) -> None:
+    if git.layout.operation:
+        raise GitError(f"A {git.layout.operation} is in progress. {staging.ON_HOST}")
+    if git.settings.get("commit.gpgsign", "false").lower() in ("true", "yes", "on", "1"):
+        raise GitError(f"Commits here are signed, which takes the user's key. {staging.ON_HOST}")
+
+
+def _check_new_branch(git: HostGit, name: str) -> None:
+    try:
+        is_valid = git.run("check-ref-format", "--branch", name).strip() == name
+    except GitError:
+        is_valid = False
+    if not is_valid:
+        raise GitError(f"{name!r} is not a valid name for a branch.")
+    if git.commit_id(f"refs/heads/{name}"):
+        raise GitError(
+            f"The branch {name} exists. Pick another name, or none to commit on the current branch."
+        )
+
+
+def _check_links(layout: Layout, plan: CommitPlan) -> None:
+    """git writes through links, and a command may have made this `.git` during an earlier run."""
+    ref = f"refs/heads/{plan.branch}"
+    written = [layout.git_dir / "index", layout.git_dir / "logs" / "HEAD"]
+    written += [layout.common_dir / name for name in ("objects", ref, f"logs/{ref}")]
+    for path in written:
+        if not Path(os.path.realpath(path)).is_relative_to(layout.common_dir):
+            raise GitError(f"{path} is a link out of the repository. {staging.ON_HOST}")
+
+
+def _identity(git: HostGit) -> dict[str, str]:
+    identity = {}
+    for role in ("AUTHOR", "COMMITTER"):
+        try:
+            name, email, _ = re.split(r" <|> ", git.run("var", f"GIT_{role}_IDENT"))
+        except GitError:
+            raise GitError(
+                "git does not know who the user is. Ask them to set user.name and user.email with `git config`."
+            ) from None
+        identity |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
+    return identity

@@ -1,0 +1,87 @@
+"""Finds a repository's git folders by reading files, without running git."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    git_dir: Path  # HEAD and the index
+    common_dir: Path  # objects, refs and config; differs from `git_dir` in a linked worktree
+
+    @classmethod
+    def at(cls, root: Path) -> "Layout | None":
+        """None for a plain folder, and for a `.git` that leads to a repository which does not know of it.
+
+        A command can write such a `.git`, and following it would expose any repository on the machine.
+        """
+        marker = root / ".git"
+        pointer = _read(marker).removeprefix("gitdir: ")
+        git_dir = _resolve(root, pointer or ".git")
+        common_dir = _resolve(git_dir, _read(git_dir / "commondir"))
+        if not _read(git_dir / "HEAD") or not os.path.isdir(common_dir / "objects"):
+            return None
+        if common_dir != git_dir:
+            is_listed = git_dir.parent == common_dir / "worktrees"
+            belongs = is_listed and _resolve(git_dir, _read(git_dir / "gitdir")) == marker
+        else:
+            belongs = git_dir.is_relative_to(root) or _configured_worktree(git_dir) == root
+        return cls(root, git_dir, common_dir) if belongs else None
+
+    @property
+    def branch(self) -> str | None:
+        """The branch's name, or the commit's short id where HEAD is detached."""
+        head = _read(self.git_dir / "HEAD")
+        if re.fullmatch(r"[0-9a-f]{40,64}", head):
+            return head[:7]
+        named = re.fullmatch(r"ref: refs/heads/([^.\s]\S*)", head)
+        return named[1] if named else None
+
+    @property
+    def operation(self) -> str | None:
+        """What git is in the middle of."""
+        signs = {
+            "MERGE_HEAD": "merge",
+            "CHERRY_PICK_HEAD": "cherry-pick",
+            "REVERT_HEAD": "revert",
+            "rebase-merge": "rebase",
+            "rebase-apply": "rebase",
+        }
+        return next((name for sign, name in signs.items() if (self.git_dir / sign).exists()), None)
+
+
+def git_folders(workspace: Workspace) -> list[Path]:
+    """The folders that git's read commands need. Submodules' and worktrees' own lie inside these."""
+    layouts = filter(None, map(Layout.at, workspace.roots))
+    return list(dict.fromkeys(layout.common_dir for layout in layouts))
+
+
+def current_branch(workspace: Workspace) -> str | None:
+    layout = Layout.at(workspace.root)
+    return layout.branch if layout else None
+
+
+def _read(path: Path) -> str:
+    """Empty for anything but a readable file: opening a pipe would block."""
+    if not os.path.isfile(path):
+        return ""
+    try:
+        with path.open("rb") as file:
+            return os.fsdecode(file.read(65536).replace(b"\0", b"")).strip()
+    except OSError:
+        return ""
+
+
+def _resolve(base: Path, path: str) -> Path:
+    return Path(os.path.realpath(base / path))
+
+
+def _configured_worktree(git_dir: Path) -> Path | None:
+    settings = _read(git_dir / "config") + "\n" + _read(git_dir / "config.worktree")
+    found = re.search(r'^[ \t]*worktree = "?(.+?)"?$', settings, re.MULTILINE)
+    return _resolve(git_dir, found[1]) if found else None
