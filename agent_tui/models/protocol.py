@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from agent_tui_sessions.records import ToolCall, Usage
 
 DeltaKind = Literal["text", "reasoning"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EFFORTS: tuple[str, ...] = get_args(Effort)
 OnDelta = Callable[[DeltaKind, str], None]
 FaultKind = Literal[
     "auth",  # a missing or wrong key
@@ -51,6 +53,7 @@ class Request:
     max_output_tokens: int | None = None  # a hard limit, reasoning included
     api_base: str | None = None
     context_window: int | None = None
+    stall_seconds: float | None = None  # the longest silence to wait out; by default it suits the model
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ class ModelError(Exception):
         self.kind: FaultKind = kind
         self.retry_after = retry_after
         self.usage = usage  # an estimate, where the provider had begun to generate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelError, (self.kind, str(self), self.retry_after, self.usage)
 
 
 class Model(Protocol):

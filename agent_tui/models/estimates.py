@@ -1,0 +1,28 @@
+"""Rough token counts, for when the provider gives none."""
+
+import json
+
+from agent_tui_sessions.records import Usage
+
+from .protocol import Message, Reply, Request
+
+BYTES_PER_TOKEN = 4
+TOKENS_PER_IMAGE = 1500
+
+
+def estimate_input(request: Request) -> int:
+    size = len(json.dumps(list(request.tools), default=dict)) + sum(map(_size, request.messages))
+    images = sum(len(message.images) for message in request.messages)
+    return size // BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE
+
+
+def estimate_usage(request: Request, reply: Reply) -> Usage:
+    output = -(-_size(reply) // BYTES_PER_TOKEN)
+    return Usage(
+        input_tokens=estimate_input(request), output_tokens=min(output, request.max_output_tokens or output)
+    )
+
+
+def _size(message: Message | Reply) -> int:
+    texts = [message.text, message.reasoning, *(call.name + call.arguments for call in message.calls)]
+    return sum(len(text.encode(errors="replace")) for text in texts)

@@ -1,0 +1,143 @@
+"""The providers that we know by name, and what a model's name says about where it runs."""
+
+import os
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from . import table
+
+
+class Provider(NamedTuple):
+    name: str  # the prefix of its models' names
+    key_variable: str
+    default_model: str
+    fast_model: str
+    title: str
+    other_variables: tuple[str, ...] = ()  # each of these serves in place of the key
+
+
+# In the order in which they are tried when no model is set.
+PROVIDERS = (
+    Provider(
+        "anthropic",
+        "ANTHROPIC_API_KEY",
+        "anthropic/claude-sonnet-5-5",
+        "anthropic/claude-haiku-5-5",
+        "Anthropic",
+        ("ANTHROPIC_AUTH_TOKEN",),
+    ),
+    Provider("openai", "OPENAI_API_KEY", "openai/gpt-6.2-sol", "openai/gpt-6-luna", "OpenAI"),
+    Provider(
+        "gemini",
+        "GEMINI_API_KEY",
+        "gemini/gemini-3.1-pro-preview",
+        "gemini/gemini-3.8-flash",
+        "Google Gemini",
+        ("GOOGLE_API_KEY",),
+    ),
+    Provider(
+        "openrouter",
+        "OPENROUTER_API_KEY",
+        "openrouter/openai/gpt-6.2-sol",
+        "openrouter/deepseek/deepseek-v4-flash",
+        "OpenRouter",
+    ),
+    Provider(
+        "deepseek", "DEEPSEEK_API_KEY", "deepseek/deepseek-v4-pro", "deepseek/deepseek-flash", "DeepSeek"
+    ),
+    Provider("xai", "XAI_API_KEY", "xai/grok-4.7", "xai/grok-4.3", "xAI"),
+    Provider(
+        "mistral",
+        "MISTRAL_API_KEY",
+        "mistral/mistral-large-latest",
+        "mistral/mistral-small-latest",
+        "Mistral",
+    ),
+    Provider("groq", "GROQ_API_KEY", "groq/openai/gpt-oss-120b", "groq/openai/gpt-oss-20b", "Groq"),
+    Provider(
+        "azure",
+        "AZURE_API_KEY",
+        "azure/gpt-6.2-sol",
+        "azure/gpt-6-luna",
+        "Azure OpenAI",
+        ("AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN", "AZURE_CLIENT_SECRET"),
+    ),
+    Provider(
+        "bedrock",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "bedrock/global.anthropic.claude-sonnet-5-5",
+        "bedrock/global.anthropic.claude-haiku-5-5",
+        "Amazon Bedrock",
+    ),
+)
+
+
+class LocalServer(NamedTuple):
+    title: str
+    port: int
+    address_variables: tuple[str, ...]
+    key_variable: str
+    path: str  # where its API begins
+
+
+LOCAL_SERVERS = {
+    "ollama": LocalServer("Ollama", 11434, ("OLLAMA_API_BASE", "OLLAMA_HOST"), "OLLAMA_API_KEY", ""),
+    "lm_studio": LocalServer("LM Studio", 1234, ("LM_STUDIO_API_BASE",), "LM_STUDIO_API_KEY", "/v1"),
+    "llama_cpp": LocalServer("llama.cpp", 8080, ("LLAMA_CPP_API_BASE",), "LLAMA_API_KEY", "/v1"),
+}
+
+_SYNONYMS = {"ollama_chat": "ollama", "llamacpp": "llama_cpp", "lmstudio": "lm_studio"}
+_BARE_NAMES = {"claude-": "anthropic", "gemini-": "gemini", "gpt-": "openai"}
+
+
+def split(model: str) -> tuple[str, str]:
+    """The provider and its own name for the model. The provider is empty where the name does not tell."""
+    prefix, slash, name = model.partition("/")
+    if slash:
+        return _SYNONYMS.get(prefix, prefix), name
+    guess = next((provider for start, provider in _BARE_NAMES.items() if model.startswith(start)), "")
+    return guess or table.provider_of(table.row(model)), model
+
+
+def provider_named(name: str) -> Provider | None:
+    return next((provider for provider in PROVIDERS if provider.name == name), None)
+
+
+def key_variable(model: str) -> str | None:
+    name = split(model)[0]
+    known = provider_named(name) or LOCAL_SERVERS.get(name)
+    return known.key_variable if known else None
+
+
+def fast_model(model: str) -> str:
+    """The same provider's small model. On Azure there is no telling what else is deployed."""
+    provider = provider_named(split(model)[0])
+    return provider.fast_model if provider and provider.name != "azure" else model
+
+
+def local_address(provider: str, api_base: str | None = None) -> str:
+    """A local server's URL. Like Ollama itself, this takes `host`, `host:port` and `:port` too."""
+    server = LOCAL_SERVERS[provider]
+    given = api_base or next(filter(None, map(os.environ.get, server.address_variables)), "")
+    address = given.strip().rstrip("/").removesuffix("/v1")
+    if "://" not in address:
+        host = address if re.search(r":\d+$", address) else f"{address}:{server.port}"
+        address = f"http://{host}"
+    # These spell "every interface" to a server, and nothing to a client.
+    return re.sub(r"//(0\.0\.0\.0|\[::\])?:", "//127.0.0.1:", address) + server.path
+
+
+def runs_locally(model: str, api_base: str | None = None) -> bool:
+    """A loopback address alone proves nothing: it may be a proxy for a paid model."""
+    import ipaddress
+
+    provider, name = split(model)
+    if provider not in LOCAL_SERVERS or name.endswith(("-cloud", ":cloud")):
+        return False
+    host = ""
+    try:
+        host = urlsplit(local_address(provider, api_base)).hostname or ""
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".local", ".internal", ".lan"))

@@ -1,0 +1,79 @@
+"""Decides whether, when and with which model a failed request is made again."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .protocol import ModelError
+
+MAX_ATTEMPTS = 8  # with no other model to move to
+MAX_BAD_REPLIES = 4  # each of these is paid for, and waiting does not help
+FAILURES_TO_OPEN = 3
+OPEN_SECONDS = 300.0  # how long a failing model is left alone
+MAX_BACKOFF = 30.0
+MAX_RETRY_AFTER = 600.0
+PATIENCE = 30.0  # a longer Retry-After is not waited out when another model is ready
+
+_FINAL = ("auth", "quota", "request", "overflow")
+_BAD_REPLIES = ("empty", "generation")
+
+
+class Retry(NamedTuple):
+    model: str
+    delay: float
+
+
+class Retrier:
+    """Backoff, and a circuit breaker over the main model and its fallbacks."""
+
+    def __init__(self, models: Sequence[str], clock: Callable[[], float] = time.monotonic) -> None:
+        self._models = list(dict.fromkeys(models))
+        self._clock = clock
+        self.reset()
+
+    def reset(self) -> None:
+        """Gives every model a fresh start."""
+        self.current = self._models[0]
+        self._open_until: dict[str, float] = {}
+        self._given_up: set[str] = set()  # for this request, so that it ends however slowly each one fails
+        self._failures = 0
+        self._bad_replies = 0
+
+    def succeeded(self) -> None:
+        """Also returns to a preferred model whose rest is over."""
+        self._open_until.pop(self.current, None)
+        self._given_up.clear()
+        self._move_to(self._ready()[0])
+
+    def failed(self, error: ModelError) -> Retry | None:
+        """None when asking again is of no use."""
+        if error.kind in _FINAL:
+            return None
+        self._failures += 1
+        self._bad_replies += error.kind in _BAD_REPLIES
+        wait = error.retry_after or 0.0
+        others = [model for model in self._ready() if model != self.current]
+        on_trial = self.current in self._open_until
+        if others and (self._failures >= FAILURES_TO_OPEN or wait > PATIENCE or on_trial):
+            self._open_until[self.current] = self._clock() + max(OPEN_SECONDS, wait)
+            self._given_up.add(self.current)
+            self._move_to(others[0])
+            return Retry(self.current, 0.0)
+        if self._failures >= MAX_ATTEMPTS or self._bad_replies >= MAX_BAD_REPLIES or wait > MAX_RETRY_AFTER:
+            self.reset()
+            return None
+        return Retry(self.current, wait or self._backoff())
+
+    def _ready(self) -> list[str]:
+        now = self._clock()
+        rested = [model for model in self._models if self._open_until.get(model, now) <= now]
+        return [model for model in rested if model not in self._given_up]
+
+    def _move_to(self, model: str) -> None:
+        self.current = model
+        self._failures = 0
+        self._bad_replies = 0
+
+    def _backoff(self) -> float:
+        return min(2.0 ** (self._failures - 2), MAX_BACKOFF) * random.uniform(0.75, 1.0)

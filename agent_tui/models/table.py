@@ -1,0 +1,61 @@
+"""litellm's table of models, read from its file because importing litellm takes seconds."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+Row = Mapping[str, Any]
+
+_FILE_NAME = "model_prices_and_context_window_backup.json"
+_ROW_START = b'\n    "'
+_ROW_END = b"\n    }"
+
+
+def _read() -> bytes:
+    spec = find_spec("litellm")
+    try:
+        return Path(spec.origin).with_name(_FILE_NAME).read_bytes() if spec and spec.origin else b"{}"
+    except OSError:
+        # The file is no public interface of litellm. Without it, every model is an unknown one.
+        return b"{}"
+
+
+def all_rows() -> dict[str, Row]:
+    rows: dict[str, Row] = json.loads(_read())
+    return rows
+
+
+@cache
+def row(key: str) -> Row:
+    """One row, empty if there is none. Cutting it out is many times quicker than parsing the whole file."""
+    data = _read()
+    if not data.startswith(b"{" + _ROW_START):
+        return all_rows().get(key, {})
+    heading = b"\n    " + json.dumps(key).encode() + b": "
+    start = data.rfind(heading)
+    if start < 0:
+        return {}
+    text = data[start + len(heading) : data.index(_ROW_END, start) + len(_ROW_END)].decode()
+    found: Row = json.JSONDecoder().raw_decode(text)[0]
+    return found
+
+
+def find(provider: str, name: str) -> tuple[str, Row]:
+    """The model's name with an alias resolved, and its row. Some providers' keys have no prefix."""
+    for key in (f"{provider}/{name}", name):
+        found = row(key)
+        if "alias_of" in found:
+            key = found["alias_of"]
+            found = row(key)
+        if found and (key.startswith(f"{provider}/") or provider_of(found) == provider):
+            return key.removeprefix(f"{provider}/"), found
+    return name, {}
+
+
+def provider_of(found: Row) -> str:
+    """The prefix of the row's model names. The table has finer labels, such as `bedrock_converse`."""
+    label: str = found.get("litellm_provider", "")
+    return label.partition("-")[0].removesuffix("_converse").removesuffix("_chat")
