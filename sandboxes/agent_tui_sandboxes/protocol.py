@@ -53,11 +53,17 @@ class Sandbox(Protocol):
     def describe(self) -> str:
         """A sentence or two for the model about where its commands run."""
 
+    def missing_program_hint(self, name: str) -> str:
+        """Says that a program is not there, and how the user can supply it."""
+
+    async def suggested_setup(self) -> str | None:
+        """The command that installs the project's dependencies, while an image's own copy is empty."""
+
     async def start(self, read_only: bool = False) -> None:
         """Gets ready ahead of the first command. `spawn` does so itself if need be."""
 
     async def refresh(self) -> None:
-        """Hides secret files that have appeared since the start."""
+        """Hides secret files that have appeared since the start. If any have, background jobs end."""
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         """Starts a command with no input. Its output and errors arrive interleaved."""

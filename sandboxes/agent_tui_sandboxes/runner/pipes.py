@@ -1,0 +1,85 @@
+"""Each command writes to a named pipe of its own, so no two can mix and none waits on another."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+CHUNK = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Outlet:
+    """A pipe that leads out of the sandbox."""
+
+    path: str  # as the sandbox sees it
+    reader: asyncio.StreamReader
+    close: Callable[[], None]
+    # Asked now and then about an idle pipe: has its last writer left? It may drop unread data.
+    is_abandoned: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class Inlet:
+    """A pipe that leads into the sandbox."""
+
+    path: str
+    write: Callable[[bytes], None]
+    close: Callable[[], None]
+
+
+class Pipes(Protocol):
+    async def outlet(self) -> Outlet: ...
+
+    async def inlet(self) -> Inlet: ...
+
+
+class SharedPipes:
+    """Pipes in a folder that both sides see. It takes one kernel: they do not cross into a VM."""
+
+    def __init__(self, folder: Path, inside: Path) -> None:
+        self._folder = folder
+        self._inside = inside
+
+    async def outlet(self) -> Outlet:
+        name, descriptor = self._make(os.O_RDONLY)
+        reader = asyncio.StreamReader(CHUNK)
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(descriptor, "rb", 0)
+        )
+
+        def is_abandoned() -> bool:
+            # macOS sends no event when the last writer leaves a named pipe.
+            with contextlib.suppress(BlockingIOError):
+                return transport.is_closing() or not os.read(descriptor, CHUNK)
+            return False
+
+        return Outlet(str(self._inside / name), reader, self._closer(name, transport), is_abandoned)
+
+    async def inlet(self) -> Inlet:
+        # A pipe cannot be opened for writing before it has a reader, so we hold an idle one.
+        name, idle_reader = self._make(os.O_RDONLY)
+        descriptor = os.open(self._folder / name, os.O_WRONLY | os.O_NONBLOCK)
+        transport, _ = await asyncio.get_running_loop().connect_write_pipe(
+            asyncio.Protocol, os.fdopen(descriptor, "wb", 0)
+        )
+        cleanup = contextlib.ExitStack()
+        cleanup.callback(os.close, idle_reader)
+        cleanup.callback(self._closer(name, transport))
+        return Inlet(str(self._inside / name), transport.write, cleanup.close)
+
+    def _make(self, access: int) -> tuple[str, int]:
+        name = secrets.token_hex(8)
+        os.mkfifo(self._folder / name, 0o600)
+        return name, os.open(self._folder / name, access | os.O_NONBLOCK)
+
+    def _closer(self, name: str, transport: asyncio.BaseTransport) -> Callable[[], None]:
+        def close() -> None:
+            transport.close()
+            (self._folder / name).unlink(missing_ok=True)
+
+        return close

@@ -1,0 +1,114 @@
+"""One running command, as the host sees it."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from ..protocol import Exit
+from .frames import Splitter, new_tag
+from .pipes import CHUNK, Outlet
+
+KILLED = 137
+# Seconds that a group gets to go after each signal.
+_PATIENCE = {"TERM": 0.5, "KILL": 3.0}
+_IDLE_SECONDS = 2
+
+
+class RunningCommand:
+    def __init__(
+        self,
+        outlet: Outlet,
+        cwd: Path,
+        root: Path,
+        on_output: Callable[[bytes], None],
+        signal: Callable[[str, int], Awaitable[bool]],
+    ) -> None:
+        prefix = new_tag()
+        # The command's own shell reports its folder, so it knows that tag. It never sees the other.
+        self.tag = prefix + new_tag()
+        self.folder_tag = prefix + new_tag()
+        self._splitter = Splitter(prefix, {self.tag: "px", self.folder_tag: "d"}, self._deliver, self._note)
+        self._outlet = outlet
+        self._cwd = cwd
+        self._root = root
+        self._on_output = on_output
+        self._signal = signal
+        self._group: int | None = None
+        self._code = KILLED
+        self._failure: Exception | None = None
+        self._started = asyncio.Event()
+        self._ended = asyncio.Event()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
+    async def wait(self) -> Exit:
+        await self._ended.wait()
+        if self._failure:
+            raise self._failure
+        return Exit(self._code, self._cwd)
+
+    async def kill(self) -> None:
+        await self._started.wait()
+        for name, patience in _PATIENCE.items():
+            if self._group is None or await self._end_group(self._group, name, patience):
+                break
+        await self._ended.wait()
+
+    async def follow(self) -> None:
+        """Delivers the output, then drains the pipe so that children left behind can still print."""
+        while not self.has_ended and (data := await self._outlet.reader.read(CHUNK)):
+            self._splitter.feed(data)
+            if self._failure and self._group:
+                await self._signal("KILL", self._group)
+        if not self.has_ended:
+            return
+        while await self._discard_some():
+            pass
+
+    def release(self) -> None:
+        """The pipe or the sandbox is gone. A command that had not ended counts as killed."""
+        self._splitter.flush()
+        self._outlet.close()
+        self._started.set()
+        self._ended.set()
+
+    async def _discard_some(self) -> bool:
+        try:
+            async with asyncio.timeout(_IDLE_SECONDS):
+                return bool(await self._outlet.reader.read(CHUNK))
+        except TimeoutError:
+            return not self._outlet.is_abandoned()
+
+    async def _end_group(self, group: int, name: str, patience: float) -> bool:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + patience
+        await self._signal(name, group)
+        # A stopped process acts on TERM only once it runs again.
+        while await self._signal("CONT", group):
+            if clock() > deadline:
+                return False
+            await asyncio.sleep(0.01)
+        return True
+
+    def _deliver(self, data: bytes) -> None:
+        if self.has_ended or self._failure:
+            return
+        try:
+            self._on_output(data)
+        except Exception as error:  # such as a full disk: `wait` raises it
+            self._failure = error
+
+    def _note(self, kind: str, value: bytes) -> None:
+        if self.has_ended:
+            return
+        if kind == "d":
+            self._cwd = Path(os.fsdecode(value)) if value.startswith(b"/") else self._root
+        elif kind == "p":
+            self._group = int(value)
+            self._started.set()
+        else:
+            self._code = int(value)
+            self._ended.set()
