@@ -1,7 +1,7 @@
 """What a tool is: its arguments, a `prepare` without side effects, and a `run`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -32,6 +32,7 @@ class Context:
     registry: "Registry"
     seen: Mapping[str, str]  # path: hash of the content that the model last read or wrote
     emit: Callable[[str], None]  # shows output while the call runs
+    publish: Callable[[int], Awaitable[int]] | None = None  # puts a sandbox's port on the host's loopback
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,226 @@
+"""The file handle: the only way from a tool to a file, and where its capabilities are enforced."""
+
+import asyncio
+import errno
+import hashlib
+import io
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from . import confinement
+from .capabilities import Capabilities
+from .encoding import SAMPLE_BYTES, detect
+from .errors import Denied, SandboxError
+from .paging import Page, count_lines, read_page
+from .repository import git_folders
+from .saving import save
+from .searching import Found, Search
+from .workspace import PROTECTED_NAMES, Workspace
+
+MAX_FILE_BYTES = 20_000_000  # the largest file that is held in memory, and so can be edited
+
+_EXPLANATIONS = {
+    errno.ENOENT: "does not exist",
+    errno.EISDIR: "is a folder",
+    errno.ENOTDIR: "cannot be reached: a part of that path is not a folder",
+    errno.ELOOP: "cannot be reached: a link on that path loops or has just changed",
+    errno.EACCES: "is closed to this user by its permissions (see `ls -l`)",
+}
+
+
+def fingerprint_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@dataclass(frozen=True)
+class Files:
+    """Paths are absolute, or relative to the workspace's root."""
+
+    workspace: Workspace
+    capabilities: Capabilities
+    is_hidden: Callable[[Path], bool]
+
+    def narrowed(self, capabilities: Capabilities) -> "Files":
+        return replace(self, capabilities=self.capabilities.within(capabilities))
+
+    async def locate(self, path: str, writing: bool = False) -> str:
+        """The name under which rules know a path. Raises `Denied` if the handle may not use it."""
+
+        def work() -> str:
+            with _explained(path):
+                return self.workspace.display(self._judge(path, writing))
+
+        return await asyncio.to_thread(work)
+
+    async def kind(self, path: str) -> Literal["file", "folder"] | None:
+        def work() -> Literal["file", "folder"] | None:
+            with _explained(path):
+                place = self._judge(path)
+                return "folder" if place.is_dir() else "file" if os.path.lexists(place) else None
+
+        return await asyncio.to_thread(work)
+
+    async def fingerprint(self, path: str) -> str | None:
+        """The hash of a file's content, or None if there is no such file."""
+
+        def work() -> str | None:
+            with self._open(path) as file:
+                return _fingerprint(file)
+
+        return await asyncio.to_thread(work)
+
+    async def read(self, path: str) -> bytes | None:
+        """All of a file, or None if there is no such file."""
+
+        def work() -> bytes | None:
+            with self._open(path) as file:
+                return None if file is None else _within_limit(path, file.read(MAX_FILE_BYTES + 1))
+
+        return await asyncio.to_thread(work)
+
+    async def read_page(self, path: str, first: int, limit: int) -> Page:
+        """Up to `limit` lines from line `first`. A negative `first` counts back from the end."""
+
+        def work() -> Page:
+            with self._open(path) as file:
+                if file is None:
+                    raise FileNotFoundError(errno.ENOENT, path)
+                return _page(path, file, first, limit)
+
+        return await asyncio.to_thread(work)
+
+    async def list_folder(self, path: str) -> list[str]:
+        """The names in a folder, sorted, with a slash after those of folders. Hidden files have names too."""
+
+        def work() -> list[str]:
+            with _explained(path):
+                entries = confinement.list_folder(self._judge(path), self.workspace)
+                return [name + "/" * is_folder for name, is_folder in entries.items()]
+
+        return await asyncio.to_thread(work)
+
+    async def write(self, path: str, data: bytes, expected: str | None) -> None:
+        """Writes a file, and makes its folders, provided that its fingerprint is still `expected`."""
+
+        def work() -> None:
+            with self._open(path, writing=True) as current:
+                if _fingerprint(current) != expected:
+                    raise SandboxError(f"{path} has just changed, so nothing was written. Read it again.")
+                place = self._judge(path, writing=True)
+                with confinement.open_folder(place.parent, self.workspace, create=True) as folder:
+                    save(folder, place.name, _within_limit(path, data), current)
+
+        writing = asyncio.ensure_future(asyncio.to_thread(work))
+        try:
+            await asyncio.shield(writing)
+        except asyncio.CancelledError:
+            # A thread cannot be stopped, and the file must not change after the step has been recorded.
+            await asyncio.gather(writing, return_exceptions=True)
+            raise
+
+    async def glob(self, path: str, pattern: str) -> Found:
+        return await self._search(path, lambda search: search.glob(pattern))
+
+    async def grep(self, path: str, pattern: str, include: str | None = None, context: int = 0) -> Found:
+        return await self._search(path, lambda search: search.grep(pattern, include, context))
+
+    async def _search(self, path: str, find: Callable[[Search], Found]) -> Found:
+        stop = threading.Event()
+
+        def work() -> Found:
+            with _explained(path):
+                return find(Search(self.workspace, self._judge(path), self.is_hidden, stop))
+
+        try:
+            return await asyncio.to_thread(work)
+        finally:
+            stop.set()
+
+    def _judge(self, path: str, writing: bool = False) -> Path:
+        given = self.workspace.root / (os.path.expanduser(path) if path.split("/")[0] == "~" else path)
+        place = confinement.resolve(given, self.workspace)
+        name = self.workspace.display(place)
+        if not confinement.outermost_root(place, self.workspace):
+            raise Denied(
+                f"{path} leads outside the workspace, {self.workspace.root}. "
+                "The user can add another folder with --add-dir."
+            )
+        if writing and self._is_protected(place):
+            raise Denied(
+                f"{name} is read-only: {' and '.join(PROTECTED_NAMES)} decide what runs on the user's "
+                "machine. Commit with git_commit, or ask the user to make the change."
+            )
+        if not (self.capabilities.writes(place) if writing else self.capabilities.reads(place)):
+            raise Denied(f"{name} may not be {'written' if writing else 'read'} in this mode or step.")
+        if self.is_hidden(place):
+            raise Denied(
+                f"{name} is hidden from you: it looks like a secret, or a rule denies it. The user can open "
+                f"it by allowing `read({name})`, or by removing the rule. Do not try to get round this."
+            )
+        return place
+
+    def _is_protected(self, place: Path) -> bool:
+        top = confinement.outermost_root(place, self.workspace) or Path("/")
+        if any(map(confinement.is_protected, place.relative_to(top).parts)):
+            return True
+        # Either name may be a link, or `.git` a pointer, to a folder that is called something else.
+        named = [root / name for root in self.workspace.roots for name in PROTECTED_NAMES]
+        folders = [Path(os.path.realpath(folder)) for folder in (*named, *git_folders(self.workspace))]
+        return any(place.is_relative_to(folder) for folder in folders if not top.is_relative_to(folder))
+
+    @contextmanager
+    def _open(self, path: str, writing: bool = False) -> Iterator[BinaryIO | None]:
+        with _explained(path), ExitStack() as stack:
+            place = self._judge(path, writing)
+            if place in self.workspace.roots:
+                raise IsADirectoryError(errno.EISDIR, path)
+            try:
+                with confinement.open_folder(place.parent, self.workspace) as folder:
+                    file = stack.enter_context(confinement.open_regular(folder, place.name, writing))
+            except FileNotFoundError:
+                file = None
+            yield file
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    if "\0" in path:
+        raise SandboxError("A path cannot hold a NUL character.")
+    try:
+        yield
+    except OSError as error:
+        why = _EXPLANATIONS.get(error.errno or 0, f"cannot be used: {error.strerror}")
+        raise SandboxError(f"{path[:500]} {why}.") from error
+
+
+def _fingerprint(file: BinaryIO | None) -> str | None:
+    return None if file is None else fingerprint_of(file.read(MAX_FILE_BYTES + 1))
+
+
+def _within_limit(path: str, data: bytes) -> bytes:
+    if len(data) > MAX_FILE_BYTES:
+        raise SandboxError(
+            f"{path} is over the {MAX_FILE_BYTES // 10**6} MB that the file tools change. Use the shell."
+        )
+    return data
+
+
+def _page(path: str, file: BinaryIO, first: int, limit: int) -> Page:
+    size = os.fstat(file.fileno()).st_size
+    is_whole = size <= MAX_FILE_BYTES
+    data = file.read(MAX_FILE_BYTES if is_whole else SAMPLE_BYTES * 8)
+    encoding = detect(data)
+    if encoding is None:
+        raise SandboxError(f"{path} is a binary file of {size:,} bytes. Try `file` or `xxd` in the shell.")
+    if not is_whole:
+        if first < 0:
+            raise SandboxError(f"{path} is too large to read from its end. Use `tail` in the shell.")
+        return read_page(file, encoding, first, limit)
+    total = count_lines(encoding.decode(data))
+    page = read_page(io.BytesIO(data), encoding, first if first > 0 else max(1, total + first + 1), limit)
+    return replace(page, total=total, fingerprint=fingerprint_of(data))

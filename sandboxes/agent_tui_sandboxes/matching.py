@@ -1,0 +1,53 @@
+"""Finds the lines that match a regular expression, within a time limit whatever the expression."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+
+import regex
+
+from .errors import SandboxError
+
+SECONDS = 5.0  # for one text
+_MAX_REPEATS = 100_000
+
+
+class LineMatcher:
+    def __init__(self, pattern: str) -> None:
+        # Counted repeats are unrolled when the pattern is compiled, which no time limit covers.
+        counts = [max(1, int(count[:9])) for count in re.findall(r"\{(\d+)", pattern)]
+        nested = [max(1, int(count[:9])) for count in re.findall(r"\)\{(\d+)", pattern)]
+        if max(counts, default=1) * math.prod(nested) > _MAX_REPEATS:
+            raise SandboxError("The pattern's repeat counts are too large. Use * or + instead.")
+        try:
+            self._expression = regex.compile(pattern, regex.MULTILINE)
+        except (regex.error, RecursionError, ValueError) as error:
+            raise SandboxError(
+                f"The pattern is not a valid regular expression: {error}. "
+                r"To match one of ( ) [ { . * + ? | as it stands, put \ before it."
+            ) from None
+
+    def matches(self, text: str) -> Iterator[tuple[int, int]]:
+        """The line, from 0, and column of each line's first match. Raises TimeoutError after `SECONDS`."""
+        deadline = time.monotonic() + SECONDS
+
+        def search(subject: str, start: int = 0) -> "regex.Match[str] | None":
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            return self._expression.search(subject, start, concurrent=True, timeout=left)
+
+        number = start = 0
+        # One search over the text is far quicker than one a line, but its match may span lines.
+        while start < len(text) and (match := search(text, start)):
+            line_start = text.rfind("\n", 0, match.start()) + 1
+            if line_start == len(text):
+                return
+            end = text.find("\n", line_start)
+            end = len(text) if end < 0 else end
+            number += text.count("\n", start, line_start)
+            if match.end() <= end:
+                yield number, match.start() - line_start
+            elif within := search(text[line_start:end]):
+                yield number, within.start()
+            number, start = number + 1, end + 1

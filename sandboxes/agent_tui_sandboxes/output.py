@@ -1,0 +1,127 @@
+"""A command's saved output: a folder of segments, each named by the offset of its first byte.
+
+The start and the end of a huge output are kept. The offsets show what is missing in between.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from .matching import LineMatcher
+from .paging import around
+
+KEPT_BYTES = 4_000_000  # of the start, and again of the end
+SHOWN_BYTES = 16_000
+_SEGMENT_BYTES = 1_000_000
+_HEAD_SHARE = 0.35  # failures and summaries come last
+
+
+class OutputWriter:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._offset = 0
+        self._segment: int | None = None  # where the one being written starts
+        self._tail: list[int] = []
+
+    def skip(self, count: int) -> None:
+        self._offset += count
+        self._segment = None
+
+    def append(self, data: bytes) -> None:
+        if self._segment is None or self._offset - self._segment >= _SEGMENT_BYTES:
+            self._start_segment()
+        descriptor = os.open(self._path(self._segment), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        with open(descriptor, "ab") as file:
+            file.write(data)
+        self._offset += len(data)
+
+    def _start_segment(self) -> None:
+        self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, exist_ok=True)
+        self._segment = self._offset
+        if self._offset >= KEPT_BYTES:
+            self._tail.append(self._offset)
+        if len(self._tail) > KEPT_BYTES // _SEGMENT_BYTES:
+            self._path(self._tail.pop(0)).unlink(missing_ok=True)
+
+    def _path(self, offset: int | None) -> Path:
+        return self._folder / f"{offset}.log"
+
+
+@dataclass(frozen=True)
+class SavedOutput:
+    step: int
+    runs: list[tuple[int, bytes]]  # each unbroken stretch, with its offset
+
+    @classmethod
+    def load(cls, folder: Path, step: int) -> "SavedOutput":
+        runs: list[tuple[int, bytes]] = []
+        for offset in sorted(int(path.stem) for path in folder.glob("*.log")):
+            with suppress(FileNotFoundError):  # a running command may have just pushed it out
+                data = (folder / f"{offset}.log").read_bytes()
+                if runs and runs[-1][0] + len(runs[-1][1]) == offset:
+                    runs[-1] = (runs[-1][0], runs[-1][1] + data)
+                else:
+                    runs.append((offset, data))
+        return cls(step, runs)
+
+    @property
+    def size(self) -> int:
+        return self.runs[-1][0] + len(self.runs[-1][1]) if self.runs else 0
+
+    def excerpt(self, offset: int = 0) -> str:
+        """All from `offset` on, or its head and tail with a word on how to read the rest."""
+        start, rest = self._from(offset)
+        if self.size - start == len(rest) <= SHOWN_BYTES:
+            return _readable(rest)
+        head = _whole_lines(rest[: int(SHOWN_BYTES * _HEAD_SHARE)])
+        tail = self.runs[-1][1][-(SHOWN_BYTES - len(head)) :]
+        tail = tail[tail.find(b"\n", 0, 1000) + 1 :]
+        left_out = self.size - start - len(head) - len(tail)
+        return (
+            f"{_readable(head)}\n[{left_out:,} bytes left out. Read on with command_output(step={self.step}, "
+            f"offset={start + len(head)}), or give it a pattern to search for.]\n{_readable(tail)}"
+        )
+
+    def page(self, offset: int) -> str:
+        start, rest = self._from(offset)
+        if not rest:
+            return f"[The output has only {self.size} bytes.]"
+        shown = rest if len(rest) <= SHOWN_BYTES else _whole_lines(rest[:SHOWN_BYTES])
+        end = start + len(shown)
+        gap = f"[Bytes {offset} to {start} were not kept.]\n" if start > offset else ""
+        more = f"\n[Bytes {start} to {end} of {self.size}. Go on with offset={end}.]"
+        return gap + _readable(shown) + (more if end < self.size else "")
+
+    def search(self, pattern: str, offset: int = 0) -> str:
+        """The lines that match, each after its offset."""
+        matcher = LineMatcher(pattern)
+        shown = ""
+        for start, data in self.runs:
+            lines = data.split(b"\n")
+            offsets = list(accumulate((len(line) + 1 for line in lines), initial=start))
+            for number, column in matcher.matches(data.decode(errors="replace")):
+                if len(shown) > SHOWN_BYTES:
+                    return f"{shown}[More lines match. Go on with offset={offsets[number]}.]"
+                if offsets[number] >= offset:
+                    shown += f"{offsets[number]}: {around(_readable(lines[number]), column)}\n"
+        gap = "\n[The middle of this output was not kept, and so not searched.]" * (len(self.runs) > 1)
+        return (f"[offset: line]\n{shown.rstrip()}" if shown else "No line matches.") + gap
+
+    def _from(self, offset: int) -> tuple[int, bytes]:
+        for start, data in self.runs:
+            if offset < start + len(data):
+                return max(start, offset), data[max(0, offset - start) :]
+        return self.size, b""
+
+
+def _whole_lines(data: bytes) -> bytes:
+    return data[: data.rfind(b"\n", -1000) + 1 or len(data)]
+
+
+def _readable(data: bytes) -> str:
+    """Keeps only the last state of each line that a progress bar redrew."""
+    lines = data.decode(errors="ignore").removesuffix("\n").split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)

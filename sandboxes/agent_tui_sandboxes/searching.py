@@ -1,0 +1,141 @@
+"""Searches a file or a folder by name or by content. `Files` has judged the start; this stays under it."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from pathlib import Path
+
+from .confinement import open_folder, open_regular
+from .encoding import SAMPLE_BYTES, detect, printable, with_line_feeds
+from .errors import SandboxError
+from .globs import compile_glob
+from .matching import LineMatcher
+from .paging import around
+from .repository.host_git import host_program
+from .ripgrep import may_match
+from .walking import Walk
+from .workspace import Workspace
+
+MAX_PATHS = 300
+MAX_MATCHES = 200
+MAX_SEARCHED_BYTES = 20_000_000
+SECONDS = 20.0
+_MAX_CHARACTERS = 16_000
+_BATCH = 1000  # paths on one command line
+_WORTH_A_PROCESS = 50  # fewer files are searched before ripgrep would have started
+
+
+@dataclass
+class Found:
+    lines: list[str] = field(default_factory=list)
+    count: int = 0  # of paths or matches in `lines`
+    has_more: bool = False
+    ignored: int = 0
+    too_large: list[str] = field(default_factory=list)
+    timed_out: bool = False
+
+
+class Search:
+    def __init__(
+        self, workspace: Workspace, start: Path, is_hidden: Callable[[Path], bool], stop: threading.Event
+    ) -> None:
+        start.lstat()
+        self._workspace = workspace
+        self._start = start
+        self._is_hidden = is_hidden
+        self._stop = stop
+        self._deadline = time.monotonic() + SECONDS
+        self._walk = Walk(workspace, start, self._check_time)
+        self._found = Found()
+
+    def glob(self, pattern: str) -> Found:
+        paths = map(Path, self._paths(pattern))
+        shown = ([self._workspace.display(path)] for path in paths if not self._is_hidden(path))
+        return self._collect(shown, MAX_PATHS)
+
+    def grep(self, pattern: str, include: str | None, context: int) -> Found:
+        return self._collect(self._matches(pattern, include, context), MAX_MATCHES)
+
+    def _collect(self, results: Iterator[list[str]], limit: int) -> Found:
+        found = self._found
+        room = _MAX_CHARACTERS
+        try:
+            for lines in results:
+                if found.count == limit or room < 0:
+                    found.has_more = True
+                    break
+                found.lines += map(printable, lines)
+                found.count += 1
+                room -= sum(len(line) + 1 for line in lines)
+        except TimeoutError:
+            found.timed_out = True
+        found.ignored = self._walk.ignored
+        return found
+
+    def _check_time(self) -> None:
+        if self._stop.is_set() or time.monotonic() > self._deadline:
+            raise TimeoutError
+
+    def _paths(self, pattern: str | None) -> Iterator[str]:
+        is_folder = self._start.is_dir()
+        paths = iter(self._walk if is_folder else [str(self._start)])
+        if pattern is None:
+            return paths
+        matches = compile_glob(pattern).fullmatch
+        skip = len(os.path.join(self._start if is_folder else self._start.parent, ""))
+        return (path for path in paths if matches(path[skip:]))
+
+    def _matches(self, pattern: str, include: str | None, context: int) -> Iterator[list[str]]:
+        matcher = LineMatcher(pattern)
+        ripgrep = host_program("rg", self._workspace)
+        paths = self._paths(include)
+        while batch := list(islice(paths, _BATCH)):
+            if ripgrep and len(batch) >= _WORTH_A_PROCESS:
+                batch = may_match(ripgrep, pattern, batch)
+            for path, text in self._texts(batch):
+                matches = list(islice(matcher.matches(text), MAX_MATCHES + 1))
+                if matches and not self._is_hidden(Path(path)):
+                    yield from _excerpts(self._workspace.display(Path(path)), text, dict(matches), context)
+
+    def _texts(self, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+        for parent, siblings in groupby(paths, os.path.dirname):
+            with ExitStack() as stack:
+                try:
+                    folder = stack.enter_context(open_folder(Path(parent), self._workspace))
+                except OSError:
+                    continue
+                for path in siblings:
+                    self._check_time()
+                    if text := self._text(folder, path):
+                        yield path, text
+
+    def _text(self, folder: int, path: str) -> str:
+        """Empty for a link, a binary file, or one that cannot be read."""
+        with suppress(OSError, SandboxError), open_regular(folder, os.path.basename(path)) as file:
+            data = file.read(SAMPLE_BYTES)
+            if b"\0" in data and detect(data) is None:
+                return ""
+            if len(data) == SAMPLE_BYTES:
+                if os.fstat(file.fileno()).st_size > MAX_SEARCHED_BYTES:
+                    self._found.too_large.append(self._workspace.display(Path(path)))
+                    return ""
+                data += file.read()
+            if encoding := detect(data):
+                return with_line_feeds(encoding.decode(data))
+        return ""
+
+
+def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> Iterator[list[str]]:
+    """For each match, its lines as grep prints them: NAME:LINE:TEXT, and NAME-LINE-TEXT around it."""
+    lines = text.removesuffix("\n").split("\n")
+    shown = 0
+    for match in columns:
+        end = min(match + context + 1, len(lines))
+        numbers = range(max(shown, match - context), end)
+        marked = ((number, ":" if number in columns else "-") for number in numbers)
+        yield [f"{name}{mark}{at + 1}{mark}{around(lines[at], columns.get(at, 0))}" for at, mark in marked]
+        shown = end

@@ -1,0 +1,75 @@
+"""Lists the files under a folder, less the ignored ones, without ever following a link."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .confinement import list_folder, open_folder, open_regular, outermost_root
+from .errors import SandboxError
+from .ignores import Ignores, is_ignored, parse_ignore_file
+from .workspace import Workspace
+
+_IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")  # weakest first
+_MAX_IGNORE_BYTES = 1_000_000
+
+
+class Walk:
+    def __init__(self, workspace: Workspace, start: Path, check_time: Callable[[], None]) -> None:
+        self._workspace = workspace
+        self._start = start
+        self._check_time = check_time
+        self.ignored = 0  # files and folders passed over
+
+    def __iter__(self) -> Iterator[str]:
+        """Absolute paths: a folder's files in order of name, then each of its folders."""
+        waiting = [(str(self._start), self._inherited())]
+        while waiting:
+            self._check_time()
+            folder, ignores = waiting.pop()
+            entries = self._list(Path(folder))
+            ignores = [*ignores, *self._own(Path(folder), entries)]
+            folders = []
+            for name, is_folder in entries.items():
+                path = os.path.join(folder, name)
+                if name == ".git":
+                    continue
+                if is_ignored(ignores, path, is_folder):
+                    self.ignored += 1
+                elif is_folder:
+                    folders.append((path, ignores))
+                else:
+                    yield path
+            waiting += reversed(folders)
+
+    def _inherited(self) -> Ignores:
+        """The rules of the folders above the start. None hold in an ignored folder asked for by name."""
+        folder = outermost_root(self._start, self._workspace) or self._start
+        ignores: Ignores = []
+        for name in self._start.relative_to(folder).parts:
+            ignores = [*ignores, *self._own(folder, self._list(folder))]
+            folder /= name
+            if is_ignored(ignores, str(folder), is_folder=True):
+                return []
+        return ignores
+
+    def _list(self, folder: Path) -> dict[str, bool]:
+        """A folder that is closed or gone has no entries."""
+        with suppress(OSError):
+            return list_folder(folder, self._workspace)
+        return {}
+
+    def _own(self, folder: Path, entries: dict[str, bool]) -> Ignores:
+        names = [".git/info/exclude"] if ".git" in entries else []
+        names += [name for name in _IGNORE_FILES if name in entries]
+        start = len(os.path.join(folder, ""))
+        return [(start, parse_ignore_file(self._read(folder / name))) for name in names]
+
+    def _read(self, path: Path) -> bytes:
+        with (
+            suppress(OSError, SandboxError),
+            open_folder(path.parent, self._workspace) as folder,
+            open_regular(folder, path.name) as file,
+        ):
+            return file.read(_MAX_IGNORE_BYTES)
+        return b""

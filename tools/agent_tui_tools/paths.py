@@ -1,0 +1,40 @@
+"""What the file tools tell the model about the paths that it gives."""
+
+import posixpath
+from contextlib import suppress
+from difflib import get_close_matches
+
+from agent_tui_sandboxes.errors import SandboxError
+
+from .base import Context, ToolError
+
+
+def root_note(context: Context, path: str) -> str:
+    """A reminder, when the shell would take the same path for another file."""
+    workspace = context.files.workspace
+    if posixpath.isabs(path) or context.shell.cwd == workspace.root:
+        return ""
+    shell_folder = workspace.display(context.shell.cwd)
+    return f"\n[Paths here are relative to {workspace.root}, not to the shell's folder, {shell_folder}.]"
+
+
+async def missing(context: Context, path: str) -> ToolError:
+    """The error for a path that does not exist, with what may have been meant."""
+    folder, name = posixpath.split(path.rstrip("/"))
+    in_shell_folder = context.shell.cwd / path
+    guesses: list[str] = []
+    with suppress(SandboxError):
+        if await context.files.kind(str(in_shell_folder)):
+            guesses.append(context.files.workspace.display(in_shell_folder))
+    with suppress(SandboxError):
+        alike = get_close_matches(name, await context.files.list_folder(folder), cutoff=0.7)
+        guesses += [posixpath.join(folder, other) for other in alike]
+    advice = f"Did you mean {' or '.join(guesses)}?" if guesses else "Find it with glob."
+    return ToolError(f"{path} does not exist. {advice}{root_note(context, path)}")
+
+
+async def locate_existing(context: Context, path: str) -> str:
+    name = await context.files.locate(path)
+    if await context.files.kind(name) is None:
+        raise await missing(context, path)
+    return name

@@ -1,0 +1,97 @@
+"""The tools that exist, what the model is told of them, and the way from its calls to them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from .base import Tool, ToolError
+from .command_output import CommandOutput
+from .edit_file import EditFile
+from .get_tool_schema import GetToolSchema
+from .git_commit import GitCommit
+from .glob import Glob
+from .grep import Grep
+from .read_file import ReadFile
+from .schemas import Schema, description_of, parameters_of
+from .shell import RunShell
+from .update_plan import UpdatePlan
+from .write_file import WriteFile
+
+_BUILT_IN = (
+    ReadFile,
+    WriteFile,
+    EditFile,
+    RunShell,
+    CommandOutput,
+    Grep,
+    Glob,
+    UpdatePlan,
+    GetToolSchema,
+    GitCommit,
+)
+_LISTED_PROBLEMS = 8
+
+
+class Registry:
+    def __init__(self, tools: Iterable[type[Tool]]) -> None:
+        self._tools = {tool.tool_name: tool for tool in tools}
+
+    @classmethod
+    def built_in(cls) -> "Registry":
+        return cls(_BUILT_IN)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._tools)
+
+    def get(self, name: str) -> type[Tool] | None:
+        return self._tools.get(name)
+
+    def schemas(self, declared: Sequence[str] = ()) -> list[Schema]:
+        """The tools that are always declared, then those that were loaded, in the order of loading."""
+        always = [name for name, tool in self._tools.items() if not tool.on_demand]
+        return [self.schema(name) for name in dict.fromkeys([*always, *declared]) if name in self._tools]
+
+    def schema(self, name: str) -> Schema:
+        tool = self._find(name)
+        description = description_of(tool)
+        if tool is GetToolSchema:
+            description += " " + ", ".join(name for name, other in self._tools.items() if other.on_demand)
+        return {"name": name, "description": description, "parameters": parameters_of(tool)}
+
+    def parse(self, name: str, arguments_json: str | None) -> Tool:
+        tool = self._find(name)
+        try:
+            return tool.model_validate(_arguments(tool, arguments_json))
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, item['loc']))[:80]}: {item['msg']}" for item in error.errors())
+            problem = "Wrong arguments. " + "; ".join(list(problems)[:_LISTED_PROBLEMS])
+        except (ValueError, RecursionError) as error:
+            problem = str(error)
+        raise ToolError(f"{problem}. Nothing was run. {name} takes: {json.dumps(parameters_of(tool))}")
+
+    def _find(self, name: str) -> type[Tool]:
+        if name in self._tools:
+            return self._tools[name]
+        message = f"There is no tool called {name[:100]!r}. The tools are: {', '.join(self._tools)}."
+        for nearest in get_close_matches(name.lower()[:100], self._tools, n=1, cutoff=0.4):
+            message += f" Did you mean {nearest}? It takes: {json.dumps(parameters_of(self._tools[nearest]))}"
+        raise ToolError(message)
+
+
+def _arguments(tool: type[Tool], text: str | None) -> dict[str, Any]:
+    try:
+        given = json.loads((text or "").strip() or "null", strict=False)
+        # Half of a surrogate pair can be written in JSON, but not in a file or a command.
+        json.dumps(given, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError as error:
+        raise ValueError(
+            f"The arguments are not valid JSON ({error}). If they were cut off, send less in one call"
+        ) from None
+    if not isinstance(given, dict | None):
+        raise ValueError("The arguments must be one JSON object")
+    required = parameters_of(tool).get("required", ())
+    return {key: value for key, value in (given or {}).items() if value is not None or key in required}

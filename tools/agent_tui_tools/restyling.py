@@ -1,0 +1,61 @@
+"""Carries over what the model cannot see: each line's ending, and bytes that are not text."""
+
+from collections.abc import Sequence
+
+from agent_tui_sandboxes.diffs import line_changes, split_lines
+from agent_tui_sandboxes.encoding import REPLACEMENT, STRAY, printable
+
+from .base import ToolError
+
+
+def as_shown(text: str) -> str:
+    return printable(text.replace("\r\n", "\n"))
+
+
+def ending_at(text: str, position: int) -> str:
+    """The ending of the line at a position, else of the one before it."""
+    end = text.find("\n", position)
+    end = text.rfind("\n") if end < 0 else end
+    return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"
+
+
+def restyle(original: str, believed: str, wanted: str, ending: str) -> str:
+    """`wanted` in the style of `original`, which the model took to be `believed`, line for line.
+
+    Lines that it left alone keep their bytes. `ending` is for new lines with no neighbour to go by.
+    """
+    old, old_endings = _split(original)
+    new = wanted.split("\n")
+    lines: list[tuple[str, int]] = []  # each with the number of the old line whose ending it takes
+    done = 0
+    for change in line_changes(believed.split("\n"), new):
+        lines += [(old[number], number) for number in range(done, change.old_start)]
+        replaced = old[change.old_start : change.old_end]
+        added = _with_stray_bytes(new[change.new_start : change.new_end], replaced)
+        nearest = max(0, change.old_end - 1)
+        lines += [(line, min(change.old_start + index, nearest)) for index, line in enumerate(added)]
+        done = change.old_end
+    lines += [(old[number], number) for number in range(done, len(old))]
+    endings = [*old_endings, ending]
+    return "".join(line + endings[number] for line, number in lines[:-1]) + lines[-1][0]
+
+
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """The lines, and the endings between them."""
+    endings = ["\r\n" if line.endswith("\r\n") else "\n" for line in split_lines(text) if line.endswith("\n")]
+    return text.replace("\r\n", "\n").split("\n"), endings
+
+
+def _with_stray_bytes(new: Sequence[str], replaced: Sequence[str]) -> Sequence[str]:
+    """Puts the original bytes back where the model copied the character that stood for them."""
+    before, after = "\n".join(replaced), "\n".join(new)
+    if REPLACEMENT not in after or not STRAY.search(before):
+        return new
+    originals = [character for character in before if printable(character) == REPLACEMENT]
+    first, *pieces = after.split(REPLACEMENT)
+    if len(originals) != len(pieces):
+        raise ToolError(
+            f"Each {REPLACEMENT} stands for a byte that is not text, and it is unclear which to keep. "
+            "Make a smaller edit that leaves them out."
+        )
+    return (first + "".join(byte + piece for byte, piece in zip(originals, pieces, strict=True))).split("\n")

@@ -1,0 +1,38 @@
+"""A tool's schema, in the few JSON Schema words that every provider takes."""
+
+from functools import cache
+from typing import Any
+
+from .base import Tool
+
+Schema = dict[str, Any]
+
+
+def description_of(tool: type[Tool]) -> str:
+    return " ".join((tool.__doc__ or "").split())
+
+
+@cache
+def parameters_of(tool: type[Tool]) -> Schema:
+    schema = tool.model_json_schema()
+    schema.pop("description", None)
+    return _plain(schema, schema.get("$defs", {}))
+
+
+def _plain(schema: Schema, definitions: Schema) -> Schema:
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
+    if "anyOf" in schema:
+        # An optional argument is left out rather than null.
+        choice = next(choice for choice in schema["anyOf"] if choice.get("type") != "null")
+        schema = _plain(choice, definitions) | {key: schema[key] for key in schema.keys() & {"description"}}
+    plain = {key: schema[key] for key in ("type", "description", "enum") if key in schema}
+    if "items" in schema:
+        plain["items"] = _plain(schema["items"], definitions)
+    if "properties" in schema:
+        plain["properties"] = {
+            name: _plain(field, definitions) for name, field in schema["properties"].items()
+        }
+    if "required" in schema:
+        plain["required"] = schema["required"]
+    return plain

@@ -1,0 +1,34 @@
+import asyncio
+
+from .base import Context, Prepared, ToolError
+from .changing import ChangesAFile, Rewrite, TextFile
+from .restyling import as_shown, ending_at, restyle
+
+
+class WriteFile(ChangesAFile):
+    """Create a file and its folders, or replace one that you have read in full. To change part of a
+    file, use edit_file."""
+
+    tool_name = "write_file"
+
+    content: str
+
+    async def prepare(self, context: Context) -> Prepared:
+        file = await TextFile.load(context, self.path)
+        seen = context.seen.get(file.name)
+        if file.text and file.fingerprint != seen:
+            is_stale = seen and not seen.startswith(file.fingerprint or "")
+            why = "has changed since you read it" if is_stale else "exists, and you have not read all of it"
+            raise ToolError(f"{file.name} {why}, so nothing was written. Read it first, or use edit_file.")
+        return await asyncio.to_thread(lambda: Rewrite(file, self._styled(file.text)).prepared())
+
+    def _styled(self, old: str | None) -> str:
+        content = self.content
+        if not old or ("\r\n" in content and "\r\n" not in old):
+            return content
+        shown, content = as_shown(old), content.replace("\r\n", "\n")
+        body, old_body = content.removesuffix("\n"), shown.removesuffix("\n")
+        # A last line that stays keeps its ending, or its lack of one, unless that is the whole change.
+        if body and body != old_body and body.rpartition("\n")[2] == old_body.rpartition("\n")[2]:
+            content = body + shown[len(old_body) :]
+        return restyle(old, shown, content, ending_at(old, len(old)))
