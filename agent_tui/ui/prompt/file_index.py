@@ -1,5 +1,6 @@
 """The workspace's paths, for `@` completion. Everything here blocks: call it from a thread."""
 
+import os
 import re
 import threading
 import time
@@ -10,6 +11,7 @@ from agent_tui.text import visible
 from agent_tui_sandboxes.workspace import Workspace
 
 MAX_FILES = 200_000
+MAX_SECONDS = 5.0  # for listing a folder as large as a whole home
 FRESH_SECONDS = 5.0
 
 
@@ -70,10 +72,12 @@ def _entries(files: Iterable[str]) -> list[tuple[str, str, str]]:
 
 
 def _files(workspace: Workspace) -> Iterator[str]:
-    import os
+    from agent_tui_sandboxes.walking import Walk
 
+    inside = os.path.join(workspace.root, "")
+    deadline = time.monotonic() + MAX_SECONDS
     for root in workspace.roots:
-        for folder, folders, names in os.walk(root):
-            folders[:] = [name for name in folders if name != ".git"]
-            for name in names:
-                yield os.path.relpath(os.path.join(folder, name), workspace.root)
+        for path in Walk(workspace, root, check_time=lambda: None):
+            if time.monotonic() > deadline:
+                return
+            yield path.removeprefix(inside)

@@ -192,7 +192,7 @@ class Prompt(Widget):
         from .images import from_clipboard
 
         try:
-            self._attach(await asyncio.to_thread(from_clipboard))
+            self._add_images(await asyncio.to_thread(from_clipboard))
         except UsageError as error:
             self.notify(str(error), severity="warning", markup=False)
 
@@ -212,7 +212,7 @@ class Prompt(Widget):
             if len(text) > MAX_PASTE:
                 raise UsageError(f"A paste can have {MAX_PASTE:,} characters. Save it and attach it with @.")
             if images := [] if self._editor.text.startswith(("!", "/")) else dropped(text):
-                self._attach(*images)
+                self._add_images(*images)
             else:
                 self._insert(text)
         except UsageError as error:
@@ -222,7 +222,7 @@ class Prompt(Widget):
         self._editor.type(self._draft.fold(clean(text)))
         self._completion.dismiss()
 
-    def _attach(self, *images: Image) -> None:
+    def _add_images(self, *images: Image) -> None:
         self._editor.type("".join(f"{self._draft.attach(image)} " for image in images))
 
     def _current(self) -> Draft:
