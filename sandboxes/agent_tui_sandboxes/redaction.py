@@ -57,6 +57,10 @@ def has_mark(text: str) -> bool:
     return MARK in text
 
 
+def count_marks(text: str) -> int:
+    return text.count(MARK)
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._known: list[str] = []

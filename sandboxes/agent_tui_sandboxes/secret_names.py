@@ -41,7 +41,7 @@ def is_secret_path(relative: str) -> bool:
 
 
 def holds_secret(path: Path) -> bool:
-    """For a file with a secret's name. Hiding a certificate, or a registry's address, would break installs."""
+    """For a file with a secret's name. Hiding a certificate or a registry's address would break installs."""
     name = path.name.lower()
     if not os.path.isfile(path):
         return False

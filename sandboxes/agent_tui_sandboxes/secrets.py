@@ -62,7 +62,7 @@ class SecretFiles:
                 secrets.append(Path(entry.path))
 
     def _aliases(self, secrets: Sequence[Path]) -> list[Path]:
-        """Remembers the secrets, and finds their other names. That takes a full walk, and is rarely needed."""
+        """Remembers the secrets, and finds their other names. That takes a full walk, but is rare."""
         known = {identity: path for path in secrets if (identity := _identity(path))}
         wanted = {identity: path for identity, path in known.items() if _link_count(path) > 1}
         for identity, path in self._known.items():

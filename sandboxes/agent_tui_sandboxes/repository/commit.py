@@ -169,7 +169,7 @@ def _check_new_branch(git: HostGit, name: str) -> None:
         raise GitError(f"{name!r} is not a valid name for a branch.")
     if git.commit_id(f"refs/heads/{name}"):
         raise GitError(
-            f"The branch {name} exists. Pick another name, or none to commit on the current branch."
+            f"The branch {name} exists. Pick another name, or none for the current branch."
         )
 
 
