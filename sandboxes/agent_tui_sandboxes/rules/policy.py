@@ -1,0 +1,133 @@
+"""The one place that says whether a call may run: deny rules, then ask rules, allow rules and the mode."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ..needs import Need
+from ..workspace import Workspace
+from . import hosts
+from .file_judge import judge_read, judge_write
+from .rule import Rule
+from .rulebook import Rulebook, RuleList
+from .verdict import Verdict, by_mode, strictest
+
+
+class Policy:
+    def __init__(
+        self,
+        workspace: Workspace,
+        *,
+        allow: Sequence[str] = (),
+        ask: Sequence[str] = (),
+        deny: Sequence[str] = (),
+        isolated: bool,
+    ) -> None:
+        self._configured = [Rule.parse(text) for text in allow]
+        self._granted: dict[Rule, None] = {}
+        self._book = Rulebook(
+            workspace,
+            isolated,
+            allow=RuleList("allow", self._configured, workspace),
+            ask=RuleList("ask", map(Rule.parse, ask), workspace),
+            deny=RuleList("deny", map(Rule.parse, deny), workspace),
+        )
+
+    @property
+    def granted(self) -> list[str]:
+        """The allow rules that came from "always" answers."""
+        return [rule.text for rule in self._granted]
+
+    def grant(self, rules: Iterable[str]) -> None:
+        self._granted |= dict.fromkeys(map(Rule.parse, rules))
+        self._reload()
+
+    def revoke(self, rule: str) -> None:
+        self._granted.pop(Rule.parse(rule), None)
+        self._reload()
+
+    def _reload(self) -> None:
+        allow = RuleList("allow", [*self._configured, *self._granted], self._book.workspace)
+        self._book = replace(self._book, allow=allow)
+
+    def judge(self, tool: str, needs: Sequence[Need], mode: str) -> Verdict:
+        restriction = self._book.restriction(lambda rules: rules.for_tool(tool), f"the tool {tool}")
+        verdicts = [self._judge_need(tool, need, mode) for need in needs]
+        verdicts = verdicts or [by_mode("allow", mode, f"The tool {tool} needs no approval.")]
+        return strictest(filter(None, [restriction, *verdicts]))
+
+    def _judge_need(self, tool: str, need: Need, mode: str) -> Verdict:
+        tool_rule = self._book.allow.for_tool(tool)
+        match need.kind:
+            case "read":
+                return judge_read(self._book, self._absolute(need.target), mode)
+            case "write":
+                return judge_write(self._book, self._absolute(need.target), mode, tool_rule)
+            case "shell" | "host":
+                from .command_judge import CommandJudge  # loads tree-sitter
+
+                return CommandJudge(self._book, need, mode, tool_rule).judge()
+            case "net":
+                return self._judge_host(need.target, mode, tool_rule)
+            case "confirm":
+                if mode == "plan":
+                    return by_mode("ask", mode, f"Plan mode always asks about this: {need.target}.")
+                if tool_rule:
+                    return self._book.allow.verdict(tool_rule, f"the tool {tool}")
+                return by_mode("ask", mode, f"This needs approval in every mode: {need.target}.", tool)
+
+    def _judge_host(self, target: str, mode: str, tool_rule: Rule | None) -> Verdict:
+        try:
+            host, port = hosts.split_target(target)
+        except ValueError:
+            return Verdict("deny", "invalid host", f"{target!r} is not a host and a port.")
+        book = self._book
+        name = hosts.join_port(host, port)
+        wanted = hosts.rule_for(host, port)
+        restriction = book.restriction(
+            lambda rules: rules.for_host(lambda rule: rule.matches(host, port)), name
+        )
+        if hosts.is_private(host):
+            rule = book.allow.for_host(lambda rule: rule.names(host, port))
+            why = f"{name} is a private address, which only a rule that names it allows: {wanted}."
+            otherwise = Verdict("deny", "private address", why)
+        else:
+            rule = book.allow.for_host(lambda rule: rule.matches(host, port)) or tool_rule
+            otherwise = by_mode("ask", mode, f"The network is closed, and no rule allows {name}.", wanted)
+        return strictest(filter(None, [restriction, book.allow.verdict(rule, name) if rule else otherwise]))
+
+    def opens(self, path: str) -> bool:
+        """Whether a `read(...)` allow rule opens this secret file."""
+        return bool(self._book.allow.for_path("read", self._absolute(path))) and not self.denies_read(path)
+
+    def denies_read(self, path: str) -> bool:
+        rules = self._book.deny
+        return bool(rules.rules and rules.for_path("read", self._absolute(path)))
+
+    def names_private(self, host: str, port: int) -> bool:
+        """Whether an allow rule names this private address, and no deny rule covers it."""
+        host = hosts.canonical(host)
+        named = self._book.allow.for_host(lambda rule: rule.names(host, port))
+        return bool(named) and not self.denying_rule(host, port)
+
+    def denying_rule(self, host: str, port: int) -> Rule | None:
+        host = hosts.canonical(host)
+        return self._book.deny.for_host(lambda rule: rule.matches(host, port))
+
+    def host_ports(self) -> list[int]:
+        """The ports of the user's loopback that rules such as `net(localhost:5432)` open to the sandbox."""
+        ports = {rule.port for rule in self._book.allow.hosts.values() if rule.host in hosts.LOOPBACK}
+        return sorted(port for port in ports if port and self.names_private("localhost", port))
+
+    def unknown_tools(self, tools: Sequence[str]) -> list[str]:
+        """The rules that name none of these tools, such as `rm` where `shell(rm *)` was meant."""
+        book = self._book
+        named = [
+            rule for rules in (book.allow, book.ask, book.deny) for rule in rules.rules if rule.kind == "tool"
+        ]
+        return [rule.text for rule in named if not any(fnmatchcase(tool, rule.pattern) for tool in tools)]
+
+    def _absolute(self, path: str) -> Path:
+        return Path(os.path.normpath(self._book.workspace.root / path))

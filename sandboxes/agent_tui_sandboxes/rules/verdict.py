@@ -1,0 +1,34 @@
+"""A decision, with the rule or mode that made it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+Action = Literal["allow", "ask", "deny"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Action
+    rule: str  # such as `shell(rm *)` or `mode:auto`
+    why: str
+    # Allow rules that would stop this question from coming again. Empty where there are none to offer.
+    always_rules: list[str] = field(default_factory=list)
+
+
+def by_mode(action: Action, mode: str, why: str, always: str | None = None) -> Verdict:
+    return Verdict(action, f"mode:{mode}", why, [always] if always else [])
+
+
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    """One verdict for a whole call, from at least one for its pieces."""
+    given = list(verdicts)
+    for verdict in given:
+        if verdict.action == "deny":
+            return verdict
+    if asks := [verdict for verdict in given if verdict.action == "ask"]:
+        complete = all(verdict.always_rules for verdict in asks)
+        rules = dict.fromkeys(rule for verdict in asks for rule in verdict.always_rules)
+        return replace(asks[0], always_rules=list(rules) if complete else [])
+    by_rule = {verdict.rule: verdict.why for verdict in given if not verdict.rule.startswith("mode:")}
+    return Verdict("allow", ", ".join(by_rule), " ".join(by_rule.values())) if by_rule else given[0]
