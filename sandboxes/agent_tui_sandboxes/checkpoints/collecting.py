@@ -1,0 +1,75 @@
+"""Finds what checkpoints are made of, to copy them or to remove everything else. All of it blocks."""
+
+import fcntl
+import shutil
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+
+from .contents import CACHE_FOLDER
+from .objects import Objects
+from .taking import INCLUDED_FOLDER, LIVE_FOLDER
+from .trees import parse_tree
+
+
+def reachable(objects: Objects, checkpoints: Iterable[str]) -> dict[str, str]:
+    """The kind of each object that the checkpoints use and the store has, by id, contents before trees."""
+    found: dict[str, str] = {}
+
+    def visit(kind: str, object_id: str) -> None:
+        if object_id in found or not objects.has(object_id):
+            return
+        for entry in parse_tree(objects.read(object_id)).values() if kind == "tree" else ():
+            visit("tree" if entry.kind == "folder" else "blob", entry.id)
+        found[object_id] = kind
+
+    for checkpoint in checkpoints:
+        visit("tree", checkpoint)
+    return found
+
+
+def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> None:
+    """For a session that goes on in another project: its folder was moved or cloned."""
+    if source == target or not source.exists():
+        return
+    old, new = Objects(source), Objects(target)
+    with old.held(), new.held():
+        for object_id, kind in reachable(old, checkpoints).items():
+            if not new.has(object_id):
+                new.write(kind, old.read(object_id))
+
+
+def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[str]]]) -> int:
+    """Removes all content but that of the named checkpoints and of open sessions. Returns the bytes freed.
+
+    `named` gives the checkpoints of each remaining session. It is asked once nobody else can write.
+    """
+    if not folder.exists():
+        return 0
+    objects = Objects(folder)
+    with objects.held(alone=True):
+        live = _live(folder)
+        logged = named()
+        kept = reachable(objects, {item for items in (*live.values(), *logged.values()) for item in items})
+        # First, since it vouches for blobs that are about to go.
+        shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
+        sessions = {name.rpartition("-")[0] for name in live} | set(logged)
+        doomed = [file for file in folder.glob(f"{INCLUDED_FOLDER}/*") if file.name not in sessions]
+        doomed += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
+        freed = sum(file.stat().st_size for file in doomed)
+        for file in doomed:
+            file.unlink()
+        return freed
+
+
+def _live(folder: Path) -> dict[str, list[str]]:
+    """The checkpoints of open handles, which a log may be about to name. A dead handle's file goes."""
+    taken = {}
+    for path in folder.glob(f"{LIVE_FOLDER}/*"):
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                taken[path.name] = file.read().split()
+            else:
+                path.unlink()
+    return taken

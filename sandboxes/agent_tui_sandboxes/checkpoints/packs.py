@@ -1,0 +1,183 @@
+"""Carries checkpoints in one file: a git pack, version 2, without deltas. All of it blocks."""
+
+import hashlib
+import os
+import struct
+import tempfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from ..secret_names import is_secret_path
+from .collecting import reachable
+from .contents import MAX_FILE_BYTES
+from .objects import CheckpointError, Objects, digest, framed, open_private
+from .trees import MAX_DEPTH, Entry, Trees, has_content, read_tree
+
+MAX_PACK_BYTES = 8 << 30  # unpacked
+MAX_OBJECTS = 2_000_000
+MAX_PATHS = 2_000_000  # in one checkpoint: a few trees that name each other can unfold into billions
+_KINDS = {"tree": 2, "blob": 3}
+_HEADER = struct.Struct(">8sI")
+_MAGIC = b"PACK\0\0\0\2"
+_EMPTY = digest(framed("blob", b""))
+
+
+def write_pack(
+    folder: Path,
+    checkpoints: Collection[str],
+    target: Path,
+    holds_secret: Callable[[bytes], bool] = lambda _: False,
+) -> list[str]:
+    """Returns the paths whose content was left out, for their name or by `holds_secret`.
+
+    Their trees still name them, so the checkpoints keep their ids. A copy under another name is left out too.
+    """
+    objects = Objects(folder)
+    with objects.held():
+        kinds = reachable(objects, checkpoints)
+        paths = _paths_by_blob(Trees(objects), [item for item in checkpoints if item in kinds])
+        secret = {
+            blob
+            for blob, names in paths.items()
+            if blob in kinds and blob != _EMPTY
+            if any(map(is_secret_path, names)) or holds_secret(objects.read(blob))
+        }
+        packed = (_packed(kind, objects.read(item)) for item, kind in kinds.items() if item not in secret)
+        checksum = hashlib.sha1(usedforsecurity=False)
+        with open(target, "wb", opener=open_private) as file:
+            for piece in chain([_HEADER.pack(_MAGIC, len(kinds) - len(secret))], packed):
+                checksum.update(piece)
+                file.write(piece)
+            file.write(checksum.digest())
+    return sorted({path for blob in secret for path in paths[blob]})
+
+
+@contextmanager
+def imported_pack(folder: Path, source: Path, checkpoints: Collection[str]) -> Iterator[None]:
+    """Checks the whole pack, then adds it to the store. A damaged or hostile one changes nothing.
+
+    Log the session inside the block: until then nothing names its checkpoints, so collection is held off.
+    """
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as name:
+        staged, objects = Objects(Path(name)), Objects(folder)
+        with objects.explained(), open(source, "rb") as file:
+            try:
+                _check(staged, _unpack(file, staged), checkpoints)
+            except (ValueError, RecursionError, zlib.error, struct.error) as error:
+                raise CheckpointError(
+                    f"The checkpoints in the file are damaged or unsafe: {error}. Export the session again."
+                ) from error
+        with objects.held():
+            for object_id in reachable(staged, checkpoints):
+                os.makedirs(os.path.dirname(objects.path(object_id)), 0o700, exist_ok=True)
+                os.replace(staged.path(object_id), objects.path(object_id))
+            yield
+
+
+def _paths_by_blob(trees: Trees, checkpoints: Collection[str]) -> dict[str, set[str]]:
+    paths: dict[str, set[str]] = {}
+
+    @cache
+    def visit(prefix: str, folder: Entry) -> None:
+        for name, entry in trees.children(folder).items():
+            if has_content(entry):
+                paths.setdefault(entry.id, set()).add(prefix + name)
+            elif entry.kind == "folder":
+                visit(f"{prefix}{name}/", entry)
+
+    for checkpoint in checkpoints:
+        for prefix, root in trees.roots(checkpoint).items():
+            visit(prefix, root)
+    return paths
+
+
+def _packed(kind: str, data: bytes) -> bytes:
+    head = [_KINDS[kind] << 4 | len(data) & 15]
+    size = len(data) >> 4
+    while size:
+        head[-1] |= 128
+        head.append(size & 127)
+        size >>= 7
+    return bytes(head) + zlib.compress(data)
+
+
+def _unpack(file: BinaryIO, staged: Objects) -> dict[str, str]:
+    end = _verify_checksum(file)
+    magic, count = _HEADER.unpack(file.read(_HEADER.size))
+    if magic != _MAGIC or count > MAX_OBJECTS:
+        raise ValueError(f"it is not a pack of at most {MAX_OBJECTS:,} objects")
+    kinds = {}
+    total = 0
+    for _ in range(count):
+        kind, data = _next_object(file)
+        total += len(data)
+        if total > MAX_PACK_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_PACK_BYTES >> 30} GB")
+        kinds[staged.write(kind, data)] = kind
+    if file.tell() != end:
+        raise ValueError("its length is wrong")
+    return kinds
+
+
+def _verify_checksum(file: BinaryIO) -> int:
+    """Returns where the objects end, and rewinds."""
+    end = os.fstat(file.fileno()).st_size - 20
+    checksum = hashlib.sha1(usedforsecurity=False)
+    while file.tell() < end:
+        checksum.update(file.read(min(1 << 20, end - file.tell())))
+    if file.read() != checksum.digest():
+        raise ValueError("its checksum is wrong")
+    file.seek(0)
+    return end
+
+
+def _next_object(file: BinaryIO) -> tuple[str, bytes]:
+    (byte,) = struct.unpack("B", file.read(1))
+    kind = next((name for name, number in _KINDS.items() if number == byte >> 4 & 7), None)
+    size, shift = byte & 15, 4
+    while byte & 128 and shift < 32:
+        (byte,) = struct.unpack("B", file.read(1))
+        size, shift = size | (byte & 127) << shift, shift + 7
+    if kind is None or size > MAX_FILE_BYTES:
+        raise ValueError("an object is of an unknown kind, or too large")
+    inflater = zlib.decompressobj()
+    data = bytearray()
+    while not inflater.eof and len(data) <= size and (piece := file.read(4096)):
+        data += inflater.decompress(piece)
+    if not inflater.eof or len(data) != size:
+        raise ValueError("an object's size is wrong")
+    file.seek(-len(inflater.unused_data), os.SEEK_CUR)
+    return kind, bytes(data)
+
+
+def _check(staged: Objects, kinds: dict[str, str], checkpoints: Collection[str]) -> None:
+    """Every tree must be there and harmless. Files' contents may be missing, as secret ones are."""
+
+    def read(object_id: str) -> bytes:
+        if object_id not in kinds:
+            raise ValueError("a part of a checkpoint is missing")
+        return staged.read(object_id)
+
+    @cache
+    def measure(tree_id: str) -> tuple[int, int]:
+        """How many paths it holds, and how deep they go."""
+        if kinds.get(tree_id) != "tree":
+            raise ValueError("a checkpoint that the session names is missing or incomplete")
+        entries = read_tree(read, tree_id).values()
+        if any(has_content(entry) and kinds.get(entry.id) == "tree" for entry in entries):
+            raise ValueError("a tree is posing as a file")
+        below = [measure(entry.id) for entry in entries if entry.kind == "folder"]
+        return len(entries) + sum(paths for paths, _ in below), 1 + max(
+            (deep for _, deep in below), default=0
+        )
+
+    for checkpoint in checkpoints:
+        paths, depth = measure(checkpoint)
+        if paths > MAX_PATHS or depth > MAX_DEPTH + 1:
+            raise ValueError("a checkpoint holds too many files, or folders nested too deeply")

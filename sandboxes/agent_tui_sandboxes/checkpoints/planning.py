@@ -1,0 +1,179 @@
+"""Works out how to take changes back without touching anyone else's."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from ..repository.host_git import GitError, HostGit
+from ..repository.layout import Layout
+from .comparing import shortened, uncovered_note
+from .contents import stamp
+from .taking import Checkpoints
+from .trees import Difference, Entry, has_content, is_folder, shallow
+
+Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
+
+
+class Episode(NamedTuple):
+    """What happened between two checkpoints."""
+
+    before: str
+    after: str | None  # None: up to the present
+    ended_by: float | None = None  # a file written after this Unix time is someone else's work
+
+
+@dataclass
+class Reversal:
+    edits: dict[str, Difference] = field(default_factory=dict)  # from what is there now, by path
+    conflicts: dict[str, str] = field(default_factory=dict)  # path: why it is left alone
+    blocked: dict[str, Difference] = field(default_factory=dict)  # from now to the oldest state, for those
+    uncovered: list[str] = field(default_factory=list)
+
+
+class _Conflict(Exception):
+    pass
+
+
+def plan_reversal(checkpoints: Checkpoints, episodes: Sequence[Episode]) -> Reversal:
+    """The edits that take back the episodes, which are in the order that they happened. Blocks."""
+    planner = _Planner(checkpoints)
+    for episode in episodes:
+        planner.add(episode)
+    return planner.finish()
+
+
+class _Planner:
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+        self.trees = checkpoints.trees
+        self.spans: dict[str, list[Span]] = {}
+        self.vanished: dict[str, str] = {}  # stamp: path, of uncovered things that may only have moved
+        self.reversal = Reversal()
+        self.now = ""
+
+    def add(self, episode: Episode) -> None:
+        after = episode.after or self.checkpoints.take().id
+        for difference in self.trees.differences(episode.before, after):
+            path, old, new = difference
+            if episode.ended_by and (found := self._stat(path)) and found.st_mtime > episode.ended_by:
+                continue
+            if not difference.covered:
+                self._add_uncovered(difference)
+            elif (spans := self.spans.setdefault(path, [])) and spans[-1][1] == old:
+                spans[-1] = (spans[-1][0], new)
+            else:
+                spans.append((old, new))
+
+    def _add_uncovered(self, difference: Difference) -> None:
+        if note := uncovered_note(difference):
+            self.reversal.uncovered.append(note)
+        if difference.old and difference.old.why and difference.old.id and difference.new is None:
+            self.vanished[difference.old.id] = difference.path
+
+    def finish(self) -> Reversal:
+        paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
+        self.now = self.checkpoints.take(paths).id
+        for path in paths:
+            current = shallow(self.trees.find(self.now, path))
+            try:
+                wanted = self._wanted(path, current)
+            except _Conflict as conflict:
+                self.reversal.conflicts[path] = str(conflict)
+                self.reversal.blocked[path] = Difference(path, current, self.spans[path][0][0])
+                continue
+            if wanted != current:
+                self.reversal.edits[path] = Difference(path, current, wanted)
+        self._keep_occupied_folders()
+        self._require_parents()
+        self.reversal.uncovered = shortened(self.reversal.uncovered)
+        return self.reversal
+
+    def _wanted(self, path: str, current: Entry | None) -> Entry | None:
+        if current and current.why:
+            raise _Conflict(f"it is not covered now: {current.why}")
+        if origin := self._moved_from(path):
+            raise _Conflict(f"it was moved here from {origin}, which no checkpoint covers")
+        wanted = current
+        for old, new in reversed(self.spans[path]):
+            wanted = self._merged(wanted, old, new)
+        if wanted and wanted != current and has_content(wanted):
+            self._require_content(wanted)
+        return wanted
+
+    def _moved_from(self, path: str) -> str | None:
+        while self.vanished and path in self.spans:
+            if (found := self._stat(path)) and stamp(found) in self.vanished:
+                return self.vanished[stamp(found)]
+            path = path.rpartition("/")[0]
+        return None
+
+    def _stat(self, path: str) -> os.stat_result | None:
+        with suppress(OSError):
+            return os.lstat(self.checkpoints.workspace.root / path)
+        return None
+
+    def _merged(self, current: Entry | None, old: Entry | None, new: Entry | None) -> Entry | None:
+        """`current` less the change from `old` to `new`."""
+        if current == new:
+            return old
+        if old in (current, new) or (is_folder(current) and is_folder(old)):
+            return current
+        if is_folder(current) and is_folder(new):
+            return old
+        if current is None:
+            raise _Conflict("it has been deleted since")
+        if not (old and new and current.kind == old.kind == new.kind == "file"):
+            raise _Conflict("it has been changed since" if new else "it has been created again since")
+        mode = old.mode if current.mode == new.mode else current.mode
+        if old.id in (current.id, new.id):
+            return Entry("file", current.id, mode)
+        return Entry("file", old.id if current.id == new.id else self._merged_text(current, new, old), mode)
+
+    def _merged_text(self, ours: Entry, base: Entry, theirs: Entry) -> str:
+        objects = self.checkpoints.objects
+        with objects.explained(), tempfile.TemporaryDirectory(prefix="agent-tui-merge-") as name:
+            folder = Path(name)
+            for entry in (ours, base, theirs):
+                self._require_content(entry)
+                (folder / entry.id).write_bytes(objects.read(entry.id))
+            # Outside any repository, so that no attributes or merge drivers apply.
+            variables = {"GIT_DIR": name, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+            git = HostGit(self.checkpoints.workspace, Layout(folder, folder, folder), folder, 30, variables)
+            try:
+                merged = git.run("merge-file", "--stdout", ours.id, base.id, theirs.id)
+            except GitError:
+                raise _Conflict("it has been changed since, in a way that cannot be merged") from None
+            return objects.write("blob", os.fsencode(merged))
+
+    def _require_content(self, entry: Entry) -> None:
+        if not self.checkpoints.objects.has(entry.id):
+            raise _Conflict("its earlier content is not in the store; an export leaves secret files out")
+
+    def _keep_occupied_folders(self) -> None:
+        edits = self.reversal.edits
+        for path, old, new in sorted(edits.values(), reverse=True):
+            if not is_folder(old) or is_folder(new):
+                continue
+            inside = (
+                edits.get(f"{path}/{name}") for name in self.trees.children(self.trees.find(self.now, path))
+            )
+            if any(edit is None or edit.new for edit in inside):
+                del edits[path]
+                if new:
+                    self.reversal.conflicts[path] = "it is now a folder that holds other files"
+
+    def _require_parents(self) -> None:
+        edits = self.reversal.edits
+        for path, _, new in sorted(edits.values()):
+            parent = path.rpartition("/")[0]
+            while new and parent:
+                entry = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
+                if has_content(entry):
+                    self.reversal.conflicts[path] = f"{parent} is no longer a folder"
+                    del edits[path]
+                    break
+                parent = parent.rpartition("/")[0]

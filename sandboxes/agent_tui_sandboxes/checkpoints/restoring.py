@@ -1,0 +1,138 @@
+"""Writes a checkpoint's files to disk, never through a link and never into `.git`."""
+
+import os
+import secrets
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..confinement import is_protected
+from .objects import CheckpointError, Objects
+from .scanner import OPEN_FOLDER, roots_of
+from .taking import Checkpoints
+from .trees import Difference, Entry, has_content, is_folder, prefix_of, shallow
+
+
+class Applied(NamedTuple):
+    before: str
+    after: str
+    conflicts: dict[str, str]
+
+
+def apply_edits(checkpoints: Checkpoints, edits: Mapping[str, Difference]) -> Applied:
+    """Makes the edits between two fresh checkpoints, but for those whose file has changed. Blocks."""
+    before = checkpoints.take(list(edits)).id
+    overtaken = {
+        path: "it has been changed since the preview"
+        for path, edit in edits.items()
+        if shallow(checkpoints.trees.find(before, path)) != edit.old
+    }
+    writer = Writer(checkpoints.objects, roots_of(checkpoints.workspace))
+    failures = writer.write(edit for path, edit in edits.items() if path not in overtaken)
+    return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
+
+
+class Writer:
+    def __init__(self, objects: Objects, roots: Mapping[str, Path]) -> None:
+        self.objects = objects
+        self.roots = roots
+
+    def write(self, edits: Iterable[Difference]) -> dict[str, str]:
+        """Does all that it can. Returns the paths that failed, with why."""
+        ordered = sorted(edits)
+        going = [edit for edit in reversed(ordered) if edit.old and not _is_replaceable(edit)]
+        coming = [edit for edit in ordered if edit.new]
+        folders = [edit for edit in reversed(coming) if is_folder(edit.new)]
+        failures: dict[str, str] = {}
+        for action, chosen in ((self._remove, going), (self._create, coming), (self._set_mode, folders)):
+            for edit in (edit for edit in chosen if edit.path not in failures):
+                try:
+                    with self._parent(edit) as (folder, name):
+                        action(folder, name, edit)
+                except (OSError, ValueError, CheckpointError) as error:
+                    failures[edit.path] = f"it cannot be written: {getattr(error, 'strerror', None) or error}"
+        return failures
+
+    @contextmanager
+    def _parent(self, edit: Difference) -> Iterator[tuple[int, str]]:
+        prefix = prefix_of(edit.path, self.roots)
+        names = edit.path.removeprefix(prefix or "").split("/")
+        if prefix is None or any(name in ("", ".", "..") or is_protected(name) for name in names):
+            raise CheckpointError("it lies outside the workspace, or is protected")
+        folder = os.open(self.roots[prefix], OPEN_FOLDER)
+        try:
+            for name in names[:-1]:
+                if edit.new:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=folder)
+                above, folder = folder, os.open(name, OPEN_FOLDER, dir_fd=folder)
+                os.close(above)
+            with _writable(folder):
+                yield folder, names[-1]
+        finally:
+            os.close(folder)
+
+    def _remove(self, folder: int, name: str, edit: Difference) -> None:
+        (os.rmdir if is_folder(edit.old) else os.unlink)(name, dir_fd=folder)
+
+    def _create(self, folder: int, name: str, edit: Difference) -> None:
+        assert edit.new
+        if is_folder(edit.new):
+            with suppress(FileExistsError):
+                os.mkdir(name, 0o700, dir_fd=folder)
+            return
+        temporary = f".agent-tui-{secrets.token_hex(6)}.tmp"
+        try:
+            _make(folder, temporary, edit.new, self.objects.read(edit.new.id))
+            os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(temporary, dir_fd=folder)
+            raise
+
+    def _set_mode(self, folder: int, name: str, edit: Difference) -> None:
+        assert edit.new
+        descriptor = os.open(name, OPEN_FOLDER, dir_fd=folder)
+        try:
+            _inherit_owner(descriptor, folder)
+            os.fchmod(descriptor, edit.new.mode)
+        finally:
+            os.close(descriptor)
+
+
+def _is_replaceable(edit: Difference) -> bool:
+    """Whether the new entry can take the old one's place with no moment in which there is neither."""
+    return (has_content(edit.old) and has_content(edit.new)) or (is_folder(edit.old) and is_folder(edit.new))
+
+
+def _make(folder: int, name: str, entry: Entry, content: bytes) -> None:
+    if entry.kind == "link":
+        os.symlink(content, name, dir_fd=folder)
+        return
+    with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+        file.write(content)
+        _inherit_owner(file.fileno(), folder)
+        os.fchmod(file.fileno(), entry.mode)
+
+
+def _inherit_owner(descriptor: int, folder: int) -> None:
+    """Run as root, a restore must not take a user's files away from them."""
+    if os.geteuid() == 0:
+        owner = os.fstat(folder)
+        with suppress(OSError):
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+
+
+@contextmanager
+def _writable(folder: int) -> Iterator[None]:
+    mode = stat.S_IMODE(os.fstat(folder).st_mode)
+    if mode & stat.S_IWUSR:
+        yield
+        return
+    os.fchmod(folder, mode | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        os.fchmod(folder, mode)

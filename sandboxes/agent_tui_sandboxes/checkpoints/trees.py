@@ -1,0 +1,202 @@
+"""A checkpoint as git trees, with a side note in each tree for what git cannot say.
+
+The top tree holds one tree for each of the workspace's roots. The note lists modes other than 644 and
+755, and the names that exist but are not covered. So a file that merely enters or leaves coverage is
+never taken for created or deleted.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Literal, NamedTuple
+from urllib.parse import quote, unquote
+
+from ..confinement import is_protected
+from .objects import CheckpointError, Objects
+
+NOTE = ".agent-tui"  # a protected name, so no covered file has it
+MAIN = "workspace"
+MAX_DEPTH = 100
+_RECORD = re.compile(rb"(40000|100644|100755|120000) ([^\0]+)\0(.{20})", re.DOTALL)
+
+
+class Entry(NamedTuple):
+    kind: Literal["file", "link", "folder", "uncovered"]
+    id: str = ""  # of the object; for what is uncovered, a stamp that changes when it does
+    mode: int = 0
+    why: str = ""  # it is uncovered
+
+
+class Difference(NamedTuple):
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def covered(self) -> bool:
+        return all(entry is None or entry.kind != "uncovered" for entry in (self.old, self.new))
+
+
+_PLAIN = {
+    b"40000": Entry("folder", mode=0o755),
+    b"100644": Entry("file", mode=0o644),
+    b"100755": Entry("file", mode=0o755),
+    b"120000": Entry("link"),
+}
+
+
+def kept_mode(kind: str, mode: int) -> int:
+    """A restore never makes a set-user-id or set-group-id program."""
+    return mode & {"folder": 0o7777, "file": 0o1777}.get(kind, 0)
+
+
+def has_content(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind in ("file", "link")
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "folder"
+
+
+def root_name(prefix: str) -> str:
+    """A root's name in the top tree. Its prefix is "" for the workspace, "/path/" for an added folder."""
+    return quote(os.fsencode(prefix), safe="") or MAIN
+
+
+def root_prefix(name: str) -> str:
+    return "" if name == MAIN else unquote(name, errors="surrogateescape")
+
+
+def write_tree(objects: Objects, entries: Mapping[str, Entry]) -> str:
+    records = []
+    note: dict[str, int | list[str]] = {}
+    for name, entry in entries.items():
+        if entry.kind == "uncovered":
+            note[name] = [entry.why, entry.id]
+            continue
+        git_mode = _git_mode(entry)
+        if entry.mode != _PLAIN[git_mode].mode:
+            note[name] = entry.mode
+        records.append(_record(git_mode, name, entry.id))
+    if note:
+        records.append(
+            _record(b"100644", NOTE, objects.write("blob", json.dumps(note, sort_keys=True).encode()))
+        )
+    return objects.write("tree", b"".join(record for _, record in sorted(records)))
+
+
+def _git_mode(entry: Entry) -> bytes:
+    if entry.kind == "file":
+        return b"100755" if entry.mode & 0o100 else b"100644"
+    return b"40000" if entry.kind == "folder" else b"120000"
+
+
+def _record(git_mode: bytes, name: str, object_id: str) -> tuple[bytes, bytes]:
+    """git's sort key, and the record itself."""
+    raw = os.fsencode(name)
+    return raw + b"/" if git_mode == b"40000" else raw, b"%s %s\0%s" % (
+        git_mode,
+        raw,
+        bytes.fromhex(object_id),
+    )
+
+
+def parse_tree(data: bytes) -> dict[str, Entry]:
+    """A tree's own records, the note's among them. Raises ValueError for any that a restore must not obey."""
+    entries = {}
+    end = 0
+    while end < len(data):
+        match = _RECORD.match(data, end)
+        if match is None:
+            raise ValueError("a tree is malformed")
+        name, plain, end = os.fsdecode(match[2]), _PLAIN[match[1]], match.end()
+        is_note = name == NOTE and plain.kind == "file"
+        if name in entries or "/" in name or name in (".", "..") or (is_protected(name) and not is_note):
+            raise ValueError(f"a tree holds the name {name[:80]!r}")
+        entries[name] = Entry(plain.kind, match[3].hex(), plain.mode)
+    return entries
+
+
+def read_tree(read: Callable[[str], bytes], tree_id: str) -> dict[str, Entry]:
+    """A folder's entries, with the note applied. Raises ValueError."""
+    entries = parse_tree(read(tree_id))
+    note = json.loads(read(entries.pop(NOTE).id)) if NOTE in entries else {}
+    if not isinstance(note, dict):
+        raise ValueError("a tree's note is malformed")
+    for name, value in note.items():
+        match value:
+            case int() if name in entries:
+                entries[name] = entries[name]._replace(mode=kept_mode(entries[name].kind, value))
+            case [str(why), str(stamp)] if "/" not in name and name not in ("", ".", ".."):
+                entries[name] = Entry("uncovered", stamp, why=why)
+            case _:
+                raise ValueError("a tree's note is malformed")
+    return entries
+
+
+class Trees:
+    """Reads checkpoints. Paths are as `Workspace.display` gives them."""
+
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+        self.listing = lru_cache(maxsize=512)(self._listing)
+
+    def _listing(self, tree_id: str) -> Mapping[str, Entry]:
+        try:
+            return read_tree(self.objects.read, tree_id)
+        except ValueError as error:
+            raise CheckpointError(f"A checkpoint in {self.objects.folder} is damaged: {error}.") from error
+
+    def children(self, entry: Entry | None) -> Mapping[str, Entry]:
+        return self.listing(entry.id) if entry and entry.kind == "folder" else {}
+
+    def roots(self, checkpoint: str) -> dict[str, Entry]:
+        return {root_prefix(name): entry for name, entry in self.listing(checkpoint).items()}
+
+    def find(self, checkpoint: str, path: str) -> Entry | None:
+        """What was at the path: None for nothing, or the entry of an uncovered folder above it."""
+        roots = self.roots(checkpoint)
+        prefix = prefix_of(path, roots)
+        if prefix is None:
+            return Entry("uncovered", why="outside the workspace")
+        entry: Entry | None = roots[prefix]
+        for name in path.removeprefix(prefix).split("/"):
+            if entry is None or entry.kind == "uncovered":
+                break
+            entry = self.children(entry).get(name)
+        return entry
+
+    def walk(self, folder: Entry | None, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+        """Everything in the folder, parents first."""
+        for name, entry in self.children(folder).items():
+            yield prefix + name, entry
+            yield from self.walk(entry, f"{prefix}{name}/")
+
+    def differences(self, before: str, after: str) -> Iterator[Difference]:
+        """Parents first. A folder counts when it comes, goes or changes its mode, and is given no id."""
+        if before == after:
+            return
+        old, new = self.roots(before), self.roots(after)
+        for prefix in sorted(old.keys() & new.keys()):
+            yield from self._inside(prefix, old[prefix], new[prefix])
+
+    def _inside(self, prefix: str, before: Entry | None, after: Entry | None) -> Iterator[Difference]:
+        old, new = self.children(before), self.children(after)
+        for name in sorted({name for name, _ in old.items() ^ new.items()}):
+            difference = Difference(prefix + name, shallow(old.get(name)), shallow(new.get(name)))
+            if difference.old != difference.new:
+                yield difference
+            if difference.covered:
+                yield from self._inside(f"{prefix}{name}/", old.get(name), new.get(name))
+
+
+def shallow(entry: Entry | None) -> Entry | None:
+    return entry._replace(id="") if entry and entry.kind == "folder" else entry
+
+
+def prefix_of(path: str, roots: Mapping[str, object]) -> str | None:
+    """The prefix of the root that the path lies under."""
+    fitting = (prefix for prefix in roots if path.startswith(prefix) and bool(prefix) == path.startswith("/"))
+    return max(fitting, key=len, default=None)

@@ -1,0 +1,100 @@
+"""Tells the scanner where to look, through inotify. Without it, the scanner looks everywhere."""
+
+import os
+import struct
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+# The names to look at again, as nested dicts. None stands for everything from there down.
+Stale: TypeAlias = "dict[str, Stale] | None"
+
+# MODIFY, ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE, DELETE_SELF, MOVE_SELF, EXCL_UNLINK
+_EVENTS = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800 | 0x4000000
+_OVERFLOW = 0x4000
+_WATCH_GONE = 0x8000
+_HEADER = struct.Struct("iIII")
+# On network and shared-folder file systems (NFS, FUSE, WSL's /mnt/c), others' writes raise no event.
+_RELIABLE = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay"}
+
+
+def mark(stale: Stale, names: Sequence[str]) -> None:
+    for name in names[:-1]:
+        if stale is not None:
+            stale = stale.setdefault(name, {})
+    if stale is not None:
+        stale[names[-1]] = None
+
+
+def _file_system(descriptor: int) -> str:
+    with suppress(OSError, IndexError):
+        mount = Path(f"/proc/self/fdinfo/{descriptor}").read_text().split("mnt_id:")[1].split()[0]
+        for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+            if line.startswith(f"{mount} "):
+                return line.split(" - ")[1].split()[0]
+    return ""
+
+
+class Watcher:
+    """The kernel queues an event before the write returns, so draining the queue misses nothing."""
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._queue = -1
+        self._folders: dict[int, tuple[str, ...]] = {}
+        self._devices: set[int] = set()
+        if enabled and sys.platform == "linux":
+            import ctypes
+
+            self._libc = ctypes.CDLL(None)
+            self._queue = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+
+    @property
+    def active(self) -> bool:
+        return self._queue >= 0
+
+    def watch(self, descriptor: int, names: tuple[str, ...]) -> None:
+        """Call it before listing the folder. One folder that cannot be watched ends all watching."""
+        if not self.active:
+            return
+        device = os.fstat(descriptor).st_dev
+        watch = self._libc.inotify_add_watch(self._queue, b"/proc/self/fd/%d" % descriptor, _EVENTS)
+        if watch < 0 or (device not in self._devices and _file_system(descriptor) not in _RELIABLE):
+            self.close()
+        self._devices.add(device)
+        self._folders[watch] = names
+
+    def drain(self) -> Stale:
+        if not self.active:
+            return None
+        stale: Stale = {}
+        for watch, mask, name in self._events():
+            names = (*self._folders.get(watch, ()), *filter(None, [name]))
+            if mask & _OVERFLOW:
+                stale = None
+            elif mask & _WATCH_GONE:
+                self._folders.pop(watch, None)
+            elif watch in self._folders:
+                mark(stale, names)
+        return stale
+
+    def _events(self) -> list[tuple[int, int, str]]:
+        """What is queued now: a command that keeps writing must not keep us reading."""
+        import fcntl
+        import termios
+
+        (size,) = struct.unpack("i", fcntl.ioctl(self._queue, termios.FIONREAD, bytes(4)))
+        data = os.read(self._queue, size) if size else b""
+        events = []
+        end = 0
+        while end < len(data):
+            watch, mask, _, length = _HEADER.unpack_from(data, end)
+            end += _HEADER.size + length
+            events.append((watch, mask, os.fsdecode(data[end - length : end].rstrip(b"\0"))))
+        return events
+
+    def close(self) -> None:
+        if self.active:
+            os.close(self._queue)
+            self._queue = -1
