@@ -36,7 +36,7 @@ _TOKENS = {
     ("xoxa-", "xoxb-", "xoxp-", "xoxr-", "xoxs-", "xapp-"): r"\d[A-Za-z0-9-]{18,}",
     ("hooks.slack.com/services/",): r"T[A-Za-z0-9/]{36,}",
 }
-_JWT = r"(?:(?<![\w\\-])|(?<=\\[nrt]))eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"
+_JWT = r"(?:(?<![\w\\-])|(?<=\\[nrt])|(?<=[\[;]\d\dm)|(?<=\[\dm))eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"
 _AWS_SECRET = r"(?i)(secret_?access_?key[\"']?[ \t]{0,20}[:=][ \t]{0,20}[\"']?)([A-Za-z0-9+/]{40})(?![\w+/])"
 _URL_PASSWORD = r"://([^\s:/@\"'`]{0,128}+):([^\s/@\"'`]{3,512}+)(?=@[\w\[])"
 _URL_STAND_IN = re.compile(

@@ -34,7 +34,32 @@ def create_tables(db: Database) -> None:
         );
         CREATE TABLE spending (at REAL NOT NULL, profile TEXT NOT NULL, cost_usd REAL NOT NULL);
         CREATE INDEX spending_by_profile ON spending (profile, at);
-        PRAGMA user_version = 1
+        CREATE INDEX blob_uses_by_hash ON blob_uses (hash)
     """
     for statement in statements.split(";"):
         db.execute(statement)
+    _create_search_index(db)
+    db.execute("PRAGMA user_version = 1")
+
+
+def _create_search_index(db: Database) -> None:
+    """The index holds no text of its own, and triggers keep it in step with the log."""
+    db.execute("""
+        CREATE VIEW event_texts AS
+        SELECT id,
+            coalesce(json_extract(body, '$.title') || char(10), '') || json_extract(body, '$.text')
+            || coalesce(char(10) || json_extract(body, '$.diff'), '') AS text
+        FROM events WHERE type IN ('user_message', 'model_response', 'tool_finished', 'note')
+    """)
+    db.execute("CREATE VIRTUAL TABLE search USING fts5 (text, content = event_texts, content_rowid = id)")
+    db.execute("""
+        CREATE TRIGGER index_event AFTER INSERT ON events BEGIN
+            INSERT INTO search (rowid, text) SELECT id, text FROM event_texts WHERE id = new.id;
+        END
+    """)
+    db.execute("""
+        CREATE TRIGGER unindex_event BEFORE DELETE ON events BEGIN
+            INSERT INTO search (search, rowid, text)
+            SELECT 'delete', id, text FROM event_texts WHERE id = old.id;
+        END
+    """)

@@ -1,0 +1,50 @@
+"""Full-text search over titles, messages, commands, their output and their diffs."""
+
+import re
+from dataclasses import dataclass
+
+from .store import SessionInfo, Store
+
+MAX_TERMS = 16
+SNIPPET_WORDS = 16
+_MATCHES = "FROM search JOIN events ON events.id = search.rowid WHERE search MATCH ?"
+
+
+@dataclass(frozen=True)
+class Hit:
+    session: SessionInfo
+    snippet: str
+
+
+def terms(text: str) -> list[str]:
+    """Words and "quoted phrases". Nothing else in the text has a meaning of its own."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    found = (phrase or word for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', printable))
+    return [term for term in found if re.search(r"[^\W_]", term)][:MAX_TERMS]
+
+
+def search(store: Store, text: str, project: str | None = None, limit: int = 50) -> list[Hit]:
+    """The sessions that hold every term somewhere, newest first. A term also matches as a word's start."""
+    wanted = terms(text)
+    sessions = store.sessions(project) if wanted else []
+    for term in wanted:
+        holders = {
+            row["session"] for row in store.query(f"SELECT DISTINCT session {_MATCHES}", _quoted(term))
+        }
+        sessions = [it for it in sessions if it.id in holders or term.casefold() in it.title.casefold()]
+    if not sessions:
+        return []
+    any_term = " OR ".join(map(_quoted, wanted))
+    worst_first = store.query(f"SELECT session, events.id {_MATCHES} ORDER BY rank DESC", any_term)
+    best = {row["session"]: row["id"] for row in worst_first}
+    return [Hit(it, _snippet(store, any_term, best.get(it.id)) or it.title) for it in sessions[:limit]]
+
+
+def _quoted(term: str) -> str:
+    return f'"{term}"*'
+
+
+def _snippet(store: Store, query: str, event_id: int | None) -> str:
+    sql = "SELECT snippet(search, 0, '', '', '…', ?) AS text FROM search WHERE search MATCH ? AND rowid = ?"
+    rows = store.query(sql, SNIPPET_WORDS, query, event_id or 0)
+    return " ".join(rows[0]["text"].split()) if rows else ""
