@@ -1,0 +1,161 @@
+"""Opens connections on the sandbox's behalf: first the decision, then the name, then the checked address."""
+
+import asyncio
+import os
+import re
+import socket
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+
+from ..rules import Policy, hosts
+from .streams import Socket, Tasks
+from .upstream import UpstreamProxy, proxy_for
+
+Decide = Callable[[str, int], Awaitable[bool]]
+_SECONDS = 30
+_HEAD_START = 0.25  # of one address over the next, so that a dead IPv6 route costs no time-out
+
+
+class Refusal(Exception):
+    """No connection is made. The message is for the command that wanted one."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Internet:
+    """The real resolver and sockets."""
+
+    async def resolve(self, host: str, port: int) -> list[str]:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        return [str(address[0]) for *_, address in found]
+
+    async def connect(self, address: str, port: int, tls: bool = False) -> Socket:
+        return Socket(*await asyncio.open_connection(address, port, ssl=tls or None))
+
+
+class Dialer:
+    def __init__(
+        self,
+        policy: Policy,
+        decide: Decide,
+        internet: Internet | None = None,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
+        self._policy = policy
+        self._decide = decide
+        self._internet = internet or Internet()
+        self._environment = environment
+        self._tasks = Tasks()
+        self._deciding: dict[tuple[str, int], asyncio.Task[bool]] = {}
+
+    async def dial(self, host: str, port: int, *, tunnel: bool) -> tuple[Socket, UpstreamProxy | None]:
+        """A connection to a canonical host. Unless it is a tunnel, it may lead to the proxy given with it."""
+        if not await self._allowed(host, port):
+            raise Refusal(403, self._why_refused(host, port))
+        try:
+            proxy = proxy_for(host, port, self._environment, tunnel=tunnel)
+            addresses = await self._checked(host, port, await self._resolve(host, port, proxy))
+            async with asyncio.timeout(_SECONDS):
+                if proxy is None:
+                    return await self._connect(addresses, port), None
+                return await self._through(proxy, hosts.join_port(host, port), tunnel), proxy
+        except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
+            reason = str(error) or "no answer in time"
+            raise Refusal(502, f"cannot reach {hosts.join_port(host, port)}: {reason}") from error
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+
+    async def _allowed(self, host: str, port: int) -> bool:
+        """Requests that arrive while a question is open share its answer."""
+        if (host, port) not in self._deciding:
+            self._deciding[host, port] = self._tasks.start(self._ask(host, port))
+        return await asyncio.shield(self._deciding[host, port])
+
+    async def _ask(self, host: str, port: int) -> bool:
+        try:
+            allowed = await self._decide(host, port)
+        finally:
+            del self._deciding[host, port]
+        return allowed and (not hosts.is_private(host) or self._policy.names_private(host, port))
+
+    def _why_refused(self, host: str, port: int) -> str:
+        name = hosts.join_port(host, port)
+        if rule := self._policy.denying_rule(host, port):
+            return f"{name} is denied by the rule {rule}"
+        state = "a private address" if hosts.is_private(host) else "not an allowed host"
+        return f"{name} is {state}; the user can allow it with --allow '{hosts.rule_for(host, port)}'"
+
+    async def _resolve(self, host: str, port: int, proxy: UpstreamProxy | None) -> list[str]:
+        if hosts.is_loopback(host):
+            return list(dict.fromkeys([host if hosts.as_address(host) else "127.0.0.1", "127.0.0.1", "::1"]))
+        if hosts.as_address(host):
+            return [host]
+        try:
+            found = await asyncio.wait_for(self._internet.resolve(host, port), _SECONDS)
+        except OSError:
+            if proxy is None:
+                raise
+            return []  # On some networks only the proxy can resolve outside names.
+        return list(dict.fromkeys(map(hosts.canonical, found)))
+
+    async def _checked(self, host: str, port: int, addresses: Sequence[str]) -> Sequence[str]:
+        """Whoever owns a name chooses its addresses, so leave for the name does not reach private ones."""
+        for address in addresses:
+            unnamed = hosts.is_private(address) and not self._policy.names_private(address, port)
+            if (unnamed or self._policy.denying_rule(address, port)) and not hosts.is_loopback(host):
+                await self._allowed(address, port)  # so that the refusal is on record like any other
+                raise Refusal(403, f"{host} leads to {address}, and {self._why_refused(address, port)}")
+        return addresses
+
+    async def _connect(self, addresses: Sequence[str], port: int) -> Socket:
+        """The first of the addresses to answer."""
+        waiting = list(addresses)
+        attempts: set[asyncio.Task[Socket]] = set()
+        failure = OSError("it has no address")
+        try:
+            while waiting or attempts:
+                if waiting:
+                    attempts.add(asyncio.create_task(self._internet.connect(waiting.pop(0), port)))
+                done, _ = await asyncio.wait(
+                    attempts, timeout=_HEAD_START if waiting else None, return_when="FIRST_COMPLETED"
+                )
+                for attempt in done:
+                    attempts.remove(attempt)
+                    try:
+                        return attempt.result()
+                    except OSError as error:
+                        failure = error
+            raise failure
+        finally:
+            for attempt in attempts:
+                if not attempt.cancel():
+                    with suppress(OSError):
+                        attempt.result().close()
+
+    async def _through(self, proxy: UpstreamProxy, target: str, tunnel: bool) -> Socket:
+        try:
+            connection = await self._internet.connect(proxy.host, proxy.port, proxy.tls)
+        except OSError as error:
+            raise OSError(f"the host's own proxy does not answer ({error})") from error
+        try:
+            if tunnel:
+                await _open_tunnel(connection, proxy, target)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+async def _open_tunnel(connection: Socket, proxy: UpstreamProxy, target: str) -> None:
+    head = [
+        f"CONNECT {target} HTTP/1.1".encode(),
+        f"Host: {target}".encode(),
+        *map(b": ".join, proxy.headers),
+    ]
+    await connection.write(b"\r\n".join(head) + b"\r\n\r\n")
+    status = re.match(rb"HTTP/1\.\d (\d{3})", await connection.reader.readuntil(b"\r\n\r\n"))
+    if not status or not status[1].startswith(b"2"):
+        raise OSError(f"the host's own proxy answered {status[1].decode() if status else 'with nonsense'}")

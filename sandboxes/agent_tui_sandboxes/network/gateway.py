@@ -1,0 +1,139 @@
+"""Serves the sandbox's relays: the proxy, the host's ports that rules open, and published ports."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+
+from ..errors import SandboxError, SandboxUnavailable
+from ..rules import Policy
+from . import relay
+from .dialer import Decide, Dialer, Internet, Refusal
+from .link import BrokenRelay, Channel, Link
+from .streams import Socket, Tasks, splice
+
+log = logging.getLogger(__name__)
+
+PROXY_PORT = 61080  # above the ports that Linux hands out, and no development server's habit
+_START_SECONDS = 30
+
+
+class Gateway:
+    def __init__(
+        self,
+        policy: Policy,
+        decide: Decide,
+        publish: Sequence[int] = (),
+        *,
+        proxy_port: int = PROXY_PORT,
+        internet: Internet | None = None,
+    ) -> None:
+        self._policy = policy
+        self._dialer = Dialer(policy, decide, internet)
+        self._wanted = publish
+        self._proxy_port = proxy_port
+        self._links: list[Link] = []
+        self._servers: dict[int, asyncio.Server] = {}
+        self._binding = asyncio.Lock()
+        self._tasks = Tasks()
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        address = f"http://127.0.0.1:{self._proxy_port}"
+        # Servers that commands start are on the sandbox's own loopback.
+        settings = {
+            "http_proxy": address,
+            "https_proxy": address,
+            "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,.localhost",
+        }
+        # Yarn 2 and Node's own fetch ignore the usual variables unless told.
+        others = {"YARN_HTTP_PROXY": address, "YARN_HTTPS_PROXY": address, "NODE_USE_ENV_PROXY": "1"}
+        return settings | {name.upper(): value for name, value in settings.items()} | others
+
+    def relay_command(self, python: str | None) -> Sequence[str]:
+        return relay.command(python, [self._proxy_port, *self._policy.host_ports()])
+
+    async def start(self) -> None:
+        """Takes the ports that are to be published from the start."""
+        for port in self._wanted:
+            try:
+                await self._publish(port, [port])
+            except SandboxError as error:
+                raise SandboxUnavailable(str(error)) from error
+
+    async def attach(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
+        link = Link(reader, write)
+        try:
+            failed = await asyncio.wait_for(link.ready(), _START_SECONDS)
+        except (BrokenRelay, EOFError, OSError) as error:
+            raise SandboxError(
+                "The sandbox has no network at all, because its relay did not start. "
+                "That needs python3 or perl in the image: choose one with either, or --image host."
+            ) from error
+        self._links.append(link)
+        self._tasks.start(self._serve(link))
+        await self.start()
+        if failed:
+            raise SandboxError(
+                f"Port {failed[0]} cannot be opened inside the sandbox: it is in use there, or below 1024. "
+                "Move that service to another port."
+            )
+
+    async def publish(self, port: int) -> int:
+        """Puts a sandbox's port on the host's loopback. Returns its number there: the same, if that is free."""
+        return await self._publish(port, [port, 0])
+
+    async def close(self) -> None:
+        for server in self._servers.values():
+            server.close()
+        self._servers.clear()
+        await self._tasks.cancel()
+        await self._dialer.close()
+
+    async def _serve(self, link: Link) -> None:
+        try:
+            await link.serve(self._outbound)
+        finally:
+            self._links.remove(link)
+
+    async def _outbound(self, channel: Channel, port: int) -> None:
+        if port == self._proxy_port:
+            from . import proxy  # loads h11
+
+            await proxy.serve(channel, self._dialer)
+        elif port in self._policy.host_ports():
+            try:
+                server, _ = await self._dialer.dial("localhost", port, tunnel=True)
+            except Refusal as refusal:
+                log.info("%s", refusal)
+                return
+            with closing(server):
+                await splice(channel, server)
+
+    async def _publish(self, port: int, host_ports: Sequence[int]) -> int:
+        if port == self._proxy_port or port in self._policy.host_ports():
+            raise SandboxError(
+                f"Port {port} leads out of the sandbox, so it cannot be published. Use another."
+            )
+
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._tasks.start(self._inbound(Socket(reader, writer), port))
+
+        async with self._binding:
+            for host_port in host_ports:
+                if port not in self._servers:
+                    with suppress(OSError):
+                        self._servers[port] = await asyncio.start_server(accept, "127.0.0.1", host_port)
+        if port not in self._servers:
+            raise SandboxError(
+                f"Port {port} is in use or reserved on this machine. Free it, or publish another."
+            )
+        return int(self._servers[port].sockets[0].getsockname()[1])
+
+    async def _inbound(self, client: Socket, port: int) -> None:
+        with closing(client):
+            for link in self._links[::-1]:
+                if channel := await link.connect(port):
+                    with closing(channel):
+                        await splice(client, channel)
+                    return

@@ -1,0 +1,146 @@
+"""An HTTP proxy that serves one request a connection, so each request gets a decision of its own."""
+
+import asyncio
+import re
+from contextlib import closing, suppress
+
+import h11
+
+from ..rules import hosts
+from .dialer import Dialer, Refusal
+from .streams import Stream, splice
+from .upstream import UpstreamProxy
+
+_URL = re.compile(r"http://(?:[^/?#]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)(?:#.*)?", re.IGNORECASE)
+_OUR_BUSINESS = (b"host", b"connection", b"keep-alive", b"upgrade", b"te")
+_CLOSE = (b"Connection", b"close")
+_LINGER_SECONDS = 5
+
+
+class _Peer:
+    """One side of the exchange."""
+
+    def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
+        self.stream = stream
+        self.http = h11.Connection(role)
+
+    async def receive(self) -> h11.Event:
+        while not isinstance(event := self.http.next_event(), h11.Event):
+            self.http.receive_data(await self.stream.read())
+        return event
+
+    async def send(self, event: h11.Event) -> None:
+        await self.stream.write(self.http.send(event) or b"")
+
+
+async def serve(stream: Stream, dialer: Dialer) -> None:
+    client = _Peer(stream, h11.SERVER)
+    try:
+        request = await client.receive()
+        if isinstance(request, h11.Request):
+            await (_tunnel if request.method == b"CONNECT" else _forward)(client, request, dialer)
+    except Refusal as refusal:
+        await _refuse(client, refusal)
+    except (h11.ProtocolError, ValueError) as error:
+        await _refuse(client, Refusal(400, f"the proxy cannot read this request: {error}"))
+    # Closing with input unread would reset the connection before the client has seen the answer.
+    stream.finish()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            while await stream.read():
+                pass
+
+
+async def _tunnel(client: _Peer, request: h11.Request, dialer: Dialer) -> None:
+    host, port = hosts.split_target(request.target.decode())
+    server, _ = await dialer.dial(host, port, tunnel=True)
+    with closing(server):
+        await client.stream.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        await server.write(client.http.trailing_data[0])
+        await splice(client.stream, server)
+
+
+async def _forward(client: _Peer, request: h11.Request, dialer: Dialer) -> None:
+    url = _URL.fullmatch(request.target.decode())
+    if url is None:
+        raise ValueError("it takes http:// addresses, and CONNECT for all else")
+    name, port = hosts.split_port(url["authority"])
+    host, port = hosts.canonical(name), port or 80
+    connection, proxy = await dialer.dial(host, port, tunnel=False)
+    server = _Peer(connection, h11.CLIENT)
+    with closing(connection):
+        await server.send(_rewritten(request, hosts.join_port(host, port), url["path"], proxy))
+        # The answer may come before the body is through, as with `Expect: 100-continue`.
+        upload = asyncio.create_task(_upload(client, server))
+        try:
+            await _download(server, client)
+        except (h11.ProtocolError, OSError) as error:
+            raise Refusal(502, f"{host} gave no usable answer: {error}") from error
+        finally:
+            upload.cancel()
+
+
+def _rewritten(request: h11.Request, authority: str, path: str, proxy: UpstreamProxy | None) -> h11.Request:
+    """The request names the host that was decided on, whatever its own Host header said."""
+    authority = authority.removesuffix(":80")
+    path = "/" + path.removeprefix("/")
+    headers = [(b"Host", authority.encode()), *_passed_on(request), *(proxy.headers if proxy else [])]
+    return h11.Request(
+        method=request.method,
+        target=f"http://{authority}{path}" if proxy else path,
+        headers=[*headers, _CLOSE],
+    )
+
+
+def _passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+    # With both lengths, the next server could read the body as a second request.
+    chunked = any(name == b"transfer-encoding" for name, _ in message.headers)
+    dropped = (*_OUR_BUSINESS, b"content-length") if chunked else _OUR_BUSINESS
+    headers = message.headers.raw_items()
+    return [
+        (name, value)
+        for name, value in headers
+        if name.lower() not in dropped and not name.lower().startswith(b"proxy-")
+    ]
+
+
+async def _upload(client: _Peer, server: _Peer) -> None:
+    try:
+        while client.http.their_state is h11.SEND_BODY:
+            event = await client.receive()
+            try:
+                await server.send(event)
+            except OSError:
+                return  # It has stopped listening, and its answer may say why.
+        while await client.stream.read():
+            pass
+    except (h11.ProtocolError, OSError):
+        pass
+    server.stream.close()  # The client has gone, so nobody waits for the answer.
+
+
+async def _download(server: _Peer, client: _Peer) -> None:
+    while client.http.our_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
+        event = await server.receive()
+        if isinstance(event, h11.Response):
+            event = h11.Response(
+                status_code=event.status_code, reason=event.reason, headers=[*_passed_on(event), _CLOSE]
+            )
+        elif isinstance(event, h11.InformationalResponse):
+            event = h11.InformationalResponse(status_code=event.status_code, reason=event.reason, headers=[])
+        elif isinstance(event, h11.EndOfMessage):
+            event = h11.EndOfMessage()
+        await client.send(event)
+
+
+async def _refuse(client: _Peer, refusal: Refusal) -> None:
+    if client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+        return
+    # Of a failed tunnel, clients show the status line at most.
+    message = re.sub(r"[^ -~]", "?", f"agent-tui: {refusal}")[:600]
+    head = [
+        f"HTTP/1.1 {refusal.status} {message}",
+        "Content-Type: text/plain",
+        f"Content-Length: {len(message) + 1}",
+    ]
+    await client.stream.write("\r\n".join([*head, "Connection: close", "", f"{message}\n"]).encode())

@@ -1,0 +1,75 @@
+"""Two-way byte streams, and joining one to another."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Protocol
+
+from .relay.relay import CHUNK
+
+
+class Stream(Protocol):
+    async def read(self) -> bytes:
+        """Empty at the end."""
+
+    async def write(self, data: bytes) -> None:
+        """Waits while the other side is behind."""
+
+    def finish(self) -> None:
+        """Nothing more will be written, though more may be read."""
+
+    def close(self) -> None: ...
+
+
+class Socket:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.reader = reader
+        self._writer = writer
+
+    async def read(self) -> bytes:
+        return await self.reader.read(CHUNK)
+
+    async def write(self, data: bytes) -> None:
+        self._writer.write(data)
+        await self._writer.drain()
+
+    def finish(self) -> None:
+        if self._writer.can_write_eof():
+            self._writer.write_eof()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+async def splice(one: Stream, other: Stream) -> None:
+    """Copies both ways until both have ended."""
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_copy(one, other))
+        group.create_task(_copy(other, one))
+
+
+async def _copy(source: Stream, target: Stream) -> None:
+    try:
+        while data := await source.read():
+            await target.write(data)
+        target.finish()
+    except OSError:
+        # What the target has already sent, such as the reason why it hung up, still goes the other way.
+        target.close()
+
+
+class Tasks:
+    """Work in the background that ends with its owner."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
