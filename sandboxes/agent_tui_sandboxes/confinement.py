@@ -12,12 +12,14 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from .errors import Denied, SandboxError
 from .workspace import PROTECTED_NAMES, Workspace
 
-FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+Kind = Literal["folder", "file", "other"]  # other: a link, a pipe, a socket or a device
+
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 # HFS+ leaves these out when it compares names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
@@ -52,23 +54,23 @@ def open_folder(path: Path, workspace: Workspace, create: bool = False) -> Itera
     top = outermost_root(path, workspace)
     if top is None:
         raise Denied(f"{path} is outside the workspace.")
-    folder = os.open(top, FOLDER_FLAGS)
+    folder = os.open(top, _FOLDER_FLAGS)
     try:
         for name in path.relative_to(top).parts:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-            parent, folder = folder, os.open(name, FOLDER_FLAGS, dir_fd=folder)
+            parent, folder = folder, os.open(name, _FOLDER_FLAGS, dir_fd=folder)
             os.close(parent)
         yield folder
     finally:
         os.close(folder)
 
 
-def list_folder(path: Path, workspace: Workspace) -> dict[str, bool]:
-    """Each name, in order, and whether it is a folder's."""
+def list_folder(path: Path, workspace: Workspace) -> dict[str, Kind]:
+    """The entries, in order of name."""
     with open_folder(path, workspace) as folder, os.scandir(folder) as entries:
-        return dict(sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries))
+        return dict(sorted((entry.name, _kind(entry)) for entry in entries))
 
 
 def open_regular(folder: int, name: str, writing: bool = False) -> BinaryIO:
@@ -83,6 +85,12 @@ def open_regular(folder: int, name: str, writing: bool = False) -> BinaryIO:
         os.close(descriptor)
         raise
     return open(descriptor, "r+b") if writing else open(descriptor, "rb")
+
+
+def _kind(entry: os.DirEntry[str]) -> Kind:
+    if entry.is_dir(follow_symlinks=False):
+        return "folder"
+    return "file" if entry.is_file(follow_symlinks=False) else "other"
 
 
 def _require_regular(status: os.stat_result, name: str) -> None:

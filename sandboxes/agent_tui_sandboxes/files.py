@@ -100,7 +100,7 @@ class Files:
         def work() -> list[str]:
             with _explained(path):
                 entries = confinement.list_folder(self._judge(path), self.workspace)
-                return [name + "/" * is_folder for name, is_folder in entries.items()]
+                return [name + "/" * (kind == "folder") for name, kind in entries.items()]
 
         return await asyncio.to_thread(work)
 
@@ -150,7 +150,7 @@ class Files:
                 f"{path} leads outside the workspace, {self.workspace.root}. "
                 "The user can add another folder with --add-dir."
             )
-        if writing and self._is_protected(place):
+        if writing and any(map(self._is_protected, (place, Path(os.path.normpath(given))))):
             raise Denied(
                 f"{name} is read-only: {' and '.join(PROTECTED_NAMES)} decide what runs on the user's "
                 "machine. Commit with git_commit, or ask the user to make the change."

@@ -37,7 +37,7 @@ class Scrubber:
         return self._not_previewed(self._clean(self._held + self._decoder.decode(b"", final=True)))
 
     def _not_previewed(self, text: str) -> str:
-        return text[len(os.path.commonprefix([text, self._previewed])) :]
+        return text[len(os.path.commonprefix([text, self._previewed])) :]  # noqa: RUF071
 
     def _clean(self, text: str) -> str:
         return self._redact(_CONTROL.sub("\ufffd", _ESCAPE.sub("", text))) if text else ""
@@ -46,7 +46,7 @@ class Scrubber:
         """A place near the end where cutting makes no difference to what is redacted."""
         start = len(text) - 2 * _LONGEST_SECRET
         whole = self._clean(text[start:])
-        for cut in range(start + _LONGEST_SECRET, start, -997):
+        for cut in range(start + _LONGEST_SECRET, start, -61):
             if self._clean(text[start:cut]) + self._clean(text[cut:]) == whole:
                 return cut
         return len(text)

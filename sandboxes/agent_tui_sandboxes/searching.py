@@ -80,9 +80,9 @@ class Search:
         if self._stop.is_set() or time.monotonic() > self._deadline:
             raise TimeoutError
 
-    def _paths(self, pattern: str | None) -> Iterator[str]:
+    def _paths(self, pattern: str | None, regular_only: bool = False) -> Iterator[str]:
         is_folder = self._start.is_dir()
-        paths = iter(self._walk if is_folder else [str(self._start)])
+        paths = self._walk.paths(regular_only) if is_folder else iter([str(self._start)])
         if pattern is None:
             return paths
         matches = compile_glob(pattern).fullmatch
@@ -92,7 +92,7 @@ class Search:
     def _matches(self, pattern: str, include: str | None, context: int) -> Iterator[list[str]]:
         matcher = LineMatcher(pattern)
         ripgrep = host_program("rg", self._workspace)
-        paths = self._paths(include)
+        paths = self._paths(include, regular_only=True)
         while batch := list(islice(paths, _BATCH)):
             if ripgrep and len(batch) >= _WORTH_A_PROCESS:
                 batch = may_match(ripgrep, pattern, batch)

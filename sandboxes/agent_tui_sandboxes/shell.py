@@ -4,11 +4,12 @@ import asyncio
 import copy
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .capabilities import Capabilities
-from .errors import Denied
+from .errors import Denied, SandboxError
 from .output import SavedOutput
 from .protocol import Command, Exit, Process, Sandbox
 from .spool import Spool
@@ -49,7 +50,8 @@ class Job:
 
     async def stop(self) -> None:
         """Kills the process group, and returns once the output is saved."""
-        await self._process.kill()
+        with suppress(SandboxError):  # a sandbox that is gone has taken its commands along
+            await self._process.kill()
         await asyncio.wait([self._ending], timeout=_SECONDS_TO_DIE)
         await self.spool.close()
 

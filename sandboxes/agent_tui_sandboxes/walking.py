@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .confinement import list_folder, open_folder, open_regular, outermost_root
+from .confinement import Kind, list_folder, open_folder, open_regular, outermost_root
 from .errors import SandboxError
 from .ignores import Ignores, is_ignored, parse_ignore_file
 from .workspace import Workspace
@@ -21,7 +21,7 @@ class Walk:
         self._check_time = check_time
         self.ignored = 0  # files and folders passed over
 
-    def __iter__(self) -> Iterator[str]:
+    def paths(self, regular_only: bool = False) -> Iterator[str]:
         """Absolute paths: a folder's files in order of name, then each of its folders."""
         waiting = [(str(self._start), self._inherited())]
         while waiting:
@@ -30,15 +30,15 @@ class Walk:
             entries = self._list(Path(folder))
             ignores = [*ignores, *self._own(Path(folder), entries)]
             folders = []
-            for name, is_folder in entries.items():
+            for name, kind in entries.items():
                 path = os.path.join(folder, name)
                 if name == ".git":
                     continue
-                if is_ignored(ignores, path, is_folder):
+                if is_ignored(ignores, path, kind == "folder"):
                     self.ignored += 1
-                elif is_folder:
+                elif kind == "folder":
                     folders.append((path, ignores))
-                else:
+                elif kind == "file" or not regular_only:
                     yield path
             waiting += reversed(folders)
 
@@ -53,13 +53,13 @@ class Walk:
                 return []
         return ignores
 
-    def _list(self, folder: Path) -> dict[str, bool]:
+    def _list(self, folder: Path) -> dict[str, Kind]:
         """A folder that is closed or gone has no entries."""
         with suppress(OSError):
             return list_folder(folder, self._workspace)
         return {}
 
-    def _own(self, folder: Path, entries: dict[str, bool]) -> Ignores:
+    def _own(self, folder: Path, entries: dict[str, Kind]) -> Ignores:
         names = [".git/info/exclude"] if ".git" in entries else []
         names += [name for name in _IGNORE_FILES if name in entries]
         start = len(os.path.join(folder, ""))

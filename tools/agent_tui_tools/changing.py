@@ -1,7 +1,7 @@
 """What `write_file` and `edit_file` share: one file, a diff to approve, and a write of just that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from agent_tui_sandboxes.diffs import apply_hunks, count_changes, split_hunks, unified
 from agent_tui_sandboxes.encoding import Encoding, detect, line_end, printable
@@ -21,7 +21,7 @@ class TextFile:
     name: str
     text: str | None = None  # None if the file does not exist
     fingerprint: str | None = None
-    encoding: Encoding = Encoding()
+    encoding: Encoding = field(default_factory=Encoding)
     line_end: str = "\n"  # a lone carriage return stands as a line feed in `text`
 
     @classmethod

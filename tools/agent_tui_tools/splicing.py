@@ -1,12 +1,12 @@
 """Finds the text that an edit names and splices the new text in, or says why it cannot."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import accumulate, islice
+from os.path import commonprefix
 
 from agent_tui_sandboxes.encoding import REPLACEMENT
 from agent_tui_sandboxes.paging import around
@@ -122,13 +122,13 @@ def _indents(lines: Sequence[str]) -> list[str]:
 
 
 def _margin(lines: Sequence[str]) -> str:
-    return os.path.commonprefix(_indents(lines))
+    return commonprefix(_indents(lines))  # noqa: RUF071
 
 
 def _shift(text: str, given: str, real: str) -> str:
     def shifted(line: str) -> str:
         # A new line may stand left of the old text's margin, and then stays as far left of the real one.
-        shared = len(os.path.commonprefix([line, given]))
+        shared = len(commonprefix([line, given]))  # noqa: RUF071
         return real[: max(0, len(real) - len(given) + shared)] + line[shared:]
 
     return "\n".join(shifted(line) if line.strip() else line for line in text.split("\n"))

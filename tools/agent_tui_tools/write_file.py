@@ -20,10 +20,11 @@ class WriteFile(ChangesAFile):
             is_stale = seen and not seen.startswith(file.fingerprint or "")
             why = "has changed since you read it" if is_stale else "exists, and you have not read all of it"
             raise ToolError(f"{file.name} {why}, so nothing was written. Read it first, or use edit_file.")
-        return await asyncio.to_thread(lambda: Rewrite(file, self._styled(file.text)).prepared())
+        return await asyncio.to_thread(lambda: Rewrite(file, self._styled(file)).prepared())
 
-    def _styled(self, old: str | None) -> str:
-        content = self.content
+    def _styled(self, file: TextFile) -> str:
+        old = file.text
+        content = self.content.removeprefix("\ufeff") if file.encoding.mark else self.content
         if not old or ("\r\n" in content and "\r\n" not in old):
             return content
         shown, content = as_shown(old), content.replace("\r\n", "\n")

@@ -1,0 +1,147 @@
+import os
+import shutil
+
+import pytest
+
+from agent_tui_sandboxes import matching, searching
+from agent_tui_sandboxes.ripgrep import may_match
+
+needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
+
+
+@pytest.fixture(params=[pytest.param("with ripgrep", marks=needs_ripgrep), "without ripgrep"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(searching, "_WORTH_A_PROCESS", 0)
+    if request.param == "without ripgrep":
+        monkeypatch.setenv("PATH", "")
+
+
+SAMPLES = {
+    ".hidden/a": "dot\n",
+    "binary": b"\0\1\2dot",
+    "crlf": "one\r\ntwo\r\n",
+    "latin": b"caf\xe9\n",
+    "plain": "one <b>\n\nTwo -x\n",
+    "wide": "wide\n".encode("utf-16"),
+}
+SEARCHES = {
+    "dot": [".hidden/a:1:dot"],
+    "one$": ["crlf:1:one"],
+    "(?i)^two": ["crlf:2:two", "plain:3:Two -x"],
+    "café|wide": ["latin:1:café", "wide:1:wide"],
+    r"caf\w": ["latin:1:café"],
+    "(?<=T)wo": ["plain:3:Two -x"],
+    r"\<b\>": ["plain:1:one <b>"],
+    "[[:upper:]]": ["plain:3:Two -x"],
+    "-x": ["plain:3:Two -x"],
+    "^$": ["plain:2:"],
+    r"one\s+two": ["No matches."],
+    r"one[^!]*": ["crlf:1:one", "plain:1:one <b>"],
+}
+
+
+@pytest.mark.parametrize("pattern", SEARCHES)
+async def test_grep_finds_the_same_lines(bench, either_way, pattern):
+    bench.write(SAMPLES)
+    assert (await bench.text("grep", pattern=pattern)).split("\n") == SEARCHES[pattern]
+
+
+async def test_ignored_hidden_and_linked_files_are_skipped(bench, either_way, tmp_path):
+    rules = {".gitignore": "*.log\nbuild/\n", "sub/.gitignore": "!kept.log\n/own\n", ".ignore": "extra\n"}
+    skipped = ["a.log", "build/a", "sub/own", "extra", "private", ".git/HEAD", ".env", "sub/.env"]
+    bench.write({**rules, ".git/info/exclude": "private\n"})
+    bench.write(dict.fromkeys([*skipped, "own", "sub/kept.log"], "needle"))
+    (tmp_path / "outside").write_text("needle")
+    (bench.root / "file link").symlink_to(tmp_path / "outside")
+    (bench.root / "folder link").symlink_to(tmp_path)
+    os.mkfifo(bench.root / "pipe")
+    assert await bench.text("grep", pattern="needle") == "own:1:needle\nsub/kept.log:1:needle"
+    assert await bench.text("glob", pattern="*", path="sub") == "sub/.gitignore\nsub/kept.log"
+
+
+async def test_an_ignored_folder_is_searched_when_named(bench):
+    bench.write({".gitignore": "vendor/\n*.js\n", "vendor/lib/a.js": "needle", "src/a.js": "needle"})
+    assert "give it as the path" in await bench.text("grep", pattern="needle")
+    assert "No matches" in await bench.text("grep", pattern="needle", path="src")
+    for path in ("vendor/lib", "vendor/lib/a.js"):
+        assert await bench.text("grep", pattern="needle", path=path) == "vendor/lib/a.js:1:needle"
+
+
+async def test_grep_takes_a_glob_and_shows_context(bench):
+    bench.write({"a.py": "1\nx\nx\n4\n5\n6\nx\n", "a.md": "x"})
+    text = await bench.text("grep", pattern="x", glob="*.py", context=1)
+    assert text.split("\n") == ["a.py-1-1", "a.py:2:x", "a.py:3:x", "a.py-4-4", "a.py-6-6", "a.py:7:x"]
+
+
+async def test_results_are_capped_and_a_long_line_shows_its_match(bench):
+    bench.write({"many": "x\n" * 1000, "long": "a " * 50_000 + "needle" + " b" * 50_000})
+    assert (await bench.text("grep", pattern="x")).endswith(
+        "first 200 matches. Narrow the pattern or the path.]"
+    )
+    text = await bench.text("grep", pattern="needle")
+    assert "a needle b" in text
+    assert len(text) < 400
+
+
+async def test_a_file_too_large_to_search_is_named(bench, monkeypatch):
+    monkeypatch.setattr(searching, "MAX_SEARCHED_BYTES", 10_000)
+    bench.write({"huge": "x" * 20_000})
+    assert "not searched: huge" in await bench.text("grep", pattern="x")
+
+
+async def test_a_pathological_pattern_runs_out_of_time_and_keeps_earlier_matches(bench, monkeypatch):
+    monkeypatch.setattr(matching, "SECONDS", 0.5)
+    bench.write({"1": "aa\n", "2": "a" * 100 + "!\n"})
+    result = await bench.call("grep", pattern="^(a|aa)+$")
+    assert not result.ok
+    assert result.text.startswith("1:1:aa\n[The search ran out of time")
+
+
+async def test_a_bad_pattern_is_explained(bench):
+    assert "put \\ before it" in await bench.error("grep", pattern="print(")
+    assert "too large" in await bench.error("grep", pattern="((a{1000}){1000}){1000}")
+    assert "not a valid glob" in await bench.error("glob", pattern="[z-a]")
+    assert "alternatives" in await bench.error("glob", pattern="{a,b}" * 30)
+
+
+async def test_a_ripgrep_in_the_workspace_is_never_run(bench, monkeypatch):
+    monkeypatch.setattr(searching, "_WORTH_A_PROCESS", 0)
+    bench.write({"bin/rg": f'#!/bin/sh\n: > "{bench.root}/ran"\n', "f": "needle"})
+    (bench.root / "bin/rg").chmod(0o755)
+    monkeypatch.setenv("PATH", str(bench.root / "bin"))
+    assert await bench.text("grep", pattern="needle") == "f:1:needle"
+    assert not (bench.root / "ran").exists()
+
+
+@needs_ripgrep
+def test_ripgrep_rules_files_out_whatever_its_config_says(tmp_path, monkeypatch):
+    for name, content in {"config": "--fixed-strings\n", "yes": "needle\n", "no": "hay\n"}.items():
+        (tmp_path / name).write_text(content)
+    monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(tmp_path / "config"))
+    paths = [str(tmp_path / "yes"), str(tmp_path / "no")]
+    assert may_match(shutil.which("rg"), "ne+dle", paths) == paths[:1]
+
+
+GLOBS = {
+    "*.py": ["a.py", "src/b.py", "src/deep/c.py"],
+    "./*.py": ["a.py"],
+    "src/*.py": ["src/b.py"],
+    "src/**/*.{py,ts}": ["src/b.py", "src/deep/c.py", "src/deep/d.ts"],
+    "src/deep/": ["src/deep/c.py", "src/deep/d.ts"],
+    "[!a-c].??": ["src/deep/d.ts"],
+    "ROOT/src/*.py": ["src/b.py"],
+    "ROOT/a.py": ["a.py"],
+    "*a" * 30 + "b": ["No files."],
+}
+
+
+@pytest.mark.parametrize("pattern", GLOBS)
+async def test_glob_lists_files_by_name(bench, pattern):
+    bench.write(dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/deep/d.ts", "a" * 200], ""))
+    text = await bench.text("glob", pattern=pattern.replace("ROOT", str(bench.root)))
+    assert text.split("\n") == GLOBS[pattern]
+
+
+async def test_a_search_cannot_leave_the_workspace(bench):
+    assert "outside the workspace" in await bench.error("glob", pattern="../*")
+    assert "outside the workspace" in await bench.error("grep", pattern="x", path="..")

@@ -1,0 +1,161 @@
+import asyncio
+import re
+import subprocess
+
+import pytest
+
+from agent_tui_sandboxes.errors import Denied
+from agent_tui_sandboxes.needs import Need
+from agent_tui_sandboxes.output import KEPT_BYTES, SHOWN_BYTES
+from agent_tui_sandboxes.redaction import MARK
+from tests.support.tools import SECRET, Bench
+
+WAIT_FOR_GO = "while [ ! -e go ]; do sleep 0.02; done"
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+async def test_output_and_exit_code_are_reported(bench):
+    result = await bench.call("shell", command=r"cat; echo out; printf '\033[31mbad \377' >&2; exit 3")
+    assert (result.text, result.ok) == ("out\nbad \ufffd\n[exit code 3]", False)
+    assert result.details == {"exit_code": 3, "cwd": "."}
+    assert await bench.text("shell", command='test "$GIT_PAGER" = cat') == "[No output.]\n[exit code 0]"
+
+
+async def test_a_progress_bar_leaves_only_its_last_state(bench):
+    assert await bench.text("shell", command=r"printf '1%%\r50%%\rdone\r\n'") == "done\n[exit code 0]"
+
+
+async def test_a_missing_program_is_named(bench):
+    assert "`no-such-program` is not installed" in await bench.text("shell", command="no-such-program -v")
+
+
+async def test_the_folder_carries_over_while_it_exists(bench):
+    assert (await bench.call("shell", command="mkdir 'a b' && cd 'a b'")).details["cwd"] == "a b"
+    _, prepared = await bench.prepare("shell", command="pwd")
+    assert prepared.needs == [Need("shell", "pwd", bench.root / "a b")]
+    (bench.root / "a b").rmdir()
+    assert (await bench.text("shell", command="pwd")).startswith(f"{bench.root}\n")
+
+
+async def test_a_timeout_kills_the_children_and_keeps_the_output(bench):
+    result = await bench.call("shell", command="sleep 100 & echo $!; wait", timeout=2)
+    assert not result.ok
+    assert "Timed out after 2 s" in result.text
+    await until(lambda: not is_alive(result.text.split()[0]))
+
+
+async def test_output_is_shown_and_saved_as_it_comes_and_outlasts_a_cancel(bench, tmp_path):
+    running = asyncio.create_task(bench.call("shell", command="sleep 100 & echo $!; wait"))
+    await until(lambda: bench.emitted)
+    child = bench.emitted[0].strip()
+    assert Bench(tmp_path).shell.partial_output(1) == child
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    await until(lambda: not is_alive(child))
+    assert bench.shell.partial_output(1).startswith(child)
+
+
+async def test_long_output_is_capped_and_the_rest_can_be_read(bench):
+    text = await bench.text("shell", command="seq 100000")
+    assert len(text) < SHOWN_BYTES + 300
+    assert text.endswith("\n100000\n[exit code 0]")
+    last_shown, offset = re.search(r"(\d+)\n\[.* left out.*step=1, offset=(\d+)", text).groups()
+    more = await bench.text("command_output", step=1, offset=int(offset))
+    assert more.startswith(f"{int(last_shown) + 1}\n")
+    assert "Go on with offset=" in more
+    found = await bench.text("command_output", step=1, pattern="^5432.$")
+    offset = re.search(r"(\d+): 54321", found)[1]
+    assert (await bench.text("command_output", step=1, offset=int(offset))).startswith("54321\n")
+    assert "More lines match" in await bench.text("command_output", step=1, pattern="1")
+    assert "has only" in await bench.text("command_output", step=1, offset=10**9)
+
+
+@pytest.mark.parametrize("source", ["yes 'a line of output'", "cat /dev/zero | tr '\\0' x"])
+async def test_a_flood_takes_bounded_room(bench, source):
+    text = await bench.text("shell", command=f"echo first; {source} | head -c 60000000; echo; echo last")
+    assert text.startswith("first\n")
+    assert text.endswith("\nlast\n[exit code 0]")
+    assert sum(path.stat().st_size for path in bench.output_folder.rglob("*.log")) < 2.2 * KEPT_BYTES
+    assert sum(map(len, bench.emitted)) < 1_000_000
+    assert "were not kept" in await bench.text("command_output", step=1, offset=30_000_000)
+
+
+async def test_a_secret_split_between_writes_is_neither_shown_nor_saved(bench):
+    command = f"printf 'key: {SECRET[:12]}'; {WAIT_FOR_GO}; echo '{SECRET[12:]} end'"
+    running = asyncio.create_task(bench.call("shell", command=command))
+    await until(lambda: bench.emitted)
+    bench.write({"go": ""})
+    await running
+    (saved,) = bench.output_folder.rglob("*.log")
+    assert "".join(bench.emitted) == saved.read_text() == f"key: {MARK} end\n"
+    assert saved.stat().st_mode & 0o077 == 0
+
+
+async def test_output_that_cannot_be_saved_is_owned_up_to(bench):
+    bench.output_folder.write_text("in the way")
+    assert "could not be saved" in await bench.text("shell", command="echo hello")
+
+
+async def test_a_command_with_a_redaction_mark_is_not_run(bench):
+    assert "redaction mark" in await bench.error("shell", command=f"echo 'key={MARK}' > f")
+    assert not (bench.root / "f").exists()
+
+
+async def test_a_background_command_is_polled_for_what_is_new(bench):
+    started = await bench.text("shell", command=f"echo one; {WAIT_FOR_GO}; echo two; exit 4", background=True)
+    assert "command_output(step=1)" in started
+    await until(lambda: bench.shell.partial_output(1))
+    assert "Still running" in await bench.text("command_output", step=1)
+    bench.write({"go": ""})
+    assert await bench.text("command_output", step=1, wait=60) == "two\n[exit code 4]"
+
+
+async def test_a_background_command_ends_when_stopped_or_with_the_shell(bench):
+    for _ in range(2):
+        await bench.call("shell", command="sleep 100 & echo $!; wait", background=True)
+    await until(lambda: bench.shell.partial_output(1) and bench.shell.partial_output(2))
+    first, second = (bench.shell.partial_output(step) for step in (1, 2))
+    assert "[Stopped.]" in await bench.text("command_output", step=1, stop=True)
+    await until(lambda: not is_alive(first))
+    assert is_alive(second)
+    await bench.shell.close()
+    await until(lambda: not is_alive(second))
+    assert "not running" in await bench.text("command_output", step=2)
+    assert "no saved output" in await bench.error("command_output", step=99)
+
+
+async def test_a_narrowed_handle_runs_read_only_or_not_at_all(bench, monkeypatch):
+    spawn, commands = bench.sandbox.spawn, []
+    monkeypatch.setattr(
+        bench.sandbox, "spawn", lambda command, out: commands.append(command) or spawn(command, out)
+    )
+    everything = bench.files.capabilities
+    for capabilities in (everything, everything.read_only(), everything.narrow(write=["src"])):
+        await bench.shell.narrowed(capabilities).narrowed(everything).run(1, "true", 60, print)
+    assert [command.read_only for command in commands] == [False, True, True]
+    for capabilities, on_host in [
+        (everything.narrow(exec=False), False),
+        (everything.narrow(read=["src"]), False),
+        (everything.read_only(), True),
+        (everything.for_needs([Need("shell", "true")]), True),
+    ]:
+        with pytest.raises(Denied):
+            await bench.shell.narrowed(capabilities).run(1, "true", 60, print, on_host)
+
+
+async def test_a_host_command_says_that_it_is_one(bench):
+    tool, prepared = await bench.prepare("shell", command="echo hi\necho there", on_host=True)
+    assert prepared.needs == [Need("host", "echo hi\necho there", bench.root)]
+    assert prepared.command == "echo hi\necho there"
+    assert (await bench.run(tool, prepared)).text.startswith("hi\nthere")

@@ -1,0 +1,93 @@
+import pytest
+
+from agent_tui_sandboxes.redaction import MARK
+from agent_tui_tools.base import ToolError
+
+REWRITES = {
+    "crlf": (b"a\r\nb\r\n", "x\ny\nz\n", b"x\r\ny\r\nz\r\n"),
+    "mixed endings": (b"a\r\nb\nc\r\n", "a\nb\nb2\nc\n", b"a\r\nb\nb2\nc\r\n"),
+    "crlf asked for": (b"a\n", "a\r\n", b"a\r\n"),
+    "bom": (b"\xef\xbb\xbfa\n", "b\n", b"\xef\xbb\xbfb\n"),
+    "bom given too": (b"\xef\xbb\xbfa\n", "\ufeffb\n", b"\xef\xbb\xbfb\n"),
+    "latin-1": (b"caf\xe9\n", "café\nthé\n", b"caf\xe9\nth\xe9\n"),
+    "stray byte": (b"\xc3\xa9\xff\na\n", "é\ufffd\nb\n", b"\xc3\xa9\xff\nb\n"),
+    "final newline forgotten": (b"a\r\nend\r\n", "b\nend", b"b\r\nend\r\n"),
+    "final newline never there": (b"a\nend", "b\nend\n", b"b\nend"),
+    "final newline added on purpose": (b"a\r\nend", "a\nend\n", b"a\r\nend\r\n"),
+    "emptied": (b"a\n", "", b""),
+}
+
+
+@pytest.mark.parametrize(("before", "content", "after"), REWRITES.values(), ids=REWRITES)
+async def test_a_replaced_file_keeps_its_style(bench, before, content, after):
+    bench.write({"f": before})
+    await bench.call("read_file", path="f")
+    await bench.call("write_file", path="f", content=content)
+    assert bench.read("f") == after
+
+
+async def test_a_new_file_gets_its_folders_and_is_then_known(bench):
+    assert "Created a b/c/f (+1 -0" in await bench.text("write_file", path="a b/c/f", content="é\n")
+    await bench.call("write_file", path=str(bench.root / "a b/c/f"), content="è\n")
+    assert bench.read("a b/c/f") == "è\n".encode()
+
+
+async def test_a_file_is_replaced_only_once_all_of_it_was_read(bench):
+    bench.write({"f": "1\n2\n3\n"})
+    for page in ({"limit": 1}, {"offset": 3}, {"offset": 2}):
+        assert "not read all of it" in await bench.error("write_file", path="f", content="x")
+        await bench.call("read_file", path="f", **page)
+    await bench.call("read_file", path="f", limit=1)
+    await bench.call("write_file", path="f", content="x")
+    assert bench.read("f") == b"x"
+
+
+async def test_a_line_that_was_cut_short_does_not_count_as_read(bench):
+    bench.write({"f": "a\n" + "word " * 2000 + "\nb\n"})
+    await bench.call("read_file", path="f")
+    assert "not read all of it" in await bench.error("write_file", path="f", content="x")
+    await bench.call("read_file", path="f", offset=2, limit=1)
+    await bench.call("read_file", path="f", offset=3)
+    assert (await bench.call("write_file", path="f", content="x")).ok
+
+
+async def test_an_edit_keeps_a_known_file_known_and_an_unknown_one_unknown(bench):
+    bench.write({"known": "a\n", "unknown": "a\n"})
+    await bench.call("read_file", path="known")
+    for name in ("known", "unknown"):
+        await bench.call("edit_file", path=name, old_string="a", new_string="b")
+    assert (await bench.call("write_file", path="known", content="c")).ok
+    assert "not read" in await bench.error("write_file", path="unknown", content="c")
+
+
+async def test_the_users_later_change_is_not_overwritten(bench):
+    bench.write({"f": "1\n"})
+    await bench.call("read_file", path="f")
+    bench.write({"f": "2\n"})
+    assert "changed since you read it" in await bench.error("write_file", path="f", content="3\n")
+
+
+async def test_a_redaction_mark_is_never_written(bench):
+    assert "redaction mark" in await bench.error("write_file", path="f", content=f"key = {MARK}")
+    assert not (bench.root / "f").exists()
+
+
+async def test_a_secret_is_not_swapped_for_a_mark_in_a_file_that_holds_one(bench):
+    bench.write({"f": f"{MARK}\nkey = 1\n"})
+    await bench.call("read_file", path="f")
+    assert "redaction mark" in await bench.error("write_file", path="f", content=f"{MARK}\nkey = {MARK}\n")
+
+
+async def test_a_folder_is_not_written(bench):
+    bench.write({"folder/f": ""})
+    assert "is a folder" in await bench.error("write_file", path="folder", content="x")
+    assert "names a folder" in await bench.error("write_file", path="new/", content="x")
+    assert "not a folder" in await bench.error("write_file", path="folder/f/g", content="x")
+
+
+async def test_a_new_file_without_its_one_hunk_is_not_created(bench):
+    tool, prepared = await bench.prepare("write_file", path="f", content="x")
+    assert prepared.hashes == {"f": None}
+    assert tool.keep_hunks(prepared, [0]) == prepared
+    with pytest.raises(ToolError, match="not created"):
+        tool.keep_hunks(prepared, [])
