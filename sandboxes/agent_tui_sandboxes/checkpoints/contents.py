@@ -68,6 +68,8 @@ class Contents:
         return entry
 
     def load(self) -> None:
+        """Starts afresh from what an earlier launch saved."""
+        self._known.clear()
         try:
             for line in self._file.read_bytes().splitlines():
                 self._inherited.update(json.loads(line))

@@ -5,14 +5,15 @@ import secrets
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from ..confinement import is_protected
+from ..confinement import is_protected, open_folder, outermost_root
+from ..errors import SandboxError
+from ..workspace import Workspace
 from .objects import CheckpointError, Objects
-from .scanner import OPEN_FOLDER, roots_of
+from .scanner import FOLDER_FLAGS
 from .taking import Checkpoints
-from .trees import Difference, Entry, has_content, is_folder, prefix_of, shallow
+from .trees import Difference, Entry, has_content, is_folder, shallow
 
 
 class Applied(NamedTuple):
@@ -29,15 +30,15 @@ def apply_edits(checkpoints: Checkpoints, edits: Mapping[str, Difference]) -> Ap
         for path, edit in edits.items()
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
-    writer = Writer(checkpoints.objects, roots_of(checkpoints.workspace))
+    writer = Writer(checkpoints.objects, checkpoints.workspace)
     failures = writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
 
 
 class Writer:
-    def __init__(self, objects: Objects, roots: Mapping[str, Path]) -> None:
+    def __init__(self, objects: Objects, workspace: Workspace) -> None:
         self.objects = objects
-        self.roots = roots
+        self.workspace = workspace
 
     def write(self, edits: Iterable[Difference]) -> dict[str, str]:
         """Does all that it can. Returns the paths that failed, with why."""
@@ -51,28 +52,18 @@ class Writer:
                 try:
                     with self._parent(edit) as (folder, name):
                         action(folder, name, edit)
-                except (OSError, ValueError, CheckpointError) as error:
+                except (OSError, ValueError, SandboxError) as error:
                     failures[edit.path] = f"it cannot be written: {getattr(error, 'strerror', None) or error}"
         return failures
 
     @contextmanager
     def _parent(self, edit: Difference) -> Iterator[tuple[int, str]]:
-        prefix = prefix_of(edit.path, self.roots)
-        names = edit.path.removeprefix(prefix or "").split("/")
-        if prefix is None or any(name in ("", ".", "..") or is_protected(name) for name in names):
+        path = self.workspace.root / edit.path
+        top = outermost_root(path, self.workspace)
+        if top is None or any(name == ".." or is_protected(name) for name in path.relative_to(top).parts):
             raise CheckpointError("it lies outside the workspace, or is protected")
-        folder = os.open(self.roots[prefix], OPEN_FOLDER)
-        try:
-            for name in names[:-1]:
-                if edit.new:
-                    with suppress(FileExistsError):
-                        os.mkdir(name, dir_fd=folder)
-                above, folder = folder, os.open(name, OPEN_FOLDER, dir_fd=folder)
-                os.close(above)
-            with _writable(folder):
-                yield folder, names[-1]
-        finally:
-            os.close(folder)
+        with open_folder(path.parent, self.workspace, create=bool(edit.new)) as folder, _writable(folder):
+            yield folder, path.name
 
     def _remove(self, folder: int, name: str, edit: Difference) -> None:
         (os.rmdir if is_folder(edit.old) else os.unlink)(name, dir_fd=folder)
@@ -94,7 +85,7 @@ class Writer:
 
     def _set_mode(self, folder: int, name: str, edit: Difference) -> None:
         assert edit.new
-        descriptor = os.open(name, OPEN_FOLDER, dir_fd=folder)
+        descriptor = os.open(name, FOLDER_FLAGS, dir_fd=folder)
         try:
             _inherit_owner(descriptor, folder)
             os.fchmod(descriptor, edit.new.mode)

@@ -18,13 +18,13 @@ from .watching import Stale, Watcher, mark
 # Bounds for a start in a folder that is no project, such as the home folder.
 MAX_FILES = 250_000
 MAX_BYTES = 4 << 30
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 IGNORED = "ignored"
 PROTECTED = "never recorded"
-OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 Names = tuple[str, ...]
 
 
-def roots_of(workspace: Workspace) -> dict[str, Path]:
+def _roots_of(workspace: Workspace) -> dict[str, Path]:
     """The folders to cover, by the prefix that their files' paths have."""
     roots = {"": workspace.root}
     for folder in sorted(workspace.added):
@@ -53,7 +53,7 @@ class Scanner:
     def __init__(self, objects: Objects, workspace: Workspace, private: Sequence[Path], watch: bool) -> None:
         self.objects = objects
         self.workspace = workspace
-        self.roots = roots_of(workspace)
+        self.roots = _roots_of(workspace)
         self.contents = Contents(objects, workspace.root)
         self.watcher = Watcher(watch)
         self.stopped = False
@@ -68,14 +68,16 @@ class Scanner:
 
     def scan(self, include: Iterable[str]) -> tuple[str, list[tuple[str, str]]]:
         """The checkpoint's id, and the absolute paths that it should have covered but cannot, with why."""
-        first = not self._top.tree
+        first = not self._complete
         if first:
+            # Nothing holds on to what a failed scan had stored, so none of it can be relied on.
+            self._top = _Folder("", ())
             self.contents.load()
         stale = self._stale(include)
         self._complete = False
         linked = len(self._linked)
-        self._scan_roots(stale)
-        if stale is not None and len(self._linked) > linked:
+        self._scan_roots(None if first else stale)
+        if not first and len(self._linked) > linked:
             self._scan_roots(None)  # to find the new link's other names
         self._complete = True
         if first:
@@ -97,7 +99,7 @@ class Scanner:
         for names, index in self._indexes.items():
             if index.has_changed():
                 mark(stale, names)
-        return stale if self._complete else None
+        return stale
 
     def _scan_roots(self, stale: Stale) -> None:
         for prefix, root in self.roots.items():
@@ -106,7 +108,7 @@ class Scanner:
                 continue
             folder = self._top.folders.setdefault(name, _Folder(os.path.join(root, ""), (name,)))
             try:
-                descriptor = os.open(root, OPEN_FOLDER)
+                descriptor = os.open(root, FOLDER_FLAGS)
             except OSError as error:
                 if not prefix:
                     raise CheckpointError(
@@ -191,7 +193,7 @@ class Scanner:
         if len(parent.names) >= MAX_DEPTH:
             return uncovered(f"more than {MAX_DEPTH} folders deep")
         try:
-            descriptor = os.open(name, OPEN_FOLDER, dir_fd=above)
+            descriptor = os.open(name, FOLDER_FLAGS, dir_fd=above)
         except FileNotFoundError:
             return None
         except OSError:

@@ -1,0 +1,64 @@
+"""Finds where two runs part."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+from agent_tui_sessions.events import ModelResponse, UserMessage
+from agent_tui_sessions.state import State, Step
+
+
+class Moment(NamedTuple):
+    what: str  # prompt, call, outcome, file changes, output or answer
+    step: int | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Parting:
+    """A side is None where that run has already ended."""
+
+    shared_steps: int  # how many steps the runs have in common before it
+    a: Moment | None
+    b: Moment | None
+
+
+def first_difference(a: State, b: State, output: bool = False) -> Parting | None:
+    """Compares the active branches. Tools' output holds times and paths, so it counts only if asked for."""
+    shared = 0
+    for one, other in zip_longest(_moments(a, output), _moments(b, output)):
+        if one is None or other is None or (one.what, one.text) != (other.what, other.text):
+            in_step = one is not None and one.step is not None and one.what != "call"
+            return Parting(shared - in_step, one, other)
+        shared += one.what == "call"
+    return None
+
+
+def _moments(state: State, output: bool) -> Iterator[Moment]:
+    for event in state.events:
+        if isinstance(event, UserMessage):
+            yield Moment("prompt", None, event.text)
+        elif isinstance(event, ModelResponse):
+            for call in event.calls:
+                yield from _step_moments(state.steps[call.step], output)
+            if not event.calls:
+                yield Moment("answer", None, event.text)
+
+
+def _step_moments(step: Step, output: bool) -> Iterator[Moment]:
+    number, arguments, result = step.call.step, step.call.arguments, step.finished
+    with suppress(ValueError):
+        arguments = json.dumps(json.loads(arguments), sort_keys=True, ensure_ascii=False)
+    yield Moment("call", number, f"{step.call.name} {arguments}")
+    if result is None:
+        yield Moment("outcome", number, "not finished")
+        return
+    code = result.details.get("exit_code")
+    yield Moment("outcome", number, result.outcome if code is None else f"{result.outcome}, exit {code}")
+    listed = "".join(f"{change.kind} {change.path}\n" for change in result.changes)
+    yield Moment("file changes", number, listed + result.diff or "none")
+    if output:
+        yield Moment("output", number, result.text)

@@ -1,0 +1,43 @@
+"""A restore that can be looked at before it is applied."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_tui_sandboxes.checkpoints import Change
+from agent_tui_sandboxes.checkpoints.trees import Difference
+from agent_tui_sessions.events import Restored
+
+Kind = Literal["undo", "redo", "rewind", "revert"]
+_NAMED_FILES = 40
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: Kind
+    summary: str  # one line, such as: Undo the turn "fix the totals"
+    seq: int  # of the log's last event when the plan was made
+    target: int
+    changes: list[Change] = field(default_factory=list)  # from the files as they are now
+    diff: str = ""
+    conflicts: list[str] = field(default_factory=list)  # "path: why"; these files are left as they are
+    uncovered: list[str] = field(default_factory=list)  # what cannot be taken back, or only roughly
+    conversation: int | None = None  # the seq that the conversation goes on from, if it moves
+    edits: Mapping[str, Difference] = field(default_factory=dict, repr=False)
+
+
+def note_for_model(plan: Plan, restored: Restored, left: Sequence[str]) -> str:
+    """`left`: files that keep changes from a part of the conversation which is gone."""
+    lines = [f"The user went back in time: {plan.summary}."]
+    changed = [f"{change.path} ({change.kind})" for change in restored.changes]
+    for heading, items in (
+        ("That changed these files, so read them again before relying on them", changed),
+        ("These files were left as they are", restored.conflicts),
+        ("These files keep changes made after this point, which you no longer see here", left),
+    ):
+        if items:
+            more = f" and {len(items) - _NAMED_FILES} more" if items[_NAMED_FILES:] else ""
+            lines.append(f"{heading}: {', '.join(items[:_NAMED_FILES])}{more}.")
+    if not changed:
+        lines.append("No file was changed by it.")
+    return "\n".join(lines)
