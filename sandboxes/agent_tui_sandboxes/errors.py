@@ -11,3 +11,7 @@ class Denied(SandboxError):
 
 class SandboxUnavailable(SandboxError):
     """The sandbox cannot be started on this machine."""
+
+
+class NoEngine(SandboxUnavailable):
+    """No container engine that we can use answers."""

@@ -53,10 +53,4 @@ class LocalSandbox:
         environment = user_environment() | profile_variables(self._spec.profile)
         arguments = ["/bin/sh", "-c", f"{BOOT}; exec {sweep}"]
         link = await link_to_child(arguments, environment, SharedPipes(folder, folder))
-        runner = Runner(link, self._spec.workspace.root)
-        try:
-            await runner.boot("")
-        except BaseException:
-            await runner.close()
-            raise
-        return runner
+        return await Runner.boot(link, self._spec.workspace.root)

@@ -16,6 +16,7 @@ from .process import RunningCommand
 
 # Linux passes at most 128 KiB to a program in one piece.
 LONGEST_COMMAND = 120_000
+_SCRIPT = Path(__file__).with_name("runner.sh")
 _START_SECONDS = 60
 _ANSWER_SECONDS = 15
 
@@ -36,16 +37,21 @@ class Runner:
     def is_alive(self) -> bool:
         return not self._listener.done()
 
-    async def boot(self, preamble: str) -> None:
+    @classmethod
+    async def boot(cls, link: Link, root: Path, preamble: str = "") -> "Runner":
         """Loads the runner's functions. `preamble` is shell text that sets up what commands inherit."""
-        script = Path(__file__).with_name("runner.sh").read_text()
-        self._link.write(os.fsencode(f"{script}\n{preamble}\n"))
-        if await self._ask("_at_which", "sh", seconds=_START_SECONDS) is None:
-            said = self._last_words.decode(errors="replace").strip() or "its shell did not answer"
-            raise SandboxUnavailable(f"The sandbox did not start: {said}. Run `agent-tui doctor`.")
-
-    async def which(self, program: str) -> str | None:
-        return await self._ask("_at_which", program) or None
+        runner = cls(link, root)
+        try:
+            link.write(os.fsencode(f"{_SCRIPT.read_text()}\n{preamble}\n"))
+            problem = await runner._ask("_at_check", seconds=_START_SECONDS)
+            if problem is None:
+                problem = runner._last_words.decode(errors="replace").strip() or "its shell did not answer"
+            if problem:
+                raise SandboxUnavailable(f"The sandbox did not start: {problem}. Run `agent-tui doctor`.")
+        except BaseException:
+            await runner.close()
+            raise
+        return runner
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> RunningCommand:
         variables = [f"{name}={value}" for name, value in command.variables.items()]
@@ -83,12 +89,12 @@ class Runner:
         """None means that the runner is dead."""
         if not self.is_alive:
             return None
-        answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._questions.append(answer)
         self._call(function, self._tag, *arguments)
         if not (await asyncio.wait([answer], timeout=seconds))[0]:
             self._listener.cancel()  # a frozen runner is as good as dead
-        return await answer  # type: ignore[no-any-return]
+        return await answer
 
     def _call(self, *words: str) -> None:
         if self.is_alive:

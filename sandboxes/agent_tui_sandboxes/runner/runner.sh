@@ -55,8 +55,14 @@ _at_signal() {
     _at_frame "$1" r "$?"
 }
 
-# TAG PROGRAM
-_at_which() { _at_frame "$1" r "$(command -v "$2")"; }
+# TAG. Answers with what is lacking, if anything.
+_at_check() {
+    if [ -n "${BASH_VERSION-}" ] || command -v setsid >/dev/null; then
+        _at_frame "$1" r ""
+    else
+        _at_frame "$1" r "it has neither bash nor setsid"
+    fi
+}
 
 exec 2>/dev/null
 _at_jobs -m

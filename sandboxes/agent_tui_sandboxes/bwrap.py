@@ -1,0 +1,96 @@
+"""Isolation by bubblewrap: Linux namespaces with no engine, always on the host's own toolchains."""
+
+import os
+import re
+import stat
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .errors import SandboxUnavailable
+from .isolation.mounts import Mount
+from .isolation.places import HOSTNAME, PIPES, TMP
+from .isolation.scratch import Scratch
+from .isolation.system import system_links
+from .profiles import SandboxProfile
+from .repository.host_git import host_path, host_program
+from .runner.link import BOOT, Link, link_to_child
+from .runner.pipes import SharedPipes
+from .workspace import Workspace
+
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+
+
+class Bubblewrap:
+    kind = "bwrap"
+    image: str | None = None
+
+    def __init__(self, workspace: Workspace, profile: SandboxProfile) -> None:
+        """Raises SandboxUnavailable unless bubblewrap works here. Blocks."""
+        if profile.image not in (None, "host"):
+            raise SandboxUnavailable(
+                f"bubblewrap cannot run the image {profile.image}. Use Docker, or --image host."
+            )
+        self._program = _working_program(workspace)
+        self._path = host_path(workspace)
+        self._tmp_size = ["--size", str(profile.memory_bytes)] if _can_size_tmp(self._program) else []
+        self.user = (os.getuid(), os.getgid())
+        counted = _counts_processes_by_sandbox()
+        # bash calls the limit -u, and dash -p.
+        self.preamble = f"ulimit -u {profile.processes} || ulimit -p {profile.processes}" if counted else ""
+        self.limits = (
+            f"at most {profile.processes} processes; no limit on memory or CPU"
+            if counted
+            else "no limit on memory, CPU or processes"
+        )
+
+    async def launch(self, mounts: Sequence[Mount], scratch: Scratch) -> Link:
+        pipes = scratch.new_pipes_folder()
+        arguments = [self._program, *_ISOLATION, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
+        # Root needs no capability to write these, and bubblewrap does not always cover them.
+        for setting in ("/proc/sys", "/proc/sysrq-trigger"):
+            arguments += ["--ro-bind-try", setting, setting]
+        for folder in (str(TMP), "/dev/shm"):
+            arguments += [*self._tmp_size, "--tmpfs", folder]
+        for name, target in system_links().items():
+            arguments += ["--symlink", target, f"/{name}"]
+        for mount in (*mounts, Mount(pipes, PIPES)):
+            arguments += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
+        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "/bin/sh", "-c", BOOT]
+        # bubblewrap's own environment can be read from inside, so it gets none of the user's.
+        return await link_to_child(arguments, {"PATH": self._path}, SharedPipes(pipes, PIPES))
+
+    def clear_stale(self, scratch_folder: Path) -> None:
+        """The kernel has ended everything already."""
+
+    def close(self) -> None:
+        """Nothing is held between launches."""
+
+
+def _working_program(workspace: Workspace) -> str:
+    if sys.platform != "linux":
+        raise SandboxUnavailable("bubblewrap runs only on Linux.")
+    program = host_program("bwrap", workspace)
+    if program is None:
+        raise SandboxUnavailable("bubblewrap is not installed. Install the package `bubblewrap`.")
+    trial = [program, *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
+    result = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, env={})
+    if result.returncode:
+        raise SandboxUnavailable(
+            f"bubblewrap cannot create a sandbox here ({result.stderr.strip()}). It needs unprivileged "
+            "user namespaces; on Ubuntu 24.04 and later, an AppArmor profile must allow them for bwrap."
+        )
+    return program
+
+
+def _can_size_tmp(program: str) -> bool:
+    is_setuid = os.stat(program).st_mode & stat.S_ISUID
+    usage = subprocess.run([program, "--help"], stdin=subprocess.DEVNULL, capture_output=True, env={})
+    return b"--size" in usage.stdout and not is_setuid
+
+
+def _counts_processes_by_sandbox() -> bool:
+    """Before Linux 5.14 the limit counted all of the user's processes. It never binds root."""
+    version = tuple(int(number) for number in re.findall(r"\d+", os.uname().release)[:2])
+    return version >= (5, 14) and os.getuid() != 0

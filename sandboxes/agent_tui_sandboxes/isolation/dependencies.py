@@ -1,0 +1,66 @@
+"""An image's own `.venv` and `node_modules`: the host's were built for another system."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from .mounts import Mount
+
+_VENV = "python3 -m venv .venv && .venv/bin/pip install"
+# For each folder: the file that tells how to fill it, and the command. The first match wins.
+_INSTALLS = {
+    ".venv": {
+        "uv.lock": "python3 -m pip install --user uv && python3 -m uv sync --frozen",
+        "requirements-dev.txt": f"{_VENV} -r requirements-dev.txt",
+        "requirements.txt": f"{_VENV} -r requirements.txt",
+        "pyproject.toml": f"{_VENV} -e .",
+        "setup.py": f"{_VENV} -e .",
+    },
+    "node_modules": {
+        "pnpm-lock.yaml": "npx --yes pnpm install --frozen-lockfile",
+        "yarn.lock": "yarn install --frozen-lockfile",
+        "package-lock.json": "npm ci",
+        "package.json": "npm install --no-package-lock",
+    },
+}
+
+
+class Dependencies:
+    def __init__(self, root: Path, state_folder: Path, image: str) -> None:
+        self._root = root
+        self._store = state_folder / "dependencies" / hashlib.sha256(image.encode()).hexdigest()[:12]
+        # Settled now: a folder that a command makes later was filled from inside, and must stay in view.
+        self._names = {name for name in _INSTALLS if self._is_folder(name)}
+
+    def volumes(self) -> list[Mount]:
+        names = [name for name in sorted(self._names) if self._is_folder(name)]
+        for name in names:
+            (self._store / name).mkdir(parents=True, exist_ok=True)
+        return [Mount(self._store / name, self._root / name, writable=True) for name in names]
+
+    def install_command(self) -> str | None:
+        return " && ".join(self._lacking().values()) or None
+
+    def make_room(self) -> bool:
+        """Creates the folders that the install would, so that it fills volumes. Whether any is new."""
+        absent = [name for name in self._lacking() if not os.path.lexists(self._root / name)]
+        for name in absent:
+            (self._root / name).mkdir()
+        self._names.update(absent)
+        return bool(absent)
+
+    def _lacking(self) -> dict[str, str]:
+        commands = {}
+        for name, installs in _INSTALLS.items():
+            command = next((text for sign, text in installs.items() if (self._root / sign).is_file()), None)
+            if command and not self._is_filled(name):
+                commands[name] = command
+        return commands
+
+    def _is_filled(self, name: str) -> bool:
+        if not os.path.lexists(self._root / name):
+            return False
+        return name not in self._names or any((self._store / name).glob("*"))
+
+    def _is_folder(self, name: str) -> bool:
+        return (self._root / name).is_dir() and not (self._root / name).is_symlink()

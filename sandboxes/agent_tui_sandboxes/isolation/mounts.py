@@ -1,0 +1,157 @@
+"""Decides what a sandbox sees. Every mount lands on a path that is already there."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import SandboxUnavailable
+from ..protocol import SandboxSpec
+from ..repository.layout import Layout, git_folders
+from ..secret_names import DEPENDENCY_FOLDERS
+from ..workspace import PROTECTED_NAMES, Workspace
+from .places import is_inside, outermost
+from .scratch import Scratch
+
+MOST_MOUNTS = 1000
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: Path
+    writable: bool = False
+
+    @classmethod
+    def in_place(cls, path: Path, writable: bool = False) -> "Mount":
+        return cls(path.resolve(), path, writable)
+
+
+@dataclass(frozen=True)
+class Plan:
+    mounts: list[Mount]  # outer ones first
+    # The hidden and read-only paths, each with the identity of what was there.
+    guarded: dict[Path, tuple[int, int] | None]
+
+    def has_slipped(self) -> bool:
+        """A mount falls off when its file is replaced from outside, as editors do when they save."""
+        return any(_identity(path) not in (None, known) for path, known in self.guarded.items())
+
+    def covers(self, newer: "Plan") -> bool:
+        return newer.guarded == {path: known for path, known in self.guarded.items() if _identity(path)}
+
+
+def plan_mounts(
+    spec: SandboxSpec, scratch: Scratch, toolchains: Sequence[Path], volumes: Sequence[Mount], read_only: bool
+) -> Plan:
+    """`volumes` stand in for folders of the workspace. Walks the workspace, so it blocks."""
+    private = outermost(path.resolve() for path in spec.private)
+    shown = [Mount.in_place(path) for path in toolchains if not is_inside(path.resolve(), private)]
+    shown += [Mount.in_place(root, writable=True) for root in outermost(spec.workspace.roots)]
+    shown += profile_mounts(spec)
+    writable = [mount.target for mount in shown if mount.writable]
+    secrets = spec.find_hidden(list(dict.fromkeys(mount.source for mount in shown)))
+    protected = _protected_paths(spec.workspace, writable)
+
+    guards = [Mount.in_place(path) for path in protected if not (read_only and is_inside(path, writable))]
+    covers = [*volumes, *_masks(_existing(private, writable), shown, scratch)]
+    covered = [mount.target for mount in covers]
+    guards = [mount for mount in guards if not is_inside(mount.target, covered)]
+    masks = [mount for mount in _masks(secrets, shown, scratch) if not is_inside(mount.target, covered)]
+    pins = [] if read_only else _pins([*guards, *covers], writable)
+
+    # A later mount on the same path replaces an earlier one.
+    by_target = {mount.target: mount for mount in (*pins, *shown, *guards, *covers, *masks)}
+    if len(by_target) > MOST_MOUNTS:
+        raise SandboxUnavailable(
+            f"The sandbox would have to hide or protect {len(by_target):,} paths; the limit is "
+            f"{MOST_MOUNTS:,}. Start in a smaller folder, or narrow the read(...) deny rules."
+        )
+    mounts = [Mount(it.source, it.target, it.writable and not read_only) for it in by_target.values()]
+    guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
+    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded)
+
+
+def profile_mounts(spec: SandboxSpec) -> list[Mount]:
+    mounts = []
+    for entry in spec.profile.mounts:
+        named = spec.workspace.root / os.path.expanduser(entry.removesuffix(":rw").removesuffix(":ro"))
+        path = Path(os.path.realpath(named))
+        if not path.exists():
+            problem = "does not exist. Create it, or remove the entry (PATH or PATH:rw)"
+        elif is_inside(path, [place.resolve() for place in spec.private]):
+            problem = "holds agent-tui's own settings or sessions. Remove the entry"
+        elif _leaves_by_a_link(named, spec.workspace):
+            problem = "leads through a link in the workspace, which a command could repoint. Name its target"
+        else:
+            mounts.append(Mount.in_place(path, writable=entry.endswith(":rw")))
+            continue
+        raise SandboxUnavailable(f"The sandbox profile mounts {entry}, which {problem}.")
+    return mounts
+
+
+def _leaves_by_a_link(path: Path, workspace: Workspace) -> bool:
+    links = (step for step in (path, *path.parents) if step.is_symlink())
+    return any(is_inside(link.parent.resolve(), workspace.roots) for link in links)
+
+
+def _protected_paths(workspace: Workspace, writable: Sequence[Path]) -> list[Path]:
+    """Each `.git` and `.agent-tui`, and the git folders that they point to."""
+    paths = git_folders(workspace)
+    for marker in _find_protected_names(outermost(workspace.roots)):
+        target = Path(os.path.realpath(marker))
+        # A link that leads out of the workspace must not bring its target in.
+        if target.exists() and is_inside(target, writable):
+            paths.append(target)
+        if layout := Layout.at(marker.parent):
+            paths.append(layout.common_dir)
+    return outermost(paths)
+
+
+def _find_protected_names(roots: Iterable[Path]) -> Iterator[Path]:
+    waiting = [str(root) for root in roots]
+    while waiting:
+        try:
+            entries = list(os.scandir(waiting.pop()))
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.name.lower() in PROTECTED_NAMES:
+                yield Path(entry.path)
+            elif entry.name not in DEPENDENCY_FOLDERS and entry.is_dir(follow_symlinks=False):
+                waiting.append(entry.path)
+
+
+def _existing(private: Sequence[Path], writable: Sequence[Path]) -> list[Path]:
+    for folder in private:
+        # Our own folder, where a command could otherwise plant settings before we first write any.
+        if not folder.exists() and is_inside(folder, writable):
+            folder.mkdir(mode=0o700, parents=True)
+    return [folder for folder in private if folder.exists()]
+
+
+def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: Scratch) -> Iterator[Mount]:
+    """Covers each path wherever it shows: a toolchain may be mounted under two names."""
+    for path in outermost(path for path in paths if path.exists()):
+        cover = scratch.empty_folder if path.is_dir() else scratch.placeholder
+        for mount in shown:
+            if path.is_relative_to(mount.source):
+                yield Mount(cover, mount.target / path.relative_to(mount.source))
+
+
+def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:
+    """A mount point cannot be renamed. Otherwise a command could move a guard aside with its parent."""
+    targets = [guard.target for guard in guards]
+    parents = {parent for target in targets for parent in target.parents}
+    free = (path for path in parents if is_inside(path, writable) and not is_inside(path, targets))
+    return [Mount.in_place(path, writable=True) for path in free]
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    # A file that was saved twice may be back at its old inode number.
+    return status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_mtime_ns

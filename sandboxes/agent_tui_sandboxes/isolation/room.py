@@ -1,0 +1,108 @@
+"""One running sandbox. A session has up to two: one that can write to the workspace, and one that cannot."""
+
+import asyncio
+from collections.abc import Callable
+
+from ..errors import SandboxError
+from ..protocol import Command, Process, SandboxSpec
+from ..runner.client import Runner
+from ..runner.keeper import Keeper
+from .backend import Backend
+from .mounts import Plan
+from .view import View
+
+_RELAY_SECONDS = 20
+_SETUP_SECONDS = 900
+
+
+class Room:
+    def __init__(self, spec: SandboxSpec, backend: Backend, view: View, read_only: bool) -> None:
+        self._spec = spec
+        self._backend = backend
+        self._view = view
+        self._read_only = read_only
+        self._plan: Plan | None = None
+        self._relay: asyncio.StreamReader | None = None
+        self._relay_lock = asyncio.Lock()
+        self._was_used = False
+        self.keeper = Keeper(self._launch, spec.on_notice)
+
+    async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
+        if self._plan and self._plan.has_slipped():
+            await self.restart()
+        runner = await self.keeper.get()
+        async with self._relay_lock:
+            # A command may have ended the relay, as `pkill python` does.
+            if self._relay and self._relay.at_eof():
+                await self._start_relay(runner)
+        self._was_used = True
+        return await runner.spawn(command, on_output)
+
+    async def refresh(self) -> None:
+        if self._plan is None:
+            return
+        newer = await asyncio.to_thread(self._view.plan, self._read_only)
+        if self._plan and not self._plan.covers(newer):
+            await self.restart()
+
+    async def restart(self) -> None:
+        """Mounts cannot be changed in a running sandbox."""
+        if self._was_used:
+            self._spec.on_notice(
+                "The sandbox was restarted, because the files that it hides or protects have changed. "
+                "Background jobs have ended, and /tmp is empty."
+            )
+        self._plan = None
+        self._was_used = False
+        await self.keeper.stop()
+
+    async def _launch(self) -> Runner:
+        self._plan = plan = await asyncio.to_thread(self._view.plan, self._read_only)
+        link = await self._backend.launch(plan.mounts, self._view.scratch)
+        preamble = f"{self._view.preamble()}\n{self._backend.preamble}"
+        runner = await Runner.boot(link, self._spec.workspace.root, preamble)
+        try:
+            await self._start_relay(runner)
+            await self._set_up(runner)
+        except BaseException:
+            await runner.close()
+            raise
+        return runner
+
+    async def _start_relay(self, runner: Runner) -> None:
+        network = self._spec.network
+        self._relay = None
+        if network is None:
+            return
+        reader, write = await runner.serve(network.relay_command(self._view.python))
+        try:
+            await asyncio.wait_for(network.attach(reader, write), _RELAY_SECONDS)
+        except TimeoutError:
+            self._spec.on_notice("The sandbox's network relay did not start, so no host can be reached.")
+        except SandboxError as error:
+            self._spec.on_notice(str(error))
+        # One that could not start is not tried again before each command.
+        self._relay = None if reader.at_eof() else reader
+
+    async def _set_up(self, runner: Runner) -> None:
+        text = self._spec.profile.setup
+        if not text:
+            return
+        tail = bytearray()
+
+        def keep_tail(data: bytes) -> None:
+            tail[:] = (tail + data)[-1000:]
+
+        self._spec.on_progress(f"Setting up the sandbox: {text}")
+        process = await runner.spawn(Command(text, self._spec.workspace.root), keep_tail)
+        try:
+            code = (await asyncio.wait_for(process.wait(), _SETUP_SECONDS)).code
+            problem = f"failed with exit {code}" if code else None
+        except TimeoutError:
+            await process.kill()
+            problem = f"was stopped after {_SETUP_SECONDS} s"
+        finally:
+            self._spec.on_progress("")
+        if problem:
+            said = tail.decode(errors="replace").strip()
+            self._spec.on_notice(f"The sandbox profile's set-up command `{text}` {problem}.\n{said}".strip())

@@ -1,0 +1,77 @@
+"""Everything that commands see from inside: mounts and variables."""
+
+import shlex
+import threading
+from functools import cached_property
+
+from ..environment import exports, locale_variables, profile_variables
+from ..errors import SandboxUnavailable
+from ..protocol import SandboxSpec
+from .backend import Backend
+from .dependencies import Dependencies
+from .mounts import Mount, Plan, plan_mounts
+from .places import HOME
+from .scratch import Scratch
+from .system import system_folders, system_settings
+from .toolchains import Toolchains, find_toolchains
+
+
+class View:
+    def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
+        self._spec = spec
+        self._backend = backend
+        self._planning = threading.Lock()
+        image = backend.image
+        self.dependencies = Dependencies(spec.workspace.root, spec.state_folder, image) if image else None
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        return Scratch(self._spec.state_folder, self._backend.user, self._backend.clear_stale)
+
+    @property
+    def python(self) -> str | None:
+        return self._toolchains.python
+
+    def plan(self, read_only: bool) -> Plan:
+        """Blocks."""
+        try:
+            with self._planning:
+                volumes = self.dependencies.volumes() if self.dependencies else []
+                plan = plan_mounts(self._spec, self.scratch, self._toolchains.places, volumes, read_only)
+                by_target = {mount.target: mount for mount in (*self._fixtures(read_only), *plan.mounts)}
+        except OSError as error:
+            raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
+        return Plan(sorted(by_target.values(), key=lambda mount: mount.target.parts), plan.guarded)
+
+    def preamble(self) -> str:
+        """Shell text that sets the variables."""
+        network = self._spec.network.variables if self._spec.network else {}
+        # An image may lack the user's locale.
+        locale = {"LANG": "C.UTF-8"} if self._backend.image else locale_variables()
+        text = exports({"HOME": str(HOME), **locale, **self._toolchains.variables, **network})
+        if self._backend.image:
+            text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
+        # Where `pip install --user`, `cargo install` and `go install` put programs.
+        text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
+        return text + exports(profile_variables(self._spec.profile))
+
+    def close(self) -> None:
+        with self._planning:
+            if scratch := vars(self).pop("scratch", None):
+                scratch.remove()
+
+    @cached_property
+    def _toolchains(self) -> Toolchains:
+        return Toolchains([], {}, None) if self._backend.image else find_toolchains(self._spec.workspace)
+
+    def _fixtures(self, read_only: bool) -> list[Mount]:
+        # HOME outlives the sandbox, and every package cache in it. A read-only sandbox has its own,
+        # so that it cannot plant a start-up file for one that can write.
+        home = self._spec.state_folder.resolve() / ("home-read-only" if read_only else "home")
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        system = [] if self._backend.image else [*system_folders(), *system_settings()]
+        return [
+            *map(Mount.in_place, system),
+            *(Mount(source, target) for target, source in self.scratch.settings.items()),
+            Mount(home, HOME, writable=True),
+        ]
