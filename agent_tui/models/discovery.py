@@ -1,8 +1,6 @@
 """Picks a model when none is set, and says what a chosen one lacks."""
 
 import asyncio
-import os
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from .keys import available_keys
@@ -30,7 +28,7 @@ class Choice(NamedTuple):
 async def discover() -> Choice | None:
     """The default model of the first provider with a key, or else a local server's."""
     for provider in await asyncio.to_thread(providers_with_keys):
-        if provider.name != "azure" or os.environ.get("AZURE_API_BASE"):
+        if provider.name != "azure" or provider.has_endpoint(None):
             return Choice(provider.default_model, None, f"found a key for {provider.title}")
 
     from .local_servers import served_models
@@ -60,7 +58,7 @@ async def served_window(model: str, api_base: str | None = None) -> int | None:
 
 def providers_with_keys() -> list[Provider]:
     keys = available_keys()
-    return [provider for provider in PROVIDERS if _has_key(provider, keys)]
+    return [provider for provider in PROVIDERS if provider.has_key(keys)]
 
 
 def missing_key(model: str, api_base: str | None = None) -> str | None:
@@ -69,16 +67,9 @@ def missing_key(model: str, api_base: str | None = None) -> str | None:
     # AWS has many other sources of credentials, which only a request can try.
     if provider is None or provider.name == "bedrock":
         return None
-    keys = available_keys()
-    has_endpoint = api_base or any(
-        f"{provider.name.upper()}_{suffix}" in keys for suffix in ("API_BASE", "BASE_URL")
-    )
+    has_endpoint = provider.has_endpoint(api_base)
     if provider.name == "azure" and not has_endpoint:
         return f"{model} needs the address of your Azure resource. Set AZURE_API_BASE, or pass --api-base."
-    if has_endpoint or _has_key(provider, keys):
+    if has_endpoint or provider.has_key(available_keys()):
         return None
     return f"{model} needs a key. Set {provider.key_variable}, or run `agent-tui login {provider.name}`."
-
-
-def _has_key(provider: Provider, keys: Mapping[str, str]) -> bool:
-    return any(name in keys for name in (provider.key_variable, *provider.other_variables))

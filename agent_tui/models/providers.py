@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,6 +16,14 @@ class Provider(NamedTuple):
     fast_model: str
     title: str
     other_variables: tuple[str, ...] = ()  # each of these serves in place of the key
+
+    def has_key(self, variables: Mapping[str, str]) -> bool:
+        return any(variables.get(name) for name in (self.key_variable, *self.other_variables))
+
+    def has_endpoint(self, api_base: str | None) -> bool:
+        """Whether the user has named an address of their own for it."""
+        names = (f"{self.name.upper()}_API_BASE", f"{self.name.upper()}_BASE_URL")
+        return bool(api_base) or any(map(os.environ.get, names))
 
 
 # In the order in which they are tried when no model is set.

@@ -1,6 +1,7 @@
 """litellm's table of models, read from its file because importing litellm takes seconds."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
@@ -10,8 +11,7 @@ from typing import Any
 Row = Mapping[str, Any]
 
 _FILE_NAME = "model_prices_and_context_window_backup.json"
-_ROW_START = b'\n    "'
-_ROW_END = b"\n    }"
+_MAX_ROW_BYTES = 100_000
 
 
 def _read() -> bytes:
@@ -32,15 +32,12 @@ def all_rows() -> dict[str, Row]:
 def row(key: str) -> Row:
     """One row, empty if there is none. Cutting it out is many times quicker than parsing the whole file."""
     data = _read()
-    if not data.startswith(b"{" + _ROW_START):
-        return all_rows().get(key, {})
-    heading = b"\n    " + json.dumps(key).encode() + b": "
-    start = data.rfind(heading)
-    if start < 0:
-        return {}
-    text = data[start + len(heading) : data.index(_ROW_END, start) + len(_ROW_END)].decode()
-    found: Row = json.JSONDecoder().raw_decode(text)[0]
-    return found
+    for match in re.finditer(re.escape(json.dumps(key).encode()) + rb"\s*:\s*(?=\{)", data):
+        text = data[match.end() : match.end() + _MAX_ROW_BYTES].decode(errors="ignore")
+        found: Row = json.JSONDecoder().raw_decode(text)[0]
+        if "litellm_provider" in found or "alias_of" in found:
+            return found
+    return {}
 
 
 def find(provider: str, name: str) -> tuple[str, Row]:

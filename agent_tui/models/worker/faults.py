@@ -1,0 +1,153 @@
+"""Says what kind of fault an exception from litellm is, in words that name the fix.
+
+The status alone does not tell: a spent quota can come as a 400, a 403 or a 429, and a bad key as a 400.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
+
+from agent_tui.models import providers
+from agent_tui.models.protocol import FaultKind, ModelError
+from agent_tui.text import one_line
+
+from .target import Target
+
+MAX_DETAIL = 400
+
+
+def _any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+_OVERFLOW = _any_of(
+    r"context.(length|window|size|limit).{0,40}(exceed|overflow|too (small|long))",
+    r"(exceed|greater than|longer than|larger than|overflow|too long for).{0,50}context",
+    r"maximum (context|prompt|model|allowed input) length",
+    r"(prompt|input|request|conversation) (is )?too long",
+    r"input token count.{0,40}exceed",
+    r"(reduce|shorten) the length of the messages",
+    r"too many (input tokens|total text bytes)",
+    r"exceeded (the )?model.{0,3} token limit",
+    r"input (tokens|length) exceed|range of input length|`inputs` tokens \+",
+    r"request.too.large|request entity too large",
+)
+_BRIEF_LIMIT = _any_of(r"per.?minute|per.?second|(retry|try again) (in|after) [\d.]+ ?(ms|s)")
+_LASTING_LIMIT = _any_of(r"per.?day\b|PerDay|limit: 0\b")
+_QUOTA = _any_of(
+    r"insufficient.(quota|credit|balance|funds)|exceeded your current quota",
+    r"credit balance|(more|out of|available|any) credits|credits are depleted|payment required",
+    r"billing.(hard.limit|not.active)|(spend|spending|usage|key|monthly) (limit|cap)|budget has been exceeded",
+)
+_BAD_KEY = _any_of(
+    r"api.?key.{0,20}(not valid|invalid|expired|missing|not found|must be set|is required|not set|leaked)",
+    r"(incorrect|invalid|missing|no|wrong) (\w+ |x-)?api.?key",
+    r"security token.{0,40}(invalid|expired)|unable to locate credentials|missing credentials",
+)
+_BAD_GENERATION = _any_of(
+    r"tool_use_failed|failed_generation|tool call validation failed|failed to call a function",
+    r"output_parse_failed|malformed.function.call|(error parsing|failed to parse) (the )?tool.call",
+    r"model produced invalid|invalid sequence as part of tooluse",
+)
+_NO_CONNECTION = _any_of(r"connection error|cannot connect|connect call failed|disconnected|connection reset")
+_WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception)( \w+Error)?( -|:) |Error code: \d+ - |b')+")
+_STATED_MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1).)+)\1""")
+
+
+def describe(error: Exception, target: Target, had_begun: bool) -> ModelError:
+    chain = list(_causes(error))
+    cause = getattr(error, "original_exception", None) or error
+    said = " ".join(f"{it} {getattr(it, 'body', None) or ''}"[:4000] for it in chain)
+    kind = _kind(cause, said, had_begun)
+    message = f"{target.info.name}: {_detail(cause)} {_advice(kind, cause, target)}"
+    return ModelError(kind, message.strip(), _retry_after(chain, said))
+
+
+def _kind(error: BaseException, said: str, had_begun: bool) -> FaultKind:
+    status = getattr(error, "status_code", None)
+    name = type(error).__name__
+    if _BAD_GENERATION.search(said):
+        return "generation"
+    if status == 402 or (status == 429 and _LASTING_LIMIT.search(said)):
+        return "quota"
+    if _QUOTA.search(said) and not _BRIEF_LIMIT.search(said):
+        return "quota"
+    if status in (401, 403) or _BAD_KEY.search(said):
+        return "auth"
+    if status == 413 or name == "ContextWindowExceededError" or _OVERFLOW.search(said):
+        return "overflow"
+    if status == 429:
+        return "rate_limit"
+    if had_begun or name == "Timeout":
+        return "cut"
+    if name == "APIConnectionError" or _NO_CONNECTION.search(said):
+        return "connection"
+    return "server" if status in (408, 409, 424, 425, 498, 499) or (status or 0) >= 500 else "request"
+
+
+def _advice(kind: FaultKind, error: BaseException, target: Target) -> str:
+    variable = providers.key_variable(target.info.name) or f"{target.provider.upper()}_API_KEY"
+    login = f"`agent-tui login {target.provider}`"
+    if kind == "auth":
+        if target.provider == "bedrock":
+            return f"Check your AWS credentials, region and model access, or set {variable}, or run {login}."
+        return (
+            f"The key was refused or is missing. Set {variable} to a valid key, or unset it and run {login}."
+        )
+    if kind == "quota":
+        return (
+            f"The quota is spent. Add credit, pick another model, or use another key ({variable} or {login})."
+        )
+    if kind == "connection" and target.is_local:
+        server = providers.LOCAL_SERVERS[target.provider].title
+        return f"Is {server} running at {providers.local_address(target.provider, target.api_base)}?"
+    if getattr(error, "status_code", None) == 404:
+        pull = f", or run `ollama pull {target.name}`" if target.provider == "ollama" else ""
+        return f"Check --model and --api-base{pull}."
+    return ""
+
+
+def _detail(error: BaseException) -> str:
+    """The provider's own words, without litellm's wrapping and without any key that they quote."""
+    text = str(error).partition("Traceback (most recent")[0][:8000]
+    stated = _STATED_MESSAGE.search(text)
+    text = stated[2].replace("\\n", " ").replace('\\"', '"') if stated else _WRAPPING.sub("", text)
+    for name, value in os.environ.items():
+        if len(value) >= 8 and re.search("KEY|TOKEN|SECRET", name):
+            text = text.replace(value, f"[{name}]")
+    text = one_line(text, MAX_DETAIL) or type(error).__name__
+    return text if text.endswith((".", "?", "!", "…")) else f"{text}."
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(8):
+        if error is None:
+            return
+        yield error
+        error = getattr(error, "original_exception", None) or error.__cause__ or error.__context__
+
+
+def _retry_after(chain: list[BaseException], said: str) -> float | None:
+    for error in chain:
+        response = getattr(error, "response", None)
+        found = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
+        headers = {name.lower(): value for name, value in found.items()}
+        if (milliseconds := _seconds(headers.get("retry-after-ms", ""))) is not None:
+            return milliseconds / 1000
+        if (seconds := _seconds(headers.get("retry-after", ""))) is not None:
+            return seconds
+    # Gemini says it in the body alone.
+    stated = re.search(r"(?:retry in|try again in|retryDelay\W+) ?(\d+(?:\.\d+)?)s", said)
+    return float(stated[1]) if stated else None
+
+
+def _seconds(header: str) -> float | None:
+    """Retry-After is a number or a date."""
+    if re.fullmatch(r"\d+(\.\d+)?", header):
+        return float(header)
+    try:
+        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0.0)
+    except ValueError:
+        return None

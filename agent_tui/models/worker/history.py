@@ -1,0 +1,173 @@
+"""Turns neutral messages into the ones that litellm sends to a given model.
+
+What a message becomes depends only on the messages before it, so each request extends the last.
+"""
+
+import base64
+import hashlib
+import json
+import re
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agent_tui.models.protocol import Message
+from agent_tui_sessions.records import ToolCall
+
+from .target import Target
+
+Wire = dict[str, Any]
+
+PREFIX = "prefix"  # in a reply's opaque fields: the fingerprint of the request that it answered
+OFFSETS = "thinking_offsets"  # how much of the text came before each thinking block
+MAX_BROKEN_ARGUMENTS = 2000
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
+_KIMI_ID = re.compile(r"[\w.:-]{1,64}")  # it reads the tool's name out of its own ids
+
+
+class History:
+    def __init__(
+        self, target: Target, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]]
+    ) -> None:
+        self.messages: list[Wire] = []
+        self._target = target
+        self._used_ids: set[str] = set()
+        self._unanswered: deque[str] = deque()
+        self._digest = hashlib.sha256(repr(list(tools)).encode())
+        for message in messages:
+            self._add(message)
+        if self._last_role() == "assistant":
+            self._append(self._plain("user", "Continue."))
+
+    @property
+    def fingerprint(self) -> str:
+        return self._digest.hexdigest()[:16]
+
+    def mark_cache(self) -> None:
+        """Breakpoints after the system prompt, where the last request ended, and at the end."""
+        replies = [index for index, message in enumerate(self.messages) if message["role"] == "assistant"]
+        for index in {0, len(self.messages) - 1, *(index - 1 for index in replies[-1:] if index)}:
+            message = self.messages[index]
+            if message["role"] == "tool":
+                message["cache_control"] = {"type": "ephemeral"}
+            elif message["role"] != "assistant":
+                message["content"][-1]["cache_control"] = {"type": "ephemeral"}
+
+    def _add(self, message: Message) -> None:
+        if message.role == "assistant":
+            self._add_assistant(message)
+        elif message.role == "tool":
+            result = self._plain("tool", message.text if message.text.strip() else "(no output)")
+            self._append(result | {"tool_call_id": self._unanswered.popleft()})
+        elif message.text.strip() or message.images:
+            self._add_prompt(message)
+
+    def _add_prompt(self, message: Message) -> None:
+        # Most models take a system message only at the start.
+        role = "system" if message.role == "system" and not self.messages else "user"
+        if self._target.is_mistral and self._last_role() == "tool":
+            self._append({"role": "assistant", "content": "Noted."})  # it refuses a user after a tool
+        wire = self._plain(role, message.text)
+        if message.images:
+            urls = [
+                f"data:{it.media_type};base64,{base64.b64encode(it.data).decode()}" for it in message.images
+            ]
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            wire["content"] = [*pictures, *_text_blocks(valid_text(message.text))]
+        if self._last_role() == "user" and (self._target.is_local or self._target.is_mistral):
+            wire["content"] = _joined(self.messages.pop()["content"], wire["content"])  # roles must alternate
+        self._append(wire)
+
+    def _add_assistant(self, message: Message) -> None:
+        if not message.text.strip() and not message.calls:
+            return
+        if self._last_role() not in ("user", "tool"):
+            self._append(self._plain("user", "Continue."))
+        is_own = self._target.wrote(message.model)
+        wire: Wire = {
+            "role": "assistant",
+            "content": valid_text(message.text) if message.text.strip() else None,
+        }
+        if message.calls:
+            wire["tool_calls"] = [self._call(call, is_own) for call in message.calls]
+        if is_own and message.opaque.get(PREFIX, self.fingerprint) == self.fingerprint:
+            wire |= _signed_fields(message)
+        if self._target.needs_reasoning or (is_own and message.reasoning and self._target.reads_reasoning):
+            wire["reasoning_content"] = valid_text(message.reasoning) or " "
+        self._append(wire)
+
+    def _call(self, call: ToolCall, is_own: bool) -> Wire:
+        name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "unnamed"
+        function = {"name": name, "arguments": valid_arguments(call.arguments)}
+        wire = {"id": self._claim_id(call.id), "type": "function", "function": function}
+        return wire | call.opaque if is_own else wire
+
+    def _claim_id(self, wanted: str) -> str:
+        allowed = _MISTRAL_ID if self._target.is_mistral else _KIMI_ID if "kimi" in self._target.name else _ID
+        while wanted in self._used_ids or not allowed.fullmatch(wanted):
+            wanted = hashlib.sha256(f"{len(self._used_ids)} {wanted!a}".encode()).hexdigest()[:9]
+        self._used_ids.add(wanted)
+        self._unanswered.append(wanted)
+        return wanted
+
+    def _plain(self, role: str, text: str) -> Wire:
+        # A breakpoint needs a block. The shape must stay the same when the breakpoint moves on.
+        text = valid_text(text)
+        return {"role": role, "content": _text_blocks(text) if self._target.takes_cache_marks else text}
+
+    def _append(self, wire: Wire) -> None:
+        self.messages.append(wire)
+        if self._target.binds_thinking:
+            self._digest.update(json.dumps(wire, sort_keys=True).encode())
+
+    def _last_role(self) -> str | None:
+        return self.messages[-1]["role"] if self.messages else None
+
+
+def valid_text(text: str) -> str:
+    """Joins the halves of surrogate pairs, and replaces any that are left alone."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def valid_arguments(arguments: str) -> str:
+    """The text itself if it is a JSON object. Providers refuse a history with anything else."""
+    try:
+        value = json.loads(arguments.strip() or "{}")
+        written = json.dumps(value, ensure_ascii=False, allow_nan=False)
+        if isinstance(value, dict):
+            return valid_text(written) if _SURROGATE.search(written) or not value else arguments
+    except (ValueError, RecursionError):
+        pass
+    return json.dumps({"invalid_json": valid_text(arguments[:MAX_BROKEN_ARGUMENTS])})
+
+
+def _signed_fields(message: Message) -> Wire:
+    # A copy, since litellm changes what it is given.
+    fields: Wire = json.loads(json.dumps(dict(message.opaque)))
+    fields.pop(PREFIX, None)
+    if offsets := fields.pop(OFFSETS, None):
+        # Left in their own field, the blocks would all move ahead of the text.
+        content = _text_blocks(valid_text(message.text[: offsets[0]]))
+        for block, start, end in zip(
+            fields.pop("thinking_blocks"), offsets, [*offsets[1:], None], strict=True
+        ):
+            content += [block, *_text_blocks(valid_text(message.text[start:end]))]
+        fields["content"] = content
+    return fields
+
+
+def _text_blocks(text: str) -> list[Wire]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _joined(first: str | list[Wire], second: str | list[Wire]) -> str | list[Wire]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [
+        block for part in (first, second) for block in (_text_blocks(part) if isinstance(part, str) else part)
+    ]

@@ -1,0 +1,167 @@
+"""Puts a reply together from litellm's chunks, however oddly a server numbers its tool calls."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_tui.models.protocol import OnDelta, Reply
+from agent_tui_sessions.records import ToolCall
+
+from .history import OFFSETS, Wire, valid_text
+
+_GEMINI_SIGNATURE = "__thought__"  # litellm appends it to the id, and gives it in a field as well
+_FIELDS_TO_RETURN = ("thought_signatures", "openai_responses_replay", "phase")
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(8)}"
+
+
+@dataclass
+class _Draft:
+    index: int | None
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    opaque: Wire = field(default_factory=dict)
+
+    def is_whole(self) -> bool:
+        try:
+            json.loads(self.arguments)
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+
+class Assembler:
+    def __init__(self, on_delta: OnDelta) -> None:
+        self._on_delta = on_delta
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._drafts: list[_Draft] = []
+        self._thought = ""  # of a thinking block that has not been signed yet
+        self._offsets: list[int] = []
+        self._opaque: Wire = {}
+        self._finish = "stop"
+
+    def add(self, delta: Mapping[str, Any], finish: str | None) -> None:
+        self._finish = finish or self._finish
+        if reasoning := delta.get("reasoning_content"):
+            self._reasoning.append(reasoning)
+            self._on_delta("reasoning", valid_text(reasoning))
+        self._add_signed(delta)
+        if text := delta.get("content") or delta.get("refusal"):
+            self._text.append(text)
+            self._on_delta("text", valid_text(text))
+        for piece in delta.get("tool_calls") or ():
+            self._add_call(piece)
+
+    def reply(self) -> Reply:
+        calls = self._calls()
+        finish: Any = "tool_calls" if calls else "stop"
+        return Reply(
+            text=valid_text("".join(self._text)),
+            reasoning=valid_text("".join(self._reasoning)),
+            opaque=self._opaque | ({OFFSETS: self._offsets} if any(self._offsets) else {}),
+            calls=calls,
+            finish=self._finish if self._finish in ("length", "content_filter") else finish,
+        )
+
+    def _add_signed(self, delta: Mapping[str, Any]) -> None:
+        for block in delta.get("thinking_blocks") or ():
+            self._add_thinking(block)
+        for detail in delta.get("reasoning_details") or ():
+            _merge_detail(self._opaque.setdefault("reasoning_details", []), detail)
+        for item in delta.get("reasoning_items") or ():
+            if item not in self._opaque.setdefault("reasoning_items", []):
+                self._opaque["reasoning_items"].append(item)
+        for name, value in (delta.get("provider_specific_fields") or {}).items():
+            if name in _FIELDS_TO_RETURN and value:
+                self._opaque.setdefault("provider_specific_fields", {})[name] = value
+
+    def _add_thinking(self, block: Mapping[str, Any]) -> None:
+        """Only a block that was closed by its signature can go back."""
+        text = block.get("thinking") or ""
+        if block.get("type") == "redacted_thinking":
+            whole = {"type": "redacted_thinking", "data": block["data"]}
+        elif block.get("signature"):
+            # Some routes repeat the whole thought beside its signature.
+            thought = text if text.startswith(self._thought) else self._thought + text
+            whole = {"type": "thinking", "thinking": thought, "signature": block["signature"]}
+        else:
+            self._thought += text
+            return
+        self._thought = ""
+        self._opaque.setdefault("thinking_blocks", []).append(whole)
+        self._offsets.append(sum(map(len, self._text)))
+
+    def _add_call(self, piece: Mapping[str, Any]) -> None:
+        function = piece.get("function") or {}
+        call_id = (piece.get("id") or "").partition(_GEMINI_SIGNATURE)[0]
+        name = function.get("name") or ""
+        arguments = function.get("arguments") or ""
+        draft = self._continued(piece.get("index"), call_id, name, arguments)
+        if draft is None:
+            draft = _Draft(piece.get("index"))
+            self._drafts.append(draft)
+        draft.id = draft.id or call_id
+        draft.name = name if name.startswith(draft.name) else draft.name + name
+        # Some servers open with an empty object, and some close by sending everything again.
+        if arguments.startswith("{") and draft.arguments in ("{}", arguments) and draft.is_whole():
+            draft.arguments = ""
+        draft.arguments += arguments
+        for key in ("provider_specific_fields", "extra_content"):
+            if piece.get(key):
+                draft.opaque[key] = piece[key]
+
+    def _continued(self, index: int | None, call_id: str, name: str, arguments: str) -> _Draft | None:
+        """The call that a piece belongs to, or None if it begins a new one."""
+        at_index = [draft for draft in self._drafts if draft.index == index]
+        with_id = [draft for draft in at_index or self._drafts if call_id and draft.id == call_id]
+        if not name:
+            is_new = call_id and not with_id and (not at_index or at_index[-1].is_whole())
+            return None if is_new else next(reversed(with_id or at_index or self._drafts), None)
+        if not at_index:
+            return None
+        draft = (with_id or at_index)[-1]
+        if not draft.name:
+            return draft
+        if draft.is_whole():
+            is_repeat = with_id and name == draft.name and arguments in ("", draft.arguments)
+            return draft if is_repeat and arguments else None
+        has_other_id = call_id and draft.id and not with_id
+        return None if has_other_id and (name != draft.name or not draft.arguments) else draft
+
+    def _calls(self) -> list[ToolCall]:
+        calls: list[ToolCall] = []
+        for draft in self._drafts:
+            if not draft.name and not draft.arguments.strip():
+                continue
+            arguments = draft.arguments
+            # At the output limit, no arguments may well mean that they had not begun.
+            is_cut = self._finish == "length" and draft is self._drafts[-1]
+            if arguments.strip() in ("", "null"):
+                arguments = "{" if is_cut else "{}"
+            is_usable = draft.id and all(call.id != draft.id for call in calls)
+            call_id = valid_text(draft.id) if is_usable else new_call_id()
+            name = valid_text(draft.name)
+            calls.append(
+                ToolCall(id=call_id, name=name, arguments=valid_text(arguments), opaque=draft.opaque)
+            )
+        return calls
+
+
+def _merge_detail(details: list[Wire], piece: Mapping[str, Any]) -> None:
+    """OpenRouter streams each of its reasoning details in pieces, and wants them back whole."""
+    last = details[-1] if details else {}
+    is_same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+    if not is_same or "data" in piece or last.get("signature"):
+        details.append(dict(piece))
+        return
+    for key, value in piece.items():
+        if key in ("text", "summary"):
+            last[key] = (last.get(key) or "") + (value or "")
+        elif value:
+            last[key] = value

@@ -1,0 +1,90 @@
+"""The model that a request is for, and the habits of its provider."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from agent_tui.models import catalog, providers
+from agent_tui.models.protocol import Request
+from agent_tui.models.table import Row
+
+_CACHES_ON_REQUEST = ("anthropic", "bedrock", "openrouter", "vertex_ai", "azure_ai")
+# Elsewhere, an unknown `reasoning_content` field can get the whole request refused.
+_READS_REASONING = (*providers.LOCAL_SERVERS, "deepseek", "moonshot", "zai", "minimax", "hosted_vllm")
+_NO_PROMPT_CACHE = re.compile(r"claude-(instant|v2|3-(haiku|sonnet|opus)|3-5-sonnet)")
+
+
+@dataclass(frozen=True)
+class Target:
+    provider: str
+    name: str  # at the provider
+    row: Row
+    info: catalog.ModelInfo
+    api_base: str | None
+
+    @classmethod
+    def of(cls, request: Request) -> "Target":
+        provider, name, row = catalog.locate(request.model)
+        info = catalog.lookup(request.model, context_window=request.context_window)
+        # A bare name at an endpoint of the user's own can only mean an OpenAI-compatible server.
+        provider = provider or ("openai" if request.api_base else "")
+        return cls(provider, name, row, info, request.api_base)
+
+    def wrote(self, model: str) -> bool:
+        """Whether that name means this model, however either is spelt."""
+        return model == self.info.name or catalog.locate(model)[:2] == (self.provider, self.name)
+
+    @property
+    def is_local(self) -> bool:
+        return self.provider in providers.LOCAL_SERVERS
+
+    @property
+    def is_claude(self) -> bool:
+        return self.provider == "anthropic" or "claude" in self.name
+
+    @property
+    def takes_cache_marks(self) -> bool:
+        return (
+            self.is_claude and self.provider in _CACHES_ON_REQUEST and not _NO_PROMPT_CACHE.search(self.name)
+        )
+
+    @property
+    def has_thinking_budget(self) -> bool:
+        """Claude before 4.6 thinks for a number of tokens. Later ones take an effort."""
+        is_direct = self.is_claude and self.provider != "openrouter"
+        return is_direct and self.info.reasoning and not self.row.get("supports_adaptive_thinking")
+
+    @cached_property
+    def binds_thinking(self) -> bool:
+        """From version 5 on, Claude may refuse its own thinking once anything before it has changed."""
+        return bool(re.search(r"claude-[a-z]+-([5-9]|\d\d)(?!\d)", self.name))
+
+    @cached_property
+    def reads_reasoning(self) -> bool:
+        is_compatible = self.provider == "openai" and re.search("deepseek|kimi|glm|qwen", self.name.lower())
+        return self.provider in _READS_REASONING or bool(is_compatible)
+
+    @cached_property
+    def needs_reasoning(self) -> bool:
+        """These refuse a history in which an assistant's message has none."""
+        return (
+            self.reads_reasoning and not self.is_local and bool(re.search("deepseek|kimi", self.name.lower()))
+        )
+
+    @cached_property
+    def is_mistral(self) -> bool:
+        return self.provider == "mistral" or bool(
+            re.search("(mis|mix|dev|code|magis|minis)s?tral", self.name.lower())
+        )
+
+    @property
+    def uses_responses(self) -> bool:
+        """Only OpenAI's Responses API carries reasoning from call to call. A proxy may well lack it."""
+        if providers.split(self.info.name)[1].startswith("responses/"):
+            return True
+        known = providers.provider_named(self.provider)
+        if known is None or known.name not in ("openai", "azure"):
+            return False
+        is_proxied = known.name == "openai" and known.has_endpoint(self.api_base)
+        offered = self.info.reasoning and "/v1/responses" in self.row.get("supported_endpoints", ())
+        return self.row.get("mode") == "responses" or (offered and not is_proxied)

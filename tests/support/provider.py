@@ -1,0 +1,186 @@
+"""A scripted model provider on loopback. It speaks each wire format, and refuses what real providers refuse.
+
+with Provider() as provider:
+    provider.script = [sh("pytest"), fail(429, "Slow down", retry_after=1), say("Done.")]
+    run("agent-tui", "--batch", *provider.flags("anthropic"), "Fix it", env=provider.environment())
+    assert provider.requests[-1].results == [...]
+"""
+
+import json
+import select
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.provider_requests import Received
+from tests.support.provider_streams import ENCODERS
+
+KEY = "sk-scripted-0123456789abcdef"
+
+# A model for each way of reaching a provider, and the path that its api_base ends in.
+MODELS = {
+    "openai": ("openai/gpt-4o", "/v1"),
+    "responses": ("openai/responses/gpt-5.4", "/v1"),
+    "anthropic": ("anthropic/claude-haiku-4-5", ""),
+    "gemini": ("gemini/gemini-3.1-pro-preview", ""),
+    "azure": ("azure/gpt-4o", ""),
+    "bedrock": ("bedrock/global.anthropic.claude-haiku-4-5-20251001-v1:0", ""),
+    "openrouter": ("openrouter/anthropic/claude-haiku-4.5", "/api/v1"),
+    "deepseek": ("deepseek/deepseek-v4-pro", "/v1"),
+    "ollama": ("ollama/qwen3:8b", ""),
+    "lm_studio": ("lm_studio/qwen/qwen3-8b", "/v1"),
+    "llama_cpp": ("llama_cpp/qwen3-8b.gguf", "/v1"),
+}
+
+
+@dataclass
+class Tokens:
+    input: int
+    output: int
+    cached: int = 0  # this and the next are part of the input
+    cache_write: int = 0
+    reasoning: int = 0  # part of the output
+
+
+@dataclass
+class Answer:
+    text: str = ""
+    calls: list = field(default_factory=list)  # (name, arguments as JSON text)
+    reasoning: str = ""
+    signature: str = ""
+    tokens: Tokens | None = None  # by default, a quarter of the request's bytes in and 20 out
+    reports_usage: bool = True
+    cost: float | None = None  # stated in the usage, as OpenRouter does
+    at_limit: bool = False  # stopped by the output limit
+    # In place of its last events, the stream is "dropped", is "ended" in good order, or has "stalled".
+    broken: str | None = None
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    body: bytes | None = None  # sent as it is
+
+
+def say(text="Finished.", **details):
+    return Answer(text=text, **details)
+
+
+def call(tool, /, **arguments):
+    return Answer(calls=[(tool, json.dumps(arguments))])
+
+
+def sh(command, **arguments):
+    return call("shell", command=command, **arguments)
+
+
+def together(*answers):
+    """One answer that makes the calls of all."""
+    return Answer(calls=[made for answer in answers for made in answer.calls])
+
+
+def fail(status, message, code=None, **headers):
+    body = {"error": {"message": message, "type": code or "error", "code": code}, "message": message}
+    named = {name.replace("_", "-"): str(value) for name, value in headers.items()}
+    return Answer(status=status, headers=named, body=json.dumps(body).encode())
+
+
+class Provider(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script = []  # each an Answer, or a function from the request to one; then "Finished."
+        self.requests = []
+        self.refusals = []  # what was wrong with malformed requests
+        self.window = None  # in tokens of four bytes; a larger request is refused
+        self.summary = None  # if set, it answers requests without tools, and those are not recorded
+        self.pages = {}  # path -> JSON, for everything but completions
+        self.stalling = threading.Event()
+        self.hung_up = threading.Event()  # the client has closed a stalled stream
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+        assert not self.refusals, f"A real provider would have refused: {self.refusals}"
+
+    def handle_error(self, request, client_address):
+        """Clients are cancelled and killed on purpose."""
+
+    def api_base(self, wire="openai"):
+        return self.url + MODELS[wire][1]
+
+    def flags(self, wire="openai"):
+        return ["--model", MODELS[wire][0], "--api-base", self.api_base(wire)]
+
+    def environment(self):
+        """Keys for every wire, with each look-up of a local server or of AWS credentials kept here."""
+        hosted = ("OPENAI", "ANTHROPIC", "GEMINI", "AZURE", "OPENROUTER", "DEEPSEEK")
+        local = ("OLLAMA_HOST", "OLLAMA_API_BASE", "LM_STUDIO_API_BASE", "LLAMA_CPP_API_BASE")
+        aws = {
+            "AWS_ACCESS_KEY_ID": "AKIASCRIPTED00000000",
+            "AWS_SECRET_ACCESS_KEY": KEY,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        return {f"{name}_API_KEY": KEY for name in hosted} | dict.fromkeys(local, self.url) | aws
+
+    def answer(self, request):
+        if request.problems:
+            self.refusals += request.problems
+            return fail(400, "; ".join(request.problems))
+        if self.window and request.size // 4 > self.window:
+            return fail(400, f"The input exceeds the context window of {self.window} tokens.")
+        if self.summary and not request.tools:
+            return say(self.summary)
+        self.requests.append(request)
+        line = self.script.pop(0) if self.script else say()
+        return line(request) if callable(line) else line
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self._send_page(None)
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["Content-Length"]))
+        if not (wire := Received.wire_of(self.path)):
+            return self._send_page(json.loads(raw))
+        request = Received(wire, self.path, self.headers, raw)
+        answer = self.server.answer(request)
+        content_type, encode = ENCODERS[wire]
+        if answer.body is not None:
+            pieces = [answer.body]
+        else:
+            content, ending = encode(answer, answer.tokens or Tokens(request.size // 4, 20))
+            pieces = content if answer.broken else content + ending
+        return self._send(answer, content_type if answer.status == 200 else "application/json", pieces)
+
+    def _send_page(self, asked):
+        page = self.server.pages.get(self.path)
+        page = page(asked) if callable(page) else page
+        self._send(
+            Answer(status=404 if page is None else 200), "application/json", [json.dumps(page).encode()]
+        )
+
+    def _send(self, answer, content_type, pieces):
+        self.send_response(answer.status)
+        headers = {"Content-Type": content_type, "Transfer-Encoding": "chunked"} | answer.headers
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces if piece))
+        if answer.broken == "stalled":
+            self.server.stalling.set()
+            if select.select([self.connection], [], [], 120)[0]:
+                self.server.hung_up.set()
+        if answer.broken in ("dropped", "stalled"):
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
