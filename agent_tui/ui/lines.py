@@ -54,3 +54,17 @@ def spread(left: Text, right: Text, width: int) -> Text:
         return clip(left, width)
     left = clip(left, room)
     return Text.assemble(left, " " * (room - left.cell_len + 1), right)
+
+
+def key_hints(
+    hints: Iterable[tuple[str, str]], width: int, key_style: Style, word_style: Style
+) -> list[Text]:
+    """Keys with what they do, in as few lines as keep each pair together."""
+    lines: list[Text] = []
+    for key, words in hints:
+        hint = clip(Text.assemble((key, key_style + Style(bold=True)), (f" {words}", word_style)), width)
+        if lines and lines[-1].cell_len + 3 + hint.cell_len <= width:
+            lines[-1] = Text.assemble(lines[-1], "   ", hint)
+        else:
+            lines.append(hint)
+    return lines

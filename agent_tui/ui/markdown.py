@@ -34,7 +34,8 @@ def _parser() -> MarkdownIt:
 class Document:
     """Markdown that may still grow. Only its unfinished block is parsed and drawn again."""
 
-    def __init__(self, text: str = "") -> None:
+    def __init__(self, text: str = "", margin: int = 0) -> None:
+        self._margin = margin
         self._settled: list[str] = []
         self._tail = text
 
@@ -47,8 +48,10 @@ class Document:
         *settled, last = _split(whole_lines + newline)
         self._settled += settled
         self._tail = last + partial
-        lines = [line for source in self._settled for line in _draw_settled(source, width, palette)]
-        lines += _Painter(self._tail, palette, streaming).draw(width)
+        lines = [
+            line for source in self._settled for line in _draw_settled(source, width, self._margin, palette)
+        ]
+        lines += _Painter(self._tail, palette, streaming).draw(width, self._margin)
         while lines and not lines[-1]:
             lines.pop()
         return lines
@@ -68,8 +71,8 @@ def _split(text: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _draw_settled(source: str, width: int, palette: Palette) -> list[Text]:
-    lines = _Painter(source, palette).draw(width)
+def _draw_settled(source: str, width: int, margin: int, palette: Palette) -> list[Text]:
+    lines = _Painter(source, palette).draw(width, margin)
     return [*lines, Text()] if re.search(r"\n\s*\n\Z", source) else lines
 
 
@@ -89,7 +92,10 @@ class _Painter:
         self.palette = palette
         self.streaming = streaming
 
-    def draw(self, width: int) -> list[Text]:
+    def draw(self, width: int, margin: int) -> list[Text]:
+        return indent(self._document(width - margin), Text(" " * margin))
+
+    def _document(self, width: int) -> list[Text]:
         tokens = _parser().parse(self.source)
         if any(token.level >= MAX_NESTING - 1 for token in tokens):
             return wrap(Text(self.source.strip("\n")), width)

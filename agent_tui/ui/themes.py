@@ -1,6 +1,5 @@
 """The colour themes, and the styles that drawn text takes from the current one."""
 
-import os
 from dataclasses import dataclass
 from functools import cache
 
@@ -91,11 +90,6 @@ TERMINAL = Theme(
 THEMES: dict[str, Theme] = {theme.name: theme for theme in (DARK, LIGHT, TERMINAL)} | {
     name: theme for name, theme in BUILTIN_THEMES.items() if not name.startswith(("textual-", "ansi-"))
 }
-
-
-def automatic_theme() -> str:
-    """Light where the terminal says that its background is, through COLORFGBG."""
-    return "light" if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15") else "dark"
 
 
 @dataclass(frozen=True, eq=False)

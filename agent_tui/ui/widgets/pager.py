@@ -46,8 +46,8 @@ class Pager(Widget):
     class Moved(Message):
         """There now is, or no longer is, more below the view."""
 
-    def __init__(self, *, follow: bool = False, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, *, follow: bool = False) -> None:
+        super().__init__()
         self.blocks: Sequence[Block] = []
         self.more_below = False
         self._follow = follow  # whether reaching the end sticks to it
@@ -62,11 +62,11 @@ class Pager(Widget):
 
     @property
     def text_width(self) -> int:
-        return max(self.size.width - 1, 4)  # the last column is the scroll bar's
+        return _text_width(self.size.width)
 
     @property
-    def overflows(self) -> bool:
-        return self.more_below or bool(self._view and self._view[0].place != self._first_place())
+    def more_above(self) -> bool:
+        return bool(self._view and self._view[0].place != self._first_place())
 
     def show(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
@@ -120,6 +120,15 @@ class Pager(Widget):
         offset = event.get_content_offset(self)
         return self._view[offset.y].place.block if offset and offset.y < len(self._view) else None
 
+    def height_at(self, width: int, limit: int) -> int:
+        """How tall the content is in a widget of this width, drawing no more than reaches `limit`."""
+        height = 0
+        for block in self.blocks:
+            height += len(block.lines(_text_width(width), self.palette))
+            if height >= limit:
+                return limit
+        return height
+
     def lines_of(self, block: int) -> list[Text]:
         return self.blocks[block].lines(self.text_width, self.palette)
 
@@ -151,7 +160,7 @@ class Pager(Widget):
 
     def _find_thumb(self) -> range:
         """Where the view is, counting every block as equally tall."""
-        if self._top is None or not self.overflows:
+        if self._top is None or not (self.more_below or self.more_above):
             return range(0)
         first, last = self._view[0].place, self._view[-1].place
         start = (first.block + first.line / len(self.lines_of(first.block))) / len(self.blocks)
@@ -214,6 +223,10 @@ class Pager(Widget):
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         event.stop()
         self.move(WHEEL_LINES)
+
+
+def _text_width(width: int) -> int:
+    return max(width - 1, 4)  # the last column is the scroll bar's
 
 
 def _same(shown: Shown, before: Sequence[Shown]) -> bool:

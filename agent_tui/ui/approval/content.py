@@ -1,0 +1,117 @@
+"""What an approval shows, and what part of its call can be edited."""
+
+import json
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from rich.text import Text
+
+from agent_tui.text import one_line, visible
+from agent_tui.ui.blocks import Block, Code, diff_blocks
+from agent_tui.ui.diff import Row, parse_diff, without_headers
+from agent_tui.ui.lines import fill, fold
+from agent_tui.ui.steps import short_name
+from agent_tui.ui.themes import Palette
+from agent_tui_sandboxes.diffs import count_changes
+from agent_tui_sessions.events import ApprovalRequested
+
+_EDITED_FIELD = {"shell": "command", "edit_file": "new_string", "write_file": "content"}
+
+
+def heading(request: ApprovalRequested) -> str:
+    if request.kind == "network":
+        return "network · a command wants to reach a host"
+    if request.kind == "setup":
+        return "set-up · install the project's dependencies"
+    if request.on_host:
+        return "ON HOST · runs outside the sandbox"
+    name = one_line(short_name(request.tool))
+    if not request.diff or request.command:
+        return name
+    added, removed = count_changes(request.diff)
+    return f"{name} {one_line(request.title)}  +{added} −{removed}"
+
+
+def body(request: ApprovalRequested, width: int) -> list[Block]:
+    """All of what would run or change. `width` is the room that the heading has."""
+    blocks: list[Block] = []
+    if request.kind == "network" or not (request.command or request.diff):
+        blocks.append(Code(request.title, ""))
+    if request.command:
+        blocks.append(Code(request.command, "bash", "$ "))
+    if request.diff:
+        rows = parse_diff(request.diff)
+        named = {row.path for row in rows} == {request.title} and len(heading(request)) <= width
+        blocks += diff_blocks(without_headers(rows) if named else rows)
+    elif request.kind == "call" and not request.command:
+        arguments = _arguments(request)
+        if list(arguments.values()) not in ([], [request.title]):
+            blocks.append(Code(json.dumps(arguments, indent=2, ensure_ascii=False), "json"))
+    return blocks
+
+
+def hunks(request: ApprovalRequested) -> list[list[Row]]:
+    found: list[list[Row]] = []
+    for row in parse_diff(request.diff) if request.tool in _EDITED_FIELD else ():
+        if row.kind == "hunk":
+            found.append([])
+        elif found:
+            found[-1].append(row)
+    return found
+
+
+class HunkHeading(Block):
+    def __init__(self, number: int, count: int) -> None:
+        self.label = f"hunk {number} of {count}"
+        self.kept = True
+        self.chosen = False
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        box = ("[x] ", palette.success) if self.kept else ("[ ] ", palette.muted)
+        line = Text.assemble(box, self.label, "" if self.kept else ", left out")
+        return [
+            fill(part, width, palette.cursor if self.chosen else palette.surface)
+            for part in fold(line, width)
+        ]
+
+
+@dataclass(frozen=True)
+class Editable:
+    """The one argument that is worth editing, or else all of them as JSON."""
+
+    arguments: dict[str, Any]
+    field: str | None
+
+    @classmethod
+    def of(cls, request: ApprovalRequested) -> "Editable":
+        arguments = _arguments(request)
+        field = _EDITED_FIELD.get(request.tool)
+        value = arguments.get(field or "")
+        # A text field would send control characters to the terminal; in JSON they are spelled out.
+        return cls(arguments, field if isinstance(value, str) and visible(value) == value else None)
+
+    @property
+    def text(self) -> str:
+        if self.field:
+            return str(self.arguments[self.field])
+        readable = json.dumps(self.arguments, indent=2, ensure_ascii=False)
+        return readable if visible(readable) == readable else json.dumps(self.arguments, indent=2)
+
+    @property
+    def suffix(self) -> str:
+        """Tells an outside editor the language."""
+        if self.field is None:
+            return ".json"
+        return ".sh" if self.field == "command" else PurePosixPath(str(self.arguments.get("path"))).suffix
+
+    def with_text(self, text: str) -> str:
+        return json.dumps(self.arguments | {self.field: text}) if self.field else text
+
+
+def _arguments(request: ApprovalRequested) -> dict[str, Any]:
+    try:
+        arguments = json.loads(request.arguments)
+    except ValueError:
+        return {}
+    return arguments if isinstance(arguments, dict) else {}

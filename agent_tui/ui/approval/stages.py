@@ -1,0 +1,176 @@
+"""The steps of answering an approval, apart from any widget. A key leads to an answer or to another stage."""
+
+from rich.style import Style
+from rich.text import Text
+
+from agent_tui.text import plain, visible
+from agent_tui.ui.blocks import Block, DiffRows
+from agent_tui.ui.diff import number_width
+from agent_tui.ui.keys import KeyMap
+from agent_tui.ui.themes import Palette
+from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.records import Answer
+
+from .content import Editable, HunkHeading, hunks
+
+Hints = list[tuple[str, str]]
+
+
+class Stage:
+    def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
+        self.request = request
+        self.keys = keys
+
+    def notes(self, palette: Palette) -> list[Text]:
+        return []
+
+    def hints(self) -> Hints:
+        raise NotImplementedError
+
+    def press(self, key: str) -> "Stage | Answer | None":
+        """None if the key means nothing here."""
+        return None
+
+
+class Choosing(Stage):
+    def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
+        super().__init__(request, keys)
+        is_call = request.kind == "call"
+        options = {
+            "approval.approve": ("Approve", True),
+            "approval.reject": ("Reject", True),
+            "approval.always": ("Always", bool(request.always_rules)),
+            "approval.edit": ("Edit", is_call),
+            "approval.reason": ("Reason", is_call),
+            "approval.hunks": ("Hunks", len(hunks(request)) > 1),
+        }
+        self._offered = {action: word for action, (word, offered) in options.items() if offered}
+
+    def notes(self, palette: Palette) -> list[Text]:
+        why = plain(self.request.why).strip()
+        notes = [Text(why[:1].upper() + why[1:], palette.muted)] if why else []
+        if self.request.always_rules:
+            notes.append(Text(f"Always would allow {_rules(self.request)}", palette.muted))
+        return notes
+
+    def hints(self) -> Hints:
+        return [(self.keys.label(action), word) for action, word in self._offered.items()]
+
+    def press(self, key: str) -> Stage | Answer | None:
+        action = self.keys.action(key)
+        if action is None or action not in self._offered:
+            return None
+        if action in ("approval.approve", "approval.reject"):
+            return Answer(approved=action == "approval.approve")
+        stages = {
+            "approval.always": Granting,
+            "approval.edit": Editing,
+            "approval.reason": Explaining,
+            "approval.hunks": PickingHunks,
+        }
+        return stages[action](self.request, self.keys)
+
+
+class Granting(Stage):
+    """The scope has no letter of its own, or typing "apply" would grant a rule for good."""
+
+    for_project = False
+
+    def notes(self, palette: Palette) -> list[Text]:
+        chosen = palette.primary + Style(bold=True)
+        scopes = [("for this session", not self.for_project), ("for this project", self.for_project)]
+        choice = Text("   ").join(
+            Text(f"● {scope}", chosen) if is_on else Text(f"○ {scope}", palette.muted)
+            for scope, is_on in scopes
+        )
+        return [Text.assemble("Always allow ", (_rules(self.request), Style(bold=True))), choice]
+
+    def hints(self) -> Hints:
+        return [("enter", "Confirm"), ("←→", "Scope"), ("esc", "Back")]
+
+    def press(self, key: str) -> Stage | Answer | None:
+        if key == "enter" or self.keys.action(key) == "approval.approve":
+            return Answer(approved=True, always="project" if self.for_project else "session")
+        if key in ("left", "right", "tab"):
+            self.for_project = not self.for_project if key == "tab" else key == "right"
+            return self
+        return None
+
+
+class PickingHunks(Stage):
+    def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
+        super().__init__(request, keys)
+        parts = hunks(request)
+        digits = number_width([row for part in parts for row in part])
+        self.cursor = 0
+        self._headings = [HunkHeading(number, len(parts)) for number in range(1, len(parts) + 1)]
+        self._headings[0].chosen = True
+        self.blocks: list[Block] = []
+        for title, part in zip(self._headings, parts, strict=True):
+            self.blocks += [title, DiffRows(part, digits)]
+
+    @property
+    def kept(self) -> list[int]:
+        return [index for index, title in enumerate(self._headings) if title.kept]
+
+    def hints(self) -> Hints:
+        outcome = f"Apply {len(self.kept)} of {len(self._headings)}" if self.kept else "Reject"
+        return [("↑↓", "Move"), ("space", "Keep or leave"), ("enter", outcome), ("esc", "Back")]
+
+    def press(self, key: str) -> Stage | Answer | None:
+        if key == "enter":
+            return Answer(approved=True, hunks=self.kept) if self.kept else Answer(approved=False)
+        if key == "space":
+            self._headings[self.cursor].kept ^= True
+        elif key in ("up", "down"):
+            self.cursor = (self.cursor + (1 if key == "down" else -1)) % len(self._headings)
+        else:
+            return None
+        for index, title in enumerate(self._headings):
+            title.chosen = index == self.cursor
+            title.changed()
+        return self
+
+
+class Writing(Stage):
+    """A stage with a text field."""
+
+    text = ""
+    suffix = ".md"
+
+    def answer(self, text: str) -> Answer:
+        raise NotImplementedError
+
+
+class Explaining(Writing):
+    def notes(self, palette: Palette) -> list[Text]:
+        return [Text("Tell the model why not, or what to do instead.", palette.muted)]
+
+    def hints(self) -> Hints:
+        return [("enter", "Reject"), ("esc", "Back")]
+
+    def answer(self, text: str) -> Answer:
+        return Answer(approved=False, reason=text.strip())
+
+
+class Editing(Writing):
+    def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
+        super().__init__(request, keys)
+        self._editable = Editable.of(request)
+        self.text = self._editable.text
+        self.suffix = self._editable.suffix
+
+    def notes(self, palette: Palette) -> list[Text]:
+        what = {"command": "command", None: "arguments"}.get(self._editable.field, "new text")
+        return [Text(f"Editing the {what}.", palette.muted)]
+
+    def hints(self) -> Hints:
+        newline, editor = self.keys.label("prompt.newline"), self.keys.label("prompt.editor")
+        return [("enter", "Approve"), (newline, "New line"), (editor, "$EDITOR"), ("esc", "Back")]
+
+    def answer(self, text: str) -> Answer:
+        return Answer(approved=True, arguments=None if text == self.text else self._editable.with_text(text))
+
+
+def _rules(request: ApprovalRequested) -> str:
+    return visible(", ".join(request.always_rules)).replace("\n", "\\n")

@@ -1,0 +1,215 @@
+"""The approval between the chat and the prompt."""
+
+from collections.abc import Callable
+
+from textual import events
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.timer import Timer
+from textual.widget import Widget
+from textual.widgets import TextArea
+
+from agent_tui.errors import UsageError
+from agent_tui.ui.keys import KeyMap
+from agent_tui.ui.prompt import Prompt
+from agent_tui.ui.widgets.pager import Place
+from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.records import Answer
+
+from . import content
+from .guard import Guard
+from .parts import Body, Choices, Field
+from .stages import Choosing, Editing, Explaining, PickingHunks, Stage, Writing
+
+
+class Approval(Widget, can_focus=True):
+    """The focus stays in the prompt, whose keys come through `intercept`, until Tab or a longer answer."""
+
+    FOCUS_ON_CLICK = False  # or a click to raise the window would turn typing into answers
+
+    def __init__(self, prompt: Prompt, keys: KeyMap) -> None:
+        super().__init__()
+        self.guard = Guard()
+        self.body = Body()
+        self.decide: Callable[[int, Answer], None] | None = None
+        self.display = False
+        self._prompt = prompt
+        self._keys = keys
+        self._choices = Choices()
+        self._field = Field(self._own_field_key)
+        self._stage: Stage | None = None
+        self._opener = ""  # the letter from the prompt that began this stage, while it may yet begin a word
+        self._timer: Timer | None = None
+
+    @property
+    def request(self) -> ApprovalRequested | None:
+        return self._stage.request if self._stage else None
+
+    def compose(self) -> ComposeResult:
+        yield self.body
+        yield self._field
+        yield self._choices
+
+    def ask(self, request: ApprovalRequested | None, others: int = 0) -> None:
+        """Shows this request, or nothing."""
+        if request != self.request:
+            self._leave()
+            self.guard.shown()
+            self.display = request is not None
+            self.set_class(bool(request and request.on_host), "-on-host")
+            self._enter(Choosing(request, self._keys) if request else None)
+        if request:
+            self.border_title = Content(content.heading(request) + (f" · {others} more" if others else ""))
+
+    def intercept(self, event: events.Key) -> bool:
+        """Takes a key from the prompt if it is an answer."""
+        was_quiet = self.guard.pressed()
+        if self._stage is None:
+            return False
+        self.call_later(self.update_keys)
+        # Keys that were pressed just before the focus moved here still arrive through the prompt.
+        if isinstance(self._stage, Writing):
+            if not self._field_key(event) and event.is_printable and event.character:
+                self._field.insert(event.character)
+            return True
+        if self.screen.focused is self:
+            return self._press(event)
+        if event.key == "tab":
+            self.screen.set_focus(self)
+            return True
+        if was_quiet and self._prompt.is_empty and self._press(event):
+            self._opener = "" if isinstance(self._stage, Explaining) else event.character or ""
+            return True
+        return False
+
+    def on_key(self, event: events.Key) -> None:
+        if self.screen.focused is self:
+            self.guard.pressed()
+            if self._press(event):
+                event.stop()
+                event.prevent_default()
+
+    def _press(self, event: events.Key) -> bool:
+        if self._stage is None:
+            return False
+        outcome = self._stage.press(event.key)
+        if isinstance(outcome, Answer):
+            self._answer(outcome)
+        elif outcome:
+            self._enter(outcome)
+        elif self.screen.focused is not self:
+            return False
+        elif event.key in ("escape", "tab"):
+            self._back()
+        elif event.key in ("up", "down"):
+            self.body.move(1 if event.key == "down" else -1)
+        else:
+            return self._give_back(event)
+        return True
+
+    def _own_field_key(self, event: events.Key) -> bool:
+        self.guard.pressed()
+        return self._field_key(event)
+
+    def _field_key(self, event: events.Key) -> bool:
+        if not isinstance(self._stage, Writing):
+            return False
+        action = self._keys.action(event.key)
+        if self.guard.in_a_word and self._give_back(event):
+            return True
+        self._opener = ""
+        if event.key == "enter":
+            self._answer(self._stage.answer(self._field.text))
+        elif event.key == "escape":
+            self._back()
+        elif action == "prompt.newline":
+            self._field.insert("\n")
+        elif action == "prompt.editor":
+            self.run_worker(self._edit_outside(self._stage.suffix))
+        else:
+            return False
+        return True
+
+    def _give_back(self, event: events.Key) -> bool:
+        """Words such as "also" and "explain" start with an answer's letter. They go to the draft whole."""
+        if not (self._opener and event.is_printable):
+            return False
+        self._prompt.set_text(f"{self._opener}{event.character}")
+        self._back()
+        return True
+
+    async def _edit_outside(self, suffix: str) -> None:
+        from agent_tui.ui.prompt.external import edit_text
+
+        if (edited := await edit_text(self.app, self._field.text, suffix)) is not None:
+            self._field.load_text(edited if self._field.text.endswith("\n") else edited.removesuffix("\n"))
+
+    def _answer(self, answer: Answer) -> None:
+        if self.request and self.decide:
+            try:
+                self.decide(self.request.seq, answer)
+            except UsageError as error:
+                self._choices.problem = str(error)
+                self._choices.redraw()
+            else:
+                self.ask(None)
+
+    def _back(self) -> None:
+        self._leave()
+        if self.request and not isinstance(self._stage, Choosing):
+            self._enter(Choosing(self.request, self._keys))
+
+    def _leave(self) -> None:
+        if self.screen.focused in (self, self._field):
+            self.screen.set_focus(self._prompt.query_one(TextArea))
+
+    def _enter(self, stage: Stage | None) -> None:
+        is_new = stage is not self._stage
+        self._stage = self._choices.stage = stage
+        self._opener = self._choices.problem = ""
+        if is_new:
+            self._lay_out(stage)
+        if isinstance(stage, PickingHunks):
+            self.body.go_to(Place(stage.cursor * 2, 0))
+        self.update_keys()
+
+    def _lay_out(self, stage: Stage | None) -> None:
+        self._field.display = isinstance(stage, Writing)
+        self.body.display = not isinstance(stage, Editing)
+        if isinstance(stage, Choosing):
+            self.body.show(content.body(stage.request, self.screen.size.width // 2))
+        elif isinstance(stage, Writing):
+            self._field.load_text(stage.text)
+            self._field.move_cursor(self._field.document.end if "\n" not in stage.text else (0, 0))
+            self.screen.set_focus(self._field)
+        elif stage:
+            self.screen.set_focus(self)
+        if isinstance(stage, PickingHunks):
+            self.body.show(stage.blocks)
+        self.body.refresh(layout=True)
+
+    def update_keys(self) -> None:
+        """Lights the keys up once they count."""
+        if self._timer:
+            self._timer.stop()
+        if self._stage is None:
+            return
+        engaged = self.screen.focused in (self, self._field)
+        wait = self.guard.seconds_left()
+        self._choices.needs_tab = not engaged and not (
+            self._prompt.is_empty and self._prompt.has_focus_within
+        )
+        self._choices.armed = engaged or not (wait or self._choices.needs_tab)
+        self._choices.redraw()
+        if wait:
+            self._timer = self.set_timer(wait, self.update_keys)
+
+    def on_focus(self) -> None:
+        self.update_keys()
+
+    def on_blur(self) -> None:
+        self.update_keys()
+
+    def on_pager_moved(self) -> None:
+        more = f"more below · {self._keys.label('page_down')}" if self.body.more_below else ""
+        self.border_subtitle = Content(more) if more else None

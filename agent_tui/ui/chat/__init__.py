@@ -1,0 +1,1 @@
+"""The conversation: its entries, the transcript that events build, and its view."""

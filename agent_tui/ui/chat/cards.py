@@ -1,0 +1,144 @@
+"""Tool cards: one line for the call, then a glimpse of its output and of the diff that it caused."""
+
+import re
+
+from rich.style import Style
+from rich.text import Text
+
+from agent_tui.formats import counted, format_seconds
+from agent_tui.text import one_line, plain, visible
+from agent_tui.ui.diff import change_counts, draw_rows, number_width, parse_diff, without_headers
+from agent_tui.ui.lines import clip, fold, indent, spread, wrap
+from agent_tui.ui.steps import mark, short_name, trouble
+from agent_tui.ui.themes import Palette
+from agent_tui_sessions.events import ToolFinished
+
+from .entries import MARGIN, Entry, left_out
+
+# What the card's heading already says.
+_FOR_THE_MODEL = re.compile(
+    r"^(\[(exit code \d+|No output\.)\]$"
+    r"|The user rejected this call\. (Do not repeat it\.|Their reason: ))\n?",
+    re.MULTILINE,
+)
+LIVE_CHARACTERS = 64_000  # of a running command's output
+FOLDED_OUTPUT_LINES = 4
+FOLDED_DIFF_ROWS = 12
+EXPANDED_LINES = 500
+EXPANDED_LIVE_LINES = 40
+
+
+class OutputCard(Entry):
+    output = ""
+    _dropped = 0  # lines
+
+    def append(self, text: str) -> None:
+        output = self.output + text
+        self._dropped += output.count("\n", 0, max(len(output) - LIVE_CHARACTERS, 0))
+        self.output = output[-LIVE_CHARACTERS:]
+        self.changed()
+
+    def _tail(self, limit: int, width: int, palette: Palette) -> list[Text]:
+        """The last lines of the output. Folded, each takes one row."""
+        source = self.output.strip("\n").split("\n") if self.output.strip() else []
+        shown = source[-limit:] if len(source) > limit + 1 else source
+        hidden = self._dropped + len(source) - len(shown)
+        lines = [clip(left_out(hidden, palette, "earlier"), width - 4)] if hidden else []
+        for line in shown:
+            # A progress bar redraws its line after each carriage return.
+            text = Text(plain(line.rstrip("\r").rpartition("\r")[2]), palette.muted)
+            lines += fold(text, width - 4) if self.expanded else [clip(text, width - 4)]
+        bar = Text("  │ ", palette.faint)
+        return indent(lines, bar, bar)
+
+
+class ToolCard(OutputCard):
+    def __init__(self, tool: str, title: str) -> None:
+        self.tool = tool
+        self.title = title
+        self.finished: ToolFinished | None = None
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it folds to one line, so that the next card can follow without a gap."""
+        return self.finished is None or not (
+            self.finished.diff or (self.output and _shows_output(self.finished))
+        )
+
+    def finish(self, finished: ToolFinished) -> None:
+        self.finished = finished
+        self.title = finished.title or self.title
+        self.output = _FOR_THE_MODEL.sub("", finished.text)
+        self._dropped = 0
+        self.changed()
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        lines = [self._heading(width, palette)]
+        if self.expanded and len(self.title) > width - 30:
+            title = wrap(Text(visible(self.title)), width - 2)
+            lines += indent(title, MARGIN)
+        lines += self._output(width, palette)
+        if self.finished:
+            lines += indent(self._diff(self.finished, width - 2, palette), MARGIN)
+            for what in self.finished.uncovered:
+                lines += indent(
+                    wrap(Text(f"Cannot be undone: {plain(what)}", palette.warning), width - 2), MARGIN
+                )
+        return lines
+
+    def _heading(self, width: int, palette: Palette) -> Text:
+        name = (one_line(short_name(self.tool), 40), Style(bold=True))
+        left = Text.assemble(mark(self.finished, palette), " ", name, " ", one_line(self.title, 400))
+        return spread(left, self._facts(self.finished, palette) if self.finished else Text(), width)
+
+    def _facts(self, finished: ToolFinished, palette: Palette) -> Text:
+        changes = finished.changes
+        facts = [
+            Text(trouble(finished), mark(finished, palette).style),
+            Text(counted(len(changes), "file") if len(changes) > 1 else "", palette.muted),
+            change_counts(sum(it.added for it in changes), sum(it.removed for it in changes), palette),
+            Text(format_seconds(finished.seconds) if finished.seconds >= 0.1 else "", palette.muted),
+        ]
+        return Text("  ").join(fact for fact in facts if fact)
+
+    def _output(self, width: int, palette: Palette) -> list[Text]:
+        if self.expanded:
+            return self._tail(EXPANDED_LINES if self.finished else EXPANDED_LIVE_LINES, width, palette)
+        if self.finished is None or _shows_output(self.finished):
+            return self._tail(FOLDED_OUTPUT_LINES, width, palette)
+        return []
+
+    def _diff(self, finished: ToolFinished, width: int, palette: Palette) -> list[Text]:
+        rows = parse_diff(finished.diff)
+        if [change.path for change in finished.changes] == [self.title]:
+            rows = without_headers(rows)
+        limit = EXPANDED_LINES if self.expanded else FOLDED_DIFF_ROWS
+        shown = rows[:limit] if len(rows) > limit + 1 else rows
+        lines = draw_rows(shown, width, palette, number_width(shown))
+        if not self.expanded:
+            del lines[FOLDED_DIFF_ROWS * 2 :]  # one line of a minified file can fill the screen
+        return (
+            lines if len(shown) == len(rows) else [*lines, clip(left_out(len(rows) - limit, palette), width)]
+        )
+
+
+def _shows_output(finished: ToolFinished) -> bool:
+    return "exit_code" in finished.details or finished.outcome != "ok"
+
+
+class CommandCard(OutputCard):
+    """A command that the user ran with `!`."""
+
+    def __init__(self, command: str, output: str = "") -> None:
+        self.command = command
+        self.output = output
+
+    def finish(self, output: str) -> None:
+        self.output = output
+        self._dropped = 0
+        self.changed()
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        command = wrap(Text(visible(self.command), Style(bold=True)), width - 2)
+        lines = indent(command, Text("! ", palette.warning + Style(bold=True)))
+        return lines + self._tail(EXPANDED_LINES if self.expanded else EXPANDED_LIVE_LINES, width, palette)

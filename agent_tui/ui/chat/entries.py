@@ -1,0 +1,145 @@
+"""The entries of the chat, other than tool cards."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+from rich.style import Style
+from rich.text import Text
+
+from agent_tui import __version__
+from agent_tui.formats import counted
+from agent_tui.text import one_line, plain
+from agent_tui.ui.blocks import Block, draw_renderable
+from agent_tui.ui.lines import clip, fill, indent, wrap
+from agent_tui.ui.themes import Palette
+
+if TYPE_CHECKING:
+    from agent_tui.ui.markdown import Document
+
+MARGIN = Text("  ")
+FOLDED_MESSAGE_LINES = 12
+
+
+class Entry(Block):
+    spaced = True  # has a blank line above it
+    expanded = False
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        raise NotImplementedError
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        lines = self.body(width, palette)
+        return [Text(), *lines] if lines and self.spaced else lines
+
+    def expand(self, expanded: bool) -> None:
+        self.expanded = expanded
+        self.changed()
+
+
+def left_out(count: int, palette: Palette, which: str = "more") -> Text:
+    return Text(f"… {counted(count, f'{which} line')}", palette.muted)
+
+
+class Welcome(Entry):
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        name = Text.assemble(
+            ("agent-tui", palette.primary + Style(bold=True)), (f" {__version__}", palette.muted)
+        )
+        lines = [clip(name, width - 2), *wrap(Text(plain(self.place), palette.muted), width - 2)]
+        return indent(lines, MARGIN)
+
+
+class Question(Entry):
+    """What the user said."""
+
+    def __init__(self, text: str, attachments: Sequence[str] = (), steering: bool = False) -> None:
+        self.text = text
+        self.attachments = attachments
+        self.steering = steering
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        source = self.text.split("\n")
+        shown = (
+            source
+            if self.expanded or len(source) <= FOLDED_MESSAGE_LINES + 1
+            else source[:FOLDED_MESSAGE_LINES]
+        )
+        lines = wrap(Text(plain("\n".join(shown)), Style(bold=True)), width - 3)
+        if len(shown) < len(source):
+            lines = [*lines, clip(left_out(len(source) - len(shown), palette), width - 3)]
+        lines += [clip(Text(f"+ {one_line(name)}", palette.muted), width - 3) for name in self.attachments]
+        marker = Text("↳ " if self.steering else "› ", palette.primary + Style(bold=True))
+        return [fill(line, width, palette.surface) for line in indent(lines, marker)]
+
+
+class Reasoning(Entry):
+    """Folded to one line: the latest while it streams, the first once it is over."""
+
+    text = ""
+    streaming = True
+
+    def finish(self, text: str) -> None:
+        self.text = text
+        self.streaming = False
+        self.changed()
+
+    def append(self, text: str) -> None:
+        self.text += text
+        self.changed()
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        style = palette.muted + Style(italic=True)
+        text = self.text.strip()
+        if not text:
+            return []
+        if self.expanded:
+            lines = [line for part in plain(text).split("\n") for line in wrap(Text(part, style), width - 2)]
+        else:
+            gist = text.rpartition("\n")[2] if self.streaming else text.partition("\n")[0]
+            lines = [clip(Text(f"Reasoning: {one_line(gist.strip('*# '))}", style), width - 2)]
+        return indent(lines, Text("∴ ", palette.muted))
+
+
+class Reply(Entry):
+    """What the model said."""
+
+    streaming = True
+    _document: "Document | None" = None
+    _unread = ""  # not yet in the document, which is made only once the reply comes into view
+
+    def append(self, text: str) -> None:
+        self._unread += text
+        self.changed()
+
+    def finish(self, text: str) -> None:
+        self._document = None
+        self._unread = text
+        self.streaming = False
+        self.changed()
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        from agent_tui.ui.markdown import Document  # its parser would slow start-up
+
+        self._document = self._document or Document(margin=MARGIN.cell_len)
+        self._document.append(self._unread)
+        self._unread = ""
+        return self._document.lines(width, palette, self.streaming)
+
+
+class Remark(Entry):
+    """What the program says: a notice, a failure or a command's answer."""
+
+    def __init__(self, content: RenderableType, level: str = "info") -> None:
+        self.content = content
+        self.level = level
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        if not isinstance(self.content, str):
+            return indent(draw_renderable(self.content, width - 2), MARGIN)
+        marks = {"warning": ("! ", palette.warning), "error": ("✗ ", palette.error)}
+        marker, style = marks.get(self.level, ("· ", palette.muted))
+        return indent(wrap(Text(plain(self.content), style), width - 2), Text(marker, style))

@@ -1,0 +1,146 @@
+"""Builds the chat's entries from events and signals."""
+
+from agent_tui.core import signals
+from agent_tui.formats import format_tokens
+from agent_tui.text import one_line
+from agent_tui_sessions import events
+
+from .cards import CommandCard, ToolCard
+from .entries import Entry, Question, Reasoning, Remark, Reply
+
+_ENDINGS = {
+    "interrupted": ("Interrupted.", "info"),
+    "limit": ("A limit was reached.", "warning"),
+    "check_failed": ("The check still fails.", "warning"),
+    "failed": ("The turn failed.", "error"),
+}
+_CUT_SHORT = {
+    "length": "The reply reached the output limit.",
+    "content_filter": "The provider stopped the reply.",
+}
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.expanded = False
+        self._cards: dict[int, ToolCard] = {}  # of the steps that are running
+        self._reasoning: Reasoning | None = None
+        self._reply: Reply | None = None
+        self._commands: list[CommandCard] = []  # run with `!`; their notes are still to come
+
+    def clear(self) -> None:
+        self.entries.clear()
+        self._cards.clear()
+        self._reasoning = self._reply = None
+        self._commands.clear()
+
+    def add(self, entry: Entry) -> None:
+        previous = self.entries[-1] if self.entries else None
+        entry.spaced = not (
+            isinstance(entry, ToolCard) and isinstance(previous, ToolCard) and previous.is_brief
+        )
+        entry.expanded = self.expanded
+        self.entries.append(entry)
+
+    def add_command(self, command: str) -> CommandCard:
+        card = CommandCard(command)
+        self._commands.append(card)
+        self.add(card)
+        return card
+
+    def expand_all(self, expanded: bool) -> None:
+        self.expanded = expanded
+        for entry in self.entries:
+            entry.expand(expanded)
+
+    def apply(self, item: events.Event | signals.Signal) -> None:
+        match item:
+            case signals.Delta():
+                self._stream(item)
+            case signals.Output() if item.step in self._cards:
+                self._cards[item.step].append(item.text)
+            case signals.Thinking() | events.ModelFailed():
+                self._drop_stream()
+            case events.ModelResponse():
+                self._respond(item)
+            case events.UserMessage():
+                self.add(Question(item.text, [file.name for file in item.attachments], item.steering))
+            case events.ToolStarted() | events.ToolFinished():
+                self._advance(item)
+            case events.Note(topic="user_shell"):
+                self._note_command(item.text)
+        if remark := _remark(item):
+            self.add(remark)
+
+    def _stream(self, delta: signals.Delta) -> None:
+        if delta.kind == "reasoning":
+            self._open_reasoning().append(delta.text)
+        else:
+            self._open_reply().append(delta.text)
+
+    def _open_reasoning(self) -> Reasoning:
+        if self._reasoning is None:
+            self._reasoning = Reasoning()
+            self.add(self._reasoning)
+        return self._reasoning
+
+    def _open_reply(self) -> Reply:
+        if self._reply is None:
+            self._reply = Reply()
+            self.add(self._reply)
+        return self._reply
+
+    def _respond(self, response: events.ModelResponse) -> None:
+        """The streamed entries stay where they are, so a view that is scrolled up does not move."""
+        if response.reasoning.strip():
+            self._open_reasoning().finish(response.reasoning)
+            self._reasoning = None
+        if response.text.strip():
+            self._open_reply().finish(response.text)
+            self._reply = None
+        self._drop_stream()
+
+    def _drop_stream(self) -> None:
+        for entry in filter(None, (self._reasoning, self._reply)):
+            self.entries.remove(entry)
+        self._reasoning = self._reply = None
+
+    def _advance(self, event: events.ToolStarted | events.ToolFinished) -> None:
+        finished = event if isinstance(event, events.ToolFinished) else None
+        if event.tool == "update_plan" and (finished is None or finished.outcome == "ok"):
+            return  # it has a pane of its own
+        if event.step not in self._cards:
+            self._cards[event.step] = ToolCard(event.tool, event.title)
+            self.add(self._cards[event.step])
+        if finished:
+            self._cards.pop(event.step).finish(finished)
+
+    def _note_command(self, text: str) -> None:
+        _, _, run = text.partition("\n$ ")
+        shown = next((card for card in self._commands if card.output and run.endswith(card.output)), None)
+        if shown:
+            self._commands.remove(shown)
+        else:
+            command, _, output = run.partition("\n")
+            self.add(CommandCard(command, output))
+
+
+def _remark(item: events.Event | signals.Signal) -> Remark | None:
+    match item:
+        case signals.Notice():
+            return Remark(item.text, item.level)
+        case events.ModelResponse() if item.finish in _CUT_SHORT:
+            return Remark(_CUT_SHORT[item.finish], "warning")
+        case events.ModelFailed() if item.retry_model not in (None, item.model):
+            return Remark(f"{item.model} failed ({item.kind}). Going on with {item.retry_model}.", "warning")
+        case events.TurnEnded() if item.status in _ENDINGS:
+            text, level = _ENDINGS[item.status]
+            return Remark(item.error or text, level)
+        case events.Compacted():
+            sizes = f"{format_tokens(item.tokens_before)} to {format_tokens(item.tokens_after)}"
+            return Remark(f"The context was compacted from {sizes} tokens.")
+        case events.Decided() if item.answer and item.answer.always:
+            rules = ", ".join(item.granted) or f"the like of {item.subject}"
+            return Remark(f"Allowed for this {item.answer.always}: {one_line(rules)}")
+    return None

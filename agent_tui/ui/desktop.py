@@ -1,0 +1,51 @@
+"""The clipboard and desktop notices. Both go through the terminal, so they work over SSH."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+from agent_tui.text import one_line
+
+BELL = "\a"
+
+
+def notice_sequence(text: str) -> str:
+    """Asks the terminal for a desktop notice, and rings the bell for one that has none."""
+    words = one_line(text, 100).replace(";", ",")
+    terminal = f"{os.environ.get('TERM', '')} {os.environ.get('TERM_PROGRAM', '')}".lower()
+    if "kitty" in terminal:
+        sequence = f"\x1b]99;;agent-tui: {words}\a"
+    elif re.search("foot|rxvt", terminal) or "VTE_VERSION" in os.environ:
+        sequence = f"\x1b]777;notify;agent-tui;{words}\a"
+    else:
+        sequence = f"\x1b]9;agent-tui: {words}\a"
+    if "TMUX" in os.environ:
+        sequence = f"\x1bPtmux;\x1b{sequence}\x1b\\"
+    return sequence + BELL
+
+
+def copy_with_programs(text: str) -> None:
+    """For where the terminal's own way is ignored: inside tmux by default, Terminal.app and VTE. Blocks."""
+    for command in _copy_commands():
+        if shutil.which(command[0]):
+            with suppress(OSError, subprocess.SubprocessError):
+                quiet = subprocess.DEVNULL
+                subprocess.run(
+                    command, input=text.encode(errors="replace"), stdout=quiet, stderr=quiet, timeout=3
+                )
+
+
+def _copy_commands() -> list[list[str]]:
+    commands = [["tmux", "load-buffer", "-w", "-"]] if "TMUX" in os.environ else []
+    if "SSH_CONNECTION" in os.environ:
+        return commands
+    if sys.platform == "darwin":
+        commands.append(["pbcopy"])
+    elif "WAYLAND_DISPLAY" in os.environ:
+        commands.append(["wl-copy"])
+    elif "DISPLAY" in os.environ:
+        commands.append(["xclip", "-selection", "clipboard"])
+    return commands

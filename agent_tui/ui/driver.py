@@ -1,0 +1,71 @@
+"""Textual's terminal driver, made to keep early keys and to outlive its terminal."""
+
+import os
+import re
+import select
+import termios
+import tty
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from textual import events
+from textual.drivers.linux_driver import LinuxDriver
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O?.)?")
+
+
+class Driver(LinuxDriver):
+    def start_application_mode(self) -> None:
+        if not isinstance(self._file, _Forgiving):
+            self._file = cast(Any, _Forgiving(cast(IO[str], self._file)))
+            for key in early_keys(self.fileno):
+                self.process_message(key)
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+
+    def run_input_thread(self) -> None:
+        while True:
+            # A byte that is not UTF-8 costs one read. OSError means that the terminal is gone.
+            with suppress(UnicodeDecodeError):
+                with suppress(OSError):
+                    super().run_input_thread()
+                return
+
+
+def early_keys(terminal: int) -> list[events.Key]:
+    """What was typed before start-up. The terminal has turned Enter into Ctrl+J, which breaks the line."""
+    typed = b""
+    with suppress(termios.error, OSError):
+        before = termios.tcgetattr(terminal)
+        tty.setcbreak(terminal, termios.TCSANOW)
+        try:
+            while select.select([terminal], [], [], 0)[0] and (more := os.read(terminal, 4096)):
+                typed += more
+        finally:
+            termios.tcsetattr(terminal, termios.TCSANOW, before)
+    text = _ESCAPE_SEQUENCE.sub("", typed.decode(errors="ignore")).replace("\r", "\n")
+    return [
+        events.Key("enter", "\r") if character == "\n" else events.Key(character, character)
+        for character in text
+        if character == "\n" or character >= " "
+    ]
+
+
+class _Forgiving:
+    """A failed write would end the thread that draws, and closing would then wait for it for ever."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._file.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._file.flush()
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def isatty(self) -> bool:
+        return self._file.isatty()

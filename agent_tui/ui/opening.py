@@ -1,0 +1,47 @@
+"""Opens the first session, once the first frame is on screen."""
+
+import asyncio
+from dataclasses import dataclass
+from importlib import import_module
+
+from .main_screen import MainScreen
+
+
+@dataclass(frozen=True)
+class Start:
+    prompt: str | None = None
+    session_id: str | None = None
+    pick: bool = False
+    demo: bool = False
+
+
+async def open_first_session(screen: MainScreen, start: Start, warnings: list[str]) -> bool:
+    """False if the user chose to quit instead."""
+    from .screens.startup import open_engine, pick_session
+
+    launcher, session_id = screen.launcher, start.session_id
+    if start.pick and not (session_id := await pick_session(screen.app, launcher)):
+        return False
+    if start.demo:
+        from agent_tui.demo import PROMPT
+
+        engine, draft = await launcher.open_demo(), PROMPT
+    elif opened := await open_engine(screen.app, launcher, session_id):
+        engine, draft = opened.engine, opened.draft
+    else:
+        return False
+    await screen.session.attach(engine, is_demo=bool(draft))
+    for warning in [*launcher.warnings, *warnings]:
+        screen.show(warning, "warning")
+    early = screen.take_early()
+    if draft and screen.prompt.is_empty:
+        screen.set_draft(draft)
+    elif start.prompt:
+        screen.send(start.prompt)
+    elif not early:
+        engine.carry_on()
+    for message in early:
+        screen.submit(message)
+    # The first reply should not have to wait for its parser.
+    await asyncio.to_thread(import_module, "agent_tui.ui.markdown")
+    return True

@@ -1,0 +1,138 @@
+"""The widgets that show a session, and the one way in which its events reach them."""
+
+import time
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.timer import Timer
+
+from agent_tui.core import signals
+from agent_tui.text import one_line
+from agent_tui_sessions import events
+from agent_tui_sessions.state import branch
+
+from .approval.widget import Approval
+from .chat.entries import Entry
+from .chat.view import Chat
+from .keys import KeyMap
+from .prompt import Prompt
+from .trace.view import Trace
+from .widgets.activity import Activity
+from .widgets.headers import KeyHints, Tabs
+from .widgets.plan import Plan
+from .widgets.status import Status
+
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+
+FRAME_SECONDS = 1 / 20
+DRAWING_SHARE = 0.1  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
+
+
+class Panes:
+    def __init__(self, prompt: Prompt, keys: KeyMap, model: str) -> None:
+        self.prompt = prompt
+        self.tabs = Tabs(keys.label("trace"))
+        self.chat = Chat()
+        self.approval = Approval(prompt, keys)
+        self.activity = Activity(keys)
+        self.plan = Plan()
+        self.trace = Trace()
+        self.trace_hints = KeyHints()
+        self.status = Status(model)
+        self.engine: Engine | None = None
+        self._timer: Timer | None = None
+        self._next_frame = 0.0
+        self._state_changed = False
+        prompt.intercept = self.approval.intercept
+
+    def compose(self) -> ComposeResult:
+        yield self.tabs
+        work = Vertical(self.chat, self.activity, self.approval, id="work")
+        yield Horizontal(work, Vertical(self.plan, self.trace, self.trace_hints, id="side"), id="panes")
+        yield self.prompt
+        yield self.status
+
+    def load(self, engine: "Engine", opening: list[Entry], upto_seq: int) -> None:
+        """Shows the conversation from its start. Nothing is drawn but what is in view."""
+        self.engine = engine
+        self.chat.transcript.clear()
+        self.trace.clear()
+        for entry in opening:
+            self.chat.transcript.add(entry)
+        for event in branch(engine.state.log, upto_seq):
+            self.chat.transcript.apply(event)
+            self.trace.rows.apply(event)
+        self.chat.go_to(None)
+        self.changed()
+
+    def add(self, entry: Entry) -> None:
+        self.chat.transcript.add(entry)
+        self.chat.go_to(None)
+
+    def apply(self, item: events.Event | signals.Signal) -> bool:
+        """Whether the item was more than streamed text."""
+        self.chat.transcript.apply(item)
+        if not isinstance(item, signals.Signal):
+            self.trace.rows.apply(item)
+        self._describe(item)
+        self.draw_soon()
+        return not isinstance(item, signals.Delta | signals.Output)
+
+    def follow_user(self) -> None:
+        """Updates what depends on the focus, the draft and the scroll position."""
+        self.tabs.showing_trace = self.trace.screen.focused is self.trace
+        self.trace_hints.hints = self.trace.hints
+        self.activity.scrolled_up = self.chat.more_below
+        for label in (self.tabs, self.trace_hints, self.activity):
+            label.redraw()
+        self.approval.update_keys()
+
+    def changed(self) -> None:
+        """Something other than streamed text has."""
+        self._state_changed = True
+        self.draw_soon()
+
+    def draw_soon(self) -> None:
+        if self._timer is None and self.chat.is_running:
+            self._timer = self.chat.set_timer(max(self._next_frame - time.monotonic(), 0.001), self._draw)
+
+    def _describe(self, item: events.Event | signals.Signal) -> None:
+        match item:
+            case signals.Progress():
+                self.activity.progress = item.text
+            case signals.Thinking() | signals.Delta(kind="reasoning"):
+                self.activity.start("Thinking")
+            case signals.Delta():
+                self.activity.start("Writing")
+            case events.ModelFailed() if item.retry_in is not None:
+                self.activity.start(f"{one_line(item.message or item.kind, 48)} · retrying", item.retry_in)
+            case events.ToolStarted() | events.UserMessage() | events.TurnResumed() | events.Decided():
+                self.activity.start("Working")
+            case events.TurnEnded():
+                self.activity.start("")
+
+    def _draw(self) -> None:
+        self._timer = None
+        started = time.monotonic()
+        if self._state_changed and self.engine:
+            self._state_changed = False
+            self._draw_state(self.engine)
+        self.chat.redraw()
+        self._next_frame = started + max(FRAME_SECONDS, (time.monotonic() - started) / DRAWING_SHARE)
+
+    def _draw_state(self, engine: "Engine") -> None:
+        requests = list(engine.state.approvals.values())
+        if requests and not self.approval.request and self.tabs.showing_trace and self.tabs.display:
+            self.prompt.focus()  # the approval is on the other tab
+        self.approval.ask(requests[0] if requests else None, others=len(requests[1:]))
+        if requests or not engine.busy:
+            self.activity.start("")
+        self.activity.waiting = engine.waiting
+        self.prompt.busy = engine.busy
+        self.plan.set_steps(engine.state.plan)
+        self.tabs.steps = engine.state.plan
+        self.status.status = engine.status()
+        for widget in (self.activity, self.tabs, self.trace, self.status):
+            widget.redraw()

@@ -1,0 +1,1 @@
+"""The trace: its rows, the tree that events build, and its view."""

@@ -1,0 +1,120 @@
+"""The rows of the trace. Each is one line, drawn from its events when it comes into view."""
+
+from rich.style import Style
+from rich.text import Text
+
+from agent_tui.formats import format_cost, format_seconds, format_tokens
+from agent_tui.text import one_line
+from agent_tui.ui.blocks import Block
+from agent_tui.ui.lines import fill, spread
+from agent_tui.ui.steps import mark, short_name, trouble
+from agent_tui.ui.themes import Palette
+from agent_tui_sessions import events
+from agent_tui_sessions.records import Charge, ToolCall
+from agent_tui_sessions.state import total
+
+_INDENT = " " * 4  # as wide as a step's number
+
+
+class Row(Block):
+    def __init__(self, seq: int) -> None:
+        self.seq = seq
+        self.chosen = False
+
+    def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
+        """What stands at the left and at the right edge."""
+        raise NotImplementedError
+
+    def words(self, palette: Palette) -> str:
+        """What a filter looks through."""
+        return " ".join(part.plain for part in self.parts(palette, 1000)).casefold()
+
+    def choose(self, chosen: bool) -> None:
+        self.chosen = chosen
+        self.changed()
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        line = spread(*self.parts(palette, width), width)
+        return [fill(line, width, palette.cursor) if self.chosen else line]
+
+
+class TurnRow(Row):
+    def __init__(self, message: events.UserMessage) -> None:
+        super().__init__(message.seq)
+        self.message = message
+        self.folded = False
+        self.charges: list[Charge] = []
+        self.ended: events.TurnEnded | None = None
+
+    def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
+        marker = ("▸ " if self.folded else "▾ ", palette.muted)
+        left = Text.assemble(marker, (one_line(self.message.text), Style(bold=True)))
+        right = Text(style=palette.muted)
+        if self.ended and self.ended.status != "done":
+            right.append(self.ended.status.replace("_", " "), palette.warning)
+        elif self.ended:
+            right.append(format_seconds(self.ended.at - self.message.at))
+        return left, right.append(_cost(total(self.charges)))
+
+
+class ModelRow(Row):
+    def __init__(self, event: events.ModelResponse | events.SideCall) -> None:
+        super().__init__(event.seq)
+        self.event = event
+
+    def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
+        event, usage = self.event, self.event.charge.usage
+        name = event.purpose if isinstance(event, events.SideCall) else "model"
+        left = f"{_INDENT}{name} {format_tokens(usage.input_tokens)}→{format_tokens(usage.output_tokens)}"
+        if usage.cached_tokens and usage.input_tokens:
+            share = f"{usage.cached_tokens / usage.input_tokens:.0%}"
+            left += f" {share} cached" if width >= 46 else f" ↺{share}"
+        if width >= 76:
+            left += f"  {one_line(event.model)}"
+        return Text(left, palette.muted), Text(
+            format_seconds(event.seconds) + _cost(event.charge), palette.muted
+        )
+
+
+class StepRow(Row):
+    def __init__(self, seq: int, call: ToolCall) -> None:
+        super().__init__(seq)
+        self.call = call
+        self.title = ""
+        self.state = "queued"  # until it has finished
+        self.finished: events.ToolFinished | None = None
+
+    def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
+        name = one_line(short_name(self.call.name), 40)
+        left = Text.assemble(
+            (f"{self.call.step:>3} ", palette.muted), (name, palette.secondary), " ", one_line(self.title)
+        )
+        if self.finished is None:
+            styles = {"waiting": palette.warning, "running": palette.primary}
+            return left, Text(self.state, styles.get(self.state, palette.muted))
+        ran = self.finished.outcome in ("ok", "error")
+        fact = format_seconds(self.finished.seconds) if ran else trouble(self.finished)
+        return left, Text.assemble((fact, palette.muted), " ", mark(self.finished, palette))
+
+    def words(self, palette: Palette) -> str:
+        return f"{super().words(palette)} {self.call.name} {trouble(self.finished) if self.finished else ''}"
+
+
+class NoteRow(Row):
+    """A retry, a compaction, a route, a restore or a decision about a host."""
+
+    def __init__(self, seq: int, text: str, fact: str = "", warning: bool = False) -> None:
+        super().__init__(seq)
+        self.text = text
+        self.fact = fact
+        self.warning = warning
+
+    def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
+        style = palette.warning if self.warning else palette.accent
+        return Text(_INDENT + one_line(self.text), style), Text(self.fact, palette.muted)
+
+
+def _cost(charge: Charge) -> str:
+    if charge.cost_usd is None:
+        return "  $?"
+    return f"  {format_cost(charge.cost_usd, charge.estimated)}" if charge.cost_usd else ""

@@ -1,0 +1,130 @@
+"""The trace on screen: a cursor over the tree's rows, and a filter."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+
+from agent_tui.ui.widgets.pager import Pager
+
+from .rows import Row, StepRow, TurnRow
+from .tree import Tree
+
+
+class Trace(Pager, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "step(-1)"),
+        Binding("down,j", "step(1)"),
+        Binding("home", "jump(0)"),
+        Binding("end", "jump(-1)"),
+        Binding("left", "fold(True)"),
+        Binding("right", "fold(False)"),
+        Binding("enter", "open"),
+    ]
+
+    @dataclass
+    class Opened(Message):
+        seq: int
+        step: int | None
+
+    def __init__(self) -> None:
+        super().__init__(follow=True)
+        self._chosen: Row | None = None
+        self._filtering = False
+        self.clear()
+
+    @property
+    def hints(self) -> list[tuple[str, str]]:
+        if self._filtering:
+            return [("type", "to filter"), ("enter", "keep"), ("esc", "clear")]
+        return [("↑↓", "move"), ("enter", "details"), ("←→", "fold"), ("/", "filter"), ("esc", "back")]
+
+    def clear(self) -> None:
+        self.rows = Tree()
+        self._chosen = None
+        self.show(self.rows.shown)
+        self._retitle()
+
+    def page(self, pages: int) -> None:
+        self.action_step(pages * max(self.size.height - 2, 1))
+
+    def action_step(self, by: int) -> None:
+        self.action_jump(max(0, min(self._index() + by, len(self.rows.shown) - 1)))
+
+    def action_jump(self, index: int) -> None:
+        self._choose(self.rows.shown[index] if self.rows.shown else None)
+
+    def action_fold(self, folded: bool) -> None:
+        above = reversed(self.rows.shown[: self._index() + 1])
+        if turn := next((row for row in above if isinstance(row, TurnRow)), None):
+            self.rows.fold(turn, folded)
+            self._choose(turn if folded else self._chosen)
+
+    def action_open(self) -> None:
+        if row := self._chosen:
+            self.post_message(self.Opened(row.seq, row.call.step if isinstance(row, StepRow) else None))
+
+    def on_key(self, event: events.Key) -> None:
+        words = self.rows.filter
+        if event.key == "escape" and (self._filtering or words):
+            self._filter("", typing=False)
+        elif not self._filtering and event.character == "/":
+            self._filter(words, typing=True)
+        elif self._filtering and event.key in ("enter", "backspace"):
+            self._filter(words if event.key == "enter" else words[:-1], typing=event.key != "enter")
+        elif self._filtering and event.is_printable:
+            self._filter(f"{words}{event.character}", typing=True)
+        else:
+            return
+        event.stop()
+        event.prevent_default()
+
+    def on_click(self, event: events.Click) -> None:
+        index = self.block_at(event)
+        if index is not None:
+            self.action_jump(index)
+            if event.chain > 1:
+                self.action_open()
+
+    def on_focus(self) -> None:
+        if self._chosen is None:
+            self.action_jump(-1)
+
+    def on_blur(self) -> None:
+        if self.screen.focused is not self:  # rather than a dialog having opened over it
+            self._filtering = False
+            self._retitle()
+            self._choose(None)
+            self.go_to(None)
+
+    def _index(self) -> int:
+        return (
+            self.rows.shown.index(self._chosen)
+            if self._chosen in self.rows.shown
+            else len(self.rows.shown) - 1
+        )
+
+    def _choose(self, row: Row | None) -> None:
+        if self._chosen:
+            self._chosen.choose(False)
+        self._chosen = row
+        if row:
+            row.choose(True)
+            self.reveal(self._index())
+        self.redraw()
+
+    def _filter(self, words: str, typing: bool) -> None:
+        self._filtering = typing
+        if words != self.rows.filter:
+            self.rows.set_filter(words)
+            self.action_jump(-1)
+        self._retitle()
+        self.post_message(self.Moved())
+
+    def _retitle(self) -> None:
+        words = f"  /{self.rows.filter}{'▏' * self._filtering}" if self._filtering or self.rows.filter else ""
+        self.border_title = Content(f"Trace{words}")

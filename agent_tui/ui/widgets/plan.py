@@ -1,0 +1,57 @@
+"""The agent's plan."""
+
+from collections.abc import Sequence
+
+from rich.style import Style
+from rich.text import Text
+from textual.geometry import Size
+
+from agent_tui.text import one_line
+from agent_tui.ui.blocks import Block
+from agent_tui.ui.lines import indent, wrap
+from agent_tui.ui.themes import Palette
+from agent_tui_sessions.records import PlanStep
+
+from .pager import Pager
+
+
+class PlanItem(Block):
+    def __init__(self, step: PlanStep) -> None:
+        self.step = step
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        marker, style = {
+            "done": (Text("✓ ", palette.success), palette.muted),
+            "in_progress": (Text("▸ ", palette.primary), Style(bold=True)),
+            "pending": (Text("· ", palette.muted), Style()),
+        }[self.step.status]
+        return indent(wrap(Text(one_line(self.step.text), style), width - 2), marker)
+
+
+class Plan(Pager):
+    """Takes no room until there is a plan."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._steps: Sequence[PlanStep] = []
+        self.display = False
+
+    def set_steps(self, steps: Sequence[PlanStep]) -> None:
+        if steps != self._steps:
+            self._steps = steps
+            self.display = bool(steps)
+            self.border_title = f"Plan {progress(steps)}"
+            self.show([PlanItem(step) for step in steps])
+            self.refresh(layout=True)
+            self.call_after_refresh(self._reveal_current)
+
+    def _reveal_current(self) -> None:
+        open_steps = (index for index, step in enumerate(self._steps) if step.status != "done")
+        self.reveal(min(next(open_steps, len(self._steps)) + 1, len(self._steps) - 1))
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return self.height_at(width, viewport.height // 3)
+
+
+def progress(steps: Sequence[PlanStep]) -> str:
+    return f"{sum(step.status == 'done' for step in steps)}/{len(steps)}"
