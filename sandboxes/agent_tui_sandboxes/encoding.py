@@ -8,8 +8,8 @@ from .errors import SandboxError
 
 SAMPLE_BYTES = 8192
 REPLACEMENT = "\ufffd"
-# What decoding makes of a byte that the encoding has no character for.
-STRAY = re.compile("[\ud800-\udfff]")
+# A NUL, or what decoding makes of a byte that the encoding has no character for.
+STRAY = re.compile(r"[\0\ud800-\udfff]")
 
 # UTF-32 comes first: its little-endian mark begins with that of UTF-16.
 _MARKS = (
@@ -51,7 +51,7 @@ def detect(data: bytes) -> Encoding | None:
     """An encoding that gives `data` back exactly, or None for a binary file."""
     if wide := _marked(data) or _unmarked_utf16(data[:SAMPLE_BYTES]):
         return wide if _fits(wide, data) else None
-    if b"\0" in data[:SAMPLE_BYTES]:
+    if _is_binary(data[:SAMPLE_BYTES]):
         return None
     if _is_mostly_utf8(data):
         return Encoding()
@@ -63,7 +63,7 @@ def detect(data: bytes) -> Encoding | None:
 
 def printable(text: str) -> str:
     """The text with its stray bytes shown as U+FFFD, so that it can be sent and stored."""
-    return text if text.isascii() else STRAY.sub(REPLACEMENT, text)
+    return STRAY.sub(REPLACEMENT, text)
 
 
 def line_end(text: str) -> str:
@@ -87,6 +87,11 @@ def _unmarked_utf16(sample: bytes) -> Encoding | None:
         if len(re.findall(r"[\t-\r -~]", text)) > 0.7 * len(text) and "\0" not in text:
             return Encoding(codec)
     return None
+
+
+def _is_binary(sample: bytes) -> bool:
+    """Unlike git, this lets a source file have the odd NUL in a string."""
+    return b"\0" in sample and len(re.findall(rb"[\0-\x08\x0e-\x1a]", sample)) > 0.02 * len(sample)
 
 
 def _is_mostly_utf8(data: bytes) -> bool:

@@ -11,6 +11,7 @@ from .errors import SandboxError
 
 SECONDS = 5.0  # for one text
 _MAX_REPEATS = 100_000
+_LEADING_REPEAT = re.compile(r"(\(\?i\))?(\.|\\[wWsSd]|\[\^?(?:[^\]\[\\^]|\\.)+\])([*+])(?![?+*{])")
 
 
 class LineMatcher:
@@ -21,7 +22,7 @@ class LineMatcher:
         if max(counts, default=1) * math.prod(nested) > _MAX_REPEATS:
             raise SandboxError("The pattern's repeat counts are too large. Use * or + instead.")
         try:
-            self._expression = regex.compile(pattern, regex.MULTILINE)
+            self._expression = regex.compile(_without_leading_repeat(pattern), regex.MULTILINE)
         except (regex.error, RecursionError, ValueError) as error:
             raise SandboxError(
                 f"The pattern is not a valid regular expression: {error}. "
@@ -51,3 +52,11 @@ class LineMatcher:
             elif within := search(text[line_start:end]):
                 yield number, within.start()
             number, start = number + 1, end + 1
+
+
+def _without_leading_repeat(pattern: str) -> str:
+    """A leading `.*` or `\\w+` is tried anew from every character, yet does not change which lines match."""
+    if not (found := _LEADING_REPEAT.match(pattern)):
+        return pattern
+    flags, repeated, how_often = found.groups("")
+    return flags + (repeated if how_often == "+" else "") + pattern[found.end() :]

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from .encoding import SAMPLE_BYTES, Encoding, line_end
+from .encoding import SAMPLE_BYTES, Encoding, line_end, printable
 from .errors import SandboxError
 
 PAGE_CHARACTERS = 30_000
@@ -86,7 +86,7 @@ class _Lines:
         while piece and not piece.endswith(self._end):
             piece = self._read(1 << 20)
         self.count += 1
-        return line.removesuffix("\n").removesuffix("\r")
+        return printable(line.removesuffix("\n").removesuffix("\r"))
 
     def _read(self, characters: int) -> str:
         if time.monotonic() > self._deadline:

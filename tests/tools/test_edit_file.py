@@ -36,6 +36,12 @@ EDITS = {
         RUSSIAN.replace("ие =", "ия =").encode("cp1251"),
     ),
     "shift-jis": (JAPANESE.encode("sjis"), "名前", "挨拶", JAPANESE.replace("名前", "挨拶").encode("sjis")),
+    "a NUL in a string": (
+        b"-" * 80 + b"\nx = '\0'",
+        "x = '\ufffd'",
+        "y = '\ufffd'",
+        b"-" * 80 + b"\ny = '\0'",
+    ),
     "form feed": (b"a\x0cb\nc\n", "c", "d", b"a\x0cb\nd\n"),
     "backslashes": (b"x = 1\n", "1", r"'\1\g<0>'", b"x = '\\1\\g<0>'\n"),
     "trailing space in the file": (b"a  \r\nb\t\r\nc\r\n", "a\nb\nc", "a\nb\nC", b"a  \r\nb\t\r\nC\r\n"),

@@ -1,9 +1,13 @@
 import os
+import re
 import shutil
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agent_tui_sandboxes import matching, searching
+from agent_tui_sandboxes.matching import LineMatcher
 from agent_tui_sandboxes.ripgrep import may_match
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
@@ -120,6 +124,50 @@ def test_ripgrep_rules_files_out_whatever_its_config_says(tmp_path, monkeypatch)
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(tmp_path / "config"))
     paths = [str(tmp_path / "yes"), str(tmp_path / "no")]
     assert may_match(shutil.which("rg"), "ne+dle", paths) == paths[:1]
+
+
+TEXTS = ["", "a", "ab\n", "a b\n\nB\n", "b\na\n", " \n(a)\n", "aab-\n"]
+PARTS = [
+    "a",
+    "b*",
+    ".*",
+    r"\w+",
+    r"\s*",
+    r"\W",
+    "[^a]+",
+    "[a-b]?",
+    "(a|B)",
+    "|",
+    "^",
+    "$",
+    r"\b",
+    r"\(",
+    "a{2}",
+]
+patterns = st.tuples(st.sampled_from(["", "(?i)"]), *[st.sampled_from(["", *PARTS])] * 3).map("".join)
+
+
+@settings(max_examples=300)
+@given(patterns)
+def test_the_lines_found_are_those_that_match_one_by_one(pattern):
+    for text in TEXTS:
+        expected = [number for number, line in enumerate(text.splitlines()) if re.search(pattern, line)]
+        assert [number for number, _ in LineMatcher(pattern).matches(text)] == expected
+
+
+@needs_ripgrep
+def test_ripgrep_never_rules_out_a_file_that_matches(tmp_path):
+    paths = {str(tmp_path / str(number)): text for number, text in enumerate(TEXTS)}
+    for number, text in enumerate(TEXTS):
+        (tmp_path / str(number)).write_text(text)
+
+    @settings(max_examples=100)
+    @given(patterns)
+    def check(pattern):
+        matching_paths = {path for path, text in paths.items() if any(LineMatcher(pattern).matches(text))}
+        assert matching_paths <= set(may_match(shutil.which("rg"), pattern, list(paths)))
+
+    check()
 
 
 GLOBS = {

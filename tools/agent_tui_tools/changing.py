@@ -8,7 +8,7 @@ from agent_tui_sandboxes.encoding import Encoding, detect, line_end, printable
 from agent_tui_sandboxes.files import fingerprint_of
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.paging import around
-from agent_tui_sandboxes.redaction import MARK
+from agent_tui_sandboxes.redaction import count_marks
 
 from .base import Context, Prepared, Result, Tool, ToolError
 from .paths import root_note
@@ -52,7 +52,7 @@ class Rewrite:
 
     def prepared(self) -> Prepared:
         file = self.file
-        if self.text.count(MARK) > (file.text or "").count(MARK):
+        if count_marks(self.text) > count_marks(file.text or ""):
             raise ToolError(
                 "The new text holds a redaction mark. It stands for a secret that you were not shown, and "
                 "writing it would destroy the real value. Use edit_file on the text around it."

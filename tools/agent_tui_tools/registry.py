@@ -14,6 +14,7 @@ from .get_tool_schema import GetToolSchema
 from .git_commit import GitCommit
 from .glob import Glob
 from .grep import Grep
+from .publish_port import PublishPort
 from .read_file import ReadFile
 from .schemas import Schema, description_of, parameters_of
 from .shell import RunShell
@@ -31,6 +32,7 @@ _BUILT_IN = (
     UpdatePlan,
     GetToolSchema,
     GitCommit,
+    PublishPort,
 )
 _LISTED_PROBLEMS = 8
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import accumulate, islice
 from os.path import commonprefix
 
-from agent_tui_sandboxes.encoding import REPLACEMENT
+from agent_tui_sandboxes.encoding import REPLACEMENT, STRAY
 from agent_tui_sandboxes.paging import around
 
 from .base import ToolError
@@ -82,7 +82,7 @@ def _but_for_trailing_space(text: str, old: str, new: str) -> Iterator[_Match]:
 
 
 def _literal(line: str) -> str:
-    return re.escape(line).replace(REPLACEMENT, r"[\ud800-\udfff\ufffd]")
+    return re.escape(line).replace(REPLACEMENT, f"(?:{STRAY.pattern}|{REPLACEMENT})")
 
 
 def _search(text: str, pattern: str, old: str, new: str) -> Iterator[_Match]:
