@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 from functools import cache
 
@@ -38,8 +39,16 @@ def pytest_runtest_setup(item):
             stop(reason)
 
 
+@pytest.fixture(scope="session")
+def closed_address():
+    """A port of our own that refuses every connection."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{bound.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, closed_address):
     """Keeps every test away from the developer's own settings, sessions and keys."""
     for name in list(os.environ):
         if name.startswith(("AGENT_TUI_", "AWS_", "AZURE_", "OLLAMA_")) or name.endswith("_API_KEY"):
@@ -47,4 +56,7 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("AGENT_TUI_HOME", str(folder))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("OLLAMA_HOST", "LM_STUDIO_API_BASE", "LLAMA_CPP_API_BASE"):
+        monkeypatch.setenv(name, closed_address)
     return folder

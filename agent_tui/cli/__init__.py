@@ -59,7 +59,9 @@ def _dispatch(argv: list[str]) -> int:
 
     from .options import run_parser
 
-    arguments = run_parser({name: entry.summary for name, entry in COMMANDS.items()}).parse_args(argv)
+    arguments = run_parser({name: entry.summary for name, entry in COMMANDS.items()}).parse_intermixed_args(
+        argv
+    )
     from .run import run
 
     return run(arguments)

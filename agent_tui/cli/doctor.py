@@ -1,0 +1,146 @@
+"""`agent-tui doctor`: checks what a run needs, and gives the fix for each failure."""
+
+import argparse
+import asyncio
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from agent_tui import config as configuration
+from agent_tui import logs, paths
+from agent_tui.core.lineup import Lineup
+from agent_tui.errors import UsageError
+from agent_tui.formats import counted
+from agent_tui.models.client import ModelProcess
+from agent_tui.models.discovery import providers_with_keys
+from agent_tui.models.protocol import Message, ModelError, Request
+from agent_tui.settings import Settings
+from agent_tui.text import plain
+from agent_tui.wiring.benches import sandbox_profile
+from agent_tui.wiring.choosing import choose_lineup
+from agent_tui_sandboxes.doctor import check_sandboxes
+from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.repository.host_git import host_program
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.store import Store
+
+from .options import add_setting_flags, settings_of
+from .places import current_workspace
+
+CALL_SECONDS = 60
+
+
+class Finding(NamedTuple):
+    check: str
+    ok: bool | None  # None is a failure that a run can do without
+    detail: str
+
+
+def configure_doctor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--call", action="store_true", help="also send the model one short request")
+    parser.add_argument("--json", action="store_true", help="print an array of {check, ok, detail}")
+    add_setting_flags(parser)
+
+
+def run_doctor(arguments: argparse.Namespace) -> int:
+    redactor = Redactor.from_environment()
+    findings = [it._replace(detail=redactor.redact(it.detail)) for it in _examine(arguments)]
+    if arguments.json:
+        print(json.dumps([finding._asdict() for finding in findings], indent=2))
+    else:
+        _print(findings)
+    return 1 if any(finding.ok is False for finding in findings) else 0
+
+
+def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
+    workspace = current_workspace()
+    try:
+        config = configuration.load(workspace.root, settings_of(arguments))
+        sandbox_profile(config.settings)
+        settings = config.settings
+        if config.untrusted:
+            yield Finding("config", None, "Part of this repository's is not trusted; see `agent-tui config`.")
+        else:
+            yield Finding("config", True, "valid")
+    except UsageError as error:
+        settings = Settings()
+        yield Finding("config", False, str(error))
+    titles = [provider.title for provider in providers_with_keys()]
+    yield Finding("keys", bool(titles) or None, ", ".join(titles) or "None found. Run `agent-tui login`.")
+    yield asyncio.run(_check_model(settings, arguments.call))
+    yield from _check_sandboxes(settings, workspace)
+    yield _check_store()
+    yield _check_program("git", "git", workspace, "Install git for git_commit and the repository's state.")
+    yield _check_program(
+        "search", "rg", workspace, "Using the built-in search. ripgrep is quicker; install it."
+    )
+
+
+async def _check_model(settings: Settings, call: bool) -> Finding:
+    try:
+        lineup, why = await choose_lineup(settings)
+        if call:
+            await _call(lineup)
+    except (UsageError, ModelError) as error:
+        return Finding("model", False, str(error))
+    except TimeoutError:
+        return Finding("model", False, f"No answer within {CALL_SECONDS} s. Check the endpoint and network.")
+    info = lineup.info(lineup.model)
+    facts = [why or f"{info.name}."]
+    facts += [] if info.context_window else ["Its window is unknown; set context_window."]
+    facts += [] if info.price else ["Its price is unknown; set it under [prices]."]
+    facts += ["It answers." if call else "Add --call to try it."]
+    return Finding("model", True, " ".join(facts))
+
+
+async def _call(lineup: Lineup) -> None:
+    process = ModelProcess.spawn()
+    request = Request(lineup.model, [Message("user", "Say OK.")], api_base=lineup.api_base(lineup.model))
+    try:
+        await asyncio.wait_for(process.complete(request, lambda kind, text: None), CALL_SECONDS)
+    finally:
+        await process.close()
+
+
+def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Finding]:
+    findings = [Finding(*found) for found in check_sandboxes(workspace, sandbox_profile(settings))]
+    works = {"local": True, "bwrap": findings[-1].ok, "docker": all(it.ok for it in findings[:-1])}
+    can_run = works[settings.sandbox] if settings.sandbox else works["docker"] or works["bwrap"]
+    for finding in findings:
+        yield finding._replace(ok=None) if can_run and not finding.ok else finding
+
+
+def _check_store() -> Finding:
+    try:
+        store = Store(paths.data_folder())
+        try:
+            verdict = store.query("PRAGMA quick_check(1)")[0]["quick_check"]
+            count = store.query("SELECT count(*) AS count FROM sessions")[0]["count"]
+        finally:
+            store.close()
+    except StoreError as error:
+        return Finding("store", False, str(error))
+    if verdict != "ok":
+        return Finding("store", False, f"{store.path} is damaged. Run `agent-tui sessions restore BACKUP`.")
+    return Finding("store", True, f"{counted(count, 'session')} in {store.path}; log in {logs.log_path()}")
+
+
+def _check_program(check: str, name: str, workspace: Workspace, advice: str) -> Finding:
+    path = host_program(name, workspace)
+    return Finding(check, bool(path) or None, path or advice)
+
+
+def _print(findings: list[Finding]) -> None:
+    marks = {True: Text("✓", "green"), None: Text("!", "yellow"), False: Text("✗", "red")}
+    table = Table.grid(padding=(0, 2))
+    table.add_column(min_width=1)
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for finding in findings:
+        table.add_row(marks[finding.ok], finding.check, Text(plain(finding.detail)))
+    Console().print(table)

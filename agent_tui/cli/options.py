@@ -1,0 +1,89 @@
+"""The flags of a run. Only argparse is imported, which keeps `--help` quick."""
+
+import argparse
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from agent_tui import __version__
+
+# Flags that are not settings.
+_ACTIONS = ("prompt", "batch", "latest", "resume", "approve", "trust", "attach", "untrust", "json", "call")
+
+
+def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<13} {summary}" for name, summary in commands.items())
+    parser = argparse.ArgumentParser(
+        prog="agent-tui",
+        usage="agent-tui [options] [PROMPT]\n       agent-tui COMMAND [--help]",
+        description="A coding agent that works in a sandbox and never loses your work.",
+        epilog=f"commands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to do; - reads standard input")
+    parser.add_argument("--version", action="version", version=f"agent-tui {__version__}")
+    parser.add_argument("--attach", action="append", metavar="FILE", help="add a file or image to PROMPT")
+    _add_session_flags(parser)
+    add_setting_flags(parser)
+    batch = parser.add_argument_group("batch")
+    add_batch_flags(batch)
+    batch.add_argument("--on-ask", choices=("pause", "deny"), help="when a call needs a person")
+    answer = batch.add_mutually_exclusive_group()
+    answer.add_argument("--approve", action="store_const", const=True, help="approve the paused call")
+    answer.add_argument("--reject", action="store_const", const=False, dest="approve", help="reject it")
+    return parser
+
+
+def _add_session_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("sessions").add_mutually_exclusive_group()
+    group.add_argument("-c", "--continue", dest="latest", action="store_true", help="the newest one here")
+    group.add_argument("-r", "--resume", nargs="?", const="", metavar="ID", help="that one; or pick one")
+
+
+def add_batch_flags(group: argparse._ActionsContainer) -> None:
+    group.add_argument("-p", "--batch", action="store_true", help="run without the interface")
+    group.add_argument("--output", choices=("text", "json", "jsonl"), help="the form of the result")
+
+
+def add_sandbox_flags(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--sandbox", choices=("docker", "bwrap", "local"), help="where commands run")
+    group.add_argument(
+        "--image", metavar="NAME", help="an image, `devcontainer`, or `host` for your own tools"
+    )
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    model = parser.add_argument_group("model")
+    model.add_argument("-m", "--model", metavar="NAME", help="a litellm model name, or `auto`")
+    model.add_argument("--api-base", metavar="URL", help="another endpoint")
+    model.add_argument("--context-window", type=int, metavar="TOKENS", help="where it is not known")
+    model.add_argument("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
+
+    rights = parser.add_argument_group("permissions")
+    rights.add_argument("--mode", choices=("plan", "ask", "edit", "auto"), help="what runs unasked")
+    rights.add_argument("--allow", action="append", metavar="RULE", help="such as 'shell(pytest *)'")
+    rights.add_argument("--ask", action="append", metavar="RULE", help="ask, whatever the mode")
+    rights.add_argument("--deny", action="append", metavar="RULE", help="refuse; deny wins")
+    rights.add_argument("--trust", action="store_true", help="trust this repository's config as it is now")
+
+    sandbox = parser.add_argument_group("sandbox")
+    add_sandbox_flags(sandbox)
+    sandbox.add_argument("--sandbox-profile", metavar="NAME", help="a named image, mounts and limits")
+    sandbox.add_argument("--add-dir", action="append", type=_absolute, metavar="PATH", help="one more folder")
+    sandbox.add_argument("--publish", action="append", type=int, metavar="PORT", help="onto your loopback")
+
+    run = parser.add_argument_group("limits and settings")
+    run.add_argument("--max-cost", type=float, metavar="USD", help="never spend more in this run")
+    run.add_argument("--max-steps", type=int, metavar="N", help="stop after N tool calls")
+    run.add_argument("--max-time", type=float, metavar="SECONDS", help="stop after working this long")
+    run.add_argument("--profile", metavar="NAME", help="a named set of settings")
+    run.add_argument("--debug", action="store_const", const=True, help="log verbosely")
+
+
+def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key, value in vars(arguments).items() if key not in _ACTIONS and value is not None}
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))

@@ -1,0 +1,109 @@
+"""Stacks the layers: user, repository, resumed session, variables, flags."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agent_tui.errors import UsageError
+from agent_tui.settings import BATCH_STEPS, Settings
+from agent_tui_sessions.events import Configured
+
+from . import sources, trust
+from .sources import ConfigFile, Layer
+
+SESSION = "the session"
+RULE_KEYS = ("allow", "ask", "deny")
+# These carry over only from flags. A file's value applies again by itself, unless it was taken out.
+_CARRIED = (*RULE_KEYS, "add_dir", "publish", "image", "sandbox_profile", "profile")
+_OF_THE_MODEL = ("api_base", "context_window")
+
+
+@dataclass(frozen=True)
+class Config:
+    root: Path
+    flags: Mapping[str, Any]
+    batch: bool
+    settings: Settings
+    origins: Mapping[str, Sequence[str]]  # where each setting that is not a default came from
+    carried: Mapping[str, Any]  # what a resumed session should keep of this run's flags
+    repository: ConfigFile
+    fingerprint: str  # of the repository's config as it was read, which is what the user would trust
+    untrusted: Sequence[str]  # the repository's settings that were left out, as `key = value`
+
+    def from_repository(self, key: str) -> bool:
+        return any(origin.startswith(str(self.repository.path)) for origin in self.origins.get(key, ()))
+
+
+def load(
+    root: Path, flags: Mapping[str, Any], batch: bool = False, resumed: Configured | None = None
+) -> Config:
+    user = sources.read_file(sources.user_path())
+    repository = sources.read_file(root / ".agent-tui" / "config.toml")
+    given = [*sources.read_variables(), *sources.read_flags(flags)]
+    explicit = [*_resumed_layers(resumed, given), *given]
+    trusted = trust.is_trusted(root, repository)
+
+    known = [user, repository] if trusted else [user]
+    profile = _merge([*(file.base for file in known), *explicit], batch)[0].profile
+    if profile != "default" and not any(profile in file.profiles for file in known):
+        raise UsageError(f"There is no profile {profile!r}. Add [profiles.{profile}] to {user.path}.")
+
+    own = user.layers(profile)
+    theirs = repository.layers(profile)
+    untrusted: list[str] = []
+    if not trusted:
+        without_theirs = _merge([*own, *explicit], batch)[0]
+        theirs = [_tightening(layer, without_theirs, untrusted) for layer in theirs]
+    settings, origins = _merge([*own, *theirs, *explicit], batch)
+    carried = {key: value for layer in explicit for key, value in layer.values.items() if key in _CARRIED}
+    fingerprint = trust.fingerprint(root, repository)
+    return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted)
+
+
+def _resumed_layers(resumed: Configured | None, given: Sequence[Layer]) -> list[Layer]:
+    if resumed is None:
+        return []
+    anew = {key: value for layer in given for key, value in layer.values.items()}
+    values = {"model": resumed.model, "mode": resumed.mode, "sandbox": resumed.sandbox, **resumed.more}
+    dropped = set(anew)
+    if anew.get("model", resumed.model) != resumed.model:
+        dropped.update(_OF_THE_MODEL)
+    if anew.get("sandbox") == "local" and resumed.sandbox != "local" and resumed.mode == "auto":
+        dropped.add("mode")  # auto was chosen for a sandbox, not for the bare machine
+    kept = {key: value for key, value in values.items() if key not in dropped and value not in (None, "")}
+    return [sources.checked(SESSION, kept)]
+
+
+def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
+    kept = {}
+    for key, value in layer.values.items():
+        if trust.tightens(key, value, others):
+            kept[key] = value
+        else:
+            left_out.append(f"{key} = {show(value)}")
+    return Layer(layer.source, kept)
+
+
+def _merge(layers: Sequence[Layer], batch: bool) -> tuple[Settings, dict[str, list[str]]]:
+    values: dict[str, Any] = {}
+    origins: dict[str, list[str]] = {}
+    for layer in layers:
+        for key, value in layer.values.items():
+            if key in values and (key in RULE_KEYS or isinstance(value, dict)):
+                values[key] = values[key] + value if key in RULE_KEYS else values[key] | value
+                origins[key].append(layer.source)
+            else:
+                values[key] = value
+                origins[key] = [layer.source]
+    if batch:
+        values.setdefault("mode", "ask" if values.get("sandbox") == "local" else "auto")
+        values.setdefault("max_steps", BATCH_STEPS)
+    return Settings.model_validate(values), origins
+
+
+def show(value: object) -> str:
+    return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)

@@ -1,0 +1,137 @@
+"""Reads each source of settings into a checked layer."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from agent_tui import paths
+from agent_tui.errors import UsageError
+from agent_tui.settings import Settings
+from agent_tui.text import decode
+
+MAX_BYTES = 256_000
+PREFIX = "AGENT_TUI_"
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: str  # as shown to the user
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: Path
+    content: bytes = b""
+    base: Layer = field(default_factory=lambda: Layer(""))
+    profiles: Mapping[str, Layer] = field(default_factory=dict)
+
+    def layers(self, profile: str) -> list[Layer]:
+        return [self.base, self.profiles[profile]] if profile in self.profiles else [self.base]
+
+
+def user_path() -> Path:
+    return paths.config_folder() / "config.toml"
+
+
+def read_file(path: Path) -> ConfigFile:
+    content = _content(path)
+    try:
+        values = tomllib.loads(decode(content))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f'{path} is not valid TOML: {error}. Settings look like: mode = "ask"') from error
+    tables = values.pop("profiles", {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise UsageError(f"{path}: write each profile as a table, such as [profiles.work].")
+    profiles = {name: checked(f"{path} [profiles.{name}]", table) for name, table in tables.items()}
+    return ConfigFile(path, content, checked(str(path), values), profiles)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if not path.exists():
+            return b""
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} must be a text file of at most {MAX_BYTES // 1000} kB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from error
+
+
+def read_variables() -> list[Layer]:
+    names = {key: PREFIX + key.upper() for key in Settings.model_fields}
+    return [_variable(name, key) for key, name in names.items() if os.environ.get(name)]
+
+
+def _variable(name: str, key: str) -> Layer:
+    text = os.environ[name]
+    if text.startswith(("[", "{")):
+        try:
+            return checked(name, {key: tomllib.loads(f"value = {text}")["value"]})
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f'{name} is not a TOML value. Write a list as ["one", "two"].') from error
+    is_list = get_origin(Settings.model_fields[key].annotation) is list
+    return checked(name, {key: [text] if is_list else text})
+
+
+def read_flags(flags: Mapping[str, Any]) -> list[Layer]:
+    return [checked("--" + key.replace("_", "-"), {key: value}) for key, value in flags.items()]
+
+
+def checked(source: str, values: Mapping[str, Any]) -> Layer:
+    try:
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        raise UsageError("\n".join(f"{source}: {_explain(item)}" for item in error.errors())) from error
+    return Layer(source, {key: getattr(settings, key) for key in values})
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    if error["type"] == "extra_forbidden":
+        return f"`{key}` is not a setting. {_nearest(key)}"
+    if error["type"] == "missing":
+        return f"`{key}` is missing. Add it."
+    if error["type"] == "list_type":
+        return f'`{key}` must be a list. Put the value in brackets: {key} = ["..."]'
+    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"`{key}` cannot be {error['input']!r}: {reason.rstrip('.')}."
+
+
+def _nearest(key: str) -> str:
+    if key.lower().endswith("api_key"):
+        return "Keys belong in the provider's variable, or in the keyring with `agent-tui login`."
+    # A key written below a [table] line lands in that table.
+    last = key.rpartition(".")[2]
+    if last != key and last in Settings.model_fields:
+        return f"Move `{last}` above the first [table] line."
+    near = difflib.get_close_matches(key.lower().replace("-", "_"), Settings.model_fields, n=1)
+    return f"Did you mean `{near[0]}`?" if near else "Remove it; `agent-tui config` lists the settings."
+
+
+def save_setting(key: str, value: object) -> None:
+    """Sets one key in the user's file, keeping its comments and layout."""
+    import tomlkit
+
+    path = user_path().resolve()
+    document = tomlkit.parse(decode(read_file(path).content))
+    if value is None:
+        document.pop(key, None)
+    else:
+        checked(str(path), {key: value})
+        document[key] = value
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft.touch(mode=0o600)
+        draft.write_bytes(tomlkit.dumps(document).encode())
+        draft.replace(path)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}. Set `{key}` there by hand.") from error

@@ -1,0 +1,90 @@
+"""A repository's config may only tighten, until the user trusts its exact content."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from agent_tui import paths
+from agent_tui.settings import MODES, Settings
+
+from .sources import ConfigFile
+
+# Settings that hold a command which we would start outside the sandbox.
+HOST_COMMANDS = ("budget_alert",)
+_LIMITS = ("max_cost", "max_steps", "max_time")
+
+
+def tightens(key: str, value: Any, others: Settings) -> bool:
+    """Whether this value leaves the user at least as safe as their own settings do."""
+    current = getattr(others, key)
+    if key in ("deny", "ask") or value == current:
+        return True
+    if key == "mode":
+        return MODES.index(value) < MODES.index(current)
+    if key in _LIMITS:
+        return current is None or bool(value < current)
+    if key == "sandbox":
+        return value in (("docker", "bwrap") if current == "local" else ("docker",))
+    return key == "sandbox_profile" and value == "read-only"
+
+
+def is_trusted(root: Path, file: ConfigFile) -> bool:
+    try:
+        return _record(root).read_text() == fingerprint(root, file)
+    except OSError:
+        return False
+
+
+def grant(root: Path, digest: str) -> None:
+    record = _record(root)
+    paths.data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    record.parent.mkdir(mode=0o700, exist_ok=True)
+    record.touch(mode=0o600)
+    record.write_text(digest)
+
+
+def withdraw(root: Path) -> None:
+    _record(root).unlink(missing_ok=True)
+
+
+def _record(root: Path) -> Path:
+    return paths.data_folder() / "trusted" / hashlib.sha256(bytes(root)).hexdigest()
+
+
+def fingerprint(root: Path, file: ConfigFile) -> str:
+    """Covers the config and the workspace files that it would have us start or build."""
+    digest = hashlib.sha256(file.content)
+    for path in sorted(set(_started_files(root, file))):
+        with path.open("rb") as stream:
+            digest.update(b"\0" + bytes(path) + b"\0" + hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _started_files(root: Path, file: ConfigFile) -> Iterator[Path]:
+    candidates = []
+    for layer in (file.base, *file.profiles.values()):
+        for key in HOST_COMMANDS:
+            candidates += [root / word for word in _words(layer.values.get(key) or "")]
+        images = [profile.image for profile in layer.values.get("sandbox_profiles", {}).values()]
+        if "devcontainer" in (layer.values.get("image"), *images):
+            candidates += [root / ".devcontainer.json", *(root / ".devcontainer").rglob("*")]
+    return (path for path in candidates if path.is_relative_to(root) and _is_file(path))
+
+
+def _words(command: str) -> list[str]:
+    """Whatever in a command could name a file, also inside quotes or behind an operator."""
+    words = re.split(r"""[\s;&|()<>'"=`]+""", command)
+    try:
+        return words + shlex.split(command)
+    except ValueError:
+        return words
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False

@@ -1,0 +1,160 @@
+"""The first half of the pipeline: validate, prepare, rules, approval, recheck. Nothing here has an effect."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from agent_tui import logs
+from agent_tui.settings import Settings
+from agent_tui_sandboxes.capabilities import Capabilities
+from agent_tui_sandboxes.errors import Denied, SandboxError
+from agent_tui_sandboxes.rules import Verdict
+from agent_tui_sessions.events import ApprovalRequested, Decided, ToolFinished
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import Answer
+from agent_tui_sessions.state import Step
+from agent_tui_tools.base import Prepared, Tool, ToolError
+
+from .approvals import Approvals
+from .results import not_run
+from .workbench import Workbench
+
+_CUT = "Not run: the reply hit the output limit, so its calls may be incomplete. Make smaller calls."
+_STALE = "Not run: what this call rests on changed after it was shown for approval. Look again first."
+
+
+@dataclass(frozen=True)
+class Admitted:
+    step: Step
+    tool: Tool
+    prepared: Prepared
+    preface: str = ""  # tells the model how the user changed the call
+
+
+class Admission:
+    def __init__(self, settings: Settings, journal: Journal, bench: Workbench, approvals: Approvals) -> None:
+        self._settings = settings
+        self._journal = journal
+        self._bench = bench
+        self._approvals = approvals
+
+    @property
+    def capabilities(self) -> Capabilities:
+        held = self._bench.capabilities
+        return held.read_only() if self._settings.mode == "plan" else held
+
+    async def admit(self, step: Step) -> Admitted | ToolFinished:
+        """The call, ready to run, or the result that says why it will not."""
+        if step.response.finish == "length":
+            return not_run(step, "invalid", _CUT)
+        call = await self._prepare(step, step.call.arguments)
+        if isinstance(call, ToolFinished):
+            return call
+        if step.request and not _is_as_shown(call.prepared, step.request):
+            return not_run(step, "error", _STALE)
+        if step.decision and step.decision.by == "user":
+            return await self._after_answer(call, step.decision)
+        verdict = self._judge(call)
+        if verdict.action != "ask":
+            return self._by_policy(call, verdict)
+        request = _open_request(step)
+        decision = await self._approvals.ask(request or _request(call, verdict, self._bench.redactor.redact))
+        if decision.by != "user":
+            text = f"Denied: this needs a person's approval, and no one is attending. {verdict.why}"
+            return not_run(step, "denied", text)
+        # The answer may have taken days. Going through again prepares the call anew and compares.
+        return await self.admit(step)
+
+    async def _prepare(self, step: Step, arguments: str) -> Admitted | ToolFinished:
+        try:
+            tool = self._bench.registry.parse(step.call.name, arguments)
+        except ToolError as error:
+            return not_run(step, "invalid", str(error))
+        # Full capabilities, so that it is the rules which refuse a write in plan mode, and say why.
+        context = self._bench.context(
+            step.call.step, self._bench.capabilities, self._journal.state.seen, _mute
+        )
+        title = str(getattr(tool, "path", None) or "")
+        try:
+            return Admitted(step, tool, await tool.prepare(context))
+        except Denied as error:
+            refusal = not_run(step, "denied", str(error), title)
+            self._log_decision(step, refusal.title, allowed=False, rule="capabilities")
+            return refusal
+        except (ToolError, SandboxError) as error:
+            return not_run(step, "error", str(error), title)
+        except Exception as error:
+            return not_run(step, "error", logs.unexpected(error), title)
+
+    async def _after_answer(self, call: Admitted, decision: Decided) -> Admitted | ToolFinished:
+        answer = decision.answer or Answer(approved=decision.allowed)
+        if not answer.approved:
+            reason = f" Their reason: {answer.reason}" if answer.reason else " Do not repeat it."
+            return not_run(call.step, "rejected", f"The user rejected this call.{reason}")
+        changed = await self._as_answered(call, answer)
+        if isinstance(changed, ToolFinished):
+            return changed
+        # A deny rule, or a switch to plan mode, holds even over a yes.
+        verdict = self._judge(changed)
+        return self._by_policy(changed, verdict) if verdict.action == "deny" else changed
+
+    async def _as_answered(self, call: Admitted, answer: Answer) -> Admitted | ToolFinished:
+        if answer.arguments is not None:
+            edited = await self._prepare(call.step, answer.arguments)
+            preface = f"The user edited this call. It ran with: {answer.arguments}\n"
+            return replace(edited, preface=preface) if isinstance(edited, Admitted) else edited
+        if answer.hunks is None:
+            return call
+        try:
+            return replace(call, prepared=call.tool.keep_hunks(call.prepared, answer.hunks))
+        except ToolError as error:
+            return not_run(call.step, "rejected", str(error))
+
+    def _judge(self, call: Admitted) -> Verdict:
+        return self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, self._settings.mode)
+
+    def _by_policy(self, call: Admitted, verdict: Verdict) -> Admitted | ToolFinished:
+        allowed = verdict.action == "allow"
+        self._log_decision(call.step, call.prepared.title, allowed, verdict.rule)
+        return (
+            call if allowed else not_run(call.step, "denied", f"Denied: {verdict.why}", call.prepared.title)
+        )
+
+    def _log_decision(self, step: Step, title: str, allowed: bool, rule: str) -> None:
+        request = _open_request(step)
+        decision = Decided(
+            step=step.call.step,
+            allowed=allowed,
+            by="policy",
+            rule=rule,
+            subject=self._bench.redactor.redact(f"{step.call.name} {title}"),
+            request=request.seq if request else None,
+        )
+        self._journal.append(decision)
+
+
+def _request(call: Admitted, verdict: Verdict, redact: Callable[[str], str]) -> ApprovalRequested:
+    prepared = call.prepared
+    return ApprovalRequested(
+        step=call.step.call.step,
+        tool=call.tool.tool_name,
+        title=prepared.title,
+        why=verdict.why,
+        arguments=call.step.call.arguments,
+        diff=redact(prepared.diff),
+        command=prepared.command,
+        on_host=any(need.kind == "host" for need in prepared.needs),
+        always_rules=verdict.always_rules,
+        hashes=dict(prepared.hashes),
+    )
+
+
+def _open_request(step: Step) -> ApprovalRequested | None:
+    return None if step.decision else step.request
+
+
+def _is_as_shown(prepared: Prepared, request: ApprovalRequested) -> bool:
+    return dict(prepared.hashes) == request.hashes and prepared.command == request.command
+
+
+def _mute(_: str) -> None:
+    pass

@@ -1,0 +1,95 @@
+"""Asks a person, and records the answer. A question outlives the process: it is an event in the log."""
+
+import asyncio
+from typing import Literal
+
+from agent_tui.errors import UsageError
+from agent_tui.text import one_line
+from agent_tui_sandboxes.rules import Grants, Policy
+from agent_tui_sessions.events import ApprovalRequested, Decided, Revoked
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import Answer
+
+from .halt import Halt
+
+OnAsk = Literal["wait", "pause", "deny"]
+
+
+class Approvals:
+    def __init__(self, journal: Journal, policy: Policy, grants: Grants, on_ask: OnAsk) -> None:
+        self._journal = journal
+        self._grants = grants
+        self.policy = policy
+        self.on_ask = on_ask
+        self._waiting: dict[int, asyncio.Future[Decided]] = {}
+        policy.grant([*grants.list(), *journal.state.grants])
+
+    @property
+    def attended(self) -> bool:
+        return self.on_ask == "wait"
+
+    async def ask(self, request: ApprovalRequested) -> Decided:
+        """Takes a new request, or one from the log that is still open."""
+        if not request.seq:
+            request = self._journal.append(request)
+        if self.on_ask == "pause":
+            raise Halt("paused", f"Step {request.step} needs approval: {subject(request)}. {request.why}")
+        if self.on_ask == "deny":
+            return self.withdraw(request, "--on-ask deny", by="batch")
+        self._waiting[request.seq] = asyncio.get_running_loop().create_future()
+        try:
+            return await self._waiting[request.seq]
+        finally:
+            del self._waiting[request.seq]
+
+    def pending(self, seq: int) -> ApprovalRequested:
+        if seq not in self._journal.state.approvals:
+            raise UsageError("That approval is no longer waiting.")
+        return self._journal.state.approvals[seq]
+
+    def decide(self, request: ApprovalRequested, answer: Answer) -> None:
+        rules = request.always_rules if answer.approved and answer.always else []
+        if answer.always == "project":
+            self._grants.add(rules)
+        decision = Decided(
+            step=request.step,
+            allowed=answer.approved,
+            by="user",
+            subject=subject(request),
+            request=request.seq,
+            answer=answer,
+            granted=rules if answer.always == "session" else [],
+        )
+        self._settle(decision)
+        self.policy.grant(rules)
+
+    def withdraw(
+        self, request: ApprovalRequested, why: str, by: Literal["policy", "batch"] = "policy"
+    ) -> Decided:
+        """Closes a request that no person will answer."""
+        decision = Decided(
+            step=request.step, allowed=False, by=by, rule=why, subject=subject(request), request=request.seq
+        )
+        return self._settle(decision)
+
+    def _settle(self, decision: Decided) -> Decided:
+        decision = self._journal.append(decision)
+        waiting = self._waiting.get(decision.request or 0)
+        if waiting and not waiting.done():
+            waiting.set_result(decision)
+        return decision
+
+    def standing_rules(self) -> list[tuple[str, str]]:
+        rules = [("session", rule) for rule in self._journal.state.grants]
+        return rules + [("project", rule) for rule in self._grants.list()]
+
+    def revoke(self, rule: str) -> None:
+        if rule in self._journal.state.grants:
+            self._journal.append(Revoked(rule=rule))
+        if rule in self._grants.list():
+            self._grants.remove(rule)
+        self.policy.revoke(rule)
+
+
+def subject(request: ApprovalRequested) -> str:
+    return request.title if request.kind == "network" else f"{request.tool} {one_line(request.title)}"

@@ -1,0 +1,61 @@
+"""What the model is told besides the conversation: its prompt and tools, and what has changed around it."""
+
+import json
+
+from agent_tui.settings import Settings
+from agent_tui.text import one_line
+from agent_tui_sessions.events import Briefed, Note
+from agent_tui_sessions.journal import Journal
+
+from . import prompt
+from .tokens import Context
+from .travel import drift
+from .workbench import Workbench
+from .working_memory import last_note
+
+_MOST_FILES = 30
+
+
+class Briefing:
+    def __init__(self, settings: Settings, journal: Journal, bench: Workbench, context: Context) -> None:
+        self._settings = settings
+        self._journal = journal
+        self._bench = bench
+        self._context = context
+        self._in_plan_mode = False
+
+    async def open_turn(self) -> None:
+        self._in_plan_mode = last_note(self._journal.state, "mode") == prompt.PLAN_MODE
+        standing = prompt.standing_part(self._bench.workspace, self._bench.sandbox)
+        if not self._context.view.system.startswith(standing):
+            self._brief(
+                self._bench.redactor.redact(standing + await prompt.opening_part(self._bench.workspace))
+            )
+        await self._tell_drift()
+
+    def before_call(self) -> None:
+        if self._schemas() != self._context.view.tools:
+            self._brief(self._context.view.system)
+        if self._in_plan_mode != (self._settings.mode == "plan"):
+            self._in_plan_mode = not self._in_plan_mode
+            text = prompt.PLAN_MODE if self._in_plan_mode else prompt.PLAN_MODE_OVER
+            self._journal.append(Note(topic="mode", text=text))
+
+    def _schemas(self) -> list[dict[str, object]]:
+        return self._bench.registry.schemas(self._journal.state.declared)
+
+    def _brief(self, system: str) -> None:
+        prompt_hash = self._journal.put_blob(system.encode(errors="replace"))
+        tools_hash = self._journal.put_blob(json.dumps(self._schemas()).encode())
+        self._journal.append(Briefed(prompt=prompt_hash, tools=tools_hash))
+
+    async def _tell_drift(self) -> None:
+        paths = await drift(self._journal, self._bench.checkpoints)
+        if not paths:
+            return
+        names = ", ".join(one_line(path) for path in paths[:_MOST_FILES])
+        more = f", and {len(paths) - _MOST_FILES} more" if len(paths) > _MOST_FILES else ""
+        text = (
+            f"These files changed since you last worked here; read them again before relying on them: {names}"
+        )
+        self._journal.append(Note(topic="drift", text=text + more))

@@ -1,0 +1,169 @@
+"""The limits of a run: money, steps and time."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from agent_tui.models.catalog import ModelInfo
+from agent_tui.settings import Budget, Settings
+from agent_tui_sessions.events import Charged, Event, ToolFinished, UserMessage
+from agent_tui_sessions.journal import Journal
+
+from .feed import Feed
+from .halt import Halt
+from .signals import Notice
+
+NEAR = 0.8  # the share of a limit at which the model is told to wrap up
+SMALLEST_REPLY = 200  # tokens; with room for fewer, a call is not worth its input
+USUAL_REPLY = 4096  # the output limit for a model whose own is unknown
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Overrun:
+    """A rolling budget that has been used up."""
+
+    period: str
+    budget: Budget
+    spent: float
+
+
+class Budgets:
+    def __init__(
+        self, settings: Settings, journal: Journal, feed: Feed, alert: Callable[[Overrun], None]
+    ) -> None:
+        self._settings = settings
+        self._journal = journal
+        self._feed = feed
+        self._alert = alert
+        self._told: set[str] = set()
+        self.cost = 0.0
+        self.steps = 0
+        self.seconds = 0.0  # spent in turns that have ended
+        self.turn_steps = 0
+        self.turn_ceiling: int | None = None
+        self._turn_began: float | None = None
+        journal.listeners.append(self._count)
+
+    def begin_turn(self, ceiling: int | None) -> None:
+        self.turn_steps = 0
+        self.turn_ceiling = ceiling
+        self._turn_began = time.monotonic()
+
+    def end_turn(self) -> None:
+        self.seconds = self._elapsed
+        self._turn_began = None
+
+    @property
+    def _elapsed(self) -> float:
+        return self.seconds + (time.monotonic() - self._turn_began if self._turn_began else 0)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self._settings.max_time is None else self._settings.max_time - self._elapsed
+
+    def out_of_time(self) -> Halt:
+        return Halt("limit", f"The time limit of {self._settings.max_time:g} s was reached (--max-time).")
+
+    def check_step(self, under_way: int = 0) -> None:
+        """Raises unless one more call may run."""
+        if self._settings.max_steps and self.steps + under_way >= self._settings.max_steps:
+            raise Halt("limit", f"The limit of {self._settings.max_steps} steps was reached (--max-steps).")
+        if self.turn_ceiling and self.turn_steps + under_way >= self.turn_ceiling:
+            raise Halt("limit", f"This kind of request is limited to {self.turn_ceiling} steps (`routes`).")
+
+    def reserve(self, info: ModelInfo, input_tokens: int) -> int | None:
+        """The output limit that keeps the next call within every budget, or None if any reply fits."""
+        limits = list(self._money_left())
+        if not limits:
+            return None
+        if info.price is None:
+            self._warn_once("price", f"The price of {info.name} is unknown, so budgets cannot count it.")
+            return None
+        left, name, overrun = min(limits, key=lambda limit: limit[0])
+        most = info.max_output or USUAL_REPLY
+        affordable = _most_output(info, input_tokens, left, most)
+        if affordable < min(SMALLEST_REPLY, most):
+            if overrun:
+                self._alert(overrun)
+            raise Halt("limit", f"The next model call could exceed {name}; ${max(left, 0):.4f} is left.")
+        return None if affordable == info.max_output else affordable
+
+    def _money_left(self) -> Iterator[tuple[float, str, Overrun | None]]:
+        if self._settings.max_cost is not None:
+            limit = self._settings.max_cost
+            yield limit - self.cost, f"the cost limit of ${limit:g} (--max-cost)", None
+        for use in self._rolling():
+            if use.budget.action == "block":
+                yield use.budget.usd - use.spent, f"the {use.period} budget of ${use.budget.usd:g}", use
+
+    def _rolling(self) -> Iterator[Overrun]:
+        budgets = (("daily", self._settings.daily_budget, 1), ("monthly", self._settings.monthly_budget, 30))
+        for period, budget, days in budgets:
+            if budget:
+                spent = self._journal.store.spending_since(time.time() - days * DAY, self._settings.profile)
+                yield Overrun(period, budget, spent)
+
+    def nearing(self, next_cost: float) -> str | None:
+        """What to tell the model, once for each limit that is about to be reached."""
+        settings = self._settings
+        near = {
+            "steps": _near_in_steps(self.steps, settings.max_steps),
+            "steps for this request": _near_in_steps(self.turn_steps, self.turn_ceiling),
+            "time": settings.max_time and self._elapsed >= settings.max_time * NEAR,
+            "money": any(left < 4 * next_cost for left, _, _ in self._money_left())
+            or (settings.max_cost and self.cost >= settings.max_cost * NEAR),
+        }
+        fresh = [name for name, is_near in near.items() if is_near and name not in self._told]
+        if not fresh or not self.turn_steps:
+            return None
+        self._told.update(fresh)
+        return (
+            f"This run is close to its limit on {' and '.join(fresh)}. Wrap up: leave the files in a "
+            "working state, then say what is done and what remains."
+        )
+
+    def _count(self, event: Event) -> None:
+        if isinstance(event, ToolFinished) and counts_as_step(self._journal, event):
+            self.steps += 1
+            self.turn_steps += 1
+        elif isinstance(event, UserMessage):
+            self._told.discard("steps for this request")
+        elif isinstance(event, Charged) and event.charge.cost_usd:
+            self.cost += event.charge.cost_usd
+            self._warn_of_overruns(event.charge.cost_usd)
+
+    def _warn_of_overruns(self, just_spent: float) -> None:
+        for use in self._rolling():
+            if use.budget.action == "warn" and use.spent >= use.budget.usd:
+                text = f"The {use.period} budget of ${use.budget.usd:g} is used up: ${use.spent:.2f} spent."
+                self._warn_once(use.period, text)
+                if use.spent - just_spent < use.budget.usd:
+                    self._alert(use)
+
+    def _warn_once(self, topic: str, text: str) -> None:
+        if topic not in self._told:
+            self._told.add(topic)
+            self._feed.publish(Notice(text))
+
+
+def counts_as_step(journal: Journal, result: ToolFinished) -> bool:
+    """A call that was dropped before its turn came has used up nothing."""
+    step = journal.state.steps.get(result.step)
+    return result.outcome != "cancelled" or bool(step and step.started)
+
+
+def _near_in_steps(used: int, limit: int | None) -> bool:
+    return limit is not None and used >= min(limit * NEAR, limit - 1)
+
+
+def _most_output(info: ModelInfo, input_tokens: int, money: float, most: int) -> int:
+    """Searches rather than divides, since prices come in tiers."""
+    low, high = 0, most
+    while low < high:
+        middle = (low + high + 1) // 2
+        if (info.worst_cost(input_tokens, middle) or 0) <= money:
+            low = middle
+        else:
+            high = middle - 1
+    return low

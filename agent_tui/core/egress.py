@@ -1,0 +1,64 @@
+"""Decides which hosts a running command may reach."""
+
+from agent_tui.settings import Settings
+from agent_tui_sandboxes.needs import Need
+from agent_tui_sandboxes.rules import Verdict
+from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, ToolStarted
+from agent_tui_sessions.journal import Journal
+
+from .approvals import Approvals
+from .inbox import Inbox
+
+
+class Egress:
+    def __init__(self, settings: Settings, journal: Journal, approvals: Approvals, inbox: Inbox) -> None:
+        self._settings = settings
+        self._journal = journal
+        self._approvals = approvals
+        self._inbox = inbox
+        self._step = 0
+        # One command makes many requests. Each host is asked about, and logged, once a step.
+        self._answers: dict[str, bool] = {}
+        journal.listeners.append(self._follow)
+
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, ToolStarted) and event.checkpoint:
+            self._step = event.step
+            self._answers.clear()
+
+    async def decide(self, host: str, port: int) -> bool:
+        target = f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
+        if target not in self._answers:
+            verdict = self._approvals.policy.judge("net", [Need("net", target)], self._settings.mode)
+            decision = await self._decision(target, verdict)
+            self._answers[target] = decision.allowed
+            if not decision.allowed:
+                # Many clients show a proxy's refusal as a bare 403.
+                self._inbox.notes.append(Note(topic="network", text=_refusal(decision, verdict)))
+            return decision.allowed
+        return self._answers[target]
+
+    async def _decision(self, target: str, verdict: Verdict) -> Decided:
+        # A batch run cannot pause inside a command, so there a new host is refused.
+        if verdict.action != "ask" or not self._approvals.attended:
+            allowed = verdict.action == "allow"
+            decision = Decided(
+                step=self._step, allowed=allowed, by="policy", rule=verdict.rule, subject=target
+            )
+            return self._journal.append(decision)
+        request = ApprovalRequested(
+            step=self._step,
+            tool="net",
+            title=target,
+            why=verdict.why,
+            kind="network",
+            always_rules=verdict.always_rules,
+        )
+        return await self._approvals.ask(request)
+
+
+def _refusal(decision: Decided, verdict: Verdict) -> str:
+    if decision.answer:
+        return f"The user refused the connection to {decision.subject}. {decision.answer.reason}".strip()
+    fix = f" The user can allow it with --allow 'net({decision.subject})'." if verdict.action == "ask" else ""
+    return f"The sandbox refused a connection to {decision.subject}. {verdict.why}{fix}"

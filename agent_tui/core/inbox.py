@@ -1,0 +1,42 @@
+"""What waits to enter the conversation. It does so between steps, never during a model call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_tui_sessions.events import Note, UserMessage
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import Attachment
+
+from .attachments import Loaded
+
+
+@dataclass(frozen=True)
+class Letter:
+    text: str
+    files: Sequence[Loaded] = ()
+
+
+class Inbox:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.notes: list[Note] = []
+        self.steering: list[Letter] = []  # for the next step
+        self.queued: list[Letter] = []  # for after the turn
+
+    def deliver(self) -> None:
+        self.deliver_notes()
+        while self.steering:
+            self.log(self.steering[0], steering=True)
+            del self.steering[0]
+
+    def deliver_notes(self) -> None:
+        while self.notes:
+            self._journal.append(self.notes[0])
+            del self.notes[0]
+
+    def log(self, letter: Letter, steering: bool = False) -> None:
+        attachments = [
+            Attachment(name=file.name, media_type=file.media_type, blob=self._journal.put_blob(file.data))
+            for file in letter.files
+        ]
+        self._journal.append(UserMessage(text=letter.text, attachments=attachments, steering=steering))

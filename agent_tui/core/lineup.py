@@ -1,0 +1,100 @@
+"""Which model answers, at what endpoint and with what effort."""
+
+from agent_tui.errors import UsageError
+from agent_tui.models.catalog import ModelInfo, lookup
+from agent_tui.models.discovery import fast_model
+from agent_tui.models.providers import split
+from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
+from agent_tui.settings import Settings
+from agent_tui_sessions.events import Routed
+
+AUTO = "auto"
+
+
+class Lineup:
+    def __init__(self, settings: Settings, main: str, served_window: int | None = None) -> None:
+        """`main` is the chosen model, or under `auto` the one in the main role."""
+        self._settings = settings
+        self._main = main  # the one that `api_base` and `context_window` were given for
+        self._served_window = served_window
+        self._infos: dict[str, ModelInfo] = {}
+        self.route: Routed | None = None
+
+    @property
+    def is_auto(self) -> bool:
+        return self._settings.model == AUTO
+
+    @property
+    def model(self) -> str:
+        return self.route.model if self.route else self._main
+
+    @property
+    def effort(self) -> str | None:
+        return self._settings.effort or (self.route.effort if self.route else None)
+
+    @property
+    def chain(self) -> list[str]:
+        """The models to try, in order."""
+        return list(dict.fromkeys([self.model, *map(self._named, self._settings.fallback_models)]))
+
+    def choose(self, text: str) -> Routed | None:
+        if not self.is_auto:
+            return None
+        category = classify(text)
+        route = self._routes[category]
+        model = self._named(route.model)
+        return Routed(category=category, model=model, effort=route.effort, max_steps=route.max_steps)
+
+    def follow(self, route: Routed | None) -> None:
+        self.route = route if self.is_auto else None
+
+    def switch(self, name: str) -> None:
+        model = self._settings.models.get("main", self._main) if name == AUTO else self._named(name)
+        if self._settings.max_cost is not None:
+            self._require_price(model)
+        if model != self._main:
+            self._settings.api_base = self.api_base(model)
+            self._settings.context_window = None
+            self._served_window = None
+            self._main = model
+        self._settings.model = AUTO if name == AUTO else model
+        self._infos.clear()
+        self.route = None
+
+    def api_base(self, model: str) -> str | None:
+        """An endpoint serves one provider's models. Another provider's key must never be sent to it."""
+        return self._settings.api_base if split(model)[0] == split(self._main)[0] else None
+
+    def info(self, model: str) -> ModelInfo:
+        if model not in self._infos:
+            window = (self._settings.context_window or self._served_window) if model == self._main else None
+            self._infos[model] = lookup(model, self._settings.prices.get(model), window, self.api_base(model))
+        return self._infos[model]
+
+    def require_prices(self) -> None:
+        """A cost limit means nothing where a model's price is unknown."""
+        routes = self._routes.values() if self.is_auto else ()
+        for model in (*self.chain, *(self._named(route.model) for route in routes)):
+            self._require_price(model)
+
+    def _require_price(self, model: str) -> None:
+        if self.info(model).price is None:
+            raise UsageError(
+                f"--max-cost needs the price of {model}, which is unknown. Add it to config.toml, in USD "
+                f'per million tokens: prices."{model}" = {{ input = 3.0, output = 15.0 }}'
+            )
+
+    @property
+    def _routes(self) -> dict[str, Route]:
+        return {**DEFAULT_ROUTES, **{str(name): route for name, route in self._settings.routes.items()}}
+
+    def _named(self, name: str) -> str:
+        """The model in a role, or the name itself if it is no role."""
+        roles = self._settings.models
+        if name == "fast":
+            # An endpoint of the user's own may serve the main model alone.
+            usual = None if self._settings.api_base else fast_model(self._main)
+            return roles.get("fast") or usual or self._main
+        if name == "judge":
+            return roles.get("judge", self._main)
+        return self._main if name == "main" else name

@@ -1,0 +1,197 @@
+"""The one path of every tool call: admission, checkpoint, start, run, checkpoint, result."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Sequence
+from itertools import groupby
+from typing import Any, TypeVar
+
+from agent_tui import logs
+from agent_tui_sandboxes.checkpoints import Snapshot
+from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.events import ToolFinished, ToolStarted
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import FileChange, Outcome
+from agent_tui_sessions.state import Step
+from agent_tui_tools.base import Result, ToolError
+
+from .admission import Admission, Admitted
+from .budgets import Budgets
+from .feed import Feed
+from .halt import Halt
+from .results import with_output
+from .signals import Output
+from .workbench import Workbench
+
+T = TypeVar("T")
+
+
+class Pipeline:
+    def __init__(
+        self, journal: Journal, bench: Workbench, admission: Admission, budgets: Budgets, feed: Feed
+    ) -> None:
+        self._journal = journal
+        self._bench = bench
+        self._admission = admission
+        self._budgets = budgets
+        self._feed = feed
+        self._fault: SandboxUnavailable | None = None
+
+    async def drain(self) -> None:
+        """Gives every open call its result. Neighbouring reads run side by side, the rest in order."""
+        for are_reads, steps in groupby(list(self._journal.state.open_steps.values()), self._is_read):
+            if are_reads:
+                await self._read_all(list(steps))
+                continue
+            for step in steps:
+                if call := await self._admit(step):
+                    await self._change(call)
+                    self._raise_fault()
+
+    def _raise_fault(self) -> None:
+        """The model cannot mend a sandbox that will not start, and would only spend money trying."""
+        fault, self._fault = self._fault, None
+        if fault:
+            raise fault
+
+    def _is_read(self, step: Step) -> bool:
+        tool = self._bench.registry.get(step.call.name)
+        return tool is not None and tool.read_only
+
+    async def _admit(self, step: Step, under_way: int = 0) -> Admitted | None:
+        self._budgets.check_step(under_way)
+        call = await self._admission.admit(step)
+        if isinstance(call, ToolFinished):
+            self._finish(call)
+            return None
+        return call
+
+    async def _read_all(self, steps: Sequence[Step]) -> None:
+        calls: list[Admitted] = []
+        try:
+            for step in steps:
+                if call := await self._admit(step, len(calls)):
+                    calls.append(call)
+        except Halt:
+            await self._run_reads(calls)  # those before the limit or the question still get their turn
+            raise
+        await self._run_reads(calls)
+
+    async def _run_reads(self, calls: Sequence[Admitted]) -> None:
+        began = time.monotonic()
+        for call in calls:
+            self._start(call)
+        tasks = [asyncio.create_task(self._run(call)) for call in calls]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            for call, task in zip(calls, tasks, strict=True):
+                self._finish(self._cancelled(call, began) if task.cancelled() else task.result())
+
+    async def _change(self, call: Admitted) -> None:
+        needs = call.prepared.needs
+        written = [need.target for need in needs if need.kind == "write"]
+        before = await self._bench.checkpoints.snapshot(written)
+        self._start(call, before)
+        began = time.monotonic()
+        task = asyncio.create_task(self._run(call))
+        try:
+            # A file write is over in an instant. Stopping it midway would only hide whether it happened.
+            await (asyncio.shield(task) if all(need.kind in ("read", "write") for need in needs) else task)
+        finally:
+            await _to_the_end(self._record(call, task, began, before, written))
+
+    async def _record(
+        self,
+        call: Admitted,
+        task: asyncio.Task[ToolFinished],
+        began: float,
+        before: Snapshot,
+        written: list[str],
+    ) -> None:
+        await asyncio.wait([task])
+        result = self._cancelled(call, began) if task.cancelled() else task.result()
+        try:
+            effects = await self._effects(before, written)
+        except (SandboxError, OSError) as error:
+            self._finish(result.model_copy(update={"uncovered": [f"No checkpoint was taken: {error}"]}))
+            raise
+        self._finish(result.model_copy(update=effects))
+
+    async def _effects(self, before: Snapshot, written: list[str]) -> dict[str, Any]:
+        after = await self._bench.checkpoints.snapshot(written)
+        comparison = await self._bench.checkpoints.compare(before.id, after.id)
+        return {
+            "checkpoint": after.id,
+            "changes": [FileChange.model_validate(it, from_attributes=True) for it in comparison.changes],
+            "diff": self._bench.redactor.redact(comparison.diff),
+            "uncovered": comparison.uncovered,
+        }
+
+    def _start(self, call: Admitted, before: Snapshot | None = None) -> None:
+        started = ToolStarted(
+            step=call.step.call.step,
+            tool=call.tool.tool_name,
+            title=call.prepared.title,
+            checkpoint=before.id if before else None,
+        )
+        self._journal.append(started)
+
+    async def _run(self, call: Admitted) -> ToolFinished:
+        number = call.step.call.step
+        capabilities = self._admission.capabilities.for_needs(call.prepared.needs)
+        context = self._bench.context(
+            number,
+            capabilities,
+            self._journal.state.seen,
+            lambda text: self._feed.publish(Output(number, text)),
+        )
+        began = time.monotonic()
+        try:
+            result = await call.tool.run(context, call.prepared)
+        except Denied as error:
+            return _finished(call, "denied", Result(str(error)), began)
+        except SandboxUnavailable as error:
+            self._fault = error
+            return _finished(call, "error", Result(str(error)), began)
+        except (ToolError, SandboxError) as error:
+            result = Result(str(error), ok=False)
+        except StoreError:
+            raise
+        except Exception as error:
+            result = Result(logs.unexpected(error), ok=False)
+        return _finished(call, "ok" if result.ok else "error", result, began)
+
+    def _cancelled(self, call: Admitted, began: float) -> ToolFinished:
+        text = with_output("Interrupted before it finished.", self._bench, call.step.call.step)
+        return _finished(call, "cancelled", Result(text), began)
+
+    def _finish(self, result: ToolFinished) -> None:
+        self._journal.append(result.model_copy(update={"text": self._bench.redactor.redact(result.text)}))
+
+
+def _finished(call: Admitted, outcome: Outcome, result: Result, began: float) -> ToolFinished:
+    return ToolFinished(
+        step=call.step.call.step,
+        tool=call.tool.tool_name,
+        title=call.prepared.title,
+        outcome=outcome,
+        text=call.preface + result.text,
+        details=dict(result.details),
+        seen=dict(result.seen),
+        seconds=time.monotonic() - began,
+    )
+
+
+async def _to_the_end(work: Awaitable[T]) -> T:
+    """Lets the work finish even if we are cancelled meanwhile, and passes the cancellation on after it."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise

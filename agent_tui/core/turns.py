@@ -1,0 +1,156 @@
+"""Runs turns one after another, and sees to it that each ends in the log however it ends."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from agent_tui import logs
+from agent_tui.errors import UsageError
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.events import Routed, TurnEnded, TurnResumed
+from agent_tui_sessions.records import Status
+
+from .approvals import Approvals
+from .feed import Feed
+from .halt import Halt
+from .inbox import Letter
+from .lineup import Lineup
+from .loop import Loop
+from .preparation import Preparation
+from .results import close_open_calls, close_started_calls
+from .signals import Notice
+from .workbench import Workbench
+
+
+class Turns:
+    def __init__(
+        self,
+        loop: Loop,
+        lineup: Lineup,
+        bench: Workbench,
+        approvals: Approvals,
+        preparation: Preparation,
+        feed: Feed,
+    ) -> None:
+        self._loop = loop
+        self._journal = loop.journal
+        self._lineup = lineup
+        self._bench = bench
+        self._approvals = approvals
+        self._preparation = preparation
+        self._feed = feed
+        # Only the work is ever cancelled. Its supervisor lives on to record how it ended.
+        self._supervisor: asyncio.Task[None] | None = None
+        self._work: asyncio.Future[None] | None = None
+        self._stop: Halt | None = None
+        self.ending = TurnEnded(status="done")
+
+    @property
+    def busy(self) -> bool:
+        return self._supervisor is not None and not self._supervisor.done()
+
+    def begin(self, letter: Letter) -> None:
+        self._open(letter)
+        self._start(self._turns())
+
+    def resume(self) -> None:
+        close_started_calls(self._journal, self._bench)
+        self._journal.append(TurnResumed())
+        state = self._journal.state
+        this_turn = (event for event in state.events if state.turn and event.seq > state.turn.seq)
+        route = next((event for event in this_turn if isinstance(event, Routed)), None)
+        self._lineup.follow(route)
+        self._start(self._turns())
+
+    def compact(self) -> None:
+        self._start(self._compaction())
+
+    def stop(self, why: Halt) -> None:
+        if self.busy and self._stop is None:
+            self._stop = why
+            if self._work:
+                self._work.cancel()
+
+    async def wait(self) -> Status:
+        if self._supervisor:
+            await asyncio.shield(self._supervisor)
+        return self.ending.status
+
+    def withdraw_questions(self) -> None:
+        """A question from a command, unlike one about a call, means nothing once its asker is gone."""
+        for request in list(self._journal.state.approvals.values()):
+            if request.kind != "call":
+                self._approvals.withdraw(request, "no longer needed")
+
+    def _start(self, supervision: Awaitable[None]) -> None:
+        self._stop = None
+        self._supervisor = asyncio.create_task(self._guarded(supervision))
+
+    def _open(self, letter: Letter) -> None:
+        close_open_calls(self._journal, self._bench, "The user sent a new message instead.")
+        self._loop.inbox.deliver_notes()
+        self._loop.inbox.log(letter)
+        route = self._lineup.choose(letter.text)
+        self._lineup.follow(route and self._journal.append(route))
+
+    async def _guarded(self, supervision: Awaitable[None]) -> None:
+        try:
+            await supervision
+        except Exception as error:
+            # Most likely the store itself has failed, so the log cannot say this.
+            self.ending = TurnEnded(status="failed", error=_explain(error))
+            self._feed.publish(Notice(self.ending.error or "", "error"))
+
+    async def _turns(self) -> None:
+        inbox = self._loop.inbox
+        await self._turn()
+        while self.ending.status == "done" and not self._stop and (waiting := inbox.steering or inbox.queued):
+            self._open(waiting.pop(0))
+            await self._turn()
+
+    async def _turn(self) -> None:
+        budgets = self._loop.budgets
+        budgets.begin_turn(self._lineup.route.max_steps if self._lineup.route else None)
+        halt = await self._attempt(self._work_on_turn, budgets.seconds_left)
+        budgets.end_turn()
+        if halt and halt.status != "paused":
+            close_open_calls(self._journal, self._bench, str(halt))
+        if halt:
+            self.withdraw_questions()
+        self._loop.inbox.deliver_notes()
+        ending = TurnEnded(
+            status=halt.status if halt else "done",
+            error=self._bench.redactor.redact(str(halt)) if halt else None,
+            checkpoint=await self._preparation.closing_checkpoint(),
+        )
+        self.ending = self._journal.append(ending)
+
+    async def _work_on_turn(self) -> None:
+        await self._preparation.before_turn()
+        await self._loop.run()
+
+    async def _compaction(self) -> None:
+        halt = await self._attempt(self._loop.compactor.compact_all, None)
+        if halt:
+            self._feed.publish(Notice(f"Nothing was compacted. {halt}"))
+        elif waiting := self._loop.inbox.steering or self._loop.inbox.queued:
+            self._open(waiting.pop(0))
+            await self._turns()
+
+    async def _attempt(self, work: Callable[[], Awaitable[None]], seconds: float | None) -> Halt | None:
+        """None if the work ran to its end."""
+        if self._stop:
+            return self._stop
+        self._work = asyncio.ensure_future(work())
+        finished, _ = await asyncio.wait([self._work], timeout=seconds)
+        if not finished:
+            self.stop(self._loop.budgets.out_of_time())
+            await asyncio.wait([self._work])
+        if self._work.cancelled():
+            return self._stop or Halt("interrupted", "Interrupted.")
+        error = self._work.exception()
+        return error if error is None or isinstance(error, Halt) else Halt("failed", _explain(error))
+
+
+def _explain(error: BaseException) -> str:
+    return str(error) if isinstance(error, StoreError | SandboxError | UsageError) else logs.unexpected(error)

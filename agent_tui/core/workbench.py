@@ -1,0 +1,55 @@
+"""Everything that a session's tools work with."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from agent_tui_sandboxes.capabilities import Capabilities
+from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.network import Gateway
+from agent_tui_sandboxes.protocol import Sandbox
+from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.repository import Committer
+from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.shell import Shell
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_tools.base import Context
+from agent_tui_tools.registry import Registry
+
+
+@dataclass(frozen=True)
+class Workbench:
+    workspace: Workspace
+    capabilities: Capabilities
+    sandbox: Sandbox
+    host: Sandbox
+    gateway: Gateway | None  # None without a sandbox
+    files: Files
+    shell: Shell
+    committer: Committer
+    registry: Registry
+    checkpoints: Checkpoints
+    secrets: SecretFiles
+    redactor: Redactor
+
+    def context(
+        self, step: int, capabilities: Capabilities, seen: Mapping[str, str], emit: Callable[[str], None]
+    ) -> Context:
+        return Context(
+            step=step,
+            files=self.files.narrowed(capabilities),
+            shell=self.shell.narrowed(capabilities),
+            committer=self.committer,
+            registry=self.registry,
+            seen=seen,
+            emit=emit,
+            publish=self.gateway.publish if self.gateway else None,
+        )
+
+    async def close(self) -> None:
+        """Closes the shell first and the checkpoints last, each even if an earlier one fails."""
+        async with AsyncExitStack() as stack:
+            for part in (self.checkpoints, self.gateway, self.host, self.sandbox, self.shell):
+                if part:
+                    stack.push_async_callback(part.close)

@@ -1,0 +1,86 @@
+"""Puts an engine together."""
+
+from functools import partial
+from pathlib import Path
+
+from agent_tui import logs
+from agent_tui.config import Config
+from agent_tui.core.admission import Admission
+from agent_tui.core.approvals import Approvals
+from agent_tui.core.briefing import Briefing
+from agent_tui.core.budgets import Budgets
+from agent_tui.core.caller import Caller
+from agent_tui.core.compaction import Compactor
+from agent_tui.core.egress import Egress
+from agent_tui.core.engine import Engine
+from agent_tui.core.feed import Feed
+from agent_tui.core.inbox import Inbox
+from agent_tui.core.loop import Loop
+from agent_tui.core.pipeline import Pipeline
+from agent_tui.core.signals import Notice, Progress
+from agent_tui.core.tokens import Context
+from agent_tui.models.protocol import Model
+from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.events import Note
+from agent_tui_sessions.journal import Journal
+
+from .alerts import run_alert
+from .benches import Callbacks, Site, make_policy, open_workbench, private_folders, with_added_folders
+from .choosing import choose_lineup
+
+
+async def assemble(
+    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model
+) -> Engine:
+    """`folder` holds the project's own state."""
+    settings = config.settings
+    journal.profile = settings.profile
+    workspace = with_added_folders(workspace, settings)
+    feed = Feed()
+    inbox = Inbox(journal)
+    lineup, why = await choose_lineup(settings)
+    if why:
+        feed.publish(Notice(why, "info"))
+
+    policy = make_policy(settings, workspace)
+    approvals = Approvals(journal, policy, Grants(folder), settings.on_ask if config.batch else "wait")
+    callbacks = Callbacks(
+        decide_host=Egress(settings, journal, approvals, inbox).decide,
+        on_progress=lambda text: feed.publish(Progress(text)),
+        on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
+    )
+    bench = await open_workbench(settings, _site(workspace, folder, journal), policy, callbacks)
+    logs.start(bench.redactor.redact, settings.debug)
+    for rule in policy.unknown_tools(bench.registry.names):
+        feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
+    # What comes up while a sandbox is being chosen is news to the user alone.
+    while inbox.notes:
+        feed.publish(Notice(inbox.notes.pop(0).text))
+
+    context = Context(journal)
+    budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
+    caller = Caller(model, lineup, budgets, journal, feed, bench.redactor)
+    loop = Loop(
+        journal=journal,
+        context=context,
+        briefing=Briefing(settings, journal, bench, context),
+        pipeline=Pipeline(journal, bench, Admission(settings, journal, bench, approvals), budgets, feed),
+        caller=caller,
+        compactor=Compactor(journal, context, caller, feed),
+        budgets=budgets,
+        inbox=inbox,
+    )
+    return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
+
+
+def _site(workspace: Workspace, folder: Path, journal: Journal) -> Site:
+    store = journal.store
+    return Site(
+        workspace,
+        folder,
+        store.output_folder(journal.id),
+        Checkpoints(store.checkpoint_folder(journal.info.project), workspace, journal.id, private_folders()),
+        cwd=workspace.root / journal.state.cwd if journal.state.cwd else None,
+    )

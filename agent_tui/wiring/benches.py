@@ -1,0 +1,131 @@
+"""Builds a session's sandbox and handles from its settings."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_tui import paths
+from agent_tui.core.workbench import Workbench
+from agent_tui.errors import UsageError
+from agent_tui.models.keys import stored_keys
+from agent_tui.settings import Settings
+from agent_tui_sandboxes.capabilities import Capabilities
+from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.factory import open_sandbox
+from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.network import Gateway
+from agent_tui_sandboxes.profiles import BUILT_IN, SandboxProfile
+from agent_tui_sandboxes.protocol import SandboxSpec
+from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.repository import Committer
+from agent_tui_sandboxes.rules import Policy
+from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.shell import Shell
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_tools.registry import Registry
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a workbench works and keeps its things."""
+
+    workspace: Workspace
+    state_folder: Path
+    output_folder: Path
+    checkpoints: Checkpoints
+    cwd: Path | None = None
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    decide_host: Callable[[str, int], Awaitable[bool]]
+    on_progress: Callable[[str], None]
+    on_notice: Callable[[str], None]
+
+
+def sandbox_profile(settings: Settings) -> SandboxProfile:
+    profiles = BUILT_IN | settings.sandbox_profiles
+    if settings.sandbox_profile not in profiles:
+        raise UsageError(
+            f"There is no sandbox profile {settings.sandbox_profile!r}. Choose one of {', '.join(profiles)}, "
+            f"or add [sandbox_profiles.{settings.sandbox_profile}] to config.toml."
+        )
+    profile = profiles[settings.sandbox_profile]
+    return profile.model_copy(update={"image": settings.image}) if settings.image else profile
+
+
+def with_added_folders(workspace: Workspace, settings: Settings) -> Workspace:
+    added = [(workspace.root / Path(name).expanduser()).resolve() for name in settings.add_dir]
+    for folder in added:
+        if not folder.is_dir():
+            raise UsageError(f"--add-dir {folder} is not a folder. Create it, or name another.")
+    outside = [folder for folder in dict.fromkeys(added) if not folder.is_relative_to(workspace.root)]
+    return Workspace(workspace.root, workspace.start, tuple(outside))
+
+
+def private_folders() -> list[Path]:
+    """Our own settings and data, which the agent never sees, even where they lie in its workspace."""
+    return [paths.config_folder().resolve(), paths.data_folder().resolve()]
+
+
+def make_policy(settings: Settings, workspace: Workspace) -> Policy:
+    isolated = settings.sandbox != "local"
+    return Policy(workspace, allow=settings.allow, ask=settings.ask, deny=settings.deny, isolated=isolated)
+
+
+async def open_workbench(settings: Settings, site: Site, policy: Policy, callbacks: Callbacks) -> Workbench:
+    workspace = site.workspace
+    profile = sandbox_profile(settings)
+    private = private_folders()
+    secrets = SecretFiles(workspace, policy.opens, policy.denies_read)
+    redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
+    gateway = (
+        None if settings.sandbox == "local" else Gateway(policy, callbacks.decide_host, settings.publish)
+    )
+    spec = SandboxSpec(
+        workspace,
+        site.state_folder,
+        profile,
+        network=gateway,
+        find_hidden=secrets.find,
+        private=private,
+        on_progress=callbacks.on_progress,
+        on_notice=callbacks.on_notice,
+    )
+    sandbox = await open_sandbox(settings.sandbox, spec)
+    host = LocalSandbox(SandboxSpec(workspace, site.state_folder))
+    capabilities = Capabilities.for_workspace(workspace)
+    if profile.read_only:
+        capabilities = capabilities.read_only()
+
+    def is_hidden(path: Path) -> bool:
+        return any(path.is_relative_to(folder) for folder in private) or secrets.is_hidden(path)
+
+    bench = Workbench(
+        workspace=workspace,
+        capabilities=capabilities,
+        sandbox=sandbox,
+        host=host,
+        gateway=gateway,
+        files=Files(workspace, capabilities, is_hidden),
+        shell=Shell(workspace, sandbox, host, site.output_folder, redactor.redact, site.cwd, capabilities),
+        committer=Committer(workspace, sandbox),
+        registry=Registry.built_in(),
+        checkpoints=site.checkpoints,
+        secrets=secrets,
+        redactor=redactor,
+    )
+    await _publish_ports(bench)
+    return bench
+
+
+async def _publish_ports(bench: Workbench) -> None:
+    try:
+        if bench.gateway:
+            await bench.gateway.start()
+    except SandboxError as error:
+        await bench.close()
+        raise UsageError(str(error)) from error

@@ -1,0 +1,123 @@
+"""Opens sessions in one workspace. Light to import, as the interface paints before any engine exists."""
+
+import asyncio
+import shutil
+import tempfile
+from contextlib import AsyncExitStack
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agent_tui import config as configuration
+from agent_tui import paths
+from agent_tui.config import Config, sources, trust
+from agent_tui.settings import Settings
+from agent_tui_sandboxes.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+    from agent_tui.models.protocol import Model
+    from agent_tui_sessions.journal import Journal
+    from agent_tui_sessions.store import Store
+
+
+class Launcher:
+    def __init__(self, config: Config, workspace: Workspace, model: "Model") -> None:
+        self.config = config
+        self.workspace = workspace
+        self.model = model
+        self._cleanup = AsyncExitStack()
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @property
+    def untrusted(self) -> list[str]:
+        """What the repository's config asks for in vain."""
+        return list(self.config.untrusted)
+
+    @cached_property
+    def store(self) -> "Store":
+        return self._open_store(paths.data_folder())
+
+    @cached_property
+    def project(self) -> str:
+        return self.store.project_at(self.workspace.root, self.workspace.identity)
+
+    @cached_property
+    def folder(self) -> Path:
+        return paths.project_folder(self.project)
+
+    def trust(self) -> None:
+        """Trusts the config as it was read and shown, not as it may have become since."""
+        trust.grant(self.workspace.root, self.config.fingerprint)
+        self.config = self._load()
+
+    def save_setting(self, key: str, value: object) -> None:
+        sources.save_setting(key, value)
+        self.config = self._load()
+
+    async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
+        """`overrides` are settings. Once they have worked, they count as flags of this run."""
+        await asyncio.to_thread(import_module, "agent_tui.wiring.assembly")
+        from .assembly import assemble
+
+        journal = self._journal(session_id)
+        try:
+            config = self._load(overrides, journal)
+            engine = await assemble(config, self.workspace, self.folder, journal, self.model)
+        except BaseException:
+            journal.close()
+            raise
+        if overrides:
+            self.config = self._load(overrides)
+        return engine
+
+    async def open_demo(self, **overrides: Any) -> "Engine":
+        """A scripted session whose repository and store are gone once the launcher is closed."""
+        from agent_tui import demo
+        from agent_tui_sessions.journal import Journal
+
+        from .assembly import assemble
+
+        scratch = Path(tempfile.mkdtemp(prefix="agent-tui-demo-")).resolve()
+        self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        workspace = Workspace.around(await asyncio.to_thread(demo.create_project, scratch / "shop"))
+        store = self._open_store(scratch / "state")
+        config = demo.configure(self._load(overrides))
+        journal = Journal.create(store, store.project_at(workspace.root))
+        try:
+            model = demo.model(delay=0 if config.batch else demo.WORD_SECONDS)
+            return await assemble(config, workspace, store.folder, journal, model)
+        except BaseException:
+            journal.close()
+            raise
+
+    async def close(self) -> None:
+        """Call it after the last engine is closed."""
+        await self.model.close()
+        await self._cleanup.aclose()
+
+    def _load(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
+        given = {**self.config.flags, **(overrides or {})}
+        flags = {key: value for key, value in given.items() if value is not None}
+        resumed = journal.state.configured if journal else None
+        return configuration.load(self.workspace.root, flags, self.config.batch, resumed)
+
+    def _open_store(self, folder: Path) -> "Store":
+        from agent_tui_sessions.store import Store
+
+        store = Store(folder)
+        self._cleanup.callback(store.close)
+        return store
+
+    def _journal(self, session_id: str | None) -> "Journal":
+        from agent_tui_sessions.journal import Journal
+
+        from .moving import open_here
+
+        if session_id is None:
+            return Journal.create(self.store, self.project)
+        return open_here(self.store, self.store.find(session_id), self.project, self.workspace)

@@ -1,0 +1,25 @@
+"""Opens a stored session in this workspace, also when its own folder has been moved."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from agent_tui.core.travel.keeping import adopt_checkpoints
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.store import SessionInfo, Store
+
+
+def open_here(store: Store, info: SessionInfo, project: str, workspace: Workspace) -> Journal:
+    if info.project == project:
+        return Journal(store, info)
+    if Path(info.workspace).is_dir():
+        raise SessionError(f"Session {info.id} belongs to {info.workspace}. Start agent-tui there.")
+    journal = Journal(store, replace(info, project=project, workspace=str(workspace.root)))
+    try:
+        adopt_checkpoints(store, info, project)
+        store.save(journal.info)
+    except BaseException:
+        journal.close()
+        raise
+    return journal
