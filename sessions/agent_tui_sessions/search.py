@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from .events import ModelResponse, UserMessage, parse_event
 from .store import SessionInfo, Store
 
 MAX_TERMS = 16
@@ -38,6 +39,18 @@ def search(store: Store, text: str, project: str | None = None, limit: int = 50)
     worst_first = store.query(f"SELECT session, events.id {_MATCHES} ORDER BY rank DESC", any_term)
     best = {row["session"]: row["id"] for row in worst_first}
     return [Hit(it, _snippet(store, any_term, best.get(it.id)) or it.title) for it in sessions[:limit]]
+
+
+def latest_messages(store: Store, session_id: str, limit: int) -> list[UserMessage | ModelResponse]:
+    """The last messages that have text, oldest first, without reading the whole log."""
+    rows = store.query(
+        "SELECT body FROM events WHERE session = ? AND type IN ('user_message', 'model_response') "
+        "AND json_extract(body, '$.text') != '' ORDER BY seq DESC LIMIT ?",
+        session_id,
+        limit,
+    )
+    events = (parse_event(row["body"]) for row in reversed(rows))
+    return [event for event in events if isinstance(event, UserMessage | ModelResponse)]
 
 
 def _quoted(term: str) -> str:

@@ -168,9 +168,7 @@ def _check_new_branch(git: HostGit, name: str) -> None:
     if not is_valid:
         raise GitError(f"{name!r} is not a valid name for a branch.")
     if git.commit_id(f"refs/heads/{name}"):
-        raise GitError(
-            f"The branch {name} exists. Pick another name, or none for the current branch."
-        )
+        raise GitError(f"The branch {name} exists. Pick another name, or none for the current branch.")
 
 
 def _check_links(layout: Layout, plan: CommitPlan) -> None:

@@ -1,0 +1,80 @@
+"""`agent-tui sessions`: its arguments. Each action is imported only when it runs, so `list` starts quickly."""
+
+import argparse
+import os
+from contextlib import closing
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from agent_tui import paths
+
+# The module offers `run_NAME(store, arguments)`, which may return an exit code.
+_ACTIONS = {
+    "list": ("listing", "list this repository's sessions, newest first"),
+    "search": ("listing", "find sessions by their messages, commands, output and diffs"),
+    "show": ("showing", "print a session"),
+    "diff": ("showing", "show where two sessions part; exits 1 if they do"),
+    "rename": ("keeping", "give a session a new title"),
+    "delete": ("keeping", "remove sessions for good, with their output and checkpoints"),
+    "prune": ("keeping", "delete old sessions; without --yes, only list them"),
+    "export": ("keeping", "save a session as .md, .html or, under any other name, a file to import"),
+    "import": ("keeping", "add an exported session to this repository"),
+    "backup": ("keeping", "save the whole store in one file"),
+    "restore": ("keeping", "replace the store with a backup, keeping the old one beside it"),
+}
+
+
+def configure_sessions(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action="list", all=False, json=False, limit=None)
+    subparsers = parser.add_subparsers(dest="action", metavar="ACTION")
+    actions = {
+        name: subparsers.add_parser(name, help=summary, description=summary)
+        for name, (_, summary) in _ACTIONS.items()
+    }
+
+    def add(names: str, flag: str, help: str, **options: Any) -> None:
+        for name in names.split():
+            actions[name].add_argument(flag, help=help, **options)
+
+    prefix = "a session's id, or its start"
+    add("rename export diff", "id", prefix, metavar="ID")
+    add("diff", "other", "the session to compare it with", metavar="OTHER")
+    add("show", "id", f"{prefix} (default: this repository's newest)", metavar="ID", nargs="?")
+    add("delete", "ids", prefix, metavar="ID", nargs="+")
+    add("search", "words", 'words and "quoted phrases" that must all occur', metavar="WORD", nargs="+")
+    add("rename", "title", "the new title", metavar="TITLE", nargs="+")
+    add("export backup", "file", "the file to write", metavar="FILE", type=_path)
+    add("import restore", "file", "the file to read", metavar="FILE", type=_path)
+    add("export backup", "--force", "replace FILE if it exists", action="store_true")
+    add("list search prune", "--all", "cover every repository", action="store_true")
+    add("list search", "--limit", "show at most this many", type=_count, metavar="N")
+    add("show", "--full", "include the output and diff of each step, and reasoning", action="store_true")
+    add("diff", "--output", "compare the tools' output too", action="store_true")
+    add("prune", "--older-than", "only those last used more than DAYS ago", type=_count, metavar="DAYS")
+    add("prune", "--keep", "spare the newest N", type=_count, metavar="N")
+    mode = actions["prune"].add_mutually_exclusive_group()
+    mode.add_argument("--yes", action="store_true", help="delete them")
+    mode.add_argument("--dry-run", action="store_true", help="only list them (the default)")
+    add("list search show diff prune import", "--json", "print JSON", action="store_true")
+
+
+def run_sessions(arguments: argparse.Namespace) -> int:
+    from agent_tui_sessions.store import Store
+
+    action = arguments.action or "list"
+    run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")
+    if action == "restore":  # the store may be past opening
+        return int(run(arguments) or 0)
+    with closing(Store(paths.data_folder())) as store:
+        return int(run(store, arguments) or 0)
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 30")
+    return int(text)

@@ -1,0 +1,105 @@
+"""The `sessions` actions that change the store, or move sessions into and out of it."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from agent_tui import paths
+from agent_tui.deletion import delete_sessions
+from agent_tui.errors import UsageError
+from agent_tui.export import export_session, import_session
+from agent_tui.formats import counted
+from agent_tui.text import one_line, visible
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.backup import back_up, restore
+from agent_tui_sessions.locks import is_locked
+from agent_tui_sessions.store import SessionInfo, Store
+
+from .listing import chosen_project, print_json, print_table
+
+DAY = 24 * 60 * 60
+
+
+def run_rename(store: Store, arguments: Namespace) -> None:
+    info = store.find(arguments.id)
+    title = one_line(" ".join(arguments.title))
+    if not title:
+        raise UsageError("The title is empty. Give one: `agent-tui sessions rename ID TITLE`.")
+    store.rename(info.id, title)
+    print(f"Renamed {info.id}: {title}")
+
+
+def run_delete(store: Store, arguments: Namespace) -> None:
+    sessions = list(dict.fromkeys(store.find(prefix) for prefix in arguments.ids))
+    _delete(store, sessions)
+    for info in sessions:
+        print(f"Deleted {info.id}: {one_line(info.title)}")
+
+
+def run_prune(store: Store, arguments: Namespace) -> None:
+    if arguments.older_than is None and arguments.keep is None:
+        raise UsageError("Say which sessions to prune: --older-than DAYS, --keep N, or both.")
+    cutoff = time.time() - (arguments.older_than or 0) * DAY
+    beyond_kept = store.sessions(chosen_project(store, arguments))[arguments.keep :]
+    old = [info for info in beyond_kept if info.updated < cutoff and not is_locked(store.lock_path(info.id))]
+    if arguments.yes and old:
+        _delete(store, old)
+    if arguments.json:
+        print_json({"deleted": arguments.yes, "sessions": [asdict(info) for info in old]})
+    elif old:
+        print_table(old, with_folder=arguments.all)
+        count = counted(len(old), "session")
+        print(f"Deleted {count}." if arguments.yes else f"Nothing was deleted. Add --yes to delete {count}.")
+    else:
+        print("There is nothing to prune.")
+
+
+def _delete(store: Store, sessions: Sequence[SessionInfo]) -> None:
+    if not delete_sessions(store, sessions):
+        _tell(["Another program is reading the store. Deleted text stays in its files until that one quits."])
+
+
+def run_export(store: Store, arguments: Namespace) -> None:
+    info = store.find(arguments.id)
+    _tell(export_session(store, info, _target(arguments), overwrite=True))
+    print(visible(f"Exported {info.id} to {arguments.file}"))
+
+
+def run_import(store: Store, arguments: Namespace) -> None:
+    info, notes = import_session(store, Workspace.around(Path.cwd()), arguments.file)
+    _tell(notes)
+    if arguments.json:
+        print_json(asdict(info) | {"notes": notes})
+    else:
+        print(f"Imported {info.id}: {one_line(info.title)}")
+        print(f"Your files were not changed. Go on with `agent-tui -r {info.id}`.")
+
+
+def run_backup(store: Store, arguments: Namespace) -> None:
+    count = back_up(store, _target(arguments))
+    print(visible(f"Saved {counted(count, 'session')} in {arguments.file}"))
+    _tell(["Keep it private: its checkpoints may hold secret files."])
+
+
+def run_restore(arguments: Namespace) -> None:
+    count, kept = restore(paths.data_folder(), arguments.file)
+    print(f"Restored {counted(count, 'session')}.")
+    if kept:
+        print(visible(f"The store that was replaced is in {kept}"))
+
+
+def _target(arguments: Namespace) -> Path:
+    path: Path = arguments.file
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a plain file. Give the name of a file to write.")
+    if path.exists() and not arguments.force:
+        raise UsageError(f"{path} exists. Give another name, or add --force to replace it.")
+    return path
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(one_line(note, 2000), file=sys.stderr)

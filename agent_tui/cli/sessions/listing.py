@@ -1,0 +1,114 @@
+"""`sessions list` and `sessions search`."""
+
+import json
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent_tui.formats import counted, format_cost
+from agent_tui.text import one_line
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.store import SessionInfo, Store
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_STATUS_STYLES = {"done": "green", "running": "cyan", "failed": "red", "check_failed": "red"}
+_PIPE_WIDTH = 200
+
+
+def run_list(store: Store, arguments: Namespace) -> None:
+    sessions = store.sessions(chosen_project(store, arguments))[: arguments.limit]
+    if arguments.json:
+        print_json([asdict(info) for info in sessions])
+    elif sessions:
+        print_table(sessions, with_folder=arguments.all)
+    elif elsewhere := len(store.sessions()):
+        print(f"No sessions here. `agent-tui sessions list --all` shows {counted(elsewhere, 'other')}.")
+    else:
+        print("No sessions yet. `agent-tui` starts one.")
+
+
+def run_search(store: Store, arguments: Namespace) -> None:
+    from rich.padding import Padding
+    from rich.text import Text
+
+    from agent_tui_sessions.search import search, terms
+
+    text = " ".join(arguments.words)
+    hits = search(store, text, chosen_project(store, arguments), arguments.limit or 50)
+    if arguments.json:
+        print_json([asdict(hit.session) | {"snippet": hit.snippet} for hit in hits])
+        return
+    if not hits:
+        print("Nothing found." + ("" if arguments.all else " Add --all to search every repository."))
+    console = open_console()
+    for hit in hits:
+        info = hit.session
+        where = f" · {one_line(info.workspace)}" if arguments.all else ""
+        title = (one_line(info.title), "bold")
+        console.print(
+            Text.assemble((info.id, "cyan"), "  ", title, (f"  {_age(info.updated)}{where}", "dim"))
+        )
+        snippet = Text(one_line(hit.snippet))
+        snippet.highlight_words(terms(text), "yellow", case_sensitive=False)
+        console.print(Padding(snippet, (0, 0, 0, len(info.id) + 2), expand=False))
+
+
+def chosen_project(store: Store, arguments: Namespace) -> str | None:
+    """This repository's, or None under `--all`."""
+    if arguments.all:
+        return None
+    workspace = Workspace.around(Path.cwd())
+    return store.project_at(workspace.root, workspace.identity)
+
+
+def open_console() -> "Console":
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = max(console.width, _PIPE_WIDTH)
+    return console
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(sessions: Sequence[SessionInfo], with_folder: bool) -> None:
+    from rich.text import Text
+
+    console = open_console()
+    rows = [[(name, "dim") for name in ("ID", "USED", "STATUS", "STEPS", "COST", "FOLDER", "TITLE")]]
+    rows += [_row(info) for info in sessions]
+    # Rich's own table takes seconds over thousands of rows.
+    shown = [0, 1, 2, 3, 4, 5, 6] if with_folder else [0, 1, 2, 3, 4, 6]
+    widths = {column: max(len(row[column][0]) for row in rows) for column in shown[:-1]}
+    for row in rows:
+        cells = [(row[column][0].ljust(width + 2), row[column][1]) for column, width in widths.items()]
+        console.print(Text.assemble(*cells, row[-1]), no_wrap=True, overflow="ellipsis")
+
+
+def _row(info: SessionInfo) -> list[tuple[str, str]]:
+    return [
+        (info.id, "cyan"),
+        (_age(info.updated), ""),
+        (info.status.replace("_", " "), _STATUS_STYLES.get(info.status, "yellow")),
+        (str(info.steps), ""),
+        ("?" if info.cost_usd is None else format_cost(info.cost_usd), ""),
+        (one_line(Path(info.workspace).name, 20), "dim"),
+        (one_line(info.title) + (" (fork)" if info.parent_id else ""), ""),
+    ]
+
+
+def _age(at: float) -> str:
+    minutes = int(time.time() - at) // 60
+    if minutes < 60:
+        return f"{minutes} min ago" if minutes > 0 else "just now"
+    if minutes < 24 * 60:
+        return f"{minutes // 60} h ago"
+    return time.strftime("%Y-%m-%d", time.localtime(at))

@@ -1,0 +1,108 @@
+"""`sessions show` and `sessions diff`."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from agent_tui.core.travel.compare import Moment, first_difference
+from agent_tui.export.transcript import Call, Entry, Message, Transcript
+from agent_tui.formats import counted
+from agent_tui.text import clip, one_line, plain
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.state import State
+from agent_tui_sessions.store import SessionInfo, Store
+
+from .listing import chosen_project, open_console, print_json
+
+MOMENT_LENGTH = 2000
+_STATE_STYLES = {"ok": "green", "failed": "red", "open": "yellow"}
+
+
+def run_show(store: Store, arguments: Namespace) -> None:
+    info = _newest(store, arguments) if arguments.id is None else store.find(arguments.id)
+    events = store.events(info.id)
+    if arguments.json:
+        print_json(asdict(info) | {"events": [event.model_dump(mode="json") for event in events]})
+        return
+    transcript = Transcript.of(info, events)
+    console = open_console()
+    console.print(Text(transcript.title, "bold"))
+    console.print(Text(" · ".join(f"{name} {value}" for name, value in transcript.facts.items()), "dim"))
+    for entry in transcript.entries:
+        for part in _drawn(entry, arguments.full):
+            console.print(part)
+
+
+def _newest(store: Store, arguments: Namespace) -> SessionInfo:
+    for info in store.sessions(chosen_project(store, arguments), limit=1):
+        return info
+    raise SessionError("There is no session here. `agent-tui sessions list --all` shows the others.")
+
+
+def _drawn(entry: Entry, full: bool) -> Iterator[RenderableType]:
+    if isinstance(entry, Call):
+        yield from _drawn_call(entry, full)
+    elif not isinstance(entry, Message):
+        yield _indented(Text(entry.text if full else one_line(entry.text), "dim italic"), 2)
+    elif entry.speaker == "You":
+        yield Text.assemble(("\n› ", "bold cyan"), (entry.text.strip().replace("\n", "\n  "), "bold"))
+    else:
+        if full and entry.reasoning:
+            yield _indented(Text(entry.reasoning.strip(), "dim italic"), 2)
+        if entry.text.strip():
+            yield _indented(Text(entry.text.strip()), 2)
+
+
+def _drawn_call(call: Call, full: bool) -> Iterator[RenderableType]:
+    yield Text.assemble(
+        (f"  {call.sign} ", _STATE_STYLES[call.state]),
+        (f"{call.step} ", "dim"),
+        (call.tool, "bold"),
+        f" {call.title}",
+        (f"  {call.facts}", "dim"),
+    )
+    if full or call.state == "open":
+        yield from (_indented(Text(text, "dim"), 6) for text in (call.command, call.output) if text)
+        if call.diff:
+            yield _indented(_coloured(call.diff), 6)
+
+
+def _coloured(diff: str) -> Text:
+    styles = {"+": "green", "-": "red", "@": "cyan"}
+    return Text("\n").join(Text(line, styles.get(line[:1], "")) for line in diff.splitlines())
+
+
+def _indented(text: Text, columns: int) -> RenderableType:
+    return Padding(text, (0, 0, 0, columns), expand=False)
+
+
+def run_diff(store: Store, arguments: Namespace) -> int:
+    one, other = store.find(arguments.id), store.find(arguments.other)
+    parting = first_difference(State(store.events(one.id)), State(store.events(other.id)), arguments.output)
+    if parting is None:
+        print(json.dumps({"same": True}) if arguments.json else "The two sessions did the same.")
+        return 0
+    sides = [(one, parting.a), (other, parting.b)]
+    if arguments.json:
+        a, b = ({"session": info.id, **(moment._asdict() if moment else {})} for info, moment in sides)
+        print_json({"same": False, "shared_steps": parting.shared_steps, "a": a, "b": b})
+        return 1
+    console = open_console()
+    console.print(Text(f"The sessions part after {counted(parting.shared_steps, 'shared step')}."))
+    for info, moment in sides:
+        console.print(Text.assemble((f"\n{info.id}", "cyan"), "  ", (_heading(moment), "bold")))
+        if moment:
+            text = plain(clip(moment.text, MOMENT_LENGTH)).rstrip()
+            console.print(_indented(_coloured(text) if moment.what == "file changes" else Text(text), 2))
+    return 1
+
+
+def _heading(moment: Moment | None) -> str:
+    if moment is None:
+        return "ends here"
+    return moment.what if moment.step is None else f"step {moment.step}: {moment.what}"

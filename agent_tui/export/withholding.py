@@ -1,0 +1,82 @@
+"""Takes the content of secret files out of a log that is about to leave the machine.
+
+It gets into a log when a rule opens such a file, or when the agent writes one.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agent_tui_sandboxes.secret_names import is_secret_path
+from agent_tui_sessions.events import (
+    ApprovalRequested,
+    Decided,
+    Event,
+    ModelResponse,
+    ToolFinished,
+    UserMessage,
+)
+from agent_tui_sessions.records import ToolCall
+
+LEFT_OUT = "[The content of a secret file was left out of this copy of the session.]"
+_DIFF_HEADER = re.compile(
+    r"^(?:diff --git .*\n(?:(?!--- |diff ).*\n){0,5})?--- (.+)\n\+\+\+ (.+)$", re.MULTILINE
+)
+
+
+@dataclass
+class Withheld:
+    events: list[Event] = field(default_factory=list)
+    paths: set[str] = field(default_factory=set)
+    steps: dict[int, str] = field(default_factory=dict)  # the file tools' calls on those paths
+
+
+def withhold_secret_files(events: Sequence[Event]) -> Withheld:
+    withheld = Withheld()
+    for event in events:
+        withheld.events.append(event.model_copy(update=_changes(event, withheld)))
+    return withheld
+
+
+def _changes(event: Event, withheld: Withheld) -> dict[str, object]:
+    match event:
+        case UserMessage():
+            secret = {it.name for it in event.attachments if is_secret_path(it.name)}
+            withheld.paths |= secret
+            return {"attachments": [it for it in event.attachments if it.name not in secret]}
+        case ModelResponse():
+            return {"calls": [_call(call, withheld) for call in event.calls]}
+        case ApprovalRequested() if event.step in withheld.steps:
+            return {"arguments": "{}", "diff": ""}
+        case Decided() if event.step in withheld.steps:
+            return {"answer": None}
+        case ToolFinished() if event.step in withheld.steps:
+            return {"text": LEFT_OUT, "diff": "", "seen": {}}
+        case ToolFinished() | ApprovalRequested():
+            return {"diff": _diff(event.diff, withheld)}
+    return {}
+
+
+def _call(call: ToolCall, withheld: Withheld) -> ToolCall:
+    try:
+        path = json.loads(call.arguments)["path"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return call
+    if not isinstance(path, str) or not is_secret_path(path):
+        return call
+    withheld.paths.add(path)
+    withheld.steps[call.step] = path
+    return call.model_copy(update={"arguments": json.dumps({"path": path})})
+
+
+def _diff(diff: str, withheld: Withheld) -> str:
+    headers = list(_DIFF_HEADER.finditer(diff))
+    starts = [header.start() for header in headers] + [len(diff)]
+    kept = diff[: starts[0]]
+    for header, end in zip(headers, starts[1:], strict=True):
+        names = (re.sub("^[ab]/", "", name.strip('"\t')) for name in header.groups())
+        secret = set(filter(is_secret_path, names))
+        withheld.paths |= secret
+        kept += f"{header[0]}\n{LEFT_OUT}\n" if secret else diff[header.start() : end]
+    return kept

@@ -1,0 +1,93 @@
+"""Copies the whole store into one file, and puts such a copy back."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from sqlite_utils.utils import sqlite3
+
+from .archives import BadArchive, Format, read_archive, write_archive
+from .database import explained
+from .errors import StoreError
+from .locks import locked
+from .maintenance import maintaining, refuse_if_in_use
+from .store import Store
+
+DATABASE = "sessions.db"
+BACKUP = Format(
+    name="agent-tui-backup",
+    version=1,
+    command="agent-tui sessions backup",
+    members=(
+        r"sessions\.db|output/\w+/\d+/\d+\.log"
+        r"|checkpoints/\w+/(objects/[0-9a-f]{2}/[0-9a-f]{38}|included/\w+)"
+    ),
+    max_members=1_000_000,
+    max_bytes=200 * 2**30,
+)
+_FOLDERS = ("output", "checkpoints")
+
+
+def back_up(store: Store, path: Path) -> int:
+    """Returns the number of sessions. The log is copied first: whatever it names is on disk by then."""
+    with explained(store.path), maintaining(store.folder), _scratch(store.folder) as scratch:
+        copy = Path(scratch, DATABASE)
+        with closing(sqlite3.connect(copy)) as target:
+            store.db.conn.backup(target)
+        count = _checked_count(copy.parent)
+        write_archive(path, BACKUP, {"created": time.time()}, _members(store.folder, copy))
+    return count
+
+
+def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
+    """Returns the number of sessions, and where the replaced store was kept. That one may be damaged."""
+    with explained(folder / DATABASE):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with maintaining(folder), _scratch(folder) as name:
+            scratch = Path(name)
+            if DATABASE not in read_archive(path, BACKUP, scratch)["files"]:
+                raise BadArchive(path, "it holds no store")
+            try:
+                count = _checked_count(scratch)
+            except StoreError as error:
+                raise BadArchive(path, "the store in it is damaged, or from a newer agent-tui") from error
+            with locked(folder / "locks" / "migrate"):
+                refuse_if_in_use((folder / "locks").glob("[0-9a-f]" * 12))
+                return count, _swap(folder, scratch)
+
+
+def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder)
+
+
+def _members(folder: Path, database: Path) -> Iterator[tuple[str, Path]]:
+    yield DATABASE, database
+    for top in _FOLDERS:
+        for parent, _, names in os.walk(folder / top):
+            for path in (Path(parent, name) for name in names):
+                member = path.relative_to(folder).as_posix()
+                if re.fullmatch(BACKUP.members, member):
+                    yield member, path
+
+
+def _checked_count(folder: Path) -> int:
+    with closing(Store(folder)) as store:
+        if store.query("PRAGMA quick_check")[0]["quick_check"] != "ok":
+            raise StoreError("The session store is damaged. Run `agent-tui sessions restore BACKUP`.")
+        return len(store.sessions())
+
+
+def _swap(folder: Path, new: Path) -> Path | None:
+    parts = (*_FOLDERS, DATABASE)
+    old = [name for name in (*parts, f"{DATABASE}-wal", f"{DATABASE}-shm") if (folder / name).exists()]
+    kept = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=folder)) if old else None
+    for name in old:
+        (folder / name).rename(f"{kept}/{name}")
+    for name in parts:
+        if (new / name).exists():
+            (new / name).rename(folder / name)
+    return kept
