@@ -1,6 +1,8 @@
 """Where a conversation can be cut, and what must follow the cut for a provider to accept it."""
 
+import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Event, ModelResponse, ToolFinished, TurnEnded
@@ -61,4 +63,7 @@ def fork_session(store: Store, info: SessionInfo, step: int | None = None) -> st
                 close_turn(journal)
         finally:
             journal.close()
+    # The model can ask for more of what earlier commands printed.
+    with suppress(OSError):
+        shutil.copytree(store.output_folder(info.id), store.output_folder(journal.id))
     return journal.id

@@ -33,10 +33,14 @@ def _is_racy(found: os.stat_result, now: int) -> bool:
     return found.st_ctime_ns > now - tick
 
 
+def cache_file(objects: Objects, root: Path) -> Path:
+    return objects.folder / CACHE_FOLDER / digest(os.fsencode(root))
+
+
 class Contents:
     def __init__(self, objects: Objects, root: Path) -> None:
         self.objects = objects
-        self._file = objects.folder / CACHE_FOLDER / digest(os.fsencode(root))
+        self._file = cache_file(objects, root)
         self._known: dict[str, tuple[str, Entry]] = {}  # by path
         self._inherited: dict[str, str] = {}  # signature: blob, from an earlier launch
         self._unsaved = False

@@ -3,14 +3,14 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from ..confinement import is_protected, open_folder, outermost_root
 from ..errors import SandboxError
 from ..workspace import Workspace
-from .objects import CheckpointError, Objects
+from .objects import CheckpointError
 from .scanner import FOLDER_FLAGS
 from .taking import Checkpoints
 from .trees import Difference, Entry, has_content, is_folder, shallow
@@ -30,14 +30,14 @@ def apply_edits(checkpoints: Checkpoints, edits: Mapping[str, Difference]) -> Ap
         for path, edit in edits.items()
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
-    writer = Writer(checkpoints.objects, checkpoints.workspace)
+    writer = Writer(checkpoints.objects.read, checkpoints.workspace)
     failures = writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
 
 
 class Writer:
-    def __init__(self, objects: Objects, workspace: Workspace) -> None:
-        self.objects = objects
+    def __init__(self, read: Callable[[str], bytes], workspace: Workspace) -> None:
+        self.read = read
         self.workspace = workspace
 
     def write(self, edits: Iterable[Difference]) -> dict[str, str]:
@@ -76,7 +76,7 @@ class Writer:
             return
         temporary = f".agent-tui-{secrets.token_hex(6)}.tmp"
         try:
-            _make(folder, temporary, edit.new, self.objects.read(edit.new.id))
+            _make(folder, temporary, edit.new, self.read(edit.new.id))
             os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:
             with suppress(OSError):

@@ -24,7 +24,7 @@ PROTECTED = "never recorded"
 Names = tuple[str, ...]
 
 
-def _roots_of(workspace: Workspace) -> dict[str, Path]:
+def roots_of(workspace: Workspace) -> dict[str, Path]:
     """The folders to cover, by the prefix that their files' paths have."""
     roots = {"": workspace.root}
     for folder in sorted(workspace.added):
@@ -53,7 +53,7 @@ class Scanner:
     def __init__(self, objects: Objects, workspace: Workspace, private: Sequence[Path], watch: bool) -> None:
         self.objects = objects
         self.workspace = workspace
-        self.roots = _roots_of(workspace)
+        self.roots = roots_of(workspace)
         self.contents = Contents(objects, workspace.root)
         self.watcher = Watcher(watch)
         self.stopped = False

@@ -1,0 +1,132 @@
+"""A copy of the workspace in a temporary folder, which can be set to any checkpoint. All of it blocks."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ..repository.layout import Layout
+from ..workspace import Workspace
+from .contents import cache_file, stamp
+from .copies import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored, copy_repository
+from .exclusions import CACHES, DEPENDENCIES
+from .objects import CheckpointError, Objects
+from .restoring import Writer
+from .scanner import PROTECTED, roots_of
+from .trees import Difference, Entry, Trees, has_content, is_folder, shallow
+
+
+class ScratchCopy:
+    """What a checkpoint does not cover, such as `.venv` or `.git`, is copied from the real workspace.
+
+    `all_dependencies`: do so with dependency folders even for checkpoints from before they were installed.
+    """
+
+    def __init__(self, folder: Path, real: Workspace, all_dependencies: bool = False) -> None:
+        self.real = real
+        self.trees = Trees(Objects(folder))
+        self.notes: list[str] = []  # what the copy lacks
+        self._temporary = tempfile.TemporaryDirectory(prefix="agent-tui-scratch-", ignore_cleanup_errors=True)
+        self.folder = Path(self._temporary.name).resolve()
+        self._roots = roots_of(real)
+        places = {root: self.folder / str(n) / root.name for n, root in enumerate(self._roots.values())}
+        for place in places.values():
+            place.mkdir(parents=True)
+        self.relocation = Relocation(places)
+        self.workspace = Workspace(
+            self.place(real.root), self.place(real.start), tuple(map(self.place, real.added))
+        )
+        self._all_dependencies = all_dependencies
+        self._written: dict[Path, tuple[Entry, str]] = {}
+        self._lacking: list[tuple[Path, Path]] = []
+
+    def place(self, real: Path) -> Path:
+        return Path(self.relocation.text(str(real)))
+
+    def real_path(self, path: str) -> str:
+        """A path as the copy's workspace displays it, as the real one would."""
+        for real, place in self.relocation.places.items():
+            if path.startswith(f"{place}/"):
+                return f"{real}{path.removeprefix(str(place))}"
+        return path
+
+    def check_out(self, checkpoint: str) -> None:
+        """Also clears away whatever commands have left since the last time. None may be running."""
+        edits: list[Difference] = []
+        for prefix, tree in self.trees.roots(checkpoint).items():
+            if root := self._roots.get(prefix):
+                edits += self._edits(root, self.place(root), tree)
+        failures = Writer(self._content, self.workspace).write(edits)
+        if failures:
+            path, why = min(failures.items())
+            raise CheckpointError(f"The scratch copy could not be made: {path}: {why}.")
+        for edit in edits:
+            if edit.new and has_content(edit.new):
+                self._written[Path(edit.path)] = (edit.new, _state(Path(edit.path)))
+        while self._lacking:
+            self._borrow(*self._lacking.pop())
+
+    def remove(self) -> None:
+        cache_file(self.trees.objects, self.workspace.root).unlink(missing_ok=True)
+        self._temporary.cleanup()
+
+    def _content(self, blob: str) -> bytes:
+        return self.relocation.content(self.trees.objects.read(blob))
+
+    def _edits(self, real: Path, place: Path, folder: Entry) -> Iterator[Difference]:
+        """Removes what is in the way, and yields what has to be written."""
+        wanted = dict(self.trees.children(folder))
+        for name in DEPENDENCIES if self._all_dependencies else ():
+            wanted.setdefault(name, Entry("uncovered"))
+        present = set(os.listdir(place)) if place.exists() else set()
+        for name in present:
+            if not self._may_stay(place / name, wanted.get(name)):
+                _remove(place / name)
+        for name, entry in wanted.items():
+            path = place / name
+            if entry.kind == "folder":
+                yield Difference(str(path), None, shallow(entry))
+                yield from self._edits(real / name, path, entry)
+            elif name in present and os.path.lexists(path):
+                continue
+            elif has_content(entry) and self.trees.objects.has(entry.id):
+                yield Difference(str(path), None, entry)
+            elif name not in CACHES and (name == ".git" or entry.why != PROTECTED):
+                self._lacking.append((real / name, path))
+
+    def _may_stay(self, path: Path, entry: Entry | None) -> bool:
+        if entry is None:
+            return False
+        if entry.kind == "uncovered":
+            return path.name not in CACHES  # bytecode can pass for that of another version of its source
+        if is_folder(entry):
+            return stat.S_ISDIR(path.lstat().st_mode)
+        return self._written.get(path) == (entry, _state(path))
+
+    def _borrow(self, source: Path, target: Path) -> None:
+        if not os.path.lexists(source) or source.parent.resolve() != source.parent:
+            return
+        try:
+            if source.name != ".git":
+                copy_ignored(source, target, self.relocation)
+            elif layout := Layout.at(source.parent):
+                copy_repository(layout, target)
+        except (TooLarge, OSError) as error:
+            why = str(error) or f"it holds more than {MAX_COPY_BYTES >> 30} GB"
+            self.notes.append(f"{self.real.display(source)} is incomplete in the scratch copy: {why}")
+
+
+def _state(path: Path) -> str:
+    found = path.lstat()
+    return f"{stamp(found)}:{found.st_ctime_ns}"
+
+
+def _remove(path: Path) -> None:
+    if stat.S_ISDIR(path.lstat().st_mode):
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            path.unlink()
