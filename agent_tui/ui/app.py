@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from textual.app import App
+from textual.worker import WorkerFailed
 
 from agent_tui import logs
-from agent_tui.errors import UsageError
 from agent_tui.formats import format_cost
 from agent_tui.text import plain
 
@@ -80,7 +80,9 @@ class AgentApp(App[None], inherit_bindings=False):
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual would print the traceback, with the values of local variables."""
-        self.failure = self.failure or logs.unexpected(error)
+        self.failure = self.failure or logs.unexpected(
+            error.error if isinstance(error, WorkerFailed) else error
+        )
         super()._handle_exception(error)
         self._exit_renderables.clear()
 
@@ -92,8 +94,6 @@ def run_tui(
     pick: bool = False,
     demo: bool = False,
 ) -> int:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise UsageError("The interface needs a terminal. Without one, use `agent-tui --batch PROMPT`.")
     app = AgentApp(launcher, Start(prompt, session_id, pick, demo))
     last_words = asyncio.run(_run(app, launcher.settings.mouse))
     with suppress(OSError):  # after a hang-up there is nowhere to print
@@ -114,6 +114,7 @@ async def _run(app: AgentApp, mouse: bool) -> str:
         await app.run_async(mouse=mouse)
     finally:
         await app.main.session.close()
+        await app.main.launcher.close()
     return farewell(app)
 
 

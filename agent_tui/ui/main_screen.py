@@ -12,6 +12,7 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import TextArea
 
+from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui_sessions.records import Mode
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 WIDE = 100  # columns from which the plan and trace stand beside the chat
 DOUBLE_PRESS_SECONDS = 0.8
+_KEPT = {"model", "api_base", "context_window", "effort", "mode", "sandbox"}  # in a new session
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
 _MODE_HINTS = {
     "ask": "ask: edits and commands need a yes",
@@ -44,7 +46,6 @@ _MODE_HINTS = {
 
 class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "Prompt TextArea"
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (WIDE, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
         # Esc reaches the screen only if the prompt's list, the trace and the approval have no use for it.
         *(
@@ -71,6 +72,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield from self.panes.compose()
 
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width < WIDE, "-narrow")
+
     @property
     def engine(self) -> "Engine":
         assert self.session.engine, "commands are held back until the session is open"
@@ -80,8 +84,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.session.show(Remark(content, level))
 
     async def switch_session(self, session_id: str | None) -> None:
+        if self.session.is_demo:
+            raise UsageError("The demo has only this session. Quit, and run `agent-tui` for your own.")
         if session_id != self.engine.id:
-            await self.session.attach(await self.launcher.open(session_id))
+            kept = {} if session_id else self.engine.settings.model_dump(include=_KEPT, exclude_none=True)
+            await self.session.attach(await self.launcher.open(session_id, **kept))
             if self.engine.state.approvals:
                 self.engine.carry_on()
 

@@ -31,7 +31,7 @@ async def open_first_session(screen: MainScreen, start: Start, warnings: list[st
     else:
         return False
     await screen.session.attach(engine, is_demo=bool(draft))
-    for warning in [*launcher.warnings, *warnings]:
+    for warning in warnings:
         screen.show(warning, "warning")
     early = screen.take_early()
     if draft and screen.prompt.is_empty:

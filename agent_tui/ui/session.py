@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 EXPLAINED = (UsageError, SandboxError, SessionError, StoreError)  # their messages name the cause and the fix
 LONG_TURN_SECONDS = 10  # after which the user has probably looked away
-DEMO_NOTICE = "Demo: the model's replies are scripted. The tools, sandbox and approvals are real."
+DEMO_NOTICE = "Demo: the replies are scripted; tools, sandbox and approvals are real."
 
 
 class Session:
@@ -129,7 +129,7 @@ class Session:
     def _load(self, engine: "Engine", upto_seq: int) -> None:
         opening: list[Entry] = [Welcome(place_of(engine.workspace.root))]
         if self.is_demo:
-            opening.append(Remark(DEMO_NOTICE, "warning"))
+            opening = [Welcome("a scratch repository"), Remark(DEMO_NOTICE, "warning")]
         self._panes.load(engine, opening, upto_seq)
         # The command that rewound may have reported before its event arrived here.
         self._asides = [(seq, entry) for seq, entry in self._asides if seq >= upto_seq]

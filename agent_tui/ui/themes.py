@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from rich.style import Style
-from textual.app import active_app
+from textual._context import active_app
 from textual.color import Color
 from textual.theme import BUILTIN_THEMES, Theme
 

@@ -42,6 +42,8 @@ class OutputCard(Entry):
         """The last lines of the output. Folded, each takes one row."""
         source = self.output.strip("\n").split("\n") if self.output.strip() else []
         shown = source[-limit:] if len(source) > limit + 1 else source
+        if len(shown) < len(source) and not self.expanded:
+            shown = [line for line in shown if line.strip()]
         hidden = self._dropped + len(source) - len(shown)
         lines = [clip(left_out(hidden, palette, "earlier"), width - 4)] if hidden else []
         for line in shown:

@@ -136,7 +136,9 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             return Remark(f"{item.model} failed ({item.kind}). Going on with {item.retry_model}.", "warning")
         case events.TurnEnded() if item.status in _ENDINGS:
             text, level = _ENDINGS[item.status]
-            return Remark(item.error or text, level)
+            return Remark(text if item.status == "interrupted" else item.error or text, level)
+        case events.Note(topic="sandbox"):
+            return Remark(item.text)
         case events.Compacted():
             sizes = f"{format_tokens(item.tokens_before)} to {format_tokens(item.tokens_after)}"
             return Remark(f"The context was compacted from {sizes} tokens.")

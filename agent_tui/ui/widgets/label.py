@@ -37,5 +37,8 @@ class Label(Widget):
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
 
+    def on_show(self) -> None:
+        self.redraw()
+
     def on_resize(self) -> None:
         self.redraw()

@@ -76,6 +76,7 @@ class Pager(Widget):
     def redraw(self) -> None:
         """Repaints the rows that changed. Call it after changing `blocks` or any of them."""
         if not self.size.height:
+            self._view = []  # hidden; what it showed before must not come back with it
             return
         before, thumb, more_below = self._view, self._thumb, self.more_below
         self._view = self._find_view()
@@ -108,7 +109,7 @@ class Pager(Widget):
     def reveal(self, block: int) -> None:
         """Scrolls as little as brings the block's first line into view."""
         place = Place(block, 0)
-        if self._view and place > self._view[-1].place:
+        if self._view and self.size.height and place > self._view[-1].place:
             above = list(islice(self._up_from(place), self.size.height - 1))
             self.go_to(above[-1].place if above else place)
         elif self._view and place < self._view[0].place:
@@ -209,6 +210,9 @@ class Pager(Widget):
         self.app.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self._repaint))
 
     def on_resize(self) -> None:
+        self._repaint()
+
+    def on_show(self) -> None:
         self._repaint()
 
     def _repaint(self) -> None:

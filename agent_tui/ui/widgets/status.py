@@ -34,7 +34,7 @@ class Status(Label):
                 )
             ]
         parts = {name: part for name, part in _parts(self.status, palette).items() if part}
-        separator = Text(" · ", palette.faint)
+        separator = Text.assemble((" · ", palette.faint))
         for name in _EXPENDABLE:
             if separator.join(parts.values()).cell_len > width:
                 parts["model"] = Text(parts["model"].plain.rpartition("/")[2])

@@ -1,0 +1,88 @@
+"""The whole interface on a scripted model, driven by keys."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from textual import events
+
+from agent_tui.ui.app import AgentApp
+from tests.support.engines import make_launcher
+from tests.support.snapshots import screen_text
+
+
+class User:
+    def __init__(self, app, pilot):
+        self.app = app
+        self.pilot = pilot
+        self.panes = app.main.panes
+
+    @property
+    def engine(self):
+        return self.app.main.engine
+
+    @property
+    def requests(self):
+        return self.app.main.launcher.model.requests
+
+    @property
+    def screen(self):
+        return screen_text(self.app)
+
+    @property
+    def draft(self):
+        return self.panes.prompt.text
+
+    async def until(self, condition):
+        try:
+            async with asyncio.timeout(40):
+                while not condition():
+                    await asyncio.sleep(0.01)
+        except TimeoutError:
+            raise AssertionError(f"this never became what was expected:\n{self.screen}") from None
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.screen for text in texts))
+
+    async def sees_no(self, text):
+        await self.until(lambda: text not in self.screen)
+
+    async def idle(self):
+        await self.until(lambda: not self.engine.busy and "interrupts" not in self.screen)
+        await self.pilot.pause(0)
+
+    async def type(self, text):
+        """In one burst, as a fast typist's keys arrive."""
+        for character in text:
+            self.app.post_message(events.Key("space" if character == " " else character, character))
+        await self.pilot.pause(0)
+
+    async def press(self, *keys):
+        for key in keys:
+            self.app.post_message(events.Key(key, " " if key == "space" else None))
+            await self.pilot.pause(0)
+            await self.pilot.pause(0)
+
+    async def send(self, text, key="enter"):
+        await self.type(text)
+        await self.press(key)
+
+    async def answer(self, *keys):
+        """Waits for an approval, and out the guard against typing."""
+        await self.sees("Approve")
+        await self.until(lambda: self.panes.approval.guard.seconds_left() == 0)
+        await self.press(*keys)
+
+
+@asynccontextmanager
+async def interface(repo, replies=(), size=(120, 36), start=None, wait=True, **settings):
+    launcher = make_launcher(repo, replies, **settings)
+    app = AgentApp(launcher, start)
+    try:
+        async with app.run_test(size=size) as pilot:
+            user = User(app, pilot)
+            if wait:
+                await user.sees("unsandboxed")
+            yield user
+    finally:
+        await app.main.session.close()
+        await launcher.close()
