@@ -14,7 +14,7 @@ from typing import BinaryIO, Literal
 
 from . import confinement
 from .capabilities import Capabilities
-from .encoding import SAMPLE_BYTES, detect
+from .encoding import SAMPLE_BYTES, detect, printable
 from .errors import Denied, SandboxError
 from .paging import Page, count_lines, read_page
 from .repository import git_folders
@@ -145,6 +145,8 @@ class Files:
         given = self.workspace.root / (os.path.expanduser(path) if path.split("/")[0] == "~" else path)
         place = confinement.resolve(given, self.workspace)
         name = self.workspace.display(place)
+        if name != printable(name):
+            raise SandboxError(f"{printable(name)} has a name that is not valid text. Use the shell.")
         if not confinement.outermost_root(place, self.workspace):
             raise Denied(
                 f"{path} leads outside the workspace, {self.workspace.root}. "

@@ -4,10 +4,12 @@ import math
 import re
 import time
 from collections.abc import Iterator
-
-import regex
+from typing import TYPE_CHECKING
 
 from .errors import SandboxError
+
+if TYPE_CHECKING:
+    from regex import Match
 
 SECONDS = 5.0  # for one text
 _MAX_REPEATS = 100_000
@@ -16,6 +18,8 @@ _LEADING_REPEAT = re.compile(r"(\(\?i\))?(\.|\\[wWsSd]|\[\^?(?:[^\]\[\\^]|\\.)+\
 
 class LineMatcher:
     def __init__(self, pattern: str) -> None:
+        import regex
+
         # Counted repeats are unrolled when the pattern is compiled, which no time limit covers.
         counts = [max(1, int(count[:9])) for count in re.findall(r"\{(\d+)", pattern)]
         nested = [max(1, int(count[:9])) for count in re.findall(r"\)\{(\d+)", pattern)]
@@ -33,7 +37,7 @@ class LineMatcher:
         """The line, from 0, and column of each line's first match. Raises TimeoutError after `SECONDS`."""
         deadline = time.monotonic() + SECONDS
 
-        def search(subject: str, start: int = 0) -> "regex.Match[str] | None":
+        def search(subject: str, start: int = 0) -> "Match[str] | None":
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
             return self._expression.search(subject, start, concurrent=True, timeout=left)

@@ -183,6 +183,18 @@ async def test_a_write_keeps_the_owner(file):
     assert (file.stat().st_uid, file.stat().st_gid) == (1234, 5678)
 
 
+@pytest.mark.skipif(os.getuid() == 0, reason="permissions do not stop root")
+async def test_a_read_only_file_is_refused_and_a_read_only_folder_is_no_obstacle(file):
+    file.chmod(0o444)
+    with pytest.raises(SandboxError, match="permissions"):
+        await overwrite(files_of(file.parent), "file")
+    file.chmod(0o644)
+    file.parent.chmod(0o555)
+    await overwrite(files_of(file.parent), "file")
+    file.parent.chmod(0o755)
+    assert file.read_text() == "changed"
+
+
 async def test_a_full_disk_leaves_the_file_as_it_was(file, monkeypatch):
     def fail(_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -66,6 +67,16 @@ async def test_what_is_not_text_is_named_and_never_waited_for(bench):
 async def test_a_missing_file_brings_suggestions(bench):
     bench.write({"src/totals.py": ""})
     assert "Did you mean src/totals.py?" in await bench.error("read_file", path="src/total.py")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS allows no such names")
+async def test_a_name_that_is_not_text_is_shown_in_a_form_that_can_be_stored(bench):
+    name = os.fsdecode(b"caf\xe9.txt")
+    bench.write({name: "x"})
+    (bench.root / "link").symlink_to(name)
+    texts = [await bench.error("read_file", path=path) for path in ("cafe.txt", "link")]
+    texts += [await bench.text(tool, pattern="x" if tool == "grep" else "c*") for tool in ("grep", "glob")]
+    assert all("caf\ufffd.txt" in text for text in texts)
 
 
 async def test_paths_start_at_the_root_wherever_the_shell_is(bench):

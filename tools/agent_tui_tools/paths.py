@@ -4,6 +4,7 @@ import posixpath
 from contextlib import suppress
 from difflib import get_close_matches
 
+from agent_tui_sandboxes.encoding import printable
 from agent_tui_sandboxes.errors import SandboxError
 
 from .base import Context, ToolError
@@ -14,7 +15,7 @@ def root_note(context: Context, path: str) -> str:
     workspace = context.files.workspace
     if posixpath.isabs(path) or context.shell.cwd == workspace.root:
         return ""
-    shell_folder = workspace.display(context.shell.cwd)
+    shell_folder = printable(workspace.display(context.shell.cwd))
     return f"\n[Paths here are relative to {workspace.root}, not to the shell's folder, {shell_folder}.]"
 
 
@@ -30,7 +31,7 @@ async def missing(context: Context, path: str) -> ToolError:
         alike = get_close_matches(name, await context.files.list_folder(folder), cutoff=0.7)
         guesses += [posixpath.join(folder, other) for other in alike]
     advice = f"Did you mean {' or '.join(guesses)}?" if guesses else "Find it with glob."
-    return ToolError(f"{path} does not exist. {advice}{root_note(context, path)}")
+    return ToolError(f"{path} does not exist. {printable(advice)}{root_note(context, path)}")
 
 
 async def locate_existing(context: Context, path: str) -> str:

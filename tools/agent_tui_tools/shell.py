@@ -3,6 +3,7 @@ import re
 
 from pydantic import Field
 
+from agent_tui_sandboxes.encoding import printable
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.redaction import has_mark
 from agent_tui_sandboxes.shell import Job
@@ -55,12 +56,12 @@ class RunShell(Tool):
         seconds = min(self.timeout, MAX_SECONDS)
         job, timed_out = await shell.run(context.step, self.command, seconds, context.emit, self.on_host)
         result = await progress(context, context.step, job)
-        cwd = context.files.workspace.display(shell.cwd)
+        cwd = printable(context.files.workspace.display(shell.cwd))
         text = result.text
         if timed_out:
             text += f"\n[Timed out after {seconds:g} s and killed. Raise timeout, or set background.]"
         if shell.cwd != before:
-            text += f"\n[The shell's folder is now {shell.cwd}.]"
+            text += f"\n[The shell's folder is now {printable(str(shell.cwd))}.]"
         return Result(text, result.ok and not timed_out, {**result.details, "cwd": cwd})
 
 
