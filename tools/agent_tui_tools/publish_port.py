@@ -10,7 +10,7 @@ from .base import Context, Prepared, Result, Tool
 
 
 class PublishPort(Tool):
-    """Ask to make a server in the sandbox reachable from the user's browser. Your commands reach it without this."""
+    """Ask to open a sandbox server to the user's browser. Your own commands reach it without this."""
 
     tool_name: ClassVar[str] = "publish_port"
     read_only: ClassVar[bool] = True

@@ -80,7 +80,7 @@ class Gateway:
             )
 
     async def publish(self, port: int) -> int:
-        """Puts a sandbox's port on the host's loopback. Returns its number there: the same, if that is free."""
+        """Puts a sandbox's port on the host's loopback. Returns its number there: the same, if free."""
         return await self._publish(port, [port, 0])
 
     async def close(self) -> None:

@@ -112,11 +112,8 @@ async def _upload(client: _Peer, server: _Peer) -> None:
                 await server.send(event)
             except OSError:
                 return  # It has stopped listening, and its answer may say why.
-        while await client.stream.read():
-            pass
     except (h11.ProtocolError, OSError):
-        pass
-    server.stream.close()  # The client has gone, so nobody waits for the answer.
+        server.stream.close()  # The body will never be complete, so no answer is coming.
 
 
 async def _download(server: _Peer, client: _Peer) -> None:

@@ -44,8 +44,8 @@ def _parse(value: str) -> UpstreamProxy:
 
 
 def _is_excepted(host: str, port: int, exceptions: str) -> bool:
-    for entry in re.split(r"[,\s]+", exceptions):
-        name = entry.removeprefix("*.").removeprefix(".")
+    names = [entry.removeprefix("*.").strip(".") for entry in re.split(r"[,\s]+", exceptions)]
+    for name in filter(None, names):
         for pattern in (name, f"*.{name}"):
             with suppress(ValueError):
                 if hosts.HostPattern.parse(pattern).matches(host, port):

@@ -122,7 +122,7 @@ class CommandJudge:
                 yield read_restriction(self._book, path)
 
     def _places(self, target: str) -> list[Path]:
-        """Every file that a word may mean, as any `cd` may fail or be skipped. Empty if there is no telling."""
+        """Each file that a word may mean, as any `cd` may fail or be skipped. Empty if that is unknown."""
         moves = [] if target.startswith(("/", "~")) else self._script.moves
         if len(moves) > _MAX_MOVES or not all(map(is_known, [target, *moves])):
             return []

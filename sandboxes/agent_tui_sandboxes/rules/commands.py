@@ -54,28 +54,33 @@ class CommandPattern:
 
     def might_catch(self, part: Part) -> bool:
         """Whether some value of the part's unknown text would make it match."""
-        open_ended = [text for text in _spellings(part) if not is_known(text)]
-        return any(_overlap(glob, text) for glob in self._globs for text in open_ended)
+        texts = {text for text in _spellings(part) if not is_known(text)}
+        # An unquoted expansion that is empty takes its space with it.
+        texts |= {re.sub(f"^{SPLIT}+ | {SPLIT}+(?= |$)", "", text) for text in texts}
+        return any(
+            self._matches(text) if is_known(text) else _overlap(glob, text)
+            for glob in self._globs
+            for text in texts
+        )
 
     def _matches(self, text: str) -> bool:
         return any(fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", glob)) for glob in self._globs)
 
 
 def _spellings(part: Part) -> set[str]:
-    forms = [part.words, (*part.variables, *part.words), (part.basename, *part.arguments)]
+    # "$venv/bin/pytest" is pytest, wherever it lies.
+    name = part.words[0] if SPLIT in part.words[0] else part.words[0].rpartition("/")[2]
+    forms = [(name, *part.arguments), (part.basename, *part.arguments)]
+    if is_known(part.words[0]):
+        forms += [part.words, (*part.variables, *part.words)]
     if part.basename == "git":
         forms.append(("git", *git_subcommand(part.arguments)))
-    if "/" in part.words[0] and SPLIT not in part.words[0] and not is_known(part.words[0]):
-        forms = forms[2:]  # "$venv/bin/pytest" is pytest, wherever it lies
-    if not all(map(is_known, part.variables)):
-        forms = [form for form in forms if form[: len(part.variables)] != part.variables]
     return {" ".join(form) for form in forms}
 
 
 def _overlap(glob: str, text: str) -> bool:
-    """Whether a glob and a text with holes can be the same string. Both hold a wildcard or the text does."""
-    # An unquoted expansion that is empty takes its space with it.
-    pieces = re.split(f"(?: ?{SPLIT} ?|{HOLE})+", text)
+    """Whether a glob and a text with at least one hole can be the same string."""
+    pieces = re.split(f"[{SPLIT}{HOLE}]+", text)
     if "*" not in glob:
         return fnmatchcase(glob, "*".join(re.sub(r"[\[?*]", r"[\g<0>]", piece) for piece in pieces))
     # With a wildcard on each side, only the two beginnings and the two ends can disagree.

@@ -29,7 +29,10 @@ class Grants:
 
     def list(self) -> list[str]:
         try:
-            return [Rule.parse(text).text for text in json.loads(self.path.read_bytes())["allow"]]
+            rules = json.loads(self.path.read_bytes())["allow"]
+            if not isinstance(rules, list):
+                raise TypeError("`allow` is not a list")
+            return [Rule.parse(text).text for text in rules]
         except FileNotFoundError:
             return []
         except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:

@@ -87,6 +87,8 @@ class _Reader:
                 self._assignment(node)
             case "test_command":
                 self._add(Part(("test",)))
+            case "function_definition":
+                self._add(Part(("function", HOLE)))
         if _evaluates_variables(node.type, self._source.text(node)):
             self._add(_ARITHMETIC)
 
@@ -111,7 +113,8 @@ class _Reader:
             raise Unreadable
         part = Part(tuple(words), scope.variables, scope.needs_leave, scope.wrappers)
         wrapped = unwrap(part.basename, part.arguments, stdin)
-        transparent = bool(wrapped and wrapped.transparent and part.program == part.basename)
+        genuine = part.program == part.basename and not part.variables
+        transparent = wrapped and wrapped.transparent and genuine
         self._script.parts.append(replace(part, needs_leave=False) if transparent else part)
         if part.program in ("cd", "pushd", "popd"):
             self._script.moves.append(HOLE if scope.repeated else _destination(part))
@@ -122,7 +125,7 @@ class _Reader:
         inner = replace(
             scope,
             wrappers=(*scope.wrappers, " ".join([*scope.variables, *words])),
-            needs_leave=scope.needs_leave and (wrapped.transparent or part.basename in ("find", "trap")),
+            needs_leave=scope.needs_leave and not wrapped.vouches,
             depth=scope.depth + 1,
         )
         for command in wrapped.commands:
@@ -237,6 +240,8 @@ def _evaluates_variables(kind: str, text: str) -> bool:
             return text.startswith("((")
         case "c_style_for_statement":
             return True
+        case "redirected_statement":
+            return bool(re.search(r"(?<!\$)\{\w+\}[<>]", text))  # `{name}>file` assigns to name
         case "array":
             return "[" in text
         case "expansion":

@@ -7,9 +7,10 @@ from .script import Part, is_local_variable
 from .words import SPLIT, is_known
 
 _WHATEVER_THE_ARGUMENTS = frozenset(
-    """: basename cat cd cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold grep head
-    hexdump id jq ls md5sum nl nproc od paste popd printenv ps pushd pwd readlink realpath rev seq sha1sum
-    sha256sum sha512sum shasum sleep stat strings tac tail tr true type uname wc which whoami""".split()  # noqa: SIM905
+    """: basename cat cd cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold
+    grep head hexdump id jq ls md5sum nl nproc od paste popd printenv ps pushd pwd readlink realpath rev seq
+    sha1sum sha256sum sha512sum shasum sleep stat strings tac tail tr true type uname wc which
+    whoami""".split()  # noqa: SIM905
 )
 # The options with which a program writes or runs something.
 _UNLESS = {
@@ -26,11 +27,11 @@ _VERSIONED = re.compile(
 )
 
 _GIT_READS = frozenset(
-    """blame cat-file check-ignore count-objects describe diff diff-tree for-each-ref grep log ls-files ls-tree
-    merge-base name-rev rev-list rev-parse shortlog show show-ref status""".split()  # noqa: SIM905
+    """blame cat-file check-ignore count-objects describe diff diff-tree for-each-ref grep log ls-files
+    ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status""".split()  # noqa: SIM905
 )
 _GIT_LISTINGS = {
-    "branch": r"( (-[arv]+|--(all|remotes|verbose|show-current)))*( (-l|--list|--contains|--merged)( [^- ]\S*)*)?",
+    "branch": r"( (-[arv]+|--all|--remotes|--show-current))*( (-l|--list|--contains|--merged)( [^- ]\S*)*)?",
     "tag": r"( (-l|--list|--contains)( [^- ]\S*)*)?",
     "remote": r"( -v| get-url \S+)?",
     "stash": r" (list|show)( .*)?",
@@ -53,7 +54,12 @@ def is_read_only(part: Part) -> bool:
     if program in _WHATEVER_THE_ARGUMENTS:
         return True
     if program == "printf":
-        return bool(arguments) and is_known(arguments[0]) and not arguments[0].startswith("-")
+        # Both `-v` and `%n` assign to a variable.
+        return (
+            bool(arguments)
+            and is_known(arguments[0])
+            and not re.search(r"^-v|%[^a-z]*[hljzt]*n", arguments[0])
+        )
     if any(map(_may_be_any_option, arguments)):
         return False
     if arguments == ("--version",) and _VERSIONED.fullmatch(program):

@@ -16,7 +16,8 @@ _ONLY_AS_TYPED = re.compile(
     r"rm|rmdir|mv|cp|ln|dd|tee|shred|truncate|install|ch(mod|own|grp)|p?kill(all)?|mkfs.*|tar|rsync|unzip|patch"
     r"|sudo|doas|su|ssh|scp|nc|curl|wget|find|sed|[gm]?awk|xargs|env|eval|exec|source|\.|trap|alias|hash|let"
     r"|export|declare|typeset|local|readonly|unset|set|read|printf|osascript|open|sqlite3|psql|mysql|.*=.*"
-    r"|git (reset|clean|checkout|restore|rm|config|rebase|submodule|bisect)|(docker|podman|kubectl) (run|exec|rm|delete)"
+    r"|git (reset|clean|checkout|restore|rm|config|rebase|submodule|bisect)"
+    r"|(docker|podman|kubectl) (run|exec|rm|delete)"
 )
 _HAS_SUBCOMMANDS = re.compile(
     r"git|gh|npm|pnpm|yarn|bun|cargo|go|pip3?|uv|poetry|pdm|hatch|bundle|gem|composer|dotnet|mvn|gradlew?|mix"
@@ -33,6 +34,8 @@ def pattern_for(part: Part, *, on_host: bool) -> str | None:
     if not part.words[0] or not is_known(part.words[0]):
         return None
     length = _stem_length(part.words, on_host)
+    if length is None and _runs_its_input(part.words):
+        return None
     words = [*part.variables, *part.words[:length]]
     if (
         any("*" in word or "\n" in word or not is_known(word) for word in words)
@@ -40,6 +43,15 @@ def pattern_for(part: Part, *, on_host: bool) -> str | None:
     ):
         return None
     return shlex.join(words) + ("" if length is None else " *")
+
+
+def _runs_its_input(words: Sequence[str]) -> bool:
+    """An interpreter with no program named runs whatever it is fed, so even an exact rule is a blanket."""
+    for index, word in enumerate(words):
+        if _INTERPRETER.fullmatch(Part((word,)).basename):
+            rest = words[index + 1 :]
+            return "-" in rest or "/dev/stdin" in rest or all(word.startswith("-") for word in rest)
+    return False
 
 
 def _stem_length(words: Sequence[str], on_host: bool) -> int | None:

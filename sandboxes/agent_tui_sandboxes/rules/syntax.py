@@ -21,6 +21,13 @@ _BLANK = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _BETWEEN_WORDS = re.compile(rb"(?:[ \t]|\\\n)*")
 _WITHIN_WORD = re.compile(rb"(?:\\[\n \t])*")
 _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\[")
+# Everyday spellings that the grammar trips over. It is given stand-ins of the same length, and words
+# are still read from the original: `python3 - <<END`, `\\rm` at the start of a line, `<<END 2>&1 | tail`.
+_STAND_INS = (
+    (rb"(?<= )-(?= +\d*[<>])", b"_"),
+    (rb"(?<=\n)\\(?=[A-Za-z])", b"."),
+    (rb"(?<=[\w'\"] )2>&1(?= *\|)", b"    "),
+)
 
 
 @cache
@@ -31,13 +38,16 @@ def _language() -> tree_sitter.Language:
 class Source:
     def __init__(self, text: str) -> None:
         self._bytes = text.encode(errors="replace")
-        self.root = tree_sitter.Parser(_language()).parse(self._bytes).root_node
+        self._parsed = self._bytes
+        for trouble, stand_in in _STAND_INS:
+            self._parsed = re.sub(trouble, stand_in, self._parsed)
+        self.root = tree_sitter.Parser(_language()).parse(self._parsed).root_node
 
     def text(self, node: Node) -> str:
         return self._bytes[node.start_byte : node.end_byte].decode(errors="replace")
 
     def masked(self, node: Node) -> str:
-        """A node's text with SPLIT for each expansion in it."""
+        """A node's text with each expansion masked, as `unquote` takes it."""
         return self._masked(node.start_byte, node.end_byte, [node])
 
     def words(self, nodes: Sequence[Node]) -> list[str]:
@@ -57,15 +67,13 @@ class Source:
             blank = text[: len(text) - len(text.lstrip())]  # in a string, the node may start at a space
             # "$@" and "${list[@]}" fall into words although they are quoted.
             many = expansion.type.endswith("expansion") and "@" in text
-            pieces += [
-                self._bytes[start : expansion.start_byte],
-                (blank + SPLIT + "@" + SPLIT if many else blank + SPLIT).encode(),
-            ]
+            mask = blank + SPLIT * (2 if many else 1)
+            pieces += [self._bytes[start : expansion.start_byte], mask.encode()]
             start = expansion.end_byte
         return b"".join([*pieces, self._bytes[start:end]]).decode(errors="replace")
 
     def check(self, node: Node) -> None:
-        """Raises Unreadable unless the shell reads this node, leaving its children aside, as tree-sitter did."""
+        """Raises Unreadable unless the shell reads this node, children aside, as tree-sitter did."""
         if node.is_error or node.is_missing or not self._gaps_are_blank(node):
             raise Unreadable
         if node.type == "comment":
@@ -98,7 +106,7 @@ class Source:
         one_line = node.type in ("command", "file_redirect", "herestring_redirect", "redirected_statement")
         one_line = one_line or node.type in ("declaration_command", "unset_command", "variable_assignment")
         blank = _BETWEEN_WORDS if one_line else _BLANK
-        return all(blank.fullmatch(self._bytes, *gap) for gap in zip(starts, ends, strict=True))
+        return all(blank.fullmatch(self._parsed, *gap) for gap in zip(starts, ends, strict=True))
 
     def _check_heredoc(self, node: Node) -> None:
         """The shell ends it at the first line that is the delimiter and nothing else."""

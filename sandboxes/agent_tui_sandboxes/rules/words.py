@@ -12,6 +12,7 @@ _PIECE = re.compile(
       | '(?P<single>[^']*)'
       | \$'(?P<ansi>(?:\\.|[^'\\])*)'
       | \$?"(?P<double>(?:\\.|[^"\\])*)"
+      | (?P<variable>\$\w+|^~[+-])
       | (?P<bare>.)""",
     re.DOTALL | re.VERBOSE,
 )
@@ -27,7 +28,7 @@ class Unreadable(Exception):
 
 
 def unquote(source: str) -> str:
-    """The value of one word, in whose source each expansion has been replaced by SPLIT."""
+    """One word's value. In its source, SPLIT masks an expansion, twice if quotes cannot hold it."""
     value = ""
     bare = ""  # as long as `value`, with what was quoted blanked out
     for match in _PIECE.finditer(source):
@@ -50,13 +51,16 @@ def _piece(match: re.Match[str]) -> str:
     match match.lastgroup:
         case "escaped":
             return text.replace("\n", "")
+        case "variable":
+            return SPLIT
         case "ansi":
             return _ANSI_ESCAPE.sub(_ansi_escape, text)
         case "double":
             unescaped = re.sub(r"\\.", _QUOTED, text.replace("\\\n", ""), flags=re.DOTALL)
             if "`" in unescaped or _UNEXPANDED.search(unescaped):
                 raise Unreadable
-            return re.sub(r'\\(?:([$`"\\])|\n)', r"\1", text).replace(SPLIT, SPLIT if "@" in text else HOLE)
+            text = re.sub(f"(?<!{SPLIT}){SPLIT}(?!{SPLIT})", HOLE, text)
+            return re.sub(r'\\(?:([$`"\\])|\n)', r"\1", text)
     return text
 
 

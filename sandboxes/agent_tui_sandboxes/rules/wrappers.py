@@ -16,6 +16,7 @@ class Wrapped:
     sources: list[str] = field(default_factory=list)  # text that a shell will parse
     # The wrapper adds nothing that matters, so the verdict on what it runs is the verdict on it.
     transparent: bool = False
+    vouches: bool = False  # allowing it, as in `uv run *`, means allowing what it runs
     changes_folder: bool = False
 
 
@@ -40,7 +41,8 @@ _PREFIXES = {
     "time": _Syntax("-f -o --format --output", 0, True, "-o --output"),
     "timeout": _Syntax("-s -k --signal --kill-after", 1, True),
     "xargs": _Syntax(
-        "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var",
+        "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars "
+        "--process-slot-var",
         transparent=True,
         notable="--process-slot-var",
     ),
@@ -72,7 +74,7 @@ def unwrap(program: str, arguments: Sequence[str], stdin: str | None) -> Wrapped
     if program in _PREFIXES:
         return _prefix(program, arguments)
     if program in SHELLS:
-        return _shell(arguments, stdin)
+        return _shell(program, arguments, stdin)
     operands = arguments[1:] if arguments and arguments[0] == "--" else arguments
     match program:
         case "eval":
@@ -107,7 +109,7 @@ def _prefix(name: str, arguments: Sequence[str]) -> Wrapped | None:
         command = _with_input(command, options)
     plain = syntax.transparent and not options.keys() & set(syntax.notable.split())
     moves = bool(options.keys() & {"-C", "-D", "--chdir", "--directory"})
-    return Wrapped([command], transparent=plain, changes_folder=moves)
+    return Wrapped([command], transparent=plain, vouches=not syntax.transparent, changes_folder=moves)
 
 
 def _split_options(arguments: Sequence[str], valued: Sequence[str]) -> tuple[dict[str, str], Sequence[str]]:
@@ -138,10 +140,11 @@ def _with_input(command: Sequence[str], options: dict[str, str]) -> list[str]:
     return [*command, SPLIT]
 
 
-def _shell(arguments: Sequence[str], stdin: str | None) -> Wrapped | None:
+def _shell(program: str, arguments: Sequence[str], stdin: str | None) -> Wrapped | None:
     rest = list(arguments)
     flags = ""
-    plain = True
+    # We parse as bash does. Another shell reads these three differently.
+    plain = program == "bash" or not re.search(r"\[\[|\$'|&>", " ".join([*arguments, stdin or ""]))
     while rest and rest[0].startswith(("-", "+")):
         word = rest.pop(0)
         if word in ("--version", "--help"):

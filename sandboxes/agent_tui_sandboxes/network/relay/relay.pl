@@ -80,7 +80,7 @@ for my $port (@ARGV) {
     my %options = (LocalPort => $port, Listen => MAX_STREAMS, ReuseAddr => 1, GetAddrInfoFlags => 0);
     my @opened = grep {$_} map { IO::Socket::IP->new(LocalHost => $_, %options) } @loopback;
     $_->blocking(0) for @opened;
-    send_frame(READY, $port) unless @opened;
+    send_frame(READY, $port) unless @opened && $opened[0]->sockhost eq $loopback[0];
     push @listeners, @opened;
 }
 send_frame(READY, 0);

@@ -138,7 +138,7 @@ def listen(port: int) -> "list[socket.socket]":
             listener.listen(MAX_STREAMS)
             listener.setblocking(False)
             listeners.append(listener)
-    if not listeners:
+    if not listeners or listeners[0].family != socket.AF_INET:
         send(READY, port)
     return listeners
 
