@@ -55,10 +55,11 @@ def _entry(entry: Entry, markdown: MarkdownIt) -> str:
         return f'<p class="notice">{escape(entry.text)}</p>'
     if entry.speaker == "You":
         return f'<section class="user"><p class="label">You</p><p>{escape(entry.text)}</p></section>'
-    reasoning = (
-        f'<details class="reasoning"><summary>Reasoning</summary><p>{escape(entry.reasoning)}</p></details>'
-    )
-    return f'<section class="agent">{reasoning if entry.reasoning else ""}{markdown.render(entry.text)}</section>'
+    body = markdown.render(entry.text)
+    if entry.reasoning:
+        thoughts = f"<summary>Reasoning</summary><p>{escape(entry.reasoning)}</p>"
+        body = f'<details class="reasoning">{thoughts}</details>{body}'
+    return f'<section class="agent">{body}</section>'
 
 
 def _call(call: Call) -> str:

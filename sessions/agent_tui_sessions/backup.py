@@ -49,7 +49,8 @@ def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with maintaining(folder), _scratch(folder) as name:
             scratch = Path(name)
-            if DATABASE not in read_archive(path, BACKUP, scratch)["files"]:
+            files = read_archive(path, BACKUP, scratch)["files"]
+            if DATABASE not in files or not (scratch / DATABASE).stat().st_size:
                 raise BadArchive(path, "it holds no store")
             try:
                 count = _checked_count(scratch)

@@ -1,4 +1,4 @@
-"""`agent-tui sessions`: its arguments. Each action is imported only when it runs, so `list` starts quickly."""
+"""The arguments of `agent-tui sessions`. An action is imported only when it runs, so `list` is quick."""
 
 import argparse
 import os

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agent_tui import paths
+from agent_tui.cli.places import current_workspace
 from agent_tui.deletion import delete_sessions
 from agent_tui.errors import UsageError
 from agent_tui.export import export_session, import_session
 from agent_tui.formats import counted
 from agent_tui.text import one_line, visible
-from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.backup import back_up, restore
 from agent_tui_sessions.locks import is_locked
 from agent_tui_sessions.store import SessionInfo, Store
@@ -69,7 +69,7 @@ def run_export(store: Store, arguments: Namespace) -> None:
 
 
 def run_import(store: Store, arguments: Namespace) -> None:
-    info, notes = import_session(store, Workspace.around(Path.cwd()), arguments.file)
+    info, notes = import_session(store, current_workspace(), arguments.file)
     _tell(notes)
     if arguments.json:
         print_json(asdict(info) | {"notes": notes})

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent_tui.cli.places import current_workspace
 from agent_tui.formats import counted, format_cost
 from agent_tui.text import one_line
-from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.store import SessionInfo, Store
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def chosen_project(store: Store, arguments: Namespace) -> str | None:
     """This repository's, or None under `--all`."""
     if arguments.all:
         return None
-    workspace = Workspace.around(Path.cwd())
+    workspace = current_workspace()
     return store.project_at(workspace.root, workspace.identity)
 
 

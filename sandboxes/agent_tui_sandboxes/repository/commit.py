@@ -188,7 +188,7 @@ def _identity(git: HostGit) -> dict[str, str]:
             name, email, _ = re.split(r" <|> ", git.run("var", f"GIT_{role}_IDENT"))
         except GitError:
             raise GitError(
-                "git does not know who the user is. Ask them to set user.name and user.email with `git config`."
+                "git has no identity for the user. Ask them to set user.name and user.email in git."
             ) from None
         identity |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
     return identity

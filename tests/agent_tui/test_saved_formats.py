@@ -1,0 +1,51 @@
+"""Every version must open what any earlier one wrote. `tests/fixtures/saved/make.py` made the files."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from agent_tui.core.travel import Travel
+from agent_tui.export import import_session
+from agent_tui_sessions.backup import restore
+from agent_tui_sessions.events import Event
+from agent_tui_sessions.migrations import FORMAT_VERSION
+from agent_tui_sessions.search import search
+from agent_tui_sessions.store import Store
+from tests.support.engines import opened
+
+SAVED = Path(__file__).parents[1] / "fixtures" / "saved"
+
+
+@pytest.mark.parametrize("way", ["in place", "restored", "imported"])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+async def test_a_saved_session_is_found_undone_and_resumed(repo, home, version, way):
+    saved = SAVED / f"format-{version}"
+    if way == "in place":
+        shutil.unpack_archive(saved / "store.zip", home)
+    elif way == "restored":
+        restore(home, saved / "store.zip")
+    with closing(Store(home)) as store:
+        if way == "imported":
+            import_session(store, repo.workspace, saved / "session.zip")
+        (hit,) = search(store, "helo")
+    assert (hit.session.title, hit.session.status) == ("Fix the greeting", "done")
+
+    repo.commit({"greeting.txt": "Hello\n"})
+    async with opened(repo, session=hit.session.id) as engine:
+        travel = Travel(engine.journal, engine.checkpoints)
+        await travel.apply(await travel.plan_rewind(0, conversation=False))
+        engine.send("Go on.")
+        assert await engine.wait() == "done"
+    assert repo.read("greeting.txt") == b"Helo\n"
+    sent = engine.model.requests[0].messages
+    assert "Helo" in sent[1].text
+    assert any(message.role == "tool" and "Hello" in message.text for message in sent)
+
+
+def test_the_newest_saved_store_has_every_type_of_event(home):
+    shutil.unpack_archive(SAVED / f"format-{FORMAT_VERSION}" / "store.zip", home)
+    with closing(Store(home)) as store:
+        assert {type(event) for event in store.events(store.sessions()[0].id)} == set(get_args(Event))
