@@ -45,6 +45,8 @@ def _check_docker(spec: SandboxSpec) -> list[Finding]:
             asyncio.run(_try(spec, backend))
     except SandboxError as error:
         return [found, ("image", False, str(error))]
+    finally:
+        engine.api.close()
     return [found, ("image", True, f"{backend.image or 'host (your own toolchains)'}; {backend.limits}")]
 
 

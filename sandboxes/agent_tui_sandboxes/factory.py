@@ -42,7 +42,12 @@ def _open_docker(spec: SandboxSpec) -> Sandbox:
     from .containers.backend import Docker
     from .containers.engine import connect
 
-    return IsolatedSandbox(spec, Docker(connect(), spec))
+    engine = connect()
+    try:
+        return IsolatedSandbox(spec, Docker(engine, spec))
+    except SandboxUnavailable:
+        engine.api.close()
+        raise
 
 
 def _open_bwrap(spec: SandboxSpec) -> Sandbox:

@@ -113,9 +113,10 @@ class Docker:
 
     def _start(self, mounts: Sequence[Mount], folder: Path) -> tuple[str, socket.socket]:
         api = self._engine.api
+        config = self._config(mounts, folder)
         with engine_errors("start the sandbox"), ExitStack() as on_failure:
             # Unlike `create_container`, this adds none of the proxy passwords in the user's Docker config.
-            container = api.create_container_from_config(self._config(mounts, folder))["Id"]
+            container = api.create_container_from_config(config)["Id"]  # type: ignore[no-untyped-call]
             on_failure.callback(self._remove, container)
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             connection = on_failure.enter_context(take_socket(api.attach_socket(container, streams)))

@@ -48,7 +48,7 @@ class Engine:
     def has_image(self, name: str) -> bool:
         with engine_errors(f"look for the image {name}"):
             try:
-                self.api.inspect_image(name)
+                self.api.inspect_image(name)  # type: ignore[no-untyped-call]
             except NotFound:
                 return False
         return True

@@ -112,7 +112,7 @@ class PulledImage:
 
     def _check_registry(self) -> None:
         try:
-            self._engine.api.inspect_distribution(self.name)
+            self._engine.api.inspect_distribution(self.name)  # type: ignore[no-untyped-call]
         except (DockerException, OSError) as error:
             # Podman has no such call. There, only the pull can tell.
             if isinstance(error, NotFound) and "manifest" not in str(error):

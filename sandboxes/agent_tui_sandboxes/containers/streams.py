@@ -67,7 +67,11 @@ class ExecPipes:
     async def outlet(self) -> Outlet:
         ready = self._spare or self._new_outlet()
         self._spare = asyncio.create_task(self._new_outlet())
-        return await ready
+        outlet = await ready
+        if not outlet.reader.at_eof():
+            return outlet
+        outlet.close()  # a command has ended its `cat`
+        return await self._new_outlet()
 
     async def inlet(self) -> Inlet:
         path, (_, transport) = await self._carry('cat >"$1"')

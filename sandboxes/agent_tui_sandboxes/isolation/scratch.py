@@ -44,12 +44,15 @@ class Scratch:
 
 
 def _settings(uid: int, gid: int) -> dict[str, str]:
-    """Many programs fail when their user or their host has no name."""
+    """Files for /etc. Many programs fail when their user or their host has no name."""
     name = "user" if uid else "root"
     return {
         "passwd": f"{name}:x:{uid}:{gid}::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
         "group": f"{name}:x:{gid}:\nnogroup:x:65534:\n",
-        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        # Some engines switch IPv6 off, and a server that asks for localhost would then fail to listen.
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n",
+        # A virtual machine may show the workspace as another user's, which git would refuse to read.
+        "gitconfig": "[safe]\n\tdirectory = *\n",
     }
 
 

@@ -1,6 +1,7 @@
 """The parts of the host's operating system that programs need in order to run."""
 
 import os
+from glob import glob
 from pathlib import Path
 
 _TOP = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "nix/store", "gnu/store")
@@ -25,4 +26,4 @@ def system_folders() -> list[Path]:
 
 
 def system_settings() -> list[Path]:
-    return [path for pattern in _SETTINGS for path in Path("/etc").glob(pattern) if path.exists()]
+    return [Path(path) for pattern in _SETTINGS for path in glob(f"/etc/{pattern}") if os.path.exists(path)]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from ..workspace import Workspace
@@ -118,7 +119,7 @@ class _Search:
         """The agent can repoint these links, so they count only if they lead to an installed Python."""
         for step in _link_steps(environment / "bin" / "python"):
             prefix = step.parent.parent
-            if not self._is_agents(step) and any(prefix.glob("lib*/py*/os.py")):
+            if not self._is_agents(step) and glob("lib*/py*/os.py", root_dir=prefix):
                 self.add_program(step)
 
     def add_settings(self) -> None:
@@ -153,7 +154,7 @@ class _Search:
             self._add_located(Path(os.environ.get("RUSTUP_HOME") or prefix.parent / ".rustup"), "RUSTUP_HOME")
         if os.path.exists(prefix / "pyvenv.cfg"):
             self.add_project_python(prefix)
-        if prefix.name == ".local" and any(prefix.glob("lib/python*")):
+        if prefix.name == ".local" and glob("lib/python*", root_dir=prefix):
             self.variables["PYTHONUSERBASE"] = str(prefix)
         if os.path.exists(programs / "uv"):
             pythons = os.environ.get("UV_PYTHON_INSTALL_DIR") or Path.home() / ".local/share/uv/python"
@@ -161,7 +162,7 @@ class _Search:
 
     def _add_located(self, place: Path, variable: str) -> None:
         if self._add(place):
-            self.variables[variable] = str(place)
+            self.variables.setdefault(variable, str(place))  # the first on PATH wins
 
     def _add(self, place: Path) -> bool:
         """Whether the sandbox will show it."""

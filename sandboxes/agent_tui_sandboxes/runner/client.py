@@ -30,6 +30,7 @@ class Runner:
         self._followers: set[asyncio.Task[None]] = set()
         self._service_pipes: list[Inlet | Outlet] = []
         self._last_words = b""
+        self._stopping: asyncio.Future[None] | None = None
         self._listener = asyncio.create_task(self._listen())
         self.on_death: Callable[[], None] = lambda: None
 
@@ -57,7 +58,7 @@ class Runner:
         variables = [f"{name}={value}" for name, value in command.variables.items()]
         _check_text(command.text, *variables)
         outlet = await self._link.pipes.outlet()
-        process = RunningCommand(outlet, command.cwd, self._root, on_output, self._signal)
+        process = RunningCommand(outlet, command.cwd, self._root, on_output, self._signal, self._give_up)
         follower = asyncio.create_task(process.follow())
         self._followers.add(follower)
         follower.add_done_callback(self._followers.discard)
@@ -77,9 +78,19 @@ class Runner:
 
     async def close(self) -> None:
         self.on_death = lambda: None
-        await self._link.stop()
+        await self._stop()
         self._listener.cancel()
         await asyncio.wait([self._listener, *self._followers])
+
+    def _give_up(self) -> None:
+        """A frozen runner, or one with a command that cannot be killed, is as good as dead."""
+        self._stop()
+        if not self._listener.cancelling() and self._listener.cancel():
+            self.on_death()
+
+    def _stop(self) -> asyncio.Future[None]:
+        self._stopping = self._stopping or asyncio.ensure_future(self._link.stop())
+        return self._stopping
 
     async def _signal(self, name: str, group: int) -> bool:
         """Whether the group was there to be signalled."""
@@ -93,7 +104,7 @@ class Runner:
         self._questions.append(answer)
         self._call(function, self._tag, *arguments)
         if not (await asyncio.wait([answer], timeout=seconds))[0]:
-            self._listener.cancel()  # a frozen runner is as good as dead
+            self._give_up()
         return await answer
 
     def _call(self, *words: str) -> None:
@@ -110,9 +121,9 @@ class Runner:
             pass  # a broken stream says the same as a closed one
         finally:
             self._let_go()
+        self.on_death()
 
     def _let_go(self) -> None:
-        self.on_death()
         for follower in self._followers:
             follower.cancel()
         for pipe in self._service_pipes:

@@ -9,6 +9,7 @@ from .pipes import Pipes
 
 # Starts the best shell there is. The outer one stays, because as process 1 it must reap orphans.
 BOOT = "if command -v bash >/dev/null; then bash --norc -s; else /bin/sh -s; fi; :"
+_STOP_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ async def link_to_child(arguments: Sequence[str], environment: Mapping[str, str]
     async def stop() -> None:
         stdin.close()
         try:
-            await asyncio.wait_for(child.wait(), 5)
+            await asyncio.wait_for(child.wait(), _STOP_SECONDS)
         except TimeoutError:
             with contextlib.suppress(ProcessLookupError):
                 child.kill()

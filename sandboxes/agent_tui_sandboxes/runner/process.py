@@ -11,7 +11,8 @@ from .pipes import CHUNK, Outlet
 
 KILLED = 137
 # Seconds that a group gets to go after each signal.
-_PATIENCE = {"TERM": 0.5, "KILL": 3.0}
+_PATIENCE = {"TERM": 0.5, "KILL": 1.0}
+_STUCK_SECONDS = 10
 _IDLE_SECONDS = 2
 
 
@@ -23,6 +24,7 @@ class RunningCommand:
         root: Path,
         on_output: Callable[[bytes], None],
         signal: Callable[[str, int], Awaitable[bool]],
+        on_stuck: Callable[[], object],
     ) -> None:
         prefix = new_tag()
         # The command's own shell reports its folder, so it knows that tag. It never sees the other.
@@ -34,6 +36,7 @@ class RunningCommand:
         self._root = root
         self._on_output = on_output
         self._signal = signal
+        self._on_stuck = on_stuck
         self._group: int | None = None
         self._code = KILLED
         self._failure: Exception | None = None
@@ -51,6 +54,13 @@ class RunningCommand:
         return Exit(self._code, self._cwd)
 
     async def kill(self) -> None:
+        try:
+            await asyncio.wait_for(self._kill(), _STUCK_SECONDS)
+        except TimeoutError:
+            self._on_stuck()
+            await self._ended.wait()
+
+    async def _kill(self) -> None:
         await self._started.wait()
         for name, patience in _PATIENCE.items():
             if self._group is None or await self._end_group(self._group, name, patience):

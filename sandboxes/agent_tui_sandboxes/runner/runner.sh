@@ -37,7 +37,7 @@ _at_become_command() {
 # The supervisor stays outside the command's group, and the command never learns its tag.
 _at_supervise() {
     _at_jobs -m
-    _at_become_command "$@" 2>&1 &
+    { _at_become_command "$@" & } 2>&1
     _at_jobs +m
     _at_frame "$2" p "$!"
     wait "$!"
