@@ -16,7 +16,7 @@ __all__ = ["ModelInfo", "Price", "is_current", "list_models", "locate", "lookup"
 # Ollama's own default is too small for an agent, and a model's full window may not fit in memory.
 OLLAMA_WINDOW = 32_768
 
-_ROUTE = re.compile(r"^(responses|converse|invoke)/")
+ROUTE = re.compile(r"^(responses|converse|invoke)/")
 _SPECIAL_PURPOSE = re.compile(
     r"\d{4}-?\d\d-?\d\d$|^ft:|audio|realtime|search|robotics|computer-use|image|tts|live|guard|decide"
 )
@@ -51,7 +51,7 @@ class ModelInfo:
 def locate(model: str) -> tuple[str, str, table.Row]:
     """The provider, the model's name there (aliases resolved, without a route), and its row."""
     provider, name = providers.split(model)
-    return provider, *table.find(provider, _ROUTE.sub("", name))
+    return provider, *table.find(provider, ROUTE.sub("", name))
 
 
 def lookup(

@@ -40,7 +40,8 @@ class Connection:
             del self._inboxes[number]
 
     async def wait_closed(self) -> None:
-        await self._reading
+        if not self.is_lost:
+            await self._reading
 
     async def _read(self) -> None:
         reader, writer = await self._opening

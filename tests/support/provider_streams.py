@@ -1,4 +1,4 @@
-"""Writes an Answer as each provider streams it. An encoder returns the content's events and the closing ones."""
+"""Writes an Answer as each provider streams it: the events of its content, and the closing ones."""
 
 import json
 import re

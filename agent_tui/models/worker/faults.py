@@ -39,7 +39,8 @@ _LASTING_LIMIT = _any_of(r"per.?day\b|PerDay|limit: 0\b")
 _QUOTA = _any_of(
     r"insufficient.(quota|credit|balance|funds)|exceeded your current quota",
     r"credit balance|(more|out of|available|any) credits|credits are depleted|payment required",
-    r"billing.(hard.limit|not.active)|(spend|spending|usage|key|monthly) (limit|cap)|budget has been exceeded",
+    r"billing.(hard.limit|not.active)|budget has been exceeded",
+    r"(spend|spending|usage|key|monthly) (limit|cap)",
 )
 _BAD_KEY = _any_of(
     r"api.?key.{0,20}(not valid|invalid|expired|missing|not found|must be set|is required|not set|leaked)",
@@ -52,6 +53,7 @@ _BAD_GENERATION = _any_of(
     r"model produced invalid|invalid sequence as part of tooluse",
 )
 _NO_CONNECTION = _any_of(r"connection error|cannot connect|connect call failed|disconnected|connection reset")
+_NO_ENDING = _any_of(r"payload is not completed|ended before|closed the responses stream|peer closed")
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception)( \w+Error)?( -|:) |Error code: \d+ - |b')+")
 _STATED_MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1).)+)\1""")
 
@@ -61,8 +63,16 @@ def describe(error: Exception, target: Target, had_begun: bool) -> ModelError:
     cause = getattr(error, "original_exception", None) or error
     said = " ".join(f"{it} {getattr(it, 'body', None) or ''}"[:4000] for it in chain)
     kind = _kind(cause, said, had_begun)
-    message = f"{target.info.name}: {_detail(cause)} {_advice(kind, cause, target)}"
+    detail = _broken_stream(said) if kind == "cut" else None
+    message = f"{target.info.name}: {detail or _detail(cause)} {_advice(kind, cause, target)}"
     return ModelError(kind, message.strip(), _retry_after(chain, said))
+
+
+def _broken_stream(said: str) -> str | None:
+    """Plain words for what the HTTP libraries say. An error event from the provider speaks for itself."""
+    if not said.strip() or re.search("timed out|timeout", said, re.IGNORECASE):
+        return "The reply stalled."
+    return "The reply was cut short." if _NO_CONNECTION.search(said) or _NO_ENDING.search(said) else None
 
 
 def _kind(error: BaseException, said: str, had_begun: bool) -> FaultKind:
@@ -80,7 +90,7 @@ def _kind(error: BaseException, said: str, had_begun: bool) -> FaultKind:
         return "overflow"
     if status == 429:
         return "rate_limit"
-    if had_begun or name == "Timeout":
+    if had_begun or name in ("Timeout", "TimeoutError"):
         return "cut"
     if name == "APIConnectionError" or _NO_CONNECTION.search(said):
         return "connection"
@@ -88,8 +98,9 @@ def _kind(error: BaseException, said: str, had_begun: bool) -> FaultKind:
 
 
 def _advice(kind: FaultKind, error: BaseException, target: Target) -> str:
-    variable = providers.key_variable(target.info.name) or f"{target.provider.upper()}_API_KEY"
-    login = f"`agent-tui login {target.provider}`"
+    known = providers.key_variable(f"{target.provider}/")
+    variable = known or f"{target.provider.upper()}_API_KEY"
+    login = f"`agent-tui login {target.provider if known else variable}`"
     if kind == "auth":
         if target.provider == "bedrock":
             return f"Check your AWS credentials, region and model access, or set {variable}, or run {login}."

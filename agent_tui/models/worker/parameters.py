@@ -4,15 +4,19 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from agent_tui.models import providers
-from agent_tui.models.protocol import EFFORTS, Request
+from agent_tui.models import catalog, providers
+from agent_tui.models.estimates import estimate_input
+from agent_tui.models.protocol import EFFORTS, ModelError, Request
 
 from .history import Wire
 from .target import Target
 
 # Claude needs a limit, and Bedrock reserves all of it from the account's quota.
 CLAUDE_OUTPUT = 64_000
-UNKNOWN_CLAUDE_OUTPUT = 32_000
+UNKNOWN_OUTPUT = 32_000
+MIN_RESPONSES_OUTPUT = 16
+MIN_ROOM = 4096
+ESTIMATE_MARGIN = 1.3
 MIN_THINKING_BUDGET = 1024
 THINKING_BUDGETS = {
     "minimal": 1024,
@@ -37,13 +41,15 @@ def parameters(request: Request, target: Target, messages: Sequence[Wire]) -> di
         "stream_options": {"include_usage": True},
         "max_retries": 0,
         "drop_params": True,
-        "timeout": stall_seconds(request, target),
+        "timeout": _stall_seconds(request, target),
         "max_tokens": limit,
         **_address(target),
         **_effort(request.effort, target, limit, messages),
     }
     if request.tools:
-        chosen["tools"] = [{"type": "function", "function": dict(tool)} for tool in request.tools]
+        # Unless told not to, the Responses API makes every optional argument a required one.
+        lenient = {"strict": False} if target.uses_responses else {}
+        chosen["tools"] = [{"type": "function", "function": {**tool, **lenient}} for tool in request.tools]
     if target.uses_responses:
         # The reasoning travels with the session, encrypted, and nothing is kept at the provider.
         chosen["extra_body"] = {"store": False}
@@ -54,7 +60,7 @@ def parameters(request: Request, target: Target, messages: Sequence[Wire]) -> di
     return {name: value for name, value in chosen.items() if value is not None}
 
 
-def stall_seconds(request: Request, target: Target) -> float:
+def _stall_seconds(request: Request, target: Target) -> float:
     if request.stall_seconds:
         return request.stall_seconds
     if target.is_local:
@@ -71,9 +77,8 @@ def _address(target: Target) -> dict[str, Any]:
             "api_base": providers.local_address(target.provider, target.api_base),
             "api_key": os.environ.get(variable) or NO_KEY,
         }
-    written = providers.split(target.info.name)[1]
-    route = "responses/" if target.uses_responses else "invoke/" if written.startswith("invoke/") else ""
-    route = route or ("converse/" if written.startswith("converse/") else "")
+    chosen_route = catalog.ROUTE.match(providers.split(target.info.name)[1])
+    route = "responses/" if target.uses_responses else chosen_route[0] if chosen_route else ""
     address = {"model": f"{target.provider}/{route}{target.name}", "api_base": target.api_base}
     known = providers.provider_named(target.provider)
     if known and known.name not in ("azure", "bedrock") and known.has_endpoint(target.api_base):
@@ -82,18 +87,28 @@ def _address(target: Target) -> dict[str, Any]:
 
 
 def _output_limit(request: Request, target: Target) -> int | None:
-    most = target.info.max_output
+    most = target.info.max_output or UNKNOWN_OUTPUT
     if request.max_output_tokens is not None:
-        return min(request.max_output_tokens, most or request.max_output_tokens)
-    return min(most or UNKNOWN_CLAUDE_OUTPUT, CLAUDE_OUTPUT) if target.is_claude else None
+        limit = min(request.max_output_tokens, most)
+    elif target.is_claude and target.provider != "openrouter":
+        limit = min(most, CLAUDE_OUTPUT)
+    else:
+        return None
+    if target.uses_responses and limit < MIN_RESPONSES_OUTPUT:
+        # litellm would raise the limit without a word.
+        raise ModelError("request", f"{request.model} needs room for {MIN_RESPONSES_OUTPUT} output tokens.")
+    if target.info.context_window is None:
+        return limit
+    # Many servers refuse a request whose input and output limit together exceed the window.
+    room = target.info.context_window - int(estimate_input(request) * ESTIMATE_MARGIN)
+    return min(limit, max(room, MIN_ROOM))
 
 
 def _effort(
     effort: str | None, target: Target, limit: int | None, messages: Sequence[Wire]
 ) -> dict[str, Any]:
-    if effort not in EFFORTS or (target.row and not target.info.reasoning):
+    if effort is None or effort not in EFFORTS or (target.row and not target.info.reasoning):
         return {}
-    assert effort
     if target.has_thinking_budget:
         # A quarter of the limit is kept for the answer.
         budget = min(THINKING_BUDGETS.get(effort, 0), (limit or 0) * 3 // 4)

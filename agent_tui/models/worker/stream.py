@@ -27,6 +27,10 @@ class _Draft:
     arguments: str = ""
     opaque: Wire = field(default_factory=dict)
 
+    def repeats(self, earlier: "_Draft") -> bool:
+        is_same = self.id and (self.index, self.id, self.name) == (earlier.index, earlier.id, earlier.name)
+        return bool(is_same) and self.arguments in ("", earlier.arguments)
+
     def is_whole(self) -> bool:
         try:
             json.loads(self.arguments)
@@ -102,7 +106,7 @@ class Assembler:
         call_id = (piece.get("id") or "").partition(_GEMINI_SIGNATURE)[0]
         name = function.get("name") or ""
         arguments = function.get("arguments") or ""
-        draft = self._continued(piece.get("index"), call_id, name, arguments)
+        draft = self._continued(piece.get("index"), call_id, name)
         if draft is None:
             draft = _Draft(piece.get("index"))
             self._drafts.append(draft)
@@ -116,7 +120,7 @@ class Assembler:
             if piece.get(key):
                 draft.opaque[key] = piece[key]
 
-    def _continued(self, index: int | None, call_id: str, name: str, arguments: str) -> _Draft | None:
+    def _continued(self, index: int | None, call_id: str, name: str) -> _Draft | None:
         """The call that a piece belongs to, or None if it begins a new one."""
         at_index = [draft for draft in self._drafts if draft.index == index]
         with_id = [draft for draft in at_index or self._drafts if call_id and draft.id == call_id]
@@ -128,28 +132,25 @@ class Assembler:
         draft = (with_id or at_index)[-1]
         if not draft.name:
             return draft
-        if draft.is_whole():
-            is_repeat = with_id and name == draft.name and arguments in ("", draft.arguments)
-            return draft if is_repeat and arguments else None
         has_other_id = call_id and draft.id and not with_id
-        return None if has_other_id and (name != draft.name or not draft.arguments) else draft
+        is_new = draft.is_whole() or (has_other_id and (name != draft.name or not draft.arguments))
+        return None if is_new else draft
 
     def _calls(self) -> list[ToolCall]:
-        calls: list[ToolCall] = []
+        drafts: list[_Draft] = []
         for draft in self._drafts:
-            if not draft.name and not draft.arguments.strip():
-                continue
-            arguments = draft.arguments
-            # At the output limit, no arguments may well mean that they had not begun.
-            is_cut = self._finish == "length" and draft is self._drafts[-1]
-            if arguments.strip() in ("", "null"):
-                arguments = "{" if is_cut else "{}"
+            if (draft.name or draft.arguments.strip()) and not any(map(draft.repeats, drafts)):
+                drafts.append(draft)
+        calls: list[ToolCall] = []
+        for draft in drafts:
+            arguments = valid_text(draft.arguments)
+            if arguments.strip() in ("", "null", "{}"):
+                # At the output limit, no arguments may well mean that they had not begun.
+                arguments = "{" if self._finish == "length" and draft is drafts[-1] else "{}"
             is_usable = draft.id and all(call.id != draft.id for call in calls)
             call_id = valid_text(draft.id) if is_usable else new_call_id()
             name = valid_text(draft.name)
-            calls.append(
-                ToolCall(id=call_id, name=name, arguments=valid_text(arguments), opaque=draft.opaque)
-            )
+            calls.append(ToolCall(id=call_id, name=name, arguments=arguments, opaque=draft.opaque))
         return calls
 
 

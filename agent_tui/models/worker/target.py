@@ -11,6 +11,7 @@ from agent_tui.models.table import Row
 _CACHES_ON_REQUEST = ("anthropic", "bedrock", "openrouter", "vertex_ai", "azure_ai")
 # Elsewhere, an unknown `reasoning_content` field can get the whole request refused.
 _READS_REASONING = (*providers.LOCAL_SERVERS, "deepseek", "moonshot", "zai", "minimax", "hosted_vllm")
+_NO_EFFORT_IN_CHAT = re.compile(r"gpt-(5\.[4-9]|[6-9])")  # not beside tools, that is
 _NO_PROMPT_CACHE = re.compile(r"claude-(instant|v2|3-(haiku|sonnet|opus)|3-5-sonnet)")
 
 
@@ -21,6 +22,7 @@ class Target:
     row: Row
     info: catalog.ModelInfo
     api_base: str | None
+    uses_responses: bool
 
     @classmethod
     def of(cls, request: Request) -> "Target":
@@ -28,7 +30,7 @@ class Target:
         info = catalog.lookup(request.model, context_window=request.context_window)
         # A bare name at an endpoint of the user's own can only mean an OpenAI-compatible server.
         provider = provider or ("openai" if request.api_base else "")
-        return cls(provider, name, row, info, request.api_base)
+        return cls(provider, name, row, info, request.api_base, _uses_responses(request, provider, row))
 
     def wrote(self, model: str) -> bool:
         """Whether that name means this model, however either is spelt."""
@@ -77,14 +79,16 @@ class Target:
             re.search("(mis|mix|dev|code|magis|minis)s?tral", self.name.lower())
         )
 
-    @property
-    def uses_responses(self) -> bool:
-        """Only OpenAI's Responses API carries reasoning from call to call. A proxy may well lack it."""
-        if providers.split(self.info.name)[1].startswith("responses/"):
-            return True
-        known = providers.provider_named(self.provider)
-        if known is None or known.name not in ("openai", "azure"):
-            return False
-        is_proxied = known.name == "openai" and known.has_endpoint(self.api_base)
-        offered = self.info.reasoning and "/v1/responses" in self.row.get("supported_endpoints", ())
-        return self.row.get("mode") == "responses" or (offered and not is_proxied)
+
+def _uses_responses(request: Request, provider: str, row: Row) -> bool:
+    """Only OpenAI's Responses API carries reasoning from call to call, but a proxy may well lack it."""
+    if request.model.startswith(f"{provider}/responses/"):
+        return True
+    known = providers.provider_named(provider)
+    if known is None or provider not in ("openai", "azure"):
+        return False
+    if row.get("mode") == "responses":
+        return True
+    if provider == "openai" and known.has_endpoint(request.api_base):
+        return bool(request.effort and _NO_EFFORT_IN_CHAT.search(request.model))
+    return bool(row.get("supports_reasoning")) and "/v1/responses" in row.get("supported_endpoints", ())

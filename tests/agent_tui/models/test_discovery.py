@@ -1,0 +1,99 @@
+import pytest
+
+from agent_tui.models.discovery import PROVIDERS, discover, fast_model, missing_key, served_window
+from agent_tui.models.providers import local_address
+
+
+@pytest.fixture(autouse=True)
+def only_our_servers(provider, monkeypatch):
+    for known in PROVIDERS:
+        for name in (
+            *known.other_variables,
+            f"{known.name.upper()}_API_BASE",
+            f"{known.name.upper()}_BASE_URL",
+        ):
+            monkeypatch.delenv(name, raising=False)
+    for name in ("OLLAMA_API_BASE", "OLLAMA_HOST", "LM_STUDIO_API_BASE", "LLAMA_CPP_API_BASE"):
+        monkeypatch.setenv(name, provider.url)
+
+
+@pytest.mark.parametrize(
+    ("variables", "chosen"),
+    [
+        ({"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}, "anthropic"),
+        ({"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": " "}, "openai"),
+        ({"GOOGLE_API_KEY": "k"}, "gemini"),
+        ({"AZURE_API_KEY": "k", "AZURE_API_BASE": "https://ours.example.org"}, "azure"),
+        ({"AZURE_API_KEY": "k"}, None),
+        ({"AWS_ACCESS_KEY_ID": "k"}, None),
+    ],
+)
+async def test_the_first_provider_with_a_key_is_chosen(monkeypatch, variables, chosen):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    choice = await discover()
+    assert (choice and choice.model.split("/")[0]) == chosen
+
+
+async def test_ollama_offers_its_first_model_with_tools(provider):
+    abilities = {"embed": ["embedding"], "chat": ["completion"], "coder:latest": ["completion", "tools"]}
+    provider.pages["/api/tags"] = {"models": [{"name": name} for name in abilities]}
+    provider.pages["/api/show"] = lambda asked: {
+        "capabilities": abilities[asked["model"]],
+        "model_info": {"llama.context_length": 16_384},
+    }
+    choice = await discover()
+    assert (choice.model, choice.context_window) == ("ollama/coder:latest", 16_384)
+    assert await served_window("ollama/coder") == 16_384
+    assert await served_window("openai/coder") is None
+
+
+async def test_lm_studio_offers_the_model_that_is_loaded(provider):
+    loaded = {"id": "qwen/big", "type": "llm", "state": "loaded", "loaded_context_length": 8192}
+    provider.pages["/api/v0/models"] = {"data": [{"id": "idle", "type": "llm"}, loaded]}
+    choice = await discover()
+    assert (choice.model, choice.context_window) == ("lm_studio/qwen/big", 8192)
+
+
+async def test_llama_cpp_offers_its_model_and_window(provider):
+    provider.pages["/v1/models"] = {"data": [{"id": "small.gguf", "owned_by": "llamacpp"}]}
+    provider.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
+    choice = await discover()
+    assert (choice.model, choice.context_window) == ("llama_cpp/small.gguf", 4096)
+
+
+@pytest.mark.parametrize(
+    "page", ["a web page", [], {"models": [1], "data": [{"id": "x", "owned_by": "other"}]}]
+)
+async def test_another_program_on_the_port_is_passed_over(provider, page):
+    provider.pages = dict.fromkeys(["/api/tags", "/api/v0/models", "/v1/models", "/props"], page)
+    assert await discover() is None
+
+
+@pytest.mark.parametrize(
+    ("given", "address"),
+    [
+        ("", "http://127.0.0.1:11434"),
+        ("0.0.0.0", "http://127.0.0.1:11434"),
+        (":9000", "http://127.0.0.1:9000"),
+        ("box", "http://box:11434"),
+        ("[::1]", "http://[::1]:11434"),
+        ("https://box/v1/", "https://box"),
+    ],
+)
+def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, given, address):
+    monkeypatch.delenv("OLLAMA_API_BASE")
+    monkeypatch.setenv("OLLAMA_HOST", given)
+    assert local_address("ollama") == address
+
+
+def test_a_missing_key_is_named_with_its_fix():
+    assert "OPENAI_API_KEY" in missing_key("gpt-4o") and "agent-tui login openai" in missing_key("gpt-4o")
+    assert "AZURE_API_BASE" in missing_key("azure/gpt-4o")
+    assert missing_key("openai/any", "http://127.0.0.1:9/v1") is None
+    assert missing_key("ollama/qwen3") is None
+
+
+def test_the_fast_model_stays_with_the_provider():
+    assert fast_model("claude-opus-5") == PROVIDERS[0].fast_model
+    assert [fast_model(name) for name in ("ollama/qwen3", "azure/ours")] == ["ollama/qwen3", "azure/ours"]
