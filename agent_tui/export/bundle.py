@@ -20,7 +20,7 @@ from agent_tui_sessions.archives import BadArchive, Format, read_archive, write_
 from agent_tui_sessions.database import explained
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Event
-from agent_tui_sessions.journal import _advanced
+from agent_tui_sessions.journal import advanced
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .checking import blobs_named, check_log, read_log
@@ -110,7 +110,7 @@ def _add(
 ) -> None:
     project = store.project_at(workspace.root, workspace.identity)
     title = one_line(manifest["title"])
-    info = reduce(_advanced, events, SessionInfo(manifest["id"], project, title=title, created=events[0].at))
+    info = reduce(advanced, events, SessionInfo(manifest["id"], project, title=title, created=events[0].at))
     with unpacked_checkpoints(store, project, events, scratch / PACK), store.transaction():
         _refuse_if_present(store, info.id)
         store.save(replace(info, updated=time.time()))

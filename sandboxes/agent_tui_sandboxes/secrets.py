@@ -44,10 +44,10 @@ class SecretFiles:
         denied: list[Path] = []
         secrets: list[Path] = []
         for folder in folders:
-            if self._in_workspace(folder):
-                self._scan(folder, secrets, denied)
-            else:
+            if not self._in_workspace(folder):
                 secrets += _toolchain_secrets(folder)
+            elif not any(parent in folders and self._in_workspace(parent) for parent in folder.parents):
+                self._scan(folder, secrets, denied)
         secrets = [path for path in secrets if not self._is_opened(path)]
         found = {Path(os.path.realpath(path)) for path in (*secrets, *denied, *self._aliases(secrets))}
         return sorted(path for path in found if any(path.is_relative_to(folder) for folder in folders))

@@ -3,7 +3,7 @@ import pytest
 from agent_tui.models.scripted import call
 from agent_tui_sessions.records import Answer
 from tests.support.commits import write_script
-from tests.support.engines import next_approval, opened, run_turn
+from tests.support.engines import next_approval, opened, run_turn, until
 
 COMMIT = call("git_commit", message="Add a\n\nBecause.", paths=["a.txt"], branch="topic")
 
@@ -34,13 +34,22 @@ async def test_a_file_that_changes_while_the_approval_waits_is_not_committed(rep
     assert repo.git("branch", "--list", "topic") == ""
 
 
-@pytest.mark.parametrize(
-    ("settings", "outcome"),
-    [({}, "ok"), ({"deny": ["read(a.txt)"]}, "denied"), ({"mode": "plan"}, "denied")],
-)
-async def test_a_rule_allows_it_but_not_for_an_unreadable_file_or_in_plan_mode(repo, settings, outcome):
+async def test_plan_mode_commits_nothing_even_when_approved(repo):
     repo.write({"a.txt": "1"})
-    engine = await run_turn(repo, [COMMIT], allow=["git_commit"], **settings)
+    async with opened(repo, [COMMIT], mode="plan") as engine:
+        engine.send("Commit it.")
+        await until(lambda: engine.state.approvals or not engine.busy)
+        for seq in list(engine.state.approvals):
+            engine.decide(seq, Answer(approved=True))
+        await engine.wait()
+    assert engine.state.steps[1].finished.outcome != "ok"
+    assert repo.git("branch", "--list", "topic") == ""
+
+
+@pytest.mark.parametrize(("deny", "outcome"), [([], "ok"), (["read(a.txt)"], "denied")])
+async def test_a_rule_allows_it_but_not_for_an_unreadable_file(repo, deny, outcome):
+    repo.write({"a.txt": "1"})
+    engine = await run_turn(repo, [COMMIT], allow=["git_commit"], deny=deny)
     assert engine.state.steps[1].finished.outcome == outcome
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agent_tui_sandboxes.needs import Need
 
-from .base import Context, Prepared, Result, Tool
+from .base import Context, Prepared, Result, Tool, ToolError
 
 if TYPE_CHECKING:
     from agent_tui_sandboxes.repository import CommitPlan
@@ -40,6 +40,8 @@ class GitCommit(Tool):
         return Prepared(subject, needs, plan.diff, _describe(plan), hashes, plan)
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
+        if not context.files.capabilities.writes(context.committer.workspace.root):
+            raise ToolError("Nothing was committed: the workspace is read-only in this mode.")
         return Result(await context.committer.commit(prepared.payload, context.emit))
 
 

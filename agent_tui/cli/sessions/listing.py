@@ -15,6 +15,7 @@ from agent_tui_sessions.store import SessionInfo, Store
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
 _STATUS_STYLES = {"done": "green", "running": "cyan", "failed": "red", "check_failed": "red"}
 _PIPE_WIDTH = 200
@@ -33,7 +34,6 @@ def run_list(store: Store, arguments: Namespace) -> None:
 
 
 def run_search(store: Store, arguments: Namespace) -> None:
-    from rich.padding import Padding
     from rich.text import Text
 
     from agent_tui_sessions.search import search, terms
@@ -55,7 +55,7 @@ def run_search(store: Store, arguments: Namespace) -> None:
         )
         snippet = Text(one_line(hit.snippet))
         snippet.highlight_words(terms(text), "yellow", case_sensitive=False)
-        console.print(Padding(snippet, (0, 0, 0, len(info.id) + 2), expand=False))
+        print_indented(console, snippet, len(info.id) + 2)
 
 
 def chosen_project(store: Store, arguments: Namespace) -> str | None:
@@ -73,6 +73,13 @@ def open_console() -> "Console":
     if not console.is_terminal:
         console.width = max(console.width, _PIPE_WIDTH)
     return console
+
+
+def print_indented(console: "Console", text: "Text", columns: int) -> None:
+    for line in text.wrap(console, max(console.width - columns, 20)):
+        line.rstrip()
+        line.pad_left(columns if line else 0)
+        console.print(line, soft_wrap=True)
 
 
 def print_json(value: object) -> None:

@@ -5,8 +5,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rich.console import RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from agent_tui.core.travel.compare import Moment, first_difference
@@ -17,7 +15,7 @@ from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .listing import chosen_project, open_console, print_json
+from .listing import chosen_project, open_console, print_indented, print_json
 
 MOMENT_LENGTH = 2000
 _STATE_STYLES = {"ok": "green", "failed": "red", "open": "yellow"}
@@ -34,8 +32,8 @@ def run_show(store: Store, arguments: Namespace) -> None:
     console.print(Text(transcript.title, "bold"))
     console.print(Text(" · ".join(f"{name} {value}" for name, value in transcript.facts.items()), "dim"))
     for entry in transcript.entries:
-        for part in _drawn(entry, arguments.full):
-            console.print(part)
+        for text, indent in _drawn(entry, arguments.full):
+            print_indented(console, text, indent)
 
 
 def _newest(store: Store, arguments: Namespace) -> SessionInfo:
@@ -44,41 +42,37 @@ def _newest(store: Store, arguments: Namespace) -> SessionInfo:
     raise SessionError("There is no session here. `agent-tui sessions list --all` shows the others.")
 
 
-def _drawn(entry: Entry, full: bool) -> Iterator[RenderableType]:
+def _drawn(entry: Entry, full: bool) -> Iterator[tuple[Text, int]]:
+    """Pieces of text, each with its indent."""
     if isinstance(entry, Call):
         yield from _drawn_call(entry, full)
     elif not isinstance(entry, Message):
-        yield _indented(Text(entry.text if full else one_line(entry.text), "dim italic"), 2)
+        yield Text(entry.text if full else one_line(entry.text), "dim italic"), 2
     elif entry.speaker == "You":
-        yield Text.assemble(("\n› ", "bold cyan"), (entry.text.strip().replace("\n", "\n  "), "bold"))
+        yield Text.assemble(("\n› ", "bold cyan"), (entry.text.strip().replace("\n", "\n  "), "bold")), 0
     else:
         if full and entry.reasoning:
-            yield _indented(Text(entry.reasoning.strip(), "dim italic"), 2)
+            yield Text(entry.reasoning.strip(), "dim italic"), 2
         if entry.text.strip():
-            yield _indented(Text(entry.text.strip()), 2)
+            yield Text(entry.text.strip()), 2
 
 
-def _drawn_call(call: Call, full: bool) -> Iterator[RenderableType]:
-    yield Text.assemble(
-        (f"  {call.sign} ", _STATE_STYLES[call.state]),
-        (f"{call.step} ", "dim"),
-        (call.tool, "bold"),
-        f" {call.title}",
-        (f"  {call.facts}", "dim"),
+def _drawn_call(call: Call, full: bool) -> Iterator[tuple[Text, int]]:
+    sign = (call.sign, _STATE_STYLES[call.state])
+    name = (call.tool, "bold")
+    yield (
+        Text.assemble(sign, (f" {call.step} ", "dim"), name, f" {call.title}", (f"  {call.facts}", "dim")),
+        2,
     )
     if full or call.state == "open":
-        yield from (_indented(Text(text, "dim"), 6) for text in (call.command, call.output) if text)
+        yield from ((Text(text, "dim"), 6) for text in (call.command, call.output) if text)
         if call.diff:
-            yield _indented(_coloured(call.diff), 6)
+            yield _coloured(call.diff), 6
 
 
 def _coloured(diff: str) -> Text:
     styles = {"+": "green", "-": "red", "@": "cyan"}
     return Text("\n").join(Text(line, styles.get(line[:1], "")) for line in diff.splitlines())
-
-
-def _indented(text: Text, columns: int) -> RenderableType:
-    return Padding(text, (0, 0, 0, columns), expand=False)
 
 
 def run_diff(store: Store, arguments: Namespace) -> int:
@@ -98,7 +92,7 @@ def run_diff(store: Store, arguments: Namespace) -> int:
         console.print(Text.assemble((f"\n{info.id}", "cyan"), "  ", (_heading(moment), "bold")))
         if moment:
             text = plain(clip(moment.text, MOMENT_LENGTH)).rstrip()
-            console.print(_indented(_coloured(text) if moment.what == "file changes" else Text(text), 2))
+            print_indented(console, _coloured(text) if moment.what == "file changes" else Text(text), 2)
     return 1
 
 
