@@ -1,6 +1,6 @@
 """A restore that can be looked at before it is applied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -23,17 +23,19 @@ class Plan:
     conflicts: list[str] = field(default_factory=list)  # "path: why"; these files are left as they are
     uncovered: list[str] = field(default_factory=list)  # what cannot be taken back, or only roughly
     conversation: int | None = None  # the seq that the conversation goes on from, if it moves
+    kept: list[str] = field(default_factory=list)  # files that stay ahead of a rewound conversation
     edits: Mapping[str, Difference] = field(default_factory=dict, repr=False)
 
 
-def note_for_model(plan: Plan, restored: Restored, left: Sequence[str]) -> str:
-    """`left`: files that keep changes from a part of the conversation which is gone."""
-    lines = [f"The user went back in time: {plan.summary}."]
+def note_for_model(plan: Plan, restored: Restored) -> str:
+    # The summary may quote a prompt, and one that was rewound must not come back this way.
+    is_summary_safe = plan.conversation is None and plan.kind != "rewind"
+    lines = [f"The user went back in time: {plan.summary if is_summary_safe else plan.kind}."]
     changed = [f"{change.path} ({change.kind})" for change in restored.changes]
     for heading, items in (
         ("That changed these files, so read them again before relying on them", changed),
         ("These files were left as they are", restored.conflicts),
-        ("These files keep changes made after this point, which you no longer see here", left),
+        ("These files keep changes made after this point, which you no longer see here", plan.kept),
     ):
         if items:
             more = f" and {len(items) - _NAMED_FILES} more" if items[_NAMED_FILES:] else ""

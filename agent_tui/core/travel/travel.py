@@ -12,7 +12,7 @@ from agent_tui_sandboxes.checkpoints.restoring import apply_edits
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
 from agent_tui_sandboxes.diffs import apply_hunks, split_hunks, unified
 from agent_tui_sessions.errors import SessionError
-from agent_tui_sessions.events import Note, Restored, Rewound, ToolFinished, UserMessage
+from agent_tui_sessions.events import Note, Restored, Rewound, UserMessage
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import FileChange
 
@@ -42,7 +42,9 @@ class Travel:
     async def plan_redo(self) -> Plan:
         undone = Stacks(self.journal.state.log).undone
         if not undone:
-            raise SessionError("There is nothing to redo: no undo has come since the last change.")
+            raise SessionError(
+                "There is nothing to redo: no undo has come since the last change. `undo` reverses a rewind."
+            )
         return await self._plan_deed("redo", *undone[-1])
 
     async def plan_rewind(self, step: int, files: bool = True, conversation: bool = True) -> Plan:
@@ -103,24 +105,17 @@ class Travel:
             changes=[FileChange(**asdict(change)) for change in comparison.changes],
             conflicts=plan.conflicts + _listed(failures),
         )
-        left = self._changed_since(plan.target) if plan.kind == "rewind" and not plan.edits else []
         # As one: a call left open by a crash in between would run again on resume.
         with self.journal.store.transaction():
             if plan.conversation is not None:
                 self.journal.append(Rewound(to_seq=plan.conversation))
                 close_turn(self.journal)
             restored = self.journal.append(restored)
-            self.journal.append(Note(topic="restore", text=note_for_model(plan, restored, left)))
+            self.journal.append(Note(topic="restore", text=note_for_model(plan, restored)))
         return restored
 
     def _all_writes(self) -> list[Write]:
         return list(writes(self.journal.state.log))
-
-    def _changed_since(self, seq: int) -> list[str]:
-        later = (
-            event for event in self.journal.state.log[seq:] if isinstance(event, ToolFinished | Restored)
-        )
-        return sorted({change.path for event in later for change in event.changes})
 
     async def _plan_deed(self, kind: Kind, deed: Deed, taken_back: Deed) -> Plan:
         reversal = await self._reversal(taken_back.writes)
@@ -133,13 +128,15 @@ class Travel:
         if not (files or conversation):
             raise SessionError("Choose the files, the conversation or both to rewind.")
         later = [write for write in self._all_writes() if write.seq > seq]
-        reversal = await self._reversal(later) if files else Reversal()
+        reversal = await self._reversal(later)
         if not conversation and not (reversal.edits or reversal.conflicts or reversal.uncovered):
             raise SessionError(f"The files hold no change that this session made since {place}.")
         what = " and ".join(["the files"] * files + ["the conversation"] * conversation)
-        return await self._plan(
-            "rewind", f"Rewind {what} to {place}", seq, reversal, seq if conversation else None
-        )
+        summary = f"Rewind {what} to {place}"
+        if files:
+            return await self._plan("rewind", summary, seq, reversal, seq if conversation else None)
+        kept = sorted(edit.path for edit in reversal.edits.values() if change_of(edit))
+        return Plan("rewind", summary, self.journal.state.seq, seq, conversation=seq, kept=kept)
 
     async def _reversal(self, taken_back: Sequence[Write]) -> Reversal:
         episodes = [write.episode for write in taken_back]

@@ -1,0 +1,82 @@
+"""What checkpoints cost: `python benchmarks/checkpoints.py [FILES ...]`."""
+
+import argparse
+import asyncio
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.workspace import Workspace
+
+STEPS = 40
+TEXT = "".join(f"value_{number} = compute({number})\n" for number in range(60))
+
+
+def create_project(root: Path, count: int) -> list[Path]:
+    """A repository with 25 files a folder, three folders deep, and 100 ignore patterns."""
+    files = [root / f"src/p{number // 500}/m{number // 25}/f{number}.py" for number in range(count)]
+    for number, path in enumerate(files):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"# {number}\n{TEXT}")
+    (root / ".gitignore").write_text("".join(f"*.x{number}\nout{number}/\n" for number in range(50)))
+    (root / "out0").mkdir()
+    subprocess.run(["git", "init", "-q"], cwd=root, check=True)
+    subprocess.run(["git", "add", "-A"], cwd=root, check=True)
+    return files
+
+
+async def first_snapshot(checkpoints: Checkpoints) -> str:
+    began = time.perf_counter()
+    task = asyncio.create_task(checkpoints.snapshot())
+    stall = 0.0
+    while not task.done():
+        tick = time.perf_counter()
+        await asyncio.sleep(0.005)
+        stall = max(stall, time.perf_counter() - tick - 0.005)
+    await task
+    return f"{time.perf_counter() - began:.2f} s, longest stall of the event loop {stall * 1000:.0f} ms"
+
+
+async def steps(checkpoints: Checkpoints, files: list[Path]) -> str:
+    """Two snapshots and a comparison, around an edit of one file."""
+    costs = []
+    for path in files[:: len(files) // STEPS]:
+        began = time.perf_counter()
+        before = await checkpoints.snapshot()
+        paused = time.perf_counter()
+        path.write_text(f"{path.read_text()}edited = {began}\n")
+        resumed = time.perf_counter()
+        after = await checkpoints.snapshot()
+        assert len((await checkpoints.compare(before.id, after.id)).changes) == 1
+        costs.append((time.perf_counter() - resumed + paused - began) * 1000)
+    return f"median {statistics.median(costs):.1f} ms, p95 {statistics.quantiles(costs, n=20)[-1]:.1f} ms"
+
+
+async def measure(folder: Path, count: int) -> None:
+    files = create_project(folder / "project", count)
+    print(f"{count:,} files")
+    for launch, method, watch in (
+        ("first ever", "inotify if there", True),
+        ("later launch", "full scan", False),
+    ):
+        checkpoints = Checkpoints(
+            folder / "store", Workspace.around(folder / "project"), "bench", watch=watch
+        )
+        print(f"  checkpoint, {launch}: {await first_snapshot(checkpoints)}")
+        print(f"  a step, {method}: {await steps(checkpoints, files)}", flush=True)
+        await checkpoints.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=int, default=[5_000, 50_000])
+    for count in parser.parse_args().files:
+        with tempfile.TemporaryDirectory() as folder:
+            asyncio.run(measure(Path(folder), max(count, STEPS)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,240 @@
+import os
+import time
+from contextlib import asynccontextmanager, closing
+
+import pytest
+
+from agent_tui.core.travel import Travel, drift
+from agent_tui.core.travel.compare import first_difference
+from agent_tui.models.scripted import call
+from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.diffs import split_hunks
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.events import Configured, ModelResponse, ToolStarted, UserMessage
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import ToolCall
+from agent_tui_sessions.state import State
+from tests.support.checkpoints import listed, picture
+from tests.support.engines import logged, next_approval, opened, run_turn
+from tests.support.travel import edit, sh, together
+
+LINES = "".join(f"line {number}\n" for number in range(40))
+
+
+class Trip(Travel):
+    def __init__(self, engine):
+        super().__init__(engine.journal, engine.checkpoints)
+        self.engine = engine
+
+    async def turn(self, *replies, prompt="Go."):
+        """Gives the messages of the turn's last request."""
+        self.engine.model.replies.extend(replies)
+        self.engine.send(prompt)
+        assert await self.engine.wait() == "done"
+        return self.engine.model.requests[-1].messages
+
+    async def go(self, kind, *arguments, **options):
+        return await self.apply(await getattr(self, f"plan_{kind}")(*arguments, **options))
+
+
+@pytest.fixture
+async def trip(repo):
+    async with opened(repo, mode="auto") as engine:
+        yield Trip(engine)
+
+
+def text_of(messages):
+    return "\n".join(message.text for message in messages[1:])
+
+
+def assert_each_call_has_one_result(messages):
+    calls = [made.id for message in messages for made in message.calls]
+    assert calls == [message.call.id for message in messages if message.role == "tool"]
+
+
+async def test_undo_walks_back_through_turns_and_redo_forward(repo, trip):
+    pictures = [picture(repo.path)]
+    for replies in ([sh("echo 1 > a"), sh("echo 2 >> a")], [sh("rm a; echo b > b")]):
+        await trip.turn(*replies)
+        pictures.append(picture(repo.path))
+    await trip.turn(sh("ls"))
+    for kind, expected in [("undo", 1), ("undo", 0), ("redo", 1), ("undo", 0), ("redo", 1), ("redo", 2)]:
+        await trip.go(kind)
+        assert picture(repo.path) == pictures[expected]
+    with pytest.raises(SessionError, match="nothing to redo"):
+        await trip.plan_redo()
+
+
+async def test_new_changes_end_redo_and_undo_ends_at_the_start(trip):
+    await trip.turn(sh("touch a"))
+    await trip.go("undo")
+    with pytest.raises(SessionError, match="nothing to undo"):
+        await trip.plan_undo()
+    await trip.turn(sh("touch b"))
+    with pytest.raises(SessionError, match="nothing to redo"):
+        await trip.plan_redo()
+
+
+async def test_a_plan_changes_nothing_and_the_model_is_told_once_it_is_applied(repo, trip):
+    await trip.turn(sh("echo agent > README.md; touch new"), prompt="Spoil it.")
+    repo.write({"new": "mine"})
+    plan = await trip.plan_undo()
+    assert plan.summary == 'Undo the turn "Spoil it."' and "+# Sample" in plan.diff
+    assert repo.read("README.md") == b"agent\n"
+    await trip.apply(plan)
+    told = text_of(await trip.turn())
+    assert "README.md (modified)" in told and "new: it has been changed since" in told
+
+
+async def test_a_plan_is_refused_once_the_session_has_moved_on(trip):
+    await trip.turn(sh("touch a"))
+    plan = await trip.plan_undo()
+    await trip.turn()
+    with pytest.raises(SessionError, match="moved on"):
+        await trip.apply(plan)
+
+
+async def test_an_ignored_file_that_a_tool_wrote_is_undone_and_one_that_a_command_removed_is_named(
+    repo, trip
+):
+    repo.write({".gitignore": "*.local\n", "a.local": "mine\n", "b.local": "mine\n"})
+    await trip.turn(edit("a.local", "mine", "agent"), sh("rm b.local"))
+    plan = await trip.plan_undo()
+    await trip.apply(plan)
+    assert repo.read("a.local") == b"mine\n"
+    assert plan.uncovered == ["b.local was removed but is not covered: ignored"]
+
+
+async def test_rewind_into_a_reply_closes_its_other_calls(repo, trip):
+    await trip.turn(together(sh("touch one"), sh("touch two"), sh("touch three")), sh("touch four"))
+    await trip.go("rewind", 1)
+    assert sorted(os.listdir(repo.path)) == [".git", "README.md", "one"]
+    messages = await trip.turn(sh("touch five"))
+    assert_each_call_has_one_result(messages)
+    assert not repo.has("two") and "touch four" not in str(messages)
+    assert list(trip.journal.state.steps) == [1, 2, 3, 5]
+
+
+async def test_undo_takes_back_a_rewind_and_redo_repeats_it(repo, trip):
+    await trip.turn(sh("touch one"), sh("touch two"))
+    for kind, arguments, steps in [
+        ("rewind", [0], []),
+        ("undo", [], [1, 2]),
+        ("redo", [], []),
+        ("undo", [], [1, 2]),
+    ]:
+        await trip.go(kind, *arguments)
+        assert list(trip.journal.state.steps) == steps and repo.has("two") == bool(steps)
+
+
+async def test_rewind_reaches_a_step_that_was_rewound_away(repo, trip):
+    await trip.turn(sh("echo 1 > a"), sh("echo 2 > a"))
+    await trip.go("rewind", 1)
+    await trip.turn(sh("echo 3 > a"))
+    await trip.go("rewind", 2)
+    assert repo.read("a") == b"2\n" and list(trip.journal.state.steps) == [1, 2]
+
+
+async def test_files_and_conversation_can_be_rewound_apart(repo, trip):
+    await trip.turn(sh("touch one"), sh("touch two"))
+    await trip.go("rewind", 1, files=False)
+    assert repo.has("two") and "no longer see here: two" in text_of(await trip.turn())
+    await trip.go("rewind", 0, conversation=False)
+    assert not repo.has("one") and not repo.has("two") and list(trip.journal.state.steps) == [1]
+
+
+@pytest.mark.parametrize("turn", [0, 1])
+async def test_a_turn_is_rewound_with_its_prompt(repo, trip, turn):
+    await trip.turn(sh("touch one"), prompt="First.")
+    await trip.turn(sh("touch two"), prompt="Second.")
+    await trip.go("rewind_turn", logged(trip.engine, UserMessage)[turn].seq)
+    messages = await trip.turn()
+    assert messages[0].text and (repo.has("one"), repo.has("two")) == (turn == 1, False)
+    assert ("touch one" in str(messages), "Second." in text_of(messages)) == (turn == 1, False)
+
+
+async def test_an_unknown_step_is_refused_with_the_known_ones(trip):
+    await trip.turn(sh("true"))
+    with pytest.raises(SessionError, match=r"no step 7\. Its steps are 0 to 1"):
+        await trip.plan_rewind(7)
+
+
+async def test_undo_leaves_a_pending_approval_pending(repo):
+    async with opened(repo, [edit("README.md", "Sample", "Other"), sh("touch a")], mode="edit") as engine:
+        engine.send("Go.")
+        await next_approval(engine)
+    async with opened(repo, session=engine.id) as engine:
+        await Trip(engine).go("undo")
+        assert repo.read("README.md") == b"# Sample\n" and len(engine.state.approvals) == 1
+
+
+async def test_the_sessions_diff_leaves_out_the_users_edits_and_hunks_can_be_reverted(repo, trip):
+    repo.write({"f": LINES})
+    await trip.turn(
+        edit("f", "line 2\n", "two\n"), edit("f", "line 35\n", "late\n"), sh("mkdir d; touch d/new")
+    )
+    repo.write({"f": repo.read("f").replace(b"line 20\n", b"mine\n"), "other": "mine"})
+    diffs = await trip.session_diff()
+    assert listed(diffs) == {"d/new": "added", "f": "modified"} and len(split_hunks(diffs[1].diff)) == 2
+    await trip.go("revert", "f", [1])
+    assert repo.read("f").decode() == LINES.replace("line 2\n", "two\n").replace("line 20\n", "mine\n")
+    await trip.go("revert", "d/new")
+    assert listed(await trip.session_diff()) == {"f": "modified"}
+    await trip.go("undo")
+    assert repo.has("d/new")
+    with pytest.raises(SessionError, match="no such hunk"):
+        await trip.plan_revert("f", [5])
+
+
+async def test_a_fork_goes_on_from_its_step_and_can_undo_what_it_inherited(repo, trip):
+    await trip.turn(together(sh("touch one"), sh("touch two")))
+    fork = trip.fork(1)
+    assert repo.has("two") and list(trip.journal.state.steps) == [1, 2]
+    async with opened(repo, session=fork) as engine:
+        assert await drift(engine.journal, engine.checkpoints) == ["two"]
+        assert_each_call_has_one_result(await Trip(engine).turn())
+        await Trip(engine).go("undo")
+    assert (repo.has("one"), repo.has("two")) == (False, True)
+
+
+@asynccontextmanager
+async def crashed_in_a_step(repo, store):
+    """A log that ends with the start of a command."""
+    project = store.project_at(repo.path, repo.workspace.identity)
+    with closing(Journal.create(store, project)) as journal:
+        checkpoints = Checkpoints(store.checkpoint_folder(project), repo.workspace, journal.id)
+        journal.append(Configured(workspace=str(repo.path), model="", mode="auto", sandbox="local"))
+        journal.append(UserMessage(text="Go."))
+        made = ToolCall(id="a", name="shell", arguments='{"command": "work"}', step=1)
+        journal.append(ModelResponse(model="m", calls=[made]))
+        before = await checkpoints.snapshot()
+        journal.append(ToolStarted(step=1, tool="shell", title="work", checkpoint=before.id))
+        yield journal.id
+        await checkpoints.close()
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+async def test_a_step_that_a_crash_cut_short_is_undone_but_not_what_came_long_after(repo, store, resumed):
+    async with crashed_in_a_step(repo, store) as session:
+        repo.write({"README.md": "half", "later": "mine"})
+        os.utime(repo.path / "later", (time.time() + 3600,) * 2)
+    if resumed:
+        await run_turn(repo, prompt=None, session=session)
+    async with opened(repo, session=session) as engine:
+        plan = await Trip(engine).plan_undo()
+        await Trip(engine).apply(plan)
+    assert repo.read("README.md") == b"# Sample\n" and repo.has("later") and "cut short" in plan.uncovered[0]
+
+
+async def test_two_runs_part_at_their_first_unlike_call_or_result(repo):
+    async def run(*replies):
+        return State((await run_turn(repo, replies)).state.log)
+
+    read = call("read_file", path="README.md")
+    first, second = await run(read, sh("test -e a")), await run(read, sh("touch a"))
+    third = await run(read, sh("test -e a"))
+    assert first_difference(first, first) is None
+    parting = first_difference(first, second)
+    assert (parting.shared_steps, parting.a.what, parting.b.step) == (1, "call", 2)
+    parting = first_difference(first, third)
+    assert (parting.shared_steps, parting.a.text, parting.b.text) == (1, "error, exit 1", "ok, exit 0")
