@@ -1,12 +1,14 @@
 """The terminal interface: its start, its end, and what it prints afterwards."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from textual import events
 from textual.app import App
 from textual.worker import WorkerFailed
 
@@ -58,6 +60,11 @@ class AgentApp(App[None], inherit_bindings=False):
     def get_default_screen(self) -> MainScreen:
         return self.main
 
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste):
+            await self.main.takes_keys.wait()  # or what was typed during start-up would go nowhere
+        await super().on_event(event)
+
     def on_ready(self) -> None:
         self.run_worker(self._open())
 
@@ -65,6 +72,8 @@ class AgentApp(App[None], inherit_bindings=False):
         try:
             if not await open_first_session(self.main, self._start, self._warnings):
                 self.exit()
+            elif not self.is_headless:
+                gc.freeze()  # a full collection over the modules and a long session would stall typing
         except EXPLAINED as error:
             self.refusal = error
             self.exit()

@@ -91,6 +91,12 @@ def without_headers(rows: Sequence[Row]) -> list[Row]:
     return rows[1:] if rows and rows[0].kind == "hunk" else rows
 
 
+def near_changes(rows: Sequence[Row]) -> list[Row]:
+    """Leaves out the context that does not touch a changed line."""
+    changed = {index for index, row in enumerate(rows) if row.kind in ("+", "-")}
+    return [row for index, row in enumerate(rows) if row.kind != " " or changed & {index - 1, index + 1}]
+
+
 def number_width(rows: Sequence[Row]) -> int:
     return len(str(max((row.number for row in rows), default=0)))
 

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import sys
 import termios
 import tty
 from contextlib import suppress
@@ -17,7 +18,8 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O?.)?")
 class Driver(LinuxDriver):
     def start_application_mode(self) -> None:
         if not isinstance(self._file, _Forgiving):
-            self._file = cast(Any, _Forgiving(cast(IO[str], self._file)))
+            # Textual draws on standard error, which the user may have sent to a file.
+            self._file = cast(Any, _Forgiving(cast(IO[str], sys.__stdout__)))
             for key in early_keys(self.fileno):
                 self.process_message(key)
         super().start_application_mode()  # type: ignore[no-untyped-call]

@@ -1,5 +1,6 @@
 """The main screen: its keys, and what slash commands may ask of it."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, ClassVar
@@ -67,10 +68,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.panes.approval.decide = self.session.decide
         self.panes.chat.transcript.add(Welcome(place_of(launcher.workspace.root)))
         self._early: list[Prompt.Submitted] = []  # sent before the session was open
+        self.takes_keys = asyncio.Event()
         self._pressed: dict[str, float] = {}
 
     def compose(self) -> ComposeResult:
+        self.set_class(self.app.size.width < WIDE, "-narrow")
         yield from self.panes.compose()
+
+    def on_mount(self) -> None:
+        self.set_focus(self.prompt.query_one(TextArea))
+        self.takes_keys.set()
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width < WIDE, "-narrow")

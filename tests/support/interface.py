@@ -1,12 +1,11 @@
 """The whole interface on a scripted model, driven by keys."""
 
-import asyncio
 from contextlib import asynccontextmanager
 
 from textual import events
 
 from agent_tui.ui.app import AgentApp
-from tests.support.engines import make_launcher
+from tests.support.engines import make_launcher, until
 from tests.support.snapshots import screen_text
 
 
@@ -34,9 +33,7 @@ class User:
 
     async def until(self, condition):
         try:
-            async with asyncio.timeout(40):
-                while not condition():
-                    await asyncio.sleep(0.01)
+            await until(condition, 40)
         except TimeoutError:
             raise AssertionError(f"this never became what was expected:\n{self.screen}") from None
 

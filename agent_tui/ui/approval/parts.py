@@ -49,7 +49,7 @@ class Choices(Label):
             lines += wrapped
         lines += wrap(Text(plain(self.problem), palette.error), width)[:4] if self.problem else []
         styles = (palette.primary, Style()) if self.armed else (palette.muted, palette.muted)
-        hints = [("tab", "then:")] * self.needs_tab + self.stage.hints()
+        hints = [("tab", "first, then")] * self.needs_tab + self.stage.hints()
         return lines + key_hints(hints, width, *styles)
 
 

@@ -7,7 +7,14 @@ from rich.text import Text
 
 from agent_tui.formats import counted, format_seconds
 from agent_tui.text import one_line, plain, visible
-from agent_tui.ui.diff import change_counts, draw_rows, number_width, parse_diff, without_headers
+from agent_tui.ui.diff import (
+    change_counts,
+    draw_rows,
+    near_changes,
+    number_width,
+    parse_diff,
+    without_headers,
+)
 from agent_tui.ui.lines import clip, fold, indent, spread, wrap
 from agent_tui.ui.steps import mark, short_name, trouble
 from agent_tui.ui.themes import Palette
@@ -50,8 +57,7 @@ class OutputCard(Entry):
             # A progress bar redraws its line after each carriage return.
             text = Text(plain(line.rstrip("\r").rpartition("\r")[2]), palette.muted)
             lines += fold(text, width - 4) if self.expanded else [clip(text, width - 4)]
-        bar = Text("  │ ", palette.faint)
-        return indent(lines, bar, bar)
+        return _barred(lines, palette)
 
 
 class ToolCard(OutputCard):
@@ -63,9 +69,10 @@ class ToolCard(OutputCard):
     @property
     def is_brief(self) -> bool:
         """Whether it folds to one line, so that the next card can follow without a gap."""
-        return self.finished is None or not (
-            self.finished.diff or (self.output and _shows_output(self.finished))
-        )
+        if self.finished is None:
+            return True
+        is_quiet = self.finished.outcome == "ok" and "exit_code" not in self.finished.details
+        return not self.finished.diff and (is_quiet or not self.output)
 
     def finish(self, finished: ToolFinished) -> None:
         self.finished = finished
@@ -106,14 +113,19 @@ class ToolCard(OutputCard):
     def _output(self, width: int, palette: Palette) -> list[Text]:
         if self.expanded:
             return self._tail(EXPANDED_LINES if self.finished else EXPANDED_LIVE_LINES, width, palette)
-        if self.finished is None or _shows_output(self.finished):
+        if self.finished is None or "exit_code" in self.finished.details:
             return self._tail(FOLDED_OUTPUT_LINES, width, palette)
-        return []
+        if self.finished.outcome == "ok" or not self.output:
+            return []
+        # A refusal or an error says what matters first.
+        lines = wrap(Text(one_line(self.output, (width - 4) * 2), palette.muted), width - 4)
+        return _barred(lines, palette)
 
     def _diff(self, finished: ToolFinished, width: int, palette: Palette) -> list[Text]:
         rows = parse_diff(finished.diff)
         if [change.path for change in finished.changes] == [self.title]:
             rows = without_headers(rows)
+        rows = rows if self.expanded else near_changes(rows)
         limit = EXPANDED_LINES if self.expanded else FOLDED_DIFF_ROWS
         shown = rows[:limit] if len(rows) > limit + 1 else rows
         lines = draw_rows(shown, width, palette, number_width(shown))
@@ -124,8 +136,9 @@ class ToolCard(OutputCard):
         )
 
 
-def _shows_output(finished: ToolFinished) -> bool:
-    return "exit_code" in finished.details or finished.outcome != "ok"
+def _barred(lines: list[Text], palette: Palette) -> list[Text]:
+    bar = Text("  │ ", palette.faint)
+    return indent(lines, bar, bar)
 
 
 class CommandCard(OutputCard):

@@ -61,7 +61,7 @@ class Activity(Label):
     def draw(self, width: int, palette: Palette) -> list[Text]:
         note = self._hint or (f"↓ more below · {self._keys.label('bottom')}" if self.scrolled_up else "")
         state = self._state(palette)
-        if note and state.cell_len + len(note) >= width:
+        if self._hint and state.cell_len + len(note) >= width:
             lines = [clip(Text(note, palette.primary), width)]
         else:
             lines = [spread(state, Text(note, palette.primary), width)]

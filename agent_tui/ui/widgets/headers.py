@@ -26,7 +26,7 @@ class Tabs(Label):
     def draw(self, width: int, palette: Palette) -> list[Text]:
         styles = [palette.primary + Style(bold=True, underline=True), palette.muted]
         chat, trace = reversed(styles) if self.showing_trace else styles
-        line = Text.assemble(("Chat", chat), "  ", ("Trace", trace), (f" {self._key}", palette.faint))
+        line = Text.assemble(("Chat", chat), "  ", ("Trace", trace), (f" ({self._key})", palette.muted))
         open_steps = [step for step in self.steps if step.status != "done"]
         room = width - line.cell_len - 3
         if open_steps and not self.showing_trace and room >= 12:
