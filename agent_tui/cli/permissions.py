@@ -13,7 +13,7 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .places import current_workspace
+from .choosing import current_project
 
 
 def configure_permissions(parser: argparse.ArgumentParser) -> None:
@@ -59,8 +59,7 @@ def _choose(store: Store, prefix: str | None) -> tuple[str, SessionInfo | None]:
     if prefix is not None:
         session = store.find(prefix)
         return session.project, session
-    workspace = current_workspace()
-    project = store.project_at(workspace.root, workspace.identity)
+    project = current_project(store)
     return project, next(iter(store.sessions(project, limit=1)), None)
 
 

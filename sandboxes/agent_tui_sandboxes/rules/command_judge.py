@@ -7,6 +7,7 @@ from pathlib import Path
 from ..needs import Need
 from .file_judge import judge_write, read_restriction
 from .parser import parse_command
+from .planted import planted
 from .read_only import is_read_only
 from .rule import Rule
 from .rulebook import Rulebook
@@ -29,8 +30,11 @@ class CommandJudge:
         # What may not run in the sandbox may not run outside it either; leave to run inside says nothing.
         self._restricting = {"shell", need.kind}
         self._script = parse_command(need.target)
-        whole = book.allow.for_command([need.kind], lambda rule: rule.is_blanket or rule.is_line(need.target))
-        self._covered_by = whole or (None if self._on_host else tool_rule)
+        self._cwd = need.cwd or book.workspace.start
+        blanket = book.allow.for_command([need.kind], lambda rule: rule.is_blanket)
+        self._trusts_everything = blanket is not None
+        exact = book.allow.for_command([need.kind], lambda rule: rule.is_line(need.target))
+        self._covered_by = blanket or exact or (None if self._on_host else tool_rule)
 
     def judge(self) -> Verdict:
         return strictest(filter(None, self._verdicts()))
@@ -51,6 +55,9 @@ class CommandJudge:
         for target in dict.fromkeys(self._script.writes):
             yield from self._write(target)
         yield from self._reads(parts)
+        if self._on_host and not self._trusts_everything:
+            doubts = filter(None, (planted(part, self._cwd, self._book.workspace) for part in parts))
+            yield from (Verdict("ask", "host", doubt) for doubt in doubts)
 
     def _restriction(self, part: Part) -> Verdict | None:
         return self._book.restriction(
@@ -126,7 +133,7 @@ class CommandJudge:
         moves = [] if target.startswith(("/", "~")) else self._script.moves
         if len(moves) > _MAX_MOVES or not all(map(is_known, [target, *moves])):
             return []
-        folders = [str(self._need.cwd or self._book.workspace.start)]
+        folders = [str(self._cwd)]
         for move in moves:
             folders += [
                 os.path.normpath(os.path.join(folder, os.path.expanduser(move))) for folder in folders

@@ -100,7 +100,8 @@ class Policy:
 
     def opens(self, path: str) -> bool:
         """Whether a `read(...)` allow rule opens this secret file."""
-        return bool(self._book.allow.for_path("read", self._absolute(path))) and not self.denies_read(path)
+        rule = self._book.allow.for_path("read", self._absolute(path))
+        return rule is not None and not self.denies_read(path)
 
     def denies_read(self, path: str) -> bool:
         rules = self._book.deny

@@ -58,7 +58,7 @@ def is_read_only(part: Part) -> bool:
         return (
             bool(arguments)
             and is_known(arguments[0])
-            and not re.search(r"^-v|%[^a-z]*[hljzt]*n", arguments[0])
+            and not re.search(r"^-v|%[^a-z%]*[hljzt]*n", arguments[0])
         )
     if any(map(_may_be_any_option, arguments)):
         return False

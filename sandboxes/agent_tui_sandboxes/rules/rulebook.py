@@ -20,7 +20,8 @@ class RuleList:
 
     def __init__(self, action: Action, rules: Iterable[Rule], workspace: Workspace) -> None:
         self.action: Action = action
-        self.rules = list(rules)
+        # Reading is allowed anyway, and whoever writes a bare `read` does not mean to open secret files.
+        self.rules = [rule for rule in rules if (action, rule.text) != ("allow", "read")]
         self.hosts = {rule: HostPattern.parse(rule.pattern) for rule in self._of("net")}
         self._commands = {rule: CommandPattern(rule.pattern) for rule in self._of("shell", "host")}
         self._paths = {rule: PathPattern(rule.pattern, workspace) for rule in self._of("read", "write")}

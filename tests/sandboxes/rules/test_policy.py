@@ -69,6 +69,18 @@ def test_only_a_host_rule_lets_a_command_leave_the_sandbox():
     assert judge_command("make", "auto", deny=["host"]).action == "allow"
 
 
+@pytest.mark.parametrize("planted", ["sub/.git", "sub/HEAD", ".venv/bin/git"])
+def test_a_host_rule_does_not_cover_what_the_agent_may_have_planted(repo, planted, monkeypatch):
+    monkeypatch.setenv("PATH", str(repo.path / ".venv/bin"), prepend=":")
+    settings = {"kind": "host", "root": repo.path, "cwd": repo.path / "sub/folder"}
+    assert judge_command("git push", allow=["host(git push)"], **settings).action == "allow"
+    repo.write({planted: ""})
+    (repo.path / planted).chmod(0o755)
+    verdict = judge_command("git push", allow=["host(git push)"], **settings)
+    assert verdict.action == "ask" and planted.split("/")[0] in verdict.why
+    assert judge_command("git push", allow=["host(*)"], **settings).action == "allow"
+
+
 def test_a_tools_name_is_a_rule():
     policy = make_policy(allow=["mcp__sums__*"], ask=["glob"], deny=["grep", "rm"])
     tools = ["mcp__sums__add", "glob", "grep", "update_plan"]
@@ -110,7 +122,7 @@ def test_path_patterns(pattern, covered, others):
 
 
 def test_only_a_read_rule_opens_a_secret_file():
-    policy = make_policy(allow=["read(.env)", "read_file"], deny=["read(live/**)"])
+    policy = make_policy(allow=["read(.env)", "read", "read_file"], deny=["read(live/**)"])
     assert [path for path in (".env", "live/.env", "id_rsa") if policy.opens(path)] == [".env"]
 
 
