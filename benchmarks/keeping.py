@@ -47,7 +47,7 @@ def time_store(folder: Path, source: str) -> None:
         store.insert_events(info.id, events)
     report("list 1,000 sessions", store.sessions)
     report("search 50,000 events (25 MB) for two words", lambda: search(store, "socket timeout"))
-    report("the same for one letter", lambda: search(store, "s"))
+    report("the same for two letters", lambda: search(store, "se"))
 
 
 def main() -> None:

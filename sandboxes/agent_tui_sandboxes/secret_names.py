@@ -49,7 +49,7 @@ def holds_secret(path: Path) -> bool:
         return True
     try:
         with path.open("rb") as file:
-            content = file.read(1_000_000)
+            content = file.read(1_000_000).replace(b"\0", b"")  # PowerShell saves UTF-16
     except OSError:
         return True
     return b"PRIVATE KEY" in content if name.endswith(".pem") else bool(_PASSWORD.search(content))

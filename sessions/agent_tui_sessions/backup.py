@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from sqlite_utils.utils import sqlite3
-
 from .archives import BadArchive, Format, read_archive, write_archive
-from .database import explained
+from .database import explained, sqlite3
 from .errors import StoreError
 from .locks import locked
 from .maintenance import maintaining, refuse_if_in_use

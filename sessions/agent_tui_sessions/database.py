@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlite_utils import Database
-from sqlite_utils.utils import sqlite3
+from sqlite_utils import Database, utils
 
 from .errors import StoreError
 from .locks import locked
 from .migrations import FORMAT_VERSION, migrations
 
 BUSY_SECONDS = 30
+# The driver that sqlite-utils chose: merely installing pysqlite3 changes it, and its exceptions with it.
+sqlite3 = utils.sqlite3  # type: ignore[attr-defined]
 
 
 @contextmanager

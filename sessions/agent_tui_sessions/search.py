@@ -1,5 +1,6 @@
 """Full-text search over titles, messages, commands, their output and their diffs."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from .store import SessionInfo, Store
 
 MAX_TERMS = 16
 SNIPPET_WORDS = 16
-_MATCHES = "FROM search JOIN events ON events.id = search.rowid WHERE search MATCH ?"
+_MATCHES = "FROM search CROSS JOIN events ON events.id = search.rowid WHERE search MATCH ?"
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,9 @@ def search(store: Store, text: str, project: str | None = None, limit: int = 50)
         sessions = [it for it in sessions if it.id in holders or term.casefold() in it.title.casefold()]
     if not sessions:
         return []
-    any_term = " OR ".join(map(_quoted, wanted))
-    worst_first = store.query(f"SELECT session, events.id {_MATCHES} ORDER BY rank DESC", any_term)
-    best = {row["session"]: row["id"] for row in worst_first}
-    return [Hit(it, _snippet(store, any_term, best.get(it.id)) or it.title) for it in sessions[:limit]]
+    sessions = sessions[:limit]
+    snippets = _snippets(store, " OR ".join(map(_quoted, wanted)), {info.id for info in sessions})
+    return [Hit(info, snippets.get(info.id) or info.title) for info in sessions]
 
 
 def latest_messages(store: Store, session_id: str, limit: int) -> list[UserMessage | ModelResponse]:
@@ -54,10 +54,19 @@ def latest_messages(store: Store, session_id: str, limit: int) -> list[UserMessa
 
 
 def _quoted(term: str) -> str:
-    return f'"{term}"*'
+    """One letter starts so many words that matching them all would be slow, and tell nothing."""
+    return f'"{term}"*' if len(term) > 1 else f'"{term}"'
 
 
-def _snippet(store: Store, query: str, event_id: int | None) -> str:
-    sql = "SELECT snippet(search, 0, '', '', '…', ?) AS text FROM search WHERE search MATCH ? AND rowid = ?"
-    rows = store.query(sql, SNIPPET_WORDS, query, event_id or 0)
-    return " ".join(rows[0]["text"].split()) if rows else ""
+def _snippets(store: Store, query: str, session_ids: set[str]) -> dict[str, str]:
+    """From each session's best match."""
+    worst_first = store.query(f"SELECT session, events.id {_MATCHES} ORDER BY rank DESC", query)
+    best = {row["session"]: row["id"] for row in worst_first if row["session"] in session_ids}
+    # The plus sign makes this one pass over the matches, rather than a new search for each id.
+    rows = store.query(
+        f"SELECT session, snippet(search, 0, '', '', '…', {SNIPPET_WORDS}) AS text {_MATCHES} "
+        "AND +search.rowid IN (SELECT value FROM json_each(?))",
+        query,
+        json.dumps(list(best.values())),
+    )
+    return {row["session"]: " ".join(row["text"].split()) for row in rows}

@@ -50,7 +50,7 @@ def test_untracked_and_ignored_secrets_are_hidden_and_tracked_ones_are_not(repo)
 def test_what_installs_and_tests_need_stays_visible(repo):
     repo.write({".venv/lib/certifi/cacert.pem": "CERT", "node_modules/a/test/key.pem": PRIVATE})
     repo.write({"ca.pem": "CERT", ".npmrc": "registry=http://localhost/", ".env/bin/python": ""})
-    repo.write({"server.pem": PRIVATE, "web/.npmrc": "//localhost/:_authToken=abc"})
+    repo.write({"server.pem": PRIVATE.encode("utf-16"), "web/.npmrc": "//localhost/:_authToken=abc"})
     secrets = secret_files(repo.workspace)
     assert hidden(secrets, repo.path) == {"server.pem", "web/.npmrc"}
     assert not secrets.is_hidden(repo.path / "node_modules/a/test/key.pem")

@@ -182,7 +182,7 @@ def _check_links(layout: Layout, plan: CommitPlan) -> None:
 
 
 def _identity(git: HostGit) -> dict[str, str]:
-    identity = {}
+    identity: dict[str, str] = {}
     for role in ("AUTHOR", "COMMITTER"):
         try:
             name, email, _ = re.split(r" <|> ", git.run("var", f"GIT_{role}_IDENT"))

@@ -49,7 +49,7 @@ def host_program(name: str, workspace: Workspace) -> str | None:
 
 def _is_writable(path: str, workspace: Workspace) -> bool:
     # Each parent counts, as a link in the workspace that leads outside today can be repointed.
-    places = [Path(os.path.realpath(place)) for place in (path, *Path(path).parents)]
+    places = [Path(os.path.realpath(place)) for place in (Path(path), *Path(path).parents)]
     return any(place.is_relative_to(root) for place in places for root in workspace.roots)
 
 
