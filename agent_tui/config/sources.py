@@ -86,6 +86,10 @@ def read_flags(flags: Mapping[str, Any]) -> list[Layer]:
 
 
 def checked(source: str, values: Mapping[str, Any]) -> Layer:
+    for key, value in values.items():
+        # pydantic would read `true` as 1.
+        if isinstance(value, bool) and key.startswith("max_"):
+            raise UsageError(f"{source}: `{key}` cannot be {value}: it should be a number.")
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
@@ -112,8 +116,9 @@ def _nearest(key: str) -> str:
     last = key.rpartition(".")[2]
     if last != key and last in Settings.model_fields:
         return f"Move `{last}` above the first [table] line."
-    near = difflib.get_close_matches(key.lower().replace("-", "_"), Settings.model_fields, n=1)
-    return f"Did you mean `{near[0]}`?" if near else "Remove it; `agent-tui config` lists the settings."
+    near = difflib.get_close_matches(key.lower().replace("-", "_"), Settings.model_fields, n=2, cutoff=0.75)
+    names = " or ".join(f"`{name}`" for name in near)
+    return f"Did you mean {names}?" if near else "Remove it; `agent-tui config` lists the settings."
 
 
 def save_setting(key: str, value: object) -> None:

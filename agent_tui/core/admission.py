@@ -1,7 +1,7 @@
 """The first half of the pipeline: validate, prepare, rules, approval, recheck. Nothing here has an effect."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agent_tui import logs
 from agent_tui.settings import Settings
@@ -9,7 +9,7 @@ from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.errors import Denied, SandboxError
 from agent_tui_sandboxes.rules import Verdict
 from agent_tui_sessions.events import ApprovalRequested, Decided, ToolFinished
-from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.journal import Journal, without_surrogates
 from agent_tui_sessions.records import Answer
 from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Prepared, Tool, ToolError
@@ -49,7 +49,7 @@ class Admission:
         call = await self._prepare(step, step.call.arguments)
         if isinstance(call, ToolFinished):
             return call
-        if step.request and not _is_as_shown(call.prepared, step.request):
+        if step.request and not self._is_as_shown(call, step.request):
             return not_run(step, "error", _STALE)
         if step.decision and step.decision.by == "user":
             return await self._after_answer(call, step.decision)
@@ -57,7 +57,7 @@ class Admission:
         if verdict.action != "ask":
             return self._by_policy(call, verdict)
         request = _open_request(step)
-        decision = await self._approvals.ask(request or _request(call, verdict, self._bench.redactor.redact))
+        decision = await self._approvals.ask(request or self._request(call, verdict))
         if decision.by != "user":
             text = f"Denied: this needs a person's approval, and no one is attending. {verdict.why}"
             return not_run(step, "denied", text)
@@ -131,29 +131,31 @@ class Admission:
         )
         self._journal.append(decision)
 
+    def _request(self, call: Admitted, verdict: Verdict) -> ApprovalRequested:
+        return ApprovalRequested(
+            step=call.step.call.step, why=verdict.why, always_rules=verdict.always_rules, **self._shown(call)
+        )
 
-def _request(call: Admitted, verdict: Verdict, redact: Callable[[str], str]) -> ApprovalRequested:
-    prepared = call.prepared
-    return ApprovalRequested(
-        step=call.step.call.step,
-        tool=call.tool.tool_name,
-        title=prepared.title,
-        why=verdict.why,
-        arguments=call.step.call.arguments,
-        diff=redact(prepared.diff),
-        command=prepared.command,
-        on_host=any(need.kind == "host" for need in prepared.needs),
-        always_rules=verdict.always_rules,
-        hashes=dict(prepared.hashes),
-    )
+    def _is_as_shown(self, call: Admitted, request: ApprovalRequested) -> bool:
+        return all(getattr(request, name) == value for name, value in self._shown(call).items())
+
+    def _shown(self, call: Admitted) -> dict[str, Any]:
+        """All that an approval is given for, in the form that the log keeps."""
+        prepared = call.prepared
+        shown = {
+            "tool": call.tool.tool_name,
+            "title": prepared.title,
+            "arguments": call.step.call.arguments,
+            "diff": self._bench.redactor.redact(prepared.diff),
+            "command": prepared.command,
+            "on_host": any(need.kind == "host" for need in prepared.needs),
+            "hashes": dict(prepared.hashes),
+        }
+        return dict(without_surrogates(shown))
 
 
 def _open_request(step: Step) -> ApprovalRequested | None:
     return None if step.decision else step.request
-
-
-def _is_as_shown(prepared: Prepared, request: ApprovalRequested) -> bool:
-    return dict(prepared.hashes) == request.hashes and prepared.command == request.command
 
 
 def _mute(_: str) -> None:

@@ -240,6 +240,7 @@ class Engine:
         )
         configured = Configured(
             workspace=str(self.workspace.root),
+            start=self.workspace.display(self.workspace.start),
             model=self.settings.model or "",
             mode=self.settings.mode,
             sandbox=self.bench.sandbox.kind,

@@ -1,5 +1,6 @@
 """Puts an engine together."""
 
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -53,6 +54,10 @@ async def assemble(
     )
     bench = await open_workbench(settings, _site(workspace, folder, journal), policy, callbacks)
     logs.start(bench.redactor.redact, settings.debug)
+    if settings.debug:
+        journal.listeners.append(
+            lambda event: logging.getLogger(__name__).debug("%s %.2000r", journal.id, event)
+        )
     for rule in policy.unknown_tools(bench.registry.names):
         feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     # What comes up while a sandbox is being chosen is news to the user alone.

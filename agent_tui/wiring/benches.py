@@ -82,9 +82,14 @@ async def open_workbench(settings: Settings, site: Site, policy: Policy, callbac
     private = private_folders()
     secrets = SecretFiles(workspace, policy.opens, policy.denies_read)
     redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
-    gateway = (
-        None if settings.sandbox == "local" else Gateway(policy, callbacks.decide_host, settings.publish)
-    )
+    capabilities = Capabilities.for_workspace(workspace)
+    if profile.read_only:
+        capabilities = capabilities.read_only()
+
+    async def decide_host(host: str, port: int) -> bool:
+        return capabilities.reaches(host) and await callbacks.decide_host(host, port)
+
+    gateway = None if settings.sandbox == "local" else Gateway(policy, decide_host, settings.publish)
     spec = SandboxSpec(
         workspace,
         site.state_folder,
@@ -97,9 +102,6 @@ async def open_workbench(settings: Settings, site: Site, policy: Policy, callbac
     )
     sandbox = await open_sandbox(settings.sandbox, spec)
     host = LocalSandbox(SandboxSpec(workspace, site.state_folder))
-    capabilities = Capabilities.for_workspace(workspace)
-    if profile.read_only:
-        capabilities = capabilities.read_only()
 
     def is_hidden(path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in private) or secrets.is_hidden(path)

@@ -19,6 +19,7 @@ class Configured(BaseEvent):
 
     type: Literal["configured"] = "configured"
     workspace: str
+    start: str = "."  # the folder in it that the user started in
     model: str
     mode: Mode
     sandbox: str

@@ -48,9 +48,9 @@ class Journal:
 
     def append(self, event: E) -> E:
         """Commits the event, then publishes it. Returns it with its `seq` and time."""
-        fields = _without_surrogates(event.model_dump())
+        fields = without_surrogates(event.model_dump())
         event = type(event).model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()})
-        info = _advanced(self.info, event)
+        info = advanced(self.info, event)
         with self.store.transaction():
             self.store.save(info)
             self.store.insert_events(self.id, [event])
@@ -81,7 +81,7 @@ def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
     events = store.events(parent.id)[:upto_seq]
     info = SessionInfo(new_id(), parent.project, parent.workspace, parent.title, created=time.time())
     for event in events:
-        info = _advanced(info, event)
+        info = advanced(info, event)
     info = replace(info, updated=info.created, parent_id=parent.id, fork_seq=upto_seq)
     with store.transaction():
         store.save(info)
@@ -105,7 +105,7 @@ def _claim(store: Store, session_id: str) -> int:
     )
 
 
-def _advanced(info: SessionInfo, event: Event) -> SessionInfo:
+def advanced(info: SessionInfo, event: Event) -> SessionInfo:
     """The session's row in the list, once this event has happened."""
     changes: dict[str, Any] = {"updated": event.at}
     if event.type == "configured":
@@ -131,12 +131,12 @@ def _title(message: UserMessage) -> str:
     return lines[0] + ("…" if lines[1:] else "") if lines else "(no text)"
 
 
-def _without_surrogates(value: Any) -> Any:
+def without_surrogates(value: Any) -> Any:
     """Undecodable file names and half-written escapes yield text that neither JSON nor a provider takes."""
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):
-        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
+        return {without_surrogates(key): without_surrogates(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_surrogates(item) for item in value]
+        return [without_surrogates(item) for item in value]
     return value

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from agent_tui import config
+from agent_tui.models.protocol import Reply
 from agent_tui.models.scripted import ScriptedModel
 from agent_tui.wiring import Launcher
 
@@ -14,7 +15,8 @@ DEFAULTS = {"model": "openai/gpt-4o", "api_base": "http://scripted.invalid", "sa
 def make_launcher(repo, replies=(), batch=False, **settings):
     """`launcher.model.requests` holds what the model was sent. A setting of None is left unset."""
     flags = {key: value for key, value in (DEFAULTS | settings).items() if value is not None}
-    return Launcher(config.load(repo.path, flags, batch), repo.workspace, ScriptedModel(replies))
+    model = replies if isinstance(replies, ScriptedModel) else ScriptedModel(replies)
+    return Launcher(config.load(repo.path, flags, batch), repo.workspace, model)
 
 
 async def open_engine(repo, replies=(), session=None, **settings):
@@ -43,6 +45,11 @@ async def run_turn(repo, replies=(), prompt="Do the task.", session=None, mode="
             engine.carry_on()
         await engine.wait()
     return engine
+
+
+def together(*replies):
+    """One reply with the calls of all."""
+    return Reply(calls=[made for reply in replies for made in reply.calls], finish="tool_calls")
 
 
 async def until(condition, seconds=60):

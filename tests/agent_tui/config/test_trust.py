@@ -1,0 +1,103 @@
+import time
+
+import pytest
+
+from agent_tui import config
+from agent_tui.config import trust
+from agent_tui.core.signals import Notice
+from tests.support.engines import make_launcher, opened, run_turn, until
+
+CONFIG = ".agent-tui/config.toml"
+
+
+def trust_now(repo):
+    make_launcher(repo).trust()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'allow = ["shell"]',
+        'mode = "auto"',
+        'sandbox = "local"',
+        'sandbox = "bwrap"',
+        'api_base = "http://elsewhere.invalid"',
+        'model = "other/model"',
+        'image = "theirs"',
+        'add_dir = ["~"]',
+        "publish = [8000]",
+        "max_cost = 99",
+        'budget_alert = "./run"',
+        'sandbox_profiles.standard.mounts = ["~"]',
+        'prices."openai/gpt-4o" = { input = 0, output = 0 }',
+        'keys.approve = "space"',
+    ],
+)
+def test_what_could_loosen_waits_for_trust(repo, home, line):
+    (home / "config.toml").write_text("max_cost = 5")
+    own = config.load(repo.path, {}).settings
+    repo.write({CONFIG: line})
+    untrusted = config.load(repo.path, {})
+    assert (untrusted.settings, len(untrusted.untrusted)) == (own, 1)
+    trust_now(repo)
+    trusted = config.load(repo.path, {})
+    assert trusted.settings != own
+    assert not trusted.untrusted
+
+
+def test_what_tightens_holds_without_trust(repo):
+    repo.write({CONFIG: 'deny = ["shell"]\nmode = "plan"\nmax_steps = 3\nsandbox_profile = "read-only"'})
+    loaded = config.load(repo.path, {})
+    assert (loaded.settings.deny, loaded.settings.mode, loaded.settings.max_steps) == (["shell"], "plan", 3)
+    assert not loaded.untrusted
+
+
+def test_tighter_is_measured_against_this_run(repo):
+    repo.write({CONFIG: 'mode = "edit"\nmax_steps = 9999'})
+    in_batch = config.load(repo.path, {}, batch=True).settings
+    assert (in_batch.mode, in_batch.max_steps) == ("edit", 500)
+    assert config.load(repo.path, {"sandbox": "local"}, batch=True).settings.mode == "ask"
+
+
+def test_a_repository_cannot_pick_a_looser_profile_of_the_users(repo, home):
+    (home / "config.toml").write_text('[profiles.wild]\nmode = "auto"')
+    repo.write({CONFIG: 'profile = "wild"\n[profiles.default]\nallow = ["shell"]'})
+    settings = config.load(repo.path, {}).settings
+    assert (settings.mode, settings.allow) == ("ask", [])
+
+
+@pytest.mark.parametrize("changed", [CONFIG, "ci/my alert.sh", ".devcontainer/Dockerfile"])
+def test_a_change_to_the_config_or_to_what_it_starts_asks_again(repo, changed):
+    repo.write({CONFIG: 'budget_alert = "sh \'ci/my alert.sh\'"\nimage = "devcontainer"\n'})
+    repo.write({"ci/my alert.sh": "", ".devcontainer/Dockerfile": ""})
+    trust_now(repo)
+    assert not config.load(repo.path, {}).untrusted
+    repo.write({changed: repo.read(changed) + b"# more\n"})
+    assert config.load(repo.path, {}).untrusted
+
+
+def test_trust_is_for_what_was_shown_not_for_what_came_later(repo):
+    launcher = make_launcher(repo)
+    repo.write({CONFIG: 'allow = ["shell"]'})
+    launcher.trust()
+    assert launcher.untrusted == ['allow = ["shell"]']
+
+
+def test_trust_can_be_withdrawn(repo):
+    repo.write({CONFIG: 'allow = ["shell"]'})
+    trust_now(repo)
+    trust.withdraw(repo.path)
+    assert config.load(repo.path, {}).settings.allow == []
+
+
+async def test_a_trusted_alert_script_runs_only_while_it_is_unchanged(repo, store):
+    store.add_spending(time.time(), "default", 9)
+    repo.write({CONFIG: 'budget_alert = "sh alert.sh"', "alert.sh": "touch alerted"})
+    trust_now(repo)
+    await run_turn(repo, daily_budget={"usd": 1})
+    await until(lambda: repo.has("alerted"))
+    async with opened(repo, daily_budget={"usd": 1}) as engine:
+        repo.write({"alert.sh": "touch changed"})
+        engine.send("Go.")
+        await engine.wait()
+    assert ["was not run" in it.text async for it in engine.subscribe() if isinstance(it, Notice)] == [True]
