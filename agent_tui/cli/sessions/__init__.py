@@ -20,6 +20,7 @@ _ACTIONS = {
     "prune": ("keeping", "delete old sessions; without --yes, only list them"),
     "export": ("keeping", "save a session as .md, .html or, under any other name, a file to import"),
     "import": ("keeping", "add an exported session to this repository"),
+    "apply": ("keeping", "make an imported session's file changes here; exits 1 on a conflict"),
     "backup": ("keeping", "save the whole store in one file"),
     "restore": ("keeping", "replace the store with a backup, keeping the old one beside it"),
 }
@@ -38,7 +39,7 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
             actions[name].add_argument(flag, help=help, **options)
 
     prefix = "a session's id, or its start"
-    add("rename export diff", "id", prefix, metavar="ID")
+    add("rename export apply diff", "id", prefix, metavar="ID")
     add("diff", "other", "the session to compare it with", metavar="OTHER")
     add("show", "id", f"{prefix} (default: this repository's newest)", metavar="ID", nargs="?")
     add("delete", "ids", prefix, metavar="ID", nargs="+")
@@ -50,6 +51,7 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
     add("list search prune", "--all", "cover every repository", action="store_true")
     add("list search", "--limit", "show at most this many", type=_count, metavar="N")
     add("show", "--full", "include the output and diff of each step, and reasoning", action="store_true")
+    add("apply", "--dry-run", "show the diff, and change nothing", action="store_true")
     add("diff", "--output", "compare the tools' output too", action="store_true")
     add("prune", "--older-than", "only those last used more than DAYS ago", type=_count, metavar="DAYS")
     add("prune", "--keep", "spare the newest N", type=_count, metavar="N")

@@ -1,9 +1,11 @@
 """The `sessions` actions that change the store, or move sessions into and out of it."""
 
+import asyncio
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,8 +14,10 @@ from agent_tui.cli.places import current_workspace
 from agent_tui.deletion import delete_sessions
 from agent_tui.errors import UsageError
 from agent_tui.export import export_session, import_session
+from agent_tui.export.applying import apply_changes
 from agent_tui.formats import counted
 from agent_tui.text import one_line, visible
+from agent_tui.wiring.moving import open_here
 from agent_tui_sessions.backup import back_up, restore
 from agent_tui_sessions.locks import is_locked
 from agent_tui_sessions.store import SessionInfo, Store
@@ -75,7 +79,22 @@ def run_import(store: Store, arguments: Namespace) -> None:
         print_json(asdict(info) | {"notes": notes})
     else:
         print(f"Imported {info.id}: {one_line(info.title)}")
-        print(f"Your files were not changed. Go on with `agent-tui -r {info.id}`.")
+        print(f"Your files are as they were. `agent-tui sessions apply {info.id}` makes its changes here.")
+        print(f"`agent-tui -r {info.id}` goes on with it.")
+
+
+def run_apply(store: Store, arguments: Namespace) -> int:
+    workspace = current_workspace()
+    project = store.project_at(workspace.root, workspace.identity)
+    with closing(open_here(store, store.find(arguments.id), project, workspace)) as journal:
+        changed, conflicts = asyncio.run(apply_changes(journal, workspace, arguments.dry_run))
+    print(f"{counted(len(changed.changes), 'file')} {'would change' if arguments.dry_run else 'changed'}.")
+    for change in changed.changes:
+        print(f"  {change.kind:<9}{one_line(change.path)}")
+    if arguments.dry_run:
+        print(visible(changed.diff), end="")
+    _tell(f"Conflict, left as it is: {path}: {why}." for path, why in sorted(conflicts.items()))
+    return 1 if conflicts else 0
 
 
 def run_backup(store: Store, arguments: Namespace) -> None:
