@@ -22,6 +22,10 @@ EXIT_SECONDS = 0.5
 
 
 class ModelProcess:
+    _process: subprocess.Popen[bytes]
+    _channel: socket.socket
+    _connection: Connection | None  # opened by the first request, which has an event loop
+
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = dict(environment)
         self._entered_keys: dict[str, str] = {}
@@ -71,7 +75,7 @@ class ModelProcess:
         return {name: stored[name] for name in unset} | self._entered_keys
 
     def _start(self) -> None:
-        self._connection: Connection | None = None
+        self._connection = None
         self._channel, theirs = socket.socketpair()
         with theirs:
             # -P and the folder keep a repository's own modules out. A session of its own keeps Ctrl+C out.

@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from .keys import available_keys
-from .providers import LOCAL_SERVERS, PROVIDERS, Provider, fast_model, key_variable, provider_named, split
+from .providers import LOCAL_SERVERS, PROVIDERS, Provider, fast_model, key_variable, missing_setting, split
 
 __all__ = [
     "PROVIDERS",
@@ -62,14 +62,5 @@ def providers_with_keys() -> list[Provider]:
 
 
 def missing_key(model: str, api_base: str | None = None) -> str | None:
-    """What to set before this model can be called. An endpoint of the user's own may need no key."""
-    provider = provider_named(split(model)[0])
-    # AWS has many other sources of credentials, which only a request can try.
-    if provider is None or provider.name == "bedrock":
-        return None
-    has_endpoint = provider.has_endpoint(api_base)
-    if provider.name == "azure" and not has_endpoint:
-        return f"{model} needs the address of your Azure resource. Set AZURE_API_BASE, or pass --api-base."
-    if has_endpoint or provider.has_key(available_keys()):
-        return None
-    return f"{model} needs a key. Set {provider.key_variable}, or run `agent-tui login {provider.name}`."
+    """Says what to set, if anything. Blocking, since it may open the keyring."""
+    return missing_setting(model, api_base, available_keys())

@@ -49,7 +49,8 @@ def _ollama(ask: Callable[..., Any]) -> list[Served]:
         model = f"ollama/{entry['name']}"
         facts = shown.get("model_info") or {}
         trained = [size for name, size in facts.items() if name.endswith(".context_length")]
-        models.append(Served(model, min([lookup(model).context_window, *trained]), "tools" in abilities))
+        window = min(filter(None, [lookup(model).context_window, *trained]))
+        models.append(Served(model, window, "tools" in abilities))
     return models
 
 

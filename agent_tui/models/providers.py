@@ -119,10 +119,25 @@ def key_variable(model: str) -> str | None:
     return known.key_variable if known else None
 
 
-def fast_model(model: str) -> str:
-    """The same provider's small model. On Azure there is no telling what else is deployed."""
+def missing_setting(model: str, api_base: str | None, keys: Mapping[str, str]) -> str | None:
+    """What to set before this model can be called. An endpoint of the user's own may need no key."""
     provider = provider_named(split(model)[0])
-    return provider.fast_model if provider and provider.name != "azure" else model
+    # AWS has many other sources of credentials, which only a request can try.
+    if provider is None or provider.name == "bedrock" or provider.has_endpoint(api_base):
+        return None
+    if provider.name == "azure":
+        return f"{model} needs the address of your Azure resource. Set AZURE_API_BASE, or pass --api-base."
+    if provider.has_key(keys):
+        return None
+    return f"{model} needs a key. Set {provider.key_variable}, or run `agent-tui login {provider.name}`."
+
+
+def fast_model(model: str) -> str:
+    """The same provider's small model. There is no telling what else Azure or a proxy serves."""
+    provider = provider_named(split(model)[0])
+    if provider is None or provider.name == "azure" or provider.has_endpoint(None):
+        return model
+    return provider.fast_model
 
 
 def local_address(provider: str, api_base: str | None = None) -> str:

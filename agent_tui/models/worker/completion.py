@@ -1,6 +1,7 @@
 """One request through litellm."""
 
 import asyncio
+import os
 import sys
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ import litellm
 
 from agent_tui.models.estimates import estimate_input, estimate_usage
 from agent_tui.models.protocol import FaultKind, ModelError, OnDelta, Reply, Request
+from agent_tui.models.providers import missing_setting
 
 from . import faults, text_protocol
 from .history import PREFIX, History
@@ -57,6 +59,8 @@ def _check(request: Request, target: Target) -> None:
         )
     if request.api_base and not target.is_local and not request.api_base.startswith(("http://", "https://")):
         raise ModelError("request", "--api-base must be a URL that begins with http:// or https://.")
+    if missing := missing_setting(request.model, request.api_base, os.environ):
+        raise ModelError("auth", missing)
     window = target.info.context_window
     # Older releases of Ollama cannot be told not to truncate.
     if target.provider == "ollama" and window and estimate_input(request) > window:

@@ -18,7 +18,7 @@ _NO_VISION = re.compile(
     r"|could not process image|image.{0,20} exceeds?|(invalid|unsupported) image",
     re.IGNORECASE,
 )
-_NO_EFFORT = re.compile(r"not support thinking|reasoning[._]effort|effort parameter", re.IGNORECASE)
+_NO_EFFORT = re.compile(r"not support thinking|reasoning.(effort|summar)|effort parameter", re.IGNORECASE)
 _BAD_SIGNATURE = re.compile(
     r"invalid .?signature.? in .?thinking|thinking.? blocks .*cannot be modified|encrypted.content"
     r"|(invalid|corrupted) thought.signature",

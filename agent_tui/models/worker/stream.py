@@ -64,13 +64,14 @@ class Assembler:
 
     def reply(self) -> Reply:
         calls = self._calls()
-        finish: Any = "tool_calls" if calls else "stop"
+        ended = "tool_calls" if calls else "stop"
+        finish: Any = self._finish if self._finish in ("length", "content_filter") else ended
         return Reply(
             text=valid_text("".join(self._text)),
             reasoning=valid_text("".join(self._reasoning)),
             opaque=self._opaque | ({OFFSETS: self._offsets} if any(self._offsets) else {}),
             calls=calls,
-            finish=self._finish if self._finish in ("length", "content_filter") else finish,
+            finish=finish,
         )
 
     def _add_signed(self, delta: Mapping[str, Any]) -> None:

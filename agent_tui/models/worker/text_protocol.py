@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from agent_tui.models.protocol import Message, OnDelta, Reply
+from agent_tui.models.protocol import DeltaKind, Message, OnDelta, Reply
 from agent_tui_sessions.records import ToolCall
 
 from .stream import new_call_id
@@ -60,7 +60,7 @@ def hiding_calls(on_delta: OnDelta) -> OnDelta:
     """Passes text on up to the first call, holding back whatever may be the start of one."""
     held = ""
 
-    def forward(kind: Any, text: str) -> None:
+    def forward(kind: DeltaKind, text: str) -> None:
         nonlocal held
         if kind == "text":
             if held == OPEN:

@@ -38,6 +38,10 @@ async def test_a_crash_fails_the_request_and_the_next_one_gets_a_new_process(tal
     assert (await talk.ask("openai")).text == "Finished."
     assert talk.sent.headers["Authorization"] == "Bearer sk-entered-later"
 
+    talk.model.set_key("OPENAI_API_KEY", "sk-replaced")
+    await talk.ask("openai")
+    assert talk.sent.headers["Authorization"] == "Bearer sk-replaced"
+
 
 async def test_a_repository_cannot_supply_modules_or_settings(
     process_environment, provider, tmp_path, monkeypatch, capfd

@@ -178,3 +178,8 @@ async def test_a_local_server_that_is_down_is_named(talk, wire, server):
 async def test_an_address_that_is_no_url_is_final(talk):
     fault = await talk.fault("openai", api_base="my server/v1")
     assert fault.kind == "request" and "--api-base" in str(fault)
+
+
+async def test_a_fallback_that_is_not_set_up_is_refused_before_any_request(talk):
+    fault = await talk.fault("openai", model="azure/gpt-4o", api_base=None)
+    assert fault.kind == "auth" and "Set AZURE_API_BASE" in str(fault)
