@@ -70,7 +70,8 @@ class HostImage:
             )
         self._engine = engine
         self._links = system_links()
-        self.name = f"agent-tui-host:{_digest(repr(self._links))}"
+        # Podman drops the tag of an import, and takes a name without a registry for Docker Hub's.
+        self.name = f"localhost/agent-tui-host-{_digest(repr(self._links))}"
 
     def obtain(self) -> Iterator[str]:
         if self._engine.has_image(self.name):
@@ -84,7 +85,7 @@ class HostImage:
                 link.linkname = target
                 archive.addfile(link)
         with engine_errors("create an empty image"):
-            self._engine.api.import_image_from_data(content.getvalue(), *self.name.split(":"))
+            self._engine.api.import_image_from_data(content.getvalue(), self.name)
 
 
 class PulledImage:

@@ -95,7 +95,9 @@ class RunningCommand:
     async def _end_group(self, group: int, name: str, patience: float) -> bool:
         clock = asyncio.get_running_loop().time
         deadline = clock() + patience
-        await self._signal(name, group)
+        # Just after the start, `setsid` may not have made the group yet.
+        while not await self._signal(name, group) and not self.has_ended:
+            await asyncio.sleep(0.01)
         # A stopped process acts on TERM only once it runs again.
         while await self._signal("CONT", group):
             if clock() > deadline:

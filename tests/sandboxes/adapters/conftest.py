@@ -21,7 +21,7 @@ def docker_api():
 
 @pytest.fixture(scope="session")
 def small_image(docker_api):
-    tag = secrets.token_hex(6)
-    docker_api.import_image_from_data(small_root_archive(), "agent-tui-test", tag)
-    yield f"agent-tui-test:{tag}"
-    docker_api.remove_image(f"agent-tui-test:{tag}", force=True)
+    name = f"localhost/agent-tui-test-{secrets.token_hex(6)}"
+    docker_api.import_image_from_data(small_root_archive(), name)
+    yield name
+    docker_api.remove_image(name, force=True)
