@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from agent_tui.errors import UsageError
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from textual.app import App
@@ -39,3 +41,8 @@ class Host(Protocol):
         """Each key, as it is mapped now, and what it does."""
 
     def quit(self) -> None: ...
+
+
+def require_idle(host: Host) -> None:
+    if host.engine.busy:
+        raise UsageError("The agent is still working. Wait for it, or interrupt it with Esc.")

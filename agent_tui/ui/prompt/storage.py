@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,6 +57,17 @@ class History:
             while size > MAX_HISTORY_BYTES and len(lines) > 1:
                 size -= len(lines.pop(0))
             _replace(self._path, b"\n".join(lines) + b"\n")
+
+    def forget(self, texts: Collection[str]) -> None:
+        """Drops the entries for these messages, as when their session is deleted."""
+        if not self._path.exists():
+            return
+        redact = _redactor()
+        unwanted = {form.strip() for text in texts for form in (text, redact(text))}
+        with locked(self._path.with_suffix(".lock")):
+            drafts = ((line, _decode(line)) for line in self._lines())
+            kept = [line for line, draft in drafts if draft and draft.expanded.strip() not in unwanted]
+            _replace(self._path, b"".join(line + b"\n" for line in kept))
 
     def _lines(self) -> list[bytes]:
         try:

@@ -1,0 +1,106 @@
+"""Commands about the session as a whole."""
+
+from pathlib import Path
+
+from agent_tui.errors import UsageError
+from agent_tui.formats import counted
+from agent_tui.text import one_line
+from agent_tui.ui.screens.content import Prose
+from agent_tui.ui.screens.entry import Entry
+from agent_tui.ui.screens.startup import pick_session
+from agent_tui_sessions.events import ModelResponse
+from agent_tui_sessions.store import SessionInfo
+
+from .host import Host, require_idle
+
+MAX_TITLE = 200
+
+
+async def resume(host: Host, wanted: str) -> None:
+    require_idle(host)
+    launcher = host.launcher
+    sessions = launcher.store.sessions(launcher.project)
+    if all(info.id == host.engine.id for info in sessions):
+        raise UsageError("This project has no other session.")
+    # A short word such as "add" could be the start of an id by chance.
+    named = [info.id for info in sessions if len(wanted) >= 4 and info.id.startswith(wanted)]
+    chosen = named[0] if len(named) == 1 else await pick_session(host.app, launcher, host.engine.id, wanted)
+    if chosen:
+        await host.switch_session(chosen)
+
+
+async def carry_on(host: Host, _: str) -> None:
+    require_idle(host)
+    if not host.engine.state.unfinished:
+        raise UsageError("There is no unfinished turn to carry on.")
+    host.engine.carry_on()
+
+
+async def clear(host: Host, _: str) -> None:
+    require_idle(host)
+    old = host.engine
+    await host.switch_session(None)
+    if old.state.turn:
+        host.show(f"This is a new session. /resume {old.id} goes back to the last one.")
+
+
+async def rename(host: Host, title: str) -> None:
+    async def tidy(text: str) -> str:
+        return one_line(host.engine.bench.redactor.redact(text), MAX_TITLE)
+
+    info = _stored(host, "rename")
+    entry = Entry(
+        "Rename", [Prose(("The title is shown in the list of sessions.", "muted"))], tidy, value=info.title
+    )
+    if new := await tidy(title) or await host.app.push_screen_wait(entry):
+        host.engine.journal.store.rename(info.id, new)
+        host.show(f"The session is now called “{new}”.")
+
+
+async def compact(host: Host, _: str) -> None:
+    host.engine.compact()
+
+
+async def copy(host: Host, part: str) -> None:
+    if part not in ("", "code"):
+        raise UsageError("/copy takes the last answer, and /copy code its last code block.")
+    events = reversed(host.engine.state.events)
+    text = next((it.text for it in events if isinstance(it, ModelResponse) and it.text.strip()), "")
+    if not text:
+        raise UsageError("There is no answer to copy yet.")
+    if part:
+        text = _last_code_block(text)
+    host.copy_text(text)
+    host.show(f"Copied {counted(len(text.splitlines()), 'line')}.")
+
+
+async def export(host: Host, name: str) -> None:
+    from agent_tui.export import export_session
+
+    info = _stored(host, "export")
+    path = host.engine.workspace.start / Path(name.strip("'\"") or f"session-{info.id}.md").expanduser()
+    if path.is_dir():
+        path /= f"session-{info.id}.md"
+    if not path.suffix:
+        path = path.with_suffix(".md")
+    notes = export_session(host.engine.journal.store, info, path)
+    host.show("\n".join([f"Saved {path}", *notes]))
+
+
+async def leave(host: Host, _: str) -> None:
+    host.quit()
+
+
+def _stored(host: Host, verb: str) -> SessionInfo:
+    if not host.engine.state.log:
+        raise UsageError(f"There is nothing to {verb} yet: a session is kept from its first message.")
+    return host.engine.journal.store.find(host.engine.id)
+
+
+def _last_code_block(text: str) -> str:
+    from markdown_it import MarkdownIt
+
+    blocks = [token.content for token in MarkdownIt().parse(text) if token.type in ("fence", "code_block")]
+    if not blocks:
+        raise UsageError("The last answer has no code block.")
+    return blocks[-1].removesuffix("\n")

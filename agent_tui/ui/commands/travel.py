@@ -1,0 +1,161 @@
+"""Going back in time. Nothing is restored before the user has seen what that would do."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+
+from agent_tui.core.travel import Plan, Travel
+from agent_tui.errors import UsageError
+from agent_tui.formats import counted
+from agent_tui.ui.blocks import Block
+from agent_tui.ui.screens.changes import preview
+from agent_tui.ui.screens.content import Prose
+from agent_tui.ui.screens.detail import describe_event, describe_step
+from agent_tui.ui.screens.listing import Item
+from agent_tui.ui.screens.moments import Moment, MomentPicker, moment_of
+from agent_tui.ui.screens.question import Question
+from agent_tui.ui.screens.reader import Reader
+from agent_tui.ui.screens.replay import Replay
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.events import ModelResponse, UserMessage
+
+from .host import Host, require_idle
+
+_SCOPES = (
+    ("Files and conversation", True, True),
+    ("Conversation only", False, True),
+    ("Files only", True, False),
+)
+_FORK = "A new session goes on from that point. This session and the files stay as they are."
+
+
+@dataclass(frozen=True)
+class _Way:
+    """One answer to "rewind how?". Without a plan, it is to fork."""
+
+    explanation: list[Block]
+    plan: Plan | None = None
+
+
+def travel_of(host: Host) -> Travel:
+    return Travel(host.engine.journal, host.engine.checkpoints)
+
+
+async def undo(host: Host, _: str) -> None:
+    require_idle(host)
+    await confirm(host, await travel_of(host).plan_undo())
+
+
+async def redo(host: Host, _: str) -> None:
+    require_idle(host)
+    await confirm(host, await travel_of(host).plan_redo())
+
+
+async def confirm(host: Host, plan: Plan) -> None:
+    verb = plan.kind.capitalize()
+    extent = f" in {counted(len(plan.changes), 'file')}" if plan.changes else ""
+    answers = [Item(True, f"{verb}{extent}"), Item(False, "Leave things as they are")]
+    if await host.app.push_screen_wait(Question(verb, preview(plan), answers)):
+        await _apply(host, plan)
+
+
+async def rewind(host: Host, step: str) -> None:
+    require_idle(host)
+    if step:
+        await _rewind_to(host, _step_number(step))
+        return
+    if host.engine.state.turn is None:
+        raise UsageError("There is nothing to rewind yet.")
+    moment = None
+    while (moment := await host.app.push_screen_wait(MomentPicker(host.engine.state, moment))) is not None:
+        if await _rewind_to(host, moment):
+            return
+
+
+async def fork(host: Host, step: str) -> None:
+    require_idle(host)
+    await _enter_fork(host, travel_of(host).fork(_step_number(step) if step else None))
+
+
+async def replay(host: Host, _: str, seq: int | None = None) -> None:
+    engine = host.engine
+    if not any(isinstance(event, ModelResponse) for event in engine.state.events):
+        raise UsageError("The model has not been called yet.")
+    if response := await host.app.push_screen_wait(Replay(engine.state, engine.journal.store.blob, seq)):
+        require_idle(host)
+        await _enter_fork(host, travel_of(host).fork_at(response.seq - 1))
+
+
+async def detail(host: Host, seq: int, step: int | None) -> None:
+    state = host.engine.state
+    event = state.log[seq - 1]
+    if step is None:
+        title, blocks = describe_event(event)
+    else:
+        is_open = step in state.open_steps
+        output = host.engine.bench.shell.partial_output(step) if is_open else ""
+        title, blocks = describe_step(state.steps[step], output)
+    moment = moment_of(state, seq, step)
+    offers = {"s": "what was sent"} if step is None and isinstance(event, ModelResponse) else {}
+    if moment is not None:
+        offers |= {"r": "rewind", "f": "fork"}
+    choice = await host.app.push_screen_wait(Reader(title, blocks, offers))
+    if choice == "what was sent":
+        await replay(host, "", seq)
+    elif choice and moment is not None:
+        require_idle(host)
+        await _rewind_to(host, moment, forking=choice == "fork")
+
+
+async def _rewind_to(host: Host, moment: Moment, forking: bool = False) -> bool:
+    """Asks how, and does it. False if the user backed out."""
+    ways = [Item(way, label) for label, *scope in _SCOPES if (way := await _way(host, moment, *scope))]
+    ways.append(Item(_Way([Prose(_FORK)]), "Fork instead"))
+    question = Question("Rewind", lambda way: way.explanation, ways, index=len(ways) - 1 if forking else 0)
+    chosen = await host.app.push_screen_wait(question)
+    if chosen is None:
+        return False
+    travel = travel_of(host)
+    if chosen.plan:
+        await _apply(host, chosen.plan)
+    else:
+        await _enter_fork(
+            host, travel.fork(moment) if isinstance(moment, int) else travel.fork_at(moment.seq - 1)
+        )
+    if isinstance(moment, UserMessage) and (chosen.plan is None or chosen.plan.conversation is not None):
+        host.set_draft(moment.text)
+    return True
+
+
+async def _way(host: Host, moment: Moment, files: bool, conversation: bool) -> _Way | None:
+    travel = travel_of(host)
+    planning: Awaitable[Plan] = (
+        travel.plan_rewind(moment, files, conversation)
+        if isinstance(moment, int)
+        else travel.plan_rewind_turn(moment.seq, files, conversation)
+    )
+    try:
+        plan = await planning
+    except SessionError:
+        if conversation:
+            raise
+        return None  # no file has changed since
+    if files and conversation and not (plan.changes or plan.conflicts or plan.uncovered):
+        return None  # the same as the conversation alone
+    return _Way(preview(plan), plan)
+
+
+async def _apply(host: Host, plan: Plan) -> None:
+    require_idle(host)
+    await travel_of(host).apply(plan)
+
+
+async def _enter_fork(host: Host, fork_id: str) -> None:
+    original = host.engine.id
+    await host.switch_session(fork_id)
+    host.show(f"This is a fork, and the files are as they were. /resume {original} goes back.")
+
+
+def _step_number(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise UsageError("Give a step's number, as the trace shows it, or nothing.")
+    return int(text)

@@ -1,0 +1,57 @@
+"""Changed files as rows, and the preview of a restore."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from agent_tui.text import one_line
+from agent_tui.ui.blocks import Block
+
+from .content import Prose, Span, diff, section, spaced
+from .listing import Item
+
+if TYPE_CHECKING:
+    from agent_tui.core.travel import Plan
+
+_KINDS = {"added": ("A ", "success"), "modified": ("M ", "warning"), "deleted": ("D ", "error")}
+
+
+class Change(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def added(self) -> int: ...
+    @property
+    def removed(self) -> int: ...
+
+
+def change_item(change: Change) -> Item[str]:
+    return Item(change.path, change.path, fact=line_counts([change]), lead=[_KINDS[change.kind]])
+
+
+def change_list(changes: Sequence[Change]) -> list[Block]:
+    return [Prose(one_line(it.path, 4096), " ", *line_counts([it]), marker=_KINDS[it.kind]) for it in changes]
+
+
+def left_out(uncovered: Sequence[str]) -> list[Block]:
+    return section(("Not covered by checkpoints", "warning"), [Prose(it, marker="· ") for it in uncovered])
+
+
+def preview(plan: "Plan") -> list[Block]:
+    """What would go wrong comes first, so that it cannot be scrolled out of sight."""
+    conflicts = [Prose(conflict, marker=("✗ ", "error")) for conflict in plan.conflicts]
+    return spaced(
+        [Prose(plan.summary)],
+        section(("Conflicts", "error"), conflicts, "your edits stay as they are"),
+        left_out(plan.uncovered),
+        change_list(plan.changes),
+        diff(plan.diff),
+    )
+
+
+def line_counts(changes: Sequence[Change]) -> list[Span]:
+    added = sum(change.added for change in changes)
+    removed = sum(change.removed for change in changes)
+    counts = [(f" +{added}", "success", added), (f" −{removed}", "error", removed)]
+    return [(text, role) for text, role, count in counts if count]

@@ -1,0 +1,130 @@
+"""The pieces that screens and reports are made of. Whatever they are given stays text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions
+from rich.style import Style
+from rich.text import Text
+
+from agent_tui.text import plain, visible
+from agent_tui.ui.blocks import ROWS_A_BLOCK, Block, Code, diff_blocks
+from agent_tui.ui.diff import parse_diff
+from agent_tui.ui.lines import clip, indent, spread, wrap
+from agent_tui.ui.markdown import Document
+from agent_tui.ui.themes import Palette, current_palette
+
+Span = str | tuple[str, str]  # text, and "bold" or the name of one of the palette's styles
+
+
+def styled(spans: Sequence[Span], palette: Palette) -> Text:
+    text = Text()
+    for span in spans:
+        words, role = (span, "") if isinstance(span, str) else span
+        text.append(visible(words), Style(bold=True) if role == "bold" else getattr(palette, role, None))
+    return text
+
+
+class Prose(Block):
+    """Wraps between words. Lines after the first are set in as far as the marker is wide."""
+
+    def __init__(self, *spans: Span, marker: Span = "") -> None:
+        self._spans = spans
+        self._marker = marker
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        marker = styled([self._marker], palette)
+        return indent(wrap(styled(self._spans, palette), width - marker.cell_len), marker)
+
+
+GAP = Prose("")
+
+
+class Heading(Block):
+    def __init__(self, title: Span, fact: str = "") -> None:
+        self._title = title
+        self._fact = fact
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        title = styled([self._title], palette)
+        title.stylize(Style(bold=True))
+        fact = styled([(self._fact, "muted")], palette)
+        rule = "─" * (width - title.cell_len - fact.cell_len - 1 - bool(fact))
+        return [spread(Text.assemble(title, (f" {rule}" if rule else "", palette.faint)), fact, width)]
+
+
+class Markdown(Block):
+    def __init__(self, text: str) -> None:
+        self._document = Document(text)
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        return self._document.lines(width, palette)
+
+
+class Columns(Block):
+    """A table without rules. The columns in `figures` are set to the right; the last one wraps."""
+
+    def __init__(self, rows: Sequence[Sequence[Span]], figures: Sequence[int] = ()) -> None:
+        self._rows = rows
+        self._figures = figures
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        rows = [[styled([cell], palette) for cell in row] for row in self._rows]
+        widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+        lines = []
+        for row in rows:
+            cells = [self._fit(cell, index, min(widths[index], width // 2)) for index, cell in enumerate(row)]
+            lead = Text.assemble(*(cell + "  " for cell in cells[:-1]))
+            last = cells[-1] if len(row) - 1 in self._figures else row[-1]
+            lines += indent(wrap(last, max(width - lead.cell_len, 8)), lead)
+        return [clip(line, width) for line in lines]
+
+    def _fit(self, cell: Text, index: int, width: int) -> Text:
+        cell = clip(cell, width) if cell else cell.copy()
+        cell.align("right" if index in self._figures else "left", width)
+        return cell
+
+
+def facts(*pairs: tuple[str, Span]) -> Columns:
+    """Names and values, leaving out the empty ones."""
+    return Columns([[(name, "muted"), value] for name, value in pairs if value])
+
+
+def verbatim(text: str, language: str = "", prefix: str = "") -> list[Block]:
+    """In pieces, so that a huge text costs no more than what is in view."""
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    starts = range(0, len(lines), ROWS_A_BLOCK)
+    return [Code("\n".join(lines[at : at + ROWS_A_BLOCK]), language, prefix) for at in starts]
+
+
+def said(text: str) -> Prose:
+    """What the user wrote, marked as in the chat."""
+    return Prose((plain(text), "bold"), marker=("› ", "primary"))
+
+
+def diff(text: str) -> list[Block]:
+    """Each file's changes under its name."""
+    rows = parse_diff(text)
+    starts = [index for index, row in enumerate(rows) if row.kind == "file" or index == 0]
+    pieces = [diff_blocks(rows[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=False)]
+    return spaced(*pieces)
+
+
+def section(title: Span, body: Sequence[Block], fact: str = "") -> list[Block]:
+    return [Heading(title, fact), *body] if body else []
+
+
+def spaced(*parts: Sequence[Block]) -> list[Block]:
+    """The parts that are not empty, with a blank line between them."""
+    return [block for part in parts if part for block in (GAP, *part)][1:]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Blocks as a Rich renderable, for the chat."""
+
+    blocks: Sequence[Block]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for block in self.blocks:
+            yield from block.lines(options.max_width, current_palette())

@@ -1,0 +1,128 @@
+"""A row of the trace in full: its input, its output and its diff."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from agent_tui.formats import format_cost, format_seconds
+from agent_tui.ui.blocks import Block
+from agent_tui.ui.highlight import language_of
+from agent_tui.ui.steps import trouble
+from agent_tui_sessions import events
+from agent_tui_sessions.records import Charge
+from agent_tui_sessions.state import Step
+
+from .changes import change_list, left_out
+from .content import Markdown, Prose, diff, facts, said, section, spaced, verbatim
+
+
+def describe_step(step: Step, partial_output: str = "") -> tuple[str, list[Block]]:
+    """A title and a body."""
+    finished = step.finished
+    edited = step.decision.answer.arguments if step.decision and step.decision.answer else None
+    summary = facts(
+        ("Result", (trouble(finished), "error") if finished and trouble(finished) else _state(step)),
+        ("Time", format_seconds(finished.seconds) if finished and step.started else ""),
+        ("Asked", step.request.why if step.request else ""),
+        ("Decision", _decision(step.decision) if step.decision else ""),
+    )
+    changes = finished.diff if finished else step.request.diff if step.request else ""
+    output = finished.text if finished else partial_output
+    return f"Step {step.call.step} · {step.call.name}", spaced(
+        [summary],
+        section("Input", _arguments(step.call.arguments)),
+        section("Input as you edited it", _arguments(edited) if edited else []),
+        section(
+            "Output", verbatim(output) if output else [], "as the model got it" if finished else "so far"
+        ),
+        section("Changes", spaced(change_list(finished.changes if finished else []), diff(changes))),
+        left_out(finished.uncovered if finished else []),
+    )
+
+
+def describe_event(event: events.Event) -> tuple[str, list[Block]]:
+    match event:
+        case events.UserMessage():
+            attached = facts(*(("Attached", f"{it.name} ({it.media_type})") for it in event.attachments))
+            title = "Your message during the turn" if event.steering else "Your message"
+            return title, spaced([said(event.text)], [attached] if event.attachments else [])
+        case events.ModelResponse():
+            return "Model call", spaced(
+                [facts(*_call_facts(event), ("Ended by", event.finish))],
+                section("Reasoning", [Prose((event.reasoning, "muted"))] if event.reasoning else []),
+                section("Reply", [Markdown(event.text)] if event.text else []),
+                *(
+                    section(f"Step {call.step} · {call.name}", _arguments(call.arguments))
+                    for call in event.calls
+                ),
+            )
+        case events.ModelFailed():
+            retry = "" if event.retry_in is None else f"after {format_seconds(event.retry_in)}"
+            summary = facts(*_call_facts(event), ("Fault", event.kind), ("Retried", retry))
+            return "Failed model call", spaced([summary], section("Error", verbatim(event.message)))
+        case events.SideCall():
+            return f"Model call · {event.purpose}", [facts(*_call_facts(event))]
+        case events.Compacted():
+            sizes = facts(
+                ("Before", f"{event.tokens_before:,} tokens"), ("After", f"{event.tokens_after:,} tokens")
+            )
+            text = f"{event.memory}\n\n{event.summary}".strip() or "Old tool output was shortened."
+            return f"Compaction · {event.kind}", spaced([sizes], [Markdown(text)])
+        case events.Restored():
+            conflicts = [Prose(conflict, marker=("✗ ", "error")) for conflict in event.conflicts]
+            return event.kind.capitalize(), spaced(
+                change_list(event.changes), section("Left alone", conflicts)
+            )
+    fields = event.model_dump(exclude={"v", "seq", "at", "type"}, exclude_defaults=True)
+    return event.type.replace("_", " ").capitalize(), _fields(fields)
+
+
+def _state(step: Step) -> tuple[str, str]:
+    if step.finished:
+        return "done", "success"
+    return "running" if step.started else "waiting", "warning"
+
+
+def _decision(decided: events.Decided) -> str:
+    who = {"policy": "the rules", "user": "you", "batch": "a flag"}[decided.by]
+    reason = decided.answer.reason if decided.answer else decided.rule
+    return f"{'allowed' if decided.allowed else 'refused'} by {who}{f': {reason}' if reason else ''}"
+
+
+def _call_facts(event: events.Charged) -> Sequence[tuple[str, str]]:
+    charge: Charge = event.charge
+    usage = charge.usage
+    cached = f", {usage.cached_tokens:,} of them cached" if usage.cached_tokens else ""
+    reasoning = f", {usage.reasoning_tokens:,} of them reasoning" if usage.reasoning_tokens else ""
+    return [
+        ("Model", event.model),
+        ("Time", format_seconds(event.seconds)),
+        ("Input", f"{usage.input_tokens:,} tokens{cached}"),
+        ("Output", f"{usage.output_tokens:,} tokens{reasoning}"),
+        ("Cost", format_cost(charge.cost_usd, charge.estimated)),
+    ]
+
+
+def _arguments(text: str) -> list[Block]:
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError):
+        arguments = None
+    return _fields(arguments) if isinstance(arguments, dict) and arguments else verbatim(text)
+
+
+def _fields(fields: dict[str, Any]) -> list[Block]:
+    """Short values go beside their names. Commands and code get lines of their own."""
+    short = []
+    long: list[Block] = []
+    for name, value in fields.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+        if name == "command" or "\n" in text or len(text) > 200:
+            code = "bash" if name == "command" else language_of(str(fields.get("path", "")))
+            long += [
+                Prose((name, "muted")),
+                *verbatim(text, code if isinstance(value, str) else "json", "  "),
+            ]
+        else:
+            short.append((name, text or '""'))
+    return [facts(*short), *long]

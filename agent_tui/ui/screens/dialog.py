@@ -1,0 +1,103 @@
+"""What every screen shares: a titled box, a line of key hints, and Esc to leave."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalGroup
+from textual.content import Content
+from textual.geometry import Size
+from textual.screen import ModalScreen
+from textual.widgets import Input
+
+from agent_tui.text import one_line
+from agent_tui.ui.blocks import Block
+from agent_tui.ui.lines import key_hints
+from agent_tui.ui.themes import Palette
+from agent_tui.ui.widgets.label import Label
+from agent_tui.ui.widgets.pager import Pager
+
+T = TypeVar("T")
+FRAME_ROWS = 7  # the border, padding and hints of a box, and a line to spare above and below
+SIDE_BY_SIDE = 110  # columns
+
+
+class Page(Pager):
+    """In a box that fits its content, it grows until only `reserve` rows are left for the rest."""
+
+    def __init__(self, blocks: Sequence[Block] = (), reserve: int = 0) -> None:
+        super().__init__()
+        self.blocks = blocks
+        self._reserve = reserve
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return self.height_at(width, max(viewport.height - FRAME_ROWS - self._reserve, 2))
+
+
+class Field(Input):
+    def __init__(self, value: str = "", placeholder: str = "", password: bool = False) -> None:
+        no_controls = r"[^\x00-\x1f\x7f-\x9f]*"
+        super().__init__(value, placeholder, password=password, restrict=no_controls, compact=True)
+        self.cursor_blink = False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "copy"  # Ctrl+C closes the screen
+
+
+class Hints(Label):
+    def __init__(self, dialog: "Dialog[T]") -> None:
+        super().__init__()
+        self._dialog = dialog
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        return key_hints(self._dialog.hints(), width, palette.primary, palette.muted)
+
+
+class Dialog(ModalScreen[T | None]):
+    """Dismissed with None when the user backs out."""
+
+    DEFAULT_CSS = Path(__file__).with_name("screens.tcss").read_text()
+    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "narrow"), (SIDE_BY_SIDE, "wide")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,ctrl+c", "answer(None)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+    ]
+
+    def __init__(self, title: str, page: Page | None = None) -> None:
+        super().__init__()
+        self.page = page or Page()  # what PageUp and PageDown scroll
+        self.box = VerticalGroup(classes="box")
+        self.box.border_title = Content(one_line(title))
+        self._hints = Hints(self)
+
+    def body(self) -> ComposeResult:
+        yield self.page
+
+    def hints(self) -> list[tuple[str, str]]:
+        raise NotImplementedError
+
+    @property
+    def scroll_hint(self) -> list[tuple[str, str]]:
+        return [("pgup/pgdn", "scroll")] if self.page.overflows else []
+
+    def compose(self) -> ComposeResult:
+        with self.box:
+            yield from self.body()
+            yield self._hints
+
+    def update_hints(self) -> None:
+        self._hints.redraw()
+
+    def on_pager_moved(self) -> None:
+        self.update_hints()
+
+    def action_page(self, pages: int) -> None:
+        self.page.page(pages)
+
+    def action_answer(self, value: T | None) -> None:
+        if self.is_active:  # a second key may arrive before the screen has gone
+            self.dismiss(value)

@@ -1,0 +1,62 @@
+"""The model picker."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from agent_tui.formats import format_tokens
+from agent_tui.models.catalog import ModelInfo
+
+from .content import Span
+from .listing import Item
+from .picker import Picker
+
+
+class ModelPicker(Picker[str]):
+    """Whatever is typed can be chosen too, since no list has every model."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "make_default")]
+
+    def __init__(self, ready: Sequence[ModelInfo], keyless: Sequence[ModelInfo], current: str) -> None:
+        def lead(name: str) -> list[Span]:
+            return [("✓ " if name == current else "  ", "success")]
+
+        items = [Item(it.name, it.name, fact=_figures(it), lead=lead(it.name)) for it in ready]
+        items.insert(1, Item("auto", "auto", "picks a model for each request", lead=lead("auto")))
+        items += [Item(it.name, it.name, fact=_figures(it, "no key"), lead=lead(it.name)) for it in keyless]
+        index = next((index for index, item in enumerate(items) if item.value == current), 0)
+        super().__init__(
+            "Model", items, index=index, verb="use", placeholder="Search, or type any model's name"
+        )
+        self.box.border_subtitle = "context window · USD for a million tokens in and out"
+        self.as_default = False
+
+    def find(self, query: str) -> Sequence[Item[str]]:
+        found = sorted(
+            super().find(query), key=lambda item: query not in (item.value, item.value.split("/")[-1])
+        )
+        if query and " " not in query and all(item.value != query for item in found):
+            # A full name must not turn into a longer one that happens to contain it.
+            place = 0 if "/" in query and not query.endswith("/") else len(found)
+            found.insert(place, Item(query, query, "use this name", lead=["  "]))
+        return found
+
+    def hints(self) -> list[tuple[str, str]]:
+        *others, close = super().hints()
+        return [*others, ("ctrl+s", "use and make default"), close]
+
+    def action_make_default(self) -> None:
+        self.as_default = self.listing.current is not None
+        self.action_choose()
+
+
+def _figures(info: ModelInfo, remark: str = "") -> list[Span]:
+    window = format_tokens(info.context_window) if info.context_window else ""
+    if info.price is None:
+        price = "price unknown"
+    elif info.price.input == info.price.output == 0:
+        price = "free"
+    else:
+        price = f"{f'${info.price.input:.2f}':>7} {f'${info.price.output:.2f}':>7}"
+    return [(f"{remark}{window:>6} ", "muted"), (f"{price:>15}", "muted" if remark else "")]

@@ -1,0 +1,49 @@
+"""The two questions whose wrong answer would expose the user's machine. The safe answer comes first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from textual.app import App
+
+from agent_tui.ui.blocks import Code
+
+from .content import GAP, Prose
+from .listing import Item
+from .question import Interruption
+
+
+async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
+    explanation = [
+        Prose("Its ", (".agent-tui/config.toml", "bold"), " asks for settings that need your consent:"),
+        GAP,
+        *(Code(setting, "toml", prefix="│ ") for setting in wanted),
+        GAP,
+        Prose(
+            (
+                "Such settings can loosen rules, send your code elsewhere or run programs on your machine.",
+                "muted",
+            )
+        ),
+    ]
+    answers = [
+        Item(False, "Go on without them", "its stricter settings still apply"),
+        Item(True, "Trust this config", "until it, or a script that it runs, changes"),
+    ]
+    question = Interruption("Trust this repository?", explanation, answers, escape="go on without them")
+    return bool(await app.push_screen_wait(question))
+
+
+async def ask_about_sandbox(app: App[Any], problem: str) -> dict[str, Any] | None:
+    """The settings to try again with, or None to quit."""
+    answers: list[Item[dict[str, Any] | None]] = [
+        Item({}, "Try again", "once you have started or installed one"),
+        Item(
+            {"sandbox": "local", "mode": "ask"},
+            "Go on unsandboxed",
+            "commands reach all your files and the network",
+        ),
+        Item(None, "Quit"),
+    ]
+    return await app.push_screen_wait(
+        Interruption("No sandbox is available", [Prose(problem)], answers, escape="quit")
+    )

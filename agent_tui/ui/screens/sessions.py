@@ -1,0 +1,78 @@
+"""The session picker."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from agent_tui.formats import counted, format_cost
+from agent_tui.ui.blocks import Block
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.events import UserMessage
+from agent_tui_sessions.search import latest_messages, search
+from agent_tui_sessions.store import SessionInfo, Store
+
+from .content import GAP, Markdown, Prose, Span, said, spaced
+from .listing import Item
+from .picker import Picker
+
+PREVIEW_MESSAGES = 6
+PREVIEW_CHARACTERS = 1_500
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "m"))
+
+
+class SessionPicker(Picker[SessionInfo]):
+    """This project's sessions, newest first. Typing searches their titles, ids and whole text."""
+
+    def __init__(self, store: Store, project: str, current: str = "", query: str = "") -> None:
+        self._store = store
+        self._project = project
+        self._current = current
+        self._snippets: dict[str, str] = {}
+        sessions = store.sessions(project)
+        super().__init__(
+            "Resume a session",
+            [self._item(info) for info in sessions],
+            index=next((index for index, info in enumerate(sessions) if info.id != current), 0),
+            query=query,
+            preview=self._describe,
+            verb="resume",
+            placeholder="Search titles and everything that was said",
+        )
+
+    def find(self, query: str) -> Sequence[Item[SessionInfo]]:
+        hits = search(self._store, query, self._project) if query else []
+        self._snippets = {hit.session.id: hit.snippet for hit in hits}
+        by_name = [item for item in self.items if item.matches(query) or item.value.id.startswith(query)]
+        named = {item.value.id for item in by_name}
+        return by_name + [item for item in self.items if item.value.id in self._snippets.keys() - named]
+
+    def _item(self, info: SessionInfo) -> Item[SessionInfo]:
+        fact: list[Span] = [("fork  ", "muted")] if info.parent_id else []
+        if info.id == self._current:
+            fact.append(("open now  ", "primary"))
+        elif info.status != "done":
+            fact.append((f"{info.status.replace('_', ' ')}  ", "warning"))
+        return Item(info, info.title or "(no title)", fact=[*fact, (f"{age(info.updated):>10}", "muted")])
+
+    def _describe(self, info: SessionInfo) -> list[Block]:
+        summary = [info.id, info.model, counted(info.steps, "step"), format_cost(info.cost_usd)]
+        head: list[Block] = [Prose((" · ".join(filter(None, summary)), "muted"))]
+        if snippet := self._snippets.get(info.id):
+            head.append(Prose(" ".join(snippet.split()), marker=("found  ", "accent")))
+        try:
+            messages = latest_messages(self._store, info.id, PREVIEW_MESSAGES)
+        except StoreError as error:
+            return [*head, GAP, Prose((str(error), "error"))]
+        blocks = [(said if isinstance(it, UserMessage) else Markdown)(_start(it.text)) for it in messages]
+        return spaced(head, *([block] for block in blocks))
+
+
+def age(moment: float) -> str:
+    seconds = time.time() - moment
+    if seconds >= 30 * 86_400:
+        return datetime.fromtimestamp(moment).strftime("%Y-%m-%d")
+    return next((f"{seconds // size:.0f}{unit} ago" for size, unit in _UNITS if seconds >= size), "just now")
+
+
+def _start(text: str) -> str:
+    return text if len(text) <= PREVIEW_CHARACTERS else f"{text[:PREVIEW_CHARACTERS]}…"
