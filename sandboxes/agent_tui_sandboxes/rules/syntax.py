@@ -22,11 +22,12 @@ _BETWEEN_WORDS = re.compile(rb"(?:[ \t]|\\\n)*")
 _WITHIN_WORD = re.compile(rb"(?:\\[\n \t])*")
 _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\[")
 # Everyday spellings that the grammar trips over. It is given stand-ins of the same length, and words
-# are still read from the original: `python3 - <<END`, `\\rm` at the start of a line, `<<END 2>&1 | tail`.
+# are still read from the original.
 _STAND_INS = (
-    (rb"(?<= )-(?= +\d*[<>])", b"_"),
-    (rb"(?<=\n)\\(?=[A-Za-z])", b"."),
-    (rb"(?<=[\w'\"] )2>&1(?= *\|)", b"    "),
+    (rb"(?<= )-(?= +\d*[<>])", b"_"),  # python3 - <<END
+    (rb"(?<=\n)\\(?=[A-Za-z])", b"."),  # \rm, at the start of a line
+    (rb"(?<=[\w'\"] )2>&1(?= *\|)", b"    "),  # <<END 2>&1 | tail
+    (rb"(?<= )==(?= *(?:$|[\n;&|)]))", b"__"),  # echo == title ==
 )
 
 

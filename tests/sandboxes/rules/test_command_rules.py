@@ -61,6 +61,7 @@ def test_the_unknown_asks_only_where_it_could_matter(command):
             "echo $((i + 1))",
             "bash build.sh",
         ),
+        "echo == title ==; ls",
         "git commit -m \"$(cat <<'E'\nDon't (ever) `rm k`\nE\n)\"",
     ],
 )
