@@ -97,14 +97,15 @@ class _Run:
         workspace, settings = setting_of(self.info, self.state, sandbox=self.arguments.sandbox)
         if not check:
             workspace = replace(workspace, start=workspace.root / first_folder(self.state))
-        scratch = ScratchCopy(self._folder, workspace, all_dependencies=check)
+        former = {Path(event.workspace) for event in self.state.log if event.type == "configured"}
+        scratch = ScratchCopy(self._folder, workspace, former, all_dependencies=check)
         try:
             scratch.check_out(first)
             async with scratch_bench(settings, self.info.project, self.state, scratch, _say) as bench:
                 yield scratch, bench
         finally:
             scratch.remove()
-            _say("\n".join(scratch.notes))
+            _say("\n".join(sorted(scratch.notes)))
 
 
 def _on_session(arguments: argparse.Namespace, work: Callable[[_Run], Coroutine[Any, Any, int]]) -> int:

@@ -138,7 +138,7 @@ def first_folder(state: State) -> Path:
         if isinstance(event, ToolStarted) and event.tool == "shell":
             break
         if isinstance(event, Configured):
-            folder = Path(getattr(event, "start", "."))
+            folder = Path(event.start)
     return Path() if folder.is_absolute() or ".." in folder.parts else folder
 
 

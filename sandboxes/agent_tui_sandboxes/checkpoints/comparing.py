@@ -8,7 +8,7 @@ from ..diffs import count_changes, unified
 from ..secret_names import is_secret_path
 from .exclusions import CACHES
 from .objects import Objects
-from .trees import Difference, Entry, has_content
+from .trees import IGNORED, Difference, Entry, has_content
 
 MAX_DIFF_CHARACTERS = 60_000
 MAX_TEXT_BYTES = 2 << 20  # larger files are compared, but not line by line
@@ -104,7 +104,7 @@ def uncovered_note(difference: Difference) -> str | None:
     whys = [entry.why for entry in (old, new) if entry and entry.why]
     if not whys or path.rpartition("/")[2] in CACHES:
         return None
-    if old and new and whys == ["ignored"]:
+    if old and new and whys == [IGNORED]:
         return None  # it has only entered or left coverage
     happened = "changed" if old and new else "created" if new else "removed"
     return f"{path} was {happened} but is not covered: {whys[-1]}"

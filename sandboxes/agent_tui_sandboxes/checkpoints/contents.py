@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import time
+from operator import attrgetter
 from pathlib import Path
 
 from .objects import Objects, digest, write_whole
@@ -23,8 +24,7 @@ def uncovered(why: str, found: os.stat_result | None = None) -> Entry:
     return Entry("uncovered", stamp(found) if found else "", why=why)
 
 
-def _signature(found: os.stat_result) -> str:
-    return f"{stamp(found)}:{found.st_ctime_ns}:{found.st_mode}"
+_signature = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
 
 
 def _is_racy(found: os.stat_result, now: int) -> bool:
@@ -41,20 +41,21 @@ class Contents:
     def __init__(self, objects: Objects, root: Path) -> None:
         self.objects = objects
         self._file = cache_file(objects, root)
-        self._known: dict[str, tuple[str, Entry]] = {}  # by path
+        self._known: dict[str, tuple[tuple[int, ...], Entry]] = {}  # by path, with the signature
         self._inherited: dict[str, str] = {}  # signature: blob, from an earlier launch
         self._unsaved = False
+
+    def unchanged(self, path: str, found: os.stat_result) -> Entry | None:
+        known = self._known.get(path)
+        return known[1] if known and known[0] == _signature(found) else None
 
     def entry(self, folder: int, name: str, path: str, found: os.stat_result) -> Entry | None:
         """None if the file has just gone."""
         signature = _signature(found)
-        known = self._known.get(path)
-        if known and known[0] == signature:
-            return known[1]
         if found.st_size > MAX_FILE_BYTES:
             return uncovered(TOO_LARGE, found)
         now = time.time_ns()
-        blob = self._inherited.get(signature)
+        blob = self._inherited.get(str(signature))
         if blob is None:
             try:
                 data = _read(folder, name, found)
@@ -68,7 +69,7 @@ class Contents:
             self._unsaved = True
         is_link = stat.S_ISLNK(found.st_mode)
         entry = Entry("link", blob) if is_link else Entry("file", blob, kept_mode("file", found.st_mode))
-        self._known[path] = ("" if _is_racy(found, now) else signature, entry)
+        self._known[path] = (() if _is_racy(found, now) else signature, entry)
         return entry
 
     def load(self) -> None:
@@ -88,7 +89,7 @@ class Contents:
     def save(self) -> None:
         if not self._unsaved:
             return
-        pairs = [(signature, entry.id) for signature, entry in self._known.values() if signature]
+        pairs = [(str(signature), entry.id) for signature, entry in self._known.values() if signature]
         # Many short lines, because one long call to `json` would hold up the interface's thread.
         lines = (json.dumps(dict(pairs[start : start + 1000])) for start in range(0, len(pairs), 1000))
         write_whole(self._file, "\n".join(lines).encode())

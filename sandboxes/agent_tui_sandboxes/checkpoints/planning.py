@@ -13,7 +13,7 @@ from ..repository.layout import Layout
 from .comparing import shortened, uncovered_note
 from .contents import stamp
 from .taking import Checkpoints
-from .trees import Difference, Entry, has_content, is_folder, shallow
+from .trees import IGNORED, PROTECTED, Difference, Entry, has_content, is_folder, shallow
 
 Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
 
@@ -46,6 +46,11 @@ def plan_reversal(checkpoints: Checkpoints, episodes: Sequence[Episode]) -> Reve
     return planner.finish()
 
 
+def _is_out_of_bounds(entry: Entry | None) -> bool:
+    """Too large, unreadable or special: a file that becomes so has been changed, not just ignored."""
+    return entry is not None and entry.why not in ("", IGNORED, PROTECTED)
+
+
 class _Planner:
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
@@ -63,10 +68,11 @@ class _Planner:
                 continue
             if not difference.covered:
                 self._add_uncovered(difference)
-            elif (spans := self.spans.setdefault(path, [])) and spans[-1][1] == old:
+            spans = self.spans.get(path, [])
+            if spans and spans[-1][1] == old and (difference.covered or _is_out_of_bounds(old)):
                 spans[-1] = (spans[-1][0], new)
-            else:
-                spans.append((old, new))
+            elif difference.covered or (has_content(old) and _is_out_of_bounds(new)):
+                self.spans[path] = [*spans, (old, new)]
 
     def _add_uncovered(self, difference: Difference) -> None:
         if note := uncovered_note(difference):
@@ -93,7 +99,7 @@ class _Planner:
         return self.reversal
 
     def _wanted(self, path: str, current: Entry | None) -> Entry | None:
-        if current and current.why:
+        if current and current.why and current != self.spans[path][-1][1]:
             raise _Conflict(f"it is not covered now: {current.why}")
         if origin := self._moved_from(path):
             raise _Conflict(f"it was moved here from {origin}, which no checkpoint covers")
@@ -102,6 +108,10 @@ class _Planner:
             wanted = self._merged(wanted, old, new)
         if wanted and wanted != current and has_content(wanted):
             self._require_content(wanted)
+        if current and current.why:
+            if not has_content(wanted):
+                return current  # only a file's earlier content is worth losing what no checkpoint holds
+            self.reversal.uncovered.append(f"{path} gets its earlier content back, which cannot be undone")
         return wanted
 
     def _moved_from(self, path: str) -> str | None:

@@ -12,15 +12,13 @@ from ..workspace import Workspace
 from .contents import MAX_FILE_BYTES, Contents, uncovered
 from .exclusions import CACHES, Exclusions, Index, read_rules
 from .objects import CheckpointError, Objects
-from .trees import MAX_DEPTH, Entry, kept_mode, prefix_of, root_name, write_tree
+from .trees import IGNORED, MAX_DEPTH, PROTECTED, Entry, kept_mode, prefix_of, root_name, write_tree
 from .watching import Stale, Watcher, mark
 
 # Bounds for a start in a folder that is no project, such as the home folder.
 MAX_FILES = 250_000
 MAX_BYTES = 4 << 30
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-IGNORED = "ignored"
-PROTECTED = "never recorded"
 Names = tuple[str, ...]
 
 
@@ -162,7 +160,8 @@ class Scanner:
         if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
             if found.st_nlink > 1:
                 self._linked.add((*folder.names, name))
-            return self.contents.entry(descriptor, name, folder.path + name, found)
+            path = folder.path + name
+            return self.contents.unchanged(path, found) or self.contents.entry(descriptor, name, path, found)
         if stat.S_ISDIR(found.st_mode):
             self._unwatched.discard((*folder.names, name))
             return self._descend(folder, descriptor, name, found, stale)

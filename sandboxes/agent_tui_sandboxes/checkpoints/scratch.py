@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,26 +15,31 @@ from .copies import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored, copy_rep
 from .exclusions import CACHES, DEPENDENCIES
 from .objects import CheckpointError, Objects
 from .restoring import Writer
-from .scanner import PROTECTED, roots_of
-from .trees import Difference, Entry, Trees, has_content, is_folder, shallow
+from .scanner import roots_of
+from .trees import PROTECTED, Difference, Entry, Trees, has_content, is_folder
 
 
 class ScratchCopy:
     """What a checkpoint does not cover, such as `.venv` or `.git`, is copied from the real workspace.
 
-    `all_dependencies`: do so with dependency folders even for checkpoints from before they were installed.
+    `former`: where the workspace was before it moved, as recorded commands may name those paths.
+    `all_dependencies`: copy dependency folders even for checkpoints from before they were installed.
     """
 
-    def __init__(self, folder: Path, real: Workspace, all_dependencies: bool = False) -> None:
+    def __init__(
+        self, folder: Path, real: Workspace, former: Iterable[Path] = (), all_dependencies: bool = False
+    ) -> None:
         self.real = real
         self.trees = Trees(Objects(folder))
-        self.notes: list[str] = []  # what the copy lacks
+        self.notes: set[str] = set()  # what the copy lacks
         self._temporary = tempfile.TemporaryDirectory(prefix="agent-tui-scratch-", ignore_cleanup_errors=True)
         self.folder = Path(self._temporary.name).resolve()
         self._roots = roots_of(real)
         places = {root: self.folder / str(n) / root.name for n, root in enumerate(self._roots.values())}
         for place in places.values():
             place.mkdir(parents=True)
+        for root in former:
+            places.setdefault(root, places[real.root])
         self.relocation = Relocation(places)
         self.workspace = Workspace(
             self.place(real.root), self.place(real.start), tuple(map(self.place, real.added))
@@ -88,7 +93,7 @@ class ScratchCopy:
         for name, entry in wanted.items():
             path = place / name
             if entry.kind == "folder":
-                yield Difference(str(path), None, shallow(entry))
+                yield Difference(str(path), None, Entry("folder", mode=entry.mode | stat.S_IRWXU))
                 yield from self._edits(real / name, path, entry)
             elif name in present and os.path.lexists(path):
                 continue
@@ -116,7 +121,7 @@ class ScratchCopy:
                 copy_repository(layout, target)
         except (TooLarge, OSError) as error:
             why = str(error) or f"it holds more than {MAX_COPY_BYTES >> 30} GB"
-            self.notes.append(f"{self.real.display(source)} is incomplete in the scratch copy: {why}")
+            self.notes.add(f"{self.real.display(source)} is incomplete in the scratch copy: {why}")
 
 
 def _state(path: Path) -> str:

@@ -19,6 +19,9 @@ from .objects import CheckpointError, Objects
 NOTE = ".agent-tui"  # a protected name, so no covered file has it
 MAIN = "workspace"
 MAX_DEPTH = 100
+# The two reasons for being uncovered that are no shortcoming.
+IGNORED = "ignored"
+PROTECTED = "never recorded"
 _RECORD = re.compile(rb"(40000|100644|100755|120000) ([^\0]+)\0(.{20})", re.DOTALL)
 
 

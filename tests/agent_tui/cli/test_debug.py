@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shlex
@@ -7,7 +8,10 @@ import pytest
 
 from agent_tui.cli import main
 from agent_tui.models.scripted import call
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.records import Answer
 from tests.support.checkpoints import picture
+from tests.support.engines import next_approval, opened
 from tests.support.travel import edit, session_of, sh
 
 SANDBOXES = [
@@ -137,3 +141,42 @@ def test_why_follows_a_line_through_edits_renames_undo_and_forks(repo, ask, caps
 @pytest.mark.parametrize("place", ["README.md", "README.md:0", "README.md:2", "README.md:x", "none:1", ".:1"])
 def test_why_refuses_a_place_that_is_not_there(ask, place):
     assert ask("why", place)["code"] == 2
+
+
+def test_replay_starts_where_the_session_did_and_covers_added_folders(repo, ask, tmp_path, monkeypatch):
+    repo.write({"sub/a": "1"})
+    extra = tmp_path.resolve() / "extra"
+    extra.mkdir()
+    monkeypatch.setattr(type(repo), "workspace", Workspace.around(repo.path / "sub"))
+    session_of(repo, [sh(f"cp a b && cat a >> {extra}/c")], add_dir=[str(extra)])
+    assert repo.has("sub/b") and ask("replay")["code"] == 0 and (extra / "c").read_text() == "1"
+
+
+def test_replay_runs_a_call_as_the_user_edited_it(repo, ask):
+    async def run():
+        async with opened(repo, [sh("touch asked")], mode="ask") as engine:
+            engine.send("Go.")
+            request = await next_approval(engine)
+            engine.decide(request.seq, Answer(approved=True, arguments='{"command": "touch edited"}'))
+            await engine.wait()
+
+    asyncio.run(run())
+    assert repo.has("edited") and [step["verdict"] for step in ask("replay")["steps"]] == ["same"]
+
+
+def test_commands_in_a_linked_worktrees_copy_do_not_reach_the_repository(repo, ask, tmp_path, monkeypatch):
+    common = repo.path / ".git"
+    repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
+    repo.path = tmp_path.resolve() / "linked"
+    monkeypatch.chdir(repo.path)
+    session_of(repo, [sh("echo bad > README.md")])
+    before = picture(common)
+    assert ask("bisect", "--check", "git add -A && git diff --quiet HEAD")["step"] == 1
+    assert picture(common) == before
+
+
+def test_replay_knows_the_paths_of_a_folder_that_has_moved(repo, ask, tmp_path, monkeypatch):
+    session = session_of(repo, [sh(f"echo x > '{repo.path}/a'")])
+    repo.path = repo.path.rename(tmp_path.resolve() / "moved")
+    monkeypatch.chdir(repo.path)
+    assert [step["verdict"] for step in ask("replay", session)["steps"]] == ["same"]

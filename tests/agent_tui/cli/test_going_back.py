@@ -1,4 +1,5 @@
 import json
+import sys
 from contextlib import closing
 
 import pytest
@@ -67,3 +68,11 @@ def test_a_moved_folder_can_be_undone(repo, tmp_path, monkeypatch, plain):
 
 def test_without_a_session_the_fix_is_named(capsys):
     assert main(["undo"]) == 2 and "Give an ID" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="APFS takes only UTF-8 names")
+def test_a_name_that_is_not_text_is_restored_and_printed_safely(repo, capsys):
+    repo.write({"caf\udce9\n": "1"})
+    session_of(repo, [sh("rm caf*")])
+    assert main(["undo", "-n"]) == main(["undo"]) == 0 and repo.read("caf\udce9\n") == b"1"
+    assert "added    caf\\udce9\\n\n" in capsys.readouterr().out

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_tui_sandboxes.checkpoints import contents
 from agent_tui_sandboxes.checkpoints.restoring import Writer
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
 from agent_tui_sandboxes.workspace import Workspace
@@ -179,3 +180,16 @@ def test_any_steps_are_seen_as_a_full_scan_sees_them_and_undone_exactly(steps):
 
     with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as shadow:
         asyncio.run(run(Path(root).resolve(), Path(shadow)))
+
+
+async def test_a_file_that_steps_made_too_large_comes_back_but_a_new_one_stays(repo, recorder, monkeypatch):
+    monkeypatch.setattr(contents, "MAX_FILE_BYTES", 100)
+    repo.write({"mine": "1\n"})
+    await recorder.step("seq 100 | tee README.md mine; touch new")
+    await recorder.step("seq 200 | tee README.md new")
+    sh(repo.path, "echo more >> mine")
+    assert any(
+        "README.md gets its earlier content back" in note for note in (await recorder.plan()).uncovered
+    )
+    assert list(await recorder.undo()) == ["mine"]
+    assert repo.read("README.md") == b"# Sample\n" and repo.read("new").endswith(b"200\n")

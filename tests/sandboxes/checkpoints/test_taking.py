@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from agent_tui_sandboxes.checkpoints import CheckpointError, contents, objects, scanner, watching
+from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import listed, picture, recording, sh
 
@@ -206,3 +207,34 @@ async def test_a_full_disk_is_explained_and_the_next_checkpoint_is_whole(repo, r
         await recorder.checkpoints.snapshot()
     after = await recorder.checkpoints.snapshot()
     assert listed((await recorder.checkpoints.compare(before.id, after.id)).changes) == {"new": "added"}
+
+
+WRITER = """
+import asyncio, itertools, sys
+from pathlib import Path
+from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.workspace import Workspace
+
+async def main():
+    checkpoints = Checkpoints(Path(sys.argv[1]), Workspace.around(Path.cwd()), "killed")
+    for number in itertools.count():
+        Path("count").write_text(str(number))
+        print((await checkpoints.snapshot()).id, flush=True)
+
+asyncio.run(main())
+"""
+
+
+async def test_checkpoints_survive_kill_9_and_leave_no_lock_behind(repo, shadow):
+    with subprocess.Popen(
+        [sys.executable, "-c", WRITER, shadow], cwd=repo.path, stdout=subprocess.PIPE
+    ) as writer:
+        taken = [writer.stdout.readline() for _ in range(20)]
+        writer.kill()
+        taken = [line.decode().strip() for line in taken + writer.stdout.readlines()]
+    collect_garbage(shadow, lambda: {"killed": taken})
+    async with recording(shadow, repo.workspace) as recorder:
+        trees = recorder.checkpoints.trees
+        counts = [int(trees.objects.read(trees.find(checkpoint, "count").id)) for checkpoint in taken]
+        assert counts == list(range(len(taken)))
+        assert listed((await recorder.step("rm count")).changes) == {"count": "deleted"}
