@@ -74,6 +74,12 @@ class Settings(BaseModel):
     monthly_budget: Budget | None = None
     budget_alert: Name | None = None
 
+    lint: Name | None = None
+    repo_map_tokens: Annotated[int, Field(ge=0)] = 600
+    embedder: Name = "local"
+    recall: Annotated[int, Field(ge=0, le=20)] = 3
+    scrub_personal_data: bool = False
+
     on_ask: Literal["pause", "deny"] = "pause"
     output: Literal["text", "json", "jsonl"] = "text"
     debug: bool = False

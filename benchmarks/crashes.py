@@ -14,6 +14,7 @@ import time
 import uuid
 from collections import Counter
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 
 from agent_tui.models.catalog import lookup
@@ -26,7 +27,9 @@ from tests.support.fixtures import Repo
 from tests.support.strict_model import StrictModel
 
 KILLS_A_SESSION = 25
-LONGEST_LIFE = 0.25  # seconds from the start of a process's turn
+# A process lives for up to this many events, which is two rounds of calls, and a moment longer.
+MOST_EVENTS = 30
+LONGEST_MOMENT = 0.008
 
 
 def next_reply(_):
@@ -41,13 +44,15 @@ async def work(repo, session, sandbox, report):
     model = StrictModel([next_reply] * 10_000)
     engine = await open_engine(repo, model, session, mode="auto", sandbox=sandbox, context_window=20_000)
     engine.journal.listeners.append(lambda event: os.write(report, f"{event.seq} {event.at!r}\n".encode()))
-    os.write(report, b"ready\n")
-    engine.carry_on() if engine.state.unfinished else engine.send("Keep going.")
+    if engine.state.unfinished:
+        engine.carry_on()
+    else:
+        engine.send("Keep going.")
     await engine.wait()
     print(f"The run ended by itself: {engine.error}", file=sys.stderr)
 
 
-def live_and_die(repo, session, sandbox, seconds):
+def live_and_die(repo, session, sandbox, chance):
     """The events that were published before the kill, as (seq, time)."""
     read_end, write_end = os.pipe()
     child = os.fork()
@@ -58,19 +63,19 @@ def live_and_die(repo, session, sandbox, seconds):
             os._exit(1)
     os.close(write_end)
     with open(read_end) as reports:
-        reports.readline()
-        time.sleep(seconds)
+        lines = list(islice(reports, chance.randint(1, MOST_EVENTS)))
+        time.sleep(chance.uniform(0, LONGEST_MOMENT))
         os.kill(child, signal.SIGKILL)
         if not os.WIFSIGNALED(os.waitpid(child, 0)[1]):
             raise SystemExit("A resumed run failed before it was killed.")
-        return {(int(seq), float(at)) for seq, at in map(str.split, reports)}
+        return {(int(seq), float(at)) for seq, at in map(str.split, [*lines, *reports])}
 
 
 def one_session(repo, kills, sandbox, chance):
     session = asyncio.run(finish(repo, None, sandbox))
     published = set()
     for _ in range(kills):
-        published |= live_and_die(repo, session, sandbox, chance.uniform(0, LONGEST_LIFE))
+        published |= live_and_die(repo, session, sandbox, chance)
     asyncio.run(finish(repo, session, sandbox))
     store = Store(Path(os.environ["AGENT_TUI_HOME"]))
     state = State(store.events(session))

@@ -55,9 +55,8 @@ async def main(steps):
         repo = Repo(Path(folder).resolve() / "repo")
         session = await long_session(repo, steps)
         opening, asking = zip(*[await resume(repo, session) for _ in range(7)], strict=True)
-    print(
-        f"{steps} steps: open {statistics.median(opening):.2f} s, next request {statistics.median(asking):.2f} s"
-    )
+    opened_in, asked_in = statistics.median(opening), statistics.median(asking)
+    print(f"{steps} steps: open {opened_in:.2f} s, next request {asked_in:.2f} s")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ COMMANDS = {
     "replay": Entry("debug", "rerun a session's steps without a model"),
     "bisect": Entry("debug", "find the step that broke a check"),
     "why": Entry("debug", "show the step that wrote a line"),
+    "memory": Entry("memory", "add, search, edit or forget what the agent remembers"),
     "stop": Entry("stop", "halt all of your runs"),
 }
 

@@ -44,6 +44,18 @@ class Admission:
 
     async def admit(self, step: Step) -> Admitted | ToolFinished:
         """The call, ready to run, or the result that says why it will not."""
+        call = await self._permit(step)
+        if isinstance(call, ToolFinished):
+            return call
+        for extension in self._bench.extensions:
+            if objection := await extension.before_tool(call):
+                self._log_decision(
+                    step, call.prepared.title, allowed=False, rule=type(extension).__name__.lower()
+                )
+                return not_run(step, "denied", objection, call.prepared.title)
+        return call
+
+    async def _permit(self, step: Step) -> Admitted | ToolFinished:
         if step.response.finish == "length":
             return not_run(step, "invalid", _CUT)
         call = await self._prepare(step, step.call.arguments)
@@ -62,7 +74,7 @@ class Admission:
             text = f"Denied: this needs a person's approval, and no one is attending. {verdict.why}"
             return not_run(step, "denied", text)
         # The answer may have taken days. Going through again prepares the call anew and compares.
-        return await self.admit(step)
+        return await self._permit(step)
 
     async def _prepare(self, step: Step, arguments: str) -> Admitted | ToolFinished:
         try:
@@ -110,7 +122,10 @@ class Admission:
             return not_run(call.step, "rejected", str(error))
 
     def _judge(self, call: Admitted) -> Verdict:
-        return self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, self._settings.mode)
+        verdict = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, self._settings.mode)
+        if call.prepared.is_question and verdict.action != "deny":
+            return Verdict("ask", "question", "The agent asks you.")
+        return verdict
 
     def _by_policy(self, call: Admitted, verdict: Verdict) -> Admitted | ToolFinished:
         allowed = verdict.action == "allow"
@@ -148,6 +163,8 @@ class Admission:
             "arguments": call.step.call.arguments,
             "diff": self._bench.redactor.redact(prepared.diff),
             "command": prepared.command,
+            "text": self._bench.redactor.redact(prepared.text),
+            "choices": list(prepared.choices),
             "on_host": any(need.kind == "host" for need in prepared.needs),
             "hashes": dict(prepared.hashes),
         }

@@ -1,5 +1,6 @@
 """What the model is told besides the conversation: its prompt and tools, and what has changed around it."""
 
+import asyncio
 import json
 
 from agent_tui.settings import Settings
@@ -26,12 +27,25 @@ class Briefing:
 
     async def open_turn(self) -> None:
         self._in_plan_mode = last_note(self._journal.state, "mode") == prompt.PLAN_MODE
-        standing = prompt.standing_part(self._bench.workspace, self._bench.sandbox)
-        if not self._context.view.system.startswith(standing):
-            self._brief(
-                self._bench.redactor.redact(standing + await prompt.opening_part(self._bench.workspace))
-            )
+        if not self._context.view.system.startswith(self._standing_part()):
+            await self._write_prompt()
         await self._tell_drift()
+
+    async def after_compaction(self) -> None:
+        """A summary has cost the provider's cache anyway, so the prompt is brought up to date."""
+        summary, briefed = self._context.view.summary, self._journal.state.briefed
+        if summary and briefed and summary.seq > briefed.seq:
+            await self._write_prompt()
+
+    def _standing_part(self) -> str:
+        return prompt.standing_part(self._bench.workspace, self._bench.sandbox)
+
+    async def _write_prompt(self) -> None:
+        sections = await asyncio.gather(
+            prompt.opening_part(self._bench.workspace),
+            *(extension.prompt_section() for extension in self._bench.extensions),
+        )
+        self._brief(self._standing_part() + self._bench.redactor.redact("\n\n".join(filter(None, sections))))
 
     def before_call(self) -> None:
         if self._schemas() != self._context.view.tools:
@@ -42,7 +56,8 @@ class Briefing:
             self._journal.append(Note(topic="mode", text=text))
 
     def _schemas(self) -> list[dict[str, object]]:
-        return self._bench.registry.schemas(self._journal.state.declared)
+        wanted = [name for extension in self._bench.extensions for name in extension.declared_tools()]
+        return self._bench.registry.schemas([*self._journal.state.declared, *wanted])
 
     def _brief(self, system: str) -> None:
         prompt_hash = self._journal.put_blob(system.encode(errors="replace"))

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Effort, Image
@@ -16,6 +16,7 @@ from agent_tui_tools.base import ToolError
 
 from . import attachments, user_shell
 from .approvals import Approvals
+from .extension import Extension
 from .feed import Feed, Item
 from .halt import Halt
 from .inbox import Letter
@@ -27,6 +28,7 @@ from .signals import Notice
 from .turns import Turns
 from .workbench import Workbench
 
+X = TypeVar("X", bound=Extension)
 MAX_MESSAGE_CHARACTERS = 2_000_000
 
 
@@ -72,6 +74,8 @@ class Engine:
         self._preparation = Preparation(settings, self.journal, bench, approvals, feed)
         self._turns = Turns(loop, lineup, bench, approvals, self._preparation, feed)
         self._turns.withdraw_questions()
+        for extension in bench.extensions:
+            extension.start()
 
     @property
     def id(self) -> str:
@@ -89,6 +93,9 @@ class Engine:
     def error(self) -> str | None:
         """Why the last turn stopped short."""
         return self._turns.ending.error
+
+    def extension(self, kind: type[X]) -> X:
+        return next(extension for extension in self.bench.extensions if isinstance(extension, kind))
 
     def subscribe(self, after_seq: int = 0) -> AsyncIterator[Item]:
         """The stored events after that seq, then live events and signals until the engine closes."""

@@ -22,6 +22,12 @@ class Inbox:
         self.notes: list[Note] = []
         self.steering: list[Letter] = []  # for the next step
         self.queued: list[Letter] = []  # for after the turn
+        self._new_messages: list[UserMessage] = []
+
+    def take_new_messages(self) -> list[UserMessage]:
+        """Those that were logged since the last call."""
+        taken, self._new_messages = self._new_messages, []
+        return taken
 
     def deliver(self) -> None:
         self.deliver_notes()
@@ -39,4 +45,5 @@ class Inbox:
             Attachment(name=file.name, media_type=file.media_type, blob=self._journal.put_blob(file.data))
             for file in letter.files
         ]
-        self._journal.append(UserMessage(text=letter.text, attachments=attachments, steering=steering))
+        message = UserMessage(text=letter.text, attachments=attachments, steering=steering)
+        self._new_messages.append(self._journal.append(message))

@@ -1,6 +1,8 @@
 """The agent: run the calls, ask the model, and again until it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from agent_tui.models.protocol import ModelError
 from agent_tui_sessions.events import ModelResponse, Note, UserMessage
@@ -10,12 +12,14 @@ from .briefing import Briefing
 from .budgets import USUAL_REPLY, Budgets
 from .caller import Caller
 from .compaction import Compactor
+from .extension import Extension
 from .halt import Halt
 from .inbox import Inbox
 from .pipeline import Pipeline
 from .tokens import Context
 
 MAX_CUT_REPLIES = 4
+OBJECTION = "objection"  # the topic of a note that sends an answer back
 
 
 @dataclass(frozen=True)
@@ -28,43 +32,60 @@ class Loop:
     compactor: Compactor
     budgets: Budgets
     inbox: Inbox
+    extensions: Sequence[Extension]
 
     async def run(self) -> None:
-        if self._is_answered():
-            return
         self.caller.begin_turn()
         await self.briefing.open_turn()
-        cut_replies = 0
-        while not self._is_answered():
+        while not await self._is_done():
             await self.pipeline.drain()
-            self._tell()
+            await self._tell()
             await self.compactor.fit()
-            response = await self._respond()
-            cut_replies = cut_replies + 1 if response.finish == "length" else 0
-            if cut_replies == MAX_CUT_REPLIES:
-                raise Halt("failed", "The model keeps running into its output limit. Ask for less at a time.")
-            if response.finish == "content_filter":
-                raise Halt("failed", "The provider's content filter stopped the reply. Reword the request.")
+            self._check_finish(await self._respond())
+
+    async def _is_done(self) -> bool:
+        if not self._is_answered():
+            return False
+        for extension in self.extensions:
+            if objection := await extension.on_answer():
+                self.journal.append(Note(topic=OBJECTION, text=objection))
+                return False
+        return not self.inbox.steering
 
     def _is_answered(self) -> bool:
         if self.inbox.steering:
             return False
         for event in reversed(self.journal.state.events):
-            if isinstance(event, UserMessage):
+            if isinstance(event, UserMessage) or (isinstance(event, Note) and event.topic == OBJECTION):
                 break
             if isinstance(event, ModelResponse):
                 return not event.calls and event.finish in ("stop", "tool_calls")
         return False
 
-    def _tell(self) -> None:
-        self.briefing.before_call()
+    def _check_finish(self, response: ModelResponse) -> None:
+        if response.finish == "content_filter":
+            raise Halt("failed", "The provider's content filter stopped the reply. Reword the request.")
+        if response.finish == "length":
+            latest = (it for it in reversed(self.journal.state.events) if isinstance(it, ModelResponse))
+            if [it.finish for it in islice(latest, MAX_CUT_REPLIES)] == ["length"] * MAX_CUT_REPLIES:
+                raise Halt("failed", "The model keeps running into its output limit. Ask for less at a time.")
+
+    async def _tell(self) -> None:
         self.inbox.deliver()
+        for message in self.inbox.take_new_messages():
+            for extension in self.extensions:
+                await extension.on_message(message)
+        for extension in self.extensions:
+            await extension.before_request()
+        self.briefing.before_call()
+        self.inbox.deliver_notes()
         next_cost = self.caller.info.worst_cost(self.context.estimate(), USUAL_REPLY // 8) or 0
         if warning := self.budgets.nearing(next_cost):
             self.journal.append(Note(topic="limit", text=warning))
 
     async def _respond(self) -> ModelResponse:
         while True:
+            await self.briefing.after_compaction()
             try:
                 return await self.caller.respond(self.context)
             except ModelError as overflow:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -25,6 +26,15 @@ from .signals import Output
 from .workbench import Workbench
 
 T = TypeVar("T")
+
+
+@dataclass
+class _Run:
+    """Holds a call's result as soon as there is one, so that a cancellation cannot lose it."""
+
+    call: Admitted
+    began: float = field(default_factory=time.monotonic)
+    result: ToolFinished | None = None
 
 
 class Pipeline:
@@ -79,42 +89,47 @@ class Pipeline:
         await self._run_reads(calls)
 
     async def _run_reads(self, calls: Sequence[Admitted]) -> None:
-        began = time.monotonic()
         for call in calls:
             self._start(call)
-        tasks = [asyncio.create_task(self._run(call)) for call in calls]
+        runs = [_Run(call) for call in calls]
+        tasks = [asyncio.create_task(self._carry_out(run)) for run in runs]
         try:
             await asyncio.gather(*tasks)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            for call, task in zip(calls, tasks, strict=True):
-                self._finish(self._cancelled(call, began) if task.cancelled() else task.result())
+            for run in runs:
+                self._finish(self._result_of(run))
 
     async def _change(self, call: Admitted) -> None:
-        needs = call.prepared.needs
-        written = [need.target for need in needs if need.kind == "write"]
+        written = [need.target for need in call.prepared.needs if need.kind == "write"]
         before = await self._bench.checkpoints.snapshot(written)
         self._start(call, before)
-        began = time.monotonic()
-        task = asyncio.create_task(self._run(call))
+        run = _Run(call)
         try:
-            # A file write is over in an instant. Stopping it midway would only hide whether it happened.
-            await (asyncio.shield(task) if all(need.kind in ("read", "write") for need in needs) else task)
+            await self._carry_out(run)
         finally:
-            await _to_the_end(self._record(call, task, began, before, written))
+            await _to_the_end(self._record(self._result_of(run), before, written))
 
-    async def _record(
-        self,
-        call: Admitted,
-        task: asyncio.Task[ToolFinished],
-        began: float,
-        before: Snapshot,
-        written: list[str],
-    ) -> None:
-        await asyncio.wait([task])
-        result = self._cancelled(call, began) if task.cancelled() else task.result()
+    async def _carry_out(self, run: _Run) -> None:
+        async def work() -> None:
+            run.result = await self._run(run.call)
+
+        # A file write is over in an instant. Stopping it midway would only hide whether it happened.
+        kinds = {need.kind for need in run.call.prepared.needs}
+        await (_to_the_end(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
+        for extension in self._bench.extensions:
+            if run.result and (remark := await extension.after_tool(run.call, run.result)):
+                run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
+
+    def _result_of(self, run: _Run) -> ToolFinished:
+        if run.result:
+            return run.result
+        text = with_output("Interrupted before it finished.", self._bench, run.call.step.call.step)
+        return _finished(run.call, "cancelled", Result(text), run.began)
+
+    async def _record(self, result: ToolFinished, before: Snapshot, written: list[str]) -> None:
         try:
             effects = await self._effects(before, written)
         except (SandboxError, OSError) as error:
@@ -150,6 +165,8 @@ class Pipeline:
             self._journal.state.seen,
             lambda text: self._feed.publish(Output(number, text)),
         )
+        if call.step.decision and call.step.decision.answer:
+            context = replace(context, answer=call.step.decision.answer.reason)
         began = time.monotonic()
         try:
             result = await call.tool.run(context, call.prepared)
@@ -165,10 +182,6 @@ class Pipeline:
         except Exception as error:
             result = Result(logs.unexpected(error), ok=False)
         return _finished(call, "ok" if result.ok else "error", result, began)
-
-    def _cancelled(self, call: Admitted, began: float) -> ToolFinished:
-        text = with_output("Interrupted before it finished.", self._bench, call.step.call.step)
-        return _finished(call, "cancelled", Result(text), began)
 
     def _finish(self, result: ToolFinished) -> None:
         self._journal.append(result.model_copy(update={"text": self._bench.redactor.redact(result.text)}))

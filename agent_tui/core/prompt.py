@@ -43,7 +43,7 @@ def standing_part(workspace: Workspace, sandbox: Sandbox) -> str:
 async def opening_part(workspace: Workspace) -> str:
     """How things stood at first. It is not kept current, so that the prompt stays cached."""
     git = await git_state(workspace)
-    lines = [f"When this session began, on {date.today()}:"]
+    lines = [f"As of {date.today()}, before the messages below:"]
     if workspace.start != workspace.root:
         lines.append(f"The user, and your shell, started in {workspace.display(workspace.start)}/")
     lines.append(f"Top level: {_layout(workspace.root)}")

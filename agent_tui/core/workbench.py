@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints import Checkpoints
@@ -16,6 +16,8 @@ from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.base import Context
 from agent_tui_tools.registry import Registry
+
+from .extension import Extension
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Workbench:
     checkpoints: Checkpoints
     secrets: SecretFiles
     redactor: Redactor
+    extensions: list[Extension] = field(default_factory=list)
 
     def context(
         self, step: int, capabilities: Capabilities, seen: Mapping[str, str], emit: Callable[[str], None]
@@ -45,11 +48,19 @@ class Workbench:
             seen=seen,
             emit=emit,
             publish=self.gateway.publish if self.gateway else None,
+            services=self.extensions,
         )
 
     async def close(self) -> None:
-        """Closes the shell first and the checkpoints last, each even if an earlier one fails."""
+        """Closes the extensions first and the checkpoints last, each even if an earlier one fails."""
         async with AsyncExitStack() as stack:
-            for part in (self.checkpoints, self.gateway, self.host, self.sandbox, self.shell):
+            for part in (
+                self.checkpoints,
+                self.gateway,
+                self.host,
+                self.sandbox,
+                self.shell,
+                *self.extensions,
+            ):
                 if part:
                     stack.push_async_callback(part.close)

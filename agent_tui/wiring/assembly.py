@@ -14,12 +14,15 @@ from agent_tui.core.caller import Caller
 from agent_tui.core.compaction import Compactor
 from agent_tui.core.egress import Egress
 from agent_tui.core.engine import Engine
+from agent_tui.core.extension import Parts
 from agent_tui.core.feed import Feed
 from agent_tui.core.inbox import Inbox
 from agent_tui.core.loop import Loop
 from agent_tui.core.pipeline import Pipeline
 from agent_tui.core.signals import Notice, Progress
 from agent_tui.core.tokens import Context
+from agent_tui.extensions.code import CodeKnowledge
+from agent_tui.extensions.memory import Remembering
 from agent_tui.models.protocol import Model
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.rules import Grants
@@ -30,6 +33,8 @@ from agent_tui_sessions.journal import Journal
 from .alerts import run_alert
 from .benches import Callbacks, Site, make_policy, open_workbench, private_folders, with_added_folders
 from .choosing import choose_lineup
+
+EXTENSIONS = (CodeKnowledge, Remembering)
 
 
 async def assemble(
@@ -67,6 +72,8 @@ async def assemble(
     context = Context(journal)
     budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
     caller = Caller(model, lineup, budgets, journal, feed, bench.redactor)
+    parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed)
+    bench.extensions.extend(kind(parts) for kind in EXTENSIONS)
     loop = Loop(
         journal=journal,
         context=context,
@@ -76,6 +83,7 @@ async def assemble(
         compactor=Compactor(journal, context, caller, feed),
         budgets=budgets,
         inbox=inbox,
+        extensions=bench.extensions,
     )
     return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
 

@@ -99,6 +99,8 @@ class ApprovalRequested(BaseEvent):
     arguments: str = "{}"
     diff: str = ""
     command: str = ""
+    text: str = ""  # Markdown, such as a plan or a question
+    choices: list[str] = Field(default_factory=list)  # for `ask_user`, whose reply is the answer's `reason`
     on_host: bool = False
     always_rules: list[str] = Field(default_factory=list)  # empty where "always" is not on offer
     hashes: dict[str, str | None] = Field(default_factory=dict)  # the files that the diff rests on

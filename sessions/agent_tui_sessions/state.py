@@ -117,6 +117,7 @@ class State:
         self.seen: dict[str, str] = {}
         self.cwd: str | None = None  # where the last command ended, relative to the workspace if inside it
         self.declared: list[str] = []  # on-demand tools that have been loaded
+        self.untrusted = False  # whether the model has read content from outside, such as a web page
         for event in branch(self.log):
             self._follow(event)
 
@@ -164,6 +165,7 @@ class State:
         if step.request:
             self.approvals.pop(step.request.seq, None)
         self.seen.update(event.seen)
+        self.untrusted = self.untrusted or bool(event.details.get("untrusted"))
         self.cwd = event.details.get("cwd", self.cwd)
         if "plan" in event.details:
             self.plan = [PlanStep.model_validate(item) for item in event.details["plan"]]

@@ -7,4 +7,4 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(pytestconfig):
     run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     counts = dict(line.split(": ") for line in run.stdout.splitlines())
-    assert int(counts["events"]) >= 15
+    assert int(counts["commands"]) > 10

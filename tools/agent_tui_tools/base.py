@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.shell import Shell
 
     from .registry import Registry
+
+
+S = TypeVar("S")
 
 
 class ToolError(Exception):
@@ -33,6 +36,16 @@ class Context:
     seen: Mapping[str, str]  # path: hash of the content that the model last read or wrote
     emit: Callable[[str], None]  # shows output while the call runs
     publish: Callable[[int], Awaitable[int]] | None = None  # puts a sandbox's port on the host's loopback
+    answer: str = ""  # what the person replied, where the call put a question
+    services: Sequence[object] = ()
+
+    def service(self, kind: "Callable[..., S]") -> S:
+        """What the application offers under this abstract class, such as memory or delegation."""
+        assert isinstance(kind, type)
+        for service in self.services:
+            if isinstance(service, kind):
+                return cast(S, service)
+        raise ToolError("This tool is not available in this session.")
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,9 @@ class Prepared:
     diff: str = ""
     command: str = ""
     hashes: Mapping[str, str | None] = field(default_factory=dict)  # None for a file that does not exist
+    text: str = ""  # Markdown that an approval shows, where there is no diff or command
+    is_question: bool = False  # put to a person whatever the mode and the allow rules
+    choices: Sequence[str] = ()
     payload: Any = None  # the tool's own, handed on to `run`
 
 

@@ -40,6 +40,16 @@ _LISTED_PROBLEMS = 8
 class Registry:
     def __init__(self, tools: Iterable[type[Tool]]) -> None:
         self._tools = {tool.tool_name: tool for tool in tools}
+        self._unlisted: set[str] = set()
+
+    def add(self, tool: type[Tool], listed: bool = True) -> None:
+        """An unlisted tool can be called, but the model hears of it only when it is declared."""
+        self._tools[tool.tool_name] = tool
+        if not listed:
+            self._unlisted.add(tool.tool_name)
+
+    def remove(self, name: str) -> None:
+        self._tools.pop(name, None)
 
     @classmethod
     def built_in(cls) -> "Registry":
@@ -61,7 +71,8 @@ class Registry:
         tool = self._find(name)
         description = description_of(tool)
         if tool is GetToolSchema:
-            description += " " + ", ".join(name for name, other in self._tools.items() if other.on_demand)
+            loadable = (name for name, other in self._tools.items() if other.on_demand)
+            description += " " + ", ".join(name for name in loadable if name not in self._unlisted)
         return {"name": name, "description": description, "parameters": parameters_of(tool)}
 
     def parse(self, name: str, arguments_json: str | None) -> Tool:

@@ -1,0 +1,78 @@
+"""The points at which an optional part can join the loop and the pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agent_tui.config import Config
+    from agent_tui_sessions.events import ToolFinished, UserMessage
+    from agent_tui_sessions.journal import Journal
+
+    from .admission import Admitted
+    from .approvals import Approvals
+    from .budgets import Budgets
+    from .caller import Caller
+    from .feed import Feed
+    from .inbox import Inbox
+    from .workbench import Workbench
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What an extension works with."""
+
+    config: "Config"
+    folder: Path  # the project's own state, outside the workspace
+    journal: "Journal"
+    bench: "Workbench"
+    approvals: "Approvals"
+    budgets: "Budgets"
+    caller: "Caller"
+    inbox: "Inbox"  # its `notes` reach the model before the next request
+    feed: "Feed"
+
+
+class Extension:
+    """Every point does nothing unless it is overridden. Those inside a turn may raise `Halt`.
+
+    A constructor adds its tools to `parts.bench.registry`, and must be instant. A tool reaches its
+    extension through `Context.service`, by an abstract class that the extension also inherits from.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        self.settings = parts.config.settings
+
+    def start(self) -> None:
+        """Begins background work, once the session is open. A sub-agent's extensions are not started."""
+
+    async def prompt_section(self) -> str:
+        """Joins the system prompt, and stays as it is until the conversation is summarised."""
+        return ""
+
+    def declared_tools(self) -> Sequence[str]:
+        """On-demand tools that the next request should declare without being asked."""
+        return ()
+
+    async def on_message(self, message: "UserMessage") -> None:
+        """Before the model first sees a message of the user's."""
+
+    async def before_tool(self, call: "Admitted") -> str | None:
+        """After rules and approval. A reason stops the call."""
+        return None
+
+    async def after_tool(self, call: "Admitted", result: "ToolFinished") -> str:
+        """Text to add to the result. The step's second checkpoint is still to come."""
+        return ""
+
+    async def before_request(self) -> None:
+        """When every call has its result, and the model is about to be asked."""
+
+    async def on_answer(self) -> str | None:
+        """The model has answered. An objection goes back to it, and the turn goes on."""
+        return None
+
+    async def close(self) -> None:
+        """Before the sandbox closes."""
