@@ -131,7 +131,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _run(self, command: Awaitable[None]) -> None:
         async def run() -> None:
-            await command
+            try:
+                await command
+            except Exception as error:
+                self.session.fail(error)
             self.session.settle()
 
         self.run_worker(run())

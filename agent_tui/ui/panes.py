@@ -77,8 +77,10 @@ class Panes:
         if not isinstance(item, signals.Signal):
             self.trace.rows.apply(item)
         self._describe(item)
+        is_news = not isinstance(item, signals.Delta | signals.Output)
+        self._state_changed |= is_news
         self.draw_soon()
-        return not isinstance(item, signals.Delta | signals.Output)
+        return is_news
 
     def follow_user(self) -> None:
         """Updates what depends on the focus, the draft and the scroll position."""
@@ -128,7 +130,9 @@ class Panes:
             self.prompt.focus()  # the approval is on the other tab
         self.approval.ask(requests[0] if requests else None, others=len(requests[1:]))
         if requests or not engine.busy:
-            self.activity.start("")
+            self.activity.start("Running your command" if self.chat.transcript.runs_a_command else "")
+        elif not self.activity.doing:
+            self.activity.start("Working")
         self.activity.waiting = engine.waiting
         self.prompt.busy = engine.busy
         self.plan.set_steps(engine.state.plan)

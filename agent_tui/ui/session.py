@@ -148,6 +148,7 @@ class Session:
     async def _run_command(self, engine: "Engine", command: str) -> None:
         card = self._panes.chat.transcript.add_command(command)
         self._panes.chat.go_to(None)
+        self._panes.changed()
 
         def show(text: str) -> None:
             card.append(text)

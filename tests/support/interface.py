@@ -1,12 +1,13 @@
 """The whole interface on a scripted model, driven by keys."""
 
-from contextlib import asynccontextmanager
+import os
+from contextlib import asynccontextmanager, suppress
 
 from textual import events
 
 from agent_tui.ui.app import AgentApp
 from tests.support.engines import make_launcher, until
-from tests.support.snapshots import screen_text
+from tests.support.snapshots import assert_snapshot, screen_text
 
 
 class User:
@@ -63,11 +64,15 @@ class User:
         await self.type(text)
         await self.press(key)
 
-    async def answer(self, *keys):
-        """Waits for an approval, and out the guard against typing."""
-        await self.sees("Approve")
-        await self.until(lambda: self.panes.approval.guard.seconds_left() == 0)
-        await self.press(*keys)
+    async def matches_snapshot(self, test_file, name):
+        """Waits for the layout to settle on the snapshot."""
+        await self.pilot.pause(1 if os.environ.get("UPDATE_SNAPSHOTS") else 0)
+        for _ in range(100):
+            with suppress(AssertionError):
+                assert_snapshot(self.app, test_file, name)
+                return
+            await self.pilot.pause(0.1)
+        assert_snapshot(self.app, test_file, name)
 
 
 @asynccontextmanager

@@ -29,6 +29,7 @@ _FOR_THE_MODEL = re.compile(
     re.MULTILINE,
 )
 LIVE_CHARACTERS = 64_000  # of a running command's output
+SLOW_SECONDS = 0.1  # a quicker step's time is not worth the eye's
 FOLDED_OUTPUT_LINES = 4
 FOLDED_DIFF_ROWS = 12
 EXPANDED_LINES = 500
@@ -47,7 +48,8 @@ class OutputCard(Entry):
 
     def _tail(self, limit: int, width: int, palette: Palette) -> list[Text]:
         """The last lines of the output. Folded, each takes one row."""
-        source = self.output.strip("\n").split("\n") if self.output.strip() else []
+        output = self.output.removesuffix("[exit code 0]").strip("\n")
+        source = output.split("\n") if output.strip() else []
         shown = source[-limit:] if len(source) > limit + 1 else source
         if len(shown) < len(source) and not self.expanded:
             shown = [line for line in shown if line.strip()]
@@ -106,7 +108,7 @@ class ToolCard(OutputCard):
             Text(trouble(finished), mark(finished, palette).style),
             Text(counted(len(changes), "file") if len(changes) > 1 else "", palette.muted),
             change_counts(sum(it.added for it in changes), sum(it.removed for it in changes), palette),
-            Text(format_seconds(finished.seconds) if finished.seconds >= 0.1 else "", palette.muted),
+            Text(format_seconds(finished.seconds) if finished.seconds >= SLOW_SECONDS else "", palette.muted),
         ]
         return Text("  ").join(fact for fact in facts if fact)
 
@@ -146,9 +148,11 @@ class CommandCard(OutputCard):
 
     def __init__(self, command: str, output: str = "") -> None:
         self.command = command
+        self.running = False
         self.output = output
 
     def finish(self, output: str) -> None:
+        self.running = False
         self.output = output
         self._dropped = 0
         self.changed()

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from agent_tui import __version__
 from agent_tui.formats import counted
+from agent_tui.text import clip as shorten
 from agent_tui.text import one_line, plain
 from agent_tui.ui.blocks import Block, draw_renderable
 from agent_tui.ui.lines import clip, fill, indent, wrap
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 MARGIN = Text("  ")
 FOLDED_MESSAGE_LINES = 12
+FOLDED_CHARACTERS = 4_000
+EXPANDED_CHARACTERS = 100_000
 
 
 class Entry(Block):
@@ -62,7 +65,7 @@ class Question(Entry):
         self.steering = steering
 
     def body(self, width: int, palette: Palette) -> list[Text]:
-        source = self.text.split("\n")
+        source = shorten(self.text, EXPANDED_CHARACTERS if self.expanded else FOLDED_CHARACTERS).split("\n")
         shown = (
             source
             if self.expanded or len(source) <= FOLDED_MESSAGE_LINES + 1
@@ -70,7 +73,7 @@ class Question(Entry):
         )
         lines = wrap(Text(plain("\n".join(shown)), Style(bold=True)), width - 3)
         if len(shown) < len(source):
-            lines = [*lines, clip(left_out(len(source) - len(shown), palette), width - 3)]
+            lines = [*lines, clip(left_out(self.text.count("\n") + 1 - len(shown), palette), width - 3)]
         lines += [clip(Text(f"+ {one_line(name)}", palette.muted), width - 3) for name in self.attachments]
         marker = Text("↳ " if self.steering else "› ", palette.primary + Style(bold=True))
         return [fill(line, width, palette.surface) for line in indent(lines, marker)]

@@ -29,6 +29,10 @@ class Transcript:
         self._reply: Reply | None = None
         self._commands: list[CommandCard] = []  # run with `!`; their notes are still to come
 
+    @property
+    def runs_a_command(self) -> bool:
+        return any(card.running for card in self._commands)
+
     def clear(self) -> None:
         self.entries.clear()
         self._cards.clear()
@@ -45,6 +49,7 @@ class Transcript:
 
     def add_command(self, command: str) -> CommandCard:
         card = CommandCard(command)
+        card.running = True
         self._commands.append(card)
         self.add(card)
         return card

@@ -20,6 +20,7 @@ class Row(Block):
     def __init__(self, seq: int) -> None:
         self.seq = seq
         self.chosen = False
+        self._words = ""
 
     def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
         """What stands at the left and at the right edge."""
@@ -27,7 +28,12 @@ class Row(Block):
 
     def words(self, palette: Palette) -> str:
         """What a filter looks through."""
-        return " ".join(part.plain for part in self.parts(palette, 1000)).casefold()
+        self._words = self._words or " ".join(part.plain for part in self.parts(palette, 1000)).casefold()
+        return self._words
+
+    def changed(self) -> None:
+        super().changed()
+        self._words = ""
 
     def choose(self, chosen: bool) -> None:
         self.chosen = chosen

@@ -27,7 +27,7 @@ class Activity(Label):
         self.waiting: Sequence[str] = ()
         self.scrolled_up = False
         self._keys = keys
-        self._doing = ""
+        self.doing = ""
         self._since = 0.0
         self._retry_at: float | None = None
         self._hint = ""
@@ -36,9 +36,9 @@ class Activity(Label):
 
     def start(self, doing: str, retry_in: float | None = None) -> None:
         """An empty `doing` means that nothing goes on."""
-        if doing != self._doing:
+        if doing != self.doing:
             self._since = time.monotonic()
-        self._doing = doing
+        self.doing = doing
         self._retry_at = None if retry_in is None else time.monotonic() + retry_in
 
     def hint(self, text: str) -> None:
@@ -51,7 +51,7 @@ class Activity(Label):
             self._hint = ""
         super().redraw()
         # No timer runs while nothing moves, so an idle screen costs nothing.
-        if self._timer is None and (self._doing or self.progress or self._hint):
+        if self._timer is None and (self.doing or self.progress or self._hint):
             self._timer = self.set_timer(FRAME_SECONDS, self._next_frame)
 
     def _next_frame(self) -> None:
@@ -72,18 +72,18 @@ class Activity(Label):
         return [Text(), *lines] if state or self.waiting else lines
 
     def _state(self, palette: Palette) -> Text:
-        if not (self._doing or self.progress):
+        if not (self.doing or self.progress):
             return Text()
         now = time.monotonic()
         spinner = SPINNER[int(now / FRAME_SECONDS) % len(SPINNER)]
         if self._retry_at is not None:
             state = Text(
-                f"{spinner} {self._doing} in {max(0, math.ceil(self._retry_at - now))} s", palette.warning
+                f"{spinner} {self.doing} in {max(0, math.ceil(self._retry_at - now))} s", palette.warning
             )
         else:
-            state = Text.assemble((spinner, palette.primary), " ", one_line(self.progress or self._doing))
-            if self._doing and now - self._since >= 1:
+            state = Text.assemble((spinner, palette.primary), " ", one_line(self.progress or self.doing))
+            if self.doing and now - self._since >= 1:
                 state.append(f" {now - self._since:.0f} s", palette.muted)
-        if self._doing:
+        if self.doing:
             state.append(f" · {self._keys.label('interrupt')} interrupts", palette.muted)
         return state

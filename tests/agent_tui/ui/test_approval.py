@@ -1,0 +1,171 @@
+import json
+
+import pytest
+
+from agent_tui.models.scripted import call, say
+from agent_tui.ui.approval import content, guard
+from agent_tui.ui.approval.stages import Choosing
+from agent_tui.ui.keys import KeyMap
+from agent_tui_sessions.events import ApprovalRequested
+from tests.support.interface import interface
+
+NUMBERS = "".join(f"line {number}\n" for number in range(30))
+
+
+class Clock:
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The guard's own time, which passes only when a test says so."""
+    clock = Clock()
+    monkeypatch.setattr(guard, "time", clock)
+    return clock
+
+
+async def answer(user, clock, *keys):
+    await user.sees("Approve")
+    clock.now += 2
+    await user.press(*keys)
+
+
+def shell(command, **more):
+    return call("shell", command=command, **more)
+
+
+def request(**fields):
+    return ApprovalRequested(**{"step": 1, "tool": "shell", "title": "title", "why": "why"} | fields)
+
+
+async def test_y_runs_the_call_and_n_does_not(repo, clock):
+    async with interface(repo, [shell("touch first"), shell("touch second"), say("Settled.")]) as user:
+        assert "Approve" not in user.screen
+        await user.send("go")
+        await answer(user, clock, "n")
+        await user.sees("$ touch second", "› go", "Always would allow shell(")
+        await answer(user, clock, "y")
+        await user.sees("Settled.", "rejected")
+        assert (repo.has("first"), repo.has("second")) == (False, True)
+        assert "Approve" not in user.screen and "Reject" not in user.screen
+
+
+async def test_typing_never_answers_and_tab_keeps_the_draft(repo, clock):
+    async with interface(repo, [shell("touch ran")]) as user:
+        await user.send("go")
+        clock.now += 5
+        await user.sees("Approve")
+        await user.type("y")  # as it appears
+        await user.until(lambda: user.draft == "y")
+        clock.now += 5
+        await user.type("n")  # after a pause, but into a draft
+        await user.press("backspace", "backspace")
+        await user.type("yes")  # the draft is empty, but keys were just pressed
+        await user.sees("› yes", "tab first")
+        assert user.engine.state.approvals
+        await user.press("tab", "y")
+        await user.sees("Finished.")
+        await user.type("!")
+        await user.until(lambda: user.draft == "yes!")
+        assert repo.has("ran")
+
+
+async def test_a_word_that_starts_like_an_answer_goes_to_the_draft(repo, clock):
+    async with interface(repo, [shell("touch ran")]) as user:
+        await user.send("go")
+        for word in ("apply it", "explain it"):
+            await answer(user, clock)
+            await user.type(word)
+            await user.sees(f"› {word}")
+            await user.press("ctrl+u")
+        assert user.engine.state.approvals and not user.engine.standing_rules()
+
+
+@pytest.mark.parametrize(("keys", "scope"), [(["enter"], "session"), (["right", "enter"], "project")])
+async def test_always_shows_its_rule_and_wants_a_confirmation(repo, clock, keys, scope):
+    async with interface(repo, [shell("python3 -c pass"), shell("python3 -c pass")]) as user:
+        await user.send("go")
+        await answer(user, clock, "a")
+        await user.sees("Always allow shell(python3", "Confirm")
+        assert not user.engine.standing_rules()
+        await user.press(*keys)
+        await user.sees("Finished.", f"Allowed for this {scope}")
+        assert [found for found, _ in user.engine.standing_rules()] == [scope]
+
+
+async def test_a_reason_reaches_the_model(repo, clock):
+    async with interface(repo, [shell("touch ran")]) as user:
+        await user.send("go")
+        await answer(user, clock, "r")
+        await user.send("use make")
+        await user.sees("Finished.")
+        assert "use make" in user.requests[-1].messages[-1].text
+        assert not repo.has("ran") and not user.draft
+
+
+async def test_an_edited_command_runs_in_place_of_the_models(repo, clock):
+    async with interface(repo, [shell("touch theirs")]) as user:
+        await user.send("go")
+        await answer(user, clock, "e")
+        await user.sees("Editing the command")
+        clock.now += 1
+        await user.press("ctrl+u", "enter")
+        await user.sees("at least 1 character")
+        await user.send("touch mine")
+        await user.sees("Finished.")
+        assert (repo.has("theirs"), repo.has("mine")) == (False, True)
+
+
+async def test_only_the_kept_hunks_are_written(repo, clock):
+    repo.commit({"a.txt": NUMBERS})
+    changed = NUMBERS.replace("line 1\n", "one\n").replace("line 28\n", "late\n")
+    replies = [call("read_file", path="a.txt"), call("write_file", path="a.txt", content=changed)]
+    async with interface(repo, replies) as user:
+        await user.send("go")
+        await answer(user, clock, "h", "down", "space")
+        await user.sees("Apply 1 of 2")
+        await user.press("enter")
+        await user.sees("Finished.")
+        assert repo.read("a.txt").decode() == NUMBERS.replace("line 1\n", "one\n")
+
+
+async def test_a_long_command_says_that_there_is_more_and_scrolls(repo, clock):
+    replies = [shell("touch a" + "\n" * 12 + "touch hidden\u202e"), shell("touch b" + "\n" * 12 + "true")]
+    async with interface(repo, replies, size=(80, 24)) as user:
+        await user.send("go")
+        await user.sees("more below", "› go")
+        await user.press("pagedown")
+        await user.sees("touch hidden\\u202e")
+        await answer(user, clock, "n")
+        await user.sees("$ touch b", "more below")
+
+
+async def test_escape_withdraws_the_approval(repo):
+    async with interface(repo, [shell("touch ran", on_host=True)], mode="auto") as user:
+        await user.send("go")
+        await user.sees("Approve", "ON HOST")
+        await user.press("escape")
+        await user.sees("Interrupted.")
+        await user.sees_no("Approve")
+        assert not repo.has("ran")
+
+
+def test_a_network_request_is_marked_and_cannot_be_edited():
+    asked = request(kind="network", tool="net", title="example.org:443", always_rules=["net(example.org)"])
+    assert content.heading(asked).startswith("network")
+    assert [block.code for block in content.body(asked, 60)] == ["example.org:443"]
+    assert [word for _, word in Choosing(asked, KeyMap({})).hints()] == ["Approve", "Reject", "Always"]
+
+
+def test_a_call_with_no_diff_or_command_shows_its_arguments():
+    asked = request(tool="git_commit", arguments='{"message": "Fix", "paths": ["a.py"]}')
+    assert '"a.py"' in content.body(asked, 60)[-1].code
+
+
+def test_control_characters_are_edited_as_json():
+    editable = content.Editable.of(request(arguments=json.dumps({"command": "echo \x1b[2J\u202e"})))
+    assert editable.text.isascii() and "\x1b" not in editable.text
+    assert json.loads(editable.with_text(editable.text)) == {"command": "echo \x1b[2J\u202e"}

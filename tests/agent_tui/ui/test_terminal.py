@@ -1,0 +1,83 @@
+"""The real program on a pseudo-terminal."""
+
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+import termios
+
+import pytest
+
+COMMAND = [sys.executable, "-m", "agent_tui", "demo", "--sandbox", "local"]
+
+
+class Terminal:
+    def __init__(self, folder, command=COMMAND, typed=b"", **variables):
+        self.fd, self.inner = pty.openpty()
+        self.output = b""
+        os.write(self.fd, typed)
+        environment = os.environ | {"TERM": "xterm-256color", "COLUMNS": "100", "LINES": "30"} | variables
+        ends = {"stdin": self.inner, "stdout": self.inner, "stderr": self.inner}
+        self.process = subprocess.Popen(command, cwd=folder, env=environment, **ends)
+
+    def expect(self, text):
+        while text.encode() not in self.output:
+            assert select.select([self.fd], [], [], 60)[0], f"{text!r} never came: {self.output[-2000:]}"
+            self.output += os.read(self.fd, 1 << 16)
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(**options):
+        started.append(Terminal(tmp_path, **options))
+        return started[-1]
+
+    yield start
+    for terminal in started:
+        terminal.process.kill()
+        terminal.process.wait()
+        os.close(terminal.inner)
+
+
+def test_early_keys_are_sent_no_color_holds_and_sigterm_restores_the_terminal(start, home):
+    (home / "config.toml").write_text("mouse = false\n")
+    terminal = start(typed=b"typed early\r", NO_COLOR="1")
+    terminal.expect("Approve")
+    terminal.process.terminate()
+    terminal.expect("That was the scripted demo.")
+    assert terminal.process.wait(60) == 143
+    assert termios.tcgetattr(terminal.inner)[3] & termios.ICANON
+    assert b"\x1b[?1000h" not in terminal.output
+    assert not re.search(rb"\x1b\[(\d+;)*(3[0-8]|4[0-8]|9[0-7])(;\d+)*m", terminal.output)
+    os.close(terminal.fd)
+
+
+def test_a_stray_byte_is_survived_and_a_hang_up_ends_the_program(start):
+    terminal = start()
+    terminal.expect("unsandboxed")
+    os.write(terminal.fd, b"\xff\xff")
+    while b"Approve" not in terminal.output:  # keys that came in the same read as the byte are lost with it
+        os.write(terminal.fd, b"\r")
+        if select.select([terminal.fd], [], [], 0.2)[0]:
+            terminal.output += os.read(terminal.fd, 1 << 16)
+    os.close(terminal.fd)
+    terminal.process.send_signal(signal.SIGHUP)
+    assert terminal.process.wait(60) == 129
+
+
+def test_a_crash_prints_no_traceback(start, home):
+    program = (
+        "import sys; from agent_tui import cli; from agent_tui.ui.widgets.status import Status;"
+        "Status.render_line = lambda *_: 1 / 0; sys.exit(cli.main(sys.argv[1:]))"
+    )
+    terminal = start(command=[sys.executable, "-c", program, *COMMAND[3:]])
+    terminal.expect("Unexpected error (ZeroDivisionError)")
+    assert terminal.process.wait(60) == 1
+    assert b"Traceback" not in terminal.output
+    assert "Traceback" in (home / "logs" / "agent-tui.log").read_text()
+    os.close(terminal.fd)
