@@ -4,6 +4,7 @@ import asyncio
 import sys
 import time
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -62,7 +63,18 @@ def run_prune(store: Store, arguments: Namespace) -> None:
 
 
 def _delete(store: Store, sessions: Sequence[SessionInfo]) -> None:
-    if not delete_sessions(store, sessions):
+    from agent_tui.ui.prompt.storage import History  # loads Textual
+
+    sql = (
+        "SELECT json_extract(body, '$.text') AS text FROM events WHERE session = ? AND type = 'user_message'"
+    )
+    prompts: dict[str, set[str]] = defaultdict(set)
+    for info in sessions:
+        prompts[info.project].update(row["text"] or "" for row in store.query(sql, info.id))
+    is_clean = delete_sessions(store, sessions)
+    for project, texts in prompts.items():
+        History(paths.project_folder(project)).forget(texts)
+    if not is_clean:
         _tell(["Another program is reading the store. Deleted text stays in its files until that one quits."])
 
 

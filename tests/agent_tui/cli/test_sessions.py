@@ -5,7 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from agent_tui import cli
+from agent_tui import cli, paths
+from agent_tui.ui.prompt.draft import Draft
+from agent_tui.ui.prompt.storage import History
 from tests.support.logs import open_log, turn, write_log
 
 
@@ -79,6 +81,15 @@ def test_rename(sessions, store):
     sessions("rename", info.id, "New", "name")
     assert "empty" in sessions("rename", info.id, " ", code=2)
     assert store.find(info.id).title == "New name"
+
+
+def test_delete_takes_the_prompts_out_of_the_history(sessions, store):
+    info = write_log(store, turn("Private"))
+    history = History(paths.project_folder(info.project))
+    for text in ("Private", "Other"):
+        history.add(Draft(text))
+    sessions("delete", info.id)
+    assert [draft.text for draft in history.load()] == ["Other"]
 
 
 def test_prune_deletes_only_when_told_and_spares_what_is_recent_or_in_use(sessions, store, repo):
