@@ -37,7 +37,7 @@ class GitCommit(Tool):
             root = committer.workspace.root
             needs += [Need("shell", shlex.quote(str(hook)), root) for hook in plan.hooks.values()]
         hashes = {file: await context.files.fingerprint(file) for file in plan.plain_files}
-        return Prepared(subject, needs, plan.diff, _describe(plan), hashes, plan)
+        return Prepared(subject, needs, diff=plan.diff, command=_describe(plan), hashes=hashes, payload=plan)
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         if not context.files.capabilities.writes(context.committer.workspace.root):
