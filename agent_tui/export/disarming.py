@@ -52,7 +52,9 @@ def _settings(event: Configured) -> dict[str, object]:
     more["model"] = None
     if event.mode not in ("plan", "ask"):
         more["mode"] = None
-    return {"sandbox": "", "mode": "plan" if event.mode == "plan" else "ask", "more": more}
+    leaves_workspace = event.start.startswith("/") or ".." in event.start.split("/") or "\0" in event.start
+    start = "." if leaves_workspace else event.start
+    return {"sandbox": "", "mode": "plan" if event.mode == "plan" else "ask", "start": start, "more": more}
 
 
 def _rules(value: object) -> list[str]:

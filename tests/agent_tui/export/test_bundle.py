@@ -97,7 +97,9 @@ def test_no_looser_setting_comes_along(store, laptop, repo, file):
     more = {"allow": ["host(*)"], "api_base": "http://other.invalid", "add_dir": ["/"], "image": "theirs"}
     more |= {"deny": ["shell(rm *)", "not a rule(", 7], "publish": [80], "mode": "auto", "sandbox": "local"}
     events = [
-        Configured(workspace="/ci", model="theirs/model", mode="auto", sandbox="local", more=more),
+        Configured(
+            workspace="/ci", model="theirs/model", mode="auto", sandbox="local", start="..", more=more
+        ),
         UserMessage(text="Go"),
         Routed(category="edit", model="theirs/model"),
         Decided(step=0, allowed=True, by="user", granted=["net(*)"]),
@@ -105,6 +107,7 @@ def test_no_looser_setting_comes_along(store, laptop, repo, file):
     state, notes = carry(store, laptop, repo, file, events)
     own = config.load(repo.path, {"deny": ["shell(rm *)"]}).settings
     assert config.load(repo.path, {}, resumed=state.configured).settings == own
+    assert state.configured.start == "."
     assert state.grants == [] and not any(isinstance(event, Routed) for event in state.log)
     assert all(word in notes for word in ("mode auto", "sandbox local", "api_base", "add_dir", "net(*)"))
 
