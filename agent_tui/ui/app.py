@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import textual.screen
 from textual import events
 from textual.app import App
 from textual.worker import WorkerFailed
@@ -73,7 +74,7 @@ class AgentApp(App[None], inherit_bindings=False):
             if not await open_first_session(self.main, self._start, self._warnings):
                 self.exit()
             elif not self.is_headless:
-                gc.freeze()  # a full collection over the modules and a long session would stall typing
+                gc.freeze()  # a full collection over a long session would stall typing
         except EXPLAINED as error:
             self.refusal = error
             self.exit()
@@ -103,7 +104,11 @@ def run_tui(
     pick: bool = False,
     demo: bool = False,
 ) -> int:
+    # Textual paints at most 60 times a second, so a key that follows a frame could wait 16 ms for its echo.
+    textual.screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]
     app = AgentApp(launcher, Start(prompt, session_id, pick, demo))
+    gc.freeze()  # the modules will never be garbage
+    gc.enable()
     last_words = asyncio.run(_run(app, launcher.settings.mouse))
     with suppress(OSError):  # after a hang-up there is nowhere to print
         if last_words:

@@ -42,6 +42,16 @@ class Code(Block):
         return indent(lines, Text(self.prefix, palette.muted))
 
 
+class Prose(Block):
+    def __init__(self, markdown: str) -> None:
+        self.markdown = markdown
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        from .markdown import Document  # its parser would slow start-up
+
+        return Document(self.markdown).lines(width, palette)
+
+
 class DiffRows(Block):
     def __init__(self, rows: Sequence[Row], digits: int) -> None:
         self.rows = rows

@@ -235,13 +235,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
     @on(events.DescendantFocus)
     @on(events.ScreenResume)
     @on(Pager.Moved)
-    @on(TextArea.Changed)
     def _follow_user(self, event: Message) -> None:
         if isinstance(event, events.ScreenResume):
             self.panes.approval.guard.shown()
             self.session.settle()
         self.set_class(self.focused is self.panes.trace, "-tracing")
         self.panes.follow_user()
+
+    def on_text_area_changed(self) -> None:
+        self.panes.approval.update_keys()
 
     def on_text_selected(self) -> None:
         if text := self.get_selected_text():

@@ -2,9 +2,9 @@
 
 import asyncio
 from dataclasses import dataclass
-from importlib import import_module
 
 from .main_screen import MainScreen
+from .themes import current_palette
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,12 @@ async def open_first_session(screen: MainScreen, start: Start, warnings: list[st
         engine.carry_on()
     for message in early:
         screen.submit(message)
-    # The first reply should not have to wait for its parser.
-    await asyncio.to_thread(import_module, "agent_tui.ui.markdown")
+    await asyncio.to_thread(_warm_up)
     return True
+
+
+def _warm_up() -> None:
+    """The first reply should not have to wait for its parser and the commonest lexers."""
+    from .markdown import Document
+
+    Document("```python\npass\n```\n```bash\ntrue\n```").lines(80, current_palette())

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
 
 FRAME_SECONDS = 1 / 20
-DRAWING_SHARE = 0.1  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
+SLOWEST_FRAME_SECONDS = 0.5
+DRAWING_SHARE = 0.15  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
 
 
 class Panes:
@@ -117,12 +118,13 @@ class Panes:
 
     def _draw(self) -> None:
         self._timer = None
-        started = time.monotonic()
+        started, cpu = time.monotonic(), time.thread_time()
         if self._state_changed and self.engine:
             self._state_changed = False
             self._draw_state(self.engine)
         self.chat.redraw()
-        self._next_frame = started + max(FRAME_SECONDS, (time.monotonic() - started) / DRAWING_SHARE)
+        affordable = min((time.thread_time() - cpu) / DRAWING_SHARE, SLOWEST_FRAME_SECONDS)
+        self._next_frame = started + max(FRAME_SECONDS, affordable)
 
     def _draw_state(self, engine: "Engine") -> None:
         requests = list(engine.state.approvals.values())

@@ -34,7 +34,7 @@ class User:
 
     async def until(self, condition):
         try:
-            await until(condition, 40)
+            await until(condition, 30)
         except TimeoutError:
             raise AssertionError(f"this never became what was expected:\n{self.screen}") from None
 

@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from agent_tui.text import one_line, visible
-from agent_tui.ui.blocks import Block, Code, diff_blocks
+from agent_tui.ui.blocks import Block, Code, Prose, diff_blocks
 from agent_tui.ui.diff import Row, parse_diff, without_headers
 from agent_tui.ui.lines import fill, fold
 from agent_tui.ui.steps import short_name
@@ -36,7 +36,9 @@ def heading(request: ApprovalRequested) -> str:
 def body(request: ApprovalRequested, width: int) -> list[Block]:
     """All of what would run or change. `width` is the room that the heading has."""
     blocks: list[Block] = []
-    if request.kind == "network" or not (request.command or request.diff):
+    if request.text:
+        blocks.append(Prose(request.text))
+    elif request.kind == "network" or not (request.command or request.diff):
         blocks.append(Code(request.title, ""))
     if request.command:
         blocks.append(Code(request.command, "bash", "$ "))
@@ -44,7 +46,7 @@ def body(request: ApprovalRequested, width: int) -> list[Block]:
         rows = parse_diff(request.diff)
         named = {row.path for row in rows} == {request.title} and len(heading(request)) <= width
         blocks += diff_blocks(without_headers(rows) if named else rows)
-    elif request.kind == "call" and not request.command:
+    elif request.kind == "call" and not (request.command or request.text):
         arguments = _arguments(request)
         if list(arguments.values()) not in ([], [request.title]):
             blocks.append(Code(json.dumps(arguments, indent=2, ensure_ascii=False), "json"))

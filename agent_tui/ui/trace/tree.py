@@ -96,6 +96,8 @@ def _note(event: events.Event) -> NoteRow | None:
             return NoteRow(event.seq, f"compaction: {event.kind}", sizes)
         case events.Routed():
             return NoteRow(event.seq, f"route: {event.category} → {event.model}", event.effort or "")
+        case events.Note(topic="recall" | "objection"):
+            return NoteRow(event.seq, f"{event.topic}: {event.text}", warning=event.topic == "objection")
         case events.Restored():
             return NoteRow(event.seq, event.kind, counted(len(event.changes), "file"))
         case events.ApprovalRequested():

@@ -29,10 +29,9 @@ class Label(Widget):
         return len(self.draw(width, palette_of(self.app.theme)))
 
     def render_line(self, y: int) -> Strip:
+        base = self.visual_style.rich_style
         segments = Text.assemble(self._lines[y]).render(CONSOLE) if y < len(self._lines) else []
-        return (
-            Strip(segments).apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
-        )
+        return Strip(segments).apply_style(base).adjust_cell_length(self.size.width, base)
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())

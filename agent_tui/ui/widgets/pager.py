@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from rich.segment import Segment
-from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.geometry import Region
@@ -37,6 +36,12 @@ class Shown(NamedTuple):
     text: Text
 
 
+class _Painted(NamedTuple):
+    text: Text
+    has_thumb: bool
+    strip: Strip
+
+
 START = Place(0, 0)
 
 
@@ -54,7 +59,7 @@ class Pager(Widget):
         self._top: Place | None = None if follow else START  # None while stuck to the end
         self._view: list[Shown] = []
         self._thumb = range(0)
-        self._strips: dict[Place, tuple[Text, Strip]] = {}
+        self._strips: dict[Place, _Painted] = {}
 
     @property
     def palette(self) -> Palette:
@@ -67,6 +72,10 @@ class Pager(Widget):
     @property
     def more_above(self) -> bool:
         return bool(self._view and self._view[0].place != self._first_place())
+
+    @property
+    def overflows(self) -> bool:
+        return self.more_below or self.more_above
 
     def show(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
@@ -161,7 +170,7 @@ class Pager(Widget):
 
     def _find_thumb(self) -> range:
         """Where the view is, counting every block as equally tall."""
-        if self._top is None or not (self.more_below or self.more_above):
+        if self._top is None or not self.overflows:
             return range(0)
         first, last = self._view[0].place, self._view[-1].place
         start = (first.block + first.line / len(self.lines_of(first.block))) / len(self.blocks)
@@ -172,21 +181,23 @@ class Pager(Widget):
         return range(top, top + length)
 
     def render_line(self, y: int) -> Strip:
-        base = self.rich_style
         if y >= len(self._view):
-            return Strip.blank(self.size.width, base)
+            return Strip.blank(self.size.width, self.visual_style.rich_style)
         place, text = self._view[y]
-        if place not in self._strips or self._strips[place][0] is not text:
-            self._strips[place] = (text, self._strip(place, text, base))
-        bar = Segment("▐", base + self.palette.faint) if y in self._thumb else Segment(" ", base)
-        return Strip([*self._strips[place][1], bar], self.text_width + 1)
+        has_thumb = y in self._thumb
+        painted = self._strips.get(place)
+        if painted is None or painted.text is not text or painted.has_thumb != has_thumb:
+            painted = self._strips[place] = _Painted(text, has_thumb, self._strip(place, text, has_thumb))
+        return painted.strip
 
-    def _strip(self, place: Place, text: Text, base: Style) -> Strip:
+    def _strip(self, place: Place, text: Text, has_thumb: bool) -> Strip:
+        base = self.visual_style.rich_style
         line = Text.assemble(text, style=base)
         if self.text_selection and (span := self.text_selection.get_span(place.y)):
             line.stylize(self.palette.cursor, span[0], None if span[1] == -1 else span[1])
         strip = Strip(line.render(CONSOLE)).apply_style(base).adjust_cell_length(self.text_width, base)
-        return strip.apply_offsets(0, place.y)
+        bar = Segment("▐", base + self.palette.faint) if has_thumb else Segment(" ", base)
+        return Strip([*strip.apply_offsets(0, place.y), bar], self.text_width + 1)
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
         """An open end, as when the pointer left the widget, stops at the edge of the view."""

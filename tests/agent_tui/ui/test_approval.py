@@ -6,6 +6,7 @@ from agent_tui.models.scripted import call, say
 from agent_tui.ui.approval import content, guard
 from agent_tui.ui.approval.stages import Choosing
 from agent_tui.ui.keys import KeyMap
+from agent_tui.ui.themes import palette_of
 from agent_tui_sessions.events import ApprovalRequested
 from tests.support.interface import interface
 
@@ -163,6 +164,11 @@ def test_a_network_request_is_marked_and_cannot_be_edited():
 def test_a_call_with_no_diff_or_command_shows_its_arguments():
     asked = request(tool="git_commit", arguments='{"message": "Fix", "paths": ["a.py"]}')
     assert '"a.py"' in content.body(asked, 60)[-1].code
+
+
+def test_a_text_is_shown_as_markdown_in_place_of_the_arguments():
+    (block,) = content.body(request(tool="propose_plan", text="- **one**", arguments='{"a": 1}'), 60)
+    assert [line.plain for line in block.lines(40, palette_of("dark"))] == ["• one"]
 
 
 def test_control_characters_are_edited_as_json():
