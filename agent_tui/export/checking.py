@@ -8,6 +8,8 @@ from agent_tui_sessions import events as kinds
 from agent_tui_sessions.events import Event, parse_event
 from agent_tui_sessions.state import State
 
+from .nesting import sub_logs
+
 MAX_LOG_BYTES = 512 * 2**20
 MAX_REWINDS = 1000  # each one rebuilds the state
 MAX_NUMBER = 10**10  # of seconds, tokens, steps or dollars
@@ -42,9 +44,15 @@ def check_log(events: Sequence[Event], blob: Callable[[str], bytes]) -> None:
         except (ValueError, TypeError, RecursionError) as error:
             cause = error if type(error) is ValueError else "is malformed"
             raise ValueError(f"event {number} {cause}") from None
+    for step, log in sub_logs(events).items():
+        try:
+            check_log(log, blob)
+        except ValueError as error:
+            raise ValueError(f"in the sub-agent of step {step}, {error}") from None
 
 
-def blobs_named(event: Event) -> list[str]:
+def blobs_named(outer: Event) -> list[str]:
+    event = kinds.unwrapped(outer)
     if isinstance(event, kinds.Briefed):
         return [event.prompt, event.tools]
     return [it.blob for it in event.attachments] if isinstance(event, kinds.UserMessage) else []

@@ -17,11 +17,31 @@ from agent_tui_sessions.events import (
 )
 from agent_tui_sessions.state import State
 
+from .nesting import map_sub_logs
+
 
 def disarm(events: Sequence[Event], workspace: Path) -> tuple[list[Event], list[str]]:
     """Returns the new log, and what the user should be told. Every event keeps its `seq`."""
     unused = _unused_approvals(events)
-    return [_disarmed(event, workspace, unused) for event in events], _notes(events, unused)
+    disarmed = [_disarmed(event, workspace, unused) for event in _without_relayed_answers(events)]
+    return map_sub_logs(disarmed, lambda log: _disarmed_sub_log(log, workspace)), _notes(events, unused)
+
+
+def _disarmed_sub_log(log: Sequence[Event], workspace: Path) -> list[Event]:
+    """Its parent's log can cut it short anywhere, so none of its approvals is safe to keep."""
+    approvals = {event.seq for event in log if isinstance(event, Decided) and _approves(event)}
+    return [_disarmed(event, workspace, approvals) for event in log]
+
+
+def _without_relayed_answers(events: Sequence[Event]) -> list[Event]:
+    """What a person answered for a sub-agent still closes the request, but no longer counts as their word."""
+    relayed = {it.seq for it in events if isinstance(it, ApprovalRequested) and it.kind == "delegated"}
+    return [
+        event.model_copy(update={"by": "batch", "answer": None})
+        if isinstance(event, Decided) and event.request in relayed and _approves(event)
+        else event
+        for event in events
+    ]
 
 
 def _disarmed(event: Event, workspace: Path, unused: set[int]) -> Event:

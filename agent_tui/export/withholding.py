@@ -19,6 +19,8 @@ from agent_tui_sessions.events import (
 )
 from agent_tui_sessions.records import ToolCall
 
+from .nesting import map_sub_logs
+
 LEFT_OUT = "[The content of a secret file was left out of this copy of the session.]"
 _DIFF_HEADER = re.compile(
     r"^(?:diff --git .*\n(?:(?!--- |diff ).*\n){0,5})?--- (.+)\n\+\+\+ (.+)$", re.MULTILINE
@@ -29,12 +31,18 @@ _DIFF_HEADER = re.compile(
 class Withheld:
     events: list[Event] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
-    steps: dict[int, str] = field(default_factory=dict)  # the file tools' calls on those paths
+    steps: set[int] = field(default_factory=set)  # the file tools' calls on those paths
 
 
 def withhold_secret_files(events: Sequence[Event]) -> Withheld:
     withheld = Withheld()
-    for event in events:
+
+    def from_sub_log(log: list[Event]) -> list[Event]:
+        inner = withhold_secret_files(log)
+        withheld.paths |= inner.paths
+        return inner.events
+
+    for event in map_sub_logs(events, from_sub_log):
         withheld.events.append(event.model_copy(update=_changes(event, withheld)))
     return withheld
 
@@ -47,7 +55,7 @@ def _changes(event: Event, withheld: Withheld) -> dict[str, object]:
             return {"attachments": [it for it in event.attachments if it.name not in secret]}
         case ModelResponse():
             return {"calls": [_call(call, withheld) for call in event.calls]}
-        case ApprovalRequested() if event.step in withheld.steps:
+        case ApprovalRequested() if _secret_path(event.arguments) or event.step in withheld.steps:
             return {"arguments": "{}", "diff": ""}
         case Decided() if event.step in withheld.steps:
             return {"answer": None}
@@ -58,15 +66,20 @@ def _changes(event: Event, withheld: Withheld) -> dict[str, object]:
     return {}
 
 
-def _call(call: ToolCall, withheld: Withheld) -> ToolCall:
+def _secret_path(arguments: str) -> str | None:
     try:
-        path = json.loads(call.arguments)["path"]
+        path = json.loads(arguments)["path"]
     except (ValueError, LookupError, TypeError, RecursionError):
-        return call
-    if not isinstance(path, str) or not is_secret_path(path):
+        return None
+    return path if isinstance(path, str) and is_secret_path(path) else None
+
+
+def _call(call: ToolCall, withheld: Withheld) -> ToolCall:
+    path = _secret_path(call.arguments)
+    if path is None:
         return call
     withheld.paths.add(path)
-    withheld.steps[call.step] = path
+    withheld.steps.add(call.step)
     return call.model_copy(update={"arguments": json.dumps({"path": path})})
 
 

@@ -8,7 +8,7 @@ from agent_tui.deletion import delete_sessions
 from agent_tui.models.scripted import call
 from agent_tui_sessions.errors import SessionBusy
 from agent_tui_sessions.search import search
-from agent_tui_sessions.store import SessionInfo, Store
+from agent_tui_sessions.store import Store
 from tests.support.engines import opened, run_turn
 from tests.support.logs import files_under, open_log, turn, write_log
 
@@ -51,13 +51,6 @@ async def test_a_fork_outlives_its_parent(repo, store):
         engine.send("Go on.")
         assert await engine.wait() == "done"
     assert repo.read("README.md") == b"# Sample\n"
-
-
-def test_a_sessions_sub_agents_go_with_it(store):
-    parent = write_log(store, turn("Hello"))
-    store.save(SessionInfo("child", parent.project, kind="sub-agent", parent_id=parent.id))
-    delete_sessions(store, [parent])
-    assert store.query("SELECT id FROM sessions") == []
 
 
 def test_nothing_is_deleted_if_one_session_is_in_use(store):

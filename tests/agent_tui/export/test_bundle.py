@@ -17,6 +17,7 @@ from agent_tui_sessions.events import (
     ApprovalRequested,
     Configured,
     Decided,
+    Delegated,
     Rewound,
     Routed,
     ToolStarted,
@@ -157,6 +158,17 @@ def test_an_approval_that_was_acted_on_stays_in_the_record(store, laptop, repo, 
     assert (state.steps[2].decision.by, notes) == ("user", "")
 
 
+def test_a_sub_agents_log_gets_the_same_treatment(store, laptop, repo, file):
+    writing = calls(1, name="write_file", arguments='{"path": ".env", "content": "swordfish"}')
+    inner = [ASKED[0], writing, result(1), calls(2), ASKED[2], YES.model_copy(update={"request": 5})]
+    nested = [Delegated(step=1, event=it.model_copy(update={"seq": seq})) for seq, it in enumerate(inner, 1)]
+    started = ToolStarted(step=1, tool="delegate", title="")
+    state, _ = carry(store, laptop, repo, file, [UserMessage(text="Go"), calls(1), started, *nested])
+    child = State(state.steps[1].delegated)
+    assert (child.open_steps[2].decision, list(child.approvals)) == (None, [5])
+    assert b"swordfish" not in zipfile.ZipFile(file).read("events.jsonl")
+
+
 def repack(file, change):
     """Changes the members, and makes the hashes fit unless `change` has set them."""
     with zipfile.ZipFile(file) as archive:
@@ -208,6 +220,7 @@ BAD = {
     "call without result": (event(3, type="note", topic="x"), "no result"),
     "step used twice": (event(4, calls=[{"id": "a", "name": "b", "arguments": "", "step": 1}]), "reuses"),
     "rewind forwards": (event(5, type="rewound", to_seq=9), "later event"),
+    "bad sub-agent": (event(5, type="delegated", step=1, event={"type": "turn_resumed"}), "sub-agent"),
     "bad plan": (event(3, details={"plan": 3}), "malformed"),
     "bad folder": (event(3, details={"cwd": []}), "malformed"),
     "missing blob": (event(5, type="briefed", prompt="../x", tools="y"), "blob"),

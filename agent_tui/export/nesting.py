@@ -1,0 +1,25 @@
+"""The logs of sub-agents, which lie inside their parent's and need the same treatment."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from agent_tui_sessions.events import Delegated, Event
+
+
+def sub_logs(events: Sequence[Event]) -> dict[int, list[Event]]:
+    """By the step that started each."""
+    logs: dict[int, list[Event]] = defaultdict(list)
+    for event in events:
+        if isinstance(event, Delegated):
+            logs[event.step].append(event.event)
+    return logs
+
+
+def map_sub_logs(events: Sequence[Event], change: Callable[[list[Event]], list[Event]]) -> list[Event]:
+    changed = {step: iter(change(log)) for step, log in sub_logs(events).items()}
+    return [
+        event.model_copy(update={"event": next(changed[event.step])})
+        if isinstance(event, Delegated)
+        else event
+        for event in events
+    ]
