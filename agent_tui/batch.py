@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.budgets import counts_as_step
+from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.engine import Engine
 from agent_tui.core.feed import Item
 from agent_tui.core.signals import Notice, Progress
@@ -18,9 +18,9 @@ from agent_tui.formats import counted, format_cost, format_seconds
 from agent_tui.text import one_line, plain, visible
 from agent_tui_sessions.events import (
     BaseEvent,
-    Charged,
     Compacted,
     Decided,
+    Delegated,
     Event,
     ModelFailed,
     ModelResponse,
@@ -28,6 +28,8 @@ from agent_tui_sessions.events import (
     Routed,
     ToolFinished,
     UserMessage,
+    charge_of,
+    unwrapped,
 )
 from agent_tui_sessions.records import Answer, Status
 from agent_tui_sessions.state import total
@@ -98,6 +100,8 @@ def _progress(item: Item) -> str | None:
     match item:
         case ToolFinished():
             return _step_line(item)
+        case Delegated(event=ToolFinished() as result):
+            return f"{item.step:>3} › {_step_line(result).lstrip()}"
         case ModelFailed(retry_in=float(seconds)):
             return f"{one_line(item.message)} Trying {item.retry_model} in {format_seconds(seconds)}."
         case Decided(allowed=False, by="policy"):
@@ -120,22 +124,32 @@ def _step_line(result: ToolFinished) -> str:
 
 def _result(engine: Engine, status: Status, events: Sequence[Event]) -> dict[str, Any]:
     """Counts and lists cover this run, not the whole session."""
-    spent = total(event.charge for event in events if isinstance(event, Charged))
-    results = [event for event in events if isinstance(event, ToolFinished)]
+    spent = total(filter(None, map(charge_of, events)))
+    results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished)]
     return {
         "v": 1,
         "type": "result",
         "session": engine.id,
         "status": status,
         "answer": _answer(engine.state.events),
-        "steps": sum(counts_as_step(engine.journal, result) for result in results),
+        "steps": sum(map(uses_a_step, events)),
         "cost_usd": None if spent.cost_usd is None else round(spent.cost_usd, 8),
         "cost_estimated": spent.estimated,
         "usage": spent.usage.model_dump(),
         "changed_files": sorted({change.path for result in results for change in result.changes}),
-        "denied": [event.subject for event in events if isinstance(event, Decided) and not event.allowed],
+        "denied": _denied(events),
         "error": engine.error,
     }
+
+
+def _denied(events: Sequence[Event]) -> list[str]:
+    # The answer to a sub-agent's request is in both logs.
+    decisions = (unwrapped(event) for event in events if not _is_copied_answer(event))
+    return [event.subject for event in decisions if isinstance(event, Decided) and not event.allowed]
+
+
+def _is_copied_answer(event: Event) -> bool:
+    return isinstance(event, Delegated) and isinstance(event.event, Decided) and event.event.by != "policy"
 
 
 def _answer(events: Sequence[Event]) -> str:

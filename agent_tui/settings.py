@@ -74,6 +74,8 @@ class Settings(BaseModel):
     monthly_budget: Budget | None = None
     budget_alert: Name | None = None
 
+    check: Name | None = None
+    check_retries: Annotated[int, Field(ge=0)] = 3
     lint: Name | None = None
     repo_map_tokens: Annotated[int, Field(ge=0)] = 600
     embedder: Name = "local"

@@ -29,6 +29,7 @@ COMMANDS = {
     "bisect": Entry("debug", "find the step that broke a check"),
     "why": Entry("debug", "show the step that wrote a line"),
     "memory": Entry("memory", "add, search, edit or forget what the agent remembers"),
+    "roles": Entry("roles", "list the roles of sub-agents, or draft one"),
     "stop": Entry("stop", "halt all of your runs"),
 }
 

@@ -7,9 +7,6 @@ from typing import Any
 
 from agent_tui import __version__
 
-# Flags that are not settings.
-_ACTIONS = ("prompt", "batch", "latest", "resume", "approve", "trust", "attach", "untrust", "json", "call")
-
 
 def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:<13} {summary}" for name, summary in commands.items())
@@ -82,7 +79,10 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {key: value for key, value in vars(arguments).items() if key not in _ACTIONS and value is not None}
+    from agent_tui.settings import Settings
+
+    given = vars(arguments)
+    return {key: given[key] for key in Settings.model_fields if given.get(key) is not None}
 
 
 def _absolute(path: str) -> str:

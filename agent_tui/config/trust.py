@@ -13,7 +13,7 @@ from agent_tui.settings import MODES, Settings
 from .sources import ConfigFile
 
 # Settings that hold a command which we would start outside the sandbox.
-HOST_COMMANDS = ("budget_alert",)
+HOST_COMMANDS: tuple[str, ...] = ("budget_alert",)
 _LIMITS = ("max_cost", "max_steps", "max_time")
 
 

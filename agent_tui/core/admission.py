@@ -8,11 +8,12 @@ from agent_tui.settings import Settings
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.errors import Denied, SandboxError
 from agent_tui_sandboxes.rules import Verdict
+from agent_tui_sandboxes.rules.verdict import strictest
 from agent_tui_sessions.events import ApprovalRequested, Decided, ToolFinished
 from agent_tui_sessions.journal import Journal, without_surrogates
 from agent_tui_sessions.records import Answer
 from agent_tui_sessions.state import Step
-from agent_tui_tools.base import Prepared, Tool, ToolError
+from agent_tui_tools.base import Context, Prepared, Tool, ToolError
 
 from .approvals import Approvals
 from .results import not_run
@@ -42,10 +43,21 @@ class Admission:
         held = self._bench.capabilities
         return held.read_only() if self._settings.mode == "plan" else held
 
+    def runs_in_parallel(self, step: Step) -> bool:
+        try:
+            tool = self._bench.registry.parse(step.call.name, step.call.arguments)
+            return tool.runs_in_parallel(self._context(step))
+        except ToolError:
+            return False
+
+    def _context(self, step: Step) -> Context:
+        # Full capabilities, so that it is the rules which refuse a write in plan mode, and say why.
+        return self._bench.context(step.call.step, self._bench.capabilities, self._journal.state.seen, _mute)
+
     async def admit(self, step: Step) -> Admitted | ToolFinished:
         """The call, ready to run, or the result that says why it will not."""
         call = await self._permit(step)
-        if isinstance(call, ToolFinished):
+        if isinstance(call, ToolFinished) or step.started:
             return call
         for extension in self._bench.extensions:
             if objection := await extension.before_tool(call):
@@ -59,7 +71,7 @@ class Admission:
         if step.response.finish == "length":
             return not_run(step, "invalid", _CUT)
         call = await self._prepare(step, step.call.arguments)
-        if isinstance(call, ToolFinished):
+        if isinstance(call, ToolFinished) or (step.started and not step.request):
             return call
         if step.request and not self._is_as_shown(call, step.request):
             return not_run(step, "error", _STALE)
@@ -81,13 +93,9 @@ class Admission:
             tool = self._bench.registry.parse(step.call.name, arguments)
         except ToolError as error:
             return not_run(step, "invalid", str(error))
-        # Full capabilities, so that it is the rules which refuse a write in plan mode, and say why.
-        context = self._bench.context(
-            step.call.step, self._bench.capabilities, self._journal.state.seen, _mute
-        )
         title = str(getattr(tool, "path", None) or "")
         try:
-            return Admitted(step, tool, await tool.prepare(context))
+            return Admitted(step, tool, await tool.prepare(self._context(step)))
         except Denied as error:
             refusal = not_run(step, "denied", str(error), title)
             self._log_decision(step, refusal.title, allowed=False, rule="capabilities")
@@ -123,6 +131,10 @@ class Admission:
 
     def _judge(self, call: Admitted) -> Verdict:
         verdict = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, self._settings.mode)
+        if not self._bench.capabilities.write:
+            # Without a sandbox, no mount holds a read-only agent to its word.
+            in_plan_mode = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, "plan")
+            verdict = strictest([verdict, in_plan_mode])
         if call.prepared.is_question and verdict.action != "deny":
             return Verdict("ask", "question", "The agent asks you.")
         return verdict

@@ -22,7 +22,9 @@ class Approvals:
         self.policy = policy
         self.on_ask = on_ask
         self._waiting: dict[int, asyncio.Future[Decided]] = {}
-        policy.grant([*grants.list(), *journal.state.grants])
+
+    def restore_grants(self) -> None:
+        self.policy.grant([*self._grants.list(), *self._journal.state.grants])
 
     @property
     def attended(self) -> bool:
@@ -89,6 +91,40 @@ class Approvals:
         if rule in self._grants.list():
             self._grants.remove(rule)
         self.policy.revoke(rule)
+
+
+class ChildApprovals(Approvals):
+    """Puts a sub-agent's questions to whoever attends its parent."""
+
+    def __init__(self, journal: Journal, parent: Approvals, step: int) -> None:
+        super().__init__(journal, parent.policy, parent._grants, parent.on_ask)
+        self._parent = parent
+        self._step = step
+
+    async def ask(self, request: ApprovalRequested) -> Decided:
+        if not request.seq:
+            request = self._journal.append(request)
+        mirror = self._mirror(request)
+        # After a restart, the answer may have come before this sub-agent was back at work.
+        events = self._parent._journal.state.events
+        answers = (event for event in events if isinstance(event, Decided) and event.request == mirror.seq)
+        decision = next(answers, None) or await self._parent.ask(mirror)
+        return self._settle(
+            decision.model_copy(update={"step": request.step, "request": request.seq, "granted": []})
+        )
+
+    def _mirror(self, request: ApprovalRequested) -> ApprovalRequested:
+        """The same request in the parent's log: the one already there, or a new one."""
+        mirror = request.model_copy(
+            update={"seq": 0, "at": 0.0, "step": self._step, "kind": "delegated", "child_seq": request.seq}
+        )
+        for event in reversed(self._parent._journal.state.events):
+            if (
+                isinstance(event, ApprovalRequested)
+                and event.model_copy(update={"seq": 0, "at": 0.0}) == mirror
+            ):
+                return event
+        return mirror
 
 
 def subject(request: ApprovalRequested) -> str:

@@ -50,7 +50,8 @@ class Briefing:
     def before_call(self) -> None:
         if self._schemas() != self._context.view.tools:
             self._brief(self._context.view.system)
-        if self._in_plan_mode != (self._settings.mode == "plan"):
+        # A sub-agent is told by its role what to answer with.
+        if self._journal.info.kind == "main" and self._in_plan_mode != (self._settings.mode == "plan"):
             self._in_plan_mode = not self._in_plan_mode
             text = prompt.PLAN_MODE if self._in_plan_mode else prompt.PLAN_MODE_OVER
             self._journal.append(Note(topic="mode", text=text))

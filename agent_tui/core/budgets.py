@@ -1,12 +1,14 @@
 """The limits of a run: money, steps and time."""
 
+import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from agent_tui.models.catalog import ModelInfo
 from agent_tui.settings import Budget, Settings
-from agent_tui_sessions.events import Charged, Event, ToolFinished, UserMessage
+from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, UserMessage, charge_of, unwrapped
 from agent_tui_sessions.journal import Journal
 
 from .feed import Feed
@@ -30,8 +32,17 @@ class Overrun:
 
 class Budgets:
     def __init__(
-        self, settings: Settings, journal: Journal, feed: Feed, alert: Callable[[Overrun], None]
+        self,
+        settings: Settings,
+        journal: Journal,
+        feed: Feed,
+        alert: Callable[[Overrun], None],
+        parent: "Budgets | None" = None,
     ) -> None:
+        """A sub-agent's spending reaches its `parent` through the log. The parent's limits bind it too."""
+        self._parent = parent
+        self._root: Budgets = parent or self
+        self._held: dict[asyncio.Event, float] = {}  # what calls under way may still cost
         self._settings = settings
         self._journal = journal
         self._feed = feed
@@ -67,13 +78,34 @@ class Budgets:
 
     def check_step(self, under_way: int = 0) -> None:
         """Raises unless one more call may run."""
+        if self._parent:
+            self._parent.check_step(under_way)
         if self._settings.max_steps and self.steps + under_way >= self._settings.max_steps:
             raise Halt("limit", f"The limit of {self._settings.max_steps} steps was reached (--max-steps).")
         if self.turn_ceiling and self.turn_steps + under_way >= self.turn_ceiling:
             raise Halt("limit", f"This kind of request is limited to {self.turn_ceiling} steps (`routes`).")
 
-    def reserve(self, info: ModelInfo, input_tokens: int) -> int | None:
-        """The output limit that keeps the next call within every budget, or None if any reply fits."""
+    @asynccontextmanager
+    async def reserve(self, info: ModelInfo, input_tokens: int) -> AsyncIterator[int | None]:
+        """Gives the output limit that keeps a call within every budget, or None if any reply fits.
+
+        Log the call's cost before the next `await`.
+        """
+        held = self._root._held
+        worst = info.worst_cost(input_tokens, info.max_output or USUAL_REPLY) or 0
+        # Where money is short, sub-agents take turns rather than each getting a sliver.
+        while held and any(left - sum(held.values()) < worst for left, _, _ in self._money_left()):
+            await next(iter(held)).wait()
+        limit = self._output_limit(info, input_tokens)
+        done = asyncio.Event()
+        held[done] = worst
+        try:
+            yield limit
+        finally:
+            del held[done]
+            done.set()
+
+    def _output_limit(self, info: ModelInfo, input_tokens: int) -> int | None:
         limits = list(self._money_left())
         if not limits:
             return None
@@ -85,11 +117,13 @@ class Budgets:
         affordable = _most_output(info, input_tokens, left, most)
         if affordable < min(SMALLEST_REPLY, most):
             if overrun:
-                self._alert(overrun)
+                self._root._alert(overrun)
             raise Halt("limit", f"The next model call could exceed {name}; ${max(left, 0):.4f} is left.")
         return None if affordable == info.max_output else affordable
 
     def _money_left(self) -> Iterator[tuple[float, str, Overrun | None]]:
+        if self._parent:
+            yield from self._parent._money_left()
         if self._settings.max_cost is not None:
             limit = self._settings.max_cost
             yield limit - self.cost, f"the cost limit of ${limit:g} (--max-cost)", None
@@ -124,14 +158,14 @@ class Budgets:
         )
 
     def _count(self, event: Event) -> None:
-        if isinstance(event, ToolFinished) and counts_as_step(self._journal, event):
+        if uses_a_step(event):
             self.steps += 1
             self.turn_steps += 1
         elif isinstance(event, UserMessage):
             self._told.discard("steps for this request")
-        elif isinstance(event, Charged) and event.charge.cost_usd:
-            self.cost += event.charge.cost_usd
-            self._warn_of_overruns(event.charge.cost_usd)
+        elif (charge := charge_of(event)) and charge.cost_usd:
+            self.cost += charge.cost_usd
+            self._warn_of_overruns(charge.cost_usd)
 
     def _warn_of_overruns(self, just_spent: float) -> None:
         for use in self._rolling():
@@ -147,10 +181,12 @@ class Budgets:
             self._feed.publish(Notice(text))
 
 
-def counts_as_step(journal: Journal, result: ToolFinished) -> bool:
-    """A call that was dropped before its turn came has used up nothing."""
-    step = journal.state.steps.get(result.step)
-    return result.outcome != "cancelled" or bool(step and step.started)
+def uses_a_step(event: Event) -> bool:
+    """A call counts when it starts or is refused. One that is dropped before its turn does not."""
+    inner = unwrapped(event)
+    if isinstance(inner, ToolFinished):
+        return not inner.ran and inner.outcome != "cancelled"
+    return isinstance(inner, ToolStarted)
 
 
 def _near_in_steps(used: int, limit: int | None) -> bool:

@@ -116,9 +116,12 @@ class Caller:
 
     async def _try(self, model: str, call: _Call) -> Reply:
         info = self._lineup.info(model)
-        call.output_limit = self._budgets.reserve(info, call.input_bound(model))
         call.began = time.monotonic()
         call.streamed = {}
+        async with self._budgets.reserve(info, call.input_bound(model)) as call.output_limit:
+            return await self._send(model, call)
+
+    async def _send(self, model: str, call: _Call) -> Reply:
         request = Request(
             model,
             call.messages,
@@ -126,7 +129,7 @@ class Caller:
             effort=self._lineup.effort if call.shown else None,
             max_output_tokens=call.output_limit,
             api_base=self._lineup.api_base(model),
-            context_window=info.context_window,
+            context_window=self._lineup.info(model).context_window,
         )
 
         def on_delta(kind: DeltaKind, text: str) -> None:

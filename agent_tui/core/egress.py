@@ -3,7 +3,15 @@
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules import Verdict
-from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, ToolStarted
+from agent_tui_sessions.events import (
+    ApprovalRequested,
+    Decided,
+    Delegated,
+    Event,
+    Note,
+    ToolStarted,
+    unwrapped,
+)
 from agent_tui_sessions.journal import Journal
 
 from .approvals import Approvals
@@ -22,7 +30,12 @@ class Egress:
         journal.listeners.append(self._follow)
 
     def _follow(self, event: Event) -> None:
-        if isinstance(event, ToolStarted) and event.checkpoint:
+        started = unwrapped(event)
+        if (
+            isinstance(event, ToolStarted | Delegated)
+            and isinstance(started, ToolStarted)
+            and started.checkpoint
+        ):
             self._step = event.step
             self._answers.clear()
 

@@ -204,7 +204,7 @@ class Engine:
         if self._closed:
             return
         self._closed = True
-        if any(request.kind == "call" for request in self.state.approvals.values()):
+        if any(request.kind in ("call", "delegated") for request in self.state.approvals.values()):
             self._turns.stop(Halt("paused", "A call waits for approval."))
         self.cancel()
         try:

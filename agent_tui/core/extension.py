@@ -32,6 +32,7 @@ class Parts:
     caller: "Caller"
     inbox: "Inbox"  # its `notes` reach the model before the next request
     feed: "Feed"
+    parent: "Parts | None" = None  # set for a sub-agent
 
 
 class Extension:

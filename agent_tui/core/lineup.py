@@ -61,6 +61,12 @@ class Lineup:
         self._infos.clear()
         self.route = None
 
+    def for_child(self, settings: Settings, model: str | None) -> "Lineup":
+        """`settings` is the sub-agent's own copy. It uses the parent's present model unless it names one."""
+        lineup = Lineup(settings, self._main, self._served_window)
+        lineup.switch(self._named(model) if model else self.model)
+        return lineup
+
     def api_base(self, model: str) -> str | None:
         """An endpoint serves one provider's models. Another provider's key must never be sent to it."""
         return self._settings.api_base if split(model)[0] == split(self._main)[0] else None

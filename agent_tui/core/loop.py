@@ -1,6 +1,5 @@
 """The agent: run the calls, ask the model, and again until it answers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,11 +11,11 @@ from .briefing import Briefing
 from .budgets import USUAL_REPLY, Budgets
 from .caller import Caller
 from .compaction import Compactor
-from .extension import Extension
 from .halt import Halt
 from .inbox import Inbox
 from .pipeline import Pipeline
 from .tokens import Context
+from .workbench import Workbench
 
 MAX_CUT_REPLIES = 4
 OBJECTION = "objection"  # the topic of a note that sends an answer back
@@ -25,6 +24,7 @@ OBJECTION = "objection"  # the topic of a note that sends an answer back
 @dataclass(frozen=True)
 class Loop:
     journal: Journal
+    bench: Workbench
     context: Context
     briefing: Briefing
     pipeline: Pipeline
@@ -32,7 +32,6 @@ class Loop:
     compactor: Compactor
     budgets: Budgets
     inbox: Inbox
-    extensions: Sequence[Extension]
 
     async def run(self) -> None:
         self.caller.begin_turn()
@@ -46,7 +45,7 @@ class Loop:
     async def _is_done(self) -> bool:
         if not self._is_answered():
             return False
-        for extension in self.extensions:
+        for extension in self.bench.extensions:
             if objection := await extension.on_answer():
                 self.journal.append(Note(topic=OBJECTION, text=objection))
                 return False
@@ -73,9 +72,9 @@ class Loop:
     async def _tell(self) -> None:
         self.inbox.deliver()
         for message in self.inbox.take_new_messages():
-            for extension in self.extensions:
+            for extension in self.bench.extensions:
                 await extension.on_message(message)
-        for extension in self.extensions:
+        for extension in self.bench.extensions:
             await extension.before_request()
         self.briefing.before_call()
         self.inbox.deliver_notes()

@@ -50,13 +50,14 @@ class Pipeline:
 
     async def drain(self) -> None:
         """Gives every open call its result. Neighbouring reads run side by side, the rest in order."""
-        for are_reads, steps in groupby(list(self._journal.state.open_steps.values()), self._is_read):
-            if are_reads:
+        open_steps = list(self._journal.state.open_steps.values())
+        for in_parallel, steps in groupby(open_steps, self._admission.runs_in_parallel):
+            if in_parallel:
                 await self._read_all(list(steps))
                 continue
             for step in steps:
                 if call := await self._admit(step):
-                    await self._change(call)
+                    await (self._run_together([call]) if call.tool.resumable else self._change(call))
                     self._raise_fault()
 
     def _raise_fault(self) -> None:
@@ -65,12 +66,9 @@ class Pipeline:
         if fault:
             raise fault
 
-    def _is_read(self, step: Step) -> bool:
-        tool = self._bench.registry.get(step.call.name)
-        return tool is not None and tool.read_only
-
     async def _admit(self, step: Step, under_way: int = 0) -> Admitted | None:
-        self._budgets.check_step(under_way)
+        if not step.started:
+            self._budgets.check_step(under_way)
         call = await self._admission.admit(step)
         if isinstance(call, ToolFinished):
             self._finish(call)
@@ -84,23 +82,28 @@ class Pipeline:
                 if call := await self._admit(step, len(calls)):
                     calls.append(call)
         except Halt:
-            await self._run_reads(calls)  # those before the limit or the question still get their turn
+            await self._run_together(calls)  # those before the limit or the question still get their turn
             raise
-        await self._run_reads(calls)
+        await self._run_together(calls)
 
-    async def _run_reads(self, calls: Sequence[Admitted]) -> None:
+    async def _run_together(self, calls: Sequence[Admitted]) -> None:
+        """Calls that need no checkpoint of ours: reads, and those that take their own."""
         for call in calls:
-            self._start(call)
+            if not call.step.started:
+                self._start(call)
         runs = [_Run(call) for call in calls]
         tasks = [asyncio.create_task(self._carry_out(run)) for run in runs]
         try:
-            await asyncio.gather(*tasks)
+            # One that pauses must not cut the others short.
+            for error in filter(None, await asyncio.gather(*tasks, return_exceptions=True)):
+                raise error
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             for run in runs:
-                self._finish(self._result_of(run))
+                if run.result or not run.call.tool.resumable:
+                    self._finish(self._result_of(run))
 
     async def _change(self, call: Admitted) -> None:
         written = [need.target for need in call.prepared.needs if need.kind == "write"]
@@ -177,7 +180,7 @@ class Pipeline:
             return _finished(call, "error", Result(str(error)), began)
         except (ToolError, SandboxError) as error:
             result = Result(str(error), ok=False)
-        except StoreError:
+        except (StoreError, Halt):
             raise
         except Exception as error:
             result = Result(logs.unexpected(error), ok=False)

@@ -79,7 +79,7 @@ class Turns:
     def withdraw_questions(self) -> None:
         """A question from a command, unlike one about a call, means nothing once its asker is gone."""
         for request in list(self._journal.state.approvals.values()):
-            if request.kind != "call":
+            if request.kind in ("network", "setup"):
                 self._approvals.withdraw(request, "no longer needed")
 
     def _start(self, supervision: Awaitable[None]) -> None:

@@ -6,23 +6,16 @@ from pathlib import Path
 
 from agent_tui import logs
 from agent_tui.config import Config
-from agent_tui.core.admission import Admission
 from agent_tui.core.approvals import Approvals
-from agent_tui.core.briefing import Briefing
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.caller import Caller
-from agent_tui.core.compaction import Compactor
 from agent_tui.core.egress import Egress
 from agent_tui.core.engine import Engine
 from agent_tui.core.extension import Parts
 from agent_tui.core.feed import Feed
 from agent_tui.core.inbox import Inbox
-from agent_tui.core.loop import Loop
-from agent_tui.core.pipeline import Pipeline
 from agent_tui.core.signals import Notice, Progress
-from agent_tui.core.tokens import Context
-from agent_tui.extensions.code import CodeKnowledge
-from agent_tui.extensions.memory import Remembering
+from agent_tui.extensions.delegation import Delegation
 from agent_tui.models.protocol import Model
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.rules import Grants
@@ -33,8 +26,8 @@ from agent_tui_sessions.journal import Journal
 from .alerts import run_alert
 from .benches import Callbacks, Site, make_policy, open_workbench, private_folders, with_added_folders
 from .choosing import choose_lineup
-
-EXTENSIONS = (CodeKnowledge, Remembering)
+from .extensions import FOR_THE_MAIN_AGENT
+from .loops import build_loop, open_child
 
 
 async def assemble(
@@ -52,6 +45,7 @@ async def assemble(
 
     policy = make_policy(settings, workspace)
     approvals = Approvals(journal, policy, Grants(folder), settings.on_ask if config.batch else "wait")
+    approvals.restore_grants()
     callbacks = Callbacks(
         decide_host=Egress(settings, journal, approvals, inbox).decide,
         on_progress=lambda text: feed.publish(Progress(text)),
@@ -63,28 +57,17 @@ async def assemble(
         journal.listeners.append(
             lambda event: logging.getLogger(__name__).debug("%s %.2000r", journal.id, event)
         )
-    for rule in policy.unknown_tools(bench.registry.names):
-        feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     # What comes up while a sandbox is being chosen is news to the user alone.
     while inbox.notes:
         feed.publish(Notice(inbox.notes.pop(0).text))
 
-    context = Context(journal)
     budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
     caller = Caller(model, lineup, budgets, journal, feed, bench.redactor)
     parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed)
-    bench.extensions.extend(kind(parts) for kind in EXTENSIONS)
-    loop = Loop(
-        journal=journal,
-        context=context,
-        briefing=Briefing(settings, journal, bench, context),
-        pipeline=Pipeline(journal, bench, Admission(settings, journal, bench, approvals), budgets, feed),
-        caller=caller,
-        compactor=Compactor(journal, context, caller, feed),
-        budgets=budgets,
-        inbox=inbox,
-        extensions=bench.extensions,
-    )
+    delegation = Delegation(parts, partial(open_child, parts, model, lineup))
+    loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
+    for rule in policy.unknown_tools(bench.registry.names):
+        feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
 
 

@@ -95,7 +95,9 @@ class ApprovalRequested(BaseEvent):
     title: str
     why: str
     # network: a running command wants a host. setup: the offer to install dependencies, as step 0.
-    kind: Literal["call", "network", "setup"] = "call"
+    # delegated: a sub-agent's call, whose own request has the seq `child_seq`.
+    kind: Literal["call", "network", "setup", "delegated"] = "call"
+    child_seq: int = 0
     arguments: str = "{}"
     diff: str = ""
     command: str = ""
@@ -144,6 +146,7 @@ class ToolFinished(BaseEvent):
     title: str
     outcome: Outcome
     text: str  # what the model is given
+    ran: bool = True  # whether a ToolStarted came before
     details: dict[str, Any] = Field(default_factory=dict)  # exit_code, cwd, plan, declare, ...
     seconds: float = 0.0
     seen: dict[str, str] = Field(default_factory=dict)  # path: hash of content that the model now knows
@@ -206,7 +209,20 @@ class Rewound(BaseEvent):
     to_seq: int
 
 
-Event = (
+class Checked(BaseEvent):
+    """The `--check` command was run after an answer."""
+
+    type: Literal["checked"] = "checked"
+    command: str
+    exit_code: int | None  # None if it was stopped
+    output: str = ""
+    seconds: float = 0.0
+    changed_tests: list[str] = Field(default_factory=list)  # test files that this turn has changed
+    before: str | None = None  # checkpoints, as the command may write
+    after: str | None = None
+
+
+OwnEvent = (
     Configured
     | Briefed
     | UserMessage
@@ -220,13 +236,35 @@ Event = (
     | ToolStarted
     | ToolFinished
     | Compacted
+    | Checked
     | SideCall
     | TurnResumed
     | TurnEnded
     | Restored
     | Rewound
 )
+
+
+class Delegated(BaseEvent):
+    """An event of the sub-agent that `step` started. It has that sub-agent's own `seq` and step numbers."""
+
+    type: Literal["delegated"] = "delegated"
+    step: int
+    event: Annotated[OwnEvent, Field(discriminator="type")]
+
+
+Event = OwnEvent | Delegated
 Charged = ModelResponse | ModelFailed | SideCall
+
+
+def unwrapped(event: Event) -> OwnEvent:
+    """For whatever counts a sub-agent's events along with its parent's."""
+    return event.event if isinstance(event, Delegated) else event
+
+
+def charge_of(event: Event) -> Charge | None:
+    inner = unwrapped(event)
+    return inner.charge if isinstance(inner, Charged) else None
 
 
 @cache

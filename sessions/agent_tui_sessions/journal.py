@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from .database import explained
 from .errors import SessionBusy
-from .events import Charged, Event, UserMessage
+from .events import Event, UserMessage, charge_of
 from .locks import try_lock
 from .state import State
 from .store import SessionInfo, Store, new_id
@@ -54,13 +54,16 @@ class Journal:
         with self.store.transaction():
             self.store.save(info)
             self.store.insert_events(self.id, [event])
-            if isinstance(event, Charged) and event.charge.cost_usd:
-                self.store.add_spending(event.at, self.profile, event.charge.cost_usd)
+            if (charge := charge_of(event)) and charge.cost_usd:
+                self.store.add_spending(event.at, self.profile, charge.cost_usd)
         self.info = info
+        self._publish(event)
+        return event
+
+    def _publish(self, event: Event) -> None:
         self.state.apply(event)
         for listener in list(self.listeners):
             listener(event)
-        return event
 
     def put_blob(self, data: bytes) -> str:
         with self.store.transaction():
@@ -118,8 +121,8 @@ def advanced(info: SessionInfo, event: Event) -> SessionInfo:
         changes["status"] = event.status
     elif event.type == "tool_finished":
         changes["steps"] = max(info.steps, event.step)
-    if isinstance(event, Charged):
-        cost = event.charge.cost_usd
+    if charge := charge_of(event):
+        cost = charge.cost_usd
         changes["cost_usd"] = None if cost is None or info.cost_usd is None else info.cost_usd + cost
     return replace(info, **changes)
 

@@ -1,14 +1,14 @@
 """What a log adds up to: the active conversation, its steps, and what is still open."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .events import (
     ApprovalRequested,
     Briefed,
-    Charged,
     Configured,
     Decided,
+    Delegated,
     Event,
     ModelResponse,
     Revoked,
@@ -18,6 +18,7 @@ from .events import (
     TurnEnded,
     TurnResumed,
     UserMessage,
+    charge_of,
 )
 from .records import Charge, PlanStep, Status, ToolCall, Usage
 
@@ -32,6 +33,7 @@ class Step:
     decision: Decided | None = None
     started: ToolStarted | None = None
     finished: ToolFinished | None = None
+    delegated: list[Event] = field(default_factory=list)  # the log of the sub-agent that it started
 
 
 def branch(log: Sequence[Event], upto_seq: int | None = None) -> list[Event]:
@@ -93,8 +95,8 @@ class State:
 
     def _record(self, event: Event) -> None:
         self.log.append(event)
-        if isinstance(event, Charged):
-            self._charges.append(event.charge)
+        if charge := charge_of(event):
+            self._charges.append(charge)
         match event:
             case ModelResponse() if event.calls:
                 self.last_step = max(self.last_step, event.calls[-1].step)
@@ -136,6 +138,8 @@ class State:
                 self.status = None
             case TurnEnded():
                 self.status = event.status
+            case Delegated() if event.step in self.steps:
+                self.steps[event.step].delegated.append(event.event)
             case Briefed():
                 self.briefed = event
 
@@ -162,8 +166,9 @@ class State:
     def _finish(self, step: Step, event: ToolFinished) -> None:
         step.finished = event
         del self.open_steps[event.step]
-        if step.request:
-            self.approvals.pop(step.request.seq, None)
+        for request in list(self.approvals.values()):
+            if request.step == event.step and request.kind in ("call", "delegated"):
+                del self.approvals[request.seq]
         self.seen.update(event.seen)
         self.untrusted = self.untrusted or bool(event.details.get("untrusted"))
         self.cwd = event.details.get("cwd", self.cwd)

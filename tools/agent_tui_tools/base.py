@@ -79,12 +79,17 @@ class Tool(BaseModel):
     tool_name: ClassVar[str]
     read_only: ClassVar[bool] = False  # such calls skip checkpoints and run side by side
     on_demand: ClassVar[bool] = False  # listed by name until `get_tool_schema` declares it
+    # Keeps its own record and checkpoints, and so can go on after a pause or a crash.
+    resumable: ClassVar[bool] = False
 
     @abstractmethod
     async def prepare(self, context: Context) -> Prepared: ...
 
     @abstractmethod
     async def run(self, context: Context, prepared: Prepared) -> Result: ...
+
+    def runs_in_parallel(self, context: Context) -> bool:
+        return self.read_only
 
     def keep_hunks(self, prepared: Prepared, hunks: Sequence[int]) -> Prepared:
         """The same call with only these hunks of its diff, counted from 0."""

@@ -1,8 +1,9 @@
 """The tools that exist, what the model is told of them, and the way from its calls to them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -38,13 +39,22 @@ _LISTED_PROBLEMS = 8
 
 
 class Registry:
-    def __init__(self, tools: Iterable[type[Tool]]) -> None:
-        self._tools = {tool.tool_name: tool for tool in tools}
+    def __init__(self, tools: Iterable[type[Tool]], only: Sequence[str] | None = None) -> None:
+        """With `only`, other tools are left out, now and when they are added later."""
+        self._only = only
+        self._tools: dict[str, type[Tool]] = {}
         self._unlisted: set[str] = set()
+        self._more: dict[str, Callable[[], str]] = {}
+        for tool in tools:
+            self.add(tool)
 
-    def add(self, tool: type[Tool], listed: bool = True) -> None:
-        """An unlisted tool can be called, but the model hears of it only when it is declared."""
+    def add(self, tool: type[Tool], listed: bool = True, more: Callable[[], str] | None = None) -> None:
+        """The model hears of an unlisted tool only when it is declared. `more` ends the description."""
+        if not (self._only is None or tool.tool_name in self._only or tool is GetToolSchema):
+            return
         self._tools[tool.tool_name] = tool
+        if more:
+            self._more[tool.tool_name] = cache(more)
         if not listed:
             self._unlisted.add(tool.tool_name)
 
@@ -52,8 +62,8 @@ class Registry:
         self._tools.pop(name, None)
 
     @classmethod
-    def built_in(cls) -> "Registry":
-        return cls(_BUILT_IN)
+    def built_in(cls, only: Sequence[str] | None = None) -> "Registry":
+        return cls(_BUILT_IN, only)
 
     @property
     def names(self) -> list[str]:
@@ -70,6 +80,8 @@ class Registry:
     def schema(self, name: str) -> Schema:
         tool = self._find(name)
         description = description_of(tool)
+        if name in self._more:
+            description += f" {self._more[name]()}"
         if tool is GetToolSchema:
             loadable = (name for name, other in self._tools.items() if other.on_demand)
             description += " " + ", ".join(name for name in loadable if name not in self._unlisted)

@@ -1,0 +1,7 @@
+"""What the log has taught about the tools."""
+
+from agent_tui.core.extension import Extension
+
+
+class Learning(Extension):
+    pass

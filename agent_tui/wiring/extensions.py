@@ -1,0 +1,13 @@
+"""The optional parts of the loop, in the order in which they are heard."""
+
+from agent_tui.core.extension import Extension
+from agent_tui.extensions.checking import Checking
+from agent_tui.extensions.code import CodeKnowledge
+from agent_tui.extensions.learning import Learning
+from agent_tui.extensions.memory import Remembering
+from agent_tui.extensions.planning import Planning
+from agent_tui.extensions.toolmaking import Toolmaking
+from agent_tui.extensions.watching import Watching
+
+FOR_EVERY_AGENT: tuple[type[Extension], ...] = (CodeKnowledge, Remembering, Watching, Learning)
+FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, Toolmaking, Checking)
