@@ -16,7 +16,7 @@ from .registry import ALIASES, COMMANDS
 async def run_command(host: Host, line: str) -> None:
     word, *rest = line.split(maxsplit=1)
     name = word.removeprefix("/").lower()
-    with failures_shown(host):
+    with _failures_shown(host):
         command = COMMANDS.get(ALIASES.get(name, name))
         if command is None or (rest and not command.argument):
             host.set_draft(line)
@@ -32,7 +32,7 @@ async def show_detail(host: Host, seq: int = 0, step: int | None = None) -> None
     """Opens a row of the trace, given its step or the seq of any of its events."""
     from .travel import detail
 
-    with failures_shown(host):
+    with _failures_shown(host):
         await detail(host, seq, step)
 
 
@@ -45,7 +45,7 @@ def _unknown(name: str) -> str:
 
 
 @contextmanager
-def failures_shown(host: Host) -> Iterator[None]:
+def _failures_shown(host: Host) -> Iterator[None]:
     try:
         yield
     except (UsageError, SessionError) as error:

@@ -72,8 +72,7 @@ async def rewind(host: Host, step: str) -> None:
 
 
 async def fork(host: Host, step: str) -> None:
-    require_idle(host)
-    await _enter_fork(host, travel_of(host).fork(_step_number(step) if step else None))
+    await _fork_at(host, _step_number(step) if step else None)
 
 
 async def replay(host: Host, _: str, seq: int | None = None) -> None:
@@ -81,8 +80,7 @@ async def replay(host: Host, _: str, seq: int | None = None) -> None:
     if not any(isinstance(event, ModelResponse) for event in engine.state.events):
         raise UsageError("The model has not been called yet.")
     if response := await host.app.push_screen_wait(Replay(engine.state, engine.journal.store.blob, seq)):
-        require_idle(host)
-        await _enter_fork(host, travel_of(host).fork_at(response.seq - 1))
+        await _fork_at(host, moment_of(engine.state, response.seq, None))
 
 
 async def detail(host: Host, seq: int, step: int | None) -> None:
@@ -114,14 +112,11 @@ async def _rewind_to(host: Host, moment: Moment, forking: bool = False) -> bool:
     chosen = await host.app.push_screen_wait(question)
     if chosen is None:
         return False
-    travel = travel_of(host)
-    if chosen.plan:
-        await _apply(host, chosen.plan)
-    else:
-        await _enter_fork(
-            host, travel.fork(moment) if isinstance(moment, int) else travel.fork_at(moment.seq - 1)
-        )
-    if isinstance(moment, UserMessage) and (chosen.plan is None or chosen.plan.conversation is not None):
+    if chosen.plan is None:
+        await _fork_at(host, moment)
+        return True
+    await _apply(host, chosen.plan)
+    if isinstance(moment, UserMessage) and chosen.plan.conversation is not None:
         host.set_draft(moment.text)
     return True
 
@@ -149,10 +144,14 @@ async def _apply(host: Host, plan: Plan) -> None:
     await travel_of(host).apply(plan)
 
 
-async def _enter_fork(host: Host, fork_id: str) -> None:
+async def _fork_at(host: Host, moment: Moment | None) -> None:
+    require_idle(host)
     original = host.engine.id
-    await host.switch_session(fork_id)
-    host.show(f"This is a fork, and the files are as they were. /resume {original} goes back.")
+    await host.switch_session(travel_of(host).fork(moment if isinstance(moment, int) else None))
+    if isinstance(moment, UserMessage):
+        await _apply(host, await travel_of(host).plan_rewind_turn(moment.seq, files=False))
+        host.set_draft(moment.text)
+    host.show(f"This is a fork; the files were left alone. /resume {original} goes back.")
 
 
 def _step_number(text: str) -> int:

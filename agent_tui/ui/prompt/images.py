@@ -11,10 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+from agent_tui.core.attachments import MAX_IMAGE_BYTES
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
 
-MAX_BYTES = 5_000_000
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -98,7 +98,7 @@ def _read(path: Path) -> Image | None:
         return None
     try:
         with path.open("rb") as file:
-            return _as_image(file.read(MAX_BYTES + 1))
+            return _as_image(file.read(MAX_IMAGE_BYTES + 1))
     except OSError:
         return None
 
@@ -106,7 +106,7 @@ def _read(path: Path) -> Image | None:
 def _as_image(data: bytes) -> Image | None:
     for media_type, signature in _SIGNATURES.items():
         if re.match(signature, data, re.DOTALL):
-            if len(data) > MAX_BYTES:
-                raise UsageError(f"The image is larger than {MAX_BYTES // 10**6} MB. Crop or shrink it.")
+            if len(data) > MAX_IMAGE_BYTES:
+                raise UsageError(f"The image is over {MAX_IMAGE_BYTES / 1e6} MB. Crop or shrink it.")
             return Image(media_type, data)
     return None

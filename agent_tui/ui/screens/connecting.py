@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent_tui.errors import UsageError
+from agent_tui.models.client import ModelProcess
 from agent_tui.models.keys import save_key
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.providers import LOCAL_SERVERS, Provider, local_address
@@ -42,7 +43,8 @@ def keep_key(provider: Provider, key: str) -> str:
 def use_key(launcher: "Launcher", provider: Provider, key: str) -> None:
     """In the environment, it is found, redacted and kept from commands like a key that was there at start."""
     os.environ[provider.key_variable] = key
-    launcher.model.set_key(provider.key_variable, key)
+    if isinstance(launcher.model, ModelProcess):  # it was started with the environment as it was then
+        launcher.model.set_key(provider.key_variable, key)
 
 
 def usual_ports() -> str:

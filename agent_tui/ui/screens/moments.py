@@ -19,7 +19,11 @@ def moment_of(state: State, seq: int, step: int | None) -> Moment | None:
         return step if state.steps[step].finished else None
     earlier = (event for event in reversed(state.events) if event.seq <= seq)
     event = next((it for it in earlier if isinstance(it, UserMessage | ToolFinished)), None)
-    return event.step if isinstance(event, ToolFinished) else event
+    if isinstance(event, ToolFinished):
+        # Reads run side by side, so the one that finished last need not be the last of its reply.
+        calls = state.steps[event.step].response.calls
+        return max(call.step for call in calls if state.steps[call.step].finished)
+    return event
 
 
 class MomentPicker(Picker[Moment]):

@@ -33,12 +33,14 @@ async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
     return bool(await app.push_screen_wait(question))
 
 
-async def ask_about_sandbox(app: App[Any], problem: str) -> dict[str, Any] | None:
+async def ask_about_sandbox(app: App[Any], problem: str, mode: str) -> dict[str, Any] | None:
     """The settings to try again with, or None to quit."""
+    # Auto was chosen with a sandbox in mind.
+    unsandboxed = {"sandbox": "local"} | ({"mode": "ask"} if mode == "auto" else {})
     answers: list[Item[dict[str, Any] | None]] = [
         Item({}, "Try again", "once you have started or installed one"),
         Item(
-            {"sandbox": "local", "mode": "ask"},
+            unsandboxed,
             "Go on unsandboxed",
             "commands reach all your files and the network",
         ),

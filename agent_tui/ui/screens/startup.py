@@ -41,7 +41,7 @@ async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | Non
         except SandboxUnavailable as error:
             from .safety import ask_about_sandbox
 
-            changes = await ask_about_sandbox(app, str(error))
+            changes = await ask_about_sandbox(app, str(error), launcher.settings.mode)
         if changes is None:
             return None
         overrides |= changes
