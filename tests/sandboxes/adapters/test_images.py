@@ -71,8 +71,8 @@ def registry(docker_api):
         server.pages = pages
         yield server
         server.shutdown()
-    if docker_api.images(server.image):
-        docker_api.remove_image(server.image, force=True)
+    for image in docker_api.images(server.image, quiet=True):
+        docker_api.remove_image(image, force=True)
 
 
 @pytest.mark.docker
