@@ -76,7 +76,7 @@ def registry(docker_api):
 
 
 @pytest.mark.docker
-async def test_an_image_is_pulled_with_progress_and_a_failed_pull_can_be_tried_again(boxes, registry):
+async def test_an_image_is_pulled_with_progress_and_a_failed_pull_can_be_tried_again(registry, boxes):
     with pytest.raises(SandboxUnavailable, match=r"cannot pull it .*--image"):
         await boxes.open("docker", image=f"{registry.image}:absent")
 
