@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 from rich.console import Console, ConsoleOptions
 from rich.style import Style
@@ -15,6 +15,7 @@ from .highlight import highlight_line, language_of
 from .lines import fill, fold, indent
 from .themes import Palette, current_palette
 
+_WORD = re.compile(r"\w+|.")
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
@@ -81,8 +82,9 @@ def _mark_changed_words(rows: list[Row]) -> None:
 
 
 def _shared_start(one: str, other: str) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
+    """How many characters both begin with, in whole words."""
+    pairs = zip(_WORD.findall(one), _WORD.findall(other), strict=False)
+    return sum(len(word) for word, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def without_headers(rows: Sequence[Row]) -> list[Row]:

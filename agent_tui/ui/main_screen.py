@@ -237,8 +237,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
     @on(Pager.Moved)
     def _follow_user(self, event: Message) -> None:
         if isinstance(event, events.ScreenResume):
-            self.panes.approval.guard.shown()
             self.session.settle()
+        if not isinstance(event, Pager.Moved):  # back from elsewhere, where keys meant other things
+            self.panes.approval.guard.shown()
         self.set_class(self.focused is self.panes.trace, "-tracing")
         self.panes.follow_user()
 

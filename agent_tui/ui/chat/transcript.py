@@ -1,7 +1,7 @@
 """Builds the chat's entries from events and signals."""
 
 from agent_tui.core import signals
-from agent_tui.formats import format_tokens
+from agent_tui.formats import counted, format_tokens
 from agent_tui.text import one_line
 from agent_tui_sessions import events
 
@@ -144,6 +144,10 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             return Remark(text if item.status == "interrupted" else item.error or text, level)
         case events.Note(topic="sandbox"):
             return Remark(item.text)
+        case events.Rewound():
+            return Remark("The conversation was rewound to here.")
+        case events.Restored():
+            return _restored(item)
         case events.Compacted():
             sizes = f"{format_tokens(item.tokens_before)} to {format_tokens(item.tokens_after)}"
             return Remark(f"The context was compacted from {sizes} tokens.")
@@ -151,3 +155,10 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             rules = ", ".join(item.granted) or f"the like of {item.subject}"
             return Remark(f"Allowed for this {item.answer.always}: {one_line(rules)}")
     return None
+
+
+def _restored(event: events.Restored) -> Remark:
+    paths = one_line(", ".join(change.path for change in event.changes))
+    outcome = f"{counted(len(event.changes), 'file')} restored ({paths})" if paths else "no file changed"
+    lines = [f"{event.kind.capitalize()}: {outcome}.", *(f"Left alone: {it}" for it in event.conflicts)]
+    return Remark("\n".join(lines), "warning" if event.conflicts else "info")

@@ -43,8 +43,8 @@ def test_a_long_line_is_folded_and_never_cut():
 
 
 def test_the_changed_words_stand_out():
-    *_, added = parse_diff(unified("a.py", "total = net + 1\n", "total = gross + 1\n"))
-    assert added.text[slice(*added.changed)] == "gross"
+    *_, added = parse_diff(unified("a.py", "total = net + 1\n", "total = newest + 1\n"))
+    assert added.text[slice(*added.changed)] == "newest"
 
 
 def test_what_is_not_understood_is_still_shown():

@@ -9,8 +9,8 @@ from agent_tui.models.scripted import call, say
 from agent_tui.ui.app import farewell
 from agent_tui.ui.opening import Start
 from agent_tui.wiring import Launcher
-from agent_tui_sessions.events import ModelResponse, Rewound, TurnEnded, UserMessage
-from agent_tui_sessions.records import Usage
+from agent_tui_sessions.events import ModelResponse, Restored, Rewound, TurnEnded, UserMessage
+from agent_tui_sessions.records import FileChange, Usage
 from tests.support.engines import next_approval, opened, run_turn
 from tests.support.interface import interface
 
@@ -133,6 +133,38 @@ async def test_escape_twice_opens_rewind_and_a_rewind_rebuilds_the_view(repo, mo
         assert user.app.screen is user.app.main
         await user.press("escape")
         await user.until(lambda: user.app.screen is not user.app.main)
+
+
+async def test_an_undo_says_what_it_restored_and_what_it_left_alone(repo):
+    async with interface(repo) as user:
+        changes = [FileChange(path="a.py", kind="modified")]
+        user.panes.apply(
+            Restored(kind="undo", before="", after="", changes=changes, conflicts=["b.py: edited"])
+        )
+        await user.sees("Undo: 1 file restored (a.py).", "Left alone: b.py: edited")
+
+
+async def test_the_palette_runs_a_command(repo):
+    async with interface(repo) as user:
+        await user.press("ctrl+p")
+        await user.sees("Search the commands")
+        await user.type("status")
+        await user.until(lambda: "/status" in user.screen and "/help" not in user.screen)
+        await user.press("enter")
+        await user.sees("Sandbox ")
+
+
+async def test_with_no_model_the_set_up_screen_leads_to_the_demo(repo):
+    async with interface(repo, wait=False, model=None, api_base=None) as user:
+        await user.until(lambda: user.app.screen is not user.app.main and "demo" in user.screen)
+        await user.press("down", "down", "enter")
+        await user.sees("the replies are scripted", "scripted-demo", "› The totals test fails")
+
+
+async def test_a_session_that_cannot_be_opened_closes_the_interface_with_the_reason(repo):
+    async with interface(repo, wait=False, start=Start(session_id="missing")) as user:
+        await user.until(lambda: user.app.refusal)
+    assert "No session starts with 'missing'" in str(user.app.refusal)
 
 
 async def test_a_resumed_session_shows_its_history_and_its_approval(repo):
