@@ -77,7 +77,7 @@ def _files(workspace: Workspace) -> Iterator[str]:
     inside = os.path.join(workspace.root, "")
     deadline = time.monotonic() + MAX_SECONDS
     for root in workspace.roots:
-        for path in Walk(workspace, root, check_time=lambda: None):
+        for path in Walk(workspace, root, check_time=lambda: None).paths():
             if time.monotonic() > deadline:
                 return
             yield path.removeprefix(inside)

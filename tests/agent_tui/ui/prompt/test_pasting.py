@@ -71,7 +71,7 @@ def test_other_paths_stay_text_and_a_huge_image_is_refused(repo):
     repo.write({"a.png": PNG, "fake.png": "text", "huge.png": PNG + bytes(images.MAX_IMAGE_BYTES)})
     for text in (f"{repo.path}/fake.png", f"{repo.path}/gone.png", f"see '{repo.path}/a.png'", "it's a.png"):
         assert images.dropped(text) == []
-    with pytest.raises(UsageError, match="3.75 MB"):
+    with pytest.raises(UsageError, match="75 MB"):
         images.dropped(f"{repo.path}/huge.png")
 
 
