@@ -76,7 +76,7 @@ class Settings(BaseModel):
 
     check: Name | None = None
     check_retries: Annotated[int, Field(ge=0)] = 3
-    lint: Name | None = None
+    lint: Name | dict[str, Name] | None = None
     repo_map_tokens: Annotated[int, Field(ge=0)] = 600
     embedder: Name = "local"
     recall: Annotated[int, Field(ge=0, le=20)] = 3

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlite_utils import Database, utils
-
+from .driver import Database, sqlite3
 from .errors import StoreError
 from .locks import locked
 from .migrations import FORMAT_VERSION, migrations
 
 BUSY_SECONDS = 30
-# The driver that sqlite-utils chose: merely installing pysqlite3 changes it, and its exceptions with it.
-sqlite3 = utils.sqlite3  # type: ignore[attr-defined]
 
 
 @contextmanager
