@@ -1,0 +1,1 @@
+"""What the agent remembers across sessions: the memories themselves, and search by word and by meaning."""
