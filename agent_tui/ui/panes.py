@@ -26,7 +26,7 @@ from .widgets.status import Status
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
 
-FRAME_SECONDS = 1 / 20
+FRAME_SECONDS = 1 / 15
 SLOWEST_FRAME_SECONDS = 0.5
 DRAWING_SHARE = 0.15  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
 
