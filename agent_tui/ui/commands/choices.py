@@ -16,11 +16,12 @@ from agent_tui.ui.screens.models import ModelPicker
 from agent_tui.ui.screens.question import Question
 from agent_tui.ui.screens.setup import ask_for_key
 from agent_tui.ui.screens.themes import ThemePicker
+from agent_tui.ui.themes import THEMES
 from agent_tui_sessions.records import Mode
 
 from .host import Host
 
-MODES = {
+_MODES = {
     "plan": "read-only: it looks and plans, and changes nothing",
     "ask": "asks before edits and commands",
     "edit": "edits freely, and asks before commands",
@@ -31,6 +32,12 @@ _EFFORT_REMARKS = {
     "none": "fastest and cheapest",
     "max": "slowest and dearest",
 }
+
+
+def modes(host: Host) -> dict[str, str]:
+    """What each mode means in this session."""
+    is_isolated = host.engine.status().isolated
+    return _MODES if is_isolated else _MODES | {"auto": "runs commands unasked, with no sandbox"}
 
 
 async def model(host: Host, name: str) -> None:
@@ -58,9 +65,7 @@ async def effort(host: Host, level: str) -> None:
 
 
 async def mode(host: Host, name: str) -> None:
-    options = dict(MODES)
-    if not host.engine.status().isolated:
-        options["auto"] = "runs commands unasked, with no sandbox"
+    options = modes(host)
     if chosen := await _choose(host, "Mode", options, name, host.engine.settings.mode):
         host.engine.set_mode(cast(Mode, chosen))
         host.show(f"{chosen.capitalize()} mode: {options[chosen]}.")
@@ -78,9 +83,9 @@ async def theme(host: Host, name: str) -> None:
         raise UsageError("NO_COLOR is set, so there are no colours to choose. Unset it and start again.")
     before = app.theme
     if name:
-        chosen = await _choose(host, "Theme", dict.fromkeys(app.available_themes, ""), name, before)
+        chosen = await _choose(host, "Theme", dict.fromkeys(THEMES, ""), name, before)
     else:
-        chosen = await app.push_screen_wait(ThemePicker(list(app.available_themes), before))
+        chosen = await app.push_screen_wait(ThemePicker(list(THEMES), before))
     app.theme = chosen or before
     if chosen:
         host.launcher.save_setting("theme", chosen)
@@ -95,12 +100,17 @@ async def permissions(host: Host, _: str) -> None:
         ]
         standing = engine.standing_rules()
         explanation = [
-            Prose((f"{engine.settings.mode.capitalize()} mode", "bold"), f": {MODES[engine.settings.mode]}."),
+            Prose(
+                (f"{engine.settings.mode.capitalize()} mode", "bold"),
+                f": {modes(host)[engine.settings.mode]}.",
+            ),
             *([GAP, *section("From flags and config.toml", [facts(*configured)])] if configured else []),
             GAP,
             Prose(
                 (
-                    "Your “always” answers can be revoked:" if standing else "No “always” answer stands.",
+                    "Your “always” answers can be revoked:"
+                    if standing
+                    else "You have not answered “always” to anything yet.",
                     "muted",
                 )
             ),

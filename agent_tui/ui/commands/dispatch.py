@@ -19,7 +19,8 @@ async def run_command(host: Host, line: str) -> None:
     with _failures_shown(host):
         command = COMMANDS.get(ALIASES.get(name, name))
         if command is None or (rest and not command.argument):
-            host.set_draft(line)
+            if rest:  # more than a slip of the finger would be lost
+                host.set_draft(line)
             raise UsageError(f"/{name} takes nothing after its name." if command else _unknown(name))
         await command.run(host, "".join(rest).strip())
 

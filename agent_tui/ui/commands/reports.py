@@ -13,7 +13,7 @@ from agent_tui_sessions.events import Charged
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
-from .choices import MODES
+from .choices import modes
 from .host import Host
 from .registry import COMMANDS
 
@@ -47,7 +47,7 @@ async def status(host: Host, _: str) -> None:
         ("Folder", " · ".join(filter(None, [*map(str, engine.workspace.roots), line.branch]))),
         ("Model", line.model + (f" · {line.effort} effort" if line.effort else "")),
         ("Endpoint", engine.settings.api_base or ""),
-        ("Mode", f"{line.mode} · {MODES[line.mode]}" if line.isolated else line.mode),
+        ("Mode", f"{line.mode} · {modes(host)[line.mode]}"),
         ("Sandbox", line.sandbox if line.isolated else ("none: commands run on your machine", "error")),
         ("Context", f"{line.context or 0:.0%} of {format_tokens(window)} tokens" if window else ""),
         ("Cost", format_cost(line.cost_usd, line.estimated)),

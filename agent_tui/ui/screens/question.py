@@ -30,8 +30,8 @@ class Question(ListDialog[T]):
         escape: str = "cancel",
     ) -> None:
         self._explain = explanation if callable(explanation) else lambda _: explanation
-        page = Page(self._explain(answers[index].value), reserve=len(answers) + 1)
-        super().__init__(title, Listing(answers, index, reserve=3), page)
+        page = Page(self._explain(answers[index].value), reserve=min(len(answers), 8) + 1)
+        super().__init__(title, Listing(answers, index, reserve=9 if page.blocks else 0), page)
         self._escape = escape
 
     def body(self) -> ComposeResult:
@@ -52,7 +52,7 @@ class Question(ListDialog[T]):
 
 
 class Interruption(Question[T]):
-    """A question that comes unbidden. Keys count only after a pause, since they were meant for the prompt."""
+    """A question that comes unbidden. Until the user pauses, what they type still goes to the prompt."""
 
     _typed_at = 0.0
 
@@ -66,3 +66,5 @@ class Interruption(Question[T]):
         if too_soon and event.key != "ctrl+c":
             event.stop()
             event.prevent_default()
+            if event.is_printable and (prompt := self.app.screen_stack[0].focused):
+                prompt.post_message(events.Key(event.key, event.character))

@@ -37,13 +37,14 @@ def describe_call(state: State, response: ModelResponse, blob: Blobs) -> tuple[l
 def _message(message: Message) -> list[Block]:
     about = f"step {message.call.step} · {message.call.name}" if message.call else message.model
     images = [Prose((f"[{it.media_type}, {len(it.data):,} bytes]", "muted")) for it in message.images]
+    body = verbatim(message.text) if message.call else _reply(message.reasoning, message.text, message.calls)
     heading = Heading((message.role, _ROLES[message.role]), about)
-    return [heading, *_reply(message.reasoning, message.text, message.calls), *images]
+    return [heading, *body, *images]
 
 
 def _reply(reasoning: str, text: str, calls: Sequence[ToolCall]) -> list[Block]:
     blocks: list[Block] = [Prose((reasoning, "muted"), marker=("reasoning  ", "accent"))] if reasoning else []
-    blocks += verbatim(text) if text else []
+    blocks += [Prose(line) for line in text.split("\n")] if text else []
     for call in calls:
         blocks += [Prose((f"▸ {call.name}", "secondary")), *verbatim(call.arguments, "json")]
     return blocks

@@ -5,6 +5,7 @@ from typing import Any
 
 from textual.app import App
 
+from agent_tui.formats import counted
 from agent_tui.ui.blocks import Code
 
 from .content import GAP, Prose
@@ -14,7 +15,11 @@ from .question import Interruption
 
 async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
     explanation = [
-        Prose("Its ", (".agent-tui/config.toml", "bold"), " asks for settings that need your consent:"),
+        Prose(
+            "Its ",
+            (".agent-tui/config.toml", "bold"),
+            f" asks for {counted(len(wanted), 'setting')} that only you can allow:",
+        ),
         GAP,
         *(Code(setting, "toml", prefix="│ ") for setting in wanted),
         GAP,
@@ -30,7 +35,7 @@ async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
         Item(True, "Trust this config", "until it, or a script that it runs, changes"),
     ]
     question = Interruption("Trust this repository?", explanation, answers, escape="go on without them")
-    return bool(await app.push_screen_wait(question))
+    return bool(await app.push_screen_wait(question.add_class("warning")))
 
 
 async def ask_about_sandbox(app: App[Any], problem: str, mode: str) -> dict[str, Any] | None:
@@ -46,6 +51,5 @@ async def ask_about_sandbox(app: App[Any], problem: str, mode: str) -> dict[str,
         ),
         Item(None, "Quit"),
     ]
-    return await app.push_screen_wait(
-        Interruption("No sandbox is available", [Prose(problem)], answers, escape="quit")
-    )
+    question = Interruption("No sandbox is available", [Prose(problem)], answers, escape="quit")
+    return await app.push_screen_wait(question.add_class("warning"))

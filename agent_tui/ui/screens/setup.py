@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 DEMO: dict[str, Any] = {}  # known by its identity
 
 
-class Welcome(Interruption[str]):
-    """Unlike other unbidden questions, it is not drawn as a warning."""
-
-
 async def set_up(app: App[Any], launcher: "Launcher", problem: str) -> dict[str, Any] | None:
     """The settings to open a session with, DEMO, or None to quit."""
     explanation = [Prose(("agent-tui needs a model to work with.", "bold")), GAP, Prose((problem, "muted"))]
@@ -32,7 +28,7 @@ async def set_up(app: App[Any], launcher: "Launcher", problem: str) -> dict[str,
         Item("server", "Use a local server", "Ollama, LM Studio or llama.cpp"),
         Item("demo", "Try the demo", "no key: a scripted model on a scratch repository"),
     ]
-    while way := await app.push_screen_wait(Welcome("Welcome", explanation, answers, escape="quit")):
+    while way := await app.push_screen_wait(Interruption("Welcome", explanation, answers, escape="quit")):
         if way == "demo":
             return DEMO
         if settings := await (_with_key if way == "key" else _with_server)(app, launcher):

@@ -92,3 +92,12 @@ async def test_a_folder_that_cannot_be_written_does_not_stop_the_prompt(repo, ho
     async with open_prompt(repo, home / "file") as app:
         await app.keys("hello", "<enter>", "<up>")
         assert app.prompt.text == app.sent[0].text == "hello"
+
+
+def test_the_messages_of_a_deleted_session_are_forgotten(home):
+    history, folded = History(home), Draft()
+    folded.text = folded.fold("line\n" * 20)
+    for draft in (Draft("keep"), Draft("drop "), folded):
+        history.add(draft)
+    history.forget(["drop", "line\n" * 20])
+    assert [draft.text for draft in history.load()] == ["keep"]

@@ -1,0 +1,99 @@
+from agent_tui.models.protocol import ModelError
+from agent_tui.models.scripted import say
+from agent_tui.ui.commands import COMMANDS
+from tests.support.engines import run_turn
+from tests.support.interface import interface
+from tests.support.screens import after_work, answer, command
+
+
+async def test_commands_explain_themselves_in_an_empty_session(repo):
+    async with interface(repo, size=(120, 70)) as user:
+        for line, reply in {
+            "/context": "empty until the first message",
+            "/cost": "Nothing has been spent",
+            "/copy": "no answer to copy",
+            "/export": "nothing to export",
+            "/rename x": "nothing to rename",
+            "/resume": "no other session",
+            "/rewind": "nothing to rewind",
+            "/replay": "not been called yet.",
+            "/redo": "nothing to redo",
+            "/fork": "nothing to fork",
+            "/continue": "no unfinished turn",
+            "/compact": "nothing to compact",
+            "/undo all": "takes nothing after its name",
+            "/hlep me": "Did you mean /help?",
+        }.items():
+            await command(user, line, reply)
+        assert user.draft == "/hlep me" and user.requests == []
+        await command(user, "/help", *(f"/{name}" for name in COMMANDS), "ctrl+r")
+        await answer(user, "escape")
+        await command(user, "/usr/bin has no python", "Finished.")
+
+
+async def test_reports_copy_rename_and_export(repo):
+    async with after_work(repo, size=(120, 40)) as user:
+        await command(user, "/rename [b]Lines", "called “[b]Lines”")
+        await command(
+            user, "/status", f"{user.engine.id} · [b]Lines · 3 steps", "commands run on your machine"
+        )
+        await command(user, "/context", "of 128,000 tokens", "Tool results", "Free")
+        await command(user, "/cost", "Calls", "openai/gpt-4o      5")
+        await command(user, "/copy", "Copied 5 lines")
+        await command(user, "/copy code", "Copied 1 line.")
+        assert user.app.clipboard == "cat notes.txt"
+        await command(user, "/export my log", "Saved ")
+        assert "Renamed two lines." in repo.read("my log.md").decode()
+        await command(user, "/export my log", "Give another name")
+        await command(user, "/rename", "shown in the list")
+        await user.send("Typed")
+        await user.sees("called “Typed”")
+
+
+async def test_review_sends_the_sessions_diff_and_compact_summarises(repo):
+    async with after_work(repo) as user:
+        await command(user, "/review spelling", "Finished.")
+        asked = user.requests[-1].messages[-1].text
+        assert "spelling" in asked and "+nineteenth" in asked and "+[bold]note" in asked
+        await user.idle()
+        await user.send("/compact")
+        await user.until(lambda: any(event.type == "compacted" for event in user.engine.state.log))
+
+
+async def test_continue_carries_on_a_failed_turn_and_clear_starts_anew(repo):
+    async with interface(repo, [ModelError("request", "Refused."), say("Second try.")]) as user:
+        await command(user, "go", "Refused.")
+        await user.idle()
+        await command(user, "/continue", "Second try.")
+        await user.idle()
+        old = user.engine.id
+        await command(user, "/clear", f"/resume {old}")
+        assert user.engine.id != old and "Second try." not in user.screen
+        await user.send("/exit")
+        await user.until(lambda: user.app.return_code == 0)
+
+
+async def test_the_session_picker_searches_previews_and_resumes(repo):
+    wanted = await run_turn(repo, [say("It is about [red]pelicans.")], "first question")
+    await run_turn(repo, [say("Something else.")], "second question")
+    async with interface(repo, size=(80, 24)) as user:
+        await command(user, "/resume", "first question", "Something else.")
+        await user.type("zzz")
+        await user.sees("Nothing matches.")
+        await user.press("enter", "ctrl+u")
+        await user.type("pelic")
+        await user.sees("found  It is about [red]pelicans.")
+        assert "second question" not in user.screen
+        await user.press("enter")
+        await user.until(lambda: user.engine.id == wanted.id)
+
+
+async def test_the_palette_runs_a_command(repo):
+    async with interface(repo) as user:
+        await user.press("ctrl+p")
+        await user.sees("Commands and keys")
+        await user.type("status")
+        await user.sees_no("Commands and keys")
+        await user.sees("The session, model and sandbox")
+        await user.press("enter")
+        await user.sees(user.engine.id)
