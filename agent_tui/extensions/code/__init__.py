@@ -1,0 +1,5 @@
+"""What the agent knows of the code."""
+
+from .knowledge import CodeKnowledge
+
+__all__ = ["CodeKnowledge"]

@@ -1,0 +1,58 @@
+"""Runs the project's linter on a file that was just edited."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping
+
+from agent_tui.core.workbench import Workbench
+from agent_tui.text import clip, decode, plain
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.globs import compile_glob
+from agent_tui_sandboxes.protocol import Command
+
+SECONDS = 20.0
+MAX_CHARACTERS = 3000
+_MAX_BYTES = 1_000_000
+_PLACEHOLDER = re.compile(r"""(["']?)\{path\}\1""")
+# These linters stop at a cache that they cannot write.
+_VARIABLES = {"RUFF_NO_CACHE": "true", "MYPY_CACHE_DIR": os.devnull, "NO_COLOR": "1", "TERM": "dumb"}
+
+
+async def lint(setting: str | Mapping[str, str] | None, name: str, bench: Workbench) -> str:
+    """What the commands for this file have to say, or nothing."""
+    if not setting or not bench.capabilities.exec:
+        return ""
+    reports = []
+    try:
+        for pattern, command in ({"*": setting} if isinstance(setting, str) else setting).items():
+            if compile_glob(pattern).fullmatch(name):
+                reports.append(await _run(command, name, bench))
+    except SandboxError as error:
+        reports.append(f"[The linter could not be run: {error}]")
+    return "\n".join(filter(None, reports))
+
+
+async def _run(template: str, name: str, bench: Workbench) -> str:
+    output = bytearray()
+
+    def keep(data: bytes) -> None:
+        output.extend(data[: _MAX_BYTES - len(output)])
+
+    # In a variable, no file name can be taken for shell syntax, and after `./` none for an option.
+    variables = _VARIABLES | {"LINT_PATH": f"./{name}" if name[0] in "-@+" else name}
+    command = Command(_PLACEHOLDER.sub('"$LINT_PATH"', template), bench.workspace.root, True, variables)
+    process = await bench.sandbox.spawn(command, keep)
+    ending = asyncio.ensure_future(process.wait())
+    try:
+        await asyncio.wait([ending], timeout=SECONDS)
+        code = ending.result().code if ending.done() else None
+    finally:
+        if not ending.done():
+            await asyncio.shield(asyncio.gather(process.kill(), ending, return_exceptions=True))
+    # Redacted before it is cut, as half of a key would no longer be recognised.
+    text = clip(bench.redactor.redact(plain(decode(bytes(output)))).strip(), MAX_CHARACTERS)
+    if code == 0 and not text:
+        return ""
+    status = f"was stopped after {SECONDS:g} s" if code is None else f"exited with {code}"
+    return f"[The linter `{template}` {status}.]\n{text}".rstrip()

@@ -1,0 +1,1 @@
+"""An index of the workspace's code. Nothing is imported here, so that a parsing process starts quickly."""

@@ -1,0 +1,119 @@
+"""The index as the application uses it: built on a thread of its own, and refreshed before each question."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import apsw
+
+from ..errors import SandboxError
+from ..files import Files
+from .building import MAX_FILES, Builder
+from .cache import DAMAGE, Cache
+from .parsers import Parsers
+from .passages import add_passages
+from .sources import Source
+from .view import View
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    found: T
+    gap: str  # why the answer may be partial, or empty
+
+
+class CodeIndex:
+    def __init__(self, files: Files, folder: Path) -> None:
+        self.files = files
+        self.cache = Cache(folder)
+        self._parsers = Parsers()
+        self._builder = Builder(files, self.cache, self._parsers)
+        self._thread = ThreadPoolExecutor(1, "code-index")
+        self._latest: dict[Callable[[], None], Future[None]] = {}
+
+    def start(self) -> None:
+        self._schedule(self._builder.refresh)
+
+    async def ask(
+        self,
+        question: Callable[[View], T],
+        files: Files | None = None,
+        under: str = ".",
+        seconds: float | None = None,
+        needs_passages: bool = False,
+    ) -> Answer[T]:
+        """Waits up to `seconds` for the index to be current, then runs `question` on a thread."""
+
+        async def attempt() -> Answer[T]:
+            gap = await self._catch_up(WAIT_SECONDS if seconds is None else seconds, needs_passages)
+            return Answer(await asyncio.to_thread(lambda: question(self.view(files, under))), gap)
+
+        try:
+            try:
+                return await attempt()
+            except DAMAGE:
+                await asyncio.wrap_future(self._thread.submit(self._builder.forget))
+                return await attempt()
+        except (apsw.Error, OSError) as error:
+            raise SandboxError(
+                f"The code index in {self.cache.path.parent} failed: {error}. Use grep."
+            ) from error
+
+    def view(self, files: Files | None = None, under: str = ".") -> View:
+        """The index as it stands, which may be out of date."""
+        return View(self.cache, self._builder.entries, files or self.files, under)
+
+    def parse(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
+        """For one file, whether or not it is in the index. Blocks."""
+        try:
+            return self._parsers.run(task, source)
+        finally:
+            self._parsers.rest()
+
+    async def close(self) -> None:
+        if self._builder.is_stopped:
+            return
+        self._builder.is_stopped = True
+        self._parsers.close()
+        await asyncio.wrap_future(self._thread.submit(self._builder.close))
+        self._thread.shutdown(wait=False)
+
+    async def _catch_up(self, seconds: float, needs_passages: bool) -> str:
+        works = [self._builder.refresh, *[self._add_passages] * needs_passages]
+        waits = [asyncio.wrap_future(self._schedule(work)) for work in works]
+        for wait in waits:
+            wait.add_done_callback(lambda it: it.cancelled() or it.exception())  # nobody may be left to look
+        done, pending = await asyncio.wait(waits, timeout=seconds)
+        for wait in done:
+            wait.result()
+        count, total = len(self._builder.entries), self._builder.total
+        if pending:
+            progress = f" ({count:,} of {total:,} files)" if count < total else ""
+            return f"the index is still being built{progress}"
+        return f"the index holds only {MAX_FILES:,} of the files" if total >= MAX_FILES else ""
+
+    def _schedule(self, work: Callable[[], None]) -> Future[None]:
+        """Work that has yet to begin will see all that has happened by now, so it need not be added twice."""
+        self._builder.check()
+        latest = self._latest.get(work)
+        if latest is None or latest.running() or latest.done():
+            latest = self._latest[work] = self._thread.submit(self._repairing, work)
+        return latest
+
+    def _repairing(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except DAMAGE:
+            self._builder.forget()
+            self._builder.refresh()
+            work()
+
+    def _add_passages(self) -> None:
+        add_passages(self.view(), self._builder.check)

@@ -1,0 +1,136 @@
+"""Where a name is defined and used. The index picks the files, and the lines are read from them."""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import islice
+
+from ..paging import around
+from .facts import Symbol, words_in
+from .outlines import signature
+from .view import View
+
+MAX_DEFINITIONS = 20
+MAX_REFERENCES = 40
+_PER_FILE = 5  # when many files use a name, a few lines from each say more than all from the first
+_MAX_OTHER_FILES = 20
+_MAX_CANDIDATES = 2000
+_QUALIFIER = re.compile(r"::|->|[.#\\]")
+_LESSER_KINDS = ("variable", "declaration", "impl")
+
+
+@dataclass(frozen=True)
+class Definition:
+    path: str
+    symbol: Symbol
+    signature: str = ""
+
+
+@dataclass
+class Usage:
+    definitions: list[Definition] = field(default_factory=list)
+    has_more_definitions: bool = False
+    references: list[tuple[str, int, str]] = field(default_factory=list)  # path, line and its text
+    other_files: list[str] = field(default_factory=list)  # with uses that were left out
+    has_more_files: bool = False
+    similar: list[str] = field(default_factory=list)
+
+
+def find(view: View, wanted: str) -> Usage:
+    *owners, name = _QUALIFIER.split(wanted.strip().removesuffix("()").lstrip("@"))
+    named = [it for it in view.cache.symbols("name = ?", name) if it[0] in view.names]
+    exact = [it for it in named if it[1].name == name]
+    usage = Usage()
+    definitions = _definitions(view, exact, [owner for owner in owners if owner])
+    for definition in islice(definitions, MAX_DEFINITIONS):
+        if source := view.source(definition.path):
+            symbol = definition.symbol
+            usage.definitions.append(Definition(definition.path, symbol, signature(source.text, symbol.line)))
+    usage.has_more_definitions = next(definitions, None) is not None
+    _add_references(usage, view, name, {(content, symbol.line) for content, symbol in exact})
+    if not usage.definitions:
+        usage.similar = _similar(view, name)
+    return usage
+
+
+def complete(view: View, start: str, limit: int) -> list[Definition]:
+    """Definitions whose names start like this, in any case, the shorter names first."""
+    *owners, start = _QUALIFIER.split(start)
+    rows = _starting_with(view, start, owners[-1] if owners else "")
+    found = sorted(
+        _in_files(view, rows), key=lambda it: (len(it.symbol.name), it.symbol.kind in _LESSER_KINDS)
+    )
+    return list(islice((it for it in found if view.may_show(it.path)), limit))
+
+
+def _starting_with(view: View, start: str, owner: str = "") -> list[tuple[int, Symbol]]:
+    condition = "name >= ? AND name < ? AND instr(lower(owner), ?) AND kind != 'impl' LIMIT ?"
+    return view.cache.symbols(condition, start, start + "\U0010ffff", owner.lower(), _MAX_CANDIDATES)
+
+
+def _in_files(view: View, rows: Sequence[tuple[int, Symbol]]) -> list[Definition]:
+    by_content: dict[int, list[Symbol]] = {}
+    for content, symbol in rows:
+        by_content.setdefault(content, []).append(symbol)
+    return [Definition(path, it) for path, content in view.ranked(by_content) for it in by_content[content]]
+
+
+def _definitions(view: View, rows: Sequence[tuple[int, Symbol]], owners: list[str]) -> Iterator[Definition]:
+    found = _in_files(view, rows)
+    if owners:
+        # A qualifier is a class or the like, or else a module, which is a part of the path.
+        members = [it for it in found if it.symbol.owner.rpartition(".")[2] == owners[-1]]
+        found = members or [it for it in found if owners[-1] in re.split("[/.]", it.path)] or found
+    found.sort(key=lambda it: it.symbol.kind in _LESSER_KINDS)
+    return (it for it in found if view.may_show(it.path))
+
+
+def _add_references(usage: Usage, view: View, name: str, defining: set[tuple[int, int]]) -> None:
+    users = view.cache.users([word.decode() for word in words_in(name.encode())])
+    files = view.shown(users)
+    per_file = max(_PER_FILE, MAX_REFERENCES // max(len(users), 1))
+    for path, content in files:
+        room = min(per_file, MAX_REFERENCES - len(usage.references))
+        uses = (use for use in _uses(view, path, content, name) if (content, use[0]) not in defining)
+        usage.references += [(path, line, text) for line, text in islice(uses, room)]
+        if next(uses, None):
+            usage.other_files.append(path)
+        if len(usage.references) == MAX_REFERENCES:
+            break
+    usage.other_files += [path for path, _ in islice(files, _MAX_OTHER_FILES)]
+    usage.has_more_files = next(files, None) is not None
+
+
+def _uses(view: View, path: str, content: int, name: str) -> Iterator[tuple[int, str]]:
+    source = view.source(path)
+    if source is None:
+        return
+    text = source.text
+    prose = array(
+        "I", b"".join(row[0] for row in view.cache.rows("SELECT prose FROM texts WHERE content = ?", content))
+    )
+    line, start, end = 1, 0, -1
+    # A pattern that begins with the name is many times quicker than one that begins by looking behind.
+    word = re.escape(name.encode())
+    for match in re.finditer(rb"%s(?<![\w\x80-\xff]%s)(?![\w\x80-\xff])" % (word, word), text):
+        at = match.start()
+        if at > end and bisect_right(prose, at) % 2 == 0:
+            line += text.count(b"\n", start, at)
+            start = text.rfind(b"\n", 0, at) + 1
+            end = text.find(b"\n", at) % (len(text) + 1)
+            shown = text[start:end].decode().strip()
+            yield line, around(shown, shown.find(name), width=160)
+
+
+def _similar(view: View, name: str) -> list[str]:
+    rows = [*_starting_with(view, name), *_starting_with(view, name[:3])]
+    contents: dict[str, list[int]] = {}
+    for content, symbol in rows:
+        contents.setdefault(symbol.name, []).append(content)
+    by_case = {other.lower(): other for other in contents if other != name}
+    close = [by_case[it] for it in get_close_matches(name.lower(), by_case, n=8, cutoff=0.75)]
+    longer = sorted((other for lower, other in by_case.items() if lower.startswith(name.lower())), key=len)
+    return [other for other in dict.fromkeys(close + longer[:8]) if any(view.shown(contents[other]))][:8]

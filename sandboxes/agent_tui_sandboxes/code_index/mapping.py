@@ -1,0 +1,98 @@
+"""The repository map: the definitions that the rest of the code leans on most, within a budget."""
+
+import math
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .building import is_sideline
+from .view import View
+
+_MOST_PER_FILE = 8
+_MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
+_FUNCTIONS = ("function", "method", "declaration")
+# What other files can name. A namespace does not count as a level.
+_OUTERMOST = """
+SELECT content, name, kind FROM symbols WHERE kind NOT IN ('module', 'impl', 'method') AND (depth = 0 OR
+    kind != 'variable' AND (content, owner) IN (SELECT content, ltrim(owner || '.' || name, '.')
+                                                FROM symbols WHERE kind = 'module'))
+"""
+
+
+class _Item(NamedTuple):
+    path: str
+    name: str
+    kind: str
+
+
+def repository_map(view: View, max_bytes: int) -> str:
+    """A line for each file, `path: Name, function()`, in order of path."""
+    chosen: dict[str, list[str]] = {}
+    misses = 0
+    for path, name, kind in _ranked(view):
+        label = f"{name}()" if kind in _FUNCTIONS else name
+        size = len(f", {label}".encode() if path in chosen else f"{path}: {label}\n".encode())
+        if size > max_bytes:
+            misses += 1
+            if misses > _MAX_MISSES:
+                break
+        elif path in chosen or (path.isprintable() and view.may_show(path)):
+            chosen.setdefault(path, []).append(label)
+            max_bytes -= size
+    return "\n".join(f"{path}: {', '.join(labels)}" for path, labels in sorted(chosen.items()))
+
+
+def _ranked(view: View) -> Iterator[_Item]:
+    if not view.names:
+        return
+    defined: dict[str, dict[int, str]] = {}
+    for content, name, kind in view.cache.rows(_OUTERMOST):
+        if content in view.names and content not in view.generated and name.isprintable():
+            defined.setdefault(name, {}).setdefault(content, kind)
+    paths = {content: min(names, key=len) for content, names in view.names.items()}
+    votes = _votes(view, defined, paths)
+    weights = {content: 0.02 if is_sideline(path) else 1.0 for content, path in paths.items()}
+    scores: dict[int, list[tuple[float, str, str]]] = {}
+    for name, places in defined.items():
+        for content, kind in places.items():
+            weight = weights[content] * (0.1 if name[0] == "_" else 1) * (0.3 if kind == "variable" else 1)
+            scores.setdefault(content, []).append((-weight * (votes[name, content] + 0.01), name, kind))
+    # Each further name from one file counts for less, so that the map spreads over the project.
+    items = (
+        (score / math.sqrt(place), _Item(paths[content], name, kind))
+        for content, found in scores.items()
+        for place, (score, name, kind) in enumerate(sorted(found)[:_MOST_PER_FILE], 1)
+    )
+    yield from (item for _, item in sorted(items))
+
+
+def _votes(view: View, defined: dict[str, dict[int, str]], paths: dict[int, str]) -> Counter[tuple[str, int]]:
+    """Each file votes for the definitions that it seems to use. One that uses many has less say in each."""
+    votes: Counter[tuple[str, int]] = Counter()
+    modules = {content: _module(path) for content, path in paths.items()}
+    for user, path in paths.items():
+        rows = view.cache.rows("SELECT words FROM texts WHERE content = ?", user)
+        words = {word for (text,) in rows for word in text.split()}
+        names = [name for name in words & defined.keys() if user not in defined[name]]
+        say = (0.3 if is_sideline(path) else 1) / math.sqrt(len(names) or 1)
+        for name in names:
+            places = defined[name]
+            if len(places) > 10:
+                continue
+            # `data` or `name` is as likely a local variable, unless the file also names the module.
+            is_plain = name.islower() and "_" not in name
+            for content in places:
+                votes[name, content] += (
+                    say / len(places) * (_trust(name, modules[content], words) if is_plain else 1)
+                )
+    return votes
+
+
+def _trust(name: str, module: str, words: set[str]) -> float:
+    return 0.5 if module != name and module in words else 0.02
+
+
+def _module(path: str) -> str:
+    folder, name = posixpath.split(posixpath.splitext(path)[0])
+    return posixpath.basename(folder) if name in ("__init__", "index", "mod", "lib") else name

@@ -1,0 +1,4 @@
+(function_definition name: (_) @name) @function
+(program (variable_assignment name: (variable_name) @name) @variable)
+(program (declaration_command (variable_assignment name: (variable_name) @name) @variable))
+[(comment) (string_content) (raw_string)] @prose

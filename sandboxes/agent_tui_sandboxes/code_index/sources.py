@@ -1,0 +1,83 @@
+"""Reads source files, and tells those that are worth parsing from those that are not."""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..confinement import open_folder, open_regular
+from ..encoding import detect, printable, with_line_feeds
+from ..errors import SandboxError
+from ..workspace import Workspace
+from .languages import language_of
+
+MAX_BYTES = 1_000_000
+_FIRST_BYTES = 128
+_LONG_LINE = 1000
+_MINIFIED_NAME = re.compile(r"[.-]min\.[cm]?js$")
+_GENERATED = re.compile(
+    rb"(?im)^\W*(?:.{0,80}@generated\b|(?=.{0,80}generated).{0,200}do not (?:edit|modify)"
+    rb"|(?:this \w+ (?:is|was) )?auto(?:matically |-)?generated\b)"
+)
+
+
+class NotSource(SandboxError):
+    """The message finishes a sentence that starts with the file's name."""
+
+
+@dataclass(frozen=True)
+class Source:
+    language: str
+    text: bytes  # UTF-8 with line feeds, whatever the file holds
+
+    @classmethod
+    def of(cls, path: str, data: bytes) -> "Source":
+        language = language_of(path, data)
+        if language is None:
+            raise NotSource("is in no language that the index knows")
+        if len(data) > MAX_BYTES:
+            raise NotSource(f"is over {MAX_BYTES // 10**6} MB")
+        encoding = detect(data)
+        if encoding is None:
+            raise NotSource("is binary")
+        if not data.isascii() or b"\r" in data or b"\0" in data:
+            data = printable(with_line_feeds(encoding.decode(data))).encode()
+        if _MINIFIED_NAME.search(path) or _is_minified(data):
+            raise NotSource("is minified")
+        return cls(language, data)
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.language.encode() + b"\0" + self.text).digest()
+
+    @property
+    def is_generated(self) -> bool:
+        return bool(_GENERATED.search(self.text, 0, 1000))
+
+    def lines(self) -> list[str]:
+        return self.text.decode().split("\n")
+
+
+def read_source(workspace: Workspace, name: str) -> Source | None:
+    """None for a file that is gone, closed, behind a link, or not worth parsing."""
+    path = os.path.join(workspace.root, name)
+    parent, base = os.path.split(path)
+    with (
+        suppress(OSError, SandboxError),
+        open_folder(Path(parent), workspace) as folder,
+        open_regular(folder, base) as file,
+    ):
+        start = file.read(_FIRST_BYTES)
+        if language_of(path, start):
+            return Source.of(path, start + file.read(MAX_BYTES))
+    return None
+
+
+def _is_minified(text: bytes) -> bool:
+    """Lines are long on average, and not just because one of them holds an image or a table."""
+    if len(text) < _LONG_LINE or len(text) < 200 * text.count(b"\n"):
+        return False
+    long_lines = (line for line in text.split(b"\n") if len(line) >= _LONG_LINE)
+    return any(line.count(b"(") + line.count(b";") > len(line) / 100 for line in long_lines)

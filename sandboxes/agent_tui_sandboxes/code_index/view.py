@@ -1,0 +1,47 @@
+"""The index as one caller may see it. Every question goes through here, so no hidden file is ever named."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from ..files import Files
+from .building import importance
+from .cache import Cache, Entry
+from .sources import Source, read_source
+
+
+class View:
+    def __init__(self, cache: Cache, entries: Mapping[str, Entry], files: Files, under: str = ".") -> None:
+        """`under` is a file or a folder, as `Files.locate` names it."""
+        self.cache = cache
+        self.names: dict[int, list[str]] = {}  # by content; rules may have changed since they were indexed
+        self._files = files
+        self._sources: dict[str, Source | None] = {}
+        folder = "" if under == "." else f"{under}/"
+        for name, (_, content) in entries.items():
+            if content and (name.startswith(folder) or name == under):
+                self.names.setdefault(content, []).append(name)
+
+    @cached_property
+    def generated(self) -> set[int]:
+        return self.cache.generated()
+
+    def may_show(self, name: str) -> bool:
+        path = self._files.workspace.root / name
+        return self._files.capabilities.reads(path) and not self._files.is_hidden(path)
+
+    def ranked(self, contents: Iterable[int]) -> list[tuple[str, int]]:
+        """The files with these contents, the more important first. Ask `may_show` before naming one."""
+        files = ((name, content) for content in set(contents) for name in self.names.get(content, ()))
+        return sorted(files, key=lambda file: (file[1] in self.generated, importance(file[0])))
+
+    def shown(self, contents: Iterable[int]) -> Iterator[tuple[str, int]]:
+        return (file for file in self.ranked(contents) if self.may_show(file[0]))
+
+    def source(self, name: str) -> Source | None:
+        if name not in self._sources:
+            self._sources[name] = self.read(name)
+        return self._sources[name]
+
+    def read(self, name: str) -> Source | None:
+        """Like `source`, but keeps nothing."""
+        return read_source(self._files.workspace, name) if self.may_show(name) else None

@@ -1,0 +1,31 @@
+"""A process that parses what arrives on its standard input. It ends when that closes, however we end."""
+
+import os
+import pickle
+import resource
+import signal
+import sys
+from contextlib import suppress
+
+_SECONDS = 10  # of processor time for one file
+_MEMORY = 2 * 1024**3
+
+
+def main() -> None:
+    os.nice(10)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
+    while sys.stdin.buffer.peek(1):
+        task, language, text = pickle.load(sys.stdin.buffer)
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS)  # the signal ends the process, even inside C code
+        try:
+            result = task(language, text)
+        except (TimeoutError, MemoryError):
+            result = None
+        pickle.dump(result, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()
