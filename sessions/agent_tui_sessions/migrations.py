@@ -34,11 +34,19 @@ def create_tables(db: Database) -> None:
         );
         CREATE TABLE spending (at REAL NOT NULL, profile TEXT NOT NULL, cost_usd REAL NOT NULL);
         CREATE INDEX spending_by_profile ON spending (profile, at);
-        CREATE INDEX blob_uses_by_hash ON blob_uses (hash)
+        CREATE INDEX blob_uses_by_hash ON blob_uses (hash);
+        CREATE TABLE tool_calls (
+            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+            project TEXT NOT NULL, model TEXT NOT NULL, tool TEXT NOT NULL,
+            at REAL NOT NULL, failed INTEGER NOT NULL, seconds REAL
+        );
+        CREATE INDEX tool_calls_by_tool ON tool_calls (project, model, tool, at);
+        CREATE INDEX tool_calls_by_session ON tool_calls (session)
     """
     for statement in statements.split(";"):
         db.execute(statement)
     _create_search_index(db)
+    _create_approved_tools(db)
     db.execute("PRAGMA user_version = 1")
 
 
@@ -61,5 +69,22 @@ def _create_search_index(db: Database) -> None:
         CREATE TRIGGER unindex_event BEFORE DELETE ON events BEGIN
             INSERT INTO search (search, rowid, text)
             SELECT 'delete', id, text FROM event_texts WHERE id = old.id;
+        END
+    """)
+
+
+def _create_approved_tools(db: Database) -> None:
+    """A fork inherits them. An imported session has no parent here, and so starts with none."""
+    db.execute("""
+        CREATE TABLE approved_tools (
+            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+            digest TEXT NOT NULL,
+            PRIMARY KEY (session, digest)
+        )
+    """)
+    db.execute("""
+        CREATE TRIGGER inherit_approved_tools AFTER INSERT ON sessions BEGIN
+            INSERT INTO approved_tools
+            SELECT new.id, digest FROM approved_tools WHERE session = new.parent_id;
         END
     """)
