@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_tui import paths
+from agent_tui.core.travel.history import step_name
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.text import clip, one_line, plain, visible
@@ -22,6 +23,7 @@ from agent_tui_sandboxes.checkpoints.comparing import MAX_TEXT_BYTES
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.diffs import split_lines
 from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.events import Checked, ToolFinished
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
@@ -134,7 +136,8 @@ async def _replay(run: _Run) -> int:
             async for step in Replay(scratch, bench).run(run.state):
                 steps.append(step)
                 why = f" ({step.reasons[0]})" if step.verdict == "skipped" else ""
-                _say(f"{step.step:>4}  {step.verdict:<8}{one_line(step.title, 80)}{why}")
+                name = step_name(step.step, step.sub_step)
+                _say(f"{name:>4}  {step.verdict:<8}{one_line(step.title, 80)}{why}")
     odd = next((step for step in steps if step.verdict == "differs"), None)
     skipped = [step.step for step in steps if step.verdict == "skipped"]
     if run.arguments.json:
@@ -142,7 +145,7 @@ async def _replay(run: _Run) -> int:
         print(json.dumps(fields))
     elif odd:
         reasons = "".join(f"\n  {one_line(reason)}" for reason in odd.reasons[:20])
-        print(visible(f"Step {odd.step} differs: {one_line(odd.title)}{reasons}"))
+        print(visible(f"Step {step_name(odd.step, odd.sub_step)} differs: {one_line(odd.title)}{reasons}"))
         _print_part("From the recorded files to the replayed ones", odd.diff)
         _print_part("Its output now", odd.output)
     else:
@@ -169,11 +172,13 @@ async def _bisect(run: _Run) -> int:
             return trial
 
         finding = await bisect(points, attempt, arguments.every_step)
-    culprit = finding.trial.point.result if finding.verdict == "broken" else None
-    step = culprit.step if culprit else 0 if finding.verdict == "never_passed" else None
+    point = finding.trial.point
+    culprit = point.cause if finding.verdict == "broken" and isinstance(point.cause, ToolFinished) else None
+    step = point.step if culprit else 0 if finding.verdict == "never_passed" else None
     if arguments.json:
-        fields = {"session": run.info.id, "step": step, "verdict": finding.verdict}
-        print(json.dumps(fields | {"summary": _finding_text(finding), "output": finding.trial.output}))
+        fields = {"session": run.info.id, "step": step, "sub_step": point.sub_step if culprit else None}
+        fields |= {"verdict": finding.verdict, "summary": _finding_text(finding)}
+        print(json.dumps(fields | {"output": finding.trial.output}))
     else:
         print(visible(_finding_text(finding)))
         _print_part("What it changed", culprit.diff if culprit else "")
@@ -187,9 +192,12 @@ def _finding_text(finding: "Finding") -> str:
         return "The check passes after the last step. --every-step also finds a break that was mended since."
     if finding.verdict == "never_passed":
         return "The check already failed before the first step, and passed after none."
-    if point.result is None:
+    if point.cause is None:
         return f"No step broke the check: it fails since a change made outside the session, {point.name}."
-    return f"Step {point.step} broke the check: {point.result.tool} {one_line(point.result.title)}"
+    if isinstance(point.cause, Checked):
+        return f"No step broke the check: the session's own --check did, {one_line(point.cause.command)}."
+    name = step_name(point.step or 0, point.sub_step)
+    return f"Step {name} broke the check: {point.cause.tool} {one_line(point.cause.title)}"
 
 
 def _print_part(heading: str, text: str) -> None:
@@ -220,7 +228,8 @@ def _origin_fields(origin: "Origin") -> dict[str, object]:
     result = origin.result
     return {
         "session": origin.session.id,
-        "step": result.step,
+        "step": origin.step,
+        "sub_step": origin.sub_step,
         "at": result.at,
         "tool": result.tool,
         "title": result.title,
@@ -236,7 +245,7 @@ def _origin_text(origin: "Origin") -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(result.at))
     rows = {
         "Session": f"{origin.session.id}  {when}  {origin.session.title}",
-        "Step": f"{result.step}  {result.tool} {one_line(result.title)}",
+        "Step": f"{step_name(origin.step, origin.sub_step)}  {result.tool} {one_line(result.title)}",
         "Wrote": f"{origin.path}:{origin.line}",
         "Prompt": clip(origin.prompt, 1000),
         "Reasoning": clip(origin.reasoning, 2000) or "(the model gave none)",

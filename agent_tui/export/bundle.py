@@ -29,11 +29,12 @@ from .withholding import withhold_secret_files
 
 LOG = "events.jsonl"
 PACK = "checkpoints.pack"
+OUTPUT = r"output/(sub-\d{1,10}/)?\d{1,10}/\d{1,18}\.log"
 BUNDLE = Format(
     name="agent-tui-session",
     version=1,
     command="agent-tui sessions export",
-    members=r"events\.jsonl|checkpoints\.pack|blobs/[0-9a-f]{64}|output/\d{1,10}/\d{1,18}\.log",
+    members=r"events\.jsonl|checkpoints\.pack|blobs/[0-9a-f]{64}|" + OUTPUT,
     max_members=200_000,
     max_bytes=4 * 2**30,
 )
@@ -61,8 +62,10 @@ def _members(
     for digest in sorted({digest for event in events for digest in blobs_named(event)}):
         yield f"blobs/{digest}", store.blob(digest)
     output = store.output_folder(info.id)
-    for file in sorted(output.glob("*/*.log")):
-        yield f"output/{file.relative_to(output).as_posix()}", file
+    for file in sorted(output.rglob("*.log")):
+        name = f"output/{file.relative_to(output).as_posix()}"
+        if re.fullmatch(OUTPUT, name):
+            yield name, file
 
 
 def import_session(store: Store, workspace: Workspace, path: Path) -> tuple[SessionInfo, list[str]]:

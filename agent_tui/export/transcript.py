@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from agent_tui.core.travel.history import step_name
 from agent_tui.formats import counted, format_cost, format_seconds, format_tokens
 from agent_tui.text import one_line, plain, visible
 from agent_tui_sandboxes.redaction import Redactor
@@ -30,7 +31,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class Call:
-    step: int
+    step: str  # such as 3, or 3.2 for a sub-agent's
     tool: str
     title: str
     state: Literal["ok", "failed", "open"]
@@ -86,7 +87,8 @@ def _entries(event: Event, state: State) -> Iterator[Entry]:
     elif isinstance(event, kinds.ModelResponse):
         if event.text.strip() or event.reasoning.strip():
             yield Message("Agent", event.text, event.reasoning)
-        yield from (_call(state.steps[call.step]) for call in event.calls)
+        for call in event.calls:
+            yield from _calls(state.steps[call.step])
     elif text := _notice(event):
         yield Notice(text)
 
@@ -101,6 +103,11 @@ def _notice(event: Event) -> str | None:
             return "The conversation so far was summarised to save context."
         case kinds.Restored():
             return f"{event.kind.capitalize()}: {counted(len(event.changes), 'file')} restored."
+        case kinds.Checked():
+            ending = {0: "passed", None: "was stopped"}.get(
+                event.exit_code, f"failed (exit {event.exit_code})"
+            )
+            return f"The check {ending}: {event.command}"
         case kinds.Rewound():
             return "The conversation was rewound to here."
         case kinds.TurnEnded() if event.status != "done":
@@ -108,14 +115,21 @@ def _notice(event: Event) -> str | None:
     return None
 
 
-def _call(step: Step) -> Call:
+def _calls(step: Step) -> Iterator[Call]:
+    number = step.call.step
+    yield _call(step, step_name(number))
+    for sub_step, inner in State(step.delegated).steps.items() if step.delegated else ():
+        yield _call(inner, step_name(number, sub_step))
+
+
+def _call(step: Step, name: str) -> Call:
     call, request, result = step.call, step.request, step.finished
     if result is None:
         facts = "waits for approval" if request and not step.decision else "no result yet"
         named = step.started or request
         title = named.title if named else call.arguments
         command, diff = (request.command, request.diff) if request else ("", "")
-        return Call(call.step, call.name, title, "open", facts, command, diff=diff)
+        return Call(name, call.name, title, "open", facts, command, diff=diff)
     exit_code = result.details.get("exit_code")
     parts = [f"exit {exit_code}" if exit_code else "" if result.outcome == "ok" else result.outcome]
     parts.append("approved" if step.decision and step.decision.allowed and request else "")
@@ -123,7 +137,7 @@ def _call(step: Step) -> Call:
     state: Literal["ok", "failed"] = "ok" if result.outcome == "ok" and not exit_code else "failed"
     command = result.title if call.name == "shell" and len(one_line(result.title)) > 80 else ""
     facts = " · ".join(filter(None, parts))
-    return Call(call.step, result.tool, result.title, state, facts, command, result.text, result.diff)
+    return Call(name, result.tool, result.title, state, facts, command, result.text, result.diff)
 
 
 def _cleaned(entry: Entry, redact: Callable[[str], str]) -> Entry:

@@ -1,16 +1,17 @@
 """Finds the step after which a check stops passing, by running it on checkpoints."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.protocol import Command
-from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.events import Checked, Event, ToolFinished, ToolStarted, unwrapped
 from agent_tui_sessions.state import State
 
 from ..workbench import Workbench
+from .history import numbers_of, step_name
 
 _OUTPUT_BYTES = 4000
 
@@ -20,12 +21,10 @@ class Point:
     """A state of the files: as a step left them, or as it found them if someone else had changed them."""
 
     checkpoint: str
-    step: int
-    result: ToolFinished | None = None  # None for the state before the step
-
-    @property
-    def name(self) -> str:
-        return f"{'after' if self.result else 'before'} step {self.step}"
+    name: str  # such as "after step 3"
+    cause: ToolFinished | Checked | None = None  # None for the state before
+    step: int | None = None
+    sub_step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,29 @@ class Finding:
 
 def points_of(state: State) -> list[Point]:
     points: list[Point] = []
-    for number, step in state.steps.items():
-        before = step.started and step.started.checkpoint
-        if before and not (points and points[-1].checkpoint == before):
-            points.append(Point(before, number))
-        if before and step.finished and step.finished.checkpoint not in (None, before):
-            points.append(Point(step.finished.checkpoint or before, number, step.finished))
+    for before, after in _transitions(state.events):
+        if not (points and points[-1].checkpoint == before.checkpoint):
+            points.append(before)
+        if after.checkpoint != before.checkpoint:
+            points.append(after)
     return points
+
+
+def _transitions(events: Sequence[Event]) -> Iterator[tuple[Point, Point]]:
+    starts: dict[str, Point] = {}
+    for outer in events:
+        match event := unwrapped(outer):
+            case Checked(before=str(before), after=str(after)):
+                yield Point(before, "before --check"), Point(after, "after --check", event)
+            case ToolStarted(checkpoint=str(before)):
+                name = step_name(*numbers_of(outer, event.step))
+                starts[name] = Point(before, f"before step {name}")
+            case ToolFinished():
+                numbers = numbers_of(outer, event.step)
+                name = step_name(*numbers)
+                if start := starts.pop(name, None):
+                    after = event.checkpoint or start.checkpoint
+                    yield start, Point(after, f"after step {name}", event, *numbers)
 
 
 async def bisect(

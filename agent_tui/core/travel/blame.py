@@ -7,14 +7,26 @@ from agent_tui_sandboxes.checkpoints.comparing import text_of
 from agent_tui_sandboxes.checkpoints.objects import Objects
 from agent_tui_sandboxes.checkpoints.trees import Trees, has_content
 from agent_tui_sandboxes.diffs import line_changes, split_lines
-from agent_tui_sessions.events import Event, ModelResponse, ToolFinished, ToolStarted, UserMessage
+from agent_tui_sessions.events import (
+    Delegated,
+    Event,
+    ModelResponse,
+    ToolFinished,
+    ToolStarted,
+    UserMessage,
+    unwrapped,
+)
 from agent_tui_sessions.state import branch
 from agent_tui_sessions.store import SessionInfo, Store
+
+from .history import numbers_of
 
 
 @dataclass(frozen=True)
 class Origin:
     session: SessionInfo
+    step: int
+    sub_step: int | None
     result: ToolFinished
     prompt: str
     reasoning: str  # what the model thought and said as it made the call
@@ -29,6 +41,7 @@ class _Edit:
     before: str
     after: str
     result: ToolFinished
+    logged: Event  # the result as the log has it, which for a sub-agent is wrapped
 
 
 def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Origin | None:
@@ -48,17 +61,21 @@ def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Or
         before = _lines(trees, edit.before, source)
         earlier = _same_line(after, position, before)
         if earlier is None:
-            return Origin(edit.session, edit.result, *_motive(edit), path, position + 1)
+            numbers = numbers_of(edit.logged, edit.result.step)
+            return Origin(edit.session, *numbers, edit.result, *_motive(edit), path, position + 1)
         path, lines, at = source, before, earlier
     return None
 
 
 def _edits(store: Store, info: SessionInfo) -> Iterator[_Edit]:
     log = store.events(info.id)
-    started = {event.step: event.checkpoint for event in log if isinstance(event, ToolStarted)}
-    for event in log:
-        if isinstance(event, ToolFinished) and event.changes and event.checkpoint:
-            yield _Edit(info, log, started.get(event.step) or event.checkpoint, event.checkpoint, event)
+    started: dict[tuple[int, int | None], str] = {}
+    for outer in log:
+        match event := unwrapped(outer):
+            case ToolStarted(checkpoint=str(before)):
+                started[numbers_of(outer, event.step)] = before
+            case ToolFinished(checkpoint=str(after)) if event.changes:
+                yield _Edit(info, log, started.get(numbers_of(outer, event.step), after), after, event, outer)
 
 
 def _lines(trees: Trees, checkpoint: str, path: str) -> list[str]:
@@ -91,11 +108,16 @@ def _motive(edit: _Edit) -> tuple[str, str]:
     """The user's words in that turn, and the model's last before the call."""
     prompts: list[str] = []
     reasoning = ""
-    for event in branch(edit.log, edit.result.seq):
+    for event in branch(edit.log, edit.logged.seq):
         if isinstance(event, UserMessage) and not event.steering:
             prompts, reasoning = [event.text], ""
         elif isinstance(event, UserMessage):
             prompts.append(event.text)
-        elif isinstance(event, ModelResponse):
-            reasoning = "\n".join(filter(None, (event.reasoning.strip(), event.text.strip()))) or reasoning
+        elif isinstance(reply := unwrapped(event), ModelResponse) and _leads_to(event, edit.logged):
+            reasoning = "\n".join(filter(None, (reply.reasoning.strip(), reply.text.strip()))) or reasoning
     return "\n".join(prompts), reasoning
+
+
+def _leads_to(reply: Event, result: Event) -> bool:
+    """A sub-agent's words explain its own steps only."""
+    return not isinstance(reply, Delegated) or (isinstance(result, Delegated) and reply.step == result.step)

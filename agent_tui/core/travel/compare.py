@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from agent_tui_sessions.events import ModelResponse, UserMessage
+from agent_tui_sessions.events import Checked, ModelResponse, UserMessage
 from agent_tui_sessions.state import State, Step
 
 
 class Moment(NamedTuple):
-    what: str  # prompt, call, outcome, file changes, output or answer
+    what: str  # prompt, call, outcome, file changes, output, check or answer; maybe a sub-agent's
     step: int | None
     text: str
 
@@ -41,6 +41,8 @@ def _moments(state: State, output: bool) -> Iterator[Moment]:
     for event in state.events:
         if isinstance(event, UserMessage):
             yield Moment("prompt", None, event.text)
+        elif isinstance(event, Checked):
+            yield Moment("check", None, f"{event.command}: exit {event.exit_code}")
         elif isinstance(event, ModelResponse):
             for call in event.calls:
                 yield from _step_moments(state.steps[call.step], output)
@@ -53,6 +55,8 @@ def _step_moments(step: Step, output: bool) -> Iterator[Moment]:
     with suppress(ValueError):
         arguments = json.dumps(json.loads(arguments), sort_keys=True, ensure_ascii=False)
     yield Moment("call", number, f"{step.call.name} {arguments}")
+    for inner in _moments(State(step.delegated), output) if step.delegated else ():
+        yield Moment(f"sub-agent's {inner.what}", number, inner.text)
     if result is None:
         yield Moment("outcome", number, "not finished")
         return

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints.planning import Episode
 from agent_tui_sessions.events import (
+    Checked,
+    Delegated,
     Event,
     ModelResponse,
     Restored,
@@ -19,6 +21,7 @@ from agent_tui_sessions.events import (
     ToolStarted,
     TurnEnded,
     UserMessage,
+    unwrapped,
 )
 from agent_tui_sessions.records import ToolCall
 
@@ -28,11 +31,11 @@ CUT_SHORT_SECONDS = 120
 
 @dataclass(frozen=True)
 class Write:
-    """A step or a restore that may have changed files."""
+    """A step, a check or a restore that may have changed files."""
 
     seq: int
     episode: Episode
-    step: int = 0  # 0 for a restore
+    step: str = ""  # its `step_name`, if it is a step
     changed: bool = True  # something that a checkpoint covers, as far as the log knows
 
     @property
@@ -50,38 +53,66 @@ class Deed:
     conversation: int | None = None  # the seq that the conversation returns to, if the deed moved it
 
 
+def step_name(step: int, sub_step: int | None = None) -> str:
+    """3.2 is the second step of the sub-agent that step 3 started."""
+    return str(step) if sub_step is None else f"{step}.{sub_step}"
+
+
+def numbers_of(outer: Event, step: int) -> tuple[int, int | None]:
+    """The session's step and the sub-agent's, for a step that this event names."""
+    return (outer.step, step) if isinstance(outer, Delegated) else (step, None)
+
+
 def checkpoints_of(event: Event) -> list[str]:
-    if isinstance(event, Restored):
-        return [event.before, event.after]
-    if isinstance(event, ToolStarted | ToolFinished | TurnEnded) and event.checkpoint:
-        return [event.checkpoint]
+    match unwrapped(event):
+        case Restored() | Checked() as pair:
+            return list(filter(None, [pair.before, pair.after]))
+        case ToolStarted() | ToolFinished() | TurnEnded() as single if single.checkpoint:
+            return [single.checkpoint]
     return []
 
 
 def writes(log: Sequence[Event]) -> Iterator[Write]:
-    calls = {call.step: call for event in log if isinstance(event, ModelResponse) for call in event.calls}
-    for position, event in enumerate(log):
-        if isinstance(event, Restored):
-            yield Write(event.seq, Episode(event.before, event.after))
-        elif isinstance(event, ToolStarted) and event.checkpoint:
-            following = (log[later] for later in range(position + 1, len(log)))
-            write = _write_of(event, event.checkpoint, calls.get(event.step), following)
-            if write.episode.before != write.episode.after:
-                yield write
+    """A sub-agent's steps are among them, with the `seq` that they have in this log."""
+    calls: dict[str, ToolCall] = {}
+    for outer in log:
+        match event := unwrapped(outer):
+            case ModelResponse():
+                calls |= {_name_in(outer, call.step): call for call in event.calls}
+            case Restored():
+                yield Write(outer.seq, Episode(event.before, event.after))
+            case Checked(before=str(before), after=str(after)) if before != after:
+                yield Write(outer.seq, Episode(before, after))
+            case ToolStarted(checkpoint=str(before)):
+                name = _name_in(outer, event.step)
+                write = _write_of(log, outer, name, before, calls.get(name))
+                if write.episode.before != write.episode.after:
+                    yield write
 
 
-def _write_of(started: ToolStarted, before: str, call: ToolCall | None, following: Iterator[Event]) -> Write:
-    """After a crash, the next checkpoint must stand in for the step's own."""
-    ended_by = started.at + _time_limit(call)
-    for event in following:
-        named = checkpoints_of(event)
-        if isinstance(event, ToolFinished) and event.step == started.step:
-            if named:
-                return Write(started.seq, Episode(before, named[0]), started.step, bool(event.changes))
-            ended_by = min(ended_by, event.at)
-        elif named:
-            return Write(started.seq, Episode(before, named[0], min(ended_by, event.at)), started.step)
-    return Write(started.seq, Episode(before, None, ended_by), started.step)
+def _name_in(outer: Event, step: int) -> str:
+    return step_name(*numbers_of(outer, step))
+
+
+def _write_of(log: Sequence[Event], start: Event, name: str, before: str, call: ToolCall | None) -> Write:
+    ended_by = start.at + _time_limit(call)
+    for outer in _after(log, start):
+        event = unwrapped(outer)
+        if isinstance(event, ToolFinished) and _name_in(outer, event.step) == name:
+            if event.checkpoint:
+                return Write(start.seq, Episode(before, event.checkpoint), name, bool(event.changes))
+            ended_by = min(ended_by, outer.at)
+            break
+    # It was cut short, so the next checkpoint must stand in for its own.
+    for outer in _after(log, start):
+        if named := checkpoints_of(outer):
+            return Write(start.seq, Episode(before, named[0], min(ended_by, outer.at)), name)
+    return Write(start.seq, Episode(before, None, ended_by), name)
+
+
+def _after(log: Sequence[Event], event: Event) -> Iterator[Event]:
+    """Unlike a slice, this costs nothing for what is not looked at."""
+    return (log[position] for position in range(event.seq, len(log)))
 
 
 def _time_limit(call: ToolCall | None) -> float:

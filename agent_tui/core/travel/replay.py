@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,6 +33,7 @@ class Replayed:
     reasons: list[str] = field(default_factory=list)
     diff: str = ""  # from the recorded files to the replayed ones
     output: str = ""
+    sub_step: int | None = None
 
 
 class Replay:
@@ -48,7 +49,12 @@ class Replay:
         """Yields each step that can write, and ends with the first that differs."""
         groundwork: list[Step] = []
         for step in state.steps.values():
-            if step.started is None or step.started.checkpoint is None:
+            if step.delegated:
+                for replayed in await self._of_sub_agent(step):
+                    yield replayed
+                    if replayed.verdict == "differs":
+                        return
+            elif step.started is None or step.started.checkpoint is None:
                 groundwork += [step] if step.started and step.call.name in _GROUNDWORK else []
             elif why := _why_skipped(step):
                 yield Replayed(step.call.step, step.started.title, "skipped", [why])
@@ -58,6 +64,18 @@ class Replay:
                 if replayed.verdict == "differs":
                     return
                 groundwork = []
+
+    async def _of_sub_agent(self, step: Step) -> list[Replayed]:
+        """As in the session, it has a folder, jobs and a knowledge of the files of its own."""
+        number = step.call.step
+        shell = self._bench.shell.apart(f"sub-{number}", self._bench.workspace.root)
+        child = Replay(self._scratch, replace(self._bench, shell=shell))
+        self._holds = None
+        try:
+            steps = child.run(State(step.delegated))
+            return [replace(inner, step=number, sub_step=inner.step) async for inner in steps]
+        finally:
+            await shell.close()
 
     async def _rerun(
         self, step: Step, before: str, recorded: ToolFinished, reads: Sequence[Step]
