@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import date
 
 from agent_tui.settings import Settings
 from agent_tui.text import one_line
@@ -29,6 +30,7 @@ class Briefing:
         self._in_plan_mode = last_note(self._journal.state, "mode") == prompt.PLAN_MODE
         if not self._context.view.system.startswith(self._standing_part()):
             await self._write_prompt()
+        self._tell_date()
         await self._tell_drift()
 
     async def after_compaction(self) -> None:
@@ -64,6 +66,17 @@ class Briefing:
         prompt_hash = self._journal.put_blob(system.encode(errors="replace"))
         tools_hash = self._journal.put_blob(json.dumps(self._schemas()).encode())
         self._journal.append(Briefed(prompt=prompt_hash, tools=tools_hash))
+
+    def _tell_date(self) -> None:
+        """The prompt has the date on which it was written, and sessions go on days later."""
+        briefed = self._journal.state.briefed
+        text = f"Today is {date.today()}."
+        if (
+            briefed
+            and date.fromtimestamp(briefed.at) < date.today()
+            and last_note(self._journal.state, "date") != text
+        ):
+            self._journal.append(Note(topic="date", text=text))
 
     async def _tell_drift(self) -> None:
         paths = await drift(self._journal, self._bench.checkpoints)

@@ -26,6 +26,7 @@ Blobs = Callable[[str], bytes]
 _AFTER_FINISH = {
     "interrupted": "The user interrupted that reply.",
     "length": "That reply hit the output limit. Go on from where it stopped, in smaller pieces.",
+    "content_filter": "The provider's content filter stopped that reply.",
 }
 
 

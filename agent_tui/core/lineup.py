@@ -2,7 +2,7 @@
 
 from agent_tui.errors import UsageError
 from agent_tui.models.catalog import ModelInfo, lookup
-from agent_tui.models.discovery import fast_model
+from agent_tui.models.discovery import fast_model, served_window
 from agent_tui.models.providers import split
 from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
 from agent_tui.settings import Settings
@@ -12,11 +12,11 @@ AUTO = "auto"
 
 
 class Lineup:
-    def __init__(self, settings: Settings, main: str, served_window: int | None = None) -> None:
+    def __init__(self, settings: Settings, main: str, window: int | None = None) -> None:
         """`main` is the chosen model, or under `auto` the one in the main role."""
         self._settings = settings
         self._main = main  # the one that `api_base` and `context_window` were given for
-        self._served_window = served_window
+        self._served_window = window
         self._infos: dict[str, ModelInfo] = {}
         self.route: Routed | None = None
 
@@ -60,6 +60,13 @@ class Lineup:
         self._settings.model = AUTO if name == AUTO else model
         self._infos.clear()
         self.route = None
+
+    async def learn_window(self) -> None:
+        """A local server knows its window better than any table, and may have been restarted with another."""
+        if not self._settings.context_window:
+            self._served_window = await served_window(self._main, self._settings.api_base)
+            if self._served_window:
+                self._infos.pop(self._main, None)
 
     def for_child(self, settings: Settings, model: str | None) -> "Lineup":
         """`settings` is the sub-agent's own copy. It uses the parent's present model unless it names one."""

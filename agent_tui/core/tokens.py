@@ -1,7 +1,7 @@
 """Sizes a request without a tokenizer: from the provider's last count, and from bytes for what is newer."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from agent_tui.models.protocol import Message
 from agent_tui_sessions.events import Briefed, Compacted, Event, ModelResponse, Rewound
@@ -25,6 +25,14 @@ def size(messages: Iterable[Message], bytes_per_token: float = BYTES_PER_TOKEN) 
     return round(total)
 
 
+def _unsummarised(events: Sequence[Event]) -> list[Event]:
+    """What a summary has replaced need not be built only to be thrown away."""
+    summaries = (it for it in reversed(events) if it.type == "compacted" and it.kind == "summary")
+    upto_seq = next((summary.upto_seq for summary in summaries), 0)
+    briefings = [event for event in events if event.type == "briefed" and event.seq <= upto_seq]
+    return [*briefings[-1:], *(event for event in events if event.seq > upto_seq)]
+
+
 class Context:
     """The live view of a session, and its size in tokens."""
 
@@ -37,7 +45,7 @@ class Context:
         self.view = View(self._journal.store.blob)
         # The last reply with reported usage, and how many entries its request held.
         self._anchor: tuple[ModelResponse, int] | None = None
-        for event in self._journal.state.events:
+        for event in _unsummarised(self._journal.state.events):
             if not isinstance(event, Rewound):
                 self._follow(event)
 

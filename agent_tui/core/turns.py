@@ -127,6 +127,7 @@ class Turns:
 
     async def _work_on_turn(self) -> None:
         await self._preparation.before_turn()
+        await self._lineup.learn_window()
         await self._loop.run()
 
     async def _compaction(self) -> None:

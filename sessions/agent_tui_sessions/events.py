@@ -273,4 +273,12 @@ def _adapter() -> TypeAdapter[Event]:
 
 
 def parse_event(text: str | bytes) -> Event:
-    return _adapter().validate_json(text)
+    event = _adapter().validate_json(text)
+    # pydantic gives each object its own set of field names. Sharing one lets a long log load sooner.
+    object.__setattr__(event, "__pydantic_fields_set__", _field_names(type(event)))
+    return event
+
+
+@cache
+def _field_names(kind: type[Event]) -> set[str]:
+    return set(kind.model_fields)

@@ -1,5 +1,6 @@
 """The one writer of a session."""
 
+import gc
 import os
 import re
 import textwrap
@@ -17,6 +18,7 @@ from .store import SessionInfo, Store, new_id
 
 E = TypeVar("E", bound=Event)
 TITLE_LENGTH = 72
+_LONG_LOG = 5000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -33,7 +35,7 @@ class Journal:
         self.listeners: list[Callable[[Event], None]] = []  # called once an event is committed
         self._lock: int | None = _claim(store, info.id)
         try:
-            self.state = State(store.events(info.id))
+            self.state = _load(store, info.id)
         except BaseException:
             self.close()
             raise
@@ -92,6 +94,18 @@ def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
         sql = "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE session = ?"
         store.db.execute(sql, [info.id, parent.id])
     return Journal(store, info)
+
+
+def _load(store: Store, session_id: str) -> State:
+    """A long log is a great many objects, none of them garbage. Searching them would double the time."""
+    gc.disable()
+    try:
+        state = State(store.events(session_id))
+        if state.seq > _LONG_LOG:
+            gc.freeze()
+        return state
+    finally:
+        gc.enable()
 
 
 def _claim(store: Store, session_id: str) -> int:

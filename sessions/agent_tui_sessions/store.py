@@ -150,11 +150,10 @@ class Store:
     def events(self, session_id: str, after_seq: int = 0) -> list["Event"]:
         from .events import parse_event  # listing sessions should not wait for pydantic
 
-        with explained(self.path):
-            sql = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq"
-            rows = self.db.execute(sql, [session_id, after_seq]).fetchall()
+        sql = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND seq > ? ORDER BY seq"
         try:
-            events = [parse_event(body) for (body,) in rows]
+            with explained(self.path):
+                events = [parse_event(body) for (body,) in self.db.execute(sql, [session_id, after_seq])]
             if events and events[-1].seq != after_seq + len(events):
                 raise ValueError("events are missing")
         except ValueError as error:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from datetime import date
 from itertools import pairwise
 
 import pytest
@@ -128,6 +129,21 @@ async def test_the_model_is_told_once_which_files_changed_meanwhile(repo):
     await run_turn(repo, session=first.id)
     last = await run_turn(repo, session=first.id)
     assert ["README.md" in note.text for note in logged(last, Note)] == [True]
+
+
+async def test_a_session_resumed_days_later_is_told_the_date_once(repo, store):
+    first = await run_turn(repo)
+    store.db.execute("UPDATE events SET body = json_set(body, '$.at', json_extract(body, '$.at') - 700000)")
+    await run_turn(repo, session=first.id)
+    last = await run_turn(repo, session=first.id)
+    assert [note.text for note in logged(last, Note)] == [f"Today is {date.today()}."]
+
+
+async def test_a_filtered_reply_fails_the_turn_which_can_still_be_carried_on(repo):
+    stopped = await run_turn(repo, [Reply(text="Half", finish="content_filter")])
+    assert "content filter" in stopped.error
+    later = await run_turn(repo, prompt=None, session=stopped.id)
+    assert (later.state.status, later.model.requests[0].messages[-1].role) == ("done", "user")
 
 
 async def test_a_session_follows_its_moved_plain_folder(repo, tmp_path):
