@@ -11,6 +11,7 @@ CATEGORIES = ("edit", "analysis", "generation", "research", "lookup")
 
 MAX_CHARACTERS = 600  # from each end: what lies between is usually a pasted log
 MAX_LOOKUP_WORDS = 30
+STRONG_CUE = 5
 
 
 def classify(text: str) -> str:
@@ -20,7 +21,8 @@ def classify(text: str) -> str:
         for category, cues in CUES.items()
     }
     # A wrong "lookup" costs most, since it gets the small model and few steps.
-    if len(prose.split()) > MAX_LOOKUP_WORDS:
+    # Its cues are the mere form of a question, which counts for less than what the question is about.
+    if len(prose.split()) > MAX_LOOKUP_WORDS or max(scores["analysis"], scores["research"]) >= STRONG_CUE:
         scores["lookup"] = 0
     return max(CATEGORIES, key=lambda category: scores[category])
 

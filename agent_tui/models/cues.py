@@ -56,6 +56,7 @@ CUES: dict[str, list[tuple[int, str]]] = {
         (4, rf"{_ORDER}(?:add|insert|append|make(?! (?:me )?an? ))\b"),
         (3, r"\b(?:instead of|should(?:n't| not)? (?:be|return|use|say)|typo|no longer|needs? to be)\b"),
         (8, r"\b(?:and|then|please) (?:fix|patch|repair)\b|\bfix (?:it|this|that|them)\b"),
+        (7, rf"{_ORDER}(?:get|make) .* (?:to )?(?:pass|passing|green|work|working|compile)\b"),
     ],
     "generation": [
         (8, rf"{_FIRST}(?:{_CREATE})\b"),
@@ -65,6 +66,8 @@ CUES: dict[str, list[tuple[int, str]]] = {
         (3, r"\b(?:from scratch|a new|brand.new|boilerplate|skeleton|starter|greenfield)\b"),
         (3, r"\b(?:i|we)(?: need| want|'d like| would like) (?:an?|some)\b"),
         (4, rf"^(?!the |this |add )(?:\w+ ){{0,3}}{_ARTEFACT} (?:that|which|to|for|in)\b[^?]*$"),
+        (3, r"^(?:an? |add an? |\S+ (?:\S+ )?for an? )[^?]*$"),
+        (8, rf"\b(?:into an? (?:\S+ )?{_ARTEFACT}|with (?:\S+ )?tests\W*$)|^(?:release notes|changelog)\b"),
     ],
     "analysis": [
         (6, rf"{_ORDER}(?:{_JUDGE})\b"),
@@ -83,6 +86,16 @@ CUES: dict[str, list[tuple[int, str]]] = {
             r"|exploit|quality)",
         ),
         (3, r"\b(?:check (?:whether|if|that|for)|investigate|look at|crash|hangs?\b|slow|flaky|spik|fail)"),
+        (6, r"\bwhat you think|\b(?:take|have) a look|\btell me (?:whether|if)\b|\bany (?:idea|clue)"),
+        (6, r"\b(?:look|check|hunt)(?: \S+){0,4} for (?!an? |the )|\b(?:find|see) (?:out )?what\W*$"),
+        (
+            5,
+            rf"{_ASKS_WHETHER}.*\b(?:break|affect|hurt|cause|introduce|handle|cover|right|okay|good)\b",
+        ),
+        (
+            5,
+            r"\b(?:doubles|grows|growing|keeps \w+ing|randomly|sometimes|intermittent|something is)",
+        ),
     ],
     "research": [
         (6, rf"{_ORDER}(?:{_GATHER})\b"),
@@ -103,14 +116,20 @@ CUES: dict[str, list[tuple[int, str]]] = {
             3,
             r"\b(?:investigate|official|upstream|rfc|docs (?:say|and|for|on)|architecture|across|standard)\b",
         ),
+        (
+            7,
+            r"\b(?:convention|familiar|onboard|need to know|adopting|anyone (?:else|has)|forks? of)",
+        ),
+        (5, r"\b(?:(?:standard|idiomatic|common|usual|right) way|and how|each (?:one|of)|end.to.end)\b"),
     ],
     "lookup": [
         (4, _ASKS_WHICH),
         (5, rf"{_FIRST}(?:{_FETCH})\b"),
         (4, _ASKS_WHETHER),
-        (4, r"\b(?:(?:tell|give|get) me|i need|i forgot) (?:the|what|where|which)\b"),
+        (4, r"\b(?:(?:tell|give|get) me|(?:i )?need|i forgot) (?:the|what|where|which)\b"),
         (5, r"\bhow do (?:i|we|you) (?:run|start|build|install|launch)\b"),
         (2, r"\b(?:defined|declared|located|version|default|signature|port|path|value|name of|usages)\b"),
+        (3, r"^any\b.*\?$"),
         (2, r"^(?!is |are |does |do )(?:\S+ ){0,5}\S+\?$"),
     ],
 }
