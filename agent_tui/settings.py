@@ -7,6 +7,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from agent_tui.models.catalog import Price
 from agent_tui.models.protocol import Effort
 from agent_tui.models.routing import Route
+from agent_tui.sections.databases import Database
+from agent_tui.sections.hooks import Hook
+from agent_tui.sections.mcp import McpServer
+from agent_tui.sections.web import Web
 from agent_tui_sandboxes.profiles import SandboxProfile
 from agent_tui_sandboxes.rules import Rule
 from agent_tui_sessions.records import Mode
@@ -81,6 +85,11 @@ class Settings(BaseModel):
     embedder: Name = "local"
     recall: Annotated[int, Field(ge=0, le=20)] = 3
     scrub_personal_data: bool = False
+
+    hooks: list[Hook] = Field(default_factory=list)
+    mcp_servers: dict[str, McpServer] = Field(default_factory=dict)
+    web: Web = Field(default_factory=Web)
+    databases: dict[str, Database] = Field(default_factory=dict)
 
     on_ask: Literal["pause", "deny"] = "pause"
     output: Literal["text", "json", "jsonl"] = "text"

@@ -30,6 +30,10 @@ COMMANDS = {
     "why": Entry("debug", "show the step that wrote a line"),
     "memory": Entry("memory", "add, search, edit or forget what the agent remembers"),
     "roles": Entry("roles", "list the roles of sub-agents, or draft one"),
+    "tools": Entry("tools", "keep, list or drop the tools that the agent wrote"),
+    "mcp": Entry("mcp", "add, list or remove MCP servers, or serve the agent as one"),
+    "acp": Entry("acp", "speak the Agent Client Protocol to an editor"),
+    "completion": Entry("completion", "print a completion script for your shell"),
     "stop": Entry("stop", "halt all of your runs"),
 }
 

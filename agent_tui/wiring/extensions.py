@@ -3,11 +3,28 @@
 from agent_tui.core.extension import Extension
 from agent_tui.extensions.checking import Checking
 from agent_tui.extensions.code import CodeKnowledge
+from agent_tui.extensions.conventions import Conventions
+from agent_tui.extensions.databases import Databases
+from agent_tui.extensions.hooks import Hooks
 from agent_tui.extensions.learning import Learning
+from agent_tui.extensions.mcp import McpClient
 from agent_tui.extensions.memory import Remembering
 from agent_tui.extensions.planning import Planning
+from agent_tui.extensions.plugins import Plugins
 from agent_tui.extensions.toolmaking import Toolmaking
 from agent_tui.extensions.watching import Watching
+from agent_tui.extensions.web import WebAccess
 
-FOR_EVERY_AGENT: tuple[type[Extension], ...] = (CodeKnowledge, Remembering, Watching, Learning)
+FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
+    Conventions,
+    CodeKnowledge,
+    Remembering,
+    Plugins,
+    McpClient,
+    WebAccess,
+    Databases,
+    Hooks,
+    Watching,
+    Learning,
+)
 FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, Toolmaking, Checking)
