@@ -9,7 +9,7 @@ from agent_tui.errors import UsageError
 from agent_tui.models import catalog, discovery, providers
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.protocol import EFFORTS
-from agent_tui.settings import Settings
+from agent_tui.settings import Effort, Settings
 from agent_tui.ui.screens.content import GAP, Prose, facts, section
 from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.models import ModelPicker
@@ -45,7 +45,8 @@ async def model(host: Host, name: str) -> None:
     picker = None
     if not name:
         picker = ModelPicker(*await asyncio.to_thread(_models, settings), settings.model or "")
-        name = await host.app.push_screen_wait(picker) or ""
+        picked = await host.app.push_screen_wait(picker)
+        name = picked or ""
     if not name or not await _has_key(host, name):
         return
     if not name.isprintable() or " " in name:
@@ -60,7 +61,7 @@ async def model(host: Host, name: str) -> None:
 async def effort(host: Host, level: str) -> None:
     options = {name: _EFFORT_REMARKS.get(name, "") for name in ("default", *EFFORTS)}
     if chosen := await _choose(host, "Effort", options, level, host.engine.settings.effort or "default"):
-        host.engine.set_effort(None if chosen == "default" else chosen)
+        host.engine.set_effort(None if chosen == "default" else cast(Effort, chosen))
         host.show(f"Reasoning effort: {chosen}.")
 
 

@@ -52,7 +52,8 @@ async def rename(host: Host, title: str) -> None:
     entry = Entry(
         "Rename", [Prose(("The title is shown in the list of sessions.", "muted"))], tidy, value=info.title
     )
-    if new := await tidy(title) or await host.app.push_screen_wait(entry):
+    new = await (tidy(title) if title else host.app.push_screen_wait(entry))
+    if new:
         host.engine.journal.store.rename(info.id, new)
         host.show(f"The session is now called “{new}”.")
 

@@ -6,8 +6,10 @@ from typing import ClassVar
 from rich.cells import split_graphemes
 from rich.text import Text
 from textual import events
+from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual.binding import Binding, BindingType
 from textual.geometry import Region
+from textual.keys import Keys
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import TextArea
@@ -17,6 +19,8 @@ from agent_tui.text import visible
 
 from .draft import LABEL
 
+# Many terminals send this for Alt+Enter, or are set up to for Shift+Enter. Textual would take it for Enter.
+ANSI_SEQUENCES_KEYS["\x1b\r"] = (Keys.ControlJ,)  # type: ignore[index]
 # The prompt or the screen around it has a better use for the keys of these actions.
 _GIVEN_UP = {"cursor_up", "cursor_down", "cursor_page_up", "cursor_page_down", "paste", "copy"}
 
@@ -103,7 +107,7 @@ class Editor(TextArea):
     def render_lines(self, crop: Region) -> list[Strip]:
         # An input method draws at the terminal's cursor, and the field moves whenever it grows.
         if self.has_focus:
-            self._recompute_cursor_offset()
+            self._recompute_cursor_offset()  # type: ignore[no-untyped-call]
             self.app.cursor_position = self.cursor_screen_offset
         return super().render_lines(crop)
 

@@ -139,12 +139,14 @@ class Prompt(Widget):
         text = draft.expanded.removeprefix("!").strip() if kind == "shell" else draft.expanded.rstrip()
         if not text:
             return
-        files = [*mentioned_files(draft.text, self._workspace), *draft.attached] if kind == "message" else []
+        files: list[Path | Image] = []
+        if kind == "message":
+            files = [*mentioned_files(draft.text, self._workspace), *draft.attached]
         self._memory.sent(draft)
         self._draft = Draft()
         self._editor.load_text("")
         self._editor.move_cursor((0, 0))
-        self.post_message(self.Submitted(text, list(files), queued, kind, draft))
+        self.post_message(self.Submitted(text, files, queued, kind, draft))
 
     def action_newline(self) -> None:
         self._editor.type("\n")

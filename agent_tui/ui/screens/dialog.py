@@ -60,7 +60,6 @@ class Dialog(ModalScreen[T | None]):
     """Dismissed with None when the user backs out."""
 
     DEFAULT_CSS = Path(__file__).with_name("screens.tcss").read_text()
-    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "narrow"), (SIDE_BY_SIDE, "wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,ctrl+c", "answer(None)"),
         Binding("pageup", "page(-1)"),
@@ -69,6 +68,7 @@ class Dialog(ModalScreen[T | None]):
 
     def __init__(self, title: str, page: Page | None = None) -> None:
         super().__init__()
+        self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (SIDE_BY_SIDE, "wide")]
         self.page = page or Page()  # what PageUp and PageDown scroll
         self.box = VerticalGroup(classes="box")
         self.box.border_title = Content(one_line(title))

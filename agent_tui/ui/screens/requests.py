@@ -1,7 +1,8 @@
 """A model call laid out for reading: the request as it was sent, then the reply."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from agent_tui.core.context import Blobs, View
 from agent_tui.formats import counted
@@ -11,7 +12,7 @@ from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.records import ToolCall
 from agent_tui_sessions.state import State, branch
 
-from .content import GAP, Heading, Prose, verbatim
+from .content import GAP, Heading, Prose, spaced, verbatim
 
 _ROLES = {"system": "accent", "user": "primary", "assistant": "secondary", "tool": "warning"}
 
@@ -19,9 +20,7 @@ _ROLES = {"system": "accent", "user": "primary", "assistant": "secondary", "tool
 def describe_call(state: State, response: ModelResponse, blob: Blobs) -> tuple[list[Block], int]:
     """The blocks, and the index of the first that follows the model's previous reply."""
     view = View.of(branch(state.log, response.seq - 1), blob)
-    schemas = [
-        block for tool in view.tools for block in verbatim(json.dumps(tool, ensure_ascii=False), "json")
-    ]
+    schemas = spaced(*map(_schema, view.tools))
     blocks = [Heading(("tools", "accent"), counted(len(view.tools), "schema")), *schemas, GAP]
     first_new = 0
     previous = ""
@@ -32,6 +31,14 @@ def describe_call(state: State, response: ModelResponse, blob: Blobs) -> tuple[l
         previous = message.role
     reply = _reply(response.reasoning, response.text, response.calls)
     return [*blocks, Heading(("the reply", "success"), response.model), *reply], first_new
+
+
+def _schema(tool: Mapping[str, Any]) -> list[Block]:
+    parameters = json.dumps(tool.get("parameters"), ensure_ascii=False)
+    return [
+        Prose((tool["name"], "bold"), f"  {tool.get('description')}"),
+        *verbatim(parameters, "json", "  "),
+    ]
 
 
 def _message(message: Message) -> list[Block]:

@@ -1,4 +1,5 @@
 import pytest
+from textual._xterm_parser import XTermParser
 
 from agent_tui.ui.commands import SUMMARIES
 from agent_tui.ui.prompt.kinds import kind_of
@@ -96,3 +97,11 @@ async def test_clearing_can_be_undone(repo, home):
         assert app.prompt.is_empty
         await app.keys("<ctrl+underscore>")
         assert app.prompt.text == "precious"
+
+
+async def test_alt_enter_as_older_terminals_send_it_breaks_the_line(repo, home):
+    async with open_prompt(repo, home) as app:
+        for event in XTermParser().feed("a\x1b\rb\r"):
+            app.post_message(event)
+        await app.settle()
+        assert [message.text for message in app.sent] == ["a\nb"]
