@@ -1,7 +1,108 @@
-"""What the log has taught about the tools."""
+"""What the log has taught about the tools: which to put forward, and which to warn of."""
 
-from agent_tui.core.extension import Extension
+import logging
+import re
+import time
+from collections.abc import Sequence
+from itertools import accumulate
+
+from agent_tui.core.extension import Extension, Parts
+from agent_tui_sessions import tool_stats
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.events import Event, Note, Rewound, ToolFinished, UserMessage
+
+SUGGESTION = "tools"  # the topics of our notes
+WARNING = "unreliable"
+MAX_LIST_CHARACTERS = 1000
+_MOST_SUGGESTED = 5
+_LIST_HEADING = "Tools for get_tool_schema, likeliest first: "
 
 
 class Learning(Extension):
-    pass
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._registry = parts.bench.registry
+        self._registry.merit = lambda name: self._form(name).merit
+        self._reviewed: set[tuple[str, str]] = set()  # model and tool, with no call since
+        self._called: set[str] = set()
+        parts.journal.listeners.append(self._follow)
+
+    async def prompt_section(self) -> str:
+        """Ranked once, as the prompt must stay as it is."""
+        turn = self.parts.journal.state.turn
+        matches = self._registry.matching(turn.text if turn else "")
+        known = {*matches, *self._registry.named}
+        others = [name for name in self._registry.loadable if name not in known]
+        ranked = matches + sorted(others, key=self._registry.merit, reverse=True)
+        if not ranked:
+            return ""
+        shown = _fitting(ranked)
+        more = f", and {len(ranked) - len(shown)} more to search" if len(shown) < len(ranked) else ""
+        return _LIST_HEADING + ", ".join(shown) + more
+
+    async def on_message(self, message: UserMessage) -> None:
+        """Names the tools that suit this message, if the model has not heard of them."""
+        if self._registry.loadable == self._registry.named:
+            return
+        best = self._registry.matching(message.text)[:_MOST_SUGGESTED]
+        heard_of = self._heard_of() if best else set()
+        if names := [name for name in best if name not in heard_of]:
+            self.parts.inbox.notes.append(Note(topic=SUGGESTION, text=_LIST_HEADING + ", ".join(names)))
+
+    async def before_request(self) -> None:
+        model = self.parts.caller.model
+        at_hand = {*self._registry.always, *self.parts.journal.state.declared, *self._called}
+        for name in sorted(at_hand):
+            if (model, name) not in self._reviewed and self._registry.get(name):
+                self._reviewed.add((model, name))
+                self._warn_if_failing(name)
+
+    def _warn_if_failing(self, name: str) -> None:
+        form = self._form(name)
+        opening = f"The tool {name} keeps failing"
+        if not form.keeps_failing or any(note.text.startswith(opening) for note in self._notes(WARNING)):
+            return
+        text = (
+            f"{opening} in this project: {form.failures} of its last {form.calls} calls. "
+            "Check your arguments against its schema and its errors, or reach the goal another way."
+        )
+        self.parts.inbox.notes.append(Note(topic=WARNING, text=text))
+
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, Rewound):
+            self._reviewed.clear()  # a warning may have been taken back
+        elif isinstance(event, ToolFinished) and self._registry.get(event.tool):
+            self._count(event)
+
+    def _count(self, result: ToolFinished) -> None:
+        journal = self.parts.journal
+        step = journal.state.steps[result.step]
+        try:
+            tool_stats.count(journal.store, journal.info, step)
+        except StoreError as error:
+            # The other listeners must still hear of the result. The next append reports the fault.
+            logging.getLogger(__name__).warning("A call was not counted: %s", error)
+        self._called.add(result.tool)
+        self._reviewed.discard((step.response.model, result.tool))
+
+    def _form(self, name: str) -> tool_stats.Form:
+        journal = self.parts.journal
+        model = self.parts.caller.model
+        return tool_stats.form_of(journal.store, journal.info.project, model, name, time.time())
+
+    def _heard_of(self) -> set[str]:
+        journal = self.parts.journal
+        briefed = journal.state.briefed
+        texts = [note.text for note in self._notes(SUGGESTION) + self.parts.inbox.notes]
+        texts.append(journal.store.blob(briefed.prompt).decode() if briefed else "")
+        lists = re.findall(f"{_LIST_HEADING}(.*)", "\n".join(texts))
+        return {*", ".join(lists).split(", "), *self._registry.named, *journal.state.declared}
+
+    def _notes(self, topic: str) -> list[Note]:
+        events = self.parts.journal.state.events
+        return [event for event in events if isinstance(event, Note) and event.topic == topic]
+
+
+def _fitting(names: Sequence[str]) -> list[str]:
+    ends = accumulate(len(name) + 2 for name in names)
+    return [name for name, end in zip(names, ends, strict=True) if end <= MAX_LIST_CHARACTERS]

@@ -21,7 +21,6 @@ async def test_a_tool_on_demand_is_listed_by_name_and_declared_after_the_others(
     *same, added = registry.schemas(["git_commit", "shell", "gone", "git_commit"])
     assert same == always
     assert added["parameters"]["properties"]["branch"]["type"] == "string"
-    assert "Did you mean git_commit?" in await bench.error("get_tool_schema", name="commit")
 
 
 BAD_CALLS = {

@@ -16,7 +16,9 @@ from .git_commit import GitCommit
 from .glob import Glob
 from .grep import Grep
 from .publish_port import PublishPort
+from .ranking import similarities
 from .read_file import ReadFile
+from .runtime_tool import RuntimeTool
 from .schemas import Schema, description_of, parameters_of
 from .shell import RunShell
 from .update_plan import UpdatePlan
@@ -36,6 +38,7 @@ _BUILT_IN = (
     PublishPort,
 )
 _LISTED_PROBLEMS = 8
+_MOST_NAMED = 30
 
 
 class Registry:
@@ -45,6 +48,7 @@ class Registry:
         self._tools: dict[str, type[Tool]] = {}
         self._unlisted: set[str] = set()
         self._more: dict[str, Callable[[], str]] = {}
+        self.merit: Callable[[str], float] = lambda name: 1.0  # how well a tool has served, for ranking
         for tool in tools:
             self.add(tool)
 
@@ -53,6 +57,7 @@ class Registry:
         if not (self._only is None or tool.tool_name in self._only or tool is GetToolSchema):
             return
         self._tools[tool.tool_name] = tool
+        self._unlisted.discard(tool.tool_name)
         if more:
             self._more[tool.tool_name] = cache(more)
         if not listed:
@@ -60,6 +65,7 @@ class Registry:
 
     def remove(self, name: str) -> None:
         self._tools.pop(name, None)
+        self._more.pop(name, None)
 
     @classmethod
     def built_in(cls, only: Sequence[str] | None = None) -> "Registry":
@@ -72,10 +78,37 @@ class Registry:
     def get(self, name: str) -> type[Tool] | None:
         return self._tools.get(name)
 
+    @property
+    def always(self) -> list[str]:
+        return [name for name, tool in self._tools.items() if not tool.on_demand]
+
+    @property
+    def loadable(self) -> list[str]:
+        return [name for name, tool in self._tools.items() if tool.on_demand and name not in self._unlisted]
+
+    @property
+    def named(self) -> list[str]:
+        """Those that `get_tool_schema` names. Run-time tools come and go, and its schema must not change."""
+        fixed = [name for name in self.loadable if not issubclass(self._tools[name], RuntimeTool)]
+        return fixed[:_MOST_NAMED]
+
+    def matching(self, words: str) -> list[str]:
+        """The loadable tools that share a word with these, best first."""
+        fits = similarities(words, {name: description_of(self._tools[name]) for name in self.loadable})
+        return sorted(filter(fits.get, fits), key=lambda name: -fits[name] * self.merit(name))
+
+    def spelt_like(self, name: str) -> list[str]:
+        return get_close_matches(name.lower()[:100], [*self.always, *self.loadable], cutoff=0.7)
+
+    def overview(self) -> str:
+        """Of a fixed size, however many tools there are."""
+        text = f"The tools are: {', '.join([*self.always, *self.named])}"
+        others = len(self.loadable) - len(self.named)
+        return f"{text}, and {others} more that get_tool_schema can search." if others else f"{text}."
+
     def schemas(self, declared: Sequence[str] = ()) -> list[Schema]:
         """The tools that are always declared, then those that were loaded, in the order of loading."""
-        always = [name for name, tool in self._tools.items() if not tool.on_demand]
-        return [self.schema(name) for name in dict.fromkeys([*always, *declared]) if name in self._tools]
+        return [self.schema(name) for name in dict.fromkeys([*self.always, *declared]) if name in self._tools]
 
     def schema(self, name: str) -> Schema:
         tool = self._find(name)
@@ -83,14 +116,13 @@ class Registry:
         if name in self._more:
             description += f" {self._more[name]()}"
         if tool is GetToolSchema:
-            loadable = (name for name, other in self._tools.items() if other.on_demand)
-            description += " " + ", ".join(name for name in loadable if name not in self._unlisted)
+            description += " " + ", ".join(self.named)
         return {"name": name, "description": description, "parameters": parameters_of(tool)}
 
     def parse(self, name: str, arguments_json: str | None) -> Tool:
         tool = self._find(name)
         try:
-            return tool.model_validate(_arguments(tool, arguments_json))
+            return _call_of(tool, _arguments(arguments_json))
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, item['loc']))[:80]}: {item['msg']}" for item in error.errors())
             problem = "Wrong arguments. " + "; ".join(list(problems)[:_LISTED_PROBLEMS])
@@ -101,13 +133,21 @@ class Registry:
     def _find(self, name: str) -> type[Tool]:
         if name in self._tools:
             return self._tools[name]
-        message = f"There is no tool called {name[:100]!r}. The tools are: {', '.join(self._tools)}."
+        message = f"There is no tool called {name[:100]!r}. {self.overview()}"
         for nearest in get_close_matches(name.lower()[:100], self._tools, n=1, cutoff=0.4):
             message += f" Did you mean {nearest}? It takes: {json.dumps(parameters_of(self._tools[nearest]))}"
         raise ToolError(message)
 
 
-def _arguments(tool: type[Tool], text: str | None) -> dict[str, Any]:
+def _call_of(tool: type[Tool], given: dict[str, Any]) -> Tool:
+    # Models often write null for an argument that they mean to leave out.
+    listed = parameters_of(tool).get("required")
+    required = listed if isinstance(listed, list) else []
+    meant = {key: value for key, value in given.items() if value is not None or key in required}
+    return tool.from_arguments(given, meant) if issubclass(tool, RuntimeTool) else tool.model_validate(meant)
+
+
+def _arguments(text: str | None) -> dict[str, Any]:
     try:
         given = json.loads((text or "").strip() or "null", strict=False)
         # Half of a surrogate pair can be written in JSON, but not in a file or a command.
@@ -118,5 +158,4 @@ def _arguments(tool: type[Tool], text: str | None) -> dict[str, Any]:
         ) from None
     if not isinstance(given, dict | None):
         raise ValueError("The arguments must be one JSON object")
-    required = parameters_of(tool).get("required", ())
-    return {key: value for key, value in (given or {}).items() if value is not None or key in required}
+    return given or {}

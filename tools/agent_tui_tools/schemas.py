@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from .base import Tool
+from .runtime_tool import RuntimeTool
 
 Schema = dict[str, Any]
 
@@ -12,8 +13,14 @@ def description_of(tool: type[Tool]) -> str:
     return " ".join((tool.__doc__ or "").split())
 
 
-@cache
 def parameters_of(tool: type[Tool]) -> Schema:
+    if issubclass(tool, RuntimeTool):
+        return {key: value for key, value in tool.input_schema.items() if key != "$schema"}
+    return _from_fields(tool)
+
+
+@cache
+def _from_fields(tool: type[Tool]) -> Schema:
     schema = tool.model_json_schema()
     schema.pop("description", None)
     return _plain(schema, schema.get("$defs", {}))

@@ -1,0 +1,106 @@
+"""How often each tool works and how long it takes, by project and model.
+
+A call is counted as its result is logged. The copies in a fork or an imported session therefore add nothing.
+"""
+
+from dataclasses import dataclass
+
+from .state import Step
+from .store import SessionInfo, Store
+
+HALF_LIFE_SECONDS = 7 * 24 * 3600
+_LATEST = 20  # calls of one tool that its form rests on
+_FADE_PER_CALL = 0.8
+_FAILURES_TO_WARN = 2.0  # three fresh ones in a row weigh 2.44
+_SHARE_TO_WARN = 0.6
+_SLOW_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Plain totals, for reports."""
+
+    project: str
+    model: str
+    tool: str
+    calls: int
+    failures: int
+    mean_seconds: float | None  # None if no call got as far as running
+    max_seconds: float | None
+
+    @property
+    def success_rate(self) -> float:
+        return 1 - self.failures / self.calls
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a tool has done lately. A call weighs less with each later call, and with age."""
+
+    calls: int
+    failures: int
+    weight: float
+    failed_weight: float
+    seconds: float
+
+    @property
+    def keeps_failing(self) -> bool:
+        return self.failed_weight >= max(_FAILURES_TO_WARN, _SHARE_TO_WARN * self.weight)
+
+    @property
+    def merit(self) -> float:
+        """From 0 to 1, and a half for a tool never tried. Slowness takes off a quarter at most."""
+        success = (self.weight - self.failed_weight + 1) / (self.weight + 2)
+        return success * (1 - 0.25 * self.seconds / (self.seconds + _SLOW_SECONDS))
+
+
+def has_failed(step: Step) -> bool | None:
+    """None where the result says nothing about the tool."""
+    result = step.finished
+    if result is None or result.outcome not in ("ok", "error", "invalid"):
+        return None
+    # The reply was cut off, or the call went stale while it waited for approval.
+    if not result.ran and (step.response.finish == "length" or step.request):
+        return None
+    # A tool that brings back a command's exit code has done its job, whatever the code.
+    return result.outcome != "ok" and "exit_code" not in result.details
+
+
+def count(store: Store, info: SessionInfo, step: Step) -> None:
+    result, failed = step.finished, has_failed(step)
+    if result is None or failed is None:
+        return
+    seconds = result.seconds if result.ran else None
+    with store.transaction():
+        store.db.execute(
+            "INSERT INTO tool_calls VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [info.id, info.project, step.response.model, result.tool, result.at, failed, seconds],
+        )
+
+
+def form_of(store: Store, project: str, model: str, tool: str, now: float) -> Form:
+    """Reads a few rows by index, however large the store is."""
+    sql = """
+        SELECT at, failed, seconds FROM tool_calls WHERE project = ? AND model = ? AND tool = ?
+        ORDER BY at DESC LIMIT ?
+    """
+    rows = store.query(sql, project, model, tool, _LATEST)
+    weight = failed_weight = 0.0
+    for later_calls, row in enumerate(rows):
+        share = _FADE_PER_CALL**later_calls * 0.5 ** (max(0.0, now - row["at"]) / HALF_LIFE_SECONDS)
+        weight += share
+        failed_weight += share * row["failed"]
+    times = sorted(row["seconds"] for row in rows if row["seconds"] is not None)
+    median = times[len(times) // 2] if times else 0.0
+    return Form(len(rows), sum(row["failed"] for row in rows), weight, failed_weight, median)
+
+
+def figures(store: Store, project: str | None = None, since: float = 0.0) -> list[Figures]:
+    """Most used first."""
+    sql = """
+        SELECT project, model, tool, count(*) AS calls, sum(failed) AS failures,
+            avg(seconds) AS mean_seconds, max(seconds) AS max_seconds
+        FROM tool_calls WHERE project = coalesce(?, project) AND at >= ?
+        GROUP BY project, model, tool ORDER BY calls DESC, tool, model
+    """
+    return [Figures(**row) for row in store.query(sql, project, since)]

@@ -1,0 +1,1 @@
+"""Tools that the agent writes. Their source is parsed here, and run only in a sandbox."""
