@@ -9,7 +9,7 @@ from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Effort, Image
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.repository import current_branch
-from agent_tui_sessions.events import Configured, Note
+from agent_tui_sessions.events import Configured, Event, Note, Rewound
 from agent_tui_sessions.records import Answer, Mode, Status
 from agent_tui_sessions.state import State
 from agent_tui_tools.base import ToolError
@@ -69,7 +69,7 @@ class Engine:
         self._approvals = approvals
         self._feed = feed
         self._closed = False
-        self.journal.listeners.append(feed.publish)
+        self.journal.listeners += [feed.publish, self._follow_rewind]
         close_started_calls(self.journal, bench)
         self._preparation = Preparation(settings, self.journal, bench, approvals, feed)
         self._turns = Turns(loop, lineup, bench, approvals, self._preparation, feed)
@@ -214,6 +214,10 @@ class Engine:
         finally:
             self._feed.close()
             self.journal.close()
+
+    def _follow_rewind(self, event: Event) -> None:
+        if isinstance(event, Rewound):
+            self.bench.shell.move_to(self.workspace.root / (self.state.cwd or self.workspace.start))
 
     def _letter(self, text: str, files: Sequence[Path | Image]) -> Letter:
         if not text.strip() and not files:

@@ -104,6 +104,9 @@ class Shell:
         """Where the last command ended."""
         return self._shared.cwd
 
+    def move_to(self, folder: Path) -> None:
+        self._shared.cwd = folder
+
     def starting_folder(self, on_host: bool = False) -> Path:
         """Where the next command starts. Raises `Denied` if this handle may not run one there."""
         # Mounts are all or nothing, so a handle for a part of the workspace runs no commands.
