@@ -13,7 +13,7 @@ from .nesting import sub_logs
 MAX_LOG_BYTES = 512 * 2**20
 MAX_REWINDS = 1000  # each one rebuilds the state
 MAX_NUMBER = 10**10  # of seconds, tokens, steps or dollars
-_FREE_FORM = {"details", "opaque", "more"}
+_FREE_FORM = {"details", "opaque", "more", "exit_code"}
 
 
 def read_log(path: Path) -> list[Event]:

@@ -1,22 +1,33 @@
 """What has happened to the files while a session was not looking."""
 
+from collections.abc import Iterator, Sequence
+
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.comparing import change_of
+from agent_tui_sessions.events import Event, Restored
 from agent_tui_sessions.journal import Journal
 
 from .history import checkpoints_of
 
 
 async def drift(journal: Journal, checkpoints: Checkpoints) -> list[str]:
-    """The files that have changed since the session's last checkpoint."""
-    last = next(
-        (named[-1] for event in reversed(journal.state.log) if (named := checkpoints_of(event))), None
-    )
-    if last is None or not checkpoints.objects.has(last):
-        return []
+    """The files that have changed since the model last worked, but for restores, of which it is told."""
+    gaps = [(start, end) for start, end in _gaps(journal.state.log) if checkpoints.objects.has(start)]
 
     def changed() -> list[str]:
-        differences = checkpoints.trees.differences(last, checkpoints.take().id)
-        return sorted(difference.path for difference in differences if change_of(difference))
+        now = checkpoints.take().id
+        found = (item for start, end in gaps for item in checkpoints.trees.differences(start, end or now))
+        return sorted({difference.path for difference in found if change_of(difference)})
 
-    return await checkpoints.in_thread(changed)
+    return await checkpoints.in_thread(changed) if gaps else []
+
+
+def _gaps(log: Sequence[Event]) -> Iterator[tuple[str, str | None]]:
+    """Pairs of checkpoints with nothing of the session's between them. None stands for now."""
+    end = None
+    for event in reversed(log):
+        if named := checkpoints_of(event):
+            yield named[-1], end
+            if not isinstance(event, Restored):
+                return
+            end = event.before

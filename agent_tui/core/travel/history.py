@@ -25,7 +25,7 @@ from agent_tui_sessions.events import (
 )
 from agent_tui_sessions.records import ToolCall
 
-# How long after its start a step that was cut short is taken to have written, unless it named a timeout.
+# The longest that a step which was cut short can have run, unless it named a timeout.
 CUT_SHORT_SECONDS = 120
 
 
@@ -40,7 +40,7 @@ class Write:
 
     @property
     def cut_short(self) -> bool:
-        return self.episode.ended_by is not None
+        return self.episode.window is not None
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def _write_of(log: Sequence[Event], start: Event, name: str, before: str, call: 
     # It was cut short, so the next checkpoint must stand in for its own.
     for outer in _after(log, start):
         if named := checkpoints_of(outer):
-            return Write(start.seq, Episode(before, named[0], min(ended_by, outer.at)), name)
-    return Write(start.seq, Episode(before, None, ended_by), name)
+            return Write(start.seq, Episode(before, named[0], (start.at, min(ended_by, outer.at))), name)
+    return Write(start.seq, Episode(before, None, (start.at, ended_by)), name)
 
 
 def _after(log: Sequence[Event], event: Event) -> Iterator[Event]:

@@ -141,8 +141,8 @@ class Travel:
     async def _reversal(self, taken_back: Sequence[Write]) -> Reversal:
         episodes = [write.episode for write in taken_back]
         reversal = await self.checkpoints.in_thread(plan_reversal, self.checkpoints, episodes)
-        reversal.uncovered += [
-            f"step {write.step} was cut short, so whatever changed while it could have run counts as its work"
+        reversal.uncovered[:0] = [
+            f"step {write.step} was cut short, so whatever changed while it ran counts as its work"
             for write in taken_back
             if write.cut_short and reversal.edits
         ]

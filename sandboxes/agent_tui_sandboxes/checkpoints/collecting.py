@@ -1,14 +1,16 @@
 """Finds what checkpoints are made of, to copy them or to remove everything else. All of it blocks."""
 
-import fcntl
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from .contents import CACHE_FOLDER
-from .objects import Objects
-from .taking import INCLUDED_FOLDER, LIVE_FOLDER
+from .crashes import CRASHES_FOLDER
+from .objects import Objects, is_id
+from .taking import INCLUDED_FOLDER, LIVE_FOLDER, is_open
 from .trees import parse_tree
+
+_FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER)
 
 
 def reachable(objects: Objects, checkpoints: Iterable[str]) -> dict[str, str]:
@@ -36,6 +38,7 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
         for object_id, kind in reachable(old, checkpoints).items():
             if not new.has(object_id):
                 new.write(kind, old.read(object_id))
+        new.flush()
 
 
 def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[str]]]) -> int:
@@ -52,8 +55,9 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
         kept = reachable(objects, {item for items in (*live.values(), *logged.values()) for item in items})
         # First, since it vouches for blobs that are about to go.
         shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
-        sessions = {name.rpartition("-")[0] for name in live} | set(logged)
-        doomed = [file for file in folder.glob(f"{INCLUDED_FOLDER}/*") if file.name not in sessions]
+        sessions = set(map(_session_of, live)) | set(logged)
+        notes = (file for name in _FOLDERS_BY_SESSION for file in folder.glob(f"{name}/*"))
+        doomed = [file for file in notes if _session_of(file.name) not in sessions]
         doomed += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
         freed = sum(file.stat().st_size for file in doomed)
         for file in doomed:
@@ -61,15 +65,11 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
         return freed
 
 
+def _session_of(file_name: str) -> str:
+    return file_name.partition("-")[0]
+
+
 def _live(folder: Path) -> dict[str, list[str]]:
-    """The checkpoints of open handles, which a log may be about to name. A dead handle's file goes."""
-    taken = {}
-    for path in folder.glob(f"{LIVE_FOLDER}/*"):
-        with path.open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                taken[path.name] = file.read().split()
-            else:
-                path.unlink()
-    return taken
+    """The checkpoints of open handles, which a log may be about to name."""
+    files = filter(is_open, folder.glob(f"{LIVE_FOLDER}/*"))
+    return {file.name: list(filter(is_id, file.read_text().split())) for file in files}

@@ -56,7 +56,7 @@ class Contents:
             return uncovered(TOO_LARGE, found)
         now = time.time_ns()
         blob = self._inherited.get(str(signature))
-        if blob is None:
+        if blob is None or not self.objects.has(blob):
             try:
                 data = _read(folder, name, found)
             except FileNotFoundError:

@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 import secrets
+import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ..errors import SandboxError
 
 # `preciousObjects` forbids git to prune or repack: the sessions' logs decide what is kept, not refs.
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\npreciousObjects = true\n"
+_FLUSHED_SINGLY = 100
 _ID = re.compile("[0-9a-f]{40}")
 
 
@@ -53,9 +55,25 @@ def write_whole(path: str | Path, data: bytes) -> None:
         raise
 
 
+def _flush(path: str | Path, flush: Callable[[int], None]) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        flush(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _flush_file_system(descriptor: int) -> None:
+    import ctypes
+
+    if sys.platform != "linux" or ctypes.CDLL(None).syncfs(descriptor) != 0:
+        os.sync()
+
+
 class Objects:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._unflushed: list[str] = []
 
     @contextmanager
     def held(self, alone: bool = False) -> Iterator[None]:
@@ -97,12 +115,30 @@ class Objects:
         except FileNotFoundError:
             return False
 
+    def is_intact(self, object_id: str) -> bool:
+        try:
+            self.read(object_id)
+        except CheckpointError:
+            return False
+        return True
+
     def write(self, kind: str, data: bytes) -> str:
         whole = framed(kind, data)
         object_id = digest(whole)
-        if not self.has(object_id):
+        if not (self.has(object_id) and self.is_intact(object_id)):
             write_whole(self.path(object_id), zlib.compress(whole, 1))
+            self._unflushed.append(object_id)
         return object_id
+
+    def flush(self) -> None:
+        """Call it before a log names what was written, so that both outlast a power cut."""
+        written, self._unflushed = self._unflushed, []
+        if len(written) > _FLUSHED_SINGLY:
+            _flush(self.folder, _flush_file_system)
+            return
+        for object_id in written:
+            with suppress(FileNotFoundError):  # collected, as no checkpoint came to use it
+                _flush(self.path(object_id), os.fsync)
 
     def read(self, object_id: str) -> bytes:
         with suppress(OSError, zlib.error), open(self.path(object_id), "rb") as file:

@@ -40,7 +40,7 @@ def write_pack(
     objects = Objects(folder)
     with objects.held():
         kinds = reachable(objects, checkpoints)
-        paths = _paths_by_blob(Trees(objects), [item for item in checkpoints if item in kinds])
+        paths = _paths_by_blob(Trees(objects), checkpoints)
         secret = {
             blob
             for blob, names in paths.items()
@@ -69,6 +69,7 @@ def imported_pack(folder: Path, source: Path, checkpoints: Collection[str]) -> I
         with objects.explained(), open(source, "rb") as file:
             try:
                 _check(staged, _unpack(file, staged), checkpoints)
+                staged.flush()
             except (ValueError, RecursionError, zlib.error, struct.error) as error:
                 raise CheckpointError(
                     f"The checkpoints in the file are damaged or unsafe: {error}. Export the session again."

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from ..repository.host_git import GitError, HostGit
 from ..repository.layout import Layout
 from .comparing import shortened, uncovered_note
 from .contents import stamp
+from .crashes import crash_after
 from .taking import Checkpoints
 from .trees import IGNORED, PROTECTED, Difference, Entry, has_content, is_folder, shallow
 
@@ -23,7 +24,8 @@ class Episode(NamedTuple):
 
     before: str
     after: str | None  # None: up to the present
-    ended_by: float | None = None  # a file written after this Unix time is someone else's work
+    # For a step that was cut short, the Unix times between which it can have written.
+    window: tuple[float, float] | None = None
 
 
 @dataclass
@@ -62,10 +64,9 @@ class _Planner:
 
     def add(self, episode: Episode) -> None:
         after = episode.after or self.checkpoints.take().id
-        for difference in self.trees.differences(episode.before, after):
+        differences = self.trees.differences(episode.before, after)
+        for difference in self._within(*episode.window, differences) if episode.window else differences:
             path, old, new = difference
-            if episode.ended_by and (found := self._stat(path)) and found.st_mtime > episode.ended_by:
-                continue
             if not difference.covered:
                 self._add_uncovered(difference)
             spans = self.spans.get(path, [])
@@ -73,6 +74,18 @@ class _Planner:
                 spans[-1] = (spans[-1][0], new)
             elif difference.covered or (has_content(old) and _is_out_of_bounds(new)):
                 self.spans[path] = [*spans, (old, new)]
+
+    def _within(self, began: float, limit: float, differences: Iterable[Difference]) -> Iterator[Difference]:
+        """When a file went cannot be told. Bringing it back loses nothing."""
+        checkpoints = self.checkpoints
+        checkpoints.take()  # the first one records a crash
+        crash = crash_after(checkpoints.objects.folder, checkpoints.session_id, began)
+        for difference in differences:
+            path, _, new = difference
+            if not new or crash.time_of(checkpoints.workspace.root, path, new) < min(limit, crash.happened):
+                yield difference
+            elif has_content(new):
+                self.reversal.uncovered.append(f"{path} was written after the step had ended, so that stays")
 
     def _add_uncovered(self, difference: Difference) -> None:
         if note := uncovered_note(difference):

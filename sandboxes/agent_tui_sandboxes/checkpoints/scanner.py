@@ -66,9 +66,9 @@ class Scanner:
 
     def scan(self, include: Iterable[str]) -> tuple[str, list[tuple[str, str]]]:
         """The checkpoint's id, and the absolute paths that it should have covered but cannot, with why."""
-        first = not self._complete
+        first = not (self._complete and self.objects.has(self._top.tree))
         if first:
-            # Nothing holds on to what a failed scan had stored, so none of it can be relied on.
+            # Nothing holds on to what a failed scan had stored, and the store may have been removed.
             self._top = _Folder("", ())
             self.contents.load()
         stale = self._stale(include)

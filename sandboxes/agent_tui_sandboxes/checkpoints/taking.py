@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import secrets
+import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,7 @@ from typing import ParamSpec, TypeVar
 
 from ..workspace import Workspace
 from .comparing import Comparison, describe, shortened
+from .crashes import record_crash, start_witness
 from .objects import CheckpointError, Objects, open_private
 from .scanner import Scanner
 from .trees import Trees
@@ -30,6 +32,15 @@ class Snapshot:
     uncovered: list[str]  # what had to be left out although it is not ignored, and why
 
 
+def is_open(live: Path) -> bool:
+    with live.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 class Checkpoints:
     """`private` names our own folders, which stay uncovered should they lie inside the workspace."""
 
@@ -42,6 +53,7 @@ class Checkpoints:
         watch: bool = True,
     ) -> None:
         self.workspace = workspace
+        self.session_id = session_id
         self.objects = Objects(folder)
         self.trees = Trees(self.objects)
         self._scanner = Scanner(self.objects, workspace, private, watch)
@@ -49,6 +61,7 @@ class Checkpoints:
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._live = folder / LIVE_FOLDER / f"{session_id}-{secrets.token_hex(4)}"
         self._live_descriptor: int | None = None
+        self._witness: subprocess.Popen[bytes] | None = None
         self._included_file = folder / INCLUDED_FOLDER / session_id
         self._included: set[str] = set()
         self._last = ""
@@ -83,6 +96,9 @@ class Checkpoints:
                 self._live_descriptor = self._open()
                 include = [*include, *self._included]
             checkpoint, gaps = self._scanner.scan(include)
+            self.objects.flush()
+            if not self._last:
+                self._record_crashes(checkpoint)
             if checkpoint != self._last:
                 os.write(self._live_descriptor, f"{checkpoint}\n".encode())
                 self._last = checkpoint
@@ -105,7 +121,15 @@ class Checkpoints:
                 self._included.add(str(json.loads(line)))
         descriptor = open_private(str(self._live), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+        self._witness = start_witness(self._live)
         return descriptor
+
+    def _record_crashes(self, now: str) -> None:
+        for live in self._live.parent.glob(f"{self.session_id}-*"):
+            # Neither a file that has just gone nor a damaged old checkpoint is a reason to stop.
+            with suppress(FileNotFoundError, CheckpointError):
+                if not is_open(live):
+                    record_crash(live, self.trees, self.workspace.root, now)
 
     def _close(self) -> None:
         self._scanner.watcher.close()
@@ -116,3 +140,5 @@ class Checkpoints:
             self._live.unlink(missing_ok=True)
             self._scanner.contents.save()
         os.close(self._live_descriptor)
+        if self._witness:
+            self._witness.communicate()

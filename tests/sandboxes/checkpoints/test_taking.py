@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -238,3 +239,36 @@ async def test_checkpoints_survive_kill_9_and_leave_no_lock_behind(repo, shadow)
         counts = [int(trees.objects.read(trees.find(checkpoint, "count").id)) for checkpoint in taken]
         assert counts == list(range(len(taken)))
         assert listed((await recorder.step("rm count")).changes) == {"count": "deleted"}
+
+
+@pytest.mark.parametrize("count", [1, 200])
+async def test_a_checkpoint_is_on_disk_before_its_id_is_given_out(repo, shadow, recorder, monkeypatch, count):
+    flushed = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(objects, "_flush_file_system", lambda _: flushed.update(stored()))
+
+    def stored():
+        return {file.stat().st_ino for file in shadow.glob("objects/*/*")}
+
+    repo.write({f"d/{number}": str(number) for number in range(count)})
+    await recorder.checkpoints.snapshot()
+    assert flushed == stored() and len(flushed) > count
+
+
+async def test_content_that_the_store_has_lost_is_stored_again(repo, shadow, monkeypatch):
+    monkeypatch.setattr(contents, "_is_racy", lambda *_: False)
+    async with recording(shadow, repo.workspace) as recorder:
+        checkpoint = (await recorder.checkpoints.snapshot()).id
+        blob = recorder.checkpoints.trees.find(checkpoint, "README.md").id
+    for file in shadow.glob("objects/*/*"):
+        file.write_bytes(b"" if blob.endswith(file.name) else b"damaged")
+    async with recording(shadow, repo.workspace) as recorder:
+        await recorder.step("rm README.md")
+        assert await recorder.undo() == {} and repo.read("README.md") == b"# Sample\n"
+
+
+async def test_a_store_that_is_removed_under_a_session_is_filled_again(repo, shadow, recorder):
+    await recorder.checkpoints.snapshot()
+    shutil.rmtree(shadow / "objects")
+    await recorder.step("rm README.md")
+    assert await recorder.undo() == {} and repo.read("README.md") == b"# Sample\n"

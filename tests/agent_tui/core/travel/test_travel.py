@@ -226,6 +226,22 @@ async def test_a_step_that_a_crash_cut_short_is_undone_but_not_what_came_long_af
     assert repo.read("README.md") == b"# Sample\n" and repo.has("later") and "cut short" in plan.uncovered[0]
 
 
+async def test_the_shell_returns_to_the_folder_that_it_had_at_the_rewinds_step(repo, trip):
+    await trip.turn(sh("mkdir -p a/b; cd a"), sh("cd b"))
+    for step, name in [(1, "a/here"), (0, "here")]:
+        await trip.go("rewind", step, files=False)
+        await trip.turn(sh("touch here"))
+        assert repo.has(name)
+
+
+async def test_the_model_hears_of_the_users_edits_although_an_undo_came_after_them(repo, trip):
+    await trip.turn(sh("touch a"))
+    repo.write({"before": "mine"})
+    await trip.go("undo")
+    repo.write({"after": "mine"})
+    assert await drift(trip.journal, trip.checkpoints) == ["after", "before"]
+
+
 async def test_two_runs_part_at_their_first_unlike_call_or_result(repo):
     async def run(*replies):
         return State((await run_turn(repo, replies)).state.log)
