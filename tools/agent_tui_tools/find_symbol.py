@@ -46,9 +46,9 @@ class FindSymbol(AsksTheIndex):
 
 
 def _references(usage: "Usage") -> Iterator[str]:
-    yield "References:" if usage.references else "No references."
+    yield "References:" if usage.references or usage.other_files else "No references."
     for path, line, text in usage.references:
         yield f"{path}:{line}: {text}"
     if usage.other_files:
         others = ", and other files" if usage.has_more_files else ""
-        yield f"[More in {', '.join(usage.other_files)}{others}. Narrow the path to see them.]"
+        yield f"[It also occurs in {', '.join(usage.other_files)}{others}. Narrow the path for those.]"

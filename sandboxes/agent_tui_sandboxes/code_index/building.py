@@ -1,35 +1,32 @@
 """Brings the cache up to date with the workspace. All of this blocks, and runs on the index's one thread."""
 
-import os
 import re
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from itertools import islice
 
-from ..checkpoints.watching import Watcher
 from ..errors import SandboxError
 from ..files import Files
 from .cache import Cache, Entry, Parsed
 from .extraction import extract
 from .facts import NO_FACTS
 from .parsers import MOST_WORKERS, Parsers
-from .scanning import UNSETTLED, Scan
+from .scanning import UNSETTLED, Scanner
 from .sources import read_source
 
 MAX_FILES = 50_000
 _HANDFUL = 20
 _BATCH = 100
 _AHEAD = 64  # files handed out beyond the one that is awaited
-# The watcher misses a few things, such as a write through a hard link from outside.
-_TRUSTED_SECONDS = 30
 _SIDELINE = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|testdata|fixtures|examples?|benchmarks?|vendor|third_party|dist)/"
     r"|(?:^|/)(?:test_[^/]*|conftest\.py)$|(?:[._](?:test|spec)|Tests?)\.\w+$"
 )
 
 
+@lru_cache(MAX_FILES)
 def importance(name: str) -> tuple[bool, int, str]:
     """A sort key: a project's own code before its tests and what it has copied, and shallow before deep."""
     return is_sideline(name), name.count("/"), name
@@ -48,47 +45,36 @@ class Builder:
         self._is_hidden = files.is_hidden
         self._cache = cache
         self._parsers = parsers
-        self._watcher = Watcher(enabled=False)
-        self._trusted_until = 0.0
+        self._scanner = Scanner(files.workspace, self.check)
         self._hidden: list[str] = []
         self._is_loaded = False
+        self._is_complete = False
 
     def refresh(self) -> None:
-        if self._is_current():
+        if not self._scanner.notice_changes() and self._is_complete and not self._any_opened():
             return
-        self._trusted_until = 0.0
-        stamps = dict(islice(self._scan(), MAX_FILES))
+        self._is_complete = False
+        stamps = dict(islice(self._scanner.stamps(), MAX_FILES))
         self.total = len(stamps)
         if stamps or self.entries:
             self._catch_up(stamps)
-        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+        self._is_complete = True
 
     def forget(self) -> None:
         self._cache.discard()
         self.entries = {}
-        self._trusted_until = 0.0
-        self._is_loaded = False
+        self._is_loaded = self._is_complete = False
 
     def check(self) -> None:
         if self.is_stopped:
             raise SandboxError("The code index is closed.")
 
     def close(self) -> None:
-        self._watcher.close()
+        self._scanner.close()
         self._cache.close()
 
-    def _is_current(self) -> bool:
-        is_quiet = self._watcher.drain() == {} and time.monotonic() < self._trusted_until
-        return is_quiet and all(self._is_hidden(self._workspace.root / name) for name in self._hidden)
-
-    def _scan(self) -> Iterator[tuple[str, str]]:
-        if not self._is_loaded and not self._watcher.active:
-            self._watcher = Watcher()
-        inside = os.path.join(self._workspace.root, "")
-        for root in self._workspace.roots:
-            scan = Scan(self._workspace, root, self._watcher, self.check)
-            for path in scan.paths(regular_only=True):
-                yield path.removeprefix(inside), scan.stamp(path)
+    def _any_opened(self) -> bool:
+        return not all(self._is_hidden(self._workspace.root / name) for name in self._hidden)
 
     def _catch_up(self, stamps: dict[str, str]) -> None:
         root = self._workspace.root

@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS symbols (content, name COLLATE NOCASE, kind, owner, d
 CREATE INDEX IF NOT EXISTS symbols_by_name ON symbols (name);
 CREATE INDEX IF NOT EXISTS symbols_by_content ON symbols (content);
 CREATE VIRTUAL TABLE IF NOT EXISTS uses USING fts5 (
-    words, content='', contentless_delete=1, detail=none, tokenize="ascii tokenchars '_^'"
+    words, content='', contentless_delete=1, detail=none, tokenize="ascii tokenchars '_'"
 );
 CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY AUTOINCREMENT, content, name, first, last);
 CREATE INDEX IF NOT EXISTS passages_by_content ON passages (content);
@@ -48,8 +48,8 @@ DELETE FROM symbols WHERE content IN {_EXPIRED};
 DELETE FROM texts WHERE content IN {_EXPIRED};
 DELETE FROM contents WHERE day < :oldest;
 """
-# FTS5 ignores case, which code does not.
-_MARK_CAPITALS = str.maketrans({letter: f"^{letter}" for letter in string.ascii_uppercase})
+# FTS5 ignores the case of ASCII letters, which code does not. So capitals are stored as other characters.
+_CAPITALS = bytes.maketrans(string.ascii_uppercase.encode(), bytes(range(0xC0, 0xDA)))
 
 
 class Entry(NamedTuple):
@@ -108,7 +108,7 @@ class Cache:
 
     def users(self, words: Sequence[str]) -> list[int]:
         """The contents that have all of these words in their code."""
-        query = " ".join(f'"{word}"' for word in words).translate(_MARK_CAPITALS)
+        query = _keeping_case(" ".join(f'"{word}"' for word in words))
         return [row[0] for row in self.rows("SELECT rowid FROM uses(?)", query)] if words else []
 
     def generated(self) -> set[int]:
@@ -165,9 +165,13 @@ def _insert(db: apsw.Connection, parsed: Parsed) -> int:
     db.execute("INSERT INTO contents VALUES (NULL, ?, ?, ?)", (parsed.digest, parsed.is_generated, _today()))
     content = db.last_insert_rowid()
     db.execute("INSERT INTO texts VALUES (?, ?, ?)", (content, words, prose))
-    db.execute("INSERT INTO uses (rowid, words) VALUES (?, ?)", (content, words.translate(_MARK_CAPITALS)))
+    db.execute("INSERT INTO uses (rowid, words) VALUES (?, ?)", (content, _keeping_case(words)))
     db.executemany("INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?)", ((content, *it) for it in symbols))
     return content
+
+
+def _keeping_case(text: str) -> str:
+    return text.encode().translate(_CAPITALS).decode("latin-1")
 
 
 def _today() -> int:

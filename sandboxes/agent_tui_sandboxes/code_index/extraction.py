@@ -18,7 +18,8 @@ MAX_SYMBOLS = 20_000
 _MAX_DEPTH = 200  # of syntax nodes; matching is quadratic in the depth
 _MAX_NAME = 200
 _ROLES = {"name", "declarator", "owner", "_macro"}
-_BODIES = ("function", "method", "local")
+_BODIES = ("function", "local", "variable")
+_NOT_CLASSES = ("function", "local", "module")
 _TYPE_ARGUMENTS = re.compile(r"(?<=\w)[<\[].*[>\]]", re.DOTALL)
 
 
@@ -26,7 +27,10 @@ class _Found(NamedTuple):
     start: int
     end: int
     name_start: int
-    symbol: Symbol
+    name: str  # empty for a `@local`
+    kind: str
+    qualifier: str  # an owner that is named rather than around it, as in `Basket::add`
+    lines: tuple[int, int, int]
 
 
 def extract(language: str, text: bytes) -> Facts:
@@ -34,15 +38,21 @@ def extract(language: str, text: bytes) -> Facts:
     cursor = QueryCursor(query_for(language))
     cursor.set_max_start_depth(_MAX_DEPTH)
     spans = []
+    body = range(0)  # of the latest outermost function
     found: dict[tuple[int, bool], tuple[int, _Found]] = {}
     for pattern, captures in cursor.matches(tree.root_node):
         if prose := captures.get("prose"):
             spans.append(prose[0].byte_range)
+        elif "variable" in captures and captures["variable"][0].start_byte in body:
+            continue  # most matches are local variables, so it pays to drop them early
         elif len(found) < MAX_SYMBOLS:
             definition = _definition(captures, text)
+            if "function" in captures and definition.end > body.stop:
+                body = range(definition.start, definition.end)
             # Where two patterns match one name, the earlier is the more exact.
-            key = (definition.name_start, definition.symbol.kind == "local")
-            found[key] = min(found.get(key, (pattern, definition)), (pattern, definition))
+            key = definition.name_start, definition.kind == "local"
+            if key not in found or pattern < found[key][0]:
+                found[key] = pattern, definition
     edges = _edges(spans)
     symbols = list(_nested([definition for _, definition in found.values()]))
     return Facts(symbols, _words(text, edges), array("I", edges).tobytes())
@@ -61,8 +71,7 @@ def _definition(captures: dict[str, list[Node]], text: bytes) -> _Found:
         owners = _name_parts(captures["owner"][0], text)
     last, column = node.end_point
     lines = named.start_point[0] + 1, node.start_point[0] + 1, last + (column > 0)
-    symbol = Symbol(name, kind, ".".join(owners), 0, *lines)
-    return _Found(node.start_byte, node.end_byte, named.start_byte, symbol)
+    return _Found(node.start_byte, node.end_byte, named.start_byte, name, kind, ".".join(owners), lines)
 
 
 def _declared(node: Node) -> tuple[Node, bool]:
@@ -87,24 +96,22 @@ def _name_parts(node: Node, text: bytes) -> list[str]:
 
 def _nested(found: list[_Found]) -> Iterator[Symbol]:
     """Gives each definition its owner, and drops the variables of functions."""
-    around: list[_Found] = []
+    around: list[tuple[_Found, str, int]] = []  # each with the owner and depth that it gives what is in it
     for item in sorted(found, key=lambda it: (it.start, -it.end, it.name_start)):
         # `int a, b;` defines two names over one span, and neither is inside the other.
-        while around and (around[-1].end < item.end or around[-1][:2] == item[:2]):
+        while around and (around[-1][0].end < item.end or around[-1][0][:2] == item[:2]):
             around.pop()
-        symbol = item.symbol
-        if symbol.kind == "variable" and around and around[-1].symbol.kind in (*_BODIES, "variable"):
+        outer, owner, depth = (around[-1][0].kind, *around[-1][1:]) if around else ("module", "", 0)
+        if item.kind == "variable" and outer in _BODIES:
             continue
-        owners = [it.symbol for it in around if it.symbol.name]
-        if owners:
-            owner = ".".join(filter(None, [owners[-1].full_name, symbol.owner]))
-            symbol = symbol._replace(owner=owner[-_MAX_NAME:], depth=len(owners))
-        is_member = item.symbol.owner or (owners and owners[-1].kind not in (*_BODIES, "module"))
-        if symbol.kind == "function" and is_member:
-            symbol = symbol._replace(kind="method")
-        around.append(item._replace(symbol=symbol))
-        if symbol.name:
-            yield symbol
+        if item.kind == "local":
+            around.append((item, owner, depth))
+            continue
+        is_method = item.kind == "function" and (item.qualifier or outer not in _NOT_CLASSES)
+        owner = f"{owner}.{item.qualifier}".strip(".")[-_MAX_NAME:]
+        around.append((item, f"{owner}.{item.name}", depth + 1))
+        if item.name:
+            yield Symbol(item.name, "method" if is_method else item.kind, owner, depth, *item.lines)
 
 
 def _edges(spans: list[tuple[int, int]]) -> list[int]:

@@ -16,7 +16,8 @@ from .view import View
 MAX_DEFINITIONS = 20
 MAX_REFERENCES = 40
 _PER_FILE = 5  # when many files use a name, a few lines from each say more than all from the first
-_MAX_OTHER_FILES = 20
+_MAX_FILES_READ = 25
+_MAX_OTHER_FILES = 15
 _MAX_CANDIDATES = 2000
 _QUALIFIER = re.compile(r"::|->|[.#\\]")
 _LESSER_KINDS = ("variable", "declaration", "impl")
@@ -90,9 +91,12 @@ def _definitions(view: View, rows: Sequence[tuple[int, Symbol]], owners: list[st
 
 def _add_references(usage: Usage, view: View, name: str, defining: set[tuple[int, int]]) -> None:
     users = view.cache.users([word.decode() for word in words_in(name.encode())])
-    files = view.shown(users)
+    definers = {content for content, _ in defining}
+    # Where many files define a name, most of them have no other line with it.
+    ranked = sorted(view.ranked(users), key=lambda file: len(definers) > _PER_FILE and file[1] in definers)
+    files = (file for file in ranked if view.may_show(file[0]))
     per_file = max(_PER_FILE, MAX_REFERENCES // max(len(users), 1))
-    for path, content in files:
+    for path, content in islice(files, _MAX_FILES_READ):
         room = min(per_file, MAX_REFERENCES - len(usage.references))
         uses = (use for use in _uses(view, path, content, name) if (content, use[0]) not in defining)
         usage.references += [(path, line, text) for line, text in islice(uses, room)]

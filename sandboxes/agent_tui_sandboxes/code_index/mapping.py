@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from .view import View
 
 _MOST_PER_FILE = 8
 _MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
+_MOST_NAMESAKES = 10
+_IMPORTS_BY_NAME = (".py", ".pyi", ".rs")
 _FUNCTIONS = ("function", "method", "declaration")
 # What other files can name. A namespace does not count as a level.
 _OUTERMOST = """
@@ -57,42 +59,45 @@ def _ranked(view: View) -> Iterator[_Item]:
     for name, places in defined.items():
         for content, kind in places.items():
             weight = weights[content] * (0.1 if name[0] == "_" else 1) * (0.3 if kind == "variable" else 1)
-            scores.setdefault(content, []).append((-weight * (votes[name, content] + 0.01), name, kind))
+            scores.setdefault(content, []).append(
+                (-weight * (votes.get((name, content), 0) + 0.001), name, kind)
+            )
     # Each further name from one file counts for less, so that the map spreads over the project.
     items = (
-        (score / math.sqrt(place), _Item(paths[content], name, kind))
+        (score / place**0.25, _Item(paths[content], name, kind))
         for content, found in scores.items()
         for place, (score, name, kind) in enumerate(sorted(found)[:_MOST_PER_FILE], 1)
     )
     yield from (item for _, item in sorted(items))
 
 
-def _votes(view: View, defined: dict[str, dict[int, str]], paths: dict[int, str]) -> Counter[tuple[str, int]]:
+def _votes(
+    view: View, defined: dict[str, dict[int, str]], paths: dict[int, str]
+) -> dict[tuple[str, int], float]:
     """Each file votes for the definitions that it seems to use. One that uses many has less say in each."""
-    votes: Counter[tuple[str, int]] = Counter()
+    votes: dict[tuple[str, int], float] = defaultdict(float)
     modules = {content: _module(path) for content, path in paths.items()}
+    telling = {name for name, places in defined.items() if len(places) <= _MOST_NAMESAKES}
     for user, path in paths.items():
         rows = view.cache.rows("SELECT words FROM texts WHERE content = ?", user)
-        words = {word for (text,) in rows for word in text.split()}
-        names = [name for name in words & defined.keys() if user not in defined[name]]
+        words = set(rows[0][0].split() if rows else ())
+        names = [name for name in words & telling if user not in defined[name]]
         say = (0.3 if is_sideline(path) else 1) / math.sqrt(len(names) or 1)
         for name in names:
-            places = defined[name]
-            if len(places) > 10:
-                continue
-            # `data` or `name` is as likely a local variable, unless the file also names the module.
-            is_plain = name.islower() and "_" not in name
-            for content in places:
-                votes[name, content] += (
-                    say / len(places) * (_trust(name, modules[content], words) if is_plain else 1)
-                )
+            share = say / len(defined[name])
+            for content in defined[name]:
+                is_imported = name != modules[content] and modules[content] in words
+                votes[name, content] += share if is_imported else share * _trust(name, path)
     return votes
 
 
-def _trust(name: str, module: str, words: set[str]) -> float:
-    return 0.5 if module != name and module in words else 0.02
+def _trust(name: str, user: str) -> float:
+    """How likely a name means the definition, in a file that does not name its module."""
+    if user.endswith(_IMPORTS_BY_NAME):
+        return 0.01 if name.islower() else 0.2
+    return 0.02 if name.islower() and "_" not in name else 1  # `data` is as likely a local variable
 
 
 def _module(path: str) -> str:
     folder, name = posixpath.split(posixpath.splitext(path)[0])
-    return posixpath.basename(folder) if name in ("__init__", "index", "mod", "lib") else name
+    return posixpath.basename(folder) if name in ("__init__", "index", "mod", "lib", "main") else name

@@ -16,7 +16,7 @@ from .sources import Source
 
 T = TypeVar("T")
 
-MOST_WORKERS = min(os.cpu_count() or 1, 4)
+MOST_WORKERS = min(os.cpu_count() or 1, 4) + 1  # one is always waiting for its next file
 _SMALL_BYTES = 100_000
 # Grammars track indentation and here-documents in small fixed buffers, and some overrun them.
 _STRAINING = re.compile(rb"\n[ \t]{200}|<<\S{100}")

@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..checkpoints.watching import Watcher
 from ..confinement import Kind, open_folder
@@ -15,42 +16,103 @@ from ..workspace import Workspace
 from .languages import may_be_code
 
 UNSETTLED = ""  # the stamp of a file so new that it could change again within the same tick of the clock
+# The watcher misses a few things, such as a write through a hard link from outside.
+TRUSTED_SECONDS = 60
 _SECOND = 10**9
+_VIRTUAL_ENVIRONMENT = "pyvenv.cfg"
 
 
-class Scan(Walk):
-    """A walk that leaves out installed dependencies, and has every folder that it lists watched."""
+class _Listing(NamedTuple):
+    kinds: dict[str, Kind]
+    stamps: dict[str, str]
 
-    def __init__(self, workspace: Workspace, root: Path, watcher: Watcher, check: Callable[[], None]) -> None:
+
+class Scanner:
+    """Where changes can be watched, only the folders that had one are listed again."""
+
+    def __init__(self, workspace: Workspace, check: Callable[[], None]) -> None:
+        self._workspace = workspace
+        self._check = check
+        self._watcher: Watcher | None = None
+        self._listings: dict[str, _Listing] = {}
+        self._trusted_until = 0.0
+
+    def notice_changes(self) -> bool:
+        """Whether any file may have changed since this was last called. Call it before `stamps`."""
+        self._watcher = self._watcher or Watcher()
+        stale = self._watcher.drain()
+        if stale is None or time.monotonic() > self._trusted_until:
+            self._listings.clear()
+            self._trusted_until = time.monotonic() + TRUSTED_SECONDS
+            return True
+        if not stale:
+            return False
+        # When a folder is moved or replaced, the folders in it raise no event.
+        named = (os.path.join(folder, name) for folder, names in stale.items() for name in names or [""])
+        trees = tuple(os.path.join(path, "") for path in named if path.rstrip("/") in self._listings)
+        kept = (folder for folder in self._listings.keys() - stale if not f"{folder}/".startswith(trees))
+        self._listings = {folder: self._listings[folder] for folder in kept}
+        return True
+
+    def stamps(self) -> Iterator[tuple[str, str]]:
+        """Names are as `Workspace.display` gives them."""
+        inside = os.path.join(self._workspace.root, "")
+        for root in self._workspace.roots:
+            for path in _Walk(self._workspace, root, self._check, self._kinds).paths(regular_only=True):
+                folder, name = os.path.split(path)
+                yield path.removeprefix(inside), self._listings[folder].stamps[name]
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+
+    def _kinds(self, folder: Path) -> dict[str, Kind]:
+        listing = self._listings.get(str(folder))
+        if listing is None or UNSETTLED in listing.stamps.values():
+            listing = self._listings[str(folder)] = self._list(folder)
+        is_installed = _VIRTUAL_ENVIRONMENT in listing.kinds and folder not in self._workspace.roots
+        return {} if is_installed else listing.kinds
+
+    def _list(self, folder: Path) -> _Listing:
+        listing = _Listing({}, {})
+        with suppress(OSError), open_folder(folder, self._workspace) as descriptor:
+            if self._watcher:
+                self._watcher.watch(descriptor, (str(folder),))
+            with os.scandir(descriptor) as entries:
+                for entry in entries:
+                    with suppress(OSError):
+                        _add(listing, entry)
+        return listing
+
+
+class _Walk(Walk):
+    """A walk over the scanner's listings."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        root: Path,
+        check: Callable[[], None],
+        kinds: Callable[[Path], dict[str, Kind]],
+    ) -> None:
         super().__init__(workspace, root, check)
-        self._watcher = watcher
-        self._stamps: dict[str, str] = {}
-
-    def stamp(self, path: str) -> str:
-        return self._stamps[path]
+        self._kinds = kinds
 
     def _list(self, folder: Path) -> dict[str, Kind]:
-        entries: dict[str, Kind] = {}
-        with suppress(OSError), open_folder(folder, self._workspace) as descriptor:
-            self._watcher.watch(descriptor, ())
-            with os.scandir(descriptor) as listing:
-                for entry in listing:
-                    with suppress(OSError):
-                        self._add(entries, str(folder), entry)
-        is_environment = "pyvenv.cfg" in entries and folder != self._start
-        return {} if is_environment else entries
+        return self._kinds(folder)
 
-    def _add(self, entries: dict[str, Kind], folder: str, entry: os.DirEntry[str]) -> None:
-        name = entry.name
-        if STRAY.search(name) or "\n" in name:  # no tool could be given such a name
-            return
-        if entry.is_dir(follow_symlinks=False):
-            entries[name] = "other" if name in DEPENDENCY_FOLDERS else "folder"
-        elif may_be_code(name) and entry.is_file(follow_symlinks=False):
-            self._stamps[os.path.join(folder, name)] = _stamp(entry.stat(follow_symlinks=False))
-            entries[name] = "file"
-        elif name.startswith(".") or name == "pyvenv.cfg":
-            entries[name] = "other"
+
+def _add(listing: _Listing, entry: os.DirEntry[str]) -> None:
+    name = entry.name
+    if STRAY.search(name) or "\n" in name:  # no tool could be given such a name
+        return
+    if entry.is_dir(follow_symlinks=False):
+        listing.kinds[name] = "other" if name in DEPENDENCY_FOLDERS else "folder"
+    elif may_be_code(name) and entry.is_file(follow_symlinks=False):
+        listing.stamps[name] = _stamp(entry.stat(follow_symlinks=False))
+        listing.kinds[name] = "file"
+    elif name.startswith(".") or name == _VIRTUAL_ENVIRONMENT:  # the walk looks for ignore files
+        listing.kinds[name] = "other"
 
 
 def _stamp(status: os.stat_result) -> str:

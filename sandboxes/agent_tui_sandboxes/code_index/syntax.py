@@ -11,8 +11,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
-from tree_sitter import Node
-
 from ..paging import around
 from .facts import Flaw
 from .grammars import parse
@@ -20,14 +18,18 @@ from .sources import Source
 
 _MAX_FLAWS = 200
 _EDITED = "<edited>"
-# The project's Python may be newer than ours.
+# The project's Python may be newer than ours, and than the grammar.
 _NEWER_PYTHON = re.compile(
-    r"""^\s*(?:type \w+.*=|(?:async )?def \w+\[|class \w+\[|except\*? [\w.]+,|lazy (?:import|from) )"""
-    r"""|\b(?i:r?[ft]|[ft]r)["'].*\{|\bt["']"""
+    r"^\s*(?:type \w+.*=|(?:async )?def \w+\[|class \w+\[|except\*? [\w.]+,|lazy (?:import|from) )"
+    r"""|\b(?:r?t|tr)["']"""
 )
+_FORMAT_STRING = re.compile(r"""\b(?i:r?f|fr)["'].*\{""")
+# A macro's name, a compiler's own word, a directive, or a macro that stands for a loop.
 _MACRO = re.compile(
-    r"\b(?!NULL\b)[A-Z][A-Z0-9_]{2,}\b|\b_\w+|^\s*#\s*(?:if|el|endif|define)|\\$", re.MULTILINE
+    r"\b(?!NULL\b)[A-Z][A-Z0-9_]{2,}\b|\b_\w+|\bva_arg\b|^\s*#\s*(?:if|el|endif|define)|\\$|for_?each",
+    re.MULTILINE,
 )
+_C_PROSE = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"|'(?:\\.[^'\n]{0,8}|[^'\\\n])'""")
 # Files with these are not written in the language that their name gives.
 _DIALECT = re.compile(
     rb"@flow\b|\{%-? *(?:if|for|block|raw)\b|\{\{ *cookiecutter|^@(?:interface|protocol)\b", re.M
@@ -60,34 +62,42 @@ def new_flaws(old: Source | None, new: Source, find: Callable[[Source], list[Fla
 
 
 def flaws(language: str, text: bytes) -> list[Flaw]:
-    found = _python_flaws(text.decode()) if language == "python" else None
-    if found is None:
-        found = list(_tree_flaws(parse(language, text).root_node, text))
-    if found and _DIALECT.search(text):
+    found = _python_flaws(text) if language == "python" else list(_tree_flaws(language, text))
+    if not found or _DIALECT.search(text):
         return []
-    if found and language in ("c", "cpp"):
-        lines = text.decode().split("\n")
-        found = [it for it in found if not _MACRO.search("\n".join(lines[max(0, it.line - 2) : it.line]))]
-    return found
+    return _beyond_macros(language, text, found) if language in ("c", "cpp") else found
 
 
-def _python_flaws(text: str) -> list[Flaw] | None:
-    """None where our Python cannot tell."""
+def _python_flaws(text: bytes) -> list[Flaw]:
+    lines = [*text.decode().split("\n"), ""]
     warnings.filterwarnings("ignore", module=_EDITED)
     try:
-        ast.parse(text, _EDITED)
+        ast.parse(text.decode(), _EDITED)
     except SyntaxError as error:
-        line = error.lineno or 1
-        if "f-string" in error.msg or _NEWER_PYTHON.search("".join(text.split("\n")[line - 1 : line])):
-            return None
-        return [Flaw(line, line, re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg))]
+        at = min(error.lineno or 1, len(lines))
+        may_be_newer = _NEWER_PYTHON.search(lines[at - 1]) or _FORMAT_STRING.search(lines[at - 1])
+        if isinstance(error, IndentationError) or not (may_be_newer or "f-string" in error.msg):
+            return [Flaw(at, at, re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg))]
+        return [it for it in _tree_flaws("python", text) if not _NEWER_PYTHON.search(lines[it.line - 1])]
     except (ValueError, RecursionError, MemoryError):
-        return None
+        pass
     return []
 
 
-def _tree_flaws(root: Node, text: bytes) -> Iterator[Flaw]:
+def _beyond_macros(language: str, text: bytes, found: list[Flaw]) -> list[Flaw]:
+    """A macro can stand for almost anything, but hardly ever for half a pair of brackets."""
+    if language == "cpp" and not any(_tree_flaws("c", text)):
+        return []  # a header of plain C, in which `new` or `class` is a name
+    code = _C_PROSE.sub(lambda match: "\n" * match[0].count("\n"), text.decode())
+    if any(code.count(left) != code.count(right) for left, right in ("()", "[]", "{}")):
+        return found
+    lines = code.split("\n")
+    return [it for it in found if not _MACRO.search("\n".join(lines[max(0, it.line - 2) : it.last + 1]))]
+
+
+def _tree_flaws(language: str, text: bytes) -> Iterator[Flaw]:
     """The innermost errors, in the order of the file."""
+    root = parse(language, text).root_node
     waiting = [root] if root.has_error else []
     count = 0
     while waiting and count < _MAX_FLAWS:

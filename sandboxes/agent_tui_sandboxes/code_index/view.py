@@ -15,6 +15,7 @@ class View:
         self.cache = cache
         self.names: dict[int, list[str]] = {}  # by content; rules may have changed since they were indexed
         self._files = files
+        self._verdicts: dict[str, bool] = {}
         self._sources: dict[str, Source | None] = {}
         folder = "" if under == "." else f"{under}/"
         for name, (_, content) in entries.items():
@@ -26,8 +27,10 @@ class View:
         return self.cache.generated()
 
     def may_show(self, name: str) -> bool:
-        path = self._files.workspace.root / name
-        return self._files.capabilities.reads(path) and not self._files.is_hidden(path)
+        if name not in self._verdicts:
+            path = self._files.workspace.root / name
+            self._verdicts[name] = self._files.capabilities.reads(path) and not self._files.is_hidden(path)
+        return self._verdicts[name]
 
     def ranked(self, contents: Iterable[int]) -> list[tuple[str, int]]:
         """The files with these contents, the more important first. Ask `may_show` before naming one."""

@@ -1,5 +1,6 @@
 """A process that parses what arrives on its standard input. It ends when that closes, however we end."""
 
+import gc
 import os
 import pickle
 import resource
@@ -13,6 +14,7 @@ _MEMORY = 2 * 1024**3
 
 def main() -> None:
     os.nice(10)
+    gc.disable()  # parsing makes no cycles
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))

@@ -1,0 +1,61 @@
+import pytest
+
+from agent_tui_sandboxes.code_index.sources import Source
+from agent_tui_sandboxes.code_index.syntax import flaws, new_flaws
+
+GO = "package a\n\nfunc a() {\n\tx := 1 +* / 2\n}\n\nfunc b() {\n\tf(1)\n}\n"
+
+
+def lines_reported(path, old, new):
+    before = old and Source.of(path, old.encode())
+    found = new_flaws(before, Source.of(path, new.encode()), lambda it: flaws(it.language, it.text))
+    return [flaw.line for flaw in found]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "line"),
+    [
+        ("a.py", "def f():\nreturn 1\n", 2),
+        ("a.py", "x = 1\nprint 'x'\n", 2),
+        ("a.py", "x = 1\ny = f'{x'\n", 2),
+        ("a.py", "x = 1\nprint(f'{x}'\n", 2),
+        ("a.py", "if x:\n    a = 1\n      print(f'{a}')\n", 3),
+        ("a.c", "int f(void) {\n  return 1\n}\n", 2),
+        ("a.c", "int f(void) {\n  if (a) {\n  return MAX_SIZE;\n}\n", 4),
+        ("a.ts", "const a = 1;\nconst b = f(a;\n", 2),
+    ],
+)
+def test_an_error_in_a_new_file_is_placed(path, text, line):
+    assert lines_reported(path, None, text)[:1] == [line]
+
+
+def test_an_old_error_is_not_reported_when_it_moves_or_its_line_is_edited():
+    assert lines_reported("a.go", GO, GO.replace("package a\n", "package a\n\n// More.\n")) == []
+    assert lines_reported("a.go", GO, GO.replace("x :=", "y :=")) == []
+
+
+def test_a_new_error_is_reported_beside_an_old_one():
+    assert lines_reported("a.go", GO, GO.replace("f(1)", "f(1")) == [8]
+
+
+def test_an_old_error_that_a_fix_uncovers_is_not_new():
+    old = "x = = 1\n\n\n\ndef f(:\n    pass\n"
+    assert lines_reported("a.py", old, old.replace("= =", "=")) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.py", "type Pair = tuple[int, int]\nclass Box[T]: pass\nx = f'{d['k']}'\n"),
+        ("a.py", "class Box[T = int]: pass\n"),
+        ("a.py", "def f():\n    (a.\nb)\n    return '\\d'\n"),
+        ("a.c", "EXPORT int WINAPI f(void) { return 0; }\n"),
+        ("a.c", "void f(void) {\n  list_for_each(item, head) {\n    g(item);\n  }\n}\n"),
+        ("a.h", '#ifdef __cplusplus\nextern "C" {\n#endif\nint f(void);\n#ifdef __cplusplus\n}\n#endif\n'),
+        ("a.h", "struct a { int class; };\nvoid f(int new, int template, int operator);\n"),
+        ("a.js", "// @flow\nfunction f(a: ?number): void {}\n"),
+    ],
+)
+def test_valid_code_that_a_parser_rejects_is_not_reported(path, text, recwarn):
+    assert lines_reported(path, None, text) == []
+    assert not recwarn
