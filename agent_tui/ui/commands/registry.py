@@ -39,6 +39,7 @@ COMMANDS = {
     "context": SlashCommand("reports.context", "What fills the context window"),
     "cost": SlashCommand("reports.cost", "Tokens and cost, by model"),
     "permissions": SlashCommand("choices.permissions", "List the rules; revoke a standing approval"),
+    "memory": SlashCommand("memory.memory", "See, add, edit or forget memories", "[words | add text]"),
     "copy": SlashCommand("session.copy", "Copy the last answer, or its last code block", "[code]"),
     "export": SlashCommand("session.export", "Save the session as Markdown or HTML", "[file]"),
     "theme": SlashCommand("choices.theme", "Choose the colours", "[name]"),

@@ -107,9 +107,9 @@ class Completion:
                 await self._offer_files(self.word)
 
         if is_new:
-            self._menu.run_worker(relist, group="files")
+            self._menu.run_worker(relist(), group="files")
         if self._search is None or self._search.is_finished:
-            self._search = self._menu.run_worker(catch_up, group="files")  # type: ignore[arg-type]
+            self._search = self._menu.run_worker(catch_up(), group="files")
 
     async def _offer_files(self, word: Word) -> None:
         paths = await asyncio.to_thread(self._index.search, word.text, MAX_FILES_OFFERED)

@@ -1,5 +1,7 @@
 import asyncio
 
+from textual import events
+
 from agent_tui.models.scripted import say
 from tests.support.interface import interface
 from tests.support.screens import AFTER, BEFORE, after_work, answer, command
@@ -38,8 +40,8 @@ async def test_escape_twice_rewinds_a_turn_and_returns_its_message_to_the_prompt
         await user.sees("Back to before this message")
         await user.matches_snapshot(__file__, "rewind_points")
         await answer(user, "escape")
-        await user.app.main.run_action("interrupt")
-        await user.app.main.run_action("interrupt")
+        for _ in range(2):
+            user.app.post_message(events.Key("escape", None))
         await user.sees("Back to before this message")
         await user.press("enter")
         await user.sees("Files and conversation")
