@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .connection import Connection
-    from .protocol import ModelError, OnDelta, Reply, Request
+    from .protocol import EmbeddingRequest, ModelError, OnDelta, Reply, Request
 
 CANNOT_START = 3  # the process's exit code when litellm does not load
 EXIT_SECONDS = 0.5
@@ -43,7 +43,7 @@ class ModelProcess:
     def set_key(self, variable: str, value: str) -> None:
         self._entered_keys[variable] = value
 
-    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+    async def complete(self, request: Request | EmbeddingRequest, on_delta: OnDelta) -> Reply:
         import asyncio
 
         from .connection import Connection, ConnectionLost

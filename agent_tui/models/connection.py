@@ -6,7 +6,7 @@ import socket
 from collections.abc import Mapping
 
 from .frames import Frame, read_frame, write_frame
-from .protocol import OnDelta, Reply, Request
+from .protocol import EmbeddingRequest, OnDelta, Reply, Request
 
 
 class ConnectionLost(Exception):
@@ -24,7 +24,9 @@ class Connection:
     def is_lost(self) -> bool:
         return self._reading.done()
 
-    async def complete(self, request: Request, keys: Mapping[str, str], on_delta: OnDelta) -> Reply:
+    async def complete(
+        self, request: Request | EmbeddingRequest, keys: Mapping[str, str], on_delta: OnDelta
+    ) -> Reply:
         _, writer = await asyncio.shield(self._opening)
         if self.is_lost:
             raise ConnectionLost

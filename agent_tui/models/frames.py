@@ -2,7 +2,7 @@
 
 Each is a tuple that starts with its kind and the number of its request:
 
-    to the process    ("complete", n, Request, keys)   ("cancel", n)
+    to the process    ("complete", n, Request or EmbeddingRequest, keys)   ("cancel", n)
     from it           ("text" or "reasoning", n, str)  ("reply", n, Reply)  ("error", n, ModelError)
 
 Both ends are this program, on a socket that no one else can reach, so the frames are pickles.

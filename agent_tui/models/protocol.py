@@ -66,6 +66,14 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     estimated: bool = False  # the provider reported no usage
     cost_usd: float | None = None  # where the provider itself states the cost
+    vectors: Sequence[Sequence[float]] = ()  # the answer to an `EmbeddingRequest`
+
+
+@dataclass(frozen=True)
+class EmbeddingRequest:
+    model: str
+    texts: Sequence[str]
+    api_base: str | None = None
 
 
 class ModelError(Exception):

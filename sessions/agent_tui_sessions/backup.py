@@ -13,6 +13,7 @@ from .database import explained, sqlite3
 from .errors import StoreError
 from .locks import locked
 from .maintenance import maintaining, refuse_if_in_use
+from .memory import copying, layout
 from .store import Store
 
 DATABASE = "sessions.db"
@@ -23,6 +24,7 @@ BACKUP = Format(
     members=(
         r"sessions\.db|output/\w+/\d+/\d+\.log"
         r"|checkpoints/\w+/(objects/[0-9a-f]{2}/[0-9a-f]{38}|included/\w+)"
+        f"|{layout.FILE_PATTERN}"
     ),
     max_members=1_000_000,
     max_bytes=200 * 2**30,
@@ -52,6 +54,7 @@ def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
                 raise BadArchive(path, "it holds no store")
             try:
                 count = _checked_count(scratch)
+                copying.check_all(scratch)
             except StoreError as error:
                 raise BadArchive(path, "the store in it is damaged, or from a newer agent-tui") from error
             with locked(folder / "locks" / "migrate"):
@@ -65,6 +68,7 @@ def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
 
 def _members(folder: Path, database: Path) -> Iterator[tuple[str, Path]]:
     yield DATABASE, database
+    yield from copying.copy_all(folder, database.parent)
     for top in _FOLDERS:
         for parent, _, names in os.walk(folder / top):
             for path in (Path(parent, name) for name in names):
@@ -81,7 +85,7 @@ def _checked_count(folder: Path) -> int:
 
 
 def _swap(folder: Path, new: Path) -> Path | None:
-    parts = (*_FOLDERS, DATABASE)
+    parts = (*_FOLDERS, layout.FOLDER, DATABASE)
     old = [name for name in (*parts, f"{DATABASE}-wal", f"{DATABASE}-shm") if (folder / name).exists()]
     kept = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=folder)) if old else None
     for name in old:

@@ -43,7 +43,7 @@ def parameters(request: Request, target: Target, messages: Sequence[Wire]) -> di
         "drop_params": True,
         "timeout": _stall_seconds(request, target),
         "max_tokens": limit,
-        **_address(target),
+        **address_of(target),
         **_effort(request.effort, target, limit, messages),
     }
     if request.tools:
@@ -68,7 +68,7 @@ def _stall_seconds(request: Request, target: Target) -> float:
     return THINKING_STALL_SECONDS if target.info.reasoning or not target.row else STALL_SECONDS
 
 
-def _address(target: Target) -> dict[str, Any]:
+def address_of(target: Target) -> dict[str, Any]:
     variable = providers.key_variable(target.info.name) or "OPENAI_API_KEY"
     if target.is_local:
         route = {"ollama": "ollama_chat", "llama_cpp": "llamafile"}.get(target.provider, target.provider)

@@ -6,9 +6,10 @@ import socket
 
 from agent_tui import logs
 from agent_tui.models.frames import read_frame, write_frame
-from agent_tui.models.protocol import ModelError, Request
+from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
 
 from .completion import complete
+from .embedding import embed
 from .lessons import Lessons
 
 
@@ -21,11 +22,14 @@ async def _serve(channel: socket.socket, lessons: Lessons) -> None:
     reader, writer = await asyncio.open_unix_connection(sock=channel)
     running: dict[int, asyncio.Task[None]] = {}
 
-    async def answer(number: int, request: Request) -> None:
+    async def answer(number: int, request: Request | EmbeddingRequest) -> None:
         try:
-            reply = await complete(
-                request, lambda kind, text: write_frame(writer, kind, number, text), lessons
-            )
+            if isinstance(request, EmbeddingRequest):
+                reply = await embed(request)
+            else:
+                reply = await complete(
+                    request, lambda kind, text: write_frame(writer, kind, number, text), lessons
+                )
             write_frame(writer, "reply", number, reply)
         except ModelError as error:
             write_frame(writer, "error", number, error)

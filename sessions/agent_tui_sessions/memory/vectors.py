@@ -32,8 +32,8 @@ class VectorStore(Protocol):
 
     def ids(self) -> set[int]: ...
 
-    def last_id(self) -> int:
-        """The highest id, or 0 while there is none."""
+    def extent(self) -> tuple[int, int]:
+        """How many there are and the highest id, which is far quicker to get than all ids."""
 
     def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
         """Ids with their cosine similarity, best first."""
@@ -73,8 +73,9 @@ class SqliteVectors:
     def ids(self) -> set[int]:
         return {key for (key,) in self._read("SELECT id FROM bits")}
 
-    def last_id(self) -> int:
-        return max((key for (key,) in self._read("SELECT id FROM bits ORDER BY id DESC LIMIT 1")), default=0)
+    def extent(self) -> tuple[int, int]:
+        rows = self._read("SELECT (SELECT count(*) FROM bits), (SELECT coalesce(max(id), 0) FROM bits)")
+        return rows[0] if rows else (0, 0)
 
     def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
         shortlist = """

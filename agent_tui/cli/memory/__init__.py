@@ -1,0 +1,95 @@
+"""`agent-tui memory`: add, search, edit or forget what the agent remembers."""
+
+import argparse
+import asyncio
+import math
+from pathlib import Path
+
+
+def configure_memory(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(action="list", json=False, stale=False, limit=None)
+    _add_settings(parser)
+    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary)
+        _add_settings(added)
+        return added
+
+    add = action("add", "remember something")
+    add.add_argument("text", nargs="+", metavar="TEXT", help="or - for standard input")
+    add.add_argument("--source", default="", metavar="FILE|URL", help="what it rests on")
+    listing = action("list", "show the memories, newest first")
+    search = action("search", "find memories by meaning and by words")
+    search.add_argument("query", nargs="+", metavar="QUERY")
+    edit = action("edit", "reword a memory, or change when it expires")
+    edit.add_argument("id", metavar="ID")
+    edit.add_argument("text", nargs="*", metavar="TEXT", help="without it, your editor opens")
+    forget = action("forget", "remove memories for good")
+    forget.add_argument("ids", nargs="*", metavar="ID")
+    forget.add_argument("--source", metavar="PATH|URL", help="those that rest on this, or on a file in it")
+    forget.add_argument("--all", action="store_true", help="all of this project's, or of the user-wide ones")
+    ingest = action("ingest", "read text and Markdown documents")
+    ingest.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="folders or files")
+    revalidate = action("revalidate", "check the files and fetch the pages that memories rest on")
+    export = action("export", "write all memories as JSON, or as Markdown to a .md file")
+    export.add_argument("file", nargs="?", type=Path, metavar="FILE", help="default: standard output")
+    history = action("history", "show the audit trail")
+    history.add_argument("id", nargs="?", metavar="ID")
+
+    for each in (add, ingest, forget):
+        each.add_argument("--user", action="store_true", help="for all of your projects")
+    for each in (add, edit):
+        each.add_argument("--expires", type=_days, metavar="DAYS", help="a number of days, or never")
+    for each in (listing, forget):
+        each.add_argument("--stale", action="store_true", help="those whose source has changed")
+    for each in (listing, search):
+        each.add_argument("--limit", type=_count, metavar="N")
+    for each in (listing, search, history):
+        each.add_argument("--json", action="store_true", help="print an array of objects")
+    for each in (add, revalidate):
+        each.add_argument("--allow", action="append", metavar="RULE", help="such as 'net(wiki.internal:443)'")
+
+
+def run_memory(arguments: argparse.Namespace) -> int:
+    from . import changing, showing
+    from .desk import open_desk
+
+    actions = {
+        "add": changing.add,
+        "edit": changing.edit,
+        "forget": changing.forget,
+        "ingest": changing.ingest,
+        "revalidate": changing.revalidate,
+        "list": showing.list_all,
+        "search": showing.search,
+        "export": showing.export,
+        "history": showing.history,
+    }
+
+    async def run() -> int:
+        async with open_desk(arguments) as desk:
+            return await actions[arguments.action or "list"](desk, arguments) or 0
+
+    return asyncio.run(run())
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--profile", default=argparse.SUPPRESS, metavar="NAME", help="each has a memory of its own"
+    )
+
+
+def _days(text: str) -> float:
+    if text == "never":
+        return math.inf
+    number = text.removesuffix("d")
+    if not number.replace(".", "", 1).isdecimal() or not 0 < float(number) <= 36_500:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number of days up to 36500 nor `never`")
+    return float(number)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 1_000_000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 1000000")
+    return int(text)

@@ -1,0 +1,139 @@
+"""Memory's place in the loop: two tools, recall at each message, and the user's decisions.
+
+Until something is remembered, this opens no file and imports little else.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.signals import Notice
+from agent_tui.extensions.embedding import close_local_embedder
+from agent_tui_sessions.errors import SessionError, StoreError
+from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, UserMessage
+from agent_tui_sessions.memory.layout import project_key, shelf_paths
+from agent_tui_tools.base import ToolError
+from agent_tui_tools.knowledge import Fact, Knowledge
+from agent_tui_tools.query_knowledge import QueryKnowledge
+from agent_tui_tools.save_knowledge import SaveKnowledge
+
+if TYPE_CHECKING:
+    from .library import Library
+
+
+class Remembering(Extension, Knowledge):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        parts.bench.registry.add(SaveKnowledge)
+        parts.bench.registry.add(QueryKnowledge)
+        self._told: set[str] = set()
+        # A sub-agent's requests are put to the user through its parent's log.
+        if parts.parent is None:
+            parts.journal.listeners.append(self._hear)
+
+    @cached_property
+    def library(self) -> "Library":
+        return self._main.library if self.parts.parent else self._open()
+
+    @property
+    def has_read_untrusted(self) -> bool:
+        return self.parts.journal.state.untrusted or self._main.parts.journal.state.untrusted
+
+    async def on_message(self, message: UserMessage) -> None:
+        if not self.settings.recall or self._is_empty():
+            return
+        from . import recalling
+
+        try:
+            found = await self.library.recall(message.text, self.settings.recall)
+        except StoreError as error:
+            self._tell(f"Nothing was recalled. {error}")
+            return
+        if fresh := recalling.not_in_context(found, self.parts.journal):
+            self.parts.journal.append(Note(topic=recalling.TOPIC, text=recalling.note(fresh)))
+
+    def known_answer(self, question: str) -> str | None:
+        """What the user last replied to this question in this project, however it was punctuated."""
+        if self._is_empty():
+            return None
+        from .decisions import reply_in
+
+        try:
+            memory = self.library.memories.project.answer_to(question)
+        except StoreError:
+            return None
+        return reply_in(memory) if memory else None
+
+    async def text_of(self, memory_id: str) -> str:
+        with _as_tool_error():
+            return (await asyncio.to_thread(self.library.memories.get, memory_id)).text
+
+    async def save(self, fact: Fact) -> str:
+        from agent_tui_sessions.memory.records import Draft, expiry
+
+        from .wording import saved_for_model
+
+        expires = expiry(fact.days)
+        draft = Draft(fact.text, "agent", self.parts.journal.id, fact.source, fact.source_hash, expires)
+        with _as_tool_error():
+            saved = await self.library.save(draft, "user" if fact.user_wide else "project", fact.replaces)
+            return saved_for_model(saved, await self.library.similar(saved.memory))
+
+    async def query(self, query: str, limit: int) -> str:
+        from .wording import found_for_model
+
+        with _as_tool_error():
+            return found_for_model(await self.library.search(query, limit))
+
+    async def close(self) -> None:
+        if self.parts.parent is None and "library" in vars(self):
+            await self.library.close()
+        await close_local_embedder(self.parts)
+
+    @property
+    def _main(self) -> "Remembering":
+        others = self.parts.parent.bench.extensions if self.parts.parent else []
+        return next((other for other in others if isinstance(other, Remembering)), self)
+
+    def _open(self) -> "Library":
+        from .opening import session_library
+
+        return session_library(self.parts, self._tell)
+
+    def _is_empty(self) -> bool:
+        store = self.parts.journal.store
+        files = shelf_paths(store.folder, self.settings.profile, project_key(self.parts.folder))
+        return not any(path.exists() for path in files)
+
+    def _hear(self, event: Event) -> None:
+        if not (isinstance(event, Decided) and event.by == "user" and event.request and event.answer):
+            return
+        from .decisions import lesson_of
+
+        journal = self.parts.journal
+        request = journal.state.log[event.request - 1]
+        task = journal.state.turn.text if journal.state.turn else ""
+        if isinstance(request, ApprovalRequested) and (
+            draft := lesson_of(request, event.answer, task, journal.id)
+        ):
+            # One small commit, like the event's own, so that the very next call finds it.
+            try:
+                self.library.memories.project.add(draft)
+            except (SessionError, StoreError) as error:
+                self._tell(f"Your answer was not remembered. {error}")
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.parts.feed.publish(Notice(text))
+
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        yield
+    except (SessionError, StoreError) as error:
+        raise ToolError(str(error)) from error

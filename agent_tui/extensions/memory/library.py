@@ -1,0 +1,168 @@
+"""Memories together with their embedder. Whatever goes wrong with that, search by words still works."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agent_tui.models.embeddings import Embedder, EmbedderUnavailable
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.memory import indexing
+from agent_tui_sessions.memory.memories import Memories
+from agent_tui_sessions.memory.records import Draft, Memory, Saved, Scope, is_url
+from agent_tui_sessions.memory.search import Hit, Meaning, search
+from agent_tui_sessions.memory.shelf import draft_of
+
+from .sources import file_hash, with_files_checked
+
+SEARCH_SECONDS = 120  # how long a search waits for the model's download and for the index
+RECALL_SECONDS = 5  # how long a turn waits for a model that is starting
+SIMILAR = 0.75  # the score from which two memories are likely to be about the same thing
+_QUERY_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    caveat: str = ""  # why meaning played no part, or not for every memory
+
+
+class Library:
+    def __init__(
+        self,
+        memories: Memories,
+        embedder: Embedder | None,
+        root: Path,
+        on_progress: Callable[[str], None],
+        on_notice: Callable[[str], None],
+    ) -> None:
+        self.memories = memories
+        self.root = root
+        self._embedder = embedder
+        self._on_progress = on_progress
+        self._on_notice = on_notice
+        self._indexing: asyncio.Task[str] | None = None
+
+    async def save(self, draft: Draft, scope: Scope, replaces: str = "") -> Saved:
+        """Needs no embedder. A file's path may be relative to the root."""
+        shelf = self.memories.shelf_of(replaces) if replaces else self.memories.shelf(scope)
+        if draft.source and not is_url(draft.source):
+            draft = replace(draft, source=self.source_name(self.root / draft.source, shelf.scope))
+        if replaces:
+            return await asyncio.to_thread(shelf.edit, replaces, draft)
+        return await asyncio.to_thread(shelf.add, draft)
+
+    async def reword(self, memory: Memory, text: str, expires: float | None) -> Saved:
+        """The user's edit, which vouches for the memory against its source as that is now."""
+        is_file = memory.source and not is_url(memory.source)
+        source_hash = await asyncio.to_thread(file_hash, self.root / memory.source) if is_file else ""
+        draft = replace(
+            draft_of(memory),
+            text=text,
+            origin=memory.origin if memory.question else "user",
+            session="",
+            source="" if source_hash is None else memory.source,
+            source_hash=source_hash or ("" if memory.stale else memory.source_hash),
+            expires=expires,
+        )
+        return await self.save(draft, memory.scope, replaces=memory.id)
+
+    def source_name(self, path: Path, scope: Scope) -> str:
+        """Relative where that lets a project be moved."""
+        is_own = scope == "project" and path.is_relative_to(self.root)
+        return str(path.relative_to(self.root) if is_own else path)
+
+    async def newest(self, limit: int = -1) -> list[Memory]:
+        return await self._checked(await asyncio.to_thread(self.memories.newest, limit))
+
+    async def search(self, query: str, limit: int, seconds: float | None = SEARCH_SECONDS) -> Found:
+        if await asyncio.to_thread(self.memories.is_empty):
+            return Found([])
+        meaning, caveat = await self._meaning(query, seconds, seconds)
+        return Found(await self._search(query, limit, meaning), caveat)
+
+    async def recall(self, message: str, limit: int) -> list[Memory]:
+        """Only what matters. A download or a long re-indexing goes on in the background."""
+        meaning = None
+        if self._embedder and await asyncio.to_thread(indexing.is_wanted, self.memories, self._embedder.name):
+            self._start_indexing()
+            if self._embedder.is_ready:
+                meaning, _ = await self._meaning(message, RECALL_SECONDS, RECALL_SECONDS / 5)
+        hits = await self._search(message, limit * 3, meaning)
+        return [hit.memory for hit in hits if hit.matters][:limit]
+
+    async def similar(self, memory: Memory) -> list[Memory]:
+        """Others that this one may repeat or contradict."""
+        found = await self.search(memory.text, 4, RECALL_SECONDS)
+        return [hit.memory for hit in found.hits if hit.memory.id != memory.id and hit.score >= SIMILAR][:2]
+
+    async def index(self) -> None:
+        """Makes every missing vector, however long that takes."""
+        if self._embedder:
+            await self._start_indexing()
+
+    async def close(self) -> None:
+        if self._indexing:
+            self._indexing.cancel()
+            await asyncio.gather(self._indexing, return_exceptions=True)
+        if self._embedder:
+            await self._embedder.close()
+
+    async def _meaning(
+        self, query: str, seconds: float | None, seconds_for_index: float | None
+    ) -> tuple[Meaning | None, str]:
+        if self._embedder is None:
+            return None, 'Searched by words alone, as `embedder` is "lexical".'
+        try:
+            async with asyncio.timeout(seconds):
+                (vector,) = await self._embedder.embed([self.memories.scrub(_ends(query))])
+        except TimeoutError:
+            return None, "Searched by words alone, as the embedding model is not ready yet."
+        except EmbedderUnavailable as error:
+            return None, self._give_up(error)
+        meaning = Meaning(self._embedder.name, vector)
+        done, _ = await asyncio.wait([self._start_indexing()], timeout=seconds_for_index)
+        return meaning, done.pop().result() if done else "Some memories are still being indexed."
+
+    def _start_indexing(self) -> "asyncio.Task[str]":
+        if self._indexing is None or self._indexing.done():
+            self._indexing = asyncio.create_task(self._catch_up())
+        return self._indexing
+
+    async def _catch_up(self) -> str:
+        assert self._embedder
+        shown = False
+
+        def show(done: int, total: int) -> None:
+            nonlocal shown
+            if total > indexing.BATCH:
+                shown = True
+                self._on_progress(f"Indexing memories: {done:,} of {total:,}")
+
+        try:
+            await indexing.catch_up(self.memories, self._embedder.name, self._embedder.embed, show)
+        except (EmbedderUnavailable, StoreError) as error:
+            return self._give_up(error)
+        finally:
+            if shown:
+                self._on_progress("")
+        return ""
+
+    def _give_up(self, error: Exception) -> str:
+        caveat = f"Memory is searched by words alone for now. {error}"
+        self._on_notice(caveat)
+        return caveat
+
+    async def _search(self, query: str, limit: int, meaning: Meaning | None) -> list[Hit]:
+        hits = await asyncio.to_thread(search, self.memories, _ends(query), limit, meaning)
+        checked = await self._checked([hit.memory for hit in hits])
+        return [replace(hit, memory=memory) for hit, memory in zip(hits, checked, strict=True)]
+
+    async def _checked(self, found: Sequence[Memory]) -> list[Memory]:
+        return await asyncio.to_thread(with_files_checked, self.memories, self.root, found)
+
+
+def _ends(text: str) -> str:
+    """Around a pasted log or file, the request is at the start or the end."""
+    half = _QUERY_CHARACTERS // 2
+    return text if len(text) <= _QUERY_CHARACTERS else f"{text[:half]} {text[-half:]}"

@@ -1,0 +1,21 @@
+"""Where memories lie in the store's folder. Light to import, so that an empty memory costs nothing."""
+
+import hashlib
+import re
+from pathlib import Path
+
+FOLDER = "memory"
+FILE_PATTERN = rf"{FOLDER}/[\w-]+/\w+\.db"  # not the vectors, which can be made again
+
+
+def shelf_paths(store_folder: Path, profile: str, project: str) -> tuple[Path, Path]:
+    """The project's file and the user-wide one."""
+    # The hash keeps `Work` apart from `work` where file names ignore case.
+    digest = hashlib.sha256(profile.encode(errors="backslashreplace")).hexdigest()[:12]
+    folder = store_folder / FOLDER / f"{re.sub('[^A-Za-z0-9]', '_', profile)[:40]}-{digest}"
+    return folder / f"{project}.db", folder / "user.db"
+
+
+def project_key(project_folder: Path) -> str:
+    """The project's id. A worktree's folder is a link to its repository's, whose memory it shares."""
+    return project_folder.resolve().name

@@ -1,0 +1,3 @@
+from tests.support.embedding import embedder
+
+__all__ = ["embedder"]
