@@ -16,8 +16,8 @@ _UNKNOWN = "This call was cut short, and its outcome is unknown."
 def seq_after_step(log: Sequence[Event], step: int) -> int:
     """The last event that belongs to the session as it was after the step. Step 0 is before the first."""
     replies = [event for event in log if isinstance(event, ModelResponse) and event.calls]
-    if step == 0 and replies:
-        return replies[0].seq - 1
+    if step == 0:
+        return replies[0].seq - 1 if replies else len(log)
     reply = next((reply for reply in replies if any(call.step == step for call in reply.calls)), None)
     if reply is None:
         known = f"Its steps are 0 to {replies[-1].calls[-1].step}" if replies else "It has no steps yet"

@@ -37,7 +37,10 @@ class Travel:
             plan = await self._plan_deed("undo", deed, deed)
             if plan.edits or plan.conflicts or plan.uncovered or plan.conversation is not None:
                 return plan
-        raise SessionError("There is nothing to undo: the files hold no change that this session made.")
+        raise SessionError(
+            f"There is nothing to undo: the files hold no change that session {self.journal.id} made. "
+            "`agent-tui undo ID` goes back in another."
+        )
 
     async def plan_redo(self) -> Plan:
         undone = Stacks(self.journal.state.log).undone

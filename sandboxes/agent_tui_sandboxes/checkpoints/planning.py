@@ -13,6 +13,7 @@ from ..repository.layout import Layout
 from .comparing import shortened, uncovered_note
 from .contents import stamp
 from .crashes import crash_after
+from .exclusions import CACHES
 from .taking import Checkpoints
 from .trees import IGNORED, PROTECTED, Difference, Entry, has_content, is_folder, shallow
 
@@ -181,9 +182,9 @@ class _Planner:
         for path, old, new in sorted(edits.values(), reverse=True):
             if not is_folder(old) or is_folder(new):
                 continue
-            inside = (
-                edits.get(f"{path}/{name}") for name in self.trees.children(self.trees.find(self.now, path))
-            )
+            children = self.trees.children(self.trees.find(self.now, path)).items()
+            lasting = (name for name, entry in children if not (name in CACHES and entry.why == IGNORED))
+            inside = (edits.get(f"{path}/{name}") for name in lasting)
             if any(edit is None or edit.new for edit in inside):
                 del edits[path]
                 if new:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from ..confinement import is_protected, open_folder, outermost_root
 from ..errors import SandboxError
 from ..workspace import Workspace
+from .exclusions import CACHES
 from .objects import CheckpointError
 from .scanner import FOLDER_FLAGS
 from .taking import Checkpoints
@@ -66,7 +68,10 @@ class Writer:
             yield folder, path.name
 
     def _remove(self, folder: int, name: str, edit: Difference) -> None:
-        (os.rmdir if is_folder(edit.old) else os.unlink)(name, dir_fd=folder)
+        if is_folder(edit.old):
+            _remove_folder(folder, name)
+        else:
+            os.unlink(name, dir_fd=folder)
 
     def _create(self, folder: int, name: str, edit: Difference) -> None:
         assert edit.new
@@ -96,6 +101,18 @@ class Writer:
 def _is_replaceable(edit: Difference) -> bool:
     """Whether the new entry can take the old one's place with no moment in which there is neither."""
     return (has_content(edit.old) and has_content(edit.new)) or (is_folder(edit.old) and is_folder(edit.new))
+
+
+def _remove_folder(parent: int, name: str) -> None:
+    """Caches go with it: Python would still import a folder that holds only `__pycache__`."""
+    descriptor = os.open(name, FOLDER_FLAGS, dir_fd=parent)
+    try:
+        if set(present := os.listdir(descriptor)) <= set(CACHES):
+            for cache in present:
+                shutil.rmtree(cache, dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+    os.rmdir(name, dir_fd=parent)
 
 
 def _make(folder: int, name: str, entry: Entry, content: bytes) -> None:

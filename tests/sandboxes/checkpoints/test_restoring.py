@@ -193,3 +193,9 @@ async def test_a_file_that_steps_made_too_large_comes_back_but_a_new_one_stays(r
     )
     assert list(await recorder.undo()) == ["mine"]
     assert repo.read("README.md") == b"# Sample\n" and repo.read("new").endswith(b"200\n")
+
+
+async def test_a_new_folder_goes_although_it_holds_a_cache(repo, recorder):
+    before = picture(repo.path)
+    await recorder.step("mkdir -p pkg/__pycache__; touch pkg/a.py pkg/__pycache__/a.pyc")
+    assert await recorder.undo() == {} and picture(repo.path) == before

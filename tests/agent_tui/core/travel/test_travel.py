@@ -254,3 +254,8 @@ async def test_two_runs_part_at_their_first_unlike_call_or_result(repo):
     assert (parting.shared_steps, parting.a.what, parting.b.step) == (1, "call", 2)
     parting = first_difference(first, third)
     assert (parting.shared_steps, parting.a.text, parting.b.text) == (1, "error, exit 1", "ok, exit 0")
+
+
+async def test_step_0_exists_before_there_is_any_other(store, trip):
+    await trip.turn(prompt="Just talk.")
+    assert State(store.events(trip.fork(0))).turn.text == "Just talk."
