@@ -19,6 +19,7 @@ from agent_tui.core.travel.history import step_name
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.text import clip, one_line, plain, visible
+from agent_tui.wiring.moving import setting_of
 from agent_tui_sandboxes.checkpoints.comparing import MAX_TEXT_BYTES
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.diffs import split_lines
@@ -27,8 +28,7 @@ from agent_tui_sessions.events import Checked, ToolFinished
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .choosing import add_session_argument, choose_session, current_project, setting_of
-from .places import current_workspace
+from .places import add_session_argument, choose_session, current_project, current_workspace
 
 if TYPE_CHECKING:
     from agent_tui.core.travel.bisecting import Finding, Point, Trial
@@ -96,7 +96,7 @@ class _Run:
         from agent_tui.core.travel.replay import first_folder
         from agent_tui.wiring.scratch import scratch_bench
 
-        workspace, settings = setting_of(self.info, self.state, sandbox=self.arguments.sandbox)
+        workspace, settings = setting_of(self.info, self.state, current_workspace(), self.arguments.sandbox)
         if not check:
             workspace = replace(workspace, start=workspace.root / first_folder(self.state))
         former = {Path(event.workspace) for event in self.state.log if event.type == "configured"}

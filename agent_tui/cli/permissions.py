@@ -13,7 +13,7 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .choosing import current_project
+from .places import current_project
 
 
 def configure_permissions(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from agent_tui.text import one_line, visible
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
 
-from .choosing import choose_session, current_project
+from .places import choose_session, current_project
 
 
 def configure_tools(parser: argparse.ArgumentParser) -> None:

@@ -12,12 +12,12 @@ from agent_tui.core.travel import Plan, Travel, fork_session
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.text import visible
-from agent_tui.wiring.moving import open_here
+from agent_tui.wiring.moving import open_here, setting_of
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
 
-from .choosing import add_session_argument, choose_session, setting_of
+from .places import add_session_argument, choose_session, current_workspace
 
 _LISTED_FILES = 200
 
@@ -90,12 +90,15 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
 
     with closing(Store(paths.data_folder())) as store:
         info = choose_session(store, arguments.id)
-        workspace, _ = setting_of(info, State(store.events(info.id)))
+        here = current_workspace()
+        workspace, _ = setting_of(info, State(store.events(info.id)), here)
         project = store.project_at(workspace.root, workspace.identity)
         with closing(open_here(store, info, project, workspace)) as journal:
             private = [paths.config_folder(), paths.data_folder()]
             checkpoints = Checkpoints(store.checkpoint_folder(project), workspace, info.id, private)
             plan = asyncio.run(go(Travel(journal, checkpoints)))
+    if workspace.root != here.root:
+        plan = replace(plan, summary=f"{plan.summary} in {workspace.root}")
     print(_as_json(info.id, plan, arguments.dry_run) if arguments.json else _as_text(plan, arguments.dry_run))
     return 1 if plan.conflicts else 0
 

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from agent_tui import config
 from agent_tui.core.travel.keeping import adopt_checkpoints
+from agent_tui.settings import Settings
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
 
@@ -23,3 +26,15 @@ def open_here(store: Store, info: SessionInfo, project: str, workspace: Workspac
         journal.close()
         raise
     return journal
+
+
+def setting_of(
+    info: SessionInfo, state: State, here: Workspace, sandbox: str | None = None
+) -> tuple[Workspace, Settings]:
+    """A session's own folder while that exists, else this one, with the settings that it ran under."""
+    home = Path(info.workspace)
+    workspace = Workspace(home, home) if home != here.root and home.is_dir() else here
+    flags = {"sandbox": sandbox} if sandbox else {}
+    settings = config.load(workspace.root, flags, batch=True, resumed=state.configured).settings
+    added = ((workspace.root / Path(name).expanduser()).resolve() for name in settings.add_dir)
+    return replace(workspace, added=tuple(folder for folder in added if folder.is_dir())), settings

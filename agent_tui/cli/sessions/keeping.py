@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agent_tui import paths
-from agent_tui.cli.places import current_workspace
+from agent_tui.cli.places import current_project, current_workspace
 from agent_tui.deletion import delete_sessions
 from agent_tui.errors import UsageError
 from agent_tui.export import export_session, import_session
@@ -97,7 +97,7 @@ def run_import(store: Store, arguments: Namespace) -> None:
 
 def run_apply(store: Store, arguments: Namespace) -> int:
     workspace = current_workspace()
-    project = store.project_at(workspace.root, workspace.identity)
+    project = current_project(store)
     with closing(open_here(store, store.find(arguments.id), project, workspace)) as journal:
         changed, conflicts = asyncio.run(apply_changes(journal, workspace, arguments.dry_run))
     print(f"{counted(len(changed.changes), 'file')} {'would change' if arguments.dry_run else 'changed'}.")

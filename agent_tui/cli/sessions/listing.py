@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_tui.cli.places import current_workspace
+from agent_tui.cli.places import current_project
 from agent_tui.formats import counted, format_cost
 from agent_tui.text import one_line
 from agent_tui_sessions.store import SessionInfo, Store
@@ -60,10 +60,7 @@ def run_search(store: Store, arguments: Namespace) -> None:
 
 def chosen_project(store: Store, arguments: Namespace) -> str | None:
     """This repository's, or None under `--all`."""
-    if arguments.all:
-        return None
-    workspace = current_workspace()
-    return store.project_at(workspace.root, workspace.identity)
+    return None if arguments.all else current_project(store)
 
 
 def open_console() -> "Console":

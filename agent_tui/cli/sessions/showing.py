@@ -7,22 +7,22 @@ from dataclasses import asdict
 
 from rich.text import Text
 
+from agent_tui.cli.places import choose_session
 from agent_tui.core.travel.compare import Moment, first_difference
 from agent_tui.export.transcript import Call, Entry, Message, Transcript
 from agent_tui.formats import counted
 from agent_tui.text import clip, one_line, plain
-from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.state import State
-from agent_tui_sessions.store import SessionInfo, Store
+from agent_tui_sessions.store import Store
 
-from .listing import chosen_project, open_console, print_indented, print_json
+from .listing import open_console, print_indented, print_json
 
 MOMENT_LENGTH = 2000
 _STATE_STYLES = {"ok": "green", "failed": "red", "open": "yellow"}
 
 
 def run_show(store: Store, arguments: Namespace) -> None:
-    info = _newest(store, arguments) if arguments.id is None else store.find(arguments.id)
+    info = choose_session(store, arguments.id)
     events = store.events(info.id)
     if arguments.json:
         print_json(asdict(info) | {"events": [event.model_dump(mode="json") for event in events]})
@@ -34,12 +34,6 @@ def run_show(store: Store, arguments: Namespace) -> None:
     for entry in transcript.entries:
         for text, indent in _drawn(entry, arguments.full):
             print_indented(console, text, indent)
-
-
-def _newest(store: Store, arguments: Namespace) -> SessionInfo:
-    for info in store.sessions(chosen_project(store, arguments), limit=1):
-        return info
-    raise SessionError("There is no session here. `agent-tui sessions list --all` shows the others.")
 
 
 def _drawn(entry: Entry, full: bool) -> Iterator[tuple[Text, int]]:
