@@ -23,6 +23,7 @@ def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
     parser.add_argument("--attach", action="append", metavar="FILE", help="add a file or image to PROMPT")
     _add_session_flags(parser)
     add_setting_flags(parser)
+    _add_worktree_flags(parser)
     batch = parser.add_argument_group("batch")
     add_batch_flags(batch)
     batch.add_argument("--on-ask", choices=("pause", "deny"), help="when a call needs a person")
@@ -36,6 +37,14 @@ def _add_session_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("sessions").add_mutually_exclusive_group()
     group.add_argument("-c", "--continue", dest="latest", action="store_true", help="the newest one here")
     group.add_argument("-r", "--resume", nargs="?", const="", metavar="ID", help="that one; or pick one")
+
+
+def _add_worktree_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("worktrees").add_mutually_exclusive_group()
+    group.add_argument(
+        "--worktree", nargs="?", const="", metavar="NAME", help="on a branch and in a folder apart"
+    )
+    group.add_argument("--attempts", type=int, metavar="N", help="try N times at once; needs --check")
 
 
 def add_batch_flags(group: argparse._ActionsContainer) -> None:
@@ -71,6 +80,8 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     sandbox.add_argument("--publish", action="append", type=int, metavar="PORT", help="onto your loopback")
 
     run = parser.add_argument_group("limits and settings")
+    run.add_argument("--check", metavar="CMD", help="the work is done only when CMD passes")
+    run.add_argument("--check-retries", type=int, metavar="N", help="how often a failure goes back (3)")
     run.add_argument("--max-cost", type=float, metavar="USD", help="never spend more in this run")
     run.add_argument("--max-steps", type=int, metavar="N", help="stop after N tool calls")
     run.add_argument("--max-time", type=float, metavar="SECONDS", help="stop after working this long")

@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,32 +17,70 @@ if TYPE_CHECKING:
     from agent_tui.batch import Job
     from agent_tui.models.protocol import Model
     from agent_tui.wiring import Launcher
+    from agent_tui_sandboxes.repository.worktrees import Worktree
+    from agent_tui_sandboxes.workspace import Workspace
+
+MAX_ATTEMPTS = 8
 
 
 def run(arguments: argparse.Namespace) -> int:
+    _recover_prompt(arguments)
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
+    from .places import current_workspace
     from .stop import registered
 
+    arguments.attach = [Path(name).expanduser().absolute() for name in arguments.attach or ()]
     if arguments.resume:
         _enter_folder_of(arguments.resume)
     launcher = make_launcher(arguments, model)
-    session_id = _latest_session(launcher) if arguments.latest else arguments.resume or None
-    prompt = " ".join(arguments.prompt) if arguments.prompt else None
-    files = [Path(name) for name in arguments.attach or ()]
+    here = _worktree_around(current_workspace())
+    if here and arguments.attempts:
+        raise UsageError(f"This is a session's worktree. Start the attempts in {here.origin}.")
     with registered():
-        if not arguments.batch:
-            from agent_tui.ui.app import run_tui
+        if arguments.attempts:
+            from .attempts import run_attempts
 
-            return run_tui(launcher, prompt, session_id, pick=arguments.resume == "")
+            _warn_of_untrusted(launcher)
+            return run_attempts(launcher, _job(arguments), arguments.attempts, ask=not arguments.batch)
+        if arguments.worktree is None and here is None:
+            return _run_session(launcher, arguments)
+        from .worktree import chosen, in_worktree
 
-        from agent_tui.batch import Job
+        worktree = here if here and arguments.worktree is None else chosen(launcher, arguments.worktree)
+        with in_worktree(launcher, worktree, must_exist=arguments.latest) as (inside, facts):
+            return _run_session(inside, arguments, worktree=facts)
 
-        from .stdin import batch_prompt
 
-        job = Job(batch_prompt(prompt, session_id is not None), files, arguments.approve)
-        return run_headless(launcher, job, session_id)
+def _run_session(launcher: "Launcher", arguments: argparse.Namespace, **more: object) -> int:
+    session_id = _latest_session(launcher) if arguments.latest else arguments.resume or None
+    if arguments.batch:
+        return run_headless(launcher, _job(arguments, **more), session_id)
+    from agent_tui.ui.app import run_tui
+
+    return run_tui(launcher, _prompt(arguments), session_id, pick=arguments.resume == "")
+
+
+def _prompt(arguments: argparse.Namespace) -> str | None:
+    return " ".join(arguments.prompt) if arguments.prompt else None
+
+
+def _job(arguments: argparse.Namespace, **more: object) -> "Job":
+    from agent_tui.batch import Job
+
+    from .stdin import batch_prompt
+
+    prompt = batch_prompt(_prompt(arguments), bool(arguments.latest or arguments.resume))
+    return Job(prompt, arguments.attach, arguments.approve, more=more)
+
+
+def _recover_prompt(arguments: argparse.Namespace) -> None:
+    """In `--worktree "fix the bug"`, argparse takes the prompt for the name."""
+    name = arguments.worktree or ""
+    if not arguments.prompt and (name == "-" or len(name.split()) > 1):
+        arguments.prompt = [name]
+        arguments.worktree = ""
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
@@ -49,10 +88,25 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise UsageError("--approve and --reject answer a paused run. Add --batch, and -c or -r ID.")
     if arguments.batch and arguments.resume == "":
         raise UsageError("--batch cannot open the picker. Give -r an id from `agent-tui sessions list`.")
-    if arguments.attach and not arguments.batch:
+    _check_worktree_flags(arguments)
+    if arguments.attach and not (arguments.batch or arguments.attempts):
         raise UsageError("--attach goes with --batch. In the interface, type @ and the file's name.")
     if not arguments.batch:
         require_terminal()
+
+
+def _check_worktree_flags(arguments: argparse.Namespace) -> None:
+    is_resuming = arguments.latest or arguments.resume is not None
+    if arguments.worktree is not None and (arguments.resume or (is_resuming and not arguments.worktree)):
+        raise UsageError("A session goes on where it began. Give -r ID alone, or -c with --worktree NAME.")
+    if arguments.attempts is None:
+        return
+    if not 1 <= arguments.attempts <= MAX_ATTEMPTS:
+        raise UsageError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}.")
+    if is_resuming:
+        raise UsageError("--attempts starts new sessions. Leave out -c and -r.")
+    if not (arguments.batch or arguments.prompt):
+        raise UsageError('--attempts needs the task, as in: agent-tui --attempts 3 --check pytest "fix it"')
 
 
 def require_terminal() -> None:
@@ -61,6 +115,7 @@ def require_terminal() -> None:
 
 
 def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
+    """In one of our worktrees, it is that of the checkout which the worktree came from."""
     from agent_tui import config
     from agent_tui.wiring import Launcher
 
@@ -68,19 +123,30 @@ def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     workspace = current_workspace()
-    launcher = Launcher(
-        config.load(workspace.root, settings_of(arguments), arguments.batch), workspace, model
-    )
+    if worktree := _worktree_around(workspace):
+        workspace = replace(
+            workspace, root=worktree.origin, start=worktree.origin / workspace.display(workspace.start)
+        )
+    is_headless = arguments.batch or bool(getattr(arguments, "attempts", None))
+    loaded = config.load(workspace.root, settings_of(arguments), is_headless)
+    launcher = Launcher(loaded, workspace, model)
     if getattr(arguments, "trust", False):
         launcher.trust()
     return launcher
+
+
+def _worktree_around(workspace: "Workspace") -> "Worktree | None":
+    if not (workspace.root / ".git").is_file():  # spares most runs the import
+        return None
+    from agent_tui_sandboxes.repository.worktrees import Worktree
+
+    return Worktree.at(workspace.root)
 
 
 def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None, demo: bool = False) -> int:
     import asyncio
 
     from agent_tui.batch import run_batch
-    from agent_tui.text import one_line
 
     async def main() -> int:
         try:
@@ -88,12 +154,19 @@ def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None
         finally:
             await launcher.close()
 
-    if launcher.untrusted and not demo:
+    if not demo:
+        _warn_of_untrusted(launcher)
+    return asyncio.run(main())
+
+
+def _warn_of_untrusted(launcher: "Launcher") -> None:
+    from agent_tui.text import one_line
+
+    if launcher.untrusted:
         wishes = one_line("; ".join(launcher.untrusted), 400)
         print(
             f"Left out of {launcher.config.repository.path} until you pass --trust: {wishes}", file=sys.stderr
         )
-    return asyncio.run(main())
 
 
 def _latest_session(launcher: "Launcher") -> str:

@@ -18,7 +18,7 @@ from .sources import ConfigFile, Layer
 SESSION = "the session"
 RULE_KEYS = ("allow", "ask", "deny")
 # These carry over only from flags. A file's value applies again by itself, unless it was taken out.
-_CARRIED = (*RULE_KEYS, "add_dir", "publish", "image", "sandbox_profile", "profile")
+_CARRIED = (*RULE_KEYS, "add_dir", "publish", "image", "sandbox_profile", "profile", "check")
 _OF_THE_MODEL = ("api_base", "context_window")
 
 

@@ -1,0 +1,112 @@
+"""Runs one job in several worktrees at once, and ranks what comes of it."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from agent_tui.core.budgets import Budgets
+from agent_tui.core.engine import Engine
+from agent_tui.core.extension import Extension
+from agent_tui.wiring import Launcher
+from agent_tui.wiring.worktrees import WorktreeLauncher, search_paths_relocated
+from agent_tui_sandboxes.repository.furnishing import is_by_product, relocation_into
+from agent_tui_sandboxes.repository.patches import Baseline, Patch
+from agent_tui_sandboxes.repository.worktrees import Worktree
+from agent_tui_sessions.events import Event, charge_of
+from agent_tui_sessions.records import Status
+
+from . import Job, work
+from .result import result_of
+
+
+@dataclass(frozen=True)
+class Site:
+    worktree: Worktree
+    baseline: Baseline
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    worktree: Worktree
+    engine: Engine
+    result: dict[str, Any]
+    patch: Patch
+
+    @property
+    def has_passed(self) -> bool:
+        return bool(self.result["check"]["passed"])
+
+
+def best(attempts: Sequence[Attempt]) -> Attempt | None:
+    """Leaving the tests alone counts most. To change nothing is not the smallest way to do a task."""
+    return min(
+        (attempt for attempt in attempts if attempt.has_passed),
+        key=lambda it: (
+            bool(it.result["changed_tests"]),
+            not it.patch.files,
+            it.patch.lines,
+            len(it.patch.files),
+        ),
+        default=None,
+    )
+
+
+async def open_all(launcher: Launcher, sites: Sequence[Site], stack: AsyncExitStack) -> list[Engine]:
+    """One by one, as each sandbox takes its own search paths from our environment when it starts."""
+    engines: list[Engine] = []
+    for site in sites:
+        with search_paths_relocated(relocation_into(site.worktree)):
+            inside = WorktreeLauncher(launcher, site.worktree)
+            stack.push_async_callback(inside.close)
+            engine = await inside.open()
+            stack.push_async_callback(engine.close)
+            await engine.bench.sandbox.start()
+        engines.append(engine)
+    _pool_money(engines)
+    return engines
+
+
+def _pool_money(engines: Sequence[Engine]) -> None:
+    """Each counts what the others have spent, and what their calls under way may still cost."""
+    pool = [engine.extension(Extension).parts.budgets for engine in engines]
+    for engine, own in zip(engines, pool, strict=True):
+        own._held = pool[0]._held
+        engine.journal.listeners.append(partial(_charge, [other for other in pool if other is not own]))
+
+
+def _charge(others: Sequence[Budgets], event: Event) -> None:
+    if (charge := charge_of(event)) and charge.cost_usd:
+        for budgets in others:
+            budgets.cost += charge.cost_usd
+
+
+async def run_all(engines: Sequence[Engine], sites: Sequence[Site], job: Job) -> list[Attempt]:
+    runs = (work(engine, job, number) for number, engine in enumerate(engines, 1))
+    # One that fails must not cut the others short.
+    statuses = await asyncio.gather(*runs, return_exceptions=True)
+    attempts = []
+    for number, (engine, site, status) in enumerate(zip(engines, sites, statuses, strict=True), 1):
+        if isinstance(status, BaseException):
+            raise status
+        attempts.append(_attempt(number, engine, site, status))
+    return attempts
+
+
+def _attempt(number: int, engine: Engine, site: Site, status: Status) -> Attempt:
+    result = result_of(engine, status, engine.state.log)
+    # Only what the agent's own steps changed, which leaves out the reports that a check writes.
+    patch = site.baseline.patch([path for path in result["changed_files"] if not is_by_product(path)])
+    return Attempt(number, site.worktree, engine, result, patch)
+
+
+def save_patch(attempt: Attempt) -> Path:
+    path = attempt.worktree.root.with_name(f"{attempt.worktree.name}.patch")
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(attempt.patch.content)
+    return path

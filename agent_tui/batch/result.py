@@ -1,0 +1,86 @@
+"""The result object of a headless run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agent_tui.core.budgets import uses_a_step
+from agent_tui.core.engine import Engine
+from agent_tui.extensions.checking.changes import changed_tests, this_turn
+from agent_tui_sessions.events import (
+    Checked,
+    Decided,
+    Delegated,
+    Event,
+    ModelResponse,
+    ToolFinished,
+    UserMessage,
+    charge_of,
+    unwrapped,
+)
+from agent_tui_sessions.records import Status
+from agent_tui_sessions.state import total
+
+
+def result_of(engine: Engine, status: Status, events: Sequence[Event]) -> dict[str, Any]:
+    """Counts and lists cover this run's `events`. What was verified covers the whole turn."""
+    turn = this_turn(engine.state)
+    results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished)]
+    return {
+        "v": 1,
+        "type": "result",
+        "session": engine.id,
+        "status": status,
+        "answer": _answer(engine.state.events),
+        **totals(events),
+        "changed_files": sorted({change.path for result in results for change in result.changes}),
+        "changed_tests": changed_tests(turn, engine.checkpoints, engine.settings.check),
+        "check": _check(engine, status, turn),
+        "denied": _denied(events),
+        "error": engine.error,
+    }
+
+
+def totals(events: Sequence[Event]) -> dict[str, Any]:
+    spent = total(filter(None, map(charge_of, events)))
+    return {
+        "steps": sum(map(uses_a_step, events)),
+        "cost_usd": None if spent.cost_usd is None else round(spent.cost_usd, 8),
+        "cost_estimated": spent.estimated,
+        "usage": spent.usage.model_dump(),
+    }
+
+
+def _check(engine: Engine, status: Status, turn: Sequence[Event]) -> dict[str, Any] | None:
+    if engine.settings.check is None:
+        return None
+    command = engine.bench.redactor.redact(engine.settings.check)
+    runs = [event for event in turn if isinstance(event, Checked) and event.command == command]
+    last = runs[-1] if runs else Checked(command=command, exit_code=None)
+    return {
+        "passed": status == "done" and last.exit_code == 0,
+        "runs": len(runs),
+        **last.model_dump(include={"command", "exit_code", "seconds", "output"}),
+    }
+
+
+def _denied(events: Sequence[Event]) -> list[str]:
+    # The answer to a sub-agent's request is in both logs.
+    decisions = (unwrapped(event) for event in events if not _is_copied_answer(event))
+    return [event.subject for event in decisions if isinstance(event, Decided) and not event.allowed]
+
+
+def _is_copied_answer(event: Event) -> bool:
+    return isinstance(event, Delegated) and isinstance(event.event, Decided) and event.event.by != "policy"
+
+
+def _answer(events: Sequence[Event]) -> str:
+    """The last reply of the turn, joined to any before it that the output limit cut short."""
+    pieces: list[str] = []
+    for event in reversed(events):
+        if isinstance(event, UserMessage):
+            break
+        if isinstance(event, ModelResponse):
+            if event.calls or (pieces and event.finish != "length"):
+                break
+            pieces.append(event.text)
+    return "".join(reversed(pieces))

@@ -1,0 +1,173 @@
+"""`--attempts N`: sets the worktrees up, and offers the best result."""
+
+import asyncio
+import json
+import shlex
+import sys
+import tempfile
+import termios
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from agent_tui.batch import Job, catch_signals, exit_code, summary
+from agent_tui.batch.attempts import Attempt, Site, best, open_all, run_all, save_patch
+from agent_tui.batch.progress import say
+from agent_tui.batch.result import totals
+from agent_tui.errors import UsageError
+from agent_tui.extensions.checking.wording import flag_tests
+from agent_tui.formats import counted, format_cost
+from agent_tui.settings import Settings
+from agent_tui.text import clip, one_line, plain, visible
+from agent_tui.wiring import Launcher, worktrees
+from agent_tui_sandboxes.repository.furnishing import copy_changes, users_changes
+from agent_tui_sandboxes.repository.host_git import GitError
+from agent_tui_sandboxes.repository.patches import Baseline, apply_patch
+from agent_tui_sandboxes.repository.worktrees import Worktree
+
+MAX_SHOWN = 200_000
+
+
+def run_attempts(launcher: Launcher, job: Job, count: int, ask: bool) -> int:
+    _check_settings(launcher.settings)
+    made: list[Worktree] = []
+    with tempfile.TemporaryDirectory(prefix="agent-tui-attempts-") as scratch:
+        try:
+            sites = _prepare(launcher, count, Path(scratch), made)
+            attempts, caught = asyncio.run(_run(launcher, sites, job))
+        except BaseException:
+            worktrees.discard_unused(made)
+            raise
+    winner = best(attempts)
+    patch = save_patch(winner) if winner and winner.patch.files else None
+    result = _result(attempts, winner, patch, bool(caught))
+    _print_result(launcher.settings, result, attempts)
+    if winner and patch:
+        _offer(winner, patch, ask and not caught)
+    say("Every attempt is kept, and can be resumed with -r. To remove them:")
+    for worktree in made:
+        say(f"  {worktrees.removal_command(worktree, force=True)}")
+    return exit_code(result["status"], caught)
+
+
+def _check_settings(settings: Settings) -> None:
+    if settings.check is None:
+        raise UsageError("--attempts needs --check CMD to tell which attempts work.")
+    if settings.mode == "plan":
+        raise UsageError("In plan mode, no attempt could change anything. Choose another --mode.")
+    if settings.add_dir or settings.publish:
+        raise UsageError("Attempts cannot share a folder or a port. Leave out --add-dir and --publish.")
+
+
+def _prepare(launcher: Launcher, count: int, scratch: Path, made: list[Worktree]) -> list[Site]:
+    """Each starts from the user's present files. `made` fills as they come to be."""
+    stem = worktrees.new_name()
+    sites = []
+    for number in range(1, count + 1):
+        worktree = worktrees.worktree_named(launcher.workspace.root, f"{stem}-{number}")
+        worktrees.create(worktree, say)
+        made.append(worktree)
+        changes = users_changes(worktree)
+        copy_changes(worktree, changes)
+        sites.append(Site(worktree, Baseline(worktree, changes, scratch / str(number))))
+    return sites
+
+
+async def _run(launcher: Launcher, sites: Sequence[Site], job: Job) -> tuple[list[Attempt], list[int]]:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(launcher.close)
+        engines = await open_all(launcher, sites, stack)
+
+        def cancel_all() -> None:
+            for engine in engines:
+                engine.cancel()
+
+        caught = catch_signals(cancel_all)
+        return await run_all(engines, sites, job), caught
+
+
+def _result(
+    attempts: Sequence[Attempt], winner: Attempt | None, patch: Path | None, is_interrupted: bool
+) -> dict[str, Any]:
+    """The winner's own result, with the totals of all."""
+    result = (winner or attempts[0]).result | totals([it for one in attempts for it in one.engine.state.log])
+    if winner is None:
+        error = f"None of the {counted(len(attempts), 'attempt')} passed the check."
+        result |= {
+            "status": "check_failed",
+            "error": error,
+            "answer": "",
+            "changed_files": [],
+            "changed_tests": [],
+        }
+    if is_interrupted:
+        result |= {"status": "interrupted", "error": "Interrupted by the user."}
+    return result | {
+        "winner": winner and winner.number,
+        "diff": _diff(winner) if winner else "",
+        "patch": patch and str(patch),
+        "apply": _apply_command(winner, patch) if winner and patch else None,
+        "attempts": [_brief(attempt) for attempt in attempts],
+    }
+
+
+def _brief(attempt: Attempt) -> dict[str, Any]:
+    kept = ("session", "status", "error", "steps", "cost_usd", "changed_files", "changed_tests")
+    return {
+        "attempt": attempt.number,
+        "passed": attempt.has_passed,
+        "lines": attempt.patch.lines,
+        "worktree": str(attempt.worktree.root),
+        **{key: attempt.result[key] for key in kept},
+    }
+
+
+def _diff(attempt: Attempt) -> str:
+    return clip(
+        attempt.engine.bench.redactor.redact(attempt.patch.content.decode(errors="replace")), MAX_SHOWN
+    )
+
+
+def _apply_command(attempt: Attempt, patch: Path) -> str:
+    return shlex.join(["git", "-C", str(attempt.worktree.origin), "apply", str(patch)])
+
+
+def _print_result(settings: Settings, result: dict[str, Any], attempts: Sequence[Attempt]) -> None:
+    for attempt in attempts:
+        say(f"Attempt {attempt.number}: {counted(attempt.patch.lines, 'line')} · {summary(attempt.result)}")
+        if attempt.result["error"]:
+            say(f"  {one_line(attempt.result['error'])}")
+    if settings.output != "text":
+        print(json.dumps(result), flush=True)
+    elif result["winner"]:
+        shown_diff = visible(result["diff"].replace("\r\n", "\n"))
+        print(f"{plain(result['answer'])}\n\n{shown_diff}".strip("\n"), flush=True)
+    if result["error"]:
+        say(f"agent-tui: {result['error']}")
+    say(f"{format_cost(result['cost_usd'], result['cost_estimated'])} in all.")
+    if result["winner"]:
+        how = "has the best diff that passes" if result["patch"] else "passes without changing anything"
+        say(f"Attempt {result['winner']} {how}.")
+    if result["changed_tests"]:
+        say(flag_tests(result["changed_tests"]))
+
+
+def _offer(winner: Attempt, patch: Path, ask: bool) -> None:
+    if ask and _is_wanted(winner):
+        try:
+            apply_patch(winner.worktree, patch)
+        except GitError as error:
+            say(f"Nothing was changed, as the patch no longer fits your files. {error}")
+        else:
+            say(f"Applied. To take it back: {_apply_command(winner, patch)} --reverse")
+            return
+    say(f"To apply it: {_apply_command(winner, patch)}")
+
+
+def _is_wanted(winner: Attempt) -> bool:
+    if sys.stdin.isatty():
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed while the attempts ran is no answer
+    question = f"Apply it to your {counted(len(winner.patch.files), 'file')}? [y/N] "
+    print(question, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

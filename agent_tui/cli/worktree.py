@@ -1,0 +1,68 @@
+"""`--worktree`: enters one, and afterwards says where the work is."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from agent_tui.errors import UsageError
+from agent_tui.formats import counted
+from agent_tui.text import plain
+from agent_tui.wiring import Launcher, worktrees
+from agent_tui_sandboxes.repository.furnishing import is_by_product, relocation_into, users_changes
+from agent_tui_sandboxes.repository.host_git import GitError
+from agent_tui_sandboxes.repository.worktrees import Worktree, uncommitted
+
+
+def chosen(launcher: Launcher, name: str) -> Worktree:
+    return worktrees.worktree_named(launcher.workspace.root, name or worktrees.new_name())
+
+
+@contextmanager
+def in_worktree(
+    launcher: Launcher, worktree: Worktree, must_exist: bool
+) -> Iterator[tuple[Launcher, dict[str, str]]]:
+    """Gives the launcher to use, and what the batch result says of the worktree."""
+    is_new = Worktree.at(worktree.root) is None
+    if is_new and must_exist:
+        raise UsageError(f"There is no worktree {worktree.name} to continue in. See `git worktree list`.")
+    if is_new:
+        worktrees.create(worktree, _say)
+    try:
+        notices = [f"Working in {worktree.root}, on the branch {worktree.branch}."]
+        notices += _what_it_lacks(worktree) if is_new else []
+        inside = worktrees.WorktreeLauncher(launcher, worktree, notices)
+        with worktrees.search_paths_relocated(relocation_into(worktree)):
+            yield inside, {"path": str(worktree.root), "branch": worktree.branch}
+    finally:
+        with suppress(GitError, OSError):  # it may have been removed meanwhile, or the terminal closed
+            _leave(worktree, is_new)
+
+
+def _what_it_lacks(worktree: Worktree) -> list[str]:
+    notices = []
+    if left := users_changes(worktree):
+        notices.append(
+            f"It starts from your last commit: your uncommitted changes to {counted(len(left), 'file')} "
+            f"are left behind in {worktree.origin}."
+        )
+    if (worktree.root / ".gitmodules").exists():
+        notices.append("Submodules are empty there until you run `git submodule update --init` in it.")
+    return notices
+
+
+def _leave(worktree: Worktree, is_new: bool) -> None:
+    with worktree.git(worktree.root) as git:
+        is_dirty = not all(map(is_by_product, uncommitted(git)))
+    if is_new and not is_dirty and worktrees.discard_unused([worktree]):
+        return
+    there, here = (f"git -C {shlex.quote(str(root))}" for root in (worktree.root, worktree.origin))
+    _say(f"The work is in {worktree.root}, on the branch {worktree.branch}.")
+    if is_dirty:
+        _say(f"  Commit it: {there} add -A && {there} commit")
+    _say(f"  Merge it:  {here} merge {worktree.branch}")
+    _say(f"  Remove it: {worktrees.removal_command(worktree)}")
+
+
+def _say(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)

@@ -1,0 +1,126 @@
+"""Done means checked: an answer stands only once the user's check passes."""
+
+import asyncio
+import time
+
+from agent_tui.core.extension import Extension
+from agent_tui.core.halt import Halt
+from agent_tui.core.pipeline import _to_the_end as to_the_end
+from agent_tui.core.signals import Notice, Progress
+from agent_tui.formats import counted
+from agent_tui.text import clip, one_line, plain
+from agent_tui_sandboxes.shell import Shell
+from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
+
+from ..watching.failures import hint_for_output
+from .changes import changed_files, changed_tests, this_turn
+from .suggesting import suggest_once
+from .wording import flag_tests, outcome, verdict
+
+CHECK_SECONDS = 600
+MAX_OUTPUT = 8000
+_STEP = 0  # a check is no step of the model's
+
+
+class Checking(Extension):
+    async def prompt_section(self) -> str:
+        if not self.settings.check:
+            return ""
+        return (
+            f"When you answer, `{self._command}` is run in the workspace's root. "
+            "The work is done only when that passes."
+        )
+
+    async def on_answer(self) -> str | None:
+        events = this_turn(self.parts.journal.state)
+        has_changes = bool(changed_files(events))
+        tests = await self._changed_tests(events) if has_changes else []
+        if self.settings.check and self._is_due(has_changes):
+            return self._judge(await self._check(self.settings.check, tests))
+        if tests:
+            self._say(flag_tests(tests))
+        if has_changes and not self.settings.check:
+            root = self.parts.bench.workspace.root
+            if suggestion := await asyncio.to_thread(suggest_once, root, self.parts.folder):
+                self._say(suggestion)
+        return None
+
+    @property
+    def _command(self) -> str:
+        return self.parts.bench.redactor.redact(self.settings.check or "")
+
+    def _say(self, text: str) -> None:
+        self.parts.feed.publish(Notice(text, "info"))
+
+    def _is_due(self, has_changes: bool) -> bool:
+        if self.settings.mode == "plan" or not self.parts.bench.capabilities.write:
+            self._say("The check was not run, since nothing can be written now.")
+            return False
+        # In conversation, a standing check should not hold up the answer to a mere question.
+        return has_changes or self.parts.config.batch or "check" in self.parts.config.carried
+
+    async def _changed_tests(self, events: list[Event]) -> list[str]:
+        checkpoints = self.parts.bench.checkpoints
+        return await checkpoints.in_thread(changed_tests, events, checkpoints, self.settings.check)
+
+    async def _check(self, command: str, tests: list[str]) -> Checked:
+        """Logs the run however it ends, so that undo knows what it wrote."""
+        bench = self.parts.bench
+        shell = bench.shell.apart("check", bench.workspace.root)
+        before = await bench.checkpoints.snapshot()
+        self.parts.feed.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
+        began = time.monotonic()
+        code = None
+        try:
+            job, timed_out = await shell.run(_STEP, command, CHECK_SECONDS, lambda _: None)
+            code = job.exit.code if job.exit and not timed_out else None
+        finally:
+            self.parts.feed.publish(Progress(""))
+            checked = Checked(
+                command=self._command,
+                exit_code=code,
+                seconds=time.monotonic() - began,
+                changed_tests=tests,
+                before=before.id,
+            )
+            checked = await to_the_end(self._record(checked, shell))
+        return checked
+
+    async def _record(self, checked: Checked, shell: Shell) -> Checked:
+        output = await asyncio.to_thread(_output, shell)
+        after = await self.parts.bench.checkpoints.snapshot()
+        return self.parts.journal.append(checked.model_copy(update={"output": output, "after": after.id}))
+
+    def _judge(self, checked: Checked) -> str | None:
+        is_clean = checked.exit_code == 0 and not checked.changed_tests
+        self.parts.feed.publish(Notice(verdict(checked), "info" if is_clean else "warning"))
+        if checked.exit_code == 0:
+            return None
+        failures = self._failures()
+        if failures > self.settings.check_retries:
+            last_lines = "\n".join(checked.output.splitlines()[-10:])
+            why = f"`{checked.command}` still fails after {counted(failures, 'run')}: {outcome(checked)}."
+            raise Halt("check_failed", f"{why}\n{clip(last_lines, 1200)}".rstrip())
+        return (
+            f"The work is not done: the check `{checked.command}` failed ({outcome(checked)}).\n"
+            f"{checked.output or '[No output.]'}\n"
+            f"{hint_for_output(checked.output, checked.exit_code)} "
+            f"Then answer again; you have {counted(self.settings.check_retries - failures + 1, 'chance')}."
+        )
+
+    def _failures(self) -> int:
+        """A message from the user, or carrying on after a stop, gives new chances."""
+        count = 0
+        for event in reversed(self.parts.journal.state.events):
+            if isinstance(event, UserMessage):
+                break
+            if isinstance(event, TurnEnded) and event.status != "paused":
+                break
+            count += isinstance(event, Checked)
+        return count
+
+
+def _output(shell: Shell) -> str:
+    """The shell has redacted it already."""
+    data = b"\n".join(data for _, data in shell.output(_STEP).runs)
+    return plain(clip(data.decode(errors="replace"), MAX_OUTPUT)).strip()

@@ -1,0 +1,83 @@
+"""Notices failures and loops, and gives the fitting hint."""
+
+from collections.abc import Iterator
+
+from agent_tui.core.admission import Admitted
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.halt import Halt
+from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, UserMessage
+
+from .cycles import Cycle, find_cycle
+from .failures import HINTS, Failure, classify, is_explained
+from .handoff import describe, hand_off
+
+HINT = "hint"  # topics of notes
+NUDGE = "loop"
+STEPS_AFTER_NUDGE = 3
+
+
+class Watching(Extension):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._heard = parts.journal.state.seq
+        self._met: set[Failure] = set()  # since the user's last message
+        self._hinted: set[Failure] = set()
+
+    async def on_message(self, message: UserMessage) -> None:
+        self._met.clear()
+        self._hinted.clear()
+
+    async def after_tool(self, call: Admitted, result: ToolFinished) -> str:
+        hint = self._hint(result)
+        return hint and f"[Hint: {hint}]"
+
+    async def before_request(self) -> None:
+        state = self.parts.journal.state
+        fresh, self._heard = state.log[self._heard :], state.seq
+        for event in fresh:
+            if isinstance(event, ToolFinished) and not event.ran and (hint := self._hint(event)):
+                self.parts.inbox.notes.append(Note(topic=HINT, text=hint))
+        results = (event for event in self._stretch() if isinstance(event, ToolFinished))
+        if cycle := find_cycle(state.steps[it.step] for it in results if it.step in state.steps):
+            self._break(cycle)
+
+    def _hint(self, result: ToolFinished) -> str:
+        """Each kind gets one. Where the tool has said what to do, ours waits until that has not helped."""
+        kind = classify(result)
+        if kind is None or kind in self._hinted:
+            return ""
+        if is_explained(result) and kind not in self._met:
+            self._met.add(kind)
+            return ""
+        self._hinted.add(kind)
+        return HINTS[kind]
+
+    def _stretch(self) -> Iterator[Event]:
+        """Newest first, back to when the user last spoke or chose to carry on."""
+        for event in reversed(self.parts.journal.state.events):
+            if isinstance(event, UserMessage) or (isinstance(event, TurnEnded) and event.status != "paused"):
+                return
+            yield event
+
+    def _break(self, cycle: Cycle) -> None:
+        since_nudge = self._steps_since_nudge(cycle)
+        if since_nudge is None:
+            text = (
+                f"You are going in circles: {describe(cycle)}, and nothing changes. Do something different, "
+                "or answer with what blocks you. If you are waiting for something, sleep between looks. "
+                "If this goes on, the run is stopped."
+            )
+            self.parts.inbox.notes.append(Note(topic=NUDGE, text=self.parts.bench.redactor.redact(text)))
+        elif since_nudge >= STEPS_AFTER_NUDGE:
+            raise Halt("failed", hand_off(cycle, self.parts.journal.state))
+
+    def _steps_since_nudge(self, cycle: Cycle) -> int | None:
+        """None if there has been none for this cycle."""
+        count = 0
+        for event in self._stretch():
+            if event.seq < cycle.since_seq:
+                break
+            if isinstance(event, Note) and event.topic == NUDGE:
+                return count
+            count += isinstance(event, ToolFinished)
+        return None

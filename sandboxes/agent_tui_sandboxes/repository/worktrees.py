@@ -1,0 +1,131 @@
+"""Linked worktrees for sessions. All of it blocks.
+
+`git worktree add` would run hooks and filters, which the agent may have written. So the few files that
+link a worktree are written here, and the checkout is made by a git that knows no such settings.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..workspace import Workspace
+from .host_git import GitError, HostGit, open_git
+from .layout import Layout
+
+BRANCH_PREFIX = "agent-tui/"
+_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,59}(\.(?!lock$)[\w-]+)*", re.ASCII)
+_ORIGIN = "agent-tui-origin"  # in the worktree's git folder, which no command in a sandbox can write
+
+
+@dataclass(frozen=True)
+class Worktree:
+    origin: Path  # the root of the checkout that it was made from
+    root: Path
+
+    @classmethod
+    def at(cls, root: Path) -> "Worktree | None":
+        """None unless it is one of ours, and its origin is a checkout of the same repository."""
+        layout = Layout.at(root) if (root / ".git").is_file() else None
+        if layout is None or not (layout.git_dir / _ORIGIN).is_file():
+            return None
+        origin = Path(os.fsdecode((layout.git_dir / _ORIGIN).read_bytes().replace(b"\0", b"")))
+        theirs = Layout.at(origin)
+        return cls(origin, root) if theirs and theirs.common_dir == layout.common_dir else None
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @property
+    def branch(self) -> str:
+        return BRANCH_PREFIX + self.name
+
+    @contextmanager
+    def git(self, place: Path) -> Iterator[HostGit]:
+        """git in the origin or the root. Neither may supply the program."""
+        layout = Layout.at(place)
+        if layout is None:
+            raise GitError(f"{place} is not a git repository, and a worktree needs one. Run `git init`.")
+        with open_git(Workspace(self.root, self.root, (self.origin,)), layout, seconds=600) as git:
+            yield git
+
+    def create(self) -> None:
+        """On a new branch from the origin's last commit, or on its own branch if that is still there."""
+        if os.path.lexists(self.root):
+            raise GitError(f"{self.root} is in the way. Move it, or choose another name.")
+        with self.git(self.origin) as git:
+            _require_free(git, self.branch)
+            if not git.commit_id(f"refs/heads/{self.branch}"):
+                git.run("update-ref", f"refs/heads/{self.branch}", _head(git), "")
+            git_dir = _new_git_dir(git.layout.common_dir / "worktrees", self.name)
+        try:
+            self._link(git_dir)
+            with self.git(self.root) as git:
+                git.run("read-tree", "--reset", "-u", "HEAD")
+        except BaseException:
+            self._remove(git_dir)
+            raise
+
+    def discard(self) -> None:
+        """For one that was just made and never used. Its branch stays if that alone holds any commit."""
+        with self.git(self.root) as git:
+            git_dir = git.layout.git_dir
+        self._remove(git_dir)
+
+    def _link(self, git_dir: Path) -> None:
+        self.root.mkdir()
+        (git_dir / "HEAD").write_text(f"ref: refs/heads/{self.branch}\n")
+        (git_dir / "commondir").write_text("../..\n")
+        (git_dir / "gitdir").write_bytes(bytes(self.root / ".git") + b"\n")
+        (git_dir / _ORIGIN).write_bytes(bytes(self.origin))
+        (self.root / ".git").write_bytes(b"gitdir: " + bytes(git_dir) + b"\n")
+
+    def _remove(self, git_dir: Path) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+        shutil.rmtree(git_dir, ignore_errors=True)
+        with suppress(GitError), self.git(self.origin) as git:
+            git.run("update-ref", "-d", f"refs/heads/{self.branch}", _head(git))
+
+
+def is_valid_name(name: str) -> bool:
+    return len(name) <= 60 and bool(_NAME.fullmatch(name))
+
+
+def uncommitted(git: HostGit) -> list[str]:
+    """Changed, deleted and new files. A nested repository ends in a slash."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+    return list(dict.fromkeys(entry[3:] for entry in git.items("status", *options)))
+
+
+def _head(git: HostGit) -> str:
+    commit = git.commit_id("HEAD")
+    if commit is None:
+        raise GitError("The repository has no commit yet, and a worktree starts from one. Commit first.")
+    return commit
+
+
+def _require_free(git: HostGit, branch: str) -> None:
+    if git.settings.get("extensions.refstorage", "files") != "files":
+        raise GitError(
+            "This repository keeps its refs in a reftable. Run `git worktree add`, and start there."
+        )
+    common = git.layout.common_dir
+    for git_dir in (common, *common.glob("worktrees/*")):
+        if Layout(common, git_dir, common).branch == branch:
+            raise GitError(
+                f"The branch {branch} is checked out elsewhere. Choose another name; "
+                "or, if that folder is gone, run `git worktree prune`."
+            )
+
+
+def _new_git_dir(folder: Path, name: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    git_dir, number = folder / name, 1
+    while git_dir.exists():
+        git_dir, number = folder / f"{name}{number}", number + 1
+    git_dir.mkdir()
+    return git_dir
