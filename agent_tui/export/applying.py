@@ -27,7 +27,9 @@ async def apply_changes(
         if dry_run:
             preview = await checkpoints.in_thread(describe, checkpoints.objects, sorted(plan.edits.values()))
             return preview, plan.conflicts
-        before, after, failures = await checkpoints.in_thread(apply_edits, checkpoints, plan.edits)
+        before, after, failures = await checkpoints.in_thread(
+            apply_edits, checkpoints, plan.edits, plan.moves
+        )
         return await checkpoints.compare(before, after), plan.conflicts | failures
     finally:
         await checkpoints.close()

@@ -50,7 +50,7 @@ class Recorder:
         return await self.checkpoints.in_thread(plan_reversal, self.checkpoints, self.episodes)
 
     async def apply(self, reversal):
-        return await self.checkpoints.in_thread(apply_edits, self.checkpoints, reversal.edits)
+        return await self.checkpoints.in_thread(apply_edits, self.checkpoints, reversal.edits, reversal.moves)
 
     async def undo(self):
         """Takes back every step, and gives the conflicts."""

@@ -25,6 +25,7 @@ class Plan:
     conversation: int | None = None  # the seq that the conversation goes on from, if it moves
     kept: list[str] = field(default_factory=list)  # files that stay ahead of a rewound conversation
     edits: Mapping[str, Difference] = field(default_factory=dict, repr=False)
+    moves: Mapping[str, str] = field(default_factory=dict)  # from: to, of what no checkpoint covers
 
 
 def note_for_model(plan: Plan, restored: Restored) -> str:
@@ -32,6 +33,10 @@ def note_for_model(plan: Plan, restored: Restored) -> str:
     is_summary_safe = plan.conversation is None and plan.kind != "rewind"
     lines = [f"The user went back in time: {plan.summary if is_summary_safe else plan.kind}."]
     changed = [f"{change.path} ({change.kind})" for change in restored.changes]
+    stuck = "\n".join(restored.conflicts)
+    changed += [
+        f"{to} (moved back from {path})" for path, to in plan.moves.items() if f"{path}: " not in stuck
+    ]
     for heading, items in (
         ("That changed these files, so read them again before relying on them", changed),
         ("These files were left as they are", restored.conflicts),

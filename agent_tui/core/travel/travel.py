@@ -98,7 +98,9 @@ class Travel:
         return await asyncio.shield(self._apply(plan))
 
     async def _apply(self, plan: Plan) -> Restored:
-        before, after, failures = await self.checkpoints.in_thread(apply_edits, self.checkpoints, plan.edits)
+        before, after, failures = await self.checkpoints.in_thread(
+            apply_edits, self.checkpoints, plan.edits, plan.moves
+        )
         comparison = await self.checkpoints.compare(before, after)
         restored = Restored(
             kind=plan.kind,
@@ -168,6 +170,7 @@ class Travel:
             uncovered=reversal.uncovered,
             conversation=conversation,
             edits=reversal.edits,
+            moves=reversal.moves,
         )
 
     def _narrowed(self, edit: Difference, hunks: Collection[int] | None) -> Difference:

@@ -35,6 +35,7 @@ class Reversal:
     conflicts: dict[str, str] = field(default_factory=dict)  # path: why it is left alone
     blocked: dict[str, Difference] = field(default_factory=dict)  # from now to the oldest state, for those
     uncovered: list[str] = field(default_factory=list)
+    moves: dict[str, str] = field(default_factory=dict)  # from: to, of uncovered things that go back
 
 
 class _Conflict(Exception):
@@ -60,6 +61,7 @@ class _Planner:
         self.trees = checkpoints.trees
         self.spans: dict[str, list[Span]] = {}
         self.vanished: dict[str, str] = {}  # stamp: path, of uncovered things that may only have moved
+        self.uncovered: list[Difference] = []
         self.reversal = Reversal()
         self.now = ""
 
@@ -89,10 +91,9 @@ class _Planner:
                 self.reversal.uncovered.append(f"{path} was written after the step had ended, so that stays")
 
     def _add_uncovered(self, difference: Difference) -> None:
-        if note := uncovered_note(difference):
-            self.reversal.uncovered.append(note)
+        self.uncovered.append(difference)
         if difference.old and difference.old.why and difference.old.id and difference.new is None:
-            self.vanished[difference.old.id] = difference.path
+            self.vanished.setdefault(difference.old.id, difference.path)
 
     def finish(self) -> Reversal:
         paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
@@ -107,10 +108,29 @@ class _Planner:
                 continue
             if wanted != current:
                 self.reversal.edits[path] = Difference(path, current, wanted)
+        self._move_back()
         self._keep_occupied_folders()
         self._require_parents()
-        self.reversal.uncovered = shortened(self.reversal.uncovered)
+        self.reversal.uncovered = shortened([*self._uncovered_notes(), *self.reversal.uncovered])
         return self.reversal
+
+    def _move_back(self) -> None:
+        """No checkpoint holds an ignored or huge file, but one that was only moved is still there."""
+        edits = self.reversal.edits
+        for path, old, new in self.uncovered:
+            origin = self.vanished.get(new.id) if new and new.why and not old else None
+            if origin is None or origin in edits or self._stat(origin):
+                continue
+            parent = origin.rpartition("/")[0]
+            above = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
+            if self.trees.find(self.now, path) == new and (not parent or is_folder(above)):
+                self.reversal.moves[path] = origin
+
+    def _uncovered_notes(self) -> list[str]:
+        moves = self.reversal.moves
+        moved = {*moves, *moves.values()}
+        notes = (uncovered_note(difference) for difference in self.uncovered if difference.path not in moved)
+        return [*filter(None, notes), *(f"{path} moves back to {origin}" for path, origin in moves.items())]
 
     def _wanted(self, path: str, current: Entry | None) -> Entry | None:
         if current and current.why and current != self.spans[path][-1][1]:
@@ -184,8 +204,8 @@ class _Planner:
                 continue
             children = self.trees.children(self.trees.find(self.now, path)).items()
             lasting = (name for name, entry in children if not (name in CACHES and entry.why == IGNORED))
-            inside = (edits.get(f"{path}/{name}") for name in lasting)
-            if any(edit is None or edit.new for edit in inside):
+            paths = {f"{path}/{name}" for name in lasting} - self.reversal.moves.keys()
+            if any(edit is None or edit.new for edit in map(edits.get, paths)):
                 del edits[path]
                 if new:
                     self.reversal.conflicts[path] = "it is now a folder that holds other files"

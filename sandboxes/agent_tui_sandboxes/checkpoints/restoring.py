@@ -24,7 +24,9 @@ class Applied(NamedTuple):
     conflicts: dict[str, str]
 
 
-def apply_edits(checkpoints: Checkpoints, edits: Mapping[str, Difference]) -> Applied:
+def apply_edits(
+    checkpoints: Checkpoints, edits: Mapping[str, Difference], moves: Mapping[str, str] | None = None
+) -> Applied:
     """Makes the edits between two fresh checkpoints, but for those whose file has changed. Blocks."""
     before = checkpoints.take(list(edits)).id
     overtaken = {
@@ -33,7 +35,8 @@ def apply_edits(checkpoints: Checkpoints, edits: Mapping[str, Difference]) -> Ap
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
     writer = Writer(checkpoints.objects.read, checkpoints.workspace)
-    failures = writer.write(edit for path, edit in edits.items() if path not in overtaken)
+    failures = writer.move(moves or {})
+    failures |= writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
 
 
@@ -52,19 +55,35 @@ class Writer:
         for action, chosen in ((self._remove, going), (self._create, coming), (self._set_mode, folders)):
             for edit in (edit for edit in chosen if edit.path not in failures):
                 try:
-                    with self._parent(edit) as (folder, name):
+                    with self._parent(edit.path, create=bool(edit.new)) as (folder, name):
                         action(folder, name, edit)
                 except (OSError, ValueError, SandboxError) as error:
-                    failures[edit.path] = f"it cannot be written: {getattr(error, 'strerror', None) or error}"
+                    failures[edit.path] = f"it cannot be written: {_cause(error)}"
+        return failures
+
+    def move(self, moves: Mapping[str, str]) -> dict[str, str]:
+        """Like `write`. Nothing is replaced."""
+        failures = {}
+        for source, target in moves.items():
+            try:
+                with (
+                    self._parent(source) as (old, old_name),
+                    self._parent(target, create=True) as (new, name),
+                ):
+                    if name in os.listdir(new):
+                        raise CheckpointError("that name has been taken since")
+                    os.rename(old_name, name, src_dir_fd=old, dst_dir_fd=new)
+            except (OSError, ValueError, SandboxError) as error:
+                failures[source] = f"it cannot be moved back to {target}: {_cause(error)}"
         return failures
 
     @contextmanager
-    def _parent(self, edit: Difference) -> Iterator[tuple[int, str]]:
-        path = self.workspace.root / edit.path
+    def _parent(self, shown: str, create: bool = False) -> Iterator[tuple[int, str]]:
+        path = self.workspace.root / shown
         top = outermost_root(path, self.workspace)
         if top is None or any(name == ".." or is_protected(name) for name in path.relative_to(top).parts):
             raise CheckpointError("it lies outside the workspace, or is protected")
-        with open_folder(path.parent, self.workspace, create=bool(edit.new)) as folder, _writable(folder):
+        with open_folder(path.parent, self.workspace, create=create) as folder, _writable(folder):
             yield folder, path.name
 
     def _remove(self, folder: int, name: str, edit: Difference) -> None:
@@ -96,6 +115,10 @@ class Writer:
             os.fchmod(descriptor, edit.new.mode)
         finally:
             os.close(descriptor)
+
+
+def _cause(error: Exception) -> object:
+    return getattr(error, "strerror", None) or error
 
 
 def _is_replaceable(edit: Difference) -> bool:

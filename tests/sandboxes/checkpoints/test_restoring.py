@@ -199,3 +199,22 @@ async def test_a_new_folder_goes_although_it_holds_a_cache(repo, recorder):
     before = picture(repo.path)
     await recorder.step("mkdir -p pkg/__pycache__; touch pkg/a.py pkg/__pycache__/a.pyc")
     assert await recorder.undo() == {} and picture(repo.path) == before
+
+
+async def test_what_is_not_covered_moves_back_with_its_folder(repo, recorder):
+    repo.write({".gitignore": "*.local\n", "a/code": "", "a/mine.local": "1", "a/node_modules/x": "2"})
+    before = picture(repo.path)
+    await recorder.step("mv a b")
+    await recorder.step("mv b c")
+    assert "c/mine.local moves back to a/mine.local" in (await recorder.plan()).uncovered
+    assert await recorder.undo() == {} and picture(repo.path) == before
+
+
+async def test_a_move_back_replaces_nothing(repo, recorder):
+    repo.write({".gitignore": "*.local\n", "a.local": "old"})
+    await recorder.step("mv a.local b.local")
+    plan = await recorder.plan()
+    repo.write({"a.local": "new"})
+    assert list((await recorder.apply(plan)).conflicts) == ["b.local"]
+    assert (await recorder.plan()).moves == {}
+    assert (repo.read("a.local"), repo.read("b.local")) == (b"new", b"old")
