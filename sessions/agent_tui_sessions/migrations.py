@@ -55,9 +55,13 @@ def _create_search_index(db: Database) -> None:
     db.execute("""
         CREATE VIEW event_texts AS
         SELECT id,
-            coalesce(json_extract(body, '$.title') || char(10), '') || json_extract(body, '$.text')
-            || coalesce(char(10) || json_extract(body, '$.diff'), '') AS text
-        FROM events WHERE type IN ('user_message', 'model_response', 'tool_finished', 'note')
+            coalesce(json_extract(body, at || '.title') || char(10), '')
+            || coalesce(json_extract(body, at || '.command') || char(10), '')
+            || coalesce(json_extract(body, at || '.text'), json_extract(body, at || '.output'))
+            || coalesce(char(10) || json_extract(body, at || '.diff'), '') AS text
+        FROM (SELECT id, body, CASE type WHEN 'delegated' THEN '$.event' ELSE '$' END AS at FROM events)
+        WHERE json_extract(body, at || '.type')
+            IN ('user_message', 'model_response', 'tool_finished', 'note', 'checked')
     """)
     db.execute("CREATE VIRTUAL TABLE search USING fts5 (text, content = event_texts, content_rowid = id)")
     db.execute("""

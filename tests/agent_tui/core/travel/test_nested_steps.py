@@ -57,6 +57,12 @@ def test_an_export_carries_a_sub_agents_checkpoints_and_output(repo, agent, sess
     assert agent("undo").code == 0 and repo.read("n.txt") == b"good\n"
 
 
+def test_search_finds_a_sub_agents_output_until_the_session_is_deleted(agent, session, home):
+    assert session in agent("sessions", "search", '"printed 2"').out
+    agent("sessions", "delete", session)
+    assert not [file for file in home.rglob("*") if file.is_file() and b"printed" in file.read_bytes()]
+
+
 def test_why_and_bisect_name_the_sub_agents_step(agent, session):
     why = agent("why", "n.txt:1", "--json").result
     assert (why["step"], why["sub_step"]) == (2, 2)
@@ -114,5 +120,6 @@ def test_what_the_check_wrote_belongs_to_its_turn(repo, agent):
 
     asyncio.run(checked_turn())
     assert "The check passed: tidy" in agent("sessions", "show").out
+    assert "Go." in agent("sessions", "search", "tidy").out
     assert "own --check did, tidy" in agent("bisect", "--check", "! grep formatted n.txt").out
     assert agent("undo").code == 0 and not repo.has("n.txt")
