@@ -100,7 +100,7 @@ class CodeKnowledge(Extension, CodeService):
         from .syntax import syntax_report
 
         remarks = await asyncio.gather(
-            asyncio.to_thread(syntax_report, self.code_index, rewrite),
+            syntax_report(self.code_index, rewrite, self.parts.bench),
             lint(self.settings.lint, rewrite.file.name, self.parts.bench),
         )
         return "\n".join(filter(None, remarks))

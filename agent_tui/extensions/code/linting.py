@@ -27,13 +27,14 @@ async def lint(setting: str | Mapping[str, str] | None, name: str, bench: Workbe
     try:
         for pattern, command in ({"*": setting} if isinstance(setting, str) else setting).items():
             if compile_glob(pattern).fullmatch(name):
-                reports.append(await _run(command, name, bench))
+                reports.append(_report(command, *await run_on(name, command, bench)))
     except SandboxError as error:
         reports.append(f"[The linter could not be run: {error}]")
     return "\n".join(filter(None, reports))
 
 
-async def _run(template: str, name: str, bench: Workbench) -> str:
+async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None, str]:
+    """Runs a command where it cannot write. Gives its exit code (None if it was stopped) and output."""
     output = bytearray()
 
     def keep(data: bytes) -> None:
@@ -51,7 +52,10 @@ async def _run(template: str, name: str, bench: Workbench) -> str:
         if not ending.done():
             await asyncio.shield(asyncio.gather(process.kill(), ending, return_exceptions=True))
     # Redacted before it is cut, as half of a key would no longer be recognised.
-    text = clip(bench.redactor.redact(plain(decode(bytes(output)))).strip(), MAX_CHARACTERS)
+    return code, clip(bench.redactor.redact(plain(decode(bytes(output)))).strip(), MAX_CHARACTERS)
+
+
+def _report(template: str, code: int | None, text: str) -> str:
     if code == 0 and not text:
         return ""
     status = f"was stopped after {SECONDS:g} s" if code is None else f"exited with {code}"

@@ -1,7 +1,9 @@
 """Tells the model of the syntax errors that its edit has brought in."""
 
+import asyncio
 from contextlib import suppress
 
+from agent_tui.core.workbench import Workbench
 from agent_tui_sandboxes.code_index.facts import Flaw
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.sources import Source
@@ -10,19 +12,32 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.paging import around
 from agent_tui_tools.changing import Rewrite
 
+from .linting import run_on
+
 _MOST_SHOWN = 3  # later errors mostly follow from the first
 _HEADING = "[The file was saved, but the parser now finds a syntax error in it:]"
 
 
-def syntax_report(index: CodeIndex, rewrite: Rewrite) -> str:
-    """Blocks. Empty too for a file that cannot be checked."""
-    file = rewrite.file
+async def syntax_report(index: CodeIndex, rewrite: Rewrite, bench: Workbench) -> str:
+    """Empty too for a file that cannot be checked."""
+    name = rewrite.file.name
     with suppress(SandboxError, OSError):
-        new = Source.of(file.name, file.encode(rewrite.text))
-        old = Source.of(file.name, file.encode(file.text)) if file.text else None
-        if found := new_flaws(old, new, lambda source: index.parse(flaws, source)):
-            return "\n".join([_HEADING, *(_row(file.name, new, flaw) for flaw in found[:_MOST_SHOWN])])
+        source, found = await asyncio.to_thread(_check, index, rewrite)
+        if found and not (source.language == "bash" and await _bash_accepts(name, bench)):
+            return "\n".join([_HEADING, *(_row(name, source, flaw) for flaw in found[:_MOST_SHOWN])])
     return ""
+
+
+def _check(index: CodeIndex, rewrite: Rewrite) -> tuple[Source, list[Flaw]]:
+    file = rewrite.file
+    new = Source.of(file.name, file.encode(rewrite.text))
+    old = Source.of(file.name, file.encode(file.text)) if file.text else None
+    return new, new_flaws(old, new, lambda source: index.parse(flaws, source))
+
+
+async def _bash_accepts(name: str, bench: Workbench) -> bool:
+    """The grammar rejects about one real script in ten. With `-n`, bash runs none of what it reads."""
+    return bench.capabilities.exec and (await run_on(name, "bash -O extglob -n {path}", bench))[0] == 0
 
 
 def _row(name: str, source: Source, flaw: Flaw) -> str:

@@ -128,5 +128,4 @@ def _edges(spans: list[tuple[int, int]]) -> list[int]:
 def _words(text: bytes, prose: list[int]) -> str:
     edges = [0, *prose, len(text)]
     code = b" ".join([text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
-    words = (word for word in set(words_in(code)) if len(word) <= _MAX_NAME and not word[:1].isdigit())
-    return b" ".join(words).decode(errors="replace")
+    return b" ".join(set(words_in(code))).decode(errors="replace")

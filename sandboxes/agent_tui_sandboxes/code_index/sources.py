@@ -54,7 +54,8 @@ class Source:
 
     @property
     def is_generated(self) -> bool:
-        return bool(_GENERATED.search(self.text, 0, 1000))
+        head = self.text[:1000]
+        return b"generated" in head.lower() and bool(_GENERATED.search(head))
 
     def lines(self) -> list[str]:
         return self.text.decode().split("\n")

@@ -26,9 +26,10 @@ _NEWER_PYTHON = re.compile(
 _FORMAT_STRING = re.compile(r"""\b(?i:r?f|fr)["'].*\{""")
 # A macro's name, a compiler's own word, a directive, or a macro that stands for a loop.
 _MACRO = re.compile(
-    r"\b(?!NULL\b)[A-Z][A-Z0-9_]{2,}\b|\b_\w+|\bva_arg\b|^\s*#\s*(?:if|el|endif|define)|\\$|for_?each",
+    r"\b(?!NULL\b)(?:\w+_)?[A-Z][A-Z0-9_]{2,}\b|\b_\w+|\bva_arg\b|^\s*#\s*(?:if|el|endif|define)|\\$|for_?each",
     re.MULTILINE,
 )
+_UNFINISHED = re.compile(r"(?:=|\s[-+*/%<>&|]+)\s*;|^\s+[\w:<>*& .\[\]-]+ = .*[\w)\]]$")
 _C_PROSE = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"|'(?:\\.[^'\n]{0,8}|[^'\\\n])'""")
 # Files with these are not written in the language that their name gives.
 _DIALECT = re.compile(
@@ -88,11 +89,23 @@ def _beyond_macros(language: str, text: bytes, found: list[Flaw]) -> list[Flaw]:
     """A macro can stand for almost anything, but hardly ever for half a pair of brackets."""
     if language == "cpp" and not any(_tree_flaws("c", text)):
         return []  # a header of plain C, in which `new` or `class` is a name
-    code = _C_PROSE.sub(lambda match: "\n" * match[0].count("\n"), text.decode())
+    code = _C_PROSE.sub(
+        lambda match: "0" if match[0][0] != "/" else "\n" * match[0].count("\n"), text.decode()
+    )
     if any(code.count(left) != code.count(right) for left, right in ("()", "[]", "{}")):
         return found
     lines = code.split("\n")
-    return [it for it in found if not _MACRO.search("\n".join(lines[max(0, it.line - 2) : it.last + 1]))]
+    return [flaw for flaw in found if _is_plain_slip(flaw, lines)]
+
+
+def _is_plain_slip(flaw: Flaw, lines: list[str]) -> bool:
+    """A statement without its semicolon, or an operator without its operand, with no macro near."""
+    line = lines[flaw.line - 1].rstrip()
+    if _MACRO.search("\n".join(lines[max(0, flaw.line - 2) : flaw.last + 1])):
+        return False
+    if flaw.message == "missing ;":
+        return bool(line) and not line.endswith((";", "{", "}", ","))
+    return bool(_UNFINISHED.search(line))
 
 
 def _tree_flaws(language: str, text: bytes) -> Iterator[Flaw]:

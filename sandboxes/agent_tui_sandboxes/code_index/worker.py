@@ -18,7 +18,12 @@ def main() -> None:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
-    while sys.stdin.buffer.peek(1):
+    with suppress(EOFError):
+        _serve()
+
+
+def _serve() -> None:
+    while True:
         task, language, text = pickle.load(sys.stdin.buffer)
         signal.setitimer(signal.ITIMER_PROF, _SECONDS)  # the signal ends the process, even inside C code
         try:

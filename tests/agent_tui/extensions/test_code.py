@@ -96,6 +96,15 @@ async def test_only_the_edit_that_breaks_a_file_is_told_so(repo):
     assert "syntax" not in sound + later and later.startswith("Changed")
 
 
+async def test_bash_has_the_last_word_on_a_script(repo):
+    replies = [
+        write("a.sh", "for name do\n  touch ran\ndone\n"),
+        write("b.sh", "if true; then\n  touch ran\n"),
+    ]
+    valid, broken = results(await run_turn(repo, replies))
+    assert "syntax error" not in valid and "syntax error" in broken and not repo.has("ran")
+
+
 @pytest.mark.parametrize("template", ["ls {path}", 'ls "{path}"', "ls '{path}'"])
 async def test_no_file_name_becomes_shell_syntax_or_an_option(repo, template):
     name = "-l '\"$(touch planted); a.py"

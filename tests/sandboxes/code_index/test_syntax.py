@@ -22,6 +22,8 @@ def lines_reported(path, old, new):
         ("a.py", "if x:\n    a = 1\n      print(f'{a}')\n", 3),
         ("a.c", "int f(void) {\n  return 1\n}\n", 2),
         ("a.c", "int f(void) {\n  if (a) {\n  return MAX_SIZE;\n}\n", 4),
+        ("a.c", "int f(void) {\n  int a = ;\n}\n", 2),
+        ("a.cpp", 'void f() {\n  std::string a = "x"\n  g(a);\n}\n', 2),
         ("a.ts", "const a = 1;\nconst b = f(a;\n", 2),
     ],
 )
