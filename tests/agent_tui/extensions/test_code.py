@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui.extensions.code import knowledge, linting
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.code_index import building
+from agent_tui_sandboxes.code_index import building, index
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, run_turn
 
@@ -37,6 +37,16 @@ async def test_the_tools_see_what_a_command_has_written(repo):
     replies = [call("find_symbol", name="ship"), call("shell", command="echo 'def ship(): pass' > a.py")]
     before, _, after = results(await run_turn(repo, [*replies, call("find_symbol", name="ship")]))
     assert before.startswith("No definition") and after.startswith("a.py:1 function ship")
+
+
+async def test_a_sub_agent_borrows_the_index_and_leaves_it_open(repo, monkeypatch):
+    repo.commit({"a.py": "def ship(): pass\n"})
+    made = []
+    monkeypatch.setattr(index, "Builder", lambda *given: made.append(building.Builder(*given)) or made[-1])
+    find = [call("find_symbol", name="ship") for _ in range(2)]
+    engine = await run_turn(repo, [call("delegate", task="Find it."), find[0], say("Found."), find[1]])
+    answers = [engine.model.requests[number].messages[-1].text for number in (2, 4)]
+    assert all(answer.startswith("a.py:1 function ship") for answer in answers) and len(made) == 1
 
 
 async def test_a_deny_rule_keeps_a_file_out_of_the_map_and_the_tools(repo):
