@@ -1,5 +1,6 @@
 """The repository map: the definitions that the rest of the code leans on most, within a budget."""
 
+import json
 import math
 import posixpath
 from collections import defaultdict
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from .building import is_sideline
 from .view import View
 
+_MOST_FILES = 4000  # the first request waits for the ranking
 _MOST_PER_FILE = 8
 _MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
 _MOST_NAMESAKES = 10
@@ -16,9 +18,10 @@ _IMPORTS_BY_NAME = (".py", ".pyi", ".rs")
 _FUNCTIONS = ("function", "method", "declaration")
 # What other files can name. A namespace does not count as a level.
 _OUTERMOST = """
-SELECT content, name, kind FROM symbols WHERE kind NOT IN ('module', 'impl', 'method') AND (depth = 0 OR
-    kind != 'variable' AND (content, owner) IN (SELECT content, ltrim(owner || '.' || name, '.')
-                                                FROM symbols WHERE kind = 'module'))
+WITH chosen AS NOT MATERIALIZED (SELECT * FROM symbols WHERE content IN (SELECT value FROM json_each(?1))),
+    namespaces AS (SELECT content, ltrim(owner || '.' || name, '.') FROM chosen WHERE kind = 'module')
+SELECT content, name, kind FROM chosen WHERE kind NOT IN ('module', 'impl', 'method')
+    AND (depth = 0 OR kind != 'variable' AND (content, owner) IN namespaces)
 """
 
 
@@ -46,13 +49,16 @@ def repository_map(view: View, max_bytes: int) -> str:
 
 
 def _ranked(view: View) -> Iterator[_Item]:
-    if not view.names:
+    paths: dict[int, str] = {}
+    for path, content in view.ranked(view.names)[:_MOST_FILES]:
+        if content not in view.generated:
+            paths.setdefault(content, path)
+    if not paths:
         return
     defined: dict[str, dict[int, str]] = {}
-    for content, name, kind in view.cache.rows(_OUTERMOST):
-        if content in view.names and content not in view.generated and name.isprintable():
+    for content, name, kind in view.cache.rows(_OUTERMOST, json.dumps(list(paths))):
+        if name.isprintable():
             defined.setdefault(name, {}).setdefault(content, kind)
-    paths = {content: min(names, key=len) for content, names in view.names.items()}
     votes = _votes(view, defined, paths)
     weights = {content: 0.02 if is_sideline(path) else 1.0 for content, path in paths.items()}
     scores: dict[int, list[tuple[float, str, str]]] = {}

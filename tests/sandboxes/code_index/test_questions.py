@@ -102,6 +102,11 @@ async def test_the_map_puts_what_is_used_first_and_never_passes_its_budget(code)
     assert "unused()" in by_size[199]
 
 
+async def test_the_map_looks_inside_namespaces_but_not_classes(code):
+    code.write({"A.cs": "namespace My.Shop { class Basket { class Inner {} void Add() {} } }"})
+    assert await code.text("outline", path=".") == "A.cs: Basket"
+
+
 async def test_search_matches_parts_of_names_other_word_forms_and_comments(code):
     code.write(TOPICS)
     for query in ("where are requests retried?", "backoff", "waiting after failures"):
