@@ -8,6 +8,7 @@ from agent_tui.settings import Settings
 from agent_tui.text import one_line
 from agent_tui_sessions.events import Briefed, Note
 from agent_tui_sessions.journal import Journal
+from agent_tui_tools.propose_plan import ProposePlan
 
 from . import prompt
 from .tokens import Context
@@ -24,10 +25,10 @@ class Briefing:
         self._journal = journal
         self._bench = bench
         self._context = context
-        self._in_plan_mode = False
+        self._told_mode = prompt.PLAN_MODE_OVER
 
     async def open_turn(self) -> None:
-        self._in_plan_mode = last_note(self._journal.state, "mode") == prompt.PLAN_MODE
+        self._told_mode = last_note(self._journal.state, "mode") or prompt.PLAN_MODE_OVER
         if not self._context.view.system.startswith(self._standing_part()):
             await self._write_prompt()
         self._tell_date()
@@ -53,10 +54,15 @@ class Briefing:
         if self._schemas() != self._context.view.tools:
             self._brief(self._context.view.system)
         # A sub-agent is told by its role what to answer with.
-        if self._journal.info.kind == "main" and self._in_plan_mode != (self._settings.mode == "plan"):
-            self._in_plan_mode = not self._in_plan_mode
-            text = prompt.PLAN_MODE if self._in_plan_mode else prompt.PLAN_MODE_OVER
-            self._journal.append(Note(topic="mode", text=text))
+        if self._journal.info.kind == "main" and self._told_mode != self._mode_note():
+            self._told_mode = self._mode_note()
+            self._journal.append(Note(topic="mode", text=self._told_mode))
+
+    def _mode_note(self) -> str:
+        if self._settings.mode != "plan":
+            return prompt.PLAN_MODE_OVER
+        can_propose = any(tool["name"] == ProposePlan.tool_name for tool in self._context.view.tools)
+        return prompt.PLAN_BY_TOOL if can_propose else prompt.PLAN_AS_ANSWER
 
     def _schemas(self) -> list[dict[str, object]]:
         wanted = [name for extension in self._bench.extensions for name in extension.declared_tools()]

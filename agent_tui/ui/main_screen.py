@@ -21,6 +21,7 @@ from .chat.entries import Remark, Welcome
 from .commands import SUMMARIES, rewind, run_command, show_detail
 from .commands.host import Level
 from .keys import SCREEN_ACTIONS, KeyMap
+from .modes import meaning
 from .panes import Panes
 from .prompt import Prompt
 from .prompt.draft import Draft
@@ -37,12 +38,6 @@ WIDE = 100  # columns from which the plan and trace stand beside the chat
 DOUBLE_PRESS_SECONDS = 0.8
 _KEPT = {"model", "api_base", "context_window", "effort", "mode", "sandbox"}  # in a new session
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
-_MODE_HINTS = {
-    "ask": "ask: edits and commands need a yes",
-    "edit": "edit: only commands need a yes",
-    "auto": "auto: only what leaves the sandbox needs a yes",
-    "plan": "plan: read-only",
-}
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
@@ -174,10 +169,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def action_cycle_mode(self) -> None:
         mode = _NEXT_MODE[self.engine.settings.mode]
         self.engine.set_mode(mode)
-        exposed = mode == "auto" and not self.engine.status().isolated
-        self.panes.activity.hint(
-            "auto: commands run unasked, with no sandbox" if exposed else _MODE_HINTS[mode]
-        )
+        self.panes.activity.hint(f"{mode}: {meaning(mode, self.engine.status().isolated)}")
         self.session.settle()
 
     def action_expand(self) -> None:

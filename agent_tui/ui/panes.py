@@ -130,6 +130,8 @@ class Panes:
         requests = list(engine.state.approvals.values())
         if requests and not self.approval.request and self.tabs.showing_trace and self.tabs.display:
             self.prompt.focus()  # the approval is on the other tab
+        status = self.status.status = engine.status()
+        self.approval.isolated = status.isolated
         self.approval.ask(requests[0] if requests else None, others=len(requests[1:]))
         if requests or not engine.busy:
             self.activity.start("Running your command" if self.chat.transcript.runs_a_command else "")
@@ -139,6 +141,5 @@ class Panes:
         self.prompt.busy = engine.busy
         self.plan.set_steps(engine.state.plan)
         self.tabs.steps = engine.state.plan
-        self.status.status = engine.status()
         for widget in (self.activity, self.tabs, self.trace, self.status):
             widget.redraw()

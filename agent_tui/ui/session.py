@@ -10,7 +10,7 @@ from agent_tui.errors import UsageError
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Rewound
-from agent_tui_sessions.records import Answer
+from agent_tui_sessions.records import Answer, Mode
 
 from .chat.entries import Entry, Remark, Welcome
 from .panes import Panes
@@ -89,12 +89,16 @@ class Session:
         else:
             if message.text in engine.waiting:
                 self._waiting[message.text] = message
+                if self._panes.approval.request:
+                    self._panes.activity.hint("This waits until the box below is answered")
             self._panes.chat.go_to(None)
             self.settle()
 
-    def decide(self, request_seq: int, answer: Answer) -> None:
+    def decide(self, request_seq: int, answer: Answer, mode: Mode | None) -> None:
         if self.engine:
             self.engine.decide(request_seq, answer)
+            if mode:
+                self.engine.set_mode(mode)
             self._panes.chat.go_to(None)
             if self.engine.state.open_steps:
                 self.engine.carry_on()  # does nothing unless the turn was paused

@@ -2,11 +2,21 @@
 
 from rich.text import Text
 
-from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.events import Checked, ToolFinished
 
 from .themes import Palette
 
-_SHORT_NAMES = {"read_file": "read", "write_file": "write", "edit_file": "edit", "update_plan": "plan"}
+PLAN = "propose_plan"
+QUESTION = "ask_user"
+WARNING_TOPICS = ("objection", "limit", "loop", "replanning", "unreliable")  # of notes to the model
+_SHORT_NAMES = {
+    "read_file": "read",
+    "write_file": "write",
+    "edit_file": "edit",
+    "update_plan": "plan",
+    PLAN: "proposal",
+    QUESTION: "question",
+}
 _OUTCOMES = {
     "error": "failed",
     "invalid": "bad arguments",
@@ -25,7 +35,13 @@ def trouble(finished: ToolFinished) -> str:
     """What went wrong, in a word or two; empty if nothing did."""
     if finished.outcome in ("ok", "error") and (code := finished.details.get("exit_code")):
         return f"exit {code}"
+    if finished.outcome == "rejected" and finished.tool == QUESTION:
+        return "skipped"
     return _OUTCOMES.get(finished.outcome, "")
+
+
+def check_result(checked: Checked) -> str:
+    return {0: "passed", None: "stopped"}.get(checked.exit_code, f"exit {checked.exit_code}")
 
 
 def mark(finished: ToolFinished | None, palette: Palette) -> Text:

@@ -11,7 +11,7 @@ from agent_tui.text import one_line, visible
 from agent_tui.ui.blocks import Block, Code, Prose, diff_blocks
 from agent_tui.ui.diff import Row, parse_diff, without_headers
 from agent_tui.ui.lines import fill, fold
-from agent_tui.ui.steps import short_name
+from agent_tui.ui.steps import PLAN, QUESTION, short_name
 from agent_tui.ui.themes import Palette
 from agent_tui_sandboxes.diffs import count_changes
 from agent_tui_sessions.events import ApprovalRequested
@@ -19,7 +19,19 @@ from agent_tui_sessions.events import ApprovalRequested
 _EDITED_FIELD = {"shell": "command", "edit_file": "new_string", "write_file": "content"}
 
 
+def is_call(request: ApprovalRequested) -> bool:
+    return request.kind in ("call", "delegated")
+
+
 def heading(request: ApprovalRequested) -> str:
+    return ("sub-agent · " if request.kind == "delegated" else "") + _subject(request)
+
+
+def _subject(request: ApprovalRequested) -> str:
+    if request.tool == QUESTION:
+        return "question"
+    if request.tool == PLAN:
+        return f"plan · {one_line(request.title)}"
     if request.kind == "network":
         return "network · a command wants to reach a host"
     if request.kind == "setup":
@@ -46,8 +58,8 @@ def body(request: ApprovalRequested, width: int) -> list[Block]:
         rows = parse_diff(request.diff)
         named = {row.path for row in rows} == {request.title} and len(heading(request)) <= width
         blocks += diff_blocks(without_headers(rows) if named else rows)
-    elif request.kind == "call" and not (request.command or request.text):
-        arguments = _arguments(request)
+    elif is_call(request) and not (request.command or request.text):
+        arguments = arguments_of(request)
         if list(arguments.values()) not in ([], [request.title]):
             blocks.append(Code(json.dumps(arguments, indent=2, ensure_ascii=False), "json"))
     return blocks
@@ -87,7 +99,7 @@ class Editable:
 
     @classmethod
     def of(cls, request: ApprovalRequested) -> "Editable":
-        arguments = _arguments(request)
+        arguments = arguments_of(request)
         field = _EDITED_FIELD.get(request.tool)
         value = arguments.get(field or "")
         # A text field would send control characters to the terminal; in JSON they are spelled out.
@@ -111,9 +123,9 @@ class Editable:
         return json.dumps(self.arguments | {self.field: text}) if self.field else text
 
 
-def _arguments(request: ApprovalRequested) -> dict[str, Any]:
+def arguments_of(request: ApprovalRequested) -> dict[str, Any]:
     try:
-        arguments = json.loads(request.arguments)
+        arguments = json.loads(request.arguments, strict=False)
     except ValueError:
         return {}
     return arguments if isinstance(arguments, dict) else {}

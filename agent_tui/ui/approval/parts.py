@@ -21,9 +21,12 @@ NOTE_LINES = 2
 
 
 class Body(Pager):
+    is_roomy = False
+
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        """Leaves a third of the free rows to the chat."""
-        return self.height_at(width, max(2, (viewport.height - OTHER_ROWS) * 2 // 3))
+        """Leaves a third of the free rows to the chat, unless it is all there is to read."""
+        free = viewport.height - OTHER_ROWS
+        return self.height_at(width, max(2, free - 1 if self.is_roomy else free * 2 // 3))
 
 
 class Choices(Label):

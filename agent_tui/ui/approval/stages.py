@@ -1,5 +1,7 @@
 """The steps of answering an approval, apart from any widget. A key leads to an answer or to another stage."""
 
+from collections.abc import Sequence
+
 from rich.style import Style
 from rich.text import Text
 
@@ -9,17 +11,26 @@ from agent_tui.ui.diff import number_width
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import Palette
 from agent_tui_sessions.events import ApprovalRequested
-from agent_tui_sessions.records import Answer
+from agent_tui_sessions.records import Answer, Mode
 
-from .content import Editable, HunkHeading, hunks
+from .content import Editable, HunkHeading, body, hunks, is_call
 
 Hints = list[tuple[str, str]]
 
 
 class Stage:
+    previous: "Stage | None" = None  # where Esc leads, if not to the first stage
+    in_view: int | None = None  # the block that the cursor is on
+    mode: Mode | None = None  # the one that its answer leads to
+    takes_text = False  # whether letters may follow its key at once; if not, they were meant for the draft
+
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         self.request = request
         self.keys = keys
+
+    def blocks(self, width: int) -> list[Block] | None:
+        """None leaves the body as it is. `width` is the room that the heading has."""
+        return None
 
     def notes(self, palette: Palette) -> list[Text]:
         return []
@@ -31,20 +42,26 @@ class Stage:
         """None if the key means nothing here."""
         return None
 
+    def type(self, character: str) -> "Stage | None":
+        """For a printable key that `press` has no use for."""
+        return None
+
 
 class Choosing(Stage):
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         super().__init__(request, keys)
-        is_call = request.kind == "call"
         options = {
             "approval.approve": ("Approve", True),
             "approval.reject": ("Reject", True),
             "approval.always": ("Always", bool(request.always_rules)),
-            "approval.edit": ("Edit", is_call),
-            "approval.reason": ("Reason", is_call),
+            "approval.edit": ("Edit", is_call(request)),
+            "approval.reason": ("Reason", is_call(request)),
             "approval.hunks": ("Hunks", len(hunks(request)) > 1),
         }
         self._offered = {action: word for action, (word, offered) in options.items() if offered}
+
+    def blocks(self, width: int) -> list[Block]:
+        return body(self.request, width)
 
     def notes(self, palette: Palette) -> list[Text]:
         why = plain(self.request.why).strip()
@@ -77,12 +94,8 @@ class Granting(Stage):
     for_project = False
 
     def notes(self, palette: Palette) -> list[Text]:
-        chosen = palette.primary + Style(bold=True)
-        scopes = [("for this session", not self.for_project), ("for this project", self.for_project)]
-        choice = Text("   ").join(
-            Text(f"● {scope}", chosen) if is_on else Text(f"○ {scope}", palette.muted)
-            for scope, is_on in scopes
-        )
+        scopes = ("for this session", "for this project")
+        choice = radio(scopes, scopes[self.for_project], palette)
         return [Text.assemble("Always allow ", (_rules(self.request), Style(bold=True))), choice]
 
     def hints(self) -> Hints:
@@ -102,12 +115,15 @@ class PickingHunks(Stage):
         super().__init__(request, keys)
         parts = hunks(request)
         digits = number_width([row for part in parts for row in part])
-        self.cursor = 0
+        self.cursor = self.in_view = 0
         self._headings = [HunkHeading(number, len(parts)) for number in range(1, len(parts) + 1)]
         self._headings[0].chosen = True
-        self.blocks: list[Block] = []
+        self._blocks: list[Block] = []
         for title, part in zip(self._headings, parts, strict=True):
-            self.blocks += [title, DiffRows(part, digits)]
+            self._blocks += [title, DiffRows(part, digits)]
+
+    def blocks(self, width: int) -> list[Block]:
+        return self._blocks
 
     @property
     def kept(self) -> list[int]:
@@ -126,6 +142,7 @@ class PickingHunks(Stage):
             self.cursor = (self.cursor + (1 if key == "down" else -1)) % len(self._headings)
         else:
             return None
+        self.in_view = self.cursor * 2
         for index, title in enumerate(self._headings):
             title.chosen = index == self.cursor
             title.changed()
@@ -135,10 +152,17 @@ class PickingHunks(Stage):
 class Writing(Stage):
     """A stage with a text field."""
 
+    takes_text = True
     text = ""
     suffix = ".md"
+    covers_body = False  # with a text of its own to edit
 
-    def answer(self, text: str) -> Answer:
+    def editing_hints(self) -> Hints:
+        newline, editor = self.keys.label("prompt.newline"), self.keys.label("prompt.editor")
+        return [(newline, "New line"), (editor, "$EDITOR"), ("esc", "Back")]
+
+    def answer(self, text: str) -> Stage | Answer:
+        """Raises UsageError if the text will not do."""
         raise NotImplementedError
 
 
@@ -154,6 +178,9 @@ class Explaining(Writing):
 
 
 class Editing(Writing):
+    covers_body = True
+    takes_text = False
+
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         super().__init__(request, keys)
         self._editable = Editable.of(request)
@@ -165,11 +192,18 @@ class Editing(Writing):
         return [Text(f"Editing the {what}.", palette.muted)]
 
     def hints(self) -> Hints:
-        newline, editor = self.keys.label("prompt.newline"), self.keys.label("prompt.editor")
-        return [("enter", "Approve"), (newline, "New line"), (editor, "$EDITOR"), ("esc", "Back")]
+        return [("enter", "Approve"), *self.editing_hints()]
 
     def answer(self, text: str) -> Answer:
         return Answer(approved=True, arguments=None if text == self.text else self._editable.with_text(text))
+
+
+def radio(options: Sequence[str], chosen: str, palette: Palette) -> Text:
+    on = palette.primary + Style(bold=True)
+    return Text("   ").join(
+        Text(f"● {option}", on) if option == chosen else Text(f"○ {option}", palette.muted)
+        for option in options
+    )
 
 
 def _rules(request: ApprovalRequested) -> str:

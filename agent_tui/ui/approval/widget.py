@@ -12,14 +12,17 @@ from textual.widgets import TextArea
 from agent_tui.errors import UsageError
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.prompt import Prompt
+from agent_tui.ui.steps import PLAN, QUESTION
 from agent_tui.ui.widgets.pager import Place
 from agent_tui_sessions.events import ApprovalRequested
-from agent_tui_sessions.records import Answer
+from agent_tui_sessions.records import Answer, Mode
 
 from . import content
+from .asking import Asking
 from .guard import Guard
 from .parts import Body, Choices, Field
-from .stages import Choosing, Editing, Explaining, PickingHunks, Stage, Writing
+from .planning import ReviewingPlan
+from .stages import Choosing, PickingHunks, Stage, Writing
 
 
 class Approval(Widget, can_focus=True):
@@ -31,12 +34,14 @@ class Approval(Widget, can_focus=True):
         super().__init__()
         self.guard = Guard()
         self.body = Body()
-        self.decide: Callable[[int, Answer], None] | None = None
+        self.decide: Callable[[int, Answer, Mode | None], None] | None = None
+        self.isolated = False
         self.display = False
         self._prompt = prompt
         self._keys = keys
         self._choices = Choices()
         self._field = Field(self._own_field_key)
+        self._first: Stage | None = None
         self._stage: Stage | None = None
         self._opener = ""  # the letter from the prompt that began this stage, while it may yet begin a word
         self._timer: Timer | None = None
@@ -57,9 +62,17 @@ class Approval(Widget, can_focus=True):
             self.guard.shown()
             self.display = request is not None
             self.set_class(bool(request and request.on_host), "-on-host")
-            self._enter(Choosing(request, self._keys) if request else None)
+            self.body.is_roomy = bool(request and request.tool in (PLAN, QUESTION))
+            self.set_class(self.body.is_roomy, "-question")
+            self._first = self._first_stage(request) if request else None
+            self._enter(self._first)
         if request:
             self.border_title = Content(content.heading(request) + (f" · {others} more" if others else ""))
+
+    def _first_stage(self, request: ApprovalRequested) -> Stage:
+        if request.tool == PLAN:
+            return ReviewingPlan(request, self._keys, self.isolated)
+        return (Asking if request.tool == QUESTION else Choosing)(request, self._keys)
 
     def intercept(self, event: events.Key) -> bool:
         """Takes a key from the prompt if it is an answer."""
@@ -67,10 +80,8 @@ class Approval(Widget, can_focus=True):
         if self._stage is None:
             return False
         self.call_later(self.update_keys)
-        # Keys that were pressed just before the focus moved here still arrive through the prompt.
         if isinstance(self._stage, Writing):
-            if not self._field_key(event) and event.is_printable and event.character:
-                self._field.insert(event.character)
+            self._late_key(event)
             return True
         if self.screen.focused is self:
             return self._press(event)
@@ -78,25 +89,39 @@ class Approval(Widget, can_focus=True):
             self.screen.set_focus(self)
             return True
         if was_quiet and self._prompt.is_empty and self._press(event):
-            self._opener = "" if isinstance(self._stage, Explaining) else event.character or ""
+            if event.is_printable and self._stage and not self._stage.takes_text:
+                self._opener = event.character or ""
             return True
         return False
 
     def on_key(self, event: events.Key) -> None:
-        if self.screen.focused is self:
+        if isinstance(self._stage, Writing):
+            is_taken = self._late_key(event)
+        elif is_taken := self.screen.focused is self:
             self.guard.pressed()
-            if self._press(event):
-                event.stop()
-                event.prevent_default()
+            is_taken = self._press(event)
+        if is_taken:
+            event.stop()
+            event.prevent_default()
+
+    def _late_key(self, event: events.Key) -> bool:
+        """Keys that were pressed just before the focus moved to the field still arrive where it was."""
+        if self._field_key(event):
+            return True
+        if event.is_printable and event.character:
+            self._field.insert(event.character)
+        return event.is_printable
 
     def _press(self, event: events.Key) -> bool:
         if self._stage is None:
             return False
+        if self.guard.in_a_word and self._give_back(event):
+            return True
         outcome = self._stage.press(event.key)
-        if isinstance(outcome, Answer):
-            self._answer(outcome)
-        elif outcome:
-            self._enter(outcome)
+        if outcome is None and event.is_printable and event.character:
+            outcome = self._stage.type(event.character)
+        if outcome:
+            self._follow(outcome)
         elif self.screen.focused is not self:
             return False
         elif event.key in ("escape", "tab"):
@@ -119,7 +144,7 @@ class Approval(Widget, can_focus=True):
             return True
         self._opener = ""
         if event.key == "enter":
-            self._answer(self._stage.answer(self._field.text))
+            self._submit(self._stage)
         elif event.key == "escape":
             self._back()
         elif action == "prompt.newline":
@@ -144,20 +169,31 @@ class Approval(Widget, can_focus=True):
         if (edited := await edit_text(self.app, self._field.text, suffix)) is not None:
             self._field.load_text(edited if self._field.text.endswith("\n") else edited.removesuffix("\n"))
 
-    def _answer(self, answer: Answer) -> None:
-        if self.request and self.decide:
+    def _submit(self, stage: Writing) -> None:
+        try:
+            self._follow(stage.answer(self._field.text))
+        except UsageError as error:
+            self._complain(error)
+
+    def _follow(self, outcome: Stage | Answer) -> None:
+        if isinstance(outcome, Stage):
+            self._enter(outcome)
+        elif self._stage and self.decide:
             try:
-                self.decide(self.request.seq, answer)
+                self.decide(self._stage.request.seq, outcome, self._stage.mode)
             except UsageError as error:
-                self._choices.problem = str(error)
-                self._choices.redraw()
+                self._complain(error)
             else:
                 self.ask(None)
 
+    def _complain(self, error: UsageError) -> None:
+        self._choices.problem = str(error)
+        self._choices.redraw()
+
     def _back(self) -> None:
         self._leave()
-        if self.request and not isinstance(self._stage, Choosing):
-            self._enter(Choosing(self.request, self._keys))
+        if self._stage:
+            self._enter(self._stage.previous or self._first)
 
     def _leave(self) -> None:
         if self.screen.focused in (self, self._field):
@@ -169,23 +205,24 @@ class Approval(Widget, can_focus=True):
         self._opener = self._choices.problem = ""
         if is_new:
             self._lay_out(stage)
-        if isinstance(stage, PickingHunks):
-            self.body.go_to(Place(stage.cursor * 2, 0))
+        if stage and stage.in_view is not None:
+            if isinstance(stage, PickingHunks):
+                self.body.go_to(Place(stage.in_view, 0))
+            else:
+                self.body.reveal(stage.in_view)
         self.update_keys()
 
     def _lay_out(self, stage: Stage | None) -> None:
         self._field.display = isinstance(stage, Writing)
-        self.body.display = not isinstance(stage, Editing)
-        if isinstance(stage, Choosing):
-            self.body.show(content.body(stage.request, self.screen.size.width // 2))
-        elif isinstance(stage, Writing):
+        self.body.display = not (isinstance(stage, Writing) and stage.covers_body)
+        if stage and (blocks := stage.blocks(self.screen.size.width // 2)) is not None:
+            self.body.show(blocks)
+        if isinstance(stage, Writing):
             self._field.load_text(stage.text)
             self._field.move_cursor(self._field.document.end if "\n" not in stage.text else (0, 0))
             self.screen.set_focus(self._field)
-        elif stage:
+        elif stage is not self._first:
             self.screen.set_focus(self)
-        if isinstance(stage, PickingHunks):
-            self.body.show(stage.blocks)
         self.body.refresh(layout=True)
 
     def update_keys(self) -> None:

@@ -18,16 +18,12 @@ from agent_tui.ui.diff import (
 from agent_tui.ui.lines import clip, fold, indent, spread, wrap
 from agent_tui.ui.steps import mark, short_name, trouble
 from agent_tui.ui.themes import Palette
-from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.events import ApprovalRequested, ToolFinished
+from agent_tui_sessions.records import Answer
 
 from .entries import MARGIN, Entry, left_out
 
-# What the card's heading already says.
-_FOR_THE_MODEL = re.compile(
-    r"^(\[(exit code \d+|No output\.)\]$"
-    r"|The user rejected this call\. (Do not repeat it\.|Their reason: ))\n?",
-    re.MULTILINE,
-)
+_STATUS = re.compile(r"^\[(exit code \d+|No output\.)\]$\n?", re.MULTILINE)  # the heading says as much
 LIVE_CHARACTERS = 64_000  # of a running command's output
 SLOW_SECONDS = 0.1  # a quicker step's time is not worth the eye's
 FOLDED_OUTPUT_LINES = 4
@@ -59,7 +55,7 @@ class OutputCard(Entry):
             # A progress bar redraws its line after each carriage return.
             text = Text(plain(line.rstrip("\r").rpartition("\r")[2]), palette.muted)
             lines += fold(text, width - 4) if self.expanded else [clip(text, width - 4)]
-        return _barred(lines, palette)
+        return barred(lines, palette)
 
 
 class ToolCard(OutputCard):
@@ -67,6 +63,8 @@ class ToolCard(OutputCard):
         self.tool = tool
         self.title = title
         self.finished: ToolFinished | None = None
+        self.request: ApprovalRequested | None = None  # where the user was asked
+        self.answer: Answer | None = None
 
     @property
     def is_brief(self) -> bool:
@@ -79,7 +77,8 @@ class ToolCard(OutputCard):
     def finish(self, finished: ToolFinished) -> None:
         self.finished = finished
         self.title = finished.title or self.title
-        self.output = _FOR_THE_MODEL.sub("", finished.text)
+        is_refused = finished.outcome == "rejected" and self.answer and not self.answer.approved
+        self.output = self.answer.reason if self.answer and is_refused else _STATUS.sub("", finished.text)
         self._dropped = 0
         self.changed()
 
@@ -100,17 +99,20 @@ class ToolCard(OutputCard):
     def _heading(self, width: int, palette: Palette) -> Text:
         name = (one_line(short_name(self.tool), 40), Style(bold=True))
         left = Text.assemble(mark(self.finished, palette), " ", name, " ", one_line(self.title, 400))
-        return spread(left, self._facts(self.finished, palette) if self.finished else Text(), width)
+        return spread(left, Text("  ").join(filter(None, self._facts(palette))), width)
 
-    def _facts(self, finished: ToolFinished, palette: Palette) -> Text:
+    def _facts(self, palette: Palette) -> list[Text]:
+        finished = self.finished
+        if finished is None:
+            return []
         changes = finished.changes
-        facts = [
+        files = len({change.path for change in changes})
+        return [
             Text(trouble(finished), mark(finished, palette).style),
-            Text(counted(len(changes), "file") if len(changes) > 1 else "", palette.muted),
+            Text(counted(files, "file") if files > 1 else "", palette.muted),
             change_counts(sum(it.added for it in changes), sum(it.removed for it in changes), palette),
             Text(format_seconds(finished.seconds) if finished.seconds >= SLOW_SECONDS else "", palette.muted),
         ]
-        return Text("  ").join(fact for fact in facts if fact)
 
     def _output(self, width: int, palette: Palette) -> list[Text]:
         if self.expanded:
@@ -121,7 +123,7 @@ class ToolCard(OutputCard):
             return []
         # A refusal or an error says what matters first.
         lines = wrap(Text(one_line(self.output, (width - 4) * 2), palette.muted), width - 4)
-        return _barred(lines, palette)
+        return barred(lines, palette)
 
     def _diff(self, finished: ToolFinished, width: int, palette: Palette) -> list[Text]:
         rows = parse_diff(finished.diff)
@@ -138,7 +140,7 @@ class ToolCard(OutputCard):
         )
 
 
-def _barred(lines: list[Text], palette: Palette) -> list[Text]:
+def barred(lines: list[Text], palette: Palette) -> list[Text]:
     bar = Text("  │ ", palette.faint)
     return indent(lines, bar, bar)
 

@@ -146,3 +146,18 @@ class Remark(Entry):
         marks = {"warning": ("! ", palette.warning), "error": ("✗ ", palette.error)}
         marker, style = marks.get(self.level, ("· ", palette.muted))
         return indent(wrap(Text(plain(self.content), style), width - 2), Text(marker, style))
+
+
+class Aside(Entry):
+    """What the program told the model, folded to one line."""
+
+    def __init__(self, label: str, text: str, warning: bool) -> None:
+        self.label = label
+        self.text = text
+        self.warning = warning
+
+    def body(self, width: int, palette: Palette) -> list[Text]:
+        marker = Text("! ", palette.warning) if self.warning else Text("· ", palette.muted)
+        text = plain(shorten(self.text, EXPANDED_CHARACTERS)) if self.expanded else one_line(self.text, 400)
+        line = Text.assemble((f"{self.label}: ", marker.style), (text, palette.muted))
+        return indent(wrap(line, width - 2) if self.expanded else [clip(line, width - 2)], marker)

@@ -3,16 +3,26 @@
 from agent_tui.core import signals
 from agent_tui.formats import counted, format_tokens
 from agent_tui.text import one_line
+from agent_tui.ui.steps import WARNING_TOPICS
 from agent_tui_sessions import events
+from agent_tui_sessions.records import Answer
 
+from .agent_cards import CheckCard, SubAgentCard, card_for
 from .cards import CommandCard, ToolCard
-from .entries import Entry, Question, Reasoning, Remark, Reply
+from .entries import Aside, Entry, Question, Reasoning, Remark, Reply
 
 _ENDINGS = {
     "interrupted": ("Interrupted.", "info"),
     "limit": ("A limit was reached.", "warning"),
     "check_failed": ("The check still fails.", "warning"),
     "failed": ("The turn failed.", "error"),
+}
+# Notes to the model that explain what it does next. The others are in the trace only.
+_ASIDES = {
+    "recall": "Recalled",
+    "objection": "Sent back",
+    "limit": "Told the model",
+    "loop": "Told the model",
 }
 _CUT_SHORT = {
     "length": "The reply reached the output limit.",
@@ -25,6 +35,8 @@ class Transcript:
         self.entries: list[Entry] = []
         self.expanded = False
         self._cards: dict[int, ToolCard] = {}  # of the steps that are running
+        self._asked: dict[int, events.ApprovalRequested] = {}  # by step, until it has a card
+        self._answers: dict[int, Answer] = {}
         self._reasoning: Reasoning | None = None
         self._reply: Reply | None = None
         self._commands: list[CommandCard] = []  # run with `!`; their notes are still to come
@@ -36,14 +48,14 @@ class Transcript:
     def clear(self) -> None:
         self.entries.clear()
         self._cards.clear()
+        self._asked.clear()
+        self._answers.clear()
         self._reasoning = self._reply = None
         self._commands.clear()
 
     def add(self, entry: Entry) -> None:
         previous = self.entries[-1] if self.entries else None
-        entry.spaced = not (
-            isinstance(entry, ToolCard) and isinstance(previous, ToolCard) and previous.is_brief
-        )
+        entry.spaced = not (type(entry) is ToolCard and isinstance(previous, ToolCard) and previous.is_brief)
         entry.expanded = self.expanded
         self.entries.append(entry)
 
@@ -71,10 +83,12 @@ class Transcript:
                 self._respond(item)
             case events.UserMessage():
                 self.add(Question(item.text, [file.name for file in item.attachments], item.steering))
-            case events.ToolStarted() | events.ToolFinished():
-                self._advance(item)
-            case events.Note(topic="user_shell"):
-                self._note_command(item.text)
+            case events.Note():
+                self._note(item)
+            case events.Checked():
+                self.add(CheckCard(item))
+            case _:
+                self._follow_step(item)
         if remark := _remark(item):
             self.add(remark)
 
@@ -111,15 +125,39 @@ class Transcript:
             self.entries.remove(entry)
         self._reasoning = self._reply = None
 
+    def _follow_step(self, item: events.Event | signals.Signal) -> None:
+        match item:
+            case events.ToolStarted() | events.ToolFinished():
+                self._advance(item)
+            case events.ApprovalRequested(kind="call"):
+                self._asked[item.step] = item
+            case events.Decided() if item.answer and item.step in self._asked:
+                self._answers[item.step] = item.answer
+            case events.Delegated() if isinstance(card := self._cards.get(item.step), SubAgentCard):
+                card.follow(item.event)
+
     def _advance(self, event: events.ToolStarted | events.ToolFinished) -> None:
         finished = event if isinstance(event, events.ToolFinished) else None
         if event.tool == "update_plan" and (finished is None or finished.outcome == "ok"):
             return  # it has a pane of its own
         if event.step not in self._cards:
-            self._cards[event.step] = ToolCard(event.tool, event.title)
-            self.add(self._cards[event.step])
+            card = self._cards[event.step] = card_for(event.tool, event.title)
+            card.request = self._asked.pop(event.step, None)
+            card.answer = self._answers.pop(event.step, None)
+            self.add(card)
         if finished:
             self._cards.pop(event.step).finish(finished)
+
+    def _note(self, note: events.Note) -> None:
+        if note.topic == "user_shell":
+            self._note_command(note.text)
+        elif note.topic in _ASIDES and not (note.topic == "objection" and self._has_just_checked):
+            self.add(Aside(_ASIDES[note.topic], note.text, note.topic in WARNING_TOPICS))
+
+    @property
+    def _has_just_checked(self) -> bool:
+        latest = next((entry for entry in reversed(self.entries) if not isinstance(entry, Remark)), None)
+        return isinstance(latest, CheckCard)
 
     def _note_command(self, text: str) -> None:
         _, _, run = text.partition("\n$ ")

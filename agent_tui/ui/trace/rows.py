@@ -17,6 +17,10 @@ _INDENT = " " * 4  # as wide as a step's number
 
 
 class Row(Block):
+    parent: "Row | None" = None  # its turn, or the step that started its sub-agent
+    has_rows = False
+    folded = False
+
     def __init__(self, seq: int) -> None:
         self.seq = seq
         self.chosen = False
@@ -31,6 +35,15 @@ class Row(Block):
         self._words = self._words or " ".join(part.plain for part in self.parts(palette, 1000)).casefold()
         return self._words
 
+    @property
+    def is_nested(self) -> bool:
+        return isinstance(self.parent, StepRow)
+
+    @property
+    def ancestors(self) -> "list[Row]":
+        """Outermost first."""
+        return [*self.parent.ancestors, self.parent] if self.parent else []
+
     def changed(self) -> None:
         super().changed()
         self._words = ""
@@ -40,7 +53,9 @@ class Row(Block):
         self.changed()
 
     def draw(self, width: int, palette: Palette) -> list[Text]:
-        line = spread(*self.parts(palette, width), width)
+        bar = Text("  │" if self.is_nested else "", palette.faint)
+        room = width - bar.cell_len
+        line = Text.assemble(bar, spread(*self.parts(palette, room), room))
         return [fill(line, width, palette.cursor) if self.chosen else line]
 
 
@@ -48,7 +63,6 @@ class TurnRow(Row):
     def __init__(self, message: events.UserMessage) -> None:
         super().__init__(message.seq)
         self.message = message
-        self.folded = False
         self.charges: list[Charge] = []
         self.ended: events.TurnEnded | None = None
 
@@ -64,8 +78,8 @@ class TurnRow(Row):
 
 
 class ModelRow(Row):
-    def __init__(self, event: events.ModelResponse | events.SideCall) -> None:
-        super().__init__(event.seq)
+    def __init__(self, seq: int, event: events.ModelResponse | events.SideCall) -> None:
+        super().__init__(seq)
         self.event = event
 
     def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
@@ -89,25 +103,31 @@ class StepRow(Row):
         self.title = ""
         self.state = "queued"  # until it has finished
         self.finished: events.ToolFinished | None = None
+        self.charges: list[Charge] = []  # of its sub-agent
 
     def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
         name = one_line(short_name(self.call.name), 40)
         left = Text.assemble(
             (f"{self.call.step:>3} ", palette.muted), (name, palette.secondary), " ", one_line(self.title)
         )
+        if self.folded:
+            left = Text.assemble(left[: len(_INDENT)], ("▸ ", palette.muted), left[len(_INDENT) :])
+        cost = _cost(total(self.charges))
         if self.finished is None:
             styles = {"waiting": palette.warning, "running": palette.primary}
-            return left, Text(self.state, styles.get(self.state, palette.muted))
+            return left, Text.assemble(
+                (self.state, styles.get(self.state, palette.muted)), (cost, palette.muted)
+            )
         ran = self.finished.outcome in ("ok", "error")
         fact = format_seconds(self.finished.seconds) if ran else trouble(self.finished)
-        return left, Text.assemble((fact, palette.muted), " ", mark(self.finished, palette))
+        return left, Text.assemble((fact + cost, palette.muted), " ", mark(self.finished, palette))
 
     def words(self, palette: Palette) -> str:
         return f"{super().words(palette)} {self.call.name} {trouble(self.finished) if self.finished else ''}"
 
 
 class NoteRow(Row):
-    """A retry, a compaction, a route, a restore or a decision about a host."""
+    """A retry, a compaction, a route, a restore, a check, a note to the model, or a wish for a host."""
 
     def __init__(self, seq: int, text: str, fact: str = "", warning: bool = False) -> None:
         super().__init__(seq)

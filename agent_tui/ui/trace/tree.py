@@ -1,6 +1,7 @@
 """Builds the trace's rows from events, and knows which of them are shown."""
 
 from agent_tui.formats import counted, format_seconds, format_tokens
+from agent_tui.ui.steps import WARNING_TOPICS, check_result
 from agent_tui.ui.themes import current_palette
 from agent_tui_sessions import events
 
@@ -12,25 +13,14 @@ class Tree:
         self.shown: list[Row] = []
         self.filter = ""
         self._rows: list[Row] = []
-        self._steps: dict[int, StepRow] = {}
+        self._steps: dict[tuple[int, int], StepRow] = {}  # by the step that delegated, or 0, and their own
         self._turn: TurnRow | None = None
 
     def apply(self, event: events.Event) -> None:
-        match event:
-            case events.UserMessage(steering=False):
-                self._turn = TurnRow(event)
-                self._add(self._turn)
-            case events.ModelResponse():
-                self._add(ModelRow(event))
-                for call in event.calls:
-                    self._steps[call.step] = StepRow(event.seq, call)
-                    self._add(self._steps[call.step])
-            case events.SideCall():
-                self._add(ModelRow(event))
-            case events.ApprovalRequested(kind="call") | events.ToolStarted() | events.ToolFinished():
-                self._advance(event)
-            case _ if note := _note(event):
-                self._add(note)
+        if not isinstance(event, events.Delegated):
+            self._take(event, event.seq, 0)
+        elif (0, event.step) in self._steps and not isinstance(event.event, events.UserMessage):
+            self._take(event.event, event.seq, event.step)
         self._sum_up(event)
         if self.filter:
             self._choose_rows()
@@ -39,18 +29,48 @@ class Tree:
         self.filter = words
         self._choose_rows()
 
-    def fold(self, turn: TurnRow, folded: bool) -> None:
-        turn.folded = folded
-        turn.changed()
+    def fold(self, row: Row, folded: bool) -> None:
+        row.folded = folded
+        row.changed()
         self._choose_rows()
 
-    def _add(self, row: Row) -> None:
-        self._rows.append(row)
-        if not (self._turn and self._turn.folded):
-            self.shown.append(row)
+    def _take(self, event: events.OwnEvent, seq: int, owner: int) -> None:
+        """`seq` is the event's place in the main log."""
+        match event:
+            case events.UserMessage(steering=False):
+                self._turn = TurnRow(event)
+                self._place(self._turn, None)
+            case events.ModelResponse():
+                self._add(ModelRow(seq, event), owner)
+                for call in event.calls:
+                    self._steps[owner, call.step] = StepRow(seq, call)
+                    self._add(self._steps[owner, call.step], owner)
+            case events.SideCall():
+                self._add(ModelRow(seq, event), owner)
+            case events.ApprovalRequested(kind="call") | events.ToolStarted() | events.ToolFinished():
+                self._advance(event, owner)
+            case _ if note := _note(event, seq):
+                self._add(note, owner)
 
-    def _advance(self, event: events.ApprovalRequested | events.ToolStarted | events.ToolFinished) -> None:
-        if row := self._steps.get(event.step):
+    def _add(self, row: Row, owner: int) -> None:
+        self._place(row, self._steps[0, owner] if owner else self._turn)
+
+    def _place(self, row: Row, parent: Row | None) -> None:
+        row.parent = parent
+        if parent:
+            parent.has_rows = True
+        is_shown = not any(above.folded for above in row.ancestors) and not self.filter
+        for rows in (self._rows, self.shown) if is_shown else (self._rows,):
+            at = len(rows)
+            # Sub-agents that run side by side each keep their rows together.
+            while row.is_nested and parent not in (rows[at - 1], rows[at - 1].parent):
+                at -= 1
+            rows.insert(at, row)
+
+    def _advance(
+        self, event: events.ApprovalRequested | events.ToolStarted | events.ToolFinished, owner: int
+    ) -> None:
+        if row := self._steps.get((owner, event.step)):
             row.title = event.title
             row.state = "waiting" if isinstance(event, events.ApprovalRequested) else "running"
             row.finished = event if isinstance(event, events.ToolFinished) else None
@@ -59,8 +79,11 @@ class Tree:
     def _sum_up(self, event: events.Event) -> None:
         if self._turn is None:
             return
-        if isinstance(event, events.Charged):
-            self._turn.charges.append(event.charge)
+        if charge := events.charge_of(event):
+            self._turn.charges.append(charge)
+            if isinstance(event, events.Delegated) and (step := self._steps.get((0, event.step))):
+                step.charges.append(charge)
+                step.changed()
         elif isinstance(event, events.TurnEnded):
             self._turn.ended = event
         elif isinstance(event, events.TurnResumed):
@@ -68,38 +91,36 @@ class Tree:
         self._turn.changed()
 
     def _choose_rows(self) -> None:
-        """A filter looks inside folded turns too, and keeps each match under its turn."""
+        """A filter looks inside folded rows too, and keeps each match under those that it belongs to."""
         words, palette = self.filter.casefold().split(), current_palette()
-        shown: list[Row] = []
-        turn: TurnRow | None = None
-        heading: list[Row] = []
-        for row in self._rows:
-            if isinstance(row, TurnRow):
-                turn, heading = row, [row]
-            if all(word in row.words(palette) for word in words) and (
-                words or row is turn or not (turn and turn.folded)
-            ):
-                shown += heading if row is turn else [*heading, row]
-                heading = []
-        self.shown[:] = shown
+        if words:
+            matches = [row for row in self._rows if all(word in row.words(palette) for word in words)]
+            self.shown[:] = dict.fromkeys(row for match in matches for row in (*match.ancestors, match))
+        else:
+            self.shown[:] = [row for row in self._rows if not any(above.folded for above in row.ancestors)]
 
 
-def _note(event: events.Event) -> NoteRow | None:
+def _note(event: events.OwnEvent, seq: int) -> NoteRow | None:
     match event:
         case events.UserMessage():
-            return NoteRow(event.seq, f"↳ {event.text}")
+            return NoteRow(seq, f"↳ {event.text}")
         case events.ModelFailed():
             label = "model failed" if event.retry_in is None else "retry"
-            return NoteRow(event.seq, f"{label}: {event.kind}", format_seconds(event.seconds), warning=True)
+            return NoteRow(seq, f"{label}: {event.kind}", format_seconds(event.seconds), warning=True)
         case events.Compacted():
             sizes = f"{format_tokens(event.tokens_before)}→{format_tokens(event.tokens_after)}"
-            return NoteRow(event.seq, f"compaction: {event.kind}", sizes)
+            return NoteRow(seq, f"compaction: {event.kind}", sizes)
         case events.Routed():
-            return NoteRow(event.seq, f"route: {event.category} → {event.model}", event.effort or "")
-        case events.Note(topic="recall" | "objection"):
-            return NoteRow(event.seq, f"{event.topic}: {event.text}", warning=event.topic == "objection")
+            return NoteRow(seq, f"route: {event.category} → {event.model}", event.effort or "")
+        case events.Note() if event.topic != "restore":  # that one comes with a row of its own
+            return NoteRow(
+                seq, f"{event.topic.replace('_', ' ')}: {event.text}", warning=event.topic in WARNING_TOPICS
+            )
+        case events.Checked():
+            fact = f"{check_result(event)}{', tests changed' * bool(event.changed_tests)}"
+            return NoteRow(seq, f"check: {event.command}", fact, warning=fact != "passed")
         case events.Restored():
-            return NoteRow(event.seq, event.kind, counted(len(event.changes), "file"))
-        case events.ApprovalRequested():
-            return NoteRow(event.seq, f"{event.kind}: {event.title}", "asked", warning=True)
+            return NoteRow(seq, event.kind, counted(len(event.changes), "file"))
+        case events.ApprovalRequested(kind="network" | "setup"):
+            return NoteRow(seq, f"{event.kind}: {event.title}", "asked", warning=True)
     return None

@@ -10,7 +10,7 @@ from textual.message import Message
 
 from agent_tui.ui.widgets.pager import Pager
 
-from .rows import Row, StepRow, TurnRow
+from .rows import Row, StepRow
 from .tree import Tree
 
 
@@ -59,10 +59,13 @@ class Trace(Pager, can_focus=True):
         self._choose(self.rows.shown[index] if self.rows.shown else None)
 
     def action_fold(self, folded: bool) -> None:
-        above = reversed(self.rows.shown[: self._index() + 1])
-        if turn := next((row for row in above if isinstance(row, TurnRow)), None):
-            self.rows.fold(turn, folded)
-            self._choose(turn if folded else self._chosen)
+        """Left folds what the cursor is on or in, the sub-agent before its turn."""
+        row = self._chosen
+        if row and folded and (row.folded or not row.has_rows):
+            row = row.parent or row
+        if row and row.has_rows:
+            self.rows.fold(row, folded)
+            self._choose(row)
 
     def action_open(self) -> None:
         if row := self._chosen:

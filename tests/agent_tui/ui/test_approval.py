@@ -3,29 +3,16 @@ import json
 import pytest
 
 from agent_tui.models.scripted import call, say
-from agent_tui.ui.approval import content, guard
+from agent_tui.ui.approval import content
 from agent_tui.ui.approval.stages import Choosing
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import palette_of
 from agent_tui_sessions.events import ApprovalRequested
 from tests.support.interface import interface
 
+pytestmark = pytest.mark.usefixtures("clock")
+
 NUMBERS = "".join(f"line {number}\n" for number in range(30))
-
-
-class Clock:
-    now = 0.0
-
-    def monotonic(self):
-        return self.now
-
-
-@pytest.fixture(autouse=True)
-def clock(monkeypatch):
-    """The guard's own time, which passes only when a test says so."""
-    clock = Clock()
-    monkeypatch.setattr(guard, "time", clock)
-    return clock
 
 
 async def answer(user, clock, *keys):

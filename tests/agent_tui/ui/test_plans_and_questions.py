@@ -1,0 +1,98 @@
+import pytest
+
+from agent_tui.models.scripted import call
+from agent_tui.ui.opening import Start
+from tests.support.interface import interface
+
+pytestmark = pytest.mark.usefixtures("clock")
+
+PLAN = call(
+    "propose_plan",
+    summary="The total ignores **discounts**.",
+    steps=["Fix `total`", "Run the tests"],
+    confidence="medium",
+    questions=["Round up or down?"],
+)
+QUESTION = call("ask_user", question="Which database?", choices=["SQLite", "Postgres"])
+
+
+async def after_a_pause(user, clock, text):
+    await user.sees(text)
+    clock.now += 2
+
+
+def told(user):
+    return [message.text for message in user.requests[-1].messages if message.role == "tool"][-1]
+
+
+async def test_a_plan_is_approved_with_a_mode_and_then_runs(repo, clock):
+    replies = [PLAN, call("write_file", path="new.txt", content="x")]
+    async with interface(repo, replies, size=(80, 24), mode="plan") as user:
+        await user.send("fix it")
+        await after_a_pause(user, clock, "Send back")
+        await user.type("yes")  # a word, not an answer
+        await user.sees("› yes")
+        await user.press("ctrl+u")
+        clock.now += 2
+        await user.press("y", "left")
+        await user.sees("● auto", "with no sandbox", "Round up or down?", "plan · 2 steps, medium confidence")
+        await user.press("left", "enter")
+        await user.sees("Finished.", "0/2 ▸ Fix `total`", "2. Run the tests")
+        assert repo.has("new.txt") and user.engine.state.configured.mode == "edit"
+
+
+async def test_a_plan_is_sent_back_then_edited_as_plain_text(repo, clock):
+    async with interface(repo, [PLAN, PLAN], mode="plan") as user:
+        await user.send("fix it")
+        await after_a_pause(user, clock, "Send back")
+        await user.press("r")
+        await user.send("round down")
+        await user.sees("│ round down")
+        await after_a_pause(user, clock, "Send back")
+        assert "round down" in told(user)
+        await user.press("e")
+        await user.sees("1. Fix `total`")
+        clock.now += 1
+        await user.press("ctrl+k")
+        await user.send("- Ask Sam")
+        await user.sees("Go on in", "1. Ask Sam")
+        await user.press("escape")
+        await user.sees("- Ask Sam", "One step a line")
+        await user.press("enter", "enter")
+        await user.sees("Finished.", "Plan 0/2")
+        assert [step.text for step in user.engine.state.plan] == ["Ask Sam", "Run the tests"]
+
+
+async def test_a_question_takes_a_choice_but_no_stray_key(repo, clock):
+    async with interface(repo, [QUESTION], size=(80, 24)) as user:
+        await user.send("set it up")
+        await user.sees("2 Postgres")
+        await user.type("1")
+        await user.sees("› 1", "tab first")
+        await user.press("tab")
+        await user.type("2")
+        await user.sees("▸ 2 Postgres")
+        assert user.engine.state.approvals
+        await user.press("enter")
+        await user.sees("Finished.", "question Which database?", "│ Postgres")
+        assert (told(user), user.draft) == ("The user answered: Postgres", "1")
+
+
+@pytest.mark.parametrize("reply", ["no, MySQL", "2 of them", "你好"])
+async def test_typing_at_a_question_is_a_free_answer(repo, clock, reply):
+    async with interface(repo, [QUESTION]) as user:
+        await user.send("set it up")
+        await after_a_pause(user, clock, "Postgres")
+        await user.send(reply)
+        await user.sees("Finished.")
+        assert (told(user), user.draft) == (f"The user answered: {reply}", "")
+
+
+async def test_a_question_is_back_after_a_restart_and_can_be_skipped(repo, clock):
+    async with interface(repo, [QUESTION]) as user:
+        await user.send("set it up")
+        await user.sees("Postgres")
+    async with interface(repo, start=Start(session_id=user.engine.id)) as user:
+        await after_a_pause(user, clock, "Postgres")
+        await user.press("down", "up", "enter")
+        await user.sees("Finished.", "skipped")
