@@ -69,8 +69,11 @@ async def speed(bench: CodeBench, package: str) -> None:
     before = processor_seconds()
     show("cold", [await milliseconds(refresh())])
     print(f"  {processor_seconds() - before:.1f} s of processor time")
-    await bench.reopen()
-    show("refresh in a new session", [await milliseconds(refresh())])
+    times = []
+    for _ in range(5):
+        await bench.reopen()
+        times.append(await milliseconds(refresh()))
+    show("refresh in a new session", times)
     show("refresh, nothing changed", [await milliseconds(refresh()) for _ in range(20)])
     times = []
     for path in random.Random(1).sample(paths, 10):

@@ -3,12 +3,12 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..checkpoints.watching import Watcher
-from ..confinement import Kind, open_folder
+from ..confinement import Kind
 from ..encoding import STRAY
 from ..secret_names import DEPENDENCY_FOLDERS
 from ..walking import Walk
@@ -59,8 +59,8 @@ class Scanner:
         inside = os.path.join(self._workspace.root, "")
         for root in self._workspace.roots:
             for path in _Walk(self._workspace, root, self._check, self._kinds).paths(regular_only=True):
-                folder, name = os.path.split(path)
-                yield path.removeprefix(inside), self._listings[folder].stamps[name]
+                folder, _, name = path.rpartition("/")
+                yield path.removeprefix(inside), self._listings[folder or "/"].stamps[name]
 
     def close(self) -> None:
         if self._watcher:
@@ -75,7 +75,10 @@ class Scanner:
 
     def _list(self, folder: Path) -> _Listing:
         listing = _Listing({}, {})
-        with suppress(OSError), open_folder(folder, self._workspace) as descriptor:
+        with suppress(OSError), ExitStack() as stack:
+            # A link swapped in above this folder gains nothing: `read_source` opens no file behind one.
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            stack.callback(os.close, descriptor)
             if self._watcher:
                 self._watcher.watch(descriptor, (str(folder),))
             with os.scandir(descriptor) as entries:
