@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints import Checkpoints, FileDiff
@@ -113,11 +113,18 @@ class Travel:
         # As one: a call left open by a crash in between would run again on resume.
         with self.journal.store.transaction():
             if plan.conversation is not None:
-                self.journal.append(Rewound(to_seq=plan.conversation))
-                close_turn(self.journal)
+                self._move_conversation(plan.conversation, plan.kind)
             restored = self.journal.append(restored)
             self.journal.append(Note(topic="restore", text=note_for_model(plan, restored)))
         return restored
+
+    def _move_conversation(self, seq: int, kind: Kind) -> None:
+        """Undo and redo return to where the session once rested, so a call that waited there waits again."""
+        journal = self.journal
+        journal.append(Rewound(to_seq=seq))
+        if kind == "rewind":
+            close_turn(journal)
+        journal.info = replace(journal.info, status=journal.state.status or "interrupted")
 
     def _all_writes(self) -> list[Write]:
         return list(writes(self.journal.state.log))

@@ -141,4 +141,5 @@ class Checkpoints:
             self._scanner.contents.save()
         os.close(self._live_descriptor)
         if self._witness:
+            self._witness.kill()
             self._witness.communicate()

@@ -168,6 +168,18 @@ async def test_undo_leaves_a_pending_approval_pending(repo):
         assert repo.read("README.md") == b"# Sample\n" and len(engine.state.approvals) == 1
 
 
+async def test_undoing_a_rewind_brings_back_the_call_that_waited(repo, store):
+    async with opened(repo, [edit("README.md", "Sample", "Other"), sh("touch a")], mode="edit") as engine:
+        engine.send("Go.")
+        request = await next_approval(engine)
+    async with opened(repo, session=engine.id) as engine:
+        await Trip(engine).go("rewind", 0)
+        assert not engine.state.approvals
+        await Trip(engine).go("undo")
+        assert list(engine.state.approvals.values()) == [request]
+    assert store.find(engine.id).status == "paused"
+
+
 async def test_the_sessions_diff_leaves_out_the_users_edits_and_hunks_can_be_reverted(repo, trip):
     repo.write({"f": LINES})
     await trip.turn(
