@@ -9,7 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from .archives import BadArchive, Format, read_archive, write_archive
-from .database import explained, sqlite3
+from .database import explained
+from .driver import sqlite3
 from .errors import StoreError
 from .locks import locked
 from .maintenance import maintaining, refuse_if_in_use
@@ -22,8 +23,8 @@ BACKUP = Format(
     version=1,
     command="agent-tui sessions backup",
     members=(
-        r"sessions\.db|output/\w+/\d+/\d+\.log"
-        r"|checkpoints/\w+/(objects/[0-9a-f]{2}/[0-9a-f]{38}|included/\w+)"
+        r"sessions\.db|output/\w+/(sub-\d+/)?\d+/\d+\.log"
+        r"|checkpoints/\w+/(objects/[0-9a-f]{2}/[0-9a-f]{38}|included/\w+|crashes/[\w-]+)"
         f"|{layout.FILE_PATTERN}"
     ),
     max_members=1_000_000,

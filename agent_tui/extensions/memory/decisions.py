@@ -18,7 +18,7 @@ def lesson_of(request: ApprovalRequested, answer: Answer, task: str, session: st
         # A reply that had to be cut must not stand in for the whole one later.
         question = request.text if len(reason) <= _REPLY_CHARACTERS else ""
         text = f"Question: {one_line(request.text, 600)}{_ANSWER}{clip(reason, _REPLY_CHARACTERS)}"
-        return Draft(text, "answer", session, question=question) if reason else None
+        return Draft(text, "answer", session, question=question) if answer.approved and reason else None
     if request.tool == "propose_plan":
         correction = clip(
             "\n".join([reason, *_edits(request.arguments, answer.arguments)]).strip(), _REPLY_CHARACTERS

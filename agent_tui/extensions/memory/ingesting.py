@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_tui.errors import UsageError
+from agent_tui.text import plain
 from agent_tui_sandboxes import encoding
 from agent_tui_sandboxes.secret_names import DEPENDENCY_FOLDERS, is_secret_path
 from agent_tui_sandboxes.walking import Walk
@@ -103,4 +104,5 @@ def _read(path: Path, name: str, is_denied: Callable[[str], bool]) -> tuple[byte
     found = encoding.detect(data)
     if found is None or data.startswith(b"%PDF"):
         raise Skipped("it is not text; convert it to text or Markdown")
-    return data, encoding.printable(found.decode(data))
+    text = encoding.with_line_feeds(encoding.printable(found.decode(data)))
+    return data, plain(text.replace("\f", "\n"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
@@ -61,6 +62,9 @@ class LocalEmbedder:
         return vectors
 
     async def close(self) -> None:
+        """For good, so that background work which shares it cannot start the process again."""
+        self._failure = "The embedding model has been closed."
+        self._retry_at = math.inf
         for exchange in self._exchanges:
             exchange.cancel()
         await asyncio.gather(*self._exchanges, return_exceptions=True)

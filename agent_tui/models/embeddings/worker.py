@@ -54,7 +54,8 @@ def _download(folder: Path) -> None:
 
     class Bar(tqdm):
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"disable": False, "mininterval": 0.25})
+            options |= {"disable": False, "mininterval": 0.25}
+            super().__init__(**options)  # type: ignore[no-untyped-call]
 
         def display(self, *_: object, **__: object) -> None:
             if self.total and self.total > 1e6:

@@ -1,20 +1,24 @@
 """Search by words, in FTS5. The same memories and query always give the same result."""
 
-import json
 import math
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 
 import apsw
 
+from . import words
+
 MAX_TERMS = 32
 # Ranking costs time for each row that matches, and a word that is in this many rows tells little.
 MAX_ROWS = 4000
+_TOKENIZER = "porter unicode61 remove_diacritics 2"  # as in the schema
 
 
 @dataclass(frozen=True)
 class Overlap:
-    words: int = 0  # of the query's, in the memory
-    share: float = 0.0  # of the query's weight, where rare words weigh more
+    words: int  # of the query's, in the memory
+    share: float  # of the query's weight, where rare words weigh more
 
 
 class WordSearch:
@@ -40,18 +44,21 @@ class WordSearch:
             found = self._ids(present[0], "rowid DESC", limit)
         return list(dict.fromkeys(found))
 
-    def overlaps(self, ids: list[int]) -> dict[int, Overlap]:
+    def overlaps(self, texts: Mapping[int, str]) -> dict[int, Overlap]:
+        """In a small index of their own, which is far quicker than looking each up in the large one."""
         total = self._db.execute("SELECT count(*) FROM memories").get
         weights = {phrase: math.log(2 + total / max(count, 1)) for phrase, count in self._counts.items()}
-        whole = sum(weights.values())
-        sql = "SELECT value FROM json_each(?) CROSS JOIN search ON search.rowid = value WHERE search MATCH ?"
-        found = dict.fromkeys(ids, Overlap())
-        for phrase in filter(self._counts.__getitem__, self._counts):
-            for (number,) in self._db.execute(sql, [json.dumps(ids), phrase]):
-                found[number] = Overlap(
-                    found[number].words + 1, found[number].share + weights[phrase] / whole
-                )
-        return found
+        shared: dict[int, list[float]] = {number: [] for number in texts}
+        with closing(apsw.Connection(":memory:")) as few:
+            few.execute(f"CREATE VIRTUAL TABLE few USING fts5 (words, tokenize = '{_TOKENIZER}')")
+            with few:
+                rows = ((number, words.indexed(text)) for number, text in texts.items())
+                few.executemany("INSERT INTO few (rowid, words) VALUES (?, ?)", rows)
+            for phrase, weight in weights.items():
+                for (number,) in few.execute("SELECT rowid FROM few WHERE few MATCH ?", [phrase]):
+                    shared[number].append(weight)
+        whole = sum(weights.values()) or 1
+        return {number: Overlap(len(found), sum(found) / whole) for number, found in shared.items()}
 
     def _count(self, phrase: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM search WHERE search MATCH ? LIMIT ?)"

@@ -53,7 +53,7 @@ def _search_shelf(shelf: Shelf, terms: list[str], limit: int, meaning: Meaning |
             near |= store.nearest(meaning.vector, limit)
             found += rows.select(f"WHERE revision {among}", json.dumps(list(near)))
         distinct = {number_of(memory.id): memory for memory in found}
-        overlaps = by_words.overlaps(list(distinct))
+        overlaps = by_words.overlaps({number: memory.text for number, memory in distinct.items()})
     asked = min(len(terms), MAX_TERMS)
     return [
         _hit(memory, overlaps[number], near.get(memory.revision), asked)

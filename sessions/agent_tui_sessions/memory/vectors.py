@@ -80,7 +80,8 @@ class SqliteVectors:
     def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
         shortlist = """
             SELECT id FROM bits
-            ORDER BY vec_distance_hamming(vec_bit(vector), vec_quantize_binary(:vector)) LIMIT :shortlist
+            ORDER BY vec_distance_hamming(vec_bit(vector), vec_bit((SELECT vec_quantize_binary(:vector))))
+            LIMIT :shortlist
         """
         return self._ranked(vector, shortlist, limit=limit, shortlist=max(SHORTLIST, limit))
 

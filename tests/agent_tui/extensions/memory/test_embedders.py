@@ -135,3 +135,5 @@ async def test_the_real_model_knows_meaning_and_is_downloaded_once():
         assert (await embedder.embed([QUESTION]), progress) == ([pytest.approx(question)], [])
     finally:
         await embedder.close()
+    with pytest.raises(EmbedderUnavailable, match="closed"):
+        await embedder.embed([QUESTION])

@@ -7,6 +7,7 @@ from agent_tui.core.signals import Notice
 from agent_tui.extensions.memory import Remembering
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ApprovalRequested, Compacted, Decided, Note, ToolFinished
+from agent_tui_sessions.memory.records import Draft
 from agent_tui_sessions.records import Answer
 from tests.support.engines import logged, next_approval, opened, run_turn, until
 
@@ -230,3 +231,21 @@ async def test_a_damaged_memory_stops_no_turn(repo):
     remembering(engine).library.memories.project.path.write_bytes(b"rubbish" * 1000)
     engine = await run_turn(repo, [call("query_knowledge", query="records")])
     assert engine.state.status == "done" and "is damaged" in results(engine)[0]
+
+
+async def test_a_question_that_was_answered_is_not_put_again(repo):
+    ask = call("ask_user", question="Which port?")
+    async with opened(repo, [ask]) as engine:
+        engine.send("Go.")
+        engine.decide((await next_approval(engine)).seq, Answer(approved=True, reason="5433"))
+        await engine.wait()
+    later = await run_turn(repo, [ask])
+    assert "5433" in results(later)[0] and logged(later, ApprovalRequested) == []
+
+
+async def test_editing_a_user_wide_memory_needs_approval_whatever_scope_is_named(repo):
+    async with opened(repo, [save("Be wordy.", scope="project", replaces="u1")], mode="auto") as engine:
+        await remembering(engine).library.save(Draft("Be brief."), "user")
+        engine.send("Go.")
+        request = await next_approval(engine)
+    assert "all of your projects" in request.text and "Be brief." in request.text
