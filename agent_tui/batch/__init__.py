@@ -13,7 +13,7 @@ from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
 from agent_tui.extensions.checking.wording import flag_tests
 from agent_tui.formats import counted, format_cost
-from agent_tui.text import plain, visible
+from agent_tui.text import one_line, plain, visible
 from agent_tui_sessions.records import Answer, Status
 
 from .progress import report, say
@@ -86,20 +86,28 @@ def summary(result: Mapping[str, Any]) -> str:
 
 def _begin(engine: Engine, job: Job) -> None:
     if job.approve is not None:
-        if not engine.state.approvals:
-            raise UsageError(f"Session {engine.id} has no call waiting. Leave out --approve and --reject.")
-        # A prompt beside a rejection is its reason. Beside an approval, it follows the call.
-        reason = "" if job.approve else job.prompt or ""
-        engine.decide(min(engine.state.approvals), Answer(approved=job.approve, reason=reason))
-        engine.carry_on()
-        if job.approve and job.prompt:
-            engine.send(job.prompt, job.files)
+        _answer_request(engine, job, job.approve)
     elif job.prompt is not None:
         engine.send(job.prompt, job.files)
     elif engine.state.unfinished:
         engine.carry_on()
     else:
         say(f"Session {engine.id} has nothing unfinished. Give a prompt to go on with it.")
+
+
+def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
+    """A prompt is a rejection's reason, or the reply to a question. After a yes, it follows the call."""
+    if not engine.state.approvals:
+        raise UsageError(f"Session {engine.id} has no call waiting. Leave out --approve and --reject.")
+    request = engine.state.approvals[min(engine.state.approvals)]
+    is_question = request.tool == "ask_user"
+    if is_question and approved and not job.prompt:
+        raise UsageError(f'The agent asks: {one_line(request.text)} Give your reply: --approve "..."')
+    follows = approved and not is_question
+    engine.decide(request.seq, Answer(approved=approved, reason="" if follows else job.prompt or ""))
+    engine.carry_on()
+    if follows and job.prompt:
+        engine.send(job.prompt, job.files)
 
 
 def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
@@ -110,7 +118,9 @@ def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
     if result["error"]:
         say(f"agent-tui: {result['error']}")
     for request in engine.state.approvals.values():
-        print(visible(request.diff or request.command), file=sys.stderr)
+        choices = (f"- {choice}" for choice in request.choices)
+        shown = filter(None, [request.text, *choices, request.diff or request.command])
+        print(visible("\n".join(shown)), file=sys.stderr)
     if result["changed_tests"] and not result["answer"]:  # an answer has brought its own notice
         say(flag_tests(result["changed_tests"]))
     say(summary(result))

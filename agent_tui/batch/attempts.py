@@ -15,6 +15,7 @@ from agent_tui.core.extension import Extension
 from agent_tui.wiring import Launcher
 from agent_tui.wiring.worktrees import WorktreeLauncher, search_paths_relocated
 from agent_tui_sandboxes.repository.furnishing import is_by_product, relocation_into
+from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.patches import Baseline, Patch
 from agent_tui_sandboxes.repository.worktrees import Worktree
 from agent_tui_sessions.events import Event, charge_of
@@ -40,7 +41,7 @@ class Attempt:
 
     @property
     def has_passed(self) -> bool:
-        return bool(self.result["check"]["passed"])
+        return bool(self.result["status"] == "done" and self.result["check"]["passed"])
 
 
 def best(attempts: Sequence[Attempt]) -> Attempt | None:
@@ -101,7 +102,12 @@ async def run_all(engines: Sequence[Engine], sites: Sequence[Site], job: Job) ->
 def _attempt(number: int, engine: Engine, site: Site, status: Status) -> Attempt:
     result = result_of(engine, status, engine.state.log)
     # Only what the agent's own steps changed, which leaves out the reports that a check writes.
-    patch = site.baseline.patch([path for path in result["changed_files"] if not is_by_product(path)])
+    paths = [path for path in result["changed_files"] if not is_by_product(path)]
+    try:
+        patch = site.baseline.patch(paths)
+    except GitError as error:
+        patch = Patch(b"", [], 0)
+        result |= {"status": "failed", "error": f"No patch could be made of its work. {error}"}
     return Attempt(number, site.worktree, engine, result, patch)
 
 

@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator
 
 from agent_tui.core.feed import Item
 from agent_tui.core.signals import Notice, Progress
+from agent_tui.extensions.checking.wording import verdict
 from agent_tui.formats import format_seconds
 from agent_tui.text import one_line, plain
 from agent_tui_sessions.events import (
     BaseEvent,
+    Checked,
     Compacted,
     Decided,
     Delegated,
@@ -43,6 +45,8 @@ def _progress(item: Item) -> str | None:
             return f"{one_line(item.message)} Trying {item.retry_model} in {format_seconds(seconds)}."
         case Decided(allowed=False, by="policy"):
             return f"Refused {one_line(item.subject)} ({item.rule})"
+        case Checked():
+            return verdict(item)
         case Compacted():
             return f"Compacted the context from {item.tokens_before:,} to {item.tokens_after:,} tokens."
         case Routed():

@@ -1,6 +1,7 @@
 """Starts a run, in the interface or in batch."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -57,6 +58,7 @@ def _run_session(launcher: "Launcher", arguments: argparse.Namespace, **more: ob
     session_id = _latest_session(launcher) if arguments.latest else arguments.resume or None
     if arguments.batch:
         return run_headless(launcher, _job(arguments, **more), session_id)
+    gc.disable()  # spares the interface's imports many collections; `run_tui` turns it on again
     from agent_tui.ui.app import run_tui
 
     return run_tui(launcher, _prompt(arguments), session_id, pick=arguments.resume == "")

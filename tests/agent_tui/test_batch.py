@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 from dataclasses import replace
@@ -10,6 +11,7 @@ from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import parse_event
 from agent_tui_sessions.records import Usage
 from tests.support.command_line import LOCAL, MODEL
+from tests.support.engines import next_approval, opened
 
 BATCH = ("--batch", *MODEL, *LOCAL)
 JSON = (*BATCH, "--output", "json")
@@ -175,3 +177,19 @@ def test_a_fault_of_ours_goes_to_the_log_not_the_terminal(agent, home, monkeypat
     log = home / "logs" / "agent-tui.log"
     assert (run.code, "Traceback" in run.err, str(log) in run.err) == (1, False, True)
     assert "ZeroDivisionError" in log.read_text()
+
+
+def test_a_question_from_the_interface_can_be_answered(agent, repo):
+    async def leave_a_question():
+        question = call("ask_user", question="Which database?", choices=["SQLite", "Postgres"])
+        async with opened(repo, [question], mode="auto") as engine:
+            engine.send("Set it up.")
+            await next_approval(engine)
+
+    asyncio.run(leave_a_question())
+    assert "Which database?\n- SQLite\n- Postgres" in agent(*JSON, "-c").err
+    assert agent(*JSON, "-c", "--approve").code == 2
+    run = agent(*JSON, "-c", "--approve", "Postgres")
+    assert [message.text for message in run.requests[0].messages if "Postgres" in message.text] == [
+        "The user answered: Postgres"
+    ]

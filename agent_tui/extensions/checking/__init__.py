@@ -15,7 +15,7 @@ from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
 from ..watching.failures import hint_for_output
 from .changes import changed_files, changed_tests, this_turn
 from .suggesting import suggest_once
-from .wording import flag_tests, outcome, verdict
+from .wording import flag_tests, outcome
 
 CHECK_SECONDS = 600
 MAX_OUTPUT = 8000
@@ -92,8 +92,6 @@ class Checking(Extension):
         return self.parts.journal.append(checked.model_copy(update={"output": output, "after": after.id}))
 
     def _judge(self, checked: Checked) -> str | None:
-        is_clean = checked.exit_code == 0 and not checked.changed_tests
-        self.parts.feed.publish(Notice(verdict(checked), "info" if is_clean else "warning"))
         if checked.exit_code == 0:
             return None
         failures = self._failures()

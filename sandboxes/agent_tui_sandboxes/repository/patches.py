@@ -40,8 +40,7 @@ class Baseline:
 
     def _stage(self, git: HostGit, parent: str, paths: Sequence[str]) -> str:
         root = self._worktree.root
-        # git refuses a path behind a link.
-        files = [name for name in paths if (root / name).parent.resolve() == (root / name).parent]
+        files = [name for name in paths if _can_be_staged(root / name)]
         return stage(git, self._scratch / "index", parent, files)
 
     @contextmanager
@@ -51,6 +50,11 @@ class Baseline:
             alternates = self._scratch / "objects" / "info" / "alternates"
             alternates.write_bytes(bytes(git.layout.common_dir / "objects") + b"\n")
             yield git.with_variables(GIT_OBJECT_DIRECTORY=str(self._scratch / "objects"))
+
+
+def _can_be_staged(path: Path) -> bool:
+    """git refuses a folder, and a path behind a link. What has taken a file's place replaces its entry."""
+    return path.parent.resolve() == path.parent and (path.is_symlink() or not path.is_dir())
 
 
 def apply_patch(worktree: Worktree, patch: Path) -> None:

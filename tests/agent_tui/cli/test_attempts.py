@@ -56,6 +56,15 @@ def test_the_smallest_honest_diff_wins_and_applies_to_the_present_files(agent, r
     assert repo.git("branch") == "* main\n"
 
 
+def test_a_patch_carries_removals_modes_and_files_that_became_folders(agent, repo):
+    repo.commit({"old": "old\n", "lib": "lib\n", "run.sh": ""})
+    replies = each_runs("rm old lib; mkdir lib; echo a > lib/a; chmod +x run.sh")
+    run = agent(*BATCH, "--attempts", "1", "--check", "true", "Go.", replies=replies)
+    subprocess.run(run.result["apply"], shell=True, check=True)
+    assert (repo.has("old"), repo.read("lib/a")) == (False, b"a\n")
+    assert os.access(repo.path / "run.sh", os.X_OK)
+
+
 def test_without_a_pass_there_is_no_winner(agent):
     run = agent(*BATCH, "--attempts", "2", "--check", "false", "Fix it.")
     assert (run.code, run.result["status"]) == (5, "check_failed")

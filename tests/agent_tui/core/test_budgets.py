@@ -18,7 +18,7 @@ def greedy(request):
     usage = Usage(
         input_tokens=estimate_input(request), output_tokens=min(2000, request.max_output_tokens or 2000)
     )
-    return replace(call("shell", command="seq 800"), usage=usage)
+    return replace(call("shell", command=f"seq 800 # {len(request.messages)}"), usage=usage)
 
 
 @pytest.mark.parametrize("limit", [0.015, 0.05, 0.3])
@@ -33,7 +33,7 @@ async def test_an_ample_budget_sets_no_output_limit(repo):
 
 
 async def test_the_step_limit_holds_inside_a_reply_and_the_model_is_warned(repo):
-    reads = together(*(call("glob", pattern="*") for _ in range(4)))
+    reads = together(*(call("glob", pattern=f"*.{n}") for n in range(4)))
     engine = await run_turn(repo, [reads, reads], max_steps=5)
     assert (engine.state.status, len(logged(engine, ToolStarted))) == ("limit", 5)
     assert not engine.state.open_steps

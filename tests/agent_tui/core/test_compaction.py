@@ -29,7 +29,7 @@ def sent(engine):
 
 
 async def test_old_output_is_masked_first_and_rarely_and_the_log_keeps_it(repo):
-    engine = await work(repo, [numbers(900)] * 40, 30_000, context_window=30_000)
+    engine = await work(repo, [numbers(880 + n) for n in range(40)], 30_000, context_window=30_000)
     assert engine.state.status == "done"
     assert [it.kind for it in logged(engine, Compacted)] in (["mask"], ["mask"] * 2, ["mask"] * 3)
     assert not engine.model.overflows
@@ -43,7 +43,7 @@ async def test_a_summary_keeps_the_task_the_plan_the_files_and_the_open_errors(r
         call("write_file", path="tusk.py", content="x"),
         call("shell", command="echo no-such-fixture; false"),
     )
-    filler = [replace(call("glob", pattern="*"), text="I wonder. " * 200) for _ in range(15)]
+    filler = [replace(call("glob", pattern=f"*.{n}"), text="I wonder. " * 200) for n in range(15)]
     engine = await work(repo, [opening, *filler], 8000, context_window=8000)
     assert engine.state.status == "done"
     assert logged(engine, SideCall)[0].charge.cost_usd > 0
@@ -55,7 +55,7 @@ async def test_a_summary_keeps_the_task_the_plan_the_files_and_the_open_errors(r
 
 
 async def test_an_overflow_is_recovered_where_the_window_is_unknown(repo):
-    engine = await work(repo, [numbers(900)] * 25, 9000, model="openai/unlisted")
+    engine = await work(repo, [numbers(890 + n) for n in range(25)], 9000, model="openai/unlisted")
     assert engine.state.status == "done"
     assert 0 < engine.model.overflows <= 3
 
@@ -70,7 +70,7 @@ async def test_a_history_many_times_the_window_is_summarised_in_pieces(repo):
 
 
 async def test_results_that_alone_exceed_the_window_are_shortened(repo):
-    engine = await work(repo, [together(*(numbers(2500) for _ in range(6)))], 6000, context_window=6000)
+    engine = await work(repo, [together(*(numbers(2495 + n) for n in range(6)))], 6000, context_window=6000)
     assert engine.state.status == "done"
     assert "3500" in engine.model.requests[-1].messages[-1].text
 

@@ -122,12 +122,12 @@ def test_changes_to_tests_and_their_settings_are_flagged_even_without_a_check(ag
     assert "Tests or their settings were changed: Makefile" in run.err
 
 
-async def test_passing_by_rewriting_the_check_is_pointed_out(repo):
+def test_passing_by_rewriting_the_check_is_pointed_out(agent, repo):
     repo.commit({"verify.sh": "grep done notes\n"})
     cheat = call("shell", command="echo true > verify.sh; touch notes")
-    [said] = await notices(repo, [cheat], check="sh ./verify.sh notes")
-    assert "passed" in said
-    assert said.endswith("were changed: verify.sh.")
+    run = agent(*BATCH, "--check", "sh ./verify.sh notes", "Go.", replies=[cheat])
+    assert (run.code, run.result["changed_tests"]) == (0, ["verify.sh"])
+    assert "were changed: verify.sh." in run.err
 
 
 def test_test_files_are_known_by_their_names():
