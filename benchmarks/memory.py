@@ -69,11 +69,16 @@ def fill(shelf, count):
 
 async def time_recall(title, library, embedder, targets, length):
     times = []
+    cpu_before = time.process_time()
     for embedder.vector in targets:
         began = time.perf_counter()
         await library.recall(sentence(length), 3)
         times.append((time.perf_counter() - began) * 1000)
-    print(f"{title}, {length} words: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms")
+    cpu = (time.process_time() - cpu_before) * 1000 / len(times)
+    print(
+        f"{title}, {length} words: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms; "
+        f"{cpu:.0f} ms of CPU outside the model's process"
+    )
 
 
 async def main(folder, count):
