@@ -1,9 +1,8 @@
 """Builds a workbench on a scratch copy of a session's workspace, for replay and bisect."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_tui import paths
 from agent_tui.core.workbench import Workbench
@@ -12,10 +11,12 @@ from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sessions.events import Decided
 from agent_tui_sessions.state import State
 
 from .benches import Callbacks, Site, make_policy, open_workbench
+from .worktrees import search_paths_relocated
 
 
 @asynccontextmanager
@@ -30,27 +31,15 @@ async def scratch_bench(
     approved = {event.subject for event in state.log if isinstance(event, Decided) and event.allowed}
 
     async def decide_host(host: str, port: int) -> bool:
-        target = f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
+        target = join_port(host, port)
         action = policy.judge("net", [Need("net", target)], settings.mode).action
         return action == "allow" or (action == "ask" and target in approved)
 
     async with AsyncExitStack() as stack:
-        stack.enter_context(_search_paths_relocated(scratch))
+        stack.enter_context(search_paths_relocated(scratch.relocation))
         checkpoints = Checkpoints(scratch.trees.objects.folder, scratch.workspace, "scratch")
         stack.push_async_callback(checkpoints.close)
         site = Site(scratch.workspace, folder, scratch.folder / "output", checkpoints)
         bench = await open_workbench(settings, site, policy, Callbacks(decide_host, say, say))
         stack.push_async_callback(lambda: asyncio.shield(bench.close()))
         yield bench
-
-
-@contextmanager
-def _search_paths_relocated(scratch: ScratchCopy) -> Iterator[None]:
-    """An active `.venv` must be the copy's, or commands would run and change the real one."""
-    names = [name for name in os.environ if name.endswith("PATH") or name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
-    original = {name: os.environ[name] for name in names}
-    os.environ.update({name: scratch.relocation.text(value) for name, value in original.items()})
-    try:
-        yield
-    finally:
-        os.environ.update(original)
