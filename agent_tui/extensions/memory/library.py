@@ -85,9 +85,10 @@ class Library:
         """Only what matters. A download or a long re-indexing goes on in the background."""
         meaning = None
         if self._embedder and await asyncio.to_thread(indexing.is_wanted, self.memories, self._embedder.name):
-            self._start_indexing()
             if self._embedder.is_ready:
                 meaning, _ = await self._meaning(message, RECALL_SECONDS, RECALL_SECONDS / 5)
+            if meaning is None:
+                self._start_indexing()
         hits = await self._search(message, limit * 3, meaning)
         return [hit.memory for hit in hits if hit.matters][:limit]
 

@@ -27,7 +27,7 @@ def connect(path: Path) -> Iterator[apsw.Connection]:
             _create(path)
         with closing(apsw.Connection(str(path))) as db:
             db.set_busy_timeout(BUSY_SECONDS * 1000)
-            db.execute("PRAGMA secure_delete = ON; PRAGMA mmap_size = 1000000000").fetchall()
+            db.execute("PRAGMA secure_delete = ON").fetchall()
             yield db
     except (apsw.CorruptError, apsw.NotADBError) as error:
         raise Damaged(

@@ -78,12 +78,9 @@ class SqliteVectors:
         return rows[0] if rows else (0, 0)
 
     def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
-        shortlist = """
-            SELECT id FROM bits
-            ORDER BY vec_distance_hamming(vec_bit(vector), vec_bit((SELECT vec_quantize_binary(:vector))))
-            LIMIT :shortlist
-        """
-        return self._ranked(vector, shortlist, limit=limit, shortlist=max(SHORTLIST, limit))
+        distance = "vec_distance_hamming(vec_bit(vector), vec_bit(:bits))"
+        among = f"SELECT id FROM bits ORDER BY {distance} LIMIT :few"
+        return self._ranked(vector, among, limit=limit, bits=_signs(vector), few=max(SHORTLIST, limit))
 
     def similarities(self, vector: Vector, ids: Iterable[int]) -> dict[int, float]:
         return self._ranked(vector, "SELECT value FROM json_each(:ids)", limit=-1, ids=json.dumps(list(ids)))
@@ -129,3 +126,9 @@ class SqliteVectors:
 def _packed(vector: Vector) -> bytes:
     """Zeros, which change no distance, fill it up to whole bytes of sign bits."""
     return array("f", [*vector, *[0.0] * (-len(vector) % 8)]).tobytes()
+
+
+def _signs(vector: Vector) -> bytes:
+    """What `vec_quantize_binary` gives. In a query, that would be worked out again for every row."""
+    bits = sum(1 << position for position, number in enumerate(vector) if number > 0)
+    return bits.to_bytes((len(vector) + 7) // 8, "little")
