@@ -28,7 +28,8 @@ class MadeTool(RuntimeTool):
             raise ToolError(f"The arguments may have {MAX_ARGUMENT_BYTES:,} bytes. Pass more in a file.")
         if has_mark(arguments):
             raise ToolError("The arguments hold a redaction mark, which stands for a secret. Leave it out.")
-        return Prepared(title=json.dumps(self.arguments, ensure_ascii=False)[:200], needs=[need])
+        title = ", ".join(map(str, self.arguments.values())).partition("\n")[0][:200]
+        return Prepared(title or self.tool_name, [need])
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         return await run_in_sandbox(context, source=self.source, arguments=self.arguments)
