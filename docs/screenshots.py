@@ -4,19 +4,25 @@ import asyncio
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
-from agent_tui import config
-from agent_tui.models.scripted import ScriptedModel
+from textual.pilot import Pilot
+
+from agent_tui import config, demo
+from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui.ui.app import AgentApp
+from agent_tui.ui.approval.widget import Approval
+from agent_tui.ui.chat.entries import Welcome
+from agent_tui.ui.chat.view import Chat
 from agent_tui.ui.opening import Start
+from agent_tui.ui.prompt import Prompt
 from agent_tui.wiring import Launcher
 from agent_tui_sandboxes.workspace import Workspace
 
 IMAGES = Path(__file__).parent / "images"
 FONTS = '"DejaVu Sans Mono", Menlo, Consolas, monospace'
-SHOTS = {"main": ("dark", (120, 38)), "narrow": ("light", (80, 24))}
 
 
 def self_contained(svg: str) -> str:
@@ -35,27 +41,62 @@ async def until(condition: Callable[[], object]) -> None:
             await asyncio.sleep(0.05)
 
 
-async def shoot(folder: Path, theme: str, size: tuple[int, int]) -> str:
+@asynccontextmanager
+async def running(launcher: Launcher, start: Start, size: tuple[int, int]) -> AsyncIterator[Pilot[None]]:
+    app = AgentApp(launcher, start)
+    try:
+        async with app.run_test(size=size) as pilot:
+            yield pilot
+    finally:
+        await app.main.session.close()
+        await launcher.close()
+
+
+async def answerable(pilot: Pilot[None], tool: str) -> str:
+    """The screen once a call of this tool waits, and its keys count."""
+    approval = pilot.app.query_one(Approval)
+    await until(lambda: approval.request and approval.request.tool == tool)
+    await until(lambda: not approval.guard.seconds_left())
+    await pilot.pause(0.3)
+    return self_contained(pilot.app.export_screenshot())
+
+
+async def shoot_demo(folder: Path, theme: str, size: tuple[int, int]) -> str:
     """The demo at the moment when its edit waits for approval."""
     launcher = Launcher(
         config.load(folder, {"theme": theme}, False), Workspace.around(folder), ScriptedModel()
     )
-    app = AgentApp(launcher, Start(demo=True))
-    approval = app.main.panes.approval
-    try:
-        async with app.run_test(size=size) as pilot:
-            await until(lambda: not app.main.prompt.is_empty)
-            await pilot.press("enter")
-            await until(lambda: approval.request and not approval.guard.seconds_left())
-            await pilot.press("y")
-            await until(
-                lambda: approval.request and approval.request.diff and not approval.guard.seconds_left()
-            )
-            await pilot.pause(0.3)
-            return self_contained(app.export_screenshot())
-    finally:
-        await app.main.session.close()
-        await launcher.close()
+    async with running(launcher, Start(demo=True), size) as pilot:
+        await until(lambda: not pilot.app.query_one(Prompt).is_empty)
+        await pilot.press("enter")
+        await answerable(pilot, "shell")
+        await pilot.press("y")
+        return await answerable(pilot, "edit_file")
+
+
+async def shoot_plan(folder: Path) -> str:
+    """A plan for the demo's repository, made with a sub-agent's help."""
+    root = demo.create_project(folder / "shop")
+    replies = [
+        call("delegate", role="explorer", task="Find where totals are rounded"),
+        call("grep", pattern="round"),
+        say("Only `total` rounds, and it does so before the tax is added."),
+        call(
+            "propose_plan",
+            summary="`total` rounds before it adds the tax, so an invoice can be a cent short.",
+            steps=["Reproduce it with the tests", "Round once, after the tax", "Run the tests again"],
+            confidence="high",
+            questions=["Should invoices that were already sent be corrected?"],
+        ),
+    ]
+    prices = {demo.MODEL: {"input": 0, "output": 0}}
+    flags = {"mode": "plan", "model": demo.MODEL, "api_base": "http://scripted.invalid", "prices": prices}
+    launcher = Launcher(config.load(root, flags, False), Workspace.around(root), ScriptedModel(replies))
+    async with running(launcher, Start("Some totals are a cent short. Fix it."), (120, 28)) as pilot:
+        chat = pilot.app.query_one(Chat)
+        await until(lambda: len(chat.blocks) > 1)
+        chat.transcript.entries[0] = Welcome("a scratch repository")
+        return await answerable(pilot, "propose_plan")
 
 
 def main() -> None:
@@ -63,9 +104,15 @@ def main() -> None:
     os.environ.pop("NO_COLOR", None)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["AGENT_TUI_HOME"] = str(Path(scratch, "state"))
-        for name, (theme, size) in SHOTS.items():
+        folder = Path(scratch)
+        shots = {
+            "main": shoot_demo(folder, "dark", (120, 38)),
+            "narrow": shoot_demo(folder, "light", (80, 24)),
+            "plan": shoot_plan(folder),
+        }
+        for name, shot in shots.items():
             path = IMAGES / f"{name}.svg"
-            path.write_text(asyncio.run(shoot(Path(scratch), theme, size)), encoding="utf-8")
+            path.write_text(asyncio.run(shot), encoding="utf-8")
             print(path)
 
 

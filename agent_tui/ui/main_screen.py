@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from agent_tui.wiring import Launcher
 
 WIDE = 100  # columns from which the plan and trace stand beside the chat
+TALL = 18  # rows below which an approval does without blank lines
 DOUBLE_PRESS_SECONDS = 0.8
 _KEPT = {"model", "api_base", "context_window", "effort", "mode", "sandbox"}  # in a new session
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
@@ -76,6 +77,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width < WIDE, "-narrow")
+        self.set_class(event.size.height < TALL, "-short")
 
     @property
     def engine(self) -> "Engine":

@@ -31,6 +31,13 @@ SLOWEST_FRAME_SECONDS = 0.5
 DRAWING_SHARE = 0.15  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
 
 
+class Work(Vertical):
+    """Its height changes with the prompt's, and an approval has to fit in."""
+
+    def on_resize(self) -> None:
+        self.query_one(Approval).body.refresh(layout=True)
+
+
 class Panes:
     def __init__(self, prompt: Prompt, keys: KeyMap, model: str) -> None:
         self.prompt = prompt
@@ -50,7 +57,7 @@ class Panes:
 
     def compose(self) -> ComposeResult:
         yield self.tabs
-        work = Vertical(self.chat, self.activity, self.approval, id="work")
+        work = Work(self.chat, self.activity, self.approval, id="work")
         yield Horizontal(work, Vertical(self.plan, self.trace, self.trace_hints, id="side"), id="panes")
         yield self.prompt
         yield self.status

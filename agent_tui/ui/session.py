@@ -81,6 +81,8 @@ class Session:
         if message.kind == "shell":
             self._commands.add(self.spawn(self._run_command(engine, message.text)))
             return
+        if not (message.queued or message.files) and self._panes.approval.take_reply(message.text):
+            return
         try:
             (engine.queue if message.queued else engine.send)(message.text, message.files)
         except EXPLAINED as error:

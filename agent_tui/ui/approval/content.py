@@ -1,6 +1,7 @@
 """What an approval shows, and what part of its call can be edited."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,7 +14,6 @@ from agent_tui.ui.diff import Row, parse_diff, without_headers
 from agent_tui.ui.lines import fill, fold
 from agent_tui.ui.steps import PLAN, QUESTION, short_name
 from agent_tui.ui.themes import Palette
-from agent_tui_sandboxes.diffs import count_changes
 from agent_tui_sessions.events import ApprovalRequested
 
 _EDITED_FIELD = {"shell": "command", "edit_file": "new_string", "write_file": "content"}
@@ -41,8 +41,8 @@ def _subject(request: ApprovalRequested) -> str:
     name = one_line(short_name(request.tool))
     if not request.diff or request.command:
         return name
-    added, removed = count_changes(request.diff)
-    return f"{name} {one_line(request.title)}  +{added} −{removed}"
+    kinds = Counter(row.kind for row in parse_diff(request.diff))
+    return f"{name} {one_line(request.title)}  +{kinds['+']} −{kinds['-']}"
 
 
 def body(request: ApprovalRequested, width: int) -> list[Block]:

@@ -23,10 +23,16 @@ NOTE_LINES = 2
 class Body(Pager):
     is_roomy = False
 
+    def __init__(self, room: Callable[[int], int]) -> None:
+        """`room` gives the rows that are left for it at a width."""
+        super().__init__()
+        self._room = room
+
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         """Leaves a third of the free rows to the chat, unless it is all there is to read."""
         free = viewport.height - OTHER_ROWS
-        return self.height_at(width, max(2, free - 1 if self.is_roomy else free * 2 // 3))
+        wanted = max(2, free - 1 if self.is_roomy else free * 2 // 3)
+        return self.height_at(width, max(1, min(wanted, self._room(width))))
 
 
 class Choices(Label):

@@ -18,10 +18,9 @@ from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 
 from . import content
-from .asking import Asking
+from .asking import Asking, Replying
 from .guard import Guard
 from .parts import Body, Choices, Field
-from .planning import ReviewingPlan
 from .stages import Choosing, PickingHunks, Stage, Writing
 
 
@@ -33,7 +32,7 @@ class Approval(Widget, can_focus=True):
     def __init__(self, prompt: Prompt, keys: KeyMap) -> None:
         super().__init__()
         self.guard = Guard()
-        self.body = Body()
+        self.body = Body(self._room_for_body)
         self.decide: Callable[[int, Answer, Mode | None], None] | None = None
         self.isolated = False
         self.display = False
@@ -44,6 +43,7 @@ class Approval(Widget, can_focus=True):
         self._first: Stage | None = None
         self._stage: Stage | None = None
         self._opener = ""  # the letter from the prompt that began this stage, while it may yet begin a word
+        self._had_draft = False  # when the request appeared
         self._timer: Timer | None = None
 
     @property
@@ -60,7 +60,9 @@ class Approval(Widget, can_focus=True):
         if request != self.request:
             self._leave()
             self.guard.shown()
+            self._had_draft = not self._prompt.is_empty
             self.display = request is not None
+            self.screen.set_class(request is not None, "-asking")
             self.set_class(bool(request and request.on_host), "-on-host")
             self.body.is_roomy = bool(request and request.tool in (PLAN, QUESTION))
             self.set_class(self.body.is_roomy, "-question")
@@ -69,10 +71,27 @@ class Approval(Widget, can_focus=True):
         if request:
             self.border_title = Content(content.heading(request) + (f" · {others} more" if others else ""))
 
+    def _room_for_body(self, width: int) -> int:
+        """The keys stay in view, however small the screen or tall the prompt."""
+        keys = len(self._choices.draw(width - 1, self.body.palette)) + self._choices.gutter.height
+        field = self._field.outer_size.height if self._field.display else 0
+        above = 1 if self.screen.has_class("-short") else 2  # a row of the chat, and the activity line
+        return self.query_ancestor("#work", Widget).size.height - above - self.gutter.height - keys - field
+
     def _first_stage(self, request: ApprovalRequested) -> Stage:
         if request.tool == PLAN:
+            from .planning import ReviewingPlan  # keeps the tools out of start-up
+
             return ReviewingPlan(request, self._keys, self.isolated)
         return (Asking if request.tool == QUESTION else Choosing)(request, self._keys)
+
+    def take_reply(self, text: str) -> bool:
+        """A message that was begun at an open question is likely its answer. One more Enter makes it so."""
+        had_draft, self._had_draft = self._had_draft, False
+        if had_draft or not isinstance(self._stage, Asking):
+            return False
+        self._enter(Replying(self._stage.request, self._keys, text))
+        return True
 
     def intercept(self, event: events.Key) -> bool:
         """Takes a key from the prompt if it is an answer."""

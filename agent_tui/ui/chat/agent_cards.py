@@ -3,7 +3,6 @@
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.extensions.checking.wording import flag_tests
 from agent_tui.formats import counted, format_cost, format_seconds
 from agent_tui.text import one_line, plain
 from agent_tui.ui.blocks import Prose
@@ -13,7 +12,6 @@ from agent_tui.ui.themes import Palette
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
-from agent_tui_tools.propose_plan import numbered
 
 from .cards import EXPANDED_LINES, FOLDED_OUTPUT_LINES, OutputCard, ToolCard, barred
 from .entries import FOLDED_MESSAGE_LINES, MARGIN, left_out
@@ -32,7 +30,11 @@ class AnsweredCard(ToolCard):
         if "plan" in details:
             steps = (step["text"] for step in details["plan"] if step["status"] != "done")
             edited = self.answer and self.answer.arguments
-            shown = shown if shown and not edited else numbered(list(steps))
+            shown = (
+                shown
+                if shown and not edited
+                else "\n".join(f"{at}. {step}" for at, step in enumerate(steps, 1))
+            )
         lines = _head(Prose(shown).draw(width - 4, palette), self.expanded, FOLDED_MESSAGE_LINES, palette)
         if "answer" in details:
             origin = (" (remembered)" if details.get("remembered") else "", palette.muted)
@@ -51,12 +53,15 @@ class SubAgentCard(ToolCard):
         super().__init__(tool, title)
         self._steps: dict[int, events.ToolStarted | events.ToolFinished] = {}
         self._charges: list[Charge] = []
+        self._answer = ""
 
     def follow(self, event: events.OwnEvent) -> None:
         if isinstance(event, events.ToolStarted | events.ToolFinished):
             self._steps[event.step] = event
         elif isinstance(event, events.Charged):
             self._charges.append(event.charge)
+        if isinstance(event, events.ModelResponse):
+            self._answer = event.text
         self.changed()
 
     def finish(self, finished: events.ToolFinished) -> None:
@@ -77,7 +82,9 @@ class SubAgentCard(ToolCard):
     def _output(self, width: int, palette: Palette) -> list[Text]:
         lines = self._step_lines(width - 4, palette) if self.expanded or not self.finished else []
         if self.finished:
-            answer = Prose(self.output).draw(width - 4, palette)
+            answer = Prose(self._answer if self.finished.outcome == "ok" else self.output).draw(
+                width - 4, palette
+            )
             lines += _head(answer, self.expanded, FOLDED_OUTPUT_LINES, palette)
         return barred(lines, palette)
 
@@ -105,6 +112,8 @@ class CheckCard(OutputCard):
         if self.expanded or not has_passed:
             lines += self._tail(EXPANDED_LINES if self.expanded else FOLDED_OUTPUT_LINES, width, palette)
         if checked.changed_tests:
+            from agent_tui.extensions.checking.wording import flag_tests  # would load the engine at start-up
+
             flag = Text(plain(flag_tests(checked.changed_tests)), palette.warning)
             lines += indent(wrap(flag, width - 4), Text.assemble(MARGIN, ("! ", palette.warning)))
         return lines

@@ -85,7 +85,8 @@ class ModelRow(Row):
     def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
         event, usage = self.event, self.event.charge.usage
         name = event.purpose if isinstance(event, events.SideCall) else "model"
-        left = f"{_INDENT}{name} {format_tokens(usage.input_tokens)}→{format_tokens(usage.output_tokens)}"
+        sizes = f"{format_tokens(usage.input_tokens)}→{format_tokens(usage.output_tokens)}"
+        left = f"{' ' if self.is_nested and width < 40 else _INDENT}{name} {sizes}"
         if usage.cached_tokens and usage.input_tokens:
             share = f"{usage.cached_tokens / usage.input_tokens:.0%}"
             left += f" {share} cached" if width >= 46 else f" ↺{share}"

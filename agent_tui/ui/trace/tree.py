@@ -117,8 +117,9 @@ def _note(event: events.OwnEvent, seq: int) -> NoteRow | None:
                 seq, f"{event.topic.replace('_', ' ')}: {event.text}", warning=event.topic in WARNING_TOPICS
             )
         case events.Checked():
-            fact = f"{check_result(event)}{', tests changed' * bool(event.changed_tests)}"
-            return NoteRow(seq, f"check: {event.command}", fact, warning=fact != "passed")
+            label = "check, tests changed" if event.changed_tests else "check"
+            is_clean = event.exit_code == 0 and not event.changed_tests
+            return NoteRow(seq, f"{label}: {event.command}", check_result(event), warning=not is_clean)
         case events.Restored():
             return NoteRow(seq, event.kind, counted(len(event.changes), "file"))
         case events.ApprovalRequested(kind="network" | "setup"):

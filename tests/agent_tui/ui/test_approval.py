@@ -7,6 +7,8 @@ from agent_tui.ui.approval import content
 from agent_tui.ui.approval.stages import Choosing
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import palette_of
+from agent_tui_sandboxes.diffs import unified
+from agent_tui_sandboxes.local import LocalSandbox
 from agent_tui_sessions.events import ApprovalRequested
 from tests.support.interface import interface
 
@@ -162,3 +164,30 @@ def test_control_characters_are_edited_as_json():
     editable = content.Editable.of(request(arguments=json.dumps({"command": "echo \x1b[2J\u202e"})))
     assert editable.text.isascii() and "\x1b" not in editable.text
     assert json.loads(editable.with_text(editable.text)) == {"command": "echo \x1b[2J\u202e"}
+
+
+@pytest.mark.parametrize("size", [(80, 24), (80, 12)])
+async def test_the_keys_stay_in_view_under_a_tall_draft(repo, size):
+    async with interface(repo, [shell("touch a\n" * 30)], size=size) as user:
+        await user.send("go")
+        await user.sees("Approve")
+        user.panes.prompt.set_text("line\n" * 12 + "last")
+        await user.sees("last", "tab first", "Reject", "$ touch a", "more below")
+
+
+async def test_the_offer_to_install_dependencies_is_approved_like_a_call(repo, clock, monkeypatch):
+    async def suggested_setup(self):
+        return "touch installed"
+
+    monkeypatch.setattr(LocalSandbox, "suggested_setup", suggested_setup)
+    async with interface(repo) as user:
+        await user.send("go")
+        await user.sees("set-up · install", "$ touch installed")
+        await answer(user, clock, "y")
+        await user.sees("dependencies were installed", "Finished.")
+        assert repo.has("installed")
+
+
+def test_the_heading_counts_the_lines_of_several_files():
+    diff = unified("a", None, "one\n") + unified("b", None, "two\n")
+    assert content.heading(request(tool="create_tool", diff=diff)).endswith("+2 −0")

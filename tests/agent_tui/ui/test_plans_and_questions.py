@@ -96,3 +96,15 @@ async def test_a_question_is_back_after_a_restart_and_can_be_skipped(repo, clock
         await after_a_pause(user, clock, "Postgres")
         await user.press("down", "up", "enter")
         await user.sees("Finished.", "skipped")
+
+
+async def test_a_message_begun_at_a_question_answers_it_once_confirmed(repo):
+    async with interface(repo, [QUESTION]) as user:
+        await user.send("set it up")
+        await user.sees("Postgres")
+        await user.send("MySQL")  # too soon for the box, so it goes to the prompt
+        await user.sees("enter Answer")
+        assert user.engine.state.approvals and not user.engine.waiting
+        await user.press("enter")
+        await user.sees("Finished.")
+        assert told(user) == "The user answered: MySQL"

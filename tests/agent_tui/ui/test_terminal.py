@@ -81,3 +81,10 @@ def test_a_crash_prints_no_traceback(start, home):
     assert b"Traceback" not in terminal.output
     assert "Traceback" in (home / "logs" / "agent-tui.log").read_text()
     os.close(terminal.fd)
+
+
+def test_the_first_frame_does_not_wait_for_the_engine_to_load():
+    code = "import sys, agent_tui.ui.app; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    heavy = {"agent_tui.core.pipeline", "agent_tui_tools", "sqlite_utils", "markdown_it"}
+    assert not heavy & set(loaded.split())
