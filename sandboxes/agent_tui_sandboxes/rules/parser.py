@@ -12,6 +12,8 @@ from .words import HOLE, SPLIT, Unreadable, is_known
 from .wrappers import unwrap
 
 MAX_LENGTH = 200_000
+# Judging holds up the interface, for a time that grows with the nodes. A quoted here-document is a handful.
+MAX_NODES = 4000
 _MAX_DEPTH = 12
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
 _KEYWORDS = re.compile(r"[{}!]|\[\[|if|then|el(se|if)|fi|for|while|until|do|done|case|esac|coproc|function")
@@ -51,6 +53,9 @@ class _Reader:
         self._script = script
         self._scope = scope
         self._source = Source(text)
+        script.nodes += self._source.root.descendant_count
+        if script.nodes > MAX_NODES:
+            raise Unreadable
         # tree-sitter hangs a command's trailing redirects, and the words after them, on an outer node.
         self._trailing: dict[int, list[Node]] = {}
 

@@ -49,6 +49,7 @@ class Script:
     reads: list[str] = field(default_factory=list)
     moves: list[str] = field(default_factory=list)  # the targets of `cd`, in order
     understood: bool = True  # if not, the lists hold what could be made out
+    nodes: int = 0  # in its syntax tree, and in those of the scripts inside it
 
 
 def is_harmless_variable(name: str) -> bool:

@@ -262,3 +262,10 @@ def test_always_offers_a_rule_of_fitting_width(command, patterns):
     offered = judge_command(command).always_rules
     assert offered == [f"shell({pattern})" for pattern in patterns]
     assert judge_command(command, allow=offered).action == ("allow" if offered else "ask")
+
+
+def test_a_command_of_too_many_words_asks_but_a_long_text_in_one_does_not():
+    for command in ("ls; " * 2000, "eval " * 5 + "ls " * 1000):
+        assert judge_command(command, "auto", deny=RM).action == "ask"
+    long_text = "cat > notes <<'E'\n" + "a line of $words\n" * 5000 + "E"
+    assert judge_command(long_text, "auto", deny=RM).action == "allow"
