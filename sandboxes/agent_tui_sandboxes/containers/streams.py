@@ -75,7 +75,7 @@ class ExecPipes:
 
     async def inlet(self) -> Inlet:
         path, (_, transport) = await self._carry('cat >"$1"')
-        return Inlet(path, transport.write, transport.close)
+        return Inlet(path, transport, transport.close)
 
     async def close(self) -> None:
         spare, self._spare = self._spare, None

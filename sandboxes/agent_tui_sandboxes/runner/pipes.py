@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Protocol
 
 CHUNK = 256 * 1024
+# A working relay never leaves this much unread: all its streams' windows come to 128 MiB.
+MOST_UNREAD = 144 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,16 @@ class Inlet:
     """A pipe that leads into the sandbox."""
 
     path: str
-    write: Callable[[bytes], None]
+    transport: asyncio.WriteTransport
     close: Callable[[], None]
+
+    def write(self, data: bytes) -> None:
+        """Cuts off a reader that falls too far behind, since what it leaves unread stays in our memory."""
+        if self.transport.is_closing():
+            return
+        self.transport.write(data)
+        if self.transport.get_write_buffer_size() > MOST_UNREAD:
+            self.transport.abort()
 
 
 class Pipes(Protocol):
@@ -75,7 +85,7 @@ class SharedPipes:
         cleanup = contextlib.ExitStack()
         cleanup.callback(os.close, idle_reader)
         cleanup.callback(self._closer(name, transport))
-        return Inlet(str(self._inside / name), transport.write, cleanup.close)
+        return Inlet(str(self._inside / name), transport, cleanup.close)
 
     def _make(self, access: int) -> tuple[str, int]:
         name = secrets.token_hex(8)

@@ -1,0 +1,17 @@
+from agent_tui_sandboxes.network.relay.relay import CHUNK, HEADER, MAX_STREAMS, WINDOW
+from agent_tui_sandboxes.runner import pipes
+
+
+async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipes, "MOST_UNREAD", 4 * CHUNK)
+    inlet = await pipes.SharedPipes(tmp_path, tmp_path).inlet()
+    inlet.write(bytes(4 * CHUNK))
+    assert not inlet.transport.is_closing()
+    for _ in range(20):
+        inlet.write(bytes(CHUNK))
+    assert inlet.transport.is_closing() and inlet.transport.get_write_buffer_size() == 0
+    inlet.close()
+
+
+def test_a_relay_that_is_merely_behind_stays_under_the_limit():
+    assert MAX_STREAMS * WINDOW * (HEADER.size + CHUNK) < pipes.MOST_UNREAD
