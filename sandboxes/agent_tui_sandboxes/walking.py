@@ -3,11 +3,15 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from .confinement import Kind, list_folder, open_folder, open_regular, outermost_root
 from .errors import SandboxError
 from .ignores import Ignores, is_ignored, parse_ignore_file
+from .links import passes_through
+from .repository.layout import Layout, read_text
+from .repository.preferences import git_preferences
 from .workspace import Workspace
 
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")  # weakest first
@@ -60,10 +64,23 @@ class Walk:
         return {}
 
     def _own(self, folder: Path, entries: dict[str, Kind]) -> Ignores:
-        names = [".git/info/exclude"] if ".git" in entries else []
-        names += [name for name in _IGNORE_FILES if name in entries]
+        texts = self._excluded(folder) if ".git" in entries else []
+        texts += [self._read(folder / name) for name in _IGNORE_FILES if name in entries]
         start = len(os.path.join(folder, ""))
-        return [(start, parse_ignore_file(self._read(folder / name))) for name in names]
+        return [(start, parse_ignore_file(text)) for text in texts]
+
+    def _excluded(self, root: Path) -> list[bytes]:
+        """The user's global ignore file, then the repository's `info/exclude`."""
+        layout = Layout.at(root)
+        if layout and not passes_through(layout.common_dir, self._workspace):
+            own = os.fsencode(read_text(layout.common_dir / "info/exclude"))
+        else:
+            own = self._read((layout.common_dir if layout else root / ".git") / "info/exclude")
+        return [self._ignored_everywhere, own]
+
+    @cached_property
+    def _ignored_everywhere(self) -> bytes:
+        return os.fsencode(git_preferences(self._workspace).ignored)
 
     def _read(self, path: Path) -> bytes:
         with (

@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..repository.host_git import config_text
+from ..repository.preferences import Preferences
 from .places import HOME, HOSTNAME
 
 _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
 
 
 class Scratch:
-    def __init__(self, state_folder: Path, user: tuple[int, int], on_stale: Callable[[Path], None]) -> None:
+    def __init__(
+        self, state_folder: Path, user: tuple[int, int], git: Preferences, on_stale: Callable[[Path], None]
+    ) -> None:
         """`on_stale` gets each folder that a killed agent left behind, before it is removed."""
         parent = state_folder / "running"
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -28,7 +32,7 @@ class Scratch:
         self.empty_folder.mkdir()
         self.placeholder = self._write("placeholder", _PLACEHOLDER)
         self.settings = {
-            Path("/etc", name): self._write(name, text) for name, text in _settings(*user).items()
+            Path("/etc", name): self._write(name, text) for name, text in _settings(*user, git).items()
         }
 
     def new_pipes_folder(self) -> Path:
@@ -39,11 +43,11 @@ class Scratch:
         os.close(self._lock)
 
     def _write(self, name: str, text: str) -> Path:
-        (self.folder / name).write_text(text)
+        (self.folder / name).write_bytes(os.fsencode(text))
         return self.folder / name
 
 
-def _settings(uid: int, gid: int) -> dict[str, str]:
+def _settings(uid: int, gid: int, git: Preferences) -> dict[str, str]:
     """Files for /etc. Many programs fail when their user or their host has no name."""
     name = "user" if uid else "root"
     return {
@@ -52,7 +56,10 @@ def _settings(uid: int, gid: int) -> dict[str, str]:
         # Some engines switch IPv6 off, and a server that asks for localhost would then fail to listen.
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n",
         # A virtual machine may show the workspace as another user's, which git would refuse to read.
-        "gitconfig": "[safe]\n\tdirectory = *\n",
+        "gitconfig": config_text(
+            {**git.settings, "safe.directory": "*", "core.excludesfile": "/etc/gitignore"}
+        ),
+        "gitignore": git.ignored,
     }
 
 

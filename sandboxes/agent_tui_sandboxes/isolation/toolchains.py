@@ -3,12 +3,13 @@
 import os
 import pwd
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
 
+from ..links import link_steps
 from ..workspace import Workspace
 from .places import is_inside, outermost
 from .system import system_folders, system_links
@@ -29,10 +30,10 @@ _MANAGERS = {
 _LOCATIONS = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "CONDA_PREFIX", "VIRTUAL_ENV")
 _VERSION_CHOICES = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN")
 _SIGNS_OF_AN_INSTALL = ("lib", "lib64", "libexec", "pyvenv.cfg", "conda-meta")
+_ENVIRONMENT_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "include")
 _MIXED_FOLDERS = (".local", ".local/share", ".local/state", ".config", ".cache")
 _PERSONAL_FOLDERS = ("Desktop", "Documents", "Downloads")
 _NEVER = ("/proc", "/sys", "/dev", "/etc", "/snap")
-_MOST_LINKS = 16
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def find_toolchains(workspace: Workspace) -> Toolchains:
     search.add_links_in(Path("/etc/alternatives"))
     search.add_settings()
     for root in {*workspace.roots, workspace.start}:
-        search.add_project_python(root / ".venv")
-        search.add_project_python(root / "venv")
+        search.add_project_environment(root / ".venv")
+        search.add_project_environment(root / "venv")
     python = Path(sys.executable).resolve()
     search.add_program(python)
     path = os.pathsep.join(str(entry) for entry in entries if search.shows(entry))
@@ -86,7 +87,7 @@ class _Search:
 
     def add_path_entry(self, entry: Path) -> None:
         if self._is_agents(entry):
-            self.add_project_python(entry.parent)
+            self.add_project_environment(entry.parent)
         elif os.path.isdir(entry):
             self._add_install(entry)
             self._add_install(entry.resolve())
@@ -107,7 +108,7 @@ class _Search:
     def add_program(self, program: Path) -> None:
         if not os.path.isfile(program) or not os.access(program, os.X_OK):
             return
-        for step in _link_steps(program):
+        for step in link_steps(program):
             if self._is_agents(step):
                 return
             if not self.shows(step):
@@ -115,9 +116,19 @@ class _Search:
             if not self.shows(step):
                 self._add(step)
 
+    def add_project_environment(self, environment: Path) -> None:
+        """It may be a link to one kept elsewhere. The agent can repoint that, so only packages are shown."""
+        kept = Path(os.path.realpath(environment))
+        if os.path.isfile(kept / "pyvenv.cfg") and not self._is_agents(kept):
+            for name in _ENVIRONMENT_PARTS:
+                if not os.path.islink(kept / name) or (kept / name).resolve().is_relative_to(kept):
+                    self._add(kept / name)
+            environment = kept
+        self.add_project_python(environment)
+
     def add_project_python(self, environment: Path) -> None:
         """The agent can repoint these links, so they count only if they lead to an installed Python."""
-        for step in _link_steps(environment / "bin" / "python"):
+        for step in link_steps(environment / "bin" / "python"):
             prefix = step.parent.parent
             if not self._is_agents(step) and glob("lib*/py*/os.py", root_dir=prefix):
                 self.add_program(step)
@@ -193,13 +204,3 @@ class _Search:
 def _manager_variable(folder: Path) -> str | None:
     moved = (variable for variable in _MANAGERS.values() if os.environ.get(variable) == str(folder))
     return _MANAGERS.get(folder.name) or next(moved, None)
-
-
-def _link_steps(path: Path) -> Iterator[Path]:
-    """A path and each one that it leads through: all must exist in the sandbox for the first to work."""
-    for _ in range(_MOST_LINKS):
-        yield path
-        if not os.path.islink(path):
-            break
-        path = Path(os.path.normpath(path.parent.resolve() / os.readlink(path)))
-    yield Path(os.path.realpath(path))

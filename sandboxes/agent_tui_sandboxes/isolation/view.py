@@ -7,6 +7,7 @@ from functools import cached_property
 from ..environment import exports, locale_variables, profile_variables
 from ..errors import SandboxUnavailable
 from ..protocol import SandboxSpec
+from ..repository.preferences import git_preferences
 from .backend import Backend
 from .dependencies import Dependencies
 from .mounts import Mount, Plan, plan_mounts
@@ -26,7 +27,8 @@ class View:
 
     @cached_property
     def scratch(self) -> Scratch:
-        return Scratch(self._spec.state_folder, self._backend.user, self._backend.clear_stale)
+        git = git_preferences(self._spec.workspace)
+        return Scratch(self._spec.state_folder, self._backend.user, git, self._backend.clear_stale)
 
     @property
     def python(self) -> str | None:

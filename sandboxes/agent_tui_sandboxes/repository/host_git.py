@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import SandboxError
+from ..links import passes_through
 from ..workspace import Workspace
 from .layout import Layout
 
@@ -38,19 +39,13 @@ class GitError(SandboxError):
 def host_path(workspace: Workspace) -> str:
     """PATH without the folders that the agent can write to, such as an active `.venv/bin`."""
     folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-    return os.pathsep.join(folder for folder in folders if not _is_writable(folder, workspace))
+    return os.pathsep.join(folder for folder in folders if not passes_through(Path(folder), workspace))
 
 
 def host_program(name: str, workspace: Workspace) -> str | None:
     """Like `shutil.which`, but never a program that the agent can replace."""
     found = (shutil.which(name, path=folder) for folder in host_path(workspace).split(os.pathsep))
-    return next((path for path in found if path and not _is_writable(path, workspace)), None)
-
-
-def _is_writable(path: str, workspace: Workspace) -> bool:
-    # Each parent counts, as a link in the workspace that leads outside today can be repointed.
-    places = [Path(os.path.realpath(place)) for place in (Path(path), *Path(path).parents)]
-    return any(place.is_relative_to(root) for place in places for root in workspace.roots)
+    return next((path for path in found if path and not passes_through(Path(path), workspace)), None)
 
 
 def import_git(workspace: Workspace) -> ModuleType:
@@ -139,17 +134,25 @@ def open_git(workspace: Workspace, layout: Layout, seconds: float = 120) -> Iter
         )
 
 
-def _inert_config(settings: Mapping[str, str]) -> str:
-    user_folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
-    defaults = {
-        "core.excludesfile": str(user_folder / "ignore"),
-        "core.attributesfile": str(user_folder / "attributes"),
-    }
+def user_folder() -> Path:
+    """Where git looks for the user's ignore and attributes files, unless told otherwise."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
+
+
+def config_text(settings: Mapping[str, str]) -> str:
+    """A config file. The keys have no subsections."""
     lines = []
-    for key, value in {**defaults, **settings}.items():
-        if _INERT.fullmatch(key):
-            section, name = key.split(".")
-            text = os.path.expanduser(value) if key in defaults else value
-            quoted = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-            lines.append(f'[{section}]\n{name} = "{quoted}"\n')
+    for key, value in settings.items():
+        section, name = key.split(".")
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        lines.append(f'[{section}]\n{name} = "{quoted}"\n')
     return "".join(lines)
+
+
+def _inert_config(settings: Mapping[str, str]) -> str:
+    defaults = {
+        "core.excludesfile": str(user_folder() / "ignore"),
+        "core.attributesfile": str(user_folder() / "attributes"),
+    }
+    inert = {key: value for key, value in {**defaults, **settings}.items() if _INERT.fullmatch(key)}
+    return config_text(inert | {key: os.path.expanduser(inert[key]) for key in defaults})

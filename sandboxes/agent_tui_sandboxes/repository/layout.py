@@ -21,14 +21,14 @@ class Layout:
         A command can write such a `.git`, and following it would expose any repository on the machine.
         """
         marker = root / ".git"
-        pointer = _read(marker).removeprefix("gitdir: ")
+        pointer = read_text(marker).removeprefix("gitdir: ")
         git_dir = _resolve(root, pointer or ".git")
-        common_dir = _resolve(git_dir, _read(git_dir / "commondir"))
-        if not _read(git_dir / "HEAD") or not os.path.isdir(common_dir / "objects"):
+        common_dir = _resolve(git_dir, read_text(git_dir / "commondir"))
+        if not read_text(git_dir / "HEAD") or not os.path.isdir(common_dir / "objects"):
             return None
         if common_dir != git_dir:
             is_listed = git_dir.parent == common_dir / "worktrees"
-            belongs = is_listed and _resolve(git_dir, _read(git_dir / "gitdir")) == marker
+            belongs = is_listed and _resolve(git_dir, read_text(git_dir / "gitdir")) == marker
         else:
             belongs = git_dir.is_relative_to(root) or _configured_worktree(git_dir) == root
         return cls(root, git_dir, common_dir) if belongs else None
@@ -36,7 +36,7 @@ class Layout:
     @property
     def branch(self) -> str | None:
         """The branch's name, or the commit's short id where HEAD is detached."""
-        head = _read(self.git_dir / "HEAD")
+        head = read_text(self.git_dir / "HEAD")
         if re.fullmatch(r"[0-9a-f]{40,64}", head):
             return head[:7]
         named = re.fullmatch(r"ref: refs/heads/([^.\s]\S*)", head)
@@ -66,7 +66,7 @@ def current_branch(workspace: Workspace) -> str | None:
     return layout.branch if layout else None
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     """Empty for anything but a readable file: opening a pipe would block."""
     if not os.path.isfile(path):
         return ""
@@ -82,6 +82,6 @@ def _resolve(base: Path, path: str) -> Path:
 
 
 def _configured_worktree(git_dir: Path) -> Path | None:
-    settings = _read(git_dir / "config") + "\n" + _read(git_dir / "config.worktree")
+    settings = read_text(git_dir / "config") + "\n" + read_text(git_dir / "config.worktree")
     found = re.search(r'^[ \t]*worktree = "?(.+?)"?$', settings, re.MULTILINE)
     return _resolve(git_dir, found[1]) if found else None

@@ -8,12 +8,13 @@ from agent_tui_sandboxes.isolation.mounts import MOST_MOUNTS, plan_mounts
 from agent_tui_sandboxes.isolation.scratch import Scratch
 from agent_tui_sandboxes.profiles import SandboxProfile
 from agent_tui_sandboxes.protocol import SandboxSpec
+from agent_tui_sandboxes.repository.preferences import Preferences
 from tests.support.fixtures import Repo
 
 
 @pytest.fixture
 def plan(repo, tmp_path):
-    scratch = Scratch(tmp_path / "state", (1000, 1000), print)
+    scratch = Scratch(tmp_path / "state", (1000, 1000), Preferences({}, ""), print)
 
     def make(**changes):
         spec = replace(

@@ -174,3 +174,17 @@ def test_files_belong_to_a_user_who_is_not_root(kind):
         owners = {path.stat().st_uid for path in Path(folder, "user").rglob("*")}
         assert Path(folder, "user/project/made").exists()
         assert owners == {os.getuid() or 4321}
+
+
+@isolated
+async def test_a_venv_that_is_a_link_brings_its_packages_and_nothing_beside_them(
+    boxes, repo, user_home, kind
+):
+    kept = user_home / "environments/calc"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", kept], check=True)
+    (next(kept.glob("lib/python*/site-packages")) / "greeting.py").write_text("print('hello')")
+    (kept / "diary").write_text("private")
+    link(repo.path / ".venv", kept)
+    box = await boxes.open(kind)
+    assert await box.says(".venv/bin/python -m greeting") == "hello"
+    assert await box.refuses("cat .venv/diary") and await box.refuses("touch .venv/lib/new")
