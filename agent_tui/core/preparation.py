@@ -47,7 +47,10 @@ class Preparation:
     async def before_turn(self) -> None:
         await asyncio.shield(self._sandbox)
         await self._bench.sandbox.refresh()
-        if not self._offered and self._settings.mode != "plan":
+        if self._settings.mode == "plan":
+            # Not at the switch itself: cycling through the modes passes this one.
+            await self._bench.sandbox.stop_writers()
+        elif not self._offered:
             self._offered = True
             if command := await self._bench.sandbox.suggested_setup():
                 await self._offer(command)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .environment import profile_variables, user_environment
-from .protocol import Command, Process, SandboxSpec
+from .protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from .runner.client import Runner
 from .runner.keeper import Keeper
 from .runner.link import BOOT, link_to_child
@@ -23,6 +23,7 @@ class LocalSandbox:
     def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
         self._keeper = Keeper(self._launch, spec.on_notice)
+        self._has_run_writers = False
 
     def describe(self) -> str:
         return "Commands run directly on the user's machine, unsandboxed, with the user's rights and network."
@@ -39,7 +40,14 @@ class LocalSandbox:
     async def refresh(self) -> None:
         """Nothing is hidden from a command on the host."""
 
+    async def stop_writers(self) -> None:
+        if self._has_run_writers:
+            self._has_run_writers = False
+            self._spec.on_notice(WRITERS_STOPPED)
+            await self._keeper.stop()
+
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
+        self._has_run_writers |= not command.read_only
         runner = await self._keeper.get()
         return await runner.spawn(command, on_output)
 

@@ -9,6 +9,8 @@ from typing import Protocol
 from .profiles import SandboxProfile
 from .workspace import Workspace
 
+WRITERS_STOPPED = "Plan mode is read-only, so any background commands from before it have been stopped."
+
 
 @dataclass(frozen=True)
 class Command:
@@ -64,6 +66,9 @@ class Sandbox(Protocol):
 
     async def refresh(self) -> None:
         """Hides secret files that have appeared since the start. If any have, background jobs end."""
+
+    async def stop_writers(self) -> None:
+        """Ends whatever is left running by commands that could write."""
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         """Starts a command with no input. Its output and errors arrive interleaved."""

@@ -13,6 +13,10 @@ from .view import View
 
 _RELAY_SECONDS = 20
 _SETUP_SECONDS = 900
+_MOUNTS_CHANGED = (
+    "The sandbox was restarted, because the files that it hides or protects have changed. "
+    "Background jobs have ended, and /tmp is empty."
+)
 
 
 class Room:
@@ -24,7 +28,7 @@ class Room:
         self._plan: Plan | None = None
         self._relay: asyncio.StreamReader | None = None
         self._relay_lock = asyncio.Lock()
-        self._was_used = False
+        self.was_used = False
         self.keeper = Keeper(self._launch, spec.on_notice)
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
@@ -35,7 +39,7 @@ class Room:
             # A command may have ended the relay, as `pkill python` does.
             if self._relay and self._relay.at_eof():
                 await self._start_relay(runner)
-        self._was_used = True
+        self.was_used = True
         return await runner.spawn(command, on_output)
 
     async def refresh(self) -> None:
@@ -45,15 +49,12 @@ class Room:
         if self._plan and not self._plan.covers(newer):
             await self.restart()
 
-    async def restart(self) -> None:
+    async def restart(self, notice: str = _MOUNTS_CHANGED) -> None:
         """Mounts cannot be changed in a running sandbox."""
-        if self._was_used:
-            self._spec.on_notice(
-                "The sandbox was restarted, because the files that it hides or protects have changed. "
-                "Background jobs have ended, and /tmp is empty."
-            )
+        if self.was_used:
+            self._spec.on_notice(notice)
         self._plan = None
-        self._was_used = False
+        self.was_used = False
         await self.keeper.stop()
 
     async def _launch(self) -> Runner:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import SandboxUnavailable
-from ..protocol import Command, Process, SandboxSpec
+from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from .backend import Backend
 from .mounts import profile_mounts
 from .room import Room
@@ -63,6 +63,11 @@ class IsolatedSandbox:
     async def refresh(self) -> None:
         for room in self._rooms.values():
             await room.refresh()
+
+    async def stop_writers(self) -> None:
+        writable = self._rooms[False]
+        if writable.was_used:
+            await writable.restart(f"{WRITERS_STOPPED} /tmp is empty.")
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         room = self._room(command.read_only)
