@@ -3,6 +3,7 @@
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules import Verdict
+from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sessions.events import (
     ApprovalRequested,
     Decided,
@@ -40,7 +41,7 @@ class Egress:
             self._answers.clear()
 
     async def decide(self, host: str, port: int) -> bool:
-        target = f"[{host}]:{port}" if ":" in host and not host.startswith("[") else f"{host}:{port}"
+        target = join_port(host, port)
         if target not in self._answers:
             verdict = self._approvals.policy.judge("net", [Need("net", target)], self._settings.mode)
             decision = await self._decision(target, verdict)
@@ -48,7 +49,6 @@ class Egress:
             if not decision.allowed:
                 # Many clients show a proxy's refusal as a bare 403.
                 self._inbox.notes.append(Note(topic="network", text=_refusal(decision, verdict)))
-            return decision.allowed
         return self._answers[target]
 
     async def _decision(self, target: str, verdict: Verdict) -> Decided:
@@ -73,5 +73,5 @@ class Egress:
 def _refusal(decision: Decided, verdict: Verdict) -> str:
     if decision.answer:
         return f"The user refused the connection to {decision.subject}. {decision.answer.reason}".strip()
-    fix = f" The user can allow it with --allow 'net({decision.subject})'." if verdict.action == "ask" else ""
+    fix = "".join(f" The user can allow it with --allow '{rule}'." for rule in verdict.always_rules)
     return f"The sandbox refused a connection to {decision.subject}. {verdict.why}{fix}"

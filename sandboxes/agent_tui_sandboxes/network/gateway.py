@@ -48,7 +48,9 @@ class Gateway:
         }
         # Yarn 2 and Node's own fetch ignore the usual variables unless told.
         others = {"YARN_HTTP_PROXY": address, "YARN_HTTPS_PROXY": address, "NODE_USE_ENV_PROXY": "1"}
-        return settings | {name.upper(): value for name, value in settings.items()} | others
+        # Otherwise `npm test` asks the user about the registry, only to look for a newer npm.
+        quiet = {"NPM_CONFIG_UPDATE_NOTIFIER": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+        return settings | {name.upper(): value for name, value in settings.items()} | others | quiet
 
     def relay_command(self, python: str | None) -> Sequence[str]:
         return relay.command(python, [self._proxy_port, *self._policy.host_ports()])
