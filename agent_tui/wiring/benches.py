@@ -103,8 +103,11 @@ async def open_workbench(settings: Settings, site: Site, policy: Policy, callbac
     sandbox = await open_sandbox(settings.sandbox, spec)
     host = LocalSandbox(SandboxSpec(workspace, site.state_folder))
 
+    # One that lies around the workspace is out of reach anyway, and must not hide the workspace itself.
+    in_reach = [folder for folder in private if any(map(folder.is_relative_to, workspace.roots))]
+
     def is_hidden(path: Path) -> bool:
-        return any(path.is_relative_to(folder) for folder in private) or secrets.is_hidden(path)
+        return any(map(path.is_relative_to, in_reach)) or secrets.is_hidden(path)
 
     bench = Workbench(
         workspace=workspace,
