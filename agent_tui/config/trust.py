@@ -1,6 +1,7 @@
 """A repository's config may only tighten, until the user trusts its exact content."""
 
 import hashlib
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -14,6 +15,14 @@ from .sources import ConfigFile
 
 # Settings that hold a command which we would start outside the sandbox.
 HOST_COMMANDS: tuple[str, ...] = ("budget_alert",)
+# Programs that run what a file says without being given its name.
+_RECIPES = {
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",)),
+}
+# A log that the command writes would otherwise withdraw the trust each time that it ran.
+_REDIRECTS_OUT = re.compile(r""">+\s*(?:[\w./-]+|'[^']*'|"[^"$`]*")(?=$|[\s;&|)])""")
 _LIMITS = ("max_cost", "max_steps", "max_time")
 
 
@@ -67,11 +76,24 @@ def _started_files(root: Path, file: ConfigFile) -> Iterator[Path]:
     candidates = []
     for layer in (file.base, *file.profiles.values()):
         for key in HOST_COMMANDS:
-            candidates += [root / word for word in _words(layer.values.get(key) or "")]
+            candidates += _named_by(layer.values.get(key) or "", root)
         images = [profile.image for profile in layer.values.get("sandbox_profiles", {}).values()]
         if "devcontainer" in (layer.values.get("image"), *images):
             candidates += [root / ".devcontainer.json", *(root / ".devcontainer").rglob("*")]
-    return (path for path in candidates if path.is_relative_to(root) and _is_file(path))
+    return (path for path in candidates if path.is_relative_to(root) and os.path.isfile(path))
+
+
+def _named_by(command: str, root: Path) -> list[Path]:
+    """Every path from which the command might take code. Most of these do not exist."""
+    words = _words(_REDIRECTS_OUT.sub(" ", command))
+    # `$PWD/run.sh` and `$(git rev-parse --show-toplevel)/run.sh` are taken to start at the root.
+    words += [word.partition("/")[2] for word in words if word.startswith(("$", "/"))]
+    names = [*words, *(name for word in words for name in _RECIPES.get(word, ()))]
+    for module in (word.replace(".", "/") for word in words):
+        names += [f"{module}.py", f"{module}/__init__.py", f"{module}/__main__.py"]
+    # Any word may be a folder that the command moves to.
+    folders = {root, *(root / word for word in words)}
+    return [folder / name for folder in folders if os.path.isdir(folder) for name in names]
 
 
 def _words(command: str) -> list[str]:
@@ -81,10 +103,3 @@ def _words(command: str) -> list[str]:
         return words + shlex.split(command)
     except ValueError:
         return words
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:
-        return False

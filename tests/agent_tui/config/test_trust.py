@@ -101,3 +101,23 @@ async def test_a_trusted_alert_script_runs_only_while_it_is_unchanged(repo, stor
         engine.send("Go.")
         await engine.wait()
     assert ["was not run" in it.text async for it in engine.subscribe() if isinstance(it, Notice)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("command", "changed", "asks_again"),
+    [
+        ("cd ci && ./alert.sh", "ci/alert.sh", True),
+        ('sh "$PWD/ci/my alert.sh"', "ci/my alert.sh", True),
+        ("$(git rev-parse --show-toplevel)/alert.sh", "alert.sh", True),
+        ("python -m ci.alert", "ci/alert.py", True),
+        ("make -C ci alert", "ci/Makefile", True),
+        ("npm run alert", "package.json", True),
+        ("date >> alerts.log 2>&1", "alerts.log", False),
+        ("date >> alert.sh; sh alert.sh", "alert.sh", True),
+    ],
+)
+def test_trust_covers_what_a_command_runs_but_not_what_it_logs(repo, command, changed, asks_again):
+    repo.write({CONFIG: f"budget_alert = '{command}'", changed: "before"})
+    trust_now(repo)
+    repo.write({changed: "after"})
+    assert bool(config.load(repo.path, {}).untrusted) == asks_again
