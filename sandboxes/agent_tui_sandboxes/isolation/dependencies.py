@@ -28,7 +28,9 @@ _INSTALLS = {
 class Dependencies:
     def __init__(self, root: Path, state_folder: Path, image: str) -> None:
         self._root = root
-        self._store = state_folder / "dependencies" / hashlib.sha256(image.encode()).hexdigest()[:12]
+        # Worktrees share a state folder, and a `.venv` has its root's path written into it.
+        key = hashlib.sha256(os.fsencode(f"{image}\0{root}")).hexdigest()[:12]
+        self._store = state_folder / "dependencies" / key
         # Settled now: a folder that a command makes later was filled from inside, and must stay in view.
         self._names = {name for name in _INSTALLS if self._is_folder(name)}
 

@@ -168,3 +168,11 @@ def test_an_unusable_devcontainer_is_explained(repo, text, problem):
     repo.write({CONFIG: text} if text else {})
     with pytest.raises(SandboxUnavailable, match=problem):
         read_devcontainer(repo.path)
+
+
+def test_worktrees_do_not_share_a_dependency_folder(tmp_path):
+    sources = set()
+    for name in ("main", "linked"):
+        (tmp_path / name / ".venv").mkdir(parents=True)
+        sources |= {mount.source for mount in Dependencies(tmp_path / name, tmp_path, "image").volumes()}
+    assert len(sources) == 2
