@@ -15,6 +15,7 @@ from textual.widgets import TextArea
 
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
+from agent_tui_sessions.events import Delegated
 from agent_tui_sessions.records import Mode
 
 from .chat.entries import Remark, Welcome
@@ -224,7 +225,13 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     @on(Trace.Opened)
     def _open_detail(self, message: Trace.Opened) -> None:
-        self._run(show_detail(self, message.seq, message.step))
+        event = self.engine.state.log[message.seq - 1]
+        if isinstance(event, Delegated):
+            from .trace.sub_agent import show_sub_agent_row
+
+            self._run(show_sub_agent_row(self, event, message.step))
+        else:
+            self._run(show_detail(self, message.seq, message.step))
 
     @on(events.DescendantFocus)
     @on(events.ScreenResume)
