@@ -13,6 +13,7 @@ from . import mentions
 from .editor import Editor
 from .file_index import FileIndex
 from .menu import Menu, Suggestion
+from .symbols import CurrentEngine, symbols_for
 
 MAX_FILES_OFFERED = 30
 
@@ -27,7 +28,15 @@ class Word:
 
 
 class Completion:
-    def __init__(self, editor: Editor, menu: Menu, workspace: Workspace, commands: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        editor: Editor,
+        menu: Menu,
+        workspace: Workspace,
+        commands: Mapping[str, str],
+        engine: CurrentEngine,
+    ) -> None:
+        self._engine = engine
         self._editor = editor
         self._menu = menu
         self._workspace = workspace
@@ -75,7 +84,7 @@ class Completion:
             await self._offer_files(self.word)
         if self.word and (chosen := self._menu.chosen):
             text = f"{chosen.value} " if self.word.kind == "command" else mentions.spell(chosen.value)
-            self._editor.type(text, erasing=self.word.length)
+            self._editor.type(chosen.inserted or text, erasing=self.word.length)
             self.update()
 
     def _word_at_cursor(self) -> Word | None:
@@ -113,8 +122,12 @@ class Completion:
 
     async def _offer_files(self, word: Word) -> None:
         paths = await asyncio.to_thread(self._index.search, word.text, MAX_FILES_OFFERED)
+        symbols = await symbols_for(word.text, self._engine())
+        # Definitions come after the paths that hold the typed text in one piece, and before looser matches.
+        close = [Suggestion(path) for path in paths if word.text.lower() in path.lower()]
+        loose = [Suggestion(path) for path in paths if word.text.lower() not in path.lower()]
         if word == self.word:
-            self._offer(word, [Suggestion(path) for path in paths])
+            self._offer(word, [*close, *symbols, *loose] if symbols else [Suggestion(path) for path in paths])
 
     def _offer(self, word: Word | None, suggestions: list[Suggestion]) -> None:
         self._offered_for = word

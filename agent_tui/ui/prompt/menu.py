@@ -15,6 +15,7 @@ ROWS = 7
 class Suggestion:
     value: str
     detail: str = ""
+    inserted: str = ""  # what choosing it puts into the text, where that is not made from `value`
 
 
 class Menu(Widget):

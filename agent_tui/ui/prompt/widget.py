@@ -28,6 +28,7 @@ from .memory import Memory
 from .mentions import mentioned_files
 from .menu import Menu
 from .search import HistorySearch
+from .symbols import CurrentEngine
 
 SAVE_SECONDS = 0.25
 
@@ -55,7 +56,13 @@ class Prompt(Widget):
         kind: Kind
         draft: Draft
 
-    def __init__(self, workspace: Workspace, folder: Path, commands: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        folder: Path,
+        commands: Mapping[str, str],
+        engine: CurrentEngine = lambda: None,
+    ) -> None:
         super().__init__()
         self.intercept: Callable[[events.Key], bool] | None = None  # True swallows the key
         self.last_key_at = 0.0
@@ -66,7 +73,7 @@ class Prompt(Widget):
         self._editor = Editor(self, self._before_key, self._paste)
         self._frame = Frame(self._editor)
         self._menu = Menu()
-        self._completion = Completion(self._editor, self._menu, workspace, commands)
+        self._completion = Completion(self._editor, self._menu, workspace, commands, engine)
         self._search: HistorySearch | None = None
         self._save_timer: Timer | None = None
         self._busy = False
