@@ -1,22 +1,22 @@
-"""Files and images that come with a user's message."""
+"""Files and images that come with a user's message or a tool's result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
 from agent_tui.text import decode
+from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type, why_not_shown
+from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import Attachment
+from agent_tui_tools.base import Picture
 
 from .workbench import Workbench
 
 MAX_TEXT_BYTES = 256_000
-MAX_IMAGE_BYTES = 3_750_000  # 5 MB once encoded, the lowest limit among the large providers
-_SIGNATURES = {
-    b"\x89PNG\r\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-}
+MAX_RESULT_IMAGES = 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def load(source: Path | Image, bench: Workbench) -> Loaded:
     if bench.secrets.is_hidden(path):
         raise UsageError(f"{name} is hidden from the model. To attach it, start with --allow 'read({name})'.")
     data = _read(path, name)
-    if media_type := _image_type(data):
+    if media_type := image_type(data):
         return _checked_image(Loaded(name, media_type, data))
     if len(data) > MAX_TEXT_BYTES:
         raise UsageError(f"{name} is over {MAX_TEXT_BYTES // 1000} kB. Name it in your message instead.")
@@ -56,13 +56,22 @@ def _read(path: Path, name: str) -> bytes:
         raise UsageError(f"{name} cannot be attached: {error.strerror}.") from error
 
 
-def _image_type(data: bytes) -> str | None:
-    if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return "image/webp"
-    return next((media_type for start, media_type in _SIGNATURES.items() if data.startswith(start)), None)
-
-
 def _checked_image(image: Loaded) -> Loaded:
     if len(image.data) > MAX_IMAGE_BYTES:
         raise UsageError(f"{image.name} is over {MAX_IMAGE_BYTES / 1e6} MB. Scale it down or crop it.")
     return image
+
+
+def with_images(result: ToolFinished, pictures: Sequence[Picture], journal: Journal) -> ToolFinished:
+    """Keeps a tool's images with its result. One that a provider refuses would fail every later request."""
+    lines = [result.text]
+    kept = []
+    for picture in pictures[:MAX_RESULT_IMAGES]:
+        if problem := why_not_shown(picture.data):
+            lines.append(f"[Not shown: {picture.name} {problem}]")
+        else:
+            blob = journal.put_blob(picture.data)
+            kept.append(Attachment(name=picture.name, media_type=image_type(picture.data) or "", blob=blob))
+    if len(pictures) > MAX_RESULT_IMAGES:
+        lines.append(f"[Only the first {MAX_RESULT_IMAGES} of {len(pictures)} images are shown.]")
+    return result.model_copy(update={"text": "\n".join(lines), "attachments": kept})

@@ -34,6 +34,7 @@ _AFTER_FINISH = {
 class Entry:
     seq: int
     message: Message
+    has_tool_images: bool = False
 
 
 class View:
@@ -113,10 +114,24 @@ class View:
             return
         results = [Message("tool", self._results[call.step].text, call=call) for call in self._calls]
         # One seq for all, so that no compaction can cut between them.
-        self.entries += [Entry(event.seq, message) for message in results + self._held]
+        self.entries += [Entry(event.seq, message) for message in results]
+        self.entries += [
+            Entry(event.seq, self._images_of(self._results[call.step]), has_tool_images=True)
+            for call in self._calls
+            if self._results[call.step].attachments
+        ]
+        self.entries += [Entry(event.seq, message) for message in self._held]
         self._calls = ()
         self._results = {}
         self._held = []
+
+    def _images_of(self, result: ToolFinished) -> Message:
+        """Some providers take no image inside a result, but all take one in a user's message."""
+        names = json.dumps([it.name for it in result.attachments], ensure_ascii=False)
+        notice = _notice(f"Images from the {result.tool} call above, not from the user: {names}")
+        return replace(
+            notice, images=[Image(it.media_type, self._blob(it.blob)) for it in result.attachments]
+        )
 
     def _from_user(self, event: UserMessage) -> Message:
         parts = [event.text]
@@ -141,6 +156,8 @@ def masked(entries: Sequence[Entry], upto_seq: int, keep: int) -> list[Entry]:
 
 
 def _masked(entry: Entry, keep: int) -> Entry:
+    if entry.has_tool_images:
+        return Entry(entry.seq, _notice("A call's images were left out here to save space."))
     # The margin keeps a masked output from being masked again, and a short one from growing.
     if entry.message.role != "tool" or len(entry.message.text) <= keep + 150:
         return entry

@@ -18,6 +18,7 @@ from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Result, ToolError
 
 from .admission import Admission, Admitted
+from .attachments import with_images
 from .budgets import Budgets
 from .feed import Feed
 from .halt import Halt
@@ -184,7 +185,8 @@ class Pipeline:
             raise
         except Exception as error:
             result = Result(logs.unexpected(error), ok=False)
-        return _finished(call, "ok" if result.ok else "error", result, began)
+        finished = _finished(call, "ok" if result.ok else "error", result, began)
+        return with_images(finished, result.images, self._journal)
 
     def _finish(self, result: ToolFinished) -> None:
         self._journal.append(result.model_copy(update={"text": self._bench.redactor.redact(result.text)}))

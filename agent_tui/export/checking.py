@@ -55,7 +55,9 @@ def blobs_named(outer: Event) -> list[str]:
     event = kinds.unwrapped(outer)
     if isinstance(event, kinds.Briefed):
         return [event.prompt, event.tools]
-    return [it.blob for it in event.attachments] if isinstance(event, kinds.UserMessage) else []
+    if isinstance(event, kinds.UserMessage | kinds.ToolFinished):
+        return [it.blob for it in event.attachments]
+    return []
 
 
 def _check_values(event: Event, state: State) -> None:

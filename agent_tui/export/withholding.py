@@ -60,7 +60,7 @@ def _changes(event: Event, withheld: Withheld) -> dict[str, object]:
         case Decided() if event.step in withheld.steps:
             return {"answer": None}
         case ToolFinished() if event.step in withheld.steps:
-            return {"text": LEFT_OUT, "diff": "", "seen": {}}
+            return {"text": LEFT_OUT, "diff": "", "seen": {}, "attachments": []}
         case ToolFinished() | ApprovalRequested():
             return {"diff": _diff(event.diff, withheld)}
     return {}

@@ -146,6 +146,7 @@ class ToolFinished(BaseEvent):
     title: str
     outcome: Outcome
     text: str  # what the model is given
+    attachments: list[Attachment] = Field(default_factory=list)  # images that it is given as well
     ran: bool = True  # whether a ToolStarted came before
     details: dict[str, Any] = Field(default_factory=dict)  # exit_code, cwd, plan, declare, ...
     seconds: float = 0.0

@@ -45,7 +45,7 @@ class ToolCall(Record):
 
 
 class Attachment(Record):
-    """A file that came with a user's message. Its bytes are in the blob store."""
+    """A file that came with a user's message or a tool's result. Its bytes are in the blob store."""
 
     name: str
     media_type: str

@@ -64,11 +64,20 @@ class Prepared:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A PNG, JPEG, GIF or WebP image for the model. One that it cannot be shown is left out, with a note."""
+
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True)
 class Result:
     text: str  # for the model
     ok: bool = True
     details: Mapping[str, Any] = field(default_factory=dict)  # plain data, for the interface and the log
     seen: Mapping[str, str] = field(default_factory=dict)
+    images: Sequence[Picture] = ()
 
 
 class Tool(BaseModel):
