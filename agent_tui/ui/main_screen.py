@@ -15,7 +15,6 @@ from textual.widgets import TextArea
 
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
-from agent_tui_sessions.events import Delegated
 from agent_tui_sessions.records import Mode
 
 from .chat.entries import Remark, Welcome
@@ -172,7 +171,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def action_cycle_mode(self) -> None:
         mode = _NEXT_MODE[self.engine.settings.mode]
         self.engine.set_mode(mode)
-        self.panes.activity.hint(f"{mode}: {meaning(mode, self.engine.status().isolated)}")
+        self.panes.activity.hint(f"{mode} · {meaning(mode, self.engine.status().isolated)}")
         self.session.settle()
 
     def action_expand(self) -> None:
@@ -225,13 +224,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     @on(Trace.Opened)
     def _open_detail(self, message: Trace.Opened) -> None:
-        event = self.engine.state.log[message.seq - 1]
-        if isinstance(event, Delegated):
-            from .trace.sub_agent import show_sub_agent_row
-
-            self._run(show_sub_agent_row(self, event, message.step))
-        else:
-            self._run(show_detail(self, message.seq, message.step))
+        self._run(show_detail(self, message.seq, message.step))
 
     @on(events.DescendantFocus)
     @on(events.ScreenResume)

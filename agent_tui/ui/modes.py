@@ -3,12 +3,12 @@
 from agent_tui_sessions.records import Mode
 
 _MEANINGS: dict[Mode, str] = {
-    "ask": "edits and commands need a yes",
-    "edit": "only commands need a yes",
-    "auto": "only what leaves the sandbox needs a yes",
-    "plan": "read-only",
+    "plan": "read-only: it looks and plans, and changes nothing",
+    "ask": "asks before edits and commands",
+    "edit": "edits freely, and asks before commands",
+    "auto": "asks only for what leaves the sandbox",
 }
 
 
 def meaning(mode: Mode, isolated: bool) -> str:
-    return "commands run unasked, with no sandbox" if mode == "auto" and not isolated else _MEANINGS[mode]
+    return "runs commands unasked, with no sandbox" if mode == "auto" and not isolated else _MEANINGS[mode]

@@ -3,13 +3,14 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from typing import cast
+from typing import cast, get_args
 
 from agent_tui.errors import UsageError
 from agent_tui.models import catalog, discovery, providers
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.protocol import EFFORTS, Effort
 from agent_tui.settings import Settings
+from agent_tui.ui.modes import meaning
 from agent_tui.ui.screens.content import GAP, Prose, facts, section
 from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.models import ModelPicker
@@ -21,12 +22,6 @@ from agent_tui_sessions.records import Mode
 
 from .host import Host
 
-_MODES = {
-    "plan": "read-only: it looks and plans, and changes nothing",
-    "ask": "asks before edits and commands",
-    "edit": "edits freely, and asks before commands",
-    "auto": "asks only for what leaves the sandbox",
-}
 _EFFORT_REMARKS = {
     "default": "the model's own choice",
     "none": "fastest and cheapest",
@@ -37,7 +32,7 @@ _EFFORT_REMARKS = {
 def modes(host: Host) -> dict[str, str]:
     """What each mode means in this session."""
     is_isolated = host.engine.status().isolated
-    return _MODES if is_isolated else _MODES | {"auto": "runs commands unasked, with no sandbox"}
+    return {mode: meaning(mode, is_isolated) for mode in get_args(Mode)}
 
 
 async def model(host: Host, name: str) -> None:

@@ -9,7 +9,7 @@ from agent_tui.formats import counted, format_cost, format_tokens
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.content import Columns, Heading, Prose, Report, Span, facts, section, spaced
 from agent_tui.ui.screens.reader import Reader
-from agent_tui_sessions.events import Charged
+from agent_tui_sessions.events import Charged, unwrapped
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
@@ -76,7 +76,7 @@ async def context(host: Host, _: str) -> None:
 async def cost(host: Host, _: str) -> None:
     """Calls that were rewound were still paid for."""
     charges: dict[str, list[Charge]] = defaultdict(list)
-    for event in host.engine.state.log:
+    for event in map(unwrapped, host.engine.state.log):
         if isinstance(event, Charged):
             charges[event.model].append(event.charge)
     if not charges:

@@ -9,14 +9,14 @@ from agent_tui.formats import counted
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.changes import preview
 from agent_tui.ui.screens.content import Prose
-from agent_tui.ui.screens.detail import describe_event, describe_step
+from agent_tui.ui.screens.detail import describe_delegated, describe_event, describe_step
 from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.moments import Moment, MomentPicker, moment_of
 from agent_tui.ui.screens.question import Question
 from agent_tui.ui.screens.reader import Reader
 from agent_tui.ui.screens.replay import Replay
 from agent_tui_sessions.errors import SessionError
-from agent_tui_sessions.events import ModelResponse, UserMessage
+from agent_tui_sessions.events import Delegated, ModelResponse, UserMessage
 
 from .host import Host, require_idle
 
@@ -86,7 +86,10 @@ async def replay(host: Host, _: str, seq: int | None = None) -> None:
 async def detail(host: Host, seq: int, step: int | None) -> None:
     state = host.engine.state
     event = state.log[seq - 1]
-    if step is None:
+    if isinstance(event, Delegated):
+        title, blocks = describe_delegated(state, event, step)
+        step = event.step  # a rewind keeps all of a sub-agent's work, or none
+    elif step is None:
         title, blocks = describe_event(event)
     else:
         is_open = step in state.open_steps

@@ -11,17 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from agent_tui.core.attachments import MAX_IMAGE_BYTES
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
+from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-}
 _POWERSHELL = (
     "Add-Type -AssemblyName System.Windows.Forms; $image = [Windows.Forms.Clipboard]::GetImage(); "
     "if ($image) { $stream = New-Object IO.MemoryStream; "
@@ -104,9 +98,7 @@ def _read(path: Path) -> Image | None:
 
 
 def _as_image(data: bytes) -> Image | None:
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, data, re.DOTALL):
-            if len(data) > MAX_IMAGE_BYTES:
-                raise UsageError(f"The image is over {MAX_IMAGE_BYTES / 1e6} MB. Crop or shrink it.")
-            return Image(media_type, data)
-    return None
+    media_type = image_type(data)
+    if media_type and len(data) > MAX_IMAGE_BYTES:
+        raise UsageError(f"The image is over {MAX_IMAGE_BYTES / 1e6} MB. Crop or shrink it.")
+    return Image(media_type, data) if media_type else None

@@ -7,10 +7,10 @@ from typing import Any
 from agent_tui.formats import format_cost, format_seconds
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.highlight import language_of
-from agent_tui.ui.steps import trouble
+from agent_tui.ui.steps import check_result, trouble
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
-from agent_tui_sessions.state import Step
+from agent_tui_sessions.state import State, Step
 
 from .changes import change_list, left_out
 from .content import Markdown, Prose, diff, facts, said, section, spaced, verbatim
@@ -38,6 +38,13 @@ def describe_step(step: Step, partial_output: str = "") -> tuple[str, list[Block
         section("Changes", spaced(change_list(finished.changes if finished else []), diff(changes))),
         left_out(finished.uncovered if finished else []),
     )
+
+
+def describe_delegated(state: State, event: events.Delegated, step: int | None) -> tuple[str, list[Block]]:
+    """`step` is by the sub-agent's own count."""
+    child = State(state.steps[event.step].delegated)
+    title, blocks = describe_event(event.event) if step is None else describe_step(child.steps[step])
+    return f"Sub-agent · {title}", blocks
 
 
 def describe_event(event: events.Event) -> tuple[str, list[Block]]:
@@ -68,6 +75,16 @@ def describe_event(event: events.Event) -> tuple[str, list[Block]]:
             )
             text = f"{event.memory}\n\n{event.summary}".strip() or "Old tool output was shortened."
             return f"Compaction · {event.kind}", spaced([sizes], [Markdown(text)])
+        case events.Checked():
+            summary = facts(("Result", check_result(event)), ("Time", format_seconds(event.seconds)))
+            return "Check", spaced(
+                [summary],
+                section("Command", verbatim(event.command, "bash")),
+                section("Changed tests", [Prose(path, marker="· ") for path in event.changed_tests]),
+                section("Output", verbatim(event.output) if event.output else []),
+            )
+        case events.Note():
+            return f"Note to the model · {event.topic}", [Prose(line) for line in event.text.split("\n")]
         case events.Restored():
             conflicts = [Prose(conflict, marker=("✗ ", "error")) for conflict in event.conflicts]
             return event.kind.capitalize(), spaced(

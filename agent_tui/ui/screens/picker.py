@@ -82,8 +82,8 @@ class Picker(ListDialog[T]):
 
     def on_mount(self) -> None:
         self._narrow()
+        self.offer(self.listing.items)
         self.call_after_refresh(self._hold_height)
-        self.on_listing_highlighted()
 
     def on_listing_highlighted(self) -> None:
         if self._preview:
@@ -95,9 +95,14 @@ class Picker(ListDialog[T]):
         query = self._field.value.strip()
         if query != self._query:
             self._query = query
-            self.listing.offer(self.find(query))
-        if not self.listing.items:
+            self.offer(self.find(query))
+
+    def offer(self, items: Sequence[Item[T]]) -> None:
+        if items != self.listing.items:
+            self.listing.offer(items)
+        if not items:
             self.listing.show([Prose(("  Nothing matches.", "muted"))])
+        self.on_listing_highlighted()
 
     @on(Field.Submitted)
     def _submit(self) -> None:

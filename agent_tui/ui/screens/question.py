@@ -52,7 +52,7 @@ class Question(ListDialog[T]):
 
 
 class Interruption(Question[T]):
-    """A question that comes unbidden. Until the user pauses, what they type still goes to the prompt."""
+    """A question that comes unbidden. Typing still goes to the prompt, and other keys count after a pause."""
 
     _typed_at = 0.0
 
@@ -63,7 +63,7 @@ class Interruption(Question[T]):
         too_soon = time.monotonic() - self._typed_at < QUIET_SECONDS
         if event.is_printable:
             self._typed_at = time.monotonic()
-        if too_soon and event.key != "ctrl+c":
+        if event.is_printable or (too_soon and event.key != "ctrl+c"):
             event.stop()
             event.prevent_default()
             if event.is_printable and (prompt := self.app.screen_stack[0].focused):

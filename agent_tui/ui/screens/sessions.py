@@ -1,8 +1,12 @@
 """The session picker."""
 
+import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import datetime
+
+from textual import work
 
 from agent_tui.formats import counted, format_cost
 from agent_tui.ui.blocks import Block
@@ -15,6 +19,7 @@ from .content import GAP, Markdown, Prose, Span, said, spaced
 from .listing import Item
 from .picker import Picker
 
+PAUSE_SECONDS = 0.08  # after a key, before the whole text is searched
 PREVIEW_MESSAGES = 6
 PREVIEW_CHARACTERS = 1_500
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "m"))
@@ -28,6 +33,8 @@ class SessionPicker(Picker[SessionInfo]):
         self._project = project
         self._current = current
         self._snippets: dict[str, str] = {}
+        self._is_searching = False
+        self._has_chosen = False  # while the search was still under way
         sessions = store.sessions(project)
         super().__init__(
             "Resume a session",
@@ -40,8 +47,34 @@ class SessionPicker(Picker[SessionInfo]):
         )
 
     def find(self, query: str) -> Sequence[Item[SessionInfo]]:
-        hits = search(self._store, query, self._project) if query else []
-        self._snippets = {hit.session.id: hit.snippet for hit in hits}
+        """Titles and ids match at once. The whole text is slow in a large store, so its matches follow."""
+        self._is_searching = True
+        self._has_chosen = False
+        self._search(query)
+        return self._matching(query)
+
+    def action_choose(self) -> None:
+        self._has_chosen = True
+        if not self._is_searching:
+            super().action_choose()
+
+    @work(exclusive=True)
+    async def _search(self, query: str) -> None:
+        await asyncio.sleep(PAUSE_SECONDS)
+        try:
+            self._snippets = await asyncio.to_thread(self._snippets_for, query)
+        except StoreError as error:
+            self.notify(str(error), severity="error", markup=False)
+        self._is_searching = False
+        self.offer(self._matching(query))
+        if self._has_chosen:
+            self.action_choose()
+
+    def _snippets_for(self, query: str) -> dict[str, str]:
+        with closing(Store(self._store.folder)) as store:  # a connection belongs to its thread
+            return {hit.session.id: hit.snippet for hit in search(store, query, self._project)}
+
+    def _matching(self, query: str) -> list[Item[SessionInfo]]:
         by_name = [item for item in self.items if item.matches(query) or item.value.id.startswith(query)]
         named = {item.value.id for item in by_name}
         return by_name + [item for item in self.items if item.value.id in self._snippets.keys() - named]

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agent_tui.models.scripted import call, say
@@ -69,9 +71,10 @@ async def test_a_sub_agents_call_is_edited_after_a_restart_and_shown_in_full(rep
         await user.sees("Over.", "│ Made it.", "1 step", "+ b")
         assert (repo.has("theirs"), repo.has("mine")) == (False, True)
         await user.press("ctrl+t", "up", "up", "enter")
-        await user.sees("Sub-agent · Step 1 · shell", "as you edited it")
-        await user.press("d")
-        await user.sees("Step 1 · delegate", "rewind")
+        await user.sees("Sub-agent · Step 1 · shell", "as you edited it", "rewind")
+        await user.press("escape", "escape")
+        await user.send("/cost")
+        await user.until(lambda: re.search(r"openai/gpt-4o +4 ", user.screen))
 
 
 async def test_a_check_shows_what_was_verified_and_flags_changed_tests(repo):
@@ -81,6 +84,8 @@ async def test_a_check_shows_what_was_verified_and_flags_changed_tests(repo):
         await user.sees("✗ check cat test_a.py", "No such file", "✓ check", "changed: test_a.py")
         assert "Sent back" not in user.screen and user.screen.count("settings were changed") == 1
         await user.sees("exit 1", "check, tests changed")
+        await user.press("ctrl+t", "enter")
+        await user.sees("Changed tests", "· test_a.py")
 
 
 def test_notes_that_explain_the_agent_are_in_the_chat_and_all_are_in_the_trace():

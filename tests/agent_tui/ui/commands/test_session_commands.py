@@ -84,7 +84,9 @@ async def test_the_session_picker_searches_previews_and_resumes(repo):
         await user.type("pelic")
         await user.sees("found  It is about [red]pelicans.")
         assert "second question" not in user.screen
-        await user.press("enter")
+        await user.press("ctrl+u")
+        await user.sees("second question")
+        await user.send("pelicans")  # Enter comes before the search has ended
         await user.until(lambda: user.engine.id == wanted.id)
 
 

@@ -32,6 +32,7 @@ async def test_no_stray_key_trusts_a_repository(pushy):
         await user.sees("Trust this repository?", "shell(make [b]*)")
         await user.matches_snapshot(__file__, "trust")
         await user.type("yes 2 trust j")
+        await user.until(lambda: user.draft == "yes 2 trust j")
         await user.press("up", "tab", "enter")
         await user.sees("unsandboxed")
         assert user.engine.settings.allow == []
