@@ -59,6 +59,7 @@ class Settings(BaseModel):
     routes: dict[Category, Route] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)
 
+    policy: Literal["strict", "ci"] | None = None
     mode: Mode = "ask"
     allow: Rules = Field(default_factory=list)
     ask: Rules = Field(default_factory=list)

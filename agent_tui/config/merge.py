@@ -9,16 +9,20 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agent_tui.errors import UsageError
+from agent_tui.sections.hooks import Hook
+from agent_tui.sections.mcp import McpServer
 from agent_tui.settings import BATCH_STEPS, Settings
 from agent_tui_sessions.events import Configured
 
-from . import sources, trust
+from . import packs, sources, trust
 from .sources import ConfigFile, Layer
 
 SESSION = "the session"
 RULE_KEYS = ("allow", "ask", "deny")
 # These carry over only from flags. A file's value applies again by itself, unless it was taken out.
-_CARRIED = (*RULE_KEYS, "add_dir", "publish", "image", "sandbox_profile", "profile", "check")
+_CARRIED = (*RULE_KEYS, "add_dir", "publish", "image", "sandbox_profile", "profile", "check", "policy")
+_ADDED_UP = (*RULE_KEYS, "hooks")
+_OF_COMMANDS = ("hooks", "mcp_servers")
 _OF_THE_MODEL = ("api_base", "context_window")
 
 
@@ -37,14 +41,30 @@ class Config:
     def from_repository(self, key: str) -> bool:
         return any(origin.startswith(str(self.repository.path)) for origin in self.origins.get(key, ()))
 
+    def repository_gave(self, entry: Hook | McpServer) -> bool:
+        """Whether this very one of the settings' hooks or servers is the repository's."""
+        layers = [layer.values for layer in self.repository.all_layers]
+        hooks = [hook for values in layers for hook in values.get("hooks", ())]
+        servers = [server for values in layers for server in values.get("mcp_servers", {}).values()]
+        return any(entry is theirs for theirs in (*hooks, *servers))
+
+    def is_still_trusted(self) -> bool:
+        """Blocking. Ask just before a repository's command starts: the agent may have changed its files."""
+        try:
+            now = sources.read_repository(self.root)
+        except UsageError:
+            return False
+        return now.content == self.repository.content and trust.is_trusted(self.root, now)
+
 
 def load(
     root: Path, flags: Mapping[str, Any], batch: bool = False, resumed: Configured | None = None
 ) -> Config:
     user = sources.read_file(sources.user_path())
-    repository = sources.read_file(root / ".agent-tui" / "config.toml")
+    repository = sources.read_repository(root)
     given = [*sources.read_variables(), *sources.read_flags(flags)]
-    explicit = [*_resumed_layers(resumed, given), *given]
+    of_the_session = _resumed_layers(resumed, given)
+    explicit = [*of_the_session, *given]
     trusted = trust.is_trusted(root, repository)
 
     known = [user, repository] if trusted else [user]
@@ -58,7 +78,8 @@ def load(
     if not trusted:
         without_theirs = _merge([*own, *explicit], batch)[0]
         theirs = [_tightening(layer, without_theirs, untrusted) for layer in theirs]
-    settings, origins = _merge([*own, *theirs, *explicit], batch)
+    pack = packs.layers(_merge([*own, *theirs, *explicit], batch)[0])
+    settings, origins = _merge([*own, *theirs, *of_the_session, *pack, *given], batch)
     carried = {key: value for layer in explicit for key, value in layer.values.items() if key in _CARRIED}
     fingerprint = trust.fingerprint(root, repository)
     return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted)
@@ -81,6 +102,8 @@ def _resumed_layers(resumed: Configured | None, given: Sequence[Layer]) -> list[
 def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
     kept = {}
     for key, value in layer.values.items():
+        if key in _OF_COMMANDS and value == getattr(others, key):
+            continue  # the user's own stay the user's, and run once
         if trust.tightens(key, value, others):
             kept[key] = value
         else:
@@ -93,8 +116,8 @@ def _merge(layers: Sequence[Layer], batch: bool) -> tuple[Settings, dict[str, li
     origins: dict[str, list[str]] = {}
     for layer in layers:
         for key, value in layer.values.items():
-            if key in values and (key in RULE_KEYS or isinstance(value, dict)):
-                values[key] = values[key] + value if key in RULE_KEYS else values[key] | value
+            if key in values and (key in _ADDED_UP or isinstance(value, dict)):
+                values[key] = values[key] + value if key in _ADDED_UP else values[key] | value
                 origins[key].append(layer.source)
             else:
                 values[key] = value

@@ -3,8 +3,8 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -15,6 +15,8 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
 from agent_tui.text import decode
+
+from . import mcp_json
 
 MAX_BYTES = 256_000
 PREFIX = "AGENT_TUI_"
@@ -32,9 +34,16 @@ class ConfigFile:
     content: bytes = b""
     base: Layer = field(default_factory=lambda: Layer(""))
     profiles: Mapping[str, Layer] = field(default_factory=dict)
+    beneath: Sequence[Layer] = ()  # from a repository's `.mcp.json`, which counts as part of its config
+    flaws: Sequence[str] = ()  # what could not be used of that
 
     def layers(self, profile: str) -> list[Layer]:
-        return [self.base, self.profiles[profile]] if profile in self.profiles else [self.base]
+        chosen = [self.profiles[profile]] if profile in self.profiles else []
+        return [*self.beneath, self.base, *chosen]
+
+    @property
+    def all_layers(self) -> list[Layer]:
+        return [*self.beneath, self.base, *self.profiles.values()]
 
 
 def user_path() -> Path:
@@ -42,7 +51,7 @@ def user_path() -> Path:
 
 
 def read_file(path: Path) -> ConfigFile:
-    content = _content(path)
+    content = read_content(path)
     try:
         values = tomllib.loads(decode(content))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -54,7 +63,22 @@ def read_file(path: Path) -> ConfigFile:
     return ConfigFile(path, content, checked(str(path), values), profiles)
 
 
-def _content(path: Path) -> bytes:
+def read_repository(root: Path) -> ConfigFile:
+    """`.mcp.json` is often written for another program, so a fault in it stops nothing."""
+    file = read_file(root / ".agent-tui" / "config.toml")
+    path = root / mcp_json.NAME
+    try:
+        content = read_content(path)
+    except UsageError as error:
+        return replace(file, flaws=[str(error)])
+    if not content:
+        return file
+    servers, flaws = mcp_json.parse(content)
+    beneath = [Layer(str(path), {"mcp_servers": servers})] if servers else []
+    return replace(file, content=file.content + b"\0" + content, beneath=beneath, flaws=flaws)
+
+
+def read_content(path: Path) -> bytes:
     try:
         if not path.exists():
             return b""
@@ -132,11 +156,15 @@ def save_setting(key: str, value: object) -> None:
     else:
         checked(str(path), {key: value})
         document[key] = value
+    write_content(path, tomlkit.dumps(document), key)
+
+
+def write_content(path: Path, text: str, key: str, mode: int = 0o600) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.touch(mode=0o600)
-        draft.write_bytes(tomlkit.dumps(document).encode())
+        draft.touch(mode=mode)
+        draft.write_bytes(text.encode())
         draft.replace(path)
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Set `{key}` there by hand.") from error

@@ -4,13 +4,16 @@ import hashlib
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from agent_tui import paths
+from agent_tui.sections.mcp import McpServer
 from agent_tui.settings import MODES, Settings
 
+from . import mcp_json
 from .sources import ConfigFile
 
 # Settings that hold a command which we would start outside the sandbox.
@@ -33,6 +36,8 @@ def tightens(key: str, value: Any, others: Settings) -> bool:
         return True
     if key == "mode":
         return MODES.index(value) < MODES.index(current)
+    if key == "policy":
+        return current is None
     if key in _LIMITS:
         return current is None or bool(value < current)
     if key == "sandbox":
@@ -74,13 +79,22 @@ def fingerprint(root: Path, file: ConfigFile) -> str:
 
 def _started_files(root: Path, file: ConfigFile) -> Iterator[Path]:
     candidates = []
-    for layer in (file.base, *file.profiles.values()):
+    for layer in file.all_layers:
         for key in HOST_COMMANDS:
             candidates += _named_by(layer.values.get(key) or "", root)
+        for hook in layer.values.get("hooks", ()):
+            candidates += _named_by(hook.command, root)
+        for server in layer.values.get("mcp_servers", {}).values():
+            candidates += _named_by(_command_of(server, root), root)
         images = [profile.image for profile in layer.values.get("sandbox_profiles", {}).values()]
         if "devcontainer" in (layer.values.get("image"), *images):
             candidates += [root / ".devcontainer.json", *(root / ".devcontainer").rglob("*")]
     return (path for path in candidates if path.is_relative_to(root) and os.path.isfile(path))
+
+
+def _command_of(server: McpServer, root: Path) -> str:
+    filled = server.expanded(defaultdict(str, mcp_json.variables(root)))
+    return shlex.join(filter(None, [filled.cwd, filled.command, *filled.args]))
 
 
 def _named_by(command: str, root: Path) -> list[Path]:
