@@ -42,7 +42,7 @@ async def test_reports_copy_rename_and_export(repo):
         await command(user, "/copy", "Copied 5 lines")
         await command(user, "/copy code", "Copied 1 line.")
         assert user.app.clipboard == "cat notes.txt"
-        await command(user, "/export my log", "Saved ")
+        await command(user, "/export my log", "Saved")
         assert "Renamed two lines." in repo.read("my log.md").decode()
         await command(user, "/export my log", "Give another name")
         await command(user, "/rename", "shown in the list")
