@@ -57,7 +57,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
         super().__init__()
         self.launcher = launcher
         self.keys = keys
-        self.prompt = Prompt(launcher.workspace, launcher.folder, SUMMARIES, lambda: self.session.engine)
+        self.prompt = Prompt(
+            launcher.workspace, lambda: launcher.folder, SUMMARIES, lambda: self.session.engine
+        )
         # While a question about trust is still to come, the screen should not look ready.
         self.panes = Panes(self.prompt, keys, "" if launcher.untrusted else launcher.settings.model or "")
         self.session = Session(self.panes, call_user)

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from importlib import import_module
 
 from .main_screen import MainScreen
 from .themes import current_palette
@@ -17,6 +18,8 @@ class Start:
 
 async def open_first_session(screen: MainScreen, start: Start, warnings: list[str]) -> bool:
     """False if the user chose to quit instead."""
+    await asyncio.to_thread(import_module, "agent_tui_sessions.store")  # keys echo meanwhile
+    screen.prompt.recover()
     from .screens.startup import open_engine, pick_session
 
     launcher, session_id = screen.launcher, start.session_id

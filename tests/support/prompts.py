@@ -17,7 +17,7 @@ class PromptApp(App):
 
     def __init__(self, workspace, folder):
         super().__init__()
-        self.prompt = Prompt(workspace, folder, SUMMARIES)
+        self.prompt = Prompt(workspace, lambda: folder, SUMMARIES)
         self.sent = []
         self.notices = []
 
@@ -26,6 +26,9 @@ class PromptApp(App):
 
     def on_mount(self):
         self.prompt.focus()
+
+    def on_ready(self):
+        self.prompt.recover()
 
     def on_prompt_submitted(self, message):
         self.sent.append(message)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from .draft import Draft
@@ -13,13 +14,25 @@ log = logging.getLogger(__name__)
 
 
 class Memory:
-    def __init__(self, folder: Path) -> None:
-        self._history = History(folder)
-        self._file = DraftFile(folder)
+    def __init__(self, folder: Callable[[], Path]) -> None:
+        """Finding the folder opens the session store, which the first frame should not wait for."""
+        self._folder = folder
         self._writer = ThreadPoolExecutor(max_workers=1)  # one thread keeps the writes in order
         self._entries: list[Draft] | None = None
         self._back = 0  # how far Up has gone into the history
         self._set_aside = Draft()
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self._folder())
+
+    @cached_property
+    def _file(self) -> DraftFile:
+        return DraftFile(self._folder())
+
+    @property
+    def _has_file(self) -> bool:
+        return "_file" in vars(self)
 
     @property
     def entries(self) -> list[Draft]:
@@ -31,6 +44,8 @@ class Memory:
         return self._entries
 
     def recover(self) -> Draft | None:
+        if self._has_file:  # a new draft is being saved already, so the old one waits for the next start
+            return None
         try:
             return self._file.recover()
         except OSError:
@@ -38,7 +53,8 @@ class Memory:
             return None
 
     def keep(self, draft: Draft) -> None:
-        self._write(self._file.save, draft.copy())
+        if draft.text or self._has_file:
+            self._write(self._file.save, draft.copy())
 
     def sent(self, draft: Draft) -> None:
         self._entries = [*(entry for entry in self.entries if entry.expanded != draft.expanded), draft]
@@ -59,7 +75,8 @@ class Memory:
 
     def close(self) -> None:
         self._writer.shutdown()
-        self._file.close()
+        if self._has_file:
+            self._file.close()
 
     def _write(self, write: Callable[[Draft], None], draft: Draft) -> None:
         def attempt() -> None:

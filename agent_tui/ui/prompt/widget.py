@@ -59,7 +59,7 @@ class Prompt(Widget):
     def __init__(
         self,
         workspace: Workspace,
-        folder: Path,
+        folder: Callable[[], Path],
         commands: Mapping[str, str],
         engine: CurrentEngine = lambda: None,
     ) -> None:
@@ -106,8 +106,16 @@ class Prompt(Widget):
 
     def restore(self, submitted: Submitted) -> None:
         """Puts back a message that could not be sent, ahead of whatever was typed since."""
+        self._put_first(submitted.draft.copy())
+
+    def recover(self) -> None:
+        """Brings back a draft that an earlier run left unsent."""
+        if draft := self._memory.recover():
+            self._put_first(draft)
+
+    def _put_first(self, draft: Draft) -> None:
         typed_since = self.text
-        self._load(submitted.draft.copy())
+        self._load(draft)
         if typed_since:
             self._editor.type(f"\n{typed_since}")
 
@@ -120,8 +128,6 @@ class Prompt(Widget):
         yield self._frame
 
     def on_mount(self) -> None:
-        if draft := self._memory.recover():
-            self._load(draft)
         self._describe()
 
     def on_unmount(self) -> None:
