@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from agent_tui_sandboxes.repository.furnishing import is_by_product, relocation_
 from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.patches import Baseline, Patch
 from agent_tui_sandboxes.repository.worktrees import Worktree
-from agent_tui_sessions.events import Event, charge_of
 from agent_tui_sessions.records import Status
 
 from . import Job, work
@@ -69,22 +67,8 @@ async def open_all(launcher: Launcher, sites: Sequence[Site], stack: AsyncExitSt
             stack.push_async_callback(engine.close)
             await engine.bench.sandbox.start()
         engines.append(engine)
-    _pool_money(engines)
+    Budgets.pool_money([engine.extension(Extension).parts.budgets for engine in engines])
     return engines
-
-
-def _pool_money(engines: Sequence[Engine]) -> None:
-    """Each counts what the others have spent, and what their calls under way may still cost."""
-    pool = [engine.extension(Extension).parts.budgets for engine in engines]
-    for engine, own in zip(engines, pool, strict=True):
-        own._held = pool[0]._held
-        engine.journal.listeners.append(partial(_charge, [other for other in pool if other is not own]))
-
-
-def _charge(others: Sequence[Budgets], event: Event) -> None:
-    if (charge := charge_of(event)) and charge.cost_usd:
-        for budgets in others:
-            budgets.cost += charge.cost_usd
 
 
 async def run_all(engines: Sequence[Engine], sites: Sequence[Site], job: Job) -> list[Attempt]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -43,6 +44,7 @@ class Budgets:
         self._parent = parent
         self._root: Budgets = parent or self
         self._held: dict[asyncio.Event, float] = {}  # what calls under way may still cost
+        self._promised: Counter[Budgets] = Counter()  # each sub-agent's steps that are about to start
         self._settings = settings
         self._journal = journal
         self._feed = feed
@@ -56,7 +58,15 @@ class Budgets:
         self._turn_began: float | None = None
         journal.listeners.append(self._count)
 
+    @staticmethod
+    def pool_money(pool: Sequence["Budgets"]) -> None:
+        """Each counts what the others spend from now on, and what their calls under way may still cost."""
+        for own in pool:
+            own._held = pool[0]._held
+            own._journal.listeners += [other._add_cost for other in pool if other is not own]
+
     def begin_turn(self, ceiling: int | None) -> None:
+        self._promised.clear()
         self.turn_steps = 0
         self.turn_ceiling = ceiling
         self._turn_began = time.monotonic()
@@ -73,13 +83,24 @@ class Budgets:
     def seconds_left(self) -> float | None:
         return None if self._settings.max_time is None else self._settings.max_time - self._elapsed
 
+    @property
+    def dollars_left(self) -> float | None:
+        """Under the tightest of the cost limit and the budgets that block."""
+        return min((max(left, 0) for left, _, _ in self._money_left()), default=None)
+
     def out_of_time(self) -> Halt:
         return Halt("limit", f"The time limit of {self._settings.max_time:g} s was reached (--max-time).")
 
     def check_step(self, under_way: int = 0) -> None:
         """Raises unless one more call may run."""
+        self._check_own_steps(under_way)
         if self._parent:
-            self._parent.check_step(under_way)
+            # Time passes between this check and the start, in which another sub-agent may ask too.
+            promised = self._parent._promised
+            self._parent._check_own_steps(promised.total() - promised[self] + under_way)
+            promised[self] = under_way + 1
+
+    def _check_own_steps(self, under_way: int) -> None:
         if self._settings.max_steps and self.steps + under_way >= self._settings.max_steps:
             raise Halt("limit", f"The limit of {self._settings.max_steps} steps was reached (--max-steps).")
         if self.turn_ceiling and self.turn_steps + under_way >= self.turn_ceiling:
@@ -161,11 +182,16 @@ class Budgets:
         if uses_a_step(event):
             self.steps += 1
             self.turn_steps += 1
+            if self._parent:
+                self._parent._promised -= Counter([self])
         elif isinstance(event, UserMessage):
             self._told.discard("steps for this request")
-        elif (charge := charge_of(event)) and charge.cost_usd:
-            self.cost += charge.cost_usd
-            self._warn_of_overruns(charge.cost_usd)
+        elif cost := _cost_of(event):
+            self.cost += cost
+            self._warn_of_overruns(cost)
+
+    def _add_cost(self, event: Event) -> None:
+        self.cost += _cost_of(event)
 
     def _warn_of_overruns(self, just_spent: float) -> None:
         for use in self._rolling():
@@ -187,6 +213,11 @@ def uses_a_step(event: Event) -> bool:
     if isinstance(inner, ToolFinished):
         return not inner.ran and inner.outcome != "cancelled"
     return isinstance(inner, ToolStarted)
+
+
+def _cost_of(event: Event) -> float:
+    charge = charge_of(event)
+    return (charge.cost_usd or 0) if charge else 0
 
 
 def _near_in_steps(used: int, limit: int | None) -> bool:

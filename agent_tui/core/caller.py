@@ -134,7 +134,7 @@ class Caller:
 
         def on_delta(kind: DeltaKind, text: str) -> None:
             call.streamed.setdefault(kind, []).append(text)
-            if call.shown:
+            if call.shown and kind != "arguments":
                 self._feed.publish(Delta(kind, text))
 
         if call.shown:
@@ -162,10 +162,9 @@ class Caller:
     def _log_interruption(self, model: str, call: _Call) -> None:
         """Keeps what was said so far. Once output has begun, the provider bills for the call."""
         text = self._redactor.redact_known("".join(call.streamed.get("text", ())))
-        reasoning = "".join(call.streamed.get("reasoning", ()))
         charge = Charge()
         if call.streamed:
-            output = size([Message("assistant", text, reasoning=reasoning)])
+            output = size(Message("assistant", "".join(pieces)) for pieces in call.streamed.values())
             usage = Usage(
                 input_tokens=call.input_estimate, output_tokens=min(output, call.output_limit or output)
             )

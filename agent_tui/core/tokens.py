@@ -1,8 +1,10 @@
 """Sizes a request without a tokenizer: from the provider's last count, and from bytes for what is newer."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 
+from agent_tui.models.estimates import byte_size
 from agent_tui.models.protocol import Message
 from agent_tui_sessions.events import Briefed, Compacted, Event, ModelResponse, Rewound
 from agent_tui_sessions.journal import Journal
@@ -18,9 +20,7 @@ _TOOL_USE_TOKENS = 700  # providers add instructions of their own when tools are
 def size(messages: Iterable[Message], bytes_per_token: float = BYTES_PER_TOKEN) -> int:
     total = 0.0
     for message in messages:
-        texts = [message.text, message.reasoning, *(call.arguments for call in message.calls)]
-        length = sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
-        length += _MESSAGE_BYTES * (1 + len(message.calls))
+        length = byte_size(message) + _MESSAGE_BYTES * (1 + len(message.calls))
         total += length / bytes_per_token + IMAGE_TOKENS * len(message.images)
     return round(total)
 
@@ -45,6 +45,7 @@ class Context:
         self.view = View(self._journal.store.blob)
         # The last reply with reported usage, and how many entries its request held.
         self._anchor: tuple[ModelResponse, int] | None = None
+        self._is_current = False  # whether that request is still how the next one begins
         for event in _unsummarised(self._journal.state.events):
             if not isinstance(event, Rewound):
                 self._follow(event)
@@ -53,10 +54,13 @@ class Context:
         match event:
             case Rewound():
                 self._rebuild()
-            case Compacted() | Briefed():
+            case Compacted(kind="summary"):
                 self._anchor = None
+            case Compacted() | Briefed():
+                self._is_current = False
             case ModelResponse() if event.charge.usage.input_tokens and not event.charge.estimated:
                 self._anchor = (event, len(self.view.entries))
+                self._is_current = True
         self.view.follow(event)
 
     @property
@@ -64,19 +68,27 @@ class Context:
         return round(len(json.dumps(self.view.tools)) / BYTES_PER_TOKEN)
 
     def estimate(self) -> int:
-        if self._anchor is None:
+        if self._anchor is None or not self._is_current:
             return self.tool_tokens + size(self.view.messages)
         reply, known = self._anchor
         return reply.charge.usage.input_tokens + size(entry.message for entry in self.view.entries[known:])
 
     def upper_bound(self, model: str) -> int:
         """For budgets. No tokenizer makes more than one token of a byte; our own prose makes far fewer."""
-        if self._anchor and self._anchor[0].model == model:
-            reply, known = self._anchor
-            newer = size((entry.message for entry in self.view.entries[known:]), 1)
-            return reply.charge.usage.input_tokens + reply.charge.usage.reasoning_tokens + newer
+        counted = self._counted_bound(model)
+        if counted and self._is_current:
+            return counted
         system, *rest = self.view.messages
-        return round((size([system]) + self.tool_tokens) * 1.3) + _TOOL_USE_TOKENS + size(rest, 1)
+        head = round((size([system]) + self.tool_tokens) * 1.3) + _TOOL_USE_TOKENS
+        # Masking only takes away, and a new briefing adds no more than itself, so an older count still holds.
+        return head + min(size(rest, 1), counted or sys.maxsize)
+
+    def _counted_bound(self, model: str) -> int | None:
+        if self._anchor is None or self._anchor[0].model != model:
+            return None
+        reply, known = self._anchor
+        newer = size((entry.message for entry in self.view.entries[known:]), 1)
+        return reply.charge.usage.input_tokens + reply.charge.usage.reasoning_tokens + newer
 
     def report(self) -> list[tuple[str, int]]:
         """What fills the window, part by part, scaled to add up to the estimate."""

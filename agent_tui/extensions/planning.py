@@ -126,8 +126,8 @@ class Planning(Extension, Planner, Interviewer):
     def _what_is_left(self) -> str:
         settings, budgets = self.settings, self.parts.budgets
         left = []
-        if settings.max_cost is not None:
-            left.append(f"${max(settings.max_cost - budgets.cost, 0):.2f} (${budgets.cost:.2f} is spent)")
+        if (dollars := budgets.dollars_left) is not None:
+            left.append(f"${dollars:.2f} (${budgets.cost:.2f} is spent)")
         counts = ((settings.max_steps, budgets.steps), (budgets.turn_ceiling, budgets.turn_steps))
         if steps := [limit - used for limit, used in counts if limit]:
             left.append(counted(max(min(steps), 0), "tool call"))

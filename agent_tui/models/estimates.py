@@ -1,4 +1,4 @@
-"""Rough token counts, for when the provider gives none."""
+"""Likely token counts, for when the provider gives none. `core.tokens` errs on the high side instead."""
 
 import json
 
@@ -11,18 +11,18 @@ TOKENS_PER_IMAGE = 1500
 
 
 def estimate_input(request: Request) -> int:
-    size = len(json.dumps(list(request.tools), default=dict)) + sum(map(_size, request.messages))
+    size = len(json.dumps(list(request.tools), default=dict)) + sum(map(byte_size, request.messages))
     images = sum(len(message.images) for message in request.messages)
     return size // BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE
 
 
 def estimate_usage(request: Request, reply: Reply) -> Usage:
-    output = -(-_size(reply) // BYTES_PER_TOKEN)
+    output = -(-byte_size(reply) // BYTES_PER_TOKEN)
     return Usage(
         input_tokens=estimate_input(request), output_tokens=min(output, request.max_output_tokens or output)
     )
 
 
-def _size(message: Message | Reply) -> int:
+def byte_size(message: Message | Reply) -> int:
     texts = [message.text, message.reasoning, *(call.name + call.arguments for call in message.calls)]
-    return sum(len(text.encode(errors="replace")) for text in texts)
+    return sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts)

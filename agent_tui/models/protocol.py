@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, get_args
 
 from agent_tui_sessions.records import ToolCall, Usage
 
-DeltaKind = Literal["text", "reasoning"]
+DeltaKind = Literal["text", "reasoning", "arguments"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EFFORTS: tuple[str, ...] = get_args(Effort)
 OnDelta = Callable[[DeltaKind, str], None]

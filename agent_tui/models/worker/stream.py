@@ -117,6 +117,8 @@ class Assembler:
         if arguments.startswith("{") and draft.arguments in ("{}", arguments) and draft.is_whole():
             draft.arguments = ""
         draft.arguments += arguments
+        if arguments:
+            self._on_delta("arguments", valid_text(arguments))
         for key in ("provider_specific_fields", "extra_content"):
             if piece.get(key):
                 draft.opaque[key] = piece[key]

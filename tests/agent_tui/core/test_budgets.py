@@ -1,3 +1,4 @@
+import asyncio
 import time
 from dataclasses import replace
 
@@ -5,10 +6,10 @@ import pytest
 
 from agent_tui.core.signals import Notice
 from agent_tui.models.estimates import estimate_input
-from agent_tui.models.scripted import call, say
+from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui_sessions.events import Note, ToolStarted
 from agent_tui_sessions.records import Usage
-from tests.support.engines import logged, run_turn, together, until
+from tests.support.engines import logged, opened, run_turn, together, until
 
 DOLLAR = Usage(input_tokens=1000, output_tokens=99_750)
 
@@ -71,3 +72,31 @@ async def test_a_warning_budget_goes_on_and_alerts_once_when_it_is_crossed(repo,
     assert engine.state.status == "done"
     assert ["daily budget" in it.text async for it in engine.subscribe() if isinstance(it, Notice)] == [True]
     assert await until(lambda: alerts.exists() and alerts.read_text()) == "daily\n"
+
+
+async def test_loading_a_tool_does_not_make_the_history_look_dearer(repo):
+    replies = [call("get_tool_schema", name="delegate")]
+    session = (await run_turn(repo, [say("word " * 20_000)])).id
+    await run_turn(repo, session=session)
+    engine = await run_turn(repo, replies, session=session, max_cost=0.2)  # each call costs about 0.07
+    assert engine.state.status == "done"
+
+
+async def test_calls_that_were_being_written_when_the_user_interrupted_are_charged(repo):
+    class Writing(ScriptedModel):
+        async def complete(self, request, on_delta):
+            on_delta("arguments", "x" * 35_000)
+            engine.cancel()
+            await asyncio.Event().wait()
+
+    async with opened(repo, Writing()) as engine:
+        engine.send("Write it.")
+        assert await engine.wait() == "interrupted"
+    assert engine.state.spent.estimated
+    assert engine.state.spent.cost_usd > 0.1
+
+
+async def test_a_plan_is_told_what_the_tightest_budget_leaves(repo, store):
+    store.add_spending(time.time(), "default", 3)
+    engine = await run_turn(repo, mode="plan", max_cost=9, daily_budget={"usd": 5})
+    assert any("$2.00" in note.text for note in logged(engine, Note))

@@ -147,3 +147,9 @@ def test_batch_reports_what_sub_agents_changed_and_were_refused(agent):
     flags = ("--batch", *MODEL, *LOCAL, "--output", "json", "--ask", "shell(rm *)", "--on-ask", "deny")
     result = agent(*flags, "Go.", replies=[delegate(), sh("touch made"), sh("rm made")]).result
     assert (result["changed_files"], result["denied"], result["steps"]) == (["made"], ["shell rm made"], 3)
+
+
+async def test_sub_agents_side_by_side_cannot_pass_the_step_limit(repo):
+    readers = together(*(delegate("reviewer") for _ in range(3)))
+    engine = await run_turn(repo, [readers, *(sh(f"ls -d . # {n}") for n in range(9))], max_steps=4)
+    assert sum(isinstance(unwrapped(event), ToolStarted) for event in engine.state.log) == 4
