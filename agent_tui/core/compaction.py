@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from agent_tui.models.protocol import Message, ModelError
 from agent_tui.text import clip
-from agent_tui_sessions.events import Compacted
+from agent_tui_sessions.events import Compacted, ModelResponse, UserMessage
 from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.state import State
 
 from .caller import Caller
 from .context import Entry, masked
@@ -78,6 +79,7 @@ class Compactor:
             elif size(entry.message for entry in old) > window * RECORD:
                 await self._summarise(old, window)
         self._trim_recent(window)
+        await self._summarise_recent(window)
 
     def _trim_recent(self, window: int) -> None:
         """The latest results alone can overflow a small window."""
@@ -88,6 +90,13 @@ class Compactor:
         room = (window * ROOMY - self._size(entries)) * BYTES_PER_TOKEN + sum(lengths)
         if lengths:
             self._mask(entries[-1].seq, max(MASKED_CHARACTERS, fair_share(lengths, round(room))))
+
+    async def _summarise_recent(self, window: int) -> None:
+        """The last resort, for a reply that is too large itself. What the user has just said is never cut."""
+        entries = self._context.view.entries
+        would_gain = size(entry.message for entry in entries) > 2 * window * RECORD
+        if would_gain and self._size(entries) > window and not _has_unanswered_message(self._journal.state):
+            await self._summarise(entries, window)
 
     def _mask(self, upto_seq: int, keep: int) -> None:
         entries = self._context.view.entries
@@ -132,7 +141,9 @@ class Compactor:
                 "user", f"<notes>\n{notes}\n</notes>\n<transcript>\n{transcript[:piece]}\n</transcript>"
             )
             try:
-                notes = clip(await self._caller.side_call("summary", [instructions, material]), limit)
+                written = await self._caller.side_call("summary", [instructions, material])
+                # A reply can be blank, as when reasoning has used up the output limit.
+                notes = clip(written.strip() or f"{notes}\n{transcript[:piece]}", limit)
                 transcript = transcript[piece:]
             except ModelError as overflow:
                 if piece <= _SMALLEST_PIECE:
@@ -161,6 +172,11 @@ def _recent_start(entries: Sequence[Entry], tokens: int) -> int:
         if apart and entry.message.role != "tool" and not entry.message.text.startswith("<notice>"):
             start = index
     return start if start < len(entries) else 0
+
+
+def _has_unanswered_message(state: State) -> bool:
+    said = (event for event in reversed(state.events) if isinstance(event, UserMessage | ModelResponse))
+    return isinstance(next(said, None), UserMessage)
 
 
 def _transcript(entries: Sequence[Entry]) -> str:

@@ -12,13 +12,14 @@ _MOST_ERRORS = 3
 
 def working_memory(state: State, upto_seq: int, limit: int) -> str:
     """About `limit` characters at most, most of them kept for the user's own words."""
-    sections = {
-        "The user's messages, oldest first": _user_words(state, upto_seq, limit * 6 // 10),
+    facts = {
         "Plan": clip("\n".join(f"- [{step.status}] {step.text}" for step in state.plan), limit // 8),
         "Files changed": clip(_changed_files(state), limit // 8),
         "Commands and edits that last failed": clip(_open_errors(state), limit // 8),
         "Mode": last_note(state, "mode"),
     }
+    room = max(limit * 6 // 10, limit - sum(map(len, facts.values())))
+    sections = {"The user's messages, oldest first": _user_words(state, upto_seq, room), **facts}
     return "\n\n".join(f"## {title}\n{text}" for title, text in sections.items() if text)
 
 

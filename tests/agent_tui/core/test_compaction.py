@@ -5,6 +5,7 @@ import pytest
 
 from agent_tui.core.context import request_messages
 from agent_tui.errors import UsageError
+from agent_tui.models.protocol import Reply
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Compacted, SideCall, ToolFinished
 from tests.support.engines import logged, opened, together
@@ -97,3 +98,27 @@ async def test_compact_on_request_shrinks_what_the_context_report_shows(repo):
     assert "Count." in json.dumps(
         [it.text for it in request_messages(engine.state.events, engine.journal.store.blob)]
     )
+
+
+@pytest.mark.parametrize("known", [None, 6000])
+async def test_a_call_that_alone_exceeds_the_window_is_summarised(repo, known):
+    large = call("write_file", path="tusk.txt", content="ivory\n" * 5000)
+    engine = await work(repo, [large], 6000, context_window=known)
+    assert engine.state.status == "done"
+    assert all(fact in sent(engine) for fact in ("Rename the walrus module.", "tusk.txt"))
+
+
+async def test_a_blank_summary_does_not_erase_the_conversation(repo):
+    async with opened(repo, [say("It is in tusk.py."), Reply(finish="length")]) as engine:
+        engine.send("Find it.")
+        await engine.wait()
+        engine.compact()
+        await engine.wait()
+    assert "It is in tusk.py." in logged(engine, Compacted)[0].summary
+
+
+async def test_a_long_task_gets_the_room_that_the_rest_of_the_record_leaves(repo):
+    task = "Be careful. " * 100 + "Never touch the otters. " + "Be careful. " * 100
+    filler = [replace(call("glob", pattern=f"*.{n}"), text="I wonder. " * 200) for n in range(12)]
+    engine = await work(repo, filler, 8000, prompts=[task], context_window=8000)
+    assert task in logged(engine, Compacted)[-1].memory
