@@ -14,6 +14,7 @@ from .handoff import describe, hand_off
 HINT = "hint"  # topics of notes
 NUDGE = "loop"
 STEPS_AFTER_NUDGE = 3
+LONG_ENOUGH = 12  # steps in a cycle, from which one fewer is waited for
 
 
 class Watching(Extension):
@@ -68,7 +69,7 @@ class Watching(Extension):
                 "If this goes on, the run is stopped."
             )
             self.parts.inbox.notes.append(Note(topic=NUDGE, text=self.parts.bench.redactor.redact(text)))
-        elif since_nudge >= STEPS_AFTER_NUDGE:
+        elif since_nudge >= STEPS_AFTER_NUDGE - (cycle.length >= LONG_ENOUGH):
             raise Halt("failed", hand_off(cycle, self.parts.journal.state))
 
     def _steps_since_nudge(self, cycle: Cycle) -> int | None:

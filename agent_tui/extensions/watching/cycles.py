@@ -11,7 +11,8 @@ from agent_tui_sessions.state import Step
 
 from .failures import classify
 
-LONGEST_CYCLE = 5
+LONGEST_CYCLE = 8
+_SOON_ENOUGH = 9  # steps, which leaves room for a nudge and a stop within a dozen
 _LOOKED_AT = 4 * LONGEST_CYCLE
 _SLEEP = re.compile(r"\bsleep[ (]+[0.]*[1-9$]")
 _RUNNING = re.compile(r"^\[Still running\.", re.MULTILINE)
@@ -27,18 +28,20 @@ _NOISE = re.compile(
 class Cycle:
     steps: Sequence[Step]  # one round, oldest first
     length: int  # how many steps have gone into it, as far back as we look
-    since_seq: int
+    since_seq: int  # 0 if it began further back than that
 
 
 def find_cycle(newest_first: Iterable[Step]) -> Cycle | None:
-    """A cycle counts once it has come round twice, and two more steps have followed it."""
+    """A cycle counts once it has come round twice. After a short one, up to two more steps must follow."""
     steps = [step for step in islice(newest_first, _LOOKED_AT) if _result(step).outcome != "cancelled"]
     for period in range(1, LONGEST_CYCLE + 1):
         length = period
         while length < len(steps) and _is_repeat(steps[length], steps[length - period]):
             length += 1
-        if length >= 2 * period + 2 and not any(map(_is_waiting, steps[:period])):
-            return Cycle(steps[:period][::-1], length, _result(steps[length - 1]).seq)
+        needed = max(2 * period, min(2 * period + 2, _SOON_ENOUGH))
+        if length >= needed and not any(map(_is_waiting, steps[:period])):
+            since_seq = _result(steps[length - 1]).seq if length < _LOOKED_AT else 0
+            return Cycle(steps[:period][::-1], length, since_seq)
     return None
 
 

@@ -22,6 +22,8 @@ LOOPS = {
     "one call": [sh("false")],
     "two calls": [sh("false"), call("read_file", path="README.md")],
     "three calls": [sh("false"), sh("ls"), call("glob", pattern="*")],
+    "four calls": [call("glob", pattern=f"*.{n}") for n in range(4)],
+    "five calls": [call("glob", pattern=f"*.{n}") for n in range(5)],
     "invalid": [call("shell", wrong=1)],
     "denied": [sh("rm README.md")],
     "other timings": [sh("echo 1 failed in 0.$(od -An -N2 -tu2 /dev/urandom | tr -d ' ')s; false")],
@@ -104,3 +106,9 @@ async def test_a_hint_waits_until_the_tools_own_advice_has_not_helped(repo):
     engine = await run_turn(repo, replies)
     assert ["[Hint" in it.text for it in logged(engine, ToolFinished)] == [False, False, False, True]
     assert notes(engine, "hint") == []
+
+
+@pytest.mark.parametrize("patterns", ["abcdefgh", "a" * 50])
+async def test_a_repeated_reply_with_many_calls_is_a_loop(repo, patterns):
+    engine = await run_turn(repo, [together(*(call("glob", pattern=it) for it in patterns))] * 4)
+    assert (engine.state.status, len(notes(engine, "loop"))) == ("failed", 1)
