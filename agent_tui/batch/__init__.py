@@ -17,7 +17,7 @@ from agent_tui.text import one_line, plain, visible
 from agent_tui_sessions.records import Answer, Status
 
 from .progress import report, say
-from .result import result_of
+from .result import is_unchecked, result_of
 
 EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4, "check_failed": 5}
 
@@ -49,7 +49,8 @@ def catch_signals(cancel: Callable[[], object]) -> list[int]:
         caught.append(number)
         cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *(() if is_under_nohup else (signal.SIGHUP,))):
         asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
     return caught
 
@@ -89,8 +90,8 @@ def _begin(engine: Engine, job: Job) -> None:
         _answer_request(engine, job, job.approve)
     elif job.prompt is not None:
         engine.send(job.prompt, job.files)
-    elif engine.state.unfinished:
-        engine.carry_on()
+    elif engine.state.unfinished or is_unchecked(engine):
+        engine.carry_on(reopen=True)
     else:
         say(f"Session {engine.id} has nothing unfinished. Give a prompt to go on with it.")
 

@@ -50,6 +50,12 @@ def totals(events: Sequence[Event]) -> dict[str, Any]:
     }
 
 
+def is_unchecked(engine: Engine) -> bool:
+    """Whether there is a check that the last turn has not passed."""
+    check = _check(engine, "done", this_turn(engine.state))
+    return check is not None and not check["passed"]
+
+
 def _check(engine: Engine, status: Status, turn: Sequence[Event]) -> dict[str, Any] | None:
     if engine.settings.check is None:
         return None

@@ -119,21 +119,22 @@ class Engine:
         self._loop.inbox.queued.clear()
         return texts
 
-    def carry_on(self) -> None:
-        """Goes on with an unfinished turn, if there is one."""
-        if not self.busy and self.state.unfinished:
+    def carry_on(self, reopen: bool = False) -> None:
+        """Goes on with an unfinished turn. With `reopen`, a finished one has its answer checked anew."""
+        if not self.busy and (self.state.unfinished or (reopen and self.state.turn)):
             self._log_settings()
             self._turns.resume()
 
     def decide(self, request_seq: int, answer: Answer) -> None:
         request = self._approvals.pending(request_seq)
+        redacted = {"reason": self.bench.redactor.redact(answer.reason)}
         if answer.arguments is not None:
+            redacted["arguments"] = self.bench.redactor.redact_known(answer.arguments)
             try:
-                self.bench.registry.parse(request.tool, answer.arguments)
+                self.bench.registry.parse(request.tool, redacted["arguments"])
             except ToolError as error:
                 raise UsageError(str(error)) from error
-        reason = self.bench.redactor.redact(answer.reason)
-        self._approvals.decide(request, answer.model_copy(update={"reason": reason}))
+        self._approvals.decide(request, answer.model_copy(update=redacted))
 
     def cancel(self) -> None:
         self._turns.stop(Halt("interrupted", "Interrupted by the user."))

@@ -117,6 +117,8 @@ class Turns:
             close_open_calls(self._journal, self._bench, str(halt))
         if halt:
             self.withdraw_questions()
+        if halt and halt.status == "paused":
+            self._loop.inbox.deliver()  # the turn goes on in another process, which has only the log
         self._loop.inbox.deliver_notes()
         ending = TurnEnded(
             status=halt.status if halt else "done",

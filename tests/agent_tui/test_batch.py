@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import signal
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import parse_event
 from agent_tui_sessions.records import Usage
 from tests.support.command_line import LOCAL, MODEL
-from tests.support.engines import next_approval, opened
+from tests.support.engines import next_approval, opened, together
 
 BATCH = ("--batch", *MODEL, *LOCAL)
 JSON = (*BATCH, "--output", "json")
@@ -193,3 +194,17 @@ def test_a_question_from_the_interface_can_be_answered(agent, repo):
     assert [message.text for message in run.requests[0].messages if "Postgres" in message.text] == [
         "The user answered: Postgres"
     ]
+
+
+def test_a_prompt_beside_approve_survives_the_next_pause(agent):
+    agent(*ASKING, "Go.", replies=[together(sh("touch a"), sh("touch b"))])
+    assert agent(*ASKING, "-c", "--approve", "Then tidy up.").code == 3
+    assert agent(*ASKING, "-c", "--approve").requests[0].messages[-1].text == "Then tidy up."
+
+
+def test_a_run_under_nohup_outlives_its_terminal(agent):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert agent(*JSON, "Go.", replies=[sh(f"kill -HUP {os.getpid()}"), sh("true")]).code == 0
+    finally:
+        signal.signal(signal.SIGHUP, before)

@@ -143,3 +143,10 @@ async def test_always_for_the_project_reaches_new_sessions_until_it_is_revoked(r
     assert later.state.status == "done"
     later.revoke(first.standing_rules()[0][1])
     assert (await run_turn(repo, [sh("make -v")], mode="ask", batch=True)).state.status == "paused"
+
+
+async def test_a_key_typed_into_an_edited_call_is_not_stored(repo, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "a-key-0123456789")
+    edited = Answer(approved=True, arguments=json.dumps({"command": "echo a-key-0123456789"}))
+    engine = await answered(repo, [sh("touch ran")], edited)
+    assert not any("a-key-0123456789" in event.model_dump_json() for event in engine.state.log)

@@ -165,3 +165,10 @@ async def test_a_check_is_suggested_once_after_the_first_change(repo):
     [suggestion] = await notices(repo, [write("a.txt")])
     assert "--check 'cargo test'" in suggestion
     assert await notices(repo, [write("b.txt")]) == []
+
+
+def test_a_check_given_for_a_finished_turn_is_run_once(agent):
+    agent(*BATCH, "Go.")
+    run = agent(*BATCH, "-c", "--check", FIXED, replies=[write("fixed")])
+    assert (run.code, run.result["check"]["passed"], run.result["check"]["runs"]) == (0, True, 2)
+    assert agent(*BATCH, "-c").result["check"]["runs"] == 2
