@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from .stop import registered
 
     arguments.attach = [Path(name).expanduser().absolute() for name in arguments.attach or ()]
-    if arguments.resume:
+    if arguments.resume or (arguments.latest and arguments.worktree is None):
         _enter_folder_of(arguments.resume)
     launcher = make_launcher(arguments, model)
     here = _worktree_around(current_workspace())
@@ -177,19 +178,20 @@ def _latest_session(launcher: "Launcher") -> str:
     raise UsageError(f"There is no session in {launcher.workspace.root} to continue. Start one without -c.")
 
 
-def _enter_folder_of(prefix: str) -> None:
-    """A session goes on in its own folder while that exists, and in the current one once it has gone."""
+def _enter_folder_of(prefix: str | None) -> None:
+    """A session goes on in its own folder while that exists, and in the current one once it has gone.
+
+    Without a prefix, it is the newest of this repository and its worktrees.
+    """
     from agent_tui import paths
     from agent_tui.text import plain
     from agent_tui_sessions.store import Store
 
-    from .places import current_workspace
+    from .places import current_workspace, sessions_with_worktrees
 
-    store = Store(paths.data_folder())
-    try:
-        folder = Path(store.find(prefix).workspace)
-    finally:
-        store.close()
-    if folder != current_workspace().root and folder.is_dir():
+    with closing(Store(paths.data_folder())) as store:
+        sessions = [store.find(prefix)] if prefix else sessions_with_worktrees(store)
+    folder = next((Path(info.workspace) for info in sessions if Path(info.workspace).is_dir()), None)
+    if folder and folder != current_workspace().root:
         print(plain(f"Resuming in {folder}"), file=sys.stderr)
         os.chdir(folder)

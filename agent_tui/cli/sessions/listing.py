@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_tui.cli.places import current_project
+from agent_tui.cli.places import current_project, sessions_with_worktrees
 from agent_tui.formats import counted, format_cost
 from agent_tui.text import one_line
 from agent_tui_sessions.store import SessionInfo, Store
@@ -22,7 +22,7 @@ _PIPE_WIDTH = 200
 
 
 def run_list(store: Store, arguments: Namespace) -> None:
-    sessions = store.sessions(chosen_project(store, arguments))[: arguments.limit]
+    sessions = (store.sessions() if arguments.all else sessions_with_worktrees(store))[: arguments.limit]
     if arguments.json:
         print_json([asdict(info) for info in sessions])
     elif sessions:

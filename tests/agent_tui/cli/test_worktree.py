@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -117,3 +118,16 @@ def test_it_needs_a_repository_with_a_commit(agent, tmp_path, monkeypatch):
     assert "git init" in agent(*RUN, "--worktree", "w", "Go.").err
     subprocess.run(["git", "init", "-q"], check=True)
     assert "Commit first" in agent(*RUN, "--worktree", "w", "Go.").err
+
+
+def test_its_session_is_listed_and_continued_from_the_main_checkout(agent, repo):
+    own = agent(*RUN, "Here.").result["session"]
+    apart = agent(*RUN, "--worktree", "w", "There.")
+    listed = json.loads(agent("sessions", "list", "--json").out)
+    assert [info["id"] for info in listed] == [apart.result["session"], own]
+    assert agent(*RUN, "-c", "Go on.", replies=[WRITE]).result["session"] == apart.result["session"]
+    assert (place(apart) / "new.txt").exists()
+
+    os.chdir(repo.path)
+    repo.git("worktree", "remove", "--force", str(place(apart)))
+    assert agent(*RUN, "-c", "Back.").result["session"] == own
