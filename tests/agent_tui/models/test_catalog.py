@@ -1,10 +1,10 @@
 import random
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 from pydantic import ValidationError
 
-from agent_tui.models import table
+from agent_tui.models import catalog, table
 from agent_tui.models.catalog import Price, is_current, list_models, locate, lookup
 from agent_tui.models.prices import Tariff
 from agent_tui.models.providers import PROVIDERS
@@ -145,6 +145,19 @@ def test_ollamas_window_follows_its_own_setting(monkeypatch):
     assert (lookup("ollama/new").context_window, lookup("ollama/llama3").context_window) == (65_536, 8192)
 
 
+@pytest.fixture
+def on_the_day_of_the_table(monkeypatch):
+    """Models retire by the calendar. Move this day on when litellm is upgraded."""
+
+    class Day(date):
+        @classmethod
+        def today(cls):
+            return date(2026, 12, 25)
+
+    monkeypatch.setattr(catalog, "date", Day)
+
+
+@pytest.mark.usefixtures("on_the_day_of_the_table")
 @pytest.mark.parametrize("provider", PROVIDERS, ids=lambda provider: provider.name)
 def test_the_default_models_are_current_priced_and_take_tools(provider):
     for name in (provider.default_model, provider.fast_model):
@@ -152,6 +165,7 @@ def test_the_default_models_are_current_priced_and_take_tools(provider):
         assert is_current(row) and row["supports_function_calling"] and lookup(name).price, name
 
 
+@pytest.mark.usefixtures("on_the_day_of_the_table")
 def test_the_picker_lists_defaults_first_and_nothing_retired():
     names = [info.name for info in list_models(["openai"])]
     assert names[:2] == [PROVIDERS[1].default_model, PROVIDERS[1].fast_model]
