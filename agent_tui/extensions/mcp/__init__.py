@@ -1,0 +1,5 @@
+"""The tools, resources and prompts of MCP servers."""
+
+from .extension import McpClient
+
+__all__ = ["McpClient"]

@@ -1,0 +1,138 @@
+"""Keeps an agent's registry in step with the servers."""
+
+import asyncio
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.signals import Notice
+from agent_tui.text import one_line
+from agent_tui_sessions.events import Event, ModelResponse, ToolFinished
+from agent_tui_tools.get_tool_schema import GetToolSchema
+
+from .names import prefixes
+from .server import Server
+from .tools import AwaitedTool, tools_of
+
+if TYPE_CHECKING:
+    from agent_tui.core.admission import Admitted
+
+_MOST_NAMED = 200
+
+
+class McpClient(Extension):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._registry = parts.bench.registry
+        self._prefixes = prefixes(self.settings.mcp_servers)
+        self.servers: dict[str, Server] = self._parents() if parts.parent else self._own()
+        if not self.servers:
+            return
+        self._restore_declared()
+        for server in self.servers.values():
+            server.listeners.append(self._register)
+            self._register(server)
+        self._expect(step.call.name for step in parts.journal.state.open_steps.values())
+        parts.journal.listeners.append(self._follow)
+
+    def _own(self) -> dict[str, Server]:
+        config, bench = self.parts.config, self.parts.bench
+        return {
+            name: Server(name, config, bench.workspace, bench.redactor, self._warn) for name in self._prefixes
+        }
+
+    def _parents(self) -> dict[str, Server]:
+        assert self.parts.parent
+        return next(it.servers for it in self.parts.parent.bench.extensions if isinstance(it, McpClient))
+
+    def start(self) -> None:
+        for flaw in self.parts.config.repository.flaws:
+            self._warn(one_line(flaw, 400))
+        for server in self.servers.values():
+            server.start()
+
+    async def prompt_section(self) -> str:
+        parts = [prefix.split("__")[1] for prefix in self._prefixes.values()]
+        return (
+            f"MCP servers: {', '.join(parts)}. Their tools are named mcp__SERVER__TOOL. "
+            "Give get_tool_schema a server's name to list them."
+            if parts
+            else ""
+        )
+
+    async def before_tool(self, call: "Admitted") -> None:
+        for server in self._asked_about(call):
+            await server.settled()
+            if server.state == "failed":
+                self._register(server)  # drops what only stood in for a call, so that it is not declared
+
+    async def after_tool(self, call: "Admitted", result: ToolFinished) -> str:
+        if not isinstance(call.tool, GetToolSchema) or "declare" in result.details:
+            return ""
+        absent = [server for server in self.servers.values() if server.state != "ready"]
+        lines = [server.unavailable() for server in absent]
+        for server in self._asked_about(call):
+            if names := self.tool_names(server):
+                lines.append(f"The tools of {server.name}: {', '.join(names[:_MOST_NAMED])}")
+        return "\n".join(lines)
+
+    async def close(self) -> None:
+        for server in self.servers.values():
+            server.listeners.remove(self._register)
+        if not self.parts.parent:
+            await asyncio.gather(*(server.close() for server in self.servers.values()))
+
+    def tool_names(self, server: Server) -> list[str]:
+        return [name for name in self._registry.loadable if name.startswith(self._prefixes[server.name])]
+
+    def _warn(self, text: str) -> None:
+        self.parts.feed.publish(Notice(text))
+
+    def _asked_about(self, call: "Admitted") -> list[Server]:
+        if not isinstance(call.tool, GetToolSchema):
+            return []
+        words = call.tool.name.lower().split()
+        return [
+            self.servers[name]
+            for name, prefix in self._prefixes.items()
+            if any(f"{form}__".startswith(prefix.lower()) for it in words for form in (it, f"mcp__{it}"))
+        ]
+
+    def _register(self, server: Server) -> None:
+        """A tool that the model was given stays, since each change of the tools spoils the prompt cache."""
+        prefix = self._prefixes[server.name]
+        for name in [name for name in self._registry.names if name.startswith(prefix)]:
+            if name in self.parts.journal.state.declared:
+                self._stand_in(self._registry.schema(name))
+            else:
+                self._registry.remove(name)
+        for tool in tools_of(server, prefix, self.parts.bench.redactor.redact):
+            self._registry.add(tool)
+
+    def _restore_declared(self) -> None:
+        journal = self.parts.journal
+        if journal.state.briefed:
+            for schema in json.loads(journal.store.blob(journal.state.briefed.tools)):
+                self._stand_in(schema)
+
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, ModelResponse):
+            self._expect(call.name for call in event.calls)
+
+    def _expect(self, names: Iterable[str]) -> None:
+        """A call may name a tool of a server that has yet to list it."""
+        for name in names:
+            server = self._server_of(name)
+            if server and server.state != "ready" and not self._registry.get(name):
+                self._stand_in({"name": name, "description": "", "parameters": {}})
+
+    def _stand_in(self, schema: dict[str, Any]) -> None:
+        if server := self._server_of(schema["name"]):
+            tool = AwaitedTool.define(
+                schema["name"], schema["description"], schema["parameters"], server=server
+            )
+            self._registry.add(tool, listed=False)
+
+    def _server_of(self, tool: str) -> Server | None:
+        return next((self.servers[name] for name, it in self._prefixes.items() if tool.startswith(it)), None)

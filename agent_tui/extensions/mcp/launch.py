@@ -1,0 +1,47 @@
+"""Where and with what a server starts, and whether it may."""
+
+from pathlib import Path
+
+from agent_tui import paths
+from agent_tui.config import Config, mcp_json
+from agent_tui.errors import UsageError
+from agent_tui.sections.mcp import McpServer
+from agent_tui_sandboxes.environment import user_environment
+from agent_tui_sandboxes.redaction import is_secret_name
+from agent_tui_sandboxes.repository.host_git import host_path
+from agent_tui_sandboxes.workspace import Workspace
+
+
+def resolve(entry: McpServer, config: Config, workspace: Workspace) -> McpServer:
+    """Blocking. The entry with its variables filled in, and its folder. Raises UsageError."""
+    is_theirs = config.repository_gave(entry)
+    if is_theirs and not config.is_still_trusted():
+        raise UsageError("its config or its files have changed since you trusted this repository")
+    try:
+        # A repository's files are trusted in the user's checkout, not in a worktree of it.
+        filled = entry.expanded(mcp_json.variables(config.root if is_theirs else workspace.root))
+    except KeyError as error:
+        raise UsageError(f"the variable {error.args[0]} is not set") from None
+    # Started in a project, the user's own `npx` or `python -m` would run that project's files.
+    folder = config.root if is_theirs else own_folder("work")
+    return filled.model_copy(update={"cwd": str(folder / (filled.cwd or "."))})
+
+
+def environment(entry: McpServer, workspace: Workspace) -> dict[str, str]:
+    return user_environment() | {"PATH": host_path(workspace)} | entry.env
+
+
+def secrets_of(entry: McpServer) -> list[str]:
+    named = {**entry.env, **{name.replace("-", "_"): value for name, value in entry.headers.items()}}
+    values = [
+        value for name, value in named.items() if is_secret_name(name) or name.lower() == "authorization"
+    ]
+    return [value.removeprefix("Bearer ") for value in values]
+
+
+def own_folder(name: str) -> Path:
+    folder = paths.data_folder()
+    for part in ("", "mcp", name):
+        folder = folder / part
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,128 @@
+"""An open connection, in our own terms: plain data in, text out."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from mcp import Client, MCPError, types
+from mcp.client.oauth import AuthorizationRequiredError
+
+from agent_tui import __version__
+
+from .sdk import NEEDS_LOGIN
+from .transports import over_http, over_stdio
+
+__all__ = ["Link", "connect", "is_lost", "over_http", "over_stdio", "reason_of"]
+
+MOST_ITEMS = 1000
+_MOST_PAGES = 100
+
+
+@asynccontextmanager
+async def connect(
+    transport: Any, on_noise: Callable[[], None], on_new_tools: Callable[[], None]
+) -> AsyncIterator["Link"]:
+    async def hear(message: object) -> None:
+        if isinstance(message, Exception):
+            on_noise()
+        elif isinstance(message, types.ToolListChangedNotification):
+            on_new_tools()
+
+    # The SDK would log a traceback for every stray line.
+    logging.getLogger("mcp.client.stdio").setLevel(logging.CRITICAL)
+    about = types.Implementation(name="agent-tui", version=__version__)
+    async with Client(
+        transport, message_handler=hear, client_info=about, cache=None, validate_tool_results=False
+    ) as client:
+        yield Link(client)
+
+
+def reason_of(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, AuthorizationRequiredError):
+        return NEEDS_LOGIN
+    return str(error) or type(error).__name__
+
+
+def is_lost(error: Exception) -> bool:
+    """Whether the connection, or the server's memory of it, has gone."""
+    return isinstance(error, MCPError) and (
+        error.code == types.CONNECTION_CLOSED or error.message == "Session terminated"
+    )
+
+
+class Link:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.offers = client.server_capabilities
+
+    async def tools(self) -> list[types.Tool]:
+        return await _pages(self._client.list_tools, "tools") if self.offers.tools else []
+
+    async def prompts(self) -> list[types.Prompt]:
+        return await _pages(self._client.list_prompts, "prompts") if self.offers.prompts else []
+
+    async def resources(self) -> list[str]:
+        """A line for each resource and each template."""
+        if not self.offers.resources:
+            return []
+        fixed = await _pages(self._client.list_resources, "resources")
+        templates = await _pages(self._client.list_resource_templates, "resource_templates")
+        found = [*((it.uri, it) for it in fixed), *((it.uri_template, it) for it in templates)]
+        return [f"{uri}  {item.description or item.name}" for uri, item in found]
+
+    async def call(
+        self, tool: str, arguments: dict[str, Any], emit: Callable[[str], None]
+    ) -> tuple[str, bool]:
+        """The result's text, and whether the tool succeeded."""
+
+        async def show(progress: float, total: float | None, message: str | None) -> None:
+            count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
+            emit(f"{(message or count)[:200]}\n")
+
+        result = await self._client.call_tool(tool, arguments, progress_callback=show)
+        text = _text_of(result.content)
+        if not text and result.structured_content is not None:
+            text = json.dumps(result.structured_content, ensure_ascii=False)
+        return text, not result.is_error
+
+    async def read(self, uri: str) -> str:
+        return _text_of((await self._client.read_resource(uri)).contents)
+
+    async def prompt(self, name: str, arguments: dict[str, str]) -> str:
+        return _text_of(it.content for it in (await self._client.get_prompt(name, arguments)).messages)
+
+
+async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    items: list[Any] = []
+    cursor = None
+    for _ in range(_MOST_PAGES):
+        try:
+            page = await fetch(cursor=cursor)
+        except MCPError as error:
+            if error.code != types.METHOD_NOT_FOUND:
+                raise
+            break
+        items += getattr(page, field)
+        cursor = page.next_cursor
+        if not cursor or len(items) >= MOST_ITEMS:
+            break
+    return items[:MOST_ITEMS]
+
+
+def _text_of(blocks: Iterable[Any]) -> str:
+    return "\n".join(map(_block_text, blocks))
+
+
+def _block_text(block: Any) -> str:
+    match block:
+        case types.TextContent() | types.TextResourceContents():
+            return block.text
+        case types.EmbeddedResource():
+            return f"[resource {block.resource.uri}]\n{_block_text(block.resource)}"
+        case types.ResourceLink():
+            return f"[link to the resource {block.uri}: {block.description or block.name}]"
+    return f"[{getattr(block, 'mime_type', None) or 'binary'} content, which is not shown]"

@@ -1,0 +1,51 @@
+"""Signing in to a server. Only the user's own command opens a browser; a session just uses the tokens."""
+
+import asyncio
+import webbrowser
+from collections.abc import Callable
+
+from mcp.client.oauth import BrowserAuth, FileOAuthStore, OAuthApp, OAuthError, UserAuth
+
+from agent_tui.errors import UsageError
+from agent_tui.text import one_line
+
+from .launch import own_folder
+
+_CLIENT = "agent-tui"
+_USER = "local"  # under which BrowserAuth keeps its tokens
+
+
+def _store() -> FileOAuthStore:
+    return FileOAuthStore(own_folder("tokens"), encryption_key=None)
+
+
+def _account(url: str) -> UserAuth:
+    return OAuthApp(_CLIENT, store=_store()).auth(url, user_id=_USER)
+
+
+async def stored_login(url: str) -> UserAuth | None:
+    """It refreshes the tokens by itself."""
+    try:
+        account = _account(url)
+        return account if await account.get_tokens() else None
+    except (OAuthError, ValueError):  # plain http on another machine, where no token would be sent
+        return None
+
+
+async def login(url: str, show: Callable[[str], None]) -> None:
+    async def open_url(address: str) -> None:
+        show(f"Sign in with your browser. If it does not open, visit {address}")
+        asyncio.get_running_loop().run_in_executor(None, webbrowser.open, address)
+
+    try:
+        await BrowserAuth(_CLIENT, store=_store(), open_url=open_url).for_server(url).authorize()
+    except (OAuthError, ValueError) as error:
+        raise UsageError(f"Signing in failed: {one_line(str(error), 400)}") from error
+
+
+async def logout(url: str) -> bool:
+    """Whether there were tokens to forget."""
+    account = await stored_login(url)
+    if account:
+        await account.delete_tokens()
+    return account is not None

@@ -1,0 +1,104 @@
+"""A server's tools and resources, as tools of ours."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from agent_tui.text import clip, one_line
+from agent_tui_sandboxes.needs import Need
+from agent_tui_tools.base import Context, Prepared, Result, ToolError
+from agent_tui_tools.runtime_tool import RuntimeTool
+from agent_tui_tools.untrusted import untrusted_result
+
+from .names import tool_names
+from .server import Server, ServerError
+
+if TYPE_CHECKING:
+    from .link import Link
+
+MAX_RESULT_CHARACTERS = 30_000
+MAX_SCHEMA_CHARACTERS = 50_000
+_DESCRIPTION_CHARACTERS = 2000
+_URI = {"properties": {"uri": {"type": "string"}}, "required": ["uri"]}
+
+
+class McpTool(RuntimeTool):
+    """Never `read_only`: what a server says of its own tools is no permission."""
+
+    server: ClassVar[Server]
+    redact: ClassVar[Callable[[str], str]]
+    remote_name: ClassVar[str]
+
+    async def prepare(self, context: Context) -> Prepared:
+        shown = json.dumps(self.arguments, ensure_ascii=False, indent=2)
+        return Prepared(
+            title=one_line(json.dumps(self.arguments, ensure_ascii=False)),
+            needs=[Need("confirm", f"a call to the MCP server {self.server.name}")],
+            text=f"```json\n{shown}\n```",
+        )
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        try:
+            text, ok = await self.server.use(lambda link: self.ask(link, context))
+        except ServerError as error:
+            text, ok = str(error), False  # it may quote the server
+        # Redacted first, since half of a key would not be recognised.
+        shown = clip(type(self).redact(text), MAX_RESULT_CHARACTERS) or "(no content)"
+        return untrusted_result(shown, ok=ok)
+
+    async def ask(self, link: "Link", context: Context) -> tuple[str, bool]:
+        return await link.call(self.remote_name, self.arguments, context.emit)
+
+
+class ListResources(McpTool):
+    async def ask(self, link: "Link", context: Context) -> tuple[str, bool]:
+        return "\n".join(await link.resources()), True
+
+
+class ReadResource(McpTool):
+    async def ask(self, link: "Link", context: Context) -> tuple[str, bool]:
+        return await link.read(self.arguments["uri"]), True
+
+
+class AwaitedTool(McpTool):
+    """Stands in for a tool whose server has not listed it, or not yet."""
+
+    async def prepare(self, context: Context) -> Prepared:
+        await self.server.settled()
+        self._listed(context)
+        return await super().prepare(context)
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        return await self._listed(context).run(context, prepared)
+
+    def _listed(self, context: Context) -> McpTool:
+        tool = context.registry.get(self.tool_name)
+        if tool and not issubclass(tool, AwaitedTool):
+            call = context.registry.parse(self.tool_name, json.dumps(self.arguments))
+            assert isinstance(call, McpTool)
+            return call
+        if self.server.state != "ready":
+            raise ToolError(self.server.unavailable())
+        raise ToolError(f"The MCP server {self.server.name} has no such tool. Search with get_tool_schema.")
+
+
+def tools_of(server: Server, prefix: str, redact: Callable[[str], str]) -> list[type[McpTool]]:
+    offered: dict[str, tuple[type[McpTool], str, dict[str, Any]]] = {}
+    if server.has_resources:
+        offered["list_resources"] = (ListResources, "List the resources that this server offers.", {})
+        offered["read_resource"] = (ReadResource, "Read one of this server's resources by its URI.", _URI)
+    for tool in server.tools:
+        if len(json.dumps(tool.input_schema)) <= MAX_SCHEMA_CHARACTERS:
+            offered[tool.name] = (McpTool, tool.description or tool.name, tool.input_schema)
+    names = tool_names(prefix, offered)
+    return [
+        kind.define(
+            names[name],
+            f"(MCP server {server.name}) {description[:_DESCRIPTION_CHARACTERS]}",
+            schema,
+            server=server,
+            redact=redact,
+            remote_name=name,
+        )
+        for name, (kind, description, schema) in offered.items()
+    ]
