@@ -11,6 +11,7 @@ from agent_tui.sections.databases import Database
 from agent_tui.sections.hooks import Hook
 from agent_tui.sections.mcp import McpServer
 from agent_tui.sections.web import Web
+from agent_tui_sandboxes.entry_points import SandboxNames
 from agent_tui_sandboxes.profiles import SandboxProfile
 from agent_tui_sandboxes.rules import Rule
 from agent_tui_sessions.records import Mode
@@ -25,6 +26,12 @@ Category = Literal["lookup", "edit", "research", "analysis", "generation"]
 def _checked_rule(text: str) -> str:
     Rule.parse(text)
     return text
+
+
+def _checked_sandbox(name: str) -> str:
+    if name not in SandboxNames():
+        raise ValueError(f"it should be one of {', '.join(SandboxNames())}")
+    return name
 
 
 def _checked_url(text: str) -> str:
@@ -65,7 +72,7 @@ class Settings(BaseModel):
     ask: Rules = Field(default_factory=list)
     deny: Rules = Field(default_factory=list)
 
-    sandbox: Literal["docker", "bwrap", "local"] | None = None
+    sandbox: Annotated[str, AfterValidator(_checked_sandbox)] | None = None
     image: Name | None = None
     sandbox_profile: Name = "standard"
     sandbox_profiles: dict[str, SandboxProfile] = Field(default_factory=dict)
@@ -91,6 +98,8 @@ class Settings(BaseModel):
     mcp_servers: dict[str, McpServer] = Field(default_factory=dict)
     web: Web = Field(default_factory=Web)
     databases: dict[str, Database] = Field(default_factory=dict)
+
+    store: Name = "sqlite"
 
     on_ask: Literal["pause", "deny"] = "pause"
     output: Literal["text", "json", "jsonl"] = "text"

@@ -1,4 +1,4 @@
-"""The flags of a run. Only argparse is imported, which keeps `--help` quick."""
+"""The flags of a run. Little but argparse is imported, which keeps `--help` quick."""
 
 import argparse
 import os
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_tui import __version__
+from agent_tui_sandboxes.entry_points import SandboxNames
 
 
 def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
@@ -53,7 +54,9 @@ def add_batch_flags(group: argparse._ActionsContainer) -> None:
 
 
 def add_sandbox_flags(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--sandbox", choices=("docker", "bwrap", "local"), help="where commands run")
+    group.add_argument(
+        "--sandbox", choices=SandboxNames(), metavar="NAME", help="docker, bwrap, local or a plugin's"
+    )
     group.add_argument(
         "--image", metavar="NAME", help="an image, `devcontainer`, or `host` for your own tools"
     )

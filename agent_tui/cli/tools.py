@@ -1,21 +1,39 @@
-"""`agent-tui tools`: keep the tools that the agent wrote."""
+"""`agent-tui tools`: list, check and document the tools, and keep those that the agent wrote."""
 
 import argparse
 import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 
 from agent_tui import made_tools, paths
 from agent_tui.errors import UsageError
+from agent_tui.extensions.plugins import load_tools
+from agent_tui.formats import counted
 from agent_tui.made_tools import KeptTools
 from agent_tui.text import one_line, visible
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sandboxes import entry_points
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
+from agent_tui_tools import catalogue
+from agent_tui_tools.base import Tool
+from agent_tui_tools.made.running import tool_from
+from agent_tui_tools.schemas import description_of, parameters_of
 
 from .places import choose_session, current_project
 
 
 def configure_tools(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
+    listing = actions.add_parser("list", help="list the built-in, plugin and kept tools")
+    listing.add_argument("--json", action="store_true", help="print an array with their schemas")
+    listing.set_defaults(act=_list)
+    actions.add_parser("check", help="validate every tool and plugin").set_defaults(act=_check)
+    docs = actions.add_parser("docs", help="print the built-in tools' reference, in Markdown")
+    docs.add_argument("--all", action="store_true", help="with the plugin and kept tools")
+    docs.set_defaults(act=_docs)
     keep = actions.add_parser("keep", help="offer a tool that a session made to this project's later ones")
     keep.add_argument("name")
     keep.add_argument("--session", metavar="ID", help="the session (default: this project's newest)")
@@ -30,9 +48,67 @@ def configure_tools(parser: argparse.ArgumentParser) -> None:
 
 
 def run_tools(arguments: argparse.Namespace) -> int:
-    with closing(Store(paths.data_folder())) as store:
-        arguments.act(store, arguments)
-    return 0
+    with closing(chosen_store()) as store:
+        return arguments.act(store, arguments) or 0
+
+
+def _gather(store: Store) -> tuple[list[tuple[str, type[Tool]]], list[str]]:
+    """Each tool after where it comes from, and why others were left out."""
+    plugins = load_tools()
+    kept = _shelf(store).read()
+    tools = [("built-in", tool) for tool in catalogue.shipped()]
+    tools += [("plugin", tool) for _, tool in sorted(plugins.tools.items())]
+    tools += [("kept", tool_from(definition)) for _, definition in sorted(kept.tools.items())]
+    return tools, [*plugins.problems, *kept.left_out.values()]
+
+
+def _list(store: Store, arguments: argparse.Namespace) -> None:
+    tools, problems = _gather(store)
+    if arguments.json:
+        print(json.dumps([_record(source, tool) for source, tool in tools]))
+    else:
+        width = max(len(tool.tool_name) for _, tool in tools)
+        for source, tool in tools:
+            print(f"{tool.tool_name:<{width}}  {source:<8}  {one_line(description_of(tool), 70)}")
+    for problem in problems:
+        print(visible(problem), file=sys.stderr)
+
+
+def _record(source: str, tool: type[Tool]) -> dict[str, object]:
+    return {
+        "name": tool.tool_name,
+        "source": source,
+        "description": description_of(tool),
+        "read_only": tool.read_only,
+        "on_demand": tool.on_demand,
+        "parameters": parameters_of(tool),
+    }
+
+
+def _check(store: Store, _: argparse.Namespace) -> int:
+    tools, problems = _gather(store)
+    problems += [f"{tool.tool_name}: {fault}." for _, tool in tools for fault in catalogue.faults_of(tool)]
+    names = Counter(tool.tool_name for _, tool in tools)
+    problems += [f"{name}: {count} tools have this name." for name, count in names.items() if count > 1]
+    problems += _other_plugin_problems()
+    for problem in problems:
+        print(visible(problem))
+    print(f"Checked {counted(len(tools), 'tool')}: {counted(len(problems), 'problem')}.")
+    return 1 if problems else 0
+
+
+def _other_plugin_problems() -> Iterator[str]:
+    for group in (entry_points.SANDBOXES, entry_points.STORES):
+        for point in entry_points.registered(group).values():
+            try:
+                point.load()
+            except entry_points.PLUGIN_FAULTS as error:
+                yield entry_points.explain(point, error)
+
+
+def _docs(store: Store, arguments: argparse.Namespace) -> None:
+    tools = [tool for _, tool in _gather(store)[0]] if arguments.all else catalogue.shipped()
+    print(visible(catalogue.reference(tools)), end="")
 
 
 def _keep(store: Store, arguments: argparse.Namespace) -> None:

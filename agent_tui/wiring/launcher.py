@@ -40,7 +40,11 @@ class Launcher:
 
     @cached_property
     def store(self) -> "Store":
-        return self._open_store(paths.data_folder())
+        from .stores import chosen_store
+
+        store = chosen_store()
+        self._cleanup.callback(store.close)
+        return store
 
     @cached_property
     def project(self) -> str:
@@ -58,6 +62,10 @@ class Launcher:
     def save_setting(self, key: str, value: object) -> None:
         sources.save_setting(key, value)
         self.config = self._load()
+
+    def reread(self, journal: "Journal") -> Config:
+        """What this session's config would be if it were opened now."""
+        return self._load(None, journal)
 
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
         """`overrides` are settings. Once they have worked, they count as flags of this run."""
@@ -79,13 +87,15 @@ class Launcher:
         """A scripted session whose repository and store are gone once the launcher is closed."""
         from agent_tui import demo
         from agent_tui_sessions.journal import Journal
+        from agent_tui_sessions.store import Store
 
         from .assembly import assemble
 
         scratch = Path(tempfile.mkdtemp(prefix="agent-tui-demo-")).resolve()
         self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         workspace = Workspace.around(await asyncio.to_thread(demo.create_project, scratch / "shop"))
-        store = self._open_store(scratch / "state")
+        store = Store(scratch / "state")
+        self._cleanup.callback(store.close)
         config = demo.configure(self._load(overrides))
         journal = Journal.create(store, store.project_at(workspace.root))
         try:
@@ -105,13 +115,6 @@ class Launcher:
         flags = {key: value for key, value in given.items() if value is not None}
         resumed = journal.state.configured if journal else None
         return configuration.load(self.workspace.root, flags, self.config.batch, resumed)
-
-    def _open_store(self, folder: Path) -> "Store":
-        from agent_tui_sessions.store import Store
-
-        store = Store(folder)
-        self._cleanup.callback(store.close)
-        return store
 
     def _journal(self, session_id: str | None) -> "Journal":
         from agent_tui_sessions.journal import Journal

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from . import entry_points
 from .bwrap import Bubblewrap
 from .errors import NoEngine, SandboxUnavailable
 from .isolation.sandbox import IsolatedSandbox
@@ -15,8 +16,8 @@ async def open_sandbox(kind: str | None, spec: SandboxSpec) -> Sandbox:
         return LocalSandbox(spec)
     if kind == "bwrap":
         return await asyncio.to_thread(_open_bwrap, spec)
-    if kind not in (None, "docker"):
-        raise SandboxUnavailable(f"There is no sandbox called {kind}. Choose docker, bwrap or local.")
+    if kind is not None and kind != "docker":
+        return await asyncio.to_thread(_open_plugin, kind, spec)
     try:
         return await asyncio.to_thread(_open_docker, spec)
     except NoEngine as no_engine:
@@ -48,6 +49,24 @@ def _open_docker(spec: SandboxSpec) -> Sandbox:
     except SandboxUnavailable:
         engine.api.close()
         raise
+
+
+def _open_plugin(name: str, spec: SandboxSpec) -> Sandbox:
+    points = entry_points.registered(entry_points.SANDBOXES)
+    if name not in points:
+        choices = ", ".join([*points, "docker", "bwrap"])
+        raise SandboxUnavailable(f"There is no sandbox called {name}. Choose {choices} or local.")
+    try:
+        sandbox: Sandbox = points[name].load()(spec)
+        # The rules let more run unasked in a sandbox, and a resumed session finds it by its kind.
+        if not sandbox.isolated or sandbox.kind != name:
+            raise TypeError(f"its sandbox must be `isolated`, and its `kind` must be {name!r}")
+    except SandboxUnavailable:
+        raise
+    except entry_points.PLUGIN_FAULTS as error:
+        problem = entry_points.explain(points[name], error)
+        raise SandboxUnavailable(f"{problem}. Mend it, or choose another with --sandbox.") from error
+    return sandbox
 
 
 def _open_bwrap(spec: SandboxSpec) -> Sandbox:

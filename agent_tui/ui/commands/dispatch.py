@@ -9,6 +9,7 @@ from agent_tui.text import one_line
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 
+from .custom import own_commands, run_own
 from .host import Host
 from .registry import ALIASES, COMMANDS
 
@@ -18,10 +19,12 @@ async def run_command(host: Host, line: str) -> None:
     name = word.removeprefix("/").lower()
     with _failures_shown(host):
         command = COMMANDS.get(ALIASES.get(name, name))
+        if command is None and await run_own(host, name, "".join(rest).strip()):
+            return
         if command is None or (rest and not command.argument):
             if rest:  # more than a slip of the finger would be lost
                 host.set_draft(line)
-            raise UsageError(f"/{name} takes nothing after its name." if command else _unknown(name))
+            raise UsageError(f"/{name} takes nothing after its name." if command else _unknown(host, name))
         await command.run(host, "".join(rest).strip())
 
 
@@ -37,10 +40,10 @@ async def show_detail(host: Host, seq: int = 0, step: int | None = None) -> None
         await detail(host, seq, step)
 
 
-def _unknown(name: str) -> str:
+def _unknown(host: Host, name: str) -> str:
     from difflib import get_close_matches
 
-    nearest = get_close_matches(name, [*COMMANDS, *ALIASES], n=1)
+    nearest = get_close_matches(name, [*COMMANDS, *ALIASES, *own_commands(host.engine)], n=1)
     advice = f"Did you mean /{ALIASES.get(nearest[0], nearest[0])}?" if nearest else "/help lists them."
     return f"There is no command /{one_line(name, 40)}. {advice} To send it as text, start with a space."
 

@@ -1,0 +1,37 @@
+"""Turns a slash command into the message that it stands for."""
+
+import re
+import shlex
+
+INIT = """\
+Write an AGENTS.md at the root of this project, for a coding agent that has never seen it. First read the \
+README, the build and CI files, a sample of the code and its tests, and any rules for other assistants. Then \
+put down only what that agent would otherwise get wrong or take long to find: the commands to set up, build, \
+lint, test and run a single test; how the code is laid out; the conventions that it really follows; and the \
+traps. Try the commands where you can, and invent nothing. Keep it under 60 lines. If there is an AGENTS.md, \
+improve it and keep what is still true. If there is only a CLAUDE.md, carry its content over, as it is no \
+longer read once AGENTS.md exists."""
+# `$10` and `$5.00` are money.
+_PLACE = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")
+
+
+def expand(template: str, arguments: str) -> str:
+    """In one pass, so that an argument is never expanded itself. Nothing in a template is run."""
+    if not _PLACE.search(template):
+        return f"{template}\n\n{arguments}".strip()
+    words = dict(enumerate(_words(arguments), 1))
+    return _PLACE.sub(
+        lambda place: arguments if place[1] == "ARGUMENTS" else words.get(int(place[1]), ""), template
+    ).strip()
+
+
+def _words(arguments: str) -> list[str]:
+    """Double quotes hold words together. Apostrophes and backslashes are plain text."""
+    lexer = shlex.shlex(arguments, posix=True)
+    lexer.whitespace_split = True
+    lexer.quotes = '"'
+    lexer.commenters = lexer.escape = ""
+    try:
+        return list(lexer)
+    except ValueError:
+        return arguments.split()

@@ -1,0 +1,117 @@
+"""Finds skills and the user's own slash commands."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_tui import front_matter, paths
+from agent_tui.errors import UsageError
+from agent_tui.text import one_line
+from agent_tui_sandboxes.files import Files
+
+from .reading import read_text
+
+MAX_DESCRIPTION = 1024
+MOST_IN_A_FOLDER = 300
+_SHELVES = (".claude", ".agents")
+_PATTERNS = {"skills": ("*/SKILL.md",), "commands": ("*.md", "*/*.md")}
+_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
+# A key, and its value with the indented lines that go on with it.
+_FIELD = re.compile(r"^([\w-]+):[ \t]*(?:[>|][+-]?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A skill or a command."""
+
+    name: str
+    description: str
+    body: str
+    path: Path
+    is_own: bool  # the user's, rather than the repository's
+    hint: str = ""  # of its arguments
+    for_the_model: bool = True
+
+
+@dataclass(frozen=True)
+class Library:
+    skills: dict[str, Entry] = field(default_factory=dict)
+    commands: dict[str, Entry] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+
+def user_shelves() -> list[Path]:
+    return [*(Path.home() / name for name in _SHELVES), paths.config_folder()]
+
+
+async def load(files: Files) -> Library:
+    """Of two with one name, the later wins: a repository cannot replace what is the user's."""
+    library = Library()
+    theirs = [files.workspace.root / name for name in _SHELVES]
+    own = [shelf for shelf in user_shelves() if shelf not in theirs]
+    for kind, entries in (("skills", library.skills), ("commands", library.commands)):
+        for shelf in (*theirs, *own):
+            folder = shelf / kind
+            for path in await _listed(folder, library.problems):
+                try:
+                    text = await read_text(path, None if shelf in own else files)
+                    entry = _entry(path, folder, text, is_own=shelf in own)
+                except UsageError as error:
+                    library.problems.append(str(error))
+                else:
+                    entries[entry.name] = entry
+    return library
+
+
+async def _listed(folder: Path, problems: list[str]) -> list[Path]:
+    if not os.path.isdir(folder):
+        return []
+    patterns = _PATTERNS[folder.name]
+    try:
+        found = await asyncio.to_thread(lambda: sorted(path for it in patterns for path in folder.glob(it)))
+    except OSError as error:
+        problems.append(f"{folder} is left out: {error.strerror}.")
+        return []
+    if len(found) > MOST_IN_A_FOLDER:
+        problems.append(f"Only the first {MOST_IN_A_FOLDER} {folder.name} in {folder} are used.")
+    return [path for path in found[:MOST_IN_A_FOLDER] if not path.name.startswith(".")]
+
+
+def _entry(path: Path, folder: Path, text: str, is_own: bool) -> Entry:
+    if len(text) > front_matter.MAX_BYTES:
+        raise UsageError(f"{path} is left out: it has over {front_matter.MAX_BYTES:,} characters.")
+    fields, body = _parse(text)
+    place = path.parent if folder.name == "skills" else path.with_suffix("")
+    name = re.sub(r"[/ .]+", "-", place.relative_to(folder).as_posix().lower())
+    if folder.name == "skills" and _NAME.fullmatch(fields.get("name", "")):
+        name = fields["name"]
+    if not (body or fields.get("description")):
+        raise UsageError(f"{path} is left out: it is empty.")
+    if folder.name == "commands" and not _NAME.fullmatch(name):
+        raise UsageError(f"{path} is left out: name it with a letter, then letters, digits, `-` or `_`.")
+    description = fields.get("description") or body.partition("\n")[0].lstrip("# ")
+    return Entry(
+        name=one_line(name, 64),
+        description=one_line(description, MAX_DESCRIPTION),
+        body=body or description,
+        path=path,
+        is_own=is_own,
+        hint=one_line(fields.get("argument-hint", ""), 30),
+        for_the_model=fields.get("disable-model-invocation", "").lower() != "true",
+    )
+
+
+def _parse(text: str) -> tuple[dict[str, str], str]:
+    """Front matter is often not quite YAML. What YAML gives no text for is taken as it is written."""
+    match = re.match(r"---[ \t]*\n(.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)
+    if match is None:
+        return {}, text
+    fields = {key: " ".join(value.split()).strip("\"'") for key, value in _FIELD.findall(match[1])}
+    try:
+        proper = front_matter.parse(match[0], "")[0]
+    except (UsageError, ValueError):  # the second is for an impossible date
+        proper = {}
+    fields |= {key: value for key, value in proper.items() if isinstance(value, str)}
+    return fields, text[match.end() :].strip()

@@ -1,0 +1,33 @@
+"""Reads the user's and the repository's Markdown files."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from agent_tui.errors import UsageError
+from agent_tui.text import decode
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.files import MAX_FILE_BYTES, Files
+
+
+async def read_text(path: Path, files: Files | None) -> str:
+    """A repository's file is read through `files`, so that no link leads outside or to a hidden file."""
+    try:
+        data = await (files.read(str(path)) if files else asyncio.to_thread(_read_own, path))
+    except SandboxError as error:
+        raise UsageError(f"{path} is left out: {str(error).partition('. ')[0].rstrip('.')}.") from error
+    except OSError as error:
+        raise UsageError(f"{path} is left out: {error.strerror}.") from error
+    if data is None:
+        raise UsageError(f"{path} is left out: it leads to no file.")
+    text = decode(data)
+    if "\0" in text:
+        raise UsageError(f"{path} is left out: it is not text. Save it as UTF-8.")
+    return re.sub(r"\r\n?", "\n", text).strip()
+
+
+def _read_own(path: Path) -> bytes | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES)

@@ -1,0 +1,74 @@
+"""/init, /reload and the commands that the user has written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from agent_tui.text import one_line
+
+from .host import Host, require_idle
+from .registry import ALIASES, COMMANDS, SUMMARIES
+
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+    from agent_tui.extensions.conventions.library import Entry
+
+
+async def init(host: Host, wishes: str) -> None:
+    from agent_tui.extensions.conventions.commands import INIT, expand
+
+    host.send(expand(INIT, wishes))
+
+
+async def reload(host: Host, _: str) -> None:
+    from agent_tui.wiring.reloading import reload
+
+    require_idle(host)
+    host.show(await reload(host.launcher, host.engine))
+
+
+async def run_own(host: Host, name: str, argument: str) -> bool:
+    """Whether the user has a command of that name."""
+    from agent_tui.extensions.conventions import Conventions, commands
+
+    await host.engine.extension(Conventions).ready()
+    entry = own_commands(host.engine).get(name)
+    if entry:
+        host.send(commands.expand(entry.body, argument))
+    return entry is not None
+
+
+def own_commands(engine: "Engine") -> dict[str, "Entry"]:
+    """A file cannot take over a built-in command: `review.md` becomes /my-review."""
+    from agent_tui.extensions.conventions import Conventions
+
+    entries = engine.extension(Conventions).commands
+    return {f"my-{name}" if name in COMMANDS or name in ALIASES else name: it for name, it in entries.items()}
+
+
+def help_rows(engine: "Engine") -> list[tuple[str, str]]:
+    return [(f"/{name} {it.hint}".strip(), _summary(it)) for name, it in own_commands(engine).items()]
+
+
+def _summary(entry: "Entry") -> str:
+    return one_line(entry.description, 100)
+
+
+class Summaries(Mapping[str, str]):
+    """Of the built-in commands, and of the user's own as the open session has them now."""
+
+    def __init__(self, engine: Callable[[], "Engine | None"]) -> None:
+        self._engine = engine
+
+    def __getitem__(self, name: str) -> str:
+        return SUMMARIES.get(name) or _summary(self._own[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*SUMMARIES, *self._own])
+
+    def __len__(self) -> int:
+        return len(SUMMARIES) + len(self._own)
+
+    @property
+    def _own(self) -> dict[str, "Entry"]:
+        engine = self._engine()
+        return own_commands(engine) if engine else {}
