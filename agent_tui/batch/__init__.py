@@ -16,7 +16,7 @@ from agent_tui.formats import counted, format_cost
 from agent_tui.text import one_line, plain, visible
 from agent_tui_sessions.records import Answer, Status
 
-from .progress import report, say
+from .progress import report, say, write
 from .result import is_unchecked, result_of
 
 EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4, "check_failed": 5}
@@ -113,15 +113,15 @@ def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
 
 def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
     if engine.settings.output != "text":
-        print(json.dumps(result))
+        write(sys.stdout, json.dumps(result))
     elif result["answer"]:
-        print(plain(result["answer"]))
+        write(sys.stdout, plain(result["answer"]))
     if result["error"]:
         say(f"agent-tui: {result['error']}")
     for request in engine.state.approvals.values():
         choices = (f"- {choice}" for choice in request.choices)
         shown = filter(None, [request.text, *choices, request.diff or request.command])
-        print(visible("\n".join(shown)), file=sys.stderr)
+        write(sys.stderr, visible("\n".join(shown)))
     if result["changed_tests"] and not result["answer"]:  # an answer has brought its own notice
         say(flag_tests(result["changed_tests"]))
     say(summary(result))

@@ -1,8 +1,10 @@
 """What a headless run says while it works."""
 
 import json
+import os
 import sys
 from collections.abc import AsyncIterator
+from typing import TextIO
 
 from agent_tui.core.feed import Item
 from agent_tui.core.signals import Notice, Progress
@@ -23,14 +25,24 @@ from agent_tui_sessions.events import (
 
 
 def say(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    write(sys.stderr, plain(text))
+
+
+def write(stream: TextIO, line: str) -> None:
+    try:
+        print(line, file=stream, flush=True)
+    except OSError:
+        # Otherwise Python would fail again when it flushes at exit, and change the exit code.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        raise
 
 
 async def report(items: AsyncIterator[Item], as_jsonl: bool, attempt: int | None = None) -> None:
     async for item in items:
         if as_jsonl and isinstance(item, BaseEvent):
             label = {"attempt": attempt} if attempt else {}
-            print(json.dumps(item.model_dump(mode="json") | label), flush=True)
+            write(sys.stdout, json.dumps(item.model_dump(mode="json") | label))
         if line := _progress(item):
             say(f"[{attempt}] {line}" if attempt else line)
 
@@ -41,6 +53,8 @@ def _progress(item: Item) -> str | None:
             return _step_line(item)
         case Delegated(event=ToolFinished() as result):
             return f"{item.step:>3} › {_step_line(result).lstrip()}"
+        case Delegated(event=ModelFailed() as failure):
+            return _progress(failure)
         case ModelFailed(retry_in=float(seconds)):
             return f"{one_line(item.message)} Trying {item.retry_model} in {format_seconds(seconds)}."
         case Decided(allowed=False, by="policy"):

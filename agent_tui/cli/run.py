@@ -26,6 +26,8 @@ MAX_ATTEMPTS = 8
 
 
 def run(arguments: argparse.Namespace) -> int:
+    _exit_on_sigterm()
+    _stand_in_for_closed_streams()
     _recover_prompt(arguments)
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
@@ -53,6 +55,17 @@ def run(arguments: argparse.Namespace) -> int:
         worktree = here if here and arguments.worktree is None else chosen(launcher, arguments.worktree)
         with in_worktree(launcher, worktree, must_exist=arguments.latest) as (inside, facts):
             return _run_session(inside, arguments, worktree=facts)
+
+
+def _exit_on_sigterm() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def _stand_in_for_closed_streams() -> None:
+    """After `2>&-` there is no `sys.stderr`, and `print` would send the progress to standard output."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
 
 
 def _run_session(launcher: "Launcher", arguments: argparse.Namespace, **more: object) -> int:
@@ -124,7 +137,7 @@ def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
 
     from .places import current_workspace
 
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _exit_on_sigterm()
     workspace = current_workspace()
     if worktree := _worktree_around(workspace):
         workspace = replace(

@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import signal
+import sys
 from dataclasses import replace
 
 import pytest
@@ -208,3 +209,20 @@ def test_a_run_under_nohup_outlives_its_terminal(agent):
         assert agent(*JSON, "Go.", replies=[sh(f"kill -HUP {os.getpid()}"), sh("true")]).code == 0
     finally:
         signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize(("closed", "out"), [("stdout", ""), ("stderr", "Finished.\n")])
+def test_a_stream_that_was_closed_from_the_start_is_done_without(agent, monkeypatch, closed, out):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, closed, None)
+        run = agent(*BATCH, "Go.", replies=[sh("true")])
+        getattr(sys, closed).close()
+    assert (run.code, run.out) == (0, out)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_under_the_output_is_named(agent, monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        run = agent(*BATCH, "Go.")
+    assert (run.code, "Free some space" in run.err) == (1, True)
