@@ -161,11 +161,11 @@ class Budgets:
 
     def nearing(self, next_cost: float) -> str | None:
         """What to tell the model, once for each limit that is about to be reached."""
-        settings = self._settings
+        settings, root = self._settings, self._root
         near = {
-            "steps": _near_in_steps(self.steps, settings.max_steps),
-            "steps for this request": _near_in_steps(self.turn_steps, self.turn_ceiling),
-            "time": settings.max_time and self._elapsed >= settings.max_time * NEAR,
+            "steps": any(_near_in_steps(it.steps, it._settings.max_steps) for it in (self, root)),
+            "steps for this request": _near_in_steps(root.turn_steps, root.turn_ceiling),
+            "time": settings.max_time and root._elapsed >= settings.max_time * NEAR,
             "money": any(left < 4 * next_cost for left, _, _ in self._money_left())
             or (settings.max_cost and self.cost >= settings.max_cost * NEAR),
         }

@@ -153,3 +153,8 @@ async def test_sub_agents_side_by_side_cannot_pass_the_step_limit(repo):
     readers = together(*(delegate("reviewer") for _ in range(3)))
     engine = await run_turn(repo, [readers, *(sh(f"ls -d . # {n}") for n in range(9))], max_steps=4)
     assert sum(isinstance(unwrapped(event), ToolStarted) for event in engine.state.log) == 4
+
+
+async def test_a_sub_agent_is_told_when_the_runs_limit_is_near(repo):
+    engine = await run_turn(repo, [delegate(), *(sh(f"echo {n}") for n in range(3))], max_steps=5)
+    assert "limit on steps" in engine.model.requests[-2].messages[-1].text
