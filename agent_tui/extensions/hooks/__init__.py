@@ -16,6 +16,7 @@ from .running import HookRunner, Outcome
 
 TOPIC = "hook"
 MAX_STOP_OBJECTIONS = 3
+_WITHHELD = "(A hook withheld this message.)"
 _NOT_DONE = "The work is not done yet."
 
 
@@ -120,24 +121,20 @@ class Hooks(Extension):
         events = reversed(self.parts.journal.state.events)
         unsent = takewhile(lambda event: not isinstance(event, ModelResponse), events)
         waiting = [it for it in unsent if isinstance(it, UserMessage) and it.seq not in self._screened]
-        return waiting[-1] if waiting else None
+        return next((it for it in reversed(waiting) if it.text != _WITHHELD or it.attachments), None)
 
     def _take_back(self, message: UserMessage, why: str) -> None:
         """Moves the message off the conversation's branch, where no later request or summary finds it."""
         journal = self.parts.journal
         later = [event for event in journal.state.events if event.seq > message.seq]
         journal.append(Rewound(to_seq=message.seq - 1))
-        lacks_turn = not message.steering
-        if lacks_turn and not any(isinstance(event, UserMessage) for event in later):
+        journal.append(UserMessage(text=_WITHHELD, steering=message.steering))
+        if not (message.steering or any(isinstance(event, UserMessage) for event in later)):
             raise Halt("failed", why)
         for event in later:
-            if isinstance(event, UserMessage):
-                journal.append(event.model_copy(update={"steering": event.steering and not lacks_turn}))
-                lacks_turn = False
-            elif isinstance(event, Briefed | Note):
+            if isinstance(event, UserMessage | Briefed | Note):
                 journal.append(event)
         self.parts.feed.publish(Notice(why, "error"))
-        self._note("A hook withheld one of the user's messages. Go on without it.")
 
     def _note(self, text: str) -> None:
         if text:

@@ -7,6 +7,7 @@ import pytest
 from agent_tui.errors import UsageError
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Note
+from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import logged, make_launcher, opened, run_turn, until
 from tests.support.extensions import example, notices_of, sent
 
@@ -73,6 +74,13 @@ async def test_a_blocked_prompt_never_reaches_the_model(repo):
     second = await run_turn(repo, prompt="A heron.", session=first.id, hooks=hooks)
     assert "pelican" not in sent(second)[0]
     assert "It is Tuesday." in sent(second)[0]
+
+
+def test_a_blocked_batch_prompt_fails_without_the_answer_before_it(agent, home):
+    (home / "config.toml").write_text(f"[[hooks]]\non = 'prompt'\ncommand = '{NO_PELICANS['command']}'")
+    assert agent("-p", "A heron.", *MODEL, *LOCAL).out == "Finished.\n"
+    run = agent("-p", "-c", "A pelican.")
+    assert (run.code, run.out, run.requests) == (1, "", [])
 
 
 async def test_a_prompt_is_screened_though_its_turn_was_cut_short_or_it_steers(repo):
