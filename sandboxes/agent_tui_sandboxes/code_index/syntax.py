@@ -30,6 +30,8 @@ _MACRO = re.compile(
     re.MULTILINE,
 )
 _UNFINISHED = re.compile(r"(?:=|\s[-+*/%<>&|]+)\s*;|^\s+[\w:<>*& .\[\]-]+ = .*[\w)\]]$")
+_NO_SEMICOLON = re.compile(r"[^;{},]$|[\w)] *\}$|^\s*\}$")
+_CLASS = re.compile(rb"^class \w+\s*\{", re.M)  # which the grammar of C takes for a function
 _C_PROSE = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"|'(?:\\.[^'\n]{0,8}|[^'\\\n])'""")
 # Files with these are not written in the language that their name gives.
 _DIALECT = re.compile(
@@ -73,7 +75,8 @@ def _python_flaws(text: bytes) -> list[Flaw]:
     lines = [*text.decode().split("\n"), ""]
     warnings.filterwarnings("ignore", module=_EDITED)
     try:
-        ast.parse(text.decode(), _EDITED)
+        # Only the compiler finds a stray `return` or a repeated parameter.
+        compile(text.decode(), _EDITED, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:
         at = min(error.lineno or 1, len(lines))
         may_be_newer = _NEWER_PYTHON.search(lines[at - 1]) or _FORMAT_STRING.search(lines[at - 1])
@@ -87,7 +90,7 @@ def _python_flaws(text: bytes) -> list[Flaw]:
 
 def _beyond_macros(language: str, text: bytes, found: list[Flaw]) -> list[Flaw]:
     """A macro can stand for almost anything, but hardly ever for half a pair of brackets."""
-    if language == "cpp" and not any(_tree_flaws("c", text)):
+    if language == "cpp" and not _CLASS.search(text) and not any(_tree_flaws("c", text)):
         return []  # a header of plain C, in which `new` or `class` is a name
     code = _C_PROSE.sub(
         lambda match: "0" if match[0][0] != "/" else "\n" * match[0].count("\n"), text.decode()
@@ -104,7 +107,7 @@ def _is_plain_slip(flaw: Flaw, lines: list[str]) -> bool:
     if _MACRO.search("\n".join(lines[max(0, flaw.line - 2) : flaw.last + 1])):
         return False
     if flaw.message == "missing ;":
-        return bool(line) and not line.endswith((";", "{", "}", ","))
+        return bool(_NO_SEMICOLON.search(line))
     return bool(_UNFINISHED.search(line))
 
 
