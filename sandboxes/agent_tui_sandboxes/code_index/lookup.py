@@ -41,9 +41,7 @@ class Usage:
 
 
 def find(view: View, wanted: str) -> Usage:
-    *owners, name = _QUALIFIER.split(wanted.strip().removesuffix("()").lstrip("@"))
-    named = [it for it in view.cache.symbols("name = ?", name) if it[0] in view.names]
-    exact = [it for it in named if it[1].name == name]
+    (*owners, name), exact = _resolve(view, wanted)
     usage = Usage()
     definitions = _definitions(view, exact, [owner for owner in owners if owner])
     for definition in islice(definitions, MAX_DEFINITIONS):
@@ -65,6 +63,18 @@ def complete(view: View, start: str, limit: int) -> list[Definition]:
         _in_files(view, rows), key=lambda it: (len(it.symbol.name), it.symbol.kind in _LESSER_KINDS)
     )
     return list(islice((it for it in found if view.may_show(it.path)), limit))
+
+
+def _resolve(view: View, wanted: str) -> tuple[list[str], list[tuple[int, Symbol]]]:
+    """The parts of the name that is meant, and its definitions. It may come as in `def Basket.add(item)`."""
+    whole = wanted.strip().strip("`").removesuffix("()").lstrip("@")
+    bare = re.split("[(<!]", whole)[0].strip().rpartition(" ")[2].lstrip("$*&")
+    parts = _QUALIFIER.split(whole)
+    for reading in ([whole], parts, _QUALIFIER.split(bare)):
+        rows = view.cache.symbols("name = ?1 AND name = ?1 COLLATE BINARY", reading[-1])
+        if current := [row for row in rows if row[0] in view.names]:
+            return reading, current
+    return parts, []
 
 
 def _starting_with(view: View, start: str, owner: str = "") -> list[tuple[int, Symbol]]:

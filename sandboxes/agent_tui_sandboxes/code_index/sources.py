@@ -1,5 +1,6 @@
 """Reads source files, and tells those that are worth parsing from those that are not."""
 
+import codecs
 import hashlib
 import os
 import re
@@ -39,10 +40,10 @@ class Source:
             raise NotSource("is in no language that the index knows")
         if len(data) > MAX_BYTES:
             raise NotSource(f"is over {MAX_BYTES // 10**6} MB")
-        encoding = detect(data)
-        if encoding is None:
-            raise NotSource("is binary")
-        if not data.isascii() or b"\r" in data or b"\0" in data:
+        if not _is_plain_utf8(data):
+            encoding = detect(data)
+            if encoding is None:
+                raise NotSource("is binary")
             data = printable(with_line_feeds(encoding.decode(data))).encode()
         if _MINIFIED_NAME.search(path) or _is_minified(data):
             raise NotSource("is minified")
@@ -74,6 +75,17 @@ def read_source(workspace: Workspace, name: str) -> Source | None:
         if language_of(path, start):
             return Source.of(path, start + file.read(MAX_BYTES))
     return None
+
+
+def _is_plain_utf8(data: bytes) -> bool:
+    """Nearly every file is, and telling so is far quicker than detecting an encoding."""
+    if b"\r" in data or b"\0" in data or data.startswith(codecs.BOM_UTF8):
+        return False
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _is_minified(text: bytes) -> bool:

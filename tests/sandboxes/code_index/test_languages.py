@@ -86,7 +86,8 @@ record Point(int x) {}
 interface Priced { int cost(); }
 """,
         "class Basket, variable Basket.A, variable Basket.B, method Basket.Basket, method Basket.helper, "
-        "enum Basket.Colour, variable Basket.Colour.RED, class Point, interface Priced, method Priced.cost",
+        "enum Basket.Colour, variable Basket.Colour.RED, class Point, variable Point.x, "
+        "interface Priced, method Priced.cost",
     ),
     "a.c": (
         """#define LIMIT 3 /* helper */
@@ -120,8 +121,8 @@ using Id = int;
   record Point(int X); enum Colour { Red } }
 """,
         "module Shop, class Shop.Basket, variable Shop.Basket.name, variable Shop.Basket.Size, "
-        "method Shop.Basket.helper, method Shop.Basket.Add, class Shop.Point, enum Shop.Colour, "
-        "variable Shop.Colour.Red",
+        "method Shop.Basket.helper, method Shop.Basket.Add, class Shop.Point, variable Shop.Point.X, "
+        "enum Shop.Colour, variable Shop.Colour.Red",
     ),
     "a.rb": (
         """module Shop # helper
@@ -164,6 +165,38 @@ def test_definitions_are_found_with_their_kinds_and_owners(path):
     text, expected = SAMPLES[path]
     symbols = extract(language_of(path, b""), text.encode()).symbols
     assert ", ".join(f"{symbol.kind} {symbol.full_name}" for symbol in symbols) == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "names"),
+    [
+        ("a.js", "export const { add, drop: remove } = make(); const { join } = require('p')", "add remove"),
+        ("a.js", "module.exports = class Basket { add() {} }", "Basket Basket.add"),
+        ("a.js", "const Basket = class Inner {}", "Basket Basket.Inner"),
+        ("a.ts", "declare module Shop {}", "Shop"),
+        ("a.rs", "trait Priced { type Money; }", "Priced Priced.Money"),
+        ("A.java", "@interface Route { String path(); }", "Route Route.path"),
+        ("A.cs", "namespace Shop;", "Shop"),
+        ("a.php", "<?php class A { function b(private int $size) {} }", "A A.b A.b.size"),
+    ],
+)
+def test_rarer_forms_of_definition_are_found(path, text, names):
+    symbols = extract(language_of(path, b""), text.encode()).symbols
+    assert [symbol.full_name for symbol in symbols] == names.split()
+
+
+async def test_a_name_is_found_however_it_is_written(code):
+    code.write(
+        {
+            "a.rs": "struct Basket<T>(T);\nmacro_rules! twice { () => {} }\nfn ship() {}\n",
+            "a.rb": "def save; end\ndef save!; end\n",
+            "a.php": "<?php class A { private $size; }",
+            "a.sh": "log.info() { :; }\n",
+        }
+    )
+    places = {"Basket<T>": "a.rs:1", "twice!": "a.rs:2", "fn ship(x: u8)": "a.rs:3", "`ship`": "a.rs:3"}
+    places |= {"save": "a.rb:1", "save!": "a.rb:2", "$size": "a.php:1", "log.info": "a.sh:1"}
+    assert {name: (await code.find(name)).split()[0] for name in places} == places
 
 
 @pytest.mark.parametrize("path", SAMPLES)

@@ -12,4 +12,6 @@
 (enum_member_declaration name: (_) @name) @variable
 (field_declaration (variable_declaration (variable_declarator name: (_) @name))) @variable
 (event_field_declaration (variable_declaration (variable_declarator name: (_) @name))) @variable
+(file_scoped_namespace_declaration name: (_) @name) @module
+(record_declaration (parameter_list (parameter name: (_) @name) @variable))
 [(comment) (string_literal) (verbatim_string_literal) (raw_string_literal) (string_content)] @prose

@@ -8,4 +8,6 @@
 (enum_constant name: (_) @name) @variable
 (field_declaration declarator: (variable_declarator name: (_) @name)) @variable
 (constant_declaration declarator: (variable_declarator name: (_) @name)) @variable
+(annotation_type_element_declaration name: (_) @name) @declaration
+(record_declaration parameters: (_ (formal_parameter name: (_) @name) @variable))
 [(line_comment) (block_comment) (string_literal)] @prose

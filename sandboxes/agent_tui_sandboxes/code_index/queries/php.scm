@@ -7,4 +7,5 @@
 (enum_case name: (_) @name) @variable
 (const_element . (name) @name) @variable
 (property_element name: (variable_name (name) @name)) @variable
+(property_promotion_parameter name: (variable_name (name) @name)) @declaration
 [(comment) (string_content) (nowdoc_body) (text)] @prose

@@ -12,4 +12,5 @@
 (static_item name: (_) @name) @variable
 (enum_variant name: (_) @name) @variable
 (field_declaration name: (_) @name) @variable
+(associated_type name: (_) @name) @declaration
 [(line_comment) (block_comment) (string_content)] @prose

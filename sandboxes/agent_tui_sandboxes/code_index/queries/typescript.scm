@@ -9,3 +9,4 @@
 (abstract_method_signature name: (property_identifier) @name) @declaration
 (public_field_definition name: [(property_identifier) (private_property_identifier)] @name) @variable
 (interface_body (property_signature name: (property_identifier) @name) @variable)
+(module name: (identifier) @name) @module
