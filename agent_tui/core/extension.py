@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from agent_tui.config import Config
+    from agent_tui.models.protocol import Model
     from agent_tui_sessions.events import ToolFinished, UserMessage
     from agent_tui_sessions.journal import Journal
 
@@ -32,6 +33,7 @@ class Parts:
     caller: "Caller"
     inbox: "Inbox"  # its `notes` reach the model before the next request
     feed: "Feed"
+    model: "Model"  # for embeddings; a chat request goes through `caller`
     parent: "Parts | None" = None  # set for a sub-agent
 
 

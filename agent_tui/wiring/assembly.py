@@ -63,7 +63,7 @@ async def assemble(
 
     budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
     caller = Caller(model, lineup, budgets, journal, feed, bench.redactor)
-    parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed)
+    parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed, model)
     delegation = Delegation(parts, partial(open_child, parts, model, lineup))
     loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
     for rule in policy.unknown_tools(bench.registry.names):

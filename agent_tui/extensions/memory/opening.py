@@ -30,7 +30,7 @@ class Spending:
 
     def __init__(self, settings: Settings, budgets: Budgets, log: Callable[[SideCall], object]) -> None:
         name = settings.embedder
-        self._info = catalog.lookup(name, settings.prices.get(name), api_base=_api_base(settings))
+        self._info = catalog.lookup(name, settings.prices.get(name), api_base=embedder_api_base(settings))
         self._has_cost_limit = settings.max_cost is not None
         self._budgets = budgets
         self._log = log
@@ -69,21 +69,24 @@ def choose_embedder(
 ) -> Embedder | None:
     if settings.embedder in ("local", "lexical"):
         return local if settings.embedder == "local" else None
-    return ProviderEmbedder(settings.embedder, _api_base(settings), Spending(settings, budgets, log), process)
+    return ProviderEmbedder(
+        settings.embedder, embedder_api_base(settings), Spending(settings, budgets, log), process
+    )
 
 
 def session_library(parts: Parts, on_notice: Callable[[str], None]) -> Library:
     settings, journal = parts.config.settings, parts.journal
+    process = parts.model if isinstance(parts.model, ModelProcess) else None  # the demo's cannot embed
     return Library(
         open_memories(settings, journal.store.folder, parts.folder, parts.bench.redactor),
-        choose_embedder(settings, local_embedder(parts), parts.budgets, journal.append),
+        choose_embedder(settings, local_embedder(parts), parts.budgets, journal.append, process),
         parts.bench.workspace.root,
         on_progress=lambda text: parts.feed.publish(Progress(text)),
         on_notice=on_notice,
     )
 
 
-def _api_base(settings: Settings) -> str | None:
+def embedder_api_base(settings: Settings) -> str | None:
     """An endpoint serves one provider's models. Another provider's key must never be sent to it."""
     is_shared = settings.model and providers.split(settings.model)[0] == providers.split(settings.embedder)[0]
     return settings.api_base if is_shared else None

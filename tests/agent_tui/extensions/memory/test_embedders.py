@@ -11,8 +11,8 @@ import pytest
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.embeddings import EmbedderUnavailable, LocalEmbedder, local
 from agent_tui.models.embeddings.provider import ProviderEmbedder
-from agent_tui.models.protocol import Reply
-from agent_tui.models.scripted import call
+from agent_tui.models.protocol import EmbeddingRequest, Reply
+from agent_tui.models.scripted import ScriptedModel, call
 from agent_tui_sessions.events import SideCall, ToolFinished
 from agent_tui_sessions.records import Usage
 from tests.support.embedding import embeddings_api, serving, vector_of
@@ -76,6 +76,19 @@ async def check_session(repo, url):
     engine = await run_turn(repo, [query], embedder=SMALL, api_base=url, max_cost=1, prices=dear)
     assert logged(engine, SideCall) == []
     assert "could exceed the cost limit" in logged(engine, ToolFinished)[0].text
+
+
+async def test_a_session_embeds_through_the_model_process_that_it_has(repo, monkeypatch):
+    class Process(ScriptedModel, ModelProcess):
+        async def complete(self, request, on_delta):
+            if isinstance(request, EmbeddingRequest):
+                return Reply(vectors=[vector_of(text) for text in request.texts])
+            return await super().complete(request, on_delta)
+
+    monkeypatch.delattr(ModelProcess, "spawn")
+    replies = [call("save_knowledge", text=DATABASE), call("query_knowledge", query=QUESTION)]
+    engine = await run_turn(repo, Process(replies), embedder=SMALL)
+    assert DATABASE in logged(engine, ToolFinished)[1].text
 
 
 def test_the_command_line_counts_embeddings_against_the_daily_budget(agent, home, monkeypatch):
