@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 from rich.console import Console
@@ -14,9 +15,11 @@ from agent_tui import config as configuration
 from agent_tui import logs, paths
 from agent_tui.core.lineup import Lineup
 from agent_tui.errors import UsageError
+from agent_tui.extensions.memory.opening import embedder_api_base
 from agent_tui.formats import counted
 from agent_tui.models.client import ModelProcess
-from agent_tui.models.discovery import providers_with_keys
+from agent_tui.models.discovery import missing_key, providers_with_keys
+from agent_tui.models.embeddings import local
 from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.settings import Settings
 from agent_tui.text import plain
@@ -27,10 +30,12 @@ from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository.host_git import host_program
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.memory.layout import project_key
+from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.store import Store
 
 from .options import add_setting_flags, settings_of
-from .places import current_workspace
+from .places import current_project, current_workspace
 
 CALL_SECONDS = 60
 
@@ -75,6 +80,8 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     yield asyncio.run(_check_model(settings, arguments.call))
     yield from _check_sandboxes(settings, workspace)
     yield _check_store()
+    yield _check_memory(settings)
+    yield _check_embedder(settings)
     yield _check_program("git", "git", workspace, "Install git for git_commit and the repository's state.")
     yield _check_program(
         "search", "rg", workspace, "Using the built-in search. ripgrep is quicker; install it."
@@ -117,17 +124,42 @@ def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Findi
 
 def _check_store() -> Finding:
     try:
-        store = Store(paths.data_folder())
-        try:
+        with closing(Store(paths.data_folder())) as store:
             verdict = store.query("PRAGMA quick_check(1)")[0]["quick_check"]
             count = store.query("SELECT count(*) AS count FROM sessions")[0]["count"]
-        finally:
-            store.close()
     except StoreError as error:
         return Finding("store", False, str(error))
     if verdict != "ok":
         return Finding("store", False, f"{store.path} is damaged. Run `agent-tui sessions restore BACKUP`.")
     return Finding("store", True, f"{counted(count, 'session')} in {store.path}; log in {logs.log_path()}")
+
+
+def _check_memory(settings: Settings) -> Finding:
+    try:
+        with closing(Store(paths.data_folder())) as store:
+            project = project_key(paths.project_folder(current_project(store)))
+        memories = Memories(store.folder, settings.profile, project, scrub=str)
+        counts = [shelf.verified_count() for shelf in (memories.project, memories.user)]
+    except StoreError as error:
+        return Finding("memory", None, str(error))
+    return Finding("memory", True, "{:,} kept for this project and {:,} for all projects".format(*counts))
+
+
+def _check_embedder(settings: Settings) -> Finding:
+    name = settings.embedder
+    if name == "lexical":
+        return Finding("embedder", True, "None, by choice: memory is searched by words.")
+    if name != "local":
+        problem = missing_key(name, embedder_api_base(settings))
+    elif not local.is_installed():
+        problem = local.NEEDS_EXTRA
+    elif local.is_downloaded(local.model_folder()):
+        return Finding("embedder", True, f"{local.REPOSITORY} in {local.model_folder()}")
+    else:
+        return Finding("embedder", True, f"{local.REPOSITORY} is downloaded when it is first needed.")
+    if problem:
+        return Finding("embedder", None, f"{problem} Until then, search goes by words.")
+    return Finding("embedder", True, f"{name}. `agent-tui memory add` tries it.")
 
 
 def _check_program(check: str, name: str, workspace: Workspace, advice: str) -> Finding:

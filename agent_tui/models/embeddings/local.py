@@ -18,6 +18,7 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "onnx/model_quantized.onnx"
 RETRY_SECONDS = 600  # how long a failure is believed
+NEEDS_EXTRA = "The local embedding model needs the `embeddings` extra: install `agent-tui[embeddings]`."
 _LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _BATCH = 16
 _MAX_CHARACTERS = 4000  # far more than the model reads
@@ -26,6 +27,10 @@ _MAX_LINE_BYTES = 2**22
 
 def model_folder() -> Path:
     return paths.data_folder() / "models" / REPOSITORY.partition("/")[2]
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, _LIBRARIES))
 
 
 def is_downloaded(folder: Path) -> bool:
@@ -87,10 +92,8 @@ class LocalEmbedder:
         if self._process and self._process.returncode is None:
             return self._process
         await self._stop()
-        if not all(map(find_spec, _LIBRARIES)):
-            raise EmbedderUnavailable(
-                "The local embedding model needs the `embeddings` extra: install `agent-tui[embeddings]`."
-            )
+        if not is_installed():
+            raise EmbedderUnavailable(NEEDS_EXTRA)
         # -P and the folder keep a repository's own modules out. A session of its own keeps Ctrl+C out.
         command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(model_folder())]
         self._process = await asyncio.create_subprocess_exec(

@@ -19,6 +19,11 @@ BUSY_SECONDS = 30
 class Damaged(StoreError):
     """The file is not a sound database."""
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is damaged. Run `agent-tui sessions restore BACKUP`, or move it aside to start anew."
+        )
+
 
 @contextmanager
 def connect(path: Path) -> Iterator[apsw.Connection]:
@@ -30,9 +35,7 @@ def connect(path: Path) -> Iterator[apsw.Connection]:
             db.execute("PRAGMA secure_delete = ON").fetchall()
             yield db
     except (apsw.CorruptError, apsw.NotADBError) as error:
-        raise Damaged(
-            f"{path} is damaged. Run `agent-tui sessions restore BACKUP`, or move it aside to start anew."
-        ) from error
+        raise Damaged(path) from error
     except (apsw.Error, OSError) as error:
         raise StoreError(
             f"{path} cannot be used: {error}. Check that its disk has room, that you can write to it, "

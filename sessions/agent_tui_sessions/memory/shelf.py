@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from .connecting import connect, transaction
+from .connecting import Damaged, connect, transaction
 from .records import MAX_CHARACTERS, BadMemory, Change, Draft, Memory, Saved, Scope
 from .rows import PREFIXES, Rows, gist_of, number_of
 from .schema import migrate
@@ -43,6 +43,15 @@ class Shelf:
             return []
         with self.reading() as rows:
             return rows.select(clause, *values)
+
+    def verified_count(self) -> int:
+        """Reads the whole file, and raises if it is damaged."""
+        if not self.path.exists():
+            return 0
+        with self.reading() as rows:
+            if rows.db.execute("PRAGMA quick_check(1)").get != "ok":
+                raise Damaged(self.path)
+            return int(rows.db.execute("SELECT count(*) FROM memories").get)
 
     def get(self, memory_id: str) -> Memory:
         for memory in self.select("WHERE id = ?", number_of(memory_id)):

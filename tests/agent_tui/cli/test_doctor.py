@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agent_tui.models.embeddings import local
 from agent_tui.models.protocol import ModelError
 from tests.support.command_line import MODEL
 
@@ -36,3 +37,29 @@ def test_a_bad_config_and_a_refused_call_are_findings_not_crashes(agent, home, t
     assert findings(refused)["model"] == {"check": "model", "ok": False, "detail": "Wrong key."}
     (home / "config.toml").write_text("modle = 1")
     assert "`model`" in findings(agent("doctor", "--json"))["config"]["detail"]
+
+
+def test_memory_and_its_embedder_are_examined_without_a_download(agent, home, monkeypatch):
+    monkeypatch.setattr("agent_tui.cli.doctor._check_sandboxes", lambda *_: ())
+
+    def examine(embedder):
+        (home / "config.toml").write_text(f'embedder = "{embedder}"')
+        run = agent("doctor", "--json", "--model", "ollama/llama3", "--api-base", "http://scripted.invalid")
+        assert run.code == 0
+        return [
+            (findings(run)[check]["ok"], findings(run)[check]["detail"]) for check in ("memory", "embedder")
+        ]
+
+    assert "first needed" in examine("local")[1][1]
+    assert not (home / "memory").exists() and not (home / "models").exists()
+    is_ok, detail = examine("openai/text-embedding-3-small")[1]
+    assert is_ok is None and "OPENAI_API_KEY" in detail
+    monkeypatch.setattr(local, "find_spec", lambda name: None)
+    is_ok, detail = examine("local")[1]
+    assert is_ok is None and "agent-tui[embeddings]" in detail
+
+    agent("memory", "add", "Indent with tabs.")
+    assert examine("lexical")[0] == (True, "1 kept for this project and 0 for all projects")
+    next(home.glob("memory/*/*.db")).write_text("no database" * 99)
+    is_ok, detail = examine("lexical")[0]
+    assert is_ok is None and "damaged" in detail
