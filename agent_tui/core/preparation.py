@@ -11,6 +11,7 @@ from agent_tui_sessions.events import ApprovalRequested, Note
 from agent_tui_sessions.journal import Journal
 
 from .approvals import Approvals
+from .extension import Extension
 from .feed import Feed
 from .signals import Notice, Progress
 from .workbench import Workbench
@@ -19,7 +20,7 @@ REGISTRIES = "net(registries)"
 _CHECKPOINT_PATIENCE = 1.0
 
 
-class Preparation:
+class Preparation(Extension):
     def __init__(
         self, settings: Settings, journal: Journal, bench: Workbench, approvals: Approvals, feed: Feed
     ) -> None:
@@ -31,6 +32,7 @@ class Preparation:
         self._sandbox = asyncio.create_task(self._start_sandbox())
         self._checkpoint = asyncio.create_task(self._snapshot())
         self._offered = False
+        bench.extensions.append(self)
 
     async def _start_sandbox(self) -> None:
         try:
@@ -50,7 +52,11 @@ class Preparation:
         if self._settings.mode == "plan":
             # Not at the switch itself: cycling through the modes passes this one.
             await self._bench.sandbox.stop_writers()
-        elif not self._offered:
+        await self.before_request()
+
+    async def before_request(self) -> None:
+        """Also within a turn, as an approved plan leaves plan mode there."""
+        if self._settings.mode != "plan" and not self._offered:
             self._offered = True
             if command := await self._bench.sandbox.suggested_setup():
                 await self._offer(command)

@@ -66,6 +66,18 @@ async def test_a_declined_install_is_not_run_or_offered_again(repo, suggest):
     assert "not installed" in told(engine)
 
 
+async def test_an_approved_plan_gets_the_offer_before_its_first_step(repo, suggest):
+    suggest("touch installed")
+    replies = [call("propose_plan", steps=["Test"], confidence="high"), call("shell", command="ls installed")]
+    async with opened(repo, replies, mode="plan") as engine:
+        await answer_the_offer(engine)
+        engine.set_mode("auto")
+        offer = await until(lambda: [it for it in engine.state.approvals.values() if it.kind == "setup"], 10)
+        engine.decide(offer[0].seq, Answer(approved=True))
+        assert await engine.wait() == "done"
+    assert logged(engine, ToolFinished)[-1].details["exit_code"] == 0
+
+
 @pytest.mark.parametrize(("settings", "is_told"), [({"batch": True}, True), ({"mode": "plan"}, False)])
 async def test_batch_and_plan_mode_offer_no_install(repo, suggest, settings, is_told):
     suggest("touch installed")
