@@ -16,6 +16,7 @@ from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Context, Prepared, Tool, ToolError
 
 from .approvals import Approvals
+from .caution import Wary, cautious
 from .results import not_run
 from .workbench import Workbench
 
@@ -137,7 +138,17 @@ class Admission:
             verdict = strictest([verdict, in_plan_mode])
         if call.prepared.is_question and verdict.action != "deny":
             return Verdict("ask", "question", "The agent asks you.")
+        if self._is_outward(call):
+            for extension in self._bench.extensions:
+                if isinstance(extension, Wary):
+                    verdict = cautious(verdict, extension.session_events)
         return verdict
+
+    def _is_outward(self, call: Admitted) -> bool:
+        # Without a sandbox, no gateway hears of a command's connections.
+        kinds = ("net", "host", "shell") if self._settings.sandbox == "local" else ("net", "host")
+        is_mcp = call.tool.tool_name.startswith("mcp_")
+        return is_mcp or any(need.kind in kinds for need in call.prepared.needs)
 
     def _by_policy(self, call: Admitted, verdict: Verdict) -> Admitted | ToolFinished:
         allowed = verdict.action == "allow"

@@ -16,6 +16,7 @@ from agent_tui_sessions.events import (
 from agent_tui_sessions.journal import Journal
 
 from .approvals import Approvals
+from .caution import cautious, is_flag
 from .inbox import Inbox
 
 
@@ -31,6 +32,8 @@ class Egress:
         journal.listeners.append(self._follow)
 
     def _follow(self, event: Event) -> None:
+        if is_flag(event):
+            self._answers.clear()
         started = unwrapped(event)
         if (
             isinstance(event, ToolStarted | Delegated)
@@ -44,30 +47,33 @@ class Egress:
         target = join_port(host, port)
         if target not in self._answers:
             verdict = self._approvals.policy.judge("net", [Need("net", target)], self._settings.mode)
-            decision = await self._decision(target, verdict)
+            verdict = cautious(verdict, self._journal.state.events)
+            decision = await decide_target(self._journal, self._approvals, self._step, target, verdict)
             self._answers[target] = decision.allowed
             if not decision.allowed:
                 # Many clients show a proxy's refusal as a bare 403.
                 self._inbox.notes.append(Note(topic="network", text=_refusal(decision, verdict)))
         return self._answers[target]
 
-    async def _decision(self, target: str, verdict: Verdict) -> Decided:
-        # A batch run cannot pause inside a command, so there a new host is refused.
-        if verdict.action != "ask" or not self._approvals.attended:
-            allowed = verdict.action == "allow"
-            decision = Decided(
-                step=self._step, allowed=allowed, by="policy", rule=verdict.rule, subject=target
-            )
-            return self._journal.append(decision)
-        request = ApprovalRequested(
-            step=self._step,
-            tool="net",
-            title=target,
-            why=verdict.why,
-            kind="network",
-            always_rules=verdict.always_rules,
-        )
-        return await self._approvals.ask(request)
+
+async def decide_target(
+    journal: Journal, approvals: Approvals, step: int, target: str, verdict: Verdict, may_ask: bool = True
+) -> Decided:
+    """Settles and logs a connection that a step wants while it runs."""
+    # A batch run cannot pause inside a step, so there a new host is refused.
+    if verdict.action != "ask" or not (may_ask and approvals.attended):
+        allowed = verdict.action == "allow"
+        decision = Decided(step=step, allowed=allowed, by="policy", rule=verdict.rule, subject=target)
+        return journal.append(decision)
+    request = ApprovalRequested(
+        step=step,
+        tool="net",
+        title=target,
+        why=verdict.why,
+        kind="network",
+        always_rules=verdict.always_rules,
+    )
+    return await approvals.ask(request)
 
 
 def _refusal(decision: Decided, verdict: Verdict) -> str:

@@ -1,9 +1,31 @@
 """`[web]`: searching and browsing."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from agent_tui_sandboxes.network.urls import Url
 
 
 class Web(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    search: Literal["serpapi", "serper", "google", "brave", "searxng"] | None = None
+    search_url: str | None = None  # in place of the provider's own endpoint
+    search_engine_id: str | None = None  # Google's `cx`
+    searches_per_minute: int = Field(default=30, gt=0)
     browser: bool = False
+    chromium: str | None = None
+
+    @field_validator("search_url")
+    @classmethod
+    def _is_an_address(cls, text: str | None) -> str | None:
+        return None if text is None else str(Url.parse(text))
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.search == "searxng" and not self.search_url:
+            raise ValueError('searxng needs search_url, such as "http://localhost:8888/search"')
+        if self.search == "google" and not self.search_engine_id:
+            raise ValueError("google needs search_engine_id, which its control panel shows")
+        return self

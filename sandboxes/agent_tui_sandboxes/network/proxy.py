@@ -1,6 +1,7 @@
 """An HTTP proxy that serves one request a connection, so each request gets a decision of its own."""
 
 import asyncio
+import hmac
 import re
 from contextlib import closing, suppress
 
@@ -17,7 +18,7 @@ _CLOSE = (b"Connection", b"close")
 _LINGER_SECONDS = 5
 
 
-class _Peer:
+class Peer:
     """One side of the exchange."""
 
     def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
@@ -33,11 +34,12 @@ class _Peer:
         await self.stream.write(self.http.send(event) or b"")
 
 
-async def serve(stream: Stream, dialer: Dialer) -> None:
-    client = _Peer(stream, h11.SERVER)
+async def serve(stream: Stream, dialer: Dialer, credentials: bytes = b"") -> None:
+    client = Peer(stream, h11.SERVER)
     try:
         request = await client.receive()
         if isinstance(request, h11.Request):
+            _authenticate(request, credentials)
             await (_tunnel if request.method == b"CONNECT" else _forward)(client, request, dialer)
     except Refusal as refusal:
         await _refuse(client, refusal)
@@ -51,7 +53,13 @@ async def serve(stream: Stream, dialer: Dialer) -> None:
                 pass
 
 
-async def _tunnel(client: _Peer, request: h11.Request, dialer: Dialer) -> None:
+def _authenticate(request: h11.Request, credentials: bytes) -> None:
+    given = dict(request.headers).get(b"proxy-authorization", b"")
+    if credentials and not hmac.compare_digest(given, credentials):
+        raise Refusal(407, "this proxy needs its password")
+
+
+async def _tunnel(client: Peer, request: h11.Request, dialer: Dialer) -> None:
     host, port = hosts.split_target(request.target.decode())
     server, _ = await dialer.dial(host, port, tunnel=True)
     with closing(server):
@@ -60,16 +68,16 @@ async def _tunnel(client: _Peer, request: h11.Request, dialer: Dialer) -> None:
         await splice(client.stream, server)
 
 
-async def _forward(client: _Peer, request: h11.Request, dialer: Dialer) -> None:
+async def _forward(client: Peer, request: h11.Request, dialer: Dialer) -> None:
     url = _URL.fullmatch(request.target.decode())
     if url is None:
         raise ValueError("it takes http:// addresses, and CONNECT for all else")
     name, port = hosts.split_port(url["authority"])
     host, port = hosts.canonical(name), port or 80
     connection, proxy = await dialer.dial(host, port, tunnel=False)
-    server = _Peer(connection, h11.CLIENT)
+    server = Peer(connection, h11.CLIENT)
     with closing(connection):
-        await server.send(_rewritten(request, hosts.join_port(host, port), url["path"], proxy))
+        await server.send(rewritten(request, hosts.join_port(host, port), url["path"], proxy))
         # The answer may come before the body is through, as with `Expect: 100-continue`.
         upload = asyncio.create_task(_upload(client, server))
         try:
@@ -80,7 +88,7 @@ async def _forward(client: _Peer, request: h11.Request, dialer: Dialer) -> None:
             upload.cancel()
 
 
-def _rewritten(request: h11.Request, authority: str, path: str, proxy: UpstreamProxy | None) -> h11.Request:
+def rewritten(request: h11.Request, authority: str, path: str, proxy: UpstreamProxy | None) -> h11.Request:
     """The request names the host that was decided on, whatever its own Host header said."""
     authority = authority.removesuffix(":80")
     path = "/" + path.removeprefix("/")
@@ -104,7 +112,7 @@ def _passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]
     ]
 
 
-async def _upload(client: _Peer, server: _Peer) -> None:
+async def _upload(client: Peer, server: Peer) -> None:
     try:
         while client.http.their_state is h11.SEND_BODY:
             event = await client.receive()
@@ -116,7 +124,7 @@ async def _upload(client: _Peer, server: _Peer) -> None:
         server.stream.close()  # The body will never be complete, so no answer is coming.
 
 
-async def _download(server: _Peer, client: _Peer) -> None:
+async def _download(server: Peer, client: Peer) -> None:
     while client.http.our_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
         event = await server.receive()
         if isinstance(event, h11.Response):
@@ -130,7 +138,7 @@ async def _download(server: _Peer, client: _Peer) -> None:
         await client.send(event)
 
 
-async def _refuse(client: _Peer, refusal: Refusal) -> None:
+async def _refuse(client: Peer, refusal: Refusal) -> None:
     if client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
         return
     # Of a failed tunnel, clients show the status line at most.
@@ -140,4 +148,6 @@ async def _refuse(client: _Peer, refusal: Refusal) -> None:
         "Content-Type: text/plain",
         f"Content-Length: {len(message) + 1}",
     ]
+    if refusal.status == 407:
+        head.append('Proxy-Authenticate: Basic realm="agent-tui"')
     await client.stream.write("\r\n".join([*head, "Connection: close", "", f"{message}\n"]).encode())

@@ -1,6 +1,7 @@
 """Two-way byte streams, and joining one to another."""
 
 import asyncio
+import ssl
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
@@ -31,6 +32,9 @@ class Socket:
     async def write(self, data: bytes) -> None:
         self._writer.write(data)
         await self._writer.drain()
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        await self._writer.start_tls(context, server_hostname=host)
 
     def finish(self) -> None:
         if self._writer.can_write_eof():

@@ -1,0 +1,47 @@
+"""After likely prompt injection, outward calls ask until a person has approved one.
+
+All of it is read from the log, so it holds after a restart and across sub-agents.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from agent_tui_sandboxes.rules import Verdict
+from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, unwrapped
+
+TOPIC = "injection"
+_WHY = "Outside content that the agent has read looks like prompt injection, so the next outward call asks."
+
+
+class Wary(ABC):
+    """An extension that flags content, with a Note of that topic."""
+
+    @property
+    @abstractmethod
+    def session_events(self) -> Sequence[Event]:
+        """The main agent's, which hold those of its sub-agents."""
+
+
+def is_flag(event: Event) -> bool:
+    note = unwrapped(event)
+    return isinstance(note, Note) and note.topic == TOPIC
+
+
+def cautious(verdict: Verdict, events: Sequence[Event]) -> Verdict:
+    """The verdict for an outward call."""
+    if verdict.action == "deny" or not _has_open_flag(events):
+        return verdict
+    why = f"{_WHY} {verdict.why}" if verdict.action == "ask" else _WHY
+    return Verdict("ask", "prompt injection", why)
+
+
+def _has_open_flag(events: Sequence[Event]) -> bool:
+    approved = set()
+    for event in reversed(events):
+        if is_flag(event):
+            return True
+        if isinstance(event, Decided) and event.allowed and event.by == "user":
+            approved.add(event.request)
+        elif isinstance(event, ApprovalRequested) and event.seq in approved and event.why.startswith(_WHY):
+            return False
+    return False
