@@ -12,8 +12,8 @@ from agent_tui.errors import UsageError
 from agent_tui.extensions.plugins import load_tools
 from agent_tui.formats import counted
 from agent_tui.made_tools import KeptTools
+from agent_tui.stores import chosen_store
 from agent_tui.text import one_line, visible
-from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes import entry_points
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store

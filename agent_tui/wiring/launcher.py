@@ -40,7 +40,7 @@ class Launcher:
 
     @cached_property
     def store(self) -> "Store":
-        from .stores import chosen_store
+        from agent_tui.stores import chosen_store
 
         store = chosen_store()
         self._cleanup.callback(store.close)

@@ -1,10 +1,11 @@
 """Opens the session store that the settings name."""
 
+import os
 from pathlib import Path
 
 from agent_tui import paths
-from agent_tui.config import sources
 from agent_tui.errors import UsageError
+from agent_tui.text import decode
 from agent_tui_sandboxes import entry_points
 from agent_tui_sessions.store import Store
 
@@ -13,12 +14,24 @@ BUILT_IN = "sqlite"
 
 def chosen_store() -> Store:
     """One store holds every project's sessions, so only the user's file and variable choose it."""
-    layers = [sources.read_file(sources.user_path()).base, *sources.read_variables()]
-    names = [layer.values["store"] for layer in layers if "store" in layer.values]
-    return open_store(names[-1] if names else BUILT_IN, paths.data_folder())
+    name = os.environ.get("AGENT_TUI_STORE") or _configured_name()
+    return _open(name, paths.data_folder())
 
 
-def open_store(name: str, folder: Path) -> Store:
+def _configured_name() -> str:
+    """Checking the whole file needs pydantic, which would slow a mere list of sessions."""
+    try:
+        text = decode((paths.config_folder() / "config.toml").read_bytes())
+    except OSError:
+        return BUILT_IN
+    if "store" not in text:
+        return BUILT_IN
+    from agent_tui.config import sources
+
+    return str(sources.read_file(sources.user_path()).base.values.get("store", BUILT_IN))
+
+
+def _open(name: str, folder: Path) -> Store:
     if name == BUILT_IN:
         return Store(folder)
     points = entry_points.registered(entry_points.STORES)
