@@ -1,3 +1,35 @@
-"""A terminal coding agent that works in a sandbox and never loses your work."""
+"""A terminal coding agent that works in a sandbox and never loses your work.
+
+The names in `__all__` are the whole public Python API. Every module may change without notice.
+"""
 
 __version__ = "0.1.0"
+__all__ = [
+    "Approval",
+    "Event",
+    "Notice",
+    "Result",
+    "Run",
+    "Text",
+    "ToolFinished",
+    "ToolStarted",
+    "UsageError",
+    "resume",
+    "start",
+]
+
+TYPE_CHECKING = False  # type checkers take it for true; importing `typing` would slow every start
+if TYPE_CHECKING:
+    from .api import Approval, Event, Notice, Result, Run, Text, ToolFinished, ToolStarted, resume, start
+    from .errors import UsageError
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,149 @@
+"""The protocol's methods. The SDK calls them by name, with the request's fields as keywords."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from acp import PROTOCOL_VERSION, Client, RequestError, schema
+
+from agent_tui import __version__, paths
+from agent_tui.api import launcher_in, untrusted_warning
+from agent_tui.errors import UsageError
+from agent_tui.models.protocol import Model, OnDelta, Reply, Request
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.store import SessionInfo, Store
+
+from .errors import NOT_FOUND, as_protocol_errors
+from .prompts import Block
+from .servers import Server, settings_of_servers
+from .session import Session
+
+_CAPABILITIES = schema.AgentCapabilities(
+    load_session=True,
+    prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+    mcp_capabilities=schema.McpCapabilities(http=True),
+    session_capabilities=schema.SessionCapabilities(
+        list=schema.SessionListCapabilities(),
+        resume=schema.SessionResumeCapabilities(),
+        close=schema.SessionCloseCapabilities(),
+        additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
+    ),
+)
+
+
+class _SharedModel:
+    """One model process serves every session, so a session's end must not close it."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        return await self._model.complete(request, on_delta)
+
+    async def close(self) -> None:
+        pass
+
+
+class EditorAgent:
+    _editor: Client
+
+    def __init__(self, flags: Mapping[str, Any], model: Model) -> None:
+        self._flags = flags
+        self._model = _SharedModel(model)
+        self._sessions: dict[str, Session] = {}
+
+    def on_connect(self, editor: Client) -> None:
+        self._editor = editor
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=PROTOCOL_VERSION,
+            agent_capabilities=_CAPABILITIES,
+            auth_methods=[],
+            agent_info=schema.Implementation(name="agent-tui", version=__version__),
+        )
+
+    async def new_session(self, **request: Any) -> schema.NewSessionResponse:
+        session = await self._open(None, **request)
+        return schema.NewSessionResponse(session_id=session.id, modes=session.modes())
+
+    async def load_session(self, **request: Any) -> schema.LoadSessionResponse:
+        session = await self._open(**request)
+        await session.replay()
+        return schema.LoadSessionResponse(modes=session.modes())
+
+    async def resume_session(self, **request: Any) -> schema.ResumeSessionResponse:
+        return schema.ResumeSessionResponse(modes=(await self._open(**request)).modes())
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        with as_protocol_errors(), closing(Store(paths.data_folder())) as store:
+            root = cwd and str(Workspace.around(_absolute(cwd)).root)
+            found = [info for info in store.sessions() if not root or info.workspace == root]
+        return schema.ListSessionsResponse(sessions=[_listed(info, cwd) for info in found])
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.pop(session_id, None):
+            with as_protocol_errors():
+                await session.close()
+
+    async def prompt(self, session_id: str, prompt: Sequence[Block], **_: Any) -> schema.PromptResponse:
+        with as_protocol_errors():
+            return schema.PromptResponse(stop_reason=await self._find(session_id).prompt(prompt))
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        with as_protocol_errors():
+            self._find(session_id).set_mode(mode_id)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.get(session_id):
+            session.cancel()
+
+    async def close(self) -> None:
+        closings = [self.close_session(session_id) for session_id in self._sessions]
+        await asyncio.gather(*closings, return_exceptions=True)
+
+    async def _open(
+        self,
+        session_id: str | None,
+        cwd: str,
+        mcp_servers: Sequence[Server] | None = None,
+        additional_directories: Sequence[str] | None = None,
+        **_: Any,
+    ) -> Session:
+        if session_id:
+            await self.close_session(session_id)
+        with as_protocol_errors():
+            servers, notices = settings_of_servers(mcp_servers or ())
+            launcher = launcher_in(_absolute(cwd), {**self._flags, "mcp_servers": servers}, self._model)
+            try:
+                added = [str(_absolute(folder)) for folder in additional_directories or ()]
+                more = {"add_dir": [*launcher.settings.add_dir, *added]} if added else {}
+                engine = await launcher.open(session_id, **more)
+            except BaseException:
+                await launcher.close()
+                raise
+        if warning := untrusted_warning(launcher):
+            notices.append(warning)
+        session = self._sessions[engine.id] = Session(launcher, engine, self._editor, notices)
+        return session
+
+    def _find(self, session_id: str) -> Session:
+        if session_id not in self._sessions:
+            raise RequestError(NOT_FOUND, f"Session {session_id} is not open. Load it, or start a new one.")
+        return self._sessions[session_id]
+
+
+def _absolute(folder: str) -> Path:
+    if not Path(folder).is_absolute():
+        raise UsageError(f"{folder!r} is not an absolute path. Give the whole path of the folder.")
+    return Path(folder)
+
+
+def _listed(info: SessionInfo, cwd: str | None) -> schema.SessionInfo:
+    updated = datetime.fromtimestamp(info.updated, UTC).isoformat()
+    return schema.SessionInfo(
+        session_id=info.id, cwd=cwd or info.workspace, title=info.title, updated_at=updated
+    )

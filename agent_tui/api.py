@@ -1,0 +1,259 @@
+"""The Python front end. Its events are types of its own, so that the engine's are free to change."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from agent_tui import config, paths
+from agent_tui.batch.result import result_of
+from agent_tui.core import signals
+from agent_tui.core.engine import Engine
+from agent_tui.core.extension import Extension
+from agent_tui.core.feed import Item
+from agent_tui.errors import UsageError
+from agent_tui.extensions.checking.wording import verdict
+from agent_tui.models.client import ModelProcess
+from agent_tui.models.protocol import Model
+from agent_tui.text import one_line
+from agent_tui.wiring import Launcher
+from agent_tui.wiring.worktrees import WorktreeLauncher
+from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.repository.worktrees import Worktree
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions import events as logged
+from agent_tui_sessions.errors import SessionError, StoreError
+from agent_tui_sessions.records import Answer, Outcome, Status
+from agent_tui_sessions.store import Store
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text:
+    """The next piece of what the model says."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """Something for the user to know, such as a retry or a check's verdict."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolStarted:
+    step: int
+    tool: str
+    title: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolFinished:
+    """Comes for every call, also for one that was refused and never started."""
+
+    step: int
+    tool: str
+    title: str
+    outcome: Outcome
+    output: str
+    diff: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """Waits for `Run.decide`. `text` holds a plan or a question."""
+
+    id: int
+    tool: str
+    title: str
+    why: str
+    command: str
+    on_host: bool
+    diff: str
+    text: str
+    choices: tuple[str, ...]
+
+
+Event = Text | Notice | ToolStarted | ToolFinished | Approval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    status: Status
+    answer: str
+    error: str | None
+    changed_files: tuple[str, ...]
+    steps: int
+    cost_usd: float | None
+
+
+class Run:
+    """One turn of a session. `start` and `resume` make it."""
+
+    def __init__(self, engine: Engine, after_seq: int) -> None:
+        self._engine = engine
+        self._events = self._follow(engine.subscribe(after_seq), after_seq)
+        self._ending = asyncio.create_task(self._end(after_seq))
+
+    @property
+    def session_id(self) -> str:
+        return self._engine.id
+
+    def events(self) -> AsyncIterator[Event]:
+        """Each event once, until the run ends. To go past an `Approval` without deciding pauses the run."""
+        return self._events
+
+    def decide(self, approval: Approval, *, approved: bool, message: str = "") -> None:
+        """`message` is the reason for a no, or the reply to a question. A late answer is ignored."""
+        if self._is_waiting(approval.id):
+            self._engine.decide(approval.id, Answer(approved=approved, reason=message))
+
+    def cancel(self) -> None:
+        self._engine.cancel()
+
+    async def result(self) -> Result:
+        """Goes past the events that are still unread, and returns how the run ended."""
+        async for _ in self._events:
+            pass
+        return await asyncio.shield(self._ending)
+
+    def _is_waiting(self, seq: int) -> bool:
+        return self._engine.busy and seq in self._engine.state.approvals
+
+    async def _follow(self, items: AsyncIterator[Item], after_seq: int) -> AsyncIterator[Event]:
+        left_open = [request for seq, request in self._engine.state.approvals.items() if seq <= after_seq]
+        async for item in _chain(left_open, items):
+            if not isinstance(item, logged.ApprovalRequested):
+                if event := _public(item):
+                    yield event
+            elif self._is_waiting(item.seq):
+                yield _approval(item)
+                await self._go_past(item)
+
+    async def _go_past(self, request: logged.ApprovalRequested) -> None:
+        if not self._is_waiting(request.seq):
+            return
+        if request.kind in ("network", "setup"):  # these cannot wait for a later process
+            self._engine.decide(request.seq, Answer(approved=False))
+        else:
+            await self._engine.close()
+
+    async def _end(self, after_seq: int) -> Result:
+        engine = self._engine
+        status = await engine.wait()
+        await engine.close()
+        result = result_of(engine, status, engine.state.log[after_seq:])
+        same = {name: result[name] for name in ("status", "answer", "error", "steps", "cost_usd")}
+        return Result(changed_files=tuple(result["changed_files"]), **same)
+
+
+def start(
+    prompt: str, *, folder: StrPath = ".", files: Sequence[StrPath] = (), **settings: Any
+) -> AbstractAsyncContextManager[Run]:
+    """Runs a prompt in a new session. `settings` are config keys, and count as flags do."""
+    return _run(Path(folder), None, prompt, files, settings)
+
+
+def resume(
+    session_id: str, prompt: str | None = None, *, files: Sequence[StrPath] = (), **settings: Any
+) -> AbstractAsyncContextManager[Run]:
+    """Goes on with a session in its own folder: with a new prompt, or else with its unfinished turn."""
+    return _run(None, session_id, prompt, files, settings)
+
+
+@asynccontextmanager
+async def _run(
+    folder: Path | None,
+    session_id: str | None,
+    prompt: str | None,
+    files: Sequence[StrPath],
+    settings: Mapping[str, Any],
+) -> AsyncIterator[Run]:
+    async with AsyncExitStack() as stack:
+        model = ModelProcess.spawn()
+        stack.push_async_callback(model.close)
+        try:
+            launcher = launcher_in(folder or _folder_of(session_id or ""), settings, model)
+            stack.push_async_callback(launcher.close)
+            engine = await launcher.open(session_id)
+        except (SessionError, StoreError, SandboxUnavailable) as error:
+            raise UsageError(str(error)) from error
+        stack.push_async_callback(engine.close)
+        after_seq = engine.state.seq
+        if prompt is None and not files:
+            engine.carry_on()
+        else:
+            engine.send(prompt or "", [Path(name) for name in files])
+        run = Run(engine, after_seq)
+        if warning := untrusted_warning(launcher):
+            engine.extension(Extension).parts.feed.publish(signals.Notice(warning))
+        try:
+            yield run
+        finally:
+            await engine.close()
+            await run._ending
+
+
+def launcher_in(folder: Path, settings: Mapping[str, Any], model: Model) -> Launcher:
+    """For a front end that is told its folder. One of our worktrees keeps the settings of its origin."""
+    folder = folder.expanduser()
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Name the one that the agent should work in.")
+    workspace = Workspace.around(folder)
+    worktree = Worktree.at(workspace.root)
+    if worktree:
+        inside = workspace.display(workspace.start)
+        workspace = replace(workspace, root=worktree.origin, start=worktree.origin / inside)
+    flags = {key: value for key, value in settings.items() if value is not None}
+    launcher = Launcher(config.load(workspace.root, flags), workspace, model)
+    return WorktreeLauncher(launcher, worktree) if worktree else launcher
+
+
+def untrusted_warning(launcher: Launcher) -> str | None:
+    if not launcher.untrusted:
+        return None
+    wishes = one_line("; ".join(launcher.untrusted), 400)
+    return f"Left out until you run `agent-tui` in {launcher.config.root} and trust its config: {wishes}"
+
+
+def _folder_of(session_id: str) -> Path:
+    """The current folder, once the session's own has gone."""
+    with closing(Store(paths.data_folder())) as store:
+        folder = Path(store.find(session_id).workspace)
+    return folder if folder.is_dir() else Path.cwd()
+
+
+async def _chain(first: Sequence[Item], rest: AsyncIterator[Item]) -> AsyncIterator[Item]:
+    for item in first:
+        yield item
+    async for item in rest:
+        yield item
+
+
+def _public(item: Item) -> Event | None:
+    match item:
+        case signals.Delta(kind="text"):
+            return Text(text=item.text)
+        case logged.ToolStarted():
+            return ToolStarted(step=item.step, tool=item.tool, title=item.title)
+        case logged.ToolFinished():
+            same = item.model_dump(include={"step", "tool", "title", "outcome", "diff"})
+            return ToolFinished(output=item.text, **same)
+        case signals.Notice():
+            return Notice(text=item.text)
+        case logged.ModelFailed(retry_in=float()):
+            return Notice(text=f"{item.message} Trying {item.retry_model}.")
+        case logged.Checked():
+            return Notice(text=verdict(item))
+    return None
+
+
+def _approval(request: logged.ApprovalRequested) -> Approval:
+    same = request.model_dump(include={"tool", "title", "why", "command", "on_host", "diff", "text"})
+    return Approval(id=request.seq, choices=tuple(request.choices), **same)
