@@ -41,6 +41,7 @@ class Compactor:
         self._caller = caller
         self._feed = feed
         self._learned: dict[str, int] = {}  # windows that a provider's refusal has shown
+        self._refused_size = 0  # of the last refused request that could not be made smaller
 
     @property
     def window(self) -> int | None:
@@ -57,13 +58,17 @@ class Compactor:
         before = self._size(self._context.view.entries)
         window = min(self.window or before, round(before * 0.9))
         await self._shrink(window)
-        if self._size(self._context.view.entries) >= before:
+        if self._size(self._context.view.entries) < before:
+            self._learned[self._caller.model] = window
+        elif self._refused_size != before:
+            # A refusal costs nothing, and a gateway may pass the next try to a server with a larger window.
+            self._refused_size = before
+        else:
             raise Halt(
                 "failed",
                 f"The request does not fit the window of {self._caller.model}, and nothing more can be left "
                 f"out. Send a shorter message, or choose a model with a larger window. {error}",
             )
-        self._learned[self._caller.model] = window
 
     async def compact_all(self) -> None:
         entries = self._context.view.entries

@@ -5,7 +5,7 @@ import pytest
 
 from agent_tui.core.context import request_messages
 from agent_tui.errors import UsageError
-from agent_tui.models.protocol import Reply
+from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Compacted, SideCall, ToolFinished
 from tests.support.engines import logged, opened, together
@@ -122,3 +122,9 @@ async def test_a_long_task_gets_the_room_that_the_rest_of_the_record_leaves(repo
     filler = [replace(call("glob", pattern=f"*.{n}"), text="I wonder. " * 200) for n in range(12)]
     engine = await work(repo, filler, 8000, prompts=[task], context_window=8000)
     assert task in logged(engine, Compacted)[-1].memory
+
+
+@pytest.mark.parametrize(("refusals", "status"), [(1, "done"), (2, "failed")])
+async def test_a_refused_request_that_cannot_shrink_is_tried_once_more(repo, refusals, status):
+    engine = await work(repo, [ModelError("overflow", "Too long.")] * refusals, 10**6)
+    assert engine.state.status == status
