@@ -31,8 +31,10 @@ def set_in_repository(root: Path, name: str, entry: dict[str, Any] | None) -> Pa
         document = mcp_json.document_of(sources.read_content(path))
     except ValueError as error:
         raise UsageError(f"{path} was not changed: {error}. Mend it first.") from None
-    typed = entry and {"type": "http" if "url" in entry else "stdio", **entry}
-    _change(document["mcpServers"], name, typed, path)
+    servers = document["mcpServers"]
+    _change(servers, name, entry, path)
+    if entry:
+        servers[name] = {"type": "http" if "url" in entry else "stdio", **entry}
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644
     sources.write_content(path, json.dumps(document, indent=2) + "\n", "mcpServers", mode)
     return path

@@ -106,6 +106,9 @@ def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
             continue  # the user's own stay the user's, and run once
         if trust.tightens(key, value, others):
             kept[key] = value
+        elif key == "mcp_servers":
+            for name, server in value.items():
+                left_out.append(f"{key}.{name} = {show(server.model_dump(exclude_defaults=True))}")
         else:
             left_out.append(f"{key} = {show(value)}")
     return Layer(layer.source, kept)

@@ -1,5 +1,6 @@
 """An open connection, in our own terms: plain data in, text out."""
 
+import base64
 import json
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -10,6 +11,7 @@ from mcp import Client, MCPError, types
 from mcp.client.oauth import AuthorizationRequiredError
 
 from agent_tui import __version__
+from agent_tui_tools.base import Picture, Result
 
 from .sdk import NEEDS_LOGIN
 from .transports import over_http, over_stdio
@@ -74,11 +76,7 @@ class Link:
         found = [*((it.uri, it) for it in fixed), *((it.uri_template, it) for it in templates)]
         return [f"{uri}  {item.description or item.name}" for uri, item in found]
 
-    async def call(
-        self, tool: str, arguments: dict[str, Any], emit: Callable[[str], None]
-    ) -> tuple[str, bool]:
-        """The result's text, and whether the tool succeeded."""
-
+    async def call(self, tool: str, arguments: dict[str, Any], emit: Callable[[str], None]) -> Result:
         async def show(progress: float, total: float | None, message: str | None) -> None:
             count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
             emit(f"{(message or count)[:200]}\n")
@@ -87,10 +85,11 @@ class Link:
         text = _text_of(result.content)
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return text, not result.is_error
+        return Result(text, not result.is_error, images=_pictures_of(result.content))
 
-    async def read(self, uri: str) -> str:
-        return _text_of((await self._client.read_resource(uri)).contents)
+    async def read(self, uri: str) -> Result:
+        contents = (await self._client.read_resource(uri)).contents
+        return Result(_text_of(contents), images=_pictures_of(contents))
 
     async def prompt(self, name: str, arguments: dict[str, str]) -> str:
         return _text_of(it.content for it in (await self._client.get_prompt(name, arguments)).messages)
@@ -125,4 +124,15 @@ def _block_text(block: Any) -> str:
             return f"[resource {block.resource.uri}]\n{_block_text(block.resource)}"
         case types.ResourceLink():
             return f"[link to the resource {block.uri}: {block.description or block.name}]"
-    return f"[{getattr(block, 'mime_type', None) or 'binary'} content, which is not shown]"
+    kind = getattr(block, "mime_type", None) or "binary"
+    return f"[{kind}]" if kind.startswith("image/") else f"[{kind} content, which is not shown]"
+
+
+def _pictures_of(blocks: Iterable[Any]) -> list[Picture]:
+    pictures = []
+    for block in (it.resource if isinstance(it, types.EmbeddedResource) else it for it in blocks):
+        if isinstance(block, types.ImageContent):
+            pictures.append(Picture("image", base64.b64decode(block.data)))
+        elif isinstance(block, types.BlobResourceContents) and (block.mime_type or "").startswith("image/"):
+            pictures.append(Picture("image", base64.b64decode(block.blob)))
+    return pictures

@@ -64,15 +64,17 @@ class Server:
             self._stray_lines = 0
             self._task = asyncio.create_task(self._run(self._task))
 
+    def restart(self) -> None:
+        self._stop()
+        self.start()
+
     async def settled(self) -> None:
         """Waits while it is starting, which `start_timeout` limits."""
-        if self.state == "starting":
+        while self.state == "starting":
             await self._settled.wait()
 
     async def close(self) -> None:
-        self._restarts_left = 0
-        self.problem = ""
-        self._end("idle")
+        self._stop()
         if self._task:
             await asyncio.wait([self._task])
 
@@ -180,6 +182,11 @@ class Server:
         if reason == sdk.NEEDS_LOGIN:
             return f"{reason}. Run `agent-tui mcp login {shlex.quote(self.name)}`, or check its `headers`"
         return one_line(self._redactor.redact(reason), 500).rstrip(". ")
+
+    def _stop(self) -> None:
+        self._restarts_left = 0
+        self.problem = ""
+        self._end("idle")
 
     def _end(self, state: Literal["idle", "failed"]) -> None:
         if self.state == "starting" and self._task:

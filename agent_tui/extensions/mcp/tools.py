@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from agent_tui.text import clip, one_line
@@ -39,25 +40,25 @@ class McpTool(RuntimeTool):
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         try:
-            text, ok = await self.server.use(lambda link: self.ask(link, context))
+            answer = await self.server.use(lambda link: self.ask(link, context))
         except ServerError as error:
-            text, ok = str(error), False  # it may quote the server
+            answer = Result(str(error), ok=False)  # it may quote the server
         # Redacted first, since half of a key would not be recognised.
-        shown = clip(type(self).redact(text), MAX_RESULT_CHARACTERS) or "(no content)"
-        return untrusted_result(shown, ok=ok)
+        shown = clip(type(self).redact(answer.text), MAX_RESULT_CHARACTERS) or "(no content)"
+        return replace(untrusted_result(shown, ok=answer.ok), images=answer.images)
 
-    async def ask(self, link: "Link", context: Context) -> tuple[str, bool]:
+    async def ask(self, link: "Link", context: Context) -> Result:
         return await link.call(self.remote_name, self.arguments, context.emit)
 
 
 class ListResources(McpTool):
-    async def ask(self, link: "Link", context: Context) -> tuple[str, bool]:
-        return "\n".join(await link.resources()), True
+    async def ask(self, link: "Link", context: Context) -> Result:
+        return Result("\n".join(await link.resources()))
 
 
 class ReadResource(McpTool):
-    async def ask(self, link: "Link", context: Context) -> tuple[str, bool]:
-        return await link.read(self.arguments["uri"]), True
+    async def ask(self, link: "Link", context: Context) -> Result:
+        return await link.read(self.arguments["uri"])
 
 
 class AwaitedTool(McpTool):

@@ -35,7 +35,12 @@ async def over_stdio(
     arguments = ["-IS", lifeline, str(os.getpid()), os.path.expanduser(entry.command or ""), *entry.args]
     parameters = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=entry.cwd)
     reading, writing = os.pipe()
-    ended = partial(asyncio.get_running_loop().call_soon_threadsafe, on_exit)
+    loop = asyncio.get_running_loop()
+
+    def ended(words: str) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(on_exit, words)
+
     threading.Thread(target=_log_errors, args=(name, reading, ended), daemon=True).start()
     with open(writing, "w") as errors:
         async with stdio_client(parameters, errors) as streams:
@@ -43,7 +48,7 @@ async def over_stdio(
             yield streams
 
 
-def _log_errors(name: str, descriptor: int, ended: Callable[[str], object]) -> None:
+def _log_errors(name: str, descriptor: int, ended: Callable[[str], None]) -> None:
     last: deque[str] = deque(maxlen=_LAST_WORDS)
     with open(descriptor, "rb") as stream:
         for number, line in enumerate(iter(partial(stream.readline, _LINE_BYTES), b"")):
@@ -52,8 +57,7 @@ def _log_errors(name: str, descriptor: int, ended: Callable[[str], object]) -> N
                 _log.warning("%s: %r", name, last[-1])
             elif number == _LOGGED_LINES:
                 _log.warning("%s: the rest of its standard error is left out", name)
-    with suppress(RuntimeError):  # the loop has closed
-        ended(" ".join(last).strip())
+    ended(" ".join(last).strip())
 
 
 @asynccontextmanager

@@ -29,8 +29,7 @@ async def mcp(host: Host, argument: str) -> None:
             server = accounts.named(client.servers, name)
             if action == "login":
                 await accounts.login(name, client.parts.config, host.engine.workspace, host.show)
-            await server.close()
-            server.start()
+            server.restart()
             await server.settled()
             host.show(_line(client, server))
         case [name] if name not in ("prompt", "login", "restart"):
