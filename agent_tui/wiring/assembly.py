@@ -66,8 +66,10 @@ async def assemble(
     parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed, model)
     delegation = Delegation(parts, partial(open_child, parts, model, lineup))
     loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
-    for rule in policy.unknown_tools(bench.registry.names):
-        feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
+    # A rule may name a tool that is switched off here, or one that an MCP server brings later.
+    for rule in policy.unknown_tools([*bench.registry.names, "web_search", "browse"]):
+        if not rule.startswith("mcp__"):
+            feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
 
 
