@@ -65,7 +65,7 @@ def _progress(item: Item) -> str | None:
             return f"Compacted the context from {item.tokens_before:,} to {item.tokens_after:,} tokens."
         case Routed():
             return f"Routed as {item.category} to {item.model}."
-        case Notice() | Progress() | Note(topic="sandbox" | "loop"):
+        case Notice() | Progress() | Note(topic="sandbox" | "loop" | "injection"):
             return item.text
     return None
 

@@ -8,7 +8,8 @@ from .themes import Palette
 
 PLAN = "propose_plan"
 QUESTION = "ask_user"
-WARNING_TOPICS = ("objection", "limit", "loop", "replanning", "unreliable")  # of notes to the model
+# Of notes to the model.
+WARNING_TOPICS = ("objection", "limit", "loop", "replanning", "unreliable", "injection")
 _SHORT_NAMES = {
     "read_file": "read",
     "write_file": "write",

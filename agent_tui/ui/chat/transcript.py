@@ -23,6 +23,7 @@ _ASIDES = {
     "objection": "Sent back",
     "limit": "Told the model",
     "loop": "Told the model",
+    "injection": "Warning",
 }
 _CUT_SHORT = {
     "length": "The reply reached the output limit.",
