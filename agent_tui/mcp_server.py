@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from agent_tui import __version__
-from agent_tui.batch import Job, work
+from agent_tui.batch import Job, catch_signals, work
 from agent_tui.batch.result import result_of
 from agent_tui.config import Config
 from agent_tui.core.engine import Engine
@@ -35,11 +36,18 @@ class Service:
     def __init__(self, operators: Launcher) -> None:
         self._launcher = _OperatorsLauncher(operators.config, operators.workspace, operators.model)
         self._one_at_a_time = asyncio.Lock()  # tasks share the working tree
+        self._engine: Engine | None = None
+        self._is_closed = False
         self.server = MCPServer("agent-tui", version=__version__, log_level="WARNING")
         self.server.tool()(self.run_task)
 
     async def close(self) -> None:
-        await self._launcher.close()
+        """Interrupts the task under way, which leaves its session resumable."""
+        self._is_closed = True
+        if self._engine:
+            self._engine.cancel()
+        async with self._one_at_a_time:
+            await self._launcher.close()
 
     async def run_task(
         self,
@@ -61,7 +69,10 @@ class Service:
     async def _run(self, prompt: str, session: str, context: Context) -> dict[str, Any]:
         if session and not (session.isalnum() and self._mark(session).exists()):
             raise UsageError("This tool has started no such session here. Leave `session` out for a new one.")
-        engine = await self._launcher.open(session or None)
+        engine = self._engine = await self._launcher.open(session or None)
+        if self._is_closed:
+            await engine.close()
+            raise UsageError("The server is stopping.")
         first_seq = engine.state.seq
         working = asyncio.create_task(work(engine, Job(prompt)))
         reporting = asyncio.create_task(_report(engine, first_seq, context))
@@ -98,7 +109,12 @@ def _waiting(engine: Engine) -> dict[str, str]:
 
 async def serve(launcher: Launcher) -> None:
     service = Service(launcher)
-    try:
-        await service.server.run_stdio_async()
-    finally:
-        await service.close()
+    stopping = asyncio.Event()
+    caught = catch_signals(stopping.set)
+    serving = asyncio.create_task(service.server.run_stdio_async())
+    serving.add_done_callback(lambda _: stopping.set())
+    await stopping.wait()
+    await service.close()
+    if caught:
+        os._exit(128 + caught[0])  # a normal exit would wait for the SDK's thread that reads standard input
+    await serving

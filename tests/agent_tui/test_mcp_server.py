@@ -1,9 +1,10 @@
 import asyncio
-import os
+import json
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 
-from mcp import Client, StdioServerParameters
+from mcp import Client
 
 from agent_tui.mcp_server import Service
 from agent_tui.models.scripted import call, say
@@ -59,16 +60,24 @@ async def test_a_cancelled_call_stops_its_work(repo):
     assert result.structured_content["answer"] == "Next."
 
 
-async def test_the_real_command_writes_only_mcp_to_standard_output(repo):
-    faults = []
+async def test_closing_interrupts_the_task_under_way(repo):
+    replies = [call("shell", command="touch begun; sleep 600")]
+    service = Service(make_launcher(repo, replies, batch=True, mode="auto"))
+    async with Client(service.server) as client:
+        calling = asyncio.create_task(client.call_tool("run_task", {"prompt": "Sleep."}))
+        await until(lambda: repo.has("begun"))
+        await service.close()
+        assert (await calling).structured_content["status"] == "interrupted"
 
-    async def hear(message):
-        faults.append(message)
 
-    words = ["-m", "agent_tui", "mcp", "serve", "--model", "openai/gpt-4o", "--sandbox", "local"]
-    process = StdioServerParameters(command=sys.executable, args=words, cwd=repo.path, env=dict(os.environ))
-    async with Client(process, message_handler=hear) as client:
-        [tool] = (await client.list_tools()).tools
-        result = await client.call_tool("run_task", {"prompt": "Go.", "session": "../x"})
-    assert set(tool.input_schema["properties"]) == {"prompt", "session"}
-    assert "no such session" in result.content[0].text and not faults
+def test_the_real_command_writes_only_mcp_and_ends_on_a_signal(repo):
+    words = [sys.executable, "-m", "agent_tui", "mcp", "serve", "--sandbox", "local"]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(words, cwd=repo.path, text=True, **pipes) as process:
+        print(json.dumps(request), file=process.stdin, flush=True)
+        assert json.loads(process.stdout.readline())["result"]["serverInfo"]["name"] == "agent-tui"
+        process.terminate()
+        assert process.wait(60) == 143
+        assert process.stdout.read() == ""
