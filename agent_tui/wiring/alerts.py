@@ -4,7 +4,7 @@ import subprocess
 import threading
 
 from agent_tui import paths
-from agent_tui.config import Config, sources, trust
+from agent_tui.config import Config
 from agent_tui.core.budgets import Overrun
 from agent_tui.core.feed import Feed
 from agent_tui.core.signals import Notice
@@ -19,7 +19,7 @@ def run_alert(config: Config, workspace: Workspace, feed: Feed, overrun: Overrun
         return
     is_theirs = config.from_repository("budget_alert")
     # The agent may have changed the script since the user trusted it.
-    if is_theirs and not trust.is_trusted(config.root, sources.read_file(config.repository.path)):
+    if is_theirs and not config.is_still_trusted():
         feed.publish(
             Notice("The budget alert was not run: it has changed since you trusted this repository.")
         )
