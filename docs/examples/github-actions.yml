@@ -53,10 +53,11 @@ jobs:
           # The runner obeys log lines that start with `::`, and the agent's progress could hold one.
           token=$(openssl rand -hex 16)
           echo "::stop-commands::$token"
+          exec 2>&1 # one stream keeps the lines in order
           code=0
           printf '%s\n\n%s\n' "$TASK" "$DETAILS" |
             agent-tui --batch --max-cost 2 --max-time 1500 --output json - \
-              2>&1 > "$RUNNER_TEMP/agent/result.json" || code=$?
+              > "$RUNNER_TEMP/agent/result.json" || code=$?
           echo "::$token::"
           if [ "$code" = 3 ]; then
             echo "::error::A call waits for approval. Import session.zip from the artifact to answer it."
