@@ -6,8 +6,8 @@ import hashlib
 import io
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -35,6 +35,13 @@ _EXPLANATIONS = {
 
 def fingerprint_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+@dataclass(frozen=True)
+class Held:
+    file: BinaryIO
+    folder: int  # a descriptor of the folder that holds it
+    name: str  # in that folder
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,18 @@ class Files:
                 return _page(path, file, first, limit)
 
         return await asyncio.to_thread(work)
+
+    @asynccontextmanager
+    async def hold(self, path: str, writing: bool = False) -> AsyncIterator[Held]:
+        """An existing file, kept open for a reader that knows its format."""
+
+        def work() -> tuple[Held, ExitStack]:
+            with _explained(path), ExitStack() as stack:
+                return self._hold(path, writing, stack), stack.pop_all()
+
+        held, stack = await asyncio.to_thread(work)
+        with stack:
+            yield held
 
     async def list_folder(self, path: str) -> list[str]:
         """The names in a folder, sorted, with a slash after those of folders. Hidden files have names too."""
@@ -178,15 +197,19 @@ class Files:
     @contextmanager
     def _open(self, path: str, writing: bool = False) -> Iterator[BinaryIO | None]:
         with _explained(path), ExitStack() as stack:
-            place = self._judge(path, writing)
-            if place in self.workspace.roots:
-                raise IsADirectoryError(errno.EISDIR, path)
             try:
-                with confinement.open_folder(place.parent, self.workspace) as folder:
-                    file = stack.enter_context(confinement.open_regular(folder, place.name, writing))
+                file = self._hold(path, writing, stack).file
             except FileNotFoundError:
                 file = None
             yield file
+
+    def _hold(self, path: str, writing: bool, stack: ExitStack) -> Held:
+        place = self._judge(path, writing)
+        if place in self.workspace.roots:
+            raise IsADirectoryError(errno.EISDIR, path)
+        folder = stack.enter_context(confinement.open_folder(place.parent, self.workspace))
+        file = stack.enter_context(confinement.open_regular(folder, place.name, writing))
+        return Held(file, folder, place.name)
 
 
 @contextmanager

@@ -50,11 +50,11 @@ async def test_a_file_too_large_to_edit_can_still_be_paged(bench, monkeypatch):
 
 
 async def test_what_is_not_text_is_named_and_never_waited_for(bench):
-    bench.write({"image": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "empty": "", "folder/a": "", "folder/b/c": ""})
+    bench.write({"program": b"\x7fELF" + bytes(12), "empty": "", "folder/a": "", "folder/b/c": ""})
     os.mkfifo(bench.root / "pipe")
     (bench.root / "loop").symlink_to("loop")
     (bench.root / "device").symlink_to("/dev/zero")
-    assert "binary file of 16 bytes" in await bench.error("read_file", path="image")
+    assert "binary file of 16 bytes" in await bench.error("read_file", path="program")
     assert "not a regular file" in await bench.error("read_file", path="pipe")
     assert "loops" in await bench.error("read_file", path="loop")
     assert "outside the workspace" in await bench.error("read_file", path="device")

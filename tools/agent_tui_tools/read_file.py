@@ -1,20 +1,24 @@
 from pydantic import Field
 
+from agent_tui_sandboxes.documents import images
+from agent_tui_sandboxes.documents.reading import kind_of, read_bytes, read_document
 from agent_tui_sandboxes.encoding import printable
+from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.paging import PAGE_CHARACTERS, Page
 
-from .base import Context, Prepared, Result, Tool, ToolError
+from .base import Context, Picture, Prepared, Result, Tool, ToolError
 from .paths import locate_existing, root_note
 from .splicing import numbered
 
 _MAX_ENTRIES = 300
+_NOTEBOOK = "[A view of the notebook. To edit it, read its JSON with raw=true; edit_file matches that text.]"
 
 
 class ReadFile(Tool):
     """Read a text file, with a number and a tab before each line, or list a folder. Long files come in
     pages. In all file tools, a relative path starts at the workspace root. Make independent reads and
-    searches in one reply: they run together."""
+    searches in one reply: they run together. Also reads PDF, DOCX, XLSX, notebooks and images."""
 
     tool_name = "read_file"
     read_only = True
@@ -22,6 +26,7 @@ class ReadFile(Tool):
     path: str
     offset: int = Field(default=1, description="First line, from 1; negative counts from the end")
     limit: int = Field(default=2000, gt=0, description="Number of lines")
+    raw: bool = False  # a notebook's view tells the model of this
 
     async def prepare(self, context: Context) -> Prepared:
         name = await locate_existing(context, self.path)
@@ -32,15 +37,39 @@ class ReadFile(Tool):
         note = root_note(context, self.path)
         if await context.files.kind(name) == "folder":
             return Result(_listing(name, await context.files.list_folder(name)) + note)
-        page = await context.files.read_page(name, self.offset or 1, self.limit)
+        kind = None if self.raw else await kind_of(context.files, name)
+        if kind == "image":
+            return _picture(name, await read_bytes(context.files, name), note)
+        page, remarks = await self._page(context, name, kind)
         if page.total and not page.lines:
             raise ToolError(f"{name} has only {page.total} lines.")
         body = numbered(page.lines, page.first) if page.lines else "[The file is empty.]"
         return Result(
-            "\n".join([body, *_remarks(page)]) + note,
+            "\n".join([body, *_remarks(page), *remarks]) + note,
             details={"path": name, "lines": len(page.lines)},
             seen=_knowledge(name, page, context.seen.get(name)),
         )
+
+    async def _page(self, context: Context, name: str, kind: str | None) -> tuple[Page, list[str]]:
+        first = self.offset or 1
+        remarks = []
+        if kind:
+            try:
+                page = await read_document(context.files, name, kind, first, self.limit)
+                return page, [_NOTEBOOK if kind == "notebook" else f"[Text taken from {kind}; not editable.]"]
+            except SandboxError as error:
+                if kind != "notebook":
+                    raise
+                remarks.append(f"[{error} This is its plain text.]")  # such as one with a merge conflict
+        return await context.files.read_page(name, first, self.limit), remarks
+
+
+def _picture(name: str, data: bytes, note: str) -> Result:
+    if problem := images.why_not_shown(data):
+        raise ToolError(f"{name} {problem}")
+    width, height = images.dimensions(data)
+    text = f"[{name} is an image of {width}x{height} pixels. It follows the results.]{note}"
+    return Result(text, details={"path": name}, images=[Picture(name, data)])
 
 
 def _listing(name: str, entries: list[str]) -> str:
