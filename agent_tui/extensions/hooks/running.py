@@ -5,7 +5,8 @@ import json
 import os
 import shlex
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -79,9 +80,9 @@ class HookRunner:
             del printed[_KEPT_BYTES // 2 : -_KEPT_BYTES // 2]
 
         self._host = self._host or self._open_host()
-        with tempfile.NamedTemporaryFile("w", dir=paths.data_folder(), prefix="hook-") as given:
-            print(json.dumps(facts), file=given, flush=True)
-            text = f"/bin/sh -c {shlex.quote(hook.command)} <{shlex.quote(given.name)}"
+        with _input_file(facts) as path:
+            # Removed once it is open, so that none is left behind if we are killed.
+            text = f"exec <{path} || exit; command -p rm -f {path}; /bin/sh -c {shlex.quote(hook.command)}"
             process = await self._host.spawn(Command(text, folder), take)
             try:
                 async with asyncio.timeout(hook.timeout):
@@ -101,6 +102,18 @@ class HookRunner:
             # An empty PATH would stand for the current folder.
             variables.append(f"{name}={safe or os.devnull}")
         return LocalSandbox(SandboxSpec(workspace, self._parts.folder, SandboxProfile(variables=variables)))
+
+
+@contextmanager
+def _input_file(facts: Mapping[str, Any]) -> Iterator[str]:
+    """Its path, quoted for the shell."""
+    descriptor, path = tempfile.mkstemp(dir=paths.data_folder(), prefix="hook-")
+    try:
+        with open(descriptor, "w") as file:
+            print(json.dumps(facts), file=file)
+        yield shlex.quote(path)
+    finally:
+        Path(path).unlink(missing_ok=True)
 
 
 def _own_folder() -> Path:
