@@ -38,7 +38,7 @@ class Egress:
         if (
             isinstance(event, ToolStarted | Delegated)
             and isinstance(started, ToolStarted)
-            and started.checkpoint
+            and (started.checkpoint or started.tool == "shell")
         ):
             self._step = event.step
             self._answers.clear()

@@ -58,8 +58,15 @@ class Pipeline:
                 continue
             for step in steps:
                 if call := await self._admit(step):
-                    await (self._run_together([call]) if call.tool.resumable else self._change(call))
+                    await (
+                        self._change(call) if self._needs_checkpoints(call) else self._run_together([call])
+                    )
                     self._raise_fault()
+
+    def _needs_checkpoints(self, call: Admitted) -> bool:
+        """Where the mounts are read-only, whatever changes meanwhile is the user's work, not the step's."""
+        can_write = bool(self._admission.capabilities.write) or not self._bench.sandbox.isolated
+        return can_write and not call.tool.resumable
 
     def _raise_fault(self) -> None:
         """The model cannot mend a sandbox that will not start, and would only spend money trying."""

@@ -85,6 +85,17 @@ async def test_plan_mode_writes_nothing_and_tells_the_model(repo):
     assert not repo.has("a.txt")
 
 
+@pytest.mark.bwrap
+async def test_what_the_user_saves_during_a_read_only_command_is_not_the_agents_change(repo):
+    waiting = sh("until test -e mine.txt; do sleep 0.02; done")
+    async with opened(repo, [waiting], mode="plan", sandbox="bwrap") as engine:
+        engine.send("Look around.")
+        await until(lambda: logged(engine, ToolStarted))
+        repo.write({"mine.txt": "mine"})
+        await engine.wait()
+    assert [(result.outcome, result.changes) for result in logged(engine, ToolFinished)] == [("ok", [])]
+
+
 async def test_cancel_keeps_the_output_so_far_and_closes_the_calls_after_it(repo):
     async with opened(
         repo, [together(sh("echo early; touch made; sleep 600"), sh("touch later"))], mode="auto"
