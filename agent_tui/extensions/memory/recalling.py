@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from agent_tui_sessions.events import Compacted, Event, Note, ToolFinished
+from agent_tui_sessions.events import Compacted, Decided, Event, Note, ToolFinished
 from agent_tui_sessions.journal import Journal
-from agent_tui_sessions.memory.records import Memory
+from agent_tui_sessions.memory.records import DECISIONS, Memory
 from agent_tui_tools.query_knowledge import QueryKnowledge
+from agent_tui_tools.save_knowledge import SaveKnowledge
 
 from .wording import MATERIAL, listed
 
@@ -27,10 +28,21 @@ def not_in_context(memories: Sequence[Memory], journal: Journal) -> list[Memory]
     ]
 
     def is_known(memory: Memory) -> bool:
-        began_here = memory.session == journal.id and memory.updated >= events[0].at and not memory.stale
+        began_here = not memory.stale and any(_gave(event, memory) for event in events)
         return began_here or any(listed([memory]) in text for text in shown)
 
     return [memory for memory in memories if not is_known(memory)]
+
+
+def _gave(event: Event, memory: Memory) -> bool:
+    """Its session's id would not tell: the model has not seen what the user or a sub-agent saved there."""
+    if isinstance(event, ToolFinished) and event.tool == SaveKnowledge.tool_name:
+        opening = event.text.partition(".")[0]
+        return event.outcome == "ok" and opening.endswith(f" {memory.id}") and event.at >= memory.updated
+    if isinstance(event, Decided) and event.answer and memory.origin in DECISIONS:
+        reason = event.answer.reason.strip()
+        return bool(reason) and reason in memory.text and event.at <= memory.updated
+    return False
 
 
 def _since(events: Sequence[Event], kind: str) -> list[Event]:

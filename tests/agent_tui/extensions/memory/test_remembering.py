@@ -6,7 +6,7 @@ import pytest
 from agent_tui.core.signals import Notice
 from agent_tui.extensions.memory import Remembering
 from agent_tui.models.scripted import call, say
-from agent_tui_sessions.events import ApprovalRequested, Compacted, Decided, Note, ToolFinished
+from agent_tui_sessions.events import ApprovalRequested, Compacted, Decided, Note, Rewound, ToolFinished
 from agent_tui_sessions.memory.records import Draft
 from agent_tui_sessions.records import Answer
 from tests.support.engines import logged, next_approval, opened, run_turn, until
@@ -79,6 +79,27 @@ async def test_what_this_session_has_just_saved_is_not_recalled(repo):
         await turn(engine, "Remember it.")
         await turn(engine, QUESTION)
     assert recalled(engine) == []
+
+
+async def test_what_the_user_adds_in_the_middle_of_a_session_is_recalled(repo):
+    async with opened(repo) as engine:
+        await turn(engine, "Say hello.")
+        await remembering(engine).library.save(Draft(DATABASE, session=engine.id), "project")
+        await turn(engine, QUESTION)
+    assert DATABASE in recalled(engine)[0]
+
+
+async def test_what_was_saved_or_refused_is_recalled_once_a_rewind_has_taken_it_out_of_the_context(repo):
+    async with opened(repo, [say(), save(DATABASE)], mode="auto") as engine:
+        await turn(engine, "Say hello.")
+        before = engine.state.seq
+        await turn(engine, "Remember it.")
+        decide(engine, Answer(approved=False, reason="Never drop the user data"), tool="shell")
+        await turn(engine, QUESTION)
+        assert recalled(engine) == []
+        engine.journal.append(Rewound(to_seq=before))
+        await turn(engine, QUESTION)
+    assert DATABASE in recalled(engine)[0] and "Never drop" in recalled(engine)[0]
 
 
 @pytest.mark.parametrize("limit", [0, 2])
