@@ -89,15 +89,14 @@ class Builder:
         self._hidden = []
         names = sorted(stamps.keys() - self.entries.keys(), key=importance)
         try:
-            self._index(names, stamps)
+            # On a busy machine the workers are slow to start, and the first request's map would be empty.
+            self._index(names[:_HANDFUL], stamps, apart=False)
+            self._index(names[_HANDFUL:], stamps, apart=True)
         finally:
             self._parsers.rest()
 
-    def _index(self, names: Sequence[str], stamps: dict[str, str]) -> None:
-        is_many = len(names) > _HANDFUL
-        results = _side_by_side(
-            lambda name: self._study(name, is_many), names, MOST_WORKERS if is_many else 1
-        )
+    def _index(self, names: Sequence[str], stamps: dict[str, str], apart: bool) -> None:
+        results = _side_by_side(lambda name: self._study(name, apart), names, MOST_WORKERS if apart else 1)
         while batch := list(islice(results, _BATCH)):
             added = iter(self._cache.add([it for _, it in batch if isinstance(it, Parsed)]))
             contents = {name: next(added) if isinstance(it, Parsed) else it for name, it in batch}

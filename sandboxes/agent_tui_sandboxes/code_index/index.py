@@ -5,18 +5,18 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import apsw
 
 from ..errors import SandboxError
 from ..files import Files
 from .building import MAX_FILES, Builder
-from .cache import DAMAGE, Cache
+from .cache import DAMAGE, Cache, Entry
 from .parsers import Parsers
 from .passages import add_passages
 from .sources import Source
-from .view import View
+from .view import View, names_by_content
 
 T = TypeVar("T")
 
@@ -29,6 +29,14 @@ class Answer(Generic[T]):
     gap: str  # why the answer may be partial, or empty
 
 
+class _Grouping(NamedTuple):
+    """Kept for the next question, as making it takes longer than most lookups."""
+
+    entries: dict[str, Entry]
+    under: str
+    names: dict[int, list[str]]
+
+
 class CodeIndex:
     def __init__(self, files: Files, folder: Path) -> None:
         self.files = files
@@ -37,6 +45,7 @@ class CodeIndex:
         self._builder = Builder(files, self.cache, self._parsers)
         self._thread = ThreadPoolExecutor(1, "code-index")
         self._latest: dict[Callable[[], None], Future[None]] = {}
+        self._last_grouping: _Grouping | None = None
 
     def start(self) -> None:
         self._schedule(self._builder.refresh)
@@ -68,7 +77,10 @@ class CodeIndex:
 
     def view(self, files: Files | None = None, under: str = ".") -> View:
         """The index as it stands, which may be out of date."""
-        return View(self.cache, self._builder.entries, files or self.files, under)
+        entries, last = self._builder.entries, self._last_grouping
+        if last is None or last.entries is not entries or last.under != under:
+            last = self._last_grouping = _Grouping(entries, under, names_by_content(entries, under))
+        return View(self.cache, last.names, files or self.files)
 
     def parse(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
         """For one file, whether or not it is in the index. Blocks."""

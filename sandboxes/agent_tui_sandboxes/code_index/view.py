@@ -9,18 +9,23 @@ from .cache import Cache, Entry
 from .sources import Source, read_source
 
 
+def names_by_content(entries: Mapping[str, Entry], under: str) -> dict[int, list[str]]:
+    """`under` is a file or a folder, as `Files.locate` names it."""
+    names: dict[int, list[str]] = {}
+    folder = "" if under == "." else f"{under}/"
+    for name, (_, content) in entries.items():
+        if content and (name.startswith(folder) or name == under):
+            names.setdefault(content, []).append(name)
+    return names
+
+
 class View:
-    def __init__(self, cache: Cache, entries: Mapping[str, Entry], files: Files, under: str = ".") -> None:
-        """`under` is a file or a folder, as `Files.locate` names it."""
+    def __init__(self, cache: Cache, names: Mapping[int, list[str]], files: Files) -> None:
         self.cache = cache
-        self.names: dict[int, list[str]] = {}  # by content; rules may have changed since they were indexed
+        self.names = names  # by content; rules may have changed since they were indexed
         self._files = files
         self._verdicts: dict[str, bool] = {}
         self._sources: dict[str, Source | None] = {}
-        folder = "" if under == "." else f"{under}/"
-        for name, (_, content) in entries.items():
-            if content and (name.startswith(folder) or name == under):
-                self.names.setdefault(content, []).append(name)
 
     @cached_property
     def generated(self) -> set[int]:

@@ -13,7 +13,7 @@ _MEMORY = 2 * 1024**3
 
 
 def main() -> None:
-    os.nice(10)
+    os.nice(5)
     gc.disable()  # parsing makes no cycles
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

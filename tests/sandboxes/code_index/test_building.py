@@ -15,6 +15,7 @@ from agent_tui_sandboxes.code_index import building, cache, grammars, index, par
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.lookup import find
 from agent_tui_sandboxes.errors import SandboxError
+from tests.support.engines import until
 from tests.support.tools import files_of
 
 SHIP = "def ship(): pass\n"
@@ -224,6 +225,14 @@ async def test_a_file_is_not_blamed_for_a_worker_that_was_killed(code, monkeypat
         with pytest.raises(SandboxError, match="exit code -9"):
             await places(code)
     assert await places(code, "function_0") == ["m0.py"]
+
+
+async def test_the_most_important_files_do_not_wait_for_a_worker(code, monkeypatch):
+    code.write({f"deep/{name}": text for name, text in MANY.items()} | {"z.py": SHIP})
+    stuck = [sys.executable, "-c", "import sys; sys.stdin.buffer.read()"]
+    monkeypatch.setattr(parsers, "_spawn", lambda: subprocess.Popen(stuck, stdin=-1, stdout=-1))
+    code.index.start()
+    await until(lambda: find(code.index.view(), "ship").definitions, 20)
 
 
 def test_a_worker_ends_when_its_parents_pipe_closes():
