@@ -127,6 +127,11 @@ async def test_planning_is_told_what_is_done_and_what_is_left_of_the_limits(repo
     assert note in engine.model.requests[0].messages[-1].text
 
 
+async def test_planning_is_told_of_a_daily_budget_that_is_tighter_than_the_cost_limit(repo):
+    engine = await run_turn(repo, mode="plan", max_cost=9, daily_budget={"usd": 3, "action": "block"})
+    assert "$3.00" in notes(engine, "planning")[0]
+
+
 async def test_batch_offers_neither_tool_and_wants_the_plan_as_the_answer(repo):
     engine = await run_turn(repo, [ask(), say("The plan.")], mode="plan", batch=True)
     sent = repr(engine.model.requests[0])
