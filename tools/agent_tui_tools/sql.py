@@ -50,8 +50,11 @@ class Sql(Tool):
 
     database: str = Field(min_length=1, description="A configured name, or a SQLite file's path")
     query: str = Field(min_length=1, max_length=100_000)
+    # The schema can name only one type, so a model may send a number as text, which SQLite keeps as text.
     parameters: list[str | int | float | bool | None] = Field(
-        default=[], description="Bound to ? in SQLite, and to $1, $2 in PostgreSQL"
+        default=[],
+        description="Bound to $1, $2 in PostgreSQL, and to ? in SQLite "
+        "(for a number, write CAST(? AS NUMERIC))",
     )
     limit: int = Field(default=100, ge=1, le=1000, description="Rows")
     timeout: float = Field(default=30, gt=0, le=300, description="Seconds")
