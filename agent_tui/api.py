@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from agent_tui import config, paths
+from agent_tui import config
 from agent_tui.batch.result import result_of
 from agent_tui.core import signals
 from agent_tui.core.engine import Engine
@@ -18,6 +18,7 @@ from agent_tui.errors import UsageError
 from agent_tui.extensions.checking.wording import verdict
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.protocol import Model
+from agent_tui.stores import chosen_store
 from agent_tui.text import one_line
 from agent_tui.wiring import Launcher
 from agent_tui.wiring.worktrees import WorktreeLauncher
@@ -27,7 +28,6 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions import events as logged
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.records import Answer, Outcome, Status
-from agent_tui_sessions.store import Store
 
 StrPath = str | os.PathLike[str]
 
@@ -224,7 +224,7 @@ def untrusted_warning(launcher: Launcher) -> str | None:
 
 def _folder_of(session_id: str) -> Path:
     """The current folder, once the session's own has gone."""
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         folder = Path(store.find(session_id).workspace)
     return folder if folder.is_dir() else Path.cwd()
 

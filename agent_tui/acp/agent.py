@@ -9,12 +9,13 @@ from typing import Any
 
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 
-from agent_tui import __version__, paths
+from agent_tui import __version__
 from agent_tui.api import launcher_in, untrusted_warning
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
+from agent_tui.stores import chosen_store
 from agent_tui_sandboxes.workspace import Workspace
-from agent_tui_sessions.store import SessionInfo, Store
+from agent_tui_sessions.store import SessionInfo
 
 from .errors import NOT_FOUND, as_protocol_errors
 from .prompts import Block
@@ -79,7 +80,7 @@ class EditorAgent:
         return schema.ResumeSessionResponse(modes=(await self._open(**request)).modes())
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with as_protocol_errors(), closing(Store(paths.data_folder())) as store:
+        with as_protocol_errors(), closing(chosen_store()) as store:
             root = cwd and str(Workspace.around(_absolute(cwd)).root)
             found = [info for info in store.sessions() if not root or info.workspace == root]
         return schema.ListSessionsResponse(sessions=[_listed(info, cwd) for info in found])
