@@ -14,15 +14,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_tui import paths
 from agent_tui.core.travel.history import step_name
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
+from agent_tui.stores import chosen_store
 from agent_tui.text import clip, one_line, plain, visible
 from agent_tui.wiring.moving import setting_of
 from agent_tui_sandboxes.checkpoints.comparing import MAX_TEXT_BYTES
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.diffs import split_lines
+from agent_tui_sandboxes.entry_points import SandboxNames
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Checked, ToolFinished
 from agent_tui_sessions.state import State
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 def configure_replay(parser: argparse.ArgumentParser) -> None:
     add_session_argument(parser)
-    parser.add_argument("--sandbox", choices=["docker", "bwrap", "local"], help="default: the session's")
+    parser.add_argument("--sandbox", choices=SandboxNames(), help="default: the session's")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -70,7 +71,7 @@ def run_why(arguments: argparse.Namespace) -> int:
     from agent_tui.core.travel.blame import origin_of
 
     path, text, line = _read_place(arguments.place)
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         origin = origin_of(store, current_project(store), path, text, line)
     if arguments.json:
         print(json.dumps(_origin_fields(origin) if origin else {"session": None, "step": None}))
@@ -111,7 +112,7 @@ class _Run:
 
 
 def _on_session(arguments: argparse.Namespace, work: Callable[[_Run], Coroutine[Any, Any, int]]) -> int:
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         run = _Run(store, arguments)
     # Like Ctrl+C, so that the sandbox and the copy are cleared away.
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

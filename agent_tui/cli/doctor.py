@@ -117,7 +117,7 @@ async def _call(lineup: Lineup) -> None:
 def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Finding]:
     findings = [Finding(*found) for found in check_sandboxes(workspace, sandbox_profile(settings))]
     works = {"local": True, "bwrap": findings[-1].ok, "docker": all(it.ok for it in findings[:-1])}
-    can_run = works[settings.sandbox] if settings.sandbox else works["docker"] or works["bwrap"]
+    can_run = works.get(settings.sandbox, True) if settings.sandbox else works["docker"] or works["bwrap"]
     for finding in findings:
         yield finding._replace(ok=None) if can_run and not finding.ok else finding
 

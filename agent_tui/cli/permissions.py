@@ -6,6 +6,7 @@ from contextlib import closing
 
 from agent_tui import paths
 from agent_tui.errors import UsageError
+from agent_tui.stores import chosen_store
 from agent_tui.text import visible
 from agent_tui_sandboxes.rules import Grants
 from agent_tui_sessions.events import Revoked
@@ -30,7 +31,7 @@ def configure_permissions(parser: argparse.ArgumentParser) -> None:
 
 
 def run_permissions(arguments: argparse.Namespace) -> int:
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         project, session = _choose(store, arguments.session)
         grants = Grants(paths.project_folder(project))
         granted = [("project", rule) for rule in grants.list()]

@@ -196,13 +196,12 @@ def _enter_folder_of(prefix: str | None) -> None:
 
     Without a prefix, it is the newest of this repository and its worktrees.
     """
-    from agent_tui import paths
+    from agent_tui.stores import chosen_store
     from agent_tui.text import plain
-    from agent_tui_sessions.store import Store
 
     from .places import current_workspace, sessions_with_worktrees
 
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         sessions = [store.find(prefix)] if prefix else sessions_with_worktrees(store)
     folder = next((Path(info.workspace) for info in sessions if Path(info.workspace).is_dir()), None)
     if folder and folder != current_workspace().root:

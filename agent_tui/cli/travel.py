@@ -11,11 +11,11 @@ from agent_tui import paths
 from agent_tui.core.travel import Plan, Travel, fork_session
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
+from agent_tui.stores import chosen_store
 from agent_tui.text import visible
 from agent_tui.wiring.moving import open_here, setting_of
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints
 from agent_tui_sessions.state import State
-from agent_tui_sessions.store import Store
 
 from .places import add_session_argument, choose_session, current_workspace
 
@@ -65,7 +65,7 @@ def run_rewind(arguments: argparse.Namespace) -> int:
 
 def run_fork(arguments: argparse.Namespace) -> int:
     step = None if arguments.step is None else _step(arguments.step)
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         print(fork_session(store, choose_session(store, arguments.id), step))
     return 0
 
@@ -88,7 +88,7 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
         changes = [Change(**change.model_dump()) for change in restored.changes]
         return replace(plan, changes=changes, conflicts=restored.conflicts)
 
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         info = choose_session(store, arguments.id)
         here = current_workspace()
         workspace, _ = setting_of(info, State(store.events(info.id)), here)

@@ -18,7 +18,8 @@ from agent_tui.formats import counted
 from agent_tui_sessions.records import Mode
 
 from .chat.entries import Remark, Welcome
-from .commands import SUMMARIES, rewind, run_command, show_detail
+from .commands import rewind, run_command, show_detail
+from .commands.custom import Summaries
 from .commands.host import Level
 from .keys import SCREEN_ACTIONS, KeyMap
 from .modes import meaning
@@ -58,7 +59,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.launcher = launcher
         self.keys = keys
         self.prompt = Prompt(
-            launcher.workspace, lambda: launcher.folder, SUMMARIES, lambda: self.session.engine
+            launcher.workspace,
+            lambda: launcher.folder,
+            Summaries(lambda: self.session.engine),
+            lambda: self.session.engine,
         )
         # While a question about trust is still to come, the screen should not look ready.
         self.panes = Panes(self.prompt, keys, "" if launcher.untrusted else launcher.settings.model or "")

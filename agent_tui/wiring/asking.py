@@ -3,7 +3,6 @@
 import time
 from contextlib import closing
 
-from agent_tui import paths
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.caller import Caller
 from agent_tui.core.feed import Feed
@@ -11,6 +10,7 @@ from agent_tui.core.halt import Halt
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Message, Model, ModelError
 from agent_tui.settings import Settings
+from agent_tui.stores import chosen_store
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sessions.events import charge_of
 from agent_tui_sessions.journal import E, Journal
@@ -23,7 +23,7 @@ async def ask_once(settings: Settings, model: Model, purpose: str, instructions:
     lineup, _ = await choose_lineup(settings)
     redactor = Redactor.from_environment()
     messages = [Message("system", instructions), Message("user", redactor.redact(question))]
-    with closing(Store(paths.data_folder())) as store, closing(_Unlisted(store, settings.profile)) as journal:
+    with closing(chosen_store()) as store, closing(_Unlisted(store, settings.profile)) as journal:
         feed = Feed()
         budgets = Budgets(settings, journal, feed, alert=lambda overrun: None)
         try:

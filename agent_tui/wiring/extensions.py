@@ -16,6 +16,7 @@ from agent_tui.extensions.watching import Watching
 from agent_tui.extensions.web import WebAccess
 
 FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
+    Hooks,  # first, so that nothing else acts on a prompt that they block
     Conventions,
     CodeKnowledge,
     Remembering,
@@ -23,7 +24,6 @@ FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
     McpClient,
     WebAccess,
     Databases,
-    Hooks,
     Watching,
     Learning,
 )

@@ -14,12 +14,12 @@ from agent_tui.config import Config, trust
 from agent_tui.core.extension import Extension
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
+from agent_tui.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.copies import Relocation
 from agent_tui_sandboxes.repository.furnishing import copy_dependencies, dependency_folders
 from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.worktrees import Worktree, is_valid_name
 from agent_tui_sandboxes.workspace import Workspace
-from agent_tui_sessions.store import Store
 
 from .launcher import Launcher
 
@@ -87,7 +87,7 @@ def create(worktree: Worktree, say: Callable[[str], None]) -> None:
 
 def discard_unused(just_made: Sequence[Worktree]) -> bool:
     """Removes those in which no session has begun. Whether there were any."""
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         unused = [it for it in just_made if not store.sessions(store.project_at(it.root), limit=1)]
     for worktree in unused:
         worktree.discard()
@@ -121,7 +121,7 @@ def search_paths_relocated(relocation: Relocation) -> Iterator[None]:
 
 def _share_project_folder(worktree: Worktree) -> None:
     """Sessions and checkpoints go by the folder that they ran in. The rest is the origin's, by a link."""
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         theirs = store.project_at(worktree.origin, Workspace(worktree.origin, worktree.origin).identity)
         own = store.project_at(worktree.root)
     link = paths.project_folder(theirs).with_name(own)

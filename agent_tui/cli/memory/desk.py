@@ -17,13 +17,13 @@ from agent_tui.extensions.memory.library import Library
 from agent_tui.extensions.memory.opening import choose_embedder, open_memories
 from agent_tui.models import embeddings
 from agent_tui.models.keys import stored_keys
+from agent_tui.stores import chosen_store
 from agent_tui.text import plain
 from agent_tui.wiring.alerts import run_alert
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.rules import Policy
 from agent_tui_sessions.events import SideCall
 from agent_tui_sessions.journal import Journal
-from agent_tui_sessions.store import Store
 
 LOG_SECONDS = 2  # between lines of progress where they cannot be overwritten
 
@@ -62,7 +62,7 @@ async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
     settings = loaded.settings
     line = ProgressLine()
     warn_once = cache(line.warn)
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         project = current_project(store)
 
         def log(call: SideCall) -> None:

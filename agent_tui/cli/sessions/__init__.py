@@ -7,8 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from agent_tui import paths
-
 # The module offers `run_NAME(store, arguments)`, which may return an exit code.
 _ACTIONS = {
     "list": ("listing", "list this repository's sessions, newest first"),
@@ -62,13 +60,13 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
 
 
 def run_sessions(arguments: argparse.Namespace) -> int:
-    from agent_tui_sessions.store import Store
+    from agent_tui.stores import chosen_store
 
     action = arguments.action or "list"
     run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")
     if action == "restore":  # the store may be past opening
         return int(run(arguments) or 0)
-    with closing(Store(paths.data_folder())) as store:
+    with closing(chosen_store()) as store:
         return int(run(store, arguments) or 0)
 
 

@@ -14,6 +14,7 @@ from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
 from .choices import modes
+from .custom import help_rows
 from .host import Host
 from .registry import COMMANDS
 
@@ -29,7 +30,7 @@ async def show_help(host: Host, _: str) -> None:
     commands = [
         (f"/{name} {command.argument}".strip(), command.summary) for name, command in COMMANDS.items()
     ]
-    parts = {"Commands": commands, "Keys": [*_TYPING, *host.key_help()]}
+    parts = {"Commands": [*commands, *help_rows(host.engine)], "Keys": [*_TYPING, *host.key_help()]}
     tables = {
         title: Columns([[(key, "primary"), what] for key, what in rows]) for title, rows in parts.items()
     }

@@ -9,6 +9,8 @@ async def test_init_reload_and_the_users_own_commands(repo):
         await user.idle()
         repo.write({".agents/commands/greet.md": "Greet the ibis."})
         await command(user, "/reload", "2 commands")
+        await user.type("/gre")
+        await user.sees("Greet the ibis.")
         await command(user, "/gret now", "Did you mean /greet?")
         await command(user, "/init Keep it terse.", "Keep it terse.")
         await user.until(lambda: len(user.requests) == 2)
