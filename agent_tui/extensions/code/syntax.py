@@ -12,6 +12,7 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.paging import around
 from agent_tui_tools.changing import Rewrite
 
+from .data_files import new_error
 from .linting import run_on
 
 _MOST_SHOWN = 3  # later errors mostly follow from the first
@@ -21,6 +22,8 @@ _HEADING = "[The file was saved, but the parser now finds a syntax error in it:]
 async def syntax_report(index: CodeIndex, rewrite: Rewrite, bench: Workbench) -> str:
     """Empty too for a file that cannot be checked."""
     name = rewrite.file.name
+    if error := await asyncio.to_thread(new_error, name, rewrite.file.text or "", rewrite.text):
+        return f"{_HEADING}\n{name}: {around(error)}"
     with suppress(SandboxError, OSError):
         source, found = await asyncio.to_thread(_check, index, rewrite)
         if found and not (source.language == "bash" and await _bash_accepts(name, bench)):

@@ -142,3 +142,20 @@ async def test_a_linter_is_cut_short_in_time_and_in_output(repo, monkeypatch):
 async def test_the_linter_cannot_write(repo):
     (result,) = results(await run_turn(repo, [write("a.py")], lint="echo 2 > {path}", sandbox="bwrap"))
     assert "Read-only file system" in result and repo.read("a.py") == b"x = 1\n"
+
+
+async def test_json_and_toml_that_an_edit_breaks_are_reported(repo):
+    repo.commit({"package.json": '\ufeff{\r\n"a": 1\r\n}', "template.json": '{"a": {{ a }}}'})
+    replies = [
+        call("edit_file", path="package.json", old_string="1", new_string="1,,"),
+        write("a.toml", "a = 1\nb =\n"),
+        call("edit_file", path="template.json", old_string='"a"', new_string='"b"'),
+        write("web/tsconfig.json", '{"a": 1,}'),
+        write("settings.json", '{\n  // why\n  "a": 1}'),
+        write("fine.toml", "a = 1\n"),
+    ]
+    engine = await run_turn(repo, replies)
+    assert {event.outcome for event in logged(engine, ToolFinished)} == {"ok"}
+    broken_json, broken_toml, *others = results(engine)
+    assert all("syntax error" in text and "line 2" in text for text in (broken_json, broken_toml))
+    assert not any("syntax error" in text for text in others)
