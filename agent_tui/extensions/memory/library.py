@@ -84,8 +84,9 @@ class Library:
     async def recall(self, message: str, limit: int) -> list[Memory]:
         """Only what matters. A download or a long re-indexing goes on in the background."""
         meaning = None
-        if self._embedder and await asyncio.to_thread(indexing.is_wanted, self.memories, self._embedder.name):
-            if self._embedder.is_ready:
+        embedder = self._embedder
+        if embedder is not None and await asyncio.to_thread(indexing.is_wanted, self.memories, embedder.name):
+            if embedder.is_ready:
                 meaning, _ = await self._meaning(message, RECALL_SECONDS, RECALL_SECONDS / 5)
             if meaning is None:
                 self._start_indexing()

@@ -84,7 +84,7 @@ class _CheckedRedirects(urllib.request.HTTPRedirectHandler):
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
-    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:  # type: ignore[override]
+    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:
         _check(arguments[-1], self._policy)
         return super().redirect_request(*arguments)
 
