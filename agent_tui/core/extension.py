@@ -73,6 +73,9 @@ class Extension:
     async def before_request(self) -> None:
         """When every call has its result, and the model is about to be asked."""
 
+    async def before_compact(self) -> None:
+        """When the user has asked for a summary, between turns."""
+
     async def on_answer(self) -> str | None:
         """The model has answered. An objection goes back to it, and the turn goes on."""
         return None

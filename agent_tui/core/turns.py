@@ -132,8 +132,13 @@ class Turns:
         await self._lineup.learn_window()
         await self._loop.run()
 
+    async def _compact_all(self) -> None:
+        for extension in self._bench.extensions:
+            await extension.before_compact()
+        await self._loop.compactor.compact_all()
+
     async def _compaction(self) -> None:
-        halt = await self._attempt(self._loop.compactor.compact_all, None)
+        halt = await self._attempt(self._compact_all, None)
         if halt:
             self._feed.publish(Notice(f"Nothing was compacted. {halt}"))
         elif waiting := self._loop.inbox.steering or self._loop.inbox.queued:

@@ -57,6 +57,9 @@ class Hooks(Extension):
     async def on_message(self, message: UserMessage) -> None:
         await self.before_request()
 
+    async def before_compact(self) -> None:
+        await self.before_request()
+
     async def before_request(self) -> None:
         """Goes by the log, since a turn may have been cut short before its prompt was screened."""
         while self._main is self and self._has("prompt") and (message := self._unscreened()):

@@ -99,6 +99,18 @@ async def test_a_prompt_is_screened_though_its_turn_was_cut_short_or_it_steers(r
     assert all(words in sent(engine)[-1] for words in ("coding agent", "A heron.", "And a stork."))
 
 
+async def test_a_prompt_that_was_never_screened_is_not_summarised(repo):
+    async with opened(repo, hooks=[NO_PELICANS]) as engine:
+        engine.send("A pelican.")
+        engine.cancel()
+        await engine.wait()
+        for _ in range(2):
+            engine.compact()
+            await engine.wait()
+    assert "withheld" in sent(engine)[0]
+    assert "pelican" not in "".join(sent(engine))
+
+
 async def test_a_stop_hook_sends_the_answer_back_but_not_for_ever(repo):
     once = {"on": "stop", "command": "test -e seen || { touch seen; echo Add a changelog.; exit 2; }"}
     engine = await run_turn(repo, hooks=[once])
