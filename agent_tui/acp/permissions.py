@@ -5,8 +5,8 @@ from pathlib import Path
 
 from acp import schema
 
+from agent_tui.modes import meaning
 from agent_tui.text import one_line, visible
-from agent_tui.ui.modes import meaning
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 from agent_tui_sessions.state import State

@@ -11,8 +11,8 @@ from agent_tui.core.engine import Engine
 from agent_tui.core.feed import Item
 from agent_tui.core.signals import Output
 from agent_tui.errors import UsageError
+from agent_tui.modes import meaning
 from agent_tui.settings import MODES
-from agent_tui.ui.modes import meaning
 from agent_tui.wiring import Launcher
 from agent_tui_sessions.events import ApprovalRequested, BaseEvent, ModelResponse
 from agent_tui_sessions.records import Status

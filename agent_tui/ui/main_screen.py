@@ -15,6 +15,7 @@ from textual.widgets import TextArea
 
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
+from agent_tui.modes import meaning
 from agent_tui_sessions.records import Mode
 
 from .chat.entries import Remark, Welcome
@@ -22,7 +23,6 @@ from .commands import rewind, run_command, show_detail
 from .commands.custom import Summaries
 from .commands.host import Level
 from .keys import SCREEN_ACTIONS, KeyMap
-from .modes import meaning
 from .panes import Panes
 from .prompt import Prompt
 from .prompt.draft import Draft

@@ -6,10 +6,10 @@ import re
 from rich.text import Text
 
 from agent_tui.errors import UsageError
+from agent_tui.modes import meaning
 from agent_tui.text import visible
 from agent_tui.ui.blocks import Block, Prose
 from agent_tui.ui.keys import KeyMap
-from agent_tui.ui.modes import meaning
 from agent_tui.ui.themes import Palette
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode

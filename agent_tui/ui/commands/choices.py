@@ -9,8 +9,8 @@ from agent_tui.errors import UsageError
 from agent_tui.models import catalog, discovery, providers
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.protocol import EFFORTS, Effort
+from agent_tui.modes import meaning
 from agent_tui.settings import Settings
-from agent_tui.ui.modes import meaning
 from agent_tui.ui.screens.content import GAP, Prose, facts, section
 from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.models import ModelPicker
