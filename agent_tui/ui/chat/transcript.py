@@ -1,5 +1,7 @@
 """Builds the chat's entries from events and signals."""
 
+import re
+
 from agent_tui.core import signals
 from agent_tui.formats import counted, format_tokens
 from agent_tui.text import one_line
@@ -153,7 +155,7 @@ class Transcript:
         if note.topic == "user_shell":
             self._note_command(note.text)
         elif note.topic in _ASIDES and not (note.topic == "objection" and self._has_just_checked):
-            self.add(Aside(_ASIDES[note.topic], note.text, note.topic in WARNING_TOPICS))
+            self.add(Aside(_ASIDES[note.topic], _gist(note), note.topic in WARNING_TOPICS))
 
     @property
     def _has_just_checked(self) -> bool:
@@ -201,3 +203,9 @@ def _restored(event: events.Restored) -> Remark:
     outcome = f"{counted(len(event.changes), 'file')} restored ({paths})" if paths else "no file changed"
     lines = [f"{event.kind.capitalize()}: {outcome}.", *(f"Left alone: {it}" for it in event.conflicts)]
     return Remark("\n".join(lines), "warning" if event.conflicts else "info")
+
+
+def _gist(note: events.Note) -> str:
+    """An aside has one line. Of a recall that is the memories themselves; the trace has their sources."""
+    memories = re.findall(r'\): (".*")$', note.text, re.MULTILINE) if note.topic == "recall" else []
+    return " ".join(memories) or note.text
