@@ -6,7 +6,7 @@ The start and the end of a huge output are kept. The offsets show what is missin
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 from .matching import LineMatcher
@@ -38,8 +38,10 @@ class OutputWriter:
         self._offset += len(data)
 
     def _start_segment(self) -> None:
-        self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(0o700, exist_ok=True)
+        # `parents=True` would leave the folders above open to others.
+        missing = takewhile(lambda folder: not folder.exists(), self._folder.parents)
+        for folder in reversed([self._folder, *missing]):
+            folder.mkdir(0o700, exist_ok=True)
         self._segment = self._offset
         if self._offset >= KEPT_BYTES:
             self._tail.append(self._offset)

@@ -116,6 +116,11 @@ async def test_a_session_in_which_nothing_was_said_is_not_kept(repo):
     assert engine.journal.store.sessions() == []
 
 
+async def test_all_that_a_run_stores_is_private(repo, home):
+    await run_turn(repo, [call("shell", command="echo words | tee made.txt")])
+    assert [path for path in home.rglob("*") if path.stat().st_mode & 0o077] == []
+
+
 async def test_a_second_process_on_the_session_is_refused(repo):
     first = await run_turn(repo)
     async with opened(repo, session=first.id):
