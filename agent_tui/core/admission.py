@@ -137,7 +137,7 @@ class Admission:
             in_plan_mode = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, "plan")
             verdict = strictest([verdict, in_plan_mode])
         if call.prepared.is_question and verdict.action != "deny":
-            return Verdict("ask", "question", "The agent asks you.")
+            return Verdict("ask", "question", call.prepared.why_asked)
         if self._is_outward(call):
             for extension in self._bench.extensions:
                 if isinstance(extension, Wary):

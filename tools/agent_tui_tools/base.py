@@ -59,6 +59,7 @@ class Prepared:
     hashes: Mapping[str, str | None] = field(default_factory=dict)  # None for a file that does not exist
     text: str = ""  # Markdown that an approval shows, where there is no diff or command
     is_question: bool = False  # put to a person whatever the mode and the allow rules
+    why_asked: str = "The agent asks you."
     choices: Sequence[str] = ()
     payload: Any = None  # the tool's own, handed on to `run`
 

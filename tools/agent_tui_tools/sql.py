@@ -80,6 +80,7 @@ class Sql(Tool):
             needs=await self._needs(context, source),
             text=self._for_approval() if self.write else "",
             is_question=self.write,
+            why_asked="Every statement that writes needs approval, in every mode.",
             payload=source,
         )
 

@@ -87,6 +87,7 @@ async def test_a_granted_write_asks_even_in_auto_mode_and_can_be_undone(repo):
         engine.send("Rename it.")
         request = await next_approval(engine)
         assert 'UPDATE t SET name = ?\n-- parameters: ["new"]' in request.text
+        assert "statement that writes" in request.why
         engine.decide(request.seq, Answer(approved=True))
         await engine.wait()
         assert execute(path, "SELECT * FROM t") == [("new",)]
