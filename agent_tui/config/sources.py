@@ -20,6 +20,7 @@ from . import mcp_json
 
 MAX_BYTES = 256_000
 PREFIX = "AGENT_TUI_"
+_MAY_HOLD_SECRETS = ("databases", "mcp_servers")
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "list_type":
         return f'`{key}` must be a list. Put the value in brackets: {key} = ["..."]'
     reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"`{key}` cannot be {error['input']!r}: {reason.rstrip('.')}."
+    value = "as it is written" if key.partition(".")[0] in _MAY_HOLD_SECRETS else repr(error["input"])
+    return f"`{key}` cannot be {value}: {reason.rstrip('.')}."
 
 
 def _nearest(key: str) -> str:

@@ -118,3 +118,18 @@ def test_saving_a_setting_keeps_the_users_comments_and_tables(repo, home):
     settings = config.load(repo.path, {}).settings
     assert (settings.theme, settings.daily_budget.usd) == ("light", 2)
     assert "# mine" in (home / "config.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'databases = "postgres://u:Xq7@db/a"',
+        'databases.shop = ["postgres://u:Xq7@db/a"]',
+        'mcp_servers.tracker.headers.Authorization = "Bearer Xq7"',
+    ],
+)
+def test_a_mistake_does_not_repeat_a_secret(repo, home, text):
+    (home / "config.toml").write_text(text)
+    with pytest.raises(UsageError, match="cannot be") as refusal:
+        config.load(repo.path, {})
+    assert "Xq7" not in str(refusal.value)
