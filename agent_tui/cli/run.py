@@ -180,9 +180,7 @@ def _warn_of_untrusted(launcher: "Launcher") -> None:
 
     if launcher.untrusted:
         wishes = one_line("; ".join(launcher.untrusted), 400)
-        print(
-            f"Left out of {launcher.config.repository.path} until you pass --trust: {wishes}", file=sys.stderr
-        )
+        print(f"Left out of this repository's config until you pass --trust: {wishes}", file=sys.stderr)
 
 
 def _latest_session(launcher: "Launcher") -> str:

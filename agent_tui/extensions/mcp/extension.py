@@ -80,8 +80,12 @@ class McpClient(Extension):
     async def close(self) -> None:
         for server in self.servers.values():
             server.listeners.remove(self._register)
-        if not self.parts.parent:
-            await asyncio.gather(*(server.close() for server in self.servers.values()))
+        if self.parts.parent:
+            return
+        for server in self.servers.values():
+            if server.state == "starting":
+                self._warn(f"The MCP server {server.name} was still starting when the session ended.")
+        await asyncio.gather(*(server.close() for server in self.servers.values()))
 
     def tool_names(self, server: Server) -> list[str]:
         return [name for name in self._registry.loadable if name.startswith(self._prefixes[server.name])]

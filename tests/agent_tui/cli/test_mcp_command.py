@@ -32,6 +32,8 @@ def test_a_projects_server_is_listed_but_not_started_until_trusted(agent, repo, 
         "mcpServers": {"fake": {"type": "stdio", **entry}},
     }
     assert "--trust" in statuses(agent)["fake"] and not pids(tmp_path)
+    warning = agent("--batch", *MODEL, *LOCAL, "Go.").err
+    assert "--trust: mcp_servers.fake" in warning and "config.toml" not in warning
     agent("config", "--trust")
     assert statuses(agent) == {"fake": "ready"}
 

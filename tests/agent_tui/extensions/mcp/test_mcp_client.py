@@ -64,6 +64,12 @@ async def test_a_starting_server_holds_up_only_the_calls_to_it(repo, tmp_path):
     assert "42" in results(await turn(repo, replies, fake(tmp_path)))[1].text
 
 
+async def test_a_server_that_is_still_starting_at_the_end_is_named(repo, tmp_path):
+    (tmp_path / "hold").touch()
+    engine = await turn(repo, [], fake(tmp_path, start_timeout=600))
+    assert "fake was still starting" in await notices(engine)
+
+
 async def test_servers_that_are_slow_dead_or_flooding_are_named(repo, tmp_path):
     (tmp_path / "slow").mkdir()
     (tmp_path / "slow" / "hold").touch()
