@@ -2,9 +2,10 @@
 
 import codecs
 import re
+import time
 from contextlib import suppress
 from email.message import Message
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
 from agent_tui.text import decode
@@ -13,6 +14,7 @@ from agent_tui_tools.base import ToolError
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup, Tag
 
+MAX_FORMATTING_SECONDS = 5.0
 _HTML = ("text/html", "application/xhtml+xml")
 _NOT_TEXT = re.compile(r"(?:image|audio|video|font)/(?!svg)|application/pdf")
 _DECLARED = re.compile(rb"""<(?:meta|\?xml)[^>]{0,200}(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.I)
@@ -61,12 +63,19 @@ def to_markdown(html: str, url: str) -> str:
     for tag, attribute in (("a", "href"), ("img", "src")):
         for element in content.find_all(tag):
             element[attribute] = _absolute(base_url, str(element.get(attribute, "")))
-    converter = MarkdownConverter(
-        heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
-    )
+    deadline = time.thread_time() + MAX_FORMATTING_SECONDS
+
+    class Converter(MarkdownConverter):
+        # A numbered list takes quadratic time, and nothing outside can stop a thread.
+        def process_tag(self, *arguments: Any, **named: Any) -> Any:
+            if time.thread_time() >= deadline:
+                raise TimeoutError
+            return super().process_tag(*arguments, **named)  # type: ignore[misc]
+
+    converter = Converter(heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False)
     try:
         text = converter.convert_soup(content)
-    except RecursionError:
+    except (RecursionError, TimeoutError):
         text = content.get_text("\n", strip=True)
     text = re.sub(r"\n{3,}", "\n\n", text).strip() or "[No text. The page may need scripts.]"
     return f"Title: {title}\n\n{text}" if title else text

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from agent_tui.extensions.web import fetching
+from agent_tui.extensions.web import fetching, reading
 from agent_tui.extensions.web.reading import readable
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.network.client import MAX_BYTES
@@ -53,6 +53,13 @@ async def test_a_page_comes_as_marked_markdown_without_its_noise(repo, site):
 )
 def test_content_is_read_by_its_type_and_charset(body, kind, text):
     assert readable(body, kind, "http://docs.test/") == text
+
+
+def test_a_page_that_takes_too_long_to_format_comes_as_plain_text(monkeypatch):
+    page = b"<ol><li>one</li><li>two</li></ol>"
+    assert readable(page, "text/html", "") == "1. one\n2. two"
+    monkeypatch.setattr(reading, "MAX_FORMATTING_SECONDS", 0)
+    assert readable(page, "text/html", "") == "one\ntwo"
 
 
 def test_a_missing_extra_is_named(monkeypatch):
