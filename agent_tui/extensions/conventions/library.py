@@ -83,6 +83,8 @@ def _entry(path: Path, folder: Path, text: str, is_own: bool) -> Entry:
     if len(text) > front_matter.MAX_BYTES:
         raise UsageError(f"{path} is left out: it has over {front_matter.MAX_BYTES:,} characters.")
     fields, body = _parse(text)
+    if body == text and re.match(r"---[ \t]*\n[\w-]+:", text):
+        raise UsageError(f"{path} is left out: its front matter never ends. Close it with a line `---`.")
     place = path.parent if folder.name == "skills" else path.with_suffix("")
     name = re.sub(r"[/ .]+", "-", place.relative_to(folder).as_posix().lower())
     if folder.name == "skills" and _NAME.fullmatch(fields.get("name", "")):

@@ -131,3 +131,10 @@ async def test_a_command_works_as_a_batch_prompt_and_runs_nothing(repo):
     engine = await run_turn(repo, [say("Done.")], prompt="/git-fix 12", batch=True)
     assert "Mend issue 12. !`touch ran`" in sent(engine)[0]
     assert not repo.has("ran")
+
+
+async def test_a_skill_whose_front_matter_never_ends_is_named_and_left_out(repo):
+    repo.write({".agents/skills/unclosed/SKILL.md": "---\nname: unclosed\ndescription: Half written\n"})
+    async with opened(repo) as engine:
+        assert "front matter never ends" in await notices_of(engine, "Go.")
+    assert "unclosed" not in sent(engine)[0]
