@@ -7,7 +7,7 @@ import textwrap
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .database import explained
 from .errors import SessionBusy
@@ -51,7 +51,7 @@ class Journal:
     def append(self, event: E) -> E:
         """Commits the event, then publishes it. Returns it with its `seq` and time."""
         fields = without_surrogates(event.model_dump())
-        event = type(event).model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()})
+        event = cast(E, event.model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()}))
         info = advanced(self.info, event)
         with self.store.transaction():
             self.store.save(info)

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
-from .database import explained, sqlite3
+from .database import explained
+from .driver import sqlite3
 from .errors import SessionBusy
 from .locks import is_locked, locked, try_lock
 from .store import Store

@@ -44,7 +44,7 @@ class Browse(Tool):
         return Prepared(self._title(str(url), further), [Need("net", target) for target in targets])
 
     def _title(self, url: str, further: list[str]) -> str:
-        words = [self.action]
+        words: list[str] = [self.action]
         if self.action == "type":
             words += [repr(self.text), "and submit in" if self.submit else "in"]
         if self.selector and self.action != "navigate":

@@ -43,7 +43,7 @@ class CreateTool(Tool):
 
         to_run = need_to_run(context, self.name)
         self._check_name(context)
-        definition = Definition(**self.model_dump() | {"parameters": self._schema()})
+        definition = Definition(**self.model_dump(exclude={"parameters"}), parameters=self._schema())
         if problems := problems_of(definition):
             raise ToolError("\n- ".join(["The tool was not created:", *problems]))
         # An approval shows secrets redacted, and so would not show all that runs.

@@ -27,7 +27,8 @@ def mismatches(schema: dict[str, Any], arguments: dict[str, Any]) -> list[str]:
     if flaw := flaw_of(schema):
         raise ValueError(f"The tool's own schema is not valid ({flaw})")
     # With a registry of its own, jsonschema does not fetch what a `$ref` names.
-    validator = validators.extend(_dialect(schema), {"pattern": _pattern})(schema, registry=Registry())
+    kind = validators.extend(_dialect(schema), {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    validator = kind(schema, registry=Registry())
     try:
         return [_worded(error) for error in islice(validator.iter_errors(arguments), _LISTED_PROBLEMS)]
     except (Unresolvable, regex.error) as error:

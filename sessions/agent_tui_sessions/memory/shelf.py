@@ -108,9 +108,10 @@ class Shelf:
             for memory in found:
                 rows.delete(memory, "forgotten", "user")
             rows.db.execute(f"UPDATE audit SET old_text = '' WHERE memory {among}", [numbers])
-            revisions = rows.db.execute(f"SELECT id FROM audit WHERE memory {among}", [numbers]).fetchall()
+            audited = rows.db.execute(f"SELECT id FROM audit WHERE memory {among}", [numbers])
+            revisions = [revision for (revision,) in audited]
         for path in self.path.parent.glob(f"{self.path.stem}.*.vectors"):
-            SqliteVectors(path, "").remove(revision for (revision,) in revisions)
+            SqliteVectors(path, "").remove(revisions)
         return len(found)
 
     def history(self, memory_id: str | None = None) -> list[Change]:

@@ -47,7 +47,7 @@ def passes_without_the_tool(code: str) -> bool:
 
 def judge(source: str, test: str) -> str | None:
     """Raises if the test fails. Returns why it proves nothing, if so."""
-    calls = []
+    calls: list[object] = []
 
     def counted(*values: Any, **keywords: Any) -> Any:
         calls.append(None)
