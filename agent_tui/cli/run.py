@@ -32,6 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
+    if not (arguments.batch or arguments.attempts):
+        gc.disable()  # spares the interface's imports many collections; `run_tui` turns it on again
     from .places import current_workspace
     from .stop import registered
 
@@ -72,7 +74,6 @@ def _run_session(launcher: "Launcher", arguments: argparse.Namespace, **more: ob
     session_id = _latest_session(launcher) if arguments.latest else arguments.resume or None
     if arguments.batch:
         return run_headless(launcher, _job(arguments, **more), session_id)
-    gc.disable()  # spares the interface's imports many collections; `run_tui` turns it on again
     from agent_tui.ui.app import run_tui
 
     return run_tui(launcher, _prompt(arguments), session_id, pick=arguments.resume == "")

@@ -11,7 +11,7 @@ __all__ = ["CATEGORIES", "DEFAULT_ROUTES", "Route", "classify"]
 class Route(BaseModel):
     """A route has no say in permissions."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     model: str = Field(default="main", min_length=1)  # a role, or a model's name
     effort: Effort | None = None

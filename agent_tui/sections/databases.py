@@ -8,7 +8,7 @@ from agent_tui_sandboxes.databases.urls import without_password
 
 
 class Database(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     url: str = Field(repr=False)  # checked when it is used: an error here would print it
     write: bool = False

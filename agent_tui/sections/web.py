@@ -8,7 +8,7 @@ from agent_tui_sandboxes.network.urls import Url
 
 
 class Web(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     search: Literal["serpapi", "serper", "google", "brave", "searxng"] | None = None
     search_url: str | None = None  # in place of the provider's own endpoint

@@ -16,7 +16,7 @@ def _size_in_bytes(text: str) -> int:
 
 
 class SandboxProfile(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     image: str | None = None  # None picks one; "host" is the user's own toolchain; or "devcontainer"
     read_only: bool = False
