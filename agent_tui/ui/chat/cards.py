@@ -23,7 +23,8 @@ from agent_tui_sessions.records import Answer
 
 from .entries import MARGIN, Entry, left_out
 
-_STATUS = re.compile(r"^\[(exit code \d+|No output\.)\]$\n?", re.MULTILINE)  # the heading says as much
+# The heading gives the status, and hints are for the model. A step's details still have both.
+_STATUS = re.compile(r"^\[(exit code \d+|No output\.|Hint: .*)\]$\n?", re.MULTILINE)
 LIVE_CHARACTERS = 64_000  # of a running command's output
 SLOW_SECONDS = 0.1  # a quicker step's time is not worth the eye's
 FOLDED_OUTPUT_LINES = 4
