@@ -7,6 +7,7 @@ import pytest
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules import Grants, Policy, Rule
+from agent_tui_sandboxes.rules.hosts import REGISTRIES
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.policies import ROOT, judge_command, make_policy
 
@@ -133,7 +134,7 @@ def test_only_a_read_rule_opens_a_secret_file():
         ("*.example.org", ["a.b.example.org:80"], ["example.org:80", "badexample.org:80"]),
         ("example.org:8443", ["example.org:8443"], ["example.org:443"]),
         ("bücher.example", ["xn--bcher-kva.example:443"], []),
-        ("registries", ["pypi.org:443", "static.crates.io:443"], ["pypi.org:22", "example.org:443"]),
+        ("registries", [f"{host}:443" for host in REGISTRIES], [f"{REGISTRIES[0]}:22", "example.org:443"]),
         ("localhost:5432", ["127.0.0.1:5432", "[::1]:5432", "::1:5432", "0x7f.1:5432"], ["127.0.0.1:22"]),
         ("10.0.0.0/8", ["10.1.2.3:80", "[::ffff:10.1.2.3]:80"], ["192.168.0.1:80"]),
         ("[fd00::1]:80", ["[fd00:0::1]:80"], ["[fd00::1]:81"]),
