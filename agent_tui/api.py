@@ -4,11 +4,10 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_tui import config
 from agent_tui.batch.result import result_of
 from agent_tui.core import signals
 from agent_tui.core.engine import Engine
@@ -17,14 +16,9 @@ from agent_tui.core.feed import Item
 from agent_tui.errors import UsageError
 from agent_tui.extensions.checking.wording import verdict
 from agent_tui.models.client import ModelProcess
-from agent_tui.models.protocol import Model
 from agent_tui.stores import chosen_store
-from agent_tui.text import one_line
-from agent_tui.wiring import Launcher
-from agent_tui.wiring.worktrees import WorktreeLauncher
+from agent_tui.wiring.opening import launcher_in, untrusted_warning
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.repository.worktrees import Worktree
-from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions import events as logged
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.records import Answer, Outcome, Status
@@ -198,28 +192,6 @@ async def _run(
         finally:
             await engine.close()
             await run._ending
-
-
-def launcher_in(folder: Path, settings: Mapping[str, Any], model: Model) -> Launcher:
-    """For a front end that is told its folder. One of our worktrees keeps the settings of its origin."""
-    folder = folder.expanduser()
-    if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder. Name the one that the agent should work in.")
-    workspace = Workspace.around(folder)
-    worktree = Worktree.at(workspace.root)
-    if worktree:
-        inside = workspace.display(workspace.start)
-        workspace = replace(workspace, root=worktree.origin, start=worktree.origin / inside)
-    flags = {key: value for key, value in settings.items() if value is not None}
-    launcher = Launcher(config.load(workspace.root, flags), workspace, model)
-    return WorktreeLauncher(launcher, worktree) if worktree else launcher
-
-
-def untrusted_warning(launcher: Launcher) -> str | None:
-    if not launcher.untrusted:
-        return None
-    wishes = one_line("; ".join(launcher.untrusted), 400)
-    return f"Left out until you run `agent-tui` in {launcher.config.root} and trust its config: {wishes}"
 
 
 def _folder_of(session_id: str) -> Path:

@@ -33,6 +33,13 @@ COMMANDS = {
     "tools": Entry("tools", "keep, list or drop the tools that the agent wrote"),
     "mcp": Entry("mcp", "add, list or remove MCP servers, or serve the agent as one"),
     "acp": Entry("acp", "speak the Agent Client Protocol to an editor"),
+    "stats": Entry("stats", "show spend, outcomes and tool reliability"),
+    "eval": Entry("evals", "run a set of tasks, grade them and compare the results"),
+    "testbed": Entry("testbed", "serve a scripted provider, or run with seeded faults"),
+    "serve": Entry("serve", "run the HTTP service and its dashboard, or manage its keys"),
+    "attach": Entry("attach", "open a run of a service in the interface"),
+    "queue": Entry("queue", "add, list, cancel or work off queued and scheduled runs"),
+    "worker": Entry("worker", "take queued runs from a broker, on any machine"),
     "completion": Entry("completion", "print a completion script for your shell"),
     "stop": Entry("stop", "halt all of your runs"),
 }
