@@ -100,6 +100,7 @@ class Settings(BaseModel):
     databases: dict[str, Database] = Field(default_factory=dict)
 
     store: Name = "sqlite"
+    broker: Name | None = None
 
     on_ask: Literal["pause", "deny"] = "pause"
     output: Literal["text", "json", "jsonl"] = "text"

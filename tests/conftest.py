@@ -10,6 +10,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+OWN_VARIABLES = ("AGENT_TUI_", "AWS_", "AZURE_", "OLLAMA_", "OTEL_", "TRACEPARENT")
 pytest_plugins = ["tests.support.fixtures", "tests.support.command_line"]
 
 
@@ -51,10 +52,11 @@ def closed_address():
 def home(tmp_path_factory, monkeypatch, closed_address):
     """Keeps every test away from the developer's own settings, sessions and keys."""
     for name in list(os.environ):
-        if name.startswith(("AGENT_TUI_", "AWS_", "AZURE_", "OLLAMA_")) or name.endswith("_API_KEY"):
+        if name.startswith(OWN_VARIABLES) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("AGENT_TUI_HOME", str(folder))
+    monkeypatch.setenv("AGENT_TUI_KEEP_WARM", "0")
     monkeypatch.setattr("agent_tui.extensions.conventions.library.user_shelves", lambda: [folder])
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

@@ -20,7 +20,7 @@ from . import mcp_json
 
 MAX_BYTES = 256_000
 PREFIX = "AGENT_TUI_"
-_MAY_HOLD_SECRETS = ("databases", "mcp_servers")
+_MAY_HOLD_SECRETS = ("databases", "mcp_servers", "store", "broker")
 
 
 @dataclass(frozen=True)
