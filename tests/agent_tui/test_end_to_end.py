@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
+from agent_tui.testbed import Provider, call, say, sh
 from tests.support.command_line import LOCAL, finish, start, wait_until
-from tests.support.provider import Provider, call, say, sh
 
 CHECK = "python3 -B -c 'import calc; print(\"sum\", calc.add(2, 3))'"
 

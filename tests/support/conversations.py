@@ -3,7 +3,7 @@
 import pytest
 
 from agent_tui.models.protocol import Message, ModelError, Request
-from tests.support.provider import MODELS
+from agent_tui.testbed.provider import MODELS
 
 TOOLS = [
     {

@@ -6,9 +6,9 @@ import sys
 
 from acp import PROTOCOL_VERSION, spawn_agent_process
 
+from agent_tui.testbed import Provider, sh
 from tests.support.editor import Editor
 from tests.support.engines import until
-from tests.support.provider import Provider, sh
 
 COMMAND = (sys.executable, "-m", "agent_tui", "acp")
 

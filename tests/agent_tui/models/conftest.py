@@ -4,8 +4,8 @@ import pytest
 import pytest_asyncio
 
 from agent_tui.models.client import ModelProcess
+from agent_tui.testbed import Provider
 from tests.support.conversations import Conversation
-from tests.support.provider import Provider
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,9 @@ import pytest
 
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.protocol import ModelError
+from agent_tui.testbed import say
+from agent_tui.testbed.provider import KEY
 from tests.support.conversations import Conversation
-from tests.support.provider import KEY, say
 
 
 def is_running(pid):

@@ -6,8 +6,9 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.support.provider import KEY, MODELS, Answer, fail, say, sh
-from tests.support.provider_streams import chat_chunk, sse
+from agent_tui.testbed import Answer, fail, say, sh
+from agent_tui.testbed.provider import KEY, MODELS
+from agent_tui.testbed.provider_streams import chat_chunk, sse
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.provider import Answer
-from tests.support.provider_streams import chat_chunk
+from agent_tui.testbed import Answer
+from agent_tui.testbed.provider_streams import chat_chunk
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

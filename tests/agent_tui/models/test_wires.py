@@ -9,9 +9,10 @@ from itertools import pairwise
 import pytest
 
 from agent_tui.models.protocol import Image, Message
+from agent_tui.testbed import Answer, Tokens, fail, say, sh, together
+from agent_tui.testbed.provider import KEY, MODELS
+from agent_tui.testbed.provider_streams import ENCODERS, anthropic_block, chat_chunk
 from agent_tui_sessions.records import ToolCall, Usage
-from tests.support.provider import KEY, MODELS, Answer, Tokens, fail, say, sh, together
-from tests.support.provider_streams import ENCODERS, anthropic_block, chat_chunk
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

@@ -9,11 +9,14 @@ with Provider() as provider:
 import json
 import select
 import threading
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
-from tests.support.provider_requests import Received
-from tests.support.provider_streams import ENCODERS
+from .answers import Answer, Tokens, fail, say
+from .provider_requests import Received
+from .provider_streams import ENCODERS
 
 KEY = "sk-scripted-0123456789abcdef"
 
@@ -32,88 +35,44 @@ MODELS = {
     "llama_cpp": ("llama_cpp/qwen3-8b.gguf", "/v1"),
 }
 
-
-@dataclass
-class Tokens:
-    input: int
-    output: int
-    cached: int = 0  # this and the next are part of the input
-    cache_write: int = 0
-    reasoning: int = 0  # part of the output
-
-
-@dataclass
-class Answer:
-    text: str = ""
-    calls: list = field(default_factory=list)  # (name, arguments as JSON text)
-    reasoning: str = ""
-    signature: str = ""
-    tokens: Tokens | None = None  # by default, a quarter of the request's bytes in and 20 out
-    reports_usage: bool = True
-    cost: float | None = None  # stated in the usage, as OpenRouter does
-    at_limit: bool = False  # stopped by the output limit
-    # In place of its last events, the stream is "dropped", is "ended" in good order, or has "stalled".
-    broken: str | None = None
-    status: int = 200
-    headers: dict = field(default_factory=dict)
-    body: bytes | None = None  # sent as it is
-
-
-def say(text="Finished.", **details):
-    return Answer(text=text, **details)
-
-
-def call(tool, /, **arguments):
-    return Answer(calls=[(tool, json.dumps(arguments))])
-
-
-def sh(command, **arguments):
-    return call("shell", command=command, **arguments)
-
-
-def together(*answers):
-    """One answer that makes the calls of all."""
-    return Answer(calls=[made for answer in answers for made in answer.calls])
-
-
-def fail(status, message, code=None, **headers):
-    body = {"error": {"message": message, "type": code or "error", "code": code}, "message": message}
-    named = {name.replace("_", "-"): str(value) for name, value in headers.items()}
-    return Answer(status=status, headers=named, body=json.dumps(body).encode())
+Line = Answer | Callable[[Received], Answer]
 
 
 class Provider(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, script: Iterable[Line] = (), *, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.script = []  # each an Answer, or a function from the request to one; then "Finished."
-        self.requests = []
-        self.refusals = []  # what was wrong with malformed requests
-        self.window = None  # in tokens of four bytes; a larger request is refused
-        self.summary = None  # if set, it answers requests without tools, and those are not recorded
-        self.pages = {}  # path -> JSON, for everything but completions
+        self.script = list(script)  # used up from the front; then "Finished."
+        self.requests: list[Received] = []
+        self.refusals: list[str] = []  # what was wrong with malformed requests
+        self.window: int | None = None  # in tokens of four bytes; a larger request is refused
+        self.summary: str | None = (
+            None  # if set, it answers requests without tools, which are not recorded
+        )
+        self.pages: dict[str, Any] = {}  # path -> JSON, for everything but completions
         self.stalling = threading.Event()
         self.hung_up = threading.Event()  # the client has closed a stalled stream
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()
-        assert not self.refusals, f"A real provider would have refused: {self.refusals}"
+        if self.refusals:
+            raise AssertionError(f"A real provider would have refused: {self.refusals}")
 
-    def handle_error(self, request, client_address):
+    def handle_error(self, request: Any, client_address: Any) -> None:
         """Clients are cancelled and killed on purpose."""
 
-    def api_base(self, wire="openai"):
+    def api_base(self, wire: str = "openai") -> str:
         return self.url + MODELS[wire][1]
 
-    def flags(self, wire="openai"):
+    def flags(self, wire: str = "openai") -> list[str]:
         return ["--model", MODELS[wire][0], "--api-base", self.api_base(wire)]
 
-    def environment(self):
+    def environment(self) -> dict[str, str]:
         """Keys for every wire, with each look-up of a local server or of AWS credentials kept here."""
         hosted = ("OPENAI", "ANTHROPIC", "GEMINI", "AZURE", "OPENROUTER", "DEEPSEEK")
         local = ("OLLAMA_HOST", "OLLAMA_API_BASE", "LM_STUDIO_API_BASE", "LLAMA_CPP_API_BASE")
@@ -125,7 +84,7 @@ class Provider(ThreadingHTTPServer):
         }
         return {f"{name}_API_KEY": KEY for name in hosted} | dict.fromkeys(local, self.url) | aws
 
-    def answer(self, request):
+    def answer(self, request: Received) -> Answer:
         if request.problems:
             self.refusals += request.problems
             return fail(400, "; ".join(request.problems))
@@ -139,16 +98,17 @@ class Provider(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: Provider
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def log_message(self, *_):
+    def log_message(self, *_: Any) -> None:
         pass
 
-    def do_GET(self):
+    def do_GET(self) -> None:
         self._send_page(None)
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         if not (wire := Received.wire_of(self.path)):
             return self._send_page(json.loads(raw))
@@ -159,23 +119,23 @@ class _Handler(BaseHTTPRequestHandler):
             pieces = [answer.body]
         else:
             content, ending = encode(answer, answer.tokens or Tokens(request.size // 4, 20))
-            pieces = content if answer.broken else content + ending
+            pieces = content[: round(len(content) * answer.share)] if answer.broken else content + ending
         return self._send(answer, content_type if answer.status == 200 else "application/json", pieces)
 
-    def _send_page(self, asked):
+    def _send_page(self, asked: object) -> None:
         page = self.server.pages.get(self.path)
         page = page(asked) if callable(page) else page
         self._send(
             Answer(status=404 if page is None else 200), "application/json", [json.dumps(page).encode()]
         )
 
-    def _send(self, answer, content_type, pieces):
+    def _send(self, answer: Answer, content_type: str, pieces: list[bytes]) -> None:
         self.send_response(answer.status)
         headers = {"Content-Type": content_type, "Transfer-Encoding": "chunked"} | answer.headers
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces if piece))
+        self._write([b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces if piece], answer.seconds)
         if answer.broken == "stalled":
             self.server.stalling.set()
             if select.select([self.connection], [], [], 120)[0]:
@@ -184,3 +144,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         else:
             self.wfile.write(b"0\r\n\r\n")
+
+    def _write(self, chunks: list[bytes], seconds: float) -> None:
+        for chunk in chunks if seconds else [b"".join(chunks)]:
+            time.sleep(seconds / max(len(chunks), 1))
+            self.wfile.write(chunk)

@@ -4,7 +4,11 @@ import json
 import re
 import time
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from email.message import Message
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
 
 _WIRES = {
     "/chat/completions": "chat",
@@ -18,13 +22,13 @@ _WIRES = {
 
 class Part(NamedTuple):
     kind: str  # a role for text; otherwise call, result, thinking or image
-    value: object = ""
+    value: Any = ""
     id: str = ""
     name: str = ""
 
 
 class Received:
-    def __init__(self, wire, path, headers, raw):
+    def __init__(self, wire: str, path: str, headers: Message, raw: bytes) -> None:
         self.wire = wire
         self.path = path
         self.headers = headers
@@ -40,18 +44,18 @@ class Received:
         self.problems = [*_pairing_problems(self.parts), *self._content_problems(), *self._limit_problems()]
 
     @staticmethod
-    def wire_of(path):
+    def wire_of(path: str) -> str | None:
         return next((wire for ending, wire in _WIRES.items() if path.split("?")[0].endswith(ending)), None)
 
-    def said(self, kind):
+    def said(self, kind: str) -> list[Any]:
         return [part.value for part in self.parts if part.kind == kind]
 
     @property
-    def output_limit(self):
+    def output_limit(self) -> int | None:
         pattern = r'"(?:max_?(?:completion_|output_?)?tokens|num_predict)": (\d+)'
         return int(found[1]) if (found := re.search(pattern, self.text, re.IGNORECASE)) else None
 
-    def _content_problems(self):
+    def _content_problems(self) -> Iterator[str]:
         is_strict = self.wire in ("anthropic", "bedrock")
         if re.search("[\ud800-\udfff]", self.text):
             yield "half of a surrogate pair"
@@ -67,11 +71,11 @@ class Received:
             if part.kind == "call" and (is_strict or self.wire == "chat") and not _is_id(part.id):
                 yield f"the call id {part.id!r}"
 
-    def _limit_problems(self):
+    def _limit_problems(self) -> Iterator[str]:
         if len(re.findall(r'"(?:cache_control|cachePoint)":', self.text)) > 4:
             yield "over four cache breakpoints"
         budget = re.search(r'"budget_tokens": (\d+)', self.text)
-        if budget and not 1024 <= int(budget[1]) < self.output_limit:
+        if budget and not 1024 <= int(budget[1]) < (self.output_limit or 0):
             yield "a thinking budget outside the output limit"
         if self.wire == "bedrock" and self.calls and not self.tools:
             yield "tool calls without a toolConfig"
@@ -81,11 +85,11 @@ class Received:
                 yield "reasoning_content was not passed back"
 
 
-def _is_id(text):
-    return re.fullmatch(r"[\w-]{1,40}", text, re.ASCII)
+def _is_id(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]{1,40}", text, re.ASCII))
 
 
-def _pairing_problems(parts):
+def _pairing_problems(parts: list[Part]) -> Iterator[str]:
     ids = Counter(part.id for part in parts if part.kind == "call" and part.id)
     yield from (f"the call id {call_id} is used twice" for call_id, count in ids.items() if count > 1)
     unanswered = []
@@ -100,7 +104,7 @@ def _pairing_problems(parts):
             yield f"the calls {unanswered} have no results"
 
 
-def _tool_names(body):
+def _tool_names(body: Json) -> Iterator[str]:
     for tool in body.get("tools") or body.get("toolConfig", {}).get("tools") or []:
         declared = tool.get("function_declarations") or tool.get("functionDeclarations")
         for entry in declared or [tool.get("function") or tool.get("toolSpec") or tool]:
@@ -108,16 +112,16 @@ def _tool_names(body):
                 yield entry["name"]
 
 
-def _blocks(content):
+def _blocks(content: str | list[Json] | None) -> list[Json]:
     return [{"text": content}] if isinstance(content, str) else content or []
 
 
-def _joined(content):
+def _joined(content: str | list[Json] | None) -> str:
     return "".join(block.get("text", "") for block in _blocks(content))
 
 
-def _decoded(arguments):
-    def refuse(constant):
+def _decoded(arguments: object) -> object:
+    def refuse(constant: str) -> None:
         raise ValueError(constant)
 
     try:
@@ -126,7 +130,7 @@ def _decoded(arguments):
         return None
 
 
-def _chat(message):
+def _chat(message: Json) -> Iterator[Part]:
     if message["role"] == "tool":
         yield Part("result", _joined(message["content"]), message.get("tool_call_id", ""))
         return
@@ -138,7 +142,7 @@ def _chat(message):
         yield Part("call", _decoded(function["arguments"]), made.get("id", ""), function["name"])
 
 
-def _responses(item):
+def _responses(item: Json) -> Iterator[Part]:
     if item.get("type") == "function_call":
         yield Part("call", _decoded(item["arguments"]), item["call_id"], item["name"])
     elif item.get("type") == "function_call_output":
@@ -149,7 +153,7 @@ def _responses(item):
         yield from _chat(item)
 
 
-def _anthropic(message):
+def _anthropic(message: Json) -> Iterator[Part]:
     for block in _blocks(message["content"]):
         if "text" in block:
             yield Part(message["role"], block["text"])
@@ -163,7 +167,7 @@ def _anthropic(message):
             yield Part("thinking", block.get("signature") or block.get("data"))
 
 
-def _gemini(message):
+def _gemini(message: Json) -> Iterator[Part]:
     for part in message["parts"]:
         if made := part.get("function_call") or part.get("functionCall"):
             yield Part("call", made["args"], name=made["name"])
@@ -175,7 +179,7 @@ def _gemini(message):
             yield Part("image")
 
 
-def _bedrock(message):
+def _bedrock(message: Json) -> Iterator[Part]:
     for block in message["content"]:
         if "text" in block:
             yield Part(message["role"], block["text"])
@@ -189,7 +193,7 @@ def _bedrock(message):
             yield Part("image")
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Json], Iterator[Part]]] = {
     "chat": _chat,
     "ollama": _chat,
     "responses": _responses,

@@ -4,38 +4,45 @@ import json
 import re
 import struct
 import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
 from uuid import uuid4
 
+from .answers import Answer, Tokens
+from .provider_requests import Json
 
-def sse(event):
+Stream = tuple[list[bytes], list[bytes]]
+
+
+def sse(event: Json) -> bytes:
     name = f"event: {event['type']}\n" if "type" in event else ""
     return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
-def chat_chunk(delta=None, finish=None, **fields):
+def chat_chunk(delta: Json | None = None, finish: str | None = None, **fields: Any) -> bytes:
     choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
     head = {"id": "chat-1", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
     return sse(head | {"choices": choices} | fields)
 
 
-def _words(text):
+def _words(text: str) -> list[str]:
     return re.findall(r"\S+\s*|\s+", text)
 
 
-def _halves(text):
+def _halves(text: str) -> tuple[str, str]:
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-def _new_id():
+def _new_id() -> str:
     return f"call_{uuid4().hex[:16]}"
 
 
-def _finish(answer, stop, calls, limit):
+def _finish(answer: Answer, stop: str, calls: str, limit: str) -> str:
     return limit if answer.at_limit else calls if answer.calls else stop
 
 
-def _chat(answer, tokens):
-    deltas = [{"role": "assistant", "content": ""}]
+def _chat(answer: Answer, tokens: Tokens) -> Stream:
+    deltas: list[Json] = [{"role": "assistant", "content": ""}]
     for word in _words(answer.reasoning):
         deltas.append({"reasoning_content": word, "reasoning": word})
         if answer.signature:
@@ -46,7 +53,7 @@ def _chat(answer, tokens):
     deltas += [{"content": word} for word in _words(answer.text)]
     for index, (name, arguments) in enumerate(answer.calls):
         opening = {"id": _new_id(), "type": "function", "function": {"name": name, "arguments": ""}}
-        pieces = [opening, *({"function": {"arguments": half}} for half in _halves(arguments))]
+        pieces: list[Json] = [opening, *({"function": {"arguments": half}} for half in _halves(arguments))]
         deltas += [{"tool_calls": [{"index": index} | piece]} for piece in pieces]
     usage = {
         "prompt_tokens": tokens.input,
@@ -60,7 +67,7 @@ def _chat(answer, tokens):
     return [chat_chunk(delta) for delta in deltas], [*ending, b"data: [DONE]\n\n"]
 
 
-def _response_items(answer):
+def _response_items(answer: Answer) -> Iterator[tuple[Json, Json, str, Sequence[str]]]:
     """Each output item, what it looks like before its deltas, their type, and the deltas."""
     if answer.reasoning:
         summary = [{"type": "summary_text", "text": answer.reasoning}]
@@ -86,9 +93,9 @@ def _response_items(answer):
         )
 
 
-def _responses(answer, tokens):
+def _responses(answer: Answer, tokens: Tokens) -> Stream:
     head = {"id": "resp_1", "object": "response", "created_at": 1, "model": "scripted", "output": []}
-    events = [{"type": "response.created", "response": head | {"status": "in_progress"}}]
+    events: list[Json] = [{"type": "response.created", "response": head | {"status": "in_progress"}}]
     output = []
     for index, (item, blank, kind, deltas) in enumerate(_response_items(answer)):
         where = {"output_index": index, "item_id": item["id"], "content_index": 0, "summary_index": 0}
@@ -109,14 +116,14 @@ def _responses(answer, tokens):
     return [sse(event) for event in events], [sse({"type": f"response.{status}", "response": response})]
 
 
-def anthropic_block(index, opening, deltas):
-    events = [{"type": "content_block_start", "content_block": opening}]
+def anthropic_block(index: int, opening: Json, deltas: list[Json]) -> list[bytes]:
+    events: list[Json] = [{"type": "content_block_start", "content_block": opening}]
     events += [{"type": "content_block_delta", "delta": delta} for delta in deltas]
     return [sse(event | {"index": index}) for event in [*events, {"type": "content_block_stop"}]]
 
 
-def _anthropic(answer, tokens):
-    blocks = []
+def _anthropic(answer: Answer, tokens: Tokens) -> Stream:
+    blocks: list[tuple[Json, list[Json]]] = []
     if answer.reasoning or answer.signature:
         deltas = [{"type": "thinking_delta", "thinking": word} for word in _words(answer.reasoning)]
         deltas += [{"type": "signature_delta", "signature": answer.signature}] * bool(answer.signature)
@@ -141,12 +148,12 @@ def _anthropic(answer, tokens):
     return content, [sse(closing), sse({"type": "message_stop"})]
 
 
-def _gemini(answer, tokens):
-    def chunk(parts, **fields):
+def _gemini(answer: Answer, tokens: Tokens) -> Stream:
+    def chunk(parts: list[Json], **fields: Any) -> Json:
         return {"candidates": [{"index": 0, "content": {"role": "model", "parts": parts}} | fields]}
 
     signed = {"thoughtSignature": answer.signature} if answer.signature else {}
-    parts = [{"text": word, "thought": True} for word in _words(answer.reasoning)]
+    parts: list[Json] = [{"text": word, "thought": True} for word in _words(answer.reasoning)]
     parts += [{"text": word} for word in _words(answer.text)]
     for name, arguments in answer.calls:
         parts.append({"functionCall": {"name": name, "args": json.loads(arguments)}} | signed)
@@ -163,7 +170,7 @@ def _gemini(answer, tokens):
     return [sse(chunk([part])) for part in parts], [sse(last)]
 
 
-def _aws_event(kind, **payload):
+def _aws_event(kind: str, **payload: Any) -> bytes:
     """One message of AWS's binary event stream: lengths, headers and payload, under two checksums."""
     fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
     headers = b"".join(
@@ -176,14 +183,16 @@ def _aws_event(kind, **payload):
     return message + struct.pack(">I", zlib.crc32(message))
 
 
-def _bedrock(answer, tokens):
+def _bedrock(answer: Answer, tokens: Tokens) -> Stream:
     thoughts = [{"text": word} for word in _words(answer.reasoning)]
     thoughts += [{"signature": answer.signature}] * bool(answer.signature)
-    blocks = [(None, [{"reasoningContent": thought} for thought in thoughts])]
+    blocks: list[tuple[Json | None, list[Json]]] = [
+        (None, [{"reasoningContent": thought} for thought in thoughts])
+    ]
     blocks.append((None, [{"text": word} for word in _words(answer.text)]))
     for name, arguments in answer.calls:
-        start = {"toolUse": {"toolUseId": _new_id(), "name": name}}
-        blocks.append((start, [{"toolUse": {"input": half}} for half in _halves(arguments)]))
+        opening = {"toolUse": {"toolUseId": _new_id(), "name": name}}
+        blocks.append((opening, [{"toolUse": {"input": half}} for half in _halves(arguments)]))
     content = [_aws_event("messageStart", role="assistant")]
     for index, (start, deltas) in enumerate(block for block in blocks if block[1]):
         content += [_aws_event("contentBlockStart", contentBlockIndex=index, start=start)] * bool(start)
@@ -200,13 +209,13 @@ def _bedrock(answer, tokens):
     return content, ending + [_aws_event("metadata", usage=usage, metrics={})] * answer.reports_usage
 
 
-def _ollama(answer, tokens):
-    def line(message, **fields):
+def _ollama(answer: Answer, tokens: Tokens) -> Stream:
+    def line(message: Json, **fields: Any) -> bytes:
         head = {"model": "scripted", "created_at": "2030-01-01T00:00:00Z", "done": False}
         whole = head | {"message": {"role": "assistant", "content": ""} | message} | fields
         return json.dumps(whole).encode() + b"\n"
 
-    messages = [{"thinking": word} for word in _words(answer.reasoning)]
+    messages: list[Json] = [{"thinking": word} for word in _words(answer.reasoning)]
     messages += [{"content": word} for word in _words(answer.text)]
     for name, arguments in answer.calls:
         messages.append({"tool_calls": [{"function": {"name": name, "arguments": json.loads(arguments)}}]})
