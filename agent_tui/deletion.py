@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from agent_tui.core.travel.keeping import drop_unused_checkpoints
-from agent_tui_sessions.maintenance import erase, maintaining, refuse_if_in_use, scrub
+from agent_tui_sessions.maintenance import erase, maintaining, refuse_if_in_use
 from agent_tui_sessions.store import SessionInfo, Store
 
 
 def delete_sessions(store: Store, sessions: Sequence[SessionInfo]) -> bool:
     """Refuses if one is in use. Returns False if a reader kept old pages in the write-ahead log for now."""
     with maintaining(store.folder):
-        refuse_if_in_use(store.lock_path(info.id) for info in sessions)
+        refuse_if_in_use(store.in_use([info.id for info in sessions]))
         for info in sessions:
             erase(store, info.id)
-        is_clean = scrub(store)
+        is_clean = store.scrub()
         # Every project: a session that moved has left checkpoints in its first one.
-        for row in store.query("SELECT id FROM projects"):
-            drop_unused_checkpoints(store, row["id"])
+        for project in store.projects():
+            drop_unused_checkpoints(store, project)
     return is_clean

@@ -7,6 +7,7 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.text import decode
 from agent_tui_sandboxes import entry_points
+from agent_tui_sessions.sqlite import SqliteStore
 from agent_tui_sessions.store import Store
 
 BUILT_IN = "sqlite"
@@ -33,7 +34,7 @@ def _configured_name() -> str:
 
 def _open(name: str, folder: Path) -> Store:
     if name == BUILT_IN:
-        return Store(folder)
+        return SqliteStore(folder)
     points = entry_points.registered(entry_points.STORES)
     if name not in points:
         choices = ", ".join([BUILT_IN, *points])

@@ -20,8 +20,8 @@ from pathlib import Path
 from agent_tui.models.catalog import lookup
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished, ToolStarted
+from agent_tui_sessions.sqlite import SqliteStore
 from agent_tui_sessions.state import State
-from agent_tui_sessions.store import Store
 from tests.support.engines import DEFAULTS, open_engine, run_turn, together
 from tests.support.fixtures import Repo
 from tests.support.strict_model import StrictModel
@@ -77,7 +77,7 @@ def one_session(repo, kills, sandbox, chance):
     for _ in range(kills):
         published |= live_and_die(repo, session, sandbox, chance)
     asyncio.run(finish(repo, session, sandbox))
-    store = Store(Path(os.environ["AGENT_TUI_HOME"]))
+    store = SqliteStore(Path(os.environ["AGENT_TUI_HOME"]))
     state = State(store.events(session))
     store.close()
     return audit(repo, state, published)

@@ -12,7 +12,8 @@ from agent_tui_sandboxes.secrets import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import search
-from agent_tui_sessions.store import SessionInfo, Store, new_id
+from agent_tui_sessions.sqlite import SqliteStore
+from agent_tui_sessions.store import SessionInfo, new_id
 
 
 def report(what: str, work: Callable[[], object]) -> None:
@@ -37,7 +38,7 @@ def time_scan(root: Path) -> None:
 
 
 def time_store(folder: Path, source: str) -> None:
-    store = Store(folder)
+    store = SqliteStore(folder)
     project = store.project_at(folder)
     texts = [source[start : start + 500] for start in range(0, 1_000_000, 500)]
     for number in range(1000):

@@ -32,7 +32,7 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.memory.memories import Memories
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 
 from .options import add_setting_flags, settings_of
 from .places import current_project, current_workspace
@@ -124,7 +124,7 @@ def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Findi
 
 def _check_store() -> Finding:
     try:
-        with closing(Store(paths.data_folder())) as store:
+        with closing(SqliteStore(paths.data_folder())) as store:
             verdict = store.query("PRAGMA quick_check(1)")[0]["quick_check"]
             count = store.query("SELECT count(*) AS count FROM sessions")[0]["count"]
     except StoreError as error:
@@ -136,7 +136,7 @@ def _check_store() -> Finding:
 
 def _check_memory(settings: Settings) -> Finding:
     try:
-        with closing(Store(paths.data_folder())) as store:
+        with closing(SqliteStore(paths.data_folder())) as store:
             project = project_key(paths.project_folder(current_project(store)))
         memories = Memories(store.folder, settings.profile, project, scrub=str)
         counts = [shelf.verified_count() for shelf in (memories.project, memories.user)]

@@ -44,7 +44,10 @@ MAX_BLOB_BYTES = 64 * 2**20
 def write_bundle(store: Store, info: SessionInfo, path: Path) -> list[str]:
     """Returns what the user should be told."""
     withheld = withhold_secret_files(store.events(info.id))
-    with explained(store.path), tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.folder) as scratch:
+    with (
+        explained(store.folder),
+        tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.folder) as scratch,
+    ):
         pack = Path(scratch, PACK)
         redactor = Redactor.from_environment(stored_keys().values())
         left_out = pack_checkpoints(store, info, withheld.events, pack, redactor)
@@ -70,7 +73,7 @@ def _members(
 
 def import_session(store: Store, workspace: Workspace, path: Path) -> tuple[SessionInfo, list[str]]:
     """Adds the session to this workspace, as its newest. Returns it, and what the user should be told."""
-    with explained(store.path), tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.folder) as name:
+    with explained(store.folder), tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.folder) as name:
         scratch = Path(name)
         manifest = read_archive(path, BUNDLE, scratch)
         try:
@@ -101,7 +104,7 @@ def _checked_events(manifest: dict[str, Any], scratch: Path) -> list[Event]:
 
 
 def _refuse_if_present(store: Store, session_id: str) -> None:
-    if store.query("SELECT 1 FROM sessions WHERE id = ?", session_id):
+    if store.has(session_id):
         raise SessionError(
             f"Session {session_id} is already here, and was left as it is. "
             f"To replace it, run `agent-tui sessions delete {session_id}` first."

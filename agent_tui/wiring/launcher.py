@@ -87,14 +87,14 @@ class Launcher:
         """A scripted session whose repository and store are gone once the launcher is closed."""
         from agent_tui import demo
         from agent_tui_sessions.journal import Journal
-        from agent_tui_sessions.store import Store
+        from agent_tui_sessions.sqlite import SqliteStore
 
         from .assembly import assemble
 
         scratch = Path(tempfile.mkdtemp(prefix="agent-tui-demo-")).resolve()
         self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         workspace = Workspace.around(await asyncio.to_thread(demo.create_project, scratch / "shop"))
-        store = Store(scratch / "state")
+        store = SqliteStore(scratch / "state")
         self._cleanup.callback(store.close)
         config = demo.configure(self._load(overrides))
         journal = Journal.create(store, store.project_at(workspace.root))

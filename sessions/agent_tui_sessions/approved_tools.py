@@ -4,8 +4,7 @@ from .store import Store
 
 
 def approve(store: Store, session_id: str, digest: str) -> None:
-    with store.transaction():
-        store.db.execute("INSERT OR IGNORE INTO approved_tools VALUES (?, ?)", [session_id, digest])
+    store.execute("INSERT INTO approved_tools VALUES (?, ?) ON CONFLICT DO NOTHING", session_id, digest)
 
 
 def is_approved(store: Store, session_id: str, digest: str) -> bool:

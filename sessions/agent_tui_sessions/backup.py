@@ -11,10 +11,11 @@ from pathlib import Path
 from .archives import BadArchive, Format, read_archive, write_archive
 from .database import explained
 from .driver import sqlite3
-from .errors import StoreError
-from .locks import locked
+from .errors import SessionError, StoreError
+from .locks import is_locked, locked
 from .maintenance import maintaining, refuse_if_in_use
 from .memory import copying, layout
+from .sqlite import SqliteStore
 from .store import Store
 
 DATABASE = "sessions.db"
@@ -33,8 +34,17 @@ BACKUP = Format(
 _FOLDERS = ("output", "checkpoints")
 
 
+def not_ours_to_copy(location: str) -> SessionError:
+    return SessionError(
+        f"`sessions backup` and `restore` are for the SQLite store, and yours is {location}. Use that "
+        "database's own tools, such as pg_dump and pg_restore, or `sessions export` for one session."
+    )
+
+
 def back_up(store: Store, path: Path) -> int:
     """Returns the number of sessions. The log is copied first: whatever it names is on disk by then."""
+    if not isinstance(store, SqliteStore):
+        raise not_ours_to_copy(store.location)
     with explained(store.path), maintaining(store.folder), _scratch(store.folder) as scratch:
         copy = Path(scratch, DATABASE)
         with closing(sqlite3.connect(copy)) as target:
@@ -59,7 +69,8 @@ def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
             except StoreError as error:
                 raise BadArchive(path, "the store in it is damaged, or from a newer agent-tui") from error
             with locked(folder / "locks" / "migrate"):
-                refuse_if_in_use((folder / "locks").glob("[0-9a-f]" * 12))
+                locks = (folder / "locks").glob("[0-9a-f]" * 12)
+                refuse_if_in_use(lock.name for lock in locks if is_locked(lock))
                 return count, _swap(folder, scratch)
 
 
@@ -79,9 +90,8 @@ def _members(folder: Path, database: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _checked_count(folder: Path) -> int:
-    with closing(Store(folder)) as store:
-        if store.query("PRAGMA quick_check")[0]["quick_check"] != "ok":
-            raise StoreError("The session store is damaged. Run `agent-tui sessions restore BACKUP`.")
+    with closing(SqliteStore(folder)) as store:
+        store.check()
         return len(store.sessions())
 
 

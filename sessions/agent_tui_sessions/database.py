@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .driver import Database, sqlite3
-from .errors import StoreError
+from .errors import NewerFormat, StoreError
 from .locks import locked
 from .migrations import FORMAT_VERSION, migrations
 
@@ -38,7 +38,7 @@ def open_database(path: Path) -> Database:
         if not path.exists():
             # SQLite gives its journal files the permissions of this one.
             os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
-        db = Database(sqlite3.connect(path, timeout=BUSY_SECONDS))
+        db = Database(sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False))
         try:
             _prepare(db, path)
         except BaseException:
@@ -50,10 +50,7 @@ def open_database(path: Path) -> Database:
 def _prepare(db: Database, path: Path) -> None:
     version = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
-        raise StoreError(
-            f"The session store {path} has format {version}, and this version of agent-tui reads up to "
-            f"{FORMAT_VERSION}. It was left untouched. Upgrade agent-tui to open it."
-        )
+        raise NewerFormat(f"The session store {path}", version, FORMAT_VERSION)
     if version < FORMAT_VERSION:
         # sqlite-utils looks for pending migrations without a lock, and first runs may start together.
         with locked(path.parent / "locks" / "migrate"):

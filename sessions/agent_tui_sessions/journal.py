@@ -1,7 +1,6 @@
 """The one writer of a session."""
 
 import gc
-import os
 import re
 import textwrap
 import time
@@ -9,12 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from .database import explained
 from .errors import SessionBusy
 from .events import Event, UserMessage, charge_of
-from .locks import try_lock
 from .state import State
-from .store import SessionInfo, Store, new_id
+from .store import Claim, SessionInfo, Store, new_id
 
 E = TypeVar("E", bound=Event)
 TITLE_LENGTH = 72
@@ -33,7 +30,8 @@ class Journal:
         self.info = info
         self.profile = profile
         self.listeners: list[Callable[[Event], None]] = []  # called once an event is committed
-        self._lock: int | None = _claim(store, info.id)
+        self._claim = _claim(store, info.id)
+        self._is_closed = False
         try:
             self.state = _load(store, info.id)
         except BaseException:
@@ -53,7 +51,7 @@ class Journal:
         fields = without_surrogates(event.model_dump())
         event = cast(E, event.model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()}))
         info = advanced(self.info, event)
-        with self.store.transaction():
+        with self._claim.writing():
             self.store.save(info)
             self.store.insert_events(self.id, [event])
             if (charge := charge_of(event)) and charge.cost_usd:
@@ -68,17 +66,14 @@ class Journal:
             listener(event)
 
     def put_blob(self, data: bytes) -> str:
-        with self.store.transaction():
+        with self._claim.writing():
             self.store.save(self.info)
             return self.store.put_blob(self.id, data)
 
     def close(self) -> None:
-        if self._lock is None:
-            return
-        if not self.info.updated:
-            self.store.lock_path(self.id).unlink(missing_ok=True)
-        os.close(self._lock)
-        self._lock = None
+        if not self._is_closed:
+            self._is_closed = True
+            self._claim.release()
 
 
 def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
@@ -91,8 +86,7 @@ def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
     with store.transaction():
         store.save(info)
         store.insert_events(info.id, events)
-        sql = "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE session = ?"
-        store.db.execute(sql, [info.id, parent.id])
+        store.share_belongings(parent.id, info.id)
     return Journal(store, info)
 
 
@@ -108,14 +102,9 @@ def _load(store: Store, session_id: str) -> State:
         gc.enable()
 
 
-def _claim(store: Store, session_id: str) -> int:
-    # Listing sessions takes the lock for an instant, so one refusal proves nothing.
-    for _ in range(5):
-        with explained(store.path):
-            descriptor = try_lock(store.lock_path(session_id))
-        if descriptor is not None:
-            return descriptor
-        time.sleep(0.02)
+def _claim(store: Store, session_id: str) -> Claim:
+    if claim := store.claim(session_id):
+        return claim
     raise SessionBusy(
         f"Session {session_id} is in use by another process. "
         f"Quit that one, or work on a copy: `agent-tui fork {session_id}`."

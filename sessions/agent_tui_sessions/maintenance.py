@@ -1,15 +1,13 @@
-"""Removes sessions from the store so that no trace of their text is left in its files."""
+"""Removes sessions from the store."""
 
-import os
 import shutil
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from .database import explained
-from .driver import sqlite3
 from .errors import SessionBusy
-from .locks import is_locked, locked, try_lock
+from .locks import locked
 from .store import Store
 
 
@@ -18,9 +16,9 @@ def maintaining(folder: Path) -> AbstractContextManager[None]:
     return locked(folder / "locks" / "maintenance")
 
 
-def refuse_if_in_use(locks: Iterable[Path]) -> None:
-    for path in filter(is_locked, locks):
-        raise _busy(path.name)
+def refuse_if_in_use(held: Iterable[str]) -> None:
+    for session_id in held:
+        raise _busy(session_id)
 
 
 def _busy(session_id: str) -> SessionBusy:
@@ -30,25 +28,14 @@ def _busy(session_id: str) -> SessionBusy:
 
 
 def erase(store: Store, session_id: str) -> None:
-    """Call `scrub` afterwards. A fork has its own copy of the log, and keeps the blobs that it uses."""
-    with explained(store.path), ExitStack() as stack:
-        lock = try_lock(store.lock_path(session_id))
-        if lock is None:
-            raise _busy(session_id)
-        stack.callback(os.close, lock)
-        with store.transaction():
-            store.db.execute("DELETE FROM sessions WHERE id = ?", [session_id])
-            store.db.execute("DELETE FROM blobs WHERE hash NOT IN (SELECT hash FROM blob_uses)")
-        with suppress(FileNotFoundError):
+    """Call `store.scrub` afterwards. A fork has its own copy of the log, and keeps the blobs that it uses."""
+    claim = store.claim(session_id)
+    if claim is None:
+        raise _busy(session_id)
+    try:
+        with claim.writing():
+            store.remove(session_id)
+        with explained(store.folder), suppress(FileNotFoundError):
             shutil.rmtree(store.output_folder(session_id))
-        store.lock_path(session_id).unlink()
-
-
-def scrub(store: Store) -> bool:
-    """Clears erased text out of the index, free pages and the WAL. False if a reader keeps the WAL in use."""
-    with store.transaction():
-        store.db.execute("INSERT INTO search (search) VALUES ('optimize')")
-    # This needs room for a copy of the store. Freed pages are zeroed in any case.
-    with suppress(sqlite3.OperationalError):
-        store.db.execute("VACUUM")
-    return not store.query("PRAGMA wal_checkpoint(TRUNCATE)")[0]["busy"]
+    finally:
+        claim.release()

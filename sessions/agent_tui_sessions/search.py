@@ -1,15 +1,12 @@
 """Full-text search over titles, messages, commands, their output and their diffs."""
 
-import json
 import re
 from dataclasses import dataclass
 
 from .events import ModelResponse, UserMessage, parse_event
-from .store import SessionInfo, Store
+from .store import NO_LIMIT, SessionInfo, Store
 
 MAX_TERMS = 16
-SNIPPET_WORDS = 16
-_MATCHES = "FROM search CROSS JOIN events ON events.id = search.rowid WHERE search MATCH ?"
 
 
 @dataclass(frozen=True)
@@ -30,43 +27,25 @@ def search(store: Store, text: str, project: str | None = None, limit: int = 50)
     wanted = terms(text)
     sessions = store.sessions(project) if wanted else []
     for term in wanted:
-        holders = {
-            row["session"] for row in store.query(f"SELECT DISTINCT session {_MATCHES}", _quoted(term))
-        }
+        holders = store.sessions_with(term)
         sessions = [it for it in sessions if it.id in holders or term.casefold() in it.title.casefold()]
     if not sessions:
         return []
     sessions = sessions[:limit]
-    snippets = _snippets(store, " OR ".join(map(_quoted, wanted)), {info.id for info in sessions})
+    snippets = store.snippets(wanted, {info.id for info in sessions})
     return [Hit(info, snippets.get(info.id) or info.title) for info in sessions]
 
 
 def latest_messages(store: Store, session_id: str, limit: int) -> list[UserMessage | ModelResponse]:
     """The last messages that have text, oldest first, without reading the whole log."""
-    rows = store.query(
-        "SELECT body FROM events WHERE session = ? AND type IN ('user_message', 'model_response') "
-        "AND json_extract(body, '$.text') != '' ORDER BY seq DESC LIMIT ?",
-        session_id,
-        limit,
-    )
-    events = (parse_event(row["body"]) for row in reversed(rows))
-    return [event for event in events if isinstance(event, UserMessage | ModelResponse)]
-
-
-def _quoted(term: str) -> str:
-    """One letter starts so many words that matching them all would be slow, and tell nothing."""
-    return f'"{term}"*' if len(term) > 1 else f'"{term}"'
-
-
-def _snippets(store: Store, query: str, session_ids: set[str]) -> dict[str, str]:
-    """From each session's best match."""
-    worst_first = store.query(f"SELECT session, events.id {_MATCHES} ORDER BY rank DESC", query)
-    best = {row["session"]: row["id"] for row in worst_first if row["session"] in session_ids}
-    # The plus sign makes this one pass over the matches, rather than a new search for each id.
-    rows = store.query(
-        f"SELECT session, snippet(search, 0, '', '', '…', {SNIPPET_WORDS}) AS text {_MATCHES} "
-        "AND +search.rowid IN (SELECT value FROM json_each(?))",
-        query,
-        json.dumps(list(best.values())),
-    )
-    return {row["session"]: " ".join(row["text"].split()) for row in rows}
+    sql = """
+        SELECT body FROM events WHERE session = ? AND seq < ? AND type IN ('user_message', 'model_response')
+        ORDER BY seq DESC LIMIT 50
+    """
+    found: list[UserMessage | ModelResponse] = []
+    before = NO_LIMIT
+    while len(found) < limit and (rows := store.query(sql, session_id, before)):
+        events = [parse_event(row["body"]) for row in rows]
+        found += [it for it in events if isinstance(it, UserMessage | ModelResponse) and it.text]
+        before = events[-1].seq
+    return found[:limit][::-1]

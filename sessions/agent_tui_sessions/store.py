@@ -1,19 +1,25 @@
-"""The store of all sessions: their list, their events and their blobs."""
+"""The store of all sessions: their list, their events and their blobs.
+
+`Store` is the interface. What is the same in every database is written here once, in SQL that all take.
+"""
 
 import hashlib
+import json
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from .database import explained, open_database
-from .errors import SessionError, StoreError
-from .locks import is_locked
+from .errors import NewerFormat, SessionError, StoreError
 
 if TYPE_CHECKING:
     from .events import Event
+
+NO_LIMIT = 2**62
+SNIPPET_WORDS = 16
 
 
 @dataclass(frozen=True)
@@ -42,17 +48,92 @@ def blob_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-class Store:
+class Claim(Protocol):
+    """The right to write to one session. It ends with the process that holds it."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """A transaction that commits only while the claim stands. Raises `SessionTaken`."""
+
+    def release(self) -> None: ...
+
+
+class Store(ABC):
+    """Every method blocks, may be called from any thread, and raises `StoreError`."""
+
+    shared = False  # whether other machines write to it
+    location: str  # for messages, so without a password
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / "sessions.db"
-        self.db = open_database(self.path)
+        self.folder = folder  # this machine's place for command output and checkpoints
 
-    def close(self) -> None:
-        self.db.close()
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def lock_path(self, session_id: str) -> Path:
-        return self.folder / "locks" / session_id
+    @abstractmethod
+    def reopened(self) -> "Store":
+        """The same store on a connection of its own, for slow work that should hold nothing up."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises if the store is damaged or lacks something that it needs."""
+
+    @abstractmethod
+    def transaction(self, alone: str = "") -> AbstractContextManager[None]:
+        """All or nothing; one inside another joins it. Never `await` inside.
+
+        Those that give the same name in `alone` take turns. Others may run side by side.
+        """
+
+    @abstractmethod
+    def query(self, sql: str, *parameters: object) -> list[dict[str, Any]]:
+        """One statement, with `?` for each parameter."""
+
+    @abstractmethod
+    def execute(self, sql: str, *parameters: object) -> int:
+        """Like `query`, but returns the number of rows changed."""
+
+    @abstractmethod
+    def claim(self, session_id: str) -> Claim | None:
+        """None if someone holds the session."""
+
+    @abstractmethod
+    def in_use(self, session_ids: Collection[str]) -> set[str]:
+        """Those of them that someone holds."""
+
+    @abstractmethod
+    def take_over(self, session_id: str) -> None:
+        """Ends any claim on the session, so that a new one can be made. `SessionBusy` if it cannot."""
+
+    @abstractmethod
+    def insert_events(self, session_id: str, events: Sequence["Event"]) -> None: ...
+
+    @abstractmethod
+    def event_bodies(self, session_id: str, after_seq: int) -> Sequence[str | bytes]:
+        """The events as JSON, in order."""
+
+    @abstractmethod
+    def put_blob(self, session_id: str, data: bytes) -> str:
+        """Returns its `blob_hash`."""
+
+    @abstractmethod
+    def share_belongings(self, parent_id: str, fork_id: str) -> None:
+        """Gives a fork its parent's blobs and whatever else the store keeps beside the log."""
+
+    @abstractmethod
+    def sessions_with(self, term: str) -> set[str]:
+        """The ids of those whose text has these words in a row, the last perhaps as a word's start."""
+
+    @abstractmethod
+    def snippets(self, terms: Sequence[str], session_ids: Collection[str]) -> dict[str, str]:
+        """A few words around each session's best match."""
+
+    @abstractmethod
+    def remove(self, session_id: str) -> None:
+        """Deletes a session that the caller has claimed, with the blobs that no other uses."""
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Clears what removed sessions have left behind. False if a reader prevents that for now."""
 
     def output_folder(self, session_id: str) -> Path:
         """Where the output of a session's commands is kept."""
@@ -61,45 +142,50 @@ class Store:
     def checkpoint_folder(self, project: str) -> Path:
         return self.folder / "checkpoints" / project
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Takes the write lock first: a read that turns into a write fails at once under contention."""
-        if self.db.conn.in_transaction:
-            yield
-            return
-        with explained(self.path):
-            self.db.execute("BEGIN IMMEDIATE")
-            try:
-                yield
-                self.db.commit()
-            except BaseException:
-                self.db.rollback()
-                raise
+    def ensure_tables(self, part: str, steps: Sequence[str]) -> None:
+        """Runs the steps of an optional part that have not run yet. A released step never changes.
 
-    def query(self, sql: str, *parameters: object) -> list[dict[str, Any]]:
-        with explained(self.path):
-            return list(self.db.query(sql, parameters))
+        A step is one statement, or several with a semicolon between them.
+        """
+        with self.transaction(alone="tables"):
+            self.execute("CREATE TABLE IF NOT EXISTS parts (name TEXT PRIMARY KEY, version BIGINT NOT NULL)")
+            rows = self.query("SELECT version FROM parts WHERE name = ?", part)
+            version = rows[0]["version"] if rows else 0
+            if version > len(steps):
+                raise NewerFormat(f"The part {part!r} of the store {self.location}", version, len(steps))
+            if version == len(steps):
+                return
+            for statement in filter(str.strip, ";".join(steps[version:]).split(";")):
+                self.execute(statement)
+            self.execute("DELETE FROM parts WHERE name = ?", part)
+            self.execute("INSERT INTO parts VALUES (?, ?)", part, len(steps))
 
     def project_at(self, workspace: Path, identity: str = "") -> str:
         """The id of the project in this folder. `identity` recognises a folder that was moved."""
-        with self.transaction():
+        with self.transaction(alone="projects"):
             for row in self.query("SELECT id FROM projects WHERE path = ?", str(workspace)):
-                self.db.execute("UPDATE projects SET identity = ? WHERE id = ?", [identity, row["id"]])
+                self.execute("UPDATE projects SET identity = ? WHERE id = ?", identity, row["id"])
                 return str(row["id"])
             for row in self.query("SELECT id, path FROM projects WHERE identity = ?", identity):
                 if identity and not Path(row["path"]).exists():
-                    self.db.execute("UPDATE projects SET path = ? WHERE id = ?", [str(workspace), row["id"]])
+                    self.execute("UPDATE projects SET path = ? WHERE id = ?", str(workspace), row["id"])
                     return str(row["id"])
             project = new_id()
-            self.db.execute("INSERT INTO projects VALUES (?, ?, ?)", [project, str(workspace), identity])
+            self.execute("INSERT INTO projects VALUES (?, ?, ?)", project, str(workspace), identity)
             return project
+
+    def projects(self) -> list[str]:
+        return [row["id"] for row in self.query("SELECT id FROM projects")]
 
     def sessions(self, project: str | None = None, limit: int = -1) -> list[SessionInfo]:
         """Newest first, without sub-agents."""
-        return self._select("kind = 'main' AND project = coalesce(?, project)", project, limit)
+        return self._select("kind = 'main' AND project = coalesce(?, project)", [project], limit)
+
+    def has(self, session_id: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sessions WHERE id = ?", session_id))
 
     def find(self, prefix: str) -> SessionInfo:
-        found = self._select("instr(sessions.id, ?) = 1", prefix, 6) if prefix else []
+        found = self._select("substr(sessions.id, 1, ?) = ?", [len(prefix), prefix], 6) if prefix else []
         if not found:
             raise SessionError(f"No session starts with {prefix!r}. `agent-tui sessions list` shows them.")
         if len(found) > 1:
@@ -107,79 +193,60 @@ class Store:
             raise SessionError(f"Several sessions start with {prefix!r}: {ids}. Give more of the id.")
         return found[0]
 
-    def _select(self, condition: str, value: str | None, limit: int) -> list[SessionInfo]:
+    def _select(self, condition: str, values: Sequence[object], limit: int) -> list[SessionInfo]:
         rows = self.query(
             "SELECT sessions.*, path AS workspace FROM sessions JOIN projects ON projects.id = project "
             f"WHERE {condition} ORDER BY updated DESC LIMIT ?",
-            value,
-            limit,
+            *values,
+            NO_LIMIT if limit < 0 else limit,
         )
-        return [self._with_true_status(SessionInfo(**row)) for row in rows]
-
-    def _with_true_status(self, info: SessionInfo) -> SessionInfo:
-        if info.status == "running" and not is_locked(self.lock_path(info.id)):
-            return replace(info, status="interrupted")
-        return info
+        found = [SessionInfo(**row) for row in rows]
+        running = {info.id for info in found if info.status == "running"}
+        abandoned = running - self.in_use(running)
+        return [replace(info, status="interrupted") if info.id in abandoned else info for info in found]
 
     def save(self, info: SessionInfo) -> None:
         """Adds the session or updates its progress. A title, once set, changes only through `rename`."""
-        with self.transaction():
-            self.db.execute(
-                """
-                INSERT INTO sessions VALUES (:id, :project, :title, :status, :model, :steps, :cost_usd,
-                    :created, :updated, :kind, :parent_id, :fork_seq)
-                ON CONFLICT (id) DO UPDATE SET project = :project, status = :status, model = :model,
-                    steps = :steps, cost_usd = :cost_usd, updated = :updated,
-                    title = CASE title WHEN '' THEN :title ELSE title END
-                """,
-                vars(info),
-            )
+        sql = """
+            INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            ON CONFLICT (id) DO UPDATE SET project = excluded.project, status = excluded.status,
+                model = excluded.model, steps = excluded.steps, cost_usd = excluded.cost_usd,
+                updated = excluded.updated,
+                title = CASE sessions.title WHEN '' THEN excluded.title ELSE sessions.title END
+        """
+        self.execute(sql, *(value for name, value in vars(info).items() if name != "workspace"))
 
     def rename(self, session_id: str, title: str) -> None:
-        with self.transaction():
-            self.db.execute("UPDATE sessions SET title = ? WHERE id = ?", [title, session_id])
-
-    def insert_events(self, session_id: str, events: Sequence["Event"]) -> None:
-        with self.transaction():
-            for event in events:
-                self.db.execute(
-                    "INSERT INTO events (session, seq, type, body) VALUES (?, ?, ?, ?)",
-                    [session_id, event.seq, event.type, event.model_dump_json()],
-                )
+        self.execute("UPDATE sessions SET title = ? WHERE id = ?", title, session_id)
 
     def events(self, session_id: str, after_seq: int = 0) -> list["Event"]:
         from .events import parse_event  # listing sessions should not wait for pydantic
 
-        sql = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND seq > ? ORDER BY seq"
         try:
-            with explained(self.path):
-                events = [parse_event(body) for (body,) in self.db.execute(sql, [session_id, after_seq])]
+            events = list(map(parse_event, self.event_bodies(session_id, after_seq)))
             if events and events[-1].seq != after_seq + len(events):
                 raise ValueError("events are missing")
         except ValueError as error:
             raise StoreError(
-                f"Session {session_id} in {self.path} is damaged and was left untouched. "
+                f"Session {session_id} in {self.location} is damaged and was left untouched. "
                 "Run `agent-tui sessions restore BACKUP`, or start a new session."
             ) from error
         return events
 
-    def put_blob(self, session_id: str, data: bytes) -> str:
-        digest = blob_hash(data)
-        with self.transaction():
-            self.db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", [digest, data])
-            self.db.execute("INSERT OR IGNORE INTO blob_uses VALUES (?, ?)", [session_id, digest])
-        return digest
+    def prompts(self, session_id: str) -> list[str]:
+        """What the user typed. It can be read from a damaged log too."""
+        rows = self.query("SELECT body FROM events WHERE session = ? AND type = 'user_message'", session_id)
+        return [json.loads(row["body"]).get("text", "") for row in rows]
 
     def blob(self, digest: str) -> bytes:
-        for row in self.query("SELECT data FROM blobs WHERE hash = ?", digest):
+        for row in self.query("SELECT data FROM blobs WHERE hash = ? LIMIT 1", digest):
             return bytes(row["data"])
-        raise StoreError(f"{self.path} lacks the blob {digest}. Run `agent-tui sessions restore BACKUP`.")
+        raise StoreError(f"{self.location} lacks the blob {digest}. Run `agent-tui sessions restore BACKUP`.")
 
     def add_spending(self, at: float, profile: str, cost_usd: float) -> None:
         """Kept apart from the logs, so that deleting a session gives no budget back."""
-        with self.transaction():
-            self.db.execute("INSERT INTO spending VALUES (?, ?, ?)", [at, profile, cost_usd])
+        self.execute("INSERT INTO spending VALUES (?, ?, ?)", at, profile, cost_usd)
 
     def spending_since(self, at: float, profile: str) -> float:
-        sql = "SELECT total(cost_usd) AS spent FROM spending WHERE profile = ? AND at > ?"
-        return float(self.query(sql, profile, at)[0]["spent"])
+        sql = "SELECT sum(cost_usd) AS spent FROM spending WHERE profile = ? AND at > ?"
+        return float(self.query(sql, profile, at)[0]["spent"] or 0)

@@ -71,11 +71,8 @@ def count(store: Store, info: SessionInfo, step: Step) -> None:
     if result is None or failed is None:
         return
     seconds = result.seconds if result.ran else None
-    with store.transaction():
-        store.db.execute(
-            "INSERT INTO tool_calls VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [info.id, info.project, step.response.model, result.tool, result.at, failed, seconds],
-        )
+    values = (info.id, info.project, step.response.model, result.tool, result.at, failed, seconds)
+    store.execute("INSERT INTO tool_calls VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
 
 def form_of(store: Store, project: str, model: str, tool: str, now: float) -> Form:

@@ -8,7 +8,7 @@ from agent_tui.deletion import delete_sessions
 from agent_tui.models.scripted import call
 from agent_tui_sessions.errors import SessionBusy
 from agent_tui_sessions.search import search
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.engines import opened, run_turn
 from tests.support.logs import files_under, open_log, turn, write_log
 
@@ -63,7 +63,7 @@ def test_nothing_is_deleted_if_one_session_is_in_use(store):
 def test_a_reader_that_keeps_old_pages_alive_is_reported(store):
     info = write_log(store, turn("Hello"))
     store.db.execute("PRAGMA busy_timeout = 0")
-    with closing(Store(store.folder)) as reader:
+    with closing(SqliteStore(store.folder)) as reader:
         reader.db.execute("BEGIN")
         assert reader.sessions()
         assert not delete_sessions(store, [info])

@@ -13,7 +13,7 @@ from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.migrations import FORMAT_VERSION
 from agent_tui_sessions.search import search
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.engines import opened
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "saved"
@@ -27,7 +27,7 @@ async def test_a_saved_session_is_found_undone_and_resumed(repo, home, version, 
         shutil.unpack_archive(saved / "store.zip", home)
     elif way == "restored":
         restore(home, saved / "store.zip")
-    with closing(Store(home)) as store:
+    with closing(SqliteStore(home)) as store:
         if way == "imported":
             import_session(store, repo.workspace, saved / "session.zip")
         (hit,) = search(store, "helo")
@@ -47,5 +47,5 @@ async def test_a_saved_session_is_found_undone_and_resumed(repo, home, version, 
 
 def test_the_newest_saved_store_has_every_type_of_event(home):
     shutil.unpack_archive(SAVED / f"format-{FORMAT_VERSION}" / "store.zip", home)
-    with closing(Store(home)) as store:
+    with closing(SqliteStore(home)) as store:
         assert {type(event) for event in store.events(store.sessions()[0].id)} == set(get_args(Event))

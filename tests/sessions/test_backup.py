@@ -8,17 +8,17 @@ from agent_tui_sessions.backup import BACKUP, back_up, restore
 from agent_tui_sessions.errors import SessionBusy, SessionError
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import search
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.logs import open_log, turn, write_log
 
 
 def titles(folder):
-    with closing(Store(folder)) as store:
+    with closing(SqliteStore(folder)) as store:
         return [info.title for info in store.sessions()]
 
 
 def test_restore_brings_everything_back_and_keeps_what_it_replaces(home, tmp_path):
-    with closing(Store(home)) as store:
+    with closing(SqliteStore(home)) as store:
         info = write_log(store, turn("Early"))
         files = [store.output_folder(info.id) / "1/0.log"]
         files.append(store.checkpoint_folder(info.project) / "objects/ab" / ("c" * 38))
@@ -37,7 +37,7 @@ def test_a_backup_taken_while_a_run_writes_is_consistent(store, tmp_path):
     started, done = threading.Event(), threading.Event()
 
     def keep_writing():
-        with closing(Store(store.folder)) as own, closing(open_log(own, turn("Busy"))) as journal:
+        with closing(SqliteStore(store.folder)) as own, closing(open_log(own, turn("Busy"))) as journal:
             while not done.wait(0.001):
                 journal.append(UserMessage(text="more"))
                 started.set()
@@ -53,7 +53,7 @@ def test_a_backup_taken_while_a_run_writes_is_consistent(store, tmp_path):
         done.set()
         writer.join()
     assert restore(tmp_path / "new", tmp_path / "backup") == (1, None)
-    with closing(Store(tmp_path / "new")) as copy:
+    with closing(SqliteStore(tmp_path / "new")) as copy:
         (hit,) = search(copy, "more")
         assert copy.events(hit.session.id)[-1].at == hit.session.updated
 

@@ -8,13 +8,13 @@ from agent_tui_sessions.errors import SessionBusy
 from agent_tui_sessions.events import SideCall, UserMessage
 from agent_tui_sessions.journal import Journal, fork
 from agent_tui_sessions.records import Charge
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.logs import open_log, turn, write_log
 
 
 def test_an_event_is_committed_before_it_is_published(store):
     seen = []
-    with closing(open_log(store, [])) as journal, closing(Store(store.folder)) as reader:
+    with closing(open_log(store, [])) as journal, closing(SqliteStore(store.folder)) as reader:
         journal.listeners.append(lambda event: seen.append(reader.events(journal.id) == [event]))
         journal.append(UserMessage(text="Hello"))
     assert seen == [True]

@@ -8,12 +8,13 @@ import pytest
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.migrations import FORMAT_VERSION
-from agent_tui_sessions.store import SessionInfo, Store
+from agent_tui_sessions.sqlite import SqliteStore
+from agent_tui_sessions.store import SessionInfo
 from tests.support.logs import files_under, open_log, turn, write_log
 
 
 def test_its_files_are_private(tmp_path):
-    with closing(Store(tmp_path / "data")) as store:
+    with closing(SqliteStore(tmp_path / "data")) as store:
         write_log(store, turn("Hello"))
         paths = [store.folder, *store.folder.rglob("*")]
         assert store.folder / "sessions.db-wal" in paths
@@ -21,22 +22,22 @@ def test_its_files_are_private(tmp_path):
 
 
 def test_a_newer_format_is_refused_untouched(home):
-    Store(home).close()
+    SqliteStore(home).close()
     with closing(sqlite3.connect(home / "sessions.db")) as db:
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = files_under(home)
     with pytest.raises(StoreError, match="Upgrade agent-tui"):
-        Store(home)
+        SqliteStore(home)
     assert files_under(home) == before
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"junk" * 500, lambda data: data[:5000]])
 def test_a_damaged_file_is_refused_untouched(home, damage):
-    Store(home).close()
+    SqliteStore(home).close()
     path = home / "sessions.db"
     damaged = damage(path.read_bytes())
     path.write_bytes(damaged)
-    with pytest.raises(StoreError, match="sessions restore"), closing(Store(home)) as store:
+    with pytest.raises(StoreError, match="sessions restore"), closing(SqliteStore(home)) as store:
         store.sessions()
     assert path.read_bytes() == damaged
 
@@ -67,9 +68,9 @@ def test_a_full_disk_loses_nothing_and_publishes_nothing(store):
 def test_eight_processes_start_on_an_empty_store(home):
     code = (
         "import pathlib, sys\n"
-        "from agent_tui_sessions import events, journal, store\n"
+        "from agent_tui_sessions import events, journal, sqlite\n"
         "print(flush=True); sys.stdin.read()\n"
-        "shared = store.Store(pathlib.Path(sys.argv[1]))\n"
+        "shared = sqlite.SqliteStore(pathlib.Path(sys.argv[1]))\n"
         "log = journal.Journal.create(shared, shared.project_at(pathlib.Path('/project')))\n"
         "for n in range(10): log.append(events.UserMessage(text=str(n)))"
     )
@@ -80,7 +81,7 @@ def test_eight_processes_start_on_an_empty_store(home):
     for run in runs:
         run.stdin.close()
     assert [run.wait() for run in runs] == [0] * 8
-    with closing(Store(home / "new")) as store:
+    with closing(SqliteStore(home / "new")) as store:
         assert [len(store.events(info.id)) for info in store.sessions()] == [10] * 8
         assert len({info.project for info in store.sessions()}) == 1
 

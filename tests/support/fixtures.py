@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from agent_tui_sandboxes.workspace import Workspace
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 
 
 class Repo:
@@ -49,6 +49,6 @@ def repo(tmp_path):
 
 @pytest.fixture
 def store(home):
-    store = Store(home)
+    store = SqliteStore(home)
     yield store
     store.close()

@@ -20,7 +20,6 @@ from agent_tui.formats import counted
 from agent_tui.text import one_line, visible
 from agent_tui.wiring.moving import open_here
 from agent_tui_sessions.backup import back_up, restore
-from agent_tui_sessions.locks import is_locked
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .listing import chosen_project, print_json, print_table
@@ -49,7 +48,8 @@ def run_prune(store: Store, arguments: Namespace) -> None:
         raise UsageError("Say which sessions to prune: --older-than DAYS, --keep N, or both.")
     cutoff = time.time() - (arguments.older_than or 0) * DAY
     beyond_kept = store.sessions(chosen_project(store, arguments))[arguments.keep :]
-    old = [info for info in beyond_kept if info.updated < cutoff and not is_locked(store.lock_path(info.id))]
+    held = store.in_use([info.id for info in beyond_kept])
+    old = [info for info in beyond_kept if info.updated < cutoff and info.id not in held]
     if arguments.yes and old:
         _delete(store, old)
     if arguments.json:
@@ -65,12 +65,9 @@ def run_prune(store: Store, arguments: Namespace) -> None:
 def _delete(store: Store, sessions: Sequence[SessionInfo]) -> None:
     from agent_tui.ui.prompt.storage import History  # loads Textual
 
-    sql = (
-        "SELECT json_extract(body, '$.text') AS text FROM events WHERE session = ? AND type = 'user_message'"
-    )
     prompts: dict[str, set[str]] = defaultdict(set)
     for info in sessions:
-        prompts[info.project].update(row["text"] or "" for row in store.query(sql, info.id))
+        prompts[info.project].update(store.prompts(info.id))
     is_clean = delete_sessions(store, sessions)
     for project, texts in prompts.items():
         History(paths.project_folder(project)).forget(texts)

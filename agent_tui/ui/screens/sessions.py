@@ -71,7 +71,7 @@ class SessionPicker(Picker[SessionInfo]):
             self.action_choose()
 
     def _snippets_for(self, query: str) -> dict[str, str]:
-        with closing(Store(self._store.folder)) as store:  # a connection belongs to its thread
+        with closing(self._store.reopened()) as store:  # a slow search must not hold up the session
             return {hit.session.id: hit.snippet for hit in search(store, query, self._project)}
 
     def _matching(self, query: str) -> list[Item[SessionInfo]]:

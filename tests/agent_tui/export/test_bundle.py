@@ -26,8 +26,8 @@ from agent_tui_sessions.events import (
 )
 from agent_tui_sessions.journal import fork
 from agent_tui_sessions.records import Answer
+from agent_tui_sessions.sqlite import SqliteStore
 from agent_tui_sessions.state import State
-from agent_tui_sessions.store import Store
 from tests.support.engines import next_approval, opened, run_turn
 from tests.support.fixtures import Repo
 from tests.support.logs import calls, files_under, result, turn, write_log
@@ -35,7 +35,7 @@ from tests.support.logs import calls, files_under, result, turn, write_log
 
 @pytest.fixture
 def laptop(tmp_path):
-    with closing(Store(tmp_path / "laptop")) as store:
+    with closing(SqliteStore(tmp_path / "laptop")) as store:
         yield store
 
 

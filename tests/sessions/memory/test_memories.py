@@ -16,7 +16,7 @@ from agent_tui_sessions.memory.passages import PASSAGE_CHARACTERS, passages
 from agent_tui_sessions.memory.records import BadMemory, Draft
 from agent_tui_sessions.memory.scrubbing import without_passwords, without_personal_data
 from agent_tui_sessions.memory.search import Meaning, search
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.embedding import FakeEmbedder, vector_of
 
 
@@ -200,7 +200,7 @@ def test_processes_that_start_together_lose_and_double_nothing(tmp_path, memorie
 
 def test_a_backup_holds_the_memories_of_every_profile(tmp_path):
     folder = tmp_path / "store"
-    with closing(Store(folder)) as store:
+    with closing(SqliteStore(folder)) as store:
         add(view(folder), "backed up")
         view(folder, "work/ö").user.add(Draft("at work"))
         back_up(store, tmp_path / "backup.zip")
