@@ -210,7 +210,6 @@ class Engine:
         self.cancel()
         try:
             await self.wait()
-            await self._preparation.close()
             await self.bench.close()
         finally:
             self._feed.close()

@@ -47,7 +47,9 @@ class Preparation(Extension):
             return None  # the next step that needs a checkpoint stops the run and says why
 
     async def before_turn(self) -> None:
-        await asyncio.shield(self._sandbox)
+        # A quick start goes on while the model thinks. A set-up command may still write to the workspace.
+        if self._bench.starts_slowly:
+            await asyncio.shield(self._sandbox)
         await self._bench.sandbox.refresh()
         if self._settings.mode == "plan":
             # Not at the switch itself: cycling through the modes passes this one.

@@ -34,6 +34,7 @@ class Workbench:
     checkpoints: Checkpoints
     secrets: SecretFiles
     redactor: Redactor
+    starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run
     extensions: list[Extension] = field(default_factory=list)
 
     def context(

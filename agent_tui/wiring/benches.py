@@ -15,6 +15,7 @@ from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.local import LocalSandbox
 from agent_tui_sandboxes.network import Gateway
 from agent_tui_sandboxes.profiles import BUILT_IN, SandboxProfile
@@ -122,6 +123,7 @@ async def open_workbench(settings: Settings, site: Site, policy: Policy, callbac
         checkpoints=site.checkpoints,
         secrets=secrets,
         redactor=redactor,
+        starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),
     )
     await _publish_ports(bench)
     return bench

@@ -41,6 +41,8 @@ class Capabilities:
         )
 
     def within(self, other: "Capabilities") -> "Capabilities":
+        if other == self:  # as for most steps; comparing paths with each other is slow
+            return self
         return self.narrow(
             read=other.read, write=other.write, exec=other.exec, network=other.network, host=other.host
         )

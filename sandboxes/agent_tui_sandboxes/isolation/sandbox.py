@@ -24,6 +24,10 @@ class IsolatedSandbox:
         self._view = View(spec, backend)
         self._rooms = {read_only: Room(spec, backend, self._view, read_only) for read_only in (False, True)}
 
+    @property
+    def needs_no_preparing(self) -> bool:
+        return self._backend.image is None and not self._spec.profile.setup
+
     def describe(self) -> str:
         image = self._backend.image
         tools = f"the image {image}" if image else "the user's own toolchains"
