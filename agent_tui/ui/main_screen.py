@@ -1,97 +1,61 @@
-"""The main screen: its keys, and what slash commands may ask of it."""
+"""The screen of a session on this machine, and what slash commands may ask of it."""
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, ClassVar
-
-from rich.console import RenderableType
-from textual import events, on
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.message import Message
-from textual.screen import Screen
-from textual.widgets import TextArea
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
 from agent_tui.modes import meaning
 from agent_tui_sessions.records import Mode
 
-from .chat.entries import Remark, Welcome
-from .commands import rewind, run_command, show_detail
+from .chat.entries import Welcome
+from .commands import SUMMARIES, run_command, show_detail
 from .commands.custom import Summaries
-from .commands.host import Level
-from .keys import SCREEN_ACTIONS, KeyMap
+from .keys import KeyMap
+from .local_session import LocalSession, place_of
 from .panes import Panes
 from .prompt import Prompt
-from .prompt.draft import Draft
-from .session import Session, place_of
-from .trace.view import Trace
-from .widgets.activity import HINT_SECONDS
-from .widgets.pager import START, Pager
+from .session_screen import SessionScreen
 
 if TYPE_CHECKING:
-    from agent_tui.core.engine import Engine
+    from agent_tui.core.engine import Engine  # noqa: F401 (named in the base class)
     from agent_tui.wiring import Launcher
 
-WIDE = 100  # columns from which the plan and trace stand beside the chat
-TALL = 18  # rows below which an approval does without blank lines
-DOUBLE_PRESS_SECONDS = 0.8
 _KEPT = {"model", "api_base", "context_window", "effort", "mode", "sandbox"}  # in a new session
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
 
 
-class MainScreen(Screen[None], inherit_bindings=False):
-    AUTO_FOCUS = "Prompt TextArea"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        # Esc reaches the screen only if the prompt's list, the trace and the approval have no use for it.
-        *(
-            Binding(keys, name, id=name, priority=name != "interrupt")
-            for name, (keys, _) in SCREEN_ACTIONS.items()
-        ),
-        Binding("tab", "next_pane"),
-        Binding("ctrl+d", "quit"),
-    ]
+class MainScreen(SessionScreen["Engine"]):
+    session: LocalSession
 
     def __init__(self, launcher: "Launcher", keys: KeyMap, call_user: Callable[[str], None]) -> None:
-        super().__init__()
-        self.launcher = launcher
-        self.keys = keys
-        self.prompt = Prompt(
+        prompt = Prompt(
             launcher.workspace,
             lambda: launcher.folder,
             Summaries(lambda: self.session.engine),
             lambda: self.session.engine,
         )
         # While a question about trust is still to come, the screen should not look ready.
-        self.panes = Panes(self.prompt, keys, "" if launcher.untrusted else launcher.settings.model or "")
-        self.session = Session(self.panes, call_user)
-        self.panes.approval.decide = self.session.decide
-        self.panes.chat.transcript.add(Welcome(place_of(launcher.workspace.root)))
-        self._early: list[Prompt.Submitted] = []  # sent before the session was open
-        self.takes_keys = asyncio.Event()
-        self._pressed: dict[str, float] = {}
-
-    def compose(self) -> ComposeResult:
-        self.set_class(self.app.size.width < WIDE, "-narrow")
-        yield from self.panes.compose()
-
-    def on_mount(self) -> None:
-        self.set_focus(self.prompt.query_one(TextArea))
-        self.takes_keys.set()
-
-    def on_resize(self, event: events.Resize) -> None:
-        self.set_class(event.size.width < WIDE, "-narrow")
-        self.set_class(event.size.height < TALL, "-short")
+        panes = Panes(prompt, keys, "" if launcher.untrusted else launcher.settings.model or "")
+        panes.chat.transcript.add(Welcome(place_of(launcher.workspace.root)))
+        super().__init__(panes, LocalSession(panes, call_user), keys)
+        self.launcher = launcher
 
     @property
-    def engine(self) -> "Engine":
-        assert self.session.engine, "commands are held back until the session is open"
-        return self.session.engine
+    def summaries(self) -> Mapping[str, str]:
+        return SUMMARIES
 
-    def show(self, content: RenderableType, level: Level = "info") -> None:
-        self.session.show(Remark(content, level))
+    async def run_command(self, line: str) -> None:
+        await run_command(self, line)
+
+    async def show_detail(self, seq: int, step: int | None) -> None:
+        await show_detail(self, seq, step)
+
+    def stop_before_quitting(self) -> None:
+        if not self.panes.approval.request:  # that one stays open for whoever resumes
+            self.session.interrupt()
+
+    def save_setting(self, key: str, value: object) -> None:
+        self.launcher.save_setting(key, value)
 
     async def switch_session(self, session_id: str | None) -> None:
         if self.session.is_demo:
@@ -102,151 +66,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             if self.engine.state.approvals:
                 self.engine.carry_on()
 
-    def send(self, text: str) -> None:
-        self.submit(Prompt.Submitted(text, [], False, "message", Draft(text)))
-
-    def set_draft(self, text: str) -> None:
-        self.prompt.set_text(text)
-
-    def copy_text(self, text: str) -> None:
-        self.app.copy_to_clipboard(text)
-
-    def key_help(self) -> list[tuple[str, str]]:
-        return self.keys.describe()
-
-    def quit(self) -> None:
-        self.app.exit()
-
-    @on(Prompt.Submitted)
-    def submit(self, message: Prompt.Submitted) -> None:
-        if self.session.engine is None:
-            self._early.append(message)
-            self.panes.activity.waiting = [early.text for early in self._early]
-            self.panes.activity.redraw()
-        elif message.kind == "command":
-            self._run(run_command(self, message.text))
-        else:
-            self.session.submit(self.engine, message)
-
-    def take_early(self) -> list[Prompt.Submitted]:
-        early, self._early = self._early, []
-        return early
-
-    def _run(self, command: Awaitable[None]) -> None:
-        async def run() -> None:
-            try:
-                await command
-            except Exception as error:
-                self.session.fail(error)
-            self.session.settle()
-
-        self.run_worker(run())
-
-    def _is_repeated(self, action: str, seconds: float) -> bool:
-        now = time.monotonic()
-        repeated = now - self._pressed.pop(action, float("-inf")) < seconds
-        if not repeated:
-            self._pressed[action] = now
-        return repeated
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.session.engine is not None or action not in ("interrupt", "cycle_mode", "palette")
-
-    def action_interrupt(self) -> None:
-        self.clear_selection()
-        if self.panes.trace.has_focus:
-            self.prompt.focus()
-        elif self.session.interrupt():
-            self._pressed.pop("rewind", None)
-        elif self._is_repeated("rewind", DOUBLE_PRESS_SECONDS):
-            self._run(rewind(self))
-
-    def action_quit(self) -> None:
-        if self.selections:
-            self.clear_selection()  # it was copied when it was made
-            self.panes.activity.hint("Copied")
-        elif self._is_repeated("quit", HINT_SECONDS):
-            self.quit()
-        else:
-            self.panes.activity.hint(f"{self.keys.label('quit')} again quits")
-            if not self.prompt.is_empty:
-                self.prompt.clear()
-            elif not self.panes.approval.request:  # that one stays open for whoever resumes
-                self.session.interrupt()
-
     def action_cycle_mode(self) -> None:
         mode = _NEXT_MODE[self.engine.settings.mode]
         self.engine.set_mode(mode)
         self.panes.activity.hint(f"{mode} · {meaning(mode, self.engine.status().isolated)}")
         self.session.settle()
-
-    def action_expand(self) -> None:
-        self.panes.chat.toggle_expanded()
-
-    def action_trace(self) -> None:
-        if self.has_class("-tracing"):
-            self.prompt.focus()
-        else:
-            self.add_class("-tracing")
-            self.set_focus(self.panes.trace)
-
-    def action_side_panel(self) -> None:
-        self.toggle_class("-side-hidden")
-        self.prompt.focus()
-
-    def action_next_pane(self) -> None:
-        self.prompt.focus()
-        if self.panes.approval.request:
-            self.panes.approval.focus()
-
-    def action_page_up(self) -> None:
-        self._pager(upwards=True).page(-1)
-
-    def action_page_down(self) -> None:
-        self._pager(upwards=False).page(1)
-
-    def _pager(self, upwards: bool) -> Pager:
-        """A long approval scrolls first; above its start, the chat does."""
-        panes = self.panes
-        body = panes.approval.body
-        if panes.trace.has_focus:
-            return panes.trace
-        if panes.approval.request and (body.more_above if upwards else not panes.chat.more_below):
-            return body
-        return panes.chat
-
-    def action_top(self) -> None:
-        self.panes.chat.go_to(START)
-
-    def action_bottom(self) -> None:
-        self.panes.chat.go_to(None)
-
-    def action_palette(self) -> None:
-        from textual.command import CommandPalette
-
-        from .commands.palette import SlashCommands
-
-        self.app.push_screen(CommandPalette([SlashCommands], placeholder="Search the commands"))
-
-    @on(Trace.Opened)
-    def _open_detail(self, message: Trace.Opened) -> None:
-        self._run(show_detail(self, message.seq, message.step))
-
-    @on(events.DescendantFocus)
-    @on(events.ScreenResume)
-    @on(Pager.Moved)
-    def _follow_user(self, event: Message) -> None:
-        if isinstance(event, events.ScreenResume):
-            self.session.settle()
-        if not isinstance(event, Pager.Moved):  # back from elsewhere, where keys meant other things
-            self.panes.approval.guard.shown()
-        self.set_class(self.focused is self.panes.trace, "-tracing")
-        self.panes.follow_user()
-
-    def on_text_area_changed(self) -> None:
-        self.panes.approval.update_keys()
-
-    def on_text_selected(self) -> None:
-        if text := self.get_selected_text():
-            self.copy_text(text)
-            self.panes.activity.hint(f"Copied {counted(len(text), 'character')}")

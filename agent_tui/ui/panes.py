@@ -1,7 +1,6 @@
 """The widgets that show a session, and the one way in which its events reach them."""
 
 import time
-from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -18,13 +17,11 @@ from .chat.view import Chat
 from .keys import KeyMap
 from .prompt import Prompt
 from .trace.view import Trace
+from .watched import Watched
 from .widgets.activity import Activity
 from .widgets.headers import KeyHints, Tabs
 from .widgets.plan import Plan
 from .widgets.status import Status
-
-if TYPE_CHECKING:
-    from agent_tui.core.engine import Engine
 
 FRAME_SECONDS = 1 / 15
 SLOWEST_FRAME_SECONDS = 0.5
@@ -49,7 +46,8 @@ class Panes:
         self.trace = Trace()
         self.trace_hints = KeyHints()
         self.status = Status(model)
-        self.engine: Engine | None = None
+        self.engine: Watched | None = None
+        self.answered: set[int] = set()  # requests whose answer is still on its way to the engine
         self._timer: Timer | None = None
         self._next_frame = 0.0
         self._state_changed = False
@@ -62,7 +60,7 @@ class Panes:
         yield self.prompt
         yield self.status
 
-    def load(self, engine: "Engine", opening: list[Entry], upto_seq: int) -> None:
+    def load(self, engine: Watched, opening: list[Entry], upto_seq: int) -> None:
         """Shows the conversation from its start. Nothing is drawn but what is in view."""
         self.engine = engine
         self.chat.transcript.clear()
@@ -133,8 +131,8 @@ class Panes:
         affordable = min((time.thread_time() - cpu) / DRAWING_SHARE, SLOWEST_FRAME_SECONDS)
         self._next_frame = started + max(FRAME_SECONDS, affordable)
 
-    def _draw_state(self, engine: "Engine") -> None:
-        requests = list(engine.state.approvals.values())
+    def _draw_state(self, engine: Watched) -> None:
+        requests = [request for seq, request in engine.state.approvals.items() if seq not in self.answered]
         if requests and not self.approval.request and self.tabs.showing_trace and self.tabs.display:
             self.prompt.focus()  # the approval is on the other tab
         status = self.status.status = engine.status()

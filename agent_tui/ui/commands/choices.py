@@ -20,7 +20,7 @@ from agent_tui.ui.screens.themes import ThemePicker
 from agent_tui.ui.themes import THEMES
 from agent_tui_sessions.records import Mode
 
-from .host import Host
+from .host import Host, Viewer
 
 _EFFORT_REMARKS = {
     "default": "the model's own choice",
@@ -48,7 +48,7 @@ async def model(host: Host, name: str) -> None:
         raise UsageError("A model's name is one word, such as openai/gpt-4o. /model alone lists them.")
     host.engine.set_model(name)
     if picker and picker.as_default:
-        host.launcher.save_setting("model", settings.model)
+        host.save_setting("model", settings.model)
     scope = "from now on" if picker and picker.as_default else "in this session"
     host.show(f"The model is {settings.model} {scope}.")
 
@@ -73,7 +73,7 @@ async def plan(host: Host, task: str) -> None:
         host.send(task)
 
 
-async def theme(host: Host, name: str) -> None:
+async def theme(host: Viewer, name: str) -> None:
     app = host.app
     if os.environ.get("NO_COLOR"):
         raise UsageError("NO_COLOR is set, so there are no colours to choose. Unset it and start again.")
@@ -84,7 +84,7 @@ async def theme(host: Host, name: str) -> None:
         chosen = await app.push_screen_wait(ThemePicker(list(THEMES), before))
     app.theme = chosen or before
     if chosen:
-        host.launcher.save_setting("theme", chosen)
+        host.save_setting("theme", chosen)
         host.show(f"The theme is {chosen} from now on.")
 
 
@@ -121,7 +121,9 @@ async def permissions(host: Host, _: str) -> None:
         host.show(f"Revoked {rule}.")
 
 
-async def _choose(host: Host, title: str, options: Mapping[str, str], given: str, current: str) -> str | None:
+async def _choose(
+    host: Viewer, title: str, options: Mapping[str, str], given: str, current: str
+) -> str | None:
     if given.lower() in options:
         return given.lower()
     if given:

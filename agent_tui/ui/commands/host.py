@@ -9,26 +9,23 @@ if TYPE_CHECKING:
     from textual.app import App
 
     from agent_tui.core.engine import Engine
+    from agent_tui.ui.watched import Watched
     from agent_tui.wiring import Launcher
 
 Level = Literal["info", "warning", "error"]
 
 
-class Host(Protocol):
+class Viewer(Protocol):
+    """Enough for the commands that work wherever the engine runs."""
+
     @property
     def app(self) -> "App[Any]": ...
 
     @property
-    def launcher(self) -> "Launcher": ...
-
-    @property
-    def engine(self) -> "Engine": ...
+    def engine(self) -> "Watched": ...
 
     def show(self, content: "RenderableType", level: Level = "info") -> None:
         """Adds to the chat something that is no part of the session. A string stays text."""
-
-    async def switch_session(self, session_id: str | None) -> None:
-        """None starts a new session. If this raises, the old one is still open."""
 
     def send(self, text: str) -> None:
         """Sends a message as if the user had typed it."""
@@ -40,9 +37,24 @@ class Host(Protocol):
     def key_help(self) -> list[tuple[str, str]]:
         """Each key, as it is mapped now, and what it does."""
 
+    def save_setting(self, key: str, value: object) -> None: ...
+
     def quit(self) -> None: ...
 
 
-def require_idle(host: Host) -> None:
+class Host(Viewer, Protocol):
+    """The screen of a session on this machine."""
+
+    @property
+    def launcher(self) -> "Launcher": ...
+
+    @property
+    def engine(self) -> "Engine": ...
+
+    async def switch_session(self, session_id: str | None) -> None:
+        """None starts a new session. If this raises, the old one is still open."""
+
+
+def require_idle(host: Viewer) -> None:
     if host.engine.busy:
         raise UsageError("The agent is still working. Wait for it, or interrupt it with Esc.")

@@ -1,33 +1,35 @@
-"""Offers the slash commands in the command palette of a screen that is a `Host`."""
+"""Offers the slash commands in the command palette of a session's screen."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-from .dispatch import run_command
-from .host import Host
-from .registry import COMMANDS, SUMMARIES
+from agent_tui.ui.session_screen import SessionScreen
 
 
 class SlashCommands(Provider):
+    @property
+    def _host(self) -> SessionScreen[Any]:
+        return cast(SessionScreen[Any], self.screen)
+
     async def discover(self) -> Hits:
-        for name in COMMANDS:
-            yield DiscoveryHit(_row(name), self._runner(name), text=name)
+        for name, summary in self._host.summaries.items():
+            yield DiscoveryHit(_row(name, summary), self._runner(name), text=name)
 
     async def search(self, query: str) -> Hits:
         words = query.lower().removeprefix("/")
         matcher = self.matcher(words)
-        for name, summary in SUMMARIES.items():
+        for name, summary in self._host.summaries.items():
             score = (words == name) * 100 + matcher.match(name) + 0.1 * (words in summary.lower())
             if score:
-                yield Hit(score, _row(name), self._runner(name), text=name)
+                yield Hit(score, _row(name, summary), self._runner(name), text=name)
 
     def _runner(self, name: str) -> Callable[[], object]:
-        screen = self.screen
-        return lambda: screen.run_worker(run_command(cast(Host, screen), f"/{name}"))
+        host = self._host
+        return lambda: host.run_worker(host.run_command(f"/{name}"))
 
 
-def _row(name: str) -> Content:
-    return Content.assemble(f"/{name:<13}", (SUMMARIES[name], "not bold $text-muted"))
+def _row(name: str, summary: str) -> Content:
+    return Content.assemble(f"/{name:<13}", (summary, "not bold $text-muted"))

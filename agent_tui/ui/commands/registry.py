@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 
-from .host import Host
+from .host import Viewer
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class SlashCommand:
     summary: str
     argument: str = ""
 
-    async def run(self, host: Host, argument: str) -> None:
+    async def run(self, host: Viewer, argument: str) -> None:
         module, function = self.target.split(".")
         await getattr(import_module(f".{module}", __package__), function)(host, argument)
 

@@ -1,7 +1,7 @@
 """Commands that only tell something."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from agent_tui import __version__, logs
 from agent_tui.errors import UsageError
@@ -15,8 +15,8 @@ from agent_tui_sessions.state import total
 
 from .choices import modes
 from .custom import help_rows
-from .host import Host
-from .registry import COMMANDS
+from .host import Host, Viewer
+from .registry import COMMANDS, SlashCommand
 
 BAR_CELLS = 20
 _TYPING = (
@@ -27,10 +27,15 @@ _TYPING = (
 
 
 async def show_help(host: Host, _: str) -> None:
-    commands = [
-        (f"/{name} {command.argument}".strip(), command.summary) for name, command in COMMANDS.items()
-    ]
-    parts = {"Commands": [*commands, *help_rows(host.engine)], "Keys": [*_TYPING, *host.key_help()]}
+    await open_help(host, [*command_rows(COMMANDS), *help_rows(host.engine)], [*_TYPING, *host.key_help()])
+
+
+def command_rows(commands: Mapping[str, SlashCommand]) -> list[tuple[str, str]]:
+    return [(f"/{name} {command.argument}".strip(), command.summary) for name, command in commands.items()]
+
+
+async def open_help(host: Viewer, commands: list[tuple[str, str]], keys: list[tuple[str, str]]) -> None:
+    parts = {"Commands": commands, "Keys": keys}
     tables = {
         title: Columns([[(key, "primary"), what] for key, what in rows]) for title, rows in parts.items()
     }
@@ -74,7 +79,7 @@ async def context(host: Host, _: str) -> None:
     host.show(Report([Heading("Context", size), Columns(rows, figures=(1, 2))]))
 
 
-async def cost(host: Host, _: str) -> None:
+async def cost(host: Viewer, _: str) -> None:
     """Calls that were rewound were still paid for."""
     charges: dict[str, list[Charge]] = defaultdict(list)
     for event in map(unwrapped, host.engine.state.log):

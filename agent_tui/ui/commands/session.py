@@ -11,7 +11,7 @@ from agent_tui.ui.screens.startup import pick_session
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.store import SessionInfo
 
-from .host import Host, require_idle
+from .host import Host, Viewer, require_idle
 
 MAX_TITLE = 200
 
@@ -62,7 +62,7 @@ async def compact(host: Host, _: str) -> None:
     host.engine.compact()
 
 
-async def copy(host: Host, part: str) -> None:
+async def copy(host: Viewer, part: str) -> None:
     if part not in ("", "code"):
         raise UsageError("/copy takes the last answer, and /copy code its last code block.")
     events = reversed(host.engine.state.events)
@@ -88,7 +88,7 @@ async def export(host: Host, name: str) -> None:
     host.show("\n".join([f"Saved {path}", *notes]))
 
 
-async def leave(host: Host, _: str) -> None:
+async def leave(host: Viewer, _: str) -> None:
     host.quit()
 
 

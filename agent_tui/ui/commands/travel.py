@@ -9,7 +9,7 @@ from agent_tui.formats import counted
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.changes import preview
 from agent_tui.ui.screens.content import Prose
-from agent_tui.ui.screens.detail import describe_delegated, describe_event, describe_step
+from agent_tui.ui.screens.detail import describe_row
 from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.moments import Moment, MomentPicker, moment_of
 from agent_tui.ui.screens.question import Question
@@ -86,15 +86,9 @@ async def replay(host: Host, _: str, seq: int | None = None) -> None:
 async def detail(host: Host, seq: int, step: int | None) -> None:
     state = host.engine.state
     event = state.log[seq - 1]
+    title, blocks = describe_row(state, seq, step, host.engine.bench.shell.partial_output)
     if isinstance(event, Delegated):
-        title, blocks = describe_delegated(state, event, step)
         step = event.step  # a rewind keeps all of a sub-agent's work, or none
-    elif step is None:
-        title, blocks = describe_event(event)
-    else:
-        is_open = step in state.open_steps
-        output = host.engine.bench.shell.partial_output(step) if is_open else ""
-        title, blocks = describe_step(state.steps[step], output)
     moment = moment_of(state, seq, step)
     offers = {"s": "what was sent"} if step is None and isinstance(event, ModelResponse) else {}
     if moment is not None:

@@ -32,7 +32,7 @@ class Completion:
         self,
         editor: Editor,
         menu: Menu,
-        workspace: Workspace,
+        workspace: Workspace | None,
         commands: Mapping[str, str],
         engine: CurrentEngine,
     ) -> None:
@@ -41,7 +41,7 @@ class Completion:
         self._menu = menu
         self._workspace = workspace
         self._commands = commands
-        self._index = FileIndex(workspace)
+        self._index = FileIndex(workspace) if workspace else None
         self.word: Word | None = None
         self._offered_for: Word | None = None
         self._dismissed: Word | None = None
@@ -56,7 +56,12 @@ class Completion:
             return True
         if self.word.kind == "command":
             return self._menu.chosen.value.startswith(f"/{self.word.text}")
-        return mentions.locate(self.word.text, self._workspace) is None
+        return not (self._workspace and mentions.locate(self.word.text, self._workspace))
+
+    @property
+    def _files(self) -> FileIndex:
+        assert self._index, "without a workspace, no word is a file's"
+        return self._index
 
     def update(self) -> None:
         word = self._word_at_cursor()
@@ -94,7 +99,7 @@ class Completion:
             return None
         if text == before and text.startswith("/") and " " not in text:
             return Word("command", text[1:].lower(), len(text))
-        if mention := mentions.being_typed(before):
+        if self._workspace and (mention := mentions.being_typed(before)):
             return Word("file", mention[1], len(before) - mention[0])
         return None
 
@@ -111,7 +116,7 @@ class Completion:
                 await self._offer_files(self.word)
 
         async def relist() -> None:
-            await asyncio.to_thread(self._index.refresh)
+            await asyncio.to_thread(self._files.refresh)
             if self.word and self.word.kind == "file" and not self._menu.index:
                 await self._offer_files(self.word)
 
@@ -121,7 +126,7 @@ class Completion:
             self._search = self._menu.run_worker(catch_up(), group="files")
 
     async def _offer_files(self, word: Word) -> None:
-        paths = await asyncio.to_thread(self._index.search, word.text, MAX_FILES_OFFERED)
+        paths = await asyncio.to_thread(self._files.search, word.text, MAX_FILES_OFFERED)
         symbols = await symbols_for(word.text, self._engine())
         # Definitions come after the paths that hold the typed text in one piece, and before looser matches.
         close = [Suggestion(path) for path in paths if word.text.lower() in path.lower()]

@@ -7,6 +7,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from .editor import Editor
+from .mentions import being_typed
 
 
 class Frame(HorizontalGroup):
@@ -38,3 +39,15 @@ class Frame(HorizontalGroup):
             self.border_title = Content(title) if title else None
             self.border_subtitle = Content(hint) if hint else None
             self._editor.placeholder = placeholder
+
+
+class RemoteFrame(Frame):
+    """For a run on a service, which has neither this machine's files nor its shell."""
+
+    def show_message(self, attached: Sequence[str], steers: bool) -> None:
+        title = "@ attaches nothing: the run has its own files" if being_typed(self._editor.text) else ""
+        hint = f"{self._key('prompt.send')} steers" if steers else ""
+        self._show("", title, hint, "Message this run · / commands")
+
+    def show_shell(self) -> None:
+        self._show("shell", "no shell commands while attached", "", "")

@@ -22,7 +22,7 @@ from agent_tui_sandboxes.workspace import Workspace
 from .completion import Completion
 from .draft import MAX_PASTE, Draft, clean
 from .editor import Editor
-from .frame import Frame
+from .frame import Frame, RemoteFrame
 from .kinds import Kind, kind_of
 from .memory import Memory
 from .mentions import mentioned_files
@@ -58,11 +58,12 @@ class Prompt(Widget):
 
     def __init__(
         self,
-        workspace: Workspace,
+        workspace: Workspace | None,
         folder: Callable[[], Path],
         commands: Mapping[str, str],
         engine: CurrentEngine = lambda: None,
     ) -> None:
+        """Without a workspace, the agent works on another machine, and nothing of this one is attached."""
         super().__init__()
         self.intercept: Callable[[events.Key], bool] | None = None  # True swallows the key
         self.last_key_at = 0.0
@@ -71,7 +72,7 @@ class Prompt(Widget):
         self._draft = Draft()
         self._memory = Memory(folder)
         self._editor = Editor(self, self._before_key, self._paste)
-        self._frame = Frame(self._editor)
+        self._frame = (Frame if workspace else RemoteFrame)(self._editor)
         self._menu = Menu()
         self._completion = Completion(self._editor, self._menu, workspace, commands, engine)
         self._search: HistorySearch | None = None
@@ -154,7 +155,7 @@ class Prompt(Widget):
             return
         files: list[Path | Image] = []
         if kind == "message":
-            files = [*mentioned_files(draft.text, self._workspace), *draft.attached]
+            files = [*self._mentioned(draft.text), *draft.attached]
         self._memory.sent(draft)
         self._draft = Draft()
         self._editor.load_text("")
@@ -207,6 +208,8 @@ class Prompt(Widget):
         from .images import from_clipboard
 
         try:
+            if self._workspace is None:
+                raise UsageError("A run on a service takes text only.")
             self._add_images(await asyncio.to_thread(from_clipboard))
         except UsageError as error:
             self.notify(str(error), severity="warning", markup=False)
@@ -226,7 +229,8 @@ class Prompt(Widget):
         try:
             if len(text) > MAX_PASTE:
                 raise UsageError(f"A paste can have {MAX_PASTE:,} characters. Save it and attach it with @.")
-            if images := [] if self._editor.text.startswith(("!", "/")) else dropped(text):
+            takes_images = self._workspace and not self._editor.text.startswith(("!", "/"))
+            if images := dropped(text) if takes_images else []:
                 self._add_images(*images)
             else:
                 self._insert(text)
@@ -239,6 +243,9 @@ class Prompt(Widget):
 
     def _add_images(self, *images: Image) -> None:
         self._editor.type("".join(f"{self._draft.attach(image)} " for image in images))
+
+    def _mentioned(self, text: str) -> list[Path]:
+        return mentioned_files(text, self._workspace) if self._workspace else []
 
     def _current(self) -> Draft:
         self._draft.text = self._editor.text
@@ -272,6 +279,6 @@ class Prompt(Widget):
         elif (kind := kind_of(text, self._commands)) == "shell":
             self._frame.show_shell()
         else:
-            files = mentioned_files(text, self._workspace) if kind == "message" else []
+            files = self._mentioned(text) if kind == "message" else []
             names = [one_line(path.name) for path in files]
             self._frame.show_message(names, self._busy and bool(text) and kind == "message")

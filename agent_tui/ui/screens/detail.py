@@ -1,7 +1,7 @@
 """A row of the trace in full: its input, its output and its diff."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agent_tui.formats import format_cost, format_seconds
@@ -16,8 +16,19 @@ from .changes import change_list, left_out
 from .content import Markdown, Prose, diff, facts, said, section, spaced, verbatim
 
 
+def describe_row(
+    state: State, seq: int, step: int | None, output_so_far: Callable[[int], str]
+) -> tuple[str, list[Block]]:
+    """A title and a body, given the row's step or the seq of any of its events."""
+    event = state.log[seq - 1]
+    if isinstance(event, events.Delegated):
+        return describe_delegated(state, event, step)
+    if step is None:
+        return describe_event(event)
+    return describe_step(state.steps[step], output_so_far(step) if step in state.open_steps else "")
+
+
 def describe_step(step: Step, partial_output: str = "") -> tuple[str, list[Block]]:
-    """A title and a body."""
     finished = step.finished
     edited = step.decision.answer.arguments if step.decision and step.decision.answer else None
     summary = facts(

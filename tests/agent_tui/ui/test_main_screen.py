@@ -6,7 +6,6 @@ import pytest
 from agent_tui.core import signals
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
-from agent_tui.ui.app import farewell
 from agent_tui.ui.opening import Start
 from agent_tui.wiring import Launcher
 from agent_tui_sessions.events import ModelResponse, Restored, Rewound, TurnEnded, UserMessage
@@ -108,7 +107,7 @@ async def test_progress_and_notices_are_shown_as_text(repo):
 
 
 async def test_shift_tab_cycles_the_modes_and_ctrl_c_twice_quits(repo, monkeypatch):
-    monkeypatch.setattr("agent_tui.ui.main_screen.HINT_SECONDS", 600)
+    monkeypatch.setattr("agent_tui.ui.session_screen.HINT_SECONDS", 600)
     async with interface(repo) as user:
         for mode in ("edit", "auto", "plan", "ask"):
             await user.press("shift+tab")
@@ -118,11 +117,11 @@ async def test_shift_tab_cycles_the_modes_and_ctrl_c_twice_quits(repo, monkeypat
         assert (user.draft, user.app.return_code) == ("", None)
         await user.press("ctrl+c")
         await user.until(lambda: user.app.return_code == 0)
-    assert farewell(user.app) == ""
+    assert user.app.farewell() == ""
 
 
 async def test_escape_twice_opens_rewind_and_a_rewind_rebuilds_the_view(repo, monkeypatch):
-    monkeypatch.setattr("agent_tui.ui.main_screen.DOUBLE_PRESS_SECONDS", 600)
+    monkeypatch.setattr("agent_tui.ui.session_screen.DOUBLE_PRESS_SECONDS", 600)
     async with interface(repo, start=await long_session(repo, 2)) as user:
         await user.sees("answer 1.")
         user.engine.journal.append(Rewound(to_seq=3))
@@ -177,8 +176,8 @@ async def test_a_resumed_session_shows_its_history_and_its_approval(repo):
         await user.press("tab", "y")
         await user.sees("Finished.")
         assert repo.has("ran")
-    assert farewell(user.app).startswith("Cost: $0.0")
-    assert farewell(user.app).endswith(f"agent-tui -r {engine.id}")
+    assert user.app.farewell().startswith("Cost: $0.0")
+    assert user.app.farewell().endswith(f"agent-tui -r {engine.id}")
 
 
 async def test_an_unfinished_turn_carries_on_when_resumed(repo):
@@ -288,7 +287,7 @@ async def test_a_fault_in_showing_an_event_goes_to_the_log(repo, home, monkeypat
 
 
 async def test_the_main_screens_look_as_recorded(repo, monkeypatch):
-    monkeypatch.setattr("agent_tui.ui.session.place_of", lambda _: "~/shop")
+    monkeypatch.setattr("agent_tui.ui.local_session.place_of", lambda _: "~/shop")
     monkeypatch.setattr("agent_tui.ui.chat.entries.__version__", "1.0")
     monkeypatch.setattr("agent_tui.ui.chat.cards.SLOW_SECONDS", 600)
     monkeypatch.setattr("agent_tui.ui.trace.rows.format_seconds", lambda _: "1 s")

@@ -1,0 +1,123 @@
+"""A session whose engine runs in this process."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent_tui_sessions.records import Answer, Mode
+
+from .chat.entries import Entry, Remark, Welcome
+from .panes import Panes
+from .prompt import Prompt
+from .session import EXPLAINED, Session
+
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+
+DEMO_NOTICE = "Demo: the replies are scripted; tools, sandbox and approvals are real."
+
+
+class LocalSession(Session["Engine"]):
+    def __init__(self, panes: Panes, call_user: Callable[[str], None]) -> None:
+        super().__init__(panes, call_user)
+        self.is_demo = False
+        self._commands: set[asyncio.Task[None]] = set()  # the user's own, started with !
+        self._turn: asyncio.Task[None] | None = None
+        self._waiting: dict[str, Prompt.Submitted] = {}  # by text, to give them back with their images
+
+    async def attach(self, engine: "Engine", is_demo: bool = False) -> None:
+        """Shows this session in place of the one before, which is closed."""
+        self._return_waiting()
+        await self.close()
+        self.is_demo = is_demo
+        opening: list[Entry] = [Welcome(place_of(engine.workspace.root))]
+        if is_demo:
+            opening = [Welcome("a scratch repository"), Remark(DEMO_NOTICE, "warning")]
+        self.watch(engine, opening)
+
+    def submit(self, engine: "Engine", message: Prompt.Submitted) -> None:
+        if message.kind == "shell":
+            command = self.spawn(self._run_command(engine, message.text))
+            self._commands.add(command)
+            command.add_done_callback(self._commands.discard)
+            return
+        if not (message.queued or message.files) and self._panes.approval.take_reply(message.text):
+            return
+        try:
+            (engine.queue if message.queued else engine.send)(message.text, message.files)
+        except EXPLAINED as error:
+            self._panes.prompt.restore(message)
+            self.fail(error)
+        else:
+            if message.text in engine.waiting:
+                self._waiting[message.text] = message
+                if self._panes.approval.request:
+                    self._panes.activity.hint("This waits until the box below is answered")
+            self._panes.chat.go_to(None)
+            self.settle()
+
+    def decide(self, request_seq: int, answer: Answer, mode: Mode | None) -> None:
+        if self.engine:
+            self.engine.decide(request_seq, answer)
+            if mode:
+                self.engine.set_mode(mode)
+            self._panes.chat.go_to(None)
+            if self.engine.state.open_steps:
+                self.engine.carry_on()  # does nothing unless the turn was paused
+
+    def interrupt(self) -> bool:
+        """The user's own command goes first."""
+        if self._commands:
+            for task in self._commands:
+                task.cancel()
+            return True
+        if self.engine and self.engine.busy:
+            self._return_waiting()
+            self.engine.cancel()
+            return True
+        return False
+
+    def settle(self) -> None:
+        super().settle()
+        if self.engine and self.engine.busy and (self._turn is None or self._turn.done()):
+            self._turn = self.spawn(self._await_idle(self.engine))
+
+    async def _await_idle(self, engine: "Engine") -> None:
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        while engine.busy:
+            status = await engine.wait()
+            self._turn_ended(status, clock() - started)
+        self._return_waiting()
+
+    async def _run_command(self, engine: "Engine", command: str) -> None:
+        card = self._panes.chat.transcript.add_command(command)
+        self._panes.chat.go_to(None)
+        self._panes.changed()
+
+        def show(text: str) -> None:
+            card.append(text)
+            self._panes.draw_soon()
+
+        try:
+            card.finish(await engine.run_user_command(command, show))
+        except BaseException:
+            card.finish(f"{card.output.rstrip()}\n[stopped]")
+            raise
+        finally:
+            self._panes.changed()
+
+    def _return_waiting(self) -> None:
+        prompt = self._panes.prompt
+        for text in reversed(self.engine.take_waiting() if self.engine else []):
+            if text in self._waiting:
+                prompt.restore(self._waiting[text])
+            else:
+                prompt.set_text(f"{text}\n{prompt.text}".rstrip())
+        self._waiting.clear()
+        self._panes.changed()
+
+
+def place_of(folder: Path) -> str:
+    return f"~/{folder.relative_to(Path.home())}" if Path.home() in folder.parents else str(folder)
