@@ -1,0 +1,48 @@
+"""A service's address, checked before a token is sent to it."""
+
+import ipaddress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from agent_tui.errors import UsageError
+
+_FORM = "Give the address of the dashboard, such as https://agents.example.org or http://127.0.0.1:8000."
+_RUN_LINK = "/runs/"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str  # without a trailing slash
+    is_loopback: bool
+    run_id: str | None  # where it was the dashboard's link to a run
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        """The errors do not repeat the text, in case it holds a secret."""
+        try:
+            parts = urlsplit(text.strip())
+            port = parts.port
+        except ValueError:
+            raise UsageError(f"That is not a URL. {_FORM}") from None
+        if parts.scheme not in ("http", "https") or not parts.hostname or port == 0:
+            raise UsageError(f"That is not an http or https URL. {_FORM}")
+        if "@" in parts.netloc or parts.query:
+            raise UsageError(f"A token never goes in the URL, nor does a password or a query. {_FORM}")
+        path = parts.path.rstrip("/").removesuffix("/v1")
+        url = f"{parts.scheme}://{parts.netloc.lower()}{path}"
+        if not url.isprintable() or " " in url:
+            raise UsageError(f"That URL has a space or a hidden character in it. {_FORM}")
+        linked = parts.fragment.split("/")[2] if parts.fragment.startswith(_RUN_LINK) else ""
+        return cls(url, _is_loopback(parts.hostname), linked or None)
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether others on the network could read what is sent."""
+        return self.url.startswith("http:") and not self.is_loopback
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

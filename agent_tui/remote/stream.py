@@ -1,0 +1,120 @@
+"""Follows a run's server-sent events, and takes them up again where a broken connection left off."""
+
+import asyncio
+import json
+import random
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from agent_tui.core.signals import Signal
+from agent_tui_sessions.events import Event, Note, parse_event
+
+from .errors import ServiceError, Unreachable
+from .records import Connection, Run
+from .transport import MAX_BYTES, Transport
+
+Update = Event | Signal | Run | Connection
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 8.0
+_SIGNALS: dict[str, TypeAdapter[Signal]] = {
+    kind.__name__.lower(): TypeAdapter(kind) for kind in get_args(Signal)
+}
+
+
+def event_of(fields: dict[str, Any], seq: int) -> Event:
+    """A later version's event becomes a note, so that the log keeps its numbering."""
+    if fields.get("seq") != seq:
+        raise ServiceError(f"The service left out event {seq} of the run.", "strange")
+    try:
+        return parse_event(json.dumps(fields))
+    except ValidationError:
+        return Note(seq=seq, topic="unknown", text=f"This version cannot read a {fields.get('type')} event.")
+
+
+class Stream:
+    def __init__(self, transport: Transport, path: str, after: int, stay: bool) -> None:
+        self._transport = transport
+        self._path = path
+        self._seq = after
+        self._stay = stay
+
+    async def follow(self, patience: float) -> AsyncGenerator[Update, None]:
+        """`patience` is how many seconds the service may stay out of reach."""
+        lost_at: float | None = None
+        pause = FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                async with aclosing(self._connection()) as updates:
+                    async for update in updates:
+                        if lost_at is not None:
+                            lost_at = None
+                            pause = FIRST_PAUSE_SECONDS
+                            yield Connection(online=True)
+                        yield update
+                return
+            except ServiceError as error:
+                lost_at = lost_at or time.monotonic()
+                if not error.may_pass or time.monotonic() - lost_at >= patience:
+                    raise
+                # Chance spreads out the clients that come back after a restart.
+                wait = max(pause * random.uniform(0.75, 1), min(error.retry_after, 60))
+                yield Connection(online=False, problem=str(error), retry_in=wait)
+            await asyncio.sleep(wait)
+            pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+
+    async def _connection(self) -> AsyncGenerator[Update, None]:
+        """Returns only when the run has finished."""
+        async with aclosing(self._frames()) as frames:
+            async for frame in frames:
+                if frame.get("type") != "end":
+                    if (update := self._update(frame)) is not None:
+                        yield update
+                elif frame.get("reason") == "finished":
+                    return
+                elif frame.get("reason") == "unauthorized":
+                    raise ServiceError("The token has expired or was revoked.", "unauthorized", 401)
+        raise Unreachable("The service closed the connection.")
+
+    async def _frames(self) -> AsyncGenerator[dict[str, Any], None]:
+        query = {"after": self._seq, "stay": self._stay}
+        async with self._transport.open("GET", self._path, params=query) as response:
+            if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
+                raise self._transport.strange("it sent no stream of events")
+            # httpx's own lines also end at U+2028 and the like, which JSON may hold.
+            pending = bytearray()
+            async for chunk in response.aiter_bytes():
+                pending += chunk
+                if len(pending) > MAX_BYTES:
+                    raise self._transport.strange("an event of its stream has no end")
+                if b"\n" in chunk:
+                    *lines, pending = pending.split(b"\n")
+                    for line in lines:
+                        if line.startswith(b"data:"):
+                            yield self._frame(line.removeprefix(b"data:"))
+
+    def _frame(self, data: bytearray) -> dict[str, Any]:
+        try:
+            frame = json.loads(data)
+        except (ValueError, RecursionError):
+            frame = None
+        if not isinstance(frame, dict):
+            raise self._transport.strange("an event of its stream was not understood")
+        return frame
+
+    def _update(self, frame: dict[str, Any]) -> Update | None:
+        """None for a heartbeat, and for what a later version adds."""
+        if "seq" in frame:
+            event = event_of(frame, self._seq + 1)
+            self._seq += 1
+            return event
+        kind = str(frame.get("type"))
+        try:
+            if kind == "run":
+                return Run.model_validate(frame.get("run"))
+            return _SIGNALS[kind].validate_python(frame) if kind in _SIGNALS else None
+        except ValidationError:
+            return None

@@ -1,0 +1,95 @@
+"""HTTP with a token, and its failures put into words."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from agent_tui import __version__
+from agent_tui.errors import UsageError
+from agent_tui.text import one_line
+
+from .address import Address
+from .errors import ServiceError, Unreachable
+
+M = TypeVar("M", bound=BaseModel)
+CONNECT_SECONDS = 10
+SILENT_SECONDS = 45  # three of a stream's heartbeats
+MAX_BYTES = 256 * 2**20  # of one answer, or one frame of a stream
+_TOKEN = re.compile(r"[!-~]{1,8192}")
+
+
+class Transport:
+    def __init__(self, address: Address, token: str) -> None:
+        if not _TOKEN.fullmatch(token.strip()):
+            raise UsageError("That is not a token: expected one word of plain characters. Copy it again.")
+        self._url = address.url
+        self._http = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {token.strip()}", "User-Agent": f"agent-tui/{__version__}"},
+            timeout=httpx.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS),
+            trust_env=not address.is_loopback,  # a proxy has no business seeing this machine's own traffic
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    @asynccontextmanager
+    async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+        """A successful answer, still to be read. Redirects are not followed: the token stays here."""
+        try:
+            async with self._http.stream(method, f"{self._url}/v1{path}", **options) as response:
+                if not response.is_success:
+                    raise self._refusal(response, await self._body(response))
+                yield response
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise Unreachable(f"{self._url} cannot be reached: {_cause(error)}.") from error
+
+    async def read(self, method: str, path: str, **options: Any) -> bytes:
+        async with self.open(method, path, **options) as response:
+            return await self._body(response)
+
+    async def fetch(self, kind: type[M], method: str, path: str, **options: Any) -> M:
+        body = await self.read(method, path, **options)
+        try:
+            return kind.model_validate_json(body)
+        except ValidationError as error:
+            raise self.strange("its answer was not understood") from error
+
+    def strange(self, symptom: str, status: int = 0) -> ServiceError:
+        message = f"{self._url} does not seem to be an agent-tui service: {symptom}. Check the address."
+        return ServiceError(message, "strange", status)
+
+    async def _body(self, response: httpx.Response) -> bytes:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_BYTES:
+                raise ServiceError(f"The answer is larger than {MAX_BYTES // 2**20} MB.", "too_large")
+        return bytes(body)
+
+    def _refusal(self, response: httpx.Response, body: bytes) -> ServiceError:
+        status = response.status_code
+        wait = response.headers.get("Retry-After", "")
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            error = json.loads(body)["error"]
+            seconds = float(wait) if wait.isdecimal() else 0.0
+            return ServiceError(one_line(str(error["message"]), 2000), str(error["code"]), status, seconds)
+        if response.has_redirect_location:
+            return self.strange(f"it points to {one_line(response.headers['Location'])}", status)
+        if status >= 500:  # from a proxy, most likely
+            return ServiceError(f"{self._url} is not available (HTTP {status}).", "unavailable", status)
+        return self.strange(f"it answered with HTTP {status}", status)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, httpx.TimeoutException):
+        return "it did not answer in time"
+    if "connection attempts failed" in str(error):
+        return "nothing answers at that address"
+    if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+        return "the connection broke"
+    return one_line(str(error) or type(error).__name__).rstrip(".")
