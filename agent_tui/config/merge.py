@@ -20,7 +20,17 @@ from .sources import ConfigFile, Layer
 SESSION = "the session"
 RULE_KEYS = ("allow", "ask", "deny")
 # These carry over only from flags. A file's value applies again by itself, unless it was taken out.
-_CARRIED = (*RULE_KEYS, "add_dir", "publish", "image", "sandbox_profile", "profile", "check", "policy")
+_CARRIED = (
+    *RULE_KEYS,
+    "add_dir",
+    "publish",
+    "image",
+    "sandbox_profile",
+    "profile",
+    "check",
+    "policy",
+    "memory_profile",
+)
 _ADDED_UP = (*RULE_KEYS, "hooks")
 _OF_COMMANDS = ("hooks", "mcp_servers")
 _OF_THE_MODEL = ("api_base", "context_window")

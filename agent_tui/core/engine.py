@@ -139,6 +139,10 @@ class Engine:
     def cancel(self) -> None:
         self._turns.stop(Halt("interrupted", "Interrupted by the user."))
 
+    def pause(self, why: str) -> None:
+        """Unlike `cancel`, it leaves the calls that have not started for whoever resumes the session."""
+        self._turns.stop(Halt("paused", why))
+
     async def wait(self) -> Status:
         """Returns when the engine is idle, with how the last turn ended."""
         return await self._turns.wait()
@@ -206,7 +210,7 @@ class Engine:
             return
         self._closed = True
         if any(request.kind in ("call", "delegated") for request in self.state.approvals.values()):
-            self._turns.stop(Halt("paused", "A call waits for approval."))
+            self.pause("A call waits for approval.")
         self.cancel()
         try:
             await self.wait()
