@@ -21,6 +21,11 @@ def data_folder() -> Path:
     return _home() or platformdirs.user_data_path("agent-tui")
 
 
+def golden_folder() -> Path:
+    """The shipped tasks for evals, with their graded files and solutions."""
+    return Path(__file__).resolve().parent / "evals" / "golden"
+
+
 def project_folder(project: str) -> Path:
     """A project's own state, such as package caches, standing grants and prompt history."""
     folder = data_folder()

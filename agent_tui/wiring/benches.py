@@ -72,6 +72,14 @@ def private_folders() -> list[Path]:
     return [paths.config_folder().resolve(), paths.data_folder().resolve()]
 
 
+def _concealed(profile: SandboxProfile, workspace: Workspace) -> list[Path]:
+    """The shipped evals' answers are among them, as a mounted toolchain may hold this very package."""
+    named = [(workspace.root / Path(name).expanduser()).resolve() for name in profile.hide]
+    golden = paths.golden_folder()
+    is_being_developed = any(map(golden.is_relative_to, workspace.roots))
+    return [path for path in (named if is_being_developed else [*named, golden]) if path.exists()]
+
+
 def make_policy(settings: Settings, workspace: Workspace) -> Policy:
     isolated = settings.sandbox != "local"
     return Policy(workspace, allow=settings.allow, ask=settings.ask, deny=settings.deny, isolated=isolated)
@@ -80,7 +88,7 @@ def make_policy(settings: Settings, workspace: Workspace) -> Policy:
 async def open_workbench(settings: Settings, site: Site, policy: Policy, callbacks: Callbacks) -> Workbench:
     workspace = site.workspace
     profile = sandbox_profile(settings)
-    private = private_folders()
+    private = [*private_folders(), *_concealed(profile, workspace)]
     secrets = SecretFiles(workspace, policy.opens, policy.denies_read)
     redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
     capabilities = Capabilities.for_workspace(workspace)

@@ -21,6 +21,7 @@ class SandboxProfile(BaseModel):
     image: str | None = None  # None picks one; "host" is the user's own toolchain; or "devcontainer"
     read_only: bool = False
     mounts: list[str] = Field(default_factory=list)  # PATH, or PATH:rw
+    hide: list[str] = Field(default_factory=list)  # paths to cover, where a toolchain or mount holds them
     variables: list[str] = Field(default_factory=list)  # NAME passes the user's value on; NAME=VALUE sets it
     memory: str = "4g"
     cpus: float | None = Field(default=None, ge=0.01)

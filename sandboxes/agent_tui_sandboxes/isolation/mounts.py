@@ -43,9 +43,17 @@ class Plan:
 
 
 def plan_mounts(
-    spec: SandboxSpec, scratch: Scratch, toolchains: Sequence[Path], volumes: Sequence[Mount], read_only: bool
+    spec: SandboxSpec,
+    scratch: Scratch,
+    toolchains: Sequence[Path],
+    volumes: Sequence[Mount],
+    read_only: bool,
+    system: Sequence[Mount] = (),
 ) -> Plan:
-    """`volumes` stand in for folders of the workspace. Walks the workspace, so it blocks."""
+    """`volumes` stand in for folders of the workspace. Walks the workspace, so it blocks.
+
+    `system` is mounted by the caller, and may hold private paths too.
+    """
     private = outermost(path.resolve() for path in spec.private)
     shown = [Mount.in_place(path) for path in toolchains if not is_inside(path.resolve(), private)]
     shown += [Mount.in_place(root, writable=True) for root in outermost(spec.workspace.roots)]
@@ -55,7 +63,7 @@ def plan_mounts(
     protected = _protected_paths(spec.workspace, writable)
 
     guards = [Mount.in_place(path) for path in protected if not (read_only and is_inside(path, writable))]
-    covers = [*volumes, *_masks(_existing(private, writable), shown, scratch)]
+    covers = [*volumes, *_masks(_existing(private, writable), [*system, *shown], scratch)]
     covered = [mount.target for mount in covers]
     guards = [mount for mount in guards if not is_inside(mount.target, covered)]
     masks = [mount for mount in _masks(secrets, shown, scratch) if not is_inside(mount.target, covered)]

@@ -39,7 +39,9 @@ class View:
         try:
             with self._planning:
                 volumes = self.dependencies.volumes() if self.dependencies else []
-                plan = plan_mounts(self._spec, self.scratch, self._toolchains.places, volumes, read_only)
+                system = [] if self._backend.image else list(map(Mount.in_place, system_folders()))
+                places = self._toolchains.places
+                plan = plan_mounts(self._spec, self.scratch, places, volumes, read_only, system)
                 by_target = {mount.target: mount for mount in (*self._fixtures(read_only), *plan.mounts)}
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
