@@ -1,0 +1,77 @@
+"""git, for the repositories that evals make themselves. All of it blocks."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from agent_tui_sandboxes.checkpoints.exclusions import CACHES, DEPENDENCIES
+from agent_tui_sandboxes.redaction import Redactor
+
+from .faults import EvalError
+
+_SECONDS = 1800
+# No settings of the user's, and a fixed author and time: the same files make the same commit anywhere.
+_NEUTRAL = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "HOME": os.devnull,
+    "XDG_CONFIG_HOME": os.devnull,
+    **{f"GIT_{who}_NAME": "agent-tui" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "eval@example.invalid" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")},
+}
+_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+
+
+def git(folder: Path, *arguments: str | Path, feed: bytes = b"", index: Path | None = None) -> bytes:
+    environment = {"PATH": os.environ.get("PATH", os.defpath), **_NEUTRAL}
+    if index:
+        environment["GIT_INDEX_FILE"] = str(index)
+    return _run(folder, arguments, feed, environment)
+
+
+def git_as_user(folder: Path, *arguments: str | Path) -> bytes:
+    """With the user's settings, which a fetch needs for its credentials and proxies."""
+    environment = {name: value for name, value in os.environ.items() if name not in _PLACES}
+    return _run(folder, arguments, b"", environment | {"GIT_TERMINAL_PROMPT": "0"})
+
+
+def create(folder: Path, bare: bool = False) -> None:
+    """A repository that takes files byte for byte, and passes over what tools leave behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init", "--quiet", "--template=", "--initial-branch=main", *(["--bare"] if bare else []))
+    info = folder / ("info" if bare else ".git/info")
+    info.mkdir(exist_ok=True)
+    (info / "attributes").write_text("* -text -ident -filter -working-tree-encoding\n")
+    (info / "exclude").write_text("".join(f"{name}\n" for name in (*CACHES, *DEPENDENCIES, ".DS_Store")))
+
+
+def names_in(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def as_feed(names: list[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\0" for name in names))
+
+
+def _run(folder: Path, arguments: tuple[str | Path, ...], feed: bytes, environment: dict[str, str]) -> bytes:
+    try:
+        # A session of its own keeps Ctrl+C from turning into a failure of git.
+        done = subprocess.run(
+            ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments],
+            cwd=folder,
+            input=feed,
+            capture_output=True,
+            env=environment,
+            timeout=_SECONDS,
+            start_new_session=True,
+        )
+    except FileNotFoundError as error:
+        raise EvalError(f"Evals need git, and {error.filename} was not found.") from error
+    except subprocess.TimeoutExpired as error:
+        raise EvalError(f"git gave no answer within {_SECONDS} s.") from error
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        raise EvalError(f"git failed: {Redactor.from_environment().redact(said)}")
+    return done.stdout
