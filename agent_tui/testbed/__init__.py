@@ -1,7 +1,25 @@
-"""A scripted provider and seeded faults, for testing tools and hooks. What is named here is public."""
+"""A scripted provider and seeded faults, for testing tools and hooks. Only the names here are public."""
 
 from .answers import Answer, Tokens, call, fail, say, sh, together
+from .bed import Testbed
+from .faults import Fault, Faults
 from .provider import Provider
 from .provider_requests import Received
+from .trial import Call, Trial
 
-__all__ = ["Answer", "Provider", "Received", "Tokens", "call", "fail", "say", "sh", "together"]
+__all__ = [
+    "Answer",
+    "Call",
+    "Fault",
+    "Faults",
+    "Provider",
+    "Received",
+    "Testbed",
+    "Tokens",
+    "Trial",
+    "call",
+    "fail",
+    "say",
+    "sh",
+    "together",
+]

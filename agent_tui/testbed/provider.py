@@ -14,7 +14,11 @@ from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from agent_tui.errors import UsageError
+
 from .answers import Answer, Tokens, fail, say
+from .faults import REPLY_KINDS, Dice, Fault, Faults
+from .faulty_replies import refusal, spoiled
 from .provider_requests import Received
 from .provider_streams import ENCODERS
 
@@ -35,24 +39,40 @@ MODELS = {
     "llama_cpp": ("llama_cpp/qwen3-8b.gguf", "/v1"),
 }
 
+_KEYS = {
+    name: {f"{name.upper()}_API_KEY": KEY}
+    for name in ("openai", "anthropic", "gemini", "azure", "openrouter", "deepseek")
+}
+_KEYS["bedrock"] = {
+    "AWS_ACCESS_KEY_ID": "AKIASCRIPTED00000000",
+    "AWS_SECRET_ACCESS_KEY": KEY,
+    "AWS_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
 Line = Answer | Callable[[Received], Answer]
+
+
+def check_wire(wire: str) -> None:
+    if wire not in MODELS:
+        raise UsageError(f"There is no wire {wire!r}. Choose from {', '.join(MODELS)}.")
 
 
 class Provider(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, script: Iterable[Line] = (), *, port: int = 0) -> None:
+    def __init__(self, script: Iterable[Line] = (), *, port: int = 0, faults: Faults | None = None) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = list(script)  # used up from the front; then "Finished."
         self.requests: list[Received] = []
         self.refusals: list[str] = []  # what was wrong with malformed requests
         self.window: int | None = None  # in tokens of four bytes; a larger request is refused
-        self.summary: str | None = (
-            None  # if set, it answers requests without tools, which are not recorded
-        )
+        self.summary: str | None = None  # if set, it answers requests without tools, which are not recorded
         self.pages: dict[str, Any] = {}  # path -> JSON, for everything but completions
+        self.dice = Dice(faults)
+        self._errors: list[BaseException] = []  # raised by lines of the script
         self.stalling = threading.Event()
         self.hung_up = threading.Event()  # the client has closed a stalled stream
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -60,6 +80,8 @@ class Provider(ThreadingHTTPServer):
     def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()
+        if self._errors:
+            raise self._errors[0]
         if self.refusals:
             raise AssertionError(f"A real provider would have refused: {self.refusals}")
 
@@ -72,17 +94,17 @@ class Provider(ThreadingHTTPServer):
     def flags(self, wire: str = "openai") -> list[str]:
         return ["--model", MODELS[wire][0], "--api-base", self.api_base(wire)]
 
-    def environment(self) -> dict[str, str]:
-        """Keys for every wire, with each look-up of a local server or of AWS credentials kept here."""
-        hosted = ("OPENAI", "ANTHROPIC", "GEMINI", "AZURE", "OPENROUTER", "DEEPSEEK")
+    def environment(self, wire: str | None = None) -> dict[str, str]:
+        """Made-up keys for one wire. Without one: for all, with each look-up of a local server kept here."""
+        if wire:
+            return dict(_KEYS.get(MODELS[wire][0].partition("/")[0], {}))
         local = ("OLLAMA_HOST", "OLLAMA_API_BASE", "LM_STUDIO_API_BASE", "LLAMA_CPP_API_BASE")
-        aws = {
-            "AWS_ACCESS_KEY_ID": "AKIASCRIPTED00000000",
-            "AWS_SECRET_ACCESS_KEY": KEY,
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-        return {f"{name}_API_KEY": KEY for name in hosted} | dict.fromkeys(local, self.url) | aws
+        keys = {name: value for variables in _KEYS.values() for name, value in variables.items()}
+        return keys | dict.fromkeys(local, self.url)
+
+    def take_refusals(self) -> list[str]:
+        taken, self.refusals = self.refusals, []
+        return taken
 
     def answer(self, request: Received) -> Answer:
         if request.problems:
@@ -90,11 +112,36 @@ class Provider(ThreadingHTTPServer):
             return fail(400, "; ".join(request.problems))
         if self.window and request.size // 4 > self.window:
             return fail(400, f"The input exceeds the context window of {self.window} tokens.")
+        fault = self.dice.roll("request", REPLY_KINDS)
+        if fault and fault.kind == "refused":
+            self.dice.fired.append(fault)
+            return refusal(fault)
         if self.summary and not request.tools:
-            return say(self.summary)
+            return self._with_fault(say(self.summary), fault)
         self.requests.append(request)
         line = self.script.pop(0) if self.script else say()
-        return line(request) if callable(line) else line
+        whole = self._answer_of(line, request)
+        answer = self._with_fault(whole, fault)
+        if answer.broken and not whole.broken:
+            self.script.insert(0, line)  # the client never gets it, and will ask again
+        return answer
+
+    def _with_fault(self, answer: Answer, fault: Fault | None) -> Answer:
+        """An answer that the script has spoiled itself stays as it is."""
+        if fault is None or answer.body is not None or answer.broken:
+            return answer
+        self.dice.fired.append(fault)
+        return spoiled(answer, fault)
+
+    def _answer_of(self, line: Line, request: Received) -> Answer:
+        try:
+            answer = line(request) if callable(line) else line
+            if not isinstance(answer, Answer):
+                raise TypeError(f"A script's line must be or return an Answer, such as say(...): {answer!r}")
+        except BaseException as error:  # pytest's own failures are no `Exception`
+            self._errors.append(error)
+            return fail(400, "A line of the script raised an exception.")
+        return answer
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -109,10 +156,14 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_page(None)
 
     def do_POST(self) -> None:
-        raw = self.rfile.read(int(self.headers["Content-Length"]))
-        if not (wire := Received.wire_of(self.path)):
-            return self._send_page(json.loads(raw))
-        request = Received(wire, self.path, self.headers, raw)
+        try:
+            raw = self.rfile.read(int(self.headers["Content-Length"]))
+            if not (wire := Received.wire_of(self.path)):
+                return self._send_page(json.loads(raw))
+            request = Received(wire, self.path, self.headers, raw)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            malformed = fail(400, f"The request is not in this provider's format ({error!r}).")
+            return self._send(malformed, "application/json", [malformed.body or b""])
         answer = self.server.answer(request)
         content_type, encode = ENCODERS[wire]
         if answer.body is not None:

@@ -10,7 +10,7 @@ from .environment import profile_variables, user_environment
 from .protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from .runner.client import Runner
 from .runner.keeper import Keeper
-from .runner.link import BOOT, link_to_child
+from .runner.link import BOOT, Link, link_to_child
 from .runner.pipes import SharedPipes
 
 _SWEEP = Path(__file__).with_name("runner") / "sweep.py"
@@ -24,6 +24,10 @@ class LocalSandbox:
         self._spec = spec
         self._keeper = Keeper(self._launch, spec.on_notice)
         self._has_run_writers = False
+
+    @property
+    def links(self) -> list[Link]:
+        return self._keeper.links
 
     def describe(self) -> str:
         return "Commands run directly on the user's machine, unsandboxed, with the user's rights and network."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import SandboxUnavailable
 from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
+from ..runner.link import Link
 from .backend import Backend
 from .mounts import profile_mounts
 from .room import Room
@@ -27,6 +28,10 @@ class IsolatedSandbox:
     @property
     def needs_no_preparing(self) -> bool:
         return self._backend.image is None and not self._spec.profile.setup
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for room in self._rooms.values() for link in room.keeper.links]
 
     def describe(self) -> str:
         image = self._backend.image

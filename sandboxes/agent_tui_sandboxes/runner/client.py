@@ -35,6 +35,10 @@ class Runner:
         self.on_death: Callable[[], None] = lambda: None
 
     @property
+    def link(self) -> Link:
+        return self._link
+
+    @property
     def is_alive(self) -> bool:
         return not self._listener.done()
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from ..errors import SandboxError
 from .client import Runner
+from .link import Link
 
 
 class Keeper:
@@ -14,6 +15,11 @@ class Keeper:
         self._starting: asyncio.Task[Runner] | None = None
         self._runner: Runner | None = None
         self._closed = False
+
+    @property
+    def links(self) -> list[Link]:
+        """That of the runner, while one is alive."""
+        return [self._runner.link] if self._runner and self._runner.is_alive else []
 
     async def get(self) -> Runner:
         if self._closed:
