@@ -63,12 +63,17 @@ class Worktree:
                 git.run("update-ref", f"refs/heads/{self.branch}", _head(git), "")
             git_dir = _new_git_dir(git.layout.common_dir / "worktrees", self.name)
         try:
-            self._link(git_dir)
-            with self.git(self.root) as git:
-                git.run("read-tree", "--reset", "-u", "HEAD")
+            self._check_out(git_dir, f"ref: refs/heads/{self.branch}")
         except BaseException:
             self._remove(git_dir)
             raise
+
+    def create_detached(self, commit: str) -> None:
+        """On no branch. `remove_folder` takes it away again."""
+        with self.git(self.origin) as git:
+            _require_plain_refs(git)
+            git_dir = _new_git_dir(git.layout.common_dir / "worktrees", self.name)
+        self._check_out(git_dir, commit)
 
     def discard(self) -> None:
         """For one that was just made and never used. Its branch stays if that alone holds any commit."""
@@ -76,13 +81,15 @@ class Worktree:
             git_dir = git.layout.git_dir
         self._remove(git_dir)
 
-    def _link(self, git_dir: Path) -> None:
+    def _check_out(self, git_dir: Path, head: str) -> None:
         self.root.mkdir()
-        (git_dir / "HEAD").write_text(f"ref: refs/heads/{self.branch}\n")
+        (git_dir / "HEAD").write_text(f"{head}\n")
         (git_dir / "commondir").write_text("../..\n")
         (git_dir / "gitdir").write_bytes(bytes(self.root / ".git") + b"\n")
         (git_dir / _ORIGIN).write_bytes(bytes(self.origin))
         (self.root / ".git").write_bytes(b"gitdir: " + bytes(git_dir) + b"\n")
+        with self.git(self.root) as git:
+            git.run("read-tree", "--reset", "-u", "HEAD")
 
     def _remove(self, git_dir: Path) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
@@ -108,18 +115,44 @@ def _head(git: HostGit) -> str:
     return commit
 
 
-def _require_free(git: HostGit, branch: str) -> None:
+def is_checked_out(git: HostGit, branch: str) -> bool:
+    common = git.layout.common_dir
+    return any(Layout(common, it, common).branch == branch for it in (common, *common.glob("worktrees/*")))
+
+
+def remove_folder(root: Path) -> None:
+    """A worktree with all that is in it, and its entry in the repository. No branch is touched."""
+    layout = Layout.at(root) if (root / ".git").is_file() else None
+    shutil.rmtree(root, ignore_errors=True)
+    if root.exists():  # some package managers leave folders that may not be written
+        _open_up(root)
+        shutil.rmtree(root, ignore_errors=True)
+    if layout and layout.git_dir != layout.common_dir:
+        shutil.rmtree(layout.git_dir, ignore_errors=True)
+
+
+def _open_up(root: Path) -> None:
+    for parent, names, _ in os.walk(root):
+        for folder in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+
+
+def _require_plain_refs(git: HostGit) -> None:
     if git.settings.get("extensions.refstorage", "files") != "files":
         raise GitError(
             "This repository keeps its refs in a reftable. Run `git worktree add`, and start there."
         )
-    common = git.layout.common_dir
-    for git_dir in (common, *common.glob("worktrees/*")):
-        if Layout(common, git_dir, common).branch == branch:
-            raise GitError(
-                f"The branch {branch} is checked out elsewhere. Choose another name; "
-                "or, if that folder is gone, run `git worktree prune`."
-            )
+
+
+def _require_free(git: HostGit, branch: str) -> None:
+    _require_plain_refs(git)
+    if is_checked_out(git, branch):
+        raise GitError(
+            f"The branch {branch} is checked out elsewhere. Choose another name; "
+            "or, if that folder is gone, run `git worktree prune`."
+        )
 
 
 def _new_git_dir(folder: Path, name: str) -> Path:

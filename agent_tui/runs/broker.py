@@ -1,0 +1,79 @@
+"""Celery on Redis, which tells workers of a run at once.
+
+A message holds only a run's id, and a worker claims the run in the ledger. So one that is doubled or late does
+nothing, and the run of one that is lost is found by a worker's own look at the ledger.
+"""
+
+import logging
+import os
+from functools import cache
+from typing import TYPE_CHECKING
+
+from agent_tui.config import sources
+from agent_tui.errors import UsageError
+from agent_tui.extras import require
+
+from .records import DEFAULT_LANE
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+TASK = "agent_tui.run"
+_SECONDS = 2
+
+
+def configured_broker() -> str | None:
+    """Like the store, it is chosen only by the user's file and variable."""
+    url = os.environ.get("AGENT_TUI_BROKER") or sources.read_file(sources.user_path()).base.values.get(
+        "broker"
+    )
+    if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise UsageError("`broker` must be a Redis URL, such as redis://localhost:6379/0.")
+    return url or None
+
+
+def queue_name(lane: str) -> str:
+    return f"agent-tui.{lane}"
+
+
+def celery_app(broker: str) -> "Celery":
+    require("workers", "celery", "redis")
+    from celery import Celery
+
+    app = Celery("agent_tui", set_as_current=False)
+    app.conf.update(
+        broker_read_url=broker,
+        broker_write_url=broker,
+        broker_connection_timeout=_SECONDS,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_connect_timeout": _SECONDS},
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        # A worker then takes a message only when it has a free slot.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+    )
+    return app
+
+
+_sender = cache(celery_app)
+
+
+def dispatch(broker: str, run_id: str, lane: str = DEFAULT_LANE) -> bool:
+    """Blocks, for a few seconds at most. False if the broker is out of reach, which only delays the run."""
+    app = _sender(broker)
+    from kombu.exceptions import OperationalError
+    from redis import RedisError
+
+    quick = {"max_retries": 0, "socket_timeout": _SECONDS, "socket_connect_timeout": _SECONDS}
+    try:
+        with app.connection_for_write(transport_options=quick) as connection:
+            app.send_task(TASK, [run_id], queue=queue_name(lane), connection=connection, retry=False)
+    except (OperationalError, RedisError, OSError) as error:
+        logging.getLogger(__name__).info("The broker was not told of run %s: %s", run_id, error)
+        return False
+    return True

@@ -1,0 +1,28 @@
+"""A host's blocking work, kept off its event loop and out of the threads that running engines need."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+AT_ONCE = 3
+
+
+class Chores:
+    def __init__(self, slots: int) -> None:
+        self._threads = ThreadPoolExecutor(slots + 1, "runs")
+        # A hundred runs that start together would leave no processor for those under way.
+        self.turn = asyncio.Semaphore(AT_ONCE)
+
+    async def do(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        async with self.turn:
+            return await self.wait_for(work, *arguments)
+
+    async def wait_for(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """For work that mostly waits on another machine, and so takes no one's turn."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)

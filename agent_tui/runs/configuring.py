@@ -1,0 +1,30 @@
+"""The settings that a run works under."""
+
+from pathlib import Path
+
+from agent_tui import config
+from agent_tui.config import Config
+from agent_tui.errors import UsageError
+from agent_tui_sessions.events import Configured
+
+from .records import RunSpec, spending_profile
+
+
+def config_of(spec: RunSpec, root: Path, resumed: Configured | None = None) -> Config:
+    """The spec's settings are flags, over the host's own config and that of the repository in `root`."""
+    flags = {key: value for key, value in spec.settings.items() if value is not None}
+    if resumed:
+        if flags.get("mode") == "plan":
+            del flags["mode"]  # an approved plan has ended it, or the log still says so
+        resumed = resumed.model_copy(update={"sandbox": ""})  # this machine may have another
+    loaded = config.load(root, flags, not spec.attended, resumed)
+    if loaded.settings.on_ask == "deny" and spec.attended:
+        loaded = config.load(root, flags, True, resumed)
+    if loaded.settings.sandbox == "local" and flags.get("sandbox") != "local":
+        raise UsageError(
+            f"{loaded.origins['sandbox'][-1]} chooses the local sandbox, which an unattended run uses only "
+            "when it is asked to. Give the run --sandbox docker, bwrap or local."
+        )
+    if spec.owner:
+        loaded.settings.profile = spending_profile(spec.owner)
+    return loaded

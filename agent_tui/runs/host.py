@@ -1,0 +1,228 @@
+"""Carries out the runs that are due, many at once, on one event loop and one store connection."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from agent_tui import logs
+from agent_tui.models.protocol import Model
+from agent_tui_sessions.errors import StoreError
+
+from .carrier import Carrier
+from .chores import Chores
+from .claims import SUSPECT, Claim, due_runs
+from .ledger import Ledger
+from .presence import LEASE_SECONDS, Presence, count_crash, recover_runs
+from .records import DEFAULT_LANE
+from .schedules import Schedules
+from .tidying import remove_stray_worktrees
+
+MAIL_SECONDS = 0.1
+UPKEEP_SECONDS = 1.0
+SWEEP_SECONDS = 60.0
+PATIENCE_SECONDS = 120.0
+CROWDED_PATIENCE_SECONDS = 10.0
+_log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(
+        self,
+        ledger: Ledger,
+        model: Model,
+        slots: int,
+        *,
+        lane: str = DEFAULT_LANE,
+        lease: float = LEASE_SECONDS,
+        poll: float = 0.25,
+        patience: float = PATIENCE_SECONDS,
+        on_change: Callable[[str], None] = lambda run_id: None,
+    ) -> None:
+        """It looks for new runs every `poll` seconds, and when woken or a slot comes free.
+
+        An attended run keeps its slot and sandbox for `patience` seconds while it waits for a person.
+        `on_change` is told of each run that it takes on or lets go.
+        """
+        self.ledger = ledger
+        self.slots = slots
+        self._store = ledger.store
+        self._model = model
+        self._lane = lane
+        self._lease = lease
+        self._poll = poll
+        self._patience = patience
+        self._on_change = on_change
+        self._chores = Chores(slots)
+        self._carriers: dict[Carrier, asyncio.Task[None]] = {}
+        self._presence: Presence | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._woken = asyncio.Event()
+        self._stopped = asyncio.Event()
+        self._last: dict[str, float] = {}  # when each periodic job was last done
+        self._is_crowded = False
+        self._is_draining = False
+
+    @property
+    def active(self) -> int:
+        return len(self._carriers)
+
+    async def serve(self, until_idle: bool = False) -> None:
+        """Until it is drained or cancelled; or, `until_idle`, until nothing is queued or scheduled."""
+        self._loop = asyncio.get_running_loop()
+        sweeping = asyncio.create_task(self._sweep())
+        try:
+            while self._carriers or not self._is_draining:
+                was_woken = self._woken.is_set()
+                self._woken.clear()
+                self._tick(was_woken)
+                if until_idle and self._may_retire():
+                    return
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(MAIL_SECONDS):
+                        await self._woken.wait()
+        finally:
+            sweeping.cancel()
+            await self._hand_on(0)
+            self._leave()
+            self._chores.close()
+            self._stopped.set()
+
+    def wake(self) -> None:
+        """Has it look at the ledger now. Any thread may call it."""
+        if self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+    async def offer(self, run_id: str) -> bool:
+        """Takes on this very run if it is due and there is room. Returns once it has let go of it."""
+        carrier = self._take(run_id) if self._has_room else None
+        if carrier:
+            await asyncio.wait([self._carriers[carrier]])
+        return carrier is not None
+
+    async def drain(self, seconds: float) -> None:
+        """Takes no new run, and leaves its own to the next host. Steps under way get that long to finish."""
+        await self._hand_on(seconds)
+        self.wake()
+        if self._loop:
+            await self._stopped.wait()
+
+    @property
+    def _has_room(self) -> bool:
+        return self.active < self.slots and not self._is_draining
+
+    async def _hand_on(self, seconds: float) -> None:
+        self._is_draining = True
+        for at_once, timeout in ((False, seconds), (True, None)):
+            for carrier in self._carriers:
+                carrier.wind_down(at_once)
+            if self._carriers:
+                await asyncio.wait(self._carriers.values(), timeout=timeout)
+
+    def _tick(self, was_woken: bool) -> None:
+        try:
+            self._stay_alive()
+            if self._is_time("upkeep", min(UPKEEP_SECONDS, self._lease / 4)):
+                recover_runs(self._store)
+                Schedules(self.ledger).fire_due()
+                was_woken = True
+            if self._carriers or was_woken:
+                self._read_rows()
+            if self._is_time("look", self._poll) or was_woken:
+                self._take_due()
+        except StoreError as error:
+            if self._is_time("complaint", 10):
+                _log.warning("%s", error)
+            if self._store.shared and time.monotonic() - self._last.get("renewal", 0) > self._lease:
+                self._abandon_all()  # cut off for so long that others have taken the runs
+
+    def _is_time(self, job: str, seconds: float) -> bool:
+        now = time.monotonic()
+        if job in self._last and now - self._last[job] < seconds:
+            return False
+        self._last[job] = now
+        return True
+
+    def _stay_alive(self) -> None:
+        now = time.monotonic()
+        if self._presence and (not self._store.shared or now - self._last["renewal"] < self._lease / 5):
+            return
+        if not (self._presence and self._presence.renew()):
+            self._abandon_all()
+            self._presence = Presence(self._store, self._lane, self._lease)
+        self._last["renewal"] = now
+
+    def _abandon_all(self) -> None:
+        for carrier in self._carriers:
+            carrier.abandon()
+
+    def _read_rows(self) -> None:
+        """One query tells all of this host's runs what was posted to them, and whether they still are its."""
+        assert self._presence
+        sql = "SELECT id, attempts, posted, cancelling FROM runs WHERE host = ?"
+        rows = {(row["id"], row["attempts"]): row for row in self._store.query(sql, self._presence.id)}
+        patience = min(self._patience, CROWDED_PATIENCE_SECONDS) if self._is_crowded else self._patience
+        for carrier in self._carriers:
+            if row := rows.pop((carrier.claim.id, carrier.claim.attempt), None):
+                carrier.hear(row["posted"], bool(row["cancelling"]), patience)
+            else:
+                carrier.abandon()
+        for run_id, attempt in rows:  # their carriers could not release them
+            count_crash(self._store, run_id, attempt)
+
+    def _take_due(self) -> None:
+        due = due_runs(self._store, self._lane, self.slots + 1)
+        for row in due:
+            # Were two taken together, one that kills its host would go on taking the other with it.
+            is_risky = row["crashes"] >= SUSPECT and any(it.claim.is_suspect for it in self._carriers)
+            if self._has_room and not is_risky:
+                self._take(row["id"])
+        self._is_crowded = bool(due) and not self._has_room
+
+    def _take(self, run_id: str) -> Carrier | None:
+        claim = self._presence and Claim.take(self._store, run_id, self._presence.id, self._lane)
+        if claim is None:
+            return None
+        carrier = Carrier(claim, self.ledger, self._model, self._chores)
+        self._carriers[carrier] = asyncio.create_task(self._carry(carrier))
+        return carrier
+
+    async def _carry(self, carrier: Carrier) -> None:
+        try:
+            self._on_change(carrier.claim.id)
+            await carrier.carry()
+            self._on_change(carrier.claim.id)
+        except Exception as error:
+            _log.warning("Run %s: %s", carrier.claim.id, logs.unexpected(error))
+        finally:
+            del self._carriers[carrier]
+            self._woken.set()
+
+    def _may_retire(self) -> bool:
+        """It leaves before its last look, so that whoever adds a run either sees no host or is seen."""
+        if self._carriers or self._has_work_ahead():
+            return False
+        self._leave()
+        return not self._has_work_ahead()
+
+    def _has_work_ahead(self) -> bool:
+        sql = "SELECT 1 FROM runs WHERE lane = ? AND (status = 'queued' OR host > '') LIMIT 1"
+        with suppress(StoreError):
+            schedules = Schedules(self.ledger).list()
+            return bool(self._store.query(sql, self._lane)) or any(
+                it.spec.lane == self._lane for it in schedules
+            )
+        return True
+
+    def _leave(self) -> None:
+        presence, self._presence = self._presence, None
+        if presence:
+            with suppress(StoreError):  # then its lease runs out
+                presence.end()
+
+    async def _sweep(self) -> None:
+        while True:
+            with suppress(StoreError, OSError):
+                await self._chores.do(remove_stray_worktrees, self._store)
+            await asyncio.sleep(SWEEP_SECONDS)

@@ -1,0 +1,238 @@
+"""The list of runs, in the session store. It is the truth: hosts and brokers only act on what it says."""
+
+import base64
+import builtins
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any, get_args
+
+from agent_tui.config import sources
+from agent_tui.errors import UsageError
+from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.repository.clones import holds_password, is_url
+from agent_tui_sessions.errors import NewerFormat
+from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.state import State
+from agent_tui_sessions.store import NO_LIMIT, Store, new_id
+
+from . import mail
+from .mail import Letter
+from .records import (
+    ACTIVE,
+    Cancel,
+    Command,
+    Decide,
+    NoSuchRun,
+    Resume,
+    RunRecord,
+    RunSpec,
+    RunStatus,
+    Steer,
+    WrongState,
+    check_prompt,
+    spending_profile,
+)
+from .relay import Relay
+from .tables import as_json, ensure_tables, marks
+
+_SELECT = """
+    SELECT runs.*, coalesce(sessions.steps, 0) AS steps, sessions.updated AS logged,
+        CASE WHEN sessions.id IS NULL THEN 0 ELSE sessions.cost_usd END AS cost_usd
+    FROM runs LEFT JOIN sessions ON sessions.id = runs.id
+"""
+
+
+class Ledger:
+    """Every method blocks for a few short statements, and may be called from any thread."""
+
+    def __init__(self, store: Store) -> None:
+        ensure_tables(store)
+        self.store = store
+        self.relay = Relay(store)
+
+    def add(self, spec: RunSpec) -> RunRecord:
+        return self.insert(self.vetted(spec))
+
+    def insert(self, spec: RunSpec, schedule: str | None = None) -> RunRecord:
+        """For a spec that has been `vetted`."""
+        run_id = new_id()
+        with self.store.transaction():
+            now = self.store.now()
+            self.store.execute(
+                "INSERT INTO runs (id, owner, lane, spec, schedule, status, created, updated, due) "
+                "VALUES (?, ?, ?, ?, ?, 'queued', ?, ?, ?)",
+                *(run_id, spec.owner, spec.lane, as_json(spec.model_dump()), schedule),
+                *(now, now, max(now, spec.not_before or 0)),
+            )
+            mail.put(self.store, run_id, Letter("prompt", spec.prompt))
+            return self.get(run_id)
+
+    def vetted(self, spec: RunSpec) -> RunSpec:
+        """Refuses what could never run, and keeps secrets out of the ledger as the engine does of the log."""
+        check_prompt(spec.prompt)
+        sources.read_flags({key: value for key, value in spec.settings.items() if value is not None})
+        if not (is_url(spec.repository) or os.path.isabs(spec.repository)):
+            raise UsageError(f"{spec.repository!r} is neither an absolute path nor a git URL.")
+        if holds_password(spec.repository):
+            raise UsageError("The repository's URL holds a password. Use a credential helper or an SSH key.")
+        if PurePath(spec.start).is_absolute() or ".." in PurePath(spec.start).parts:
+            raise UsageError(f"{spec.start!r} is not a folder inside the repository.")
+        return spec.model_copy(update={"prompt": self._redactor.redact(spec.prompt)})
+
+    def get(self, prefix: str, owner: str | None = None) -> RunRecord:
+        condition = "runs.id BETWEEN ? AND ? AND substr(runs.id, 1, ?) = ? AND owner = coalesce(?, owner)"
+        found = self._select(condition, [prefix, prefix + "z", len(prefix), prefix, owner], 6)
+        if not (prefix and found):
+            raise NoSuchRun(f"No run starts with {prefix!r}. `agent-tui queue list` shows them.")
+        if len(found) > 1:
+            ids = ", ".join(record.id for record in found)
+            raise NoSuchRun(f"Several runs start with {prefix!r}: {ids}. Give more of the id.")
+        return found[0]
+
+    def list(
+        self,
+        owner: str | None = None,
+        status: RunStatus | Sequence[RunStatus] | None = None,
+        limit: int | None = None,
+        before: str | None = None,
+    ) -> builtins.list[RunRecord]:
+        """Newest first. `before` is the id of the last run of the page before."""
+        statuses = [status] if isinstance(status, str) else status or get_args(RunStatus)
+        condition = f"owner = coalesce(?, owner) AND runs.status IN ({marks(len(statuses))})"
+        values: builtins.list[object] = [owner, *statuses]
+        if before is not None:
+            last = self.get(before, owner)
+            condition += " AND (runs.created, runs.id) < (?, ?)"
+            values += [last.created, last.id]
+        return self._select(condition, values, NO_LIMIT if limit is None else limit)
+
+    def counts(self, owner: str | None = None) -> dict[RunStatus, int]:
+        sql = "SELECT status, count(*) AS runs FROM runs WHERE owner = coalesce(?, owner) GROUP BY status"
+        found = {row["status"]: row["runs"] for row in self.store.query(sql, owner)}
+        return {status: found.get(status, 0) for status in get_args(RunStatus)}
+
+    def spent(self, owner: str, since: float) -> float:
+        """Up to the last model call, also of runs that are under way or have been deleted."""
+        return self.store.spending_since(since, spending_profile(owner))
+
+    def approvals(self, run_id: str) -> builtins.list[ApprovalRequested]:
+        """The requests that a person can answer now, oldest first."""
+        if self.get(run_id).has_ended:
+            return []
+        messages = mail.read(self.store, run_id).values()  # first: an answer moves from here to the log
+        answered = {message.request_seq for message in messages if isinstance(message, Decide)}
+        requests = State(self.store.events(run_id)).approvals
+        return [request for seq, request in requests.items() if seq not in answered]
+
+    def patch(self, run_id: str) -> bytes:
+        """The work as it was when the run last stopped or waited, for `git apply`. Empty if there is none."""
+        return self._work(run_id, "patch")
+
+    def pack(self, run_id: str) -> bytes:
+        """The git objects between the run's base and its commit."""
+        return self._work(run_id, "pack")
+
+    def post(self, run_id: str, command: Command) -> RunRecord:
+        """Reaches the run wherever it is, or queues it again."""
+        with self.store.transaction():
+            run_id = self.get(run_id).id
+            # Writing first locks the row, so that no host lets go of the run between the check and the deed.
+            self._update(run_id)
+            record = self.get(run_id)
+            match command:
+                case Steer():
+                    self._steer(record, command)
+                case Decide():
+                    self._decide(record, command)
+                case Cancel():
+                    self._cancel(record)
+                case Resume():
+                    self._resume(record, command)
+            return self.get(run_id)
+
+    def remove(self, run_id: str) -> None:
+        """Forgets an ended run and its patch. Its session and its branch stay."""
+        with self.store.transaction():
+            sql = f"DELETE FROM runs WHERE id = ? AND status NOT IN ({marks(len(ACTIVE))})"
+            if not self.store.execute(sql, run_id, *ACTIVE):
+                raise WrongState(f"Run {self.get(run_id).id} has not ended. Cancel it first.")
+            self.store.execute("DELETE FROM run_messages WHERE run = ?", run_id)
+            self.store.execute("DELETE FROM run_work WHERE run = ?", run_id)
+
+    def _steer(self, record: RunRecord, command: Steer) -> None:
+        check_prompt(command.text)
+        if record.has_ended:
+            raise WrongState(f"Run {record.id} has ended ({record.status}). Resume it with the message.")
+        mail.put(self.store, record.id, Letter("steer", self._redactor.redact(command.text)))
+
+    def _decide(self, record: RunRecord, command: Decide) -> None:
+        if command.request_seq not in (request.seq for request in self.approvals(record.id)):
+            raise WrongState(
+                f"Request {command.request_seq} of run {record.id} is not waiting for an answer."
+            )
+        answer = command.answer.model_copy(update={"reason": self._redactor.redact(command.answer.reason)})
+        mail.put(self.store, record.id, Decide(command.request_seq, answer, command.mode))
+        if record.host is None:
+            self._update(record.id, status="queued")
+
+    def _cancel(self, record: RunRecord) -> None:
+        if record.has_ended:
+            raise WrongState(f"Run {record.id} has already ended ({record.status}).")
+        if record.host is None:
+            self._update(record.id, status="cancelled", error=None)
+        else:
+            self._update(record.id, cancelling=1)
+
+    def _resume(self, record: RunRecord, command: Resume) -> None:
+        if not record.has_ended:
+            raise WrongState(f"Run {record.id} is still {record.status}, so there is nothing to resume.")
+        if command.prompt is None and record.status == "done":
+            raise WrongState(f"Run {record.id} is done. Give a prompt to go on with it.")
+        if record.result and not self.store.has(record.id):
+            raise WrongState(f"The session of run {record.id} has been deleted. Add a new run.")
+        if command.prompt is not None:
+            check_prompt(command.prompt)
+            mail.put(self.store, record.id, Letter("prompt", self._redactor.redact(command.prompt)))
+        settings = record.spec.settings | (command.settings or {})
+        spec = self.vetted(record.spec.model_copy(update={"settings": settings, "not_before": None}))
+        afresh = {"cancelling": 0, "crashes": 0, "result": None, "error": None, "due": self.store.now()}
+        self._update(record.id, status="queued", spec=as_json(spec.model_dump()), **afresh)
+        self.store.execute("UPDATE runs SET resumed_seq = released_seq WHERE id = ?", record.id)
+
+    def _update(self, run_id: str, **values: object) -> None:
+        values["updated"] = self.store.now()
+        columns = ", ".join(f"{name} = ?" for name in values)
+        self.store.execute(f"UPDATE runs SET {columns} WHERE id = ?", *values.values(), run_id)
+
+    def _select(self, condition: str, values: Sequence[object], limit: int) -> builtins.list[RunRecord]:
+        sql = f"{_SELECT} WHERE {condition} ORDER BY runs.created DESC, runs.id DESC LIMIT ?"
+        return [_record_of(row) for row in self.store.query(sql, *values, limit)]
+
+    def _work(self, run_id: str, column: str) -> bytes:
+        rows = self.store.query(f"SELECT {column} FROM run_work WHERE run = ?", run_id)
+        return base64.b64decode(rows[0][column]) if rows else b""
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor.from_environment()
+
+
+def parse_spec(text: str) -> RunSpec:
+    fields = json.loads(text)
+    if fields["v"] > 1:
+        raise NewerFormat("A run in the queue", fields["v"], 1)
+    return RunSpec.model_validate(fields)
+
+
+def _record_of(row: Mapping[str, Any]) -> RunRecord:
+    same = {name: value for name, value in row.items() if name in RunRecord.model_fields}
+    derived = {
+        "spec": parse_spec(row["spec"]),
+        "updated": max(row["updated"], row["logged"] or 0),
+        "result": row["result"] and json.loads(row["result"]),
+        "commit": row["last_commit"] if row["last_commit"] != row["base_commit"] else None,
+    }
+    return RunRecord.model_validate(same | derived)

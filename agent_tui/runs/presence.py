@@ -1,0 +1,92 @@
+"""Which hosts are alive, and what becomes of the runs of one that is not.
+
+A host holds a lease, which it renews. On a store of one machine it holds a file lock instead: its death then
+shows at once, and a laptop's sleep is not taken for one.
+"""
+
+import os
+import secrets
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from agent_tui_sessions.errors import SessionBusy
+from agent_tui_sessions.locks import is_locked, try_lock
+from agent_tui_sessions.store import Store
+
+LEASE_SECONDS = 30.0
+MAX_CRASHES = 5
+TAKING_OVER = "runs: taking over"  # the transactions that take a session from someone go one at a time
+
+
+class Presence:
+    """One life of a host. Once its lease has been found lapsed it is over, and the host needs a new one."""
+
+    def __init__(self, store: Store, lane: str, lease: float) -> None:
+        self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+        self._store = store
+        self._lease = lease
+        self._lock = None if store.shared else try_lock(_lock_path(store, self.id))
+        store.execute("INSERT INTO run_hosts VALUES (?, ?, ?)", self.id, lane, store.now() + lease)
+
+    def renew(self) -> bool:
+        sql = "UPDATE run_hosts SET lease_until = ? WHERE id = ?"
+        return bool(self._store.execute(sql, self._store.now() + self._lease, self.id))
+
+    def end(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+        _forget(self._store, self.id)
+
+
+def live_hosts(store: Store, lane: str) -> list[str]:
+    rows = store.query("SELECT id FROM run_hosts WHERE lane = ? ORDER BY id", lane)
+    dead = _dead_hosts(store)
+    return [row["id"] for row in rows if row["id"] not in dead]
+
+
+def recover_runs(store: Store) -> None:
+    """Fences the hosts that are lost, and queues their runs again."""
+    for host in _dead_hosts(store):
+        _forget(store, host)
+    orphans = "SELECT id, attempts FROM runs WHERE host > '' AND host NOT IN (SELECT id FROM run_hosts)"
+    if not store.query(orphans):
+        return
+    with store.transaction(alone=TAKING_OVER):
+        for row in store.query(orphans):
+            with suppress(SessionBusy):  # its process is still on the way out
+                store.take_over(row["id"])
+                count_crash(store, row["id"], row["attempts"])
+
+
+def count_crash(store: Store, run_id: str, attempt: int) -> None:
+    """Takes the run from its host. One that is lost again and again is most likely the cause."""
+    error = f"The run lost its host {MAX_CRASHES} times. It may use too much memory: see the host's log."
+    store.execute(
+        """
+        UPDATE runs SET host = NULL, crashes = crashes + 1, updated = ?,
+            status = CASE WHEN crashes + 1 < ? THEN 'queued' ELSE 'failed' END,
+            error = CASE WHEN crashes + 1 < ? THEN NULL ELSE ? END
+        WHERE id = ? AND attempts = ? AND host IS NOT NULL
+        """,
+        *(store.now(), MAX_CRASHES, MAX_CRASHES, error, run_id, attempt),
+    )
+
+
+def _dead_hosts(store: Store) -> set[str]:
+    if store.shared:
+        return {
+            row["id"] for row in store.query("SELECT id FROM run_hosts WHERE lease_until < ?", store.now())
+        }
+    hosts = (row["id"] for row in store.query("SELECT id FROM run_hosts"))
+    return {host for host in hosts if not is_locked(_lock_path(store, host))}
+
+
+def _forget(store: Store, host: str) -> None:
+    store.execute("DELETE FROM run_hosts WHERE id = ?", host)
+    _lock_path(store, host).unlink(missing_ok=True)
+
+
+def _lock_path(store: Store, host: str) -> Path:
+    return store.folder / "hosts" / host

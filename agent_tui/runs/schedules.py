@@ -1,0 +1,95 @@
+"""Runs that are added again and again, at the times of a cron expression."""
+
+import builtins
+from datetime import datetime
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from agent_tui.errors import UsageError
+from agent_tui.extras import require
+from agent_tui_sessions.records import Record
+from agent_tui_sessions.store import new_id
+
+from .ledger import Ledger, parse_spec
+from .records import NoSuchRun, RunSpec
+from .tables import as_json
+
+Missed = Literal["run", "skip"]
+LATE_SECONDS = 300  # a firing that no host has seen by then counts as missed
+
+
+class Schedule(Record):
+    id: str
+    spec: RunSpec
+    cron: str
+    zone: str
+    missed: Missed  # what to do for the firings that passed with no host: one run for all, or none
+    created: float
+    due: float
+
+
+class Schedules:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._store = ledger.store
+
+    def add(self, spec: RunSpec, cron: str, zone: str, missed: Missed = "run") -> Schedule:
+        spec = self._ledger.vetted(spec)
+        now = self._store.now()
+        due = next_firing(cron, zone, max(now, spec.not_before or 0))
+        schedule = Schedule(id=new_id(), spec=spec, cron=cron, zone=zone, missed=missed, created=now, due=due)
+        self._store.execute(
+            "INSERT INTO run_schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(schedule.id, spec.owner, as_json(spec.model_dump()), cron, zone, missed, now, due),
+        )
+        return schedule
+
+    def list(self, owner: str | None = None) -> builtins.list[Schedule]:
+        """The next to fire comes first."""
+        return self._select("owner = coalesce(?, owner)", owner)
+
+    def cancel(self, schedule_id: str) -> None:
+        """The runs that it has added go on."""
+        if not self._store.execute("DELETE FROM run_schedules WHERE id = ?", schedule_id):
+            raise NoSuchRun(f"There is no schedule {schedule_id}. `agent-tui queue list` shows them.")
+
+    def fire_due(self) -> None:
+        """Of several hosts, the one that moves a schedule's time on adds its run, in one transaction."""
+        now = self._store.now()
+        for schedule in self._select("due <= ?", now):
+            following = next_firing(schedule.cron, schedule.zone, now)
+            is_on_time = next_firing(schedule.cron, schedule.zone, now - LATE_SECONDS) <= now
+            with self._store.transaction():
+                sql = "UPDATE run_schedules SET due = ? WHERE id = ? AND due = ?"
+                is_ours = self._store.execute(sql, following, schedule.id, schedule.due)
+                if is_ours and (is_on_time or schedule.missed == "run"):
+                    self._ledger.insert(schedule.spec, schedule.id)
+
+    def _select(self, condition: str, value: object) -> builtins.list[Schedule]:
+        rows = self._store.query(f"SELECT * FROM run_schedules WHERE {condition} ORDER BY due", value)
+        return [Schedule.model_validate(row | {"spec": parse_spec(row["spec"])}) for row in rows]
+
+
+def find_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise UsageError(f"{name!r} is not a time zone. Give one such as Europe/Paris or UTC.") from error
+
+
+def next_firing(cron: str, zone: str, after: float) -> float:
+    """Goes by the wall clock: a time that occurs twice fires once, and one that is skipped fires an hour on."""
+    require("queue", "croniter")
+    from croniter import CroniterError, croniter
+
+    place = find_zone(zone)
+    advice = 'Give five fields, as in "0 3 * * mon-fri", or @hourly, @daily, @weekly or @monthly.'
+    if len(cron.split()) != 5 and not cron.startswith("@"):
+        raise UsageError(f"{cron!r} is not a cron expression. {advice}")
+    try:
+        times = croniter(cron, datetime.fromtimestamp(after, place).replace(tzinfo=None))
+        while (at := times.get_next(datetime).replace(tzinfo=place).timestamp()) <= after:
+            pass
+    except (CroniterError, ValueError) as error:
+        raise UsageError(f"{cron!r} names no time: {error}. {advice}") from error
+    return float(at)

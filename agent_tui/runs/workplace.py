@@ -1,0 +1,107 @@
+"""A run's files, from a worktree with its last checkpoint to a commit, a patch and a branch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from agent_tui.core.engine import Engine
+from agent_tui.core.travel import keeping
+from agent_tui.text import one_line
+from agent_tui_sandboxes.repository import results
+from agent_tui_sandboxes.repository.clones import is_url
+from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
+from agent_tui_sessions.events import Checked, ToolFinished, unwrapped
+
+from .chores import Chores
+from .claims import Claim
+from .sites import Site, find_origin
+
+MOVED = (
+    "This run goes on in a fresh worktree, {root}, with the files of its last checkpoint. Background "
+    "processes are gone, and so are ignored files that commands made, such as installed packages."
+)
+
+
+class Workplace:
+    def __init__(self, claim: Claim, chores: Chores, site: Site, base: str) -> None:
+        self._claim = claim
+        self._chores = chores
+        self._base = base
+        self.site = site
+        self.workspace = site.workspace(".")
+
+    @classmethod
+    async def find(cls, claim: Claim, chores: Chores) -> "Workplace":
+        """The caller parks or removes its `site`."""
+        run = chores.wait_for if is_url(claim.spec.repository) else chores.do
+        origin, base = await run(find_origin, claim.spec, claim.base)
+        claim.write(base_commit=base)
+        return cls(claim, chores, Site(claim.id, claim.attempt, origin), base)
+
+    async def furnish(self, pack: bytes) -> list[str]:
+        """Returns what the model should know of it."""
+        claim, site = self._claim, self.site
+        is_as_left = site.is_as_left
+        site.occupy()
+        notes = [] if is_as_left else await self._rebuild(pack)
+        self.workspace = site.workspace(claim.spec.start)
+        return notes
+
+    async def _rebuild(self, pack: bytes) -> list[str]:
+        claim, site = self._claim, self.site
+        await self._chores.do(results.unpack, site.worktree.origin, pack)
+        notes = await self._chores.do(site.create, claim.head or self._base, claim.spec.repository)
+        if not claim.store.has(claim.id):
+            return notes
+        notes.append(MOVED.format(root=site.worktree.root))
+        async with self._chores.turn:
+            lacking = await keeping.restore_last_checkpoint(claim.store, claim.id, self.workspace)
+        if lacking:
+            notes.append(f"These files could not be brought along: {one_line(', '.join(lacking), 2000)}")
+        return notes
+
+    async def save(self, engine: Engine, is_final: bool) -> None:
+        """Into the ledger. Only a run that has ended gets a commit to go on from, and its branch."""
+        work = await self._chores.do(self._gather, engine)
+        spec = self._claim.spec
+        wants_branch = is_final and spec.make_branch and not is_url(spec.repository)
+        names = [self._claim.branch or BRANCH_PREFIX + self._claim.id]
+        names.append(f"{BRANCH_PREFIX}{self._claim.id}-{self._claim.attempt}")  # if someone uses the first
+        if not wants_branch or work.commit == self._base:
+            self._claim.save_work(work, work.commit if is_final else work.head)
+            return
+        # Read before the ledger accepts the work, so that a host which stalls after that moves no later branch.
+        found = await self._chores.do(self._branches, names)
+        self._claim.save_work(work, work.commit)
+        self._claim.write(branch=await self._chores.do(self._deliver, work, found))
+
+    def _gather(self, engine: Engine) -> results.Work:
+        message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"
+        return results.gather(self.site.worktree, self._base, message, _written_by_checks(engine))
+
+    def _branches(self, names: Sequence[str]) -> dict[str, str | None]:
+        with results.git_in(Path(self._claim.spec.repository)) as git:
+            return {name: git.commit_id(f"refs/heads/{name}") for name in names}
+
+    def _deliver(self, work: results.Work, found: dict[str, str | None]) -> str | None:
+        checkout = Path(self._claim.spec.repository)
+        if checkout != self.site.worktree.origin:
+            results.unpack(checkout, work.pack)
+        free = (
+            name for name, now in found.items() if results.advance_branch(checkout, name, work.commit, now)
+        )
+        return next(free, None)
+
+
+def _written_by_checks(engine: Engine) -> set[str]:
+    """Reports and the like, which are no part of the work."""
+    events = [unwrapped(event) for event in list(engine.state.log)]
+    trees = engine.checkpoints.trees
+    by_checks = {
+        difference.path
+        for event in events
+        if isinstance(event, Checked) and event.before and event.after
+        for difference in trees.differences(event.before, event.after)
+    }
+    return by_checks - {
+        it.path for event in events if isinstance(event, ToolFinished) for it in event.changes
+    }

@@ -1,0 +1,55 @@
+"""Our own copies of repositories that are elsewhere, or that a run must not see all of. All of it blocks."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..workspace import Workspace
+from .host_git import GitError, HostGit, host_path
+from .layout import Layout
+
+_URL = re.compile(r"(https?|ssh|git|file)://\S.*|\w[\w.-]*@\w[\w.-]*:\S.*")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_SECONDS = 1800
+
+
+def is_url(text: str) -> bool:
+    return bool(_URL.fullmatch(text))
+
+
+def holds_password(text: str) -> bool:
+    try:
+        return is_url(text) and bool(urlsplit(text).password)
+    except ValueError:
+        return False
+
+
+def fetch(clone: Path, source: str, revision: str) -> str:
+    """Brings a branch, tag or whole commit id into the clone, which it makes if need be. Returns the commit.
+
+    This git has the user's own settings, for their credentials. The clone's are ours, and no sandbox
+    can write to them.
+    """
+    layout = Layout(clone, clone / ".git", clone / ".git")
+    workspace = Workspace(clone, clone)
+    variables = {
+        "PATH": host_path(workspace),
+        "GIT_DIR": str(layout.git_dir),
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+    }
+    git = HostGit(workspace, layout, clone, _SECONDS, variables)
+    if Layout.at(clone) is None:
+        clone.mkdir(mode=0o700, exist_ok=True)
+        git.with_variables(GIT_WORK_TREE=str(clone)).run("init", "--quiet", "--template=")
+    if _COMMIT.fullmatch(revision) and git.commit_id(f"refs/bases/{revision}"):
+        return revision
+    if revision.startswith(("-", "+", "^")) or re.search(r"[\s:*]", revision):
+        raise GitError(f"{revision!r} cannot name a branch, tag or commit.")
+    try:
+        git.run("fetch", "--quiet", "--no-tags", "--no-auto-gc", "--update-shallow", "--", source, revision)
+    except GitError as error:
+        raise GitError(f"{revision} could not be fetched from {source}. {error}") from error
+    commit = git.run("rev-parse", "FETCH_HEAD^{commit}").strip()
+    git.run("update-ref", f"refs/bases/{commit}", commit)  # so that the next fetch brings only what is new
+    return commit

@@ -1,0 +1,98 @@
+"""A worktree's work as commits that can travel to another repository. All of it blocks."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..secret_names import holds_secret, is_secret_path
+from ..workspace import Workspace
+from .furnishing import is_by_product
+from .host_git import GitError, HostGit, open_git
+from .layout import Layout
+from .staging import stage
+from .worktrees import Worktree, is_checked_out, uncommitted
+
+MAX_BYTES = 100_000_000
+_STAND_IN = {"name": "agent-tui", "email": "agent-tui@example.invalid"}
+
+
+@dataclass(frozen=True)
+class Work:
+    head: str  # the worktree's own last commit
+    commit: str  # that, or one after it with what was not committed
+    patch: bytes  # from the base to `commit`
+    pack: bytes  # the objects between them
+
+
+@contextmanager
+def git_in(checkout: Path) -> Iterator[HostGit]:
+    layout = Layout.at(checkout)
+    if layout is None:
+        raise GitError(f"{checkout} is not a git repository on this machine. Name one, or give its URL.")
+    with open_git(Workspace(checkout, checkout), layout, seconds=600) as git:
+        yield git
+
+
+def resolve(checkout: Path, revision: str) -> str:
+    with git_in(checkout) as git:
+        commit = None if "\n" in revision else git.commit_id(f"{revision}^{{commit}}")
+    if commit is None and revision == "HEAD":
+        raise GitError(f"{checkout} has no commit yet, and a run starts from one. Commit first.")
+    if commit is None or " " in commit:
+        raise GitError(f"{checkout} has no branch, tag or commit {revision!r}.")
+    return commit
+
+
+def gather(worktree: Worktree, base: str, message: str, left_out: Collection[str] = ()) -> Work:
+    """Moves no branch, and leaves the worktree as it is. New secret files are never part of it."""
+    with worktree.git(worktree.root) as git:
+        head = git.commit_id("HEAD") or base
+        files = [name for name in uncommitted(git) if name not in left_out and _is_work(git, name)]
+        commit = _commit(git, head, files, message) if files else head
+        if commit == base:
+            return Work(head, commit, b"", b"")
+        pack = os.fsencode(git.run("pack-objects", "--revs", "--stdout", "-q", feed=f"{commit}\n^{base}\n"))
+        if len(pack) > MAX_BYTES:
+            raise GitError(
+                f"The changes take more than {MAX_BYTES // 1_000_000} MB, which is too much to keep."
+            )
+        patch = git.run("diff-tree", "-r", "--no-renames", "--patch", "--binary", base, commit)
+    return Work(head, commit, os.fsencode(patch), pack)
+
+
+def unpack(checkout: Path, pack: bytes) -> None:
+    if pack:
+        with git_in(checkout) as git:
+            git.run("unpack-objects", "-q", feed=os.fsdecode(pack))
+
+
+def advance_branch(checkout: Path, branch: str, commit: str, expected: str | None) -> bool:
+    """Only from where it is `expected`, and never past someone's commits or under someone's checkout."""
+    if expected == commit:
+        return True
+    with git_in(checkout) as git:
+        if expected and (is_checked_out(git, branch) or git.run("rev-list", "-1", expected, f"^{commit}")):
+            return False
+        git.run("update-ref", f"refs/heads/{branch}", commit, expected or "")
+    return True
+
+
+def _is_work(git: HostGit, name: str) -> bool:
+    if name.endswith("/"):
+        return False
+    is_doubtful = is_by_product(name) or (is_secret_path(name) and holds_secret(git.layout.root / name))
+    return not is_doubtful or bool(git.items("ls-files", "-z", "--", name))
+
+
+def _commit(git: HostGit, parent: str, files: list[str], message: str) -> str:
+    tree = stage(git, git.scratch / "index", parent, files)
+    if tree == git.commit_id(f"{parent}^{{tree}}"):
+        return parent
+    identity = {
+        f"GIT_{role}_{part.upper()}": git.settings.get(f"user.{part}") or stand_in
+        for role in ("AUTHOR", "COMMITTER")
+        for part, stand_in in _STAND_IN.items()
+    }
+    return git.with_variables(**identity).run("commit-tree", tree, "-p", parent, feed=message).strip()
