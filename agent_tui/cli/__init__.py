@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from importlib import import_module
+from itertools import takewhile
 from typing import NamedTuple
 
 
@@ -63,18 +64,54 @@ def main(argv: list[str]) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
+    argv = _as_flags(argv)
     if argv and argv[0] in COMMANDS:
         name, entry = argv[0], COMMANDS[argv[0]]
         module = import_module(f"{__name__}.{entry.module}")
         parser = argparse.ArgumentParser(prog=f"agent-tui {name}", description=entry.summary)
         getattr(module, f"configure_{name}")(parser)
-        return int(getattr(module, f"run_{name}")(parser.parse_args(argv[1:])))
+        return int(getattr(module, f"run_{name}")(_parse(parser, argv)))
 
     from .options import run_parser
 
+    _refuse_mistyped_command(argv)
     arguments = run_parser({name: entry.summary for name, entry in COMMANDS.items()}).parse_intermixed_args(
         argv
     )
     from .run import run
 
     return run(arguments)
+
+
+def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    arguments, rest = parser.parse_known_args(argv[1:])
+    if rest:
+        is_sentence = all(word.isalpha() for word in argv)
+        hint = f'. If you meant a prompt, quote it: agent-tui "{" ".join(argv)}"' if is_sentence else ""
+        parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
+    return arguments
+
+
+def _as_flags(argv: list[str]) -> list[str]:
+    """`help`, `help COMMAND` and `version` are not meant for a model."""
+    if argv in (["help"], ["version"]):
+        return [f"--{argv[0]}"]
+    if len(argv) == 2 and argv[0] == "help" and argv[1] in COMMANDS:
+        return [argv[1], "--help"]
+    return argv
+
+
+def _refuse_mistyped_command(argv: list[str]) -> None:
+    """It would be taken for a prompt, and paid for. A longer sentence is one."""
+    words = list(takewhile(lambda word: not word.startswith("-"), argv))
+    if not 1 <= len(words) <= 2 or not words[0].isalpha():
+        return
+    from difflib import get_close_matches
+
+    from agent_tui.errors import UsageError
+
+    for name in get_close_matches(words[0], COMMANDS, n=1, cutoff=0.82):
+        raise UsageError(
+            f"There is no command {words[0]!r}. Did you mean `agent-tui {name}`? "
+            "To send it as a prompt, put `--` before it."
+        )
