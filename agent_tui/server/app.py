@@ -1,0 +1,131 @@
+"""Puts the application together."""
+
+import json
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from agent_tui.runs import NoSuchRun, WrongState
+from agent_tui.text import one_line
+
+from . import page
+from .gate import GUARDED, Gate
+from .metrics import Measuring
+from .refusals import ErrorBody, Refusal
+from .routes import account, events, operations, results, runs
+from .service import Service
+
+_SHOWN_FAULTS = 5
+_REFUSED = (
+    Refusal,
+    HTTPException,
+    RequestValidationError,
+    WebSocketRequestValidationError,
+    NoSuchRun,
+    WrongState,
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    app = _with_routes()
+    app.state.service = service
+    page.mount(app)
+    for kind in _REFUSED:
+        app.add_exception_handler(kind, _refuse)
+    # The last one added is the first to see a request.
+    app.add_middleware(Gate, service.config, service.callers)
+    if service.config.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=service.config.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID"],
+            expose_headers=["Content-Disposition", "Location", "Retry-After"],
+        )
+    app.add_middleware(Measuring, service.metrics)
+    return app
+
+
+def schema_text() -> str:
+    return json.dumps(_with_routes().openapi(), indent=1, ensure_ascii=False) + "\n"
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what the gate does, of which the routes know nothing."""
+        schema = super().openapi()
+        token = {"type": "http", "scheme": "bearer", "description": "An API key or a JWT"}
+        schema["components"]["securitySchemes"] = {"token": token}
+        refusal = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}
+        for path, methods in schema["paths"].items():
+            for operation in methods.values():
+                operation["responses"]["default"]["content"] = refusal
+                operation["security"] = [{"token": []}] if path.startswith(GUARDED) else []
+        # FastAPI takes whatever is not JSON for a string.
+        stream = schema["paths"]["/v1/runs/{id}/events"]["get"]["responses"]["200"]["content"]
+        stream["text/event-stream"]["schema"].pop("type", None)
+        return schema
+
+
+def _with_routes() -> FastAPI:
+    app = _Api(
+        title="agent-tui",
+        version="1",
+        description="Runs of a coding agent. Times are Unix seconds.",
+        docs_url=None,  # both pages load their scripts from other sites
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"default": {"model": ErrorBody, "description": "A refusal or a fault"}},
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        # FastAPI would report to the tracer that is set up for runs.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    for part in (account, runs, results, events):
+        app.include_router(part.router, prefix="/v1")
+    app.include_router(operations.router)
+    app.router.default = _no_route
+    return app
+
+
+async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
+    raise HTTPException(404)
+
+
+async def _refuse(connection: HTTPConnection, error: Exception) -> Response:
+    response = _as_refusal(error).response()
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case RequestValidationError() | WebSocketRequestValidationError():
+            return Refusal("invalid", " ".join(map(_explain, error.errors()[:_SHOWN_FAULTS])))
+        case WrongState():
+            return Refusal("conflict", str(error))
+        case NoSuchRun() | HTTPException(status_code=404):
+            return Refusal("not_found", "There is nothing at this address. /openapi.json lists the routes.")
+        case HTTPException(status_code=405):
+            return Refusal("method_not_allowed", "This route takes another method. See /openapi.json.")
+    return Refusal("bad_request", "The body cannot be read. Send JSON in UTF-8.")
+
+
+def _explain(fault: dict[str, Any]) -> str:
+    name = one_line(".".join(map(str, fault["loc"][1:])) or fault["loc"][0], 80)
+    if fault["type"] == "json_invalid":
+        return f"The body is not valid JSON, at character {name}."
+    if isinstance(fault.get("input"), bytes):
+        return "Send the body with `Content-Type: application/json`."
+    if fault["type"] == "extra_forbidden":
+        return f"`{name}` is not something that a client can set."
+    return f"`{name}`: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."

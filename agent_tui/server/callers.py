@@ -1,0 +1,103 @@
+"""Tells who a token belongs to."""
+
+import asyncio
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jwt
+
+from agent_tui.errors import UsageError
+
+from .config import Jwt
+from .keys import PREFIX, Keys, is_user_name
+from .refusals import Refusal
+
+CLOCK_SKEW_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Caller:
+    user: str
+    key_id: str | None = None
+    expires: float | None = None
+
+
+class Callers:
+    def __init__(self, keys: Keys, config: Jwt | None) -> None:
+        self._keys = keys
+        self._issuer = Issuer(config) if config else None
+
+    async def identify(self, token: str | None) -> Caller:
+        if not token:
+            raise Refusal("unauthorized", "Send a key or a JWT in the header `Authorization: Bearer TOKEN`.")
+        if self._issuer and not token.startswith(PREFIX):
+            return await self._issuer.identify(token)
+        key = self._keys.of_token(token)
+        if key is None or key.status != "active":
+            status = key.status if key else "not known"
+            raise Refusal("unauthorized", f"This key is {status}. Ask the operator for a new one.")
+        return Caller(key.user, key.id)
+
+    def is_still_valid(self, caller: Caller) -> bool:
+        """For a stream, which outlasts the request that opened it."""
+        if caller.key_id is None:
+            return caller.expires is not None and time.time() < caller.expires
+        key = self._keys.get(caller.key_id)
+        return key is not None and key.status == "active"
+
+
+class Issuer:
+    """Checks JWTs against the one issuer that the operator named."""
+
+    def __init__(self, config: Jwt) -> None:
+        self._config = config
+        self._published = jwt.PyJWKClient(config.jwks_url, timeout=5) if config.jwks_url else None
+        self._key = None if self._published else _fixed_key(config)
+
+    async def identify(self, token: str) -> Caller:
+        config = self._config
+        try:
+            claims = jwt.decode(
+                token,
+                await self._key_for(token),
+                algorithms=config.algorithms,
+                audience=config.audience,
+                issuer=config.issuer,
+                leeway=CLOCK_SKEW_SECONDS,
+                options={"require": ["exp", "aud", "iss", config.user_claim]},
+            )
+        except jwt.PyJWKClientConnectionError as error:
+            raise Refusal("unavailable", "The issuer's keys cannot be fetched. Try again later.") from error
+        except (jwt.PyJWTError, OverflowError, RecursionError, TypeError, ValueError) as error:
+            raise Refusal("unauthorized", f"This token is refused: {str(error).rstrip('.')}.") from error
+        if not is_user_name(claims[config.user_claim]):
+            raise Refusal("unauthorized", f"The token's claim `{config.user_claim}` is not a user's name.")
+        return Caller(claims[config.user_claim], expires=int(claims["exp"]) + CLOCK_SKEW_SECONDS)
+
+    async def _key_for(self, token: str) -> Any:
+        if self._published is None:
+            return self._key
+        return await asyncio.to_thread(self._published.get_signing_key_from_jwt, token)
+
+
+def _fixed_key(config: Jwt) -> bytes:
+    if config.secret_variable:
+        secret = os.environb.get(config.secret_variable.encode(), b"")
+        needed = max(int(name.removeprefix("HS")) // 8 for name in config.algorithms)
+        if len(secret) < needed:
+            raise UsageError(f"Set {config.secret_variable} to the JWT secret, of at least {needed} bytes.")
+        return secret
+    path = Path(config.public_key or "")
+    try:
+        key = path.read_bytes()
+        if b"PRIVATE KEY" in key:
+            raise ValueError("it is a private key")
+        for name in config.algorithms:
+            jwt.get_algorithm_by_name(name).prepare_key(key)
+    except (OSError, ValueError, TypeError, jwt.PyJWTError) as error:
+        names = ", ".join(config.algorithms)
+        raise UsageError(f"{path} must hold a public key for {names}, as PEM: {error}") from error
+    return key

@@ -1,0 +1,165 @@
+"""The bodies of requests and responses."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from agent_tui.models.protocol import Effort
+from agent_tui.runs import RunStatus
+from agent_tui_sandboxes.rules import Rule
+from agent_tui_sessions.events import ApprovalRequested, Event
+from agent_tui_sessions.records import Mode, Usage
+
+from .config import NAME_PATTERN
+
+MAX_TEXT_CHARACTERS = 500_000
+MAX_WILDCARDS = 4
+MAX_SEQ = 2**31 - 1
+
+
+def _checked_rule(text: str) -> str:
+    # Matching backtracks, and one slow rule would hold up every user's runs.
+    if text.count("*") > MAX_WILDCARDS:
+        raise ValueError(f"a rule can have {MAX_WILDCARDS} stars")
+    return Rule.parse(text).text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Say what you want done")
+    return text
+
+
+Prose = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
+Message = Annotated[Prose, Field(min_length=1), AfterValidator(_not_blank)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Rules = Annotated[list[Annotated[Name, AfterValidator(_checked_rule)]], Field(max_length=50)]
+Amount = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class RunSettings(Body):
+    """What a client may choose. Each value must be at least as strict as the operator's."""
+
+    mode: Mode | None = None
+    model: Name | None = Field(None, description="One of the repository's `models`.")
+    effort: Effort | None = None
+    max_cost: Amount | None = Field(None, description="In US dollars.")
+    max_steps: Annotated[int, Field(gt=0, le=1_000_000)] | None = None
+    max_time: Amount | None = Field(None, description="In seconds.")
+    ask: Rules | None = Field(None, description="Rules that are added to the operator's.")
+    deny: Rules | None = Field(None, description="Rules that are added to the operator's.")
+
+
+class NewRun(Body):
+    repository: Annotated[str, Field(pattern=NAME_PATTERN)] = Field(description="A listed repository's name.")
+    prompt: Message
+    base: Name | None = Field(None, description="A branch or tag that fits the repository's `bases`.")
+    settings: RunSettings | None = None
+
+
+class Steering(Body):
+    text: Message
+
+
+class Resumption(Body):
+    prompt: Message | None = Field(None, description="Without one, the unfinished turn goes on.")
+    max_cost: Amount | None = Field(None, description="What the run may spend from here on.")
+
+
+class Decision(Body):
+    approved: bool
+    reason: Prose | None = Field(None, description="Why not, or the reply to a question.")
+    always: Literal["session"] | None = Field(None, description="Grants `always_rules` for this run.")
+    arguments: Prose | None = Field(None, description="JSON text to run in place of the model's.")
+    hunks: Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], Field(max_length=1000)] | None = Field(
+        None, description="Apply only these hunks of the diff, counted from 0."
+    )
+    mode: Mode | None = Field(None, description="With an approved plan: the mode to carry it out in.")
+
+
+class CheckResult(BaseModel):
+    command: str
+    passed: bool
+    exit_code: int | None
+    output: str
+
+
+class Result(BaseModel):
+    answer: str = ""
+    error: str | None = None
+    changed_files: list[str] = []
+    denied: list[str] = []
+    usage: Usage = Usage()
+    check: CheckResult | None = None
+
+
+class Run(BaseModel):
+    id: str
+    repository: str
+    title: str
+    prompt: str = Field(description="Shortened in lists and streams.")
+    status: RunStatus
+    created: float
+    updated: float
+    steps: int
+    cost_usd: float | None = Field(description="Null where the model's price is unknown.")
+    base: str | None
+    branch: str | None
+    settings: RunSettings = Field(description="The mode and limits that hold, and the client's own choices.")
+    result: Result | None
+
+
+class RunPage(BaseModel):
+    runs: list[Run]
+    next: str | None = Field(description="Pass it as `before` for the next page.")
+
+
+class EventPage(BaseModel):
+    events: list[Annotated[Event, Field(discriminator="type")]]
+    next: int | None = Field(description="Pass it as `after` for the next page.")
+
+
+class Approval(BaseModel):
+    request: ApprovalRequested
+    refusal: str | None = Field(description="Why it can only be rejected, if that is so.")
+
+
+class Approvals(BaseModel):
+    approvals: list[Approval]
+
+
+class Repository(BaseModel):
+    name: str
+    description: str
+    mode: Mode = Field(description="The default, which is also the loosest.")
+    modes: list[Mode]
+    models: list[str]
+    bases: list[str]
+
+
+class Repositories(BaseModel):
+    repositories: list[Repository]
+
+
+class Budget(BaseModel):
+    usd: float
+    days: float
+    spent_usd: float
+    reserved_usd: float = Field(description="What the active runs may still spend.")
+    left_usd: float
+
+
+class Me(BaseModel):
+    user: str
+    budget: Budget | None
+    active_runs: int
+    max_active_runs: int
+    requests_per_minute: int
+
+
+class Health(BaseModel):
+    status: Literal["ok"]

@@ -1,0 +1,47 @@
+"""The parts that all requests share, and how a route gets at them."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from agent_tui.runs import Ledger
+
+from .callers import Callers
+from .config import ServerConfig
+from .desk import Desk
+from .keys import Keys
+from .metrics import Metrics
+from .refusals import Refusal
+from .streams import Streams
+
+
+class Service:
+    def __init__(self, config: ServerConfig, ledger: Ledger, wake: Callable[[str], None]) -> None:
+        self.config = config
+        self.ledger = ledger
+        self.wake = wake
+        self.keys = Keys(ledger.store)
+        self.callers = Callers(self.keys, config.jwt)
+        self.metrics = Metrics()
+        self.streams = Streams(config, ledger, self.callers, self.metrics)
+        self.is_draining = False
+
+    def require_open(self) -> None:
+        if self.is_draining:
+            raise Refusal("unavailable", "The service is shutting down. Try again once it is back.")
+
+
+# Both are async only so that FastAPI does not run them in a thread.
+async def _service(connection: HTTPConnection) -> Service:
+    service: Service = connection.app.state.service
+    return service
+
+
+async def _desk(connection: HTTPConnection, service: "TheService") -> Desk:
+    return Desk(connection.state.caller.user, service.config, service.ledger, service.wake)
+
+
+TheService = Annotated[Service, Depends(_service)]
+TheDesk = Annotated[Desk, Depends(_desk)]

@@ -1,0 +1,82 @@
+"""What the operator is told before the service starts."""
+
+import ipaddress
+import ssl
+from pathlib import Path
+
+from agent_tui.errors import UsageError
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.repository import results
+from agent_tui_sandboxes.repository.clones import holds_password
+
+from .callers import Issuer
+from .config import Repository, ServerConfig, Tls
+from .rules import Rules
+
+
+def check_start(config: ServerConfig) -> None:
+    """Finds now what would otherwise fail a client's request."""
+    for name, repository in config.repositories.items():
+        _check_source(name, repository)
+        if holds_password(Rules.load(config, repository).settings.api_base or ""):
+            raise UsageError(
+                "`api_base` holds a password, and clients see it in the log. Use the provider's key."
+            )
+    if config.jwt:
+        Issuer(config.jwt)
+    if config.tls:
+        _check_tls(config.tls)
+
+
+def summary(config: ServerConfig) -> list[str]:
+    lines = []
+    for name, repository in config.repositories.items():
+        settings = Rules.load(config, repository).settings
+        facts = [
+            repository.source,
+            settings.model,
+            f"{settings.mode} mode",
+            settings.sandbox or "docker or bwrap",
+        ]
+        lines.append(f"{name}: {', '.join(filter(None, facts))}")
+    return lines
+
+
+def warnings(config: ServerConfig) -> list[str]:
+    found = []
+    if not (config.tls or _is_loopback(config.host)):
+        found.append("Tokens will cross the network unencrypted. Add [tls], or a proxy that ends TLS.")
+    for name, repository in config.repositories.items():
+        if Rules.load(config, repository).settings.sandbox == "local":
+            found.append(f"{name} has no sandbox: whoever has a token can run commands on this machine.")
+    return found
+
+
+def _check_source(name: str, repository: Repository) -> None:
+    if holds_password(repository.source):
+        raise UsageError(f"The URL of {name} holds a password. Use a credential helper or an SSH key.")
+    if repository.is_remote:
+        return
+    try:
+        results.resolve(Path(repository.source), "HEAD")
+    except (SandboxError, OSError) as error:
+        raise UsageError(
+            f"{repository.source} is not the top of a git repository with a commit, so it cannot be served. "
+            "Name one with --repository, or in server.toml."
+        ) from error
+
+
+def _check_tls(tls: Tls) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.certificate, tls.key, password="")
+    except OSError as error:
+        raise UsageError(
+            f"{tls.certificate} and {tls.key} must be a certificate and its unencrypted key, as PEM: {error}"
+        ) from error
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

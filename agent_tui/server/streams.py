@@ -1,0 +1,118 @@
+"""Sends a run's frames to one reader. It pulls them at the reader's pace, so nothing piles up here."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from dataclasses import dataclass
+
+from agent_tui.core.signals import Signal
+from agent_tui.runs import Ledger, RunRecord, follow
+
+from . import frames, views
+from .callers import Caller, Callers
+from .config import ServerConfig
+from .frames import AnyFrame, EndReason
+from .metrics import Metrics
+from .refusals import Refusal
+
+HEARTBEAT_SECONDS = 15.0
+RECHECK_SECONDS = 1.0
+STALL_SECONDS = 60.0
+Send = Callable[[AnyFrame], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Subscription:
+    caller: Caller
+    run_id: str
+    after: int
+    stay: bool
+
+
+class Streams:
+    def __init__(self, config: ServerConfig, ledger: Ledger, callers: Callers, metrics: Metrics) -> None:
+        self._config = config
+        self._ledger = ledger
+        self._callers = callers
+        self._metrics = metrics
+        self._open: Counter[str] = Counter()
+        self._closing = asyncio.Event()
+
+    def close(self) -> None:
+        self._closing.set()
+
+    @contextmanager
+    def place_for(self, user: str) -> Iterator[None]:
+        most = self._config.limits_of(user).streams
+        if self._open[user] >= most:
+            raise Refusal("too_many_streams", f"You may have {most} streams open. Close one.")
+        self._open[user] += 1
+        try:
+            with self._metrics.streams.track_inprogress():
+                yield
+        finally:
+            self._open -= Counter([user])
+
+    async def serve(self, subscription: Subscription, send: Send, hung_up: Awaitable[None]) -> bool:
+        """Says whether it got as far as the `end` frame, which it does not if the reader goes or stalls."""
+        reader = _Reader(send)
+        work = (self._relay(subscription, reader), self._watch(subscription, reader), self._closed(), hung_up)
+        tasks: list[asyncio.Future[EndReason | None]] = [asyncio.ensure_future(it) for it in work]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        with suppress(TimeoutError):
+            if reason := next(task for task in tasks if task in done).result():
+                await reader.send(frames.End(reason=reason))
+                return True
+        return False
+
+    async def _relay(self, subscription: Subscription, reader: "_Reader") -> EndReason:
+        began = time.time()
+        items = follow(self._ledger, subscription.run_id, subscription.after, stay=subscription.stay)
+        async with aclosing(items):
+            async for item in items:
+                if isinstance(item, RunRecord):
+                    await reader.send(frames.RunChanged(run=views.run_of(item, brief=True)))
+                elif isinstance(item, Signal):
+                    await reader.send(frames.of_signal(item))
+                else:
+                    await reader.send(item)
+                    self._metrics.events.inc()
+                    if item.at >= began:
+                        self._metrics.delivery_seconds.observe(time.time() - item.at)
+                    elif item.seq % 100 == 0:
+                        await asyncio.sleep(0)  # a long log must not keep the loop to itself
+        return "finished"
+
+    async def _watch(self, subscription: Subscription, reader: "_Reader") -> EndReason:
+        while self._callers.is_still_valid(subscription.caller):
+            if reader.is_neglected:
+                await reader.send(frames.Heartbeat())
+            await asyncio.sleep(RECHECK_SECONDS)
+        return "unauthorized"
+
+    async def _closed(self) -> EndReason:
+        await self._closing.wait()
+        return "shutdown"
+
+
+class _Reader:
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._turn = asyncio.Lock()
+        self._last_sent = time.monotonic()
+
+    @property
+    def is_neglected(self) -> bool:
+        return not self._turn.locked() and time.monotonic() - self._last_sent >= HEARTBEAT_SECONDS
+
+    async def send(self, frame: AnyFrame) -> None:
+        async with asyncio.timeout(STALL_SECONDS), self._turn:
+            await self._send(frame)
+        self._last_sent = time.monotonic()
