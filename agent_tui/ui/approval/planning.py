@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 from rich.text import Text
 
@@ -18,13 +19,15 @@ from agent_tui_tools.propose_plan import as_line, numbered
 from .content import arguments_of
 from .stages import Explaining, Hints, Stage, Writing, radio
 
-_MODES: tuple[Mode, ...] = ("ask", "edit", "auto")
 _LIST_MARK = re.compile(r"^\s*(\d+[.)]|[-*•])(\s+|$)")
 
 
 class ReviewingPlan(Stage):
-    def __init__(self, request: ApprovalRequested, keys: KeyMap, isolated: bool) -> None:
+    def __init__(
+        self, request: ApprovalRequested, keys: KeyMap, isolated: bool, modes: Sequence[Mode]
+    ) -> None:
         super().__init__(request, keys)
+        self.modes = modes
         self.isolated = isolated
 
     def blocks(self, width: int) -> list[Block]:
@@ -52,7 +55,7 @@ class ChoosingMode(Stage):
         """`steps` are the user's own, if they have edited the plan."""
         super().__init__(review.request, review.keys)
         self.previous = previous
-        self.mode: Mode = _MODES[0]
+        self.mode: Mode = review.modes[0]
         self._review = review
         self._steps = steps
 
@@ -62,7 +65,7 @@ class ChoosingMode(Stage):
         return [Prose(self.request.text if self._steps is None else numbered(self._steps))]
 
     def notes(self, palette: Palette) -> list[Text]:
-        modes = radio(_MODES, self.mode, palette)
+        modes = radio(self._review.modes, self.mode, palette)
         return [
             Text.assemble("Go on in   ", modes),
             Text(meaning(self.mode, self._review.isolated), palette.muted),
@@ -76,7 +79,8 @@ class ChoosingMode(Stage):
             edited = json.dumps(arguments_of(self.request) | {"steps": self._steps}, ensure_ascii=False)
             return Answer(approved=True, arguments=None if self._steps is None else edited)
         if key in ("left", "right", "tab"):
-            self.mode = _MODES[(_MODES.index(self.mode) + (-1 if key == "left" else 1)) % len(_MODES)]
+            modes = self._review.modes
+            self.mode = modes[(modes.index(self.mode) + (-1 if key == "left" else 1)) % len(modes)]
             return self
         return None
 

@@ -1,6 +1,7 @@
 """The steps of answering an approval, apart from any widget. A key leads to an answer or to another stage."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from rich.style import Style
 from rich.text import Text
@@ -16,6 +17,8 @@ from agent_tui_sessions.records import Answer, Mode
 from .content import Editable, HunkHeading, body, hunks, is_call
 
 Hints = list[tuple[str, str]]
+Scope = Literal["session", "project"]
+SCOPES: tuple[Scope, ...] = ("session", "project")
 
 
 class Stage:
@@ -48,8 +51,9 @@ class Stage:
 
 
 class Choosing(Stage):
-    def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
+    def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope]) -> None:
         super().__init__(request, keys)
+        self._scopes = scopes
         options = {
             "approval.approve": ("Approve", True),
             "approval.reject": ("Reject", True),
@@ -79,8 +83,9 @@ class Choosing(Stage):
             return None
         if action in ("approval.approve", "approval.reject"):
             return Answer(approved=action == "approval.approve")
+        if action == "approval.always":
+            return Granting(self.request, self.keys, self._scopes)
         stages = {
-            "approval.always": Granting,
             "approval.edit": Editing,
             "approval.reason": Explaining,
             "approval.hunks": PickingHunks,
@@ -91,21 +96,24 @@ class Choosing(Stage):
 class Granting(Stage):
     """The scope has no letter of its own, or typing "apply" would grant a rule for good."""
 
-    for_project = False
+    def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope]) -> None:
+        super().__init__(request, keys)
+        self._scopes = scopes
+        self._scope = scopes[0]
 
     def notes(self, palette: Palette) -> list[Text]:
-        scopes = ("for this session", "for this project")
-        choice = radio(scopes, scopes[self.for_project], palette)
+        choice = radio([f"for this {scope}" for scope in self._scopes], f"for this {self._scope}", palette)
         return [Text.assemble("Always allow ", (_rules(self.request), Style(bold=True))), choice]
 
     def hints(self) -> Hints:
-        return [("enter", "Confirm"), ("←→", "Scope"), ("esc", "Back")]
+        return [("enter", "Confirm"), *[("←→", "Scope")] * (len(self._scopes) > 1), ("esc", "Back")]
 
     def press(self, key: str) -> Stage | Answer | None:
         if key == "enter" or self.keys.action(key) == "approval.approve":
-            return Answer(approved=True, always="project" if self.for_project else "session")
+            return Answer(approved=True, always=self._scope)
         if key in ("left", "right", "tab"):
-            self.for_project = not self.for_project if key == "tab" else key == "right"
+            goes_right = self._scope == self._scopes[0] if key == "tab" else key == "right"
+            self._scope = self._scopes[-1 if goes_right else 0]
             return self
         return None
 

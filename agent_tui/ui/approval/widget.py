@@ -1,6 +1,6 @@
 """The approval between the chat and the prompt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from textual import events
 from textual.app import ComposeResult
@@ -21,7 +21,7 @@ from . import content
 from .asking import Asking, Replying
 from .guard import Guard
 from .parts import Body, Choices, Field
-from .stages import Choosing, PickingHunks, Stage, Writing
+from .stages import SCOPES, Choosing, PickingHunks, Stage, Writing
 
 
 class Approval(Widget, can_focus=True):
@@ -35,6 +35,8 @@ class Approval(Widget, can_focus=True):
         self.body = Body(self._room_for_body)
         self.decide: Callable[[int, Answer, Mode | None], None] | None = None
         self.isolated = False
+        self.scopes = SCOPES  # that "always" can have
+        self.modes: Sequence[Mode] = ("ask", "edit", "auto")  # that a plan can be carried out in
         self.display = False
         self._prompt = prompt
         self._keys = keys
@@ -82,8 +84,10 @@ class Approval(Widget, can_focus=True):
         if request.tool == PLAN:
             from .planning import ReviewingPlan  # keeps the tools out of start-up
 
-            return ReviewingPlan(request, self._keys, self.isolated)
-        return (Asking if request.tool == QUESTION else Choosing)(request, self._keys)
+            return ReviewingPlan(request, self._keys, self.isolated, self.modes)
+        if request.tool == QUESTION:
+            return Asking(request, self._keys)
+        return Choosing(request, self._keys, self.scopes)
 
     def take_reply(self, text: str) -> bool:
         """A message that was begun at an open question is likely its answer. One more Enter makes it so."""

@@ -8,13 +8,14 @@ from .host import Viewer
 
 @dataclass(frozen=True)
 class SlashCommand:
-    target: str  # module.function, in this package
+    target: str  # module.function, in `package`
     summary: str
     argument: str = ""
+    package: str = "agent_tui.ui.commands"
 
     async def run(self, host: Viewer, argument: str) -> None:
         module, function = self.target.split(".")
-        await getattr(import_module(f".{module}", __package__), function)(host, argument)
+        await getattr(import_module(f".{module}", self.package), function)(host, argument)
 
 
 COMMANDS = {

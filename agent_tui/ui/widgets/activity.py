@@ -24,6 +24,7 @@ class Activity(Label):
     def __init__(self, keys: KeyMap) -> None:
         super().__init__()
         self.progress = ""  # of the sandbox, which may start while the model already works
+        self.alert = ""  # shown in place of what goes on, while that cannot be known
         self.waiting: Sequence[str] = ()
         self.scrolled_up = False
         self._keys = keys
@@ -72,6 +73,8 @@ class Activity(Label):
         return [Text(), *lines] if state or self.waiting else lines
 
     def _state(self, palette: Palette) -> Text:
+        if self.alert:
+            return Text(f"! {one_line(self.alert)}", palette.warning)
         if not (self.doing or self.progress):
             return Text()
         now = time.monotonic()

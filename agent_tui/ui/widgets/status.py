@@ -24,6 +24,7 @@ class Status(Label):
     def __init__(self, model: str = "") -> None:
         super().__init__()
         self.status: StatusLine | None = None
+        self.link: tuple[str, bool] | None = None  # to a run on a service: its words, and whether it is up
         self._model = model  # until the session is open
 
     def draw(self, width: int, palette: Palette) -> list[Text]:
@@ -34,6 +35,10 @@ class Status(Label):
                 )
             ]
         parts = {name: part for name, part in _parts(self.status, palette).items() if part}
+        if self.link:
+            words, is_up = self.link
+            style = palette.secondary if is_up else palette.error + Style(bold=True)
+            parts = {"link": Text(one_line(words, 60), style), **parts}
         separator = Text.assemble((" · ", palette.faint))
         for name in _EXPENDABLE:
             if separator.join(parts.values()).cell_len > width:
@@ -56,7 +61,7 @@ def _parts(status: "StatusLine", palette: Palette) -> dict[str, Text]:
         "sandbox": Text(one_line(status.sandbox) if status.isolated else "", palette.muted),
         "exposed": Text("" if status.isolated else "unsandboxed", palette.error + Style(bold=True)),
         "model": Text(one_line(status.model) or "no model"),
-        "effort": Text(status.effort or "", palette.muted),
+        "effort": Text(one_line(status.effort or ""), palette.muted),
         "context": Text(
             "" if status.context is None else f"context {context:.0%}",
             palette.warning if context >= NEARLY_FULL else palette.muted,

@@ -1,0 +1,137 @@
+// The box in which a call is approved or rejected, or a question answered.
+
+import { get, post, runPath } from "./api.js";
+import { diffView } from "./diff.js";
+import { announce, button, fill, h, icon, select } from "./dom.js";
+import { toolName } from "./entries.js";
+import { counted, MODES } from "./format.js";
+import { form, problemLine } from "./forms.js";
+import { markdown } from "./markdown.js";
+import { exact, oneLine, prose } from "./text.js";
+
+const READING_MS = 600; // or the second click of a double one would approve the next request unseen
+const DIFF_ROWS = 2_000;
+
+export class ApprovalBox {
+  node = h("section.approval", { "aria-labelledby": "approval-heading", hidden: true });
+  #runId;
+  #modes;
+  #answered = new Set(); // their events are still on the way
+  #shown = null;
+  #others = h("span.fact");
+
+  /** `modes()` gives those that the repository allows. */
+  constructor(runId, modes) {
+    this.#runId = runId;
+    this.#modes = modes;
+  }
+
+  show(requests) {
+    const [request = null, ...others] = requests.filter(({ seq }) => !this.#answered.has(seq));
+    this.#others.textContent = others.length ? `${others.length} more` : "";
+    if (request === this.#shown) return;
+    this.#shown = request;
+    this.node.hidden = !request;
+    fill(this.node, request && this.#draw(request));
+    if (request) announce(`${heading(request)} ${oneLine(request.title)}`);
+  }
+
+  #draw(request) {
+    const problem = problemLine();
+    const readAt = performance.now() + READING_MS;
+    const decide = (decision) =>
+      problem.attempt(async () => {
+        if (decision.approved && performance.now() < readAt) return;
+        await post(runPath(this.#runId, `/approvals/${request.seq}`), decision);
+        this.#answered.add(request.seq);
+        this.node.dispatchEvent(new Event("answered"));
+      });
+    const actions = request.tool === "ask_user" ? replies(request, decide) : verdicts(request, decide, this.#modes());
+    const approving = [...actions.querySelectorAll(".approves")];
+    approving.forEach((control) => (control.disabled = true));
+    const refusal = h("p.refusal");
+    Promise.all([this.#refusalOf(request), new Promise((resolve) => setTimeout(resolve, READING_MS))]).then(([why]) => {
+      fill(refusal, why && prose(`${why} You can only reject it.`));
+      approving.forEach((control) => (control.disabled = Boolean(why)));
+    });
+    return [
+      h("header", {}, icon("ask"), h("h2", { id: "approval-heading" }, heading(request)), reason(request), this.#others),
+      h("div.subject", { tabindex: 0, role: "group", "aria-label": "What is asked" }, subject(request)),
+      h("footer", {}, refusal, actions, problem),
+    ];
+  }
+
+  async #refusalOf(request) {
+    // If this fails, an attempt to approve gets the same explanation.
+    const { approvals = [] } = await get(runPath(this.#runId, "/approvals")).catch(() => ({}));
+    return approvals.find((it) => it.request.seq === request.seq)?.refusal;
+  }
+}
+
+function heading({ tool, kind, on_host, command, diff }) {
+  const asker = kind === "delegated" ? "Sub-agent: " : "";
+  if (tool === "ask_user") return "The agent has a question";
+  if (tool === "propose_plan") return "Carry out this plan?";
+  if (kind === "network") return "Let a command reach this host?";
+  if (kind === "setup") return "Install the project's dependencies?";
+  if (on_host) return `${asker}Run this on the server, outside the sandbox?`;
+  return asker + (command ? "Run this command?" : diff ? "Make this change?" : `Allow ${toolName(tool)}?`);
+}
+
+function reason({ why, command }) {
+  const lines = command.split("\n").length; // blank ones could push the rest of a command out of sight
+  return [h("span.why", {}, prose(why)), lines > 1 && h("span.fact", {}, counted(lines, "line"))];
+}
+
+/** All of what would run or change. */
+function subject({ text, title, command, diff, kind, arguments: given }) {
+  const isBare = !(text || command || diff);
+  return [
+    text && markdown(text),
+    (isBare || (kind === "network" && !text)) && h("pre.literal", {}, exact(title)),
+    command && h("pre.literal.command", {}, exact(command)),
+    diff && diffView(diff, DIFF_ROWS),
+    isBare && ["call", "delegated"].includes(kind) && h("pre.literal", {}, exact(indented(given))),
+  ];
+}
+
+function indented(json) {
+  try {
+    return JSON.stringify(JSON.parse(json), null, 2);
+  } catch {
+    return json;
+  }
+}
+
+function verdicts(request, decide, allowed) {
+  const isPlan = request.tool === "propose_plan";
+  const label = isPlan ? "What should change? (optional)" : "Reason for rejecting (optional)";
+  const why = h("input", { placeholder: label, "aria-label": label, autocomplete: "off" });
+  const modes = ["ask", "edit", "auto"].filter((mode) => allowed.includes(mode)).map((mode) => [mode, MODES[mode]]);
+  const mode = isPlan && modes.length > 0 && select(modes, "ask", { "aria-label": "Mode to go on in" });
+  const always = request.always_rules.length > 0 && h("input.approves", { type: "checkbox" });
+  const approve = () =>
+    decide({ approved: true, always: always?.checked ? "session" : undefined, mode: mode?.value || undefined });
+  const rules = h("code", {}, exact(request.always_rules.join(", ")));
+  return h(
+    "div.actions",
+    {},
+    always && h("label.always", {}, always, h("span", {}, "Also allow ", rules, " for the rest of this run")),
+    mode,
+    form("reply", () => decide({ approved: false, reason: why.value.trim() }), why, h("button.button", {}, "Reject")),
+    button("button.strong.approves", approve, icon("check"), "Approve"),
+  );
+}
+
+function replies({ choices }, decide) {
+  const label = choices.length ? "Or write your own answer" : "Your answer";
+  const own = h("input", { placeholder: label, "aria-label": label, required: true, autocomplete: "off" });
+  const answer = (reason) => decide({ approved: true, reason });
+  return h(
+    "div.actions",
+    {},
+    h("div.choices", {}, choices.map((choice) => button("button.approves", () => answer(choice), prose(choice)))),
+    form("reply", () => answer(own.value.trim()), own, h("button.button.strong.approves", {}, "Answer")),
+    button("button.quiet", () => decide({ approved: false }), "Skip"),
+  );
+}

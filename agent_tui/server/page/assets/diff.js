@@ -1,0 +1,97 @@
+// Unified diffs. A line that is not understood is shown as a note, so nothing goes unseen.
+
+import { button, h } from "./dom.js";
+import { counted, lineCounts } from "./format.js";
+import { exact } from "./text.js";
+
+const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+const NOISE = /^(index |new file mode 100644$)/;
+const KINDS = { "+": "added", "-": "removed", " ": "same" };
+const ROWS_AT_A_TIME = 500;
+
+/** The files, each with its `path`, its `rows`, and the lines `added` and `removed`. */
+export function parseDiff(text) {
+  const files = [];
+  const begin = (path) => files.push({ path, rows: [], added: 0, removed: 0 });
+  let [before, beforeLeft, after, afterLeft] = [0, 0, 0, 0];
+  for (const line of text ? text.replace(/\n$/, "").split("\n") : []) {
+    const kind = beforeLeft > 0 || afterLeft > 0 ? KINDS[line[0] ?? " "] : undefined;
+    const opensFile = line.startsWith("diff --git ") || (line.startsWith("--- ") && files.at(-1)?.isNamed);
+    if (!files.length || (!kind && opensFile)) begin("");
+    const file = files.at(-1);
+    const hunk = !kind && HUNK.exec(line);
+    if (kind) {
+      file.rows.push({ kind, text: line.slice(1), number: kind === "removed" ? before : after });
+      if (kind !== "same") file[kind] += 1;
+      if (kind !== "added") [before, beforeLeft] = [before + 1, beforeLeft - 1];
+      if (kind !== "removed") [after, afterLeft] = [after + 1, afterLeft - 1];
+    } else if (hunk) {
+      [before, beforeLeft, after, afterLeft] = hunk.slice(1).map((number) => Number(number ?? 1));
+      if (file.added + file.removed) file.rows.push({ kind: "note", text: "⋯" });
+    } else {
+      readHeader(file, line);
+    }
+  }
+  files.forEach(dropUniformCrlf);
+  return files;
+}
+
+function readHeader(file, line) {
+  if (line.startsWith("diff --git ")) {
+    file.path = line.slice(line.lastIndexOf(" b/") + 1).replace(/^b\//, "");
+  } else if (/^(---|\+\+\+) /.test(line)) {
+    if (line.slice(4) !== "/dev/null") file.path = line.slice(4).replace(/^[ab]\/|\t$/g, "");
+    file.isNamed = line.startsWith("+++");
+  } else if (line === "GIT binary patch") {
+    file.rows.push({ kind: "note", text: "A binary file" });
+    file.isBinary = true;
+  } else if (!NOISE.test(line) && !file.isBinary) {
+    file.rows.push({ kind: "note", text: line.replace(/^\\ /, "") });
+  }
+}
+
+/** Carriage returns are news only where some of a file's lines lack them. */
+function dropUniformCrlf({ rows }) {
+  const lines = rows.filter((row) => row.kind !== "note");
+  if (lines.some((row) => row.kind !== "added") && lines.every((row) => row.text.endsWith("\r"))) {
+    for (const row of lines) row.text = row.text.slice(0, -1);
+  }
+}
+
+export function fileHeading(file) {
+  return [h("span.path", {}, exact(file.path)), lineCounts(file.added, file.removed)];
+}
+
+/** Only `limit` rows are drawn until more are asked for. */
+export function diffRows(rows, limit) {
+  const element = h("div.diff");
+  let shown = 0;
+  const more = button("more", () => show(ROWS_AT_A_TIME));
+  function show(count) {
+    more.before(...rows.slice(shown, shown + count).map(drawRow));
+    shown += count;
+    more.textContent = `Show ${counted(rows.length - shown, "more line")}`;
+    if (shown >= rows.length) more.remove();
+  }
+  element.append(more);
+  show(rows.length <= limit + 3 ? rows.length : limit);
+  return element;
+}
+
+function drawRow({ kind, text, number }) {
+  const [tag, sign] = { added: ["ins", "+"], removed: ["del", "−"] }[kind] ?? ["span", ""];
+  return h(
+    `div.row.${kind}`,
+    {},
+    h("span.number", { "aria-hidden": "true" }, number && String(number)),
+    h("span.sign", {}, sign),
+    h(`${tag}.line`, {}, exact(text)),
+  );
+}
+
+/** `known` is a path that stands above it already. */
+export function diffView(text, limit, known) {
+  const files = parseDiff(text);
+  const isKnown = files.length === 1 && files[0].path === known;
+  return files.map((file) => [!isKnown && h("div.file-name", {}, fileHeading(file)), diffRows(file.rows, limit)]);
+}

@@ -1,0 +1,139 @@
+// Draws the timeline's entries. Each kind gives an element, and a way to bring it up to date if it can change.
+
+import { diffView } from "./diff.js";
+import { fill, h, icon } from "./dom.js";
+import { duration, lineCounts } from "./format.js";
+import { markdown } from "./markdown.js";
+import { exact, oneLine, prose } from "./text.js";
+
+const SHORT_NAMES = {
+  read_file: "read",
+  write_file: "write",
+  edit_file: "edit",
+  update_plan: "plan",
+  propose_plan: "proposal",
+  ask_user: "question",
+};
+const TROUBLES = {
+  error: "failed",
+  invalid: "bad arguments",
+  denied: "denied",
+  rejected: "rejected",
+  cancelled: "interrupted",
+  unknown: "outcome unknown",
+};
+// The heading gives the status, and hints are for the model.
+const FOR_THE_MODEL = /^\[(exit code \d+|No output\.|Hint: .*)\]$\n?/gm;
+const FOLDED_DIFF_ROWS = 24;
+const LIVE_LINES = 40;
+
+export function toolName(tool) {
+  return Object.hasOwn(SHORT_NAMES, tool) ? SHORT_NAMES[tool] : oneLine(tool, 60);
+}
+
+export function drawEntry(entry) {
+  const view = KINDS[entry.kind](entry);
+  view.update?.();
+  return view;
+}
+
+const KINDS = {
+  message: ({ text, steering }) => ({
+    node: h("li.message", {}, h("span.who", {}, steering ? "You, while it worked" : "You"), h("p", {}, prose(text))),
+  }),
+
+  reply(entry) {
+    const body = markdown();
+    return { node: h("li.reply", {}, h("span.unseen", {}, "Agent:"), body), update: () => body.update(entry.text) };
+  },
+
+  reasoning: (entry) =>
+    folding("reasoning", entry, {
+      heading: () => [h("span", {}, "Reasoning"), h("span.title", {}, oneLine(entry.text.slice(0, 400)))],
+      body: () => h("p.thought", {}, prose(entry.text.trim())),
+      startsOpen: () => false,
+    }),
+
+  remark: ({ text, level }) => ({
+    node: h("li.remark", { "data-level": level }, icon(level === "info" ? "ask" : "alert"), h("p", {}, prose(text))),
+  }),
+
+  tool: (card) =>
+    folding("card", card, {
+      heading: () => toolHeading(card),
+      body: () => toolBody(card),
+      startsOpen: () => isTelling(card),
+    }),
+};
+
+/** The body is drawn only while it is open. What the user chose is kept in the entry. */
+function folding(look, entry, { heading, body, startsOpen }) {
+  const summary = h("summary");
+  const content = h("div.body");
+  const details = h("details", {}, summary, content);
+  function update() {
+    fill(summary, heading(), icon("chevron"));
+    details.open = entry.isOpen ?? startsOpen();
+    fill(content, details.open && body());
+  }
+  summary.addEventListener("click", (event) => {
+    event.preventDefault();
+    entry.isOpen = !details.open;
+    update();
+  });
+  return { node: h(`li.${look}`, {}, details), update };
+}
+
+function trouble({ outcome, details, tool }) {
+  if (["ok", "error"].includes(outcome) && details.exit_code) return `exit ${details.exit_code}`;
+  return outcome === "rejected" && tool === "ask_user" ? "skipped" : (TROUBLES[outcome] ?? "");
+}
+
+function toolHeading({ tool, title, finished }) {
+  const problem = finished && trouble(finished);
+  const tone = !finished ? "primary" : !problem ? "success" : /rej|can/.test(finished.outcome) ? "warning" : "error";
+  const total = (which) => (finished?.changes ?? []).reduce((sum, change) => sum + change[which], 0);
+  return [
+    h(`span.mark.${tone}`, {}, icon(!finished ? "spinner" : problem ? "cross" : "check")),
+    h("span.tool", {}, toolName(tool)),
+    h("span.title", { title: oneLine(title, 1000) }, exact(title.slice(0, 400))),
+    h(problem ? `span.fact.${tone}` : "span.unseen", {}, problem || (finished ? "done" : "running")),
+    lineCounts(total("added"), total("removed")),
+    finished?.seconds >= 0.1 && h("span.fact.time", {}, duration(finished.seconds)),
+  ];
+}
+
+/** Whether there is more to it than its heading says. */
+function isTelling(card) {
+  const { finished, request } = card;
+  if (finished?.diff || request?.tool === "ask_user" || (!finished && card.inner.length)) return true;
+  return (!finished || "exit_code" in finished.details || finished.outcome !== "ok") && outputOf(card) !== "";
+}
+
+function outputOf({ output, finished, answer }) {
+  if (finished?.outcome === "rejected" && answer && !answer.approved) return answer.reason;
+  const lines = output.replace(FOR_THE_MODEL, "").trimEnd().split(/\r?\n/);
+  // A progress bar redraws its line after each carriage return.
+  const drawn = (finished ? lines : lines.slice(-LIVE_LINES)).map((line) => line.slice(line.lastIndexOf("\r") + 1));
+  return drawn.join("\n");
+}
+
+function toolBody(card) {
+  const { finished, request, answer, inner, title } = card;
+  if (request?.tool === "ask_user" && answer?.approved) {
+    return [markdown(request.text), h("p.answer", {}, h("span.who", {}, "You"), prose(answer.reason))];
+  }
+  const isCommand = !finished || "exit_code" in finished.details;
+  const output = finished?.diff && !isCommand ? "" : outputOf(card);
+  const parts = [
+    request?.text && markdown(request.text),
+    inner.length > 0 && h("ul.inner", {}, inner.slice(-LIVE_LINES).map(innerStep)),
+    output && h(isCommand ? "div.output.tail" : "div.output", {}, h("pre", {}, prose(output))),
+    finished?.diff && diffView(finished.diff, FOLDED_DIFF_ROWS, title),
+  ];
+  return parts.some(Boolean) ? parts : h("p.answer.muted", {}, "No output.");
+}
+
+function innerStep(finished) {
+  return h("li", {}, toolHeading({ ...finished, finished }));
+}

@@ -1,0 +1,54 @@
+// What every form does: one request at a time, and its failure shown beside it with nothing typed lost.
+
+import { fill, h } from "./dom.js";
+import { prose } from "./text.js";
+
+/** An element that shows what went wrong, with `attempt(work)`, which resolves to whether nothing did. */
+export function problemLine() {
+  const element = h("p.problem", { role: "alert" });
+  let isBusy = false;
+  element.attempt = async (work) => {
+    if (isBusy) return false;
+    isBusy = true;
+    fill(element);
+    element.parentElement?.setAttribute("aria-busy", "true");
+    try {
+      await work();
+      return true;
+    } catch (error) {
+      fill(element, prose(error.message));
+      return false;
+    } finally {
+      isBusy = false;
+      element.parentElement?.removeAttribute("aria-busy");
+    }
+  };
+  return element;
+}
+
+export function form(look, submit, ...children) {
+  function onsubmit(event) {
+    event.preventDefault();
+    submit();
+  }
+  return h(`form.${look}`, { onsubmit }, children);
+}
+
+/** A text area whose draft survives a reload. `sends(event)` tells which Enter submits its form. */
+export function draftArea(name, attributes, sends) {
+  const key = `agent-tui.draft.${name}`;
+  const area = h("textarea", attributes);
+  area.value = sessionStorage.getItem(key) ?? "";
+  area.addEventListener("input", () => sessionStorage.setItem(key, area.value));
+  area.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing || !sends(event)) return;
+    event.preventDefault();
+    area.form.requestSubmit();
+  });
+  /** Takes out what was sent, and keeps what has been typed since. */
+  area.sent = (text) => {
+    area.value = area.value.startsWith(text) ? area.value.slice(text.length) : area.value;
+    sessionStorage.setItem(key, area.value);
+  };
+  return area;
+}

@@ -1,0 +1,31 @@
+// Shows the dashboard to whoever has a token, and else asks for one.
+
+import { token } from "./api.js";
+import { fill } from "./dom.js";
+import { Shell } from "./shell.js";
+import { signIn } from "./sign-in.js";
+import { restoreTheme } from "./theme.js";
+
+const app = document.getElementById("app");
+let shell = null;
+
+function enter() {
+  shell = new Shell(() => {
+    sessionStorage.clear(); // drafts too: the next to sign in may be someone else
+    askForToken();
+  });
+  fill(app, shell.node);
+}
+
+function askForToken(why) {
+  shell?.close();
+  shell = null;
+  token.forget();
+  document.title = "Sign in · agent-tui";
+  fill(app, signIn(enter, why)).querySelector("input").focus();
+}
+
+addEventListener("token-refused", (event) => shell && askForToken(event.detail));
+restoreTheme();
+if (token.get()) enter();
+else askForToken();

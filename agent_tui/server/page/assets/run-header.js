@@ -1,0 +1,65 @@
+// A run's title and figures, what can be done to it as a whole, and its tabs.
+
+import { download, post, runPath } from "./api.js";
+import { button, fill, h, icon } from "./dom.js";
+import { cost, counted, isActive, statusBadge } from "./format.js";
+import { problemLine } from "./forms.js";
+import { oneLine } from "./text.js";
+
+export function linkTo(id, tab = "") {
+  return `#/runs/${encodeURIComponent(id)}${tab && `/${tab}`}`;
+}
+
+export function backLink() {
+  return h("a.button.quiet.square.back", { href: "#/", "aria-label": "All runs" }, icon("back"));
+}
+
+export class RunHeader {
+  #title = h("h1", { tabindex: -1 });
+  #facts = h("div.facts");
+  #problem = problemLine();
+  #status = h("span");
+  #shownStatus = "";
+  #interrupt;
+  #resume;
+  #tabs;
+
+  constructor(id) {
+    const action = (look, shape, label, work) =>
+      button(look, () => this.#problem.attempt(work), icon(shape), h("span.label", {}, label));
+    this.#interrupt = action("button", "stop", "Interrupt", () => post(runPath(id, "/cancel")));
+    this.#resume = action("button.strong", "play", "Resume", () => post(runPath(id, "/resume"), {}));
+    const patch = action("button", "download", "Patch", () => download(runPath(id, "/patch"), `run-${id}.patch`));
+    patch.title = "Download the changes, for git apply";
+    this.#tabs = { "": h("a", { href: linkTo(id) }, "Timeline") };
+    this.#tabs.changes = h("a", { href: linkTo(id, "changes") }, "Changes");
+    this.node = h(
+      "header.run-header",
+      {},
+      h("div.top", {}, backLink(), this.#title, this.#interrupt, this.#resume, patch),
+      h("div.under", {}, this.#status, this.#facts),
+      this.#problem,
+      h("nav.tabs", { "aria-label": "Views of the run" }, Object.values(this.#tabs)),
+    );
+  }
+
+  show(run, log, tab) {
+    this.#title.textContent = this.#title.title = oneLine(run.title);
+    this.#interrupt.hidden = !isActive(run);
+    this.#resume.hidden = isActive(run) || run.status === "done";
+    if (run.status !== this.#shownStatus) fill(this.#status, statusBadge(run.status));
+    this.#shownStatus = run.status;
+    const { model, mode } = log.configured ?? run.settings;
+    const spent = log.cost === null ? null : Math.max(log.cost, run.cost_usd ?? 0);
+    const facts = [run.repository, model, mode && `${mode} mode`, counted(Math.max(log.steps, run.steps), "step")];
+    this.#showFacts([...facts, cost(spent)].filter(Boolean), run.branch ?? "");
+    for (const [name, link] of Object.entries(this.#tabs)) link.ariaCurrent = name === tab ? "page" : null;
+  }
+
+  #showFacts(facts, branch) {
+    const words = [...facts, branch].map((fact) => oneLine(fact));
+    if (words.join("") === this.#facts.textContent) return; // or they could not be selected while it runs
+    const last = words.pop();
+    fill(this.#facts, words.map((fact) => h("span", {}, fact)), last && h("span.branch", {}, icon("branch"), last));
+  }
+}

@@ -1,0 +1,1 @@
+"""The interface of a run on a service, for `agent-tui attach`."""

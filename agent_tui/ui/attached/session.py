@@ -1,0 +1,168 @@
+"""Takes what the user does to the service. Nothing here acts on this machine."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from agent_tui.errors import UsageError
+from agent_tui.remote import Client, Run, ServiceError, Unreachable
+from agent_tui.text import one_line
+from agent_tui.ui.chat.entries import Remark, Welcome
+from agent_tui.ui.panes import Panes
+from agent_tui.ui.prompt import Prompt
+from agent_tui.ui.session import Session
+from agent_tui_sessions.events import ApprovalRequested, TurnEnded, TurnResumed, UserMessage
+from agent_tui_sessions.records import Answer, Mode
+from agent_tui_sessions.state import State
+
+from .run import AttachedRun
+
+if TYPE_CHECKING:
+    from agent_tui.core.feed import Item
+
+LEAVING_SECONDS = 5  # for what is still being sent when the user quits
+_NO_SHELL = "! would run on this machine, and the run is on the server. Ask the agent to run the command."
+_NO_QUEUE = "A service keeps no message for after the turn. Send it now to steer, or wait for the turn's end."
+
+
+class AttachedSession(Session[AttachedRun]):
+    def __init__(self, panes: Panes, call_user: Callable[[str], None]) -> None:
+        super().__init__(panes, call_user)
+        self._in_order = asyncio.Lock()
+        self._turn_began = time.monotonic()
+        self._has_said_why_it_ended = False
+        panes.approval.scopes = ("session",)
+
+    async def attach(self, client: Client, record: Run) -> None:
+        log, repositories = await client.log(record.id), await client.repositories()
+        allowed = [mode for it in repositories if it.name == record.repository for mode in it.modes]
+        approval = self._panes.approval
+        approval.modes = [mode for mode in approval.modes if mode in allowed] or approval.modes
+        run = AttachedRun(client, record, State(log), self._show_record)
+        self.watch(run, [Welcome(f"{record.repository} at {client.address.url} · run {record.id}")])
+        self._show_record()
+        if run.state.approvals:
+            self.spawn(self._explain_refusals(run))
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LEAVING_SECONDS), self._in_order:
+                pass
+        await super().close()
+
+    def submit(self, engine: AttachedRun, message: Prompt.Submitted) -> None:
+        def give_back() -> None:
+            engine.delivered(message.text)
+            self._panes.prompt.restore(message)
+
+        if message.kind == "shell" or (message.queued and engine.busy):
+            self._panes.prompt.restore(message)
+            self.show(Remark(_NO_SHELL if message.kind == "shell" else _NO_QUEUE, "warning"))
+        elif not self._panes.approval.take_reply(message.text):
+            engine.waiting.append(message.text)
+            self._send(lambda: _deliver(engine, message.text), give_back)
+            if self._panes.approval.request:
+                self._panes.activity.hint("This waits until the box below is answered")
+
+    def decide(self, request_seq: int, answer: Answer, mode: Mode | None) -> None:
+        if (run := self.engine) is None:
+            return
+        if not run.connection.online:  # refused at once, so that what was typed stays in its field
+            raise UsageError("The service is out of reach. Answer once it is back.")
+        answered = self._panes.answered
+        answered.add(request_seq)
+
+        def ask_again() -> None:
+            answered.discard(request_seq)
+            if typed := answer.reason or answer.arguments:
+                self.show(Remark(f"You wrote: {typed}"))
+
+        self._send(lambda: run.client.decide(run.id, request_seq, answer, mode), ask_again)
+
+    def interrupt(self) -> bool:
+        run = self.engine
+        if run is None or not run.busy:
+            return False
+        self._panes.activity.hint("Interrupting")
+        self._send(lambda: run.client.cancel(run.id))
+        return True
+
+    def _send(self, request: Callable[[], Awaitable[Run]], undo: Callable[[], None] = lambda: None) -> None:
+        """In the background, in the order given. What comes of it arrives in the stream."""
+
+        async def send() -> None:
+            try:
+                async with self._in_order:
+                    await request()
+            except ServiceError as error:
+                advice = " Try again once it is back." if isinstance(error, Unreachable) else ""
+                self.show(Remark(f"{error}{advice}", "error"))
+                undo()
+                self.settle()
+
+        self.spawn(send())
+        self._panes.chat.go_to(None)
+        self.settle()
+
+    def _take(self, engine: AttachedRun, item: "Item") -> None:
+        super()._take(engine, item)
+        match item:
+            case UserMessage(steering=False) | TurnResumed():
+                self._turn_began = time.monotonic()
+            case TurnEnded() if item.status != "paused":
+                self._turn_ended(item.status, time.monotonic() - self._turn_began)
+            case ApprovalRequested():
+                self.spawn(self._explain_refusals(engine, after_seq=item.seq - 1))
+
+    async def _explain_refusals(self, run: AttachedRun, after_seq: int = 0) -> None:
+        with suppress(ServiceError):  # then an attempt to approve gets the same explanation
+            for approval in await run.client.approvals(run.id):
+                if approval.refusal and approval.request.seq > after_seq:
+                    self.show(Remark(f"{approval.refusal} You can only reject it.", "warning"))
+
+    def _show_record(self) -> None:
+        if (run := self.engine) is None:
+            return
+        host = urlsplit(run.client.address.url).netloc
+        is_up = run.connection.online
+        activity = self._panes.activity
+        self._panes.status.link = (
+            f"{run.record.status.replace('_', ' ') if is_up else 'offline'} at {host}",
+            is_up,
+        )
+        activity.alert = "" if is_up else "Disconnected" if run.has_given_up else "Offline · reconnecting"
+        activity.progress = "Queued" if run.record.status == "queued" else ""
+        if run.has_given_up:
+            self.show(Remark(f"{run.connection.problem} Quit, and attach again.", "error"))
+        if run.busy:
+            self._has_said_why_it_ended = False
+        elif not self._has_said_why_it_ended:
+            self._has_said_why_it_ended = True
+            self._wind_up(run)
+        self.settle()
+
+    def _wind_up(self, run: AttachedRun) -> None:
+        """A run can end outside any turn, as when its repository cannot be fetched."""
+        error = (run.record.result or {}).get("error")
+        logged = next((it.error for it in reversed(run.state.events) if isinstance(it, TurnEnded)), None)
+        if error and error != logged:
+            self.show(
+                Remark(one_line(str(error), 2000), "error" if run.record.status == "failed" else "info")
+            )
+        if run.waiting and not self._in_order.locked():
+            self._panes.prompt.set_text("\n".join([*run.waiting, self._panes.prompt.text]).rstrip())
+            run.waiting.clear()
+
+
+async def _deliver(run: AttachedRun, text: str) -> Run:
+    """Steers an active run, and resumes one that has ended. That can change while it is being asked."""
+    first, second = (run.client.steer, run.client.resume)[:: 1 if run.busy else -1]
+    try:
+        return await first(run.id, text)
+    except ServiceError as error:
+        if error.code != "conflict":
+            raise
+        return await second(run.id, text)
