@@ -28,6 +28,11 @@ from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.registry import Registry
 
+_HOME_IN_REACH = (
+    "The workspace holds your whole home folder, so the agent can change files such as .bashrc. "
+    "It is safer and quicker to start in a project's folder."
+)
+
 
 @dataclass(frozen=True)
 class Site:
@@ -87,6 +92,8 @@ def make_policy(settings: Settings, workspace: Workspace) -> Policy:
 
 async def open_workbench(settings: Settings, site: Site, policy: Policy, callbacks: Callbacks) -> Workbench:
     workspace = site.workspace
+    if any(map(Path.home().resolve().is_relative_to, workspace.roots)):
+        callbacks.on_notice(_HOME_IN_REACH)
     profile = sandbox_profile(settings)
     private = [*private_folders(), *_concealed(profile, workspace)]
     secrets = SecretFiles(workspace, policy.opens, policy.denies_read)

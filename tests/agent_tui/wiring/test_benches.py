@@ -1,15 +1,43 @@
+import asyncio
+
 import pytest
 
 from agent_tui.models.scripted import call
+from agent_tui_sandboxes.isolation.room import Room
 from agent_tui_sessions.events import ToolFinished
-from tests.support.engines import logged, run_turn
+from tests.support.command_line import LOCAL, MODEL
+from tests.support.engines import logged, opened, until
 
 
-@pytest.mark.parametrize(("our_folder", "listed"), [("..", "README.md\nstate/note"), ("state", "README.md")])
-async def test_our_own_folder_is_hidden_inside_a_workspace_but_hides_none_that_it_holds(
-    repo, monkeypatch, our_folder, listed
-):
-    repo.write({"state/note": ""})
-    monkeypatch.setenv("AGENT_TUI_HOME", str(repo.path / our_folder))
-    engine = await run_turn(repo, [call("glob", pattern="*")])
-    assert logged(engine, ToolFinished)[0].text == listed
+@pytest.mark.parametrize("is_home", [True, False])
+def test_a_start_in_the_home_folder_is_warned_of(agent, repo, monkeypatch, is_home):
+    monkeypatch.setenv("HOME", str(repo.path if is_home else repo.path.parent))
+    assert ("your whole home folder" in agent("-p", "Look.", *MODEL, *LOCAL).err) is is_home
+
+
+@pytest.mark.bwrap
+async def test_the_model_is_asked_while_the_sandbox_starts(repo, monkeypatch):
+    may_start = asyncio.Event()
+    launch = Room._launch
+
+    async def held_back(room):
+        await may_start.wait()
+        return await launch(room)
+
+    monkeypatch.setattr(Room, "_launch", held_back)
+    async with opened(repo, [call("shell", command="echo up")], sandbox="bwrap", mode="auto") as engine:
+        engine.send("Go.")
+        await until(lambda: engine.model.requests)
+        may_start.set()
+        await engine.wait()
+    assert logged(engine, ToolFinished)[0].text.startswith("up")
+
+
+@pytest.mark.bwrap
+async def test_the_first_request_waits_for_a_set_up_command(repo):
+    profiles = {"standard": {"setup": "sleep 0.3; echo made > generated.txt"}}
+    replies = [call("read_file", path="generated.txt")]
+    async with opened(repo, replies, sandbox="bwrap", sandbox_profiles=profiles) as engine:
+        engine.send("Go.")
+        await engine.wait()
+    assert logged(engine, ToolFinished)[0].outcome == "ok"
