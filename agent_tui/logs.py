@@ -5,7 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,19 +49,17 @@ def _at(place: _Place) -> Iterator[None]:
         _place.reset(token)
 
 
-@contextmanager
-def in_session(session_id: str, step: int | None = None, sub_step: int | None = None) -> Iterator[None]:
+def in_session(
+    session_id: str, step: int | None = None, sub_step: int | None = None
+) -> AbstractContextManager[None]:
     """Labels what is logged in the block, and in the tasks that it starts."""
-    with _at(_Place(session_id, step, sub_step)):
-        yield
+    return _at(_Place(session_id, step, sub_step))
 
 
-@contextmanager
-def in_step(number: int) -> Iterator[None]:
+def in_step(number: int) -> AbstractContextManager[None]:
     """A step inside another is a sub-agent's."""
     place = _place.get()
-    with _at(place._replace(step=number) if place.step is None else place._replace(sub_step=number)):
-        yield
+    return _at(place._replace(step=number) if place.step is None else place._replace(sub_step=number))
 
 
 def log_path() -> Path:
@@ -128,18 +126,16 @@ def _current() -> _Handler | None:
 
 def start(redact: Callable[[str], str] | None = None, debug: bool = False) -> None:
     """Once on, `debug` stays on, since one process may hold many sessions."""
-    if redact is None:
-        from agent_tui_sandboxes.redaction import Redactor
-
-        redact = Redactor.from_environment().redact
     if handler := _current():
-        handler.redact = redact
+        handler.redact = redact or handler.redact
         handler.debug |= debug
     else:
+        from agent_tui_sandboxes.redaction import Redactor
+
         root = logging.getLogger()
         for stale in [it for it in root.handlers if isinstance(it, _Handler)]:
             root.removeHandler(stale)
-        handler = _Handler(redact, debug)
+        handler = _Handler(redact or Redactor.from_environment().redact, debug)
         root.addHandler(handler)
     logging.captureWarnings(True)
     for package in _PACKAGES:
@@ -148,7 +144,6 @@ def start(redact: Callable[[str], str] | None = None, debug: bool = False) -> No
 
 def unexpected(error: BaseException) -> str:
     """Logs the traceback of a fault of ours, and returns what to tell the user."""
-    if _current() is None:
-        start()
+    start()
     logging.getLogger("agent_tui").error("Unexpected error", exc_info=error)
     return f"Unexpected error ({type(error).__name__}). The details are in {log_path()}"

@@ -12,7 +12,7 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
-from agent_tui import __version__
+from agent_tui import __version__, telemetry
 from agent_tui.batch import Job, catch_signals, work
 from agent_tui.batch.result import result_of
 from agent_tui.config import Config
@@ -116,5 +116,6 @@ async def serve(launcher: Launcher) -> None:
     await stopping.wait()
     await service.close()
     if caught:
+        telemetry.shutdown()
         os._exit(128 + caught[0])  # a normal exit would wait for the SDK's thread that reads standard input
     await serving

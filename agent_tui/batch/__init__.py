@@ -7,7 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
@@ -22,6 +22,14 @@ from .result import is_unchecked, result_of
 EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4, "check_failed": 5}
 
 
+class Witness(Protocol):
+    """Hears of a run before its result is printed, which may fail."""
+
+    def opened(self, engine: Engine) -> None: ...
+
+    def finished(self, engine: Engine, result: Mapping[str, Any]) -> None: ...
+
+
 @dataclass(frozen=True)
 class Job:
     prompt: str | None
@@ -29,6 +37,7 @@ class Job:
     approve: bool | None = None  # the answer to the call that the session is paused on
     resumable: bool = True
     more: Mapping[str, Any] = field(default_factory=dict)  # further fields for the result
+    witness: Witness | None = None
 
 
 async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
@@ -37,6 +46,8 @@ async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
     first_seq = engine.state.seq
     status = await work(engine, job)
     result = result_of(engine, status, engine.state.log[first_seq:]) | dict(job.more)
+    if job.witness:
+        job.witness.finished(engine, result)
     _print_result(engine, result, job)
     return exit_code(status, caught)
 
@@ -61,6 +72,8 @@ def exit_code(status: Status, caught: Sequence[int]) -> int:
 
 async def work(engine: Engine, job: Job, attempt: int | None = None) -> Status:
     """Runs the job while reporting on it, and closes the engine."""
+    if job.witness:
+        job.witness.opened(engine)
     items = engine.subscribe(engine.state.seq)
     reporting = asyncio.create_task(report(items, engine.settings.output == "jsonl", attempt))
     # With no one left to read the events, there is no point in going on.

@@ -6,14 +6,13 @@ from typing import Any
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.engine import Engine
 from agent_tui.extensions.checking.changes import changed_tests, this_turn
+from agent_tui.readings import answer_of
 from agent_tui_sessions.events import (
     Checked,
     Decided,
     Delegated,
     Event,
-    ModelResponse,
     ToolFinished,
-    UserMessage,
     charge_of,
     unwrapped,
 )
@@ -30,7 +29,7 @@ def result_of(engine: Engine, status: Status, events: Sequence[Event]) -> dict[s
         "type": "result",
         "session": engine.id,
         "status": status,
-        "answer": _answer(engine.state.events),
+        "answer": answer_of(engine.state.events),
         **totals(events),
         "changed_files": sorted({change.path for result in results for change in result.changes}),
         "changed_tests": changed_tests(turn, engine.checkpoints, engine.settings.check),
@@ -77,16 +76,3 @@ def _denied(events: Sequence[Event]) -> list[str]:
 
 def _is_copied_answer(event: Event) -> bool:
     return isinstance(event, Delegated) and isinstance(event.event, Decided) and event.event.by != "policy"
-
-
-def _answer(events: Sequence[Event]) -> str:
-    """The last reply of the turn, joined to any before it that the output limit cut short."""
-    pieces: list[str] = []
-    for event in reversed(events):
-        if isinstance(event, UserMessage):
-            break
-        if isinstance(event, ModelResponse):
-            if event.calls or (pieces and event.finish != "length"):
-                break
-            pieces.append(event.text)
-    return "".join(reversed(pieces))

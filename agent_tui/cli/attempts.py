@@ -42,6 +42,8 @@ def run_attempts(launcher: Launcher, job: Job, count: int, ask: bool) -> int:
     winner = best(attempts)
     patch = save_patch(winner) if winner and winner.patch.files else None
     result = _result(attempts, winner, patch, bool(caught))
+    if job.witness:
+        job.witness.finished((winner or attempts[0]).engine, result)
     _print_result(launcher.settings, result, attempts)
     if winner and patch:
         _offer(winner, patch, ask and not caught)

@@ -28,6 +28,7 @@ def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
     batch = parser.add_argument_group("batch")
     add_batch_flags(batch)
     batch.add_argument("--on-ask", choices=("pause", "deny"), help="when a call needs a person")
+    batch.add_argument("--summary", metavar="FILE", help="append a Markdown summary, however the run ends")
     answer = batch.add_mutually_exclusive_group()
     answer.add_argument("--approve", action="store_const", const=True, help="approve the paused call")
     answer.add_argument("--reject", action="store_const", const=False, dest="approve", help="reject it")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from agent_tui.errors import UsageError
 from agent_tui.models.client import ModelProcess
 
+from .ending import Ending, exit_on_signal
 from .options import settings_of
 
 if TYPE_CHECKING:
@@ -29,10 +30,19 @@ def run(arguments: argparse.Namespace) -> int:
     _exit_on_sigterm()
     _stand_in_for_closed_streams()
     _recover_prompt(arguments)
+    if arguments.batch or arguments.attempts:
+        with Ending(arguments.output, arguments.summary) as ending:
+            return _run(arguments, ending)
+    if arguments.summary is not None:
+        raise UsageError("--summary goes with --batch. After any session, run `agent-tui sessions summary`.")
+    return _run(arguments, None)
+
+
+def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
-    if not (arguments.batch or arguments.attempts):
+    if ending is None:
         gc.disable()  # spares the interface's imports many collections; `run_tui` turns it on again
     from .places import current_workspace
     from .stop import registered
@@ -41,6 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.resume or (arguments.latest and arguments.worktree is None):
         _enter_folder_of(arguments.resume)
     launcher = make_launcher(arguments, model)
+    if ending:
+        ending.output = launcher.settings.output
     here = _worktree_around(current_workspace())
     if here and arguments.attempts:
         raise UsageError(f"This is a session's worktree. Start the attempts in {here.origin}.")
@@ -49,18 +61,20 @@ def run(arguments: argparse.Namespace) -> int:
             from .attempts import run_attempts
 
             _warn_of_untrusted(launcher)
-            return run_attempts(launcher, _job(arguments), arguments.attempts, ask=not arguments.batch)
+            return run_attempts(
+                launcher, _job(arguments, ending), arguments.attempts, ask=not arguments.batch
+            )
         if arguments.worktree is None and here is None:
-            return _run_session(launcher, arguments)
+            return _run_session(launcher, arguments, ending)
         from .worktree import chosen, in_worktree
 
         worktree = here if here and arguments.worktree is None else chosen(launcher, arguments.worktree)
         with in_worktree(launcher, worktree, must_exist=arguments.latest) as (inside, facts):
-            return _run_session(inside, arguments, worktree=facts)
+            return _run_session(inside, arguments, ending, worktree=facts)
 
 
 def _exit_on_sigterm() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, exit_on_signal)
 
 
 def _stand_in_for_closed_streams() -> None:
@@ -70,10 +84,12 @@ def _stand_in_for_closed_streams() -> None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
 
 
-def _run_session(launcher: "Launcher", arguments: argparse.Namespace, **more: object) -> int:
+def _run_session(
+    launcher: "Launcher", arguments: argparse.Namespace, ending: Ending | None, **more: object
+) -> int:
     session_id = _latest_session(launcher) if arguments.latest else arguments.resume or None
     if arguments.batch:
-        return run_headless(launcher, _job(arguments, **more), session_id)
+        return run_headless(launcher, _job(arguments, ending, **more), session_id)
     from agent_tui.ui.app import run_tui
 
     return run_tui(launcher, _prompt(arguments), session_id, pick=arguments.resume == "")
@@ -83,13 +99,13 @@ def _prompt(arguments: argparse.Namespace) -> str | None:
     return " ".join(arguments.prompt) if arguments.prompt else None
 
 
-def _job(arguments: argparse.Namespace, **more: object) -> "Job":
+def _job(arguments: argparse.Namespace, ending: Ending | None, **more: object) -> "Job":
     from agent_tui.batch import Job
 
     from .stdin import batch_prompt
 
     prompt = batch_prompt(_prompt(arguments), bool(arguments.latest or arguments.resume))
-    return Job(prompt, arguments.attach, arguments.approve, more=more)
+    return Job(prompt, arguments.attach, arguments.approve, more=more, witness=ending)
 
 
 def _recover_prompt(arguments: argparse.Namespace) -> None:

@@ -77,7 +77,8 @@ class Pipeline:
     async def _admit(self, step: Step, under_way: int = 0) -> Admitted | None:
         if not step.started:
             self._budgets.check_step(under_way)
-        call = await self._admission.admit(step)
+        with logs.in_step(step.call.step):
+            call = await self._admission.admit(step)
         if isinstance(call, ToolFinished):
             self._finish(call)
             return None
@@ -129,10 +130,11 @@ class Pipeline:
 
         # A file write is over in an instant. Stopping it midway would only hide whether it happened.
         kinds = {need.kind for need in run.call.prepared.needs}
-        await (_to_the_end(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
-        for extension in self._bench.extensions:
-            if run.result and (remark := await extension.after_tool(run.call, run.result)):
-                run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
+        with logs.in_step(run.call.step.call.step):
+            await (_to_the_end(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
+            for extension in self._bench.extensions:
+                if run.result and (remark := await extension.after_tool(run.call, run.result)):
+                    run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
 
     def _result_of(self, run: _Run) -> ToolFinished:
         if run.result:

@@ -84,7 +84,8 @@ class Turns:
 
     def _start(self, supervision: Awaitable[None]) -> None:
         self._stop = None
-        self._supervisor = asyncio.create_task(self._guarded(supervision))
+        with logs.in_session(self._journal.id):
+            self._supervisor = asyncio.create_task(self._guarded(supervision))
 
     def _open(self, letter: Letter) -> None:
         close_open_calls(self._journal, self._bench, "The user sent a new message instead.")

@@ -30,7 +30,7 @@ def _blocks(entry: Entry) -> list[str]:
         return [_prose(entry.text.strip())]
     if isinstance(entry, Call):
         heading = f"### {entry.sign} Step {entry.step}: {_escaped(entry.tool)} {_escaped(entry.title)}"
-        code = [_fenced(entry.command, "sh"), _fenced(entry.output), _fenced(entry.diff, "diff")]
+        code = [fenced(entry.command, "sh"), fenced(entry.output), fenced(entry.diff, "diff")]
         return [heading, _escaped(entry.facts), *code]
     return ["\n".join(f"> {_escaped(line)}" for line in entry.text.splitlines())]
 
@@ -41,10 +41,10 @@ def _prose(text: str) -> str:
     tokens = MarkdownIt().parse(f"{text}\n\n---", environment)
     kinds = {part.type for token in tokens for part in (token, *(token.children or ()))}
     is_active = kinds & {"html_block", "html_inline", "image"} or environment.get("references")
-    return _fenced(text) if is_active or tokens[-1].type != "hr" else text
+    return fenced(text) if is_active or tokens[-1].type != "hr" else text
 
 
-def _fenced(text: str, language: str = "text") -> str:
+def fenced(text: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}" if text else ""
 

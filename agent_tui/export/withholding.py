@@ -33,6 +33,10 @@ class Withheld:
     paths: set[str] = field(default_factory=set)
     steps: set[int] = field(default_factory=set)  # the file tools' calls on those paths
 
+    def from_event(self, event: Event) -> Event:
+        """Takes one agent's events, in their order."""
+        return event.model_copy(update=_changes(event, self))
+
 
 def withhold_secret_files(events: Sequence[Event]) -> Withheld:
     withheld = Withheld()
@@ -43,7 +47,7 @@ def withhold_secret_files(events: Sequence[Event]) -> Withheld:
         return inner.events
 
     for event in map_sub_logs(events, from_sub_log):
-        withheld.events.append(event.model_copy(update=_changes(event, withheld)))
+        withheld.events.append(withheld.from_event(event))
     return withheld
 
 

@@ -1,6 +1,5 @@
 """Puts an engine together."""
 
-import logging
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from agent_tui.core.inbox import Inbox
 from agent_tui.core.signals import Notice, Progress
 from agent_tui.extensions.delegation import Delegation
 from agent_tui.models.protocol import Model
+from agent_tui.telemetry.extension import Logging, Tracing
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.rules import Grants
 from agent_tui_sandboxes.workspace import Workspace
@@ -34,7 +34,15 @@ async def assemble(
     config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model
 ) -> Engine:
     """`folder` holds the project's own state."""
+    with logs.in_session(journal.id):
+        return await _assemble(config, workspace, folder, journal, model)
+
+
+async def _assemble(
+    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model
+) -> Engine:
     settings = config.settings
+    logs.start(debug=settings.debug)
     journal.profile = settings.profile
     workspace = with_added_folders(workspace, settings)
     feed = Feed()
@@ -52,11 +60,6 @@ async def assemble(
         on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
     )
     bench = await open_workbench(settings, _site(workspace, folder, journal), policy, callbacks)
-    logs.start(bench.redactor.redact, settings.debug)
-    if settings.debug:
-        journal.listeners.append(
-            lambda event: logging.getLogger(__name__).debug("%s %.2000r", journal.id, event)
-        )
     # What comes up while a sandbox is being chosen is news to the user alone.
     while inbox.notes:
         feed.publish(Notice(inbox.notes.pop(0).text))
@@ -64,6 +67,7 @@ async def assemble(
     budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
     caller = Caller(model, lineup, budgets, journal, feed, bench.redactor)
     parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed, model)
+    bench.extensions.extend([Logging(parts), Tracing(parts)])
     delegation = Delegation(parts, partial(open_child, parts, model, lineup))
     loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
     # A rule may name a tool that is switched off here, or one that an MCP server brings later.

@@ -6,7 +6,8 @@ Every pattern either succeeds on a long run or cannot start inside one, which ke
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
 
 MARK = "[REDACTED:secret]"
 MIN_LENGTH = 8
@@ -17,6 +18,7 @@ _SECRET_WORD = re.compile(
 _ABOUT_A_SECRET = re.compile(
     r"_(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME|USER|TYPE|METHOD|LIMIT|BACKEND)$|PUBLIC|PUBLISHABLE"
 )
+_COLLECTOR_HEADERS = re.compile(r"OTEL_\w*HEADERS")
 # Stand-ins such as `postgres` or `not-needed`, which also occur all over ordinary code.
 _PLAIN_WORDS = re.compile(r"[a-z_ -]{1,19}|[A-Z_]{1,19}|[\d.]{1,11}")
 _PLACEHOLDER = re.compile(r"(?i)example|placeholder|your[_-]|x{6}|0{12}")
@@ -50,6 +52,8 @@ _KEY_LINE = r"(?:(?<![A-Za-z0-9+/\\])|(?<=\\n))[A-Za-z0-9+/]{%d,}+={0,2}"
 def is_secret_name(variable: str) -> bool:
     """Whether an environment variable of this name is likely to hold a secret."""
     name = variable.upper()
+    if _COLLECTOR_HEADERS.fullmatch(name):
+        return True
     return bool(_SECRET_WORD.search(name)) and not _ABOUT_A_SECRET.search(name)
 
 
@@ -70,7 +74,7 @@ class Redactor:
     @classmethod
     def from_environment(cls, extra: Iterable[str] = ()) -> "Redactor":
         values = [value for name, value in os.environ.items() if is_secret_name(name)]
-        return cls([*(value for value in values if not _is_path(value)), *extra])
+        return cls([*(value for value in values if not _is_path(value)), *_header_values(), *extra])
 
     def add(self, secret: str) -> None:
         secret = secret.strip()
@@ -97,6 +101,14 @@ class Redactor:
         if "ccess" in text or "CCESS" in text:
             text = re.sub(_AWS_SECRET, _without_aws_secret, text)
         return re.sub(_URL_PASSWORD, _without_password, text)
+
+
+def _header_values() -> Iterator[str]:
+    """Each value in a list such as `Authorization=Bearer%20TOKEN,team=a`, without its scheme."""
+    for name in filter(_COLLECTOR_HEADERS.fullmatch, os.environ):
+        for header in os.environ[name].split(","):
+            value = re.split(r" |%20", header.split("=", 1)[-1].strip())[-1]
+            yield from (value, unquote(value))
 
 
 def _is_path(value: str) -> bool:

@@ -13,6 +13,8 @@ _ACTIONS = {
     "search": ("listing", "find sessions by their messages, commands, output and diffs"),
     "show": ("showing", "print a session"),
     "diff": ("showing", "show where two sessions part; exits 1 if they do"),
+    "summary": ("reporting", "print a short Markdown summary, as for a pull request"),
+    "trace": ("reporting", "send a session's spans to the collector that OTEL_* names"),
     "rename": ("keeping", "give a session a new title"),
     "delete": ("keeping", "remove sessions for good, with their output and checkpoints"),
     "prune": ("keeping", "delete old sessions; without --yes, only list them"),
@@ -39,7 +41,7 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
     prefix = "a session's id, or its start"
     add("rename export apply diff", "id", prefix, metavar="ID")
     add("diff", "other", "the session to compare it with", metavar="OTHER")
-    add("show", "id", f"{prefix} (default: this repository's newest)", metavar="ID", nargs="?")
+    add("show summary trace", "id", f"{prefix} (default: this repository's newest)", metavar="ID", nargs="?")
     add("delete", "ids", prefix, metavar="ID", nargs="+")
     add("search", "words", 'words and "quoted phrases" that must all occur', metavar="WORD", nargs="+")
     add("rename", "title", "the new title", metavar="TITLE", nargs="+")
@@ -49,6 +51,9 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
     add("list search prune", "--all", "cover every repository", action="store_true")
     add("list search", "--limit", "show at most this many", type=_count, metavar="N")
     add("show", "--full", "include the output and diff of each step, and reasoning", action="store_true")
+    target = actions["trace"].add_mutually_exclusive_group()
+    target.add_argument("--metrics", action="store_true", help="send its metrics too, dated now")
+    target.add_argument("--json", action="store_true", help="print the spans, one a line, and send nothing")
     add("apply", "--dry-run", "show the diff, and change nothing", action="store_true")
     add("diff", "--output", "compare the tools' output too", action="store_true")
     add("prune", "--older-than", "only those last used more than DAYS ago", type=_count, metavar="DAYS")

@@ -17,9 +17,10 @@ from agent_tui.errors import UsageError
 from agent_tui.export import export_session, import_session
 from agent_tui.export.applying import apply_changes
 from agent_tui.formats import counted
+from agent_tui.stores import chosen_name, is_postgres
 from agent_tui.text import one_line, visible
 from agent_tui.wiring.moving import open_here
-from agent_tui_sessions.backup import back_up, restore
+from agent_tui_sessions.backup import back_up, not_ours_to_copy, restore
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .listing import chosen_project, print_json, print_table
@@ -113,6 +114,8 @@ def run_backup(store: Store, arguments: Namespace) -> None:
 
 
 def run_restore(arguments: Namespace) -> None:
+    if is_postgres(chosen_name()):
+        raise not_ours_to_copy("in PostgreSQL")
     count, kept = restore(paths.data_folder(), arguments.file)
     print(f"Restored {counted(count, 'session')}.")
     if kept:

@@ -3,7 +3,7 @@
 import json
 import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-_STATUS_STYLES = {"done": "green", "running": "cyan", "failed": "red", "check_failed": "red"}
+STATUS_STYLES = {"done": "green", "running": "cyan", "failed": "red", "check_failed": "red"}
 _PIPE_WIDTH = 200
 
 
@@ -50,9 +50,7 @@ def run_search(store: Store, arguments: Namespace) -> None:
         info = hit.session
         where = f" · {one_line(info.workspace)}" if arguments.all else ""
         title = (one_line(info.title), "bold")
-        console.print(
-            Text.assemble((info.id, "cyan"), "  ", title, (f"  {_age(info.updated)}{where}", "dim"))
-        )
+        console.print(Text.assemble((info.id, "cyan"), "  ", title, (f"  {age(info.updated)}{where}", "dim")))
         snippet = Text(one_line(hit.snippet))
         snippet.highlight_words(terms(text), "yellow", case_sensitive=False)
         print_indented(console, snippet, len(info.id) + 2)
@@ -84,24 +82,28 @@ def print_json(value: object) -> None:
 
 
 def print_table(sessions: Sequence[SessionInfo], with_folder: bool) -> None:
+    names = ("ID", "USED", "STATUS", "STEPS", "COST", "FOLDER", "TITLE")
+    shown = [column for column, name in enumerate(names) if with_folder or name != "FOLDER"]
+    print_rows([names[it] for it in shown], ([row[it] for it in shown] for row in map(_row, sessions)))
+
+
+def print_rows(names: Sequence[str], body: Iterable[Sequence[tuple[str, str]]]) -> None:
+    """A cell is a text and its style. Rich's own table takes seconds over thousands of rows."""
     from rich.text import Text
 
     console = open_console()
-    rows = [[(name, "dim") for name in ("ID", "USED", "STATUS", "STEPS", "COST", "FOLDER", "TITLE")]]
-    rows += [_row(info) for info in sessions]
-    # Rich's own table takes seconds over thousands of rows.
-    shown = [0, 1, 2, 3, 4, 5, 6] if with_folder else [0, 1, 2, 3, 4, 6]
-    widths = {column: max(len(row[column][0]) for row in rows) for column in shown[:-1]}
+    rows = [[(name, "dim") for name in names], *body]
+    widths = [max(len(row[column][0]) for row in rows) for column in range(len(names) - 1)]
     for row in rows:
-        cells = [(row[column][0].ljust(width + 2), row[column][1]) for column, width in widths.items()]
+        cells = [(row[column][0].ljust(width + 2), row[column][1]) for column, width in enumerate(widths)]
         console.print(Text.assemble(*cells, row[-1]), no_wrap=True, overflow="ellipsis")
 
 
 def _row(info: SessionInfo) -> list[tuple[str, str]]:
     return [
         (info.id, "cyan"),
-        (_age(info.updated), ""),
-        (info.status.replace("_", " "), _STATUS_STYLES.get(info.status, "yellow")),
+        (age(info.updated), ""),
+        (info.status.replace("_", " "), STATUS_STYLES.get(info.status, "yellow")),
         (str(info.steps), ""),
         ("?" if info.cost_usd is None else format_cost(info.cost_usd), ""),
         (one_line(Path(info.workspace).name, 20), "dim"),
@@ -109,7 +111,7 @@ def _row(info: SessionInfo) -> list[tuple[str, str]]:
     ]
 
 
-def _age(at: float) -> str:
+def age(at: float) -> str:
     minutes = int(time.time() - at) // 60
     if minutes < 60:
         return f"{minutes} min ago" if minutes > 0 else "just now"

@@ -1,0 +1,78 @@
+"""Spans as plain data. Their ids follow from the log, so every export of a session gives the same ones."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from .environment import Parent
+
+Attributes = dict[str, Any]
+Operation = Literal["invoke_agent", "chat", "execute_tool", "approval", "compact", "check"]
+OUTCOME = "agent_tui.outcome"
+
+
+class Mark(NamedTuple):
+    """A span event."""
+
+    name: str
+    at: float
+    attributes: Attributes
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("/".join(map(str, parts)).encode()).hexdigest()
+
+
+def trace_id_of(session_id: str, seq: int, parent: Parent | None) -> str:
+    """`seq` is that of the event which opens the trace."""
+    return parent.trace_id if parent else _digest(session_id, seq)[:32]
+
+
+@dataclass
+class Span:
+    operation: Operation
+    name: str
+    session_id: str
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    start: float  # Unix time
+    end: float
+    attributes: Attributes = field(default_factory=dict)
+    error: str | None = None  # its type, which is never content
+    message: str | None = None  # its text, which is
+    marks: list[Mark] = field(default_factory=list)
+    is_whole: bool = True  # False for a step or an approval that was still open when its turn stopped
+
+    def child(self, operation: Operation, key: object, start: float, subject: str = "") -> "Span":
+        """`key` tells it from its siblings. What began before its parent is shown from the parent's start."""
+        span_id = _digest(self.trace_id, self.span_id, self.session_id, operation, key)[:16]
+        start = max(start, self.start)
+        name = f"{operation} {subject}".strip()
+        return Span(
+            operation, name, self.session_id, self.trace_id, span_id, self.span_id or None, start, start
+        )
+
+    def ended(self, at: float, attributes: Attributes, error: str | None = None) -> "Span":
+        self.end = max(at, self.end)
+        self.error = error
+        # Langfuse and Phoenix group traces by `session.id`.
+        common = {
+            "gen_ai.conversation.id": self.session_id,
+            "session.id": self.session_id,
+            "error.type": error,
+        }
+        given = common | self.attributes | attributes
+        self.attributes = {name: value for name, value in given.items() if value is not None}
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        same = ("trace_id", "span_id", "parent_id", "name", "start", "end", "error", "message", "attributes")
+        events = [mark._asdict() for mark in self.marks]
+        return {"v": 1, "type": "span", **{name: getattr(self, name) for name in same}, "events": events}
+
+
+def outside(session_id: str, seq: int, parent: Parent | None) -> Span:
+    """Stands for what lies above a trace's first span, and is never sent."""
+    trace_id = trace_id_of(session_id, seq, parent)
+    return Span("invoke_agent", "", session_id, trace_id, parent.span_id if parent else "", None, 0.0, 0.0)
