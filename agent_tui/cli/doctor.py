@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -17,11 +18,13 @@ from agent_tui.core.lineup import Lineup
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.opening import embedder_api_base
 from agent_tui.formats import counted
+from agent_tui.models import warm
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.discovery import missing_key, providers_with_keys
 from agent_tui.models.embeddings import local
 from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.settings import Settings
+from agent_tui.stores import chosen_store
 from agent_tui.text import plain
 from agent_tui.wiring.benches import sandbox_profile
 from agent_tui.wiring.choosing import choose_lineup
@@ -32,7 +35,6 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.memory.memories import Memories
-from agent_tui_sessions.sqlite import SqliteStore
 
 from .options import add_setting_flags, settings_of
 from .places import current_project, current_workspace
@@ -78,6 +80,7 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     titles = [provider.title for provider in providers_with_keys()]
     yield Finding("keys", bool(titles) or None, ", ".join(titles) or "None found. Run `agent-tui login`.")
     yield asyncio.run(_check_model(settings, arguments.call))
+    yield _check_warm()
     yield from _check_sandboxes(settings, workspace)
     yield _check_store()
     yield _check_memory(settings)
@@ -114,6 +117,20 @@ async def _call(lineup: Lineup) -> None:
         await process.close()
 
 
+def _check_warm() -> Finding:
+    minutes = warm.IDLE_SECONDS // 60
+    facts = []
+    if pids := [str(pid) for pid in warm.running().values()]:
+        facts.append(f"{warm.in_words(len(pids))} (id {', '.join(pids)}), until `agent-tui stop`")
+        facts[-1] += f" or {minutes} minutes after the last run."
+    if why := warm.why_off(os.environ):
+        facts.append(f"Off: {why}.")
+    elif warm.private_folder() is None:
+        advice = f"{warm.folder()} must be a folder that only you can use. Until then, each start is slow."
+        return Finding("warm", None, advice)
+    return Finding("warm", True, " ".join(facts) or f"None now. A run leaves one for {minutes} minutes.")
+
+
 def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Finding]:
     findings = [Finding(*found) for found in check_sandboxes(workspace, sandbox_profile(settings))]
     works = {"local": True, "bwrap": findings[-1].ok, "docker": all(it.ok for it in findings[:-1])}
@@ -124,23 +141,23 @@ def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Findi
 
 def _check_store() -> Finding:
     try:
-        with closing(SqliteStore(paths.data_folder())) as store:
-            verdict = store.query("PRAGMA quick_check(1)")[0]["quick_check"]
+        with closing(chosen_store()) as store:
+            store.check()
             count = store.query("SELECT count(*) AS count FROM sessions")[0]["count"]
-    except StoreError as error:
+    except (StoreError, UsageError) as error:
         return Finding("store", False, str(error))
-    if verdict != "ok":
-        return Finding("store", False, f"{store.path} is damaged. Run `agent-tui sessions restore BACKUP`.")
-    return Finding("store", True, f"{counted(count, 'session')} in {store.path}; log in {logs.log_path()}")
+    return Finding(
+        "store", True, f"{counted(count, 'session')} in {store.location}; log in {logs.log_path()}"
+    )
 
 
 def _check_memory(settings: Settings) -> Finding:
     try:
-        with closing(SqliteStore(paths.data_folder())) as store:
+        with closing(chosen_store()) as store:
             project = project_key(paths.project_folder(current_project(store)))
-        memories = Memories(store.folder, settings.profile, project, scrub=str)
-        counts = [shelf.verified_count() for shelf in (memories.project, memories.user)]
-    except StoreError as error:
+            memories = Memories(store, settings.memory_profile or settings.profile, project, scrub=str)
+            counts = [shelf.verified_count() for shelf in (memories.project, memories.user)]
+    except (StoreError, UsageError) as error:
         return Finding("memory", None, str(error))
     return Finding("memory", True, "{:,} kept for this project and {:,} for all projects".format(*counts))
 

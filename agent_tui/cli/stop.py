@@ -14,6 +14,8 @@ from agent_tui_sessions.locks import is_locked, locked
 
 GRACE_SECONDS = 10
 
+Processes = dict[Path, int]  # the lock that each holds, and its id
+
 
 def _folder() -> Path:
     return paths.data_folder() / "runs"
@@ -37,31 +39,46 @@ def registered() -> Iterator[None]:
 
 
 def configure_stop(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"A run that has not ended after {GRACE_SECONDS} s is killed. Each one can be resumed."
+    parser.epilog = (
+        f"A run that has not ended after {GRACE_SECONDS} s is killed. Each one can be resumed. "
+        "Model processes that are being kept warm end too."
+    )
 
 
 def run_stop(arguments: argparse.Namespace) -> int:
     from agent_tui.formats import counted
+    from agent_tui.models import warm
 
-    runs = [entry for entry in _folder().glob("[0-9]*") if entry.name.isdecimal() and is_locked(entry)]
-    _signal(runs, signal.SIGTERM)
-    _signal(runs, signal.SIGCONT)  # a suspended run cannot act on the first
-    _signal(_survivors(runs, GRACE_SECONDS), signal.SIGKILL)
-    if stuck := _survivors(runs, GRACE_SECONDS):
-        print(f"Could not stop: process {', '.join(entry.name for entry in stuck)}.")
+    entries = [entry for entry in _folder().glob("[0-9]*") if entry.name.isdecimal()]
+    runs = {entry: int(entry.name) for entry in entries if is_locked(entry)}
+    stuck = _end(runs)
+    models = warm.running()  # only now, since a run would replace its own
+    stuck |= _end(models)
+    if stuck:
+        print(f"Could not stop: process {', '.join(map(str, stuck.values()))}.")
         return 1
-    print(f"Stopped {counted(len(runs), 'run')}." if runs else "Nothing is running.")
+    stopped = [counted(len(runs), "run")] if runs else []
+    stopped += [warm.in_words(len(models))] if models else []
+    print(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing is running.")
     return 0
 
 
-def _signal(runs: list[Path], number: int) -> None:
-    for entry in runs:
+def _end(processes: Processes) -> Processes:
+    """Returns those that are still there."""
+    _signal(processes, signal.SIGTERM)
+    _signal(processes, signal.SIGCONT)  # a suspended one cannot act on the first
+    _signal(_survivors(processes), signal.SIGKILL)
+    return _survivors(processes)
+
+
+def _signal(processes: Processes, number: int) -> None:
+    for pid in processes.values():
         with suppress(ProcessLookupError, PermissionError):
-            os.kill(int(entry.name), number)
+            os.kill(pid, number)
 
 
-def _survivors(runs: list[Path], seconds: float) -> list[Path]:
-    deadline = time.monotonic() + seconds
-    while (alive := [entry for entry in runs if is_locked(entry)]) and time.monotonic() < deadline:
+def _survivors(processes: Processes) -> Processes:
+    deadline = time.monotonic() + GRACE_SECONDS
+    while any(map(is_locked, processes)) and time.monotonic() < deadline:
         time.sleep(0.05)
-    return alive
+    return {lock: pid for lock, pid in processes.items() if is_locked(lock)}

@@ -1,4 +1,4 @@
-"""Starts the model process and speaks for it.
+"""Finds or starts the model process, and speaks for it.
 
 The command line imports this before anything else, so that litellm loads while the rest gets ready.
 Whatever `spawn` does not need is imported later.
@@ -7,119 +7,113 @@ Whatever `spawn` does not need is imported later.
 from __future__ import annotations
 
 import os
-import socket
-import subprocess
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from .link import CANNOT_START, Link
+
 if TYPE_CHECKING:
-    from .connection import Connection
+    from .frames import Terms
     from .protocol import EmbeddingRequest, ModelError, OnDelta, Reply, Request
 
-CANNOT_START = 3  # the process's exit code when litellm does not load
-EXIT_SECONDS = 0.5
+GREETING_SECONDS = 30  # a shared process that is silent for longer is given up for one of our own
+_TELEMETRY = ("OTEL_", "LITELLM_OTEL", "TRACEPARENT", "TRACESTATE")
 
 
 class ModelProcess:
-    _process: subprocess.Popen[bytes]
-    _channel: socket.socket
-    _connection: Connection | None  # opened by the first request, which has an event loop
-
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = dict(environment)
+        self._environment = _prepared(environment)
         self._entered_keys: dict[str, str] = {}
-        self._start()
+        self._stored_keys: dict[str, str] = {}
+        self._stored_version: object = ()  # of the keyring's index, when it was last read
+        self._link = Link.shared(self._environment)
+        self._former_links: list[Link] = []  # requests may still be under way on them
+        self._may_look_further = True
 
     @classmethod
     def spawn(cls, environment: Mapping[str, str] | None = None) -> ModelProcess:
-        """Returns at once. Requests wait in the socket until the process is ready."""
+        """Returns at once. Requests wait until the process is ready."""
         return cls(os.environ if environment is None else environment)
 
     @property
-    def pid(self) -> int:
-        return self._process.pid
+    def pid(self) -> int | None:
+        return self._link.pid
 
     def set_key(self, variable: str, value: str) -> None:
         self._entered_keys[variable] = value
 
     async def complete(self, request: Request | EmbeddingRequest, on_delta: OnDelta) -> Reply:
-        import asyncio
+        from .connection import ConnectionLost, NotServed
+        from .frames import Terms
 
-        from .connection import Connection, ConnectionLost
-
-        keys = await asyncio.to_thread(self._keys)
-        if self._process.poll() is not None or (self._connection and self._connection.is_lost):
-            self._restart()
-        process = self._process
-        self._connection = self._connection or Connection(self._channel)
-        try:
-            return await self._connection.complete(request, keys, on_delta)
-        except ConnectionLost:
-            raise _ended(await asyncio.to_thread(_stop, process)) from None
+        terms = Terms(await self._keys(), request.api_base, is_private=bool(self._entered_keys))
+        if self._link.is_lost:
+            self._move(Link.shared(self._environment) if self._link.is_shared else None)
+        await self._close_idle_links()
+        while True:
+            link = self._link
+            try:
+                await link.connection.greeted(GREETING_SECONDS if link.is_shared else None)
+                reply = await link.connection.complete(request, terms, on_delta)
+            except NotServed:
+                if not link.is_shared or (link.is_closed and link is self._link):
+                    raise _ended(await link.close()) from None
+                if link is self._link:
+                    self._move(self._other_shared(terms))
+            except ConnectionLost:
+                raise _ended(await link.close()) from None
+            else:
+                self._may_look_further = False
+                return reply
 
     async def close(self) -> None:
+        for link in (self._link, *self._former_links):
+            await link.close()
+
+    def _move(self, link: Link | None) -> None:
+        self._former_links.append(self._link)
+        self._link = link or Link.private(self._environment)
+
+    def _other_shared(self, terms: Terms) -> Link | None:
+        """The endpoint is not known at `spawn`. Where the usual process has another, a second is kept."""
+        if terms.is_private or not self._may_look_further or not self._link.connection.has_refused:
+            return None
+        self._may_look_further = False
+        return Link.shared(self._environment, terms)
+
+    async def _close_idle_links(self) -> None:
+        idle = [link for link in self._former_links if link.connection.is_idle]
+        self._former_links = [link for link in self._former_links if link not in idle]
+        for link in idle:
+            await link.close()
+
+    async def _keys(self) -> dict[str, str]:
+        """A key entered in this run comes before the environment's, and that before a stored one."""
         import asyncio
 
-        await asyncio.to_thread(_stop, self._process)
-        if self._connection:
-            await self._connection.wait_closed()
-        self._channel.close()
+        from .keys import index_version, stored_keys
 
-    def _keys(self) -> dict[str, str]:
-        """A key entered in this run comes before the environment's, and that before a stored one."""
-        from .keys import stored_keys
-
-        stored = stored_keys()
-        unset = [name for name in stored if not self._environment.get(name, "").strip()]
-        return {name: stored[name] for name in unset} | self._entered_keys
-
-    def _start(self) -> None:
-        self._connection = None
-        self._channel, theirs = socket.socketpair()
-        with theirs:
-            # -P and the folder keep a repository's own modules out. A session of its own keeps Ctrl+C out.
-            # Nothing is written to its standard input: it ends when that pipe closes, however we end.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "agent_tui.models.worker", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                cwd="/",
-                env=_with_absolute_paths(self._environment),
-                start_new_session=True,
-            )
-
-    def _restart(self) -> None:
-        self._process.kill()
-        _stop(self._process)
-        if self._connection is None:
-            self._channel.close()
-        self._start()
+        if (version := index_version()) != self._stored_version:
+            self._stored_keys = await asyncio.to_thread(stored_keys)
+            self._stored_version = version
+        unset = [name for name in self._stored_keys if not self._environment.get(name, "").strip()]
+        return {name: self._stored_keys[name] for name in unset} | self._entered_keys
 
 
-def _with_absolute_paths(environment: Mapping[str, str]) -> dict[str, str]:
+def _prepared(given: Mapping[str, str]) -> dict[str, str]:
+    """The process runs in another folder, and litellm must not start telemetry of its own."""
+    environment = {name: value for name, value in given.items() if not name.startswith(_TELEMETRY)}
     names = ("AGENT_TUI_HOME", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "GOOGLE_APPLICATION_CREDENTIALS")
     paths = {name: os.path.expanduser(environment[name]) for name in names if environment.get(name)}
     return {**environment, **{name: os.path.abspath(path) for name, path in paths.items()}}
 
 
-def _stop(process: subprocess.Popen[bytes]) -> int:
-    assert process.stdin
-    process.stdin.close()
-    try:
-        return process.wait(EXIT_SECONDS)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        return process.wait()
-
-
-def _ended(code: int) -> ModelError:
+def _ended(code: int | None) -> ModelError:
     from agent_tui.logs import log_path
 
     from .protocol import ModelError
 
     if code == CANNOT_START:
         return ModelError("request", f"litellm does not load. Reinstall agent-tui; details: {log_path()}")
-    return ModelError("connection", f"The model process ended unexpectedly (exit code {code}).")
+    detail = "" if code is None else f" (exit code {code})"
+    return ModelError("connection", f"The model process ended unexpectedly{detail}.")

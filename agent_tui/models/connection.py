@@ -3,20 +3,31 @@
 import asyncio
 import itertools
 import socket
-from collections.abc import Mapping
+from contextlib import suppress
 
-from .frames import Frame, read_frame, write_frame
+from .frames import Frame, Terms, read_frame, write_frame
+from .increments import Increments
 from .protocol import EmbeddingRequest, OnDelta, Reply, Request
+
+Inbox = asyncio.Queue[Frame | None]
 
 
 class ConnectionLost(Exception):
-    """The model process has ended."""
+    """The model process has ended, and the request may have gone out."""
+
+
+class NotServed(Exception):
+    """The request has not gone out, so another process can take it."""
 
 
 class Connection:
     def __init__(self, channel: socket.socket) -> None:
+        self.pid: int | None = None
+        self.has_refused = False
         self._numbers = itertools.count(1)
-        self._inboxes: dict[int, asyncio.Queue[Frame | None]] = {}
+        self._inboxes: dict[int, Inbox] = {}
+        self._increments = Increments()
+        self._has_spoken = asyncio.Event()  # or has gone
         self._opening = asyncio.create_task(asyncio.open_unix_connection(sock=channel))
         self._reading = asyncio.create_task(self._read())
 
@@ -24,45 +35,62 @@ class Connection:
     def is_lost(self) -> bool:
         return self._reading.done()
 
-    async def complete(
-        self, request: Request | EmbeddingRequest, keys: Mapping[str, str], on_delta: OnDelta
-    ) -> Reply:
-        _, writer = await asyncio.shield(self._opening)
-        if self.is_lost:
-            raise ConnectionLost
+    @property
+    def is_idle(self) -> bool:
+        return not self._inboxes
+
+    async def greeted(self, seconds: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._has_spoken.wait()
+        if self.pid is None or self.is_lost:
+            raise NotServed
+
+    async def complete(self, request: Request | EmbeddingRequest, terms: Terms, on_delta: OnDelta) -> Reply:
+        """Only after `greeted`."""
+        _, writer = self._opening.result()
         number = next(self._numbers)
-        inbox = self._inboxes[number] = asyncio.Queue()
+        inbox = self._inboxes[number] = Inbox()
         try:
-            write_frame(writer, "complete", number, request, keys)
-            return await _receive(inbox, on_delta)
+            with self._increments.sending(request) as increment:
+                write_frame(writer, "complete", number, increment, terms)
+            return await self._receive(inbox, on_delta)
         except BaseException:
             write_frame(writer, "cancel", number)
             raise
         finally:
             del self._inboxes[number]
 
-    async def wait_closed(self) -> None:
+    async def close(self) -> None:
         if not self.is_lost:
-            await self._reading
+            _, writer = await asyncio.shield(self._opening)
+            writer.transport.abort()
+            await asyncio.wait([self._reading])
 
     async def _read(self) -> None:
         reader, writer = await self._opening
         try:
             while frame := await read_frame(reader):
-                if inbox := self._inboxes.get(frame[1]):
+                if frame[0] == "ready":
+                    self.pid = frame[1]
+                    self._has_spoken.set()
+                elif inbox := self._inboxes.get(frame[1]):
                     inbox.put_nowait(frame)
         finally:
             writer.transport.abort()
+            self._has_spoken.set()
             for inbox in self._inboxes.values():
                 inbox.put_nowait(None)
 
-
-async def _receive(inbox: asyncio.Queue[Frame | None], on_delta: OnDelta) -> Reply:
-    while frame := await inbox.get():
-        kind, _, value = frame
-        if isinstance(value, Reply):
-            return value
-        if kind == "error":
-            raise value
-        on_delta(kind, value)
-    raise ConnectionLost
+    async def _receive(self, inbox: Inbox, on_delta: OnDelta) -> Reply:
+        while frame := await inbox.get():
+            kind, _, value = frame
+            if isinstance(value, Reply):
+                return value
+            if kind == "error":
+                raise value
+            if kind == "refused":
+                self.has_refused = True
+                raise NotServed
+            on_delta(kind, value)
+        raise ConnectionLost

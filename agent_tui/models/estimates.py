@@ -16,8 +16,12 @@ def estimate_input(request: Request) -> int:
     return size // BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE
 
 
+def estimate_output(reply: Reply) -> int:
+    return -(-byte_size(reply) // BYTES_PER_TOKEN)
+
+
 def estimate_usage(request: Request, reply: Reply) -> Usage:
-    output = -(-byte_size(reply) // BYTES_PER_TOKEN)
+    output = estimate_output(reply)
     return Usage(
         input_tokens=estimate_input(request), output_tokens=min(output, request.max_output_tokens or output)
     )

@@ -1,20 +1,29 @@
 """The messages between a client and the model process.
 
-Each is a tuple that starts with its kind and the number of its request:
+Each is a tuple that starts with its kind and, but for the greeting, the number of its request:
 
-    to the process    ("complete", n, Request or EmbeddingRequest, keys)   ("cancel", n)
-    from it           ("text" or "reasoning", n, str)  ("reply", n, Reply)  ("error", n, ModelError)
+    to the process    ("complete", n, Increment, Terms)   ("cancel", n)
+    from it           ("ready", its process id)   ("text", "reasoning" or "arguments", n, str)
+                      ("reply", n, Reply)   ("error", n, ModelError)   ("refused", n, None)
 
-Both ends are this program, on a socket that no one else can reach, so the frames are pickles.
+Both ends are the same code run by the same user (see `identity` and `warm`), so the frames are pickles.
 """
 
 import asyncio
 import pickle
-from typing import Any
+from typing import Any, NamedTuple
 
 Frame = tuple[Any, ...]
 
 _HEADER_BYTES = 4
+
+
+class Terms(NamedTuple):
+    """What a request brings that the environment does not show. A process is shared only on equal terms."""
+
+    keys: dict[str, str]
+    api_base: str | None
+    is_private: bool  # a key was typed into this run
 
 
 def write_frame(writer: asyncio.StreamWriter, *frame: object) -> None:

@@ -12,6 +12,8 @@ from pathlib import Path
 from agent_tui import paths
 from agent_tui.errors import UsageError
 
+from .identity import version_of
+
 SERVICE = "agent-tui"
 MAX_KEY_LENGTH = 8192
 VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
@@ -27,11 +29,12 @@ def stored_names() -> list[str]:
 
 def stored_keys() -> dict[str, str]:
     """Blocking. A keyring that is locked or absent holds nothing."""
-    try:
-        status = _index().stat()
-    except OSError:
-        return {}
-    return dict(_read_keys(_index(), status.st_ino, status.st_mtime_ns))
+    version = index_version()
+    return dict(_read_keys(version)) if version else {}
+
+
+def index_version() -> tuple[int, int, int] | None:
+    return version_of(_index())
 
 
 def available_keys() -> dict[str, str]:
@@ -72,7 +75,7 @@ def remove_key(variable: str) -> None:
 
 
 @lru_cache(maxsize=1)
-def _read_keys(*index_version: object) -> dict[str, str]:
+def _read_keys(version: object) -> dict[str, str]:
     """Every change rewrites the index, so a running session sees a key that was replaced meanwhile."""
     import keyring
 

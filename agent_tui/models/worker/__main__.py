@@ -1,12 +1,19 @@
-"""Loads litellm and serves the socket whose descriptor is the one argument."""
+"""Loads litellm and serves a socket. The arguments are its descriptor, and an address for further clients."""
 
 import gc
 import os
+import signal
 import socket
 import sys
 import threading
+from pathlib import Path
+from typing import NoReturn
 
-from agent_tui.models.client import CANNOT_START
+from agent_tui.models.link import CANNOT_START
+
+from .door import Door
+
+LOAD_SECONDS = 300  # no one ends a shared process, so one that hangs while it loads has to end itself
 
 
 def _end_with_parent() -> None:
@@ -16,7 +23,23 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    is_shared = len(sys.argv) > 2
+    # Before the import, so that a run which starts meanwhile waits for this process and starts no other.
+    door = Door.open(Path(sys.argv[2])) if is_shared else None
+
+    def end(code: int) -> NoReturn:
+        if door:
+            door.close()
+        os._exit(code)
+
+    for number in (signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, lambda received, _: end(128 + received))
+    if is_shared:
+        signal.alarm(LOAD_SECONDS)
+    else:
+        threading.Thread(target=_end_with_parent, daemon=True).start()
     # Otherwise litellm fetches tables from the network, and loads any .env file that it finds.
     os.environ.update(
         LITELLM_OFFLINE_MODE="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION"
@@ -29,11 +52,12 @@ def main() -> None:
         from agent_tui import logs
 
         logs.unexpected(error)
-        os._exit(CANNOT_START)
+        end(CANNOT_START)
     gc.freeze()
     gc.enable()
-    server.run(socket.socket(fileno=int(sys.argv[1])))
-    os._exit(0)
+    signal.alarm(0)
+    server.run(channel, door)
+    end(0)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,8 @@ from agent_tui.models.protocol import FaultKind, ModelError, OnDelta, Reply, Req
 from agent_tui.models.providers import missing_setting
 
 from . import faults, text_protocol
-from .history import PREFIX, History
+from .conversations import Conversation
+from .history import PREFIX, Wire, mark_cache
 from .lessons import Lessons
 from .parameters import parameters
 from .stream import Assembler
@@ -30,22 +30,21 @@ _BAD_ENDINGS: dict[str, FaultKind] = {
     "malformed_model_output": "generation",
 }
 
-litellm.suppress_debug_info = True
-# A table or a ruler is many equal chunks. The output limit is what ends a real loop.
-litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
 
-
-async def complete(request: Request, on_delta: OnDelta, lessons: Lessons) -> Reply:
+async def complete(
+    request: Request, on_delta: OnDelta, lessons: Lessons, conversation: Conversation
+) -> Reply:
     request, target = lessons.apply(request)
     _check(request, target)
     try:
         if request.tools and target.info.tools:
-            return await _ask(request, target, on_delta)
+            return await _ask(request, target, on_delta, conversation)
         # Some providers also refuse a history with calls when no tools are declared, as for a summary.
         written = replace(request, messages=text_protocol.as_text(request.messages, request.tools), tools=())
         if not request.tools:
-            return await _ask(written, target, on_delta)
-        return text_protocol.read_calls(await _ask(written, target, text_protocol.hiding_calls(on_delta)))
+            return await _ask(written, target, on_delta, conversation)
+        hiding = text_protocol.hiding_calls(on_delta)
+        return text_protocol.read_calls(await _ask(written, target, hiding, conversation))
     except ModelError as error:
         raise lessons.learn(request, target, error) from None
 
@@ -67,15 +66,22 @@ def _check(request: Request, target: Target) -> None:
         raise ModelError("overflow", f"{request.model}: The request exceeds the context of {window} tokens.")
 
 
-async def _ask(request: Request, target: Target, on_delta: OnDelta) -> Reply:
-    history = History(target, request.messages, request.tools)
-    # A request without tools is a one-off, which would pay to write a cache that nothing reads.
-    if target.takes_cache_marks and request.tools:
-        history.mark_cache()
+async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation: Conversation) -> Reply:
+    history, abridger = conversation.prepare(request, target)
+    fingerprint = history.fingerprint
     assembler = Assembler(on_delta)
-    arguments = parameters(request, target, history.messages) | {"messages": history.messages}
+    arguments = parameters(request, target, history)
+
+    async def call(messages: list[Wire]) -> tuple[list[Any], Any]:
+        # A request without tools is a one-off, which would pay to write a cache that nothing reads.
+        if target.takes_cache_marks and request.tools:
+            mark_cache(messages)
+        return await _read(arguments | {"messages": messages}, assembler)
+
     try:
-        chunks, total = await _read(arguments, assembler)
+        chunks, total = await abridger.ask(call)
+    except ModelError:
+        raise
     except Exception as error:
         partial = assembler.reply()
         had_begun = bool(partial.text or partial.reasoning or partial.calls)
@@ -86,7 +92,7 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta) -> Reply:
     reply = with_usage(assembler.reply(), request, target, chunks, total)
     _check_whole(reply, request, chunks)
     if target.binds_thinking and reply.opaque:
-        return replace(reply, opaque={**reply.opaque, PREFIX: history.fingerprint})
+        return replace(reply, opaque={**reply.opaque, PREFIX: fingerprint})
     return reply
 
 

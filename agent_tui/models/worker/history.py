@@ -6,12 +6,15 @@ What a message becomes depends only on the messages before it, so each request e
 import base64
 import hashlib
 import json
+import pickle
 import re
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from agent_tui.models.protocol import Message
+from agent_tui.models.estimates import estimate_input
+from agent_tui.models.protocol import Message, Request
 from agent_tui_sessions.records import ToolCall
 
 from .target import Target
@@ -28,33 +31,56 @@ _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _KIMI_ID = re.compile(r"[\w.:-]{1,64}")  # it reads the tool's name out of its own ids
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    messages: list[Wire]
+    replies: list[int]  # where the assistant's messages are
+
+    def copy(self, without_turns: int = 0) -> list[Wire]:
+        """For litellm, which changes what it is given. A turn is a reply and what follows, up to the next."""
+        messages = self.messages
+        if without_turns:
+            messages = messages[: self.replies[0]] + messages[self.replies[without_turns] :]
+        copied: list[Wire] = pickle.loads(pickle.dumps(messages, pickle.HIGHEST_PROTOCOL))
+        return copied
+
+
 class History:
-    def __init__(
-        self, target: Target, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]]
-    ) -> None:
+    """It can be extended for the next request, so that a step converts only what is new."""
+
+    def __init__(self, target: Target, tools: Sequence[Mapping[str, Any]]) -> None:
         self.messages: list[Wire] = []
+        self._replies: list[int] = []
+        self.input_tokens = estimate_input(Request("", (), tools))
+        self._sources: list[Message] | None = []  # None when it cannot be extended
+        self._tools = repr(list(tools))
         self._target = target
         self._used_ids: set[str] = set()
         self._unanswered: deque[str] = deque()
-        self._digest = hashlib.sha256(repr(list(tools)).encode())
-        for message in messages:
+        self._digest = hashlib.sha256(self._tools.encode())
+
+    def leads_to(self, target: Target, request: Request) -> bool:
+        if self._sources is None or (target, repr(list(request.tools))) != (self._target, self._tools):
+            return False
+        return list(request.messages[: len(self._sources)]) == self._sources
+
+    def extend_to(self, messages: Sequence[Message]) -> None:
+        new = messages[len(self._sources or ()) :]
+        self._sources = None
+        for message in new:
             self._add(message)
+        self.input_tokens += estimate_input(Request("", new))
         if self._last_role() == "assistant":
             self._append(self._plain("user", "Continue."))
+        else:
+            self._sources = list(messages)
 
     @property
     def fingerprint(self) -> str:
         return self._digest.hexdigest()[:16]
 
-    def mark_cache(self) -> None:
-        """Breakpoints after the system prompt, where the last request ended, and at the end."""
-        replies = [index for index, message in enumerate(self.messages) if message["role"] == "assistant"]
-        for index in {0, len(self.messages) - 1, *(index - 1 for index in replies[-1:] if index)}:
-            message = self.messages[index]
-            if message["role"] == "tool":
-                message["cache_control"] = {"type": "ephemeral"}
-            elif message["role"] != "assistant":
-                message["content"][-1]["cache_control"] = {"type": "ephemeral"}
+    def snapshot(self) -> "Snapshot":
+        return Snapshot(self.messages.copy(), self._replies.copy())
 
     def _add(self, message: Message) -> None:
         if message.role == "assistant":
@@ -119,12 +145,25 @@ class History:
         return {"role": role, "content": _text_blocks(text) if self._target.takes_cache_marks else text}
 
     def _append(self, wire: Wire) -> None:
+        if wire["role"] == "assistant":
+            self._replies.append(len(self.messages))
         self.messages.append(wire)
         if self._target.binds_thinking:
             self._digest.update(json.dumps(wire, sort_keys=True).encode())
 
     def _last_role(self) -> str | None:
         return self.messages[-1]["role"] if self.messages else None
+
+
+def mark_cache(messages: list[Wire]) -> None:
+    """Breakpoints after the system prompt, where the last request ended, and at the end."""
+    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    for index in {0, len(messages) - 1, *(index - 1 for index in replies[-1:] if index)}:
+        message = messages[index]
+        if message["role"] == "tool":
+            message["cache_control"] = {"type": "ephemeral"}
+        elif message["role"] != "assistant":
+            message["content"][-1]["cache_control"] = {"type": "ephemeral"}
 
 
 def valid_text(text: str) -> str:
@@ -147,8 +186,7 @@ def valid_arguments(arguments: str) -> str:
 
 
 def _signed_fields(message: Message) -> Wire:
-    # A copy, since litellm changes what it is given.
-    fields: Wire = json.loads(json.dumps(dict(message.opaque)))
+    fields = dict(message.opaque)
     fields.pop(PREFIX, None)
     if offsets := fields.pop(OFFSETS, None):
         # Left in their own field, the blocks would all move ahead of the text.

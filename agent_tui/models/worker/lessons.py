@@ -39,7 +39,10 @@ class Lessons:
             target = replace(target, info=replace(target.info, tools=False))
         if (request.model, request.api_base, request.effort) in self._without_effort:
             request = replace(request, effort=None)
-        messages = [self._acceptable(message, target) for message in request.messages]
+        messages = [
+            self._acceptable(it, target) if it.images or self._refused_signatures else it
+            for it in request.messages
+        ]
         return replace(request, messages=messages), target
 
     def learn(self, request: Request, target: Target, error: ModelError) -> ModelError:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent_tui.models import catalog, providers
-from agent_tui.models.estimates import estimate_input
 from agent_tui.models.protocol import EFFORTS, ModelError, Request
 
-from .history import Wire
+from .history import History, Wire
 from .target import Target
 
 # Claude needs a limit, and Bedrock reserves all of it from the account's quota.
@@ -34,8 +33,8 @@ LOCAL_STALL_SECONDS = 900  # loading a model and reading a long prompt are both 
 NO_KEY = "no-key"  # litellm insists on one, even for a server that wants none
 
 
-def parameters(request: Request, target: Target, messages: Sequence[Wire]) -> dict[str, Any]:
-    limit = _output_limit(request, target)
+def parameters(request: Request, target: Target, history: History) -> dict[str, Any]:
+    limit = _output_limit(request, target, history.input_tokens)
     chosen = {
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -44,7 +43,7 @@ def parameters(request: Request, target: Target, messages: Sequence[Wire]) -> di
         "timeout": _stall_seconds(request, target),
         "max_tokens": limit,
         **address_of(target),
-        **_effort(request.effort, target, limit, messages),
+        **_effort(request.effort, target, limit, history.messages),
     }
     if request.tools:
         # Unless told not to, the Responses API makes every optional argument a required one.
@@ -86,7 +85,7 @@ def address_of(target: Target) -> dict[str, Any]:
     return address
 
 
-def _output_limit(request: Request, target: Target) -> int | None:
+def _output_limit(request: Request, target: Target, input_tokens: int) -> int | None:
     most = target.info.max_output or UNKNOWN_OUTPUT
     if request.max_output_tokens is not None:
         limit = min(request.max_output_tokens, most)
@@ -100,7 +99,7 @@ def _output_limit(request: Request, target: Target) -> int | None:
     if target.info.context_window is None:
         return limit
     # Many servers refuse a request whose input and output limit together exceed the window.
-    room = target.info.context_window - int(estimate_input(request) * ESTIMATE_MARGIN)
+    room = target.info.context_window - int(input_tokens * ESTIMATE_MARGIN)
     return min(limit, max(room, MIN_ROOM))
 
 

@@ -1,47 +1,150 @@
-"""Serves a client's requests, any number at a time."""
+"""Serves any number of clients, and any number of requests from each at a time."""
 
 import asyncio
 import os
 import socket
+import time
 
 from agent_tui import logs
-from agent_tui.models.frames import read_frame, write_frame
+from agent_tui.models import warm
+from agent_tui.models.frames import Terms, read_frame, write_frame
 from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
 
+from .abridging import watch_requests
 from .completion import complete
+from .conversations import Conversation, Conversations
+from .door import Door
 from .embedding import embed
 from .lessons import Lessons
+from .tuning import tune
 
 
-def run(channel: socket.socket) -> None:
+def run(channel: socket.socket, door: Door | None) -> None:
+    tune()
+    watch_requests()
     # Not asyncio.run: the process ends as soon as this returns, and need not wait for litellm's tasks.
-    asyncio.new_event_loop().run_until_complete(_serve(channel, Lessons()))
+    asyncio.new_event_loop().run_until_complete(Server(door).serve(channel))
 
 
-async def _serve(channel: socket.socket, lessons: Lessons) -> None:
-    reader, writer = await asyncio.open_unix_connection(sock=channel)
-    running: dict[int, asyncio.Task[None]] = {}
+class Server:
+    """With a door, it lasts until it has had no client for a while. Without, until its one client goes."""
 
-    async def answer(number: int, request: Request | EmbeddingRequest) -> None:
+    def __init__(self, door: Door | None) -> None:
+        self._door = door
+        self._clients: set[asyncio.Task[None]] = set()
+        self._clients_ever = 0
+        self._changed = asyncio.Event()
+        self._last_used = time.monotonic()
+        self._terms: Terms | None = None
+        self._environment = dict(os.environ)
+
+    async def serve(self, first: socket.socket) -> None:
+        self._welcome(first)
+        if self._door:
+            asyncio.get_running_loop().add_reader(self._door.socket, self._accept, self._door.socket)
+        while self._clients or self._door:
+            self._changed.clear()
+            left = self._last_used + warm.IDLE_SECONDS - time.monotonic()
+            try:
+                await asyncio.wait_for(self._changed.wait(), None if self._clients else left)
+            except TimeoutError:
+                self._close_door()
+
+    def _accept(self, listener: socket.socket) -> None:
+        try:
+            channel, _ = listener.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError:  # out of descriptors: whoever is waiting starts a process of their own
+            self._close_door()
+            return
+        if warm.is_trusted(channel):
+            self._welcome(channel)
+        else:
+            channel.close()
+
+    def _welcome(self, channel: socket.socket) -> None:
+        client = asyncio.create_task(self._attend(channel))
+        client.add_done_callback(self._part)
+        self._clients.add(client)
+        self._clients_ever += 1
+        self._changed.set()
+
+    def _part(self, client: asyncio.Task[None]) -> None:
+        self._clients.remove(client)
+        self._changed.set()
+
+    def _close_door(self) -> None:
+        if self._door:
+            asyncio.get_running_loop().remove_reader(self._door.socket)
+            self._door.close()
+            self._door = None
+            self._changed.set()
+
+    def _admits(self, terms: Terms) -> bool:
+        """The first request sets the terms. Only a client that has never had company can change them."""
+        if terms == self._terms:
+            return True
+        if self._terms is not None or terms.is_private:
+            if self._clients_ever > 1:
+                return False
+            self._close_door()
+        for name in os.environ.keys() - self._environment.keys() - terms.keys.keys():
+            del os.environ[name]
+        os.environ.update(self._environment | terms.keys)
+        self._terms = terms
+        return True
+
+    async def _attend(self, channel: socket.socket) -> None:
+        reader, writer = await asyncio.open_unix_connection(sock=channel)
+        client = _Client(writer)
+        was_refused = False
+        try:
+            write_frame(writer, "ready", os.getpid())
+            while frame := await read_frame(reader):
+                match frame:
+                    case ("complete", number, increment, terms):
+                        request, conversation = client.conversations.receive(increment)
+                        if self._admits(terms):
+                            client.start(number, request, conversation)
+                        else:
+                            was_refused = True
+                            write_frame(writer, "refused", number, None)
+                    case ("cancel", number) if number in client.running:
+                        client.running[number].cancel()
+        finally:
+            if not was_refused:  # or a process with keys that no one has any more could stay for ever
+                self._last_used = time.monotonic()
+            writer.transport.abort()
+            for task in client.running.values():
+                task.cancel()
+
+
+class _Client:
+    """All that is remembered of a client. No other sees it, and it goes with the connection."""
+
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self.conversations = Conversations()
+        self.running: dict[int, asyncio.Task[None]] = {}
+        self._lessons = Lessons()
+        self._writer = writer
+
+    def start(self, number: int, request: Request | EmbeddingRequest, conversation: Conversation) -> None:
+        task = self.running[number] = asyncio.create_task(self._answer(number, request, conversation))
+        task.add_done_callback(lambda _: self.running.pop(number))
+
+    async def _answer(
+        self, number: int, request: Request | EmbeddingRequest, conversation: Conversation
+    ) -> None:
+        def send(kind: str, value: object) -> None:
+            write_frame(self._writer, kind, number, value)
+
         try:
             if isinstance(request, EmbeddingRequest):
-                reply = await embed(request)
+                send("reply", await embed(request))
             else:
-                reply = await complete(
-                    request, lambda kind, text: write_frame(writer, kind, number, text), lessons
-                )
-            write_frame(writer, "reply", number, reply)
+                send("reply", await complete(request, send, self._lessons, conversation))
         except ModelError as error:
-            write_frame(writer, "error", number, error)
+            send("error", error)
         except Exception as error:
-            write_frame(writer, "error", number, ModelError("request", logs.unexpected(error)))
-        finally:
-            del running[number]
-
-    while frame := await read_frame(reader):
-        match frame:
-            case ("complete", number, request, keys):
-                os.environ.update(keys)
-                running[number] = asyncio.create_task(answer(number, request))
-            case ("cancel", number) if number in running:
-                running[number].cancel()
+            send("error", ModelError("request", logs.unexpected(error)))

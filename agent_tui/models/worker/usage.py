@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from agent_tui.models.estimates import estimate_usage
+from agent_tui.models.estimates import estimate_output, estimate_usage
 from agent_tui.models.protocol import Reply, Request
 from agent_tui_sessions.records import Usage
 
@@ -19,13 +19,16 @@ def with_usage(reply: Reply, request: Request, target: Target, chunks: list[Any]
         return replace(reply, usage=estimate_usage(request, reply), estimated=True)
     prompt = total.prompt_tokens_details
     written = getattr(total, "cache_creation_input_tokens", 0) or getattr(prompt, "cache_write_tokens", 0)
+    # Some compatible servers count reasoning in the total alone, and some count no output at all.
+    output = max(total.completion_tokens, (stated[-1].total_tokens or 0) - total.prompt_tokens)
+    output = output or estimate_output(reply)
+    reasoning = getattr(total.completion_tokens_details, "reasoning_tokens", 0)
     usage = Usage(
         input_tokens=total.prompt_tokens,
-        # Some compatible servers count reasoning in the total alone.
-        output_tokens=max(total.completion_tokens, (stated[-1].total_tokens or 0) - total.prompt_tokens),
+        output_tokens=output,
         cached_tokens=getattr(prompt, "cached_tokens", 0) or 0,
         cache_write_tokens=written or 0,
-        reasoning_tokens=getattr(total.completion_tokens_details, "reasoning_tokens", 0) or 0,
+        reasoning_tokens=reasoning or min(estimate_output(Reply(reasoning=reply.reasoning)), output),
     )
     return replace(reply, usage=usage, cost_usd=_openrouter_cost(stated[-1], target))
 

@@ -7,6 +7,8 @@ from agent_tui.models.client import ModelProcess
 from agent_tui.testbed import Provider
 from tests.support.conversations import Conversation
 
+COLD = {"AGENT_TUI_KEEP_WARM": "0"}
+
 
 @pytest.fixture(scope="session")
 def process_environment(tmp_path_factory):
@@ -14,7 +16,7 @@ def process_environment(tmp_path_factory):
     inherited = {name: value for name, value in os.environ.items() if name.startswith(("PATH", "COVERAGE"))}
     folder = str(tmp_path_factory.mktemp("model-home"))
     with Provider() as idle:
-        yield inherited | idle.environment() | {"HOME": folder, "AGENT_TUI_HOME": folder}
+        yield inherited | idle.environment() | {"HOME": folder, "AGENT_TUI_HOME": folder} | COLD
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")

@@ -28,7 +28,7 @@ async def talk(process_environment, provider):
 async def test_a_crash_fails_the_request_and_the_next_one_gets_a_new_process(talk):
     talk.model.set_key("OPENAI_API_KEY", "sk-entered-later")
     asking = asyncio.create_task(talk.ask("openai", say("Never sent.")))
-    while talk.model._connection is None:
+    while talk.model._link._connection is None:
         await asyncio.sleep(0.01)
     os.kill(talk.model.pid, signal.SIGKILL)
     with pytest.raises(ModelError, match="ended unexpectedly") as caught:
