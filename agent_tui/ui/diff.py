@@ -1,11 +1,10 @@
 """Draws unified diffs: line numbers, syntax colours, changed words and hidden characters."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
 
-from rich.console import Console, ConsoleOptions
 from rich.style import Style
 from rich.text import Text
 
@@ -13,7 +12,7 @@ from agent_tui.text import visible
 
 from .highlight import highlight_line, language_of
 from .lines import fill, fold, indent
-from .themes import Palette, current_palette
+from .themes import Palette
 
 _WORD = re.compile(r"\w+|.")
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
@@ -130,22 +129,6 @@ def _draw_line(row: Row, width: int, palette: Palette, digits: int) -> list[Text
     number = f"{row.number:>{digits}} " if width >= 30 else ""
     gutter = Text.assemble((number, palette.muted), (f"{row.kind} ", sign))
     return [fill(line, width, background) for line in indent(fold(code, width - gutter.cell_len), gutter)]
-
-
-@dataclass(frozen=True)
-class DiffRenderable:
-    rows: list[Row]
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        yield from draw_rows(self.rows, options.max_width, current_palette(), number_width(self.rows))
-
-
-def render_diff(diff: str, *, file_names: bool = True, path: str = "") -> DiffRenderable:
-    """A Rich renderable that fits any width. `path` gives the language of hunks that have no header."""
-    rows = parse_diff(diff)
-    for row in rows:
-        row.path = row.path or path
-    return DiffRenderable(rows if file_names else without_headers(rows))
 
 
 def change_counts(added: int, removed: int, palette: Palette) -> Text:

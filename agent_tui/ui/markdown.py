@@ -1,14 +1,12 @@
 """Draws a model's Markdown without losing any of its text, block by block so that it can stream."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import pairwise, zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
-from rich.console import Console, ConsoleOptions
 from rich.style import Style
 from rich.text import Text
 
@@ -16,7 +14,7 @@ from agent_tui.text import plain
 
 from .highlight import highlight, highlight_line
 from .lines import fill, fold, indent, wrap
-from .themes import Palette, current_palette
+from .themes import Palette
 
 MAX_NESTING = 20  # the parser drops whatever lies deeper
 MIN_COLUMN = 8
@@ -233,15 +231,3 @@ def _as_records(rows: list[list[Text]], width: int) -> list[Text]:
             lines += wrap(Text.assemble(name, ": ", cell), width)
         lines.append(Text())
     return lines[:-1]
-
-
-@dataclass(frozen=True)
-class MarkdownRenderable:
-    text: str
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        yield from Document(self.text).lines(options.max_width, current_palette())
-
-
-def render_markdown(text: str) -> MarkdownRenderable:
-    return MarkdownRenderable(text)

@@ -1,7 +1,6 @@
 """The prompt: a text field with completion, history, pastes and images."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +65,6 @@ class Prompt(Widget):
         """Without a workspace, the agent works on another machine, and nothing of this one is attached."""
         super().__init__()
         self.intercept: Callable[[events.Key], bool] | None = None  # True swallows the key
-        self.last_key_at = 0.0
         self._workspace = workspace
         self._commands = commands
         self._draft = Draft()
@@ -218,14 +216,11 @@ class Prompt(Widget):
         if not event.is_printable:
             self._update_menu()  # the message that reports the last edit may still be on its way
         is_for_menu = event.key in ("tab", "escape") and self.check_action("close_menu", ())
-        swallowed = not is_for_menu and self.intercept is not None and self.intercept(event)
-        self.last_key_at = time.monotonic()
-        return swallowed
+        return not is_for_menu and self.intercept is not None and self.intercept(event)
 
     def _paste(self, text: str) -> None:
         from .images import dropped
 
-        self.last_key_at = time.monotonic()
         try:
             if len(text) > MAX_PASTE:
                 raise UsageError(f"A paste can have {MAX_PASTE:,} characters. Save it and attach it with @.")

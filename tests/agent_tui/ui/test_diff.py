@@ -1,15 +1,14 @@
 import pytest
-from rich.console import Console
 
-from agent_tui.ui.diff import draw_rows, parse_diff, render_diff
+from agent_tui.ui.diff import draw_rows, number_width, parse_diff, without_headers
 from agent_tui.ui.themes import THEMES, palette_of
 from agent_tui_sandboxes.diffs import unified
 
 
-def drawn(diff, width=60, **options):
-    console = Console(width=width)
-    lines = console.render_lines(render_diff(diff, **options), pad=False)
-    return ["".join(part.text for part in line).rstrip() for line in lines]
+def drawn(diff, width=60, file_names=True):
+    rows = parse_diff(diff) if file_names else without_headers(parse_diff(diff))
+    lines = draw_rows(rows, width, palette_of(THEMES["dark"]), number_width(rows))
+    return [line.plain.rstrip() for line in lines]
 
 
 def test_lines_are_numbered_and_signed():

@@ -72,13 +72,13 @@ async def test_the_terminal_cursor_follows_wide_text_as_the_box_grows(repo, home
         assert tuple(app.cursor_position) == (4 + 4, 22)
 
 
-async def test_an_interceptor_sees_keys_first_with_the_time_of_the_one_before(repo, home):
+async def test_an_interceptor_sees_keys_first(repo, home):
     async with open_prompt(repo, home) as app:
         seen = []
-        app.prompt.intercept = lambda key: seen.append(app.prompt.last_key_at) or key.key == "y"
+        app.prompt.intercept = lambda key: seen.append(key.key) or key.key == "y"
         await app.keys("yes")
         assert app.prompt.text == "es"
-        assert seen[0] == 0 < seen[1]
+        assert seen == list("yes")
 
 
 async def test_a_refused_message_comes_back_with_its_paste(repo, home):
