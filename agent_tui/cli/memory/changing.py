@@ -83,7 +83,7 @@ async def revalidate(desk: Desk, _: argparse.Namespace) -> int:
         async with slots:
             desk.progress(f"Fetching pages: {number:,} of {len(urls):,}")
             try:
-                digest = await asyncio.to_thread(page_hash, url, desk.policy)
+                digest = await page_hash(url, desk.policy)
             except Unreachable as why:
                 desk.warn(f"{url} was not checked: {why}.")
                 return False
@@ -123,7 +123,7 @@ async def _source(desk: Desk, given: str) -> tuple[str, str]:
             return str(path), digest
         raise UsageError(f"{given} is neither a file that can be read nor a URL.")
     try:
-        digest = await asyncio.to_thread(page_hash, given, desk.policy)
+        digest = await page_hash(given, desk.policy)
     except Unreachable as why:
         desk.warn(f"{given} was not fetched: {why}. `agent-tui memory revalidate` tries again.")
         return given, ""

@@ -1,7 +1,6 @@
 """Fetches an address, with a decision for every redirect."""
 
 import asyncio
-import time
 from dataclasses import dataclass
 
 from agent_tui_sandboxes.network import client
@@ -13,7 +12,6 @@ from agent_tui_tools.web_service import paged
 from .permits import Permit
 from .reading import readable
 
-MAX_REDIRECTS = 10
 MAX_SECONDS = 30.0
 _KEPT = 8
 _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
@@ -43,33 +41,11 @@ class Fetcher:
 
 async def _load(permit: Permit, url: Url) -> _Document:
     try:
-        url, response = await _follow(permit, url)
+        url, response = await client.get(permit.dialer, url, _HEADERS, MAX_SECONDS)
     except Refusal as refusal:
         raise ToolError(f"Not fetched: {refusal}.") from None
-    except TimeoutError:
-        raise ToolError(f"Not fetched: it took longer than the limit of {MAX_SECONDS:g} s.") from None
     finally:
         await permit.dialer.close()
     content_type = response.headers.get("content-type", "")
     text = await asyncio.to_thread(readable, response.body, content_type, str(url))
     return _Document(url, response.status, text)
-
-
-async def _follow(permit: Permit, url: Url) -> tuple[Url, client.Response]:
-    seconds = MAX_SECONDS
-    for _ in range(MAX_REDIRECTS + 1):
-        # Ahead of the dialer, which then gets the same answer: a person's time to think is not counted.
-        await permit.allows(url.host, url.port)
-        began = time.monotonic()
-        async with asyncio.timeout(seconds):
-            response = await client.send(permit.dialer, client.Request(url, _HEADERS))
-        seconds -= time.monotonic() - began
-        if response.status not in client.REDIRECTS or "location" not in response.headers:
-            return url, response
-        try:
-            url = url.joined(response.headers["location"])
-        except ValueError:
-            raise ToolError(
-                "Not fetched: it redirects to something that is not an http(s) address."
-            ) from None
-    raise ToolError(f"Not fetched: it redirects more than {MAX_REDIRECTS} times.")

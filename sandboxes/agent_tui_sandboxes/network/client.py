@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 import zlib
 from collections.abc import Mapping
 from contextlib import closing
@@ -14,6 +15,7 @@ from .proxy import Peer, rewritten
 from .urls import Url
 
 MAX_BYTES = 5_000_000
+MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
 _TOO_LARGE = f"the answer is larger than the limit of {MAX_BYTES // 1_000_000} MB"
 
@@ -30,6 +32,27 @@ class Response:
     status: int
     headers: Mapping[str, str]  # by lower-case name
     body: bytes
+
+
+async def get(dialer: Dialer, url: Url, headers: Mapping[str, str], seconds: float) -> tuple[Url, Response]:
+    """Follows redirects, with a decision for each, and says where they ended. Raises Refusal."""
+    left = seconds
+    for _ in range(MAX_REDIRECTS + 1):
+        await dialer.require(url.host, url.port)  # ahead of the clock: a person may take time to think
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(left):
+                response = await send(dialer, Request(url, headers))
+        except TimeoutError:
+            raise Refusal(504, f"it took longer than the limit of {seconds:g} s") from None
+        left -= time.monotonic() - began
+        if response.status not in REDIRECTS or "location" not in response.headers:
+            return url, response
+        try:
+            url = url.joined(response.headers["location"])
+        except ValueError:
+            raise Refusal(502, "it redirects to something that is not an http(s) address") from None
+    raise Refusal(502, f"it redirects more than {MAX_REDIRECTS} times")
 
 
 async def send(dialer: Dialer, request: Request) -> Response:

@@ -52,8 +52,7 @@ class Dialer:
 
     async def dial(self, host: str, port: int, *, tunnel: bool) -> tuple[Socket, UpstreamProxy | None]:
         """A connection to a canonical host. Unless it is a tunnel, it may lead to the proxy given with it."""
-        if not await self._allowed(host, port):
-            raise Refusal(403, self._why_refused(host, port))
+        await self.require(host, port)
         try:
             proxy = proxy_for(host, port, self._environment, tunnel=tunnel)
             addresses = await self._checked(host, port, await self._resolve(host, port, proxy))
@@ -64,6 +63,10 @@ class Dialer:
         except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
             reason = str(error) or "no answer in time"
             raise Refusal(502, f"cannot reach {hosts.join_port(host, port)}: {reason}") from error
+
+    async def require(self, host: str, port: int) -> None:
+        if not await self._allowed(host, port):
+            raise Refusal(403, self._why_refused(host, port))
 
     async def close(self) -> None:
         await self._tasks.cancel()

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_tui.extensions.memory import ingesting, pages
+from agent_tui.extensions.memory import ingesting
 from tests.support.embedding import serving
 
 HTML = {"Content-Type": "text/html"}
@@ -186,6 +186,6 @@ def test_revalidate_reaches_no_private_address_that_a_rule_does_not_name(memory)
 
 
 def test_a_page_has_a_size_limit(memory, monkeypatch):
-    monkeypatch.setattr(pages, "MAX_BYTES", 10)
+    monkeypatch.setattr("agent_tui_sandboxes.network.client.MAX_BYTES", 10)
     with serving(lambda path, body: (200, HTML, "x" * 11)) as url:
         assert "larger than" in memory("add", "x", "--source", url, *allowing(url)).err
