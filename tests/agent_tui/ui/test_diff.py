@@ -7,7 +7,7 @@ from agent_tui_sandboxes.diffs import unified
 
 def drawn(diff, width=60, file_names=True):
     rows = parse_diff(diff) if file_names else without_headers(parse_diff(diff))
-    lines = draw_rows(rows, width, palette_of(THEMES["dark"]), number_width(rows))
+    lines = draw_rows(rows, width, palette_of("dark"), number_width(rows))
     return [line.plain.rstrip() for line in lines]
 
 
