@@ -7,16 +7,22 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.text import decode
 from agent_tui_sandboxes import entry_points
-from agent_tui_sessions.sqlite import SqliteStore
 from agent_tui_sessions.store import Store
 
 BUILT_IN = "sqlite"
 
 
 def chosen_store() -> Store:
+    return open_store(chosen_name(), paths.data_folder())
+
+
+def chosen_name() -> str:
     """One store holds every project's sessions, so only the user's file and variable choose it."""
-    name = os.environ.get("AGENT_TUI_STORE") or _configured_name()
-    return _open(name, paths.data_folder())
+    return (os.environ.get("AGENT_TUI_STORE") or _configured_name()).strip()
+
+
+def is_postgres(name: str) -> bool:
+    return name.startswith(("postgresql://", "postgres://"))
 
 
 def _configured_name() -> str:
@@ -32,12 +38,30 @@ def _configured_name() -> str:
     return str(sources.read_file(sources.user_path()).base.values.get("store", BUILT_IN))
 
 
-def _open(name: str, folder: Path) -> Store:
+def open_store(name: str, folder: Path) -> Store:
     if name == BUILT_IN:
+        from agent_tui_sessions.sqlite import SqliteStore
+
         return SqliteStore(folder)
+    from agent_tui_sandboxes.url_passwords import guard_password, without_password
+
+    guard_password(name)
+    return _open_postgres(name, folder) if is_postgres(name) else _open_plugin(without_password(name), folder)
+
+
+def _open_postgres(url: str, folder: Path) -> Store:
+    from agent_tui import extras
+
+    extras.require("postgres", "psycopg")
+    from agent_tui_sessions.postgres import PostgresStore
+
+    return PostgresStore(url, folder)
+
+
+def _open_plugin(name: str, folder: Path) -> Store:
     points = entry_points.registered(entry_points.STORES)
     if name not in points:
-        choices = ", ".join([BUILT_IN, *points])
+        choices = ", ".join([BUILT_IN, *points, "or a postgresql:// URL"])
         raise UsageError(f"There is no store {name!r}. Install its plugin, or set `store` to: {choices}.")
     try:
         store = points[name].load()(folder)

@@ -20,6 +20,7 @@ from agent_tui.extensions.memory.library import Library
 from agent_tui.models.embeddings import EmbedderUnavailable, LocalEmbedder
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import Draft
+from agent_tui_sessions.sqlite import SqliteStore
 
 SIZE = 384
 QUERIES = 40
@@ -60,7 +61,7 @@ def fill(shelf, count):
     )
     with shelf.writing() as rows:
         revisions = [rows.insert(Draft(sentence(16)), "user").revision for _ in range(count)]
-        store = shelf.vectors(rows, Embedder.name)
+        store = rows.vectors(Embedder.name)
     for start in range(0, count, 5000):
         part = slice(start, start + 5000)
         store.add(dict(zip(revisions[part], vectors[part].tolist(), strict=True)))
@@ -88,7 +89,7 @@ async def main(folder, count):
     except EmbedderUnavailable as why:
         print(f"The time to embed a query is left out. {why}")
         real = None
-    memories = Memories(folder, "default", "project", str)
+    memories = Memories(SqliteStore(folder), "default", "project", str)
     store, vectors, revisions = fill(memories.project, count)
     print(f"{count:,} memories, {sum(path.stat().st_size for path in folder.rglob('*.*')) / 1e6:.0f} MB")
     targets = unit(vectors[:QUERIES] + 1.5 * unit(noise.standard_normal((QUERIES, SIZE), "f")))

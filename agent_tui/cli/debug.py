@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_tui.core.travel.history import step_name
+from agent_tui.core.travel.keeping import checkpoints_here
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.stores import chosen_store
@@ -89,7 +90,7 @@ class _Run:
         self.arguments = arguments
         self.info: SessionInfo = choose_session(store, arguments.id)
         self.state = State(store.events(self.info.id))
-        self._folder = store.checkpoint_folder(self.info.project)
+        self._folder = checkpoints_here(store, self.info.project, self.state.log)
 
     @asynccontextmanager
     async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "Workbench"]]:

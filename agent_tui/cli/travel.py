@@ -9,12 +9,15 @@ from dataclasses import asdict, replace
 
 from agent_tui import paths
 from agent_tui.core.travel import Plan, Travel, fork_session
+from agent_tui.core.travel.keeping import checkpoints_here, share_new_checkpoints
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
+from agent_tui.models.keys import stored_keys
 from agent_tui.stores import chosen_store
 from agent_tui.text import visible
 from agent_tui.wiring.moving import open_here, setting_of
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints
+from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sessions.state import State
 
 from .places import add_session_argument, choose_session, current_workspace
@@ -95,7 +98,10 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
         project = store.project_at(workspace.root, workspace.identity)
         with closing(open_here(store, info, project, workspace)) as journal:
             private = [paths.config_folder(), paths.data_folder()]
-            checkpoints = Checkpoints(store.checkpoint_folder(project), workspace, info.id, private)
+            folder = checkpoints_here(store, project, journal.state.log)
+            checkpoints = Checkpoints(folder, workspace, info.id, private)
+            if store.shared:
+                share_new_checkpoints(journal, checkpoints, Redactor.from_environment(stored_keys().values()))
             plan = asyncio.run(go(Travel(journal, checkpoints)))
     if workspace.root != here.root:
         plan = replace(plan, summary=f"{plan.summary} in {workspace.root}")

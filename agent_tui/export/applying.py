@@ -2,6 +2,7 @@
 
 from agent_tui import paths
 from agent_tui.core.travel.history import writes
+from agent_tui.core.travel.keeping import checkpoints_here
 from agent_tui_sandboxes.checkpoints import Checkpoints, Comparison
 from agent_tui_sandboxes.checkpoints.comparing import describe
 from agent_tui_sandboxes.checkpoints.planning import Episode, plan_reversal
@@ -20,7 +21,7 @@ async def apply_changes(
     episodes = [write.episode for write in writes(journal.state.log)]
     # To do a step is to take back its opposite.
     opposites = [Episode(episode.after, episode.before) for episode in reversed(episodes) if episode.after]
-    folder = journal.store.checkpoint_folder(journal.info.project)
+    folder = checkpoints_here(journal.store, journal.info.project, journal.state.log)
     checkpoints = Checkpoints(folder, workspace, journal.id, [paths.config_folder(), paths.data_folder()])
     try:
         plan = await checkpoints.in_thread(plan_reversal, checkpoints, opposites)

@@ -10,15 +10,15 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.travel.keeping import pack_checkpoints, unpacked_checkpoints
+from agent_tui.core.travel.keeping import pack_checkpoints, share_checkpoints, unpacked_checkpoints
 from agent_tui.models.keys import stored_keys
 from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints import CheckpointError
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.archives import BadArchive, Format, read_archive, write_archive
-from agent_tui_sessions.database import explained
-from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.depot import OUTPUT_NAME
+from agent_tui_sessions.errors import SessionError, explained
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.journal import advanced
 from agent_tui_sessions.store import SessionInfo, Store
@@ -29,7 +29,7 @@ from .withholding import withhold_secret_files
 
 LOG = "events.jsonl"
 PACK = "checkpoints.pack"
-OUTPUT = r"output/(sub-\d{1,10}/)?\d{1,10}/\d{1,18}\.log"
+OUTPUT = f"output/{OUTPUT_NAME}"
 BUNDLE = Format(
     name="agent-tui-session",
     version=1,
@@ -64,6 +64,8 @@ def _members(
     yield PACK, pack
     for digest in sorted({digest for event in events for digest in blobs_named(event)}):
         yield f"blobs/{digest}", store.blob(digest)
+    if store.depot:
+        store.depot.fetch_output(info.id)
     output = store.output_folder(info.id)
     for file in sorted(output.rglob("*.log")):
         name = f"output/{file.relative_to(output).as_posix()}"
@@ -117,7 +119,13 @@ def _add(
     project = store.project_at(workspace.root, workspace.identity)
     title = one_line(manifest["title"])
     info = reduce(advanced, events, SessionInfo(manifest["id"], project, title=title, created=events[0].at))
-    with unpacked_checkpoints(store, project, events, scratch / PACK), store.transaction():
+    with unpacked_checkpoints(store, project, events, scratch / PACK):
+        share_checkpoints(store, info, events, Redactor.from_environment())
+        _insert(store, info, events, scratch)
+
+
+def _insert(store: Store, info: SessionInfo, events: Sequence[Event], scratch: Path) -> None:
+    with store.transaction(alone=f"import {info.id}"):
         _refuse_if_present(store, info.id)
         store.save(replace(info, updated=time.time()))
         store.insert_events(info.id, events)
@@ -128,3 +136,5 @@ def _add(
             output.parent.mkdir(mode=0o700, exist_ok=True)
             shutil.rmtree(output, ignore_errors=True)  # left by an import that was killed
             (scratch / "output").rename(output)
+            if store.depot:
+                store.depot.send_output(info.id)

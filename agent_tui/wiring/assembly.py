@@ -1,5 +1,6 @@
 """Puts an engine together."""
 
+import asyncio
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from agent_tui.core.extension import Parts
 from agent_tui.core.feed import Feed
 from agent_tui.core.inbox import Inbox
 from agent_tui.core.signals import Notice, Progress
+from agent_tui.core.travel.keeping import bring_files, share_new_checkpoints
 from agent_tui.extensions.delegation import Delegation
 from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import Logging, Tracing
@@ -45,6 +47,8 @@ async def _assemble(
     logs.start(debug=settings.debug)
     journal.profile = settings.profile
     workspace = with_added_folders(workspace, settings)
+    if journal.store.shared:
+        await asyncio.to_thread(bring_files, journal.store, journal.info, journal.state.log)
     feed = Feed()
     inbox = Inbox(journal)
     lineup, why = await choose_lineup(settings)
@@ -60,6 +64,7 @@ async def _assemble(
         on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
     )
     bench = await open_workbench(settings, _site(workspace, folder, journal), policy, callbacks)
+    share_new_checkpoints(journal, bench.checkpoints, bench.redactor)
     # What comes up while a sandbox is being chosen is news to the user alone.
     while inbox.notes:
         feed.publish(Notice(inbox.notes.pop(0).text))

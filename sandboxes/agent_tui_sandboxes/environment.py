@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping
 
 from .profiles import SandboxProfile
+from .url_passwords import OWN_URLS, without_password
 
 _OTHER_PROVIDER_KEYS = {
     "ANTHROPIC_AUTH_TOKEN",
@@ -16,11 +17,12 @@ _OTHER_PROVIDER_KEYS = {
 
 
 def user_environment() -> dict[str, str]:
-    """The user's own, less the keys of model providers. Tokens for `gh` and the like stay."""
+    """The user's own, less providers' keys and our store's password. Tokens for `gh` and the like stay."""
     return {
         name: value
         for name, value in os.environ.items()
         if not name.endswith("_API_KEY") and name not in _OTHER_PROVIDER_KEYS
+        if name not in OWN_URLS or value == without_password(value)
     }
 
 

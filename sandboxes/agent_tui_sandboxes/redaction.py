@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
+from .url_passwords import own_passwords
+
 MARK = "[REDACTED:secret]"
 MIN_LENGTH = 8
 
@@ -74,6 +76,7 @@ class Redactor:
     @classmethod
     def from_environment(cls, extra: Iterable[str] = ()) -> "Redactor":
         values = [value for name, value in os.environ.items() if is_secret_name(name)]
+        values += own_passwords()
         return cls([*(value for value in values if not _is_path(value)), *_header_values(), *extra])
 
     def add(self, secret: str) -> None:

@@ -1,35 +1,20 @@
 """Opens the SQLite file, and turns its failures into messages that say what to do."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from . import errors
 from .driver import Database, sqlite3
-from .errors import NewerFormat, StoreError
+from .errors import NewerFormat
 from .locks import locked
 from .migrations import FORMAT_VERSION, migrations
 
 BUSY_SECONDS = 30
 
 
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, OSError) as error:
-        raise StoreError(f"The session store {path} cannot be used: {error}. {_fix(error)}") from error
-
-
-def _fix(error: Exception) -> str:
-    text = str(error).lower()
-    if any(sign in text for sign in ("full", "no space", "quota", "i/o error", "too large")):
-        return "Free some disk space, then go on with `agent-tui -c`; every finished step was saved."
-    if "malformed" in text or "not a database" in text:
-        return "The file is damaged. Run `agent-tui sessions restore BACKUP`, or move it aside to start anew."
-    if "locked" in text:
-        return "Another program keeps it locked. Close that program and try again."
-    return "Check that you can write to that folder, or set AGENT_TUI_HOME to another."
+def explained(path: Path) -> AbstractContextManager[None]:
+    return errors.explained(path, sqlite3.Error)
 
 
 def open_database(path: Path) -> Database:

@@ -1,5 +1,9 @@
 """Errors whose message is written for the user: it names the cause and the fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class SessionError(Exception):
     """The session asked for cannot be found or used."""
@@ -33,3 +37,23 @@ class NewerFormat(StoreError):
             f"{what} has format {found}, and this version of agent-tui reads up to {known}. "
             "It was left untouched. Upgrade agent-tui to open it."
         )
+
+
+@contextmanager
+def explained(path: Path, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns a failure of this file or folder into a message that says what to do."""
+    try:
+        yield
+    except (OSError, *kinds) as error:
+        raise StoreError(f"The session store {path} cannot be used: {error}. {_fix(error)}") from error
+
+
+def _fix(error: Exception) -> str:
+    text = str(error).lower()
+    if any(sign in text for sign in ("full", "no space", "quota", "i/o error", "too large")):
+        return "Free some disk space, then go on with `agent-tui -c`; every finished step was saved."
+    if "malformed" in text or "not a database" in text:
+        return "The file is damaged. Run `agent-tui sessions restore BACKUP`, or move it aside to start anew."
+    if "locked" in text:
+        return "Another program keeps it locked. Close that program and try again."
+    return "Check that you can write to that folder, or set AGENT_TUI_HOME to another."

@@ -5,11 +5,12 @@ import re
 import textwrap
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from .errors import SessionBusy
-from .events import Event, UserMessage, charge_of
+from .errors import ConnectionLost, SessionBusy
+from .events import Delegated, Event, UserMessage, charge_of, unwrapped
 from .state import State
 from .store import Claim, SessionInfo, Store, new_id
 
@@ -51,14 +52,29 @@ class Journal:
         fields = without_surrogates(event.model_dump())
         event = cast(E, event.model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()}))
         info = advanced(self.info, event)
-        with self._claim.writing():
+        try:
+            self._commit(info, event)
+        except ConnectionLost:
+            # The claim comes first: once it is ours again, a commit that was on its way has landed or failed.
+            with self.writing():
+                if self.store.events(self.id, self.state.seq) != [event]:
+                    self._commit(info, event)
+        self.info = info
+        self._publish(event)
+        return event
+
+    def writing(self) -> AbstractContextManager[None]:
+        """A transaction that commits only while the session is still ours."""
+        return self._claim.writing()
+
+    def _commit(self, info: SessionInfo, event: Event) -> None:
+        with self.writing():
             self.store.save(info)
             self.store.insert_events(self.id, [event])
             if (charge := charge_of(event)) and charge.cost_usd:
                 self.store.add_spending(event.at, self.profile, charge.cost_usd)
-        self.info = info
-        self._publish(event)
-        return event
+            if self.store.depot and (under := _output_of(event)) is not None:
+                self.store.depot.send_output(self.id, under)
 
     def _publish(self, event: Event) -> None:
         self.state.apply(event)
@@ -66,7 +82,13 @@ class Journal:
             listener(event)
 
     def put_blob(self, data: bytes) -> str:
-        with self._claim.writing():
+        try:
+            return self._put_blob(data)
+        except ConnectionLost:
+            return self._put_blob(data)
+
+    def _put_blob(self, data: bytes) -> str:
+        with self.writing():
             self.store.save(self.info)
             return self.store.put_blob(self.id, data)
 
@@ -88,6 +110,14 @@ def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
         store.insert_events(info.id, events)
         store.share_belongings(parent.id, info.id)
     return Journal(store, info)
+
+
+def _output_of(event: Event) -> str | None:
+    """The part of the output folder that goes with the event. Background commands outlast their step."""
+    inner = unwrapped(event)
+    if inner.type == "tool_finished":
+        return f"sub-{event.step}/{inner.step}/" if isinstance(event, Delegated) else f"{inner.step}/"
+    return "" if event.type == "turn_ended" else None
 
 
 def _load(store: Store, session_id: str) -> State:

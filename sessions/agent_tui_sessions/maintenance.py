@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from .database import explained
-from .errors import SessionBusy
+from .errors import SessionBusy, explained
 from .locks import locked
 from .store import Store
 

@@ -19,6 +19,7 @@ class NestedJournal(Journal):
         self.profile = parent.profile
         self.listeners = []
         self.state = State(parent.state.steps[step].delegated)
+        self._claim = parent._claim
         self._parent = parent
         self._step = step
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .database import explained, open_database
 from .driver import sqlite3
-from .errors import SessionBusy, StoreError
+from .errors import StoreError
 from .locks import is_locked, try_lock
 from .store import SNIPPET_WORDS, Claim, Store, blob_hash
 
@@ -85,11 +85,7 @@ class SqliteStore(Store):
         return {session_id for session_id in session_ids if is_locked(self.lock_path(session_id))}
 
     def take_over(self, session_id: str) -> None:
-        """A file lock cannot be taken from a process that lives."""
-        claim = self.claim(session_id)
-        if claim is None:
-            raise SessionBusy(f"Session {session_id} is in use by another process. Quit that one first.")
-        claim.release()
+        """A dead holder's file lock is free already, and a living one's cannot be taken."""
 
     def insert_events(self, session_id: str, events: Sequence["Event"]) -> None:
         rows = ((session_id, event.seq, event.type, event.model_dump_json()) for event in events)

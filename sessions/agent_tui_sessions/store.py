@@ -6,17 +6,21 @@
 import hashlib
 import json
 import secrets
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .errors import NewerFormat, SessionError, StoreError
+from .memory.layout import shelf_path
 
 if TYPE_CHECKING:
+    from .depot import Depot
     from .events import Event
+    from .memory.shelf import Shelf
 
 NO_LIMIT = 2**62
 SNIPPET_WORDS = 16
@@ -61,6 +65,7 @@ class Store(ABC):
     """Every method blocks, may be called from any thread, and raises `StoreError`."""
 
     shared = False  # whether other machines write to it
+    depot: "Depot | None" = None  # where a shared store keeps checkpoints and command output for them
     location: str  # for messages, so without a password
 
     def __init__(self, folder: Path) -> None:
@@ -102,7 +107,7 @@ class Store(ABC):
 
     @abstractmethod
     def take_over(self, session_id: str) -> None:
-        """Ends any claim on the session, so that a new one can be made. `SessionBusy` if it cannot."""
+        """Ends the claim of a holder that may only have stalled, if the store can. Its next write fails."""
 
     @abstractmethod
     def insert_events(self, session_id: str, events: Sequence["Event"]) -> None: ...
@@ -134,6 +139,20 @@ class Store(ABC):
     @abstractmethod
     def scrub(self) -> bool:
         """Clears what removed sessions have left behind. False if a reader prevents that for now."""
+
+    def now(self) -> float:
+        """Unix time by a clock that all users of the store share."""
+        return time.time()
+
+    def has_shelf(self, profile: str, project: str | None) -> bool:
+        """Whether `shelf` has ever held a memory. It imports nothing, so an empty memory costs nothing."""
+        return shelf_path(self.folder, profile, project).exists()
+
+    def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "Shelf":
+        """A project's memories, or for None the user-wide ones. By default they are files in `folder`."""
+        from .memory.files import FileShelf
+
+        return FileShelf(self.folder, profile, project, scrub)
 
     def output_folder(self, session_id: str) -> Path:
         """Where the output of a session's commands is kept."""

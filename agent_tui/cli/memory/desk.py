@@ -73,7 +73,7 @@ async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
             feed = Feed()
             budgets = Budgets(settings, journal, feed, partial(run_alert, loaded, workspace, feed))
             redactor = Redactor.from_environment(stored_keys().values())
-            memories = open_memories(settings, store.folder, paths.project_folder(project), redactor)
+            memories = open_memories(settings, store, paths.project_folder(project), redactor)
             embedder = choose_embedder(settings, embeddings.LocalEmbedder(line.show), budgets, log)
             library = Library(memories, embedder, workspace.root, line.show, warn_once)
             policy = Policy(workspace, allow=settings.allow, deny=settings.deny, isolated=False)

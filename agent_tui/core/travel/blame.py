@@ -20,6 +20,7 @@ from agent_tui_sessions.state import branch
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .history import numbers_of
+from .keeping import checkpoints_here
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Or
 
 def _edits(store: Store, info: SessionInfo) -> Iterator[_Edit]:
     log = store.events(info.id)
+    checkpoints_here(store, info.project, log)
     started: dict[tuple[int, int | None], str] = {}
     for outer in log:
         match event := unwrapped(outer):

@@ -1,13 +1,20 @@
-"""A session's checkpoints when it is exported, imported, moved or deleted. All of it blocks."""
+"""A session's checkpoints when it is exported, imported, moved, shared or deleted. Most of it blocks."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from agent_tui import paths
+from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
+from agent_tui_sandboxes.checkpoints.resetting import reset_to
+from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
 from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Event
+from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .history import checkpoints_of
@@ -17,16 +24,69 @@ def named_checkpoints(events: Iterable[Event]) -> set[str]:
     return {checkpoint for event in events for checkpoint in checkpoints_of(event)}
 
 
-def pack_checkpoints(
-    store: Store, info: SessionInfo, events: Iterable[Event], target: Path, redactor: Redactor
-) -> list[str]:
-    """Returns the paths whose content was left out: secret files, and files that hold a known key."""
+def checkpoints_here(store: Store, project: str, events: Iterable[Event]) -> Path:
+    """The project's folder of checkpoints, once it has those that these events name."""
+    folder = store.checkpoint_folder(project)
+    if store.depot:
+        fetch(folder, store.depot, named_checkpoints(events))
+    return folder
 
+
+def bring_files(store: Store, info: SessionInfo, events: Sequence[Event]) -> None:
+    """The checkpoints and command output that the session has made on other machines."""
+    if store.depot and events:
+        checkpoints_here(store, info.project, events)
+        store.depot.fetch_output(info.id)
+
+
+def share_new_checkpoints(journal: Journal, checkpoints: Checkpoints, redactor: Redactor) -> None:
+    """With a shared store, each is sent as it is taken, and so before any event names it."""
+    if depot := journal.store.depot:
+        checkpoints.on_taken = Sender(
+            checkpoints.objects.folder, depot, journal.id, _holds_key(redactor)
+        ).send
+
+
+def share_checkpoints(store: Store, info: SessionInfo, events: Iterable[Event], redactor: Redactor) -> None:
+    """Those of a session that is being imported."""
+    if store.depot:
+        sender = Sender(store.checkpoint_folder(info.project), store.depot, info.id, _holds_key(redactor))
+        for checkpoint in named_checkpoints(events):
+            sender.send(checkpoint)
+
+
+async def restore_last_checkpoint(store: Store, session_id: str, workspace: Workspace) -> list[str]:
+    """Makes the files those of the log's last checkpoint, as in a fresh worktree on another machine.
+
+    Returns the paths that could not be brought, such as secret files. Call it before the session is opened.
+    """
+    events = await asyncio.to_thread(store.events, session_id)
+    naming = [event for event in events if checkpoints_of(event)][-1:]
+    if not naming:
+        return []
+    folder = await asyncio.to_thread(checkpoints_here, store, store.find(session_id).project, naming)
+    private = [paths.config_folder().resolve(), paths.data_folder().resolve()]
+    checkpoints = Checkpoints(folder, workspace, session_id, private, watch=False)
+    try:
+        return await reset_to(checkpoints, checkpoints_of(naming[0])[-1])
+    finally:
+        await checkpoints.close()
+
+
+def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
     def holds_key(content: bytes) -> bool:
         text = content.decode(errors="replace")
         return redactor.redact_known(text) != text
 
-    return write_pack(store.checkpoint_folder(info.project), named_checkpoints(events), target, holds_key)
+    return holds_key
+
+
+def pack_checkpoints(
+    store: Store, info: SessionInfo, events: Sequence[Event], target: Path, redactor: Redactor
+) -> list[str]:
+    """Returns the paths whose content was left out: secret files, and files that hold a known key."""
+    folder = checkpoints_here(store, info.project, events)
+    return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor))
 
 
 def unpacked_checkpoints(

@@ -14,7 +14,7 @@ from agent_tui.core.signals import Notice
 from agent_tui.extensions.embedding import close_local_embedder
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, UserMessage
-from agent_tui_sessions.memory.layout import project_key, shelf_paths
+from agent_tui_sessions.memory.layout import project_key
 from agent_tui_tools.base import ToolError
 from agent_tui_tools.knowledge import Fact, Knowledge
 from agent_tui_tools.query_knowledge import QueryKnowledge
@@ -105,8 +105,8 @@ class Remembering(Extension, Knowledge):
 
     def _is_empty(self) -> bool:
         store = self.parts.journal.store
-        files = shelf_paths(store.folder, self.settings.profile, project_key(self.parts.folder))
-        return not any(path.exists() for path in files)
+        profile = self.settings.memory_profile or self.settings.profile
+        return not any(store.has_shelf(profile, it) for it in (project_key(self.parts.folder), None))
 
     def _hear(self, event: Event) -> None:
         if not (isinstance(event, Decided) and event.by == "user" and event.request and event.answer):

@@ -21,6 +21,7 @@ from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.scrubbing import without_passwords, without_personal_data
 from agent_tui_sessions.records import Charge
+from agent_tui_sessions.store import Store
 
 from .library import Library
 
@@ -50,14 +51,12 @@ class Spending:
         self._log(SideCall(purpose="embedding", model=self._info.name, charge=charge, seconds=seconds))
 
 
-def open_memories(
-    settings: Settings, store_folder: Path, project_folder: Path, redactor: Redactor
-) -> Memories:
+def open_memories(settings: Settings, store: Store, project_folder: Path, redactor: Redactor) -> Memories:
     def scrub(text: str) -> str:
         text = without_passwords(redactor.redact(text), MARK)
         return without_personal_data(text) if settings.scrub_personal_data else text
 
-    return Memories(store_folder, settings.profile, project_key(project_folder), scrub)
+    return Memories(store, settings.memory_profile or settings.profile, project_key(project_folder), scrub)
 
 
 def choose_embedder(
@@ -78,7 +77,7 @@ def session_library(parts: Parts, on_notice: Callable[[str], None]) -> Library:
     settings, journal = parts.config.settings, parts.journal
     process = parts.model if isinstance(parts.model, ModelProcess) else None  # the demo's cannot embed
     return Library(
-        open_memories(settings, journal.store.folder, parts.folder, parts.bench.redactor),
+        open_memories(settings, journal.store, parts.folder, parts.bench.redactor),
         choose_embedder(settings, local_embedder(parts), parts.budgets, journal.append, process),
         parts.bench.workspace.root,
         on_progress=lambda text: parts.feed.publish(Progress(text)),

@@ -65,6 +65,7 @@ class Checkpoints:
         self._included_file = folder / INCLUDED_FOLDER / session_id
         self._included: set[str] = set()
         self._last = ""
+        self.on_taken: Callable[[str], None] = lambda _: None  # in the thread, before a log can name it
 
     async def snapshot(self, include: Sequence[str] = ()) -> Snapshot:
         """`include`: paths that a file tool is about to write, covered from now on even if ignored."""
@@ -101,6 +102,7 @@ class Checkpoints:
                 self._record_crashes(checkpoint)
             if checkpoint != self._last:
                 os.write(self._live_descriptor, f"{checkpoint}\n".encode())
+                self.on_taken(checkpoint)
                 self._last = checkpoint
         notes = [f"{self.workspace.display(Path(path))}: {why}" for path, why in sorted(gaps)]
         return Snapshot(checkpoint, shortened(notes))

@@ -1,11 +1,11 @@
 """Brings a model's vectors into step with the memories. It can stop anywhere and go on later."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Sequence
 
 from .memories import Memories
 from .records import DECISIONS
+from .rows import among
 from .shelf import Shelf
 from .vectors import Vector, VectorStore
 
@@ -18,10 +18,10 @@ Embed = Callable[[Sequence[str]], Awaitable[list[Vector]]]
 
 def is_wanted(memories: Memories, model: str) -> bool:
     """Blocks. The user's decisions alone, which are kept unasked, are no reason to start a model."""
-    clause = "WHERE origin NOT IN (SELECT value FROM json_each(?)) LIMIT 1"
+    clause = f"WHERE origin NOT IN ({', '.join('?' * len(DECISIONS))}) LIMIT 1"
     for shelf in memories.shelves:
         with shelf.reading() as rows:
-            if rows.select(clause, json.dumps(DECISIONS)) or shelf.vectors(rows, model).extent()[0]:
+            if rows.select(clause, *DECISIONS) or rows.vectors(model).extent()[0]:
                 return True
     return False
 
@@ -41,8 +41,7 @@ async def catch_up(
 
 
 async def _embed_batch(shelf: Shelf, store: VectorStore, revisions: list[int], embed: Embed) -> None:
-    clause = "WHERE revision IN (SELECT value FROM json_each(?))"
-    if batch := await asyncio.to_thread(shelf.select, clause, json.dumps(revisions)):
+    if batch := await asyncio.to_thread(shelf.select, f"WHERE revision {among(revisions)}"):
         vectors = await embed([memory.text for memory in batch])
         made = {memory.revision: vector for memory, vector in zip(batch, vectors, strict=True)}
         await asyncio.to_thread(store.add, made)
@@ -50,13 +49,13 @@ async def _embed_batch(shelf: Shelf, store: VectorStore, revisions: list[int], e
 
 def _compare(shelf: Shelf, model: str) -> tuple[VectorStore, list[int]]:
     """Drops the vectors of texts that are gone, and lists the revisions that have none, newest first."""
-    sql = "SELECT (SELECT count(*) FROM memories), (SELECT coalesce(max(revision), 0) FROM memories)"
+    sql = "SELECT (SELECT count(*) FROM memories), (SELECT coalesce(max(revision), 0) FROM memories) AS last"
     with shelf.reading() as rows:
-        store = shelf.vectors(rows, model)
-        if store.extent() == rows.db.execute(sql).get:
+        store = rows.vectors(model)
+        if store.extent() == rows.run(sql)[0]:
             return store, []
         # In this order, so that what another process adds meanwhile is not taken for a leftover.
         embedded = store.ids()
-        current = {revision for (revision,) in rows.db.execute("SELECT revision FROM memories")}
+        current = {revision for (revision,) in rows.run("SELECT revision FROM memories")}
     store.remove(embedded - current)
     return store, sorted(current - embedded, reverse=True)

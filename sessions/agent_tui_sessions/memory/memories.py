@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from .layout import shelf_paths
+from ..store import NO_LIMIT, Store
 from .records import Change, Memory, Scope
 from .rows import PREFIXES
 from .shelf import Shelf, unknown
@@ -13,16 +12,15 @@ from .shelf import Shelf, unknown
 class Memories:
     """Every method blocks."""
 
-    def __init__(self, store_folder: Path, profile: str, project: str, scrub: Callable[[str], str]) -> None:
-        own, user_wide = shelf_paths(store_folder, profile, project)
-        self.project = Shelf(own, "project", scrub)
-        self.user = Shelf(user_wide, "user", scrub)
+    def __init__(self, store: Store, profile: str, project: str, scrub: Callable[[str], str]) -> None:
+        self.project = store.shelf(profile, project, scrub)
+        self.user = store.shelf(profile, None, scrub)
         self.scrub = scrub
 
     @property
     def shelves(self) -> list[Shelf]:
         """Those that have ever held something."""
-        return [shelf for shelf in (self.project, self.user) if shelf.path.exists()]
+        return [shelf for shelf in (self.project, self.user) if shelf.exists()]
 
     def is_empty(self) -> bool:
         return not any(shelf.select("LIMIT 1") for shelf in self.shelves)
@@ -41,9 +39,10 @@ class Memories:
 
     def newest(self, limit: int = -1) -> list[Memory]:
         clause = "ORDER BY updated DESC, id DESC LIMIT ?"
+        limit = NO_LIMIT if limit < 0 else limit
         found = [memory for shelf in self.shelves for memory in shelf.select(clause, limit)]
         found.sort(key=lambda memory: -memory.updated)
-        return found if limit < 0 else found[:limit]
+        return found[:limit]
 
     def forget(self, ids: Sequence[str]) -> int:
         """Returns how many there were. Nothing is forgotten if one is unknown even to the audit trail."""

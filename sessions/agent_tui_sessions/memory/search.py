@@ -1,13 +1,12 @@
 """Hybrid search: the best by words and the best by meaning, put on one scale."""
 
-import json
 from dataclasses import dataclass
 
 from . import words
 from .lexical import MAX_TERMS, Overlap, WordSearch
 from .memories import Memories
 from .records import Memory
-from .rows import number_of
+from .rows import among, number_of
 from .shelf import Shelf
 from .vectors import Vector
 
@@ -40,18 +39,17 @@ def search(memories: Memories, query: str, limit: int, meaning: Meaning | None =
 
 
 def _search_shelf(shelf: Shelf, terms: list[str], limit: int, meaning: Meaning | None) -> list[Hit]:
-    among = "IN (SELECT value FROM json_each(?))"
     with shelf.reading() as rows:
-        by_words = WordSearch(rows.db, terms)
+        by_words = WordSearch(rows, terms)
         order = by_words.best(limit)
-        found = rows.select(f"WHERE id {among}", json.dumps(order))
+        found = rows.select(f"WHERE id {among(order)}")
         found.sort(key=lambda memory: order.index(number_of(memory.id)))
         near: dict[int, float] = {}
         if meaning:
-            store = shelf.vectors(rows, meaning.model)
+            store = rows.vectors(meaning.model)
             near = store.similarities(meaning.vector, [memory.revision for memory in found])
             near |= store.nearest(meaning.vector, limit)
-            found += rows.select(f"WHERE revision {among}", json.dumps(list(near)))
+            found += rows.select(f"WHERE revision {among(near)} ORDER BY revision")
         distinct = {number_of(memory.id): memory for memory in found}
         overlaps = by_words.overlaps({number: memory.text for number, memory in distinct.items()})
     asked = min(len(terms), MAX_TERMS)

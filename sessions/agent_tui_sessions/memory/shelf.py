@@ -1,57 +1,58 @@
-"""One file of memories: a project's, or the user-wide ones. Every method blocks."""
+"""One shelf of memories: a project's, or the user-wide ones. Every method blocks."""
 
-import hashlib
-import json
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
-from .connecting import Damaged, connect, transaction
 from .records import MAX_CHARACTERS, BadMemory, Change, Draft, Memory, Saved, Scope
-from .rows import PREFIXES, Rows, gist_of, number_of
-from .schema import migrate
-from .vectors import SqliteVectors, VectorStore
+from .rows import PREFIXES, Rows, among, gist_of, number_of
 
 PROGRAM = "agent-tui"  # the actor of changes that no one asked for
 
 
-class Shelf:
-    def __init__(self, path: Path, scope: Scope, scrub: Callable[[str], str]) -> None:
-        """The file is made by the first memory. All text passes through `scrub` on its way in."""
-        self.path = path
-        self.scope = scope
+class Shelf(ABC):
+    def __init__(self, project: str | None, scrub: Callable[[str], str]) -> None:
+        """The shelf is made by the first memory. All text passes through `scrub` on its way in."""
+        self.scope: Scope = "project" if project else "user"
         self._scrub = scrub
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[Rows]: ...
+
+    @abstractmethod
+    def drop_vectors(self, revisions: Sequence[int]) -> None:
+        """Those of every model."""
 
     @contextmanager
     def reading(self) -> Iterator[Rows]:
-        with connect(self.path) as db:
-            migrate(db, self.path)
-            rows = Rows(db, self.scope)
+        with self.opened() as rows:
             self._expire(rows)
             yield rows
 
     @contextmanager
     def writing(self) -> Iterator[Rows]:
-        with self.reading() as rows, transaction(rows.db):
+        with self.reading() as rows, rows.transaction():
             yield rows
 
     def select(self, clause: str = "ORDER BY id", *values: Any) -> list[Memory]:
-        if not self.path.exists():
+        if not self.exists():
             return []
         with self.reading() as rows:
             return rows.select(clause, *values)
 
     def verified_count(self) -> int:
-        """Reads the whole file, and raises if it is damaged."""
-        if not self.path.exists():
+        """Raises if the shelf is damaged."""
+        if not self.exists():
             return 0
         with self.reading() as rows:
-            if rows.db.execute("PRAGMA quick_check(1)").get != "ok":
-                raise Damaged(self.path)
-            return int(rows.db.execute("SELECT count(*) FROM memories").get)
+            rows.check()
+            return rows.count()
 
     def get(self, memory_id: str) -> Memory:
         for memory in self.select("WHERE id = ?", number_of(memory_id)):
@@ -62,7 +63,7 @@ class Shelf:
         """A near-duplicate merges with the memory that is there. A new answer replaces the old one."""
         draft = self.cleaned(draft)
         with self.writing() as rows:
-            for old in rows.select("WHERE gist = ?", gist_of(draft)):
+            for old in rows.select("WHERE gist = ? ORDER BY id", gist_of(draft)):
                 if draft.question and draft.text != old.text:
                     return Saved(rows.update(old, draft, "edited", _actor(draft)), "edited")
                 if not draft.source or old.source in ("", draft.source):
@@ -82,7 +83,9 @@ class Shelf:
         drafts = (Draft(text, "document", source=source, source_hash=source_hash) for text in passages)
         wanted = {draft.text: draft for draft in map(self.cleaned, drafts)}
         with self.writing() as rows:
-            present = rows.select("WHERE source = ? AND origin = 'document'", self._scrubbed(source))
+            present = rows.select(
+                "WHERE source = ? AND origin = 'document' ORDER BY id", self._scrubbed(source)
+            )
             removed = [old for old in present if old.text not in wanted]
             for old in present:
                 if (draft := wanted.pop(old.text, None)) is None:
@@ -100,41 +103,27 @@ class Shelf:
                 rows.mark(memory, source_hash, PROGRAM)
 
     def forget(self, ids: Sequence[str]) -> int:
-        """Leaves no wording in the file, the audit trail's included, and no vector beside it."""
-        numbers = json.dumps([number_of(memory_id) for memory_id in ids])
-        among = "IN (SELECT value FROM json_each(?))"
+        """Leaves no wording, the audit trail's included, and no vector."""
+        chosen = among(map(number_of, ids))
         with self.writing() as rows:
-            found = rows.select(f"WHERE id {among}", numbers)
+            found = rows.select(f"WHERE id {chosen}")
             for memory in found:
                 rows.delete(memory, "forgotten", "user")
-            rows.db.execute(f"UPDATE audit SET old_text = '' WHERE memory {among}", [numbers])
-            audited = rows.db.execute(f"SELECT id FROM audit WHERE memory {among}", [numbers])
-            revisions = [revision for (revision,) in audited]
-        for path in self.path.parent.glob(f"{self.path.stem}.*.vectors"):
-            SqliteVectors(path, "").remove(revisions)
+            audited = rows.run(f"UPDATE audit SET old_text = '' WHERE memory {chosen} RETURNING id")
+        self.drop_vectors([revision for (revision,) in audited])
         return len(found)
 
     def history(self, memory_id: str | None = None) -> list[Change]:
-        if not self.path.exists():
+        if not self.exists():
             return []
-        sql = "SELECT ? || memory, at, action, actor, old_text FROM audit"
+        only = "" if memory_id is None else f"WHERE memory = {number_of(memory_id)}"
         with self.reading() as rows:
-            if memory_id is None:
-                found = rows.db.execute(f"{sql} ORDER BY id", [PREFIXES[self.scope]])
-            else:
-                values = (PREFIXES[self.scope], number_of(memory_id))
-                found = rows.db.execute(f"{sql} WHERE memory = ? ORDER BY id", values)
-            return [Change(*row) for row in found]
+            found = rows.run(f"SELECT memory, at, action, actor, old_text FROM audit {only} ORDER BY id")
+        return [Change(f"{PREFIXES[self.scope]}{number}", *rest) for number, *rest in found]
 
     def answer_to(self, question: str) -> Memory | None:
         gist = gist_of(Draft("", question=self._scrubbed(question)))
-        return next(iter(self.select("WHERE gist = ?", gist)), None)
-
-    def vectors(self, rows: Rows, model: str) -> VectorStore:
-        """Each model has its own file, so that going back to one costs nothing."""
-        name = hashlib.sha256(model.encode()).hexdigest()[:12]
-        identity = rows.db.execute("SELECT id FROM identity").get
-        return SqliteVectors(self.path.with_suffix(f".{name}.vectors"), f"{model} {identity}")
+        return next(iter(self.select("WHERE gist = ? ORDER BY id", gist)), None)
 
     def cleaned(self, draft: Draft) -> Draft:
         """The draft as it would be stored."""
@@ -154,7 +143,7 @@ class Shelf:
 
     def _expire(self, rows: Rows) -> None:
         if rows.select("WHERE expires <= ? LIMIT 1", time.time()):
-            with transaction(rows.db):
+            with rows.transaction():
                 for memory in rows.select("WHERE expires <= ?", time.time()):
                     rows.delete(memory, "expired", PROGRAM)
 

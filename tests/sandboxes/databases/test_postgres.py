@@ -13,7 +13,7 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.records import Answer
 from tests.support.engines import logged, next_approval, opened, until
-from tests.support.postgres import PASSWORD, postgres_url  # noqa: F401
+from tests.support.postgres import PASSWORD
 
 
 class Server:
@@ -34,7 +34,7 @@ class Server:
 
 
 @pytest.fixture
-def server(postgres_url):  # noqa: F811
+def server(postgres_url):
     with psycopg.connect(postgres_url, autocommit=True) as connection:
         connection.execute(
             "DROP TABLE IF EXISTS t; CREATE TABLE t (id serial, name text);"

@@ -19,6 +19,12 @@ def test_every_term_must_occur_somewhere_in_the_session(store):
     assert search(store, "totals")[0].snippet == "make FAILED test_totals.py::test_tax"
 
 
+def test_a_long_text_is_shown_around_its_match(store):
+    write_log(store, turn("Hello", output="before " * 50 + "数据库 needle " + "after " * 50))
+    (hit,) = search(store, "needle 数据")
+    assert hit.snippet.startswith("…before") and "needle after" in hit.snippet and len(hit.snippet) < 150
+
+
 def test_a_new_title_is_found(store):
     store.rename(write_log(store, turn("Hello")).id, "Quarterly report")
     assert [hit.snippet for hit in search(store, "quarter")] == ["Quarterly report"]
