@@ -15,8 +15,9 @@ from agent_tui.runs import NoSuchRun, WrongState
 from agent_tui.text import one_line
 
 from . import page
-from .gate import GUARDED, Gate
+from .gate import Gate
 from .metrics import Measuring
+from .openapi import DescribedApi
 from .refusals import ErrorBody, Refusal
 from .routes import account, events, operations, results, runs
 from .service import Service
@@ -56,25 +57,8 @@ def schema_text() -> str:
     return json.dumps(_with_routes().openapi(), indent=1, ensure_ascii=False) + "\n"
 
 
-class _Api(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        """Adds what the gate does, of which the routes know nothing."""
-        schema = super().openapi()
-        token = {"type": "http", "scheme": "bearer", "description": "An API key or a JWT"}
-        schema["components"]["securitySchemes"] = {"token": token}
-        refusal = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}
-        for path, methods in schema["paths"].items():
-            for operation in methods.values():
-                operation["responses"]["default"]["content"] = refusal
-                operation["security"] = [{"token": []}] if path.startswith(GUARDED) else []
-        # FastAPI takes whatever is not JSON for a string.
-        stream = schema["paths"]["/v1/runs/{id}/events"]["get"]["responses"]["200"]["content"]
-        stream["text/event-stream"]["schema"].pop("type", None)
-        return schema
-
-
 def _with_routes() -> FastAPI:
-    app = _Api(
+    app = DescribedApi(
         title="agent-tui",
         version="1",
         description="Runs of a coding agent. Times are Unix seconds.",
@@ -87,9 +71,8 @@ def _with_routes() -> FastAPI:
         # FastAPI would report to the tracer that is set up for runs.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for part in (account, runs, results, events):
-        app.include_router(part.router, prefix="/v1")
-    app.include_router(operations.router)
+    for part in (account, runs, results, events, operations):
+        app.include_router(part.router)
     app.router.default = _no_route
     return app
 

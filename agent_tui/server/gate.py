@@ -106,7 +106,7 @@ async def _with_whole_body(headers: Headers, receive: Receive) -> Receive:
                     raise too_large
     except TimeoutError:
         raise Refusal("timeout", f"The body did not arrive within {BODY_SECONDS} s.") from None
-    unread = [message | {"body": bytes(body)}]
+    unread = [{**message, "body": bytes(body)}]
 
     async def replay() -> Message:
         return unread.pop() if unread else await receive()

@@ -45,19 +45,19 @@ class RunSettings(Body):
     """What a client may choose. Each value must be at least as strict as the operator's."""
 
     mode: Mode | None = None
-    model: Name | None = Field(None, description="One of the repository's `models`.")
+    model: Name | None = Field(default=None, description="One of the repository's `models`.")
     effort: Effort | None = None
-    max_cost: Amount | None = Field(None, description="In US dollars.")
+    max_cost: Amount | None = Field(default=None, description="In US dollars.")
     max_steps: Annotated[int, Field(gt=0, le=1_000_000)] | None = None
-    max_time: Amount | None = Field(None, description="In seconds.")
-    ask: Rules | None = Field(None, description="Rules that are added to the operator's.")
-    deny: Rules | None = Field(None, description="Rules that are added to the operator's.")
+    max_time: Amount | None = Field(default=None, description="In seconds.")
+    ask: Rules | None = Field(default=None, description="Rules that are added to the operator's.")
+    deny: Rules | None = Field(default=None, description="Rules that are added to the operator's.")
 
 
 class NewRun(Body):
     repository: Annotated[str, Field(pattern=NAME_PATTERN)] = Field(description="A listed repository's name.")
     prompt: Message
-    base: Name | None = Field(None, description="A branch or tag that fits the repository's `bases`.")
+    base: Name | None = Field(default=None, description="A branch or tag that fits the repository's `bases`.")
     settings: RunSettings | None = None
 
 
@@ -66,19 +66,19 @@ class Steering(Body):
 
 
 class Resumption(Body):
-    prompt: Message | None = Field(None, description="Without one, the unfinished turn goes on.")
-    max_cost: Amount | None = Field(None, description="What the run may spend from here on.")
+    prompt: Message | None = Field(default=None, description="Without one, the unfinished turn goes on.")
+    max_cost: Amount | None = Field(default=None, description="What the run may spend from here on.")
 
 
 class Decision(Body):
     approved: bool
-    reason: Prose | None = Field(None, description="Why not, or the reply to a question.")
-    always: Literal["session"] | None = Field(None, description="Grants `always_rules` for this run.")
-    arguments: Prose | None = Field(None, description="JSON text to run in place of the model's.")
+    reason: Prose | None = Field(default=None, description="Why not, or the reply to a question.")
+    always: Literal["session"] | None = Field(default=None, description="Grants `always_rules` for this run.")
+    arguments: Prose | None = Field(default=None, description="JSON text to run in place of the model's.")
     hunks: Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], Field(max_length=1000)] | None = Field(
-        None, description="Apply only these hunks of the diff, counted from 0."
+        default=None, description="Apply only these hunks of the diff, counted from 0."
     )
-    mode: Mode | None = Field(None, description="With an approved plan: the mode to carry it out in.")
+    mode: Mode | None = Field(default=None, description="With an approved plan: the mode to carry it out in.")
 
 
 class CheckResult(BaseModel):

@@ -2,6 +2,10 @@
 
 import asyncio
 import json
+import os
+import re
+import subprocess
+import sys
 import threading
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
@@ -121,6 +125,25 @@ def serving(repo, replies=(), *, settings=None, repository=None, broker=None, **
         if not running._loop.is_closed():
             running.stop()
         ended.result(90)
+
+
+@contextmanager
+def serve_process(folder, *arguments, environment=None):
+    """`agent-tui serve` on a free port. The process has `url`, `said`, and at a first start `key`."""
+    command = [sys.executable, "-m", "agent_tui", "serve", "--port", "0", *arguments]
+    variables = os.environ | (environment or {})
+    with subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            process.said = ""
+            while not (listening := re.search(r"Listening on (\S+)", process.said)):
+                line = process.stdout.readline()
+                assert line, f"The service did not start: {process.said}"
+                process.said += line
+            process.url = listening[1]
+            process.key = next(iter(re.findall(r"atk_\w+", process.said)), None)
+            yield process
+        finally:
+            process.terminate()
 
 
 class Held:

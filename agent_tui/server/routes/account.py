@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from ..schemas import Me, Repositories, Repository
 from ..service import TheDesk
 
-router = APIRouter(tags=["account"])
+router = APIRouter(prefix="/v1", tags=["account"])
 
 
 @router.get("/me")

@@ -14,7 +14,7 @@ from ..schemas import MAX_SEQ
 from ..service import TheDesk, TheService
 from ..streams import Streams, Subscription
 
-router = APIRouter(prefix="/runs", tags=["events"])
+router = APIRouter(prefix="/v1/runs", tags=["events"])
 
 After = Annotated[int, Query(ge=0, le=MAX_SEQ, description="Leave out the events up to this `seq`.")]
 Stay = Annotated[bool, Query(description="Stay open once the run has ended, in case it is resumed.")]

@@ -18,7 +18,7 @@ from ..refusals import Refusal
 from ..schemas import MAX_SEQ, EventPage
 from ..service import TheDesk, TheService
 
-router = APIRouter(prefix="/runs", tags=["results"])
+router = APIRouter(prefix="/v1/runs", tags=["results"])
 
 PATCH = "text/x-diff"
 _FORMATS = {

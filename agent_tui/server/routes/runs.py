@@ -10,7 +10,7 @@ from ..schemas import Approvals, Decision, NewRun, Resumption, Run, RunPage, Ste
 from ..service import TheDesk, TheService
 from ..views import run_of
 
-router = APIRouter(prefix="/runs", tags=["runs"])
+router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
 
 @router.post(

@@ -347,11 +347,11 @@ export interface components {
              */
             reason: string;
             /** Always */
-            always?: ("session" | "project") | null;
+            always: ("session" | "project") | null;
             /** Arguments */
-            arguments?: string | null;
+            arguments: string | null;
             /** Hunks */
-            hunks?: number[] | null;
+            hunks: number[] | null;
         };
         /** Approval */
         Approval: {
@@ -428,16 +428,16 @@ export interface components {
              */
             text: string;
             /** Choices */
-            choices?: string[];
+            choices: string[];
             /**
              * On Host
              * @default false
              */
             on_host: boolean;
             /** Always Rules */
-            always_rules?: string[];
+            always_rules: string[];
             /** Hashes */
-            hashes?: {
+            hashes: {
                 [key: string]: string | null;
             };
         };
@@ -510,7 +510,7 @@ export interface components {
          * @description What one model call used. The cost is None where the model's price is unknown.
          */
         Charge: {
-            usage?: components["schemas"]["Usage"];
+            usage: components["schemas"]["Usage"];
             /**
              * Cost Usd
              * @default 0
@@ -574,11 +574,11 @@ export interface components {
              */
             seconds: number;
             /** Changed Tests */
-            changed_tests?: string[];
+            changed_tests: string[];
             /** Before */
-            before?: string | null;
+            before: string | null;
             /** After */
-            after?: string | null;
+            after: string | null;
         };
         /**
          * Compacted
@@ -682,7 +682,7 @@ export interface components {
             /** Sandbox */
             sandbox: string;
             /** More */
-            more?: {
+            more: {
                 [key: string]: unknown;
             };
         };
@@ -732,10 +732,10 @@ export interface components {
              */
             subject: string;
             /** Request */
-            request?: number | null;
-            answer?: components["schemas"]["Answer"] | null;
+            request: number | null;
+            answer: components["schemas"]["Answer"] | null;
             /** Granted */
-            granted?: string[];
+            granted: string[];
         };
         /** Decision */
         Decision: {
@@ -932,10 +932,10 @@ export interface components {
             /** Message */
             message: string;
             /** Retry In */
-            retry_in?: number | null;
+            retry_in: number | null;
             /** Retry Model */
-            retry_model?: string | null;
-            charge?: components["schemas"]["Charge"];
+            retry_model: string | null;
+            charge: components["schemas"]["Charge"];
             /**
              * Seconds
              * @default 0
@@ -978,17 +978,17 @@ export interface components {
              */
             reasoning: string;
             /** Opaque */
-            opaque?: {
+            opaque: {
                 [key: string]: unknown;
             };
             /** Calls */
-            calls?: components["schemas"]["ToolCall"][];
+            calls: components["schemas"]["ToolCall"][];
             /**
              * Finish
              * @default stop
              */
             finish: string;
-            charge?: components["schemas"]["Charge"];
+            charge: components["schemas"]["Charge"];
             /**
              * Seconds
              * @default 0
@@ -1164,9 +1164,9 @@ export interface components {
              */
             target: number;
             /** Changes */
-            changes?: components["schemas"]["FileChange"][];
+            changes: components["schemas"]["FileChange"][];
             /** Conflicts */
-            conflicts?: string[];
+            conflicts: string[];
         };
         /** Result */
         Result: {
@@ -1176,7 +1176,7 @@ export interface components {
              */
             answer: string;
             /** Error */
-            error?: string | null;
+            error: string | null;
             /**
              * Changed Files
              * @default []
@@ -1197,7 +1197,7 @@ export interface components {
              *     }
              */
             usage: components["schemas"]["Usage"];
-            check?: components["schemas"]["CheckResult"] | null;
+            check: components["schemas"]["CheckResult"] | null;
         };
         /** Resumption */
         Resumption: {
@@ -1301,9 +1301,9 @@ export interface components {
             /** Model */
             model: string;
             /** Effort */
-            effort?: string | null;
+            effort: string | null;
             /** Max Steps */
-            max_steps?: number | null;
+            max_steps: number | null;
         };
         /** Run */
         Run: {
@@ -1431,7 +1431,7 @@ export interface components {
             purpose: string;
             /** Model */
             model: string;
-            charge?: components["schemas"]["Charge"];
+            charge: components["schemas"]["Charge"];
             /**
              * Seconds
              * @default 0
@@ -1470,7 +1470,7 @@ export interface components {
              */
             step: number;
             /** Opaque */
-            opaque?: {
+            opaque: {
                 [key: string]: unknown;
             };
         };
@@ -1514,14 +1514,14 @@ export interface components {
             /** Text */
             text: string;
             /** Attachments */
-            attachments?: components["schemas"]["Attachment"][];
+            attachments: components["schemas"]["Attachment"][];
             /**
              * Ran
              * @default true
              */
             ran: boolean;
             /** Details */
-            details?: {
+            details: {
                 [key: string]: unknown;
             };
             /**
@@ -1530,20 +1530,20 @@ export interface components {
              */
             seconds: number;
             /** Seen */
-            seen?: {
+            seen: {
                 [key: string]: string;
             };
             /** Checkpoint */
-            checkpoint?: string | null;
+            checkpoint: string | null;
             /** Changes */
-            changes?: components["schemas"]["FileChange"][];
+            changes: components["schemas"]["FileChange"][];
             /**
              * Diff
              * @default
              */
             diff: string;
             /** Uncovered */
-            uncovered?: string[];
+            uncovered: string[];
         };
         /** ToolStarted */
         ToolStarted: {
@@ -1575,7 +1575,7 @@ export interface components {
             /** Title */
             title: string;
             /** Checkpoint */
-            checkpoint?: string | null;
+            checkpoint: string | null;
         };
         /** TurnEnded */
         TurnEnded: {
@@ -1606,9 +1606,9 @@ export interface components {
              */
             status: "done" | "failed" | "paused" | "limit" | "check_failed" | "interrupted";
             /** Error */
-            error?: string | null;
+            error: string | null;
             /** Checkpoint */
-            checkpoint?: string | null;
+            checkpoint: string | null;
         };
         /** TurnResumed */
         TurnResumed: {
@@ -1694,7 +1694,7 @@ export interface components {
             /** Text */
             text: string;
             /** Attachments */
-            attachments?: components["schemas"]["Attachment"][];
+            attachments: components["schemas"]["Attachment"][];
             /**
              * Steering
              * @default false
@@ -2168,7 +2168,11 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": components["schemas"]["Frame"];
+                    "text/event-stream": {
+                        /** @description The `seq` of a stored event */
+                        id?: string;
+                        data: string;
+                    };
                 };
             };
             /** @description A refusal or a fault */
