@@ -26,10 +26,14 @@ class Terms(NamedTuple):
     is_private: bool  # a key was typed into this run
 
 
+def packed(*frame: object) -> bytes:
+    body = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL)
+    return len(body).to_bytes(_HEADER_BYTES) + body
+
+
 def write_frame(writer: asyncio.StreamWriter, *frame: object) -> None:
     if not writer.is_closing():
-        body = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL)
-        writer.write(len(body).to_bytes(_HEADER_BYTES) + body)
+        writer.write(packed(*frame))
 
 
 async def read_frame(reader: asyncio.StreamReader) -> Frame | None:

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from agent_tui.models.link import CANNOT_START
 
+from . import lazy_types
 from .door import Door
 
 LOAD_SECONDS = 300  # no one ends a shared process, so one that hangs while it loads has to end itself
@@ -47,7 +48,7 @@ def main() -> None:
     # What the import allocates stays for good, so looking for garbage in it only takes time.
     gc.disable()
     try:
-        from . import server
+        server = lazy_types.import_sparingly(f"{__package__}.server")
     except Exception as error:
         from agent_tui import logs
 

@@ -139,7 +139,7 @@ def watch_requests() -> None:
         passage = _passage.get()
         return await send(client, passage.whole(request) if passage else request, **options)
 
-    httpx.AsyncClient.send = send_whole  # type: ignore[method-assign]
+    httpx.AsyncClient.send = send_whole  # type: ignore[method-assign, assignment]
 
 
 def _in_turns(items: list[Wire]) -> list[list[Wire]]:

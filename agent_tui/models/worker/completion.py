@@ -72,14 +72,14 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
     assembler = Assembler(on_delta)
     arguments = parameters(request, target, history)
 
-    async def call(messages: list[Wire]) -> tuple[list[Any], Any]:
+    async def call(messages: list[Wire]) -> list[Any]:
         # A request without tools is a one-off, which would pay to write a cache that nothing reads.
         if target.takes_cache_marks and request.tools:
             mark_cache(messages)
         return await _read(arguments | {"messages": messages}, assembler)
 
     try:
-        chunks, total = await abridger.ask(call)
+        chunks = await abridger.ask(call)
     except ModelError:
         raise
     except Exception as error:
@@ -89,28 +89,26 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
         if had_begun or fault.kind == "generation":
             fault.usage = estimate_usage(request, partial)
         raise fault from None
-    reply = with_usage(assembler.reply(), request, target, chunks, total)
+    reply = with_usage(assembler.reply(), request, target, chunks)
     _check_whole(reply, request, chunks)
     if target.binds_thinking and reply.opaque:
         return replace(reply, opaque={**reply.opaque, PREFIX: fingerprint})
     return reply
 
 
-async def _read(arguments: dict[str, Any], assembler: Assembler) -> tuple[list[Any], Any]:
-    """Returns the chunks as the provider sent them, and litellm's total of the usage."""
+async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
+    """Returns the chunks as the provider sent them."""
     patience = arguments["timeout"] * PING_PATIENCE
-    total = None
     async with asyncio.timeout(patience) as deadline:
         stream = await litellm.acompletion(**arguments)
         try:
             async for chunk in stream:
                 deadline.reschedule(asyncio.get_running_loop().time() + patience)
-                total = getattr(chunk, "usage", None) or total
                 for choice in chunk.choices[:1]:
                     assembler.add(choice.delta.model_dump(), choice.finish_reason)
         finally:
             await stream.aclose()
-    return stream.chunks, total
+    return list(stream.chunks)
 
 
 def _check_whole(reply: Reply, request: Request, chunks: list[Any]) -> None:

@@ -90,7 +90,8 @@ def _kind(error: BaseException, said: str, had_begun: bool) -> FaultKind:
         return "overflow"
     if status == 429:
         return "rate_limit"
-    if had_begun or name in ("Timeout", "TimeoutError"):
+    # The HTTP library gives a stream that breaks off a status of its own, 400, which no provider sent.
+    if had_begun or name in ("Timeout", "TimeoutError") or _NO_ENDING.search(said):
         return "cut"
     if name == "APIConnectionError" or _NO_CONNECTION.search(said):
         return "connection"

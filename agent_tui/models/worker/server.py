@@ -7,7 +7,7 @@ import time
 
 from agent_tui import logs
 from agent_tui.models import warm
-from agent_tui.models.frames import Terms, read_frame, write_frame
+from agent_tui.models.frames import Terms, packed, read_frame, write_frame
 from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
 
 from .abridging import watch_requests
@@ -16,14 +16,16 @@ from .conversations import Conversation, Conversations
 from .door import Door
 from .embedding import embed
 from .lessons import Lessons
-from .tuning import tune
+from .tuning import Executor, tune
 
 
 def run(channel: socket.socket, door: Door | None) -> None:
     tune()
     watch_requests()
     # Not asyncio.run: the process ends as soon as this returns, and need not wait for litellm's tasks.
-    asyncio.new_event_loop().run_until_complete(Server(door).serve(channel))
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(Executor())
+    loop.run_until_complete(Server(door).serve(channel))
 
 
 class Server:
@@ -128,16 +130,28 @@ class _Client:
         self.running: dict[int, asyncio.Task[None]] = {}
         self._lessons = Lessons()
         self._writer = writer
+        self._outbox: list[bytes] = []
 
     def start(self, number: int, request: Request | EmbeddingRequest, conversation: Conversation) -> None:
         task = self.running[number] = asyncio.create_task(self._answer(number, request, conversation))
         task.add_done_callback(lambda _: self.running.pop(number))
 
+    def _send(self, *frame: object) -> None:
+        """The chunks of one read from the provider wake the client once."""
+        if not self._outbox:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._outbox.append(packed(*frame))
+
+    def _flush(self) -> None:
+        frames, self._outbox = self._outbox, []
+        if not self._writer.is_closing():
+            self._writer.write(b"".join(frames))
+
     async def _answer(
         self, number: int, request: Request | EmbeddingRequest, conversation: Conversation
     ) -> None:
         def send(kind: str, value: object) -> None:
-            write_frame(self._writer, kind, number, value)
+            self._send(kind, number, value)
 
         try:
             if isinstance(request, EmbeddingRequest):

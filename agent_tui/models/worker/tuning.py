@@ -1,6 +1,8 @@
 """Sets litellm up, and turns off work whose results nothing here reads."""
 
 import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import litellm
@@ -19,6 +21,7 @@ def _same_messages(messages: Any, *arguments: Any, **options: Any) -> Any:
 
 
 _LOGGING = "litellm.litellm_core_utils.litellm_logging"
+_STREAMING = "litellm.litellm_core_utils.streaming_handler"
 
 # litellm has no options for these. One that a later release moves or renames is simply left to run.
 SPARED = (
@@ -26,9 +29,41 @@ SPARED = (
     (_LOGGING, "Logging.dispatch_success_handlers", _nothing_awaited),
     # Costs come from our own catalog.
     (_LOGGING, "Logging.response_cost_calculator", _nothing),
+    (
+        "litellm.litellm_core_utils.streaming_chunk_builder_utils",
+        "_set_stream_builder_response_cost",
+        _nothing,
+    ),
+    # The whole reply, put together in a thread. We do that as it streams.
+    (_STREAMING, "CustomStreamWrapper._async_build_complete_streaming_response", _nothing_awaited),
     # For files that were uploaded to litellm's proxy. It imports much of that proxy.
     ("litellm.main", "update_messages_with_model_file_ids", _same_messages),
 )
+
+
+# With a key, preparing a request for these only computes. Others may wait for credentials or a local server.
+_NEVER_WAITING = ("openai/", "anthropic/", "gemini/", "openrouter/", "deepseek/")
+
+
+class Executor(ThreadPoolExecutor):
+    """litellm prepares each request in a thread. Where that cannot block, the trip only delays it."""
+
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        if not _only_prepares(work):
+            return super().submit(work, *arguments, **options)
+        future: Future[Any] = Future()
+        try:
+            future.set_result(work(*arguments, **options))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def _only_prepares(work: object) -> bool:
+    """litellm passes `partial(context.run, partial(completion, ...))`."""
+    inner = next(iter(getattr(work, "args", ())), None)
+    options = getattr(inner, "keywords", {})
+    return options.get("acompletion") is True and str(options.get("model")).startswith(_NEVER_WAITING)
 
 
 def tune() -> None:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import litellm
+
 from agent_tui.models.estimates import estimate_output, estimate_usage
 from agent_tui.models.protocol import Reply, Request
 from agent_tui_sessions.records import Usage
@@ -10,13 +12,14 @@ from agent_tui_sessions.records import Usage
 from .target import Target
 
 
-def with_usage(reply: Reply, request: Request, target: Target, chunks: list[Any], total: Any) -> Reply:
+def with_usage(reply: Reply, request: Request, target: Target, chunks: list[Any]) -> Reply:
     stated = [usage for chunk in chunks if (usage := getattr(chunk, "usage", None))]
     if target.uses_responses:
         # On this route litellm's guess is among the chunks. Unlike the provider's count, it has no details.
         stated = [usage for usage in stated if usage.prompt_tokens_details]
-    if total is None or not any(usage.prompt_tokens for usage in stated):
+    if not any(usage.prompt_tokens for usage in stated):
         return replace(reply, usage=estimate_usage(request, reply), estimated=True)
+    total = stated[0] if len(stated) == 1 else _total(chunks)
     prompt = total.prompt_tokens_details
     written = getattr(total, "cache_creation_input_tokens", 0) or getattr(prompt, "cache_write_tokens", 0)
     # Some compatible servers count reasoning in the total alone, and some count no output at all.
@@ -31,6 +34,11 @@ def with_usage(reply: Reply, request: Request, target: Target, chunks: list[Any]
         reasoning_tokens=reasoning or min(estimate_output(Reply(reasoning=reply.reasoning)), output),
     )
     return replace(reply, usage=usage, cost_usd=_openrouter_cost(stated[-1], target))
+
+
+def _total(chunks: list[Any]) -> Any:
+    """Some providers state the input first and the output last, and some state running counts."""
+    return litellm.stream_chunk_builder([chunk for chunk in chunks if getattr(chunk, "usage", None)]).usage
 
 
 def _openrouter_cost(usage: Any, target: Target) -> float | None:

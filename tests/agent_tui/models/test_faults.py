@@ -32,6 +32,12 @@ async def test_a_cut_stream_gives_no_call_and_an_estimate(talk, wire, broken):
     assert fault.usage.input_tokens > 0 and fault.usage.output_tokens > 0
 
 
+@pytest.mark.parametrize("wire", ONE_OF_EACH_CLIENT)
+async def test_a_stream_that_drops_before_its_first_event_is_a_cut_one(talk, wire):
+    fault = await talk.fault(wire, say(broken="dropped", share=0))
+    assert fault.kind == "cut" and "cut short" in str(fault) and fault.usage is None
+
+
 @pytest.mark.parametrize("wire", ["openai", "anthropic"])
 async def test_a_stalled_stream_is_given_up(talk, wire):
     await talk.ask(wire)  # so that no import counts as silence

@@ -1,0 +1,43 @@
+"""Takes litellm's place in a model process, which then starts in a moment. It replies with what it sees.
+
+The last message may be an order: "hang", or "refuse tools".
+"""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+from agent_tui.models import warm
+
+provider_list = ["openai"]
+warm.IDLE_SECONDS = float(os.environ.get("STAND_IN_IDLE_SECONDS", 120))
+
+
+class Stream:
+    chunks = ()
+
+    def __init__(self, text):
+        self.text = text
+
+    async def __aiter__(self):
+        delta = SimpleNamespace(model_dump=lambda: {"content": self.text})
+        yield SimpleNamespace(choices=[SimpleNamespace(delta=delta, finish_reason="stop")])
+
+    async def aclose(self):
+        pass
+
+
+async def acompletion(messages, tools=None, **_):
+    order = messages[-1]["content"]
+    if order == "refuse tools" and tools:
+        raise ValueError("This model does not support tools.")
+    if order == "hang":
+        flag = Path(os.environ["AGENT_TUI_HOME"], "hanging")
+        flag.touch()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            flag.unlink()
+    return Stream(json.dumps({"pid": os.getpid(), "environment": dict(os.environ), "tools": bool(tools)}))
