@@ -26,6 +26,12 @@ def golden_folder() -> Path:
     return Path(__file__).resolve().parent / "evals" / "golden"
 
 
+def worktrees_folder() -> Path:
+    """Beside our data folder, since no sandbox may see into that."""
+    data = data_folder().resolve()
+    return data.with_name(f"{data.name}-worktrees").resolve()
+
+
 def project_folder(project: str) -> Path:
     """A project's own state, such as package caches, standing grants and prompt history."""
     folder = data_folder()

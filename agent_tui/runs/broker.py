@@ -1,7 +1,7 @@
 """Celery on Redis, which tells workers of a run at once.
 
-A message holds only a run's id, and a worker claims the run in the ledger. So one that is doubled or late does
-nothing, and the run of one that is lost is found by a worker's own look at the ledger.
+A message holds only a run's id, and a worker claims the run in the ledger. So one that is doubled or late
+does nothing, and the run of one that is lost is found by a worker's own look at the ledger.
 """
 
 import logging
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
 from agent_tui.extras import require
+from agent_tui_sandboxes.url_passwords import guard_password
 
 from .records import DEFAULT_LANE
 
@@ -29,6 +30,8 @@ def configured_broker() -> str | None:
     )
     if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
         raise UsageError("`broker` must be a Redis URL, such as redis://localhost:6379/0.")
+    if url:
+        guard_password(url)
     return url or None
 
 

@@ -142,7 +142,9 @@ class Carrier:
         finally:
             engine.journal.listeners.remove(self._notice)
             self._engine = None
-        if engine.state.status is None and engine.state.turn:  # the store failed, so the log has no end
+        if engine.state.turn is None:
+            raise UsageError("Its conversation has been rewound to the start. Resume it with a prompt.")
+        if engine.state.status is None:  # the store failed, so the log has no end
             raise Lost
 
     def _notice(self, event: Event) -> None:
@@ -188,14 +190,16 @@ class Carrier:
         return Ending(status, error, result, engine.state.seq, postman.settled())
 
     def _status(self, engine: Engine) -> RunStatus:
-        match engine.state.status:
-            case "done" | "failed" | "limit" | "check_failed" as ended if (
-                _last_ending(engine).seq > self.claim.released_seq
-            ):
+        state = engine.state
+        is_new = _last_ending(engine).seq > self.claim.released_seq
+        match state.status:
+            case "done":
+                return "done"
+            case "failed" | "limit" | "check_failed" as ended if is_new:
                 return ended
             case _ if self._is_cancelled:
                 return "cancelled"
-            case "paused" if engine.state.approvals:
+            case "paused" if state.approvals:
                 return "waiting"
         return "queued"
 

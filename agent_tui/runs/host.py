@@ -17,7 +17,7 @@ from .ledger import Ledger
 from .presence import LEASE_SECONDS, Presence, count_crash, recover_runs
 from .records import DEFAULT_LANE
 from .schedules import Schedules
-from .tidying import remove_stray_worktrees
+from .sites import remove_stray_worktrees, remove_unused_clones
 
 MAIL_SECONDS = 0.1
 UPKEEP_SECONDS = 1.0
@@ -49,7 +49,7 @@ class Host:
         self.slots = slots
         self._store = ledger.store
         self._model = model
-        self._lane = lane
+        self.lane = lane
         self._lease = lease
         self._poll = poll
         self._patience = patience
@@ -114,6 +114,9 @@ class Host:
 
     async def _hand_on(self, seconds: float) -> None:
         self._is_draining = True
+        if self._presence:
+            with suppress(StoreError):
+                self._presence.close_doors()
         for at_once, timeout in ((False, seconds), (True, None)):
             for carrier in self._carriers:
                 carrier.wind_down(at_once)
@@ -150,7 +153,7 @@ class Host:
             return
         if not (self._presence and self._presence.renew()):
             self._abandon_all()
-            self._presence = Presence(self._store, self._lane, self._lease)
+            self._presence = Presence(self._store, self.lane, self._lease)
         self._last["renewal"] = now
 
     def _abandon_all(self) -> None:
@@ -172,7 +175,7 @@ class Host:
             count_crash(self._store, run_id, attempt)
 
     def _take_due(self) -> None:
-        due = due_runs(self._store, self._lane, self.slots + 1)
+        due = due_runs(self._store, self.lane, self.slots + 1)
         for row in due:
             # Were two taken together, one that kills its host would go on taking the other with it.
             is_risky = row["crashes"] >= SUSPECT and any(it.claim.is_suspect for it in self._carriers)
@@ -181,7 +184,7 @@ class Host:
         self._is_crowded = bool(due) and not self._has_room
 
     def _take(self, run_id: str) -> Carrier | None:
-        claim = self._presence and Claim.take(self._store, run_id, self._presence.id, self._lane)
+        claim = self._presence and Claim.take(self._store, run_id, self._presence.id, self.lane)
         if claim is None:
             return None
         carrier = Carrier(claim, self.ledger, self._model, self._chores)
@@ -191,7 +194,8 @@ class Host:
     async def _carry(self, carrier: Carrier) -> None:
         try:
             self._on_change(carrier.claim.id)
-            await carrier.carry()
+            with logs.in_session(carrier.claim.id):
+                await carrier.carry()
             self._on_change(carrier.claim.id)
         except Exception as error:
             _log.warning("Run %s: %s", carrier.claim.id, logs.unexpected(error))
@@ -210,8 +214,8 @@ class Host:
         sql = "SELECT 1 FROM runs WHERE lane = ? AND (status = 'queued' OR host > '') LIMIT 1"
         with suppress(StoreError):
             schedules = Schedules(self.ledger).list()
-            return bool(self._store.query(sql, self._lane)) or any(
-                it.spec.lane == self._lane for it in schedules
+            return bool(self._store.query(sql, self.lane)) or any(
+                it.spec.lane == self.lane for it in schedules
             )
         return True
 
@@ -225,4 +229,5 @@ class Host:
         while True:
             with suppress(StoreError, OSError):
                 await self._chores.do(remove_stray_worktrees, self._store)
+                await self._chores.do(remove_unused_clones)
             await asyncio.sleep(SWEEP_SECONDS)

@@ -1,6 +1,8 @@
 """Opens a run's session in its worktree, on the host's store."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,9 @@ from agent_tui_sessions.journal import E, Journal
 from agent_tui_sessions.store import SessionInfo
 
 from .claims import Claim
+from .configuring import config_of
 from .presence import TAKING_OVER
 from .records import RunSpec
-from .configuring import config_of
 
 
 class _Journal(Journal):
@@ -26,10 +28,19 @@ class _Journal(Journal):
     is_fenced = False
 
     def append(self, event: E) -> E:
+        with self._unless_fenced():
+            return super().append(event)
+
+    def put_blob(self, data: bytes) -> str:
+        with self._unless_fenced():
+            return super().put_blob(data)
+
+    @contextmanager
+    def _unless_fenced(self) -> Iterator[None]:
         if self.is_fenced:
             raise SessionTaken(self.id)
         try:
-            return super().append(event)
+            yield
         except (ConnectionLost, SessionTaken):
             self.is_fenced = True
             raise
@@ -70,6 +81,8 @@ class RunLauncher(Launcher):
 
     def _journal(self, session_id: str | None) -> Journal:
         store, run_id = self.store, self._claim.id
+        if self._claim.released_seq and not store.has(run_id):
+            raise SessionError(f"The session of run {run_id} has been deleted. Add a new run.")
         info = (
             store.find(run_id)
             if store.has(run_id)

@@ -4,6 +4,7 @@ import base64
 import builtins
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePath
@@ -78,19 +79,29 @@ class Ledger:
             raise UsageError(f"{spec.repository!r} is neither an absolute path nor a git URL.")
         if holds_password(spec.repository):
             raise UsageError("The repository's URL holds a password. Use a credential helper or an SSH key.")
+        if not re.fullmatch(r"[\w.-]{1,64}", spec.lane):
+            raise UsageError(
+                f"{spec.lane!r} cannot name a lane. Use up to 64 letters, digits, `-`, `_` and `.`."
+            )
         if PurePath(spec.start).is_absolute() or ".." in PurePath(spec.start).parts:
             raise UsageError(f"{spec.start!r} is not a folder inside the repository.")
         return spec.model_copy(update={"prompt": self._redactor.redact(spec.prompt)})
 
     def get(self, prefix: str, owner: str | None = None) -> RunRecord:
-        condition = "runs.id BETWEEN ? AND ? AND substr(runs.id, 1, ?) = ? AND owner = coalesce(?, owner)"
-        found = self._select(condition, [prefix, prefix + "z", len(prefix), prefix, owner], 6)
-        if not (prefix and found):
+        found = self.starting_with(prefix, owner)
+        if not found:
             raise NoSuchRun(f"No run starts with {prefix!r}. `agent-tui queue list` shows them.")
         if len(found) > 1:
             ids = ", ".join(record.id for record in found)
             raise NoSuchRun(f"Several runs start with {prefix!r}: {ids}. Give more of the id.")
         return found[0]
+
+    def starting_with(self, prefix: str, owner: str | None = None) -> builtins.list[RunRecord]:
+        """The first few."""
+        if not re.fullmatch("[0-9a-f]+", prefix):
+            return []
+        condition = "runs.id BETWEEN ? AND ? AND substr(runs.id, 1, ?) = ? AND owner = coalesce(?, owner)"
+        return self._select(condition, [prefix, prefix + "z", len(prefix), prefix, owner], 6)
 
     def list(
         self,
@@ -191,8 +202,6 @@ class Ledger:
             raise WrongState(f"Run {record.id} is still {record.status}, so there is nothing to resume.")
         if command.prompt is None and record.status == "done":
             raise WrongState(f"Run {record.id} is done. Give a prompt to go on with it.")
-        if record.result and not self.store.has(record.id):
-            raise WrongState(f"The session of run {record.id} has been deleted. Add a new run.")
         if command.prompt is not None:
             check_prompt(command.prompt)
             mail.put(self.store, record.id, Letter("prompt", self._redactor.redact(command.prompt)))

@@ -15,7 +15,7 @@ from agent_tui_sessions.locks import is_locked, try_lock
 from agent_tui_sessions.store import Store
 
 LEASE_SECONDS = 30.0
-MAX_CRASHES = 5
+MAX_CRASHES = 8
 TAKING_OVER = "runs: taking over"  # the transactions that take a session from someone go one at a time
 
 
@@ -32,6 +32,10 @@ class Presence:
     def renew(self) -> bool:
         sql = "UPDATE run_hosts SET lease_until = ? WHERE id = ?"
         return bool(self._store.execute(sql, self._store.now() + self._lease, self.id))
+
+    def close_doors(self) -> None:
+        """It keeps its runs, but no longer counts as a host that would take another."""
+        self._store.execute("UPDATE run_hosts SET lane = '' WHERE id = ?", self.id)
 
     def end(self) -> None:
         if self._lock is not None:

@@ -78,7 +78,7 @@ def find_zone(name: str) -> ZoneInfo:
 
 
 def next_firing(cron: str, zone: str, after: float) -> float:
-    """Goes by the wall clock: a time that occurs twice fires once, and one that is skipped fires an hour on."""
+    """By the wall clock: a time that occurs twice fires once, and one that is skipped fires an hour on."""
     require("queue", "croniter")
     from croniter import CroniterError, croniter
 

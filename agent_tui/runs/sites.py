@@ -1,30 +1,37 @@
 """Where a run's files are while a host has it. All of it blocks.
 
 A worktree is on no branch, so nothing that happens in it can move one. It is removed when the run ends,
-and kept while the run waits, since it holds ignored files, such as installed packages, that no checkpoint has.
+and kept while the run waits, since no checkpoint has its ignored files, such as installed packages.
 """
 
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agent_tui.wiring.worktrees import worktrees_folder
+from agent_tui import paths
+from agent_tui_sandboxes.checkpoints.contents import cache_file
+from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.isolation.dependencies import volumes_of
 from agent_tui_sandboxes.repository import clones, results
 from agent_tui_sandboxes.repository.furnishing import copy_dependencies, dependency_folders
 from agent_tui_sandboxes.repository.worktrees import Worktree, remove_folder
 from agent_tui_sandboxes.workspace import Workspace
-from agent_tui_sessions.locks import locked, try_lock
+from agent_tui_sessions.locks import try_lock
+from agent_tui_sessions.store import Store
 
-from .records import RunSpec
+from .records import ACTIVE, RunSpec
 
-_LOCK = ".lock"  # held by the host that uses the worktree; once parked, it has the attempt's number
+CLONE_SECONDS = 7 * 86_400
+# Held by whoever uses the folder. It has a clone's source, or the attempt that parked a worktree.
+_LOCK = ".lock"
 
 
 def _folder(name: str) -> Path:
-    folder = worktrees_folder() / name
+    folder = paths.worktrees_folder() / name
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
@@ -43,8 +50,13 @@ def find_origin(spec: RunSpec, pinned: str | None) -> tuple[Path, str]:
     key = hashlib.sha256(os.fsencode(f"{spec.owner}\0{spec.repository}")).hexdigest()[:12]
     name = re.sub(r"[^\w-]", "_", spec.repository.rstrip("/").rpartition("/")[2])[:40]
     clone = _folder("clones") / f"{name}-{key}"
-    with locked(clone.with_name(clone.name + _LOCK)):
+    while (lock := _claim(clone, tries=20)) is None:
+        pass  # another run is fetching
+    try:
+        os.pwrite(lock, os.fsencode(spec.repository), 0)
         return clone, clones.fetch(clone, spec.repository, revision)
+    finally:
+        os.close(lock)
 
 
 class Site:
@@ -52,7 +64,7 @@ class Site:
         """It has the same path each time, unless a stalled host on this machine still holds that."""
         self._attempt = attempt
         root = _folder("runs") / run_id
-        while (lock := _claim(root)) is None:
+        while (lock := _claim(root, tries=10)) is None:
             root = root.with_name(f"{root.name}-{attempt}")
         self._lock = lock
         self.worktree = Worktree(origin, root)
@@ -86,43 +98,68 @@ class Site:
         os.close(self._lock)
 
     def remove(self) -> None:
-        _remove(self.worktree.root, self._lock)
-
-
-def sweep(still_wanted: Callable[[str, int], bool]) -> int:
-    """Removes the worktrees that no host holds, unless parked for a run that may come back to them."""
-    removed = 0
-    for root, lock in _unheld():
-        attempt = _parked_by(root)
         try:
-            is_kept = attempt is not None and still_wanted(root.name, attempt)
-        except BaseException:
-            os.close(lock)
-            raise
-        if is_kept:
-            os.close(lock)
-        else:
-            _remove(root, lock)
+            _remove(self.worktree.root)
+        finally:
+            os.close(self._lock)
+
+
+def remove_stray_worktrees(store: Store) -> int:
+    """Those of killed hosts, and those of runs that have ended or moved since they were parked here."""
+    removed = 0
+    for root in _unheld("runs"):
+        if not _is_awaited(store, root):
+            _remove(root)
             removed += 1
     return removed
 
 
-def _unheld() -> Iterator[tuple[Path, int]]:
-    for path in (worktrees_folder() / "runs").glob(f"*{_LOCK}"):
+def remove_unused_clones(idle_seconds: float = CLONE_SECONDS) -> int:
+    """Those that no run has used for that long, or whose repository has gone."""
+    removed = 0
+    for clone in _unheld("clones"):
+        source = os.fsdecode(_lock_path(clone).read_bytes())
+        is_idle = time.time() - _lock_path(clone).stat().st_mtime > idle_seconds
+        is_orphan = not (clones.is_url(source) or os.path.exists(source))
+        if (is_idle or is_orphan) and not any(clone.glob(".git/worktrees/*")):
+            _remove(clone)
+            removed += 1
+    return removed
+
+
+def _is_awaited(store: Store, root: Path) -> bool:
+    attempt = _parked_by(root)
+    rows = store.query("SELECT status, attempts, host FROM runs WHERE id = ?", root.name)
+    if attempt is None or not rows or rows[0]["status"] not in ACTIVE:
+        return False
+    # A host may have claimed the run a moment ago, and be on its way here.
+    return bool(rows[0]["attempts"] - attempt <= bool(rows[0]["host"]))
+
+
+def _unheld(kind: str) -> Iterator[Path]:
+    """Holds each while the caller deals with it."""
+    for path in (paths.worktrees_folder() / kind).glob(f"*{_LOCK}"):
         root = path.with_suffix("")
-        if (lock := _claim(root)) is not None:
-            yield root, lock
+        if (lock := _claim(root, tries=1)) is not None:
+            try:
+                yield root
+            finally:
+                os.close(lock)
 
 
 def _lock_path(root: Path) -> Path:
     return root.with_name(root.name + _LOCK)
 
 
-def _claim(root: Path) -> int | None:
-    while (lock := try_lock(_lock_path(root))) is not None:
-        if os.fstat(lock).st_nlink:
+def _claim(root: Path, tries: int) -> int | None:
+    """Tidying holds each lock for an instant, so one refusal proves nothing."""
+    for attempt in range(tries):
+        time.sleep(0.05 if attempt else 0)
+        lock = try_lock(_lock_path(root))
+        if lock is not None and os.fstat(lock).st_nlink:
             return lock
-        os.close(lock)  # its holder removed it just now
+        if lock is not None:
+            os.close(lock)  # its holder removed it just now
     return None
 
 
@@ -132,9 +169,12 @@ def _parked_by(root: Path) -> int | None:
     return None
 
 
-def _remove(root: Path, lock: int) -> None:
-    try:
-        remove_folder(root)
-        _lock_path(root).unlink(missing_ok=True)
-    finally:
-        os.close(lock)
+def _remove(root: Path) -> None:
+    """With what is kept for that very path, which no later run would use."""
+    for state_folder in paths.data_folder().glob("projects/*"):
+        for volumes in volumes_of(root, state_folder):
+            remove_folder(volumes)
+    for checkpoints in paths.data_folder().glob("checkpoints/*"):
+        cache_file(Objects(checkpoints), root).unlink(missing_ok=True)
+    remove_folder(root)
+    _lock_path(root).unlink(missing_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent_tui.core.engine import Engine
-from agent_tui.core.travel import keeping
+from agent_tui.core.travel.keeping import restore_last_checkpoint
 from agent_tui.text import one_line
 from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import is_url
@@ -35,7 +35,7 @@ class Workplace:
         run = chores.wait_for if is_url(claim.spec.repository) else chores.do
         origin, base = await run(find_origin, claim.spec, claim.base)
         claim.write(base_commit=base)
-        return cls(claim, chores, Site(claim.id, claim.attempt, origin), base)
+        return cls(claim, chores, await chores.do(Site, claim.id, claim.attempt, origin), base)
 
     async def furnish(self, pack: bytes) -> list[str]:
         """Returns what the model should know of it."""
@@ -54,7 +54,7 @@ class Workplace:
             return notes
         notes.append(MOVED.format(root=site.worktree.root))
         async with self._chores.turn:
-            lacking = await keeping.restore_last_checkpoint(claim.store, claim.id, self.workspace)
+            lacking = await restore_last_checkpoint(claim.store, claim.id, self.workspace)
         if lacking:
             notes.append(f"These files could not be brought along: {one_line(', '.join(lacking), 2000)}")
         return notes
@@ -69,7 +69,7 @@ class Workplace:
         if not wants_branch or work.commit == self._base:
             self._claim.save_work(work, work.commit if is_final else work.head)
             return
-        # Read before the ledger accepts the work, so that a host which stalls after that moves no later branch.
+        # Read before the ledger accepts the work, so that a host which then stalls can undo no later work.
         found = await self._chores.do(self._branches, names)
         self._claim.save_work(work, work.commit)
         self._claim.write(branch=await self._chores.do(self._deliver, work, found))

@@ -55,18 +55,12 @@ def new_name() -> str:
     return secrets.token_hex(3)
 
 
-def worktrees_folder() -> Path:
-    """Beside our data folder, since no sandbox may see into that."""
-    data = paths.data_folder().resolve()
-    return data.with_name(f"{data.name}-worktrees").resolve()
-
-
 def worktree_named(origin: Path, name: str) -> Worktree:
     """Where it is or would be."""
     if not is_valid_name(name):
         raise UsageError(f"{name!r} cannot name a worktree. Use up to 60 letters, digits, `-`, `_` and `.`.")
     repository = f"{origin.name}-{hashlib.sha256(bytes(origin)).hexdigest()[:6]}"
-    root = (worktrees_folder() / repository).resolve() / name
+    root = (paths.worktrees_folder() / repository).resolve() / name
     if root.is_relative_to(origin):
         raise UsageError(f"Worktrees would lie inside {origin}. Set AGENT_TUI_HOME to a folder outside it.")
     return Worktree(origin, root)

@@ -3,9 +3,23 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
+from agent_tui import paths
 from agent_tui.models.scripted import ScriptedModel
-from agent_tui.runs import Host, RunSpec, settled
+from agent_tui.runs import Host, Ledger, RunSpec, settled
 from tests.support.engines import DEFAULTS
+from tests.support.obedient import Obedient
+
+
+@pytest.fixture
+def ledger(store):
+    return Ledger(store)
+
+
+@pytest.fixture
+def any_ledger(any_store):
+    return Ledger(any_store)
 
 
 def spec_for(repo, prompt="Do the task.", settings=None, **fields):
@@ -15,9 +29,9 @@ def spec_for(repo, prompt="Do the task.", settings=None, **fields):
 
 
 @asynccontextmanager
-async def hosting(ledger, replies=(), slots=4, **options):
-    """`host.model` is the scripted model. The host is drained on the way out."""
-    model = replies if hasattr(replies, "complete") else ScriptedModel(replies)
+async def hosting(ledger, replies=None, slots=4, **options):
+    """`host.model` follows the replies, or else is obedient. The host is drained on the way out."""
+    model = ScriptedModel(replies) if isinstance(replies, list) else replies or Obedient()
     host = Host(ledger, model, slots, **{"poll": 0.02} | options)
     host.model = model
     serving = asyncio.create_task(host.serve())
@@ -28,7 +42,15 @@ async def hosting(ledger, replies=(), slots=4, **options):
         await serving
 
 
-async def work_off(ledger, run, replies=(), **options):
+async def work_off(ledger, run, replies=None, **options):
     """Returns the run's record once it has ended or waits."""
     async with hosting(ledger, replies, **options), asyncio.timeout(120):
         return await settled(ledger, run.id)
+
+
+def logged(ledger, run, kind):
+    return [event for event in ledger.store.events(run.id) if isinstance(event, kind)]
+
+
+def worktrees():
+    return list(paths.worktrees_folder().glob("runs/*"))

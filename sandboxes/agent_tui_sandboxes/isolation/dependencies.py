@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from .mounts import Mount
 
+_OWNER = "workspace"  # a link to the root that the volumes beside it are for
 _VENV = "python3 -m venv .venv && .venv/bin/pip install"
 # For each folder: the file that tells how to fill it, and the command. The first match wins.
 _INSTALLS = {
@@ -25,6 +27,12 @@ _INSTALLS = {
 }
 
 
+def volumes_of(root: Path, state_folder: Path) -> list[Path]:
+    """What has been installed for this workspace, in any image."""
+    stores = state_folder.glob("dependencies/*")
+    return [store for store in stores if os.path.realpath(store / _OWNER) == str(root)]
+
+
 class Dependencies:
     def __init__(self, root: Path, state_folder: Path, image: str) -> None:
         self._root = root
@@ -38,6 +46,8 @@ class Dependencies:
         names = [name for name in sorted(self._names) if self._is_folder(name)]
         for name in names:
             (self._store / name).mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                (self._store / _OWNER).symlink_to(self._root)
         return [Mount(self._store / name, self._root / name, writable=True) for name in names]
 
     def install_command(self) -> str | None:

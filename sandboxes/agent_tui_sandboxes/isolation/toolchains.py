@@ -46,7 +46,7 @@ class Toolchains:
 def find_toolchains(workspace: Workspace) -> Toolchains:
     search = _Search(workspace)
     entries = [Path(os.path.normpath(entry)) for entry in os.get_exec_path() if os.path.isabs(entry)]
-    entries = [entry for entry in dict.fromkeys(entries) if not _is_windows_drive(entry)]
+    entries = [it for it in dict.fromkeys(_in_worktree(entries, workspace)) if not _is_windows_drive(it)]
     for entry in entries:
         search.add_path_entry(entry)
     search.add_links_in(Path("/etc/alternatives"))
@@ -59,6 +59,19 @@ def find_toolchains(workspace: Workspace) -> Toolchains:
     path = os.pathsep.join(str(entry) for entry in entries if search.shows(entry))
     variables = search.variables | {"PATH": path or os.defpath}
     return Toolchains(outermost(search.places), variables, str(python) if search.shows(python) else None)
+
+
+def _in_worktree(entries: list[Path], workspace: Workspace) -> list[Path]:
+    """Where the origin's `.venv` is active, a worktree uses its own copy. One process may serve many."""
+    if not (workspace.root / ".git").is_file():  # spares most runs the import
+        return entries
+    from ..repository.worktrees import Worktree
+
+    worktree = Worktree.at(workspace.root)
+    if worktree is None:
+        return entries
+    origin = worktree.origin
+    return [worktree.root / it.relative_to(origin) if it.is_relative_to(origin) else it for it in entries]
 
 
 def _is_windows_drive(path: Path) -> bool:

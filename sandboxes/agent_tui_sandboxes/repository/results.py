@@ -79,6 +79,20 @@ def advance_branch(checkout: Path, branch: str, commit: str, expected: str | Non
     return True
 
 
+def bring_branch(checkout: Path, branch: str, base: str, commit: str, pack: bytes) -> bool:
+    """Like `advance_branch`, for work that was done in another copy of the repository."""
+    with git_in(checkout) as git:
+        if not git.commit_id(base):
+            raise GitError(f"{checkout} lacks the commit {base[:10]}, which the work starts from. Fetch it.")
+        try:
+            git.run("check-ref-format", "--branch", branch)
+        except GitError:
+            raise GitError(f"{branch!r} is not a valid name for a branch.") from None
+        found = git.commit_id(f"refs/heads/{branch}")
+    unpack(checkout, pack)
+    return advance_branch(checkout, branch, commit, found)
+
+
 def _is_work(git: HostGit, name: str) -> bool:
     if name.endswith("/"):
         return False

@@ -1,0 +1,71 @@
+"""`queue patch`, `branch` and `clean`."""
+
+import os
+import sys
+from argparse import Namespace
+
+from agent_tui.cli.places import current_workspace
+from agent_tui.cli.sessions.listing import print_json
+from agent_tui.errors import UsageError
+from agent_tui.formats import counted
+from agent_tui.runs import Ledger, RunRecord, WrongState
+from agent_tui.runs.sites import remove_stray_worktrees, remove_unused_clones
+from agent_tui.text import visible
+from agent_tui_sandboxes.repository import results
+from agent_tui_sandboxes.repository.host_git import GitError
+from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
+
+from .showing import as_json, print_runs, say
+
+
+def run_patch(ledger: Ledger, arguments: Namespace) -> None:
+    run = ledger.get(arguments.id)
+    patch = ledger.patch(run.id)
+    if not patch:
+        say(_why_no_work(run))
+    elif not run.has_ended:
+        say(f"Run {run.id} has not ended. This is its work as of its last stop.")
+    if sys.stdout.isatty():
+        sys.stdout.write(visible(os.fsdecode(patch)))
+    else:
+        sys.stdout.buffer.write(patch)
+
+
+def run_branch(ledger: Ledger, arguments: Namespace) -> None:
+    run = ledger.get(arguments.id)
+    if not (run.commit and run.base_commit):
+        raise WrongState(_why_no_work(run))
+    name = arguments.name or BRANCH_PREFIX + run.id
+    try:
+        is_made = results.bring_branch(
+            current_workspace().root, name, run.base_commit, run.commit, ledger.pack(run.id)
+        )
+    except GitError as error:
+        raise UsageError(str(error)) from error
+    if not is_made:
+        raise UsageError(f"The branch {name} is checked out, or has other commits. Give another name.")
+    print(name)
+
+
+def run_clean(ledger: Ledger, arguments: Namespace) -> None:
+    now = ledger.store.now()
+    ended = [
+        it
+        for it in ledger.list()
+        if it.has_ended and it.updated <= now - (arguments.older_than or 0) * 86_400
+    ]
+    if arguments.json:
+        print_json([as_json(run) for run in ended])
+    elif ended:
+        print_runs(ended, now)
+    if not arguments.yes:
+        say(f"Add --yes to forget {counted(len(ended), 'run')}." if ended else "There is no run to forget.")
+        return
+    for run in ended:
+        ledger.remove(run.id)
+    removed = counted(remove_stray_worktrees(ledger.store) + remove_unused_clones(idle_seconds=600), "folder")
+    say(f"Forgot {counted(len(ended), 'run')}, and removed {removed}. Branches and sessions stay.")
+
+
+def _why_no_work(run: RunRecord) -> str:
+    return f"Run {run.id} changed no file." if run.has_ended else f"Run {run.id} has saved no work yet."

@@ -1,0 +1,54 @@
+"""A Celery worker whose one task offers a run to this process's host."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery import Celery
+from celery.worker import state
+
+from .broker import TASK, queue_name
+from .host import Host
+
+STOP_SECONDS = 3
+
+
+class _Complaints(logging.Handler):
+    """Passes on the first line of what Celery has to say about its broker, which has no password in it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logging.getLogger(__name__).warning("Broker: %s", record.getMessage().strip().partition("\n")[0])
+
+
+@contextmanager
+def consuming(app: Celery, host: Host) -> Iterator[None]:
+    """Call it on the host's event loop. Celery gets a thread of its own, and one more for each slot."""
+    loop = asyncio.get_running_loop()
+
+    @app.task(name=TASK, shared=False)
+    def carry_out(run_id: Any) -> None:
+        if isinstance(run_id, str):
+            asyncio.run_coroutine_threadsafe(host.offer(run_id), loop).result()
+
+    app.set_default()  # where the pool's threads look for the task
+    logging.getLogger("celery.worker.consumer").addHandler(_Complaints(logging.WARNING))
+    worker = app.WorkController(
+        pool_cls="threads",
+        concurrency=host.slots,
+        queues=[queue_name(host.lane)],
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    thread = threading.Thread(target=worker.start, name="celery", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        state.should_stop = 0
+        thread.join(STOP_SECONDS)
+        if not thread.is_alive():
+            state.should_stop = None

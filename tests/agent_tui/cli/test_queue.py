@@ -1,0 +1,121 @@
+import json
+import re
+from datetime import datetime
+
+import pytest
+
+from agent_tui.cli.queue.times import local_zone, parse_delay, parse_time
+from agent_tui.errors import UsageError
+from agent_tui.models.scripted import call, say
+from agent_tui.runs import Ledger
+from agent_tui.runs.presence import live_hosts
+from agent_tui.testbed import Provider, sh
+from tests.support.command_line import LOCAL, MODEL, finish, start, wait_until
+from tests.support.fixtures import Repo
+
+NOON = datetime.fromisoformat("2030-01-30T12:00Z").timestamp()
+
+
+def add(agent, *arguments, **options):
+    run = agent("queue", "add", "--no-start", *MODEL, *LOCAL, *arguments, **options)
+    assert run.code == 0, run.err
+    return run.out.strip()
+
+
+def test_a_run_is_added_answered_and_taken_to_another_clone(agent, repo, tmp_path, monkeypatch):
+    run_id = add(agent, "--mode", "ask", "--no-branch", "Write \x1b[2J a file")
+    assert "until you start `agent-tui queue work`" in agent("queue").err
+
+    agent("queue", "work", replies=[call("write_file", path="a.txt", content="one\n")])
+    waiting = agent("queue", "wait", run_id[:6])
+    assert (waiting.code, "+one" in waiting.out, "\x1b" in waiting.out) == (3, True, False)
+    assert agent("queue", "approve", "--no-start", run_id).code == 0
+    agent("queue", "work", replies=[call("shell", command="rm README.md")])
+    assert agent("queue", "reject", "--no-start", run_id, "Keep", "it.").code == 0
+    assert "Keep it." in agent("queue", "work", replies=[say("Written.")]).requests[0].messages[-1].text
+
+    shown = json.loads(agent("queue", "show", run_id, "--json").out)
+    assert (shown["v"], shown["status"], shown["branch"], shown["result"]["answer"]) == (
+        1,
+        "done",
+        None,
+        "Written.",
+    )
+    assert re.search(rf"{run_id} +just now +done +2 .* my repo +Write \\x1b\[2J a file", agent("queue").out)
+    assert "+++ b/a.txt" in agent("queue", "patch", run_id).out
+
+    other = Repo(tmp_path / "other")
+    monkeypatch.chdir(other.path)
+    assert "lacks the commit" in agent("queue", "branch", run_id).err
+    other.git("pull", "-q", str(repo.path), "main")
+    assert "is checked out" in agent("queue", "branch", run_id, "main").err
+    assert agent("queue", "branch", run_id, "work").code == 0
+    assert other.git("show", "work:a.txt") == "one\n"
+
+
+def test_runs_and_schedules_are_listed_cancelled_and_cleaned(agent, repo, monkeypatch):
+    monkeypatch.setenv("AGENT_TUI_MAX_STEPS", "7")
+    now, later = add(agent, "-", stdin=b"\xef\xbb\xbfFrom a file\r\n"), add(agent, "--in", "2h", "Later")
+    nightly = add(agent, "--cron", "0 3 * * *", "--timezone", "Asia/Tokyo", "Nightly")
+
+    listed = {item["id"]: item for item in json.loads(agent("queue", "list", "--json").out)}
+    bases = [listed[it]["spec"]["base"] for it in (now, later, nightly)]
+    assert bases == [repo.git("rev-parse", "HEAD").strip(), "main", "main"]
+    assert (listed[now]["spec"]["prompt"], listed[now]["spec"]["settings"]["max_steps"]) == ("From a file", 7)
+    assert re.search(rf"{nightly} +0 3 \* \* \* +\S+ 03:00 JST", agent("queue", "list").out)
+
+    assert agent("queue", "cancel", later, "ffffffffffff").code == 2
+    assert agent("queue", "cancel", later, nightly[:8]).code == 0
+    assert agent("queue", "cancel", later).code == 1
+    assert later in agent("queue", "clean").out
+    assert later not in agent("queue", "clean", "--older-than", "1", "--yes").out
+    agent("queue", "clean", "--yes")
+    assert [item["id"] for item in json.loads(agent("queue", "list", "--json").out)] == [now]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "There is no prompt"),
+        (("--base", "nowhere", "Task"), "no branch, tag or commit 'nowhere'"),
+        (("--repo", "nowhere", "Task"), "neither a folder nor a git URL"),
+        (("--at", "2001-01-01", "Task"), "has passed"),
+        (("--at", "01/02/2031", "Task"), "is not a time"),
+        (("--in", "5", "Task"), "is not a duration"),
+        (("--missed", "skip", "Task"), "goes with --cron"),
+        (("--max-cost", "-1", "Task"), "greater than 0"),
+    ],
+)
+def test_bad_input_queues_nothing(agent, store, arguments, message):
+    run = agent("queue", "add", "--no-start", *arguments)
+
+    assert (run.code, Ledger(store).list()) == (2, [])
+    assert message in run.err
+
+
+def test_times_are_read_as_people_type_them(monkeypatch):
+    assert [parse_delay(text) for text in ("45m", "1d12h", "1.5 Hours")] == [2700, 129_600, 5400]
+    typed = ("13:00", "9:00", "2030-01-30 22:00", "2030-01-30T13:00+00:00")
+    assert [(parse_time(text, "Asia/Tokyo", NOON) - NOON) / 3600 for text in typed] == [16, 12, 1, 1]
+    with pytest.raises(UsageError, match="is not a time"):
+        parse_time("25:00", None, NOON)
+    monkeypatch.setenv("TZ", ":Europe/Paris")
+    assert local_zone() == "Europe/Paris"
+
+
+def test_a_worker_needs_a_redis_url(agent, monkeypatch):
+    assert "set AGENT_TUI_BROKER" in agent("worker").err
+    monkeypatch.setenv("AGENT_TUI_BROKER", "amqp://ann:hunter2@localhost")
+    run = agent("worker")
+    assert (run.code, "must be a Redis URL" in run.err, "hunter2" in run.err) == (2, True, False)
+
+
+def test_adding_starts_a_background_host_that_ends_by_itself(repo, store):
+    with Provider([sh("echo one > a.txt")]) as provider:
+        run = finish(
+            start(repo, provider, "queue", "add", "--wait", "--json", *provider.flags(), *LOCAL, "Go")
+        )
+        wait_until(lambda: not live_hosts(store, "default"))
+
+    assert (run.code, "A background host" in run.err) == (0, True)
+    assert repo.git("show", f"{json.loads(run.out)['branch']}:a.txt") == "one\n"
