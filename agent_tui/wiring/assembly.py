@@ -79,7 +79,11 @@ async def _assemble(
     for rule in policy.unknown_tools([*bench.registry.names, "web_search", "browse"]):
         if not rule.startswith("mcp__"):
             feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
-    return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
+    try:
+        return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
+    except BaseException:
+        await bench.close()  # the engine writes as it opens, and the store may fail
+        raise
 
 
 def _site(workspace: Workspace, folder: Path, journal: Journal) -> Site:
