@@ -32,7 +32,7 @@ ANSWER = "The total is right now."
 # A stop is clear if it names the cause and what to do about it.
 CLEAR_STOPS = {
     "full disk": r"No space left on device.*Free some disk space",
-    "refused key": r"The key was refused or is missing.*agent-tui login",
+    "refused key": r"Incorrect API key.*agent-tui login",
     "spent quota": r"The quota is spent\. Add credit",
 }
 

@@ -31,7 +31,8 @@ class Testbed:
         with Provider() as provider:
             self._model = ModelProcess.spawn(os.environ | provider.environment())
         self._scratch = Path(tempfile.mkdtemp(prefix="agent-tui-testbed-")).resolve()
-        self._runner = asyncio.Runner()
+        # With a factory, the thread's current loop is left alone, which async tests may be using.
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
     def __enter__(self) -> Self:
         return self
