@@ -13,7 +13,8 @@ from agent_tui.wiring.benches import sandbox_profile
 from .places import evals_folder
 from .task import Task, Variant
 
-DEFAULT_LIMITS = {"max_steps": 100, "max_time": 1800}
+# A fallback would let one model earn the score of another.
+_DEFAULTS = {"mode": "auto", "max_steps": 100, "max_time": 1800, "fallback_models": []}
 # Nobody is there to ask, and a trial must neither learn from the user's memory nor add to it.
 _FIXED = {"on_ask": "deny", "recall": 0, "add_dir": [], "publish": []}
 _DENIED = ["host(*)", "publish_port", "save_knowledge", "query_knowledge"]
@@ -33,7 +34,7 @@ def settings_under(flags: Mapping[str, Any]) -> Settings:
 def trial_flags(task: Task, variant: Variant, given: Mapping[str, Any]) -> dict[str, Any]:
     """A variant beats the command line, so that it can vary anything; and that beats the task."""
     own = task.settings.model_dump(exclude_none=True)
-    flags = {"mode": "auto", **DEFAULT_LIMITS, **own, **given, **variant.settings, **_FIXED}
+    flags = {**_DEFAULTS, **own, **given, **variant.settings, **_FIXED}
     for key, always in (("allow", []), ("deny", _DENIED)):
         flags[key] = [*given.get(key, ()), *variant.settings.get(key, ()), *always]
     if settings_under(flags).embedder != "local":

@@ -126,12 +126,19 @@ class Plan(Record):
     repositories: str | None = None  # for SWE-bench alone: a URL with {repo} in it
     predictions: str | None = None
 
+    @property
+    def all_settings(self) -> list[dict[str, Any]]:
+        return [self.settings, *(variant.get("settings", {}) for variant in self.variants.values())]
+
+    @property
+    def arms(self) -> list[tuple[str, str]]:
+        return [(model, variant) for model in self.models for variant in self.variants]
+
     def trials(self) -> list[Trial]:
         """In an order that leaves the models and variants comparable if the money runs out."""
         return [
             Trial(task=task, model=model, variant=variant, repeat=repeat)
             for repeat in range(1, self.repeats + 1)
             for task in self.tasks
-            for model in self.models
-            for variant in self.variants
+            for model, variant in self.arms
         ]

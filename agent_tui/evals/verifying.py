@@ -28,7 +28,7 @@ class Verified:
 
 async def verify(task: Task, given: Mapping[str, Any]) -> Verified:
     """`given` are settings, such as the sandbox. The solution is graded exactly as an agent's work is."""
-    work = evals_folder("verifying")
+    work = evals_folder("scratch")
     flags = trial_flags(task, Variant(), given)
     try:
         problems = list(_wrong_before(task, await grade(task, Variant(), b"", flags, work)))

@@ -122,7 +122,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
 
 def _add_trial_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings of each trial")
-    group.add_argument("--api-base", metavar="URL", help="another endpoint, for the first model's provider")
+    group.add_argument("--api-base", metavar="URL", help="another endpoint")
     group.add_argument("--context-window", type=int, metavar="TOKENS", help="where it is not known")
     group.add_argument("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
     add_sandbox_flags(group)

@@ -1,0 +1,57 @@
+"""`agent-tui eval list` and `delete`."""
+
+import argparse
+import json
+import shutil
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from agent_tui.deletion import delete_sessions
+from agent_tui.evals.fanning_out import forget_runs
+from agent_tui.evals.logbook import Logbook
+from agent_tui.formats import counted, format_cost
+from agent_tui.stores import chosen_store
+from agent_tui.text import one_line
+
+
+def run_list(arguments: argparse.Namespace) -> int:
+    entries = [_entry(logbook) for logbook in Logbook.every()]
+    if arguments.json:
+        print(json.dumps(entries))
+        return 0
+    for entry in entries:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"]))
+        ended = f"{entry['settled']}/{entry['trials']}"
+        cost = format_cost(entry["spent_usd"])
+        what = one_line(f"{Path(entry['source']).name} · {', '.join(entry['models'])}")
+        print(f"{entry['id']}  {when}  {entry['status']:<10} {ended:>9}  {cost:>8}  {what}")
+    if not entries:
+        print("No evaluations yet. `agent-tui eval run` starts one.")
+    return 0
+
+
+def run_delete(arguments: argparse.Namespace) -> int:
+    logbooks = {logbook.plan.id: logbook for logbook in map(Logbook.find, arguments.ids)}
+    for logbook in logbooks.values():
+        with logbook.held(), closing(chosen_store()) as store:
+            sessions = [store.find(session) for session in logbook.sessions if store.has(session)]
+            if logbook.plan.workers:
+                forget_runs(logbook, store)
+            delete_sessions(store, sessions)
+            shutil.rmtree(logbook.folder)
+        print(f"Deleted evaluation {logbook.plan.id} and {counted(len(sessions), 'session')}.")
+    return 0
+
+
+def _entry(logbook: Logbook) -> dict[str, Any]:
+    trials = logbook.trials
+    settled = sum(trial.is_settled for trial in trials)
+    return {
+        **logbook.plan.model_dump(include={"id", "created", "source", "models"}),
+        "status": "running" if logbook.is_held else "done" if settled == len(trials) else "unfinished",
+        "trials": len(trials),
+        "settled": settled,
+        "spent_usd": logbook.total_usd,
+    }

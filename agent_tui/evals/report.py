@@ -1,0 +1,195 @@
+"""The report of one or more evaluations. As JSON, it is also what a baseline is read from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Literal
+
+from .documents import read_json
+from .intervals import Interval, difference_interval, rate_interval
+from .logbook import Logbook
+from .purse import added
+from .records import Record, Trial
+
+
+class Difference(Record):
+    """Over the tasks that both sides have graded."""
+
+    tasks: int
+    difference: float
+    interval: Interval
+    better: list[str]
+    worse: list[str]
+
+
+class Arm(Record):
+    """One model under one variant. Errors and trials that have not ended are in no rate or mean."""
+
+    model: str
+    variant: str
+    passed: int
+    failed: int
+    errors: int
+    ungraded: int
+    pending: int
+    task_rates: dict[str, float]
+    pass_rate: float | None
+    interval: Interval | None
+    versus_first: Difference | None
+    cost_usd: float | None
+    judge_cost_usd: float | None
+    mean_cost_usd: float | None
+    mean_seconds: float | None
+    mean_steps: float | None
+    mean_outcome: float | None
+    mean_process: float | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} · {self.variant}"
+
+    def holds(self, trial: Trial) -> bool:
+        return (trial.model, trial.variant) == (self.model, self.variant)
+
+
+class Gate(Record):
+    passed: bool
+    findings: list[str]
+
+
+class Report(Record):
+    version: Literal[1] = 1
+    evaluations: list[str]
+    created: float
+    tasks: dict[str, str]  # name: fingerprint
+    judge: str | None
+    replayed: bool
+    spent_usd: float | None  # everything, with the judge and the attempts that broke off
+    notes: list[str]
+    arms: list[Arm]
+    trials: list[Trial]
+    gate: Gate | None = None
+
+
+def load_report(name: str | None) -> Report:
+    """`name` is a JSON report or an evaluation's id. None means the newest."""
+    if name and (name.endswith(".json") or Path(name).expanduser().is_file()):
+        return read_json(Path(name).expanduser(), Report)
+    return report_of(Logbook.find(name))
+
+
+def report_of(logbook: Logbook) -> Report:
+    plan = logbook.plan
+    notes = sorted({note for trial in logbook.trials for note in trial.notes})
+    if plan.replay:
+        notes.insert(0, "Replayed from recordings: no model was asked, so cost and time are not a model's.")
+    if any(flags.get("sandbox") == "local" for flags in plan.all_settings):
+        notes.append("Run without a sandbox: the agent could have read the graded files.")
+    return Report(
+        evaluations=[plan.id],
+        created=plan.created,
+        tasks=plan.tasks,
+        judge=plan.judge,
+        replayed=bool(plan.replay),
+        spent_usd=logbook.total_usd,
+        notes=notes,
+        arms=arms_of(logbook.trials),
+        trials=logbook.trials,
+    )
+
+
+def side_by_side(reports: Sequence[Report]) -> Report:
+    """A model and variant that several of them have is told apart by its evaluation's id."""
+    counts = Counter(arm.label for report in reports for arm in report.arms)
+    trials = [
+        trial.but(variant=f"{trial.variant}@{report.evaluations[0]}") if counts[arm.label] > 1 else trial
+        for report in reports
+        for arm in report.arms
+        for trial in filter(arm.holds, report.trials)
+    ]
+    tasks = {name: digest for report in reports for name, digest in report.tasks.items()}
+    notes = list(dict.fromkeys(note for report in reports for note in report.notes))
+    if changed := sorted({name for report in reports for name in changed_tasks(report.tasks, tasks)}):
+        notes.append(f"These tasks differ between the evaluations: {', '.join(changed)}.")
+    if len({report.judge for report in reports}) > 1:
+        notes.append("The evaluations did not have the same judge.")
+    return Report(
+        evaluations=[name for report in reports for name in report.evaluations],
+        created=max(report.created for report in reports),
+        tasks=tasks,
+        judge=", ".join(dict.fromkeys(report.judge for report in reports if report.judge)) or None,
+        replayed=any(report.replayed for report in reports),
+        spent_usd=added(*(report.spent_usd for report in reports)),
+        notes=notes,
+        arms=arms_of(trials),
+        trials=trials,
+    )
+
+
+def changed_tasks(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    return [name for name, digest in ours.items() if theirs.get(name, digest) != digest]
+
+
+def arms_of(trials: Sequence[Trial]) -> list[Arm]:
+    groups: dict[tuple[str, str], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        groups[trial.model, trial.variant].append(trial)
+    arms: list[Arm] = []
+    for group in groups.values():
+        arms.append(_arm(group, arms[0] if arms else None))
+    return arms
+
+
+def compare(ours: Mapping[str, float], theirs: Mapping[str, float]) -> Difference | None:
+    differences = {task: rate - theirs[task] for task, rate in ours.items() if task in theirs}
+    if not differences:
+        return None
+    return Difference(
+        tasks=len(differences),
+        difference=round(fmean(differences.values()), 9),
+        interval=difference_interval(list(differences.values())),
+        better=[task for task, difference in differences.items() if difference > 0],
+        worse=[task for task, difference in differences.items() if difference < 0],
+    )
+
+
+def _arm(trials: Sequence[Trial], first: Arm | None) -> Arm:
+    counts = Counter(trial.status for trial in trials)
+    rates = _task_rates(trials)
+    attempts = [trial.attempt for trial in trials if trial.attempt and trial.is_settled]
+    verdicts = [trial.verdict for trial in trials if trial.verdict]
+    cost = added(*(attempt.cost_usd for attempt in attempts))
+    return Arm(
+        model=trials[0].model,
+        variant=trials[0].variant,
+        passed=counts["pass"],
+        failed=counts["fail"],
+        errors=counts["error"],
+        ungraded=counts["ungraded"],
+        pending=counts["pending"],
+        task_rates=rates,
+        pass_rate=_mean(rates.values()),
+        interval=rate_interval(list(rates.values())) if rates else None,
+        versus_first=compare(rates, first.task_rates) if first else None,
+        cost_usd=cost,
+        judge_cost_usd=added(*(trial.judge_cost_usd for trial in trials)),
+        mean_cost_usd=round(cost / len(attempts), 8) if attempts and cost is not None else None,
+        mean_seconds=_mean(attempt.seconds for attempt in attempts),
+        mean_steps=_mean(attempt.steps for attempt in attempts),
+        mean_outcome=_mean(verdict.outcome.score for verdict in verdicts),
+        mean_process=_mean(verdict.process.score for verdict in verdicts),
+    )
+
+
+def _task_rates(trials: Sequence[Trial]) -> dict[str, float]:
+    passes: dict[str, list[bool]] = defaultdict(list)
+    for trial in trials:
+        if trial.status in ("pass", "fail"):
+            passes[trial.task].append(trial.status == "pass")
+    return {task: fmean(results) for task, results in passes.items()}
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return round(fmean(listed), 9) if listed else None

@@ -1,0 +1,3 @@
+from tests.support.evals import evaluate, tasks
+
+__all__ = ["evaluate", "tasks"]
