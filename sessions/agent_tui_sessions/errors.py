@@ -42,9 +42,10 @@ class NewerFormat(StoreError):
 @contextmanager
 def explained(path: Path, *kinds: type[Exception]) -> Iterator[None]:
     """Turns a failure of this file or folder into a message that says what to do."""
+    failures: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
-    except (OSError, *kinds) as error:
+    except failures as error:
         raise StoreError(f"The session store {path} cannot be used: {error}. {_fix(error)}") from error
 
 

@@ -80,7 +80,7 @@ class Store(ABC):
 
     @abstractmethod
     def check(self) -> None:
-        """Raises if the store is damaged or lacks something that it needs."""
+        """Raises if the store is damaged or out of reach."""
 
     @abstractmethod
     def transaction(self, alone: str = "") -> AbstractContextManager[None]:

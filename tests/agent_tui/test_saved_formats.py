@@ -1,5 +1,6 @@
 """Every version must open what any earlier one wrote. `tests/fixtures/saved/make.py` made the files."""
 
+import gzip
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -9,12 +10,17 @@ import pytest
 
 from agent_tui.core.travel import Travel
 from agent_tui.export import import_session
+from agent_tui.stores import chosen_store
 from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import Event
+from agent_tui_sessions.memory.memories import Memories
+from agent_tui_sessions.memory.search import Meaning
 from agent_tui_sessions.migrations import FORMAT_VERSION
 from agent_tui_sessions.search import search
 from agent_tui_sessions.sqlite import SqliteStore
+from tests.support.embedding import vector_of
 from tests.support.engines import opened
+from tests.support.memories import found
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "saved"
 
@@ -31,6 +37,22 @@ async def test_a_saved_session_is_found_undone_and_resumed(repo, home, version, 
         if way == "imported":
             import_session(store, repo.workspace, saved / "session.zip")
         (hit,) = search(store, "helo")
+    await undo_and_resume(repo, hit)
+
+
+@pytest.mark.parametrize("dump", sorted(SAVED.glob("postgres-*.sql.gz")), ids=lambda path: path.name)
+async def test_a_saved_database_is_searched_undone_and_resumed(repo, postgres, store_url, monkeypatch, dump):
+    postgres.require_pgvector()
+    postgres.load(store_url, gzip.decompress(dump.read_bytes()))
+    monkeypatch.setenv("AGENT_TUI_STORE", store_url)
+    with closing(chosen_store()) as store:
+        (hit,) = search(store, "helo")
+        memories = Memories(store, "default", hit.session.project, str)
+        assert found(memories, "database", Meaning("fake", vector_of("database"))) == ["We use PostgreSQL."]
+    await undo_and_resume(repo, hit)
+
+
+async def undo_and_resume(repo, hit):
     assert (hit.session.title, hit.session.status) == ("Fix the greeting", "done")
 
     repo.commit({"greeting.txt": "Hello\n"})

@@ -77,6 +77,14 @@ class Cluster:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else []
 
+    def dump(self, url):
+        command = [self._programs / "pg_dump", "--no-owner", "--no-privileges", url]
+        return subprocess.check_output(command)
+
+    def load(self, url, dump):
+        command = [self._programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", url]
+        subprocess.run(command, input=dump, check=True, stdout=subprocess.DEVNULL)
+
     def require_pgvector(self):
         if not self.run("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
             _lacking("pgvector")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from agent_tui import logs
 from agent_tui.cli.places import choose_session
+from agent_tui.core.travel.keeping import checkpoints_here
 from agent_tui.errors import UsageError
 from agent_tui.export.summary import summarise
 from agent_tui.formats import counted
@@ -17,7 +18,8 @@ from agent_tui_sessions.store import Store
 
 def run_summary(store: Store, arguments: Namespace) -> None:
     info = choose_session(store, arguments.id)
-    print(summarise(info, store.events(info.id), store.checkpoint_folder(info.project)), end="")
+    log = store.events(info.id)
+    print(summarise(info, log, checkpoints_here(store, info.project, log)), end="")
 
 
 def run_trace(store: Store, arguments: Namespace) -> int:

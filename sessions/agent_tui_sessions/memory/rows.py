@@ -66,7 +66,7 @@ class Rows(ABC):
 
     @abstractmethod
     def check(self) -> None:
-        """Raises if the shelf is damaged."""
+        """Raises if the shelf is damaged or lacks something."""
 
     def value(self, sql: str, *values: Any) -> Any:
         return self.run(sql, *values)[0][0]

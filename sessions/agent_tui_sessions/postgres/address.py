@@ -8,7 +8,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from ..errors import StoreError
 
 # A server that has gone silent is given up after about half a minute. The URL can say otherwise.
-_DEFAULTS = {
+_DEFAULTS: dict[str, str | int | None] = {
     "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 5,

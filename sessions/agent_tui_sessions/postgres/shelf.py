@@ -11,7 +11,7 @@ from ..memory.rows import Rows
 from ..memory.shelf import Shelf
 from ..memory.vectors import VectorStore
 from .store import PostgresStore
-from .vectors import PostgresVectors, has_vectors
+from .vectors import PostgresVectors, ensure_vectors, has_vectors
 
 
 class PostgresShelf(Shelf):
@@ -83,4 +83,5 @@ class _PostgresRows(Rows):
         return PostgresVectors(self._store, self._name, model)
 
     def check(self) -> None:
-        """The server looks after its own files."""
+        """The server looks after its own files, but it may lack pgvector."""
+        ensure_vectors(self._store)

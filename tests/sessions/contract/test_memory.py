@@ -105,7 +105,7 @@ async def test_changing_the_embedder_reindexes_and_loses_nothing(memories):
         await index(memories, embedder)
         meaning = Meaning(embedder.name, vector_of("user database", embedder.size))
         assert found(memories, "user database", meaning) == ["Customer records live in PostgreSQL."]
-    assert len(first.texts) == len(second.texts) == 2
+    assert len(first.texts) == len(second.texts) == memories.project.verified_count() == 2
 
 
 @pytest.mark.usefixtures("vector_search")
@@ -135,7 +135,7 @@ def test_a_document_is_kept_in_step_with_its_source(memories):
     assert [memory.stale for memory in shelf.select()] == [True, True]
     assert shelf.put_document("guide.md", "v2", ["Build with make.", "Ship daily."]) == (1, 1)
     assert [(it.id, it.stale) for it in shelf.select()] == [("m1", False), ("m3", False)]
-    assert (found(memories, "weekly"), shelf.verified_count()) == ([], 2)
+    assert found(memories, "weekly") == []
 
 
 def test_a_new_answer_replaces_the_old_one(memories):

@@ -1,0 +1,66 @@
+import pytest
+
+from agent_tui_sandboxes.checkpoints import CheckpointError
+from agent_tui_sandboxes.checkpoints.collecting import reachable
+from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
+
+
+@pytest.fixture
+def depot(shared_store):
+    return shared_store.depot
+
+
+@pytest.fixture
+def sent(recorder, depot, repo, shadow, monkeypatch):
+    """The ids that the recorder has sent."""
+    repo.write({f"folder{n % 5}/file{n}": str(n) for n in range(30)})
+    ids, put = [], depot.put
+
+    def counting(objects, sweeps):
+        ids.extend(item[0] for item in objects)
+        return put(objects, sweeps)
+
+    monkeypatch.setattr(depot, "put", counting)
+    recorder.checkpoints.on_taken = Sender(shadow, depot, "one", lambda content: False).send
+    return ids
+
+
+def arrives_whole(recorder, depot, folder):
+    fetch(folder, depot, recorder.ids)
+    return reachable(Objects(folder), recorder.ids) == reachable(recorder.checkpoints.objects, recorder.ids)
+
+
+async def test_a_step_sends_only_what_it_changed(recorder, depot, sent, tmp_path):
+    await recorder.checkpoints.snapshot()
+    sent.clear()
+    await recorder.step("echo new > folder1/file1")
+    assert len(sent) == 4  # the file, its folder, the workspace and the top
+    assert arrives_whole(recorder, depot, tmp_path / "there")
+
+
+async def test_a_sweep_in_the_middle_of_sending_loses_nothing(recorder, depot, sent, tmp_path, monkeypatch):
+    monkeypatch.setattr("agent_tui_sandboxes.checkpoints.sharing._BATCH_BYTES", 2000)
+    put, sweeps = depot.put, [depot.sweep]
+
+    def put_and_sweep(*arguments):
+        is_put = put(*arguments)
+        if sweeps:
+            sweeps.pop()()
+        return is_put
+
+    monkeypatch.setattr(depot, "put", put_and_sweep)
+    await recorder.step("true")
+    depot.sweep()
+    assert len(sent) > len(set(sent))
+    assert arrives_whole(recorder, depot, tmp_path / "there")
+
+
+async def test_a_damaged_object_is_refused(recorder, shared_store, depot, sent, tmp_path):
+    await recorder.step("true")
+    shared_store.execute(
+        "UPDATE objects SET data = (SELECT data FROM objects WHERE id = ?) WHERE id = ?", *sent[:2]
+    )
+    with pytest.raises(CheckpointError, match="damaged"):
+        fetch(tmp_path / "there", depot, recorder.ids)
+    assert not any(map(Objects(tmp_path / "there").has, recorder.ids))
