@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent_tui_sessions.events import ModelFailed, TurnEnded
 from agent_tui_sessions.records import Answer, Mode
 
 from .chat.entries import Entry, Remark, Welcome
@@ -14,6 +15,7 @@ from .session import EXPLAINED, Session
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
+    from agent_tui.core.feed import Item
 
 DEMO_NOTICE = "Demo: the replies are scripted; tools, sandbox and approvals are real."
 
@@ -82,6 +84,13 @@ class LocalSession(Session["Engine"]):
         super().settle()
         if self.engine and self.engine.busy and (self._turn is None or self._turn.done()):
             self._turn = self.spawn(self._await_idle(self.engine))
+
+    def _take(self, engine: "Engine", item: "Item") -> None:
+        super()._take(engine, item)
+        if isinstance(item, TurnEnded) and item.status == "failed":
+            before = engine.state.log[item.seq - 2]
+            if isinstance(before, ModelFailed) and before.kind == "auth":
+                self.show(Remark("Enter another key with /login, then /continue."))
 
     async def _await_idle(self, engine: "Engine") -> None:
         clock = asyncio.get_running_loop().time

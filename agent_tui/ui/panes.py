@@ -1,6 +1,7 @@
 """The widgets that show a session, and the one way in which its events reach them."""
 
 import time
+from collections.abc import Callable
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -47,7 +48,7 @@ class Panes:
         self.trace_hints = KeyHints()
         self.status = Status(model)
         self.engine: Watched | None = None
-        self.answered: set[int] = set()  # requests whose answer is still on its way to the engine
+        self.can_answer: Callable[[int], bool] = lambda request_seq: True
         self._timer: Timer | None = None
         self._next_frame = 0.0
         self._state_changed = False
@@ -132,7 +133,7 @@ class Panes:
         self._next_frame = started + max(FRAME_SECONDS, affordable)
 
     def _draw_state(self, engine: Watched) -> None:
-        requests = [request for seq, request in engine.state.approvals.items() if seq not in self.answered]
+        requests = [request for seq, request in engine.state.approvals.items() if self.can_answer(seq)]
         if requests and not self.approval.request and self.tabs.showing_trace and self.tabs.display:
             self.prompt.focus()  # the approval is on the other tab
         status = self.status.status = engine.status()

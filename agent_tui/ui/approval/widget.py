@@ -213,6 +213,10 @@ class Approval(Widget, can_focus=True):
         self._choices.problem = str(error)
         self._choices.redraw()
 
+    def drop_complaint(self) -> None:
+        self._choices.problem = ""
+        self._choices.redraw()
+
     def _back(self) -> None:
         self._leave()
         if self._stage:

@@ -34,6 +34,7 @@ COMMANDS = {
     **{name: LOCAL[name] for name in ("cost", "copy", "theme")},
     "quit": replace(LOCAL["quit"], summary="Detach; the run goes on"),
 }
+_SO_FAR = "when the run last stopped or waited"  # the service keeps the patch of that moment
 # What the keys do here, where that differs. None for those that do nothing.
 _KEYS = {
     "interrupt": "Interrupt the run",
@@ -68,7 +69,8 @@ async def status(host: "AttachedScreen", _: str) -> None:
 
 
 async def diff(host: "AttachedScreen", _: str) -> None:
-    await host.app.push_screen_wait(Reader("Changes", content.diff(decode(await _changes(host)))))
+    title = f"Changes as they were {_SO_FAR}" if host.engine.record.status == "running" else "Changes"
+    await host.app.push_screen_wait(Reader(title, content.diff(decode(await _changes(host)))))
 
 
 async def patch(host: "AttachedScreen", name: str) -> None:
@@ -91,7 +93,8 @@ async def carry_on(host: "AttachedScreen", _: str) -> None:
 async def _changes(host: "AttachedScreen") -> bytes:
     changes = await host.engine.client.patch(host.engine.id)
     if not changes.strip():
-        raise UsageError("The run has changed no file.")
+        is_running = host.engine.record.status == "running"
+        raise UsageError(f"No file had changed {_SO_FAR}." if is_running else "The run has changed no file.")
     return changes
 
 

@@ -9,7 +9,8 @@ from agent_tui.core.engine import StatusLine
 from agent_tui.core.feed import Item
 from agent_tui.core.signals import Output, Signal
 from agent_tui.remote import Client, Connection, Run, ServiceError
-from agent_tui_sessions.events import ToolFinished, UserMessage
+from agent_tui_sandboxes.redaction import has_mark
+from agent_tui_sessions.events import ApprovalRequested, Event, ToolFinished, UserMessage
 from agent_tui_sessions.records import Mode
 from agent_tui_sessions.state import State
 
@@ -17,14 +18,14 @@ KEPT_OUTPUT = 64_000  # characters of each running command
 
 
 class AttachedRun:
-    def __init__(self, client: Client, record: Run, state: State, changed: Callable[[], None]) -> None:
+    def __init__(self, client: Client, record: Run, log: list[Event], changed: Callable[[], None]) -> None:
         """`changed` is called when the record or the connection has."""
         self.client = client
         self.record = record
-        self.state = state
+        self.state = State(map(_seen_from_here, log))
         self.connection = Connection(online=True)
         self.has_given_up = False
-        self.waiting: list[str] = []
+        self.waiting = [] if self.state.turn else [record.prompt]
         self.output: dict[int, str] = {}  # by step, as far as it came since attaching
         self._changed = changed
 
@@ -79,15 +80,24 @@ class AttachedRun:
 
     def _take(self, item: Item) -> None:
         if not isinstance(item, Signal):
-            self.state.apply(item)
+            self.state.apply(_seen_from_here(item))
         match item:
             case Output():
                 self.output[item.step] = (self.output.get(item.step, "") + item.text)[-KEPT_OUTPUT:]
             case ToolFinished():
                 self.output.pop(item.step, None)
+            case UserMessage() if item.text not in self.waiting and has_mark(item.text):
+                del self.waiting[:1]  # a secret was taken out of it
             case UserMessage():
                 self.delivered(item.text)
 
     def delivered(self, text: str) -> None:
         with suppress(ValueError):  # it may be another client's
             self.waiting.remove(text)
+
+
+def _seen_from_here(event: Event) -> Event:
+    """The engine words this request for a user who sits at its machine."""
+    if isinstance(event, ApprovalRequested) and event.on_host:
+        return event.model_copy(update={"why": "This runs on the server, outside any sandbox."})
+    return event

@@ -16,15 +16,15 @@ from agent_tui.ui.prompt import Prompt
 from agent_tui.ui.session import Session
 from agent_tui_sessions.events import ApprovalRequested, TurnEnded, TurnResumed, UserMessage
 from agent_tui_sessions.records import Answer, Mode
-from agent_tui_sessions.state import State
 
 from .run import AttachedRun
 
 if TYPE_CHECKING:
     from agent_tui.core.feed import Item
 
+RECHECK_SECONDS = 2
 LEAVING_SECONDS = 5  # for what is still being sent when the user quits
-_NO_SHELL = "! would run on this machine, and the run is on the server. Ask the agent to run the command."
+_NO_SHELL = "That command would run on this machine, not where the run is. Ask the agent to run it."
 _NO_QUEUE = "A service keeps no message for after the turn. Send it now to steer, or wait for the turn's end."
 
 
@@ -32,6 +32,7 @@ class AttachedSession(Session[AttachedRun]):
     def __init__(self, panes: Panes, call_user: Callable[[str], None]) -> None:
         super().__init__(panes, call_user)
         self._in_order = asyncio.Lock()
+        self._answered: set[int] = set()  # requests whose answer is still on its way into the log
         self._turn_began = time.monotonic()
         self._has_said_why_it_ended = False
         panes.approval.scopes = ("session",)
@@ -41,7 +42,8 @@ class AttachedSession(Session[AttachedRun]):
         allowed = [mode for it in repositories if it.name == record.repository for mode in it.modes]
         approval = self._panes.approval
         approval.modes = [mode for mode in approval.modes if mode in allowed] or approval.modes
-        run = AttachedRun(client, record, State(log), self._show_record)
+        run = AttachedRun(client, record, log, self._show_record)
+        self._panes.can_answer = lambda seq: run.busy and seq not in self._answered
         self.watch(run, [Welcome(f"{record.repository} at {client.address.url} · run {record.id}")])
         self._show_record()
         if run.state.approvals:
@@ -72,15 +74,29 @@ class AttachedSession(Session[AttachedRun]):
             return
         if not run.connection.online:  # refused at once, so that what was typed stays in its field
             raise UsageError("The service is out of reach. Answer once it is back.")
-        answered = self._panes.answered
-        answered.add(request_seq)
+        self._answered.add(request_seq)
+
+        async def send() -> None:
+            await run.client.decide(run.id, request_seq, answer, mode)
+            self.spawn(self._await_use(run, request_seq, ask_again))
 
         def ask_again() -> None:
-            answered.discard(request_seq)
+            self._answered.discard(request_seq)
+            self.settle()
             if typed := answer.reason or answer.arguments:
                 self.show(Remark(f"You wrote: {typed}"))
 
-        self._send(lambda: run.client.decide(run.id, request_seq, answer, mode), ask_again)
+        self._send(send, ask_again)
+
+    async def _await_use(self, run: AttachedRun, request_seq: int, ask_again: Callable[[], None]) -> None:
+        """The engine may yet find an edited call unusable, and the service then wants another answer."""
+        await asyncio.sleep(RECHECK_SECONDS)
+        while request_seq in run.state.approvals:
+            with suppress(ServiceError):
+                if any(it.request.seq == request_seq for it in await run.client.approvals(run.id)):
+                    ask_again()
+                    return
+            await asyncio.sleep(RECHECK_SECONDS)
 
     def interrupt(self) -> bool:
         run = self.engine
@@ -90,7 +106,9 @@ class AttachedSession(Session[AttachedRun]):
         self._send(lambda: run.client.cancel(run.id))
         return True
 
-    def _send(self, request: Callable[[], Awaitable[Run]], undo: Callable[[], None] = lambda: None) -> None:
+    def _send(
+        self, request: Callable[[], Awaitable[object]], undo: Callable[[], None] = lambda: None
+    ) -> None:
         """In the background, in the order given. What comes of it arrives in the stream."""
 
         async def send() -> None:
@@ -133,6 +151,8 @@ class AttachedSession(Session[AttachedRun]):
             f"{run.record.status.replace('_', ' ') if is_up else 'offline'} at {host}",
             is_up,
         )
+        if is_up and activity.alert:
+            self._panes.approval.drop_complaint()
         activity.alert = "" if is_up else "Disconnected" if run.has_given_up else "Offline · reconnecting"
         activity.progress = "Queued" if run.record.status == "queued" else ""
         if run.has_given_up:
@@ -141,10 +161,10 @@ class AttachedSession(Session[AttachedRun]):
             self._has_said_why_it_ended = False
         elif not self._has_said_why_it_ended:
             self._has_said_why_it_ended = True
-            self._wind_up(run)
+            self._say_why_it_ended(run)
         self.settle()
 
-    def _wind_up(self, run: AttachedRun) -> None:
+    def _say_why_it_ended(self, run: AttachedRun) -> None:
         """A run can end outside any turn, as when its repository cannot be fetched."""
         error = (run.record.result or {}).get("error")
         logged = next((it.error for it in reversed(run.state.events) if isinstance(it, TurnEnded)), None)
@@ -152,14 +172,12 @@ class AttachedSession(Session[AttachedRun]):
             self.show(
                 Remark(one_line(str(error), 2000), "error" if run.record.status == "failed" else "info")
             )
-        if run.waiting and not self._in_order.locked():
-            self._panes.prompt.set_text("\n".join([*run.waiting, self._panes.prompt.text]).rstrip())
-            run.waiting.clear()
 
 
 async def _deliver(run: AttachedRun, text: str) -> Run:
     """Steers an active run, and resumes one that has ended. That can change while it is being asked."""
-    first, second = (run.client.steer, run.client.resume)[:: 1 if run.busy else -1]
+    steer, resume = run.client.steer, run.client.resume
+    first, second = (steer, resume) if run.busy else (resume, steer)
     try:
         return await first(run.id, text)
     except ServiceError as error:

@@ -53,6 +53,18 @@ async def model(host: Host, name: str) -> None:
     host.show(f"The model is {settings.model} {scope}.")
 
 
+async def login(host: Host, name: str) -> None:
+    wanted = name or providers.split(host.engine.status().model.removeprefix("auto: "))[0]
+    provider = providers.provider_named(wanted.lower())
+    if provider is None:
+        # The name is not repeated, in case it is a key that was pasted in the wrong place.
+        names = ", ".join(it.name for it in providers.PROVIDERS)
+        raise UsageError(f"/login takes one of {names}. The key is asked for next, without echo.")
+    if await _enter_key(host, provider):
+        advice = " /continue carries on." if host.engine.state.unfinished else ""
+        host.show(f"The new {provider.title} key is in use.{advice}")
+
+
 async def effort(host: Host, level: str) -> None:
     options = {name: _EFFORT_REMARKS.get(name, "") for name in ("default", *EFFORTS)}
     if chosen := await _choose(host, "Effort", options, level, host.engine.settings.effort or "default"):
@@ -141,7 +153,14 @@ async def _has_key(host: Host, name: str) -> bool:
     problem = await asyncio.to_thread(discovery.missing_key, name, _endpoint(host.engine.settings, name))
     if problem and provider and provider.name == "azure":
         raise UsageError(problem)
-    return not (problem and provider) or await ask_for_key(host.app, host.launcher, provider)
+    return not (problem and provider) or await _enter_key(host, provider)
+
+
+async def _enter_key(host: Host, provider: providers.Provider) -> bool:
+    is_entered = await ask_for_key(host.app, host.launcher, provider)
+    if is_entered:
+        host.engine.bench.redactor.add(os.environ[provider.key_variable])
+    return is_entered
 
 
 def _endpoint(settings: Settings, name: str) -> str | None:

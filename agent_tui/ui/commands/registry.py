@@ -22,6 +22,7 @@ COMMANDS = {
     "help": SlashCommand("reports.show_help", "Commands and keys"),
     "status": SlashCommand("reports.status", "The session, model and sandbox"),
     "model": SlashCommand("choices.model", "Choose the model", "[name]"),
+    "login": SlashCommand("choices.login", "Enter another API key", "[provider]"),
     "effort": SlashCommand("choices.effort", "Set how hard the model reasons", "[level]"),
     "mode": SlashCommand("choices.mode", "Set what needs your approval", "[mode]"),
     "plan": SlashCommand("choices.plan", "Enter or leave read-only plan mode", "[task]"),

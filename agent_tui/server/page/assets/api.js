@@ -60,7 +60,8 @@ export function post(path, body, headers = {}) {
 
 export async function download(path, name) {
   const blob = await (await request(path)).blob();
-  if (!blob.size) throw new ApiError("The run has changed no file.", 404);
+  if (!blob.size)
+    throw new ApiError("There is no patch: no file had changed when the run last stopped or waited.", 404);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([blob], { type: "application/octet-stream" }));
   link.download = name;

@@ -4,7 +4,7 @@ import { get, post, runPath } from "./api.js";
 import { diffView } from "./diff.js";
 import { announce, button, fill, h, icon, select } from "./dom.js";
 import { toolName } from "./entries.js";
-import { counted, MODES } from "./format.js";
+import { MODES } from "./format.js";
 import { form, problemLine } from "./forms.js";
 import { markdown } from "./markdown.js";
 import { exact, oneLine, prose } from "./text.js";
@@ -38,25 +38,33 @@ export class ApprovalBox {
 
   #draw(request) {
     const problem = problemLine();
-    const readAt = performance.now() + READING_MS;
     const decide = (decision) =>
       problem.attempt(async () => {
-        if (decision.approved && performance.now() < readAt) return;
         await post(runPath(this.#runId, `/approvals/${request.seq}`), decision);
         this.#answered.add(request.seq);
         this.node.dispatchEvent(new Event("answered"));
       });
-    const actions = request.tool === "ask_user" ? replies(request, decide) : verdicts(request, decide, this.#modes());
+    const actions =
+      request.tool === "ask_user" ? replies(request, decide) : verdicts(request, decide, this.#modes());
     const approving = [...actions.querySelectorAll(".approves")];
     approving.forEach((control) => (control.disabled = true));
     const refusal = h("p.refusal");
-    Promise.all([this.#refusalOf(request), new Promise((resolve) => setTimeout(resolve, READING_MS))]).then(([why]) => {
-      fill(refusal, why && prose(`${why} You can only reject it.`));
-      approving.forEach((control) => (control.disabled = Boolean(why)));
-    });
+    Promise.all([this.#refusalOf(request), new Promise((resolve) => setTimeout(resolve, READING_MS))]).then(
+      ([why]) => {
+        fill(refusal, why && prose(why));
+        approving.forEach((control) => (control.disabled = Boolean(why)));
+      },
+    );
     return [
-      h("header", {}, icon("ask"), h("h2", { id: "approval-heading" }, heading(request)), reason(request), this.#others),
-      h("div.subject", { tabindex: 0, role: "group", "aria-label": "What is asked" }, subject(request)),
+      h(
+        "header",
+        {},
+        icon("ask"),
+        h("h2", { id: "approval-heading" }, heading(request)),
+        reason(request),
+        this.#others,
+      ),
+      scrolling(subject(request)),
       h("footer", {}, refusal, actions, problem),
     ];
   }
@@ -78,9 +86,19 @@ function heading({ tool, kind, on_host, command, diff }) {
   return asker + (command ? "Run this command?" : diff ? "Make this change?" : `Allow ${toolName(tool)}?`);
 }
 
-function reason({ why, command }) {
-  const lines = command.split("\n").length; // blank ones could push the rest of a command out of sight
-  return [h("span.why", {}, prose(why)), lines > 1 && h("span.fact", {}, counted(lines, "line"))];
+/** Where the heading says it all, there is none. */
+function reason({ why, text, on_host }) {
+  return h("span.why", {}, !(text || on_host) && prose(why));
+}
+
+/** Says so while there is more below: blank lines could push the end of a command out of sight. */
+function scrolling(content) {
+  const box = h("div.subject", { tabindex: 0, role: "group", "aria-label": "What is asked" }, content);
+  const more = button("more", () => box.scrollBy(0, box.clientHeight * 0.9), "There is more below");
+  const update = () => (more.hidden = box.scrollHeight - box.scrollTop - box.clientHeight < 2);
+  box.addEventListener("scroll", update);
+  new ResizeObserver(update).observe(box);
+  return [box, h("div.overhang", {}, more)];
 }
 
 /** All of what would run or change. */
@@ -107,30 +125,45 @@ function verdicts(request, decide, allowed) {
   const isPlan = request.tool === "propose_plan";
   const label = isPlan ? "What should change? (optional)" : "Reason for rejecting (optional)";
   const why = h("input", { placeholder: label, "aria-label": label, autocomplete: "off" });
-  const modes = ["ask", "edit", "auto"].filter((mode) => allowed.includes(mode)).map((mode) => [mode, MODES[mode]]);
+  const modes = ["ask", "edit", "auto"]
+    .filter((mode) => allowed.includes(mode))
+    .map((mode) => [mode, MODES[mode]]);
   const mode = isPlan && modes.length > 0 && select(modes, "ask", { "aria-label": "Mode to go on in" });
   const always = request.always_rules.length > 0 && h("input.approves", { type: "checkbox" });
   const approve = () =>
-    decide({ approved: true, always: always?.checked ? "session" : undefined, mode: mode?.value || undefined });
+    decide({
+      approved: true,
+      always: always?.checked ? "session" : undefined,
+      mode: mode?.value || undefined,
+    });
   const rules = h("code", {}, exact(request.always_rules.join(", ")));
   return h(
     "div.actions",
     {},
     always && h("label.always", {}, always, h("span", {}, "Also allow ", rules, " for the rest of this run")),
     mode,
-    form("reply", () => decide({ approved: false, reason: why.value.trim() }), why, h("button.button", {}, "Reject")),
+    form(
+      "reply",
+      () => decide({ approved: false, reason: why.value.trim() }),
+      why,
+      h("button.button", {}, "Reject"),
+    ),
     button("button.strong.approves", approve, icon("check"), "Approve"),
   );
 }
 
 function replies({ choices }, decide) {
-  const label = choices.length ? "Or write your own answer" : "Your answer";
+  const label = choices.length ? "Or your own answer" : "Your answer";
   const own = h("input", { placeholder: label, "aria-label": label, required: true, autocomplete: "off" });
   const answer = (reason) => decide({ approved: true, reason });
   return h(
     "div.actions",
     {},
-    h("div.choices", {}, choices.map((choice) => button("button.approves", () => answer(choice), prose(choice)))),
+    h(
+      "div.choices",
+      {},
+      choices.map((choice) => button("button.approves", () => answer(choice), prose(choice))),
+    ),
     form("reply", () => answer(own.value.trim()), own, h("button.button.strong.approves", {}, "Answer")),
     button("button.quiet", () => decide({ approved: false }), "Skip"),
   );

@@ -10,28 +10,38 @@ const OPEN_FILES = 20;
 const ROWS_A_FILE = 200;
 
 export class Changes {
-  #column = h("div.column", {}, loading("Loading the changes"));
+  #note = h(
+    "p.muted",
+    {},
+    "As they were when the run last stopped or waited. The timeline has what came since.",
+  );
+  #files = h("div.contents", {}, loading("Loading the changes"));
+  #column = h("div.column", {}, this.#note, this.#files);
   node = h("div.scroller.changes", { tabindex: 0, role: "region", "aria-label": "Changes" }, this.#column);
   #runId;
-  #version = null;
+  #run = null;
   #patch = null;
 
   constructor(runId) {
     this.#runId = runId;
   }
 
-  /** Fetches them anew if `version` is not what it was the last time. */
-  async refresh(version) {
-    if (version === this.#version) return;
-    this.#version = version;
+  /** The service keeps the patch of when the run last stopped or waited, so only a new record can change it. */
+  show(run) {
+    this.#note.hidden = run.status !== "running";
+    if (run !== this.#run) this.#fetch(run);
+  }
+
+  async #fetch(run) {
+    this.#run = run;
     try {
       const patch = await (await request(runPath(this.#runId, "/patch"))).text();
-      if (version === this.#version && patch !== this.#patch) this.#draw(patch);
+      if (run === this.#run && patch !== this.#patch) this.#draw(patch);
     } catch (error) {
-      if (version !== this.#version) return;
+      if (run !== this.#run) return;
       this.#patch = null;
-      const retry = button("button", () => this.refresh(Symbol()), "Try again");
-      fill(this.#column, empty("The changes cannot be shown", h("p", {}, prose(error.message)), retry));
+      const retry = button("button", () => this.#fetch(run), "Try again");
+      fill(this.#files, empty("The changes cannot be shown", h("p", {}, prose(error.message)), retry));
     }
   }
 
@@ -39,12 +49,21 @@ export class Changes {
     this.#patch = patch;
     const files = parseDiff(patch);
     if (!files.length) {
-      fill(this.#column, empty("No changes", h("p", {}, "The run has not changed any file.")));
+      fill(this.#files, empty("No changes", h("p", {}, "Files that the run changes are listed here.")));
       return;
     }
     const total = (which) => files.reduce((sum, file) => sum + file[which], 0);
-    const sum = h("p.sum", {}, `${counted(files.length, "file")} changed`, lineCounts(total("added"), total("removed")));
-    fill(this.#column, sum, files.map((file, index) => drawFile(file, index < OPEN_FILES)));
+    const sum = h(
+      "p.sum",
+      {},
+      `${counted(files.length, "file")} changed`,
+      lineCounts(total("added"), total("removed")),
+    );
+    fill(
+      this.#files,
+      sum,
+      files.map((file, index) => drawFile(file, index < OPEN_FILES)),
+    );
   }
 }
 
@@ -52,5 +71,9 @@ function drawFile(file, open) {
   const body = h("div.body");
   const draw = () => body.firstChild ?? fill(body, diffRows(file.rows, ROWS_A_FILE));
   if (open) draw();
-  return h("div.card", {}, h("details", { open, ontoggle: draw }, h("summary", {}, fileHeading(file), icon("chevron")), body));
+  return h(
+    "div.card",
+    {},
+    h("details", { open, ontoggle: draw }, h("summary", {}, fileHeading(file), icon("chevron")), body),
+  );
 }

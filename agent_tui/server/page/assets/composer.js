@@ -17,35 +17,34 @@ export class Composer {
     this.#run = run;
     const attributes = { rows: 1, "aria-label": "Message" };
     this.#area = draftArea(run.id, attributes, (event) => !event.shiftKey);
-    const send = h("button.button.strong.square", { "aria-label": "Send", title: "Send (Enter)" }, icon("up"));
+    const send = h(
+      "button.button.strong.square",
+      { "aria-label": "Send", title: "Send (Enter)" },
+      icon("up"),
+    );
     const box = h("div.box", {}, this.#area, send);
     this.node = form("composer", () => this.#send(), this.#list, box, this.#problem);
     this.show(run);
   }
 
   show(run) {
-    const hasEnded = isActive(this.#run) && !isActive(run);
     this.#run = run;
     this.#area.placeholder = isActive(run) ? "Steer the agent…" : "Go on with a new prompt…";
-    if (hasEnded && this.#waiting.length) {
-      this.#area.value = [...this.#waiting.map(({ text }) => text), this.#area.value].join("\n").trim();
-      this.#setWaiting([]);
-    }
   }
 
   /** A message has reached the log. If a secret was taken out of it, it is taken for the oldest. */
   delivered(text) {
-    const match = this.#waiting.find((it) => it.text === text) ?? (/redacted/i.test(text) && this.#waiting[0]);
+    const match =
+      this.#waiting.find((it) => it.text === text) ?? (text.includes("[REDACTED") && this.#waiting[0]);
     this.#setWaiting(this.#waiting.filter((it) => it !== match));
-  }
-
-  focus() {
-    this.#area.focus();
   }
 
   #setWaiting(waiting) {
     this.#waiting = waiting;
-    arrange(this.#list, waiting.map(({ node }) => node));
+    arrange(
+      this.#list,
+      waiting.map(({ node }) => node),
+    );
   }
 
   #send() {
@@ -53,7 +52,13 @@ export class Composer {
     const text = typed.trim();
     if (!text) return;
     this.#problem.attempt(async () => {
-      const node = h("li", {}, icon("clock"), h("span.title", {}, oneLine(text)), h("span.fact", {}, "waiting"));
+      const node = h(
+        "li",
+        {},
+        icon("clock"),
+        h("span.title", {}, oneLine(text)),
+        h("span.fact", {}, "waiting"),
+      );
       this.#setWaiting([...this.#waiting, { text, node }]);
       try {
         await this.#deliver(text);

@@ -7,6 +7,7 @@ import { exact } from "./text.js";
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const NOISE = /^(index |new file mode 100644$)/;
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
+const LONGEST_COMPARED = 2_000;
 const ROWS_AT_A_TIME = 500;
 
 /** The files, each with its `path`, its `rows`, and the lines `added` and `removed`. */
@@ -33,6 +34,7 @@ export function parseDiff(text) {
     }
   }
   files.forEach(dropUniformCrlf);
+  files.forEach(markChangedWords);
   return files;
 }
 
@@ -58,6 +60,35 @@ function dropUniformCrlf({ rows }) {
   }
 }
 
+/** Where as many lines are added as were removed just before, each is compared with its counterpart. */
+function markChangedWords({ rows }) {
+  const runs = [];
+  for (const row of rows) {
+    if (runs.at(-1)?.[0].kind === row.kind) runs.at(-1).push(row);
+    else runs.push([row]);
+  }
+  runs.forEach((removed, index) => {
+    const added = runs[index + 1];
+    if (removed[0].kind !== "removed" || added?.[0].kind !== "added" || removed.length !== added.length)
+      return;
+    removed.forEach((row, at) => ([row.other, added[at].other] = [added[at].text, row.text]));
+  });
+}
+
+/** The line, with what differs from `other` set off. */
+function lineOf(text, other) {
+  if (other === undefined || text.length + other.length > LONGEST_COMPARED) return exact(text);
+  const [own, others] = [text, other].map((line) => line.match(/\w+|./gsu) ?? []);
+  const most = Math.min(own.length, others.length);
+  let [head, tail] = [0, 0];
+  while (head < most && own[head] === others[head]) head += 1;
+  while (head + tail < most && own.at(-1 - tail) === others.at(-1 - tail)) tail += 1;
+  const part = (from, to) => own.slice(from, to).join("");
+  const end = own.length - tail;
+  if (!part(0, head).trim() && tail < 2) return exact(text);
+  return [exact(part(0, head)), h("span.changed", {}, exact(part(head, end))), exact(part(end))];
+}
+
 export function fileHeading(file) {
   return [h("span.path", {}, exact(file.path)), lineCounts(file.added, file.removed)];
 }
@@ -78,14 +109,14 @@ export function diffRows(rows, limit) {
   return element;
 }
 
-function drawRow({ kind, text, number }) {
+function drawRow({ kind, text, number, other }) {
   const [tag, sign] = { added: ["ins", "+"], removed: ["del", "−"] }[kind] ?? ["span", ""];
   return h(
     `div.row.${kind}`,
     {},
     h("span.number", { "aria-hidden": "true" }, number && String(number)),
     h("span.sign", {}, sign),
-    h(`${tag}.line`, {}, exact(text)),
+    h(`${tag}.line`, {}, lineOf(text, other)),
   );
 }
 
@@ -93,5 +124,8 @@ function drawRow({ kind, text, number }) {
 export function diffView(text, limit, known) {
   const files = parseDiff(text);
   const isKnown = files.length === 1 && files[0].path === known;
-  return files.map((file) => [!isKnown && h("div.file-name", {}, fileHeading(file)), diffRows(file.rows, limit)]);
+  return files.map((file) => [
+    !isKnown && h("div.file-name", {}, fileHeading(file)),
+    diffRows(file.rows, limit),
+  ]);
 }

@@ -21,7 +21,7 @@ const ICONS = {
   spinner: "M8 1.75A6.25 6.25 0 1 1 1.75 8",
   stop: "M4 4h8v8H4Z",
   stopped: `${CIRCLE}M5.5 8h5`,
-  theme: `${CIRCLE}M8 1.75v12.5M8 5h5.25M8 8h6M8 11h5.25`,
+  theme: "M13.75 9.5A6 6 0 1 1 6.5 2.25a5 5 0 0 0 7.25 7.25Z",
   up: "M8 13V3M4 7l4-4 4 4",
 };
 
@@ -74,7 +74,11 @@ export function button(look, onclick, ...children) {
 }
 
 export function iconButton(name, label, onclick) {
-  return h("button.button.quiet.square", { type: "button", title: label, "aria-label": label, onclick }, icon(name));
+  return h(
+    "button.button.quiet.square",
+    { type: "button", title: label, "aria-label": label, onclick },
+    icon(name),
+  );
 }
 
 export function field(label, control, hint) {

@@ -39,12 +39,20 @@ export function drawEntry(entry) {
 
 const KINDS = {
   message: ({ text, steering }) => ({
-    node: h("li.message", {}, h("span.who", {}, steering ? "You, while it worked" : "You"), h("p", {}, prose(text))),
+    node: h(
+      "li.message",
+      {},
+      h("span.who", {}, steering ? "You, while it worked" : "You"),
+      h("p", {}, prose(text)),
+    ),
   }),
 
   reply(entry) {
     const body = markdown();
-    return { node: h("li.reply", {}, h("span.unseen", {}, "Agent:"), body), update: () => body.update(entry.text) };
+    return {
+      node: h("li.reply", {}, h("span.unseen", {}, "Agent:"), body),
+      update: () => body.update(entry.text),
+    };
   },
 
   reasoning: (entry) =>
@@ -55,7 +63,12 @@ const KINDS = {
     }),
 
   remark: ({ text, level }) => ({
-    node: h("li.remark", { "data-level": level }, icon(level === "info" ? "ask" : "alert"), h("p", {}, prose(text))),
+    node: h(
+      "li.remark",
+      { "data-level": level },
+      icon(level === "info" ? "ask" : "alert"),
+      h("p", {}, prose(text)),
+    ),
   }),
 
   tool: (card) =>
@@ -89,12 +102,18 @@ function trouble({ outcome, details, tool }) {
   return outcome === "rejected" && tool === "ask_user" ? "skipped" : (TROUBLES[outcome] ?? "");
 }
 
+function markOf(finished) {
+  if (!finished) return ["spinner", "primary"];
+  if (!trouble(finished)) return ["check", "success"];
+  return ["cross", ["rejected", "cancelled"].includes(finished.outcome) ? "warning" : "error"];
+}
+
 function toolHeading({ tool, title, finished }) {
   const problem = finished && trouble(finished);
-  const tone = !finished ? "primary" : !problem ? "success" : /rej|can/.test(finished.outcome) ? "warning" : "error";
+  const [shape, tone] = markOf(finished);
   const total = (which) => (finished?.changes ?? []).reduce((sum, change) => sum + change[which], 0);
   return [
-    h(`span.mark.${tone}`, {}, icon(!finished ? "spinner" : problem ? "cross" : "check")),
+    h(`span.mark.${tone}`, {}, icon(shape)),
     h("span.tool", {}, toolName(tool)),
     h("span.title", { title: oneLine(title, 1000) }, exact(title.slice(0, 400))),
     h(problem ? `span.fact.${tone}` : "span.unseen", {}, problem || (finished ? "done" : "running")),
@@ -114,7 +133,9 @@ function outputOf({ output, finished, answer }) {
   if (finished?.outcome === "rejected" && answer && !answer.approved) return answer.reason;
   const lines = output.replace(FOR_THE_MODEL, "").trimEnd().split(/\r?\n/);
   // A progress bar redraws its line after each carriage return.
-  const drawn = (finished ? lines : lines.slice(-LIVE_LINES)).map((line) => line.slice(line.lastIndexOf("\r") + 1));
+  const drawn = (finished ? lines : lines.slice(-LIVE_LINES)).map((line) =>
+    line.slice(line.lastIndexOf("\r") + 1),
+  );
   return drawn.join("\n");
 }
 
@@ -128,7 +149,7 @@ function toolBody(card) {
   const parts = [
     request?.text && markdown(request.text),
     inner.length > 0 && h("ul.inner", {}, inner.slice(-LIVE_LINES).map(innerStep)),
-    output && h(isCommand ? "div.output.tail" : "div.output", {}, h("pre", {}, prose(output))),
+    output && h(isCommand ? "div.output.tail" : "div.output", { tabindex: 0 }, h("pre", {}, prose(output))),
     finished?.diff && diffView(finished.diff, FOLDED_DIFF_ROWS, title),
   ];
   return parts.some(Boolean) ? parts : h("p.answer.muted", {}, "No output.");

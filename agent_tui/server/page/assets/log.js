@@ -19,7 +19,6 @@ export class Log {
   configured = null;
   steps = 0;
   cost = 0; // null where a price is unknown
-  edits = 0; // steps that changed files
   doing = "";
   progress = "";
   error = null; // of the last turn
@@ -36,7 +35,8 @@ export class Log {
   apply(frame) {
     this.#seq = frame.seq ?? this.#seq;
     const charge = (frame.type === "delegated" ? frame.event : frame).charge;
-    if (charge) this.cost = this.cost === null || charge.cost_usd === null ? null : this.cost + charge.cost_usd;
+    if (charge)
+      this.cost = this.cost === null || charge.cost_usd === null ? null : this.cost + charge.cost_usd;
     if (Object.hasOwn(this.#on, frame.type)) this.#on[frame.type](frame);
   }
 
@@ -144,7 +144,6 @@ export class Log {
       if (step === finished.step && ["call", "delegated"].includes(kind)) this.requests.delete(seq);
     }
     if (finished.details.plan) this.#plans.push({ seq: finished.seq, steps: finished.details.plan });
-    if (finished.changes.length) this.edits += 1;
     this.steps = Math.max(this.steps, finished.step);
   }
 }

@@ -7,8 +7,12 @@ const FENCE = /^\s{0,8}(`{3,}|~{3,})[^`]*$/;
 const HEADING = /^#{1,6} +/;
 const ITEM = /^( {0,12})([-*+]|\d{1,9}[.)]) +/;
 const TABLE_RULE = /^[ :|]*-[ :|-]*$/;
-// Each part is bounded, so that no text makes it slow.
-const INLINE = /(`[^`\n]{1,500}`|\*\*[^*\n]{1,500}\*\*|(?<![\w*])\*[^*\s][^*\n]{0,300}\*(?![\w*])|\[[^[\]\n]{1,200}\]\([^()\s]{1,500}\))/;
+// These are bounded, so that no text makes it slow.
+const CODE = /`[^`\n]{1,500}`/;
+const BOLD = /\*\*[^*\n]{1,500}\*\*/;
+const ITALIC = /(?<![\w*])\*[^*\s][^*\n]{0,300}\*(?![\w*])/;
+const LINK = /\[[^[\]\n]{1,200}\]\([^()\s]{1,500}\)/;
+const INLINE = new RegExp(`(${[CODE, BOLD, ITALIC, LINK].map(({ source }) => source).join("|")})`);
 
 /** An element with `update(text)`. While a reply streams, only its last block is drawn anew. */
 export function markdown(text = "") {
@@ -19,7 +23,10 @@ export function markdown(text = "") {
       const key = lines.join("\n");
       return drawn[index]?.key === key ? drawn[index] : { key, node: draw(lines) };
     });
-    arrange(element, drawn.map(({ node }) => node));
+    arrange(
+      element,
+      drawn.map(({ node }) => node),
+    );
   };
   element.update(text);
   return element;
@@ -85,9 +92,22 @@ function list(lines) {
 }
 
 function table([head, , ...rows]) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split("|");
-  const row = (line, tag) => h("tr", {}, cells(line).map((cell) => h(tag, {}, inline(cell.trim()))));
-  const body = h("tbody", {}, rows.map((line) => row(line, "td")));
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split("|");
+  const row = (line, tag) =>
+    h(
+      "tr",
+      {},
+      cells(line).map((cell) => h(tag, {}, inline(cell.trim()))),
+    );
+  const body = h(
+    "tbody",
+    {},
+    rows.map((line) => row(line, "td")),
+  );
   return h("div.table", {}, h("table", {}, h("thead", {}, row(head, "th")), body));
 }
 

@@ -15,7 +15,10 @@ export function newTask(repositories) {
   const placeholder = "Fix the failing test in totals.py, and run the suite.";
   const attributes = { rows: 6, required: true, placeholder, "aria-label": "Task" };
   const prompt = draftArea("new", attributes, (event) => event.ctrlKey || event.metaKey);
-  const names = repositories.map(({ name, description }) => [name, description ? `${name}: ${description}` : name]);
+  const names = repositories.map(({ name, description }) => [
+    name,
+    description ? `${name}: ${description}` : name,
+  ]);
   const repository = select(names, sessionStorage.getItem(LAST_REPOSITORY), { name: "repository" });
   const choices = h("div.contents");
   const offer = () => fill(choices, choicesOf(repositories.find(({ name }) => name === repository.value)));
@@ -45,7 +48,12 @@ export function newTask(repositories) {
       prompt,
       h("div.grid", {}, field("Repository", repository), choices),
       problem,
-      h("div.end", {}, h("span.hint", {}, "Ctrl+Enter or ⌘+Enter"), h("button.button.strong", {}, "Start the run")),
+      h(
+        "div.end",
+        {},
+        h("span.hint", {}, "Ctrl+Enter or ⌘+Enter"),
+        h("button.button.strong", {}, "Start the run"),
+      ),
     ),
   );
 }
@@ -54,7 +62,14 @@ function choicesOf({ mode, modes, models, bases }) {
   const named = [["", "The default"], ...models.map((model) => [model, model])];
   const limit = { name: "max_cost", type: "number", min: 0.01, step: "any", placeholder: "The default" };
   return [
-    field("Mode", select(modes.map((name) => [name, MODES[name] ?? name]), mode, { name: "mode" })),
+    field(
+      "Mode",
+      select(
+        modes.map((name) => [name, MODES[name] ?? name]),
+        mode,
+        { name: "mode" },
+      ),
+    ),
     models.length > 0 && field("Model", select(named, "", { name: "model" })),
     bases.length > 0 && field("Start from", h("input", { name: "base", placeholder: bases.join(", ") })),
     field("Cost limit in USD", h("input", limit)),
@@ -63,7 +78,11 @@ function choicesOf({ mode, modes, models, bases }) {
 
 function bodyOf(prompt, data) {
   const given = (name) => data.get(name)?.trim() || undefined;
-  const settings = { mode: given("mode"), model: given("model"), max_cost: Number(given("max_cost")) || undefined };
+  const settings = {
+    mode: given("mode"),
+    model: given("model"),
+    max_cost: Number(given("max_cost")) || undefined,
+  };
   return { repository: given("repository"), prompt, base: given("base"), settings };
 }
 

@@ -4,7 +4,11 @@ import { fill, h, icon } from "./dom.js";
 import { prose } from "./text.js";
 
 const ROOMY = "(min-width: 1240px)";
-const MARKS = { done: ["done", "Done: "], in_progress: ["play", "In progress: "], pending: ["open", "To do: "] };
+const MARKS = {
+  done: ["done", "Done: "],
+  in_progress: ["play", "In progress: "],
+  pending: ["open", "To do: "],
+};
 
 export class Plan {
   node = h("details.plan", { hidden: true, open: matchMedia(ROOMY).matches });
@@ -36,5 +40,10 @@ export class Plan {
 
 function drawStep({ text, status }) {
   const [shape, words] = MARKS[status] ?? MARKS.pending;
-  return h("li", { "data-status": status }, icon(shape), h("span", {}, h("span.unseen", {}, words), prose(text)));
+  return h(
+    "li",
+    { "data-status": status },
+    icon(shape),
+    h("span", {}, h("span.unseen", {}, words), prose(text)),
+  );
 }

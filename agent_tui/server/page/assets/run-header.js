@@ -29,7 +29,9 @@ export class RunHeader {
       button(look, () => this.#problem.attempt(work), icon(shape), h("span.label", {}, label));
     this.#interrupt = action("button", "stop", "Interrupt", () => post(runPath(id, "/cancel")));
     this.#resume = action("button.strong", "play", "Resume", () => post(runPath(id, "/resume"), {}));
-    const patch = action("button", "download", "Patch", () => download(runPath(id, "/patch"), `run-${id}.patch`));
+    const patch = action("button", "download", "Patch", () =>
+      download(runPath(id, "/patch"), `run-${id}.patch`),
+    );
     patch.title = "Download the changes, for git apply";
     this.#tabs = { "": h("a", { href: linkTo(id) }, "Timeline") };
     this.#tabs.changes = h("a", { href: linkTo(id, "changes") }, "Changes");
@@ -51,8 +53,9 @@ export class RunHeader {
     this.#shownStatus = run.status;
     const { model, mode } = log.configured ?? run.settings;
     const spent = log.cost === null ? null : Math.max(log.cost, run.cost_usd ?? 0);
-    const facts = [run.repository, model, mode && `${mode} mode`, counted(Math.max(log.steps, run.steps), "step")];
-    this.#showFacts([...facts, cost(spent)].filter(Boolean), run.branch ?? "");
+    const steps = counted(Math.max(log.steps, run.steps), "step");
+    const facts = [run.repository, steps, cost(spent), model, mode && `${mode} mode`];
+    this.#showFacts(facts.filter(Boolean), run.branch ?? "");
     for (const [name, link] of Object.entries(this.#tabs)) link.ariaCurrent = name === tab ? "page" : null;
   }
 
@@ -60,6 +63,10 @@ export class RunHeader {
     const words = [...facts, branch].map((fact) => oneLine(fact));
     if (words.join("") === this.#facts.textContent) return; // or they could not be selected while it runs
     const last = words.pop();
-    fill(this.#facts, words.map((fact) => h("span", {}, fact)), last && h("span.branch", {}, icon("branch"), last));
+    fill(
+      this.#facts,
+      words.map((fact) => h("span", {}, fact)),
+      last && h("span.branch", {}, icon("branch"), last),
+    );
   }
 }

@@ -1,6 +1,6 @@
 // The user's runs, newest first.
 
-import { get } from "./api.js";
+import { get, runPath } from "./api.js";
 import { arrange, button, fill, h, loading } from "./dom.js";
 import { ago, cost, isActive, statusBadge } from "./format.js";
 import { problemLine } from "./forms.js";
@@ -17,7 +17,11 @@ export class RunList {
   #list = h("ul");
   #note = h("div", {}, loading("Loading runs"));
   #problem = problemLine();
-  #older = button("button.quiet.page", () => this.#problem.attempt(() => this.#loadOlder()), "Show older runs");
+  #older = button(
+    "button.quiet.page",
+    () => this.#problem.attempt(() => this.#loadOlder()),
+    "Show older runs",
+  );
   node = h("nav.runs", { "aria-label": "Runs" }, this.#list, this.#note, this.#older, this.#problem);
 
   constructor() {
@@ -35,8 +39,8 @@ export class RunList {
     if (this.#cursor === undefined || !overlaps) this.#cursor = next;
     const fresh = new Set(runs.map(({ id }) => id));
     const stale = [...this.#runs.values()].filter((run) => isActive(run) && !fresh.has(run.id));
-    if (next && stale.length) runs.push(...(await this.#through(next, stale.at(-1))));
-    this.take(...runs);
+    const older = await Promise.all(stale.map((run) => get(runPath(run.id)).catch(() => run)));
+    this.take(...runs, ...older);
   }
 
   take(...runs) {
@@ -52,24 +56,17 @@ export class RunList {
     this.#draw();
   }
 
-  /** The pages from that cursor on, as far as the one that holds `oldest`. */
-  async #through(cursor, oldest) {
-    const { runs, next } = await this.#page(cursor);
-    return next && runs.at(-1).created > oldest.created ? [...runs, ...(await this.#through(next, oldest))] : runs;
-  }
-
-  #page(cursor) {
-    return get(`runs?limit=${PAGE}&before=${encodeURIComponent(cursor)}`);
-  }
-
   async #loadOlder() {
-    const { runs, next } = await this.#page(this.#cursor);
+    const { runs, next } = await get(`runs?limit=${PAGE}&before=${encodeURIComponent(this.#cursor)}`);
     this.#cursor = next;
     this.take(...runs);
   }
 
   #draw() {
-    arrange(this.#list, [...this.#runs.values()].map((run) => this.#row(run)));
+    arrange(
+      this.#list,
+      [...this.#runs.values()].map((run) => this.#row(run)),
+    );
     this.#older.hidden = !this.#cursor;
     if (this.#cursor === undefined && !this.#runs.size) return;
     fill(this.#note, !this.#runs.size && h("p.empty", {}, "No runs yet."));
@@ -81,10 +78,20 @@ export class RunList {
       this.#rows.set(run.id, { node: h("li", {}, link), link });
     }
     const row = this.#rows.get(run.id);
-    const [title, where, spent] = [oneLine(run.title), `${run.repository} · ${ago(run.created)}`, cost(run.cost_usd)];
+    const [title, where, spent] = [
+      oneLine(run.title),
+      `${run.repository} · ${ago(run.created)}`,
+      cost(run.cost_usd),
+    ];
     const key = [title, where, spent, run.status].join("\n");
     if (key !== row.key) {
-      const facts = h("span.facts", {}, statusBadge(run.status), h("span.title", {}, where), h("span.cost", {}, spent));
+      const facts = h(
+        "span.facts",
+        {},
+        statusBadge(run.status),
+        h("span.title", {}, where),
+        h("span.cost", {}, spent),
+      );
       fill(row.link, h("span.name", {}, title), facts);
     }
     row.key = key;

@@ -32,7 +32,9 @@ export class RunView {
     this.id = id;
     this.#shell = shell;
     const take = (frame) => this.#take(frame);
-    follow(id, this.#closing.signal, take, (isUp) => shell.connected(isUp)).catch((error) => this.#fail(error));
+    follow(id, this.#closing.signal, take, (isUp) => shell.connected(isUp)).catch((error) =>
+      this.#fail(error),
+    );
   }
 
   get title() {
@@ -63,7 +65,8 @@ export class RunView {
     if (run.status !== before?.status && !isActive(run)) {
       // A run can end outside any turn, as when its repository cannot be fetched.
       const error = run.result?.error;
-      if (error && error !== this.#log.error) this.#log.remark(error, run.status === "failed" ? "error" : "info");
+      if (error && error !== this.#log.error)
+        this.#log.remark(error, run.status === "failed" ? "error" : "info");
       if (before && run.status !== "done") announce(statusWords(run.status));
     }
     if (!before) this.#build(run);
@@ -103,10 +106,11 @@ export class RunView {
     plan.show(log.plan);
     approval.show(isActive(run) ? [...log.requests.values()] : []);
     this.#activity.hidden = !isActive(run) || log.requests.size > 0;
-    this.#doing.textContent = run.status === "queued" ? "Queued" : oneLine(log.progress || log.doing || "Working");
+    this.#doing.textContent =
+      run.status === "queued" ? "Queued" : oneLine(log.progress || log.doing || "Working");
     timeline.node.hidden = this.#tab !== "";
     changes.node.hidden = this.#tab === "";
-    if (this.#tab) changes.refresh(`${log.edits} ${isActive(run)}`);
+    if (this.#tab) changes.show(run);
     else timeline.draw();
   }
 
@@ -115,6 +119,9 @@ export class RunView {
     const isMissing = error.status === 404 || error.status === 422;
     const why = isMissing ? "The link may be mistyped, or the run may be someone else's." : error.message;
     const back = h("a.button", { href: "#/" }, "All runs");
-    fill(this.node, empty(isMissing ? "There is no such run" : "The run cannot be shown", h("p", {}, prose(why)), back));
+    fill(
+      this.node,
+      empty(isMissing ? "There is no such run" : "The run cannot be shown", h("p", {}, prose(why)), back),
+    );
   }
 }

@@ -21,14 +21,25 @@ export class Shell {
   #runs = new RunList();
   #view = null;
   #troubles = { list: "", stream: "" };
-  #account = h("div.account");
+  #user = h("span.title");
+  #budget = h("span.hint");
+  #account = h("div.account", {}, this.#user, this.#budget);
   #banner = h("p.banner", { role: "status" });
   #main = h("main", { tabindex: -1 }, loading("Loading"));
 
   constructor(signOut) {
     const start = h("a.button.strong", { href: "#/new" }, icon("plus"), "New task");
-    const tools = [iconButton("theme", "Switch between light and dark", switchTheme), iconButton("leave", "Sign out", signOut)];
-    const side = h("aside", {}, h("header", {}, brand(), start), this.#runs.node, h("footer", {}, this.#account, tools));
+    const tools = [
+      iconButton("theme", "Switch between light and dark", switchTheme),
+      iconButton("leave", "Sign out", signOut),
+    ];
+    const side = h(
+      "aside",
+      {},
+      h("header", {}, brand(), start),
+      this.#runs.node,
+      h("footer", {}, this.#account, tools),
+    );
     const skip = button("button.skip", () => this.#main.focus(), "Skip the list of runs");
     this.node = h("div.shell", {}, skip, this.#banner, side, this.#main);
     addEventListener("hashchange", () => this.#route(), { signal: this.#closing.signal });
@@ -63,15 +74,25 @@ export class Shell {
   }
 
   async #refresh() {
-    const [me, listed] = await Promise.all([get("me"), this.repositories ?? get("repositories"), this.#runs.refresh()]);
+    const [me, listed] = await Promise.all([
+      get("me"),
+      this.repositories ?? get("repositories"),
+      this.#runs.refresh(),
+    ]);
     if (this.#closing.signal.aborted) return;
-    const budget = me.budget && `${cost(me.budget.left_usd)} left of ${cost(me.budget.usd)}`;
-    fill(this.#account, h("span.title", {}, oneLine(me.user)), budget && h("span.hint", {}, budget));
+    this.#showAccount(me);
     if (!this.repositories) {
       this.repositories = listed.repositories;
       this.#route();
     }
     this.#retitle();
+  }
+
+  #showAccount({ user, budget }) {
+    this.#user.textContent = oneLine(user);
+    if (!budget) return;
+    this.#budget.textContent = `${cost(budget.left_usd)} left of ${cost(budget.usd)}`;
+    this.#budget.title = `${cost(budget.spent_usd)} spent, ${cost(budget.reserved_usd)} held for active runs`;
   }
 
   #route() {

@@ -11,11 +11,17 @@ export function brand() {
 
 /** `why` says what ended the last sign-in, if anything did. */
 export function signIn(done, why = "") {
-  const input = h("input", { type: "password", required: true, autocomplete: "current-password", placeholder: "atk_…" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+    placeholder: "atk_…",
+  });
   const problem = fill(problemLine(), prose(why));
   async function check() {
     const given = input.value.trim();
-    if (!/^[!-~]+$/.test(given)) throw new Error("That is not a token: expected one word of plain characters.");
+    if (!/^[!-~]+$/.test(given))
+      throw new Error("That is not a token: expected one word of plain characters.");
     await get("me", { headers: { authorization: `Bearer ${given}` } });
     token.set(given);
     done();

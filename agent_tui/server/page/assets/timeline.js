@@ -1,4 +1,4 @@
-// The scrolling list of entries. Only a window of them is in the page, so a long run costs no more than a short one.
+// The scrolling list of entries. Only a window of them is in the page, so a long run stays smooth.
 
 import { arrange, button, fill, h, icon } from "./dom.js";
 import { drawEntry } from "./entries.js";
@@ -42,7 +42,10 @@ export class Timeline {
     }
     const shown = entries.slice(this.#start, this.#start + MOST);
     this.#views = new Map(shown.map((entry) => [entry, this.#viewOf(entry)]));
-    arrange(this.#list, [...this.#views.values()].map((view) => view.node));
+    arrange(
+      this.#list,
+      [...this.#views.values()].map((view) => view.node),
+    );
     offer(this.#earlier, this.#start, "earlier");
     offer(this.#later, entries.length - this.#start - shown.length, "later");
     this.#latest.hidden = this.#follows;

@@ -1,5 +1,7 @@
+import os
 import tomllib
 
+from agent_tui.models.protocol import ModelError
 from agent_tui_sandboxes.rules import Grants
 from tests.support.engines import make_launcher
 from tests.support.interface import interface
@@ -24,6 +26,23 @@ async def test_the_model_picker_shows_prices_and_takes_any_name(repo, home):
         await command(user, "/model anthropic/claude-x", "Anthropic key")
         await answer(user, "escape")
         assert user.engine.settings.model == "openai/other"
+
+
+async def test_a_refused_key_is_replaced_without_quitting_and_stays_out_of_the_log(repo, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-wrong-one")
+    key = "an-entered-key-0123456789"
+    async with interface(repo, [ModelError("auth", "The key was refused.")]) as user:
+        await command(user, "hello", "Enter another key with /login, then /continue.")
+        await command(user, "/login acme", "/login takes one of anthropic, openai")
+        await command(user, "/login", "OpenAI key")
+        await user.send(key)
+        await user.sees("this run only")
+        await answer(user, "enter")
+        await user.sees("The new OpenAI key is in use")
+        await command(user, "/continue", "Finished.")
+        await user.idle()
+        await command(user, f"it is {key}", "it is [REDACTED")
+    assert os.environ["OPENAI_API_KEY"] == key
 
 
 async def test_mode_plan_and_effort_take_a_value_or_offer_a_list(repo):
