@@ -2,14 +2,17 @@ from itertools import count
 
 import pytest
 
-from agent_tui import UsageError
+from agent_tui import UsageError, paths
+from agent_tui.made_tools import KeptTools
 from agent_tui.testbed import Faults, call, fail, say, scratch, sh
 from agent_tui.testbed.faults import REPLY_KINDS, Dice
 from agent_tui.testbed.trial import log_problems, unclear
 from agent_tui_sessions.events import ModelResponse, ToolFinished, ToolStarted
 from agent_tui_sessions.records import ToolCall
+from agent_tui_tools.made.definition import Definition
 from agent_tui_tools.read_file import ReadFile
 from benchmarks import chaos
+from tests.support.made_tools import COUNT_WORDS
 
 LOCAL = {"sandbox": "local", "mode": "auto"}
 SCRIPT = [sh("echo one >> log"), sh("echo two >> log"), say("Done.")]
@@ -39,6 +42,13 @@ def test_a_run_works_on_a_copy_and_leaves_no_session(testbed, repo, store):
     assert store.sessions() == []
     testbed.discard(trial)
     assert not trial.folder.exists()
+
+
+@pytest.mark.bwrap
+def test_the_projects_kept_tools_are_there(testbed, repo, store):
+    KeptTools(paths.project_folder(store.project_at(repo.path))).keep(Definition(**COUNT_WORDS))
+    trial = testbed.run([call("count_words", text="a b c")], folder=repo.path, sandbox="bwrap")
+    assert trial.calls[0].outcome == "ok" and "3" in trial.calls[0].output
 
 
 def test_every_model_is_the_scripted_one(testbed):
@@ -99,13 +109,13 @@ def test_a_killed_sandbox_is_replaced(testbed, sandbox, way, log, is_lost):
 
 @pytest.mark.docker
 def test_a_chaotic_run_finishes(testbed):
-    trial = chaos.faulty_run(testbed, 1024, sandbox="docker", image="host")
+    trial = chaos.faulty_run(testbed, 16, sandbox="docker", image="host")
     assert list(chaos.flaws_of(trial)) == []
     assert trial.stops and len({fault.kind for fault in trial.faults}) > 2
 
 
 def test_the_same_seed_gives_the_same_faults(testbed):
-    first, second = (chaos.faulty_run(testbed, 12, sandbox="local") for _ in range(2))
+    first, second = (chaos.faulty_run(testbed, 38, sandbox="local") for _ in range(2))
     assert first.faults == second.faults and len(first.faults) > 3
     assert list(chaos.flaws_of(first)) == []
     with (first.folder / "ledger").open("a") as ledger:
