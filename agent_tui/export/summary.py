@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent_tui.core.budgets import uses_a_step
 from agent_tui.formats import counted, format_cost, format_seconds, format_tokens
 from agent_tui.models.keys import stored_keys
 from agent_tui.readings import answer_of, begins_work
@@ -136,7 +137,7 @@ def _facts(info: SessionInfo, state: State) -> str:
     cells = {
         "Cost": format_cost(spent.cost_usd, spent.estimated).removeprefix("cost "),
         "Tokens": tokens,
-        "Steps": f"{len(state.steps):,}",
+        "Steps": f"{sum(map(uses_a_step, state.log)):,}",
         "Time": format_seconds(sum(_working_times(state.log))),
         "Model": ", ".join(map(_code, list(models)[:3] or [info.model or "none"])),
         "Session": _code(info.id),

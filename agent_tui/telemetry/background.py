@@ -45,6 +45,9 @@ class Exporter:
         for outlet, closer in self._closers:
             while closer.is_alive() and time.monotonic() < deadline and not self._is_down(outlet):
                 closer.join(0.005)
+            if closer.is_alive():
+                _log.warning("The collector at %s is not answering. Some telemetry is lost", outlet.line.host)
+                outlet.abandon()
 
     def _is_down(self, outlet: "Outlet") -> bool:
         """One signal may know it of a host that the other has yet to try."""
@@ -68,7 +71,9 @@ class Exporter:
         sender = Sender(wishes)
         # Started now, since Python may refuse to start a thread once it is exiting.
         for outlet in sender.outlets:
-            closer = threading.Thread(target=self._close_when_emptied, args=[outlet], daemon=True)
+            closer = threading.Thread(
+                target=self._close_when_emptied, args=[outlet], name="telemetry-exit", daemon=True
+            )
             closer.start()
             self._closers.append((outlet, closer))
         self.loaded.set()

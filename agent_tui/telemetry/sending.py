@@ -30,11 +30,12 @@ _BATCH = 128  # small enough for a request with content
 
 
 class Outlet(NamedTuple):
-    """One signal's way out. Both calls block until the collector has answered or the exporter gives up."""
+    """One signal's way out. `flush` and `close` wait for the collector; `abandon` ends the retries."""
 
     line: Line
     flush: Callable[[], object]
     close: Callable[[], object]
+    abandon: Callable[[], object]
 
 
 class _NextIds(IdGenerator):
@@ -103,19 +104,21 @@ class Sender:
     def _open_traces(self, url: str, resource: Resource, parent: Parent | None) -> _Traces:
         line = Line(url)
         is_sized = _is_set("OTEL_BSP_MAX_EXPORT_BATCH_SIZE") or _is_set("OTEL_BSP_MAX_QUEUE_SIZE")
+        exporter = OTLPSpanExporter(url, session=line)
         processor = BatchSpanProcessor(
-            OTLPSpanExporter(url, session=line),
+            exporter,
             schedule_delay_millis=None if _is_set("OTEL_BSP_SCHEDULE_DELAY") else _DELAY_MILLISECONDS,
             max_export_batch_size=None if is_sized else _BATCH,
         )
-        self.outlets.append(Outlet(line, processor.force_flush, processor.shutdown))
+        self.outlets.append(Outlet(line, processor.force_flush, processor.shutdown, exporter.shutdown))
         return _Traces(processor, resource, parent)
 
     def _open_metrics(self, url: str, resource: Resource) -> Metrics:
         line = Line(url)
-        reader = PeriodicExportingMetricReader(OTLPMetricExporter(url, session=line))
+        exporter = OTLPMetricExporter(url, session=line)
+        reader = PeriodicExportingMetricReader(exporter)
         provider = MeterProvider([reader], resource, shutdown_on_exit=False)
-        self.outlets.append(Outlet(line, lambda: None, provider.shutdown))
+        self.outlets.append(Outlet(line, lambda: None, provider.shutdown, exporter.shutdown))
         return Metrics(provider.get_meter(*SCOPE))
 
 

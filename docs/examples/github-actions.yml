@@ -56,7 +56,8 @@ jobs:
           exec 2>&1 # one stream keeps the lines in order
           code=0
           printf '%s\n\n%s\n' "$TASK" "$DETAILS" |
-            agent-tui --batch --max-cost 2 --max-time 1500 --output json - \
+            agent-tui --batch --max-cost 2 --max-time 1500 --output json \
+              --summary "$GITHUB_STEP_SUMMARY" - \
               > "$RUNNER_TEMP/agent/result.json" || code=$?
           echo "::$token::"
           if [ "$code" = 3 ]; then
