@@ -30,7 +30,7 @@ UNKNOWN = "Outcome unknown"
 
 
 class Witness:
-    """Plays the model. Each command writes a word of its own, so one that ran twice or was forgotten shows."""
+    """Plays the model. Each command writes a word of its own, so one that ran twice or was lost shows."""
 
     def __init__(self, folder):
         self.folder = folder

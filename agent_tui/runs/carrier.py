@@ -178,7 +178,8 @@ class Carrier:
         status = self._status(engine)
         error = None if status in ("queued", "cancelled", "done") else _last_ending(engine).error
         try:
-            await place.save(engine, is_final=status not in ACTIVE)
+            problem = await place.save(engine, is_final=status not in ACTIVE)
+            error = error or problem
         except SandboxError as failure:
             status, error = "failed", f"Its work could not be saved, but is in its checkpoints. {failure}"
         result = None

@@ -48,7 +48,7 @@ def consuming(app: Celery, host: Host) -> Iterator[None]:
     try:
         yield
     finally:
-        state.should_stop = 0
+        state.should_stop = 0  # type: ignore[assignment]
         thread.join(STOP_SECONDS)
         if not thread.is_alive():
             state.should_stop = None

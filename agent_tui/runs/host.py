@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from agent_tui import logs
 from agent_tui.models.protocol import Model
-from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.errors import NewerFormat, StoreError
 
 from .carrier import Carrier
-from .chores import Chores
+from .chores import Chores, allow_many_open_files
 from .claims import SUSPECT, Claim, due_runs
 from .ledger import Ledger
 from .presence import LEASE_SECONDS, Presence, count_crash, recover_runs
@@ -20,6 +20,8 @@ from .schedules import Schedules
 from .sites import remove_stray_worktrees, remove_unused_clones
 
 MAIL_SECONDS = 0.1
+LOOK_AHEAD = 100
+TAKEN_AT_ONCE = 8
 UPKEEP_SECONDS = 1.0
 SWEEP_SECONDS = 60.0
 PATIENCE_SECONDS = 120.0
@@ -71,6 +73,7 @@ class Host:
     async def serve(self, until_idle: bool = False) -> None:
         """Until it is drained or cancelled; or, `until_idle`, until nothing is queued or scheduled."""
         self._loop = asyncio.get_running_loop()
+        allow_many_open_files()
         sweeping = asyncio.create_task(self._sweep())
         try:
             while self._carriers or not self._is_draining:
@@ -79,6 +82,7 @@ class Host:
                 self._tick(was_woken)
                 if until_idle and self._may_retire():
                     return
+                await asyncio.sleep(0)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(MAIL_SECONDS):
                         await self._woken.wait()
@@ -128,17 +132,21 @@ class Host:
             self._stay_alive()
             if self._is_time("upkeep", min(UPKEEP_SECONDS, self._lease / 4)):
                 recover_runs(self._store)
-                Schedules(self.ledger).fire_due()
+                for problem in Schedules(self.ledger).fire_due():
+                    self._complain(problem)
                 was_woken = True
             if self._carriers or was_woken:
                 self._read_rows()
             if self._is_time("look", self._poll) or was_woken:
                 self._take_due()
         except StoreError as error:
-            if self._is_time("complaint", 10):
-                _log.warning("%s", error)
+            self._complain(str(error))
             if self._store.shared and time.monotonic() - self._last.get("renewal", 0) > self._lease:
                 self._abandon_all()  # cut off for so long that others have taken the runs
+
+    def _complain(self, text: str) -> None:
+        if self._is_time("complaint", 10):
+            _log.warning("%s", text)
 
     def _is_time(self, job: str, seconds: float) -> bool:
         now = time.monotonic()
@@ -175,16 +183,21 @@ class Host:
             count_crash(self._store, run_id, attempt)
 
     def _take_due(self) -> None:
-        due = due_runs(self._store, self.lane, self.slots + 1)
+        """A few at a time, which keeps the event loop free and lets other hosts have their share."""
+        due = due_runs(self._store, self.lane, LOOK_AHEAD)
+        most = self.active + TAKEN_AT_ONCE
         for row in due:
             # Were two taken together, one that kills its host would go on taking the other with it.
             is_risky = row["crashes"] >= SUSPECT and any(it.claim.is_suspect for it in self._carriers)
-            if self._has_room and not is_risky:
-                self._take(row["id"])
+            if self._has_room and self.active < most and not is_risky and self._take(row["id"]):
+                self._woken.set()
         self._is_crowded = bool(due) and not self._has_room
 
     def _take(self, run_id: str) -> Carrier | None:
-        claim = self._presence and Claim.take(self._store, run_id, self._presence.id, self.lane)
+        claim = None
+        if self._presence:
+            with suppress(NewerFormat):  # it waits for a host of a later version
+                claim = Claim.take(self._store, run_id, self._presence.id, self.lane)
         if claim is None:
             return None
         carrier = Carrier(claim, self.ledger, self._model, self._chores)

@@ -53,17 +53,26 @@ class Schedules:
         if not self._store.execute("DELETE FROM run_schedules WHERE id = ?", schedule_id):
             raise NoSuchRun(f"There is no schedule {schedule_id}. `agent-tui queue list` shows them.")
 
-    def fire_due(self) -> None:
-        """Of several hosts, the one that moves a schedule's time on adds its run, in one transaction."""
+    def fire_due(self) -> builtins.list[str]:
+        """Returns what keeps this machine from firing some, such as a time zone that it does not know."""
         now = self._store.now()
+        problems = []
         for schedule in self._select("due <= ?", now):
-            following = next_firing(schedule.cron, schedule.zone, now)
-            is_on_time = next_firing(schedule.cron, schedule.zone, now - LATE_SECONDS) <= now
-            with self._store.transaction():
-                sql = "UPDATE run_schedules SET due = ? WHERE id = ? AND due = ?"
-                is_ours = self._store.execute(sql, following, schedule.id, schedule.due)
-                if is_ours and (is_on_time or schedule.missed == "run"):
-                    self._ledger.insert(schedule.spec, schedule.id)
+            try:
+                self._fire(schedule, now)
+            except UsageError as error:
+                problems.append(f"Schedule {schedule.id}: {error}")
+        return problems
+
+    def _fire(self, schedule: Schedule, now: float) -> None:
+        """Of several hosts, the one that moves the schedule's time on adds its run, in one transaction."""
+        following = next_firing(schedule.cron, schedule.zone, now)
+        is_on_time = next_firing(schedule.cron, schedule.zone, now - LATE_SECONDS) <= now
+        with self._store.transaction():
+            sql = "UPDATE run_schedules SET due = ? WHERE id = ? AND due = ?"
+            is_ours = self._store.execute(sql, following, schedule.id, schedule.due)
+            if is_ours and (is_on_time or schedule.missed == "run"):
+                self._ledger.insert(schedule.spec, schedule.id)
 
     def _select(self, condition: str, value: object) -> builtins.list[Schedule]:
         rows = self._store.query(f"SELECT * FROM run_schedules WHERE {condition} ORDER BY due", value)

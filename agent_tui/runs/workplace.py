@@ -8,6 +8,7 @@ from agent_tui.core.travel.keeping import restore_last_checkpoint
 from agent_tui.text import one_line
 from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import is_url
+from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
 from agent_tui_sessions.events import Checked, ToolFinished, unwrapped
 
@@ -59,20 +60,23 @@ class Workplace:
             notes.append(f"These files could not be brought along: {one_line(', '.join(lacking), 2000)}")
         return notes
 
-    async def save(self, engine: Engine, is_final: bool) -> None:
-        """Into the ledger. Only a run that has ended gets a commit to go on from, and its branch."""
+    async def save(self, engine: Engine, is_final: bool) -> str | None:
+        """Into the ledger. A run that has ended also gets its branch; if that fails, this says why."""
+        claim, spec = self._claim, self._claim.spec
         work = await self._chores.do(self._gather, engine)
-        spec = self._claim.spec
-        wants_branch = is_final and spec.make_branch and not is_url(spec.repository)
-        names = [self._claim.branch or BRANCH_PREFIX + self._claim.id]
-        names.append(f"{BRANCH_PREFIX}{self._claim.id}-{self._claim.attempt}")  # if someone uses the first
-        if not wants_branch or work.commit == self._base:
-            self._claim.save_work(work, work.commit if is_final else work.head)
-            return
+        if not (is_final and spec.make_branch) or is_url(spec.repository) or work.commit == self._base:
+            claim.save_work(work, work.commit if is_final else work.head)
+            return None
+        # The second is for when someone has checked the first out, or added to it.
+        names = [claim.branch or BRANCH_PREFIX + claim.id, f"{BRANCH_PREFIX}{claim.id}-{claim.attempt}"]
         # Read before the ledger accepts the work, so that a host which then stalls can undo no later work.
         found = await self._chores.do(self._branches, names)
-        self._claim.save_work(work, work.commit)
-        self._claim.write(branch=await self._chores.do(self._deliver, work, found))
+        claim.save_work(work, work.commit)
+        try:
+            claim.write(branch=await self._chores.do(self._deliver, work, found))
+        except GitError as error:
+            return f"Its patch is saved, but no branch could be made. {error}"
+        return None
 
     def _gather(self, engine: Engine) -> results.Work:
         message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"

@@ -33,6 +33,8 @@ def run_add(ledger: Ledger, arguments: Namespace) -> int:
     _check_flags(arguments)
     configured_broker()  # a bad one is refused before anything is queued
     spec = _spec(arguments, ledger.store.now())
+    if ledger.store.shared and not is_url(spec.repository):
+        say(f"Every host must have {spec.repository}. If not all do, give --repo a git URL.")
     if arguments.cron:
         zone = arguments.timezone or local_zone()
         schedule = Schedules(ledger).add(spec, arguments.cron, zone, arguments.missed or "run")

@@ -33,7 +33,7 @@ def run_list(ledger: Ledger, arguments: Namespace) -> None:
     runs = ledger.list(status=arguments.status, limit=arguments.limit)
     schedules = [] if arguments.status else Schedules(ledger).list()
     if arguments.json:
-        print_json([as_json(item) for item in (*schedules, *runs)])
+        print_json([*map(as_json, schedules), *map(as_json, runs)])
         return
     if schedules:
         print_rows(("SCHEDULE", "CRON", "NEXT", "REPOSITORY", "TITLE"), map(_schedule_row, schedules))

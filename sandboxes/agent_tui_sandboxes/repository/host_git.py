@@ -44,15 +44,26 @@ def host_path(workspace: Workspace) -> str:
 
 def host_program(name: str, workspace: Workspace) -> str | None:
     """Like `shutil.which`, but never a program that the agent can replace."""
-    found = (shutil.which(name, path=folder) for folder in host_path(workspace).split(os.pathsep))
-    return next((path for path in found if path and not passes_through(Path(path), workspace)), None)
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        path = shutil.which(name, path=folder)
+        if path and not any(passes_through(Path(place), workspace) for place in (folder, path)):
+            return path
+    return None
 
 
 def import_git(workspace: Workspace) -> ModuleType:
     """GitPython. A plain import would run the first `git` on PATH, and fail where there is none."""
+    return _import_with(_git_program(workspace))
+
+
+def _git_program(workspace: Workspace) -> str:
     program = host_program("git", workspace)
     if program is None:
         raise GitError("git is not installed, or not on PATH outside the workspace. Install git.")
+    return program
+
+
+def _import_with(program: str) -> ModuleType:
     with _importing:
         os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = program
         import git
@@ -74,9 +85,10 @@ class HostGit:
         return replace(self, variables={**self.variables, **variables})
 
     def run(self, *arguments: str, feed: str = "") -> str:
-        git = import_git(self.workspace)
+        program = _git_program(self.workspace)
+        git = _import_with(program)
         running = git.Git(self.layout.root).execute(
-            [host_program("git", self.workspace), *arguments],
+            [program, *arguments],
             env=self.variables,
             istream=subprocess.PIPE,
             as_process=True,

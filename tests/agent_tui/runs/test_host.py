@@ -46,7 +46,7 @@ async def test_a_run_waits_without_a_slot_and_goes_on_in_its_worktree(any_ledger
     assert worktrees() == []
 
 
-async def test_an_attended_run_is_answered_at_once_or_gives_up_its_slot(ledger, repo):
+async def test_an_attended_run_is_answered_at_once_or_gives_up_its_slot(ledger, repo, monkeypatch):
     run = ledger.add(spec_for(repo, commands("touch a", "touch b"), ASKING, attended=True))
     async with hosting(ledger):
         await status_is(ledger, run, "waiting")
@@ -59,7 +59,9 @@ async def test_an_attended_run_is_answered_at_once_or_gives_up_its_slot(ledger, 
 
     ledger.post(run.id, Cancel())
     ledger.post(run.id, Resume())
-    run = await work_off(ledger, run, patience=0)
+    monkeypatch.setattr("agent_tui.runs.host.CROWDED_PATIENCE_SECONDS", 0)
+    await work_off(ledger, ledger.add(spec_for(repo, "Next in line.")), slots=1, patience=600)
+    run = ledger.get(run.id)
     assert (run.status, run.host, ledger.approvals(run.id)) == ("waiting", None, [second])
 
 
@@ -158,7 +160,7 @@ async def test_a_crash_after_the_last_step_repeats_nothing(ledger, repo, monkeyp
 
 
 async def test_slots_bound_the_runs_and_suspects_are_kept_apart(ledger, repo):
-    first, second, plain, last = (ledger.add(spec_for(repo)) for _ in range(4))
+    first, second, plain, _ = (ledger.add(spec_for(repo)) for _ in range(4))
     ledger.store.execute("UPDATE runs SET crashes = ? WHERE id IN (?, ?)", SUSPECT, first.id, second.id)
 
     async with hosting(ledger, slots=2) as host:
@@ -210,7 +212,8 @@ async def test_followers_get_each_event_once_across_a_resume(ledger, repo, monke
             items.append(item)
             await (pause.wait() if pause else asyncio.sleep(0))
             if isinstance(item, RunRecord) and item.attempts == 2 and item.has_ended:
-                return items
+                break
+        return items
 
     monkeypatch.setattr(relay, "MAX_BACKLOG", 30)
     run, unstalled = ledger.add(spec_for(repo)), asyncio.Event()

@@ -95,3 +95,15 @@ def test_a_change_of_clocks_neither_drops_nor_doubles_a_firing(after, expected):
 def test_a_bad_schedule_is_refused(ledger, cron, zone, message):
     with pytest.raises(UsageError, match=message):
         Schedules(ledger).add(SPEC, cron, zone)
+
+
+def test_a_zone_that_this_machine_lacks_holds_up_no_other_schedule(ledger):
+    schedules = Schedules(ledger)
+    odd, usual = (schedules.add(SPEC, "@daily", "UTC") for _ in range(2))
+    ledger.store.execute("UPDATE run_schedules SET due = 0")
+    ledger.store.execute("UPDATE run_schedules SET zone = 'Mars/Olympus' WHERE id = ?", odd.id)
+
+    [problem] = schedules.fire_due()
+
+    assert "'Mars/Olympus' is not a time zone" in problem
+    assert [run.schedule for run in ledger.list()] == [usual.id]

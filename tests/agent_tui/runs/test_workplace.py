@@ -72,6 +72,15 @@ async def test_the_agents_own_commits_survive_the_loss_of_its_worktree_and_clone
     assert [sites.remove_unused_clones(seconds) for seconds in (600, -1)] == [0, 1]
 
 
+async def test_work_is_kept_where_its_branch_cannot_be_made(ledger, repo):
+    repo.git("branch", "agent-tui")
+
+    run = await work_off(ledger, ledger.add(spec_for(repo, commands("echo one > a"))))
+
+    assert (run.status, run.branch, b"+one" in ledger.patch(run.id)) == ("done", None, True)
+    assert "no branch could be made" in run.error
+
+
 async def test_a_parked_worktree_goes_once_its_run_has_ended(ledger, repo):
     run = await work_off(ledger, ledger.add(spec_for(repo, commands("touch a"), {"mode": "ask"})))
     assert sites.remove_stray_worktrees(ledger.store) == 0
