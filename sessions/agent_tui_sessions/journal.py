@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from .errors import ConnectionLost, SessionBusy
+from .errors import ConnectionLost, SessionBusy, StoreError
 from .events import Delegated, Event, UserMessage, charge_of, unwrapped
 from .state import State
 from .store import Claim, SessionInfo, Store, new_id
@@ -33,6 +33,7 @@ class Journal:
         self.listeners: list[Callable[[Event], None]] = []  # called once an event is committed
         self._claim = _claim(store, info.id)
         self._is_closed = False
+        self._is_in_doubt = False  # whether the last commit went unanswered
         try:
             self.state = _load(store, info.id)
         except BaseException:
@@ -52,13 +53,13 @@ class Journal:
         fields = without_surrogates(event.model_dump())
         event = cast(E, event.model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()}))
         info = advanced(self.info, event)
+        commit = self._commit_unless_stored if self._is_in_doubt else self._commit
         try:
-            self._commit(info, event)
+            commit(info, event)
         except ConnectionLost:
-            # The claim comes first: once it is ours again, a commit that was on its way has landed or failed.
-            with self.writing():
-                if self.store.events(self.id, self.state.seq) != [event]:
-                    self._commit(info, event)
+            self._is_in_doubt = True
+            self._commit_unless_stored(info, event)
+        self._is_in_doubt = False
         self.info = info
         self._publish(event)
         return event
@@ -66,6 +67,18 @@ class Journal:
     def writing(self) -> AbstractContextManager[None]:
         """A transaction that commits only while the session is still ours."""
         return self._claim.writing()
+
+    def _commit_unless_stored(self, info: SessionInfo, event: Event) -> None:
+        """Once the claim is ours again, a commit that was on its way has either landed or failed."""
+        with self.writing():
+            stored = self.store.events(self.id, self.state.seq)
+            if not stored:
+                self._commit(info, event)
+            elif stored != [event]:
+                raise StoreError(
+                    f"The store saved one more event of session {self.id} than it confirmed. "
+                    f"The session must be opened again: quit, and run `agent-tui -r {self.id}`."
+                )
 
     def _commit(self, info: SessionInfo, event: Event) -> None:
         with self.writing():

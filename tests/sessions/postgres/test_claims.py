@@ -2,11 +2,11 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
-from agent_tui_sessions.errors import ConnectionLost, SessionBusy, SessionTaken
+from agent_tui_sessions.errors import ConnectionLost, SessionBusy, SessionTaken, StoreError
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.journal import Journal
 from tests.support.logs import open_log, write_log
@@ -123,6 +123,28 @@ def test_a_commit_whose_answer_is_lost_is_not_repeated(store, monkeypatch):
     monkeypatch.setattr(journal, "_commit", commit_unanswered)
     assert journal.append(UserMessage(text="once")).seq == 1
     assert texts(store, journal.id) == ["once"]
+
+
+@pytest.mark.parametrize("has_landed", [False, True])
+def test_after_an_outage_in_mid_commit_the_log_goes_on_or_asks_to_be_reopened(store, monkeypatch, has_landed):
+    journal = open_log(store, [])
+    commit = journal._commit
+
+    def out_of_reach(*_):
+        raise ConnectionLost
+
+    def commit_as_the_server_goes(*arguments):
+        if has_landed:
+            commit(*arguments)
+        outage.setattr(journal, "writing", out_of_reach)
+        out_of_reach()
+
+    with monkeypatch.context() as outage, pytest.raises(ConnectionLost):
+        outage.setattr(journal, "_commit", commit_as_the_server_goes)
+        journal.append(UserMessage(text="doubtful"))
+    with pytest.raises(StoreError, match="opened again") if has_landed else nullcontext():
+        journal.append(UserMessage(text="next"))
+    assert texts(store, journal.id) == ["doubtful" if has_landed else "next"]
 
 
 def test_a_transaction_that_lost_its_connection_does_not_go_on_in_a_new_one(store, other):
