@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
@@ -96,7 +97,9 @@ def _dearest_first(rows: list[Json]) -> list[Json]:
 
 def _folders(store: Store) -> dict[str, str]:
     """By project id. A worktree, whose state folder is a link to its repository's, counts as that."""
-    paths = {row["id"]: row["path"] for row in store.query("SELECT id, path FROM projects")}
+    rows = store.query("SELECT id, path FROM projects")
+    # Queued runs have projects of their own, named queue:OWNER:REPOSITORY.
+    paths = {row["id"]: re.sub("^queue:[^:]*:", "", row["path"]) for row in rows}
     links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
     origins = {link.name: link.readlink().name for link in links}
     return {key: paths.get(origins.get(key), path) for key, path in paths.items()}
@@ -104,6 +107,8 @@ def _folders(store: Store) -> dict[str, str]:
 
 def _chosen_folder(store: Store, folders: Mapping[str, str], typed: str) -> str:
     """The folder may be gone, or on another machine."""
+    if typed in folders.values():
+        return typed
     path = Path(os.path.expanduser(typed)).resolve()
     root = Workspace.around(path).root if path.is_dir() else path
     for row in store.query("SELECT id FROM projects WHERE path = ?", str(root)):

@@ -15,6 +15,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from agent_tui import __version__
 
@@ -62,7 +63,7 @@ class _Traces:
         """False if the sampler leaves out its trace."""
         # Children end before their parents, so each asks what the sampler will make of the first span.
         verdict = self._provider.sampler.should_sample(self._outside, int(span.trace_id, 16), span.name)
-        if not verdict.decision.is_sampled():
+        if verdict.decision is not Decision.RECORD_AND_SAMPLE:
             return False
         self._ids.span = span
         is_first = span.parent_id == (self._parent and self._parent.span_id)

@@ -123,6 +123,13 @@ def test_a_worktree_counts_as_its_repository(store, repo):
     assert [row["project"] for row in gather(store, 0, str(repo.path))["projects"]] == [str(repo.path)]
 
 
+def test_queued_runs_count_under_their_repositorys_url(store):
+    url = "https://example.org/shop.git"
+    write_log(store, [ASK, reply(2.0), ended()])
+    store.execute("UPDATE projects SET path = ?", f"queue:ann:{url}")
+    assert [row["project"] for row in gather(store, 0, url)["projects"]] == [url]
+
+
 def test_a_damaged_session_is_named_and_the_others_count(agent, store, history):
     broken = write_log(store, [ASK, reply(9.0), ended()]).id
     store.execute("UPDATE events SET body = '{}' WHERE session = ? AND seq = 2", broken)
