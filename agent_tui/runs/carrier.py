@@ -176,7 +176,7 @@ class Carrier:
 
     async def _wrap_up(self, engine: Engine, postman: Postman, place: Workplace) -> Ending:
         status = self._status(engine)
-        error = None if status in ("queued", "cancelled", "done") else _last_ending(engine).error
+        error = None if status in (*ACTIVE, "cancelled", "done") else _last_ending(engine).error
         try:
             problem = await place.save(engine, is_final=status not in ACTIVE)
             error = error or problem

@@ -131,7 +131,7 @@ class Host:
         try:
             self._stay_alive()
             if self._is_time("upkeep", min(UPKEEP_SECONDS, self._lease / 4)):
-                recover_runs(self._store)
+                recover_runs(self._store, self._presence)
                 for problem in Schedules(self.ledger).fire_due():
                     self._complain(problem)
                 was_woken = True
@@ -211,7 +211,8 @@ class Host:
                 await carrier.carry()
             self._on_change(carrier.claim.id)
         except Exception as error:
-            _log.warning("Run %s: %s", carrier.claim.id, logs.unexpected(error))
+            why = str(error) if isinstance(error, StoreError) else logs.unexpected(error)
+            _log.warning("Run %s: %s", carrier.claim.id, why)
         finally:
             del self._carriers[carrier]
             self._woken.set()

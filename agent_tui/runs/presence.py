@@ -50,9 +50,9 @@ def live_hosts(store: Store, lane: str) -> list[str]:
     return [row["id"] for row in rows if row["id"] not in dead]
 
 
-def recover_runs(store: Store) -> None:
+def recover_runs(store: Store, own: Presence | None = None) -> None:
     """Fences the hosts that are lost, and queues their runs again."""
-    for host in _dead_hosts(store):
+    for host in _dead_hosts(store) - {own.id if own else None}:
         _forget(store, host)
     orphans = "SELECT id, attempts FROM runs WHERE host > '' AND host NOT IN (SELECT id FROM run_hosts)"
     if not store.query(orphans):
