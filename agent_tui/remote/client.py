@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Any, Literal
 from urllib.parse import quote
 
-from agent_tui_sessions.events import Event
+from agent_tui_sessions.events import ApprovalRequested, Event
 from agent_tui_sessions.records import Answer, Mode, Record
 
 from .address import Address
@@ -134,10 +134,14 @@ class Client:
 
     async def wait(self, run_id: str) -> Run:
         """Returns once the run has ended, or waits for a person."""
+        run = None
         async with aclosing(self.follow(run_id)) as updates:
             async for update in updates:
-                if isinstance(update, Run) and update.status not in ("queued", "running"):
-                    return update
+                run = update if isinstance(update, Run) else run
+                may_wait = isinstance(update, Run | ApprovalRequested) and run and run.status == "waiting"
+                # The status lags behind an answer, so it alone could name a wait that is over.
+                if run and may_wait and await self.approvals(run_id):
+                    return run
         return await self.get(run_id)
 
     async def _post(self, run_id: str, action: str, body: dict[str, Any] | None) -> Run:

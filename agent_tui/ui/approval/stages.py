@@ -51,7 +51,7 @@ class Stage:
 
 
 class Choosing(Stage):
-    def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope]) -> None:
+    def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope] = SCOPES) -> None:
         super().__init__(request, keys)
         self._scopes = scopes
         options = {
