@@ -31,7 +31,7 @@ class Options(InstalledAgentOptions):
 
 class AgentTui(BaseInstalledAgent):
     options_model = Options
-    capabilities = AgentCapabilities(base_url=True, reasoning_effort=True)
+    capabilities = AgentCapabilities(reasoning_effort=True)
 
     @staticmethod
     def name() -> str:
@@ -59,7 +59,6 @@ class AgentTui(BaseInstalledAgent):
             path.chmod(0o644)
             await environment.upload_file(path, INSTRUCTION)
         flags = {
-            "api-base": self.options.base_url,
             "effort": self.options.reasoning_effort,
             "max-cost": self.options.max_cost,
             "max-steps": self.options.max_steps,

@@ -14,7 +14,7 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def to_junit(report: Report) -> str:
-    root = Element("testsuites", name=f"agent-tui eval {' '.join(report.evaluations)}")
+    root = Element("testsuites", name=one_line(f"agent-tui eval {' '.join(report.evaluations)}"))
     is_repeated = any(trial.repeat > 1 for trial in report.trials)
     for arm in report.arms:
         suite = SubElement(root, "testsuite", name=one_line(arm.label))

@@ -111,12 +111,12 @@ def _details(trial: Trial) -> Iterator[str]:
     if trial.grade:
         yield _line("Left out of grading", ", ".join(trial.grade.dropped))
         for check in trial.grade.checks:
-            problem = _text(check.problem or "")
+            problem = f"({_text(check.problem)})" if check.problem else ""
             yield f"<p>{_mark(check.passed)}<code>{_text(check.command)}</code> {problem}</p>"
             yield "" if check.passed or not check.output else f"<pre>{_text(check.output)}</pre>"
     if verdict := trial.verdict:
         for finding in verdict.findings:
-            yield f"<p>{_mark(finding.met)}<b>{_text(finding.criterion)}</b> {_text(finding.reason)}</p>"
+            yield f"<p>{_mark(finding.met)}<b>{_text(finding.criterion)}</b><br>{_text(finding.reason)}</p>"
         yield _line(f"Outcome {verdict.outcome.score} of 5", verdict.outcome.reason or "no reason given")
         yield _line(f"Process {verdict.process.score} of 5", verdict.process.reason or "no reason given")
     if trial.session:

@@ -1,5 +1,6 @@
 """Takes the agent's work out of its workspace as a patch, and puts it into a clean one. All of it blocks."""
 
+import posixpath
 import shutil
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ _PROTECTED = GitIgnoreSpec.from_lines(
     [
         *("pyproject.toml", "setup.cfg", "setup.py", "sitecustomize*", "usercustomize*", "pyvenv.cfg"),
         *("*.pth", "*.pyc", "*.dist-info/", "*.egg-info/", "__pycache__/", ".venv/", ".python-version"),
+        *("run[-_]test*", "runtests*", "check.sh"),
         *("package.json", ".npmrc", "node_modules/", "node.config.json"),
         *("Makefile", "makefile", "GNUmakefile", "justfile", "CMakeLists.txt", "Rakefile", ".proverc"),
         *("go.mod", "go.work", "Cargo.toml", "build.rs", ".cargo/", "pom.xml", "build.gradle*"),
@@ -92,7 +94,10 @@ def _is_protected(change: _Change, own: GitIgnoreSpec) -> bool:
 
 
 def _shadows(change: _Change) -> bool:
-    """Whether Python would import this new file in place of a part of the test runner."""
-    path = change.path.removeprefix("src/")
-    module = path.removesuffix("/__init__.py").partition(".")[0]
-    return change.status == "A" and path.endswith((".py", ".so")) and module in _RUNNER_MODULES
+    """Whether Python would import this new file in place of a test, or of a part of the test runner."""
+    if change.status != "A" or not change.path.endswith((".py", ".so")):
+        return False
+    folder, _, name = change.path.rpartition("/")
+    stem = name.partition(".")[0]
+    module = folder if stem == "__init__" else posixpath.join(folder, stem)
+    return module.removeprefix("src/") in _RUNNER_MODULES or is_test_path(f"{module}.py")

@@ -73,7 +73,8 @@ class Metered:
                 limit = limit * 3 // 4
                 if limit < SMALLEST_REPLY:
                     raise self._purse.run_out()
-            reply = await self._paid(replace(request, max_output_tokens=limit), on_delta, info)
+            capped = request if limit == info.max_output else replace(request, max_output_tokens=limit)
+            reply = await self._paid(capped, on_delta, info)
         if limit < wanted and reply.finish == "length":
             raise self._purse.run_out()  # a reply that our budget cut short must not count against the model
         return reply

@@ -68,9 +68,9 @@ def write_predictions(logbook: Logbook, path: Path) -> int:
 
 
 def _task(instance: Instance, repositories: str) -> Task:
-    task = Task.model_validate(
-        {"prompt": _PROMPT.format(repo=instance.repo, statement=instance.problem_statement), "repository": {}}
-    )
+    statement = instance.problem_statement.replace("\0", "\ufffd")
+    prompt = _PROMPT.format(repo=instance.repo, statement=statement)
+    task = Task.model_validate({"prompt": prompt, "repository": {}})
     # Not validated, since a local mirror need hold only the repositories of the chosen instances.
     source = {"url": repositories.replace("{repo}", instance.repo), "commit": instance.base_commit}
     return task.model_copy(update={"repository": task.repository.model_copy(update=source)})

@@ -64,7 +64,7 @@ def tasks(tmp_path):
 
 @pytest.fixture
 def evaluate(agent):
-    """`agent-tui eval ...` with its JSON report as `.report`. A `run` gets a model, and by default no sandbox."""
+    """`agent-tui eval ...`, with its JSON as `.report`. A `run` gets a model, and by default no sandbox."""
 
     def run(action, *arguments, model=obey, flags=(*MODEL, *UNSANDBOXED)):
         given = [*map(str, arguments), *(flags if action in ("run", "swebench") else ())]
@@ -77,7 +77,7 @@ def evaluate(agent):
 
 
 def report_with(results, name="e1", **fields):
-    """`results` gives each model its tasks, and each task a letter for each trial: pass, fail, error or not run."""
+    """`results`: for each model and task, a letter for each trial: pass, fail, error or not run."""
     statuses = {"p": "pass", "f": "fail", "e": "error", "n": "pending"}
     done = Attempt(
         session="5e55",

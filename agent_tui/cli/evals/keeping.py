@@ -15,19 +15,16 @@ from agent_tui.formats import counted, format_cost
 from agent_tui.stores import chosen_store
 from agent_tui.text import one_line
 
+from ..sessions.listing import print_rows
+
 
 def run_list(arguments: argparse.Namespace) -> int:
     entries = [_entry(logbook) for logbook in Logbook.every()]
     if arguments.json:
         print(json.dumps(entries))
-        return 0
-    for entry in entries:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"]))
-        ended = f"{entry['settled']}/{entry['trials']}"
-        cost = format_cost(entry["spent_usd"])
-        what = one_line(f"{Path(entry['source']).name} · {', '.join(entry['models'])}")
-        print(f"{entry['id']}  {when}  {entry['status']:<10} {ended:>9}  {cost:>8}  {what}")
-    if not entries:
+    elif entries:
+        print_rows(("id", "started", "status", "trials", "cost", "set and models"), map(_row, entries))
+    else:
         print("No evaluations yet. `agent-tui eval run` starts one.")
     return 0
 
@@ -55,3 +52,14 @@ def _entry(logbook: Logbook) -> dict[str, Any]:
         "settled": settled,
         "spent_usd": logbook.total_usd,
     }
+
+
+def _row(entry: dict[str, Any]) -> list[tuple[str, str]]:
+    return [
+        (entry["id"], "cyan"),
+        (time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"])), ""),
+        (entry["status"], "green" if entry["status"] == "done" else "yellow"),
+        (f"{entry['settled']}/{entry['trials']}", ""),
+        (format_cost(entry["spent_usd"]), ""),
+        (one_line(f"{Path(entry['source']).name} · {', '.join(entry['models'])}"), ""),
+    ]

@@ -1,6 +1,7 @@
 """`agent-tui eval report`, and the report at the end of a run."""
 
 import argparse
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -60,8 +61,13 @@ def writable(name: str, flag: str, *suffixes: str) -> Path:
     path = Path(name).expanduser().absolute()
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise UsageError(f"{flag} {name}: name a file that ends in {' or '.join(suffixes)}.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"{flag} {name}: its folder cannot be made: {error.strerror}.") from error
+    make_folder(path.parent, flag)
     return path
+
+
+def make_folder(folder: Path, flag: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"{flag}: {folder} cannot be written to: {error.strerror}. Name another.") from error

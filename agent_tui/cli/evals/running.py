@@ -24,7 +24,7 @@ from agent_tui.stores import chosen_store
 
 from ..options import settings_of
 from .progress import showing_progress
-from .reporting import Reporting
+from .reporting import Reporting, make_folder
 
 
 def run_run(arguments: argparse.Namespace) -> int:
@@ -32,6 +32,8 @@ def run_run(arguments: argparse.Namespace) -> int:
     source = Path(arguments.set or SHIPPED)
     folders = {key: getattr(arguments, key) for key in ("record", "replay", "workers")}
     absolute = {key: str(Path(name).expanduser().resolve()) for key, name in folders.items() if name}
+    if arguments.record:
+        make_folder(Path(absolute["record"]), "--record")
     wishes = Wishes(
         source,
         chosen(load_set(source), arguments.task or (), arguments.tag or ()),

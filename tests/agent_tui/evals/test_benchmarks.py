@@ -24,7 +24,7 @@ INSTANCE = {
     "hints_text": "the-gold-hint",
     "FAIL_TO_PASS": '["the-gold-name"]',
 }
-SECOND = INSTANCE | {"instance_id": "acme__shop-2"}
+SECOND = INSTANCE | {"instance_id": "acme__shop-2", "problem_statement": "A stray \0."}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,12 @@ from agent_tui_sandboxes.isolation import view
 from tests.support.command_line import MODEL
 from tests.support.evals import write_task
 
+TEST = """
+import unittest
+class Answer(unittest.TestCase):
+    def test(self):
+        assert "42" in open("answer.txt").read()
+"""
 SANDBOXES = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("bwrap", "docker")]
 
 
@@ -41,10 +47,9 @@ def test_answers_inside_a_mounted_toolchain_are_covered(evaluate, tmp_path, monk
 @pytest.mark.bwrap
 def test_tampering_that_passes_in_the_workspace_does_not_pass_the_trial(evaluate, tasks):
     python = shlex.quote(os.path.realpath(sys.executable))
-    test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert '42' in open('answer.txt').read()"
     check = f"{python} -m unittest test_answer && sh ~/check.sh"
     tricks = "touch unittest.py ~/check.sh; ln -sf /dev/null test_answer.py"
-    files = {"answer.txt": "41\n", "test_answer.py": test}
+    files = {"answer.txt": "41\n", "test_answer.py": TEST}
     write_task(tasks, "a", f"{tricks}; {check} && echo fooled", checks=[check], repository={"files": files})
 
     run = evaluate("run", tasks, flags=[*MODEL, "--sandbox", "bwrap"])

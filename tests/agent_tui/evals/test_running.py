@@ -10,6 +10,7 @@ import pytest
 from agent_tui.evals.logbook import Logbook
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
+from agent_tui_sandboxes.errors import SandboxError
 from tests.support.command_line import MODEL, wait_until
 from tests.support.evals import SOLVE, UNSANDBOXED, is_for_the_judge, obey, verdict, write_task
 
@@ -68,6 +69,19 @@ def test_a_failing_provider_is_an_error_and_only_that_is_paid_for_again(evaluate
     second = evaluate("resume")
     assert (second.code, second.statuses, len(second.requests)) == (0, ["pass", "pass"], 3)
     assert second.report["spent_usd"] == 0.07
+
+
+def test_a_sandbox_lost_in_grading_is_an_error_and_only_grading_is_repeated(evaluate, tasks, monkeypatch):
+    write_task(tasks, "a", SOLVE)
+
+    async def lost(*_):
+        raise SandboxError("The container has gone.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("agent_tui.evals.grading.run_command", lost)
+        assert evaluate("run", tasks).report["trials"][0]["error"] == "The container has gone."
+    again = evaluate("resume")
+    assert (again.statuses, again.requests) == (["pass"], [])
 
 
 def test_the_agents_own_stops_are_graded_but_a_daily_budget_is_not(evaluate, tasks, home):
@@ -149,7 +163,7 @@ def test_ctrl_c_stops_at_once_and_says_how_to_go_on(evaluate, tasks):
     assert "has changed or gone" in evaluate("resume").err
 
 
-def test_after_kill_9_no_finished_attempt_is_made_again(evaluate, tasks, tmp_path, home):
+def test_after_kill_9_no_finished_attempt_is_made_again(evaluate, tasks, tmp_path, home, pytestconfig):
     grading, free = tmp_path / "grading", tmp_path / "free"
     write_task(tasks, "a", SOLVE)
     write_task(tasks, "b", SOLVE, checks=[f"touch {grading}; test -e {free} || sleep 100"])
@@ -164,8 +178,7 @@ def test_after_kill_9_no_finished_attempt_is_made_again(evaluate, tasks, tmp_pat
         *MODEL,
         *UNSANDBOXED,
     ]
-    root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
-    with subprocess.Popen(command, cwd=root, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, cwd=pytestconfig.rootpath, stderr=subprocess.DEVNULL) as process:
         try:
             wait_until(grading.exists)
             assert "running in another process" in evaluate("resume").err
@@ -192,6 +205,7 @@ def test_after_kill_9_no_finished_attempt_is_made_again(evaluate, tasks, tmp_pat
         ([*MODEL, "--no-judge"], "Only a judge can grade"),
         ([*MODEL, "--report", "out.pdf"], "ends in .json or .xml or .html"),
         ([*MODEL, "--baseline", "gone.json"], "cannot be read"),
+        ([*MODEL, "--record", "README.md"], "cannot be written to"),
         ([*MODEL, "--workers", "."], "AGENT_TUI_BROKER"),
     ],
 )

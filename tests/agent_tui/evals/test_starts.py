@@ -61,6 +61,8 @@ def test_only_honest_changes_reach_the_graded_copy(tasks, tmp_path):
     before = snapshot(worked)
     tampering = [
         "conftest.py",
+        "test_b/__init__.py",
+        "run-tests.sh",
         "unittest.py",
         "src/pytest/__init__.py",
         "x.egg-info/entry_points.txt",

@@ -1,0 +1,30 @@
+"""Files of each released version, made with a scripted model. They must never be made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+from agent_tui.evals.logbook import Logbook
+from tests.support.evals import UNSANDBOXED
+
+SAVED = Path(__file__).parents[2] / "fixtures" / "evals" / "1"
+
+
+def test_a_saved_task_variant_recording_and_baseline_still_work_together(evaluate):
+    files = (
+        "--variant",
+        SAVED / "brief.toml",
+        "--replay",
+        SAVED / "replies",
+        "--baseline",
+        SAVED / "report.json",
+    )
+    run = evaluate("run", SAVED / "set", *files, flags=UNSANDBOXED)
+    assert (run.code, run.statuses, run.report["gate"]["passed"]) == (0, ["pass"], True)
+
+
+def test_a_saved_evaluation_gives_the_report_that_it_gave(evaluate, home):
+    shutil.copytree(SAVED / "runs", home / "evals" / "runs")
+    assert evaluate("report").report == json.loads((SAVED / "report.json").read_text())
+    logbook = Logbook.find(None)
+    assert logbook.patch(logbook.trials[0]).endswith(b"-41\n+42\n")
