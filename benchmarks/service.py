@@ -102,7 +102,7 @@ async def probe(client, tally):
         began = time.monotonic()
         (await client.get("/healthz")).raise_for_status()
         tally.probes.append(time.monotonic() - began)
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.25)
 
 
 async def load(process, arguments):

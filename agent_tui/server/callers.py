@@ -16,6 +16,7 @@ from .keys import PREFIX, Keys, is_user_name
 from .refusals import Refusal
 
 CLOCK_SKEW_SECONDS = 30
+REMEMBERED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Callers:
     def __init__(self, keys: Keys, config: Jwt | None) -> None:
         self._keys = keys
         self._issuer = Issuer(config) if config else None
+        self._active: dict[str, bool] = {}  # by key, so that its many streams share one query
+        self._active_until = 0.0
 
     async def identify(self, token: str | None) -> Caller:
         if not token:
@@ -45,8 +48,13 @@ class Callers:
         """For a stream, which outlasts the request that opened it."""
         if caller.key_id is None:
             return caller.expires is not None and time.time() < caller.expires
-        key = self._keys.get(caller.key_id)
-        return key is not None and key.status == "active"
+        if time.monotonic() >= self._active_until:
+            self._active.clear()
+            self._active_until = time.monotonic() + REMEMBERED_SECONDS
+        if caller.key_id not in self._active:
+            key = self._keys.get(caller.key_id)
+            self._active[caller.key_id] = key is not None and key.status == "active"
+        return self._active[caller.key_id]
 
 
 class Issuer:

@@ -34,6 +34,8 @@ from .service import Service
 MAX_MESSAGE_BYTES = 1024  # of a WebSocket's, which the service has no use for
 LAST_ANSWER_SECONDS = 3
 OPEN_FILES = 65_536
+# After each write or query, the loop waits this long for a busy thread to give up the GIL. Python's is 5 ms.
+SWITCH_SECONDS = 0.0005
 
 
 class Server:
@@ -86,6 +88,7 @@ class Server:
             log_config=None,
             access_log=False,
             server_header=False,
+            proxy_headers=False,
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=LAST_ANSWER_SECONDS,
@@ -110,6 +113,7 @@ class _Uvicorn(uvicorn.Server):
 
 async def serve_until_signalled(config: ServerConfig, announce: Callable[[str, Keys], None]) -> None:
     _allow_many_open_files()
+    sys.setswitchinterval(SWITCH_SECONDS)
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(chosen_store()))
         if broker := configured_broker():

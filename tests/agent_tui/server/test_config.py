@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.server import config
+from agent_tui.server import config, repeats
+from agent_tui.server.keys import Keys
+from agent_tui.server.schemas import NewRun
 
 ROOT = Path(__file__).parents[3]
 SAVED = ROOT / "tests" / "fixtures" / "server" / "server-v1.toml"
@@ -59,3 +61,13 @@ def test_a_fault_is_named_with_its_fix(tmp_path, text, message):
     (tmp_path / "server.toml").write_text(text)
     with pytest.raises(UsageError, match=message):
         config.read(tmp_path / "server.toml")
+
+
+def test_keys_and_requests_stored_by_version_1_still_count(store):
+    keys = Keys(store)
+    for statement in SAVED.with_name("rows-v1.sql").read_text().splitlines():
+        store.execute(statement)
+    key = keys.of_token("atk_0123456789ab_" + "0" * 64)
+    assert (key.user, key.note, key.status) == ("alice", "laptop", "active")
+    body = NewRun(repository="sample", prompt="Do the task.")
+    assert repeats.earlier_run(store, "alice", "build-17", body) == "ba9876543210"

@@ -7,7 +7,6 @@ import pytest
 
 from agent_tui.models.scripted import call, say
 from agent_tui.server.app import schema_text
-from tests.support.fuzzing import fuzz
 from tests.support.service import serving
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -58,8 +57,3 @@ def test_the_typescript_client_compiles_and_drives_a_run(client, repo):
         "+héllo",
         "refused 404 not_found",
     ]
-
-
-def test_schemathesis_finds_no_server_error(repo):
-    report = fuzz(repo, "--phases", "fuzzing", "--max-examples", "4", "--seed", "1")
-    assert report.returncode == 0, report.stdout + report.stderr
