@@ -58,6 +58,8 @@ def launch(arena: Arena, field: list[Agent], options: argparse.Namespace) -> Non
     show("Launch to first request", figures)
     compare(figures, "ours", "mini", 0.9)
     compare(figures, "ours, warm", "pi", 0.7)
+    cpu = {name: [run.launch_cpu for run in runs] for name, runs in outcomes.items()}
+    show("The same in processor time, of the processes that it starts", cpu)
 
 
 def step(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
@@ -66,6 +68,9 @@ def step(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
     show(f"One echo step, in runs of {options.steps}", figures)
     compare(figures, "ours", "mini", 1.0)
     compare(figures, "ours", "pi")
+    cpu = {name: [run.steps_cpu / (options.steps - 1) for run in runs] for name, runs in outcomes.items()}
+    show("The same in processor time, of all its processes", cpu)
+    compare(cpu, "ours", "mini")
 
 
 def long(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:

@@ -6,11 +6,12 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from . import agents
 from .agents import Agent, Wire
-from .footprint import Footprint
+from .footprint import Footprint, cpu_seconds
 from .provider import Provider, Script
 
 FILES = 50
@@ -21,6 +22,8 @@ RUN_SECONDS = 3600
 class Outcome:
     launch: float  # seconds until the first request had arrived
     steps: list[float]
+    launch_cpu: float
+    steps_cpu: float  # of all but the first
     footprint: Footprint | None
 
 
@@ -51,6 +54,7 @@ class Arena:
 
     def run(self, agent: Agent, commands: Sequence[str], watch_memory: bool = False) -> Outcome:
         script = self._provider.script = Script(agent.tool, commands, agent.last_command)
+        cpu: list[float] = []
         with tempfile.TemporaryFile() as output:
             began = time.perf_counter()
             process = subprocess.Popen(
@@ -62,8 +66,7 @@ class Arena:
                 stderr=output,
             )
             footprint = Footprint(process.pid, self._repository) if watch_memory else None
-            if footprint:
-                script.at_end = footprint.end
+            script.at_request = partial(self._measure, process.pid, len(commands), cpu, footprint)
             try:
                 process.wait(RUN_SECONDS)
             finally:
@@ -75,4 +78,10 @@ class Arena:
                     f"{agent.name} ended with {process.returncode} after {len(script.asked)} requests. Steps "
                     f"without their output: {script.unproven}\n{said}"
                 )
-        return Outcome(script.asked[0] - began, script.steps, footprint)
+        return Outcome(script.asked[0] - began, script.steps, cpu[0], cpu[-1] - cpu[1], footprint)
+
+    def _measure(self, pid: int, last: int, cpu: list[float], footprint: Footprint | None, done: int) -> None:
+        if done in (0, 1, last):
+            cpu.append(cpu_seconds(pid, self._repository))
+        if footprint and done == last:
+            footprint.end()

@@ -1,5 +1,6 @@
-"""The peak memory of a run, from /proc."""
+"""The peak memory and the processor time of a run, from /proc."""
 
+import os
 import re
 import threading
 from contextlib import suppress
@@ -9,8 +10,6 @@ SAMPLE_SECONDS = 0.2
 
 
 class Footprint:
-    """The tree is the run's descendants and whatever works in its folder, as a container's processes do."""
-
     def __init__(self, pid: int, folder: Path) -> None:
         self.main_mb = 0.0  # the kernel's own high-water mark
         self.tree_mb = 0.0  # the largest sum of resident sizes among the samples
@@ -30,19 +29,35 @@ class Footprint:
 
     def _sample(self) -> None:
         self.main_mb = max(self.main_mb, _megabytes(self._pid, "VmHWM"))
-        self.tree_mb = max(self.tree_mb, self.main_mb, sum(_megabytes(pid, "VmRSS") for pid in self._tree()))
+        resident = sum(_megabytes(pid, "VmRSS") for pid in _tree(self._pid, self._folder))
+        self.tree_mb = max(self.tree_mb, self.main_mb, resident)
 
-    def _tree(self) -> set[int]:
-        tree = {self._pid}
-        parents = {}
-        for entry in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                parents[int(entry.name)] = int((entry / "stat").read_text().rpartition(")")[2].split()[1])
-                if (entry / "cwd").samefile(self._folder):
-                    tree.add(int(entry.name))
-        while children := {pid for pid, parent in parents.items() if parent in tree} - tree:
-            tree |= children
-        return tree
+
+def cpu_seconds(pid: int, folder: Path) -> float:
+    """So far, of the tree and of the children that have ended. Load changes it less than the clock."""
+    ticks = sum(int(count) for member in _tree(pid, folder) for count in _status(member)[11:15])
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _tree(pid: int, folder: Path) -> set[int]:
+    """The run's descendants and whatever works in its folder, as a container's processes do."""
+    tree = {pid}
+    parents = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            parents[int(entry.name)] = int(_status(int(entry.name))[1])
+            if (entry / "cwd").samefile(folder):
+                tree.add(int(entry.name))
+    while children := {child for child, parent in parents.items() if parent in tree} - tree:
+        tree |= children
+    return tree
+
+
+def _status(pid: int) -> list[str]:
+    """The fields that follow the program's name."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return []
 
 
 def _megabytes(pid: int, field: str) -> float:

@@ -21,7 +21,7 @@ class Script:
     tool: str
     commands: Sequence[str]  # each is followed by the echo of its mark
     last_command: str | None  # for an agent that cannot end on plain text
-    at_end: Callable[[], None] = lambda: None
+    at_request: Callable[[int], None] = lambda done: None  # its time is not counted
     asked: list[float] = field(default_factory=list)
     answered: list[float] = field(default_factory=list)
     unproven: list[int] = field(default_factory=list)
@@ -31,9 +31,9 @@ class Script:
         self.asked.append(time.perf_counter())
         if done and body.rfind(b"ran-%d" % (MARK + done)) < 0:
             self.unproven.append(done)
+        self.at_request(done)
         if done < len(self.commands):
             return f"{self.commands[done]}echo ran-$(({MARK} + {done + 1}))"
-        self.at_end()
         return self.last_command
 
     @property
