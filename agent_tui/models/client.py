@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .frames import Terms
     from .protocol import EmbeddingRequest, ModelError, OnDelta, Reply, Request
 
-GREETING_SECONDS = 30  # a shared process that is silent for longer is given up for one of our own
+GREETING_SECONDS = 30  # a process of another run that is silent for longer is given up for one of our own
 _TELEMETRY = ("OTEL_", "LITELLM_OTEL", "TRACEPARENT", "TRACESTATE")
 
 
@@ -53,7 +53,7 @@ class ModelProcess:
         while True:
             link = self._link
             try:
-                await link.connection.greeted(GREETING_SECONDS if link.is_shared else None)
+                await link.connection.greeted(GREETING_SECONDS if link.was_running else None)
                 reply = await link.connection.complete(request, terms, on_delta)
             except NotServed:
                 if not link.is_shared or (link.is_closed and link is self._link):

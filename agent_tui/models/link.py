@@ -25,6 +25,7 @@ class Link:
         self, channel: socket.socket, process: subprocess.Popen[bytes] | None, is_shared: bool
     ) -> None:
         self.is_shared = is_shared
+        self.was_running = process is None
         self.is_closed = False
         self._channel = channel
         self._process = process
