@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.workspace import Workspace
 
 MAX_ATTEMPTS = 8
+_BATCH_GC_THRESHOLD = 50_000  # new objects between two collections; the usual 700 slows the imports
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -44,6 +45,8 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     model = ModelProcess.spawn()
     if ending is None:
         gc.disable()  # spares the interface's imports many collections; `run_tui` turns it on again
+    else:
+        gc.set_threshold(_BATCH_GC_THRESHOLD)
     from .places import current_workspace
     from .stop import registered
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from glob import glob
 from pathlib import Path
 
@@ -86,6 +87,14 @@ def _homes() -> set[Path]:
     return homes | {home.resolve() for home in homes}
 
 
+@lru_cache(maxsize=256)
+def _links_out_of(system: tuple[str, ...], folder: Path, _changed: int) -> list[Path]:
+    """Cached, as /usr/bin has a thousand links and a service starts a sandbox for every run."""
+    with os.scandir(folder) as entries:
+        links = [entry.path for entry in entries if entry.is_symlink()]
+    return [Path(link) for link in links if not os.path.realpath(link).startswith(system)]
+
+
 class _Search:
     def __init__(self, workspace: Workspace) -> None:
         self._roots = workspace.roots
@@ -113,10 +122,9 @@ class _Search:
             return
         self._scanned.add(folder)
         system = tuple(f"{place}/" for place in self._system)
-        with suppress(OSError), os.scandir(folder) as entries:
-            for link in (entry.path for entry in entries if entry.is_symlink()):
-                if not os.path.realpath(link).startswith(system):
-                    self.add_program(Path(link))
+        with suppress(OSError):
+            for link in _links_out_of(system, folder, folder.stat().st_mtime_ns):
+                self.add_program(link)
 
     def add_program(self, program: Path) -> None:
         if not os.path.isfile(program) or not os.access(program, os.X_OK):
