@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent_tui import __version__
+from tests.support.public_interface import RELEASED, facts
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,3 +52,12 @@ def test_the_workflows_pass_actionlint():
     workflows = sorted((ROOT / ".github/workflows").glob("*.yml"))
     linted = subprocess.run(["actionlint", *workflows], cwd=ROOT, capture_output=True, text=True)
     assert (len(workflows), linted.returncode, linted.stdout) == (2, 0, "")
+
+
+def test_the_interface_of_this_version_is_on_record():
+    assert (RELEASED / f"{__version__}.txt").exists(), "Run: python -m tests.support.public_interface"
+
+
+@pytest.mark.parametrize("record", sorted(RELEASED.glob("*.txt")), ids=lambda record: record.stem)
+def test_nothing_that_a_release_offered_has_gone(record):
+    assert set(record.read_text().splitlines()) - facts() == set()

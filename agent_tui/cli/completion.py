@@ -63,7 +63,7 @@ def configure_completion(parser: argparse.ArgumentParser) -> None:
 
 
 def run_completion(arguments: argparse.Namespace) -> int:
-    places = list(_all_places())
+    places = list(all_places())
     if arguments.shell == "fish":
         print(_fish(places))
     else:
@@ -72,7 +72,7 @@ def run_completion(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _all_places() -> Iterator[Place]:
+def all_places() -> Iterator[Place]:
     summaries = {name: entry.summary for name, entry in COMMANDS.items()}
     yield Place("", summaries, _options(run_parser(summaries)))
     for name, entry in COMMANDS.items():
