@@ -15,6 +15,7 @@ from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.text import one_line, plain
 
+from .numbers import whole_number
 from .options import add_sandbox_flags, settings_of
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ def configure_testbed(parser: argparse.ArgumentParser) -> None:
     run = actions.add_parser("run", help="run a script on a copy of the project, and check its expectations")
     run.set_defaults(act=_run)
     _add_common_flags(run)
-    run.add_argument("--runs", type=int, metavar="N", help="so many faulty runs, with seeds that count up")
+    about = "so many faulty runs, with seeds that count up"
+    run.add_argument("--runs", type=whole_number(1, MAX_RUNS), metavar="N", help=about)
     run.add_argument("--folder", type=Path, metavar="PATH", help="the project (default: the current one)")
     run.add_argument("--trust", action="store_true", help="trust the project's config as it is now")
     run.add_argument("--mode", choices=("plan", "ask", "edit", "auto"), help="what runs unasked")
@@ -40,7 +42,7 @@ def configure_testbed(parser: argparse.ArgumentParser) -> None:
     serve = actions.add_parser("serve", help="serve a script's replies on loopback until Ctrl+C")
     serve.set_defaults(act=_serve, runs=None)
     _add_common_flags(serve)
-    serve.add_argument("--port", type=int, default=0, help="default: a free one")
+    serve.add_argument("--port", type=whole_number(0, 65535), default=0, help="default: a free one")
 
 
 def _add_common_flags(parser: argparse.ArgumentParser) -> None:
@@ -67,14 +69,11 @@ def _faults_of_each_run(arguments: argparse.Namespace) -> "list[Faults | None]":
 
     if all(getattr(arguments, flag) is None for flag in ("seed", "faults", "rate", "runs")):
         return [None]
-    runs = 1 if arguments.runs is None else arguments.runs
-    if not 1 <= runs <= MAX_RUNS:
-        raise UsageError(f"--runs takes a number from 1 to {MAX_RUNS:,}.")
     details: dict[str, Any] = {} if arguments.rate is None else {"rate": arguments.rate}
     if arguments.faults is not None:
         details["kinds"] = [kind.strip() for kind in arguments.faults.split(",")]
     first = 1 if arguments.seed is None else arguments.seed
-    return [Faults(seed, **details) for seed in range(first, first + runs)]
+    return [Faults(seed, **details) for seed in range(first, first + (arguments.runs or 1))]
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -152,7 +151,7 @@ def _serve(arguments: argparse.Namespace) -> int:
         raise UsageError(f"A provider has only the faults {', '.join(REPLY_KINDS)}. Use `testbed run`.")
     try:
         provider = Provider(script.answers, port=arguments.port, faults=faults)
-    except (OSError, OverflowError) as error:
+    except OSError as error:
         raise UsageError(f"Port {arguments.port} cannot be used: {error}. Leave out --port.") from error
     provider.summary = SUMMARY
     flags, environment = provider.flags(arguments.wire), provider.environment(arguments.wire)

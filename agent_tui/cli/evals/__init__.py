@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable
 from importlib import import_module
 
+from ..numbers import whole_number
 from ..options import add_sandbox_flags
 
 _SET_HELP = "a folder of tasks, or one task (default: the shipped set)"
+_count = whole_number(1, 1000)
 _AddCommand = Callable[[str, str, str], argparse.ArgumentParser]
 
 
@@ -153,12 +155,6 @@ def _add_reporting(parser: argparse.ArgumentParser, gate: bool = True) -> None:
             "--tolerance", type=_percent, default=0.0, metavar="POINTS", help="the drop allowed (0)"
         )
         group.add_argument("--min-pass-rate", type=_percent, metavar="PERCENT", help="exit 5 below this")
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= 1000:
-        raise argparse.ArgumentTypeError("give a whole number from 1 to 1000")
-    return int(text)
 
 
 def _dollars(text: str) -> float:

@@ -5,6 +5,8 @@ import asyncio
 import math
 from pathlib import Path
 
+from agent_tui.cli.numbers import whole_number
+
 
 def configure_memory(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action="list", json=False, stale=False, limit=None)
@@ -44,7 +46,7 @@ def configure_memory(parser: argparse.ArgumentParser) -> None:
     for each in (listing, forget):
         each.add_argument("--stale", action="store_true", help="those whose source has changed")
     for each in (listing, search):
-        each.add_argument("--limit", type=_count, metavar="N")
+        each.add_argument("--limit", type=whole_number(1, 1_000_000), metavar="N")
     for each in (listing, search, history):
         each.add_argument("--json", action="store_true", help="print an array of objects")
     for each in (add, revalidate):
@@ -87,9 +89,3 @@ def _days(text: str) -> float:
     if not number.replace(".", "", 1).isdecimal() or not 0 < float(number) <= 36_500:
         raise argparse.ArgumentTypeError(f"{text!r} is neither a number of days up to 36500 nor `never`")
     return float(number)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) <= 1_000_000:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 1000000")
-    return int(text)

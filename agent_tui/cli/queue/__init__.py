@@ -5,6 +5,7 @@ from contextlib import closing
 from importlib import import_module
 from typing import Any
 
+from agent_tui.cli.numbers import whole_number
 from agent_tui.cli.options import add_setting_flags
 
 # The module offers `run_NAME(ledger, arguments)`, which may return an exit code.
@@ -49,8 +50,14 @@ def configure_queue(parser: argparse.ArgumentParser) -> None:
     add("resume", "--max-cost", "a new limit for all that the run spends", type=float, metavar="USD")
     add("branch", "name", "the branch (default: agent-tui/ID)", metavar="NAME", nargs="?")
     add("list", "--status", "only those with this status", choices=_STATUSES, action="append")
-    add("list", "--limit", "show at most this many runs (50)", type=count, default=50, metavar="N")
-    add("clean", "--older-than", "only those that ended more than DAYS ago", type=count, metavar="DAYS")
+    add("list", "--limit", "show at most this many runs (50)", type=whole_number(), default=50, metavar="N")
+    add(
+        "clean",
+        "--older-than",
+        "only those that ended more than DAYS ago",
+        type=whole_number(),
+        metavar="DAYS",
+    )
     add("clean", "--yes", "forget them, with their patches", action="store_true")
     add("add approve reject resume", "--no-start", "start no background host", action="store_true")
     add(
@@ -84,12 +91,12 @@ def _configure_add(parser: argparse.ArgumentParser) -> None:
 
 
 def add_host_flags(parser: argparse.ArgumentParser, grace: int) -> None:
-    parser.add_argument("--slots", type=positive, default=4, metavar="N", help="runs at once (4)")
+    parser.add_argument("--slots", type=whole_number(1), default=4, metavar="N", help="runs at once (4)")
     parser.add_argument("--lane", default="default", metavar="NAME", help="take the runs of this lane")
     about = f"how long steps under way may take after SIGTERM ({grace})"
-    parser.add_argument("--grace", type=count, default=grace, metavar="SECONDS", help=about)
+    parser.add_argument("--grace", type=whole_number(), default=grace, metavar="SECONDS", help=about)
     about = "how long it may be silent before others take its runs (30)"
-    parser.add_argument("--lease", type=positive, default=30, metavar="SECONDS", help=about)
+    parser.add_argument("--lease", type=whole_number(1), default=30, metavar="SECONDS", help=about)
 
 
 def run_queue(arguments: argparse.Namespace) -> int:
@@ -100,15 +107,3 @@ def run_queue(arguments: argparse.Namespace) -> int:
     run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")
     with closing(chosen_store()) as store:
         return int(run(Ledger(store), arguments) or 0)
-
-
-def count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 30")
-    return int(text)
-
-
-def positive(text: str) -> int:
-    if not count(text):
-        raise argparse.ArgumentTypeError("it must be at least 1")
-    return int(text)

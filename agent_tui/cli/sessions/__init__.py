@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from agent_tui.cli.numbers import whole_number
+
 # The module offers `run_NAME(store, arguments)`, which may return an exit code.
 _ACTIONS = {
     "list": ("listing", "list this repository's sessions, newest first"),
@@ -49,15 +51,21 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
     add("import restore", "file", "the file to read", metavar="FILE", type=_path)
     add("export backup", "--force", "replace FILE if it exists", action="store_true")
     add("list search prune", "--all", "cover every repository", action="store_true")
-    add("list search", "--limit", "show at most this many", type=_count, metavar="N")
+    add("list search", "--limit", "show at most this many", type=whole_number(), metavar="N")
     add("show", "--full", "include the output and diff of each step, and reasoning", action="store_true")
     target = actions["trace"].add_mutually_exclusive_group()
     target.add_argument("--metrics", action="store_true", help="send its metrics too, dated now")
     target.add_argument("--json", action="store_true", help="print the spans, one a line, and send nothing")
     add("apply", "--dry-run", "show the diff, and change nothing", action="store_true")
     add("diff", "--output", "compare the tools' output too", action="store_true")
-    add("prune", "--older-than", "only those last used more than DAYS ago", type=_count, metavar="DAYS")
-    add("prune", "--keep", "spare the newest N", type=_count, metavar="N")
+    add(
+        "prune",
+        "--older-than",
+        "only those last used more than DAYS ago",
+        type=whole_number(),
+        metavar="DAYS",
+    )
+    add("prune", "--keep", "spare the newest N", type=whole_number(), metavar="N")
     mode = actions["prune"].add_mutually_exclusive_group()
     mode.add_argument("--yes", action="store_true", help="delete them")
     mode.add_argument("--dry-run", action="store_true", help="only list them (the default)")
@@ -77,9 +85,3 @@ def run_sessions(arguments: argparse.Namespace) -> int:
 
 def _path(text: str) -> Path:
     return Path(os.path.expanduser(text)).absolute()
-
-
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 30")
-    return int(text)

@@ -99,10 +99,8 @@ def test_a_faulty_script_is_explained(command, tmp_path, text, message):
     ("arguments", "message"),
     [
         (("run", "missing.toml"), "cannot be read"),
-        (("run", VERSION_1, "--runs", "0"), "--runs takes"),
         (("run", VERSION_1, "--faults", "fire"), "no fault 'fire'"),
         (("serve", VERSION_1, "--faults", "store"), "A provider has only"),
-        (("serve", VERSION_1, "--port", "70000"), "Port 70000 cannot be used"),
     ],
 )
 def test_faulty_flags_are_explained(command, arguments, message):
