@@ -16,6 +16,7 @@ from agent_tui.core.travel.keeping import checkpoints_here
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.models.keys import stored_keys
+from agent_tui.project_names import origin_of
 from agent_tui_sandboxes.checkpoints.objects import Objects
 from agent_tui_sandboxes.checkpoints.trees import IGNORED, PROTECTED, Trees, has_content
 from agent_tui_sandboxes.confinement import is_protected
@@ -56,7 +57,8 @@ class TaskMaker:
         self._store = store
         self._session = session
         self._recipe = recipe
-        self._workspace = Path(session.workspace)
+        origin = origin_of(session.workspace)  # of a queued run, the checkout that it was queued from
+        self._workspace = Path(origin if os.path.isabs(origin) else session.workspace)
         self._set = (recipe.folder or self._workspace / KEPT_SET).resolve()
         self._state = State(store.events(session.id))
         self._redact = Redactor.from_environment(stored_keys().values()).redact
@@ -65,7 +67,7 @@ class TaskMaker:
     def make(self) -> Path:
         """Returns the task's folder, which appears whole or not at all."""
         if self._recipe.folder is None and not self._workspace.is_dir():
-            raise UsageError(f"The session's folder {self._workspace} is gone. Name a set with --to.")
+            raise UsageError("The session's repository is not on this machine. Name a set with --to.")
         message = self._message()
         target = self._set / checked_name(self._recipe.name or _name_for(message.text, self._session.id))
         if target.exists() or target.with_name(f"{target.name}.toml").exists():
@@ -131,7 +133,7 @@ class TaskMaker:
     ) -> tuple[dict[str, _File], list[str]]:
         """The files that differ now, and the names of those that have gone."""
         if not self._workspace.is_dir():
-            raise UsageError(f"--solved needs the session's folder {self._workspace}, which is gone.")
+            raise UsageError("--solved needs the session's repository, which is not on this machine.")
         now = self._cleaned(self._present(self._workspace))
         changed = {name: file for name, file in now.items() if file != start.get(name) and name not in hidden}
         removed = [name for name in start if not os.path.lexists(self._workspace / name)]

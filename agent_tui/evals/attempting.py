@@ -11,9 +11,10 @@ from agent_tui.batch.result import result_of
 from agent_tui.core.engine import Engine
 from agent_tui.core.halt import Halt
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
+from agent_tui.project_names import trial_name
 from agent_tui.wiring.opening import launcher_in
 from agent_tui_sessions.events import Event, ModelFailed, ModelResponse
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.store import Store, new_id
 
 from .commands import SETUP_SECONDS, make_ready, run_command
 from .conditions import concealing
@@ -35,6 +36,7 @@ class Assignment:
     flags: Mapping[str, Any]
     title: str  # of its session
     on_session: Callable[[str], object]  # hears the session's id before anything is spent
+    is_replay: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ async def attempt(assignment: Assignment, model: Model, store: Store, root: Path
     halting = _Halting(model)
     launcher = launcher_in(root, concealing(task, assignment.flags), halting, batch=True)
     launcher.store = store
+    launcher.project = store.project_at(trial_name(new_id(), assignment.is_replay))
     try:
         engine = await launcher.open()
         try:

@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from agent_tui.errors import UsageError
+from agent_tui.project_names import EVAL_OWNER
 from agent_tui.runs import (
     Cancel,
     Ledger,
@@ -34,7 +35,6 @@ from .purse import Purse
 from .records import Plan
 from .task import Task
 
-OWNER = "eval"
 _SECONDS_TO_STOP = 15
 
 
@@ -85,7 +85,7 @@ class Workers:
         spec = RunSpec(
             repository=str(root),
             prompt=assignment.variant.prompt_for(assignment.task),
-            owner=OWNER,
+            owner=EVAL_OWNER,
             settings=concealing(assignment.task, assignment.flags),
             make_branch=False,
             labels={"eval": self._plan.id, "task": assignment.task.name},

@@ -125,7 +125,7 @@ class Evaluation:
         self, trial: Trial, assignment: Assignment, root: Path, folder: str
     ) -> tuple[Work, list[str]]:
         player = Player(recording_path(folder, trial), self._fingerprints(trial), root)
-        keyless = replace(assignment, flags={**assignment.flags, **player.flags})
+        keyless = replace(assignment, flags={**assignment.flags, **player.flags}, is_replay=True)
         work = await attempt(keyless, player, self._store, root)
         player.check(work, self._store.events(work.attempt.session))
         return work, player.notes

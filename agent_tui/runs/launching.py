@@ -9,6 +9,7 @@ from typing import Any
 from agent_tui import paths
 from agent_tui.config import Config
 from agent_tui.models.protocol import Model
+from agent_tui.project_names import queued_name
 from agent_tui.wiring import Launcher
 from agent_tui_sandboxes.repository.clones import is_url
 from agent_tui_sandboxes.workspace import Workspace
@@ -58,7 +59,7 @@ class RunLauncher(Launcher):
         self._config_root = workspace.root if is_url(spec.repository) else Path(spec.repository)
         super().__init__(config_of(spec, self._config_root), workspace, model)
         self.store = claim.store
-        self.project = self.store.project_at(Path(f"queue:{spec.owner}:{spec.repository}"))
+        self.project = self.store.project_at(queued_name(spec.owner, spec.repository))
         self.folder = paths.project_folder(self._state_project(spec))
 
     @property

@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 
 from agent_tui.errors import UsageError
+from agent_tui.project_names import is_replay, origin_of
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.store import SessionInfo, Store
 
@@ -98,8 +98,8 @@ def _dearest_first(rows: list[Json]) -> list[Json]:
 def _folders(store: Store) -> dict[str, str]:
     """By project id. A worktree, whose state folder is a link to its repository's, counts as that."""
     rows = store.query("SELECT id, path FROM projects")
-    # Queued runs have projects of their own, named queue:OWNER:REPOSITORY.
-    paths = {row["id"]: re.sub("^queue:[^:]*:", "", row["path"]) for row in rows}
+    # A replay asked no model, and would pass for free and instant calls to the one that was recorded.
+    paths = {row["id"]: origin_of(row["path"]) for row in rows if not is_replay(row["path"])}
     links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
     origins = {link.name: link.readlink().name for link in links}
     return {key: paths.get(origins.get(key), path) for key, path in paths.items()}

@@ -179,8 +179,8 @@ class Store(ABC):
             self.execute("DELETE FROM parts WHERE name = ?", part)
             self.execute("INSERT INTO parts VALUES (?, ?)", part, len(steps))
 
-    def project_at(self, workspace: Path, identity: str = "") -> str:
-        """The id of the project in this folder. `identity` recognises a folder that was moved."""
+    def project_at(self, workspace: Path | str, identity: str = "") -> str:
+        """The id of the project of this folder or name. `identity` recognises a folder that was moved."""
         with self.transaction(alone="projects"):
             for row in self.query("SELECT id FROM projects WHERE path = ?", str(workspace)):
                 self.execute("UPDATE projects SET identity = ? WHERE id = ?", identity, row["id"])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from agent_tui.cli.places import current_project, sessions_with_worktrees
 from agent_tui.formats import counted, format_cost
+from agent_tui.project_names import EVALS, origin_of
 from agent_tui.text import one_line
 from agent_tui_sessions.store import SessionInfo, Store
 
@@ -48,7 +49,7 @@ def run_search(store: Store, arguments: Namespace) -> None:
     console = open_console()
     for hit in hits:
         info = hit.session
-        where = f" · {one_line(info.workspace)}" if arguments.all else ""
+        where = f" · {one_line(origin_of(info.workspace))}" if arguments.all else ""
         title = (one_line(info.title), "bold")
         console.print(Text.assemble((info.id, "cyan"), "  ", title, (f"  {age(info.updated)}{where}", "dim")))
         snippet = Text(one_line(hit.snippet))
@@ -106,9 +107,14 @@ def _row(info: SessionInfo) -> list[tuple[str, str]]:
         (info.status.replace("_", " "), STATUS_STYLES.get(info.status, "yellow")),
         (str(info.steps), ""),
         ("?" if info.cost_usd is None else format_cost(info.cost_usd), ""),
-        (one_line(Path(info.workspace).name, 20), "dim"),
+        (_folder(info), "dim"),
         (one_line(info.title) + (" (fork)" if info.parent_id else ""), ""),
     ]
+
+
+def _folder(info: SessionInfo) -> str:
+    origin = origin_of(info.workspace)
+    return f"({EVALS})" if origin == EVALS else one_line(Path(origin).name, 20)
 
 
 def age(at: float) -> str:

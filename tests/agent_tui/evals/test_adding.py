@@ -1,3 +1,4 @@
+import asyncio
 import json
 from pathlib import Path
 
@@ -6,8 +7,10 @@ import pytest
 from agent_tui.evals.golden_set import load_set
 from agent_tui.evals.layers import files_in
 from agent_tui.models.scripted import call, say
+from agent_tui.runs import Ledger
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.evals import UNSANDBOXED
+from tests.support.runs import spec_for, work_off
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -42,6 +45,16 @@ def test_a_failed_session_becomes_a_task_from_its_start_without_secrets(agent, r
     assert "only 1 turn" in agent("eval", "add", failed, "--turn", "2").err
     assert "not a file or folder in" in agent("eval", "add", failed, "--name", "b", "--hidden", "gone").err
     assert len(list(task.path.parents[1].iterdir())) == 1
+
+
+def test_a_queued_run_becomes_a_task_of_the_checkout_that_it_was_queued_from(agent, repo, store):
+    ledger = Ledger(store)
+    run = ledger.add(spec_for(repo))
+    asyncio.run(work_off(ledger, run, [call("shell", command="echo 0 > answer.txt"), say()]))
+
+    assert agent("eval", "add", run.id).code == 0
+    (task,) = load_set(repo.path / ".agent-tui" / "evals")
+    assert files_in(task.repository.folder) == ["README.md"]
 
 
 def test_the_users_own_fix_and_tests_make_a_task_that_verifies(agent, repo, failed):

@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
+from agent_tui.project_names import EVAL_OWNER
 from agent_tui.runs import Ledger
+from agent_tui.stats.gathering import gather
 from tests.support.command_line import MODEL, wait_until
 from tests.support.evals import SOLVE, UNSANDBOXED, write_task
 from tests.support.redis import redis, workers
@@ -36,5 +38,6 @@ def test_workers_attempt_without_the_graded_files_and_survive_the_coordinator(
     assert (run.code, run.statuses) == (0, ["pass", "fail"])
     assert {trial["session"] for trial in run.report["trials"]} == {it.id for it in queued}
     assert len(run.requests) == 1  # the judge's
-    assert run.report["spent_usd"] == round(ledger.spent("eval", 0) + 0.01, 8)
+    assert run.report["spent_usd"] == round(ledger.spent(EVAL_OWNER, 0) + 0.01, 8)
+    assert [row["project"] for row in gather(shared_store)["projects"]] == ["evals"]
     assert (ledger.list(), list(shared.iterdir())) == ([], [])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.models.scripted import call
+from agent_tui.stats.gathering import gather
 from tests.support.evals import SOLVE, UNSANDBOXED, USAGE, obey, write_task
 
 
@@ -36,6 +37,7 @@ def test_a_recording_replays_in_another_folder_with_no_key(
     assert (run.code, run.statuses, run.requests) == (0, ["pass"], [])
     assert run.report["replayed"] and run.report["trials"][0]["verdict"]["findings"][0]["met"]
     assert (run.report["spent_usd"], store.spending_since(0, "default")) == (0, spent)
+    assert [(row["project"], row["sessions"]) for row in gather(store)["projects"]] == [("evals", 1)]
 
     tape.write_text(json.dumps(json.loads(tape.read_text()) | {"briefing": "earlier"}))
     assert "instructions or tools have changed" in " ".join(replay().report["notes"])

@@ -42,7 +42,7 @@ def test_models_and_variants_are_compared_in_fresh_copies(evaluate, tasks, tmp_p
     assert "4/4" in run.err
 
 
-def test_repeats_run_side_by_side(evaluate, tasks):
+def test_repeats_run_side_by_side_and_are_marked_off_from_other_work(evaluate, agent, tasks, store):
     write_task(tasks, "a")
     both = asyncio.Barrier(2)
 
@@ -51,6 +51,9 @@ def test_repeats_run_side_by_side(evaluate, tasks):
         return say()
 
     assert evaluate("run", tasks, "--repeats", 2, model=model).statuses == ["fail", "fail"]
+    assert len({info.project for info in store.sessions()}) == 2
+    assert agent("sessions", "list", "--all").out.count("(evals)") == 2
+    assert json.loads(agent("stats", "--project", "evals", "--json").out)["sessions"] == 2
 
 
 def test_a_failing_provider_is_an_error_and_only_that_is_paid_for_again(evaluate, tasks):

@@ -9,9 +9,10 @@ import pytest
 
 from agent_tui import paths
 from agent_tui.models.scripted import call, say
+from agent_tui.project_names import queued_name
 from agent_tui.stats.gathering import gather
 from agent_tui_sessions import events as kinds
-from agent_tui_sessions.journal import fork
+from agent_tui_sessions.journal import Journal, fork
 from agent_tui_sessions.records import Charge, Usage
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.logs import open_log, write_log
@@ -123,10 +124,13 @@ def test_a_worktree_counts_as_its_repository(store, repo):
     assert [row["project"] for row in gather(store, 0, str(repo.path))["projects"]] == [str(repo.path)]
 
 
-def test_queued_runs_count_under_their_repositorys_url(store):
+@pytest.mark.parametrize("owner", ["", "ann", "urn:people:ann", "eval"])
+def test_queued_runs_count_under_their_repositorys_url(store, owner):
     url = "https://example.org/shop.git"
-    write_log(store, [ASK, reply(2.0), ended()])
-    store.execute("UPDATE projects SET path = ?", f"queue:ann:{url}")
+    journal = Journal.create(store, store.project_at(queued_name(owner, url)))
+    for event in (ASK, reply(2.0), ended()):
+        journal.append(event)
+    journal.close()
     assert [row["project"] for row in gather(store, 0, url)["projects"]] == [url]
 
 
