@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+# Before the first message is saved there is no session, and `-c` would go on with an older one.
+GO_ON = "If the work had begun, every finished step was saved: go on with `agent-tui -c`."
+
 
 class SessionError(Exception):
     """The session asked for cannot be found or used."""
@@ -52,7 +55,7 @@ def explained(path: Path, *kinds: type[Exception]) -> Iterator[None]:
 def _fix(error: Exception) -> str:
     text = str(error).lower()
     if any(sign in text for sign in ("full", "no space", "quota", "i/o error", "too large")):
-        return "Free some disk space, then go on with `agent-tui -c`; every finished step was saved."
+        return f"Free some disk space and try again. {GO_ON}"
     if "malformed" in text or "not a database" in text:
         return "The file is damaged. Run `agent-tui sessions restore BACKUP`, or move it aside to start anew."
     if "locked" in text:
