@@ -1,6 +1,7 @@
 """Likely token counts, for when the provider gives none. `core.tokens` errs on the high side instead."""
 
 import json
+from collections.abc import Sequence
 
 from agent_tui_sessions.records import Usage
 
@@ -11,9 +12,17 @@ TOKENS_PER_IMAGE = 1500
 
 
 def estimate_input(request: Request) -> int:
-    size = len(json.dumps(list(request.tools), default=dict)) + sum(map(byte_size, request.messages))
-    images = sum(len(message.images) for message in request.messages)
-    return size // BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE
+    return input_weight(request) // BYTES_PER_TOKEN
+
+
+def input_weight(request: Request) -> int:
+    return len(json.dumps(list(request.tools), default=dict)) + weight(request.messages)
+
+
+def weight(messages: Sequence[Message]) -> int:
+    """In bytes, which unlike rounded tokens add up to the same however a history is divided."""
+    images = sum(len(message.images) for message in messages)
+    return sum(map(byte_size, messages)) + images * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
 
 
 def estimate_output(reply: Reply) -> int:

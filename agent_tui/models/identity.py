@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import resource
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -43,6 +44,7 @@ def identity(environment: Mapping[str, str], *more: object) -> str:
         sorted(variables.items()),
         # Elsewhere, the same address may be another server, and the same path another file.
         (os.uname().nodename, os.getgid(), sorted(os.getgroups()), namespaces("self")),
+        resource.getrlimit(resource.RLIMIT_NOFILE),  # a service raises it, to hold many requests open
         more,
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]

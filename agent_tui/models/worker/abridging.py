@@ -16,6 +16,7 @@ import httpx
 
 from agent_tui.models.protocol import ModelError
 
+from . import release
 from .history import History, Snapshot, Wire
 from .target import Target
 
@@ -53,6 +54,7 @@ class _Passage:
     def __init__(self, history: Snapshot, last: _Sent | None) -> None:
         self.sent: _Sent | None = None
         self.is_stopped = False
+        self._has_left = False
         self._last = last
         self._length = len(history.messages)
         self._turns = len(history.replies)
@@ -68,6 +70,10 @@ class _Passage:
             raise _Differs from None
 
     def _restored(self, request: httpx.Request) -> httpx.Request:
+        # litellm may mend a refused request and send it again. It could not mend the turns that it lacks.
+        is_repeat, self._has_left = self._has_left, True
+        if is_repeat:
+            raise _Differs
         last = self._last
         body = json.loads(request.content)
         [name] = [name for name in _LISTS if name in body]
@@ -98,7 +104,7 @@ _passage: ContextVar[_Passage | None] = ContextVar("passage", default=None)
 class Abridger:
     def __init__(self, history: History, target: Target) -> None:
         self._history = history
-        self._is_able = target.provider in _PROVIDERS
+        self._is_able = target.provider in _PROVIDERS and release.is_tested()
         self._last: _Sent | None = None
 
     async def ask(self, call: Call[Answer]) -> Answer:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 from dataclasses import replace
 from typing import Any
 
@@ -70,13 +71,14 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
     history, abridger = conversation.prepare(request, target)
     fingerprint = history.fingerprint
     assembler = Assembler(on_delta)
-    arguments = parameters(request, target, history)
+    # litellm changes what it is given, so a second call needs a copy of its own.
+    arguments = pickle.dumps(parameters(request, target, history))
 
     async def call(messages: list[Wire]) -> list[Any]:
         # A request without tools is a one-off, which would pay to write a cache that nothing reads.
         if target.takes_cache_marks and request.tools:
             mark_cache(messages)
-        return await _read(arguments | {"messages": messages}, assembler)
+        return await _read(pickle.loads(arguments) | {"messages": messages}, assembler)
 
     try:
         chunks = await abridger.ask(call)

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agent_tui.models.estimates import estimate_input
+from agent_tui.models.estimates import BYTES_PER_TOKEN, input_weight, weight
 from agent_tui.models.protocol import Message, Request
 from agent_tui_sessions.records import ToolCall
 
@@ -51,7 +51,7 @@ class History:
     def __init__(self, target: Target, tools: Sequence[Mapping[str, Any]]) -> None:
         self.messages: list[Wire] = []
         self._replies: list[int] = []
-        self.input_tokens = estimate_input(Request("", (), tools))
+        self._weight = input_weight(Request("", (), tools))
         self._sources: list[Message] | None = []  # None when it cannot be extended
         self._tools = repr(list(tools))
         self._target = target
@@ -69,11 +69,15 @@ class History:
         self._sources = None
         for message in new:
             self._add(message)
-        self.input_tokens += estimate_input(Request("", new))
+        self._weight += weight(new)
         if self._last_role() == "assistant":
             self._append(self._plain("user", "Continue."))
         else:
             self._sources = list(messages)
+
+    @property
+    def input_tokens(self) -> int:
+        return self._weight // BYTES_PER_TOKEN
 
     @property
     def fingerprint(self) -> str:

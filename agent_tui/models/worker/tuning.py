@@ -7,6 +7,8 @@ from typing import Any
 
 import litellm
 
+from . import release
+
 
 def _nothing(*arguments: Any, **options: Any) -> None:
     return None
@@ -23,7 +25,7 @@ def _same_messages(messages: Any, *arguments: Any, **options: Any) -> Any:
 _LOGGING = "litellm.litellm_core_utils.litellm_logging"
 _STREAMING = "litellm.litellm_core_utils.streaming_handler"
 
-# litellm has no options for these. One that a later release moves or renames is simply left to run.
+# litellm has no options for these.
 SPARED = (
     # The report for callbacks, of which there are none. It copies the whole history.
     (_LOGGING, "Logging.dispatch_success_handlers", _nothing_awaited),
@@ -49,7 +51,7 @@ class Executor(ThreadPoolExecutor):
     """litellm prepares each request in a thread. Where that cannot block, the trip only delays it."""
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        if not _only_prepares(work):
+        if not (release.is_tested() and _only_prepares(work)):
             return super().submit(work, *arguments, **options)
         future: Future[Any] = Future()
         try:
@@ -72,7 +74,7 @@ def tune() -> None:
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
     # Its tokenizers take half a second and 100 MB to load. Where a provider counts nothing, we estimate.
     litellm.disable_token_counter = True
-    for module, path, stand_in in SPARED:
+    for module, path, stand_in in SPARED if release.is_tested() else ():
         owner, name = locate(module, path)
         if hasattr(owner, name):
             setattr(owner, name, stand_in)

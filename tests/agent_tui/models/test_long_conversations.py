@@ -8,9 +8,10 @@ import httpx
 import pytest
 
 from agent_tui.models import increments
+from agent_tui.models.estimates import estimate_input
 from agent_tui.models.increments import Increments
 from agent_tui.models.protocol import Image, Message, ModelError, Request
-from agent_tui.models.worker import abridging
+from agent_tui.models.worker import abridging, release
 from agent_tui.models.worker.conversations import Conversation, Conversations
 from agent_tui.models.worker.target import Target
 from agent_tui.testbed import sh, together
@@ -54,6 +55,26 @@ async def test_the_provider_gets_what_litellm_makes_of_the_whole_history(talk, w
     assert abridged >= 3 if wire in ABRIDGED else abridged == 0
 
 
+@pytest.mark.asyncio(loop_scope="session")
+@pytest.mark.parametrize("wire", ["responses", "anthropic", "gemini"])
+async def test_nor_does_a_rewind_a_compaction_or_a_new_effort_show(talk, wire):
+    talk.messages = [*long_history(), *(it for number in range(20, 26) for it in turn(number))]
+    changes = [
+        lambda messages: messages,
+        lambda messages: messages[:-6],
+        lambda messages: [*messages[:9], replace(messages[9], text="[Shortened]"), *messages[10:]],
+    ]
+    for change in changes:
+        talk.messages = change(talk.messages)
+        for effort in ("low", "low", "high"):
+            request_as_new = type(talk)(talk.model, talk.provider)
+            request_as_new.messages = deepcopy(talk.messages)
+            for asker in (request_as_new, talk):
+                await asker.ask(wire, sh("a"), effort=effort, context_window=20_000)
+            whole, stepwise = talk.provider.requests[-2:]
+            assert stepwise.body == whole.body
+
+
 class Translator:
     """Stands in for litellm: it posts the messages, after `change` has had its way with the body."""
 
@@ -69,12 +90,12 @@ class Translator:
         self.received.append(len(json.loads(request.content)["messages"]))
         return httpx.Response(200)
 
-    async def step(self, change=lambda body: None, posts=True):
+    async def step(self, change=lambda body: None, posts=1):
         async def call(messages):
             self.given.append(len(messages))
             body = {"messages": messages}
             change(body)
-            if posts:
+            for _ in range(posts):
                 await self._client.post("http://scripted.invalid", json=body)
 
         self.messages += turn(len(self.messages))
@@ -116,10 +137,35 @@ async def test_a_translation_that_comes_out_differently_is_made_again_in_full(tr
 
 async def test_a_reply_to_a_request_that_left_by_another_way_is_not_used(translator):
     with pytest.raises(ModelError, match="without part"):
-        await translator.step(posts=False)
+        await translator.step(posts=0)
     for _ in range(2):
         await translator.step()
         assert translator.given == [len(translator.messages)]
+
+
+async def test_a_request_that_litellm_makes_twice_is_neither_abridged_nor_reused(translator):
+    await translator.step(posts=2)
+    assert translator.given == [10, len(translator.messages)]
+    assert set(translator.received) == {len(translator.messages)}
+    await translator.step()
+    assert translator.given == [len(translator.messages)]
+
+
+async def test_another_release_of_litellm_is_given_everything(translator, monkeypatch):
+    monkeypatch.setattr(release, "is_tested", lambda: False)
+    translator = Translator()
+    for _ in range(2):
+        await translator.step()
+        assert translator.given == [len(translator.messages)]
+
+
+def test_the_size_that_bounds_a_reply_is_the_same_step_by_step():
+    conversation, messages = Conversation(), [*OPENING, Message("user", "See.", images=[PICTURE])]
+    for number in range(20):
+        messages = [*messages, *turn(number)]
+        request = Request("openai/gpt-4o", messages, TOOLS)
+        history, _ = conversation.prepare(request, Target.of(request))
+        assert history.input_tokens == estimate_input(request)
 
 
 def test_only_new_messages_cross_and_both_ends_forget_together(monkeypatch):

@@ -1,4 +1,4 @@
-"""What leans on the insides of litellm and the OpenAI SDK still applies, and is harmless if it does not."""
+"""What leans on the insides of litellm and the OpenAI SDK applies, and is left out where it may not."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from agent_tui.testbed import Tokens, say
 
 STILL_APPLIES = """
 import asyncio, sys
-from agent_tui.models.worker import lazy_types
+from agent_tui.models.worker import lazy_types, release
 tuning = lazy_types.import_sparingly("agent_tui.models.worker.tuning")
 import litellm, openai.types.beta
 
@@ -20,10 +20,16 @@ assert "openai.types.beta.beta_response" not in sys.modules
 for package in map(sys.modules.get, lazy_types.PACKAGES):
     assert "__getattr__" in vars(package) and not hasattr(package, "Absent")
     assert all(getattr(package, name) is not None for name in package.__all__[::25])
-for module, path, _ in tuning.SPARED:
-    assert hasattr(*tuning.locate(module, path)), path
-tuning.SPARED += (("litellm.gone", "Logging.x", None), ("litellm.main", "Gone.x", None))
-tuning.tune()
+
+def spared():
+    tuning.tune()
+    return {getattr(*tuning.locate(module, path)) is stand_in for module, path, stand_in in tuning.SPARED}
+
+tested, release.TESTED = release.TESTED, "another"
+assert spared() == {False}
+release.TESTED = tested
+release.is_tested.cache_clear()
+assert spared() == {True}, "With a new litellm, set release.TESTED, and keep it if the models' tests pass."
 
 class Watching(tuning.Executor):
     def submit(self, work):

@@ -229,6 +229,12 @@ def test_a_new_version_an_edited_install_or_a_changed_certificate_keeps_runs_apa
     assert len(seen | {identity(environment)}) == 5
 
 
+def test_a_run_that_may_open_more_files_does_not_join_one_that_may_not(environment, monkeypatch):
+    usual = identity(environment)
+    monkeypatch.setattr("resource.getrlimit", lambda _: (12_345, 12_345))
+    assert identity(environment) != usual
+
+
 def test_another_user_is_not_trusted(monkeypatch):
     ours, theirs = socket.socketpair()
     with ours, theirs:
