@@ -29,7 +29,10 @@ class Testbed:
 
     def __init__(self) -> None:
         with Provider() as provider:
-            self._model = ModelProcess.spawn(os.environ | provider.environment())
+            # No later run has this environment, so the process would be kept warm for no one.
+            self._model = ModelProcess.spawn(
+                os.environ | provider.environment() | {"AGENT_TUI_KEEP_WARM": "0"}
+            )
         self._scratch = Path(tempfile.mkdtemp(prefix="agent-tui-testbed-")).resolve()
         # With a factory, the thread's current loop is left alone, which async tests may be using.
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
