@@ -7,3 +7,12 @@ class UsageError(Exception):
 
 class NoModel(UsageError):
     """No model is set or can be found, or the one that is set has no key."""
+
+
+class ResumeElsewhere(Exception):
+    """The interface has closed, to open again in the worktree of the session that was picked."""
+
+    def __init__(self, session_id: str, prompt: str | None = None) -> None:
+        super().__init__(session_id)
+        self.session_id = session_id
+        self.prompt = prompt

@@ -7,7 +7,7 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.text import decode
 from agent_tui_sandboxes import entry_points
-from agent_tui_sessions.store import Store
+from agent_tui_sessions.store import SessionInfo, Store
 
 BUILT_IN = "sqlite"
 
@@ -19,6 +19,14 @@ def chosen_store() -> Store:
 def chosen_name() -> str:
     """One store holds every project's sessions, so only the user's file and variable choose it."""
     return (os.environ.get("AGENT_TUI_STORE") or _configured_name()).strip()
+
+
+def sessions_with_worktrees(store: Store, project: str) -> list[SessionInfo]:
+    """Newest first. A worktree of ours is a project whose state folder is a link to its repository's."""
+    links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
+    projects = [project, *(link.name for link in links if link.readlink().name == project)]
+    found = (info for it in projects for info in store.sessions(it))
+    return sorted(found, key=lambda info: info.updated, reverse=True)
 
 
 def is_postgres(name: str) -> bool:

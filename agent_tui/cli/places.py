@@ -23,13 +23,10 @@ def current_project(store: "Store") -> str:
     return store.project_at(workspace.root, workspace.identity)
 
 
-def sessions_with_worktrees(store: "Store") -> list["SessionInfo"]:
-    """Newest first. A worktree of ours is a project whose state folder is a link to its repository's."""
-    project = current_project(store)
-    links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
-    projects = [project, *(link.name for link in links if link.readlink().name == project)]
-    found = (info for it in projects for info in store.sessions(it))
-    return sorted(found, key=lambda info: info.updated, reverse=True)
+def sessions_here(store: "Store") -> list["SessionInfo"]:
+    from agent_tui.stores import sessions_with_worktrees
+
+    return sessions_with_worktrees(store, current_project(store))
 
 
 def add_session_argument(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_tui.errors import UsageError
+from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui.models.client import ModelProcess
 
 from .ending import Ending, exit_on_signal
@@ -36,7 +36,12 @@ def run(arguments: argparse.Namespace) -> int:
             return _run(arguments, ending)
     if arguments.summary is not None:
         raise UsageError("--summary goes with --batch. After any session, run `agent-tui sessions summary`.")
-    return _run(arguments, None)
+    try:
+        return _run(arguments, None)
+    except ResumeElsewhere as wish:
+        prompt = [wish.prompt] if wish.prompt else []
+        changes = {"resume": wish.session_id, "prompt": prompt, "latest": False, "trust": False}
+        return run(argparse.Namespace(**vars(arguments) | changes | {"worktree": None}))
 
 
 def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
@@ -217,10 +222,10 @@ def _enter_folder_of(prefix: str | None) -> None:
     from agent_tui.stores import chosen_store
     from agent_tui.text import plain
 
-    from .places import current_workspace, sessions_with_worktrees
+    from .places import current_workspace, sessions_here
 
     with closing(chosen_store()) as store:
-        sessions = [store.find(prefix)] if prefix else sessions_with_worktrees(store)
+        sessions = [store.find(prefix)] if prefix else sessions_here(store)
     folder = next((Path(info.workspace) for info in sessions if Path(info.workspace).is_dir()), None)
     if folder and folder != current_workspace().root:
         print(plain(f"Resuming in {folder}"), file=sys.stderr)

@@ -15,6 +15,7 @@ from textual.app import App
 from textual.worker import WorkerFailed
 
 from agent_tui import logs
+from agent_tui.errors import ResumeElsewhere
 from agent_tui.settings import Settings
 from agent_tui.text import plain
 
@@ -26,7 +27,7 @@ from .session_screen import SessionScreen
 from .themes import DARK, TERMINAL, THEMES
 
 
-class Interface(App[None], inherit_bindings=False):
+class Interface(App[ResumeElsewhere | None], inherit_bindings=False):
     CSS_PATH = Path(__file__).parent / "styles" / "main.tcss"
     TITLE = "agent-tui"
     ENABLE_COMMAND_PALETTE = False  # the main screen opens it, by a key that can be remapped
@@ -83,6 +84,8 @@ class Interface(App[None], inherit_bindings=False):
                 self.exit()
             elif not self.is_headless:
                 gc.freeze()  # a full collection over a long session would stall typing
+        except ResumeElsewhere as wish:
+            self.exit(wish)
         except EXPLAINED as error:
             self.refusal = error
             self.exit()
@@ -118,6 +121,8 @@ class Interface(App[None], inherit_bindings=False):
                 print(f"agent-tui: {plain(self.failure)}", file=sys.stderr)
         if self.refusal:
             raise self.refusal
+        if self.return_value:
+            raise self.return_value
         return self.return_code or 0
 
     async def _run_and_close(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from agent_tui.errors import UsageError
+from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui.modes import meaning
 from agent_tui_sessions.records import Mode
 
@@ -58,9 +58,15 @@ class MainScreen(SessionScreen["Engine"]):
         self.launcher.save_setting(key, value)
 
     async def switch_session(self, session_id: str | None) -> None:
+        from .screens.startup import is_elsewhere
+
         if self.session.is_demo:
             raise UsageError("The demo has only this session. Quit, and run `agent-tui` for your own.")
-        if session_id != self.engine.id:
+        if session_id == self.engine.id:
+            return
+        if session_id and is_elsewhere(self.launcher, session_id):
+            self.app.exit(ResumeElsewhere(session_id))
+        else:
             kept = {} if session_id else self.engine.settings.model_dump(include=_KEPT, exclude_none=True)
             await self.session.attach(await self.launcher.open(session_id, **kept))
             if self.engine.state.approvals:

@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import dataclass
 from importlib import import_module
 
+from agent_tui.errors import ResumeElsewhere
+
 from .main_screen import MainScreen
 from .themes import current_palette
 
@@ -20,10 +22,10 @@ async def open_first_session(screen: MainScreen, start: Start, warnings: list[st
     """False if the user chose to quit instead."""
     await asyncio.to_thread(import_module, "agent_tui_sessions.store")  # keys echo meanwhile
     screen.prompt.recover()
-    from .screens.startup import open_engine, pick_session
+    from .screens.startup import open_engine
 
     launcher, session_id = screen.launcher, start.session_id
-    if start.pick and not (session_id := await pick_session(screen.app, launcher)):
+    if start.pick and not (session_id := await _pick_here(screen, start)):
         return False
     if start.demo:
         from agent_tui.demo import PROMPT
@@ -47,6 +49,15 @@ async def open_first_session(screen: MainScreen, start: Start, warnings: list[st
         screen.submit(message)
     await asyncio.to_thread(_warm_up)
     return True
+
+
+async def _pick_here(screen: MainScreen, start: Start) -> str | None:
+    from .screens.startup import is_elsewhere, pick_session
+
+    session_id = await pick_session(screen.app, screen.launcher)
+    if session_id and is_elsewhere(screen.launcher, session_id):
+        raise ResumeElsewhere(session_id, start.prompt)
+    return session_id
 
 
 def _warm_up() -> None:

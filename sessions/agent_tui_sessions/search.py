@@ -22,14 +22,14 @@ def terms(text: str) -> list[str]:
     return [term for term in found if re.search(r"[^\W_]", term)][:MAX_TERMS]
 
 
-def search(store: Store, text: str, project: str | None = None, limit: int = 50) -> list[Hit]:
+def search(store: Store, text: str, among: list[SessionInfo] | None = None, limit: int = 50) -> list[Hit]:
     """The sessions that hold every term somewhere, newest first. A term also matches as a word's start."""
     wanted = terms(text)
-    sessions = store.sessions(project) if wanted else []
+    sessions = store.sessions() if among is None else among
     for term in wanted:
         holders = store.sessions_with(term)
         sessions = [it for it in sessions if it.id in holders or term.casefold() in it.title.casefold()]
-    if not sessions:
+    if not wanted or not sessions:
         return []
     sessions = sessions[:limit]
     snippets = store.snippets(wanted, {info.id for info in sessions})

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_tui.cli.places import current_project, sessions_with_worktrees
+from agent_tui.cli.places import current_project, sessions_here
 from agent_tui.formats import counted, format_cost
 from agent_tui.project_names import EVALS, origin_of
 from agent_tui.text import one_line
@@ -23,7 +23,7 @@ _PIPE_WIDTH = 200
 
 
 def run_list(store: Store, arguments: Namespace) -> None:
-    sessions = (store.sessions() if arguments.all else sessions_with_worktrees(store))[: arguments.limit]
+    sessions = _chosen_sessions(store, arguments)[: arguments.limit]
     if arguments.json:
         print_json([asdict(info) for info in sessions])
     elif sessions:
@@ -40,7 +40,7 @@ def run_search(store: Store, arguments: Namespace) -> None:
     from agent_tui_sessions.search import search, terms
 
     text = " ".join(arguments.words)
-    hits = search(store, text, chosen_project(store, arguments), arguments.limit or 50)
+    hits = search(store, text, _chosen_sessions(store, arguments), arguments.limit or 50)
     if arguments.json:
         print_json([asdict(hit.session) | {"snippet": hit.snippet} for hit in hits])
         return
@@ -55,6 +55,10 @@ def run_search(store: Store, arguments: Namespace) -> None:
         snippet = Text(one_line(hit.snippet))
         snippet.highlight_words(terms(text), "yellow", case_sensitive=False)
         print_indented(console, snippet, len(info.id) + 2)
+
+
+def _chosen_sessions(store: Store, arguments: Namespace) -> list[SessionInfo]:
+    return store.sessions() if arguments.all else sessions_here(store)
 
 
 def chosen_project(store: Store, arguments: Namespace) -> str | None:

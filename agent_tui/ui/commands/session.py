@@ -7,7 +7,7 @@ from agent_tui.formats import counted
 from agent_tui.text import one_line
 from agent_tui.ui.screens.content import Prose
 from agent_tui.ui.screens.entry import Entry
-from agent_tui.ui.screens.startup import pick_session
+from agent_tui.ui.screens.startup import pick_session, resumable
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.store import SessionInfo
 
@@ -19,7 +19,7 @@ MAX_TITLE = 200
 async def resume(host: Host, wanted: str) -> None:
     require_idle(host)
     launcher = host.launcher
-    sessions = launcher.store.sessions(launcher.project)
+    sessions = resumable(launcher)
     if all(info.id == host.engine.id for info in sessions):
         raise UsageError("This project has no other session.")
     # A short word such as "add" could be the start of an id by chance.

@@ -5,10 +5,12 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 
 from textual import work
 
 from agent_tui.formats import counted, format_cost
+from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import UserMessage
@@ -26,16 +28,18 @@ _UNITS = ((86_400, "d"), (3_600, "h"), (60, "m"))
 
 
 class SessionPicker(Picker[SessionInfo]):
-    """This project's sessions, newest first. Typing searches their titles, ids and whole text."""
+    """Typing searches the sessions' titles, ids and whole text."""
 
-    def __init__(self, store: Store, project: str, current: str = "", query: str = "") -> None:
+    def __init__(
+        self, store: Store, project: str, sessions: list[SessionInfo], current: str = "", query: str = ""
+    ) -> None:
         self._store = store
         self._project = project
+        self._sessions = sessions
         self._current = current
         self._snippets: dict[str, str] = {}
         self._is_searching = False
         self._has_chosen = False  # while the search was still under way
-        sessions = store.sessions(project)
         super().__init__(
             "Resume a session",
             [self._item(info) for info in sessions],
@@ -72,7 +76,7 @@ class SessionPicker(Picker[SessionInfo]):
 
     def _snippets_for(self, query: str) -> dict[str, str]:
         with closing(self._store.reopened()) as store:  # a slow search must not hold up the session
-            return {hit.session.id: hit.snippet for hit in search(store, query, self._project)}
+            return {hit.session.id: hit.snippet for hit in search(store, query, self._sessions)}
 
     def _matching(self, query: str) -> list[Item[SessionInfo]]:
         by_name = [item for item in self.items if item.matches(query) or item.value.id.startswith(query)]
@@ -81,6 +85,8 @@ class SessionPicker(Picker[SessionInfo]):
 
     def _item(self, info: SessionInfo) -> Item[SessionInfo]:
         fact: list[Span] = [("fork  ", "muted")] if info.parent_id else []
+        if info.project != self._project:
+            fact.append((f"in {one_line(Path(info.workspace).name, 20)}  ", "muted"))
         if info.id == self._current:
             fact.append(("open now  ", "primary"))
         elif info.status != "done":

@@ -1,5 +1,6 @@
 """Opens a session, asking the user for whatever is missing. A screen is imported only if it is needed."""
 
+import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textual.app import App
@@ -10,6 +11,7 @@ from agent_tui_sandboxes.errors import SandboxUnavailable
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.wiring import Launcher
+    from agent_tui_sessions.store import SessionInfo
 
 
 class Opened(NamedTuple):
@@ -47,8 +49,23 @@ async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | Non
         overrides |= changes
 
 
+def resumable(launcher: "Launcher") -> list["SessionInfo"]:
+    """Not those of queued runs, which have no folder: to open one here would take it from the queue."""
+    from agent_tui.stores import sessions_with_worktrees
+
+    return [
+        it for it in sessions_with_worktrees(launcher.store, launcher.project) if os.path.isabs(it.workspace)
+    ]
+
+
+def is_elsewhere(launcher: "Launcher", session_id: str) -> bool:
+    info = launcher.store.find(session_id)
+    return info.project != launcher.project and os.path.isdir(info.workspace)
+
+
 async def pick_session(app: App[Any], launcher: "Launcher", current: str = "", query: str = "") -> str | None:
     from .sessions import SessionPicker
 
-    info = await app.push_screen_wait(SessionPicker(launcher.store, launcher.project, current, query))
+    picker = SessionPicker(launcher.store, launcher.project, resumable(launcher), current, query)
+    info = await app.push_screen_wait(picker)
     return info.id if info else None

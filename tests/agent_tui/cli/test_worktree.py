@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from agent_tui import paths
+from agent_tui.errors import ResumeElsewhere
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.rules import Grants
 from tests.support.command_line import LOCAL, MODEL
@@ -46,6 +47,27 @@ def test_a_session_goes_on_in_its_worktree(agent, repo):
     assert by_id.result["worktree"] == {"path": str(place(first)), "branch": "agent-tui/fix"}
     assert (place(first) / "new.txt").exists()
     assert not repo.has("new.txt")
+
+
+def test_a_search_finds_it_and_the_picker_goes_on_in_its_worktree(agent, repo, monkeypatch):
+    first = agent(*RUN, "--worktree", "fix", "Count the pelicans.")
+    session = first.result["session"]
+    assert [hit["id"] for hit in json.loads(agent("sessions", "search", "pelicans", "--json").out)] == [
+        session
+    ]
+
+    opened = []
+
+    def interface(launcher, prompt, session_id, pick):
+        opened.append((launcher.workspace.root, prompt, session_id))
+        if pick:
+            raise ResumeElsewhere(session, prompt)
+        return 0
+
+    monkeypatch.setattr("agent_tui.ui.app.run_tui", interface)
+    monkeypatch.setattr("agent_tui.cli.run.require_terminal", lambda: None)
+    assert agent("Go on.", "-r").code == 0
+    assert opened == [(repo.path, "Go on.", None), (place(first), "Go on.", session)]
 
 
 def test_it_keeps_the_repositorys_trust_config_and_grants(agent, repo, store):

@@ -6,7 +6,7 @@ from tests.support.logs import turn, write_log
 
 
 def found(store, text, project=None):
-    return [hit.session.title for hit in search(store, text, project)]
+    return [hit.session.title for hit in search(store, text, store.sessions(project))]
 
 
 def test_every_term_must_occur_somewhere_in_the_session(store):

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from agent_tui import paths
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import say
 from agent_tui.ui.commands import COMMANDS
@@ -88,6 +91,19 @@ async def test_the_session_picker_searches_previews_and_resumes(repo):
         await user.sees("second question")
         await user.send("pelicans")  # Enter comes before the search has ended
         await user.until(lambda: user.engine.id == wanted.id)
+
+
+async def test_picking_a_session_of_a_worktree_closes_the_interface_to_open_it_there(repo, store, tmp_path):
+    apart = await run_turn(repo, [say("Done apart.")], "count the pelicans")
+    (tmp_path / "dates").mkdir()
+    own, theirs = store.project_at(tmp_path / "dates"), store.project_at(repo.path)
+    store.save(replace(store.find(apart.id), project=own, workspace=str(tmp_path / "dates")))
+    paths.project_folder(theirs).with_name(own).symlink_to(theirs)
+    async with interface(repo) as user:
+        await command(user, "/resume", "count the pelicans", "in dates")
+        await user.press("enter")
+        await user.until(lambda: user.app.return_value)
+        assert user.app.return_value.session_id == apart.id
 
 
 async def test_the_palette_runs_a_command(repo):
