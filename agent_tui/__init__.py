@@ -1,6 +1,7 @@
 """A terminal coding agent that works in a sandbox and never loses your work.
 
-The names in `__all__` are the whole public Python API. Every module may change without notice.
+Public are the names in `__all__`, here and in `agent_tui.remote` and `agent_tui.testbed`, and those that
+plugins need, which docs/python-api.md lists. Anything else may change without notice.
 """
 
 __version__ = "0.1.0"

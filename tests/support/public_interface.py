@@ -20,6 +20,7 @@ FOR_PLUGINS = {
     "agent_tui_tools.base": ("Context", "Prepared", "Result", "Tool", "ToolError"),
     "agent_tui_sandboxes.needs": ("Need",),
     "agent_tui_sandboxes.protocol": ("Command", "Exit", "Process", "Sandbox", "SandboxSpec"),
+    "agent_tui_sessions.sqlite": ("SqliteStore",),
     "agent_tui_sessions.store": ("Store",),
 }
 
