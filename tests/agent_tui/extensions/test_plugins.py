@@ -82,9 +82,7 @@ def test_the_current_folder_registers_nothing(install, tmp_path, monkeypatch):
 
 async def test_a_plugins_sandbox_and_store_are_chosen_by_name(repo, install, home):
     install(SANDBOXES, "cell", "cell:Cell", CELL.format(isolated=True))
-    source = (
-        "from agent_tui_sessions.sqlite import *\nmake = lambda home: SqliteStore(home / 'attic')"
-    )
+    source = "from agent_tui_sessions.sqlite import *\nmake = lambda home: SqliteStore(home / 'attic')"
     install(STORES, "attic", "attic:make", source)
     (home / "config.toml").write_text('store = "attic"')
     engine = await run_turn(repo, [call("shell", command="echo hello")], sandbox="cell")
