@@ -92,7 +92,6 @@ class Settings(BaseModel):
     repo_map_tokens: Annotated[int, Field(ge=0)] = 600
     embedder: Name = "local"
     recall: Annotated[int, Field(ge=0, le=20)] = 3
-    memory_profile: Name | None = None
     scrub_personal_data: bool = False
 
     hooks: list[Hook] = Field(default_factory=list)

@@ -155,7 +155,7 @@ def _check_memory(settings: Settings) -> Finding:
     try:
         with closing(chosen_store()) as store:
             project = project_key(paths.project_folder(current_project(store)))
-            memories = Memories(store, settings.memory_profile or settings.profile, project, scrub=str)
+            memories = Memories(store, settings.profile, project, scrub=str)
             counts = [shelf.verified_count() for shelf in (memories.project, memories.user)]
     except (StoreError, UsageError) as error:
         return Finding("memory", None, str(error))

@@ -29,7 +29,6 @@ _CARRIED = (
     "profile",
     "check",
     "policy",
-    "memory_profile",
 )
 _ADDED_UP = (*RULE_KEYS, "hooks")
 _OF_COMMANDS = ("hooks", "mcp_servers")
@@ -47,6 +46,7 @@ class Config:
     repository: ConfigFile
     fingerprint: str  # of the repository's config as it was read, which is what the user would trust
     untrusted: Sequence[str]  # the repository's settings that were left out, as `key = value`
+    gives_hints: bool = True  # not where whoever watches can pass no flag, as in the service
 
     def from_repository(self, key: str) -> bool:
         return any(origin.startswith(str(self.repository.path)) for origin in self.origins.get(key, ()))

@@ -105,7 +105,7 @@ class Remembering(Extension, Knowledge):
 
     def _is_empty(self) -> bool:
         store = self.parts.journal.store
-        profile = self.settings.memory_profile or self.settings.profile
+        profile = self.settings.profile
         return not any(store.has_shelf(profile, it) for it in (project_key(self.parts.folder), None))
 
     def _hear(self, event: Event) -> None:

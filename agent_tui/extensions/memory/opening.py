@@ -56,7 +56,7 @@ def open_memories(settings: Settings, store: Store, project_folder: Path, redact
         text = without_passwords(redactor.redact(text), MARK)
         return without_personal_data(text) if settings.scrub_personal_data else text
 
-    return Memories(store, settings.memory_profile or settings.profile, project_key(project_folder), scrub)
+    return Memories(store, settings.profile, project_key(project_folder), scrub)
 
 
 def choose_embedder(
