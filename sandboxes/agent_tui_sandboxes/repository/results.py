@@ -49,7 +49,8 @@ def gather(worktree: Worktree, base: str, message: str, left_out: Collection[str
     """Moves no branch, and leaves the worktree as it is. New secret files are never part of it."""
     with worktree.git(worktree.root) as git:
         head = git.commit_id("HEAD") or base
-        files = [name for name in uncommitted(git) if name not in left_out and _is_work(git, name)]
+        names = _with_nested_files(git, uncommitted(git))
+        files = [name for name in names if name not in left_out and _is_work(git, name)]
         commit = _commit(git, head, files, message) if files else head
         if commit == base:
             return Work(head, commit, b"", b"")
@@ -93,9 +94,24 @@ def bring_branch(checkout: Path, branch: str, base: str, commit: str, pack: byte
     return advance_branch(checkout, branch, commit, found)
 
 
+def _with_nested_files(git: HostGit, names: list[str]) -> list[str]:
+    """The files of new nested repositories, such as a project generator makes, in place of their folders.
+
+    Git takes a folder for a plain one once the index has an entry in it, and so reads nothing of its `.git`.
+    """
+    nested = [name for name in names if name.endswith("/") and not is_by_product(name)]
+    files = [name for name in names if not name.endswith("/")]
+    if not nested:
+        return files
+    git = git.with_variables(GIT_INDEX_FILE=str(git.scratch / "nested"))
+    empty = git.run("hash-object", "--stdin").strip()
+    entries = "".join(f"100644 {empty}\t{folder}.agent-tui-placeholder\0" for folder in nested)
+    git.run("update-index", "-z", "--index-info", feed=entries)
+    inside = git.items("ls-files", "-z", "--others", "--exclude-standard", "--", *nested)
+    return files + _with_nested_files(git, [name for name in inside if name not in nested])
+
+
 def _is_work(git: HostGit, name: str) -> bool:
-    if name.endswith("/"):
-        return False
     is_doubtful = is_by_product(name) or (is_secret_path(name) and holds_secret(git.layout.root / name))
     return not is_doubtful or bool(git.items("ls-files", "-z", "--", name))
 

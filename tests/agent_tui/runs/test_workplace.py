@@ -34,6 +34,15 @@ async def test_the_work_becomes_a_branch_and_a_patch_and_the_checkout_is_untouch
     assert (repo.read("logo.bin"), repo.read("copy.js")) == (b"\0\xff", b"padded")
 
 
+async def test_the_files_of_a_new_nested_repository_are_part_of_the_work(ledger, repo):
+    repo.commit({".gitignore": "*.log\n"})
+    work = "git init -q app; git init -q app/lib; git init -q bare; touch app/a app/a.log app/.env app/lib/b"
+
+    run = await work_off(ledger, ledger.add(spec_for(repo, commands(f"{work}; echo KEY=1 > app/.env"))))
+
+    assert files_of(repo, run) == ["app/a", "app/lib/b"]
+
+
 async def test_a_resumed_run_adds_to_its_branch_unless_someone_else_has(ledger, repo):
     run = await work_off(ledger, ledger.add(spec_for(repo, commands("echo 1 >> log"))))
     ledger.post(run.id, Resume(commands("echo 2 >> log")))
