@@ -13,6 +13,7 @@ from agent_tui.errors import UsageError
 from agent_tui_sessions.locks import is_locked, locked
 
 GRACE_SECONDS = 10
+_HOST = ".host"
 
 Processes = dict[Path, int]  # the lock that each holds, and its id
 
@@ -22,9 +23,9 @@ def _folder() -> Path:
 
 
 @contextmanager
-def registered() -> Iterator[None]:
+def registered(is_host: bool = False) -> Iterator[None]:
     """A run holds a lock under its process id. The lock, not the id, shows that it is still alive."""
-    entry = _folder() / str(os.getpid())
+    entry = _folder() / f"{os.getpid()}{_HOST if is_host else ''}"
     with ExitStack() as stack:
         try:
             paths.data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -49,18 +50,27 @@ def run_stop(arguments: argparse.Namespace) -> int:
     from agent_tui.formats import counted
     from agent_tui.models import warm
 
-    entries = [entry for entry in _folder().glob("[0-9]*") if entry.name.isdecimal()]
-    runs = {entry: int(entry.name) for entry in entries if is_locked(entry)}
-    stuck = _end(runs)
+    runs, hosts = _live(""), _live(_HOST)
+    # At its first signal a host lets steps finish, perhaps for so long that it would have to be killed.
+    _signal(hosts, signal.SIGINT)
+    stuck = _end(runs | hosts)
     models = warm.running()  # only now, since a run would replace its own
     stuck |= _end(models)
     if stuck:
         print(f"Could not stop: process {', '.join(map(str, stuck.values()))}.")
         return 1
     stopped = [counted(len(runs), "run")] if runs else []
+    stopped += [f"{counted(len(hosts), 'host')} of the queue"] if hosts else []
     stopped += [warm.in_words(len(models))] if models else []
     print(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing is running.")
+    if hosts:
+        print("Unfinished runs stay queued for the next host. `agent-tui queue cancel` ends them.")
     return 0
+
+
+def _live(suffix: str) -> Processes:
+    entries = [it for it in _folder().glob("[0-9]*") if it.stem.isdecimal() and it.suffix == suffix]
+    return {entry: int(entry.stem) for entry in entries if is_locked(entry)}
 
 
 def _end(processes: Processes) -> Processes:

@@ -6,8 +6,10 @@ does nothing, and the run of one that is lost is found by a worker's own look at
 
 import logging
 import os
+import re
 from functools import cache
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
@@ -21,6 +23,20 @@ if TYPE_CHECKING:
 
 TASK = "agent_tui.run"
 _SECONDS = 2
+_POLL_SECONDS = 0.2  # Celery sees that it should stop only between two waits for a message
+# Celery takes the rest of a password with a bare / or ; for a host or port, and would name it in its errors.
+_LOGIN = r"(?:[^\s/?#@;\[\]]*@)?"
+_SERVER = r"(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::\d{1,5})?"
+_TLS_OPTION = r"ssl_(?:ca_certs|certfile|keyfile|cert_reqs|check_hostname)=[^&#@;]+"
+_URL = re.compile(
+    rf"redis://{_LOGIN}{_SERVER}(?:/\d*)?"
+    rf"|rediss://{_LOGIN}{_SERVER}(?:/\d*)?(?:\?{_TLS_OPTION}(?:&{_TLS_OPTION})*)?"
+    rf"|redis\+socket://{_LOGIN}/[^?#@;]+(?:\?virtual_host=\d+)?"
+)
+_MALFORMED = (
+    "`broker` must be a Redis URL, such as redis://localhost:6379/0 or rediss://:PASSWORD@HOST:PORT/0. "
+    "Percent-encode any sign in the password, such as / as %2F, @ as %40 and # as %23."
+)
 
 
 def configured_broker() -> str | None:
@@ -28,11 +44,19 @@ def configured_broker() -> str | None:
     url = os.environ.get("AGENT_TUI_BROKER") or sources.read_file(sources.user_path()).base.values.get(
         "broker"
     )
-    if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
-        raise UsageError("`broker` must be a Redis URL, such as redis://localhost:6379/0.")
-    if url:
-        guard_password(url)
-    return url or None
+    if not url:
+        return None
+    guard_password(url)
+    if not _is_well_formed(url):
+        raise UsageError(_MALFORMED)
+    return str(url)
+
+
+def _is_well_formed(url: str) -> bool:
+    try:
+        return bool(_URL.fullmatch(url)) and urlsplit(url).port != 0
+    except ValueError:
+        return False
 
 
 def queue_name(lane: str) -> str:
@@ -50,7 +74,7 @@ def celery_app(broker: str) -> "Celery":
         broker_connection_timeout=_SECONDS,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_connect_timeout": _SECONDS},
+        broker_transport_options={"socket_connect_timeout": _SECONDS, "polling_interval": _POLL_SECONDS},
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -60,6 +84,8 @@ def celery_app(broker: str) -> "Celery":
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,
     )
+    if broker.startswith("rediss:"):  # Celery would accept any certificate. The URL's own options come first
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
     return app
 
 

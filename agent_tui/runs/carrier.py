@@ -15,7 +15,7 @@ from agent_tui.models.protocol import Model
 from agent_tui.wiring.opening import untrusted_warning
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import ConnectionLost, SessionBusy, SessionError, SessionTaken, StoreError
-from agent_tui_sessions.events import BaseEvent, Event, Note, ToolFinished, TurnEnded, charge_of, unwrapped
+from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, charge_of, unwrapped
 from agent_tui_tools.git_commit import GitCommit
 
 from .chores import Chores
@@ -24,7 +24,7 @@ from .launching import RunLauncher
 from .ledger import Ledger
 from .postman import Postman
 from .records import ACTIVE, RunStatus
-from .relay import Passed
+from .relaying import relay_run
 from .workplace import Workplace
 
 _NOT_OURS = (Lost, SessionTaken, SessionBusy, ConnectionLost)  # the next attempt may well succeed
@@ -102,12 +102,11 @@ class Carrier:
         async with AsyncExitStack() as stack:
             async with self._chores.turn:
                 engine = await launcher.open()
-            stack.push_async_callback(asyncio.wait, [asyncio.create_task(self._pass_on(engine))])
+            relaying = relay_run(engine, self._ledger.relay, untrusted_warning(launcher))
+            stack.push_async_callback(asyncio.wait, [relaying])
             stack.push_async_callback(engine.close)
             parts = engine.extension(Extension).parts
             parts.inbox.notes += [Note(topic="sandbox", text=text) for text in notes]
-            if warning := untrusted_warning(launcher):
-                parts.feed.publish(Notice(warning))
             _count_earlier_use(parts, self.claim.resumed_seq)
             postman = Postman(self.claim, engine, lambda text: parts.feed.publish(Notice(text, "error")))
             if not (self._is_cancelled or self._is_winding_down or self._has_stopped_short(engine)):
@@ -166,13 +165,6 @@ class Carrier:
             self._ledger.relay.changed(self.claim.id)
         if self._is_winding_down:
             self.wind_down()
-
-    async def _pass_on(self, engine: Engine) -> None:
-        seq = engine.state.seq
-        self._ledger.relay.changed(self.claim.id)  # opening may have logged something
-        async for item in engine.subscribe(seq):
-            seq = item.seq if isinstance(item, BaseEvent) else seq
-            self._ledger.relay.publish(self.claim.id, Passed(item, seq))
 
     async def _wrap_up(self, engine: Engine, postman: Postman, place: Workplace) -> Ending:
         status = self._status(engine)

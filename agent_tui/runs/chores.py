@@ -10,16 +10,17 @@ from typing import TypeVar, TypeVarTuple
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 AT_ONCE = 3
-OPEN_FILES = 10_240  # the most that macOS takes
+OPEN_FILES = (10_240, 65_536)  # macOS takes only the first
 
 
 def allow_many_open_files() -> None:
     """A run takes over a dozen, and the usual limit is 256 or 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
     with suppress(ValueError, OSError):
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        for limit in OPEN_FILES:
+            wanted = limit if hard == resource.RLIM_INFINITY else min(hard, limit)
+            if 0 <= soft < wanted:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 class Chores:

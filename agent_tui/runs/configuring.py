@@ -1,10 +1,13 @@
 """The settings that a run works under."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from agent_tui import config
+from agent_tui import config, paths
 from agent_tui.config import Config
 from agent_tui.errors import UsageError
+from agent_tui.settings import Settings
+from agent_tui.wiring.benches import sandbox_profile
 from agent_tui_sessions.events import Configured
 
 from .records import RunSpec, spending_profile
@@ -27,4 +30,12 @@ def config_of(spec: RunSpec, root: Path, resumed: Configured | None = None) -> C
         )
     if spec.owner:
         loaded.settings.profile = spending_profile(spec.owner)
-    return loaded
+        _hide_other_runs(loaded.settings)
+    return replace(loaded, gives_hints=False)
+
+
+def _hide_other_runs(settings: Settings) -> None:
+    """A sandbox follows a link named `.venv`, and a run can point one at another owner's worktree."""
+    profile = sandbox_profile(settings)
+    hiding = profile.model_copy(update={"hide": [*profile.hide, str(paths.worktrees_folder())]})
+    settings.sandbox_profiles = settings.sandbox_profiles | {settings.sandbox_profile: hiding}

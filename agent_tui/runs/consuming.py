@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from celery import Celery
@@ -23,8 +23,8 @@ class _Complaints(logging.Handler):
         logging.getLogger(__name__).warning("Broker: %s", record.getMessage().strip().partition("\n")[0])
 
 
-@contextmanager
-def consuming(app: Celery, host: Host) -> Iterator[None]:
+@asynccontextmanager
+async def consuming(app: Celery, host: Host) -> AsyncIterator[None]:
     """Call it on the host's event loop. Celery gets a thread of its own, and one more for each slot."""
     loop = asyncio.get_running_loop()
 
@@ -49,6 +49,6 @@ def consuming(app: Celery, host: Host) -> Iterator[None]:
         yield
     finally:
         state.should_stop = 0  # type: ignore[assignment]
-        thread.join(STOP_SECONDS)
+        await asyncio.to_thread(thread.join, STOP_SECONDS)  # its tasks need the loop in order to end
         if not thread.is_alive():
             state.should_stop = None

@@ -15,7 +15,7 @@ from agent_tui.errors import UsageError
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository.clones import holds_password, is_url
 from agent_tui_sessions.errors import NewerFormat
-from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.events import ApprovalRequested, ToolFinished, unwrapped
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import NO_LIMIT, Store, new_id
 
@@ -77,7 +77,7 @@ class Ledger:
         sources.read_flags({key: value for key, value in spec.settings.items() if value is not None})
         if not (is_url(spec.repository) or os.path.isabs(spec.repository)):
             raise UsageError(f"{spec.repository!r} is neither an absolute path nor a git URL.")
-        if holds_password(spec.repository):
+        if holds_password(spec.repository) or self._holds_token(spec.repository):
             raise UsageError("The repository's URL holds a password. Use a credential helper or an SSH key.")
         if not re.fullmatch(r"[\w.-]{1,64}", spec.lane):
             raise UsageError(
@@ -142,6 +142,12 @@ class Ledger:
         """The work as it was when the run last stopped or waited, for `git apply`. Empty if there is none."""
         return self._work(run_id, "patch")
 
+    def has_unsaved_work(self, run_id: str) -> bool:
+        """Whether steps have changed files since a host last let go of the run, as after a crash."""
+        [row] = self.store.query("SELECT released_seq FROM runs WHERE id = ?", run_id)
+        events = map(unwrapped, self.store.events(run_id, row["released_seq"]))
+        return any(isinstance(event, ToolFinished) and event.changes for event in events)
+
     def pack(self, run_id: str) -> bytes:
         """The git objects between the run's base and its commit."""
         return self._work(run_id, "pack")
@@ -172,6 +178,11 @@ class Ledger:
                 raise WrongState(f"Run {self.get(run_id).id} has not ended. Cancel it first.")
             self.store.execute("DELETE FROM run_messages WHERE run = ?", run_id)
             self.store.execute("DELETE FROM run_work WHERE run = ?", run_id)
+
+    def _holds_token(self, repository: str) -> bool:
+        """Git hosts take one in place of the user's name."""
+        user = re.match(r"https?://([^/]*)@", repository)
+        return user is not None and self._redactor.redact(user[1]) != user[1]
 
     def _steer(self, record: RunRecord, command: Steer) -> None:
         check_prompt(command.text)

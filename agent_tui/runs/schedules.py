@@ -1,7 +1,7 @@
 """Runs that are added again and again, at the times of a cron expression."""
 
 import builtins
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -96,9 +96,15 @@ def next_firing(cron: str, zone: str, after: float) -> float:
     if len(cron.split()) != 5 and not cron.startswith("@"):
         raise UsageError(f"{cron!r} is not a cron expression. {advice}")
     try:
-        times = croniter(cron, datetime.fromtimestamp(after, place).replace(tzinfo=None))
+        times = croniter(cron, _earliest_reading(after, place))
         while (at := times.get_next(datetime).replace(tzinfo=place).timestamp()) <= after:
             pass
     except (CroniterError, ValueError) as error:
         raise UsageError(f"{cron!r} names no time: {error}. {advice}") from error
     return float(at)
+
+
+def _earliest_reading(at: float, place: ZoneInfo) -> datetime:
+    """On the day that the clocks go forward, what they would show without that: a skipped time may be due."""
+    now, yesterday = (datetime.fromtimestamp(it, place).replace(tzinfo=None) for it in (at, at - 86_400))
+    return min(now, yesterday + timedelta(days=1))

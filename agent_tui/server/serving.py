@@ -1,7 +1,6 @@
 """Listens, carries runs out or hands them to workers, and shuts down in order."""
 
 import asyncio
-import resource
 import signal
 import socket
 import sys
@@ -23,6 +22,7 @@ from agent_tui.extras import require
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.protocol import Model
 from agent_tui.runs import Host, Ledger, configured_broker, dispatch
+from agent_tui.runs.chores import allow_many_open_files
 from agent_tui.stores import chosen_store
 from agent_tui_sessions.store import Store
 
@@ -33,7 +33,6 @@ from .service import Service
 
 MAX_MESSAGE_BYTES = 1024  # of a WebSocket's, which the service has no use for
 LAST_ANSWER_SECONDS = 3
-OPEN_FILES = 65_536
 # After each write or query, the loop waits this long for a busy thread to give up the GIL. Python's is 5 ms.
 SWITCH_SECONDS = 0.0005
 
@@ -112,7 +111,7 @@ class _Uvicorn(uvicorn.Server):
 
 
 async def serve_until_signalled(config: ServerConfig, announce: Callable[[str, Keys], None]) -> None:
-    _allow_many_open_files()
+    allow_many_open_files()
     sys.setswitchinterval(SWITCH_SECONDS)
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(chosen_store()))
@@ -139,15 +138,6 @@ def _check_broker(store: Store) -> None:
     require("workers", "celery", "redis")
     if not store.shared:
         raise UsageError("With a `broker`, workers must share the store. Set `store` to a postgresql:// URL.")
-
-
-def _allow_many_open_files() -> None:
-    """A run takes a dozen, and the usual limit is 256 or 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
-    with suppress(ValueError, OSError):
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _listener(config: ServerConfig) -> socket.socket:

@@ -21,10 +21,8 @@ from .showing import as_json, print_runs, say
 def run_patch(ledger: Ledger, arguments: Namespace) -> None:
     run = ledger.get(arguments.id)
     patch = ledger.patch(run.id)
-    if not patch:
-        say(_why_no_work(run))
-    elif not run.has_ended:
-        say(f"Run {run.id} has not ended. This is its work as of its last stop.")
+    if caveat := _caveat(ledger, run):
+        say(caveat)
     if sys.stdout.isatty():
         sys.stdout.write(visible(os.fsdecode(patch)))
     else:
@@ -33,8 +31,11 @@ def run_patch(ledger: Ledger, arguments: Namespace) -> None:
 
 def run_branch(ledger: Ledger, arguments: Namespace) -> None:
     run = ledger.get(arguments.id)
+    caveat = _caveat(ledger, run)
     if not (run.commit and run.base_commit):
-        raise WrongState(_why_no_work(run))
+        raise WrongState(caveat)
+    if caveat:
+        say(caveat)
     name = arguments.name or BRANCH_PREFIX + run.id
     try:
         is_made = results.bring_branch(
@@ -67,5 +68,11 @@ def run_clean(ledger: Ledger, arguments: Namespace) -> None:
     say(f"Forgot {counted(len(ended), 'run')}, and removed {removed}. Branches and sessions stay.")
 
 
-def _why_no_work(run: RunRecord) -> str:
-    return f"Run {run.id} changed no file." if run.has_ended else f"Run {run.id} has saved no work yet."
+def _caveat(ledger: Ledger, run: RunRecord) -> str | None:
+    """Why its saved work is not all that it has done, or why there is none."""
+    if not run.has_ended:
+        saved = "This is its work as of its last stop." if run.commit else "It has saved no work yet."
+        return f"Run {run.id} has not ended. {saved}"
+    if ledger.has_unsaved_work(run.id):
+        return f"Run {run.id} could not save its latest work. `agent-tui sessions apply {run.id}` has it."
+    return None if run.commit else f"Run {run.id} changed no file."

@@ -97,9 +97,13 @@ def run_wait(ledger: Ledger, arguments: Namespace) -> int:
 def _warn_of_idle_lanes(ledger: Ledger, pending: Sequence[RunRecord | Schedule]) -> None:
     for lane in sorted({item.spec.lane for item in pending}):
         if not live_hosts(ledger.store, lane):
-            command = "worker" if configured_broker() else "queue work"
-            flag = "" if lane == "default" else f" --lane {lane}"
-            say(f"No host is at work, so nothing will run until you start `agent-tui {command}{flag}`.")
+            say(no_host(lane))
+
+
+def no_host(lane: str) -> str:
+    command = "worker" if configured_broker() else "queue work"
+    flag = "" if lane == "default" else f" --lane {lane}"
+    return f"No host is at work, so nothing will run until you start `agent-tui {command}{flag}`."
 
 
 def _facts(run: RunRecord) -> dict[str, str | None]:

@@ -14,7 +14,7 @@ from agent_tui.runs import Ledger, configured_broker, dispatch
 from agent_tui.runs.presence import live_hosts
 from agent_tui_sessions.locks import locked
 
-from .showing import say
+from .showing import no_host, say
 
 START_SECONDS = 30
 
@@ -33,8 +33,7 @@ def find_host(ledger: Ledger, lane: str, run_id: str | None, may_start: bool) ->
         if run_id and not dispatch(broker, run_id, lane):
             say("The broker does not answer. Workers also look at the queue itself, so nothing is lost.")
         workers = live_hosts(ledger.store, lane)
-        alive = f"{counted(len(workers), 'worker')} can take it."
-        say(alive if workers else "No worker is alive, so it waits until you start `agent-tui worker`.")
+        say(f"{counted(len(workers), 'worker')} can take it." if workers else no_host(lane))
         return
     # Those who add runs at the same moment start one host between them.
     with locked(paths.data_folder() / "locks" / "queue-host"):
@@ -43,7 +42,7 @@ def find_host(ledger: Ledger, lane: str, run_id: str | None, may_start: bool) ->
         elif may_start:
             say(_start_host(ledger, lane))
         else:
-            say("No host is at work, so it waits until you run `agent-tui queue work`.")
+            say(no_host(lane))
 
 
 def _start_host(ledger: Ledger, lane: str) -> str:

@@ -5,7 +5,7 @@ import logging
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from agent_tui import logs
 from agent_tui.batch import catch_signals
@@ -27,7 +27,7 @@ def serve(
     arguments: Namespace,
     until_idle: bool = False,
     poll: float = 0.25,
-    beside: Callable[[Host], AbstractContextManager[object]] = nullcontext,
+    beside: Callable[[Host], AbstractAsyncContextManager[object]] = nullcontext,
 ) -> None:
     """Until a signal drains the host. A second one stops the steps under way."""
     model = ModelProcess.spawn()
@@ -46,13 +46,13 @@ def serve(
         catch_signals(drain)
         _tell(f"Taking runs from {ledger.store.location}, {arguments.slots} at a time.")
         try:
-            with beside(host):
+            async with beside(host):
                 await host.serve(until_idle)
         finally:
             await model.close()
         _tell("Stopped." if drains else "Nothing is queued or scheduled.")
 
-    with registered():
+    with registered(is_host=True):
         asyncio.run(main())
 
 

@@ -39,7 +39,7 @@ class Checking(Extension):
             return self._judge(await self._check(self.settings.check, tests))
         if tests:
             self._say(flag_tests(tests))
-        if has_changes and not self.settings.check:
+        if has_changes and not self.settings.check and self.parts.config.gives_hints:
             root = self.parts.bench.workspace.root
             if suggestion := await asyncio.to_thread(suggest_once, root, self.parts.folder):
                 self._say(suggestion)

@@ -1,6 +1,9 @@
 import json
 import re
+import subprocess
+import sys
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +15,7 @@ from agent_tui.runs.presence import live_hosts
 from agent_tui.testbed import Provider, sh
 from tests.support.command_line import LOCAL, MODEL, finish, start, wait_until
 from tests.support.fixtures import Repo
+from tests.support.obedient import commands
 
 NOON = datetime.fromisoformat("2030-01-30T12:00Z").timestamp()
 
@@ -108,6 +112,30 @@ def test_a_worker_needs_a_redis_url(agent, monkeypatch):
     monkeypatch.setenv("AGENT_TUI_BROKER", "amqp://ann:hunter2@localhost")
     run = agent("worker")
     assert (run.code, "must be a Redis URL" in run.err, "hunter2" in run.err) == (2, True, False)
+
+
+def test_a_run_that_is_cancelled_after_a_crash_says_where_its_work_is(agent, repo, store):
+    run_id = add(agent, "Write a file")
+    agent("queue", "work", replies=[call("write_file", path="a.txt", content="one\n")])
+    store.execute("DELETE FROM run_work")
+    store.execute("UPDATE runs SET status = 'queued', released_seq = 0, last_commit = NULL")
+    agent("queue", "cancel", run_id)
+
+    assert f"`agent-tui sessions apply {run_id}`" in agent("queue", "patch", run_id).err
+    assert (agent("sessions", "apply", run_id).code, repo.read("a.txt")) == (0, b"one\n")
+
+
+def test_stop_ends_a_host_in_mid_step_and_leaves_its_run_queued(agent, store, tmp_path):
+    started = tmp_path / "started"
+    run_id = add(agent, commands(f"touch {started}; sleep 600"))
+    command = [sys.executable, "-m", "tests.support.obedient", "queue", "work", "--grace", "600"]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[3]) as host:
+        wait_until(started.exists)
+        stopping = agent("stop")
+
+    run = Ledger(store).get(run_id)
+    assert stopping.out.startswith("Stopped 1 host of the queue.")
+    assert (host.returncode, run.status, run.host) == (0, "queued", None)
 
 
 def test_adding_starts_a_background_host_that_ends_by_itself(repo, store):

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from agent_tui.core.signals import Delta
+from agent_tui.core.signals import Delta, Notice
 from agent_tui.models.scripted import call, say
 from agent_tui.runs import Cancel, Decide, Ledger, Resume, RunRecord, Steer, follow, relay, settled
 from agent_tui.runs.claims import SUSPECT, Claim
@@ -203,6 +203,34 @@ async def test_owners_share_no_grant_spending_or_work(ledger, repo):
     assert repo.git("show", f"{peeking.branch}:seen") == "Add files\n"
     assert repo.git("log", "-1", "--format=%s", first.branch) == "A secret plan\n"
     assert ledger.spent("ann", 0) == pytest.approx(first.cost_usd + own.cost_usd)
+
+
+async def test_owners_share_no_memory(ledger, repo):
+    settings = {"embedder": "lexical"}
+    facts = {"project": "Deploys go through Osprey.", "user": "Deploys go out on Mondays."}
+    saving = [call("save_knowledge", text=text, scope=scope) for scope, text in facts.items()]
+    run = await work_off(ledger, ledger.add(spec_for(repo, settings=settings, owner="ann")), saving)
+    await work_off(ledger, ledger.post(run.id, Decide(ledger.approvals(run.id)[0].seq, YES)))
+
+    recalled = {}
+    for owner in ("ann", "bob"):
+        run = await work_off(ledger, ledger.add(spec_for(repo, "How do deploys go?", settings, owner=owner)))
+        recalled[owner] = [text for text in facts.values() if text in str(ledger.store.events(run.id))]
+
+    assert recalled == {"ann": [*facts.values()], "bob": []}
+
+
+async def test_advice_on_flags_and_config_goes_to_the_hosts_log_or_nowhere(ledger, repo, caplog):
+    repo.commit({"Makefile": "test:\n", ".agent-tui/config.toml": 'allow = ["shell(*)"]\n'})
+    run = ledger.add(spec_for(repo, commands("touch a"), {"deny": ["pytest"]}))
+
+    async with hosting(ledger):
+        items = [item async for item in follow(ledger, run.id)]
+
+    assert any(isinstance(item, Delta) for item in items)
+    assert [item for item in items if isinstance(item, Notice)] == []
+    assert f"Run {run.id}: The rule `pytest` names no tool" in caplog.text
+    assert "trust its config" in caplog.text
 
 
 async def test_followers_get_each_event_once_across_a_resume(ledger, repo, monkeypatch):

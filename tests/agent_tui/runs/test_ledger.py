@@ -45,6 +45,7 @@ def test_owners_see_their_own_runs_newest_first_and_in_pages(any_ledger):
         ({"prompt": "x" * 2_000_001}, "2,000,000 characters"),
         ({"repository": "shop"}, "neither an absolute path"),
         ({"repository": "https://ann:hunter2@example.org/shop"}, "holds a password"),
+        ({"repository": f"https://ghp_{'a1B2' * 9}@example.org/shop"}, "holds a password"),
         ({"start": "../other"}, "not a folder inside"),
         ({"settings": {"mdoe": "auto"}}, "Did you mean"),
         ({"lane": ""}, "cannot name a lane"),

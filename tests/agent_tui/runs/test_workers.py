@@ -11,9 +11,11 @@ from agent_tui.runs import Host, Ledger, dispatch, settled
 from agent_tui.runs.broker import celery_app, queue_name
 from agent_tui.runs.consuming import consuming
 from agent_tui_sessions.events import ToolFinished
+from tests.support.collector import collecting
 from tests.support.command_line import wait_until
 from tests.support.obedient import commands
 from tests.support.runs import hosting, logged, spec_for
+from tests.support.service import serving
 
 
 @pytest.fixture
@@ -21,8 +23,8 @@ def ledger(shared_store):
     return Ledger(shared_store)
 
 
-def start(workers, name, *arguments):
-    return workers.start(name, *arguments, module="tests.support.obedient")
+def start(workers, name, *arguments, **options):
+    return workers.start(name, *arguments, module="tests.support.obedient", **options)
 
 
 def ended(ledger, run):
@@ -106,10 +108,32 @@ def test_doubled_stray_and_lost_messages_and_a_restart_of_redis_do_no_harm(
     assert "Traceback" not in workers.log("only")
 
 
+def test_a_service_follows_and_answers_a_workers_run_whose_spans_arrive(
+    ledger, workers, redis, repo, store_url, monkeypatch
+):
+    monkeypatch.setenv("AGENT_TUI_STORE", store_url)
+    with collecting() as collector, serving(repo, settings={"mode": "ask"}, broker=redis.url) as service:
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "600000"}
+        worker = start(workers, "only", environment=variables)
+        run_id = service.create(commands("echo one > a"))
+        frames = []
+        with service.stream(run_id) as stream:
+            for frame in stream:
+                frames.append(frame)
+                if frame["type"] == "approval_requested":
+                    assert service.decide(run_id).is_success
+        worker.terminate()
+        assert worker.wait(60) == 0
+
+    assert [it["seq"] for it in frames if "seq" in it] == [it.seq for it in ledger.store.events(run_id)]
+    assert (frames[-2]["run"]["status"], frames[-1]["reason"]) == ("done", "finished")
+    assert b"+one" in ledger.patch(run_id)
+    assert "execute_tool shell" in [span.name for span in collector.spans]
+
+
 async def test_a_message_starts_its_run_without_waiting_for_the_next_look(ledger, redis, repo, monkeypatch):
     monkeypatch.setattr(Host, "_take_due", lambda _: None)
     run = ledger.add(spec_for(repo))
-    async with hosting(ledger) as host:
-        with consuming(celery_app(redis.url), host):
-            dispatch(redis.url, run.id)
-            assert (await settled(ledger, run.id)).status == "done"
+    async with hosting(ledger) as host, consuming(celery_app(redis.url), host):
+        dispatch(redis.url, run.id)
+        assert (await settled(ledger, run.id)).status == "done"
