@@ -38,10 +38,8 @@ class Standard:
         self.check_fit(report.tasks, [(arm.model, arm.variant) for arm in report.arms])
         verdicts = [(arm, *verdict) for arm in report.arms for verdict in self._verdicts(arm, report.tasks)]
         findings = [f"{'✓' if holds else '✗'} {arm.label}: {text}" for arm, holds, text in verdicts]
-        if self.baseline and (changed := changed_tasks(report.tasks, self.baseline.tasks)):
-            findings.append(f"Not compared, as they have changed since the baseline: {', '.join(changed)}.")
-        if self.baseline and (absent := [name for name in self.baseline.tasks if name not in report.tasks]):
-            findings.append(f"{counted(len(absent), 'task')} of the baseline did not run.")
+        if self.baseline:
+            findings += _caveats(report, self.baseline)
         return Gate(passed=all(holds for _, holds, _ in verdicts), findings=findings)
 
     def _verdicts(self, arm: Arm, tasks: Mapping[str, str]) -> Iterator[tuple[bool, str]]:
@@ -58,6 +56,21 @@ class Standard:
                 f"{format_difference(change)} points against the baseline on {counted(change.tasks, 'task')}."
             )
             yield change.difference >= -self.tolerance - _ROUNDING, text + worse
+
+
+def _caveats(report: Report, baseline: Report) -> Iterator[str]:
+    if changed := changed_tasks(report.tasks, baseline.tasks):
+        yield f"Not compared, as they have changed since the baseline: {', '.join(changed)}."
+    if absent := [name for name in baseline.tasks if name not in report.tasks]:
+        yield f"{counted(len(absent), 'task')} of the baseline did not run."
+    ours, theirs = _judges(report, baseline.tasks), _judges(baseline, report.tasks)
+    if ours != theirs:
+        yield f"The rates are not alike: this was graded by {ours}, and the baseline by {theirs}."
+
+
+def _judges(report: Report, tasks: Mapping[str, str]) -> str:
+    models = {trial.verdict.model for trial in report.trials if trial.verdict and trial.task in tasks}
+    return ", ".join(sorted(models)) or "checks alone"
 
 
 def _comparable(baseline: Report, model: str, variant: str, tasks: Mapping[str, str]) -> dict[str, float]:

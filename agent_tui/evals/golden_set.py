@@ -33,7 +33,13 @@ def load_set(place: Path = SHIPPED) -> list[Task]:
 
 def load_task(path: Path) -> Task:
     name = checked_name(path.parent.name if path.name == TASK_FILE else path.stem)
-    task = read_toml(path, Task).named(name, path.resolve())
+    try:
+        task = read_toml(path, Task).named(name, path.resolve())
+    except UsageError as error:
+        if _is_variant(path):
+            advice = f"Move it out of the set, such as into {path.parent / 'variants'}."
+            raise UsageError(f"{path} is a variant, not a task. {advice}") from error
+        raise
     if not task.checks and not task.rubric:
         raise UsageError(f"{path}: nothing would grade this task. Give it `checks`, a `rubric` or both.")
     return task
@@ -67,6 +73,13 @@ def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a name. Use up to 100 letters, digits, spaces and . + - _")
     return name
+
+
+def _is_variant(path: Path) -> bool:
+    try:
+        return read_toml(path, Variant).model_fields_set != {"version"}
+    except UsageError:
+        return False
 
 
 def _task_files(place: Path) -> list[Path]:

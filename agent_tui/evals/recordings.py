@@ -56,7 +56,9 @@ def recording_path(folder: str, trial: Trial) -> Path:
 
 
 def recordings_in(folder: Path, tasks: Sequence[str]) -> list[Recording]:
-    found = [read_json(path, Recording) for task in tasks for path in sorted((folder / task).glob("*.json"))]
+    # Editors and macOS leave hidden companions of files.
+    paths = (path for task in tasks for path in sorted((folder / task).glob("[!.]*.json")))
+    found = [read_json(path, Recording) for path in paths]
     if not found:
         raise UsageError(f"{folder} holds no recording of these tasks. Make them with --record.")
     return found

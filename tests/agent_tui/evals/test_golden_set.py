@@ -84,3 +84,13 @@ def test_a_faulty_variant_is_refused(tmp_path, text, complaint):
     (tmp_path / "terse.toml").write_text(f"version = 1\n{text}")
     with pytest.raises(UsageError, match=complaint):
         load_variant(str(tmp_path / "terse.toml"))
+
+
+def test_a_variant_among_the_tasks_is_named_as_one(tasks):
+    write_task(tasks, "a")
+    (tasks / "careful.toml").write_text('version = 1\nprompt = "{prompt} Take care."')
+    with pytest.raises(UsageError, match="is a variant, not a task"):
+        load_set(tasks)
+    (tasks / "variants").mkdir()
+    (tasks / "careful.toml").rename(tasks / "variants" / "careful.toml")
+    assert [task.name for task in load_set(tasks)] == ["a"]

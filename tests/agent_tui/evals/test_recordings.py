@@ -31,6 +31,7 @@ def test_a_recording_replays_in_another_folder_with_no_key(
     (tape,) = (tmp_path / "tapes").glob("a/*.json")
     assert "k3y-0f" not in tape.read_text()
     spent = store.spending_since(0, "default")
+    tape.with_name(f"._{tape.name}").write_bytes(b"\0")
 
     run = replay()
 

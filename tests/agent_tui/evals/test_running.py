@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -90,13 +91,16 @@ def test_a_sandbox_lost_in_grading_is_an_error_and_only_grading_is_repeated(eval
 def test_the_agents_own_stops_are_graded_but_a_daily_budget_is_not(evaluate, tasks, home):
     write_task(tasks, "limited", SOLVE, "true", settings={"max_steps": 1})
     write_task(tasks, "stuck", prompt="Go round.")
+    write_task(tasks, "wordy", prompt="Go on and on.")
 
     def model(request):
+        if "on and on" in request.messages[1].text:
+            return replace(say(), finish="length")
         return call("shell", command="false") if "Go round" in request.messages[1].text else obey(request)
 
     run = evaluate("run", tasks, model=model)
-    assert run.statuses == ["pass", "fail"]
-    assert [trial["attempt"]["status"] for trial in run.report["trials"]] == ["limit", "failed"]
+    assert run.statuses == ["pass", "fail", "fail"]
+    assert [trial["attempt"]["status"] for trial in run.report["trials"]] == ["limit", "failed", "failed"]
 
     (home / "config.toml").write_text("daily_budget = { usd = 0.001 }")
     assert evaluate("run", tasks, "--task", "limited").statuses == ["error"]

@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+from agent_tui.evals.gate import Standard
 from agent_tui.evals.logbook import Logbook
+from agent_tui.evals.report import load_report
 from tests.support.evals import UNSANDBOXED
 
 SAVED = Path(__file__).parents[2] / "fixtures" / "evals" / "1"
@@ -28,3 +30,10 @@ def test_a_saved_evaluation_gives_the_report_that_it_gave(evaluate, home):
     assert evaluate("report").report == json.loads((SAVED / "report.json").read_text())
     logbook = Logbook.find(None)
     assert logbook.patch(logbook.trials[0]).endswith(b"-41\n+42\n")
+
+
+def test_the_gate_says_when_the_baseline_had_a_judge_and_the_run_has_none():
+    baseline = load_report(str(SAVED / "report.json"))
+    unjudged = baseline.model_copy(update={"trials": [it.but(verdict=None) for it in baseline.trials]})
+    assert "graded by checks alone" in Standard(baseline).judge(unjudged).findings[-1]
+    assert "graded by" not in Standard(baseline).judge(baseline).findings[-1]
