@@ -1,6 +1,5 @@
 import asyncio
 import re
-import subprocess
 
 import pytest
 
@@ -8,6 +7,7 @@ from agent_tui_sandboxes.errors import Denied
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.output import KEPT_BYTES, SHOWN_BYTES
 from agent_tui_sandboxes.redaction import MARK
+from tests.support.processes import is_alive
 from tests.support.tools import SECRET, Bench
 
 WAIT_FOR_GO = "while [ ! -e go ]; do sleep 0.02; done"
@@ -17,11 +17,6 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.02)
-
-
-def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
 
 
 async def test_output_and_exit_code_are_reported(bench):

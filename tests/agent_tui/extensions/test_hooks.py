@@ -10,6 +10,7 @@ from agent_tui_sessions.events import Note
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import logged, make_launcher, opened, run_turn, until
 from tests.support.extensions import example, notices_of, sent
+from tests.support.processes import is_alive
 
 WRITE = call("write_file", path="new.txt", content="x")
 NO_PELICANS = {"on": "prompt", "command": "if grep -q pelican; then exit 2; fi"}
@@ -146,8 +147,7 @@ async def test_an_interrupted_hook_is_ended(repo, home):
         pid = await until(lambda: (home / "pid").exists() and (home / "pid").read_text())
         engine.cancel()
         assert await engine.wait() == "interrupted"
-        with pytest.raises(ProcessLookupError):
-            os.kill(int(pid), 0)
+        assert not is_alive(int(pid))
 
 
 async def test_a_hook_that_could_never_match_is_named(repo):

@@ -11,11 +11,7 @@ from agent_tui.models.protocol import ModelError
 from agent_tui.testbed import say
 from agent_tui.testbed.provider import KEY
 from tests.support.conversations import Conversation
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
+from tests.support.processes import is_alive
 
 
 @pytest.fixture
@@ -86,7 +82,7 @@ async def test_closing_does_not_wait_for_the_import(endless_import):
     model = ModelProcess.spawn(endless_import)
     assert os.getsid(model.pid) != os.getsid(0)
     await model.close()
-    assert not is_running(model.pid)
+    assert not is_alive(model.pid)
 
 
 async def test_the_process_goes_when_its_parent_is_killed(endless_import):
@@ -97,9 +93,9 @@ async def test_the_process_goes_when_its_parent_is_killed(endless_import):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], env=endless_import, text=True, **pipes) as parent:
         pid, imported_much = parent.stdout.readline().split()
-        assert is_running(pid)
+        assert is_alive(pid)
         parent.kill()
     async with asyncio.timeout(60):
-        while is_running(pid):
+        while is_alive(pid):
             await asyncio.sleep(0.05)
     assert imported_much == "False"

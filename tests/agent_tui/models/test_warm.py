@@ -20,14 +20,10 @@ from agent_tui.models.identity import identity
 from agent_tui.models.protocol import Message, ModelError, Request
 from tests.support import conversations
 from tests.support.engines import until
+from tests.support.processes import is_alive
 
 STAND_IN = Path(conversations.__file__).with_name("stand_in_litellm.py")
 ENDPOINT = "http://scripted.invalid/v1"
-
-
-def is_gone(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] in ("", "Z")
 
 
 async def ask(model, text="Who?", api_base=ENDPOINT):
@@ -66,7 +62,7 @@ async def spawn(environment):
         await model.close()
     for pid in kept():
         os.kill(pid, signal.SIGTERM)
-        await until(lambda pid=pid: is_gone(pid))
+        await until(lambda pid=pid: not is_alive(pid))
     shutil.rmtree(warm.folder(), ignore_errors=True)
 
 
@@ -95,7 +91,7 @@ async def test_it_ends_when_it_has_had_no_client_for_a_while(spawn):
     pid = await pid_of(model)
     assert await pid_of(model) == pid
     await model.close()
-    await until(lambda: is_gone(pid))
+    await until(lambda: not is_alive(pid))
     assert list(warm.folder().iterdir()) == []
 
 
@@ -125,7 +121,7 @@ async def test_of_two_that_start_together_one_stays_and_a_dead_one_is_replaced(s
     [stays] = kept()
     model = models.pop(pids.index(stays))
     await models[0].close()
-    await until(lambda: all(is_gone(pid) for pid in pids if pid != stays))
+    await until(lambda: all(not is_alive(pid) for pid in pids if pid != stays))
 
     os.kill(stays, signal.SIGKILL)  # which leaves its socket behind
     await until(lambda: model._link.is_lost)
@@ -188,7 +184,7 @@ async def test_a_broken_install_is_reported_and_nothing_stays(spawn, tmp_path):
 async def test_it_can_be_turned_off(spawn, variables, monkeypatch):
     model = spawn(**variables)
     await model.close()
-    assert is_gone(model.pid) and not warm.folder().exists()
+    assert not is_alive(model.pid) and not warm.folder().exists()
     monkeypatch.setenv(*next(iter(variables.items())))
     assert f"Off: {next(iter(variables))}" in _check_warm().detail
 
@@ -197,7 +193,7 @@ async def test_a_folder_that_others_can_enter_is_not_used(spawn):
     warm.private_folder().chmod(0o755)
     model = spawn()
     await model.close()
-    assert is_gone(model.pid) and list(warm.folder().iterdir()) == []
+    assert not is_alive(model.pid) and list(warm.folder().iterdir()) == []
     assert _check_warm().ok is None
 
 

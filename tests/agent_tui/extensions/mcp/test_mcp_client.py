@@ -12,6 +12,7 @@ from tests.support import mcp_fake
 from tests.support.command_line import wait_until
 from tests.support.engines import make_launcher, next_approval, opened, run_turn, until
 from tests.support.mcp_servers import fake, notices, pids, results
+from tests.support.processes import is_alive
 
 ADD = call("mcp__fake__add", a=40, b=2)
 LOAD = call("get_tool_schema", name="mcp__fake__add")
@@ -19,11 +20,6 @@ LOAD = call("get_tool_schema", name="mcp__fake__add")
 
 def turn(repo, replies, entry, **more):
     return run_turn(repo, replies, mcp_servers={"fake": entry}, allow=["mcp__fake__*"], **more)
-
-
-def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True, check=False)
-    return state.stdout.strip()[:1] not in ("", "Z")
 
 
 async def test_a_tool_is_loaded_on_demand_and_its_result_is_capped_and_untrusted(repo, tmp_path):
