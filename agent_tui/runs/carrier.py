@@ -14,7 +14,14 @@ from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model
 from agent_tui.wiring.opening import untrusted_warning
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sessions.errors import ConnectionLost, SessionBusy, SessionError, SessionTaken, StoreError
+from agent_tui_sessions.errors import (
+    GO_ON,
+    ConnectionLost,
+    SessionBusy,
+    SessionError,
+    SessionTaken,
+    StoreError,
+)
 from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, charge_of, unwrapped
 from agent_tui_tools.git_commit import GitCommit
 
@@ -55,7 +62,7 @@ class Carrier:
             except _NOT_OURS:
                 raise
             except Exception as error:
-                self.claim.release(Ending("failed", _explain(error)))
+                self.claim.release(Ending("failed", explain(error)))
 
     def hear(self, posted: int, is_cancelled: bool, patience: float) -> None:
         """What the run's row says now, and how long it may keep its slot for a person's answer."""
@@ -219,5 +226,6 @@ def _stop_waiting(engine: Engine) -> None:
         engine.pause("A call waits for approval.")
 
 
-def _explain(error: Exception) -> str:
-    return str(error) if isinstance(error, _EXPLAINED) else logs.unexpected(error)
+def explain(error: Exception) -> str:
+    """Without the advice to go on in a terminal, which would take the run from the queue."""
+    return str(error).removesuffix(GO_ON).strip() if isinstance(error, _EXPLAINED) else logs.unexpected(error)

@@ -10,7 +10,7 @@ from agent_tui import logs
 from agent_tui.models.protocol import Model
 from agent_tui_sessions.errors import NewerFormat, StoreError
 
-from .carrier import Carrier
+from .carrier import Carrier, explain
 from .chores import Chores, allow_many_open_files
 from .claims import SUSPECT, Claim, due_runs
 from .ledger import Ledger
@@ -140,7 +140,7 @@ class Host:
             if self._is_time("look", self._poll) or was_woken:
                 self._take_due()
         except StoreError as error:
-            self._complain(str(error))
+            self._complain(explain(error))
             if self._store.shared and time.monotonic() - self._last.get("renewal", 0) > self._lease:
                 self._abandon_all()  # cut off for so long that others have taken the runs
 
@@ -211,8 +211,7 @@ class Host:
                 await carrier.carry()
             self._on_change(carrier.claim.id)
         except Exception as error:
-            why = str(error) if isinstance(error, StoreError) else logs.unexpected(error)
-            _log.warning("Run %s: %s", carrier.claim.id, why)
+            _log.warning("Run %s: %s", carrier.claim.id, explain(error))
         finally:
             del self._carriers[carrier]
             self._woken.set()

@@ -1,6 +1,7 @@
 """Tells the followers in this process what happens to their runs."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from .tables import marks
 
 POLL_SECONDS = 0.1
 MAX_BACKLOG = 2000
+OUTAGE_SECONDS = 60.0  # a run outlasts a restart of the store, so those who follow it should too
 
 
 class Passed(NamedTuple):
@@ -87,12 +89,16 @@ class Relay:
 
     async def _poll(self) -> None:
         seen: dict[str, object] = {}
+        answered = time.monotonic()
         while True:
             await asyncio.sleep(POLL_SECONDS)
             elsewhere = list(self._taps.keys() - self._local)
             try:
                 stamps = self._stamps(elsewhere) if elsewhere else {}
+                answered = time.monotonic()
             except StoreError:
+                if time.monotonic() - answered < OUTAGE_SECONDS:
+                    continue
                 stamps = {}  # each follower then asks for itself, and gets the error
             for run_id in elsewhere:
                 if run_id not in stamps or stamps[run_id] != seen.get(run_id):

@@ -31,7 +31,10 @@ RUN_SETTINGS = _flag_names()  # the settings that belong to a run, not to its ho
 def find_host(ledger: Ledger, lane: str, run_id: str | None, may_start: bool) -> None:
     if broker := configured_broker():
         if run_id and not dispatch(broker, run_id, lane):
-            say("The broker does not answer. Workers also look at the queue itself, so nothing is lost.")
+            say(
+                "The broker could not be told: check that it runs, and its password and certificate. "
+                "Workers also look at the queue itself, so nothing is lost."
+            )
         workers = live_hosts(ledger.store, lane)
         say(f"{counted(len(workers), 'worker')} can take it." if workers else no_host(lane))
         return

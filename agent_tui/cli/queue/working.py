@@ -40,7 +40,8 @@ def serve(
         drains: list[asyncio.Task[None]] = []
 
         def drain() -> None:
-            _tell(f"Stopping, and leaving {counted(host.active, 'run')} to the next host.")
+            first = f"Stopping, and leaving {counted(host.active, 'run')} to the next host."
+            _tell("No longer waiting for the steps under way." if drains else first)
             drains.append(asyncio.create_task(host.drain(0 if drains else arguments.grace)))
 
         catch_signals(drain)

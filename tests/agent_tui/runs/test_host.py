@@ -6,7 +6,7 @@ from agent_tui.core.signals import Delta, Notice
 from agent_tui.models.scripted import call, say
 from agent_tui.runs import Cancel, Decide, Ledger, Resume, RunRecord, Steer, follow, relay, settled
 from agent_tui.runs.claims import SUSPECT, Claim
-from agent_tui_sessions.errors import ConnectionLost
+from agent_tui_sessions.errors import GO_ON, ConnectionLost, StoreError
 from agent_tui_sessions.events import BaseEvent, Decided, ToolFinished, TurnEnded, UserMessage
 from agent_tui_sessions.records import Answer
 from tests.support.engines import together, until
@@ -159,6 +159,17 @@ async def test_a_crash_after_the_last_step_repeats_nothing(ledger, repo, monkeyp
     assert len(repo.git("reflog", run.branch).splitlines()) == 1
 
 
+async def test_a_fault_of_the_store_does_not_send_the_user_to_a_terminal(ledger, repo, monkeypatch):
+    def refuse(*_):
+        raise StoreError(f"The disk is full. {GO_ON}")
+
+    monkeypatch.setattr(ledger.store, "insert_events", refuse)
+
+    run = await work_off(ledger, ledger.add(spec_for(repo)))
+
+    assert (run.status, run.error) == ("failed", "The disk is full.")
+
+
 async def test_slots_bound_the_runs_and_suspects_are_kept_apart(ledger, repo):
     first, second, plain, _ = (ledger.add(spec_for(repo)) for _ in range(4))
     ledger.store.execute("UPDATE runs SET crashes = ? WHERE id IN (?, ?)", SUSPECT, first.id, second.id)
@@ -259,3 +270,23 @@ async def test_followers_get_each_event_once_across_a_resume(ledger, repo, monke
     assert not any(isinstance(item, Delta) for item in polled)
     tail = [item async for item in follow(ledger, run.id, after_seq=3)]
     assert tail == [*ledger.store.events(run.id, 3), ledger.get(run.id)]
+
+
+async def test_a_follower_outlasts_a_short_outage_but_not_a_long_one(ledger, repo, monkeypatch):
+    refusals = []
+
+    def refuse(*_):
+        refusals.append(None)
+        raise ConnectionLost("The server is restarting.")
+
+    monkeypatch.setattr(relay, "POLL_SECONDS", 0.001)
+    run = ledger.add(spec_for(repo))
+    waiting = asyncio.create_task(settled(ledger, run.id))
+    await asyncio.sleep(0)
+    monkeypatch.setattr(ledger.store, "query", refuse)
+    await until(lambda: len(refusals) > 5 or waiting.done())
+    assert not waiting.done()
+
+    monkeypatch.setattr(relay, "OUTAGE_SECONDS", 0)
+    with pytest.raises(ConnectionLost):
+        await waiting
