@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from agent_tui.errors import UsageError
 
-_FORM = "Give the address of the dashboard, such as https://agents.example.org or http://127.0.0.1:8000."
+_FORM = "Give the address of the dashboard, such as https://agents.example.org or http://127.0.0.1:8420."
 _RUN_LINK = "/runs/"
 
 

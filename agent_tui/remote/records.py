@@ -16,7 +16,7 @@ class Run(Record):
     repository: str
     title: str
     prompt: str
-    status: str  # queued, running, waiting, done, failed, limit, check_failed, interrupted or cancelled
+    status: str  # queued, running, waiting, done, failed, limit, check_failed or cancelled
     created: float  # Unix time
     updated: float
     steps: int

@@ -94,6 +94,11 @@ export function empty(title, ...rest) {
   return h("div.empty", {}, h("h2", {}, title), rest);
 }
 
+/** For a whole view, which then has no other heading. */
+export function emptyView(title, ...rest) {
+  return h("div.empty", {}, h("h1", {}, title), rest);
+}
+
 export function loading(what) {
   return h("p.empty.loading", { role: "status" }, icon("spinner"), what);
 }

@@ -13,6 +13,7 @@ const SHORT_NAMES = {
   update_plan: "plan",
   propose_plan: "proposal",
   ask_user: "question",
+  delegate: "sub-agent",
 };
 const TROUBLES = {
   error: "failed",
@@ -125,7 +126,8 @@ function toolHeading({ tool, title, finished }) {
 /** Whether there is more to it than its heading says. */
 function isTelling(card) {
   const { finished, request } = card;
-  if (finished?.diff || request?.tool === "ask_user" || (!finished && card.inner.length)) return true;
+  if (finished?.diff || request?.tool === "ask_user") return true;
+  if ([...card.inner.values()].some((step) => !finished || step.finished.diff)) return true;
   return (!finished || "exit_code" in finished.details || finished.outcome !== "ok") && outputOf(card) !== "";
 }
 
@@ -140,21 +142,33 @@ function outputOf({ output, finished, answer }) {
 }
 
 function toolBody(card) {
-  const { finished, request, answer, inner, title } = card;
+  const { finished, request, answer } = card;
   if (request?.tool === "ask_user" && answer?.approved) {
     return [markdown(request.text), h("p.answer", {}, h("span.who", {}, "You"), prose(answer.reason))];
+  }
+  if (card.tool === "delegate" && (!finished || finished.outcome === "ok")) {
+    return [innerSteps(card), finished && markdown(finished.text)];
   }
   const isCommand = !finished || "exit_code" in finished.details;
   const output = finished?.diff && !isCommand ? "" : outputOf(card);
   const parts = [
     request?.text && markdown(request.text),
-    inner.length > 0 && h("ul.inner", {}, inner.slice(-LIVE_LINES).map(innerStep)),
+    innerSteps(card),
     output && h(isCommand ? "div.output.tail" : "div.output", { tabindex: 0 }, h("pre", {}, prose(output))),
-    finished?.diff && diffView(finished.diff, FOLDED_DIFF_ROWS, title),
+    finished?.diff && diffOf(card),
   ];
   return parts.some(Boolean) ? parts : h("p.answer.muted", {}, "No output.");
 }
 
-function innerStep(finished) {
-  return h("li", {}, toolHeading({ ...finished, finished }));
+function diffOf({ finished, title }) {
+  return diffView(finished.diff, FOLDED_DIFF_ROWS, title);
+}
+
+/** A sub-agent's. One that was under way when it was stopped has no end, and is left out. */
+function innerSteps({ inner, finished }) {
+  const steps = [...inner.values()].filter((step) => step.finished || !finished).slice(-LIVE_LINES);
+  const rows = steps.map((step) =>
+    h("li", {}, h("div.step", {}, toolHeading(step)), step.finished.diff && diffOf(step)),
+  );
+  return rows.length > 0 && h("ul.inner", {}, rows);
 }

@@ -11,7 +11,6 @@ const STATUSES = {
   failed: ["Failed", "failed", "error"],
   limit: ["Limit reached", "alert", "warning"],
   check_failed: ["Check failed", "failed", "error"],
-  interrupted: ["Interrupted", "stopped", "muted"],
   cancelled: ["Cancelled", "stopped", "muted"],
 };
 export const MODES = {

@@ -63,12 +63,15 @@ export class Log {
     },
     delegated: ({ step, event }) => {
       const card = this.#cards.get(step);
-      if (card && event.type === "tool_finished") change(card, { inner: [...card.inner, event] });
+      if (!card || !["tool_started", "tool_finished"].includes(event.type)) return;
+      const inner = { tool: event.tool, title: event.title, finished: event.type === "tool_finished" && event };
+      change(card, { inner: card.inner.set(event.step, inner) });
     },
     tool_finished: (event) => this.#finish(event),
-    checked: ({ command, output, exit_code, seconds }) => {
+    checked: ({ command, output, exit_code, seconds, changed_tests }) => {
       const finished = { outcome: exit_code === null ? "cancelled" : "ok", details: { exit_code }, seconds };
-      this.#add({ kind: "tool", tool: "check", title: command, output, inner: [], finished });
+      this.#add({ kind: "tool", tool: "check", title: command, output, inner: new Map(), finished });
+      if (changed_tests.length) this.remark(`This turn changed tests: ${changed_tests.join(", ")}`, "warning");
     },
     note: ({ topic, text }) => Object.hasOwn(SHOWN_NOTES, topic) && this.remark(text, SHOWN_NOTES[topic]),
     notice: ({ text, level }) => this.remark(text, level),
@@ -85,7 +88,8 @@ export class Log {
       this.#dropStreams("");
       this.error = error;
       const [text, level] = ENDINGS[status] ?? [];
-      if (text) this.remark(status === "interrupted" ? text : (error ?? text), level);
+      const isSaidAbove = ["interrupted", "check_failed"].includes(status); // a check's card has its output
+      if (text) this.remark(isSaidAbove ? text : (error ?? text), level);
     },
   };
 
@@ -129,7 +133,7 @@ export class Log {
   #card({ step, tool, title, outcome = "ok" }) {
     if (tool === "update_plan" && outcome === "ok") return null; // the plan has a place of its own
     if (!this.#cards.has(step)) {
-      const card = { kind: "tool", tool, title, output: "", inner: [], ...this.#asked.get(step) };
+      const card = { kind: "tool", tool, title, output: "", inner: new Map(), ...this.#asked.get(step) };
       this.#cards.set(step, this.#add(card));
     }
     return this.#cards.get(step);

@@ -1,7 +1,7 @@
 // The form that starts a run.
 
 import { post } from "./api.js";
-import { empty, field, fill, h, select } from "./dom.js";
+import { emptyView, field, fill, h, select } from "./dom.js";
 import { MODES } from "./format.js";
 import { draftArea, form, problemLine } from "./forms.js";
 import { backLink, linkTo } from "./run-header.js";
@@ -10,7 +10,7 @@ const LAST_REPOSITORY = "agent-tui.repository";
 
 export function newTask(repositories) {
   if (!repositories.length) {
-    return empty("No repository is open to you", h("p", {}, "Ask the service's operator to list one."));
+    return emptyView("No repository is open to you", h("p", {}, "Ask the service's operator to list one."));
   }
   const placeholder = "Fix the failing test in totals.py, and run the suite.";
   const attributes = { rows: 6, required: true, placeholder, "aria-label": "Task" };

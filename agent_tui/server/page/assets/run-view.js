@@ -3,7 +3,7 @@
 import { ApprovalBox } from "./approval.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
-import { announce, empty, fill, h, icon, loading } from "./dom.js";
+import { announce, emptyView, fill, h, icon, loading } from "./dom.js";
 import { isActive, statusWords } from "./format.js";
 import { Log } from "./log.js";
 import { Plan } from "./plan.js";
@@ -119,9 +119,7 @@ export class RunView {
     const isMissing = error.status === 404 || error.status === 422;
     const why = isMissing ? "The link may be mistyped, or the run may be someone else's." : error.message;
     const back = h("a.button", { href: "#/" }, "All runs");
-    fill(
-      this.node,
-      empty(isMissing ? "There is no such run" : "The run cannot be shown", h("p", {}, prose(why)), back),
-    );
+    const title = isMissing ? "There is no such run" : "The run cannot be shown";
+    fill(this.node, emptyView(title, h("p", {}, prose(why)), back));
   }
 }

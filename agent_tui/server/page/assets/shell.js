@@ -91,7 +91,8 @@ export class Shell {
   #showAccount({ user, budget }) {
     this.#user.textContent = oneLine(user);
     if (!budget) return;
-    this.#budget.textContent = `${cost(budget.left_usd)} left of ${cost(budget.usd)}`;
+    const held = budget.reserved_usd > 0 ? `, ${cost(budget.reserved_usd)} held` : "";
+    this.#budget.textContent = `${cost(budget.left_usd)} left of ${cost(budget.usd)}${held}`;
     this.#budget.title = `${cost(budget.spent_usd)} spent, ${cost(budget.reserved_usd)} held for active runs`;
   }
 

@@ -29,6 +29,8 @@ export class Timeline {
     // Unfolding a card is reading it, and must not move it away.
     this.#list.addEventListener("click", () => requestAnimationFrame(() => this.#setFollows(this.#isAtEnd)));
     const sizes = new ResizeObserver(() => this.#keepEnd());
+    // In a window that has grown, the end can come into view without a scroll.
+    new ResizeObserver(() => this.#scroller.clientHeight && this.#scrolled()).observe(this.#scroller);
     sizes.observe(column);
     sizes.observe(this.#scroller);
     this.draw();

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from agent_tui import paths
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui_sessions.events import ModelResponse
@@ -17,6 +18,10 @@ from tests.support.service import Held, serving
 PLAN = call("update_plan", steps=[{"text": "Write the notes", "status": "in_progress"}])
 WRITE = call("write_file", path="notes.txt", content="first note\n")
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+# Such as the one before a request can be approved. Polls and timeouts are longer, and stay.
+SHORTER_PAUSES = (
+    "{ const wait = setTimeout; setTimeout = (work, ms) => wait(work, ms < 1000 ? ms / 10 : ms) }"
+)
 expect.set_options(timeout=60_000)
 
 
@@ -32,6 +37,7 @@ def page(browser):
     faults = []
     with browser.new_context(viewport={"width": 1300, "height": 800}) as context:
         context.set_default_timeout(60_000)
+        context.add_init_script(SHORTER_PAUSES)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
@@ -88,7 +94,7 @@ def test_a_task_is_started_rejected_approved_and_its_patch_downloaded(repo, page
         press(page, "Sign out")
         page.get_by_label("Token").fill(service.key_for("bob"))
         press(page, "Sign in")
-        sees(page, "main", "There is no such run")
+        sees(page, "main h1", "There is no such run")
 
 
 class Pausing(ScriptedModel):
@@ -189,6 +195,26 @@ def test_text_stays_text_and_nothing_in_an_approval_can_hide(repo, page):
         assert all(path == "/" or path.startswith(("/assets/", "/v1/")) for path in asked)
         attempt = "() => { try { document.body.innerHTML = 'x' } catch (error) { return error.name } }"
         assert page.evaluate(attempt) == "TypeError"
+
+
+def test_a_sub_agents_steps_and_answer_and_a_failed_check_have_cards(repo, page):
+    replies = [
+        call("delegate", task="Look around."),
+        WRITE,
+        call("shell", command="until test -e go; do sleep 0.05; done"),
+        say("It is **fine**."),
+    ]
+    with serving(
+        repo, replies, settings={"check": "echo $((6 * 7)) wrong; false", "check_retries": 0}
+    ) as service:
+        run_id = service.create()
+        sign_in(page, service, f"runs/{run_id}")
+        sees(page, ".inner", "first note", "done", "until test", "running")
+        expect(page.locator(".card .output")).to_have_count(0)
+        (paths.worktrees_folder() / "runs" / run_id / "go").touch()
+        sees(page, ".remark", "The check still fails.")
+        expect(page.get_by_text("42 wrong")).to_have_count(1)
+        sees(page, ".card strong", "fine")
 
 
 def test_a_long_run_keeps_few_entries_in_the_page_and_all_can_be_reached(repo, page, store):
