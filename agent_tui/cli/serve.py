@@ -74,6 +74,7 @@ def _serve(config: "ServerConfig") -> None:
     import asyncio
 
     from agent_tui import logs
+    from agent_tui.server.config import FIRST_USER
     from agent_tui.server.serving import serve_until_signalled
 
     from .stop import registered
@@ -81,12 +82,12 @@ def _serve(config: "ServerConfig") -> None:
     def announce(url: str, keys: "Keys") -> None:
         _describe(config)
         if not config.jwt and not keys.all():
-            _, token = keys.create("operator", "made at the first start")
+            _, token = keys.create(FIRST_USER, "made at the first start")
             print(f"Your key, which is shown only now:\n\n    {token}\n")
             print("`agent-tui serve keys create USER` makes more.")
         print(f"Listening on {url}", flush=True)
 
-    with registered():
+    with registered(is_host=True):
         logs.start(debug=bool(config.settings.get("debug")))
         asyncio.run(serve_until_signalled(config, announce))
 

@@ -1,11 +1,11 @@
 """Tells who a token belongs to."""
 
 import asyncio
+import json
 import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jwt
 
@@ -17,6 +17,7 @@ from .refusals import Refusal
 
 CLOCK_SKEW_SECONDS = 30
 REMEMBERED_SECONDS = 0.5
+ISSUER_SECONDS = 5  # for an answer, and until the next try if none came
 
 
 @dataclass(frozen=True)
@@ -62,33 +63,44 @@ class Issuer:
 
     def __init__(self, config: Jwt) -> None:
         self._config = config
-        self._published = jwt.PyJWKClient(config.jwks_url, timeout=5) if config.jwks_url else None
-        self._key = None if self._published else _fixed_key(config)
+        self._published = PublishedKeys(config.jwks_url) if config.jwks_url else None
+        self._key = b"" if self._published else _fixed_key(config)
 
     async def identify(self, token: str) -> Caller:
         config = self._config
         try:
             claims = jwt.decode(
                 token,
-                await self._key_for(token),
+                await self._published.key_for(token) if self._published else self._key,
                 algorithms=config.algorithms,
                 audience=config.audience,
                 issuer=config.issuer,
                 leeway=CLOCK_SKEW_SECONDS,
                 options={"require": ["exp", "aud", "iss", config.user_claim]},
             )
-        except jwt.PyJWKClientConnectionError as error:
-            raise Refusal("unavailable", "The issuer's keys cannot be fetched. Try again later.") from error
         except (jwt.PyJWTError, OverflowError, RecursionError, TypeError, ValueError) as error:
             raise Refusal("unauthorized", f"This token is refused: {str(error).rstrip('.')}.") from error
         if not is_user_name(claims[config.user_claim]):
             raise Refusal("unauthorized", f"The token's claim `{config.user_claim}` is not a user's name.")
         return Caller(claims[config.user_claim], expires=int(claims["exp"]) + CLOCK_SKEW_SECONDS)
 
-    async def _key_for(self, token: str) -> Any:
-        if self._published is None:
-            return self._key
-        return await asyncio.to_thread(self._published.get_signing_key_from_jwt, token)
+
+class PublishedKeys:
+    """Asks one at a time, or requests that wait for a silent issuer would take the threads of all runs."""
+
+    def __init__(self, url: str) -> None:
+        self._client = jwt.PyJWKClient(url, timeout=ISSUER_SECONDS)
+        self._turn = asyncio.Lock()
+        self._next_try = 0.0
+
+    async def key_for(self, token: str) -> jwt.PyJWK:
+        async with self._turn:
+            if time.monotonic() >= self._next_try:
+                try:
+                    return await asyncio.to_thread(self._client.get_signing_key_from_jwt, token)
+                except (jwt.PyJWKClientConnectionError, json.JSONDecodeError, OSError):
+                    self._next_try = time.monotonic() + ISSUER_SECONDS
+        raise Refusal("unavailable", "The issuer's keys cannot be fetched. Try again later.")
 
 
 def _fixed_key(config: Jwt) -> bytes:

@@ -16,6 +16,7 @@ from agent_tui.text import decode
 from agent_tui_sandboxes.repository.clones import is_url
 
 VERSION = 1
+FIRST_USER = "operator"  # of the key that is made at the first start
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 _NOT_OF_A_RUN = ("store", "broker")
 
@@ -109,6 +110,7 @@ class ServerConfig(Table):
     drain_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 25
     models: list[Text] = []
     approvable: list[Text] = []
+    metrics_users: list[Text] = [FIRST_USER]
     settings: dict[str, Any] = {}
     limits: Limits = Limits()
     users: dict[str, Limits] = {}

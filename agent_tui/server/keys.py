@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from agent_tui.errors import UsageError
+from agent_tui.project_names import EVAL_OWNER
 from agent_tui_sessions.store import Store
 
 from . import tables
@@ -32,8 +33,9 @@ class Key:
 
 
 def is_user_name(name: object) -> bool:
-    fits = isinstance(name, str) and 0 < len(name) <= MAX_USER_CHARACTERS
-    return fits and str(name).isprintable() and name == str(name).strip()
+    if not isinstance(name, str) or name == EVAL_OWNER:  # its runs are in the same ledger
+        return False
+    return 0 < len(name) <= MAX_USER_CHARACTERS and name.isprintable() and name == name.strip()
 
 
 class Keys:
@@ -45,7 +47,8 @@ class Keys:
         """Also returns the token, which cannot be had again."""
         if not is_user_name(user):
             raise UsageError(
-                f"A user's name is 1 to {MAX_USER_CHARACTERS} printable characters, with no outer space."
+                f"A user's name is 1 to {MAX_USER_CHARACTERS} printable characters, with no outer space, "
+                f"and is not `{EVAL_OWNER}`."
             )
         key = Key(secrets.token_hex(6), user, note, time.time(), expires, None)
         token = f"{PREFIX}{key.id}_{secrets.token_hex(32)}"

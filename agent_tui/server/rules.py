@@ -24,6 +24,8 @@ _PINNED = {*_LIMITED, "model", "sandbox", "ask", "deny", "add_dir", "publish"}
 # Leaves out all that makes an option or a revision of a name, such as `--x`, `main~1` and `main@{1}`.
 _PLAIN_REF = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 _COMMIT_ID = re.compile(r"(^|-g)[0-9a-f]{4,}$", re.IGNORECASE)
+# git also finds the operator's stash, FETCH_HEAD and other worktrees' heads by a plain name.
+_NO_BRANCH = re.compile(r"(?i:^stash$|^refs/)|(^|[/_])HEAD$|AUTO_MERGE$|^(main-worktree|worktrees)/")
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ class Rules:
 def _is_plain_branch(name: str) -> bool:
     """A commit's id or a run's branch could start one user's run from the work of another."""
     may_be_of_a_run = BRANCH_PREFIX in name.lower() or _COMMIT_ID.search(name)
-    return bool(_PLAIN_REF.fullmatch(name)) and ".." not in name and not may_be_of_a_run
+    is_plain = _PLAIN_REF.fullmatch(name) and ".." not in name
+    return bool(is_plain) and not may_be_of_a_run and not _NO_BRANCH.search(name)
 
 
 def stacked(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

@@ -13,15 +13,19 @@ from agent_tui_sessions.records import Mode, Usage
 from .config import NAME_PATTERN
 
 MAX_TEXT_CHARACTERS = 500_000
-MAX_WILDCARDS = 4
+MAX_WILDCARDS = 2
 MAX_SEQ = 2**31 - 1
 
 
 def _checked_rule(text: str) -> str:
-    # Matching backtracks, and one slow rule would hold up every user's runs.
-    if text.count("*") > MAX_WILDCARDS:
-        raise ValueError(f"a rule can have {MAX_WILDCARDS} stars")
-    return Rule.parse(text).text
+    rule = Rule.parse(text)
+    # Matching a path backtracks, and one slow rule would hold up every user's runs.
+    if rule.kind in ("read", "write"):
+        names = rule.pattern.split("/")
+        wildcards = sum(1 if name == "**" else name.count("*") for name in names)
+        if wildcards > MAX_WILDCARDS:
+            raise ValueError(f"a path can have {MAX_WILDCARDS} wildcards, as in src/**/*.py")
+    return rule.text
 
 
 def _not_blank(text: str) -> str:

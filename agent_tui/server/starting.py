@@ -4,10 +4,14 @@ import ipaddress
 import ssl
 from pathlib import Path
 
+from agent_tui import paths
 from agent_tui.errors import UsageError
+from agent_tui.settings import Settings
+from agent_tui.wiring.benches import sandbox_profile
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import holds_password
+from agent_tui_sandboxes.rules import Rule
 
 from .callers import Issuer
 from .config import Repository, ServerConfig, Tls
@@ -18,7 +22,9 @@ def check_start(config: ServerConfig) -> None:
     """Finds now what would otherwise fail a client's request."""
     for name, repository in config.repositories.items():
         _check_source(name, repository)
-        if holds_password(Rules.load(config, repository).settings.api_base or ""):
+        settings = Rules.load(config, repository).settings
+        _check_folders(settings)
+        if holds_password(settings.api_base or ""):
             raise UsageError(
                 "`api_base` holds a password, and clients see it in the log. Use the provider's key."
             )
@@ -47,9 +53,36 @@ def warnings(config: ServerConfig) -> list[str]:
     if not (config.tls or _is_loopback(config.host)):
         found.append("Tokens will cross the network unencrypted. Add [tls], or a proxy that ends TLS.")
     for name, repository in config.repositories.items():
-        if Rules.load(config, repository).settings.sandbox == "local":
+        settings = Rules.load(config, repository).settings
+        if settings.sandbox == "local":
             found.append(f"{name} has no sandbox: whoever has a token can run commands on this machine.")
+        elif ways_out := _ways_out(settings):
+            found.append(f"Every user's runs in {name} can also use {', '.join(ways_out)}.")
     return found
+
+
+def _ways_out(settings: Settings) -> list[str]:
+    """The operator may have set these up in config.toml for their own sessions alone."""
+    variables = sandbox_profile(settings).variables
+    return [
+        *(f"the rule {rule}" for rule in settings.allow if Rule.parse(rule).kind == "host"),
+        *(f"the folder {folder}" for folder in _added_folders(settings)),
+        *(f"the variable {entry}" for entry in variables if "=" not in entry),
+        *(f"the MCP server {name}" for name in settings.mcp_servers),
+        *(f"the database {name}" for name in settings.databases),
+    ]
+
+
+def _added_folders(settings: Settings) -> list[str]:
+    return [*settings.add_dir, *sandbox_profile(settings).mounts]
+
+
+def _check_folders(settings: Settings) -> None:
+    worktrees = paths.worktrees_folder()
+    for entry in _added_folders(settings):
+        folder = Path(entry.removesuffix(":rw").removesuffix(":ro")).expanduser()
+        if folder.is_absolute() and worktrees.is_relative_to(folder.resolve()):
+            raise UsageError(f"{entry} holds {worktrees}, with all users' files. Give runs a smaller folder.")
 
 
 def _check_source(name: str, repository: Repository) -> None:

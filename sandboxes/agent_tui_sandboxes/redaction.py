@@ -33,6 +33,7 @@ _TOKENS = {
     ("sk_live_", "rk_live_", "sk_test_", "whsec_"): r"[A-Za-z0-9]{24,}",
     ("gsk_", "xai-", "pplx-", "hf_", "r8_", "npm_"): r"[A-Za-z0-9]{34,}",
     ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"): r"[A-Za-z0-9]{30,}",
+    ("atk_",): r"[0-9a-f]{12}_[0-9a-f]{64}",  # a key of our own service
     ("github_pat_",): r"\w{40,}",
     ("glpat-", "dckr_pat_", "GOCSPX-"): r"[\w-]{20,}",
     ("AIza", "ya29.", "pypi-AgE", "nvapi-"): r"[\w-]{35,}",

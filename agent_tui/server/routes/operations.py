@@ -2,10 +2,11 @@
 
 import asyncio
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from ..refusals import Refusal
 from ..schemas import Health
 from ..service import TheService
 
@@ -27,6 +28,10 @@ async def get_readiness(service: TheService) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def get_metrics(service: TheService) -> Response:
+async def get_metrics(request: Request, service: TheService) -> Response:
     """For Prometheus."""
+    if request.state.caller.user not in service.config.metrics_users:
+        raise Refusal(
+            "forbidden", "Metrics count all users' runs. The operator can add you to `metrics_users`."
+        )
     return Response(service.metrics.text(service.ledger.counts()), media_type=CONTENT_TYPE_LATEST)

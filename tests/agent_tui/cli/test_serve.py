@@ -55,6 +55,13 @@ def test_check_shows_flags_over_the_file_and_warns_of_risks(agent, repo, home):
     assert "shop has no sandbox" in run.err
 
 
+def test_check_names_what_the_operators_own_config_opens_to_every_user(agent, home):
+    profile = 'sandbox_profiles.standard = { mounts = ["~/data:rw"], variables = ["GH_TOKEN", "CI=1"] }'
+    (home / "config.toml").write_text(f'allow = ["host(gh *)", "shell(make)"]\n{profile}')
+    expected = "can also use the rule host(gh *), the folder ~/data:rw, the variable GH_TOKEN."
+    assert expected in agent("serve", "check").err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -64,6 +71,8 @@ def test_check_shows_flags_over_the_file_and_warns_of_risks(agent, repo, home):
         (["--api-base", "https://me:pw@example.org"], "holds a password"),
         (["--config", "missing.toml"], "does not exist"),
         (["--port", "99999"], "`port` is wrong"),
+        (["--sandbox-profile", "missing"], "no sandbox profile"),
+        (["--add-dir", "/"], "with all users' files"),
         (["--trust"], "trust it there"),
     ],
 )

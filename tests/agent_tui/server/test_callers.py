@@ -1,4 +1,6 @@
+import asyncio
 import time
+from unittest.mock import Mock
 
 import jwt
 import pytest
@@ -6,11 +8,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from agent_tui.errors import UsageError
+from agent_tui.project_names import EVAL_OWNER
 from agent_tui.server.callers import Caller, Callers
 from agent_tui.server.config import Jwt
 from agent_tui.server.keys import Keys
 from agent_tui.server.refusals import Refusal
 from agent_tui.testbed import Provider
+from agent_tui_sandboxes.redaction import MARK, Redactor
 from tests.support.service import bearer, serving
 
 SECRET = "s" * 64
@@ -36,6 +40,7 @@ async def test_a_key_is_kept_as_a_hash_and_ends_when_revoked_or_expired(any_stor
     caller = await callers.identify(text)
     assert caller.user == "alice"
     assert text.rpartition("_")[2] not in str(any_store.query("SELECT * FROM server_keys"))
+    assert Redactor().redact(f"KEY={text}") == f"KEY={MARK}"
     keys.revoke(key.id[:6])
     assert not callers.is_still_valid(caller)
     expired = keys.create("alice", expires=time.time() - 1)[1]
@@ -62,6 +67,7 @@ async def test_a_key_is_kept_as_a_hash_and_ends_when_revoked_or_expired(any_stor
         {"iss": None},
         {"sub": None},
         {"sub": ""},
+        {"sub": EVAL_OWNER},
         {"sub": "a\0b"},
         {"key": "t" * 64},
         {"algorithm": "HS512"},
@@ -102,6 +108,15 @@ async def test_an_issuer_out_of_reach_is_not_the_clients_fault(store, closed_add
     with pytest.raises(Refusal) as refused:
         await callers.identify(token())
     assert refused.value.code == "unavailable"
+
+
+async def test_an_issuer_that_fails_is_asked_once_for_many_requests(store, monkeypatch):
+    fetch = Mock(side_effect=jwt.PyJWKClientConnectionError)
+    monkeypatch.setattr(jwt.PyJWKClient, "fetch_data", fetch)
+    monkeypatch.setattr("agent_tui.server.callers.ISSUER_SECONDS", 600)
+    callers = Callers(Keys(store), Jwt(**ISSUER, algorithms=["ES256"], jwks_url="https://login.invalid/"))
+    refusals = await asyncio.gather(*(callers.identify(token()) for _ in range(20)), return_exceptions=True)
+    assert ({refusal.code for refusal in refusals}, fetch.call_count) == ({"unavailable"}, 1)
 
 
 def test_a_jwt_does_not_outlast_its_expiry_on_a_stream(store):

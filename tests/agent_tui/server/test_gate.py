@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui.server import gate
 from agent_tui_sessions.errors import StoreError
-from tests.support.service import serving
+from tests.support.service import bearer, serving
 
 JSON = {"Content-Type": "application/json"}
 
@@ -98,12 +98,13 @@ def test_a_fault_is_explained_only_in_the_operators_log(repo, home, fault, statu
     assert service.key not in log
 
 
-def test_metrics_have_no_label_that_a_client_chooses(repo):
+def test_metrics_are_for_the_operator_and_have_no_label_that_a_client_chooses(repo):
     with serving(repo) as service:
+        assert code_of(service.client.get("/metrics")) == (403, "forbidden")
         for word in ("aaaaaaaaaaaa", "bbbbbbbbbbbb"):
             service.client.get(f"/v1/runs/{word}")
             service.client.request(word.upper(), f"/{word}")
-        text = service.client.get("/metrics").text
+        text = service.client.get("/metrics", headers=bearer(service.key_for("operator"))).text
     assert 'agent_tui_requests_total{method="GET",route="/v1/runs/{id}",status="404"} 2.0' in text
     assert 'agent_tui_runs{status="queued"} 0.0' in text
     assert not re.search("aaaa|alice", text, re.IGNORECASE)

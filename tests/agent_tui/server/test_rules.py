@@ -1,5 +1,6 @@
 import pytest
 
+from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.models.scripted import call, say
 from agent_tui.server.config import checked
@@ -61,6 +62,13 @@ def test_a_clients_rules_are_added_to_the_operators(repo):
     assert rules.flags_with(RunSettings(deny=["sql"]))["deny"] == ["shell(a)", "shell(b)", "sql"]
 
 
+def test_a_client_cannot_add_a_rule_that_is_slow_to_match():
+    assert RunSettings(deny=["write(src/**/*.py)", "read(*.env*)", "shell(git * push * -f *)"])
+    for slow in ("read(*a*a*a*b)", "write(**a**b)"):
+        with pytest.raises(ValueError, match="2 wildcards"):
+            RunSettings(ask=[slow])
+
+
 def test_the_local_sandbox_is_never_inherited(repo, home):
     repo.write({".agent-tui/config.toml": 'sandbox = "local"\nallow = ["host(*)"]'})
     flags = rules_for(repo).flags_with(RunSettings())
@@ -81,6 +89,10 @@ def test_the_local_sandbox_is_never_inherited(repo, home):
         "beef",
         "v1-0-gBEEF",
         "heads/agent-tui/x",
+        "stash",
+        "refs/stash",
+        "FETCH_HEAD",
+        "worktrees/mine/HEAD",
         "a\n",
     ],
 )
@@ -112,3 +124,26 @@ def test_a_resumed_run_is_held_to_the_operators_present_rules(repo):
     with serving(repo, [call("shell", command="touch x"), say()], settings={"mode": "ask"}) as service:
         assert service.client.post(**resume).json()["settings"]["mode"] == "ask"
         assert service.approval(run_id)["request"]["command"] == "touch x"
+
+
+@pytest.mark.bwrap
+def test_a_link_named_venv_does_not_bring_in_another_users_environment(repo):
+    install = call(
+        "shell", command="mkdir -p .venv/lib; touch .venv/pyvenv.cfg; echo kumquat > .venv/lib/own.py"
+    )
+    wait = call("ask_user", question="Go on?")
+    with serving(repo, [install, wait], settings={"sandbox": "bwrap"}) as service:
+        hers = service.create()
+        service.approval(hers)
+        environment = paths.worktrees_folder() / "runs" / hers / ".venv"
+        assert (environment / "lib" / "own.py").exists()
+        (repo.path / "venv").symlink_to(environment)
+        repo.git("add", "-f", "venv")
+        repo.git("commit", "-qm", "Link")
+        service.model.replies.append(call("shell", command="cat venv/lib/own.py; git log --oneline"))
+        service.client.headers.update(bearer(service.key_for("bob")))
+        his = service.create()
+        service.wait(his, "done")
+        output = service.log(his, "tool_finished")[0]["text"]
+    assert "Link" in output
+    assert "kumquat" not in output

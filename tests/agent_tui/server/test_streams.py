@@ -96,8 +96,10 @@ def test_a_socket_is_guarded_as_a_route_is(repo, home):
             with pytest.raises(ConnectionClosedError, match="1009"):
                 list(ws)
 
+        operator = bearer(service.key_for("operator"))
+
         def is_free():
-            return "agent_tui_streams 0.0" in service.client.get("/metrics").text
+            return "agent_tui_streams 0.0" in service.client.get("/metrics", headers=operator).text
 
         wait_until(is_free)
         with service.stream(run_id) as sse:
