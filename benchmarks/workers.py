@@ -10,6 +10,7 @@ import argparse
 import os
 import random
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -103,6 +104,15 @@ def work_and_kill(ledger, start, arguments):
     return kills
 
 
+def stop_all(folder, count):
+    """A killed worker's model process stays warm for the next."""
+    for name in range(count):
+        home = {"AGENT_TUI_HOME": str(folder / str(name))}
+        subprocess.run(
+            [sys.executable, "-m", "agent_tui", "stop"], env=os.environ | home, capture_output=True
+        )
+
+
 def measure(folder, arguments, stack):
     repo, witness = Repo(folder / "shop"), Witness(folder / "evidence")
     repo.commit({"README.md": "# Shop\n"})
@@ -111,6 +121,7 @@ def measure(folder, arguments, stack):
     provider = stack.enter_context(Provider([witness] * (arguments.runs * STEPS * 20)))
     ledger = Ledger(stack.enter_context(closing(PostgresStore(url, folder / "client"))))
     workers = stack.enter_context(Workers(folder / "workers", url, redis.url))
+    stack.callback(stop_all, folder / "workers", arguments.workers)
 
     def start(name):
         flags = ("--slots", str(arguments.slots), "--lease", str(arguments.lease))
@@ -138,7 +149,7 @@ def main():
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--workers", type=int, default=3)
     parser.add_argument("--slots", type=int, default=4)
-    parser.add_argument("--every", type=float, default=10, help="the mean time between kills, in seconds")
+    parser.add_argument("--every", type=float, default=3, help="the mean time between kills, in seconds")
     parser.add_argument("--lease", type=int, default=5)
     parser.add_argument("--sandbox", default="bwrap")
     parser.add_argument("--seed", type=int, default=1)

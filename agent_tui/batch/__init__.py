@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from agent_tui import collector
 from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
 from agent_tui.extensions.checking.wording import flag_tests
@@ -74,6 +75,7 @@ async def work(engine: Engine, job: Job, attempt: int | None = None) -> Status:
     """Runs the job while reporting on it, and closes the engine."""
     if job.witness:
         job.witness.opened(engine)
+    collector.resume()
     items = engine.subscribe(engine.state.seq)
     reporting = asyncio.create_task(report(items, engine.settings.output == "jsonl", attempt))
     # With no one left to read the events, there is no point in going on.

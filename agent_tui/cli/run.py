@@ -1,7 +1,6 @@
 """Starts a run, in the interface or in batch."""
 
 import argparse
-import gc
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent_tui import collector
 from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui.models.client import ModelProcess
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.workspace import Workspace
 
 MAX_ATTEMPTS = 8
-_BATCH_GC_THRESHOLD = 50_000  # new objects between two collections; the usual 700 slows the imports
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,10 +47,7 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
-    if ending is None:
-        gc.disable()  # spares the interface's imports many collections; `run_tui` turns it on again
-    else:
-        gc.set_threshold(_BATCH_GC_THRESHOLD)
+    collector.rest()
     from .places import current_workspace
     from .stop import registered
 

@@ -29,12 +29,17 @@ class Preparation(Extension):
         self._bench = bench
         self._approvals = approvals
         self._feed = feed
+        # Where no one has a message to type, the start would only hold up the first request.
+        self._may_start = asyncio.Event()
+        if approvals.attended or bench.starts_slowly:
+            self._may_start.set()
         self._sandbox = asyncio.create_task(self._start_sandbox())
         self._checkpoint = asyncio.create_task(self._snapshot())
         self._offered = False
         bench.extensions.append(self)
 
     async def _start_sandbox(self) -> None:
+        await self._may_start.wait()
         try:
             await self._bench.sandbox.start(read_only=self._settings.mode == "plan")
         except SandboxError as error:
@@ -54,10 +59,13 @@ class Preparation(Extension):
         if self._settings.mode == "plan":
             # Not at the switch itself: cycling through the modes passes this one.
             await self._bench.sandbox.stop_writers()
-        await self.before_request()
+        await self._offer_setup()
 
     async def before_request(self) -> None:
-        """Also within a turn, as an approved plan leaves plan mode there."""
+        self._may_start.set()
+        await self._offer_setup()  # an approved plan leaves plan mode within a turn
+
+    async def _offer_setup(self) -> None:
         if self._settings.mode != "plan" and not self._offered:
             self._offered = True
             if command := await self._bench.sandbox.suggested_setup():

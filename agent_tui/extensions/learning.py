@@ -83,7 +83,8 @@ class Learning(Extension):
             # The other listeners must still hear of the result. The next append reports the fault.
             logging.getLogger(__name__).warning("A call was not counted: %s", error)
         self._called.add(result.tool)
-        self._reviewed.discard((step.response.model, result.tool))
+        if tool_stats.has_failed(step):
+            self._reviewed.discard((step.response.model, result.tool))
 
     def _form(self, name: str) -> tool_stats.Form:
         journal = self.parts.journal

@@ -14,7 +14,7 @@ from textual import events
 from textual.app import App
 from textual.worker import WorkerFailed
 
-from agent_tui import logs
+from agent_tui import collector, logs
 from agent_tui.errors import ResumeElsewhere
 from agent_tui.settings import Settings
 from agent_tui.text import plain
@@ -111,8 +111,7 @@ class Interface(App[ResumeElsewhere | None], inherit_bindings=False):
         """Takes over the terminal, and returns the exit code."""
         # Textual paints at most 60 times a second, so a key after a frame could wait 16 ms for its echo.
         textual.screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]
-        gc.freeze()  # the modules will never be garbage
-        gc.enable()
+        collector.resume()
         asyncio.run(self._run_and_close())
         with suppress(OSError):  # after a hang-up there is nowhere to print
             if last_words := self.farewell():

@@ -23,7 +23,8 @@ def open_database(path: Path) -> Database:
         if not path.exists():
             # SQLite gives its journal files the permissions of this one.
             os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
-        db = Database(sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False))
+        connection = sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)
+        db = Database(connection, execute_plugins=False)
         try:
             _prepare(db, path)
         except BaseException:

@@ -135,6 +135,8 @@ def _output_of(event: Event) -> str | None:
 
 def _load(store: Store, session_id: str) -> State:
     """A long log is a great many objects, none of them garbage. Searching them would double the time."""
+    if not gc.isenabled():
+        return State(store.events(session_id))
     gc.disable()
     try:
         state = State(store.events(session_id))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from agent_tui.models.scripted import call
+from agent_tui.models.scripted import call, say
 from agent_tui_sandboxes.isolation.room import Room
 from agent_tui_sessions.events import ToolFinished
 from tests.support.command_line import LOCAL, MODEL
@@ -51,3 +51,21 @@ async def test_the_first_request_waits_for_a_set_up_command(repo):
         engine.send("Go.")
         await engine.wait()
     assert logged(engine, ToolFinished)[0].outcome == "ok"
+
+
+@pytest.mark.bwrap
+async def test_an_unattended_run_starts_its_sandbox_while_the_model_thinks(repo, monkeypatch):
+    launched = asyncio.Event()
+    launch = Room._launch
+
+    async def noted(room):
+        launched.set()
+        return await launch(room)
+
+    async def slow_reply(request):
+        await asyncio.wait_for(launched.wait(), 30)
+        return say("Nothing to run.")
+
+    monkeypatch.setattr(Room, "_launch", noted)
+    engine = await run_turn(repo, [slow_reply], sandbox="bwrap", batch=True)
+    assert engine.state.status == "done"
