@@ -10,9 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_tui.stores import chosen_store
@@ -30,11 +30,12 @@ LEAST_GROWTH = 0.1  # seconds; a ratio of smaller differences would only show no
 class Site:
     folder: Path
     provider: Provider
+    environment: dict[str, str]  # the same for every command, or else the model process is not shared
 
     def time(self, *arguments: str) -> float:
         began = time.perf_counter()
         command = [sys.executable, "-m", "agent_tui", *arguments]
-        done = subprocess.run(command, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(command, cwd=self.folder, env=self.environment, input=b"", capture_output=True)
         if done.returncode:
             sys.exit(f"{arguments} ended with {done.returncode}: {done.stderr.decode()}")
         return time.perf_counter() - began
@@ -103,17 +104,24 @@ def measure(timings: Callable[[Site, int], Timings], count: int, provider: Provi
         os.environ["AGENT_TUI_HOME"] = str(folder / "state")
         # A run elsewhere warms the model process, whose start would hide any growth.
         (folder / "warm").mkdir()
-        warm = Site(folder / "warm", provider)
+        warm = Site(folder / "warm", provider, dict(os.environ))
         try:
             warm.run()
-            return dict(timings(Site(folder / "project", provider), count))
+            return dict(timings(replace(warm, folder=folder / "project"), count))
         finally:
             warm.time("stop")
 
 
-def report(name: str, provider: Provider) -> None:
+def best_of(rounds: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {what: min(times[what] for times in rounds) for what in rounds[0]}
+
+
+def report(name: str, provider: Provider, rounds: int) -> None:
     timings, usual = INPUTS[name]
-    tiny, small, large = (measure(timings, count, provider) for count in (4, usual, usual * 10))
+    measured = [
+        [measure(timings, count, provider) for count in (4, usual, usual * 10)] for _ in range(rounds)
+    ]
+    tiny, small, large = map(best_of, zip(*measured, strict=True))
     print(f"{name:38} {4:>8} {usual:>8,} {usual * 10:>8,}  growth above the first column")
     for what, base in tiny.items():
         added = small[what] - base
@@ -124,10 +132,12 @@ def report(name: str, provider: Provider) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", nargs="*", default=list(INPUTS))
+    parser.add_argument("--rounds", type=int, default=2, help="each figure is the best of these")
+    arguments = parser.parse_args()
     with Provider() as provider:
         os.environ.update(provider.environment(), CI="", AGENT_TUI_KEEP_WARM="1")
-        for name in parser.parse_args().inputs:
-            report(name, provider)
+        for name in arguments.inputs:
+            report(name, provider, arguments.rounds)
 
 
 if __name__ == "__main__":
