@@ -9,7 +9,7 @@ from agent_tui import demo
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
 from tests.support.browser import chromium, sign_in
-from tests.support.service import serving
+from tests.support.service import bearer, serving
 
 EARLIER = {
     "Move the settings to TOML": ModelError("quota", "The quota is spent."),
@@ -28,6 +28,8 @@ def main(folder: Path) -> None:
         serving(SimpleNamespace(path=shop), model, settings={"mode": "ask"}) as service,
         chromium() as browser,
     ):
+        service.key = service.key_for("operator")
+        service.client.headers.update(bearer(service.key))
         for prompt, reply in EARLIER.items():
             service.wait(service.create(prompt), *["waiting"] * bool(getattr(reply, "calls", None)))
         run_id = service.create(demo.PROMPT)
