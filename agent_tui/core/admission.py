@@ -71,6 +71,8 @@ class Admission:
     async def _permit(self, step: Step) -> Admitted | ToolFinished:
         if step.response.finish == "length":
             return not_run(step, "invalid", _CUT)
+        if step.call.problem:
+            return not_run(step, "invalid", step.call.problem)
         call = await self._prepare(step, step.call.arguments)
         if isinstance(call, ToolFinished) or (step.started and not step.request):
             return call

@@ -4,6 +4,7 @@ import asyncio
 import json
 from datetime import date
 
+from agent_tui.models.dialects import extra_tools
 from agent_tui.settings import Settings
 from agent_tui.text import one_line
 from agent_tui_sessions.events import Briefed, Note
@@ -11,6 +12,7 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_tools.propose_plan import ProposePlan
 
 from . import prompt
+from .caller import Caller
 from .tokens import Context
 from .travel import drift
 from .workbench import Workbench
@@ -20,11 +22,14 @@ _MOST_FILES = 30
 
 
 class Briefing:
-    def __init__(self, settings: Settings, journal: Journal, bench: Workbench, context: Context) -> None:
+    def __init__(
+        self, settings: Settings, journal: Journal, bench: Workbench, context: Context, caller: Caller
+    ) -> None:
         self._settings = settings
         self._journal = journal
         self._bench = bench
         self._context = context
+        self._caller = caller
         self._told_mode = prompt.PLAN_MODE_OVER
 
     async def open_turn(self) -> None:
@@ -66,7 +71,8 @@ class Briefing:
 
     def _schemas(self) -> list[dict[str, object]]:
         wanted = [name for extension in self._bench.extensions for name in extension.declared_tools()]
-        return self._bench.registry.schemas([*self._journal.state.declared, *wanted])
+        trained_on = extra_tools(self._caller.model)
+        return self._bench.registry.schemas([*trained_on, *self._journal.state.declared, *wanted])
 
     def _brief(self, system: str) -> None:
         prompt_hash = self._journal.put_blob(system.encode(errors="replace"))

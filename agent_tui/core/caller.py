@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_tui.models.catalog import ModelInfo
+from agent_tui.models.dialects import translate
 from agent_tui.models.protocol import DeltaKind, Message, Model, ModelError, Reply, Request
 from agent_tui.models.retries import Retrier
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sessions.events import ModelFailed, ModelResponse, SideCall
 from agent_tui_sessions.journal import Journal
-from agent_tui_sessions.records import Charge, Usage
+from agent_tui_sessions.records import Charge, ToolCall, Usage
+from agent_tui_tools.registry import Registry
 
 from .budgets import Budgets
 from .feed import Feed
@@ -44,7 +46,14 @@ class Caller:
     """An `overflow` fault is raised as the ModelError it is. Any other that persists halts the turn."""
 
     def __init__(
-        self, model: Model, lineup: Lineup, budgets: Budgets, journal: Journal, feed: Feed, redactor: Redactor
+        self,
+        model: Model,
+        lineup: Lineup,
+        budgets: Budgets,
+        journal: Journal,
+        feed: Feed,
+        redactor: Redactor,
+        registry: Registry | None = None,
     ) -> None:
         self._model = model
         self._lineup = lineup
@@ -52,6 +61,7 @@ class Caller:
         self._journal = journal
         self._feed = feed
         self._redactor = redactor
+        self._registry = registry or Registry([])  # side calls have no tools
         self._chain = lineup.chain
         self._retrier = Retrier(self._chain)
 
@@ -78,7 +88,9 @@ class Caller:
         redact = self._redactor.redact_known
         first = self._journal.state.last_step + 1
         calls = [
-            tool_call.model_copy(update={"step": step, "arguments": redact(tool_call.arguments)})
+            self._translated(
+                tool_call.model_copy(update={"step": step, "arguments": redact(tool_call.arguments)})
+            )
             for step, tool_call in enumerate(reply.calls, first)
         ]
         response = ModelResponse(
@@ -92,6 +104,9 @@ class Caller:
             seconds=call.seconds,
         )
         return self._journal.append(response)
+
+    def _translated(self, call: ToolCall) -> ToolCall:
+        return translate(call, self._registry.parameters)
 
     async def side_call(self, purpose: str, messages: Sequence[Message]) -> str:
         call = _Call(messages, (), size(messages), lambda _: size(messages, 1), shown=False)

@@ -94,17 +94,18 @@ class View:
             self.entries.append(Entry(seq, message))
 
     def _add_reply(self, event: ModelResponse) -> None:
+        calls = [call.as_written() for call in event.calls]
         message = Message(
             "assistant",
             event.text,
             model=event.model,
             reasoning=event.reasoning,
             opaque=event.opaque,
-            calls=event.calls,
+            calls=calls,
         )
         if event.text.strip() or event.calls:
             self.entries.append(Entry(event.seq, message))
-        self._calls = event.calls
+        self._calls = calls
         if not event.calls and event.finish in _AFTER_FINISH:
             self._add(event.seq, _notice(_AFTER_FINISH[event.finish]))
 

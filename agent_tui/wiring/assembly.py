@@ -70,7 +70,7 @@ async def _assemble(
         feed.publish(Notice(inbox.notes.pop(0).text))
 
     budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
-    caller = Caller(model, lineup, budgets, journal, feed, bench.redactor)
+    caller = Caller(model, lineup, budgets, journal, feed, bench.redactor, bench.registry)
     parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed, model)
     bench.extensions.extend([Logging(parts), Tracing(parts)])
     delegation = Delegation(parts, partial(open_child, parts, model, lineup))

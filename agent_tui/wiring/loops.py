@@ -40,7 +40,7 @@ def build_loop(parts: Parts, *own: Extension) -> Loop:
         journal=journal,
         bench=bench,
         context=context,
-        briefing=Briefing(settings, journal, bench, context),
+        briefing=Briefing(settings, journal, bench, context, parts.caller),
         pipeline=Pipeline(journal, bench, admission, parts.budgets, parts.feed),
         caller=parts.caller,
         compactor=Compactor(journal, context, parts.caller, parts.feed),
@@ -67,13 +67,14 @@ async def open_child(
         own_lineup.require_prices()
     feed = Feed()  # what a sub-agent streams is not for the chat; its events reach the parent's log
     budgets = Budgets(settings, journal, feed, alert=lambda overrun: None, parent=parent.budgets)
+    bench = _narrowed(parent.bench, role, step, journal.state.cwd)
     parts = replace(
         parent,
         journal=journal,
-        bench=_narrowed(parent.bench, role, step, journal.state.cwd),
+        bench=bench,
         approvals=ChildApprovals(journal, parent.approvals, step),
         budgets=budgets,
-        caller=Caller(model, own_lineup, budgets, journal, feed, parent.bench.redactor),
+        caller=Caller(model, own_lineup, budgets, journal, feed, bench.redactor, bench.registry),
         inbox=Inbox(journal),
         feed=feed,
         parent=parent,

@@ -36,12 +36,27 @@ class Charge(Record):
     estimated: bool = False
 
 
+class WrittenCall(Record):
+    """A call as the model wrote it, in another agent's dialect."""
+
+    name: str
+    arguments: str
+
+
 class ToolCall(Record):
     id: str
     name: str
-    arguments: str  # JSON text exactly as the model wrote it, valid or not
+    arguments: str  # JSON text, valid or not
     step: int = 0
     opaque: dict[str, Any] = Field(default_factory=dict)  # provider fields that must go back intact
+    written: WrittenCall | None = None  # set if `name` and `arguments` are a translation
+    problem: str = ""  # why it could not be translated; such a call is not run
+
+    def as_written(self) -> "ToolCall":
+        """What goes back to the provider, which may have signed it."""
+        if self.written is None:
+            return self
+        return self.model_copy(update={**dict(self.written), "written": None})
 
 
 class Attachment(Record):

@@ -78,6 +78,9 @@ class Registry:
     def get(self, name: str) -> type[Tool] | None:
         return self._tools.get(name)
 
+    def parameters(self, name: str) -> Schema | None:
+        return parameters_of(self._tools[name]) if name in self._tools else None
+
     @property
     def always(self) -> list[str]:
         return [name for name, tool in self._tools.items() if not tool.on_demand]

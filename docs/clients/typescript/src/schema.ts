@@ -1473,6 +1473,12 @@ export interface components {
             opaque: {
                 [key: string]: unknown;
             };
+            written: components["schemas"]["WrittenCall"] | null;
+            /**
+             * Problem
+             * @default
+             */
+            problem: string;
         };
         /**
          * ToolFinished
@@ -1700,6 +1706,16 @@ export interface components {
              * @default false
              */
             steering: boolean;
+        };
+        /**
+         * WrittenCall
+         * @description A call as the model wrote it, in another agent's dialect.
+         */
+        WrittenCall: {
+            /** Name */
+            name: string;
+            /** Arguments */
+            arguments: string;
         };
     };
     responses: never;

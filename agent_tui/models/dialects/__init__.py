@@ -1,0 +1,6 @@
+"""The tool names and argument shapes that each model family was trained on, and their translation to ours."""
+
+from .families import extra_tools
+from .translation import translate
+
+__all__ = ["extra_tools", "translate"]
