@@ -16,6 +16,7 @@ from . import confinement
 from .capabilities import Capabilities
 from .encoding import SAMPLE_BYTES, detect, printable
 from .errors import Denied, SandboxError
+from .lookalikes import find_path
 from .paging import Page, count_lines, read_page
 from .repository import git_folders
 from .saving import save
@@ -56,11 +57,17 @@ class Files:
         return replace(self, capabilities=self.capabilities.within(capabilities))
 
     async def locate(self, path: str, writing: bool = False) -> str:
-        """The name under which rules know a path. Raises `Denied` if the handle may not use it."""
+        """The name under which rules know a path, or its look-alike if only that exists.
+
+        Raises `Denied` if the handle may not use either.
+        """
 
         def work() -> str:
             with _explained(path):
-                return self.workspace.display(self._judge(path, writing))
+                place = self._judge(path, writing)
+                if (alike := find_path(place)) != place:
+                    place = self._judge(str(alike), writing)
+                return self.workspace.display(place)
 
         return await asyncio.to_thread(work)
 

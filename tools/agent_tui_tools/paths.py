@@ -6,12 +6,26 @@ from difflib import get_close_matches
 
 from agent_tui_sandboxes.encoding import printable
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.lookalikes import find_path
 
 from .base import Context, ToolError
 
 
 def root_note(context: Context, path: str) -> str:
-    """A reminder, when the shell would take the same path for another file."""
+    """A reminder, when the shell would take the same path for another file or for none."""
+    return _spelling_note(context, path) + _folder_note(context, path)
+
+
+def _spelling_note(context: Context, path: str) -> str:
+    workspace = context.files.workspace
+    given = workspace.root / path
+    with suppress(SandboxError):
+        if (found := find_path(given)) != given:
+            return f"\n[On disk this path is spelled {workspace.display(found)!a}. The shell needs that.]"
+    return ""
+
+
+def _folder_note(context: Context, path: str) -> str:
     workspace = context.files.workspace
     if posixpath.isabs(path) or context.shell.cwd == workspace.root:
         return ""

@@ -1,11 +1,13 @@
-"""Carries over what the model cannot see: each line's ending, and bytes that are not text."""
+"""Carries over what the model cannot see: line endings, look-alike characters and stray bytes."""
 
 from collections.abc import Sequence
 
 from agent_tui_sandboxes.diffs import line_changes, split_lines
 from agent_tui_sandboxes.encoding import REPLACEMENT, STRAY, printable
+from agent_tui_sandboxes.lookalikes import fold
 
 from .base import ToolError
+from .typography import keep_typography
 
 
 def as_shown(text: str) -> str:
@@ -25,19 +27,29 @@ def restyle(original: str, believed: str, wanted: str, ending: str) -> str:
     Lines that it left alone keep their bytes. `ending` is for new lines with no neighbour to go by.
     """
     old, old_endings = _split(original)
-    new = wanted.split("\n")
+    seen, new = believed.split("\n"), wanted.split("\n")
+    own = dict(zip(seen, old, strict=False))
     lines: list[tuple[str, int]] = []  # each with the number of the old line whose ending it takes
     done = 0
-    for change in line_changes(believed.split("\n"), new):
+    for change in line_changes(seen, new):
         lines += [(old[number], number) for number in range(done, change.old_start)]
         replaced = old[change.old_start : change.old_end]
-        added = _with_stray_bytes(new[change.new_start : change.new_end], replaced)
+        typed = new[change.new_start : change.new_end]
+        kept = keep_typography(replaced, seen[change.old_start : change.old_end], typed)
+        moved = [
+            own[it] if _is_lookalike(own.get(it), it) else line for it, line in zip(typed, kept, strict=True)
+        ]
+        added = _with_stray_bytes(moved, replaced)
         nearest = max(0, change.old_end - 1)
         lines += [(line, min(change.old_start + index, nearest)) for index, line in enumerate(added)]
         done = change.old_end
     lines += [(old[number], number) for number in range(done, len(old))]
     endings = [*old_endings, ending]
     return "".join(line + endings[number] for line, number in lines[:-1]) + lines[-1][0]
+
+
+def _is_lookalike(original: str | None, typed: str) -> bool:
+    return original is not None and original != typed and fold(original) == fold(typed)
 
 
 def _split(text: str) -> tuple[list[str], list[str]]:

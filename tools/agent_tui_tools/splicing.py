@@ -9,6 +9,7 @@ from itertools import accumulate, islice
 from os.path import commonprefix
 
 from agent_tui_sandboxes.encoding import REPLACEMENT, STRAY
+from agent_tui_sandboxes.lookalikes import FoldedText, fold
 from agent_tui_sandboxes.paging import around
 
 from .base import ToolError
@@ -38,7 +39,12 @@ class Spliced:
 
 def splice(text: str, old: str, new: str, replace_all: bool) -> Spliced:
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    ways = ((_exactly, ""), (_but_for_trailing_space, "trailing space"), (_but_for_indent, "indentation"))
+    ways = (
+        (_exactly, ""),
+        (_but_for_trailing_space, "trailing space"),
+        (_but_for_indent, "indentation"),
+        (_but_for_lookalikes, "look-alike characters (quotes, dashes, spaces or accents)"),
+    )
     for find, leniency in ways:
         matches = list(islice(find(text, old, new), MAX_MATCHES + 1))
         if len(matches) > MAX_MATCHES:
@@ -115,6 +121,29 @@ def _but_for_indent(text: str, old: str, new: str) -> Iterator[_Match]:
             end = starts[last] + len(lines[last].removesuffix("\r"))
             replacement = new.removesuffix("\n") if old.endswith("\n") else new
             yield _Match(starts[first], end, shifted.removesuffix("\n"), _shift(replacement, given, real))
+
+
+def _but_for_lookalikes(text: str, old: str, new: str) -> Iterator[_Match]:
+    """The other ways again, on folded text."""
+    folded, wanted = FoldedText(text), fold(old)
+    if not wanted.strip() or (folded.text, wanted) == (text, old):
+        return
+    for find in (_exactly, _but_for_trailing_space, _but_for_indent):
+        is_found = False
+        for match in find(folded.text, wanted, new):
+            if span := folded.span(match.start, match.end):
+                is_found = True
+                yield _Match(*span, _unfolded(match.old, old), match.new)
+        if is_found:
+            return
+
+
+def _unfolded(folded: str, old: str) -> str:
+    """The model's own lines, with the indentation that the match gave their folded form."""
+    pairs = zip(folded.split("\n"), old.split("\n"), strict=False)
+    return "\n".join(
+        own if fold(own) == line else "".join(_indents([line])) + own.lstrip() for line, own in pairs
+    )
 
 
 def _indents(lines: Sequence[str]) -> list[str]:
