@@ -61,6 +61,7 @@ class Settings(BaseModel):
     api_base: Annotated[str, AfterValidator(_checked_url)] | None = None
     context_window: Annotated[int, Field(ge=2000)] | None = None
     effort: Effort | None = None
+    tool_calls: Literal["auto", "native", "text"] = "auto"
     models: dict[Role, Name] = Field(default_factory=dict)
     fallback_models: list[Name] = Field(default_factory=list)
     routes: dict[Category, Route] = Field(default_factory=dict)

@@ -10,6 +10,7 @@ from agent_tui.models.catalog import ModelInfo
 from agent_tui.models.dialects import translate
 from agent_tui.models.protocol import DeltaKind, Message, Model, ModelError, Reply, Request
 from agent_tui.models.retries import Retrier
+from agent_tui.models.text_calls.adapter import TextCallAdapter
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sessions.events import ModelFailed, ModelResponse, SideCall
 from agent_tui_sessions.journal import Journal
@@ -20,7 +21,7 @@ from .budgets import Budgets
 from .feed import Feed
 from .halt import Halt
 from .lineup import Lineup
-from .signals import Delta, Thinking
+from .signals import Delta, Notice, Thinking
 from .tokens import Context, size
 
 
@@ -34,6 +35,7 @@ class _Call:
     input_bound: Callable[[str], int]
     shown: bool  # whether its stream belongs in the chat
     began: float = 0.0
+    is_sent: bool = False
     output_limit: int | None = None
     streamed: dict[DeltaKind, list[str]] = field(default_factory=dict)
 
@@ -55,7 +57,9 @@ class Caller:
         redactor: Redactor,
         registry: Registry | None = None,
     ) -> None:
-        self._model = model
+        self._model = TextCallAdapter(
+            model, lineup.tool_calls, lambda text: feed.publish(Notice(text, "info"))
+        )
         self._lineup = lineup
         self._budgets = budgets
         self._journal = journal
@@ -133,6 +137,7 @@ class Caller:
         info = self._lineup.info(model)
         call.began = time.monotonic()
         call.streamed = {}
+        call.is_sent = False
         async with self._budgets.reserve(info, call.input_bound(model)) as call.output_limit:
             return await self._send(model, call)
 
@@ -145,7 +150,10 @@ class Caller:
             max_output_tokens=call.output_limit,
             api_base=self._lineup.api_base(model),
             context_window=self._lineup.info(model).context_window,
+            session=self._journal.id if call.shown else "",
         )
+        if not self._lineup.info(model).tools:
+            self._model.switch(model, "has no native tool calls")
 
         def on_delta(kind: DeltaKind, text: str) -> None:
             call.streamed.setdefault(kind, []).append(text)
@@ -154,6 +162,7 @@ class Caller:
 
         if call.shown:
             self._feed.publish(Thinking(model))
+        call.is_sent = True
         return await self._model.complete(request, on_delta)
 
     def _delay_after(self, model: str, call: _Call, error: ModelError) -> float:
@@ -175,10 +184,10 @@ class Caller:
         return retry.delay
 
     def _log_interruption(self, model: str, call: _Call) -> None:
-        """Keeps what was said so far. Once output has begun, the provider bills for the call."""
+        """Keeps what was said so far. A provider bills for the input even if no output has come yet."""
         text = self._redactor.redact_known("".join(call.streamed.get("text", ())))
         charge = Charge()
-        if call.streamed:
+        if call.is_sent:
             output = size(Message("assistant", "".join(pieces)) for pieces in call.streamed.values())
             usage = Usage(
                 input_tokens=call.input_estimate, output_tokens=min(output, call.output_limit or output)

@@ -5,6 +5,7 @@ from agent_tui.models.catalog import ModelInfo, lookup
 from agent_tui.models.discovery import fast_model, served_window
 from agent_tui.models.providers import split
 from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
+from agent_tui.models.text_calls.adapter import ToolCallMode
 from agent_tui.settings import Settings
 from agent_tui_sessions.events import Routed
 
@@ -31,6 +32,10 @@ class Lineup:
     @property
     def effort(self) -> str | None:
         return self._settings.effort or (self.route.effort if self.route else None)
+
+    @property
+    def tool_calls(self) -> ToolCallMode:
+        return self._settings.tool_calls
 
     @property
     def chain(self) -> list[str]:

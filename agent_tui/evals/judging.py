@@ -14,6 +14,7 @@ from agent_tui.export.transcript import Message as Said
 from agent_tui.models.catalog import ModelInfo
 from agent_tui.models.protocol import Message, Model, ModelError, Reply, Request
 from agent_tui.models.retries import Retrier
+from agent_tui.models.text_calls.adapter import TextCallAdapter
 from agent_tui.text import clip, one_line
 from agent_tui_sandboxes.redaction import Redactor
 
@@ -106,14 +107,17 @@ class Judge:
         request = Request(
             info.name, messages, [_SCHEMA], api_base=self._api_base, context_window=info.context_window
         )
-        retrier = Retrier([info.name])
+        retrier, model = Retrier([info.name]), self._model
         while True:
             try:
-                return await self._model.complete(request, lambda kind, text: None)
+                return await model.complete(request, lambda kind, text: None)
             except ModelError as error:
-                if (retry := retrier.failed(error)) is None:
+                if error.kind == "no_tools" and model is self._model:
+                    model = TextCallAdapter(model, "text")
+                elif retry := retrier.failed(error):
+                    await asyncio.sleep(retry.delay)
+                else:
                     raise EvalError(f"The judge gave no verdict: {self._redact(str(error))}") from error
-                await asyncio.sleep(retry.delay)
 
     def _read(self, reply: Reply, rubric: Sequence[str]) -> Verdict:
         answer = _Answer.model_validate_json(self._redact(_json_in(reply)))

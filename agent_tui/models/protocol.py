@@ -20,6 +20,7 @@ FaultKind = Literal[
     "connection",
     "cut",  # the stream ended early or stalled
     "empty",
+    "no_tools",  # the model or its server takes no tools
     "generation",  # the provider rejected its own model's output
 ]
 
@@ -54,6 +55,10 @@ class Request:
     api_base: str | None = None
     context_window: int | None = None
     stall_seconds: float | None = None  # the longest silence to wait out; by default it suits the model
+    session: str = ""  # the same for all requests of one conversation, and empty for a one-off
+    reply_schema: Mapping[str, Any] | None = None  # a JSON schema that the server holds the reply to
+    temperature: float | None = None
+    template_options: Mapping[str, Any] | None = None  # for a local server's chat template
 
 
 @dataclass(frozen=True)

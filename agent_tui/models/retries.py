@@ -15,7 +15,7 @@ MAX_BACKOFF = 30.0
 MAX_RETRY_AFTER = 600.0
 PATIENCE = 30.0  # a longer Retry-After is not waited out when another model is ready
 
-_FINAL = ("auth", "quota", "request", "overflow")
+_FINAL = ("auth", "quota", "request", "overflow", "no_tools")
 _BAD_REPLIES = ("empty", "generation")
 
 

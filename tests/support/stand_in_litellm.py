@@ -1,6 +1,6 @@
 """Takes litellm's place in a model process, which then starts in a moment. It replies with what it sees.
 
-The last message may be an order: "hang", or "refuse tools".
+The last message may be an order: "hang", or "refuse effort".
 """
 
 import asyncio
@@ -29,10 +29,10 @@ class Stream:
         pass
 
 
-async def acompletion(messages, tools=None, **_):
+async def acompletion(messages, reasoning_effort=None, **_):
     order = messages[-1]["content"]
-    if order == "refuse tools" and tools:
-        raise ValueError("This model does not support tools.")
+    if order == "refuse effort" and reasoning_effort:
+        raise ValueError("This model does not support thinking.")
     if order == "hang":
         flag = Path(os.environ["AGENT_TUI_HOME"], "hanging")
         flag.touch()
@@ -40,4 +40,6 @@ async def acompletion(messages, tools=None, **_):
             await asyncio.Event().wait()
         finally:
             flag.unlink()
-    return Stream(json.dumps({"pid": os.getpid(), "environment": dict(os.environ), "tools": bool(tools)}))
+    return Stream(
+        json.dumps({"pid": os.getpid(), "environment": dict(os.environ), "effort": reasoning_effort})
+    )

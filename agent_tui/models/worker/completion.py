@@ -11,8 +11,9 @@ import litellm
 from agent_tui.models.estimates import estimate_input, estimate_usage
 from agent_tui.models.protocol import FaultKind, ModelError, OnDelta, Reply, Request
 from agent_tui.models.providers import missing_setting
+from agent_tui.models.text_calls.prompt import as_text
 
-from . import faults, text_protocol
+from . import faults
 from .conversations import Conversation
 from .history import PREFIX, Wire, mark_cache
 from .lessons import Lessons
@@ -38,14 +39,9 @@ async def complete(
     request, target = lessons.apply(request)
     _check(request, target)
     try:
-        if request.tools and target.info.tools:
-            return await _ask(request, target, on_delta, conversation)
-        # Some providers also refuse a history with calls when no tools are declared, as for a summary.
-        written = replace(request, messages=text_protocol.as_text(request.messages, request.tools), tools=())
-        if not request.tools:
-            return await _ask(written, target, on_delta, conversation)
-        hiding = text_protocol.hiding_calls(on_delta)
-        return text_protocol.read_calls(await _ask(written, target, hiding, conversation))
+        # Some providers refuse a history with calls when no tools are declared, as for a summary.
+        sent = request if request.tools else replace(request, messages=as_text(request.messages))
+        return await _ask(sent, target, on_delta, conversation)
     except ModelError as error:
         raise lessons.learn(request, target, error) from None
 
@@ -61,6 +57,8 @@ def _check(request: Request, target: Target) -> None:
         raise ModelError("request", "--api-base must be a URL that begins with http:// or https://.")
     if missing := missing_setting(request.model, request.api_base, os.environ):
         raise ModelError("auth", missing)
+    if request.tools and not target.info.tools:
+        raise ModelError("no_tools", f"{request.model} has no tool calls.")
     window = target.info.context_window
     # Older releases of Ollama cannot be told not to truncate.
     if target.provider == "ollama" and window and estimate_input(request) > window:
@@ -75,8 +73,8 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
     arguments = pickle.dumps(parameters(request, target, history))
 
     async def call(messages: list[Wire]) -> list[Any]:
-        # A request without tools is a one-off, which would pay to write a cache that nothing reads.
-        if target.takes_cache_marks and request.tools:
+        # A one-off would pay to write a cache that nothing reads.
+        if target.takes_cache_marks and (request.tools or request.session):
             mark_cache(messages)
         return await _read(pickle.loads(arguments) | {"messages": messages}, assembler)
 

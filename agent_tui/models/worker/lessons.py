@@ -28,15 +28,12 @@ _BAD_SIGNATURE = re.compile(
 
 class Lessons:
     def __init__(self) -> None:
-        self._without_tools: set[tuple[str, str | None]] = set()
         self._without_effort: set[tuple[str, str | None, str | None]] = set()
         self._refused_images: set[tuple[str, int]] = set()
         self._refused_signatures: set[int] = set()
 
     def apply(self, request: Request) -> tuple[Request, Target]:
         target = Target.of(request)
-        if (request.model, request.api_base) in self._without_tools:
-            target = replace(target, info=replace(target.info, tools=False))
         if (request.model, request.api_base, request.effort) in self._without_effort:
             request = replace(request, effort=None)
         messages = [
@@ -52,10 +49,9 @@ class Lessons:
         signatures = {_signature(message) for message in request.messages if message.opaque}
         if error.kind not in ("request", "server"):
             return error
-        if request.tools and target.info.tools and _NO_TOOLS.search(said):
-            self._without_tools.add((request.model, request.api_base))
-            remedy = "Tools will be described to it in text."
-        elif images and _NO_VISION.search(said):
+        if request.tools and _NO_TOOLS.search(said):
+            return ModelError("no_tools", said)
+        if images and _NO_VISION.search(said):
             self._refused_images |= images
             remedy = "The images will be left out."
         elif request.effort and _NO_EFFORT.search(said):

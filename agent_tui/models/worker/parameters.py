@@ -42,6 +42,7 @@ def parameters(request: Request, target: Target, history: History) -> dict[str, 
         "drop_params": True,
         "timeout": _stall_seconds(request, target),
         "max_tokens": limit,
+        "temperature": request.temperature,
         **address_of(target),
         **_effort(request.effort, target, limit, history.messages),
     }
@@ -49,6 +50,11 @@ def parameters(request: Request, target: Target, history: History) -> dict[str, 
         # Unless told not to, the Responses API makes every optional argument a required one.
         lenient = {"strict": False} if target.uses_responses else {}
         chosen["tools"] = [{"type": "function", "function": {**tool, **lenient}} for tool in request.tools]
+    if request.reply_schema:
+        schema = {"name": "reply", "schema": request.reply_schema}
+        chosen["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if request.template_options:
+        chosen["extra_body"] = {"chat_template_kwargs": request.template_options}
     if target.uses_responses:
         # The reasoning travels with the session, encrypted, and nothing is kept at the provider.
         chosen["extra_body"] = {"store": False}

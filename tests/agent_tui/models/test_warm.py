@@ -27,7 +27,7 @@ ENDPOINT = "http://scripted.invalid/v1"
 
 
 async def ask(model, text="Who?", api_base=ENDPOINT):
-    request = Request("openai/any", [Message("user", text)], conversations.TOOLS, api_base=api_base)
+    request = Request("openai/any", [Message("user", text)], conversations.TOOLS, "low", api_base=api_base)
     return json.loads((await model.complete(request, lambda *_: None)).text)
 
 
@@ -159,12 +159,12 @@ async def test_an_entered_key_and_a_lesson_stay_with_their_run(spawn):
     assert kept() == []
 
     learner = spawn()
-    with pytest.raises(ModelError, match="described to it in text"):
-        await ask(learner, "refuse tools")
-    assert not (await ask(learner))["tools"]
+    with pytest.raises(ModelError, match="effort will be left out"):
+        await ask(learner, "refuse effort")
+    assert not (await ask(learner))["effort"]
     bystander = spawn()
     before = await ask(bystander)
-    assert (before["pid"], before["tools"]) == (learner.pid, True)
+    assert (before["pid"], before["effort"]) == (learner.pid, "low")
 
     learner.set_key("OPENAI_API_KEY", "sk-typed")
     moved = await ask(learner)

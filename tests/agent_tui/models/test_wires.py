@@ -265,16 +265,26 @@ async def test_a_history_with_calls_can_be_sent_without_tools(talk, wire):
     assert not talk.sent.tools and "ran {" in talk.sent.said("user")[-1]
 
 
-async def test_a_model_without_tools_calls_them_in_text(talk):
-    toolless = {"model": "deepseek/deepseek-reasoner"}
-    written = 'Listing.\n<tool_call>\n{"name": "shell", "arguments": {"command": "ls"}}\n</tool_call>'
-    reply = await talk.ask("deepseek", say(written), **toolless)
-    assert [(call.name, call.arguments) for call in reply.calls] == [("shell", '{"command": "ls"}')]
-    assert (reply.text, talk.streamed("text").strip()) == ("Listing.", "Listing.")
+async def test_a_refusal_of_tools_is_a_fault_of_its_own(talk):
+    assert (await talk.fault("ollama", fail(400, "library/gemma3 does not support tools"))).kind == "no_tools"
 
-    await talk.ask("deepseek", **toolless)
-    assert not talk.sent.tools and "Runs a command." in talk.sent.said("system")[0]
-    assert talk.sent.said("assistant") == [written] and "<tool_result" in talk.sent.said("user")[-1]
+
+async def test_a_model_known_to_have_no_tools_is_not_sent_any(talk):
+    assert (await talk.fault("deepseek", model="deepseek/deepseek-reasoner")).kind == "no_tools"
+    assert not talk.provider.requests
+
+
+@pytest.mark.parametrize("wire", ["openai", "llama_cpp", "lm_studio"])
+async def test_a_reply_schema_and_template_options_reach_the_server(talk, wire):
+    schema = {"type": "object", "properties": {"answer": {"type": "string"}}}
+    await talk.ask(wire, tools=[], reply_schema=schema, template_options={"enable_thinking": False})
+    assert talk.sent.body["response_format"]["json_schema"]["schema"] == schema
+    assert talk.sent.body["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+async def test_ollama_takes_a_reply_schema_as_its_format(talk):
+    await talk.ask("ollama", tools=[], reply_schema={"type": "object"}, temperature=0.2)
+    assert (talk.sent.body["format"], talk.sent.body["options"]["temperature"]) == ({"type": "object"}, 0.2)
 
 
 async def test_mistral_gets_its_own_form_of_id_and_no_user_message_after_a_result(talk):
@@ -315,7 +325,6 @@ async def test_hundreds_of_equal_chunks_are_no_fault(talk):
 @pytest.mark.parametrize(
     ("wire", "refusal", "gone"),
     [
-        ("ollama", "library/qwen3:8b does not support tools", '"tools"'),
         ("ollama", '"qwen3:8b" does not support thinking', '"think"'),
         ("openrouter", "No endpoints found that support image input", "image_url"),
         ("anthropic", "messages.1.content.0: Invalid `signature` in `thinking` block", '"signature"'),
