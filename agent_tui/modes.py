@@ -8,7 +8,12 @@ _MEANINGS: dict[Mode, str] = {
     "edit": "edits freely, and asks before commands",
     "auto": "asks only for what leaves the sandbox",
 }
+_EXCEPTIONS = {
+    ("auto", "local"): "runs commands unasked, with no sandbox",
+    ("auto", "none"): "edits freely; with no sandbox, commands still ask",
+}
 
 
-def meaning(mode: Mode, isolated: bool) -> str:
-    return "runs commands unasked, with no sandbox" if mode == "auto" and not isolated else _MEANINGS[mode]
+def meaning(mode: Mode, sandbox: str) -> str:
+    """`sandbox` is the kind of the session's sandbox."""
+    return _EXCEPTIONS.get((mode, sandbox), _MEANINGS[mode])

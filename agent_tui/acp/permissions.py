@@ -54,9 +54,9 @@ def shown(request: ApprovalRequested, state: State, root: Path) -> schema.ToolCa
     )
 
 
-def options_for(request: ApprovalRequested, isolated: bool) -> list[Option]:
+def options_for(request: ApprovalRequested, sandbox: str) -> list[Option]:
     if request.tool == "propose_plan":
-        return _for_a_plan(isolated)
+        return _for_a_plan(sandbox)
     if request.tool == "ask_user":
         return _for_a_question(request.choices)
     options = [Option("once", "Allow once", "allow_once", _YES)]
@@ -70,9 +70,9 @@ def options_for(request: ApprovalRequested, isolated: bool) -> list[Option]:
     return options
 
 
-def _for_a_plan(isolated: bool) -> list[Option]:
+def _for_a_plan(sandbox: str) -> list[Option]:
     approvals = [
-        Option(mode, f"Approve; the agent {meaning(mode, isolated)}", "allow_once", _YES, mode)
+        Option(mode, f"Approve; the agent {meaning(mode, sandbox)}", "allow_once", _YES, mode)
         for mode in _WORKING_MODES
     ]
     send_back = Option("reply", "Say what should change", "reject_once", None)

@@ -52,9 +52,9 @@ class Session:
         self._relay = asyncio.create_task(self._relay_all(asyncio.current_task(), notices, left_open))
 
     def modes(self) -> schema.SessionModeState:
-        isolated = self._engine.bench.sandbox.isolated
+        sandbox = self._engine.bench.sandbox.kind
         modes = [
-            schema.SessionMode(id=mode, name=mode.capitalize(), description=meaning(mode, isolated))
+            schema.SessionMode(id=mode, name=mode.capitalize(), description=meaning(mode, sandbox))
             for mode in MODES
         ]
         return schema.SessionModeState(current_mode_id=self._engine.settings.mode, available_modes=modes)

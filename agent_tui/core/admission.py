@@ -98,7 +98,9 @@ class Admission:
             return not_run(step, "invalid", str(error))
         title = str(getattr(tool, "path", None) or "")
         try:
-            return Admitted(step, tool, await tool.prepare(self._context(step)))
+            prepared = await tool.prepare(self._context(step))
+            needs = self._approvals.policy.effective(prepared.needs)
+            return Admitted(step, tool, replace(prepared, needs=needs))
         except Denied as error:
             refusal = not_run(step, "denied", str(error), title)
             self._log_decision(step, refusal.title, allowed=False, rule="capabilities")

@@ -36,6 +36,7 @@ MAX_MESSAGE_CHARACTERS = 2_000_000
 class StatusLine:
     mode: Mode
     sandbox: str
+    sandbox_kind: str
     isolated: bool
     model: str
     effort: str | None
@@ -180,6 +181,7 @@ class Engine:
         return StatusLine(
             mode=self.settings.mode,
             sandbox=self._sandbox_label(),
+            sandbox_kind=self.bench.sandbox.kind,
             isolated=self.bench.sandbox.isolated,
             model=f"auto: {model}" if self._lineup.is_auto else model,
             effort=self._lineup.effort,

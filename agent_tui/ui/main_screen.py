@@ -75,5 +75,5 @@ class MainScreen(SessionScreen["Engine"]):
     def action_cycle_mode(self) -> None:
         mode = _NEXT_MODE[self.engine.settings.mode]
         self.engine.set_mode(mode)
-        self.panes.activity.hint(f"{mode} · {meaning(mode, self.engine.status().isolated)}")
+        self.panes.activity.hint(f"{mode} · {meaning(mode, self.engine.status().sandbox_kind)}")
         self.session.settle()

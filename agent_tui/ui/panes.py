@@ -137,7 +137,7 @@ class Panes:
         if requests and not self.approval.request and self.tabs.showing_trace and self.tabs.display:
             self.prompt.focus()  # the approval is on the other tab
         status = self.status.status = engine.status()
-        self.approval.isolated = status.isolated
+        self.approval.sandbox = status.sandbox_kind
         self.approval.ask(requests[0] if requests else None, others=len(requests[1:]))
         if requests or not engine.busy:
             self.activity.start("Running your command" if self.chat.transcript.runs_a_command else "")

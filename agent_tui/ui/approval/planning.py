@@ -23,12 +23,10 @@ _LIST_MARK = re.compile(r"^\s*(\d+[.)]|[-*•])(\s+|$)")
 
 
 class ReviewingPlan(Stage):
-    def __init__(
-        self, request: ApprovalRequested, keys: KeyMap, isolated: bool, modes: Sequence[Mode]
-    ) -> None:
+    def __init__(self, request: ApprovalRequested, keys: KeyMap, sandbox: str, modes: Sequence[Mode]) -> None:
         super().__init__(request, keys)
         self.modes = modes
-        self.isolated = isolated
+        self.sandbox = sandbox
 
     def blocks(self, width: int) -> list[Block]:
         return [Prose(self.request.text)]
@@ -68,7 +66,7 @@ class ChoosingMode(Stage):
         modes = radio(self._review.modes, self.mode, palette)
         return [
             Text.assemble("Go on in   ", modes),
-            Text(meaning(self.mode, self._review.isolated), palette.muted),
+            Text(meaning(self.mode, self._review.sandbox), palette.muted),
         ]
 
     def hints(self) -> Hints:

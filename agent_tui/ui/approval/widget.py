@@ -34,7 +34,7 @@ class Approval(Widget, can_focus=True):
         self.guard = Guard()
         self.body = Body(self._room_for_body)
         self.decide: Callable[[int, Answer, Mode | None], None] | None = None
-        self.isolated = False
+        self.sandbox = "local"
         self.scopes = SCOPES  # that "always" can have
         self.modes: Sequence[Mode] = ("ask", "edit", "auto")  # that a plan can be carried out in
         self.display = False
@@ -84,7 +84,7 @@ class Approval(Widget, can_focus=True):
         if request.tool == PLAN:
             from .planning import ReviewingPlan  # keeps the tools out of start-up
 
-            return ReviewingPlan(request, self._keys, self.isolated, self.modes)
+            return ReviewingPlan(request, self._keys, self.sandbox, self.modes)
         if request.tool == QUESTION:
             return Asking(request, self._keys)
         return Choosing(request, self._keys, self.scopes)

@@ -45,6 +45,7 @@ class AttachedRun:
         return StatusLine(
             mode=configured.mode if configured else mode,
             sandbox=sandbox,
+            sandbox_kind=sandbox,
             isolated=sandbox != "local",
             model=configured.model if configured else str(chosen.get("model") or "not started"),
             effort=str(chosen.get("effort") or ""),

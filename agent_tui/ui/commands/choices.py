@@ -31,8 +31,8 @@ _EFFORT_REMARKS = {
 
 def modes(host: Host) -> dict[str, str]:
     """What each mode means in this session."""
-    is_isolated = host.engine.status().isolated
-    return {mode: meaning(mode, is_isolated) for mode in get_args(Mode)}
+    sandbox = host.engine.status().sandbox_kind
+    return {mode: meaning(mode, sandbox) for mode in get_args(Mode)}
 
 
 async def model(host: Host, name: str) -> None:

@@ -79,11 +79,12 @@ class CommandJudge:
         """Whether a part that no rule restricts may run unasked."""
         mode = self._mode
         name = f"`{shown([*part.variables, *part.words])}`" if part != UNKNOWN else "this command"
-        if mode == "plan" and not self._book.isolated and not self._on_host:
-            if is_read_only(part):
+        if mode == "plan" and not self._book.isolated:
+            if not is_read_only(part):
+                why = "Without a sandbox, plan mode runs only plainly read-only commands"
+                return by_mode("deny", mode, f"{why}, and {name} is not one.")
+            if not self._on_host:
                 return by_mode("allow", mode, "The command only reads.")
-            why = f"Without a sandbox, plan mode runs only plainly read-only commands, and {name} is not one."
-            return by_mode("deny", mode, why)
         allow = self._book.allow
         if rule := self._covered_by or allow.for_command([self._need.kind], lambda rule: rule.allows(part)):
             return allow.verdict(rule, name)

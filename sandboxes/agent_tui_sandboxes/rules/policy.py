@@ -27,6 +27,7 @@ class Policy:
     ) -> None:
         self._configured = [Rule.parse(text) for text in allow]
         self._granted: dict[Rule, None] = {}
+        self.host_only = False
         self._book = Rulebook(
             workspace,
             isolated,
@@ -52,9 +53,18 @@ class Policy:
         allow = RuleList("allow", [*self._configured, *self._granted], self._book.workspace)
         self._book = replace(self._book, allow=allow)
 
+    def without_sandbox(self) -> None:
+        """From now on, every command is a host command."""
+        self.host_only = True
+        self._book = replace(self._book, isolated=False)
+
+    def effective(self, needs: Sequence[Need]) -> list[Need]:
+        """The needs as they are judged and shown: without a sandbox, `shell` means `host`."""
+        return [replace(it, kind="host") if self.host_only and it.kind == "shell" else it for it in needs]
+
     def judge(self, tool: str, needs: Sequence[Need], mode: str) -> Verdict:
         restriction = self._book.restriction(lambda rules: rules.for_tool(tool), f"the tool {tool}")
-        verdicts = [self._judge_need(tool, need, mode) for need in needs]
+        verdicts = [self._judge_need(tool, need, mode) for need in self.effective(needs)]
         verdicts = verdicts or [by_mode("allow", mode, f"The tool {tool} needs no approval.")]
         return strictest(filter(None, [restriction, *verdicts]))
 

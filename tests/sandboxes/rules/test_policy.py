@@ -201,3 +201,27 @@ def test_a_damaged_grants_file_is_named_and_left_as_it_is(tmp_path, content):
     with pytest.raises(SandboxError, match=r"grants\.json"):
         grants.add(["shell(ls)"])
     assert grants.path.read_text() == content
+
+
+def verdict_without_sandbox(command, mode="auto", **rules):
+    policy = Policy(Workspace(ROOT, ROOT), isolated=True, **rules)
+    policy.without_sandbox()
+    return policy.judge("shell", [Need("shell", command)], mode)
+
+
+@pytest.mark.parametrize("mode", ["plan", "ask", "edit", "auto"])
+@pytest.mark.parametrize("allow", [[], ["shell"], ["shell(ls *)"], ["*"]])
+def test_without_a_sandbox_no_mode_or_shell_rule_covers_a_command(mode, allow):
+    verdict = verdict_without_sandbox("ls src", mode, allow=allow)
+    assert (verdict.action, verdict.always_rules) == ("ask", ["host(ls src)"])
+
+
+def test_without_a_sandbox_host_rules_allow_and_both_kinds_deny():
+    assert verdict_without_sandbox("make test", allow=["host(make *)"]).action == "allow"
+    for rule in ("shell(make *)", "host(make *)"):
+        assert verdict_without_sandbox("make test", allow=["host"], deny=[rule]).action == "deny"
+
+
+@pytest.mark.parametrize("command", ["make test", "ls > list.txt"])
+def test_without_a_sandbox_plan_mode_refuses_what_may_write(command):
+    assert verdict_without_sandbox(command, "plan", allow=["host"]).action == "deny"
