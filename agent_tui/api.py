@@ -85,6 +85,7 @@ class Result:
     changed_files: tuple[str, ...]
     steps: int
     cost_usd: float | None
+    warning: str | None = None
 
 
 class Run:
@@ -143,7 +144,7 @@ class Run:
         status = await engine.wait()
         await engine.close()
         result = result_of(engine, status, engine.state.log[after_seq:])
-        same = {name: result[name] for name in ("status", "answer", "error", "steps", "cost_usd")}
+        same = {name: result[name] for name in ("status", "answer", "error", "steps", "cost_usd", "warning")}
         return Result(changed_files=tuple(result["changed_files"]), **same)
 
 

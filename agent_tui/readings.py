@@ -1,8 +1,16 @@
 """What results, summaries and spans all read off a log."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
-from agent_tui_sessions.events import Event, ModelResponse, TurnResumed, UserMessage
+from agent_tui_sessions.events import Event, ModelResponse, TurnEnded, TurnResumed, UserMessage
+from agent_tui_sessions.state import State
+
+
+def this_turn(state: State) -> list[Event]:
+    """The events of the latest turn, from the message that began it."""
+    later = takewhile(lambda event: event is not state.turn, reversed(state.events))
+    return [state.turn, *reversed(list(later))] if state.turn else []
 
 
 def begins_work(event: Event) -> bool:
@@ -21,3 +29,10 @@ def answer_of(events: Sequence[Event]) -> str:
                 break
             pieces.append(event.text)
     return "".join(reversed(pieces))
+
+
+def warning_of(events: Sequence[Event]) -> str | None:
+    """The warning beside the answer, if the latest turn has ended with one."""
+    marks = (event for event in reversed(events) if isinstance(event, TurnEnded) or begins_work(event))
+    last = next(marks, None)
+    return last.warning if isinstance(last, TurnEnded) else None

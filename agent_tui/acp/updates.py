@@ -118,6 +118,8 @@ class Translator:
                 yield calls.checked(event)
             case events.TurnEnded(status="limit" | "check_failed", error=str(why)):
                 yield remark(why)
+            case events.TurnEnded(warning=str(warning)):
+                yield remark(warning)
         parent = event.step if isinstance(event, events.Delegated) else None
         yield from self._step(events.unwrapped(event), parent)
 

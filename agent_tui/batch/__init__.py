@@ -133,6 +133,8 @@ def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
         write(sys.stdout, plain(result["answer"]))
     if result["error"]:
         say(f"agent-tui: {result['error']}")
+    if result["warning"]:
+        say(result["warning"])
     for request in engine.state.approvals.values():
         choices = (f"- {choice}" for choice in request.choices)
         shown = filter(None, [request.text, *choices, request.diff or request.command])

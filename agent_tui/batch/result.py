@@ -5,8 +5,8 @@ from typing import Any
 
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.engine import Engine
-from agent_tui.extensions.checking.changes import changed_tests, this_turn
-from agent_tui.readings import answer_of
+from agent_tui.extensions.checking.changes import changed_tests
+from agent_tui.readings import answer_of, this_turn, warning_of
 from agent_tui_sessions.events import (
     Checked,
     Decided,
@@ -30,6 +30,7 @@ def result_of(engine: Engine, status: Status, events: Sequence[Event]) -> dict[s
         "session": engine.id,
         "status": status,
         "answer": answer_of(engine.state.events),
+        "warning": warning_of(turn),
         **totals(events),
         "changed_files": sorted({change.path for result in results for change in result.changes}),
         "changed_tests": changed_tests(turn, engine.checkpoints, engine.settings.check),

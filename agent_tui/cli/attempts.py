@@ -100,6 +100,7 @@ def _result(
             "status": "check_failed",
             "error": error,
             "answer": "",
+            "warning": None,
             "changed_files": [],
             "changed_tests": [],
         }

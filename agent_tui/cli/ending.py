@@ -123,6 +123,7 @@ class Ending:
             "session": self._engine.id if self._engine else None,
             "status": "interrupted",
             "answer": "",
+            "warning": None,
             "steps": 0,
             "cost_usd": 0.0,
             "cost_estimated": False,

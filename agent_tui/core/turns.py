@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from agent_tui import logs
 from agent_tui.errors import UsageError
+from agent_tui.readings import this_turn
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Routed, TurnEnded, TurnResumed
@@ -16,6 +17,7 @@ from .halt import Halt
 from .inbox import Letter
 from .lineup import Lineup
 from .loop import Loop
+from .outcome import warning_for
 from .preparation import Preparation
 from .results import close_open_calls, close_started_calls
 from .signals import Notice
@@ -125,8 +127,16 @@ class Turns:
             status=halt.status if halt else "done",
             error=self._bench.redactor.redact(str(halt)) if halt else None,
             checkpoint=await self._preparation.closing_checkpoint(),
+            warning=None if halt else self._warning(),
         )
         self.ending = self._journal.append(ending)
+
+    def _warning(self) -> str | None:
+        state = self._journal.state
+        if state.configured and state.configured.mode == "plan":
+            return None
+        warning = warning_for(this_turn(state))
+        return warning and self._bench.redactor.redact(warning)
 
     async def _work_on_turn(self) -> None:
         await self._preparation.before_turn()

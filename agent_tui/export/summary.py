@@ -11,7 +11,7 @@ from pathlib import Path
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.formats import counted, format_cost, format_seconds, format_tokens
 from agent_tui.models.keys import stored_keys
-from agent_tui.readings import answer_of, begins_work
+from agent_tui.readings import answer_of, begins_work, warning_of
 from agent_tui.text import one_line, plain, visible
 from agent_tui_sandboxes.checkpoints import Comparison
 from agent_tui_sandboxes.redaction import Redactor
@@ -69,6 +69,7 @@ def summarise(
         *writer.section("Waits for approval", writer.prose(_requests(state))),
         *writer.section("Task", writer.prose(_task(state))),
         *writer.section("Answer", writer.prose(answer_of(state.events))),
+        *writer.section("Warning", writer.prose(warning_of(state.events) or "")),
         *writer.section("Plan", writer.prose(_plan(state))),
         *writer.section("Checks", *_checks(state, writer)),
         *writer.section("Changes", *_files(changes, writer)),

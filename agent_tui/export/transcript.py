@@ -110,6 +110,8 @@ def _notice(event: Event) -> str | None:
             return f"The check {ending}: {event.command}"
         case kinds.Rewound():
             return "The conversation was rewound to here."
+        case kinds.TurnEnded(warning=str(warning)):
+            return warning
         case kinds.TurnEnded() if event.status != "done":
             return f"The turn ended: {event.status.replace('_', ' ')}. {event.error or ''}".strip()
     return None

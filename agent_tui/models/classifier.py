@@ -13,9 +13,29 @@ MAX_CHARACTERS = 600  # from each end: what lies between is usually a pasted log
 MAX_LOOKUP_WORDS = 30
 STRONG_CUE = 5
 
+_COURTESY = re.compile(
+    r"(?:(?:hi|hello|hey|there|thanks?|you|great|nice|cool|perfect|good|looks|work|morning|bye|no"
+    r"|never ?mind)\b\W*)*"
+)
+
 
 def classify(text: str) -> str:
+    scores = _scores(_prose(text))
+    return max(CATEGORIES, key=lambda category: scores[category])
+
+
+def asks_for_change(text: str) -> bool:
+    """Wording with no cue at all, as in another language, counts unless it is a question or a courtesy."""
     prose = _prose(text)
+    if text.startswith("/") or _COURTESY.fullmatch(prose):
+        return False
+    scores = _scores(prose)
+    if any(scores.values()):
+        return max(CATEGORIES, key=lambda category: scores[category]) in ("edit", "generation")
+    return not re.search("[?？؟]", prose)
+
+
+def _scores(prose: str) -> dict[str, int]:
     scores = {
         category: sum(weight for weight, pattern in cues if re.search(pattern, prose))
         for category, cues in CUES.items()
@@ -24,7 +44,7 @@ def classify(text: str) -> str:
     # Its cues are the mere form of a question, which counts for less than what the question is about.
     if len(prose.split()) > MAX_LOOKUP_WORDS or max(scores["analysis"], scores["research"]) >= STRONG_CUE:
         scores["lookup"] = 0
-    return max(CATEGORIES, key=lambda category: scores[category])
+    return scores
 
 
 def _prose(text: str) -> str:

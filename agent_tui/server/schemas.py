@@ -94,6 +94,7 @@ class CheckResult(BaseModel):
 
 class Result(BaseModel):
     answer: str = ""
+    warning: str | None = None
     error: str | None = None
     changed_files: list[str] = []
     denied: list[str] = []

@@ -189,6 +189,7 @@ class TurnEnded(BaseEvent):
     status: Status
     error: str | None = None
     checkpoint: str | None = None  # the files as the turn left them, to tell later what has changed since
+    warning: str | None = None  # where the log belies a turn that is done, such as that no file changed
 
 
 class Restored(BaseEvent):

@@ -65,8 +65,8 @@ def run_show(ledger: Ledger, arguments: Namespace) -> None:
     for name, value in _facts(run).items():
         if value:
             print(f"{name:<11} {one_line(value, 2000)}")
-    if answer := (run.result or {}).get("answer"):
-        print(f"\n{plain(answer)}")
+    for text in filter(None, map((run.result or {}).get, ("answer", "warning"))):
+        print(f"\n{plain(text)}")
     for request in requests:
         print(f"\n{_question(request)}")
     if hint := _next_step(run, bool(requests)):

@@ -8,12 +8,13 @@ from agent_tui.core.halt import Halt
 from agent_tui.core.pipeline import _to_the_end as to_the_end
 from agent_tui.core.signals import Notice, Progress
 from agent_tui.formats import counted
+from agent_tui.readings import this_turn
 from agent_tui.text import clip, one_line, plain
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
 
 from ..watching.failures import hint_for_output
-from .changes import changed_files, changed_tests, this_turn
+from .changes import changed_files, changed_tests
 from .suggesting import suggest_once
 from .wording import flag_tests, outcome
 

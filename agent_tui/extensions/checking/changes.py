@@ -11,7 +11,6 @@ from agent_tui_sandboxes.checkpoints.comparing import text_of
 from agent_tui_sandboxes.checkpoints.trees import shallow
 from agent_tui_sandboxes.repository.furnishing import is_by_product
 from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, unwrapped
-from agent_tui_sessions.state import State
 
 _TEST_FOLDER = re.compile(r"(?i:tests?|specs?|e2e|testdata|__(tests|snapshots|mocks)__)|.+\.Tests")
 _TEST_FILE = re.compile(
@@ -19,10 +18,6 @@ _TEST_FILE = re.compile(
     r"|conftest\.py|noxfile\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|\.coveragerc|\.rspec|\.mocharc\..+"
     r"|(jest|vitest|playwright|cypress|karma|ava)\.(conf|config|setup|workspace)\..+|phpunit\.xml(\.dist)?"
 )
-
-
-def this_turn(state: State) -> list[Event]:
-    return [event for event in state.events if state.turn and event.seq >= state.turn.seq]
 
 
 def changed_files(events: Sequence[Event]) -> dict[str, tuple[str, str]]:

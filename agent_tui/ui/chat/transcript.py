@@ -180,9 +180,8 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             return Remark(_CUT_SHORT[item.finish], "warning")
         case events.ModelFailed() if item.retry_model not in (None, item.model):
             return Remark(f"{item.model} failed ({item.kind}). Going on with {item.retry_model}.", "warning")
-        case events.TurnEnded() if item.status in _ENDINGS:
-            text, level = _ENDINGS[item.status]
-            return Remark(text if item.status == "interrupted" else item.error or text, level)
+        case events.TurnEnded():
+            return _ending(item)
         case events.Note(topic="sandbox"):
             return Remark(item.text)
         case events.Rewound():
@@ -196,6 +195,13 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             rules = ", ".join(item.granted) or f"the like of {item.subject}"
             return Remark(f"Allowed for this {item.answer.always}: {one_line(rules)}")
     return None
+
+
+def _ending(event: events.TurnEnded) -> Remark | None:
+    if event.status in _ENDINGS:
+        text, level = _ENDINGS[event.status]
+        return Remark(text if event.status == "interrupted" else event.error or text, level)
+    return Remark(event.warning, "warning") if event.warning else None
 
 
 def _restored(event: events.Restored) -> Remark:

@@ -84,12 +84,13 @@ export class Log {
       this.requests.clear();
       this.remark("The conversation was rewound to here.");
     },
-    turn_ended: ({ status, error }) => {
+    turn_ended: ({ status, error, warning }) => {
       this.#dropStreams("");
       this.error = error;
       const [text, level] = ENDINGS[status] ?? [];
       const isSaidAbove = ["interrupted", "check_failed"].includes(status); // a check's card has its output
       if (text) this.remark(isSaidAbove ? text : (error ?? text), level);
+      if (warning) this.remark(warning, "warning");
     },
   };
 

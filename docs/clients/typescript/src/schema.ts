@@ -1175,6 +1175,8 @@ export interface components {
              * @default
              */
             answer: string;
+            /** Warning */
+            warning: string | null;
             /** Error */
             error: string | null;
             /**
@@ -1615,6 +1617,8 @@ export interface components {
             error: string | null;
             /** Checkpoint */
             checkpoint: string | null;
+            /** Warning */
+            warning: string | null;
         };
         /** TurnResumed */
         TurnResumed: {

@@ -1,0 +1,98 @@
+"""Compares how a turn ended with what was asked and claimed, going by the log alone."""
+
+import re
+from collections.abc import Sequence
+
+from agent_tui.models.classifier import asks_for_change
+from agent_tui.readings import answer_of
+from agent_tui.text import one_line
+from agent_tui_sandboxes.repository.furnishing import is_by_product
+from agent_tui_sessions.events import Checked, Event, ToolFinished, ToolStarted, UserMessage, unwrapped
+
+NOTHING_CHANGED = "No file was changed in this turn."
+
+_DONE = (
+    "added|changed|committed|corrected|created|deleted|edited|fixed|implemented|modified|moved|refactored"
+    "|removed|renamed|replaced|updated|written|wrote"
+)
+_CLAIMS_CHANGE = re.compile(
+    rf"(?i)(?:\bI(?:['’]ve| have)?|\b(?:has|have) been)(?: now| just| also| successfully)* (?:{_DONE})\b"
+)
+_CLAIMS_PASSING = re.compile(
+    r"(?i)\btests?(?: suite)?(?: (?:are|is|now|all|still|have|has))* (?:pass(?:es|ed|ing)?|green)\b"
+)
+_HEDGE = re.compile(r"(?i)\b(?:if|whether|should|will|would|to|until|once|not|check)\b[^.\n]{0,40}$")
+_TEST_COMMAND = re.compile(
+    r"(?:^|[;&|(]|\brun |\bexec |\bnpx )\s*(?:\w+=\S* +)*(?:\S*/)?(?:"
+    r"py\.?test|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats|node --test"
+    r"|python[\d.]* (?:-m (?:pytest|unittest)|(?:\S*/)?test\w*\.py)"
+    r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvn|gradlew?|dotnet|mix|swift) (?:run )?test"
+    r")\b"
+)
+
+
+def is_test_command(command: str) -> bool:
+    return bool(_TEST_COMMAND.search(command))
+
+
+def changes_files(result: ToolFinished) -> bool:
+    """Caches that a test run leaves do not count."""
+    return bool(result.uncovered) or not all(is_by_product(change.path) for change in result.changes)
+
+
+def has_changed_files(turn: Sequence[Event]) -> bool:
+    """False also if the changes were all taken back."""
+    steps = [
+        it for it in map(unwrapped, turn) if isinstance(it, ToolStarted | ToolFinished) and it.checkpoint
+    ]
+    results = [step for step in steps if isinstance(step, ToolFinished)]
+    is_as_before = bool(steps) and steps[0].checkpoint == steps[-1].checkpoint
+    return any(it.uncovered for it in results) or (any(map(changes_files, results)) and not is_as_before)
+
+
+def was_asked_for_change(turn: Sequence[Event]) -> bool:
+    return any(asks_for_change(event.text) for event in turn if isinstance(event, UserMessage))
+
+
+def warning_for(turn: Sequence[Event]) -> str | None:
+    """What the user should read beside the answer of a turn that could have changed files."""
+    answer = answer_of(turn)
+    results = [event for event in map(unwrapped, turn) if isinstance(event, ToolFinished | Checked)]
+    has_changed = has_changed_files(turn)
+    should_change = was_asked_for_change(turn) or bool(_CLAIMS_CHANGE.search(answer))
+    warnings = []
+    if should_change and not has_changed and not any(map(_is_commit, results)):
+        warnings.append(NOTHING_CHANGED)
+    runs = _runs_since_last_change(results)
+    tests = [run for run in runs if isinstance(run, Checked) or is_test_command(run.title)]
+    if tests and (should_change or has_changed) and (failure := _failure(tests[-1])):
+        warnings.append(failure)
+    elif not runs and (should_change or has_changed) and _claims_passing(answer):
+        when = " on the changes" if has_changed else ""
+        warnings.append(f"The answer says that tests pass, but none were run{when}.")
+    return " ".join(warnings) or None
+
+
+def _is_commit(result: ToolFinished | Checked) -> bool:
+    if isinstance(result, Checked) or result.outcome != "ok":
+        return False
+    return result.tool == "git_commit" or (result.tool == "shell" and "git commit" in result.title)
+
+
+def _runs_since_last_change(results: Sequence[ToolFinished | Checked]) -> list[ToolFinished | Checked]:
+    """A command that itself changed files counts: it may have gone on to test them."""
+    changing = [
+        place for place, it in enumerate(results) if isinstance(it, ToolFinished) and changes_files(it)
+    ]
+    since = results[changing[-1] :] if changing else results
+    return [it for it in since if isinstance(it, Checked) or "exit_code" in it.details]
+
+
+def _failure(run: ToolFinished | Checked) -> str | None:
+    if isinstance(run, Checked) or run.outcome == "ok":
+        return None  # a check that fails does not let the turn end as done
+    return f"The last test run failed: `{one_line(run.title, 80)}` exited with {run.details['exit_code']}."
+
+
+def _claims_passing(answer: str) -> bool:
+    return any(not _HEDGE.search(answer[: it.start()][-60:]) for it in _CLAIMS_PASSING.finditer(answer))
