@@ -75,9 +75,8 @@ def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: floa
         raise EvalError(stop)
     if status == "limit" and (failure := _unmended_failure(events)):
         raise EvalError(f"The run reached its limit while {failure.model} was failing: {failure.message}")
-    same = {
-        name: result[name] for name in ("session", "status", "steps", "cost_usd", "usage", "changed_files")
-    }
+    kept = ("session", "status", "steps", "cost_usd", "usage", "changed_files", "answer", "warning")
+    same = {name: result[name] for name in kept if name in result}
     return Attempt(stop=stop or None, seconds=round(seconds, 3), **same)
 
 

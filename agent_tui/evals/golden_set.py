@@ -13,9 +13,17 @@ from .documents import read_toml
 from .task import Task, Variant
 
 SHIPPED = paths.golden_folder()
+STARTER = SHIPPED / "starter"
 TASK_FILE = "task.toml"
 PLAIN_VARIANT = "default"
 _NAME = re.compile(r"\w[\w .+-]{0,99}")
+
+
+def set_named(name: str | None) -> Path:
+    """A file or folder of the user's comes before the shipped set of the same name."""
+    if name == STARTER.name and not Path(name).exists():
+        return STARTER
+    return Path(name or SHIPPED)
 
 
 def load_set(place: Path = SHIPPED) -> list[Task]:
@@ -40,8 +48,8 @@ def load_task(path: Path) -> Task:
             advice = f"Move it out of the set, such as into {path.parent / 'variants'}."
             raise UsageError(f"{path} is a variant, not a task. {advice}") from error
         raise
-    if not task.checks and not task.rubric:
-        raise UsageError(f"{path}: nothing would grade this task. Give it `checks`, a `rubric` or both.")
+    if not (task.checks or task.answer or task.rubric):
+        raise UsageError(f"{path}: nothing would grade this task. Give it `checks`, `answer` or `rubric`.")
     return task
 
 

@@ -40,6 +40,18 @@ async def grade(task: Task, variant: Variant, patch: bytes, flags: Mapping[str, 
             return Grade(checks=[await _run_check(check, bench) for check in task.checks], dropped=dropped)
 
 
+def with_answer(graded: Grade, task: Task, answer: str) -> Grade:
+    """Adds the task's `answer`, if it has one, as one more check."""
+    if task.answer is None:
+        return graded
+    problem = None if re.search(task.answer, answer, re.MULTILINE) else f"it does not match `{task.answer}`"
+    shown = clip(answer, SHOWN_CHARACTERS)
+    result = CheckResult(
+        command="the answer", passed=not problem, problem=problem, exit_code=None, seconds=0, output=shown
+    )
+    return Grade(checks=[*graded.checks, result], dropped=graded.dropped)
+
+
 async def _run_check(check: Check, bench: Workbench) -> CheckResult:
     began = time.monotonic()
     ran = await run_command(bench, check.run, check.timeout)

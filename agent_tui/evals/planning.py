@@ -54,7 +54,7 @@ async def make_plan(wishes: Wishes) -> Plan:
     has_rubric = any(task.rubric for task in wishes.tasks)
     judge = judge if wishes.is_judged and has_rubric else None
     for task in wishes.tasks:
-        if task.rubric and not task.checks and not judge:
+        if task.rubric and not (task.checks or task.answer or judge):
             raise UsageError(f"Only a judge can grade {task.name}. Give it `checks`, or let it be judged.")
     if len(wishes.tasks) * len(models) * len(variants) * repeats > MOST_TRIALS:
         raise UsageError(f"An evaluation can have {MOST_TRIALS:,} trials. Split it.")

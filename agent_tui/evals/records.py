@@ -65,6 +65,8 @@ class Attempt(Record):
     cost_usd: float | None
     usage: Usage
     changed_files: list[str]
+    answer: str = ""
+    warning: str | None = None  # what the user would have been told beside the answer
 
 
 class Trial(Record):

@@ -21,7 +21,7 @@ from .conditions import settings_under, trial_flags
 from .documents import read_json, write_json
 from .fanning_out import Workers
 from .faults import EvalError, OutOfBudget, explain
-from .grading import grade
+from .grading import grade, with_answer
 from .judging import Judge
 from .logbook import Logbook
 from .places import scratch_in
@@ -75,15 +75,17 @@ class Evaluation:
         task, save = self._tasks[trial.task], self._logbook.save
         if trial.attempt is None:
             trial = save(await self._attempted(trial))
-        if trial.grade is None and task.checks:
-            variant, patch = self._variants[trial.variant], self._logbook.patch(trial)
-            trial = save(
-                trial.but(grade=await grade(task, variant, patch, self._flags(trial), self._logbook.work))
-            )
+        if trial.grade is None and (task.checks or task.answer):
+            trial = save(trial.but(grade=await self._graded(trial, task)))
         if task.rubric and self._plan.judge:
             verdict = await self._verdict(trial, self._plan.judge)
             trial = self._logbook.latest(trial).but(verdict=verdict, error=None)
         return save(trial.but(status=_status(trial)))
+
+    async def _graded(self, trial: Trial, task: Task) -> Grade:
+        variant, patch = self._variants[trial.variant], self._logbook.patch(trial)
+        graded = await grade(task, variant, patch, self._flags(trial), self._logbook.work)
+        return with_answer(graded, task, trial.attempt.answer if trial.attempt else "")
 
     def _flags(self, trial: Trial) -> dict[str, Any]:
         given = {**self._plan.settings, "model": trial.model}

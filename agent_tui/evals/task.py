@@ -151,6 +151,7 @@ class Task(Named):
     prompt: Text
     repository: Repository
     checks: Annotated[list[Check], BeforeValidator(_as_list)] = Field(default_factory=list)
+    answer: Annotated[str, AfterValidator(_checked_expression)] | None = None  # the final answer holds it
     rubric: Texts = Field(default_factory=list)
     hidden: Layer = Layer()
     solution: Layer | None = None

@@ -1,5 +1,6 @@
 """Proves a task sound: each check fails on the bare repository, and passes with the reference solution."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,8 +50,10 @@ def _as_patch(task: Task, solution: Layer, root: Path) -> bytes:
 
 
 def _wrong_before(task: Task, before: Grade) -> Iterator[str]:
-    if not task.rubric and all(check.guard for check in task.checks):
+    if not (task.rubric or task.answer) and all(check.guard for check in task.checks):
         yield "Every check is a guard, so doing nothing would pass."
+    if task.answer and re.search(task.answer, task.prompt, re.MULTILINE):
+        yield "The prompt itself matches `answer`, so repeating the question would pass."
     for check, result in zip(task.checks, before.checks, strict=True):
         if check.guard and not result.passed:
             yield f"The guard `{result.command}` fails before any work: {result.problem}.\n{result.output}"

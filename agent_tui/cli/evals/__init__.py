@@ -8,7 +8,7 @@ from importlib import import_module
 from ..numbers import whole_number
 from ..options import add_sandbox_flags
 
-_SET_HELP = "a folder of tasks, or one task (default: the shipped set)"
+_SET_HELP = "a folder of tasks, one task, or `starter` (default: the 25 shipped tasks)"
 _count = whole_number(1, 1000)
 _AddCommand = Callable[[str, str, str], argparse.ArgumentParser]
 
@@ -127,6 +127,7 @@ def _add_trial_settings(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--api-base", metavar="URL", help="another endpoint")
     group.add_argument("--context-window", type=int, metavar="TOKENS", help="where it is not known")
     group.add_argument("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
+    group.add_argument("--tool-calls", choices=("auto", "native", "text"), help="how calls are asked for")
     add_sandbox_flags(group)
     group.add_argument("--sandbox-profile", metavar="NAME", help="a named image, mounts and limits")
     group.add_argument("--allow", action="append", metavar="RULE", help="such as 'net(registries)'")

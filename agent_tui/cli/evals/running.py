@@ -10,7 +10,7 @@ from typing import Any
 from agent_tui.batch import EXIT_CODES, catch_signals, exit_code
 from agent_tui.batch.progress import say
 from agent_tui.evals import swebench
-from agent_tui.evals.golden_set import SHIPPED, chosen, load_set, load_variant
+from agent_tui.evals.golden_set import chosen, load_set, load_variant, set_named
 from agent_tui.evals.logbook import Logbook
 from agent_tui.evals.planning import Wishes, check_plan, make_plan, unchanged
 from agent_tui.evals.report import report_of
@@ -29,7 +29,7 @@ from .reporting import Reporting, make_folder
 
 def run_run(arguments: argparse.Namespace) -> int:
     reporting = Reporting(arguments)
-    source = Path(arguments.set or SHIPPED)
+    source = set_named(arguments.set)
     folders = {key: getattr(arguments, key) for key in ("record", "replay", "workers")}
     absolute = {key: str(Path(name).expanduser().resolve()) for key, name in folders.items() if name}
     if arguments.record:

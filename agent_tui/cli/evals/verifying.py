@@ -7,10 +7,9 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 from agent_tui.batch.progress import write
-from agent_tui.evals.golden_set import SHIPPED, chosen, load_set
+from agent_tui.evals.golden_set import chosen, load_set, set_named
 from agent_tui.evals.task import Task
 from agent_tui.evals.verifying import Verified, verify
 from agent_tui.formats import counted
@@ -20,7 +19,7 @@ from ..options import settings_of
 
 
 def run_verify(arguments: argparse.Namespace) -> int:
-    tasks = chosen(load_set(Path(arguments.set or SHIPPED)), arguments.task or (), arguments.tag or ())
+    tasks = chosen(load_set(set_named(arguments.set)), arguments.task or (), arguments.tag or ())
     results = asyncio.run(_verify_all(tasks, arguments))
     sound = sum(result.ok for result in results)
     if arguments.json:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from agent_tui.evals.golden_set import SHIPPED, load_set
+from agent_tui.evals.golden_set import SHIPPED, STARTER, load_set
 
 TASKS = load_set(SHIPPED)
 
@@ -21,11 +21,12 @@ def test_the_set_spans_languages_and_sizes():
         assert all(check.expect for check in task.checks), task.name
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+@pytest.mark.parametrize("task", [*TASKS, *load_set(STARTER)], ids=lambda task: task.name)
 def test_the_check_fails_before_and_passes_after_the_solution(agent, task):
     if missing := [program for program in task.requires if not shutil.which(program)]:
         stop = pytest.fail if os.environ.get("REQUIRE_SANDBOXES") else pytest.skip
         stop(f"{missing[0]} is not installed")
-    run = agent("eval", "verify", "--task", task.name, "--sandbox", "local", "--json")
+    named = ["starter"] if task.path.parent == STARTER else []
+    run = agent("eval", "verify", *named, "--task", task.name, "--sandbox", "local", "--json")
     (verified,) = json.loads(run.out)["tasks"]
     assert (run.code, verified["task"], verified["problems"], verified["solved"]) == (0, task.name, [], True)
