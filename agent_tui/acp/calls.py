@@ -16,7 +16,7 @@ from .content import edits, verbatim
 MAX_OUTPUT = 8000
 _TOOLS: dict[schema.ToolKind, tuple[str, ...]] = {
     "read": ("read_file", "outline", "command_output"),
-    "edit": ("edit_file", "write_file", "create_tool"),
+    "edit": ("edit_file", "write_file", "apply_patch", "create_tool"),
     "search": ("grep", "glob", "find_symbol", "search_code", "query_knowledge"),
     "execute": ("shell", "git_commit", "sql", "setup"),
     "think": ("update_plan", "delegate"),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from acp import schema
 
+from agent_tui.text import visible
 from agent_tui_sandboxes.diffs import split_lines
 
 Content = (
@@ -73,6 +74,11 @@ def edits(diff: str, paths: Iterable[str], root: Path) -> tuple[list[Content], l
     for path in places.values():
         lines.setdefault(path, None)
     return content, [schema.ToolCallLocation(path=path, line=line) for path, line in lines.items()]
+
+
+def remarks(diff: str) -> list[Content]:
+    """What old and new text cannot show, such as that a file is moved or deleted."""
+    return verbatim(visible("\n".join(re.findall(r"(?m)^\\ (?!No newline)(.*)", diff))))
 
 
 def _hunks(diff: str) -> list[_Hunk]:

@@ -12,7 +12,7 @@ from agent_tui_sessions.records import Answer, Mode
 from agent_tui_sessions.state import State
 
 from .calls import call_id, kind_of, title_of
-from .content import edits, markdown, verbatim
+from .content import edits, markdown, remarks, verbatim
 
 _WORKING_MODES: tuple[Mode, ...] = ("ask", "edit", "auto")
 _YES = Answer(approved=True)
@@ -43,13 +43,20 @@ def card_id(request_seq: int) -> str:
 def shown(request: ApprovalRequested, state: State, root: Path) -> schema.ToolCallUpdate:
     identifier, parent = _place(request, state)
     diffs, locations = edits(request.diff, request.hashes, root)
-    details = request.command or ("" if request.text or diffs or has_own_card(request) else request.arguments)
+    details = request.command or (
+        "" if request.text or request.diff or has_own_card(request) else request.arguments
+    )
     title = title_of(request.tool, request.title, parent)
     return schema.ToolCallUpdate(
         tool_call_id=identifier,
         title=f"Outside the sandbox: {title}" if request.on_host else title,
         kind=kind_of(request.tool),
-        content=[*diffs, *verbatim(visible(details)), *markdown(visible(request.text or request.why))],
+        content=[
+            *diffs,
+            *remarks(request.diff),
+            *verbatim(visible(details)),
+            *markdown(visible(request.text or request.why)),
+        ],
         locations=locations or None,
     )
 

@@ -29,7 +29,7 @@ class Admitted:
     step: Step
     tool: Tool
     prepared: Prepared
-    preface: str = ""  # tells the model how the user changed the call
+    preface: str = ""  # tells the model how the call differs from the one that it made
 
 
 class Admission:
@@ -100,7 +100,7 @@ class Admission:
         try:
             prepared = await tool.prepare(self._context(step))
             needs = self._approvals.policy.effective(prepared.needs)
-            return Admitted(step, tool, replace(prepared, needs=needs))
+            return Admitted(step, tool, replace(prepared, needs=needs), _ignored(step))
         except Denied as error:
             refusal = not_run(step, "denied", str(error), title)
             self._log_decision(step, refusal.title, allowed=False, rule="capabilities")
@@ -135,7 +135,7 @@ class Admission:
             return not_run(call.step, "rejected", str(error))
 
     def _judge(self, call: Admitted) -> Verdict:
-        verdict = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, self._settings.mode)
+        verdict = self._by_rules(call)
         if not self._bench.capabilities.write:
             # Without a sandbox, no mount holds a read-only agent to its word.
             in_plan_mode = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, "plan")
@@ -147,6 +147,20 @@ class Admission:
                 if isinstance(extension, Wary):
                     verdict = cautious(verdict, extension.session_events)
         return verdict
+
+    def _by_rules(self, call: Admitted) -> Verdict:
+        """A rule that names `edit_file` or `write_file` also holds for a patch, file by file."""
+        policy, mode = self._approvals.policy, self._settings.mode
+        name, needs = call.tool.tool_name, call.prepared.needs
+        parts = call.tool.parts(call.prepared)
+        if not parts:
+            return policy.judge(name, needs, mode)
+        verdicts = []
+        for need in needs:
+            names = [name, *(part.tool_name for part in parts if part.path == need.target)]
+            judged = [policy.judge(it, [need], mode) for it in dict.fromkeys(names)]
+            verdicts.append(strictest([it for it in judged if not it.rule.startswith("mode:")] or judged))
+        return strictest(verdicts)
 
     def _is_outward(self, call: Admitted) -> bool:
         # Without a sandbox, no gateway hears of a command's connections.
@@ -196,6 +210,13 @@ class Admission:
             "hashes": dict(prepared.hashes),
         }
         return dict(without_surrogates(shown))
+
+
+def _ignored(step: Step) -> str:
+    written = step.call.written
+    if not (written and written.ignored):
+        return ""
+    return f"[Ignored, as {step.call.name} has no such option: {', '.join(written.ignored)}.]\n"
 
 
 def _open_request(step: Step) -> ApprovalRequested | None:

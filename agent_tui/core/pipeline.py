@@ -16,10 +16,12 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import FileChange, Outcome
 from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Result, ToolError
+from agent_tui_tools.shell import RunShell
 
 from .admission import Admission, Admitted
 from .attachments import with_images
 from .budgets import Budgets
+from .change_report import change_report
 from .feed import Feed
 from .halt import Halt
 from .results import with_output
@@ -122,7 +124,7 @@ class Pipeline:
         try:
             await self._carry_out(run)
         finally:
-            await _to_the_end(self._record(self._result_of(run), before, written))
+            await _to_the_end(self._record(call, self._result_of(run), before, written))
 
     async def _carry_out(self, run: _Run) -> None:
         async def work() -> None:
@@ -142,12 +144,18 @@ class Pipeline:
         text = with_output("Interrupted before it finished.", self._bench, run.call.step.call.step)
         return _finished(run.call, "cancelled", Result(text), run.began)
 
-    async def _record(self, result: ToolFinished, before: Snapshot, written: list[str]) -> None:
+    async def _record(
+        self, call: Admitted, result: ToolFinished, before: Snapshot, written: list[str]
+    ) -> None:
         try:
             effects = await self._effects(before, written)
         except (SandboxError, OSError) as error:
             self._finish(result.model_copy(update={"uncovered": [f"No checkpoint was taken: {error}"]}))
             raise
+        if isinstance(call.tool, RunShell):
+            has_ended = "exit_code" in result.details and not effects["uncovered"]
+            if report := change_report(call.tool.command, effects["changes"], has_ended):
+                effects["text"] = f"{result.text}\n{report}"
         self._finish(result.model_copy(update=effects))
 
     async def _effects(self, before: Snapshot, written: list[str]) -> dict[str, Any]:

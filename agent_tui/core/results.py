@@ -1,5 +1,6 @@
 """Results for calls that did not run to their end. Every call gets one, on every way out."""
 
+from agent_tui.models.dialects import named_paths
 from agent_tui.text import one_line
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.journal import Journal
@@ -12,7 +13,7 @@ from .workbench import Workbench
 
 def not_run(step: Step, outcome: Outcome, text: str, title: str = "") -> ToolFinished:
     known = step.started or step.request
-    title = title or (known.title if known else one_line(step.call.arguments, 80))
+    title = title or (known.title if known else _subject(step.call.arguments))
     return ToolFinished(
         step=step.call.step,
         tool=step.call.name,
@@ -21,6 +22,10 @@ def not_run(step: Step, outcome: Outcome, text: str, title: str = "") -> ToolFin
         text=text,
         ran=bool(step.started),
     )
+
+
+def _subject(arguments: str) -> str:
+    return one_line(", ".join(dict.fromkeys(named_paths(arguments))) or arguments, 80)
 
 
 def with_output(text: str, bench: Workbench, step: int) -> str:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from agent_tui.models.dialects import named_paths
 from agent_tui_sandboxes.secret_names import is_secret_path
 from agent_tui_sessions.events import (
     ApprovalRequested,
@@ -71,20 +72,16 @@ def _changes(event: Event, withheld: Withheld) -> dict[str, object]:
 
 
 def _secret_path(arguments: str) -> str | None:
-    try:
-        path = json.loads(arguments)["path"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-    return path if isinstance(path, str) and is_secret_path(path) else None
+    return next(filter(is_secret_path, named_paths(arguments)), None)
 
 
 def _call(call: ToolCall, withheld: Withheld) -> ToolCall:
     path = _secret_path(call.arguments)
     if path is None:
         return call
-    withheld.paths.add(path)
+    withheld.paths.update(filter(is_secret_path, named_paths(call.arguments)))
     withheld.steps.add(call.step)
-    return call.model_copy(update={"arguments": json.dumps({"path": path})})
+    return call.model_copy(update={"arguments": json.dumps({"path": path}), "written": None})
 
 
 def _diff(diff: str, withheld: Withheld) -> str:

@@ -12,6 +12,7 @@ from agent_tui.core.signals import Notice
 from agent_tui.text import one_line
 from agent_tui_sandboxes import entry_points
 from agent_tui_tools import catalogue
+from agent_tui_tools.apply_patch import ApplyPatch
 from agent_tui_tools.base import Tool
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def load_tools(afresh: bool = False) -> PluginTools:
         importlib.invalidate_caches()
         for point in points:
             sys.modules.pop(point.value.partition(":")[0].strip(), None)
-    taken = {tool.tool_name for tool in catalogue.shipped()}
+    taken = {tool.tool_name for tool in catalogue.shipped() if tool is not ApplyPatch}
     for point in points:
         try:
             tool = _checked(point, taken | set(loaded.tools))

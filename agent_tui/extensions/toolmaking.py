@@ -5,6 +5,7 @@ from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
 from agent_tui_sessions.approved_tools import approve
 from agent_tui_sessions.events import Event, Rewound, ToolFinished
+from agent_tui_tools.apply_patch import ApplyPatch
 from agent_tui_tools.create_tool import CreateTool
 from agent_tui_tools.made.definition import DETAIL, Definition, Workshop
 from agent_tui_tools.made.running import tool_from
@@ -45,6 +46,6 @@ class Toolmaking(Extension, Workshop):
             registry.remove(self._registered.pop())
         for name, definition in (self._kept.tools | self._own.tools).items():
             # A later version of this program may have a tool of that name.
-            if registry.get(name) is None:
+            if registry.get(name) in (None, ApplyPatch):
                 registry.add(tool_from(definition), listed=self.is_isolated)
                 self._registered.append(name)

@@ -15,7 +15,7 @@ from .schemas import Decision, RunSettings
 CONTAINED = (
     "shell", "command_output", "read_file", "write_file", "edit_file", "grep", "glob", "outline", "skill",
     "find_symbol", "search_code", "ask_user", "propose_plan", "update_plan", "delegate", "create_tool",
-    "get_tool_schema", "save_knowledge", "query_knowledge",
+    "get_tool_schema", "save_knowledge", "query_knowledge", "apply_patch",
 )  # fmt: skip
 NETWORK = "net"
 _USE_THE_NETWORK = ("net", "setup", "web_fetch", "web_search", "browse")

@@ -14,6 +14,7 @@ _SHORT_NAMES = {
     "read_file": "read",
     "write_file": "write",
     "edit_file": "edit",
+    "apply_patch": "patch",
     "update_plan": "plan",
     PLAN: "proposal",
     QUESTION: "question",

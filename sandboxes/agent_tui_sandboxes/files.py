@@ -6,7 +6,7 @@ import hashlib
 import io
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from .paging import Page, count_lines, read_page
 from .repository import git_folders
 from .saving import save
 from .searching import Found, Search
+from .transaction import Operation, Transaction
 from .workspace import PROTECTED_NAMES, Workspace
 
 MAX_FILE_BYTES = 20_000_000  # the largest file that is held in memory, and so can be edited
@@ -76,6 +77,14 @@ class Files:
             with _explained(path):
                 place = self._judge(path)
                 return "folder" if place.is_dir() else "file" if os.path.lexists(place) else None
+
+        return await asyncio.to_thread(work)
+
+    async def is_link(self, path: str) -> bool:
+        def work() -> bool:
+            with _explained(path):
+                self._judge(path)
+                return find_path(self._as_given(path)).is_symlink()
 
         return await asyncio.to_thread(work)
 
@@ -141,13 +150,36 @@ class Files:
                 with confinement.open_folder(place.parent, self.workspace, create=True) as folder:
                     save(folder, place.name, _within_limit(path, data), current)
 
-        writing = asyncio.ensure_future(asyncio.to_thread(work))
-        try:
-            await asyncio.shield(writing)
-        except asyncio.CancelledError:
-            # A thread cannot be stopped, and the file must not change after the step has been recorded.
-            await asyncio.gather(writing, return_exceptions=True)
-            raise
+        await _uninterrupted(work)
+
+    async def apply(self, operations: Sequence[Operation]) -> None:
+        """Carries out all of these or none, provided that every file's fingerprint is as expected."""
+        await _uninterrupted(lambda: self._apply(operations))
+
+    def _apply(self, operations: Sequence[Operation]) -> None:
+        leaving = {it.source for it in operations if it.target != it.source}
+        for it in operations:
+            with self._open(it.source, writing=True) as current:
+                if _fingerprint(current) != it.expected and (it.expected or it.source not in leaving):
+                    raise SandboxError(
+                        f"{it.source} has just changed, so nothing was written. Read it again."
+                    )
+        with Transaction(self.workspace) as transaction:
+            # Old names are freed first, since another file of the patch may take one.
+            aside = {}
+            for name in leaving:
+                with _explained(name):
+                    aside[name] = transaction.set_aside(self._judge(name, writing=True))
+            for it in operations:
+                if it.target is None:
+                    continue
+                with _explained(it.target):
+                    place = self._judge(it.target, writing=True)
+                    if it.target != it.source:
+                        transaction.move(aside[it.source], place)
+                    if it.data is not None:
+                        write = transaction.rewrite if it.expected else transaction.create
+                        write(place, _within_limit(it.target, it.data))
 
     async def glob(self, path: str, pattern: str) -> Found:
         return await self._search(path, lambda search: search.glob(pattern))
@@ -167,8 +199,11 @@ class Files:
         finally:
             stop.set()
 
+    def _as_given(self, path: str) -> Path:
+        return self.workspace.root / (os.path.expanduser(path) if path.split("/")[0] == "~" else path)
+
     def _judge(self, path: str, writing: bool = False) -> Path:
-        given = self.workspace.root / (os.path.expanduser(path) if path.split("/")[0] == "~" else path)
+        given = self._as_given(path)
         place = confinement.resolve(given, self.workspace)
         name = self.workspace.display(place)
         if name != printable(name):
@@ -217,6 +252,16 @@ class Files:
         folder = stack.enter_context(confinement.open_folder(place.parent, self.workspace))
         file = stack.enter_context(confinement.open_regular(folder, place.name, writing))
         return Held(file, folder, place.name)
+
+
+async def _uninterrupted(work: Callable[[], None]) -> None:
+    writing = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        await asyncio.shield(writing)
+    except asyncio.CancelledError:
+        # A thread cannot be stopped, and no file may change after the step has been recorded.
+        await asyncio.gather(writing, return_exceptions=True)
+        raise
 
 
 @contextmanager

@@ -99,6 +99,12 @@ class Shell:
         shell._shared = _Shared(cwd)
         return shell
 
+    def at(self, folder: Path) -> "Shell":
+        """A handle with the same jobs, whose commands start in a folder and do not move this one."""
+        shell = copy.copy(self)
+        shell._shared = _Shared(folder, self._shared.jobs)
+        return shell
+
     @property
     def cwd(self) -> Path:
         """Where the last command ended."""

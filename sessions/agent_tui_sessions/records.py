@@ -41,6 +41,7 @@ class WrittenCall(Record):
 
     name: str
     arguments: str
+    ignored: list[str] = Field(default_factory=list)  # arguments that have no effect here; the model is told
 
 
 class ToolCall(Record):
@@ -56,7 +57,9 @@ class ToolCall(Record):
         """What goes back to the provider, which may have signed it."""
         if self.written is None:
             return self
-        return self.model_copy(update={**dict(self.written), "written": None})
+        return self.model_copy(
+            update={"name": self.written.name, "arguments": self.written.arguments, "written": None}
+        )
 
 
 class Attachment(Record):

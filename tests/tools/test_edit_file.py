@@ -155,3 +155,33 @@ async def test_hunks_that_the_user_left_out_are_not_applied_and_are_reported(ben
     assert "-x1\n+y1" in result.text.partition("NOT applied")[2]
     assert "y2" not in result.text
     assert "changed since" in await bench.error("write_file", path="f", content="")
+
+
+async def test_several_edits_build_on_each_other_and_are_all_or_nothing(bench):
+    bench.write({"a": "one\r\ntwo\r\n"})
+    first = {"path": "a", "old_string": "one", "new_string": "1"}
+    bad = [{"old_string": "three", "new_string": "3"}]
+    assert "Edit 2 of 2 failed" in await bench.error("edit_file", **first, more_edits=bad)
+    assert bench.read("a") == b"one\r\ntwo\r\n"
+    await bench.call("edit_file", **first, more_edits=[{"old_string": "1\ntwo", "new_string": "1\n2"}])
+    assert bench.read("a") == b"1\r\n2\r\n"
+
+
+async def test_an_expected_count_of_replacements_must_be_met(bench):
+    bench.write({"a": "x x x"})
+    edit = {"path": "a", "old_string": "x", "new_string": "y"}
+    assert "3 places, not the 2" in await bench.error("edit_file", **edit, expected_replacements=2)
+    await bench.call("edit_file", **edit, expected_replacements=3)
+    assert bench.read("a") == b"y y y"
+
+
+@pytest.mark.parametrize(
+    ("after", "wanted"),
+    [(0, b"x\r\na\r\nb"), (1, b"a\r\nx\r\nb"), (2, b"a\r\nb\r\nx"), ("end", b"a\r\nbx\r\n")],
+)
+async def test_text_is_inserted_after_a_line_or_appended(bench, after, wanted):
+    bench.write({"a": "a\r\nb"})
+    edit = {"path": "a", "old_string": "", "new_string": "x\n"}
+    assert "has 2 lines" in await bench.error("edit_file", **edit, insert_after=3)
+    await bench.call("edit_file", **edit, insert_after=after)
+    assert bench.read("a") == wanted

@@ -57,7 +57,7 @@ def test_slips_with_one_clear_meaning_are_accepted():
 
 
 async def test_the_plan_is_handed_to_the_interface(bench):
-    steps = [{"text": "Look", "status": "completed"}, {"text": "Fix", "status": "in_progress"}]
+    steps = [{"text": "Look", "status": "done"}, {"text": "Fix", "status": "in_progress"}]
     result = await bench.call("update_plan", steps=steps)
     assert result.details["plan"] == [{"text": "Look", "status": "done"}, steps[1]]
     assert "steps.0.status" in await bench.error("update_plan", steps=[{"text": "a", "status": "maybe"}])

@@ -154,3 +154,20 @@ async def test_a_host_command_says_that_it_is_one(bench):
     assert prepared.needs == [Need("host", "echo hi\necho there", bench.root)]
     assert prepared.command == "echo hi\necho there"
     assert (await bench.run(tool, prepared)).text.startswith("hi\nthere")
+
+
+async def test_a_workdir_is_shown_and_holds_for_one_command(bench):
+    bench.write({"a b/c/keep": ""})
+    tool, prepared = await bench.prepare("shell", command="touch here; cd c", workdir="a b")
+    assert (prepared.command, prepared.needs[0].cwd) == ("cd 'a b'\ntouch here; cd c", bench.root / "a b")
+    result = await bench.run(tool, prepared)
+    await bench.call("shell", command="cd 'a b'", subshell=True)
+    assert (bench.root / "a b/here").exists() and (bench.shell.cwd, result.details["cwd"]) == (
+        bench.root,
+        ".",
+    )
+
+
+@pytest.mark.parametrize("workdir", ["absent", ".."])
+async def test_a_command_does_not_run_in_another_folder_than_its_workdir(bench, workdir):
+    assert "workdir" in await bench.error("shell", command="touch ran", workdir=workdir)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.repository import Committer
     from agent_tui_sandboxes.shell import Shell
 
+    from .changing import ChangesAFile
     from .registry import Registry
 
 
@@ -100,6 +101,10 @@ class Tool(BaseModel):
 
     def runs_in_parallel(self, context: Context) -> bool:
         return self.read_only
+
+    def parts(self, prepared: Prepared) -> "Sequence[ChangesAFile]":
+        """The `edit_file` and `write_file` calls that this one amounts to, for their rules and hooks."""
+        return ()
 
     def keep_hunks(self, prepared: Prepared, hunks: Sequence[int]) -> Prepared:
         """The same call with only these hunks of its diff, counted from 0."""

@@ -50,14 +50,17 @@ class Rewrite:
     remark: str = ""  # for the model
     is_known: bool = True  # whether the model can tell the whole of `text`
 
-    def prepared(self) -> Prepared:
-        file = self.file
-        if count_marks(self.text) > count_marks(file.text or ""):
+    def check(self) -> None:
+        if count_marks(self.text) > count_marks(self.file.text or ""):
             raise ToolError(
                 "The new text holds a redaction mark. It stands for a secret that you were not shown, and "
                 "writing it would destroy the real value. Use edit_file on the text around it."
             )
-        file.encode(self.text)  # fails before anyone is asked, if the encoding lacks a character
+        self.file.encode(self.text)  # fails before anyone is asked, if the encoding lacks a character
+
+    def prepared(self) -> Prepared:
+        self.check()
+        file = self.file
         return Prepared(
             title=file.name,
             needs=[Need("write", file.name)],

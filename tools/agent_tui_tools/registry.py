@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from .apply_patch import ApplyPatch
 from .base import Tool, ToolError
 from .command_output import CommandOutput
 from .edit_file import EditFile
@@ -69,7 +70,11 @@ class Registry:
 
     @classmethod
     def built_in(cls, only: Sequence[str] | None = None) -> "Registry":
-        return cls(_BUILT_IN, only)
+        if only is not None and {EditFile.tool_name, WriteFile.tool_name} <= set(only):
+            only = [*only, ApplyPatch.tool_name]
+        registry = cls(_BUILT_IN, only)
+        registry.add(ApplyPatch, listed=False)  # declared only to the models that were trained on it
+        return registry
 
     @property
     def names(self) -> list[str]:

@@ -19,6 +19,17 @@ def parameters_of(tool: type[Tool]) -> Schema:
     return _from_fields(tool)
 
 
+def arguments_of(call: Tool) -> dict[str, Any]:
+    """With defaults filled in, but for those of the arguments that the schema leaves out."""
+    if isinstance(call, RuntimeTool):
+        return call.arguments
+    declared = parameters_of(type(call)).get("properties", {})
+    undeclared = set(type(call).model_fields) - set(declared)
+    return call.model_dump(mode="json", exclude=undeclared) | call.model_dump(
+        mode="json", include=undeclared, exclude_defaults=True
+    )
+
+
 @cache
 def _from_fields(tool: type[Tool]) -> Schema:
     schema = tool.model_json_schema()

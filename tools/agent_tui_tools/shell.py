@@ -1,12 +1,15 @@
 import asyncio
 import re
+import shlex
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from agent_tui_sandboxes.encoding import printable
+from agent_tui_sandboxes.errors import Denied
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.redaction import has_mark
-from agent_tui_sandboxes.shell import Job
+from agent_tui_sandboxes.shell import Job, Shell
 
 from .base import Context, Prepared, Result, Tool, ToolError
 
@@ -32,6 +35,9 @@ class RunShell(Tool):
     on_host: bool = Field(
         default=False, description="Ask the user to run it outside the sandbox (git push, gh, docker)"
     )
+    # Not declared to the model: other agents' shell tools are translated to these.
+    workdir: SkipJsonSchema[str | None] = None  # from the workspace's root, for this command alone
+    subshell: SkipJsonSchema[bool] = False  # a `cd` in the command does not outlast it
 
     async def prepare(self, context: Context) -> Prepared:
         if "\0" in self.command:
@@ -41,13 +47,35 @@ class RunShell(Tool):
                 "The command holds a redaction mark, so it was not run. The mark stands for a secret that "
                 "you were not shown, and must not end up in a file. Leave it out."
             )
-        need = Need(
-            "host" if self.on_host else "shell", self.command, context.shell.starting_folder(self.on_host)
-        )
-        return Prepared(title=self.command.strip().partition("\n")[0], needs=[need], command=self.command)
+        folder = await self._workdir(context)
+        start = self._shell(context, folder).starting_folder(self.on_host)
+        need = Need("host" if self.on_host else "shell", self.command, start)
+        title, command = self.command.strip().partition("\n")[0], self.command
+        if folder and start != context.shell.cwd:
+            title, command = f"{title} (in {folder})", f"cd {shlex.quote(folder)}\n{command}"
+        return Prepared(title=title, needs=[need], command=command, payload=folder)
+
+    async def _workdir(self, context: Context) -> str | None:
+        if not self.workdir:
+            return None
+        try:
+            name = await context.files.locate(self.workdir)
+        except Denied as error:
+            raise Denied(f"workdir must be an open folder of the workspace. {error}") from None
+        if await context.files.kind(name) != "folder":
+            root = context.files.workspace.root
+            raise ToolError(f"workdir {name} is not a folder, so nothing was run. It is relative to {root}.")
+        return name
+
+    def _shell(self, context: Context, folder: str | None) -> Shell:
+        if folder:
+            return context.shell.at(context.files.workspace.root / folder)
+        return context.shell.at(context.shell.cwd) if self.subshell else context.shell
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
-        shell, before = context.shell, context.shell.cwd
+        shell, before = self._shell(context, prepared.payload), context.shell.cwd
+        if prepared.payload:
+            await self._workdir(context)  # were it gone, the command would start at the root
         if self.background:
             job = await shell.run_in_background(
                 context.step, self.command, _FIRST_LOOK, context.emit, self.on_host
@@ -56,11 +84,11 @@ class RunShell(Tool):
         seconds = min(self.timeout, MAX_SECONDS)
         job, timed_out = await shell.run(context.step, self.command, seconds, context.emit, self.on_host)
         result = await progress(context, context.step, job)
-        cwd = printable(context.files.workspace.display(shell.cwd))
+        cwd = printable(context.files.workspace.display(context.shell.cwd))
         text = result.text
         if timed_out:
             text += f"\n[Timed out after {seconds:g} s and killed. Raise timeout, or set background.]"
-        if shell.cwd != before:
+        if context.shell.cwd != before:
             text += f"\n[The shell's folder is now {printable(str(shell.cwd))}.]"
         return Result(text, result.ok and not timed_out, {**result.details, "cwd": cwd})
 

@@ -1,21 +1,13 @@
 from typing import Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 
 from .base import Context, Prepared, Result, Tool
-
-# What models that were trained on other tools tend to say.
-_SYNONYMS = {"completed": "done", "complete": "done", "in-progress": "in_progress", "todo": "pending"}
 
 
 class PlanStep(BaseModel, defer_build=True):
     text: str = Field(min_length=1, max_length=500)
     status: Literal["pending", "in_progress", "done"]
-
-    @field_validator("status", mode="before")
-    @classmethod
-    def _usual_word(cls, status: object) -> object:
-        return _SYNONYMS.get(str(status), status)
 
 
 class UpdatePlan(Tool):

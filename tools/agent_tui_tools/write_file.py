@@ -15,21 +15,28 @@ class WriteFile(ChangesAFile):
 
     async def prepare(self, context: Context) -> Prepared:
         file = await TextFile.load(context, self.path)
-        seen = context.seen.get(file.name)
-        if file.text and file.fingerprint != seen:
-            is_stale = seen and not seen.startswith(file.fingerprint or "")
-            why = "has changed since you read it" if is_stale else "exists, and you have not read all of it"
-            raise ToolError(f"{file.name} {why}, so nothing was written. Read it first, or use edit_file.")
-        return await asyncio.to_thread(lambda: Rewrite(file, self._styled(file)).prepared())
+        require_read(context, file, "use edit_file")
+        return await asyncio.to_thread(lambda: Rewrite(file, styled(file, self.content)).prepared())
 
-    def _styled(self, file: TextFile) -> str:
-        old = file.text
-        content = self.content.removeprefix("\ufeff") if file.encoding.mark else self.content
-        if not old or ("\r\n" in content and "\r\n" not in old):
-            return content
-        shown, content = as_shown(old), content.replace("\r\n", "\n")
-        body, old_body = content.removesuffix("\n"), shown.removesuffix("\n")
-        # A last line that stays keeps its ending, or its lack of one, unless that is the whole change.
-        if body and body != old_body and body.rpartition("\n")[2] == old_body.rpartition("\n")[2]:
-            content = body + shown[len(old_body) :]
-        return restyle(old, shown, content, ending_at(old, len(old)))
+
+def require_read(context: Context, file: TextFile, alternative: str) -> None:
+    """A file is replaced whole only by a model that knows what is in it."""
+    seen = context.seen.get(file.name)
+    if file.text and file.fingerprint != seen:
+        is_stale = seen and not seen.startswith(file.fingerprint or "")
+        why = "has changed since you read it" if is_stale else "exists, and you have not read all of it"
+        raise ToolError(f"{file.name} {why}, so nothing was written. Read it first, or {alternative}.")
+
+
+def styled(file: TextFile, content: str) -> str:
+    """New content for a file, with the line endings that the file has."""
+    old = file.text
+    content = content.removeprefix("\ufeff") if file.encoding.mark else content
+    if not old or ("\r\n" in content and "\r\n" not in old):
+        return content
+    shown, content = as_shown(old), content.replace("\r\n", "\n")
+    body, old_body = content.removesuffix("\n"), shown.removesuffix("\n")
+    # A last line that stays keeps its ending, or its lack of one, unless that is the whole change.
+    if body and body != old_body and body.rpartition("\n")[2] == old_body.rpartition("\n")[2]:
+        content = body + shown[len(old_body) :]
+    return restyle(old, shown, content, ending_at(old, len(old)))

@@ -20,7 +20,7 @@ from agent_tui_tools.base import Result, ToolError
 from ..workbench import Workbench
 
 # Any other tool that writes reaches beyond the scratch copy, as a commit does.
-_RERUN = ("shell", "write_file", "edit_file")
+_RERUN = ("shell", "write_file", "edit_file", "apply_patch")
 # Later steps rest on these: a file is overwritten only once read, and a job runs until it is stopped.
 _GROUNDWORK = ("read_file", "command_output")
 

@@ -11,6 +11,7 @@ from agent_tui.core.extension import Extension, Parts
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files import Files
 from agent_tui_sessions.events import ToolFinished
+from agent_tui_tools.apply_patch import Patch
 from agent_tui_tools.changing import Rewrite
 from agent_tui_tools.code_service import CodeService
 from agent_tui_tools.find_symbol import FindSymbol
@@ -94,9 +95,14 @@ class CodeKnowledge(Extension, CodeService):
             return []
 
     async def after_tool(self, call: Admitted, result: ToolFinished) -> str:
-        rewrite = call.prepared.payload
-        if not isinstance(rewrite, Rewrite) or result.outcome != "ok" or rewrite.text == rewrite.file.text:
+        payload = call.prepared.payload
+        if not isinstance(payload, Rewrite | Patch) or result.outcome != "ok":
             return ""
+        rewrites = payload.rewrites if isinstance(payload, Patch) else [payload]
+        remarks = [await self._review(it) for it in rewrites if it.text != it.file.text]
+        return "\n".join(filter(None, remarks))
+
+    async def _review(self, rewrite: Rewrite) -> str:
         from .syntax import syntax_report
 
         remarks = await asyncio.gather(

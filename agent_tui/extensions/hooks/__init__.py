@@ -9,8 +9,10 @@ from agent_tui.core.admission import Admitted
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.signals import Notice
+from agent_tui.sections.hooks import Hook
 from agent_tui_sessions.events import Briefed, ModelResponse, Note, Rewound, ToolFinished, UserMessage
-from agent_tui_tools.runtime_tool import RuntimeTool
+from agent_tui_tools.base import Tool
+from agent_tui_tools.schemas import arguments_of
 
 from .running import HookRunner, Outcome
 
@@ -40,7 +42,7 @@ class Hooks(Extension):
     async def before_tool(self, call: Admitted) -> str | None:
         if not self._has("before_tool"):
             return None
-        outcomes = await self._run("before_tool", **self._facts_of(call))
+        outcomes = await self._run("before_tool", call)
         if _blocked(outcomes):
             return f"Not run. {outcomes[-1].text}"
         self._remarks[call.step.call.step] = _said(outcomes)
@@ -51,7 +53,7 @@ class Hooks(Extension):
         if not self._has("after_tool"):
             return earlier
         text = self.parts.bench.redactor.redact(result.text)
-        outcomes = await self._run("after_tool", **self._facts_of(call), outcome=result.outcome, result=text)
+        outcomes = await self._run("after_tool", call, outcome=result.outcome, result=text)
         return f"{earlier}\n{_said(outcomes)}".strip()
 
     async def on_message(self, message: UserMessage) -> None:
@@ -92,7 +94,7 @@ class Hooks(Extension):
     def _has(self, point: str) -> bool:
         return any(hook.on == point for hook in self._main.config.settings.hooks)
 
-    async def _run(self, point: str, **facts: Any) -> list[Outcome]:
+    async def _run(self, point: str, call: Admitted | None = None, **facts: Any) -> list[Outcome]:
         """In order, up to the first that blocks."""
         config = self._main.config
         common = {
@@ -103,20 +105,36 @@ class Hooks(Extension):
         }
         outcomes: list[Outcome] = []
         for hook in config.settings.hooks:
-            if hook.on == point and hook.matches(facts.get("tool", "")) and not _blocked(outcomes):
-                outcomes.append(await self._main._runner.run(hook, config, common | facts))
+            if hook.on != point:
+                continue
+            for subject in self._subjects(hook, call) if call else [{}]:
+                if _blocked(outcomes):
+                    return outcomes
+                outcomes.append(await self._main._runner.run(hook, config, common | subject | facts))
                 if outcomes[-1].problem and not hook.blocking:
                     self._main.parts.feed.publish(Notice(outcomes[-1].text))
         return outcomes
 
-    def _facts_of(self, call: Admitted) -> dict[str, Any]:
+    def _subjects(self, hook: Hook, call: Admitted) -> list[dict[str, Any]]:
+        """A hook on `edit_file` or `write_file` runs for each edit of a batch and each file of a patch."""
+        tool, parts = call.tool, call.tool.parts(call.prepared)
+        paths = [need.target for need in call.prepared.needs if need.kind in ("read", "write")]
+        if any(part.tool_name == tool.tool_name for part in parts):
+            return [self._facts_of(part, paths) for part in parts if hook.matches(part.tool_name)]
+        if hook.matches(tool.tool_name):
+            return [self._facts_of(tool, paths)]
+        root = self.parts.bench.workspace.root
+        # A formatter would only fail on a file that is gone.
+        parts = [it for it in parts if hook.on == "before_tool" or (root / it.path).exists()]
+        return [self._facts_of(part, [part.path]) for part in parts if hook.matches(part.tool_name)]
+
+    def _facts_of(self, tool: Tool, paths: Sequence[str]) -> dict[str, Any]:
         """The call as it runs, which the user may have edited."""
-        tool = call.tool
         root = self.parts.bench.workspace.root
         return {
             "tool": tool.tool_name,
-            "arguments": tool.arguments if isinstance(tool, RuntimeTool) else tool.model_dump(mode="json"),
-            "paths": [str(root / it.target) for it in call.prepared.needs if it.kind in ("read", "write")],
+            "arguments": arguments_of(tool),
+            "paths": [str(root / path) for path in dict.fromkeys(paths)],
             "sub_agent": self._main is not self,
         }
 

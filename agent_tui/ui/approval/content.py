@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,7 +17,12 @@ from agent_tui.ui.steps import PLAN, QUESTION, short_name
 from agent_tui.ui.themes import Palette
 from agent_tui_sessions.events import ApprovalRequested
 
-_EDITED_FIELD = {"shell": "command", "edit_file": "new_string", "write_file": "content"}
+_EDITED_FIELD = {
+    "shell": "command",
+    "edit_file": "new_string",
+    "write_file": "content",
+    "apply_patch": "input",
+}
 
 
 def is_call(request: ApprovalRequested) -> bool:
@@ -66,18 +72,22 @@ def body(request: ApprovalRequested, width: int) -> list[Block]:
 
 
 def hunks(request: ApprovalRequested) -> list[list[Row]]:
+    """Empty where the call cannot be approved in part, as when a remark says that a file is moved."""
+    rows = parse_diff(request.diff) if request.tool in _EDITED_FIELD else []
+    if any((row.kind, following.kind) == ("file", "note") for row, following in pairwise(rows)):
+        return []
     found: list[list[Row]] = []
-    for row in parse_diff(request.diff) if request.tool in _EDITED_FIELD else ():
+    for row in rows:
         if row.kind == "hunk":
             found.append([])
-        elif found:
+        elif found and row.kind != "file":
             found[-1].append(row)
     return found
 
 
 class HunkHeading(Block):
-    def __init__(self, number: int, count: int) -> None:
-        self.label = f"hunk {number} of {count}"
+    def __init__(self, number: int, count: int, path: str = "") -> None:
+        self.label = f"hunk {number} of {count}" + (f" · {one_line(path)}" if path else "")
         self.kept = True
         self.chosen = False
 
@@ -100,7 +110,7 @@ class Editable:
     @classmethod
     def of(cls, request: ApprovalRequested) -> "Editable":
         arguments = arguments_of(request)
-        field = _EDITED_FIELD.get(request.tool)
+        field = None if arguments.get("more_edits") else _EDITED_FIELD.get(request.tool)
         value = arguments.get(field or "")
         # A text field would send control characters to the terminal; in JSON they are spelled out.
         return cls(arguments, field if isinstance(value, str) and visible(value) == value else None)
@@ -117,7 +127,8 @@ class Editable:
         """Tells an outside editor the language."""
         if self.field is None:
             return ".json"
-        return ".sh" if self.field == "command" else PurePosixPath(str(self.arguments.get("path"))).suffix
+        suffixes = {"command": ".sh", "input": ".diff"}
+        return suffixes.get(self.field) or PurePosixPath(str(self.arguments.get("path"))).suffix
 
     def with_text(self, text: str) -> str:
         return json.dumps(self.arguments | {self.field: text}) if self.field else text

@@ -124,7 +124,9 @@ class PickingHunks(Stage):
         parts = hunks(request)
         digits = number_width([row for part in parts for row in part])
         self.cursor = self.in_view = 0
-        self._headings = [HunkHeading(number, len(parts)) for number in range(1, len(parts) + 1)]
+        paths = [part[0].path for part in parts]
+        names = paths if len(set(paths)) > 1 else [""] * len(parts)
+        self._headings = [HunkHeading(number, len(parts), name) for number, name in enumerate(names, 1)]
         self._headings[0].chosen = True
         self._blocks: list[Block] = []
         for title, part in zip(self._headings, parts, strict=True):

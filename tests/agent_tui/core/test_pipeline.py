@@ -48,7 +48,7 @@ async def test_reads_start_together_take_no_checkpoint_and_wait_for_an_earlier_w
 
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("shell", '{"command": "touch ran'), ("shel", "{}"), ("shell", '{"cmd": "touch ran"}')],
+    [("shell", '{"command": "touch ran'), ("shel", "{}"), ("shell", '{"run": "touch ran"}')],
 )
 async def test_a_bad_call_runs_nothing_and_the_turn_goes_on(repo, name, arguments):
     engine = await run_turn(repo, [Reply(calls=[ToolCall(id="1", name=name, arguments=arguments)])])

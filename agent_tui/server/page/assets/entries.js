@@ -10,6 +10,7 @@ const SHORT_NAMES = {
   read_file: "read",
   write_file: "write",
   edit_file: "edit",
+  apply_patch: "patch",
   update_plan: "plan",
   propose_plan: "proposal",
   ask_user: "question",

@@ -1720,6 +1720,8 @@ export interface components {
             name: string;
             /** Arguments */
             arguments: string;
+            /** Ignored */
+            ignored: string[];
         };
     };
     responses: never;
