@@ -62,6 +62,7 @@ class Settings(BaseModel):
     context_window: Annotated[int, Field(ge=2000)] | None = None
     effort: Effort | None = None
     tool_calls: Literal["auto", "native", "text"] = "auto"
+    small_model: bool | None = None
     models: dict[Role, Name] = Field(default_factory=dict)
     fallback_models: list[Name] = Field(default_factory=list)
     routes: dict[Category, Route] = Field(default_factory=dict)

@@ -70,6 +70,9 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--context-window", type=int, metavar="TOKENS", help="where it is not known")
     model.add_argument("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
     model.add_argument("--tool-calls", choices=("auto", "native", "text"), help="how calls are asked for")
+    model.add_argument(
+        "--small-model", action=argparse.BooleanOptionalAction, help="a short prompt and few tools"
+    )
 
     rights = parser.add_argument_group("permissions")
     rights.add_argument("--mode", choices=("plan", "ask", "edit", "auto"), help="what runs unasked")

@@ -32,7 +32,7 @@ _CARRIED = (
 )
 _ADDED_UP = (*RULE_KEYS, "hooks")
 _OF_COMMANDS = ("hooks", "mcp_servers")
-_OF_THE_MODEL = ("api_base", "context_window")
+_OF_THE_MODEL = ("api_base", "context_window", "tool_calls", "small_model")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from agent_tui_sessions.events import Briefed, Note
 from agent_tui_sessions.journal import Journal
 from agent_tui_tools.propose_plan import ProposePlan
 
-from . import prompt
+from . import prompt, small_prompt
 from .caller import Caller
 from .tokens import Context
 from .travel import drift
@@ -46,7 +46,8 @@ class Briefing:
             await self._write_prompt()
 
     def _standing_part(self) -> str:
-        return prompt.standing_part(self._bench.workspace, self._bench.sandbox)
+        conduct = small_prompt.CONDUCT if self._caller.abilities.is_small else prompt.CONDUCT
+        return prompt.standing_part(self._bench.workspace, self._bench.sandbox, conduct)
 
     async def _write_prompt(self) -> None:
         sections = await asyncio.gather(
@@ -71,6 +72,8 @@ class Briefing:
 
     def _schemas(self) -> list[dict[str, object]]:
         wanted = [name for extension in self._bench.extensions for name in extension.declared_tools()]
+        if self._caller.abilities.is_small:
+            return small_prompt.tool_schemas(self._bench.registry, [*self._journal.state.declared, *wanted])
         trained_on = extra_tools(self._caller.model)
         return self._bench.registry.schemas([*trained_on, *self._journal.state.declared, *wanted])
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_tui.models.abilities import Abilities
 from agent_tui.models.catalog import ModelInfo
-from agent_tui.models.dialects import translate
+from agent_tui.models.dialects import names_a_tool, translate
 from agent_tui.models.protocol import DeltaKind, Message, Model, ModelError, Reply, Request
 from agent_tui.models.retries import Retrier
 from agent_tui.models.text_calls.adapter import TextCallAdapter
@@ -58,7 +59,10 @@ class Caller:
         registry: Registry | None = None,
     ) -> None:
         self._model = TextCallAdapter(
-            model, lineup.tool_calls, lambda text: feed.publish(Notice(text, "info"))
+            model,
+            lineup.tool_calls,
+            notify=lambda text: feed.publish(Notice(text, "info")),
+            is_tool=lambda name: names_a_tool(name, self._registry.parameters),
         )
         self._lineup = lineup
         self._budgets = budgets
@@ -80,6 +84,10 @@ class Caller:
     @property
     def info(self) -> ModelInfo:
         return self._lineup.info(self.model)
+
+    @property
+    def abilities(self) -> Abilities:
+        return self._lineup.abilities(self.model)
 
     def begin_turn(self) -> None:
         self._retrier.reset()
@@ -152,8 +160,6 @@ class Caller:
             context_window=self._lineup.info(model).context_window,
             session=self._journal.id if call.shown else "",
         )
-        if not self._lineup.info(model).tools:
-            self._model.switch(model, "has no native tool calls")
 
         def on_delta(kind: DeltaKind, text: str) -> None:
             call.streamed.setdefault(kind, []).append(text)
@@ -163,7 +169,7 @@ class Caller:
         if call.shown:
             self._feed.publish(Thinking(model))
         call.is_sent = True
-        return await self._model.complete(request, on_delta)
+        return await self._model.complete(request, on_delta, self._lineup.abilities(model))
 
     def _delay_after(self, model: str, call: _Call, error: ModelError) -> float:
         retry = None if error.kind == "overflow" else self._retrier.failed(error)

@@ -253,7 +253,8 @@ class Engine:
 
     def _log_settings(self) -> None:
         of_the_model = self.settings.model_dump(
-            include={"api_base", "context_window", "effort"}, exclude_none=True
+            include={"api_base", "context_window", "effort", "tool_calls", "small_model"},
+            exclude_defaults=True,
         )
         configured = Configured(
             workspace=str(self.workspace.root),

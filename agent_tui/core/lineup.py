@@ -1,8 +1,9 @@
 """Which model answers, at what endpoint and with what effort."""
 
 from agent_tui.errors import UsageError
+from agent_tui.models.abilities import Abilities, Served, is_small
 from agent_tui.models.catalog import ModelInfo, lookup
-from agent_tui.models.discovery import fast_model, served_window
+from agent_tui.models.discovery import fast_model, served_model
 from agent_tui.models.providers import split
 from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
 from agent_tui.models.text_calls.adapter import ToolCallMode
@@ -13,11 +14,11 @@ AUTO = "auto"
 
 
 class Lineup:
-    def __init__(self, settings: Settings, main: str, window: int | None = None) -> None:
+    def __init__(self, settings: Settings, main: str, served: Served | None = None) -> None:
         """`main` is the chosen model, or under `auto` the one in the main role."""
         self._settings = settings
         self._main = main  # the one that `api_base` and `context_window` were given for
-        self._served_window = window
+        self._served: dict[str, Served | None] = {main: served}
         self._infos: dict[str, ModelInfo] = {}
         self.route: Routed | None = None
 
@@ -60,22 +61,30 @@ class Lineup:
         if model != self._main:
             self._settings.api_base = self.api_base(model)
             self._settings.context_window = None
-            self._served_window = None
             self._main = model
         self._settings.model = AUTO if name == AUTO else model
         self._infos.clear()
         self.route = None
 
-    async def learn_window(self) -> None:
-        """A local server knows its window better than any table, and may have been restarted with another."""
-        if not self._settings.context_window:
-            self._served_window = await served_window(self._main, self._settings.api_base)
-            if self._served_window:
-                self._infos.pop(self._main, None)
+    async def ask_servers(self) -> None:
+        """A local server knows its model better than any table, and may have been restarted with another."""
+        for model in self.chain:
+            if served := await served_model(model, self.api_base(model)):
+                self._served[model] = served
+                self._infos.pop(model, None)
+
+    def abilities(self, model: str) -> Abilities:
+        served, small = self._served.get(model), self._settings.small_model
+        return Abilities(
+            native_calls=served.tools if served else self.info(model).tools,
+            is_small=is_small(model, served) if small is None else small,
+            server=served.server if served else "",
+        )
 
     def for_child(self, settings: Settings, model: str | None) -> "Lineup":
         """`settings` is the sub-agent's own copy. It uses the parent's present model unless it names one."""
-        lineup = Lineup(settings, self._main, self._served_window)
+        lineup = Lineup(settings, self._main)
+        lineup._served = self._served
         lineup.switch(self._named(model) if model else self.model)
         return lineup
 
@@ -85,7 +94,8 @@ class Lineup:
 
     def info(self, model: str) -> ModelInfo:
         if model not in self._infos:
-            window = (self._settings.context_window or self._served_window) if model == self._main else None
+            served, given = self._served.get(model), self._settings.context_window
+            window = (given if model == self._main else None) or (served.context_window if served else None)
             self._infos[model] = lookup(model, self._settings.prices.get(model), window, self.api_base(model))
         return self._infos[model]
 

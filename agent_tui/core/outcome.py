@@ -54,23 +54,33 @@ def was_asked_for_change(turn: Sequence[Event]) -> bool:
     return any(asks_for_change(event.text) for event in turn if isinstance(event, UserMessage))
 
 
+def tests_failed(turn: Sequence[Event]) -> str | None:
+    """Says so, if the last test run since the last change failed."""
+    runs = _runs_since_last_change(_results(turn))
+    tests = [run for run in runs if isinstance(run, Checked) or is_test_command(run.title)]
+    return _failure(tests[-1]) if tests else None
+
+
 def warning_for(turn: Sequence[Event]) -> str | None:
     """What the user should read beside the answer of a turn that could have changed files."""
     answer = answer_of(turn)
-    results = [event for event in map(unwrapped, turn) if isinstance(event, ToolFinished | Checked)]
+    results = _results(turn)
     has_changed = has_changed_files(turn)
     should_change = was_asked_for_change(turn) or bool(_CLAIMS_CHANGE.search(answer))
     warnings = []
     if should_change and not has_changed and not any(map(_is_commit, results)):
         warnings.append(NOTHING_CHANGED)
-    runs = _runs_since_last_change(results)
-    tests = [run for run in runs if isinstance(run, Checked) or is_test_command(run.title)]
-    if tests and (should_change or has_changed) and (failure := _failure(tests[-1])):
+    is_work = should_change or has_changed
+    if is_work and (failure := tests_failed(turn)):
         warnings.append(failure)
-    elif not runs and (should_change or has_changed) and _claims_passing(answer):
+    elif is_work and not _runs_since_last_change(results) and _claims_passing(answer):
         when = " on the changes" if has_changed else ""
         warnings.append(f"The answer says that tests pass, but none were run{when}.")
     return " ".join(warnings) or None
+
+
+def _results(turn: Sequence[Event]) -> list[ToolFinished | Checked]:
+    return [event for event in map(unwrapped, turn) if isinstance(event, ToolFinished | Checked)]
 
 
 def _is_commit(result: ToolFinished | Checked) -> bool:

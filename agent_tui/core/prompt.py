@@ -11,7 +11,7 @@ from agent_tui_sandboxes.repository import git_state
 from agent_tui_sandboxes.workspace import Workspace
 
 _MOST_NAMES = 40
-_CONDUCT = """\
+CONDUCT = """\
 You are a coding agent in the user's terminal. You work on their project through tools until their request \
 is met, then answer.
 
@@ -35,11 +35,11 @@ PLAN_AS_ANSWER = (
 PLAN_MODE_OVER = "Plan mode is off: you can change files again."
 
 
-def standing_part(workspace: Workspace, sandbox: Sandbox) -> str:
+def standing_part(workspace: Workspace, sandbox: Sandbox, conduct: str = CONDUCT) -> str:
     """What has to be true for as long as a prompt is in use."""
     lines = [f"Workspace: {workspace.root}", *(f"Also in the workspace: {path}" for path in workspace.added)]
     lines += [f"The user's machine: {platform.system()} {platform.machine()}", sandbox.describe()]
-    return f"{_CONDUCT}\n\n" + "\n".join(lines) + "\n\n"
+    return f"{conduct}\n\n" + "\n".join(lines) + "\n\n"
 
 
 async def opening_part(workspace: Workspace) -> str:

@@ -140,7 +140,7 @@ class Turns:
 
     async def _work_on_turn(self) -> None:
         await self._preparation.before_turn()
-        await self._lineup.learn_window()
+        await self._lineup.ask_servers()
         await self._loop.run()
 
     async def _compact_all(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_tui.core.lineup import AUTO, Lineup
 from agent_tui.errors import UsageError
-from agent_tui.models.discovery import missing_key
+from agent_tui.models.discovery import missing_key, served_model
 from agent_tui.models.providers import split
 from agent_tui.wiring.benches import sandbox_profile
 from agent_tui.wiring.choosing import choose_lineup
@@ -68,7 +68,8 @@ async def make_plan(wishes: Wishes) -> Plan:
         repeats=repeats,
         settings=dict(wishes.settings),
         judge=judge,
-        **{key: value for key, value in wishes.more.items() if value is not None},
+        **await _pace(wishes, models)
+        | {key: value for key, value in wishes.more.items() if value is not None},
     )
 
 
@@ -106,6 +107,14 @@ def unchanged(plan: Plan, tasks: Sequence[Task]) -> list[Task]:
                 "Put it back, or start a new evaluation."
             )
     return [now[name] for name in plan.tasks]
+
+
+async def _pace(wishes: Wishes, models: Sequence[str]) -> dict[str, Any]:
+    """Trials that share a local server wait for each other, and would run into their time limits."""
+    if wishes.more.get("replay"):
+        return {}
+    api_base = settings_under(wishes.settings).api_base
+    return {"jobs": 1} if any([await served_model(model, api_base) for model in models]) else {}
 
 
 async def _as_set(wishes: Wishes) -> tuple[Sequence[str], int, str | None]:

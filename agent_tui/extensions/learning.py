@@ -29,6 +29,8 @@ class Learning(Extension):
 
     async def prompt_section(self) -> str:
         """Ranked once, as the prompt must stay as it is."""
+        if self.parts.caller.abilities.is_small and not self._registry.has_added_tools:
+            return ""  # it has no get_tool_schema
         turn = self.parts.journal.state.turn
         matches = self._registry.matching(turn.text if turn else "")
         known = {*matches, *self._registry.named}
@@ -42,7 +44,7 @@ class Learning(Extension):
 
     async def on_message(self, message: UserMessage) -> None:
         """Names the tools that suit this message, if the model has not heard of them."""
-        if self._registry.loadable == self._registry.named:
+        if not self._registry.has_added_tools:
             return
         best = self._registry.matching(message.text)[:_MOST_SUGGESTED]
         heard_of = self._heard_of() if best else set()

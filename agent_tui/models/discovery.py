@@ -1,10 +1,21 @@
 """Picks a model when none is set, and says what a chosen one lacks."""
 
 import asyncio
+import os
 from typing import NamedTuple
 
+from .abilities import Served
 from .keys import available_keys
-from .providers import LOCAL_SERVERS, PROVIDERS, Provider, fast_model, key_variable, missing_setting, split
+from .providers import (
+    LOCAL_SERVERS,
+    PROVIDERS,
+    Provider,
+    fast_model,
+    is_private,
+    key_variable,
+    missing_setting,
+    split,
+)
 
 __all__ = [
     "PROVIDERS",
@@ -14,7 +25,7 @@ __all__ = [
     "key_variable",
     "missing_key",
     "providers_with_keys",
-    "served_window",
+    "served_model",
 ]
 
 
@@ -22,7 +33,7 @@ class Choice(NamedTuple):
     model: str
     api_base: str | None
     why: str
-    context_window: int | None = None  # where a local server states it
+    served: Served | None = None
 
 
 async def discover() -> Choice | None:
@@ -37,22 +48,22 @@ async def discover() -> Choice | None:
     for server, models in zip(LOCAL_SERVERS.values(), answers, strict=True):
         if models:
             # The name's prefix leads to the address. An api_base would outlive a change of model.
-            return Choice(models[0].model, None, f"{server.title} is running", models[0].context_window)
+            return Choice(models[0].model, None, f"{server.title} is running", models[0])
     return None
 
 
-async def served_window(model: str, api_base: str | None = None) -> int | None:
-    """The context window that a local server states for this model. Hosted models are not asked."""
+async def served_model(model: str, api_base: str | None = None) -> Served | None:
+    """What a local server states about this model. Hosted models are not asked."""
     provider, name = split(model)
-    if provider not in LOCAL_SERVERS:
-        return None
+    address = api_base or os.environ.get("OPENAI_API_BASE") or os.environ.get("OPENAI_BASE_URL")
+    if provider in LOCAL_SERVERS:
+        from .local_servers import named, served_models
 
-    from .local_servers import served_models
+        return named(name, await asyncio.to_thread(served_models, provider, api_base))
+    if provider in ("openai", "") and address and is_private(address):
+        from .local_servers import served_compatibly
 
-    for served in await asyncio.to_thread(served_models, provider, api_base):
-        # llama.cpp serves its one model under any name.
-        if provider == "llama_cpp" or split(served.model)[1] in (name, f"{name}:latest"):
-            return served.context_window
+        return await asyncio.to_thread(served_compatibly, name, address, os.environ.get("OPENAI_API_KEY"))
     return None
 
 

@@ -1,45 +1,74 @@
-"""Asks the model servers on this machine what they serve. Everything here blocks."""
+"""Asks the model servers on this machine or network what they serve. Everything here blocks."""
 
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from http.client import HTTPException
-from typing import Any, NamedTuple
-from urllib.request import ProxyHandler, Request, build_opener
+from typing import Any
+from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
+from .abilities import Served
 from .catalog import lookup
-from .providers import LOCAL_SERVERS, local_address
+from .providers import LOCAL_SERVERS, local_address, split
 
 PROBE_SECONDS = 2
 MAX_ANSWER_BYTES = 4_000_000
 MAX_OLLAMA_MODELS = 20
 
+Ask = Callable[..., Any]
 
-class Served(NamedTuple):
-    model: str
-    context_window: int | None = None
-    tools: bool = True
+# No server, or some other program on its port.
+_NO_ANSWER = (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError)
+# What each server puts in `owned_by` in its OpenAI-compatible list of models.
+_OWNERS = {"llamacpp": "llama_cpp", "organization_owner": "lm_studio", "library": "ollama", "vllm": "vllm"}
 
 
 def served_models(provider: str, api_base: str | None = None) -> list[Served]:
     """The server's chat models, the likeliest first. Empty if nothing of that kind answers."""
-    root = local_address(provider, api_base).removesuffix("/v1")
-    key = os.environ.get(LOCAL_SERVERS[provider].key_variable)
+    ask = _client(local_address(provider, api_base), os.environ.get(LOCAL_SERVERS[provider].key_variable))
+    with suppress(*_NO_ANSWER):
+        return sorted(_READERS[provider](ask), key=lambda served: not served.tools)
+    return []
+
+
+def served_compatibly(name: str, api_base: str, key: str | None) -> Served | None:
+    """The same for a server that is used as if it were OpenAI, once its list of models shows what it is."""
+    ask = _client(api_base.rstrip("/"), key)
+    with suppress(*_NO_ANSWER):
+        server = _OWNERS[ask("/v1/models")["data"][0]["owned_by"]]
+        served = named(name, _READERS[server](ask))
+        # Over this route, Ollama cannot be told what window to use.
+        return served._replace(context_window=None) if served and server == "ollama" else served
+    return None
+
+
+def named(name: str, models: list[Served]) -> Served | None:
+    exact = (served for served in models if split(served.model)[1] in (name, f"{name}:latest"))
+    # llama.cpp serves its one model under any name.
+    return next(exact, models[0] if len(models) == 1 and models[0].server == "llama_cpp" else None)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        """A redirect would carry the key to another host."""
+
+
+def _client(address: str, key: str | None) -> Ask:
+    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+    opener = build_opener(ProxyHandler({}), _NoRedirects)
 
     def ask(path: str, body: object = None) -> Any:
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-        request = Request(root + path, json.dumps(body).encode() if body else None, headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=PROBE_SECONDS) as response:
+        request = Request(
+            address.removesuffix("/v1") + path, json.dumps(body).encode() if body else None, headers
+        )
+        with opener.open(request, timeout=PROBE_SECONDS) as response:
             return json.loads(response.read(MAX_ANSWER_BYTES))
 
-    try:
-        models = _READERS[provider](ask)
-    except (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError):
-        return []  # no server, or some other program on its port
-    return sorted(models, key=lambda served: not served.tools)
+    return ask
 
 
-def _ollama(ask: Callable[..., Any]) -> list[Served]:
+def _ollama(ask: Ask) -> list[Served]:
     models = []
     for entry in ask("/api/tags")["models"][:MAX_OLLAMA_MODELS]:
         shown = ask("/api/show", {"model": entry["name"]})
@@ -50,20 +79,29 @@ def _ollama(ask: Callable[..., Any]) -> list[Served]:
         facts = shown.get("model_info") or {}
         trained = [size for name, size in facts.items() if name.endswith(".context_length")]
         window = min(filter(None, [lookup(model).context_window, *trained]))
-        models.append(Served(model, window, "tools" in abilities))
+        models.append(Served(model, window, "tools" in abilities, facts.get("general.parameter_count")))
     return models
 
 
-def _lm_studio(ask: Callable[..., Any]) -> list[Served]:
+def _lm_studio(ask: Ask) -> list[Served]:
     entries = [entry for entry in ask("/api/v0/models")["data"] if entry["type"] != "embeddings"]
     entries.sort(key=lambda entry: entry.get("state") != "loaded")
     return [Served(f"lm_studio/{entry['id']}", entry.get("loaded_context_length")) for entry in entries]
 
 
-def _llama_cpp(ask: Callable[..., Any]) -> list[Served]:
+def _llama_cpp(ask: Ask) -> list[Served]:
     entries = [entry for entry in ask("/v1/models")["data"] if entry["owned_by"] == "llamacpp"]
-    window = ask("/props").get("default_generation_settings", {}).get("n_ctx")
-    return [Served(f"llama_cpp/{entry['id']}", window or None) for entry in entries]
+    properties = ask("/props")
+    window = properties.get("default_generation_settings", {}).get("n_ctx") or None
+    tools = properties.get("chat_template_caps", {}).get("supports_tool_calls", True)
+    return [
+        Served(f"llama_cpp/{entry['id']}", window, tools, (entry.get("meta") or {}).get("n_params"))
+        for entry in entries
+    ]
 
 
-_READERS = {"ollama": _ollama, "lm_studio": _lm_studio, "llama_cpp": _llama_cpp}
+def _vllm(ask: Ask) -> list[Served]:
+    return [Served(f"vllm/{entry['id']}", entry.get("max_model_len")) for entry in ask("/v1/models")["data"]]
+
+
+_READERS = {"ollama": _ollama, "lm_studio": _lm_studio, "llama_cpp": _llama_cpp, "vllm": _vllm}

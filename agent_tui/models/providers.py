@@ -154,14 +154,19 @@ def local_address(provider: str, api_base: str | None = None) -> str:
 
 def runs_locally(model: str, api_base: str | None = None) -> bool:
     """A loopback address alone proves nothing: it may be a proxy for a paid model."""
-    import ipaddress
-
     provider, name = split(model)
     if provider not in LOCAL_SERVERS or name.endswith(("-cloud", ":cloud")):
         return False
+    return is_private(local_address(provider, api_base))
+
+
+def is_private(url: str) -> bool:
+    """Whether the address is on this machine or a private network."""
+    import ipaddress
+
     host = ""
     try:
-        host = urlsplit(local_address(provider, api_base)).hostname or ""
+        host = urlsplit(url).hostname or ""
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return "." not in host or host.endswith((".local", ".internal", ".lan"))

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine  # noqa: F401 (named in the base class)
     from agent_tui.wiring import Launcher
 
-_KEPT = {"model", "api_base", "context_window", "effort", "mode", "sandbox"}  # in a new session
+# What a new session takes over from the one before.
+_KEPT = {"model", "api_base", "context_window", "effort", "tool_calls", "small_model", "mode", "sandbox"}
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
 
 

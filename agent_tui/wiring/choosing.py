@@ -4,7 +4,7 @@ import asyncio
 
 from agent_tui.core.lineup import AUTO, Lineup
 from agent_tui.errors import NoModel
-from agent_tui.models.discovery import PROVIDERS, discover, missing_key, served_window
+from agent_tui.models.discovery import PROVIDERS, discover, missing_key, served_model
 from agent_tui.settings import Settings
 
 
@@ -14,10 +14,9 @@ async def choose_lineup(settings: Settings) -> tuple[Lineup, str | None]:
     named = settings.models.get("main") if settings.model in (None, AUTO) else settings.model
     if named:
         await _require_key(named, settings.api_base)
-        window = None if settings.context_window else await served_window(named, settings.api_base)
-        main, why = named, None
+        main, served, why = named, await served_model(named, settings.api_base), None
     elif choice := await discover():
-        main, window, why = choice.model, choice.context_window, f"Using {choice.model}: {choice.why}."
+        main, served, why = choice.model, choice.served, f"Using {choice.model}: {choice.why}."
     else:
         keys = ", ".join(provider.key_variable for provider in PROVIDERS[:3])
         raise NoModel(
@@ -25,7 +24,7 @@ async def choose_lineup(settings: Settings) -> tuple[Lineup, str | None]:
             "run `agent-tui login`, or pass --model. `agent-tui demo` needs none."
         )
     settings.model = AUTO if is_auto else main
-    lineup = Lineup(settings, main, window)
+    lineup = Lineup(settings, main, served)
     await asyncio.to_thread(lineup.info, main)  # reads the price table, which takes a moment
     if settings.max_cost is not None:
         lineup.require_prices()

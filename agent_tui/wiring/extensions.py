@@ -11,6 +11,7 @@ from agent_tui.extensions.mcp import McpClient
 from agent_tui.extensions.memory import Remembering
 from agent_tui.extensions.planning import Planning
 from agent_tui.extensions.plugins import Plugins
+from agent_tui.extensions.small_models import SmallModels
 from agent_tui.extensions.toolmaking import Toolmaking
 from agent_tui.extensions.watching import Watching
 from agent_tui.extensions.web import WebAccess
@@ -26,5 +27,6 @@ FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
     Databases,
     Watching,
     Learning,
+    SmallModels,
 )
 FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, Toolmaking, Checking)

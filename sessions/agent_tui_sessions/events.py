@@ -49,6 +49,7 @@ class Note(BaseEvent):
     type: Literal["note"] = "note"
     topic: str  # mode, drift, restore, limit, sandbox, user_shell, ...
     text: str
+    seen: dict[str, str] = Field(default_factory=dict)  # path: hash, of files that the text shows in full
 
 
 class Routed(BaseEvent):

@@ -11,6 +11,7 @@ from .events import (
     Delegated,
     Event,
     ModelResponse,
+    Note,
     Revoked,
     Rewound,
     ToolFinished,
@@ -142,6 +143,8 @@ class State:
                 self.steps[event.step].delegated.append(event.event)
             case Briefed():
                 self.briefed = event
+            case Note():
+                self.seen.update(event.seen)
 
     def _follow_step(self, event: ApprovalRequested | Decided | ToolStarted | ToolFinished) -> None:
         # A background command may ask for a host after its own step has finished or been rewound.

@@ -26,6 +26,35 @@ async def test_a_replaced_file_keeps_its_style(bench, before, content, after):
     assert bench.read("f") == after
 
 
+LONG = "".join(f"def step_{number}():\n    return {number}\n" for number in range(20))
+
+
+@pytest.mark.parametrize(
+    "placeholder",
+    [
+        "# ... rest of the code ...",
+        "    // existing methods unchanged",
+        "<!-- … other rows -->",
+        "# Rest of the file",
+    ],
+)
+async def test_a_placeholder_does_not_replace_the_lines_that_it_stands_for(bench, placeholder):
+    bench.write({"f": LONG})
+    await bench.call("read_file", path="f")
+    with pytest.raises(ToolError, match="Give the whole file"):
+        await bench.call("write_file", path="f", content=f"import os\n{placeholder}\n")
+    assert bench.read("f") == LONG.encode()
+
+
+async def test_comments_and_code_that_only_resemble_a_placeholder_are_written(bench):
+    kept = "# the rest of the code is generated ...\n"
+    bench.write({"f": kept + LONG})
+    await bench.call("read_file", path="f")
+    content = f"{kept}# Skips existing rows.\n  ...other,\n"
+    await bench.call("write_file", path="f", content=content)
+    assert bench.read("f") == content.encode()
+
+
 async def test_a_new_file_gets_its_folders_and_is_then_known(bench):
     assert "Created a b/c/f (+1 -0" in await bench.text("write_file", path="a b/c/f", content="é\n")
     await bench.call("write_file", path=str(bench.root / "a b/c/f"), content="è\n")

@@ -100,6 +100,11 @@ class Registry:
         fixed = [name for name in self.loadable if not issubclass(self._tools[name], RuntimeTool)]
         return fixed[:_MOST_NAMED]
 
+    @property
+    def has_added_tools(self) -> bool:
+        """Whether there are tools to load besides the built-in ones."""
+        return self.loadable != self.named
+
     def matching(self, words: str) -> list[str]:
         """The loadable tools that share a word with these, best first."""
         fits = similarities(words, {name: description_of(self._tools[name]) for name in self.loadable})

@@ -1,8 +1,15 @@
 import asyncio
+import re
 
 from .base import Context, Prepared, ToolError
 from .changing import ChangesAFile, Rewrite, TextFile
 from .restyling import as_shown, ending_at, restyle
+
+# A comment such as `# ... rest of the file unchanged`, which stands for lines that were left out.
+_PLACEHOLDER = re.compile(
+    r"(?im)^[ \t]*(?:#|//|\{?/\*|<!--|--)(?=.{0,80}\b(?:rest of|existing|previous|other|remaining)\b)"
+    r"(?=.{0,80}(?:\.\.\.|…|unchanged|the same|as before|rest of the (?:file|code))).{0,100}$"
+)
 
 
 class WriteFile(ChangesAFile):
@@ -16,6 +23,7 @@ class WriteFile(ChangesAFile):
     async def prepare(self, context: Context) -> Prepared:
         file = await TextFile.load(context, self.path)
         require_read(context, file, "use edit_file")
+        _refuse_abridged(file, self.content)
         return await asyncio.to_thread(lambda: Rewrite(file, styled(file, self.content)).prepared())
 
 
@@ -26,6 +34,17 @@ def require_read(context: Context, file: TextFile, alternative: str) -> None:
         is_stale = seen and not seen.startswith(file.fingerprint or "")
         why = "has changed since you read it" if is_stale else "exists, and you have not read all of it"
         raise ToolError(f"{file.name} {why}, so nothing was written. Read it first, or {alternative}.")
+
+
+def _refuse_abridged(file: TextFile, content: str) -> None:
+    old = file.text or ""
+    for found in _PLACEHOLDER.finditer(content):
+        line = found[0].strip()
+        if line not in old and len(content) < len(old):
+            raise ToolError(
+                f"Nothing was written: `{line[:80]}` would replace the lines that it stands for. "
+                "Give the whole file, or use edit_file."
+            )
 
 
 def styled(file: TextFile, content: str) -> str:

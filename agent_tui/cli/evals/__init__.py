@@ -128,6 +128,9 @@ def _add_trial_settings(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--context-window", type=int, metavar="TOKENS", help="where it is not known")
     group.add_argument("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
     group.add_argument("--tool-calls", choices=("auto", "native", "text"), help="how calls are asked for")
+    group.add_argument(
+        "--small-model", action=argparse.BooleanOptionalAction, help="a short prompt, few tools"
+    )
     add_sandbox_flags(group)
     group.add_argument("--sandbox-profile", metavar="NAME", help="a named image, mounts and limits")
     group.add_argument("--allow", action="append", metavar="RULE", help="such as 'net(registries)'")
@@ -140,7 +143,9 @@ def _add_trial_settings(parser: argparse.ArgumentParser) -> None:
 
 def _add_pace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--budget", type=_dollars, metavar="USD", help="never spend more in all")
-    parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="trials at once (4)")
+    parser.add_argument(
+        "-j", "--jobs", type=_count, metavar="N", help="trials at once (4; 1 on a local server)"
+    )
 
 
 def _add_reporting(parser: argparse.ArgumentParser, gate: bool = True) -> None:

@@ -25,6 +25,8 @@ def translate(call: ToolCall, parameters: Parameters) -> ToolCall:
 
     A call that needs no translation, or has none, comes back as it is, for the registry to take or refuse.
     """
+    if call.problem:
+        return call
     name, alias = _resolve(call.name, parameters)
     arguments = _parsed(call.arguments, is_patch=alias is not None and alias.form == "apply_patch")
     try:
@@ -41,6 +43,10 @@ def translate(call: ToolCall, parameters: Parameters) -> ToolCall:
     text = call.arguments if is_same else json.dumps(draft.arguments, ensure_ascii=False)
     written = WrittenCall(name=call.name, arguments=call.arguments, ignored=draft.ignored)
     return call.model_copy(update={"name": draft.tool, "arguments": _escaped(text), "written": written})
+
+
+def names_a_tool(name: str, parameters: Parameters) -> bool:
+    return parameters(_resolve(name, parameters)[0]) is not None
 
 
 def named_paths(arguments: str) -> list[str]:

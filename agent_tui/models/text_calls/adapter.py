@@ -1,11 +1,15 @@
 """Asks a model for tool calls in the way that works for it: through the API, or as text."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from agent_tui.models.abilities import Abilities
 from agent_tui.models.protocol import Model, ModelError, OnDelta, Reply, Request
 
+from . import actions
+from .actions import ActionStream
 from .forms import TEXT_ID
 from .parser import find_calls
 from .prompt import as_text, tool_guide
@@ -13,6 +17,12 @@ from .reasoning import split_reasoning
 from .stream import StreamFilter
 
 ToolCallMode = Literal["auto", "native", "text"]
+
+SMALL_OUTPUT = 4096  # tokens. A small model that has begun to repeat itself would go on until the window ends
+LOCAL_STALL_SECONDS = 900  # reading a long prompt is silent
+
+_USUAL = Abilities()
+_NO_SCHEMA = re.compile("response.format|json.schema|grammar", re.IGNORECASE)
 
 
 class TextCallAdapter:
@@ -31,40 +41,50 @@ class TextCallAdapter:
         self._notify = notify
         self._is_tool = is_tool
         self._in_text: set[str] = set()
+        self._without_schema: set[str] = set()
         self._told: set[str] = set()
 
-    def switch(self, model: str, why: str) -> None:
-        if self._mode == "auto":
-            self._in_text.add(model)
-            self._tell(model, f"{model} {why}, so tools are described to it in text from here on.")
-
-    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+    async def complete(self, request: Request, on_delta: OnDelta, abilities: Abilities = _USUAL) -> Reply:
+        if request.tools and not abilities.native_calls:
+            self._switch(request.model, "has no native tool calls")
         in_text = bool(request.tools) and (self._mode == "text" or request.model in self._in_text)
-        stream = StreamFilter(on_delta)
-        reply = split_reasoning(await self._ask(request, in_text, stream))
+        request = _tuned(request, abilities)
+        stream: ActionStream | StreamFilter
+        if in_text and abilities.is_small and abilities.server and request.model not in self._without_schema:
+            stream, sent = ActionStream(on_delta), actions.as_request(request, abilities.server)
+        else:
+            stream, sent = StreamFilter(on_delta), _as_tagged(request) if in_text else request
+        reply = split_reasoning(await self._ask(sent, stream))
+        if request.tools and not reply.calls and reply.finish != "content_filter":
+            action = actions.read_reply(reply) if sent.reply_schema else None
+            reply = action or self._with_calls(request, reply, in_text)
         if not reply.text.strip() and not reply.calls and reply.finish == "stop":
             raise ModelError("empty", f"{request.model}: The reply was only reasoning.", usage=reply.usage)
-        if request.tools and not reply.calls and reply.finish != "content_filter":
-            reply = self._with_calls(request, reply, in_text)
         stream.finish(reply.text)
-        return reply
+        return replace(reply, finish="tool_calls") if reply.calls and reply.finish == "stop" else reply
 
     async def close(self) -> None:
         await self._model.close()
 
-    async def _ask(self, request: Request, in_text: bool, on_delta: OnDelta) -> Reply:
-        if in_text:
-            request = replace(
-                request, messages=as_text(request.messages, tool_guide(request.tools)), tools=()
-            )
+    def _switch(self, model: str, why: str) -> None:
+        if self._mode == "auto":
+            self._in_text.add(model)
+            self._tell(model, f"{model} {why}, so tools are described to it in text.")
+
+    async def _ask(self, request: Request, on_delta: OnDelta) -> Reply:
         try:
             return await self._model.complete(request, on_delta)
         except ModelError as error:
-            if error.kind != "no_tools":
-                raise
-            if self._mode != "auto":
+            if error.kind == "no_tools" and self._mode == "auto":
+                self._switch(request.model, "is refused tools by its server")
+            elif error.kind == "no_tools":
                 raise ModelError("request", f"{error} Use --tool-calls text or auto.") from None
-            self.switch(request.model, "is refused tools by its server")
+            elif (
+                request.reply_schema and error.kind in ("request", "server") and _NO_SCHEMA.search(str(error))
+            ):
+                self._without_schema.add(request.model)
+            else:
+                raise
             raise ModelError("generation", str(error)) from None  # which is tried again
 
     def _with_calls(self, request: Request, reply: Reply, in_text: bool) -> Reply:
@@ -79,8 +99,7 @@ class TextCallAdapter:
             raise ModelError("generation", f"{request.model}: {problem}", usage=reply.usage)
         if not in_text:
             self._after_unexpected_call(request)
-        finish = "tool_calls" if reply.finish == "stop" else reply.finish
-        return replace(reply, text=found.prose, calls=found.calls, finish=finish)
+        return replace(reply, text=found.prose, calls=found.calls)
 
     def _after_unexpected_call(self, request: Request) -> None:
         """One slip by a model whose native calls work is no reason to give them up."""
@@ -88,9 +107,23 @@ class TextCallAdapter:
         if any(not call.id.startswith(TEXT_ID) for call in earlier):
             self._tell(request.model, f"{request.model} wrote a tool call as text. It is taken as a call.")
         else:
-            self.switch(request.model, "writes its tool calls as text")
+            self._switch(request.model, "writes its tool calls as text")
 
     def _tell(self, model: str, text: str) -> None:
         if model not in self._told:
             self._told.add(model)
             self._notify(text)
+
+
+def _as_tagged(request: Request) -> Request:
+    return replace(request, messages=as_text(request.messages, tool_guide(request.tools)), tools=())
+
+
+def _tuned(request: Request, abilities: Abilities) -> Request:
+    if not abilities.server:
+        return request
+    request = replace(request, stall_seconds=request.stall_seconds or LOCAL_STALL_SECONDS)
+    if not abilities.is_small:
+        return request
+    limit = min(request.max_output_tokens or SMALL_OUTPUT, SMALL_OUTPUT)
+    return replace(request, max_output_tokens=limit)

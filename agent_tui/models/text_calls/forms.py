@@ -14,6 +14,10 @@ Read = tuple[list[ToolCall], int]
 
 TEXT_ID = "text_"  # begins the id of a call that was read from text
 
+_BROKEN = (
+    "That call could not be read, so nothing was run. Write it again, whole, as valid JSON with its name "
+    "and arguments. If it was cut off, send less in one call."
+)
 _ARGUMENT_KEYS = ("arguments", "parameters", "input", "args", "tool_input")
 _NAME_KEYS = ("name", "tool", "tool_name")
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -69,9 +73,9 @@ def python_calls(text: str) -> list[ToolCall]:
 
 
 def broken_call(text: str) -> ToolCall:
-    """Keeps the unreadable text as its arguments, so it is never run and the model is told why."""
+    """A call that is never run. The model is told why."""
     name = re.search(r"""["'](?:name|tool)["']\s*:\s*["']([^"']*)["']""", text)
-    return new_call(name[1] if name else "", f"<unreadable>{text}")
+    return new_call(name[1] if name else "", {"unreadable": text}).model_copy(update={"problem": _BROKEN})
 
 
 def _python_call(node: ast.expr) -> ToolCall:

@@ -38,6 +38,12 @@ def assert_shows_the_work(editor, repo):
     assert editor.seen("usage_update")[-1].cost.amount > 0
 
 
+async def test_an_answer_that_changed_nothing_comes_with_its_warning(repo):
+    async with editing(repo.path, [say("Fixed.")]) as editor:
+        await editor.prompt("Fix the typo.")
+        assert "No file was changed" in editor.text()
+
+
 async def test_a_turn_streams_and_a_loaded_session_shows_the_same(repo):
     async with editing(repo.path, work(), mode="auto") as editor:
         assert await editor.prompt("Rename it.") == "end_turn"

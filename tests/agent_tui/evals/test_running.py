@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.evals.logbook import Logbook
+from agent_tui.models.abilities import Served
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
 from agent_tui_sandboxes.errors import SandboxError
@@ -55,6 +56,22 @@ def test_repeats_run_side_by_side_and_are_marked_off_from_other_work(evaluate, a
     assert len({info.project for info in store.sessions()}) == 2
     assert agent("sessions", "list", "--all").out.count("(evals)") == 2
     assert json.loads(agent("stats", "--project", "evals", "--json").out)["sessions"] == 2
+
+
+def test_a_question_is_graded_by_its_answer(evaluate, tasks):
+    tasks.mkdir(exist_ok=True)
+    for name, expected in (("a", "seven"), ("b", "eight")):
+        task = f'version = 1\nprompt = "How many?"\nanswer = "{expected}"\nrepository.files."f" = "7"'
+        (tasks / f"{name}.toml").write_text(task)
+    assert evaluate("run", tasks, model=lambda request: say("There are seven.")).statuses == ["pass", "fail"]
+
+
+def test_trials_on_a_local_server_run_one_at_a_time(evaluate, tasks, monkeypatch):
+    write_task(tasks, "a")
+    monkeypatch.setattr("agent_tui.models.local_servers.served_compatibly", lambda *_: Served("llama_cpp/m"))
+    for flags, jobs in (((), 1), (("-j", 3), 3)):
+        evaluate("run", tasks, *flags, flags=(*MODEL, *UNSANDBOXED, "--api-base", "http://llama.local/v1"))
+        assert Logbook.find(None).plan.jobs == jobs
 
 
 def test_a_failing_provider_is_an_error_and_only_that_is_paid_for_again(evaluate, tasks):

@@ -1,6 +1,7 @@
 import pytest
 
-from agent_tui.models.discovery import PROVIDERS, discover, fast_model, missing_key, served_window
+from agent_tui.models.abilities import Served
+from agent_tui.models.discovery import PROVIDERS, discover, fast_model, missing_key, served_model
 from agent_tui.models.providers import local_address
 
 
@@ -43,23 +44,48 @@ async def test_ollama_offers_its_first_model_with_tools(provider):
         "model_info": {"llama.context_length": 16_384},
     }
     choice = await discover()
-    assert (choice.model, choice.context_window) == ("ollama/coder:latest", 16_384)
-    assert await served_window("ollama/coder") == 16_384
-    assert await served_window("openai/coder") is None
+    assert (choice.model, choice.served.context_window) == ("ollama/coder:latest", 16_384)
+    assert await served_model("ollama/coder") == choice.served
+    assert await served_model("openai/coder") is None
 
 
 async def test_lm_studio_offers_the_model_that_is_loaded(provider):
     loaded = {"id": "qwen/big", "type": "llm", "state": "loaded", "loaded_context_length": 8192}
     provider.pages["/api/v0/models"] = {"data": [{"id": "idle", "type": "llm"}, loaded]}
     choice = await discover()
-    assert (choice.model, choice.context_window) == ("lm_studio/qwen/big", 8192)
+    assert (choice.model, choice.served.context_window) == ("lm_studio/qwen/big", 8192)
 
 
 async def test_llama_cpp_offers_its_model_and_window(provider):
     provider.pages["/v1/models"] = {"data": [{"id": "small.gguf", "owned_by": "llamacpp"}]}
     provider.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
     choice = await discover()
-    assert (choice.model, choice.context_window) == ("llama_cpp/small.gguf", 4096)
+    assert (choice.model, choice.served.context_window) == ("llama_cpp/small.gguf", 4096)
+
+
+async def test_a_compatible_server_on_this_machine_is_asked_what_its_model_can_do(provider):
+    entry = {"id": "m.gguf", "owned_by": "llamacpp", "meta": {"n_params": 3_075_098_624}}
+    provider.pages["/v1/models"] = {"data": [entry]}
+    provider.pages["/props"] = {
+        "default_generation_settings": {"n_ctx": 16_384},
+        "chat_template_caps": {"supports_tool_calls": False},
+    }
+    served = await served_model("openai/any-name", f"{provider.url}/v1")
+    assert served == Served("llama_cpp/m.gguf", 16_384, tools=False, parameters=3_075_098_624)
+
+
+async def test_vllm_states_the_window_of_the_named_model(provider):
+    entries = [
+        {"id": name, "owned_by": "vllm", "max_model_len": len(name) * 1000} for name in ("one", "other")
+    ]
+    provider.pages["/v1/models"] = {"data": entries}
+    assert (await served_model("openai/other", f"{provider.url}/v1")).context_window == 5000
+    assert await served_model("openai/absent", f"{provider.url}/v1") is None
+
+
+async def test_a_gateway_is_not_taken_for_a_local_server(provider):
+    provider.pages["/v1/models"] = {"data": [{"id": "gpt-4o", "owned_by": "openai"}]}
+    assert await served_model("openai/gpt-4o", f"{provider.url}/v1") is None
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from agent_tui.models.discovery import served_window
+from agent_tui.models.discovery import served_model
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.protocol import Message, ModelError, Request
 
@@ -43,7 +43,7 @@ async def test_a_real_server_streams_a_tool_call_and_takes_its_result(model):
 
 
 async def test_a_real_server_states_its_window_and_reports_an_overflow(model):
-    window = await served_window("llama_cpp/any", URL)
+    window = (await served_model("llama_cpp/any", URL)).context_window
     with pytest.raises(ModelError) as caught:
         await ask(model, Message("user", "seven 7 " * window))
     assert caught.value.kind == "overflow"

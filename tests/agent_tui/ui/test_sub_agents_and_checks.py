@@ -36,6 +36,13 @@ def tree():
     return tree
 
 
+def test_the_warning_of_a_turn_is_shown_under_its_answer():
+    transcript = Transcript()
+    transcript.apply(events.ModelResponse(model="m", text="Fixed.", charge=Charge()))
+    transcript.apply(events.TurnEnded(status="done", warning="No file was changed in this turn."))
+    assert drawn(transcript.entries)[-1] == "! No file was changed in this turn."
+
+
 def test_each_sub_agent_keeps_its_rows_and_its_cost_under_its_step(tree):
     assert [line for line in drawn(tree.shown) if "model" not in line] == [
         "▾ look $1.75",

@@ -1041,6 +1041,10 @@ export interface components {
             topic: string;
             /** Text */
             text: string;
+            /** Seen */
+            seen: {
+                [key: string]: string;
+            };
         };
         /** Notice */
         Notice: {

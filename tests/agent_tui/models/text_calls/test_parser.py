@@ -120,8 +120,7 @@ def test_a_call_that_was_cut_is_a_call_that_cannot_run(text, first):
     last = text.index("}}") + 1 if "}}" in text else len(text) - 1
     for length in range(first, last + 1):
         (call,) = find(text[:length]).calls
-        with pytest.raises(ValueError):
-            json.loads(call.arguments)
+        assert "could not be read" in call.problem
 
 
 @given(st.lists(st.sampled_from([*MARKERS, *"{}[]()'\"`\n:,> ", "name", "shell", "```", BARE])).map("".join))

@@ -1,0 +1,92 @@
+import pytest
+
+from agent_tui.models.scripted import call, say
+from agent_tui.readings import warning_of
+from tests.support.engines import run_turn
+
+FILES = {
+    **{f"other/file{number}.txt": "filler\n" for number in range(15)},
+    "app/prices.py": "def net_total(rows):\n    return sum(rows)\n",
+    "app/report.py": "from prices import net_total\n",
+    "config/limits.ini": "size = 3\n",
+}
+
+
+async def small_turn(repo, prompt, *replies, **settings):
+    return await run_turn(repo, replies, prompt, small_model=True, **settings)
+
+
+def first_request(engine):
+    return "\n".join(message.text for message in engine.model.requests[0].messages)
+
+
+def shown(engine):
+    return [name for name in FILES if f'<file path="{name}">' in first_request(engine)]
+
+
+async def test_the_prompt_is_short_and_the_tools_are_few(repo):
+    small, usual = [await run_turn(repo, prompt="Hi", small_model=is_small) for is_small in (True, False)]
+    names = [tool["name"] for tool in small.model.requests[0].tools]
+    assert names == ["read_file", "grep", "write_file", "edit_file", "shell", "ask_user"]
+    assert len(first_request(small)) < len(first_request(usual))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("Explain app/report.py", ["app/report.py"]),
+        ("What is in limits.ini?", ["config/limits.ini"]),
+        ("Who uses `net_total`?", ["app/prices.py", "app/report.py"]),
+        ("Which limits apply?", ["config/limits.ini"]),
+        ("Hi", []),
+    ],
+)
+async def test_the_files_that_a_task_is_about_are_in_view(repo, prompt, expected):
+    repo.commit(FILES)
+    assert shown(await small_turn(repo, prompt)) == expected
+
+
+async def test_a_file_in_view_can_be_replaced_without_reading_it(repo):
+    repo.commit(FILES)
+    await small_turn(
+        repo,
+        "Set size to 4 in limits.ini",
+        call("write_file", path="config/limits.ini", content="size = 4\n"),
+    )
+    assert repo.read("config/limits.ini") == b"size = 4\n"
+
+
+@pytest.mark.parametrize("rules", ["deny", "ask"])
+async def test_a_file_under_a_rule_is_not_shown(repo, rules):
+    repo.commit(FILES)
+    engine = await small_turn(repo, "Who uses `net_total`?", **{rules: ["read(app/prices.py)"]})
+    assert shown(engine) == ["app/report.py"]
+
+
+async def test_neither_a_secret_nor_a_file_outside_is_shown(repo):
+    repo.write({"prod.env": "NAME=inside-the-file\n", "../notes.txt": "inside-the-file\n"})
+    engine = await small_turn(repo, f"Compare prod.env with ../notes.txt and {repo.path.parent}/notes.txt")
+    assert "inside-the-file" not in first_request(engine)
+
+
+async def test_an_answer_that_changed_nothing_is_sent_back_once(repo):
+    engine = await small_turn(repo, "Create a.txt", say("Done."), say("Done."))
+    assert (
+        len(engine.model.requests) == 2
+        and "No file has changed" in engine.model.requests[1].messages[-1].text
+    )
+    assert warning_of(engine.state.events)
+
+
+async def test_an_answer_after_failing_tests_is_sent_back_once(repo):
+    write = call("write_file", path="test_a.py", content="raise SystemExit(1)\n")
+    engine = await small_turn(repo, "Fix the test", write, call("shell", command="python3 test_a.py"))
+    assert (
+        len(engine.model.requests) == 4 and "tests still fail" in engine.model.requests[3].messages[-1].text
+    )
+
+
+async def test_the_profile_stays_with_a_resumed_session(repo):
+    first = await small_turn(repo, "Hi")
+    resumed = await run_turn(repo, prompt="Hi again", session=first.id)
+    assert resumed.model.requests[0].tools == first.model.requests[0].tools

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from agent_tui.models.protocol import Message, ModelError, Request
+from agent_tui.models.scripted import say
+from agent_tui.models.text_calls.actions import ActionStream, as_request, schema
+from agent_tui.readings import answer_of
+from agent_tui_sessions.events import ToolFinished
+from tests.support.engines import logged, run_turn
+
+
+@pytest.fixture
+def small(provider):
+    """Settings for a llama.cpp server whose small model has no native calls."""
+    entry = {"id": "m.gguf", "owned_by": "llamacpp", "meta": {"n_params": 3 * 10**9}}
+    provider.pages["/v1/models"] = {"data": [entry]}
+    provider.pages["/props"] = {"chat_template_caps": {"supports_tool_calls": False}}
+    return {"model": "openai/ours", "api_base": f"{provider.url}/v1"}
+
+
+def action(name, **arguments):
+    return say(json.dumps({"thought": "Next.", "name": name, "arguments": arguments}))
+
+
+def offered(request):
+    return [choice["properties"]["name"]["const"] for choice in request.reply_schema["anyOf"]]
+
+
+async def test_replies_are_held_to_a_schema_and_read_as_calls_and_an_answer(repo, small):
+    replies = [action("write_file", path="a.txt", content="a\n"), action("answer", text="Made it.")]
+    engine = await run_turn(repo, replies, "Create a.txt", **small)
+    first, second = engine.model.requests
+    assert repo.read("a.txt") == b"a\n" and answer_of(engine.state.events) == "Made it."
+    assert offered(first) == ["read_file", "grep", "write_file", "edit_file", "shell", "ask_user", "answer"]
+    assert not first.tools and first.template_options == {"enable_thinking": False}
+    assert json.loads(second.messages[2].text) == json.loads(replies[0].text)
+
+
+async def test_an_effort_that_was_asked_for_leaves_thinking_on(repo, small):
+    engine = await run_turn(repo, [action("answer", text="4")], "What is 2+2?", effort="high", **small)
+    assert engine.model.requests[0].template_options is None
+
+
+def test_other_servers_are_told_not_to_think_by_the_effort():
+    request = as_request(Request("ollama/qwen3:8b", [Message("user", "Hi")]), "ollama")
+    assert (request.effort, request.template_options) == ("none", None)
+
+
+async def test_a_tool_that_was_called_twice_to_no_effect_sits_out_one_reply(repo, small):
+    again = action("grep", pattern="Sample")
+    engine = await run_turn(repo, [again, again, action("shell", command="true")], "Where is it?", **small)
+    assert ["grep" in offered(request) for request in engine.model.requests] == [True, True, False, True]
+
+
+async def test_a_file_is_shown_without_line_numbers(repo, small):
+    engine = await run_turn(repo, [action("read_file", path="README.md")], "What is here?", **small)
+    assert '<tool_result name="read_file">\n# Sample\n' in engine.model.requests[1].messages[-1].text
+
+
+async def test_an_action_that_was_cut_off_is_neither_run_nor_an_answer(repo, small):
+    cut = say('{"thought": "Go.", "name": "shell", "arguments": {"command": "touch a')
+    engine = await run_turn(repo, [cut], "What is here?", **small)
+    (result,) = logged(engine, ToolFinished)
+    assert result.outcome == "invalid" and "could not be read" in result.text and not repo.has("a")
+
+
+async def test_a_server_that_refuses_the_schema_is_asked_without_one(repo, small, monkeypatch):
+    monkeypatch.setattr("agent_tui.models.retries.MAX_BACKOFF", 0)
+    engine = await run_turn(repo, [ModelError("request", "Bad response_format."), say("4")], "2+2?", **small)
+    assert [bool(request.reply_schema) for request in engine.model.requests] == [True, False]
+    assert engine.state.status == "done"
+
+
+def test_arguments_that_a_grammar_may_not_manage_are_left_open():
+    parameters = {"properties": {"filter": {"$ref": "#/$defs/Filter"}}, "$defs": {"Filter": {}}}
+    held = schema([{"name": "find", "description": "", "parameters": parameters}], [])
+    assert held["anyOf"][0]["properties"]["arguments"] == {"type": "object"}
+
+
+def test_the_thought_and_the_answer_stream_without_their_json():
+    shown = {}
+    stream = ActionStream(lambda kind, text: shown.update({kind: shown.get(kind, "") + text}))
+    for character in action("answer", text='Say "é"\nnow').text:
+        stream("text", character)
+    assert shown == {"reasoning": "Next.", "text": 'Say "é"\nnow'}
