@@ -2,6 +2,8 @@
 
 import re
 
+from agent_tui_sandboxes import encoding
+
 _STYLE = re.compile(r"\x1b\[[0-9;:?]*[mK]")
 # Controls other than tab and newline, invisible and direction-changing characters, and lone surrogates.
 _HIDDEN = re.compile(
@@ -26,18 +28,8 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, or UTF-16 with its mark. Other bytes are read as Latin."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("utf-8-sig", errors="surrogateescape")
-        return re.sub("[\udc80-\udcff]", lambda stray: _latin(ord(stray[0]) - 0xDC00), text)
-
-
-def _latin(byte: int) -> str:
-    return bytes([byte]).decode("cp1252", errors="replace")
+    """Text in any usual encoding, for callers that have no place to say that the encoding was guessed."""
+    return encoding.decode(data)[0]
 
 
 def clip(text: str, limit: int) -> str:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
-from agent_tui.text import decode
 from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type, why_not_shown
+from agent_tui_sandboxes.encoding import decode
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.lookalikes import find_path
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Attachment
@@ -29,7 +31,10 @@ class Loaded:
 def load(source: Path | Image, bench: Workbench) -> Loaded:
     if isinstance(source, Image):
         return _checked_image(Loaded("pasted image", source.media_type, source.data))
-    path = (bench.workspace.start / source.expanduser()).resolve()
+    try:
+        path = find_path(bench.workspace.start / source.expanduser()).resolve()
+    except SandboxError as error:
+        raise UsageError(str(error)) from error
     name = bench.workspace.display(path)
     if bench.secrets.is_hidden(path):
         raise UsageError(f"{name} is hidden from the model. To attach it, start with --allow 'read({name})'.")
@@ -38,11 +43,13 @@ def load(source: Path | Image, bench: Workbench) -> Loaded:
         return _checked_image(Loaded(name, media_type, data))
     if len(data) > MAX_TEXT_BYTES:
         raise UsageError(f"{name} is over {MAX_TEXT_BYTES // 1000} kB. Name it in your message instead.")
-    text = decode(data)
+    text, caveat = decode(data)
     if "\0" in text:
         raise UsageError(
             f"{name} is neither text nor a PNG, JPEG, GIF or WebP image, so it cannot be attached."
         )
+    if caveat:
+        text += f"\n[This file is {caveat}.]"
     return Loaded(name, "text/plain", bench.redactor.redact(text).encode(errors="replace"))
 
 

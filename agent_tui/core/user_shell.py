@@ -1,10 +1,14 @@
 """The user's own `!command`. It runs on the host, and the model is shown what it printed."""
 
-import codecs
+import asyncio
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 from agent_tui.text import clip
+from agent_tui_sandboxes.output import SavedOutput
 from agent_tui_sandboxes.protocol import Command
+from agent_tui_sandboxes.spool import Spool
 
 from .workbench import Workbench
 
@@ -13,21 +17,23 @@ _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 
 
 async def run_user_command(bench: Workbench, command: str, on_output: Callable[[str], None]) -> str:
-    """The end of the command's output, and its exit code."""
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    kept = ""
+    """The start and the end of the command's output, and its exit code."""
+    with tempfile.TemporaryDirectory(prefix="agent-tui-") as folder:
+        spool = Spool(Path(folder), bench.redactor.redact, on_output)
+        try:
+            code = await _run(bench, command, spool.feed)
+        finally:
+            await spool.close()
+        text = await asyncio.to_thread(
+            lambda: bench.redactor.redact(SavedOutput.load(Path(folder), 0).text())
+        )
+    return f"{clip(text, KEPT_CHARACTERS).rstrip()}\n[exit code {code}]".lstrip("\n")
 
-    def take(data: bytes) -> None:
-        nonlocal kept
-        text = decoder.decode(data)
-        kept = (kept + text)[-4 * KEPT_CHARACTERS :]
-        on_output(text)
 
+async def _run(bench: Workbench, command: str, take: Callable[[bytes], None]) -> int:
     process = await bench.host.spawn(Command(command, bench.workspace.start, variables=_NO_PAGER), take)
     try:
-        code = (await process.wait()).code
+        return (await process.wait()).code
     except BaseException:
         await process.kill()
         raise
-    output = clip(bench.redactor.redact(kept), KEPT_CHARACTERS).rstrip()
-    return f"{output}\n[exit code {code}]".lstrip("\n")

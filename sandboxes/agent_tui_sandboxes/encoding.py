@@ -1,7 +1,8 @@
-"""Turns a file's bytes into text and back again without changing one of them."""
+"""The one place where bytes become text, and text becomes the same bytes again."""
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .errors import SandboxError
@@ -19,12 +20,28 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+# What charset-normalizer chooses from. Of those that it ranks equal, the earlier and more common one is used.
+_LEGACY = (
+    *("cp1252", "cp1251", "cp1250", "cp932", "gb18030", "cp949", "cp950", "euc_jp", "cp1254", "cp1253"),
+    *("cp1255", "cp1256", "cp1257", "cp874", "iso8859_2", "koi8_r", "cp866"),
+)
+_WIDE = ("utf_16_le", "utf_16_be")
+# Only these lines tell encodings apart: the ones beyond ASCII, and a declaration.
+_TELLING_LINE = re.compile(rb"^.*?(?:[\x80-\xff]|coding|charset).*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Encoding:
     codec: str = "utf-8"
     mark: bytes = b""
+    is_guess: bool = False
+    alternatives: tuple[str, ...] = ()  # other codecs that fit the bytes and give other text
+
+    @property
+    def caveat(self) -> str:
+        """What to tell the reader of text that may be misread. Empty if the encoding is certain."""
+        others = f" (it could also be {', '.join(self.alternatives)})" if self.alternatives else ""
+        return f"not UTF-8; read as {self.codec}, which is a guess{others}" if self.is_guess else ""
 
     @property
     def is_wide(self) -> bool:
@@ -49,16 +66,34 @@ class Encoding:
 
 def detect(data: bytes) -> Encoding | None:
     """An encoding that gives `data` back exactly, or None for a binary file."""
-    if wide := _marked(data) or _unmarked_utf16(data[:SAMPLE_BYTES]):
-        return wide if _fits(wide, data) else None
+    if marked := by_mark(data):
+        return marked if _fits(marked, data) else None
     if _is_binary(data[:SAMPLE_BYTES]):
-        return None
-    if _is_mostly_utf8(data):
+        has_wide_lines = b"\n\0" in data[:SAMPLE_BYTES] or b"\0\n" in data[:SAMPLE_BYTES]
+        return _guess(data, data[:SAMPLE_BYTES], _WIDE) if has_wide_lines else None
+    if is_utf8(data):
         return Encoding()
-    # Western text has its accents one or two at a time, and is what guessers get wrong in a short file.
-    if re.search(rb"[\x80-\xff]{4}", data) and (guess := _guess(data)) and _fits(guess, data):
-        return guess
-    return Encoding("cp1252")
+    return _guess(data, _telling_lines(data), _LEGACY) or Encoding()
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """Text that is only read, and the encoding's caveat. Bytes that are not text become U+FFFD."""
+    encoding = by_mark(data) or detect(data) or Encoding()
+    return data[len(encoding.mark) :].decode(encoding.codec, "replace"), encoding.caveat
+
+
+def by_mark(data: bytes) -> Encoding | None:
+    """The encoding that a byte-order mark declares."""
+    return next((Encoding(codec, mark) for mark, codec in _MARKS if data.startswith(mark)), None)
+
+
+def is_utf8(data: bytes) -> bool:
+    """Damaged or cut-off UTF-8 counts too: charset-normalizer would garble all of it for one bad byte."""
+    if data.isascii():
+        return True
+    text = data.decode("utf-8", "ignore")
+    stray_bytes = len(data) - len(text.encode())
+    return len(text) - len(text.encode("ascii", "ignore")) >= stray_bytes
 
 
 def printable(text: str) -> str:
@@ -75,39 +110,33 @@ def with_line_feeds(text: str) -> str:
     return text.replace("\r\n" if line_end(text) == "\n" else "\r", "\n")
 
 
-def _marked(data: bytes) -> Encoding | None:
-    return next((Encoding(codec, mark) for mark, codec in _MARKS if data.startswith(mark)), None)
-
-
-def _unmarked_utf16(sample: bytes) -> Encoding | None:
-    if b"\0" not in sample:
-        return None
-    for codec in ("utf-16-le", "utf-16-be"):
-        text = sample.decode(codec, "replace")
-        if len(re.findall(r"[\t-\r -~]", text)) > 0.7 * len(text) and "\0" not in text:
-            return Encoding(codec)
-    return None
-
-
 def _is_binary(sample: bytes) -> bool:
     """Unlike git, this lets a source file have the odd NUL in a string."""
     return b"\0" in sample and len(re.findall(rb"[\0-\x08\x0e-\x1a]", sample)) > 0.02 * len(sample)
 
 
-def _is_mostly_utf8(data: bytes) -> bool:
-    if data.isascii():
-        return True
-    text = data.decode("utf-8", "ignore")
-    stray_bytes = len(data) - len(text.encode())
-    return len(text) - len(text.encode("ascii", "ignore")) >= stray_bytes
+def _telling_lines(data: bytes) -> bytes:
+    sample = b""
+    for line in _TELLING_LINE.finditer(data):
+        sample += line[0]
+        if len(sample) > SAMPLE_BYTES:
+            break
+    return sample
 
 
-def _guess(data: bytes) -> Encoding | None:
+def _guess(data: bytes, sample: bytes, candidates: Sequence[str]) -> Encoding | None:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(data).best()
-    # Without a mark or a zero byte, the file is in none of the wide encodings.
-    return Encoding(best.encoding) if best and not best.encoding.startswith("utf") else None
+    ranked = list(from_bytes(sample, cp_isolation=list(candidates), enable_fallback=False))
+    # A match stands for all the codecs that give the same text.
+    names = [min(match.could_be_from_charset, key=candidates.index) for match in ranked]
+    tied = [name for name, match in zip(names, ranked, strict=True) if not ranked[0] < match]
+    if not tied:
+        return None
+    best = min(tied, key=candidates.index)
+    others = tuple(name for name in names if name != best)[:4]
+    guess = Encoding(codecs.lookup(best).name, is_guess=True, alternatives=others)
+    return guess if _fits(guess, data) else None
 
 
 def _fits(encoding: Encoding, data: bytes) -> bool:

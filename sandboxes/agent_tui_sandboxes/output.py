@@ -4,6 +4,7 @@ The start and the end of a huge output are kept. The offsets show what is missin
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from .matching import LineMatcher
 from .paging import around
+from .redraws import Screen
+from .scrubbing import Scrubber
 
 KEPT_BYTES = 4_000_000  # of the start, and again of the end
 SHOWN_BYTES = 16_000
@@ -73,26 +76,34 @@ class SavedOutput:
     def size(self) -> int:
         return self.runs[-1][0] + len(self.runs[-1][1]) if self.runs else 0
 
+    def text(self) -> str:
+        """All that was kept, with redrawn lines in their last state."""
+        return "\n".join(_readable(Screen(data).data) for _, data in self.runs)
+
     def excerpt(self, offset: int = 0) -> str:
         """All from `offset` on, or its head and tail with a word on how to read the rest."""
         start, rest = self._from(offset)
-        if self.size - start == len(rest) <= SHOWN_BYTES:
-            return _readable(rest)
-        head = _whole_lines(rest[: int(SHOWN_BYTES * _HEAD_SHARE)])
-        tail = self.runs[-1][1][-(SHOWN_BYTES - len(head)) :]
+        screen, is_last_run = Screen(rest, start), start + len(rest) == self.size
+        if is_last_run and len(screen.data) <= SHOWN_BYTES:
+            return _readable(screen.data)
+        head = _whole_lines(screen.data[: int(SHOWN_BYTES * _HEAD_SHARE)])
+        last = screen if is_last_run else Screen(self.runs[-1][1], self.runs[-1][0])
+        tail = last.data[-(SHOWN_BYTES - len(head)) :]
         tail = tail[tail.find(b"\n", 0, 1000) + 1 :]
-        left_out = self.size - start - len(head) - len(tail)
+        onward = screen.offset(len(head))
+        left_out = last.offset(len(last.data) - len(tail)) - onward
         return (
             f"{_readable(head)}\n[{left_out:,} bytes left out. Read on with command_output(step={self.step}, "
-            f"offset={start + len(head)}), or give it a pattern to search for.]\n{_readable(tail)}"
+            f"offset={onward}), or give it a pattern to search for.]\n{_readable(tail)}"
         )
 
     def page(self, offset: int) -> str:
         start, rest = self._from(offset)
         if not rest:
             return f"[The output has only {self.size} bytes.]"
-        shown = rest if len(rest) <= SHOWN_BYTES else _whole_lines(rest[:SHOWN_BYTES])
-        end = start + len(shown)
+        screen = Screen(rest, start)
+        shown = screen.data if len(screen.data) <= SHOWN_BYTES else _whole_lines(screen.data[:SHOWN_BYTES])
+        end = screen.offset(len(shown))
         gap = f"[Bytes {offset} to {start} were not kept.]\n" if start > offset else ""
         more = f"\n[Bytes {start} to {end} of {self.size}. Go on with offset={end}.]"
         return gap + _readable(shown) + (more if end < self.size else "")
@@ -102,13 +113,15 @@ class SavedOutput:
         matcher = LineMatcher(pattern)
         shown = ""
         for start, data in self.runs:
-            lines = data.split(b"\n")
-            offsets = list(accumulate((len(line) + 1 for line in lines), initial=start))
-            for number, column in matcher.matches(data.decode(errors="replace")):
+            screen = Screen(data, start)
+            lines = screen.data.split(b"\n")
+            positions = list(accumulate((len(line) + 1 for line in lines), initial=0))
+            for number, column in matcher.matches(_readable(screen.data)):
+                at = screen.offset(positions[number])
                 if len(shown) > SHOWN_BYTES:
-                    return f"{shown}[More lines match. Go on with offset={offsets[number]}.]"
-                if offsets[number] >= offset:
-                    shown += f"{offsets[number]}: {around(_readable(lines[number]), column)}\n"
+                    return f"{shown}[More lines match. Go on with offset={at}.]"
+                if at >= offset:
+                    shown += f"{at}: {around(_readable(lines[number]), column)}\n"
         gap = "\n[The middle of this output was not kept, and so not searched.]" * (len(self.runs) > 1)
         return (f"[offset: line]\n{shown.rstrip()}" if shown else "No line matches.") + gap
 
@@ -119,11 +132,17 @@ class SavedOutput:
         return self.size, b""
 
 
+def output_text(data: bytes, redact: Callable[[str], str]) -> str:
+    """Output that was collected in memory, as it reads when it is saved: decoded, redrawn and redacted."""
+    scrubber = Scrubber(redact)
+    scrubbed = scrubber.push(data) + scrubber.finish()
+    return redact(_readable(Screen(scrubbed.encode()).data))
+
+
 def _whole_lines(data: bytes) -> bytes:
     return data[: data.rfind(b"\n", -1000) + 1 or len(data)]
 
 
 def _readable(data: bytes) -> str:
-    """Keeps only the last state of each line that a progress bar redrew."""
-    lines = data.decode(errors="ignore").removesuffix("\n").split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    """Output is saved as UTF-8, but an offset may fall inside a character."""
+    return data.decode(errors="ignore").replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")

@@ -19,7 +19,7 @@ _NUMBER_WIDTH = 6  # what a line's number adds to the page
 @dataclass
 class Page:
     first: int  # counted from 1
-    codec: str
+    encoding: Encoding
     lines: list[str] = field(default_factory=list)  # without their endings
     cut: list[int] = field(default_factory=list)  # the numbers of lines that were too long to give whole
     total: int | None = None  # lines in the file, where that is known
@@ -50,7 +50,7 @@ def count_lines(text: str) -> int:
 
 def read_page(file: BinaryIO, encoding: Encoding, first: int, limit: int) -> Page:
     reader = _Lines(file, encoding)
-    page = Page(first, encoding.codec)
+    page = Page(first, encoding)
     width = PAGE_CHARACTERS if limit == 1 else LINE_CHARACTERS
     room = PAGE_CHARACTERS
     reader.skip(first - 1)

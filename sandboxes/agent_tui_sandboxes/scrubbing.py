@@ -1,13 +1,17 @@
 """Redacts output that arrives in pieces, where a secret may be split between two of them."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable
 
+from .output_decoder import OutputDecoder
+from .redraws import CURSOR_CODE
+
 # Colours and the like go first: they cost tokens, and one inside a secret would hide it from redaction.
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
+# Codes that redraw stay, for `Screen`. After text, "erase to the end of the line" only goes with a colour.
+_REDRAW = re.compile(rf"((?:(?<![^\r\n])|(?!\x1b\[0?K))(?:{CURSOR_CODE}|\x08)+)")
 _KEY_EDGE = re.compile(r"-----(BEGIN|END)[A-Z0-9 ]*PRIVATE KEY")
 _LONGEST_SECRET = 16_384
 
@@ -17,7 +21,7 @@ class Scrubber:
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = OutputDecoder()
         self._held = ""
         self._previewed = ""  # what has been given out of the held text
 
@@ -40,7 +44,14 @@ class Scrubber:
         return text[len(os.path.commonprefix([text, self._previewed])) :]  # noqa: RUF071
 
     def _clean(self, text: str) -> str:
-        return self._redact(_CONTROL.sub("\ufffd", _ESCAPE.sub("", text))) if text else ""
+        bare = _without_codes(text)
+        redacted = self._redact(bare) if text else ""
+        # Text with a secret loses its redraws too, as one of them may stand inside the secret.
+        if redacted != bare or bare == text:
+            return redacted
+        pieces = _REDRAW.split(text)
+        pieces[::2] = (self._redact(_without_codes(piece)) for piece in pieces[::2])
+        return "".join(pieces)
 
     def _cut_in_long_line(self, text: str) -> int:
         """A place near the end where cutting makes no difference to what is redacted."""
@@ -55,6 +66,10 @@ class Scrubber:
 def after_first_line(data: bytes) -> bytes:
     """Output that follows a gap, less what might be the end of a secret."""
     return data[data.find(b"\n", 0, _LONGEST_SECRET) + 1 or _LONGEST_SECRET :]
+
+
+def _without_codes(text: str) -> str:
+    return _CONTROL.sub("\ufffd", _ESCAPE.sub("", text))
 
 
 def _end_of_whole_lines(text: str) -> int:

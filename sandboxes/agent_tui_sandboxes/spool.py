@@ -7,11 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from .output import KEPT_BYTES, OutputWriter
+from .redraws import for_live_view, without_overwritten
 from .scrubbing import Scrubber, after_first_line
 
 _PAUSE = 0.05  # seconds between two saves
 _FLOOD_PAUSE = 1.0
 _LIVE_CHARACTERS = 8_000  # shown at one time
+_LINE_BYTES = 500
 _SLICE = 1 << 16  # redacted in one go, during which no other thread runs
 
 
@@ -34,6 +36,8 @@ class Spool:
     def feed(self, data: bytes) -> None:
         if self._closed.is_set():
             return
+        if self._head_room and b"\r" in data:
+            data = without_overwritten(self._take_back_line() + data)
         if self._head_room:
             self._head += data[: self._head_room]
             data, self._head_room = data[self._head_room :], max(0, self._head_room - len(data))
@@ -45,6 +49,13 @@ class Spool:
             self._tail_bytes -= oldest
             self._dropped += oldest
         self._stirred.set()
+
+    def _take_back_line(self) -> bytes:
+        """The end of what is not saved yet, so that a progress bar does not use up the room for output."""
+        line = bytes(self._head[-_LINE_BYTES:])
+        del self._head[-_LINE_BYTES:]
+        self._head_room += len(line)
+        return line
 
     async def close(self) -> None:
         """Returns once all that was fed is saved."""
@@ -78,7 +89,7 @@ class Spool:
         texts += self._scrub_and_write(tail)
         if is_last:
             texts.append(self._write(self._scrubber.finish()))
-        return "".join(texts)
+        return for_live_view("".join(texts))
 
     def _scrub_and_write(self, data: bytes) -> list[str]:
         slices = (data[start : start + _SLICE] for start in range(0, len(data), _SLICE))

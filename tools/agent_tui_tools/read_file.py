@@ -89,8 +89,10 @@ def _remarks(page: Page) -> list[str]:
             f"[Cut short: line {', '.join(map(str, page.cut))}. With limit=1 you get {PAGE_CHARACTERS:,} "
             "characters of a line; beyond that, use grep, or `cut -c` in the shell.]"
         )
-    if page.codec != "utf-8":
-        remarks.append(f"[Read as {page.codec}; edits keep that encoding.]")
+    if caveat := page.encoding.caveat:
+        remarks.append(f"[The file is {caveat}. Edits keep that encoding. If it reads wrongly, use iconv.]")
+    elif page.encoding.codec != "utf-8":
+        remarks.append(f"[Read as {page.encoding.codec}; edits keep that encoding.]")
     return remarks
 
 

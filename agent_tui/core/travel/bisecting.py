@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
+from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sessions.events import Checked, Event, ToolFinished, ToolStarted, unwrapped
 from agent_tui_sessions.state import State
@@ -124,4 +125,4 @@ async def run_check(
         code = None
     finally:
         await process.kill()
-    return Trial(point, code, bench.redactor.redact(tail.decode(errors="replace")))
+    return Trial(point, code, output_text(bytes(tail), bench.redactor.redact))

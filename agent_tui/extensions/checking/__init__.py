@@ -88,7 +88,7 @@ class Checking(Extension):
         return checked
 
     async def _record(self, checked: Checked, shell: Shell) -> Checked:
-        output = await asyncio.to_thread(_output, shell)
+        output = await asyncio.to_thread(self._output, shell)
         after = await self.parts.bench.checkpoints.snapshot()
         return self.parts.journal.append(checked.model_copy(update={"output": output, "after": after.id}))
 
@@ -118,8 +118,6 @@ class Checking(Extension):
             count += isinstance(event, Checked)
         return count
 
-
-def _output(shell: Shell) -> str:
-    """The shell has redacted it already."""
-    data = b"\n".join(data for _, data in shell.output(_STEP).runs)
-    return plain(clip(data.decode(errors="replace"), MAX_OUTPUT)).strip()
+    def _output(self, shell: Shell) -> str:
+        text = self.parts.bench.redactor.redact(shell.output(_STEP).text())
+        return plain(clip(text, MAX_OUTPUT)).strip()

@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping
 
 from agent_tui.core.workbench import Workbench
-from agent_tui.text import clip, decode, plain
+from agent_tui.text import clip, plain
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.globs import compile_glob
+from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.protocol import Command
 
 SECONDS = 20.0
@@ -52,7 +53,7 @@ async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None
         if not ending.done():
             await asyncio.shield(asyncio.gather(process.kill(), ending, return_exceptions=True))
     # Redacted before it is cut, as half of a key would no longer be recognised.
-    return code, clip(bench.redactor.redact(plain(decode(bytes(output)))).strip(), MAX_CHARACTERS)
+    return code, clip(plain(output_text(bytes(output), bench.redactor.redact)).strip(), MAX_CHARACTERS)
 
 
 def _report(template: str, code: int | None, text: str) -> str:

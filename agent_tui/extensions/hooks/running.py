@@ -19,6 +19,7 @@ from agent_tui.text import clip, one_line, plain
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.links import passes_through
 from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.profiles import SandboxProfile
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
 
@@ -67,7 +68,7 @@ class HookRunner:
             problem = f"timed out after {hook.timeout:g} seconds"
         except (SandboxError, OSError) as error:
             problem = f"could not be started ({error})"
-        output = self._parts.bench.redactor.redact(plain(printed.decode(errors="replace")))
+        output = plain(output_text(bytes(printed), self._parts.bench.redactor.redact))
         return Outcome(hook, clip(output.strip(), MAX_OUTPUT), problem)
 
     async def close(self) -> None:
