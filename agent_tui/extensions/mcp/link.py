@@ -1,7 +1,6 @@
 """An open connection, in our own terms: plain data in, text out."""
 
 import base64
-import json
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -13,6 +12,7 @@ from mcp.client.oauth import AuthorizationRequiredError
 from agent_tui import __version__
 from agent_tui_tools.base import Picture, Result
 
+from .results import with_structured_content
 from .sdk import NEEDS_LOGIN
 from .transports import over_http, over_stdio
 
@@ -82,9 +82,7 @@ class Link:
             emit(f"{(message or count)[:200]}\n")
 
         result = await self._client.call_tool(tool, arguments, progress_callback=show)
-        text = _text_of(result.content)
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
+        text = with_structured_content(list(map(_block_text, result.content)), result.structured_content)
         return Result(text, not result.is_error, images=_pictures_of(result.content))
 
     async def read(self, uri: str) -> Result:
