@@ -190,9 +190,12 @@ class Files:
     async def _search(self, path: str, find: Callable[[Search], Found]) -> Found:
         stop = threading.Event()
 
+        def is_closed(place: Path) -> bool:  # a link may lead out of what this handle reads
+            return not self.capabilities.reads(place) or self.is_hidden(place)
+
         def work() -> Found:
             with _explained(path):
-                return find(Search(self.workspace, self._judge(path), self.is_hidden, stop))
+                return find(Search(self.workspace, self._judge(path), is_closed, stop))
 
         try:
             return await asyncio.to_thread(work)

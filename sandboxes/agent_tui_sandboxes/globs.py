@@ -1,6 +1,7 @@
 """Glob patterns as regular expressions, for ignore files and for searches."""
 
 import re
+from collections.abc import Callable
 
 from .errors import SandboxError
 
@@ -12,18 +13,39 @@ _CLASSES = {"alpha": "a-zA-Z", "digit": "0-9", "alnum": "a-zA-Z0-9", "upper": "A
 
 def translate(pattern: str) -> str:
     """An expression for whole paths, in which only `**` crosses a slash. It captures no groups."""
-    *folders, last = re.sub(r"(?<![^/])(\*\*/)+", "**/", pattern).split("/")
-    leading = "".join("(?:[^/]+/)*" if name == "**" else _translate_name(name) + "/" for name in folders)
-    return leading + (".+" if last == "**" else _translate_name(last))
+    return _translate_path(pattern, _translate_name)
 
 
 def compile_glob(pattern: str) -> re.Pattern[str]:
-    """Takes `{a,b}` too. A pattern without a slash matches a name at any depth."""
-    choices = [choice if "/" in choice else f"**/{choice}" for choice in _expand_braces(pattern)]
+    """Takes `{a,b}` too. A pattern without a slash matches a name at any depth.
+
+    Brackets and braces also stand for themselves, as in `app/[id]/*.tsx`.
+    """
+    spellings = dict.fromkeys([*_expand_braces(pattern), pattern])
+    choices = [(choice if "/" in choice else f"**/{choice}").removeprefix("./") for choice in spellings]
+    return re.compile("|".join(_translate_path(choice, _class_or_literal) for choice in choices), re.DOTALL)
+
+
+def _translate_path(pattern: str, translate_name: Callable[[str], str]) -> str:
+    *folders, last = re.sub(r"(?<![^/])(\*\*/)+", "**/", pattern).split("/")
+    leading = "".join("(?:[^/]+/)*" if name == "**" else translate_name(name) + "/" for name in folders)
+    return leading + (".+" if last == "**" else translate_name(last))
+
+
+def _class_or_literal(name: str) -> str:
+    as_class = _translate_name(name)
+    as_literal = _translate_name(re.sub(r"(?<!\\)\[", r"\\[", name))
+    if as_class == as_literal or not is_valid(as_class):  # such as [user-id], whose range runs backwards
+        return as_literal
+    return f"(?>(?:{as_class}|{as_literal})(?![^/]))"
+
+
+def is_valid(expression: str) -> bool:
     try:
-        return re.compile("|".join(translate(choice.removeprefix("./")) for choice in choices), re.DOTALL)
-    except re.error as error:
-        raise SandboxError(f"{pattern} is not a valid glob: {error.msg}.") from None
+        re.compile(expression)
+    except re.error:
+        return False
+    return True
 
 
 def _expand_braces(pattern: str) -> list[str]:

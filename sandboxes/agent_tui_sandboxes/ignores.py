@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from .globs import translate
+from .globs import is_valid, translate
 
 
 class IgnoreFile:
@@ -19,7 +19,7 @@ class IgnoreFile:
             line = re.sub(r"(?<!\\) +$", "", line.removesuffix("\r"))
             pattern = line.removeprefix("!").removesuffix("/")
             expression = translate(pattern.removeprefix("/"))
-            if not pattern or line.startswith("#") or not _is_valid(expression):
+            if not pattern or line.startswith("#") or not is_valid(expression):
                 continue
             group = f"line{number:09}"
             self._ignores[group] = not line.startswith("!")
@@ -51,11 +51,3 @@ def is_ignored(ignores: Ignores, path: str, is_folder: bool) -> bool:
         if (verdict := file.verdict(path[start:], is_folder)) is not None:
             return verdict
     return False
-
-
-def _is_valid(expression: str) -> bool:
-    try:
-        re.compile(expression)
-    except re.error:
-        return False
-    return True

@@ -4,8 +4,9 @@ import os
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 
 from .errors import SandboxError
@@ -57,29 +58,42 @@ def _folded_length(character: str) -> int:
     return len(fold(character))
 
 
+class AmbiguousPath(SandboxError):
+    def __init__(self, path: Path, name: str, alike: Sequence[str]) -> None:
+        super().__init__(
+            f"There is no {name!a}, and {len(alike)} names look like it: {', '.join(map(ascii, alike))}. "
+            "Give one of them exactly."
+        )
+        self.path = path
+
+
 def find_path(path: Path) -> Path:
     """An absolute path, with each name that does not exist replaced by the look-alike that does.
 
-    The result has not been checked against any rule. Raises `SandboxError` if several names look alike.
+    The result has not been checked against any rule. Raises `AmbiguousPath` if several names look alike.
     """
     if os.path.lexists(path):
         return path
     found = Path(path.anchor)
     for name in path.parts[1:]:
-        found /= name if os.path.lexists(found / name) else _lookalike_in(found, name)
+        alike = [] if os.path.lexists(found / name) else _lookalikes_in(found, name)
+        if len(alike) > 1:
+            raise AmbiguousPath(path, name, alike)
+        found /= alike[0] if alike else name
     return found
 
 
-def _lookalike_in(folder: Path, name: str) -> str:
+def find_file(names: Sequence[str], folders: Sequence[Path]) -> Path | None:
+    """The first of the names that is a file in one of the folders, or else the first look-alike."""
+    places = (folder / os.path.expanduser(name) for name in names for folder in folders)
+    paths = list(dict.fromkeys(Path(os.path.normpath(place)) for place in places))
+    return next(filter(os.path.isfile, chain(paths, map(find_path, paths))), None)
+
+
+def _lookalikes_in(folder: Path, name: str) -> list[str]:
     try:
         names = os.listdir(folder)
     except (OSError, ValueError):
-        return name
+        return []
     wanted = fold(name)
-    alike = sorted(other for other in names if fold(other) == wanted)
-    if len(alike) > 1:
-        raise SandboxError(
-            f"There is no {name!a}, and {len(alike)} names look like it: {', '.join(map(ascii, alike))}. "
-            "Give one of them exactly."
-        )
-    return alike[0] if alike else name
+    return sorted(other for other in names if fold(other) == wanted)

@@ -1,4 +1,4 @@
-"""Searches a file or a folder by name or by content. `Files` has judged the start; this stays under it."""
+"""Searches a file or a folder by name or by content. `Files` has judged the start."""
 
 import os
 import threading
@@ -10,14 +10,15 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from .confinement import open_folder, open_regular
-from .encoding import SAMPLE_BYTES, detect, printable, with_line_feeds
+from .encoding import SAMPLE_BYTES, Encoding, detect, printable, with_line_feeds
 from .errors import SandboxError
 from .globs import compile_glob
+from .linked_walk import Entry, LinkedWalk
+from .lookalikes import fold_name
 from .matching import LineMatcher
 from .paging import around
 from .repository.host_git import host_program
 from .ripgrep import may_match
-from .walking import Walk
 from .workspace import Workspace
 
 MAX_PATHS = 300
@@ -36,6 +37,7 @@ class Found:
     has_more: bool = False
     ignored: int = 0
     too_large: list[str] = field(default_factory=list)
+    guessed: list[str] = field(default_factory=list)  # files with matches, whose encoding is a guess
     timed_out: bool = False
 
 
@@ -49,12 +51,11 @@ class Search:
         self._is_hidden = is_hidden
         self._stop = stop
         self._deadline = time.monotonic() + SECONDS
-        self._walk = Walk(workspace, start, self._check_time)
+        self._walk = LinkedWalk(workspace, start, is_hidden, self._check_time)
         self._found = Found()
 
     def glob(self, pattern: str) -> Found:
-        paths = map(Path, self._paths(pattern))
-        shown = ([self._workspace.display(path)] for path in paths if not self._is_hidden(path))
+        shown = ([self._name(entry)] for entry in self._entries(pattern) if self._is_visible(entry))
         return self._collect(shown, MAX_PATHS)
 
     def grep(self, pattern: str, include: str | None, context: int) -> Found:
@@ -80,28 +81,39 @@ class Search:
         if self._stop.is_set() or time.monotonic() > self._deadline:
             raise TimeoutError
 
-    def _paths(self, pattern: str | None, regular_only: bool = False) -> Iterator[str]:
-        is_folder = self._start.is_dir()
-        paths = self._walk.paths(regular_only) if is_folder else iter([str(self._start)])
-        if pattern is None:
-            return paths
-        matches = compile_glob(pattern).fullmatch
+    def _name(self, entry: Entry) -> str:
+        return self._workspace.display(Path(entry.path))
+
+    def _is_visible(self, entry: Entry) -> bool:
+        return not any(self._is_hidden(Path(path)) for path in {entry.path, entry.real})
+
+    def _entries(self, pattern: str | None, regular_only: bool = False) -> Iterator[Entry]:
+        """A file that several paths lead to comes once, under the first that matches."""
+        start, is_folder = str(self._start), self._start.is_dir()
+        matches = compile_glob(fold_name(pattern)).fullmatch if pattern else None
         skip = len(os.path.join(self._start if is_folder else self._start.parent, ""))
-        return (path for path in paths if matches(path[skip:]))
+        seen: set[str] = set()
+        for entry in self._walk.entries(regular_only) if is_folder else [Entry(start, start)]:
+            if entry.real not in seen and (not matches or matches(fold_name(entry.path[skip:]))):
+                seen.add(entry.real)
+                yield entry
 
     def _matches(self, pattern: str, include: str | None, context: int) -> Iterator[list[str]]:
         matcher = LineMatcher(pattern)
         ripgrep = host_program("rg", self._workspace)
-        paths = self._paths(include, regular_only=True)
-        while batch := list(islice(paths, _BATCH)):
-            if ripgrep and len(batch) >= _WORTH_A_PROCESS:
-                batch = may_match(ripgrep, pattern, batch)
-            for path, text in self._texts(batch):
+        entries = self._entries(include, regular_only=True)
+        while batch := {entry.real: entry for entry in islice(entries, _BATCH)}:
+            paths = list(batch)
+            if ripgrep and len(paths) >= _WORTH_A_PROCESS:
+                paths = may_match(ripgrep, pattern, paths)
+            for path, text, encoding in self._texts(paths):
                 matches = list(islice(matcher.matches(text), MAX_MATCHES + 1))
-                if matches and not self._is_hidden(Path(path)):
-                    yield from _excerpts(self._workspace.display(Path(path)), text, dict(matches), context)
+                if matches and self._is_visible(batch[path]):
+                    name = self._name(batch[path])
+                    self._found.guessed += [printable(name)] if encoding.is_guess else []
+                    yield from _excerpts(name, text, dict(matches), context)
 
-    def _texts(self, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+    def _texts(self, paths: Sequence[str]) -> Iterator[tuple[str, str, Encoding]]:
         for parent, siblings in groupby(paths, os.path.dirname):
             with ExitStack() as stack:
                 try:
@@ -110,23 +122,22 @@ class Search:
                     continue
                 for path in siblings:
                     self._check_time()
-                    if text := self._text(folder, path):
-                        yield path, text
+                    if (data := self._read(folder, path)) and (encoding := detect(data)):
+                        yield path, with_line_feeds(encoding.decode(data)), encoding
 
-    def _text(self, folder: int, path: str) -> str:
+    def _read(self, folder: int, path: str) -> bytes:
         """Empty for a link, a binary file, or one that cannot be read."""
         with suppress(OSError, SandboxError), open_regular(folder, os.path.basename(path)) as file:
             data = file.read(SAMPLE_BYTES)
             if b"\0" in data and detect(data) is None:
-                return ""
+                return b""
             if len(data) == SAMPLE_BYTES:
                 if os.fstat(file.fileno()).st_size > MAX_SEARCHED_BYTES:
                     self._found.too_large.append(self._workspace.display(Path(path)))
-                    return ""
+                    return b""
                 data += file.read()
-            if encoding := detect(data):
-                return with_line_feeds(encoding.decode(data))
-        return ""
+            return data
+        return b""
 
 
 def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> Iterator[list[str]]:

@@ -26,8 +26,11 @@ class Walk:
         self.ignored = 0  # files and folders passed over
 
     def paths(self, regular_only: bool = False) -> Iterator[str]:
+        return (path for path, kind in self.entries() if kind == "file" or not regular_only)
+
+    def entries(self) -> Iterator[tuple[str, Kind]]:
         """Absolute paths: a folder's files in order of name, then each of its folders."""
-        waiting = [(str(self._start), self._inherited())]
+        waiting = [(str(self._start), self._inherited or [])]
         while waiting:
             self._check_time()
             folder, ignores = waiting.pop()
@@ -42,19 +45,24 @@ class Walk:
                     self.ignored += 1
                 elif kind == "folder":
                     folders.append((path, ignores))
-                elif kind == "file" or not regular_only:
-                    yield path
+                else:
+                    yield path, kind
             waiting += reversed(folders)
 
-    def _inherited(self) -> Ignores:
-        """The rules of the folders above the start. None hold in an ignored folder asked for by name."""
+    @property
+    def is_start_ignored(self) -> bool:
+        return self._inherited is None
+
+    @cached_property
+    def _inherited(self) -> Ignores | None:
+        """The rules of the folders above the start, or None if they ignore it."""
         folder = outermost_root(self._start, self._workspace) or self._start
         ignores: Ignores = []
         for name in self._start.relative_to(folder).parts:
             ignores = [*ignores, *self._own(folder, self._list(folder))]
             folder /= name
-            if is_ignored(ignores, str(folder), is_folder=True):
-                return []
+            if is_ignored(ignores, str(folder), is_folder=folder.is_dir()):
+                return None
         return ignores
 
     def _list(self, folder: Path) -> dict[str, Kind]:

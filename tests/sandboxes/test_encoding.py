@@ -6,15 +6,16 @@ from hypothesis import strategies as st
 
 from agent_tui_sandboxes.encoding import decode, detect
 
+TURKISH = (
+    "Bu dosya, yapılandırma ayarlarını değiştirmek için kullanılır. "
+    "Lütfen bağlantıyı kontrol edin ve işlemi yeniden başlatın. Değişiklikler kaydedildi.\n"
+)
 TEXTS = [
     ("cp1252", "Erreur : le fichier demandé n'a pas été trouvé à côté du répertoire.\n"),
     ("cp1252", "El niño pidió más información sobre la canción\n"),
     ("cp1252", "x = 1\n" * 5000 + "name = 'Müller'\n" + "y = 2\n" * 3000),
     ("cp1250", "Błąd: nie można otworzyć pliku źródłowego\n"),
-    (
-        "cp1254",
-        "id,ad,şehir\n1,Ayşe Yılmaz,İstanbul\n2,Mehmet Doğan,İzmir\n3,Çağrı Işık,Eskişehir\n4,Gül,Muğla\n",
-    ),
+    ("cp1254", TURKISH),
     ("cp1250", "jméno;město\nJiří Dvořák;Plzeň\nŠťastný;České Budějovice\n"),
     ("cp1254", "# coding: cp1254\nad = 'Çağrı Işık'\n"),
     ("cp1251", "Ошибка: файл не найден\n"),

@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from agent_tui_sandboxes import matching, searching
 from agent_tui_sandboxes.matching import LineMatcher
 from agent_tui_sandboxes.ripgrep import may_match
+from tests.support.tools import Bench
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
 
@@ -28,12 +30,13 @@ SAMPLES = {
     "plain": "one <b>\n\nTwo -x\n",
     "wide": "wide\n".encode("utf-16"),
 }
+GUESSED = "[Not UTF-8, so the encoding is a guess: latin.]"
 SEARCHES = {
     "dot": [".hidden/a:1:dot"],
     "one$": ["crlf:1:one"],
     "(?i)^two": ["crlf:2:two", "plain:3:Two -x"],
-    "café|wide": ["latin:1:café", "wide:1:wide"],
-    r"caf\w": ["latin:1:café"],
+    "café|wide": ["latin:1:café", "wide:1:wide", GUESSED],
+    r"caf\w": ["latin:1:café", GUESSED],
     "(?<=T)wo": ["plain:3:Two -x"],
     r"\<b\>": ["plain:1:one <b>"],
     "[[:upper:]]": ["plain:3:Two -x"],
@@ -50,7 +53,7 @@ async def test_grep_finds_the_same_lines(bench, either_way, pattern):
     assert (await bench.text("grep", pattern=pattern)).split("\n") == SEARCHES[pattern]
 
 
-async def test_ignored_hidden_and_linked_files_are_skipped(bench, either_way, tmp_path):
+async def test_ignored_hidden_and_outside_files_are_skipped(bench, either_way, tmp_path):
     rules = {".gitignore": "*.log\nbuild/\n", "sub/.gitignore": "!kept.log\n/own\n", ".ignore": "extra\n"}
     skipped = ["a.log", "build/a", "sub/own", "extra", "private", ".git/HEAD", ".env", "sub/.env"]
     bench.write({**rules, ".git/info/exclude": "private\n"})
@@ -104,7 +107,6 @@ async def test_a_pathological_pattern_runs_out_of_time_and_keeps_earlier_matches
 async def test_a_bad_pattern_is_explained(bench):
     assert "put \\ before it" in await bench.error("grep", pattern="print(")
     assert "too large" in await bench.error("grep", pattern="((a{1000}){1000}){1000}")
-    assert "not a valid glob" in await bench.error("glob", pattern="[z-a]")
     assert "alternatives" in await bench.error("glob", pattern="{a,b}" * 30)
 
 
@@ -193,3 +195,71 @@ async def test_glob_lists_files_by_name(bench, pattern):
 async def test_a_search_cannot_leave_the_workspace(bench):
     assert "outside the workspace" in await bench.error("glob", pattern="../*")
     assert "outside the workspace" in await bench.error("grep", pattern="x", path="..")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["[id]", "[...slug]", "[[...slug]]", "[user-id]", "[!x]", "(group)", "{a,b}", "{{name}}", "a[", "[id].d"],
+)
+async def test_brackets_also_stand_for_themselves(bench, name):
+    path = f"app/{name}/page.tsx"
+    bench.write({path: "needle", "app/other/page.tsx": "needle"})
+    for pattern in (path, f"app/{name}/*.{{ts,tsx}}".replace("{a,b}", r"\{a,b}"), f"**/{name}/**"):
+        assert await bench.text("glob", pattern=pattern) == path
+        assert await bench.text("grep", pattern="needle", glob=pattern) == f"{path}:1:needle"
+
+
+async def test_a_class_and_a_literal_bracket_work_in_one_glob(bench):
+    bench.write(dict.fromkeys(["[id]/v1.txt", "[id]/v3.txt"], ""))
+    assert await bench.text("glob", pattern="[id]/v[12].txt") == "[id]/v1.txt"
+
+
+async def test_an_absolute_glob_works_under_a_root_with_brackets(tmp_path):
+    (tmp_path / "[work] {1}").mkdir()
+    bench = Bench(tmp_path / "[work] {1}")
+    bench.write({"src/a.py": ""})
+    assert await bench.text("glob", pattern=f"{bench.root}/src/*.py") == "src/a.py"
+
+
+async def test_a_glob_matches_lookalike_names(bench):
+    bench.write({"at 9.41\u202fAM.png": ""})
+    assert await bench.text("glob", pattern="at * AM.png") == "at 9.41\u202fAM.png"
+
+
+def link(bench, links):
+    for name, target in links.items():
+        (bench.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (bench.root / name).symlink_to(target)
+
+
+async def test_links_inside_the_workspace_are_searched_and_a_file_comes_once(bench, either_way):
+    bench.write({"lib/util.ts": "needle", "top.md": "needle"})
+    link(bench, {"app/shared": "../lib", "app/twin": "../lib", "app/doc.md": "../top.md"})
+    assert await bench.text("grep", pattern="needle") == "top.md:1:needle\nlib/util.ts:1:needle"
+    in_app = await bench.text("grep", pattern="needle", path="app")
+    assert in_app == "app/doc.md:1:needle\napp/shared/util.ts:1:needle"
+    assert await bench.text("glob", pattern="app/twin/*.ts") == "app/twin/util.ts"
+
+
+async def test_links_in_loops_and_rings_come_to_an_end(bench):
+    bench.write({"a/one": "needle", "b/two": "needle", "far": "needle"})
+    link(bench, {"a/self": ".", "a/up": "..", "a/b": "../b", "b/a": "../a", "a/knot": "knot", "a/gone": "x"})
+    assert await bench.text("grep", pattern="needle", path="a") == "a/one:1:needle\na/b/two:1:needle"
+
+
+async def test_a_link_opens_nothing_that_is_hidden_ignored_or_outside(bench, tmp_path):
+    closed = ["lib/.env", "lib/a.log", "lib/denied", "build/out", ".git/config", "../outside/far"]
+    bench.write({".gitignore": "build/\n*.log\n", **dict.fromkeys([*closed, "lib/open"], "needle")})
+    link(bench, {f"app/{name.strip('.')}": f"../{name}" for name in ("lib", "build", ".git")})
+    link(bench, {"app/key": "../lib/.env", "lib/out": tmp_path / "outside"})
+    hidden = {bench.root / "lib/.env", bench.root / "lib/denied"}
+    bench.files = replace(bench.files, is_hidden=hidden.__contains__)
+    assert await bench.text("grep", pattern="needle", path="app") == "app/lib/open:1:needle"
+    assert await bench.text("glob", pattern="app/*/*") == "app/lib/open\napp/lib/out"
+
+
+async def test_a_link_does_not_widen_what_a_handle_reads(bench):
+    bench.write({"lib/a": "needle"})
+    link(bench, {"app/lib": "../lib"})
+    narrow = bench.files.narrowed(bench.files.capabilities.narrow(read=["app"]))
+    assert (await narrow.grep("app", "needle")).lines == []

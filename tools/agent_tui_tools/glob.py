@@ -3,10 +3,8 @@ import re
 
 from pydantic import Field
 
-from agent_tui_sandboxes.needs import Need
-
 from .base import Context, Prepared, Result, Tool
-from .paths import locate_existing, root_note
+from .paths import locate_existing, root_note, search_needs
 from .reporting import report
 
 
@@ -21,14 +19,21 @@ class Glob(Tool):
     path: str = Field(default=".", description="Folder to search")
 
     async def prepare(self, context: Context) -> Prepared:
-        path, pattern = self.path, self.pattern
-        # A walk never leaves its folder, so the plain start of such a pattern has to become the folder.
-        if pattern.startswith(("/", "../")) and (plain := re.match(r"[^*?\[{]*/", pattern)):
-            path, pattern = posixpath.join(path, plain[0]), "./" + pattern[plain.end() :]
+        path, pattern = self._split(context)
         name = await locate_existing(context, path)
         title = self.pattern if self.path == "." else f"{self.pattern} in {name}"
-        needs = [Need("read", name)]
+        needs = await search_needs(context, name)
         return Prepared(title=title, needs=needs, payload=(name, pattern + "**" * pattern.endswith("/")))
+
+    def _split(self, context: Context) -> tuple[str, str]:
+        """A walk never leaves its folder, so the plain start of `../x/*` has to become the folder."""
+        if not self.pattern.startswith(("/", "../")):
+            return self.path, self.pattern
+        # The name of a root may hold brackets.
+        roots = "|".join(re.escape(str(root)) + "(?=/)" for root in context.files.workspace.roots)
+        plain = re.match(rf"(?:{roots})?[^*?\[{{]*/", self.pattern)
+        assert plain, "the pattern starts with a folder"
+        return posixpath.join(self.path, plain[0]), "./" + self.pattern[plain.end() :]
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         return report(await context.files.glob(*prepared.payload), "files", root_note(context, self.path))

@@ -1,9 +1,7 @@
 from pydantic import Field
 
-from agent_tui_sandboxes.needs import Need
-
 from .base import Context, Prepared, Result, Tool
-from .paths import locate_existing, root_note
+from .paths import locate_existing, root_note, search_needs
 from .reporting import report
 
 
@@ -22,7 +20,7 @@ class Grep(Tool):
     async def prepare(self, context: Context) -> Prepared:
         name = await locate_existing(context, self.path)
         title = self.pattern if name == "." else f"{self.pattern} in {name}"
-        return Prepared(title=title, needs=[Need("read", name)], payload=name)
+        return Prepared(title=title, needs=await search_needs(context, name), payload=name)
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         found = await context.files.grep(

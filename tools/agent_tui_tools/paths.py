@@ -4,9 +4,11 @@ import posixpath
 from contextlib import suppress
 from difflib import get_close_matches
 
+from agent_tui_sandboxes.confinement import outermost_root
 from agent_tui_sandboxes.encoding import printable
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.lookalikes import find_path
+from agent_tui_sandboxes.needs import Need
 
 from .base import Context, ToolError
 
@@ -53,3 +55,11 @@ async def locate_existing(context: Context, path: str) -> str:
     if await context.files.kind(name) is None:
         raise await missing(context, path)
     return name
+
+
+async def search_needs(context: Context, name: str) -> list[Need]:
+    """A search of a folder also reads where its links lead, which may be anywhere under the same root."""
+    workspace = context.files.workspace
+    root = outermost_root(workspace.root / name, workspace)
+    names = [name, workspace.display(root)] if root and await context.files.kind(name) == "folder" else [name]
+    return [Need("read", it) for it in dict.fromkeys(names)]
