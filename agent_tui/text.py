@@ -10,6 +10,7 @@ _HIDDEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
     "\U000e0000-\U000e007f]"
 )
+_PUNCTUATION = ".,;:!?)]}>*_'\"`\u2019\u201d。，、；：！？）"
 
 
 def visible(text: str) -> str:
@@ -30,6 +31,12 @@ def one_line(text: str, width: int = 200) -> str:
 def decode(data: bytes) -> str:
     """Text in any usual encoding, for callers that have no place to say that the encoding was guessed."""
     return encoding.decode(data)[0]
+
+
+def possible_names(word: str) -> list[str]:
+    """A word, then less and less of its closing punctuation: `(see a(1))` ends in the name `a(1)`."""
+    shortest = max(len(word.rstrip(_PUNCTUATION)), len(word) - 8, 1)
+    return [word[:length] for length in range(len(word), shortest - 1, -1)]
 
 
 def clip(text: str, limit: int) -> str:

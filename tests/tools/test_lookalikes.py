@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from agent_tui_sandboxes.lookalikes import fold
 from agent_tui_sandboxes.rules.paths import PathPattern
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_tools.splicing import splice
 
 SHOT = "at 9.41\u202fAM.txt"
@@ -57,6 +58,28 @@ async def test_an_edit_keeps_the_files_own_characters(bench, before, old, new, a
     assert bench.read("f").decode() == after
 
 
+WHOLE_LINES = {name: edit for name, edit in EDITS.items() if fold(edit[0]).split() == fold(edit[1]).split()}
+
+
+def update(path, old, new):
+    lines = [f"{mark}{line}" for mark, text in (("-", old), ("+", new)) for line in text.split("\n")]
+    return "\n".join(["*** Begin Patch", f"*** Update File: {path}", *lines, "*** End Patch"])
+
+
+@pytest.mark.parametrize(("before", "old", "new", "after"), WHOLE_LINES.values(), ids=WHOLE_LINES)
+async def test_a_patch_keeps_them_as_an_edit_does(bench, before, old, new, after):
+    bench.write({"f": before})
+    await bench.call("apply_patch", input=update("f", old, new))
+    assert bench.read("f").decode() == after
+
+
+async def test_a_patch_prefers_the_exact_line_and_refuses_two_lookalikes(bench):
+    bench.write({"exact": "it\u2019s\nit's\n", "unclear": "it\u2019s\nit\u2018s\n"})
+    await bench.call("apply_patch", input=update("exact", "it's", "x"))
+    assert bench.read("exact").decode() == "it\u2019s\nx\n"
+    assert "at line 1 and at line 2" in await bench.error("apply_patch", input=update("unclear", "it's", "x"))
+
+
 texts = st.text("ab1 '\n\u2019\u00a0\u200b\u2026é", max_size=12)
 
 
@@ -95,6 +118,7 @@ async def test_every_file_tool_finds_a_lookalike_name(bench, real, typed):
     assert "1\tone" in await bench.text("read_file", path=typed)
     await bench.call("edit_file", path=typed, old_string="one", new_string="two")
     assert ":1:two" in await bench.text("grep", pattern="two", path=typed)
+    await bench.call("apply_patch", input=update(typed, "two", "2"))
     await bench.call("write_file", path=typed, content="three\n")
     assert [path.read_text() for path in bench.root.rglob("*") if path.is_file()] == ["three\n"]
 
@@ -124,6 +148,15 @@ async def test_a_lookalike_is_judged_as_the_file_that_it_finds(bench, tmp_path):
     assert "hidden" in await bench.error("read_file", path=".e\u200bnv")
     assert "read-only" in await bench.error("write_file", path=".g\u200bit/hooks/x", content="")
     assert "outside the workspace" in await bench.error("read_file", path="a link")
+
+
+@pytest.mark.parametrize("name", ["[id]", "(shop)", "{a,b}"])
+def test_brackets_in_a_rule_are_part_of_the_name(bench, name):
+    pattern = PathPattern(Rule.parse(f"write(app/{name})").pattern, bench.files.workspace)
+    matched = [
+        it for it in (name, "i", "shop", "a") if pattern.matches(bench.root / "app" / it, any_case=True)
+    ]
+    assert matched == [name]
 
 
 def test_only_a_rule_that_restricts_covers_lookalikes(bench):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from agent_tui.text import visible
+from agent_tui_sandboxes.lookalikes import fold_name
 from agent_tui_sandboxes.workspace import Workspace
 
 MAX_FILES = 200_000
@@ -34,7 +35,7 @@ class FileIndex:
         if self._entries is None:
             self.refresh()
         entries = self._entries or []
-        query = query.lower().removeprefix("./")
+        query = fold_name(query).lower().removeprefix("./")
         in_order = _in_order(query)
         kinds = chain(
             (path for path, _, name in entries if name.startswith(query)),
@@ -68,7 +69,8 @@ def _entries(files: Iterable[str]) -> list[tuple[str, str, str]]:
             paths.add(path)
             path = path.rstrip("/").rpartition("/")[0] + "/"
     ranked = sorted((path.startswith("."), path.count("/", 0, -1), len(path), path) for path in paths)
-    return [(path, path.lower(), path.lower().rstrip("/").rpartition("/")[2]) for *_, path in ranked]
+    folded = ((path, fold_name(path).lower()) for *_, path in ranked)
+    return [(path, lower, lower.rstrip("/").rpartition("/")[2]) for path, lower in folded]
 
 
 def _files(workspace: Workspace) -> Iterator[str]:

@@ -14,6 +14,8 @@ from urllib.parse import unquote, urlparse
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
 from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.lookalikes import find_path
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _POWERSHELL = (
@@ -88,12 +90,12 @@ def _as_path(word: str) -> Path:
 
 
 def _read(path: Path) -> Image | None:
-    if not (path.is_absolute() and os.path.isfile(path)):
-        return None
     try:
-        with path.open("rb") as file:
+        if not (path.is_absolute() and os.path.isfile(found := find_path(path))):
+            return None
+        with found.open("rb") as file:
             return _as_image(file.read(MAX_IMAGE_BYTES + 1))
-    except OSError:
+    except (OSError, SandboxError):
         return None
 
 

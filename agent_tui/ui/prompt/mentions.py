@@ -1,16 +1,16 @@
 """`@file` in a message: finding the one being typed, and the files that the finished ones name."""
 
-import os
 import re
 from pathlib import Path
 
+from agent_tui.text import possible_names
+from agent_tui_sandboxes.lookalikes import AmbiguousPath, find_file
 from agent_tui_sandboxes.workspace import Workspace
 
 # An @ that follows a letter or digit is part of an address or a version.
 _AT = r"(?<![A-Za-z0-9_.@/-])@"
-_MENTION = re.compile(_AT + r'(?:"([^"\n]+)"|(\S+))')
+_MENTION = re.compile(_AT + r'(?:("[^"\n]+"|“[^”\n]+”)|(\S+))')
 _BEING_TYPED = re.compile(_AT + r'(?:"([^"\n]*)|([^\s"]*))$')
-_PUNCTUATION = ".,;:!?)]}'\"`。，、；：！？）"
 _LINE_NUMBERS = re.compile(r"[:#]L?\d+([-:]L?\d+)?$")
 
 
@@ -29,19 +29,21 @@ def spell(path: str) -> str:
 
 
 def locate(name: str, workspace: Workspace) -> Path | None:
-    for folder in (workspace.root, workspace.start):
-        path = os.path.normpath(folder / os.path.expanduser(name))
-        if os.path.isfile(path):
-            return Path(path)
-    return None
+    return _first_file([name], workspace)
+
+
+def _first_file(names: list[str], workspace: Workspace) -> Path | None:
+    try:
+        return find_file(names, [workspace.root, workspace.start])
+    except AmbiguousPath as error:
+        return error.path  # attaching it fails, with the names to choose from
 
 
 def mentioned_files(text: str, workspace: Workspace) -> list[Path]:
     """A mention that names no file, such as a decorator or a handle, is only text."""
     found: dict[Path, None] = {}
-    for quoted, bare in _MENTION.findall(text):
-        trimmed = bare.rstrip(_PUNCTUATION)
-        names = [quoted] if quoted else [bare, trimmed, _LINE_NUMBERS.sub("", trimmed)]
-        if path := next(filter(None, (locate(name, workspace) for name in names)), None):
+    for quoted, bare in dict.fromkeys(_MENTION.findall(text)):
+        names = [quoted[1:-1]] if quoted else possible_names(bare)
+        if path := _first_file([*names, _LINE_NUMBERS.sub("", names[-1])], workspace):
             found[path] = None
     return list(found)

@@ -55,6 +55,26 @@ def test_only_mentions_of_real_files_attach(repo, text, names):
     assert mentioned_files(text, repo.workspace) == [repo.path / name for name in names]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("at 9.41\u202fAM.png", 'see @"at 9.41 AM.png"'),
+        ("a b.md", "see @\u201ca b.md\u201d"),
+        ("Bob\u2019s.md", "see @Bob's.md."),
+        ("app/(shop)/[id]", "(see @app/(shop)/[id])."),
+        ("copy(1)", "see @copy(1), please"),
+    ],
+)
+def test_a_mention_finds_names_with_lookalikes_and_brackets(repo, name, text):
+    repo.write({name: ""})
+    assert mentioned_files(text, repo.workspace) == [repo.path / name]
+
+
+def test_completion_finds_a_lookalike_name(repo):
+    repo.write({"Bob\u2019s.md": ""})
+    assert FileIndex(repo.workspace).search("bob's", 5) == ["Bob\u2019s.md"]
+
+
 async def test_tab_completes_a_path_with_spaces_even_in_a_burst_and_attaches_it(repo, home):
     async with open_prompt(repo, home) as app:
         await app.keys("read @todo", "<tab>", "now")
