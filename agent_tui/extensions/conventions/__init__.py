@@ -74,7 +74,7 @@ class Conventions(Extension, Skills):
         await self.ready()
         bench = self.parts.bench
         folders = [*instructions.folders_down_to(bench.workspace.start, self._root), *nested]
-        texts = await instructions.of_the_user(self._warn)
+        texts = await instructions.of_the_user(bench.files, self._warn)
         texts |= await instructions.of_folders(folders, bench.files, self._warn)
         if self._offered:
             texts[skills.SOURCE] = skills.listing(list(self._offered.values()))
@@ -119,10 +119,15 @@ class Conventions(Extension, Skills):
         # A hook may have taken the message back.
         if match is None or self.parts.parent or message not in self.parts.journal.state.events:
             return
-        templates = {name: entry.body for name, entry in self.commands.items()} | {"init": commands.INIT}
-        if template := templates.get(match[1].lower()):
-            text = f"By /{match[1]} the user asks:\n{commands.expand(template, match[2] or '')}"
-            self.parts.inbox.notes.append(Note(topic="command", text=self.parts.bench.redactor.redact(text)))
+        name, arguments = match[1].lower(), match[2] or ""
+        if name == "init":
+            asked = commands.expand(commands.INIT, arguments)
+        elif entry := self.commands.get(name):
+            asked = commands.message_of(entry, arguments)
+        else:
+            return
+        text = self.parts.bench.redactor.redact(f"By /{match[1]} the user asks:\n{asked}")
+        self.parts.inbox.notes.append(Note(topic="command", text=text))
 
     def _follow(self, event: Event) -> None:
         if not isinstance(event, ToolFinished):

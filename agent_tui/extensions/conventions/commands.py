@@ -2,6 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Sequence
+
+from .library import Entry
 
 INIT = """\
 Write an AGENTS.md at the root of this project, for a coding agent that has never seen it. First read the \
@@ -15,6 +18,12 @@ longer read once AGENTS.md exists."""
 _PLACE = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")
 
 
+def message_of(entry: Entry, arguments: str) -> str:
+    if entry.is_claude_file:
+        return _expand_as_claude(entry.body, arguments, entry.argument_names)
+    return expand(entry.body, arguments)
+
+
 def expand(template: str, arguments: str) -> str:
     """In one pass, so that an argument is never expanded itself. Nothing in a template is run."""
     if not _PLACE.search(template):
@@ -23,6 +32,28 @@ def expand(template: str, arguments: str) -> str:
     return _PLACE.sub(
         lambda place: arguments if place[1] == "ARGUMENTS" else words.get(int(place[1]), ""), template
     ).strip()
+
+
+def _expand_as_claude(template: str, arguments: str, names: Sequence[str]) -> str:
+    """Claude Code counts from 0, splits as a shell does, and leaves a number without an argument as it is."""
+    words = _shell_words(arguments)
+    values = {"ARGUMENTS": arguments} | dict.fromkeys(names, "") | dict(zip(names, words, strict=False))
+    for index, word in enumerate(words):
+        values[str(index)] = values[f"ARGUMENTS[{index}]"] = word
+    named = [rf"{re.escape(name)}\b" for name in ("ARGUMENTS", *names)]
+    keys = [r"ARGUMENTS\[\d+\]", r"\d++(?![.,]\d|\w)", *named]
+    # One backslash before the $ makes it plain text; two do not.
+    places = re.compile(rf"((?<!\\)\\)?\$({'|'.join(keys)}|(?<=\\\$)\d)")
+    text = places.sub(lambda place: f"${place[2]}" if place[1] else values.get(place[2], place[0]), template)
+    is_used = any(not escape and key in values for escape, key in places.findall(template))
+    return (text if is_used or not arguments else f"{text}\n\nARGUMENTS: {arguments}").strip()
+
+
+def _shell_words(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError:  # such as a lone apostrophe
+        return _words(arguments)
 
 
 def _words(arguments: str) -> list[str]:

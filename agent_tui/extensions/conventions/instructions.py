@@ -12,7 +12,8 @@ from agent_tui_sandboxes.files import Files
 from agent_tui_sessions.events import Briefed, Compacted, Note
 from agent_tui_sessions.journal import Journal
 
-from .reading import read_text
+from .imports import Importer
+from .reading import read_text, shortened
 
 TOPIC = "instructions"
 NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -37,8 +38,8 @@ def has_instructions(folder: Path) -> bool:
     return any(os.path.lexists(folder / name) for name in NAMES)
 
 
-async def of_the_user(warn: Callable[[str], None]) -> dict[str, str]:
-    found = await _first_in(paths.config_folder(), None, warn)
+async def of_the_user(files: Files, warn: Callable[[str], None]) -> dict[str, str]:
+    found = await _first_in(paths.config_folder(), files, warn, is_own=True)
     return {USER: found[1]} if found else {}
 
 
@@ -49,20 +50,17 @@ async def of_folders(folders: Iterable[Path], files: Files, warn: Callable[[str]
 
 
 async def _first_in(
-    folder: Path, files: Files | None, warn: Callable[[str], None]
+    folder: Path, files: Files, warn: Callable[[str], None], is_own: bool = False
 ) -> tuple[Path, str] | None:
     for path in filter(os.path.lexists, (folder / name for name in NAMES)):
         try:
-            text = await read_text(path, files)
+            text = await read_text(path, None if is_own else files, warn)
         except UsageError as error:
             warn(str(error))
             continue
-        if len(text) > MAX_CHARACTERS:
-            warn(f"Only the first {MAX_CHARACTERS:,} characters of {path} are sent. Shorten it.")
-            left_out = len(text) - MAX_CHARACTERS
-            text = f"{text[:MAX_CHARACTERS]}\n[Cut here: the file has {left_out:,} more characters.]"
         if text:
-            return path, text
+            text = shortened(text, MAX_CHARACTERS, path, warn)
+            return path, await Importer(files, warn).expand(path, text, is_own)
     return None
 
 

@@ -33,6 +33,8 @@ class Entry:
     is_own: bool  # the user's, rather than the repository's
     hint: str = ""  # of its arguments
     for_the_model: bool = True
+    is_claude_file: bool = False  # written for Claude Code, which counts arguments from 0
+    argument_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ def _entry(path: Path, folder: Path, text: str, is_own: bool) -> Entry:
         is_own=is_own,
         hint=one_line(fields.get("argument-hint", ""), 30),
         for_the_model=fields.get("disable-model-invocation", "").lower() != "true",
+        is_claude_file=folder.parent.name == ".claude",
+        argument_names=tuple(re.findall(r"[^\W\d][\w-]*", fields.get("arguments", ""))),
     )
 
 
@@ -116,4 +120,6 @@ def _parse(text: str) -> tuple[dict[str, str], str]:
     except (UsageError, ValueError):  # the second is for an impossible date
         proper = {}
     fields |= {key: value for key, value in proper.items() if isinstance(value, str)}
+    if isinstance(names := proper.get("arguments"), list):
+        fields["arguments"] = " ".join(map(str, names))
     return fields, text[match.end() :].strip()

@@ -33,7 +33,7 @@ async def run_own(host: Host, name: str, argument: str) -> bool:
     await host.engine.extension(Conventions).ready()
     entry = own_commands(host.engine).get(name)
     if entry:
-        host.send(commands.expand(entry.body, argument))
+        host.send(commands.message_of(entry, argument))
     return entry is not None
 
 

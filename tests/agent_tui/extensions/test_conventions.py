@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.extensions.conventions import Conventions, library
-from agent_tui.extensions.conventions.commands import expand
+from agent_tui.extensions.conventions.commands import expand, message_of
 from agent_tui.models.scripted import call, say
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.files import Files
@@ -126,8 +126,30 @@ def test_arguments_fill_a_command(template, arguments, message):
     assert expand(template, arguments) == message
 
 
+@pytest.mark.parametrize(
+    ("template", "arguments", "message"),
+    [
+        ("Move $0 to $1.", "a 'b c'", "Move a to b c."),
+        ("Move $ARGUMENTS[1] to $ARGUMENTS[0]", r'a\ b "c d"', "Move c d to a b"),
+        ("$0, $2, $ARGUMENTS[7] of $ARGUMENTS", '"$1" b', '$1, $2, $ARGUMENTS[7] of "$1" b'),
+        (r"\$0 \$1.00 \$ARGUMENTS \$HOME \\$0 $0.50", "a", r"$0 $1.00 $ARGUMENTS \$HOME \\a $0.50"),
+        ("Take $1", "it's here", "Take here"),
+        ("Take $1", "one", "Take $1\n\nARGUMENTS: one"),
+        ("---\narguments: [issue, branch]\n---\n#$issue on $branch$issues", "12", "#12 on $issues"),
+        ("---\narguments:\n- from\n- to\n---\n$to $from", "a b", "b a"),
+    ],
+)
+@pytest.mark.parametrize("place", ["commands/go.md", "skills/go/SKILL.md"])
+async def test_claude_codes_files_take_arguments_as_they_do_there(repo, place, template, arguments, message):
+    repo.write({f".claude/{place}": template, ".agents/commands/ours.md": "$1 then $0"})
+    files = Files(repo.workspace, Capabilities.for_workspace(repo.workspace), lambda path: False)
+    found = await library.load(files)
+    assert message_of((found.skills | found.commands)["go"], arguments) == message
+    assert message_of(found.commands["ours"], "a b") == "a then $0"
+
+
 async def test_a_command_works_as_a_batch_prompt_and_runs_nothing(repo):
-    repo.write({".claude/commands/git/fix.md": "Mend issue $1. !`touch ran`"})
+    repo.write({".claude/commands/git/fix.md": "Mend issue $0. !`touch ran`"})
     engine = await run_turn(repo, [say("Done.")], prompt="/git-fix 12", batch=True)
     assert "Mend issue 12. !`touch ran`" in sent(engine)[0]
     assert not repo.has("ran")
