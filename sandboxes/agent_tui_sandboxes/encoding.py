@@ -26,6 +26,7 @@ _LEGACY = (
     *("cp1255", "cp1256", "cp1257", "cp874", "iso8859_2", "koi8_r", "cp866"),
 )
 _WIDE = ("utf_16_le", "utf_16_be")
+_WIDE_LINE_END = re.compile(rb"[\r\n]\0|\0[\r\n]")
 # Only these lines tell encodings apart: the ones beyond ASCII, and a declaration.
 _TELLING_LINE = re.compile(rb"^.*?(?:[\x80-\xff]|coding|charset).*\n?", re.MULTILINE)
 
@@ -69,8 +70,9 @@ def detect(data: bytes) -> Encoding | None:
     if marked := by_mark(data):
         return marked if _fits(marked, data) else None
     if _is_binary(data[:SAMPLE_BYTES]):
-        has_wide_lines = b"\n\0" in data[:SAMPLE_BYTES] or b"\0\n" in data[:SAMPLE_BYTES]
-        return _guess(data, data[:SAMPLE_BYTES], _WIDE) if has_wide_lines else None
+        return (
+            _guess(data, data[:SAMPLE_BYTES], _WIDE) if _WIDE_LINE_END.search(data, 0, SAMPLE_BYTES) else None
+        )
     if is_utf8(data):
         return Encoding()
     return _guess(data, _telling_lines(data), _LEGACY) or Encoding()
