@@ -174,7 +174,9 @@ async def _run(
         model = ModelProcess.spawn()
         stack.push_async_callback(model.close)
         try:
-            launcher = launcher_in(folder or _folder_of(session_id or ""), settings, model)
+            launcher = launcher_in(
+                folder or _folder_of(session_id or ""), settings, model, sandbox_optional=True
+            )
             stack.push_async_callback(launcher.close)
             engine = await launcher.open(session_id)
         except (SessionError, StoreError, SandboxUnavailable) as error:

@@ -66,9 +66,14 @@ def configure(config: Config) -> Config:
         context_window=200_000,
         prices={MODEL: Price(input=0, output=0)},
         mode="auto" if config.batch else "ask",
+        allow=[f"host({_TEST})"] if config.batch else [],  # for a machine without a sandbox
         **{key: getattr(config.settings, key) for key in _KEPT_SETTINGS},
     )
     return replace(config, settings=settings, carried={})
+
+
+def no_sandbox_notice(folder: Path) -> str:
+    return f"The demo's only command, `{_TEST}`, runs on your machine, in the scratch folder {folder}."
 
 
 def model(delay: float) -> ScriptedModel:

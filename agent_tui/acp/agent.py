@@ -118,7 +118,8 @@ class EditorAgent:
             await self.close_session(session_id)
         with as_protocol_errors():
             servers, notices = settings_of_servers(mcp_servers or ())
-            launcher = launcher_in(_absolute(cwd), {**self._flags, "mcp_servers": servers}, self._model)
+            flags = {**self._flags, "mcp_servers": servers}
+            launcher = launcher_in(_absolute(cwd), flags, self._model, sandbox_optional=True)
             try:
                 added = [str(_absolute(folder)) for folder in additional_directories or ()]
                 more = {"add_dir": [*launcher.settings.add_dir, *added]} if added else {}

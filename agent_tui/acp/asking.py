@@ -106,5 +106,5 @@ class Asker:
 
     def _decide(self, request: ApprovalRequested, answer: Answer) -> None:
         self._engine.decide(request.seq, answer)
-        if not has_own_card(request):
+        if not has_own_card(request) or request.kind == "check":
             self._engine.carry_on()  # in a session that was loaded with this request open

@@ -18,7 +18,7 @@ _TOOLS: dict[schema.ToolKind, tuple[str, ...]] = {
     "read": ("read_file", "outline", "command_output"),
     "edit": ("edit_file", "write_file", "apply_patch", "create_tool"),
     "search": ("grep", "glob", "find_symbol", "search_code", "query_knowledge"),
-    "execute": ("shell", "git_commit", "sql", "setup"),
+    "execute": ("shell", "git_commit", "sql", "setup", "check"),
     "think": ("update_plan", "delegate"),
     "fetch": ("web_fetch", "web_search", "browse", "net"),
     "switch_mode": ("propose_plan",),

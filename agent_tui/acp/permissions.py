@@ -32,8 +32,8 @@ class Option:
 
 
 def has_own_card(request: ApprovalRequested) -> bool:
-    """A host or a set-up command is not one of the model's calls."""
-    return request.kind in ("network", "setup")
+    """A host, a set-up command or the check is not one of the model's calls."""
+    return request.kind in ("network", "setup", "check")
 
 
 def card_id(request_seq: int) -> str:

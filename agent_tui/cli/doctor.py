@@ -26,7 +26,7 @@ from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.settings import Settings
 from agent_tui.stores import chosen_store
 from agent_tui.text import plain
-from agent_tui.wiring.benches import sandbox_profile
+from agent_tui.wiring.benches import asks_for_sandbox, sandbox_profile
 from agent_tui.wiring.choosing import choose_lineup
 from agent_tui_sandboxes.doctor import check_sandboxes
 from agent_tui_sandboxes.redaction import Redactor
@@ -40,6 +40,10 @@ from .options import add_setting_flags, settings_of
 from .places import current_project, current_workspace
 
 CALL_SECONDS = 60
+_NO_SANDBOX = (
+    "None. Commands run on your machine and ask first; the queue, the service and evals do not run. "
+    "See below for how to get one."
+)
 
 
 class Finding(NamedTuple):
@@ -135,8 +139,11 @@ def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Findi
     findings = [Finding(*found) for found in check_sandboxes(workspace, sandbox_profile(settings))]
     works = {"local": True, "bwrap": findings[-1].ok, "docker": all(it.ok for it in findings[:-1])}
     can_run = works.get(settings.sandbox, True) if settings.sandbox else works["docker"] or works["bwrap"]
+    runs_without = not (findings[0].ok or works["bwrap"] or asks_for_sandbox(settings))
+    if runs_without:
+        yield Finding("sandbox", None, _NO_SANDBOX)
     for finding in findings:
-        yield finding._replace(ok=None) if can_run and not finding.ok else finding
+        yield finding._replace(ok=None) if (can_run or runs_without) and not finding.ok else finding
 
 
 def _check_store() -> Finding:

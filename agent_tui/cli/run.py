@@ -164,9 +164,10 @@ def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
         workspace = replace(
             workspace, root=worktree.origin, start=worktree.origin / workspace.display(workspace.start)
         )
-    is_headless = arguments.batch or bool(getattr(arguments, "attempts", None))
-    loaded = config.load(workspace.root, settings_of(arguments), is_headless)
-    launcher = Launcher(loaded, workspace, model)
+    has_attempts = bool(getattr(arguments, "attempts", None))
+    loaded = config.load(workspace.root, settings_of(arguments), arguments.batch or has_attempts)
+    # Attempts are ranked by their checks, which could not run unasked without a sandbox.
+    launcher = Launcher(loaded, workspace, model, sandbox_optional=not has_attempts)
     if getattr(arguments, "trust", False):
         launcher.trust()
     return launcher

@@ -90,6 +90,9 @@ def load(
         theirs = [_tightening(layer, without_theirs, untrusted) for layer in theirs]
     pack = packs.layers(_merge([*own, *theirs, *explicit], batch)[0])
     settings, origins = _merge([*own, *theirs, *of_the_session, *pack, *given], batch)
+    if resumed and resumed.more.get("sandbox", "") is None and _is_local_by_file(settings, given):
+        settings.sandbox = None  # only a flag or a variable takes such a session out of its protection
+        del origins["sandbox"]
     carried = {key: value for layer in explicit for key, value in layer.values.items() if key in _CARRIED}
     fingerprint = trust.fingerprint(root, repository)
     return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted)
@@ -107,6 +110,10 @@ def _resumed_layers(resumed: Configured | None, given: Sequence[Layer]) -> list[
         dropped.add("mode")  # auto was chosen for a sandbox, not for the bare machine
     kept = {key: value for key, value in values.items() if key not in dropped and value not in (None, "")}
     return [sources.checked(SESSION, kept)]
+
+
+def _is_local_by_file(settings: Settings, given: Sequence[Layer]) -> bool:
+    return settings.sandbox == "local" and not any("sandbox" in layer.values for layer in given)
 
 
 def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:

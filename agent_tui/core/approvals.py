@@ -1,12 +1,13 @@
 """Asks a person, and records the answer. A question outlives the process: it is an event in the log."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Literal
 
 from agent_tui.errors import UsageError
 from agent_tui.text import one_line
-from agent_tui_sandboxes.rules import Grants, Policy
-from agent_tui_sessions.events import ApprovalRequested, Decided, Revoked
+from agent_tui_sandboxes.rules import Grants, Policy, Rule
+from agent_tui_sessions.events import ApprovalRequested, Configured, Decided, Event, Revoked
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Answer
 
@@ -19,6 +20,8 @@ class Approvals:
     def __init__(self, journal: Journal, policy: Policy, grants: Grants, on_ask: OnAsk) -> None:
         self._journal = journal
         self._grants = grants
+        # Which of the project's grants were given while there was no sandbox.
+        self._unsandboxed_grants = Grants(grants.path.with_name("no-sandbox"))
         self.policy = policy
         self.on_ask = on_ask
         self._waiting: dict[int, asyncio.Future[Decided]] = {}
@@ -35,7 +38,8 @@ class Approvals:
         if not request.seq:
             request = self._journal.append(request)
         if self.on_ask == "pause":
-            raise Halt("paused", f"Step {request.step} needs approval: {subject(request)}. {request.why}")
+            asker = "The check" if request.kind == "check" else f"Step {request.step}"
+            raise Halt("paused", f"{asker} needs approval: {subject(request)}. {request.why}")
         if self.on_ask == "deny":
             return self.withdraw(request, "--on-ask deny", by="batch")
         self._waiting[request.seq] = asyncio.get_running_loop().create_future()
@@ -52,6 +56,8 @@ class Approvals:
     def decide(self, request: ApprovalRequested, answer: Answer) -> None:
         rules = request.always_rules if answer.approved and answer.always else []
         if answer.always == "project":
+            if self.policy.host_only:
+                self._unsandboxed_grants.add(filter(_is_host_rule, rules))
             self._grants.add(rules)
         decision = Decided(
             step=request.step,
@@ -91,6 +97,34 @@ class Approvals:
         if rule in self._grants.list():
             self._grants.remove(rule)
         self.policy.revoke(rule)
+
+    def revoke_unsandboxed_grants(self) -> list[str]:
+        """Revokes the `host` rules granted for lack of a sandbox, which would now be a way out of one."""
+        of_project = self._unsandboxed_grants.list()
+        standing = {rule for _, rule in self.standing_rules()}
+        lapsed = sorted(standing & {*of_project, *_granted_without_sandbox(self._journal.state.log)})
+        for rule in lapsed:
+            self.revoke(rule)
+        for rule in of_project:
+            self._unsandboxed_grants.remove(rule)
+        return lapsed
+
+
+def _granted_without_sandbox(log: Sequence[Event]) -> set[str]:
+    """The session's `host` rules that were granted while it had no sandbox."""
+    sandbox, rules = "", set[str]()
+    for event in log:
+        if isinstance(event, Configured):
+            sandbox = event.sandbox
+        elif isinstance(event, Decided) and sandbox == "none":
+            rules.update(filter(_is_host_rule, event.granted))
+        elif isinstance(event, Revoked):
+            rules.discard(event.rule)
+    return rules
+
+
+def _is_host_rule(rule: str) -> bool:
+    return Rule.parse(rule).kind == "host"
 
 
 class ChildApprovals(Approvals):

@@ -102,6 +102,10 @@ class Engine:
         """The stored events after that seq, then live events and signals until the engine closes."""
         return self._feed.subscribe(self.journal, after_seq)
 
+    def notify(self, text: str) -> None:
+        """Tells the user something that is not logged or sent to the model."""
+        self._feed.publish(Notice(text, "info"))
+
     def send(self, text: str, files: Sequence[Path | Image] = ()) -> None:
         """Starts a turn. While one is under way, the message steers it at the next step."""
         self._post(self._letter(text, files), self._loop.inbox.steering)
@@ -211,7 +215,7 @@ class Engine:
         if self._closed:
             return
         self._closed = True
-        if any(request.kind in ("call", "delegated") for request in self.state.approvals.values()):
+        if any(request.kind in ("call", "delegated", "check") for request in self.state.approvals.values()):
             self.pause("A call waits for approval.")
         self.cancel()
         try:
@@ -256,13 +260,15 @@ class Engine:
             include={"api_base", "context_window", "effort", "tool_calls", "small_model"},
             exclude_defaults=True,
         )
+        # A sandbox that nobody named is chosen anew on resume.
+        unnamed = {"sandbox": None} if self.settings.sandbox is None else {}
         configured = Configured(
             workspace=str(self.workspace.root),
             start=self.workspace.display(self.workspace.start),
             model=self.settings.model or "",
             mode=self.settings.mode,
             sandbox=self.bench.sandbox.kind,
-            more=self._carried | of_the_model,
+            more=self._carried | of_the_model | unnamed,
         )
         last = self.state.configured
         if last is None or last.model_copy(update={"seq": 0, "at": 0.0}) != configured:
@@ -270,7 +276,7 @@ class Engine:
 
     def _sandbox_label(self) -> str:
         if not self.bench.sandbox.isolated:
-            return "unsandboxed"
+            return "no sandbox" if self.policy.host_only else "unsandboxed"
         rules = [*self.settings.allow, *self.policy.granted]
         network = "some network" if any(rule.startswith("net") for rule in rules) else "no network"
         return f"{self.bench.sandbox.kind}, {network}"

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from agent_tui.core.feed import Item
 
 DEMO_NOTICE = "Demo: the replies are scripted; tools, sandbox and approvals are real."
+UNSANDBOXED_DEMO_NOTICE = "Demo: the replies are scripted; tools and approvals are real."
 
 
 class LocalSession(Session["Engine"]):
@@ -35,7 +36,8 @@ class LocalSession(Session["Engine"]):
         self.is_demo = is_demo
         opening: list[Entry] = [Welcome(place_of(engine.workspace.root))]
         if is_demo:
-            opening = [Welcome("a scratch repository"), Remark(DEMO_NOTICE, "warning")]
+            notice = DEMO_NOTICE if engine.bench.sandbox.isolated else UNSANDBOXED_DEMO_NOTICE
+            opening = [Welcome("a scratch repository"), Remark(notice, "warning")]
         self.watch(engine, opening)
 
     def submit(self, engine: "Engine", message: Prompt.Submitted) -> None:
@@ -61,11 +63,12 @@ class LocalSession(Session["Engine"]):
 
     def decide(self, request_seq: int, answer: Answer, mode: Mode | None) -> None:
         if self.engine:
+            is_check = any(it.kind == "check" for it in self.engine.state.approvals.values())
             self.engine.decide(request_seq, answer)
             if mode:
                 self.engine.set_mode(mode)
             self._panes.chat.go_to(None)
-            if self.engine.state.open_steps:
+            if self.engine.state.open_steps or is_check:
                 self.engine.carry_on()  # does nothing unless the turn was paused
 
     def interrupt(self) -> bool:

@@ -20,6 +20,7 @@ from agent_tui.extensions.delegation import Delegation
 from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import Logging, Tracing
 from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.no_sandbox import NoSandbox
 from agent_tui_sandboxes.rules import Grants
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Note
@@ -30,18 +31,24 @@ from .benches import Callbacks, Site, make_policy, open_workbench, private_folde
 from .choosing import choose_lineup
 from .extensions import FOR_THE_MAIN_AGENT
 from .loops import build_loop, open_child
+from .sandbox_notice import no_sandbox_notice
 
 
 async def assemble(
-    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model
+    config: Config,
+    workspace: Workspace,
+    folder: Path,
+    journal: Journal,
+    model: Model,
+    sandbox_optional: bool = False,
 ) -> Engine:
     """`folder` holds the project's own state."""
     with logs.in_session(journal.id):
-        return await _assemble(config, workspace, folder, journal, model)
+        return await _assemble(config, workspace, folder, journal, model, sandbox_optional)
 
 
 async def _assemble(
-    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model
+    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model, sandbox_optional: bool
 ) -> Engine:
     settings = config.settings
     logs.start(debug=settings.debug)
@@ -63,11 +70,15 @@ async def _assemble(
         on_progress=lambda text: feed.publish(Progress(text)),
         on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
     )
-    bench = await open_workbench(settings, _site(workspace, folder, journal), policy, callbacks)
+    bench = await open_workbench(
+        settings, _site(workspace, folder, journal), policy, callbacks, sandbox_optional
+    )
     share_new_checkpoints(journal, bench.checkpoints, bench.redactor)
     # What comes up while a sandbox is being chosen is news to the user alone.
     while inbox.notes:
         feed.publish(Notice(inbox.notes.pop(0).text))
+    if isinstance(bench.sandbox, NoSandbox):
+        feed.publish(Notice(no_sandbox_notice(bench.sandbox.hints, settings, journal.state.configured)))
 
     budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
     caller = Caller(model, lineup, budgets, journal, feed, bench.redactor, bench.registry)
@@ -80,6 +91,8 @@ async def _assemble(
         if not rule.startswith("mcp__"):
             feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     try:
+        if bench.sandbox.isolated and (lapsed := approvals.revoke_unsandboxed_grants()):
+            feed.publish(Notice(f"There is a sandbox now, so these rules have ended: {', '.join(lapsed)}"))
         return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
     except BaseException:
         await bench.close()  # the engine writes as it opens, and the store may fail

@@ -12,14 +12,15 @@ from agent_tui.models.keys import stored_keys
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints import Checkpoints
-from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError
 from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.files import Files
 from agent_tui_sandboxes.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.local import LocalSandbox
 from agent_tui_sandboxes.network import Gateway
+from agent_tui_sandboxes.no_sandbox import NoSandbox
 from agent_tui_sandboxes.profiles import BUILT_IN, SandboxProfile
-from agent_tui_sandboxes.protocol import SandboxSpec
+from agent_tui_sandboxes.protocol import Sandbox, SandboxSpec
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository import Committer
 from agent_tui_sandboxes.rules import Policy
@@ -90,7 +91,24 @@ def make_policy(settings: Settings, workspace: Workspace) -> Policy:
     return Policy(workspace, allow=settings.allow, ask=settings.ask, deny=settings.deny, isolated=isolated)
 
 
-async def open_workbench(settings: Settings, site: Site, policy: Policy, callbacks: Callbacks) -> Workbench:
+def asks_for_sandbox(settings: Settings) -> bool:
+    """Whether the user chose a sandbox, or something that only a sandbox can provide."""
+    return bool(settings.sandbox or settings.policy or sandbox_profile(settings) != BUILT_IN["standard"])
+
+
+async def _open_sandbox(settings: Settings, spec: SandboxSpec, optional: bool) -> Sandbox:
+    try:
+        return await open_sandbox(settings.sandbox, spec)
+    except NoSandboxFound as error:
+        if not optional or asks_for_sandbox(settings):
+            raise
+        return NoSandbox(spec, error.hints)
+
+
+async def open_workbench(
+    settings: Settings, site: Site, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
+) -> Workbench:
+    """With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks."""
     workspace = site.workspace
     if any(map(Path.home().resolve().is_relative_to, workspace.roots)):
         callbacks.on_notice(_HOME_IN_REACH)
@@ -116,7 +134,10 @@ async def open_workbench(settings: Settings, site: Site, policy: Policy, callbac
         on_progress=callbacks.on_progress,
         on_notice=callbacks.on_notice,
     )
-    sandbox = await open_sandbox(settings.sandbox, spec)
+    sandbox = runner = await _open_sandbox(settings, spec, sandbox_optional)
+    if isinstance(sandbox, NoSandbox):
+        policy.without_sandbox()
+        gateway, runner = None, sandbox.approved
     host = LocalSandbox(SandboxSpec(workspace, site.state_folder))
 
     # One that lies around the workspace is out of reach anyway, and must not hide the workspace itself.
@@ -132,8 +153,8 @@ async def open_workbench(settings: Settings, site: Site, policy: Policy, callbac
         host=host,
         gateway=gateway,
         files=Files(workspace, capabilities, is_hidden),
-        shell=Shell(workspace, sandbox, host, site.output_folder, redactor.redact, site.cwd, capabilities),
-        committer=Committer(workspace, sandbox),
+        shell=Shell(workspace, runner, host, site.output_folder, redactor.redact, site.cwd, capabilities),
+        committer=Committer(workspace, runner),
         registry=Registry.built_in(),
         checkpoints=site.checkpoints,
         secrets=secrets,

@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 
 class Launcher:
-    def __init__(self, config: Config, workspace: Workspace, model: "Model") -> None:
+    def __init__(
+        self, config: Config, workspace: Workspace, model: "Model", sandbox_optional: bool = False
+    ) -> None:
+        """`sandbox_optional` is for front ends whose user can answer the approval of each command."""
+        self.sandbox_optional = sandbox_optional
         self.config = config
         self.workspace = workspace
         self.model = model
@@ -75,7 +79,9 @@ class Launcher:
         journal = self._journal(session_id)
         try:
             config = self._load(overrides, journal)
-            engine = await assemble(config, self.workspace, self.folder, journal, self.model)
+            engine = await assemble(
+                config, self.workspace, self.folder, journal, self.model, self.sandbox_optional
+            )
         except BaseException:
             journal.close()
             raise
@@ -100,10 +106,13 @@ class Launcher:
         journal = Journal.create(store, store.project_at(workspace.root))
         try:
             model = demo.model(delay=0 if config.batch else demo.WORD_SECONDS)
-            return await assemble(config, workspace, store.folder, journal, model)
+            engine = await assemble(config, workspace, store.folder, journal, model, sandbox_optional=True)
         except BaseException:
             journal.close()
             raise
+        if not engine.bench.sandbox.isolated:
+            engine.notify(demo.no_sandbox_notice(workspace.root))
+        return engine
 
     async def close(self) -> None:
         """Call it after the last engine is closed."""

@@ -16,7 +16,13 @@ from .launcher import Launcher
 from .worktrees import WorktreeLauncher
 
 
-def launcher_in(folder: Path, settings: Mapping[str, Any], model: Model, batch: bool = False) -> Launcher:
+def launcher_in(
+    folder: Path,
+    settings: Mapping[str, Any],
+    model: Model,
+    batch: bool = False,
+    sandbox_optional: bool = False,
+) -> Launcher:
     """`settings` count as flags. One of our worktrees keeps the settings of its origin."""
     folder = folder.expanduser()
     if not folder.is_dir():
@@ -27,7 +33,7 @@ def launcher_in(folder: Path, settings: Mapping[str, Any], model: Model, batch: 
         inside = workspace.display(workspace.start)
         workspace = replace(workspace, root=worktree.origin, start=worktree.origin / inside)
     flags = {key: value for key, value in settings.items() if value is not None}
-    launcher = Launcher(config.load(workspace.root, flags, batch), workspace, model)
+    launcher = Launcher(config.load(workspace.root, flags, batch), workspace, model, sandbox_optional)
     return WorktreeLauncher(launcher, worktree) if worktree else launcher
 
 

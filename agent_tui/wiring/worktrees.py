@@ -32,7 +32,12 @@ class WorktreeLauncher(Launcher):
     """Opens sessions in a worktree under its origin's settings. The first one shows the `notices`."""
 
     def __init__(self, outside: Launcher, worktree: Worktree, notices: Sequence[str] = ()) -> None:
-        super().__init__(outside.config, _workspace_in(worktree, outside.workspace), outside.model)
+        super().__init__(
+            outside.config,
+            _workspace_in(worktree, outside.workspace),
+            outside.model,
+            outside.sandbox_optional,
+        )
         self._outside = outside.workspace
         self._notices = list(notices)
 

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .errors import SandboxUnavailable
+from . import install_hints
+from .errors import NoBubblewrap, SandboxUnavailable
 from .isolation.mounts import Mount
 from .isolation.places import HOSTNAME, PIPES, TMP
 from .isolation.scratch import Scratch
@@ -70,17 +71,16 @@ class Bubblewrap:
 
 def _working_program(workspace: Workspace) -> str:
     if sys.platform != "linux":
-        raise SandboxUnavailable("bubblewrap runs only on Linux.")
+        raise NoBubblewrap("bubblewrap runs only on Linux.")
     program = host_program("bwrap", workspace)
     if program is None:
-        raise SandboxUnavailable("bubblewrap is not installed. Install the package `bubblewrap`.")
+        hint = install_hints.install_bubblewrap(install_hints.System.detect())
+        raise NoBubblewrap(f"bubblewrap is not installed. {hint}")
     trial = [program, *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
     result = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, env={})
     if result.returncode:
-        raise SandboxUnavailable(
-            f"bubblewrap cannot create a sandbox here ({result.stderr.strip()}). It needs unprivileged "
-            "user namespaces; on Ubuntu 24.04 and later, an AppArmor profile must allow them for bwrap."
-        )
+        hint = install_hints.unblock_bubblewrap(install_hints.System.detect())
+        raise NoBubblewrap(f"bubblewrap cannot create a sandbox here ({result.stderr.strip()}). {hint}")
     return program
 
 

@@ -15,3 +15,18 @@ class SandboxUnavailable(SandboxError):
 
 class NoEngine(SandboxUnavailable):
     """No container engine that we can use answers."""
+
+
+class NoBubblewrap(SandboxUnavailable):
+    """bubblewrap is not installed, or cannot create a sandbox."""
+
+
+class NoSandboxFound(SandboxUnavailable):
+    """No sandbox was named, and neither Docker nor bubblewrap works."""
+
+    def __init__(self, hints: str) -> None:
+        super().__init__(
+            f"This needs a sandbox, and none was found. To get one:\n{hints}\n"
+            "Or pass --sandbox local, which lets commands reach all your files and the network."
+        )
+        self.hints = hints

@@ -1,10 +1,11 @@
 """Chooses and opens a sandbox."""
 
 import asyncio
+import sys
 
 from . import entry_points
 from .bwrap import Bubblewrap
-from .errors import NoEngine, SandboxUnavailable
+from .errors import NoBubblewrap, NoEngine, NoSandboxFound, SandboxUnavailable
 from .isolation.sandbox import IsolatedSandbox
 from .local import LocalSandbox
 from .protocol import Sandbox, SandboxSpec
@@ -29,11 +30,11 @@ async def open_sandbox(kind: str | None, spec: SandboxSpec) -> Sandbox:
 async def _fall_back(spec: SandboxSpec, no_engine: NoEngine) -> Sandbox:
     try:
         sandbox = await asyncio.to_thread(_open_bwrap, spec)
-    except SandboxUnavailable as no_bwrap:
-        raise SandboxUnavailable(
-            f"There is no sandbox to run commands in.\n- {no_engine}\n- {no_bwrap}\n"
-            "Mend either, or run commands unsandboxed with --sandbox local."
-        ) from None
+    except NoBubblewrap as no_bwrap:
+        problems = [no_bwrap, no_engine] if sys.platform == "linux" else [no_engine]
+        raise NoSandboxFound("\n".join(f"- {problem}" for problem in problems)) from None
+    except SandboxUnavailable as unfit:
+        raise SandboxUnavailable(f"{no_engine}\n{unfit}") from None
     spec.on_notice("No Docker engine answers, so commands run in a bubblewrap sandbox (--sandbox bwrap).")
     return sandbox
 

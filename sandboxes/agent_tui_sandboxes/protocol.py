@@ -49,7 +49,7 @@ class Network(Protocol):
 
 
 class Sandbox(Protocol):
-    kind: str  # docker, bwrap or local
+    kind: str  # docker, bwrap, local, none, or a plugin's name
     isolated: bool
 
     def describe(self) -> str:

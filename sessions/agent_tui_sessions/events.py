@@ -97,7 +97,8 @@ class ApprovalRequested(BaseEvent):
     why: str
     # network: a running command wants a host. setup: the offer to install dependencies, as step 0.
     # delegated: a sub-agent's call, whose own request has the seq `child_seq`.
-    kind: Literal["call", "network", "setup", "delegated"] = "call"
+    # check: the user's check where there is no sandbox, as step 0.
+    kind: Literal["call", "network", "setup", "delegated", "check"] = "call"
     child_seq: int = 0
     arguments: str = "{}"
     diff: str = ""

@@ -135,16 +135,25 @@ class State:
             case UserMessage(steering=False):
                 self.turn = event
                 self.status = None
+                self._drop_check_request()
             case TurnResumed():
                 self.status = None
             case TurnEnded():
                 self.status = event.status
+                if event.status != "paused":
+                    self._drop_check_request()
             case Delegated() if event.step in self.steps:
                 self.steps[event.step].delegated.append(event.event)
             case Briefed():
                 self.briefed = event
             case Note():
                 self.seen.update(event.seen)
+
+    def _drop_check_request(self) -> None:
+        """It belongs to one answer, and lapses with that answer's turn."""
+        for request in list(self.approvals.values()):
+            if request.kind == "check":
+                del self.approvals[request.seq]
 
     def _follow_step(self, event: ApprovalRequested | Decided | ToolStarted | ToolFinished) -> None:
         # A background command may ask for a host after its own step has finished or been rewound.

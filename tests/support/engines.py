@@ -16,7 +16,7 @@ def make_launcher(repo, replies=(), batch=False, **settings):
     """`launcher.model.requests` holds what the model was sent. A setting of None is left unset."""
     flags = {key: value for key, value in (DEFAULTS | settings).items() if value is not None}
     model = replies if isinstance(replies, ScriptedModel) else ScriptedModel(replies)
-    return Launcher(config.load(repo.path, flags, batch), repo.workspace, model)
+    return Launcher(config.load(repo.path, flags, batch), repo.workspace, model, sandbox_optional=True)
 
 
 async def open_engine(repo, replies=(), session=None, **settings):

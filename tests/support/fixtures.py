@@ -52,3 +52,12 @@ def store(home):
     store = SqliteStore(home)
     yield store
     store.close()
+
+
+@pytest.fixture
+def no_sandbox(tmp_path):
+    """Hides Docker and bubblewrap. Calling it brings them back."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+        patch.setattr("agent_tui_sandboxes.bwrap.host_program", lambda *_: None)
+        yield patch.undo

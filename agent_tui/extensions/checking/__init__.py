@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from agent_tui.core.extension import Extension
+from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.pipeline import _to_the_end as to_the_end
 from agent_tui.core.signals import Notice, Progress
@@ -14,6 +14,7 @@ from agent_tui_sandboxes.shell import Shell
 from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
 
 from ..watching.failures import hint_for_output
+from .approval import CheckApproval
 from .changes import changed_files, changed_tests
 from .suggesting import suggest_once
 from .wording import flag_tests, outcome
@@ -24,6 +25,10 @@ _STEP = 0  # a check is no step of the model's
 
 
 class Checking(Extension):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._approval = CheckApproval(parts)
+
     async def prompt_section(self) -> str:
         if not self.settings.check:
             return ""
@@ -37,6 +42,8 @@ class Checking(Extension):
         has_changes = bool(changed_files(events))
         tests = await self._changed_tests(events) if has_changes else []
         if self.settings.check and self._is_due(has_changes):
+            if self.parts.approvals.policy.host_only:
+                await self._approval.require(self.settings.check)
             return self._judge(await self._check(self.settings.check, tests))
         if tests:
             self._say(flag_tests(tests))

@@ -22,7 +22,8 @@ _VARIABLES = {"RUFF_NO_CACHE": "true", "MYPY_CACHE_DIR": os.devnull, "NO_COLOR":
 
 async def lint(setting: str | Mapping[str, str] | None, name: str, bench: Workbench) -> str:
     """What the commands for this file have to say, or nothing."""
-    if not setting or not bench.capabilities.exec:
+    # A linter can load code from the workspace, so it does not run unasked for lack of a sandbox.
+    if not setting or not bench.capabilities.exec or bench.sandbox.kind == "none":
         return ""
     reports = []
     try:

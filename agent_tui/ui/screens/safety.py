@@ -1,4 +1,4 @@
-"""The two questions whose wrong answer would expose the user's machine. The safe answer comes first."""
+"""Asks whether to trust a repository's config. The safe answer comes first."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,20 +36,3 @@ async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
     ]
     question = Interruption("Trust this repository?", explanation, answers, escape="go on without them")
     return bool(await app.push_screen_wait(question.add_class("warning")))
-
-
-async def ask_about_sandbox(app: App[Any], problem: str, mode: str) -> dict[str, Any] | None:
-    """The settings to try again with, or None to quit."""
-    # Auto was chosen with a sandbox in mind.
-    unsandboxed = {"sandbox": "local"} | ({"mode": "ask"} if mode == "auto" else {})
-    answers: list[Item[dict[str, Any] | None]] = [
-        Item({}, "Try again", "once you have started or installed one"),
-        Item(
-            unsandboxed,
-            "Go on unsandboxed",
-            "commands reach all your files and the network",
-        ),
-        Item(None, "Quit"),
-    ]
-    question = Interruption("No sandbox is available", [Prose(problem)], answers, escape="quit")
-    return await app.push_screen_wait(question.add_class("warning"))

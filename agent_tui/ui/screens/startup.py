@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from textual.app import App
 
 from agent_tui.errors import NoModel
-from agent_tui_sandboxes.errors import SandboxUnavailable
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
@@ -40,10 +39,6 @@ async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | Non
 
             changes = await set_up(app, launcher, str(error))
             is_demo = changes is DEMO
-        except SandboxUnavailable as error:
-            from .safety import ask_about_sandbox
-
-            changes = await ask_about_sandbox(app, str(error), launcher.settings.mode)
         if changes is None:
             return None
         overrides |= changes

@@ -122,6 +122,6 @@ def _note(event: events.OwnEvent, seq: int) -> NoteRow | None:
             return NoteRow(seq, f"{label}: {event.command}", check_result(event), warning=not is_clean)
         case events.Restored():
             return NoteRow(seq, event.kind, counted(len(event.changes), "file"))
-        case events.ApprovalRequested(kind="network" | "setup"):
+        case events.ApprovalRequested(kind="network" | "setup" | "check"):
             return NoteRow(seq, f"{event.kind}: {event.title}", "asked", warning=True)
     return None

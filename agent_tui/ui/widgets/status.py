@@ -55,11 +55,12 @@ def _parts(status: "StatusLine", palette: Palette) -> dict[str, Text]:
         "edit": palette.accent,
         "auto": palette.warning,
     }
+    exposure = "no sandbox" if status.sandbox_kind == "none" else "unsandboxed"
     context = status.context or 0.0
     return {
         "mode": Text(status.mode, modes[status.mode] + Style(bold=True)),
         "sandbox": Text(one_line(status.sandbox) if status.isolated else "", palette.muted),
-        "exposed": Text("" if status.isolated else "unsandboxed", palette.error + Style(bold=True)),
+        "exposed": Text("" if status.isolated else exposure, palette.error + Style(bold=True)),
         "model": Text(one_line(status.model) or "no model"),
         "effort": Text(one_line(status.effort or ""), palette.muted),
         "context": Text(

@@ -13,6 +13,7 @@ import docker
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
 
+from .. import install_hints
 from ..errors import NoEngine, SandboxUnavailable
 
 _DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
@@ -59,18 +60,18 @@ class Engine:
 
 def connect() -> Engine:
     """Blocks."""
-    problems = []
+    failures: dict[str, Exception] = {}
     for address in candidate_addresses():
         _check_is_local(address)
         try:
             api = docker.APIClient(address, version="auto", timeout=_PING_SECONDS)
             info = api.info()
         except (DockerException, OSError) as error:
-            problems.append(_explain(address, error))
+            failures[address] = error
             continue
         api.timeout = _CALL_SECONDS
         return Engine(api, address, info)
-    raise NoEngine(problems[0])
+    raise NoEngine(_explain(failures))
 
 
 def candidate_addresses() -> list[str]:
@@ -115,10 +116,10 @@ def _check_is_local(address: str) -> None:
         )
 
 
-def _explain(address: str, error: Exception) -> str:
-    if "Permission denied" in str(error):
-        return f"You may not use the Docker engine at {address}. Join the `docker` group, or run it rootless."
-    return (
-        f"No Docker engine answers at {address}. Start Docker (for Podman: "
-        "`systemctl --user start podman.socket`), or set DOCKER_HOST."
-    )
+def _explain(failures: dict[str, Exception]) -> str:
+    """An engine that runs and refuses the user is nearer to working than one that is absent."""
+    for address, error in failures.items():
+        if "Permission denied" in str(error):
+            return f"You may not use the Docker engine at {address}. {install_hints.permit_engine()}"
+    hint = install_hints.start_engine(install_hints.System.detect())
+    return f"No Docker engine answers at {next(iter(failures))}. {hint}"

@@ -37,7 +37,7 @@ async def test_without_a_sandbox_no_tool_is_made(repo):
     engine = await run_turn(repo, [create()], allow=["create_tool"])
     ((outcome, text),) = results(engine)
     assert outcome == "denied"
-    assert "--sandbox local" in text
+    assert "this session has none" in text
     assert "create_tool" not in repr(engine.model.requests[0].tools)
 
 

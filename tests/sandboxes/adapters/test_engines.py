@@ -76,7 +76,9 @@ async def test_without_an_engine_bubblewrap_is_taken_unless_docker_was_named(box
 
 async def test_with_neither_nothing_runs_and_both_fixes_are_given(boxes, repo, no_engine, monkeypatch):
     monkeypatch.setenv("PATH", "/absent")
-    with pytest.raises(SandboxUnavailable, match=r"(?s)Start Docker.*bubblewrap.*--sandbox local"):
+    with pytest.raises(
+        SandboxUnavailable, match=r"(?s)bubblewrap is not installed.*No Docker.*--sandbox local"
+    ):
         await boxes.open(None)
     findings = await asyncio.to_thread(check_sandboxes, repo.workspace, SandboxProfile())
     assert [(what, ok) for what, ok, _ in findings] == [("engine", False), ("bubblewrap", False)]

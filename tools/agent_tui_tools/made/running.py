@@ -43,9 +43,7 @@ def tool_from(definition: Definition) -> type[Tool]:
 def need_to_run(context: Context, name: str) -> Need:
     """Rules see the command `tool:NAME`, so that an "always" covers this tool and not all of Python."""
     if not context.service(Workshop).is_isolated:
-        raise Denied(
-            "Tools that the agent wrote run only in a sandbox, and this session has none (--sandbox local)."
-        )
+        raise Denied("Tools that the agent wrote run only in a sandbox, and this session has none.")
     return Need("shell", f"tool:{name}", context.shell.starting_folder())
 
 

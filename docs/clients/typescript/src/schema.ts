@@ -401,7 +401,7 @@ export interface components {
              * @default call
              * @enum {string}
              */
-            kind: "call" | "network" | "setup" | "delegated";
+            kind: "call" | "network" | "setup" | "delegated" | "check";
             /**
              * Child Seq
              * @default 0

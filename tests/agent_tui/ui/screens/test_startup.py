@@ -7,10 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from agent_tui.ui.screens import question
-from agent_tui.wiring import Launcher
-from agent_tui_sandboxes.errors import SandboxUnavailable
 from tests.support.interface import interface
-from tests.support.screens import answer
 
 # A model without its key, so that no local server is looked for.
 KEYLESS = {"model": "anthropic/claude-x", "api_base": None, "wait": False, "size": (80, 24)}
@@ -50,24 +47,6 @@ async def test_trust_takes_a_pause_and_a_deliberate_choice(pushy, monkeypatch):
         await user.press("down", "enter")
         await user.sees("unsandboxed")
         assert user.engine.settings.allow == ["shell(make [b]*)"]
-
-
-async def test_without_a_sandbox_the_user_retries_or_goes_on_and_is_asked_again(repo, monkeypatch):
-    real, tries = Launcher.open, []
-
-    async def only_local(self, session_id=None, **overrides):
-        tries.append(overrides)
-        if overrides.get("sandbox") != "local":
-            raise SandboxUnavailable(f"No engine answers (try {len(tries)}).")
-        return await real(self, session_id, **overrides)
-
-    monkeypatch.setattr(Launcher, "open", only_local)
-    async with interface(repo, wait=False, sandbox=None, mode="auto") as user:
-        await user.sees("try 1")
-        await user.press("enter")
-        await user.sees("try 2")
-        await answer(user, "down", "enter")
-        await user.sees("ask · unsandboxed")
 
 
 async def test_without_a_keyring_a_key_serves_this_run_and_is_written_nowhere(repo, home, monkeypatch):
