@@ -26,7 +26,7 @@ from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.settings import Settings
 from agent_tui.stores import chosen_store
 from agent_tui.text import plain
-from agent_tui.wiring.benches import asks_for_sandbox, sandbox_profile
+from agent_tui.wiring.benches import sandbox_profile, why_sandbox_is_required
 from agent_tui.wiring.choosing import choose_lineup
 from agent_tui_sandboxes.doctor import check_sandboxes
 from agent_tui_sandboxes.redaction import Redactor
@@ -139,7 +139,8 @@ def _check_sandboxes(settings: Settings, workspace: Workspace) -> Iterator[Findi
     findings = [Finding(*found) for found in check_sandboxes(workspace, sandbox_profile(settings))]
     works = {"local": True, "bwrap": findings[-1].ok, "docker": all(it.ok for it in findings[:-1])}
     can_run = works.get(settings.sandbox, True) if settings.sandbox else works["docker"] or works["bwrap"]
-    runs_without = not (findings[0].ok or works["bwrap"] or asks_for_sandbox(settings))
+    is_absent = not (settings.sandbox or findings[0].ok or works["bwrap"])
+    runs_without = is_absent and not why_sandbox_is_required(settings)
     if runs_without:
         yield Finding("sandbox", None, _NO_SANDBOX)
     for finding in findings:

@@ -91,16 +91,23 @@ def make_policy(settings: Settings, workspace: Workspace) -> Policy:
     return Policy(workspace, allow=settings.allow, ask=settings.ask, deny=settings.deny, isolated=isolated)
 
 
-def asks_for_sandbox(settings: Settings) -> bool:
-    """Whether the user chose a sandbox, or something that only a sandbox can provide."""
-    return bool(settings.sandbox or settings.policy or sandbox_profile(settings) != BUILT_IN["standard"])
+def why_sandbox_is_required(settings: Settings) -> str | None:
+    """The setting, if any, that only a sandbox can honour."""
+    profile = sandbox_profile(settings)
+    if settings.policy:
+        return f"The {settings.policy} policy"
+    if settings.sandbox_profile != "standard" or profile.read_only:
+        return f"The sandbox profile {settings.sandbox_profile}"
+    return None if profile.image in (None, "host") else f"The image {profile.image}"
 
 
 async def _open_sandbox(settings: Settings, spec: SandboxSpec, optional: bool) -> Sandbox:
     try:
         return await open_sandbox(settings.sandbox, spec)
     except NoSandboxFound as error:
-        if not optional or asks_for_sandbox(settings):
+        if reason := why_sandbox_is_required(settings):
+            raise NoSandboxFound(error.hints, reason) from None
+        if not optional:
             raise
         return NoSandbox(spec, error.hints)
 

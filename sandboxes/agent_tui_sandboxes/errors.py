@@ -24,9 +24,9 @@ class NoBubblewrap(SandboxUnavailable):
 class NoSandboxFound(SandboxUnavailable):
     """No sandbox was named, and neither Docker nor bubblewrap works."""
 
-    def __init__(self, hints: str) -> None:
+    def __init__(self, hints: str, needed_by: str = "Running commands unattended") -> None:
         super().__init__(
-            f"This needs a sandbox, and none was found. To get one:\n{hints}\n"
+            f"{needed_by} needs a sandbox, and none was found. To get one:\n{hints}\n"
             "Or pass --sandbox local, which lets commands reach all your files and the network."
         )
         self.hints = hints
