@@ -34,7 +34,9 @@ class _OperatorsLauncher(Launcher):
 
 class Service:
     def __init__(self, operators: Launcher) -> None:
-        self._launcher = _OperatorsLauncher(operators.config, operators.workspace, operators.model)
+        self._launcher = _OperatorsLauncher(
+            operators.config, operators.workspace, operators.model, operators.sandbox_optional
+        )
         self._one_at_a_time = asyncio.Lock()  # tasks share the working tree
         self._engine: Engine | None = None
         self._is_closed = False

@@ -40,10 +40,7 @@ from .options import add_setting_flags, settings_of
 from .places import current_project, current_workspace
 
 CALL_SECONDS = 60
-_NO_SANDBOX = (
-    "None. Commands run on your machine and ask first; the queue, the service and evals do not run. "
-    "See below for how to get one."
-)
+_NO_SANDBOX = "None. Commands run on your machine and ask first. See below for how to get one."
 
 
 class Finding(NamedTuple):

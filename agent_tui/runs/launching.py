@@ -9,7 +9,7 @@ from typing import Any
 from agent_tui import paths
 from agent_tui.config import Config
 from agent_tui.models.protocol import Model
-from agent_tui.project_names import queued_name
+from agent_tui.project_names import EVAL_OWNER, queued_name
 from agent_tui.wiring import Launcher
 from agent_tui_sandboxes.repository.clones import is_url
 from agent_tui_sandboxes.workspace import Workspace
@@ -57,7 +57,9 @@ class RunLauncher(Launcher):
         spec = claim.spec
         # A checkout's config holds also where it is not committed. A URL has only the committed one.
         self._config_root = workspace.root if is_url(spec.repository) else Path(spec.repository)
-        super().__init__(config_of(spec, self._config_root), workspace, model)
+        super().__init__(
+            config_of(spec, self._config_root), workspace, model, sandbox_optional=spec.owner != EVAL_OWNER
+        )
         self.store = claim.store
         self.project = self.store.project_at(queued_name(spec.owner, spec.repository))
         self.folder = paths.project_folder(self._state_project(spec))

@@ -7,11 +7,13 @@ from pathlib import Path
 from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
-from agent_tui.wiring.benches import sandbox_profile
+from agent_tui.wiring.benches import sandbox_profile, why_sandbox_is_required
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.factory import hints_if_no_sandbox
 from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import holds_password
 from agent_tui_sandboxes.rules import Rule
+from agent_tui_sandboxes.workspace import Workspace
 
 from .callers import Issuer
 from .config import Repository, ServerConfig, Tls
@@ -58,7 +60,27 @@ def warnings(config: ServerConfig) -> list[str]:
             found.append(f"{name} has no sandbox: whoever has a token can run commands on this machine.")
         elif ways_out := _ways_out(settings):
             found.append(f"Every user's runs in {name} can also use {', '.join(ways_out)}.")
-    return found
+    return found + _missing_sandbox(config)
+
+
+def _missing_sandbox(config: ServerConfig) -> list[str]:
+    every = [Rules.load(config, repository).settings for repository in config.repositories.values()]
+    unnamed = [it for it in every if not (it.sandbox or it.broker)]  # with a broker, workers do the runs
+    hints = (
+        hints_if_no_sandbox(Workspace(paths.worktrees_folder(), paths.worktrees_folder()))
+        if unnamed
+        else None
+    )
+    if not hints:
+        return []
+    reason = next(filter(None, map(why_sandbox_is_required, unnamed)), None)
+    effect = (
+        f"{reason} needs one, so its runs will fail"
+        if reason
+        else "Runs can read and edit files, but a command runs only under a host(...) rule: "
+        "clients cannot approve one"
+    )
+    return [f"No sandbox was found. {effect}. To get one:\n{hints}"]
 
 
 def _ways_out(settings: Settings) -> list[str]:

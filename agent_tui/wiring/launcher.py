@@ -26,7 +26,7 @@ class Launcher:
     def __init__(
         self, config: Config, workspace: Workspace, model: "Model", sandbox_optional: bool = False
     ) -> None:
-        """`sandbox_optional` is for front ends whose user can answer the approval of each command."""
+        """`sandbox_optional` is for front ends in which a command can wait for approval."""
         self.sandbox_optional = sandbox_optional
         self.config = config
         self.workspace = workspace

@@ -8,7 +8,9 @@ from .bwrap import Bubblewrap
 from .errors import NoBubblewrap, NoEngine, NoSandboxFound, SandboxUnavailable
 from .isolation.sandbox import IsolatedSandbox
 from .local import LocalSandbox
+from .profiles import SandboxProfile
 from .protocol import Sandbox, SandboxSpec
+from .workspace import Workspace
 
 
 async def open_sandbox(kind: str | None, spec: SandboxSpec) -> Sandbox:
@@ -27,12 +29,30 @@ async def open_sandbox(kind: str | None, spec: SandboxSpec) -> Sandbox:
         return await _fall_back(spec, no_engine)
 
 
+def hints_if_no_sandbox(workspace: Workspace) -> str | None:
+    """How to get a sandbox, or None if Docker or bubblewrap is there. Blocks."""
+    from .containers.engine import connect
+
+    try:
+        connect().api.close()
+    except NoEngine as no_engine:
+        try:
+            Bubblewrap(workspace, SandboxProfile())
+        except NoBubblewrap as no_bwrap:
+            return _hints(no_engine, no_bwrap)
+    return None
+
+
+def _hints(no_engine: NoEngine, no_bwrap: NoBubblewrap) -> str:
+    problems = [no_bwrap, no_engine] if sys.platform == "linux" else [no_engine]
+    return "\n".join(f"- {problem}" for problem in problems)
+
+
 async def _fall_back(spec: SandboxSpec, no_engine: NoEngine) -> Sandbox:
     try:
         sandbox = await asyncio.to_thread(_open_bwrap, spec)
     except NoBubblewrap as no_bwrap:
-        problems = [no_bwrap, no_engine] if sys.platform == "linux" else [no_engine]
-        raise NoSandboxFound("\n".join(f"- {problem}" for problem in problems)) from None
+        raise NoSandboxFound(_hints(no_engine, no_bwrap)) from None
     except SandboxUnavailable as unfit:
         raise SandboxUnavailable(f"{no_engine}\n{unfit}") from None
     spec.on_notice("No Docker engine answers, so commands run in a bubblewrap sandbox (--sandbox bwrap).")

@@ -13,8 +13,10 @@ from agent_tui_sandboxes.protocol import Command
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.records import Answer
 from tests.support.command_line import MODEL
+from tests.support.editor import editing
 from tests.support.engines import DEFAULTS, logged, next_approval, opened, run_turn
 from tests.support.interface import interface
+from tests.support.service import serving
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 TOUCH = call("shell", command="touch ran")
@@ -201,3 +203,38 @@ async def test_the_interface_starts_says_so_and_asks_about_the_check(repo):
         await user.sees("ON HOST", "$ touch checked")
         user.engine.decide((await next_approval(user.engine)).seq, Answer(approved=True))
         await user.until(lambda: repo.has("checked"))
+
+
+async def test_an_editor_is_told_and_asked_about_commands_and_the_check(repo):
+    settings = {"sandbox": None, "mode": "auto", "allow": ["shell"], "check": "touch checked"}
+    async with editing(repo.path, [WRITE, TOUCH], ["reject", "once"], **settings) as editor:
+        assert await editor.prompt("Go.") == "end_turn"
+    assert [asked.title.startswith("Outside the sandbox") for asked, _ in editor.requests] == [True, True]
+    assert (repo.has("new.py"), repo.has("ran"), repo.has("checked")) == (True, False, True)
+    assert editor.text().count(HINT) == 1
+
+
+def test_the_service_edits_files_and_runs_only_what_the_operators_host_rules_allow(repo, tmp_path):
+    replies = [
+        WRITE,
+        call("shell", command=f"touch {tmp_path}/ran"),
+        call("shell", command="mkdir made"),
+        say(),
+    ]
+    settings = {"sandbox": None, "allow": ["shell", "host(mkdir *)"]}
+    with serving(repo, replies, settings=settings, approvable=["*"]) as service:
+        run_id = service.create()
+        assert service.decide(run_id).status_code == 403
+        assert service.decide(run_id, approved=False).status_code == 202
+        assert service.wait(run_id, "done")["result"]["changed_files"] == ["new.py"]
+        outcomes = [result["outcome"] for result in service.log(run_id, "tool_finished")]
+    assert outcomes == ["ok", "rejected", "ok"]
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "effect"), [((), "clients cannot approve"), (("--policy", "ci"), "will fail")]
+)
+def test_the_operator_is_told_before_the_service_starts(agent, flags, effect):
+    run = agent("serve", *flags, "check")
+    assert run.code == 0 and effect in run.err and run.err.count(HINT) == 1
