@@ -7,6 +7,8 @@ import pytest
 import agent_tui
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.scripted import ScriptedModel, call, say
+from agent_tui.project_names import EVAL_OWNER
+from agent_tui.runs import Decide, Ledger
 from agent_tui.wiring.opening import launcher_in
 from agent_tui_sandboxes.errors import Denied, NoSandboxFound
 from agent_tui_sandboxes.protocol import Command
@@ -16,6 +18,7 @@ from tests.support.command_line import MODEL
 from tests.support.editor import editing
 from tests.support.engines import DEFAULTS, logged, next_approval, opened, run_turn
 from tests.support.interface import interface
+from tests.support.runs import spec_for, work_off
 from tests.support.service import serving
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
@@ -238,3 +241,18 @@ def test_the_service_edits_files_and_runs_only_what_the_operators_host_rules_all
 def test_the_operator_is_told_before_the_service_starts(agent, flags, effect):
     run = agent("serve", *flags, "check")
     assert run.code == 0 and effect in run.err and run.err.count(HINT) == 1
+
+
+async def test_a_queued_run_waits_at_its_check_and_goes_on_once_approved(store, repo):
+    ledger = Ledger(store)
+    run = ledger.add(spec_for(repo, settings={"sandbox": None, "check": "test -f new.py"}))
+    assert (await work_off(ledger, run, [WRITE])).status == "waiting"
+    [request] = ledger.approvals(run.id)
+    ledger.post(run.id, Decide(request.seq, Answer(approved=True)))
+    assert (await work_off(ledger, run, [say()])).result["check"]["passed"]
+
+
+async def test_an_eval_trial_on_a_worker_needs_a_sandbox(store, repo):
+    ledger = Ledger(store)
+    run = ledger.add(spec_for(repo, settings={"sandbox": None}, owner=EVAL_OWNER))
+    assert "needs a sandbox" in (await work_off(ledger, run, [WRITE])).error
