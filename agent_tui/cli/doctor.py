@@ -28,6 +28,7 @@ from agent_tui.stores import chosen_store
 from agent_tui.text import plain
 from agent_tui.wiring.benches import sandbox_profile, why_sandbox_is_required
 from agent_tui.wiring.choosing import choose_lineup
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.doctor import check_sandboxes
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository.host_git import host_program
@@ -113,7 +114,7 @@ async def _call(lineup: Lineup) -> None:
     process = ModelProcess.spawn()
     request = Request(lineup.model, [Message("user", "Say OK.")], api_base=lineup.api_base(lineup.model))
     try:
-        await asyncio.wait_for(process.complete(request, lambda kind, text: None), CALL_SECONDS)
+        await clock.wait_for(process.complete(request, lambda kind, text: None), CALL_SECONDS)
     finally:
         await process.close()
 

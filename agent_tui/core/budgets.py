@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from agent_tui.models.catalog import ModelInfo
 from agent_tui.settings import Budget, Settings
+from agent_tui_sandboxes import clock
 from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, UserMessage, charge_of, unwrapped
 from agent_tui_sessions.journal import Journal
 
@@ -69,7 +70,7 @@ class Budgets:
         self._promised.clear()
         self.turn_steps = 0
         self.turn_ceiling = ceiling
-        self._turn_began = time.monotonic()
+        self._turn_began = clock.now()
 
     def end_turn(self) -> None:
         self.seconds = self._elapsed
@@ -77,7 +78,7 @@ class Budgets:
 
     @property
     def _elapsed(self) -> float:
-        return self.seconds + (time.monotonic() - self._turn_began if self._turn_began else 0)
+        return self.seconds + (clock.now() - self._turn_began if self._turn_began else 0)
 
     @property
     def seconds_left(self) -> float | None:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from agent_tui import logs
 from agent_tui.errors import UsageError
 from agent_tui.readings import this_turn
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Routed, TurnEnded, TurnResumed
@@ -161,8 +162,7 @@ class Turns:
         if self._stop:
             return self._stop
         self._work = asyncio.ensure_future(work())
-        finished, _ = await asyncio.wait([self._work], timeout=seconds)
-        if not finished:
+        if not await clock.wait([self._work], seconds):
             self.stop(self._loop.budgets.out_of_time())
             await asyncio.wait([self._work])
         if self._work.cancelled():

@@ -1,12 +1,12 @@
 """Runs a task's own commands, its set-up and its checks, in a sandbox."""
 
-import asyncio
 import shlex
 from dataclasses import dataclass
 
 from agent_tui.core.preparation import REGISTRIES
 from agent_tui.core.workbench import Workbench
 from agent_tui.text import clip, plain
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.rules import Policy
 
@@ -33,7 +33,7 @@ async def run_command(bench: Workbench, text: str, seconds: float) -> Ran:
 
     process = await bench.sandbox.spawn(Command(text, bench.workspace.root, variables=_PLAIN_OUTPUT), keep)
     try:
-        exit_code = (await asyncio.wait_for(process.wait(), seconds)).code
+        exit_code = (await clock.wait_for(process.wait(), seconds)).code
     except TimeoutError:
         exit_code = None
         await process.kill()

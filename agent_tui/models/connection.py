@@ -5,6 +5,8 @@ import itertools
 import socket
 from contextlib import suppress
 
+from agent_tui_sandboxes import clock
+
 from .frames import Frame, Terms, read_frame, write_frame
 from .increments import Increments
 from .protocol import EmbeddingRequest, OnDelta, Reply, Request
@@ -41,7 +43,7 @@ class Connection:
 
     async def greeted(self, seconds: float | None) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with clock.timeout(seconds):
                 await self._has_spoken.wait()
         if self.pid is None or self.is_lost:
             raise NotServed

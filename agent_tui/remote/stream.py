@@ -3,7 +3,6 @@
 import asyncio
 import json
 import random
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, get_args
@@ -11,6 +10,7 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from agent_tui.core.signals import Signal
+from agent_tui_sandboxes import clock
 from agent_tui_sessions.events import Event, Note, parse_event
 
 from .errors import ServiceError, Unreachable
@@ -57,8 +57,8 @@ class Stream:
                         yield update
                 return
             except ServiceError as error:
-                lost_at = lost_at or time.monotonic()
-                if not error.may_pass or time.monotonic() - lost_at >= patience:
+                lost_at = lost_at or clock.now()
+                if not error.may_pass or clock.now() - lost_at >= patience:
                     raise
                 # Chance spreads out the clients that come back after a restart.
                 wait = max(pause * random.uniform(0.75, 1), min(error.retry_after, 60))

@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from . import clock
 from .errors import SandboxError
 
 MEMORY_BYTES = 1_500_000_000
@@ -44,7 +45,7 @@ async def run_apart(
         process_group=0,
     )
     try:
-        async with asyncio.timeout(seconds):
+        async with clock.timeout(seconds):
             output, _ = await child.communicate(json.dumps(head).encode() + b"\n" + data)
     except TimeoutError:
         raise Overtime(f"It took over {seconds:g} s, and was stopped.") from None
@@ -66,7 +67,7 @@ async def _end(child: asyncio.subprocess.Process) -> None:
     try:
         with suppress(ProcessLookupError, TimeoutError):
             child.terminate()
-            await asyncio.wait_for(child.wait(), _GRACE_SECONDS)
+            await clock.wait_for(child.wait(), _GRACE_SECONDS)
     finally:
         with suppress(ProcessLookupError):
             child.kill()
@@ -87,6 +88,7 @@ def _serve() -> None:
         reply = {"error": str(error)}
     except MemoryError:
         reply = {"error": f"It needs over {MEMORY_BYTES / 1e9} GB of memory, and was stopped."}
+    signal.alarm(0)  # a suspended parent reads the answer later, and a dead one breaks the pipe
     json.dump(reply, sys.stdout)
 
 

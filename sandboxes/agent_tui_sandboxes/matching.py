@@ -2,10 +2,10 @@
 
 import math
 import re
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from . import clock
 from .errors import SandboxError
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ class LineMatcher:
 
     def matches(self, text: str) -> Iterator[tuple[int, int]]:
         """The line, from 0, and column of each line's first match. Raises TimeoutError after `SECONDS`."""
-        deadline = time.monotonic() + SECONDS
+        deadline = clock.now() + SECONDS
 
         def search(subject: str, start: int = 0) -> "Match[str] | None":
-            if (left := deadline - time.monotonic()) <= 0:
+            if (left := deadline - clock.now()) <= 0:
                 raise TimeoutError
             return self._expression.search(subject, start, concurrent=True, timeout=left)
 

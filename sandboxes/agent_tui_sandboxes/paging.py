@@ -2,10 +2,10 @@
 
 import io
 import re
-import time
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from . import clock
 from .encoding import SAMPLE_BYTES, Encoding, line_end, printable
 from .errors import SandboxError
 
@@ -71,7 +71,7 @@ class _Lines:
         self._end = line_end(file.read(SAMPLE_BYTES * 8).decode(encoding.codec, "replace"))
         file.seek(len(encoding.mark))
         self._text = io.TextIOWrapper(file, encoding.codec, "replace", newline=self._end)
-        self._deadline = time.monotonic() + _SECONDS
+        self._deadline = clock.now() + _SECONDS
         self.count = 0
 
     def skip(self, lines: int) -> None:
@@ -89,7 +89,7 @@ class _Lines:
         return printable(line.removesuffix("\n").removesuffix("\r"))
 
     def _read(self, characters: int) -> str:
-        if time.monotonic() > self._deadline:
+        if clock.now() > self._deadline:
             raise SandboxError(
                 f"Reading that far into the file took over {_SECONDS} s. Use head, tail or sed in the shell."
             )

@@ -2,13 +2,13 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
 
+from . import clock
 from .confinement import open_folder, open_regular
 from .encoding import SAMPLE_BYTES, Encoding, detect, printable, with_line_feeds
 from .errors import SandboxError
@@ -50,7 +50,7 @@ class Search:
         self._start = start
         self._is_hidden = is_hidden
         self._stop = stop
-        self._deadline = time.monotonic() + SECONDS
+        self._deadline = clock.now() + SECONDS
         self._walk = LinkedWalk(workspace, start, is_hidden, self._check_time)
         self._found = Found()
 
@@ -78,7 +78,7 @@ class Search:
         return found
 
     def _check_time(self) -> None:
-        if self._stop.is_set() or time.monotonic() > self._deadline:
+        if self._stop.is_set() or clock.now() > self._deadline:
             raise TimeoutError
 
     def _name(self, entry: Entry) -> str:

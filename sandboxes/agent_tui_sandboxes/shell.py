@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import clock
 from .capabilities import Capabilities
 from .errors import Denied, SandboxError
 from .output import SavedOutput
@@ -45,14 +46,14 @@ class Job:
         return self._ending.result() if self._ending.done() else None
 
     async def wait(self, seconds: float) -> Exit | None:
-        await asyncio.wait([self._ending], timeout=seconds)
+        await clock.wait([self._ending], seconds)
         return self.exit
 
     async def stop(self) -> None:
         """Kills the process group, and returns once the output is saved."""
         with suppress(SandboxError):  # a sandbox that is gone has taken its commands along
             await self._process.kill()
-        await asyncio.wait([self._ending], timeout=_SECONDS_TO_DIE)
+        await clock.wait([self._ending], _SECONDS_TO_DIE)
         await self.spool.close()
 
     async def _end(self) -> Exit:

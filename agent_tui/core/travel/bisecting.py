@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.protocol import Command
@@ -120,7 +121,7 @@ async def run_check(
     folder = workspace.start if workspace.start.is_dir() else workspace.root
     process = await bench.sandbox.spawn(Command(scratch.relocation.command(check), folder), keep)
     try:
-        code: int | None = (await asyncio.wait_for(process.wait(), seconds)).code
+        code: int | None = (await clock.wait_for(process.wait(), seconds)).code
     except TimeoutError:
         code = None
     finally:

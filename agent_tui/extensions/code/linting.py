@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from agent_tui.core.workbench import Workbench
 from agent_tui.text import clip, plain
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.globs import compile_glob
 from agent_tui_sandboxes.output import output_text
@@ -48,7 +49,7 @@ async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None
     process = await bench.sandbox.spawn(command, keep)
     ending = asyncio.ensure_future(process.wait())
     try:
-        await asyncio.wait([ending], timeout=SECONDS)
+        await clock.wait([ending], SECONDS)
         code = ending.result().code if ending.done() else None
     finally:
         if not ending.done():

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from agent_tui.models.embeddings import Embedder, EmbedderUnavailable
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.code_index import passages
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.passages import Match, Passage
@@ -89,7 +90,7 @@ class CodeSearch:
         if not self._embedder.is_ready:
             return [], _WORDS_ONLY + (self._failure or "The embedding model has not been downloaded yet")
         try:
-            return await asyncio.wait_for(self.by_meaning(view, question, likely), MEANING_SECONDS), ""
+            return await clock.wait_for(self.by_meaning(view, question, likely), MEANING_SECONDS), ""
         except TimeoutError:
             return [], _WORDS_ONLY + "The embedding model did not answer in time"
         except (EmbedderUnavailable, StoreError) as error:

@@ -16,6 +16,7 @@ from agent_tui.config import Config
 from agent_tui.core.extension import Parts
 from agent_tui.sections.hooks import Hook
 from agent_tui.text import clip, one_line, plain
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.links import passes_through
 from agent_tui_sandboxes.local import LocalSandbox
@@ -86,7 +87,7 @@ class HookRunner:
             text = f"exec <{path} || exit; command -p rm -f {path}; /bin/sh -c {shlex.quote(hook.command)}"
             process = await self._host.spawn(Command(text, folder), take)
             try:
-                async with asyncio.timeout(hook.timeout):
+                async with clock.timeout(hook.timeout):
                     return (await process.wait()).code
             except BaseException:
                 await process.kill()

@@ -10,6 +10,7 @@ from agent_tui.config import Config
 from agent_tui.errors import UsageError
 from agent_tui.sections.mcp import McpServer
 from agent_tui.text import one_line
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 
@@ -89,7 +90,7 @@ class Server:
         from .link import is_lost, reason_of
 
         try:
-            async with asyncio.timeout(self.entry.call_timeout):
+            async with clock.timeout(self.entry.call_timeout):
                 return await work(self._link)
         except TimeoutError:
             reason = f"no answer within {self.entry.call_timeout:g} s (`call_timeout`)"
@@ -125,7 +126,7 @@ class Server:
                 self._fail(reason)
 
         slow = f"it did not start within {entry.start_timeout:g} s (`start_timeout`)"
-        deadline = asyncio.get_running_loop().call_later(entry.start_timeout, fail, slow)
+        deadline = clock.Timer(entry.start_timeout, lambda: fail(slow))
         try:
             async with connect(self._transport(entry, fail), self._count_noise, self._news.set) as link:
                 await self._list(link)
@@ -158,7 +159,7 @@ class Server:
         self._link = link
         self._change("ready")
         while await self._news.wait() and self._link is link:
-            async with asyncio.timeout(self.entry.start_timeout):
+            async with clock.timeout(self.entry.start_timeout):
                 await self._list(link)
             if self._link is not link:
                 return

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_tui.models.embeddings import Embedder, EmbedderUnavailable
+from agent_tui_sandboxes import clock
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory import indexing
 from agent_tui_sessions.memory.memories import Memories
@@ -116,7 +117,7 @@ class Library:
         if self._embedder is None:
             return None, 'Searched by words alone, as `embedder` is "lexical".'
         try:
-            async with asyncio.timeout(seconds):
+            async with clock.timeout(seconds):
                 (vector,) = await self._embedder.embed([self.memories.scrub(_ends(query))])
         except TimeoutError:
             return None, "Searched by words alone, as the embedding model is not ready yet."

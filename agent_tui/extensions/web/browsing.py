@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from agent_tui.core.extension import Parts
 from agent_tui.core.signals import Notice
 from agent_tui.text import clip, one_line
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.network.client import MAX_BYTES
 from agent_tui_sandboxes.network.urls import Url
@@ -52,7 +53,7 @@ class Browser:
         self._permit.renew(step, needs, keep=call.action != "navigate")
         try:
             page = await self._page()
-            async with asyncio.timeout(MAX_SECONDS):
+            async with clock.timeout(MAX_SECONDS):
                 return await self._carry_out(page, call)
         except BrowserError as error:
             # Playwright's messages quote the page.

@@ -15,6 +15,7 @@ from urllib.parse import quote_plus
 
 from agent_tui.sections.web import Web
 from agent_tui.text import one_line
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.network import client
 from agent_tui_sandboxes.network.dialer import Refusal
 from agent_tui_sandboxes.network.urls import Url
@@ -122,7 +123,7 @@ class Searcher:
 
 async def _send(permit: Permit, request: client.Request) -> client.Response | Refusal:
     try:
-        async with asyncio.timeout(_SECONDS):
+        async with clock.timeout(_SECONDS):
             return await client.send(permit.dialer, request)
     except TimeoutError:
         return Refusal(504, f"no answer within {_SECONDS:g} s")

@@ -1,6 +1,5 @@
 """One statement on a SQLite file of the current folder. SQLite itself refuses what is not allowed."""
 
-import time
 from collections import deque
 from contextlib import suppress
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 import apsw
 import apsw.ext
 
+from .. import clock
 from ..errors import SandboxError
 from .sqlite_files import Changed, connect
 from .statements import ONE_STATEMENT, READ_ONLY, Statement, rows_text, table
@@ -38,7 +38,7 @@ _HINTS: dict[type[apsw.Error], str] = {
 
 
 def run(name: str, statement: Statement) -> str:
-    deadline = time.monotonic() + statement.seconds
+    deadline = clock.now() + statement.seconds
     try:
         for _ in range(_ATTEMPTS):
             with suppress(Changed), connect(name, statement.write) as connection:
@@ -61,7 +61,7 @@ def _hint(error: Exception) -> str:
 
 def _restrict(connection: apsw.Connection, statement: Statement, deadline: float) -> None:
     connection.set_busy_timeout(round(min(_LOCK_SECONDS, statement.seconds) * 1000))
-    connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+    connection.set_progress_handler(lambda: clock.now() > deadline, 10_000)
     connection.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
     connection.execute("PRAGMA temp_store = MEMORY")  # where the limit on memory holds
     connection.execute(f"PRAGMA query_only = {int(not statement.write)}")

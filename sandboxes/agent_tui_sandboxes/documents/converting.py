@@ -2,11 +2,11 @@
 
 import importlib
 import io
-import time
 import zipfile
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .. import clock
 from ..children import needs_extra
 from ..errors import SandboxError
 
@@ -42,13 +42,13 @@ def _check_archive(data: bytes) -> None:
 
 
 def _within_limits(pieces: Iterable[str]) -> str:
-    deadline = time.monotonic() + SECONDS
+    deadline = clock.now() + SECONDS
     room = MAX_CHARACTERS
     lines: list[str] = []
     for piece in pieces:
         lines += piece[:room].splitlines() or [""]
         room -= len(piece) + 1
-        if room < 0 or time.monotonic() > deadline:
+        if room < 0 or clock.now() > deadline:
             limit = f"{MAX_CHARACTERS:,} characters" if room < 0 else f"{SECONDS} s"
             note = f"[Only the start is here: reading stopped after {limit}. Use the shell for the rest.]"
             lines = [note, *lines, note]

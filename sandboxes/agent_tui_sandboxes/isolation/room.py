@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from .. import clock
 from ..errors import SandboxError
 from ..protocol import Command, Process, SandboxSpec
 from ..runner.client import Runner
@@ -77,7 +78,7 @@ class Room:
             return
         reader, write = await runner.serve(network.relay_command(self._view.python))
         try:
-            await asyncio.wait_for(network.attach(reader, write), _RELAY_SECONDS)
+            await clock.wait_for(network.attach(reader, write), _RELAY_SECONDS)
         except TimeoutError:
             self._spec.on_notice("The sandbox's network relay did not start, so no host can be reached.")
         except SandboxError as error:
@@ -97,7 +98,7 @@ class Room:
         self._spec.on_progress(f"Setting up the sandbox: {text}")
         process = await runner.spawn(Command(text, self._spec.workspace.root), keep_tail)
         try:
-            code = (await asyncio.wait_for(process.wait(), _SETUP_SECONDS)).code
+            code = (await clock.wait_for(process.wait(), _SETUP_SECONDS)).code
             problem = f"failed with exit {code}" if code else None
         except TimeoutError:
             await process.kill()

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import time
 import zlib
 from collections.abc import Mapping
 from contextlib import closing
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 
 import h11
 
+from .. import clock
 from .dialer import Dialer, Refusal
 from .proxy import Peer, rewritten
 from .urls import Url
@@ -39,13 +39,13 @@ async def get(dialer: Dialer, url: Url, headers: Mapping[str, str], seconds: flo
     left = seconds
     for _ in range(MAX_REDIRECTS + 1):
         await dialer.require(url.host, url.port)  # ahead of the clock: a person may take time to think
-        began = time.monotonic()
+        began = clock.now()
         try:
-            async with asyncio.timeout(left):
+            async with clock.timeout(left):
                 response = await send(dialer, Request(url, headers))
         except TimeoutError:
             raise Refusal(504, f"it took longer than the limit of {seconds:g} s") from None
-        left -= time.monotonic() - began
+        left -= clock.now() - began
         if response.status not in REDIRECTS or "location" not in response.headers:
             return url, response
         try:

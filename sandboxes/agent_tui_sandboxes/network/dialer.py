@@ -7,6 +7,7 @@ import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
+from .. import clock
 from ..rules import Policy, hosts
 from .streams import Socket, Tasks
 from .upstream import UpstreamProxy, proxy_for
@@ -56,7 +57,7 @@ class Dialer:
         try:
             proxy = proxy_for(host, port, self._environment, tunnel=tunnel)
             addresses = await self._checked(host, port, await self._resolve(host, port, proxy))
-            async with asyncio.timeout(_SECONDS):
+            async with clock.timeout(_SECONDS):
                 if proxy is None:
                     return await self._connect(addresses, port), None
                 return await self._through(proxy, hosts.join_port(host, port), tunnel), proxy
@@ -97,7 +98,7 @@ class Dialer:
         if hosts.as_address(host):
             return [host]
         try:
-            found = await asyncio.wait_for(self._internet.resolve(host, port), _SECONDS)
+            found = await clock.wait_for(self._internet.resolve(host, port), _SECONDS)
         except OSError:
             if proxy is None:
                 raise

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 
+from .. import clock
 from ..errors import SandboxError, SandboxUnavailable
 from ..rules import Policy
 from . import relay
@@ -66,7 +67,7 @@ class Gateway:
     async def attach(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
         link = Link(reader, write)
         try:
-            failed = await asyncio.wait_for(link.ready(), _START_SECONDS)
+            failed = await clock.wait_for(link.ready(), _START_SECONDS)
         except (BrokenRelay, EOFError, OSError) as error:
             raise SandboxError(
                 "The sandbox has no network at all, because its relay did not start. "

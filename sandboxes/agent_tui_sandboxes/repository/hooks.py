@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import clock
 from ..protocol import Command, Sandbox
 from .host_git import GitError, HostGit
 from .layout import Layout
@@ -109,7 +110,7 @@ class Hooks:
             Command(script, self.layout.root, variables=self.identity), collect
         )
         try:
-            ended = await asyncio.wait_for(process.wait(), MAX_SECONDS)
+            ended = await clock.wait_for(process.wait(), MAX_SECONDS)
         except TimeoutError:
             await process.kill()
             raise GitError(f"A hook was stopped after {MAX_SECONDS} s:\n{os.fsdecode(bytes(tail))}") from None

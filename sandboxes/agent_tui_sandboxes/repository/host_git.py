@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 
+from .. import clock
 from ..errors import SandboxError
 from ..links import passes_through
 from ..workspace import Workspace
@@ -96,9 +97,9 @@ class HostGit:
         # GitPython's own timeout runs `ps` from PATH.
         with running.proc as process:
             try:
-                output, errors = process.communicate(os.fsencode(feed), timeout=self.seconds)
-            except subprocess.TimeoutExpired:
-                process.kill()
+                with clock.kill_after(process, self.seconds):
+                    output, errors = process.communicate(os.fsencode(feed))
+            except TimeoutError:
                 raise GitError(f"git {arguments[0]} gave no answer within {self.seconds:g} s.") from None
         if process.returncode:
             raise GitError(f"git {arguments[0]} failed: {os.fsdecode(errors).strip()}")

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from .. import clock
 from ..errors import SandboxError, SandboxUnavailable
 from ..protocol import Command
 from .frames import Splitter, new_tag
@@ -107,7 +108,7 @@ class Runner:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._questions.append(answer)
         self._call(function, self._tag, *arguments)
-        if not (await asyncio.wait([answer], timeout=seconds))[0]:
+        if not await clock.wait([answer], seconds):
             self._give_up()
         return await answer
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from .. import clock
 from ..protocol import Exit
 from .frames import Splitter, new_tag
 from .pipes import CHUNK, Outlet
@@ -55,7 +56,7 @@ class RunningCommand:
 
     async def kill(self) -> None:
         try:
-            await asyncio.wait_for(self._kill(), _STUCK_SECONDS)
+            await clock.wait_for(self._kill(), _STUCK_SECONDS)
         except TimeoutError:
             self._on_stuck()
             await self._ended.wait()
@@ -93,14 +94,13 @@ class RunningCommand:
             return not self._outlet.is_abandoned()
 
     async def _end_group(self, group: int, name: str, patience: float) -> bool:
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + patience
+        deadline = clock.now() + patience
         # Just after the start, `setsid` may not have made the group yet.
         while not await self._signal(name, group) and not self.has_ended:
             await asyncio.sleep(0.01)
         # A stopped process acts on TERM only once it runs again.
         while await self._signal("CONT", group):
-            if clock() > deadline:
+            if clock.now() > deadline:
                 return False
             await asyncio.sleep(0.01)
         return True
