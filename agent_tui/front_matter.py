@@ -8,6 +8,7 @@ from agent_tui.errors import UsageError
 from agent_tui.text import decode, one_line
 
 MAX_BYTES = 100_000
+MAX_ALIASES = 10  # each may double the size of what is read
 _FRONT = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 
 
@@ -30,8 +31,16 @@ def parse(text: str, source: str) -> tuple[dict[str, Any], str]:
     import yaml
 
     try:
+        if (
+            "*" in match[1]
+            and sum(isinstance(it, yaml.AliasToken) for it in yaml.scan(match[1])) > MAX_ALIASES
+        ):
+            raise UsageError(
+                f"{source}: the front matter has over {MAX_ALIASES} aliases. Write the values out."
+            )
         fields = yaml.safe_load(match[1]) or {}
-    except (yaml.YAMLError, RecursionError) as error:
+    # An impossible date, or a value that does not fit its tag, raises whatever Python does for it.
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, OverflowError) as error:
         raise UsageError(
             f"{source}: the front matter is not valid YAML ({one_line(str(error))}). "
             "Put quotes around a value that holds a colon."

@@ -1,6 +1,5 @@
 """Adds a server to the user's config or to `.mcp.json`, or takes one out, and leaves the rest as it is."""
 
-import json
 import stat
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import tomlkit
 
 from agent_tui.errors import UsageError
 from agent_tui.text import decode
+from agent_tui_sandboxes.jsonc import with_member, without_member
 
 from . import mcp_json, sources
 
@@ -27,16 +27,19 @@ def set_own(name: str, entry: dict[str, Any] | None) -> Path:
 
 def set_in_repository(root: Path, name: str, entry: dict[str, Any] | None) -> Path:
     path = root / mcp_json.NAME
+    content = sources.read_content(path)
     try:
-        document = mcp_json.document_of(sources.read_content(path))
+        document = mcp_json.document_of(content)
     except ValueError as error:
         raise UsageError(f"{path} was not changed: {error}. Mend it first.") from None
-    servers = document["mcpServers"]
-    _change(servers, name, entry, path)
+    _change(document["mcpServers"], name, entry, path)
+    text, keys = mcp_json.text_of(content), ("mcpServers", name)
     if entry:
-        servers[name] = {"type": "http" if "url" in entry else "stdio", **entry}
+        text = with_member(text, keys, {"type": "http" if "url" in entry else "stdio", **entry})
+    else:
+        text = without_member(text, keys)
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644
-    sources.write_content(path, json.dumps(document, indent=2) + "\n", "mcpServers", mode)
+    sources.write_content(path, text, "mcpServers", mode)
     return path
 
 

@@ -1,6 +1,5 @@
 """A repository's `.mcp.json`, in the format that other agents read too."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from pydantic import ValidationError
 
 from agent_tui.sections.mcp import McpServer
 from agent_tui.text import decode
+from agent_tui_sandboxes.jsonc import parse_jsonc
 
 NAME = ".mcp.json"
 _TRANSPORTS = ("stdio", "http", "streamable-http")
@@ -19,11 +19,16 @@ def variables(project: Path) -> dict[str, str]:
     return {**os.environ, "AGENT_TUI_PROJECT_DIR": str(project), "CLAUDE_PROJECT_DIR": str(project)}
 
 
+def text_of(content: bytes) -> str:
+    text = decode(content)
+    return text if text.strip() else "{}\n"
+
+
 def document_of(content: bytes) -> dict[str, Any]:
     """Raises ValueError with what is wrong."""
     try:
-        document = json.loads(decode(content).strip() or "{}")
-    except (ValueError, RecursionError) as error:
+        document = parse_jsonc(text_of(content))
+    except ValueError as error:
         raise ValueError(f"it is not valid JSON ({error})") from None
     if not isinstance(document, dict) or not isinstance(document.setdefault("mcpServers", {}), dict):
         raise ValueError('it must look like {"mcpServers": {"NAME": {"command": "..."}}}')

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
 from agent_tui.text import decode
+from agent_tui_sandboxes.toml import parse_toml
 
 from . import mcp_json
 
@@ -54,8 +54,8 @@ def user_path() -> Path:
 def read_file(path: Path) -> ConfigFile:
     content = read_content(path)
     try:
-        values = tomllib.loads(decode(content))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        values = parse_toml(decode(content))
+    except ValueError as error:
         raise UsageError(f'{path} is not valid TOML: {error}. Settings look like: mode = "ask"') from error
     tables = values.pop("profiles", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
@@ -99,8 +99,8 @@ def _variable(name: str, key: str) -> Layer:
     text = os.environ[name]
     if text.startswith(("[", "{")):
         try:
-            return checked(name, {key: tomllib.loads(f"value = {text}")["value"]})
-        except tomllib.TOMLDecodeError as error:
+            return checked(name, {key: parse_toml(f"value = {text}")["value"]})
+        except ValueError as error:
             raise UsageError(f'{name} is not a TOML value. Write a list as ["one", "two"].') from error
     is_list = get_origin(Settings.model_fields[key].annotation) is list
     return checked(name, {key: [text] if is_list else text})

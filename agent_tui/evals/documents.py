@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from agent_tui.errors import UsageError
 from agent_tui.text import decode, one_line
+from agent_tui_sandboxes.toml import parse_toml
 from agent_tui_sessions.archives import replacing
 
 VERSION = 1
@@ -33,7 +33,7 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def read_toml(path: Path, kind: type[M]) -> M:
-    return _read(path, kind, "TOML", tomllib.loads, MOST_TOML_BYTES)
+    return _read(path, kind, "TOML", parse_toml, MOST_TOML_BYTES)
 
 
 def read_json(path: Path, kind: type[M]) -> M:

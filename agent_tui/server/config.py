@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +13,7 @@ from agent_tui.config import sources
 from agent_tui.errors import UsageError
 from agent_tui.text import decode
 from agent_tui_sandboxes.repository.clones import is_url
+from agent_tui_sandboxes.toml import parse_toml
 
 VERSION = 1
 FIRST_USER = "operator"  # of the key that is made at the first start
@@ -135,8 +135,8 @@ def read(path: Path) -> ServerConfig:
     if not path.exists():
         raise UsageError(f"{path} does not exist. Check the path, or leave out --config.")
     try:
-        values = tomllib.loads(decode(sources.read_content(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        values = parse_toml(decode(sources.read_content(path)))
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     if values.get("version") != VERSION:
         raise UsageError(_version_problem(path, values.get("version")))

@@ -1,7 +1,6 @@
 """A script file: the model's replies, and what is expected of the run."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from agent_tui.errors import UsageError
 from agent_tui.text import decode, one_line
+from agent_tui_sandboxes.toml import parse_toml
 from agent_tui_sessions.records import Outcome, Status
 
 from .answers import Answer, call, fail, together
@@ -148,8 +148,8 @@ def _read(path: Path) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Put large files in the project.")
     try:
-        return tomllib.loads(decode(data))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return parse_toml(decode(data))
+    except ValueError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}. The manual's testbed.md has a script."
         ) from error

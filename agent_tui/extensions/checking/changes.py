@@ -3,13 +3,13 @@
 import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Callable, Sequence
 
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.comparing import text_of
 from agent_tui_sandboxes.checkpoints.trees import shallow
 from agent_tui_sandboxes.repository.furnishing import is_by_product
+from agent_tui_sandboxes.toml import parse_toml
 from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, unwrapped
 
 _TEST_FOLDER = re.compile(r"(?i:tests?|specs?|e2e|testdata|__(tests|snapshots|mocks)__)|.+\.Tests")
@@ -70,7 +70,7 @@ def _differ(read_part: Callable[[str], object], before: str, after: str) -> bool
 
 
 def _of_pyproject(text: str) -> object:
-    tools = tomllib.loads(text.removeprefix("\ufeff")).get("tool", {})
+    tools = parse_toml(text.removeprefix("\ufeff")).get("tool", {})
     return [tools.get(name) for name in ("pytest", "coverage", "tox")]
 
 

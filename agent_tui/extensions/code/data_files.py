@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from agent_tui_sandboxes.code_index.sources import MAX_BYTES
+from agent_tui_sandboxes.toml import parse_toml
 
-_PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".toml": tomllib.loads}
+_PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".toml": parse_toml}
 # Their readers take comments and trailing commas.
 _LENIENT_NAME = re.compile(r"(?:^|/)(?:[tj]sconfig[^/]*|\.[^/]+|\.(?:vscode|devcontainer|zed)/.*)\.json$")
 _COMMENT = re.compile(r"(?:^|\s)/[/*]\s")

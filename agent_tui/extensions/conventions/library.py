@@ -117,9 +117,9 @@ def _parse(text: str) -> tuple[dict[str, str], str]:
     fields = {key: " ".join(value.split()).strip("\"'") for key, value in _FIELD.findall(match[1])}
     try:
         proper = front_matter.parse(match[0], "")[0]
-    except (UsageError, ValueError):  # the second is for an impossible date
+    except UsageError:
         proper = {}
     fields |= {key: value for key, value in proper.items() if isinstance(value, str)}
     if isinstance(names := proper.get("arguments"), list):
-        fields["arguments"] = " ".join(map(str, names))
+        fields["arguments"] = " ".join(name for name in names if isinstance(name, str))
     return fields, text[match.end() :].strip()

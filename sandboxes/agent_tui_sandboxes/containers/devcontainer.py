@@ -1,17 +1,15 @@
 """Reads which image a repository's devcontainer uses, or how to build it."""
 
-import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..encoding import decode
 from ..errors import SandboxUnavailable
+from ..jsonc import parse_jsonc
 
 _PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json", ".devcontainer/*/devcontainer.json")
-_STRING = r'("(?:\\.|[^"\\])*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
+_MAX_BYTES = 256_000
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,17 @@ def read_devcontainer(root: Path) -> str | Build:
     if file is None:
         raise SandboxUnavailable(f"There is no {_PLACES[0]} in {root}. Add one, or choose another --image.")
     try:
-        return _interpret(_parse(file.read_text(encoding="utf-8-sig")), file.parent, root)
+        return _interpret(_read(file), file.parent, root)
     except (OSError, ValueError) as error:
         raise SandboxUnavailable(f"{file} cannot be used: {error}") from None
     except (TypeError, AttributeError):
         raise SandboxUnavailable(f"{file} cannot be used: `image` or `build` has the wrong form.") from None
 
 
-def _parse(text: str) -> Any:
-    # Line breaks stay, so that an error names the right line.
-    text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n") or " ", text)
-    return json.loads(_LAST_COMMA.sub(lambda found: found[1] or " ", text))
+def _read(file: Path) -> Any:
+    if file.stat().st_size > _MAX_BYTES:
+        raise ValueError(f"it is over {_MAX_BYTES // 1000} kB.")
+    return parse_jsonc(decode(file.read_bytes())[0])
 
 
 def _interpret(settings: Any, folder: Path, root: Path) -> str | Build:
