@@ -7,6 +7,7 @@ Every pattern either succeeds on a long run or cannot start inside one, which ke
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from urllib.parse import unquote
 
 from .url_passwords import own_passwords
@@ -34,6 +35,7 @@ _TOKENS = {
     ("gsk_", "xai-", "pplx-", "hf_", "r8_", "npm_"): r"[A-Za-z0-9]{34,}",
     ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"): r"[A-Za-z0-9]{30,}",
     ("atk_",): r"[0-9a-f]{12}_[0-9a-f]{64}",  # a key of our own service
+    ("AGE-SECRET-KEY-1",): r"[A-Z0-9]{58}",
     ("github_pat_",): r"\w{40,}",
     ("glpat-", "dckr_pat_", "GOCSPX-"): r"[\w-]{20,}",
     ("AIza", "ya29.", "pypi-AgE", "nvapi-"): r"[\w-]{35,}",
@@ -43,13 +45,24 @@ _TOKENS = {
 }
 _JWT = r"(?:(?<![\w\\-])|(?<=\\[nrt])|(?<=[\[;]\d\dm)|(?<=\[\dm))eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"
 _AWS_SECRET = r"(?i)(secret_?access_?key[\"']?[ \t]{0,20}[:=][ \t]{0,20}[\"']?)([A-Za-z0-9+/]{40})(?![\w+/])"
-_URL_PASSWORD = r"://([^\s:/@\"'`]{0,128}+):([^\s/@\"'`]{3,512}+)(?=@[\w\[])"
+_URL_PASSWORD = r"://([^\s:/@\"'`\[]{0,128}+):([^\s/@\"'`]{3,512}+)(?=@[\w\[])"
+_URL_TOKEN = r"(https?://)([\w%.~+=-]{20,512}+)(?=(?::(?:x-oauth-basic)?)?@[\w\[])"
+_AUTHORIZATION = r"""(?i)(authorization["']?[:=] ?["']?(?:basic|bearer|token) )([\w+/=.~-]{16,}+)"""
 _URL_STAND_IN = re.compile(
     r"(?i)[{}<>$*\[]|^%[s(]|^(?:my|test|your)?_?(?:pass(?:word|wd)?|pwd|secret|token)\d{0,3}$"
-    r"|^(?:postgres|root|admin|guest|test|changeme|bar|x+|\.+)$"
+    r"|^(?:x-oauth-basic|postgres|root|admin|guest|test|changeme|bar|x+|\.+)$"
 )
 _KEY_BLOCK = r"(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----)((?:(?!-----).){0,16000})(-----END)?"
 _KEY_LINE = r"(?:(?<![A-Za-z0-9+/\\])|(?<=\\n))[A-Za-z0-9+/]{%d,}+={0,2}"
+_KEY_END = (
+    r"((?:(?<![A-Za-z0-9+/\\])|(?<=\\n))(?!\d+\b)[A-Za-z0-9+/]{2,76}+={0,2})((?:\\n|\r?\n)[^\n]{0,200}?%s)"
+)
+_KEY_FOOTER = r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY"
+# PEM wraps at 64 characters and OpenSSH at 70. A public block is matched only so that it is passed over.
+_LONE_KEY_LINE = (
+    r"-----BEGIN (?![A-Z0-9 ]{0,30}PRIVATE)[A-Z0-9 ]{1,40}-----(?:(?!-----)[\s\S]){0,16000}+"
+    r"|(?:(?<![\w+/\\])|(?<=\\n))(?<![a-z]\d{3}-)(\+?)([A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?)(?=\\n|[ \r]*$)"
+)
 
 
 def is_secret_name(variable: str) -> bool:
@@ -66,6 +79,20 @@ def has_mark(text: str) -> bool:
 
 def count_marks(text: str) -> int:
     return text.count(MARK)
+
+
+def private_key_lines(text: str) -> list[str]:
+    if "PRIVATE KEY" not in text:
+        return []
+    bodies = [match[2] for match in re.finditer(_KEY_BLOCK, text, re.DOTALL) if _is_key_body(match[2])]
+    return [line for body in bodies for line in re.findall(_KEY_LINE % 16, body)]
+
+
+def shaped_secrets(text: str) -> Iterator[str]:
+    """The tokens, passwords and lines of private keys that are known by their shape."""
+    yield from private_key_lines(text)
+    for pattern, group in _shapes(text):
+        yield from (match[group] for match in re.finditer(pattern, text) if _is_real(match, group))
 
 
 class Redactor:
@@ -96,15 +123,42 @@ class Redactor:
         text = self.redact_known(text)
         if "PRIVATE KEY" in text:
             text = re.sub(_KEY_BLOCK, _without_key_lines, text, flags=re.DOTALL)
-        for prefixes, rest in _TOKENS.items():
-            for prefix in prefixes:
-                if prefix in text:
-                    text = re.sub(f"{_START}{re.escape(prefix)}(?:{rest})", _without_token, text)
-        if "eyJ" in text:
-            text = re.sub(_JWT, MARK, text)
-        if "ccess" in text or "CCESS" in text:
-            text = re.sub(_AWS_SECRET, _without_aws_secret, text)
-        return re.sub(_URL_PASSWORD, _without_password, text)
+            text = re.sub(_KEY_END % _KEY_FOOTER, _without_last_key_line, text)
+        if re.search("[A-Za-z0-9+/]{64}", text):
+            text = re.sub(_LONE_KEY_LINE, _without_lone_key_line, text, flags=re.MULTILINE)
+        for pattern, group in _shapes(text):
+            text = re.sub(pattern, partial(_without, group), text)
+        return text
+
+
+def _shapes(text: str) -> Iterator[tuple[str, int]]:
+    """The patterns that could match, each with the group that is the secret."""
+    for prefixes, rest in _TOKENS.items():
+        for prefix in prefixes:
+            if prefix in text:
+                yield f"{_START}{re.escape(prefix)}(?:{rest})", 0
+    if "eyJ" in text:
+        yield _JWT, 0
+    if "ccess" in text or "CCESS" in text:
+        yield _AWS_SECRET, 2
+    if "uthorization" in text or "UTHORIZATION" in text:
+        yield _AUTHORIZATION, 2
+    if "://" in text:
+        yield from ((_URL_TOKEN, 2), (_URL_PASSWORD, 2))
+
+
+def _is_real(match: re.Match[str], group: int) -> bool:
+    secret = match[group]
+    if match.re.pattern == _URL_PASSWORD:
+        return secret != match[1] and not _URL_STAND_IN.search(secret)
+    if match.re.pattern in (_URL_TOKEN, _AUTHORIZATION) and re.fullmatch(r"[a-z_.-]+|[A-Z_]+", secret):
+        return False  # a user's name, or a variable's
+    return match.re.pattern == _JWT or not _PLACEHOLDER.search(secret)
+
+
+def _without(group: int, match: re.Match[str]) -> str:
+    """The secret is at the end of each pattern."""
+    return match.string[match.start() : match.start(group)] + MARK if _is_real(match, group) else match[0]
 
 
 def _header_values() -> Iterator[str]:
@@ -119,23 +173,31 @@ def _is_path(value: str) -> bool:
     return value.startswith(("/", "~/")) and os.path.exists(os.path.expanduser(value))
 
 
-def _without_token(match: re.Match[str]) -> str:
-    return match[0] if _PLACEHOLDER.search(match[0]) else MARK
+def _is_key_body(body: str) -> bool:
+    return bool(re.search(_KEY_LINE % 60, body[:300]))
 
 
-def _without_aws_secret(match: re.Match[str]) -> str:
-    return match[0] if _PLACEHOLDER.search(match[2]) else match[1] + MARK
+def _without_last_key_line(match: re.Match[str]) -> str:
+    """The line before the footer, where the header is out of view."""
+    line = match[1]
+    is_base64 = line.endswith("=") or (len(line) % 4 == 0 and line not in (line.lower(), line.title()))
+    return MARK + match[2] if is_base64 else match[0]
 
 
-def _without_password(match: re.Match[str]) -> str:
-    user, password = match.groups()
-    return match[0] if password == user or _URL_STAND_IN.search(password) else f"://{user}:{MARK}"
+def _without_lone_key_line(match: re.Match[str]) -> str:
+    return match[1] + MARK if match[2] and _is_random(match[2]) else match[0]
+
+
+def _is_random(line: str) -> bool:
+    """Unlike a hash in hex, a path or a long name, base64 is about two fifths capitals."""
+    capitals = sum(map(str.isupper, line))
+    return 5 * capitals > len(line) and line != line.upper() and not line.isalpha()
 
 
 def _without_key_lines(match: re.Match[str]) -> str:
     """Line by line, so that line numbers and quoting survive, and code that names the header is spared."""
     header, body, footer = match[1], match[2], match[3] or ""
-    if not re.search(_KEY_LINE % 60, body[:300]):
+    if not _is_key_body(body):
         return match[0]
     body = re.sub(_KEY_LINE % 40, MARK, body)
     if footer:

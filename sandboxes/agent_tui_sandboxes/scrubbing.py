@@ -12,7 +12,7 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
 # Codes that redraw stay, for `Screen`. After text, "erase to the end of the line" only goes with a colour.
 _REDRAW = re.compile(rf"((?:(?<![^\r\n])|(?!\x1b\[0?K))(?:{CURSOR_CODE}|\x08)+)")
-_KEY_EDGE = re.compile(r"-----(BEGIN|END)[A-Z0-9 ]*PRIVATE KEY")
+_KEY_EDGE = re.compile(r"-----(BEGIN|END)[A-Z0-9 ]*(?:KEY|CERTIFICATE)")
 _LONGEST_SECRET = 16_384
 
 
@@ -73,7 +73,7 @@ def _without_codes(text: str) -> str:
 
 
 def _end_of_whole_lines(text: str) -> int:
-    """Where the last line ends, or where a private key begins whose end is still to come."""
+    """Where the last line ends, or where a key or certificate begins whose end is still to come."""
     end = max(text.rfind("\n"), text.rfind("\r")) + 1
     edges = list(_KEY_EDGE.finditer(text, max(0, end - _LONGEST_SECRET), end))
     if edges and edges[-1][1] == "BEGIN":

@@ -140,8 +140,7 @@ class State:
                 self.status = None
             case TurnEnded():
                 self.status = event.status
-                if event.status != "paused":
-                    self._drop_check_request()
+                self._drop_check_request()
             case Delegated() if event.step in self.steps:
                 self.steps[event.step].delegated.append(event.event)
             case Briefed():
@@ -152,7 +151,7 @@ class State:
     def _drop_check_request(self) -> None:
         """It belongs to one answer, and lapses with that answer's turn."""
         for request in list(self.approvals.values()):
-            if request.kind == "check":
+            if request.kind == "check" and self.status != "paused":
                 del self.approvals[request.seq]
 
     def _follow_step(self, event: ApprovalRequested | Decided | ToolStarted | ToolFinished) -> None:

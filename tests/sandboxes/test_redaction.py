@@ -45,6 +45,27 @@ def test_a_private_key_goes_from_json_and_when_cut_short():
     assert redact("\n".join(KEY_LINES[:2])) == f"{HEADER}\n{MARK}"
 
 
+@pytest.mark.parametrize("prefix", ["", "    12\t", "deploy/key.txt:3:", "key.txt-3-", "+", "-"])
+def test_any_part_of_a_private_key_goes_without_its_header(prefix):
+    for lines in (KEY_LINES[1:], KEY_LINES[1:2], KEY_LINES[3:], [(BODY * 2)[:70]]):
+        shown = redact("".join(f"{prefix}{line}\n" for line in lines))
+        assert not [line for line in lines if line in shown and line != FOOTER]
+        assert shown.count("\n") == len(lines)
+
+
+def test_a_certificate_stays():
+    certificate = "\n".join(KEY_LINES).replace("RSA PRIVATE KEY", "CERTIFICATE")
+    assert redact(certificate) == certificate
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["https://{}@host/a.git", "https://{}:x-oauth-basic@host", "extraheader = AUTHORIZATION: basic {}"],
+)
+def test_a_token_in_an_address_or_a_header_goes(text):
+    assert redact(text.format(BODY)) == text.format(MARK)
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -57,6 +78,9 @@ def test_a_private_key_goes_from_json_and_when_cut_short():
         'f"https://{user}:{token}@host" https://x:${TOKEN}@host "ftp://%s:%s@host"',
         "http://localhost:8080/@scope/name git@host:path ssh://git@host:22/x",
         f'if text.startswith("{HEADER}"):\n    parse_the_key_that_follows_the_header_line_above_it(text)',
+        "Authorization: Bearer YOUR_ACCESS_TOKEN_HERE https://firstname.a-long-surname@host/a.git",
+        f"sha384-{(BODY * 2)[:64]}\n{'9f' * 32}\n{'src/main/java/com/shop/v2/OrderTotals/' * 2:.64}\n",
+        f'HEADER = "{HEADER}"\nFOOTER = "{FOOTER}"\nreturn body\n+ "{FOOTER}"',
         f"integrity sha512-{BODY}{BODY}== commit {'9f' * 20}",
     ],
 )
@@ -88,7 +112,19 @@ def test_names_of_secret_variables():
 
 
 @pytest.mark.parametrize(
-    "piece", ["eyJ", "-eyJaaaaaaaaa", "sk-", "://a:", HEADER, "_ghp_", "secretaccesskey "]
+    "piece",
+    [
+        "eyJ",
+        "-eyJaaaaaaaaa",
+        "sk-",
+        "://a:",
+        HEADER,
+        "_ghp_",
+        "secretaccesskey ",
+        FOOTER,
+        "a" * 64,
+        "-----BEGIN A-----",
+    ],
 )
 def test_a_megabyte_of_near_misses_is_got_through(piece):
     """A pattern that took quadratic time would run into the suite's timeout."""

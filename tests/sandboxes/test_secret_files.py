@@ -28,6 +28,33 @@ def test_secret_names(path):
     assert is_secret_path(path)
 
 
+@pytest.mark.parametrize("name", [".env", "prod.env", ".flaskenv", ".envrc.local", "id_rsa", ".netrc"])
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "{}~",
+        "#{}#",
+        "{} copy",
+        "{} copy 2",
+        "{} (1)",
+        "Copy of {}",
+        "{}.bak",
+        "{}.old.2",
+        ".{}.swp",
+        "{}.txt",
+    ],
+)
+def test_copies_have_secret_names(name, copy):
+    assert is_secret_path(copy.format(name)) and is_secret_path(copy.format(name.upper()))
+
+
+@pytest.mark.parametrize(
+    "path", [".env.example~", "test.env.js", "environment.md", "keys.py.bak", ".environ"]
+)
+def test_near_misses_and_copies_of_templates_are_ordinary(path):
+    assert not is_secret_path(path)
+
+
 @pytest.mark.parametrize(
     "path",
     [".env.example", ".env.prod.sample", "env.py", "id_rsa.pub", "secrets.py", "node_modules/a/.env", "key"],
