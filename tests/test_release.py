@@ -10,6 +10,8 @@ from agent_tui import __version__
 from tests.support.public_interface import RELEASED, facts
 
 ROOT = Path(__file__).parents[1]
+# Removed on purpose. The changelog has the upgrade step for each.
+WITHDRAWN = {"setting Web.search_engine_id"}
 
 
 def notes(tag, root=ROOT):
@@ -60,4 +62,4 @@ def test_the_interface_of_this_version_is_on_record():
 
 @pytest.mark.parametrize("record", sorted(RELEASED.glob("*.txt")), ids=lambda record: record.stem)
 def test_nothing_that_a_release_offered_has_gone(record):
-    assert set(record.read_text().splitlines()) - facts() == set()
+    assert set(record.read_text().splitlines()) - facts() - WITHDRAWN == set()

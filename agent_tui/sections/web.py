@@ -10,12 +10,22 @@ from agent_tui_sandboxes.network.urls import Url
 class Web(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    search: Literal["serpapi", "serper", "google", "brave", "searxng"] | None = None
+    search: Literal["serpapi", "serper", "brave", "searxng"] | None = None
     search_url: str | None = None  # in place of the provider's own endpoint
-    search_engine_id: str | None = None  # Google's `cx`
     searches_per_minute: int = Field(default=30, gt=0)
     browser: bool = False
     chromium: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_google(cls, given: object) -> object:
+        if isinstance(given, dict) and (given.get("search") == "google" or "search_engine_id" in given):
+            raise ValueError(
+                "the google provider was removed, as Google's search API ends on 2027-01-01. Delete "
+                'search_engine_id, and set search to "serper" or "serpapi" (Google\'s results), "brave" or '
+                '"searxng"'
+            )
+        return given
 
     @field_validator("search_url")
     @classmethod
@@ -26,6 +36,4 @@ class Web(BaseModel):
     def _is_complete(self) -> Self:
         if self.search == "searxng" and not self.search_url:
             raise ValueError('searxng needs search_url, such as "http://localhost:8888/search"')
-        if self.search == "google" and not self.search_engine_id:
-            raise ValueError("google needs search_engine_id, which its control panel shows")
         return self

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from agent_tui_sandboxes.network.client import Request
 from agent_tui_sandboxes.network.urls import Url
 
-COUNT = 10  # Google's most. Always asked for, so that one cached answer serves any count.
+COUNT = 10  # always asked for, so that one cached answer serves any count.
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,6 @@ PROVIDERS = {
         key_variable="SERPER_API_KEY",
         key_header="X-API-KEY",
         posts=True,
-    ),
-    "google": Provider(
-        "https://www.googleapis.com/customsearch/v1",
-        results=("items",),
-        link="link",
-        snippet="snippet",
-        parameters={"num": COUNT},
-        key_variable="GOOGLE_SEARCH_API_KEY",
-        key_parameter="key",
     ),
     "brave": Provider(
         "https://api.search.brave.com/res/v1/web/search",

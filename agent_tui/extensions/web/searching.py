@@ -68,8 +68,7 @@ class Searcher:
 
     async def _ask(self, permit: Permit, query: str) -> client.Response:
         """Follows no redirect, which would hand the key to another host."""
-        engine = {"cx": self._settings.search_engine_id or ""} if self._settings.search == "google" else {}
-        request = self._provider.request(self.address(), self._key, {"q": query, **engine})
+        request = self._provider.request(self.address(), self._key, {"q": query})
         outcome: client.Response | Refusal = Refusal(502, "it was not tried")
         for attempt in range(ATTEMPTS):
             await self._wait()

@@ -5,6 +5,7 @@ import pytest
 
 from agent_tui.errors import UsageError
 from agent_tui.extensions.web import searching
+from agent_tui.sections.web import Web
 from agent_tui.models.scripted import call, say
 from tests.support.engines import make_launcher, opened, run_turn
 from tests.support.web import denied, redirect, reply, results
@@ -28,7 +29,7 @@ def search(query=QUERY):
 
 
 async def run(repo, *calls, provider="serper", allow=("web_search",)):
-    web = {"search": provider, "search_url": "http://search.test/s", "search_engine_id": "engine7"}
+    web = {"search": provider, "search_url": "http://search.test/s"}
     return await run_turn(repo, calls, batch=True, on_ask="deny", allow=list(allow), web=web)
 
 
@@ -42,7 +43,7 @@ def waits(monkeypatch):
 
     monkeypatch.setattr(searching, "sleep", sleep)
     monkeypatch.setattr(searching, "monotonic", lambda: sum(waited))
-    for name in ("SERPAPI", "SERPER", "GOOGLE_SEARCH", "BRAVE"):
+    for name in ("SERPAPI", "SERPER", "BRAVE"):
         monkeypatch.setenv(f"{name}_API_KEY", KEY)
     return waited
 
@@ -52,7 +53,6 @@ def waits(monkeypatch):
     [
         ("serpapi", {"organic_results": LINKED}, {"api_key": KEY, "engine": "google"}),
         ("serper", {"organic": LINKED}, {"X-API-KEY": KEY, "Content-Type": "application/json"}),
-        ("google", {"items": LINKED}, {"key": KEY, "cx": "engine7"}),
         ("brave", {"web": {"results": BRAVE}}, {"X-Subscription-Token": KEY}),
         ("searxng", {"results": SEARXNG}, {"format": "json"}),
     ],
@@ -117,3 +117,9 @@ async def test_searching_and_browsing_are_offered_only_once_configured(repo):
         assert {"web_fetch", "web_search", "browse"} & set(engine.bench.registry.loadable) == {"web_fetch"}
     with pytest.raises(UsageError, match="search_url"):
         make_launcher(repo, web={"search": "searxng"})
+
+
+@pytest.mark.parametrize("web", [{"search": "google"}, {"search": "brave", "search_engine_id": "engine7"}])
+def test_a_config_for_googles_search_is_told_what_to_use_instead(web):
+    with pytest.raises(ValueError, match=r"was removed.*Delete search_engine_id.*serper"):
+        Web.model_validate(web)
