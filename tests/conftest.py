@@ -11,7 +11,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 OWN_VARIABLES = ("AGENT_TUI_", "AWS_", "AZURE_", "OLLAMA_", "OTEL_", "TRACEPARENT")
-pytest_plugins = ["tests.support.fixtures", "tests.support.command_line", "tests.support.postgres"]
+pytest_plugins = [
+    "tests.support.authority",
+    "tests.support.fixtures",
+    "tests.support.command_line",
+    "tests.support.postgres",
+]
 
 
 @cache

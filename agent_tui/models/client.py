@@ -10,6 +10,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from agent_tui_sandboxes.certificates import with_absolute_paths
+
 from .link import CANNOT_START, Link
 
 if TYPE_CHECKING:
@@ -103,7 +105,8 @@ class ModelProcess:
 def _prepared(given: Mapping[str, str]) -> dict[str, str]:
     """The process runs in another folder, and litellm must not start telemetry of its own."""
     environment = {name: value for name, value in given.items() if not name.startswith(_TELEMETRY)}
-    names = ("AGENT_TUI_HOME", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "GOOGLE_APPLICATION_CREDENTIALS")
+    environment = with_absolute_paths(environment)
+    names = ("AGENT_TUI_HOME", "GOOGLE_APPLICATION_CREDENTIALS")
     paths = {name: os.path.expanduser(environment[name]) for name in names if environment.get(name)}
     return {**environment, **{name: os.path.abspath(path) for name, path in paths.items()}}
 

@@ -11,6 +11,7 @@ from importlib.machinery import PathFinder
 
 import agent_tui
 import agent_tui_sessions
+from agent_tui_sandboxes.certificates import SYSTEM_BUNDLES
 
 # These differ between terminals and folders. A shared process is started without them, so it cannot depend
 # on one. Every other variable counts, whether or not litellm is known to read it.
@@ -40,7 +41,7 @@ def identity(environment: Mapping[str, str], *more: object) -> str:
     files += [os.path.join(variables.get("HOME", "/"), name) for name in _CREDENTIAL_FILES]
     facts = (
         (agent_tui.__version__, sys.version, sys.executable),
-        [(path, version_of(path)) for path in (*_installed_files(), *files)],
+        [(path, version_of(path)) for path in (*_installed_files(), *files, *SYSTEM_BUNDLES)],
         sorted(variables.items()),
         # Elsewhere, the same address may be another server, and the same path another file.
         (os.uname().nodename, os.getgid(), sorted(os.getgroups()), namespaces("self")),

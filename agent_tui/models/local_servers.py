@@ -6,7 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
-from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener
+
+from agent_tui_sandboxes.certificates import tls_context
 
 from .abilities import Served
 from .catalog import lookup
@@ -56,7 +58,8 @@ class _NoRedirects(HTTPRedirectHandler):
 
 def _client(address: str, key: str | None) -> Ask:
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    opener = build_opener(ProxyHandler({}), _NoRedirects)
+    tls = [HTTPSHandler(context=tls_context())] if address.startswith("https:") else []
+    opener = build_opener(ProxyHandler({}), _NoRedirects, *tls)
 
     def ask(path: str, body: object = None) -> Any:
         request = Request(

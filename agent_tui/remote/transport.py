@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from agent_tui import __version__
 from agent_tui.errors import UsageError
 from agent_tui.text import one_line
+from agent_tui_sandboxes.certificates import tls_context, untrusted_advice
 
 from .address import Address
 from .errors import ServiceError, Unreachable
@@ -31,6 +32,7 @@ class Transport:
         self._http = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {token.strip()}", "User-Agent": f"agent-tui/{__version__}"},
             timeout=httpx.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS),
+            verify=tls_context(),
             trust_env=not address.is_loopback,  # a proxy has no business seeing this machine's own traffic
         )
 
@@ -88,6 +90,8 @@ class Transport:
 def _cause(error: Exception) -> str:
     if isinstance(error, httpx.TimeoutException):
         return "it did not answer in time"
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return f"its certificate is not trusted. {untrusted_advice()}"
     if "connection attempts failed" in str(error):
         return "nothing answers at that address"
     if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):

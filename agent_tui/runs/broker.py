@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
 from agent_tui.extras import require
+from agent_tui_sandboxes.certificates import company_authorities
 from agent_tui_sandboxes.url_passwords import guard_password
 
 from .records import DEFAULT_LANE
@@ -85,7 +86,8 @@ def celery_app(broker: str) -> "Celery":
         worker_enable_remote_control=False,
     )
     if broker.startswith("rediss:"):  # Celery would accept any certificate. The URL's own options come first
-        app.conf.broker_use_ssl = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
+        checks = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
+        app.conf.broker_use_ssl = checks | {"ssl_ca_data": "".join(company_authorities()) or None}
     return app
 
 

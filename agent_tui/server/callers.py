@@ -10,6 +10,7 @@ from pathlib import Path
 import jwt
 
 from agent_tui.errors import UsageError
+from agent_tui_sandboxes.certificates import tls_context
 
 from .config import Jwt
 from .keys import PREFIX, Keys, is_user_name
@@ -89,7 +90,7 @@ class PublishedKeys:
     """Asks one at a time, or requests that wait for a silent issuer would take the threads of all runs."""
 
     def __init__(self, url: str) -> None:
-        self._client = jwt.PyJWKClient(url, timeout=ISSUER_SECONDS)
+        self._client = jwt.PyJWKClient(url, timeout=ISSUER_SECONDS, ssl_context=tls_context())
         self._turn = asyncio.Lock()
         self._next_try = 0.0
 

@@ -1,13 +1,28 @@
 """Watches the requests to a collector, so that no one waits for one that is down."""
 
+import ssl
 import time
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
+
+from agent_tui_sandboxes.certificates import tls_context
 
 _RETRIED = (429, 502, 503, 504)
 _DOWN_SECONDS = 10  # as long as the exporter goes on trying one batch
+
+
+class _TlsAdapter(HTTPAdapter):
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, pool | {"ssl_context": self._context}
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        return tls_context()
 
 
 class Line(requests.Session):
@@ -15,6 +30,7 @@ class Line(requests.Session):
 
     def __init__(self, url: str) -> None:
         super().__init__()
+        self.mount("https://", _TlsAdapter())
         self.host = urlsplit(url).netloc.rpartition("@")[2]
         self.failure: str | None = None  # of the latest request
         self._asked_at: float | None = None

@@ -4,10 +4,12 @@ import asyncio
 import webbrowser
 from collections.abc import Callable
 
+import httpx2
 from mcp.client.oauth import BrowserAuth, FileOAuthStore, OAuthApp, OAuthError, UserAuth
 
 from agent_tui.errors import UsageError
 from agent_tui.text import one_line
+from agent_tui_sandboxes.certificates import tls_context
 
 from .launch import own_folder
 
@@ -19,8 +21,12 @@ def _store() -> FileOAuthStore:
     return FileOAuthStore(own_folder("tokens"), encryption_key=None)
 
 
+def _http_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(verify=tls_context())
+
+
 def _account(url: str) -> UserAuth:
-    return OAuthApp(_CLIENT, store=_store()).auth(url, user_id=_USER)
+    return OAuthApp(_CLIENT, store=_store(), http_client_factory=_http_client).auth(url, user_id=_USER)
 
 
 async def stored_login(url: str) -> UserAuth | None:
@@ -38,7 +44,8 @@ async def login(url: str, show: Callable[[str], None]) -> None:
         asyncio.get_running_loop().run_in_executor(None, webbrowser.open, address)
 
     try:
-        await BrowserAuth(_CLIENT, store=_store(), open_url=open_url).for_server(url).authorize()
+        browser = BrowserAuth(_CLIENT, store=_store(), open_url=open_url, http_client_factory=_http_client)
+        await browser.for_server(url).authorize()
     except (OAuthError, ValueError) as error:
         raise UsageError(f"Signing in failed: {one_line(str(error), 400)}") from error
 

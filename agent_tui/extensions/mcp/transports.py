@@ -17,6 +17,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agent_tui.sections.mcp import McpServer
+from agent_tui_sandboxes.certificates import tls_context
 
 from . import oauth
 
@@ -71,8 +72,8 @@ async def over_http(entry: McpServer, on_refusal: Callable[[], None]) -> AsyncIt
         if response.status_code == httpx2.codes.UNAUTHORIZED and auth is None:
             on_refusal()
 
-    client = await asyncio.to_thread(  # it reads the system's certificates
-        httpx2.AsyncClient,
+    client = httpx2.AsyncClient(
+        verify=await asyncio.to_thread(tls_context),
         headers=entry.headers,
         auth=auth,
         timeout=httpx2.Timeout(entry.start_timeout, read=None),

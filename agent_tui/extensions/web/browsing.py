@@ -20,6 +20,7 @@ from agent_tui_tools.browse import Browse
 from agent_tui_tools.untrusted import untrusted_result
 from agent_tui_tools.web_service import paged
 
+from .authorities import authority_advice
 from .chromium import BrowserError, find_chromium, launch
 from .permits import Permit
 from .reading import to_markdown
@@ -56,8 +57,10 @@ class Browser:
             async with clock.timeout(MAX_SECONDS):
                 return await self._carry_out(page, call)
         except BrowserError as error:
+            is_untrusted = "ERR_CERT_AUTHORITY_INVALID" in error.message
+            advice = f"[The certificate is not trusted. {authority_advice()}.]\n" if is_untrusted else ""
             # Playwright's messages quote the page.
-            return untrusted_result(clip(error.message, 1500), ok=False, remark=self._refusals())
+            return untrusted_result(clip(error.message, 1500), ok=False, remark=advice + self._refusals())
         except TimeoutError:
             await self.close()
             raise ToolError(f"The page hung for {MAX_SECONDS:g} s, so the browser was closed.") from None

@@ -1,13 +1,17 @@
 """Starts a Chromium whose only way out is the gateway's proxy."""
 
+import asyncio
 import os
 import shutil
 from contextlib import AsyncExitStack
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent_tui_sandboxes.network.dialer import Dialer
 from agent_tui_sandboxes.network.listener import Listener
 from agent_tui_tools.base import ToolError
+
+from .authorities import add_authorities
 
 try:
     from playwright.async_api import BrowserContext, async_playwright
@@ -51,6 +55,7 @@ async def launch(stack: AsyncExitStack, program: str, dialer: Dialer) -> Browser
     stack.push_async_callback(listener.close)
     address = await listener.start()
     home = stack.enter_context(TemporaryDirectory(prefix="agent-tui-browser-", ignore_cleanup_errors=True))
+    await asyncio.to_thread(add_authorities, Path(home))
     playwright = await stack.enter_async_context(async_playwright())
     browser = await playwright.chromium.launch(
         executable_path=program,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import os
 import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
@@ -11,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from agent_tui import paths
+from agent_tui_sandboxes.certificates import with_absolute_paths
 
 from .protocol import EmbedderUnavailable, Vector
 
@@ -102,6 +104,7 @@ class LocalEmbedder:
             stdout=PIPE,
             stderr=DEVNULL,
             cwd="/",
+            env=with_absolute_paths(os.environ),
             start_new_session=True,
             limit=_MAX_LINE_BYTES,
         )

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from agent_tui.text import one_line
+from agent_tui_sandboxes.certificates import tls_context
 
 from .local import REPOSITORY, TOKENIZER, WEIGHTS, is_downloaded
 from .protocol import EmbedderUnavailable
@@ -49,7 +50,7 @@ def _send(kind: str, value: object) -> None:
 
 
 def _download(folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_session, hf_hub_download, set_client_factory
     from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
 
     class Bar(tqdm):
@@ -63,6 +64,13 @@ def _download(folder: Path) -> None:
 
     _send("progress", f"{_DOWNLOADING}, once")
     try:
+        usual = get_session()  # of httpx or httpx2, by the library's version
+        options: dict[str, Any] = {
+            "event_hooks": usual.event_hooks,
+            "follow_redirects": True,
+            "timeout": usual.timeout,
+        }
+        set_client_factory(lambda: type(usual)(verify=tls_context(), **options))
         folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in (TOKENIZER, WEIGHTS):
             hf_hub_download(REPOSITORY, name, local_dir=folder, token=False, tqdm_class=Bar)

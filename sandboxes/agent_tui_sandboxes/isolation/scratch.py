@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..repository.host_git import config_text
 from ..repository.preferences import Preferences
+from . import authorities
 from .places import HOME, HOSTNAME
 
 _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
@@ -34,6 +35,8 @@ class Scratch:
         self.settings = {
             Path("/etc", name): self._write(name, text) for name, text in _settings(*user, git).items()
         }
+        if bundle := authorities.bundle():
+            self.settings[authorities.MOUNTED] = self._write("authorities.pem", bundle)
 
     def new_pipes_folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="pipes-", dir=self.folder))

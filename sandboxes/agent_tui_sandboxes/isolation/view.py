@@ -8,6 +8,7 @@ from ..environment import exports, locale_variables, profile_variables
 from ..errors import SandboxUnavailable
 from ..protocol import SandboxSpec
 from ..repository.preferences import git_preferences
+from . import authorities
 from .backend import Backend
 from .dependencies import Dependencies
 from .mounts import Mount, Plan, plan_mounts
@@ -57,6 +58,8 @@ class View:
             text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
         # Where `pip install --user`, `cargo install` and `go install` put programs.
         text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
+        if authorities.MOUNTED in self.scratch.settings:
+            text += authorities.PREAMBLE
         return text + exports(profile_variables(self._spec.profile))
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import h11
 
 from .. import clock
+from ..certificates import tls_context, untrusted_advice
 from .dialer import Dialer, Refusal
 from .proxy import Peer, rewritten
 from .urls import Url
@@ -63,14 +64,14 @@ async def send(dialer: Dialer, request: Request) -> Response:
     with closing(connection):
         try:
             if secure:
-                await connection.start_tls(await asyncio.to_thread(ssl.create_default_context), url.host)
+                await connection.start_tls(await asyncio.to_thread(tls_context), url.host)
             server = Peer(connection, h11.CLIENT)
             await server.send(rewritten(_head(request), url.authority, url.path, None if secure else proxy))
             await server.send(h11.Data(request.body or b""))
             await server.send(h11.EndOfMessage())
             return await _receive(server)
         except ssl.SSLCertVerificationError as error:
-            reason = f"{error.verify_message}. SSL_CERT_FILE can name your own authority"
+            reason = f"{error.verify_message.rstrip('.')}. {untrusted_advice()}"
             raise Refusal(502, f"the certificate of {url.target} is not trusted: {reason}") from None
         except OSError as error:
             raise Refusal(502, f"the connection to {url.target} failed: {error}") from None

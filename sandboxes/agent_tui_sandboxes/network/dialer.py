@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
 from .. import clock
+from ..certificates import tls_context
 from ..rules import Policy, hosts
 from .streams import Socket, Tasks
 from .upstream import UpstreamProxy, proxy_for
@@ -33,7 +34,8 @@ class Internet:
         return [str(address[0]) for *_, address in found]
 
     async def connect(self, address: str, port: int, tls: bool = False) -> Socket:
-        return Socket(*await asyncio.open_connection(address, port, ssl=tls or None))
+        context = await asyncio.to_thread(tls_context) if tls else None
+        return Socket(*await asyncio.open_connection(address, port, ssl=context))
 
 
 class Dialer:

@@ -49,3 +49,11 @@ def test_the_certificate_of_a_broker_with_tls_is_checked(options):
     for connection in (app.connection_for_read(), app.connection_for_write()):
         unopened = SSLConnection(**connection.ssl)
         assert (unopened.cert_reqs, unopened.check_hostname) == (ssl.CERT_REQUIRED, True)
+
+
+def test_a_broker_with_tls_may_have_a_companys_certificate(authority, monkeypatch):
+    from redis import SSLConnection
+
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(authority.pem))
+    connection = celery_app("rediss://localhost/0").connection_for_read()
+    assert SSLConnection(**connection.ssl).ca_data == authority.pem.read_text()

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from agent_tui_sandboxes.network.dialer import Dialer
 from agent_tui_sandboxes.network.listener import Listener
 from agent_tui_tools.base import ToolError
 from tests.support.engines import run_turn
-from tests.support.gateways import Decider
+from tests.support.gateways import PUBLIC, Decider
 from tests.support.policies import make_policy
 from tests.support.web import denied, redirect, reply, results, serving
 
@@ -114,3 +115,17 @@ async def test_the_browsers_proxy_serves_no_one_without_its_password(site):
     assert (await reader.read()).startswith(b"HTTP/1.1 407") and not site.hits
     writer.close()
     await listener.close()
+
+
+@pytest.mark.skipif(not shutil.which("certutil"), reason="certutil is not installed")
+@pytest.mark.parametrize(("is_named", "shown"), [(True, "One ibis"), (False, "set SSL_CERT_FILE")])
+async def test_a_companys_authority_is_trusted_once_it_is_named(
+    repo, site, internet, chromium, authority, monkeypatch, is_named, shown
+):
+    authority.secure(site)
+    site.pages = {"/": reply("<h1>One ibis</h1>")}
+    internet.routes[PUBLIC, 443] = site.server_port
+    if is_named:
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(authority.pem))
+    (result,) = results(await run(repo, browse("navigate", url="https://docs.test/")))
+    assert shown in result.text and bool(site.hits) == is_named
