@@ -14,6 +14,8 @@ FaultKind = Literal[
     "auth",  # a missing or wrong key
     "quota",  # no credit left
     "request",  # refused for good, such as an unknown model
+    "filter",  # the provider's content filter blocked the request or the reply
+    "adjusted",  # refused, but the next attempt avoids the cause
     "overflow",  # the request is larger than the model's window
     "rate_limit",
     "server",

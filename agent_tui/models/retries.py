@@ -9,13 +9,14 @@ from .protocol import ModelError
 
 MAX_ATTEMPTS = 8  # with no other model to move to
 MAX_BAD_REPLIES = 4  # each of these is paid for, and waiting does not help
+MAX_ADJUSTMENTS = 20  # each is a different request, and a refusal costs nothing
 FAILURES_TO_OPEN = 3
 OPEN_SECONDS = 300.0  # how long a failing model is left alone
 MAX_BACKOFF = 30.0
 MAX_RETRY_AFTER = 600.0
 PATIENCE = 30.0  # a longer Retry-After is not waited out when another model is ready
 
-_FINAL = ("auth", "quota", "request", "overflow", "no_tools")
+_FINAL = ("auth", "quota", "request", "filter", "overflow", "no_tools")
 _BAD_REPLIES = ("empty", "generation")
 
 
@@ -39,6 +40,7 @@ class Retrier:
         self._given_up: set[str] = set()  # for this request, so that it ends however slowly each one fails
         self._failures = 0
         self._bad_replies = 0
+        self._adjustments = 0
 
     def succeeded(self) -> None:
         """Also returns to a preferred model whose rest is over."""
@@ -50,6 +52,9 @@ class Retrier:
         """None when asking again is of no use."""
         if error.kind in _FINAL:
             return None
+        if error.kind == "adjusted":
+            self._adjustments += 1
+            return Retry(self.current, 0.0) if self._adjustments <= MAX_ADJUSTMENTS else None
         self._failures += 1
         self._bad_replies += error.kind in _BAD_REPLIES
         wait = error.retry_after or 0.0
@@ -74,6 +79,7 @@ class Retrier:
         self.current = model
         self._failures = 0
         self._bad_replies = 0
+        self._adjustments = 0
 
     def _backoff(self) -> float:
         return min(2.0 ** (self._failures - 2), MAX_BACKOFF) * random.uniform(0.75, 1.0)

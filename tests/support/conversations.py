@@ -3,6 +3,8 @@
 import pytest
 
 from agent_tui.models.protocol import Message, ModelError, Request
+from agent_tui.models.retries import MAX_ADJUSTMENTS
+from agent_tui.testbed import say
 from agent_tui.testbed.provider import MODELS
 
 TOOLS = [
@@ -43,6 +45,23 @@ class Conversation:
         self.messages.append(Message("assistant", model=request.model, **kept))
         self.messages += [Message("tool", f"ran {call.arguments}", call=call) for call in reply.calls]
         return reply
+
+    async def insist(self, wire, refuse, **fields):
+        """Asks until `refuse(request)` gives no refusal. Returns the notice of each adjustment."""
+        self.provider.script = [lambda request: refuse(request) or say()] * 50
+        notices = []
+        try:
+            for _ in range(MAX_ADJUSTMENTS):
+                try:
+                    await self.ask(wire, **fields)
+                    return notices
+                except ModelError as error:
+                    if error.kind != "adjusted":
+                        raise
+                    notices.append(str(error))
+            raise AssertionError(f"The adjustments do not end: {notices}")
+        finally:
+            self.provider.script.clear()
 
     async def fault(self, wire, *answers, **fields):
         with pytest.raises(ModelError) as caught:

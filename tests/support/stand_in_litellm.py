@@ -6,12 +6,16 @@ The last message may be an order: "hang", or "refuse effort".
 import asyncio
 import json
 import os
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 from agent_tui.models import warm
 
 provider_list = ["openai"]
+sys.modules["litellm.llms.custom_httpx.http_handler"] = SimpleNamespace(
+    AsyncHTTPHandler=lambda **_: SimpleNamespace(client=None)
+)
 warm.IDLE_SECONDS = float(os.environ.get("STAND_IN_IDLE_SECONDS", 120))
 
 

@@ -9,15 +9,18 @@ from typing import Any
 import litellm
 
 from agent_tui.models.estimates import estimate_input, estimate_usage
-from agent_tui.models.protocol import FaultKind, ModelError, OnDelta, Reply, Request
+from agent_tui.models.protocol import ModelError, OnDelta, Reply, Request
 from agent_tui.models.providers import missing_setting
 from agent_tui.models.text_calls.prompt import as_text
 
 from . import faults
 from .conversations import Conversation
+from .endings import ending_of
 from .history import PREFIX, Wire, mark_cache
+from .http_client import client_arguments, recording
 from .lessons import Lessons
 from .parameters import parameters
+from .raw_response import RawResponse
 from .stream import Assembler
 from .target import Target
 from .usage import with_usage
@@ -25,25 +28,21 @@ from .usage import with_usage
 # Keep-alive pings defeat the socket's timeout. They are believed for this many times as long.
 PING_PATIENCE = 3
 
-_BAD_ENDINGS: dict[str, FaultKind] = {
-    "malformed_function_call": "generation",
-    "unexpected_tool_call": "generation",
-    "malformed_tool_use": "generation",
-    "malformed_model_output": "generation",
-}
-
 
 async def complete(
     request: Request, on_delta: OnDelta, lessons: Lessons, conversation: Conversation
 ) -> Reply:
-    request, target = lessons.apply(request)
-    _check(request, target)
-    try:
+    sent, target = lessons.apply(request)
+    _check(sent, target)
+    if not sent.tools:
         # Some providers refuse a history with calls when no tools are declared, as for a summary.
-        sent = request if request.tools else replace(request, messages=as_text(request.messages))
-        return await _ask(sent, target, on_delta, conversation)
-    except ModelError as error:
-        raise lessons.learn(request, target, error) from None
+        sent = replace(sent, messages=as_text(sent.messages))
+    try:
+        reply = await _ask(sent, target, on_delta, conversation)
+    except faults.ProviderError as error:
+        raise lessons.learn(request, error) from None
+    lessons.succeeded(request)
+    return reply
 
 
 def _check(request: Request, target: Target) -> None:
@@ -69,6 +68,9 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
     history, abridger = conversation.prepare(request, target)
     fingerprint = history.fingerprint
     assembler = Assembler(on_delta)
+    raw = RawResponse()
+    if target.uses_responses and not target.row:
+        _declare_streaming(target)
     # litellm changes what it is given, so a second call needs a copy of its own.
     arguments = pickle.dumps(parameters(request, target, history))
 
@@ -76,24 +78,35 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
         # A one-off would pay to write a cache that nothing reads.
         if target.takes_cache_marks and (request.tools or request.session):
             mark_cache(messages)
-        return await _read(pickle.loads(arguments) | {"messages": messages}, assembler)
+        return await _read(
+            pickle.loads(arguments) | client_arguments(target) | {"messages": messages}, assembler
+        )
 
     try:
-        chunks = await abridger.ask(call)
+        with recording(raw):
+            chunks = await abridger.ask(call)
+        if raw.error:
+            raise RuntimeError("The stream held an error that litellm passed over.")
     except ModelError:
         raise
     except Exception as error:
         partial = assembler.reply()
         had_begun = bool(partial.text or partial.reasoning or partial.calls)
-        fault = faults.describe(error, target, had_begun)
+        fault = faults.describe(error, target, had_begun, raw)
         if had_begun or fault.kind == "generation":
             fault.usage = estimate_usage(request, partial)
         raise fault from None
-    reply = with_usage(assembler.reply(), request, target, chunks)
-    _check_whole(reply, request, chunks)
+    reply = _whole(with_usage(assembler.reply(), request, target, chunks), request, raw)
     if target.binds_thinking and reply.opaque:
         return replace(reply, opaque={**reply.opaque, PREFIX: fingerprint})
     return reply
+
+
+def _declare_streaming(target: Target) -> None:
+    """For a model that it does not know, such as a deployment, litellm would wait for the whole reply."""
+    name = f"{target.provider}/{target.name}"
+    if name not in litellm.model_cost:
+        litellm.register_model({name: {"litellm_provider": target.provider, "mode": "chat"}})
 
 
 async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
@@ -111,12 +124,16 @@ async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
     return list(stream.chunks)
 
 
-def _check_whole(reply: Reply, request: Request, chunks: list[Any]) -> None:
+def _whole(reply: Reply, request: Request, raw: RawResponse) -> Reply:
     """litellm reports an empty body, and any ending that it has no name for, as a reply that stopped."""
-    for choice in (choice for chunk in chunks[-3:] for choice in chunk.choices):
-        ending = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
-        if kind := _BAD_ENDINGS.get(str(ending).lower()):
-            raise ModelError(kind, f"{request.model}: The reply ended with {ending}.", usage=reply.usage)
+    try:
+        ending = ending_of(request.model, raw.endings, raw.upstream_endings)
+    except ModelError as error:
+        error.usage = reply.usage
+        raise
+    if ending != "stop":
+        return replace(reply, finish=ending)
     if not reply.text.strip() and not reply.calls and reply.finish == "stop":
         usage = reply.usage if reply.reasoning or not reply.estimated else None
         raise ModelError("empty", f"{request.model}: The reply was empty.", usage=usage)
+    return reply

@@ -10,6 +10,7 @@ from agent_tui.models.protocol import EmbeddingRequest, ModelError, Reply, Reque
 from agent_tui_sessions.records import Usage
 
 from . import faults
+from .http_client import tls_arguments
 from .parameters import address_of
 from .target import Target
 
@@ -28,7 +29,11 @@ async def embed(request: EmbeddingRequest) -> Reply:
         raise ModelError("auth", missing)
     try:
         response = await litellm.aembedding(
-            input=list(request.texts), timeout=TIMEOUT_SECONDS, max_retries=0, **_address(target)
+            input=list(request.texts),
+            timeout=TIMEOUT_SECONDS,
+            max_retries=0,
+            **_address(target),
+            **tls_arguments(target),
         )
         rows = sorted(response.data, key=lambda row: row["index"])
         vectors = [[float(number) for number in row["embedding"]] for row in rows]

@@ -23,6 +23,7 @@ Wire = dict[str, Any]
 
 PREFIX = "prefix"  # in a reply's opaque fields: the fingerprint of the request that it answered
 OFFSETS = "thinking_offsets"  # how much of the text came before each thinking block
+RESPONSES_ORDER = "openai_responses_replay"  # litellm's record of the order of a reply's items
 MAX_BROKEN_ARGUMENTS = 2000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -124,7 +125,7 @@ class History:
         if message.calls:
             wire["tool_calls"] = [self._call(call, is_own) for call in message.calls]
         if is_own and message.opaque.get(PREFIX, self.fingerprint) == self.fingerprint:
-            wire |= _signed_fields(message)
+            wire |= _signed_fields(message, self._target)
         if self._target.needs_reasoning or (is_own and message.reasoning and self._target.reads_reasoning):
             wire["reasoning_content"] = valid_text(message.reasoning) or " "
         self._append(wire)
@@ -189,9 +190,11 @@ def valid_arguments(arguments: str) -> str:
     return json.dumps({"invalid_json": valid_text(arguments[:MAX_BROKEN_ARGUMENTS])})
 
 
-def _signed_fields(message: Message) -> Wire:
+def _signed_fields(message: Message, target: Target) -> Wire:
     fields = dict(message.opaque)
     fields.pop(PREFIX, None)
+    if target.is_openai:
+        _repair_reasoning_items(fields, target.uses_responses)
     if offsets := fields.pop(OFFSETS, None):
         # Left in their own field, the blocks would all move ahead of the text.
         content = _text_blocks(valid_text(message.text[: offsets[0]]))
@@ -201,6 +204,21 @@ def _signed_fields(message: Message) -> Wire:
             content += [block, *_text_blocks(valid_text(message.text[start:end]))]
         fields["content"] = content
     return fields
+
+
+def _repair_reasoning_items(fields: Wire, uses_responses: bool) -> None:
+    """OpenAI refuses a reasoning item that nothing follows, or that it would have to look up by its id."""
+    items = fields.pop("reasoning_items", [])
+    specific = dict(fields.pop("provider_specific_fields", {}))
+    if not uses_responses:
+        specific = {name: it for name, it in specific.items() if name not in (RESPONSES_ORDER, "phase")}
+    elif usable := [item for item in items if item.get("encrypted_content")]:
+        fields["reasoning_items"] = usable
+    order = specific.get(RESPONSES_ORDER, {}).get("items")
+    if order and order[-1]["type"] == "reasoning":
+        del specific[RESPONSES_ORDER]  # without it, litellm puts the reasoning first
+    if specific:
+        fields["provider_specific_fields"] = specific
 
 
 def _text_blocks(text: str) -> list[Wire]:

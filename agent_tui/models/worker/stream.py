@@ -9,10 +9,10 @@ from typing import Any
 from agent_tui.models.protocol import OnDelta, Reply
 from agent_tui_sessions.records import ToolCall
 
-from .history import OFFSETS, Wire, valid_text
+from .history import OFFSETS, RESPONSES_ORDER, Wire, valid_text
 
 _GEMINI_SIGNATURE = "__thought__"  # litellm appends it to the id, and gives it in a field as well
-_FIELDS_TO_RETURN = ("thought_signatures", "openai_responses_replay", "phase")
+_FIELDS_TO_RETURN = ("thought_signatures", RESPONSES_ORDER, "phase")
 
 
 def new_call_id() -> str:

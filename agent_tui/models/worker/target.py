@@ -11,7 +11,6 @@ from agent_tui.models.table import Row
 _CACHES_ON_REQUEST = ("anthropic", "bedrock", "openrouter", "vertex_ai", "azure_ai")
 # Elsewhere, an unknown `reasoning_content` field can get the whole request refused.
 _READS_REASONING = (*providers.LOCAL_SERVERS, "deepseek", "moonshot", "zai", "minimax", "hosted_vllm")
-_NO_EFFORT_IN_CHAT = re.compile(r"gpt-(5\.[4-9]|[6-9])")  # not beside tools, that is
 _NO_PROMPT_CACHE = re.compile(r"claude-(instant|v2|3-(haiku|sonnet|opus)|3-5-sonnet)")
 
 
@@ -22,19 +21,57 @@ class Target:
     row: Row
     info: catalog.ModelInfo
     api_base: str | None
-    uses_responses: bool
+    unsupported: frozenset[str] = frozenset()  # the features that it has refused
 
     @classmethod
-    def of(cls, request: Request) -> "Target":
+    def of(cls, request: Request, unsupported: frozenset[str] = frozenset()) -> "Target":
         provider, name, row = catalog.locate(request.model)
         info = catalog.lookup(request.model, context_window=request.context_window)
         # A bare name at an endpoint of the user's own can only mean an OpenAI-compatible server.
         provider = provider or ("openai" if request.api_base else "")
-        return cls(provider, name, row, info, request.api_base, _uses_responses(request, provider, row))
+        return cls(provider, name, row, info, request.api_base, unsupported)
 
     def wrote(self, model: str) -> bool:
         """Whether that name means this model, however either is spelt."""
         return model == self.info.name or catalog.locate(model)[:2] == (self.provider, self.name)
+
+    @cached_property
+    def uses_responses(self) -> bool:
+        """Only OpenAI's Responses API carries reasoning from call to call, but a gateway may well lack it."""
+        if self._is_told_to_use_responses:
+            return True
+        if not self.is_openai or "responses" in self.unsupported:
+            return False
+        if self.row.get("mode") == "responses" or "chat" in self.unsupported:
+            return True
+        if self.provider == "openai" and self._has_own_address:
+            return False
+        return self.info.reasoning and "/v1/responses" in self.row.get("supported_endpoints", ())
+
+    @property
+    def may_change_route(self) -> bool:
+        """OpenAI itself has both APIs, so there a 404 can only be about the model."""
+        is_open = self._has_own_address or not self.uses_responses
+        return self.is_openai and is_open and not self._is_told_to_use_responses
+
+    @property
+    def takes_cache_key(self) -> bool:
+        """A compatible server with some other model may refuse a field that it does not know."""
+        is_known = bool(self.row) or self.provider == "azure" or not self._has_own_address
+        return self.is_openai and is_known and "cache_key" not in self.unsupported
+
+    @property
+    def _is_told_to_use_responses(self) -> bool:
+        return self.info.name.startswith(f"{self.provider}/responses/")
+
+    @property
+    def _has_own_address(self) -> bool:
+        known = providers.provider_named(self.provider)
+        return bool(known and known.has_endpoint(self.api_base))
+
+    @property
+    def is_openai(self) -> bool:
+        return self.provider in ("openai", "azure")
 
     @property
     def is_local(self) -> bool:
@@ -78,17 +115,3 @@ class Target:
         return self.provider == "mistral" or bool(
             re.search("(mis|mix|dev|code|magis|minis)s?tral", self.name.lower())
         )
-
-
-def _uses_responses(request: Request, provider: str, row: Row) -> bool:
-    """Only OpenAI's Responses API carries reasoning from call to call, but a proxy may well lack it."""
-    if request.model.startswith(f"{provider}/responses/"):
-        return True
-    known = providers.provider_named(provider)
-    if known is None or provider not in ("openai", "azure"):
-        return False
-    if row.get("mode") == "responses":
-        return True
-    if provider == "openai" and known.has_endpoint(request.api_base):
-        return bool(request.effort and _NO_EFFORT_IN_CHAT.search(request.model))
-    return bool(row.get("supports_reasoning")) and "/v1/responses" in row.get("supported_endpoints", ())

@@ -178,8 +178,8 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             return Remark(item.text, item.level)
         case events.ModelResponse() if item.finish in _CUT_SHORT:
             return Remark(_CUT_SHORT[item.finish], "warning")
-        case events.ModelFailed() if item.retry_model not in (None, item.model):
-            return Remark(f"{item.model} failed ({item.kind}). Going on with {item.retry_model}.", "warning")
+        case events.ModelFailed():
+            return _failure(item)
         case events.TurnEnded():
             return _ending(item)
         case events.Note(topic="sandbox"):
@@ -195,6 +195,13 @@ def _remark(item: events.Event | signals.Signal) -> Remark | None:
             rules = ", ".join(item.granted) or f"the like of {item.subject}"
             return Remark(f"Allowed for this {item.answer.always}: {one_line(rules)}")
     return None
+
+
+def _failure(event: events.ModelFailed) -> Remark | None:
+    """A plain retry is shown only while it lasts. One that changes the request or the model stays."""
+    if event.retry_model not in (None, event.model):
+        return Remark(f"{event.model} failed ({event.kind}). Going on with {event.retry_model}.", "warning")
+    return Remark(event.message, "warning") if event.kind == "adjusted" and event.retry_model else None
 
 
 def _ending(event: events.TurnEnded) -> Remark | None:

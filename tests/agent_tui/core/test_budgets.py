@@ -96,6 +96,19 @@ async def test_calls_that_were_being_written_when_the_user_interrupted_are_charg
     assert engine.state.spent.cost_usd > 0.1
 
 
+async def test_a_call_that_is_interrupted_before_its_first_token_is_charged_for_its_input(repo):
+    class Silent(ScriptedModel):
+        async def complete(self, request, on_delta):
+            engine.cancel()
+            await asyncio.Event().wait()
+
+    async with opened(repo, Silent()) as engine:
+        engine.send("Think hard.")
+        assert await engine.wait() == "interrupted"
+    spent = engine.state.spent
+    assert spent.estimated and spent.cost_usd > 0 and spent.usage.output_tokens == 0
+
+
 async def test_a_plan_is_told_what_the_tightest_budget_leaves(repo, store):
     store.add_spending(time.time(), "default", 3)
     engine = await run_turn(repo, mode="plan", max_cost=9, daily_budget={"usd": 5})

@@ -15,8 +15,9 @@ def process_environment(tmp_path_factory):
     """None of the developer's own keys, endpoints or proxies."""
     inherited = {name: value for name, value in os.environ.items() if name.startswith(("PATH", "COVERAGE"))}
     folder = str(tmp_path_factory.mktemp("model-home"))
+    keys = {"FIREWORKS_API_KEY": "made-up"}
     with Provider() as idle:
-        yield inherited | idle.environment() | {"HOME": folder, "AGENT_TUI_HOME": folder} | COLD
+        yield inherited | idle.environment() | {"HOME": folder, "AGENT_TUI_HOME": folder} | keys | COLD
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")

@@ -1,7 +1,15 @@
 import pytest
 
 from agent_tui.models.protocol import ModelError
-from agent_tui.models.retries import MAX_ATTEMPTS, MAX_BACKOFF, MAX_BAD_REPLIES, OPEN_SECONDS, Retrier, Retry
+from agent_tui.models.retries import (
+    MAX_ADJUSTMENTS,
+    MAX_ATTEMPTS,
+    MAX_BACKOFF,
+    MAX_BAD_REPLIES,
+    OPEN_SECONDS,
+    Retrier,
+    Retry,
+)
 
 DOWN = ModelError("server", "down")
 
@@ -75,3 +83,10 @@ def test_slow_failures_do_not_go_round_for_ever():
         clock.now += 2 * OPEN_SECONDS
         outcomes.append(retrier.failed(DOWN))
     assert outcomes[-1] is None
+
+
+def test_an_adjusted_request_goes_to_the_same_model_at_once_but_not_for_ever():
+    retrier = Retrier(["main", "spare"])
+    retries = [retrier.failed(ModelError("adjusted", "")) for _ in range(MAX_ADJUSTMENTS + 1)]
+    assert retries == [("main", 0)] * MAX_ADJUSTMENTS + [None]
+    assert Retrier(["main", "spare"]).failed(ModelError("filter", "")) is None

@@ -159,7 +159,7 @@ async def test_an_entered_key_and_a_lesson_stay_with_their_run(spawn):
     assert kept() == []
 
     learner = spawn()
-    with pytest.raises(ModelError, match="effort will be left out"):
+    with pytest.raises(ModelError, match="without a reasoning effort"):
         await ask(learner, "refuse effort")
     assert not (await ask(learner))["effort"]
     bystander = spawn()

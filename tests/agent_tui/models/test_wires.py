@@ -219,8 +219,16 @@ async def test_the_output_limit_leaves_the_input_its_share_of_the_window(talk):
     [
         ("anthropic", "anthropic/claude-haiku-4-5", "medium", '"budget_tokens": 8192'),
         ("anthropic", "anthropic/claude-sonnet-5-5", "max", '"output_config": {"effort": "max"}'),
-        ("anthropic", "anthropic/claude-sonnet-5-5", "none", '"output_config": {"effort": "low"}'),
-        ("responses", "openai/gpt-6.2-sol", "high", '"reasoning": {"effort": "high", "summary": "auto"}'),
+        ("anthropic", "anthropic/claude-sonnet-5-5", "none", '"thinking": {"type": "between_tools"}'),
+        ("anthropic", "anthropic/claude-opus-5-5", "none", '"output_config": {"effort": "low"}'),
+        ("anthropic", "anthropic/claude-haiku-5-5", "none", '"thinking": {"type": "disabled"}'),
+        ("gemini", "gemini/gemini-2.5-flash", "none", '"thinkingBudget": 0'),
+        (
+            "responses",
+            "openai/responses/gpt-6.2-sol",
+            "high",
+            '"reasoning": {"effort": "high", "summary": "auto"}',
+        ),
         ("gemini", "gemini/gemini-3.1-pro-preview", "xhigh", '"thinkingLevel": "high"'),
         ("deepseek", "deepseek/deepseek-v4-pro", "none", '"thinking": {"type": "disabled"}'),
         ("ollama", "ollama/qwen3:8b", "low", '"think": true'),
@@ -339,5 +347,5 @@ async def test_what_a_provider_refuses_is_left_out_of_the_next_attempt(talk, wir
     talk.provider.script.clear()
     await talk.ask(wire, effort="low")
 
-    assert fault.kind == "generation"
+    assert fault.kind == "adjusted"
     assert gone in talk.provider.requests[1].text and gone not in talk.sent.text

@@ -97,6 +97,12 @@ async def test_a_retry_counts_down_and_a_failure_says_why(repo):
         await user.sees("✗ The key is wrong.")
 
 
+async def test_what_was_left_out_of_a_request_stays_in_the_chat(repo):
+    async with interface(repo, [ModelError("adjusted", "Asking again without an image.")]) as user:
+        await user.send("go")
+        await user.sees("Finished.", "! Asking again without an image.")
+
+
 async def test_progress_and_notices_are_shown_as_text(repo):
     async with interface(repo) as user:
         user.panes.apply(signals.Progress("Pulling [bold]image 40%"))
