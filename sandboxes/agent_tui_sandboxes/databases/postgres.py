@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.string import TextLoader
 
 from ..errors import SandboxError
+from .postgres_functions import refuse_side_effects
 from .statements import ONE_STATEMENT, READ_ONLY, Statement, rows_text, table
 from .urls import passwords
 
@@ -69,6 +70,7 @@ def _read(connection: Connection, statement: Statement) -> str:
     connection.execute("BEGIN READ ONLY")
     # This is also the transaction's first query, after which the server refuses to make it writable.
     _limit_time(connection, statement, is_local=True)
+    refuse_side_effects(connection, statement.text)
     cursor = connection.cursor()
     # Streaming uses the extended protocol, in which the server takes only one statement.
     with closing(cursor.stream(statement.text, statement.parameters)) as rows:  # type: ignore[type-var]
@@ -80,7 +82,7 @@ def _read(connection: Connection, statement: Statement) -> str:
 
 
 def _was_made_writable(connection: Connection) -> bool:
-    """Servers before version 16 do not refuse a reset of the setting. A read is never committed anyway."""
+    """Before version 16, a stored function can reset the setting. A read is never committed anyway."""
     if connection.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
         return False  # cancelled at the row limit
     return connection.execute("SHOW transaction_read_only").fetchone() != ("on",)

@@ -62,7 +62,14 @@ def test_parameters_are_bound_and_values_are_exact(server):
         ("EXPLAIN ANALYZE DELETE FROM t", "read-only transaction"),
         ("SELECT wipe()", "read-only transaction"),
         ("SELECT nextval('t_id_seq')", "read-only transaction"),
-        ("SELECT set_config('transaction_read_only', 'off', true), wipe()", "before any query"),
+        ("SELECT set_config('transaction_read_only', 'off', true), wipe()", "outside a read-only"),
+        ("SELECT pg_catalog.SET_CONFIG/**/('transaction_read_only', NULL, true)", "outside a read-only"),
+        ('SELECT U&"set\\005fconfig"(NULL, NULL, true)', "Write the names out"),
+        ("SELECT query_to_xml('SELECT set' || '_config(NULL, NULL, true)', true, true, '')", "query_to_xml"),
+        ("SELECT (pg_backend_pid()).pg_terminate_backend", "pg_terminate_backend"),
+        ("SELECT lo_export(1, 'copy'), 1", "lo_export"),
+        ("SELECT \"pg_read_file\"('PG_VERSION')", "pg_read_file"),
+        ("SELECT pg_stat_reset()", "pg_stat_reset"),
         ("SELECT 1; COMMIT; DELETE FROM t", "one statement"),
         ("DELETE FROM t", "write=true"),
         ("COPY t TO PROGRAM 'true'", "Start with SELECT"),
@@ -74,14 +81,25 @@ def test_a_read_cannot_write_even_as_a_superuser(server, text, why):
     assert server.count() == 2
 
 
-def test_a_read_that_resets_its_transaction_is_refused_and_rolled_back(server):
-    assert "transaction" in server.refusal("SELECT set_config('transaction_read_only', NULL, true), wipe()")
+def test_a_stored_function_that_resets_the_transaction_is_refused_and_rolled_back(server):
+    body = "SELECT set_config('transaction_read_only', NULL, true); SELECT wipe()"
+    server.connection.execute(f"CREATE OR REPLACE FUNCTION unlock() RETURNS void LANGUAGE sql AS $${body}$$")
+    assert "transaction" in server.refusal("SELECT unlock()")
     assert server.count() == 2
+
+
+def test_functions_that_only_report_are_allowed(server):
+    reports = (
+        "random(), clock_timestamp(), pg_total_relation_size('t'), pg_size_pretty(1.0), pg_is_in_recovery()"
+    )
+    assert "[1 row]" in server.run(f"SELECT {reports}, gen_random_uuid(), 'nextval(' AS system")
+    assert "rows]" in server.run("SELECT * FROM pg_locks, pg_stat_activity, pg_hba_file_rules LIMIT 2")
+    assert "[1 row]" in server.run("SELECT proname FROM pg_proc WHERE proname = $1", "set_config")
 
 
 def test_rows_and_time_are_limited(server):
     assert "after 3 rows" in server.run("SELECT generate_series(1, 10000000000)", limit=3)
-    slow = "SELECT set_config('statement_timeout', '0', true), pg_sleep(600)"
+    slow = "SELECT pg_sleep(600)"
     assert "statement timeout" in server.refusal(slow, seconds=0.1)
 
 
