@@ -186,7 +186,8 @@ class Carrier:
             result = await self._chores.do(
                 result_of, engine, engine.state.status or "paused", engine.state.log
             )
-            result["error"] = error
+            delivered = sorted(set(result["changed_files"]).difference(place.left_out))
+            result |= {"error": error, "changed_files": delivered, "left_out": list(place.left_out)}
         return Ending(status, error, result, engine.state.seq, postman.settled())
 
     def _status(self, engine: Engine) -> RunStatus:

@@ -10,7 +10,7 @@ from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import is_url
 from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
-from agent_tui_sessions.events import Checked, ToolFinished, unwrapped
+from agent_tui_sessions.events import Checked, Event, ToolFinished, unwrapped
 
 from .chores import Chores
 from .claims import Claim
@@ -28,6 +28,7 @@ class Workplace:
         self._chores = chores
         self._base = base
         self.site = site
+        self.left_out: Sequence[str] = ()  # what the work that was last saved lacks
         self.workspace = site.workspace(".")
 
     @classmethod
@@ -64,6 +65,7 @@ class Workplace:
         """Into the ledger. A run that has ended also gets its branch; if that fails, this says why."""
         claim, spec = self._claim, self._claim.spec
         work = await self._chores.do(self._gather, engine)
+        self.left_out = work.left_out
         if not (is_final and spec.make_branch) or is_url(spec.repository) or work.commit == self._base:
             claim.save_work(work, work.commit if is_final else work.head)
             return None
@@ -80,7 +82,10 @@ class Workplace:
 
     def _gather(self, engine: Engine) -> results.Work:
         message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"
-        return results.gather(self.site.worktree, self._base, message, _written_by_checks(engine))
+        events = [unwrapped(event) for event in list(engine.state.log)]
+        changed = {it.path for event in events if isinstance(event, ToolFinished) for it in event.changes}
+        unwanted = _written_by_checks(engine, events) - changed
+        return results.gather(self.site.worktree, self._base, message, changed, unwanted)
 
     def _branches(self, names: Sequence[str]) -> dict[str, str | None]:
         with results.git_in(Path(self._claim.spec.repository)) as git:
@@ -96,16 +101,12 @@ class Workplace:
         return next(free, None)
 
 
-def _written_by_checks(engine: Engine) -> set[str]:
+def _written_by_checks(engine: Engine, events: Sequence[Event]) -> set[str]:
     """Reports and the like, which are no part of the work."""
-    events = [unwrapped(event) for event in list(engine.state.log)]
     trees = engine.checkpoints.trees
-    by_checks = {
+    return {
         difference.path
         for event in events
         if isinstance(event, Checked) and event.before and event.after
         for difference in trees.differences(event.before, event.after)
-    }
-    return by_checks - {
-        it.path for event in events if isinstance(event, ToolFinished) for it in event.changes
     }

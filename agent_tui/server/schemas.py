@@ -97,6 +97,7 @@ class Result(BaseModel):
     warning: str | None = None
     error: str | None = None
     changed_files: list[str] = []
+    left_out: list[str] = []
     denied: list[str] = []
     usage: Usage = Usage()
     check: CheckResult | None = None

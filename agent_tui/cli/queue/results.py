@@ -15,7 +15,7 @@ from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
 
-from .showing import as_json, print_runs, say
+from .showing import as_json, left_out_note, print_runs, say
 
 
 def run_patch(ledger: Ledger, arguments: Namespace) -> None:
@@ -75,4 +75,4 @@ def _caveat(ledger: Ledger, run: RunRecord) -> str | None:
         return f"Run {run.id} has not ended. {saved}"
     if ledger.has_unsaved_work(run.id):
         return f"Run {run.id} could not save its latest work. `agent-tui sessions apply {run.id}` has it."
-    return None if run.commit else f"Run {run.id} changed no file."
+    return left_out_note(run) or (None if run.commit else f"Run {run.id} changed no file.")

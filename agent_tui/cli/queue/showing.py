@@ -106,6 +106,16 @@ def no_host(lane: str) -> str:
     return f"No host is at work, so nothing will run until you start `agent-tui {command}{flag}`."
 
 
+def left_out_note(run: RunRecord) -> str | None:
+    names = (run.result or {}).get("left_out")
+    if not names:
+        return None
+    return (
+        f"Its branch and patch lack {one_line(', '.join(names))} (ignored, secret or under a git filter). "
+        f"To get all its files: agent-tui sessions apply {run.id}"
+    )
+
+
 def _facts(run: RunRecord) -> dict[str, str | None]:
     result = run.result or {}
     return {
@@ -122,6 +132,7 @@ def _facts(run: RunRecord) -> dict[str, str | None]:
         "Lost hosts": str(run.crashes or ""),
         "Branch": run.branch,
         "Changed": ", ".join(result.get("changed_files", ())),
+        "Left out": ", ".join(result.get("left_out", ())),
         "Denied": "; ".join(result.get("denied", ())),
     }
 
@@ -136,6 +147,7 @@ def _next_step(run: RunRecord, is_asking: bool) -> str:
     if is_asking:
         return f"To answer: agent-tui queue approve {run.id} (or reject)"
     hints = [f"Its work: agent-tui queue patch {run.id}"] if run.commit else []
+    hints += filter(None, [left_out_note(run)])
     if run.has_ended and run.status != "done":
         hints.append(f"To go on: agent-tui queue resume {run.id}")
     return "\n".join(hints)

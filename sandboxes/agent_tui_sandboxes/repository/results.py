@@ -11,7 +11,7 @@ from ..workspace import Workspace
 from .furnishing import is_by_product
 from .host_git import GitError, HostGit, open_git
 from .layout import Layout
-from .staging import stage
+from .staging import needed_filters, stage
 from .worktrees import Worktree, is_checked_out, uncommitted
 
 MAX_BYTES = 100_000_000
@@ -24,6 +24,7 @@ class Work:
     commit: str  # that, or one after it with what was not committed
     patch: bytes  # from the base to `commit`
     pack: bytes  # the objects between them
+    left_out: tuple[str, ...] = ()  # changed files that `commit` does not have as they are now
 
 
 @contextmanager
@@ -45,22 +46,30 @@ def resolve(checkout: Path, revision: str) -> str:
     return commit
 
 
-def gather(worktree: Worktree, base: str, message: str, left_out: Collection[str] = ()) -> Work:
-    """Moves no branch, and leaves the worktree as it is. New secret files are never part of it."""
+def gather(
+    worktree: Worktree, base: str, message: str, changed: Collection[str], unwanted: Collection[str]
+) -> Work:
+    """Moves no branch, and leaves the worktree as it is. `changed` are the files that steps wrote.
+
+    Ignored files, new secret files and those that need a filter are never part of the commit.
+    """
     with worktree.git(worktree.root) as git:
         head = git.commit_id("HEAD") or base
         names = _with_nested_files(git, uncommitted(git))
-        files = [name for name in names if name not in left_out and _is_work(git, name)]
+        files = [name for name in names if name not in unwanted and _is_work(git, name)]
+        filtered = _needing_a_filter(git, head, files)
+        files = [name for name in files if name not in filtered]
         commit = _commit(git, head, files, message) if files else head
+        left_out = tuple(sorted(filtered | _missing_from(git, commit, changed)))
         if commit == base:
-            return Work(head, commit, b"", b"")
+            return Work(head, commit, b"", b"", left_out)
         pack = os.fsencode(git.run("pack-objects", "--revs", "--stdout", "-q", feed=f"{commit}\n^{base}\n"))
         if len(pack) > MAX_BYTES:
             raise GitError(
                 f"The changes take more than {MAX_BYTES // 1_000_000} MB, which is too much to keep."
             )
         patch = git.run("diff-tree", "-r", "--no-renames", "--patch", "--binary", base, commit)
-    return Work(head, commit, os.fsencode(patch), pack)
+    return Work(head, commit, os.fsencode(patch), pack, left_out)
 
 
 def unpack(checkout: Path, pack: bytes) -> None:
@@ -114,6 +123,32 @@ def _with_nested_files(git: HostGit, names: list[str]) -> list[str]:
 def _is_work(git: HostGit, name: str) -> bool:
     is_doubtful = is_by_product(name) or (is_secret_path(name) and holds_secret(git.layout.root / name))
     return not is_doubtful or bool(git.items("ls-files", "-z", "--", name))
+
+
+def _needing_a_filter(git: HostGit, head: str, files: list[str]) -> set[str]:
+    """A deletion needs none, nor does a file that was only moved or copied: git has it as it should be."""
+    root = git.layout.root
+    present = [name for name in needed_filters(git, files) if _is_plain_file(root / name)]
+    if not present:
+        return set()
+    entries = (entry.split("\t", 1) for entry in git.items("ls-tree", "-r", "-z", head))
+    ids = {name: details.split()[2] for details, name in entries}
+    stored = {(driver, ids[name]) for name, driver in needed_filters(git, list(ids)).items()}
+    return {
+        name
+        for name, driver in needed_filters(git, present).items()
+        if (driver, git.run("hash-object", "--no-filters", "--", name).strip()) not in stored
+    }
+
+
+def _is_plain_file(path: Path) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def _missing_from(git: HostGit, commit: str, names: Collection[str]) -> set[str]:
+    committed = set(git.items("ls-tree", "-r", "-z", "--name-only", commit)) if names else set()
+    paths = {name: git.layout.root / name for name in names if name not in committed}
+    return {name for name, path in paths.items() if os.path.isfile(path) or os.path.islink(path)}
 
 
 def _commit(git: HostGit, parent: str, files: list[str], message: str) -> str:

@@ -42,11 +42,20 @@ def changed_files(git: HostGit, paths: Sequence[str]) -> list[str]:
     return files
 
 
-def _refuse_filtered(git: HostGit, files: Sequence[str]) -> None:
-    """Skipping a filter could commit in the clear what git-crypt would encrypt, or bypass LFS."""
+def needed_filters(git: HostGit, files: Sequence[str]) -> dict[str, str]:
+    """The filter of each file that has one, whether or not this machine has set it up.
+
+    Skipping a filter could commit in the clear what git-crypt would encrypt, or a broken LFS pointer.
+    """
     found = git.items("check-attr", "-z", "--stdin", "filter", feed=_joined(files))
-    for name, driver in zip(found[::3], found[2::3], strict=True):
-        if any(f"filter.{driver}.{kind}" in git.settings for kind in ("clean", "process")):
+    drivers = zip(found[::3], found[2::3], strict=True)
+    return {name: driver for name, driver in drivers if driver not in ("unspecified", "unset", "set")}
+
+
+def _refuse_filtered(git: HostGit, files: Sequence[str]) -> None:
+    for name, driver in needed_filters(git, files).items():
+        is_set_up = any(f"filter.{driver}.{kind}" in git.settings for kind in ("clean", "process"))
+        if is_set_up or driver == "lfs" or "crypt" in driver:  # a run's own clone has no filter set up
             raise GitError(f"{name} needs the git filter {driver!r}, which is not run from here. {ON_HOST}")
 
 

@@ -147,3 +147,29 @@ def test_adding_starts_a_background_host_that_ends_by_itself(repo, store):
 
     assert (run.code, "A background host" in run.err) == (0, True)
     assert repo.git("show", f"{json.loads(run.out)['branch']}:a.txt") == "one\n"
+
+
+def test_what_a_branch_cannot_hold_is_named_and_can_be_applied(agent, repo):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 3\n"
+    attributes = "*.csv filter=lfs -text\n*.vault filter=git-crypt\n"
+    tables = dict.fromkeys(["edited.csv", "old.csv"], pointer)
+    repo.commit({".gitignore": "reports/\n", ".gitattributes": attributes, **tables})
+    new = ["app.py", "fixtures/test.env", "new.vault", "reports/findings.md"]
+    run_id = add(agent, "--mode", "auto", "Work.")
+    replies = [call("write_file", path=name, content="x = 1\n") for name in new]
+    replies += [
+        call("shell", command="echo 3,4 >> edited.csv; mv old.csv moved.csv"),
+        call("git_commit", message="Add a row", paths=["edited.csv"]),
+    ]
+    assert "needs the git filter 'lfs'" in str(agent("queue", "work", replies=replies).requests[-1].messages)
+
+    run = json.loads(agent("queue", "show", run_id, "--json").out)
+    delivered = repo.git("diff", "--name-only", "--no-renames", "HEAD", run["branch"]).split()
+    assert delivered == run["result"]["changed_files"] == ["app.py", "moved.csv", "old.csv"]
+    assert run["result"]["left_out"] == ["edited.csv", *new[1:]]
+    assert f"sessions apply {run_id}" in agent("queue", "show", run_id).out
+    assert "reports/findings.md" in agent("queue", "patch", run_id).err
+
+    repo.write({"edited.csv": "1,2\n"})  # as Git LFS has it in the user's checkout
+    assert "edited.csv" in agent("sessions", "apply", run_id).err
+    assert [(repo.path / name).read_text() for name in ("edited.csv", *new)] == ["1,2\n", *["x = 1\n"] * 4]

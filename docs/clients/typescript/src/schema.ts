@@ -1189,6 +1189,11 @@ export interface components {
              */
             changed_files: string[];
             /**
+             * Left Out
+             * @default []
+             */
+            left_out: string[];
+            /**
              * Denied
              * @default []
              */
