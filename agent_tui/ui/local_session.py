@@ -11,6 +11,7 @@ from agent_tui_sessions.records import Answer, Mode
 from .chat.entries import Entry, Remark, Welcome
 from .panes import Panes
 from .prompt import Prompt
+from .prompt.draft import Draft
 from .session import EXPLAINED, Session
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ class LocalSession(Session["Engine"]):
 
     def settle(self) -> None:
         super().settle()
+        self._keep_waiting()
         if self.engine and self.engine.busy and (self._turn is None or self._turn.done()):
             self._turn = self.spawn(self._await_idle(self.engine))
 
@@ -128,7 +130,13 @@ class LocalSession(Session["Engine"]):
             else:
                 prompt.set_text(f"{text}\n{prompt.text}".rstrip())
         self._waiting.clear()
+        self._keep_waiting()
         self._panes.changed()
+
+    def _keep_waiting(self) -> None:
+        if self.engine:
+            drafts = {text: message.draft for text, message in self._waiting.items()}
+            self._panes.prompt.keep_waiting([drafts.get(text, Draft(text)) for text in self.engine.waiting])
 
 
 def place_of(folder: Path) -> str:

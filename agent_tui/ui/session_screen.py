@@ -112,6 +112,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
             self._early.append(message)
             self.panes.activity.waiting = [early.text for early in self._early]
             self.panes.activity.redraw()
+            self.prompt.keep_waiting([early.draft for early in self._early])
         elif message.kind == "command":
             self._run(self.run_command(message.text))
         else:
@@ -119,6 +120,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
 
     def take_early(self) -> list[Prompt.Submitted]:
         early, self._early = self._early, []
+        self.prompt.keep_waiting([])
         return early
 
     def _run(self, command: Awaitable[None]) -> None:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +52,19 @@ class Draft:
 
     def copy(self) -> "Draft":
         return Draft(self.text, dict(self.pastes), dict(self.images))
+
+    @classmethod
+    def joined(cls, drafts: Iterable["Draft"]) -> "Draft":
+        """One below the other, with their pastes and images numbered anew."""
+        whole = cls()
+        whole.text = "\n".join(whole._take_in(draft) for draft in drafts if draft.text)
+        return whole
+
+    def _take_in(self, other: "Draft") -> str:
+        """The other's text, with labels that stand for the same things here."""
+        labels = {label: self.fold(paste) for label, paste in other.pastes.items() if label in other.text}
+        labels |= {label: self.attach(image) for label, image in other.images.items() if label in other.text}
+        return LABEL.sub(lambda match: labels.get(match[0], match[0]), other.text)
 
     def to_record(self, redact: Callable[[str], str]) -> dict[str, Any]:
         """Deleted pastes are blanked rather than dropped, since the next label's number is their count."""

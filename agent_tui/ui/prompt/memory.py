@@ -60,7 +60,6 @@ class Memory:
         self._entries = [*(entry for entry in self.entries if entry.expanded != draft.expanded), draft]
         self._back = 0
         self._write(self._history.add, Draft(draft.text, dict(draft.pastes)))
-        self.keep(Draft())
 
     def step(self, current: Draft, by: int) -> Draft | None:
         """The entry `by` places further back. Coming forward again ends at what was being typed."""

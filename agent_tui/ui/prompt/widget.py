@@ -1,7 +1,7 @@
 """The prompt: a text field with completion, history, pastes and images."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -68,6 +68,7 @@ class Prompt(Widget):
         self._workspace = workspace
         self._commands = commands
         self._draft = Draft()
+        self._waiting: Sequence[Draft] = ()
         self._memory = Memory(folder)
         self._editor = Editor(self, self._before_key, self._paste)
         self._frame = (Frame if workspace else RemoteFrame)(self._editor)
@@ -112,11 +113,14 @@ class Prompt(Widget):
         if draft := self._memory.recover():
             self._put_first(draft)
 
+    def keep_waiting(self, messages: Sequence[Draft]) -> None:
+        """Saves messages that are not in the log yet with the draft, so that they come back with it."""
+        if list(messages) != list(self._waiting):
+            self._waiting = messages
+            self._save()
+
     def _put_first(self, draft: Draft) -> None:
-        typed_since = self.text
-        self._load(draft)
-        if typed_since:
-            self._editor.type(f"\n{typed_since}")
+        self._load(Draft.joined([draft, self._current()]))
 
     def focus(self, scroll_visible: bool = True) -> "Prompt":
         self._editor.focus(scroll_visible)
@@ -158,6 +162,7 @@ class Prompt(Widget):
         self._draft = Draft()
         self._editor.load_text("")
         self._editor.move_cursor((0, 0))
+        self._save()
         self.post_message(self.Submitted(text, files, queued, kind, draft))
 
     def action_newline(self) -> None:
@@ -265,7 +270,7 @@ class Prompt(Widget):
 
     def _save(self) -> None:
         self._save_timer = None
-        self._memory.keep(self._current())
+        self._memory.keep(Draft.joined([*self._waiting, self._current()]))
 
     def _describe(self) -> None:
         text = self._editor.text

@@ -60,6 +60,22 @@ async def test_an_interrupt_returns_waiting_messages_to_the_draft(repo):
         assert len(user.requests) == 1
 
 
+async def test_messages_that_wait_at_the_end_come_back_and_delivered_ones_do_not(repo):
+    gate = asyncio.Event()
+    async with interface(repo, [held(gate, say("One.")), held(asyncio.Event(), say())]) as user:
+        await user.send("start")
+        await user.until(lambda: user.requests)
+        await user.send("delivered")
+        await user.send("queued", "ctrl+s")
+        gate.set()
+        await user.until(lambda: len(user.requests) == 2)
+        await user.send("steering")
+        await user.type("typed")
+        await user.sees("↳ steering")
+    async with interface(repo) as user:
+        assert user.draft == "steering\nqueued\ntyped"
+
+
 async def test_the_users_command_shows_live_output_once_and_escape_stops_it(repo):
     async with interface(repo) as user:
         await user.send("!echo $((6*7))x; sleep 100")

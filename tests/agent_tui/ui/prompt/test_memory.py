@@ -101,3 +101,12 @@ def test_the_messages_of_a_deleted_session_are_forgotten(home):
         history.add(draft)
     history.forget(["drop", "line\n" * 20])
     assert [draft.text for draft in history.load()] == ["keep"]
+
+
+def test_joined_drafts_keep_each_paste_and_image():
+    drafts = [Draft(), Draft()]
+    for draft, letter in zip(drafts, "ab", strict=True):
+        draft.text = draft.fold(letter * 3000) + draft.attach(Image("image/png", letter.encode()))
+    whole = Draft.joined(drafts)
+    assert whole.expanded == f"{'a' * 3000}[Image #1]\n{'b' * 3000}[Image #2]"
+    assert [image.data for image in whole.attached] == [b"a", b"b"]
