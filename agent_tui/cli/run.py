@@ -208,7 +208,10 @@ def _warn_of_untrusted(launcher: "Launcher") -> None:
 def _latest_session(launcher: "Launcher") -> str:
     for info in launcher.store.sessions(launcher.project, limit=1):
         return info.id
-    raise UsageError(f"There is no session in {launcher.workspace.root} to continue. Start one without -c.")
+    raise UsageError(
+        f"There is no session in {launcher.workspace.root} to continue. Start one without -c, or, if the "
+        "repository was at another path before, run `agent-tui sessions adopt`."
+    )
 
 
 def _enter_folder_of(prefix: str | None) -> None:

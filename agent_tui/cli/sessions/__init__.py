@@ -23,6 +23,7 @@ _ACTIONS = {
     "export": ("keeping", "save a session as .md, .html or, under any other name, a file to import"),
     "import": ("keeping", "add an exported session to this repository"),
     "apply": ("keeping", "make an imported session's file changes here; exits 1 on a conflict"),
+    "adopt": ("adoption", "give this repository the sessions and memories of its earlier folder"),
     "backup": ("keeping", "save the whole store in one file"),
     "restore": ("keeping", "replace the store with a backup, keeping the old one beside it"),
 }
@@ -49,6 +50,14 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
     add("rename", "title", "the new title", metavar="TITLE", nargs="+")
     add("export backup", "file", "the file to write", metavar="FILE", type=_path)
     add("import restore", "file", "the file to read", metavar="FILE", type=_path)
+    add(
+        "adopt",
+        "folder",
+        "where the repository was (default: list the folders that are gone)",
+        metavar="FOLDER",
+        nargs="?",
+        type=_path,
+    )
     add("export backup", "--force", "replace FILE if it exists", action="store_true")
     add("list search prune", "--all", "cover every repository", action="store_true")
     add("list search", "--limit", "show at most this many", type=whole_number(), metavar="N")

@@ -30,6 +30,7 @@ def run_list(store: Store, arguments: Namespace) -> None:
         print_table(sessions, with_folder=arguments.all)
     elif elsewhere := len(store.sessions()):
         print(f"No sessions here. `agent-tui sessions list --all` shows {counted(elsewhere, 'other')}.")
+        print("If this repository was at another path before: `agent-tui sessions adopt`.")
     else:
         print("No sessions yet. `agent-tui` starts one.")
 

@@ -58,6 +58,13 @@ class History:
                 size -= len(lines.pop(0))
             _replace(self._path, b"\n".join(lines) + b"\n")
 
+    def take_over(self, other: "History") -> None:
+        """Moves the other's entries here, as the older ones."""
+        if theirs := other._lines():
+            with locked(self._path.with_suffix(".lock")):
+                _replace(self._path, b"\n".join([*theirs, *self._lines()][-MAX_ENTRIES:]) + b"\n")
+            other._path.unlink(missing_ok=True)
+
     def forget(self, texts: Collection[str]) -> None:
         """Drops the entries for these messages, as when their session is deleted."""
         if not self._path.exists():

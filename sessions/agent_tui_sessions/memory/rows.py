@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from . import words
-from .records import Action, Draft, Memory, Scope
+from .records import Action, Change, Draft, Memory, Scope
 from .vectors import VectorStore
 
 PREFIXES: dict[Scope, str] = {"project": "m", "user": "u"}
@@ -99,6 +99,14 @@ class Rows(ABC):
         if is_reworded:
             self._index(number, draft.text, revision)
         return self.select("WHERE id = ?", number)[0]
+
+    def backdate(self, copy: Memory, original: Memory, trail: Sequence[Change]) -> None:
+        number = number_of(copy.id)
+        sql = "UPDATE memories SET stale = ?, created = ?, updated = ? WHERE id = ?"
+        self.run(sql, original.stale, original.created, original.updated, number)
+        for change in trail:
+            sql = "INSERT INTO audit (memory, at, action, actor, old_text) VALUES (?, ?, ?, ?, ?)"
+            self.run(sql, number, change.at, change.action, change.actor, change.old_text)
 
     def mark(self, memory: Memory, source_hash: str | None, actor: str) -> Memory:
         """Compares with the source as it is now. The first hash that is seen is the one to go by."""

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields, replace
@@ -112,6 +113,22 @@ class Shelf(ABC):
             audited = rows.run(f"UPDATE audit SET old_text = '' WHERE memory {chosen} RETURNING id")
         self.drop_vectors([revision for (revision,) in audited])
         return len(found)
+
+    def take_over(self, other: "Shelf") -> int:
+        """Moves another shelf's memories here, with their dates and audit trail. Returns how many."""
+        memories, changes = other.select(), other.history()
+        if not memories:
+            return 0
+        trails: dict[str, list[Change]] = defaultdict(list)
+        for change in changes:
+            trails[change.memory].append(change)
+        with self.writing() as rows:
+            for memory in memories:
+                draft = draft_of(memory)
+                same = "WHERE gist = ? AND text = ? AND source = ?"
+                if not rows.select(same, gist_of(draft), draft.text, draft.source):
+                    rows.backdate(rows.insert(draft, "adopt"), memory, trails[memory.id])
+        return other.forget([memory.id for memory in memories])
 
     def history(self, memory_id: str | None = None) -> list[Change]:
         if not self.exists():
