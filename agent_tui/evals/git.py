@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.checkpoints.exclusions import CACHES, DEPENDENCIES
 from agent_tui_sandboxes.redaction import Redactor
 
@@ -58,20 +59,22 @@ def as_feed(names: list[str]) -> bytes:
 def _run(folder: Path, arguments: tuple[str | Path, ...], feed: bytes, environment: dict[str, str]) -> bytes:
     try:
         # A session of its own keeps Ctrl+C from turning into a failure of git.
-        done = subprocess.run(
+        process = subprocess.Popen(
             ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments],
             cwd=folder,
-            input=feed,
-            capture_output=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env=environment,
-            timeout=_SECONDS,
             start_new_session=True,
         )
+        with process, clock.kill_after(process, _SECONDS):
+            output, errors = process.communicate(feed)
     except FileNotFoundError as error:
         raise EvalError(f"Evals need git, and {error.filename} was not found.") from error
-    except subprocess.TimeoutExpired as error:
+    except TimeoutError as error:
         raise EvalError(f"git gave no answer within {_SECONDS} s.") from error
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
+    if process.returncode:
+        said = errors.decode(errors="replace").strip()
         raise EvalError(f"git failed: {Redactor.from_environment().redact(said)}")
-    return done.stdout
+    return output
