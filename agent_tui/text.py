@@ -33,6 +33,12 @@ def decode(data: bytes) -> str:
     return encoding.decode(data)[0]
 
 
+def decode_for_model(data: bytes) -> str:
+    """Like `decode`, with a last line that says so if the encoding was guessed."""
+    text, caveat = encoding.decode(data)
+    return f"{text}\n[This text is {caveat}.]" if caveat else text
+
+
 def possible_names(word: str) -> list[str]:
     """A word, then less and less of its closing punctuation: `(see a(1))` ends in the name `a(1)`."""
     shortest = max(len(word.rstrip(_PUNCTUATION)), len(word) - 8, 1)

@@ -11,7 +11,7 @@ from agent_tui.core import attachments
 from agent_tui.core.workbench import Workbench
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
-from agent_tui.text import decode
+from agent_tui.text import decode_for_model
 from agent_tui_sandboxes.documents.images import image_type
 
 from .content import fenced
@@ -89,11 +89,11 @@ class Message:
         data = resource.text.encode(errors="replace") if is_text else _decoded(resource.blob)
         if image_type(data):
             self._attach_image(data)
-        elif len(data) > attachments.MAX_TEXT_BYTES or "\0" in decode(data):
+        elif len(data) > attachments.MAX_TEXT_BYTES or "\0" in decode_for_model(data):
             limit = attachments.MAX_TEXT_BYTES // 1000
             self._quoted.append(f"{name} is not quoted here, as it is binary or over {limit} kB.")
         else:
-            self._quoted.append(f"{name}, from the editor:\n{fenced(decode(data))}")
+            self._quoted.append(f"{name}, from the editor:\n{fenced(decode_for_model(data))}")
 
     def _name(self, uri: str) -> str:
         path = _path_of(uri)

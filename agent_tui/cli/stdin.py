@@ -5,7 +5,7 @@ import select
 import sys
 
 from agent_tui.errors import UsageError
-from agent_tui.text import decode
+from agent_tui.text import decode_for_model
 
 MAX_BYTES = 2_000_000
 SILENCE_SECONDS = 2
@@ -42,4 +42,4 @@ def _read() -> str:
             raise UsageError(
                 f"The input is over {MAX_BYTES // 1_000_000} MB. Put it in a file and name that."
             )
-    return decode(data)
+    return decode_for_model(data)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
+from agent_tui.text import decode_for_model
 from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type, why_not_shown
-from agent_tui_sandboxes.encoding import decode
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.lookalikes import find_path
 from agent_tui_sessions.events import ToolFinished
@@ -43,13 +43,11 @@ def load(source: Path | Image, bench: Workbench) -> Loaded:
         return _checked_image(Loaded(name, media_type, data))
     if len(data) > MAX_TEXT_BYTES:
         raise UsageError(f"{name} is over {MAX_TEXT_BYTES // 1000} kB. Name it in your message instead.")
-    text, caveat = decode(data)
+    text = decode_for_model(data)
     if "\0" in text:
         raise UsageError(
             f"{name} is neither text nor a PNG, JPEG, GIF or WebP image, so it cannot be attached."
         )
-    if caveat:
-        text += f"\n[This file is {caveat}.]"
     return Loaded(name, "text/plain", bench.redactor.redact(text).encode(errors="replace"))
 
 

@@ -6,6 +6,7 @@ from collections import deque
 from agent_tui.settings import Settings
 from agent_tui.text import clip, one_line
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sessions.events import ApprovalRequested, Note
 from agent_tui_sessions.journal import Journal
@@ -105,7 +106,7 @@ class Preparation(Extension):
         tail: deque[str] = deque(maxlen=20)
 
         def show(data: bytes) -> None:
-            tail.append(self._bench.redactor.redact(data[-2000:].decode(errors="replace")))
+            tail.append(output_text(data[-2000:], self._bench.redactor.redact) + "\n" * data.endswith(b"\n"))
             last_line = tail[-1].strip().rpartition("\n")[2]
             self._feed.publish(Progress(f"Installing dependencies: {one_line(last_line, 80)}"))
 

@@ -7,6 +7,7 @@ from agent_tui.core.preparation import REGISTRIES
 from agent_tui.core.workbench import Workbench
 from agent_tui.text import clip, plain
 from agent_tui_sandboxes import clock
+from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.rules import Policy
 
@@ -37,7 +38,7 @@ async def run_command(bench: Workbench, text: str, seconds: float) -> Ran:
     except TimeoutError:
         exit_code = None
         await process.kill()
-    return Ran(exit_code, plain(bench.redactor.redact(output.decode(errors="replace"))))
+    return Ran(exit_code, plain(output_text(bytes(output), bench.redactor.redact)))
 
 
 async def make_ready(task: Task, bench: Workbench, policy: Policy) -> None:

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from .errors import SandboxError
 
@@ -25,6 +26,7 @@ _LEGACY = (
     *("cp1252", "cp1251", "cp1250", "cp932", "gb18030", "cp949", "cp950", "euc_jp", "cp1254", "cp1253"),
     *("cp1255", "cp1256", "cp1257", "cp874", "iso8859_2", "koi8_r", "cp866"),
 )
+_SAMPLE_LINES = 200
 _WIDE = ("utf_16_le", "utf_16_be")
 _WIDE_LINE_END = re.compile(rb"[\r\n]\0|\0[\r\n]")
 # Only these lines tell encodings apart: the ones beyond ASCII, and a declaration.
@@ -118,15 +120,12 @@ def _is_binary(sample: bytes) -> bool:
 
 
 def _telling_lines(data: bytes) -> bytes:
-    sample = b""
-    for line in _TELLING_LINE.finditer(data):
-        sample += line[0]
-        if len(sample) > SAMPLE_BYTES:
-            break
-    return sample
+    """The library reads only a few pieces of what it is given, which in source code are mostly ASCII."""
+    return b"".join(line[0] for line in islice(_TELLING_LINE.finditer(data), _SAMPLE_LINES))
 
 
 def _guess(data: bytes, sample: bytes, candidates: Sequence[str]) -> Encoding | None:
+    """Not `best()`, which settles a tie by the alphabet, and so reads French and Spanish as cp1250."""
     from charset_normalizer import from_bytes
 
     ranked = list(from_bytes(sample, cp_isolation=list(candidates), enable_fallback=False))

@@ -117,6 +117,13 @@ def test_standard_input_is_or_joins_the_prompt(agent, prompt, piped, sent):
     assert agent(*BATCH, *prompt, stdin=piped).requests[0].messages[1].text == sent
 
 
+def test_piped_text_in_another_encoding_is_read_and_called_a_guess(agent):
+    sent = agent(*BATCH, stdin="Ошибка: файл не найден".encode("cp1251")).requests[0].messages[1].text
+    assert sent.startswith(
+        "Ошибка: файл не найден\n[This text is not UTF-8; read as cp1251, which is a guess"
+    )
+
+
 def test_a_silent_pipe_is_left_with_a_warning(agent, monkeypatch):
     monkeypatch.setattr(stdin, "SILENCE_SECONDS", 0.01)
     read_end, write_end = os.pipe()

@@ -63,6 +63,8 @@ async def ingest(desk: Desk, arguments: argparse.Namespace) -> int:
     report = ingesting.ingest(
         desk.library, documents, _scope(arguments), desk.policy.denies_read, desk.progress
     )
+    for path, caveat in report.guessed:
+        desk.warn(f"{desk.library.source_name(path, 'project')} is {caveat}.")
     for path, why in report.skipped:
         desk.warn(f"Skipped {desk.library.source_name(path, 'project')}: {why}.")
     print(

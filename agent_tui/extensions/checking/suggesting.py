@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from agent_tui.text import decode
 from agent_tui_sandboxes.checkpoints.exclusions import read_rules
 
 _MANAGERS = {"pnpm-lock.yaml": "pnpm test", "yarn.lock": "yarn test", "bun.lock": "bun run test"}
@@ -43,7 +44,7 @@ def find_test_command(root: Path) -> str | None:
 
 
 def _text(path: Path) -> str:
-    return read_rules(path).decode("utf-8-sig", errors="replace")
+    return decode(read_rules(path))
 
 
 def _first_present(root: Path, commands: dict[str, str]) -> str | None:

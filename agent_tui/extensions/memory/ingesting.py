@@ -34,6 +34,7 @@ class Report:
     unchanged: int = 0
     added: int = 0  # passages
     removed: int = 0
+    guessed: list[tuple[Path, str]] = field(default_factory=list)  # with the encoding's caveat
     skipped: list[tuple[Path, str]] = field(default_factory=list)
 
 
@@ -71,10 +72,11 @@ def ingest(
     for number, path in enumerate(documents, 1):
         on_progress(f"Reading documents: {number:,} of {len(documents):,}")
         try:
-            data, text = _read(path, library.source_name(path, "project"), is_denied)
+            data, text, caveat = _read(path, library.source_name(path, "project"), is_denied)
         except Skipped as why:
             report.skipped.append((path, str(why)))
             continue
+        report.guessed += [(path, caveat)] if caveat else []
         # Scrubbed whole first, as a private key is longer than a passage.
         pieces = passages(library.memories.scrub(text))
         source = library.source_name(path, scope)
@@ -87,7 +89,7 @@ def ingest(
     return report
 
 
-def _read(path: Path, name: str, is_denied: Callable[[str], bool]) -> tuple[bytes, str]:
+def _read(path: Path, name: str, is_denied: Callable[[str], bool]) -> tuple[bytes, str, str]:
     if is_secret_path(name) or _SECRET_NOTES.fullmatch(path.name):
         raise Skipped("its name says that it holds secrets")
     if is_denied(name):
@@ -105,4 +107,4 @@ def _read(path: Path, name: str, is_denied: Callable[[str], bool]) -> tuple[byte
     if found is None or data.startswith(b"%PDF"):
         raise Skipped("it is not text; convert it to text or Markdown")
     text = encoding.with_line_feeds(encoding.printable(found.decode(data)))
-    return data, plain(text.replace("\f", "\n"))
+    return data, plain(text.replace("\f", "\n")), found.caveat

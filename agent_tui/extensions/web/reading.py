@@ -8,7 +8,7 @@ from email.message import Message
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
-from agent_tui.text import decode
+from agent_tui.text import decode_for_model
 from agent_tui_tools.base import ToolError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _decoded(body: bytes, charset: str | None) -> str:
             # Browsers read these two as Windows-1252, and pages rely on it.
             is_latin = codecs.lookup(charset).name in ("iso8859-1", "ascii")
             return body.decode("cp1252" if is_latin else charset, errors="replace")
-    return decode(body)
+    return decode_for_model(body)
 
 
 def to_markdown(html: str, url: str) -> str:

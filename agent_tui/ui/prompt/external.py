@@ -12,6 +12,7 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from agent_tui.errors import UsageError
+from agent_tui.text import decode
 
 
 async def edit_text(app: App[Any], text: str, suffix: str = ".md") -> str | None:
@@ -26,7 +27,7 @@ async def edit_text(app: App[Any], text: str, suffix: str = ".md") -> str | None
                 status = await asyncio.to_thread(_run, [*command, str(path)])
             if status:
                 raise UsageError(f"{command[0]} ended with status {status}, so nothing was changed.")
-            return path.read_bytes().decode("utf-8-sig", errors="replace")
+            return decode(path.read_bytes())
     except (UsageError, OSError, SuspendNotSupported) as error:
         app.notify(str(error), severity="warning", markup=False)
         return None

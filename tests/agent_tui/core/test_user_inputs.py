@@ -34,4 +34,4 @@ async def test_an_attachment_is_found_by_a_lookalike_name_unless_hidden_or_uncle
             with pytest.raises(UsageError, match=message):
                 load(repo.path / name, engine.bench)
     assert loaded.name == "a\u202fb"
-    assert loaded.data.decode().startswith(f"{RUSSIAN}\n[This file is not UTF-8; read as cp1251")
+    assert loaded.data.decode().startswith(f"{RUSSIAN}\n[This text is not UTF-8; read as cp1251")

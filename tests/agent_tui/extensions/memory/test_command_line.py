@@ -142,7 +142,7 @@ def test_ingest_leaves_out_secret_ignored_and_unreadable_files(memory, repo, hom
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_ingest_reads_documents_as_windows_saves_them(memory, repo, encoding):
     write(repo, {"a.md": "# Café\r\n\r\nÖffnet um 8.\r\n".encode(encoding)})
-    memory("ingest", "a.md")
+    assert ("a guess" in memory("ingest", "a.md").err) == (encoding == "cp1252")
     assert texts(memory) == ["Café\nÖffnet um 8."]
 
 
