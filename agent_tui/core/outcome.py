@@ -7,8 +7,9 @@ from agent_tui.models.classifier import asks_for_change
 from agent_tui.readings import answer_of
 from agent_tui.text import one_line
 from agent_tui_sandboxes.repository.furnishing import is_by_product
-from agent_tui_sessions.events import Checked, Event, ToolFinished, ToolStarted, UserMessage, unwrapped
+from agent_tui_sessions.events import Checked, Event, Note, ToolFinished, ToolStarted, UserMessage, unwrapped
 
+UNFINISHED = "unfinished"  # the topic of a note on what the task still lacks
 NOTHING_CHANGED = "No file was changed in this turn."
 
 _DONE = (
@@ -61,6 +62,20 @@ def tests_failed(turn: Sequence[Event]) -> str | None:
     return _failure(tests[-1]) if tests else None
 
 
+def ran_since_last_change(turn: Sequence[Event]) -> bool:
+    return bool(_runs_since_last_change(_results(turn)))
+
+
+def unfinished(turn: Sequence[Event]) -> str | None:
+    """What the task was found to lack after the last step."""
+    for event in reversed(turn):
+        if isinstance(event, Note) and event.topic == UNFINISHED:
+            return event.text
+        if isinstance(event, ToolFinished):
+            break
+    return None
+
+
 def warning_for(turn: Sequence[Event]) -> str | None:
     """What the user should read beside the answer of a turn that could have changed files."""
     answer = answer_of(turn)
@@ -73,10 +88,10 @@ def warning_for(turn: Sequence[Event]) -> str | None:
     is_work = should_change or has_changed
     if is_work and (failure := tests_failed(turn)):
         warnings.append(failure)
-    elif is_work and not _runs_since_last_change(results) and _claims_passing(answer):
+    elif is_work and not ran_since_last_change(turn) and _claims_passing(answer):
         when = " on the changes" if has_changed else ""
         warnings.append(f"The answer says that tests pass, but none were run{when}.")
-    return " ".join(warnings) or None
+    return " ".join(filter(None, [*warnings, unfinished(turn)])) or None
 
 
 def _results(turn: Sequence[Event]) -> list[ToolFinished | Checked]:

@@ -15,7 +15,7 @@ You are a coding agent. You do the user's task yourself, in their project, one a
 # Each tool's description, and the arguments that it keeps.
 _TOOLS = {
     "read_file": ("Show a file or a folder that you have not seen yet.", ["path"]),
-    "grep": ("Find the lines in the project that match a word.", ["pattern"]),
+    "grep": ("Find which files hold a word.", ["pattern"]),
     "write_file": (
         "Create or change a file. Give its whole content, from first line to last.",
         ["path", "content"],
@@ -24,7 +24,10 @@ _TOOLS = {
         "Change a long file: replace old_string, copied exactly, with new_string.",
         ["path", "old_string", "new_string"],
     ),
-    "shell": ("Run a command: tests, a program, mv, rm, mkdir.", ["command"]),
+    "shell": (
+        "Run a command: the tests, a program, or mv and rm to rename, move and delete files.",
+        ["command"],
+    ),
     "ask_user": ("Ask the user, if the task cannot be done without their answer.", ["question"]),
 }
 

@@ -2,29 +2,44 @@
 
 from contextlib import suppress
 
-from agent_tui.core.extension import Extension
-from agent_tui.core.outcome import has_changed_files, tests_failed, was_asked_for_change
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.outcome import (
+    UNFINISHED,
+    has_changed_files,
+    tests_failed,
+    unfinished,
+    was_asked_for_change,
+)
 from agent_tui.readings import this_turn
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.paging import Page
-from agent_tui_sessions.events import Note, UserMessage
+from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMessage
 
-from .relevant_files import relevant_files
-
-FILES = "files"  # the topic of the note that shows them
-MAX_CHARACTERS = 8000  # of all files together
-MAX_LINES = 400
+from .file_view import FileView
+from .loose_ends import loose_ends
+from .relevant_files import MAX_TASK, named_files, relevant_files
 
 _NOT_DONE = "No file has changed yet, so the task is not done. Make the change now, or say why you cannot."
 _TESTS_FAIL = "The tests still fail, so the task is not done. Fix the code, or say why you cannot."
 
 
 class SmallModels(Extension):
+    """Does nothing for other models. A search that fails only leaves the model to ask for itself."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._view = FileView(parts)
+
     async def on_message(self, message: UserMessage) -> None:
-        if self.parts.caller.abilities.is_small and self._may_show_files():
-            with suppress(SandboxError):  # the model can still ask for them
-                await self._show_files(message)
+        if self.parts.caller.abilities.is_small:
+            with suppress(SandboxError):
+                await self._view.show(await relevant_files(message.text, self.parts.bench.files))
+
+    async def before_request(self) -> None:
+        events = reversed(self.parts.journal.state.events)
+        last = next(it for it in events if isinstance(it, ToolFinished | ModelResponse | UserMessage))
+        if self.parts.caller.abilities.is_small and isinstance(last, ToolFinished):
+            with suppress(SandboxError):
+                await self._after(last)
 
     async def on_answer(self) -> str | None:
         """Each objection is made once in a turn."""
@@ -32,38 +47,21 @@ class SmallModels(Extension):
         turn = this_turn(self.parts.journal.state)
         if not (self.parts.caller.abilities.is_small and can_write and was_asked_for_change(turn)):
             return None
-        objection = _NOT_DONE if not has_changed_files(turn) else _TESTS_FAIL if tests_failed(turn) else None
-        said = {event.text for event in turn if isinstance(event, Note)}
-        return None if objection in said else objection
+        if not has_changed_files(turn):
+            objection = _NOT_DONE
+        elif tests_failed(turn):
+            objection = _TESTS_FAIL
+        elif lacking := unfinished(turn):
+            objection = f"{lacking} Do that now, or say why it is not needed."
+        else:
+            return None
+        return None if any(isinstance(it, Note) and it.text == objection for it in turn) else objection
 
-    def _may_show_files(self) -> bool:
-        """A hook that guards reading must see each read, so the model has to ask."""
-        guards = [hook for hook in self.settings.hooks if hook.on == "before_tool"]
-        return bool(self.parts.bench.registry.get("read_file")) and not any(
-            hook.matches("read_file") for hook in guards
-        )
-
-    async def _show_files(self, message: UserMessage) -> None:
-        blocks, seen, room = [], {}, MAX_CHARACTERS
-        for path in await relevant_files(message.text, self.parts.bench.files):
-            page = await self._whole(path)
-            if page is None or self.parts.journal.state.seen.get(path) == page.fingerprint:
-                continue
-            text = "\n".join(page.lines)
-            if text.strip() and len(text) <= room:
-                room -= len(text)
-                blocks.append(f'<file path="{path}">\n{text}\n</file>')
-                seen[path] = page.fingerprint or ""
-        if blocks:
-            text = self.parts.bench.redactor.redact(
-                "\n".join(["Files of the project, as they are now:", *blocks])
-            )
-            self.parts.inbox.notes.append(Note(topic=FILES, text=text, seen=seen))
-
-    async def _whole(self, path: str) -> Page | None:
-        verdict = self.parts.approvals.policy.judge("read_file", [Need("read", path)], self.settings.mode)
-        with suppress(SandboxError):
-            if verdict.action == "allow":
-                page = await self.parts.bench.files.read_page(path, 1, MAX_LINES)
-                return page if page.last == page.total and not page.cut else None
-        return None
+    async def _after(self, result: ToolFinished) -> None:
+        bench, turn = self.parts.bench, this_turn(self.parts.journal.state)
+        if result.details.get("exit_code"):
+            await self._view.show(await named_files(result.text[-MAX_TASK:], bench.files))
+        if has_changed_files(turn):
+            task = "\n".join(event.text for event in turn if isinstance(event, UserMessage))
+            if ends := await loose_ends(task, turn, bench.files, has_check=bool(self.settings.check)):
+                self.parts.inbox.notes.append(Note(topic=UNFINISHED, text=" ".join(["Not finished:", *ends])))

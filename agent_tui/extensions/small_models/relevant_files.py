@@ -19,41 +19,59 @@ _IDENTIFIER = re.compile(
     r"`([A-Za-z_][\w.]{2,})(?:\(\))?`|\b([A-Za-z_]\w{2,})\(|\b(\w*(?:[a-z]_[a-z]|[a-z][A-Z]|[A-Z]_[A-Z])\w*)"
     r"|\b(?:function|method|class|variable|constant) ([A-Za-z_]\w{2,})"
 )
+_IMPORT = re.compile(
+    r"""(?:\b(?:from|import|include) |\brequire\()["']?([\w./-]*?\w)(?:\.[cm]?[jt]sx?|\.h)?(?=["'\s;])"""
+)
+_TESTS = re.compile(r"(?i)(?:\b|py|unit)tests?\b")
 _WORD = re.compile(r"\b[a-z]{4,30}\b")
 
 
 async def relevant_files(task: str, files: Files) -> list[str]:
     """Those that it names, then those that hold a name in it, then those called by one of its words."""
     task = task[:MAX_TASK]
-    found: list[str] = []
-    for path in _first(_PATH.findall(task)):
-        found += await _called(path, files)
+    found = await named_files(task, files)
     for name in _first(["".join(groups) for groups in _IDENTIFIER.findall(task)]):
-        found += await _holding(name, files)
-    found += await _named_after_a_word(task, files)
+        found += await files_holding(name, files)
+    found += await _with_stems(_WORD.findall(task.lower()), files)
+    if _TESTS.search(task):
+        found += _if_few((await files.glob(".", "{test_*,*_test.*,*.test.*,*.spec.*}")).lines)
     everything = await files.glob(".", "*")
     rest = everything.lines if everything.count <= TINY_PROJECT else []
     return list(dict.fromkeys([*found, *(path for path in rest if not path.startswith("."))]))
 
 
-async def _called(path: str, files: Files) -> list[str]:
-    with suppress(SandboxError):
-        name = await files.locate(posixpath.join(files.workspace.start, path))
-        if await files.kind(name) == "file":
-            return [name]
-        pattern = posixpath.basename(path) + ("" if "." in path else "*")
-        return _if_few([it for it in (await files.glob(".", pattern)).lines if path in it])
-    return []
+def named_paths(text: str) -> list[str]:
+    return _first(_PATH.findall(text))
 
 
-async def _named_after_a_word(task: str, files: Files) -> list[str]:
-    words = list(dict.fromkeys(_WORD.findall(task.lower())))[:MAX_WORDS]
-    return _if_few((await files.glob(".", f"{{{','.join(words)}}}.*")).lines) if words else []
+async def named_files(text: str, files: Files) -> list[str]:
+    found = []
+    for path in named_paths(text):
+        with suppress(SandboxError):  # such as one outside the workspace
+            found += _if_few(await files_called(path, files))
+    return found
 
 
-async def _holding(name: str, files: Files) -> list[str]:
+async def imported_files(source: str, files: Files) -> list[str]:
+    return await _with_stems([re.split(r"[./]", name)[-1] for name in _IMPORT.findall(source)], files)
+
+
+async def files_called(path: str, files: Files) -> list[str]:
+    name = await files.locate(posixpath.join(files.workspace.start, path))
+    if await files.kind(name):
+        return [name]
+    pattern = posixpath.basename(path) + ("" if "." in path else "*")
+    return [it for it in (await files.glob(".", pattern)).lines if path in it]
+
+
+async def files_holding(name: str, files: Files) -> list[str]:
     found = await files.grep(".", rf"\b{re.escape(name)}\b")
     return [] if found.has_more else _if_few([line.partition(":")[0] for line in found.lines])
+
+
+async def _with_stems(stems: Sequence[str], files: Files) -> list[str]:
+    alternatives = ",".join(list(dict.fromkeys(stems))[:MAX_WORDS])
+    return _if_few((await files.glob(".", f"{{{alternatives}}}.*")).lines) if stems else []
 
 
 def _first(terms: Sequence[str]) -> list[str]:

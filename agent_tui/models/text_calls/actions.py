@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from agent_tui.models.protocol import DeltaKind, Message, OnDelta, Reply, Request
+from agent_tui_sessions.records import ToolCall
 
 from .forms import broken_call, new_call
 from .prompt import as_text
@@ -26,7 +27,7 @@ _ANSWER: Tool = {
 }
 _FORM = """\
 Each reply is one JSON object that takes one action:
-{"thought": "what to do next, briefly", "name": "an action", "arguments": {...}}
+{"thought": "what the task still needs, briefly", "name": "an action", "arguments": {...}}
 The actions are:"""
 
 
@@ -155,11 +156,14 @@ def _action_schema(tool: Tool) -> dict[str, Any]:
 
 
 def _repeated_tool(messages: Sequence[Message]) -> str | None:
-    """The tool of a call that was just made a second time, with the same result. It sits out one reply."""
-    results = [
-        (it.call.name, it.call.arguments, it.text.partition("\n[")[0]) for it in messages[-8:] if it.call
-    ]
+    """The tool of a call that has just given a result for the second time. It sits out one reply."""
+    results = [_gist(it.call, it.text) for it in messages[-8:] if it.call]
     return results[-1][0] if results and results[-1] in results[:-1] else None
+
+
+def _gist(call: ToolCall, result: str) -> tuple[str, str, str]:
+    # A small model will try one search after another that finds nothing.
+    return call.name, "" if call.name == "grep" else call.arguments, result.partition("\n[")[0]
 
 
 def _json(value: object) -> str:

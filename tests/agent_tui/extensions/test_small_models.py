@@ -34,7 +34,7 @@ async def test_the_prompt_is_short_and_the_tools_are_few(repo):
 @pytest.mark.parametrize(
     ("prompt", "expected"),
     [
-        ("Explain app/report.py", ["app/report.py"]),
+        ("Explain app/prices.py", ["app/prices.py"]),
         ("What is in limits.ini?", ["config/limits.ini"]),
         ("Who uses `net_total`?", ["app/prices.py", "app/report.py"]),
         ("Which limits apply?", ["config/limits.ini"]),
@@ -84,6 +84,65 @@ async def test_an_answer_after_failing_tests_is_sent_back_once(repo):
     assert (
         len(engine.model.requests) == 4 and "tests still fail" in engine.model.requests[3].messages[-1].text
     )
+
+
+async def test_the_tests_and_the_code_that_they_import_are_in_view(repo):
+    repo.commit({**FILES, "test_it.py": "from app.prices import net_total\n"})
+    engine = await small_turn(repo, "Why do the tests fail?")
+    assert shown(engine) == ["app/prices.py"] and '<file path="test_it.py">' in first_request(engine)
+
+
+async def test_the_files_that_a_failed_command_names_come_into_view(repo):
+    repo.commit(FILES)
+    engine = await small_turn(repo, "Hi", call("shell", command="echo 'File app/report.py, line 1'; false"))
+    assert "from prices import" in engine.model.requests[1].messages[-1].text
+
+
+async def test_half_a_rename_is_pointed_out_to_the_model_and_then_to_the_user(repo):
+    repo.commit({"util.py": "def double(x): ...\n", "run.py": "from util import double\n"})
+    engine = await small_turn(
+        repo,
+        "Rename util.py to helpers.py and update the import.",
+        call("write_file", path="run.py", content="from helpers import double\n"),
+        *[say("The import in run.py has been updated. The double() function is now in helpers.py.")] * 2,
+    )
+    assert (
+        len(engine.model.requests) == 3
+        and "helpers.py does not exist" in engine.model.requests[1].messages[-1].text
+    )
+    assert warning_of(engine.state.events) == "Not finished: helpers.py does not exist."
+
+
+@pytest.mark.parametrize(
+    ("prompt", "command", "lacking"),
+    [
+        (
+            "Rename `net_total` to `total`",
+            "sed -i s/net_total/total/ app/prices.py",
+            "is still in app/report.py",
+        ),
+        (
+            "Rename prices.py to costs.py",
+            "mv app/prices.py app/costs.py",
+            "`prices` is still in app/report.py",
+        ),
+        ("Rename `net_total` to `total`", "sed -i s/net_total/total/ app/*.py", None),
+        ("Delete report.py, which uses os.path and Node.js", "rm app/report.py; touch a.js", None),
+    ],
+)
+async def test_only_what_is_left_of_a_task_is_pointed_out(repo, prompt, command, lacking):
+    repo.commit(FILES)
+    warning = warning_of((await small_turn(repo, prompt, call("shell", command=command))).state.events)
+    assert lacking in warning if lacking else warning is None
+
+
+async def test_a_fix_for_failing_tests_has_to_be_run(repo):
+    write = call("write_file", path="test_a.py", content="")
+    unrun = await small_turn(repo, "Fix the failing test", write)
+    assert "tests have not been run" in warning_of(unrun.state.events)
+    repo.git("clean", "-fq")
+    run = await small_turn(repo, "Fix the failing test", write, call("shell", command="python3 test_a.py"))
+    assert warning_of(run.state.events) is None
 
 
 async def test_the_profile_stays_with_a_resumed_session(repo):

@@ -48,8 +48,8 @@ def test_other_servers_are_told_not_to_think_by_the_effort():
 
 
 async def test_a_tool_that_was_called_twice_to_no_effect_sits_out_one_reply(repo, small):
-    again = action("grep", pattern="Sample")
-    engine = await run_turn(repo, [again, again, action("shell", command="true")], "Where is it?", **small)
+    searches = [action("grep", pattern=pattern) for pattern in ("test_w.py: T", "test.py: T")]
+    engine = await run_turn(repo, [*searches, action("shell", command="true")], "Where is it?", **small)
     assert ["grep" in offered(request) for request in engine.model.requests] == [True, True, False, True]
 
 
