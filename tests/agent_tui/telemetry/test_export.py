@@ -130,7 +130,7 @@ def test_a_broken_collector_neither_fails_nor_holds_a_run(
         collector.answering.clear()
     else:
         collector.statuses = {"/v1/traces": fault, "/v1/metrics": fault}
-    run = batch(agent, "Go.")
+    run = batch(agent, "What is here?")
     assert (run.code, run.result["status"], len(run.err.splitlines())) == (0, "done", 2)
     if fault != "hanging":
         wait_until(lambda: logs.log_path().exists() and "otlp" in logs.log_path().read_text())

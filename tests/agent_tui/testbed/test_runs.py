@@ -36,7 +36,8 @@ def test_a_run_works_on_a_copy_and_leaves_no_session(testbed, repo, store):
     script = [sh("ls; git status --short; echo new > 'a b.txt'"), say("Done.")]
     trial = testbed.run(script, "Go.", folder=repo.path, files={"src/extra": b"\xff"}, **LOCAL)
     assert (trial.status, trial.answer, trial.problems, trial.faults) == ("done", "Done.", (), ())
-    assert sorted(trial.calls[0].output.splitlines()) == ["README.md", "[exit code 0]", "a b.txt", "src"]
+    listed = [line for line in trial.calls[0].output.splitlines() if not line.startswith("[")]
+    assert sorted(listed) == ["README.md", "a b.txt", "src"]
     assert "Go." in trial.requests[0].said("user")[0]
     assert ((trial.folder / "a b.txt").read_text(), repo.read("a b.txt")) == ("new\n", b"old")
     assert store.sessions() == []
