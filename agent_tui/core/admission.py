@@ -6,6 +6,7 @@ from typing import Any
 from agent_tui import logs
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.capabilities import Capabilities
+from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError
 from agent_tui_sandboxes.rules import Verdict
 from agent_tui_sandboxes.rules.verdict import strictest
@@ -80,7 +81,7 @@ class Admission:
             return not_run(step, "error", _STALE)
         if step.decision and step.decision.by == "user":
             return await self._after_answer(call, step.decision)
-        verdict = self._judge(call)
+        verdict = await self._with_objection(call, self._judge(call))
         if verdict.action != "ask":
             return self._by_policy(call, verdict)
         request = _open_request(step)
@@ -90,6 +91,22 @@ class Admission:
             return not_run(step, "denied", text)
         # The answer may have taken days. Going through again prepares the call anew and compares.
         return await self._permit(step)
+
+    def action(self, call: Admitted) -> Action | None:
+        """None for a call that can change only files that it names, which are saved first."""
+        bench = self._bench
+        for need in call.prepared.needs:
+            if need.kind in ("shell", "host"):
+                on_host = need.kind == "host" or not bench.sandbox.isolated
+                return Action(need.target, need.cwd or bench.workspace.root, on_host)
+        return Action(None, bench.workspace.root, True) if call.tool.tool_name.startswith("mcp_") else None
+
+    async def _with_objection(self, call: Admitted, verdict: Verdict) -> Verdict:
+        action = self.action(call) if verdict.action != "deny" else None
+        if not (action and (objection := await self._bench.protection.objection(action))):
+            return verdict
+        why = f"{objection.why} {verdict.why}" if verdict.action == "ask" else objection.why
+        return Verdict("ask", "unsaved", why, objection.rules)
 
     async def _prepare(self, step: Step, arguments: str) -> Admitted | ToolFinished:
         try:
@@ -120,7 +137,11 @@ class Admission:
             return changed
         # A deny rule, or a switch to plan mode, holds even over a yes.
         verdict = self._judge(changed)
-        return self._by_policy(changed, verdict) if verdict.action == "deny" else changed
+        if verdict.action == "deny":
+            return self._by_policy(changed, verdict)
+        asked = call.step.request.always_rules if call.step.request else []
+        self._approvals.policy.grant(rule for rule in asked if rule.startswith("discard("))
+        return changed
 
     async def _as_answered(self, call: Admitted, answer: Answer) -> Admitted | ToolFinished:
         if answer.arguments is not None:

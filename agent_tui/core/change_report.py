@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 
 from agent_tui.text import one_line
+from agent_tui_sandboxes.checkpoints import Change
 from agent_tui_sessions.records import FileChange
 
 _MOST_NAMED = 10
-_NOTHING = "[No file in the workspace changed. Ignored files are not checked.]"
+_MOST_IGNORED = 3
+_NOTHING = "[No file in the workspace changed.]"
 # Programs, with their arguments, that exit with 0 whether or not they changed anything.
 _EDITS = re.compile(
     r"(g?sed|perl|ruby)\b.* (-[aElnprsuwz0-9]*i\S*|--in-place\S*)( |$)|g?awk\b.* inplace\b"
@@ -20,12 +22,24 @@ _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl")
 _SCRIPT_WRITES = re.compile(r"""\b(write_text|write_bytes|writeFile\w*)\(|\bopen\([^\n]*["'][wa]b?["']""")
 
 
-def change_report(command: str, changes: Sequence[FileChange], has_ended: bool) -> str:
+def change_report(
+    command: str, changes: Sequence[FileChange], has_ended: bool, ignored: Sequence[Change] = ()
+) -> str:
     """Empty for a command that only looked, or that may yet change something."""
-    if not changes:
+    if not changes and not ignored:
         return _NOTHING if has_ended and _is_meant_to_write(command) else ""
-    more = f", and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
-    return f"[Files changed: {', '.join(map(_describe, changes[:_MOST_NAMED]))}{more}.]"
+    lines = [f"[Files changed: {_first(list(map(_describe, changes)), _MOST_NAMED)}.]"] if changes else []
+    # Logs and reports change all the time, so of ignored files only losses are named.
+    if deleted := [one_line(change.path, 200) for change in ignored if change.kind == "deleted"]:
+        lines.append(f"[Ignored files deleted: {_first(deleted, _MOST_IGNORED)}.]")
+    elif not changes and _is_meant_to_write(command):
+        names = [one_line(change.path, 200) for change in ignored]
+        lines.append(f"[Only ignored files changed: {_first(names, _MOST_IGNORED)}.]")
+    return "\n".join(lines)
+
+
+def _first(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f", and {len(names) - most} more" if len(names) > most else "")
 
 
 def _describe(change: FileChange) -> str:

@@ -48,7 +48,8 @@ def has_changed_files(turn: Sequence[Event]) -> bool:
     ]
     results = [step for step in steps if isinstance(step, ToolFinished)]
     is_as_before = bool(steps) and steps[0].checkpoint == steps[-1].checkpoint
-    return any(it.uncovered for it in results) or (any(map(changes_files, results)) and not is_as_before)
+    has_changes = any(changes_files(it) or "ignored_changes" in it.details for it in results)
+    return any(it.uncovered for it in results) or (has_changes and not is_as_before)
 
 
 def was_asked_for_change(turn: Sequence[Event]) -> bool:

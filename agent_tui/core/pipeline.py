@@ -8,7 +8,8 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from agent_tui import logs
-from agent_tui_sandboxes.checkpoints import Snapshot
+from agent_tui_sandboxes.checkpoints import Change, Snapshot
+from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import ToolFinished, ToolStarted
@@ -118,13 +119,22 @@ class Pipeline:
 
     async def _change(self, call: Admitted) -> None:
         written = [need.target for need in call.prepared.needs if need.kind == "write"]
+        if action := self._admission.action(call):
+            await self._bench.protection.prepare(action, self._bench.shell.has_jobs)
         before = await self._bench.checkpoints.snapshot(written)
         self._start(call, before)
         run = _Run(call)
         try:
-            await self._carry_out(run)
+            await (self._carry_out_guarded(run, action) if action else self._carry_out(run))
         finally:
             await _to_the_end(self._record(call, self._result_of(run), before, written))
+
+    async def _carry_out_guarded(self, run: _Run, action: Action) -> None:
+        protection = self._bench.protection
+        async with protection.guarding(action) as remarks:
+            await self._carry_out(run)
+        if run.result and (remarks := remarks + protection.explain(action, run.result.text)):
+            run.result = run.result.model_copy(update={"text": "\n".join([run.result.text, *remarks])})
 
     async def _carry_out(self, run: _Run) -> None:
         async def work() -> None:
@@ -148,25 +158,29 @@ class Pipeline:
         self, call: Admitted, result: ToolFinished, before: Snapshot, written: list[str]
     ) -> None:
         try:
-            effects = await self._effects(before, written)
+            effects, ignored = await self._effects(before, written)
         except (SandboxError, OSError) as error:
             self._finish(result.model_copy(update={"uncovered": [f"No checkpoint was taken: {error}"]}))
             raise
+        if ignored:
+            effects["details"] = result.details | {"ignored_changes": len(ignored)}
         if isinstance(call.tool, RunShell):
             has_ended = "exit_code" in result.details and not effects["uncovered"]
-            if report := change_report(call.tool.command, effects["changes"], has_ended):
+            if report := change_report(call.tool.command, effects["changes"], has_ended, ignored):
                 effects["text"] = f"{result.text}\n{report}"
         self._finish(result.model_copy(update=effects))
 
-    async def _effects(self, before: Snapshot, written: list[str]) -> dict[str, Any]:
+    async def _effects(self, before: Snapshot, written: list[str]) -> tuple[dict[str, Any], list[Change]]:
         after = await self._bench.checkpoints.snapshot(written)
         comparison = await self._bench.checkpoints.compare(before.id, after.id)
-        return {
+        self._bench.protection.note_step(before.gaps, after.gaps)
+        effects = {
             "checkpoint": after.id,
             "changes": [FileChange.model_validate(it, from_attributes=True) for it in comparison.changes],
             "diff": self._bench.redactor.redact(comparison.diff),
             "uncovered": comparison.uncovered,
         }
+        return effects, comparison.ignored
 
     def _start(self, call: Admitted, before: Snapshot | None = None) -> None:
         started = ToolStarted(

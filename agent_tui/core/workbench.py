@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.checkpoints.protection import Protection
 from agent_tui_sandboxes.files import Files
 from agent_tui_sandboxes.network import Gateway
 from agent_tui_sandboxes.protocol import Sandbox
@@ -32,6 +33,7 @@ class Workbench:
     committer: Committer
     registry: Registry
     checkpoints: Checkpoints
+    protection: Protection
     secrets: SecretFiles
     redactor: Redactor
     starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run

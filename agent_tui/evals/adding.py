@@ -18,7 +18,7 @@ from agent_tui.formats import counted
 from agent_tui.models.keys import stored_keys
 from agent_tui.project_names import origin_of
 from agent_tui_sandboxes.checkpoints.objects import Objects
-from agent_tui_sandboxes.checkpoints.trees import IGNORED, PROTECTED, Trees, has_content
+from agent_tui_sandboxes.checkpoints.trees import EXPECTED, Trees, has_content, is_ignored
 from agent_tui_sandboxes.confinement import is_protected
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.secret_names import is_secret_path
@@ -113,13 +113,16 @@ class TaskMaker:
         roots = trees.roots(checkpoint)
         self.notes.update(f"The added folder {prefix} is not part of the task." for prefix in roots if prefix)
         for name, entry in trees.walk(roots.get("")):
-            if has_content(entry) and trees.objects.has(entry.id):
+            if is_ignored(entry):
+                continue
+            if has_content(entry) and not entry.local and trees.objects.has(entry.id):
                 yield (
                     name,
                     _File(trees.objects.read(entry.id), entry.kind == "link", bool(entry.mode & 0o100)),
                 )
-            elif entry.kind != "folder" and entry.why not in (IGNORED, PROTECTED):
-                self.notes.add(f"Left out {name}: {entry.why or 'the session does not have its content'}.")
+            elif entry.kind != "folder" and entry.why not in EXPECTED:
+                why = entry.why or entry.local or "the session does not have its content"
+                self.notes.add(f"Left out {name}: {why}.")
 
     def _hidden_files(self) -> Iterator[tuple[str, _File]]:
         for given in self._recipe.hidden:

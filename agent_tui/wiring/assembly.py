@@ -105,6 +105,12 @@ def _site(workspace: Workspace, folder: Path, journal: Journal) -> Site:
         workspace,
         folder,
         store.output_folder(journal.id),
-        Checkpoints(store.checkpoint_folder(journal.info.project), workspace, journal.id, private_folders()),
+        Checkpoints(
+            store.checkpoint_folder(journal.info.project),
+            workspace,
+            journal.id,
+            private_folders(),
+            defer=True,
+        ),
         cwd=workspace.root / journal.state.cwd if journal.state.cwd else None,
     )

@@ -12,6 +12,7 @@ from agent_tui.models.keys import stored_keys
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.checkpoints.protection import Protection
 from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError
 from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.files import Files
@@ -131,12 +132,16 @@ async def open_workbench(
         return capabilities.reaches(host) and await callbacks.decide_host(host, port)
 
     gateway = None if settings.sandbox == "local" else Gateway(policy, decide_host, settings.publish)
+    protection = Protection(
+        site.checkpoints, policy.discards, secrets.is_hidden, callbacks.on_notice, callbacks.on_progress
+    )
     spec = SandboxSpec(
         workspace,
         site.state_folder,
         profile,
         network=gateway,
         find_hidden=secrets.find,
+        find_unsaved=protection.read_only,
         private=private,
         on_progress=callbacks.on_progress,
         on_notice=callbacks.on_notice,
@@ -164,6 +169,7 @@ async def open_workbench(
         committer=Committer(workspace, runner),
         registry=Registry.built_in(),
         checkpoints=site.checkpoints,
+        protection=protection,
         secrets=secrets,
         redactor=redactor,
         starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),

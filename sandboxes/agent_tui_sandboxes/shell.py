@@ -45,6 +45,10 @@ class Job:
         """None while it runs. Raises what the sandbox raised, if that lost the command."""
         return self._ending.result() if self._ending.done() else None
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ending.done()
+
     async def wait(self, seconds: float) -> Exit | None:
         await clock.wait([self._ending], seconds)
         return self.exit
@@ -150,6 +154,11 @@ class Shell:
     def job(self, step: int) -> Job | None:
         """The background command that this process started at a step."""
         return self._shared.jobs.get(step)
+
+    @property
+    def has_jobs(self) -> bool:
+        """Whether a background command is still running."""
+        return any(not job.has_ended for job in self._shared.jobs.values())
 
     def output(self, step: int) -> SavedOutput:
         return SavedOutput.load(self._output_folder / str(step), step)

@@ -111,7 +111,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile, kind: Format) -> dict[str, A
     if isinstance(version, int) and version > kind.version:
         cause = f"it has format {version}, and this version reads up to {kind.version}. Upgrade agent-tui"
         raise BadArchive(path, cause)
-    if version != kind.version or not isinstance(manifest["files"], dict):
+    if version not in range(1, kind.version + 1) or not isinstance(manifest["files"], dict):
         raise ValueError("malformed manifest")
     return manifest
 

@@ -21,11 +21,11 @@ from .store import Store
 DATABASE = "sessions.db"
 BACKUP = Format(
     name="agent-tui-backup",
-    version=1,
+    version=2,
     command="agent-tui sessions backup",
     members=(
         r"sessions\.db|output/\w+/(sub-\d+/)?\d+/\d+\.log"
-        r"|checkpoints/\w+/(objects/[0-9a-f]{2}/[0-9a-f]{38}|included/\w+|crashes/[\w-]+)"
+        r"|checkpoints/\w+/((objects|chunked)/[0-9a-f]{2}/[0-9a-f]{38}|included/\w+|crashes/[\w-]+)"
         f"|{layout.FILE_PATTERN}"
     ),
     max_members=1_000_000,

@@ -3,6 +3,7 @@
 import os
 import stat
 import subprocess
+import zlib
 from contextlib import asynccontextmanager
 
 from agent_tui_sandboxes.checkpoints import Checkpoints
@@ -29,6 +30,11 @@ def picture(folder):
     return found
 
 
+def stored(folder):
+    """The content of every object in a store."""
+    return b"".join(zlib.decompress(path.read_bytes()) for path in folder.glob("objects/*/*"))
+
+
 def listed(changes):
     return {change.path: change.kind for change in changes}
 
@@ -42,7 +48,7 @@ class Recorder:
     async def step(self, command, include=()):
         before = await self.checkpoints.snapshot(include)
         command() if callable(command) else sh(self.root, command)
-        after = await self.checkpoints.snapshot()
+        after = await self.checkpoints.snapshot(include)
         self.episodes.append(Episode(before.id, after.id))
         return await self.checkpoints.compare(before.id, after.id)
 

@@ -1,4 +1,5 @@
 import subprocess
+import threading
 
 import pytest
 
@@ -61,3 +62,15 @@ def no_sandbox(tmp_path):
         patch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
         patch.setattr("agent_tui_sandboxes.bwrap.host_program", lambda *_: None)
         yield patch.undo
+
+
+@pytest.fixture
+def slow_saving(monkeypatch):
+    """Ignored folders of over ten files are saved in the background, and only once this event is set."""
+    from agent_tui_sandboxes.checkpoints import Checkpoints, coverage
+
+    may_save, save = threading.Event(), Checkpoints._save_the_rest
+    monkeypatch.setattr(coverage, "AT_ONCE", coverage.AT_ONCE._replace(files=10))
+    monkeypatch.setattr(Checkpoints, "_save_the_rest", lambda *given: may_save.wait(60) and save(*given))
+    yield may_save
+    may_save.set()

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from agent_tui_sandboxes.checkpoints.comparing import change_of, describe
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
-from agent_tui_sandboxes.checkpoints.trees import Difference, Entry, has_content
+from agent_tui_sandboxes.checkpoints.trees import MAX_SHARED_BYTES, Difference, Entry, has_content
 from agent_tui_sandboxes.errors import SandboxError, SandboxUnavailable
 from agent_tui_sessions.events import Configured, ToolFinished, ToolStarted
 from agent_tui_sessions.records import Answer
@@ -87,9 +87,9 @@ class Replay:
             await self._call(read)
         checkpoints = self._bench.checkpoints
         paths = [self._scratch.relocation.text(change.path) for change in recorded.changes]
-        start = await checkpoints.in_thread(checkpoints.take, paths)
+        start = await checkpoints.snapshot(paths)
         result = await self._call(step)
-        end = await checkpoints.in_thread(checkpoints.take, paths)
+        end = await checkpoints.snapshot(paths)
         self._holds = after = recorded.checkpoint or before
         unlike = await checkpoints.in_thread(self._unlike, (before, after), (start.id, end.id))
         reasons = _status_reasons(recorded, result) + [_file_reason(difference) for difference in unlike]
@@ -144,7 +144,8 @@ class Replay:
         if (recorded.mode ^ replayed.mode) & 0o700:
             return False
         objects = self._scratch.trees.objects
-        if recorded.id == replayed.id or not objects.has(recorded.id):
+        is_large = any(objects.is_larger(entry.id, MAX_SHARED_BYTES) for entry in (recorded, replayed))
+        if recorded.id == replayed.id or is_large or not objects.has(recorded.id):
             return recorded.id == replayed.id
         return self._scratch.relocation.content(objects.read(recorded.id)) == objects.read(replayed.id)
 

@@ -107,7 +107,7 @@ class Travel:
             before=before,
             after=after,
             target=plan.target,
-            changes=[FileChange(**asdict(change)) for change in comparison.changes],
+            changes=[FileChange(**asdict(change)) for change in comparison.changes + comparison.ignored],
             conflicts=plan.conflicts + _listed(failures),
         )
         # As one: a call left open by a crash in between would run again on resume.
@@ -171,7 +171,7 @@ class Travel:
             summary=summary,
             seq=seq,
             target=target,
-            changes=preview.changes,
+            changes=preview.changes + preview.ignored,
             diff=preview.diff,
             conflicts=_listed(reversal.conflicts),
             uncovered=reversal.uncovered,

@@ -10,6 +10,7 @@ from agent_tui.core.signals import Notice, Progress
 from agent_tui.formats import counted
 from agent_tui.readings import this_turn
 from agent_tui.text import clip, one_line, plain
+from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
 
@@ -75,12 +76,18 @@ class Checking(Extension):
         """Logs the run however it ends, so that undo knows what it wrote."""
         bench = self.parts.bench
         shell = bench.shell.apart("check", bench.workspace.root)
+        await (
+            bench.protection.wait_for_saving()
+        )  # or the check could fail on a folder that is still read-only
+        action = Action(command, bench.workspace.root, on_host=not bench.sandbox.isolated)
+        await bench.protection.prepare(action, bench.shell.has_jobs)
         before = await bench.checkpoints.snapshot()
         self.parts.feed.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
         began = time.monotonic()
         code = None
         try:
-            job, timed_out = await shell.run(_STEP, command, CHECK_SECONDS, lambda _: None)
+            async with bench.protection.guarding(action):
+                job, timed_out = await shell.run(_STEP, command, CHECK_SECONDS, lambda _: None)
             code = job.exit.code if job.exit and not timed_out else None
         finally:
             self.parts.feed.publish(Progress(""))

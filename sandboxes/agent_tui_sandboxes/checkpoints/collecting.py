@@ -6,22 +6,29 @@ from pathlib import Path
 
 from .contents import CACHE_FOLDER
 from .crashes import CRASHES_FOLDER
-from .objects import Objects, is_id
+from .holds import HOLDS_FOLDER
+from .objects import LISTS_FOLDER, Objects, is_id
 from .taking import INCLUDED_FOLDER, LIVE_FOLDER, is_open
-from .trees import parse_tree
+from .trees import NOTE, local_tree, parse_tree
 
 _FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER)
 
 
-def reachable(objects: Objects, checkpoints: Iterable[str]) -> dict[str, str]:
-    """The kind of each object that the checkpoints use and the store has, by id, contents before trees."""
+def reachable(objects: Objects, checkpoints: Iterable[str], local: bool = False) -> dict[str, str]:
+    """The kind of each object that the checkpoints use and the store has, by id, contents before trees.
+
+    `local`: also what stays on this machine, such as ignored files.
+    """
     found: dict[str, str] = {}
 
     def visit(kind: str, object_id: str) -> None:
         if object_id in found or not objects.has(object_id):
             return
-        for entry in parse_tree(objects.read(object_id)).values() if kind == "tree" else ():
+        records = parse_tree(objects.read(object_id)) if kind == "tree" else {}
+        for entry in records.values():
             visit("tree" if entry.kind == "folder" else "blob", entry.id)
+        if local and NOTE in records and (second := local_tree(objects.read, records)):
+            visit("tree", second)
         found[object_id] = kind
 
     for checkpoint in checkpoints:
@@ -35,8 +42,12 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
         return
     old, new = Objects(source), Objects(target)
     with old.held(), new.held():
-        for object_id, kind in reachable(old, checkpoints).items():
-            if not new.has(object_id):
+        for object_id, kind in reachable(old, checkpoints, local=True).items():
+            if new.has(object_id):
+                continue
+            if chunks := old.chunk_list(object_id):
+                new.write_chunked(chunks.size, old.stream(object_id))
+            else:
                 new.write(kind, old.read(object_id))
         new.flush()
 
@@ -52,13 +63,22 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
     with objects.held(alone=True):
         live = _live(folder)
         logged = named()
-        kept = reachable(objects, {item for items in (*live.values(), *logged.values()) for item in items})
+        checkpoints = {item for items in (*live.values(), *logged.values()) for item in items}
+        kept = set(reachable(objects, checkpoints, local=True))
+        lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
+        for chunks in filter(None, map(objects.chunk_list, kept & lists.keys())):
+            kept.update(chunks.chunks)
         # First, since it vouches for blobs that are about to go.
         shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
         sessions = set(map(_session_of, live)) | set(logged)
         notes = (file for name in _FOLDERS_BY_SESSION for file in folder.glob(f"{name}/*"))
         doomed = [file for file in notes if _session_of(file.name) not in sessions]
+        doomed += [file for blob, file in lists.items() if blob not in kept]  # before their chunks
         doomed += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
+        if not live:  # links that a crash left; one that is a file's last name stays
+            held = (file for file in folder.glob(f"{HOLDS_FOLDER}/**/*") if not file.is_dir())
+            for file in [file for file in held if file.lstat().st_nlink > 1]:
+                file.unlink()
         freed = sum(file.stat().st_size for file in doomed)
         for file in doomed:
             file.unlink()

@@ -7,8 +7,8 @@ from typing import Literal
 from ..diffs import count_changes, unified
 from ..secret_names import is_secret_path
 from .exclusions import CACHES
-from .objects import Objects
-from .trees import IGNORED, Difference, Entry, has_content
+from .objects import CheckpointError, Objects
+from .trees import EXPECTED, PENDING, Difference, Entry, has_content
 
 MAX_DIFF_CHARACTERS = 60_000
 MAX_TEXT_BYTES = 2 << 20  # larger files are compared, but not line by line
@@ -35,11 +35,14 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     diff: str = ""  # cut short
     uncovered: list[str] = field(default_factory=list)  # what else changed, as far as can be told
+    ignored: list[Change] = field(default_factory=list)  # files that git ignores: no counts, and no diff
 
 
 def text_of(objects: Objects, entry: Entry | None) -> str | None:
     """None for anything that cannot be shown line by line."""
     if entry is None or not has_content(entry) or not objects.has(entry.id):
+        return None
+    if objects.is_larger(entry.id, MAX_TEXT_BYTES):
         return None
     data = objects.read(entry.id)
     if len(data) > MAX_TEXT_BYTES or b"\0" in data:
@@ -47,8 +50,29 @@ def text_of(objects: Objects, entry: Entry | None) -> str | None:
     return data.decode(errors="surrogateescape")
 
 
+def is_appended(objects: Objects, old: Entry, new: Entry | None) -> bool:
+    """Whether the new content starts with the old."""
+    if not (new and old.kind == new.kind == "file"):
+        return False
+    later, rest = objects.stream(new.id), b""
+    try:
+        for piece in objects.stream(old.id):
+            while len(rest) < len(piece) and (more := next(later, b"")):
+                rest += more
+            if not rest.startswith(piece):
+                return False
+            rest = rest[len(piece) :]
+    except CheckpointError:
+        return False
+    return True
+
+
 def change_of(difference: Difference) -> Change | None:
-    """None for folders, and for what is not covered."""
+    """None for folders, for ignored files, and for what is not covered."""
+    return None if difference.ignored else _any_change(difference)
+
+
+def _any_change(difference: Difference) -> Change | None:
     was, now = has_content(difference.old), has_content(difference.new)
     if not difference.covered or not (was or now):
         return None
@@ -82,6 +106,7 @@ def _nature(entry: Entry) -> str:
 
 def describe(objects: Objects, differences: Iterable[Difference]) -> Comparison:
     changes: list[Change] = []
+    ignored: list[Change] = []
     notes = []
     diff = ""
     for difference in differences:
@@ -92,11 +117,13 @@ def describe(objects: Objects, differences: Iterable[Difference]) -> Comparison:
             diff += detail.diff if len(diff) <= MAX_DIFF_CHARACTERS else ""
         if change:
             changes.append(change)
+        elif change := _any_change(difference):
+            ignored.append(change)
         elif note := uncovered_note(difference):
             notes.append(note)
     if len(diff) > MAX_DIFF_CHARACTERS or len(changes) > MAX_COUNTED_FILES:
         diff = diff[: diff.rfind("\n", 0, MAX_DIFF_CHARACTERS) + 1] + "\\ The rest of the diff is not shown\n"
-    return Comparison(changes, diff, shortened(notes))
+    return Comparison(changes, diff, shortened(notes), ignored)
 
 
 def uncovered_note(difference: Difference) -> str | None:
@@ -104,7 +131,9 @@ def uncovered_note(difference: Difference) -> str | None:
     whys = [entry.why for entry in (old, new) if entry and entry.why]
     if not whys or path.rpartition("/")[2] in CACHES:
         return None
-    if old and new and whys == [IGNORED]:
+    if new and PENDING in whys:
+        return None
+    if old and new and len(whys) == 1 and whys[0] in EXPECTED:
         return None  # it has only entered or left coverage
     happened = "changed" if old and new else "created" if new else "removed"
     return f"{path} was {happened} but is not covered: {whys[-1]}"

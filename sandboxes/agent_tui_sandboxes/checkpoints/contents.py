@@ -1,18 +1,35 @@
 """Stores files' contents, and remembers by their `stat` which ones need not be read again."""
 
+import errno
 import json
 import os
+import shutil
 import stat
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
+from typing import BinaryIO
 
-from .objects import Objects, digest, write_whole
-from .trees import Entry, kept_mode
+from .chunks import CHUNKED_FROM
+from .objects import CheckpointError, Objects, digest, framed, write_whole
+from .trees import SECRET, Entry, kept_mode
 
-MAX_FILE_BYTES = 50 << 20
-TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MB"
+MAX_FILE_BYTES = 2 << 30
+TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 30} GB"
+NO_ROOM = "the disk has no room for a copy"
+UNREADABLE = "unreadable"
+UNSTEADY = "it kept changing while it was copied"
 CACHE_FOLDER = "stat-cache"
+_BLOCK_BYTES = 4 << 20
+_SPARE_BYTES = 1 << 30  # left free on the disk, or a tenth of it if that is less
+_TRIES = 4
+_SQLITE = b"SQLite format 3\0"
+
+
+class _NotStored(Exception):
+    """Its argument is the reason."""
 
 
 def stamp(found: os.stat_result) -> str:
@@ -40,6 +57,7 @@ def cache_file(objects: Objects, root: Path) -> Path:
 class Contents:
     def __init__(self, objects: Objects, root: Path) -> None:
         self.objects = objects
+        self.stopped = False
         self._file = cache_file(objects, root)
         self._known: dict[str, tuple[tuple[int, ...], Entry]] = {}  # by path, with the signature
         self._inherited: dict[str, str] = {}  # signature: blob, from an earlier launch
@@ -49,28 +67,100 @@ class Contents:
         known = self._known.get(path)
         return known[1] if known and known[0] == _signature(found) else None
 
-    def entry(self, folder: int, name: str, path: str, found: os.stat_result) -> Entry | None:
-        """None if the file has just gone."""
+    def is_stored(self, found: os.stat_result) -> bool:
+        return str(_signature(found)) in self._inherited
+
+    def entry(
+        self,
+        folder: int,
+        name: str,
+        path: str,
+        found: os.stat_result,
+        is_secret: Callable[[], bool],
+        optional: bool,
+    ) -> Entry | None:
+        """None if the file has just gone. For an `optional` file, a full disk is no error."""
         signature = _signature(found)
         if found.st_size > MAX_FILE_BYTES:
             return uncovered(TOO_LARGE, found)
         now = time.time_ns()
+        is_link = stat.S_ISLNK(found.st_mode)
         blob = self._inherited.get(str(signature))
         if blob is None or not self.objects.has(blob):
             try:
-                data = _read(folder, name, found)
+                if is_link:
+                    blob = self.objects.write("blob", _read_link(folder, name))
+                else:
+                    with _open(folder, name) as file:
+                        blob = self._held(file) if is_secret() else self._store(file, path, optional)
             except FileNotFoundError:
                 return None
-            except OSError:
-                return uncovered("unreadable", found)
-            if len(data) > MAX_FILE_BYTES:
-                return uncovered(TOO_LARGE, found)
-            blob = self.objects.write("blob", data)
+            except _NotStored as refusal:
+                self._known.pop(path, None)
+                return uncovered(str(refusal), found)
             self._unsaved = True
-        is_link = stat.S_ISLNK(found.st_mode)
         entry = Entry("link", blob) if is_link else Entry("file", blob, kept_mode("file", found.st_mode))
         self._known[path] = (() if _is_racy(found, now) else signature, entry)
         return entry
+
+    def _held(self, file: BinaryIO) -> str:
+        """A secret file is covered only if the store holds its content anyway, as that of a template."""
+        data = _read(file, CHUNKED_FROM + 1)
+        blob = digest(framed("blob", data))
+        if len(data) > CHUNKED_FROM or not self.objects.has(blob):
+            raise _NotStored(SECRET)
+        return blob
+
+    def _store(self, file: BinaryIO, path: str, optional: bool) -> str:
+        try:
+            if optional and path not in self._known:  # a later version needs room only for what changed
+                self._require_room(os.fstat(file.fileno()).st_size)
+            for _ in range(_TRIES):
+                if blob := self._copy(file, optional):
+                    return blob
+        except OSError as error:
+            if optional and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _NotStored(NO_ROOM) from error
+            raise
+        raise _NotStored(UNSTEADY)
+
+    def _copy(self, file: BinaryIO, optional: bool) -> str | None:
+        """None for a copy that is torn. A log that only grew meanwhile is whole, but a database is not."""
+        before = os.fstat(file.fileno())
+        if before.st_size > MAX_FILE_BYTES:
+            raise _NotStored(TOO_LARGE)
+        file.seek(0)
+        if before.st_size <= CHUNKED_FROM:
+            blob = self.objects.write("blob", _read(file, before.st_size))
+        else:
+            try:
+                blob = self.objects.write_chunked(
+                    before.st_size, self._blocks(file, before.st_size, optional)
+                )
+            except EOFError:
+                return None
+        is_steady = stamp(os.fstat(file.fileno())) == stamp(before)
+        return blob if is_steady or os.pread(file.fileno(), len(_SQLITE), 0) != _SQLITE else None
+
+    def _blocks(self, file: BinaryIO, size: int, optional: bool) -> Iterator[bytes]:
+        while size:
+            self.check_stopped()
+            if not (block := _read(file, min(size, _BLOCK_BYTES))):
+                raise EOFError
+            if optional:
+                self._require_room(len(block))
+            size -= len(block)
+            yield block
+
+    def _require_room(self, size: int) -> None:
+        total, _, free = shutil.disk_usage(self.objects.folder)
+        spare = min(_SPARE_BYTES, total // 10)
+        if size > free - (spare if size > CHUNKED_FROM else spare // 10):
+            raise _NotStored(NO_ROOM)
+
+    def check_stopped(self) -> None:
+        if self.stopped:
+            raise CheckpointError("The session was closed before its checkpoint was complete.")
 
     def load(self) -> None:
         """Starts afresh from what an earlier launch saved."""
@@ -82,26 +172,47 @@ class Contents:
             self._inherited.clear()
 
     def settle(self) -> None:
-        """After the first scan. Garbage collection may later remove blobs that this scan did not use."""
+        """After a first scan that left nothing for later: what it did not use is of files that have gone."""
         self._inherited.clear()
         self.save()
 
     def save(self) -> None:
         if not self._unsaved:
             return
-        pairs = [(str(signature), entry.id) for signature, entry in self._known.values() if signature]
+        known = {str(signature): entry.id for signature, entry in self._known.values() if signature}
+        pairs = list((self._inherited | known).items())
         # Many short lines, because one long call to `json` would hold up the interface's thread.
         lines = (json.dumps(dict(pairs[start : start + 1000])) for start in range(0, len(pairs), 1000))
         write_whole(self._file, "\n".join(lines).encode())
         self._unsaved = False
 
 
-def _read(folder: int, name: str, found: os.stat_result) -> bytes:
-    if stat.S_ISLNK(found.st_mode):
-        return os.readlink(os.fsencode(name), dir_fd=folder)
+@contextmanager
+def _reading() -> Iterator[None]:
+    """Tells a file that cannot be read from a store that cannot be written."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise _NotStored(UNREADABLE) from error
+
+
+def _open(folder: int, name: str) -> BinaryIO:
     # A running command may have swapped the file for a link or a FIFO since it was looked at.
-    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
-        opened = os.fstat(file.fileno())
-        if not stat.S_ISREG(opened.st_mode):
-            raise FileNotFoundError(name)
-        return file.read(min(opened.st_size, MAX_FILE_BYTES) + 1)
+    with _reading():
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise FileNotFoundError(name)
+    return open(descriptor, "rb")
+
+
+def _read(file: BinaryIO, size: int) -> bytes:
+    with _reading():
+        return file.read(size)
+
+
+def _read_link(folder: int, name: str) -> bytes:
+    with _reading():
+        return os.readlink(os.fsencode(name), dir_fd=folder)

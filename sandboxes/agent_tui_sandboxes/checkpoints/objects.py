@@ -1,4 +1,7 @@
-"""The shadow store: a bare git repository of loose objects, read and written in this process."""
+"""The shadow store: a bare git repository of loose objects, read and written in this process.
+
+A large file keeps the id that git would give it, but is stored as a list of chunks, which are blobs.
+"""
 
 import fcntl
 import hashlib
@@ -7,15 +10,18 @@ import re
 import secrets
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import SandboxError
+from .chunks import ChunkList, cut
 
 # `preciousObjects` forbids git to prune or repack: the sessions' logs decide what is kept, not refs.
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\npreciousObjects = true\n"
+LISTS_FOLDER = "chunked"
 _FLUSHED_SINGLY = 100
+_SAMPLE_BYTES = 4096
 _ID = re.compile("[0-9a-f]{40}")
 
 
@@ -33,6 +39,17 @@ def framed(kind: str, data: bytes) -> bytes:
 
 def digest(data: bytes) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()
+
+
+def _blob_hash(size: int) -> "hashlib._Hash":
+    return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+
+
+def compressed(data: bytes) -> bytes:
+    """Compressing media or archives takes ten times as long as copying them, and saves nothing."""
+    sample = data[-_SAMPLE_BYTES:]
+    is_dense = len(data) > 4 * _SAMPLE_BYTES and len(zlib.compress(sample, 1)) > 0.95 * len(sample)
+    return zlib.compress(data, 0 if is_dense else 1)
 
 
 def open_private(path: str, flags: int) -> int:
@@ -73,7 +90,8 @@ def _flush_file_system(descriptor: int) -> None:
 class Objects:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._unflushed: list[str] = []
+        self._unflushed: list[str] = []  # paths
+        self._verified: set[str] = set()  # chunks, which each new version of a file would read again
 
     @contextmanager
     def held(self, alone: bool = False) -> Iterator[None]:
@@ -104,20 +122,18 @@ class Objects:
         write_whole(self.folder / "config", _CONFIG)
         write_whole(self.folder / "HEAD", b"ref: refs/heads/none\n")
 
-    def path(self, object_id: str) -> str:
+    def path(self, object_id: str, folder: str = "objects") -> str:
         if not is_id(object_id):
             raise CheckpointError(f"{object_id[:60]!r} is not a checkpoint's id; the session is damaged.")
-        return f"{self.folder}/objects/{object_id[:2]}/{object_id[2:]}"
+        return f"{self.folder}/{folder}/{object_id[:2]}/{object_id[2:]}"
 
     def has(self, object_id: str) -> bool:
-        try:
-            return os.stat(self.path(object_id)).st_size > 0  # a power cut can leave an empty file
-        except FileNotFoundError:
-            return False
+        return _is_filled(self.path(object_id)) or _is_filled(self.path(object_id, LISTS_FOLDER))
 
     def is_intact(self, object_id: str) -> bool:
         try:
-            self.read(object_id)
+            for _ in self.stream(object_id):
+                pass
         except CheckpointError:
             return False
         return True
@@ -125,10 +141,24 @@ class Objects:
     def write(self, kind: str, data: bytes) -> str:
         whole = framed(kind, data)
         object_id = digest(whole)
-        if not (self.has(object_id) and self.is_intact(object_id)):
-            write_whole(self.path(object_id), zlib.compress(whole, 1))
-            self._unflushed.append(object_id)
+        path = self.path(object_id)
+        if not (_is_filled(path) and (object_id in self._verified or self._read_loose(object_id) == data)):
+            write_whole(path, compressed(whole))
+            self._unflushed.append(path)
         return object_id
+
+    def write_chunked(self, size: int, blocks: Iterable[bytes]) -> str:
+        """`blocks` must hold `size` bytes in all."""
+        whole = _blob_hash(size)
+        chunks = []
+        for chunk in cut(blocks):
+            whole.update(chunk)
+            chunks.append(self.write("blob", chunk))
+            self._verified.add(chunks[-1])
+        path = self.path(whole.hexdigest(), LISTS_FOLDER)
+        write_whole(path, zlib.compress(ChunkList(size, chunks).encode(), 1))
+        self._unflushed.append(path)
+        return whole.hexdigest()
 
     def flush(self) -> None:
         """Call it before a log names what was written, so that both outlast a power cut."""
@@ -136,16 +166,52 @@ class Objects:
         if len(written) > _FLUSHED_SINGLY:
             _flush(self.folder, _flush_file_system)
             return
-        for object_id in written:
+        for path in written:
             with suppress(FileNotFoundError):  # collected, as no checkpoint came to use it
-                _flush(self.path(object_id), os.fsync)
+                _flush(path, os.fsync)
+
+    def chunk_list(self, blob: str) -> ChunkList | None:
+        """None for a blob that is stored in one piece, or whose list is damaged."""
+        with suppress(OSError, zlib.error, ValueError), open(self.path(blob, LISTS_FOLDER), "rb") as file:
+            return ChunkList.decode(zlib.decompress(file.read()))
+        return None
+
+    def is_larger(self, blob: str, size: int) -> bool:
+        """Whether a chunked blob is. One in a single piece is at most 50 MB, and so safe to read."""
+        chunks = self.chunk_list(blob)
+        return chunks is not None and chunks.size > size
 
     def read(self, object_id: str) -> bytes:
+        return b"".join(self.stream(object_id))
+
+    def stream(self, object_id: str) -> Iterator[bytes]:
+        """The content in pieces. Damage may be raised only after the last one."""
+        if (data := self._read_loose(object_id)) is not None:
+            yield data
+            return
+        size, chunks = self.chunk_list(object_id) or ChunkList(-1, [])
+        whole = _blob_hash(size)
+        for chunk in chunks:
+            if (data := self._read_loose(chunk)) is None or (size := size - len(data)) < 0:
+                break
+            whole.update(data)
+            yield data
+        if whole.hexdigest() != object_id:
+            raise CheckpointError(
+                f"The object {object_id} in {self.folder} is missing or damaged. "
+                "`agent-tui sessions restore BACKUP` brings it back from a backup."
+            )
+
+    def _read_loose(self, object_id: str) -> bytes | None:
         with suppress(OSError, zlib.error), open(self.path(object_id), "rb") as file:
             whole = zlib.decompress(file.read())
             if digest(whole) == object_id:
                 return whole[whole.index(b"\0") + 1 :]
-        raise CheckpointError(
-            f"The object {object_id} in {self.folder} is missing or damaged. "
-            "`agent-tui sessions restore BACKUP` brings it back from a backup."
-        )
+        return None
+
+
+def _is_filled(path: str) -> bool:
+    try:
+        return os.stat(path).st_size > 0  # a power cut can leave an empty file
+    except FileNotFoundError:
+        return False

@@ -14,9 +14,8 @@ from typing import BinaryIO
 
 from ..secret_names import is_secret_path
 from .collecting import reachable
-from .contents import MAX_FILE_BYTES
 from .objects import CheckpointError, Objects, digest, framed, open_private
-from .trees import MAX_DEPTH, Entry, Trees, has_content, read_tree
+from .trees import MAX_DEPTH, MAX_SHARED_BYTES, Entry, Trees, has_content, read_tree
 
 MAX_PACK_BYTES = 8 << 30  # unpacked
 MAX_OBJECTS = 2_000_000
@@ -87,6 +86,8 @@ def _paths_by_blob(trees: Trees, checkpoints: Collection[str]) -> dict[str, set[
     @cache
     def visit(prefix: str, folder: Entry) -> None:
         for name, entry in trees.children(folder).items():
+            if entry.local:
+                continue
             if has_content(entry):
                 paths.setdefault(entry.id, set()).add(prefix + name)
             elif entry.kind == "folder":
@@ -145,7 +146,7 @@ def _next_object(file: BinaryIO) -> tuple[str, bytes]:
     while byte & 128 and shift < 32:
         (byte,) = struct.unpack("B", file.read(1))
         size, shift = size | (byte & 127) << shift, shift + 7
-    if kind is None or size > MAX_FILE_BYTES:
+    if kind is None or size > MAX_SHARED_BYTES:
         raise ValueError("an object is of an unknown kind, or too large")
     inflater = zlib.decompressobj()
     data = bytearray()
@@ -170,7 +171,7 @@ def _check(staged: Objects, kinds: dict[str, str], checkpoints: Collection[str])
         """How many paths it holds, and how deep they go."""
         if kinds.get(tree_id) != "tree":
             raise ValueError("a checkpoint that the session names is missing or incomplete")
-        entries = read_tree(read, tree_id).values()
+        entries = read_tree(read, kinds.__contains__, tree_id).values()
         if any(has_content(entry) and kinds.get(entry.id) == "tree" for entry in entries):
             raise ValueError("a tree is posing as a file")
         below = [measure(entry.id) for entry in entries if entry.kind == "folder"]

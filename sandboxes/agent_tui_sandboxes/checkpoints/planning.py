@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from ..repository.host_git import GitError, HostGit
 from ..repository.layout import Layout
-from .comparing import shortened, uncovered_note
+from .comparing import is_appended, shortened, uncovered_note
 from .contents import stamp
 from .crashes import crash_after
+from .databases import unsafe_edits
 from .exclusions import CACHES
 from .taking import Checkpoints
-from .trees import IGNORED, PROTECTED, Difference, Entry, has_content, is_folder, shallow
+from .trees import EXPECTED, Difference, Entry, has_content, is_folder, shallow
 
 Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
 
@@ -52,7 +53,7 @@ def plan_reversal(checkpoints: Checkpoints, episodes: Sequence[Episode]) -> Reve
 
 def _is_out_of_bounds(entry: Entry | None) -> bool:
     """Too large, unreadable or special: a file that becomes so has been changed, not just ignored."""
-    return entry is not None and entry.why not in ("", IGNORED, PROTECTED)
+    return entry is not None and entry.why not in ("", *EXPECTED)
 
 
 class _Planner:
@@ -64,9 +65,11 @@ class _Planner:
         self.uncovered: list[Difference] = []
         self.reversal = Reversal()
         self.now = ""
+        self.befores: list[str] = []
 
     def add(self, episode: Episode) -> None:
         after = episode.after or self.checkpoints.take().id
+        self.befores.append(episode.before)
         differences = self.trees.differences(episode.before, after)
         for difference in self._within(*episode.window, differences) if episode.window else differences:
             path, old, new = difference
@@ -103,19 +106,38 @@ class _Planner:
             try:
                 wanted = self._wanted(path, current)
             except _Conflict as conflict:
+                if self._only_added_to_ignored(path):
+                    self.reversal.uncovered.append(f"{path} is ignored, and stays: {conflict}")
+                    continue
                 self.reversal.conflicts[path] = str(conflict)
                 self.reversal.blocked[path] = Difference(path, current, self.spans[path][0][0])
                 continue
             if wanted != current:
                 self.reversal.edits[path] = Difference(path, current, wanted)
+        self._keep_databases_whole()
         self._move_back()
         self._keep_occupied_folders()
         self._require_parents()
         self.reversal.uncovered = shortened([*self._uncovered_notes(), *self.reversal.uncovered])
         return self.reversal
 
+    def _only_added_to_ignored(self, path: str) -> bool:
+        """A log or a report that others write too is no conflict, since nothing of the user's is missing."""
+        objects = self.checkpoints.objects
+        for old, new in self.spans[path]:
+            if not Difference(path, old, new).ignored:
+                return False
+            if old and not is_appended(objects, old, new):
+                return False
+        return True
+
+    def _keep_databases_whole(self) -> None:
+        edits, root = self.reversal.edits, self.checkpoints.workspace.root
+        for path, why in list(unsafe_edits(self.trees, root, self.now, self.befores, edits)):
+            self.reversal.conflicts[path], self.reversal.blocked[path] = why, edits.pop(path)
+
     def _move_back(self) -> None:
-        """No checkpoint holds an ignored or huge file, but one that was only moved is still there."""
+        """No checkpoint holds a secret or huge file, but one that was only moved is still there."""
         edits = self.reversal.edits
         for path, old, new in self.uncovered:
             origin = self.vanished.get(new.id) if new and new.why and not old else None
@@ -123,7 +145,8 @@ class _Planner:
                 continue
             parent = origin.rpartition("/")[0]
             above = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
-            if self.trees.find(self.now, path) == new and (not parent or is_folder(above)):
+            found = self._stat(path)
+            if new and found and stamp(found) == new.id and (not parent or is_folder(above)):
                 self.reversal.moves[path] = origin
 
     def _uncovered_notes(self) -> list[str]:
@@ -203,7 +226,7 @@ class _Planner:
             if not is_folder(old) or is_folder(new):
                 continue
             children = self.trees.children(self.trees.find(self.now, path)).items()
-            lasting = (name for name, entry in children if not (name in CACHES and entry.why == IGNORED))
+            lasting = (name for name, entry in children if not (name in CACHES and entry.why in EXPECTED))
             paths = {f"{path}/{name}" for name in lasting} - self.reversal.moves.keys()
             if any(edit is None or edit.new for edit in map(edits.get, paths)):
                 del edits[path]

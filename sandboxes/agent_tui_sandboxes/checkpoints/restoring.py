@@ -34,14 +34,14 @@ def apply_edits(
         for path, edit in edits.items()
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
-    writer = Writer(checkpoints.objects.read, checkpoints.workspace)
+    writer = Writer(checkpoints.objects.stream, checkpoints.workspace)
     failures = writer.move(moves or {})
     failures |= writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
 
 
 class Writer:
-    def __init__(self, read: Callable[[str], bytes], workspace: Workspace) -> None:
+    def __init__(self, read: Callable[[str], Iterable[bytes]], workspace: Workspace) -> None:
         self.read = read
         self.workspace = workspace
 
@@ -138,12 +138,12 @@ def _remove_folder(parent: int, name: str) -> None:
     os.rmdir(name, dir_fd=parent)
 
 
-def _make(folder: int, name: str, entry: Entry, content: bytes) -> None:
+def _make(folder: int, name: str, entry: Entry, content: Iterable[bytes]) -> None:
     if entry.kind == "link":
-        os.symlink(content, name, dir_fd=folder)
+        os.symlink(b"".join(content), name, dir_fd=folder)
         return
     with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
-        file.write(content)
+        file.writelines(content)
         _inherit_owner(file.fileno(), folder)
         os.fchmod(file.fileno(), entry.mode)
 

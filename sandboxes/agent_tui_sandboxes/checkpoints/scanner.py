@@ -4,21 +4,40 @@ import os
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ..confinement import is_protected
 from ..repository.layout import Layout
+from ..secret_names import is_secret_file, is_secret_path
+from ..secrets import SecretFiles
 from ..workspace import Workspace
-from .contents import MAX_FILE_BYTES, Contents, uncovered
+from .contents import UNREADABLE, UNSTEADY, Contents, uncovered
+from .coverage import Coverage
+from .databases import database_of
 from .exclusions import CACHES, Exclusions, Index, read_rules
 from .objects import CheckpointError, Objects
-from .trees import IGNORED, MAX_DEPTH, PROTECTED, Entry, kept_mode, prefix_of, root_name, write_tree
+from .rebuilt import is_rebuilt
+from .trees import (
+    MAX_DEPTH,
+    MAX_SHARED_BYTES,
+    PROTECTED,
+    REBUILT,
+    SPECIAL,
+    Entry,
+    IgnoredEntry,
+    LargeEntry,
+    has_content,
+    is_ignored,
+    kept_mode,
+    prefix_of,
+    root_name,
+    write_tree,
+)
 from .watching import Stale, Watcher, mark
 
-# Bounds for a start in a folder that is no project, such as the home folder.
-MAX_FILES = 250_000
-MAX_BYTES = 4 << 30
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DATABASE_TRIES = 4
 Names = tuple[str, ...]
 
 
@@ -38,60 +57,96 @@ class _Folder:
     ignores: Exclusions = field(default_factory=Exclusions)
     entries: dict[str, Entry] = field(default_factory=dict)
     folders: dict[str, "_Folder"] = field(default_factory=dict)
+    ignored: bool = False
+    rebuilt: bool = False  # by a tool, so of new files in it only tracked and included ones are covered
     tree: str = ""  # "" while the entries are newer than the stored tree
-    gaps: list[tuple[str, str]] = field(default_factory=list)  # (path, why), from here down
+    gaps: list[tuple[str, Entry]] = field(default_factory=list)  # what is uncovered from here down, by path
 
 
 class Scanner:
     """Walks by descriptor and follows no link, so a running command cannot lead it out of the workspace.
 
-    What it has once covered stays covered: a step that both ignores a file and changes it is undone whole.
+    What it has once covered stays covered, and what it has once shown in diffs stays there: a step gains
+    nothing by ignoring a file, or by marking a folder as a cache.
     """
 
-    def __init__(self, objects: Objects, workspace: Workspace, private: Sequence[Path], watch: bool) -> None:
+    def __init__(
+        self,
+        objects: Objects,
+        workspace: Workspace,
+        private: Sequence[Path],
+        watch: bool,
+        defer: bool = False,
+    ) -> None:
         self.objects = objects
         self.workspace = workspace
         self.roots = roots_of(workspace)
         self.contents = Contents(objects, workspace.root)
+        self.coverage = Coverage(self.contents.is_stored, defer)
         self.watcher = Watcher(watch)
-        self.stopped = False
+        self._secrets = SecretFiles(workspace, opens=lambda _: False, denied=lambda _: False)
         self._skipped = {str(path.resolve()) for path in (objects.folder, workspace.root, *private)}
         self._top = _Folder("", ())
         self._complete = False  # the last scan ran to its end
-        self._included: set[Names] = set()
+        self._included: set[Names] = set()  # covered without delay, wherever they lie
+        self._shown: set[Names] = set()  # not counted as ignored
+        self._writing: set[Names] = set()
         self._indexes: dict[Names, Index] = {}
         self._linked: set[Names] = set()  # a write through another hard link raises no event here
-        self._unwatched: set[Names] = set()  # ignored folders, whose stamps we keep fresh
-        self._files = self._bytes = 0
+        self._unwatched: set[Names] = set()  # rebuilt folders, whose stamps we keep fresh
 
-    def scan(self, include: Iterable[str]) -> tuple[str, list[tuple[str, str]]]:
-        """The checkpoint's id, and the absolute paths that it should have covered but cannot, with why."""
+    @property
+    def gaps(self) -> list[tuple[str, Entry]]:
+        """What the last scan did not cover, by absolute path, but for what tools rebuild."""
+        return self._top.gaps
+
+    @property
+    def unread_indexes(self) -> list[str]:
+        return [f"{index.top}.git" for index in self._indexes.values() if index.unreadable]
+
+    def scan(
+        self, include: Iterable[str] = (), shown: Iterable[str] = (), writing: Iterable[str] = ()
+    ) -> str:
+        """Gives the checkpoint's id. All three name paths that must be covered, even in a rebuilt folder.
+
+        `shown` also count as not ignored from now on. `writing` are being written by a file tool, so the
+        log has their content even if they are secret.
+        """
         first = not (self._complete and self.objects.has(self._top.tree))
         if first:
+            if self._top.entries or self._top.folders:
+                self.coverage = Coverage(self.contents.is_stored, defer=False)
             # Nothing holds on to what a failed scan had stored, and the store may have been removed.
             self._top = _Folder("", ())
             self.contents.load()
-        stale = self._stale(include)
+        stale = self._stale()
+        self._writing = self._marked(writing, stale)
+        self._shown |= self._marked(shown, stale) | self._writing
+        self._included |= self._marked(include, stale) | self._shown
         self._complete = False
         linked = len(self._linked)
         self._scan_roots(None if first else stale)
         if not first and len(self._linked) > linked:
             self._scan_roots(None)  # to find the new link's other names
         self._complete = True
+        self.coverage.end_scan()
         if first:
-            self.contents.settle()
-        unread = [index for index in self._indexes.values() if index.unreadable]
-        why = "git cannot read this index, so tracked files that are also ignored are left out"
-        return self._top.tree, self._top.gaps + [(f"{index.top}.git", why) for index in unread]
+            self.contents.save() if self.coverage.deferred else self.contents.settle()
+        return self._top.tree
 
-    def _stale(self, include: Iterable[str]) -> Stale:
-        stale = self.watcher.drain()
-        for path in include:
+    def _marked(self, paths: Iterable[str], stale: Stale) -> set[Names]:
+        """Marks the paths as stale. Gives them and the folders that lead to them."""
+        found: set[Names] = set()
+        for path in paths:
             prefix = prefix_of(path, self.roots)
             names = (root_name(prefix or ""), *path.removeprefix(prefix or "").split("/"))
             if prefix is not None and "\0" not in path and not {"", ".", ".."} & set(names):
-                self._included.update(names[:end] for end in range(2, len(names) + 1))
+                found.update(names[:end] for end in range(2, len(names) + 1))
                 mark(stale, names)
+        return found
+
+    def _stale(self) -> Stale:
+        stale = self.watcher.drain()
         for names in self._linked | self._unwatched:
             mark(stale, names)
         for names, index in self._indexes.items():
@@ -129,12 +184,24 @@ class Scanner:
                 for name in folder.entries.keys() - stale.keys():
                     self._set(folder, name, None)
             for name, below in stale.items():
-                if self.stopped:
-                    raise CheckpointError("The session was closed before its checkpoint was complete.")
+                self.contents.check_stopped()
                 self._set(folder, name, self._look(folder, descriptor, name, below))
+            for name in stale:
+                if (database := database_of(name)) and has_content(folder.entries.get(database)):
+                    self._look_together(folder, descriptor, database, name)
         finally:
             os.close(descriptor)
         self._store(folder)
+
+    def _look_together(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
+        """A database and its journal fit if the database stood still while the journal was read."""
+        for _ in range(_DATABASE_TRIES):
+            known = folder.entries.get(database)
+            for name in (journal, database):
+                self._set(folder, name, self._look(folder, descriptor, name, {}))
+            if folder.entries.get(database) == known:
+                return
+        self._set(folder, database, uncovered(UNSTEADY))
 
     def _ignores(
         self, folder: _Folder, descriptor: int, ignores: Exclusions, present: list[str]
@@ -151,44 +218,73 @@ class Scanner:
         try:
             found = os.lstat(name, dir_fd=descriptor)
         except OSError as error:
-            return uncovered("unreadable") if isinstance(error, PermissionError) else None
+            return uncovered(UNREADABLE) if isinstance(error, PermissionError) else None
         known = folder.entries.get(name)
-        if known is None or known.kind == "uncovered":
-            refusal = self._admit(folder, name, found)
-            if refusal:
-                return refusal
-        if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
-            if found.st_nlink > 1:
-                self._linked.add((*folder.names, name))
-            path = folder.path + name
-            return self.contents.unchanged(path, found) or self.contents.entry(descriptor, name, path, found)
-        if stat.S_ISDIR(found.st_mode):
-            self._unwatched.discard((*folder.names, name))
-            return self._descend(folder, descriptor, name, found, stale)
-        return uncovered("a socket, FIFO or device")
-
-    def _admit(self, folder: _Folder, name: str, found: os.stat_result) -> Entry | None:
-        """Counts in a name that has not been covered so far, or gives the entry that says why not."""
-        path = folder.path + name
-        if is_protected(name) or path in self._skipped:
+        is_new = known is None or known.kind == "uncovered"
+        if is_new and (is_protected(name) or folder.path + name in self._skipped):
             return uncovered(PROTECTED)
-        if (*folder.names, name) in self._included:
-            return None
-        if folder.ignores.matches(path, stat.S_ISDIR(found.st_mode)):
-            if stat.S_ISDIR(found.st_mode) and name not in CACHES and not folder.ignores.tracks(path):
-                self._unwatched.add((*folder.names, name))
-            return None if folder.ignores.tracks(path) else uncovered(IGNORED, found)
-        if found.st_size > MAX_FILE_BYTES:
-            return None  # never read, so it does not count
-        if self._files >= MAX_FILES or self._bytes >= MAX_BYTES:
-            return uncovered(f"past the limit of {MAX_FILES:,} files or {MAX_BYTES >> 30} GB", found)
-        self._files += 1
-        self._bytes += found.st_size
-        return None
+        ignored = (is_new or is_ignored(known)) and self._is_ignored(folder, name, found)
+        if is_new and (why := self._refusal(folder, name, found, ignored)):
+            return uncovered(why, found)
+        if stat.S_ISDIR(found.st_mode):
+            entry = self._descend(folder, descriptor, name, found, stale, ignored)
+        elif stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
+            entry = self._file(folder, descriptor, name, found, ignored)
+        else:
+            entry = uncovered(SPECIAL)
+        if entry and ignored:
+            return IgnoredEntry(*entry)
+        return LargeEntry(*entry) if entry and found.st_size > MAX_SHARED_BYTES else entry
+
+    def _is_ignored(self, folder: _Folder, name: str, found: os.stat_result) -> bool:
+        path = folder.path + name
+        if not folder.ignores.matches(path, stat.S_ISDIR(found.st_mode)):
+            return False
+        return (*folder.names, name) not in self._shown and not folder.ignores.tracks(path)
+
+    def _refusal(self, folder: _Folder, name: str, found: os.stat_result, ignored: bool) -> str:
+        """Counts in a name that has not been covered so far, or says why not."""
+        path, names = folder.path + name, (*folder.names, name)
+        if names in self._included:
+            return ""
+        is_folder = stat.S_ISDIR(found.st_mode)
+        if ignored and (folder.rebuilt or (is_folder and is_rebuilt(path))):
+            if is_folder and name not in CACHES:
+                self._unwatched.add(names)
+            return REBUILT
+        if ignored or found.st_size > MAX_SHARED_BYTES:
+            return self.coverage.admit_extra(
+                path, found, known.why if (known := folder.entries.get(name)) else ""
+            )
+        return self.coverage.admit_ordinary(found)
+
+    def _file(
+        self, folder: _Folder, descriptor: int, name: str, found: os.stat_result, ignored: bool
+    ) -> Entry | None:
+        path, names = folder.path + name, (*folder.names, name)
+        if found.st_nlink > 1:
+            self._linked.add(names)
+        if entry := self.contents.unchanged(path, found):
+            return entry
+        optional = ignored or found.st_size > MAX_SHARED_BYTES
+        is_secret = partial(self._is_secret, folder, name)
+        return self.contents.entry(descriptor, name, path, found, is_secret, optional)
+
+    def _is_secret(self, folder: _Folder, name: str) -> bool:
+        path = folder.path + name
+        shown = path.removeprefix(f"{self.workspace.root}/")
+        if (*folder.names, name) in self._writing:
+            return False
+        if not folder.ignores.tracks(path):
+            return is_secret_file(shown, Path(path))
+        # Not every repository's word counts: a command can make one.
+        return is_secret_path(shown) and self._secrets.is_hidden(Path(path))
 
     def _descend(
-        self, parent: _Folder, above: int, name: str, found: os.stat_result, stale: Stale
+        self, parent: _Folder, above: int, name: str, found: os.stat_result, stale: Stale, ignored: bool
     ) -> Entry | None:
+        path, names = parent.path + name, (*parent.names, name)
+        self._unwatched.discard(names)
         if len(parent.names) >= MAX_DEPTH:
             return uncovered(f"more than {MAX_DEPTH} folders deep")
         try:
@@ -196,19 +292,23 @@ class Scanner:
         except FileNotFoundError:
             return None
         except OSError:
-            return uncovered("unreadable")
+            return uncovered(UNREADABLE)
+        ignores = parent.ignores
+        if is_excluded := ignores.matches(path, is_folder=True):
+            ignores = Exclusions(index=ignores.index, everything=True)
         if name not in parent.folders:
-            parent.folders[name] = _Folder(f"{parent.path}{name}/", (*parent.names, name))
+            parent.folders[name] = _Folder(f"{path}/", names)
             stale = None
         folder = parent.folders[name]
-        ignores = parent.ignores
-        if ignores.matches(parent.path + name, is_folder=True):
-            ignores = Exclusions(index=ignores.index, everything=True)
+        folder.rebuilt = is_excluded and (parent.rebuilt or is_rebuilt(path))
+        if folder.ignored != ignored:
+            folder.ignored, folder.tree = ignored, ""
         self._scan(folder, descriptor, ignores, stale)
         return Entry("folder", folder.tree, kept_mode("folder", found.st_mode))
 
     def _set(self, folder: _Folder, name: str, entry: Entry | None) -> None:
-        if folder.entries.get(name) == entry:
+        known = folder.entries.get(name)
+        if known == entry and type(known) is type(entry):
             return
         folder.tree = ""
         if entry is None:
@@ -221,8 +321,10 @@ class Scanner:
     def _store(self, folder: _Folder) -> None:
         if folder.tree:
             return
-        folder.tree = write_tree(self.objects, folder.entries)
+        folder.tree = write_tree(self.objects, folder.entries, is_local=folder.ignored)
         folder.gaps = [gap for child in folder.folders.values() for gap in child.gaps]
-        for name, entry in folder.entries.items():
-            if entry.why and entry.why not in (IGNORED, PROTECTED):
-                folder.gaps.append((folder.path + name, entry.why))
+        folder.gaps += [
+            (folder.path + name, entry)
+            for name, entry in folder.entries.items()
+            if entry.why not in ("", REBUILT)
+        ]

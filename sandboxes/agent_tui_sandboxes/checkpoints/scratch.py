@@ -16,7 +16,7 @@ from .exclusions import CACHES, DEPENDENCIES
 from .objects import CheckpointError, Objects
 from .restoring import Writer
 from .scanner import roots_of
-from .trees import PROTECTED, Difference, Entry, Trees, has_content, is_folder
+from .trees import MAX_SHARED_BYTES, PROTECTED, Difference, Entry, Trees, has_content, is_folder
 
 
 class ScratchCopy:
@@ -78,8 +78,11 @@ class ScratchCopy:
         cache_file(self.trees.objects, self.workspace.root).unlink(missing_ok=True)
         self._temporary.cleanup()
 
-    def _content(self, blob: str) -> bytes:
-        return self.relocation.content(self.trees.objects.read(blob))
+    def _content(self, blob: str) -> Iterable[bytes]:
+        objects = self.trees.objects
+        if objects.is_larger(blob, MAX_SHARED_BYTES):
+            return objects.stream(blob)
+        return [self.relocation.content(objects.read(blob))]
 
     def _edits(self, real: Path, place: Path, folder: Entry) -> Iterator[Difference]:
         """Removes what is in the way, and yields what has to be written."""

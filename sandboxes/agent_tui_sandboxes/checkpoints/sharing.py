@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Protocol
 
 from ..secret_names import is_secret_path
-from .contents import MAX_FILE_BYTES
-from .objects import CheckpointError, Objects, digest, framed
-from .trees import MAX_DEPTH, NOTE, Entry, Trees, has_content, parse_tree
+from .chunks import ChunkList
+from .objects import CheckpointError, Objects, compressed, digest, framed
+from .trees import MAX_DEPTH, MAX_SHARED_BYTES, NOTE, Entry, Trees, has_content, parse_tree
 
 _BATCH_BYTES = 2 << 20
+_LIST = "list"  # the kind of a list of chunks, which goes by the id of the whole file
 _EMPTY = digest(framed("blob", b""))
 Sent = tuple[str, Sequence[str], bytes]  # an id, the ids that it names, and the object as git stores it
 
@@ -62,6 +63,8 @@ class Sender:
         if (prefix, folder.id) in self._searched:
             return
         for name, entry in self._trees.children(folder).items():
+            if entry.local:
+                continue
             if entry.kind == "folder":
                 self._find_secrets(f"{prefix}{name}/", entry)
             elif has_content(entry) and entry.id != _EMPTY and is_secret_path(prefix + name):
@@ -82,10 +85,19 @@ class Sender:
         for blob in filter(self._objects.has, blobs - self._secret):
             content = self._objects.read(blob)
             if blob in notes or not self._holds_secret(content):
-                yield blob, (), zlib.compress(framed("blob", content), 1)
+                yield from self._blob(blob, content)
         for tree in _parts_first(trees):
             parts = [entry.id for entry in trees[tree].values()]
             yield tree, parts, zlib.compress(framed("tree", self._objects.read(tree)), 1)
+
+    def _blob(self, blob: str, content: bytes) -> Iterator[Sent]:
+        chunks = self._objects.chunk_list(blob)
+        if chunks is None:
+            yield blob, (), compressed(framed("blob", content))
+            return
+        for chunk in self._depot.lacking(chunks.chunks):
+            yield chunk, (), compressed(framed("blob", self._objects.read(chunk)))
+        yield blob, chunks.chunks, zlib.compress(framed(_LIST, chunks.encode()), 1)
 
 
 def fetch(folder: Path, depot: Depot, checkpoints: Collection[str]) -> None:
@@ -109,6 +121,7 @@ def fetch(folder: Path, depot: Depot, checkpoints: Collection[str]) -> None:
 def _fetch_all_but_trees(objects: Objects, depot: Depot, wanted: set[str]) -> dict[str, bytes]:
     """Writes the files' contents, and returns the trees."""
     trees: dict[str, bytes] = {}
+    lists: dict[str, ChunkList] = {}
     while wanted:
         named: set[str] = set()
         for object_id, packed in depot.get(wanted):
@@ -116,17 +129,32 @@ def _fetch_all_but_trees(objects: Objects, depot: Depot, wanted: set[str]) -> di
             if kind == "tree":
                 trees[object_id] = data
                 named.update(entry.id for entry in parse_tree(data).values())
+            elif kind == _LIST:
+                lists[object_id] = ChunkList.decode(data)
+                named.update(lists[object_id].chunks)
             else:
                 objects.write("blob", data)
-        wanted = {item for item in named - trees.keys() if not objects.has(item)}
+        wanted = {item for item in named - trees.keys() - lists.keys() if not objects.has(item)}
+    for blob, chunks in lists.items():
+        _assemble(objects, blob, chunks)
     return trees
 
 
+def _assemble(objects: Objects, blob: str, chunks: ChunkList) -> None:
+    """The list is stored under the id of what it really holds, so a false one cannot stand for a file."""
+    if (
+        chunks.size > MAX_SHARED_BYTES
+        or objects.write_chunked(chunks.size, map(objects.read, chunks.chunks)) != blob
+    ):
+        raise ValueError(f"the object {blob} does not match its id")
+
+
 def _unpacked(object_id: str, packed: bytes) -> tuple[str, bytes]:
-    whole = zlib.decompressobj().decompress(packed, MAX_FILE_BYTES + 100)
-    if digest(whole) != object_id:
+    whole = zlib.decompressobj().decompress(packed, MAX_SHARED_BYTES + 100)
+    kind = whole[:4].decode()
+    if kind != _LIST and digest(whole) != object_id:
         raise ValueError(f"the object {object_id} does not match its id")
-    return whole[:4].decode(), whole.partition(b"\0")[2]
+    return kind, whole.partition(b"\0")[2]
 
 
 def _parts_first(trees: dict[str, dict[str, Entry]]) -> list[str]:

@@ -6,19 +6,20 @@ import json
 import os
 import secrets
 import subprocess
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from ..workspace import Workspace
 from .comparing import Comparison, describe, shortened
-from .crashes import record_crash, start_witness
+from .crashes import CRASHES_FOLDER, record_crash, start_witness
 from .objects import CheckpointError, Objects, open_private
 from .scanner import Scanner
-from .trees import Trees
+from .trees import PENDING, PROTECTED, Entry, Trees
 
 LIVE_FOLDER = "live"  # a file for each open handle, locked by it, with the checkpoints that it has taken
 INCLUDED_FOLDER = "included"  # a file for each session, with the paths that its file tools have written
@@ -29,7 +30,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Snapshot:
     id: str
-    uncovered: list[str]  # what had to be left out although it is not ignored, and why
+    uncovered: list[str]  # what had to be left out, and why
+    gaps: Mapping[Path, Entry] = field(default_factory=dict)  # all that is uncovered, but for rebuilt folders
 
 
 def is_open(live: Path) -> bool:
@@ -41,8 +43,17 @@ def is_open(live: Path) -> bool:
     return False
 
 
+def _crashed(folder: Path, session_id: str) -> bool:
+    """The first checkpoint after a crash stands in for that of the step which it cut short."""
+    return any(any(folder.glob(f"{name}/{session_id}-*")) for name in (LIVE_FOLDER, CRASHES_FOLDER))
+
+
 class Checkpoints:
-    """`private` names our own folders, which stay uncovered should they lie inside the workspace."""
+    """`private` names our own folders, which stay uncovered should they lie inside the workspace.
+
+    `defer`: the first checkpoint does not wait for much ignored or large data. A second scanner saves that
+    in the background, and takes over once it has.
+    """
 
     def __init__(
         self,
@@ -51,12 +62,22 @@ class Checkpoints:
         session_id: str,
         private: Sequence[Path] = (),
         watch: bool = True,
+        defer: bool = False,
     ) -> None:
         self.workspace = workspace
         self.session_id = session_id
         self.objects = Objects(folder)
         self.trees = Trees(self.objects)
-        self._scanner = Scanner(self.objects, workspace, private, watch)
+        self._scanner = Scanner(
+            self.objects, workspace, private, watch, defer and not _crashed(folder, session_id)
+        )
+        self._new_scanner = lambda: Scanner(Objects(folder), workspace, private, watch)
+        self._successor: Scanner | None = None
+        self._saving: Future[None] | None = None
+        self._saving_since = 0.0
+        self._closed = False
+        self.gaps: Mapping[Path, Entry] = {}  # of the newest snapshot
+        self.has_begun = False  # there has been one
         # One thread: a snapshot whose caller was cancelled still ends before the next begins.
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._live = folder / LIVE_FOLDER / f"{session_id}-{secrets.token_hex(4)}"
@@ -68,7 +89,7 @@ class Checkpoints:
         self.on_taken: Callable[[str], None] = lambda _: None  # in the thread, before a log can name it
 
     async def snapshot(self, include: Sequence[str] = ()) -> Snapshot:
-        """`include`: paths that a file tool is about to write, covered from now on even if ignored."""
+        """`include`: paths that a file tool is about to write, from now on treated as not ignored."""
         return await self.in_thread(self._snapshot_and_remember, include)
 
     async def compare(self, before: str, after: str) -> Comparison:
@@ -78,37 +99,87 @@ class Checkpoints:
 
     async def in_thread(self, work: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
         """Runs blocking work on the store, after whatever is already under way."""
-        if self._scanner.stopped:
+        if self._closed:
             raise CheckpointError("The session is closed.")
         return await asyncio.wrap_future(self._thread.submit(work, *arguments, **named))
 
+    @property
+    def is_saving(self) -> bool:
+        return self._saving is not None and not self._saving.done()
+
+    @property
+    def seconds_saving(self) -> float:
+        return time.monotonic() - self._saving_since
+
+    async def saved(self) -> None:
+        """Returns once the next snapshot will have nothing pending."""
+        if self._saving:
+            await asyncio.wait([asyncio.wrap_future(self._saving)])
+
     async def close(self) -> None:
-        if self._scanner.stopped:
+        if self._closed:
             return
-        self._scanner.stopped = True
+        self._closed = True
+        for scanner in filter(None, (self._scanner, self._successor)):
+            scanner.contents.stopped = True
         closing = self._thread.submit(self._close)
         self._thread.shutdown(wait=False)
         await asyncio.shield(asyncio.wrap_future(closing))
 
     def take(self, include: Sequence[str] = ()) -> Snapshot:
-        """A snapshot, for work that is already `in_thread`."""
+        """A snapshot that covers these paths wherever they lie, for work that is already `in_thread`."""
+        return self._take(include)
+
+    def _take(self, include: Sequence[str] = (), writing: Sequence[str] = ()) -> Snapshot:
         with self.objects.held():
+            is_new_scanner = self._live_descriptor is None
             if self._live_descriptor is None:
                 self._live_descriptor = self._open()
-                include = [*include, *self._included]
-            checkpoint, gaps = self._scanner.scan(include)
-            self.objects.flush()
+            if self._saving and self._saving.done():
+                self._take_over()
+                is_new_scanner = True
+            scanner = self._scanner
+            checkpoint = scanner.scan(include, self._included if is_new_scanner else (), writing)
+            for objects in {self.objects, scanner.objects}:
+                objects.flush()
             if not self._last:
                 self._record_crashes(checkpoint)
             if checkpoint != self._last:
                 os.write(self._live_descriptor, f"{checkpoint}\n".encode())
                 self.on_taken(checkpoint)
                 self._last = checkpoint
-        notes = [f"{self.workspace.display(Path(path))}: {why}" for path, why in sorted(gaps)]
-        return Snapshot(checkpoint, shortened(notes))
+        if scanner.coverage.deferred and not self._saving:
+            self._start_saving()
+        self.gaps, self.has_begun = {Path(path): entry for path, entry in scanner.gaps}, True
+        return Snapshot(checkpoint, self._notes(scanner), self.gaps)
+
+    def _notes(self, scanner: Scanner) -> list[str]:
+        gaps = [(path, entry.why) for path, entry in scanner.gaps if entry.why not in (PROTECTED, PENDING)]
+        why = "git cannot read this index, so tracked files that are also ignored count as ignored"
+        gaps += [(path, why) for path in scanner.unread_indexes]
+        return shortened([f"{self.workspace.display(Path(path))}: {why}" for path, why in sorted(gaps)])
+
+    def _start_saving(self) -> None:
+        self._successor, self._saving_since = self._new_scanner(), time.monotonic()
+        thread = ThreadPoolExecutor(1, "checkpoints-saving")
+        self._saving = thread.submit(self._save_the_rest, self._successor, list(self._included))
+        thread.shutdown(wait=False)
+
+    def _save_the_rest(self, scanner: Scanner, shown: Sequence[str]) -> None:
+        """After a failure the scanner starts again in the next snapshot, which reports the cause."""
+        with suppress(CheckpointError), scanner.objects.held():
+            checkpoint = scanner.scan(shown=shown)
+            scanner.objects.flush()
+            with self._live.open("a") as live:
+                live.write(f"{checkpoint}\n")  # so that a collection keeps it
+
+    def _take_over(self) -> None:
+        assert self._successor
+        self._scanner.watcher.close()
+        self._scanner, self._successor, self._saving = self._successor, None, None
 
     def _snapshot_and_remember(self, include: Sequence[str]) -> Snapshot:
-        snapshot = self.take(include)
+        snapshot = self._take(writing=include)
         if fresh := set(include) - self._included:
             with self.objects.explained(), open(self._included_file, "a", opener=open_private) as file:
                 file.write("".join(f"\n{json.dumps(path)}" for path in fresh))
@@ -134,6 +205,10 @@ class Checkpoints:
                     record_crash(live, self.trees, self.workspace.root, now)
 
     def _close(self) -> None:
+        if self._successor and self._saving:
+            self._successor.contents.stopped = True
+            self._saving.result()
+            self._take_over()
         self._scanner.watcher.close()
         if self._live_descriptor is None:
             return

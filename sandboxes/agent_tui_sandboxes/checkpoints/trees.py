@@ -3,6 +3,9 @@
 The top tree holds one tree for each of the workspace's roots. The note lists modes other than 644 and
 755, and the names that exist but are not covered. So a file that merely enters or leaves coverage is
 never taken for created or deleted.
+
+Ignored and very large files stay on this machine. The note lists them as not covered, and names a second
+tree that holds them. Exports and shared stores leave that tree out, and the checkpoint keeps its id.
 """
 
 import json
@@ -14,14 +17,22 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from ..confinement import is_protected
-from .objects import CheckpointError, Objects
+from .objects import CheckpointError, Objects, is_id
 
 NOTE = ".agent-tui"  # a protected name, so no covered file has it
 MAIN = "workspace"
 MAX_DEPTH = 100
-# The two reasons for being uncovered that are no shortcoming.
-IGNORED = "ignored"
+MAX_SHARED_BYTES = 50 << 20  # a larger file stays on this machine
+# Reasons for being uncovered.
+IGNORED = "ignored"  # in a checkpoint from another machine, or of format 1
+LARGE = f"larger than {MAX_SHARED_BYTES >> 20} MB"  # likewise
+REBUILT = "a tool rebuilds it"
 PROTECTED = "never recorded"
+PENDING = "it is still being saved"
+SECRET = "it holds secrets, which are never stored"
+SPECIAL = "a socket, FIFO or device"
+EXPECTED = (IGNORED, REBUILT, PROTECTED, PENDING)  # these say nothing about a file's content
+_LOCAL_TREE = ".git:local"  # the note's key for the second tree; a protected name too
 _RECORD = re.compile(rb"(40000|100644|100755|120000) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
@@ -30,6 +41,21 @@ class Entry(NamedTuple):
     id: str = ""  # of the object; for what is uncovered, a stamp that changes when it does
     mode: int = 0
     why: str = ""  # it is uncovered
+
+    @property
+    def local(self) -> str:
+        """Why it stays on this machine, if it does. That takes no part in comparing entries."""
+        return ""
+
+
+class IgnoredEntry(Entry):
+    __slots__ = ()
+    local = IGNORED
+
+
+class LargeEntry(Entry):
+    __slots__ = ()
+    local = LARGE
 
 
 class Difference(NamedTuple):
@@ -40,6 +66,10 @@ class Difference(NamedTuple):
     @property
     def covered(self) -> bool:
         return all(entry is None or entry.kind != "uncovered" for entry in (self.old, self.new))
+
+    @property
+    def ignored(self) -> bool:
+        return is_ignored(self.old) or is_ignored(self.new)
 
 
 _PLAIN = {
@@ -63,6 +93,10 @@ def is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.kind == "folder"
 
 
+def is_ignored(entry: Entry | None) -> bool:
+    return isinstance(entry, IgnoredEntry)
+
+
 def root_name(prefix: str) -> str:
     """A root's name in the top tree. Its prefix is "" for the workspace, "/path/" for an added folder."""
     return quote(os.fsencode(prefix), safe="") or MAIN
@@ -72,17 +106,24 @@ def root_prefix(name: str) -> str:
     return "" if name == MAIN else unquote(name, errors="surrogateescape")
 
 
-def write_tree(objects: Objects, entries: Mapping[str, Entry]) -> str:
+def write_tree(objects: Objects, entries: Mapping[str, Entry], is_local: bool = False) -> str:
+    """`is_local`: the whole tree stays on this machine, so it needs no second one."""
     records = []
     note: dict[str, int | list[str]] = {}
+    local = {}
     for name, entry in entries.items():
         if entry.kind == "uncovered":
             note[name] = [entry.why, entry.id]
+            continue
+        if entry.local and not is_local:
+            note[name], local[name] = [entry.local, ""], entry
             continue
         git_mode = _git_mode(entry)
         if entry.mode != _PLAIN[git_mode].mode:
             note[name] = entry.mode
         records.append(_record(git_mode, name, entry.id))
+    if local:
+        note[_LOCAL_TREE] = [PROTECTED, write_tree(objects, local, is_local=True)]
     if note:
         records.append(
             _record(b"100644", NOTE, objects.write("blob", json.dumps(note, sort_keys=True).encode()))
@@ -122,9 +163,24 @@ def parse_tree(data: bytes) -> dict[str, Entry]:
     return entries
 
 
-def read_tree(read: Callable[[str], bytes], tree_id: str) -> dict[str, Entry]:
-    """A folder's entries, with the note applied. Raises ValueError."""
-    entries = parse_tree(read(tree_id))
+def read_tree(read: Callable[[str], bytes], has: Callable[[str], bool], tree_id: str) -> dict[str, Entry]:
+    """A folder's entries, with the note and the second tree applied. Raises ValueError."""
+    entries = _with_note(read, parse_tree(read(tree_id)))
+    local = entries.pop(_LOCAL_TREE, None)
+    if local and is_id(local.id) and has(local.id):
+        for name, entry in _with_note(read, parse_tree(read(local.id))).items():
+            is_large = name in entries and entries[name].why == LARGE
+            entries[name] = (LargeEntry if is_large else IgnoredEntry)(*entry)
+    return entries
+
+
+def local_tree(read: Callable[[str], bytes], records: Mapping[str, Entry]) -> str | None:
+    """The id of the second tree that a parsed tree names. Raises ValueError."""
+    local = _with_note(read, dict(records)).get(_LOCAL_TREE)
+    return local.id if local and is_id(local.id) else None
+
+
+def _with_note(read: Callable[[str], bytes], entries: dict[str, Entry]) -> dict[str, Entry]:
     note = json.loads(read(entries.pop(NOTE).id)) if NOTE in entries else {}
     if not isinstance(note, dict):
         raise ValueError("a tree's note is malformed")
@@ -146,14 +202,15 @@ class Trees:
         self.objects = objects
         self.listing = lru_cache(maxsize=512)(self._listing)
 
-    def _listing(self, tree_id: str) -> Mapping[str, Entry]:
+    def _listing(self, tree_id: str, ignored: bool = False) -> Mapping[str, Entry]:
         try:
-            return read_tree(self.objects.read, tree_id)
+            entries = read_tree(self.objects.read, self.objects.has, tree_id)
         except ValueError as error:
             raise CheckpointError(f"A checkpoint in {self.objects.folder} is damaged: {error}.") from error
+        return {name: IgnoredEntry(*entry) for name, entry in entries.items()} if ignored else entries
 
     def children(self, entry: Entry | None) -> Mapping[str, Entry]:
-        return self.listing(entry.id) if entry and entry.kind == "folder" else {}
+        return self.listing(entry.id, is_ignored(entry)) if entry and entry.kind == "folder" else {}
 
     def roots(self, checkpoint: str) -> dict[str, Entry]:
         return {root_prefix(name): entry for name, entry in self.listing(checkpoint).items()}

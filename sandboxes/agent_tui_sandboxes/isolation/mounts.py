@@ -3,7 +3,8 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import SandboxUnavailable
@@ -33,6 +34,12 @@ class Plan:
     mounts: list[Mount]  # outer ones first
     # The hidden and read-only paths, each with the identity of what was there.
     guarded: dict[Path, tuple[int, int] | None]
+    # Those that are read-only because no checkpoint holds them, each with its inode.
+    unsaved: dict[Path, int] = field(default_factory=dict)
+
+    def protects(self, unsaved: Iterable[Path]) -> bool:
+        """Whether these, and no others, are mounted read-only."""
+        return self.unsaved == _inodes(unsaved)
 
     def has_slipped(self) -> bool:
         """A mount falls off when its file is replaced from outside, as editors do when they save."""
@@ -67,10 +74,12 @@ def plan_mounts(
     covered = [mount.target for mount in covers]
     guards = [mount for mount in guards if not is_inside(mount.target, covered)]
     masks = [mount for mount in _masks(secrets, shown, scratch) if not is_inside(mount.target, covered)]
-    pins = [] if read_only else _pins([*guards, *covers], writable)
+    unsaved = {} if read_only else _inodes(spec.find_unsaved())
+    kept = [Mount(path, path) for path in unsaved if not is_inside(path, covered)]
+    pins = [] if read_only else _pins([*guards, *kept, *covers], writable)
 
     # A later mount on the same path replaces an earlier one.
-    by_target = {mount.target: mount for mount in (*pins, *shown, *guards, *covers, *masks)}
+    by_target = {mount.target: mount for mount in (*pins, *shown, *kept, *guards, *covers, *masks)}
     if len(by_target) > MOST_MOUNTS:
         raise SandboxUnavailable(
             f"The sandbox would have to hide or protect {len(by_target):,} paths; the limit is "
@@ -78,7 +87,7 @@ def plan_mounts(
         )
     mounts = [Mount(it.source, it.target, it.writable and not read_only) for it in by_target.values()]
     guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
-    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded)
+    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded, unsaved)
 
 
 def profile_mounts(spec: SandboxSpec) -> list[Mount]:
@@ -154,6 +163,16 @@ def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:
     parents = {parent for target in targets for parent in target.parents}
     free = (path for path in parents if is_inside(path, writable) and not is_inside(path, targets))
     return [Mount.in_place(path, writable=True) for path in free]
+
+
+def _inodes(paths: Iterable[Path]) -> dict[Path, int]:
+    """Not of one that has gone, nor of one that a link has replaced: that must not bring its target in."""
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            if os.path.realpath(path) == str(path):
+                found[path] = path.lstat().st_ino
+    return found
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

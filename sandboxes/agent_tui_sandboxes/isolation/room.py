@@ -36,6 +36,9 @@ class Room:
         if self._plan and self._plan.has_slipped():
             await self.restart()
         runner = await self.keeper.get()
+        if self._plan and not (self._read_only or self._plan.protects(self._spec.find_unsaved())):
+            await self.restart()
+            runner = await self.keeper.get()
         async with self._relay_lock:
             # A command may have ended the relay, as `pkill python` does.
             if self._relay and self._relay.at_eof():

@@ -46,7 +46,9 @@ class View:
                 by_target = {mount.target: mount for mount in (*self._fixtures(read_only), *plan.mounts)}
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
-        return Plan(sorted(by_target.values(), key=lambda mount: mount.target.parts), plan.guarded)
+        return Plan(
+            sorted(by_target.values(), key=lambda mount: mount.target.parts), plan.guarded, plan.unsaved
+        )
 
     def preamble(self) -> str:
         """Shell text that sets the variables."""

@@ -113,6 +113,11 @@ class Policy:
         rule = self._book.allow.for_path("read", self._absolute(path))
         return rule is not None and not self.denies_read(path)
 
+    def discards(self, path: Path) -> bool:
+        """Whether a `discard(...)` allow rule lets commands destroy this, although no checkpoint holds it."""
+        restricted = (rules.for_path("discard", path) for rules in (self._book.deny, self._book.ask))
+        return self._book.allow.for_path("discard", path) is not None and not any(restricted)
+
     def denies_read(self, path: str) -> bool:
         rules = self._book.deny
         return bool(rules.rules and rules.for_path("read", self._absolute(path)))

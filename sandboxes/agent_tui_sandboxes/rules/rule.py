@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .hosts import HostPattern
 
-_EVERYTHING = {"shell": "*", "host": "*", "net": "*", "read": "**", "write": "**"}
+_EVERYTHING = {"shell": "*", "host": "*", "net": "*", "read": "**", "write": "**", "discard": "**"}
 _OTHER_NAMES = {
     "shell": ("bash", "sh", "exec", "run", "command"),
     "host": ("on_host",),
@@ -19,7 +19,7 @@ _FORMS = "a tool's name, shell(git push*), host(gh *), read(.env), write(src/**)
 @dataclass(frozen=True)
 class Rule:
     text: str
-    kind: str  # tool, shell, host, read, write or net
+    kind: str  # tool, shell, host, read, write, discard or net
     pattern: str
 
     @classmethod

@@ -24,7 +24,8 @@ class RuleList:
         self.rules = [rule for rule in rules if (action, rule.text) != ("allow", "read")]
         self.hosts = {rule: HostPattern.parse(rule.pattern) for rule in self._of("net")}
         self._commands = {rule: CommandPattern(rule.pattern) for rule in self._of("shell", "host")}
-        self._paths = {rule: PathPattern(rule.pattern, workspace) for rule in self._of("read", "write")}
+        paths = self._of("read", "write", "discard")
+        self._paths = {rule: PathPattern(rule.pattern, workspace) for rule in paths}
 
     def _of(self, *kinds: str) -> list[Rule]:
         return [rule for rule in self.rules if rule.kind in kinds]

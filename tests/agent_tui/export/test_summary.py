@@ -48,7 +48,7 @@ def test_it_holds_the_task_plan_net_diff_checks_and_cost(agent, batch, page):
         "| $0.0",
     ):
         assert part in text
-    assert "2 files" in text and "+final" in text and run.result["session"] in text
+    assert "1 file" in text and "+final" in text and run.result["session"] in text
     assert not any(part in text for part in ("draft", "gone", "PIN=1234"))
     assert agent("sessions", "summary").out == text
     assert agent("undo").code == 0 and "No file was changed." in agent("sessions", "summary").out

@@ -1,7 +1,6 @@
 import hashlib
 import struct
 import subprocess
-import zlib
 
 import pytest
 
@@ -9,11 +8,7 @@ from agent_tui_sandboxes.checkpoints import CheckpointError
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.objects import digest, framed
 from agent_tui_sandboxes.checkpoints.packs import _packed, imported_pack, write_pack
-from tests.support.checkpoints import recording
-
-
-def stored(folder):
-    return b"".join(zlib.decompress(path.read_bytes()) for path in folder.glob("objects/*/*"))
+from tests.support.checkpoints import recording, stored
 
 
 def record(mode, name, kind, data):
@@ -30,7 +25,7 @@ def pack_of(path, trees, blobs=()):
 
 
 async def test_a_pack_carries_checkpoints_but_no_secrets(repo, shadow, recorder, tmp_path):
-    repo.write({".env": "KEY=hunter2", "copy": "KEY=hunter2", "a.py": "sk-known"})
+    repo.commit({".env": "KEY=hunter2", "copy": "KEY=hunter2", "a.py": "sk-known"})
     await recorder.step("echo new > README.md; rm .env copy")
     left_out = write_pack(shadow, recorder.ids, tmp_path / "a.pack", lambda data: b"sk-known" in data)
     assert left_out == [".env", "a.py", "copy"]

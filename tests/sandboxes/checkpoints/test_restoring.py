@@ -102,12 +102,12 @@ async def test_a_file_that_is_ignored_and_changed_in_one_step_comes_back(repo, r
     assert await recorder.undo() == {} and picture(repo.path) == before
 
 
-async def test_an_ignored_file_that_a_step_moved_is_not_deleted(repo, recorder):
+async def test_an_unsaved_file_that_a_step_moved_is_not_deleted(repo, recorder):
     repo.write({".gitignore": "/data/\n.env\n", "data/set": "1", ".env": "KEY=1"})
     await recorder.step("mv .env settings; mv data moved; touch new")
     conflicts = await recorder.undo()
     assert "moved here from .env" in conflicts["settings"]
-    assert (repo.read("settings"), repo.read("moved/set"), repo.has("new")) == (b"KEY=1", b"1", False)
+    assert (repo.read("settings"), repo.read("data/set"), repo.has("moved")) == (b"KEY=1", b"1", False)
 
 
 async def test_nothing_is_written_through_a_link(repo, recorder, tmp_path):
@@ -127,7 +127,7 @@ async def test_nothing_is_written_through_a_link(repo, recorder, tmp_path):
 def test_the_writer_itself_stays_inside_the_workspace(repo, tmp_path, path):
     (repo.path / "link").symlink_to(".git")
     path = path.format(tmp=tmp_path)
-    failures = Writer(lambda _: b"x", repo.workspace).write(
+    failures = Writer(lambda _: [b"x"], repo.workspace).write(
         [Difference(path, None, Entry("file", "", 0o755))]
     )
     assert list(failures) == [path] and not (repo.path / path).exists()
@@ -202,19 +202,19 @@ async def test_a_new_folder_goes_although_it_holds_a_cache(repo, recorder):
 
 
 async def test_what_is_not_covered_moves_back_with_its_folder(repo, recorder):
-    repo.write({".gitignore": "*.local\n", "a/code": "", "a/mine.local": "1", "a/node_modules/x": "2"})
+    repo.write({".gitignore": "*.env\n", "a/code": "", "a/mine.env": "1", "a/node_modules/x": "2"})
     before = picture(repo.path)
     await recorder.step("mv a b")
     await recorder.step("mv b c")
-    assert "c/mine.local moves back to a/mine.local" in (await recorder.plan()).uncovered
+    assert "c/mine.env moves back to a/mine.env" in (await recorder.plan()).uncovered
     assert await recorder.undo() == {} and picture(repo.path) == before
 
 
 async def test_a_move_back_replaces_nothing(repo, recorder):
-    repo.write({".gitignore": "*.local\n", "a.local": "old"})
-    await recorder.step("mv a.local b.local")
+    repo.write({".gitignore": "*.env\n", "a.env": "old"})
+    await recorder.step("mv a.env b.env")
     plan = await recorder.plan()
-    repo.write({"a.local": "new"})
-    assert list((await recorder.apply(plan)).conflicts) == ["b.local"]
+    repo.write({"a.env": "new"})
+    assert list((await recorder.apply(plan)).conflicts) == ["b.env"]
     assert (await recorder.plan()).moves == {}
-    assert (repo.read("a.local"), repo.read("b.local")) == (b"new", b"old")
+    assert (repo.read("a.env"), repo.read("b.env")) == (b"new", b"old")

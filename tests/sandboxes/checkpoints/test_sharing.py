@@ -1,9 +1,13 @@
+import random
+
 import pytest
 
 from agent_tui_sandboxes.checkpoints import CheckpointError
 from agent_tui_sandboxes.checkpoints.collecting import reachable
 from agent_tui_sandboxes.checkpoints.objects import Objects
 from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
+from agent_tui_sandboxes.checkpoints.trees import Trees
+from tests.support.checkpoints import stored
 
 
 @pytest.fixture
@@ -64,3 +68,19 @@ async def test_a_damaged_object_is_refused(recorder, shared_store, depot, sent, 
     with pytest.raises(CheckpointError, match="damaged"):
         fetch(tmp_path / "there", depot, recorder.ids)
     assert not any(map(Objects(tmp_path / "there").has, recorder.ids))
+
+
+async def test_a_large_file_is_sent_in_chunks_and_an_ignored_one_not_at_all(
+    repo, recorder, depot, sent, tmp_path
+):
+    content = random.Random(1).randbytes(2_000_000)
+    repo.write({".gitignore": "data/\n", "data/private": "private", "big": content})
+    await recorder.checkpoints.snapshot()
+    sent.clear()
+    await recorder.step("printf more >> big")
+    assert len(sent) == 4  # the last chunk, the list, the workspace and the top
+    depot.sweep()
+    assert arrives_whole(recorder, depot, tmp_path / "there")
+    there = Objects(tmp_path / "there")
+    assert there.read(Trees(there).find(recorder.episodes[0].after, "big").id) == content + b"more"
+    assert b"private" not in stored(tmp_path / "there")

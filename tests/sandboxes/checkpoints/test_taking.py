@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints import CheckpointError, contents, objects, scanner, watching
+from agent_tui_sandboxes.checkpoints import CheckpointError, contents, objects, watching
+from agent_tui_sandboxes.checkpoints.budget import Amount
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import listed, picture, recording, sh
@@ -63,14 +64,15 @@ async def test_an_overflowing_queue_leads_to_a_full_scan(repo, recorder, monkeyp
     assert listed((await recorder.step("echo x > new")).changes) == {"new": "added"}
 
 
-async def test_ignored_files_are_passed_over_unless_tracked(repo, recorder):
+async def test_ignored_files_are_kept_apart_unless_tracked(repo, recorder):
     repo.commit({"build/kept.txt": "1\n", "old.log": "1\n"})
     repo.write({".gitignore": "build/\n*.log\n!wanted.log\n", "sub/.gitignore": "/local\n"})
     seen = await recorder.step(
         "for f in build/kept.txt build/o old.log n.log wanted.log sub/local local; do echo x >> $f; done"
     )
     assert listed(seen.changes).keys() == {"build/kept.txt", "old.log", "wanted.log", "local"}
-    assert "n.log was created but is not covered: ignored" in seen.uncovered
+    assert listed(seen.ignored).keys() == {"build/o", "n.log", "sub/local"}
+    assert seen.uncovered == [] and "n.log" not in seen.diff
 
 
 async def test_a_file_that_the_user_force_adds_becomes_covered(repo, recorder):
@@ -125,34 +127,32 @@ async def test_the_users_git_folder_is_untouched(repo, recorder):
 
 
 async def test_what_cannot_be_covered_is_said(repo, recorder, monkeypatch):
-    def refuse(folder, name, found, read=contents._read):
-        if name == "locked":
-            raise PermissionError
-        return read(folder, name, found)
+    def refuse(folder, name, open_file=contents._open):
+        return open_file(-2 if name == "locked" else folder, name)
 
-    monkeypatch.setattr(contents, "_read", refuse)
+    monkeypatch.setattr(contents, "_open", refuse)
     monkeypatch.chdir(repo.path)
     with socket.socket(socket.AF_UNIX) as server, open("huge", "wb") as huge:
         server.bind("socket")
         huge.truncate(contents.MAX_FILE_BYTES + 1)
     seen = await recorder.step("mkfifo .gitignore; touch locked; echo x >> huge")
-    assert seen.changes == [] and "huge was changed but is not covered: larger than 50 MB" in seen.uncovered
+    assert seen.changes == [] and "huge was changed but is not covered: larger than 2 GB" in seen.uncovered
     assert (await recorder.checkpoints.snapshot()).uncovered == [
         ".gitignore: a socket, FIFO or device",
-        "huge: larger than 50 MB",
+        "huge: larger than 2 GB",
         "locked: unreadable",
         "socket: a socket, FIFO or device",
     ]
 
 
 async def test_a_folder_that_is_no_project_is_covered_up_to_a_limit(recorder, monkeypatch):
-    monkeypatch.setattr(scanner, "MAX_FILES", 3)
+    monkeypatch.setattr(recorder.checkpoints._scanner.coverage, "_ordinary", Amount(3, 1000))
     seen = await recorder.step("touch a b c d")
     assert len(seen.changes) == 2 and len(seen.uncovered) == 2 and "past the limit" in seen.uncovered[0]
 
 
 async def test_a_secret_files_content_is_not_in_the_diff(recorder):
-    seen = await recorder.step("echo KEY=hunter2 > .env")
+    seen = await recorder.step("echo KEY=hunter2 > .env", include=[".env"])
     assert listed(seen.changes) == {".env": "added"} and "hunter2" not in seen.diff
 
 
@@ -179,8 +179,8 @@ async def test_a_later_launch_reads_only_what_changed(repo, shadow, monkeypatch)
         await first.step("true")
     repo.write({"b": "longer"})
     names = []
-    read = contents._read
-    monkeypatch.setattr(contents, "_read", lambda *given: names.append(given[1]) or read(*given))
+    read = contents._open
+    monkeypatch.setattr(contents, "_open", lambda *given: names.append(given[1]) or read(*given))
     async with recording(shadow, repo.workspace) as second:
         await second.step("true")
     assert names == ["b"]

@@ -94,15 +94,14 @@ async def test_a_plan_is_refused_once_the_session_has_moved_on(trip):
         await trip.apply(plan)
 
 
-async def test_an_ignored_file_that_a_tool_wrote_is_undone_and_one_that_a_command_removed_is_named(
-    repo, trip
-):
+async def test_ignored_files_are_undone_and_listed_whoever_changed_them(repo, trip):
     repo.write({".gitignore": "*.local\n", "a.local": "mine\n", "b.local": "mine\n"})
     await trip.turn(edit("a.local", "mine", "agent"), sh("rm b.local"))
     plan = await trip.plan_undo()
-    await trip.apply(plan)
-    assert repo.read("a.local") == b"mine\n"
-    assert plan.uncovered == ["b.local was removed but is not covered: ignored"]
+    restored = await trip.apply(plan)
+    assert repo.read("a.local") == repo.read("b.local") == b"mine\n"
+    assert [it.path for it in plan.changes] == [it.path for it in restored.changes] == ["a.local", "b.local"]
+    assert "b.local" not in plan.diff
 
 
 async def test_rewind_into_a_reply_closes_its_other_calls(repo, trip):

@@ -1,0 +1,88 @@
+"""Decides whether a checkpoint takes on a name that it has not covered so far."""
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from . import contents
+from .budget import Amount, Budget
+from .trees import PENDING
+
+# Bounds for a start in a folder that is no project, such as the home folder.
+ORDINARY = Amount(250_000, 4 << 30)
+# For ignored files and those over 50 MB, together.
+EXTRA = Amount(50_000, 4 << 30)
+# How much of those the first checkpoint waits for.
+AT_ONCE = Amount(1_000, 16 << 20)
+# In a folder that does not fit and has few entries, small ones are still saved: a database beside a data set.
+_SMALL = Amount(1_000, 64 << 20)
+_FEW_ENTRIES = 50
+
+
+def _past(limit: Amount, what: str) -> str:
+    return f"past the limit of {limit.files:,} {what} or {limit.size >> 30} GB"
+
+
+class Coverage:
+    """Each method gives the reason for leaving the path out, or "" to cover it.
+
+    `is_stored`: whether a file's content is in the store already. `defer`: leave the bulk for later.
+    """
+
+    def __init__(self, is_stored: Callable[[os.stat_result], bool], defer: bool) -> None:
+        self.deferred: set[str] = set()
+        self._ordinary = ORDINARY
+        self._extra = Budget(EXTRA, _bytes_of)
+        self._at_once = Budget(AT_ONCE, lambda found: 0 if is_stored(found) else _bytes_of(found))
+        self._defers = defer
+        self._counted: str | None = None  # the folder being scanned, if it was counted in whole
+        self._oversized: set[str] = set()  # folders of which only the small entries are saved
+
+    def end_scan(self) -> None:
+        """Only what the first scan finds may be deferred: what a step writes is saved with that step."""
+        self._defers = False
+        self._counted = None
+
+    def admit_ordinary(self, found: os.stat_result) -> str:
+        files, size = self._ordinary
+        if files <= 0 or size <= 0:
+            return _past(ORDINARY, "files")
+        self._ordinary = Amount(files - 1, size - found.st_size)
+        return ""
+
+    def admit_extra(self, path: str, found: os.stat_result, was: str = "") -> str:
+        """`was`: the reason that an earlier scan gave. Measuring a large folder again would be slow."""
+        refusal = _past(EXTRA, "ignored or large files")
+        if self._counted and path.startswith(self._counted):
+            return ""
+        if was == PENDING or (was == refusal and stat.S_ISDIR(found.st_mode)):
+            return was
+        if self._may_defer(path) and not self._at_once.take(path, found):
+            self.deferred.add(path)
+            return PENDING
+        is_in_oversized = os.path.dirname(path) in self._oversized
+        if self._extra.take(path, found, _SMALL if is_in_oversized else None):
+            self._counted = f"{path}/"
+        elif is_in_oversized or not _has_few_entries(path, found):
+            return refusal
+        else:
+            self._oversized.add(path)
+        return ""
+
+    def _may_defer(self, path: str) -> bool:
+        """A deferred folder is opened when a file tool writes in it, and the rest of it still waits."""
+        return self._defers or bool(
+            self.deferred and not self.deferred.isdisjoint(map(str, Path(path).parents))
+        )
+
+
+def _bytes_of(found: os.stat_result) -> int:
+    return found.st_size if found.st_size <= contents.MAX_FILE_BYTES else 0  # else it is never read
+
+
+def _has_few_entries(path: str, found: os.stat_result) -> bool:
+    with suppress(OSError):
+        return stat.S_ISDIR(found.st_mode) and len(os.listdir(path)) <= _FEW_ENTRIES
+    return False

@@ -1,0 +1,275 @@
+"""Keeps commands from destroying what no checkpoint holds."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..confinement import is_protected
+from ..isolation.places import is_inside, outermost
+from .contents import UNSTEADY
+from .holds import Damage, Holds
+from .taking import Checkpoints
+from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
+
+MAX_MOUNTS = 200
+_PATIENCE = 1.0  # seconds after the background save began, for which a sandboxed command waits for it
+_MOST_NAMED = 5
+_REFUSED = re.compile(r"read-?only|resource busy|EROFS|EBUSY", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Action:
+    """A command, or another call that may change any file."""
+
+    command: str | None
+    cwd: Path
+    on_host: bool
+
+
+@dataclass(frozen=True)
+class Objection:
+    why: str
+    rules: list[str]  # that would settle it
+
+
+class Protection:
+    """In a sandbox, unsaved files are mounted read-only. On the host, those that a command removes come back.
+
+    `may_discard`: whether a rule lets commands destroy a path. `is_hidden`: whether a sandbox hides it.
+    """
+
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        may_discard: Callable[[Path], bool],
+        is_hidden: Callable[[Path], bool],
+        on_notice: Callable[[str], None],
+        on_progress: Callable[[str], None],
+    ) -> None:
+        self._checkpoints = checkpoints
+        self._workspace = checkpoints.workspace
+        self._may_discard = may_discard
+        self._is_hidden = is_hidden
+        self._on_notice = on_notice
+        self._on_progress = on_progress
+        self._own: dict[Path, str] = {}  # the stamps of unsaved files that steps made
+        self._has_jobs = False
+        self._announced: set[tuple[Path, bool]] = set()
+        self._mounted: list[Path] = []  # for the last command
+        self._lingering: list[Path] = []  # saved by now, but a restart would end background commands
+        self._refused: dict[str | None, list[Path]] = {}  # the last command, if it ran into protected paths
+
+    def read_only(self) -> list[Path]:
+        """What a sandbox must mount read-only for the next command."""
+        paths = [*self._unsaved(on_host=False), *self._lingering]
+        return _at_most(MAX_MOUNTS, outermost(paths), self._workspace.roots)
+
+    async def objection(self, action: Action) -> Objection | None:
+        """Why the user must be asked first: the command was refused before, or plainly overwrites."""
+        paths = self._refused.get(action.command, [])
+        if action.on_host and action.command:
+            from ..rules.targets import overwritten  # loads tree-sitter
+
+            paths = [*paths, *await self._unsaved_among(overwritten(action.command, action.cwd))]
+        unsaved = {
+            it: why for it, why in self._unsaved(action.on_host).items() if it in paths and why != PENDING
+        }
+        if not unsaved:
+            return None
+        why = f"Undo could not bring back {self._listed(unsaved)}. A yes lifts the protection until you quit."
+        return Objection(why, [self._rule(path) for path in unsaved])
+
+    async def _unsaved_among(self, targets: Collection[Path]) -> list[Path]:
+        if not targets:
+            return []
+        await self._checkpoints.snapshot()
+        if any(is_inside(target, self._pending()) for target in targets):
+            await self.wait_for_saving()
+            await self._checkpoints.snapshot()
+        return [path for path in self._unsaved(on_host=True) if any(is_inside(it, [path]) for it in targets)]
+
+    async def prepare(self, action: Action, has_jobs: bool) -> None:
+        """Call it before the checkpoint that precedes the action."""
+        if not self._checkpoints.has_begun:
+            await self._checkpoints.snapshot()
+        is_wanted = bool(self._refused) or bool(
+            _named(action.command or "", [*self._pending(), *self._mounted])
+        )
+        self._has_jobs = has_jobs
+        self._lingering = self._mounted if has_jobs and not is_wanted else []
+        if not self._checkpoints.is_saving or not self._may_change(action, self._pending()):
+            return
+        if action.on_host or is_wanted:
+            await self.wait_for_saving()
+        else:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._checkpoints.saved(), _PATIENCE - self._checkpoints.seconds_saving
+                )
+
+    async def wait_for_saving(self) -> None:
+        if not self._checkpoints.has_begun:
+            await self._checkpoints.snapshot()
+        if self._checkpoints.is_saving:
+            self._on_progress("Saving ignored and large files, so that undo can bring them back")
+            try:
+                await self._checkpoints.saved()
+            finally:
+                self._on_progress("")
+
+    @asynccontextmanager
+    async def guarding(self, action: Action) -> AsyncIterator[list[str]]:
+        """Run the action inside, after its checkpoint. The list then has remarks for the model."""
+        unsaved = self._unsaved(action.on_host)
+        self._announce(unsaved, action.on_host)
+        self._refused = {}
+        remarks: list[str] = []
+        if not action.on_host:
+            self._mounted = self.read_only()
+        if not (action.on_host and unsaved and self._may_change(action, unsaved)):
+            yield remarks
+            return
+        holds = await asyncio.to_thread(Holds, self._checkpoints.objects.folder, unsaved)
+        try:
+            yield remarks
+        finally:
+            damage = await asyncio.shield(asyncio.to_thread(holds.release))
+            remarks += self._remarks(action, damage, unsaved)
+
+    def explain(self, action: Action, output: str) -> list[str]:
+        """For a sandboxed command that may have run into a read-only mount of ours."""
+        if action.on_host or not self._mounted or not _REFUSED.search(output):
+            return []
+        paths = _named(f"{action.command}\n{output}", self._mounted)
+        if not paths and ".git/" in output:
+            return []
+        paths = paths or self._mounted
+        gaps = self._unsaved(on_host=False)
+        unsaved = {it: why for it, why in gaps.items() if why != PENDING and is_inside(it, paths)}
+        self._refused = {action.command: list(unsaved) or paths}
+        if unsaved:
+            return [
+                f"[Read-only, as undo could not bring it back: {self._listed(unsaved)}. {self._how(unsaved)}]"
+            ]
+        return [
+            f"[{self._names(paths)} was read-only while it was being saved for undo. Run the command again.]"
+        ]
+
+    def note_step(self, before: Mapping[Path, Entry], after: Mapping[Path, Entry]) -> None:
+        """What a step itself made too large, or cloned, is not the user's to lose. What it moved still is."""
+        may_have_moved = any(path not in after and entry.why != PENDING for path, entry in before.items())
+        for path, entry in after.items():
+            is_new = path not in before and before.keys().isdisjoint(path.parents) and not may_have_moved
+            if entry.why not in (SECRET, UNSTEADY) and (is_new or self._is_own(path, before.get(path))):
+                self._own[path] = entry.id
+
+    def _unsaved(self, on_host: bool) -> dict[Path, str]:
+        return {
+            path: entry.why
+            for path, entry in self._checkpoints.gaps.items()
+            if self._is_exposed(path, entry.why, on_host)
+            and not self._is_own(path, entry)
+            and not self._may_discard(path)
+        }
+
+    def _is_exposed(self, path: Path, why: str, on_host: bool) -> bool:
+        if why == PROTECTED:  # a nested repository's history, which a sandbox mounts read-only anyway
+            return on_host and is_protected(path.name) and path.parent not in self._workspace.roots
+        return why != SPECIAL and (on_host or why != SECRET or not self._is_hidden(path))
+
+    def _is_own(self, path: Path, entry: Entry | None) -> bool:
+        if entry is None or path not in self._own:
+            return False
+        # A background command may still be writing it.
+        return self._own[path] == entry.id or (self._has_jobs and _inode(self._own[path]) == _inode(entry.id))
+
+    def _pending(self) -> list[Path]:
+        return [path for path, entry in self._checkpoints.gaps.items() if entry.why == PENDING]
+
+    def _may_change(self, action: Action, paths: Collection[Path]) -> bool:
+        from ..rules.targets import known_writes  # loads tree-sitter
+
+        writes = known_writes(action.command, action.cwd) if action.command else None
+        return writes is None or any(is_inside(target, paths) for target in writes)
+
+    def _announce(self, unsaved: Mapping[Path, str], on_host: bool) -> None:
+        usual = (PENDING, PROTECTED, SECRET) if on_host else (PENDING,)
+        fresh = {
+            it: why
+            for it, why in unsaved.items()
+            if why not in usual and (it, on_host) not in self._announced
+        }
+        if not fresh:
+            return
+        self._announced.update((path, on_host) for path in fresh)
+        effect = (
+            "A command on the host cannot be kept from overwriting it, but what one removes is put back."
+            if on_host
+            else "It is read-only to commands."
+        )
+        rule = self._rule(min(fresh))
+        self._on_notice(
+            f"No checkpoint can hold {self._listed(fresh)}. {effect} To lift that: --allow '{rule}'."
+        )
+
+    def _remarks(self, action: Action, damage: Damage, unsaved: Mapping[Path, str]) -> list[str]:
+        remarks = []
+        if back := {path: unsaved[path] for path in damage.put_back}:
+            self._refused = {action.command: list(back)}
+            remarks.append(
+                f"[Put back, as undo could not have done so: {self._listed(back)}. {self._how(back)}]"
+            )
+        if damage.set_aside:
+            remarks.append(
+                f"[Replaced files that no checkpoint holds are kept as {self._names(damage.set_aside)}.]"
+            )
+        if lost := {path: unsaved[path] for path in damage.lost}:
+            self._on_notice(
+                f"Changed while a command ran, and undo cannot bring it back: {self._listed(lost)}."
+            )
+        return remarks
+
+    def _how(self, paths: Iterable[Path]) -> str:
+        return (
+            "If it really must change, run the same command again, and the user is asked. "
+            f"The user can also start with --allow '{self._rule(min(paths))}'."
+        )
+
+    def _rule(self, path: Path) -> str:
+        name = self._workspace.display(path)
+        return f"discard({name if '/' in name else f'./{name}'})"
+
+    def _listed(self, unsaved: Mapping[Path, str]) -> str:
+        return _first([f"{self._workspace.display(path)} ({why})" for path, why in sorted(unsaved.items())])
+
+    def _names(self, paths: Iterable[Path]) -> str:
+        return _first(sorted(map(self._workspace.display, paths)))
+
+
+def _first(items: list[str]) -> str:
+    return ", ".join(items[:_MOST_NAMED]) + (
+        f" and {len(items) - _MOST_NAMED:,} more" if items[_MOST_NAMED:] else ""
+    )
+
+
+def _inode(stamp: str) -> str:
+    return stamp.partition(":")[0]
+
+
+def _named(text: str, paths: Iterable[Path]) -> list[Path]:
+    found = (path for path in paths if path.name in text)
+    return [path for path in found if re.search(rf"(?<![\w.-]){re.escape(path.name)}(?![\w.-])", text)]
+
+
+def _at_most(limit: int, paths: list[Path], roots: Collection[Path]) -> list[Path]:
+    """Too many paths give way to the folders that hold the most of them, the workspace's top last."""
+    while len(paths) > limit:
+        counts = Counter(folder for path in paths for folder in path.parents if is_inside(folder, roots))
+        crowded = (folder for folder, count in counts.items() if count > 1)
+        folder = max(crowded, key=lambda it: (it not in roots, counts[it] * len(it.parts)))
+        paths = [folder, *(path for path in paths if not is_inside(path, [folder]))]
+    return sorted(paths)
