@@ -5,20 +5,21 @@ import webbrowser
 from collections.abc import Callable
 
 import httpx2
-from mcp.client.oauth import BrowserAuth, FileOAuthStore, OAuthApp, OAuthError, UserAuth
+from mcp.client.oauth import BrowserAuth, OAuthApp, OAuthError, UserAuth
 
 from agent_tui.errors import UsageError
 from agent_tui.text import one_line
 from agent_tui_sandboxes.certificates import tls_context
 
 from .launch import own_folder
+from .token_store import TokenStore
 
 _CLIENT = "agent-tui"
 _USER = "local"  # under which BrowserAuth keeps its tokens
 
 
-def _store() -> FileOAuthStore:
-    return FileOAuthStore(own_folder("tokens"), encryption_key=None)
+def _store() -> TokenStore:
+    return TokenStore(own_folder("tokens"))
 
 
 def _http_client() -> httpx2.AsyncClient:
@@ -39,15 +40,19 @@ async def stored_login(url: str) -> UserAuth | None:
 
 
 async def login(url: str, show: Callable[[str], None]) -> None:
+    store = _store()
+
     async def open_url(address: str) -> None:
         show(f"Sign in with your browser. If it does not open, visit {address}")
         asyncio.get_running_loop().run_in_executor(None, webbrowser.open, address)
 
     try:
-        browser = BrowserAuth(_CLIENT, store=_store(), open_url=open_url, http_client_factory=_http_client)
+        browser = BrowserAuth(_CLIENT, store=store, open_url=open_url, http_client_factory=_http_client)
         await browser.for_server(url).authorize()
     except (OAuthError, ValueError) as error:
         raise UsageError(f"Signing in failed: {one_line(str(error), 400)}") from error
+    if not await store.is_encrypted():
+        show("There is no system keyring, so the tokens are kept in a plain file that only you can read.")
 
 
 async def logout(url: str) -> bool:

@@ -2,7 +2,11 @@ import json
 import urllib.request
 import webbrowser
 
+import keyring
+import pytest
+
 from agent_tui.models.scripted import call
+from tests.agent_tui.cli.test_login import MemoryKeyring
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.mcp_servers import GuardedServer, fake, pids
 
@@ -68,5 +72,32 @@ def test_a_login_is_kept_privately_refreshed_and_forgotten(agent, home, monkeypa
         assert "42" in run.requests[1].messages[-1].text
         assert server.grants == ["authorization_code", "refresh_token"]
         assert not any(path.stat().st_mode & 0o077 for path in (home / "mcp").rglob("*"))
+        assert "Signed out" in agent("mcp", "logout", "remote").out
+        assert "needs a login" in statuses(agent)["remote"]
+
+
+@pytest.mark.parametrize("has_keyring_at_login", [True, False])
+def test_with_a_keyring_no_file_holds_a_token(agent, home, monkeypatch, has_keyring_at_login):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    monkeypatch.setattr(webbrowser, "open", lambda url: direct.open(url).close())
+    memory = MemoryKeyring()
+    monkeypatch.setattr(
+        "keyring.core._keyring_backend", memory if has_keyring_at_login else keyring.get_keyring()
+    )
+    with GuardedServer() as server:
+
+        def is_on_disk():
+            stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+            return any(token.encode() in stored for token in server.valid)
+
+        agent("mcp", "add", "remote", server.url)
+        told = "no system keyring" in agent("mcp", "login", "remote").out
+        assert told == is_on_disk() == (not has_keyring_at_login)
+        keyring.set_keyring(memory)
+        assert [statuses(agent)["remote"], statuses(agent)["remote"], is_on_disk()] == [
+            "ready",
+            "ready",
+            False,
+        ]
         assert "Signed out" in agent("mcp", "logout", "remote").out
         assert "needs a login" in statuses(agent)["remote"]
