@@ -10,9 +10,9 @@ from rich.text import Text
 
 from agent_tui import config as configuration
 from agent_tui.config import Config, sources, trust
+from agent_tui.config.masking import masked, masked_text
 from agent_tui.config.merge import show
 from agent_tui.text import visible
-from agent_tui_sandboxes.url_passwords import without_password
 
 from .options import add_setting_flags, settings_of
 from .places import current_workspace
@@ -33,22 +33,13 @@ def run_config(arguments: argparse.Namespace) -> int:
     config = configuration.load(root, settings_of(arguments))
     if arguments.json:
         rows = {
-            key: {"value": _masked(to_jsonable_python(value)), "source": _source(config, key)}
+            key: {"value": masked(to_jsonable_python(value)), "source": _source(config, key)}
             for key, value in config.settings
         }
         print(json.dumps(rows, indent=2))
     else:
         _print(config)
     return 0
-
-
-def _masked(value: object) -> object:
-    """Without the password of a store's, a broker's or any other URL."""
-    if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_masked, value))
-    return without_password(value) if isinstance(value, str) else value
 
 
 def _source(config: Config, key: str) -> str:
@@ -61,7 +52,7 @@ def _print(config: Config) -> None:
     for heading in ("Setting", "Value", "From"):
         table.add_column(heading, overflow="fold")
     for key, value in config.settings:
-        shown = show(_masked(to_jsonable_python(value, exclude_none=True)))
+        shown = show(masked(to_jsonable_python(value, exclude_none=True)))
         cells = (key, "-" if value is None else shown, _source(config, key))
         table.add_row(
             *(Text(visible(cell)) for cell in cells), style=None if key in config.origins else "dim"
@@ -72,4 +63,4 @@ def _print(config: Config) -> None:
     print(visible(f"\nYour config: {sources.user_path()}\nThis repository's: {config.repository.path}"))
     if config.untrusted:
         print("\nLeft out of the repository's config until you run `agent-tui config --trust`:")
-        print(visible("\n".join(f"  {line}" for line in config.untrusted)))
+        print(visible("\n".join(f"  {masked_text(line)}" for line in config.untrusted)))

@@ -120,6 +120,7 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 async def _survey(config: "Config") -> list[dict[str, Any]]:
+    from agent_tui.config.masking import masked_text
     from agent_tui.extensions.mcp.server import Server
     from agent_tui.sections.mcp import McpServer
     from agent_tui_sandboxes.redaction import Redactor
@@ -128,7 +129,7 @@ async def _survey(config: "Config") -> list[dict[str, Any]]:
 
     def row(name: str, entry: McpServer, status: str, tools: list[str]) -> dict[str, Any]:
         source = "repository" if config.repository_gave(entry) else "yours"
-        target = redactor.redact(entry.url or shlex.join([entry.command or "", *entry.args]))
+        target = masked_text(entry.url or shlex.join([entry.command or "", *entry.args]))
         return {"name": name, "source": source, "target": target, "status": status, "tools": tools}
 
     async def visit(name: str) -> dict[str, Any]:

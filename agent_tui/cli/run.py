@@ -201,7 +201,9 @@ def _warn_of_untrusted(launcher: "Launcher") -> None:
     from agent_tui.text import one_line
 
     if launcher.untrusted:
-        wishes = one_line("; ".join(launcher.untrusted), 400)
+        from agent_tui.config.masking import masked_text
+
+        wishes = one_line(masked_text("; ".join(launcher.untrusted)), 400)
         print(f"Left out of this repository's config until you pass --trust: {wishes}", file=sys.stderr)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from agent_tui import config
 from agent_tui.batch.result import result_of
+from agent_tui.config.masking import masked_text
 from agent_tui.core.engine import Engine
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
@@ -90,7 +91,7 @@ class Run:
         try:
             loaded = config.load(self._places.config_root, self._flags, True, journal.state.configured)
             if loaded.untrusted:
-                wishes = one_line("; ".join(loaded.untrusted), 400)
+                wishes = one_line(masked_text("; ".join(loaded.untrusted)), 400)
                 self._notices.append(f"Left out of the repository's config until it is trusted: {wishes}")
             return await assemble(loaded, Workspace(root, root), self._places.state, journal, self._relay)
         except BaseException:

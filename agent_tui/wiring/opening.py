@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui import config
+from agent_tui.config.masking import masked_text
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model
 from agent_tui.text import one_line
@@ -40,5 +41,5 @@ def launcher_in(
 def untrusted_warning(launcher: Launcher) -> str | None:
     if not launcher.untrusted:
         return None
-    wishes = one_line("; ".join(launcher.untrusted), 400)
+    wishes = one_line(masked_text("; ".join(launcher.untrusted)), 400)
     return f"Left out until you run `agent-tui` in {launcher.config.root} and trust its config: {wishes}"

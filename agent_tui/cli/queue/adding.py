@@ -115,7 +115,9 @@ def _in_checkout(spec: RunSpec, arguments: Namespace, is_for_later: bool) -> Run
     if arguments.trust:
         trust.grant(root, trust.fingerprint(root, sources.read_repository(root)))
     if untrusted := config_of(spec, root).untrusted:
-        wishes = one_line("; ".join(untrusted), 400)
+        from agent_tui.config.masking import masked_text
+
+        wishes = one_line(masked_text("; ".join(untrusted)), 400)
         say(f"Left out of this repository's config until you pass --trust: {wishes}")
     if left and not spec.base:
         say(f"A run starts from a commit, without your uncommitted changes to {counted(len(left), 'file')}.")
