@@ -236,6 +236,8 @@ class Engine:
             raise UsageError(
                 f"A message can have {MAX_MESSAGE_CHARACTERS:,} characters. Put a longer one in a file."
             )
+        if files:
+            self.bench.secrets.refresh()
         letter = Letter(self.bench.redactor.redact(text), [attachments.load(it, self.bench) for it in files])
         if letter.text != text:
             self._feed.publish(Notice("A secret in your message was redacted before it was saved or sent."))

@@ -202,6 +202,9 @@ class Pipeline:
         )
         if call.step.decision and call.step.decision.answer:
             context = replace(context, answer=call.step.decision.answer.reason)
+        await asyncio.to_thread(
+            self._bench.secrets.refresh
+        )  # so that what it returns is redacted of new values
         began = time.monotonic()
         try:
             result = await call.tool.run(context, call.prepared)

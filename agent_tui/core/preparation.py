@@ -56,6 +56,7 @@ class Preparation(Extension):
         # A quick start goes on while the model thinks. A set-up command may still write to the workspace.
         if self._bench.starts_slowly:
             await asyncio.shield(self._sandbox)
+        await asyncio.to_thread(self._bench.secrets.refresh)
         await self._bench.sandbox.refresh()
         if self._settings.mode == "plan":
             # Not at the switch itself: cycling through the modes passes this one.

@@ -18,6 +18,7 @@ _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 
 async def run_user_command(bench: Workbench, command: str, on_output: Callable[[str], None]) -> str:
     """The start and the end of the command's output, and its exit code."""
+    await asyncio.to_thread(bench.secrets.refresh)
     with tempfile.TemporaryDirectory(prefix="agent-tui-") as folder:
         spool = Spool(Path(folder), bench.redactor.redact, on_output)
         try:

@@ -1,5 +1,6 @@
 """Everything that a session's tools work with."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -57,6 +58,7 @@ class Workbench:
     async def close(self) -> None:
         """Closes the extensions first and the checkpoints last, each even if an earlier one fails."""
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(asyncio.to_thread, self.secrets.close)
             for part in (
                 self.checkpoints,
                 self.gateway,

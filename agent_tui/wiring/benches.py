@@ -26,6 +26,7 @@ from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository import Committer
 from agent_tui_sandboxes.rules import Policy
 from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.secrets.guard import SecretGuard
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.registry import Registry
@@ -113,6 +114,20 @@ async def _open_sandbox(settings: Settings, spec: SandboxSpec, optional: bool) -
         return NoSandbox(spec, error.hints)
 
 
+async def _open_while_scanning(
+    opening: Awaitable[Sandbox], secrets: SecretFiles, workspace: Workspace
+) -> Sandbox:
+    """The secrets' values must be known before the first text is redacted."""
+    scanning = asyncio.create_task(asyncio.to_thread(secrets.find, workspace.roots))
+    try:
+        sandbox = await opening
+    except BaseException:
+        scanning.add_done_callback(lambda _: secrets.close())
+        raise
+    await scanning
+    return sandbox
+
+
 async def open_workbench(
     settings: Settings, site: Site, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
 ) -> Workbench:
@@ -122,8 +137,8 @@ async def open_workbench(
         callbacks.on_notice(_HOME_IN_REACH)
     profile = sandbox_profile(settings)
     private = [*private_folders(), *_concealed(profile, workspace)]
-    secrets = SecretFiles(workspace, policy.opens, policy.denies_read)
     redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
+    secrets = SecretFiles(workspace, policy.opens, policy.denies_read, redactor.add_all)
     capabilities = Capabilities.for_workspace(workspace)
     if profile.read_only:
         capabilities = capabilities.read_only()
@@ -146,17 +161,25 @@ async def open_workbench(
         on_progress=callbacks.on_progress,
         on_notice=callbacks.on_notice,
     )
-    sandbox = runner = await _open_sandbox(settings, spec, sandbox_optional)
+    sandbox = runner = await _open_while_scanning(
+        _open_sandbox(settings, spec, sandbox_optional), secrets, workspace
+    )
     if isinstance(sandbox, NoSandbox):
         policy.without_sandbox()
         gateway, runner = None, sandbox.approved
     host = LocalSandbox(SandboxSpec(workspace, site.state_folder))
 
     # One that lies around the workspace is out of reach anyway, and must not hide the workspace itself.
-    in_reach = [folder for folder in private if any(map(folder.is_relative_to, workspace.roots))]
+    in_reach = [_folded(folder) for folder in private if any(map(folder.is_relative_to, workspace.roots))]
 
     def is_hidden(path: Path) -> bool:
-        return any(map(path.is_relative_to, in_reach)) or secrets.is_hidden(path)
+        return any(map(_folded(path).is_relative_to, in_reach)) or secrets.is_hidden(path)
+
+    def redact_output(text: str) -> str:
+        secrets.refresh()  # a file may be saved, and printed, while one command runs
+        return redactor.redact(text)
+
+    guard = SecretGuard(workspace, secrets, site.state_folder / "rescued")
 
     bench = Workbench(
         workspace=workspace,
@@ -164,9 +187,11 @@ async def open_workbench(
         sandbox=sandbox,
         host=host,
         gateway=gateway,
-        files=Files(workspace, capabilities, is_hidden),
-        shell=Shell(workspace, runner, host, site.output_folder, redactor.redact, site.cwd, capabilities),
-        committer=Committer(workspace, runner),
+        files=Files(workspace, capabilities, is_hidden, secrets.note_written),
+        shell=Shell(
+            workspace, runner, host, site.output_folder, redact_output, site.cwd, capabilities, guard
+        ),
+        committer=Committer(workspace, runner, secrets.is_hidden),
         registry=Registry.built_in(),
         checkpoints=site.checkpoints,
         protection=protection,
@@ -185,3 +210,8 @@ async def _publish_ports(bench: Workbench) -> None:
     except SandboxError as error:
         await bench.close()
         raise UsageError(str(error)) from error
+
+
+def _folded(path: Path) -> Path:
+    """The disk may ignore case."""
+    return Path(str(path).casefold())

@@ -53,6 +53,7 @@ class Files:
     workspace: Workspace
     capabilities: Capabilities
     is_hidden: Callable[[Path], bool]
+    on_write: Callable[[bytes], None] = lambda _: None  # gets each new content before it is written
 
     def narrowed(self, capabilities: Capabilities) -> "Files":
         return replace(self, capabilities=self.capabilities.within(capabilities))
@@ -147,6 +148,7 @@ class Files:
                 if _fingerprint(current) != expected:
                     raise SandboxError(f"{path} has just changed, so nothing was written. Read it again.")
                 place = self._judge(path, writing=True)
+                self.on_write(data)
                 with confinement.open_folder(place.parent, self.workspace, create=True) as folder:
                     save(folder, place.name, _within_limit(path, data), current)
 
@@ -178,6 +180,7 @@ class Files:
                     if it.target != it.source:
                         transaction.move(aside[it.source], place)
                     if it.data is not None:
+                        self.on_write(it.data)
                         write = transaction.rewrite if it.expected else transaction.create
                         write(place, _within_limit(it.target, it.data))
 

@@ -4,8 +4,10 @@ The model cannot edit a line that it sees redacted, so shapes are narrow and pla
 Every pattern either succeeds on a long run or cannot start inside one, which keeps the time linear.
 """
 
+import json
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from functools import partial
 from urllib.parse import unquote
@@ -98,8 +100,9 @@ def shaped_secrets(text: str) -> Iterator[str]:
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._known: list[str] = []
-        for secret in secrets:
-            self.add(secret)
+        self._offered: set[str] = set()
+        self._adding = threading.Lock()
+        self.add_all(secrets)
 
     @classmethod
     def from_environment(cls, extra: Iterable[str] = ()) -> "Redactor":
@@ -108,10 +111,16 @@ class Redactor:
         return cls([*(value for value in values if not _is_path(value)), *_header_values(), *extra])
 
     def add(self, secret: str) -> None:
-        secret = secret.strip()
-        if len(secret) >= MIN_LENGTH and not _PLAIN_WORDS.fullmatch(secret):
-            # Longest first, as one key may hold another.
-            self._known = sorted({*self._known, secret}, key=len, reverse=True)
+        self.add_all([secret])
+
+    def add_all(self, secrets: Iterable[str]) -> None:
+        with self._adding:
+            if new := set(map(str.strip, secrets)) - self._offered:
+                new |= {json.dumps(it)[1:-1] for it in new} - self._offered  # as in a call's arguments
+                self._offered |= new
+                usable = (it for it in new if len(it) >= MIN_LENGTH and not _PLAIN_WORDS.fullmatch(it))
+                # Longest first, as one key may hold another.
+                self._known = sorted([*self._known, *usable], key=len, reverse=True)
 
     def redact_known(self, text: str) -> str:
         for secret in self._known:

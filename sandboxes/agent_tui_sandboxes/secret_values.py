@@ -54,7 +54,7 @@ def evident_secrets(text: str, is_code: bool = False) -> set[str]:
     for line in text.splitlines():
         if _MENTION.search(line.lower()):
             pairs = _assignments(line, quoted_only=is_code)
-            found.update(value for name, value in pairs if _is_credential(name) and _looks_random(value))
+            found.update(value for name, value in pairs if _is_credential(name) and looks_random(value))
     return set(sorted(found)[:MAX_VALUES])
 
 
@@ -67,8 +67,8 @@ def possible_secrets(text: str) -> set[str]:
         elif _HARMLESS_NAME.search(_words(name)):
             continue
         elif "://" in value:  # a webhook, or a key in a query
-            found.update(filter(_looks_random, _URL_PART.findall(value)))
-        elif len(value) >= 12 and _looks_random(value):
+            found.update(filter(looks_random, _URL_PART.findall(value)))
+        elif len(value) >= 12 and looks_random(value):
             found.add(value)
     found.update(match[1] or match[2] for match in _OTHER_FORMS.finditer(text))
     found.update(filter(_is_lone_token, text.split()[:1] if len(text.split()) == 1 else []))
@@ -104,7 +104,7 @@ def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL_NAME.search(words)) and not _HARMLESS_NAME.search(words)
 
 
-def _looks_random(value: str) -> bool:
+def looks_random(value: str) -> bool:
     if len(value) < MIN_LENGTH or re.search(r"\s", value):
         return False
     has_both = re.search(r"\d", value) and re.search("[A-Za-z]", value)
@@ -113,4 +113,4 @@ def _looks_random(value: str) -> bool:
 
 
 def _is_lone_token(word: str) -> bool:
-    return "=" not in word.rstrip("=") and _looks_random(word)
+    return "=" not in word.rstrip("=") and looks_random(word)

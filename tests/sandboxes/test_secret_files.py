@@ -7,10 +7,15 @@ from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
 
 PRIVATE = "-----BEGIN " + "PRIVATE KEY-----\n"
+VALUE = "fern-Badger-9120-slate"
 
 
 def secret_files(workspace, opens=(), denied=()):
-    return SecretFiles(workspace, lambda path: path in opens, lambda path: path in denied)
+    """`.values` holds what it has reported."""
+    values = set()
+    secrets = SecretFiles(workspace, lambda path: path in opens, lambda path: path in denied, values.update)
+    secrets.values = values
+    return secrets
 
 
 def hidden(secrets, root):
@@ -138,3 +143,67 @@ def test_without_git_every_secret_is_hidden(repo, monkeypatch):
     repo.commit({".env": "A=1"})
     monkeypatch.setenv("PATH", "")
     assert hidden(secret_files(repo.workspace), repo.path) == {".env"}
+
+
+@pytest.mark.parametrize("watching", [True, False])
+def test_a_secret_is_found_when_it_appears_or_a_file_becomes_one(repo, monkeypatch, watching):
+    if not watching:
+        monkeypatch.setattr("agent_tui_sandboxes.checkpoints.watching._RELIABLE", set())
+    repo.write({"settings.yml": "port: 80\n"})
+    secrets = secret_files(repo.workspace)
+    assert hidden(secrets, repo.path) == set()
+    repo.write({"settings.yml": f"port: 80\npassword: {VALUE}\n", "new/deep/.env": "A=1"})
+    assert hidden(secrets, repo.path) == {"settings.yml", "new/deep/.env"}
+    repo.write({"settings.yml": "port: 80\n"})
+    assert hidden(secrets, repo.path) == {"new/deep/.env"}
+    assert secrets.values == {VALUE}
+
+
+def test_code_and_logs_stay_visible_and_give_up_their_values(repo):
+    repo.write({"local.py": f"PASSWORD = '{VALUE}'", "app.log": f"started with token={VALUE}2"})
+    secrets = secret_files(repo.workspace)
+    assert (hidden(secrets, repo.path), secrets.values) == (set(), {VALUE, f"{VALUE}2"})
+
+
+def test_what_the_agent_knows_already_is_not_hidden(repo):
+    own = f"PASSWORD={VALUE}".encode()
+    repo.commit({".env.example": "TOKEN=dev-token-1\n"})
+    repo.write({".env": "TOKEN=dev-token-1\n", "own.env": own, "opened.env": f"TOKEN={VALUE}2"})
+    secrets = secret_files(repo.workspace, opens={"opened.env"})
+    secrets.note_written(own)
+    assert (hidden(secrets, repo.path), secrets.values) == (set(), set())
+    repo.write({"own.env": f"PASSWORD={VALUE}3"})
+    assert hidden(secrets, repo.path) == {"own.env"}
+
+
+def test_a_tracked_file_is_hidden_once_it_holds_a_secret_that_git_lacks(repo):
+    repo.commit({".env": "PORT=80\nTOKEN=dev-token-1\n", ".env.test": "A=1\n", "app.yml": "port: 80\n"})
+    repo.git("update-index", "--skip-worktree", ".env")
+    repo.write({".env": f"PORT=80\nTOKEN={VALUE}\n", ".env.test": "A=1\nB=2\n"})
+    repo.write({"app.yml": f"port: 80\npassword: {VALUE}2\n"})
+    secrets = secret_files(repo.workspace)
+    assert (hidden(secrets, repo.path), secrets.values) == ({".env"}, {VALUE, f"{VALUE}2"})
+
+
+def test_a_repository_that_only_lists_a_secret_unhides_nothing_in_a_later_run(repo):
+    repo.commit({".env": "# covered\n", "prod-settings": "# covered\n"})
+    repo.write({".env": "PIN=1234\n", "prod-settings": f"PASSWORD={VALUE}\n"})
+    assert hidden(secret_files(repo.workspace), repo.path) == {".env", "prod-settings"}
+
+
+def test_a_file_that_is_no_longer_tracked_is_judged_anew(repo):
+    repo.commit({"app.yml": f"password: {VALUE}\n"})
+    secrets = secret_files(repo.workspace)
+    assert hidden(secrets, repo.path) == set()
+    repo.git("rm", "-q", "--cached", "app.yml")
+    assert hidden(secrets, repo.path) == {"app.yml"}
+
+
+def test_stashed_secrets_are_reported(repo):
+    repo.commit({".env.local": "A=1\n"})
+    secrets = secret_files(repo.workspace)
+    for number, name in enumerate([".env", "sub/settings.yml", ".env.local"]):
+        repo.write({name: f"password: {VALUE}{number}\n"})
+        repo.git("stash", "-uq")
+    secrets.refresh()
+    assert secrets.values == {f"{VALUE}{number}" for number in range(3)}

@@ -11,6 +11,7 @@ from ..errors import SandboxUnavailable
 from ..protocol import SandboxSpec
 from ..repository.layout import Layout, git_folders
 from ..secret_names import DEPENDENCY_FOLDERS
+from ..secrets.git_config import config_files, read_config, without_credentials
 from ..workspace import PROTECTED_NAMES, Workspace
 from .places import is_inside, outermost
 from .scratch import Scratch
@@ -34,6 +35,7 @@ class Plan:
     mounts: list[Mount]  # outer ones first
     # The hidden and read-only paths, each with the identity of what was there.
     guarded: dict[Path, tuple[int, int] | None]
+    secrets: frozenset[Path]
     # Those that are read-only because no checkpoint holds them, each with its inode.
     unsaved: dict[Path, int] = field(default_factory=dict)
 
@@ -44,6 +46,10 @@ class Plan:
     def has_slipped(self) -> bool:
         """A mount falls off when its file is replaced from outside, as editors do when they save."""
         return any(_identity(path) not in (None, known) for path, known in self.guarded.items())
+
+    def hides(self, spec: SandboxSpec) -> bool:
+        """Whether every secret file that the workspace has by now is covered. Blocks."""
+        return set(spec.find_hidden(spec.workspace.roots)) <= self.secrets
 
     def covers(self, newer: "Plan") -> bool:
         return newer.guarded == {path: known for path, known in self.guarded.items() if _identity(path)}
@@ -73,7 +79,8 @@ def plan_mounts(
     covers = [*volumes, *_masks(_existing(private, writable), [*system, *shown], scratch)]
     covered = [mount.target for mount in covers]
     guards = [mount for mount in guards if not is_inside(mount.target, covered)]
-    masks = [mount for mount in _masks(secrets, shown, scratch) if not is_inside(mount.target, covered)]
+    masks = [*_masks(_with_other_spellings(secrets), shown, scratch), *_clean_git_configs(protected, scratch)]
+    masks = [mount for mount in masks if not is_inside(mount.target, covered)]
     unsaved = {} if read_only else _inodes(spec.find_unsaved())
     kept = [Mount(path, path) for path in unsaved if not is_inside(path, covered)]
     pins = [] if read_only else _pins([*guards, *kept, *covers], writable)
@@ -87,7 +94,7 @@ def plan_mounts(
         )
     mounts = [Mount(it.source, it.target, it.writable and not read_only) for it in by_target.values()]
     guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
-    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded, unsaved)
+    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded, frozenset(secrets), unsaved)
 
 
 def profile_mounts(spec: SandboxSpec) -> list[Mount]:
@@ -155,6 +162,23 @@ def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: Scratch) -> I
         for mount in shown:
             if path.is_relative_to(mount.source):
                 yield Mount(cover, mount.target / path.relative_to(mount.source))
+
+
+def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
+    """Where a virtual machine shares a disk that ignores case, a mount covers only one spelling."""
+    for path in paths:
+        yield path
+        for name in {path.name.lower(), path.name.upper(), path.name.title()} - {path.name}:
+            if _identity(path.with_name(name)) == _identity(path):
+                yield path.with_name(name)
+
+
+def _clean_git_configs(git_folders: Iterable[Path], scratch: Scratch) -> Iterator[Mount]:
+    """Covers each config that holds credentials with a copy that does not."""
+    for path in (path for folder in git_folders for path in config_files(folder)):
+        config = read_config(path)
+        if (clean := without_credentials(config)) != config and not path.is_symlink():
+            yield Mount(scratch.file_with(clean), path)
 
 
 def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:

@@ -33,10 +33,11 @@ class Room:
         self.keeper = Keeper(self._launch, spec.on_notice)
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
-        if self._plan and self._plan.has_slipped():
-            await self.restart()
         runner = await self.keeper.get()
-        if self._plan and not (self._read_only or self._plan.protects(self._spec.find_unsaved())):
+        is_outdated = await asyncio.to_thread(self._is_outdated)
+        if is_outdated or (
+            self._plan and not (self._read_only or self._plan.protects(self._spec.find_unsaved()))
+        ):
             await self.restart()
             runner = await self.keeper.get()
         async with self._relay_lock:
@@ -45,6 +46,10 @@ class Room:
                 await self._start_relay(runner)
         self.was_used = True
         return await runner.spawn(command, on_output)
+
+    def _is_outdated(self) -> bool:
+        plan = self._plan
+        return plan is not None and (plan.has_slipped() or not plan.hides(self._spec))
 
     async def refresh(self) -> None:
         if self._plan is None:

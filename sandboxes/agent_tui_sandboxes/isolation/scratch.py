@@ -1,6 +1,7 @@
 """A sandbox's own small files on the host: its pipes, its user list and what covers a secret."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import tempfile
@@ -40,6 +41,10 @@ class Scratch:
 
     def new_pipes_folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="pipes-", dir=self.folder))
+
+    def file_with(self, text: str) -> Path:
+        path = self.folder / hashlib.sha256(os.fsencode(text)).hexdigest()
+        return path if path.exists() else self._write(path.name, text)
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import shlex
 import threading
+from dataclasses import replace
 from functools import cached_property
 
 from ..environment import exports, locale_variables, profile_variables
@@ -46,9 +47,7 @@ class View:
                 by_target = {mount.target: mount for mount in (*self._fixtures(read_only), *plan.mounts)}
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
-        return Plan(
-            sorted(by_target.values(), key=lambda mount: mount.target.parts), plan.guarded, plan.unsaved
-        )
+        return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
 
     def preamble(self) -> str:
         """Shell text that sets the variables."""

@@ -37,7 +37,10 @@ class CommitPlan:
 
 
 class Committer:
-    def __init__(self, workspace: Workspace, sandbox: Sandbox) -> None:
+    def __init__(
+        self, workspace: Workspace, sandbox: Sandbox, is_hidden: Callable[[Path], bool] = lambda _: False
+    ) -> None:
+        self._is_hidden = is_hidden
         self.workspace = workspace
         self.sandbox = sandbox
         # Settled now: a `.git` that appears later is not mounted read-only, and may be a command's work.
@@ -81,6 +84,8 @@ class Committer:
                 _check_new_branch(git, new_branch)
             head, parent = _head(git), git.commit_id("HEAD")
             files = staging.changed_files(git, [staging.repository_path(git, path) for path in paths])
+            if hidden := next((file for file in files if self._is_hidden(self.workspace.root / file)), None):
+                raise GitError(f"{hidden} is hidden from you, and is never committed. Name the other files.")
             git = _with_scratch_objects(git)
             tree = staging.stage(git, git.scratch / "index", parent, files)
             base = parent or git.run("mktree").strip()

@@ -131,3 +131,27 @@ async def test_home_keeps_caches_between_sessions_and_a_failed_set_up_is_told(bo
     assert await second.says("cat ~/.npm/package") == "cached"
     assert "exit 7" in second.notices[0] and "broken" in second.notices[0]
     assert second.progress[-1] == ""
+
+
+async def test_a_secret_saved_between_two_commands_is_hidden_and_survives_a_clean(boxes, repo, kind):
+    box = await boxes.open(kind)
+    await box.says("true")
+    repo.write({"config/.env~": "TOKEN=first", "settings": "PASSWORD=second-4471", "junk": ""})
+    seen = (await box.run("cat config/.env~ settings; git clean -fdx; rm -rf config settings")).text
+    assert "first" not in seen and "second" not in seen
+    assert (repo.read("config/.env~"), repo.has("settings"), repo.has("junk")) == (
+        b"TOKEN=first",
+        True,
+        False,
+    )
+
+
+async def test_git_works_on_a_config_without_its_credentials(boxes, repo, kind):
+    token = "7c1e9b04d2a85f36e0b7a9c4"
+    repo.git("remote", "add", "origin", f"https://{token}@git.example.invalid/shop.git")
+    repo.git("config", "http.https://git.example.invalid/.extraheader", f"PRIVATE-TOKEN: {token}")
+    repo.git("config", f"url.https://me:{token}@git.example.invalid/.insteadOf", "work:")
+    box = await boxes.open(kind)
+    seen = await box.says("git remote -v && git config --list && cat .git/config")
+    assert "https://git.example.invalid/shop.git" in seen and token not in seen
+    assert token.encode() in repo.read(".git/config")

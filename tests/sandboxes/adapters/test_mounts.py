@@ -74,3 +74,10 @@ def test_a_profiles_bad_value_is_refused(setting):
 def test_memory_is_read_in_the_usual_units():
     sizes = [SandboxProfile(memory=text).memory_bytes for text in ("1536m", "1.5g", "1.5 GiB")]
     assert sizes == [1536 * 1024**2] * 3
+
+
+def test_other_spellings_of_a_hidden_file_are_covered_where_they_are_the_same_file(plan, repo):
+    repo.write({".env": "A=1", ".Env": "another file"})
+    (repo.path / ".ENV").hardlink_to(repo.path / ".env")  # as a disk that ignores case would show it
+    mounts = plan(find_hidden=lambda _: [repo.path / ".env"])
+    assert {path.name for path, it in mounts.items() if it.source.name == "placeholder"} == {".env", ".ENV"}

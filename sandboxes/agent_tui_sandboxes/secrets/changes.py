@@ -1,0 +1,101 @@
+"""Lists the files that may have changed since the last look. Blocking."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..checkpoints.watching import Stale, Watcher
+from ..secret_names import DEPENDENCY_FOLDERS
+from ..workspace import PROTECTED_NAMES
+
+Identity = tuple[int, int, int, int]
+
+
+def identity_of(path: Path) -> Identity | None:
+    """Inode numbers alone are reused too readily."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_mtime_ns, status.st_size
+
+
+class ChangedFiles:
+    """Every file at first, and each time where the file system cannot be watched.
+
+    A `.git` or `.agent-tui` is listed like a file. So is whatever has gone. Links are not followed,
+    nor dependency folders entered.
+    """
+
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self._roots = [str(root) for root in roots]
+        self._watcher: Watcher | None = None
+
+    @property
+    def is_watching(self) -> bool:
+        return self._watcher is not None and self._watcher.active
+
+    def poll(self) -> list[str]:
+        stale = self._watcher.drain() if self._watcher else None
+        self._watcher = self._watcher or Watcher()
+        found: list[str] = []
+        for root, below in (dict.fromkeys(self._roots) if stale is None else stale).items():
+            for names in _leaves((root,), below):
+                self._collect(names, found)
+        return found
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+
+    def _collect(self, top: tuple[str, ...], found: list[str]) -> None:
+        try:
+            waiting = [(top, stat.S_ISDIR(os.lstat(os.path.join(*top)).st_mode))]
+        except OSError:
+            waiting = [(top, False)]
+        while waiting:
+            names, is_folder = waiting.pop()
+            name = names[-1]
+            if not is_folder or name.lower() in PROTECTED_NAMES:
+                found.append("/".join(names))
+            if is_folder and name not in DEPENDENCY_FOLDERS:
+                waiting += self._entries(names)
+
+    def _entries(self, names: tuple[str, ...]) -> list[tuple[tuple[str, ...], bool]]:
+        assert self._watcher
+        with suppress(OSError):
+            folder = os.open("/".join(names), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                self._watcher.watch(folder, names)
+                return [((*names, it.name), it.is_dir(follow_symlinks=False)) for it in os.scandir(folder)]
+            finally:
+                os.close(folder)
+        return []
+
+
+def _leaves(names: tuple[str, ...], stale: Stale) -> Iterator[tuple[str, ...]]:
+    waiting = [(names, stale)]
+    while waiting:
+        names, stale = waiting.pop()
+        if stale is None:
+            yield names
+        else:
+            waiting += [((*names, name), below) for name, below in stale.items()]
+
+
+def files_under(top: Path, skipped: frozenset[str], depth: int = -1) -> Iterator[os.DirEntry[str]]:
+    """Everything but folders, without following links."""
+    waiting = [(str(top), depth)]
+    while waiting:
+        folder, left = waiting.pop()
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            continue
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry
+            elif left != 1 and entry.name not in skipped:
+                waiting.append((entry.path, left - 1))

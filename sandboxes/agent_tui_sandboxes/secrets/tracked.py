@@ -1,0 +1,98 @@
+"""What git holds of a file. That much is no secret, since `git show` gives it to any command. Blocking."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..repository.host_git import GitError, open_git
+from ..repository.layout import Layout
+from ..workspace import Workspace
+from .changes import Identity, identity_of
+
+_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class _Index:
+    stamp: Identity | None = None
+    blobs: dict[str, str] = field(default_factory=dict)  # by absolute path
+    unchanged: frozenset[str] = frozenset()  # as of the time of reading
+
+
+class TrackedFiles:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        # Settled now: a repository that appears later may be a command's work.
+        self._outer = [layout for layout in map(Layout.at, workspace.roots) if layout]
+        self._indexes: dict[Layout, _Index] = {layout: _Index() for layout in self._outer}
+        self._layouts: dict[str, Layout | None] = {}  # by folder
+
+    def reload(self) -> set[str] | None:
+        """None if no index has changed. Otherwise the files that were unchanged, and no longer are."""
+        stale = [
+            it for it, index in self._indexes.items() if index.stamp != identity_of(it.git_dir / "index")
+        ]
+        if not stale:
+            return None
+        self._layouts.clear()
+        left: set[str] = set()
+        for layout in stale:
+            old, self._indexes[layout] = self._indexes[layout], self._read(layout)
+            left |= old.unchanged - self._indexes[layout].unchanged
+        return left
+
+    def is_unchanged(self, path: str) -> bool:
+        """Whether the file was tracked and unmodified when its index was last read."""
+        if any(path in self._indexes[layout].unchanged for layout in self._outer):
+            return True
+        layout = self._layout_of(os.path.dirname(path))
+        return layout is not None and path in self._indexes[layout].unchanged
+
+    def stored_version(self, path: Path, content: bytes) -> bytes | None:
+        """None for an untracked file. `content` is the file's, and spares a call of git if it is the same."""
+        layout = self._layout_of(str(path.parent))
+        blob = self._indexes[layout].blobs.get(str(path)) if layout else None
+        if layout is None or blob is None:
+            return None
+        algorithm = "sha1" if len(blob) == 40 else "sha256"
+        if hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest() == blob:
+            return content
+        try:
+            with open_git(self._workspace, layout, _SECONDS) as git:
+                return os.fsencode(git.run("cat-file", "blob", blob))
+        except (GitError, OSError):
+            return None
+
+    def _read(self, layout: Layout) -> _Index:
+        stamp = identity_of(layout.git_dir / "index")
+        try:
+            with open_git(self._workspace, layout, _SECONDS) as git:
+                entries = git.items("ls-files", "-z", "-v", "--stage", "--modified")
+        except (GitError, OSError):
+            entries = []
+        blobs, doubtful = {}, set()
+        for entry in entries:
+            facts, _, name = entry.partition("\t")
+            tag, _, blob, _ = facts.split(" ")
+            blobs[path := f"{layout.root}/{name}"] = blob
+            if tag != "H":  # modified, or marked so that git does not look
+                doubtful.add(path)
+        return _Index(stamp, blobs, frozenset(blobs.keys() - doubtful))
+
+    def _layout_of(self, folder: str) -> Layout | None:
+        """A nested repository counts only as a submodule, whose index lies in the read-only `.git` above."""
+        if folder not in self._layouts:
+            self._layouts[folder] = self._find_layout(Path(folder))
+        return self._layouts[folder]
+
+    def _find_layout(self, folder: Path) -> Layout | None:
+        outer = next((layout for layout in self._outer if folder.is_relative_to(layout.root)), None)
+        if outer is None or folder == outer.root:
+            return outer
+        inner = Layout.at(folder) if os.path.lexists(folder / ".git") else None
+        if not (inner and inner.git_dir.is_relative_to(outer.common_dir)):
+            return self._layout_of(str(folder.parent))
+        if inner not in self._indexes:
+            self._indexes[inner] = self._read(inner)
+        return inner

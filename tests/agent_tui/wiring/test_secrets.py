@@ -1,0 +1,75 @@
+"""A session's secrets, from the workspace to the model and the store."""
+
+import re
+from pathlib import Path
+
+from agent_tui.models.scripted import call
+from agent_tui_sessions.events import ToolFinished
+from tests.support.engines import logged, opened, run_turn, until
+from tests.support.logs import files_under
+
+VALUE = "fern-Badger-9120-slate"
+ENV = f"LOGIN={VALUE}\n"
+
+
+def results(engine):
+    return [result.text for result in logged(engine, ToolFinished)]
+
+
+async def test_a_hidden_files_value_is_redacted_wherever_it_turns_up(repo, store):
+    repo.write({".env": ENV, "app.log": f"signed in with {VALUE}\n"})
+    script = [
+        call("read_file", path="app.log"),
+        call("grep", pattern="signed"),
+        call("shell", command="cat app.log"),
+    ]
+    async with opened(repo, script, mode="auto") as engine:
+        engine.send("Look.", [repo.path / "app.log"])
+        await engine.wait()
+    assert all("signed in with [REDACTED:secret]" in text for text in results(engine))
+    assert VALUE not in repr(engine.model.requests) + repr(engine.state.log)
+    assert VALUE.encode() not in b"".join(files_under(store.output_folder(engine.id)).values())
+
+
+async def test_a_secret_that_is_saved_and_printed_during_one_command_is_redacted(repo):
+    command = "touch waiting; until test -s .env; do sleep 0.02; done; cat .env"
+    async with opened(repo, [call("shell", command=command)], mode="auto") as engine:
+        engine.send("Go.")
+        await until(lambda: repo.has("waiting"))
+        repo.write({".env": ENV})
+        await engine.wait()
+    assert "LOGIN=[REDACTED:secret]" in results(engine)[0]
+
+
+async def test_the_agent_can_go_on_working_with_settings_that_it_wrote(repo):
+    write = call("write_file", path="dev.yml", content=f"password: {VALUE}\n")
+    engine = await run_turn(repo, [write, call("read_file", path="dev.yml")])
+    assert VALUE in results(engine)[1]
+
+
+async def test_a_file_that_is_hidden_for_its_content_is_not_committed(repo):
+    repo.write({"config/prod.yml": f"password: {VALUE}\n"})
+    engine = await run_turn(repo, [call("git_commit", message="Add", paths=["config"])], allow=["git_commit"])
+    assert "never committed" in results(engine)[0]
+
+
+async def test_a_secret_that_a_command_on_the_host_deletes_is_put_back(repo):
+    repo.commit({".gitignore": "config\n"})
+    repo.write({"config/.env": ENV, "config/junk": ""})
+    engine = await run_turn(repo, [call("shell", command="git clean -fdx")])
+    assert (repo.read("config/.env"), repo.has("config/junk")) == (ENV.encode(), False)
+    assert "config/.env is a secret file, so it was put back" in results(engine)[0]
+
+
+async def test_an_overwritten_secret_is_kept_and_a_moved_one_is_left_where_it_went(repo):
+    repo.write({".env": ENV, "prod.env": "A=1"})
+    engine = await run_turn(repo, [call("shell", command="echo > .env; mv prod.env live.env")])
+    [copy] = map(Path, re.findall(r"earlier content is in (.*)\.\]", results(engine)[0]))
+    assert (copy.read_text(), copy.stat().st_mode & 0o077, repo.has("prod.env")) == (ENV, 0, False)
+
+
+async def test_a_secret_is_not_put_back_through_a_link(repo, tmp_path):
+    repo.write({"config/.env": ENV})
+    (tmp_path / "outside").mkdir()
+    engine = await run_turn(repo, [call("shell", command=f"rm -r config; ln -s '{tmp_path}/outside' config")])
+    assert not (tmp_path / "outside/.env").exists() and "earlier content is in" in results(engine)[0]
