@@ -15,12 +15,11 @@ from agent_tui.core.travel.history import checkpoints_of
 from agent_tui.core.travel.keeping import checkpoints_here
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
-from agent_tui.models.keys import stored_keys
+from agent_tui.known_secrets import export_redactor
 from agent_tui.project_names import origin_of
 from agent_tui_sandboxes.checkpoints.objects import Objects
 from agent_tui_sandboxes.checkpoints.trees import EXPECTED, Trees, has_content, is_ignored
 from agent_tui_sandboxes.confinement import is_protected
-from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.secret_names import is_secret_path
 from agent_tui_sessions.events import Event, UserMessage
 from agent_tui_sessions.state import State
@@ -61,7 +60,7 @@ class TaskMaker:
         self._workspace = Path(origin if os.path.isabs(origin) else session.workspace)
         self._set = (recipe.folder or self._workspace / KEPT_SET).resolve()
         self._state = State(store.events(session.id))
-        self._redact = Redactor.from_environment(stored_keys().values()).redact
+        self._redact = export_redactor(self._workspace).redact
         self.notes: set[str] = set()  # what the task lacks
 
     def make(self) -> Path:

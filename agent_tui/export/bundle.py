@@ -1,5 +1,6 @@
 """One file that carries a session, with its blobs, command output and checkpoints."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -7,11 +8,12 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from agent_tui.core.travel.keeping import pack_checkpoints, share_checkpoints, unpacked_checkpoints
-from agent_tui.models.keys import stored_keys
+from agent_tui.known_secrets import export_redactor
 from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints import CheckpointError
 from agent_tui_sandboxes.redaction import Redactor
@@ -25,7 +27,7 @@ from agent_tui_sessions.store import SessionInfo, Store
 
 from .checking import blobs_named, check_log, read_log
 from .disarming import disarm
-from .withholding import withhold_secret_files
+from .withholding import redacted, withhold_secret_files
 
 LOG = "events.jsonl"
 PACK = "checkpoints.pack"
@@ -43,22 +45,23 @@ MAX_BLOB_BYTES = 64 * 2**20
 
 def write_bundle(store: Store, info: SessionInfo, path: Path) -> list[str]:
     """Returns what the user should be told."""
+    redactor = export_redactor(info.workspace)
     withheld = withhold_secret_files(store.events(info.id))
+    events = [redacted(event, redactor, store.blob) for event in withheld.events]
     with (
         explained(store.folder),
         tempfile.TemporaryDirectory(prefix=".scratch-", dir=store.folder) as scratch,
     ):
         pack = Path(scratch, PACK)
-        redactor = Redactor.from_environment(stored_keys().values())
-        left_out = pack_checkpoints(store, info, withheld.events, pack, redactor)
-        header = {"id": info.id, "title": info.title}
-        write_archive(path, BUNDLE, header, _members(store, info, withheld.events, pack))
+        left_out = pack_checkpoints(store, info, events, pack, redactor)
+        header = {"id": info.id, "title": redactor.redact(info.title)}
+        write_archive(path, BUNDLE, header, _members(store, info, events, pack, redactor))
     secret = sorted({*left_out, *withheld.paths})
     return [f"Left out as secret: {', '.join(secret)}."] if secret else []
 
 
 def _members(
-    store: Store, info: SessionInfo, events: Sequence[Event], pack: Path
+    store: Store, info: SessionInfo, events: Sequence[Event], pack: Path, redactor: Redactor
 ) -> Iterator[tuple[str, bytes | Path]]:
     yield LOG, "".join(f"{event.model_dump_json()}\n" for event in events).encode()
     yield PACK, pack
@@ -67,10 +70,18 @@ def _members(
     if store.depot:
         store.depot.fetch_output(info.id)
     output = store.output_folder(info.id)
-    for file in sorted(output.rglob("*.log")):
-        name = f"output/{file.relative_to(output).as_posix()}"
-        if re.fullmatch(OUTPUT, name):
-            yield name, file
+    logs = [
+        file for file in output.rglob("*.log") if re.fullmatch(OUTPUT, f"output/{file.relative_to(output)}")
+    ]
+    for folder, files in groupby(
+        sorted(logs, key=lambda it: (it.parent, int(it.stem))), lambda it: it.parent
+    ):
+        shift = 0  # each file is named after its offset in the command's output
+        for file in files:
+            saved = file.read_bytes()
+            clean = os.fsencode(redactor.redact(os.fsdecode(saved)))
+            yield f"output/{folder.relative_to(output)}/{int(file.stem) + shift}.log", clean
+            shift += len(clean) - len(saved)
 
 
 def import_session(store: Store, workspace: Workspace, path: Path) -> tuple[SessionInfo, list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.formats import counted, format_cost, format_seconds, format_tokens
+from agent_tui.known_secrets import export_redactor
 from agent_tui.models.keys import stored_keys
 from agent_tui.readings import answer_of, begins_work, warning_of
 from agent_tui.text import one_line, plain, visible
@@ -58,7 +59,8 @@ def summarise(
 ) -> str:
     """Covers the whole session, in at most MAX_BYTES."""
     state = State(log)
-    writer = _Writer(redact)
+    redact_exported = export_redactor(info.workspace).redact
+    writer = _Writer(lambda text: redact_exported(redact(text) if redact else text))
     ending = ending or _logged_ending(info, state)
     changes = net_changes(log, checkpoint_folder)
     blocks = [

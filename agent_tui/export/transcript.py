@@ -7,8 +7,8 @@ from typing import Literal
 
 from agent_tui.core.travel.history import step_name
 from agent_tui.formats import counted, format_cost, format_seconds, format_tokens
+from agent_tui.known_secrets import export_redactor
 from agent_tui.text import one_line, plain, visible
-from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.state import State, Step
@@ -58,7 +58,7 @@ class Transcript:
 
     @classmethod
     def of(cls, info: SessionInfo, events: Sequence[Event]) -> "Transcript":
-        redact = Redactor.from_environment().redact
+        redact = export_redactor(info.workspace).redact
         state = State(withhold_secret_files(events).events)
         entries = [_cleaned(entry, redact) for event in state.events for entry in _entries(event, state)]
         facts = {name: one_line(value) for name, value in _facts(info, state).items() if value}

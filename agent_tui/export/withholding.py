@@ -5,10 +5,11 @@ It gets into a log when a rule opens such a file, or when the agent writes one.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from agent_tui.models.dialects import named_paths
+from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.secret_names import is_secret_path
 from agent_tui_sessions.events import (
     ApprovalRequested,
@@ -50,6 +51,27 @@ def withhold_secret_files(events: Sequence[Event]) -> Withheld:
     for event in map_sub_logs(events, from_sub_log):
         withheld.events.append(withheld.from_event(event))
     return withheld
+
+
+def redacted(event: Event, redactor: Redactor, blob: Callable[[str], bytes]) -> Event:
+    """Also without the attached text files that hold a secret, which cannot change under their hash."""
+
+    def is_clean(attachment: dict[str, str]) -> bool:
+        if not attachment["media_type"].startswith("text/"):
+            return True
+        text = blob(attachment["blob"]).decode(errors="replace")
+        return redactor.redact(text) == text
+
+    def clean(value: object, key: str = "") -> object:
+        if key == "opaque":  # signed by the provider, so it goes whole or not at all
+            return value if redactor.redact_known(text := json.dumps(value)) == text else {}
+        if isinstance(value, dict):
+            return {name: clean(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(clean, filter(is_clean, value) if key == "attachments" else value))
+        return redactor.redact(value) if isinstance(value, str) else value
+
+    return event.model_validate(clean(event.model_dump()))
 
 
 def _changes(event: Event, withheld: Withheld) -> dict[str, object]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from agent_tui.models.keys import stored_keys
-from agent_tui_sandboxes.redaction import Redactor
+from agent_tui.known_secrets import export_redactor
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.store import SessionInfo
 
@@ -29,7 +28,7 @@ class Delivery:
 
 
 def spans_of(info: SessionInfo, events: Sequence[Event], wishes: Wishes) -> Iterator[Span]:
-    content = Content(Redactor.from_environment(stored_keys().values()).redact) if wishes.content else None
+    content = Content(export_redactor(info.workspace).redact) if wishes.content else None
     projection = Projection(info, wishes.parent, content or NoContent())
     for event in events:
         yield from projection.feed(event)

@@ -43,14 +43,16 @@ def share_new_checkpoints(journal: Journal, checkpoints: Checkpoints, redactor: 
     """With a shared store, each is sent as it is taken, and so before any event names it."""
     if depot := journal.store.depot:
         checkpoints.on_taken = Sender(
-            checkpoints.objects.folder, depot, journal.id, _holds_key(redactor)
+            checkpoints.objects.folder, depot, journal.id, _holds_key(redactor.redact_known)
         ).send
 
 
 def share_checkpoints(store: Store, info: SessionInfo, events: Iterable[Event], redactor: Redactor) -> None:
     """Those of a session that is being imported."""
     if store.depot:
-        sender = Sender(store.checkpoint_folder(info.project), store.depot, info.id, _holds_key(redactor))
+        sender = Sender(
+            store.checkpoint_folder(info.project), store.depot, info.id, _holds_key(redactor.redact_known)
+        )
         for checkpoint in named_checkpoints(events):
             sender.send(checkpoint)
 
@@ -73,10 +75,10 @@ async def restore_last_checkpoint(store: Store, session_id: str, workspace: Work
         await checkpoints.close()
 
 
-def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
+def _holds_key(redact: Callable[[str], str]) -> Callable[[bytes], bool]:
     def holds_key(content: bytes) -> bool:
         text = content.decode(errors="replace")
-        return redactor.redact_known(text) != text
+        return redact(text) != text
 
     return holds_key
 
@@ -84,9 +86,9 @@ def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
 def pack_checkpoints(
     store: Store, info: SessionInfo, events: Sequence[Event], target: Path, redactor: Redactor
 ) -> list[str]:
-    """Returns the paths whose content was left out: secret files, and files that hold a known key."""
+    """Returns the paths whose content was left out: secret files, and files that hold a key or token."""
     folder = checkpoints_here(store, info.project, events)
-    return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor))
+    return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor.redact))
 
 
 def unpacked_checkpoints(

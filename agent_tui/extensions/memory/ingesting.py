@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_tui.errors import UsageError
 from agent_tui.text import plain
 from agent_tui_sandboxes import encoding
-from agent_tui_sandboxes.secret_names import DEPENDENCY_FOLDERS, is_secret_path
+from agent_tui_sandboxes.secret_names import DEPENDENCY_FOLDERS, is_secret_content, is_secret_path
 from agent_tui_sandboxes.walking import Walk
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.memory.passages import passages
@@ -103,6 +103,8 @@ def _read(path: Path, name: str, is_denied: Callable[[str], bool]) -> tuple[byte
         raise Skipped(str(error.strerror)) from error
     if len(data) > MAX_BYTES:
         raise Skipped(f"it is larger than {MAX_BYTES // 2**20} MB; split it up")
+    if is_secret_content(name, data):
+        raise Skipped("it holds credentials")
     found = encoding.detect(data)
     if found is None or data.startswith(b"%PDF"):
         raise Skipped("it is not text; convert it to text or Markdown")

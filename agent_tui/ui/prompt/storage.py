@@ -17,9 +17,10 @@ MAX_HISTORY_BYTES = 4_000_000
 
 def _redactor() -> Callable[[str], str]:
     # Built for each write, because a key may have been entered since the last one.
+    from agent_tui.models.keys import stored_keys
     from agent_tui_sandboxes.redaction import Redactor
 
-    return Redactor.from_environment().redact
+    return Redactor.from_environment(stored_keys().values()).redact
 
 
 def _encode(draft: Draft) -> bytes:

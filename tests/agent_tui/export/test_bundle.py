@@ -10,7 +10,7 @@ import pytest
 from agent_tui import config
 from agent_tui.core.travel import Travel
 from agent_tui.export import bundle, export_session, import_session
-from agent_tui.models.scripted import call
+from agent_tui.models.scripted import call, say
 from agent_tui_sessions.archives import BadArchive
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import (
@@ -92,6 +92,27 @@ async def test_secret_files_are_left_out(repo, store, laptop, file):
     objects = files_under(laptop.checkpoint_folder(info.project) / "objects")
     contents = b"".join(map(zlib.decompress, objects.values()))
     assert b"visible" in contents and b"swordfish" not in contents
+
+
+@pytest.mark.parametrize("name", ["session.zip", "session.md", "session.html"])
+async def test_an_opened_secret_and_a_token_are_left_out_wherever_they_got(
+    repo, store, laptop, tmp_path, name
+):
+    value, token = "fern-Badger-9120-slate", "ghp_" + "Ab3dEf6hIj9kLm2nOp5qRs8tUv1wYz4B7cDe"
+    repo.commit({"release.py": f"TOKEN = '{token}'\n"})
+    repo.write({".env": f"LOGIN={value}\n"})
+    script = [call("shell", command="echo visible; cat .env | tee copy.txt"), say(f"It is {value}.")]
+    engine = await run_turn(repo, script, allow=["read(.env)"])
+    assert value in engine.state.steps[1].finished.text
+    export_session(store, store.find(engine.id), tmp_path / name)
+    received = (tmp_path / name).read_bytes()
+    if name.endswith("zip"):
+        info, _ = import_session(laptop, repo.workspace, tmp_path / name)
+        objects = files_under(laptop.checkpoint_folder(info.project) / "objects")
+        archive = zipfile.ZipFile(tmp_path / name)
+        received = b"".join([*map(archive.read, archive.namelist()), *map(zlib.decompress, objects.values())])
+    assert b"visible" in received
+    assert value.encode() not in received and token.encode() not in received
 
 
 def test_no_looser_setting_comes_along(store, laptop, repo, file):

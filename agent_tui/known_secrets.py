@@ -1,0 +1,20 @@
+"""Builds the redactor for what leaves the machine: exports, summaries, spans and eval tasks."""
+
+from contextlib import closing
+from pathlib import Path
+
+from agent_tui.models.keys import stored_keys
+from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.workspace import Workspace
+
+
+def export_redactor(workspace: str | Path) -> Redactor:
+    """Knows the user's keys and the workspace's secrets, even those that a rule opened. Blocks."""
+    redactor = Redactor.from_environment(stored_keys().values())
+    root = Path(workspace)
+    if root.is_absolute() and root.is_dir():
+        secrets = SecretFiles(Workspace(root, root), lambda _: False, lambda _: False, redactor.add_all)
+        with closing(secrets):
+            secrets.present()
+    return redactor
