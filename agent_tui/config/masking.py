@@ -34,7 +34,7 @@ def masked_text(text: str) -> str:
     for secret in sorted({*labelled, *filter(looks_random, in_urls)}, key=len, reverse=True):
         if not _REFERENCE.fullmatch(secret):
             text = re.sub(rf"(?<![^\s=:/\"']){re.escape(secret)}(?![\w-])", MASK, text)
-    return without_password(Redactor.from_environment().redact(text).replace(MARK, MASK))
+    return Redactor.from_environment().redact(without_password(text)).replace(MARK, MASK)
 
 
 def _masked_entry(table: str, key: str, value: object) -> object:
