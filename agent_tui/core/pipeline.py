@@ -202,9 +202,6 @@ class Pipeline:
         )
         if call.step.decision and call.step.decision.answer:
             context = replace(context, answer=call.step.decision.answer.reason)
-        await asyncio.to_thread(
-            self._bench.secrets.refresh
-        )  # so that what it returns is redacted of new values
         began = time.monotonic()
         try:
             result = await call.tool.run(context, call.prepared)
@@ -219,6 +216,7 @@ class Pipeline:
             raise
         except Exception as error:
             result = Result(logs.unexpected(error), ok=False)
+        await asyncio.to_thread(self._bench.secrets.refresh)  # before the result is redacted
         finished = _finished(call, "ok" if result.ok else "error", result, began)
         return with_images(finished, result.images, self._journal)
 

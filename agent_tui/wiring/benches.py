@@ -26,7 +26,6 @@ from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository import Committer
 from agent_tui_sandboxes.rules import Policy
 from agent_tui_sandboxes.secrets import SecretFiles
-from agent_tui_sandboxes.secrets.guard import SecretGuard
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.registry import Registry
@@ -179,8 +178,6 @@ async def open_workbench(
         secrets.refresh()  # a file may be saved, and printed, while one command runs
         return redactor.redact(text)
 
-    guard = SecretGuard(workspace, secrets, site.state_folder / "rescued")
-
     bench = Workbench(
         workspace=workspace,
         capabilities=capabilities,
@@ -188,9 +185,7 @@ async def open_workbench(
         host=host,
         gateway=gateway,
         files=Files(workspace, capabilities, is_hidden, secrets.note_written),
-        shell=Shell(
-            workspace, runner, host, site.output_folder, redact_output, site.cwd, capabilities, guard
-        ),
+        shell=Shell(workspace, runner, host, site.output_folder, redact_output, site.cwd, capabilities),
         committer=Committer(workspace, runner, secrets.is_hidden),
         registry=Registry.built_in(),
         checkpoints=site.checkpoints,

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +13,6 @@ from .capabilities import Capabilities
 from .errors import Denied, SandboxError
 from .output import SavedOutput
 from .protocol import Command, Exit, Process, Sandbox
-from .secrets.guard import Ending, SecretGuard
 from .spool import Spool
 from .workspace import Workspace
 
@@ -35,8 +33,7 @@ _SECONDS_TO_DIE = 10
 class Job:
     """A command that has been started."""
 
-    def __init__(self, process: Process, spool: Spool, sandbox: Sandbox, after: Ending | None = None) -> None:
-        self._after = after
+    def __init__(self, process: Process, spool: Spool, sandbox: Sandbox) -> None:
         self.spool = spool
         self.sandbox = sandbox
         self.reported = 0  # how much of the output the model has been given
@@ -67,8 +64,6 @@ class Job:
         try:
             return await self._process.wait()
         finally:
-            for note in await self._after() if self._after else ():
-                self.spool.feed(os.fsencode(f"\n[{note}]\n"))
             await self.spool.close()
 
 
@@ -88,9 +83,7 @@ class Shell:
         redact: Callable[[str], str],
         cwd: Path | None,
         capabilities: Capabilities,
-        guard: SecretGuard | None = None,
     ) -> None:
-        self._guard = guard
         self._workspace = workspace
         self._sandbox = sandbox
         self._host = host
@@ -153,7 +146,7 @@ class Shell:
         self, step: int, command: str, seconds: float, emit: Callable[[str], None], on_host: bool = False
     ) -> Job:
         """Starts a command, and watches it for `seconds` in case it fails at once."""
-        job = self._shared.jobs[step] = await self._start(step, command, emit, on_host, in_background=True)
+        job = self._shared.jobs[step] = await self._start(step, command, emit, on_host)
         await _wait_or_stop(job, seconds)
         job.spool.emit = None
         return job
@@ -186,9 +179,7 @@ class Shell:
     def _is_in_workspace(self, folder: Path) -> bool:
         return any(folder.is_relative_to(root) for root in self._workspace.roots)
 
-    async def _start(
-        self, step: int, text: str, emit: Callable[[str], None], on_host: bool, in_background: bool = False
-    ) -> Job:
+    async def _start(self, step: int, text: str, emit: Callable[[str], None], on_host: bool) -> Job:
         command = Command(text, self.starting_folder(on_host), not self._may_write, _UNATTENDED)
         sandbox = self._host if on_host else self._sandbox
         folder = self._output_folder / str(step)
@@ -196,10 +187,9 @@ class Shell:
         if earlier := self._shared.jobs.pop(step, None):
             await earlier.stop()
         shutil.rmtree(folder, ignore_errors=True)
-        after = await self._guard.before_command(sandbox.isolated, in_background) if self._guard else None
         spool = Spool(folder, self._redact, emit)
         try:
-            return Job(await sandbox.spawn(command, spool.feed), spool, sandbox, after)
+            return Job(await sandbox.spawn(command, spool.feed), spool, sandbox)
         except BaseException:
             await spool.close()
             raise

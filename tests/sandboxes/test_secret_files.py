@@ -148,7 +148,7 @@ def test_without_git_every_secret_is_hidden(repo, monkeypatch):
 @pytest.mark.parametrize("watching", [True, False])
 def test_a_secret_is_found_when_it_appears_or_a_file_becomes_one(repo, monkeypatch, watching):
     if not watching:
-        monkeypatch.setattr("agent_tui_sandboxes.checkpoints.watching._RELIABLE", set())
+        monkeypatch.setattr("agent_tui_sandboxes.watching._RELIABLE", set())
     repo.write({"settings.yml": "port: 80\n"})
     secrets = secret_files(repo.workspace)
     assert hidden(secrets, repo.path) == set()

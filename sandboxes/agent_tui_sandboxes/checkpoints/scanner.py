@@ -11,6 +11,7 @@ from ..confinement import is_protected
 from ..repository.layout import Layout
 from ..secret_names import is_secret_file, is_secret_path
 from ..secrets import SecretFiles
+from ..watching import Stale, Watcher, mark
 from ..workspace import Workspace
 from .contents import UNREADABLE, UNSTEADY, Contents, uncovered
 from .coverage import Coverage
@@ -34,7 +35,6 @@ from .trees import (
     root_name,
     write_tree,
 )
-from .watching import Stale, Watcher, mark
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DATABASE_TRIES = 4

@@ -7,11 +7,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..checkpoints.watching import Watcher
 from ..confinement import Kind
 from ..encoding import STRAY
 from ..secret_names import DEPENDENCY_FOLDERS
 from ..walking import Walk
+from ..watching import Watcher
 from ..workspace import Workspace
 from .languages import may_be_code
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..checkpoints.watching import Stale, Watcher
 from ..secret_names import DEPENDENCY_FOLDERS
+from ..watching import Stale, Watcher
 from ..workspace import PROTECTED_NAMES
 
 Identity = tuple[int, int, int, int]

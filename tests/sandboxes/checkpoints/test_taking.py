@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints import CheckpointError, contents, objects, watching
+from agent_tui_sandboxes import watching
+from agent_tui_sandboxes.checkpoints import CheckpointError, contents, objects
 from agent_tui_sandboxes.checkpoints.budget import Amount
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
 from agent_tui_sandboxes.workspace import Workspace

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints.watching import Watcher
 from agent_tui_sandboxes.code_index import building, cache, grammars, index, parsers, scanning
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.lookup import find
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.watching import Watcher
 from tests.support.engines import until
 from tests.support.tools import files_of
 

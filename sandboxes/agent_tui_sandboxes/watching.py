@@ -1,4 +1,4 @@
-"""Tells the scanner where to look, through inotify. Without it, the scanner looks everywhere."""
+"""Says which paths have changed, through inotify. Without it, its user has to look everywhere."""
 
 import os
 import struct
