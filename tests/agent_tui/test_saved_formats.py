@@ -9,6 +9,7 @@ from typing import get_args
 import pytest
 
 from agent_tui.core.travel import Travel
+from agent_tui.core.travel.keeping import drop_unused_checkpoints
 from agent_tui.export import import_session
 from agent_tui.stores import chosen_store
 from agent_tui_sessions.backup import restore
@@ -18,6 +19,8 @@ from agent_tui_sessions.memory.search import Meaning
 from agent_tui_sessions.migrations import FORMAT_VERSION
 from agent_tui_sessions.search import search
 from agent_tui_sessions.sqlite import SqliteStore
+from tests.fixtures.saved import make_checkpoints as sample
+from tests.support.checkpoints import sh
 from tests.support.embedding import vector_of
 from tests.support.engines import opened
 from tests.support.memories import found
@@ -50,6 +53,38 @@ async def test_a_saved_database_is_searched_undone_and_resumed(repo, postgres, s
         memories = Memories(store, "default", hit.session.project, str)
         assert found(memories, "database", Meaning("fake", vector_of("database"))) == ["We use PostgreSQL."]
     await undo_and_resume(repo, hit)
+
+
+@pytest.mark.parametrize("way", ["in place", "restored", "imported", "postgres"])
+@pytest.mark.parametrize("version", [1, 2])
+async def test_saved_checkpoints_restore_after_a_collection(repo, home, request, monkeypatch, version, way):
+    saved = SAVED / f"checkpoints-{version}"
+    if way == "in place":
+        shutil.unpack_archive(saved / "store.zip", home)
+    elif way == "restored":
+        restore(home, saved / "store.zip")
+    elif way == "postgres":
+        url = request.getfixturevalue("store_url")
+        request.getfixturevalue("postgres").load(
+            url, gzip.decompress((saved / "postgres.sql.gz").read_bytes())
+        )
+        monkeypatch.setenv("AGENT_TUI_STORE", url)
+    with closing(chosen_store()) as store:
+        if way == "imported":
+            import_session(store, repo.workspace, saved / "session.zip")
+        (info,) = store.sessions()
+        drop_unused_checkpoints(store, info.project)
+    sample.prepare(repo)
+    sh(repo.path, f"{sample.COMMAND}; echo agent > c.local")
+
+    async with opened(repo, session=info.id) as engine:
+        travel = Travel(engine.journal, engine.checkpoints)
+        assert (await travel.apply(await travel.plan_undo())).conflicts == []
+    assert repo.read("table.csv").decode() == sample.TRACKED["table.csv"]
+    assert (repo.read("c.local"), repo.read("data/notes")) == (b"edited\n", b"mine\n")
+    # Format 1 never held ignored files, and they stay on their machine.
+    is_held = version == 2 and way in ("in place", "restored")
+    assert (repo.has("a.local"), repo.has("b.local"), repo.has("z.local")) == (is_held, is_held, not is_held)
 
 
 async def undo_and_resume(repo, hit):

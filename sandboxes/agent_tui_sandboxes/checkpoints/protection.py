@@ -16,7 +16,7 @@ from .taking import Checkpoints
 from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
 
 MAX_MOUNTS = 200
-_PATIENCE = 1.0  # seconds after the background save began, for which a sandboxed command waits for it
+_PATIENCE = 0.25  # seconds after the background save began, for which a sandboxed command waits for it
 _MOST_NAMED = 5
 _REFUSED = re.compile(r"read-?only|resource busy|EROFS|EBUSY", re.IGNORECASE)
 

@@ -57,6 +57,8 @@ SESSIONS = [
     CREATE TABLE sweeps (count BIGINT NOT NULL);
     INSERT INTO sweeps VALUES (0)
     """,
+    # No table changes, but `objects` may now hold lists of chunks, which an earlier version cannot read.
+    "SELECT 1",
 ]
 
 # The views `memories` and `audit` show the one shelf that the transaction has chosen, in the shape of a
