@@ -102,8 +102,15 @@ class Admission:
         return Action(None, bench.workspace.root, True) if call.tool.tool_name.startswith("mcp_") else None
 
     async def _with_objection(self, call: Admitted, verdict: Verdict) -> Verdict:
-        action = self.action(call) if verdict.action != "deny" else None
-        if not (action and (objection := await self._bench.protection.objection(action))):
+        if verdict.action == "deny":
+            return verdict
+        protection, root = self._bench.protection, self._bench.workspace.root
+        if action := self.action(call):
+            objection = await protection.objection(action)
+        else:
+            written = (root / need.target for need in call.prepared.needs if need.kind == "write")
+            objection = protection.objection_to_writing(written)
+        if objection is None:
             return verdict
         why = f"{objection.why} {verdict.why}" if verdict.action == "ask" else objection.why
         return Verdict("ask", "unsaved", why, objection.rules)

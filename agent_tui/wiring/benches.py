@@ -155,7 +155,7 @@ async def open_workbench(
         profile,
         network=gateway,
         find_hidden=secrets.find,
-        find_unsaved=protection.read_only,
+        find_unsaved=protection.mounts,
         private=private,
         on_progress=callbacks.on_progress,
         on_notice=callbacks.on_notice,

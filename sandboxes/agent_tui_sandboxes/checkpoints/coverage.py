@@ -15,7 +15,7 @@ ORDINARY = Amount(250_000, 4 << 30)
 # For ignored files and those over 50 MB, together.
 EXTRA = Amount(50_000, 4 << 30)
 # How much of those the first checkpoint waits for.
-AT_ONCE = Amount(1_000, 16 << 20)
+AT_ONCE = Amount(500, 8 << 20)
 # In a folder that does not fit and has few entries, small ones are still saved: a database beside a data set.
 _SMALL = Amount(1_000, 64 << 20)
 _FEW_ENTRIES = 50

@@ -1,4 +1,4 @@
-"""Which names a checkpoint passes over: those that git ignores and does not track."""
+"""Which names count as ignored: those that git ignores and does not track."""
 
 import os
 import stat
@@ -84,9 +84,10 @@ class Exclusions:
     everything: bool = False  # the folder itself is ignored
 
     @classmethod
-    def of_repository(cls, index: Index) -> "Exclusions":
+    def of_repository(cls, index: Index, everywhere: bytes) -> "Exclusions":
+        """`everywhere`: the user's global ignore file."""
         excluded = read_rules(index.layout.common_dir / "info" / "exclude")
-        return cls(index=index).with_file(index.top, excluded)
+        return cls(index=index).with_file(index.top, everywhere).with_file(index.top, excluded)
 
     def with_file(self, folder: str, rules: bytes) -> "Exclusions":
         if self.everything or not rules:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..confinement import is_protected
 from ..isolation.places import is_inside, outermost
-from .contents import UNSTEADY
+from . import contents
 from .holds import Damage, Holds
 from .taking import Checkpoints
 from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
@@ -63,10 +63,15 @@ class Protection:
         self._lingering: list[Path] = []  # saved by now, but a restart would end background commands
         self._refused: dict[str | None, list[Path]] = {}  # the last command, if it ran into protected paths
 
-    def read_only(self) -> list[Path]:
-        """What a sandbox must mount read-only for the next command."""
+    def _read_only(self) -> list[Path]:
         paths = [*self._unsaved(on_host=False), *self._lingering]
         return _at_most(MAX_MOUNTS, outermost(paths), self._workspace.roots)
+
+    def mounts(self) -> list[Path]:
+        """What a sandbox must mount read-only for the next command, unless it hides the path."""
+        gaps = self._checkpoints.gaps.items()
+        secrets = [path for path, entry in gaps if entry.why == SECRET and not self._may_discard(path)]
+        return [*self._read_only(), *secrets]
 
     async def objection(self, action: Action) -> Objection | None:
         """Why the user must be asked first: the command was refused before, or plainly overwrites."""
@@ -78,10 +83,16 @@ class Protection:
         unsaved = {
             it: why for it, why in self._unsaved(action.on_host).items() if it in paths and why != PENDING
         }
-        if not unsaved:
-            return None
+        return self._objection(unsaved)
+
+    def objection_to_writing(self, paths: Iterable[Path]) -> Objection | None:
+        """For a tool that names what it writes, such as `sql`. Any smaller file is saved first."""
+        large = (path for path in paths if path.is_file() and path.stat().st_size > contents.MAX_FILE_BYTES)
+        return self._objection({path: contents.TOO_LARGE for path in large if not self._may_discard(path)})
+
+    def _objection(self, unsaved: Mapping[Path, str]) -> Objection | None:
         why = f"Undo could not bring back {self._listed(unsaved)}. A yes lifts the protection until you quit."
-        return Objection(why, [self._rule(path) for path in unsaved])
+        return Objection(why, [self._rule(path) for path in unsaved]) if unsaved else None
 
     async def _unsaved_among(self, targets: Collection[Path]) -> list[Path]:
         if not targets:
@@ -129,7 +140,7 @@ class Protection:
         self._refused = {}
         remarks: list[str] = []
         if not action.on_host:
-            self._mounted = self.read_only()
+            self._mounted = self._read_only()
         if not (action.on_host and unsaved and self._may_change(action, unsaved)):
             yield remarks
             return
@@ -164,7 +175,9 @@ class Protection:
         may_have_moved = any(path not in after and entry.why != PENDING for path, entry in before.items())
         for path, entry in after.items():
             is_new = path not in before and before.keys().isdisjoint(path.parents) and not may_have_moved
-            if entry.why not in (SECRET, UNSTEADY) and (is_new or self._is_own(path, before.get(path))):
+            if entry.why not in (SECRET, contents.UNSTEADY) and (
+                is_new or self._is_own(path, before.get(path))
+            ):
                 self._own[path] = entry.id
 
     def _unsaved(self, on_host: bool) -> dict[Path, str]:

@@ -4,11 +4,12 @@ import os
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..confinement import is_protected
 from ..repository.layout import Layout
+from ..repository.preferences import git_preferences
 from ..secret_names import is_secret_file, is_secret_path
 from ..secrets import SecretFiles
 from ..watching import Stale, Watcher, mark
@@ -134,6 +135,10 @@ class Scanner:
             self.contents.save() if self.coverage.deferred else self.contents.settle()
         return self._top.tree
 
+    def close(self) -> None:
+        self.watcher.close()
+        self._secrets.close()
+
     def _marked(self, paths: Iterable[str], stale: Stale) -> set[Names]:
         """Marks the paths as stale. Gives them and the folders that lead to them."""
         found: set[Names] = set()
@@ -209,10 +214,14 @@ class Scanner:
         layout = Layout.at(Path(folder.path)) if ".git" in present else None
         if layout and (not ignores.everything or ignores.tracks(folder.path[:-1])):
             index = self._indexes.setdefault(folder.names, Index(self.workspace, layout))
-            ignores = Exclusions.of_repository(index)
+            ignores = Exclusions.of_repository(index, self._ignored_everywhere)
         if ".gitignore" in present:
             ignores = ignores.with_file(folder.path, read_rules(".gitignore", descriptor))
         return ignores
+
+    @cached_property
+    def _ignored_everywhere(self) -> bytes:
+        return os.fsencode(git_preferences(self.workspace).ignored)
 
     def _look(self, folder: _Folder, descriptor: int, name: str, stale: Stale) -> Entry | None:
         try:
@@ -220,6 +229,8 @@ class Scanner:
         except OSError as error:
             return uncovered(UNREADABLE) if isinstance(error, PermissionError) else None
         known = folder.entries.get(name)
+        if known and not known.local and self.contents.unchanged(folder.path + name, found) == known:
+            return known  # nearly every file, so it is worth a short cut
         is_new = known is None or known.kind == "uncovered"
         if is_new and (is_protected(name) or folder.path + name in self._skipped):
             return uncovered(PROTECTED)

@@ -175,7 +175,7 @@ class Checkpoints:
 
     def _take_over(self) -> None:
         assert self._successor
-        self._scanner.watcher.close()
+        self._scanner.close()
         self._scanner, self._successor, self._saving = self._successor, None, None
 
     def _snapshot_and_remember(self, include: Sequence[str]) -> Snapshot:
@@ -209,7 +209,7 @@ class Checkpoints:
             self._successor.contents.stopped = True
             self._saving.result()
             self._take_over()
-        self._scanner.watcher.close()
+        self._scanner.close()
         if self._live_descriptor is None:
             return
         # Under the lock, so that a collection sees this session either as live or with its whole log.

@@ -40,8 +40,8 @@ class Plan:
     unsaved: dict[Path, int] = field(default_factory=dict)
 
     def protects(self, unsaved: Iterable[Path]) -> bool:
-        """Whether these, and no others, are mounted read-only."""
-        return self.unsaved == _inodes(unsaved)
+        """Whether these, and no others, are mounted read-only. A hidden one is safe too."""
+        return self.unsaved == _inodes(path for path in unsaved if path not in self.guarded)
 
     def has_slipped(self) -> bool:
         """A mount falls off when its file is replaced from outside, as editors do when they save."""
@@ -81,7 +81,8 @@ def plan_mounts(
     guards = [mount for mount in guards if not is_inside(mount.target, covered)]
     masks = [*_masks(_with_other_spellings(secrets), shown, scratch), *_clean_git_configs(protected, scratch)]
     masks = [mount for mount in masks if not is_inside(mount.target, covered)]
-    unsaved = {} if read_only else _inodes(spec.find_unsaved())
+    guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
+    unsaved = {} if read_only else _inodes(path for path in spec.find_unsaved() if path not in guarded)
     kept = [Mount(path, path) for path in unsaved if not is_inside(path, covered)]
     pins = [] if read_only else _pins([*guards, *kept, *covers], writable)
 
@@ -93,7 +94,6 @@ def plan_mounts(
             f"{MOST_MOUNTS:,}. Start in a smaller folder, or narrow the read(...) deny rules."
         )
     mounts = [Mount(it.source, it.target, it.writable and not read_only) for it in by_target.values()]
-    guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
     return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded, frozenset(secrets), unsaved)
 
 

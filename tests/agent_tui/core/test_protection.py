@@ -151,3 +151,18 @@ async def test_ignored_files_reach_neither_the_diff_nor_the_model(repo):
     assert [change.path for change in first.changes] == ["c"] and "content" not in first.diff
     assert first.text.endswith("[Files changed: c (added).]")
     assert second.text.endswith("[Only ignored files changed: b.log.]")
+
+
+async def test_a_file_tool_asks_before_it_changes_what_cannot_be_saved(repo):
+    edit = call("edit_file", path="data/raw/huge.bin", old_string="x", new_string="y", replace_all=True)
+    async with opened(repo, [edit], mode="auto") as engine:
+        engine.send("Work.")
+        assert (await next_approval(engine)).always_rules == ["discard(data/raw/huge.bin)"]
+
+
+@pytest.mark.bwrap
+async def test_a_secret_file_that_the_sandbox_did_not_find_is_still_protected(repo, monkeypatch):
+    monkeypatch.setattr("agent_tui_sandboxes.secrets.SecretFiles.find", lambda *_: [])
+    repo.write({".env": "KEY=hunter2"})
+    await run_turn(repo, [sh("git clean -fdx")], sandbox="bwrap")
+    assert repo.has(".env")

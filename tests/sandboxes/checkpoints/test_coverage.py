@@ -45,6 +45,15 @@ async def test_ignored_data_comes_back(repo, recorder, command):
     assert await recorder.undo() == {} and picture(repo.path) == before
 
 
+async def test_the_users_global_ignore_file_counts(repo, recorder, tmp_path, monkeypatch):
+    (tmp_path / "ignore").write_text("*.private\n")
+    (tmp_path / "config").write_text(f"[core]\nexcludesFile = {tmp_path}/ignore\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    repo.write({"notes.private": "mine"})
+    seen = await recorder.step("rm notes.private")
+    assert (seen.changes, listed(seen.ignored)) == ([], {"notes.private": "deleted"})
+
+
 async def test_a_nested_repositorys_ignored_files_come_back(repo, recorder):
     repo.write({".gitignore": "vendor/\n", "vendor/lib/a": "1", "lib/.gitignore": "b\n", "lib/b": "2"})
     sh(repo.path, "git init -q vendor/lib; git init -q lib")
