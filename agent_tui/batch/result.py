@@ -12,6 +12,7 @@ from agent_tui_sessions.events import (
     Decided,
     Delegated,
     Event,
+    FilesWritten,
     ToolFinished,
     charge_of,
     unwrapped,
@@ -23,7 +24,7 @@ from agent_tui_sessions.state import total
 def result_of(engine: Engine, status: Status, events: Sequence[Event]) -> dict[str, Any]:
     """Counts and lists cover this run's `events`. What was verified covers the whole turn."""
     turn = this_turn(engine.state)
-    results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished)]
+    results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished | FilesWritten)]
     return {
         "v": 1,
         "type": "result",

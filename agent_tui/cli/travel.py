@@ -3,13 +3,16 @@
 import argparse
 import asyncio
 import json
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from agent_tui import paths
 from agent_tui.core.travel import Plan, Travel, fork_session
 from agent_tui.core.travel.keeping import checkpoints_here, share_new_checkpoints
+from agent_tui.core.travel.recorder import Recorder
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.models.keys import stored_keys
@@ -17,7 +20,9 @@ from agent_tui.stores import chosen_store
 from agent_tui.text import visible
 from agent_tui.wiring.moving import open_here, setting_of
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints
+from agent_tui_sandboxes.checkpoints.comparing import shortened
 from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.state import State
 
 from .places import add_session_argument, choose_session, current_workspace
@@ -28,9 +33,16 @@ _LISTED_FILES = 200
 def configure_undo(parser: argparse.ArgumentParser) -> None:
     add_session_argument(parser)
     _add_flags(parser)
+    parser.add_argument(
+        "--skip-conflicts", action="store_true", help="keep your version of files in conflict, and move on"
+    )
 
 
-configure_redo = configure_undo
+def configure_redo(parser: argparse.ArgumentParser) -> None:
+    configure_undo(parser)
+    parser.add_argument(
+        "--file", metavar="PATH", action="append", help="bring back only this file, from any undo or rewind"
+    )
 
 
 def configure_rewind(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +61,7 @@ def configure_fork(parser: argparse.ArgumentParser) -> None:
 
 def _add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", "--dry-run", action="store_true", help="show the diff, and change nothing")
+    parser.add_argument("--force", action="store_true", help="go ahead after a branch switch or a rebase")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -57,7 +70,17 @@ def run_undo(arguments: argparse.Namespace) -> int:
 
 
 def run_redo(arguments: argparse.Namespace) -> int:
-    return _go_back(arguments, Travel.plan_redo)
+    def plan_recovery(travel: Travel) -> Awaitable[Plan]:
+        workspace = travel.checkpoints.workspace
+        return travel.plan_recovery([workspace.display(_located(name, workspace)) for name in arguments.file])
+
+    return _go_back(arguments, plan_recovery if arguments.file else Travel.plan_redo)
+
+
+def _located(name: str, workspace: Workspace) -> Path:
+    """From the current folder, or from the session's own if that lies elsewhere."""
+    here = Path.cwd().resolve()
+    return Path(os.path.normpath((here if here.is_relative_to(workspace.root) else workspace.root) / name))
 
 
 def run_rewind(arguments: argparse.Namespace) -> int:
@@ -85,11 +108,18 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
             plan = await make_plan(travel)
             if arguments.dry_run:
                 return plan
-            restored = await travel.apply(plan)
+            skip = getattr(arguments, "skip_conflicts", False)
+            restored = await travel.apply(plan, force=arguments.force, skip_conflicts=skip)
         finally:
             await travel.checkpoints.close()
         changes = [Change(**change.model_dump()) for change in restored.changes]
-        return replace(plan, changes=changes, conflicts=restored.conflicts)
+        return replace(
+            plan,
+            changes=changes,
+            conflicts=restored.conflicts,
+            unsure=restored.unsure,
+            pending=restored.pending,
+        )
 
     with closing(chosen_store()) as store:
         info = choose_session(store, arguments.id)
@@ -102,11 +132,13 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
             checkpoints = Checkpoints(folder, workspace, info.id, private)
             if store.shared:
                 share_new_checkpoints(journal, checkpoints, Redactor.from_environment(stored_keys().values()))
-            plan = asyncio.run(go(Travel(journal, checkpoints)))
+            recorder = Recorder(checkpoints, paths.project_folder(project))
+            plan = asyncio.run(go(Travel(journal, checkpoints, recorder)))
     if workspace.root != here.root:
         plan = replace(plan, summary=f"{plan.summary} in {workspace.root}")
     print(_as_json(info.id, plan, arguments.dry_run) if arguments.json else _as_text(plan, arguments.dry_run))
-    return 1 if plan.conflicts else 0
+    is_skipped = getattr(arguments, "skip_conflicts", False)
+    return 1 if plan.conflicts and not is_skipped else 0
 
 
 def _as_json(session: str, plan: Plan, dry_run: bool) -> str:
@@ -117,8 +149,10 @@ def _as_json(session: str, plan: Plan, dry_run: bool) -> str:
         "changes": [asdict(change) for change in plan.changes],
         "conflicts": plan.conflicts,
         "uncovered": plan.uncovered,
+        "unsure": plan.unsure,
+        "left": plan.left,
     }
-    return json.dumps(fields | ({"diff": plan.diff} if dry_run else {}))
+    return json.dumps(fields | ({"diff": plan.diff, "objection": plan.objection or None} if dry_run else {}))
 
 
 def _as_text(plan: Plan, dry_run: bool) -> str:
@@ -128,7 +162,17 @@ def _as_text(plan: Plan, dry_run: bool) -> str:
     if plan.changes[_LISTED_FILES:]:
         lines.append(f"  and {len(plan.changes) - _LISTED_FILES:,} more; --json lists them all")
     lines += [f"Conflict, left as it is: {conflict}." for conflict in plan.conflicts]
-    lines += [f"Note: {note}." for note in plan.uncovered]
+    lines += [f"Note: {note}." for note in (*plan.uncovered, *plan.left)]
+    if plan.unsure:
+        lines.append(f"Unsure who changed, the agent or you: {', '.join(shortened(plan.unsure))}.")
+        lines.append("If it was you, `agent-tui redo --file PATH` brings a file back, at any time.")
+    if dry_run and plan.objection:
+        lines.append(f"{plan.objection}. It needs --force.")
+    elif plan.pending and not dry_run:
+        lines.append(
+            f"The {plan.kind} is not finished. Mend the cause and run `agent-tui {plan.kind}` again, "
+            "or add --skip-conflicts to keep those files as they are."
+        )
     lines = [line.replace("\n", "\\n") for line in lines]
     if dry_run and plan.diff:
         lines += ["", plan.diff.rstrip("\n")]

@@ -1,6 +1,7 @@
 """One open session. Commands go in, events come out; every front end is a client of this class."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Effort, Image
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.repository import current_branch
+from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Configured, Event, Note, Rewound
 from agent_tui_sessions.records import Answer, Mode, Status
 from agent_tui_sessions.state import State
@@ -220,6 +222,9 @@ class Engine:
         self.cancel()
         try:
             await self.wait()
+            await self.bench.shell.close()
+            with suppress(StoreError):  # the write log stays, for whoever opens the session next
+                await self._preparation.log_background_work()
             await self.bench.close()
         finally:
             self._feed.close()

@@ -7,7 +7,16 @@ from agent_tui.models.classifier import asks_for_change
 from agent_tui.readings import answer_of
 from agent_tui.text import one_line
 from agent_tui_sandboxes.repository.furnishing import is_by_product
-from agent_tui_sessions.events import Checked, Event, Note, ToolFinished, ToolStarted, UserMessage, unwrapped
+from agent_tui_sessions.events import (
+    Checked,
+    Event,
+    FilesWritten,
+    Note,
+    ToolFinished,
+    ToolStarted,
+    UserMessage,
+    unwrapped,
+)
 
 UNFINISHED = "unfinished"  # the topic of a note on what the task still lacks
 NOTHING_CHANGED = "No file was changed in this turn."
@@ -48,6 +57,8 @@ def has_changed_files(turn: Sequence[Event]) -> bool:
     ]
     results = [step for step in steps if isinstance(step, ToolFinished)]
     is_as_before = bool(steps) and steps[0].checkpoint == steps[-1].checkpoint
+    if any(isinstance(it, FilesWritten) and it.changes for it in map(unwrapped, turn)):
+        return True
     has_changes = any(changes_files(it) or "ignored_changes" in it.details for it in results)
     return any(it.uncovered for it in results) or (has_changes and not is_as_before)
 

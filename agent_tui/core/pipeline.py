@@ -8,13 +8,14 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from agent_tui import logs
-from agent_tui_sandboxes.checkpoints import Change, Snapshot
+from agent_tui_sandboxes.checkpoints import Change
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
+from agent_tui_sandboxes.repository.head import head_of
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import ToolFinished, ToolStarted
 from agent_tui_sessions.journal import Journal
-from agent_tui_sessions.records import FileChange, Outcome
+from agent_tui_sessions.records import Outcome
 from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Result, ToolError
 from agent_tui_tools.shell import RunShell
@@ -27,6 +28,7 @@ from .feed import Feed
 from .halt import Halt
 from .results import with_output
 from .signals import Output
+from .travel.recorder import RecordedStep
 from .workbench import Workbench
 
 T = TypeVar("T")
@@ -118,16 +120,15 @@ class Pipeline:
                     self._finish(self._result_of(run))
 
     async def _change(self, call: Admitted) -> None:
-        written = [need.target for need in call.prepared.needs if need.kind == "write"]
         if action := self._admission.action(call):
             await self._bench.protection.prepare(action, self._bench.shell.has_jobs)
-        before = await self._bench.checkpoints.snapshot(written)
-        self._start(call, before)
-        run = _Run(call)
-        try:
-            await (self._carry_out_guarded(run, action) if action else self._carry_out(run))
-        finally:
-            await _to_the_end(self._record(call, self._result_of(run), before, written))
+        async with self._bench.recorder.step(self._journal, call.prepared.needs) as step:
+            self._start(call, step.before.id)
+            run = _Run(call)
+            try:
+                await (self._carry_out_guarded(run, action) if action else self._carry_out(run))
+            finally:
+                await _to_the_end(self._record(call, self._result_of(run), step))
 
     async def _carry_out_guarded(self, run: _Run, action: Action) -> None:
         protection = self._bench.protection
@@ -154,11 +155,9 @@ class Pipeline:
         text = with_output("Interrupted before it finished.", self._bench, run.call.step.call.step)
         return _finished(run.call, "cancelled", Result(text), run.began)
 
-    async def _record(
-        self, call: Admitted, result: ToolFinished, before: Snapshot, written: list[str]
-    ) -> None:
+    async def _record(self, call: Admitted, result: ToolFinished, step: RecordedStep) -> None:
         try:
-            effects, ignored = await self._effects(before, written)
+            effects, ignored = await self._effects(step)
         except (SandboxError, OSError) as error:
             self._finish(result.model_copy(update={"uncovered": [f"No checkpoint was taken: {error}"]}))
             raise
@@ -169,25 +168,28 @@ class Pipeline:
             if report := change_report(call.tool.command, effects["changes"], has_ended, ignored):
                 effects["text"] = f"{result.text}\n{report}"
         self._finish(result.model_copy(update=effects))
+        self._bench.recorder.clear()
 
-    async def _effects(self, before: Snapshot, written: list[str]) -> tuple[dict[str, Any], list[Change]]:
-        after = await self._bench.checkpoints.snapshot(written)
-        comparison = await self._bench.checkpoints.compare(before.id, after.id)
-        self._bench.protection.note_step(before.gaps, after.gaps)
+    async def _effects(self, step: RecordedStep) -> tuple[dict[str, Any], list[Change]]:
+        recorded = await self._bench.recorder.end(step)
+        comparison = recorded.comparison
+        self._bench.protection.note_step(step.before.gaps, self._bench.recorder.gaps_after(step))
         effects = {
-            "checkpoint": after.id,
-            "changes": [FileChange.model_validate(it, from_attributes=True) for it in comparison.changes],
+            "checkpoint": recorded.checkpoint,
+            "authorship": recorded.authorship,
+            "changes": recorded.changes,
             "diff": self._bench.redactor.redact(comparison.diff),
             "uncovered": comparison.uncovered,
         }
         return effects, comparison.ignored
 
-    def _start(self, call: Admitted, before: Snapshot | None = None) -> None:
+    def _start(self, call: Admitted, before: str | None = None) -> None:
         started = ToolStarted(
             step=call.step.call.step,
             tool=call.tool.tool_name,
             title=call.prepared.title,
-            checkpoint=before.id if before else None,
+            checkpoint=before,
+            head=head_of(self._bench.workspace.root) if before else "",
         )
         self._journal.append(started)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from contextlib import suppress
 
 from agent_tui.settings import Settings
 from agent_tui.text import clip, one_line
@@ -52,7 +53,13 @@ class Preparation(Extension):
         except (SandboxError, OSError):
             return None  # the next step that needs a checkpoint stops the run and says why
 
+    async def log_background_work(self, before_turn: bool = False) -> None:
+        # The next step that needs a checkpoint stops the run and says why.
+        with suppress(SandboxError, OSError):
+            await self._bench.recorder.flush(self._journal, before_turn)
+
     async def before_turn(self) -> None:
+        await self.log_background_work(before_turn=True)
         # A quick start goes on while the model thinks. A set-up command may still write to the workspace.
         if self._bench.starts_slowly:
             await asyncio.shield(self._sandbox)
@@ -75,6 +82,7 @@ class Preparation(Extension):
 
     async def closing_checkpoint(self) -> str | None:
         """An answer does not wait for the first checkpoint of a large repository."""
+        await self.log_background_work()
         done, _ = await asyncio.wait([self._checkpoint], timeout=_CHECKPOINT_PATIENCE)
         return await self._snapshot() if done else None
 

@@ -32,7 +32,9 @@ async def run_user_command(bench: Workbench, command: str, on_output: Callable[[
 
 
 async def _run(bench: Workbench, command: str, take: Callable[[bytes], None]) -> int:
-    process = await bench.host.spawn(Command(command, bench.workspace.start, variables=_NO_PAGER), take)
+    process = await bench.host.spawn(
+        Command(command, bench.workspace.start, variables=_NO_PAGER, by_user=True), take
+    )
     try:
         return (await process.wait()).code
     except BaseException:

@@ -20,6 +20,7 @@ from agent_tui_tools.base import Context
 from agent_tui_tools.registry import Registry
 
 from .extension import Extension
+from .travel.recorder import Recorder
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Workbench:
     registry: Registry
     checkpoints: Checkpoints
     protection: Protection
+    recorder: Recorder
     secrets: SecretFiles
     redactor: Redactor
     starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run
@@ -61,6 +63,7 @@ class Workbench:
             stack.push_async_callback(asyncio.to_thread, self.secrets.close)
             for part in (
                 self.checkpoints,
+                self.recorder,
                 self.gateway,
                 self.host,
                 self.sandbox,

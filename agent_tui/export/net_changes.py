@@ -9,7 +9,7 @@ from agent_tui_sandboxes.checkpoints.comparing import Change, describe
 from agent_tui_sandboxes.checkpoints.objects import Objects
 from agent_tui_sandboxes.checkpoints.trees import Difference, Trees, shallow
 from agent_tui_sandboxes.repository.furnishing import is_by_product
-from agent_tui_sessions.events import Event, Restored, ToolFinished, ToolStarted, unwrapped
+from agent_tui_sessions.events import Event, FilesWritten, Restored, ToolFinished, ToolStarted, unwrapped
 from agent_tui_sessions.records import FileChange
 
 from .withholding import withhold_secret_files
@@ -41,6 +41,10 @@ def _changes(log: Sequence[Event]) -> Iterator[tuple[FileChange, str, str]]:
             started = event.checkpoint or started
         elif isinstance(event, ToolFinished) and event.checkpoint and started:
             yield from ((it, started, event.checkpoint) for it in event.changes if not is_by_product(it.path))
+        elif isinstance(event, FilesWritten) and event.authorship.parts:
+            ends = (event.authorship.parts[0][0], event.checkpoint)
+            own = (it for it in event.changes if it.path not in event.authorship.left)
+            yield from ((it, *ends) for it in own if not is_by_product(it.path))
         elif isinstance(event, Restored):
             yield from ((it, event.before, event.after) for it in event.changes if not is_by_product(it.path))
 

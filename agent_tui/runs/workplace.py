@@ -108,5 +108,6 @@ def _written_by_checks(engine: Engine, events: Sequence[Event]) -> set[str]:
         difference.path
         for event in events
         if isinstance(event, Checked) and event.before and event.after
-        for difference in trees.differences(event.before, event.after)
+        for part in (event.authorship.parts if event.authorship else [(event.before, event.after)])
+        for difference in trees.differences(*part)
     }

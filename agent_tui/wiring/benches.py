@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_tui import paths
+from agent_tui.core.travel.recorder import Recorder
 from agent_tui.core.workbench import Workbench
 from agent_tui.errors import UsageError
 from agent_tui.models.keys import stored_keys
@@ -149,6 +150,7 @@ async def open_workbench(
     protection = Protection(
         site.checkpoints, policy.discards, secrets.is_hidden, callbacks.on_notice, callbacks.on_progress
     )
+    recorder = Recorder(site.checkpoints, site.state_folder)
     spec = SandboxSpec(
         workspace,
         site.state_folder,
@@ -159,6 +161,7 @@ async def open_workbench(
         private=private,
         on_progress=callbacks.on_progress,
         on_notice=callbacks.on_notice,
+        writes=recorder.log,
     )
     sandbox = runner = await _open_while_scanning(
         _open_sandbox(settings, spec, sandbox_optional), secrets, workspace
@@ -166,7 +169,7 @@ async def open_workbench(
     if isinstance(sandbox, NoSandbox):
         policy.without_sandbox()
         gateway, runner = None, sandbox.approved
-    host = LocalSandbox(SandboxSpec(workspace, site.state_folder))
+    host = LocalSandbox(SandboxSpec(workspace, site.state_folder, writes=recorder.log))
 
     # One that lies around the workspace is out of reach anyway, and must not hide the workspace itself.
     in_reach = [_folded(folder) for folder in private if any(map(folder.is_relative_to, workspace.roots))]
@@ -190,6 +193,7 @@ async def open_workbench(
         registry=Registry.built_in(),
         checkpoints=site.checkpoints,
         protection=protection,
+        recorder=recorder,
         secrets=secrets,
         redactor=redactor,
         starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),

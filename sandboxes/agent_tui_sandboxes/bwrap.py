@@ -16,7 +16,7 @@ from .isolation.scratch import Scratch
 from .isolation.system import system_links
 from .profiles import SandboxProfile
 from .repository.host_git import host_path, host_program
-from .runner.link import BOOT, Link, link_to_child
+from .runner.link import Link, link_to_child
 from .runner.pipes import SharedPipes
 from .workspace import Workspace
 
@@ -46,7 +46,7 @@ class Bubblewrap:
             else "no limit on memory, CPU or processes"
         )
 
-    async def launch(self, mounts: Sequence[Mount], scratch: Scratch) -> Link:
+    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
         pipes = scratch.new_pipes_folder()
         arguments = [self._program, *_ISOLATION, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
         # Root needs no capability to write these, and bubblewrap does not always cover them.
@@ -58,7 +58,7 @@ class Bubblewrap:
             arguments += ["--symlink", target, f"/{name}"]
         for mount in (*mounts, Mount(pipes, PIPES)):
             arguments += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
-        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "/bin/sh", "-c", BOOT]
+        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--as-pid-1", *program]
         # bubblewrap's own environment can be read from inside, so it gets none of the user's.
         return await link_to_child(arguments, {"PATH": self._path}, SharedPipes(pipes, PIPES))
 

@@ -53,7 +53,7 @@ class LocalSandbox:
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         self._has_run_writers |= not command.read_only
         runner = await self._keeper.get()
-        return await runner.spawn(command, on_output)
+        return await runner.spawn(command, on_output, self._spec.writes)
 
     async def close(self) -> None:
         await self._keeper.close()

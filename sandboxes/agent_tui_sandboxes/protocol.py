@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from .profiles import SandboxProfile
+from .tracking.write_log import WriteLog
 from .workspace import Workspace
 
 WRITERS_STOPPED = "Plan mode is read-only, so any background commands from before it have been stopped."
@@ -18,6 +19,7 @@ class Command:
     cwd: Path
     read_only: bool = False  # run it where the workspace is mounted read-only
     variables: Mapping[str, str] = field(default_factory=dict)
+    by_user: bool = False  # what it writes is no work of the agent's
 
 
 @dataclass(frozen=True)
@@ -93,3 +95,4 @@ class SandboxSpec:
     private: Sequence[Path] = ()  # our own config and data: never visible, even under a mounted folder
     on_progress: Callable[[str], None] = _ignore  # for the user, such as an image's download; "" clears it
     on_notice: Callable[[str], None] = _ignore  # for the user and the model, such as a replaced container
+    writes: WriteLog | None = None  # where to tell what commands write, for undo

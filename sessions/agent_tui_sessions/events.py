@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from .records import Answer, Attachment, Charge, FileChange, Mode, Outcome, Record, Status, ToolCall
+from .records import (
+    Answer,
+    Attachment,
+    Authorship,
+    Charge,
+    FileChange,
+    Mode,
+    Outcome,
+    Record,
+    Status,
+    ToolCall,
+)
 
 
 class BaseEvent(Record):
@@ -137,6 +148,7 @@ class ToolStarted(BaseEvent):
     tool: str
     title: str
     checkpoint: str | None = None  # the files before the step; None for a read
+    head: str = ""  # the repository's commit and branch at that time
 
 
 class ToolFinished(BaseEvent):
@@ -154,9 +166,20 @@ class ToolFinished(BaseEvent):
     seconds: float = 0.0
     seen: dict[str, str] = Field(default_factory=dict)  # path: hash of content that the model now knows
     checkpoint: str | None = None  # the files after the step
+    authorship: Authorship | None = None  # without it, all that changed during the step counts as its work
     changes: list[FileChange] = Field(default_factory=list)
     diff: str = ""  # of those changes, cut short for display
     uncovered: list[str] = Field(default_factory=list)  # what the checkpoint had to leave out, and why
+
+
+class FilesWritten(BaseEvent):
+    """What commands wrote outside any step's result: in the background, or in a step that was cut short."""
+
+    type: Literal["files_written"] = "files_written"
+    checkpoint: str
+    authorship: Authorship
+    changes: list[FileChange] = Field(default_factory=list)
+    belongs_to: int | None = None  # the seq at which it happened, if it could be logged only later
 
 
 class Compacted(BaseEvent):
@@ -204,6 +227,9 @@ class Restored(BaseEvent):
     target: int = 0  # the seq of the turn or restore that was taken back, or of the step gone back to
     changes: list[FileChange] = Field(default_factory=list)
     conflicts: list[str] = Field(default_factory=list)
+    pending: list[str] = Field(default_factory=list)  # files for which the next undo or redo tries again
+    unsure: list[str] = Field(default_factory=list)  # changed files that the agent may not have written
+    head: str = ""  # the repository's commit and branch at that time
 
 
 class Rewound(BaseEvent):
@@ -224,6 +250,7 @@ class Checked(BaseEvent):
     changed_tests: list[str] = Field(default_factory=list)  # test files that this turn has changed
     before: str | None = None  # checkpoints, as the command may write
     after: str | None = None
+    authorship: Authorship | None = None
 
 
 OwnEvent = (
@@ -239,6 +266,7 @@ OwnEvent = (
     | Revoked
     | ToolStarted
     | ToolFinished
+    | FilesWritten
     | Compacted
     | Checked
     | SideCall

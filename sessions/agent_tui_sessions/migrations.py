@@ -2,7 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 migrations = Migrations("sessions")
 
 
@@ -48,6 +48,12 @@ def create_tables(db: Database) -> None:
     _create_search_index(db)
     _create_approved_tools(db)
     db.execute("PRAGMA user_version = 1")
+
+
+@migrations()
+def record_authorship(db: Database) -> None:
+    """No table changes. An earlier version cannot read `files_written`, and would undo the user's edits."""
+    db.execute("PRAGMA user_version = 2")
 
 
 def _create_search_index(db: Database) -> None:

@@ -75,6 +75,16 @@ class PlanStep(Record):
     status: Literal["pending", "in_progress", "done"]
 
 
+class Authorship(Record):
+    """Which of the changes between two checkpoints were the agent's."""
+
+    # Pairs of trees that differ by its work alone, oldest first: the checkpoints, unless others wrote too.
+    parts: list[tuple[str, str]] = Field(default_factory=list)
+    unsure: list[str] = Field(default_factory=list)  # files counted in that someone else may have written
+    # Some of the changed files that are not counted in, by who wrote them.
+    left: dict[str, Literal["other", "both", "unknown"]] = Field(default_factory=dict)
+
+
 class FileChange(Record):
     path: str  # relative to the workspace; absolute in an added folder
     kind: Literal["added", "modified", "deleted"]

@@ -17,6 +17,7 @@ from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.profiles import SandboxProfile
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
 from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.tracking.write_log import WriteLog
 
 DOCKER = pytest.param("docker", marks=pytest.mark.docker)
 BWRAP = pytest.param("bwrap", marks=pytest.mark.bwrap)
@@ -52,9 +53,10 @@ class Box:
             SandboxProfile(**profile),
             network,
             SecretFiles(workspace, self.opened_secrets.__contains__, lambda _: False).find,
-            private,
-            self.progress.append,
-            self.notices.append,
+            private=private,
+            on_progress=self.progress.append,
+            on_notice=self.notices.append,
+            writes=WriteLog.create(state_folder, "test"),
         )
         self.sandbox = await open_sandbox(kind, self.spec)
         return self

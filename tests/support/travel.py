@@ -1,10 +1,14 @@
 """Sessions to go back in."""
 
 import asyncio
+import secrets
+import shlex
 from dataclasses import replace
 
+from agent_tui.core.travel import Travel
 from agent_tui.models.scripted import call
-from tests.support.engines import run_turn
+from agent_tui_sessions.events import ToolFinished
+from tests.support.engines import logged, run_turn, until
 
 
 def sh(command, **arguments):
@@ -23,3 +27,45 @@ def together(*replies):
 def session_of(repo, replies, **options):
     """Runs a turn to its end, outside any event loop, and gives the session's id."""
     return asyncio.run(run_turn(repo, replies, **options)).id
+
+
+class Gate:
+    """Holds a command at a point, through files in the sandbox's home, which no checkpoint covers."""
+
+    def __init__(self, engine):
+        self._home = engine.bench.recorder.log.path.parent.parent / "home"
+        self._log = engine.bench.recorder.log
+        self._name = secrets.token_hex(4)
+        folder = "$HOME" if engine.bench.sandbox.isolated else shlex.quote(str(self._home))
+        self._home.mkdir(parents=True, exist_ok=True)
+        self.shell = f": >{folder}/{self._name}; while [ -e {folder}/{self._name} ]; do sleep .01; done"
+
+    async def reached(self):
+        await until((self._home / self._name).exists)
+        await self._log.synchronize("after")  # a test is quicker than the tracker's next look
+
+    def open(self):
+        (self._home / self._name).unlink()
+
+
+class Trip(Travel):
+    def __init__(self, engine):
+        super().__init__(engine.journal, engine.checkpoints, engine.bench.recorder, engine.bench.shell)
+        self.engine = engine
+
+    def send(self, *replies, prompt="Go."):
+        self.engine.model.replies.extend(replies)
+        self.engine.send(prompt)
+
+    async def turn(self, *replies, prompt="Go."):
+        """Gives the messages of the turn's last request."""
+        self.send(*replies, prompt=prompt)
+        assert await self.engine.wait() == "done"
+        return self.engine.model.requests[-1].messages
+
+    async def go(self, kind, *arguments, **options):
+        return await self.apply(await getattr(self, f"plan_{kind}")(*arguments, **options))
+
+    @property
+    def last_result(self):
+        return logged(self.engine, ToolFinished)[-1]

@@ -77,7 +77,9 @@ def _edits(store: Store, info: SessionInfo) -> Iterator[_Edit]:
             case ToolStarted(checkpoint=str(before)):
                 started[numbers_of(outer, event.step)] = before
             case ToolFinished(checkpoint=str(after)) if event.changes:
-                yield _Edit(info, log, started.get(numbers_of(outer, event.step), after), after, event, outer)
+                whole = (started.get(numbers_of(outer, event.step), after), after)
+                for part in reversed(event.authorship.parts) if event.authorship else [whole]:
+                    yield _Edit(info, log, *part, event, outer)
 
 
 def _lines(trees: Trees, checkpoint: str, path: str) -> list[str]:

@@ -1,29 +1,27 @@
-"""What a log says about the files: when they changed, and what undo and redo would take back.
+"""What a log says about the files: when they changed, and by whom.
 
 Files know no branches, so all of this reads the whole log, rewound parts included.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints.planning import Episode
 from agent_tui_sessions.events import (
     Checked,
     Delegated,
     Event,
+    FilesWritten,
     ModelResponse,
     Restored,
-    Rewound,
     ToolFinished,
     ToolStarted,
     TurnEnded,
-    UserMessage,
     unwrapped,
 )
-from agent_tui_sessions.records import ToolCall
+from agent_tui_sessions.records import Authorship, ToolCall
 
 # The longest that a step which was cut short can have run, unless it named a timeout.
 CUT_SHORT_SECONDS = 120
@@ -31,26 +29,21 @@ CUT_SHORT_SECONDS = 120
 
 @dataclass(frozen=True)
 class Write:
-    """A step, a check or a restore that may have changed files."""
+    """Changes that a step, a check, a background command or a restore made."""
 
     seq: int
     episode: Episode
     step: str = ""  # its `step_name`, if it is a step
     changed: bool = True  # something that a checkpoint covers, as far as the log knows
+    at: float = 0.0
+    head: str = ""  # as in the log
+    is_background: bool = False
+    unsure: Sequence[str] = ()  # as in `Authorship`
+    left: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def cut_short(self) -> bool:
         return self.episode.window is not None
-
-
-@dataclass(frozen=True)
-class Deed:
-    """What one undo takes back: a turn, a rewind or a revert."""
-
-    seq: int
-    title: str
-    writes: list[Write] = field(default_factory=list)
-    conversation: int | None = None  # the seq that the conversation returns to, if the deed moved it
 
 
 def step_name(step: int, sub_step: int | None = None) -> str:
@@ -67,47 +60,84 @@ def checkpoints_of(event: Event) -> list[str]:
     match unwrapped(event):
         case Restored() | Checked() as pair:
             return list(filter(None, [pair.before, pair.after]))
-        case ToolStarted() | ToolFinished() | TurnEnded() as single if single.checkpoint:
+        case ToolStarted() | ToolFinished() | FilesWritten() | TurnEnded() as single if single.checkpoint:
             return [single.checkpoint]
     return []
+
+
+def trees_of(event: Event) -> list[str]:
+    """All that the event needs of the store: its checkpoints, and the trees of the agent's share."""
+    inner = unwrapped(event)
+    authorship = inner.authorship if isinstance(inner, ToolFinished | Checked | FilesWritten) else None
+    return [
+        *checkpoints_of(event),
+        *(tree for part in (authorship.parts if authorship else ()) for tree in part),
+    ]
 
 
 def writes(log: Sequence[Event]) -> Iterator[Write]:
     """A sub-agent's steps are among them, with the `seq` that they have in this log."""
     calls: dict[str, ToolCall] = {}
+    late = {event.belongs_to for event in log if isinstance(event, FilesWritten)}
+    head = ""
     for outer in log:
-        match event := unwrapped(outer):
+        event = unwrapped(outer)
+        if isinstance(event, ToolStarted | Restored):
+            head = event.head or head
+        base = Write(outer.seq, Episode("", None), at=outer.at, head=head)
+        match event:
             case ModelResponse():
                 calls |= {_name_in(outer, call.step): call for call in event.calls}
             case Restored():
-                yield Write(outer.seq, Episode(event.before, event.after))
-            case Checked(before=str(before), after=str(after)) if before != after:
-                yield Write(outer.seq, Episode(before, after))
+                yield replace(base, episode=Episode(event.before, event.after))
+            case Checked(before=str(before), after=str(after)):
+                yield from _shares(base, event.authorship, before, after)
+            case FilesWritten():
+                seq = (outer is event and event.belongs_to) or outer.seq
+                base = replace(base, seq=seq, is_background=True, changed=bool(event.changes))
+                yield from _shares(base, event.authorship, event.checkpoint, event.checkpoint)
             case ToolStarted(checkpoint=str(before)):
-                name = _name_in(outer, event.step)
-                write = _write_of(log, outer, name, before, calls.get(name))
-                if write.episode.before != write.episode.after:
-                    yield write
+                base = replace(base, step=_name_in(outer, event.step))
+                found = _step_writes(log, outer, base, before, calls.get(base.step))
+                yield from (it for it in found if not (it.cut_short and outer.seq in late))
+
+
+def _shares(base: Write, authorship: Authorship | None, before: str, after: str) -> Iterator[Write]:
+    if authorship is None:
+        if before != after:
+            yield replace(base, episode=Episode(before, after))
+        return
+    base = replace(base, unsure=authorship.unsure, left=authorship.left)
+    has_remarks = any(writer != "other" for writer in authorship.left.values())
+    for part in authorship.parts or [(after, after)] * has_remarks:
+        yield replace(base, episode=Episode(*part))
 
 
 def _name_in(outer: Event, step: int) -> str:
     return step_name(*numbers_of(outer, step))
 
 
-def _write_of(log: Sequence[Event], start: Event, name: str, before: str, call: ToolCall | None) -> Write:
+def _step_writes(
+    log: Sequence[Event], start: Event, base: Write, before: str, call: ToolCall | None
+) -> Iterator[Write]:
     ended_by = start.at + _time_limit(call)
     for outer in _after(log, start):
         event = unwrapped(outer)
-        if isinstance(event, ToolFinished) and _name_in(outer, event.step) == name:
+        if isinstance(event, ToolFinished) and _name_in(outer, event.step) == base.step:
             if event.checkpoint:
-                return Write(start.seq, Episode(before, event.checkpoint), name, bool(event.changes))
+                # An older log has no authorship, and so any file that a command changed may be the user's.
+                unsure = [change.path for change in event.changes if event.tool == "shell"]
+                base = replace(base, changed=bool(event.changes), unsure=unsure)
+                yield from _shares(base, event.authorship, before, event.checkpoint)
+                return
             ended_by = min(ended_by, outer.at)
             break
     # It was cut short, so the next checkpoint must stand in for its own.
-    for outer in _after(log, start):
-        if named := checkpoints_of(outer):
-            return Write(start.seq, Episode(before, named[0], (start.at, min(ended_by, outer.at))), name)
-    return Write(start.seq, Episode(before, None, (start.at, ended_by)), name)
+    following = next((outer for outer in _after(log, start) if checkpoints_of(outer)), None)
+    after = checkpoints_of(following)[0] if following else None
+    if before != after:
+        window = (start.at, min(ended_by, following.at) if following else ended_by)
+        yield replace(base, episode=Episode(before, after, window))
 
 
 def _after(log: Sequence[Event], event: Event) -> Iterator[Event]:
@@ -119,44 +149,3 @@ def _time_limit(call: ToolCall | None) -> float:
     with suppress(ValueError, TypeError, KeyError):
         return float(json.loads(call.arguments if call else "")["timeout"])
     return CUT_SHORT_SECONDS
-
-
-class Stacks:
-    """The deeds that undo can take back and those that redo can put back, the next one last."""
-
-    def __init__(self, log: Sequence[Event]) -> None:
-        self.done: list[Deed] = []
-        self.undone: list[tuple[Deed, Deed]] = []  # each deed with the undo that took it back
-        by_seq = {write.seq: write for write in writes(log)}
-        turn = Deed(0, "the first turn")
-        left_at = None  # where the conversation was before the Rewound that goes with the next restore
-        for event in log:
-            if isinstance(event, UserMessage) and not event.steering:
-                turn = Deed(event.seq, f'the turn "{one_line(event.text, 60)}"')
-            elif isinstance(event, Rewound):
-                left_at = event.seq - 1
-            elif isinstance(event, Restored):
-                self._restored(event, Deed(event.seq, f"the {event.kind}", [by_seq[event.seq]], left_at))
-                left_at = None
-            elif event.seq in by_seq:
-                self._stepped(turn, by_seq[event.seq])
-
-    def _stepped(self, turn: Deed, write: Write) -> None:
-        if not self.done or self.done[-1].seq != turn.seq:
-            self.done.append(replace(turn, writes=[]))
-        self.done[-1].writes.append(write)
-        if write.changed:
-            self.undone.clear()
-
-    def _restored(self, event: Restored, restore: Deed) -> None:
-        if event.kind == "undo":
-            while self.done and (deed := self.done.pop()):
-                if deed.seq == event.target:
-                    self.undone.append((deed, restore))
-                    break
-        elif event.kind == "redo" and self.undone:
-            deed, _ = self.undone.pop()
-            self.done.append(replace(deed, conversation=restore.conversation))
-        else:
-            self.done.append(restore)
-            self.undone.clear()

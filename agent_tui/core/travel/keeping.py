@@ -12,16 +12,17 @@ from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from agent_tui_sandboxes.checkpoints.resetting import reset_to
 from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
 from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.tracking.write_log import remove_stale
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .history import checkpoints_of
+from .history import checkpoints_of, trees_of
 
 
 def named_checkpoints(events: Iterable[Event]) -> set[str]:
-    return {checkpoint for event in events for checkpoint in checkpoints_of(event)}
+    return {checkpoint for event in events for checkpoint in trees_of(event)}
 
 
 def checkpoints_here(store: Store, project: str, events: Iterable[Event]) -> Path:
@@ -112,4 +113,6 @@ def drop_unused_checkpoints(store: Store, project: str) -> int:
         rows = store.query("SELECT id FROM sessions WHERE project = ?", project)
         return {row["id"]: named_checkpoints(store.events(row["id"])) for row in rows}
 
+    sessions = {row["id"] for row in store.query("SELECT id FROM sessions WHERE project = ?", project)}
+    remove_stale(paths.project_folder(project), sessions)
     return collect_garbage(store.checkpoint_folder(project), named)

@@ -1,15 +1,23 @@
 """A restore that can be looked at before it is applied."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from agent_tui_sandboxes.checkpoints import Change
+from agent_tui_sandboxes.checkpoints.comparing import shortened
 from agent_tui_sandboxes.checkpoints.trees import Difference
 from agent_tui_sessions.events import Restored
 
+from .history import Write
+
 Kind = Literal["undo", "redo", "rewind", "revert"]
 _NAMED_FILES = 40
+_WRITERS = {
+    "both": "was saved by someone else right after the agent changed it, so that change stays with theirs",
+    "unknown": "was changed by you or by a command that could not be watched, and that stays",
+    "other": "was changed by someone else meanwhile, and that stays",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,19 @@ class Plan:
     kept: list[str] = field(default_factory=list)  # files that stay ahead of a rewound conversation
     edits: Mapping[str, Difference] = field(default_factory=dict, repr=False)
     moves: Mapping[str, str] = field(default_factory=dict)  # from: to, of what no checkpoint covers
+    unsure: list[str] = field(default_factory=list)  # changed files that the agent may not have written
+    left: list[str] = field(default_factory=list)  # remarks on files that others wrote, which stay
+    objection: str = ""  # why this needs `force`, such as that another branch is checked out
+    jobs: list[int] = field(default_factory=list)  # the steps whose background commands are stopped first
+    pending: list[str] = field(default_factory=list)  # the paths of `conflicts`
+    taken_back: Sequence[Write] = field(default=(), repr=False)
+    head: str = ""  # the repository's when the plan was made
+
+
+def remarks_on_others(taken_back: Sequence[Write]) -> list[str]:
+    left = {(path, writer) for write in taken_back for path, writer in write.left.items()}
+    ordered = sorted(left, key=lambda item: (list(_WRITERS).index(item[1]), item[0]))
+    return shortened([f"{path} {_WRITERS[writer]}" for path, writer in ordered])
 
 
 def note_for_model(plan: Plan, restored: Restored) -> str:
@@ -40,6 +61,7 @@ def note_for_model(plan: Plan, restored: Restored) -> str:
     for heading, items in (
         ("That changed these files, so read them again before relying on them", changed),
         ("These files were left as they are", restored.conflicts),
+        ("It stopped the background commands of these steps", list(map(str, plan.jobs))),
         ("These files keep changes made after this point, which you no longer see here", plan.kept),
     ):
         if items:

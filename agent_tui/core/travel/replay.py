@@ -92,6 +92,8 @@ class Replay:
         end = await checkpoints.snapshot(paths)
         self._holds = after = recorded.checkpoint or before
         unlike = await checkpoints.in_thread(self._unlike, (before, after), (start.id, end.id))
+        if recorded.authorship:  # what others wrote during the step is not expected again
+            unlike = [it for it in unlike if it.path not in recorded.authorship.left]
         reasons = _status_reasons(recorded, result) + [_file_reason(difference) for difference in unlike]
         if not reasons:
             return Replayed(recorded.step, recorded.title, "same")

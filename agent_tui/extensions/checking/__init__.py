@@ -7,10 +7,12 @@ from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.pipeline import _to_the_end as to_the_end
 from agent_tui.core.signals import Notice, Progress
+from agent_tui.core.travel.recorder import RecordedStep
 from agent_tui.formats import counted
 from agent_tui.readings import this_turn
 from agent_tui.text import clip, one_line, plain
 from agent_tui_sandboxes.checkpoints.protection import Action
+from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
 
@@ -73,15 +75,17 @@ class Checking(Extension):
         return await checkpoints.in_thread(changed_tests, events, checkpoints, self.settings.check)
 
     async def _check(self, command: str, tests: list[str]) -> Checked:
+        bench = self.parts.bench
+        await bench.protection.wait_for_saving()  # or it could fail on a folder that is still read-only
+        action = Action(command, bench.workspace.root, on_host=not bench.sandbox.isolated)
+        await bench.protection.prepare(action, bench.shell.has_jobs)
+        async with bench.recorder.step(self.parts.journal, [Need("shell", command)]) as step:
+            return await self._run(command, action, tests, step)
+
+    async def _run(self, command: str, action: Action, tests: list[str], step: RecordedStep) -> Checked:
         """Logs the run however it ends, so that undo knows what it wrote."""
         bench = self.parts.bench
         shell = bench.shell.apart("check", bench.workspace.root)
-        await (
-            bench.protection.wait_for_saving()
-        )  # or the check could fail on a folder that is still read-only
-        action = Action(command, bench.workspace.root, on_host=not bench.sandbox.isolated)
-        await bench.protection.prepare(action, bench.shell.has_jobs)
-        before = await bench.checkpoints.snapshot()
         self.parts.feed.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
         began = time.monotonic()
         code = None
@@ -96,15 +100,18 @@ class Checking(Extension):
                 exit_code=code,
                 seconds=time.monotonic() - began,
                 changed_tests=tests,
-                before=before.id,
+                before=step.before.id,
             )
-            checked = await to_the_end(self._record(checked, shell))
+            checked = await to_the_end(self._record(checked, shell, step))
         return checked
 
-    async def _record(self, checked: Checked, shell: Shell) -> Checked:
+    async def _record(self, checked: Checked, shell: Shell, step: RecordedStep) -> Checked:
         output = await asyncio.to_thread(self._output, shell)
-        after = await self.parts.bench.checkpoints.snapshot()
-        return self.parts.journal.append(checked.model_copy(update={"output": output, "after": after.id}))
+        recorded = await self.parts.bench.recorder.end(step)
+        more = {"output": output, "after": recorded.checkpoint, "authorship": recorded.authorship}
+        checked = self.parts.journal.append(checked.model_copy(update=more))
+        self.parts.bench.recorder.clear()
+        return checked
 
     def _judge(self, checked: Checked) -> str | None:
         if checked.exit_code == 0:

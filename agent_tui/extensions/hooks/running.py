@@ -103,7 +103,14 @@ class HookRunner:
             safe = os.pathsep.join(it for it in folders if not passes_through(Path(it), writable))
             # An empty PATH would stand for the current folder.
             variables.append(f"{name}={safe or os.devnull}")
-        return LocalSandbox(SandboxSpec(workspace, self._parts.folder, SandboxProfile(variables=variables)))
+        return LocalSandbox(
+            SandboxSpec(
+                workspace,
+                self._parts.folder,
+                SandboxProfile(variables=variables),
+                writes=self._parts.bench.recorder.log,
+            )
+        )
 
 
 @contextmanager

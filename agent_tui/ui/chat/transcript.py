@@ -215,6 +215,11 @@ def _restored(event: events.Restored) -> Remark:
     paths = one_line(", ".join(change.path for change in event.changes))
     outcome = f"{counted(len(event.changes), 'file')} restored ({paths})" if paths else "no file changed"
     lines = [f"{event.kind.capitalize()}: {outcome}.", *(f"Left alone: {it}" for it in event.conflicts)]
+    if event.pending:
+        lines.append(f"It is not finished: /{event.kind} tries those files again.")
+    if event.unsure:
+        unsure = one_line(", ".join(event.unsure))
+        lines.append(f"May have been your own changes: {unsure}. /redo PATH brings one back.")
     return Remark("\n".join(lines), "warning" if event.conflicts else "info")
 
 

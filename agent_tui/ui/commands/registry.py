@@ -29,7 +29,7 @@ COMMANDS = {
     "diff": SlashCommand("changes.diff", "See the session's changes; revert a file or hunk"),
     "review": SlashCommand("changes.review", "Ask the agent to review the session's changes", "[focus]"),
     "undo": SlashCommand("travel.undo", "Take back the last turn's file changes"),
-    "redo": SlashCommand("travel.redo", "Put back what was undone"),
+    "redo": SlashCommand("travel.redo", "Put back what was undone, or one file", "[path]"),
     "rewind": SlashCommand("travel.rewind", "Go back to an earlier turn or step", "[step]"),
     "fork": SlashCommand("travel.fork", "Go on in a copy of this session", "[step]"),
     "replay": SlashCommand("travel.replay", "Step through what the model was sent"),

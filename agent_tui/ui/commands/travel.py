@@ -37,7 +37,8 @@ class _Way:
 
 
 def travel_of(host: Host) -> Travel:
-    return Travel(host.engine.journal, host.engine.checkpoints)
+    engine = host.engine
+    return Travel(engine.journal, engine.checkpoints, engine.bench.recorder, engine.bench.shell)
 
 
 async def undo(host: Host, _: str) -> None:
@@ -45,17 +46,23 @@ async def undo(host: Host, _: str) -> None:
     await confirm(host, await travel_of(host).plan_undo())
 
 
-async def redo(host: Host, _: str) -> None:
+async def redo(host: Host, path: str) -> None:
     require_idle(host)
-    await confirm(host, await travel_of(host).plan_redo())
+    travel = travel_of(host)
+    await confirm(host, await (travel.plan_recovery([path]) if path else travel.plan_redo()))
 
 
 async def confirm(host: Host, plan: Plan) -> None:
     verb = plan.kind.capitalize()
     extent = f" in {counted(len(plan.changes), 'file')}" if plan.changes else ""
-    answers = [Item(True, f"{verb}{extent}"), Item(False, "Leave things as they are")]
-    if await host.app.push_screen_wait(Question(verb, preview(plan), answers)):
-        await _apply(host, plan)
+    answers = [Item("apply", f"{verb}{extent}{' anyway' * bool(plan.objection)}")]
+    if plan.conflicts and plan.kind in ("undo", "redo"):
+        answers = [Item("apply", f"{answers[0].label}, and try the conflicts again later")] * bool(plan.edits)
+        answers.append(Item("skip", f"{verb}{extent}, and keep the files in conflict as they are"))
+    answers.append(Item("", "Leave things as they are"))
+    question = Question(verb, preview(plan), answers, index=len(answers) - 1 if plan.objection else 0)
+    if answer := await host.app.push_screen_wait(question):
+        await _apply(host, plan, skip_conflicts=answer == "skip")
 
 
 async def rewind(host: Host, step: str) -> None:
@@ -105,7 +112,8 @@ async def _rewind_to(host: Host, moment: Moment, forking: bool = False) -> bool:
     """Asks how, and does it. False if the user backed out."""
     ways = [Item(way, label) for label, *scope in _SCOPES if (way := await _way(host, moment, *scope))]
     ways.append(Item(_Way([Prose(_FORK)]), "Fork instead"))
-    question = Question("Rewind", lambda way: way.explanation, ways, index=len(ways) - 1 if forking else 0)
+    safe = next(place for place, it in enumerate(ways) if not (it.value.plan and it.value.plan.objection))
+    question = Question("Rewind", lambda way: way.explanation, ways, index=len(ways) - 1 if forking else safe)
     chosen = await host.app.push_screen_wait(question)
     if chosen is None:
         return False
@@ -131,14 +139,15 @@ async def _way(host: Host, moment: Moment, files: bool, conversation: bool) -> _
         if conversation:
             raise
         return None  # no file has changed since
-    if files and conversation and not (plan.changes or plan.conflicts or plan.uncovered):
+    if files and conversation and not (plan.changes or plan.conflicts or plan.uncovered or plan.jobs):
         return None  # the same as the conversation alone
     return _Way(preview(plan), plan)
 
 
-async def _apply(host: Host, plan: Plan) -> None:
+async def _apply(host: Host, plan: Plan, skip_conflicts: bool = False) -> None:
     require_idle(host)
-    await travel_of(host).apply(plan)
+    # The preview has shown any objection.
+    await travel_of(host).apply(plan, force=True, skip_conflicts=skip_conflicts)
 
 
 async def _fork_at(host: Host, moment: Moment | None) -> None:

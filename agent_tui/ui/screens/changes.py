@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
+from agent_tui_sandboxes.checkpoints.comparing import shortened
 
 from .content import Prose, Span, diff, section, spaced
 from .listing import Item
@@ -41,10 +42,16 @@ def left_out(uncovered: Sequence[str]) -> list[Block]:
 def preview(plan: "Plan") -> list[Block]:
     """What would go wrong comes first, so that it cannot be scrolled out of sight."""
     conflicts = [Prose(conflict, marker=("✗ ", "error")) for conflict in plan.conflicts]
+    objection = [Prose(f"{plan.objection}. Return to where the agent worked first.")] * bool(plan.objection)
+    unsure = [Prose(one_line(path, 4096), marker="? ") for path in shortened(plan.unsure)]
+    jobs = [Prose(f"The background command of step {step} is stopped.") for step in plan.jobs]
     return spaced(
-        [Prose(plan.summary)],
+        [Prose(plan.summary), *jobs],
+        section(("git has moved on", "error"), objection),
         section(("Conflicts", "error"), conflicts, "your edits stay as they are"),
+        section(("May be your own changes", "warning"), unsure, "/redo PATH brings one back"),
         left_out(plan.uncovered),
+        section("Left as it is", [Prose(remark, marker="· ") for remark in plan.left]),
         change_list(plan.changes),
         diff(plan.diff),
     )

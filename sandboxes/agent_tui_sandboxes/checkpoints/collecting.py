@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from .contents import CACHE_FOLDER
-from .crashes import CRASHES_FOLDER
+from .crashes import CRASHES_FOLDER, LIVE_FOLDER
 from .holds import HOLDS_FOLDER
 from .objects import LISTS_FOLDER, Objects, is_id
-from .taking import INCLUDED_FOLDER, LIVE_FOLDER, is_open
+from .taking import INCLUDED_FOLDER, is_open
 from .trees import NOTE, local_tree, parse_tree
 
 _FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER)

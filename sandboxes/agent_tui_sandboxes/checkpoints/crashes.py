@@ -13,6 +13,8 @@ from .objects import write_whole
 from .trees import Entry, Trees
 
 CRASHES_FOLDER = "crashes"  # a file for each handle that died, under the name that its live file had
+LIVE_FOLDER = "live"  # a file for each open handle, locked by it, with the checkpoints that it has taken
+FAILED = "-failed"  # ends the name of a file there whose own time is all that could be recorded
 _ENDED = "ended"
 
 
@@ -35,7 +37,7 @@ def start_witness(live: Path) -> "subprocess.Popen[bytes]":
     """A process that stamps the file the moment ours ends, which after `kill -9` we cannot do ourselves."""
     with live.open("ab") as file:
         return subprocess.Popen(
-            ["/bin/sh", "-c", f"read _; echo {_ENDED}"],
+            ["/bin/sh", "-c", f'read _; echo {_ENDED} || mv "$0" "$0{FAILED}"', live.absolute()],
             stdin=subprocess.PIPE,
             stdout=file,
             stderr=subprocess.DEVNULL,
@@ -66,6 +68,8 @@ def crash_after(folder: Path, session_id: str, began: float) -> Crash:
     for file in folder.glob(f"{CRASHES_FOLDER}/{session_id}-*"):
         with suppress(OSError, ValueError, TypeError):
             crashes.append(Crash(**json.loads(file.read_bytes())))
+    for file in folder.glob(f"{LIVE_FOLDER}/{session_id}-*{FAILED}"):
+        crashes.append(Crash(_changed_at(file), _changed_at(file)))
     later = (crash for crash in crashes if crash.noticed > began)
     return min(later, key=lambda crash: crash.noticed, default=Crash())
 

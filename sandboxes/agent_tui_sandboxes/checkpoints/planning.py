@@ -1,6 +1,7 @@
 """Works out how to take changes back without touching anyone else's."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ class Episode(NamedTuple):
     after: str | None  # None: up to the present
     # For a step that was cut short, the Unix times between which it can have written.
     window: tuple[float, float] | None = None
+    only: frozenset[str] | None = None  # the paths to consider, `as_logged`, with the folders around them
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Reversal:
     blocked: dict[str, Difference] = field(default_factory=dict)  # from now to the oldest state, for those
     uncovered: list[str] = field(default_factory=list)
     moves: dict[str, str] = field(default_factory=dict)  # from: to, of uncovered things that go back
+    paths: list[str] = field(default_factory=list)  # all that the episodes changed, back already or not
 
 
 class _Conflict(Exception):
@@ -49,6 +52,25 @@ def plan_reversal(checkpoints: Checkpoints, episodes: Sequence[Episode]) -> Reve
     for episode in episodes:
         planner.add(episode)
     return planner.finish()
+
+
+def as_logged(path: str) -> str:
+    """A log holds no undecodable bytes."""
+    return path if path.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", path)
+
+
+def _lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _among(only: frozenset[str], differences: Iterable[Difference]) -> Iterator[Difference]:
+    around = {folder for path in only for folder in _lineage(path)}
+    for difference in differences:
+        path = as_logged(difference.path)
+        if path in around or not only.isdisjoint(_lineage(path)):
+            yield difference
 
 
 def _is_out_of_bounds(entry: Entry | None) -> bool:
@@ -71,6 +93,8 @@ class _Planner:
         after = episode.after or self.checkpoints.take().id
         self.befores.append(episode.before)
         differences = self.trees.differences(episode.before, after)
+        if episode.only is not None:
+            differences = _among(episode.only, differences)
         for difference in self._within(*episode.window, differences) if episode.window else differences:
             path, old, new = difference
             if not difference.covered:
@@ -100,6 +124,7 @@ class _Planner:
 
     def finish(self) -> Reversal:
         paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
+        self.reversal.paths = paths
         self.now = self.checkpoints.take(paths).id
         for path in paths:
             current = shallow(self.trees.find(self.now, path))
@@ -115,6 +140,7 @@ class _Planner:
             if wanted != current:
                 self.reversal.edits[path] = Difference(path, current, wanted)
         self._keep_databases_whole()
+        self._keep_renamed()
         self._move_back()
         self._keep_occupied_folders()
         self._require_parents()
@@ -135,6 +161,18 @@ class _Planner:
         edits, root = self.reversal.edits, self.checkpoints.workspace.root
         for path, why in list(unsafe_edits(self.trees, root, self.now, self.befores, edits)):
             self.reversal.conflicts[path], self.reversal.blocked[path] = why, edits.pop(path)
+
+    def _keep_renamed(self) -> None:
+        """A file that cannot get its old name back must not lose its new one either."""
+        waiting = list(self.reversal.conflicts)
+        while waiting:
+            origin = waiting.pop()
+            lost = {old.id for old, new in self.spans[origin] if old and has_content(old) and old != new}
+            for path in list(self.reversal.edits) if lost else ():
+                if any(new and new.id in lost for _, new in self.spans[path]):
+                    self.reversal.blocked[path] = self.reversal.edits.pop(path)
+                    self.reversal.conflicts[path] = f"it holds what {origin} had, which cannot go back"
+                    waiting.append(path)
 
     def _move_back(self) -> None:
         """No checkpoint holds a secret or huge file, but one that was only moved is still there."""

@@ -16,12 +16,11 @@ from typing import ParamSpec, TypeVar
 
 from ..workspace import Workspace
 from .comparing import Comparison, describe, shortened
-from .crashes import CRASHES_FOLDER, record_crash, start_witness
+from .crashes import CRASHES_FOLDER, FAILED, LIVE_FOLDER, record_crash, start_witness
 from .objects import CheckpointError, Objects, open_private
 from .scanner import Scanner
 from .trees import PENDING, PROTECTED, Entry, Trees
 
-LIVE_FOLDER = "live"  # a file for each open handle, locked by it, with the checkpoints that it has taken
 INCLUDED_FOLDER = "included"  # a file for each session, with the paths that its file tools have written
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -178,6 +177,21 @@ class Checkpoints:
         self._scanner.close()
         self._scanner, self._successor, self._saving = self._successor, None, None
 
+    def keep(self, write_tree: Callable[[], str]) -> str:
+        """Stores a tree that is no snapshot as safely as one, so that a log can name it. Blocks."""
+        with self.objects.held():
+            tree = write_tree()
+            self.objects.flush()
+            assert self._live_descriptor is not None, "a snapshot comes first"
+            os.write(self._live_descriptor, f"{tree}\n{self._last}\n".encode())
+            self.on_taken(tree)
+        return tree
+
+    def note_failure(self) -> None:
+        """Notes the time at which work went unrecorded. An empty file can be made even on a full disk."""
+        with suppress(OSError):
+            self._live.with_name(f"{self.session_id}-{secrets.token_hex(4)}{FAILED}").touch(0o600)
+
     def _snapshot_and_remember(self, include: Sequence[str]) -> Snapshot:
         snapshot = self._take(writing=include)
         if fresh := set(include) - self._included:
@@ -201,7 +215,7 @@ class Checkpoints:
         for live in self._live.parent.glob(f"{self.session_id}-*"):
             # Neither a file that has just gone nor a damaged old checkpoint is a reason to stop.
             with suppress(FileNotFoundError, CheckpointError):
-                if not is_open(live):
+                if not (live.name.endswith(FAILED) or is_open(live)):
                     record_crash(live, self.trees, self.workspace.root, now)
 
     def _close(self) -> None:

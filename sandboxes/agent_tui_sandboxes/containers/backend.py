@@ -19,7 +19,7 @@ from ..isolation.scratch import Scratch
 from ..profiles import SandboxProfile
 from ..protocol import SandboxSpec
 from ..repository.host_git import host_path
-from ..runner.link import BOOT, Link
+from ..runner.link import Link
 from ..runner.pipes import SharedPipes
 from .engine import Engine, engine_errors
 from .images import HostImage, choose_image
@@ -43,11 +43,12 @@ class Docker:
         self.image = None if isinstance(self._image, HostImage) else self._image.name
         self.user = engine.user
 
-    async def launch(self, mounts: Sequence[Mount], scratch: Scratch) -> Link:
+    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
         await self._obtain_image()
         shared = scratch.new_pipes_folder() if self._engine.shares_pipes else None
         mounts = [*mounts, Mount(shared, PIPES)] if shared else mounts
-        container, connection = await self._start_unless_cancelled(mounts, scratch.folder)
+        config = self._config(mounts, scratch.folder, program)
+        container, connection = await self._start_unless_cancelled(config)
         reader, transport = await open_stream(connection)
         pipes = SharedPipes(shared, PIPES) if shared else ExecPipes(self._engine, container)
 
@@ -97,10 +98,8 @@ class Docker:
             show("")
             outcome.set_result(None)
 
-    async def _start_unless_cancelled(
-        self, mounts: Sequence[Mount], folder: Path
-    ) -> tuple[str, socket.socket]:
-        starting = asyncio.create_task(asyncio.to_thread(self._start, mounts, folder))
+    async def _start_unless_cancelled(self, config: dict[str, Any]) -> tuple[str, socket.socket]:
+        starting = asyncio.create_task(asyncio.to_thread(self._start, config))
         try:
             return await asyncio.shield(starting)
         except asyncio.CancelledError:
@@ -111,9 +110,8 @@ class Docker:
                 await asyncio.to_thread(self._remove, container)
             raise
 
-    def _start(self, mounts: Sequence[Mount], folder: Path) -> tuple[str, socket.socket]:
+    def _start(self, config: dict[str, Any]) -> tuple[str, socket.socket]:
         api = self._engine.api
-        config = self._config(mounts, folder)
         with engine_errors("start the sandbox"), ExitStack() as on_failure:
             # Unlike `create_container`, this adds none of the proxy passwords in the user's Docker config.
             container = api.create_container_from_config(config)["Id"]  # type: ignore[no-untyped-call]
@@ -129,10 +127,10 @@ class Docker:
         with suppress(DockerException, OSError):
             self._engine.api.remove_container(container, v=True, force=True)
 
-    def _config(self, mounts: Sequence[Mount], folder: Path) -> dict[str, Any]:
+    def _config(self, mounts: Sequence[Mount], folder: Path, program: Sequence[str]) -> dict[str, Any]:
         return {
             "Image": self._image.name,
-            "Entrypoint": ["/bin/sh", "-c", BOOT],
+            "Entrypoint": list(program),
             "Cmd": [],
             "Env": [] if self.image else [f"PATH={host_path(self._spec.workspace)}"],
             "User": "{}:{}".format(*self.user),

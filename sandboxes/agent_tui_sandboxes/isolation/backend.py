@@ -16,8 +16,8 @@ class Backend(Protocol):
     limits: str  # in words
     preamble: str  # shell text that the runner starts with
 
-    async def launch(self, mounts: Sequence[Mount], scratch: Scratch) -> Link:
-        """Starts a shell that sees these mounts, an empty /tmp and no network."""
+    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
+        """Starts the program as process 1. It sees these mounts, an empty /tmp and no network."""
 
     def clear_stale(self, scratch_folder: Path) -> None:
         """Removes what a killed agent may have left. Blocks."""

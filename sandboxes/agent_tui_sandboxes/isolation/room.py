@@ -8,6 +8,8 @@ from ..errors import SandboxError
 from ..protocol import Command, Process, SandboxSpec
 from ..runner.client import Runner
 from ..runner.keeper import Keeper
+from ..runner.link import BOOT
+from ..tracking import tracker
 from .backend import Backend
 from .mounts import Plan
 from .view import View
@@ -26,6 +28,7 @@ class Room:
         self._backend = backend
         self._view = view
         self._read_only = read_only
+        self._writes = None if read_only else spec.writes
         self._plan: Plan | None = None
         self._relay: asyncio.StreamReader | None = None
         self._relay_lock = asyncio.Lock()
@@ -45,7 +48,8 @@ class Room:
             if self._relay and self._relay.at_eof():
                 await self._start_relay(runner)
         self.was_used = True
-        return await runner.spawn(command, on_output)
+        untracked = None if self._writes is None or self._writes.has_tracker else self._writes
+        return await runner.spawn(command, on_output, untracked)
 
     def _is_outdated(self) -> bool:
         plan = self._plan
@@ -68,10 +72,16 @@ class Room:
 
     async def _launch(self) -> Runner:
         self._plan = plan = await asyncio.to_thread(self._view.plan, self._read_only)
-        link = await self._backend.launch(plan.mounts, self._view.scratch)
+        mounts, program = plan.mounts, ["/bin/sh", "-c", BOOT]
+        if self._writes:
+            mounts = [*mounts, *await asyncio.to_thread(self._view.tracker_mounts, self._writes)]
+            program = tracker.command(self._view.python)
+        link = await self._backend.launch(mounts, self._view.scratch, program)
         preamble = f"{self._view.preamble()}\n{self._backend.preamble}"
         runner = await Runner.boot(link, self._spec.workspace.root, preamble)
         try:
+            if self._writes:
+                await self._writes.attach(runner.synchronize)
             await self._start_relay(runner)
             await self._set_up(runner)
         except BaseException:

@@ -9,6 +9,8 @@ from ..environment import exports, locale_variables, profile_variables
 from ..errors import SandboxUnavailable
 from ..protocol import SandboxSpec
 from ..repository.preferences import git_preferences
+from ..tracking import tracker
+from ..tracking.write_log import WriteLog
 from . import authorities
 from .backend import Backend
 from .dependencies import Dependencies
@@ -48,6 +50,17 @@ class View:
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
         return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
+
+    def tracker_mounts(self, writes: WriteLog) -> list[Mount]:
+        """Blocks."""
+        folder = self.scratch.folder / "tracker"
+        try:
+            folder.mkdir(exist_ok=True)
+            tracker.install(folder, self._spec.workspace.roots, writes.since)
+            writes.touch()
+        except OSError as error:
+            raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
+        return [Mount(folder, tracker.FOLDER), Mount(writes.path, tracker.LOG, writable=True)]
 
     def preamble(self) -> str:
         """Shell text that sets the variables."""

@@ -10,6 +10,8 @@ from pathlib import Path
 from .. import clock
 from ..errors import SandboxError, SandboxUnavailable
 from ..protocol import Command
+from ..tracking import tracker
+from ..tracking.write_log import Phase, WriteLog
 from .frames import Splitter, new_tag
 from .link import Link
 from .pipes import CHUNK, Inlet, Outlet
@@ -59,7 +61,10 @@ class Runner:
             raise
         return runner
 
-    async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> RunningCommand:
+    async def spawn(
+        self, command: Command, on_output: Callable[[bytes], None], untracked: WriteLog | None = None
+    ) -> RunningCommand:
+        """`untracked` is told for how long the command runs, where no tracker tells it more."""
         variables = [f"{name}={value}" for name, value in command.variables.items()]
         _check_text(command.text, *variables)
         outlet = await self._link.pipes.outlet()
@@ -68,6 +73,9 @@ class Runner:
         self._followers.add(follower)
         follower.add_done_callback(self._followers.discard)
         follower.add_done_callback(lambda _: process.release())
+        if untracked and not command.by_user:
+            end = untracked.begin_untracked()
+            follower.add_done_callback(lambda _: end())
         if not self.is_alive:
             follower.cancel()
         places = (str(command.cwd), str(self._root))
@@ -80,6 +88,11 @@ class Runner:
         self._service_pipes += [inlet, outlet]
         self._call("_at_serve", inlet.path, outlet.path, *arguments)
         return outlet.reader, inlet.write
+
+    async def synchronize(self, phase: Phase) -> bool:
+        """Has the write tracker bring its log up to date. False if the runner is dead."""
+        request = str(tracker.FOLDER / phase)
+        return await self._ask("_at_synchronize", request, seconds=_START_SECONDS) is not None
 
     async def close(self) -> None:
         self.on_death = lambda: None

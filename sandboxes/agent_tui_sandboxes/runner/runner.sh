@@ -55,6 +55,12 @@ _at_signal() {
     _at_frame "$1" r "$?"
 }
 
+# TAG PATH. The write tracker takes the attempt to open PATH as a request, and holds it until that is done.
+_at_synchronize() {
+    true >>"$2"
+    _at_frame "$1" r ""
+}
+
 # TAG. Answers with what is lacking, if anything.
 _at_check() {
     if [ -n "${BASH_VERSION-}" ] || command -v setsid >/dev/null; then

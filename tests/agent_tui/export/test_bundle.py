@@ -229,7 +229,7 @@ BAD = {
     "wrong hash": (header(files={"events.jsonl": "0", "checkpoints.pack": "0"}), "hash"),
     "path as id": (header(id="../../x"), "id is malformed"),
     "no title": (header(title=None), "missing"),
-    "newer format": (header(version=2), "Upgrade"),
+    "newer format": (header(version=3), "Upgrade"),
     "backup": (header(format="agent-tui-backup"), "not made by"),
     "empty log": (member("events.jsonl", b""), "empty"),
     "bad pack": (member("checkpoints.pack", b"PACK" * 20), "checkpoints"),

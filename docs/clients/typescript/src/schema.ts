@@ -459,6 +459,23 @@ export interface components {
             blob: string;
         };
         /**
+         * Authorship
+         * @description Which of the changes between two checkpoints were the agent's.
+         */
+        Authorship: {
+            /** Parts */
+            parts: [
+                string,
+                string
+            ][];
+            /** Unsure */
+            unsure: string[];
+            /** Left */
+            left: {
+                [key: string]: "other" | "both" | "unknown";
+            };
+        };
+        /**
          * Briefed
          * @description The system prompt and tool schemas that requests carry from here on, as blob hashes.
          */
@@ -579,6 +596,7 @@ export interface components {
             before: string | null;
             /** After */
             after: string | null;
+            authorship: components["schemas"]["Authorship"] | null;
         };
         /**
          * Compacted
@@ -796,7 +814,7 @@ export interface components {
             /** Step */
             step: number;
             /** Event */
-            event: components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"];
+            event: components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["FilesWritten"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"];
         };
         /**
          * Delta
@@ -839,7 +857,7 @@ export interface components {
         /** EventPage */
         EventPage: {
             /** Events */
-            events: (components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"] | components["schemas"]["Delegated"])[];
+            events: (components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["FilesWritten"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"] | components["schemas"]["Delegated"])[];
             /**
              * Next
              * @description Pass it as `after` for the next page.
@@ -867,10 +885,44 @@ export interface components {
             removed: number;
         };
         /**
+         * FilesWritten
+         * @description What commands wrote outside any step's result: in the background, or in a step that was cut short.
+         */
+        FilesWritten: {
+            /**
+             * V
+             * @default 1
+             * @constant
+             */
+            v: 1;
+            /**
+             * Seq
+             * @default 0
+             */
+            seq: number;
+            /**
+             * At
+             * @default 0
+             */
+            at: number;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "files_written";
+            /** Checkpoint */
+            checkpoint: string;
+            authorship: components["schemas"]["Authorship"];
+            /** Changes */
+            changes: components["schemas"]["FileChange"][];
+            /** Belongs To */
+            belongs_to: number | null;
+        };
+        /**
          * Frame
          * @description One message of a stream. Pass over types that you do not know.
          */
-        Frame: components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"] | components["schemas"]["Delegated"] | components["schemas"]["Thinking"] | components["schemas"]["Delta"] | components["schemas"]["Output"] | components["schemas"]["Progress"] | components["schemas"]["Notice"] | components["schemas"]["RunChanged"] | components["schemas"]["Heartbeat"] | components["schemas"]["End"];
+        Frame: components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["FilesWritten"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"] | components["schemas"]["Delegated"] | components["schemas"]["Thinking"] | components["schemas"]["Delta"] | components["schemas"]["Output"] | components["schemas"]["Progress"] | components["schemas"]["Notice"] | components["schemas"]["RunChanged"] | components["schemas"]["Heartbeat"] | components["schemas"]["End"];
         /** Health */
         Health: {
             /**
@@ -1171,6 +1223,15 @@ export interface components {
             changes: components["schemas"]["FileChange"][];
             /** Conflicts */
             conflicts: string[];
+            /** Pending */
+            pending: string[];
+            /** Unsure */
+            unsure: string[];
+            /**
+             * Head
+             * @default
+             */
+            head: string;
         };
         /** Result */
         Result: {
@@ -1552,6 +1613,7 @@ export interface components {
             };
             /** Checkpoint */
             checkpoint: string | null;
+            authorship: components["schemas"]["Authorship"] | null;
             /** Changes */
             changes: components["schemas"]["FileChange"][];
             /**
@@ -1593,6 +1655,11 @@ export interface components {
             title: string;
             /** Checkpoint */
             checkpoint: string | null;
+            /**
+             * Head
+             * @default
+             */
+            head: string;
         };
         /** TurnEnded */
         TurnEnded: {

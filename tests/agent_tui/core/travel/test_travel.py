@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from agent_tui.core.travel import Travel, drift
+from agent_tui.core.travel import drift
 from agent_tui.core.travel.compare import first_difference
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.checkpoints import Checkpoints
@@ -16,25 +16,9 @@ from agent_tui_sessions.records import ToolCall
 from agent_tui_sessions.state import State
 from tests.support.checkpoints import listed, picture
 from tests.support.engines import logged, next_approval, opened, run_turn
-from tests.support.travel import edit, sh, together
+from tests.support.travel import Trip, edit, sh, together
 
 LINES = "".join(f"line {number}\n" for number in range(40))
-
-
-class Trip(Travel):
-    def __init__(self, engine):
-        super().__init__(engine.journal, engine.checkpoints)
-        self.engine = engine
-
-    async def turn(self, *replies, prompt="Go."):
-        """Gives the messages of the turn's last request."""
-        self.engine.model.replies.extend(replies)
-        self.engine.send(prompt)
-        assert await self.engine.wait() == "done"
-        return self.engine.model.requests[-1].messages
-
-    async def go(self, kind, *arguments, **options):
-        return await self.apply(await getattr(self, f"plan_{kind}")(*arguments, **options))
 
 
 @pytest.fixture

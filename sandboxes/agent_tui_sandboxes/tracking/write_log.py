@@ -1,0 +1,90 @@
+"""The host's side of the write log: what a session's sandboxes tell of their commands' writes."""
+
+import math
+import os
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+FOLDER = "writes"  # in the project's state folder: a log for each open session, and for each that crashed
+Phase = Literal["before", "after"]
+
+
+class WriteLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.since = time.time()  # when the last checkpoint began
+        self.untracked_starts = 0  # how many commands have started where no tracker sees them
+        self._untracked_running = 0
+        self._untracked_end = 0.0
+        self._ask: Callable[[Phase], Awaitable[bool]] | None = None
+
+    @classmethod
+    def create(cls, state_folder: Path, session_id: str) -> "WriteLog":
+        """The file is made only once a sandbox needs it."""
+        return cls(state_folder.resolve() / FOLDER / f"{session_id}-{secrets.token_hex(4)}.log")
+
+    @property
+    def size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    @property
+    def has_tracker(self) -> bool:
+        """Whether the last sandbox that started had one."""
+        return self._ask is not None
+
+    @property
+    def untracked_until(self) -> float:
+        """The Unix time up to which a command that no tracker sees may have written."""
+        return math.inf if self._untracked_running else self._untracked_end
+
+    def touch(self) -> None:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+
+    async def attach(self, ask: Callable[[Phase], Awaitable[bool]]) -> None:
+        """`ask` has a new sandbox's tracker synchronize, and says whether the sandbox is alive."""
+        self._ask = ask
+        if not await self.synchronize("after"):
+            self._ask = None
+
+    async def synchronize(self, phase: Phase) -> bool | None:
+        """Whether the log is up to date. None if no tracker is running."""
+        size = self.size
+        return self.size > size if self._ask and await self._ask(phase) else None
+
+    def begin_untracked(self) -> Callable[[], None]:
+        """Returns what to call once the command and its children are gone."""
+        self.untracked_starts += 1
+        self._untracked_running += 1
+
+        def end() -> None:
+            self._untracked_running -= 1
+            self._untracked_end = time.time()
+
+        return end
+
+    def read(self, begin: int, end: int) -> bytes:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(begin)
+            return file.read(max(0, end - begin))
+        return b""
+
+
+def files_of(state_folder: Path, session_id: str = "*") -> list[Path]:
+    return sorted((state_folder.resolve() / FOLDER).glob(f"{session_id}-*"))
+
+
+def remove_stale(state_folder: Path, sessions: Collection[str]) -> None:
+    """Removes the logs of sessions that are gone. A session that is not stored yet has no marks."""
+    for file in files_of(state_folder):
+        with suppress(FileNotFoundError):
+            if file.name.partition("-")[0] not in sessions and file.with_suffix(".json").exists():
+                file.with_suffix(".log").unlink(missing_ok=True)
+                file.with_suffix(".json").unlink()

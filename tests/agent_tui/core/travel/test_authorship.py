@@ -1,0 +1,238 @@
+"""Undo takes back what the agent wrote, and nothing that anyone else did."""
+
+import os
+import sys
+
+import pytest
+
+from agent_tui.core.travel import recorder
+from agent_tui.models.scripted import call
+from agent_tui_sandboxes.tracking import tracker
+from agent_tui_sessions.events import FilesWritten
+from tests.support.checkpoints import listed, picture
+from tests.support.engines import logged, opened, run_turn, until
+from tests.support.sandboxes import BWRAP, DOCKER
+from tests.support.travel import Gate, Trip, edit, sh
+
+LINES = "".join(f"line {number}\n" for number in range(20))
+PYTHON = os.path.realpath(sys.executable)
+WAYS_TO_WRITE = [
+    "echo more >> a; echo new > 'with space\nand line'; printf x > $'\\xff'",
+    "sed -i s/line/row/ a; chmod 755 a; truncate -s 5 d/b",
+    "mkdir -p x/y; mv d x/y/; ln -s x/y/d short; echo through >> short/b",
+    "ln -s made dangling; echo x > dangling",
+    "cp -a x copy; touch -d yesterday copy/y/d/b; tar c x | tar x -C copy",
+    "ln a hard; sleep .01",
+    "echo both >> hard",
+    "cd x/y/d/..; echo x > ../../up; exec 7<. ; echo x > /dev/fd/7/by-descriptor; cd ../..",
+    f"{PYTHON} -c \"import mmap,os; f=os.open('a',os.O_RDWR); m=mmap.mmap(f,0); os.closerange(3,9); "
+    "import time; time.sleep(.05); m[:1]=b'#'; m.flush()\"",
+    "exec 3>slow; sleep .05; mv slow moved; sleep .05; echo late >&3",
+    "for n in $(seq 30); do (sleep .0$((n % 4)); echo $n) > job$n & done; wait",
+    "rm -rf x copy short job*; mkdir a.d; rm a; mv a.d a",
+]
+
+
+@pytest.fixture(params=["perl", "python"])
+def language(request, monkeypatch):
+    if request.param == "python":
+        monkeypatch.setattr(tracker, "_START", tracker._START.replace("if perl", "if no-perl"))
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    """As if everything happened too quickly for a checkpoint in between."""
+    monkeypatch.setattr(recorder, "_TICK_SECONDS", 600)
+
+
+@pytest.fixture
+async def trip(repo, request):
+    repo.write({"a": LINES, "d/b": LINES})
+    async with opened(repo, mode="auto", sandbox=getattr(request, "param", "bwrap")) as engine:
+        yield Trip(engine)
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("trip", kinds, indirect=True)
+
+
+async def interrupted(trip, first, action, then=":"):
+    """One command, in the middle of which the user acts."""
+    gate = Gate(trip.engine)
+    trip.send(sh(f"{first}; {gate.shell}; {then}"))
+    await gate.reached()
+    action()
+    gate.open()
+    assert await trip.engine.wait() == "done"
+
+
+@on(BWRAP, DOCKER)
+async def test_every_way_of_writing_is_known_to_be_the_agents(language, repo, trip):
+    before = picture(repo.path)
+    for command in WAYS_TO_WRITE:
+        await trip.turn(sh(f"set -e; {command}"))
+        result = trip.last_result
+        assert result.details["exit_code"] == 0, result.text
+        assert result.changes and not result.authorship.left, command
+    await trip.go("rewind", 0)
+    assert picture(repo.path) == before
+
+
+@on(BWRAP, DOCKER)
+async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undone(language, repo, trip):
+    def work():
+        repo.write({"essay": "mine\n", "README.md": "mine\n", "new/note": "mine\n"})
+        (repo.path / "d/b").unlink()
+
+    await interrupted(trip, "echo more >> a; mkdir new; cat README.md; rm -f essay; : >> README.md", work)
+    result = trip.last_result
+    assert listed(result.changes) == {"a": "modified"} and "mine" not in result.diff
+    assert result.text.endswith("[Files changed: a (+1 -0).]")
+    mine = picture(repo.path)
+    plan = await trip.plan_undo()
+    assert not plan.unsure and "essay was changed by someone else meanwhile, and that stays" in plan.left
+    await trip.apply(plan)
+    assert picture(repo.path) == mine | {b"a": (mine[b"a"][0], LINES.encode())}
+    await trip.go("redo")
+    assert picture(repo.path) == mine
+
+
+@on(BWRAP)
+async def test_what_the_user_saved_just_before_a_command_destroyed_it_comes_back(
+    language, no_pauses, repo, trip
+):
+    saved = {"a": b"saved\n", "d/b": b"saved too\n", "essay": b"in no checkpoint\n"}
+    await interrupted(trip, ":", lambda: repo.write(saved), "echo spoilt > a; mv d e; rm essay")
+    assert "-saved" in trip.last_result.diff and "line" not in trip.last_result.diff
+    await trip.go("undo")
+    assert {name: repo.read(name) for name in saved} == saved and not repo.has("e")
+
+
+@on(BWRAP)
+async def test_a_secret_that_a_command_destroys_does_not_reach_the_store(no_pauses, repo, trip):
+    await interrupted(trip, ":", lambda: repo.write({".env": "TOKEN=hunter2\n"}), "rm .env; touch new")
+    assert listed(trip.last_result.changes) == {"new": "added"}
+
+
+@on(BWRAP)
+async def test_a_save_on_top_of_a_commands_change_is_merged_once_the_command_has_paused(repo, trip):
+    gate, log = Gate(trip.engine), trip.engine.bench.recorder.log
+    trip.send(sh(f"sed -i 's/line 1$/agent/' a; {gate.shell}"))
+    await gate.reached()
+    last = log.since
+    await until(lambda: log.since > last)
+    async with trip.engine.bench.recorder._lock:
+        repo.write({"a": repo.read("a") + b"mine\n"})
+    gate.open()
+    await trip.engine.wait()
+    assert "+agent" in trip.last_result.diff and "mine" not in trip.last_result.diff
+    await trip.go("undo")
+    assert repo.read("a").decode() == LINES + "mine\n"
+
+
+@on(BWRAP)
+async def test_a_save_right_on_top_of_a_commands_change_stays_whole(language, no_pauses, repo, trip):
+    await interrupted(trip, "echo agent >> a; touch new", lambda: repo.write({"a": "mine\n"}))
+    plan = await trip.plan_undo()
+    await trip.apply(plan)
+    assert (repo.read("a"), repo.has("new")) == (b"mine\n", False)
+    assert plan.left[0].startswith("a was saved by someone else right after the agent changed it")
+
+
+@on(BWRAP)
+async def test_another_sessions_work_in_the_same_folder_stays(repo, trip):
+    gate = Gate(trip.engine)
+    trip.send(sh(f"touch ours; {gate.shell}"))
+    await gate.reached()
+    await run_turn(
+        repo, [sh("touch by-command"), call("write_file", path="by-tool", content="")], sandbox="bwrap"
+    )
+    gate.open()
+    await trip.engine.wait()
+    await trip.go("undo")
+    assert [repo.has(name) for name in ("ours", "by-command", "by-tool")] == [False, True, True]
+
+
+@on(BWRAP, DOCKER)
+async def test_a_background_commands_writes_go_with_their_turn_and_the_command_is_stopped(repo, trip):
+    gate = Gate(trip.engine)
+    await trip.turn(
+        sh(f"exec >job.log; {gate.shell}; echo spoilt > a; echo ended; sleep 60", background=True)
+    )
+    await gate.reached()
+    gate.open()
+    await until(lambda: repo.read("job.log"))
+    repo.write({"essay": "mine"})
+    await trip.turn(sh("touch second"))
+    assert listed(logged(trip.engine, FilesWritten)[-1].changes).keys() == {"a", "job.log"}
+    await trip.go("undo")
+    assert repo.read("a") == b"spoilt\n" and not trip.engine.bench.shell.job(1).has_ended
+    await trip.go("undo")
+    assert (repo.read("a").decode(), repo.has("job.log"), repo.has("essay")) == (LINES, False, True)
+    assert trip.engine.bench.shell.job(1).has_ended
+
+
+@on(BWRAP)
+async def test_a_job_that_keeps_writing_does_not_hold_undo_up(repo, trip):
+    await trip.turn(sh("while :; do echo x >> job.log; sleep .02; done", background=True))
+    await trip.turn(edit("a", "line 3\n", "three\n"))
+    await trip.turn(prompt="Only a question.")
+    size = len(repo.read("job.log"))
+    await until(lambda: len(repo.read("job.log")) > size)
+    assert not (await trip.go("undo")).pending and repo.read("a").decode() == LINES
+    assert not (await trip.go("undo")).pending and not repo.has("job.log")
+
+
+@pytest.mark.bwrap
+async def test_what_a_job_wrote_after_the_last_turn_is_logged_when_the_session_closes(repo):
+    async with opened(repo, mode="auto", sandbox="bwrap") as engine:
+        gate = Gate(engine)
+        await Trip(engine).turn(sh(f"({gate.shell}; touch late) >/dev/null 2>&1 &"))
+        await gate.reached()
+        gate.open()
+        await until(lambda: repo.has("late"))
+    assert listed(engine.state.log[-1].changes) == {"late": "added"}
+    assert not list(engine.bench.recorder.log.path.parent.iterdir())
+
+
+@on(BWRAP)
+async def test_commands_cannot_end_the_tracker(language, repo, trip):
+    await trip.turn(sh("kill -INT 1; kill -TERM 1; kill -STOP 1; kill -KILL 1; touch new"))
+    assert listed(trip.last_result.changes) == {"new": "added"} and not trip.last_result.authorship.unsure
+
+
+async def assert_unsure_and_recoverable(repo, trip):
+    await interrupted(trip, "echo more >> a", lambda: repo.write({"essay": "mine\n"}))
+    restored = await trip.go("undo")
+    assert restored.unsure == ["a", "essay"] and not repo.has("essay")
+    await trip.turn(edit("a", "line 3\n", "three\n"))
+    assert not (await trip.plan_undo()).unsure
+    await trip.go("recovery", ["essay"])
+    assert repo.read("essay") == b"mine\n" and b"more" not in repo.read("a")
+
+
+@on("local")
+async def test_without_a_sandbox_undo_names_what_it_is_unsure_of_and_that_can_be_had_back(repo, trip):
+    await assert_unsure_and_recoverable(repo, trip)
+
+
+@pytest.mark.bwrap
+@pytest.mark.parametrize("lack", ["interpreter", "filter"])
+async def test_the_same_holds_in_a_sandbox_where_no_tracker_can_run(repo, monkeypatch, lack):
+    if lack == "interpreter":
+        monkeypatch.setattr(tracker, "_START", tracker._START.replace("if ", "if false && "))
+    else:
+        monkeypatch.setattr(tracker, "_filter", lambda: b"")
+    repo.write({"a": LINES})
+    async with opened(repo, mode="auto", sandbox="bwrap") as engine:
+        await assert_unsure_and_recoverable(repo, Trip(engine))
+
+
+@on("local")
+async def test_what_changes_while_an_unwatched_job_runs_stays_and_is_named(repo, trip):
+    await trip.turn(sh("touch new; sleep 60", background=True))
+    repo.write({"essay": "mine"})
+    plan = await trip.plan_undo()
+    await trip.apply(plan)
+    assert repo.has("essay") and not repo.has("new")
+    assert plan.left == ["essay was changed by you or by a command that could not be watched, and that stays"]
