@@ -91,8 +91,8 @@ class SandboxSpec:
     network: Network | None = None
     # Given the folders that get mounted, the secret files in them. It may block.
     find_hidden: Callable[[Sequence[Path]], Sequence[Path]] = lambda _: ()
-    find_unsaved: Callable[[], Sequence[Path]] = tuple  # what no checkpoint holds, to be made read-only
     private: Sequence[Path] = ()  # our own config and data: never visible, even under a mounted folder
     on_progress: Callable[[str], None] = _ignore  # for the user, such as an image's download; "" clears it
     on_notice: Callable[[str], None] = _ignore  # for the user and the model, such as a replaced container
     writes: WriteLog | None = None  # where to tell what commands write, for undo
+    find_unsaved: Callable[[], Sequence[Path]] = tuple  # what no checkpoint holds, to be made read-only
