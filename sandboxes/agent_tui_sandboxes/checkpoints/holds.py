@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..confinement import is_protected
+from ..secret_names import read_small
 from .contents import stamp
 from .trees import SECRET
 
 HOLDS_FOLDER = "held"
+RESCUED_FOLDER = "rescued"  # secret files that a command overwrote; in no backup or export
 MAX_FILES = 100_000
 _MAX_OPEN = 100
+_MAX_SECRET_BYTES = 2 << 20
 _EARLIER = ".before-command"
 
 
@@ -31,6 +34,7 @@ class _Hold:
     found: os.stat_result
     keeper: Path | BinaryIO
     is_secret: bool
+    content: bytes  # of a small secret file, which is thus safe from a write in place too
 
     @property
     def is_orphaned(self) -> bool:
@@ -75,7 +79,8 @@ class Holds:
             raise OSError("It can be neither linked nor opened.")
         self._open += keeper is None
         held = keeper or self._files.enter_context(path.open("rb"))
-        self._holds.append(_Hold(path, top, found, held, is_secret))
+        content = read_small(path, _MAX_SECRET_BYTES) if is_secret else b""
+        self._holds.append(_Hold(path, top, found, held, is_secret, content))
 
     def _link(self, path: Path) -> Path | None:
         """Under its whole path, so that a person can find it after a crash."""
@@ -98,13 +103,32 @@ class Holds:
         with self._files:
             for hold in (hold for hold in self._holds if hold.top not in in_use):
                 try:
-                    _mend(hold, damage)
+                    if _is_overwritten_secret(hold):
+                        damage.set_aside.add(self._rescue(hold))
+                    else:
+                        _mend(hold, damage)
                 except OSError:
                     damage.lost.add(hold.top)
                     is_clear = False
         if self._folder and is_clear:
             shutil.rmtree(self._folder, ignore_errors=True)
         return damage
+
+    def _rescue(self, hold: _Hold) -> Path:
+        """Outside the workspace, where a stray copy could be committed."""
+        folder = self._store.with_name(RESCUED_FOLDER)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        descriptor, copy = tempfile.mkstemp(prefix=f"{hold.path.name[:100]}.", dir=folder)
+        with open(descriptor, "wb") as file:
+            file.write(hold.content)
+        return Path(copy)
+
+
+def _is_overwritten_secret(hold: _Hold) -> bool:
+    if not hold.content or not hold.path.is_file():
+        return False
+    is_moved = hold.path.stat().st_ino != hold.found.st_ino and not hold.is_orphaned
+    return not is_moved and not read_small(hold.path, 2 * _MAX_SECRET_BYTES).startswith(hold.content)
 
 
 def _files_under(top: Path) -> Iterator[Path]:
@@ -131,7 +155,9 @@ def _mend(hold: _Hold, damage: Damage) -> None:
         _put(hold, hold.path)
         damage.put_back.add(hold.top)
     elif hold.is_secret:
-        damage.lost.add(hold.top)  # a stray copy could be committed
+        damage.lost.update(
+            [] if hold.content and hold.path.is_file() else [hold.top]
+        )  # else all of it is still there
     else:
         names = (Path(f"{hold.path}{_EARLIER}{number or ''}") for number in range(1000))
         aside = next(name for name in names if not os.path.lexists(name))

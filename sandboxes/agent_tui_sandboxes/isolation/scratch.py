@@ -14,6 +14,7 @@ from ..repository.preferences import Preferences
 from . import authorities
 from .places import HOME, HOSTNAME
 
+IGNORE_FILE = Path("/etc/gitignore")
 _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
 
 
@@ -65,7 +66,7 @@ def _settings(uid: int, gid: int, git: Preferences) -> dict[str, str]:
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n",
         # A virtual machine may show the workspace as another user's, which git would refuse to read.
         "gitconfig": config_text(
-            {**git.settings, "safe.directory": "*", "core.excludesfile": "/etc/gitignore"}
+            {**git.settings, "safe.directory": "*", "core.excludesfile": str(IGNORE_FILE)}
         ),
         "gitignore": git.ignored,
     }

@@ -1,14 +1,19 @@
 """Everything that commands see from inside: mounts and variables."""
 
+import os
+import re
 import shlex
 import threading
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from ..environment import exports, locale_variables, profile_variables
 from ..errors import SandboxUnavailable
 from ..protocol import SandboxSpec
 from ..repository.preferences import git_preferences
+from ..secret_names import is_secret_path
 from ..tracking import tracker
 from ..tracking.write_log import WriteLog
 from . import authorities
@@ -16,7 +21,7 @@ from .backend import Backend
 from .dependencies import Dependencies
 from .mounts import Mount, Plan, plan_mounts
 from .places import HOME
-from .scratch import Scratch
+from .scratch import IGNORE_FILE, Scratch
 from .system import system_folders, system_settings
 from .toolchains import Toolchains, find_toolchains
 
@@ -46,7 +51,8 @@ class View:
                 system = [] if self._backend.image else list(map(Mount.in_place, system_folders()))
                 places = self._toolchains.places
                 plan = plan_mounts(self._spec, self.scratch, places, volumes, read_only, system)
-                by_target = {mount.target: mount for mount in (*self._fixtures(read_only), *plan.mounts)}
+                fixtures = [*self._fixtures(read_only), self._ignore_file(plan.secrets)]
+                by_target = {mount.target: mount for mount in (*fixtures, *plan.mounts)}
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
         return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
@@ -84,6 +90,19 @@ class View:
     @cached_property
     def _toolchains(self) -> Toolchains:
         return Toolchains([], {}, None) if self._backend.image else find_toolchains(self._spec.workspace)
+
+    def _ignore_file(self, secrets: Collection[Path]) -> Mount:
+        """Else `git add -A` takes a cover for the file, and a later checkout overwrites the secret."""
+        root = self._spec.workspace.root
+        # By name alone where that tells, since the repository may begin in any folder.
+        names = (
+            path.name if is_secret_path(path.name) else f"/{path.relative_to(root)}"
+            for path in sorted(secrets)
+            if path.is_relative_to(root)
+        )
+        patterns = [re.sub(r"[^\w/.-]", r"\\\g<0>", name) for name in names if "\n" not in name]
+        usual = os.fsdecode(self.scratch.settings[IGNORE_FILE].read_bytes())
+        return Mount(self.scratch.file_with("\n".join([usual, *patterns, ""])), IGNORE_FILE)
 
     def _fixtures(self, read_only: bool) -> list[Mount]:
         # HOME outlives the sandbox, and every package cache in it. A read-only sandbox has its own,

@@ -23,7 +23,7 @@ from ..links import passes_through
 from ..workspace import Workspace
 from .layout import Layout
 
-_INERT = re.compile(
+INERT = re.compile(
     r"core\.(repositoryformatversion|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol|trustctime"
     r"|checkstat|excludesfile|attributesfile|logallrefupdates|sharedrepository|sparsecheckout(cone)?)"
     r"|extensions\.(objectformat|refstorage)|(user|author|committer)\.(name|email)|user\.useconfigonly"
@@ -167,5 +167,5 @@ def _inert_config(settings: Mapping[str, str]) -> str:
         "core.excludesfile": str(user_folder() / "ignore"),
         "core.attributesfile": str(user_folder() / "attributes"),
     }
-    inert = {key: value for key, value in {**defaults, **settings}.items() if _INERT.fullmatch(key)}
+    inert = {key: value for key, value in {**defaults, **settings}.items() if INERT.fullmatch(key)}
     return config_text(inert | {key: os.path.expanduser(inert[key]) for key in defaults})

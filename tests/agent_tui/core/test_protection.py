@@ -128,6 +128,17 @@ async def test_on_the_host_a_move_stands_and_a_replaced_file_is_kept(repo):
     assert not repo.has("data") and repo.read("moved/raw/huge.bin.before-command") == HUGE
 
 
+@pytest.mark.parametrize(
+    "command", ["for f in .en?; do : > $f; done", "for f in .en?; do cp README.md t; mv t $f; done"]
+)
+async def test_on_the_host_an_overwritten_secret_is_kept_outside_the_workspace(repo, home, command):
+    repo.write({".env": "KEY=hunter2"})
+    engine = await run_turn(repo, [sh(command)])
+    (copy,) = home.glob("checkpoints/*/rescued/*")
+    assert (copy.read_text(), copy.stat().st_mode & 0o077) == ("KEY=hunter2", 0)
+    assert str(copy) in results(engine)[0]
+
+
 async def test_on_the_host_an_overwrite_that_could_not_be_foreseen_is_reported(repo):
     engine = await run_turn(repo, [sh("for f in data/raw/*; do : > $f; done")])
     assert "undo cannot bring it back: data/raw/huge.bin" in notes(engine)

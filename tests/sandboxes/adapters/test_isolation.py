@@ -155,3 +155,12 @@ async def test_git_works_on_a_config_without_its_credentials(boxes, repo, kind):
     seen = await box.says("git remote -v && git config --list && cat .git/config")
     assert "https://git.example.invalid/shop.git" in seen and token not in seen
     assert token.encode() in repo.read(".git/config")
+
+
+async def test_a_new_repository_does_not_take_in_the_covers_of_hidden_files(boxes, tmp_path, kind):
+    plain = tmp_path.resolve() / "plain"
+    (plain / "conf").mkdir(parents=True)
+    for name in ("#.env#", "conf/live [1]", "notes"):
+        (plain / name).write_text("" if name == "notes" else "PASSWORD=second-4471")
+    box = await boxes.open(kind, Workspace(plain, plain))
+    assert await box.says("git init -q && git add -A && git ls-files") == "notes"
