@@ -32,9 +32,17 @@ def time_scan(root: Path) -> None:
         for name in range(50):
             (folder / f"file_{name}.py").touch()
     subprocess.run(["git", "init", "-q", root], check=True)
+    subprocess.run(["git", "-C", root, "add", "-A"], check=True)
     (root / ".env").write_text("TOKEN=1")
-    secrets = SecretFiles(Workspace.around(root), lambda _: False, lambda _: False)
-    report("find the secrets among 50,000 files", lambda: secrets.find([root]))
+
+    def scanned() -> SecretFiles:
+        secrets = SecretFiles(Workspace.around(root), lambda _: False, lambda _: False)
+        secrets.find([root])
+        return secrets
+
+    report("find the secrets among 50,000 files", lambda: scanned().close())
+    secrets = scanned()
+    report("look again, 100 times", lambda: [secrets.find([root]) for _ in range(100)])
 
 
 def time_store(folder: Path, source: str) -> None:

@@ -46,7 +46,7 @@ TOOLCHAIN_SETTINGS = frozenset(
 )
 _UNREAD_FOLDERS = DEPENDENCY_FOLDERS | {
     "target", "build", "dist", "out", "vendor", "coverage", "htmlcov", ".next", ".nuxt", ".cache",
-    ".gradle", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".agent-tui", "fixtures",
+    ".gradle", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", "fixtures",
     "testdata", "__snapshots__",
 }  # fmt: skip
 _UNREAD_ENDINGS = {

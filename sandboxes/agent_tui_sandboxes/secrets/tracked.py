@@ -44,7 +44,7 @@ class TrackedFiles:
 
     def is_unchanged(self, path: str) -> bool:
         """Whether the file was tracked and unmodified when its index was last read."""
-        if any(path in self._indexes[layout].unchanged for layout in self._outer):
+        if any(path in index.unchanged for index in self._indexes.values()):
             return True
         layout = self._layout_of(os.path.dirname(path))
         return layout is not None and path in self._indexes[layout].unchanged
