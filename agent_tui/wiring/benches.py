@@ -14,9 +14,11 @@ from agent_tui.settings import Settings
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.protection import Protection
+from agent_tui_sandboxes.checkpoints.trees import SECRET
 from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError
 from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.isolation.quarantine import Quarantine, notice
 from agent_tui_sandboxes.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.local import LocalSandbox
 from agent_tui_sandboxes.network import Gateway
@@ -28,6 +30,7 @@ from agent_tui_sandboxes.repository import Committer
 from agent_tui_sandboxes.rules import Policy
 from agent_tui_sandboxes.secrets import SecretFiles
 from agent_tui_sandboxes.shell import Shell
+from agent_tui_sandboxes.tracking.created import CreatedFiles
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.registry import Registry
 
@@ -138,7 +141,11 @@ async def open_workbench(
     profile = sandbox_profile(settings)
     private = [*private_folders(), *_concealed(profile, workspace)]
     redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
-    secrets = SecretFiles(workspace, policy.opens, policy.denies_read, redactor.add_all)
+    if planted := await asyncio.to_thread(Quarantine(workspace, site.state_folder, None).sweep_after_crashes):
+        callbacks.on_notice(notice(planted, workspace))
+    recorder = Recorder(site.checkpoints, site.state_folder)
+    created = CreatedFiles(recorder.log)
+    secrets = SecretFiles(workspace, policy.opens, policy.denies_read, redactor.add_all, created.has)
     capabilities = Capabilities.for_workspace(workspace)
     if profile.read_only:
         capabilities = capabilities.read_only()
@@ -147,10 +154,15 @@ async def open_workbench(
         return capabilities.reaches(host) and await callbacks.decide_host(host, port)
 
     gateway = None if settings.sandbox == "local" else Gateway(policy, decide_host, settings.publish)
+
+    def may_discard(path: Path) -> bool:
+        gap = site.checkpoints.gaps.get(path)
+        is_generated_key = gap is not None and gap.why == SECRET and created.has(path)
+        return policy.discards(path) or (is_generated_key and not secrets.is_hidden(path))
+
     protection = Protection(
-        site.checkpoints, policy.discards, secrets.is_hidden, callbacks.on_notice, callbacks.on_progress
+        site.checkpoints, may_discard, secrets.is_hidden, callbacks.on_notice, callbacks.on_progress
     )
-    recorder = Recorder(site.checkpoints, site.state_folder)
     spec = SandboxSpec(
         workspace,
         site.state_folder,

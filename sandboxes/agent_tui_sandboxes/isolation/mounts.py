@@ -123,7 +123,7 @@ def _leaves_by_a_link(path: Path, workspace: Workspace) -> bool:
 def _protected_paths(workspace: Workspace, writable: Sequence[Path]) -> list[Path]:
     """Each `.git` and `.agent-tui`, and the git folders that they point to."""
     paths = git_folders(workspace)
-    for marker in _find_protected_names(outermost(workspace.roots)):
+    for marker in find_protected_names(outermost(workspace.roots)):
         target = Path(os.path.realpath(marker))
         # A link that leads out of the workspace must not bring its target in.
         if target.exists() and is_inside(target, writable):
@@ -133,7 +133,7 @@ def _protected_paths(workspace: Workspace, writable: Sequence[Path]) -> list[Pat
     return outermost(paths)
 
 
-def _find_protected_names(roots: Iterable[Path]) -> Iterator[Path]:
+def find_protected_names(roots: Iterable[Path]) -> Iterator[Path]:
     waiting = [str(root) for root in roots]
     while waiting:
         try:

@@ -1,25 +1,42 @@
 """One running sandbox. A session has up to two: one that can write to the workspace, and one that cannot."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from .. import clock
 from ..errors import SandboxError
-from ..protocol import Command, Process, SandboxSpec
+from ..protocol import Command, Exit, Process, SandboxSpec
 from ..runner.client import Runner
 from ..runner.keeper import Keeper
 from ..runner.link import BOOT
 from ..tracking import tracker
 from .backend import Backend
 from .mounts import Plan
+from .quarantine import Quarantine, notice
 from .view import View
 
 _RELAY_SECONDS = 20
 _SETUP_SECONDS = 900
+_SWEEP_SECONDS = 1  # for what a command that is still running has planted
 _MOUNTS_CHANGED = (
     "The sandbox was restarted, because the files that it hides or protects have changed. "
     "Background jobs have ended, and /tmp is empty."
 )
+
+
+@dataclass(frozen=True)
+class _SweptProcess:
+    process: Process
+    sweep: Callable[[], Awaitable[None]]
+
+    async def wait(self) -> Exit:
+        ended = await self.process.wait()
+        await self.sweep()
+        return ended
+
+    async def kill(self) -> None:
+        await self.process.kill()
 
 
 class Room:
@@ -32,6 +49,8 @@ class Room:
         self._plan: Plan | None = None
         self._relay: asyncio.StreamReader | None = None
         self._relay_lock = asyncio.Lock()
+        self._quarantine = Quarantine(spec.workspace, spec.state_folder, self._writes)
+        self._sweeping: asyncio.Task[None] | None = None
         self.was_used = False
         self.keeper = Keeper(self._launch, spec.on_notice)
 
@@ -49,7 +68,7 @@ class Room:
                 await self._start_relay(runner)
         self.was_used = True
         untracked = None if self._writes is None or self._writes.has_tracker else self._writes
-        return await runner.spawn(command, on_output, untracked)
+        return _SweptProcess(await runner.spawn(command, on_output, untracked), self._sweep)
 
     def _is_outdated(self) -> bool:
         plan = self._plan
@@ -62,16 +81,37 @@ class Room:
         if self._plan and not self._plan.covers(newer):
             await self.restart()
 
-    async def restart(self, notice: str = _MOUNTS_CHANGED) -> None:
+    async def restart(self, why: str = _MOUNTS_CHANGED) -> None:
         """Mounts cannot be changed in a running sandbox."""
         if self.was_used:
-            self._spec.on_notice(notice)
+            self._spec.on_notice(why)
         self._plan = None
         self.was_used = False
         await self.keeper.stop()
+        await self._sweep(may_walk=False)
+
+    async def close(self) -> None:
+        await self.keeper.close()
+        if self._sweeping:
+            self._sweeping.cancel()
+        await self._sweep(may_walk=self.was_used)
+        self._quarantine.close()
+
+    async def _sweep(self, may_walk: bool = True) -> None:
+        if self._sweeping and (disabled := await asyncio.to_thread(self._quarantine.sweep, may_walk)):
+            self._spec.on_notice(notice(disabled, self._spec.workspace))
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            await self._sweep(may_walk=False)
 
     async def _launch(self) -> Runner:
+        await self._sweep(may_walk=False)  # a sandbox that died may have left something
         self._plan = plan = await asyncio.to_thread(self._view.plan, self._read_only)
+        if not self._read_only:
+            await asyncio.to_thread(self._quarantine.begin, plan.guarded)
+            self._sweeping = self._sweeping or asyncio.create_task(self._keep_sweeping())
         mounts, program = plan.mounts, ["/bin/sh", "-c", BOOT]
         if self._writes:
             mounts = [*mounts, *await asyncio.to_thread(self._view.tracker_mounts, self._writes)]

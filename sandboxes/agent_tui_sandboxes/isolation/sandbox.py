@@ -88,7 +88,7 @@ class IsolatedSandbox:
         return await room.spawn(command, on_output)
 
     async def close(self) -> None:
-        await asyncio.gather(*(room.keeper.close() for room in self._rooms.values()))
+        await asyncio.gather(*(room.close() for room in self._rooms.values()))
         await asyncio.to_thread(self._view.close)
         self._backend.close()
 

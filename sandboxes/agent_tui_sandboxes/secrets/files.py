@@ -31,6 +31,7 @@ class SecretFiles:
     """`opens` and `denied` are asked about paths as `Workspace.display` gives them.
 
     `on_values` gets the secrets that are found in files that no rule opens, in stashes and in git's config.
+    `is_created` says whether a sandboxed command made a file, which is then no secret from commands.
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class SecretFiles:
         opens: Callable[[str], bool],
         denied: Callable[[str], bool],
         on_values: Callable[[Iterable[str]], None] = lambda _: None,
+        is_created: Callable[[Path], bool] = lambda _: False,
     ) -> None:
+        self._is_created = is_created
         self._workspace = workspace
         self._opens = opens
         self._denied = denied
@@ -69,13 +72,13 @@ class SecretFiles:
             if original := self._known.get(identity_of(path) or (0, 0, 0, 0)):
                 is_moved = identity_of(original) != identity_of(path)
                 return not self._is_opened(original) and (is_moved or self._judge(original).is_secret)
-            return any(self._judge(name).is_secret and not self._is_opened(name) for name in names)
+            return any(self._judge(name).is_secret and not self._is_exempt(name) for name in names)
 
     def find(self, folders: Sequence[Path]) -> list[Path]:
         """The files to hide in these folders, links resolved."""
         outside = [it for it in folders if not any(map(it.is_relative_to, self._workspace.roots))]
         with self._lock:
-            secrets = [path for path in self.present() if not self._is_opened(path)]
+            secrets = [path for path in self.present() if not self._is_exempt(path)]
             if self._has_changed:
                 self._aliases, self._has_changed = self._find_aliases(secrets), False
             hidden = [
@@ -185,6 +188,10 @@ class SecretFiles:
                     known[found] = wanted[found]
         self._known = known
         return aliases
+
+    def _is_exempt(self, path: Path) -> bool:
+        """A command can make a link to a secret, so it is the target that must be its work."""
+        return self._is_opened(path) or self._is_created(Path(os.path.realpath(path)))
 
     def _is_opened(self, path: Path) -> bool:
         names = (path, Path(os.path.realpath(path)))

@@ -1,5 +1,7 @@
 """A session's secrets, from the workspace to the model and the store."""
 
+import pytest
+
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, run_turn, until
@@ -56,3 +58,14 @@ async def test_a_secret_that_a_command_on_the_host_deletes_is_put_back(repo):
     engine = await run_turn(repo, [call("shell", command="git clean -fdx")])
     assert (repo.read("config/.env"), repo.has("config/junk")) == (ENV.encode(), False)
     assert "Put back" in results(engine)[0]
+
+
+@pytest.mark.bwrap
+async def test_a_key_that_a_command_made_stays_usable_and_a_moved_secret_stays_hidden(repo):
+    repo.write({"config/.env": "PIN=4471"})
+    commands = ["echo made > dev.key; touch /tmp/kept", "cat dev.key /tmp/kept && rm dev.key"]
+    commands += ["mv config moved; ln -s moved/.env link.env", "mv moved again", "cat again/.env"]
+    script = [*(call("shell", command=it) for it in commands), call("read_file", path="again/.env")]
+    engine = await run_turn(repo, script, sandbox="bwrap")
+    assert "made" in results(engine)[1] and not repo.has("dev.key")
+    assert repo.has("again/.env") and "4471" not in "".join(results(engine))

@@ -122,6 +122,7 @@ sub handle {
     my @paths = eval { paths_of($thread, $calls{"$architecture:$number"} || die("unknown\n"), \@arguments) };
     return 0 if $@ eq "gone\n";
     record_once("?", "") if $@;
+    return 1 if grep { $_ eq $config{log}[0] } @paths;    # EPERM: a command must not erase what it did
     if ($thread == $runner && $paths[0] =~ m{^\Q$config{folder}[0]\E/(\w+)\z}) { synchronize($1 eq "before") }
     elsif (monotonic() > $settle_after) { settle() }
     my @inside = grep { touch($_) } @paths;

@@ -129,6 +129,7 @@ def with_targets(thread: int, path: bytes) -> list[bytes]:
 class Tracker:
     def __init__(self, config: dict[str, list[str]], log: int, runner: int) -> None:
         self.log = log
+        self.log_path = os.fsencode(config["log"][0])
         self.runner = runner
         self.folder = os.fsencode(config["folder"][0])
         self.roots = [bytes.fromhex(root) + b"/" for root in config["root"]]
@@ -173,6 +174,8 @@ class Tracker:
         except Exception:
             self.record_once("?")
             paths = []
+        if self.log_path in paths:
+            return 1  # EPERM: a command must not erase what it did
         if thread == self.runner and paths and os.path.dirname(paths[0]) == self.folder:
             self.synchronize(paths[0].endswith(b"/before"))
         elif time.monotonic() > self.settle_after:
