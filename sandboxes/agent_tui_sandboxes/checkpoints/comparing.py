@@ -131,6 +131,8 @@ def uncovered_note(difference: Difference) -> str | None:
     whys = [entry.why for entry in (old, new) if entry and entry.why]
     if not whys or path.rpartition("/")[2] in CACHES:
         return None
+    if old and new and old.why == new.why and old.id.partition(":")[2] == new.id.partition(":")[2]:
+        return None  # only its inode differs, as after it was put back
     if new and PENDING in whys:
         return None
     if old and new and len(whys) == 1 and whys[0] in EXPECTED:

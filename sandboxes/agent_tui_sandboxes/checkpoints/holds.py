@@ -178,3 +178,4 @@ def _put(hold: _Hold, target: Path) -> None:
     mode = hold.found.st_mode & 0o777
     with open(target, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         shutil.copyfileobj(hold.keeper, file)
+    os.utime(target, ns=(hold.found.st_atime_ns, hold.found.st_mtime_ns))

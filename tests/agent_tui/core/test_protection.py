@@ -118,6 +118,7 @@ async def test_on_the_host_what_a_command_removes_is_put_back(repo, home, monkey
     assert (repo.read("data/raw/huge.bin"), repo.read(".env")) == (HUGE, b"KEY=hunter2")
     on_host(repo.path, "git --git-dir data/clone/.git fsck")
     assert "Put back" in results(engine)[0] and "cannot be kept from overwriting" in notes(engine)
+    assert logged(engine, ToolFinished)[0].uncovered == []
     (store,) = home.glob("checkpoints/*")
     assert b"hunter2" not in stored(store) and not list(store.glob("held/*"))
 
