@@ -71,11 +71,12 @@ async def measure(folder: Path, sandbox: str) -> None:
     state = folder / "state"
     os.environ["AGENT_TUI_HOME"] = str(state)
     repo = Repo(folder / "project")
+    # Not code, since the first request would wait for the code index.
     repo.commit(
-        {".gitignore": "data/\n", **{f"src/{n // 25}/{n}.py": f"x = {n}\n" * 100 for n in range(500)}}
+        {".gitignore": "data/\n", **{f"src/{n // 25}/{n}.txt": f"line {n}\n" * 100 for n in range(500)}}
     )
     await launch(repo, sandbox)  # imports
-    await starts(repo, state, sandbox, "500 source files")
+    await starts(repo, state, sandbox, "500 tracked files")
     add_data(repo.path / "data")
     await starts(repo, state, sandbox, "with 1 GB in 10,009 ignored files")
     shutil.rmtree(repo.path / "data")

@@ -140,7 +140,8 @@ class Protection:
         self._refused = {}
         remarks: list[str] = []
         if not action.on_host:
-            self._mounted = self._read_only()
+            # Whatever a later snapshot says, this action's own lacks them.
+            self._lingering = self._mounted = self._read_only()
         if not (action.on_host and unsaved and self._may_change(action, unsaved)):
             yield remarks
             return

@@ -24,7 +24,7 @@ def _reset(checkpoints: Checkpoints, target: str) -> tuple[list[str], list[str]]
     edits = {it.path: it for it in wanted if it.path not in missed}
     missed.update(apply_edits(checkpoints, edits).conflicts)
     written = [path for path, edit in edits.items() if has_content(edit.new) and not is_ignored(edit.new)]
-    return [*hidden, *written], sorted(missed)
+    return [path for path in (*hidden, *written) if path not in missed], sorted(missed)
 
 
 def _hidden_files(trees: Trees, now: str, target: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -70,7 +71,7 @@ class Checkpoints:
         self._scanner = Scanner(
             self.objects, workspace, private, watch, defer and not _crashed(folder, session_id)
         )
-        self._new_scanner = lambda: Scanner(Objects(folder), workspace, private, watch)
+        self._new_scanner = partial(Scanner, Objects(folder), workspace, private, watch)
         self._successor: Scanner | None = None
         self._saving: Future[None] | None = None
         self._saving_since = 0.0
