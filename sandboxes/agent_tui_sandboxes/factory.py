@@ -91,4 +91,4 @@ def _open_plugin(name: str, spec: SandboxSpec) -> Sandbox:
 
 
 def _open_bwrap(spec: SandboxSpec) -> Sandbox:
-    return IsolatedSandbox(spec, Bubblewrap(spec.workspace, spec.profile))
+    return IsolatedSandbox(spec, Bubblewrap(spec.workspace, spec.profile, spec.on_notice))

@@ -151,7 +151,7 @@ class Recorder:
 
     def _has_news(self, attribution: Attribution) -> bool:
         has_work = attribution.work.changes or attribution.work.left or self._is_unlogged
-        return bool(has_work) or attribution.has_news or attribution.has_open_files or self._has_host_job
+        return bool(has_work) or not attribution.is_idle or self._has_host_job
 
     @property
     def _has_host_job(self) -> bool:
@@ -172,9 +172,10 @@ class Recorder:
     async def _mark(self, include: Sequence[str] = (), scope: Scope | None = None) -> Snapshot:
         """Takes a checkpoint, and attributes what has changed since the last."""
         log, attribution = self.log, self._attribution
-        has_news = attribution is not None and (attribution.has_news or attribution.has_open_files)
+        has_news = attribution is not None and not attribution.is_idle
         log.since = began = time.time()
-        synchronized = await log.synchronize("before")
+        # Most commands write nothing, and then the tracker need not be asked.
+        synchronized = await log.synchronize("before") if has_news else log.has_tracker or None
         begin = log.size
         snapshot = await self._checkpoints.snapshot(include)
         if synchronized and (has_news or log.size > begin):

@@ -20,7 +20,9 @@ class Link:
     stop: Callable[[], Awaitable[None]]  # returns once everything inside has ended
 
 
-async def link_to_child(arguments: Sequence[str], environment: Mapping[str, str], pipes: Pipes) -> Link:
+async def link_to_child(
+    arguments: Sequence[str], environment: Mapping[str, str], pipes: Pipes, descriptors: Sequence[int] = ()
+) -> Link:
     child = await asyncio.create_subprocess_exec(
         *arguments,
         stdin=asyncio.subprocess.PIPE,
@@ -28,6 +30,7 @@ async def link_to_child(arguments: Sequence[str], environment: Mapping[str, str]
         stderr=asyncio.subprocess.STDOUT,
         env=environment,
         cwd="/",
+        pass_fds=descriptors,
         start_new_session=True,  # no terminal, and Ctrl+C reaches us alone
     )
     stdin, stdout = child.stdin, child.stdout

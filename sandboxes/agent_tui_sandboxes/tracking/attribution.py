@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from ..checkpoints import Checkpoints
 from ..checkpoints.trees import Difference, Entry, IgnoredEntry, kept_mode, shallow
 from ..secret_names import is_secret_content, is_secret_path
-from .records import AS_CHECKPOINT, UNKNOWN, Histories, History, parse
+from .records import AS_CHECKPOINT, SYNCHRONIZED, UNKNOWN, Histories, History, parse
 from .work import Work
 from .write_log import WriteLog
 
@@ -61,8 +61,9 @@ class Attribution:
         return self._log.size > self.last.end
 
     @property
-    def has_open_files(self) -> bool:
-        return bool(self._open)
+    def is_idle(self) -> bool:
+        """No file is open, and nothing has been written since the last mark began."""
+        return not self._open and self._log.read(self.last.begin, self.last.begin + 64) in (b"", SYNCHRONIZED)
 
     def advance(self, mark: Mark, scope: Scope) -> None:
         before, was_open = self.last, self._open

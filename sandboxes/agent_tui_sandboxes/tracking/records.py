@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 AS_CHECKPOINT = "="
 UNKNOWN = "?"
+SYNCHRONIZED = b"S - \n"
 _RECORD = re.compile(rb"^([BWCUXT?S]) (\S+) ((?:[0-9a-f]{2})*)\n", re.MULTILINE)
 
 
