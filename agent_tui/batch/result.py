@@ -25,6 +25,9 @@ def result_of(engine: Engine, status: Status, events: Sequence[Event]) -> dict[s
     """Counts and lists cover this run's `events`. What was verified covers the whole turn."""
     turn = this_turn(engine.state)
     results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished | FilesWritten)]
+    results = [
+        it for it in results if not (isinstance(it, FilesWritten) and it.belongs_to)
+    ]  # an earlier run's
     return {
         "v": 1,
         "type": "result",

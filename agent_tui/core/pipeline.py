@@ -122,7 +122,10 @@ class Pipeline:
     async def _change(self, call: Admitted) -> None:
         if action := self._admission.action(call):
             await self._bench.protection.prepare(action, self._bench.shell.has_jobs)
-        async with self._bench.recorder.step(self._journal, call.prepared.needs) as step:
+        # An MCP server or a plugin's own code can write anywhere.
+        is_ours = type(call.tool).__module__.partition(".")[0] in ("agent_tui", "agent_tui_tools")
+        is_opaque = not is_ours or (action is not None and action.command is None)
+        async with self._bench.recorder.step(self._journal, call.prepared.needs, is_opaque) as step:
             self._start(call, step.before.id)
             run = _Run(call)
             try:
@@ -168,7 +171,7 @@ class Pipeline:
             if report := change_report(call.tool.command, effects["changes"], has_ended, ignored):
                 effects["text"] = f"{result.text}\n{report}"
         self._finish(result.model_copy(update=effects))
-        self._bench.recorder.clear()
+        self._bench.recorder.logged(step)
 
     async def _effects(self, step: RecordedStep) -> tuple[dict[str, Any], list[Change]]:
         recorded = await self._bench.recorder.end(step)

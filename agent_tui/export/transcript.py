@@ -101,6 +101,8 @@ def _notice(event: Event) -> str | None:
             return f"{event.model} failed: {event.message}"
         case kinds.Compacted(kind="summary"):
             return "The conversation so far was summarised to save context."
+        case kinds.FilesWritten() if event.changes:
+            return f"Commands changed {counted(len(event.changes), 'file')} in the background."
         case kinds.Restored():
             return f"{event.kind.capitalize()}: {counted(len(event.changes), 'file')} restored."
         case kinds.Checked():

@@ -26,6 +26,7 @@ class SandboxProfile(BaseModel):
     memory: str = "4g"
     cpus: float | None = Field(default=None, ge=0.01)
     processes: int = Field(default=2048, ge=16)
+    track_writes: bool = True  # so that undo can tell commands' changes from the user's
     setup: str | None = None  # a command that runs once in each new sandbox
 
     @property

@@ -99,9 +99,9 @@ class Boxes(AsyncExitStack):
         return box
 
 
-def small_root_archive(note="note"):
+def small_root_archive(note="note", more=()):
     """A few of the host's programs with their libraries, as a tar file."""
-    programs = {f"bin/{name}": shutil.which(name) for name in IMAGE_PROGRAMS.split()}
+    programs = {f"bin/{name}": shutil.which(name) for name in [*IMAGE_PROGRAMS.split(), *more]}
     listing = subprocess.run(["ldd", *programs.values()], capture_output=True, text=True).stdout
     libraries = {path.lstrip("/"): path for path in re.findall(r"(/\S+) \(0x", listing)}
     content = io.BytesIO()

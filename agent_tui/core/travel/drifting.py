@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.comparing import change_of
-from agent_tui_sessions.events import Event, Restored
+from agent_tui_sessions.events import Event, FilesWritten, Restored
 from agent_tui_sessions.journal import Journal
 
 from .history import checkpoints_of
@@ -26,7 +26,8 @@ def _gaps(log: Sequence[Event]) -> Iterator[tuple[str, str | None]]:
     """Pairs of checkpoints with nothing of the session's between them. None stands for now."""
     end = None
     for event in reversed(log):
-        if named := checkpoints_of(event):
+        # The model has not seen what a background command wrote, nor what else that checkpoint caught.
+        if (named := checkpoints_of(event)) and not isinstance(event, FilesWritten):
             yield named[-1], end
             if not isinstance(event, Restored):
                 return

@@ -217,7 +217,7 @@ class Travel:
                 for one in episodes
                 for it in self.checkpoints.trees.differences(one.before, one.after or "")
             )
-            return any(difference.path in plan.edits for difference in found)
+            return not {*plan.edits, *plan.pending}.isdisjoint(difference.path for difference in found)
 
         if self._shell and self._shell.has_jobs and await self.checkpoints.in_thread(is_written_by_a_job):
             after_seq, one_turn = 0, False

@@ -110,7 +110,7 @@ class Checking(Extension):
         recorded = await self.parts.bench.recorder.end(step)
         more = {"output": output, "after": recorded.checkpoint, "authorship": recorded.authorship}
         checked = self.parts.journal.append(checked.model_copy(update=more))
-        self.parts.bench.recorder.clear()
+        self.parts.bench.recorder.logged(step)
         return checked
 
     def _judge(self, checked: Checked) -> str | None:

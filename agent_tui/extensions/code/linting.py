@@ -30,6 +30,7 @@ async def lint(setting: str | Mapping[str, str] | None, name: str, bench: Workbe
     try:
         for pattern, command in ({"*": setting} if isinstance(setting, str) else setting).items():
             if compile_glob(pattern).fullmatch(name):
+                await bench.recorder.seal()  # what the user saves while it runs is not the edit's
                 reports.append(_report(command, *await run_on(name, command, bench)))
     except SandboxError as error:
         reports.append(f"[The linter could not be run: {error}]")

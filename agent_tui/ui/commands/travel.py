@@ -57,7 +57,9 @@ async def confirm(host: Host, plan: Plan) -> None:
     extent = f" in {counted(len(plan.changes), 'file')}" if plan.changes else ""
     answers = [Item("apply", f"{verb}{extent}{' anyway' * bool(plan.objection)}")]
     if plan.conflicts and plan.kind in ("undo", "redo"):
-        answers = [Item("apply", f"{answers[0].label}, and try the conflicts again later")] * bool(plan.edits)
+        answers = [Item("apply", f"{answers[0].label}, and try the conflicts again later")] * bool(
+            plan.edits or plan.jobs
+        )
         answers.append(Item("skip", f"{verb}{extent}, and keep the files in conflict as they are"))
     answers.append(Item("", "Leave things as they are"))
     question = Question(verb, preview(plan), answers, index=len(answers) - 1 if plan.objection else 0)

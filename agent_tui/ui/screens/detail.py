@@ -96,6 +96,8 @@ def describe_event(event: events.Event) -> tuple[str, list[Block]]:
             )
         case events.Note():
             return f"Note to the model · {event.topic}", [Prose(line) for line in event.text.split("\n")]
+        case events.FilesWritten():
+            return "Written in the background", change_list(event.changes)
         case events.Restored():
             conflicts = [Prose(conflict, marker=("✗ ", "error")) for conflict in event.conflicts]
             return event.kind.capitalize(), spaced(

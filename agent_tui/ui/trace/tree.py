@@ -120,6 +120,8 @@ def _note(event: events.OwnEvent, seq: int) -> NoteRow | None:
             label = "check, tests changed" if event.changed_tests else "check"
             is_clean = event.exit_code == 0 and not event.changed_tests
             return NoteRow(seq, f"{label}: {event.command}", check_result(event), warning=not is_clean)
+        case events.FilesWritten() if event.changes:
+            return NoteRow(seq, "written in the background", counted(len(event.changes), "file"))
         case events.Restored():
             return NoteRow(seq, event.kind, counted(len(event.changes), "file"))
         case events.ApprovalRequested(kind="network" | "setup" | "check"):

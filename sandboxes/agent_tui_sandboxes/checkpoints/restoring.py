@@ -6,11 +6,13 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from ..confinement import is_protected, open_folder, outermost_root
 from ..errors import SandboxError
 from ..workspace import Workspace
+from .contents import stamp
 from .exclusions import CACHES
 from .objects import CheckpointError
 from .scanner import FOLDER_FLAGS
@@ -28,21 +30,30 @@ def apply_edits(
     checkpoints: Checkpoints, edits: Mapping[str, Difference], moves: Mapping[str, str] | None = None
 ) -> Applied:
     """Makes the edits between two fresh checkpoints, but for those whose file has changed. Blocks."""
+    root = checkpoints.workspace.root
+    stamps = {path: _stamp(root / path) for path in edits}
     before = checkpoints.take(list(edits)).id
     overtaken = {
         path: "it has been changed since the preview"
         for path, edit in edits.items()
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
-    writer = Writer(checkpoints.objects.stream, checkpoints.workspace)
+    writer = Writer(checkpoints.objects.stream, checkpoints.workspace, stamps)
     failures = writer.move(moves or {})
     failures |= writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
 
 
 class Writer:
-    def __init__(self, read: Callable[[str], Iterable[bytes]], workspace: Workspace) -> None:
+    def __init__(
+        self,
+        read: Callable[[str], Iterable[bytes]],
+        workspace: Workspace,
+        stamps: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """`stamps`: how each path was when it was last saved. One that has changed since is left alone."""
         self.read = read
+        self.stamps = stamps or {}
         self.workspace = workspace
 
     def write(self, edits: Iterable[Difference]) -> dict[str, str]:
@@ -90,7 +101,14 @@ class Writer:
         if is_folder(edit.old):
             _remove_folder(folder, name)
         else:
+            self._require_saved(folder, name, edit)
             os.unlink(name, dir_fd=folder)
+
+    def _require_saved(self, folder: int, name: str, edit: Difference) -> None:
+        """A large restore takes long enough for someone to save a file during it."""
+        now = _stamp(name, folder)
+        if now and edit.path in self.stamps and now != self.stamps[edit.path]:
+            raise CheckpointError("it has just been changed")
 
     def _create(self, folder: int, name: str, edit: Difference) -> None:
         assert edit.new
@@ -101,6 +119,7 @@ class Writer:
         temporary = f".agent-tui-{secrets.token_hex(6)}.tmp"
         try:
             _make(folder, temporary, edit.new, self.read(edit.new.id))
+            self._require_saved(folder, name, edit)
             os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:
             with suppress(OSError):
@@ -115,6 +134,12 @@ class Writer:
             os.fchmod(descriptor, edit.new.mode)
         finally:
             os.close(descriptor)
+
+
+def _stamp(path: str | Path, folder: int | None = None) -> str | None:
+    with suppress(OSError, ValueError):
+        return stamp(os.lstat(path, dir_fd=folder))
+    return None
 
 
 def _cause(error: Exception) -> object:

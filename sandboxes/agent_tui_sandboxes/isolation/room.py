@@ -113,15 +113,16 @@ class Room:
             await asyncio.to_thread(self._quarantine.begin, plan.guarded)
             self._sweeping = self._sweeping or asyncio.create_task(self._keep_sweeping())
         mounts, program = plan.mounts, ["/bin/sh", "-c", BOOT]
-        if self._writes:
-            mounts = [*mounts, *await asyncio.to_thread(self._view.tracker_mounts, self._writes)]
+        tracked = self._writes if self._spec.profile.track_writes else None
+        if tracked:
+            mounts = [*mounts, *await asyncio.to_thread(self._view.tracker_mounts, tracked)]
             program = tracker.command(self._view.python)
         link = await self._backend.launch(mounts, self._view.scratch, program)
         preamble = f"{self._view.preamble()}\n{self._backend.preamble}"
         runner = await Runner.boot(link, self._spec.workspace.root, preamble)
         try:
-            if self._writes:
-                await self._writes.attach(runner.synchronize)
+            if tracked:
+                await tracked.attach(runner.synchronize)
             await self._start_relay(runner)
             await self._set_up(runner)
         except BaseException:

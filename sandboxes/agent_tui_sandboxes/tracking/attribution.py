@@ -93,7 +93,7 @@ class _Interval:
     def __init__(self, checkpoints: Checkpoints, before: str, after: str, scope: Scope, work: Work) -> None:
         self._checkpoints = checkpoints
         self._workspace = checkpoints.workspace
-        self._after = after
+        self._before, self._after = before, after
         self._scope = scope
         self._work = work
         self._differences = {it.path: it for it in checkpoints.trees.differences(before, after)}
@@ -134,6 +134,8 @@ class _Interval:
         elif rest == "unsure" or (history.start == UNKNOWN and not is_overwritten):
             if difference:
                 self._add_unsure(difference)
+        elif not (difference or self._is_covered(path)):
+            return
         elif is_overwritten and history.stamp == "-":
             # The agent removed it, so how it left the file is known after all.
             self._work.is_all = False
@@ -143,6 +145,11 @@ class _Interval:
                 self._work.leave(difference, "both")
         else:
             self._add_from_copy(path, history, difference or self._unchanged(path))
+
+    def _is_covered(self, path: str) -> bool:
+        return Difference(
+            path, *(self._checkpoints.trees.find(it, path) for it in (self._before, self._after))
+        ).covered
 
     def _unchanged(self, path: str) -> Difference:
         now = shallow(self._checkpoints.trees.find(self._after, path))

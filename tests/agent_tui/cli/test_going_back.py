@@ -76,3 +76,23 @@ def test_a_name_that_is_not_text_is_restored_and_printed_safely(repo, capsys):
     session_of(repo, [sh("rm caf*")])
     assert main(["undo", "-n"]) == main(["undo"]) == 0 and repo.read("caf\udce9\n") == b"1"
     assert "added    caf\\udce9\\n\n" in capsys.readouterr().out
+
+
+def test_an_unfinished_undo_says_how_to_go_on_and_a_file_can_be_brought_back(repo, agent):
+    session_of(repo, [sh("echo agent > README.md; echo x > made")])
+    repo.write({"README.md": "mine\n"})
+    run = agent("undo")
+    assert run.code == 1 and "--skip-conflicts" in run.out and "the agent or you: made." in run.out
+    assert agent("undo", "--skip-conflicts").code == 0 and agent("undo").code == 2
+    assert agent("redo", "--file", "./made").code == 0 and repo.read("made") == b"x\n"
+    assert "has changed other" in agent("redo", "--file", "other").err
+
+
+def test_undo_on_another_branch_needs_force(repo, agent):
+    repo.git("commit", "--allow-empty", "-qm", "second")
+    session_of(repo, [sh("touch made")])
+    repo.git("checkout", "-qb", "older", "HEAD~")
+    assert "to older" in agent("undo", "-n", "--json").result["objection"]
+    run = agent("undo")
+    assert run.code == 2 and "--force" in run.err and repo.has("made")
+    assert agent("undo", "--force").code == 0 and not repo.has("made")

@@ -5,7 +5,7 @@ my ($RECEIVE, $SEND, $SET_FLAGS) = (0xC0502100, 0xC0182101, 0x40082104);
 my ($NEW_LISTENER, $WAIT_KILLABLE, $AT_FDCWD) = (8, 32, -100);
 my ($CLOCK_SLACK, $LONGEST_CALL) = (2, 2);
 my ($MOST_COPIED, $MOST_COPIED_IN_ALL, $MOST_KNOWN) = (4 << 20, 64 << 20, 200_000);
-my ($ENOENT, $ESRCH, $EINTR) = (2, 3, 4);
+my ($EPERM, $ENOENT, $ESRCH, $EINTR) = (1, 2, 3, 4);
 
 sub slurp {
     open(my $file, "<:unix", $_[0]) or return undef;
@@ -122,7 +122,7 @@ sub handle {
     my @paths = eval { paths_of($thread, $calls{"$architecture:$number"} || die("unknown\n"), \@arguments) };
     return 0 if $@ eq "gone\n";
     record_once("?", "") if $@;
-    return 1 if grep { $_ eq $config{log}[0] } @paths;    # EPERM: a command must not erase what it did
+    return $EPERM if grep { $_ eq $config{log}[0] } @paths;
     if ($thread == $runner && $paths[0] =~ m{^\Q$config{folder}[0]\E/(\w+)\z}) { synchronize($1 eq "before") }
     elsif (monotonic() > $settle_after) { settle() }
     my @inside = grep { touch($_) } @paths;

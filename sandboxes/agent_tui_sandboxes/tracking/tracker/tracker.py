@@ -7,6 +7,7 @@ The log's format is in records.py.
 from __future__ import annotations
 
 import ctypes
+import errno
 import fcntl
 import os
 import select
@@ -161,7 +162,7 @@ class Tracker:
             while self.unwritten:
                 del self.unwritten[: os.write(self.log, self.unwritten)]
         except OSError as error:
-            return error.errno or 5
+            return error.errno or errno.EIO
         return 0
 
     def handle(self, thread: int, number: int, architecture: int, arguments: list[int]) -> int:
@@ -175,7 +176,7 @@ class Tracker:
             self.record_once("?")
             paths = []
         if self.log_path in paths:
-            return 1  # EPERM: a command must not erase what it did
+            return errno.EPERM  # a command must not erase what it did
         if thread == self.runner and paths and os.path.dirname(paths[0]) == self.folder:
             self.synchronize(paths[0].endswith(b"/before"))
         elif time.monotonic() > self.settle_after:

@@ -6,6 +6,9 @@ import sys
 import pytest
 
 from agent_tui.core.travel import recorder
+from agent_tui.core.travel.keeping import drop_unused_checkpoints
+from agent_tui.deletion import delete_sessions
+from agent_tui.export import export_session, import_session
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.tracking import tracker
 from agent_tui_sessions.events import FilesWritten
@@ -109,6 +112,13 @@ async def test_what_the_user_saved_just_before_a_command_destroyed_it_comes_back
 
 
 @on(BWRAP)
+async def test_what_a_tool_rebuilds_is_not_brought_back_that_way(no_pauses, repo, trip):
+    repo.write({".gitignore": "out/\n", "out/CMakeCache.txt": ""})
+    await interrupted(trip, ":", lambda: repo.write({"out/main.o": "built"}), "rm -r out; touch new")
+    assert listed((await trip.go("undo")).changes) == {"new": "deleted"}
+
+
+@on(BWRAP)
 async def test_a_secret_that_a_command_destroys_does_not_reach_the_store(no_pauses, repo, trip):
     await interrupted(trip, ":", lambda: repo.write({".env": "TOKEN=hunter2\n"}), "rm .env; touch new")
     assert listed(trip.last_result.changes) == {"new": "added"}
@@ -163,7 +173,8 @@ async def test_a_background_commands_writes_go_with_their_turn_and_the_command_i
     gate.open()
     await until(lambda: repo.read("job.log"))
     repo.write({"essay": "mine"})
-    await trip.turn(sh("touch second"))
+    told = await trip.turn(sh("touch second"))
+    assert any("relying on them: a, essay, job.log" in message.text for message in told)
     assert listed(logged(trip.engine, FilesWritten)[-1].changes).keys() == {"a", "job.log"}
     await trip.go("undo")
     assert repo.read("a") == b"spoilt\n" and not trip.engine.bench.shell.job(1).has_ended
@@ -196,8 +207,10 @@ async def test_what_a_job_wrote_after_the_last_turn_is_logged_when_the_session_c
 
 
 @on(BWRAP)
-async def test_commands_cannot_end_the_tracker(language, repo, trip):
-    await trip.turn(sh("kill -INT 1; kill -TERM 1; kill -STOP 1; kill -KILL 1; touch new"))
+async def test_commands_can_neither_end_the_tracker_nor_empty_its_log(language, repo, trip):
+    await trip.turn(
+        sh("kill -INT 1; kill -TERM 1; kill -STOP 1; kill -KILL 1; touch new; : >/sandbox/writes")
+    )
     assert listed(trip.last_result.changes) == {"new": "added"} and not trip.last_result.authorship.unsure
 
 
@@ -217,14 +230,15 @@ async def test_without_a_sandbox_undo_names_what_it_is_unsure_of_and_that_can_be
 
 
 @pytest.mark.bwrap
-@pytest.mark.parametrize("lack", ["interpreter", "filter"])
+@pytest.mark.parametrize("lack", ["interpreter", "filter", "wish"])
 async def test_the_same_holds_in_a_sandbox_where_no_tracker_can_run(repo, monkeypatch, lack):
     if lack == "interpreter":
         monkeypatch.setattr(tracker, "_START", tracker._START.replace("if ", "if false && "))
-    else:
+    elif lack == "filter":
         monkeypatch.setattr(tracker, "_filter", lambda: b"")
     repo.write({"a": LINES})
-    async with opened(repo, mode="auto", sandbox="bwrap") as engine:
+    profiles = {"standard": {"track_writes": lack != "wish"}}
+    async with opened(repo, mode="auto", sandbox="bwrap", sandbox_profiles=profiles) as engine:
         await assert_unsure_and_recoverable(repo, Trip(engine))
 
 
@@ -236,3 +250,41 @@ async def test_what_changes_while_an_unwatched_job_runs_stays_and_is_named(repo,
     await trip.apply(plan)
     assert repo.has("essay") and not repo.has("new")
     assert plan.left == ["essay was changed by you or by a command that could not be watched, and that stays"]
+
+
+@pytest.mark.bwrap
+async def test_a_save_while_the_linter_looks_at_an_edit_is_the_users(repo):
+    repo.write({"a": LINES})
+    wait = "for _ in $(seq 3000); do grep -q mine {path} && break; sleep .01; done"
+    async with opened(repo, mode="auto", sandbox="bwrap", lint=wait) as engine:
+        trip, steps = Trip(engine), engine.bench.recorder._steps
+        trip.send(edit("a", "line 3\n", "three\n"))
+        await until(lambda: steps and steps[0].is_sealed)
+        repo.write({"a": repo.read("a") + b"mine\n"})
+        await engine.wait()
+        await trip.go("undo")
+    assert repo.read("a").decode() == LINES + "mine\n"
+
+
+@on(BWRAP)
+async def test_a_session_with_others_edits_in_it_survives_an_export_and_a_collection(
+    repo, trip, store, tmp_path
+):
+    await interrupted(trip, "echo more >> a", lambda: repo.write({"essay": "mine\n"}))
+    await trip.engine.close()
+    info = store.find(trip.engine.id)
+    export_session(store, info, tmp_path / "session.zip")
+    delete_sessions(store, [info])
+    imported, _ = import_session(store, repo.workspace, tmp_path / "session.zip")
+    drop_unused_checkpoints(store, imported.project)
+    async with opened(repo, session=imported.id) as engine:
+        await Trip(engine).go("undo")
+    assert repo.read("a").decode() == LINES and repo.has("essay")
+
+
+@on(BWRAP)
+async def test_a_database_and_other_ignored_files_are_restored_around_the_users_edits(repo, trip):
+    repo.write({".gitignore": "data/\n", "data/app.db": "rows", "data/app.db-wal": "old", "data/mine": "1"})
+    await interrupted(trip, "echo new > data/app.db-wal", lambda: repo.write({"data/mine": "2"}))
+    assert not trip.last_result.changes and not (await trip.go("undo")).conflicts
+    assert (repo.read("data/app.db-wal"), repo.read("data/mine")) == (b"old", b"2")

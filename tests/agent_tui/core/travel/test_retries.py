@@ -96,3 +96,9 @@ async def test_a_renamed_file_keeps_its_new_name_while_the_old_one_is_taken(repo
     await trip.turn(sh("mv first renamed"))
     repo.write({"first": "mine"})
     assert (await trip.go("undo")).pending == ["first", "renamed"] and repo.read("renamed") == b"wanted\n"
+
+
+async def test_a_file_that_is_saved_in_the_middle_of_a_restore_stays(repo, trip, monkeypatch):
+    make = restoring._make
+    monkeypatch.setattr(restoring, "_make", lambda *given: (make(*given), repo.write({"README.md": "Mine"})))
+    assert (await trip.go("undo")).pending == ["README.md"] and state(repo)[0] == "Mine"
