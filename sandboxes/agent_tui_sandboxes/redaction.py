@@ -65,6 +65,9 @@ _LONE_KEY_LINE = (
     r"-----BEGIN (?![A-Z0-9 ]{0,30}PRIVATE)[A-Z0-9 ]{1,40}-----(?:(?!-----)[\s\S]){0,16000}+"
     r"|(?:(?<![\w+/\\])|(?<=\\n))(?<![a-z]\d{3}-)(\+?)([A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?)(?=\\n|[ \r]*$)"
 )
+_AFTER_KEY_LINE = (
+    rf"({re.escape(MARK)}\r?\n(?:[^\n]{{0,200}}[\t :-])?)([A-Za-z0-9+/]{{2,70}}={{0,2}})(?=\r?$)"
+)
 
 
 def is_secret_name(variable: str) -> bool:
@@ -134,7 +137,7 @@ class Redactor:
             text = re.sub(_KEY_BLOCK, _without_key_lines, text, flags=re.DOTALL)
             text = re.sub(_KEY_END % _KEY_FOOTER, _without_last_key_line, text)
         if re.search("[A-Za-z0-9+/]{64}", text):
-            text = re.sub(_LONE_KEY_LINE, _without_lone_key_line, text, flags=re.MULTILINE)
+            text = _without_lone_key_lines(text)
         for pattern, group in _shapes(text):
             text = re.sub(pattern, partial(_without, group), text)
         return text
@@ -188,13 +191,27 @@ def _is_key_body(body: str) -> bool:
 
 def _without_last_key_line(match: re.Match[str]) -> str:
     """The line before the footer, where the header is out of view."""
-    line = match[1]
-    is_base64 = line.endswith("=") or (len(line) % 4 == 0 and line not in (line.lower(), line.title()))
-    return MARK + match[2] if is_base64 else match[0]
+    return MARK + match[2] if _is_short_base64(match[1]) else match[0]
 
 
-def _without_lone_key_line(match: re.Match[str]) -> str:
-    return match[1] + MARK if match[2] and _is_random(match[2]) else match[0]
+def _without_lone_key_lines(text: str) -> str:
+    """Where neither header nor footer is in view. The short last line is known by the one before it."""
+    cleaned = re.sub(
+        _LONE_KEY_LINE, lambda it: it[1] + MARK if it[2] and _is_random(it[2]) else it[0], text, flags=re.M
+    )
+    if cleaned == text:
+        return text
+    return re.sub(
+        _AFTER_KEY_LINE, lambda it: it[1] + MARK if _is_short_base64(it[2]) else it[0], cleaned, flags=re.M
+    )
+
+
+def _is_short_base64(line: str) -> bool:
+    return (
+        line.endswith("=")
+        or (len(line) % 4 == 0 and line not in (line.lower(), line.title()))
+        or (len(line) > 20 and _is_random(line))
+    )
 
 
 def _is_random(line: str) -> bool:

@@ -81,7 +81,9 @@ def is_credentials(text: str) -> bool:
     """Whether this is a key, or settings with a secret among them. A log or a script is neither."""
     if private_key_lines(text):
         return True
-    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", ";"))]
+    lines = [
+        line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", ";", "```"))
+    ]
     is_lone_word = len(lines) == 1 and len(lines[0].split()) == 1
     is_settings = 4 * sum(bool(_SETTING_LINE.match(line)) for line in lines) >= 3 * len(lines)
     return (is_lone_word or is_settings) and bool(evident_secrets(text))

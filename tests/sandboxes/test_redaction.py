@@ -47,7 +47,7 @@ def test_a_private_key_goes_from_json_and_when_cut_short():
 
 @pytest.mark.parametrize("prefix", ["", "    12\t", "deploy/key.txt:3:", "key.txt-3-", "+", "-"])
 def test_any_part_of_a_private_key_goes_without_its_header(prefix):
-    for lines in (KEY_LINES[1:], KEY_LINES[1:2], KEY_LINES[3:], [(BODY * 2)[:70]]):
+    for lines in (KEY_LINES[1:], KEY_LINES[1:2], KEY_LINES[2:4], KEY_LINES[3:], [(BODY * 2)[:70]]):
         shown = redact("".join(f"{prefix}{line}\n" for line in lines))
         assert not [line for line in lines if line in shown and line != FOOTER]
         assert shown.count("\n") == len(lines)
