@@ -1,6 +1,6 @@
 """A restore that can be looked at before it is applied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -43,8 +43,10 @@ class Plan:
     head: str = ""  # the repository's when the plan was made
 
 
-def remarks_on_others(taken_back: Sequence[Write]) -> list[str]:
+def remarks_on_others(taken_back: Sequence[Write], restored: Collection[str]) -> list[str]:
+    """An edit to a file that is `restored` shows as a merge or a conflict instead."""
     left = {(path, writer) for write in taken_back for path, writer in write.left.items()}
+    left -= {(path, "other") for path in restored}
     ordered = sorted(left, key=lambda item: (list(_WRITERS).index(item[1]), item[0]))
     return shortened([f"{path} {_WRITERS[writer]}" for path, writer in ordered])
 

@@ -300,7 +300,7 @@ class Travel:
             edits=reversal.edits,
             moves=reversal.moves,
             unsure=[it.path for it in changes if is_unsure_of_all or as_logged(it.path) in unsure],
-            left=remarks_on_others(taken_back),
+            left=remarks_on_others(taken_back, reversal.paths),
             head=head_of(workspace.root),
             objection=await asyncio.to_thread(objection, workspace, taken_back, reversal),
             pending=sorted(reversal.conflicts),

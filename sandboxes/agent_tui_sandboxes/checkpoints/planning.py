@@ -16,10 +16,12 @@ from .contents import stamp
 from .crashes import crash_after
 from .databases import unsafe_edits
 from .exclusions import CACHES
+from .objects import digest, framed
 from .taking import Checkpoints
 from .trees import EXPECTED, Difference, Entry, has_content, is_folder, shallow
 
 Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
+_EMPTY = digest(framed("blob", b""))
 
 
 class Episode(NamedTuple):
@@ -164,15 +166,19 @@ class _Planner:
 
     def _keep_renamed(self) -> None:
         """A file that cannot get its old name back must not lose its new one either."""
-        waiting = list(self.reversal.conflicts)
+        edits, waiting = self.reversal.edits, list(self.reversal.conflicts)
+        holders: dict[str, list[str]] = {}  # by content
+        for path in edits if waiting else ():
+            for _, new in self.spans[path]:
+                if new and has_content(new) and new.id != _EMPTY:
+                    holders.setdefault(new.id, []).append(path)
         while waiting:
             origin = waiting.pop()
-            lost = {old.id for old, new in self.spans[origin] if old and has_content(old) and old != new}
-            for path in list(self.reversal.edits) if lost else ():
-                if any(new and new.id in lost for _, new in self.spans[path]):
-                    self.reversal.blocked[path] = self.reversal.edits.pop(path)
-                    self.reversal.conflicts[path] = f"it holds what {origin} had, which cannot go back"
-                    waiting.append(path)
+            lost = (old.id for old, new in self.spans[origin] if old and old != new)
+            for path in {path for content in lost for path in holders.pop(content, ())} & edits.keys():
+                self.reversal.blocked[path] = edits.pop(path)
+                self.reversal.conflicts[path] = f"it holds what {origin} had, which cannot go back"
+                waiting.append(path)
 
     def _move_back(self) -> None:
         """No checkpoint holds a secret or huge file, but one that was only moved is still there."""
