@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,7 @@ class _Call:
     input_estimate: int
     input_bound: Callable[[str], int]
     shown: bool  # whether its stream belongs in the chat
+    withheld: Collection[str] = ()
     began: float = 0.0
     is_sent: bool = False
     output_limit: int | None = None
@@ -92,9 +93,11 @@ class Caller:
     def begin_turn(self) -> None:
         self._retrier.reset()
 
-    async def respond(self, context: Context) -> ModelResponse:
+    async def respond(self, context: Context, withheld: Collection[str] = ()) -> ModelResponse:
         view = context.view
-        call = _Call(view.messages, view.tools, context.estimate(), context.upper_bound, shown=True)
+        call = _Call(
+            view.messages, view.tools, context.estimate(), context.upper_bound, shown=True, withheld=withheld
+        )
         model, reply = await self._complete(call)
         # Only known keys are masked here: a made-up token in a test file must reach that file as written.
         redact = self._redactor.redact_known
@@ -169,7 +172,7 @@ class Caller:
         if call.shown:
             self._feed.publish(Thinking(model))
         call.is_sent = True
-        return await self._model.complete(request, on_delta, self._lineup.abilities(model))
+        return await self._model.complete(request, on_delta, self._lineup.abilities(model), call.withheld)
 
     def _delay_after(self, model: str, call: _Call, error: ModelError) -> float:
         retry = None if error.kind == "overflow" else self._retrier.failed(error)

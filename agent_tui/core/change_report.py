@@ -9,7 +9,7 @@ from agent_tui_sessions.records import FileChange
 
 _MOST_NAMED = 10
 _MOST_IGNORED = 3
-_NOTHING = "[No file in the workspace changed.]"
+NO_EFFECT = "[No file in the workspace changed.]"
 # Programs, with their arguments, that exit with 0 whether or not they changed anything.
 _EDITS = re.compile(
     r"(g?sed|perl|ruby)\b.* (-[aElnprsuwz0-9]*i\S*|--in-place\S*)( |$)|g?awk\b.* inplace\b"
@@ -27,7 +27,7 @@ def change_report(
 ) -> str:
     """Empty for a command that only looked, or that may yet change something."""
     if not changes and not ignored:
-        return _NOTHING if has_ended and _is_meant_to_write(command) else ""
+        return NO_EFFECT if has_ended and _is_meant_to_write(command) else ""
     lines = [f"[Files changed: {_first(list(map(_describe, changes)), _MOST_NAMED)}.]"] if changes else []
     # Logs and reports change all the time, so of ignored files only losses are named.
     if deleted := [one_line(change.path, 200) for change in ignored if change.kind == "deleted"]:

@@ -1,6 +1,6 @@
 """The points at which an optional part can join the loop and the pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,6 +57,10 @@ class Extension:
 
     def declared_tools(self) -> Sequence[str]:
         """On-demand tools that the next request should declare without being asked."""
+        return ()
+
+    def withheld_tools(self) -> Collection[str]:
+        """Tools to leave out of the next reply's schema, where replies are held to one."""
         return ()
 
     async def on_message(self, message: "UserMessage") -> None:

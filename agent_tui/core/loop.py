@@ -83,9 +83,10 @@ class Loop:
             self.journal.append(Note(topic="limit", text=warning))
 
     async def _respond(self) -> ModelResponse:
+        withheld = {name for extension in self.bench.extensions for name in extension.withheld_tools()}
         while True:
             await self.briefing.after_compaction()
             try:
-                return await self.caller.respond(self.context)
+                return await self.caller.respond(self.context, withheld)
             except ModelError as overflow:
                 await self.compactor.recover(overflow)

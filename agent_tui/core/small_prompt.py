@@ -25,7 +25,7 @@ _TOOLS = {
         ["path", "old_string", "new_string"],
     ),
     "shell": (
-        "Run a command: the tests, a program, or mv and rm to rename, move and delete files.",
+        "Run the tests or a program, or mv and rm to rename, move or delete files. Not for editing.",
         ["command"],
     ),
     "ask_user": ("Ask the user, if the task cannot be done without their answer.", ["question"]),

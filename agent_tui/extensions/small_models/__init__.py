@@ -1,5 +1,6 @@
 """Help for small models: the task's files up front, and plain words when the work is not done."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from agent_tui.core.extension import Extension, Parts
@@ -17,6 +18,7 @@ from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMes
 from .file_view import FileView
 from .loose_ends import loose_ends
 from .relevant_files import MAX_TASK, named_files, relevant_files
+from .withheld_tools import withheld_tools
 
 _NOT_DONE = "No file has changed yet, so the task is not done. Make the change now, or say why you cannot."
 _TESTS_FAIL = "The tests still fail, so the task is not done. Fix the code, or say why you cannot."
@@ -41,6 +43,9 @@ class SmallModels(Extension):
             with suppress(SandboxError):
                 await self._after(last)
 
+    def withheld_tools(self) -> Collection[str]:
+        return withheld_tools(self.parts.journal.state.events) if self.parts.caller.abilities.is_small else ()
+
     async def on_answer(self) -> str | None:
         """Each objection is made once in a turn."""
         can_write = self.settings.mode != "plan" and self.parts.bench.capabilities.write
@@ -64,4 +69,6 @@ class SmallModels(Extension):
         if has_changed_files(turn):
             task = "\n".join(event.text for event in turn if isinstance(event, UserMessage))
             if ends := await loose_ends(task, turn, bench.files, has_check=bool(self.settings.check)):
-                self.parts.inbox.notes.append(Note(topic=UNFINISHED, text=" ".join(["Not finished:", *ends])))
+                self.parts.inbox.notes.append(
+                    Note(topic=UNFINISHED, text=bench.redactor.redact(" ".join(["Not finished:", *ends])))
+                )

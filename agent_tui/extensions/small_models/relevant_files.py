@@ -52,8 +52,12 @@ async def named_files(text: str, files: Files) -> list[str]:
     return found
 
 
+def imported_names(source: str) -> list[str]:
+    return list(dict.fromkeys(_IMPORT.findall(source)))[:MAX_WORDS]
+
+
 async def imported_files(source: str, files: Files) -> list[str]:
-    return await _with_stems([re.split(r"[./]", name)[-1] for name in _IMPORT.findall(source)], files)
+    return await _with_stems([re.split(r"[./]", name)[-1] for name in imported_names(source)], files)
 
 
 async def files_called(path: str, files: Files) -> list[str]:

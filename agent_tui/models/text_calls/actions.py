@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 from pydantic_core import from_json
 
 from agent_tui.models.protocol import DeltaKind, Message, OnDelta, Reply, Request
-from agent_tui_sessions.records import ToolCall
 
 from .forms import broken_call, new_call
 from .prompt import as_text
@@ -31,13 +30,13 @@ Each reply is one JSON object that takes one action:
 The actions are:"""
 
 
-def as_request(request: Request, server: str) -> Request:
+def as_request(request: Request, server: str, withheld: Collection[str] = ()) -> Request:
     messages = [_without_line_numbers(message) for message in request.messages]
     request = replace(
         request,
         messages=as_text(messages, guide(request.tools), write_reply),
         tools=(),
-        reply_schema=schema(request.tools, request.messages),
+        reply_schema=schema([tool for tool in request.tools if tool["name"] not in withheld]),
         temperature=TEMPERATURE,
     )
     if request.effort not in (None, "none"):
@@ -52,9 +51,8 @@ def guide(tools: Sequence[Tool]) -> str:
     return "\n".join([_FORM, *map(_guide_line, (*tools, _ANSWER))])
 
 
-def schema(tools: Sequence[Tool], messages: Sequence[Message]) -> dict[str, Any]:
-    barred = _repeated_tool(messages)
-    return {"anyOf": [_action_schema(tool) for tool in (*tools, _ANSWER) if tool["name"] != barred]}
+def schema(tools: Sequence[Tool]) -> dict[str, Any]:
+    return {"anyOf": [_action_schema(tool) for tool in (*tools, _ANSWER)]}
 
 
 def write_reply(reply: Message) -> str:
@@ -76,8 +74,10 @@ def read_reply(reply: Reply) -> Reply | None:
         thought, name, arguments = str(action["thought"]), str(action["name"]), action["arguments"]
         if name == _ANSWER["name"]:
             return replace(reply, text=str(arguments["text"]), reasoning=thought)
+        if name == "write_file" and (content := arguments.get("content")):
+            arguments["content"] = content.removesuffix("\n") + "\n"  # it tends to forget the last one
         return replace(reply, text="", reasoning=thought, calls=[new_call(name, arguments)])
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return replace(reply, text="", calls=[broken_call(reply.text)])
 
 
@@ -153,17 +153,6 @@ def _action_schema(tool: Tool) -> dict[str, Any]:
         "required": [*properties],
         "additionalProperties": False,
     }
-
-
-def _repeated_tool(messages: Sequence[Message]) -> str | None:
-    """The tool of a call that has just given a result for the second time. It sits out one reply."""
-    results = [_gist(it.call, it.text) for it in messages[-8:] if it.call]
-    return results[-1][0] if results and results[-1] in results[:-1] else None
-
-
-def _gist(call: ToolCall, result: str) -> tuple[str, str, str]:
-    # A small model will try one search after another that finds nothing.
-    return call.name, "" if call.name == "grep" else call.arguments, result.partition("\n[")[0]
 
 
 def _json(value: object) -> str:

@@ -1,7 +1,7 @@
 """Asks a model for tool calls in the way that works for it: through the API, or as text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal
 
@@ -44,14 +44,20 @@ class TextCallAdapter:
         self._without_schema: set[str] = set()
         self._told: set[str] = set()
 
-    async def complete(self, request: Request, on_delta: OnDelta, abilities: Abilities = _USUAL) -> Reply:
+    async def complete(
+        self,
+        request: Request,
+        on_delta: OnDelta,
+        abilities: Abilities = _USUAL,
+        withheld: Collection[str] = (),
+    ) -> Reply:
         if request.tools and not abilities.native_calls:
             self._switch(request.model, "has no native tool calls")
         in_text = bool(request.tools) and (self._mode == "text" or request.model in self._in_text)
         request = _tuned(request, abilities)
         stream: ActionStream | StreamFilter
         if in_text and abilities.is_small and abilities.server and request.model not in self._without_schema:
-            stream, sent = ActionStream(on_delta), actions.as_request(request, abilities.server)
+            stream, sent = ActionStream(on_delta), actions.as_request(request, abilities.server, withheld)
         else:
             stream, sent = StreamFilter(on_delta), _as_tagged(request) if in_text else request
         reply = split_reasoning(await self._ask(sent, stream))

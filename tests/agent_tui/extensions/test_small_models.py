@@ -119,14 +119,22 @@ async def test_half_a_rename_is_pointed_out_to_the_model_and_then_to_the_user(re
         (
             "Rename `net_total` to `total`",
             "sed -i s/net_total/total/ app/prices.py",
-            "is still in app/report.py",
+            "app/report.py still has the old name",
         ),
         (
             "Rename prices.py to costs.py",
             "mv app/prices.py app/costs.py",
-            "`prices` is still in app/report.py",
+            "`from prices import net_total`",
         ),
         ("Rename `net_total` to `total`", "sed -i s/net_total/total/ app/*.py", None),
+        ("Rename app/report.py to app/view.py", "cp app/report.py app/view.py", "app/report.py still exists"),
+        (
+            "Use a cart",
+            "echo 'from app.cart import Cart' > main.py",
+            "main.py imports app.cart, which does not",
+        ),
+        ("Use a cart", "echo 'require(\"./cart.js\");' > main.js", "main.js imports ./cart, which does not"),
+        ("Use the prices", "printf 'import app.prices\\nimport os.path\\n' > main.py", None),
         ("Delete report.py, which uses os.path and Node.js", "rm app/report.py; touch a.js", None),
     ],
 )

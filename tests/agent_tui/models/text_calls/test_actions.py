@@ -28,13 +28,15 @@ def offered(request):
 
 
 async def test_replies_are_held_to_a_schema_and_read_as_calls_and_an_answer(repo, small):
-    replies = [action("write_file", path="a.txt", content="a\n"), action("answer", text="Made it.")]
+    replies = [action("write_file", path="a.txt", content="a"), action("answer", text="Made it.")]
     engine = await run_turn(repo, replies, "Create a.txt", **small)
     first, second = engine.model.requests
     assert repo.read("a.txt") == b"a\n" and answer_of(engine.state.events) == "Made it."
-    assert offered(first) == ["read_file", "grep", "write_file", "edit_file", "shell", "ask_user", "answer"]
+    assert offered(first) == ["read_file", "grep", "write_file", "shell", "ask_user", "answer"]
     assert not first.tools and first.template_options == {"enable_thinking": False}
-    assert json.loads(second.messages[2].text) == json.loads(replies[0].text)
+    assert json.loads(second.messages[2].text) == json.loads(
+        action("write_file", path="a.txt", content="a\n").text
+    )
 
 
 async def test_an_effort_that_was_asked_for_leaves_thinking_on(repo, small):
@@ -47,10 +49,24 @@ def test_other_servers_are_told_not_to_think_by_the_effort():
     assert (request.effort, request.template_options) == ("none", None)
 
 
-async def test_a_tool_that_was_called_twice_to_no_effect_sits_out_one_reply(repo, small):
+async def test_a_search_that_keeps_finding_nothing_is_withheld_until_a_step_gets_somewhere(repo, small):
     searches = [action("grep", pattern=pattern) for pattern in ("test_w.py: T", "test.py: T")]
     engine = await run_turn(repo, [*searches, action("shell", command="true")], "Where is it?", **small)
     assert ["grep" in offered(request) for request in engine.model.requests] == [True, True, False, True]
+
+
+async def test_after_a_sed_that_changed_nothing_the_file_has_to_be_written(repo, small):
+    repo.commit({"run.py": "from util import double\n"})
+    sed = action("shell", command=r"sed -i 's/util\.py/helpers\.py/' run.py")
+    write = action("write_file", path="run.py", content="from helpers import double\n")
+    engine = await run_turn(repo, [sed, write], "Update the import in run.py", **small)
+    assert ["shell" in offered(request) for request in engine.model.requests] == [True, False, True]
+
+
+async def test_edit_file_is_offered_once_a_long_file_is_in_view(repo, small):
+    repo.commit({"long.py": "x = 1\n" * 100})
+    engine = await run_turn(repo, [], "What is in long.py?", **small)
+    assert "edit_file" in offered(engine.model.requests[0])
 
 
 async def test_a_file_is_shown_without_line_numbers(repo, small):
@@ -74,7 +90,7 @@ async def test_a_server_that_refuses_the_schema_is_asked_without_one(repo, small
 
 def test_arguments_that_a_grammar_may_not_manage_are_left_open():
     parameters = {"properties": {"filter": {"$ref": "#/$defs/Filter"}}, "$defs": {"Filter": {}}}
-    held = schema([{"name": "find", "description": "", "parameters": parameters}], [])
+    held = schema([{"name": "find", "description": "", "parameters": parameters}])
     assert held["anyOf"][0]["properties"]["arguments"] == {"type": "object"}
 
 
