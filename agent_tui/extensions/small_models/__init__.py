@@ -17,7 +17,7 @@ from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMes
 
 from .file_view import FileView
 from .loose_ends import loose_ends
-from .relevant_files import MAX_TASK, named_files, relevant_files
+from .relevant_files import MAX_TASK, imported_files, named_files, relevant_files
 from .withheld_tools import withheld_tools
 
 _NOT_DONE = "No file has changed yet, so the task is not done. Make the change now, or say why you cannot."
@@ -66,6 +66,8 @@ class SmallModels(Extension):
         bench, turn = self.parts.bench, this_turn(self.parts.journal.state)
         if result.details.get("exit_code"):
             await self._view.show(await named_files(result.text[-MAX_TASK:], bench.files))
+        elif result.tool == "read_file" and result.outcome == "ok":
+            await self._view.show(await imported_files(result.text, bench.files))
         if has_changed_files(turn):
             task = "\n".join(event.text for event in turn if isinstance(event, UserMessage))
             if ends := await loose_ends(task, turn, bench.files, has_check=bool(self.settings.check)):

@@ -20,14 +20,14 @@ _IDENTIFIER = re.compile(
     r"|\b(?:function|method|class|variable|constant) ([A-Za-z_]\w{2,})"
 )
 _IMPORT = re.compile(
-    r"""(?:\b(?:from|import|include) |\brequire\()["']?([\w./-]*?\w)(?:\.[cm]?[jt]sx?|\.h)?(?=["'\s;])"""
+    r"""(?:\b(?:from|import|include) |\brequire\()["']?([\w./-]*?\w)(?:\.[cm]?[jt]sx?|\.h)?(?![\w./-])"""
 )
 _TESTS = re.compile(r"(?i)(?:\b|py|unit)tests?\b")
 _WORD = re.compile(r"\b[a-z]{4,30}\b")
 
 
 async def relevant_files(task: str, files: Files) -> list[str]:
-    """Those that it names, then those that hold a name in it, then those called by one of its words."""
+    """Likeliest first: those that it names, that hold a name in it, or that one of its words names."""
     task = task[:MAX_TASK]
     found = await named_files(task, files)
     for name in _first(["".join(groups) for groups in _IDENTIFIER.findall(task)]):
@@ -37,7 +37,11 @@ async def relevant_files(task: str, files: Files) -> list[str]:
         found += _if_few((await files.glob(".", "{test_*,*_test.*,*.test.*,*.spec.*}")).lines)
     everything = await files.glob(".", "*")
     rest = everything.lines if everything.count <= TINY_PROJECT else []
-    return list(dict.fromkeys([*found, *(path for path in rest if not path.startswith("."))]))
+    found += [path for path in rest if not path.startswith(".")]
+    if not found:
+        longest = sorted(dict.fromkeys(_WORD.findall(task.lower())), key=len, reverse=True)
+        found = [path for word in _first(longest) for path in await files_holding(word, files)]
+    return list(dict.fromkeys(found))
 
 
 def named_paths(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from agent_tui.models.protocol import DeltaKind, Message, OnDelta, Reply, Request
 
+from . import file_blocks
 from .forms import broken_call, new_call
 from .prompt import as_text
 
@@ -32,11 +33,12 @@ The actions are:"""
 
 def as_request(request: Request, server: str, withheld: Collection[str] = ()) -> Request:
     messages = [_without_line_numbers(message) for message in request.messages]
+    tools = [file_blocks.without_content(tool) for tool in request.tools]
     request = replace(
         request,
-        messages=as_text(messages, guide(request.tools), write_reply),
+        messages=as_text(messages, guide(tools), write_reply),
         tools=(),
-        reply_schema=schema([tool for tool in request.tools if tool["name"] not in withheld]),
+        reply_schema=schema([tool for tool in tools if tool["name"] not in withheld]),
         temperature=TEMPERATURE,
     )
     if request.effort not in (None, "none"):
@@ -55,14 +57,16 @@ def schema(tools: Sequence[Tool]) -> dict[str, Any]:
     return {"anyOf": [_action_schema(tool) for tool in (*tools, _ANSWER)]}
 
 
-def write_reply(reply: Message) -> str:
+def write_reply(reply: Message) -> list[Message]:
     """An earlier reply in this form, whichever model wrote it."""
+    reply, exchange = file_blocks.as_exchange(reply)
     calls = [(call.name, call.arguments or "{}") for call in reply.calls]
     thought = _json((reply.reasoning or (reply.text if calls else ""))[:MAX_THOUGHT])
-    return "\n".join(
+    lines = (
         f'{{"thought": {thought}, "name": {_json(name)}, "arguments": {arguments}}}'
         for name, arguments in calls or [("answer", _json({"text": reply.text}))]
     )
+    return [Message("assistant", "\n".join(lines)), *exchange]
 
 
 def read_reply(reply: Reply) -> Reply | None:
@@ -74,10 +78,8 @@ def read_reply(reply: Reply) -> Reply | None:
         thought, name, arguments = str(action["thought"]), str(action["name"]), action["arguments"]
         if name == _ANSWER["name"]:
             return replace(reply, text=str(arguments["text"]), reasoning=thought)
-        if name == "write_file" and (content := arguments.get("content")):
-            arguments["content"] = content.removesuffix("\n") + "\n"  # it tends to forget the last one
         return replace(reply, text="", reasoning=thought, calls=[new_call(name, arguments)])
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return replace(reply, text="", calls=[broken_call(reply.text)])
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from agent_tui.models.abilities import Abilities
 from agent_tui.models.protocol import Model, ModelError, OnDelta, Reply, Request
 
-from . import actions
+from . import actions, file_blocks
 from .actions import ActionStream
 from .forms import TEXT_ID
 from .parser import find_calls
@@ -62,7 +62,7 @@ class TextCallAdapter:
             stream, sent = StreamFilter(on_delta), _as_tagged(request) if in_text else request
         reply = split_reasoning(await self._ask(sent, stream))
         if request.tools and not reply.calls and reply.finish != "content_filter":
-            action = actions.read_reply(reply) if sent.reply_schema else None
+            action = await self._action(sent, reply, on_delta) if sent.reply_schema else None
             reply = action or self._with_calls(request, reply, in_text)
         if not reply.text.strip() and not reply.calls and reply.finish == "stop":
             raise ModelError("empty", f"{request.model}: The reply was only reasoning.", usage=reply.usage)
@@ -92,6 +92,16 @@ class TextCallAdapter:
             else:
                 raise
             raise ModelError("generation", str(error)) from None  # which is tried again
+
+    async def _action(self, sent: Request, reply: Reply, on_delta: OnDelta) -> Reply | None:
+        action = actions.read_reply(reply)
+        if action is None or not file_blocks.lacks_content(action):
+            return action
+        request = file_blocks.content_request(sent, reply.text, action.calls[0])
+        block = await self._ask(
+            request, lambda kind, text: on_delta("arguments" if kind == "text" else kind, text)
+        )
+        return file_blocks.with_content(action, split_reasoning(block))
 
     def _with_calls(self, request: Request, reply: Reply, in_text: bool) -> Reply:
         declared = {tool["name"] for tool in request.tools}

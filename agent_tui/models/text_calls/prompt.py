@@ -23,20 +23,23 @@ def call_json(call: ToolCall) -> str:
     return f'{{"name": {json.dumps(call.name)}, "arguments": {call.arguments or "{}"}}}'
 
 
-def with_tagged_calls(reply: Message) -> str:
+def with_tagged_calls(reply: Message) -> list[Message]:
     calls = [f"<tool_call>\n{call_json(call)}\n</tool_call>" for call in reply.calls]
-    return "\n".join(filter(None, [reply.text, *calls]))
+    return [Message("assistant", "\n".join(filter(None, [reply.text, *calls])))]
 
 
 def as_text(
-    messages: Sequence[Message], guide: str = "", write_reply: Callable[[Message], str] = with_tagged_calls
+    messages: Sequence[Message],
+    guide: str = "",
+    write_reply: Callable[[Message], list[Message]] = with_tagged_calls,
 ) -> list[Message]:
     """The same conversation without native calls. `guide` ends the system prompt."""
     written: list[Message] = []
     for message in messages:
         if message.role == "assistant":
-            message = Message("assistant", write_reply(message))
-        elif message.role == "tool":
+            written += write_reply(message)
+            continue
+        if message.role == "tool":
             message = _result(message)
         if written and message.role == written[-1].role == "user":
             last = written.pop()

@@ -38,6 +38,7 @@ async def test_the_prompt_is_short_and_the_tools_are_few(repo):
         ("What is in limits.ini?", ["config/limits.ini"]),
         ("Who uses `net_total`?", ["app/prices.py", "app/report.py"]),
         ("Which limits apply?", ["config/limits.ini"]),
+        ("Where do we sum things?  And the rows?", ["app/prices.py"]),
         ("Hi", []),
     ],
 )
@@ -96,6 +97,12 @@ async def test_the_files_that_a_failed_command_names_come_into_view(repo):
     repo.commit(FILES)
     engine = await small_turn(repo, "Hi", call("shell", command="echo 'File app/report.py, line 1'; false"))
     assert "from prices import" in engine.model.requests[1].messages[-1].text
+
+
+async def test_what_a_file_imports_comes_into_view_when_it_is_read(repo):
+    repo.commit(FILES)
+    engine = await small_turn(repo, "Hi", call("read_file", path="app/report.py"))
+    assert "return sum(rows)" in engine.model.requests[1].messages[-1].text
 
 
 async def test_half_a_rename_is_pointed_out_to_the_model_and_then_to_the_user(repo):

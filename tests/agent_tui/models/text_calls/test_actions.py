@@ -28,15 +28,33 @@ def offered(request):
 
 
 async def test_replies_are_held_to_a_schema_and_read_as_calls_and_an_answer(repo, small):
-    replies = [action("write_file", path="a.txt", content="a"), action("answer", text="Made it.")]
+    replies = [action("write_file", path="a.txt"), say("```\na\n```"), action("answer", text="Made it.")]
     engine = await run_turn(repo, replies, "Create a.txt", **small)
-    first, second = engine.model.requests
+    first, second, third = engine.model.requests
     assert repo.read("a.txt") == b"a\n" and answer_of(engine.state.events) == "Made it."
     assert offered(first) == ["read_file", "grep", "write_file", "shell", "ask_user", "answer"]
     assert not first.tools and first.template_options == {"enable_thinking": False}
-    assert json.loads(second.messages[2].text) == json.loads(
-        action("write_file", path="a.txt", content="a\n").text
-    )
+    assert second.reply_schema is None and third.messages[:4] == second.messages
+    assert third.messages[4].text == replies[1].text
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "content"),
+    [
+        (
+            "a.py",
+            'Here:\n```python\nimport os\n\nprint("a")\n```\nRun:\n```\npython a.py\n```',
+            'import os\n\nprint("a")\n',
+        ),
+        ("a.md", "```markdown\n# A\n```sh\nls\n```\nEnd\n```", "# A\n```sh\nls\n```\nEnd\n"),
+        ("a.txt", "```\n```", ""),
+        ("a.txt", "I have written the file.", None),
+        ("a.txt", "```\nthe first half", None),
+    ],
+)
+async def test_a_files_content_is_what_its_code_block_holds(repo, small, path, reply, content):
+    await run_turn(repo, [action("write_file", path=path), say(reply)], "Hi", **small)
+    assert (repo.read(path).decode() if repo.has(path) else None) == content
 
 
 async def test_an_effort_that_was_asked_for_leaves_thinking_on(repo, small):

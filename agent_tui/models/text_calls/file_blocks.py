@@ -1,0 +1,86 @@
+"""A small model's `write_file`: the action has the path, and a second reply the content, as a code block.
+
+Inside a JSON string, such a model drops blank lines and imports, and avoids double quotes.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from agent_tui.models.protocol import Message, Reply, Request
+from agent_tui_sessions.records import ToolCall, Usage
+
+WRITE = "write_file"
+
+_NO_BLOCK = "Nothing was written: the content has to come in one code block."
+_OPENING = re.compile(r"(?m)^(`{3,})[^`\n]*\n")
+_MAY_HOLD_FENCES = (".md", ".mdx", ".markdown")
+
+
+def without_content(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+    if tool["name"] != WRITE:
+        return tool
+    return {
+        "name": WRITE,
+        "description": "Create or change a file. You are then asked for its content.",
+        "parameters": {"properties": {"path": {"type": "string"}}, "required": ["path"]},
+    }
+
+
+def lacks_content(reply: Reply) -> bool:
+    return reply.finish == "stop" and len(reply.calls) == 1 and list(_arguments(reply.calls[0])) == ["path"]
+
+
+def content_request(sent: Request, action_text: str, call: ToolCall) -> Request:
+    messages = [*sent.messages, Message("assistant", action_text), _question(_arguments(call)["path"])]
+    return replace(sent, messages=messages, reply_schema=None)
+
+
+def with_content(action: Reply, block: Reply) -> Reply:
+    """The two replies as one. Its input is the second request's, which holds all of the first."""
+    (call,) = action.calls
+    path = _arguments(call)["path"]
+    content = _read_block(block.text, path)
+    arguments = json.dumps({"path": path, "content": content}, ensure_ascii=False)
+    call = call.model_copy(update={"problem": _NO_BLOCK} if content is None else {"arguments": arguments})
+    usage = block.usage + Usage(output_tokens=action.usage.output_tokens)
+    return replace(action, calls=[call], finish=block.finish, usage=usage)
+
+
+def as_exchange(reply: Message) -> tuple[Message, list[Message]]:
+    """An earlier reply without the content that it wrote, and the two messages that then carry it."""
+    arguments = _arguments(reply.calls[0]) if len(reply.calls) == 1 else {}
+    if "path" not in arguments or "content" not in arguments:
+        return reply, []
+    path, content = arguments["path"], arguments["content"]
+    call = reply.calls[0].model_copy(update={"arguments": json.dumps({"path": path}, ensure_ascii=False)})
+    block = "```\n" + content.removesuffix("\n") + "\n```"
+    return replace(reply, calls=[call]), [_question(path), Message("assistant", block)]
+
+
+def _question(path: str) -> Message:
+    return Message(
+        "user",
+        f"Write the whole new content of {path}, from its first line to its last, in one code block. "
+        "Copy the lines that stay exactly as they are. No JSON action, and no other text.",
+    )
+
+
+def _read_block(text: str, path: str) -> str | None:
+    opening = _OPENING.search(text)
+    if opening is None:
+        return None
+    body = text[opening.end() :]
+    closings = [found.start() for found in re.finditer(rf"(?m)^{opening[1]}[ \t]*$", body)]
+    return body[: closings[-1 if path.lower().endswith(_MAY_HOLD_FENCES) else 0]] if closings else None
+
+
+def _arguments(call: ToolCall) -> dict[str, str]:
+    """The text arguments of a `write_file`. Empty for any other call."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        if call.name == WRITE and not call.problem:
+            return {name: it for name, it in json.loads(call.arguments).items() if isinstance(it, str)}
+    return {}
