@@ -224,6 +224,7 @@ class Restored(BaseEvent):
     kind: Literal["undo", "redo", "rewind", "revert"]
     before: str
     after: str
+    authorship: Authorship | None = None  # the restore's own share of the difference
     target: int = 0  # the seq of the turn or restore that was taken back, or of the step gone back to
     changes: list[FileChange] = Field(default_factory=list)
     conflicts: list[str] = Field(default_factory=list)

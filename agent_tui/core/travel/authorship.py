@@ -1,10 +1,12 @@
 """The agent's share of some changes, in the terms of the session's log."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints, Comparison
 from agent_tui_sandboxes.checkpoints.comparing import describe
-from agent_tui_sandboxes.tracking.attribution import Attribution
+from agent_tui_sandboxes.tracking.work import Work
 from agent_tui_sessions.records import Authorship, FileChange
 
 _MOST_LEFT = 200
@@ -21,8 +23,8 @@ class Recorded:
         return [FileChange.model_validate(it, from_attributes=True) for it in self.comparison.changes]
 
 
-def summary_of(checkpoints: Checkpoints, attribution: Attribution) -> Recorded:
-    work, end = attribution.work, attribution.last.checkpoint
+def summary_of(checkpoints: Checkpoints, work: Work, end: str) -> Recorded:
+    """Blocking: call from `in_thread`."""
     comparison = describe(checkpoints.objects, work.differences)
     changes = {path: Change(path, "modified") for path in work.mixed}
     for change in comparison.changes:
@@ -37,3 +39,15 @@ def summary_of(checkpoints: Checkpoints, attribution: Attribution) -> Recorded:
         left=dict(left[:_MOST_LEFT]),
     )
     return Recorded(end, authorship, replace(comparison, changes=[changes[it] for it in sorted(changes)]))
+
+
+def summary_of_restore(checkpoints: Checkpoints, before: str, after: str, paths: Collection[str]) -> Recorded:
+    """`paths` are those that it wrote. Others may have saved files meanwhile, which a redo must spare."""
+    work = Work(before)
+    folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
+    for difference in checkpoints.trees.differences(before, after):
+        if difference.path in paths or difference.path in folders or not difference.covered:
+            work.add(difference)
+        else:
+            work.leave(difference, "other")
+    return summary_of(checkpoints, work, after)

@@ -68,7 +68,9 @@ def checkpoints_of(event: Event) -> list[str]:
 def trees_of(event: Event) -> list[str]:
     """All that the event needs of the store: its checkpoints, and the trees of the agent's share."""
     inner = unwrapped(event)
-    authorship = inner.authorship if isinstance(inner, ToolFinished | Checked | FilesWritten) else None
+    authorship = (
+        inner.authorship if isinstance(inner, ToolFinished | Checked | FilesWritten | Restored) else None
+    )
     return [
         *checkpoints_of(event),
         *(tree for part in (authorship.parts if authorship else ()) for tree in part),
@@ -89,7 +91,8 @@ def writes(log: Sequence[Event]) -> Iterator[Write]:
             case ModelResponse():
                 calls |= {_name_in(outer, call.step): call for call in event.calls}
             case Restored():
-                yield replace(base, episode=Episode(event.before, event.after))
+                parts = event.authorship.parts if event.authorship else [(event.before, event.after)]
+                yield replace(base, episode=Episode(*(parts[0] if parts else (event.after, event.after))))
             case Checked(before=str(before), after=str(after)):
                 yield from _shares(base, event.authorship, before, after)
             case FilesWritten():

@@ -197,7 +197,7 @@ class Recorder:
 
     def _summary(self) -> Recorded:
         assert self._attribution
-        return summary_of(self._checkpoints, self._attribution)
+        return summary_of(self._checkpoints, self._attribution.work, self._attribution.last.checkpoint)
 
     async def _log_background(self, journal: Journal, before_turn: bool = False) -> None:
         if self._steps or not self._attribution:

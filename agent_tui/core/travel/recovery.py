@@ -54,7 +54,7 @@ def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) 
     for mark in later:
         attribution.advance(mark, Scope())
     attribution.advance(Mark(now, log.size, log.size, False), scope)
-    return summary_of(checkpoints, attribution)
+    return summary_of(checkpoints, attribution.work, now)
 
 
 def _last_checkpointed(events: Sequence[Event]) -> Event | None:

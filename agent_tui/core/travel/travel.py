@@ -18,6 +18,7 @@ from agent_tui_sessions.events import Event, Note, Restored, Rewound, ToolStarte
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import FileChange
 
+from .authorship import summary_of_restore
 from .branching import close_turn, fork_session, seq_after_step
 from .head_check import objection
 from .history import Write, writes
@@ -159,11 +160,16 @@ class Travel:
         if self._recorder:
             await self._recorder.skip()
         pending = [*plan.pending, *failures, *(plan.moves[path] for path in failures if path in plan.moves)]
-        comparison = await self.checkpoints.compare(before, after)
+        written = {*plan.edits, *plan.moves, *plan.moves.values()} - failures.keys()
+        recorded = await self.checkpoints.in_thread(
+            summary_of_restore, self.checkpoints, before, after, written
+        )
+        comparison = recorded.comparison
         restored = Restored(
             kind=plan.kind,
             before=before,
             after=after,
+            authorship=recorded.authorship,
             target=plan.target,
             changes=[FileChange(**asdict(change)) for change in comparison.changes + comparison.ignored],
             conflicts=plan.conflicts + _listed(failures),

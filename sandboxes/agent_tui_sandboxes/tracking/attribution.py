@@ -105,8 +105,10 @@ class _Interval:
         above_declared = {folder for path in self._scope.declared for folder in _folders_above(path)}
         above_own = {folder for path in (*own, *bulk) for folder in _folders_above(path)}
         rest = self._scope.rest if histories.is_complete else "unsure"
-        # A file that stays open, such as a server's log, can be written by anyone meanwhile.
-        self._work.unsure.update(map(self._shown, was_open))
+        # A file that stays open, such as a server's log, can be written by anyone, unless it is brand new.
+        for path in map(self._shown, was_open):
+            if not (changes := self._work.changes.get(path)) or changes[0].old:
+                self._work.unsure.add(path)
         for path, history in own.items():
             self._add_tracked(path, history, rest)
         for path, difference in self._differences.items():

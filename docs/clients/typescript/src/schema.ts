@@ -1214,6 +1214,7 @@ export interface components {
             before: string;
             /** After */
             after: string;
+            authorship: components["schemas"]["Authorship"] | null;
             /**
              * Target
              * @default 0

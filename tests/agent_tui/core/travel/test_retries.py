@@ -98,7 +98,13 @@ async def test_a_renamed_file_keeps_its_new_name_while_the_old_one_is_taken(repo
     assert (await trip.go("undo")).pending == ["first", "renamed"] and repo.read("renamed") == b"wanted\n"
 
 
-async def test_a_file_that_is_saved_in_the_middle_of_a_restore_stays(repo, trip, monkeypatch):
-    make = restoring._make
-    monkeypatch.setattr(restoring, "_make", lambda *given: (make(*given), repo.write({"README.md": "Mine"})))
-    assert (await trip.go("undo")).pending == ["README.md"] and state(repo)[0] == "Mine"
+async def test_files_that_are_saved_in_the_middle_of_a_restore_outlast_it_and_its_redo(
+    repo, trip, monkeypatch
+):
+    make, saved = restoring._make, {"README.md": b"Mine", "essay": b"Mine"}
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring, "_make", lambda *given: (make(*given), repo.write(saved)))
+        restored = await trip.go("undo")
+    assert restored.pending == ["README.md"] and [it.path for it in restored.changes] == ["d/second", "third"]
+    await trip.go("redo")
+    assert {name: repo.read(name) for name in saved} == saved and repo.has("third")
