@@ -4,7 +4,8 @@ from agent_tui.errors import UsageError
 from agent_tui.models.abilities import Abilities, Served, is_small
 from agent_tui.models.catalog import ModelInfo, lookup
 from agent_tui.models.discovery import fast_model, served_model
-from agent_tui.models.providers import split
+from agent_tui.models.prices import Price
+from agent_tui.models.providers import runs_locally, split
 from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
 from agent_tui.models.text_calls.adapter import ToolCallMode
 from agent_tui.settings import Settings
@@ -96,7 +97,10 @@ class Lineup:
         if model not in self._infos:
             served, given = self._served.get(model), self._settings.context_window
             window = (given if model == self._main else None) or (served.context_window if served else None)
-            self._infos[model] = lookup(model, self._settings.prices.get(model), window, self.api_base(model))
+            price, api_base = self._settings.prices.get(model), self.api_base(model)
+            if price is None and served and runs_locally(served.model, api_base):
+                price = Price(input=0, output=0)
+            self._infos[model] = lookup(model, price, window, api_base)
         return self._infos[model]
 
     def require_prices(self) -> None:

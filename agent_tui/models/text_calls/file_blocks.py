@@ -15,9 +15,9 @@ from agent_tui_sessions.records import ToolCall, Usage
 
 WRITE = "write_file"
 
-_NO_BLOCK = "Nothing was written: the content has to come in one code block."
+_NO_BLOCK = "Nothing was written: the content did not come in the form that was asked for."
 _OPENING = re.compile(r"(?m)^(`{3,})[^`\n]*\n")
-_MAY_HOLD_FENCES = (".md", ".mdx", ".markdown")
+_TAGGED = re.compile(r"(?s)<file\b[^>\n]*>\n?(.*)</file>")
 
 
 def without_content(tool: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -57,25 +57,33 @@ def as_exchange(reply: Message) -> tuple[Message, list[Message]]:
         return reply, []
     path, content = arguments["path"], arguments["content"]
     call = reply.calls[0].model_copy(update={"arguments": json.dumps({"path": path}, ensure_ascii=False)})
-    block = "```\n" + content.removesuffix("\n") + "\n```"
+    opening, closing = ("<file>", "</file>") if _may_hold_fences(path) else ("```", "```")
+    block = "\n".join([opening, content.removesuffix("\n"), closing])
     return replace(reply, calls=[call]), [_question(path), Message("assistant", block)]
 
 
 def _question(path: str) -> Message:
+    form = "between <file> and </file>" if _may_hold_fences(path) else "in one code block"
     return Message(
         "user",
-        f"Write the whole new content of {path}, from its first line to its last, in one code block. "
+        f"Write the whole new content of {path}, from its first line to its last, {form}. "
         "Copy the lines that stay exactly as they are. No JSON action, and no other text.",
     )
 
 
+def _may_hold_fences(path: str) -> bool:
+    return path.lower().endswith((".md", ".mdx", ".markdown"))
+
+
 def _read_block(text: str, path: str) -> str | None:
+    if _may_hold_fences(path) and (tagged := _TAGGED.search(text)):
+        return tagged[1].removesuffix("\n") + "\n"
     opening = _OPENING.search(text)
     if opening is None:
         return None
     body = text[opening.end() :]
     closings = [found.start() for found in re.finditer(rf"(?m)^{opening[1]}[ \t]*$", body)]
-    return body[: closings[-1 if path.lower().endswith(_MAY_HOLD_FENCES) else 0]] if closings else None
+    return body[: closings[-1 if _may_hold_fences(path) else 0]] if closings else None
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:

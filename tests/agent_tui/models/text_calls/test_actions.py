@@ -6,7 +6,7 @@ from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.models.scripted import say
 from agent_tui.models.text_calls.actions import ActionStream, as_request, schema
 from agent_tui.readings import answer_of
-from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.events import ModelResponse, ToolFinished
 from tests.support.engines import logged, run_turn
 
 
@@ -47,6 +47,7 @@ async def test_replies_are_held_to_a_schema_and_read_as_calls_and_an_answer(repo
             'import os\n\nprint("a")\n',
         ),
         ("a.md", "```markdown\n# A\n```sh\nls\n```\nEnd\n```", "# A\n```sh\nls\n```\nEnd\n"),
+        ("a.md", "<file>\n# A\n```sh\nls\n```\n</file>", "# A\n```sh\nls\n```\n"),
         ("a.txt", "```\n```", ""),
         ("a.txt", "I have written the file.", None),
         ("a.txt", "```\nthe first half", None),
@@ -55,6 +56,11 @@ async def test_replies_are_held_to_a_schema_and_read_as_calls_and_an_answer(repo
 async def test_a_files_content_is_what_its_code_block_holds(repo, small, path, reply, content):
     await run_turn(repo, [action("write_file", path=path), say(reply)], "Hi", **small)
     assert (repo.read(path).decode() if repo.has(path) else None) == content
+
+
+async def test_a_recognised_local_server_costs_nothing(repo, small):
+    engine = await run_turn(repo, [action("answer", text="4")], "What is 2+2?", max_cost=0.01, **small)
+    assert [response.charge.cost_usd for response in logged(engine, ModelResponse)] == [0]
 
 
 async def test_an_effort_that_was_asked_for_leaves_thinking_on(repo, small):
