@@ -14,7 +14,7 @@ from agent_tui.models.scripted import call
 from tests.support.engines import opened, until
 from tests.support.fixtures import Repo
 
-RUNS = 3
+RUNS = 5
 SMALL_FILES, LARGE_FILES, LARGE_BYTES = 10_000, 9, 100_000_000
 
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from .taking import Checkpoints
 from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
 
 MAX_MOUNTS = 200
-_PATIENCE = 0.25  # seconds after the background save began, for which a sandboxed command waits for it
 _MOST_NAMED = 5
 _REFUSED = re.compile(r"read-?only|resource busy|EROFS|EBUSY", re.IGNORECASE)
 
@@ -112,15 +111,9 @@ class Protection:
         )
         self._has_jobs = has_jobs
         self._lingering = self._mounted if has_jobs and not is_wanted else []
-        if not self._checkpoints.is_saving or not self._may_change(action, self._pending()):
-            return
-        if action.on_host or is_wanted:
+        must_wait = self._checkpoints.is_saving and (action.on_host or is_wanted)
+        if must_wait and self._may_change(action, self._pending()):
             await self.wait_for_saving()
-        else:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(
-                    self._checkpoints.saved(), _PATIENCE - self._checkpoints.seconds_saving
-                )
 
     async def wait_for_saving(self) -> None:
         if not self._checkpoints.has_begun:

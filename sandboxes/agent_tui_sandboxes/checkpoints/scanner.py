@@ -185,6 +185,8 @@ class Scanner:
                 self.watcher.watch(descriptor, folder.names)
                 present = os.listdir(descriptor)
                 folder.ignores = self._ignores(folder, descriptor, inherited, present)
+                if len(folder.names) == 1:  # ignored names first, so that it is soon known what is deferred
+                    present.sort(key=lambda name: not folder.ignores.matches(folder.path + name, True))
                 stale = dict.fromkeys(present)
                 for name in folder.entries.keys() - stale.keys():
                     self._set(folder, name, None)

@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import subprocess
-import time
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -23,6 +23,7 @@ from .scanner import Scanner
 from .trees import PENDING, PROTECTED, Entry, Trees
 
 INCLUDED_FOLDER = "included"  # a file for each session, with the paths that its file tools have written
+_HEAD_START = 0.75  # seconds for which the rest of the launch has the processor, before the bulk is saved
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -74,10 +75,9 @@ class Checkpoints:
         self._new_scanner = partial(Scanner, Objects(folder), workspace, private, watch)
         self._successor: Scanner | None = None
         self._saving: Future[None] | None = None
-        self._saving_since = 0.0
+        self._may_save = threading.Event()
         self._closed = False
-        self.gaps: Mapping[Path, Entry] = {}  # of the newest snapshot
-        self.has_begun = False  # there has been one
+        self._gaps: Mapping[Path, Entry] | None = None
         # One thread: a snapshot whose caller was cancelled still ends before the next begins.
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._live = folder / LIVE_FOLDER / f"{session_id}-{secrets.token_hex(4)}"
@@ -104,15 +104,25 @@ class Checkpoints:
         return await asyncio.wrap_future(self._thread.submit(work, *arguments, **named))
 
     @property
+    def has_begun(self) -> bool:
+        """Whether there has been a snapshot."""
+        return self._gaps is not None
+
+    @property
+    def gaps(self) -> Mapping[Path, Entry]:
+        """Those of the newest snapshot. During the first, what it has deferred, for a sandbox that starts."""
+        if self._gaps is not None:
+            return self._gaps
+        deferred = list(self._scanner.coverage.deferred)
+        return {Path(path): Entry("uncovered", why=PENDING) for path in deferred}
+
+    @property
     def is_saving(self) -> bool:
         return self._saving is not None and not self._saving.done()
 
-    @property
-    def seconds_saving(self) -> float:
-        return time.monotonic() - self._saving_since
-
     async def saved(self) -> None:
         """Returns once the next snapshot will have nothing pending."""
+        self._may_save.set()
         if self._saving:
             await asyncio.wait([asyncio.wrap_future(self._saving)])
 
@@ -122,6 +132,7 @@ class Checkpoints:
         self._closed = True
         for scanner in filter(None, (self._scanner, self._successor)):
             scanner.contents.stopped = True
+        self._may_save.set()
         closing = self._thread.submit(self._close)
         self._thread.shutdown(wait=False)
         await asyncio.shield(asyncio.wrap_future(closing))
@@ -150,7 +161,7 @@ class Checkpoints:
                 self._last = checkpoint
         if scanner.coverage.deferred and not self._saving:
             self._start_saving()
-        self.gaps, self.has_begun = {Path(path): entry for path, entry in scanner.gaps}, True
+        self._gaps = {Path(path): entry for path, entry in scanner.gaps}
         return Snapshot(checkpoint, self._notes(scanner), self.gaps)
 
     def _notes(self, scanner: Scanner) -> list[str]:
@@ -160,13 +171,14 @@ class Checkpoints:
         return shortened([f"{self.workspace.display(Path(path))}: {why}" for path, why in sorted(gaps)])
 
     def _start_saving(self) -> None:
-        self._successor, self._saving_since = self._new_scanner(), time.monotonic()
+        self._successor = self._new_scanner()
         thread = ThreadPoolExecutor(1, "checkpoints-saving")
         self._saving = thread.submit(self._save_the_rest, self._successor, list(self._included))
         thread.shutdown(wait=False)
 
     def _save_the_rest(self, scanner: Scanner, shown: Sequence[str]) -> None:
         """After a failure the scanner starts again in the next snapshot, which reports the cause."""
+        self._may_save.wait(_HEAD_START)
         with suppress(CheckpointError), scanner.objects.held():
             checkpoint = scanner.scan(shown=shown)
             scanner.objects.flush()
