@@ -88,6 +88,28 @@ def test_a_stored_function_that_resets_the_transaction_is_refused_and_rolled_bac
     assert server.count() == 2
 
 
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("SELECT * FROM outer_view", "renumber uses setval"),
+        ("SELECT * FROM kick", "kick uses pg_terminate_backend"),
+        ("SELECT run_text('SELECT set' || '_config(NULL, NULL, true)')", "run_text uses execute"),
+    ],
+)
+def test_stored_views_and_functions_are_searched_too(server, text, why):
+    server.connection.execute(
+        "CREATE OR REPLACE FUNCTION renumber() RETURNS bigint LANGUAGE plpgsql"
+        " AS $$BEGIN RETURN setval('t_id_seq', 1); END$$;"
+        "CREATE OR REPLACE VIEW inner_view AS SELECT renumber();"
+        "CREATE OR REPLACE VIEW outer_view AS SELECT * FROM inner_view;"
+        "CREATE OR REPLACE VIEW kick AS SELECT pg_terminate_backend(0);"
+        "CREATE OR REPLACE FUNCTION run_text(text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE $1; END';"
+        "CREATE OR REPLACE VIEW kick_off AS SELECT now(), random()"
+    )
+    assert why in server.refusal(text)
+    assert "[1 row]" in server.run("SELECT * FROM kick_off")
+
+
 def test_functions_that_only_report_are_allowed(server):
     reports = (
         "random(), clock_timestamp(), pg_total_relation_size('t'), pg_size_pretty(1.0), pg_is_in_recovery()"
