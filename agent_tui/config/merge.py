@@ -82,7 +82,7 @@ def load(
     if profile != "default" and not any(profile in file.profiles for file in known):
         raise UsageError(f"There is no profile {profile!r}. Add [profiles.{profile}] to {user.path}.")
 
-    own = user.layers(profile)
+    own = [*user.layers(profile), *sources.read_enclosing(root)]
     theirs = repository.layers(profile)
     untrusted: list[str] = []
     if not trusted:

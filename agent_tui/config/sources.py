@@ -14,6 +14,7 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
 from agent_tui.text import decode
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.toml import parse_toml
 
 from . import mcp_json
@@ -77,6 +78,34 @@ def read_repository(root: Path) -> ConfigFile:
     servers, flaws = mcp_json.parse(content)
     beneath = [Layer(str(path), {"mcp_servers": servers})] if servers else []
     return replace(file, content=file.content + b"\0" + content, beneath=beneath, flaws=flaws)
+
+
+def read_enclosing(root: Path) -> list[Layer]:
+    """The deny and ask rules of the projects around this one: a `git init` must not shed them."""
+    home = Path.home().resolve()
+    layers = []
+    for folder in root.parents:
+        if home.is_relative_to(folder):
+            break
+        file = read_file(folder / ".agent-tui" / "config.toml")
+        rules = {
+            key: [moved for rule in file.base.values[key] for moved in _seen_from(root, folder, rule)]
+            for key in ("deny", "ask")
+            if key in file.base.values
+        }
+        layers.append(Layer(str(file.path), rules))
+    return layers
+
+
+def _seen_from(root: Path, folder: Path, text: str) -> list[str]:
+    """A rule of `folder`, as it must be written in `root` to cover the same paths."""
+    rule = Rule.parse(text)
+    if rule.kind not in ("read", "write", "discard") or rule.pattern.startswith(("/", "~")):
+        return [text]
+    is_anchored = "/" in rule.pattern.rstrip("/") or rule.pattern in (".", "..")
+    pattern = rule.pattern if is_anchored else f"**/{rule.pattern}"
+    moved = f"{rule.kind}({os.path.relpath(folder, root)}/{pattern})"
+    return [moved] if is_anchored else [text, moved]
 
 
 def read_content(path: Path) -> bytes:

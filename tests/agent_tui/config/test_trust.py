@@ -5,6 +5,9 @@ import pytest
 from agent_tui import config
 from agent_tui.config import trust
 from agent_tui.core.signals import Notice
+from agent_tui_sandboxes.rules.rule import Rule
+from agent_tui_sandboxes.rules.rulebook import RuleList
+from agent_tui_sandboxes.workspace import Workspace
 from tests.support.engines import make_launcher, opened, run_turn, until
 
 CONFIG = ".agent-tui/config.toml"
@@ -121,3 +124,16 @@ def test_trust_covers_what_a_command_runs_but_not_what_it_logs(repo, command, ch
     trust_now(repo)
     repo.write({changed: "after"})
     assert bool(config.load(repo.path, {}).untrusted) == asks_again
+
+
+def test_a_nested_repository_keeps_the_restrictions_of_the_one_around_it(repo):
+    rules = 'deny = ["read(sub/a.csv)", "read(./b.csv)", "write(sub)", "shell(rm *)"]\nallow = ["shell"]'
+    repo.write({CONFIG: rules, "sub/a.csv": "", "sub/b.csv": ""})
+    trust_now(repo)
+    repo.git("init", "-q", "sub")
+    inner = Workspace.around(repo.path / "sub")
+    settings = config.load(inner.root, {}).settings
+    deny = RuleList("deny", map(Rule.parse, settings.deny), inner)
+    assert deny.for_path("read", inner.root / "a.csv") and deny.for_path("write", inner.root / "b.csv")
+    assert not deny.for_path("read", inner.root / "b.csv")
+    assert ("shell(rm *)" in settings.deny, settings.allow) == (True, [])
