@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from agent_tui import left_out
 from agent_tui.batch import Job, catch_signals, exit_code, summary
 from agent_tui.batch.attempts import Attempt, Site, best, open_all, run_all, save_patch
 from agent_tui.batch.progress import say
@@ -86,7 +87,11 @@ async def _run(launcher: Launcher, sites: Sequence[Site], job: Job) -> tuple[lis
                 engine.cancel()
 
         caught = catch_signals(cancel_all)
-        return await run_all(engines, sites, job), caught
+        attempts = await run_all(engines, sites, job)
+    for attempt in attempts:
+        unlisted = left_out.keep_unlisted_files(attempt.engine)
+        attempt.result["left_out"] = sorted(unlisted.difference(attempt.patch.files))
+    return attempts, caught
 
 
 def _result(
@@ -103,6 +108,7 @@ def _result(
             "warning": None,
             "changed_files": [],
             "changed_tests": [],
+            "left_out": [],
         }
     if is_interrupted:
         result |= {"status": "interrupted", "error": "Interrupted by the user."}
@@ -116,7 +122,7 @@ def _result(
 
 
 def _brief(attempt: Attempt) -> dict[str, Any]:
-    kept = ("session", "status", "error", "steps", "cost_usd", "changed_files", "changed_tests")
+    kept = ("session", "status", "error", "steps", "cost_usd", "changed_files", "changed_tests", "left_out")
     return {
         "attempt": attempt.number,
         "passed": attempt.has_passed,
@@ -150,8 +156,11 @@ def _print_result(settings: Settings, result: dict[str, Any], attempts: Sequence
         say(f"agent-tui: {result['error']}")
     say(f"{format_cost(result['cost_usd'], result['cost_estimated'])} in all.")
     if result["winner"]:
-        how = "has the best diff that passes" if result["patch"] else "passes without changing anything"
+        has_work = result["patch"] or result["left_out"]
+        how = "has the best diff that passes" if has_work else "passes without changing anything"
         say(f"Attempt {result['winner']} {how}.")
+    if result["left_out"]:
+        say(left_out.note("Its diff lacks", result["left_out"], result["session"]))
     if result["changed_tests"]:
         say(flag_tests(result["changed_tests"]))
 

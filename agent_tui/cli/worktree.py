@@ -7,9 +7,14 @@ from contextlib import contextmanager, suppress
 
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
-from agent_tui.text import plain
+from agent_tui.text import one_line, plain
 from agent_tui.wiring import Launcher, worktrees
-from agent_tui_sandboxes.repository.furnishing import is_by_product, relocation_into, users_changes
+from agent_tui_sandboxes.repository.furnishing import (
+    ignored_files,
+    is_by_product,
+    relocation_into,
+    users_changes,
+)
 from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.worktrees import Worktree, uncommitted
 
@@ -61,6 +66,9 @@ def _leave(worktree: Worktree, is_new: bool) -> None:
     if is_dirty:
         _say(f"  Commit it: {there} add -A && {there} commit")
     _say(f"  Merge it:  {here} merge {worktree.branch}")
+    if ignored := ignored_files(worktree):
+        names = one_line(", ".join(ignored), 400)
+        _say(f"  Copy out what you need of its ignored files, as no merge brings them along: {names}")
     _say(f"  Remove it: {worktrees.removal_command(worktree)}")
 
 

@@ -3,8 +3,8 @@
 from agent_tui import paths
 from agent_tui.core.travel.history import writes
 from agent_tui.core.travel.keeping import checkpoints_here
-from agent_tui_sandboxes.checkpoints import Checkpoints, Comparison
-from agent_tui_sandboxes.checkpoints.comparing import describe
+from agent_tui_sandboxes.checkpoints import Checkpoints, Comparison, unsaved
+from agent_tui_sandboxes.checkpoints.comparing import Change, describe
 from agent_tui_sandboxes.checkpoints.planning import Episode, plan_reversal
 from agent_tui_sandboxes.checkpoints.restoring import apply_edits
 from agent_tui_sandboxes.workspace import Workspace
@@ -23,14 +23,20 @@ async def apply_changes(
     opposites = [Episode(episode.after, episode.before) for episode in reversed(episodes) if episode.after]
     folder = checkpoints_here(journal.store, journal.info.project, journal.state.log)
     checkpoints = Checkpoints(folder, workspace, journal.id, [paths.config_folder(), paths.data_folder()])
+    kept = journal.store.unsaved_folder(journal.id)
+    newer = set(unsaved.kept_names(kept))  # than any checkpoint
     try:
         plan = await checkpoints.in_thread(plan_reversal, checkpoints, opposites)
+        edits = {path: edit for path, edit in plan.edits.items() if path not in newer}
+        failures: dict[str, str] = {}
         if dry_run:
-            preview = await checkpoints.in_thread(describe, checkpoints.objects, sorted(plan.edits.values()))
-            return preview, plan.conflicts
-        before, after, failures = await checkpoints.in_thread(
-            apply_edits, checkpoints, plan.edits, plan.moves
-        )
-        return await checkpoints.compare(before, after), plan.conflicts | failures
+            changed = await checkpoints.in_thread(describe, checkpoints.objects, sorted(edits.values()))
+        else:
+            before, after, failures = await checkpoints.in_thread(apply_edits, checkpoints, edits, plan.moves)
+            changed = await checkpoints.compare(before, after)
+        added, clashes = await checkpoints.in_thread(unsaved.put_back, kept, workspace.root, dry_run)
     finally:
         await checkpoints.close()
+    changes = [*changed.changes, *changed.ignored, *(Change(path, "added") for path in added)]
+    conflicts = {path: why for path, why in plan.conflicts.items() if path not in newer}
+    return Comparison(changes, changed.diff), conflicts | failures | clashes

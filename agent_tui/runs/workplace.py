@@ -5,7 +5,9 @@ from pathlib import Path
 
 from agent_tui.core.engine import Engine
 from agent_tui.core.travel.keeping import restore_last_checkpoint
+from agent_tui.left_out import keep_unlisted_files
 from agent_tui.text import one_line
+from agent_tui_sandboxes.checkpoints import unsaved
 from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import is_url
 from agent_tui_sandboxes.repository.host_git import GitError
@@ -18,7 +20,7 @@ from .sites import Site, find_origin
 
 MOVED = (
     "This run goes on in a fresh worktree, {root}, with the files of its last checkpoint. Background "
-    "processes are gone, and so are ignored files that commands made, such as installed packages."
+    "processes are gone, and so are installed packages. Other ignored files may be missing too."
 )
 
 
@@ -55,6 +57,7 @@ class Workplace:
         if not claim.store.has(claim.id):
             return notes
         notes.append(MOVED.format(root=site.worktree.root))
+        await self._chores.do(unsaved.put_back, claim.store.unsaved_folder(claim.id), site.worktree.root)
         async with self._chores.turn:
             lacking = await restore_last_checkpoint(claim.store, claim.id, self.workspace)
         if lacking:
@@ -64,7 +67,7 @@ class Workplace:
     async def save(self, engine: Engine, is_final: bool) -> str | None:
         """Into the ledger. A run that has ended also gets its branch; if that fails, this says why."""
         claim, spec = self._claim, self._claim.spec
-        work = await self._chores.do(self._gather, engine)
+        work = await self._chores.do(self._gather, engine, is_final)
         self.left_out = work.left_out
         if not (is_final and spec.make_branch) or is_url(spec.repository) or work.commit == self._base:
             claim.save_work(work, work.commit if is_final else work.head)
@@ -80,12 +83,13 @@ class Workplace:
             return f"Its patch is saved, but no branch could be made. {error}"
         return None
 
-    def _gather(self, engine: Engine) -> results.Work:
+    def _gather(self, engine: Engine, is_final: bool) -> results.Work:
         message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"
         events = [unwrapped(event) for event in list(engine.state.log)]
         changed = {it.path for event in events if isinstance(event, ToolFinished) for it in event.changes}
+        unlisted = keep_unlisted_files(engine) if is_final else set()
         unwanted = _written_by_checks(engine, events) - changed
-        return results.gather(self.site.worktree, self._base, message, changed, unwanted)
+        return results.gather(self.site.worktree, self._base, message, changed | unlisted, unwanted)
 
     def _branches(self, names: Sequence[str]) -> dict[str, str | None]:
         with results.git_in(Path(self._claim.spec.repository)) as git:

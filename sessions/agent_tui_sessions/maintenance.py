@@ -34,7 +34,8 @@ def erase(store: Store, session_id: str) -> None:
     try:
         with claim.writing():
             store.remove(session_id)
-        with explained(store.folder), suppress(FileNotFoundError):
-            shutil.rmtree(store.output_folder(session_id))
+        for folder in (store.output_folder(session_id), store.unsaved_folder(session_id)):
+            with explained(store.folder), suppress(FileNotFoundError):
+                shutil.rmtree(folder)
     finally:
         claim.release()

@@ -158,6 +158,10 @@ class Store(ABC):
         """Where the output of a session's commands is kept."""
         return self.folder / "output" / session_id
 
+    def unsaved_folder(self, session_id: str) -> Path:
+        """Where a worktree's files are kept that the session made and no checkpoint holds."""
+        return self.folder / "unsaved" / session_id
+
     def checkpoint_folder(self, project: str) -> Path:
         return self.folder / "checkpoints" / project
 

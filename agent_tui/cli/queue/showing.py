@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from typing import Any
 
+from agent_tui import left_out
 from agent_tui.cli.sessions.listing import STATUS_STYLES, age, print_json, print_rows
 from agent_tui.core.feed import Item
 from agent_tui.formats import counted, format_cost
@@ -108,12 +109,7 @@ def no_host(lane: str) -> str:
 
 def left_out_note(run: RunRecord) -> str | None:
     names = (run.result or {}).get("left_out")
-    if not names:
-        return None
-    return (
-        f"Its branch and patch lack {one_line(', '.join(names))} (ignored, secret or under a git filter). "
-        f"To get all its files: agent-tui sessions apply {run.id}"
-    )
+    return left_out.note("Its branch and patch lack", names, run.id) if names else None
 
 
 def _facts(run: RunRecord) -> dict[str, str | None]:
@@ -132,7 +128,7 @@ def _facts(run: RunRecord) -> dict[str, str | None]:
         "Lost hosts": str(run.crashes or ""),
         "Branch": run.branch,
         "Changed": ", ".join(result.get("changed_files", ())),
-        "Left out": ", ".join(result.get("left_out", ())),
+        "Left out": ", ".join(left_out.by_folder(result.get("left_out", ()))),
         "Denied": "; ".join(result.get("denied", ())),
     }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..checkpoints.copies import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored
 from ..checkpoints.exclusions import CACHES, DEPENDENCIES
+from ..checkpoints.rebuilt import is_rebuilt
 from .worktrees import Worktree, uncommitted
 
 
@@ -26,6 +27,15 @@ def dependency_folders(worktree: Worktree) -> list[str]:
         for name in untracked
         if Path(name).name in DEPENDENCIES or os.path.isfile(worktree.origin / name / "pyvenv.cfg")
     ]
+
+
+def ignored_files(worktree: Worktree) -> list[str]:
+    """The worktree's own, but for what tools rebuild. A folder ends in a slash."""
+    with worktree.git(worktree.root) as git:
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
+        entries = git.items("status", *options, "--ignore-submodules=all")
+    names = [entry[3:] for entry in entries if entry.startswith("!! ")]
+    return [name for name in names if not (is_by_product(name) or is_rebuilt(str(worktree.root / name)))]
 
 
 def copy_dependencies(worktree: Worktree, name: str) -> str | None:

@@ -65,6 +65,19 @@ def test_a_patch_carries_removals_modes_and_files_that_became_folders(agent, rep
     assert os.access(repo.path / "run.sh", os.X_OK)
 
 
+def test_what_a_patch_lacks_is_named_and_outlives_the_worktrees(agent, repo):
+    repo.commit({".gitignore": "out/\n"})
+    repo.write({"mine.env": "A=1\n"})
+    replies = each_runs("mkdir out; echo 1 > out/a.csv; echo KEY=k3Vq9-xw-77Lp > prod.env; echo > a.py")
+    run = agent(*BATCH, "--attempts", "1", "--check", "true", "Go.", replies=replies)
+    assert run.result["left_out"] == ["out/a.csv", "prod.env"]
+    assert "Its diff lacks out/a.csv, prod.env" in run.err
+    subprocess.run(run.result["apply"], shell=True, check=True)
+    subprocess.run(run.err.split("To remove them:")[1], shell=True, check=True)
+    assert agent("sessions", "apply", run.result["session"]).code == 0
+    assert (repo.read("out/a.csv"), repo.read("prod.env")) == (b"1\n", b"KEY=k3Vq9-xw-77Lp\n")
+
+
 def test_without_a_pass_there_is_no_winner(agent):
     run = agent(*BATCH, "--attempts", "2", "--check", "false", "Fix it.")
     assert (run.code, run.result["status"]) == (5, "check_failed")

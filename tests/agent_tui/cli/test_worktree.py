@@ -39,6 +39,13 @@ def test_the_work_stays_apart_until_it_is_merged_as_advised(agent, repo, home):
     assert repo.git("branch", "--format=%(refname:short)") == "main\n"
 
 
+def test_the_ignored_files_that_a_removal_would_delete_are_named(agent, repo):
+    repo.commit({".gitignore": "*.db\nnode_modules/\n"})
+    make = call("shell", command="mkdir sub node_modules; touch sub/dev.db node_modules/a.js")
+    run = agent(*RUN, "--worktree", "data", "Go.", replies=[make])
+    assert "no merge brings them along: sub/dev.db\n" in run.err
+
+
 def test_a_session_goes_on_in_its_worktree(agent, repo):
     first = agent(*RUN, "--worktree", "fix", "Begin.")
     by_name = agent(*RUN, "-c", "--worktree", "fix", "Go on.")
