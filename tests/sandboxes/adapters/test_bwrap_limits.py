@@ -34,8 +34,9 @@ async def test_the_largest_process_is_killed_once_all_together_pass_the_memory_l
     small, _ = await box.spawn(holding(35))
     assert (await box.run(holding(70))).code == 137
     await until(lambda: box.notices)
-    assert "more than 96m of memory" in box.notices[0] and not small.has_ended
+    assert "more than 96m of memory" in box.notices[0]
     await small.kill()
+    assert (await small.wait()).code == 143  # it lived until our SIGTERM
 
 
 async def test_files_in_tmp_count_as_memory_and_pages_that_forks_share_count_once(boxes):
