@@ -39,6 +39,12 @@ _TEST_COMMAND = re.compile(
     r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvn|gradlew?|dotnet|mix|swift) (?:run )?test"
     r")\b"
 )
+# How test runners sum up a failure. After `| tail` or `|| true`, the exit code does not tell.
+_FAILED_SUMMARY = re.compile(
+    r"(?m)^FAILED \(|^FAIL\b|^test result: FAILED"
+    r"|^[= ]*(?:Tests:? +)?[1-9]\d* (?:failed|failing|errors? in)\b"
+)
+_SUMMARY_LINES = 10
 
 
 def is_test_command(command: str) -> bool:
@@ -98,7 +104,7 @@ def warning_for(turn: Sequence[Event]) -> str | None:
     if should_change and not has_changed and not any(map(_is_commit, results)):
         warnings.append(NOTHING_CHANGED)
     is_work = should_change or has_changed
-    if is_work and (failure := tests_failed(turn)):
+    if (is_work or _claims_passing(answer)) and (failure := tests_failed(turn)):
         warnings.append(failure)
     elif is_work and not ran_since_last_change(turn) and _claims_passing(answer):
         when = " on the changes" if has_changed else ""
@@ -126,9 +132,14 @@ def _runs_since_last_change(results: Sequence[ToolFinished | Checked]) -> list[T
 
 
 def _failure(run: ToolFinished | Checked) -> str | None:
-    if isinstance(run, Checked) or run.outcome == "ok":
+    if isinstance(run, Checked):
         return None  # a check that fails does not let the turn end as done
-    return f"The last test run failed: `{one_line(run.title, 80)}` exited with {run.details['exit_code']}."
+    failed = f"The last test run failed: `{one_line(run.title, 80)}`"
+    if run.outcome != "ok":
+        return f"{failed} exited with {run.details['exit_code']}."
+    may_hide_code = re.search(r"[|;\n]", run.title)
+    ending = "\n".join(run.text.splitlines()[-_SUMMARY_LINES:])
+    return f"{failed} reported failures." if may_hide_code and _FAILED_SUMMARY.search(ending) else None
 
 
 def _claims_passing(answer: str) -> bool:

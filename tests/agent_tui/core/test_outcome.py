@@ -66,6 +66,22 @@ async def test_the_last_test_run_counts(repo):
     assert await warning(repo, "Fix it", sh(run), WRITE, sh(run), say("The tests pass.")) is None
 
 
+@pytest.mark.parametrize(
+    ("summary", "has_failed"),
+    [
+        ("FAILED (failures=1)", True),
+        ("= 1 failed, 3 passed in 1s =", True),
+        ("3 passed, 1 xfailed", False),
+    ],
+)
+async def test_a_pipe_does_not_hide_a_failed_test_run(repo, summary, has_failed):
+    repo.write({"test_it.py": f"print({summary!r})"})
+    run = "python3 test_it.py 2>&1 | tail -5"
+    assert await warning(repo, "Run the tests", sh(run), say("All tests pass.")) == (
+        f"The last test run failed: `{run}` reported failures." if has_failed else None
+    )
+
+
 def test_batch_puts_the_warning_beside_the_answer(agent, tmp_path):
     summary = tmp_path / "summary.md"
     run = agent("-p", *MODEL, *LOCAL, "--output", "json", "--summary", str(summary), "Fix the typo")
