@@ -10,7 +10,7 @@ from pathlib import Path
 from ..confinement import is_protected
 from ..repository.layout import Layout
 from ..repository.preferences import git_preferences
-from ..secret_names import is_secret_file, is_secret_path
+from ..secret_names import is_secret_file
 from ..secrets import SecretFiles
 from ..watching import Stale, Watcher, mark
 from ..workspace import Workspace
@@ -288,10 +288,10 @@ class Scanner:
         shown = path.removeprefix(f"{self.workspace.root}/")
         if (*folder.names, name) in self._writing:
             return False
-        if not folder.ignores.tracks(path):
-            return is_secret_file(shown, Path(path))
+        if not is_secret_file(shown, Path(path)):
+            return False
         # Not every repository's word counts: a command can make one.
-        return is_secret_path(shown) and self._secrets.is_hidden(Path(path))
+        return not folder.ignores.tracks(path) or self._secrets.is_hidden(Path(path))
 
     def _descend(
         self, parent: _Folder, above: int, name: str, found: os.stat_result, stale: Stale, ignored: bool
