@@ -68,7 +68,7 @@ def running(step: int, output: str) -> schema.ToolCallProgress:
 
 def finished(event: ToolFinished, root: Path, parent: int | None) -> schema.ToolCallProgress:
     diffs, locations = edits(event.diff, (change.path for change in event.changes), root)
-    remarks = [f"Undo does not cover {what}" for what in event.uncovered]
+    remarks = [f"Cannot be undone: {what}" for what in event.uncovered]
     output = verbatim(plain("\n".join([clip(event.text, MAX_OUTPUT), *remarks])))
     is_ok = event.outcome == "ok" and not event.details.get("exit_code")
     return schema.ToolCallProgress(

@@ -74,4 +74,4 @@ def _step_line(result: ToolFinished) -> str:
     code = result.details.get("exit_code")
     parts = [f"{result.step:>3} {result.tool} {one_line(result.title, 100)}"]
     parts += [f"exit {code}" if code else result.outcome, format_seconds(result.seconds)]
-    return "\n    Undo does not cover ".join([" · ".join(parts), *result.uncovered])
+    return "\n    Cannot be undone: ".join([" · ".join(parts), *result.uncovered])

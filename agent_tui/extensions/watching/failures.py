@@ -13,7 +13,7 @@ HINTS: dict[Failure, str] = {
         "A program or module is missing. See how the project runs it (its README, .venv, package scripts), "
         "or use what is installed."
     ),
-    "denied": "This is not permitted, however often it is tried. Do without it, or say what you need.",
+    "denied": "This is not permitted. Unless you are told how to ask, do without it, or say what you need.",
     "timeout": (
         "It ran out of time. It may be waiting for input or never end by itself: "
         "try a smaller part, or a flag that turns off prompts and watching."

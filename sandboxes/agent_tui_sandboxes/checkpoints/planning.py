@@ -196,7 +196,14 @@ class _Planner:
     def _uncovered_notes(self) -> list[str]:
         moves = self.reversal.moves
         moved = {*moves, *moves.values()}
-        notes = (uncovered_note(difference) for difference in self.uncovered if difference.path not in moved)
+        # One note a path, and none for what came and went.
+        first = {it.path: it.old for it in reversed(self.uncovered)}
+        last = {it.path: it for it in self.uncovered if it.path not in moved}
+        notes = (
+            uncovered_note(it._replace(old=first[path])) or uncovered_note(it)
+            for path, it in last.items()
+            if first[path] or it.new
+        )
         return [*filter(None, notes), *(f"{path} moves back to {origin}" for path, origin in moves.items())]
 
     def _wanted(self, path: str, current: Entry | None) -> Entry | None:

@@ -90,7 +90,10 @@ class Protection:
         return self._objection({path: contents.TOO_LARGE for path in large if not self._may_discard(path)})
 
     def _objection(self, unsaved: Mapping[Path, str]) -> Objection | None:
-        why = f"Undo could not bring back {self._listed(unsaved)}. A yes lifts the protection until you quit."
+        why = (
+            f"This may destroy {self._listed(unsaved)}, which undo cannot bring back. "
+            "A yes lifts the protection until you quit."
+        )
         return Objection(why, [self._rule(path) for path in unsaved]) if unsaved else None
 
     async def _unsaved_among(self, targets: Collection[Path]) -> list[Path]:

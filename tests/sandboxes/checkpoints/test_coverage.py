@@ -13,6 +13,7 @@ from agent_tui_sandboxes.checkpoints import contents, coverage
 from agent_tui_sandboxes.checkpoints.budget import Amount
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
+from agent_tui_sandboxes.checkpoints.planning import plan_reversal
 from agent_tui_sandboxes.checkpoints.trees import PENDING, REBUILT, SECRET
 from tests.support.checkpoints import listed, picture, recording, sh, stored
 
@@ -109,6 +110,19 @@ async def test_secret_files_are_not_stored(repo, shadow, recorder):
     assert {name for name, why in gaps(recorder).items() if why == SECRET} == {
         ".env", "data/id_rsa", "prod.env", "new.env"
     }  # fmt: skip
+
+
+async def test_a_new_repository_that_lists_a_secret_does_not_get_it_stored(repo, shadow, recorder):
+    repo.write({"config/local.yaml": "db:\n  password: Vv83-kkq2Lz01p\n"})
+    await recorder.step("cd config && git init -q && git add -N local.yaml")
+    assert b"Vv83-kkq2Lz01p" not in stored(shadow)
+
+
+async def test_undo_has_one_note_for_an_uncovered_file_and_none_if_it_came_and_went(recorder):
+    for command in ("echo A=1 | tee a.env b.env", "echo B=1 | tee -a a.env b.env", "rm b.env"):
+        await recorder.step(command)
+    plan = await recorder.checkpoints.in_thread(plan_reversal, recorder.checkpoints, recorder.episodes)
+    assert plan.uncovered == [f"a.env was created but is not covered: {SECRET}"]
 
 
 async def test_a_secret_that_the_user_adds_to_the_agents_file_is_not_stored(repo, shadow, recorder):
