@@ -186,7 +186,7 @@ class Carrier:
             result = await self._chores.do(
                 result_of, engine, engine.state.status or "paused", engine.state.log
             )
-            delivered = sorted(set(result["changed_files"]).difference(place.left_out))
+            delivered = sorted(place.unlisted.union(result["changed_files"]).difference(place.left_out))
             result |= {"error": error, "changed_files": delivered, "left_out": list(place.left_out)}
         return Ending(status, error, result, engine.state.seq, postman.settled())
 

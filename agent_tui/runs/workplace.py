@@ -31,6 +31,7 @@ class Workplace:
         self._base = base
         self.site = site
         self.left_out: Sequence[str] = ()  # what the work that was last saved lacks
+        self.unlisted: set[str] = set()  # ignored and secret files, which no step names as changed
         self.workspace = site.workspace(".")
 
     @classmethod
@@ -87,9 +88,9 @@ class Workplace:
         message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"
         events = [unwrapped(event) for event in list(engine.state.log)]
         changed = {it.path for event in events if isinstance(event, ToolFinished) for it in event.changes}
-        unlisted = keep_unlisted_files(engine) if is_final else set()
+        self.unlisted = keep_unlisted_files(engine) if is_final else set()
         unwanted = _written_by_checks(engine, events) - changed
-        return results.gather(self.site.worktree, self._base, message, changed | unlisted, unwanted)
+        return results.gather(self.site.worktree, self._base, message, changed | self.unlisted, unwanted)
 
     def _branches(self, names: Sequence[str]) -> dict[str, str | None]:
         with results.git_in(Path(self._claim.spec.repository)) as git:

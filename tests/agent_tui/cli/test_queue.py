@@ -176,20 +176,22 @@ def test_what_a_branch_cannot_hold_is_named_and_can_be_applied(agent, repo):
 
 
 def test_ignored_and_secret_files_that_commands_make_outlive_the_worktree(agent, repo, home):
-    repo.commit({".gitignore": "out/\n.env\n*.log\n"})
+    repo.commit({".gitignore": "out/\n.env\n*.log\n", "ci.env": "A=1\n"})
     repo.write({".env": "MINE=1\n"})
-    make = "mkdir out; echo 1 > out/a.csv; echo KEY=k3Vq9-xw-77Lp > prod.env; cp prod.env .env; echo > a.py"
+    make = (
+        "mkdir out; echo 1 > out/a.csv; echo KEY=k3Vq9-xw-77Lp | tee prod.env .env ci.env"
+    )
     run_id = add(agent, "--mode", "auto", "--check", "date > check.log", "Work.")
     agent("queue", "work", replies=[call("shell", command=make)])
     agent("queue", "resume", "--no-start", run_id, "Go on.")
     agent("queue", "work", replies=[call("shell", command="test -e prod.env && echo 2 >> out/a.csv")])
     result = json.loads(agent("queue", "show", run_id, "--json").out)["result"]
-    assert (result["changed_files"], result["left_out"]) == (["a.py"], [".env", "out/a.csv", "prod.env"])
+    assert (result["changed_files"], result["left_out"]) == (["ci.env"], [".env", "out/a.csv", "prod.env"])
 
     applied = agent("sessions", "apply", run_id)
     assert "out/a.csv" in applied.out and "prod.env" in applied.out
     assert (repo.read("out/a.csv"), repo.read("prod.env")) == (b"1\n2\n", b"KEY=k3Vq9-xw-77Lp\n")
-    kept = Path(re.search(r"kept as (.*)\.", applied.err)[1])
+    kept = Path(re.search(r"kept as (.*/\.env)\.", applied.err)[1])
     assert (repo.read(".env"), kept.read_bytes()) == (b"MINE=1\n", repo.read("prod.env"))
     agent("queue", "clean", "--yes")
     agent("sessions", "delete", run_id)
