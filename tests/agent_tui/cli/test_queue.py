@@ -178,9 +178,7 @@ def test_what_a_branch_cannot_hold_is_named_and_can_be_applied(agent, repo):
 def test_ignored_and_secret_files_that_commands_make_outlive_the_worktree(agent, repo, home):
     repo.commit({".gitignore": "out/\n.env\n*.log\n", "ci.env": "A=1\n"})
     repo.write({".env": "MINE=1\n"})
-    make = (
-        "mkdir out; echo 1 > out/a.csv; echo KEY=k3Vq9-xw-77Lp | tee prod.env .env ci.env"
-    )
+    make = "mkdir out; echo 1 > out/a.csv; echo KEY=k3Vq9-xw-77Lp | tee prod.env .env ci.env"
     run_id = add(agent, "--mode", "auto", "--check", "date > check.log", "Work.")
     agent("queue", "work", replies=[call("shell", command=make)])
     agent("queue", "resume", "--no-start", run_id, "Go on.")
