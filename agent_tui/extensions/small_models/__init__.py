@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from agent_tui.core.admission import Admitted
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.outcome import (
     UNFINISHED,
@@ -17,8 +18,9 @@ from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMes
 
 from .file_view import FileView
 from .loose_ends import loose_ends
+from .refusals import refusal
 from .relevant_files import MAX_TASK, imported_files, named_files, relevant_files
-from .withheld_tools import withheld_tools
+from .withheld_tools import is_stuck, withheld_tools
 
 _NOT_DONE = "No file has changed yet, so the task is not done. Make the change now, or say why you cannot."
 _TESTS_FAIL = "The tests still fail, so the task is not done. Fix the code, or say why you cannot."
@@ -44,7 +46,15 @@ class SmallModels(Extension):
                 await self._after(last)
 
     def withheld_tools(self) -> Collection[str]:
-        return withheld_tools(self.parts.journal.state.events) if self.parts.caller.abilities.is_small else ()
+        state = self.parts.journal.state
+        if not self.parts.caller.abilities.is_small:
+            return ()
+        return self.parts.bench.registry.names if is_stuck(this_turn(state)) else withheld_tools(state.events)
+
+    async def before_tool(self, call: Admitted) -> str | None:
+        """What a person has approved goes ahead."""
+        is_judged = self.parts.caller.abilities.is_small and call.step.request is None
+        return refusal(call, self._task()) if is_judged else None
 
     async def on_answer(self) -> str | None:
         """Each objection is made once in a turn."""
@@ -62,15 +72,18 @@ class SmallModels(Extension):
             return None
         return None if any(isinstance(it, Note) and it.text == objection for it in turn) else objection
 
+    def _task(self) -> str:
+        turn = this_turn(self.parts.journal.state)
+        return "\n".join(event.text for event in turn if isinstance(event, UserMessage))[:MAX_TASK]
+
     async def _after(self, result: ToolFinished) -> None:
         bench, turn = self.parts.bench, this_turn(self.parts.journal.state)
         if result.details.get("exit_code"):
             await self._view.show(await named_files(result.text[-MAX_TASK:], bench.files))
         elif result.tool == "read_file" and result.outcome == "ok":
             await self._view.show(await imported_files(result.text, bench.files))
-        if has_changed_files(turn):
-            task = "\n".join(event.text for event in turn if isinstance(event, UserMessage))
-            if ends := await loose_ends(task, turn, bench.files, has_check=bool(self.settings.check)):
-                self.parts.inbox.notes.append(
-                    Note(topic=UNFINISHED, text=bench.redactor.redact(" ".join(["Not finished:", *ends])))
-                )
+        if not has_changed_files(turn):
+            return
+        if ends := await loose_ends(self._task(), turn, bench.files, has_check=bool(self.settings.check)):
+            text = bench.redactor.redact(" ".join(["Not finished:", *ends]))
+            self.parts.inbox.notes.append(Note(topic=UNFINISHED, text=text))

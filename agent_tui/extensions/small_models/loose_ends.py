@@ -9,24 +9,23 @@ from agent_tui.text import one_line
 from agent_tui_sandboxes.files import Files
 from agent_tui_sessions.events import Event, ToolFinished
 
-from .relevant_files import MAX_TASK, files_called, files_holding, imported_names, named_paths
+from .relevant_files import files_called, files_holding, imported_names, named_paths
 
 Changes = Mapping[str, str]  # path: added, modified or deleted
 
-_FAILING_TESTS = re.compile(r"(?is)\A(?=.*(?:\b|py|unit)tests?\b)(?=.*\b(?:fail|pass|red\b|broken))")
+FAILING_TESTS = re.compile(r"(?is)\A(?=.*(?:\b|py|unit)tests?\b)(?=.*\b(?:fail|pass|red\b|broken))")
 _RENAME = re.compile(r"(?i)\b(?:rename|replace)\b")
 _OLD_AND_NEW = re.compile(r"""([\w./]{3,})[`'"()]*\s+(?:to|with)\s+[`'"]?([\w./]*\w)""")
 _PRODUCT = re.compile(r"[A-Z][a-z]+\.js")  # such as Node.js
 
 
 async def loose_ends(task: str, turn: Sequence[Event], files: Files, has_check: bool) -> list[str]:
-    task = task[:MAX_TASK]
     results = [event for event in turn if isinstance(event, ToolFinished)]
     changes = {change.path: change.kind for result in results for change in result.changes}
     ends = [f"{path} does not exist." for path in await _missing(task, changes, files)]
     ends += await _left_of_a_rename(task, results, changes, files)
     ends += await _broken_imports(results, changes, files)
-    if not (ends or has_check or ran_since_last_change(turn)) and _FAILING_TESTS.search(task):
+    if not (ends or has_check or ran_since_last_change(turn)) and FAILING_TESTS.search(task):
         ends.append("The tests have not been run since the last change.")
     return ends
 

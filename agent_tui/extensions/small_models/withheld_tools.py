@@ -9,11 +9,19 @@ from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
 from .file_view import FILES
 
 LONG_FILE = 60  # lines
+MAX_SETBACKS = 6  # failed calls and writes that changed nothing, in one turn
+
+
+def is_stuck(turn: Sequence[Event]) -> bool:
+    """It is then left with its answer, as it would go on varying one wrong idea until a limit stops it."""
+    results = [event for event in turn if isinstance(event, ToolFinished)]
+    setbacks = [it for it in results if it.outcome != "ok" or (it.tool == "write_file" and not it.changes)]
+    return len(setbacks) >= MAX_SETBACKS
 
 
 def withheld_tools(events: Sequence[Event]) -> set[str]:
-    """It can manage `write_file`, which is never withheld, far better than `edit_file` or `sed`."""
-    withheld = _fruitless(events) - {"write_file"}
+    """It manages `write_file` far better than `edit_file`."""
+    withheld = _fruitless(events)
     return withheld if any(map(_shows_long_file, events)) else withheld | {"edit_file"}
 
 
@@ -27,7 +35,8 @@ def _fruitless(events: Sequence[Event]) -> set[str]:
         elif isinstance(event, ToolFinished):
             # It will try one search after another that finds nothing.
             gist = event.tool, "" if event.tool == "grep" else event.title, event.text.partition("\n[")[0]
-            tools = tools | {event.tool} if gist in known or NO_EFFECT in event.text else set()
+            is_in_vain = NO_EFFECT in event.text or (event.tool == "shell" and not event.ran)
+            tools = tools | {event.tool} if is_in_vain or gist in known else set()
             known.add(gist)
     return tools
 

@@ -47,6 +47,8 @@ class Watching(Extension):
         kind = classify(result)
         if kind is None or kind in self._hinted:
             return ""
+        if result.outcome == "denied" and self.parts.caller.abilities.is_small:
+            return ""  # it would follow the hint, and not the refusal's own advice
         if is_explained(result) and kind not in self._met:
             self._met.add(kind)
             return ""

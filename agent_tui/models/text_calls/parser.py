@@ -24,7 +24,8 @@ _OPENS_A_CALL = re.compile(
 )
 _INTENT = re.compile(r"\b(?:I will|I'll|I need to|I am going to|I'm going to|Let me|Let's)\b", re.IGNORECASE)
 _EXAMPLE = re.compile(
-    r"\b(?:example|format|such as|like (?:this|so)|looks? like|would|show you)\b", re.IGNORECASE
+    r"\b(?:example|format|such as|like (?:this|so)|looks? like|would|show you|quote|explain|illustrate)\b",
+    re.IGNORECASE,
 )
 
 
@@ -41,7 +42,12 @@ def find_calls(text: str, is_tool: Callable[[str], bool], expected: bool = False
         text = fenced["body"].strip()
         if fenced["language"] == "python" and not text.startswith(("{", "[")):
             return None  # source code, in which `grep(pattern=...)` is an ordinary call
-    return _bare(text, is_tool) or _tagged(text, expected) or _announced(text, is_tool)
+    return (
+        _bare(text, is_tool)
+        or _tagged(text, expected)
+        or _announced(text, is_tool)
+        or _announced_in_fence(text, is_tool)
+    )
 
 
 def _tagged(text: str, expected: bool) -> Found | None:
@@ -117,6 +123,18 @@ def _announced(text: str, is_tool: Callable[[str], bool]) -> Found | None:
     if not _INTENT.search(before) or _introduces_example(before) or re.search("```|~~~", before):
         return None
     found = _bare(text[len(before) :].strip(), is_tool)
+    return Found(before.rstrip(), found.calls) if found else None
+
+
+def _announced_in_fence(text: str, is_tool: Callable[[str], bool]) -> Found | None:
+    """The same in a code block. That is also how a call is quoted, so the line before it must announce it."""
+    before, fence, block = text.partition("\n```")
+    last_line = before.rstrip().rpartition("\n")[2]
+    if not (_ONE_FENCE.fullmatch(fence.strip() + block) and _INTENT.search(last_line)) or _EXAMPLE.search(
+        last_line
+    ):
+        return None
+    found = find_calls(fence + block, is_tool)
     return Found(before.rstrip(), found.calls) if found else None
 
 

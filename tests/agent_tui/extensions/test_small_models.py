@@ -80,7 +80,7 @@ async def test_an_answer_that_changed_nothing_is_sent_back_once(repo):
 
 
 async def test_an_answer_after_failing_tests_is_sent_back_once(repo):
-    write = call("write_file", path="test_a.py", content="raise SystemExit(1)\n")
+    write = call("shell", command="echo 'raise SystemExit(1)' > test_a.py")
     engine = await small_turn(repo, "Fix the test", write, call("shell", command="python3 test_a.py"))
     assert (
         len(engine.model.requests) == 4 and "tests still fail" in engine.model.requests[3].messages[-1].text
@@ -125,7 +125,7 @@ async def test_half_a_rename_is_pointed_out_to_the_model_and_then_to_the_user(re
     [
         (
             "Rename `net_total` to `total`",
-            "sed -i s/net_total/total/ app/prices.py",
+            "sed -i s/net_total/total/ app/p*.py",
             "app/report.py still has the old name",
         ),
         (
@@ -152,11 +152,11 @@ async def test_only_what_is_left_of_a_task_is_pointed_out(repo, prompt, command,
 
 
 async def test_a_fix_for_failing_tests_has_to_be_run(repo):
-    write = call("write_file", path="test_a.py", content="")
+    write = call("write_file", path="a.py", content="")
     unrun = await small_turn(repo, "Fix the failing test", write)
     assert "tests have not been run" in warning_of(unrun.state.events)
     repo.git("clean", "-fq")
-    run = await small_turn(repo, "Fix the failing test", write, call("shell", command="python3 test_a.py"))
+    run = await small_turn(repo, "Fix the failing test", write, call("shell", command="python3 a.py"))
     assert warning_of(run.state.events) is None
 
 
@@ -164,3 +164,18 @@ async def test_the_profile_stays_with_a_resumed_session(repo):
     first = await small_turn(repo, "Hi")
     resumed = await run_turn(repo, prompt="Hi again", session=first.id)
     assert resumed.model.requests[0].tools == first.model.requests[0].tools
+
+
+async def test_sed_on_a_named_file_is_refused(repo):
+    repo.commit({"s.json": '{"port": 9000, "debug": true}'})
+    sed = "sed -i 's/9000/9100/g' s.json && sed -i 's/debug: true/debug: false/g' s.json"
+    engine = await small_turn(repo, "Change s.json", call("shell", command=sed))
+    assert b"9000" in repo.read("s.json") and "write_file" in engine.model.requests[1].messages[-1].text
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_written"), [("The tests fail. Fix it.", False), ("Update the failing test", True)]
+)
+async def test_failing_tests_are_changed_only_on_request(repo, prompt, is_written):
+    await small_turn(repo, prompt, call("write_file", path="test_a.py", content="pass\n"))
+    assert repo.has("test_a.py") == is_written

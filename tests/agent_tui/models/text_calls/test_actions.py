@@ -87,6 +87,12 @@ async def test_after_a_sed_that_changed_nothing_the_file_has_to_be_written(repo,
     assert ["shell" in offered(request) for request in engine.model.requests] == [True, False, True]
 
 
+async def test_after_six_setbacks_only_the_answer_is_left(repo, small):
+    failures = [action("shell", command=f"exit {code}") for code in range(1, 7)]
+    engine = await run_turn(repo, failures, "What is wrong?", **small)
+    assert [offered(request) == ["answer"] for request in engine.model.requests] == [False] * 6 + [True]
+
+
 async def test_edit_file_is_offered_once_a_long_file_is_in_view(repo, small):
     repo.commit({"long.py": "x = 1\n" * 100})
     engine = await run_turn(repo, [], "What is in long.py?", **small)

@@ -70,6 +70,8 @@ def test_words_before_a_call_are_kept_and_several_calls_are_read(text):
     "answer",
     [
         "It writes calls like this:\n\n```\n{}\n```\n\nThe server parses that.",
+        "Let me quote the log.\n\n```json\n{}\n```",
+        "I will look.\n```json\n{}\n```\nThat is what it wrote.",
         "Let me quote the log.\n\n~~~text\n{}\n~~~",
         "The log holds {} and nothing else.",
         "An example of the format:\n{}",
@@ -127,3 +129,7 @@ def test_a_call_that_was_cut_is_a_call_that_cannot_run(text, first):
 def test_any_text_is_an_answer_or_calls(text):
     found = find(text)
     assert found is None or found.calls
+
+
+def test_an_announced_call_in_a_code_block_is_a_call():
+    assert calls(f"I will look.\n\n```json\n{BARE}\n```") == [LS]
