@@ -25,14 +25,14 @@ def classify(text: str) -> str:
 
 
 def asks_for_change(text: str) -> bool:
-    """Wording with no cue at all, as in another language, counts unless it is a question or a courtesy."""
+    """Wording with no cue at all, as in another language, counts unless it only asks, looks or thanks."""
     prose = _prose(text)
     if text.startswith("/") or _COURTESY.fullmatch(prose):
         return False
     scores = _scores(prose)
     if any(scores.values()):
         return max(CATEGORIES, key=lambda category: scores[category]) in ("edit", "generation")
-    return not re.search("[?？؟]", prose)
+    return not re.search(r"[?？؟]|^(?:look|see|check|read|inspect|try|verify)\b", prose)
 
 
 def _scores(prose: str) -> dict[str, int]:

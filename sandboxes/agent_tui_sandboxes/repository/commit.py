@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import Denied
 from ..protocol import Sandbox
 from ..workspace import Workspace
 from . import staging
@@ -85,7 +86,7 @@ class Committer:
             head, parent = _head(git), git.commit_id("HEAD")
             files = staging.changed_files(git, [staging.repository_path(git, path) for path in paths])
             if hidden := next((file for file in files if self._is_hidden(self.workspace.root / file)), None):
-                raise GitError(f"{hidden} is hidden from you, and is never committed. Name the other files.")
+                raise Denied(f"{hidden} is hidden from you, and is never committed. Name the other files.")
             git = _with_scratch_objects(git)
             tree = staging.stage(git, git.scratch / "index", parent, files)
             base = parent or git.run("mktree").strip()

@@ -95,7 +95,14 @@ def test_batch_puts_the_warning_beside_the_answer(agent, tmp_path):
         *((text, True) for text in ("Add a --verbose flag", "yes, go ahead", "Corrige le bug dans calc.py")),
         *(
             (text, False)
-            for text in ("Thanks!", "Review this diff", "Où est le port ?", "Run the tests", "/x")
+            for text in (
+                "Thanks!",
+                "Review this diff",
+                "Où est le port ?",
+                "Run the tests",
+                "Look hard at cart.py.",
+                "/x",
+            )
         ),
     ],
 )

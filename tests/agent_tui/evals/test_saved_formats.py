@@ -27,7 +27,10 @@ def test_a_saved_task_variant_recording_and_baseline_still_work_together(evaluat
 
 def test_a_saved_evaluation_gives_the_report_that_it_gave(evaluate, home):
     shutil.copytree(SAVED / "runs", home / "evals" / "runs")
-    assert evaluate("report").report == json.loads((SAVED / "report.json").read_text())
+    saved = json.loads((SAVED / "report.json").read_text())
+    for trial in saved["trials"]:
+        trial["attempt"] |= {"answer": "", "warning": None}  # fields that were added later
+    assert evaluate("report").report == saved
     logbook = Logbook.find(None)
     assert logbook.patch(logbook.trials[0]).endswith(b"-41\n+42\n")
 

@@ -3,7 +3,7 @@ from tests.support.screens import command
 
 
 async def test_init_reload_and_the_users_own_commands(repo):
-    repo.write({".claude/commands/review.md": "Look hard at $1."})
+    repo.write({".claude/commands/review.md": "Look hard at $0."})
     async with interface(repo) as user:
         await command(user, "/my-review cart.py", "Look hard at cart.py.", "Finished.")
         await user.idle()

@@ -6,7 +6,7 @@ from agent_tui_sandboxes.certificates import public_authorities
 from tests.support.sandboxes import BWRAP, DOCKER, DOCKER_IN_A_VM
 
 SERVE_AND_FETCH = """
-openssl s_server -quiet -www -accept 127.0.0.1:8443 -cert site.pem -key tls >/dev/null 2>&1 &
+openssl s_server -quiet -www -accept 127.0.0.1:8443 -cert site.pem -key /tmp/tls >/dev/null 2>&1 &
 curl -sS --retry 20 --retry-connrefused --retry-delay 1 -o /dev/null -w '%{http_code}' https://127.0.0.1:8443
 """
 
@@ -26,9 +26,10 @@ async def test_commands_get_the_named_authority_beside_the_public_ones(boxes, au
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 async def test_curl_trusts_an_authority_that_only_node_was_told_of(boxes, repo, authority, monkeypatch):
     folder = authority.pem.parent
-    repo.write({"site.pem": (folder / "site.pem").read_text(), "tls": (folder / "site.key").read_text()})
+    repo.write({"site.pem": (folder / "site.pem").read_text()})
+    key = f"echo '{(folder / 'site.key').read_text()}' > /tmp/tls"  # in the workspace it would be hidden
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(authority.pem))
-    assert (await (await boxes.open("bwrap")).says(SERVE_AND_FETCH)).endswith("200")
+    assert (await (await boxes.open("bwrap")).says(key + SERVE_AND_FETCH)).endswith("200")
 
 
 @pytest.mark.bwrap

@@ -106,7 +106,7 @@ async def test_the_hosts_toolchains_are_refused_in_a_virtual_machine(boxes):
 async def test_one_limited_container_serves_a_session_and_is_replaced_if_removed(boxes, repo, docker_api):
     box = await boxes.open("docker", memory="64m", cpus=0.5, processes=40)
     assert (await box.run("head -c 200000000 /dev/zero | tail -n 1 >/dev/null")).code == 137
-    await box.says("echo forged >/proc/1/fd/1")
+    assert "Permission denied" in (await box.run("echo forged >/proc/1/fd/1")).text
     [container] = containers(docker_api, repo)
     settings = docker_api.inspect_container(container["Id"])["HostConfig"]
     assert (settings["NanoCpus"], settings["PidsLimit"], settings["LogConfig"]["Type"]) == (5e8, 40, "none")
