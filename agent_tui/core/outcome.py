@@ -21,6 +21,7 @@ from agent_tui_sessions.events import (
 UNFINISHED = "unfinished"  # the topic of a note on what the task still lacks
 NOTHING_CHANGED = "No file was changed in this turn."
 
+_EDITING_TOOLS = ("write_file", "edit_file", "apply_patch")
 _DONE = (
     "added|changed|committed|corrected|created|deleted|edited|fixed|implemented|modified|moved|refactored"
     "|removed|renamed|replaced|updated|written|wrote"
@@ -69,8 +70,13 @@ def has_changed_files(turn: Sequence[Event]) -> bool:
     return any(it.uncovered for it in results) or (has_changes and not is_as_before)
 
 
-def was_asked_for_change(turn: Sequence[Event]) -> bool:
-    return any(asks_for_change(event.text) for event in turn if isinstance(event, UserMessage))
+def should_change_files(turn: Sequence[Event]) -> bool:
+    """The user asked for a change, or the model tried to make one."""
+    return any(
+        asks_for_change(event.text) if isinstance(event, UserMessage) else event.tool in _EDITING_TOOLS
+        for event in turn
+        if isinstance(event, UserMessage | ToolFinished)
+    )
 
 
 def tests_failed(turn: Sequence[Event]) -> str | None:
@@ -99,7 +105,7 @@ def warning_for(turn: Sequence[Event]) -> str | None:
     answer = answer_of(turn)
     results = _results(turn)
     has_changed = has_changed_files(turn)
-    should_change = was_asked_for_change(turn) or bool(_CLAIMS_CHANGE.search(answer))
+    should_change = should_change_files(turn) or bool(_CLAIMS_CHANGE.search(answer))
     warnings = []
     if should_change and not has_changed and not any(map(_is_commit, results)):
         warnings.append(NOTHING_CHANGED)

@@ -17,6 +17,13 @@ _COURTESY = re.compile(
     r"(?:(?:hi|hello|hey|there|thanks?|you|great|nice|cool|perfect|good|looks|work|morning|bye|no"
     r"|never ?mind)\b\W*)*"
 )
+# A clause that opens with a verb of change, in a sentence that is no question and asks for no explanation.
+_ORDER = re.compile(
+    r"(?:^|[.!?] |\n)(?!explain|describe|tell|show|how|what|why)"
+    r"(?:[^.!?\n]*?(?:[,;:]| and| then) )?(?:please )?"
+    r"(?:add|change|move|replace|rename|fix|remove|delete|set|update|turn|implement|bump)"
+    r" [^.!?\n]*(?:[.!\n]|$)"
+)
 
 
 def classify(text: str) -> str:
@@ -29,6 +36,8 @@ def asks_for_change(text: str) -> bool:
     prose = _prose(text)
     if text.startswith("/") or _COURTESY.fullmatch(prose):
         return False
+    if _ORDER.search(prose):
+        return True
     scores = _scores(prose)
     if any(scores.values()):
         return max(CATEGORIES, key=lambda category: scores[category]) in ("edit", "generation")

@@ -8,9 +8,9 @@ from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.outcome import (
     UNFINISHED,
     has_changed_files,
+    should_change_files,
     tests_failed,
     unfinished,
-    was_asked_for_change,
 )
 from agent_tui.readings import this_turn
 from agent_tui_sandboxes.errors import SandboxError
@@ -60,7 +60,7 @@ class SmallModels(Extension):
         """Each objection is made once in a turn."""
         can_write = self.settings.mode != "plan" and self.parts.bench.capabilities.write
         turn = this_turn(self.parts.journal.state)
-        if not (self.parts.caller.abilities.is_small and can_write and was_asked_for_change(turn)):
+        if not (self.parts.caller.abilities.is_small and can_write and should_change_files(turn)):
             return None
         if not has_changed_files(turn):
             objection = _NOT_DONE

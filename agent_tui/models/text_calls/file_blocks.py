@@ -15,7 +15,7 @@ from agent_tui_sessions.records import ToolCall, Usage
 
 WRITE = "write_file"
 
-_NO_BLOCK = "Nothing was written: the content did not come in the form that was asked for."
+_NO_BLOCK = "Nothing was written. Take the action again, and then give the content in the form asked for."
 _OPENING = re.compile(r"(?m)^(`{3,})[^`\n]*\n")
 _TAGGED = re.compile(r"(?s)<file\b[^>\n]*>\n?(.*)</file>")
 
@@ -76,14 +76,21 @@ def _may_hold_fences(path: str) -> bool:
 
 
 def _read_block(text: str, path: str) -> str | None:
-    if _may_hold_fences(path) and (tagged := _TAGGED.search(text)):
+    opening, tagged = _OPENING.search(text), _TAGGED.search(text)
+    if tagged and (opening is None or _may_hold_fences(path)):
         return tagged[1].removesuffix("\n") + "\n"
-    opening = _OPENING.search(text)
     if opening is None:
-        return None
+        return text.strip() + "\n" if path.endswith(".json") and _is_json_content(text) else None
     body = text[opening.end() :]
     closings = [found.start() for found in re.finditer(rf"(?m)^{opening[1]}[ \t]*$", body)]
     return body[: closings[-1 if _may_hold_fences(path) else 0]] if closings else None
+
+
+def _is_json_content(text: str) -> bool:
+    """Asked for a JSON file, a model that has been writing JSON leaves the fence out."""
+    with suppress(ValueError, TypeError, RecursionError):
+        return "thought" not in json.loads(text)
+    return False
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:

@@ -38,6 +38,27 @@ async def test_a_request_for_a_change_that_changed_nothing_says_so(repo, replies
     assert await warning(repo, "Fix the typo in README.md", *replies, say("Done.")) == NOTHING_CHANGED
 
 
+async def test_an_edit_that_failed_brings_the_warning_whatever_was_asked(repo):
+    edit = call("edit_file", path="missing.py", old_string="a", new_string="b")
+    assert await warning(repo, "Where is the port set?", edit, say("Here.")) == NOTHING_CHANGED
+
+
+@pytest.mark.parametrize(
+    ("text", "asks"),
+    [
+        (
+            "In a.json, move the worker to port 9100. Leave the other services as they are.",
+            True,
+        ),
+        ("Find all uses of foo and replace them with bar", True),
+        ("Explain how to add and remove routes", False),
+        ("Does it read, and then delete the file?", False),
+    ],
+)
+def test_an_order_counts_wherever_it_stands(text, asks):
+    assert asks_for_change(text) == asks
+
+
 async def test_a_change_a_question_and_a_plan_bring_no_warning(repo):
     assert await warning(repo, "Create new.txt", WRITE) is None
     assert await warning(repo, "Where is the port set?", say("In config.py.")) is None
