@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -64,6 +65,8 @@ async def trial(task: Task, arguments: argparse.Namespace) -> bool:
         prepare_home(home, arguments.tuned)
         before, began = snapshot(root), time.monotonic()
         answer = run_aider(task, root, home, arguments)
+        for cache in root.glob(".aider*"):
+            shutil.rmtree(cache)
         seconds, patch = time.monotonic() - began, changes_since(root, before)
         graded = await grade(task, Variant(), patch, trial_flags(task, Variant(), {}), Path(folder))
     passed = with_answer(graded, task, answer).passed

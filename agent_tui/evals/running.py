@@ -113,6 +113,7 @@ class Evaluation:
 
     async def _paid_for(self, trial: Trial, assignment: Assignment, root: Path) -> Work:
         lineup = Lineup(settings_under(assignment.flags), trial.model)
+        await lineup.ask_servers()
         model = Metered(self._model, self._purse, lineup.info)
         if not self._plan.record:
             return await attempt(assignment, model, self._store, root)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from agent_tui.models.abilities import Abilities
-from agent_tui.models.protocol import Model, ModelError, OnDelta, Reply, Request
+from agent_tui.models.protocol import DeltaKind, Model, ModelError, OnDelta, Reply, Request
 
 from . import actions, file_blocks
 from .actions import ActionStream
@@ -98,10 +98,14 @@ class TextCallAdapter:
         if action is None or not file_blocks.lacks_content(action):
             return action
         request = file_blocks.content_request(sent, reply.text, action.calls[0])
-        block = await self._ask(
-            request, lambda kind, text: on_delta("arguments" if kind == "text" else kind, text)
-        )
-        return file_blocks.with_content(action, split_reasoning(block))
+
+        def on_content(kind: DeltaKind, text: str) -> None:
+            on_delta("arguments" if kind == "text" else kind, text)
+
+        block = split_reasoning(await self._ask(request, on_content))
+        if file_blocks.is_unreadable(block, action.calls[0]):
+            block = await self._ask(replace(request, reply_schema=file_blocks.CONTENT_SCHEMA), on_content)
+        return file_blocks.with_content(action, block)
 
     def _with_calls(self, request: Request, reply: Reply, in_text: bool) -> Reply:
         declared = {tool["name"] for tool in request.tools}

@@ -15,6 +15,14 @@ from agent_tui_sessions.records import ToolCall, Usage
 
 WRITE = "write_file"
 
+# For a second try, where the model answered with another action instead of a code block.
+CONTENT_SCHEMA = {
+    "type": "object",
+    "properties": {"file_content": {"type": "string"}},
+    "required": ["file_content"],
+    "additionalProperties": False,
+}
+
 _NO_BLOCK = "Nothing was written. Take the action again, and then give the content in the form asked for."
 _OPENING = re.compile(r"(?m)^(`{3,})[^`\n]*\n")
 _TAGGED = re.compile(r"(?s)<file\b[^>\n]*>\n?(.*)</file>")
@@ -39,11 +47,15 @@ def content_request(sent: Request, action_text: str, call: ToolCall) -> Request:
     return replace(sent, messages=messages, reply_schema=None)
 
 
+def is_unreadable(block: Reply, call: ToolCall) -> bool:
+    return block.finish == "stop" and _content(block.text, _arguments(call)["path"]) is None
+
+
 def with_content(action: Reply, block: Reply) -> Reply:
     """The two replies as one. Its input is the second request's, which holds all of the first."""
     (call,) = action.calls
     path = _arguments(call)["path"]
-    content = _read_block(block.text, path)
+    content = _content(block.text, path)
     arguments = json.dumps({"path": path, "content": content}, ensure_ascii=False)
     call = call.model_copy(update={"problem": _NO_BLOCK} if content is None else {"arguments": arguments})
     usage = block.usage + Usage(output_tokens=action.usage.output_tokens)
@@ -73,6 +85,13 @@ def _question(path: str) -> Message:
 
 def _may_hold_fences(path: str) -> bool:
     return path.lower().endswith((".md", ".mdx", ".markdown"))
+
+
+def _content(text: str, path: str) -> str | None:
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        if list(held := json.loads(text, strict=False)) == ["file_content"]:
+            return str(held["file_content"].removesuffix("\n") + "\n")
+    return _read_block(text, path)
 
 
 def _read_block(text: str, path: str) -> str | None:

@@ -61,6 +61,14 @@ async def test_a_files_content_is_what_its_code_block_holds(repo, small, path, r
     assert (repo.read(path).decode() if repo.has(path) else None) == content
 
 
+async def test_content_that_does_not_come_as_a_block_is_asked_for_under_a_schema(repo, small):
+    write = action("write_file", path="a.json")
+    engine = await run_turn(repo, [write, write, say('{"file_content": "{}"}')], "Create a.json", **small)
+    assert repo.read("a.json") == b"{}\n" and engine.model.requests[2].reply_schema["required"] == [
+        "file_content"
+    ]
+
+
 async def test_a_recognised_local_server_costs_nothing(repo, small):
     engine = await run_turn(repo, [action("answer", text="4")], "What is 2+2?", max_cost=0.01, **small)
     assert [response.charge.cost_usd for response in logged(engine, ModelResponse)] == [0]
