@@ -17,6 +17,7 @@ _COURTESY = re.compile(
     r"(?:(?:hi|hello|hey|there|thanks?|you|great|nice|cool|perfect|good|looks|work|morning|bye|no"
     r"|never ?mind)\b\W*)*"
 )
+_INQUIRY = re.compile(r"(?:explain|describe|does|how|what|why)\b[^.!?\n]*[.?]?")
 # A clause that opens with a verb of change, in a sentence that is no question and asks for no explanation.
 _ORDER = re.compile(
     r"(?:^|[.!?] |\n)(?!explain|describe|tell|show|how|what|why)"
@@ -34,7 +35,7 @@ def classify(text: str) -> str:
 def asks_for_change(text: str) -> bool:
     """Wording with no cue at all, as in another language, counts unless it only asks, looks or thanks."""
     prose = _prose(text)
-    if text.startswith("/") or _COURTESY.fullmatch(prose):
+    if text.startswith("/") or _COURTESY.fullmatch(prose) or _INQUIRY.fullmatch(prose):
         return False
     if _ORDER.search(prose):
         return True

@@ -25,6 +25,8 @@ async def loose_ends(task: str, turn: Sequence[Event], files: Files, has_check: 
     ends = [f"{path} does not exist." for path in await _missing(task, changes, files)]
     ends += await _left_of_a_rename(task, results, changes, files)
     ends += await _broken_imports(results, changes, files)
+    last_changes = {change.path: result for result in results for change in result.changes}
+    ends += [f"{path} has a syntax error." for path, it in last_changes.items() if _breaks_syntax(it)]
     if not (ends or has_check or ran_since_last_change(turn)) and FAILING_TESTS.search(task):
         ends.append("The tests have not been run since the last change.")
     return ends
@@ -71,6 +73,10 @@ async def _broken_imports(results: Sequence[ToolFinished], changes: Changes, fil
             users = await files_holding(name.lstrip("./"), files)
             ends += [f"{path} imports {name}, which does not exist." for path in users if path in changes]
     return ends
+
+
+def _breaks_syntax(result: ToolFinished) -> bool:
+    return result.tool != "shell" and "finds a syntax error" in result.text
 
 
 def _diff_lines(results: Sequence[ToolFinished], sign: str) -> list[str]:

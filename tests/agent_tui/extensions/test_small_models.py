@@ -151,6 +151,12 @@ async def test_only_what_is_left_of_a_task_is_pointed_out(repo, prompt, command,
     assert lacking in warning if lacking else warning is None
 
 
+async def test_a_file_that_is_left_broken_is_pointed_out(repo):
+    repo.commit({"s.json": '{"port": 1}\n'})
+    engine = await small_turn(repo, "Change s.json", call("write_file", path="s.json", content="port: 2\n"))
+    assert warning_of(engine.state.events) == "Not finished: s.json has a syntax error."
+
+
 async def test_a_fix_for_failing_tests_has_to_be_run(repo):
     write = call("write_file", path="a.py", content="")
     unrun = await small_turn(repo, "Fix the failing test", write)
