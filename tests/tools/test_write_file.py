@@ -1,7 +1,9 @@
 import pytest
 
+from agent_tui.models.scripted import call
 from agent_tui_sandboxes.redaction import MARK
 from agent_tui_tools.base import ToolError
+from tests.support.engines import opened, until
 
 REWRITES = {
     "crlf": (b"a\r\nb\r\n", "x\ny\nz\n", b"x\r\ny\r\nz\r\n"),
@@ -120,3 +122,11 @@ async def test_a_new_file_without_its_one_hunk_is_not_created(bench):
     assert tool.keep_hunks(prepared, [0]) == prepared
     with pytest.raises(ToolError, match="not created"):
         tool.keep_hunks(prepared, [])
+
+
+async def test_a_write_that_changes_nothing_is_not_asked_about(repo):
+    same = call("write_file", path="README.md", content="# Sample\n")
+    async with opened(repo, [call("read_file", path="README.md"), same], mode="ask") as engine:
+        engine.send("Tidy the README.")
+        await until(lambda: engine.state.approvals or not engine.busy)
+        assert not engine.state.approvals and "unchanged" in engine.state.steps[2].finished.text

@@ -63,7 +63,8 @@ class Rewrite:
         file = self.file
         return Prepared(
             title=file.name,
-            needs=[Need("write", file.name)],
+            # No one is asked to approve a write that changes nothing.
+            needs=[Need("read" if self.text == file.text else "write", file.name)],
             diff=printable(unified(file.name, file.text, self.text)),
             hashes={file.name: file.fingerprint},
             payload=self,
