@@ -118,6 +118,7 @@ def serving(repo, replies=(), *, settings=None, repository=None, broker=None, **
 
     threading.Thread(target=run, daemon=True).start()
     running = started.result(90)
+    running.ended = ended
     try:
         yield running
     finally:

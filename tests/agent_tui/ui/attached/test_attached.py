@@ -1,5 +1,6 @@
 """The interface on a run of a real service, driven by keys."""
 
+import asyncio
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
@@ -137,6 +138,7 @@ async def test_it_shows_when_it_is_offline_loses_nothing_and_stops_for_a_revoked
         async with attached(before, run_id) as user:
             await user.sees("y Approve")
             before.stop()
+            await asyncio.wrap_future(before.ended)  # until then, it may still take a message
             await user.sees("Offline · reconnecting", "offline at")
             await user.press("y")
             await user.sees("Answer once it is back")
