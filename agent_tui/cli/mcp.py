@@ -107,7 +107,7 @@ def _config() -> "Config":
 def _list(arguments: argparse.Namespace) -> None:
     config = _config()
     rows = asyncio.run(_survey(config))
-    for flaw in config.repository.flaws:
+    for flaw in config.flaws:
         print(visible(flaw), file=sys.stderr)
     if arguments.json:
         print(json.dumps(rows, indent=2))

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agent_tui.sections.mcp import McpServer
-from agent_tui.text import decode
+from agent_tui_sandboxes.encoding import decode
 from agent_tui_sandboxes.jsonc import parse_jsonc
 
 NAME = ".mcp.json"
@@ -20,7 +20,7 @@ def variables(project: Path) -> dict[str, str]:
 
 
 def text_of(content: bytes) -> str:
-    text = decode(content)
+    text = decode(content)[0]
     return text if text.strip() else "{}\n"
 
 
@@ -41,7 +41,8 @@ def parse(content: bytes) -> tuple[dict[str, McpServer], list[str]]:
         entries = document_of(content)["mcpServers"]
     except ValueError as error:
         return {}, [f"{NAME} was left out: {error}."]
-    servers, flaws = {}, []
+    caveat = decode(content)[1]
+    servers, flaws = {}, [f"{NAME} is {caveat}. Save it as UTF-8."] if caveat else []
     for name, entry in entries.items():
         try:
             if not (isinstance(entry, dict) and entry.get("disabled")):

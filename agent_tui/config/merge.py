@@ -46,6 +46,7 @@ class Config:
     repository: ConfigFile
     fingerprint: str  # of the repository's config as it was read, which is what the user would trust
     untrusted: Sequence[str]  # the repository's settings that were left out, as `key = value`
+    flaws: Sequence[str]  # of the user's file and the repository's
     gives_hints: bool = True  # not where whoever watches can pass no flag, as in the service
 
     def from_repository(self, key: str) -> bool:
@@ -95,7 +96,8 @@ def load(
         del origins["sandbox"]
     carried = {key: value for layer in explicit for key, value in layer.values.items() if key in _CARRIED}
     fingerprint = trust.fingerprint(root, repository)
-    return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted)
+    flaws = [*user.flaws, *repository.flaws]
+    return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted, flaws)
 
 
 def _resumed_layers(resumed: Configured | None, given: Sequence[Layer]) -> list[Layer]:

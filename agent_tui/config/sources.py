@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
-from agent_tui.text import decode
+from agent_tui_sandboxes.encoding import decode
 from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.toml import parse_toml
 
@@ -37,7 +37,7 @@ class ConfigFile:
     base: Layer = field(default_factory=lambda: Layer(""))
     profiles: Mapping[str, Layer] = field(default_factory=dict)
     beneath: Sequence[Layer] = ()  # from a repository's `.mcp.json`, which counts as part of its config
-    flaws: Sequence[str] = ()  # what could not be used of that
+    flaws: Sequence[str] = ()  # what was left out, or may have been misread
 
     def layers(self, profile: str) -> list[Layer]:
         chosen = [self.profiles[profile]] if profile in self.profiles else []
@@ -54,15 +54,17 @@ def user_path() -> Path:
 
 def read_file(path: Path) -> ConfigFile:
     content = read_content(path)
+    text, caveat = decode(content)
     try:
-        values = parse_toml(decode(content))
+        values = parse_toml(text)
     except ValueError as error:
         raise UsageError(f'{path} is not valid TOML: {error}. Settings look like: mode = "ask"') from error
     tables = values.pop("profiles", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise UsageError(f"{path}: write each profile as a table, such as [profiles.work].")
     profiles = {name: checked(f"{path} [profiles.{name}]", table) for name, table in tables.items()}
-    return ConfigFile(path, content, checked(str(path), values), profiles)
+    flaws = [f"{path} is {caveat}. Save it as UTF-8."] if caveat else []
+    return ConfigFile(path, content, checked(str(path), values), profiles, flaws=flaws)
 
 
 def read_repository(root: Path) -> ConfigFile:
@@ -72,12 +74,12 @@ def read_repository(root: Path) -> ConfigFile:
     try:
         content = read_content(path)
     except UsageError as error:
-        return replace(file, flaws=[str(error)])
+        return replace(file, flaws=[*file.flaws, str(error)])
     if not content:
         return file
     servers, flaws = mcp_json.parse(content)
     beneath = [Layer(str(path), {"mcp_servers": servers})] if servers else []
-    return replace(file, content=file.content + b"\0" + content, beneath=beneath, flaws=flaws)
+    return replace(file, content=file.content + b"\0" + content, beneath=beneath, flaws=[*file.flaws, *flaws])
 
 
 def read_enclosing(root: Path) -> list[Layer]:
@@ -181,7 +183,7 @@ def save_setting(key: str, value: object) -> None:
     import tomlkit
 
     path = user_path().resolve()
-    document = tomlkit.parse(decode(read_file(path).content))
+    document = tomlkit.parse(decode(read_file(path).content)[0])
     if value is None:
         document.pop(key, None)
     else:

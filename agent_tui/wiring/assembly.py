@@ -19,6 +19,7 @@ from agent_tui.core.travel.keeping import bring_files, share_new_checkpoints
 from agent_tui.extensions.delegation import Delegation
 from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import Logging, Tracing
+from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.no_sandbox import NoSandbox
 from agent_tui_sandboxes.rules import Grants
@@ -57,6 +58,8 @@ async def _assemble(
     if journal.store.shared:
         await asyncio.to_thread(bring_files, journal.store, journal.info, journal.state.log)
     feed = Feed()
+    for flaw in config.flaws:
+        feed.publish(Notice(one_line(flaw, 400)))
     inbox = Inbox(journal)
     lineup, why = await choose_lineup(settings)
     if why:

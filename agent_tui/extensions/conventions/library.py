@@ -58,7 +58,7 @@ async def load(files: Files) -> Library:
             folder = shelf / kind
             for path in await _listed(folder, library.problems):
                 try:
-                    text = await read_text(path, None if shelf in own else files)
+                    text = await read_text(path, None if shelf in own else files, library.problems.append)
                     entry = _entry(path, folder, text, is_own=shelf in own)
                 except UsageError as error:
                     library.problems.append(str(error))

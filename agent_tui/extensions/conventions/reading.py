@@ -11,7 +11,7 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files import MAX_FILE_BYTES, Files
 
 
-async def read_text(path: Path, files: Files | None, warn: Callable[[str], None] | None = None) -> str:
+async def read_text(path: Path, files: Files | None, warn: Callable[[str], None]) -> str:
     """A repository's file is read through `files`, so that no link leads outside or to a hidden file."""
     try:
         data = await (files.read(str(path)) if files else asyncio.to_thread(_read_own, path))
@@ -24,7 +24,7 @@ async def read_text(path: Path, files: Files | None, warn: Callable[[str], None]
     text, caveat = decode(data)
     if "\0" in text:
         raise UsageError(f"{path} is left out: it is not text. Save it as UTF-8.")
-    if caveat and warn:
+    if caveat:
         warn(f"{path} is {caveat}. Save it as UTF-8.")
     return re.sub(r"\r\n?", "\n", text).strip()
 

@@ -51,13 +51,14 @@ async def file_of(skill: Entry, name: str, files: Files) -> str:
     path = Path(os.path.realpath(folder / name.replace("\0", "")))
     if not path.is_relative_to(folder) or is_secret_path(path.relative_to(folder).as_posix()):
         raise ToolError(f"{name} is not a file of the skill {skill.name}. Name one that the skill lists.")
+    notes: list[str] = []
     try:
-        text = await read_text(path, None if skill.is_own else files)
+        text = await read_text(path, None if skill.is_own else files, notes.append)
     except UsageError as error:
         raise ToolError(str(error)) from error
     if len(text) > MAX_FILE:
-        return f"{text[:MAX_FILE]}\n[Cut here: the file has {len(text) - MAX_FILE:,} more characters.]"
-    return text
+        notes.insert(0, f"Cut here: the file has {len(text) - MAX_FILE:,} more characters.")
+    return text[:MAX_FILE] + "".join(f"\n[{note}]" for note in notes)
 
 
 def _bundled(folder: Path) -> Iterator[str]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
-from agent_tui.text import one_line
 from agent_tui_sessions.events import Event, ModelResponse, ToolFinished
 from agent_tui_tools.get_tool_schema import GetToolSchema
 
@@ -47,8 +46,6 @@ class McpClient(Extension):
         return next(it.servers for it in self.parts.parent.bench.extensions if isinstance(it, McpClient))
 
     def start(self) -> None:
-        for flaw in self.parts.config.repository.flaws:
-            self._warn(one_line(flaw, 400))
         for server in self.servers.values():
             server.start()
 

@@ -4,9 +4,10 @@ import pytest
 
 from agent_tui import config
 from agent_tui.config import trust
-from agent_tui.models.scripted import call
+from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ToolFinished
-from tests.support.engines import logged, run_turn
+from tests.support.engines import logged, opened, run_turn
+from tests.support.extensions import notices_of
 
 HOOK = '[[hooks]]\non = "stop"\ncommand = "{}"\n'
 
@@ -74,3 +75,19 @@ def test_each_entry_of_mcp_json_stands_or_falls_alone(repo):
     loaded = trusted(repo)
     assert list(loaded.settings.mcp_servers) == ["good"]
     assert [flaw.split("'")[1] for flaw in loaded.repository.flaws] == ["old", "empty", "odd"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".agent-tui/config.toml", 'deny = ["read(données/**)"]\n'),
+        (".mcp.json", '{"mcpServers": {"a": {"command": "données"}}}'),
+        (".claude/commands/go.md", "Résume les données.\n"),
+    ],
+)
+async def test_a_guessed_encoding_of_settings_is_named(repo, name, text):
+    repo.write({name: ""})
+    (repo.path / name).write_bytes(text.encode("cp1252"))
+    async with opened(repo, [say("Done.")]) as engine:
+        notices = await notices_of(engine, "Hello")
+    assert f"{name} is not UTF-8; read as cp1252, which is a guess" in notices
