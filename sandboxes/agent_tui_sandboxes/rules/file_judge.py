@@ -1,5 +1,6 @@
 """Verdicts on reading and writing one file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from .paths import is_inside, is_protected
@@ -28,7 +29,8 @@ def judge_write(
     elif mode == "plan" and (is_inside(path, book.workspace) or not free_outside):
         refusal = by_mode("deny", mode, f"Plan mode is read-only, and this writes {name}.")
     else:
-        return restriction or _unrestricted_write(book, path, mode, covered_by, free_outside)
+        verdict = restriction or _unrestricted_write(book, path, mode, covered_by, free_outside)
+        return replace(verdict, written=name)
     return strictest(filter(None, [restriction, refusal]))
 
 

@@ -225,3 +225,12 @@ def test_without_a_sandbox_host_rules_allow_and_both_kinds_deny():
 @pytest.mark.parametrize("command", ["make test", "ls > list.txt"])
 def test_without_a_sandbox_plan_mode_refuses_what_may_write(command):
     assert verdict_without_sandbox(command, "plan", allow=["host"]).action == "deny"
+
+
+@pytest.mark.parametrize(
+    ("names", "others"),
+    [("aa", ""), ("abc", " It also writes b, c."), ("abcdefg", " It also writes b, c, d, e and 2 more.")],
+)
+def test_a_question_about_a_write_names_the_calls_other_files(names, others):
+    verdict = make_policy().judge("apply_patch", [Need("write", name) for name in names], "ask")
+    assert verdict.why == "This writes a, and ask mode asks before edits." + others
