@@ -13,6 +13,7 @@ _LABELLED = re.compile(
     r"""(?<![\w-])(?:(?P<name>--[\w-]++|[\w-]++(?=["']? ?[=:]))["']?(?: ?[=:] ?|,? )["']?"""
     r"""(?:Bearer |Basic )?)(?=(?P<value>[^\s&"'`;|<>()]++)(?!\())"""
 )
+_TABLE = re.compile(r'"(?:env|headers)": \{((?:"(?:[^"\\]|\\.)*+"|[^"{}])*+)\}')  # of a server, as JSON
 _URL = re.compile(r"""https?://[^\s"']+""")
 
 
@@ -31,7 +32,8 @@ def masked(value: object, name: str = "") -> object:
 def masked_text(text: str) -> str:
     labelled = (match["value"] for match in _LABELLED.finditer(text) if _is_secret(match["name"]))
     in_urls = (part for url in _URL.findall(text) for part in re.split("[/?&=]", url)[3:] if len(part) >= 20)
-    for secret in sorted({*labelled, *filter(looks_random, in_urls)}, key=len, reverse=True):
+    variables = (value for table in _TABLE.findall(text) for value in re.findall(r': "([^"]+)"', table))
+    for secret in sorted({*labelled, *filter(looks_random, [*in_urls, *variables])}, key=len, reverse=True):
         if not _REFERENCE.fullmatch(secret):
             text = re.sub(rf"(?<![^\s=:/\"']){re.escape(secret)}(?![\w-])", MASK, text)
     return Redactor.from_environment().redact(without_password(text)).replace(MARK, MASK)

@@ -43,6 +43,7 @@ def test_a_servers_token_is_masked_and_the_rest_is_shown(agent, home, entry):
 
 def test_an_untrusted_servers_token_is_masked(agent, repo):
     server = {"command": "tracker", "args": ["--token", "first-4471"], "env": {"API_KEY": "second-4471"}}
+    server["env"] |= {"URL": "${BASE}", "LOGIN": "third-4471"}
     repo.write({".mcp.json": json.dumps({"mcpServers": {"tracker": server}})})
     for run in (agent("config"), agent("mcp", "list"), agent("-p", "Go.", "--sandbox", "local")):
         assert "--token" in run.out + run.err and "-4471" not in run.out + run.err
