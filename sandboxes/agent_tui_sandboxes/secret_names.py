@@ -122,6 +122,8 @@ def _is_secret_file_name(name: str) -> bool:
     names = list(_original_names(name))
     if re.search(r"\.sw[a-p]$", name):  # vim also puts a dot in front
         names.append(names[-1].removeprefix("."))
+    if name.lower() != "env" and "env" in map(str.lower, names):  # a copy that was made visible: `env.bak`
+        return True
     return any(map(_SECRET.fullmatch, names)) and not any(map(_TEMPLATE.search, names))
 
 

@@ -17,6 +17,7 @@ _ASSIGNMENT = re.compile(
     r"""[ \t]{0,40}(?=(?:"(?P<double>[^"\n]{0,4096}+)"|'(?P<single>[^'\n]{0,4096}+)'"""
     r"""|(?P<bare>(?:(?:Bearer|Basic) )?\S{1,4096}+)))"""
 )
+_ELEMENT = re.compile(r"<([\w.-]{1,80}+)>([^<\s]{1,4096}+)</")
 # .netrc, XML settings, and a line of .pgpass
 _OTHER_FORMS = re.compile(r"(?im)\bpassword[ \t>]+([^\s<]+)|^(?:[^:\s]+:){4}(\S+)$")
 _SETTING_LINE = re.compile(
@@ -53,7 +54,7 @@ def evident_secrets(text: str, is_code: bool = False) -> set[str]:
     found = set(shaped_secrets(text))
     for line in text.splitlines():
         if _MENTION.search(line.lower()):
-            pairs = _assignments(line, quoted_only=is_code)
+            pairs = [*_assignments(line, quoted_only=is_code), *_ELEMENT.findall(line)]
             found.update(value for name, value in pairs if _is_credential(name) and looks_random(value))
     return set(sorted(found)[:MAX_VALUES])
 

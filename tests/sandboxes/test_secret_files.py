@@ -207,3 +207,16 @@ def test_stashed_secrets_are_reported(repo):
         repo.git("stash", "-uq")
     secrets.refresh()
     assert secrets.values == {f"{VALUE}{number}" for number in range(3)}
+
+
+def test_credentials_in_a_file_that_gits_config_includes_are_reported(repo, tmp_path):
+    (tmp_path / "ci config").write_text(f"[http]\n\textraheader = PRIVATE-TOKEN: {VALUE}\n")
+    repo.git("config", f"includeIf.gitdir:{repo.path}/.git.path", str(tmp_path / "ci config"))
+    secrets = secret_files(Workspace(repo.path, repo.path))
+    secrets.present()
+    assert VALUE in secrets.values
+
+
+def test_a_copy_that_has_lost_its_dot_has_a_secret_name():
+    assert all(map(is_secret_path, ["env.bak", "ENV.old", "env_backup"]))
+    assert not any(map(is_secret_path, ["bin/env", "env.py", "env.example.bak"]))

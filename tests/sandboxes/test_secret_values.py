@@ -59,6 +59,10 @@ def test_code_gives_up_only_its_quoted_credentials():
     assert evident_secrets(code, is_code=True) == {VALUE, BODY}
 
 
+def test_a_password_in_xml_is_evident():
+    assert evident_secrets(f"<db><host>db-eu-west2</host><password>{VALUE}</password></db>") == {VALUE}
+
+
 def test_a_secret_file_gives_up_all_but_its_plain_settings():
     plain = "PORT=8080\nDB_NAME=shop_development2\nMODEL=gpt-4o-2024-08-06\nAPI=https://api.shop.test/v2\n"
     plain += "MAIL=ops2@shop.test\nCACHE=/var/cache/shop2\nSETTINGS=shop.settings.development\n"

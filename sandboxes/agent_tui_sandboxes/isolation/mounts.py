@@ -175,10 +175,16 @@ def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
 
 def _clean_git_configs(git_folders: Iterable[Path], scratch: Scratch) -> Iterator[Mount]:
     """Covers each config that holds credentials with a copy that does not."""
-    for path in (path for folder in git_folders for path in config_files(folder)):
+    # An included file that lies elsewhere is left to redaction: it may not be in the sandbox at all.
+    files = ((folder, path) for folder in git_folders for path in config_files(folder))
+    for path in {path for folder, path in files if _real(path).is_relative_to(_real(folder))}:
         config = read_config(path)
         if (clean := without_credentials(config)) != config and not path.is_symlink():
             yield Mount(scratch.file_with(clean), path)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
 
 
 def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:

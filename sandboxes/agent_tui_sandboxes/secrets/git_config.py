@@ -15,10 +15,18 @@ _SETTING = re.compile(
 # A password, or a name so long that it is a token.
 _USER_INFO = re.compile(r"(?i)(https?://)(?:[^\s/:@]*:([^\s/@]+)|([^\s/:@]{20,})(?::(?:x-oauth-basic)?)?)@")
 _HELPER = re.compile(r"(?im)^[ \t]*helper[ \t]*=.*password=([^\s;\"'\\$]+).*$")
+_INCLUDE = re.compile(r'(?im)(?:^|(?<=\]))[ \t]*path[ \t]*=[ \t]*"?([^"\r\n\0]*[^"\s\0])')
 
 
 def config_files(git_dir: Path) -> Iterator[Path]:
-    """Its own, its worktrees' and its submodules', whether or not they exist."""
+    """Its own, its worktrees' and its submodules', whether or not they exist, and those that they include."""
+    for path in _own_files(git_dir):
+        yield path
+        for name in _INCLUDE.findall(read_config(path)):
+            yield Path(os.path.normpath(path.parent / os.path.expanduser(name)))
+
+
+def _own_files(git_dir: Path) -> Iterator[Path]:
     yield from (git_dir / "config", git_dir / "config.worktree", *git_dir.glob("worktrees/*/config.worktree"))
     for folder, inner, files in os.walk(git_dir / "modules"):
         if "HEAD" in files:

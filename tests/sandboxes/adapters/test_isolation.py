@@ -151,6 +151,8 @@ async def test_git_works_on_a_config_without_its_credentials(boxes, repo, kind):
     repo.git("remote", "add", "origin", f"https://{token}@git.example.invalid/shop.git")
     repo.git("config", "http.https://git.example.invalid/.extraheader", f"PRIVATE-TOKEN: {token}")
     repo.git("config", f"url.https://me:{token}@git.example.invalid/.insteadOf", "work:")
+    repo.git("config", "--file", ".git/included", "http.extraheader", f"PRIVATE-TOKEN: {token}")
+    repo.git("config", "include.path", "included")
     box = await boxes.open(kind)
     seen = await box.says("git remote -v && git config --list && cat .git/config")
     assert "https://git.example.invalid/shop.git" in seen and token not in seen
