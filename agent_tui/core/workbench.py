@@ -64,6 +64,7 @@ class Workbench:
             for part in (
                 self.checkpoints,
                 self.recorder,
+                self.protection,
                 self.gateway,
                 self.host,
                 self.sandbox,

@@ -29,6 +29,7 @@ from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.repository import Committer
 from agent_tui_sandboxes.rules import Policy
 from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.secrets.rescue import SecretRescue
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.tracking.created import CreatedFiles
 from agent_tui_sandboxes.workspace import Workspace
@@ -160,8 +161,14 @@ async def open_workbench(
         is_generated_key = gap is not None and gap.why == SECRET and created.has(path)
         return policy.discards(path) or (is_generated_key and not secrets.is_hidden(path))
 
+    rescue = SecretRescue(recorder.log, workspace, site.checkpoints.objects.folder, redactor.add_all)
     protection = Protection(
-        site.checkpoints, may_discard, secrets.is_hidden, callbacks.on_notice, callbacks.on_progress
+        site.checkpoints,
+        may_discard,
+        secrets.is_hidden,
+        callbacks.on_notice,
+        callbacks.on_progress,
+        rescue.save,
     )
     spec = SandboxSpec(
         workspace,
@@ -191,6 +198,7 @@ async def open_workbench(
 
     def redact_output(text: str) -> str:
         secrets.refresh()  # a file may be saved, and printed, while one command runs
+        rescue.read_log()  # and be gone again by now
         return redactor.redact(text)
 
     bench = Workbench(

@@ -104,7 +104,7 @@ class Holds:
             for hold in (hold for hold in self._holds if hold.top not in in_use):
                 try:
                     if _is_overwritten_secret(hold):
-                        damage.set_aside.add(self._rescue(hold))
+                        damage.set_aside.add(rescue(self._store.parent, hold.path.name, hold.content))
                     else:
                         _mend(hold, damage)
                 except OSError:
@@ -114,14 +114,15 @@ class Holds:
             shutil.rmtree(self._folder, ignore_errors=True)
         return damage
 
-    def _rescue(self, hold: _Hold) -> Path:
-        """Outside the workspace, where a stray copy could be committed."""
-        folder = self._store.with_name(RESCUED_FOLDER)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        descriptor, copy = tempfile.mkstemp(prefix=f"{hold.path.name[:100]}.", dir=folder)
-        with open(descriptor, "wb") as file:
-            file.write(hold.content)
-        return Path(copy)
+
+def rescue(store: Path, name: str, content: bytes) -> Path:
+    """Keeps a secret file's content outside the workspace, where a stray copy could be committed."""
+    folder = store / RESCUED_FOLDER
+    folder.mkdir(mode=0o700, exist_ok=True)
+    descriptor, copy = tempfile.mkstemp(prefix=f"{name[:100]}.", dir=folder)
+    with open(descriptor, "wb") as file:
+        file.write(content)
+    return Path(copy)
 
 
 def _is_overwritten_secret(hold: _Hold) -> bool:

@@ -39,6 +39,7 @@ class Protection:
     """In a sandbox, unsaved files are mounted read-only. On the host, those that a command removes come back.
 
     `may_discard`: whether a rule lets commands destroy a path. `is_hidden`: whether a sandbox hides it.
+    `rescue_secrets` keeps the secret files that came too late for a mount, and returns notices. It blocks.
     """
 
     def __init__(
@@ -48,7 +49,9 @@ class Protection:
         is_hidden: Callable[[Path], bool],
         on_notice: Callable[[str], None],
         on_progress: Callable[[str], None],
+        rescue_secrets: Callable[[], list[str]],
     ) -> None:
+        self._rescue_secrets = rescue_secrets
         self._checkpoints = checkpoints
         self._workspace = checkpoints.workspace
         self._may_discard = may_discard
@@ -140,6 +143,7 @@ class Protection:
             self._lingering = self._mounted = self._read_only()
         if not (action.on_host and unsaved and self._may_change(action, unsaved)):
             yield remarks
+            remarks += [f"[{notice}]" for notice in await self._rescue()]
             return
         holds = await asyncio.to_thread(Holds, self._checkpoints.objects.folder, unsaved)
         try:
@@ -147,6 +151,16 @@ class Protection:
         finally:
             damage = await asyncio.shield(asyncio.to_thread(holds.release))
             remarks += self._remarks(action, damage, unsaved)
+
+    async def close(self) -> None:
+        """Call it once no command runs, while the write log is still there."""
+        await self._rescue()
+
+    async def _rescue(self) -> list[str]:
+        notices = await asyncio.to_thread(self._rescue_secrets)
+        for notice in notices:
+            self._on_notice(notice)
+        return notices
 
     def explain(self, action: Action, output: str) -> list[str]:
         """For a sandboxed command that may have run into a read-only mount of ours."""

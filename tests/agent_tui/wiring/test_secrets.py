@@ -1,5 +1,8 @@
 """A session's secrets, from the workspace to the model and the store."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from agent_tui.models.scripted import call
@@ -69,3 +72,18 @@ async def test_a_key_that_a_command_made_stays_usable_and_a_moved_secret_stays_h
     engine = await run_turn(repo, script, sandbox="bwrap")
     assert "made" in results(engine)[1] and not repo.has("dev.key")
     assert repo.has("again/.env") and "4471" not in "".join(results(engine))
+
+
+@pytest.mark.bwrap
+@pytest.mark.parametrize("ending", ["rm .env", "echo x > .env"])
+async def test_a_secret_that_is_saved_and_destroyed_during_one_command_is_kept_and_redacted(repo, ending):
+    command = (
+        f"touch waiting; until test -s .env; do sleep 0.02; done; seen=$(cat .env); {ending}; echo $seen"
+    )
+    async with opened(repo, [call("shell", command=command)], mode="auto", sandbox="bwrap") as engine:
+        engine.send("Go.")
+        await until(lambda: repo.has("waiting"))
+        repo.write({".env": ENV})
+        await engine.wait()
+    assert "LOGIN=[REDACTED:secret]" in results(engine)[0]
+    assert Path(re.search(r"kept as (.*)\.\]", results(engine)[0])[1]).read_text() == ENV

@@ -1,0 +1,71 @@
+"""Secret files that the user saved while a command ran, and that the command then changed or removed.
+
+No mount covered them and no checkpoint may hold them, so the tracker's copy in the write log is the only one.
+"""
+
+import stat
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from ..checkpoints.holds import rescue
+from ..secret_names import is_secret_content, is_secret_path
+from ..secret_values import as_text, possible_secrets
+from ..tracking.records import parse
+from ..tracking.write_log import WriteLog
+from ..workspace import Workspace
+
+
+class SecretRescue:
+    """`store` is the checkpoint store's folder. `on_values` gets the secrets in each such file."""
+
+    def __init__(
+        self, log: WriteLog, workspace: Workspace, store: Path, on_values: Callable[[Iterable[str]], None]
+    ) -> None:
+        self._log = log
+        self._workspace = workspace
+        self._store = store
+        self._on_values = on_values
+        self._offset = 0
+        self._unsaved: list[tuple[str, bytes]] = []
+        self._lock = threading.Lock()
+
+    def read_log(self) -> None:
+        """Call it before a command's output is redacted. Blocks."""
+        with self._lock:
+            data = self._log.read(self._offset, self._log.size)
+            data = data[: data.rfind(b"\n") + 1]
+            self._offset += len(data)
+            for kind, value, path in parse(data):
+                if kind == "W" and (content := _copied_file(value)):
+                    name = self._workspace.display(Path(path))
+                    if is_secret_path(name) or is_secret_content(name, content):
+                        self._on_values(possible_secrets(as_text(content)))
+                        self._unsaved.append((name, content))
+
+    def save(self) -> list[str]:
+        """Writes a copy of each, and returns the notices that name them. Blocks."""
+        self.read_log()
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved, []
+        return [
+            f"A command changed or removed {name}, a secret file that was saved while it ran. "
+            + self._keep(name, content)
+            for name, content in unsaved
+        ]
+
+    def _keep(self, name: str, content: bytes) -> str:
+        try:
+            return f"The saved version is kept as {rescue(self._store, Path(name).name, content)}."
+        except OSError as error:
+            return f"The saved version could not be kept: {error.strerror}."
+
+
+def _copied_file(value: str) -> bytes:
+    """The content in a W record, if it is that of a regular file."""
+    mode, _, content = value.partition(":")
+    with suppress(ValueError, OverflowError):
+        if content and stat.S_ISREG(int(mode, 8)):
+            return bytes.fromhex(content)
+    return b""
