@@ -2,7 +2,7 @@
 # Usage: tracker.pl CONFIG RUNNER [ARGUMENT...]
 
 my ($RECEIVE, $SEND, $SET_FLAGS) = (0xC0502100, 0xC0182101, 0x40082104);
-my ($NEW_LISTENER, $WAIT_KILLABLE, $AT_FDCWD) = (8, 32, -100);
+my ($NEW_LISTENER, $WAIT_KILLABLE, $RESTART_BEFORE_RECV, $AT_FDCWD) = (8, 32, 64, -100);
 my ($CLOCK_SLACK, $LONGEST_CALL) = (2, 2);
 my ($MOST_COPIED, $MOST_COPIED_IN_ALL, $MOST_KNOWN) = (4 << 20, 64 << 20, 200_000);
 my ($EPERM, $ENOENT, $ESRCH, $EINTR) = (1, 2, 3, 4);
@@ -235,8 +235,10 @@ sub listener {
     return undef if !$SECCOMP || $major * 1000 + $minor < 5005 || (look("/"))[0] eq "-";
     my $steps = pack "H*", $config{filter}[0];
     my $filter = pack "S x![P] P", length($steps) / 8, $steps;
-    my $descriptor = syscall($SECCOMP, 1, $NEW_LISTENER | $WAIT_KILLABLE, $filter);
-    $descriptor = syscall($SECCOMP, 1, $NEW_LISTENER, $filter) if $descriptor < 0;
+    my $descriptor;
+    for my $flags ($WAIT_KILLABLE | $RESTART_BEFORE_RECV, $WAIT_KILLABLE, 0) {
+        last if ($descriptor = syscall($SECCOMP, 1, $NEW_LISTENER | $flags, $filter)) >= 0;
+    }
     return undef if $descriptor < 0;
     open(my $listener, "<&=", $descriptor);
     ioctl($listener, $SET_FLAGS, 1);

@@ -18,7 +18,7 @@ import sys
 import time
 
 RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104  # SECCOMP_IOCTL_NOTIF_*
-NEW_LISTENER, WAIT_KILLABLE = 8, 32
+NEW_LISTENER, WAIT_KILLABLE, RESTART_BEFORE_RECV = 8, 32, 64  # SECCOMP_FILTER_FLAG_*
 AT_FDCWD = -100
 CLOCK_SLACK = 2.0  # seconds by which a file's times may lag behind our clock
 MOST_COPIED, MOST_COPIED_IN_ALL = 4 << 20, 64 << 20  # bytes of others' files, between two checkpoints
@@ -334,9 +334,11 @@ def listen(config: dict[str, list[str]]) -> int:
     steps = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
     call = int(machines[os.uname().machine][0])
-    listener: int = libc.syscall(call, 1, NEW_LISTENER | WAIT_KILLABLE, header)
-    if listener < 0:
-        listener = libc.syscall(call, 1, NEW_LISTENER, header)
+    # These keep a signal from failing a held call: once we have it (Linux 5.19), and until then (7.4).
+    for flags in (WAIT_KILLABLE | RESTART_BEFORE_RECV, WAIT_KILLABLE, 0):
+        listener: int = libc.syscall(call, 1, NEW_LISTENER | flags, header)
+        if listener >= 0:
+            break
     libc.ioctl(listener, ctypes.c_ulong(SET_FLAGS), ctypes.c_ulong(1))  # wake on the same CPU, from Linux 6.6
     return listener
 
