@@ -73,14 +73,16 @@ def _reflog(git: HostGit) -> list[_Entry]:
 
 
 def _moves_since(reflog: list[_Entry], commit: str, at: float) -> list[_Entry] | None:
-    """The entry that was in force, and those since, less any trip that came back. None if it is not there."""
-    in_force = (place for place, it in enumerate(reflog) if (it.commit == commit if commit else it.at <= at))
-    if (start := max(in_force, default=None)) is None:
+    """The entry that was in force, and those by which HEAD first got to where it is. None if it is gone."""
+    places = [place for place, it in enumerate(reflog) if it.commit == commit or not commit]
+    # The commit alone will do where git's clock is ahead of ours.
+    in_force = [place for place in places if reflog[place].at <= at] or (places if commit else [])
+    if not in_force:
         return None
     moves: list[_Entry] = []
-    for entry in reflog[start:]:
-        commits = [move.commit for move in moves]
-        moves = moves[: commits.index(entry.commit) + 1] if entry.commit in commits else [*moves, entry]
+    first_ways: dict[str, list[_Entry]] = {}
+    for entry in reflog[in_force[-1] :]:
+        moves = first_ways.setdefault(entry.commit, [*moves, entry])
     return moves
 
 

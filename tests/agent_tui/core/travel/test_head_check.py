@@ -60,6 +60,31 @@ async def test_undo_stops_only_where_git_has_replaced_the_files(repo, branches, 
     assert repo.read("limits.py") == b"RETRIES = 1\n"
 
 
+@pytest.mark.parametrize(
+    ("then", "said"),
+    [
+        ("git switch -q main; git switch -q feature", ""),
+        ("git switch -q release; git switch -q main; git switch -q docs; git switch -q feature", ""),
+        ("git switch -q main; git switch -q release", "git has switched from main to release"),
+    ],
+)
+async def test_undo_goes_on_once_back_on_the_branch_that_took_the_changes(
+    repo, branches, monkeypatch, then, said
+):
+    async with opened(repo, mode="auto") as engine:
+        trip = Trip(engine)
+        await trip.turn(edit("limits.py", "1", "5"))
+        monkeypatch.setenv(
+            "GIT_COMMITTER_DATE", f"{int(time.time()) + 5} +0000"
+        )  # a reflog has whole seconds
+        run(repo.path, f"git switch -qc feature; git commit -qam mine; {then}")
+        if said:
+            assert said in (await trip.plan_undo()).objection
+        else:
+            await trip.go("undo")
+            assert repo.read("limits.py") == b"RETRIES = 1\n"
+
+
 async def test_rewind_redo_and_a_stale_preview_stop_too(repo, branches):
     async with opened(repo, mode="auto") as engine:
         trip = Trip(engine)
