@@ -1,7 +1,7 @@
 """What every sandbox adapter offers, and what it is built from."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -26,6 +26,8 @@ class Command:
 class Exit:
     code: int  # 128 + N after signal N
     cwd: Path  # where the command's shell ended
+    # Asks whether the command's process group lives on, which `Process.kill` would end.
+    has_children: Callable[[], Awaitable[bool]] | None = field(default=None, compare=False, repr=False)
 
 
 class Process(Protocol):

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +49,13 @@ class Job:
     def has_ended(self) -> bool:
         return self._ending.done()
 
+    async def has_processes(self) -> bool:
+        """Whether it still runs, or a child does that it started with `&`."""
+        if not self.has_ended:
+            return True
+        exit = None if self._ending.exception() else self.exit
+        return bool(exit and exit.has_children and await exit.has_children())
+
     async def wait(self, seconds: float) -> Exit | None:
         await clock.wait([self._ending], seconds)
         return self.exit
@@ -71,6 +78,7 @@ class Job:
 class _Shared:
     cwd: Path
     jobs: dict[int, Job] = field(default_factory=dict)  # those in the background, by step
+    started: list[tuple[int, Job]] = field(default_factory=list)  # all that may still have processes
 
 
 class Shell:
@@ -107,7 +115,7 @@ class Shell:
     def at(self, folder: Path) -> "Shell":
         """A handle with the same jobs, whose commands start in a folder and do not move this one."""
         shell = copy.copy(self)
-        shell._shared = _Shared(folder, self._shared.jobs)
+        shell._shared = _Shared(folder, self._shared.jobs, self._shared.started)
         return shell
 
     @property
@@ -160,6 +168,17 @@ class Shell:
         """Whether a background command is still running."""
         return any(not job.has_ended for job in self._shared.jobs.values())
 
+    async def running_steps(self) -> set[int]:
+        """Those with a process that is still there: a background command, or a child left behind."""
+        started = self._shared.started
+        ended = {job for _, job in list(started) if not await job.has_processes()}
+        started[:] = [(step, job) for step, job in started if job not in ended]
+        return {step for step, _ in started}
+
+    async def stop(self, steps: Collection[int]) -> None:
+        """Ends every process that these steps have left running."""
+        await asyncio.gather(*(job.stop() for step, job in self._shared.started if step in steps))
+
     def output(self, step: int) -> SavedOutput:
         return SavedOutput.load(self._output_folder / str(step), step)
 
@@ -168,9 +187,11 @@ class Shell:
         return self.output(step).excerpt()
 
     async def close(self) -> None:
-        """Ends the background commands. The sandboxes are left to whoever opened them."""
-        jobs, self._shared.jobs = self._shared.jobs, {}
-        await asyncio.gather(*(job.stop() for job in jobs.values()), return_exceptions=True)
+        """Ends whatever still runs. The sandboxes are left to whoever opened them."""
+        await self.running_steps()
+        jobs = {*self._shared.jobs.values(), *(job for _, job in self._shared.started)}
+        self._shared.jobs = {}
+        await asyncio.gather(*(job.stop() for job in jobs), return_exceptions=True)
 
     @property
     def _may_write(self) -> bool:
@@ -186,13 +207,16 @@ class Shell:
         # After a rewind, a step's number may be used again.
         if earlier := self._shared.jobs.pop(step, None):
             await earlier.stop()
+        await self.running_steps()  # lets go of the jobs that are over
         shutil.rmtree(folder, ignore_errors=True)
         spool = Spool(folder, self._redact, emit)
         try:
-            return Job(await sandbox.spawn(command, spool.feed), spool, sandbox)
+            job = Job(await sandbox.spawn(command, spool.feed), spool, sandbox)
         except BaseException:
             await spool.close()
             raise
+        self._shared.started.append((step, job))
+        return job
 
 
 async def _wait_or_stop(job: Job, seconds: float) -> Exit | None:

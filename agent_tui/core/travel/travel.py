@@ -203,8 +203,8 @@ class Travel:
 
     async def _with_late_writes(self, plan: Plan) -> Plan:
         """Stops the plan's background commands, and adds what any have written since it was made."""
-        jobs = (self._shell.job(step) for step in plan.jobs if self._shell)
-        await asyncio.gather(*(job.stop() for job in jobs if job))
+        if self._shell:
+            await self._shell.stop(plan.jobs)
         late = [write for write in await self._all_writes() if write.seq > plan.seq]
         if not (late and plan.taken_back and plan.kind in ("undo", "rewind")):
             return plan
@@ -225,14 +225,15 @@ class Travel:
             )
             return not {*plan.edits, *plan.pending}.isdisjoint(difference.path for difference in found)
 
-        if self._shell and self._shell.has_jobs and await self.checkpoints.in_thread(is_written_by_a_job):
+        running = await self._shell.running_steps() if self._shell else set()
+        if len(running) > 0 and await self.checkpoints.in_thread(is_written_by_a_job):
             after_seq, one_turn = 0, False
         steps = []
         for event in self.journal.state.log[after_seq:]:
             if one_turn and isinstance(event, UserMessage) and not event.steering:
                 break
-            if isinstance(event, ToolStarted) and self._shell and (job := self._shell.job(event.step)):
-                steps += [event.step] if not job.has_ended else []
+            if isinstance(event, ToolStarted) and event.step in running:
+                steps.append(event.step)
         return steps
 
     def _nothing_to_undo(self) -> SessionError:

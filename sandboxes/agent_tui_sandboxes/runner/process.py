@@ -15,6 +15,7 @@ KILLED = 137
 _PATIENCE = {"TERM": 0.5, "KILL": 1.0}
 _STUCK_SECONDS = 10
 _IDLE_SECONDS = 2
+_PROBE_SECONDS = 1
 
 
 class RunningCommand:
@@ -52,7 +53,7 @@ class RunningCommand:
         await self._ended.wait()
         if self._failure:
             raise self._failure
-        return Exit(self._code, self._cwd)
+        return Exit(self._code, self._cwd, self._has_group)
 
     async def kill(self) -> None:
         try:
@@ -76,8 +77,7 @@ class RunningCommand:
                 await self._signal("KILL", self._group)
         if not self.has_ended:
             return
-        while await self._discard_some():
-            pass
+        await asyncio.gather(self._drain(), self._watch_group())
 
     def release(self) -> None:
         """The pipe or the sandbox is gone. A command that had not ended counts as killed."""
@@ -85,6 +85,20 @@ class RunningCommand:
         self._outlet.close()
         self._started.set()
         self._ended.set()
+
+    async def _has_group(self) -> bool:
+        if self._group and not await self._signal("0", self._group):
+            self._group = None
+        return self._group is not None
+
+    async def _watch_group(self) -> None:
+        """Forgets the group soon after its last process ends, as its number may then go to another."""
+        while await self._has_group():
+            await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _drain(self) -> None:
+        while await self._discard_some():
+            pass
 
     async def _discard_some(self) -> bool:
         try:

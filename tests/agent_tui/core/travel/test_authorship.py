@@ -82,7 +82,9 @@ async def test_every_way_of_writing_is_known_to_be_the_agents(language, repo, tr
 
 
 @on(BWRAP, DOCKER)
-async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undone(language, repo, trip):
+async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undone(
+    language, no_pauses, repo, trip
+):
     def work():
         repo.write({"essay": "mine\n", "README.md": "mine\n", "new/note": "mine\n"})
         (repo.path / "d/b").unlink()
@@ -93,8 +95,7 @@ async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undon
     assert result.text.endswith("[Files changed: a (+1 -0).]")
     mine = picture(repo.path)
     plan = await trip.plan_undo()
-    assert set(plan.unsure) <= {"a"}  # on a busy machine, a checkpoint may find it still open
-    assert "essay was changed by someone else meanwhile, and that stays" in plan.left
+    assert not plan.unsure and "essay was changed by someone else meanwhile, and that stays" in plan.left
     await trip.apply(plan)
     assert picture(repo.path) == mine | {b"a": (mine[b"a"][0], LINES.encode())}
     await trip.go("redo")
@@ -184,9 +185,23 @@ async def test_a_background_commands_writes_go_with_their_turn_and_the_command_i
     assert trip.engine.bench.shell.job(1).has_ended
 
 
+@on(BWRAP, DOCKER, "local")
+@pytest.mark.parametrize("background", [False, True])
+async def test_undo_stops_a_child_that_its_command_left_running(repo, trip, background):
+    await trip.turn(sh("sleep 60 & echo $! > earlier"))
+    command = "nohup sleep 60 >/dev/null 2>&1 & echo $! > later"
+    await trip.turn(sh(command, background=background), sh("true"))
+    earlier, later = (int(repo.read(name)) for name in ("earlier", "later"))
+    plan = await trip.plan_undo()
+    await trip.apply(plan)
+    await trip.turn(sh(f"kill -0 {earlier} && ! kill -0 {later}"))
+    assert plan.jobs == [2] and trip.last_result.details["exit_code"] == 0
+
+
 @on(BWRAP)
 async def test_a_job_that_keeps_writing_does_not_hold_undo_up(repo, trip):
     await trip.turn(sh("while :; do echo x >> job.log; sleep .02; done", background=True))
+    await until(lambda: repo.has("job.log"))  # or the file would be the next turn's work
     await trip.turn(edit("a", "line 3\n", "three\n"))
     await trip.turn(prompt="Only a question.")
     size = len(repo.read("job.log"))
