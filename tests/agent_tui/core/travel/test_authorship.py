@@ -14,6 +14,7 @@ from agent_tui_sandboxes.tracking import tracker
 from agent_tui_sessions.events import FilesWritten
 from tests.support.checkpoints import listed, picture
 from tests.support.engines import logged, opened, run_turn, until
+from tests.support.processes import is_alive
 from tests.support.sandboxes import BWRAP, DOCKER
 from tests.support.travel import Gate, Trip, edit, sh
 
@@ -194,8 +195,12 @@ async def test_undo_stops_a_child_that_its_command_left_running(repo, trip, back
     earlier, later = (int(repo.read(name)) for name in ("earlier", "later"))
     plan = await trip.plan_undo()
     await trip.apply(plan)
-    await trip.turn(sh(f"kill -0 {earlier} && ! kill -0 {later}"))
-    assert plan.jobs == [2] and trip.last_result.details["exit_code"] == 0
+    assert plan.jobs == [2]
+    if trip.engine.bench.sandbox.isolated:
+        await trip.turn(sh(f"kill -0 {earlier} && ! kill -0 {later}"))
+        assert trip.last_result.details["exit_code"] == 0
+    else:
+        assert is_alive(earlier) and not is_alive(later)  # the host may be slow to reap it
 
 
 @on(BWRAP)
