@@ -220,3 +220,12 @@ def test_credentials_in_a_file_that_gits_config_includes_are_reported(repo, tmp_
 def test_a_copy_that_has_lost_its_dot_has_a_secret_name():
     assert all(map(is_secret_path, ["env.bak", "ENV.old", "env_backup"]))
     assert not any(map(is_secret_path, ["bin/env", "env.py", "env.example.bak"]))
+
+
+def test_the_values_of_a_secret_file_that_is_only_staged_are_reported(repo):
+    repo.commit({"test.env": "LOGIN=public-Value-1234\n"})
+    repo.write({".env": f"LOGIN={VALUE}\n"})
+    repo.git("add", "-A")
+    secrets = secret_files(Workspace(repo.path, repo.path))
+    secrets.present()
+    assert secrets.values == {VALUE}

@@ -18,7 +18,7 @@ from ..secret_names import (
 from ..workspace import Workspace
 from . import git_config
 from .changes import ChangedFiles, Identity, files_under, identity_of
-from .stashes import stash_stamp, stashed_secrets
+from .stashes import staged_secrets, stash_stamp, stashed_secrets
 from .tracked import TrackedFiles
 from .verdict import ORDINARY, Verdict, examine
 
@@ -167,6 +167,9 @@ class SecretFiles:
                     self._on_values(git_config.credentials_in(git_config.read_config(path)))
             if self._is_new(layout.common_dir, stash_stamp(layout)):
                 self._on_values(stashed_secrets(self._workspace, layout))
+            index = layout.git_dir / "index"
+            if self._candidates and self._is_new(index, identity_of(index)):
+                self._on_values(staged_secrets(self._workspace, layout))
 
     def _is_new(self, path: Path, stamp: Identity | None) -> bool:
         last, self._git_stamps[path] = self._git_stamps.get(path), stamp

@@ -1,4 +1,4 @@
-"""The secrets in stashed files, which `git stash -u` takes out of the workspace. Blocking."""
+"""The secrets that git holds outside any branch: in stashes, and in newly staged files. Blocking."""
 
 import io
 import os
@@ -30,6 +30,20 @@ def stashed_secrets(workspace: Workspace, layout: Layout) -> set[str]:
                 values |= possible_secrets(as_text(content))
             else:
                 values |= evident_secrets(as_text(content), is_code(name))
+    return values
+
+
+def staged_secrets(workspace: Workspace, layout: Layout) -> set[str]:
+    """`git add -A` takes in a `.env` that nothing ignores yet."""
+    values: set[str] = set()
+    with suppress(GitError, OSError), open_git(workspace, layout, seconds=10) as git:
+        fields = git.items(
+            "diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=A"
+        )
+        added = zip(fields[1::2], fields[::2], strict=True)
+        files = [(name, facts.split()[3]) for name, facts in added if is_secret_path(name)]
+        for _, content in _contents(git, files[:MAX_FILES]) if files else ():
+            values |= possible_secrets(as_text(content))
     return values
 
 
