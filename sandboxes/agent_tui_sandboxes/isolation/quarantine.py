@@ -65,6 +65,8 @@ class Quarantine:
                     path for it in find_protected_names(self._workspace.roots) for path in _within(it)
                 )
             disabled = self._disarm_suspects()
+            if disabled and self._log:
+                self._log.claim(disabled)  # or undo would take the new names for someone else's files
             if offset != self._offset:
                 self._save()
             return disabled

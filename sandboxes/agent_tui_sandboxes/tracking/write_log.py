@@ -70,6 +70,12 @@ class WriteLog:
 
         return end
 
+    def claim(self, paths: Collection[Path]) -> None:
+        """Counts what we change at or under these paths, on a command's account, as the agent's work."""
+        records = "".join(f"T - {bytes(path).hex()}\n" for path in paths)
+        with suppress(OSError), open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb") as file:
+            file.write(records.encode())
+
     def read(self, begin: int, end: int) -> bytes:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(begin)

@@ -87,3 +87,10 @@ async def test_a_secret_that_is_saved_and_destroyed_during_one_command_is_kept_a
         await engine.wait()
     assert "LOGIN=[REDACTED:secret]" in results(engine)[0]
     assert Path(re.search(r"kept as (.*)\.\]", results(engine)[0])[1]).read_text() == ENV
+
+
+@pytest.mark.bwrap
+async def test_settings_that_were_set_aside_count_as_the_commands_work(repo):
+    repo.commit({"setup.sh": "mkdir .agent-tui; echo x > .agent-tui/config.toml"})
+    engine = await run_turn(repo, [call("shell", command="sh setup.sh")], sandbox="bwrap")
+    assert [it.path for it in logged(engine, ToolFinished)[0].changes] == [".agent-tui.disabled/config.toml"]
