@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints, Comparison
-from agent_tui_sandboxes.checkpoints.comparing import describe
+from agent_tui_sandboxes.checkpoints.comparing import describe, secret_changes
 from agent_tui_sandboxes.tracking.work import Work
 from agent_tui_sessions.records import Authorship, FileChange
 
@@ -33,9 +33,10 @@ def summary_of(checkpoints: Checkpoints, work: Work, end: str) -> Recorded:
             first, added=first.added + change.added, removed=first.removed + change.removed
         )
     left = sorted(work.left.items(), key=lambda item: (item[1] == "other", item[0]))
+    unlisted = comparison.ignored + secret_changes(work.differences)
     authorship = Authorship(
         parts=work.parts(checkpoints, end),
-        unsure=sorted(work.unsure & {*changes, *(change.path for change in comparison.ignored)}),
+        unsure=sorted(work.unsure & {*changes, *(change.path for change in unlisted)}),
         left=dict(left[:_MOST_LEFT]),
     )
     return Recorded(end, authorship, replace(comparison, changes=[changes[it] for it in sorted(changes)]))

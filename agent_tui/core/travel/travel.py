@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from agent_tui.text import one_line
 from agent_tui_sandboxes.checkpoints import Checkpoints, FileDiff
-from agent_tui_sandboxes.checkpoints.comparing import change_of, describe, file_diff, text_of
+from agent_tui_sandboxes.checkpoints.comparing import change_of, describe, file_diff, secret_changes, text_of
 from agent_tui_sandboxes.checkpoints.planning import Reversal, as_logged, plan_reversal
 from agent_tui_sandboxes.checkpoints.restoring import apply_edits
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
@@ -164,14 +164,15 @@ class Travel:
         recorded = await self.checkpoints.in_thread(
             summary_of_restore, self.checkpoints, before, after, written
         )
-        comparison = recorded.comparison
+        changes = recorded.comparison.changes + recorded.comparison.ignored
+        changes += secret_changes(edit for path, edit in plan.edits.items() if path in written)
         restored = Restored(
             kind=plan.kind,
             before=before,
             after=after,
             authorship=recorded.authorship,
             target=plan.target,
-            changes=[FileChange(**asdict(change)) for change in comparison.changes + comparison.ignored],
+            changes=[FileChange(**asdict(change)) for change in changes],
             conflicts=plan.conflicts + _listed(failures),
             pending=[] if skip_conflicts or plan.kind not in ("undo", "redo") else pending,
             unsure=[path for path in plan.unsure if path not in failures],
@@ -292,7 +293,7 @@ class Travel:
         seq, workspace = self.journal.state.seq, self.checkpoints.workspace
         edits = sorted(reversal.edits.values())
         preview = await self.checkpoints.in_thread(describe, self.checkpoints.objects, edits)
-        changes = preview.changes + preview.ignored
+        changes = preview.changes + preview.ignored + secret_changes(edits)
         unsure = {path for write in taken_back for path in write.unsure}
         is_unsure_of_all = any(write.cut_short for write in taken_back)
         return Plan(

@@ -8,10 +8,11 @@ from .contents import CACHE_FOLDER
 from .crashes import CRASHES_FOLDER, LIVE_FOLDER
 from .holds import HOLDS_FOLDER
 from .objects import LISTS_FOLDER, Objects, is_id
+from .secret_copies import SECRETS_FOLDER
 from .taking import INCLUDED_FOLDER, is_open
 from .trees import NOTE, local_tree, parse_tree
 
-_FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER)
+_FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER, SECRETS_FOLDER)
 
 
 def reachable(objects: Objects, checkpoints: Iterable[str], local: bool = False) -> dict[str, str]:

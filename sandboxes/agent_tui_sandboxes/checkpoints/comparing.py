@@ -8,6 +8,7 @@ from ..diffs import count_changes, unified
 from ..secret_names import is_secret_path
 from .exclusions import CACHES
 from .objects import CheckpointError, Objects
+from .secret_copies import is_secret
 from .trees import EXPECTED, PENDING, Difference, Entry, has_content
 
 MAX_DIFF_CHARACTERS = 60_000
@@ -77,6 +78,15 @@ def _any_change(difference: Difference) -> Change | None:
     if not difference.covered or not (was or now):
         return None
     return Change(difference.path, "modified" if was and now else "added" if now else "deleted")
+
+
+def secret_changes(differences: Iterable[Difference]) -> list[Change]:
+    """Those of secret files, which `describe` has only as notes."""
+    return [
+        Change(path, "modified" if old and new else "added" if new else "deleted")
+        for path, old, new in differences
+        if is_secret(old) or is_secret(new)
+    ]
 
 
 def file_diff(objects: Objects, difference: Difference, change: Change) -> FileDiff:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from .crashes import crash_after
 from .databases import unsafe_edits
 from .exclusions import CACHES
 from .objects import digest, framed
+from .secret_copies import SecretCopies, is_secret, version_of
 from .taking import Checkpoints
 from .trees import EXPECTED, Difference, Entry, has_content, is_folder, shallow
 
@@ -80,6 +82,16 @@ def _is_out_of_bounds(entry: Entry | None) -> bool:
     return entry is not None and entry.why not in ("", *EXPECTED)
 
 
+def _found_entries(steps: Sequence[Difference]) -> list[Entry | None]:
+    """What a path held at first, and after each change that came between the steps."""
+    later = (step.old for last, step in pairwise(steps) if version_of(last.new) != version_of(step.old))
+    return [steps[0].old, *later]
+
+
+def _inode(entry: Entry | None) -> str | None:
+    return entry.id.partition(":")[0] if entry and entry.why else None
+
+
 class _Planner:
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
@@ -87,6 +99,7 @@ class _Planner:
         self.spans: dict[str, list[Span]] = {}
         self.vanished: dict[str, str] = {}  # stamp: path, of uncovered things that may only have moved
         self.uncovered: list[Difference] = []
+        self.history: dict[str, list[Difference]] = {}  # by path, covered or not
         self.reversal = Reversal()
         self.now = ""
         self.befores: list[str] = []
@@ -99,6 +112,7 @@ class _Planner:
             differences = _among(episode.only, differences)
         for difference in self._within(*episode.window, differences) if episode.window else differences:
             path, old, new = difference
+            self.history.setdefault(path, []).append(difference)
             if not difference.covered:
                 self._add_uncovered(difference)
             spans = self.spans.get(path, [])
@@ -126,9 +140,11 @@ class _Planner:
 
     def finish(self) -> Reversal:
         paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
-        self.reversal.paths = paths
         self.now = self.checkpoints.take(paths).id
-        for path in paths:
+        secrets = {edit.path: edit for edit in self._secret_edits()}
+        self.reversal.paths = sorted({*paths, *secrets})
+        self.uncovered = [it for it in self.uncovered if it.path not in secrets]
+        for path in (path for path in paths if path not in secrets):
             current = shallow(self.trees.find(self.now, path))
             try:
                 wanted = self._wanted(path, current)
@@ -143,11 +159,41 @@ class _Planner:
                 self.reversal.edits[path] = Difference(path, current, wanted)
         self._keep_databases_whole()
         self._keep_renamed()
+        self.reversal.edits |= {path: edit for path, edit in secrets.items() if edit.old != edit.new}
         self._move_back()
         self._keep_occupied_folders()
         self._require_parents()
         self.reversal.uncovered = shortened([*self._uncovered_notes(), *self.reversal.uncovered])
         return self.reversal
+
+    def _secret_edits(self) -> Iterator[Difference]:
+        """For secret files that only the episodes wrote. One that anyone else has written is theirs."""
+        histories = {
+            path: steps
+            for path, steps in self.history.items()
+            if any(is_secret(it.old) or is_secret(it.new) for it in steps)
+        }
+        found = {path: _found_entries(steps) for path, steps in histories.items()}
+        theirs = {_inode(entry) for entries in found.values() for entry in entries} - {None}
+        for path, steps in histories.items():
+            first, last = steps[0].old, steps[-1].new
+            if len(found[path]) > 1 or not self._can_restore(path, first):
+                continue
+            if _inode(last) in theirs - {_inode(first)} or self._moved_from(path.rpartition("/")[0]):
+                continue  # someone's secret was moved here
+            current = shallow(self.trees.find(self.now, path))
+            if version_of(current) == version_of(first):
+                yield Difference(path, current, current)
+            elif version_of(current) == version_of(last) and (
+                is_secret(last) or has_content(last) or not last
+            ):
+                yield Difference(path, current, first)
+
+    def _can_restore(self, path: str, entry: Entry | None) -> bool:
+        objects = self.checkpoints.objects
+        if entry and is_secret(entry):
+            return SecretCopies(objects.folder, self.checkpoints.session_id).find(path, entry) is not None
+        return entry is None or (has_content(entry) and objects.has(entry.id))
 
     def _only_added_to_ignored(self, path: str) -> bool:
         """A log or a report that others write too is no conflict, since nothing of the user's is missing."""

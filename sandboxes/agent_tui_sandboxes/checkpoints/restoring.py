@@ -16,6 +16,7 @@ from .contents import stamp
 from .exclusions import CACHES
 from .objects import CheckpointError
 from .scanner import FOLDER_FLAGS
+from .secret_copies import SecretCopies, is_secret
 from .taking import Checkpoints
 from .trees import Difference, Entry, has_content, is_folder, shallow
 
@@ -38,7 +39,8 @@ def apply_edits(
         for path, edit in edits.items()
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
-    writer = Writer(checkpoints.objects.stream, checkpoints.workspace, stamps)
+    copies = SecretCopies(checkpoints.objects.folder, checkpoints.session_id)
+    writer = Writer(checkpoints.objects.stream, checkpoints.workspace, stamps, copies)
     failures = writer.move(moves or {})
     failures |= writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
@@ -50,9 +52,11 @@ class Writer:
         read: Callable[[str], Iterable[bytes]],
         workspace: Workspace,
         stamps: Mapping[str, str | None] | None = None,
+        copies: SecretCopies | None = None,
     ) -> None:
         """`stamps`: how each path was when it was last saved. One that has changed since is left alone."""
         self.read = read
+        self.copies = copies
         self.stamps = stamps or {}
         self.workspace = workspace
 
@@ -101,6 +105,9 @@ class Writer:
         if is_folder(edit.old):
             _remove_folder(folder, name)
         else:
+            if self.copies and edit.old and is_secret(edit.old):
+                with open(os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+                    self.copies.keep(edit.path, edit.old, file)
             self._require_saved(folder, name, edit)
             os.unlink(name, dir_fd=folder)
 
@@ -118,7 +125,12 @@ class Writer:
             return
         temporary = f".agent-tui-{secrets.token_hex(6)}.tmp"
         try:
-            _make(folder, temporary, edit.new, self.read(edit.new.id))
+            if self.copies and is_secret(edit.new):
+                content, mode, changed = self.copies.load(edit.path, edit.new)
+                _make(folder, temporary, Entry("file", mode=mode), [content])
+                os.utime(temporary, ns=(changed, changed), dir_fd=folder, follow_symlinks=False)
+            else:
+                _make(folder, temporary, edit.new, self.read(edit.new.id))
             self._require_saved(folder, name, edit)
             os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:

@@ -108,8 +108,10 @@ async def test_secret_files_are_not_stored(repo, shadow, recorder):
     assert await recorder.undo() == {} and repo.read("test.env") == b"TRACKED=1"
     assert b"hunter2" not in stored(shadow)
     assert {name for name, why in gaps(recorder).items() if why == SECRET} == {
-        ".env", "data/id_rsa", "prod.env", "new.env"
-    }  # fmt: skip
+        ".env",
+        "data/id_rsa",
+        "prod.env",
+    }
 
 
 async def test_a_new_repository_that_lists_a_secret_does_not_get_it_stored(repo, shadow, recorder):
@@ -118,9 +120,10 @@ async def test_a_new_repository_that_lists_a_secret_does_not_get_it_stored(repo,
     assert b"Vv83-kkq2Lz01p" not in stored(shadow)
 
 
-async def test_undo_has_one_note_for_an_uncovered_file_and_none_if_it_came_and_went(recorder):
+async def test_undo_has_one_note_for_an_uncovered_file_and_none_if_it_came_and_went(repo, recorder):
     for command in ("echo A=1 | tee a.env b.env", "echo B=1 | tee -a a.env b.env", "rm b.env"):
         await recorder.step(command)
+    repo.write({"a.env": "A=my own"})
     plan = await recorder.checkpoints.in_thread(plan_reversal, recorder.checkpoints, recorder.episodes)
     assert plan.uncovered == [f"a.env was created but is not covered: {SECRET}"]
 

@@ -1,0 +1,57 @@
+"""Private copies of the secret files that a restore removes, so that it can be reversed. Blocking.
+
+They lie beside the objects and not among them, so no export, backup or shared store has them.
+"""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from .objects import digest, open_private
+from .trees import SECRET, Entry, kept_mode
+
+SECRETS_FOLDER = "secrets"
+
+
+def is_secret(entry: Entry | None) -> bool:
+    return entry is not None and entry.why == SECRET
+
+
+def version_of(entry: Entry | None) -> Entry | str | None:
+    """A secret file is known by its size and time. Its inode changes when it is put back."""
+    return entry.id.partition(":")[2] if entry and is_secret(entry) else entry
+
+
+class SecretCopies:
+    """Each is named SESSION-KEY-MODE, and goes when its session is deleted."""
+
+    def __init__(self, store: Path, session_id: str) -> None:
+        self._folder = store / SECRETS_FOLDER
+        self._session_id = session_id
+
+    def find(self, path: str, entry: Entry) -> Path | None:
+        """Any session's copy will do, so that a fork can redo."""
+        return next(self._folder.glob(f"*-{_key(path, entry)}-???*"), None)
+
+    def keep(self, path: str, entry: Entry, source: BinaryIO) -> None:
+        mode = kept_mode("file", stat.S_IMODE(os.fstat(source.fileno()).st_mode))
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        partial = self._folder / f"{self._session_id}-partial"
+        with open(partial, "wb", opener=open_private) as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        partial.replace(self._folder / f"{self._session_id}-{_key(path, entry)}-{mode:03o}")
+
+    def load(self, path: str, entry: Entry) -> tuple[bytes, int, int]:
+        """The content, the mode, and the time of the last change in nanoseconds."""
+        copy = self.find(path, entry)
+        if copy is None:
+            raise FileNotFoundError("its copy has gone")
+        return copy.read_bytes(), int(copy.name.rpartition("-")[2], 8), int(entry.id.rpartition(":")[2])
+
+
+def _key(path: str, entry: Entry) -> str:
+    return digest(os.fsencode(f"{path}\0{version_of(entry)}"))
