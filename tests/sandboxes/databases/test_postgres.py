@@ -8,6 +8,7 @@ import pytest
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes import databases
 from agent_tui_sandboxes.databases import postgres, querying
+from agent_tui_sandboxes.databases.postgres_functions import refuse_side_effects
 from agent_tui_sandboxes.databases.statements import Statement
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.events import ToolFinished
@@ -179,3 +180,42 @@ async def test_the_agent_writes_once_approved_and_never_sees_the_password(server
     assert logged(engine, ToolFinished)[-1].text == "Committed. 2 rows affected."
     assert server.count() == 0
     assert PASSWORD[:9] not in repr([engine.state.log, engine.model.requests, engine.settings])
+
+
+CANCEL = "CREATE FUNCTION cancel(int, int) RETURNS bool LANGUAGE sql AS 'SELECT pg_cancel_backend(0)';"
+
+
+@pytest.mark.parametrize(
+    ("setup", "text"),
+    [
+        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (cancel(id, 1))", "TABLE t"),
+        ("CREATE OPERATOR === (LEFTARG = int, RIGHTARG = int, FUNCTION = cancel)", "SELECT 1===1"),
+        ("CREATE DOMAIN checked AS int CHECK (cancel(VALUE, 1))", "SELECT 1::checked"),
+        (
+            "CREATE FUNCTION step(int, int) RETURNS int LANGUAGE sql AS 'SELECT cancel(1, 1)::int';"
+            "CREATE AGGREGATE total(int) (SFUNC = step, STYPE = int)",
+            "SELECT total(1)",
+        ),
+        (
+            "CREATE FUNCTION truth(date) RETURNS bool LANGUAGE sql AS 'SELECT cancel(1, 1)';"
+            "CREATE CAST (date AS bool) WITH FUNCTION truth AS IMPLICIT",
+            "SELECT 1 WHERE current_date",
+        ),
+        ("ALTER EXTENSION plpgsql ADD FUNCTION cancel", "SELECT cancel(1, 1)"),
+    ],
+)
+def test_code_that_runs_without_being_named_is_searched_too(server, setup, text):
+    with server.connection.transaction(force_rollback=True):
+        server.connection.execute(f"{CANCEL} {setup}")
+        server.connection.cursor_factory = psycopg.RawCursor
+        with pytest.raises(SandboxError, match="cancel uses pg_cancel_backend"):
+            refuse_side_effects(server.connection, text)
+
+
+def test_a_harmless_row_policy_and_operator_are_allowed(server):
+    server.connection.execute(
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (name = current_user);"
+        "CREATE OPERATOR <+> (LEFTARG = int, RIGHTARG = int, FUNCTION = int4pl)"
+    )
+    assert "[3]" in server.run("SELECT id <+> 1 FROM t")
+    server.connection.execute("DROP OPERATOR <+> (int, int)")
