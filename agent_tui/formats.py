@@ -26,3 +26,11 @@ def format_seconds(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def uncovered_line(note: str) -> str:
+    """One of a step's `uncovered` notes, for the user."""
+    path, is_new_secret, _ = note.partition(" was created but is not covered: it holds secrets")
+    if is_new_secret:
+        return f"Created the secret file {path}, which undo removes"
+    return f"Cannot be undone: {note}"

@@ -1,4 +1,4 @@
-"""Builds the redactor for what leaves the machine: exports, summaries, spans and eval tasks."""
+"""Builds the redactor for what leaves the machine: exports, backups, summaries, spans and eval tasks."""
 
 from contextlib import closing
 from pathlib import Path
@@ -9,12 +9,12 @@ from agent_tui_sandboxes.secrets import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 
 
-def export_redactor(workspace: str | Path) -> Redactor:
+def export_redactor(*workspaces: str | Path) -> Redactor:
     """Knows the user's keys and the workspace's secrets, even those that a rule opened. Blocks."""
     redactor = Redactor.from_environment(stored_keys().values())
-    root = Path(workspace)
-    if root.is_absolute() and root.is_dir():
-        secrets = SecretFiles(Workspace(root, root), lambda _: False, lambda _: False, redactor.add_all)
-        with closing(secrets):
-            secrets.present()
+    for root in map(Path, workspaces):
+        if root.is_absolute() and root.is_dir():
+            secrets = SecretFiles(Workspace(root, root), lambda _: False, lambda _: False, redactor.add_all)
+            with closing(secrets):
+                secrets.present()
     return redactor

@@ -7,6 +7,7 @@ from typing import Any
 from acp import schema
 
 from agent_tui.extensions.checking.wording import verdict
+from agent_tui.formats import uncovered_line
 from agent_tui.text import clip, one_line, plain
 from agent_tui_sessions.events import Checked, ToolFinished, ToolStarted
 from agent_tui_sessions.records import ToolCall
@@ -68,7 +69,7 @@ def running(step: int, output: str) -> schema.ToolCallProgress:
 
 def finished(event: ToolFinished, root: Path, parent: int | None) -> schema.ToolCallProgress:
     diffs, locations = edits(event.diff, (change.path for change in event.changes), root)
-    remarks = [f"Cannot be undone: {what}" for what in event.uncovered]
+    remarks = [uncovered_line(what) for what in event.uncovered]
     output = verbatim(plain("\n".join([clip(event.text, MAX_OUTPUT), *remarks])))
     is_ok = event.outcome == "ok" and not event.details.get("exit_code")
     return schema.ToolCallProgress(

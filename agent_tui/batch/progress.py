@@ -9,7 +9,7 @@ from typing import TextIO
 from agent_tui.core.feed import Item
 from agent_tui.core.signals import Notice, Progress
 from agent_tui.extensions.checking.wording import verdict
-from agent_tui.formats import format_seconds
+from agent_tui.formats import format_seconds, uncovered_line
 from agent_tui.text import one_line, plain
 from agent_tui_sessions.events import (
     BaseEvent,
@@ -74,4 +74,4 @@ def _step_line(result: ToolFinished) -> str:
     code = result.details.get("exit_code")
     parts = [f"{result.step:>3} {result.tool} {one_line(result.title, 100)}"]
     parts += [f"exit {code}" if code else result.outcome, format_seconds(result.seconds)]
-    return "\n    Cannot be undone: ".join([" · ".join(parts), *result.uncovered])
+    return "\n    ".join([" · ".join(parts), *map(uncovered_line, result.uncovered)])

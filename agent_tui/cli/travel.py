@@ -15,13 +15,12 @@ from agent_tui.core.travel.keeping import checkpoints_here, share_new_checkpoint
 from agent_tui.core.travel.recorder import Recorder
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
-from agent_tui.models.keys import stored_keys
+from agent_tui.known_secrets import export_redactor
 from agent_tui.stores import chosen_store
 from agent_tui.text import visible
 from agent_tui.wiring.moving import open_here, setting_of
 from agent_tui_sandboxes.checkpoints import Change, Checkpoints
 from agent_tui_sandboxes.checkpoints.comparing import shortened
-from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.state import State
 
@@ -131,7 +130,7 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
             folder = checkpoints_here(store, project, journal.state.log)
             checkpoints = Checkpoints(folder, workspace, info.id, private)
             if store.shared:
-                share_new_checkpoints(journal, checkpoints, Redactor.from_environment(stored_keys().values()))
+                share_new_checkpoints(journal, checkpoints, export_redactor(*workspace.roots))
             recorder = Recorder(checkpoints, paths.project_folder(project))
             plan = asyncio.run(go(Travel(journal, checkpoints, recorder)))
     if workspace.root != here.root:

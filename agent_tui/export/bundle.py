@@ -131,7 +131,7 @@ def _add(
     title = one_line(manifest["title"])
     info = reduce(advanced, events, SessionInfo(manifest["id"], project, title=title, created=events[0].at))
     with unpacked_checkpoints(store, project, events, scratch / PACK):
-        share_checkpoints(store, info, events, Redactor.from_environment())
+        share_checkpoints(store, info, events, export_redactor(workspace.root))
         _insert(store, info, events, scratch)
 
 

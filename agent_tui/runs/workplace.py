@@ -90,7 +90,9 @@ class Workplace:
         changed = {it.path for event in events if isinstance(event, ToolFinished) for it in event.changes}
         self.unlisted = keep_unlisted_files(engine) if is_final else set()
         unwanted = _written_by_checks(engine, events) - changed
-        return results.gather(self.site.worktree, self._base, message, changed | self.unlisted, unwanted)
+        return results.gather(
+            self.site.worktree, self._base, message, changed | self.unlisted, unwanted, engine.bench.redactor
+        )
 
     def _branches(self, names: Sequence[str]) -> dict[str, str | None]:
         with results.git_in(Path(self._claim.spec.repository)) as git:

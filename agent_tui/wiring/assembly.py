@@ -76,7 +76,7 @@ async def _assemble(
     bench = await open_workbench(
         settings, _site(workspace, folder, journal), policy, callbacks, sandbox_optional
     )
-    share_new_checkpoints(journal, bench.checkpoints, bench.redactor)
+    share_new_checkpoints(journal, bench.checkpoints, bench.redactor, bench.secrets.present)
     # What comes up while a sandbox is being chosen is news to the user alone.
     while inbox.notes:
         feed.publish(Notice(inbox.notes.pop(0).text))

@@ -90,7 +90,14 @@ def private_key_lines(text: str) -> list[str]:
     if "PRIVATE KEY" not in text:
         return []
     bodies = [match[2] for match in re.finditer(_KEY_BLOCK, text, re.DOTALL) if _is_key_body(match[2])]
-    return [line for body in bodies for line in re.findall(_KEY_LINE % 16, body)]
+    return [line for body in bodies for line in re.findall(_KEY_LINE % 16, body)] + last_key_lines(text)
+
+
+def last_key_lines(text: str) -> list[str]:
+    """The last line of each private key, which is too short to be known by its shape."""
+    blocks = re.finditer(_KEY_BLOCK, text, re.DOTALL) if "PRIVATE KEY" in text else ()
+    bodies = (match[2] for match in blocks if match[3] and _is_key_body(match[2]))
+    return [line for body in bodies for line in re.findall(_KEY_LINE % MIN_LENGTH, body)[-1:]]
 
 
 def shaped_secrets(text: str) -> Iterator[str]:
@@ -124,6 +131,11 @@ class Redactor:
                 usable = (it for it in new if len(it) >= MIN_LENGTH and not _PLAIN_WORDS.fullmatch(it))
                 # Longest first, as one key may hold another.
                 self._known = sorted([*self._known, *usable], key=len, reverse=True)
+
+    def known_in(self, content: bytes) -> list[str]:
+        """The known secrets in a file's content. Without NULs, those in UTF-16 are found too."""
+        text = content.replace(b"\0", b"").decode(errors="replace")
+        return [secret for secret in self._known if secret in text]
 
     def redact_known(self, text: str) -> str:
         for secret in self._known:
@@ -209,7 +221,7 @@ def _without_lone_key_lines(text: str) -> str:
 def _is_short_base64(line: str) -> bool:
     return (
         line.endswith("=")
-        or (len(line) % 4 == 0 and line not in (line.lower(), line.title()))
+        or (len(line) % 2 == 0 and line not in (line.lower(), line.title()))
         or (len(line) > 20 and _is_random(line))
     )
 

@@ -59,6 +59,7 @@ _CODE_ENDINGS = {
     "go", "rs", "java", "kt", "kts", "scala", "swift", "c", "h", "cc", "cpp", "hpp", "cs", "ex", "exs",
     "lua", "dart", "r", "sql", "tf", "gradle",
 }  # fmt: skip
+_KEY_WORD = re.compile(r"key|priv|rsa|dsa|ed25519|ssh|tls|ssl|cert|\.(?:pem|asc)")
 _TEST_FILE = re.compile(r"^test_|^conftest\.|[._](?:test|spec)\.\w+$")
 _PASSWORD = re.compile(rb"(?i)_auth|password|token|oauth|://[^\s/@:]*:[^\s/@]+@")
 
@@ -83,6 +84,11 @@ def is_worth_reading(relative: str) -> bool:
     if not _UNREAD_FOLDERS.isdisjoint(folders) or name.rpartition(".")[2] in _UNREAD_ENDINGS:
         return False
     return not _TEMPLATE.search(name) and not _TEST_FILE.search(name)
+
+
+def may_be_key(relative: str) -> bool:
+    """Whether the name suggests a private key, as `deploy_key` and `tests/rsa.txt` do."""
+    return bool(_KEY_WORD.search(relative.rpartition("/")[2].lower())) and not is_code(relative)
 
 
 def is_code(relative: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -41,8 +41,11 @@ def not_ours_to_copy(location: str) -> SessionError:
     )
 
 
-def back_up(store: Store, path: Path) -> int:
-    """Returns the number of sessions. The log is copied first: whatever it names is on disk by then."""
+def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda _: True) -> int:
+    """Returns the number of sessions. The log is copied first: whatever it names is on disk by then.
+
+    `is_wanted` is then asked about each file of checkpoints' content.
+    """
     if not isinstance(store, SqliteStore):
         raise not_ours_to_copy(store.location)
     with explained(store.path), maintaining(store.folder), _scratch(store.folder) as scratch:
@@ -50,7 +53,7 @@ def back_up(store: Store, path: Path) -> int:
         with closing(sqlite3.connect(copy)) as target:
             store.db.conn.backup(target)
         count = _checked_count(copy.parent)
-        write_archive(path, BACKUP, {"created": time.time()}, _members(store.folder, copy))
+        write_archive(path, BACKUP, {"created": time.time()}, _members(store.folder, copy, is_wanted))
     return count
 
 
@@ -78,14 +81,15 @@ def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder)
 
 
-def _members(folder: Path, database: Path) -> Iterator[tuple[str, Path]]:
+def _members(folder: Path, database: Path, is_wanted: Callable[[Path], bool]) -> Iterator[tuple[str, Path]]:
     yield DATABASE, database
     yield from copying.copy_all(folder, database.parent)
     for top in _FOLDERS:
         for parent, _, names in os.walk(folder / top):
             for path in (Path(parent, name) for name in names):
                 member = path.relative_to(folder).as_posix()
-                if re.fullmatch(BACKUP.members, member):
+                is_content = path.parent.parent.name in ("objects", "chunked")
+                if re.fullmatch(BACKUP.members, member) and (not is_content or is_wanted(path)):
                     yield member, path
 
 

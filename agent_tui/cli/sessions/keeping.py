@@ -16,11 +16,12 @@ from agent_tui.deletion import delete_sessions
 from agent_tui.errors import UsageError
 from agent_tui.export import export_session, import_session
 from agent_tui.export.applying import apply_changes
+from agent_tui.export.backup import write_backup
 from agent_tui.formats import counted
 from agent_tui.stores import chosen_name, is_postgres
 from agent_tui.text import one_line, visible
 from agent_tui.wiring.moving import open_here
-from agent_tui_sessions.backup import back_up, not_ours_to_copy, restore
+from agent_tui_sessions.backup import not_ours_to_copy, restore
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .listing import chosen_project, print_json, print_table
@@ -108,9 +109,11 @@ def run_apply(store: Store, arguments: Namespace) -> int:
 
 
 def run_backup(store: Store, arguments: Namespace) -> None:
-    count = back_up(store, _target(arguments))
+    count, left_out = write_backup(store, _target(arguments))
     print(visible(f"Saved {counted(count, 'session')} in {arguments.file}"))
-    _tell(["Keep it private: its checkpoints may hold secret files."])
+    if left_out:
+        _tell([f"Left out for holding a secret: {counted(left_out, 'version')} of checkpointed files."])
+    _tell(["Keep it private: it holds your conversations and files, ignored ones too."])
 
 
 def run_restore(arguments: Namespace) -> None:

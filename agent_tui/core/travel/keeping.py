@@ -40,20 +40,30 @@ def bring_files(store: Store, info: SessionInfo, events: Sequence[Event]) -> Non
         store.depot.fetch_output(info.id)
 
 
-def share_new_checkpoints(journal: Journal, checkpoints: Checkpoints, redactor: Redactor) -> None:
-    """With a shared store, each is sent as it is taken, and so before any event names it."""
+def share_new_checkpoints(
+    journal: Journal,
+    checkpoints: Checkpoints,
+    redactor: Redactor,
+    refresh: Callable[[], object] = lambda: None,
+) -> None:
+    """With a shared store, each is sent as it is taken, and so before any event names it.
+
+    `refresh` tells the redactor of new secrets.
+    """
     if depot := journal.store.depot:
-        checkpoints.on_taken = Sender(
-            checkpoints.objects.folder, depot, journal.id, _holds_key(redactor.redact_known)
-        ).send
+        sender = Sender(checkpoints.objects.folder, depot, journal.id, _holds_known(redactor))
+
+        def send(checkpoint: str) -> None:
+            refresh()  # a secret may have been saved, and copied, since the last look
+            sender.send(checkpoint)
+
+        checkpoints.on_taken = send
 
 
 def share_checkpoints(store: Store, info: SessionInfo, events: Iterable[Event], redactor: Redactor) -> None:
     """Those of a session that is being imported."""
     if store.depot:
-        sender = Sender(
-            store.checkpoint_folder(info.project), store.depot, info.id, _holds_key(redactor.redact_known)
-        )
+        sender = Sender(store.checkpoint_folder(info.project), store.depot, info.id, _holds_known(redactor))
         for checkpoint in named_checkpoints(events):
             sender.send(checkpoint)
 
@@ -76,10 +86,16 @@ async def restore_last_checkpoint(store: Store, session_id: str, workspace: Work
         await checkpoints.close()
 
 
-def _holds_key(redact: Callable[[str], str]) -> Callable[[bytes], bool]:
+def _holds_known(redactor: Redactor) -> Callable[[bytes], bool]:
+    return lambda content: bool(redactor.known_in(content))
+
+
+def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
+    """Also one that is known only by its shape."""
+
     def holds_key(content: bytes) -> bool:
         text = content.decode(errors="replace")
-        return redact(text) != text
+        return redactor.redact(text) != text or (b"\0" in content and bool(redactor.known_in(content)))
 
     return holds_key
 
@@ -89,7 +105,7 @@ def pack_checkpoints(
 ) -> list[str]:
     """Returns the paths whose content was left out: secret files, and files that hold a key or token."""
     folder = checkpoints_here(store, info.project, events)
-    return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor.redact))
+    return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor))
 
 
 def unpacked_checkpoints(

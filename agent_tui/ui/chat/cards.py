@@ -5,7 +5,7 @@ import re
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.formats import counted, format_seconds
+from agent_tui.formats import counted, format_seconds, uncovered_line
 from agent_tui.text import one_line, plain, visible
 from agent_tui.ui.diff import (
     change_counts,
@@ -92,9 +92,7 @@ class ToolCard(OutputCard):
         if self.finished:
             lines += indent(self._diff(self.finished, width - 2, palette), MARGIN)
             for what in self.finished.uncovered:
-                lines += indent(
-                    wrap(Text(f"Cannot be undone: {plain(what)}", palette.warning), width - 2), MARGIN
-                )
+                lines += indent(wrap(Text(uncovered_line(plain(what)), palette.warning), width - 2), MARGIN)
         return lines
 
     def _heading(self, width: int, palette: Palette) -> Text:

@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from .contents import CACHE_FOLDER
 from .crashes import CRASHES_FOLDER, LIVE_FOLDER
 from .holds import HOLDS_FOLDER
-from .objects import LISTS_FOLDER, Objects, is_id
+from .objects import LISTS_FOLDER, CheckpointError, Objects, is_id
 from .secret_copies import SECRETS_FOLDER
 from .taking import INCLUDED_FOLDER, is_open
 from .trees import NOTE, local_tree, parse_tree
 
+_LONGEST_SECRET = 8192
 _FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER, SECRETS_FOLDER)
 
 
@@ -51,6 +53,29 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
             else:
                 new.write(kind, old.read(object_id))
         new.flush()
+
+
+def files_without(folder: Path, holds_secret: Callable[[bytes], bool]) -> tuple[set[Path], int]:
+    """The files of all objects but those that hold a secret, and how many contents that leaves out."""
+    objects = Objects(folder)
+    loose = {file.parent.name + file.name: file for file in folder.glob("objects/*/*")}
+    lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
+
+    def is_secret(object_id: str) -> bool:
+        tail = b""  # a value may lie across two chunks
+        with suppress(CheckpointError):  # damaged, or still being written
+            for piece in objects.stream(object_id):
+                if holds_secret(tail + piece):
+                    return True
+                tail = piece[-_LONGEST_SECRET:]
+        return False
+
+    chunks = {blob: found.chunks for blob in filter(is_id, lists) if (found := objects.chunk_list(blob))}
+    whole = loose.keys() - {chunk for parts in chunks.values() for chunk in parts}
+    secret = {item for item in (*chunks, *whole) if is_secret(item) and not objects.is_tree(item)}
+    kept = (whole - secret).union(*(parts for blob, parts in chunks.items() if blob not in secret))
+    files = {loose[item] for item in kept & loose.keys()} | {lists[blob] for blob in lists.keys() - secret}
+    return files, len(secret)
 
 
 def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[str]]]) -> int:

@@ -130,6 +130,10 @@ class Objects:
     def has(self, object_id: str) -> bool:
         return _is_filled(self.path(object_id)) or _is_filled(self.path(object_id, LISTS_FOLDER))
 
+    def is_tree(self, object_id: str) -> bool:
+        data = self._read_loose(object_id)
+        return data is not None and digest(framed("tree", data)) == object_id
+
     def is_intact(self, object_id: str) -> bool:
         try:
             for _ in self.stream(object_id):

@@ -315,7 +315,9 @@ class _Planner:
 
     def _require_content(self, entry: Entry) -> None:
         if not self.checkpoints.objects.has(entry.id):
-            raise _Conflict("its earlier content is not in the store; an export leaves secret files out")
+            raise _Conflict(
+                "its earlier content is not in the store; exports and backups leave out files with secrets"
+            )
 
     def _keep_occupied_folders(self) -> None:
         edits = self.reversal.edits

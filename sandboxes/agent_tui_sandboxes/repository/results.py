@@ -4,9 +4,11 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from ..secret_names import holds_secret, is_secret_path
+from ..redaction import Redactor
+from ..secret_names import holds_secret, is_secret_path, read_small
 from ..workspace import Workspace
 from .furnishing import is_by_product
 from .host_git import GitError, HostGit, open_git
@@ -47,20 +49,25 @@ def resolve(checkout: Path, revision: str) -> str:
 
 
 def gather(
-    worktree: Worktree, base: str, message: str, changed: Collection[str], unwanted: Collection[str]
+    worktree: Worktree,
+    base: str,
+    message: str,
+    changed: Collection[str],
+    unwanted: Collection[str],
+    redactor: Redactor,
 ) -> Work:
     """Moves no branch, and leaves the worktree as it is. `changed` are the files that steps wrote.
 
-    Ignored files, new secret files and those that need a filter are never part of the commit.
+    Ignored files, new secret files, and those that gain a known secret or need a filter are never committed.
     """
     with worktree.git(worktree.root) as git:
         head = git.commit_id("HEAD") or base
         names = _with_nested_files(git, uncommitted(git))
         files = [name for name in names if name not in unwanted and _is_work(git, name)]
-        filtered = _needing_a_filter(git, head, files)
-        files = [name for name in files if name not in filtered]
+        withheld = _needing_a_filter(git, head, files) | _with_new_secrets(git, base, files, redactor)
+        files = [name for name in files if name not in withheld]
         commit = _commit(git, head, files, message) if files else head
-        left_out = tuple(sorted(filtered | _missing_from(git, commit, changed)))
+        left_out = tuple(sorted(withheld | _missing_from(git, commit, changed)))
         if commit == base:
             return Work(head, commit, b"", b"", left_out)
         pack = os.fsencode(git.run("pack-objects", "--revs", "--stdout", "-q", feed=f"{commit}\n^{base}\n"))
@@ -123,6 +130,25 @@ def _with_nested_files(git: HostGit, names: list[str]) -> list[str]:
 def _is_work(git: HostGit, name: str) -> bool:
     is_doubtful = is_by_product(name) or (is_secret_path(name) and holds_secret(git.layout.root / name))
     return not is_doubtful or bool(git.items("ls-files", "-z", "--", name))
+
+
+def _with_new_secrets(git: HostGit, base: str, files: list[str], redactor: Redactor) -> set[str]:
+    """A value that the base has already is no secret from the repository."""
+
+    @cache
+    def is_new(value: str) -> bool:
+        try:
+            git.run("grep", "-q", "-F", "-f", "-", base, feed=value)
+        except GitError:
+            return True
+        return False
+
+    paths = {name: path for name in files if _is_plain_file(path := git.layout.root / name)}
+    return {
+        name
+        for name, path in paths.items()
+        if any(map(is_new, redactor.known_in(read_small(path, MAX_BYTES))))
+    }
 
 
 def _needing_a_filter(git: HostGit, head: str, files: list[str]) -> set[str]:

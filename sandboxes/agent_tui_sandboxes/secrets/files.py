@@ -14,6 +14,7 @@ from ..secret_names import (
     is_code,
     is_secret_path,
     is_worth_reading,
+    may_be_key,
 )
 from ..workspace import Workspace
 from . import git_config
@@ -136,9 +137,9 @@ class SecretFiles:
                 self._denied_files.add(Path(path))
             elif is_secret_path(shown):
                 named.append(Path(path))
-            elif not self._tracked.is_unchanged(path) and is_worth_reading(shown):
+            elif may_be_key(shown) if self._tracked.is_unchanged(path) else is_worth_reading(shown):
                 others.append(path)
-        others.sort(key=lambda path: (is_code(path), path.count("/")))
+        others.sort(key=lambda path: (self._tracked.is_unchanged(path), is_code(path), path.count("/")))
         return named, list(map(Path, others[:MAX_READ_FILES]))
 
     def _follow_index(self) -> None:

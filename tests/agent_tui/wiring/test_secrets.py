@@ -1,14 +1,24 @@
 """A session's secrets, from the workspace to the model and the store."""
 
+import random
 import re
+import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
 
+from agent_tui.cli import main
+from agent_tui.export.backup import write_backup
 from agent_tui.models.scripted import call
+from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.trees import Trees
+from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import ToolFinished
+from tests.support.checkpoints import picture
 from tests.support.engines import logged, opened, run_turn, until
 from tests.support.logs import files_under
+from tests.support.travel import Trip, edit, session_of, sh
 
 VALUE = "fern-Badger-9120-slate"
 ENV = f"LOGIN={VALUE}\n"
@@ -94,3 +104,67 @@ async def test_settings_that_were_set_aside_count_as_the_commands_work(repo):
     repo.commit({"setup.sh": "mkdir .agent-tui; echo x > .agent-tui/config.toml"})
     engine = await run_turn(repo, [call("shell", command="sh setup.sh")], sandbox="bwrap")
     assert [it.path for it in logged(engine, ToolFinished)[0].changes] == [".agent-tui.disabled/config.toml"]
+
+
+@pytest.mark.parametrize("name", ["server.pem", "tests/fixtures/deploy_key"])
+@pytest.mark.parametrize("last", ["Qw7rTy1b", "q9w7rt/y1bZ0ab", "AbcdEfghIjklMnop0123456789+/AbcdEf=="])
+async def test_the_last_line_of_a_tracked_key_is_redacted_on_its_own(repo, name, last):
+    header, footer = (f"-----{word} OPENSSH PRIVATE KEY-----" for word in ("BEGIN", "END"))
+    repo.commit({name: "\n".join([header, "Ab3dEf6hIj" * 7, last, footer, ""])})
+    engine = await run_turn(repo, [call("shell", command=f"sed -n 3p {name}; tail -2 {name}")])
+    assert results(engine)[0].count("[REDACTED:secret]") == 2 and last not in results(engine)[0]
+
+
+def unpacked(archive):
+    with zipfile.ZipFile(archive) as opened_archive:
+        members = {name: opened_archive.read(name) for name in opened_archive.namelist()}
+    return b"".join(zlib.decompress(it) if "/objects/" in name else it for name, it in members.items())
+
+
+async def test_a_value_in_an_ordinary_file_is_undone_exactly_and_is_in_no_log_or_backup(
+    repo, store, tmp_path
+):
+    large = random.Random(1).randbytes(300_000).hex("\n", 32)
+    notes = {
+        "notes.md": f"login {VALUE}\n",
+        "app.log": f"{large}{VALUE}\n",
+        "wide.log": VALUE.encode("utf-16"),
+    }
+    repo.write({".env": ENV, "plain.log": f"{large}the end\n", **notes})
+    before = picture(repo.path)
+    script = [call("read_file", path="notes.md"), edit("notes.md", "login", "user"), sh("rm *.md *.log")]
+    async with opened(repo, script, mode="auto") as engine:
+        await Trip(engine).turn()
+        await Trip(engine).go("undo")
+        await Trip(engine).turn()
+    assert picture(repo.path) == before
+    assert VALUE not in repr(engine.model.requests) + repr(engine.state.log)
+    assert write_backup(store, tmp_path / "backup") == (1, 4)
+    content = unpacked(tmp_path / "backup")
+    assert VALUE.encode() not in content.replace(b"\0", b"")
+    restore(tmp_path / "restored", tmp_path / "backup")
+    objects = Objects(tmp_path / "restored/checkpoints" / engine.journal.info.project)
+    plain = Trees(objects).find(logged(engine, ToolFinished)[1].checkpoint, "plain.log")
+    assert objects.read(plain.id) == repo.read("plain.log")
+
+
+def shared(store):
+    return b"".join(zlib.decompress(row["data"]) for row in store.query("SELECT data FROM objects"))
+
+
+async def test_a_value_that_was_just_saved_is_not_shared(repo, store_url, shared_store, monkeypatch):
+    monkeypatch.setenv("AGENT_TUI_STORE", store_url)
+    async with opened(repo, mode="auto") as engine:
+        await engine.checkpoints.snapshot()
+        repo.write({".env": ENV, "notes.md": f"login {VALUE}\n", "plain.md": "nothing to hide\n"})
+        await engine.checkpoints.snapshot()
+    assert b"nothing to hide" in shared(shared_store) and VALUE.encode() not in shared(shared_store)
+
+
+def test_undo_from_the_command_line_shares_no_value(repo, store_url, shared_store, monkeypatch):
+    monkeypatch.setenv("AGENT_TUI_STORE", store_url)
+    monkeypatch.chdir(repo.path)
+    session_of(repo, [sh("touch made")])
+    repo.write({".env": ENV, "notes.md": f"login {VALUE}\n", "plain.md": "nothing to hide\n"})
+    assert main(["undo"]) == 0
+    assert b"nothing to hide" in shared(shared_store) and VALUE.encode() not in shared(shared_store)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent_tui.formats import uncovered_line
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
 from tests.support.checkpoints import listed, picture, stored
 from tests.support.engines import opened
@@ -54,6 +55,8 @@ async def test_redo_does_not_replace_a_secret_that_the_user_has_saved_since(repo
 
 async def test_the_copy_of_a_secret_file_is_private_and_goes_with_the_session(repo, trip):
     await trip.turn(sh(KEY))
+    (note,) = trip.last_result.uncovered
+    assert uncovered_line(note) == "Created the secret file keys/dev.key, which undo removes"
     plan = await trip.plan_undo()
     assert (listed(plan.changes), plan.uncovered) == ({"keys/dev.key": "deleted"}, [])
     assert plan.unsure == ([] if trip.engine.bench.sandbox.isolated else ["keys/dev.key"])
