@@ -79,11 +79,11 @@ def is_secret_content(relative: str, content: bytes) -> bool:
 
 
 def is_worth_reading(relative: str) -> bool:
-    """False for media, binaries, test data, templates and what tools generate."""
+    """False for media, binaries, test data and what tools generate."""
     *folders, name = relative.lower().split("/")
     if not _UNREAD_FOLDERS.isdisjoint(folders) or name.rpartition(".")[2] in _UNREAD_ENDINGS:
         return False
-    return not _TEMPLATE.search(name) and not _TEST_FILE.search(name)
+    return not _TEST_FILE.search(name)
 
 
 def may_be_key(relative: str) -> bool:
@@ -110,6 +110,7 @@ def _may_be_credentials(relative: str) -> bool:
     return (
         not is_code(relative)
         and not relative.endswith((".md", ".rst", ".log"))
+        and not _TEMPLATE.search(relative.rpartition("/")[2])
         and is_worth_reading(relative)
     )
 

@@ -165,6 +165,12 @@ def test_code_and_logs_stay_visible_and_give_up_their_values(repo):
     assert (hidden(secrets, repo.path), secrets.values) == (set(), {VALUE, f"{VALUE}2"})
 
 
+def test_a_real_password_in_an_untracked_template_is_redacted(repo):
+    repo.write({".env.example": f"PASSWORD={VALUE}\nAPI_KEY=your-key-here\nTOKEN=\n"})
+    secrets = secret_files(repo.workspace)
+    assert (hidden(secrets, repo.path), secrets.values) == (set(), {VALUE})
+
+
 def test_what_the_agent_knows_already_is_not_hidden(repo):
     own = f"PASSWORD={VALUE}".encode()
     repo.commit({".env.example": "TOKEN=dev-token-1\n"})

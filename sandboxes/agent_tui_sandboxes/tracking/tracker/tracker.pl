@@ -5,7 +5,7 @@ my ($RECEIVE, $SEND, $SET_FLAGS) = (0xC0502100, 0xC0182101, 0x40082104);
 my ($NEW_LISTENER, $WAIT_KILLABLE, $RESTART_BEFORE_RECV, $AT_FDCWD) = (8, 32, 64, -100);
 my ($CLOCK_SLACK, $LONGEST_CALL) = (2, 2);
 my ($MOST_COPIED, $MOST_COPIED_IN_ALL, $MOST_KNOWN) = (4 << 20, 64 << 20, 200_000);
-my ($EPERM, $ENOENT, $ESRCH, $EINTR) = (1, 2, 3, 4);
+my ($EPERM, $ENOENT, $ESRCH, $EINTR, $EBUSY) = (1, 2, 3, 4, 16);
 
 sub slurp {
     open(my $file, "<:unix", $_[0]) or return undef;
@@ -29,8 +29,10 @@ my ($SECCOMP, $PRCTL, $STATX, $CLOCK_GETTIME) = map { $_ + 0 } @{ $machines{$mac
 my ($log, $runner, %in_call, %pending, %held, %known, %fresh, %checking, %said);
 my ($since, $copied, $settle_after, $unwritten) = ($config{since}[0], 0, 0, "\nB - \n");
 
-sub monotonic {
-    syscall($CLOCK_GETTIME, 1, my $now = "\0" x 16);
+sub monotonic { return clock(1) }
+
+sub clock {
+    syscall($CLOCK_GETTIME, $_[0] + 0, my $now = "\0" x 16);
     my ($seconds, $nanoseconds) = unpack "qq", $now;
     return $seconds + $nanoseconds / 1e9;
 }
@@ -125,6 +127,7 @@ sub handle {
     return $EPERM if grep { $_ eq $config{log}[0] } @paths;
     if ($thread == $runner && $paths[0] =~ m{^\Q$config{folder}[0]\E/(\w+)\z}) { synchronize($1 eq "before") }
     elsif (monotonic() > $settle_after) { settle() }
+    return $EBUSY if @paths && $calls{"$architecture:$number"}[0] =~ /name/ && grep { would_be_lost($_) } @paths;
     my @inside = grep { touch($_) } @paths;
     $in_call{$thread} = [ $number, monotonic(), \@inside ];
     my $error = flush();
@@ -157,6 +160,16 @@ sub tracked_name {
     return "";
 }
 
+sub would_be_lost {
+    my ($path) = @_;
+    return 0 if $pending{$path} || tracked_name($path) ne $path;
+    my ($stamp, $changed_at, $mode, $size) = look($path);
+    return 0 if $mode >> 12 != 8 || fits($size) || (lstat $path)[3] > 1;
+    return $changed_at / 1e9 > $since && $known{$path} ne $stamp;
+}
+
+sub fits { return $_[0] <= $MOST_COPIED && $_[0] <= $MOST_COPIED_IN_ALL - $copied }
+
 sub touch {
     my ($path) = @_;
     my $name = tracked_name($path);
@@ -174,9 +187,8 @@ sub touch {
 sub copy {
     my ($path, $mode, $size) = @_;
     return "-" unless $mode;
-    my $fits = $size <= $MOST_COPIED && $size <= $MOST_COPIED_IN_ALL - $copied;
     my $type = $mode >> 12;
-    my $data = $type == 4 ? "" : $type == 10 ? readlink $path : $type == 8 && $fits ? slurp($path) : undef;
+    my $data = $type == 4 ? "" : $type == 10 ? readlink $path : $type == 8 && fits($size) ? slurp($path) : undef;
     $copied += length $data;
     return defined $data ? sprintf("%o:%s", $mode, unpack "H*", $data) : "?";
 }
@@ -211,7 +223,7 @@ sub synchronize {
     my ($is_before) = @_;
     settle();
     if ($is_before) {
-        ($since, $copied) = (time, 0);
+        ($since, $copied) = (clock(0), 0);
         %checking = %fresh;
         %fresh = %said = ();
         %known = map { $_ => $known{$_} } keys %checking if keys %known > $MOST_KNOWN;

@@ -169,7 +169,8 @@ class Tracker:
         """Logs what the call may change. Returns the error that it must fail with, if any."""
         self.in_call.pop(thread, None)
         try:
-            paths = self.paths_of(thread, self.calls[f"{architecture}:{number}"], arguments)
+            call = self.calls[f"{architecture}:{number}"]
+            paths = self.paths_of(thread, call, arguments)
         except (FileNotFoundError, ProcessLookupError):
             return 0  # the thread has been killed
         except Exception:
@@ -181,6 +182,8 @@ class Tracker:
             self.synchronize(paths[0].endswith(b"/before"))
         elif time.monotonic() > self.settle_after:
             self.settle()
+        if paths and call[0] in ("name", "rename") and any(map(self.would_be_lost, paths)):
+            return errno.EBUSY
         inside = [path for path in paths if self.touch(path)]
         self.in_call[thread] = (number, time.monotonic(), inside)
         error = self.flush()
@@ -212,6 +215,18 @@ class Tracker:
                 return root + b"/".join(names[:end])
         return b""
 
+    def would_be_lost(self, path: bytes) -> bool:
+        """Whether someone else has saved it since the last checkpoint, and it is too large to copy."""
+        if path in self.pending or self.tracked_name(path) != path:
+            return False
+        stamp, changed_at, found = look(path)
+        if found is None or not stat.S_ISREG(found.st_mode) or found.st_nlink > 1 or self.fits(found):
+            return False
+        return changed_at / 1e9 > self.since and self.known.get(path) != stamp
+
+    def fits(self, found: os.stat_result) -> bool:
+        return found.st_size <= min(MOST_COPIED, MOST_COPIED_IN_ALL - self.copied)
+
     def touch(self, path: bytes) -> bool:
         name = self.tracked_name(path)
         if os.path.basename(name) in self.bulk:
@@ -234,9 +249,7 @@ class Tracker:
                 return f"{found.st_mode:o}:"
             if stat.S_ISLNK(found.st_mode):
                 return f"{found.st_mode:o}:{os.readlink(path).hex()}"
-            if stat.S_ISREG(found.st_mode) and found.st_size <= min(
-                MOST_COPIED, MOST_COPIED_IN_ALL - self.copied
-            ):
+            if stat.S_ISREG(found.st_mode) and self.fits(found):
                 self.copied += found.st_size
                 return f"{found.st_mode:o}:{read(path).hex()}"
         except OSError:

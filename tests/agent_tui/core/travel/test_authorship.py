@@ -104,6 +104,18 @@ async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undon
 
 
 @on(BWRAP)
+async def test_a_file_too_large_to_copy_cannot_be_removed_before_it_is_saved(language, no_pauses, repo, trip):
+    video = b"frame" * 1_000_000
+    tidy = "mv video gone; rm video; head -c 5M /dev/zero > own; rm own"
+    await interrupted(trip, ":", lambda: (repo.path / "video").write_bytes(video), tidy)
+    assert trip.last_result.text.count("busy") == 2 and not repo.has("own")
+    await trip.turn(sh("rm video"))
+    assert not repo.has("video")
+    await trip.go("undo")
+    assert (repo.path / "video").read_bytes() == video
+
+
+@on(BWRAP)
 async def test_what_the_user_saved_just_before_a_command_destroyed_it_comes_back(
     language, no_pauses, repo, trip
 ):
