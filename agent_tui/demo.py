@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.models.catalog import Price
 from agent_tui.models.protocol import Reply, Request
 from agent_tui.models.scripted import Line, ScriptedModel, call, say

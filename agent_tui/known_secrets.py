@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent_tui.models.keys import stored_keys
 from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.secrets.files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 
 

@@ -12,14 +12,15 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
-from agent_tui import __version__, telemetry
+from agent_tui import __version__
 from agent_tui.batch import Job, catch_signals, work
 from agent_tui.batch.result import result_of
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
+from agent_tui.telemetry import background
 from agent_tui.text import one_line
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import ToolStarted
@@ -118,6 +119,6 @@ async def serve(launcher: Launcher) -> None:
     await stopping.wait()
     await service.close()
     if caught:
-        telemetry.shutdown()
+        background.shutdown()
         os._exit(128 + caught[0])  # a normal exit would wait for the SDK's thread that reads standard input
     await serving

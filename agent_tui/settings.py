@@ -13,7 +13,7 @@ from agent_tui.sections.mcp import McpServer
 from agent_tui.sections.web import Web
 from agent_tui_sandboxes.entry_points import SandboxNames
 from agent_tui_sandboxes.profiles import SandboxProfile
-from agent_tui_sandboxes.rules import Rule
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sessions.records import Mode
 
 MODES: tuple[Mode, ...] = ("plan", "ask", "edit", "auto")  # strictest first

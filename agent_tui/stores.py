@@ -61,7 +61,7 @@ def _open_postgres(url: str, folder: Path) -> Store:
     from agent_tui import extras
 
     extras.require("postgres", "psycopg")
-    from agent_tui_sessions.postgres import PostgresStore
+    from agent_tui_sessions.postgres.store import PostgresStore
 
     return PostgresStore(url, folder)
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_tui.extensions.code.searching import CANDIDATES, CodeSearch, fused
-from agent_tui.models.embeddings import LocalEmbedder
+from agent_tui.models.embeddings.local import LocalEmbedder
 from agent_tui_sandboxes.code_index.mapping import repository_map
 from agent_tui_sandboxes.code_index.passages import Passage, search_words
 from tests.support.code_index import CodeBench

@@ -97,11 +97,11 @@ def serve(messages: int) -> None:
     """The measured process: a long session, then one long reply. SIGUSR1 prints its CPU time to a file."""
     import asyncio
 
-    from agent_tui import config
+    from agent_tui.config.merge import load_config
     from agent_tui.models.protocol import OnDelta, Reply, Request
     from agent_tui.models.scripted import ScriptedModel
     from agent_tui.ui.app import run_tui
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
     from agent_tui_sandboxes.workspace import Workspace
     from agent_tui_sessions.events import ModelResponse, TurnEnded, UserMessage
     from agent_tui_sessions.journal import Journal
@@ -115,7 +115,7 @@ def serve(messages: int) -> None:
             return Reply(text=text)
 
     flags = {"model": "scripted", "api_base": "http://scripted.invalid", "sandbox": "local"}
-    settings = config.load(Path.cwd(), flags | {"context_window": 10_000_000}, False)
+    settings = load_config(Path.cwd(), flags | {"context_window": 10_000_000}, False)
     launcher = Launcher(settings, Workspace.around(Path.cwd()), SteadyModel())
     journal = Journal.create(launcher.store, launcher.project)
     with launcher.store.transaction():

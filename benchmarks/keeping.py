@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.secrets.files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import search

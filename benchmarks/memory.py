@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy
 
 from agent_tui.extensions.memory.library import Library
-from agent_tui.models.embeddings import EmbedderUnavailable, LocalEmbedder
+from agent_tui.models.embeddings.local import LocalEmbedder
+from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import Draft
 from agent_tui_sessions.sqlite import SqliteStore

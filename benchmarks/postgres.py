@@ -12,14 +12,14 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.memory import search as memory_search
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import Draft
-from agent_tui_sessions.postgres import PostgresStore
+from agent_tui_sessions.postgres.store import PostgresStore
 from agent_tui_sessions.search import search
 from tests.support.logs import open_log
 from tests.support.postgres import cluster

@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from agent_tui import telemetry
 from agent_tui.models.scripted import call
+from agent_tui.telemetry import background
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.records import Charge, ToolCall, Usage
 from agent_tui_sessions.sqlite import SqliteStore
@@ -57,7 +57,7 @@ def time_exits(repo):
 def last_flush(repo, replies):
     asyncio.run(run_turn(repo, replies))
     began = time.perf_counter()
-    telemetry.shutdown()
+    background.shutdown()
     return time.perf_counter() - began
 
 

@@ -19,9 +19,11 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from agent_tui.runs import Ledger, RunSpec, dispatch
+from agent_tui.runs.broker import dispatch
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import RunSpec
 from agent_tui.testbed import Provider, say, sh
-from agent_tui_sessions.postgres import PostgresStore
+from agent_tui_sessions.postgres.store import PostgresStore
 from tests.support.fixtures import Repo
 from tests.support.postgres import cluster
 from tests.support.redis import Workers, redis_server

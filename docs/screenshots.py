@@ -10,15 +10,16 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from agent_tui import config, demo
+from agent_tui import demo
+from agent_tui.config.merge import load_config
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui.ui.app import AgentApp
 from agent_tui.ui.approval.widget import Approval
 from agent_tui.ui.chat.entries import Welcome
 from agent_tui.ui.chat.view import Chat
 from agent_tui.ui.opening import Start
-from agent_tui.ui.prompt import Prompt
-from agent_tui.wiring import Launcher
+from agent_tui.ui.prompt.widget import Prompt
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.workspace import Workspace
 
 IMAGES = Path(__file__).parent / "images"
@@ -64,7 +65,7 @@ async def answerable(pilot: Pilot[None], tool: str) -> str:
 async def shoot_demo(folder: Path, theme: str, size: tuple[int, int]) -> str:
     """The demo at the moment when its edit waits for approval."""
     launcher = Launcher(
-        config.load(folder, {"theme": theme}, False), Workspace.around(folder), ScriptedModel()
+        load_config(folder, {"theme": theme}, False), Workspace.around(folder), ScriptedModel()
     )
     async with running(launcher, Start(demo=True), size) as pilot:
         await until(lambda: not pilot.app.query_one(Prompt).is_empty)
@@ -91,7 +92,7 @@ async def shoot_plan(folder: Path) -> str:
     ]
     prices = {demo.MODEL: {"input": 0, "output": 0}}
     flags = {"mode": "plan", "model": demo.MODEL, "api_base": "http://scripted.invalid", "prices": prices}
-    launcher = Launcher(config.load(root, flags, False), Workspace.around(root), ScriptedModel(replies))
+    launcher = Launcher(load_config(root, flags, False), Workspace.around(root), ScriptedModel(replies))
     async with running(launcher, Start("Some totals are a cent short. Fix it."), (120, 28)) as pilot:
         chat = pilot.app.query_one(Chat)
         await until(lambda: len(chat.blocks) > 1)

@@ -13,7 +13,7 @@ from agent_tui.core.signals import Output
 from agent_tui.errors import UsageError
 from agent_tui.modes import meaning
 from agent_tui.settings import MODES
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions.events import ApprovalRequested, BaseEvent, ModelResponse
 from agent_tui_sessions.records import Status
 

@@ -11,7 +11,7 @@ from typing import Any
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.engine import Engine
 from agent_tui.core.extension import Extension
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 from agent_tui.wiring.worktrees import WorktreeLauncher, search_paths_relocated
 from agent_tui_sandboxes.repository.furnishing import is_by_product, relocation_into
 from agent_tui_sandboxes.repository.host_git import GitError

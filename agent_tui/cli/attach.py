@@ -59,9 +59,10 @@ def run_attach(arguments: argparse.Namespace) -> int:
 
 def _own_settings() -> "Settings":
     """For the theme and the keys. The folder that the user happens to be in has no say."""
-    from agent_tui import config, paths
+    from agent_tui import paths
+    from agent_tui.config.merge import load_config
 
-    return config.load(paths.config_folder(), {}, batch=False).settings
+    return load_config(paths.config_folder(), {}, batch=False).settings
 
 
 def _sign_in(address: "Address", wanted: str | None) -> tuple[str, "Run"]:

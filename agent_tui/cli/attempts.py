@@ -21,7 +21,8 @@ from agent_tui.extensions.checking.wording import flag_tests
 from agent_tui.formats import counted, format_cost
 from agent_tui.settings import Settings
 from agent_tui.text import clip, one_line, plain, visible
-from agent_tui.wiring import Launcher, worktrees
+from agent_tui.wiring import worktrees
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.repository.furnishing import copy_changes, users_changes
 from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.repository.patches import Baseline, apply_patch

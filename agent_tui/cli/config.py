@@ -8,10 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agent_tui import config as configuration
-from agent_tui.config import Config, sources, trust
+from agent_tui.config import sources, trust
 from agent_tui.config.masking import masked, masked_text
-from agent_tui.config.merge import show
+from agent_tui.config.merge import Config, load_config, show
 from agent_tui.text import visible
 
 from .options import add_setting_flags, settings_of
@@ -29,8 +28,8 @@ def run_config(arguments: argparse.Namespace) -> int:
     if arguments.untrust:
         trust.withdraw(root)
     elif arguments.trust:
-        trust.grant(root, configuration.load(root, {}).fingerprint)
-    config = configuration.load(root, settings_of(arguments))
+        trust.grant(root, load_config(root, {}).fingerprint)
+    config = load_config(root, settings_of(arguments))
     if arguments.json:
         rows = {
             key: {"value": masked(to_jsonable_python(value)), "source": _source(config, key)}

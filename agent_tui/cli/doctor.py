@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agent_tui import config as configuration
 from agent_tui import logs, paths
+from agent_tui.config.merge import load_config
 from agent_tui.core.lineup import Lineup
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.opening import embedder_api_base
@@ -69,7 +69,7 @@ def run_doctor(arguments: argparse.Namespace) -> int:
 def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     workspace = current_workspace()
     try:
-        config = configuration.load(workspace.root, settings_of(arguments))
+        config = load_config(workspace.root, settings_of(arguments))
         sandbox_profile(config.settings)
         settings = config.settings
         if config.untrusted:

@@ -8,9 +8,9 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
-from agent_tui import config as configuration
 from agent_tui import logs
 from agent_tui.config import mcp_entries
+from agent_tui.config.merge import load_config
 from agent_tui.errors import UsageError
 from agent_tui.text import visible
 
@@ -18,7 +18,7 @@ from .options import add_setting_flags
 from .places import current_workspace
 
 if TYPE_CHECKING:
-    from agent_tui.config import Config
+    from agent_tui.config.merge import Config
 
 
 def configure_mcp(parser: argparse.ArgumentParser) -> None:
@@ -101,7 +101,7 @@ def _pairs(texts: list[str], sign: str) -> dict[str, str]:
 
 def _config() -> "Config":
     logs.start()
-    return configuration.load(current_workspace().root, {})
+    return load_config(current_workspace().root, {})
 
 
 def _list(arguments: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from agent_tui import paths
 from agent_tui.errors import UsageError
 from agent_tui.stores import chosen_store
 from agent_tui.text import visible
-from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sessions.events import Revoked
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State

@@ -64,13 +64,13 @@ def _draft(arguments: argparse.Namespace) -> int:
 
 
 async def _ask(arguments: argparse.Namespace) -> str:
-    from agent_tui import config
+    from agent_tui.config.merge import load_config
     from agent_tui.models.client import ModelProcess
     from agent_tui.wiring.asking import ask_once
 
     from .options import settings_of
 
-    settings = config.load(current_workspace().root, settings_of(arguments)).settings
+    settings = load_config(current_workspace().root, settings_of(arguments)).settings
     model = ModelProcess.spawn()
     try:
         return await ask_once(settings, model, "role", _INSTRUCTIONS, arguments.description)

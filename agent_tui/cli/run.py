@@ -19,7 +19,7 @@ from .options import settings_of
 if TYPE_CHECKING:
     from agent_tui.batch import Job
     from agent_tui.models.protocol import Model
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
     from agent_tui_sandboxes.repository.worktrees import Worktree
     from agent_tui_sandboxes.workspace import Workspace
 
@@ -153,8 +153,8 @@ def require_terminal() -> None:
 
 def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
     """In one of our worktrees, it is that of the checkout which the worktree came from."""
-    from agent_tui import config
-    from agent_tui.wiring import Launcher
+    from agent_tui.config.merge import load_config
+    from agent_tui.wiring.launcher import Launcher
 
     from .places import current_workspace
 
@@ -165,7 +165,7 @@ def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
             workspace, root=worktree.origin, start=worktree.origin / workspace.display(workspace.start)
         )
     has_attempts = bool(getattr(arguments, "attempts", None))
-    loaded = config.load(workspace.root, settings_of(arguments), arguments.batch or has_attempts)
+    loaded = load_config(workspace.root, settings_of(arguments), arguments.batch or has_attempts)
     # Attempts are ranked by their checks, which could not run unasked without a sandbox.
     launcher = Launcher(loaded, workspace, model, sandbox_optional=not has_attempts)
     if getattr(arguments, "trust", False):

@@ -10,17 +10,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from agent_tui import paths
-from agent_tui.core.travel import Plan, Travel, fork_session
+from agent_tui.core.travel.branching import fork_session
 from agent_tui.core.travel.keeping import checkpoints_here, share_new_checkpoints
+from agent_tui.core.travel.plans import Plan
 from agent_tui.core.travel.recorder import Recorder
+from agent_tui.core.travel.travel import Travel
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.known_secrets import export_redactor
 from agent_tui.stores import chosen_store
 from agent_tui.text import visible
 from agent_tui.wiring.moving import open_here, setting_of
-from agent_tui_sandboxes.checkpoints import Change, Checkpoints
-from agent_tui_sandboxes.checkpoints.comparing import shortened
+from agent_tui_sandboxes.checkpoints.comparing import Change, shortened
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.state import State
 

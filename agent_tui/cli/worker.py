@@ -15,8 +15,8 @@ def configure_worker(parser: argparse.ArgumentParser) -> None:
 
 def run_worker(arguments: argparse.Namespace) -> int:
     from agent_tui.errors import UsageError
-    from agent_tui.runs import Ledger, configured_broker
-    from agent_tui.runs.broker import celery_app
+    from agent_tui.runs.broker import celery_app, configured_broker
+    from agent_tui.runs.ledger import Ledger
     from agent_tui.stores import chosen_store
 
     broker = configured_broker()

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.text import one_line, plain
-from agent_tui.wiring import Launcher, worktrees
+from agent_tui.wiring import worktrees
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.repository.furnishing import (
     ignored_files,
     is_by_product,

@@ -1,5 +1,1 @@
 """Settings from files, variables and flags, and how far a repository's own are trusted."""
-
-from .merge import Config, load
-
-__all__ = ["Config", "load"]

@@ -68,7 +68,7 @@ class Config:
         return now.content == self.repository.content and trust.is_trusted(self.root, now)
 
 
-def load(
+def load_config(
     root: Path, flags: Mapping[str, Any], batch: bool = False, resumed: Configured | None = None
 ) -> Config:
     user = sources.read_file(sources.user_path())

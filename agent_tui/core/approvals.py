@@ -6,7 +6,9 @@ from typing import Literal
 
 from agent_tui.errors import UsageError
 from agent_tui.text import one_line
-from agent_tui_sandboxes.rules import Grants, Policy, Rule
+from agent_tui_sandboxes.rules.grants import Grants
+from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sessions.events import ApprovalRequested, Configured, Decided, Event, Revoked
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Answer

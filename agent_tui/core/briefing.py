@@ -4,7 +4,7 @@ import asyncio
 import json
 from datetime import date
 
-from agent_tui.models.dialects import extra_tools
+from agent_tui.models.dialects.families import extra_tools
 from agent_tui.settings import Settings
 from agent_tui.text import one_line
 from agent_tui_sessions.events import Briefed, Note
@@ -14,7 +14,7 @@ from agent_tui_tools.propose_plan import ProposePlan
 from . import prompt, small_prompt
 from .caller import Caller
 from .tokens import Context
-from .travel import drift
+from .travel.drifting import drift
 from .workbench import Workbench
 from .working_memory import last_note
 

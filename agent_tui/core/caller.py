@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_tui.models.abilities import Abilities
 from agent_tui.models.catalog import ModelInfo
-from agent_tui.models.dialects import names_a_tool, translate
+from agent_tui.models.dialects.translation import names_a_tool, translate
 from agent_tui.models.protocol import DeltaKind, Message, Model, ModelError, Reply, Request
 from agent_tui.models.retries import Retrier
 from agent_tui.models.text_calls.adapter import TextCallAdapter

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from agent_tui.text import one_line
-from agent_tui_sandboxes.checkpoints import Change
+from agent_tui_sandboxes.checkpoints.comparing import Change
 from agent_tui_sessions.records import FileChange
 
 _MOST_NAMED = 10

@@ -2,8 +2,8 @@
 
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.rules import Verdict
 from agent_tui_sandboxes.rules.hosts import join_port
+from agent_tui_sandboxes.rules.verdict import Verdict
 from agent_tui_sessions.events import (
     ApprovalRequested,
     Decided,

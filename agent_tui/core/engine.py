@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Effort, Image
 from agent_tui.settings import Settings
-from agent_tui_sandboxes.repository import current_branch
+from agent_tui_sandboxes.repository.layout import current_branch
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Configured, Event, Note, Rewound
 from agent_tui_sessions.records import Answer, Mode, Status

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agent_tui.config import Config
+    from agent_tui.config.merge import Config
     from agent_tui.models.protocol import Model
     from agent_tui_sessions.events import ToolFinished, UserMessage
     from agent_tui_sessions.journal import Journal

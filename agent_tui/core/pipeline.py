@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from agent_tui import logs
-from agent_tui_sandboxes.checkpoints import Change
+from agent_tui_sandboxes.checkpoints.comparing import Change
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
 from agent_tui_sandboxes.repository.head import head_of

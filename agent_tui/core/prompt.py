@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent_tui.text import one_line
 from agent_tui_sandboxes.protocol import Sandbox
-from agent_tui_sandboxes.repository import git_state
+from agent_tui_sandboxes.repository.state import git_state
 from agent_tui_sandboxes.workspace import Workspace
 
 _MOST_NAMES = 40

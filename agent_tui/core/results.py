@@ -1,6 +1,6 @@
 """Results for calls that did not run to their end. Every call gets one, on every way out."""
 
-from agent_tui.models.dialects import named_paths
+from agent_tui.models.dialects.translation import named_paths
 from agent_tui.text import one_line
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.journal import Journal

@@ -6,14 +6,14 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
 from agent_tui_sandboxes.capabilities import Capabilities
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.protection import Protection
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.files import Files
-from agent_tui_sandboxes.network import Gateway
+from agent_tui_sandboxes.network.gateway import Gateway
 from agent_tui_sandboxes.protocol import Sandbox
 from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.repository import Committer
-from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.repository.commit import Committer
+from agent_tui_sandboxes.secrets.files import SecretFiles
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.base import Context

@@ -9,7 +9,7 @@ from agent_tui.text import clip, plain
 from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.output import output_text
 from agent_tui_sandboxes.protocol import Command
-from agent_tui_sandboxes.rules import Policy
+from agent_tui_sandboxes.rules.policy import Policy
 
 from .faults import EvalError
 from .task import Task

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent_tui import config
+from agent_tui.config.merge import load_config
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
 from agent_tui.wiring.benches import sandbox_profile
@@ -22,7 +22,7 @@ _DENIED = ["host(*)", "publish_port", "save_knowledge", "query_knowledge"]
 
 def settings_under(flags: Mapping[str, Any]) -> Settings:
     """The user's own settings with these flags. No repository has a say."""
-    settings = config.load(evals_folder("sources"), flags, batch=True).settings
+    settings = load_config(evals_folder("sources"), flags, batch=True).settings
     if settings.sandbox == "local" and flags.get("sandbox") != "local":
         raise UsageError(
             "Your settings choose `local`, where an eval would run any command unasked and could read the "

@@ -12,16 +12,10 @@ from pathlib import Path
 
 from agent_tui.errors import UsageError
 from agent_tui.project_names import EVAL_OWNER
-from agent_tui.runs import (
-    Cancel,
-    Ledger,
-    RunRecord,
-    RunSpec,
-    WrongState,
-    configured_broker,
-    dispatch,
-    settled,
-)
+from agent_tui.runs.broker import configured_broker, dispatch
+from agent_tui.runs.following import settled
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import Cancel, RunRecord, RunSpec, WrongState
 from agent_tui.stores import chosen_store
 from agent_tui_sessions.store import Store, new_id
 

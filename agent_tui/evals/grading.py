@@ -11,10 +11,10 @@ from typing import Any
 from agent_tui.core.workbench import Workbench
 from agent_tui.text import clip
 from agent_tui.wiring.benches import Callbacks, Site, make_policy, open_workbench
-from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.rules import Policy
 from agent_tui_sandboxes.rules.hosts import join_port
+from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sandboxes.workspace import Workspace
 
 from .commands import make_ready, run_command

@@ -10,8 +10,6 @@ from .bundle import import_session, write_bundle
 from .markdown import to_markdown
 from .page import to_html
 
-__all__ = ["export_session", "import_session", "to_html", "to_markdown"]
-
 _DOCUMENTS = {".md": to_markdown, ".markdown": to_markdown, ".html": to_html, ".htm": to_html}
 
 

@@ -3,10 +3,11 @@
 from agent_tui import paths
 from agent_tui.core.travel.history import writes
 from agent_tui.core.travel.keeping import checkpoints_here
-from agent_tui_sandboxes.checkpoints import Checkpoints, Comparison, unsaved
-from agent_tui_sandboxes.checkpoints.comparing import Change, describe
+from agent_tui_sandboxes.checkpoints import unsaved
+from agent_tui_sandboxes.checkpoints.comparing import Change, Comparison, describe
 from agent_tui_sandboxes.checkpoints.planning import Episode, plan_reversal
 from agent_tui_sandboxes.checkpoints.restoring import apply_edits
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.journal import Journal
 

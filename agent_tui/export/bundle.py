@@ -15,7 +15,7 @@ from typing import Any
 from agent_tui.core.travel.keeping import pack_checkpoints, share_checkpoints, unpacked_checkpoints
 from agent_tui.known_secrets import export_redactor
 from agent_tui.text import one_line
-from agent_tui_sandboxes.checkpoints import CheckpointError
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.archives import BadArchive, Format, read_archive, write_archive

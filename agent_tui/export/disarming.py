@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent_tui_sandboxes.rules import Rule
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sessions.events import (
     ApprovalRequested,
     Configured,

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints import CheckpointError, Comparison
-from agent_tui_sandboxes.checkpoints.comparing import Change, describe
-from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.comparing import Change, Comparison, describe
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError, Objects
 from agent_tui_sandboxes.checkpoints.trees import Difference, Trees, shallow
 from agent_tui_sandboxes.repository.furnishing import is_by_product
 from agent_tui_sessions.events import Event, FilesWritten, Restored, ToolFinished, ToolStarted, unwrapped

@@ -14,7 +14,7 @@ from agent_tui.known_secrets import export_redactor
 from agent_tui.models.keys import stored_keys
 from agent_tui.readings import answer_of, begins_work, warning_of
 from agent_tui.text import one_line, plain, visible
-from agent_tui_sandboxes.checkpoints import Comparison
+from agent_tui_sandboxes.checkpoints.comparing import Comparison
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sessions.events import Checked, Event, ModelResponse, TurnEnded, UserMessage
 from agent_tui_sessions.state import State

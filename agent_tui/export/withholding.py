@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from agent_tui.models.dialects import named_paths
+from agent_tui.models.dialects.translation import named_paths
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.secret_names import is_secret_path
 from agent_tui_sessions.events import (

@@ -8,14 +8,14 @@ from agent_tui.core.feed import Feed
 from agent_tui.core.signals import Progress
 
 if TYPE_CHECKING:
-    from agent_tui.models.embeddings import Embedder
+    from agent_tui.models.embeddings.protocol import Embedder
 
 _shared: "WeakKeyDictionary[Feed, Embedder]" = WeakKeyDictionary()
 
 
 def local_embedder(parts: Parts) -> "Embedder":
     """Instant. The session closes it with `close_local_embedder`."""
-    from agent_tui.models.embeddings import LocalEmbedder
+    from agent_tui.models.embeddings.local import LocalEmbedder
 
     while parts.parent:
         parts = parts.parent

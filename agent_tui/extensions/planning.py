@@ -12,7 +12,7 @@ from agent_tui_tools.ask_user import AskUser, Interviewer
 from agent_tui_tools.base import ToolError
 from agent_tui_tools.propose_plan import Planner, ProposePlan, UpdateApprovedPlan
 
-from .memory import Remembering
+from .memory.extension import Remembering
 
 PLANNING = "planning"  # the topics of our notes
 REPLANNING = "replanning"

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from agent_tui import config, paths
-from agent_tui.config import Config
+from agent_tui import paths
+from agent_tui.config.merge import Config, load_config
 from agent_tui.errors import UsageError
 from agent_tui.settings import Settings
 from agent_tui.wiring.benches import sandbox_profile
@@ -20,9 +20,9 @@ def config_of(spec: RunSpec, root: Path, resumed: Configured | None = None) -> C
         if flags.get("mode") == "plan":
             del flags["mode"]  # an approved plan has ended it, or the log still says so
         resumed = resumed.model_copy(update={"sandbox": ""})  # this machine may have another
-    loaded = config.load(root, flags, not spec.attended, resumed)
+    loaded = load_config(root, flags, not spec.attended, resumed)
     if loaded.settings.on_ask == "deny" and spec.attended:
-        loaded = config.load(root, flags, True, resumed)
+        loaded = load_config(root, flags, True, resumed)
     if loaded.settings.sandbox == "local" and flags.get("sandbox") != "local":
         raise UsageError(
             f"{loaded.origins['sandbox'][-1]} chooses the local sandbox, which an unattended run uses only "

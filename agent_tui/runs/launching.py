@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui import paths
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.models.protocol import Model
 from agent_tui.project_names import EVAL_OWNER, queued_name
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.repository.clones import is_url
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import ConnectionLost, SessionBusy, SessionError, SessionTaken

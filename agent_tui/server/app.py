@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from agent_tui.runs import NoSuchRun, WrongState
+from agent_tui.runs.records import NoSuchRun, WrongState
 from agent_tui.text import one_line
 
 from . import page

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from agent_tui.errors import UsageError
-from agent_tui.runs import (
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import (
     Cancel,
     Command,
     Decide,
-    Ledger,
     NoSuchRun,
     Resume,
     RunRecord,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_tui.runs import RunStatus
+from agent_tui.runs.records import RunStatus
 
 _METHODS = ("GET", "POST", "HEAD", "OPTIONS")
 

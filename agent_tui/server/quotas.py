@@ -1,7 +1,8 @@
 """How many runs a user may have, and how much money. A run reserves all that it may spend, until it ends."""
 
 from agent_tui.formats import counted, format_cost
-from agent_tui.runs import ACTIVE, Ledger
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import ACTIVE
 
 from .config import Limits
 from .refusals import Refusal

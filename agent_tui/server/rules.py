@@ -7,9 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from agent_tui import config as configuration
 from agent_tui.config import trust
-from agent_tui.config.merge import RULE_KEYS
+from agent_tui.config.merge import RULE_KEYS, load_config
 from agent_tui.errors import UsageError
 from agent_tui.settings import MODES, Settings
 from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
@@ -41,7 +40,7 @@ class Rules:
         """Blocking. The files are read anew, as a run that starts now would read them."""
         flags = stacked(config.settings, repository.settings)
         root = Path(os.devnull if repository.is_remote else repository.source)
-        loaded = configuration.load(root, flags, batch=True)
+        loaded = load_config(root, flags, batch=True)
         if loaded.settings.sandbox == "local" and flags.get("sandbox") != "local":
             raise UsageError(
                 f"{loaded.origins['sandbox'][0]} chooses the local sandbox, in which clients' commands would "

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from agent_tui.models.protocol import Effort
-from agent_tui.runs import RunStatus
-from agent_tui_sandboxes.rules import Rule
+from agent_tui.runs.records import RunStatus
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sessions.events import ApprovalRequested, Event
 from agent_tui_sessions.records import Mode, Usage
 

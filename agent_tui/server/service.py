@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from agent_tui.runs import Ledger
+from agent_tui.runs.ledger import Ledger
 
 from .callers import Callers
 from .config import ServerConfig

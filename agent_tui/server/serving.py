@@ -21,8 +21,10 @@ from agent_tui.errors import UsageError
 from agent_tui.extras import require
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.protocol import Model
-from agent_tui.runs import Host, Ledger, configured_broker, dispatch
+from agent_tui.runs.broker import configured_broker, dispatch
 from agent_tui.runs.chores import allow_many_open_files
+from agent_tui.runs.host import Host
+from agent_tui.runs.ledger import Ledger
 from agent_tui.stores import chosen_store
 from agent_tui_sessions.store import Store
 

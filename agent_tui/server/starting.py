@@ -12,7 +12,7 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.factory import hints_if_no_sandbox
 from agent_tui_sandboxes.repository import results
 from agent_tui_sandboxes.repository.clones import holds_password
-from agent_tui_sandboxes.rules import Rule
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.workspace import Workspace
 
 from .callers import Issuer

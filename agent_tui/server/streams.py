@@ -8,7 +8,9 @@ from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 
 from agent_tui.core.signals import Signal
-from agent_tui.runs import Ledger, RunRecord, follow
+from agent_tui.runs.following import follow
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import RunRecord
 
 from . import frames, views
 from .callers import Caller, Callers

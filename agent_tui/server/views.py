@@ -1,6 +1,6 @@
 """A run as its owner sees it. The operator's paths, endpoints and rules stay out."""
 
-from agent_tui.runs import RunRecord, RunSpec
+from agent_tui.runs.records import RunRecord, RunSpec
 
 from .schemas import Result, Run, RunSettings
 

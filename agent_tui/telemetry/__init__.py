@@ -2,7 +2,3 @@
 
 Only `sending` and what it imports load the SDK, and only once the environment asks for an export.
 """
-
-from .background import shutdown
-
-__all__ = ["shutdown"]

@@ -79,8 +79,8 @@ class Testbed:
     def _prepare(
         self, folder: str | os.PathLike[str] | None, files: Mapping[str, str | bytes], trusted: bool
     ) -> "Places":
-        from agent_tui import config
         from agent_tui.config import trust
+        from agent_tui.config.merge import load_config
 
         from .running import Places
         from .scratch import copy_kept_tools, make_workspace
@@ -95,5 +95,5 @@ class Testbed:
         if origin:
             copy_kept_tools(origin, places.state)
         if trusted:
-            trust.grant(places.config_root, config.load(places.config_root, {}).fingerprint)
+            trust.grant(places.config_root, load_config(places.config_root, {}).fingerprint)
         return places

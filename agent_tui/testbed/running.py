@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_tui import config
 from agent_tui.batch.result import result_of
 from agent_tui.config.masking import masked_text
+from agent_tui.config.merge import load_config
 from agent_tui.core.engine import Engine
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
@@ -89,7 +89,7 @@ class Run:
         self._session = journal.id
         journal.listeners.append(self._published.append)
         try:
-            loaded = config.load(self._places.config_root, self._flags, True, journal.state.configured)
+            loaded = load_config(self._places.config_root, self._flags, True, journal.state.configured)
             if loaded.untrusted:
                 wishes = one_line(masked_text("; ".join(loaded.untrusted)), 400)
                 self._notices.append(f"Left out of the repository's config until it is trusted: {wishes}")

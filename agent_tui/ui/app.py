@@ -9,7 +9,7 @@ from .main_screen import MainScreen
 from .opening import Start, open_first_session
 
 if TYPE_CHECKING:
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
 
 
 class AgentApp(Interface):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from textual.binding import Binding
 from textual.keys import Keys
 
-from .prompt import Prompt
+from .prompt.widget import Prompt
 
 
 class Action(NamedTuple):

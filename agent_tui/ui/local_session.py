@@ -10,8 +10,8 @@ from agent_tui_sessions.records import Answer, Mode
 
 from .chat.entries import Entry, Remark, Welcome
 from .panes import Panes
-from .prompt import Prompt
 from .prompt.draft import Draft
+from .prompt.widget import Prompt
 from .session import EXPLAINED, Session
 
 if TYPE_CHECKING:

@@ -8,17 +8,18 @@ from agent_tui.modes import meaning
 from agent_tui_sessions.records import Mode
 
 from .chat.entries import Welcome
-from .commands import SUMMARIES, run_command, show_detail
 from .commands.custom import Summaries
+from .commands.dispatch import run_command, show_detail
+from .commands.registry import SUMMARIES
 from .keys import KeyMap
 from .local_session import LocalSession, place_of
 from .panes import Panes
-from .prompt import Prompt
+from .prompt.widget import Prompt
 from .session_screen import SessionScreen
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine  # noqa: F401 (named in the base class)
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
 
 # What a new session takes over from the one before.
 _KEPT = {"model", "api_base", "context_window", "effort", "tool_calls", "small_model", "mode", "sandbox"}

@@ -16,7 +16,7 @@ from .approval.widget import Approval
 from .chat.entries import Entry
 from .chat.view import Chat
 from .keys import KeyMap
-from .prompt import Prompt
+from .prompt.widget import Prompt
 from .trace.view import Trace
 from .watched import Watched
 from .widgets.activity import Activity

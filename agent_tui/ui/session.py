@@ -14,7 +14,7 @@ from agent_tui_sessions.records import Answer, Mode, Status
 
 from .chat.entries import Entry, Remark
 from .panes import Panes
-from .prompt import Prompt
+from .prompt.widget import Prompt
 from .watched import Watched
 
 if TYPE_CHECKING:

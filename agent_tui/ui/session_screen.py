@@ -19,8 +19,8 @@ from .chat.entries import Remark
 from .commands.host import Level
 from .keys import SCREEN_ACTIONS, KeyMap
 from .panes import Panes
-from .prompt import Prompt
 from .prompt.draft import Draft
+from .prompt.widget import Prompt
 from .session import E, Session
 from .trace.view import Trace
 from .widgets.activity import HINT_SECONDS

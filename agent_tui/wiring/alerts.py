@@ -4,7 +4,7 @@ import subprocess
 import threading
 
 from agent_tui import paths
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.core.budgets import Overrun
 from agent_tui.core.feed import Feed
 from agent_tui.core.signals import Notice

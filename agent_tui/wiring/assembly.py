@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from agent_tui import logs
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.core.approvals import Approvals
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.caller import Caller
@@ -20,9 +20,9 @@ from agent_tui.extensions.delegation import Delegation
 from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import Logging, Tracing
 from agent_tui.text import one_line
-from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.no_sandbox import NoSandbox
-from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Note
 from agent_tui_sessions.journal import Journal

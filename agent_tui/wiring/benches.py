@@ -12,8 +12,8 @@ from agent_tui.errors import UsageError
 from agent_tui.models.keys import stored_keys
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.capabilities import Capabilities
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.protection import Protection
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import SECRET
 from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError
 from agent_tui_sandboxes.factory import open_sandbox
@@ -21,14 +21,14 @@ from agent_tui_sandboxes.files import Files
 from agent_tui_sandboxes.isolation.quarantine import Quarantine, notice
 from agent_tui_sandboxes.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.local import LocalSandbox
-from agent_tui_sandboxes.network import Gateway
+from agent_tui_sandboxes.network.gateway import Gateway
 from agent_tui_sandboxes.no_sandbox import NoSandbox
 from agent_tui_sandboxes.profiles import BUILT_IN, SandboxProfile
 from agent_tui_sandboxes.protocol import Sandbox, SandboxSpec
 from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.repository import Committer
-from agent_tui_sandboxes.rules import Policy
-from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.repository.commit import Committer
+from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.secrets.files import SecretFiles
 from agent_tui_sandboxes.secrets.rescue import SecretRescue
 from agent_tui_sandboxes.shell import Shell
 from agent_tui_sandboxes.tracking.created import CreatedFiles

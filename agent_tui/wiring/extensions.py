@@ -2,13 +2,13 @@
 
 from agent_tui.core.extension import Extension
 from agent_tui.extensions.checking import Checking
-from agent_tui.extensions.code import CodeKnowledge
+from agent_tui.extensions.code.knowledge import CodeKnowledge
 from agent_tui.extensions.conventions import Conventions
 from agent_tui.extensions.databases import Databases
 from agent_tui.extensions.hooks import Hooks
 from agent_tui.extensions.learning import Learning
-from agent_tui.extensions.mcp import McpClient
-from agent_tui.extensions.memory import Remembering
+from agent_tui.extensions.mcp.extension import McpClient
+from agent_tui.extensions.memory.extension import Remembering
 from agent_tui.extensions.planning import Planning
 from agent_tui.extensions.plugins import Plugins
 from agent_tui.extensions.small_models import SmallModels

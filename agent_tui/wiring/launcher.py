@@ -9,9 +9,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_tui import config as configuration
 from agent_tui import paths
-from agent_tui.config import Config, sources, trust
+from agent_tui.config import sources, trust
+from agent_tui.config.merge import Config, load_config
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.workspace import Workspace
 
@@ -123,7 +123,7 @@ class Launcher:
         given = {**self.config.flags, **(overrides or {})}
         flags = {key: value for key, value in given.items() if value is not None}
         resumed = journal.state.configured if journal else None
-        return configuration.load(self.workspace.root, flags, self.config.batch, resumed)
+        return load_config(self.workspace.root, flags, self.config.batch, resumed)
 
     def _journal(self, session_id: str | None) -> "Journal":
         from agent_tui_sessions.journal import Journal

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from agent_tui import config
+from agent_tui.config.merge import load_config
 from agent_tui.core.travel.keeping import adopt_checkpoints
 from agent_tui.settings import Settings
 from agent_tui_sandboxes.workspace import Workspace
@@ -35,6 +35,6 @@ def setting_of(
     home = Path(info.workspace)
     workspace = Workspace(home, home) if home != here.root and home.is_dir() else here
     flags = {"sandbox": sandbox} if sandbox else {}
-    settings = config.load(workspace.root, flags, batch=True, resumed=state.configured).settings
+    settings = load_config(workspace.root, flags, batch=True, resumed=state.configured).settings
     added = ((workspace.root / Path(name).expanduser()).resolve() for name in settings.add_dir)
     return replace(workspace, added=tuple(folder for folder in added if folder.is_dir())), settings

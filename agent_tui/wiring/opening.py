@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agent_tui import config
 from agent_tui.config.masking import masked_text
+from agent_tui.config.merge import load_config
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model
 from agent_tui.text import one_line
@@ -34,7 +34,7 @@ def launcher_in(
         inside = workspace.display(workspace.start)
         workspace = replace(workspace, root=worktree.origin, start=worktree.origin / inside)
     flags = {key: value for key, value in settings.items() if value is not None}
-    launcher = Launcher(config.load(workspace.root, flags, batch), workspace, model, sandbox_optional)
+    launcher = Launcher(load_config(workspace.root, flags, batch), workspace, model, sandbox_optional)
     return WorktreeLauncher(launcher, worktree) if worktree else launcher
 
 

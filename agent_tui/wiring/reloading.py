@@ -2,7 +2,7 @@
 
 import asyncio
 
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
 from agent_tui.extensions.conventions import Conventions, library, skills

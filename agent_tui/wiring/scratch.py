@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from agent_tui import paths
 from agent_tui.core.workbench import Workbench
 from agent_tui.settings import Settings
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sessions.events import Decided
 from agent_tui_sessions.state import State

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_tui import paths
-from agent_tui.config import Config, trust
+from agent_tui.config import trust
+from agent_tui.config.merge import Config
 from agent_tui.core.extension import Extension
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError

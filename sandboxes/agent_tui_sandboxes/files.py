@@ -18,7 +18,7 @@ from .encoding import SAMPLE_BYTES, detect, printable
 from .errors import Denied, SandboxError
 from .lookalikes import find_path
 from .paging import Page, count_lines, read_page
-from .repository import git_folders
+from .repository.layout import git_folders
 from .saving import save
 from .searching import Found, Search
 from .transaction import Operation, Transaction

@@ -8,9 +8,9 @@ from typing import get_args
 
 import pytest
 
-from agent_tui.core.travel import Travel
 from agent_tui.core.travel.keeping import drop_unused_checkpoints
-from agent_tui.export import import_session
+from agent_tui.core.travel.travel import Travel
+from agent_tui.export.bundle import import_session
 from agent_tui.stores import chosen_store
 from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import Event

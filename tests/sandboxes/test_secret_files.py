@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from agent_tui_sandboxes.secrets import SecretFiles, is_secret_path
+from agent_tui_sandboxes.secret_names import is_secret_path
+from agent_tui_sandboxes.secrets.files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
 

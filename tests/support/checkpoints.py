@@ -6,9 +6,9 @@ import subprocess
 import zlib
 from contextlib import asynccontextmanager
 
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.planning import Episode, plan_reversal
 from agent_tui_sandboxes.checkpoints.restoring import apply_edits
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 
 
 def sh(folder, command):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agent_tui.extensions.code.searching import CodeSearch
-from agent_tui.models.embeddings import EmbedderUnavailable
+from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_tools.code_service import CodeService
 from agent_tui_tools.find_symbol import FindSymbol

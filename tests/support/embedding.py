@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_tui.models import embeddings
-from agent_tui.models.embeddings import EmbedderUnavailable
+from agent_tui.models.embeddings import local
+from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sessions.memory.words import terms
 
 SYNONYMS = {"postgresql": "database", "customer": "user", "records": "data", "ship": "releases"}
@@ -51,7 +51,7 @@ class FakeEmbedder:
 def embedder(monkeypatch):
     """Stands in for the local model."""
     fake = FakeEmbedder()
-    monkeypatch.setattr(embeddings, "LocalEmbedder", lambda on_progress: fake)
+    monkeypatch.setattr(local, "LocalEmbedder", lambda on_progress: fake)
     return fake
 
 

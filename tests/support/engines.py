@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from agent_tui import config
+from agent_tui.config.merge import load_config
 from agent_tui.models.protocol import Reply
 from agent_tui.models.scripted import ScriptedModel
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 
 # With an endpoint named, no key is asked for. The scripted model never connects to it.
 DEFAULTS = {"model": "openai/gpt-4o", "api_base": "http://scripted.invalid", "sandbox": "local"}
@@ -16,7 +16,7 @@ def make_launcher(repo, replies=(), batch=False, **settings):
     """`launcher.model.requests` holds what the model was sent. A setting of None is left unset."""
     flags = {key: value for key, value in (DEFAULTS | settings).items() if value is not None}
     model = replies if isinstance(replies, ScriptedModel) else ScriptedModel(replies)
-    return Launcher(config.load(repo.path, flags, batch), repo.workspace, model, sandbox_optional=True)
+    return Launcher(load_config(repo.path, flags, batch), repo.workspace, model, sandbox_optional=True)
 
 
 async def open_engine(repo, replies=(), session=None, **settings):

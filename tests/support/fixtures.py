@@ -67,7 +67,8 @@ def no_sandbox(tmp_path):
 @pytest.fixture
 def slow_saving(monkeypatch):
     """Ignored folders of over ten files are saved in the background, and only once this event is set."""
-    from agent_tui_sandboxes.checkpoints import Checkpoints, coverage
+    from agent_tui_sandboxes.checkpoints import coverage
+    from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 
     may_save, save = threading.Event(), Checkpoints._save_the_rest
     monkeypatch.setattr(coverage, "AT_ONCE", coverage.AT_ONCE._replace(files=10))

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.network import Gateway
 from agent_tui_sandboxes.network.dialer import Internet
+from agent_tui_sandboxes.network.gateway import Gateway
 from tests.support.policies import make_policy
 
 PUBLIC = "93.184.216.34"  # never contacted: FakeInternet connects to loopback or to nothing

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.rules import Policy
+from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sandboxes.workspace import Workspace
 
 ROOT = Path("/nowhere/my project")

@@ -135,7 +135,7 @@ def store_url(postgres):
 
 @pytest.fixture
 def shared_store(store_url, home):
-    from agent_tui_sessions.postgres import PostgresStore
+    from agent_tui_sessions.postgres.store import PostgresStore
 
     with closing(PostgresStore(store_url, home)) as store:
         yield store

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 from textual import events
 from textual.app import App
 
-from agent_tui.ui.commands import SUMMARIES
-from agent_tui.ui.prompt import Prompt
+from agent_tui.ui.commands.registry import SUMMARIES
 from agent_tui.ui.prompt.menu import Menu
+from agent_tui.ui.prompt.widget import Prompt
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(32))
 

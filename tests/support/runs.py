@@ -7,7 +7,10 @@ import pytest
 
 from agent_tui import paths
 from agent_tui.models.scripted import ScriptedModel
-from agent_tui.runs import Host, Ledger, RunSpec, settled
+from agent_tui.runs.following import settled
+from agent_tui.runs.host import Host
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import RunSpec
 from tests.support.engines import DEFAULTS
 from tests.support.obedient import Obedient
 

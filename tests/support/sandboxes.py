@@ -16,7 +16,7 @@ import pytest
 from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.profiles import SandboxProfile
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
-from agent_tui_sandboxes.secrets import SecretFiles
+from agent_tui_sandboxes.secrets.files import SecretFiles
 from agent_tui_sandboxes.tracking.write_log import WriteLog
 
 DOCKER = pytest.param("docker", marks=pytest.mark.docker)

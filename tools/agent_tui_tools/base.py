@@ -11,7 +11,7 @@ from agent_tui_sandboxes.needs import Need
 
 if TYPE_CHECKING:
     from agent_tui_sandboxes.files import Files
-    from agent_tui_sandboxes.repository import Committer
+    from agent_tui_sandboxes.repository.commit import Committer
     from agent_tui_sandboxes.shell import Shell
 
     from .changing import ChangesAFile

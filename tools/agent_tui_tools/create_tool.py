@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.redaction import has_mark
-from agent_tui_sandboxes.rules import Rule
+from agent_tui_sandboxes.rules.rule import Rule
 
 from .base import Context, Prepared, Result, Tool, ToolError
 from .made.definition import DETAIL, MAX_NAME_CHARACTERS, NAME, Definition, Workshop

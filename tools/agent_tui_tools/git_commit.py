@@ -10,7 +10,7 @@ from agent_tui_sandboxes.needs import Need
 from .base import Context, Prepared, Result, Tool, ToolError
 
 if TYPE_CHECKING:
-    from agent_tui_sandboxes.repository import CommitPlan
+    from agent_tui_sandboxes.repository.commit import CommitPlan
 
 
 class GitCommit(Tool):

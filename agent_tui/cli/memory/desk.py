@@ -8,20 +8,21 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import cache, partial
 
-from agent_tui import config, paths
+from agent_tui import paths
 from agent_tui.cli.options import settings_of
 from agent_tui.cli.places import current_project, current_workspace
+from agent_tui.config.merge import load_config
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.feed import Feed
 from agent_tui.extensions.memory.library import Library
 from agent_tui.extensions.memory.opening import choose_embedder, open_memories
-from agent_tui.models import embeddings
+from agent_tui.models.embeddings import local
 from agent_tui.models.keys import stored_keys
 from agent_tui.stores import chosen_store
 from agent_tui.text import plain
 from agent_tui.wiring.alerts import run_alert
 from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.rules import Policy
+from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sessions.events import SideCall
 from agent_tui_sessions.journal import Journal
 
@@ -58,7 +59,7 @@ class ProgressLine:
 @asynccontextmanager
 async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
     workspace = current_workspace()
-    loaded = config.load(workspace.root, settings_of(arguments))
+    loaded = load_config(workspace.root, settings_of(arguments))
     settings = loaded.settings
     line = ProgressLine()
     warn_once = cache(line.warn)
@@ -74,7 +75,7 @@ async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
             budgets = Budgets(settings, journal, feed, partial(run_alert, loaded, workspace, feed))
             redactor = Redactor.from_environment(stored_keys().values())
             memories = open_memories(settings, store, paths.project_folder(project), redactor)
-            embedder = choose_embedder(settings, embeddings.LocalEmbedder(line.show), budgets, log)
+            embedder = choose_embedder(settings, local.LocalEmbedder(line.show), budgets, log)
             library = Library(memories, embedder, workspace.root, line.show, warn_once)
             policy = Policy(workspace, allow=settings.allow, deny=settings.deny, isolated=False)
             try:

@@ -100,7 +100,7 @@ def add_host_flags(parser: argparse.ArgumentParser, grace: int) -> None:
 
 
 def run_queue(arguments: argparse.Namespace) -> int:
-    from agent_tui.runs import Ledger
+    from agent_tui.runs.ledger import Ledger
     from agent_tui.stores import chosen_store
 
     action = arguments.action or "list"

@@ -13,8 +13,10 @@ from agent_tui.cli.stdin import batch_prompt
 from agent_tui.config import sources, trust
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
-from agent_tui.runs import Ledger, RunSpec, configured_broker
+from agent_tui.runs.broker import configured_broker
 from agent_tui.runs.configuring import config_of
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import RunSpec
 from agent_tui.runs.schedules import Schedules
 from agent_tui.text import one_line
 from agent_tui_sandboxes.repository import results

@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from agent_tui.cli.sessions.listing import print_json
 from agent_tui.errors import UsageError
-from agent_tui.runs import Cancel, Command, Decide, Ledger, NoSuchRun, Resume, RunRecord, Steer, WrongState
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import Cancel, Command, Decide, NoSuchRun, Resume, RunRecord, Steer, WrongState
 from agent_tui.runs.schedules import Schedule, Schedules
 from agent_tui.runs.sites import remove_stray_worktrees
 from agent_tui.text import one_line

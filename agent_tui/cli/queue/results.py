@@ -8,7 +8,8 @@ from agent_tui.cli.places import current_workspace
 from agent_tui.cli.sessions.listing import print_json
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
-from agent_tui.runs import Ledger, RunRecord, WrongState
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import RunRecord, WrongState
 from agent_tui.runs.sites import remove_stray_worktrees, remove_unused_clones
 from agent_tui.text import visible
 from agent_tui_sandboxes.repository import results

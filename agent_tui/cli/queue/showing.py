@@ -11,8 +11,11 @@ from agent_tui import left_out
 from agent_tui.cli.sessions.listing import STATUS_STYLES, age, print_json, print_rows
 from agent_tui.core.feed import Item
 from agent_tui.formats import counted, format_cost
-from agent_tui.runs import Ledger, RunRecord, configured_broker, follow
+from agent_tui.runs.broker import configured_broker
+from agent_tui.runs.following import follow
+from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.presence import live_hosts
+from agent_tui.runs.records import RunRecord
 from agent_tui.runs.schedules import Schedule, Schedules
 from agent_tui.text import one_line, plain, visible
 from agent_tui_sessions.events import ApprovalRequested

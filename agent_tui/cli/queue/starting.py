@@ -10,7 +10,8 @@ from agent_tui import logs, paths
 from agent_tui.cli.options import add_setting_flags
 from agent_tui.config import sources
 from agent_tui.formats import counted
-from agent_tui.runs import Ledger, configured_broker, dispatch
+from agent_tui.runs.broker import configured_broker, dispatch
+from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.presence import live_hosts
 from agent_tui_sessions.locks import locked
 

@@ -12,7 +12,9 @@ from agent_tui.batch import catch_signals
 from agent_tui.cli.stop import registered
 from agent_tui.formats import counted
 from agent_tui.models.client import ModelProcess
-from agent_tui.runs import Host, Ledger, NoSuchRun
+from agent_tui.runs.host import Host
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import NoSuchRun
 from agent_tui.text import one_line
 
 from .showing import say

@@ -14,9 +14,10 @@ from agent_tui import paths
 from agent_tui.cli.places import current_project, current_workspace
 from agent_tui.deletion import delete_sessions
 from agent_tui.errors import UsageError
-from agent_tui.export import export_session, import_session
+from agent_tui.export import export_session
 from agent_tui.export.applying import apply_changes
 from agent_tui.export.backup import write_backup
+from agent_tui.export.bundle import import_session
 from agent_tui.formats import counted
 from agent_tui.stores import chosen_name, is_postgres
 from agent_tui.text import one_line, visible

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from agent_tui_sandboxes.checkpoints import Change, Checkpoints, Comparison
-from agent_tui_sandboxes.checkpoints.comparing import describe, secret_changes
+from agent_tui_sandboxes.checkpoints.comparing import Change, Comparison, describe, secret_changes
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.tracking.work import Work
 from agent_tui_sessions.records import Authorship, FileChange
 

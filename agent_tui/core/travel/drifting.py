@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.comparing import change_of
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sessions.events import Event, FilesWritten, Restored
 from agent_tui_sessions.journal import Journal
 

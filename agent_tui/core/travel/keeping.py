@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from agent_tui import paths
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from agent_tui_sandboxes.checkpoints.resetting import reset_to
 from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.redaction import Redactor
 from agent_tui_sandboxes.tracking.write_log import remove_stale
 from agent_tui_sandboxes.workspace import Workspace

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agent_tui_sandboxes.checkpoints import Change
-from agent_tui_sandboxes.checkpoints.comparing import shortened
+from agent_tui_sandboxes.checkpoints.comparing import Change, shortened
 from agent_tui_sandboxes.checkpoints.trees import Difference
 from agent_tui_sessions.events import Restored
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints import Checkpoints, Snapshot
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints, Snapshot
 from agent_tui_sandboxes.checkpoints.trees import Entry
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.needs import Need

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.crashes import crash_after
 from agent_tui_sandboxes.checkpoints.objects import write_whole
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.tracking.attribution import Attribution, Mark, Scope
 from agent_tui_sandboxes.tracking.write_log import WriteLog
 from agent_tui_sessions.events import Event, ToolStarted, UserMessage, unwrapped

@@ -5,10 +5,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
 from agent_tui.text import one_line
-from agent_tui_sandboxes.checkpoints import Checkpoints, FileDiff
-from agent_tui_sandboxes.checkpoints.comparing import change_of, describe, file_diff, secret_changes, text_of
+from agent_tui_sandboxes.checkpoints.comparing import (
+    FileDiff,
+    change_of,
+    describe,
+    file_diff,
+    secret_changes,
+    text_of,
+)
 from agent_tui_sandboxes.checkpoints.planning import Reversal, as_logged, plan_reversal
 from agent_tui_sandboxes.checkpoints.restoring import apply_edits
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
 from agent_tui_sandboxes.diffs import apply_hunks, split_hunks, unified
 from agent_tui_sandboxes.repository.head import head_of

@@ -5,8 +5,8 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from agent_tui_sandboxes.checkpoints import Checkpoints
 from agent_tui_sandboxes.checkpoints.comparing import text_of
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import shallow
 from agent_tui_sandboxes.repository.furnishing import is_by_product
 from agent_tui_sandboxes.toml import parse_toml

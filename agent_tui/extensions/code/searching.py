@@ -9,7 +9,7 @@ import logging
 from collections.abc import Sequence
 from itertools import islice
 
-from agent_tui.models.embeddings import Embedder, EmbedderUnavailable
+from agent_tui.models.embeddings.protocol import Embedder, EmbedderUnavailable
 from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.code_index import passages
 from agent_tui_sandboxes.code_index.index import CodeIndex

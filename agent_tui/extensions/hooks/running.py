@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui import paths
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.core.extension import Parts
 from agent_tui.sections.hooks import Hook
 from agent_tui.text import clip, one_line, plain

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from agent_tui import paths
-from agent_tui.config import Config, mcp_json
+from agent_tui.config import mcp_json
+from agent_tui.config.merge import Config
 from agent_tui.errors import UsageError
 from agent_tui.sections.mcp import McpServer
 from agent_tui_sandboxes.environment import user_environment

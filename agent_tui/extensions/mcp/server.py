@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from agent_tui.config import Config
+from agent_tui.config.merge import Config
 from agent_tui.errors import UsageError
 from agent_tui.sections.mcp import McpServer
 from agent_tui.text import one_line

@@ -1,5 +1,1 @@
 """What the agent remembers of the project."""
-
-from .extension import Remembering
-
-__all__ = ["Remembering"]

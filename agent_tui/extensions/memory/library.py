@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent_tui.models.embeddings import Embedder, EmbedderUnavailable
+from agent_tui.models.embeddings.protocol import Embedder, EmbedderUnavailable
 from agent_tui_sandboxes import clock
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory import indexing

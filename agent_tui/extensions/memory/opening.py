@@ -11,7 +11,7 @@ from agent_tui.core.signals import Progress
 from agent_tui.extensions.embedding import local_embedder
 from agent_tui.models import catalog, providers
 from agent_tui.models.client import ModelProcess
-from agent_tui.models.embeddings import Embedder, EmbedderUnavailable
+from agent_tui.models.embeddings.protocol import Embedder, EmbedderUnavailable
 from agent_tui.models.embeddings.provider import ProviderEmbedder
 from agent_tui.models.protocol import Reply
 from agent_tui.settings import Settings

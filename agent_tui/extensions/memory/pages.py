@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from agent_tui_sandboxes.network import client
 from agent_tui_sandboxes.network.dialer import Dialer, Refusal
 from agent_tui_sandboxes.network.urls import Url
-from agent_tui_sandboxes.rules import Policy
+from agent_tui_sandboxes.rules.policy import Policy
 
 SECONDS = 15
 _GONE = (404, 410)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
-from agent_tui.runs import RunStatus
+from agent_tui.runs.records import RunStatus
 
 from ..schemas import Approvals, Decision, NewRun, Resumption, Run, RunPage, Steering
 from ..service import TheDesk, TheService

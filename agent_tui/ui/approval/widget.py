@@ -11,12 +11,12 @@ from textual.widgets import TextArea
 
 from agent_tui.errors import UsageError
 from agent_tui.ui.keys import KeyMap
-from agent_tui.ui.prompt import Prompt
 from agent_tui.ui.steps import PLAN, QUESTION
 from agent_tui.ui.widgets.pager import Place
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 
+from ..prompt.widget import Prompt
 from . import content
 from .asking import Asking, Replying
 from .guard import Guard

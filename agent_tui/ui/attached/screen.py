@@ -7,15 +7,15 @@ from agent_tui import paths
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
 from agent_tui.ui.chat.entries import Welcome
-from agent_tui.ui.commands import COMMANDS as LOCAL
 from agent_tui.ui.commands.dispatch import failures_shown, parse, run_listed
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.panes import Panes
-from agent_tui.ui.prompt import Prompt
 from agent_tui.ui.screens.detail import describe_row
 from agent_tui.ui.screens.reader import Reader
 from agent_tui.ui.session_screen import SessionScreen
 
+from ..commands.registry import COMMANDS as LOCAL
+from ..prompt.widget import Prompt
 from .commands import COMMANDS
 from .run import AttachedRun
 from .session import AttachedSession

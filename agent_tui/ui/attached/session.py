@@ -12,11 +12,11 @@ from agent_tui.remote import Client, Run, ServiceError, Unreachable
 from agent_tui.text import one_line
 from agent_tui.ui.chat.entries import Remark, Welcome
 from agent_tui.ui.panes import Panes
-from agent_tui.ui.prompt import Prompt
 from agent_tui.ui.session import Session
 from agent_tui_sessions.events import ApprovalRequested, TurnEnded, TurnResumed, UserMessage
 from agent_tui_sessions.records import Answer, Mode
 
+from ..prompt.widget import Prompt
 from .run import AttachedRun
 
 if TYPE_CHECKING:

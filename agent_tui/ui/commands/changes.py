@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from agent_tui.core.travel import FileDiff
 from agent_tui.errors import UsageError
 from agent_tui.text import clip
 from agent_tui.ui.screens.review import Review
+from agent_tui_sandboxes.checkpoints.comparing import FileDiff
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from agent_tui.core.engine import Engine
     from agent_tui.ui.watched import Watched
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
 
 Level = Literal["info", "warning", "error"]
 

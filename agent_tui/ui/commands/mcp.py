@@ -3,7 +3,8 @@
 import shlex
 
 from agent_tui.errors import UsageError
-from agent_tui.extensions.mcp import McpClient, accounts
+from agent_tui.extensions.mcp import accounts
+from agent_tui.extensions.mcp.extension import McpClient
 from agent_tui.extensions.mcp.server import Server
 from agent_tui.extensions.mcp.tools import MAX_RESULT_CHARACTERS
 from agent_tui.formats import counted

@@ -3,7 +3,7 @@
 import asyncio
 
 from agent_tui.errors import UsageError
-from agent_tui.extensions.memory import Remembering
+from agent_tui.extensions.memory.extension import Remembering
 from agent_tui.extensions.memory.library import Library
 from agent_tui.extensions.memory.wording import outcome, provenance
 from agent_tui.text import visible

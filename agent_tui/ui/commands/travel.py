@@ -3,7 +3,8 @@
 from collections.abc import Awaitable
 from dataclasses import dataclass
 
-from agent_tui.core.travel import Plan, Travel
+from agent_tui.core.travel.plans import Plan
+from agent_tui.core.travel.travel import Travel
 from agent_tui.errors import UsageError
 from agent_tui.formats import counted
 from agent_tui.ui.blocks import Block

@@ -1,5 +1,1 @@
 """Where the user types."""
-
-from .widget import Prompt
-
-__all__ = ["Prompt"]

@@ -20,7 +20,7 @@ async def symbols_for(typed: str, engine: "Engine | None") -> list[Suggestion]:
     """A choice puts in the name and its place. Attaching the whole file would mostly waste the context."""
     if engine is None or len(typed) < _SHORTEST or "/" in typed:
         return []
-    from agent_tui.extensions.code import CodeKnowledge
+    from agent_tui.extensions.code.knowledge import CodeKnowledge
 
     suggestions = []
     for found in await engine.extension(CodeKnowledge).complete_symbol(typed, MAX_OFFERED):

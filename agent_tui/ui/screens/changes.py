@@ -11,7 +11,7 @@ from .content import Prose, Span, diff, section, spaced
 from .listing import Item
 
 if TYPE_CHECKING:
-    from agent_tui.core.travel import Plan
+    from agent_tui.core.travel.plans import Plan
 
 _KINDS = {"added": ("A ", "success"), "modified": ("M ", "warning"), "deleted": ("D ", "error")}
 

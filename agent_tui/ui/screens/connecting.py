@@ -11,7 +11,7 @@ from agent_tui.models.local_servers import served_models
 from agent_tui.models.providers import LOCAL_SERVERS, Provider, local_address
 
 if TYPE_CHECKING:
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
 
 
 class Server(NamedTuple):

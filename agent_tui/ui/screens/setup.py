@@ -15,7 +15,7 @@ from .picker import Picker
 from .question import Interruption, Question
 
 if TYPE_CHECKING:
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
 
 DEMO: dict[str, Any] = {}  # known by its identity
 

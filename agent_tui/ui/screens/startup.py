@@ -9,7 +9,7 @@ from agent_tui.errors import NoModel
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
-    from agent_tui.wiring import Launcher
+    from agent_tui.wiring.launcher import Launcher
     from agent_tui_sessions.store import SessionInfo
 
 

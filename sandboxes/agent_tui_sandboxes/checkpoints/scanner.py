@@ -11,7 +11,7 @@ from ..confinement import is_protected
 from ..repository.layout import Layout
 from ..repository.preferences import git_preferences
 from ..secret_names import is_secret_file
-from ..secrets import SecretFiles
+from ..secrets.files import SecretFiles
 from ..watching import Stale, Watcher, mark
 from ..workspace import Workspace
 from .contents import UNREADABLE, UNSTEADY, Contents, uncovered

@@ -9,7 +9,8 @@ from contextlib import suppress
 
 from .. import clock
 from ..certificates import tls_context
-from ..rules import Policy, hosts
+from ..rules import hosts
+from ..rules.policy import Policy
 from .streams import Socket, Tasks
 from .upstream import UpstreamProxy, proxy_for
 

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 from .. import clock
 from ..errors import SandboxError, SandboxUnavailable
-from ..rules import Policy
+from ..rules.policy import Policy
 from . import relay
 from .dialer import Decide, Dialer, Internet, Refusal
 from .link import BrokenRelay, Channel, Link

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..checkpoints import Checkpoints
+from ..checkpoints.taking import Checkpoints
 from ..checkpoints.trees import Difference, Entry, IgnoredEntry, kept_mode, shallow
 from ..secret_names import is_secret_content, is_secret_path
 from .records import AS_CHECKPOINT, SYNCHRONIZED, UNKNOWN, Histories, History, parse

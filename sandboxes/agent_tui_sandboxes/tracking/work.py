@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..checkpoints import Checkpoints
+from ..checkpoints.taking import Checkpoints
 from ..checkpoints.trees import (
     Difference,
     Entry,

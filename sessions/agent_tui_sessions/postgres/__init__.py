@@ -1,5 +1,1 @@
 """The store that many machines share: PostgreSQL, with pgvector for memory. Needs the `postgres` extra."""
-
-from .store import PostgresStore
-
-__all__ = ["PostgresStore"]

@@ -5,7 +5,7 @@ import pytest
 
 from agent_tui import paths
 from agent_tui.cli import main
-from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sessions.events import Decided
 from agent_tui_sessions.journal import Journal
 

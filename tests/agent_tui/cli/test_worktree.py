@@ -8,7 +8,7 @@ import pytest
 from agent_tui import paths
 from agent_tui.errors import ResumeElsewhere
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.grants import Grants
 from tests.support.command_line import LOCAL, MODEL
 
 BATCH = ("--batch", *MODEL, "--output", "json")

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from agent_tui import config
 from agent_tui.config import sources
+from agent_tui.config.merge import load_config
 from agent_tui.errors import UsageError
 from agent_tui_sessions.events import Configured
 
@@ -16,7 +16,7 @@ def session(**fields):
 
 def test_flags_beat_variables_which_beat_the_repository_which_beats_the_user(repo, home, monkeypatch):
     def steps(flags):
-        loaded = config.load(repo.path, flags)
+        loaded = load_config(repo.path, flags)
         return loaded.settings.max_steps, loaded.origins["max_steps"]
 
     (home / "config.toml").write_text("max_steps = 9")
@@ -32,7 +32,7 @@ def test_rules_from_every_source_add_up(repo, home, monkeypatch):
     (home / "config.toml").write_text('deny = ["grep"]')
     monkeypatch.setenv("AGENT_TUI_DENY", "shell(echo a,b)")
     monkeypatch.setenv("AGENT_TUI_ALLOW", '["glob", "grep"]')
-    settings = config.load(repo.path, {"deny": ["glob"]}).settings
+    settings = load_config(repo.path, {"deny": ["glob"]}).settings
     assert (settings.deny, settings.allow) == (["grep", "shell(echo a,b)", "glob"], ["glob", "grep"])
 
 
@@ -41,22 +41,22 @@ def test_rules_from_every_source_add_up(repo, home, monkeypatch):
     [(False, "docker", "ask", None), (True, "docker", "auto", 500), (True, "local", "ask", 500)],
 )
 def test_the_defaults_depend_on_who_is_watching_and_on_the_sandbox(repo, batch, sandbox, mode, steps):
-    settings = config.load(repo.path, {"sandbox": sandbox}, batch).settings
+    settings = load_config(repo.path, {"sandbox": sandbox}, batch).settings
     assert (settings.mode, settings.max_steps) == (mode, steps)
 
 
 def test_a_profile_lies_over_its_file(repo, home):
     (home / "config.toml").write_text('model = "a"\nmode = "edit"\n[profiles.work]\nmodel = "b"')
-    settings = config.load(repo.path, {"profile": "work"}).settings
+    settings = load_config(repo.path, {"profile": "work"}).settings
     assert (settings.model, settings.mode) == ("b", "edit")
     with pytest.raises(UsageError, match=r"profiles\.play"):
-        config.load(repo.path, {"profile": "play"})
+        load_config(repo.path, {"profile": "play"})
 
 
 def test_a_resumed_session_keeps_what_is_not_given_anew(repo, home):
     (home / "config.toml").write_text('mode = "plan"')
     resumed = session(more={"api_base": "http://a", "deny": ["glob"], "allow": ["grep"]})
-    settings = config.load(repo.path, {"allow": ["shell"]}, resumed=resumed).settings
+    settings = load_config(repo.path, {"allow": ["shell"]}, resumed=resumed).settings
     assert (settings.mode, settings.api_base, settings.deny, settings.allow) == (
         "auto",
         "http://a",
@@ -67,16 +67,16 @@ def test_a_resumed_session_keeps_what_is_not_given_anew(repo, home):
 
 def test_a_resumed_session_does_not_send_another_model_to_its_endpoint(repo):
     resumed = session(more={"api_base": "http://a"})
-    assert config.load(repo.path, {"model": "anthropic/b"}, resumed=resumed).settings.api_base is None
+    assert load_config(repo.path, {"model": "anthropic/b"}, resumed=resumed).settings.api_base is None
 
 
 def test_auto_mode_does_not_follow_a_session_out_of_the_sandbox(repo):
-    assert config.load(repo.path, {"sandbox": "local"}, True, session()).settings.mode == "ask"
+    assert load_config(repo.path, {"sandbox": "local"}, True, session()).settings.mode == "ask"
 
 
 def test_rules_from_a_file_are_not_carried_with_the_session(repo, home):
     (home / "config.toml").write_text('allow = ["shell"]')
-    assert config.load(repo.path, {"allow": ["glob"]}).carried == {"allow": ["glob"]}
+    assert load_config(repo.path, {"allow": ["glob"]}).carried == {"allow": ["glob"]}
 
 
 @pytest.mark.parametrize(
@@ -102,20 +102,20 @@ def test_rules_from_a_file_are_not_carried_with_the_session(repo, home):
 def test_a_mistake_names_the_file_and_the_fix(repo, home, text, advice):
     (home / "config.toml").write_text(text)
     with pytest.raises(UsageError, match=re.escape(advice)) as refusal:
-        config.load(repo.path, {})
+        load_config(repo.path, {})
     assert str(home / "config.toml") in str(refusal.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_saved_on_windows_just_works(repo, home, encoding):
     (home / "config.toml").write_bytes('# café\r\ndeny = ["read(café)"]\r\n'.encode(encoding))
-    assert config.load(repo.path, {}).settings.deny == ["read(café)"]
+    assert load_config(repo.path, {}).settings.deny == ["read(café)"]
 
 
 def test_saving_a_setting_keeps_the_users_comments_and_tables(repo, home):
     (home / "config.toml").write_text("# mine\n[daily_budget]\nusd = 2\n")
     sources.save_setting("theme", "light")
-    settings = config.load(repo.path, {}).settings
+    settings = load_config(repo.path, {}).settings
     assert (settings.theme, settings.daily_budget.usd) == ("light", 2)
     assert "# mine" in (home / "config.toml").read_text()
 
@@ -131,5 +131,5 @@ def test_saving_a_setting_keeps_the_users_comments_and_tables(repo, home):
 def test_a_mistake_does_not_repeat_a_secret(repo, home, text):
     (home / "config.toml").write_text(text)
     with pytest.raises(UsageError, match="cannot be") as refusal:
-        config.load(repo.path, {})
+        load_config(repo.path, {})
     assert "Xq7" not in str(refusal.value)

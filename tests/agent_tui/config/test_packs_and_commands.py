@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agent_tui import config
 from agent_tui.config import trust
+from agent_tui.config.merge import load_config
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, run_turn
@@ -18,25 +18,25 @@ def own(home):
 
 
 def trusted(repo):
-    trust.grant(repo.path, config.load(repo.path, {}).fingerprint)
-    return config.load(repo.path, {})
+    trust.grant(repo.path, load_config(repo.path, {}).fingerprint)
+    return load_config(repo.path, {})
 
 
 def test_a_pack_tightens_and_never_loosens(repo, own):
     own('mode = "plan"\ndeny = ["grep"]\nmax_steps = 5\nmax_time = 9000\n')
-    assert config.load(repo.path, {"policy": "strict"}).settings.mode == "plan"
-    loaded = config.load(repo.path, {"policy": "ci"}, batch=True)
+    assert load_config(repo.path, {"policy": "strict"}).settings.mode == "plan"
+    loaded = load_config(repo.path, {"policy": "ci"}, batch=True)
     assert (loaded.settings.max_steps, loaded.settings.max_time, loaded.settings.on_ask) == (5, 1800, "deny")
     assert {"grep", "host(*)"} <= set(loaded.settings.deny)
     assert loaded.origins["max_time"] == ["the ci policy"]
-    assert config.load(repo.path, {"policy": "ci", "max_time": 4000}).settings.max_time == 4000
+    assert load_config(repo.path, {"policy": "ci", "max_time": 4000}).settings.max_time == 4000
 
 
 def test_an_untrusted_repository_may_choose_a_pack_but_not_replace_one(repo, own):
     repo.write({".agent-tui/config.toml": 'policy = "ci"'})
-    assert config.load(repo.path, {}).settings.policy == "ci"
+    assert load_config(repo.path, {}).settings.policy == "ci"
     own('policy = "strict"')
-    assert config.load(repo.path, {}).settings.policy == "strict"
+    assert load_config(repo.path, {}).settings.policy == "strict"
 
 
 async def test_strict_asks_despite_allow_rules_and_ci_refuses_a_push(repo):
@@ -49,7 +49,7 @@ async def test_strict_asks_despite_allow_rules_and_ci_refuses_a_push(repo):
 def test_hooks_add_up_and_trust_covers_their_scripts(repo, own):
     own(HOOK.format("mine"))
     repo.write({".agent-tui/config.toml": HOOK.format("sh hook.sh"), "hook.sh": "true"})
-    assert [hook.command for hook in config.load(repo.path, {}).settings.hooks] == ["mine"]
+    assert [hook.command for hook in load_config(repo.path, {}).settings.hooks] == ["mine"]
     loaded = trusted(repo)
     assert [loaded.repository_gave(hook) for hook in loaded.settings.hooks] == [False, True]
     assert loaded.is_still_trusted()
@@ -60,7 +60,7 @@ def test_hooks_add_up_and_trust_covers_their_scripts(repo, own):
 def test_an_untrusted_copy_of_the_users_hook_does_not_run_it_twice(repo, own):
     own(HOOK.format("mine"))
     repo.write({".agent-tui/config.toml": HOOK.format("mine")})
-    assert len(config.load(repo.path, {}).settings.hooks) == 1
+    assert len(load_config(repo.path, {}).settings.hooks) == 1
 
 
 def test_each_entry_of_mcp_json_stands_or_falls_alone(repo):

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from agent_tui import config
 from agent_tui.config import trust
+from agent_tui.config.merge import load_config
 from agent_tui.core.signals import Notice
 from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.rules.rulebook import RuleList
@@ -38,34 +38,34 @@ def trust_now(repo):
 )
 def test_what_could_loosen_waits_for_trust(repo, home, line):
     (home / "config.toml").write_text("max_cost = 5")
-    own = config.load(repo.path, {}).settings
+    own = load_config(repo.path, {}).settings
     repo.write({CONFIG: line})
-    untrusted = config.load(repo.path, {})
+    untrusted = load_config(repo.path, {})
     assert (untrusted.settings, len(untrusted.untrusted)) == (own, 1)
     trust_now(repo)
-    trusted = config.load(repo.path, {})
+    trusted = load_config(repo.path, {})
     assert trusted.settings != own
     assert not trusted.untrusted
 
 
 def test_what_tightens_holds_without_trust(repo):
     repo.write({CONFIG: 'deny = ["shell"]\nmode = "plan"\nmax_steps = 3\nsandbox_profile = "read-only"'})
-    loaded = config.load(repo.path, {})
+    loaded = load_config(repo.path, {})
     assert (loaded.settings.deny, loaded.settings.mode, loaded.settings.max_steps) == (["shell"], "plan", 3)
     assert not loaded.untrusted
 
 
 def test_tighter_is_measured_against_this_run(repo):
     repo.write({CONFIG: 'mode = "edit"\nmax_steps = 9999'})
-    in_batch = config.load(repo.path, {}, batch=True).settings
+    in_batch = load_config(repo.path, {}, batch=True).settings
     assert (in_batch.mode, in_batch.max_steps) == ("edit", 500)
-    assert config.load(repo.path, {"sandbox": "local"}, batch=True).settings.mode == "ask"
+    assert load_config(repo.path, {"sandbox": "local"}, batch=True).settings.mode == "ask"
 
 
 def test_a_repository_cannot_pick_a_looser_profile_of_the_users(repo, home):
     (home / "config.toml").write_text('[profiles.wild]\nmode = "auto"')
     repo.write({CONFIG: 'profile = "wild"\n[profiles.default]\nallow = ["shell"]'})
-    settings = config.load(repo.path, {}).settings
+    settings = load_config(repo.path, {}).settings
     assert (settings.mode, settings.allow) == ("ask", [])
 
 
@@ -74,9 +74,9 @@ def test_a_change_to_the_config_or_to_what_it_starts_asks_again(repo, changed):
     repo.write({CONFIG: 'budget_alert = "sh \'ci/my alert.sh\'"\nimage = "devcontainer"\n'})
     repo.write({"ci/my alert.sh": "", ".devcontainer/Dockerfile": ""})
     trust_now(repo)
-    assert not config.load(repo.path, {}).untrusted
+    assert not load_config(repo.path, {}).untrusted
     repo.write({changed: repo.read(changed) + b"# more\n"})
-    assert config.load(repo.path, {}).untrusted
+    assert load_config(repo.path, {}).untrusted
 
 
 def test_trust_is_for_what_was_shown_not_for_what_came_later(repo):
@@ -90,7 +90,7 @@ def test_trust_can_be_withdrawn(repo):
     repo.write({CONFIG: 'allow = ["shell"]'})
     trust_now(repo)
     trust.withdraw(repo.path)
-    assert config.load(repo.path, {}).settings.allow == []
+    assert load_config(repo.path, {}).settings.allow == []
 
 
 async def test_a_trusted_alert_script_runs_only_while_it_is_unchanged(repo, store):
@@ -123,7 +123,7 @@ def test_trust_covers_what_a_command_runs_but_not_what_it_logs(repo, command, ch
     repo.write({CONFIG: f"budget_alert = '{command}'", changed: "before"})
     trust_now(repo)
     repo.write({changed: "after"})
-    assert bool(config.load(repo.path, {}).untrusted) == asks_again
+    assert bool(load_config(repo.path, {}).untrusted) == asks_again
 
 
 def test_a_nested_repository_keeps_the_restrictions_of_the_one_around_it(repo):
@@ -132,7 +132,7 @@ def test_a_nested_repository_keeps_the_restrictions_of_the_one_around_it(repo):
     trust_now(repo)
     repo.git("init", "-q", "sub")
     inner = Workspace.around(repo.path / "sub")
-    settings = config.load(inner.root, {}).settings
+    settings = load_config(inner.root, {}).settings
     deny = RuleList("deny", map(Rule.parse, settings.deny), inner)
     assert deny.for_path("read", inner.root / "a.csv") and deny.for_path("write", inner.root / "b.csv")
     assert not deny.for_path("read", inner.root / "b.csv")

@@ -7,7 +7,7 @@ import pytest
 from agent_tui.core.signals import Output
 from agent_tui.models.protocol import Reply
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.checkpoints import CheckpointError
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sessions.events import Decided, ToolFinished, ToolStarted
 from agent_tui_sessions.records import ToolCall
 from agent_tui_tools.registry import Registry

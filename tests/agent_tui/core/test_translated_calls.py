@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agent_tui.acp.permissions import shown
-from agent_tui.core.travel import Travel
+from agent_tui.core.travel.travel import Travel
 from agent_tui.export.withholding import withhold_secret_files
 from agent_tui.models.scripted import call, say
 from agent_tui.ui.approval.content import hunks

@@ -7,7 +7,7 @@ import pytest
 from agent_tui.evals.golden_set import load_set
 from agent_tui.evals.layers import files_in
 from agent_tui.models.scripted import call, say
-from agent_tui.runs import Ledger
+from agent_tui.runs.ledger import Ledger
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.evals import UNSANDBOXED
 from tests.support.runs import spec_for, work_off

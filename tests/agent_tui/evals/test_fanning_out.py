@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from agent_tui.project_names import EVAL_OWNER
-from agent_tui.runs import Ledger
+from agent_tui.runs.ledger import Ledger
 from agent_tui.stats.gathering import gather
 from tests.support.command_line import MODEL, wait_until
 from tests.support.evals import SOLVE, UNSANDBOXED, write_task

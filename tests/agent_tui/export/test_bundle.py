@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui import config
-from agent_tui.core.travel import Travel
-from agent_tui.export import bundle, export_session, import_session
+from agent_tui.config.merge import load_config
+from agent_tui.core.travel.travel import Travel
+from agent_tui.export import bundle, export_session
+from agent_tui.export.bundle import import_session
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.archives import BadArchive
 from agent_tui_sessions.errors import SessionError
@@ -127,8 +128,8 @@ def test_no_looser_setting_comes_along(store, laptop, repo, file):
         Decided(step=0, allowed=True, by="user", granted=["net(*)"]),
     ]
     state, notes = carry(store, laptop, repo, file, events)
-    own = config.load(repo.path, {"deny": ["shell(rm *)"]}).settings
-    assert config.load(repo.path, {}, resumed=state.configured).settings == own
+    own = load_config(repo.path, {"deny": ["shell(rm *)"]}).settings
+    assert load_config(repo.path, {}, resumed=state.configured).settings == own
     assert state.configured.start == "."
     assert state.grants == [] and not any(isinstance(event, Routed) for event in state.log)
     assert all(word in notes for word in ("mode auto", "sandbox local", "api_base", "add_dir", "net(*)"))
@@ -137,7 +138,7 @@ def test_no_looser_setting_comes_along(store, laptop, repo, file):
 def test_a_strict_mode_comes_along(store, laptop, repo, file):
     events = [Configured(workspace="/ci", model="m", mode="plan", sandbox="docker")]
     state, _ = carry(store, laptop, repo, file, events)
-    assert config.load(repo.path, {}, batch=True, resumed=state.configured).settings.mode == "plan"
+    assert load_config(repo.path, {}, batch=True, resumed=state.configured).settings.mode == "plan"
 
 
 ASKED = [

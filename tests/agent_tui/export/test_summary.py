@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from agent_tui.export.summary import MAX_BYTES, summarise
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.journal import Journal

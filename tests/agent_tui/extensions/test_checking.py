@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.core.signals import Notice
-from agent_tui.core.travel import Travel
+from agent_tui.core.travel.travel import Travel
 from agent_tui.extensions import checking
 from agent_tui.extensions.checking.changes import is_test_path
 from agent_tui.extensions.checking.suggesting import find_test_command

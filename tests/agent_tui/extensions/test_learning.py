@@ -1,6 +1,7 @@
-from agent_tui.core.travel import Travel
+from agent_tui.core.travel.travel import Travel
 from agent_tui.deletion import delete_sessions
-from agent_tui.export import export_session, import_session
+from agent_tui.export import export_session
+from agent_tui.export.bundle import import_session
 from agent_tui.extensions.learning import MAX_LIST_CHARACTERS, SUGGESTION, WARNING
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note

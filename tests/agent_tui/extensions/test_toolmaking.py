@@ -3,9 +3,10 @@ import json
 
 import pytest
 
-from agent_tui.core.travel import Travel
+from agent_tui.core.travel.travel import Travel
 from agent_tui.deletion import delete_sessions
-from agent_tui.export import export_session, import_session
+from agent_tui.export import export_session
+from agent_tui.export.bundle import import_session
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui.models.dialects import extra_tools, translate
-from agent_tui.models.dialects.families import FAMILIES
+from agent_tui.models.dialects.families import FAMILIES, extra_tools
+from agent_tui.models.dialects.translation import translate
 from agent_tui_sessions.records import ToolCall
 from agent_tui_tools import catalogue
 from agent_tui_tools.registry import Registry

@@ -3,8 +3,7 @@ import ssl
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.runs import configured_broker
-from agent_tui.runs.broker import celery_app
+from agent_tui.runs.broker import celery_app, configured_broker
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,11 @@ import pytest
 
 from agent_tui.core.signals import Delta, Notice
 from agent_tui.models.scripted import call, say
-from agent_tui.runs import Cancel, Decide, Ledger, Resume, RunRecord, Steer, follow, relay, settled
+from agent_tui.runs import relay
 from agent_tui.runs.claims import SUSPECT, Claim
+from agent_tui.runs.following import follow, settled
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import Cancel, Decide, Resume, RunRecord, Steer
 from agent_tui_sessions.errors import GO_ON, ConnectionLost, StoreError
 from agent_tui_sessions.events import BaseEvent, Decided, ToolFinished, TurnEnded, UserMessage
 from agent_tui_sessions.records import Answer

@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.runs import Cancel, Decide, Ledger, NoSuchRun, Resume, RunSpec, Steer, WrongState, mail
+from agent_tui.runs import mail
 from agent_tui.runs.claims import Claim, Ending, Lost, due_runs
+from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.presence import MAX_CRASHES, Presence, live_hosts, recover_runs
+from agent_tui.runs.records import Cancel, Decide, NoSuchRun, Resume, RunSpec, Steer, WrongState
 from agent_tui.runs.schedules import Schedules
 from agent_tui_sandboxes.repository.results import Work
 from agent_tui_sessions.errors import NewerFormat

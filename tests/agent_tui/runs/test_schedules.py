@@ -6,7 +6,8 @@ from threading import Barrier
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.runs import Ledger, NoSuchRun, RunSpec
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import NoSuchRun, RunSpec
 from agent_tui.runs.schedules import Schedules, next_firing
 
 SPEC = RunSpec(repository="/srv/shop", prompt="Update the dependencies.")

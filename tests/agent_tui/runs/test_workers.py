@@ -7,9 +7,11 @@ from contextlib import suppress
 
 import pytest
 
-from agent_tui.runs import Host, Ledger, dispatch, settled
-from agent_tui.runs.broker import celery_app, queue_name
+from agent_tui.runs.broker import celery_app, dispatch, queue_name
 from agent_tui.runs.consuming import consuming
+from agent_tui.runs.following import settled
+from agent_tui.runs.host import Host
+from agent_tui.runs.ledger import Ledger
 from agent_tui_sessions.events import ToolFinished
 from tests.support.collector import collecting
 from tests.support.command_line import wait_until

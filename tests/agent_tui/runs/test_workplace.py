@@ -4,7 +4,8 @@ import shutil
 from agent_tui import paths
 from agent_tui.deletion import delete_sessions
 from agent_tui.models.scripted import call
-from agent_tui.runs import Cancel, Decide, Resume, sites
+from agent_tui.runs import sites
+from agent_tui.runs.records import Cancel, Decide, Resume
 from agent_tui_sandboxes.isolation.dependencies import Dependencies
 from agent_tui_sandboxes.isolation.toolchains import find_toolchains
 from agent_tui_sandboxes.repository.results import bring_branch

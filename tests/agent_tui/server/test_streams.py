@@ -6,7 +6,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from agent_tui.models.scripted import call, say
-from agent_tui.runs import Ledger
+from agent_tui.runs.ledger import Ledger
 from agent_tui.server import frames, streams
 from agent_tui.server.callers import Caller
 from agent_tui.server.config import ServerConfig

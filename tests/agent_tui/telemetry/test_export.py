@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from agent_tui import logs, telemetry
+from agent_tui import logs
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
 from agent_tui.telemetry import background, environment
@@ -23,7 +23,7 @@ READ = [call("read_file", path="README.md"), say()]
 
 def batch(agent, *flags, replies=READ):
     run = agent("-p", *MODEL, *LOCAL, "--output", "json", *flags, replies=replies)
-    telemetry.shutdown()
+    background.shutdown()
     return run
 
 
@@ -106,7 +106,7 @@ async def test_many_sessions_share_one_exporter_and_keep_their_traces_apart(repo
     before = set(threading.enumerate())
     engines = await asyncio.gather(*(run_turn(repo, READ) for _ in range(4)))
     assert [thread.name for thread in set(threading.enumerate()) - before].count("telemetry") == 1
-    telemetry.shutdown()
+    background.shutdown()
     pairs = {(span.attributes["gen_ai.conversation.id"], span.trace_id) for span in collector.spans}
     assert sorted(session for session, _ in pairs) == sorted(engine.id for engine in engines)
     assert len({trace for _, trace in pairs}) == 4 and len(collector.spans) == 16

@@ -7,7 +7,7 @@ from agent_tui.core import signals
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
 from agent_tui.ui.opening import Start
-from agent_tui.wiring import Launcher
+from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions.events import ModelResponse, Restored, Rewound, TurnEnded, UserMessage
 from agent_tui_sessions.records import FileChange, Usage
 from tests.support.engines import next_approval, opened, run_turn

@@ -8,7 +8,8 @@ import agent_tui
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui.project_names import EVAL_OWNER
-from agent_tui.runs import Decide, Ledger
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import Decide
 from agent_tui.wiring.opening import launcher_in
 from agent_tui_sandboxes.errors import Denied, NoSandboxFound
 from agent_tui_sandboxes.protocol import Command

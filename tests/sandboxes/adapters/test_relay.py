@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from agent_tui_sandboxes.network import Gateway
-from agent_tui_sandboxes.rules import Policy
+from agent_tui_sandboxes.network.gateway import Gateway
+from agent_tui_sandboxes.rules.policy import Policy
 from tests.support.sandboxes import BWRAP, DOCKER, DOCKER_IN_A_VM, until
 
 

@@ -2,9 +2,8 @@ import random
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints import CheckpointError
 from agent_tui_sandboxes.checkpoints.collecting import reachable
-from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError, Objects
 from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
 from agent_tui_sandboxes.checkpoints.trees import Trees
 from tests.support.checkpoints import stored

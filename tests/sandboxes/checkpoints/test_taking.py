@@ -8,9 +8,10 @@ import sys
 import pytest
 
 from agent_tui_sandboxes import watching
-from agent_tui_sandboxes.checkpoints import CheckpointError, contents, objects
+from agent_tui_sandboxes.checkpoints import contents, objects
 from agent_tui_sandboxes.checkpoints.budget import Amount
 from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import listed, picture, recording, sh
 

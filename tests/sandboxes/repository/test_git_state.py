@@ -1,7 +1,8 @@
 import subprocess
 import sys
 
-from agent_tui_sandboxes.repository import current_branch, git_folders, git_state
+from agent_tui_sandboxes.repository.layout import current_branch, git_folders
+from agent_tui_sandboxes.repository.state import git_state
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
 

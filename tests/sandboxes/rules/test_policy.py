@@ -6,8 +6,10 @@ import pytest
 
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.rules import Grants, Policy, Rule
+from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.rules.hosts import REGISTRIES
+from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.policies import ROOT, judge_command, make_policy
 

@@ -6,7 +6,7 @@ import pytest
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.search import Meaning
-from agent_tui_sessions.postgres import PostgresStore
+from agent_tui_sessions.postgres.store import PostgresStore
 from tests.support.embedding import FakeEmbedder, vector_of
 from tests.support.logs import turn, write_log
 from tests.support.memories import add, found, index

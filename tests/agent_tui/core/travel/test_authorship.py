@@ -8,7 +8,8 @@ import pytest
 from agent_tui.core.travel import recorder
 from agent_tui.core.travel.keeping import drop_unused_checkpoints
 from agent_tui.deletion import delete_sessions
-from agent_tui.export import export_session, import_session
+from agent_tui.export import export_session
+from agent_tui.export.bundle import import_session
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.tracking import tracker
 from agent_tui_sessions.events import FilesWritten

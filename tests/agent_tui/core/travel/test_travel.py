@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from agent_tui.core.travel import drift
 from agent_tui.core.travel.compare import first_difference
+from agent_tui.core.travel.drifting import drift
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.checkpoints.taking import Checkpoints
 from agent_tui_sandboxes.diffs import split_hunks
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Configured, ModelResponse, ToolStarted, UserMessage

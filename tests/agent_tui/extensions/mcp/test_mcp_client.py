@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from agent_tui import logs
-from agent_tui.extensions.mcp import McpClient, names
+from agent_tui.extensions.mcp import names
+from agent_tui.extensions.mcp.extension import McpClient
 from agent_tui.models.scripted import call, say
 from tests.support import mcp_fake
 from tests.support.command_line import wait_until

@@ -9,7 +9,9 @@ import signal
 import pytest
 
 from agent_tui.models.client import ModelProcess
-from agent_tui.models.embeddings import EmbedderUnavailable, LocalEmbedder, local
+from agent_tui.models.embeddings import local
+from agent_tui.models.embeddings.local import LocalEmbedder
+from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui.models.embeddings.provider import ProviderEmbedder
 from agent_tui.models.protocol import EmbeddingRequest, Reply
 from agent_tui.models.scripted import ScriptedModel, call

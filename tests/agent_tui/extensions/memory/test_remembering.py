@@ -4,7 +4,7 @@ import json
 import pytest
 
 from agent_tui.core.signals import Notice
-from agent_tui.extensions.memory import Remembering
+from agent_tui.extensions.memory.extension import Remembering
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ApprovalRequested, Compacted, Decided, Note, Rewound, ToolFinished
 from agent_tui_sessions.memory.records import Draft

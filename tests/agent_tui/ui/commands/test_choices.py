@@ -2,7 +2,7 @@ import os
 import tomllib
 
 from agent_tui.models.protocol import ModelError
-from agent_tui_sandboxes.rules import Grants
+from agent_tui_sandboxes.rules.grants import Grants
 from tests.support.engines import make_launcher
 from tests.support.interface import interface
 from tests.support.screens import answer, command

@@ -3,7 +3,7 @@ from dataclasses import replace
 from agent_tui import paths
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import say
-from agent_tui.ui.commands import COMMANDS
+from agent_tui.ui.commands.registry import COMMANDS
 from tests.support.engines import run_turn
 from tests.support.interface import interface
 from tests.support.screens import after_work, answer, command
