@@ -11,13 +11,13 @@ from typing import Any
 from agent_tui.batch.result import result_of
 from agent_tui.core import signals
 from agent_tui.core.engine import Engine
+from agent_tui.core.event_bus import Item
 from agent_tui.core.extension import Extension
-from agent_tui.core.feed import Item
 from agent_tui.errors import UsageError
-from agent_tui.extensions.checking.wording import verdict
+from agent_tui.extensions.checks.messages import verdict
 from agent_tui.models.client import ModelProcess
-from agent_tui.stores import chosen_store
-from agent_tui.wiring.opening import launcher_in, untrusted_warning
+from agent_tui.wiring.open_folder import launcher_in, untrusted_warning
+from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sessions import events as logged
 from agent_tui_sessions.errors import SessionError, StoreError

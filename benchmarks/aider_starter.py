@@ -18,7 +18,7 @@ from pathlib import Path
 
 from agent_tui.evals.conditions import trial_flags
 from agent_tui.evals.golden_set import STARTER, load_set
-from agent_tui.evals.grading import grade, with_answer
+from agent_tui.evals.grader import grade, with_answer
 from agent_tui.evals.layers import build_start
 from agent_tui.evals.patches import changes_since, snapshot
 from agent_tui.evals.task import Task, Variant

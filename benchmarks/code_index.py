@@ -19,10 +19,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_tui.extensions.code.searching import CANDIDATES, CodeSearch, fused
+from agent_tui.extensions.code.search import CANDIDATES, CodeSearch, fused
 from agent_tui.models.embeddings.local import LocalEmbedder
-from agent_tui_sandboxes.code_index.mapping import repository_map
 from agent_tui_sandboxes.code_index.passages import Passage, search_words
+from agent_tui_sandboxes.code_index.repo_map import repository_map
 from tests.support.code_index import CodeBench
 
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)

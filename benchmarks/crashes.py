@@ -118,7 +118,7 @@ def main():
     arguments = parser.parse_args()
     chance = random.Random(arguments.seed)
     # Loaded once, ahead of the forks.
-    import_module("agent_tui.wiring.assembly")
+    import_module("agent_tui.wiring.engine")
     lookup(DEFAULTS["model"])
     totals = Counter()
     with tempfile.TemporaryDirectory() as folder:

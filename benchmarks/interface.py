@@ -97,7 +97,7 @@ def serve(messages: int) -> None:
     """The measured process: a long session, then one long reply. SIGUSR1 prints its CPU time to a file."""
     import asyncio
 
-    from agent_tui.config.merge import load_config
+    from agent_tui.config.loader import load_config
     from agent_tui.models.protocol import OnDelta, Reply, Request
     from agent_tui.models.scripted import ScriptedModel
     from agent_tui.ui.app import run_tui

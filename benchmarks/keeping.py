@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.secrets.files import SecretFiles
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
+from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import search

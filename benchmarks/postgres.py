@@ -12,8 +12,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
-from agent_tui_sandboxes.checkpoints.taking import Checkpoints
+from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.memory import search as memory_search

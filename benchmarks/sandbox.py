@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from agent_tui_sandboxes.backends.factory import open_sandbox
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.protocol import Command, Sandbox, SandboxSpec
 from agent_tui_sandboxes.workspace import Workspace
 

@@ -15,8 +15,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent_tui.stores import chosen_store
 from agent_tui.testbed import Answer, Provider, call, sh
+from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.journal import Journal
 from benchmarks.checkpoints import create_project
 from benchmarks.resume import long_session

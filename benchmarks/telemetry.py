@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from agent_tui.models.scripted import call
-from agent_tui.telemetry import background
+from agent_tui.telemetry import exporter
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.records import Charge, ToolCall, Usage
 from agent_tui_sessions.sqlite import SqliteStore
@@ -57,7 +57,7 @@ def time_exits(repo):
 def last_flush(repo, replies):
     asyncio.run(run_turn(repo, replies))
     began = time.perf_counter()
-    background.shutdown()
+    exporter.shutdown()
     return time.perf_counter() - began
 
 

@@ -7,11 +7,11 @@ import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from agent_tui_sandboxes.backends.factory import open_sandbox
+from agent_tui_sandboxes.checkpoints.tracking import tracker
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.factory import open_sandbox
 from agent_tui_sandboxes.protocol import Command, Sandbox, SandboxSpec
-from agent_tui_sandboxes.tracking import tracker
-from agent_tui_sandboxes.tracking.write_log import WriteLog
 from agent_tui_sandboxes.workspace import Workspace
 
 WRITE = "mkdir {0}; for n in $(seq 5000); do echo $n > {0}/$n; done"

@@ -11,14 +11,14 @@ from pathlib import Path
 from textual.pilot import Pilot
 
 from agent_tui import demo
-from agent_tui.config.merge import load_config
+from agent_tui.config.loader import load_config
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui.ui.app import AgentApp
 from agent_tui.ui.approval.widget import Approval
 from agent_tui.ui.chat.entries import Welcome
 from agent_tui.ui.chat.view import Chat
-from agent_tui.ui.opening import Start
 from agent_tui.ui.prompt.widget import Prompt
+from agent_tui.ui.startup import Start
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.workspace import Workspace
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from acp import schema
 
-from agent_tui.text import visible
-from agent_tui_sandboxes.diffs import split_lines
+from agent_tui.util.text import visible
+from agent_tui_sandboxes.files.diffs import split_lines
 
 Content = (
     schema.ContentToolCallContent

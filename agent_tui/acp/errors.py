@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from acp import RequestError
 
-from agent_tui import logs
 from agent_tui.errors import UsageError
+from agent_tui.util import logs
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 

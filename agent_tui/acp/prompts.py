@@ -8,11 +8,11 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from agent_tui.core import attachments
-from agent_tui.core.workbench import Workbench
+from agent_tui.core.tool_environment import Workbench
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
-from agent_tui.text import decode_for_model
-from agent_tui_sandboxes.documents.images import image_type
+from agent_tui.util.text import decode_for_model
+from agent_tui_sandboxes.readers.images import image_type
 
 from .content import fenced
 

@@ -6,18 +6,18 @@ from contextlib import suppress
 
 from acp import Client, RequestError, schema
 
-from agent_tui import logs
+from agent_tui.config.modes import meaning
+from agent_tui.config.settings import MODES
 from agent_tui.core.engine import Engine
-from agent_tui.core.feed import Item
+from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Output
 from agent_tui.errors import UsageError
-from agent_tui.modes import meaning
-from agent_tui.settings import MODES
+from agent_tui.util import logs
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions.events import ApprovalRequested, BaseEvent, ModelResponse
 from agent_tui_sessions.records import Status
 
-from .asking import Asker
+from .approvals import Asker
 from .errors import FAILED
 from .prompts import Block, Message
 from .updates import Translator, Update, remark

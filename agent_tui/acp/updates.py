@@ -6,14 +6,14 @@ from uuid import uuid4
 from acp import schema
 
 from agent_tui.core.engine import Engine
-from agent_tui.core.feed import Item
+from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Delta, Notice, Output, Progress, Signal, Thinking
-from agent_tui.formats import format_seconds
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
+from agent_tui.util.units import format_seconds
 from agent_tui_sessions import events
 from agent_tui_sessions.records import PlanStep
 
-from . import calls, permissions
+from . import permissions, tool_calls
 from .content import text_block
 
 Update = (
@@ -72,7 +72,7 @@ class Translator:
         """An update replaces all of a call's content, so output is gathered and sent now and then."""
         while self._unsent:
             step = self._unsent.pop()
-            yield calls.running(step, self._output[step])
+            yield tool_calls.running(step, self._output[step])
 
     def _signal(self, signal: Signal) -> Iterator[Update]:
         match signal:
@@ -82,7 +82,9 @@ class Translator:
                 self._streamed.add(signal.kind)
                 yield _chunk(signal.kind, signal.text)
             case Output() if signal.step in self._output:
-                self._output[signal.step] = (self._output[signal.step] + signal.text)[-calls.MAX_OUTPUT :]
+                self._output[signal.step] = (self._output[signal.step] + signal.text)[
+                    -tool_calls.MAX_OUTPUT :
+                ]
                 self._unsent.add(signal.step)
             case Notice():
                 yield remark(signal.text)
@@ -115,7 +117,7 @@ class Translator:
             case events.ApprovalRequested() | events.Decided():
                 yield from self._card(event)
             case events.Checked():
-                yield calls.checked(event)
+                yield tool_calls.checked(event)
             case events.TurnEnded(status="limit" | "check_failed", error=str(why)):
                 yield remark(why)
             case events.TurnEnded(warning=str(warning)):
@@ -132,11 +134,11 @@ class Translator:
     def _step(self, event: events.Event, parent: int | None) -> Iterator[Update]:
         match event:
             case events.ModelResponse():
-                yield from (calls.announced(call, self._root, parent) for call in event.calls)
+                yield from (tool_calls.announced(call, self._root, parent) for call in event.calls)
             case events.ToolStarted():
-                yield calls.started(event, parent)
+                yield tool_calls.started(event, parent)
             case events.ToolFinished():
-                yield calls.finished(event, self._root, parent)
+                yield tool_calls.finished(event, self._root, parent)
 
     def _card(self, event: events.ApprovalRequested | events.Decided) -> Iterator[Update]:
         if isinstance(event, events.Decided):
@@ -148,8 +150,8 @@ class Translator:
             self._cards.add(event.seq)
             yield schema.ToolCallStart(
                 tool_call_id=permissions.card_id(event.seq),
-                title=calls.title_of(event.tool, event.title),
-                kind=calls.kind_of(event.tool),
+                title=tool_calls.title_of(event.tool, event.title),
+                kind=tool_calls.kind_of(event.tool),
                 status="pending",
             )
 

@@ -6,11 +6,11 @@ import sys
 from collections.abc import AsyncIterator
 from typing import TextIO
 
-from agent_tui.core.feed import Item
+from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Notice, Progress
-from agent_tui.extensions.checking.wording import verdict
-from agent_tui.formats import format_seconds, uncovered_line
-from agent_tui.text import one_line, plain
+from agent_tui.extensions.checks.messages import verdict
+from agent_tui.util.text import one_line, plain
+from agent_tui.util.units import format_seconds, uncovered_line
 from agent_tui_sessions.events import (
     BaseEvent,
     Checked,

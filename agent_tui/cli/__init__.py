@@ -22,10 +22,10 @@ COMMANDS = {
     "login": Entry("login", "keep a provider's key in the system keyring"),
     "permissions": Entry("permissions", "list or revoke standing approvals"),
     "sessions": Entry("sessions", "list, show, search, export, import or delete sessions"),
-    "undo": Entry("travel", "take back the file changes of the last turn"),
-    "redo": Entry("travel", "put back what undo took back"),
-    "rewind": Entry("travel", "return files and conversation to a step"),
-    "fork": Entry("travel", "copy a session up to a step"),
+    "undo": Entry("history", "take back the file changes of the last turn"),
+    "redo": Entry("history", "put back what undo took back"),
+    "rewind": Entry("history", "return files and conversation to a step"),
+    "fork": Entry("history", "copy a session up to a step"),
     "replay": Entry("debug", "rerun a session's steps without a model"),
     "bisect": Entry("debug", "find the step that broke a check"),
     "why": Entry("debug", "show the step that wrote a line"),
@@ -57,7 +57,7 @@ def main(argv: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except Exception as error:
-        from .failures import report
+        from .errors import report
 
         return report(error)
     return code

@@ -26,8 +26,8 @@ def run_acp(arguments: argparse.Namespace) -> int:
     model = ModelProcess.spawn()
     import asyncio
 
-    from agent_tui import logs
-    from agent_tui.acp.serving import serve_stdio
+    from agent_tui.acp.connection import serve_stdio
+    from agent_tui.util import logs
 
     from .stop import registered
 

@@ -9,12 +9,12 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 if TYPE_CHECKING:
+    from agent_tui.config.settings import Settings
     from agent_tui.remote import Client, Run
     from agent_tui.remote.address import Address
-    from agent_tui.settings import Settings
 
 SEARCHED = 1_000  # of the newest runs, for the start of an id
 LISTED = 10
@@ -59,8 +59,8 @@ def run_attach(arguments: argparse.Namespace) -> int:
 
 def _own_settings() -> "Settings":
     """For the theme and the keys. The folder that the user happens to be in has no say."""
-    from agent_tui import paths
-    from agent_tui.config.merge import load_config
+    from agent_tui.config import paths
+    from agent_tui.config.loader import load_config
 
     return load_config(paths.config_folder(), {}, batch=False).settings
 

@@ -11,22 +11,22 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-from agent_tui import left_out
-from agent_tui.batch import Job, catch_signals, exit_code, summary
 from agent_tui.batch.attempts import Attempt, Site, best, open_all, run_all, save_patch
 from agent_tui.batch.progress import say
 from agent_tui.batch.result import totals
+from agent_tui.batch.runner import Job, catch_signals, exit_code, summary
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
-from agent_tui.extensions.checking.wording import flag_tests
-from agent_tui.formats import counted, format_cost
-from agent_tui.settings import Settings
-from agent_tui.text import clip, one_line, plain, visible
+from agent_tui.extensions.checks.messages import flag_tests
+from agent_tui.history import unsaved_files
+from agent_tui.util.text import clip, one_line, plain, visible
+from agent_tui.util.units import counted, format_cost
 from agent_tui.wiring import worktrees
 from agent_tui.wiring.launcher import Launcher
-from agent_tui_sandboxes.repository.furnishing import copy_changes, users_changes
-from agent_tui_sandboxes.repository.host_git import GitError
-from agent_tui_sandboxes.repository.patches import Baseline, apply_patch
-from agent_tui_sandboxes.repository.worktrees import Worktree
+from agent_tui_sandboxes.git.furnishing import copy_changes, users_changes
+from agent_tui_sandboxes.git.host_git import GitError
+from agent_tui_sandboxes.git.patches import Baseline, apply_patch
+from agent_tui_sandboxes.git.worktrees import Worktree
 
 MAX_SHOWN = 200_000
 
@@ -90,7 +90,7 @@ async def _run(launcher: Launcher, sites: Sequence[Site], job: Job) -> tuple[lis
         caught = catch_signals(cancel_all)
         attempts = await run_all(engines, sites, job)
     for attempt in attempts:
-        unlisted = left_out.keep_unlisted_files(attempt.engine)
+        unlisted = unsaved_files.keep_unlisted_files(attempt.engine)
         attempt.result["left_out"] = sorted(unlisted.difference(attempt.patch.files))
     return attempts, caught
 
@@ -161,7 +161,7 @@ def _print_result(settings: Settings, result: dict[str, Any], attempts: Sequence
         how = "has the best diff that passes" if has_work else "passes without changing anything"
         say(f"Attempt {result['winner']} {how}.")
     if result["left_out"]:
-        say(left_out.note("Its diff lacks", result["left_out"], result["session"]))
+        say(unsaved_files.note("Its diff lacks", result["left_out"], result["session"]))
     if result["changed_tests"]:
         say(flag_tests(result["changed_tests"]))
 

@@ -9,12 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from agent_tui.config import sources, trust
-from agent_tui.config.masking import masked, masked_text
-from agent_tui.config.merge import Config, load_config, show
-from agent_tui.text import visible
+from agent_tui.config.loader import Config, load_config, show
+from agent_tui.config.redaction import masked, masked_text
+from agent_tui.util.text import visible
 
+from .inputs import current_workspace
 from .options import add_setting_flags, settings_of
-from .places import current_workspace
 
 
 def configure_config(parser: argparse.ArgumentParser) -> None:

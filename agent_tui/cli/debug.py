@@ -14,28 +14,28 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_tui.core.travel.history import step_name
-from agent_tui.core.travel.keeping import checkpoints_here
+from agent_tui.core.changes.file_log import step_name
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
-from agent_tui.stores import chosen_store
-from agent_tui.text import clip, one_line, plain, visible
+from agent_tui.history.checkpoint_storage import checkpoints_here
+from agent_tui.util.text import clip, one_line, plain, visible
+from agent_tui.util.units import counted
 from agent_tui.wiring.moving import setting_of
-from agent_tui_sandboxes.checkpoints.comparing import MAX_TEXT_BYTES
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sandboxes.checkpoints.compare import MAX_TEXT_BYTES
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
-from agent_tui_sandboxes.diffs import split_lines
-from agent_tui_sandboxes.entry_points import SandboxNames
+from agent_tui_sandboxes.files.diffs import split_lines
+from agent_tui_sandboxes.util.entry_points import SandboxNames
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Checked, ToolFinished
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .places import add_session_argument, choose_session, current_project, current_workspace
+from .inputs import add_session_argument, choose_session, current_project, current_workspace
 
 if TYPE_CHECKING:
-    from agent_tui.core.travel.bisecting import Finding, Point, Trial
-    from agent_tui.core.travel.blame import Origin
-    from agent_tui.core.workbench import Workbench
+    from agent_tui.core.tool_environment import Workbench
+    from agent_tui.history.bisect import Finding, Point, Trial
+    from agent_tui.history.blame import Origin
 
 
 def configure_replay(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +69,7 @@ def run_bisect(arguments: argparse.Namespace) -> int:
 
 
 def run_why(arguments: argparse.Namespace) -> int:
-    from agent_tui.core.travel.blame import origin_of
+    from agent_tui.history.blame import origin_of
 
     path, text, line = _read_place(arguments.place)
     with closing(chosen_store()) as store:
@@ -95,7 +95,7 @@ class _Run:
     @asynccontextmanager
     async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "Workbench"]]:
         """`check`: for a command of the user's own, which starts where they are and needs dependencies."""
-        from agent_tui.core.travel.replay import first_folder
+        from agent_tui.history.replay import first_folder
         from agent_tui.wiring.scratch import scratch_bench
 
         workspace, settings = setting_of(self.info, self.state, current_workspace(), self.arguments.sandbox)
@@ -129,8 +129,8 @@ def _say(text: str) -> None:
 
 
 async def _replay(run: _Run) -> int:
-    from agent_tui.core.travel.bisecting import points_of
-    from agent_tui.core.travel.replay import Replay
+    from agent_tui.history.bisect import points_of
+    from agent_tui.history.replay import Replay
 
     steps = []
     for first in points_of(run.state)[:1]:
@@ -157,7 +157,7 @@ async def _replay(run: _Run) -> int:
 
 
 async def _bisect(run: _Run) -> int:
-    from agent_tui.core.travel.bisecting import bisect, points_of, run_check
+    from agent_tui.history.bisect import bisect, points_of, run_check
 
     arguments = run.arguments
     points = points_of(run.state)

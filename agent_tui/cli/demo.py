@@ -21,7 +21,7 @@ def run_demo(arguments: argparse.Namespace) -> int:
     launcher = make_launcher(arguments, ScriptedModel())
     with registered():
         if arguments.batch:
-            from agent_tui.batch import Job
+            from agent_tui.batch.runner import Job
 
             return run_headless(launcher, Job(demo.PROMPT, resumable=False), demo=True)
 

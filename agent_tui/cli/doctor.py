@@ -12,33 +12,34 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agent_tui import logs, paths
-from agent_tui.config.merge import load_config
-from agent_tui.core.lineup import Lineup
+from agent_tui.config import paths
+from agent_tui.config.loader import load_config
+from agent_tui.config.settings import Settings
+from agent_tui.core.model_selection import Lineup
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.opening import embedder_api_base
-from agent_tui.formats import counted
 from agent_tui.models import warm
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.discovery import missing_key, providers_with_keys
 from agent_tui.models.embeddings import local
 from agent_tui.models.protocol import Message, ModelError, Request
-from agent_tui.settings import Settings
-from agent_tui.stores import chosen_store
-from agent_tui.text import plain
-from agent_tui.wiring.benches import sandbox_profile, why_sandbox_is_required
-from agent_tui.wiring.choosing import choose_lineup
-from agent_tui_sandboxes import clock
-from agent_tui_sandboxes.doctor import check_sandboxes
-from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.repository.host_git import host_program
+from agent_tui.util import logs
+from agent_tui.util.text import plain
+from agent_tui.util.units import counted
+from agent_tui.wiring.model_selection import choose_lineup
+from agent_tui.wiring.stores import chosen_store
+from agent_tui.wiring.tool_environment import sandbox_profile, why_sandbox_is_required
+from agent_tui_sandboxes.backends.doctor import check_sandboxes
+from agent_tui_sandboxes.git.host_git import host_program
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.util import clock
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.memory.memories import Memories
 
+from .inputs import current_project, current_workspace
 from .options import add_setting_flags, settings_of
-from .places import current_project, current_workspace
 
 CALL_SECONDS = 60
 _NO_SANDBOX = "None. Commands run on your machine and ask first. See below for how to get one."

@@ -8,17 +8,17 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
-from agent_tui import logs
-from agent_tui.config import mcp_entries
-from agent_tui.config.merge import load_config
+from agent_tui.config import mcp_editor
+from agent_tui.config.loader import load_config
 from agent_tui.errors import UsageError
-from agent_tui.text import visible
+from agent_tui.util import logs
+from agent_tui.util.text import visible
 
+from .inputs import current_workspace
 from .options import add_setting_flags
-from .places import current_workspace
 
 if TYPE_CHECKING:
-    from agent_tui.config.merge import Config
+    from agent_tui.config.loader import Config
 
 
 def configure_mcp(parser: argparse.ArgumentParser) -> None:
@@ -67,8 +67,8 @@ def _remove(arguments: argparse.Namespace) -> None:
 
 def _write(arguments: argparse.Namespace, entry: dict[str, Any] | None) -> object:
     if arguments.project:
-        return mcp_entries.set_in_repository(current_workspace().root, arguments.name, entry)
-    return mcp_entries.set_own(arguments.name, entry)
+        return mcp_editor.set_in_repository(current_workspace().root, arguments.name, entry)
+    return mcp_editor.set_own(arguments.name, entry)
 
 
 def _entry(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -120,10 +120,10 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 async def _survey(config: "Config") -> list[dict[str, Any]]:
-    from agent_tui.config.masking import masked_text
+    from agent_tui.config.mcp import McpServer
+    from agent_tui.config.redaction import masked_text
     from agent_tui.extensions.mcp.server import Server
-    from agent_tui.sections.mcp import McpServer
-    from agent_tui_sandboxes.redaction import Redactor
+    from agent_tui_sandboxes.secrets.redaction import Redactor
 
     redactor = Redactor.from_environment()
 
@@ -171,8 +171,8 @@ def _serve(arguments: argparse.Namespace) -> None:
     from .run import make_launcher
     from .stop import registered
 
-    sdk.require("agent_tui.mcp_server")
-    from agent_tui.mcp_server import serve
+    sdk.require("agent_tui.cli.mcp_server")
+    from .mcp_server import serve
 
     launcher = make_launcher(arguments, ModelProcess.spawn())
     with registered():

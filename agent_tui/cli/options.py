@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_tui import __version__
-from agent_tui_sandboxes.entry_points import SandboxNames
+from agent_tui_sandboxes.util.entry_points import SandboxNames
 
 
 def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
@@ -99,7 +99,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    from agent_tui.settings import Settings
+    from agent_tui.config.settings import Settings
 
     given = vars(arguments)
     return {key: given[key] for key in Settings.model_fields if given.get(key) is not None}

@@ -4,17 +4,17 @@ import argparse
 import json
 from contextlib import closing
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
-from agent_tui.stores import chosen_store
-from agent_tui.text import visible
+from agent_tui.util.text import visible
+from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sessions.events import Revoked
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .places import current_project
+from .inputs import current_project
 
 
 def configure_permissions(parser: argparse.ArgumentParser) -> None:

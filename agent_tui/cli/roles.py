@@ -5,12 +5,13 @@ import asyncio
 import re
 from pathlib import Path
 
-from agent_tui import front_matter, roles
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line, plain
+from agent_tui.extensions.subagents import roles
+from agent_tui.util import front_matter
+from agent_tui.util.text import one_line, plain
 
+from .inputs import current_workspace
 from .options import add_setting_flags
-from .places import current_workspace
 
 _INSTRUCTIONS = """\
 Write a role for a coding sub-agent from the user's description. Reply with the file alone, in this form:
@@ -64,9 +65,9 @@ def _draft(arguments: argparse.Namespace) -> int:
 
 
 async def _ask(arguments: argparse.Namespace) -> str:
-    from agent_tui.config.merge import load_config
+    from agent_tui.config.loader import load_config
     from agent_tui.models.client import ModelProcess
-    from agent_tui.wiring.asking import ask_once
+    from agent_tui.wiring.single_call import ask_once
 
     from .options import settings_of
 

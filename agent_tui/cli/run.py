@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_tui import collector
 from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui.models.client import ModelProcess
+from agent_tui.util import garbage_collector
 
-from .ending import Ending, exit_on_signal
+from .batch_output import Ending, exit_on_signal
 from .options import settings_of
 
 if TYPE_CHECKING:
-    from agent_tui.batch import Job
+    from agent_tui.batch.runner import Job
     from agent_tui.models.protocol import Model
     from agent_tui.wiring.launcher import Launcher
-    from agent_tui_sandboxes.repository.worktrees import Worktree
+    from agent_tui_sandboxes.git.worktrees import Worktree
     from agent_tui_sandboxes.workspace import Workspace
 
 MAX_ATTEMPTS = 8
@@ -47,8 +47,8 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
-    collector.rest()
-    from .places import current_workspace
+    garbage_collector.rest()
+    from .inputs import current_workspace
     from .stop import registered
 
     arguments.attach = [Path(name).expanduser().absolute() for name in arguments.attach or ()]
@@ -104,7 +104,7 @@ def _prompt(arguments: argparse.Namespace) -> str | None:
 
 
 def _job(arguments: argparse.Namespace, ending: Ending | None, **more: object) -> "Job":
-    from agent_tui.batch import Job
+    from agent_tui.batch.runner import Job
 
     from .stdin import batch_prompt
 
@@ -153,10 +153,10 @@ def require_terminal() -> None:
 
 def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
     """In one of our worktrees, it is that of the checkout which the worktree came from."""
-    from agent_tui.config.merge import load_config
+    from agent_tui.config.loader import load_config
     from agent_tui.wiring.launcher import Launcher
 
-    from .places import current_workspace
+    from .inputs import current_workspace
 
     _exit_on_sigterm()
     workspace = current_workspace()
@@ -176,7 +176,7 @@ def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
 def _worktree_around(workspace: "Workspace") -> "Worktree | None":
     if not (workspace.root / ".git").is_file():  # spares most runs the import
         return None
-    from agent_tui_sandboxes.repository.worktrees import Worktree
+    from agent_tui_sandboxes.git.worktrees import Worktree
 
     return Worktree.at(workspace.root)
 
@@ -184,7 +184,7 @@ def _worktree_around(workspace: "Workspace") -> "Worktree | None":
 def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None, demo: bool = False) -> int:
     import asyncio
 
-    from agent_tui.batch import run_batch
+    from agent_tui.batch.runner import run_batch
 
     async def main() -> int:
         try:
@@ -198,10 +198,10 @@ def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None
 
 
 def _warn_of_untrusted(launcher: "Launcher") -> None:
-    from agent_tui.text import one_line
+    from agent_tui.util.text import one_line
 
     if launcher.untrusted:
-        from agent_tui.config.masking import masked_text
+        from agent_tui.config.redaction import masked_text
 
         wishes = one_line(masked_text("; ".join(launcher.untrusted)), 400)
         print(f"Left out of this repository's config until you pass --trust: {wishes}", file=sys.stderr)
@@ -221,10 +221,10 @@ def _enter_folder_of(prefix: str | None) -> None:
 
     Without a prefix, it is the newest of this repository and its worktrees.
     """
-    from agent_tui.stores import chosen_store
-    from agent_tui.text import plain
+    from agent_tui.util.text import plain
+    from agent_tui.wiring.stores import chosen_store
 
-    from .places import current_workspace, sessions_here
+    from .inputs import current_workspace, sessions_here
 
     with closing(chosen_store()) as store:
         sessions = [store.find(prefix)] if prefix else sessions_here(store)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_tui.errors import UsageError
-from agent_tui.extras import require
-from agent_tui.text import one_line, visible
+from agent_tui.util.extras import require
+from agent_tui.util.text import one_line, visible
 
 from .options import add_setting_flags, settings_of
 
@@ -73,9 +73,9 @@ def run_serve(arguments: argparse.Namespace) -> int:
 def _serve(config: "ServerConfig") -> None:
     import asyncio
 
-    from agent_tui import logs
     from agent_tui.server.config import FIRST_USER
-    from agent_tui.server.serving import serve_until_signalled
+    from agent_tui.server.main import serve_until_signalled
+    from agent_tui.util import logs
 
     from .stop import registered
 
@@ -95,7 +95,7 @@ def _serve(config: "ServerConfig") -> None:
 def _checked_config(arguments: argparse.Namespace) -> "ServerConfig":
     from agent_tui.config import sources
     from agent_tui.server import config as server_config
-    from agent_tui.server.rules import stacked
+    from agent_tui.server.operator_rules import stacked
     from agent_tui.server.starting import check_start
 
     if arguments.trust:
@@ -119,7 +119,7 @@ def _checked_config(arguments: argparse.Namespace) -> "ServerConfig":
 
 
 def _add_repository(listed: dict[str, Any], source: str) -> None:
-    from agent_tui_sandboxes.repository.clones import is_url
+    from agent_tui_sandboxes.git.clones import is_url
     from agent_tui_sandboxes.workspace import Workspace
 
     if not is_url(source):
@@ -142,7 +142,7 @@ def _describe(config: "ServerConfig") -> None:
 
 def _manage_keys(arguments: argparse.Namespace) -> None:
     from agent_tui.server.keys import Keys
-    from agent_tui.stores import chosen_store
+    from agent_tui.wiring.stores import chosen_store
 
     with closing(chosen_store()) as store:
         keys = Keys(store)

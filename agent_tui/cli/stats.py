@@ -23,17 +23,17 @@ def configure_stats(parser: argparse.ArgumentParser) -> None:
 
 
 def run_stats(arguments: argparse.Namespace) -> int:
-    from agent_tui.stats.gathering import gather
-    from agent_tui.stores import chosen_store
+    from agent_tui.reports.stats.queries import gather
+    from agent_tui.wiring.stores import chosen_store
 
     with closing(chosen_store()) as store:
         report = gather(store, arguments.since, arguments.project)
     if arguments.json:
         print(json.dumps(report, indent=2))
         return 0
-    from agent_tui.stats.tables import print_report
+    from agent_tui.reports.stats.tables import print_report
 
-    from .sessions.listing import open_console
+    from .sessions.search import open_console
 
     print_report(open_console(), report)
     return 0

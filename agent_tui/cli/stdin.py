@@ -5,7 +5,7 @@ import select
 import sys
 
 from agent_tui.errors import UsageError
-from agent_tui.text import decode_for_model
+from agent_tui.util.text import decode_for_model
 
 MAX_BYTES = 2_000_000
 SILENCE_SECONDS = 2

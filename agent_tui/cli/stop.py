@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
 from agent_tui_sessions.locks import is_locked, locked
 
@@ -47,8 +47,8 @@ def configure_stop(parser: argparse.ArgumentParser) -> None:
 
 
 def run_stop(arguments: argparse.Namespace) -> int:
-    from agent_tui.formats import counted
     from agent_tui.models import warm
+    from agent_tui.util.units import counted
 
     runs, hosts = _live(""), _live(_HOST)
     # At its first signal a host lets steps finish, perhaps for so long that it would have to be killed.

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
-from agent_tui.text import one_line, plain
+from agent_tui.util.text import one_line, plain
+from agent_tui.util.units import counted
 
 from .numbers import whole_number
 from .options import add_sandbox_flags, settings_of
@@ -80,7 +80,7 @@ def _run(arguments: argparse.Namespace) -> int:
     from agent_tui.testbed import Testbed
     from agent_tui.testbed.script import load_script
 
-    from .places import current_workspace
+    from .inputs import current_workspace
 
     script = load_script(arguments.script)
     runs = _faults_of_each_run(arguments)
@@ -141,8 +141,8 @@ def _describe(trial: "Trial", seed: int | None, problems: list[str], in_full: bo
 
 def _serve(arguments: argparse.Namespace) -> int:
     from agent_tui.testbed import Provider
-    from agent_tui.testbed.bed import SUMMARY
     from agent_tui.testbed.faults import REPLY_KINDS
+    from agent_tui.testbed.harness import SUMMARY
     from agent_tui.testbed.script import load_script
 
     script = load_script(arguments.script)

@@ -7,22 +7,23 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
-from agent_tui import made_tools, paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
+from agent_tui.extensions.custom_tools import storage
+from agent_tui.extensions.custom_tools.storage import KeptTools
 from agent_tui.extensions.plugins import load_tools
-from agent_tui.formats import counted
-from agent_tui.made_tools import KeptTools
-from agent_tui.stores import chosen_store
-from agent_tui.text import one_line, visible
-from agent_tui_sandboxes import entry_points
+from agent_tui.util.text import one_line, visible
+from agent_tui.util.units import counted
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sandboxes.util import entry_points
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
-from agent_tui_tools import catalogue
+from agent_tui_tools import catalog
 from agent_tui_tools.base import Tool
-from agent_tui_tools.made.running import tool_from
+from agent_tui_tools.custom.running import tool_from
 from agent_tui_tools.schemas import description_of, parameters_of
 
-from .places import choose_session, current_project
+from .inputs import choose_session, current_project
 
 
 def configure_tools(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +57,7 @@ def _gather(store: Store) -> tuple[list[tuple[str, type[Tool]]], list[str]]:
     """Each tool after where it comes from, and why others were left out."""
     plugins = load_tools()
     kept = _shelf(store).read()
-    tools = [("built-in", tool) for tool in catalogue.shipped()]
+    tools = [("built-in", tool) for tool in catalog.shipped()]
     tools += [("plugin", tool) for _, tool in sorted(plugins.tools.items())]
     tools += [("kept", tool_from(definition)) for _, definition in sorted(kept.tools.items())]
     return tools, [*plugins.problems, *kept.left_out.values()]
@@ -87,7 +88,7 @@ def _record(source: str, tool: type[Tool]) -> dict[str, object]:
 
 def _check(store: Store, _: argparse.Namespace) -> int:
     tools, problems = _gather(store)
-    problems += [f"{tool.tool_name}: {fault}." for _, tool in tools for fault in catalogue.faults_of(tool)]
+    problems += [f"{tool.tool_name}: {fault}." for _, tool in tools for fault in catalog.faults_of(tool)]
     names = Counter(tool.tool_name for _, tool in tools)
     problems += [f"{name}: {count} tools have this name." for name, count in names.items() if count > 1]
     problems += _other_plugin_problems()
@@ -107,14 +108,14 @@ def _other_plugin_problems() -> Iterator[str]:
 
 
 def _docs(store: Store, arguments: argparse.Namespace) -> None:
-    tools = [tool for _, tool in _gather(store)[0]] if arguments.all else catalogue.shipped()
-    print(visible(catalogue.reference(tools)), end="")
+    tools = [tool for _, tool in _gather(store)[0]] if arguments.all else catalog.shipped()
+    print(visible(catalog.reference(tools)), end="")
 
 
 def _keep(store: Store, arguments: argparse.Namespace) -> None:
     name = arguments.name
     session = choose_session(store, arguments.session)
-    made = made_tools.of_session(store, session.id, State(store.events(session.id)))
+    made = storage.of_session(store, session.id, State(store.events(session.id)))
     if name not in made.tools:
         others = f"It made: {', '.join(made.tools)}." if made.tools else "Name another with --session."
         raise UsageError(made.left_out.get(name, f"Session {session.id} made no tool {name!r}. {others}"))

@@ -17,7 +17,7 @@ def run_worker(arguments: argparse.Namespace) -> int:
     from agent_tui.errors import UsageError
     from agent_tui.runs.broker import celery_app, configured_broker
     from agent_tui.runs.ledger import Ledger
-    from agent_tui.stores import chosen_store
+    from agent_tui.wiring.stores import chosen_store
 
     broker = configured_broker()
     if broker is None:
@@ -26,9 +26,9 @@ def run_worker(arguments: argparse.Namespace) -> int:
             "On one machine, `agent-tui queue work` needs none."
         )
     app = celery_app(broker)
-    from agent_tui.runs.consuming import consuming
+    from agent_tui.runs.celery_worker import consuming
 
-    from .queue.showing import say
+    from .queue.status import say
     from .queue.working import serve
 
     with closing(chosen_store()) as store:

@@ -6,18 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
-from agent_tui.text import one_line, plain
+from agent_tui.util.text import one_line, plain
+from agent_tui.util.units import counted
 from agent_tui.wiring import worktrees
 from agent_tui.wiring.launcher import Launcher
-from agent_tui_sandboxes.repository.furnishing import (
-    ignored_files,
-    is_by_product,
-    relocation_into,
-    users_changes,
-)
-from agent_tui_sandboxes.repository.host_git import GitError
-from agent_tui_sandboxes.repository.worktrees import Worktree, uncommitted
+from agent_tui_sandboxes.git.furnishing import ignored_files, is_by_product, relocation_into, users_changes
+from agent_tui_sandboxes.git.host_git import GitError
+from agent_tui_sandboxes.git.worktrees import Worktree, uncommitted
 
 
 def chosen(launcher: Launcher, name: str) -> Worktree:

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agent_tui.sections.mcp import McpServer
-from agent_tui_sandboxes.encoding import decode
-from agent_tui_sandboxes.jsonc import parse_jsonc
+from agent_tui_sandboxes.util.encoding import decode
+from agent_tui_sandboxes.util.jsonc import parse_jsonc
+
+from .mcp import McpServer
 
 NAME = ".mcp.json"
 _TRANSPORTS = ("stdio", "http", "streamable-http")

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from agent_tui.settings import Settings
-
 from . import sources, trust
+from .settings import Settings
 from .sources import Layer
 
 PACKS: dict[str, dict[str, Any]] = {

@@ -10,14 +10,13 @@ from typing import Any, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from agent_tui import paths
 from agent_tui.errors import UsageError
-from agent_tui.settings import Settings
-from agent_tui_sandboxes.encoding import decode
 from agent_tui_sandboxes.rules.rule import Rule
-from agent_tui_sandboxes.toml import parse_toml
+from agent_tui_sandboxes.util.encoding import decode
+from agent_tui_sandboxes.util.toml import parse_toml
 
-from . import mcp_json
+from . import mcp_json, paths
+from .settings import Settings
 
 MAX_BYTES = 256_000
 PREFIX = "AGENT_TUI_"

@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agent_tui import paths
-from agent_tui.sections.mcp import McpServer
-from agent_tui.settings import MODES, Settings
-
-from . import mcp_json
+from . import mcp_json, paths
+from .mcp import McpServer
+from .settings import MODES, Settings
 from .sources import ConfigFile
 
 # Settings that hold a command which we would start outside the sandbox.

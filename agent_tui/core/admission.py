@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_tui import logs
-from agent_tui.settings import Settings
+from agent_tui.config.settings import Settings
+from agent_tui.util import logs
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError
@@ -16,9 +16,9 @@ from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Context, Prepared, Tool, ToolError
 
 from .approvals import Approvals
-from .caution import Wary, cautious
-from .results import not_run
-from .workbench import Workbench
+from .injection_guard import Wary, cautious
+from .tool_environment import Workbench
+from .unfinished_calls import not_run
 
 _CUT = "Not run: the reply hit the output limit, so its calls may be incomplete. Make smaller calls."
 _STALE = "Not run: what this call rests on changed after it was shown for approval. Look again first."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sandboxes.rules.rule import Rule

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
-from agent_tui.text import decode_for_model
-from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type, why_not_shown
+from agent_tui.util.text import decode_for_model
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.lookalikes import find_path
+from agent_tui_sandboxes.files.lookalikes import find_path
+from agent_tui_sandboxes.readers.images import MAX_IMAGE_BYTES, image_type, why_not_shown
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Attachment
 from agent_tui_tools.base import Picture
 
-from .workbench import Workbench
+from .tool_environment import Workbench
 
 MAX_TEXT_BYTES = 256_000
 MAX_RESULT_IMAGES = 8

@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from agent_tui.config.settings import Budget, Settings
 from agent_tui.models.catalog import ModelInfo
-from agent_tui.settings import Budget, Settings
-from agent_tui_sandboxes import clock
+from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, UserMessage, charge_of, unwrapped
 from agent_tui_sessions.journal import Journal
 
-from .feed import Feed
+from .event_bus import Feed
 from .halt import Halt
 from .signals import Notice
 

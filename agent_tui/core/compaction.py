@@ -6,17 +6,17 @@ Both break the provider's cache, so they run rarely and free a lot at once.
 from collections.abc import Sequence
 
 from agent_tui.models.protocol import Message, ModelError
-from agent_tui.text import clip
+from agent_tui.util.text import clip
 from agent_tui_sessions.events import Compacted, ModelResponse, UserMessage
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State
 
-from .caller import Caller
 from .context import Entry, masked
-from .feed import Feed
+from .event_bus import Feed
 from .halt import Halt
+from .model_calls import Caller
 from .signals import Progress
-from .tokens import BYTES_PER_TOKEN, Context, size
+from .token_counts import BYTES_PER_TOKEN, Context, size
 from .working_memory import fair_share, working_memory
 
 # Shares of the window.

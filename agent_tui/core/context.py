@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_tui.models.protocol import Image, Message
-from agent_tui.text import clip
+from agent_tui.util.text import clip
 from agent_tui_sessions.events import (
     Briefed,
     Compacted,

@@ -1,6 +1,6 @@
 """Decides which hosts a running command may reach."""
 
-from agent_tui.settings import Settings
+from agent_tui.config.settings import Settings
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sandboxes.rules.verdict import Verdict
@@ -16,8 +16,8 @@ from agent_tui_sessions.events import (
 from agent_tui_sessions.journal import Journal
 
 from .approvals import Approvals
-from .caution import cautious, is_flag
 from .inbox import Inbox
+from .injection_guard import cautious, is_flag
 
 
 class Egress:

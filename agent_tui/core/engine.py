@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Effort, Image
-from agent_tui.settings import Settings
-from agent_tui_sandboxes.repository.layout import current_branch
+from agent_tui_sandboxes.git.layout import current_branch
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Configured, Event, Note, Rewound
 from agent_tui_sessions.records import Answer, Mode, Status
@@ -18,17 +18,17 @@ from agent_tui_tools.base import ToolError
 
 from . import attachments, user_shell
 from .approvals import Approvals
+from .event_bus import Feed, Item
 from .extension import Extension
-from .feed import Feed, Item
 from .halt import Halt
 from .inbox import Letter
-from .lineup import Lineup
 from .loop import Loop
-from .preparation import Preparation
-from .results import close_started_calls
+from .model_selection import Lineup
 from .signals import Notice
+from .startup import Preparation
+from .tool_environment import Workbench
 from .turns import Turns
-from .workbench import Workbench
+from .unfinished_calls import close_started_calls
 
 X = TypeVar("X", bound=Extension)
 MAX_MESSAGE_CHARACTERS = 2_000_000

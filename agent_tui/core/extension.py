@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agent_tui.config.merge import Config
+    from agent_tui.config.loader import Config
     from agent_tui.models.protocol import Model
     from agent_tui_sessions.events import ToolFinished, UserMessage
     from agent_tui_sessions.journal import Journal
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from .admission import Admitted
     from .approvals import Approvals
     from .budgets import Budgets
-    from .caller import Caller
-    from .feed import Feed
+    from .event_bus import Feed
     from .inbox import Inbox
-    from .workbench import Workbench
+    from .model_calls import Caller
+    from .tool_environment import Workbench
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from agent_tui.models.protocol import ModelError
 from agent_tui_sessions.events import ModelResponse, Note, UserMessage
 from agent_tui_sessions.journal import Journal
 
-from .briefing import Briefing
 from .budgets import USUAL_REPLY, Budgets
-from .caller import Caller
 from .compaction import Compactor
 from .halt import Halt
 from .inbox import Inbox
+from .model_calls import Caller
 from .pipeline import Pipeline
-from .tokens import Context
-from .workbench import Workbench
+from .system_prompt import Briefing
+from .token_counts import Context
+from .tool_environment import Workbench
 
 MAX_CUT_REPLIES = 4
 OBJECTION = "objection"  # the topic of a note that sends an answer back

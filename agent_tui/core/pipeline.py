@@ -7,29 +7,29 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, TypeVar
 
-from agent_tui import logs
-from agent_tui_sandboxes.checkpoints.comparing import Change
+from agent_tui.util import logs
+from agent_tui_sandboxes.checkpoints.compare import Change
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
-from agent_tui_sandboxes.repository.head import head_of
+from agent_tui_sandboxes.git.head import head_of
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import ToolFinished, ToolStarted
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Outcome
 from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Result, ToolError
-from agent_tui_tools.shell import RunShell
+from agent_tui_tools.builtin.shell import RunShell
 
 from .admission import Admission, Admitted
 from .attachments import with_images
 from .budgets import Budgets
-from .change_report import change_report
-from .feed import Feed
+from .changes.recorder import RecordedStep
+from .changes.report import change_report
+from .event_bus import Feed
 from .halt import Halt
-from .results import with_output
 from .signals import Output
-from .travel.recorder import RecordedStep
-from .workbench import Workbench
+from .tool_environment import Workbench
+from .unfinished_calls import with_output
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ import platform
 from datetime import date
 from pathlib import Path
 
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.git.state import git_state
 from agent_tui_sandboxes.protocol import Sandbox
-from agent_tui_sandboxes.repository.state import git_state
 from agent_tui_sandboxes.workspace import Workspace
 
 _MOST_NAMES = 40

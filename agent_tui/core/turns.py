@@ -3,26 +3,26 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from agent_tui import logs
 from agent_tui.errors import UsageError
-from agent_tui.readings import this_turn
-from agent_tui_sandboxes import clock
+from agent_tui.reports.totals import this_turn
+from agent_tui.util import logs
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Routed, TurnEnded, TurnResumed
 from agent_tui_sessions.records import Status
 
 from .approvals import Approvals
-from .feed import Feed
+from .event_bus import Feed
 from .halt import Halt
 from .inbox import Letter
-from .lineup import Lineup
 from .loop import Loop
+from .model_selection import Lineup
 from .outcome import warning_for
-from .preparation import Preparation
-from .results import close_open_calls, close_started_calls
 from .signals import Notice
-from .workbench import Workbench
+from .startup import Preparation
+from .tool_environment import Workbench
+from .unfinished_calls import close_open_calls, close_started_calls
 
 
 class Turns:

@@ -5,12 +5,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_tui.text import clip
-from agent_tui_sandboxes.output import SavedOutput
+from agent_tui.util.text import clip
 from agent_tui_sandboxes.protocol import Command
-from agent_tui_sandboxes.spool import Spool
+from agent_tui_sandboxes.shell.saved_output import SavedOutput
+from agent_tui_sandboxes.shell.spool import Spool
 
-from .workbench import Workbench
+from .tool_environment import Workbench
 
 KEPT_CHARACTERS = 16_000
 _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_tui.text import clip, one_line
+from agent_tui.util.text import clip, one_line
 from agent_tui_sessions.events import Note, ToolFinished, UserMessage
 from agent_tui_sessions.state import State
 

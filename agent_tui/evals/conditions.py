@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent_tui.config.merge import load_config
+from agent_tui.config.loader import load_config
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
-from agent_tui.settings import Settings
-from agent_tui.wiring.benches import sandbox_profile
+from agent_tui.wiring.tool_environment import sandbox_profile
 
 from .places import evals_folder
 from .task import Task, Variant

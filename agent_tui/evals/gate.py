@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
+from agent_tui.util.units import counted
 
 from .report import Arm, Gate, Report, changed_tasks, compare
 from .wording import format_difference, percent

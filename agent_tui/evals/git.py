@@ -4,11 +4,11 @@ import os
 import subprocess
 from pathlib import Path
 
-from agent_tui_sandboxes import clock
 from agent_tui_sandboxes.checkpoints.exclusions import CACHES, DEPENDENCIES
-from agent_tui_sandboxes.redaction import Redactor
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.util import clock
 
-from .faults import EvalError
+from .errors import EvalError
 
 _SECONDS = 1800
 # No settings of the user's, and a fixed author and time: the same files make the same commit anywhere.

@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent_tui import paths
-from agent_tui.config import sources
+from agent_tui.config import paths, sources
 from agent_tui.errors import UsageError
 
-from .documents import read_toml
+from .storage import read_toml
 from .task import Task, Variant
 
 SHIPPED = paths.golden_folder()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from agent_tui.text import one_line, plain
+from agent_tui.util.text import one_line, plain
 
 from .records import Trial
 from .report import Gate, Report

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import git
-from .faults import EvalError
+from .errors import EvalError
 from .sources import export_commit
 from .task import Edit, Layer, Task, Variant
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from agent_tui.extensions.checking.changes import is_test_path
+from agent_tui.extensions.checks.changed_tests import is_test_path
 
 from .git import as_feed, git, names_in
 from .layers import clear

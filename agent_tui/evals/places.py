@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from agent_tui import paths
+from agent_tui.config import paths
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -11,15 +11,15 @@ from urllib.parse import quote
 from agent_tui.core.halt import Halt
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
-from agent_tui.text import one_line
-from agent_tui_sandboxes.redaction import Redactor
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.events import Event, ToolFinished
 from agent_tui_sessions.records import Status, ToolCall, Usage
 
-from .attempting import Work
-from .documents import read_json
-from .faults import EvalError
+from .attempt import Work
+from .errors import EvalError
 from .records import Record, Trial, Verdict
+from .storage import read_json
 from .task import Variant
 
 WORKSPACE_MARK = "<<workspace>>"  # each trial has another folder

@@ -6,11 +6,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
-from .documents import read_json
+from .budget import added
 from .intervals import Interval, difference_interval, rate_interval
-from .logbook import Logbook
-from .purse import added
 from .records import Record, Trial
+from .run_log import Logbook
+from .storage import read_json
 
 
 class Difference(Record):

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from .faults import EvalError
+from .errors import EvalError
 from .git import create, git, git_as_user
 from .places import evals_folder
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from agent_tui.errors import UsageError
 
-from .documents import MOST_JSON_BYTES, read_text, validated, write_text
 from .golden_set import checked_name
-from .logbook import Logbook
+from .run_log import Logbook
+from .storage import MOST_JSON_BYTES, read_text, validated, write_text
 from .task import Task
 
 _NOT_SPACE = re.compile(r"\S")

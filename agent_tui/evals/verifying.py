@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .conditions import trial_flags
-from .faults import EvalError, explain
-from .grading import grade
+from .errors import EvalError, explain
+from .grader import grade
 from .layers import build_start, lay
 from .patches import changes_since, snapshot
 from .places import evals_folder, in_thread, scratch_in

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from agent_tui.formats import counted, format_cost, format_seconds
+from agent_tui.util.units import counted, format_cost, format_seconds
 
 from .records import Trial
 from .report import Arm, Difference, Report

@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
+from agent_tui.config.sections import Database
 from agent_tui.core.extension import Extension, Parts
-from agent_tui.sections.databases import Database
 from agent_tui_sandboxes.databases import urls
-from agent_tui_sandboxes.databases.querying import reach
+from agent_tui_sandboxes.databases.query import reach
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_tools.sql import Catalog, Source, Sql
+
+from .sql import Catalog, Source, Sql
 
 
 class Databases(Extension, Catalog):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
-from agent_tui.text import one_line
-from agent_tui_sandboxes import entry_points
-from agent_tui_tools import catalogue
-from agent_tui_tools.apply_patch import ApplyPatch
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.util import entry_points
+from agent_tui_tools import catalog
 from agent_tui_tools.base import Tool
+from agent_tui_tools.builtin.apply_patch import ApplyPatch
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -35,7 +35,7 @@ def load_tools(afresh: bool = False) -> PluginTools:
         importlib.invalidate_caches()
         for point in points:
             sys.modules.pop(point.value.partition(":")[0].strip(), None)
-    taken = {tool.tool_name for tool in catalogue.shipped() if tool is not ApplyPatch}
+    taken = {tool.tool_name for tool in catalog.shipped() if tool is not ApplyPatch}
     for point in points:
         try:
             tool = _checked(point, taken | set(loaded.tools))
@@ -50,9 +50,9 @@ def load_tools(afresh: bool = False) -> PluginTools:
 def _checked(point: "EntryPoint", taken: set[str]) -> type[Tool]:
     with redirect_stdout(io.StringIO()):  # standard output may carry a result or a protocol
         tool: type[Tool] = point.load()
-    if not catalogue.is_tool(tool):
+    if not catalog.is_tool(tool):
         raise TypeError("it must be a subclass of agent_tui_tools.base.Tool")
-    if faults := list(catalogue.faults_of(tool)):
+    if faults := list(catalog.faults_of(tool)):
         raise TypeError("; ".join(faults))
     if tool.tool_name in taken or tool.tool_name.startswith("mcp__"):
         raise ValueError(f"the name {tool.tool_name} is taken")

@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from agent_tui_sandboxes.certificates import with_absolute_paths
+from agent_tui_sandboxes.network.certificates import with_absolute_paths
 
 from .link import CANNOT_START, Link
 
@@ -112,7 +112,7 @@ def _prepared(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _ended(code: int | None) -> ModelError:
-    from agent_tui.logs import log_path
+    from agent_tui.util.logs import log_path
 
     from .protocol import ModelError
 

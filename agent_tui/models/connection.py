@@ -5,7 +5,7 @@ import itertools
 import socket
 from contextlib import suppress
 
-from agent_tui_sandboxes import clock
+from agent_tui_sandboxes.util import clock
 
 from .frames import Frame, Terms, read_frame, write_frame
 from .increments import Increments

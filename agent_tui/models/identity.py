@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 
 import agent_tui
 import agent_tui_sessions
-from agent_tui_sandboxes.certificates import SYSTEM_BUNDLES
+from agent_tui_sandboxes.network.certificates import SYSTEM_BUNDLES
 
 # These differ between terminals and folders. A shared process is started without them, so it cannot depend
 # on one. Every other variable counts, whether or not litellm is known to read it.

@@ -9,7 +9,7 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
 
 from .identity import version_of

@@ -8,7 +8,7 @@ from http.client import HTTPException
 from typing import Any
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener
 
-from agent_tui_sandboxes.certificates import tls_context
+from agent_tui_sandboxes.network.certificates import tls_context
 
 from .abilities import Served
 from .catalog import lookup

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from agent_tui_sessions.records import ToolCall, Usage
 
-from .estimates import estimate_usage
 from .protocol import DeltaKind, ModelError, OnDelta, Reply, Request
+from .token_estimates import estimate_usage
 
 Line = Reply | ModelError | Callable[[Request], Reply | Awaitable[Reply]]
 

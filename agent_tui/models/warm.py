@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui_sessions.locks import is_locked
 
 from .identity import namespaces

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from agent_tui.core.signals import Signal
-from agent_tui_sandboxes import clock
+from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.events import Event, Note, parse_event
 
 from .errors import ServiceError, Unreachable

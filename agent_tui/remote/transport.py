@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from agent_tui import __version__
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
-from agent_tui_sandboxes.certificates import tls_context, untrusted_advice
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.network.certificates import tls_context, untrusted_advice
 
 from .address import Address
 from .errors import ServiceError, Unreachable

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_tui_sandboxes.repository.results import Work
+from agent_tui_sandboxes.git.results import Work
 from agent_tui_sessions.store import Store
 
-from . import mail
+from . import messages
 from .ledger import parse_spec
 from .records import Decide, RunStatus
-from .tables import as_json
+from .schema import as_json
 
 SUSPECT = 2  # crashes after which a run is kept apart from others like it
 
@@ -82,7 +82,7 @@ class Claim:
         with self.store.transaction():
             self.write()
             for number in ending.settled:
-                mail.drop(self.store, self.id, number)
+                messages.drop(self.store, self.id, number)
             status = self._final_status(ending.status)
             result = ending.result and as_json({**ending.result, "status": status})
             error = ending.error if status == ending.status else None
@@ -90,7 +90,7 @@ class Claim:
             self.write(status=status, host=None, cancelling=0, released_seq=seq, result=result, error=error)
 
     def _final_status(self, status: RunStatus) -> RunStatus:
-        unread = mail.read(self.store, self.id).values()
+        unread = messages.read(self.store, self.id).values()
         answers = [message for message in unread if isinstance(message, Decide)]
         if (status == "waiting" and answers) or (status == "done" and len(unread) > len(answers)):
             status = "queued"

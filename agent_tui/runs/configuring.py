@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from agent_tui import paths
-from agent_tui.config.merge import Config, load_config
+from agent_tui.config import paths
+from agent_tui.config.loader import Config, load_config
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
-from agent_tui.settings import Settings
-from agent_tui.wiring.benches import sandbox_profile
+from agent_tui.wiring.tool_environment import sandbox_profile
 from agent_tui_sessions.events import Configured
 
 from .records import RunSpec, spending_profile

@@ -6,18 +6,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent_tui import logs
 from agent_tui.models.protocol import Model
+from agent_tui.util import logs
 from agent_tui_sessions.errors import NewerFormat, StoreError
 
-from .carrier import Carrier, explain
-from .chores import Chores, allow_many_open_files
 from .claims import SUSPECT, Claim, due_runs
+from .executor import Carrier, explain
+from .heartbeat import LEASE_SECONDS, Presence, count_crash, recover_runs
 from .ledger import Ledger
-from .presence import LEASE_SECONDS, Presence, count_crash, recover_runs
 from .records import DEFAULT_LANE
 from .schedules import Schedules
-from .sites import remove_stray_worktrees, remove_unused_clones
+from .thread_pool import Chores, allow_many_open_files
+from .worktrees import remove_stray_worktrees, remove_unused_clones
 
 MAIL_SECONDS = 0.1
 LOOK_AHEAD = 100

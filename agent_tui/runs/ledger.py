@@ -12,15 +12,16 @@ from typing import Any, get_args
 
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
-from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.repository.clones import holds_password, is_url
+from agent_tui_sandboxes.git.clones import holds_password, is_url
+from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.errors import NewerFormat
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished, unwrapped
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import NO_LIMIT, Store, new_id
 
-from . import mail
-from .mail import Letter
+from . import messages as mail
+from .event_relay import Relay
+from .messages import Letter
 from .records import (
     ACTIVE,
     Cancel,
@@ -36,8 +37,7 @@ from .records import (
     check_prompt,
     spending_profile,
 )
-from .relay import Relay
-from .tables import as_json, ensure_tables, marks
+from .schema import as_json, ensure_tables, marks
 
 _SELECT = """
     SELECT runs.*, coalesce(sessions.steps, 0) AS steps, sessions.updated AS logged,

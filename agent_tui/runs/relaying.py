@@ -5,13 +5,13 @@ import logging
 from collections.abc import AsyncIterator
 
 from agent_tui.core.engine import Engine
+from agent_tui.core.event_bus import Item
 from agent_tui.core.extension import Extension
-from agent_tui.core.feed import Item
 from agent_tui.core.signals import Notice, Progress
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 from agent_tui_sessions.events import BaseEvent
 
-from .relay import Passed, Relay
+from .event_relay import Passed, Relay
 
 _OPENED = Progress("")  # follows the notices of the engine's opening
 

@@ -6,13 +6,13 @@ from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from agent_tui.errors import UsageError
-from agent_tui.extras import require
+from agent_tui.util.extras import require
 from agent_tui_sessions.records import Record
 from agent_tui_sessions.store import new_id
 
 from .ledger import Ledger, parse_spec
 from .records import NoSuchRun, RunSpec
-from .tables import as_json
+from .schema import as_json
 
 Missed = Literal["run", "skip"]
 LATE_SECONDS = 300  # a firing that no host has seen by then counts as missed

@@ -12,13 +12,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from agent_tui.runs.records import NoSuchRun, WrongState
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
-from . import page
-from .gate import Gate
+from . import dashboard
+from .errors import ErrorBody, Refusal
 from .metrics import Measuring
+from .middleware import Gate
 from .openapi import DescribedApi
-from .refusals import ErrorBody, Refusal
 from .routes import account, events, operations, results, runs
 from .service import Service
 
@@ -36,7 +36,7 @@ _REFUSED = (
 def create_app(service: Service) -> FastAPI:
     app = _with_routes()
     app.state.service = service
-    page.mount(app)
+    dashboard.mount(app)
     for kind in _REFUSED:
         app.add_exception_handler(kind, _refuse)
     # The last one added is the first to see a request.

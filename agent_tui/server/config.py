@@ -8,12 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from agent_tui import paths
-from agent_tui.config import sources
+from agent_tui.config import paths, sources
 from agent_tui.errors import UsageError
-from agent_tui.text import decode
-from agent_tui_sandboxes.repository.clones import is_url
-from agent_tui_sandboxes.toml import parse_toml
+from agent_tui.util.text import decode
+from agent_tui_sandboxes.git.clones import is_url
+from agent_tui_sandboxes.util.toml import parse_toml
 
 VERSION = 1
 FIRST_USER = "operator"  # of the key that is made at the first start
@@ -197,7 +196,7 @@ def _explain(error: ErrorDetails) -> str:
 
 
 def _hint(parts: list[str]) -> str:
-    from agent_tui.settings import Settings
+    from agent_tui.config.settings import Settings
 
     last = parts[-1]
     if len(parts) > 1 and last in ServerConfig.model_fields:

@@ -5,11 +5,11 @@ import secrets
 import time
 from dataclasses import dataclass
 
+from agent_tui.config.project_names import EVAL_OWNER
 from agent_tui.errors import UsageError
-from agent_tui.project_names import EVAL_OWNER
 from agent_tui_sessions.store import Store
 
-from . import tables
+from . import store_schema
 
 PREFIX = "atk_"
 MAX_USER_CHARACTERS = 255
@@ -40,7 +40,7 @@ def is_user_name(name: object) -> bool:
 
 class Keys:
     def __init__(self, store: Store) -> None:
-        tables.ensure(store)
+        store_schema.ensure(store)
         self._store = store
 
     def create(self, user: str, note: str = "", expires: float | None = None) -> tuple[Key, str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from .gate import GUARDED
+from .middleware import GUARDED
 
 _MODELS = "#/components/schemas/"
 _SERVER_SENT_EVENT = {

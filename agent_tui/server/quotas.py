@@ -1,11 +1,11 @@
 """How many runs a user may have, and how much money. A run reserves all that it may spend, until it ends."""
 
-from agent_tui.formats import counted, format_cost
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import ACTIVE
+from agent_tui.util.units import counted, format_cost
 
 from .config import Limits
-from .refusals import Refusal
+from .errors import Refusal
 from .schemas import Budget, Me
 
 DAY = 86_400

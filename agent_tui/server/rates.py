@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from .refusals import Refusal
+from .errors import Refusal
 
 MINUTE = 60
 

@@ -4,7 +4,7 @@ import hashlib
 
 from agent_tui_sessions.store import Store
 
-from .refusals import Refusal
+from .errors import Refusal
 from .schemas import NewRun
 
 KEPT_SECONDS = 86_400

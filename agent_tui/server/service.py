@@ -8,13 +8,13 @@ from starlette.requests import HTTPConnection
 
 from agent_tui.runs.ledger import Ledger
 
-from .callers import Callers
+from .auth import Callers
 from .config import ServerConfig
-from .desk import Desk
+from .errors import Refusal
 from .keys import Keys
 from .metrics import Metrics
-from .refusals import Refusal
 from .streams import Streams
+from .user_runs import Desk
 
 
 class Service:

@@ -4,20 +4,20 @@ import ipaddress
 import ssl
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
-from agent_tui.settings import Settings
-from agent_tui.wiring.benches import sandbox_profile, why_sandbox_is_required
+from agent_tui.wiring.tool_environment import sandbox_profile, why_sandbox_is_required
+from agent_tui_sandboxes.backends.factory import hints_if_no_sandbox
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.factory import hints_if_no_sandbox
-from agent_tui_sandboxes.repository import results
-from agent_tui_sandboxes.repository.clones import holds_password
+from agent_tui_sandboxes.git import results
+from agent_tui_sandboxes.git.clones import holds_password
 from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.workspace import Workspace
 
-from .callers import Issuer
+from .auth import Issuer
 from .config import Repository, ServerConfig, Tls
-from .rules import Rules
+from .operator_rules import Rules
 
 
 def check_start(config: ServerConfig) -> None:

@@ -8,16 +8,16 @@ from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 
 from agent_tui.core.signals import Signal
-from agent_tui.runs.following import follow
+from agent_tui.runs.follow import follow
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunRecord
 
 from . import frames, views
-from .callers import Caller, Callers
+from .auth import Caller, Callers
 from .config import ServerConfig
+from .errors import Refusal
 from .frames import AnyFrame, EndReason
 from .metrics import Metrics
-from .refusals import Refusal
 
 HEARTBEAT_SECONDS = 15.0
 RECHECK_SECONDS = 1.0

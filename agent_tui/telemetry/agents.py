@@ -24,7 +24,7 @@ from agent_tui_sessions.events import (
 )
 from agent_tui_sessions.records import Charge, ToolCall
 
-from . import conventions
+from . import attributes as conventions
 from .content import NoContent
 from .spans import OUTCOME, Attributes, Mark, Span
 

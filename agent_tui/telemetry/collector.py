@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-from agent_tui_sandboxes.certificates import tls_context
+from agent_tui_sandboxes.network.certificates import tls_context
 
 _RETRIED = (429, 502, 503, 504)
 _DOWN_SECONDS = 10  # as long as the exporter goes on trying one batch

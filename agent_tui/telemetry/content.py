@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from agent_tui.text import clip
+from agent_tui.util.text import clip
 from agent_tui_sessions.events import Event, ModelResponse, Note, ToolFinished, UserMessage
 from agent_tui_sessions.records import ToolCall
 
@@ -40,7 +40,7 @@ class Content(NoContent):
     """Redacted and cut short. A call shows what is new since the last, as whole requests grow without end."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
-        from agent_tui.export.withholding import Withheld
+        from agent_tui.history.export.secret_filter import Withheld
 
         self._redact = redact
         self._withheld = Withheld()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _DEFAULT_ENDPOINT = "http://localhost:4318"

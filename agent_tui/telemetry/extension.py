@@ -5,13 +5,13 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
-from agent_tui import logs
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
-from agent_tui.readings import begins_work
+from agent_tui.reports.totals import begins_work
+from agent_tui.util import logs
 from agent_tui_sessions.events import Event, ModelFailed, TurnEnded, unwrapped
 
-from . import background, environment
+from . import environment, exporter
 from .content import Content, NoContent
 from .projection import Projection
 from .spans import Span, trace_id_of
@@ -53,7 +53,7 @@ class Tracing(Extension):
         wishes = environment.read()
         for problem in wishes.problems:
             parts.feed.publish(Notice(problem))
-        self._exporter = background.exporter(wishes) if wishes.is_on else None
+        self._exporter = exporter.exporter(wishes) if wishes.is_on else None
         if self._exporter is None:
             return
         journal = parts.journal
@@ -69,7 +69,7 @@ class Tracing(Extension):
         if self._has_begun:  # a turn is still open only if the store has failed
             self._exporter.submit(self._projection.finish)
         if not self._exporter.loaded.is_set():  # the SDK cannot be loaded once Python is exiting
-            await asyncio.to_thread(self._exporter.loaded.wait, background.OWN_WORK_SECONDS)
+            await asyncio.to_thread(self._exporter.loaded.wait, exporter.OWN_WORK_SECONDS)
 
     def _catch_up(self, earlier: Sequence[Event]) -> list[Span]:
         """Their spans were for earlier processes to send."""

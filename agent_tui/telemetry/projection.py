@@ -5,11 +5,11 @@ A turn is one trace. One that is resumed, perhaps days later and under another C
 
 from collections.abc import Iterator
 
-from agent_tui.readings import begins_work
+from agent_tui.reports.totals import begins_work
 from agent_tui_sessions.events import Charged, Compacted, Configured, Event, TurnResumed
 from agent_tui_sessions.store import SessionInfo
 
-from . import conventions
+from . import attributes
 from .agents import Agent, ModelCalls
 from .content import NoContent
 from .environment import Parent
@@ -20,7 +20,7 @@ class Projection:
     def __init__(self, info: SessionInfo, parent: Parent | None, content: NoContent) -> None:
         self._info = info
         self._parent = parent
-        self._agent = Agent(conventions.AGENT, content)
+        self._agent = Agent(attributes.AGENT, content)
         self._between_turns = ModelCalls(content)  # as for /compact
         self._held: list[Event] = []  # such as the answer to a paused call, which belongs to what follows
         self._settings: Attributes = {}
@@ -37,7 +37,7 @@ class Projection:
     def finish(self) -> list[Span]:
         """Ends what is open, for a log whose writer is gone."""
         self._held.clear()
-        return [*self._between_turns.close(), *self._agent.close(conventions.CRASHED)]
+        return [*self._between_turns.close(), *self._agent.close(attributes.CRASHED)]
 
     def _follow(self, event: Event) -> Iterator[Span]:
         if isinstance(event, Configured):

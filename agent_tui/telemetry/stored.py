@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from agent_tui.known_secrets import export_redactor
+from agent_tui.config.known_secrets import export_redactor
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.store import SessionInfo
 
@@ -15,7 +15,7 @@ from .projection import Projection
 from .spans import Span
 
 if TYPE_CHECKING:
-    from .sending import Outlet
+    from .sdk import Outlet
 
 _SPANS_PER_REQUEST = 100  # fewer than fill a batch, so that each request is one whose answer we wait for
 
@@ -38,7 +38,7 @@ def spans_of(info: SessionInfo, events: Sequence[Event], wishes: Wishes) -> Iter
 
 def send(spans: Iterable[Span], wishes: Wishes) -> Delivery:
     """Unlike a run, it waits for the collector, and stops at the first failure."""
-    from .sending import Sender
+    from .sdk import Sender
 
     sender = Sender(wishes)
     delivery = Delivery()

@@ -1,8 +1,8 @@
 """A scripted provider and seeded faults, for testing tools and hooks. Only the names here are public."""
 
 from .answers import Answer, Tokens, call, fail, say, sh, together
-from .bed import Testbed
 from .faults import Fault, Faults
+from .harness import Testbed
 from .provider import Provider
 from .provider_requests import Received
 from .trial import Call, Trial

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
-from agent_tui.stores import chosen_store
-from agent_tui_sandboxes.repository.creating import create_repository
-from agent_tui_sandboxes.walking import Walk
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sandboxes.files.walk import Walk
+from agent_tui_sandboxes.git.creating import create_repository
 from agent_tui_sandboxes.workspace import Workspace
 
 MAX_FILES = 20_000

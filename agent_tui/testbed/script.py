@@ -10,12 +10,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, Va
 from pydantic_core import ErrorDetails
 
 from agent_tui.errors import UsageError
-from agent_tui.text import decode, one_line
-from agent_tui_sandboxes.toml import parse_toml
+from agent_tui.util.text import decode, one_line
+from agent_tui_sandboxes.util.toml import parse_toml
 from agent_tui_sessions.records import Outcome, Status
 
 from .answers import Answer, call, fail, together
-from .bed import PROMPT
+from .harness import PROMPT
 from .scratch import inside
 from .trial import Call, Trial
 

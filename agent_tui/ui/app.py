@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from agent_tui.formats import format_cost
+from agent_tui.util.units import format_cost
 
-from .interface import Interface
+from .base_app import Interface
 from .main_screen import MainScreen
-from .opening import Start, open_first_session
+from .startup import Start, open_first_session
 
 if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher

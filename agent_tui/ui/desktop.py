@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 BELL = "\a"
 

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise, takewhile
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.text import visible
+from agent_tui.util.text import visible
 
 from .highlight import highlight_line, language_of
 from .lines import fill, fold, indent

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.text import visible
+from agent_tui.util.text import visible
 
 from .themes import Palette
 

@@ -16,7 +16,7 @@ from .session import EXPLAINED, Session
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
-    from agent_tui.core.feed import Item
+    from agent_tui.core.event_bus import Item
 
 DEMO_NOTICE = "Demo: the replies are scripted; tools, sandbox and approvals are real."
 UNSANDBOXED_DEMO_NOTICE = "Demo: the replies are scripted; tools and approvals are real."

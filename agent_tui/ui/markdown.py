@@ -10,7 +10,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.text import plain
+from agent_tui.util.text import plain
 
 from .highlight import highlight, highlight_line
 from .lines import fill, fold, indent, wrap

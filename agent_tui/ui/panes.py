@@ -8,7 +8,7 @@ from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
 from agent_tui.core import signals
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 from agent_tui_sessions import events
 from agent_tui_sessions.state import branch
 
@@ -17,8 +17,8 @@ from .chat.entries import Entry
 from .chat.view import Chat
 from .keys import KeyMap
 from .prompt.widget import Prompt
+from .session_view import Watched
 from .trace.view import Trace
-from .watched import Watched
 from .widgets.activity import Activity
 from .widgets.headers import KeyHints, Tabs
 from .widgets.plan import Plan

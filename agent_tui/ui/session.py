@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from agent_tui import logs
 from agent_tui.errors import UsageError
+from agent_tui.util import logs
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Rewound
@@ -15,10 +15,10 @@ from agent_tui_sessions.records import Answer, Mode, Status
 from .chat.entries import Entry, Remark
 from .panes import Panes
 from .prompt.widget import Prompt
-from .watched import Watched
+from .session_view import Watched
 
 if TYPE_CHECKING:
-    from agent_tui.core.feed import Item
+    from agent_tui.core.event_bus import Item
 
 E = TypeVar("E", bound=Watched)
 EXPLAINED = (UsageError, SandboxError, SessionError, StoreError)  # their messages name the cause and the fix

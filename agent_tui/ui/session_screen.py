@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import TextArea
 
-from agent_tui.formats import counted
+from agent_tui.util.units import counted
 
 from .chat.entries import Remark
 from .commands.host import Level

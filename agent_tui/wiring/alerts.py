@@ -3,13 +3,13 @@
 import subprocess
 import threading
 
-from agent_tui import paths
-from agent_tui.config.merge import Config
+from agent_tui.config import paths
+from agent_tui.config.loader import Config
 from agent_tui.core.budgets import Overrun
-from agent_tui.core.feed import Feed
+from agent_tui.core.event_bus import Feed
 from agent_tui.core.signals import Notice
-from agent_tui_sandboxes.environment import user_environment
-from agent_tui_sandboxes.repository.host_git import host_path
+from agent_tui_sandboxes.git.host_git import host_path
+from agent_tui_sandboxes.shell.environment import user_environment
 from agent_tui_sandboxes.workspace import Workspace
 
 

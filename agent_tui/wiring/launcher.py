@@ -9,10 +9,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_tui import paths
-from agent_tui.config import sources, trust
-from agent_tui.config.merge import Config, load_config
-from agent_tui.settings import Settings
+from agent_tui.config import paths, sources, trust
+from agent_tui.config.loader import Config, load_config
+from agent_tui.config.settings import Settings
 from agent_tui_sandboxes.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class Launcher:
 
     @cached_property
     def store(self) -> "Store":
-        from agent_tui.stores import chosen_store
+        from .stores import chosen_store
 
         store = chosen_store()
         self._cleanup.callback(store.close)
@@ -73,8 +72,8 @@ class Launcher:
 
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
         """`overrides` are settings. Once they have worked, they count as flags of this run."""
-        await asyncio.to_thread(import_module, "agent_tui.wiring.assembly")
-        from .assembly import assemble
+        await asyncio.to_thread(import_module, "agent_tui.wiring.engine")
+        from .engine import assemble
 
         journal = self._journal(session_id)
         try:
@@ -95,7 +94,7 @@ class Launcher:
         from agent_tui_sessions.journal import Journal
         from agent_tui_sessions.sqlite import SqliteStore
 
-        from .assembly import assemble
+        from .engine import assemble
 
         scratch = Path(tempfile.mkdtemp(prefix="agent-tui-demo-")).resolve()
         self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from agent_tui.config.merge import load_config
-from agent_tui.core.travel.keeping import adopt_checkpoints
-from agent_tui.settings import Settings
+from agent_tui.config.loader import load_config
+from agent_tui.config.settings import Settings
+from agent_tui.history.checkpoint_storage import adopt_checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.journal import Journal

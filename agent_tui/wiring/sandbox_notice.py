@@ -1,6 +1,6 @@
 """What the user is told when a session opens without a sandbox."""
 
-from agent_tui.settings import Settings
+from agent_tui.config.settings import Settings
 from agent_tui_sessions.events import Configured
 
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"

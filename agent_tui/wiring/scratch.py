@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from agent_tui import paths
-from agent_tui.core.workbench import Workbench
-from agent_tui.settings import Settings
+from agent_tui.config import paths
+from agent_tui.config.settings import Settings
+from agent_tui.core.tool_environment import Workbench
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
-from agent_tui_sandboxes.checkpoints.taking import Checkpoints
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sessions.events import Decided
 from agent_tui_sessions.state import State
 
-from .benches import Callbacks, Site, make_policy, open_workbench
+from .tool_environment import Callbacks, Site, make_policy, open_workbench
 from .worktrees import search_paths_relocated
 
 

@@ -9,20 +9,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_tui import paths
-from agent_tui.config import trust
-from agent_tui.config.merge import Config
+from agent_tui.config import paths, trust
+from agent_tui.config.loader import Config
 from agent_tui.core.extension import Extension
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
-from agent_tui.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.copies import Relocation
-from agent_tui_sandboxes.repository.furnishing import copy_dependencies, dependency_folders
-from agent_tui_sandboxes.repository.host_git import GitError
-from agent_tui_sandboxes.repository.worktrees import Worktree, is_valid_name
+from agent_tui_sandboxes.git.furnishing import copy_dependencies, dependency_folders
+from agent_tui_sandboxes.git.host_git import GitError
+from agent_tui_sandboxes.git.worktrees import Worktree, is_valid_name
 from agent_tui_sandboxes.workspace import Workspace
 
 from .launcher import Launcher
+from .stores import chosen_store
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine

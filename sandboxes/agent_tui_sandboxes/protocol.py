@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from .profiles import SandboxProfile
-from .tracking.write_log import WriteLog
+from .backends.profiles import SandboxProfile
+from .checkpoints.tracking.write_log import WriteLog
 from .workspace import Workspace
 
 WRITERS_STOPPED = "Plan mode is read-only, so any background commands from before it have been stopped."

@@ -18,9 +18,9 @@ from .errors import NewerFormat, SessionError, StoreError
 from .memory.layout import shelf_path
 
 if TYPE_CHECKING:
-    from .depot import Depot
+    from .blob_storage import Depot
     from .events import Event
-    from .memory.shelf import Shelf
+    from .memory.collection import Shelf
 
 NO_LIMIT = 2**62
 SNIPPET_WORDS = 16
@@ -150,7 +150,7 @@ class Store(ABC):
 
     def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "Shelf":
         """A project's memories, or for None the user-wide ones. By default they are files in `folder`."""
-        from .memory.files import FileShelf
+        from .memory.sqlite import FileShelf
 
         return FileShelf(self.folder, profile, project, scrub)
 

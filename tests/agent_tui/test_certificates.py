@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import pytest
 
+from agent_tui.config.mcp import McpServer
 from agent_tui.extensions.mcp.transports import over_http
 from agent_tui.models.local_servers import served_models
 from agent_tui.remote import Client, ServiceError, Unreachable
-from agent_tui.sections.mcp import McpServer
-from agent_tui.server.callers import PublishedKeys
+from agent_tui.server.auth import PublishedKeys
 from agent_tui.telemetry.collector import Line
 from tests.support.web import serving
 

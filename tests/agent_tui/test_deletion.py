@@ -3,8 +3,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from agent_tui.core.travel.travel import Travel
-from agent_tui.deletion import delete_sessions
+from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call
 from agent_tui_sessions.errors import SessionBusy
 from agent_tui_sessions.search import search

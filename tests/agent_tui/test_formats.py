@@ -1,4 +1,4 @@
-from agent_tui.formats import counted, format_cost, format_seconds, format_tokens
+from agent_tui.util.units import counted, format_cost, format_seconds, format_tokens
 
 
 def test_small_costs_keep_their_digits():

@@ -1,7 +1,7 @@
 import pytest
 
-from agent_tui import front_matter
 from agent_tui.errors import UsageError
+from agent_tui.util import front_matter
 
 MERGES = "a0: &a0 {x: 1}\n" + "\n".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(40))
 

@@ -4,11 +4,11 @@ import logging
 import subprocess
 import sys
 
-from agent_tui import logs
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
 from agent_tui.telemetry.environment import Wishes
 from agent_tui.telemetry.stored import spans_of
+from agent_tui.util import logs
 from agent_tui_tools.registry import Registry
 from tests.support.engines import opened, run_turn
 

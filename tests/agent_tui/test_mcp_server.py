@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from mcp import Client
 
-from agent_tui.mcp_server import Service
+from agent_tui.cli.mcp_server import Service
 from agent_tui.models.scripted import call, say
 from tests.support.engines import make_launcher, run_turn, until
 

@@ -1,7 +1,7 @@
 import pytest
 
-from agent_tui import roles
 from agent_tui.errors import UsageError
+from agent_tui.extensions.subagents import roles
 from agent_tui.models.scripted import say
 from tests.support.command_line import MODEL
 

@@ -8,10 +8,10 @@ from typing import get_args
 
 import pytest
 
-from agent_tui.core.travel.keeping import drop_unused_checkpoints
-from agent_tui.core.travel.travel import Travel
-from agent_tui.export.bundle import import_session
-from agent_tui.stores import chosen_store
+from agent_tui.history.checkpoint_storage import drop_unused_checkpoints
+from agent_tui.history.export.bundle import import_session
+from agent_tui.history.undo import Travel
+from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.memory.memories import Memories

@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import pytest
 
-from agent_tui import extras
-from agent_tui.core.travel.keeping import restore_last_checkpoint
-from agent_tui.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import restore_last_checkpoint
+from agent_tui.history.deletion import delete_sessions
 from agent_tui.models.scripted import call, say
-from agent_tui.stores import chosen_store
+from agent_tui.util import extras
+from agent_tui.wiring.stores import chosen_store
 from tests.support.checkpoints import picture
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import opened, run_turn
@@ -133,7 +133,7 @@ def test_backup_and_restore_point_to_the_servers_own_tools(agent, store, tmp_pat
 
 @pytest.mark.parametrize("given_by", ["variable", "file"])
 def test_the_password_is_shown_nowhere(agent, repo, store_url, home, monkeypatch, given_by):
-    monkeypatch.setattr("agent_tui_sandboxes.url_passwords._guarded", set())
+    monkeypatch.setattr("agent_tui_sandboxes.secrets.url_passwords._guarded", set())
     if given_by == "variable":
         monkeypatch.setenv("AGENT_TUI_STORE", store_url)
     else:

@@ -6,8 +6,13 @@ from urllib.request import HTTPSHandler, ProxyHandler, build_opener
 import certifi
 import pytest
 
-from agent_tui_sandboxes import certificates
-from agent_tui_sandboxes.certificates import VARIABLES, company_authorities, tls_context, untrusted_advice
+from agent_tui_sandboxes.network import certificates
+from agent_tui_sandboxes.network.certificates import (
+    VARIABLES,
+    company_authorities,
+    tls_context,
+    untrusted_advice,
+)
 from tests.support.web import reply, serving
 
 

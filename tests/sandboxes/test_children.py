@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from agent_tui_sandboxes.children import MEMORY_BYTES, run_apart
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.util.child_process import MEMORY_BYTES, run_apart
 
 TASKS = """
 import os, time

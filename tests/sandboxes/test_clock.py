@@ -5,7 +5,7 @@ import time
 import pytest
 
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes import clock
+from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, until
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes import diffs
-from agent_tui_sandboxes.diffs import apply_hunks, count_changes, split_hunks, unified
+from agent_tui_sandboxes.files import diffs
+from agent_tui_sandboxes.files.diffs import apply_hunks, count_changes, split_hunks, unified
 
 texts = st.lists(st.sampled_from(["a\n", "b\n", "c\r\n", "@@ d\n", "-- e\n", "f", "\x0c", "=\n" * 8])).map(
     "".join

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.encoding import decode, detect
+from agent_tui_sandboxes.util.encoding import decode, detect
 
 TURKISH = (
     "Bu dosya, yapılandırma ayarlarını değiştirmek için kullanılır. "

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes import confinement
 from agent_tui_sandboxes.errors import Denied, SandboxError
+from agent_tui_sandboxes.files import confinement
 from tests.support.tools import files_of
 
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent_tui_sandboxes.walking import Walk
+from agent_tui_sandboxes.files.walk import Walk
 
 FILES = [
     "a.log",

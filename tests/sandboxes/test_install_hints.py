@@ -1,11 +1,11 @@
 import pytest
 
-from agent_tui_sandboxes import install_hints
-from agent_tui_sandboxes.bwrap import Bubblewrap
-from agent_tui_sandboxes.containers import engine
+from agent_tui_sandboxes.backends import install_hints
+from agent_tui_sandboxes.backends.bwrap import Bubblewrap
+from agent_tui_sandboxes.backends.docker import engine
+from agent_tui_sandboxes.backends.install_hints import System
+from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.errors import NoBubblewrap, NoEngine
-from agent_tui_sandboxes.install_hints import System
-from agent_tui_sandboxes.profiles import SandboxProfile
 
 WSL2 = "5.15.153.1-microsoft-standard-WSL2"
 
@@ -58,7 +58,7 @@ def test_a_blocked_bubblewrap_gets_its_error_and_the_fix(system, words, repo, tm
     program = tmp_path / "bwrap"
     program.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")
     program.chmod(0o755)
-    monkeypatch.setattr("agent_tui_sandboxes.bwrap.host_program", lambda *_: str(program))
+    monkeypatch.setattr("agent_tui_sandboxes.backends.bwrap.host_program", lambda *_: str(program))
     monkeypatch.setattr(System, "detect", lambda: system)
     with pytest.raises(NoBubblewrap, match=f"(?s)uid map.*{words}"):
         Bubblewrap(repo.workspace, SandboxProfile())

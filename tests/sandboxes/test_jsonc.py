@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui.config import mcp_entries, sources
-from agent_tui_sandboxes.jsonc import parse_jsonc, with_member, without_member
+from agent_tui.config import mcp_editor, sources
+from agent_tui_sandboxes.util.jsonc import parse_jsonc, with_member, without_member
 
 COMMENTED = """\
 {
@@ -19,11 +19,11 @@ COMMENTED = """\
 
 def test_a_repositorys_servers_are_read_and_changed_with_their_comments(repo):
     repo.write({".mcp.json": COMMENTED})
-    mcp_entries.set_in_repository(repo.path, "db", {"command": "db"})
+    mcp_editor.set_in_repository(repo.path, "db", {"command": "db"})
     servers = sources.read_repository(repo.path).beneath[0].values["mcp_servers"]
     assert (list(servers), list(servers["notes"].args)) == (["notes", "db"], ["a//b", "/* kept */", ",]"])
     assert '}, // ours\n    "db": {\n      "type"' in (repo.path / ".mcp.json").read_text()
-    mcp_entries.set_in_repository(repo.path, "db", None)
+    mcp_editor.set_in_repository(repo.path, "db", None)
     assert (repo.path / ".mcp.json").read_text() == COMMENTED
 
 

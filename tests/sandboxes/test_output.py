@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes import spool
-from agent_tui_sandboxes.output import SavedOutput, output_text
-from agent_tui_sandboxes.redaction import MARK, Redactor
-from agent_tui_sandboxes.scrubbing import Scrubber
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
+from agent_tui_sandboxes.shell import spool
+from agent_tui_sandboxes.shell.output_filter import Scrubber
+from agent_tui_sandboxes.shell.saved_output import SavedOutput, output_text
 from tests.support.tools import SECRET
 
 redact = Redactor([SECRET]).redact

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.redaction import MARK, Redactor, count_marks, has_mark, is_secret_name
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor, count_marks, has_mark, is_secret_name
 
 # Tokens are put together here, so that no scanner takes this file for a leak.
 BODY = "Ab3dEf6hIj9kLm2nOp5qRs8tUv1wYz4B7cDe0fGh"

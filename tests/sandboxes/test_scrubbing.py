@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.redaction import MARK, Redactor
-from agent_tui_sandboxes.scrubbing import Scrubber, after_first_line
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
+from agent_tui_sandboxes.shell.output_filter import Scrubber, after_first_line
 from tests.support.tools import SECRET
 
 redact = Redactor([SECRET]).redact

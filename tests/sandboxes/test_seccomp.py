@@ -5,11 +5,11 @@ import struct
 
 import pytest
 
-from agent_tui_sandboxes.seccomp import syscalls
-from agent_tui_sandboxes.seccomp.bpf import ALLOW, NOTIFY, fail_with
-from agent_tui_sandboxes.seccomp.denials import denial_filter
-from agent_tui_sandboxes.seccomp.syscalls import ARCHITECTURES, number
-from agent_tui_sandboxes.tracking import tracker
+from agent_tui_sandboxes.backends.seccomp import syscalls
+from agent_tui_sandboxes.backends.seccomp.denials import denial_filter
+from agent_tui_sandboxes.backends.seccomp.filter import ALLOW, NOTIFY, fail_with
+from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, number
+from agent_tui_sandboxes.checkpoints.tracking import tracker
 
 ARM32 = 0x40000028
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from agent_tui_sandboxes.secret_names import is_secret_path
-from agent_tui_sandboxes.secrets.files import SecretFiles
+from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
 
@@ -149,7 +149,7 @@ def test_without_git_every_secret_is_hidden(repo, monkeypatch):
 @pytest.mark.parametrize("watching", [True, False])
 def test_a_secret_is_found_when_it_appears_or_a_file_becomes_one(repo, monkeypatch, watching):
     if not watching:
-        monkeypatch.setattr("agent_tui_sandboxes.watching._RELIABLE", set())
+        monkeypatch.setattr("agent_tui_sandboxes.files.watcher._RELIABLE", set())
     repo.write({"settings.yml": "port: 80\n"})
     secrets = secret_files(repo.workspace)
     assert hidden(secrets, repo.path) == set()

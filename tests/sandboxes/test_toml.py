@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
-from agent_tui_sandboxes.toml import parse_toml
+from agent_tui_sandboxes.util.toml import parse_toml
 
 DOTS = "a." * 40 + "a"
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from agent_tui_sandboxes import certificates
+from agent_tui_sandboxes.network import certificates
 
 _NEW = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 _SUBJECTS = {

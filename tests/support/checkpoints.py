@@ -6,9 +6,9 @@ import subprocess
 import zlib
 from contextlib import asynccontextmanager
 
-from agent_tui_sandboxes.checkpoints.planning import Episode, plan_reversal
-from agent_tui_sandboxes.checkpoints.restoring import apply_edits
-from agent_tui_sandboxes.checkpoints.taking import Checkpoints
+from agent_tui_sandboxes.checkpoints.restore import apply_edits
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.undo_plan import Episode, plan_reversal
 
 
 def sh(folder, command):

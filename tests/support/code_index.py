@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from agent_tui.extensions.code.searching import CodeSearch
+from agent_tui.extensions.code.find_symbol import FindSymbol
+from agent_tui.extensions.code.outline import Outline
+from agent_tui.extensions.code.search import CodeSearch
+from agent_tui.extensions.code.search_code import SearchCode
+from agent_tui.extensions.code.tools import CodeService
 from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sandboxes.code_index.index import CodeIndex
-from agent_tui_tools.code_service import CodeService
-from agent_tui_tools.find_symbol import FindSymbol
-from agent_tui_tools.outline import Outline
-from agent_tui_tools.search_code import SearchCode
 from tests.support.tools import Bench
 
 TOPICS = ({"money", "invoice", "payment"}, {"picture", "thumbnail", "image"}, {"login", "password"})

@@ -1,6 +1,6 @@
-from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox
+from agent_tui_sandboxes.git.commit import Committer
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.repository.commit import Committer
 
 
 async def commit(workspace, paths, message="Change things", branch=None, sandbox=None):

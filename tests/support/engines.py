@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from agent_tui.config.merge import load_config
+from agent_tui.config.loader import load_config
 from agent_tui.models.protocol import Reply
 from agent_tui.models.scripted import ScriptedModel
 from agent_tui.wiring.launcher import Launcher

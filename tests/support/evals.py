@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import tomlkit
 
-from agent_tui.evals.judging import TOOL
+from agent_tui.evals.judge import TOOL
 from agent_tui.evals.records import Attempt, Trial
 from agent_tui.evals.report import Report, arms_of
 from agent_tui.models.scripted import call, say

@@ -60,7 +60,7 @@ def no_sandbox(tmp_path):
     """Hides Docker and bubblewrap. Calling it brings them back."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
-        patch.setattr("agent_tui_sandboxes.bwrap.host_program", lambda *_: None)
+        patch.setattr("agent_tui_sandboxes.backends.bwrap.host_program", lambda *_: None)
         yield patch.undo
 
 
@@ -68,7 +68,7 @@ def no_sandbox(tmp_path):
 def slow_saving(monkeypatch):
     """Ignored folders of over ten files are saved in the background, and only once this event is set."""
     from agent_tui_sandboxes.checkpoints import coverage
-    from agent_tui_sandboxes.checkpoints.taking import Checkpoints
+    from agent_tui_sandboxes.checkpoints.store import Checkpoints
 
     may_save, save = threading.Event(), Checkpoints._save_the_rest
     monkeypatch.setattr(coverage, "AT_ONCE", coverage.AT_ONCE._replace(files=10))

@@ -17,7 +17,7 @@ from urllib.parse import quote
 
 import pytest
 
-from agent_tui.stores import chosen_store
+from agent_tui.wiring.stores import chosen_store
 
 PASSWORD = "Tr0ub4dor@and/3-k9"
 

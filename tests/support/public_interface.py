@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_tui import __version__
-from agent_tui.batch import EXIT_CODES
+from agent_tui.batch.runner import EXIT_CODES
 from agent_tui.cli.completion import all_places
-from agent_tui.settings import Settings
+from agent_tui.config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests/fixtures/released"

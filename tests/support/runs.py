@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.models.scripted import ScriptedModel
-from agent_tui.runs.following import settled
+from agent_tui.runs.follow import settled
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunSpec

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui_sandboxes.factory import open_sandbox
-from agent_tui_sandboxes.profiles import SandboxProfile
+from agent_tui_sandboxes.backends.factory import open_sandbox
+from agent_tui_sandboxes.backends.profiles import SandboxProfile
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
-from agent_tui_sandboxes.secrets.files import SecretFiles
-from agent_tui_sandboxes.tracking.write_log import WriteLog
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 
 DOCKER = pytest.param("docker", marks=pytest.mark.docker)
 BWRAP = pytest.param("bwrap", marks=pytest.mark.bwrap)
@@ -91,7 +91,7 @@ class Boxes(AsyncExitStack):
 
     async def open(self, kind, workspace=None, **options):
         if kind == "docker-vm":
-            self._monkeypatch.setattr("agent_tui_sandboxes.containers.engine.Engine.is_native", False)
+            self._monkeypatch.setattr("agent_tui_sandboxes.backends.docker.engine.Engine.is_native", False)
             options = {"image": self._request.getfixturevalue("small_image"), **options}
             kind = "docker"
         box = await Box().open(kind, workspace or self._repo.workspace, self.state_folder, **options)

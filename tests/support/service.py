@@ -14,8 +14,8 @@ import httpx
 
 from agent_tui.models.scripted import ScriptedModel
 from agent_tui.server.config import checked
-from agent_tui.server.serving import Server
-from agent_tui.stores import chosen_store
+from agent_tui.server.main import Server
+from agent_tui.wiring.stores import chosen_store
 from tests.support.command_line import wait_until
 from tests.support.engines import DEFAULTS
 

@@ -1,8 +1,8 @@
 """A scripted model that holds requests to the rules that hosted providers do."""
 
-from agent_tui.models.estimates import estimate_input
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import ScriptedModel
+from agent_tui.models.token_estimates import estimate_input
 from agent_tui_sessions.records import Usage
 
 

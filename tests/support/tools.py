@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
+from agent_tui_sandboxes.backends.local import LocalSandbox
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.files import Files
-from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.redaction import Redactor
-from agent_tui_sandboxes.shell import Shell
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.shell.handle import Shell
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_tools.base import Context, ToolError
 from agent_tui_tools.registry import Registry

@@ -5,7 +5,7 @@ import secrets
 import shlex
 from dataclasses import replace
 
-from agent_tui.core.travel.travel import Travel
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, run_turn, until

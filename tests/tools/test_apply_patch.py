@@ -3,8 +3,8 @@ import errno
 
 import pytest
 
-from agent_tui_sandboxes import transaction
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.files import writes
 from agent_tui_tools.base import ToolError
 
 TWO = "def one():\n    return 0\n\n\ndef two():\n    return 0\n"
@@ -149,12 +149,12 @@ EVERYTHING = patch(
 
 
 async def test_a_write_that_fails_midway_takes_back_the_others(bench, monkeypatch):
-    def save(folder, name, data, current, real=transaction.save):
+    def save(folder, name, data, current, real=writes.save):
         if data == b"last\n":
             raise OSError(errno.ENOSPC, "No space left on device")
         real(folder, name, data, current)
 
-    monkeypatch.setattr(transaction, "save", save)
+    monkeypatch.setattr(writes, "save", save)
     bench.write(before := {"a": "1\n", "b": "2\n", "c": "3\n"})
     assert "No space left on device. No file was changed." in await bench.error(
         "apply_patch", input=EVERYTHING

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.redaction import MARK
-from agent_tui_tools.splicing import splice
+from agent_tui_sandboxes.secrets.redaction import MARK
+from agent_tui_tools.editing.replace import splice
 
 RUSSIAN = "# Это программа, которая печатает приветствие и завершает работу\nприветствие = 1\n"
 JAPANESE = "# これは挨拶を表示してから終了するプログラムです。よろしくお願いします。\n名前 = 1\n"

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from agent_tui_sandboxes.documents import reading
+from agent_tui_sandboxes.readers import documents
 from tests.support.documents import pdf, png, xlsx
 
 
@@ -56,7 +56,7 @@ async def test_documents_are_confined_and_limited(bench, tmp_path):
     (tmp_path / "outside.pdf").write_bytes(pdf(["private"]))
     (bench.root / "link.pdf").symlink_to(tmp_path / "outside.pdf")
     bench.write({".env": png(), "locked.xlsx": b"\xd0\xcf\x11\xe0", "big.pdf": "%PDF-", "wide": png(8001, 1)})
-    os.truncate(bench.root / "big.pdf", reading.MAX_DOCUMENT_BYTES + 1)
+    os.truncate(bench.root / "big.pdf", documents.MAX_DOCUMENT_BYTES + 1)
     assert "outside the workspace" in await bench.error("read_file", path="link.pdf")
     assert "hidden" in await bench.error("read_file", path=".env")
     assert "encrypted" in await bench.error("read_file", path="locked.xlsx")

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from agent_tui_sandboxes import files
-from agent_tui_sandboxes.paging import LINE_CHARACTERS, PAGE_CHARACTERS
+from agent_tui_sandboxes.files import handle
+from agent_tui_sandboxes.files.pages import LINE_CHARACTERS, PAGE_CHARACTERS
 from tests.support.tools import SECRET
 
 
@@ -40,7 +40,7 @@ async def test_a_cut_never_leaves_half_of_a_secret(bench):
 
 
 async def test_a_file_too_large_to_edit_can_still_be_paged(bench, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(handle, "MAX_FILE_BYTES", 1000)
     bench.write({"f": "".join(f"line {number}\n" for number in range(1, 20_001))})
     result = await bench.call("read_file", path="f", offset=19_000, limit=1)
     assert result.text.startswith("19000\tline 19000\n[Lines 19000-19000 of a huge file.")

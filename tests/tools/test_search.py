@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes import matching, searching
-from agent_tui_sandboxes.matching import LineMatcher
-from agent_tui_sandboxes.ripgrep import may_match
+from agent_tui_sandboxes.files import matching, search
+from agent_tui_sandboxes.files.matching import LineMatcher
+from agent_tui_sandboxes.files.ripgrep import may_match
 from tests.support.tools import Bench
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
@@ -17,7 +17,7 @@ needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is no
 
 @pytest.fixture(params=[pytest.param("with ripgrep", marks=needs_ripgrep), "without ripgrep"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(searching, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(search, "_WORTH_A_PROCESS", 0)
     if request.param == "without ripgrep":
         monkeypatch.setenv("PATH", "")
 
@@ -91,7 +91,7 @@ async def test_results_are_capped_and_a_long_line_shows_its_match(bench):
 
 
 async def test_a_file_too_large_to_search_is_named(bench, monkeypatch):
-    monkeypatch.setattr(searching, "MAX_SEARCHED_BYTES", 10_000)
+    monkeypatch.setattr(search, "MAX_SEARCHED_BYTES", 10_000)
     bench.write({"huge": "x" * 20_000})
     assert "not searched: huge" in await bench.text("grep", pattern="x")
 
@@ -111,7 +111,7 @@ async def test_a_bad_pattern_is_explained(bench):
 
 
 async def test_a_ripgrep_in_the_workspace_is_never_run(bench, monkeypatch):
-    monkeypatch.setattr(searching, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(search, "_WORTH_A_PROCESS", 0)
     bench.write({"bin/rg": f'#!/bin/sh\n: > "{bench.root}/ran"\n', "f": "needle"})
     (bench.root / "bin/rg").chmod(0o755)
     monkeypatch.setenv("PATH", str(bench.root / "bin"))

@@ -5,8 +5,8 @@ import pytest
 
 from agent_tui_sandboxes.errors import Denied
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.output import KEPT_BYTES, SHOWN_BYTES
-from agent_tui_sandboxes.redaction import MARK
+from agent_tui_sandboxes.secrets.redaction import MARK
+from agent_tui_sandboxes.shell.saved_output import KEPT_BYTES, SHOWN_BYTES
 from tests.support.processes import is_alive
 from tests.support.tools import SECRET, Bench
 

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.redaction import MARK
+from agent_tui_sandboxes.secrets.redaction import MARK
 from agent_tui_tools.base import ToolError
 from tests.support.engines import opened, until
 

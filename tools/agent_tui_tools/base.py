@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict
 from agent_tui_sandboxes.needs import Need
 
 if TYPE_CHECKING:
-    from agent_tui_sandboxes.files import Files
-    from agent_tui_sandboxes.repository.commit import Committer
-    from agent_tui_sandboxes.shell import Shell
+    from agent_tui_sandboxes.files.handle import Files
+    from agent_tui_sandboxes.git.commit import Committer
+    from agent_tui_sandboxes.shell.handle import Shell
 
-    from .changing import ChangesAFile
+    from .editing.file_change import ChangesAFile
     from .registry import Registry
 
 

@@ -4,11 +4,11 @@ import posixpath
 from contextlib import suppress
 from difflib import get_close_matches
 
-from agent_tui_sandboxes.confinement import outermost_root
-from agent_tui_sandboxes.encoding import printable
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.lookalikes import find_path
+from agent_tui_sandboxes.files.confinement import outermost_root
+from agent_tui_sandboxes.files.lookalikes import find_path
 from agent_tui_sandboxes.needs import Need
+from agent_tui_sandboxes.util.encoding import printable
 
 from .base import Context, ToolError
 

@@ -8,22 +8,22 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from .apply_patch import ApplyPatch
 from .base import Tool, ToolError
-from .command_output import CommandOutput
-from .edit_file import EditFile
-from .get_tool_schema import GetToolSchema
-from .git_commit import GitCommit
-from .glob import Glob
-from .grep import Grep
-from .publish_port import PublishPort
+from .builtin.apply_patch import ApplyPatch
+from .builtin.command_output import CommandOutput
+from .builtin.edit_file import EditFile
+from .builtin.get_tool_schema import GetToolSchema
+from .builtin.git_commit import GitCommit
+from .builtin.glob import Glob
+from .builtin.publish_port import PublishPort
+from .builtin.read_file import ReadFile
+from .builtin.search import Grep
+from .builtin.shell import RunShell
+from .builtin.update_plan import UpdatePlan
+from .builtin.write_file import WriteFile
 from .ranking import similarities
-from .read_file import ReadFile
 from .runtime_tool import RuntimeTool
 from .schemas import Schema, description_of, parameters_of
-from .shell import RunShell
-from .update_plan import UpdatePlan
-from .write_file import WriteFile
 
 _BUILT_IN = (
     ReadFile,

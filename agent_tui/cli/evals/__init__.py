@@ -33,7 +33,7 @@ def run_eval(arguments: argparse.Namespace) -> int:
 
 
 def _add_running_commands(command: _AddCommand) -> None:
-    run = command("run", "running", "run a set of tasks, grade them and report")
+    run = command("run", "run", "run a set of tasks, grade them and report")
     _add_selection(run)
     compared = run.add_argument_group("what is compared")
     compared.add_argument(
@@ -52,14 +52,14 @@ def _add_running_commands(command: _AddCommand) -> None:
     how.add_argument("--workers", metavar="FOLDER", help="attempt on the broker's workers, which see FOLDER")
     _add_reporting(run)
 
-    resume = command("resume", "running", "go on with an evaluation, and try its errors again")
+    resume = command("resume", "run", "go on with an evaluation, and try its errors again")
     resume.add_argument("id", nargs="?", metavar="ID", help="default: the newest")
     _add_pace(resume)
     _add_reporting(resume)
 
 
 def _add_keeping_commands(command: _AddCommand) -> None:
-    report = command("report", "reporting", "report on evaluations, side by side")
+    report = command("report", "reports", "report on evaluations, side by side")
     report.add_argument("ids", nargs="*", metavar="ID", help="or a JSON report (default: the newest)")
     _add_reporting(report)
     listing = command("list", "keeping", "list the evaluations")
@@ -77,7 +77,7 @@ def _add_authoring_commands(command: _AddCommand) -> None:
     verify.add_argument("-j", "--jobs", type=_count, default=4, metavar="N", help="tasks at once (4)")
     verify.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    add = command("add", "adding", "turn a session into a task")
+    add = command("add", "tasks", "turn a session into a task")
     add.add_argument("session", metavar="SESSION")
     add.add_argument("--to", metavar="SET", help="default: .agent-tui/evals in the session's repository")
     add.add_argument("--name", help="default: from the prompt")

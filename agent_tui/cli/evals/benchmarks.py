@@ -15,14 +15,14 @@ from agent_tui.evals import swebench
 from agent_tui.evals.golden_set import chosen
 from agent_tui.evals.harbor_runs import provider_variables
 from agent_tui.evals.places import evals_folder
-from agent_tui.evals.planning import Wishes
+from agent_tui.evals.plan import Wishes
 from agent_tui.evals.records import Plan
 from agent_tui.evals.wheels import WHEEL_VARIABLE, build_wheel
 from agent_tui.models.keys import available_keys
 
 from ..options import settings_of
-from .reporting import Reporting, writable
-from .running import begin, carry_out, pace_of
+from .reports import Reporting, writable
+from .run import begin, carry_out, pace_of
 
 DEFAULT_DATASET = "terminal-bench@2.0"
 # The releases that these commands were checked against.

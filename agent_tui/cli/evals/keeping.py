@@ -8,14 +8,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from agent_tui.deletion import delete_sessions
-from agent_tui.evals.fanning_out import forget_runs
-from agent_tui.evals.logbook import Logbook
-from agent_tui.formats import counted, format_cost
-from agent_tui.stores import chosen_store
-from agent_tui.text import one_line
+from agent_tui.evals.run_log import Logbook
+from agent_tui.evals.workers import forget_runs
+from agent_tui.history.deletion import delete_sessions
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted, format_cost
+from agent_tui.wiring.stores import chosen_store
 
-from ..sessions.listing import print_rows
+from ..sessions.search import print_rows
 
 
 def run_list(arguments: argparse.Namespace) -> int:

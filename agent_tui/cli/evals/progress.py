@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeElapsedColumn
 from rich.text import Text
 
-from agent_tui.evals.logbook import Logbook
 from agent_tui.evals.records import Trial
-from agent_tui.evals.terminal import STYLES
+from agent_tui.evals.run_log import Logbook
+from agent_tui.evals.terminal_report import STYLES
 from agent_tui.evals.wording import SIGNS, facts_of
-from agent_tui.formats import counted, format_cost
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted, format_cost
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from agent_tui.batch.progress import write
 from agent_tui.evals.golden_set import chosen, load_set, set_named
 from agent_tui.evals.task import Task
 from agent_tui.evals.verifying import Verified, verify
-from agent_tui.formats import counted
-from agent_tui.text import plain
+from agent_tui.util.text import plain
+from agent_tui.util.units import counted
 
 from ..options import settings_of
 

@@ -54,15 +54,15 @@ def configure_memory(parser: argparse.ArgumentParser) -> None:
 
 
 def run_memory(arguments: argparse.Namespace) -> int:
-    from . import changing, showing
+    from . import commands, showing
     from .desk import open_desk
 
     actions = {
-        "add": changing.add,
-        "edit": changing.edit,
-        "forget": changing.forget,
-        "ingest": changing.ingest,
-        "revalidate": changing.revalidate,
+        "add": commands.add,
+        "edit": commands.edit,
+        "forget": commands.forget,
+        "ingest": commands.ingest,
+        "revalidate": commands.revalidate,
         "list": showing.list_all,
         "search": showing.search,
         "export": showing.export,

@@ -8,23 +8,24 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import cache, partial
 
-from agent_tui import paths
 from agent_tui.cli.options import settings_of
-from agent_tui.cli.places import current_project, current_workspace
-from agent_tui.config.merge import load_config
+from agent_tui.config import paths
+from agent_tui.config.loader import load_config
 from agent_tui.core.budgets import Budgets
-from agent_tui.core.feed import Feed
+from agent_tui.core.event_bus import Feed
 from agent_tui.extensions.memory.library import Library
 from agent_tui.extensions.memory.opening import choose_embedder, open_memories
 from agent_tui.models.embeddings import local
 from agent_tui.models.keys import stored_keys
-from agent_tui.stores import chosen_store
-from agent_tui.text import plain
+from agent_tui.util.text import plain
 from agent_tui.wiring.alerts import run_alert
-from agent_tui_sandboxes.redaction import Redactor
+from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.events import SideCall
 from agent_tui_sessions.journal import Journal
+
+from ..inputs import current_project, current_workspace
 
 LOG_SECONDS = 2  # between lines of progress where they cannot be overwritten
 

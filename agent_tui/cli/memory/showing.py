@@ -11,8 +11,8 @@ from typing import Any
 
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.wording import provenance
-from agent_tui.formats import counted
-from agent_tui.text import one_line, visible
+from agent_tui.util.text import one_line, visible
+from agent_tui.util.units import counted
 from agent_tui_sessions.memory.records import Memory
 
 from .desk import Desk

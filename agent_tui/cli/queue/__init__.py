@@ -10,17 +10,17 @@ from agent_tui.cli.options import add_setting_flags
 
 # The module offers `run_NAME(ledger, arguments)`, which may return an exit code.
 _ACTIONS = {
-    "add": ("adding", "queue a run: for now, for later or on a schedule"),
-    "list": ("showing", "list the runs and schedules, newest first"),
-    "show": ("showing", "print a run's state, its answer and what it waits for"),
-    "wait": ("showing", "follow a run until it ends or needs you; exits as a batch run does"),
+    "add": ("add", "queue a run: for now, for later or on a schedule"),
+    "list": ("status", "list the runs and schedules, newest first"),
+    "show": ("status", "print a run's state, its answer and what it waits for"),
+    "wait": ("status", "follow a run until it ends or needs you; exits as a batch run does"),
     "patch": ("results", "print a run's work as a patch for `git apply`"),
     "branch": ("results", "make a branch of a run's work in this repository"),
-    "steer": ("answering", "tell a run something before its next step"),
-    "approve": ("answering", "let a waiting run make its call, or reply to its question"),
-    "reject": ("answering", "refuse a waiting run's call"),
-    "resume": ("answering", "queue an ended run again, perhaps with a new prompt"),
-    "cancel": ("answering", "stop runs or schedules; a run keeps its work"),
+    "steer": ("control", "tell a run something before its next step"),
+    "approve": ("control", "let a waiting run make its call, or reply to its question"),
+    "reject": ("control", "refuse a waiting run's call"),
+    "resume": ("control", "queue an ended run again, perhaps with a new prompt"),
+    "cancel": ("control", "stop runs or schedules; a run keeps its work"),
     "work": ("working", "carry out the queued runs in this terminal"),
     "clean": ("results", "forget ended runs; without --yes, only list them"),
 }
@@ -101,7 +101,7 @@ def add_host_flags(parser: argparse.ArgumentParser, grace: int) -> None:
 
 def run_queue(arguments: argparse.Namespace) -> int:
     from agent_tui.runs.ledger import Ledger
-    from agent_tui.stores import chosen_store
+    from agent_tui.wiring.stores import chosen_store
 
     action = arguments.action or "list"
     run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")

@@ -4,19 +4,19 @@ import os
 import sys
 from argparse import Namespace
 
-from agent_tui.cli.places import current_workspace
-from agent_tui.cli.sessions.listing import print_json
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunRecord, WrongState
-from agent_tui.runs.sites import remove_stray_worktrees, remove_unused_clones
-from agent_tui.text import visible
-from agent_tui_sandboxes.repository import results
-from agent_tui_sandboxes.repository.host_git import GitError
-from agent_tui_sandboxes.repository.worktrees import BRANCH_PREFIX
+from agent_tui.runs.worktrees import remove_stray_worktrees, remove_unused_clones
+from agent_tui.util.text import visible
+from agent_tui.util.units import counted
+from agent_tui_sandboxes.git import results
+from agent_tui_sandboxes.git.host_git import GitError
+from agent_tui_sandboxes.git.worktrees import BRANCH_PREFIX
 
-from .showing import as_json, left_out_note, print_runs, say
+from ..inputs import current_workspace
+from ..sessions.search import print_json
+from .status import as_json, left_out_note, print_runs, say
 
 
 def run_patch(ledger: Ledger, arguments: Namespace) -> None:

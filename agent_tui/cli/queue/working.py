@@ -7,17 +7,17 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
-from agent_tui import logs
-from agent_tui.batch import catch_signals
+from agent_tui.batch.runner import catch_signals
 from agent_tui.cli.stop import registered
-from agent_tui.formats import counted
 from agent_tui.models.client import ModelProcess
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import NoSuchRun
-from agent_tui.text import one_line
+from agent_tui.util import logs
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted
 
-from .showing import say
+from .status import say
 
 
 def run_work(ledger: Ledger, arguments: Namespace) -> None:

@@ -11,21 +11,21 @@ from agent_tui.cli.numbers import whole_number
 
 # The module offers `run_NAME(store, arguments)`, which may return an exit code.
 _ACTIONS = {
-    "list": ("listing", "list this repository's sessions, newest first"),
-    "search": ("listing", "find sessions by their messages, commands, output and diffs"),
-    "show": ("showing", "print a session"),
-    "diff": ("showing", "show where two sessions part; exits 1 if they do"),
+    "list": ("search", "list this repository's sessions, newest first"),
+    "search": ("search", "find sessions by their messages, commands, output and diffs"),
+    "show": ("show", "print a session"),
+    "diff": ("show", "show where two sessions part; exits 1 if they do"),
     "summary": ("reporting", "print a short Markdown summary, as for a pull request"),
     "trace": ("reporting", "send a session's spans to the collector that OTEL_* names"),
-    "rename": ("keeping", "give a session a new title"),
-    "delete": ("keeping", "remove sessions for good, with their output and checkpoints"),
-    "prune": ("keeping", "delete old sessions; without --yes, only list them"),
-    "export": ("keeping", "save a session as .md, .html or, under any other name, a file to import"),
-    "import": ("keeping", "add an exported session to this repository"),
-    "apply": ("keeping", "make an imported session's file changes here; exits 1 on a conflict"),
-    "adopt": ("adoption", "give this repository the sessions and memories of its earlier folder"),
-    "backup": ("keeping", "save the whole store in one file"),
-    "restore": ("keeping", "replace the store with a backup, keeping the old one beside it"),
+    "rename": ("manage", "give a session a new title"),
+    "delete": ("manage", "remove sessions for good, with their output and checkpoints"),
+    "prune": ("manage", "delete old sessions; without --yes, only list them"),
+    "export": ("manage", "save a session as .md, .html or, under any other name, a file to import"),
+    "import": ("manage", "add an exported session to this repository"),
+    "apply": ("manage", "make an imported session's file changes here; exits 1 on a conflict"),
+    "adopt": ("adopt", "give this repository the sessions and memories of its earlier folder"),
+    "backup": ("manage", "save the whole store in one file"),
+    "restore": ("manage", "replace the store with a backup, keeping the old one beside it"),
 }
 
 
@@ -82,7 +82,7 @@ def configure_sessions(parser: argparse.ArgumentParser) -> None:
 
 
 def run_sessions(arguments: argparse.Namespace) -> int:
-    from agent_tui.stores import chosen_store
+    from agent_tui.wiring.stores import chosen_store
 
     action = arguments.action or "list"
     run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")

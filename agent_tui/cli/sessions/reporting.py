@@ -5,15 +5,16 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 
-from agent_tui import logs
-from agent_tui.cli.places import choose_session
-from agent_tui.core.travel.keeping import checkpoints_here
 from agent_tui.errors import UsageError
-from agent_tui.export.summary import summarise
-from agent_tui.formats import counted
+from agent_tui.history.checkpoint_storage import checkpoints_here
+from agent_tui.reports.summary import summarise
 from agent_tui.telemetry import environment, stored
-from agent_tui.text import plain
+from agent_tui.util import logs
+from agent_tui.util.text import plain
+from agent_tui.util.units import counted
 from agent_tui_sessions.store import Store
+
+from ..inputs import choose_session
 
 
 def run_summary(store: Store, arguments: Namespace) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from agent_tui_sandboxes.code_index.sources import MAX_BYTES
-from agent_tui_sandboxes.toml import parse_toml
+from agent_tui_sandboxes.util.toml import parse_toml
 
 _PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".toml": parse_toml}
 # Their readers take comments and trailing commas.

@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Mapping
 
-from agent_tui.core.workbench import Workbench
-from agent_tui.text import clip, plain
-from agent_tui_sandboxes import clock
+from agent_tui.core.tool_environment import Workbench
+from agent_tui.util.text import clip, plain
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.globs import compile_glob
-from agent_tui_sandboxes.output import output_text
+from agent_tui_sandboxes.files.globs import compile_glob
 from agent_tui_sandboxes.protocol import Command
+from agent_tui_sandboxes.shell.saved_output import output_text
+from agent_tui_sandboxes.util import clock
 
 SECONDS = 20.0
 MAX_CHARACTERS = 3000

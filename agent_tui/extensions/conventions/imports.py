@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
-from agent_tui.text import possible_names
-from agent_tui_sandboxes.files import Files
-from agent_tui_sandboxes.links import passes_through
-from agent_tui_sandboxes.lookalikes import AmbiguousPath, find_file
+from agent_tui.util.text import possible_names
+from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.files.links import passes_through
+from agent_tui_sandboxes.files.lookalikes import AmbiguousPath, find_file
 
 from .reading import read_text, shortened
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
-from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sessions.events import Briefed, Compacted, Note
 from agent_tui_sessions.journal import Journal
 

@@ -6,10 +6,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_tui import front_matter, paths
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
-from agent_tui_sandboxes.files import Files
+from agent_tui.util import front_matter
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.files.handle import Files
 
 from .reading import read_text
 

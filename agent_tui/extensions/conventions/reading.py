@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agent_tui.errors import UsageError
-from agent_tui_sandboxes.encoding import decode
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.files import MAX_FILE_BYTES, Files
+from agent_tui_sandboxes.files.handle import MAX_FILE_BYTES, Files
+from agent_tui_sandboxes.util.encoding import decode
 
 
 async def read_text(path: Path, files: Files | None, warn: Callable[[str], None]) -> str:

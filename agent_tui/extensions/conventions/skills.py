@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
-from agent_tui_sandboxes.files import Files
-from agent_tui_sandboxes.secret_names import is_secret_path
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.secrets.file_names import is_secret_path
 from agent_tui_tools.base import ToolError
 
 from .library import MAX_DESCRIPTION, Entry

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from agent_tui.config.merge import Config
+from agent_tui.config.loader import Config
 from agent_tui.errors import UsageError
 from agent_tui_sandboxes.workspace import Workspace
 

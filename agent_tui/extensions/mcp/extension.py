@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
 from agent_tui_sessions.events import Event, ModelResponse, ToolFinished
-from agent_tui_tools.get_tool_schema import GetToolSchema
+from agent_tui_tools.builtin.get_tool_schema import GetToolSchema
 
 from .names import prefixes
 from .server import Server

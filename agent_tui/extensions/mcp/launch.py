@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from agent_tui import paths
-from agent_tui.config import mcp_json
-from agent_tui.config.merge import Config
+from agent_tui.config import mcp_json, paths
+from agent_tui.config.loader import Config
+from agent_tui.config.mcp import McpServer
 from agent_tui.errors import UsageError
-from agent_tui.sections.mcp import McpServer
-from agent_tui_sandboxes.environment import user_environment
-from agent_tui_sandboxes.redaction import is_secret_name
-from agent_tui_sandboxes.repository.host_git import host_path
+from agent_tui_sandboxes.git.host_git import host_path
+from agent_tui_sandboxes.secrets.redaction import is_secret_name
+from agent_tui_sandboxes.shell.environment import user_environment
 from agent_tui_sandboxes.workspace import Workspace
 
 

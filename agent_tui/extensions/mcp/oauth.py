@@ -8,8 +8,8 @@ import httpx2
 from mcp.client.oauth import BrowserAuth, OAuthApp, OAuthError, UserAuth
 
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
-from agent_tui_sandboxes.certificates import tls_context
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.network.certificates import tls_context
 
 from .launch import own_folder
 from .token_store import TokenStore

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from agent_tui.config.merge import Config
+from agent_tui.config.loader import Config
+from agent_tui.config.mcp import McpServer
 from agent_tui.errors import UsageError
-from agent_tui.sections.mcp import McpServer
-from agent_tui.text import one_line
-from agent_tui_sandboxes import clock
-from agent_tui_sandboxes.redaction import Redactor
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.util import clock
 from agent_tui_sandboxes.workspace import Workspace
 
 from . import launch, sdk
@@ -19,7 +19,7 @@ from . import launch, sdk
 if TYPE_CHECKING:
     from mcp import types
 
-    from .link import Link
+    from .connection import Link
 
 T = TypeVar("T")
 MOST_RESTARTS = 3
@@ -87,7 +87,7 @@ class Server:
         await self.settled()
         if self.state != "ready" or self._link is None:
             raise ServerError(self.unavailable())
-        from .link import is_lost, reason_of
+        from .connection import is_lost, reason_of
 
         try:
             async with clock.timeout(self.entry.call_timeout):
@@ -117,7 +117,7 @@ class Server:
         await self._connect(entry)
 
     async def _connect(self, entry: McpServer) -> None:
-        from .link import connect, reason_of
+        from .connection import connect, reason_of
 
         task = asyncio.current_task()
 
@@ -141,7 +141,7 @@ class Server:
             deadline.cancel()
 
     def _transport(self, entry: McpServer, fail: Callable[[str], None]) -> Any:
-        from .link import over_http, over_stdio
+        from .connection import over_http, over_stdio
 
         if entry.url:
             return over_http(entry, lambda: fail(sdk.NEEDS_LOGIN))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from agent_tui.text import clip, one_line
+from agent_tui.util.text import clip, one_line
 from agent_tui_sandboxes.needs import Need
 from agent_tui_tools.base import Context, Prepared, Result, ToolError
 from agent_tui_tools.runtime_tool import RuntimeTool
@@ -15,7 +15,7 @@ from .names import tool_names
 from .server import Server, ServerError
 
 if TYPE_CHECKING:
-    from .link import Link
+    from .connection import Link
 
 MAX_RESULT_CHARACTERS = 30_000
 MAX_SCHEMA_CHARACTERS = 50_000

@@ -16,8 +16,8 @@ import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from agent_tui.sections.mcp import McpServer
-from agent_tui_sandboxes.certificates import tls_context
+from agent_tui.config.mcp import McpServer
+from agent_tui_sandboxes.network.certificates import tls_context
 
 from . import oauth
 
@@ -32,7 +32,7 @@ async def over_stdio(
     name: str, entry: McpServer, environment: dict[str, str], on_exit: Callable[[str], None]
 ) -> AsyncIterator[Any]:
     """`on_exit` gets the last lines of the server's standard error."""
-    lifeline = str(Path(__file__).with_name("lifeline.py"))
+    lifeline = str(Path(__file__).with_name("supervisor.py"))
     arguments = ["-IS", lifeline, str(os.getpid()), os.path.expanduser(entry.command or ""), *entry.args]
     parameters = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=entry.cwd)
     reading, writing = os.pipe()

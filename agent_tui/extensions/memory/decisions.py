@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from agent_tui.text import clip, one_line
+from agent_tui.util.text import clip, one_line
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.memory.records import Draft, Memory
 from agent_tui_sessions.records import Answer

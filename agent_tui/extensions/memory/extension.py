@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
-from agent_tui.extensions.embedding import close_local_embedder
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, UserMessage
 from agent_tui_sessions.memory.layout import project_key
 from agent_tui_tools.base import ToolError
-from agent_tui_tools.knowledge import Fact, Knowledge
-from agent_tui_tools.query_knowledge import QueryKnowledge
-from agent_tui_tools.save_knowledge import SaveKnowledge
+
+from ..embeddings import close_local_embedder
+from .query_knowledge import QueryKnowledge
+from .save_knowledge import SaveKnowledge
+from .tools import Fact, Knowledge
 
 if TYPE_CHECKING:
     from .library import Library
@@ -45,15 +46,15 @@ class Remembering(Extension, Knowledge):
     async def on_message(self, message: UserMessage) -> None:
         if not self.settings.recall or self._is_empty():
             return
-        from . import recalling
+        from . import recall
 
         try:
             found = await self.library.recall(message.text, self.settings.recall)
         except StoreError as error:
             self._tell(f"Nothing was recalled. {error}")
             return
-        if fresh := recalling.not_in_context(found, self.parts.journal):
-            self.parts.journal.append(Note(topic=recalling.TOPIC, text=recalling.note(fresh)))
+        if fresh := recall.not_in_context(found, self.parts.journal):
+            self.parts.journal.append(Note(topic=recall.TOPIC, text=recall.note(fresh)))
 
     def known_answer(self, question: str) -> str | None:
         """What the user last replied to this question in this project, however it was punctuated."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_tui.models.embeddings.protocol import Embedder, EmbedderUnavailable
-from agent_tui_sandboxes import clock
+from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory import indexing
+from agent_tui_sessions.memory.collection import draft_of
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import Draft, Memory, Saved, Scope, is_url
 from agent_tui_sessions.memory.search import Hit, Meaning, search
-from agent_tui_sessions.memory.shelf import draft_of
 
 from .sources import file_hash, with_files_checked
 

@@ -4,25 +4,25 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from agent_tui.config.settings import Settings
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.extension import Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.signals import Progress
-from agent_tui.extensions.embedding import local_embedder
 from agent_tui.models import catalog, providers
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.embeddings.protocol import Embedder, EmbedderUnavailable
 from agent_tui.models.embeddings.provider import ProviderEmbedder
 from agent_tui.models.protocol import Reply
-from agent_tui.settings import Settings
-from agent_tui_sandboxes.redaction import MARK, Redactor
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
 from agent_tui_sessions.events import SideCall
 from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.memory.memories import Memories
-from agent_tui_sessions.memory.scrubbing import without_passwords, without_personal_data
+from agent_tui_sessions.memory.redaction import without_passwords, without_personal_data
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.store import Store
 
+from ..embeddings import local_embedder
 from .library import Library
 
 

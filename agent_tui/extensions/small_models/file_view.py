@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from agent_tui.core.extension import Parts
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.files.pages import Page
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sandboxes.paging import Page
 from agent_tui_sessions.events import Note
 
-from .relevant_files import imported_files
+from .task_files import imported_files
 
 FILES = "files"  # the topic of the note that shows them
 MAX_CHARACTERS = 8000  # of all files together

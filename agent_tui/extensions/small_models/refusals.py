@@ -3,9 +3,9 @@
 import re
 
 from agent_tui.core.admission import Admitted
-from agent_tui.extensions.checking.changes import is_test_path
 
-from .loose_ends import FAILING_TESTS
+from ..checks.changed_tests import is_test_path
+from .guardrails import FAILING_TESTS
 
 # With a glob, find or xargs it may be the only practical way to change many files.
 _SED_ON_NAMED_FILES = re.compile(r"(?s)\A(?!.*(?:\*\.\w|\bfind\b|\bxargs\b)).*\bsed (?:-\w+ )*-\w*i")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_tui.core.change_report import NO_EFFECT
+from agent_tui.core.changes.report import NO_EFFECT
 from agent_tui.core.outcome import changes_files
 from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
 

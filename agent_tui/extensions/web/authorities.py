@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from agent_tui_sandboxes.certificates import company_authorities, untrusted_advice
+from agent_tui_sandboxes.network.certificates import company_authorities, untrusted_advice
 
 _SECONDS = 10
 

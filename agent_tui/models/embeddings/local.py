@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from agent_tui import paths
-from agent_tui_sandboxes.certificates import with_absolute_paths
+from agent_tui.config import paths
+from agent_tui_sandboxes.network.certificates import with_absolute_paths
 
 from .protocol import EmbedderUnavailable, Vector
 

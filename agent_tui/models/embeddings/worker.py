@@ -8,8 +8,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from agent_tui.text import one_line
-from agent_tui_sandboxes.certificates import tls_context
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.network.certificates import tls_context
 
 from .local import REPOSITORY, TOKENIZER, WEIGHTS, is_downloaded
 from .protocol import EmbedderUnavailable

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from agent_tui.models.protocol import DeltaKind, Message, OnDelta, Reply, Request
 
 from . import file_blocks
-from .forms import broken_call, new_call
+from .formats import broken_call, new_call
 from .prompt import as_text
 
 Tool = Mapping[str, Any]

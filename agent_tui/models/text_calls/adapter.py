@@ -10,7 +10,7 @@ from agent_tui.models.protocol import DeltaKind, Model, ModelError, OnDelta, Rep
 
 from . import actions, file_blocks
 from .actions import ActionStream
-from .forms import TEXT_ID
+from .formats import TEXT_ID
 from .parser import find_calls
 from .prompt import as_text, tool_guide
 from .reasoning import split_reasoning

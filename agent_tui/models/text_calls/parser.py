@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent_tui_sessions.records import ToolCall
 
-from .forms import CLOSINGS, FORMS, broken_call, calls_in, python_calls, read_value
+from .formats import CLOSINGS, FORMS, broken_call, calls_in, python_calls, read_value
 
 MAX_QUOTED = 50  # calls that are looked at before the reply is taken to be about calls
 

@@ -4,7 +4,7 @@ import re
 
 from agent_tui.models.protocol import DeltaKind, OnDelta
 
-from .forms import MARKERS
+from .formats import MARKERS
 from .reasoning import TAGS
 
 _MARKER = re.compile("|".join(map(re.escape, MARKERS)))

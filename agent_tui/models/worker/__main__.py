@@ -50,7 +50,7 @@ def main() -> None:
     try:
         server = lazy_types.import_sparingly(f"{__package__}.server")
     except Exception as error:
-        from agent_tui import logs
+        from agent_tui.util import logs
 
         logs.unexpected(error)
         end(CANNOT_START)

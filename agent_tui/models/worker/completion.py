@@ -8,21 +8,21 @@ from typing import Any
 
 import litellm
 
-from agent_tui.models.estimates import estimate_input, estimate_usage
 from agent_tui.models.protocol import ModelError, OnDelta, Reply, Request
 from agent_tui.models.providers import missing_setting
 from agent_tui.models.text_calls.prompt import as_text
 
-from . import faults
+from ..token_estimates import estimate_input, estimate_usage
+from . import errors
 from .conversations import Conversation
 from .endings import ending_of
 from .history import PREFIX, Wire, mark_cache
 from .http_client import client_arguments, recording
-from .lessons import Lessons
 from .parameters import parameters
 from .raw_response import RawResponse
 from .stream import Assembler
 from .target import Target
+from .unsupported_features import Lessons
 from .usage import with_usage
 
 # Keep-alive pings defeat the socket's timeout. They are believed for this many times as long.
@@ -39,7 +39,7 @@ async def complete(
         sent = replace(sent, messages=as_text(sent.messages))
     try:
         reply = await _ask(sent, target, on_delta, conversation)
-    except faults.ProviderError as error:
+    except errors.ProviderError as error:
         raise lessons.learn(request, error) from None
     lessons.succeeded(request)
     return reply
@@ -92,7 +92,7 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
     except Exception as error:
         partial = assembler.reply()
         had_begun = bool(partial.text or partial.reasoning or partial.calls)
-        fault = faults.describe(error, target, had_begun, raw)
+        fault = errors.describe(error, target, had_begun, raw)
         if had_begun or fault.kind == "generation":
             fault.usage = estimate_usage(request, partial)
         raise fault from None

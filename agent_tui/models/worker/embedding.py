@@ -9,7 +9,7 @@ from agent_tui.models import providers
 from agent_tui.models.protocol import EmbeddingRequest, ModelError, Reply, Request
 from agent_tui_sessions.records import Usage
 
-from . import faults
+from . import errors
 from .http_client import tls_arguments
 from .parameters import address_of
 from .target import Target
@@ -38,7 +38,7 @@ async def embed(request: EmbeddingRequest) -> Reply:
         rows = sorted(response.data, key=lambda row: row["index"])
         vectors = [[float(number) for number in row["embedding"]] for row in rows]
     except Exception as error:
-        raise faults.describe(error, target, had_begun=False) from None
+        raise errors.describe(error, target, had_begun=False) from None
     tokens = getattr(response.usage, "prompt_tokens", 0)
     usage = Usage(input_tokens=tokens or sum(map(len, request.texts)) // 4)
     return Reply(vectors=vectors, usage=usage, estimated=not tokens)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from agent_tui.models.protocol import ModelError
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 Ending = Literal["stop", "length", "content_filter"]
 

@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agent_tui.models.estimates import BYTES_PER_TOKEN, input_weight, weight
 from agent_tui.models.protocol import Message, Request
 from agent_tui_sessions.records import ToolCall
 
+from ..token_estimates import BYTES_PER_TOKEN, input_weight, weight
 from .target import Target
 
 Wire = dict[str, Any]

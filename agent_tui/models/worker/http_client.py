@@ -13,8 +13,8 @@ import httpx
 import litellm
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
-from agent_tui import paths
-from agent_tui_sandboxes.certificates import company_bundle, tls_context
+from agent_tui.config import paths
+from agent_tui_sandboxes.network.certificates import company_bundle, tls_context
 
 from .raw_response import RawResponse
 from .target import Target

@@ -5,18 +5,18 @@ import os
 import socket
 import time
 
-from agent_tui import logs
 from agent_tui.models import warm
 from agent_tui.models.frames import Terms, packed, read_frame, write_frame
 from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
+from agent_tui.util import logs
 
 from .abridging import watch_requests
 from .completion import complete
 from .conversations import Conversation, Conversations
 from .door import Door
 from .embedding import embed
-from .lessons import Lessons
-from .tuning import Executor, tune
+from .litellm_setup import Executor, tune
+from .unsupported_features import Lessons
 
 
 def run(channel: socket.socket, door: Door | None) -> None:

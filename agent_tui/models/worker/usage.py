@@ -5,10 +5,10 @@ from typing import Any
 
 import litellm
 
-from agent_tui.models.estimates import estimate_output, estimate_usage
 from agent_tui.models.protocol import Reply, Request
 from agent_tui_sessions.records import Usage
 
+from ..token_estimates import estimate_output, estimate_usage
 from .target import Target
 
 

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from agent_tui_sessions.events import BaseEvent
 
 from ..frames import AnyFrame, Frame
-from ..gate import SUBPROTOCOL
+from ..middleware import SUBPROTOCOL
 from ..schemas import MAX_SEQ
 from ..service import TheDesk, TheService
 from ..streams import Streams, Subscription

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from ..refusals import Refusal
+from ..errors import Refusal
 from ..schemas import Health
 from ..service import TheService
 

@@ -11,10 +11,10 @@ from typing import Annotated, Any, BinaryIO, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from agent_tui.export import export_session
+from agent_tui.history.export.files import export_session
 from agent_tui_sessions.store import Store
 
-from ..refusals import Refusal
+from ..errors import Refusal
 from ..schemas import MAX_SEQ, EventPage
 from ..service import TheDesk, TheService
 

@@ -9,13 +9,14 @@ from typing import Any
 
 from rich.text import Text
 
-from agent_tui.text import one_line, visible
 from agent_tui.ui.blocks import Block, Code, Prose, diff_blocks
 from agent_tui.ui.diff import Row, parse_diff, without_headers
 from agent_tui.ui.lines import fill, fold
-from agent_tui.ui.steps import PLAN, QUESTION, short_name
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line, visible
 from agent_tui_sessions.events import ApprovalRequested
+
+from ..step_labels import PLAN, QUESTION, short_name
 
 _EDITED_FIELD = {
     "shell": "command",

@@ -6,11 +6,11 @@ from typing import Literal
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.text import plain, visible
 from agent_tui.ui.blocks import Block, DiffRows
 from agent_tui.ui.diff import number_width
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import plain, visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 

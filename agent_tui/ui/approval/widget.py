@@ -11,16 +11,16 @@ from textual.widgets import TextArea
 
 from agent_tui.errors import UsageError
 from agent_tui.ui.keys import KeyMap
-from agent_tui.ui.steps import PLAN, QUESTION
 from agent_tui.ui.widgets.pager import Place
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 
 from ..prompt.widget import Prompt
+from ..step_labels import PLAN, QUESTION
 from . import content
-from .asking import Asking, Replying
+from .controls import Body, Choices, Field
 from .guard import Guard
-from .parts import Body, Choices, Field
+from .question_stages import Asking, Replying
 from .stages import SCOPES, Choosing, PickingHunks, Stage, Writing
 
 
@@ -82,7 +82,7 @@ class Approval(Widget, can_focus=True):
 
     def _first_stage(self, request: ApprovalRequested) -> Stage:
         if request.tool == PLAN:
-            from .planning import ReviewingPlan  # keeps the tools out of start-up
+            from .plan_stages import ReviewingPlan  # keeps the tools out of start-up
 
             return ReviewingPlan(request, self._keys, self.sandbox, self.modes)
         if request.tool == QUESTION:
@@ -187,7 +187,7 @@ class Approval(Widget, can_focus=True):
         return True
 
     async def _edit_outside(self, suffix: str) -> None:
-        from agent_tui.ui.prompt.external import edit_text
+        from ..prompt.external_editor import edit_text
 
         if (edited := await edit_text(self.app, self._field.text, suffix)) is not None:
             self._field.load_text(edited if self._field.text.endswith("\n") else edited.removesuffix("\n"))

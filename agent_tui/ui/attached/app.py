@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Sequence
 
-from agent_tui.formats import format_cost
+from agent_tui.config.settings import Settings
 from agent_tui.remote import Client, Run
-from agent_tui.settings import Settings
-from agent_tui.text import one_line
-from agent_tui.ui.interface import Interface
+from agent_tui.util.text import one_line
+from agent_tui.util.units import format_cost
 
+from ..base_app import Interface
 from .screen import AttachedScreen
 
 

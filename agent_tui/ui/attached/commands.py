@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted, format_cost
-from agent_tui.text import decode
 from agent_tui.ui.commands.host import require_idle
 from agent_tui.ui.commands.registry import SlashCommand
 from agent_tui.ui.commands.reports import command_rows, open_help
 from agent_tui.ui.keys import ACTIONS
 from agent_tui.ui.screens import content
 from agent_tui.ui.screens.reader import Reader
+from agent_tui.util.text import decode
+from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.archives import replacing
 
 from ..commands.registry import COMMANDS as LOCAL

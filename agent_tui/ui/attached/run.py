@@ -6,10 +6,10 @@ from contextlib import aclosing, suppress
 from typing import get_args
 
 from agent_tui.core.engine import StatusLine
-from agent_tui.core.feed import Item
+from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Output, Signal
 from agent_tui.remote import Client, Connection, Run, ServiceError
-from agent_tui_sandboxes.redaction import has_mark
+from agent_tui_sandboxes.secrets.redaction import has_mark
 from agent_tui_sessions.events import ApprovalRequested, Event, ToolFinished, UserMessage
 from agent_tui_sessions.records import Mode
 from agent_tui_sessions.state import State

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from hashlib import sha256
 
-from agent_tui import paths
-from agent_tui.config import sources
+from agent_tui.config import paths, sources
 from agent_tui.errors import UsageError
 from agent_tui.ui.chat.entries import Welcome
 from agent_tui.ui.commands.dispatch import failures_shown, parse, run_listed

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from agent_tui.errors import UsageError
 from agent_tui.remote import Client, Run, ServiceError, Unreachable
-from agent_tui.text import one_line
 from agent_tui.ui.chat.entries import Remark, Welcome
 from agent_tui.ui.panes import Panes
 from agent_tui.ui.session import Session
+from agent_tui.util.text import one_line
 from agent_tui_sessions.events import ApprovalRequested, TurnEnded, TurnResumed, UserMessage
 from agent_tui_sessions.records import Answer, Mode
 
@@ -20,7 +20,7 @@ from ..prompt.widget import Prompt
 from .run import AttachedRun
 
 if TYPE_CHECKING:
-    from agent_tui.core.feed import Item
+    from agent_tui.core.event_bus import Item
 
 RECHECK_SECONDS = 2
 LEAVING_SECONDS = 5  # for what is still being sent when the user quits

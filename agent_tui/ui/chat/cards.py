@@ -5,8 +5,6 @@ import re
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.formats import counted, format_seconds, uncovered_line
-from agent_tui.text import one_line, plain, visible
 from agent_tui.ui.diff import (
     change_counts,
     draw_rows,
@@ -16,11 +14,13 @@ from agent_tui.ui.diff import (
     without_headers,
 )
 from agent_tui.ui.lines import clip, fold, indent, spread, wrap
-from agent_tui.ui.steps import mark, short_name, trouble
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line, plain, visible
+from agent_tui.util.units import counted, format_seconds, uncovered_line
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer
 
+from ..step_labels import mark, short_name, trouble
 from .entries import MARGIN, Entry, left_out
 
 # The heading gives the status, and hints are for the model. A step's details still have both.

@@ -8,12 +8,12 @@ from rich.style import Style
 from rich.text import Text
 
 from agent_tui import __version__
-from agent_tui.formats import counted
-from agent_tui.text import clip as shorten
-from agent_tui.text import one_line, plain
 from agent_tui.ui.blocks import Block, draw_renderable
 from agent_tui.ui.lines import clip, fill, indent, wrap
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import clip as shorten
+from agent_tui.util.text import one_line, plain
+from agent_tui.util.units import counted
 
 if TYPE_CHECKING:
     from agent_tui.ui.markdown import Document

@@ -3,12 +3,12 @@
 import re
 
 from agent_tui.core import signals
-from agent_tui.formats import counted, format_tokens
-from agent_tui.text import one_line
-from agent_tui.ui.steps import WARNING_TOPICS
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted, format_tokens
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Answer
 
+from ..step_labels import WARNING_TOPICS
 from .agent_cards import CheckCard, SubAgentCard, card_for
 from .cards import CommandCard, ToolCard
 from .entries import Aside, Entry, Question, Reasoning, Remark, Reply

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from agent_tui.errors import UsageError
-from agent_tui.text import clip
 from agent_tui.ui.screens.review import Review
-from agent_tui_sandboxes.checkpoints.comparing import FileDiff
+from agent_tui.util.text import clip
+from agent_tui_sandboxes.checkpoints.compare import FileDiff
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
 
+from .history import confirm, travel_of
 from .host import Host, require_idle
-from .travel import confirm, travel_of
 
 MAX_REVIEW_DIFF = 40_000  # characters; the agent can read the rest
 _REVIEW = (

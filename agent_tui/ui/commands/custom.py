@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 from .host import Host, require_idle
 from .registry import ALIASES, COMMANDS, SUMMARIES
@@ -20,7 +20,7 @@ async def init(host: Host, wishes: str) -> None:
 
 
 async def reload(host: Host, _: str) -> None:
-    from agent_tui.wiring.reloading import reload
+    from agent_tui.wiring.reload import reload
 
     require_idle(host)
     host.show(await reload(host.launcher, host.engine))
@@ -28,7 +28,8 @@ async def reload(host: Host, _: str) -> None:
 
 async def run_own(host: Host, name: str, argument: str) -> bool:
     """Whether the user has a command of that name."""
-    from agent_tui.extensions.conventions import Conventions, commands
+    from agent_tui.extensions.conventions import commands
+    from agent_tui.extensions.conventions.extension import Conventions
 
     await host.engine.extension(Conventions).ready()
     entry = own_commands(host.engine).get(name)
@@ -39,7 +40,7 @@ async def run_own(host: Host, name: str, argument: str) -> bool:
 
 def own_commands(engine: "Engine") -> dict[str, "Entry"]:
     """A file cannot take over a built-in command: `review.md` becomes /my-review."""
-    from agent_tui.extensions.conventions import Conventions
+    from agent_tui.extensions.conventions.extension import Conventions
 
     entries = engine.extension(Conventions).commands
     return {f"my-{name}" if name in COMMANDS or name in ALIASES else name: it for name, it in entries.items()}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from agent_tui import logs
 from agent_tui.errors import UsageError
-from agent_tui.text import one_line
+from agent_tui.util import logs
+from agent_tui.util.text import one_line
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 
@@ -46,7 +46,7 @@ def parse(line: str) -> tuple[str, str]:
 
 async def show_detail(host: Host, seq: int = 0, step: int | None = None) -> None:
     """Opens a row of the trace, given its step or the seq of any of its events."""
-    from .travel import detail
+    from .history import detail
 
     with failures_shown(host):
         await detail(host, seq, step)

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from textual.app import App
 
     from agent_tui.core.engine import Engine
-    from agent_tui.ui.watched import Watched
     from agent_tui.wiring.launcher import Launcher
+
+    from ..session_view import Watched
 
 Level = Literal["info", "warning", "error"]
 

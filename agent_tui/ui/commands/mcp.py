@@ -7,8 +7,8 @@ from agent_tui.extensions.mcp import accounts
 from agent_tui.extensions.mcp.extension import McpClient
 from agent_tui.extensions.mcp.server import Server
 from agent_tui.extensions.mcp.tools import MAX_RESULT_CHARACTERS
-from agent_tui.formats import counted
-from agent_tui.text import clip, one_line, plain
+from agent_tui.util.text import clip, one_line, plain
+from agent_tui.util.units import counted
 
 from .host import Host
 

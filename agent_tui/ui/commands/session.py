@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from agent_tui.errors import UsageError
-from agent_tui.formats import counted
-from agent_tui.text import one_line
 from agent_tui.ui.screens.content import Prose
 from agent_tui.ui.screens.entry import Entry
 from agent_tui.ui.screens.startup import pick_session, resumable
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.store import SessionInfo
 
@@ -76,7 +76,7 @@ async def copy(host: Viewer, part: str) -> None:
 
 
 async def export(host: Host, name: str) -> None:
-    from agent_tui.export import export_session
+    from agent_tui.history.export.files import export_session
 
     info = _stored(host, "export")
     path = host.engine.workspace.start / Path(name.strip("'\"") or f"session-{info.id}.md").expanduser()

@@ -9,7 +9,7 @@ from textual.worker import Worker
 
 from agent_tui_sandboxes.workspace import Workspace
 
-from . import mentions
+from . import syntax
 from .editor import Editor
 from .file_index import FileIndex
 from .menu import Menu, Suggestion
@@ -56,7 +56,7 @@ class Completion:
             return True
         if self.word.kind == "command":
             return self._menu.chosen.value.startswith(f"/{self.word.text}")
-        return not (self._workspace and mentions.locate(self.word.text, self._workspace))
+        return not (self._workspace and syntax.locate(self.word.text, self._workspace))
 
     @property
     def _files(self) -> FileIndex:
@@ -88,7 +88,7 @@ class Completion:
         if self.word and self.word != self._offered_for:
             await self._offer_files(self.word)
         if self.word and (chosen := self._menu.chosen):
-            text = f"{chosen.value} " if self.word.kind == "command" else mentions.spell(chosen.value)
+            text = f"{chosen.value} " if self.word.kind == "command" else syntax.spell(chosen.value)
             self._editor.type(chosen.inserted or text, erasing=self.word.length)
             self.update()
 
@@ -99,7 +99,7 @@ class Completion:
             return None
         if text == before and text.startswith("/") and " " not in text:
             return Word("command", text[1:].lower(), len(text))
-        if self._workspace and (mention := mentions.being_typed(before)):
+        if self._workspace and (mention := syntax.being_typed(before)):
             return Word("file", mention[1], len(before) - mention[0])
         return None
 

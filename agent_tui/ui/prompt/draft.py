@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_tui.models.protocol import Image
-from agent_tui.text import plain
+from agent_tui.util.text import plain
 
 FOLD_LINES = 10
 FOLD_CHARACTERS = 2_000

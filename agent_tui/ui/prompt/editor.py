@@ -15,7 +15,7 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 from textual.widgets.text_area import Location
 
-from agent_tui.text import visible
+from agent_tui.util.text import visible
 
 from .draft import LABEL
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
-from agent_tui.text import visible
-from agent_tui_sandboxes.lookalikes import fold_name
+from agent_tui.util.text import visible
+from agent_tui_sandboxes.files.lookalikes import fold_name
 from agent_tui_sandboxes.workspace import Workspace
 
 MAX_FILES = 200_000
@@ -74,7 +74,7 @@ def _entries(files: Iterable[str]) -> list[tuple[str, str, str]]:
 
 
 def _files(workspace: Workspace) -> Iterator[str]:
-    from agent_tui_sandboxes.walking import Walk
+    from agent_tui_sandboxes.files.walk import Walk
 
     inside = os.path.join(workspace.root, "")
     deadline = time.monotonic() + MAX_SECONDS

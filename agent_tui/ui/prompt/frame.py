@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from .editor import Editor
-from .mentions import being_typed
+from .syntax import being_typed
 
 
 class Frame(HorizontalGroup):

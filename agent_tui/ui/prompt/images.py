@@ -13,9 +13,9 @@ from urllib.parse import unquote, urlparse
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
-from agent_tui_sandboxes.documents.images import MAX_IMAGE_BYTES, image_type
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.lookalikes import find_path
+from agent_tui_sandboxes.files.lookalikes import find_path
+from agent_tui_sandboxes.readers.images import MAX_IMAGE_BYTES, image_type
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _POWERSHELL = (

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .draft import Draft
-from .storage import DraftFile, History
+from .history import DraftFile, History
 
 log = logging.getLogger(__name__)
 

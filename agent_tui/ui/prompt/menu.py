@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from textual.content import Content
 from textual.widget import Widget
 
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 ROWS = 7
 

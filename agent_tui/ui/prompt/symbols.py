@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 
 from .menu import Suggestion
 
@@ -20,7 +20,7 @@ async def symbols_for(typed: str, engine: "Engine | None") -> list[Suggestion]:
     """A choice puts in the name and its place. Attaching the whole file would mostly waste the context."""
     if engine is None or len(typed) < _SHORTEST or "/" in typed:
         return []
-    from agent_tui.extensions.code.knowledge import CodeKnowledge
+    from agent_tui.extensions.code.extension import CodeKnowledge
 
     suggestions = []
     for found in await engine.extension(CodeKnowledge).complete_symbol(typed, MAX_OFFERED):

@@ -15,7 +15,7 @@ from textual.widget import Widget
 
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
-from agent_tui.text import one_line
+from agent_tui.util.text import one_line
 from agent_tui_sandboxes.workspace import Workspace
 
 from .completion import Completion
@@ -24,10 +24,10 @@ from .editor import Editor
 from .frame import Frame, RemoteFrame
 from .kinds import Kind, kind_of
 from .memory import Memory
-from .mentions import mentioned_files
 from .menu import Menu
 from .search import HistorySearch
 from .symbols import CurrentEngine
+from .syntax import mentioned_files
 
 SAVE_SECONDS = 0.25
 
@@ -199,7 +199,7 @@ class Prompt(Widget):
         self._changed()
 
     async def action_edit_outside(self) -> None:
-        from .external import edit_text
+        from .external_editor import edit_text
 
         self.action_close_menu()
         edited = await edit_text(self.app, self.text)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
-from agent_tui_sandboxes.checkpoints.comparing import shortened
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.checkpoints.compare import shortened
 
 from .content import Prose, Span, diff, section, spaced
 from .listing import Item
 
 if TYPE_CHECKING:
-    from agent_tui.core.travel.plans import Plan
+    from agent_tui.history.restore_plan import Plan
 
 _KINDS = {"added": ("A ", "success"), "modified": ("M ", "warning"), "deleted": ("D ", "error")}
 

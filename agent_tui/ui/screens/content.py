@@ -7,12 +7,12 @@ from rich.console import Console, ConsoleOptions
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.text import plain, visible
 from agent_tui.ui.blocks import ROWS_A_BLOCK, Block, Code, diff_blocks
 from agent_tui.ui.diff import parse_diff
 from agent_tui.ui.lines import clip, indent, spread, wrap
 from agent_tui.ui.markdown import Document
 from agent_tui.ui.themes import Palette, current_palette
+from agent_tui.util.text import plain, visible
 
 Span = str | tuple[str, str]  # text, and "bold" or the name of one of the palette's styles
 

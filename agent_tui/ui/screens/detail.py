@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agent_tui.formats import format_cost, format_seconds
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.highlight import language_of
-from agent_tui.ui.steps import check_result, trouble
+from agent_tui.util.units import format_cost, format_seconds
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import State, Step
 
+from ..step_labels import check_result, trouble
 from .changes import change_list, left_out
 from .content import Markdown, Prose, diff, facts, said, section, spaced, verbatim
 

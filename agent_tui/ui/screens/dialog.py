@@ -13,12 +13,12 @@ from textual.geometry import Size
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import key_hints
 from agent_tui.ui.themes import Palette
 from agent_tui.ui.widgets.label import Label
 from agent_tui.ui.widgets.pager import Pager
+from agent_tui.util.text import one_line
 
 T = TypeVar("T")
 FRAME_ROWS = 7  # the border, padding and hints of a box, and a line to spare above and below

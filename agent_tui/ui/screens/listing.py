@@ -8,10 +8,10 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
-from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import fill, spread
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line
 
 from .content import Span, styled
 from .dialog import Page

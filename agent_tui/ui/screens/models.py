@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from agent_tui.formats import format_tokens
 from agent_tui.models.catalog import ModelInfo
+from agent_tui.util.units import format_tokens
 
 from .content import Span
 from .listing import Item

@@ -7,12 +7,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from agent_tui.core.context import Blobs
-from agent_tui.formats import format_tokens
-from agent_tui.ui.steps import short_name
 from agent_tui.ui.widgets.pager import START, Place
+from agent_tui.util.units import format_tokens
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.state import State
 
+from ..step_labels import short_name
 from .listing import Item, Listing
 from .picker import ListDialog
 from .requests import describe_call

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agent_tui.core.context import Blobs, View
-from agent_tui.formats import counted
 from agent_tui.models.protocol import Message
 from agent_tui.ui.blocks import Block
+from agent_tui.util.units import counted
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.records import ToolCall
 from agent_tui_sessions.state import State, branch

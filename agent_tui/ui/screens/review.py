@@ -9,11 +9,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.content import Content
 
-from agent_tui.formats import counted
 from agent_tui.ui.blocks import Block, diff_blocks
 from agent_tui.ui.diff import Row, parse_diff
 from agent_tui.ui.widgets.pager import Place
-from agent_tui_sandboxes.checkpoints.comparing import FileDiff
+from agent_tui.util.units import counted
+from agent_tui_sandboxes.checkpoints.compare import FileDiff
 
 from .changes import change_item
 from .content import Heading, Prose

@@ -5,8 +5,8 @@ from typing import Any
 
 from textual.app import App
 
-from agent_tui.formats import counted
 from agent_tui.ui.blocks import Code
+from agent_tui.util.units import counted
 
 from .content import GAP, Prose
 from .listing import Item

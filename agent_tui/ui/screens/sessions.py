@@ -9,9 +9,9 @@ from pathlib import Path
 
 from textual import work
 
-from agent_tui.formats import counted, format_cost
-from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import latest_messages, search

@@ -46,7 +46,7 @@ async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | Non
 
 def resumable(launcher: "Launcher") -> list["SessionInfo"]:
     """Not those of queued runs, which have no folder: to open one here would take it from the queue."""
-    from agent_tui.stores import sessions_with_worktrees
+    from agent_tui.wiring.stores import sessions_with_worktrees
 
     return [
         it for it in sessions_with_worktrees(launcher.store, launcher.project) if os.path.isabs(it.workspace)

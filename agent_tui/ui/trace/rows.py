@@ -3,15 +3,16 @@
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.formats import format_cost, format_seconds, format_tokens
-from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import fill, spread
-from agent_tui.ui.steps import mark, short_name, trouble
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line
+from agent_tui.util.units import format_cost, format_seconds, format_tokens
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge, ToolCall
 from agent_tui_sessions.state import total
+
+from ..step_labels import mark, short_name, trouble
 
 _INDENT = " " * 4  # as wide as a step's number
 

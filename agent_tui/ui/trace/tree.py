@@ -1,10 +1,10 @@
 """Builds the trace's rows from events, and knows which of them are shown."""
 
-from agent_tui.formats import counted, format_seconds, format_tokens
-from agent_tui.ui.steps import WARNING_TOPICS, check_result
 from agent_tui.ui.themes import current_palette
+from agent_tui.util.units import counted, format_seconds, format_tokens
 from agent_tui_sessions import events
 
+from ..step_labels import WARNING_TOPICS, check_result
 from .rows import ModelRow, NoteRow, Row, StepRow, TurnRow
 
 

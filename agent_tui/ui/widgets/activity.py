@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.timer import Timer
 
-from agent_tui.text import one_line
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.lines import clip, spread
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line
 
 from .label import Label
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.text import one_line
 from agent_tui.ui.lines import clip, key_hints
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line
 from agent_tui_sessions.records import PlanStep
 
 from .label import Label

@@ -6,10 +6,10 @@ from rich.style import Style
 from rich.text import Text
 from textual.geometry import Size
 
-from agent_tui.text import one_line
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import indent, wrap
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line
 from agent_tui_sessions.records import PlanStep
 
 from .pager import Pager

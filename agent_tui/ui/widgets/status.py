@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.formats import format_cost
-from agent_tui.text import one_line
 from agent_tui.ui.lines import clip
 from agent_tui.ui.themes import Palette
+from agent_tui.util.text import one_line
+from agent_tui.util.units import format_cost
 
 from .label import Label
 

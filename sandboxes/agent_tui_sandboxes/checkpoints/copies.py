@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..repository.layout import Layout
+from ..git.layout import Layout
 from .exclusions import CACHES
 
 MAX_COPY_BYTES = 2 << 30  # for one ignored file or folder

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..ignores import Ignores, is_ignored, parse_ignore_file
-from ..repository.host_git import GitError, open_git
-from ..repository.layout import Layout
+from ..files.ignores import Ignores, is_ignored, parse_ignore_file
+from ..git.host_git import GitError, open_git
+from ..git.layout import Layout
 from ..workspace import Workspace
 
 # Rebuilt by tools and never worth a line in a report.

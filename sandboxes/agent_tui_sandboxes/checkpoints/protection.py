@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..confinement import is_protected
-from ..isolation.places import is_inside, outermost
+from ..backends.isolation.paths import is_inside, outermost
+from ..files.confinement import is_protected
 from . import contents
-from .holds import Damage, Holds
-from .taking import Checkpoints
+from .hard_links import Damage, Holds
+from .store import Checkpoints
 from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
 
 MAX_MOUNTS = 200

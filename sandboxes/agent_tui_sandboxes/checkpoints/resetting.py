@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from .restoring import apply_edits
-from .taking import Checkpoints
+from .restore import apply_edits
+from .store import Checkpoints
 from .trees import EXPECTED, Difference, Trees, has_content, is_ignored
 
 

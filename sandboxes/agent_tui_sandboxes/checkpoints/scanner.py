@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from ..confinement import is_protected
-from ..repository.layout import Layout
-from ..repository.preferences import git_preferences
-from ..secret_names import is_secret_file
-from ..secrets.files import SecretFiles
-from ..watching import Stale, Watcher, mark
+from ..files.confinement import is_protected
+from ..files.watcher import Stale, Watcher, mark
+from ..git.layout import Layout
+from ..git.preferences import git_preferences
+from ..secrets.file_names import is_secret_file
+from ..secrets.hidden_files import SecretFiles
 from ..workspace import Workspace
 from .contents import UNREADABLE, UNSTEADY, Contents, uncovered
 from .coverage import Coverage

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ..repository.layout import Layout
+from ..git.layout import Layout
 from ..workspace import Workspace
 from .contents import cache_file, stamp
 from .copies import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored, copy_repository
 from .exclusions import CACHES, DEPENDENCIES
 from .objects import CheckpointError, Objects
-from .restoring import Writer
+from .restore import Writer
 from .scanner import roots_of
 from .trees import MAX_SHARED_BYTES, PROTECTED, Difference, Entry, Trees, has_content, is_folder
 

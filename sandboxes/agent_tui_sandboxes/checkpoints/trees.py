@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote
 
-from ..confinement import is_protected
+from ..files.confinement import is_protected
 from .objects import CheckpointError, Objects, is_id
 
 NOTE = ".agent-tui"  # a protected name, so no covered file has it

@@ -10,8 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 import apsw
 
 from ..errors import SandboxError
-from ..files import Files
-from .building import MAX_FILES, Builder
+from ..files.handle import Files
+from .builder import MAX_FILES, Builder
 from .cache import DAMAGE, Cache, Entry
 from .parsers import Parsers
 from .passages import add_passages

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
 
-from ..paging import around
+from ..files.pages import around
 from .facts import Symbol, words_in
 from .outlines import signature
 from .view import View

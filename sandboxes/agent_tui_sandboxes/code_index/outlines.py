@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..paging import around
+from ..files.pages import around
 from .facts import Symbol
 
 MAX_ROWS = 250

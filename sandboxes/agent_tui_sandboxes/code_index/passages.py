@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from ..paging import around
+from ..files.pages import around
 from .facts import Symbol
 from .view import View
 

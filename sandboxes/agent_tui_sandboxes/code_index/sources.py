@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..confinement import open_folder, open_regular
-from ..encoding import detect, printable, with_line_feeds
 from ..errors import SandboxError
+from ..files.confinement import open_folder, open_regular
+from ..util.encoding import detect, printable, with_line_feeds
 from ..workspace import Workspace
 from .languages import language_of
 

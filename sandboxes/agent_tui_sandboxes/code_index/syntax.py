@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
-from ..paging import around
+from ..files.pages import around
 from .facts import Flaw
 from .grammars import parse
 from .sources import Source

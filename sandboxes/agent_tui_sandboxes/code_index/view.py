@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from ..files import Files
-from .building import importance
+from ..files.handle import Files
+from .builder import importance
 from .cache import Cache, Entry
 from .sources import Source, read_source
 

@@ -8,8 +8,8 @@ from typing import Any
 import apsw
 import apsw.ext
 
-from .. import clock
 from ..errors import SandboxError
+from ..util import clock
 from .sqlite_files import Changed, connect
 from .statements import ONE_STATEMENT, READ_ONLY, Statement, rows_text, table
 

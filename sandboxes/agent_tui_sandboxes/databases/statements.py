@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..encoding import printable
-from ..paging import PAGE_CHARACTERS, around
+from ..files.pages import PAGE_CHARACTERS, around
+from ..util.encoding import printable
 
 CELL_CHARACTERS = 2000
 ONE_STATEMENT = "Give exactly one statement a call. Nothing was run."

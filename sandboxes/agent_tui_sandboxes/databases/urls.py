@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 from ..errors import SandboxError
-from ..redaction import MARK
+from ..secrets.redaction import MARK
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _POSTGRES = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")  # SQLAlchemy adds a driver's name

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import h11
 
-from .. import clock
-from ..certificates import tls_context, untrusted_advice
+from ..util import clock
+from .certificates import tls_context, untrusted_advice
 from .dialer import Dialer, Refusal
 from .proxy import Peer, rewritten
 from .urls import Url

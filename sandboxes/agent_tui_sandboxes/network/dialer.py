@@ -7,10 +7,10 @@ import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
-from .. import clock
-from ..certificates import tls_context
 from ..rules import hosts
 from ..rules.policy import Policy
+from ..util import clock
+from .certificates import tls_context
 from .streams import Socket, Tasks
 from .upstream import UpstreamProxy, proxy_for
 

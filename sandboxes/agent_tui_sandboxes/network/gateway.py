@@ -5,12 +5,12 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 
-from .. import clock
 from ..errors import SandboxError, SandboxUnavailable
 from ..rules.policy import Policy
+from ..util import clock
 from . import relay
 from .dialer import Decide, Dialer, Internet, Refusal
-from .link import BrokenRelay, Channel, Link
+from .relay_connection import BrokenRelay, Channel, Link
 from .streams import Socket, Tasks, splice
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from ..workspace import Workspace
-from .paths import is_inside
+from .path_patterns import is_inside
 from .script import Part
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from ..needs import Need
 from ..workspace import Workspace
 from . import hosts
-from .file_judge import judge_read, judge_write
+from .file_policy import judge_read, judge_write
 from .rule import Rule
-from .rulebook import Rulebook, RuleList
+from .rule_set import Rulebook, RuleList
 from .verdict import Verdict, by_mode, strictest
 
 
@@ -76,7 +76,7 @@ class Policy:
             case "write":
                 return judge_write(self._book, self._absolute(need.target), mode, tool_rule)
             case "shell" | "host":
-                from .command_judge import CommandJudge  # loads tree-sitter
+                from .command_policy import CommandJudge  # loads tree-sitter
 
                 return CommandJudge(self._book, need, mode, tool_rule).judge()
             case "net":

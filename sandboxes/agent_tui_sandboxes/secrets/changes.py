@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..secret_names import DEPENDENCY_FOLDERS
-from ..watching import Stale, Watcher
+from ..files.watcher import Stale, Watcher
 from ..workspace import PROTECTED_NAMES
+from .file_names import DEPENDENCY_FOLDERS
 
 Identity = tuple[int, int, int, int]
 

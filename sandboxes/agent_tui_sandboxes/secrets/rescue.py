@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..checkpoints.holds import rescue
-from ..secret_names import is_secret_content, is_secret_path
-from ..secret_values import as_text, possible_secrets
-from ..tracking.records import parse
-from ..tracking.write_log import WriteLog
+from ..checkpoints.hard_links import rescue
+from ..checkpoints.tracking.records import parse
+from ..checkpoints.tracking.write_log import WriteLog
 from ..workspace import Workspace
+from .file_names import is_secret_content, is_secret_path
+from .values import as_text, possible_secrets
 
 
 class SecretRescue:

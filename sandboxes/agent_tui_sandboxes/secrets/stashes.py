@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..repository.host_git import GitError, HostGit, open_git
-from ..repository.layout import Layout
-from ..secret_names import MAX_JUDGED_BYTES, is_code, is_secret_content, is_secret_path, is_worth_reading
-from ..secret_values import as_text, evident_secrets, possible_secrets
+from ..git.host_git import GitError, HostGit, open_git
+from ..git.layout import Layout
 from ..workspace import Workspace
 from .changes import Identity, identity_of
+from .file_names import MAX_JUDGED_BYTES, is_code, is_secret_content, is_secret_path, is_worth_reading
+from .values import as_text, evident_secrets, possible_secrets
 
 MAX_FILES = 1000
 

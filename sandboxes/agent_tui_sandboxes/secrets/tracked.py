@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..repository.host_git import GitError, open_git
-from ..repository.layout import Layout
+from ..git.host_git import GitError, open_git
+from ..git.layout import Layout
 from ..workspace import Workspace
 from .changes import Identity, identity_of
 

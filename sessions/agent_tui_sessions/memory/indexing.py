@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from .collection import Shelf
 from .memories import Memories
 from .records import DECISIONS
 from .rows import among
-from .shelf import Shelf
 from .vectors import Vector, VectorStore
 
 BATCH = 64

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 
 from ..store import NO_LIMIT, Store
+from .collection import Shelf, unknown
 from .records import Change, Memory, Scope
 from .rows import PREFIXES
-from .shelf import Shelf, unknown
 
 
 class Memories:

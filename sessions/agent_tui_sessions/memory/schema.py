@@ -5,7 +5,7 @@ from pathlib import Path
 import apsw
 
 from ..errors import StoreError
-from .connecting import transaction
+from .connection import transaction
 
 STEPS = [
     """

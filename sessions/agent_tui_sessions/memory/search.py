@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from . import words
+from .collection import Shelf
 from .lexical import MAX_TERMS, Overlap, WordSearch
 from .memories import Memories
 from .records import Memory
 from .rows import among, number_of
-from .shelf import Shelf
 from .vectors import Vector
 
 CANDIDATES = 20

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from ..errors import explained
 from ..memory.layout import shelf_name
 from ..store import Claim, Store, blob_hash
-from . import schema, searching
+from . import schema, search
 from .address import Address
+from .blob_storage import PostgresDepot
 from .claims import Claims
 from .connection import SCHEMA, Connection
-from .depot import PostgresDepot
 
 if TYPE_CHECKING:
     from ..events import Event
-    from ..memory.shelf import Shelf
+    from ..memory.collection import Shelf
 
 
 class PostgresStore(Store):
@@ -87,7 +87,7 @@ class PostgresStore(Store):
 
     def insert_events(self, session_id: str, events: Sequence["Event"]) -> None:
         rows = [
-            (session_id, it.seq, it.type, it.model_dump_json(), searching.words_of(searching.text_of(it)))
+            (session_id, it.seq, it.type, it.model_dump_json(), search.words_of(search.text_of(it)))
             for it in events
         ]
         self._db.run_many("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
@@ -115,10 +115,10 @@ class PostgresStore(Store):
                 self.execute(sql, fork_id, parent_id)
 
     def sessions_with(self, term: str) -> set[str]:
-        return searching.sessions_with(self._db, term)
+        return search.sessions_with(self._db, term)
 
     def snippets(self, terms: Sequence[str], session_ids: Collection[str]) -> dict[str, str]:
-        return searching.snippets(self._db, terms, session_ids)
+        return search.snippets(self._db, terms, session_ids)
 
     def remove(self, session_id: str) -> None:
         with self.transaction():
@@ -134,6 +134,6 @@ class PostgresStore(Store):
         return bool(self.query("SELECT 1 FROM shelves WHERE name = ?", shelf_name(profile, project)))
 
     def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "Shelf":
-        from .shelf import PostgresShelf
+        from ..memory.postgres import PostgresShelf
 
         return PostgresShelf(self, profile, project, scrub)

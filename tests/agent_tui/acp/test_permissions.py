@@ -5,7 +5,7 @@ from acp import RequestError
 
 from agent_tui.core.egress import Egress
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox
 from tests.support.editor import diffs_in, editing, last_sent, text_in
 from tests.support.engines import until
 
@@ -102,7 +102,7 @@ async def test_set_up_and_hosts_are_asked_about_as_calls_of_their_own(repo, monk
         return made[-1]
 
     monkeypatch.setattr(LocalSandbox, "suggested_setup", suggested_setup)
-    monkeypatch.setattr("agent_tui.wiring.assembly.Egress", remembered)
+    monkeypatch.setattr("agent_tui.wiring.engine.Egress", remembered)
     async with editing(repo.path, choices=["once", "reject"], mode="auto") as editor:
         await editor.prompt("Go.")
         assert not await made[0].decide("example.org", 443)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from agent_tui.acp.content import edits
 from agent_tui.acp.servers import settings_of_servers
-from agent_tui.settings import Settings
-from agent_tui_sandboxes.diffs import unified
+from agent_tui.config.settings import Settings
+from agent_tui_sandboxes.files.diffs import unified
 
 ROOT = Path("/project")
 # Within three lines of each other, changes form one hunk that holds the whole file.

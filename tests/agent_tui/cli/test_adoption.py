@@ -1,10 +1,10 @@
 import json
 import shutil
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.models.scripted import call
 from agent_tui.ui.prompt.draft import Draft
-from agent_tui.ui.prompt.storage import History
+from agent_tui.ui.prompt.history import History
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.logs import turn, write_log
 

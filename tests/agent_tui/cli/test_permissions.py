@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from agent_tui import paths
 from agent_tui.cli import main
+from agent_tui.config import paths
 from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sessions.events import Decided
 from agent_tui_sessions.journal import Journal

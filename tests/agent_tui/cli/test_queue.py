@@ -10,8 +10,8 @@ import pytest
 from agent_tui.cli.queue.times import local_zone, parse_delay, parse_time
 from agent_tui.errors import UsageError
 from agent_tui.models.scripted import call, say
+from agent_tui.runs.heartbeat import live_hosts
 from agent_tui.runs.ledger import Ledger
-from agent_tui.runs.presence import live_hosts
 from agent_tui.testbed import Provider, sh
 from tests.support.command_line import LOCAL, MODEL, finish, start, wait_until
 from tests.support.fixtures import Repo

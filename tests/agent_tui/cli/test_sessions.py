@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from agent_tui import cli, paths
+from agent_tui import cli
+from agent_tui.config import paths
 from agent_tui.ui.prompt.draft import Draft
-from agent_tui.ui.prompt.storage import History
+from agent_tui.ui.prompt.history import History
 from tests.support.logs import open_log, turn, write_log
 
 

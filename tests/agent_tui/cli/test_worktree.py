@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.errors import ResumeElsewhere
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.rules.grants import Grants

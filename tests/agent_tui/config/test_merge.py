@@ -3,7 +3,7 @@ import re
 import pytest
 
 from agent_tui.config import sources
-from agent_tui.config.merge import load_config
+from agent_tui.config.loader import load_config
 from agent_tui.errors import UsageError
 from agent_tui_sessions.events import Configured
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agent_tui.config import trust
-from agent_tui.config.merge import load_config
+from agent_tui.config.loader import load_config
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, run_turn

@@ -3,10 +3,10 @@ import time
 import pytest
 
 from agent_tui.config import trust
-from agent_tui.config.merge import load_config
+from agent_tui.config.loader import load_config
 from agent_tui.core.signals import Notice
 from agent_tui_sandboxes.rules.rule import Rule
-from agent_tui_sandboxes.rules.rulebook import RuleList
+from agent_tui_sandboxes.rules.rule_set import RuleList
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.engines import make_launcher, opened, run_turn, until
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.core.signals import Notice
-from agent_tui.models.estimates import estimate_input
 from agent_tui.models.scripted import ScriptedModel, call, say
+from agent_tui.models.token_estimates import estimate_input
 from agent_tui_sessions.events import Note, ToolStarted
 from agent_tui_sessions.records import Usage
 from tests.support.engines import logged, opened, run_turn, together, until

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.core.change_report import change_report
+from agent_tui.core.changes.report import change_report
 from agent_tui.models.scripted import call
 from agent_tui_sessions.records import FileChange
 from tests.support.engines import run_turn

@@ -55,7 +55,7 @@ def running(repo, monkeypatch):
             await until(lambda: logged(engine, ToolStarted))
             yield Commands(repo, engine, made[-1])
 
-    monkeypatch.setattr("agent_tui.wiring.assembly.Egress", remembered)
+    monkeypatch.setattr("agent_tui.wiring.engine.Egress", remembered)
     return running
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from agent_tui.core.preparation import REGISTRIES
+from agent_tui.core.startup import REGISTRIES
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox
 from agent_tui_sessions.events import ApprovalRequested, Note, ToolFinished
 from agent_tui_sessions.records import Answer
 from tests.support.engines import logged, next_approval, opened, run_turn, until

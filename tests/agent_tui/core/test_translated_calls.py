@@ -3,8 +3,8 @@ import json
 import pytest
 
 from agent_tui.acp.permissions import shown
-from agent_tui.core.travel.travel import Travel
-from agent_tui.export.withholding import withhold_secret_files
+from agent_tui.history.export.secret_filter import withhold_secret_files
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui.ui.approval.content import hunks
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished, ToolStarted

@@ -1,9 +1,9 @@
 import subprocess
 import sys
 
-from agent_tui.project_names import EVAL_OWNER
+from agent_tui.config.project_names import EVAL_OWNER
+from agent_tui.reports.stats.queries import gather
 from agent_tui.runs.ledger import Ledger
-from agent_tui.stats.gathering import gather
 from tests.support.command_line import MODEL, wait_until
 from tests.support.evals import SOLVE, UNSANDBOXED, write_task
 from tests.support.redis import redis, workers

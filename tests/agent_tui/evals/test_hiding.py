@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from agent_tui import paths
-from agent_tui_sandboxes.isolation import view
+from agent_tui.config import paths
+from agent_tui_sandboxes.backends.isolation import view
 from tests.support.command_line import MODEL
 from tests.support.evals import write_task
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.evals.faults import EvalError
-from agent_tui.evals.judging import TOOL, Judge
+from agent_tui.evals.errors import EvalError
+from agent_tui.evals.judge import TOOL, Judge
 from agent_tui.evals.records import Grade
 from agent_tui.evals.task import Task
-from agent_tui.export.transcript import Call, Message, Transcript
 from agent_tui.models.catalog import ModelInfo
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import ScriptedModel, call, say
+from agent_tui.reports.transcript import Call, Message, Transcript
 from tests.support.engines import together
 from tests.support.evals import verdict
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.evals.logbook import Logbook
+from agent_tui.evals.run_log import Logbook
 from agent_tui.models.abilities import Served
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
@@ -99,7 +99,7 @@ def test_a_sandbox_lost_in_grading_is_an_error_and_only_grading_is_repeated(eval
         raise SandboxError("The container has gone.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("agent_tui.evals.grading.run_command", lost)
+        patch.setattr("agent_tui.evals.grader.run_command", lost)
         assert evaluate("run", tasks).report["trials"][0]["error"] == "The container has gone."
     again = evaluate("resume")
     assert (again.statuses, again.requests) == (["pass"], [])

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from agent_tui.evals.gate import Standard
-from agent_tui.evals.logbook import Logbook
 from agent_tui.evals.report import load_report
+from agent_tui.evals.run_log import Logbook
 from tests.support.evals import UNSANDBOXED
 
 SAVED = Path(__file__).parents[2] / "fixtures" / "evals" / "1"

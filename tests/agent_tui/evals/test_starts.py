@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent_tui.evals.faults import EvalError
+from agent_tui.evals.errors import EvalError
 from agent_tui.evals.git import git
 from agent_tui.evals.golden_set import load_task
 from agent_tui.evals.layers import build_start, files_in, lay

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.config.merge import load_config
-from agent_tui.core.travel.travel import Travel
-from agent_tui.export import bundle, export_session
-from agent_tui.export.bundle import import_session
+from agent_tui.config.loader import load_config
+from agent_tui.history.export import bundle
+from agent_tui.history.export.bundle import import_session
+from agent_tui.history.export.files import export_session
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.archives import BadArchive
 from agent_tui_sessions.errors import SessionError

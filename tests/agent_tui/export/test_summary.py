@@ -6,9 +6,9 @@ import signal
 import pytest
 from markdown_it import MarkdownIt
 
-from agent_tui.export.summary import MAX_BYTES, summarise
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
+from agent_tui.reports.summary import MAX_BYTES, summarise
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.errors import StoreError

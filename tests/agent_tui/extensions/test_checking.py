@@ -1,10 +1,10 @@
 import pytest
 
 from agent_tui.core.signals import Notice
-from agent_tui.core.travel.travel import Travel
-from agent_tui.extensions import checking
-from agent_tui.extensions.checking.changes import is_test_path
-from agent_tui.extensions.checking.suggesting import find_test_command
+from agent_tui.extensions.checks import extension
+from agent_tui.extensions.checks.changed_tests import is_test_path
+from agent_tui.extensions.checks.test_command import find_test_command
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked
 from tests.support.command_line import LOCAL, MODEL
@@ -59,7 +59,7 @@ async def test_output_is_bounded_and_redacted(repo, monkeypatch):
 
 
 async def test_a_check_that_hangs_is_stopped_and_counts_as_failed(repo, monkeypatch):
-    monkeypatch.setattr(checking, "CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(extension, "CHECK_SECONDS", 0.05)
     engine = await run_turn(repo, check="sleep 600", check_retries=1)
     assert engine.state.status == "check_failed"
     assert "ran out of time" in engine.model.requests[1].messages[-1].text

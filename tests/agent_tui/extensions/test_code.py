@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
-from agent_tui.extensions.code import knowledge, linting
+from agent_tui.extensions.code import extension, linting
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.code_index import building, index
+from agent_tui_sandboxes.code_index import builder, index
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, run_turn
 
@@ -17,7 +17,7 @@ MANY = {
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(knowledge, "MAP_SECONDS", 60)
+    monkeypatch.setattr(extension, "MAP_SECONDS", 60)
 
 
 def results(engine):
@@ -42,7 +42,7 @@ async def test_the_tools_see_what_a_command_has_written(repo):
 async def test_a_sub_agent_borrows_the_index_and_leaves_it_open(repo, monkeypatch):
     repo.commit({"a.py": "def ship(): pass\n"})
     made = []
-    monkeypatch.setattr(index, "Builder", lambda *given: made.append(building.Builder(*given)) or made[-1])
+    monkeypatch.setattr(index, "Builder", lambda *given: made.append(builder.Builder(*given)) or made[-1])
     find = [call("find_symbol", name="ship") for _ in range(2)]
     engine = await run_turn(repo, [call("delegate", task="Find it."), find[0], say("Found."), find[1]])
     answers = [engine.model.requests[number].messages[-1].text for number in (2, 4)]
@@ -84,8 +84,8 @@ async def test_the_map_stays_as_it_is_while_files_change(repo):
 
 async def test_a_slow_index_does_not_hold_up_the_first_request(repo, monkeypatch):
     asked = threading.Event()
-    monkeypatch.setattr(knowledge, "MAP_SECONDS", 0.01)
-    monkeypatch.setattr(building, "read_source", lambda *_: asked.wait(60) and None)
+    monkeypatch.setattr(extension, "MAP_SECONDS", 0.01)
+    monkeypatch.setattr(builder, "read_source", lambda *_: asked.wait(60) and None)
     repo.commit({"a.py": "def ship(): pass\n"})
     engine = await run_turn(repo, [lambda request: asked.set() or say("Hello.")])
     assert map_in(engine.model.requests[0]) == ""

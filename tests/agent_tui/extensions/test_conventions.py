@@ -1,10 +1,11 @@
 import pytest
 
-from agent_tui.extensions.conventions import Conventions, library
+from agent_tui.extensions.conventions import library
 from agent_tui.extensions.conventions.commands import expand, message_of
+from agent_tui.extensions.conventions.extension import Conventions
 from agent_tui.models.scripted import call, say
 from agent_tui_sandboxes.capabilities import Capabilities
-from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.files.handle import Files
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import opened, run_turn
 from tests.support.extensions import notices_of, sent

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from agent_tui.config.merge import load_config, show
-from agent_tui.core.travel.travel import Travel
+from agent_tui.config.loader import load_config, show
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.records import Answer

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.models.estimates import estimate_input
 from agent_tui.models.scripted import call, say
+from agent_tui.models.token_estimates import estimate_input
 from agent_tui_sessions.events import ToolFinished, ToolStarted, unwrapped
 from agent_tui_sessions.records import Answer, Usage
 from agent_tui_sessions.state import State

@@ -2,7 +2,7 @@ import pytest
 
 from agent_tui.extensions.conventions import imports, instructions
 from agent_tui_sandboxes.capabilities import Capabilities
-from agent_tui_sandboxes.files import Files
+from agent_tui_sandboxes.files.handle import Files
 from tests.support.engines import opened
 from tests.support.extensions import notices_of, sent
 

@@ -1,8 +1,8 @@
-from agent_tui.core.travel.travel import Travel
-from agent_tui.deletion import delete_sessions
-from agent_tui.export import export_session
-from agent_tui.export.bundle import import_session
-from agent_tui.extensions.learning import MAX_LIST_CHARACTERS, SUGGESTION, WARNING
+from agent_tui.extensions.tool_usage import MAX_LIST_CHARACTERS, SUGGESTION, WARNING
+from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.export.bundle import import_session
+from agent_tui.history.export.files import export_session
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note
 from agent_tui_sessions.tool_stats import figures

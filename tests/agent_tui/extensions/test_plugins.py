@@ -4,12 +4,12 @@ import tomllib
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.extensions.conventions import Conventions
+from agent_tui.extensions.conventions.extension import Conventions
 from agent_tui.extensions.plugins import load_tools
 from agent_tui.models.scripted import call, say
-from agent_tui.wiring.reloading import reload
-from agent_tui_sandboxes.entry_points import SANDBOXES, STORES, TOOLS
+from agent_tui.wiring.reload import reload
 from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.util.entry_points import SANDBOXES, STORES, TOOLS
 from tests.support import extensions
 from tests.support.engines import make_launcher, opened, run_turn
 from tests.support.extensions import DOCS, example, notices_of

@@ -3,15 +3,15 @@ import json
 
 import pytest
 
-from agent_tui.core.travel.travel import Travel
-from agent_tui.deletion import delete_sessions
-from agent_tui.export import export_session
-from agent_tui.export.bundle import import_session
+from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.export.bundle import import_session
+from agent_tui.history.export.files import export_session
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer
 from agent_tui_sessions.tool_stats import figures
-from agent_tui_tools.made import running
+from agent_tui_tools.custom import running
 from tests.support.command_line import MODEL
 from tests.support.engines import logged, next_approval, opened, run_turn, together
 from tests.support.made_tools import COUNT_WORDS, create

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.extensions.watching.failures import HINTS, classify_output
+from agent_tui.extensions.loop_detection.failures import HINTS, classify_output
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import Note, ToolFinished
 from tests.support.engines import logged, opened, run_turn, together

@@ -7,11 +7,11 @@ import pytest
 from agent_tui.models.dialects.families import FAMILIES, extra_tools
 from agent_tui.models.dialects.translation import translate
 from agent_tui_sessions.records import ToolCall
-from agent_tui_tools import catalogue
+from agent_tui_tools import catalog
 from agent_tui_tools.registry import Registry
 from agent_tui_tools.runtime_tool import RuntimeTool
 
-REGISTRY = Registry(catalogue.shipped())
+REGISTRY = Registry(catalog.shipped())
 PATCH = "*** Begin Patch\n*** Add File: a\n+$HOME 'x'\n*** End Patch"
 HEREDOC = f"apply_patch <<'EOF'\n{PATCH}\nEOF"
 CHANGE = {"old_string": "x", "new_string": "y"}
@@ -29,7 +29,7 @@ def translated(name, arguments, registry=REGISTRY):
 
 def with_tool(name, properties, **schema):
     tool = RuntimeTool.define(name, "A tool.", {"properties": properties, **schema})
-    return Registry([*catalogue.shipped(), tool])
+    return Registry([*catalog.shipped(), tool])
 
 
 def ls(**more):

@@ -8,9 +8,9 @@ import httpx
 import pytest
 
 from agent_tui.models import increments
-from agent_tui.models.estimates import estimate_input
 from agent_tui.models.increments import Increments
 from agent_tui.models.protocol import Image, Message, ModelError, Request
+from agent_tui.models.token_estimates import estimate_input
 from agent_tui.models.worker import abridging, release
 from agent_tui.models.worker.conversations import Conversation, Conversations
 from agent_tui.models.worker.target import Target

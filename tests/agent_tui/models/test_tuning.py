@@ -13,7 +13,7 @@ from agent_tui.testbed import Tokens, say
 STILL_APPLIES = """
 import asyncio, sys
 from agent_tui.models.worker import lazy_types, release
-tuning = lazy_types.import_sparingly("agent_tui.models.worker.tuning")
+tuning = lazy_types.import_sparingly("agent_tui.models.worker.litellm_setup")
 import litellm, openai.types.beta
 
 assert "openai.types.beta.beta_response" not in sys.modules

@@ -4,9 +4,9 @@ import pytest
 
 from agent_tui.core.signals import Delta, Notice
 from agent_tui.models.scripted import call, say
-from agent_tui.runs import relay
+from agent_tui.runs import event_relay
 from agent_tui.runs.claims import SUSPECT, Claim
-from agent_tui.runs.following import follow, settled
+from agent_tui.runs.follow import follow, settled
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Cancel, Decide, Resume, RunRecord, Steer
 from agent_tui_sessions.errors import GO_ON, ConnectionLost, StoreError
@@ -257,7 +257,7 @@ async def test_followers_get_each_event_once_across_a_resume(ledger, repo, monke
                 break
         return items
 
-    monkeypatch.setattr(relay, "MAX_BACKLOG", 30)
+    monkeypatch.setattr(event_relay, "MAX_BACKLOG", 30)
     run, unstalled = ledger.add(spec_for(repo)), asyncio.Event()
     following = asyncio.gather(collect(ledger), collect(Ledger(ledger.store)), collect(ledger, unstalled))
     async with hosting(ledger, [say("word " * 100), say("And more.")]):
@@ -282,7 +282,7 @@ async def test_a_follower_outlasts_a_short_outage_but_not_a_long_one(ledger, rep
         refusals.append(None)
         raise ConnectionLost("The server is restarting.")
 
-    monkeypatch.setattr(relay, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(event_relay, "POLL_SECONDS", 0.001)
     run = ledger.add(spec_for(repo))
     waiting = asyncio.create_task(settled(ledger, run.id))
     await asyncio.sleep(0)
@@ -290,7 +290,7 @@ async def test_a_follower_outlasts_a_short_outage_but_not_a_long_one(ledger, rep
     await until(lambda: len(refusals) > 5 or waiting.done())
     assert not waiting.done()
 
-    monkeypatch.setattr(relay, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(event_relay, "OUTAGE_SECONDS", 0)
     with pytest.raises(ConnectionLost):
         await waiting
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 from agent_tui.runs.broker import celery_app, dispatch, queue_name
-from agent_tui.runs.consuming import consuming
-from agent_tui.runs.following import settled
+from agent_tui.runs.celery_worker import consuming
+from agent_tui.runs.follow import settled
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
 from agent_tui_sessions.events import ToolFinished

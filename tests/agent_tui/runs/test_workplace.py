@@ -1,14 +1,14 @@
 import os
 import shutil
 
-from agent_tui import paths
-from agent_tui.deletion import delete_sessions
+from agent_tui.config import paths
+from agent_tui.history.deletion import delete_sessions
 from agent_tui.models.scripted import call
-from agent_tui.runs import sites
+from agent_tui.runs import worktrees as sites
 from agent_tui.runs.records import Cancel, Decide, Resume
-from agent_tui_sandboxes.isolation.dependencies import Dependencies
-from agent_tui_sandboxes.isolation.toolchains import find_toolchains
-from agent_tui_sandboxes.repository.results import bring_branch
+from agent_tui_sandboxes.backends.isolation.dependencies import Dependencies
+from agent_tui_sandboxes.backends.isolation.toolchains import find_toolchains
+from agent_tui_sandboxes.git.results import bring_branch
 from agent_tui_sessions.records import Answer
 from tests.support.obedient import commands
 from tests.support.runs import spec_for, work_off, worktrees

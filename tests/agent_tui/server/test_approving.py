@@ -2,13 +2,13 @@ import json
 
 import pytest
 
+from agent_tui.config.settings import Settings
 from agent_tui.models.scripted import call, say
-from agent_tui.server.approving import approval, why_only_rejectable
+from agent_tui.server.approval_policy import approval, why_only_rejectable
 from agent_tui.server.config import Repository
-from agent_tui.server.refusals import Refusal
-from agent_tui.server.rules import Rules
+from agent_tui.server.errors import Refusal
+from agent_tui.server.operator_rules import Rules
 from agent_tui.server.schemas import Decision
-from agent_tui.settings import Settings
 from agent_tui_sessions.events import ApprovalRequested
 from tests.support.service import serving
 

@@ -7,14 +7,14 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from agent_tui.config.project_names import EVAL_OWNER
 from agent_tui.errors import UsageError
-from agent_tui.project_names import EVAL_OWNER
-from agent_tui.server.callers import Caller, Callers
+from agent_tui.server.auth import Caller, Callers
 from agent_tui.server.config import Jwt
+from agent_tui.server.errors import Refusal
 from agent_tui.server.keys import Keys
-from agent_tui.server.refusals import Refusal
 from agent_tui.testbed import Provider
-from agent_tui_sandboxes.redaction import MARK, Redactor
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
 from tests.support.service import bearer, serving
 
 SECRET = "s" * 64
@@ -113,7 +113,7 @@ async def test_an_issuer_out_of_reach_is_not_the_clients_fault(store, closed_add
 async def test_an_issuer_that_fails_is_asked_once_for_many_requests(store, monkeypatch):
     fetch = Mock(side_effect=jwt.PyJWKClientConnectionError)
     monkeypatch.setattr(jwt.PyJWKClient, "fetch_data", fetch)
-    monkeypatch.setattr("agent_tui.server.callers.ISSUER_SECONDS", 600)
+    monkeypatch.setattr("agent_tui.server.auth.ISSUER_SECONDS", 600)
     callers = Callers(Keys(store), Jwt(**ISSUER, algorithms=["ES256"], jwks_url="https://login.invalid/"))
     refusals = await asyncio.gather(*(callers.identify(token()) for _ in range(20)), return_exceptions=True)
     assert ({refusal.code for refusal in refusals}, fetch.call_count) == ({"unavailable"}, 1)

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from agent_tui.server import gate
+from agent_tui.server import middleware
 from agent_tui_sessions.errors import StoreError
 from tests.support.service import bearer, serving
 
@@ -52,7 +52,7 @@ def test_hosts_and_origins_are_checked(repo):
 
 
 def test_bodies_are_limited_also_when_chunked(repo):
-    body = b" " * (gate.MAX_BODY_BYTES + 1)
+    body = b" " * (middleware.MAX_BODY_BYTES + 1)
     with serving(repo) as service:
         for content in (body, iter([body[:1000], body[1000:]])):
             assert code_of(service.client.post("/v1/runs", content=content, headers=JSON)) == (

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.models.estimates import estimate_usage
 from agent_tui.models.scripted import call, say
+from agent_tui.models.token_estimates import estimate_usage
+from agent_tui.server.errors import Refusal
 from agent_tui.server.rates import Rates
-from agent_tui.server.refusals import Refusal
 from tests.support.service import Held, bearer, serving
 
 

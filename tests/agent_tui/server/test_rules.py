@@ -1,13 +1,13 @@
 import pytest
 
-from agent_tui import paths
+from agent_tui.config import paths
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
 from agent_tui.models.scripted import call, say
 from agent_tui.server.config import checked
-from agent_tui.server.refusals import Refusal
-from agent_tui.server.rules import Rules
+from agent_tui.server.errors import Refusal
+from agent_tui.server.operator_rules import Rules
 from agent_tui.server.schemas import RunSettings
-from agent_tui.settings import Settings
 from tests.support.service import bearer, serving
 
 

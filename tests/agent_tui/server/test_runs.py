@@ -1,6 +1,6 @@
 import subprocess
 
-from agent_tui.export.bundle import import_session
+from agent_tui.history.export.bundle import import_session
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.service import Held, bearer, serving

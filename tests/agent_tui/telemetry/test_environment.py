@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.telemetry import environment
-from agent_tui_sandboxes.redaction import MARK, Redactor
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
 
 BASE = {"OTEL_EXPORTER_OTLP_ENDPOINT": "https://otel.test/base/"}
 TRACES, METRICS = "https://otel.test/base/v1/traces", "https://otel.test/base/v1/metrics"

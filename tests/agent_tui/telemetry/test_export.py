@@ -6,12 +6,12 @@ import threading
 
 import pytest
 
-from agent_tui import logs
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
-from agent_tui.telemetry import background, environment
+from agent_tui.telemetry import environment, exporter
 from agent_tui.testbed import Provider, sh
 from agent_tui.testbed import say as answer
+from agent_tui.util import logs
 from agent_tui_sessions.records import Usage
 from tests.support.command_line import LOCAL, MODEL, finish, start, wait_until
 from tests.support.engines import run_turn
@@ -23,7 +23,7 @@ READ = [call("read_file", path="README.md"), say()]
 
 def batch(agent, *flags, replies=READ):
     run = agent("-p", *MODEL, *LOCAL, "--output", "json", *flags, replies=replies)
-    background.shutdown()
+    exporter.shutdown()
     return run
 
 
@@ -106,7 +106,7 @@ async def test_many_sessions_share_one_exporter_and_keep_their_traces_apart(repo
     before = set(threading.enumerate())
     engines = await asyncio.gather(*(run_turn(repo, READ) for _ in range(4)))
     assert [thread.name for thread in set(threading.enumerate()) - before].count("telemetry") == 1
-    background.shutdown()
+    exporter.shutdown()
     pairs = {(span.attributes["gen_ai.conversation.id"], span.trace_id) for span in collector.spans}
     assert sorted(session for session, _ in pairs) == sorted(engine.id for engine in engines)
     assert len({trace for _, trace in pairs}) == 4 and len(collector.spans) == 16
@@ -126,7 +126,7 @@ def test_a_broken_collector_neither_fails_nor_holds_a_run(
     if fault == "closed":
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", closed_address)
     elif fault == "hanging":
-        monkeypatch.setattr(background, "PATIENCE_SECONDS", 0.05)
+        monkeypatch.setattr(exporter, "PATIENCE_SECONDS", 0.05)
         collector.answering.clear()
     else:
         collector.statuses = {"/v1/traces": fault, "/v1/metrics": fault}

@@ -2,15 +2,16 @@ from itertools import count
 
 import pytest
 
-from agent_tui import UsageError, paths
-from agent_tui.made_tools import KeptTools
+from agent_tui import UsageError
+from agent_tui.config import paths
+from agent_tui.extensions.custom_tools.storage import KeptTools
 from agent_tui.testbed import Faults, call, fail, say, scratch, sh
 from agent_tui.testbed.faults import REPLY_KINDS, Dice
 from agent_tui.testbed.trial import log_problems, unclear
 from agent_tui_sessions.events import ModelResponse, ToolFinished, ToolStarted
 from agent_tui_sessions.records import ToolCall
-from agent_tui_tools.made.definition import Definition
-from agent_tui_tools.read_file import ReadFile
+from agent_tui_tools.builtin.read_file import ReadFile
+from agent_tui_tools.custom.definition import Definition
 from benchmarks import chaos
 from tests.support.made_tools import COUNT_WORDS
 

@@ -7,8 +7,8 @@ from agent_tui.ui.approval import content
 from agent_tui.ui.approval.stages import Choosing
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import palette_of
-from agent_tui_sandboxes.diffs import unified
-from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox
+from agent_tui_sandboxes.files.diffs import unified
 from agent_tui_sessions.events import ApprovalRequested
 from tests.support.interface import interface
 

@@ -2,7 +2,7 @@ import pytest
 
 from agent_tui.ui.diff import draw_rows, number_width, parse_diff, without_headers
 from agent_tui.ui.themes import THEMES, palette_of
-from agent_tui_sandboxes.diffs import unified
+from agent_tui_sandboxes.files.diffs import unified
 
 
 def drawn(diff, width=60, file_names=True):

@@ -5,12 +5,12 @@ import json
 import pytest
 
 import agent_tui
+from agent_tui.config.project_names import EVAL_OWNER
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.scripted import ScriptedModel, call, say
-from agent_tui.project_names import EVAL_OWNER
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Decide
-from agent_tui.wiring.opening import launcher_in
+from agent_tui.wiring.open_folder import launcher_in
 from agent_tui_sandboxes.errors import Denied, NoSandboxFound
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sessions.events import ToolFinished
@@ -172,7 +172,7 @@ def test_a_session_outlives_its_sandbox_unless_it_named_it(agent, repo, no_sandb
     no_sandbox()
     assert agent("-p", "Go.", *MODEL, *flags).code == 0
     monkeypatch.setenv("DOCKER_HOST", f"unix://{repo.path}/absent.sock")
-    monkeypatch.setattr("agent_tui_sandboxes.bwrap.host_program", lambda *_: None)
+    monkeypatch.setattr("agent_tui_sandboxes.backends.bwrap.host_program", lambda *_: None)
     run = agent("-p", "-c", "More.", replies=[TOUCH])
     assert (run.code, repo.has("ran")) == (code, False)
     assert HINT in run.err

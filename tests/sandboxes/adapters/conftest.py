@@ -13,7 +13,7 @@ async def boxes(request, repo, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def docker_api():
-    from agent_tui_sandboxes.containers.engine import connect
+    from agent_tui_sandboxes.backends.docker.engine import connect
 
     with connect().api as api:
         yield api

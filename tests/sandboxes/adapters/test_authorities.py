@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from agent_tui_sandboxes.certificates import public_authorities
+from agent_tui_sandboxes.network.certificates import public_authorities
 from tests.support.sandboxes import BWRAP, DOCKER, DOCKER_IN_A_VM
 
 SERVE_AND_FETCH = """

@@ -146,8 +146,8 @@ async def test_commands_get_bash_and_signals_but_no_provider_key_and_leak_no_des
 
 @pytest.mark.parametrize("kind", [BWRAP, DOCKER])
 async def test_a_kill_that_gets_no_answer_ends_the_whole_sandbox(boxes, repo, monkeypatch, kind):
-    monkeypatch.setattr("agent_tui_sandboxes.runner.process._STUCK_SECONDS", 0.1)
-    monkeypatch.setattr("agent_tui_sandboxes.runner.link._STOP_SECONDS", 0.1)
+    monkeypatch.setattr("agent_tui_sandboxes.shell.runner.process._STUCK_SECONDS", 0.1)
+    monkeypatch.setattr("agent_tui_sandboxes.shell.runner.connection._STOP_SECONDS", 0.1)
     box = await boxes.open(kind)
     nap = unique_nap()
     job, _ = await box.spawn(f"{FIND_RUNNER}; kill -STOP $runner; {nap}")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui_sandboxes.containers.backend import LABEL, resource_limits
-from agent_tui_sandboxes.containers.engine import Engine, candidate_addresses
-from agent_tui_sandboxes.doctor import check_sandboxes
+from agent_tui_sandboxes.backends.docker.backend import LABEL, resource_limits
+from agent_tui_sandboxes.backends.docker.engine import Engine, candidate_addresses
+from agent_tui_sandboxes.backends.doctor import check_sandboxes
+from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.profiles import SandboxProfile
 from tests.support.sandboxes import until
 
 

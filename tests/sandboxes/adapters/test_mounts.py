@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
+from agent_tui_sandboxes.backends.isolation.mounts import MOST_MOUNTS, plan_mounts
+from agent_tui_sandboxes.backends.isolation.state_folder import Scratch
+from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.isolation.mounts import MOST_MOUNTS, plan_mounts
-from agent_tui_sandboxes.isolation.scratch import Scratch
-from agent_tui_sandboxes.profiles import SandboxProfile
+from agent_tui_sandboxes.git.preferences import Preferences
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.repository.preferences import Preferences
 from tests.support.fixtures import Repo
 
 

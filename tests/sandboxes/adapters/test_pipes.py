@@ -1,5 +1,5 @@
 from agent_tui_sandboxes.network.relay.relay import CHUNK, HEADER, MAX_STREAMS, WINDOW
-from agent_tui_sandboxes.runner import pipes
+from agent_tui_sandboxes.shell.runner import pipes
 
 
 async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):

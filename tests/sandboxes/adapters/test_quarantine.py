@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui_sandboxes.isolation.quarantine import Quarantine
-from agent_tui_sandboxes.isolation.sandbox import IsolatedSandbox
+from agent_tui_sandboxes.backends.isolation.quarantine import Quarantine
+from agent_tui_sandboxes.backends.isolation.sandbox import IsolatedSandbox
 from tests.support.fixtures import Repo
 from tests.support.sandboxes import BWRAP, DOCKER, until
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui_sandboxes.isolation.places import is_inside
-from agent_tui_sandboxes.isolation.toolchains import find_toolchains
+from agent_tui_sandboxes.backends.isolation.paths import is_inside
+from agent_tui_sandboxes.backends.isolation.toolchains import find_toolchains
 from tests.support.sandboxes import BWRAP, DOCKER
 
 isolated = pytest.mark.parametrize("kind", [BWRAP, DOCKER])

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from agent_tui_sandboxes.tracking import tracker
-from agent_tui_sandboxes.tracking.records import parse
+from agent_tui_sandboxes.checkpoints.tracking import tracker
+from agent_tui_sandboxes.checkpoints.tracking.records import parse
 from tests.support.sandboxes import small_root_archive
 
 

@@ -11,10 +11,10 @@ import pytest
 
 from agent_tui_sandboxes.checkpoints import contents, coverage
 from agent_tui_sandboxes.checkpoints.budget import Amount
-from agent_tui_sandboxes.checkpoints.collecting import collect_garbage, copy_checkpoints
+from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
-from agent_tui_sandboxes.checkpoints.planning import plan_reversal
 from agent_tui_sandboxes.checkpoints.trees import PENDING, REBUILT, SECRET
+from agent_tui_sandboxes.checkpoints.undo_plan import plan_reversal
 from tests.support.checkpoints import listed, picture, recording, sh, stored
 
 CACHE_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints.collecting import collect_garbage, copy_checkpoints
+from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError, digest, framed
 from agent_tui_sandboxes.checkpoints.packs import _packed, imported_pack, write_pack
 from tests.support.checkpoints import recording, stored

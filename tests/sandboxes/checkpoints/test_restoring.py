@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.checkpoints import contents
-from agent_tui_sandboxes.checkpoints.restoring import Writer
+from agent_tui_sandboxes.checkpoints.restore import Writer
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import picture, recording, sh

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints.collecting import reachable
+from agent_tui_sandboxes.checkpoints.garbage_collection import reachable
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError, Objects
-from agent_tui_sandboxes.checkpoints.sharing import Sender, fetch
+from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
 from agent_tui_sandboxes.checkpoints.trees import Trees
 from tests.support.checkpoints import stored
 
@@ -43,7 +43,7 @@ async def test_a_step_sends_only_what_it_changed(recorder, depot, sent, tmp_path
 
 
 async def test_a_sweep_in_the_middle_of_sending_loses_nothing(recorder, depot, sent, tmp_path, monkeypatch):
-    monkeypatch.setattr("agent_tui_sandboxes.checkpoints.sharing._BATCH_BYTES", 2000)
+    monkeypatch.setattr("agent_tui_sandboxes.checkpoints.remote._BATCH_BYTES", 2000)
     put, sweeps = depot.put, [depot.sweep]
 
     def put_and_sweep(*arguments):

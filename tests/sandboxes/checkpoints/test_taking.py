@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from agent_tui_sandboxes import watching
 from agent_tui_sandboxes.checkpoints import contents, objects
 from agent_tui_sandboxes.checkpoints.budget import Amount
-from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
+from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
+from agent_tui_sandboxes.files import watcher
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import listed, picture, recording, sh
 
@@ -61,8 +61,8 @@ async def test_a_write_through_another_hard_link_is_seen(recorder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
 async def test_an_overflowing_queue_leads_to_a_full_scan(repo, recorder, monkeypatch):
-    events = watching.Watcher._events
-    monkeypatch.setattr(watching.Watcher, "_events", lambda self: events(self) and [(-1, 0x4000, "")])
+    events = watcher.Watcher._events
+    monkeypatch.setattr(watcher.Watcher, "_events", lambda self: events(self) and [(-1, 0x4000, "")])
     assert listed((await recorder.step("echo x > new")).changes) == {"new": "added"}
 
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui_sandboxes.code_index import building, cache, grammars, index, parsers, scanning
+from agent_tui_sandboxes.code_index import builder, cache, grammars, index, parsers, scanner
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.lookup import find
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.watching import Watcher
+from agent_tui_sandboxes.files.watcher import Watcher
 from tests.support.engines import until
 from tests.support.tools import files_of
 
@@ -50,7 +50,7 @@ def workers(monkeypatch):
 
 @pytest.mark.parametrize("is_watched", [True, False])
 async def test_every_kind_of_change_shows_at_the_next_question(code, monkeypatch, is_watched):
-    monkeypatch.setattr(scanning, "Watcher", lambda: Watcher(enabled=is_watched))
+    monkeypatch.setattr(scanner, "Watcher", lambda: Watcher(enabled=is_watched))
     code.write({"src/deep/a.py": SHIP, "spare/deep/b.py": SHIP.replace("ship", "sink")})
     await asyncio.sleep(0.03)  # so that the stamps are settled, and the listings get reused
     assert await places(code) == ["src/deep/a.py"]
@@ -243,8 +243,8 @@ def test_a_worker_ends_when_its_parents_pipe_closes():
 
 async def test_a_question_that_cannot_wait_says_that_it_is_partial(code, monkeypatch):
     go_on = threading.Event()
-    read = building.read_source
-    monkeypatch.setattr(building, "read_source", lambda *arguments: go_on.wait() and read(*arguments))
+    read = builder.read_source
+    monkeypatch.setattr(builder, "read_source", lambda *arguments: go_on.wait() and read(*arguments))
     code.write({"a.py": SHIP})
     with monkeypatch.context() as patch:
         patch.setattr(index, "WAIT_SECONDS", 0.01)

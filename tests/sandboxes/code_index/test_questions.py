@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from agent_tui.extensions.code import searching
+from agent_tui.extensions.code import search
 from agent_tui_sandboxes.code_index.lookup import MAX_REFERENCES, complete
-from agent_tui_sandboxes.code_index.mapping import repository_map
 from agent_tui_sandboxes.code_index.outlines import MAX_ROWS
+from agent_tui_sandboxes.code_index.repo_map import repository_map
 
 SHOP = {
     "shop/basket.py": "class Basket:\n    def add(\n        self, item,\n    ) -> None:\n        pass\n",
@@ -146,7 +146,7 @@ async def test_search_works_without_the_embedder_and_says_why(code, is_downloade
 
 async def test_search_does_not_wait_long_for_the_embedder(code, monkeypatch):
     code.write(TOPICS)
-    monkeypatch.setattr(searching, "MEANING_SECONDS", 0.01)
+    monkeypatch.setattr(search, "MEANING_SECONDS", 0.01)
     code.embedder.embed = lambda texts: asyncio.Event().wait()
     found = await code.text("search_code", query="invoice")
     assert found.startswith("billing/a.py") and "did not answer in time" in found

@@ -7,7 +7,7 @@ import pytest
 
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes import databases
-from agent_tui_sandboxes.databases import postgres, querying
+from agent_tui_sandboxes.databases import postgres, query
 from agent_tui_sandboxes.databases.postgres_functions import refuse_side_effects
 from agent_tui_sandboxes.databases.statements import Statement
 from agent_tui_sandboxes.errors import SandboxError
@@ -137,7 +137,7 @@ def test_a_write_is_one_statement_and_is_committed(server):
 async def test_cancelling_stops_the_query_on_the_server(server):
     sleeping = "pg_stat_activity WHERE wait_event = 'PgSleep'"
     task = asyncio.create_task(
-        querying.query_postgres(server.url, Statement("SELECT pg_sleep(600)", seconds=300))
+        query.query_postgres(server.url, Statement("SELECT pg_sleep(600)", seconds=300))
     )
     await until(lambda: server.count(sleeping))
     task.cancel()
@@ -159,7 +159,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, postgres.__name__)
     monkeypatch.delattr(databases, "postgres")
     with pytest.raises(SandboxError, match=r"agent-tui\[postgres\]"):
-        querying._on_postgres({}, b"")
+        query._on_postgres({}, b"")
 
 
 async def test_the_agent_writes_once_approved_and_never_sees_the_password(server, repo, monkeypatch):

@@ -10,13 +10,13 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
-from agent_tui_sandboxes.documents import converting, images
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.readers import convert, images
 from tests.support.documents import pdf, png, saved, xlsx
 
 
 def lines(kind, data):
-    return converting.convert({"kind": kind}, data).splitlines()
+    return convert.convert({"kind": kind}, data).splitlines()
 
 
 def refusal(kind, data):
@@ -35,7 +35,7 @@ def rewritten(data, old, new):
 
 
 def test_a_pdf_is_read_by_page_up_to_a_limit(monkeypatch):
-    monkeypatch.setattr("agent_tui_sandboxes.documents.pdf.MAX_PAGES", 2)
+    monkeypatch.setattr("agent_tui_sandboxes.readers.pdf.MAX_PAGES", 2)
     assert lines("PDF", pdf(["one", "", "three"])) == [
         "[Only the first 2 of 3 pages are read.]",
         "## Page 1 of 3",
@@ -58,7 +58,7 @@ def test_a_damaged_file_is_named_as_such(kind):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdf", None)
-    monkeypatch.delitem(sys.modules, "agent_tui_sandboxes.documents.pdf", raising=False)
+    monkeypatch.delitem(sys.modules, "agent_tui_sandboxes.readers.pdf", raising=False)
     assert "agent-tui[documents]" in refusal("PDF", b"%PDF-")
 
 
@@ -103,7 +103,7 @@ def test_a_formula_gives_its_stored_value_and_a_wrong_size_loses_nothing():
 
 
 def test_a_huge_sheet_leaves_room_for_the_next(monkeypatch):
-    monkeypatch.setattr("agent_tui_sandboxes.documents.sheets.MAX_ROWS", 2)
+    monkeypatch.setattr("agent_tui_sandboxes.readers.sheets.MAX_ROWS", 2)
     shown = lines("XLSX", xlsx(A=[[1], [2] * 502, [3]], B=[["last"]]))
     assert shown[3].endswith("[2 more columns]")
     assert shown[4].startswith("[Only 2 rows")
@@ -113,13 +113,13 @@ def test_a_huge_sheet_leaves_room_for_the_next(monkeypatch):
 @pytest.mark.parametrize("kind", ["DOCX", "XLSX"])
 def test_an_archive_that_unpacks_to_too_much_is_refused(kind):
     data = bytearray(xlsx(A=[[1]]))
-    struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, converting.MAX_UNPACKED_BYTES)
+    struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, convert.MAX_UNPACKED_BYTES)
     assert "unpacks to over 200 MB" in refusal(kind, bytes(data))
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_CHARACTERS", 25), ("SECONDS", -1)])
 def test_reading_stops_at_a_limit_and_says_so_first(monkeypatch, limit, value):
-    monkeypatch.setattr(converting, limit, value)
+    monkeypatch.setattr(convert, limit, value)
     shown = lines("PDF", pdf(["one", "two", "three"]))
     assert shown[0].startswith("[Only the start is here")
     assert "one" in shown

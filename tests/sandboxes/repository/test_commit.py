@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from agent_tui_sandboxes.factory import open_sandbox
+from agent_tui_sandboxes.backends.factory import open_sandbox
+from agent_tui_sandboxes.git.commit import Committer
+from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.repository.commit import Committer
-from agent_tui_sandboxes.repository.host_git import GitError
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.commits import commit, write_script
 from tests.support.fixtures import Repo

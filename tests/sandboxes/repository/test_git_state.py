@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from agent_tui_sandboxes.repository.layout import current_branch, git_folders
-from agent_tui_sandboxes.repository.state import git_state
+from agent_tui_sandboxes.git.layout import current_branch, git_folders
+from agent_tui_sandboxes.git.state import git_state
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
 
@@ -54,7 +54,7 @@ def test_a_planted_pointer_exposes_no_other_repository(repo, tmp_path):
 
 def test_without_git_the_branch_is_still_known(repo):
     code = (
-        "import asyncio, pathlib, agent_tui_tools.git_commit\n"
+        "import asyncio, pathlib, agent_tui_tools.builtin.git_commit\n"
         "from agent_tui_sandboxes import repository, workspace\n"
         "print(asyncio.run(repository.git_state(workspace.Workspace.around(pathlib.Path()))).summary)"
     )

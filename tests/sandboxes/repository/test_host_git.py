@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import pytest
 
-from agent_tui_sandboxes.repository.host_git import GitError, host_program
-from agent_tui_sandboxes.repository.state import git_state
-from agent_tui_sandboxes.secrets.files import SecretFiles
+from agent_tui_sandboxes.git.host_git import GitError, host_program
+from agent_tui_sandboxes.git.state import git_state
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from tests.support.commits import commit, write_script
 from tests.support.fixtures import Repo
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui_sandboxes.repository.preferences import Preferences, git_preferences
+from agent_tui_sandboxes.git.preferences import Preferences, git_preferences
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.sandboxes import BWRAP, DOCKER, Boxes
 from tests.support.tools import files_of

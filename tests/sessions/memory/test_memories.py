@@ -11,7 +11,7 @@ from agent_tui_sessions.memory import schema
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.passages import PASSAGE_CHARACTERS, passages
 from agent_tui_sessions.memory.records import Draft
-from agent_tui_sessions.memory.scrubbing import without_passwords, without_personal_data
+from agent_tui_sessions.memory.redaction import without_passwords, without_personal_data
 from agent_tui_sessions.memory.search import Meaning
 from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.embedding import FakeEmbedder, vector_of

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from agent_tui.core.travel import recorder
-from agent_tui.core.travel.keeping import drop_unused_checkpoints
-from agent_tui.deletion import delete_sessions
-from agent_tui.export import export_session
-from agent_tui.export.bundle import import_session
+from agent_tui.core.changes import recorder
+from agent_tui.history.checkpoint_storage import drop_unused_checkpoints
+from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.export.bundle import import_session
+from agent_tui.history.export.files import export_session
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.tracking import tracker
+from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sessions.events import FilesWritten
 from tests.support.checkpoints import listed, picture
 from tests.support.engines import logged, opened, run_turn, until

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from agent_tui.core.travel.head_check import objection
-from agent_tui.core.travel.history import Write
-from agent_tui_sandboxes.checkpoints.planning import Episode, Reversal
-from agent_tui_sandboxes.repository.head import head_of
+from agent_tui.core.changes.file_log import Write
+from agent_tui.history.head_check import objection
+from agent_tui_sandboxes.checkpoints.undo_plan import Episode, Reversal
+from agent_tui_sandboxes.git.head import head_of
 from agent_tui_sessions.errors import SessionError
 from tests.support.checkpoints import sh as run
 from tests.support.engines import opened

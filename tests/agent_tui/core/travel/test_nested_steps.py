@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.core.travel.drifting import drift
-from agent_tui.core.travel.history import writes
-from agent_tui.core.travel.travel import Travel
+from agent_tui.core.changes.drifting import drift
+from agent_tui.core.changes.file_log import writes
+from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked, Delegated, ToolFinished, ToolStarted
 from tests.support.engines import opened

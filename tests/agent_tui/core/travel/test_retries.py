@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_tui_sandboxes.checkpoints import restoring
+from agent_tui_sandboxes.checkpoints import restore
 from agent_tui_sessions.errors import StoreError
 from tests.support.engines import opened
 from tests.support.travel import Trip, edit, sh
@@ -74,7 +74,7 @@ async def test_a_file_that_could_not_be_written_is_tried_again(repo, trip, monke
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(restoring, "_make", full)
+        patch.setattr(restore, "_make", full)
         assert (await trip.go("undo")).pending == ["README.md"]
     await trip.go("undo")
     assert state(repo) == ("Sample", True, False, False)
@@ -101,9 +101,9 @@ async def test_a_renamed_file_keeps_its_new_name_while_the_old_one_is_taken(repo
 async def test_files_that_are_saved_in_the_middle_of_a_restore_outlast_it_and_its_redo(
     repo, trip, monkeypatch
 ):
-    make, saved = restoring._make, {"README.md": b"Mine", "essay": b"Mine"}
+    make, saved = restore._make, {"README.md": b"Mine", "essay": b"Mine"}
     with monkeypatch.context() as patch:
-        patch.setattr(restoring, "_make", lambda *given: (make(*given), repo.write(saved)))
+        patch.setattr(restore, "_make", lambda *given: (make(*given), repo.write(saved)))
         restored = await trip.go("undo")
     assert restored.pending == ["README.md"] and [it.path for it in restored.changes] == ["d/second", "third"]
     await trip.go("redo")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent_tui.formats import uncovered_line
-from agent_tui_sandboxes.checkpoints.collecting import collect_garbage
+from agent_tui.util.units import uncovered_line
+from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage
 from tests.support.checkpoints import listed, picture, stored
 from tests.support.engines import opened
 from tests.support.travel import Trip, sh

@@ -4,11 +4,11 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from agent_tui.core.travel.compare import first_difference
-from agent_tui.core.travel.drifting import drift
+from agent_tui.core.changes.drifting import drift
+from agent_tui.history.compare import first_difference
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.checkpoints.taking import Checkpoints
-from agent_tui_sandboxes.diffs import split_hunks
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.files.diffs import split_hunks
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Configured, ModelResponse, ToolStarted, UserMessage
 from agent_tui_sessions.journal import Journal

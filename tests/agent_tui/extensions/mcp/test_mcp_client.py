@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from agent_tui import logs
 from agent_tui.extensions.mcp import names
 from agent_tui.extensions.mcp.extension import McpClient
 from agent_tui.models.scripted import call, say
+from agent_tui.util import logs
 from tests.support import mcp_fake
 from tests.support.command_line import wait_until
 from tests.support.engines import make_launcher, next_approval, opened, run_turn, until
@@ -145,7 +145,7 @@ async def test_a_repositorys_server_starts_only_as_it_was_trusted(repo, tmp_path
 
 
 async def test_a_missing_extra_is_named(repo, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "agent_tui.extensions.mcp.link", raising=False)
+    monkeypatch.delitem(sys.modules, "agent_tui.extensions.mcp.connection", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert "agent-tui[mcp]" in results(await turn(repo, [ADD], fake(tmp_path)))[0].text
 

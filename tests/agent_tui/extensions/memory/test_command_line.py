@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_tui.extensions.memory import ingesting
+from agent_tui.extensions.memory import ingest
 from tests.support.embedding import serving
 
 HTML = {"Content-Type": "text/html"}
@@ -126,7 +126,7 @@ def test_ingest_is_idempotent_and_follows_changes(memory, repo, embedder):
 
 
 def test_ingest_leaves_out_secret_ignored_and_unreadable_files(memory, repo, home, tmp_path, monkeypatch):
-    monkeypatch.setattr(ingesting, "MAX_BYTES", 100)
+    monkeypatch.setattr(ingest, "MAX_BYTES", 100)
     (home / "config.toml").write_text('deny = ["read(docs/hr/**)"]')
     unwanted = ["draft.md", "passwords.txt", ".env.txt", "hr/pay.md", "node_modules/x/README.md", "a.py"]
     write(repo, {f"docs/{name}": "unwanted" for name in unwanted})

@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from agent_tui.extensions.web import fetching, reading
-from agent_tui.extensions.web.reading import readable
+from agent_tui.extensions.web import fetch as fetching
+from agent_tui.extensions.web import page_text
+from agent_tui.extensions.web.page_text import readable
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.network.client import MAX_BYTES
 from agent_tui_sessions.records import Answer
@@ -58,7 +59,7 @@ def test_content_is_read_by_its_type_and_charset(body, kind, text):
 def test_a_page_that_takes_too_long_to_format_comes_as_plain_text(monkeypatch):
     page = b"<ol><li>one</li><li>two</li></ol>"
     assert readable(page, "text/html", "") == "1. one\n2. two"
-    monkeypatch.setattr(reading, "MAX_FORMATTING_SECONDS", 0)
+    monkeypatch.setattr(page_text, "MAX_FORMATTING_SECONDS", 0)
     assert readable(page, "text/html", "") == "one\ntwo"
 
 

@@ -3,10 +3,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from agent_tui.config.web import Web
 from agent_tui.errors import UsageError
-from agent_tui.extensions.web import searching
+from agent_tui.extensions.web import search as searching
 from agent_tui.models.scripted import call, say
-from agent_tui.sections.web import Web
 from tests.support.engines import make_launcher, opened, run_turn
 from tests.support.web import denied, redirect, reply, results
 

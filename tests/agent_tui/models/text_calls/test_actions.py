@@ -5,7 +5,7 @@ import pytest
 from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.models.scripted import say
 from agent_tui.models.text_calls.actions import ActionStream, as_request, schema
-from agent_tui.readings import answer_of
+from agent_tui.reports.totals import answer_of
 from agent_tui_sessions.events import ModelResponse, ToolFinished
 from tests.support.engines import logged, run_turn
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui.models.text_calls.forms import MARKERS
+from agent_tui.models.text_calls.formats import MARKERS
 from agent_tui.models.text_calls.parser import find_calls
 
 LS = ("shell", {"command": "ls"})

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui_sessions.events import ModelResponse

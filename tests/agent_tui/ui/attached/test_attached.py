@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from agent_tui.config.settings import Settings
 from agent_tui.models.scripted import call, say
 from agent_tui.remote import Client
-from agent_tui.settings import Settings
 from agent_tui.ui.attached.app import AttachedApp
 from tests.support.interface import User
 from tests.support.screens import answer, command

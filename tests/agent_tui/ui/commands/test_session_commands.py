@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from agent_tui import paths
+from agent_tui.config import paths
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import say
 from agent_tui.ui.commands.registry import COMMANDS

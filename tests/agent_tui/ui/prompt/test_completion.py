@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.ui.prompt.file_index import FileIndex
-from agent_tui.ui.prompt.mentions import mentioned_files
+from agent_tui.ui.prompt.syntax import mentioned_files
 from tests.support.prompts import open_prompt
 
 FILES = {

@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 from agent_tui.models.protocol import Image
-from agent_tui.ui.prompt import storage
+from agent_tui.ui.prompt import history as storage
 from agent_tui.ui.prompt.draft import Draft
-from agent_tui.ui.prompt.storage import DraftFile, History
+from agent_tui.ui.prompt.history import DraftFile, History
 from tests.support.prompts import PNG, open_prompt
 
 
@@ -49,7 +49,7 @@ async def test_a_draft_is_saved_while_typing_and_comes_back_until_it_is_sent(rep
 
 def test_a_draft_is_left_to_its_instance_until_that_is_killed(home):
     script = (
-        "import sys, pathlib; from agent_tui.ui.prompt.storage import Draft, DraftFile;"
+        "import sys, pathlib; from agent_tui.ui.prompt.history import Draft, DraftFile;"
         "DraftFile(pathlib.Path(sys.argv[1])).save(Draft('theirs')); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

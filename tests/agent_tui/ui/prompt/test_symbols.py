@@ -1,4 +1,4 @@
-from agent_tui.extensions.code.knowledge import CodeKnowledge
+from agent_tui.extensions.code.extension import CodeKnowledge
 from tests.support.interface import interface
 
 

@@ -1,0 +1,110 @@
+"""Puts the engine's approvals to the editor, and hands the answers back."""
+
+import asyncio
+
+from acp import Client, RequestError, schema
+from pydantic import ValidationError
+
+from agent_tui.core.engine import Engine
+from agent_tui.util import logs
+from agent_tui.util.text import visible
+from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.records import Answer
+
+from .content import text_block
+from .permissions import Option, has_own_card, options_for, shown
+from .updates import remark
+
+_UNANSWERED = Answer(approved=False, reason="The editor could not put the request to them.")
+
+
+class Asker:
+    def __init__(self, engine: Engine, editor: Client) -> None:
+        self._engine = engine
+        self._editor = editor
+        self._open: dict[int, asyncio.Task[None]] = {}
+        # A permission request cannot take text. For that the editor's turn ends, while ours waits on.
+        self._awaiting_words: ApprovalRequested | None = None
+        self.needs_words = asyncio.Event()
+
+    def ask(self, request: ApprovalRequested) -> None:
+        if self._is_waiting(request):
+            self._open[request.seq] = asyncio.create_task(self._ask(request))
+
+    def withdraw_settled(self) -> None:
+        for seq in self._open.keys() - self._engine.state.approvals.keys():
+            self._open.pop(seq).cancel()
+
+    def take_words(self, text: str) -> bool:
+        """Whether the text was the answer to a request."""
+        request, self._awaiting_words = self._awaiting_words, None
+        self.needs_words.clear()
+        if request is None or not self._is_waiting(request):
+            return False
+        self._decide(request, Answer(approved=request.tool == "ask_user", reason=text))
+        return True
+
+    async def close(self) -> None:
+        tasks = list(self._open.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _is_waiting(self, request: ApprovalRequested) -> bool:
+        return request.seq in self._engine.state.approvals
+
+    async def _ask(self, request: ApprovalRequested) -> None:
+        try:
+            if request.tool == "ask_user" and not request.choices:
+                question = schema.AgentMessageChunk(content=text_block(visible(request.text)))
+                await self._wait_for_words(request, question)
+            else:
+                await self._act(request, await self._choose(request))
+        except ConnectionError:
+            pass  # it stays pending, for whoever loads the session
+        except Exception as error:
+            logs.unexpected(error)
+            self._engine.cancel()  # or the turn would wait for ever
+
+    async def _choose(self, request: ApprovalRequested) -> Option | None:
+        """None if the user has cancelled the turn instead."""
+        engine = self._engine
+        options = options_for(request, engine.bench.sandbox.kind)
+        refusal = Option("", "", "reject_once", _UNANSWERED)
+        try:
+            response = await self._editor.request_permission(
+                session_id=engine.id,
+                tool_call=shown(request, engine.state, engine.workspace.root),
+                options=[option.offer() for option in options],
+            )
+        except (RequestError, ValidationError):
+            return refusal
+        outcome = response.outcome
+        if isinstance(outcome, schema.DeniedOutcome):
+            return None
+        return next((option for option in options if option.id == outcome.option_id), refusal)
+
+    async def _act(self, request: ApprovalRequested, option: Option | None) -> None:
+        if not self._is_waiting(request):
+            return
+        if option is None:
+            self._engine.cancel()
+            if has_own_card(request):  # a background command may have asked between turns
+                self._decide(request, Answer(approved=False))
+        elif option.answer is None:
+            await self._wait_for_words(request, remark("Your next message is taken as your answer."))
+        else:
+            self._decide(request, option.answer)
+            if option.mode:
+                self._engine.set_mode(option.mode)
+
+    async def _wait_for_words(self, request: ApprovalRequested, invitation: schema.AgentMessageChunk) -> None:
+        self._awaiting_words = request
+        await self._editor.session_update(session_id=self._engine.id, update=invitation)
+        if self._awaiting_words:
+            self.needs_words.set()
+
+    def _decide(self, request: ApprovalRequested, answer: Answer) -> None:
+        self._engine.decide(request.seq, answer)
+        if not has_own_card(request) or request.kind == "check":
+            self._engine.carry_on()  # in a session that was loaded with this request open

@@ -1,0 +1,147 @@
+"""The headless front end. Standard output carries only the result; progress goes to standard error."""
+
+import asyncio
+import json
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from agent_tui.core.engine import Engine
+from agent_tui.errors import UsageError
+from agent_tui.extensions.checks.messages import flag_tests
+from agent_tui.util import garbage_collector
+from agent_tui.util.text import one_line, plain, visible
+from agent_tui.util.units import counted, format_cost
+from agent_tui_sessions.records import Answer, Status
+
+from .progress import report, say, write
+from .result import is_unchecked, result_of
+
+EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4, "check_failed": 5}
+
+
+class Witness(Protocol):
+    """Hears of a run before its result is printed, which may fail."""
+
+    def opened(self, engine: Engine) -> None: ...
+
+    def finished(self, engine: Engine, result: Mapping[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    prompt: str | None
+    files: Sequence[Path] = ()
+    approve: bool | None = None  # the answer to the call that the session is paused on
+    resumable: bool = True
+    more: Mapping[str, Any] = field(default_factory=dict)  # further fields for the result
+    witness: Witness | None = None
+
+
+async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
+    engine = await opening()
+    caught = catch_signals(engine.cancel)
+    first_seq = engine.state.seq
+    status = await work(engine, job)
+    result = result_of(engine, status, engine.state.log[first_seq:]) | dict(job.more)
+    if job.witness:
+        job.witness.finished(engine, result)
+    _print_result(engine, result, job)
+    return exit_code(status, caught)
+
+
+def catch_signals(cancel: Callable[[], object]) -> list[int]:
+    """The list fills as they come."""
+    caught: list[int] = []
+
+    def interrupt(number: int) -> None:
+        caught.append(number)
+        cancel()
+
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *(() if is_under_nohup else (signal.SIGHUP,))):
+        asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+    return caught
+
+
+def exit_code(status: Status, caught: Sequence[int]) -> int:
+    return 128 + (caught or [signal.SIGINT])[0] if status == "interrupted" else EXIT_CODES[status]
+
+
+async def work(engine: Engine, job: Job, attempt: int | None = None) -> Status:
+    """Runs the job while reporting on it, and closes the engine."""
+    if job.witness:
+        job.witness.opened(engine)
+    garbage_collector.resume()
+    items = engine.subscribe(engine.state.seq)
+    reporting = asyncio.create_task(report(items, engine.settings.output == "jsonl", attempt))
+    # With no one left to read the events, there is no point in going on.
+    reporting.add_done_callback(lambda _: engine.cancel())
+    try:
+        _begin(engine, job)
+        return await engine.wait()
+    finally:
+        await engine.close()
+        await reporting
+
+
+def summary(result: Mapping[str, Any]) -> str:
+    parts = [result["status"], counted(result["steps"], "step")]
+    parts.append(format_cost(result["cost_usd"], result["cost_estimated"]))
+    if check := result["check"]:
+        parts.append(
+            "check passed" if check["passed"] else "check not passed" if check["runs"] else "not checked"
+        )
+    if result["changed_tests"]:
+        parts.append("tests changed")
+    return " · ".join([*parts, f"session {result['session']}"])
+
+
+def _begin(engine: Engine, job: Job) -> None:
+    if job.approve is not None:
+        _answer_request(engine, job, job.approve)
+    elif job.prompt is not None:
+        engine.send(job.prompt, job.files)
+    elif engine.state.unfinished or is_unchecked(engine):
+        engine.carry_on(reopen=True)
+    else:
+        say(f"Session {engine.id} has nothing unfinished. Give a prompt to go on with it.")
+
+
+def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
+    """A prompt is a rejection's reason, or the reply to a question. After a yes, it follows the call."""
+    if not engine.state.approvals:
+        raise UsageError(f"Session {engine.id} has no call waiting. Leave out --approve and --reject.")
+    request = engine.state.approvals[min(engine.state.approvals)]
+    is_question = request.tool == "ask_user"
+    if is_question and approved and not job.prompt:
+        raise UsageError(f'The agent asks: {one_line(request.text)} Give your reply: --approve "..."')
+    follows = approved and not is_question
+    engine.decide(request.seq, Answer(approved=approved, reason="" if follows else job.prompt or ""))
+    engine.carry_on()
+    if follows and job.prompt:
+        engine.send(job.prompt, job.files)
+
+
+def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
+    if engine.settings.output != "text":
+        write(sys.stdout, json.dumps(result))
+    elif result["answer"]:
+        write(sys.stdout, plain(result["answer"]))
+    if result["error"]:
+        say(f"agent-tui: {result['error']}")
+    if result["warning"]:
+        say(result["warning"])
+    for request in engine.state.approvals.values():
+        choices = (f"- {choice}" for choice in request.choices)
+        shown = filter(None, [request.text, *choices, request.diff or request.command])
+        write(sys.stderr, visible("\n".join(shown)))
+    if result["changed_tests"] and not result["answer"]:  # an answer has brought its own notice
+        say(flag_tests(result["changed_tests"]))
+    say(summary(result))
+    if result["status"] != "done" and job.resumable:
+        answer = " --approve (or --reject)" if result["status"] == "paused" else ""
+        say(f"To go on: agent-tui --batch -r {engine.id}{answer}")

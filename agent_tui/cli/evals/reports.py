@@ -1,0 +1,73 @@
+"""`agent-tui eval report`, and the report at the end of a run."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from agent_tui.errors import UsageError
+from agent_tui.evals.gate import Standard
+from agent_tui.evals.html_report import to_html
+from agent_tui.evals.junit import to_junit
+from agent_tui.evals.report import Report, load_report, side_by_side
+from agent_tui.evals.storage import write_text
+from agent_tui.evals.terminal_report import print_report
+
+GATE_FAILED = 5
+
+
+def _to_json(report: Report) -> str:
+    return report.model_dump_json(indent=1) + "\n"
+
+
+_FORMATS: dict[str, Callable[[Report], str]] = {".json": _to_json, ".xml": to_junit, ".html": to_html}
+
+
+class Reporting:
+    """Reads the flags at once, so that a slip in them is found before a run rather than after it."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._as_json = arguments.json
+        self._files = [writable(name, "--report", *_FORMATS) for name in arguments.report or ()]
+        if arguments.tolerance and arguments.baseline is None:
+            raise UsageError("--tolerance is the drop allowed against a baseline. Give --baseline too.")
+        self.standard = Standard(
+            None if arguments.baseline is None else load_report(arguments.baseline),
+            arguments.tolerance / 100,
+            None if arguments.min_pass_rate is None else arguments.min_pass_rate / 100,
+        )
+
+    def publish(self, report: Report) -> int:
+        gate = self.standard.judge(report) if self.standard.is_set else None
+        report = report.model_copy(update={"gate": gate})
+        for path in self._files:
+            write_text(path, _FORMATS[path.suffix.lower()](report))
+        if self._as_json:
+            print(report.model_dump_json())
+        else:
+            print_report(report)
+        return GATE_FAILED if gate and not gate.passed else 0
+
+
+def run_report(arguments: argparse.Namespace) -> int:
+    reporting = Reporting(arguments)
+    reports = [load_report(name) for name in arguments.ids or [None]]
+    if len({report.evaluations[0] for report in reports}) < len(reports):
+        raise UsageError("One evaluation is named twice. Name each once.")
+    return reporting.publish(side_by_side(reports) if reports[1:] else reports[0])
+
+
+def writable(name: str, flag: str, *suffixes: str) -> Path:
+    path = Path(name).expanduser().absolute()
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise UsageError(f"{flag} {name}: name a file that ends in {' or '.join(suffixes)}.")
+    make_folder(path.parent, flag)
+    return path
+
+
+def make_folder(folder: Path, flag: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"{flag}: {folder} cannot be written to: {error.strerror}. Name another.") from error

@@ -1,0 +1,124 @@
+"""`agent-tui mcp serve`: the agent as one tool, for other agents to call."""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+from mcp.types import CallToolResult, TextContent
+from pydantic import Field
+
+from agent_tui import __version__
+from agent_tui.batch.result import result_of
+from agent_tui.batch.runner import Job, catch_signals, work
+from agent_tui.config.loader import Config
+from agent_tui.core.engine import Engine
+from agent_tui.errors import UsageError
+from agent_tui.telemetry import exporter
+from agent_tui.util.text import one_line
+from agent_tui.wiring.launcher import Launcher
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.events import ToolStarted
+from agent_tui_sessions.journal import Journal
+
+
+class _OperatorsLauncher(Launcher):
+    def _load(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
+        """The caller picks the session, so a session must not bring a mode or rules of its own."""
+        return super()._load(overrides)
+
+
+class Service:
+    def __init__(self, operators: Launcher) -> None:
+        self._launcher = _OperatorsLauncher(
+            operators.config, operators.workspace, operators.model, operators.sandbox_optional
+        )
+        self._one_at_a_time = asyncio.Lock()  # tasks share the working tree
+        self._engine: Engine | None = None
+        self._is_closed = False
+        self.server = MCPServer("agent-tui", version=__version__, log_level="WARNING")
+        self.server.tool()(self.run_task)
+
+    async def close(self) -> None:
+        """Interrupts the task under way, which leaves its session resumable."""
+        self._is_closed = True
+        if self._engine:
+            self._engine.cancel()
+        async with self._one_at_a_time:
+            await self._launcher.close()
+
+    async def run_task(
+        self,
+        prompt: Annotated[str, Field(description="The task, with all that the agent needs to know.")],
+        context: Context,
+        session: Annotated[str, Field(description="From an earlier result, to go on with it.")] = "",
+    ) -> CallToolResult:
+        """Have a coding agent read, change or run code in its repository, and return what it did."""
+        try:
+            async with self._one_at_a_time:
+                result = await self._run(prompt, session, context)
+        except (UsageError, SessionError, SandboxError) as error:
+            return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
+        text = TextContent(text=json.dumps(result, ensure_ascii=False))
+        return CallToolResult(
+            content=[text], structured_content=result, is_error=result["status"] == "failed"
+        )
+
+    async def _run(self, prompt: str, session: str, context: Context) -> dict[str, Any]:
+        if session and not (session.isalnum() and self._mark(session).exists()):
+            raise UsageError("This tool has started no such session here. Leave `session` out for a new one.")
+        engine = self._engine = await self._launcher.open(session or None)
+        if self._is_closed:
+            await engine.close()
+            raise UsageError("The server is stopping.")
+        first_seq = engine.state.seq
+        working = asyncio.create_task(work(engine, Job(prompt)))
+        reporting = asyncio.create_task(_report(engine, first_seq, context))
+        try:
+            self._mark(engine.id).touch(mode=0o600)
+            status = await asyncio.shield(working)
+        finally:
+            engine.cancel()
+            with anyio.CancelScope(shield=True):  # a cancelled call still leaves its session in order
+                await asyncio.gather(working, reporting, return_exceptions=True)
+        return result_of(engine, status, engine.state.log[first_seq:]) | _waiting(engine)
+
+    def _mark(self, session: str) -> Path:
+        """The user's own sessions are not the caller's to read or continue."""
+        folder = self._launcher.folder / "served"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder / session
+
+
+async def _report(engine: Engine, after_seq: int, context: Context) -> None:
+    count = 0
+    async for item in engine.subscribe(after_seq):
+        if isinstance(item, ToolStarted):
+            count += 1
+            await context.report_progress(count, message=one_line(f"{item.tool} {item.title}"))
+
+
+def _waiting(engine: Engine) -> dict[str, str]:
+    for request in engine.state.approvals.values():
+        call = one_line(f"{request.tool} {request.title}")
+        return {"waiting": f"Only the operator can approve `{call}`, with: agent-tui -r {engine.id}"}
+    return {}
+
+
+async def serve(launcher: Launcher) -> None:
+    service = Service(launcher)
+    stopping = asyncio.Event()
+    caught = catch_signals(stopping.set)
+    serving = asyncio.create_task(service.server.run_stdio_async())
+    serving.add_done_callback(lambda _: stopping.set())
+    await stopping.wait()
+    await service.close()
+    if caught:
+        exporter.shutdown()
+        os._exit(128 + caught[0])  # a normal exit would wait for the SDK's thread that reads standard input
+    await serving

@@ -1,0 +1,86 @@
+"""Sees to it that someone will carry out what was just queued, and says who."""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+
+from agent_tui.cli.options import add_setting_flags
+from agent_tui.config import paths, sources
+from agent_tui.runs.broker import configured_broker, dispatch
+from agent_tui.runs.heartbeat import live_hosts
+from agent_tui.runs.ledger import Ledger
+from agent_tui.util import logs
+from agent_tui.util.units import counted
+from agent_tui_sessions.locks import locked
+
+from .status import no_host, say
+
+START_SECONDS = 30
+
+
+def _flag_names() -> frozenset[str]:
+    parser = argparse.ArgumentParser()
+    add_setting_flags(parser)
+    return frozenset(vars(parser.parse_args([]))) | {"on_ask"}
+
+
+RUN_SETTINGS = _flag_names()  # the settings that belong to a run, not to its host
+
+
+def find_host(ledger: Ledger, lane: str, run_id: str | None, may_start: bool) -> None:
+    if broker := configured_broker():
+        if run_id and not dispatch(broker, run_id, lane):
+            say(
+                "The broker could not be told: check that it runs, and its password and certificate. "
+                "Workers also look at the queue itself, so nothing is lost."
+            )
+        workers = live_hosts(ledger.store, lane)
+        say(f"{counted(len(workers), 'worker')} can take it." if workers else no_host(lane))
+        return
+    # Those who add runs at the same moment start one host between them.
+    with locked(paths.data_folder() / "locks" / "queue-host"):
+        if hosts := live_hosts(ledger.store, lane):
+            say(f"A host is at work and will take it: {', '.join(hosts)}.")
+        elif may_start:
+            say(_start_host(ledger, lane))
+        else:
+            say(no_host(lane))
+
+
+def _start_host(ledger: Ledger, lane: str) -> str:
+    log = logs.log_path().with_name("queue.log")
+    log.parent.mkdir(mode=0o700, exist_ok=True)
+    is_long = log.exists() and log.stat().st_size > logs.MAX_BYTES
+    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if is_long else 0), 0o600)
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "agent_tui", "queue", "work", f"--lane={lane}"],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd="/",
+            env=_host_environment(),
+            start_new_session=True,
+        )
+    finally:
+        os.close(output)
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and not live_hosts(ledger.store, lane) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if process.returncode:
+        return f"No host could be started; {log} says why. The run waits for `agent-tui queue work`."
+    return (
+        f"A background host (process {process.pid}) carries it out, and ends when nothing is queued or "
+        "scheduled. `agent-tui stop` stops it."
+    )
+
+
+def _host_environment() -> dict[str, str]:
+    """Without this shell's choices for a run, which must not leak into the runs that others add."""
+    dropped = {sources.PREFIX + key.upper() for key in RUN_SETTINGS}
+    environment = {name: value for name, value in os.environ.items() if name not in dropped}
+    if environment.get("AGENT_TUI_HOME"):
+        environment["AGENT_TUI_HOME"] = str(paths.data_folder())
+    return environment

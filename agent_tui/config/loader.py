@@ -1,0 +1,154 @@
+"""Stacks the layers: user, repository, resumed session, variables, flags."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agent_tui.errors import UsageError
+from agent_tui_sessions.events import Configured
+
+from . import packs, sources, trust
+from .hooks import Hook
+from .mcp import McpServer
+from .settings import BATCH_STEPS, Settings
+from .sources import ConfigFile, Layer
+
+SESSION = "the session"
+RULE_KEYS = ("allow", "ask", "deny")
+# These carry over only from flags. A file's value applies again by itself, unless it was taken out.
+_CARRIED = (
+    *RULE_KEYS,
+    "add_dir",
+    "publish",
+    "image",
+    "sandbox_profile",
+    "profile",
+    "check",
+    "policy",
+)
+_ADDED_UP = (*RULE_KEYS, "hooks")
+_OF_COMMANDS = ("hooks", "mcp_servers")
+_OF_THE_MODEL = ("api_base", "context_window", "tool_calls", "small_model")
+
+
+@dataclass(frozen=True)
+class Config:
+    root: Path
+    flags: Mapping[str, Any]
+    batch: bool
+    settings: Settings
+    origins: Mapping[str, Sequence[str]]  # where each setting that is not a default came from
+    carried: Mapping[str, Any]  # what a resumed session should keep of this run's flags
+    repository: ConfigFile
+    fingerprint: str  # of the repository's config as it was read, which is what the user would trust
+    untrusted: Sequence[str]  # the repository's settings that were left out, as `key = value`
+    flaws: Sequence[str]  # of the user's file and the repository's
+    gives_hints: bool = True  # not where whoever watches can pass no flag, as in the service
+
+    def from_repository(self, key: str) -> bool:
+        return any(origin.startswith(str(self.repository.path)) for origin in self.origins.get(key, ()))
+
+    def repository_gave(self, entry: Hook | McpServer) -> bool:
+        """Whether this very one of the settings' hooks or servers is the repository's."""
+        layers = [layer.values for layer in self.repository.all_layers]
+        hooks = [hook for values in layers for hook in values.get("hooks", ())]
+        servers = [server for values in layers for server in values.get("mcp_servers", {}).values()]
+        return any(entry is theirs for theirs in (*hooks, *servers))
+
+    def is_still_trusted(self) -> bool:
+        """Blocking. Ask just before a repository's command starts: the agent may have changed its files."""
+        try:
+            now = sources.read_repository(self.root)
+        except UsageError:
+            return False
+        return now.content == self.repository.content and trust.is_trusted(self.root, now)
+
+
+def load_config(
+    root: Path, flags: Mapping[str, Any], batch: bool = False, resumed: Configured | None = None
+) -> Config:
+    user = sources.read_file(sources.user_path())
+    repository = sources.read_repository(root)
+    given = [*sources.read_variables(), *sources.read_flags(flags)]
+    of_the_session = _resumed_layers(resumed, given)
+    explicit = [*of_the_session, *given]
+    trusted = trust.is_trusted(root, repository)
+
+    known = [user, repository] if trusted else [user]
+    profile = _merge([*(file.base for file in known), *explicit], batch)[0].profile
+    if profile != "default" and not any(profile in file.profiles for file in known):
+        raise UsageError(f"There is no profile {profile!r}. Add [profiles.{profile}] to {user.path}.")
+
+    own = [*user.layers(profile), *sources.read_enclosing(root)]
+    theirs = repository.layers(profile)
+    untrusted: list[str] = []
+    if not trusted:
+        without_theirs = _merge([*own, *explicit], batch)[0]
+        theirs = [_tightening(layer, without_theirs, untrusted) for layer in theirs]
+    pack = packs.layers(_merge([*own, *theirs, *explicit], batch)[0])
+    settings, origins = _merge([*own, *theirs, *of_the_session, *pack, *given], batch)
+    if resumed and resumed.more.get("sandbox", "") is None and _is_local_by_file(settings, given):
+        settings.sandbox = None  # only a flag or a variable takes such a session out of its protection
+        del origins["sandbox"]
+    carried = {key: value for layer in explicit for key, value in layer.values.items() if key in _CARRIED}
+    fingerprint = trust.fingerprint(root, repository)
+    flaws = [*user.flaws, *repository.flaws]
+    return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted, flaws)
+
+
+def _resumed_layers(resumed: Configured | None, given: Sequence[Layer]) -> list[Layer]:
+    if resumed is None:
+        return []
+    anew = {key: value for layer in given for key, value in layer.values.items()}
+    values = {"model": resumed.model, "mode": resumed.mode, "sandbox": resumed.sandbox, **resumed.more}
+    dropped = set(anew)
+    if anew.get("model", resumed.model) != resumed.model:
+        dropped.update(_OF_THE_MODEL)
+    if anew.get("sandbox") == "local" and resumed.sandbox != "local" and resumed.mode == "auto":
+        dropped.add("mode")  # auto was chosen for a sandbox, not for the bare machine
+    kept = {key: value for key, value in values.items() if key not in dropped and value not in (None, "")}
+    return [sources.checked(SESSION, kept)]
+
+
+def _is_local_by_file(settings: Settings, given: Sequence[Layer]) -> bool:
+    return settings.sandbox == "local" and not any("sandbox" in layer.values for layer in given)
+
+
+def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
+    kept = {}
+    for key, value in layer.values.items():
+        if key in _OF_COMMANDS and value == getattr(others, key):
+            continue  # the user's own stay the user's, and run once
+        if trust.tightens(key, value, others):
+            kept[key] = value
+        elif key == "mcp_servers":
+            for name, server in value.items():
+                left_out.append(f"{key}.{name} = {show(server.model_dump(exclude_defaults=True))}")
+        else:
+            left_out.append(f"{key} = {show(value)}")
+    return Layer(layer.source, kept)
+
+
+def _merge(layers: Sequence[Layer], batch: bool) -> tuple[Settings, dict[str, list[str]]]:
+    values: dict[str, Any] = {}
+    origins: dict[str, list[str]] = {}
+    for layer in layers:
+        for key, value in layer.values.items():
+            if key in values and (key in _ADDED_UP or isinstance(value, dict)):
+                values[key] = values[key] + value if key in _ADDED_UP else values[key] | value
+                origins[key].append(layer.source)
+            else:
+                values[key] = value
+                origins[key] = [layer.source]
+    if batch:
+        values.setdefault("mode", "ask" if values.get("sandbox") == "local" else "auto")
+        values.setdefault("max_steps", BATCH_STEPS)
+    return Settings.model_validate(values), origins
+
+
+def show(value: object) -> str:
+    return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)

@@ -1,0 +1,86 @@
+"""Works out what a process's commands wrote before it died, from the write log that it left."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from agent_tui_sandboxes.checkpoints.crashes import crash_after
+from agent_tui_sandboxes.checkpoints.objects import write_whole
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.tracking.attribution import Attribution, Mark, Scope
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
+from agent_tui_sessions.events import Event, ToolStarted, UserMessage, unwrapped
+
+from .authorship import Recorded, summary_of
+from .file_log import checkpoints_of
+
+_DEATH_SECONDS = 1.0  # by which a sandbox may outlast the agent
+
+
+@dataclass
+class Progress:
+    """What the next process needs, beside the write log, should this one die."""
+
+    marks: list[Mark] = field(default_factory=list)
+    at: float = 0.0
+    is_tracked: bool = True  # the write log has all that the step under way can write
+
+    def save(self, log: WriteLog) -> None:
+        with suppress(OSError):  # with no room for it, the earlier one still serves
+            write_whole(log.path.with_suffix(".json"), json.dumps(vars(self)).encode())
+
+
+def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) -> Recorded | None:
+    """What a dead process's commands wrote after the last checkpoint in the session's log."""
+    try:
+        saved = Progress(**json.loads(log.path.with_suffix(".json").read_bytes()))
+        marks = [
+            mark for mark in (Mark(*it) for it in saved.marks) if checkpoints.objects.has(mark.checkpoint)
+        ]
+    except (OSError, ValueError, TypeError):
+        return None
+    last = _last_checkpointed(events)
+    if not (marks and last and saved.is_tracked and log.size and log.size >= marks[-1].end):
+        return None
+    now = checkpoints.take().id
+    ended = crash_after(checkpoints.objects.folder, checkpoints.session_id, saved.at).happened
+    # Nobody sees the moment of a power cut, and the write log may have lost its end in one.
+    scope = Scope(rest="unknown" if math.isinf(ended) else "other", ended=ended + _DEATH_SECONDS)
+    logged = (place for place, mark in enumerate(marks) if mark.checkpoint == checkpoints_of(last)[-1])
+    first, *later = marks[max(logged, default=0) :]
+    attribution = Attribution(checkpoints, log, first)
+    for mark in later:
+        attribution.advance(mark, Scope())
+    attribution.advance(Mark(now, log.size, log.size, False), scope)
+    return summary_of(checkpoints, attribution.work, now)
+
+
+def _last_checkpointed(events: Sequence[Event]) -> Event | None:
+    return next((event for event in reversed(events) if checkpoints_of(event)), None)
+
+
+def cut_short(events: Sequence[Event]) -> int | None:
+    """The seq of the start of the last step, if its result came without a checkpoint or not at all."""
+    started = None
+    for event in reversed(events):
+        if checkpoints_of(event) and unwrapped(event).type != "turn_ended":
+            started = event
+            break
+    return started.seq if started and isinstance(unwrapped(started), ToolStarted) else None
+
+
+def before_next_turn(events: Sequence[Event]) -> int | None:
+    last = _last_checkpointed(events)
+    later = events[last.seq :] if last else []
+    return next((event.seq - 1 for event in later if isinstance(event, UserMessage)), None)
+
+
+def forget_progress(log: WriteLog) -> None:
+    log.path.with_suffix(".json").unlink(missing_ok=True)
+
+
+def remove_log(log: WriteLog) -> None:
+    forget_progress(log)
+    log.path.unlink(missing_ok=True)

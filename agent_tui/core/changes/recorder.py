@@ -1,0 +1,245 @@
+"""Takes a session's checkpoints, and records which of the changes between them were the agent's."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_tui_sandboxes.checkpoints.store import Checkpoints, Snapshot
+from agent_tui_sandboxes.checkpoints.tracking.agent_changes import Work
+from agent_tui_sandboxes.checkpoints.tracking.attribution import Attribution, Mark, Scope
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog, files_of
+from agent_tui_sandboxes.checkpoints.trees import Entry
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.needs import Need
+from agent_tui_sessions.events import FilesWritten
+from agent_tui_sessions.journal import Journal
+
+from .authorship import Recorded, summary_of
+from .crash_recovery import Progress, before_next_turn, cut_short, forget_progress, recovered, remove_log
+
+_TICK_SECONDS = 0.1
+_LONGEST_WAIT = 5.0  # for commands to pause in their writing
+_EXIT_SECONDS = 0.25  # by which a command's pipe may outlast it
+
+
+@dataclass(eq=False)
+class RecordedStep:
+    """A tool call or a check that is under way."""
+
+    declared: list[str]
+    is_command: bool  # that runs in the sandbox, if there is one
+    is_opaque: bool  # it can write from the host, without saying where
+    untracked_starts: int
+    before: Snapshot
+    is_sealed: bool = False
+    is_unlogged: bool = False  # it has ended, but its result is not in the session's log
+
+
+class Recorder:
+    def __init__(self, checkpoints: Checkpoints, state_folder: Path) -> None:
+        self.log = WriteLog.create(state_folder, checkpoints.session_id)
+        self._checkpoints = checkpoints
+        self._crashed = [it for it in files_of(state_folder, checkpoints.session_id) if it.suffix == ".log"]
+        self._attribution: Attribution | None = None
+        self._saved = Progress()
+        self._steps: list[RecordedStep] = []
+        self._is_unlogged = False  # a step's work is still here, since its result never reached the log
+        self._lock = asyncio.Lock()
+        self._watcher: asyncio.Task[None] | None = None
+
+    @asynccontextmanager
+    async def step(
+        self, journal: Journal, needs: Sequence[Need], is_opaque: bool = False
+    ) -> AsyncIterator[RecordedStep]:
+        """Inside, call `end` when the work is done, and `logged` once the log has what that returned."""
+        declared = [need.target for need in needs if need.kind == "write"]
+        async with self._lock:
+            await self._recover(journal)
+            before = await self._mark(declared)
+            await self._log_background(journal)
+            kinds = {need.kind for need in needs}
+            is_opaque = is_opaque or "host" in kinds
+            step = RecordedStep(
+                declared, "shell" in kinds and not is_opaque, is_opaque, self.log.untracked_starts, before
+            )
+            self._steps.append(step)
+            self._save()
+        self._watcher = self._watcher or asyncio.create_task(self._watch())
+        try:
+            yield step
+        finally:
+            if step in self._steps:
+                self._steps.remove(step)
+            if step.is_unlogged:
+                self._abandon(step)
+
+    async def end(self, step: RecordedStep) -> Recorded:
+        async with self._lock:
+            step.is_unlogged = True
+            try:
+                await self._mark(step.declared)
+                return await self._checkpoints.in_thread(self._summary)
+            finally:
+                self._steps.remove(step)
+
+    def gaps_after(self, step: RecordedStep) -> dict[Path, Entry]:
+        """What no checkpoint holds once the step has ended, less what others have added during it."""
+        own = self._attribution.work.changes if self._attribution else {}
+        shown = self._checkpoints.workspace.display
+        gaps = self._checkpoints.gaps.items()
+        return {path: entry for path, entry in gaps if path in step.before.gaps or shown(path) in own}
+
+    def logged(self, step: RecordedStep) -> None:
+        step.is_unlogged = False
+        self._clear()
+
+    async def seal(self) -> None:
+        """For a file tool's step that has done its writing, and goes on for a while."""
+        async with self._lock:
+            await self._mark([path for step in self._steps for path in step.declared])
+            for step in self._steps:
+                step.is_sealed = True
+
+    def _clear(self) -> None:
+        self._is_unlogged = False
+        if self._attribution:
+            self._attribution.work = Work(self._attribution.last.checkpoint)
+            self._saved.marks = [self._attribution.last]
+            self._save()
+
+    async def flush(self, journal: Journal, before_turn: bool = False) -> None:
+        """Logs what commands have written outside any step, in this process or in one that crashed."""
+        async with self._lock:
+            await self._recover(journal)
+            if self._attribution and not self._steps and self._has_news(self._attribution):
+                await self._mark()
+                await self._log_background(journal, before_turn)
+
+    async def skip(self) -> None:
+        """After a restore, whose changes no command is to be suspected of."""
+        async with self._lock:
+            if self._attribution:
+                await self._mark(scope=Scope())
+
+    async def close(self) -> None:
+        """Once the sandbox is gone. What is not in the session's log yet stays for the next process."""
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+        attribution = self._attribution
+        if attribution and (attribution.has_news or attribution.work.changes or self._is_unlogged):
+            self._checkpoints.note_failure()
+        else:
+            remove_log(self.log)
+
+    def _abandon(self, step: RecordedStep) -> None:
+        """The step's result did not reach the log. Without a tracker, undo must go by the files' times."""
+        self._checkpoints.note_failure()
+        self._is_unlogged = step.is_command and self._is_tracked(step)
+        if not (self._is_unlogged or self._steps):
+            self._attribution = None
+            forget_progress(self.log)
+
+    def _has_news(self, attribution: Attribution) -> bool:
+        has_work = attribution.work.changes or attribution.work.left or self._is_unlogged
+        return bool(has_work) or not attribution.is_idle or self._has_host_job
+
+    @property
+    def _has_host_job(self) -> bool:
+        return self.log.untracked_until > self._saved.at + _EXIT_SECONDS
+
+    def _is_tracked(self, step: RecordedStep) -> bool:
+        if step.is_opaque or self.log.untracked_starts != step.untracked_starts:
+            return False
+        return self.log.has_tracker or not step.is_command
+
+    def _scope(self, is_log_whole: bool) -> Scope:
+        declared = {path for step in self._steps if not step.is_sealed for path in step.declared}
+        if self._steps and not (is_log_whole and all(map(self._is_tracked, self._steps))):
+            return Scope(declared, "unsure")
+        return Scope(declared, "other" if is_log_whole and not self._has_host_job else "unknown")
+
+    async def _mark(self, include: Sequence[str] = (), scope: Scope | None = None) -> Snapshot:
+        """Takes a checkpoint, and attributes what has changed since the last."""
+        log, attribution = self.log, self._attribution
+        has_news = attribution is not None and not attribution.is_idle
+        log.since = began = time.time()
+        # Most commands write nothing, and then the tracker need not be asked.
+        synchronized = await log.synchronize("before") if has_news else log.has_tracker or None
+        begin = log.size
+        snapshot = await self._checkpoints.snapshot(include)
+        if synchronized and (has_news or log.size > begin):
+            synchronized = await log.synchronize("after")
+        mark = Mark(snapshot.id, begin, log.size, bool(synchronized))
+        await self._checkpoints.in_thread(
+            self._advance, mark, scope or self._scope(synchronized is not False)
+        )
+        self._saved.at = began
+        self._save()
+        return snapshot
+
+    def _advance(self, mark: Mark, scope: Scope) -> None:
+        if self._attribution:
+            self._attribution.advance(mark, scope)
+            self._saved.marks.append(mark)
+        else:
+            self._attribution = Attribution(self._checkpoints, self.log, mark)
+            self._saved.marks = [mark]
+
+    def _save(self) -> None:
+        self._saved.is_tracked = all(step.is_command for step in self._steps)
+        if self.log.untracked_starts and not self.log.size:
+            return  # there is no tracker, and so nothing to recover
+        self._saved.save(self.log)
+
+    def _summary(self) -> Recorded:
+        assert self._attribution
+        return summary_of(self._checkpoints, self._attribution.work, self._attribution.last.checkpoint)
+
+    async def _log_background(self, journal: Journal, before_turn: bool = False) -> None:
+        if self._steps or not self._attribution:
+            return
+        work = self._attribution.work
+        step = cut_short(journal.state.log) if self._is_unlogged else None
+        if step or work.changes or set(work.left.values()) - {"other"}:
+            recorded = await self._checkpoints.in_thread(self._summary)
+            _append(journal, recorded, step or (before_next_turn(journal.state.log) if before_turn else None))
+        self._clear()
+
+    async def _watch(self) -> None:
+        """Takes a checkpoint when commands pause, so that an edit of yours on top can be told from theirs."""
+        size, waiting_since = 0, time.monotonic()
+        while True:
+            await asyncio.sleep(_TICK_SECONDS if self.log.has_tracker else 1)
+            earlier, size, began = size, self.log.size, time.monotonic()
+            if not (self._attribution and self._attribution.has_news):
+                waiting_since = began
+            elif size == earlier or began > waiting_since + _LONGEST_WAIT:
+                # The next step meets the same error, and reports it.
+                with suppress(SandboxError, OSError):
+                    async with self._lock:
+                        await self._mark()
+                await asyncio.sleep(10 * (time.monotonic() - began))
+                waiting_since = time.monotonic()
+
+    async def _recover(self, journal: Journal) -> None:
+        while self._crashed:
+            log, events = WriteLog(self._crashed[0]), list(journal.state.log)
+            recorded = await self._checkpoints.in_thread(recovered, self._checkpoints, log, events)
+            if recorded and (cut_short(events) or recorded.authorship.parts):
+                _append(journal, recorded, cut_short(events) or before_next_turn(events))
+            remove_log(log)
+            del self._crashed[0]
+
+
+def _append(journal: Journal, recorded: Recorded, belongs_to: int | None) -> None:
+    written = FilesWritten(
+        checkpoint=recorded.checkpoint,
+        authorship=recorded.authorship,
+        changes=recorded.changes,
+        belongs_to=belongs_to,
+    )
+    journal.append(written)

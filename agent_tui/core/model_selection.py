@@ -1,0 +1,132 @@
+"""Which model answers, at what endpoint and with what effort."""
+
+from agent_tui.config.settings import Settings
+from agent_tui.errors import UsageError
+from agent_tui.models.abilities import Abilities, Served, is_small
+from agent_tui.models.catalog import ModelInfo, lookup
+from agent_tui.models.discovery import fast_model, served_model
+from agent_tui.models.prices import Price
+from agent_tui.models.providers import runs_locally, split
+from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
+from agent_tui.models.text_calls.adapter import ToolCallMode
+from agent_tui_sessions.events import Routed
+
+AUTO = "auto"
+
+
+class Lineup:
+    def __init__(self, settings: Settings, main: str, served: Served | None = None) -> None:
+        """`main` is the chosen model, or under `auto` the one in the main role."""
+        self._settings = settings
+        self._main = main  # the one that `api_base` and `context_window` were given for
+        self._served: dict[str, Served | None] = {main: served}
+        self._infos: dict[str, ModelInfo] = {}
+        self.route: Routed | None = None
+
+    @property
+    def is_auto(self) -> bool:
+        return self._settings.model == AUTO
+
+    @property
+    def model(self) -> str:
+        return self.route.model if self.route else self._main
+
+    @property
+    def effort(self) -> str | None:
+        return self._settings.effort or (self.route.effort if self.route else None)
+
+    @property
+    def tool_calls(self) -> ToolCallMode:
+        return self._settings.tool_calls
+
+    @property
+    def chain(self) -> list[str]:
+        """The models to try, in order."""
+        return list(dict.fromkeys([self.model, *map(self._named, self._settings.fallback_models)]))
+
+    def choose(self, text: str) -> Routed | None:
+        if not self.is_auto:
+            return None
+        category = classify(text)
+        route = self._routes[category]
+        model = self._named(route.model)
+        return Routed(category=category, model=model, effort=route.effort, max_steps=route.max_steps)
+
+    def follow(self, route: Routed | None) -> None:
+        self.route = route if self.is_auto else None
+
+    def switch(self, name: str) -> None:
+        model = self._settings.models.get("main", self._main) if name == AUTO else self._named(name)
+        if self._settings.max_cost is not None:
+            self._require_price(model)
+        if model != self._main:
+            self._settings.api_base = self.api_base(model)
+            self._settings.context_window = None
+            self._main = model
+        self._settings.model = AUTO if name == AUTO else model
+        self._infos.clear()
+        self.route = None
+
+    async def ask_servers(self) -> None:
+        """A local server knows its model better than any table, and may have been restarted with another."""
+        for model in self.chain:
+            if served := await served_model(model, self.api_base(model)):
+                self._served[model] = served
+                self._infos.pop(model, None)
+
+    def abilities(self, model: str) -> Abilities:
+        served, small = self._served.get(model), self._settings.small_model
+        return Abilities(
+            native_calls=served.tools if served else self.info(model).tools,
+            is_small=is_small(model, served) if small is None else small,
+            server=served.server if served else "",
+        )
+
+    def for_child(self, settings: Settings, model: str | None) -> "Lineup":
+        """`settings` is the sub-agent's own copy. It uses the parent's present model unless it names one."""
+        lineup = Lineup(settings, self._main)
+        lineup._served = self._served
+        lineup.switch(self._named(model) if model else self.model)
+        return lineup
+
+    def api_base(self, model: str) -> str | None:
+        """An endpoint serves one provider's models. Another provider's key must never be sent to it."""
+        return self._settings.api_base if split(model)[0] == split(self._main)[0] else None
+
+    def info(self, model: str) -> ModelInfo:
+        if model not in self._infos:
+            served, given = self._served.get(model), self._settings.context_window
+            window = (given if model == self._main else None) or (served.context_window if served else None)
+            price, api_base = self._settings.prices.get(model), self.api_base(model)
+            if price is None and served and runs_locally(served.model, api_base):
+                price = Price(input=0, output=0)
+            self._infos[model] = lookup(model, price, window, api_base)
+        return self._infos[model]
+
+    def require_prices(self) -> None:
+        """A cost limit means nothing where a model's price is unknown."""
+        routes = self._routes.values() if self.is_auto else ()
+        for model in (*self.chain, *(self._named(route.model) for route in routes)):
+            self._require_price(model)
+
+    def _require_price(self, model: str) -> None:
+        if self.info(model).price is None:
+            raise UsageError(
+                f"--max-cost needs the price of {model}, which is unknown. Add it to config.toml, in USD "
+                f'per million tokens: prices."{model}" = {{ input = 3.0, output = 15.0 }}'
+            )
+
+    @property
+    def _routes(self) -> dict[str, Route]:
+        return {**DEFAULT_ROUTES, **{str(name): route for name, route in self._settings.routes.items()}}
+
+    def _named(self, name: str) -> str:
+        """The model in a role, or the name itself if it is no role."""
+        roles = self._settings.models
+        if name == "fast":
+            # An endpoint of the user's own may serve the main model alone.
+            usual = None if self._settings.api_base else fast_model(self._main)
+            return roles.get("fast") or usual or self._main
+        if name == "judge":
+            return roles.get("judge", self._main)
+        return self._main if name == "main" else name

@@ -1,0 +1,75 @@
+"""Everything that a session's tools work with."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+from agent_tui_sandboxes.capabilities import Capabilities
+from agent_tui_sandboxes.checkpoints.protection import Protection
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.git.commit import Committer
+from agent_tui_sandboxes.network.gateway import Gateway
+from agent_tui_sandboxes.protocol import Sandbox
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.shell.handle import Shell
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_tools.base import Context
+from agent_tui_tools.registry import Registry
+
+from .changes.recorder import Recorder
+from .extension import Extension
+
+
+@dataclass(frozen=True)
+class Workbench:
+    workspace: Workspace
+    capabilities: Capabilities
+    sandbox: Sandbox
+    host: Sandbox
+    gateway: Gateway | None  # None without a sandbox
+    files: Files
+    shell: Shell
+    committer: Committer
+    registry: Registry
+    checkpoints: Checkpoints
+    protection: Protection
+    recorder: Recorder
+    secrets: SecretFiles
+    redactor: Redactor
+    starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run
+    extensions: list[Extension] = field(default_factory=list)
+
+    def context(
+        self, step: int, capabilities: Capabilities, seen: Mapping[str, str], emit: Callable[[str], None]
+    ) -> Context:
+        return Context(
+            step=step,
+            files=self.files.narrowed(capabilities),
+            shell=self.shell.narrowed(capabilities),
+            committer=self.committer,
+            registry=self.registry,
+            seen=seen,
+            emit=emit,
+            publish=self.gateway.publish if self.gateway else None,
+            services=self.extensions,
+        )
+
+    async def close(self) -> None:
+        """Closes the extensions first and the checkpoints last, each even if an earlier one fails."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(asyncio.to_thread, self.secrets.close)
+            for part in (
+                self.checkpoints,
+                self.recorder,
+                self.protection,
+                self.gateway,
+                self.host,
+                self.sandbox,
+                self.shell,
+                *self.extensions,
+            ):
+                if part:
+                    stack.push_async_callback(part.close)

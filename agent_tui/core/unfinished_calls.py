@@ -1,0 +1,62 @@
+"""Results for calls that did not run to their end. Every call gets one, on every way out."""
+
+from agent_tui.models.dialects.translation import named_paths
+from agent_tui.util.text import one_line
+from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.nested import NestedJournal
+from agent_tui_sessions.records import Outcome
+from agent_tui_sessions.state import Step
+
+from .tool_environment import Workbench
+
+
+def not_run(step: Step, outcome: Outcome, text: str, title: str = "") -> ToolFinished:
+    known = step.started or step.request
+    title = title or (known.title if known else _subject(step.call.arguments))
+    return ToolFinished(
+        step=step.call.step,
+        tool=step.call.name,
+        title=title,
+        outcome=outcome,
+        text=text,
+        ran=bool(step.started),
+    )
+
+
+def _subject(arguments: str) -> str:
+    return one_line(", ".join(dict.fromkeys(named_paths(arguments))) or arguments, 80)
+
+
+def with_output(text: str, bench: Workbench, step: int) -> str:
+    output = bench.shell.partial_output(step)
+    return f"{text}\nOutput so far:\n{output}" if output else text
+
+
+def close_started_calls(journal: Journal, bench: Workbench) -> None:
+    """After a crash. Such a call may have had its effect, so it is never run again."""
+    for number, step in list(journal.state.open_steps.items()):
+        if step.started and not _is_resumable(step, bench):
+            text = (
+                "Outcome unknown: the agent stopped while this call was running. It may have done all, "
+                "part or none of its work. Check before you repeat it."
+            )
+            journal.append(not_run(step, "unknown", with_output(text, bench, number)))
+
+
+def close_open_calls(journal: Journal, bench: Workbench, why: str) -> None:
+    close_started_calls(journal, bench)
+    for step in list(journal.state.open_steps.values()):
+        if step.started:
+            _close_sub_agent(NestedJournal(journal, step.call.step), why)
+        journal.append(not_run(step, "cancelled", f"{'Stopped' if step.started else 'Not run'}. {why}"))
+
+
+def _close_sub_agent(journal: Journal, why: str) -> None:
+    for step in list(journal.state.open_steps.values()):
+        journal.append(not_run(step, "unknown" if step.started else "cancelled", why))
+
+
+def _is_resumable(step: Step, bench: Workbench) -> bool:
+    tool = bench.registry.get(step.call.name)
+    return tool is not None and tool.resumable

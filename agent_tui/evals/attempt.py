@@ -1,0 +1,121 @@
+"""Lets the agent attempt a task in this process, in a new copy and a new sandbox."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent_tui.batch.result import result_of
+from agent_tui.config.project_names import trial_name
+from agent_tui.core.engine import Engine
+from agent_tui.core.halt import Halt
+from agent_tui.models.protocol import Model, OnDelta, Reply, Request
+from agent_tui.wiring.open_folder import launcher_in
+from agent_tui_sessions.events import Event, ModelFailed, ModelResponse
+from agent_tui_sessions.store import Store, new_id
+
+from .conditions import concealing
+from .environment import SETUP_SECONDS, make_ready, run_command
+from .errors import EvalError, OutOfBudget
+from .layers import build_start
+from .patches import changes_since, snapshot
+from .places import in_thread
+from .records import Attempt
+from .task import Task, Variant
+
+# A run that failed in any other way did so through its provider, sandbox or store.
+_OWN_FAILURES = ("Stopped, as the agent is stuck", "The model keeps running into", "The answer was sent back")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Task
+    variant: Variant
+    flags: Mapping[str, Any]
+    title: str  # of its session
+    on_session: Callable[[str], object]  # hears the session's id before anything is spent
+    is_replay: bool = False
+
+
+@dataclass(frozen=True)
+class Work:
+    attempt: Attempt
+    patch: bytes
+
+
+async def attempt(assignment: Assignment, model: Model, store: Store, root: Path) -> Work:
+    """`root` becomes the workspace."""
+    task = assignment.task
+    await in_thread(build_start, task, assignment.variant, root)
+    halting = _Halting(model)
+    launcher = launcher_in(root, concealing(task, assignment.flags), halting, batch=True)
+    launcher.store = store
+    launcher.project = store.project_at(trial_name(new_id(), assignment.is_replay))
+    try:
+        engine = await launcher.open()
+        try:
+            await make_ready(task, engine.bench, engine.policy)
+            before = await in_thread(snapshot, root)
+            done = await _work(assignment, engine, halting)
+        finally:
+            await engine.close()
+    finally:
+        await in_thread(shutil.rmtree, launcher.folder, ignore_errors=True)
+    return Work(done, await in_thread(changes_since, root, before))
+
+
+def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: float) -> Attempt:
+    """From a run's result object. Raises if the run ended through no doing of the agent's."""
+    status, stop = result["status"], result["error"] or ""
+    if status in ("paused", "interrupted") or (status == "failed" and not stop.startswith(_OWN_FAILURES)):
+        raise EvalError(stop or f"The run was {status}.")
+    if status == "limit" and " budget of $" in stop:
+        raise EvalError(stop)
+    if status == "limit" and (failure := _unmended_failure(events)):
+        raise EvalError(f"The run reached its limit while {failure.model} was failing: {failure.message}")
+    kept = ("session", "status", "steps", "cost_usd", "usage", "changed_files", "answer", "warning")
+    same = {name: result[name] for name in kept if name in result}
+    return Attempt(stop=stop or None, seconds=round(seconds, 3), **same)
+
+
+async def _work(assignment: Assignment, engine: Engine, model: "_Halting") -> Attempt:
+    began = time.monotonic()
+    engine.send(assignment.variant.prompt_for(assignment.task))
+    engine.journal.store.rename(engine.id, assignment.title)
+    assignment.on_session(engine.id)
+    status = await engine.wait()
+    seconds = time.monotonic() - began
+    if model.fault:
+        raise model.fault
+    # Raises if the sandbox has gone for good, which the agent only saw as failing commands.
+    await run_command(engine.bench, "true", SETUP_SECONDS)
+    return attempt_of(result_of(engine, status, engine.state.log), engine.state.log, seconds)
+
+
+def _unmended_failure(events: Sequence[Event]) -> ModelFailed | None:
+    for event in reversed(events):
+        if isinstance(event, ModelResponse):
+            break
+        if isinstance(event, ModelFailed) and event.kind != "interrupted":
+            return event
+    return None
+
+
+class _Halting:
+    """Ends the turn in good order when the purse or a recording has no more to give, and remembers why."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.fault: Exception | None = None
+
+    async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        try:
+            return await self._model.complete(request, on_delta)
+        except (OutOfBudget, EvalError) as error:
+            self.fault = error
+            raise Halt("limit" if isinstance(error, OutOfBudget) else "failed", str(error)) from error
+
+    async def close(self) -> None:
+        """The model is shared, and closed by whoever opened it."""

@@ -1,0 +1,95 @@
+"""Grades a patch in a new copy and a new sandbox, which nothing else of the agent's has touched."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from agent_tui.core.tool_environment import Workbench
+from agent_tui.util.text import clip
+from agent_tui.wiring.tool_environment import Callbacks, Site, make_policy, open_workbench
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.needs import Need
+from agent_tui_sandboxes.rules.hosts import join_port
+from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.workspace import Workspace
+
+from .conditions import concealing, settings_under
+from .environment import make_ready, run_command
+from .layers import build_start, lay
+from .patches import apply_unprotected
+from .places import in_thread, scratch_in
+from .records import CheckResult, Grade
+from .task import Check, Task, Variant
+
+SHOWN_CHARACTERS = 4000
+
+
+async def grade(task: Task, variant: Variant, patch: bytes, flags: Mapping[str, Any], work: Path) -> Grade:
+    async with scratch_in(work) as scratch:
+        root = scratch / "repo"
+        await in_thread(build_start, task, variant, root)
+        async with _bench_in(root, concealing(task, flags)) as (bench, policy):
+            # The set-up can reach the network, so it runs before any code of the agent's is there.
+            await make_ready(task, bench, policy)
+            dropped = await in_thread(apply_unprotected, root, patch, task.protected)
+            await in_thread(lay, task.hidden, root)
+            return Grade(checks=[await _run_check(check, bench) for check in task.checks], dropped=dropped)
+
+
+def with_answer(graded: Grade, task: Task, answer: str) -> Grade:
+    """Adds the task's `answer`, if it has one, as one more check."""
+    if task.answer is None:
+        return graded
+    problem = None if re.search(task.answer, answer, re.MULTILINE) else f"it does not match `{task.answer}`"
+    shown = clip(answer, SHOWN_CHARACTERS)
+    result = CheckResult(
+        command="the answer", passed=not problem, problem=problem, exit_code=None, seconds=0, output=shown
+    )
+    return Grade(checks=[*graded.checks, result], dropped=graded.dropped)
+
+
+async def _run_check(check: Check, bench: Workbench) -> CheckResult:
+    began = time.monotonic()
+    ran = await run_command(bench, check.run, check.timeout)
+    problem = None
+    if ran.exit_code is None:
+        problem = f"it was stopped after {check.timeout:g} s"
+    elif ran.exit_code:
+        problem = f"it exited with {ran.exit_code}"
+    elif check.expect and not re.search(check.expect, ran.output, re.MULTILINE):
+        problem = f"its output does not match `{check.expect}`"
+    return CheckResult(
+        command=bench.redactor.redact(check.run),
+        passed=problem is None,
+        problem=problem,
+        exit_code=ran.exit_code,
+        seconds=round(time.monotonic() - began, 3),
+        output=clip(ran.output, SHOWN_CHARACTERS),
+    )
+
+
+@asynccontextmanager
+async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple[Workbench, Policy]]:
+    settings = settings_under(flags)
+    workspace = Workspace(root, root)
+    policy = make_policy(settings, workspace)
+    state = root.with_name("state")
+    state.mkdir()
+
+    async def decide_host(host: str, port: int) -> bool:
+        return policy.judge("net", [Need("net", join_port(host, port))], "auto").action == "allow"
+
+    def ignore(_: str) -> None:
+        pass
+
+    async with AsyncExitStack() as stack:
+        checkpoints = Checkpoints(state / "checkpoints", workspace, "grading", watch=False)
+        stack.push_async_callback(checkpoints.close)
+        site = Site(workspace, state, state / "output", checkpoints)
+        bench = await open_workbench(settings, site, policy, Callbacks(decide_host, ignore, ignore))
+        stack.push_async_callback(lambda: asyncio.shield(bench.close()))
+        yield bench, policy

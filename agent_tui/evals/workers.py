@@ -1,0 +1,121 @@
+"""Has the queue's workers make the attempts. They get a repository and a prompt; grading stays here.
+
+A run stays in the ledger until it is paid for. So after a crash, whatever is still there is waited for
+rather than started again.
+"""
+
+import asyncio
+import shutil
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from agent_tui.config.project_names import EVAL_OWNER
+from agent_tui.errors import UsageError
+from agent_tui.runs.broker import configured_broker, dispatch
+from agent_tui.runs.follow import settled
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import Cancel, RunRecord, RunSpec, WrongState
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sessions.store import Store, new_id
+
+from .attempt import Assignment, Work, attempt_of
+from .budget import Purse
+from .conditions import concealing, settings_under
+from .errors import EvalError
+from .layers import build_start
+from .places import in_thread
+from .records import Plan
+from .run_log import Logbook
+from .task import Task
+
+_SECONDS_TO_STOP = 15
+
+
+def check_workable(plan: Plan, tasks: Sequence[Task]) -> None:
+    if not configured_broker():
+        raise UsageError("--workers needs the workers' broker. Set AGENT_TUI_BROKER to its redis:// URL.")
+    with closing(chosen_store()) as store:
+        if not store.shared:
+            raise UsageError(
+                "--workers needs the workers' store. Set AGENT_TUI_STORE to its postgresql:// URL."
+            )
+    if not Path(plan.workers or "").is_dir():
+        raise UsageError(
+            f"--workers {plan.workers} is not a folder. Name one that the workers see at this path."
+        )
+    if plan.budget_usd is not None and settings_under(plan.settings).max_cost is None:
+        raise UsageError("With --workers, --budget sets aside each trial's limit. Give --max-cost too.")
+    for task in tasks:
+        if task.setup:
+            raise UsageError(f"Workers cannot run the `setup` of {task.name}. Put that into an image.")
+
+
+class Workers:
+    def __init__(self, logbook: Logbook, purse: Purse, store: Store) -> None:
+        self._plan = logbook.plan
+        self._purse = purse
+        self._ledger = Ledger(store)
+
+    async def attempt(self, assignment: Assignment, earlier: str | None) -> Work:
+        """`earlier` is the session of the trial's last attempt, if there was one."""
+        most = settings_under(assignment.flags).max_cost or 0
+        async with self._purse.reserve(most) as granted:
+            found = self._ledger.starting_with(earlier) if earlier else []
+            if not found and granted < most:
+                raise self._purse.run_out()
+            run = await self._until_ended(found[0] if found else await self._start(assignment))
+            patch = self._ledger.patch(run.id)
+            self._close(run)
+        if run.result is None or run.status == "cancelled":
+            raise EvalError(run.error or f"The worker's run ended as {run.status}.")
+        events = self._ledger.store.events(run.id)
+        self._ledger.store.rename(run.id, assignment.title)
+        whole = run.result | {"cost_usd": run.cost_usd, "steps": run.steps}  # it may have had several workers
+        return Work(attempt_of(whole, events, events[-1].at - events[0].at if events else 0), patch)
+
+    async def _start(self, assignment: Assignment) -> RunRecord:
+        root = Path(self._plan.workers or "", f"eval-{self._plan.id}-{new_id()}")
+        spec = RunSpec(
+            repository=str(root),
+            prompt=assignment.variant.prompt_for(assignment.task),
+            owner=EVAL_OWNER,
+            settings=concealing(assignment.task, assignment.flags),
+            make_branch=False,
+            labels={"eval": self._plan.id, "task": assignment.task.name},
+        )
+        try:
+            await in_thread(build_start, assignment.task, assignment.variant, root)
+            run = self._ledger.add(spec)
+        except BaseException:
+            shutil.rmtree(root, ignore_errors=True)
+            raise
+        assignment.on_session(run.id)
+        return run
+
+    async def _until_ended(self, run: RunRecord) -> RunRecord:
+        try:
+            await asyncio.to_thread(dispatch, configured_broker() or "", run.id)
+            return await settled(self._ledger, run.id)
+        except asyncio.CancelledError:
+            with suppress(WrongState, TimeoutError):  # a run that has just ended is left for `resume`
+                self._ledger.post(run.id, Cancel())
+                self._close(await asyncio.wait_for(settled(self._ledger, run.id), _SECONDS_TO_STOP))
+            raise
+
+    def _close(self, run: RunRecord) -> None:
+        self._purse.spend(run.cost_usd)
+        _forget(self._ledger, run)
+
+
+def forget_runs(logbook: Logbook, store: Store) -> None:
+    """Those that a killed evaluation has left. Raises for one that is still going."""
+    ledger = Ledger(store)
+    for session in logbook.sessions:
+        for run in ledger.starting_with(session):
+            _forget(ledger, run)
+
+
+def _forget(ledger: Ledger, run: RunRecord) -> None:
+    ledger.remove(run.id)
+    shutil.rmtree(run.spec.repository, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""`--check`: an answer stands only once the user's check passes."""

@@ -1,0 +1,145 @@
+"""The project's instructions, its skills and the user's own commands."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.signals import Notice
+from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
+from agent_tui_tools.base import ToolError
+
+from . import commands, instructions, library, skills
+from .library import Entry, Library
+from .skill import Skill, Skills
+
+_OPENING = "Follow these instructions. A file holds for its folder and those below; the nearer one wins."
+_NEWS = "Standing instructions. Each replaces any earlier one from the same source."
+_WITHDRAWN = "These no longer hold."
+_MOST_NEW_FOLDERS = 10  # in one step, such as a command that reformats everything
+
+
+class Conventions(Extension, Skills):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.library = Library()
+        self._root = parts.bench.workspace.root
+        self._loading: asyncio.Task[None] | None = None
+        self._messages: list[UserMessage] = []
+        self._touched: set[Path] = set()
+        self._warned: set[str] = set()
+        parts.bench.registry.add(Skill, listed=False)
+        parts.journal.listeners.append(self._follow)
+
+    def start(self) -> None:
+        self._loading = asyncio.create_task(self._load())
+
+    async def ready(self) -> None:
+        """Returns once `library` is filled."""
+        if self._loading:
+            await asyncio.shield(self._loading)
+        elif parent := self.parts.parent:
+            above = next(it for it in parent.bench.extensions if isinstance(it, Conventions))
+            await above.ready()
+            self.library = above.library
+
+    @property
+    def commands(self) -> dict[str, Entry]:
+        """A skill can be called as a command too."""
+        return dict(sorted((self.library.skills | self.library.commands).items()))
+
+    async def prompt_section(self) -> str:
+        texts = await self.standing()
+        return f"{_OPENING}\n{instructions.render(texts)}" if texts else ""
+
+    def declared_tools(self) -> Sequence[str]:
+        return [Skill.tool_name] if self._offered else []
+
+    async def on_message(self, message: UserMessage) -> None:
+        self._messages.append(message)
+
+    async def before_request(self) -> None:
+        await self.ready()
+        messages, self._messages = self._messages, []
+        touched, self._touched = self._touched, set()
+        nested = [folder for folder in sorted(touched) if instructions.has_instructions(folder)]
+        if messages or nested:
+            await self._tell_news(nested[:_MOST_NEW_FOLDERS])
+        for message in messages:
+            self._explain_command(message)
+
+    async def standing(self, nested: Iterable[Path] = ()) -> dict[str, str]:
+        """The instructions as they are now, by source."""
+        await self.ready()
+        bench = self.parts.bench
+        folders = [*instructions.folders_down_to(bench.workspace.start, self._root), *nested]
+        texts = await instructions.of_the_user(bench.files, self._warn)
+        texts |= await instructions.of_folders(folders, bench.files, self._warn)
+        if self._offered:
+            texts[skills.SOURCE] = skills.listing(list(self._offered.values()))
+        return {source: instructions.contained(bench.redactor.redact(text)) for source, text in texts.items()}
+
+    async def read_skill(self, name: str, file: str | None) -> str:
+        await self.ready()
+        skill = self._offered.get(name)
+        if skill is None:
+            raise ToolError(f"There is no such skill. The skills are: {', '.join(self._offered) or 'none'}.")
+        files = self.parts.bench.files
+        return await (skills.file_of(skill, file, files) if file else skills.body_of(skill, files))
+
+    async def close(self) -> None:
+        if self._loading:
+            self._loading.cancel()
+            await asyncio.gather(self._loading, return_exceptions=True)
+
+    @property
+    def _offered(self) -> dict[str, Entry]:
+        if self.parts.bench.registry.get(Skill.tool_name) is None:  # a role may leave it out
+            return {}
+        return {name: skill for name, skill in sorted(self.library.skills.items()) if skill.for_the_model}
+
+    async def _load(self) -> None:
+        self.library = await library.load(self.parts.bench.files)
+        for problem in self.library.problems:
+            self._warn(problem)
+
+    async def _tell_news(self, nested: Sequence[Path]) -> None:
+        """The prompt stays as it is, for the provider's cache, so changes come as notes."""
+        told = instructions.told(self.parts.journal)
+        known = [(self._root / source).parent for source in told]
+        now = dict.fromkeys(told, _WITHDRAWN) | await self.standing([*known, *nested])
+        if news := {source: text for source, text in now.items() if told.get(source) != text}:
+            text = f"{_NEWS}\n{instructions.render(news)}"
+            self.parts.inbox.notes.append(Note(topic=instructions.TOPIC, text=text))
+
+    def _explain_command(self, message: UserMessage) -> None:
+        """For front ends that send a command as it was typed, such as batch."""
+        match = re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", message.text, re.DOTALL)
+        # A hook may have taken the message back.
+        if match is None or self.parts.parent or message not in self.parts.journal.state.events:
+            return
+        name, arguments = match[1].lower(), match[2] or ""
+        if name == "init":
+            asked = commands.expand(commands.INIT, arguments)
+        elif entry := self.commands.get(name):
+            asked = commands.message_of(entry, arguments)
+        else:
+            return
+        text = self.parts.bench.redactor.redact(f"By /{match[1]} the user asks:\n{asked}")
+        self.parts.inbox.notes.append(Note(topic="command", text=text))
+
+    def _follow(self, event: Event) -> None:
+        if not isinstance(event, ToolFinished):
+            return
+        paths = [*event.seen, *(change.path for change in event.changes)]
+        places = {(self._root / path).parent for path in paths} | {self._root / event.details.get("cwd", "")}
+        folders = {folder for place in places for folder in instructions.folders_down_to(place, self._root)}
+        self._touched |= {
+            it for it in folders - {self._root} if not instructions.is_dependency(it, self._root)
+        }
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.parts.feed.publish(Notice(text))

@@ -1,0 +1,34 @@
+"""The local embedding model, of which a session and its sub-agents share one process."""
+
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary, ref
+
+from agent_tui.core.event_bus import Feed
+from agent_tui.core.extension import Parts
+from agent_tui.core.signals import Progress
+
+if TYPE_CHECKING:
+    from agent_tui.models.embeddings.protocol import Embedder
+
+_shared: "WeakKeyDictionary[Feed, Embedder]" = WeakKeyDictionary()
+
+
+def local_embedder(parts: Parts) -> "Embedder":
+    """Instant. The session closes it with `close_local_embedder`."""
+    from agent_tui.models.embeddings.local import LocalEmbedder
+
+    while parts.parent:
+        parts = parts.parent
+    weak_feed = ref(parts.feed)
+
+    def show(text: str) -> None:
+        if feed := weak_feed():
+            feed.publish(Progress(text))
+
+    return _shared.setdefault(parts.feed, LocalEmbedder(show))
+
+
+async def close_local_embedder(parts: Parts) -> None:
+    """Does nothing for a sub-agent."""
+    if embedder := _shared.get(parts.feed):
+        await embedder.close()

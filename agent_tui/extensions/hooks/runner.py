@@ -1,0 +1,131 @@
+"""Runs one hook on the host."""
+
+import asyncio
+import json
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from agent_tui.config import paths
+from agent_tui.config.hooks import Hook
+from agent_tui.config.loader import Config
+from agent_tui.core.extension import Parts
+from agent_tui.util.text import clip, one_line, plain
+from agent_tui_sandboxes.backends.local import LocalSandbox
+from agent_tui_sandboxes.backends.profiles import SandboxProfile
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.files.links import passes_through
+from agent_tui_sandboxes.protocol import Command, SandboxSpec
+from agent_tui_sandboxes.shell.saved_output import output_text
+from agent_tui_sandboxes.util import clock
+
+MAX_OUTPUT = 8000
+_KEPT_BYTES = 200_000
+_OBJECTS = 2  # the exit code of a hook that means to block
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_UNTRUSTED = (
+    "was not run: the repository's config, or a script that it names, has changed since it was trusted. "
+    "The user can look it over, and start again with --trust"
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    hook: Hook
+    output: str = ""
+    problem: str = ""  # ends the sentence "The hook ..."
+
+    @property
+    def blocks(self) -> bool:
+        return bool(self.problem) and self.hook.blocking
+
+    @property
+    def text(self) -> str:
+        """Empty for a hook that passed in silence."""
+        opening = f"The {self.hook.on} hook `{one_line(self.hook.command, 80)}` {self.problem or 'says'}"
+        return f"{opening}:\n{self.output}" if self.output else f"{opening}." if self.problem else ""
+
+
+class HookRunner:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._host: LocalSandbox | None = None
+
+    async def run(self, hook: Hook, config: Config, facts: Mapping[str, Any]) -> Outcome:
+        is_theirs = config.repository_gave(hook)
+        if is_theirs and not await asyncio.to_thread(config.is_still_trusted):
+            return Outcome(hook, problem=_UNTRUSTED)
+        printed = bytearray()
+        try:
+            # Started in the workspace, the user's `python guard.py` would run whatever lies there.
+            code = await self._execute(hook, config.root if is_theirs else _own_folder(), facts, printed)
+            problem = "" if code == 0 else "objects" if code == _OBJECTS else f"failed with exit code {code}"
+        except TimeoutError:
+            problem = f"timed out after {hook.timeout:g} seconds"
+        except (SandboxError, OSError) as error:
+            problem = f"could not be started ({error})"
+        output = plain(output_text(bytes(printed), self._parts.bench.redactor.redact))
+        return Outcome(hook, clip(output.strip(), MAX_OUTPUT), problem)
+
+    async def close(self) -> None:
+        if self._host:
+            await self._host.close()
+
+    async def _execute(self, hook: Hook, folder: Path, facts: Mapping[str, Any], printed: bytearray) -> int:
+        def take(data: bytes) -> None:
+            printed.extend(data)
+            del printed[_KEPT_BYTES // 2 : -_KEPT_BYTES // 2]
+
+        self._host = self._host or self._open_host()
+        with _input_file(facts) as path:
+            # Removed once it is open, so that none is left behind if we are killed.
+            text = f"exec <{path} || exit; command -p rm -f {path}; /bin/sh -c {shlex.quote(hook.command)}"
+            process = await self._host.spawn(Command(text, folder), take)
+            try:
+                async with clock.timeout(hook.timeout):
+                    return (await process.wait()).code
+            except BaseException:
+                await process.kill()
+                raise
+
+    def _open_host(self) -> LocalSandbox:
+        """Not the one of the user's own commands, as its shell too must come from outside the workspace."""
+        workspace = self._parts.bench.workspace
+        writable = replace(workspace, added=(*workspace.added, self._parts.config.root))
+        variables = [f"AGENT_TUI_WORKSPACE={workspace.root}"]
+        for name in filter(os.environ.get, _SEARCH_PATHS):
+            folders = filter(os.path.isabs, os.environ[name].split(os.pathsep))
+            safe = os.pathsep.join(it for it in folders if not passes_through(Path(it), writable))
+            # An empty PATH would stand for the current folder.
+            variables.append(f"{name}={safe or os.devnull}")
+        return LocalSandbox(
+            SandboxSpec(
+                workspace,
+                self._parts.folder,
+                SandboxProfile(variables=variables),
+                writes=self._parts.bench.recorder.log,
+            )
+        )
+
+
+@contextmanager
+def _input_file(facts: Mapping[str, Any]) -> Iterator[str]:
+    """Its path, quoted for the shell."""
+    descriptor, path = tempfile.mkstemp(dir=paths.data_folder(), prefix="hook-")
+    try:
+        with open(descriptor, "w") as file:
+            print(json.dumps(facts), file=file)
+        yield shlex.quote(path)
+    finally:
+        Path(path).unlink(missing_ok=True)
+
+
+def _own_folder() -> Path:
+    folder = paths.config_folder()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

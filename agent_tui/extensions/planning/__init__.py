@@ -1,0 +1,1 @@
+"""Plans and questions that the user answers."""

@@ -1,0 +1,110 @@
+"""Sub-agents: the same loop on a fresh context, with rights and budgets that can only shrink."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING
+
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.halt import Halt
+from agent_tui.core.inbox import Letter
+from agent_tui.core.loop import Loop
+from agent_tui.core.unfinished_calls import close_open_calls, close_started_calls
+from agent_tui.errors import UsageError
+from agent_tui.util.text import clip, one_line
+from agent_tui_sessions.events import Event, ModelResponse, ToolStarted, TurnEnded
+from agent_tui_sessions.state import State
+from agent_tui_tools.base import Context, Result, ToolError
+
+from .delegate import Delegate, Delegator
+
+if TYPE_CHECKING:
+    from .roles import Role
+
+MAX_ANSWER = 16_000
+OpenChild = Callable[[int, "Role"], AbstractAsyncContextManager[Loop]]
+
+
+class Delegation(Extension, Delegator):
+    def __init__(self, parts: Parts, open_child: OpenChild) -> None:
+        super().__init__(parts)
+        self._open_child = open_child
+        parts.bench.registry.add(Delegate, more=self._describe_roles)
+
+    def is_read_only(self, role: str | None) -> bool:
+        return self._role(role).profile == "read-only"
+
+    async def delegate(self, context: Context, task: str, role: str | None) -> Result:
+        def show(event: Event) -> None:
+            if isinstance(event, ToolStarted):
+                context.emit(f"{event.tool} {one_line(event.title)}\n")
+
+        try:
+            async with self._open_child(context.step, self._role(role)) as child:
+                child.journal.listeners.append(show)
+                if child.journal.state.status is None:
+                    await self._work(child, task)
+        except UsageError as error:
+            raise ToolError(str(error)) from error
+        return _report(child.journal.state)
+
+    async def _work(self, child: Loop, task: str) -> None:
+        """Starts the task, or goes on where an earlier process left it."""
+        if child.journal.state.turn is None:
+            child.inbox.log(Letter(task))
+        close_started_calls(child.journal, child.bench)
+        try:
+            await child.run()
+        except Halt as halt:
+            if halt.status == "paused":
+                raise
+            close_open_calls(child.journal, child.bench, str(halt))
+            child.journal.append(TurnEnded(status=halt.status, error=str(halt)))
+        else:
+            child.journal.append(TurnEnded(status="done"))
+
+    def _role(self, name: str | None) -> "Role":
+        from . import roles
+
+        try:
+            return roles.load(name or roles.GENERAL, self.parts.bench.workspace.root)
+        except UsageError as error:
+            raise ToolError(str(error)) from error
+
+    def _describe_roles(self) -> str:
+        from . import roles
+
+        lines = []
+        for name in sorted(roles.role_files(self.parts.bench.workspace.root)):
+            try:
+                lines.append(f"{name} ({one_line(self._role(name).description, 120)})")
+            except ToolError:
+                lines.append(f"{name} (broken)")
+        return f"Roles: {'; '.join(lines)}."
+
+
+class RolePrompt(Extension):
+    """Tells a sub-agent what it is."""
+
+    def __init__(self, parts: Parts, role: "Role") -> None:
+        super().__init__(parts)
+        self._role = role
+
+    async def prompt_section(self) -> str:
+        rights = "" if self.parts.bench.capabilities.write else " You cannot write to the workspace."
+        return (
+            "You are a sub-agent. The task comes from another agent, which sees only your final answer and "
+            f"cannot be asked anything.{rights}\n\n{self._role.prompt}"
+        )
+
+
+def _report(state: State) -> Result:
+    said = [event.text for event in state.events if isinstance(event, ModelResponse) and event.text.strip()]
+    lines = [clip(said[-1], MAX_ANSWER)] if said else []
+    ending = next(event for event in reversed(state.events) if isinstance(event, TurnEnded))
+    if ending.error:
+        lines.append(f"[The sub-agent stopped before it had finished: {ending.error}]")
+    results = (step.finished for step in state.steps.values() if step.finished)
+    if changed := sorted({change.path for result in results for change in result.changes}):
+        lines.append(f"[It changed: {clip(', '.join(changed), 2000)}]")
+    details = {"steps": len(state.steps), "cost_usd": state.spent.cost_usd, "untrusted": state.untrusted}
+    return Result("\n".join(lines), ending.status == "done", details)

@@ -1,0 +1,109 @@
+"""Turns what a server sent into text for the model."""
+
+import codecs
+import re
+import time
+from contextlib import suppress
+from email.message import Message
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urljoin
+
+from agent_tui.util.text import decode_for_model
+from agent_tui_tools.base import ToolError
+
+if TYPE_CHECKING:
+    from bs4 import BeautifulSoup, Tag
+
+MAX_FORMATTING_SECONDS = 5.0
+_HTML = ("text/html", "application/xhtml+xml")
+_NOT_TEXT = re.compile(r"(?:image|audio|video|font)/(?!svg)|application/pdf")
+_DECLARED = re.compile(rb"""<(?:meta|\?xml)[^>]{0,200}(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.I)
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NOISE_TAGS = {"title", "script", "style", "noscript", "template", "svg", "canvas", "iframe", "nav", "select"}
+_NOISE_ROLES = {"navigation", "banner", "contentinfo", "search"}
+_UNSEEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+
+
+def readable(body: bytes, content_type: str, url: str) -> str:
+    header = Message()
+    header["content-type"] = content_type.encode("ascii", "replace").decode()
+    kind = header.get_content_type()
+    is_html = kind in _HTML or (not content_type and bool(re.match(rb"(?i)\s*<(!doctype )?html", body)))
+    declared = _DECLARED.search(body[:4096]) if is_html or kind.endswith("xml") else None
+    text = _decoded(body, header.get_content_charset() or (declared[1].decode() if declared else None))
+    if _NOT_TEXT.match(kind) or "\0" in text[:4096]:
+        raise ToolError(
+            f"That is not text ({kind[:40]}, {len(body):,} bytes). Download it with a command if you need it."
+        )
+    return to_markdown(text, url) if is_html else text
+
+
+def _decoded(body: bytes, charset: str | None) -> str:
+    if charset and not body.startswith(_MARKS):
+        with suppress(LookupError, ValueError):
+            # Browsers read these two as Windows-1252, and pages rely on it.
+            is_latin = codecs.lookup(charset).name in ("iso8859-1", "ascii")
+            return body.decode("cp1252" if is_latin else charset, errors="replace")
+    return decode_for_model(body)
+
+
+def to_markdown(html: str, url: str) -> str:
+    try:
+        from bs4 import BeautifulSoup
+        from markdownify import MarkdownConverter
+    except ImportError:
+        raise ToolError(
+            "Reading HTML needs the `web` extra: the user can install `agent-tui[web]`."
+        ) from None
+    soup = BeautifulSoup(f"<div>{html}</div>", "html.parser")
+    title = " ".join(soup.title.get_text().split()) if soup.title else ""
+    base = soup.find("base", href=True)
+    base_url = _absolute(url, str(base["href"])) if base else url
+    content = _content(soup)
+    for tag, attribute in (("a", "href"), ("img", "src")):
+        for element in content.find_all(tag):
+            element[attribute] = _absolute(base_url, str(element.get(attribute, "")))
+    deadline = time.thread_time() + MAX_FORMATTING_SECONDS
+
+    class Converter(MarkdownConverter):
+        # A numbered list takes quadratic time, and nothing outside can stop a thread.
+        def process_tag(self, *arguments: Any, **named: Any) -> Any:
+            if time.thread_time() >= deadline:
+                raise TimeoutError
+            return super().process_tag(*arguments, **named)  # type: ignore[misc]
+
+    converter = Converter(heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False)
+    try:
+        text = converter.convert_soup(content)
+    except (RecursionError, TimeoutError):
+        text = content.get_text("\n", strip=True)
+    text = re.sub(r"\n{3,}", "\n\n", text).strip() or "[No text. The page may need scripts.]"
+    return f"Title: {title}\n\n{text}" if title else text
+
+
+def _content(soup: "BeautifulSoup") -> "Tag":
+    for element in soup.find_all(_is_noise):
+        element.extract()
+    main = soup.find("main") or soup.find(role="main")
+    if main and main.get_text(strip=True):
+        return main
+    for element in soup.find_all(["header", "footer", "aside"]):
+        if not element.find_parent(["article", "section"]) and not element.find("h1"):
+            element.extract()
+    return soup
+
+
+def _is_noise(element: "Tag") -> bool:
+    if element.name in ("html", "body"):
+        return False  # often hidden only until a script has run
+    is_hidden = element.has_attr("hidden") or bool(_UNSEEN.search(str(element.get("style", ""))))
+    return is_hidden or element.name in _NOISE_TAGS or element.get("role") in _NOISE_ROLES
+
+
+def _absolute(base: str, reference: str) -> str:
+    """Empty for what cannot be fetched, such as inline data or a place on the same page."""
+    with suppress(ValueError):
+        address = urljoin(base, reference)
+        if reference[:1] not in ("", "#") and address.startswith(("http://", "https://")):
+            return address
+    return ""

@@ -1,0 +1,139 @@
+"""Searches through the configured provider, with a rate limit, retries and a cache."""
+
+import asyncio
+import html
+import json
+import os
+import random
+import time
+from asyncio import sleep
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from time import monotonic
+from typing import Any
+from urllib.parse import quote_plus
+
+from agent_tui.config.web import Web
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.network import client
+from agent_tui_sandboxes.network.dialer import Refusal
+from agent_tui_sandboxes.network.urls import Url
+from agent_tui_sandboxes.secrets.redaction import MARK
+from agent_tui_sandboxes.util import clock
+from agent_tui_tools.base import Result, ToolError
+from agent_tui_tools.untrusted import untrusted_result
+
+from .permits import Permit
+from .providers import PROVIDERS
+
+ATTEMPTS = 4
+MAX_WAIT = 60.0
+CACHE_SECONDS = 900.0
+_SECONDS = 30.0
+_PASSING = (408, 429, 500, 502, 503, 504)
+
+
+class Searcher:
+    def __init__(self, settings: Web) -> None:
+        assert settings.search
+        self._settings = settings
+        self._provider = PROVIDERS[settings.search]
+        self._key = os.environ.get(self._provider.key_variable, "").strip()
+        self._cache: dict[str, tuple[float, list[str]]] = {}
+        self._turn = asyncio.Lock()
+        self._not_before = 0.0
+
+    def address(self) -> Url:
+        variable = self._provider.key_variable
+        if variable and not (self._key and self._key.isascii() and self._key.isprintable()):
+            raise ToolError(f"Searching needs a key: the user can set {variable} and start again.")
+        return Url.parse(self._settings.search_url or self._provider.endpoint)
+
+    async def search(self, permit: Permit, query: str, count: int) -> Result:
+        async with self._turn:
+            self._cache = {key: entry for key, entry in self._cache.items() if entry[0] > monotonic()}
+            cached = query in self._cache
+            if not cached:
+                response = await self._ask(permit, query)
+                answer = self._read(response)
+                if response.status != 200 or not isinstance(answer, dict):
+                    return self._failure(response.status, answer)
+                hits = [self._hit(item) for item in self._provider.items(answer)]
+                self._cache[query] = (monotonic() + CACHE_SECONDS, hits)
+            hits = self._cache[query][1][:count]
+        if not hits:
+            return Result("Nothing was found. Try other words.")
+        listed = "\n".join(f"{number}. {hit}" for number, hit in enumerate(hits, 1))
+        return untrusted_result(listed, count=len(hits), cached=cached)
+
+    async def _ask(self, permit: Permit, query: str) -> client.Response:
+        """Follows no redirect, which would hand the key to another host."""
+        request = self._provider.request(self.address(), self._key, {"q": query})
+        outcome: client.Response | Refusal = Refusal(502, "it was not tried")
+        for attempt in range(ATTEMPTS):
+            await self._wait()
+            outcome = await _send(permit, request)
+            if outcome.status not in _PASSING:
+                break
+            stated = _retry_after(outcome) if isinstance(outcome, client.Response) else None
+            pause = 2**attempt * random.uniform(0.75, 1.0) if stated is None else stated
+            self._not_before = max(self._not_before, monotonic() + pause)
+        if isinstance(outcome, Refusal):
+            raise ToolError(f"The search failed: {outcome}.")
+        return outcome
+
+    async def _wait(self) -> None:
+        seconds = self._not_before - monotonic()
+        if seconds > MAX_WAIT:
+            raise ToolError(f"The search provider takes no more searches for {seconds:.0f} s.")
+        if seconds > 0:
+            await sleep(seconds)
+        self._not_before = monotonic() + 60 / self._settings.searches_per_minute
+
+    def _read(self, response: client.Response) -> Any:
+        text = response.body.decode(errors="replace")
+        # Before anything is cut short, as part of a key would no longer be recognised.
+        for spelling in filter(None, (self._key, quote_plus(self._key))):
+            text = text.replace(spelling, MARK)
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        return None
+
+    def _hit(self, item: dict[str, Any]) -> str:
+        title, snippet = (
+            html.unescape(str(item.get(key) or "")) for key in ("title", self._provider.snippet)
+        )
+        lines = [one_line(title), one_line(str(item[self._provider.link]), 2000), one_line(snippet, 500)]
+        return "\n   ".join(filter(None, lines))
+
+    def _failure(self, status: int, answer: Any) -> Result:
+        text = f"The search failed: {self._settings.search} answered with status {status}."
+        if status in (401, 403):
+            text += " " + (self._provider.if_forbidden or f"Is {self._provider.key_variable} right?")
+        elif status < 400:
+            text += " That was no list of results. Is web.search_url the endpoint itself?"
+        said = (answer.get("error") or answer.get("message")) if isinstance(answer, dict) else None
+        if isinstance(said, dict):
+            said = said.get("message") or said.get("detail")
+        return (
+            untrusted_result(one_line(str(said), 300), ok=False, remark=text) if said else Result(text, False)
+        )
+
+
+async def _send(permit: Permit, request: client.Request) -> client.Response | Refusal:
+    try:
+        async with clock.timeout(_SECONDS):
+            return await client.send(permit.dialer, request)
+    except TimeoutError:
+        return Refusal(504, f"no answer within {_SECONDS:g} s")
+    except Refusal as refusal:
+        return refusal
+
+
+def _retry_after(response: client.Response) -> float | None:
+    stated = response.headers.get("retry-after", "")
+    if stated.isdecimal():
+        return float(stated)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(stated).timestamp() - time.time()
+    return None

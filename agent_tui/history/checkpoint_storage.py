@@ -1,0 +1,133 @@
+"""A session's checkpoints when it is exported, imported, moved, shared or deleted. Most of it blocks."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from agent_tui.config import paths
+from agent_tui.core.changes.file_log import checkpoints_of, trees_of
+from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
+from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
+from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
+from agent_tui_sandboxes.checkpoints.resetting import reset_to
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.tracking.write_log import remove_stale
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.events import Event
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.store import SessionInfo, Store
+
+
+def named_checkpoints(events: Iterable[Event]) -> set[str]:
+    return {checkpoint for event in events for checkpoint in trees_of(event)}
+
+
+def checkpoints_here(store: Store, project: str, events: Iterable[Event]) -> Path:
+    """The project's folder of checkpoints, once it has those that these events name."""
+    folder = store.checkpoint_folder(project)
+    if store.depot:
+        fetch(folder, store.depot, named_checkpoints(events))
+    return folder
+
+
+def bring_files(store: Store, info: SessionInfo, events: Sequence[Event]) -> None:
+    """The checkpoints and command output that the session has made on other machines."""
+    if store.depot and events:
+        checkpoints_here(store, info.project, events)
+        store.depot.fetch_output(info.id)
+
+
+def share_new_checkpoints(
+    journal: Journal,
+    checkpoints: Checkpoints,
+    redactor: Redactor,
+    refresh: Callable[[], object] = lambda: None,
+) -> None:
+    """With a shared store, each is sent as it is taken, and so before any event names it.
+
+    `refresh` tells the redactor of new secrets.
+    """
+    if depot := journal.store.depot:
+        sender = Sender(checkpoints.objects.folder, depot, journal.id, _holds_known(redactor))
+
+        def send(checkpoint: str) -> None:
+            refresh()  # a secret may have been saved, and copied, since the last look
+            sender.send(checkpoint)
+
+        checkpoints.on_taken = send
+
+
+def share_checkpoints(store: Store, info: SessionInfo, events: Iterable[Event], redactor: Redactor) -> None:
+    """Those of a session that is being imported."""
+    if store.depot:
+        sender = Sender(store.checkpoint_folder(info.project), store.depot, info.id, _holds_known(redactor))
+        for checkpoint in named_checkpoints(events):
+            sender.send(checkpoint)
+
+
+async def restore_last_checkpoint(store: Store, session_id: str, workspace: Workspace) -> list[str]:
+    """Makes the files those of the log's last checkpoint, as in a fresh worktree on another machine.
+
+    Returns the paths that could not be brought, such as secret files. Call it before the session is opened.
+    """
+    events = await asyncio.to_thread(store.events, session_id)
+    naming = [event for event in events if checkpoints_of(event)][-1:]
+    if not naming:
+        return []
+    folder = await asyncio.to_thread(checkpoints_here, store, store.find(session_id).project, naming)
+    private = [paths.config_folder().resolve(), paths.data_folder().resolve()]
+    checkpoints = Checkpoints(folder, workspace, session_id, private, watch=False)
+    try:
+        return await reset_to(checkpoints, checkpoints_of(naming[0])[-1])
+    finally:
+        await checkpoints.close()
+
+
+def _holds_known(redactor: Redactor) -> Callable[[bytes], bool]:
+    return lambda content: bool(redactor.known_in(content))
+
+
+def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
+    """Also one that is known only by its shape."""
+
+    def holds_key(content: bytes) -> bool:
+        text = content.decode(errors="replace")
+        return redactor.redact(text) != text or (b"\0" in content and bool(redactor.known_in(content)))
+
+    return holds_key
+
+
+def pack_checkpoints(
+    store: Store, info: SessionInfo, events: Sequence[Event], target: Path, redactor: Redactor
+) -> list[str]:
+    """Returns the paths whose content was left out: secret files, and files that hold a key or token."""
+    folder = checkpoints_here(store, info.project, events)
+    return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor))
+
+
+def unpacked_checkpoints(
+    store: Store, project: str, events: Iterable[Event], source: Path
+) -> AbstractContextManager[None]:
+    """Insert the events inside the block. A bad pack raises CheckpointError before anything is changed."""
+    return imported_pack(store.checkpoint_folder(project), source, named_checkpoints(events))
+
+
+def adopt_checkpoints(store: Store, info: SessionInfo, project: str) -> None:
+    """Call it before a session goes on in another project than `info.project`."""
+    if info.project != project:
+        named = named_checkpoints(store.events(info.id))
+        copy_checkpoints(store.checkpoint_folder(info.project), store.checkpoint_folder(project), named)
+
+
+def drop_unused_checkpoints(store: Store, project: str) -> int:
+    """Call it once sessions are deleted, outside any transaction. Returns the bytes freed."""
+
+    def named() -> dict[str, set[str]]:
+        rows = store.query("SELECT id FROM sessions WHERE project = ?", project)
+        return {row["id"]: named_checkpoints(store.events(row["id"])) for row in rows}
+
+    sessions = {row["id"] for row in store.query("SELECT id FROM sessions WHERE project = ?", project)}
+    remove_stale(paths.project_folder(project), sessions)
+    return collect_garbage(store.checkpoint_folder(project), named)

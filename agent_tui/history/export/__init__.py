@@ -1,0 +1,1 @@
+"""Exports a session to a file, and imports one."""

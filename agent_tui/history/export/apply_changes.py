@@ -1,0 +1,44 @@
+"""Makes a session's file changes in a checkout that lacks them, as after an import."""
+
+from agent_tui.config import paths
+from agent_tui.core.changes.file_log import writes
+from agent_tui_sandboxes.checkpoints import unsaved
+from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe
+from agent_tui_sandboxes.checkpoints.restore import apply_edits
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.undo_plan import Episode, plan_reversal
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.journal import Journal
+
+from ..checkpoint_storage import checkpoints_here
+
+
+async def apply_changes(
+    journal: Journal, workspace: Workspace, dry_run: bool = False
+) -> tuple[Comparison, dict[str, str]]:
+    """Returns what changes, and why each conflicting file is left as it is.
+
+    Nothing is logged: the files come to be as the log already says, so undo takes them back turn by turn.
+    """
+    episodes = [write.episode for write in writes(journal.state.log)]
+    # To do a step is to take back its opposite.
+    opposites = [Episode(episode.after, episode.before) for episode in reversed(episodes) if episode.after]
+    folder = checkpoints_here(journal.store, journal.info.project, journal.state.log)
+    checkpoints = Checkpoints(folder, workspace, journal.id, [paths.config_folder(), paths.data_folder()])
+    kept = journal.store.unsaved_folder(journal.id)
+    newer = set(unsaved.kept_names(kept))  # than any checkpoint
+    try:
+        plan = await checkpoints.in_thread(plan_reversal, checkpoints, opposites)
+        edits = {path: edit for path, edit in plan.edits.items() if path not in newer}
+        failures: dict[str, str] = {}
+        if dry_run:
+            changed = await checkpoints.in_thread(describe, checkpoints.objects, sorted(edits.values()))
+        else:
+            before, after, failures = await checkpoints.in_thread(apply_edits, checkpoints, edits, plan.moves)
+            changed = await checkpoints.compare(before, after)
+        added, clashes = await checkpoints.in_thread(unsaved.put_back, kept, workspace.root, dry_run)
+    finally:
+        await checkpoints.close()
+    changes = [*changed.changes, *changed.ignored, *(Change(path, "added") for path in added)]
+    conflicts = {path: why for path, why in plan.conflicts.items() if path not in newer}
+    return Comparison(changes, changed.diff), conflicts | failures | clashes

@@ -1,0 +1,26 @@
+"""Sessions outside the store: as Markdown, as a web page, or as a file that can be imported."""
+
+from pathlib import Path
+
+from agent_tui.reports.html import to_html
+from agent_tui.reports.markdown import to_markdown
+from agent_tui_sessions.archives import replacing
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.store import SessionInfo, Store
+
+from .bundle import write_bundle
+
+_DOCUMENTS = {".md": to_markdown, ".markdown": to_markdown, ".html": to_html, ".htm": to_html}
+
+
+def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool = False) -> list[str]:
+    """The path's suffix picks the format. Returns what the user should be told."""
+    if path.exists() and not overwrite:
+        raise SessionError(f"{path} exists. Give another name.")
+    render = _DOCUMENTS.get(path.suffix.lower())
+    if render is None:
+        return write_bundle(store, info, path)
+    document = render(info, store.events(info.id))
+    with replacing(path) as file:
+        file.write(document.encode())
+    return []

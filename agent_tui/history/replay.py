@@ -1,0 +1,204 @@
+"""Reruns a session's steps in a scratch copy, and compares what they do with what they did."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from agent_tui.core.tool_environment import Workbench
+from agent_tui_sandboxes.checkpoints.compare import change_of, describe
+from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
+from agent_tui_sandboxes.checkpoints.trees import MAX_SHARED_BYTES, Difference, Entry, has_content
+from agent_tui_sandboxes.errors import SandboxError, SandboxUnavailable
+from agent_tui_sessions.events import Configured, ToolFinished, ToolStarted
+from agent_tui_sessions.records import Answer
+from agent_tui_sessions.state import State, Step
+from agent_tui_tools.base import Result, ToolError
+
+# Any other tool that writes reaches beyond the scratch copy, as a commit does.
+_RERUN = ("shell", "write_file", "edit_file", "apply_patch")
+# Later steps rest on these: a file is overwritten only once read, and a job runs until it is stopped.
+_GROUNDWORK = ("read_file", "command_output")
+
+
+@dataclass(frozen=True)
+class Replayed:
+    step: int
+    title: str
+    verdict: Literal["same", "differs", "skipped"]
+    reasons: list[str] = field(default_factory=list)
+    diff: str = ""  # from the recorded files to the replayed ones
+    output: str = ""
+    sub_step: int | None = None
+
+
+class Replay:
+    """Each step starts from the files that it had in the session, so the user's edits in between count."""
+
+    def __init__(self, scratch: ScratchCopy, bench: Workbench) -> None:
+        self._scratch = scratch
+        self._bench = bench
+        self._seen: dict[str, str] = {}
+        self._holds: str | None = None  # the recorded checkpoint that the copy is known to match
+
+    async def run(self, state: State) -> AsyncIterator[Replayed]:
+        """Yields each step that can write, and ends with the first that differs."""
+        groundwork: list[Step] = []
+        for step in state.steps.values():
+            if step.delegated:
+                for replayed in await self._of_sub_agent(step):
+                    yield replayed
+                    if replayed.verdict == "differs":
+                        return
+            elif step.started is None or step.started.checkpoint is None:
+                groundwork += [step] if step.started and step.call.name in _GROUNDWORK else []
+            elif why := _why_skipped(step):
+                yield Replayed(step.call.step, step.started.title, "skipped", [why])
+            elif step.finished:
+                replayed = await self._rerun(step, step.started.checkpoint, step.finished, groundwork)
+                yield replayed
+                if replayed.verdict == "differs":
+                    return
+                groundwork = []
+
+    async def _of_sub_agent(self, step: Step) -> list[Replayed]:
+        """As in the session, it has a folder, jobs and a knowledge of the files of its own."""
+        number = step.call.step
+        shell = self._bench.shell.apart(f"sub-{number}", self._bench.workspace.root)
+        child = Replay(self._scratch, replace(self._bench, shell=shell))
+        self._holds = None
+        try:
+            steps = child.run(State(step.delegated))
+            return [replace(inner, step=number, sub_step=inner.step) async for inner in steps]
+        finally:
+            await shell.close()
+
+    async def _rerun(
+        self, step: Step, before: str, recorded: ToolFinished, reads: Sequence[Step]
+    ) -> Replayed:
+        if before != self._holds:
+            await asyncio.to_thread(self._scratch.check_out, before)
+            await self._bench.sandbox.refresh()
+        for read in reads:
+            await self._call(read)
+        checkpoints = self._bench.checkpoints
+        paths = [self._scratch.relocation.text(change.path) for change in recorded.changes]
+        start = await checkpoints.snapshot(paths)
+        result = await self._call(step)
+        end = await checkpoints.snapshot(paths)
+        self._holds = after = recorded.checkpoint or before
+        unlike = await checkpoints.in_thread(self._unlike, (before, after), (start.id, end.id))
+        if recorded.authorship:  # what others wrote during the step is not expected again
+            unlike = [it for it in unlike if it.path not in recorded.authorship.left]
+        reasons = _status_reasons(recorded, result) + [_file_reason(difference) for difference in unlike]
+        if not reasons:
+            return Replayed(recorded.step, recorded.title, "same")
+        diff = self._bench.redactor.redact(describe(checkpoints.objects, unlike).diff)
+        return Replayed(recorded.step, recorded.title, "differs", reasons, diff, result.text)
+
+    async def _call(self, step: Step) -> Result:
+        bench = self._bench
+        answer = _answer(step)
+        arguments = _arguments(step)
+        for name, value in arguments.items():
+            if isinstance(value, str):
+                relocation = self._scratch.relocation
+                arguments[name] = relocation.command(value) if name == "command" else relocation.text(value)
+        try:
+            tool = bench.registry.parse(step.call.name, json.dumps(arguments))
+            prepared = await tool.prepare(
+                bench.context(step.call.step, bench.capabilities, self._seen, _mute)
+            )
+            if answer.hunks is not None and answer.arguments is None:
+                prepared = tool.keep_hunks(prepared, answer.hunks)
+            if any(need.kind == "host" for need in prepared.needs):
+                raise ToolError("A command is never rerun on the host.")
+            capabilities = bench.capabilities.for_needs(prepared.needs)
+            result = await tool.run(bench.context(step.call.step, capabilities, self._seen, _mute), prepared)
+        except SandboxUnavailable:
+            raise
+        except (ToolError, SandboxError) as error:
+            return Result(str(error), ok=False)
+        self._seen.update(result.seen)
+        return result
+
+    def _unlike(self, recorded: tuple[str, str], replayed: tuple[str, str]) -> list[Difference]:
+        """From the recorded entry to the replayed one, for each file that the two runs left differently."""
+        trees, relocation = self._bench.checkpoints.trees, self._scratch.relocation
+        paths = {item.path for item in trees.differences(*recorded) if change_of(item)}
+        paths |= {
+            self._scratch.real_path(item.path) for item in trees.differences(*replayed) if change_of(item)
+        }
+        pairs = (
+            Difference(path, trees.find(recorded[1], path), trees.find(replayed[1], relocation.text(path)))
+            for path in sorted(paths)
+        )
+        return [pair for pair in pairs if change_of(pair) and not self._is_alike(pair.old, pair.new)]
+
+    def _is_alike(self, recorded: Entry | None, replayed: Entry | None) -> bool:
+        """Of the mode only the owner's part counts, as the rest depends on the umask."""
+        if not (recorded and replayed and recorded.kind == replayed.kind):
+            return False
+        if (recorded.mode ^ replayed.mode) & 0o700:
+            return False
+        objects = self._scratch.trees.objects
+        is_large = any(objects.is_larger(entry.id, MAX_SHARED_BYTES) for entry in (recorded, replayed))
+        if recorded.id == replayed.id or is_large or not objects.has(recorded.id):
+            return recorded.id == replayed.id
+        return self._scratch.relocation.content(objects.read(recorded.id)) == objects.read(replayed.id)
+
+
+def first_folder(state: State) -> Path:
+    """Where the session's first command started, relative to the workspace."""
+    folder = Path()
+    for event in state.events:
+        if isinstance(event, ToolStarted) and event.tool == "shell":
+            break
+        if isinstance(event, Configured):
+            folder = Path(event.start)
+    return Path() if folder.is_absolute() or ".." in folder.parts else folder
+
+
+def _answer(step: Step) -> Answer:
+    return (step.decision and step.decision.answer) or Answer(approved=True)
+
+
+def _arguments(step: Step) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(_answer(step).arguments or step.call.arguments))
+    return {}
+
+
+def _why_skipped(step: Step) -> str | None:
+    if step.call.name not in _RERUN:
+        return f"{step.call.name} is never rerun"
+    if _arguments(step).get("on_host"):
+        return "a command that ran on the host is never rerun"
+    if step.finished is None or step.finished.outcome not in ("ok", "error") or not step.finished.checkpoint:
+        return "it did not run to its end"
+    return None
+
+
+def _status_reasons(recorded: ToolFinished, result: Result) -> list[str]:
+    was = _status(recorded.outcome == "ok", recorded.details.get("exit_code"))
+    now = _status(result.ok, result.details.get("exit_code"))
+    return [] if was == now else [f"it {was} in the session, but now it {now}"]
+
+
+def _status(ok: bool, exit_code: object) -> str:
+    if exit_code is not None:
+        return f"exited with {exit_code}"
+    return "succeeded" if ok else "failed"
+
+
+def _file_reason(difference: Difference) -> str:
+    if not has_content(difference.old):
+        return f"{difference.path} is there, but was not in the session"
+    return f"{difference.path} {'differs' if has_content(difference.new) else 'is missing'}"
+
+
+def _mute(_: str) -> None:
+    pass

@@ -1,0 +1,72 @@
+"""A restore that can be looked at before it is applied."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_tui.core.changes.file_log import Write
+from agent_tui_sandboxes.checkpoints.compare import Change, shortened
+from agent_tui_sandboxes.checkpoints.trees import Difference
+from agent_tui_sessions.events import Restored
+
+Kind = Literal["undo", "redo", "rewind", "revert"]
+_NAMED_FILES = 40
+_WRITERS = {
+    "both": "was saved by someone else right after the agent changed it, so that change stays with theirs",
+    "unknown": "was changed by you or by a command that could not be watched, and that stays",
+    "other": "was changed by someone else meanwhile, and that stays",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: Kind
+    summary: str  # one line, such as: Undo the turn "fix the totals"
+    seq: int  # of the log's last event when the plan was made
+    target: int
+    changes: list[Change] = field(default_factory=list)  # from the files as they are now
+    diff: str = ""
+    conflicts: list[str] = field(default_factory=list)  # "path: why"; these files are left as they are
+    uncovered: list[str] = field(default_factory=list)  # what cannot be taken back, or only roughly
+    conversation: int | None = None  # the seq that the conversation goes on from, if it moves
+    kept: list[str] = field(default_factory=list)  # files that stay ahead of a rewound conversation
+    edits: Mapping[str, Difference] = field(default_factory=dict, repr=False)
+    moves: Mapping[str, str] = field(default_factory=dict)  # from: to, of what no checkpoint covers
+    unsure: list[str] = field(default_factory=list)  # changed files that the agent may not have written
+    left: list[str] = field(default_factory=list)  # remarks on files that others wrote, which stay
+    objection: str = ""  # why this needs `force`, such as that another branch is checked out
+    jobs: list[int] = field(default_factory=list)  # the steps whose background commands are stopped first
+    pending: list[str] = field(default_factory=list)  # the paths of `conflicts`
+    taken_back: Sequence[Write] = field(default=(), repr=False)
+    head: str = ""  # the repository's when the plan was made
+
+
+def remarks_on_others(taken_back: Sequence[Write], restored: Collection[str]) -> list[str]:
+    """An edit to a file that is `restored` shows as a merge or a conflict instead."""
+    left = {(path, writer) for write in taken_back for path, writer in write.left.items()}
+    left -= {(path, "other") for path in restored}
+    ordered = sorted(left, key=lambda item: (list(_WRITERS).index(item[1]), item[0]))
+    return shortened([f"{path} {_WRITERS[writer]}" for path, writer in ordered])
+
+
+def note_for_model(plan: Plan, restored: Restored) -> str:
+    # The summary may quote a prompt, and one that was rewound must not come back this way.
+    is_summary_safe = plan.conversation is None and plan.kind != "rewind"
+    lines = [f"The user went back in time: {plan.summary if is_summary_safe else plan.kind}."]
+    changed = [f"{change.path} ({change.kind})" for change in restored.changes]
+    stuck = "\n".join(restored.conflicts)
+    changed += [
+        f"{to} (moved back from {path})" for path, to in plan.moves.items() if f"{path}: " not in stuck
+    ]
+    for heading, items in (
+        ("That changed these files, so read them again before relying on them", changed),
+        ("These files were left as they are", restored.conflicts),
+        ("It stopped the background commands of these steps", list(map(str, plan.jobs))),
+        ("These files keep changes made after this point, which you no longer see here", plan.kept),
+    ):
+        if items:
+            more = f" and {len(items) - _NAMED_FILES} more" if items[_NAMED_FILES:] else ""
+            lines.append(f"{heading}: {', '.join(items[:_NAMED_FILES])}{more}.")
+    if not changed:
+        lines.append("No file was changed by it.")
+    return "\n".join(lines)

@@ -1,0 +1,94 @@
+"""What undo and redo would take back next."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from agent_tui.core.changes.file_log import Write, writes
+from agent_tui.util.text import one_line
+from agent_tui_sessions.events import Event, Restored, Rewound, ToolStarted, UserMessage, unwrapped
+
+
+@dataclass(frozen=True)
+class Deed:
+    """What one undo takes back: a turn, a rewind or a revert."""
+
+    seq: int
+    title: str
+    writes: list[Write] = field(default_factory=list)
+    conversation: int | None = None  # the seq that the conversation returns to, if the deed moved it
+    is_partial: bool = False  # it has been taken back, but for the files that `writes` still name
+
+    def remainder(self, paths: Sequence[str]) -> "Deed":
+        only = frozenset(paths)
+        rest = [replace(it, episode=it.episode._replace(only=only), left={}) for it in self.writes]
+        return replace(self, writes=rest, conversation=None, is_partial=True)
+
+
+class Stacks:
+    """The deeds that undo can take back and those that redo can put back, the next one last.
+
+    One that met a conflict stays where it is, with the files that are still to do.
+    """
+
+    def __init__(self, log: Sequence[Event]) -> None:
+        self.done: list[Deed] = []
+        self.undone: list[tuple[Deed, Deed]] = []  # each deed with the undo that took it back
+        self._turn = Deed(0, "the first turn")
+        self._is_at_work = False  # the turn has run a step that can write, and has not been undone
+        by_seq = defaultdict(list)
+        for write in writes(log):
+            by_seq[write.seq].append(write)
+        left_at = None  # where the conversation was before the Rewound that goes with the next restore
+        for event in log:
+            found = by_seq.get(event.seq, [])
+            if isinstance(event, UserMessage) and not event.steering:
+                self._turn = Deed(event.seq, f'the turn "{one_line(event.text, 60)}"')
+                self._is_at_work = False
+            elif isinstance(event, Rewound):
+                left_at = event.seq - 1
+            elif isinstance(event, Restored):
+                self._restored(event, Deed(event.seq, f"the {event.kind}", [found.pop(0)], left_at))
+                left_at, self._is_at_work = None, False
+            elif isinstance(inner := unwrapped(event), ToolStarted) and inner.checkpoint:
+                self._is_at_work = True
+            for write in found:
+                self._stepped(write)
+
+    def _stepped(self, write: Write) -> None:
+        """A job that outlives its turn makes no deeds of its own, or undo would never get past them."""
+        joins_the_last = write.is_background and not self._is_at_work
+        if not self.done or (self.done[-1].seq != self._turn.seq and not joins_the_last):
+            self.done.append(replace(self._turn, writes=[]))
+        self.done[-1].writes.append(write)
+        if write.changed and not joins_the_last:
+            self.undone.clear()
+
+    def _restored(self, event: Restored, restore: Deed) -> None:
+        if event.kind == "undo":
+            while self.done and (deed := self.done.pop()):
+                if deed.seq == event.target:
+                    self._undid(deed, restore, event.pending)
+                    break
+        elif event.kind == "redo" and self.undone:
+            self._redid(restore, event.pending)
+        else:
+            self.done.append(restore)
+            self.undone.clear()
+
+    def _undid(self, deed: Deed, undo: Deed, pending: Sequence[str]) -> None:
+        if pending:
+            self.done.append(deed.remainder(pending))
+        if self.undone and self.undone[-1][0].seq == deed.seq:
+            # One redo reverses all the tries that it took.
+            whole, first = self.undone.pop()
+            deed, undo = whole, replace(first, writes=[*first.writes, *undo.writes], is_partial=False)
+        self.undone.append((deed, undo))
+
+    def _redid(self, redo: Deed, pending: Sequence[str]) -> None:
+        deed, undo = self.undone.pop()
+        if pending:
+            self.undone.append((deed, undo.remainder(pending)))
+        if self.done and self.done[-1].seq == deed.seq:
+            self.done.pop()
+        self.done.append(replace(deed, writes=list(deed.writes), conversation=redo.conversation))

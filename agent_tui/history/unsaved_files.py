@@ -1,0 +1,58 @@
+"""What steps made in a worktree that a commit or a patch does not carry: ignored and secret files."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from agent_tui.core.changes.file_log import writes
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.checkpoints import unsaved
+from agent_tui_sandboxes.checkpoints.trees import EXPECTED, SPECIAL, has_content
+from agent_tui_sandboxes.errors import SandboxError
+
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+
+_MOST_IN_A_FOLDER = 20
+
+
+def keep_unlisted_files(engine: "Engine") -> set[str]:
+    """Names what steps wrote beyond their `changes`. What no checkpoint holds is kept with the session.
+
+    Blocks. Call it once the sandbox has stopped.
+    """
+    root, trees = engine.checkpoints.workspace.root, engine.checkpoints.trees
+    episodes = (it.episode for it in writes(list(engine.state.log)) if it.step or it.is_background)
+    latest = {
+        difference.path: difference
+        for episode in episodes
+        if episode.after
+        for difference in trees.differences(episode.before, episode.after)
+    }
+    present = [it for it in latest.values() if os.path.lexists(root / it.path)]
+    ignored = {it.path for it in present if it.ignored and has_content(it.new)}
+    uncovered = {it.path for it in present if it.new and it.new.why not in ("", SPECIAL, *EXPECTED)}
+    folder = engine.journal.store.unsaved_folder(engine.id)
+    try:
+        unsaved.keep(root, uncovered, folder)
+    except OSError as error:
+        raise SandboxError(f"{error.filename} could not be kept in {folder}: {error.strerror}.") from error
+    return ignored.union(unsaved.kept_names(folder))
+
+
+def by_folder(names: Collection[str]) -> list[str]:
+    """A top folder with many of them, such as a build's output, stands for them all."""
+    counts = Counter(name.partition("/")[0] for name in names)
+    crowded = {top for top, count in counts.items() if count > _MOST_IN_A_FOLDER}
+    return sorted(
+        {f"{top}/ ({counts[top]:,} files)" for top in crowded}
+        | {name for name in names if name.partition("/")[0] not in crowded}
+    )
+
+
+def note(lacking: str, names: Sequence[str], session_id: str) -> str:
+    return (
+        f"{lacking} {one_line(', '.join(by_folder(names)), 400)} (ignored, secret or under a git filter). "
+        f"To get all its files: agent-tui sessions apply {session_id}"
+    )

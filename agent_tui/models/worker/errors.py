@@ -1,0 +1,234 @@
+"""Says what kind of fault an exception from litellm is, in words that name the fix.
+
+The status alone does not tell: a spent quota can come as a 400, a 403 or a 429, and a bad key as a 400.
+"""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from agent_tui.models import providers
+from agent_tui.models.protocol import FaultKind, ModelError
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.network.certificates import untrusted_advice
+
+from .raw_response import RawResponse
+from .target import Target
+
+MAX_DETAIL = 400
+
+
+def any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+_OVERFLOW = any_of(
+    r"context.(length|window|size|limit).{0,40}(exceed|overflow|too (small|long))",
+    r"(exceed|greater than|longer than|larger than|overflow|too long for).{0,50}context",
+    r"maximum (context|prompt|model|allowed input) length",
+    r"(prompt|input|request|conversation) (is )?too long",
+    r"input token count.{0,40}exceed",
+    r"(reduce|shorten) the length of the messages",
+    r"too many (input tokens|total text bytes)",
+    r"exceeded (the )?model.{0,3} token limit",
+    r"input (tokens|length) exceed|range of input length|`inputs` tokens \+",
+    r"request.too.large|request entity too large",
+)
+_BRIEF_LIMIT = any_of(r"per.?minute|per.?second|(retry|try again) (in|after) [\d.]+ ?(ms|s)")
+_LASTING_LIMIT = any_of(r"per.?day\b|PerDay|limit: 0\b")
+_QUOTA = any_of(
+    r"insufficient.(quota|credit|balance|funds)|exceeded your current quota",
+    r"credit balance|(more|out of|available|any) credits|credits are depleted|payment required",
+    r"billing.(hard.limit|not.active)|budget has been exceeded",
+    r"(spend|spending|usage|key|monthly) (limit|cap)",
+)
+_BAD_KEY = any_of(
+    r"api.?key.{0,20}(not valid|invalid|expired|missing|not found|must be set|is required|not set|leaked)",
+    r"(incorrect|invalid|missing|no|wrong) (\w+ |x-)?api.?key",
+    r"security token.{0,40}(invalid|expired)|unable to locate credentials|missing credentials",
+    r"unregistered callers|not authenticated|authentication failed|signature we calculated",
+)
+_BAD_GENERATION = any_of(
+    r"tool_use_failed|failed_generation|tool call validation failed|failed to call a function",
+    r"output_parse_failed|malformed.function.call|(error parsing|failed to parse) (the )?tool.call",
+    r"model produced invalid|invalid sequence as part of tooluse",
+)
+_FILTER = any_of(
+    r"content.(filter|policy|management|moderation)|safety system|(was|been|is) flagged",
+    r"inappropriate content|content exists risk",
+)
+_CERTIFICATE = re.compile(
+    r"certificate verify failed:? ?([^(\]\n]*)|certificate is not trusted", re.IGNORECASE
+)
+_NO_CONNECTION = any_of(r"connection error|cannot connect|connect call failed|disconnected|connection reset")
+_NO_ENDING = any_of(r"payload is not completed|ended before|closed the responses stream|peer closed")
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "rate_limit_error": 429,
+}
+_WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception)( \w+Error)?( -|:) |Error code: \d+ - |b')+")
+_STATED_MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1).)+)\1""")
+
+
+class ProviderError(ModelError):
+    """A fault with the details that show how to avoid it. They stay in this process."""
+
+    status: int | None = None
+    said: str = ""  # the whole error, not cut short
+
+
+def describe(
+    error: Exception, target: Target, had_begun: bool, raw: RawResponse | None = None
+) -> ProviderError:
+    raw = raw or RawResponse()
+    chain = list(_causes(error))
+    cause = getattr(error, "original_exception", None) or error
+    said = " ".join(f"{it} {getattr(it, 'body', None) or ''}"[:4000] for it in chain)
+    if not raw.error and (untrusted := _CERTIFICATE.search(said)):
+        reason = (untrusted[1] or "").strip(" .'\"") or "unknown issuer"
+        message = f"The server's certificate is not trusted ({one_line(reason)}). {untrusted_advice()}."
+        return ProviderError("request", f"{target.info.name}: {message}")
+    if raw.error:
+        said = f"{_words_of(raw.error)} {json.dumps(raw.error, ensure_ascii=False)}"[:8000]
+    status = _status(cause, raw)
+    kind = _kind(type(cause).__name__, status, said, had_begun)
+    broken = _broken_stream(said) if kind == "cut" and not raw.error else None
+    detail = broken or _cleaned(_words_of(raw.error) or _unwrapped(cause))
+    message = f"{target.info.name}: {detail} {_advice(kind, status, target)}"
+    fault = ProviderError(kind, message.strip(), _retry_after(chain, said))
+    fault.status, fault.said = status, said
+    return fault
+
+
+def _status(error: BaseException, raw: RawResponse) -> int | None:
+    """The provider's own where it is known. An error inside a stream may state one, or only its type."""
+    stated = (raw.status, raw.error.get("status_code"), raw.error.get("code"))
+    if status := next((it for it in stated if isinstance(it, int) and 400 <= it < 600), None):
+        return status
+    if raw.error:
+        return _STATUS_OF_TYPE.get(str(raw.error.get("type")), 502)
+    return getattr(error, "status_code", None)
+
+
+def _broken_stream(said: str) -> str | None:
+    """Plain words for what the HTTP libraries say. An error event from the provider speaks for itself."""
+    if not said.strip() or re.search("timed out|timeout", said, re.IGNORECASE):
+        return "The reply stalled."
+    return "The reply was cut short." if _NO_CONNECTION.search(said) or _NO_ENDING.search(said) else None
+
+
+def _kind(name: str, status: int | None, said: str, had_begun: bool) -> FaultKind:
+    if _BAD_GENERATION.search(said):
+        return "generation"
+    if status == 402 or (status == 429 and _LASTING_LIMIT.search(said)):
+        return "quota"
+    if _QUOTA.search(said) and not _BRIEF_LIMIT.search(said):
+        return "quota"
+    if status == 401 or _BAD_KEY.search(said):
+        return "auth"
+    if status == 413 or name == "ContextWindowExceededError" or _OVERFLOW.search(said):
+        return "overflow"
+    if status == 429:
+        return "rate_limit"
+    if (had_begun or status not in (500, 503, 504)) and _FILTER.search(said):
+        return "filter"
+    # The HTTP library gives a stream that breaks off a status of its own, 400, which no provider sent.
+    if had_begun or name in ("Timeout", "TimeoutError") or _NO_ENDING.search(said):
+        return "cut"
+    if name == "APIConnectionError" or _NO_CONNECTION.search(said):
+        return "connection"
+    return "server" if status in (408, 409, 424, 425, 498, 499) or (status or 0) >= 500 else "request"
+
+
+def _advice(kind: FaultKind, status: int | None, target: Target) -> str:
+    known = providers.key_variable(f"{target.provider}/")
+    variable = known or f"{target.provider.upper()}_API_KEY"
+    login = f"`agent-tui login {target.provider if known else variable}`"
+    if kind == "auth":
+        if target.provider == "bedrock":
+            return f"Check your AWS credentials, region and model access, or set {variable}, or run {login}."
+        return (
+            f"The key was refused or is missing. Set {variable} to a valid key, or unset it and run {login}."
+        )
+    if kind == "quota":
+        return (
+            f"The quota is spent. Add credit, pick another model, or use another key ({variable} or {login})."
+        )
+    if kind == "connection" and target.is_local:
+        server = providers.LOCAL_SERVERS[target.provider].title
+        return f"Is {server} running at {providers.local_address(target.provider, target.api_base)}?"
+    if kind == "filter":
+        return "The provider's content filter stopped it. Reword the request, or go back with /rewind."
+    if status == 403:
+        return (
+            "Access was denied (403). Check your region, your account's access to this model, and any proxy."
+        )
+    return _not_found_advice(target) if status == 404 else ""
+
+
+def _not_found_advice(target: Target) -> str:
+    if target.provider == "azure":
+        return "Check AZURE_API_BASE, and name your deployment with --model azure/DEPLOYMENT."
+    pull = f", or run `ollama pull {target.name}`" if target.provider == "ollama" else ""
+    return f"Check --model and --api-base{pull}."
+
+
+def _words_of(error: dict[str, Any]) -> str:
+    """OpenRouter says "Provider returned error", and passes that provider's words on beside it."""
+    metadata = error.get("metadata")
+    upstream = str(metadata.get("raw") or "") if isinstance(metadata, dict) else ""
+    return ": ".join(filter(None, [str(error.get("message") or ""), _unwrapped(upstream)]))
+
+
+def _unwrapped(error: object) -> str:
+    """The provider's own words, without litellm's wrapping."""
+    text = str(error).partition("Traceback (most recent")[0][:8000]
+    stated = _STATED_MESSAGE.search(text)
+    return stated[2].replace("\\n", " ").replace('\\"', '"') if stated else _WRAPPING.sub("", text)
+
+
+def _cleaned(text: str) -> str:
+    """One sentence on one line, without any key that it quotes."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and re.search("KEY|TOKEN|SECRET", name):
+            text = text.replace(value, f"[{name}]")
+    text = one_line(text, MAX_DETAIL) or "No reason was given"
+    return text if text.endswith((".", "?", "!", "…")) else f"{text}."
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(8):
+        if error is None:
+            return
+        yield error
+        error = getattr(error, "original_exception", None) or error.__cause__ or error.__context__
+
+
+def _retry_after(chain: list[BaseException], said: str) -> float | None:
+    for error in chain:
+        response = getattr(error, "response", None)
+        found = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
+        headers = {name.lower(): value for name, value in found.items()}
+        if (milliseconds := _seconds(headers.get("retry-after-ms", ""))) is not None:
+            return milliseconds / 1000
+        if (seconds := _seconds(headers.get("retry-after", ""))) is not None:
+            return seconds
+    # Gemini says it in the body alone.
+    stated = re.search(r"(?:retry in|try again in|retryDelay\W+) ?(\d+(?:\.\d+)?)s", said)
+    return float(stated[1]) if stated else None
+
+
+def _seconds(header: str) -> float | None:
+    """Retry-After is a number or a date."""
+    if re.fullmatch(r"\d+(\.\d+)?", header):
+        return float(header)
+    try:
+        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0.0)
+    except ValueError:
+        return None

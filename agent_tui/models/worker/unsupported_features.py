@@ -1,0 +1,190 @@
+"""Remembers what a provider has refused, so that the next attempt does without it.
+
+Where the error does not say what is wrong, the parts that may be at fault are left out in turn.
+Only an omission that gets the request through is kept.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from agent_tui.models.protocol import ModelError, Request
+
+from . import omissions
+from .errors import ProviderError, any_of
+from .omissions import Kind, Parts
+from .reasoning import effort_for
+from .target import Target
+
+MAX_SEARCHES = 256  # a cancelled request leaves its own behind
+SERVER_ERRORS_BEFORE_SEARCH = 3  # some servers answer a damaged image with a bare 500
+
+_NO_TOOLS = any_of(
+    r"not support (tools|tool use|tool.call|function.call)|support tool use|tools param requires",
+    r"(tools?|function)( use| calling| calls)?`? (is |are )?not supported|enable-auto-tool-choice",
+)
+_NO_VISION = any_of(
+    r"not support (images?|vision|multimodal)(?!/)|support image input",
+    r"image(s| input)? (is |are )?not supported",
+    r"image_url is only supported|unknown variant .image_url|not a multimodal model|required for image input",
+)
+_BAD_REASONING = any_of(
+    r"invalid .?signature.? in .?thinking|thinking.? blocks .*cannot be modified|encrypted.content",
+    r"(invalid|corrupted|missing an?) thought.signature|bound to a different conversation",
+    r"without its required (following|.?reasoning.?) item|item with id .?rs_",
+)
+_NEEDS_RESPONSES = any_of(r"\b(use|only (supported )?in) (the )?(/?v1/responses|responses api)")
+_NO_RESPONSES = any_of(
+    r"responses.{0,40}(not (supported|enabled|allowed|implemented|available)|enabled only)",
+    r"(unknown|unsupported|invalid|not support( the)?) (\w+ )?(url|path|route|endpoint|responses)",
+)
+_ABOUT_IMAGES = any_of(r"image|picture|base64|media.?type|mime")
+# What each wording shows to be unsupported, and the words for doing without it.
+_OPTIONS = (
+    (any_of("prompt_cache_key"), "cache_key", "without the cache key"),
+    (any_of(r"use .?max_completion_tokens"), "max_tokens", "with max_completion_tokens"),
+    (any_of(r"reasoning.summar"), "summary", "without reasoning summaries"),
+)
+_NO_EFFORT = any_of(r"\bthinking|\breasoning|\beffort|include.?thoughts")
+
+
+@dataclass
+class _Endpoint:
+    """What is known of one model at one address."""
+
+    unsupported: frozenset[str] = frozenset()
+    omitted: Parts = frozenset()
+
+
+@dataclass
+class _Search:
+    """The attempts at one request."""
+
+    first_error: ModelError
+    tried: list[Parts] = field(default_factory=list)
+    server_errors: int = 0
+
+    @property
+    def trial(self) -> Parts:
+        return self.tried[-1] if self.tried else frozenset()
+
+
+class Lessons:
+    """Each method takes the request as the client sent it."""
+
+    def __init__(self) -> None:
+        self._endpoints: defaultdict[Hashable, _Endpoint] = defaultdict(_Endpoint)
+        self._searches: dict[Hashable, _Search] = {}
+
+    def apply(self, request: Request) -> tuple[Request, Target]:
+        endpoint = self._endpoint(request)
+        target = Target.of(request, endpoint.unsupported)
+        search = self._searches.get(_identity(request))
+        omitted = endpoint.omitted | search.trial if search else endpoint.omitted
+        sent = omissions.without(request, omitted, target.info.vision)
+        return replace(sent, effort=effort_for(sent, target)), target
+
+    def succeeded(self, request: Request) -> None:
+        if search := self._searches.pop(_identity(request), None):
+            self._endpoint(request).omitted |= search.trial
+
+    def learn(self, request: Request, error: ProviderError) -> ModelError:
+        """A refusal that can be avoided becomes an `adjusted` fault, which is retried at once."""
+        if error.kind not in ("request", "server", "filter") or error.usage:
+            return error
+        sent, target = self.apply(request)
+        said = error.said.replace(target.name, "")
+        if sent.tools and _refuses_tools(said, target):
+            return ModelError("no_tools", str(error))
+        endpoint = self._endpoint(request)
+        remedy = (
+            _change_route(endpoint, target, error)
+            or _omit_named(endpoint, sent, said)
+            or (error.kind == "request" and _drop_option(endpoint, sent, said))
+        )
+        return _adjusted(remedy, error) if remedy else self._search(request, target, error)
+
+    def _search(self, request: Request, target: Target, error: ProviderError) -> ModelError:
+        if len(self._searches) >= MAX_SEARCHES:
+            del self._searches[next(iter(self._searches))]
+        search = self._searches.setdefault(_identity(request), _Search(error))
+        search.server_errors += error.status == 500
+        kinds = _suspects(error, search)
+        if not kinds and error.kind == "server":
+            return error
+        if not search.tried:
+            search.first_error = error
+        whole = omissions.without(request, self._endpoint(request).omitted, target.info.vision)
+        for trial in omissions.trials(whole, kinds):
+            if trial not in search.tried:
+                search.tried.append(trial)
+                return _adjusted(f"without {omissions.describe(trial)}", error)
+        del self._searches[_identity(request)]
+        return search.first_error if kinds else error
+
+    def _endpoint(self, request: Request) -> _Endpoint:
+        return self._endpoints[request.model, request.api_base]
+
+
+def _identity(request: Request) -> Hashable:
+    last = [message.text for message in request.messages[-1:]]
+    return request.model, request.api_base, request.session, len(request.messages), *last
+
+
+def _adjusted(remedy: str, error: ModelError) -> ModelError:
+    return ModelError("adjusted", f"Asking again {remedy}. {error}")
+
+
+def _suspects(error: ProviderError, search: _Search) -> tuple[Kind, ...]:
+    if error.kind == "request" and error.status in (400, 415, 422):
+        return get_args(Kind)
+    is_persistent = error.status == 500 and search.server_errors >= SERVER_ERRORS_BEFORE_SEARCH
+    return ("image",) if is_persistent or _ABOUT_IMAGES.search(error.said) else ()
+
+
+def _refuses_tools(said: str, target: Target) -> bool:
+    if _NEEDS_RESPONSES.search(said):
+        return {"chat", "responses"} <= target.unsupported  # even at the lowest effort
+    return bool(_NO_TOOLS.search(said))
+
+
+def _change_route(endpoint: _Endpoint, target: Target, error: ProviderError) -> str | None:
+    """Between OpenAI's two APIs. A gateway may have only one, and new models take tools only in the other."""
+    if not target.may_change_route:
+        return None
+    if target.uses_responses:
+        is_absent = error.status in (404, 405, 501) or _NO_RESPONSES.search(error.said)
+        if not is_absent or "DeploymentNotFound" in error.said or _BAD_REASONING.search(error.said):
+            return None
+        endpoint.unsupported |= {"responses"}
+    elif _NEEDS_RESPONSES.search(error.said) and "chat" not in target.unsupported:
+        endpoint.unsupported |= {"chat"}
+    else:
+        return None
+    if {"chat", "responses"} <= endpoint.unsupported:
+        return "through chat completions, with reasoning off if the model allows it"
+    return "through chat completions" if target.uses_responses else "through the Responses API"
+
+
+def _omit_named(endpoint: _Endpoint, sent: Request, said: str) -> str | None:
+    parts = omissions.named_tools(sent, said)
+    if _NO_VISION.search(said):
+        parts |= set(omissions.parts_of(sent, "image"))
+    if _BAD_REASONING.search(said):
+        parts |= set(omissions.parts_of(sent, "reasoning"))
+    endpoint.omitted |= parts
+    return f"without {omissions.describe(parts)}" if parts else None
+
+
+def _drop_option(endpoint: _Endpoint, sent: Request, said: str) -> str | None:
+    options = list(_OPTIONS)
+    # An error that points into the history is about earlier reasoning, not about the option.
+    if sent.effort and not re.search(r"(messages|input|contents)[.\[]\d", said):
+        options.append((_NO_EFFORT, f"effort {sent.effort}", "without a reasoning effort"))
+    for wording, feature, remedy in options:
+        if feature not in endpoint.unsupported and wording.search(said):
+            endpoint.unsupported |= {feature}
+            return remedy
+    return None

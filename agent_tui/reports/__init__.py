@@ -1,0 +1,1 @@
+"""What people read about sessions: transcripts, summaries, web pages and statistics."""

@@ -1,0 +1,157 @@
+"""Reads the store into the report, with SQL that every store takes."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime
+from pathlib import Path
+
+from agent_tui.config.project_names import is_replay, origin_of
+from agent_tui.errors import UsageError
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.store import SessionInfo, Store
+
+from .tallies import Json, Spend, latency, rate, turns_of
+
+_CALLS = ("model_response", "model_failed", "side_call")
+_READ = (*_CALLS, "delegated", "user_message", "turn_resumed", "turn_ended")
+_SESSIONS_PER_QUERY = 50
+_DAMAGE = (ValueError, LookupError, TypeError, OverflowError)
+
+
+class _Totals:
+    def __init__(self, since: float) -> None:
+        self.since = since
+        self.spend: dict[tuple[str, str, str], Spend] = defaultdict(Spend)  # by day, model and project
+        self.sessions: Counter[str] = Counter()  # by project
+        self.outcomes: Counter[str] = Counter()
+        self.turn_seconds: list[float] = []
+        self.damaged: list[str] = []
+
+    def add(self, info: SessionInfo, project: str, bodies: Sequence[str]) -> None:
+        try:
+            events = [json.loads(body) for body in bodies]
+            counted = self._add_turns(info, events) + self._add_calls(project, events)
+        except _DAMAGE:
+            self.damaged.append(info.id)
+        else:
+            self.sessions[project] += bool(counted)
+
+    def _add_turns(self, info: SessionInfo, events: Sequence[Json]) -> int:
+        turns = [turn for turn in turns_of(events) if turn.last_at >= self.since]
+        for turn in turns:
+            is_running = turn is turns[-1] and info.status == "running"
+            self.outcomes[turn.status or ("running" if is_running else "interrupted")] += 1
+        self.turn_seconds += [turn.seconds for turn in turns if turn.status]
+        return len(turns)
+
+    def _add_calls(self, project: str, events: Sequence[Json]) -> int:
+        inner = (event.get("event", event) for event in events)
+        calls = [event for event in inner if event["type"] in _CALLS and event["at"] >= self.since]
+        for call in calls:
+            self.spend[date.fromtimestamp(call["at"]).isoformat(), call["model"], project].count(call)
+        return len(calls)
+
+    def spend_by(self, name: str) -> list[Json]:
+        place = ("day", "model", "project").index(name)
+        groups = defaultdict(list)
+        for key, spend in self.spend.items():
+            groups[key[place]].append(spend)
+        return [{name: value, **Spend.of_all(groups[value]).as_json()} for value in sorted(groups)]
+
+
+def gather(store: Store, since: float = 0.0, project: str | None = None) -> Json:
+    """The object that `--json` prints. `project` is a path as the user typed it."""
+    folders = _folders(store)
+    chosen = None if project is None else _chosen_folder(store, folders, project)
+    wanted = {key: folder for key, folder in folders.items() if chosen in (None, folder)}
+    sessions = [info for info in store.sessions() if info.project in wanted and info.updated >= since]
+    totals = _Totals(since)
+    for info, bodies in _own_events(store, sessions):
+        totals.add(info, wanted[info.project], bodies)
+    projects = [row | {"sessions": totals.sessions[row["project"]]} for row in totals.spend_by("project")]
+    return {
+        "v": 1,
+        "type": "stats",
+        "since": datetime.fromtimestamp(since).astimezone().isoformat(timespec="seconds") if since else None,
+        "project": chosen,
+        "sessions": totals.sessions.total(),
+        "total": Spend.of_all(totals.spend.values()).as_json(),
+        "days": totals.spend_by("day"),
+        "models": _dearest_first(totals.spend_by("model")),
+        "projects": _dearest_first(projects),
+        "turns": {
+            "count": totals.outcomes.total(),
+            "outcomes": dict(totals.outcomes.most_common()),
+            "seconds": latency(totals.turn_seconds),
+        },
+        "tools": _tools(store, since, wanted),
+        "damaged_sessions": totals.damaged,
+    }
+
+
+def _dearest_first(rows: list[Json]) -> list[Json]:
+    return sorted(rows, key=lambda row: (-row["known_cost_usd"], -row["calls"]))
+
+
+def _folders(store: Store) -> dict[str, str]:
+    """By project id. A worktree, whose state folder is a link to its repository's, counts as that."""
+    rows = store.query("SELECT id, path FROM projects")
+    # A replay asked no model, and would pass for free and instant calls to the one that was recorded.
+    paths = {row["id"]: origin_of(row["path"]) for row in rows if not is_replay(row["path"])}
+    links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
+    origins = {link.name: link.readlink().name for link in links}
+    return {key: paths.get(origins.get(key), path) for key, path in paths.items()}
+
+
+def _chosen_folder(store: Store, folders: Mapping[str, str], typed: str) -> str:
+    """The folder may be gone, or on another machine."""
+    if typed in folders.values():
+        return typed
+    path = Path(os.path.expanduser(typed)).resolve()
+    root = Workspace.around(path).root if path.is_dir() else path
+    for row in store.query("SELECT id FROM projects WHERE path = ?", str(root)):
+        return folders[row["id"]]
+    if not root.is_dir():
+        raise UsageError(f"There is no project at {root}. `agent-tui stats --since all` lists their paths.")
+    return str(root)
+
+
+def _own_events(store: Store, sessions: Sequence[SessionInfo]) -> Iterator[tuple[SessionInfo, list[str]]]:
+    """Leaves out what a fork has copied from its parent."""
+    for start in range(0, len(sessions), _SESSIONS_PER_QUERY):
+        some = sessions[start : start + _SESSIONS_PER_QUERY]
+        sql = (
+            f"SELECT session, seq, body FROM events WHERE session IN ({_marks(some)}) "
+            f"AND type IN ({_marks(_READ)}) ORDER BY session, seq"
+        )
+        rows = defaultdict(list)
+        for row in store.query(sql, *(info.id for info in some), *_READ):
+            rows[row["session"]].append(row)
+        for info in some:
+            yield info, [row["body"] for row in rows[info.id] if row["seq"] > (info.fork_seq or 0)]
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _tools(store: Store, since: float, projects: Mapping[str, str]) -> list[Json]:
+    """From the table by which the agent itself judges its tools, so that both mean one thing by a failure."""
+    calls = defaultdict(list)
+    for row in store.query("SELECT project, tool, failed, seconds FROM tool_calls WHERE at >= ?", since):
+        if row["project"] in projects:
+            calls[row["tool"]].append(row)
+    return sorted((_tool(name, calls[name]) for name in sorted(calls)), key=lambda row: -row["calls"])
+
+
+def _tool(name: str, calls: Sequence[Json]) -> Json:
+    failures = sum(call["failed"] for call in calls)
+    return {
+        "tool": name,
+        "calls": len(calls),
+        "failed_calls": failures,
+        "success_rate": rate(len(calls) - failures, len(calls)),
+        "seconds": latency([call["seconds"] for call in calls if call["seconds"] is not None]),
+    }

@@ -1,0 +1,160 @@
+"""A session as a person reads it. The terminal, Markdown and the web page all draw this."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from agent_tui.config.known_secrets import export_redactor
+from agent_tui.core.changes.file_log import step_name
+from agent_tui.history.export.secret_filter import withhold_secret_files
+from agent_tui.util.text import one_line, plain, visible
+from agent_tui.util.units import counted, format_cost, format_seconds, format_tokens
+from agent_tui_sessions import events as kinds
+from agent_tui_sessions.events import Event
+from agent_tui_sessions.state import State, Step
+from agent_tui_sessions.store import SessionInfo
+
+
+@dataclass(frozen=True)
+class Message:
+    speaker: Literal["You", "Agent"]
+    text: str
+    reasoning: str = ""
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Call:
+    step: str  # such as 3, or 3.2 for a sub-agent's
+    tool: str
+    title: str
+    state: Literal["ok", "failed", "open"]
+    facts: str  # such as "exit 1 · 0.8 s"
+    command: str = ""
+    output: str = ""
+    diff: str = ""
+
+    @property
+    def sign(self) -> str:
+        return {"ok": "✓", "failed": "✗", "open": "▸"}[self.state]
+
+
+Entry = Message | Notice | Call
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """All its text is redacted, and free of control and hidden characters."""
+
+    title: str
+    facts: dict[str, str]
+    entries: list[Entry]
+
+    @classmethod
+    def of(cls, info: SessionInfo, events: Sequence[Event]) -> "Transcript":
+        redact = export_redactor(info.workspace).redact
+        state = State(withhold_secret_files(events).events)
+        entries = [_cleaned(entry, redact) for event in state.events for entry in _entries(event, state)]
+        facts = {name: one_line(value) for name, value in _facts(info, state).items() if value}
+        return cls(one_line(redact(info.title)) or "Untitled", facts, entries)
+
+
+def _facts(info: SessionInfo, state: State) -> dict[str, str]:
+    spent = state.spent
+    tokens = f"{format_tokens(spent.usage.input_tokens)} in, {format_tokens(spent.usage.output_tokens)} out"
+    return {
+        "Session": info.id,
+        "Started": time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(info.created)),
+        "Status": info.status.replace("_", " "),
+        "Model": info.model,
+        "Steps": str(len(state.steps)),
+        "Tokens": tokens,
+        "Cost": format_cost(spent.cost_usd, spent.estimated),
+        "Forked from": info.parent_id or "",
+    }
+
+
+def _entries(event: Event, state: State) -> Iterator[Entry]:
+    if isinstance(event, kinds.UserMessage):
+        yield Message("You", event.text)
+        yield from (Notice(f"Attached {attachment.name}") for attachment in event.attachments)
+    elif isinstance(event, kinds.ModelResponse):
+        if event.text.strip() or event.reasoning.strip():
+            yield Message("Agent", event.text, event.reasoning)
+        for call in event.calls:
+            yield from _calls(state.steps[call.step])
+    elif text := _notice(event):
+        yield Notice(text)
+
+
+def _notice(event: Event) -> str | None:
+    match event:
+        case kinds.Note():
+            return event.text
+        case kinds.ModelFailed():
+            return f"{event.model} failed: {event.message}"
+        case kinds.Compacted(kind="summary"):
+            return "The conversation so far was summarised to save context."
+        case kinds.FilesWritten() if event.changes:
+            return f"Commands changed {counted(len(event.changes), 'file')} in the background."
+        case kinds.Restored():
+            return f"{event.kind.capitalize()}: {counted(len(event.changes), 'file')} restored."
+        case kinds.Checked():
+            ending = {0: "passed", None: "was stopped"}.get(
+                event.exit_code, f"failed (exit {event.exit_code})"
+            )
+            return f"The check {ending}: {event.command}"
+        case kinds.Rewound():
+            return "The conversation was rewound to here."
+        case kinds.TurnEnded(warning=str(warning)):
+            return warning
+        case kinds.TurnEnded() if event.status != "done":
+            return f"The turn ended: {event.status.replace('_', ' ')}. {event.error or ''}".strip()
+    return None
+
+
+def _calls(step: Step) -> Iterator[Call]:
+    number = step.call.step
+    yield _call(step, step_name(number))
+    for sub_step, inner in State(step.delegated).steps.items() if step.delegated else ():
+        yield _call(inner, step_name(number, sub_step))
+
+
+def _call(step: Step, name: str) -> Call:
+    call, request, result = step.call, step.request, step.finished
+    if result is None:
+        facts = "waits for approval" if request and not step.decision else "no result yet"
+        named = step.started or request
+        title = named.title if named else call.arguments
+        command, diff = (request.command, request.diff) if request else ("", "")
+        return Call(name, call.name, title, "open", facts, command, diff=diff)
+    exit_code = result.details.get("exit_code")
+    parts = [f"exit {exit_code}" if exit_code else "" if result.outcome == "ok" else result.outcome]
+    parts.append("approved" if step.decision and step.decision.allowed and request else "")
+    parts.append(format_seconds(result.seconds) if step.started else "")
+    state: Literal["ok", "failed"] = "ok" if result.outcome == "ok" and not exit_code else "failed"
+    command = result.title if call.name == "shell" and len(one_line(result.title)) > 80 else ""
+    facts = " · ".join(filter(None, parts))
+    return Call(name, result.tool, result.title, state, facts, command, result.text, result.diff)
+
+
+def _cleaned(entry: Entry, redact: Callable[[str], str]) -> Entry:
+    match entry:
+        case Message():
+            return replace(entry, text=plain(redact(entry.text)), reasoning=plain(redact(entry.reasoning)))
+        case Notice():
+            return Notice(plain(redact(entry.text)))
+    return replace(
+        entry,
+        tool=one_line(entry.tool, 60),
+        title=one_line(redact(entry.title)),
+        facts=one_line(entry.facts),
+        command=visible(redact(entry.command)),
+        output=plain(redact(entry.output)).rstrip(),
+        diff=visible(redact(entry.diff).replace("\r\n", "\n")).rstrip("\n"),
+    )

@@ -1,0 +1,113 @@
+"""Tells the followers in this process what happens to their runs."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from agent_tui.core.event_bus import Item
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.store import Store
+
+from .schema import marks
+
+POLL_SECONDS = 0.1
+MAX_BACKLOG = 2000
+OUTAGE_SECONDS = 60.0  # a run outlasts a restart of the store, so those who follow it should too
+
+
+class Passed(NamedTuple):
+    item: Item
+    seq: int  # the event's own; for a signal, that of the last event before it
+
+
+class Tap:
+    """One follower's backlog. None in it means: look at the store."""
+
+    def __init__(self) -> None:
+        self._backlog: deque[Passed | None] = deque()
+        self._filled = asyncio.Event()
+
+    def put(self, passed: Passed | None) -> None:
+        if len(self._backlog) >= MAX_BACKLOG:  # a reader that stalls misses signals, and never an event
+            self._backlog.clear()
+            passed = None
+        self._backlog.append(passed)
+        self._filled.set()
+
+    async def get(self) -> Passed | None:
+        while not self._backlog:
+            self._filled.clear()
+            await self._filled.wait()
+        return self._backlog.popleft()
+
+
+class Relay:
+    """For one event loop. However many follow runs that are carried out elsewhere, one query serves all."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._taps: dict[str, list[Tap]] = {}
+        self._local: set[str] = set()
+        self._polling: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def tapped(self, run_id: str) -> Iterator[Tap]:
+        tap = Tap()
+        self._taps.setdefault(run_id, []).append(tap)
+        if self._polling is None:
+            self._polling = asyncio.create_task(self._poll())
+        try:
+            yield tap
+        finally:
+            self._taps[run_id].remove(tap)
+            if not self._taps[run_id]:
+                del self._taps[run_id]
+            if not self._taps and self._polling:
+                self._polling.cancel()
+                self._polling = None
+
+    @contextmanager
+    def carrying(self, run_id: str) -> Iterator[None]:
+        """While this process carries the run out, it passes on all that happens."""
+        self._local.add(run_id)
+        self.changed(run_id)
+        try:
+            yield
+        finally:
+            self._local.discard(run_id)
+            self.changed(run_id)
+
+    def publish(self, run_id: str, passed: Passed | None) -> None:
+        for tap in self._taps.get(run_id, ()):
+            tap.put(passed)
+
+    def changed(self, run_id: str) -> None:
+        self.publish(run_id, None)
+
+    async def _poll(self) -> None:
+        seen: dict[str, object] = {}
+        answered = time.monotonic()
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            elsewhere = list(self._taps.keys() - self._local)
+            try:
+                stamps = self._stamps(elsewhere) if elsewhere else {}
+                answered = time.monotonic()
+            except StoreError:
+                if time.monotonic() - answered < OUTAGE_SECONDS:
+                    continue
+                stamps = {}  # each follower then asks for itself, and gets the error
+            for run_id in elsewhere:
+                if run_id not in stamps or stamps[run_id] != seen.get(run_id):
+                    self.changed(run_id)
+            seen = stamps
+
+    def _stamps(self, run_ids: list[str]) -> dict[str, object]:
+        sql = (
+            "SELECT runs.id, runs.status, runs.updated, sessions.updated AS logged FROM runs "
+            f"LEFT JOIN sessions ON sessions.id = runs.id WHERE runs.id IN ({marks(len(run_ids))})"
+        )
+        return {row["id"]: row for row in self._store.query(sql, *run_ids)}

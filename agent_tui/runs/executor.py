@@ -1,0 +1,232 @@
+"""Carries out one run, from its claim until it ends, waits or is handed on."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, suppress
+
+from agent_tui.batch.result import result_of
+from agent_tui.core.budgets import uses_a_step
+from agent_tui.core.engine import Engine
+from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.signals import Notice
+from agent_tui.errors import UsageError
+from agent_tui.models.protocol import Model
+from agent_tui.util import logs
+from agent_tui.wiring.open_folder import untrusted_warning
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sessions.errors import (
+    GO_ON,
+    ConnectionLost,
+    SessionBusy,
+    SessionError,
+    SessionTaken,
+    StoreError,
+)
+from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, charge_of, unwrapped
+from agent_tui_tools.builtin.git_commit import GitCommit
+
+from .claims import Claim, Ending, Lost
+from .launcher import RunLauncher
+from .ledger import Ledger
+from .message_delivery import Postman
+from .records import ACTIVE, RunStatus
+from .relaying import relay_run
+from .results import Workplace
+from .thread_pool import Chores
+
+_NOT_OURS = (Lost, SessionTaken, SessionBusy, ConnectionLost)  # the next attempt may well succeed
+_EXPLAINED = (UsageError, SandboxError, SessionError, StoreError, OSError)
+
+
+class Carrier:
+    def __init__(self, claim: Claim, ledger: Ledger, model: Model, chores: Chores) -> None:
+        self.claim = claim
+        self._ledger = ledger
+        self._model = model
+        self._chores = chores
+        self._launcher: RunLauncher | None = None
+        self._engine: Engine | None = None
+        self._news = asyncio.Event()
+        self._posted = 0
+        self._waiting_since: float | None = None
+        self._has_committed = False
+        self._is_cancelled = claim.was_cancelled
+        self._is_winding_down = False
+        self._is_lost = False
+
+    async def carry(self) -> None:
+        """Raises only what keeps it from releasing the run, which is then left as after a crash."""
+        with self._ledger.relay.carrying(self.claim.id), suppress(*_NOT_OURS):
+            try:
+                await self._attempt()
+            except _NOT_OURS:
+                raise
+            except Exception as error:
+                self.claim.release(Ending("failed", explain(error)))
+
+    def hear(self, posted: int, is_cancelled: bool, patience: float) -> None:
+        """What the run's row says now, and how long it may keep its slot for a person's answer."""
+        if posted != self._posted:
+            self._posted = posted
+            self._news.set()
+        self._is_cancelled = is_cancelled
+        if self._engine and is_cancelled:
+            self._engine.cancel()
+        elif self._engine and self._waiting_since and time.monotonic() - self._waiting_since > patience:
+            _stop_waiting(self._engine)
+
+    def wind_down(self, at_once: bool = False) -> None:
+        """Leaves the run to the next host. Unless `at_once`, that is after the steps under way."""
+        self._is_winding_down = True
+        if self._engine and (at_once or self._waiting_since):
+            self._engine.pause("Its host is shutting down. The next one goes on with it.")
+
+    def abandon(self) -> None:
+        """The run is someone else's by now: nothing more is written, and the sandbox stops."""
+        self._is_lost = True
+        if self._launcher:
+            self._launcher.fence()
+        self.wind_down(at_once=True)
+
+    async def _attempt(self) -> None:
+        place = await Workplace.find(self.claim, self._chores)
+        ending = None
+        try:
+            notes = await place.furnish(self._ledger.pack(self.claim.id) if self.claim.head else b"")
+            ending = await self._work_in(place, notes)
+        finally:
+            # Before the release, so that whoever takes the run next finds the worktree free.
+            if ending and ending.status in ACTIVE:
+                place.site.park()
+            else:
+                await self._chores.do(place.site.remove)
+        self.claim.release(ending)
+
+    async def _work_in(self, place: Workplace, notes: list[str]) -> Ending:
+        self._launcher = launcher = await self._chores.do(
+            RunLauncher, self.claim, place.workspace, self._model
+        )
+        async with AsyncExitStack() as stack:
+            async with self._chores.turn:
+                engine = await launcher.open()
+            relaying = relay_run(engine, self._ledger.relay, untrusted_warning(launcher))
+            stack.push_async_callback(asyncio.wait, [relaying])
+            stack.push_async_callback(engine.close)
+            parts = engine.extension(Extension).parts
+            parts.inbox.notes += [Note(topic="sandbox", text=text) for text in notes]
+            _count_earlier_use(parts, self.claim.resumed_seq)
+            postman = Postman(self.claim, engine, lambda text: parts.feed.publish(Notice(text, "error")))
+            if not (self._is_cancelled or self._is_winding_down or self._has_stopped_short(engine)):
+                await self._supervise(engine, postman, place)
+            if self._is_lost or launcher.is_fenced:
+                raise Lost
+        return await self._wrap_up(engine, postman, place)
+
+    def _has_stopped_short(self, engine: Engine) -> bool:
+        """Whether the turn had already failed when the last host was lost, so that only the ledger lags."""
+        return self._status(engine) in ("failed", "limit", "check_failed")
+
+    async def _supervise(self, engine: Engine, postman: Postman, place: Workplace) -> None:
+        self._engine = engine
+        engine.journal.listeners.append(self._notice)
+        postman.begin()
+        working = asyncio.create_task(engine.wait())
+        working.add_done_callback(lambda _: self._news.set())
+        try:
+            while engine.busy:
+                self._news.clear()
+                postman.deliver()
+                self._show_waiting(engine)
+                if self._has_committed:  # no checkpoint holds a commit
+                    self._has_committed = False
+                    with suppress(SandboxError):
+                        await place.save(engine, is_final=False)
+                await self._news.wait()
+        except BaseException:
+            self.abandon()
+            raise
+        finally:
+            engine.journal.listeners.remove(self._notice)
+            self._engine = None
+        if engine.state.turn is None:
+            raise UsageError("Its conversation has been rewound to the start. Resume it with a prompt.")
+        if engine.state.status is None:  # the store failed, so the log has no end
+            raise Lost
+
+    def _notice(self, event: Event) -> None:
+        assert self._engine
+        state, own = self._engine.state, unwrapped(event)
+        if isinstance(own, ToolFinished) and own.tool == GitCommit.tool_name:
+            self._has_committed = True
+        if self._has_committed or bool(state.approvals) != bool(self._waiting_since):
+            self._news.set()
+        if self._is_winding_down and isinstance(event, ToolFinished) and not state.open_steps:
+            self.wind_down(at_once=True)
+
+    def _show_waiting(self, engine: Engine) -> None:
+        """An unattended run does not wait here: its engine pauses at the question."""
+        is_waiting = bool(engine.state.approvals) and engine.extension(Extension).parts.approvals.attended
+        if is_waiting != bool(self._waiting_since):
+            self._waiting_since = time.monotonic() if is_waiting else None
+            self.claim.write(status="waiting" if is_waiting else "running")
+            self._ledger.relay.changed(self.claim.id)
+        if self._is_winding_down:
+            self.wind_down()
+
+    async def _wrap_up(self, engine: Engine, postman: Postman, place: Workplace) -> Ending:
+        status = self._status(engine)
+        error = None if status in (*ACTIVE, "cancelled", "done") else _last_ending(engine).error
+        try:
+            problem = await place.save(engine, is_final=status not in ACTIVE)
+            error = error or problem
+        except SandboxError as failure:
+            status, error = "failed", f"Its work could not be saved, but is in its checkpoints. {failure}"
+        result = None
+        if engine.state.log:
+            result = await self._chores.do(
+                result_of, engine, engine.state.status or "paused", engine.state.log
+            )
+            delivered = sorted(place.unlisted.union(result["changed_files"]).difference(place.left_out))
+            result |= {"error": error, "changed_files": delivered, "left_out": list(place.left_out)}
+        return Ending(status, error, result, engine.state.seq, postman.settled())
+
+    def _status(self, engine: Engine) -> RunStatus:
+        state = engine.state
+        is_new = _last_ending(engine).seq > self.claim.released_seq
+        match state.status:
+            case "done":
+                return "done"
+            case "failed" | "limit" | "check_failed" as ended if is_new:
+                return ended
+            case _ if self._is_cancelled:
+                return "cancelled"
+            case "paused" if state.approvals:
+                return "waiting"
+        return "queued"
+
+
+def _last_ending(engine: Engine) -> TurnEnded:
+    endings = (event for event in reversed(engine.state.events) if isinstance(event, TurnEnded))
+    return next(endings, TurnEnded(status="interrupted"))
+
+
+def _count_earlier_use(parts: Parts, resumed_seq: int) -> None:
+    """An engine's limits start at nothing. Money counts for the run's life; the rest since it was resumed."""
+    log = parts.journal.state.log
+    parts.budgets.cost = sum(charge.cost_usd or 0 for charge in filter(None, map(charge_of, log)))
+    parts.budgets.steps = sum(map(uses_a_step, log[resumed_seq:]))
+    parts.budgets.seconds = sum(getattr(event, "seconds", 0) for event in log[resumed_seq:])
+
+
+def _stop_waiting(engine: Engine) -> None:
+    """A call can wait in the log. A running command's question cannot, and is refused."""
+    passing = [request for request in engine.state.approvals.values() if request.kind in ("network", "setup")]
+    for request in passing:
+        engine.extension(Extension).parts.approvals.withdraw(request, "no one answered in time")
+    if engine.state.approvals:
+        engine.pause("A call waits for approval.")
+
+
+def explain(error: Exception) -> str:
+    """Without the advice to go on in a terminal, which would take the run from the queue."""
+    return str(error).removesuffix(GO_ON).strip() if isinstance(error, _EXPLAINED) else logs.unexpected(error)

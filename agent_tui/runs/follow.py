@@ -1,0 +1,55 @@
+"""Follows a run, wherever it is carried out."""
+
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+from agent_tui.core.event_bus import Item
+from agent_tui_sessions.events import BaseEvent
+
+from .ledger import Ledger
+from .records import RunRecord
+
+if TYPE_CHECKING:
+    from .host import Host
+
+
+async def follow(
+    ledger: Ledger, run_id: str, after_seq: int = 0, host: "Host | None" = None, stay: bool = False
+) -> AsyncGenerator[Item | RunRecord]:
+    """The stored events after that seq, then live ones, each once and in order.
+
+    The record comes after the stored events, and again whenever the status has changed. Signals come only
+    while a host with this ledger, or `host`, carries the run out. It ends with the run, unless it may `stay`.
+    """
+    run_id = ledger.get(run_id).id
+    shown = None
+    with (host.ledger if host else ledger).relay.tapped(run_id) as tap:
+        while True:
+            record = ledger.get(run_id)  # first, so that no event can follow an end unseen
+            for event in ledger.store.events(run_id, after_seq):
+                after_seq = event.seq
+                yield event
+            if shown != (record.status, record.attempts, record.host):
+                shown = (record.status, record.attempts, record.host)
+                yield record
+            if record.has_ended and not stay:
+                return
+            while passed := await tap.get():
+                is_next = passed.seq == after_seq + isinstance(passed.item, BaseEvent)
+                if is_next:
+                    after_seq = passed.seq
+                    yield passed.item
+                elif passed.seq > after_seq:
+                    break
+
+
+async def settled(ledger: Ledger, run_id: str) -> RunRecord:
+    """Returns once the run has ended, or waits for a person with no host holding it."""
+    run_id = ledger.get(run_id).id
+    with ledger.relay.tapped(run_id) as tap:
+        while True:
+            record = ledger.get(run_id)
+            if record.status != "queued" and record.host is None:
+                return record
+            while await tap.get():
+                pass

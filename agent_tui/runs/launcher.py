@@ -1,0 +1,111 @@
+"""Opens a run's session in its worktree, on the host's store."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from agent_tui.config import paths
+from agent_tui.config.loader import Config
+from agent_tui.config.project_names import EVAL_OWNER, queued_name
+from agent_tui.models.protocol import Model
+from agent_tui.wiring.launcher import Launcher
+from agent_tui_sandboxes.git.clones import is_url
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.errors import ConnectionLost, SessionBusy, SessionError, SessionTaken
+from agent_tui_sessions.journal import E, Journal
+from agent_tui_sessions.store import SessionInfo
+
+from .claims import Claim
+from .configuring import config_of
+from .heartbeat import TAKING_OVER
+from .records import RunSpec
+
+
+class _Journal(Journal):
+    """After a write whose fate is unknown it writes no more, so the run goes on as after a crash."""
+
+    is_fenced = False
+
+    def append(self, event: E) -> E:
+        with self._unless_fenced():
+            return super().append(event)
+
+    def put_blob(self, data: bytes) -> str:
+        with self._unless_fenced():
+            return super().put_blob(data)
+
+    @contextmanager
+    def _unless_fenced(self) -> Iterator[None]:
+        if self.is_fenced:
+            raise SessionTaken(self.id)
+        try:
+            yield
+        except (ConnectionLost, SessionTaken):
+            self.is_fenced = True
+            raise
+
+
+class RunLauncher(Launcher):
+    """The runs of one owner on one repository are one project, on every machine and in every worktree."""
+
+    def __init__(self, claim: Claim, workspace: Workspace, model: Model) -> None:
+        """Blocks. Its store and model are the host's, so it is never closed."""
+        self._claim = claim
+        self._opened: _Journal | None = None
+        spec = claim.spec
+        # A checkout's config holds also where it is not committed. A URL has only the committed one.
+        self._config_root = workspace.root if is_url(spec.repository) else Path(spec.repository)
+        super().__init__(
+            config_of(spec, self._config_root), workspace, model, sandbox_optional=spec.owner != EVAL_OWNER
+        )
+        self.store = claim.store
+        self.project = self.store.project_at(queued_name(spec.owner, spec.repository))
+        self.folder = paths.project_folder(self._state_project(spec))
+
+    @property
+    def is_fenced(self) -> bool:
+        return self._opened is not None and self._opened.is_fenced
+
+    def fence(self) -> None:
+        if self._opened:
+            self._opened.is_fenced = True
+
+    def _state_project(self, spec: RunSpec) -> str:
+        """The user's own runs share the grants and memory of their checkout."""
+        if spec.owner or is_url(spec.repository):
+            return self.project
+        checkout = Path(spec.repository)
+        return self.store.project_at(checkout, Workspace(checkout, checkout).identity)
+
+    def _load(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
+        return config_of(self._claim.spec, self._config_root, journal.state.configured if journal else None)
+
+    def _journal(self, session_id: str | None) -> Journal:
+        store, run_id = self.store, self._claim.id
+        if self._claim.released_seq and not store.has(run_id):
+            raise SessionError(f"The session of run {run_id} has been deleted. Add a new run.")
+        info = (
+            store.find(run_id)
+            if store.has(run_id)
+            else SessionInfo(run_id, self.project, created=time.time())
+        )
+        if info.project != self.project:
+            raise SessionError(
+                f"Session {run_id} has been taken on in {info.workspace}. Go on with it there."
+            )
+        try:
+            journal = _Journal(store, info)
+        except SessionBusy:
+            with store.transaction(alone=TAKING_OVER):
+                self._claim.write()
+                store.take_over(run_id)
+            journal = _Journal(store, info)
+        try:
+            self._claim.write()  # from here on, whoever takes the run also takes the session
+        except BaseException:
+            journal.close()
+            raise
+        self._opened = journal
+        return journal

@@ -1,0 +1,120 @@
+"""A run's files, from a worktree with its last checkpoint to a commit, a patch and a branch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from agent_tui.core.engine import Engine
+from agent_tui.history.checkpoint_storage import restore_last_checkpoint
+from agent_tui.history.unsaved_files import keep_unlisted_files
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.checkpoints import unsaved
+from agent_tui_sandboxes.git import results
+from agent_tui_sandboxes.git.clones import is_url
+from agent_tui_sandboxes.git.host_git import GitError
+from agent_tui_sandboxes.git.worktrees import BRANCH_PREFIX
+from agent_tui_sessions.events import Checked, Event, ToolFinished, unwrapped
+
+from .claims import Claim
+from .thread_pool import Chores
+from .worktrees import Site, find_origin
+
+MOVED = (
+    "This run goes on in a fresh worktree, {root}, with the files of its last checkpoint. Background "
+    "processes are gone, and so are installed packages. Other ignored files may be missing too."
+)
+
+
+class Workplace:
+    def __init__(self, claim: Claim, chores: Chores, site: Site, base: str) -> None:
+        self._claim = claim
+        self._chores = chores
+        self._base = base
+        self.site = site
+        self.left_out: Sequence[str] = ()  # what the work that was last saved lacks
+        self.unlisted: set[str] = set()  # ignored and secret files, which no step names as changed
+        self.workspace = site.workspace(".")
+
+    @classmethod
+    async def find(cls, claim: Claim, chores: Chores) -> "Workplace":
+        """The caller parks or removes its `site`."""
+        run = chores.wait_for if is_url(claim.spec.repository) else chores.do
+        origin, base = await run(find_origin, claim.spec, claim.base)
+        claim.write(base_commit=base)
+        return cls(claim, chores, await chores.do(Site, claim.id, claim.attempt, origin), base)
+
+    async def furnish(self, pack: bytes) -> list[str]:
+        """Returns what the model should know of it."""
+        claim, site = self._claim, self.site
+        is_as_left = site.is_as_left
+        site.occupy()
+        notes = [] if is_as_left else await self._rebuild(pack)
+        self.workspace = site.workspace(claim.spec.start)
+        return notes
+
+    async def _rebuild(self, pack: bytes) -> list[str]:
+        claim, site = self._claim, self.site
+        await self._chores.do(results.unpack, site.worktree.origin, pack)
+        notes = await self._chores.do(site.create, claim.head or self._base, claim.spec.repository)
+        if not claim.store.has(claim.id):
+            return notes
+        notes.append(MOVED.format(root=site.worktree.root))
+        await self._chores.do(unsaved.put_back, claim.store.unsaved_folder(claim.id), site.worktree.root)
+        async with self._chores.turn:
+            lacking = await restore_last_checkpoint(claim.store, claim.id, self.workspace)
+        if lacking:
+            notes.append(f"These files could not be brought along: {one_line(', '.join(lacking), 2000)}")
+        return notes
+
+    async def save(self, engine: Engine, is_final: bool) -> str | None:
+        """Into the ledger. A run that has ended also gets its branch; if that fails, this says why."""
+        claim, spec = self._claim, self._claim.spec
+        work = await self._chores.do(self._gather, engine, is_final)
+        self.left_out = work.left_out
+        if not (is_final and spec.make_branch) or is_url(spec.repository) or work.commit == self._base:
+            claim.save_work(work, work.commit if is_final else work.head)
+            return None
+        # The second is for when someone has checked the first out, or added to it.
+        names = [claim.branch or BRANCH_PREFIX + claim.id, f"{BRANCH_PREFIX}{claim.id}-{claim.attempt}"]
+        # Read before the ledger accepts the work, so that a host which then stalls can undo no later work.
+        found = await self._chores.do(self._branches, names)
+        claim.save_work(work, work.commit)
+        try:
+            claim.write(branch=await self._chores.do(self._deliver, work, found))
+        except GitError as error:
+            return f"Its patch is saved, but no branch could be made. {error}"
+        return None
+
+    def _gather(self, engine: Engine, is_final: bool) -> results.Work:
+        message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"
+        events = [unwrapped(event) for event in list(engine.state.log)]
+        changed = {it.path for event in events if isinstance(event, ToolFinished) for it in event.changes}
+        self.unlisted = keep_unlisted_files(engine) if is_final else set()
+        unwanted = _written_by_checks(engine, events) - changed
+        return results.gather(
+            self.site.worktree, self._base, message, changed | self.unlisted, unwanted, engine.bench.redactor
+        )
+
+    def _branches(self, names: Sequence[str]) -> dict[str, str | None]:
+        with results.git_in(Path(self._claim.spec.repository)) as git:
+            return {name: git.commit_id(f"refs/heads/{name}") for name in names}
+
+    def _deliver(self, work: results.Work, found: dict[str, str | None]) -> str | None:
+        checkout = Path(self._claim.spec.repository)
+        if checkout != self.site.worktree.origin:
+            results.unpack(checkout, work.pack)
+        free = (
+            name for name, now in found.items() if results.advance_branch(checkout, name, work.commit, now)
+        )
+        return next(free, None)
+
+
+def _written_by_checks(engine: Engine, events: Sequence[Event]) -> set[str]:
+    """Reports and the like, which are no part of the work."""
+    trees = engine.checkpoints.trees
+    return {
+        difference.path
+        for event in events
+        if isinstance(event, Checked) and event.before and event.after
+        for part in (event.authorship.parts if event.authorship else [(event.before, event.after)])
+        for difference in trees.differences(*part)
+    }

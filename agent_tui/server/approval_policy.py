@@ -1,0 +1,71 @@
+"""Which requests a client may approve. In a terminal the person who answers owns the machine; here not."""
+
+import json
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.records import Answer
+
+from .errors import Refusal
+from .operator_rules import Rules
+from .schemas import Decision, RunSettings
+
+# These reach nothing but the run's own worktree, sandbox and memory.
+CONTAINED = (
+    "shell", "command_output", "read_file", "write_file", "edit_file", "grep", "glob", "outline", "skill",
+    "find_symbol", "search_code", "ask_user", "propose_plan", "update_plan", "delegate", "create_tool",
+    "get_tool_schema", "save_knowledge", "query_knowledge", "apply_patch",
+)  # fmt: skip
+NETWORK = "net"
+_USE_THE_NETWORK = ("net", "setup", "web_fetch", "web_search", "browse")
+# An edited call is not asked about again, so an edit must not change where the call acts.
+_EDITABLE = {"shell": ("command",), "write_file": ("content",), "edit_file": ("old_string", "new_string")}
+
+
+def why_only_rejectable(request: ApprovalRequested, rules: Rules) -> str | None:
+    if request.on_host:
+        return "This would run on the server, outside the sandbox. Only a rule of the operator's allows that."
+    if request.tool == "propose_plan" and rules.settings.mode == "plan":
+        return "The operator keeps this repository in plan mode, so a plan cannot be carried out."
+    name = NETWORK if request.tool in _USE_THE_NETWORK else request.tool
+    if name in CONTAINED or any(fnmatchcase(name, pattern) for pattern in rules.approvable):
+        return None
+    return f"This reaches outside the sandbox, and the operator has not listed `{name}` as approvable."
+
+
+def approval(request: ApprovalRequested, decision: Decision, rules: Rules) -> Answer:
+    reason = decision.reason or ""
+    if refusal := why_only_rejectable(request, rules):
+        raise Refusal("forbidden", f"{refusal} You can reject it.")
+    if request.tool == "ask_user" and not reason.strip():
+        raise Refusal("invalid", "The agent asks a question. Give your reply as `reason`.")
+    if decision.mode and request.tool != "propose_plan":
+        raise Refusal("invalid", "`mode` goes only with an approved plan. Leave it out.")
+    rules.check(RunSettings(mode=decision.mode))
+    arguments = None if decision.arguments is None else _checked_edit(request, decision.arguments)
+    return Answer(
+        approved=True, reason=reason, always=decision.always, arguments=arguments, hunks=decision.hunks
+    )
+
+
+def _checked_edit(request: ApprovalRequested, text: str) -> str:
+    before, after = _object_in(request.arguments), _object_in(text)
+    editable = _EDITABLE.get(request.tool, ())
+    for name in sorted({*before, *after}):
+        if name not in editable and before.get(name) != after.get(name):
+            raise Refusal("forbidden", f"`{name}` cannot be edited. Reject the call, and say what you want.")
+    if not all(isinstance(after.get(name), str) for name in editable):
+        raise Refusal("invalid", f"`arguments` must give {' and '.join(editable)} as text.")
+    # Built from what was checked, so that no second parser can read the text another way.
+    return json.dumps(before | {name: after[name] for name in editable})
+
+
+def _object_in(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise Refusal("invalid", "`arguments` must be the text of a JSON object, as in the request.")
+    return value

@@ -1,0 +1,167 @@
+"""Listens, carries runs out or hands them to workers, and shuts down in order."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+    suppress,
+)
+
+import uvicorn
+
+from agent_tui.errors import UsageError
+from agent_tui.models.client import ModelProcess
+from agent_tui.models.protocol import Model
+from agent_tui.runs.broker import configured_broker, dispatch
+from agent_tui.runs.host import Host
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.thread_pool import allow_many_open_files
+from agent_tui.util.extras import require
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sessions.store import Store
+
+from .app import create_app
+from .config import ServerConfig
+from .keys import Keys
+from .service import Service
+
+MAX_MESSAGE_BYTES = 1024  # of a WebSocket's, which the service has no use for
+LAST_ANSWER_SECONDS = 3
+# After each write or query, the loop waits this long for a busy thread to give up the GIL. Python's is 5 ms.
+SWITCH_SECONDS = 0.0005
+
+
+class Server:
+    """With a model it carries runs out itself. With a broker's URL it leaves them to workers."""
+
+    def __init__(self, config: ServerConfig, store: Store, model_or_broker: Model | str) -> None:
+        ledger = Ledger(store)
+        self._config = config
+        self._broker = model_or_broker if isinstance(model_or_broker, str) else None
+        self._host = None if isinstance(model_or_broker, str) else Host(ledger, model_or_broker, config.slots)
+        self._dispatching = ThreadPoolExecutor(1, "dispatch")  # a broker that hangs holds up no request
+        self._stopping = asyncio.Event()
+        self._hurrying = asyncio.Event()
+        self.service = Service(config, ledger, self._wake)
+
+    def stop(self) -> None:
+        """The first call drains. A second one no longer waits for the steps under way."""
+        (self._hurrying if self._stopping.is_set() else self._stopping).set()
+
+    async def serve(self, on_listening: Callable[[str], None]) -> None:
+        with _listener(self._config) as listener:
+            async with self._answering(listener) as answering:
+                on_listening(_url(self._config, listener))
+                working = asyncio.create_task(self._host.serve() if self._host else self._stopping.wait())
+                await _first_of(self._stopping, answering, working)
+                self.service.is_draining = True
+                await self._drain()
+                self._stopping.set()
+                await working
+
+    def _wake(self, run_id: str) -> None:
+        if self._host:
+            self._host.wake()
+        elif self._broker:
+            self._dispatching.submit(dispatch, self._broker, run_id)
+
+    async def _drain(self) -> None:
+        self._dispatching.shutdown(wait=False, cancel_futures=True)  # workers also look for themselves
+        if self._host:
+            draining = asyncio.create_task(self._host.drain(self._config.drain_seconds))
+            await _first_of(self._hurrying, draining)
+            await asyncio.gather(draining, self._host.drain(0))
+
+    @asynccontextmanager
+    async def _answering(self, listener: socket.socket) -> AsyncIterator[asyncio.Task[None]]:
+        tls = self._config.tls
+        options = uvicorn.Config(
+            create_app(self.service),
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=LAST_ANSWER_SECONDS,
+            ssl_certfile=tls.certificate if tls else None,
+            ssl_keyfile=tls.key if tls else None,
+        )
+        http = _Uvicorn(options)
+        answering = asyncio.create_task(http.serve([listener]))
+        try:
+            yield answering
+        finally:
+            self.service.streams.close()
+            http.should_exit = True
+            await answering
+
+
+class _Uvicorn(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """It would stop answering at once, while streams should last until the runs have drained."""
+        return nullcontext()
+
+
+async def serve_until_signalled(config: ServerConfig, announce: Callable[[str, Keys], None]) -> None:
+    allow_many_open_files()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(closing(chosen_store()))
+        if broker := configured_broker():
+            _check_broker(store)
+            server = Server(config, store, broker)
+        else:
+            model = ModelProcess.spawn()
+            stack.push_async_callback(model.close)
+            server = Server(config, store, model)
+
+        def stop() -> None:
+            server.stop()
+            with suppress(OSError):
+                print("Shutting down. Unfinished runs go on at the next start.", file=sys.stderr)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, stop)
+        await server.serve(lambda url: announce(url, server.service.keys))
+
+
+def _check_broker(store: Store) -> None:
+    require("workers", "celery", "redis")
+    if not store.shared:
+        raise UsageError("With a `broker`, workers must share the store. Set `store` to a postgresql:// URL.")
+
+
+def _listener(config: ServerConfig) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        listener = socket.create_server((config.host, config.port), family=family, backlog=2048)
+    except (OSError, UnicodeError, TypeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise UsageError(
+            f"Port {config.port} of {config.host} cannot be opened: {reason}. Change --port or --host."
+        ) from error
+    # asyncio sets this only on sockets that it made. Without it a frame can wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(config: ServerConfig, listener: socket.socket) -> str:
+    host = f"[{config.host}]" if ":" in config.host else config.host
+    return f"{'https' if config.tls else 'http'}://{host}:{listener.getsockname()[1]}"
+
+
+async def _first_of(event: asyncio.Event, *tasks: asyncio.Task[object]) -> None:
+    waiting = asyncio.create_task(event.wait())
+    await asyncio.wait([waiting, *tasks], return_when=asyncio.FIRST_COMPLETED)
+    waiting.cancel()

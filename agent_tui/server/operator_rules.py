@@ -1,0 +1,109 @@
+"""The operator's settings for a repository, and how far a client may change them."""
+
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from agent_tui.config import trust
+from agent_tui.config.loader import RULE_KEYS, load_config
+from agent_tui.config.settings import MODES, Settings
+from agent_tui.errors import UsageError
+from agent_tui_sandboxes.git.worktrees import BRANCH_PREFIX
+from agent_tui_sessions.records import Mode
+
+from .config import Repository, ServerConfig
+from .errors import Refusal
+from .schemas import RunSettings
+
+_LIMITED = ("mode", "max_cost", "max_steps", "max_time")
+_PINNED = {*_LIMITED, "model", "sandbox", "ask", "deny", "add_dir", "publish"}
+# Leaves out all that makes an option or a revision of a name, such as `--x`, `main~1` and `main@{1}`.
+_PLAIN_REF = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
+_COMMIT_ID = re.compile(r"(^|-g)[0-9a-f]{4,}$", re.IGNORECASE)
+# git also finds the operator's stash, FETCH_HEAD and other worktrees' heads by a plain name.
+_NO_BRANCH = re.compile(r"(?i:^stash$|^refs/)|(^|[/_])HEAD$|AUTO_MERGE$|^(main-worktree|worktrees)/")
+
+
+@dataclass(frozen=True)
+class Rules:
+    repository: Repository
+    models: list[str]
+    approvable: list[str]
+    flags: dict[str, Any]  # from server.toml and the command line
+    settings: Settings  # those, over the operator's config.toml and the repository's
+
+    @classmethod
+    def load(cls, config: ServerConfig, repository: Repository) -> "Rules":
+        """Blocking. The files are read anew, as a run that starts now would read them."""
+        flags = stacked(config.settings, repository.settings)
+        root = Path(os.devnull if repository.is_remote else repository.source)
+        loaded = load_config(root, flags, batch=True)
+        if loaded.settings.sandbox == "local" and flags.get("sandbox") != "local":
+            raise UsageError(
+                f"{loaded.origins['sandbox'][0]} chooses the local sandbox, in which clients' commands would "
+                "run on this machine. Give the service a sandbox of its own, as with --sandbox docker."
+            )
+        return cls(repository, config.models, config.approvable, flags, loaded.settings)
+
+    @property
+    def modes(self) -> list[Mode]:
+        return list(MODES[: MODES.index(self.settings.mode) + 1])
+
+    def check(self, wishes: RunSettings) -> None:
+        for key, value in wishes.model_dump(exclude_none=True).items():
+            if refusal := self._refusal(key, value):
+                raise Refusal("forbidden", refusal)
+
+    def check_base(self, base: str) -> None:
+        patterns = self.repository.bases
+        fits = _is_plain_branch(base) and any(fnmatchcase(base, pattern) for pattern in patterns)
+        if not fits and base not in filter(_PLAIN_REF.fullmatch, patterns):
+            fix = f"Name one that fits {', '.join(patterns)}" if patterns else "Leave out `base`"
+            raise Refusal("forbidden", f"The operator does not allow runs to start from {base!r}. {fix}.")
+
+    def flags_with(self, wishes: RunSettings) -> dict[str, Any]:
+        """Leaves out a wish that the operator has ruled out since it was made."""
+        given = wishes.model_dump(exclude_none=True).items()
+        allowed = {key: value for key, value in given if not self._refusal(key, value)}
+        # Spelled out, so that they replace what a resumed run had, and hold on a worker with other files.
+        pinned = self.settings.model_dump(include=_PINNED, exclude_none=True)
+        return stacked({"allow": [], **self.flags, **pinned}, allowed)
+
+    def flags_on_resume(self, wishes: RunSettings, mode: Mode | None) -> dict[str, Any]:
+        """`mode` is the one that the run was last in. Refuses where its log would outweigh the flags."""
+        if self.settings.mode == "plan" and mode not in (None, "plan"):
+            raise Refusal(
+                "forbidden", "The operator now keeps this repository in plan mode. Start a new run."
+            )
+        if self.settings.model is None:
+            self.check(RunSettings(model=wishes.model))
+        return self.flags_with(wishes.model_copy(update={"mode": mode or wishes.mode}))
+
+    def _refusal(self, key: str, value: Any) -> str | None:
+        if key == "model" and value not in self.models:
+            fix = f"Choose one of {', '.join(self.models)}" if self.models else "Leave out `model`"
+            return f"The operator does not offer the model {value!r}. {fix}."
+        if key in _LIMITED and not trust.tightens(key, value, self.settings):
+            return f"`{key}` cannot be looser than the operator's, which is {getattr(self.settings, key)}."
+        return None
+
+
+def _is_plain_branch(name: str) -> bool:
+    """A commit's id or a run's branch could start one user's run from the work of another."""
+    may_be_of_a_run = BRANCH_PREFIX in name.lower() or _COMMIT_ID.search(name)
+    is_plain = _PLAIN_REF.fullmatch(name) and ".." not in name
+    return bool(is_plain) and not may_be_of_a_run and not _NO_BRANCH.search(name)
+
+
+def stacked(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """As between config files, rules and hooks add up and tables merge."""
+    settings = dict(lower)
+    for key, value in upper.items():
+        if key in (*RULE_KEYS, "hooks"):
+            settings[key] = [*lower.get(key, ()), *value]
+        else:
+            settings[key] = lower.get(key, {}) | value if isinstance(value, dict) else value
+    return settings

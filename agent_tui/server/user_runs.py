@@ -1,0 +1,157 @@
+"""All that one user may do with runs. No route reaches a run but through here."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from agent_tui.errors import UsageError
+from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.records import (
+    Cancel,
+    Command,
+    Decide,
+    NoSuchRun,
+    Resume,
+    RunRecord,
+    RunSpec,
+    RunStatus,
+    Steer,
+)
+from agent_tui_sessions.records import Answer, Mode
+from agent_tui_sessions.state import State
+
+from . import approval_policy, quotas, repeats, views
+from .config import Repository, ServerConfig
+from .errors import Refusal
+from .operator_rules import Rules
+from .schemas import Approval, Decision, Me, NewRun, Resumption, RunSettings
+
+
+class Desk:
+    def __init__(self, user: str, config: ServerConfig, ledger: Ledger, wake: Callable[[str], None]) -> None:
+        """`wake` is told of each run for which there is something new to do."""
+        self._user = user
+        self._config = config
+        self._ledger = ledger
+        self._wake = wake
+
+    @property
+    def repositories(self) -> dict[str, Repository]:
+        return self._config.repositories_of(self._user)
+
+    def me(self) -> Me:
+        return quotas.standing(self._ledger, self._user, self._config.limits_of(self._user))
+
+    async def rules(self, repository: str) -> Rules:
+        if repository not in self.repositories:
+            names = ", ".join(self.repositories) or "none"
+            raise Refusal("forbidden", f"{repository!r} is not among your repositories, which are: {names}.")
+        try:
+            return await asyncio.to_thread(Rules.load, self._config, self.repositories[repository])
+        except UsageError as error:
+            raise Refusal(
+                "unavailable",
+                f"The config of {repository} is faulty. `agent-tui serve check` tells the operator.",
+            ) from error
+
+    def get(self, run_id: str) -> RunRecord:
+        """Another user's run is refused just as one that does not exist."""
+        missing = Refusal("not_found", "You have no run with that id. GET /v1/runs lists yours.")
+        if not re.fullmatch("[0-9a-f]{12}", run_id):
+            raise missing
+        try:
+            return self._ledger.get(run_id, self._user)
+        except NoSuchRun:
+            raise missing from None
+
+    def runs(self, status: RunStatus | None, limit: int, before: str | None) -> list[RunRecord]:
+        return self._ledger.list(self._user, status, limit, None if before is None else self.get(before).id)
+
+    async def create(self, body: NewRun, key: str | None) -> tuple[RunRecord, bool]:
+        """Also says whether the run is new, rather than made by an earlier request with that key."""
+        rules = await self.rules(body.repository)
+        wishes = body.settings or RunSettings()
+        rules.check(wishes)
+        if body.base is not None:
+            rules.check_base(body.base)
+        store = self._ledger.store
+        with self._alone():
+            if key and (earlier := repeats.earlier_run(store, self._user, key, body)):
+                return self.get(earlier), False
+            allowance = quotas.allowance(self.me(), wishes.max_cost, rules.settings.max_cost)
+            spec = RunSpec(
+                repository=rules.repository.source,
+                prompt=body.prompt,
+                owner=self._user,
+                settings=rules.flags_with(wishes) | {"max_cost": allowance},
+                base=body.base,
+                attended=True,
+                labels=views.labels(body.repository, wishes),
+            )
+            record = self._ledger.add(spec)
+            if key:
+                repeats.remember(store, self._user, key, body, record.id)
+        self._wake(record.id)
+        return record, True
+
+    async def resume(self, run_id: str, body: Resumption) -> RunRecord:
+        """The operator's rules may have changed since the run was made, and the present ones hold."""
+        record = self.get(run_id)
+        rules = await self.rules(views.repository_of(record.spec))
+        rules.check(RunSettings(max_cost=body.max_cost))
+        mode = await asyncio.to_thread(self._mode_of, record)
+        flags = rules.flags_on_resume(views.wishes_of(record.spec), mode)
+        with self._alone():
+            record = self.get(run_id)
+            if not record.has_ended:
+                raise Refusal("conflict", f"The run is still {record.status}. Steer it instead.")
+            allowance = quotas.allowance(self.me(), body.max_cost, flags.get("max_cost"))
+            flags["max_cost"] = allowance and (record.cost_usd or 0) + allowance
+            record = self._ledger.post(
+                run_id, Resume(body.prompt, dict.fromkeys(record.spec.settings) | flags)
+            )
+        self._wake(run_id)
+        return record
+
+    async def steer(self, run_id: str, text: str) -> RunRecord:
+        await self.rules(views.repository_of(self.get(run_id).spec))  # the user may have lost the repository
+        return self._post(run_id, Steer(text))
+
+    def cancel(self, run_id: str) -> RunRecord:
+        return self._post(self.get(run_id).id, Cancel())
+
+    async def approvals(self, run_id: str) -> list[Approval]:
+        record = self.get(run_id)
+        requests = await asyncio.to_thread(self._ledger.approvals, run_id)
+        if not requests:
+            return []
+        rules = await self.rules(views.repository_of(record.spec))
+        return [
+            Approval(request=it, refusal=approval_policy.why_only_rejectable(it, rules)) for it in requests
+        ]
+
+    async def decide(self, run_id: str, seq: int, decision: Decision) -> RunRecord:
+        rules = await self.rules(views.repository_of(self.get(run_id).spec))
+        for request in await asyncio.to_thread(self._ledger.approvals, run_id):
+            if request.seq == seq and decision.approved:
+                return self._post(
+                    run_id, Decide(seq, approval_policy.approval(request, decision, rules), decision.mode)
+                )
+            if request.seq == seq:
+                return self._post(run_id, Decide(seq, Answer(approved=False, reason=decision.reason or "")))
+        raise Refusal("conflict", f"No request with the seq {seq} is waiting for an answer.")
+
+    def _post(self, run_id: str, command: Command) -> RunRecord:
+        record = self._ledger.post(run_id, command)
+        self._wake(run_id)
+        return record
+
+    def _mode_of(self, record: RunRecord) -> Mode | None:
+        """An approved plan changes it in the log alone."""
+        configured = State(self._ledger.store.events(record.id)).configured
+        return configured.mode if configured else None
+
+    def _alone(self) -> AbstractContextManager[None]:
+        """Requests of one user take turns, also where several services share the store."""
+        return self._ledger.store.transaction(alone=f"budget:{self._user}")

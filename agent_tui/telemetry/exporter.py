@@ -1,0 +1,115 @@
+"""The one exporter of a process. A session only puts events in its queue; all the rest is in threads."""
+
+import atexit
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .environment import Wishes
+    from .sdk import Outlet, Sender
+    from .spans import Span
+
+PATIENCE_SECONDS = 1.0  # with the collector, at exit
+OWN_WORK_SECONDS = 5.0  # with loading the SDK and emptying the queue, on a busy machine
+Work = Callable[[], Iterable["Span"]]
+
+_log = logging.getLogger(__name__)
+_lock = threading.Lock()
+_exporter: "Exporter | None" = None
+
+
+class Exporter:
+    def __init__(self, wishes: "Wishes") -> None:
+        self.pid = os.getpid()
+        self.loaded = threading.Event()
+        self._work: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
+        self._emptied = threading.Event()
+        self._closers: list[tuple[Outlet, threading.Thread]] = []
+        threading.Thread(target=self._run, args=[wishes], name="telemetry", daemon=True).start()
+
+    def submit(self, work: Work) -> None:
+        if not self._emptied.is_set():
+            self._work.put(work)
+
+    def close(self) -> None:
+        self._work.put(None)
+        if not self._emptied.wait(OWN_WORK_SECONDS):
+            return
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        for outlet, closer in self._closers:
+            while closer.is_alive() and time.monotonic() < deadline and not self._is_down(outlet):
+                closer.join(0.005)
+            if closer.is_alive():
+                _log.warning("The collector at %s is not answering. Some telemetry is lost", outlet.line.host)
+                outlet.abandon()
+
+    def _is_down(self, outlet: "Outlet") -> bool:
+        """One signal may know it of a host that the other has yet to try."""
+        lines = (other.line for other, _ in self._closers if other.line.host == outlet.line.host)
+        return any(line.is_down(PATIENCE_SECONDS) for line in lines)
+
+    def _run(self, wishes: "Wishes") -> None:
+        try:
+            sender = self._load(wishes)
+            while work := self._work.get():
+                _carry_out(work, sender)
+        except Exception:
+            _log.exception("Telemetry cannot start. Check the OTEL_* variables")
+        finally:
+            self.loaded.set()
+            self._emptied.set()
+
+    def _load(self, wishes: "Wishes") -> "Sender":
+        from .sdk import Sender
+
+        sender = Sender(wishes)
+        # Started now, since Python may refuse to start a thread once it is exiting.
+        for outlet in sender.outlets:
+            closer = threading.Thread(
+                target=self._close_when_emptied, args=[outlet], name="telemetry-exit", daemon=True
+            )
+            closer.start()
+            self._closers.append((outlet, closer))
+        self.loaded.set()
+        return sender
+
+    def _close_when_emptied(self, outlet: "Outlet") -> None:
+        self._emptied.wait()
+        try:
+            outlet.close()
+        except Exception:
+            _log.exception("The last telemetry was not sent")
+
+
+def _carry_out(work: Work, sender: "Sender") -> None:
+    try:
+        for span in work():
+            sender.record(span)
+    except Exception:
+        _log.exception("An event gave no span")
+
+
+def exporter(wishes: "Wishes") -> Exporter:
+    """The first session's wishes hold for the process. A forked child has none of its parent's threads."""
+    global _exporter
+    with _lock:
+        if _exporter is None or _exporter.pid != os.getpid():
+            _exporter = Exporter(wishes)
+        return _exporter
+
+
+@atexit.register
+def shutdown() -> None:
+    """Sends what is left, within a bound. A process that ends by `os._exit` must call it itself."""
+    global _exporter
+    with _lock:
+        closing, _exporter = _exporter, None
+    if closing and closing.pid == os.getpid():
+        with suppress(KeyboardInterrupt):
+            closing.close()

@@ -1,0 +1,99 @@
+"""Runs scripts through the whole agent."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from agent_tui.errors import UsageError
+from agent_tui.models.client import ModelProcess
+
+from .faults import Faults
+from .provider import Line, Provider, check_wire
+from .trial import Trial
+
+if TYPE_CHECKING:
+    from .runner import Places
+
+PROMPT = "Do the task."
+SUMMARY = "The work is under way."
+
+
+class Testbed:
+    """Its runs share one model process, which takes some seconds to load. Their files go when it closes."""
+
+    __test__ = False  # pytest would take it for a class of tests
+
+    def __init__(self) -> None:
+        with Provider() as provider:
+            # No later run has this environment, so the process would be kept warm for no one.
+            self._model = ModelProcess.spawn(
+                os.environ | provider.environment() | {"AGENT_TUI_KEEP_WARM": "0"}
+            )
+        self._scratch = Path(tempfile.mkdtemp(prefix="agent-tui-testbed-")).resolve()
+        # With a factory, the thread's current loop is left alone, which async tests may be using.
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._scratch.exists():
+            with self._runner:
+                self._runner.run(self._model.close())
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def run(
+        self,
+        script: Iterable[Line],
+        prompt: str = PROMPT,
+        *,
+        folder: str | os.PathLike[str] | None = None,
+        files: Mapping[str, str | bytes] | None = None,
+        faults: Faults | None = None,
+        wire: str = "openai",
+        trust: bool = False,
+        **settings: Any,
+    ) -> Trial:
+        """Works on a copy of `folder`, with `files` added. `settings` are config keys, and count as flags."""
+        from .runner import Run
+
+        check_wire(wire)
+        flags = {key: value for key, value in settings.items() if value is not None}
+        places = self._prepare(folder, files or {}, trust)
+        with Provider(script, faults=faults) as provider:
+            provider.summary = SUMMARY
+            return self._runner.run(Run(places, provider, wire, self._model, flags).carry_out(prompt))
+
+    def discard(self, trial: Trial) -> None:
+        """Removes a run's files ahead of time."""
+        if trial.folder.parent.parent == self._scratch:
+            shutil.rmtree(trial.folder.parent, ignore_errors=True)
+
+    def _prepare(
+        self, folder: str | os.PathLike[str] | None, files: Mapping[str, str | bytes], trusted: bool
+    ) -> "Places":
+        from agent_tui.config import trust
+        from agent_tui.config.loader import load_config
+
+        from .runner import Places
+        from .scratch import copy_kept_tools, make_workspace
+
+        origin = None if folder is None else Path(folder).expanduser().resolve()
+        if origin and not origin.is_dir():
+            raise UsageError(f"{origin} is not a folder. Name the project that the script should work on.")
+        own = Path(tempfile.mkdtemp(dir=self._scratch))
+        places = Places(origin or own / "project", own / "project", own / "state")
+        make_workspace(places.workspace, origin, files)
+        places.state.mkdir(mode=0o700)
+        if origin:
+            copy_kept_tools(origin, places.state)
+        if trusted:
+            trust.grant(places.config_root, load_config(places.config_root, {}).fingerprint)
+        return places

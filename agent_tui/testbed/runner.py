@@ -1,0 +1,144 @@
+"""Carries one task through its faults: each time that one stops it, it is resumed as a user would."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent_tui.batch.result import result_of
+from agent_tui.config.loader import load_config
+from agent_tui.config.redaction import masked_text
+from agent_tui.core.engine import Engine
+from agent_tui.core.signals import Notice
+from agent_tui.errors import UsageError
+from agent_tui.models.protocol import Model
+from agent_tui.util.text import one_line
+from agent_tui.wiring.engine import assemble
+from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.events import Event, ModelResponse, unwrapped
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.records import Status
+
+from .fault_injection import endanger
+from .faulty_store import FaultyStore
+from .provider import MODELS, Provider
+from .relay import Relay
+from .trial import StepKey, Trial, calls_in, log_problems, running_steps, unclear
+
+
+@dataclass(frozen=True)
+class Places:
+    config_root: Path  # the folder whose config and trust count
+    workspace: Path
+    state: Path
+
+
+@dataclass(frozen=True)
+class _Ending:
+    status: Status
+    error: str | None
+    answer: str = ""
+
+
+class Run:
+    def __init__(
+        self, places: Places, provider: Provider, wire: str, model: Model, settings: Mapping[str, Any]
+    ) -> None:
+        self._places = places
+        self._provider = provider
+        self._relay = Relay(model, provider, wire)
+        scripted = {"model": MODELS[wire][0], "api_base": provider.api_base(wire), "embedder": "lexical"}
+        self._flags = {"on_ask": "deny", **settings, **scripted}
+        self._session: str | None = None
+        self._published: list[Event] = []
+        self._notices: list[str] = []
+        self._killed: set[StepKey] = set()
+
+    async def carry_out(self, prompt: str) -> Trial:
+        stops: list[str] = []
+        while True:
+            self._relay.is_faulted = False
+            with closing(FaultyStore(self._places.state, self._provider.dice)) as store:
+                ending = await self._attempt(store, prompt)
+                log = store.events(self._session) if self._session else []
+            if ending.status != "failed" or not (store.has_failed or self._relay.is_faulted):
+                return self._trial(ending, stops, log)
+            stops.append(ending.error or "")
+            replies = (it for it in map(unwrapped, log) if isinstance(it, ModelResponse))
+            self._relay.go_back_to(sum(it.finish != "interrupted" for it in replies))
+
+    async def _attempt(self, store: FaultyStore, prompt: str) -> _Ending:
+        """Nothing but the store and the files carries over from the last one, as after a restart."""
+        try:
+            return await self._work(await self._open(store), prompt)
+        except StoreError as error:
+            return _Ending("failed", str(error))
+        except SandboxUnavailable as error:
+            raise UsageError(str(error)) from error
+
+    async def _open(self, store: FaultyStore) -> Engine:
+        root = self._places.workspace
+        if self._session and store.has(self._session):
+            journal = Journal(store, store.find(self._session))
+        else:
+            journal = Journal.create(store, store.project_at(root))
+        self._session = journal.id
+        journal.listeners.append(self._published.append)
+        try:
+            loaded = load_config(self._places.config_root, self._flags, True, journal.state.configured)
+            if loaded.untrusted:
+                wishes = one_line(masked_text("; ".join(loaded.untrusted)), 400)
+                self._notices.append(f"Left out of the repository's config until it is trusted: {wishes}")
+            return await assemble(loaded, Workspace(root, root), self._places.state, journal, self._relay)
+        except BaseException:
+            journal.close()
+            raise
+
+    async def _work(self, engine: Engine, prompt: str) -> _Ending:
+        listening = asyncio.create_task(self._listen(engine))
+        state = engine.state
+        endanger(
+            engine.bench.sandbox, self._provider.dice, lambda: self._killed.update(running_steps(state.log))
+        )
+        try:
+            if state.turn:
+                engine.carry_on()
+            else:
+                engine.send(prompt)
+            status = await engine.wait()
+        finally:
+            await engine.close()
+            await listening
+        return _Ending(status, engine.error, result_of(engine, status, state.log)["answer"])
+
+    async def _listen(self, engine: Engine) -> None:
+        async for item in engine.subscribe(engine.state.seq):
+            if isinstance(item, Notice):
+                self._notices.append(item.text)
+
+    def _trial(self, ending: _Ending, stops: list[str], log: list[Event]) -> Trial:
+        fired = tuple(self._provider.dice.fired)
+        problems = [
+            *(f"A real provider would have refused {it}." for it in self._provider.take_refusals()),
+            *self._relay.problems,
+            *log_problems(log, ending.status),
+            *unclear([*stops, *filter(None, [ending.error])]),
+        ]
+        if log != self._published:
+            problems.append("The store does not hold exactly the events that the run reported.")
+        return Trial(
+            status=ending.status,
+            answer=ending.answer,
+            error=ending.error,
+            calls=tuple(calls_in(log, self._killed, any(fault.kind == "store" for fault in fired))),
+            requests=tuple(self._provider.requests),
+            notices=tuple(dict.fromkeys(self._notices)),
+            folder=self._places.workspace,
+            faults=fired,
+            stops=tuple(stops),
+            problems=tuple(problems),
+        )

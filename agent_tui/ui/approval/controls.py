@@ -1,0 +1,75 @@
+"""The widgets inside an approval."""
+
+from collections.abc import Callable
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.geometry import Size
+from textual.widgets import TextArea
+
+from agent_tui.ui.lines import key_hints, wrap
+from agent_tui.ui.themes import Palette
+from agent_tui.ui.widgets.label import Label
+from agent_tui.ui.widgets.pager import Pager
+from agent_tui.util.text import plain
+
+from .stages import Granting, Stage
+
+OTHER_ROWS = 12  # the prompt, the status line and the approval's own frame
+NOTE_LINES = 2
+
+
+class Body(Pager):
+    is_roomy = False
+
+    def __init__(self, room: Callable[[int], int]) -> None:
+        """`room` gives the rows that are left for it at a width."""
+        super().__init__()
+        self._room = room
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """Leaves a third of the free rows to the chat, unless it is all there is to read."""
+        free = viewport.height - OTHER_ROWS
+        wanted = max(2, free - 1 if self.is_roomy else free * 2 // 3)
+        return self.height_at(width, max(1, min(wanted, self._room(width))))
+
+
+class Choices(Label):
+    """Why the approval asks, and its keys, which are dim while they would be taken for typing."""
+
+    stage: Stage | None = None
+    armed = False
+    needs_tab = False
+    problem = ""
+
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        if self.stage is None:
+            return []
+        lines: list[Text] = []
+        for note in self.stage.notes(palette):
+            wrapped = wrap(note, width)
+            # A rule is always shown whole before it is granted.
+            if len(wrapped) > NOTE_LINES and not isinstance(self.stage, Granting):
+                wrapped = [
+                    *wrapped[: NOTE_LINES - 1],
+                    Text.assemble(wrapped[NOTE_LINES - 1][: width - 1], "…"),
+                ]
+            lines += wrapped
+        lines += wrap(Text(plain(self.problem), palette.error), width)[:4] if self.problem else []
+        styles = (palette.primary, Style()) if self.armed else (palette.muted, palette.muted)
+        hints = [("tab", "first, then")] * self.needs_tab + self.stage.hints()
+        return lines + key_hints(hints, width, *styles)
+
+
+class Field(TextArea):
+    def __init__(self, intercept: Callable[[events.Key], bool]) -> None:
+        super().__init__(compact=True, highlight_cursor_line=False)
+        self._intercept = intercept
+        self.cursor_blink = False
+        self.display = False
+
+    async def _on_key(self, event: events.Key) -> None:
+        if self._intercept(event):
+            event.stop()
+            event.prevent_default()

@@ -1,0 +1,115 @@
+"""The stages of answering a plan: approve or edit it and choose a mode, or send it back."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from agent_tui.config.modes import meaning
+from agent_tui.errors import UsageError
+from agent_tui.extensions.planning.tools import as_line, numbered
+from agent_tui.ui.blocks import Block, Prose
+from agent_tui.ui.keys import KeyMap
+from agent_tui.ui.themes import Palette
+from agent_tui.util.text import visible
+from agent_tui_sessions.events import ApprovalRequested
+from agent_tui_sessions.records import Answer, Mode
+
+from .content import arguments_of
+from .stages import Explaining, Hints, Stage, Writing, radio
+
+_LIST_MARK = re.compile(r"^\s*(\d+[.)]|[-*•])(\s+|$)")
+
+
+class ReviewingPlan(Stage):
+    def __init__(self, request: ApprovalRequested, keys: KeyMap, sandbox: str, modes: Sequence[Mode]) -> None:
+        super().__init__(request, keys)
+        self.modes = modes
+        self.sandbox = sandbox
+
+    def blocks(self, width: int) -> list[Block]:
+        return [Prose(self.request.text)]
+
+    def hints(self) -> Hints:
+        words = {"approve": "Approve", "reject": "Reject", "edit": "Edit", "reason": "Send back"}
+        return [(self.keys.label(f"approval.{action}"), word) for action, word in words.items()]
+
+    def press(self, key: str) -> Stage | Answer | None:
+        match self.keys.action(key):
+            case "approval.approve":
+                return ChoosingMode(self, self, None)
+            case "approval.reject":
+                return Answer(approved=False)
+            case "approval.edit":
+                return EditingPlan(self)
+            case "approval.reason":
+                return SendingBack(self.request, self.keys)
+        return None
+
+
+class ChoosingMode(Stage):
+    def __init__(self, review: ReviewingPlan, previous: Stage, steps: list[str] | None) -> None:
+        """`steps` are the user's own, if they have edited the plan."""
+        super().__init__(review.request, review.keys)
+        self.previous = previous
+        self.mode: Mode = review.modes[0]
+        self._review = review
+        self._steps = steps
+
+    def blocks(self, width: int) -> list[Block] | None:
+        if self.previous is self._review:
+            return None
+        return [Prose(self.request.text if self._steps is None else numbered(self._steps))]
+
+    def notes(self, palette: Palette) -> list[Text]:
+        modes = radio(self._review.modes, self.mode, palette)
+        return [
+            Text.assemble("Go on in   ", modes),
+            Text(meaning(self.mode, self._review.sandbox), palette.muted),
+        ]
+
+    def hints(self) -> Hints:
+        return [("enter", "Start"), ("←→", "Mode"), ("esc", "Back")]
+
+    def press(self, key: str) -> Stage | Answer | None:
+        if key == "enter" or self.keys.action(key) == "approval.approve":
+            edited = json.dumps(arguments_of(self.request) | {"steps": self._steps}, ensure_ascii=False)
+            return Answer(approved=True, arguments=None if self._steps is None else edited)
+        if key in ("left", "right", "tab"):
+            modes = self._review.modes
+            self.mode = modes[(modes.index(self.mode) + (-1 if key == "left" else 1)) % len(modes)]
+            return self
+        return None
+
+
+class EditingPlan(Writing):
+    covers_body = True
+    takes_text = False
+
+    def __init__(self, review: ReviewingPlan) -> None:
+        super().__init__(review.request, review.keys)
+        self._review = review
+        self._steps = [visible(str(as_line(step))) for step in arguments_of(self.request).get("steps", [])]
+        self.text = numbered(self._steps)
+
+    def notes(self, palette: Palette) -> list[Text]:
+        return [Text("One step a line. Change, add or delete any.", palette.muted)]
+
+    def hints(self) -> Hints:
+        return [("enter", "Approve"), *self.editing_hints()]
+
+    def answer(self, text: str) -> Stage | Answer:
+        self.text = text
+        steps = [step for line in text.splitlines() if (step := _LIST_MARK.sub("", line).strip())]
+        if not steps:
+            raise UsageError("A plan needs a step. To drop it, go back and reject it.")
+        return ChoosingMode(self._review, self, None if steps == self._steps else steps)
+
+
+class SendingBack(Explaining):
+    def notes(self, palette: Palette) -> list[Text]:
+        return [Text("Say what should change, or answer its questions.", palette.muted)]
+
+    def hints(self) -> Hints:
+        return [("enter", "Send back"), ("esc", "Back")]

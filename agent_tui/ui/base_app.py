@@ -1,0 +1,134 @@
+"""What every interface has: themes, keys, its start and its end."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import textual.screen
+from textual import events
+from textual.app import App
+from textual.worker import WorkerFailed
+
+from agent_tui.config.settings import Settings
+from agent_tui.errors import ResumeElsewhere
+from agent_tui.util import garbage_collector, logs
+from agent_tui.util.text import plain
+
+from .desktop import BELL, copy_with_programs, notice_sequence
+from .driver import Driver
+from .keys import KeyMap
+from .session import EXPLAINED
+from .session_screen import SessionScreen
+from .themes import DARK, TERMINAL, THEMES
+
+
+class Interface(App[ResumeElsewhere | None], inherit_bindings=False):
+    CSS_PATH = Path(__file__).parent / "styles" / "main.tcss"
+    TITLE = "agent-tui"
+    ENABLE_COMMAND_PALETTE = False  # the main screen opens it, by a key that can be remapped
+    main: SessionScreen[Any]  # a subclass makes it
+
+    def __init__(self, settings: Settings) -> None:
+        colourless = bool(os.environ.get("NO_COLOR"))
+        super().__init__(driver_class=Driver, ansi_color=True if colourless else None)
+        self.animation_level = "none"
+        self.failure = ""  # why the interface had to close
+        self.refusal: Exception | None = None  # why no session could be opened
+        self.keys = KeyMap(settings.keys)
+        self._notify_by = settings.notify
+        self._mouse = settings.mouse
+        self._warnings = list(self.keys.problems)
+        theme = settings.theme
+        if theme not in THEMES:
+            self._warnings.append(f"There is no theme {theme!r}. The themes are {', '.join(THEMES)}.")
+        self._use_themes(TERMINAL.name if colourless else theme if theme in THEMES else DARK.name)
+        self.set_keymap(self.keys.overrides)
+
+    async def open_session(self) -> bool:
+        """Runs once the first frame is on screen. False if the user chose to quit instead."""
+        raise NotImplementedError
+
+    async def close_session(self) -> None:
+        await self.main.session.close()
+
+    def farewell(self) -> str:
+        """What is printed once the screen is gone."""
+        raise NotImplementedError
+
+    def _use_themes(self, name: str) -> None:
+        for theme in THEMES.values():
+            self.register_theme(theme)
+        self.theme = name
+        for other in set(self.available_themes) - set(THEMES):
+            self.unregister_theme(other)
+
+    def get_default_screen(self) -> SessionScreen[Any]:
+        return self.main
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste):
+            await self.main.takes_keys.wait()  # or what was typed during start-up would go nowhere
+        await super().on_event(event)
+
+    def on_ready(self) -> None:
+        self.run_worker(self._open())
+
+    async def _open(self) -> None:
+        try:
+            if not await self.open_session():
+                self.exit()
+            elif not self.is_headless:
+                gc.freeze()  # a full collection over a long session would stall typing
+        except ResumeElsewhere as wish:
+            self.exit(wish)
+        except EXPLAINED as error:
+            self.refusal = error
+            self.exit()
+
+    def call_user(self, why: str) -> None:
+        if self._notify_by != "off" and self._driver:
+            self._driver.write(notice_sequence(why) if self._notify_by == "desktop" else BELL)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        super().copy_to_clipboard(text)
+        if not self.is_headless:
+            self.run_worker(lambda: copy_with_programs(text), thread=True)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print the traceback, with the values of local variables."""
+        self.failure = self.failure or logs.unexpected(
+            error.error if isinstance(error, WorkerFailed) else error
+        )
+        super()._handle_exception(error)
+        self._exit_renderables.clear()
+
+    def run_to_the_end(self) -> int:
+        """Takes over the terminal, and returns the exit code."""
+        # Textual paints at most 60 times a second, so a key after a frame could wait 16 ms for its echo.
+        textual.screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]
+        garbage_collector.resume()
+        asyncio.run(self._run_and_close())
+        with suppress(OSError):  # after a hang-up there is nowhere to print
+            if last_words := self.farewell():
+                print(last_words, flush=True)
+            if self.failure:
+                print(f"agent-tui: {plain(self.failure)}", file=sys.stderr)
+        if self.refusal:
+            raise self.refusal
+        if self.return_value:
+            raise self.return_value
+        return self.return_code or 0
+
+    async def _run_and_close(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            loop.add_signal_handler(number, self.exit, None, 128 + number)
+        try:
+            await self.run_async(mouse=self._mouse)
+        finally:
+            await self.close_session()

@@ -1,0 +1,186 @@
+"""Commands that change a setting. Each takes the value, or else offers a list."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import cast, get_args
+
+from agent_tui.config.modes import meaning
+from agent_tui.config.settings import Settings
+from agent_tui.errors import UsageError
+from agent_tui.models import catalog, discovery, providers
+from agent_tui.models.local_servers import served_models
+from agent_tui.models.protocol import EFFORTS, Effort
+from agent_tui.ui.screens.content import GAP, Prose, facts, section
+from agent_tui.ui.screens.listing import Item
+from agent_tui.ui.screens.models import ModelPicker
+from agent_tui.ui.screens.question import Question
+from agent_tui.ui.screens.setup import ask_for_key
+from agent_tui.ui.screens.themes import ThemePicker
+from agent_tui.ui.themes import THEMES
+from agent_tui_sessions.records import Mode
+
+from .host import Host, Viewer
+
+_EFFORT_REMARKS = {
+    "default": "the model's own choice",
+    "none": "fastest and cheapest",
+    "max": "slowest and dearest",
+}
+
+
+def modes(host: Host) -> dict[str, str]:
+    """What each mode means in this session."""
+    sandbox = host.engine.status().sandbox_kind
+    return {mode: meaning(mode, sandbox) for mode in get_args(Mode)}
+
+
+async def model(host: Host, name: str) -> None:
+    settings = host.engine.settings
+    picker = None
+    if not name:
+        picker = ModelPicker(*await asyncio.to_thread(_models, settings), settings.model or "")
+        picked = await host.app.push_screen_wait(picker)
+        name = picked or ""
+    if not name or not await _has_key(host, name):
+        return
+    if not name.isprintable() or " " in name:
+        raise UsageError("A model's name is one word, such as openai/gpt-4o. /model alone lists them.")
+    host.engine.set_model(name)
+    if picker and picker.as_default:
+        host.save_setting("model", settings.model)
+    scope = "from now on" if picker and picker.as_default else "in this session"
+    host.show(f"The model is {settings.model} {scope}.")
+
+
+async def login(host: Host, name: str) -> None:
+    wanted = name or providers.split(host.engine.status().model.removeprefix("auto: "))[0]
+    provider = providers.provider_named(wanted.lower())
+    if provider is None:
+        # The name is not repeated, in case it is a key that was pasted in the wrong place.
+        names = ", ".join(it.name for it in providers.PROVIDERS)
+        raise UsageError(f"/login takes one of {names}. The key is asked for next, without echo.")
+    if await _enter_key(host, provider):
+        advice = " /continue carries on." if host.engine.state.unfinished else ""
+        host.show(f"The new {provider.title} key is in use.{advice}")
+
+
+async def effort(host: Host, level: str) -> None:
+    options = {name: _EFFORT_REMARKS.get(name, "") for name in ("default", *EFFORTS)}
+    if chosen := await _choose(host, "Effort", options, level, host.engine.settings.effort or "default"):
+        host.engine.set_effort(None if chosen == "default" else cast(Effort, chosen))
+        host.show(f"Reasoning effort: {chosen}.")
+
+
+async def mode(host: Host, name: str) -> None:
+    options = modes(host)
+    if chosen := await _choose(host, "Mode", options, name, host.engine.settings.mode):
+        host.engine.set_mode(cast(Mode, chosen))
+        host.show(f"{chosen.capitalize()} mode: {options[chosen]}.")
+
+
+async def plan(host: Host, task: str) -> None:
+    await mode(host, "ask" if host.engine.settings.mode == "plan" and not task else "plan")
+    if task:
+        host.send(task)
+
+
+async def theme(host: Viewer, name: str) -> None:
+    app = host.app
+    if os.environ.get("NO_COLOR"):
+        raise UsageError("NO_COLOR is set, so there are no colours to choose. Unset it and start again.")
+    before = app.theme
+    if name:
+        chosen = await _choose(host, "Theme", dict.fromkeys(THEMES, ""), name, before)
+    else:
+        chosen = await app.push_screen_wait(ThemePicker(list(THEMES), before))
+    app.theme = chosen or before
+    if chosen:
+        host.save_setting("theme", chosen)
+        host.show(f"The theme is {chosen} from now on.")
+
+
+async def permissions(host: Host, _: str) -> None:
+    engine = host.engine
+    while True:
+        configured = [
+            (kind, rule) for kind in ("deny", "ask", "allow") for rule in getattr(engine.settings, kind)
+        ]
+        standing = engine.standing_rules()
+        explanation = [
+            Prose(
+                (f"{engine.settings.mode.capitalize()} mode", "bold"),
+                f": {modes(host)[engine.settings.mode]}.",
+            ),
+            *([GAP, *section("From flags and config.toml", [facts(*configured)])] if configured else []),
+            GAP,
+            Prose(
+                (
+                    "Your “always” answers can be revoked:"
+                    if standing
+                    else "You have not answered “always” to anything yet.",
+                    "muted",
+                )
+            ),
+        ]
+        answers = [
+            Item(rule, f"Revoke {rule}", fact=[(f"this {scope}", "muted")]) for scope, rule in standing
+        ]
+        question = Question("Permissions", explanation, [Item("", "Close"), *answers], escape="close")
+        if not (rule := await host.app.push_screen_wait(question)):
+            return
+        engine.revoke(rule)
+        host.show(f"Revoked {rule}.")
+
+
+async def _choose(
+    host: Viewer, title: str, options: Mapping[str, str], given: str, current: str
+) -> str | None:
+    if given.lower() in options:
+        return given.lower()
+    if given:
+        raise UsageError(f"There is no {title.lower()} {given!r}. Choose from {', '.join(options)}.")
+    items = [
+        Item(name, name, remark, lead=[("✓ " if name == current else "  ", "success")])
+        for name, remark in options.items()
+    ]
+    return await host.app.push_screen_wait(Question(title, [], items, index=list(options).index(current)))
+
+
+async def _has_key(host: Host, name: str) -> bool:
+    """Asks for the key if it is missing."""
+    provider = providers.provider_named(providers.split(name)[0])
+    problem = await asyncio.to_thread(discovery.missing_key, name, _endpoint(host.engine.settings, name))
+    if problem and provider and provider.name == "azure":
+        raise UsageError(problem)
+    return not (problem and provider) or await _enter_key(host, provider)
+
+
+async def _enter_key(host: Host, provider: providers.Provider) -> bool:
+    is_entered = await ask_for_key(host.app, host.launcher, provider)
+    if is_entered:
+        host.engine.bench.redactor.add(os.environ[provider.key_variable])
+    return is_entered
+
+
+def _endpoint(settings: Settings, name: str) -> str | None:
+    is_same_provider = providers.split(name)[0] == providers.split(settings.model or "")[0]
+    return settings.api_base if is_same_provider else None
+
+
+def _models(settings: Settings) -> tuple[list[catalog.ModelInfo], list[catalog.ModelInfo]]:
+    """Blocks. Those that can be used at once, the current one first, and those that lack a key."""
+    current = settings.model or ""
+    provider = providers.split(current)[0]
+    usable = dict.fromkeys([provider, *(it.name for it in discovery.providers_with_keys())])
+    own = [current, *settings.models.values(), *settings.fallback_models]
+    if provider in providers.LOCAL_SERVERS:
+        own += [served.model for served in served_models(provider, settings.api_base)]
+    names = dict.fromkeys([*own, *(info.name for info in catalog.list_models(usable))])
+    ready = [
+        catalog.lookup(name, settings.prices.get(name), api_base=_endpoint(settings, name))
+        for name in names
+        if name != "auto"
+    ]
+    keyless = catalog.list_models(it.name for it in providers.PROVIDERS if it.name not in usable)
+    return ready, [info for info in keyless if info.name not in names]

@@ -1,0 +1,132 @@
+"""A project's prompt history and unsent drafts on disk: private, redacted and safe to share."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from agent_tui_sessions.locks import locked, try_lock
+
+from .draft import Draft
+
+MAX_ENTRIES = 1_000
+MAX_HISTORY_BYTES = 4_000_000
+
+
+def _redactor() -> Callable[[str], str]:
+    # Built for each write, because a key may have been entered since the last one.
+    from agent_tui.models.keys import stored_keys
+    from agent_tui_sandboxes.secrets.redaction import Redactor
+
+    return Redactor.from_environment(stored_keys().values()).redact
+
+
+def _encode(draft: Draft) -> bytes:
+    return json.dumps(draft.to_record(_redactor())).encode() + b"\n"
+
+
+def _decode(line: bytes) -> Draft | None:
+    try:
+        return Draft.from_record(json.loads(line))
+    except ValueError:
+        return None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    scratch = path.with_suffix(".new")
+    with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+    scratch.replace(path)
+
+
+class History:
+    """What was sent, oldest first. Every instance adds to the same file, under a lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "history.jsonl"
+
+    def load(self) -> list[Draft]:
+        return [draft for line in self._lines() if (draft := _decode(line))]
+
+    def add(self, draft: Draft) -> None:
+        entry = _encode(draft).rstrip()
+        with locked(self._path.with_suffix(".lock")):
+            lines = [*(line for line in self._lines() if line != entry), entry][-MAX_ENTRIES:]
+            size = sum(map(len, lines))
+            while size > MAX_HISTORY_BYTES and len(lines) > 1:
+                size -= len(lines.pop(0))
+            _replace(self._path, b"\n".join(lines) + b"\n")
+
+    def take_over(self, other: "History") -> None:
+        """Moves the other's entries here, as the older ones."""
+        if theirs := other._lines():
+            with locked(self._path.with_suffix(".lock")):
+                _replace(self._path, b"\n".join([*theirs, *self._lines()][-MAX_ENTRIES:]) + b"\n")
+            other._path.unlink(missing_ok=True)
+
+    def forget(self, texts: Collection[str]) -> None:
+        """Drops the entries for these messages, as when their session is deleted."""
+        if not self._path.exists():
+            return
+        redact = _redactor()
+        unwanted = {form.strip() for text in texts for form in (text, redact(text))}
+        with locked(self._path.with_suffix(".lock")):
+            drafts = ((line, _decode(line)) for line in self._lines())
+            kept = [line for line, draft in drafts if draft and draft.expanded.strip() not in unwanted]
+            _replace(self._path, b"".join(line + b"\n" for line in kept))
+
+    def _lines(self) -> list[bytes]:
+        try:
+            return self._path.read_bytes().splitlines()
+        except FileNotFoundError:
+            return []
+
+
+class DraftFile:
+    """One instance's draft. Its lock dies with the instance, which frees the draft for the next one."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "drafts"
+        self._path = self._folder / f"{secrets.token_hex(6)}.json"
+        self._lock: int | None = None
+
+    def recover(self) -> Draft | None:
+        """Takes over the newest draft that no running instance holds."""
+        for path in sorted(self._folder.glob("*.json"), key=_modified, reverse=True):
+            if not self._claim(path):
+                continue
+            with suppress(FileNotFoundError):
+                if draft := _decode(path.read_bytes()):
+                    return draft
+            self.save(Draft())
+        return None
+
+    def save(self, draft: Draft) -> None:
+        if draft.text.strip():
+            if self._lock is not None or self._claim(self._path):
+                _replace(self._path, _encode(draft))
+        elif self._lock is not None:
+            self._path.unlink(missing_ok=True)
+            self._path.with_suffix(".lock").unlink(missing_ok=True)
+            self.close()
+
+    def close(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+        self._lock = None
+        self._path = self._folder / f"{secrets.token_hex(6)}.json"
+
+    def _claim(self, path: Path) -> bool:
+        self._lock = try_lock(path.with_suffix(".lock"))
+        if self._lock is not None:
+            self._path = path
+        return self._lock is not None
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0.0

@@ -1,0 +1,49 @@
+"""`@file` in a message: finding the one being typed, and the files that the finished ones name."""
+
+import re
+from pathlib import Path
+
+from agent_tui.util.text import possible_names
+from agent_tui_sandboxes.files.lookalikes import AmbiguousPath, find_file
+from agent_tui_sandboxes.workspace import Workspace
+
+# An @ that follows a letter or digit is part of an address or a version.
+_AT = r"(?<![A-Za-z0-9_.@/-])@"
+_MENTION = re.compile(_AT + r'(?:("[^"\n]+"|“[^”\n]+”)|(\S+))')
+_BEING_TYPED = re.compile(_AT + r'(?:"([^"\n]*)|([^\s"]*))$')
+_LINE_NUMBERS = re.compile(r"[:#]L?\d+([-:]L?\d+)?$")
+
+
+def being_typed(before_cursor: str) -> tuple[int, str] | None:
+    """Where the mention at the cursor starts, and its text so far."""
+    match = _BEING_TYPED.search(before_cursor)
+    return (match.start(), match[1] or match[2] or "") if match else None
+
+
+def spell(path: str) -> str:
+    """The mention of a path. A folder's is left open, so that typing goes on inside it."""
+    quoted = any(character.isspace() for character in path)
+    if path.endswith("/"):
+        return f'@"{path}' if quoted else f"@{path}"
+    return f'@"{path}" ' if quoted else f"@{path} "
+
+
+def locate(name: str, workspace: Workspace) -> Path | None:
+    return _first_file([name], workspace)
+
+
+def _first_file(names: list[str], workspace: Workspace) -> Path | None:
+    try:
+        return find_file(names, [workspace.root, workspace.start])
+    except AmbiguousPath as error:
+        return error.path  # attaching it fails, with the names to choose from
+
+
+def mentioned_files(text: str, workspace: Workspace) -> list[Path]:
+    """A mention that names no file, such as a decorator or a handle, is only text."""
+    found: dict[Path, None] = {}
+    for quoted, bare in dict.fromkeys(_MENTION.findall(text)):
+        names = [quoted[1:-1]] if quoted else possible_names(bare)
+        if path := _first_file([*names, _LINE_NUMBERS.sub("", names[-1])], workspace):
+            found[path] = None
+    return list(found)

@@ -1,0 +1,126 @@
+"""Puts an engine together."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+from agent_tui.config.loader import Config
+from agent_tui.core.approvals import Approvals
+from agent_tui.core.budgets import Budgets
+from agent_tui.core.egress import Egress
+from agent_tui.core.engine import Engine
+from agent_tui.core.event_bus import Feed
+from agent_tui.core.extension import Parts
+from agent_tui.core.inbox import Inbox
+from agent_tui.core.model_calls import Caller
+from agent_tui.core.signals import Notice, Progress
+from agent_tui.extensions.subagents.extension import Delegation
+from agent_tui.history.checkpoint_storage import bring_files, share_new_checkpoints
+from agent_tui.models.protocol import Model
+from agent_tui.telemetry.extension import Logging, Tracing
+from agent_tui.util import logs
+from agent_tui.util.text import one_line
+from agent_tui_sandboxes.backends.no_sandbox import NoSandbox
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.rules.grants import Grants
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.events import Note
+from agent_tui_sessions.journal import Journal
+
+from .alerts import run_alert
+from .extensions import FOR_THE_MAIN_AGENT
+from .loop import build_loop, open_child
+from .model_selection import choose_lineup
+from .sandbox_notice import no_sandbox_notice
+from .tool_environment import (
+    Callbacks,
+    Site,
+    make_policy,
+    open_workbench,
+    private_folders,
+    with_added_folders,
+)
+
+
+async def assemble(
+    config: Config,
+    workspace: Workspace,
+    folder: Path,
+    journal: Journal,
+    model: Model,
+    sandbox_optional: bool = False,
+) -> Engine:
+    """`folder` holds the project's own state."""
+    with logs.in_session(journal.id):
+        return await _assemble(config, workspace, folder, journal, model, sandbox_optional)
+
+
+async def _assemble(
+    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model, sandbox_optional: bool
+) -> Engine:
+    settings = config.settings
+    logs.start(debug=settings.debug)
+    journal.profile = settings.profile
+    workspace = with_added_folders(workspace, settings)
+    if journal.store.shared:
+        await asyncio.to_thread(bring_files, journal.store, journal.info, journal.state.log)
+    feed = Feed()
+    for flaw in config.flaws:
+        feed.publish(Notice(one_line(flaw, 400)))
+    inbox = Inbox(journal)
+    lineup, why = await choose_lineup(settings)
+    if why:
+        feed.publish(Notice(why, "info"))
+
+    policy = make_policy(settings, workspace)
+    approvals = Approvals(journal, policy, Grants(folder), settings.on_ask if config.batch else "wait")
+    approvals.restore_grants()
+    callbacks = Callbacks(
+        decide_host=Egress(settings, journal, approvals, inbox).decide,
+        on_progress=lambda text: feed.publish(Progress(text)),
+        on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
+    )
+    bench = await open_workbench(
+        settings, _site(workspace, folder, journal), policy, callbacks, sandbox_optional
+    )
+    share_new_checkpoints(journal, bench.checkpoints, bench.redactor, bench.secrets.present)
+    # What comes up while a sandbox is being chosen is news to the user alone.
+    while inbox.notes:
+        feed.publish(Notice(inbox.notes.pop(0).text))
+    if isinstance(bench.sandbox, NoSandbox):
+        feed.publish(Notice(no_sandbox_notice(bench.sandbox.hints, settings, journal.state.configured)))
+
+    budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
+    caller = Caller(model, lineup, budgets, journal, feed, bench.redactor, bench.registry)
+    parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed, model)
+    bench.extensions.extend([Logging(parts), Tracing(parts)])
+    delegation = Delegation(parts, partial(open_child, parts, model, lineup))
+    loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
+    # A rule may name a tool that is switched off here, or one that an MCP server brings later.
+    for rule in policy.unknown_tools([*bench.registry.names, "web_search", "browse"]):
+        if not rule.startswith("mcp__"):
+            feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
+    try:
+        if bench.sandbox.isolated and (lapsed := approvals.revoke_unsandboxed_grants()):
+            feed.publish(Notice(f"There is a sandbox now, so these rules have ended: {', '.join(lapsed)}"))
+        return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
+    except BaseException:
+        await bench.close()  # the engine writes as it opens, and the store may fail
+        raise
+
+
+def _site(workspace: Workspace, folder: Path, journal: Journal) -> Site:
+    store = journal.store
+    return Site(
+        workspace,
+        folder,
+        store.output_folder(journal.id),
+        Checkpoints(
+            store.checkpoint_folder(journal.info.project),
+            workspace,
+            journal.id,
+            private_folders(),
+            defer=True,
+        ),
+        cwd=workspace.root / journal.state.cwd if journal.state.cwd else None,
+    )

@@ -1,0 +1,236 @@
+"""Builds a session's sandbox and handles from its settings."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_tui.config import paths
+from agent_tui.config.settings import Settings
+from agent_tui.core.changes.recorder import Recorder
+from agent_tui.core.tool_environment import Workbench
+from agent_tui.errors import UsageError
+from agent_tui.models.keys import stored_keys
+from agent_tui_sandboxes.backends.factory import open_sandbox
+from agent_tui_sandboxes.backends.isolation.quarantine import Quarantine, notice
+from agent_tui_sandboxes.backends.isolation.sandbox import IsolatedSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox
+from agent_tui_sandboxes.backends.no_sandbox import NoSandbox
+from agent_tui_sandboxes.backends.profiles import BUILT_IN, SandboxProfile
+from agent_tui_sandboxes.capabilities import Capabilities
+from agent_tui_sandboxes.checkpoints.protection import Protection
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.tracking.created import CreatedFiles
+from agent_tui_sandboxes.checkpoints.trees import SECRET
+from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError
+from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.git.commit import Committer
+from agent_tui_sandboxes.network.gateway import Gateway
+from agent_tui_sandboxes.protocol import Sandbox, SandboxSpec
+from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sandboxes.secrets.rescue import SecretRescue
+from agent_tui_sandboxes.shell.handle import Shell
+from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_tools.registry import Registry
+
+_HOME_IN_REACH = (
+    "The workspace holds your whole home folder, so the agent can change files such as .bashrc. "
+    "It is safer and quicker to start in a project's folder."
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a workbench works and keeps its things."""
+
+    workspace: Workspace
+    state_folder: Path
+    output_folder: Path
+    checkpoints: Checkpoints
+    cwd: Path | None = None
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    decide_host: Callable[[str, int], Awaitable[bool]]
+    on_progress: Callable[[str], None]
+    on_notice: Callable[[str], None]
+
+
+def sandbox_profile(settings: Settings) -> SandboxProfile:
+    profiles = BUILT_IN | settings.sandbox_profiles
+    if settings.sandbox_profile not in profiles:
+        raise UsageError(
+            f"There is no sandbox profile {settings.sandbox_profile!r}. Choose one of {', '.join(profiles)}, "
+            f"or add [sandbox_profiles.{settings.sandbox_profile}] to config.toml."
+        )
+    profile = profiles[settings.sandbox_profile]
+    return profile.model_copy(update={"image": settings.image}) if settings.image else profile
+
+
+def with_added_folders(workspace: Workspace, settings: Settings) -> Workspace:
+    added = [(workspace.root / Path(name).expanduser()).resolve() for name in settings.add_dir]
+    for folder in added:
+        if not folder.is_dir():
+            raise UsageError(f"--add-dir {folder} is not a folder. Create it, or name another.")
+    outside = [folder for folder in dict.fromkeys(added) if not folder.is_relative_to(workspace.root)]
+    return Workspace(workspace.root, workspace.start, tuple(outside))
+
+
+def private_folders() -> list[Path]:
+    """Our own settings and data, which the agent never sees, even where they lie in its workspace."""
+    return [paths.config_folder().resolve(), paths.data_folder().resolve()]
+
+
+def _concealed(profile: SandboxProfile, workspace: Workspace) -> list[Path]:
+    """The shipped evals' answers are among them, as a mounted toolchain may hold this very package."""
+    named = [(workspace.root / Path(name).expanduser()).resolve() for name in profile.hide]
+    golden = paths.golden_folder()
+    is_being_developed = any(map(golden.is_relative_to, workspace.roots))
+    return [path for path in (named if is_being_developed else [*named, golden]) if path.exists()]
+
+
+def make_policy(settings: Settings, workspace: Workspace) -> Policy:
+    isolated = settings.sandbox != "local"
+    return Policy(workspace, allow=settings.allow, ask=settings.ask, deny=settings.deny, isolated=isolated)
+
+
+def why_sandbox_is_required(settings: Settings) -> str | None:
+    """The setting, if any, that only a sandbox can honour."""
+    profile = sandbox_profile(settings)
+    if settings.policy:
+        return f"The {settings.policy} policy"
+    if settings.sandbox_profile != "standard" or profile.read_only:
+        return f"The sandbox profile {settings.sandbox_profile}"
+    return None if profile.image in (None, "host") else f"The image {profile.image}"
+
+
+async def _open_sandbox(settings: Settings, spec: SandboxSpec, optional: bool) -> Sandbox:
+    try:
+        return await open_sandbox(settings.sandbox, spec)
+    except NoSandboxFound as error:
+        if reason := why_sandbox_is_required(settings):
+            raise NoSandboxFound(error.hints, reason) from None
+        if not optional:
+            raise
+        return NoSandbox(spec, error.hints)
+
+
+async def _open_while_scanning(
+    opening: Awaitable[Sandbox], secrets: SecretFiles, workspace: Workspace
+) -> Sandbox:
+    """The secrets' values must be known before the first text is redacted."""
+    scanning = asyncio.create_task(asyncio.to_thread(secrets.find, workspace.roots))
+    try:
+        sandbox = await opening
+    except BaseException:
+        scanning.add_done_callback(lambda _: secrets.close())
+        raise
+    await scanning
+    return sandbox
+
+
+async def open_workbench(
+    settings: Settings, site: Site, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
+) -> Workbench:
+    """With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks."""
+    workspace = site.workspace
+    if any(map(Path.home().resolve().is_relative_to, workspace.roots)):
+        callbacks.on_notice(_HOME_IN_REACH)
+    profile = sandbox_profile(settings)
+    private = [*private_folders(), *_concealed(profile, workspace)]
+    redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
+    if planted := await asyncio.to_thread(Quarantine(workspace, site.state_folder, None).sweep_after_crashes):
+        callbacks.on_notice(notice(planted, workspace))
+    recorder = Recorder(site.checkpoints, site.state_folder)
+    created = CreatedFiles(recorder.log)
+    secrets = SecretFiles(workspace, policy.opens, policy.denies_read, redactor.add_all, created.has)
+    capabilities = Capabilities.for_workspace(workspace)
+    if profile.read_only:
+        capabilities = capabilities.read_only()
+
+    async def decide_host(host: str, port: int) -> bool:
+        return capabilities.reaches(host) and await callbacks.decide_host(host, port)
+
+    gateway = None if settings.sandbox == "local" else Gateway(policy, decide_host, settings.publish)
+
+    def may_discard(path: Path) -> bool:
+        gap = site.checkpoints.gaps.get(path)
+        is_generated_key = gap is not None and gap.why == SECRET and created.has(path)
+        return policy.discards(path) or (is_generated_key and not secrets.is_hidden(path))
+
+    rescue = SecretRescue(recorder.log, workspace, site.checkpoints.objects.folder, redactor.add_all)
+    protection = Protection(
+        site.checkpoints,
+        may_discard,
+        secrets.is_hidden,
+        callbacks.on_notice,
+        callbacks.on_progress,
+        rescue.save,
+    )
+    spec = SandboxSpec(
+        workspace,
+        site.state_folder,
+        profile,
+        network=gateway,
+        find_hidden=secrets.find,
+        find_unsaved=protection.mounts,
+        private=private,
+        on_progress=callbacks.on_progress,
+        on_notice=callbacks.on_notice,
+        writes=recorder.log,
+    )
+    sandbox = runner = await _open_while_scanning(
+        _open_sandbox(settings, spec, sandbox_optional), secrets, workspace
+    )
+    if isinstance(sandbox, NoSandbox):
+        policy.without_sandbox()
+        gateway, runner = None, sandbox.approved
+    host = LocalSandbox(SandboxSpec(workspace, site.state_folder, writes=recorder.log))
+
+    # One that lies around the workspace is out of reach anyway, and must not hide the workspace itself.
+    in_reach = [_folded(folder) for folder in private if any(map(folder.is_relative_to, workspace.roots))]
+
+    def is_hidden(path: Path) -> bool:
+        return any(map(_folded(path).is_relative_to, in_reach)) or secrets.is_hidden(path)
+
+    def redact_output(text: str) -> str:
+        secrets.refresh()  # a file may be saved, and printed, while one command runs
+        rescue.read_log()  # and be gone again by now
+        return redactor.redact(text)
+
+    bench = Workbench(
+        workspace=workspace,
+        capabilities=capabilities,
+        sandbox=sandbox,
+        host=host,
+        gateway=gateway,
+        files=Files(workspace, capabilities, is_hidden, secrets.note_written),
+        shell=Shell(workspace, runner, host, site.output_folder, redact_output, site.cwd, capabilities),
+        committer=Committer(workspace, runner, secrets.is_hidden),
+        registry=Registry.built_in(),
+        checkpoints=site.checkpoints,
+        protection=protection,
+        recorder=recorder,
+        secrets=secrets,
+        redactor=redactor,
+        starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),
+    )
+    await _publish_ports(bench)
+    return bench
+
+
+async def _publish_ports(bench: Workbench) -> None:
+    try:
+        if bench.gateway:
+            await bench.gateway.start()
+    except SandboxError as error:
+        await bench.close()
+        raise UsageError(str(error)) from error
+
+
+def _folded(path: Path) -> Path:
+    """The disk may ignore case."""
+    return Path(str(path).casefold())

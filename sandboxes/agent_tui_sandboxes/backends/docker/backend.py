@@ -1,0 +1,198 @@
+"""Starts containers that end, and are removed, as soon as their one attached stream closes."""
+
+import asyncio
+import itertools
+import socket
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from docker.errors import DockerException
+
+from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.git.host_git import host_path
+from agent_tui_sandboxes.protocol import SandboxSpec
+from agent_tui_sandboxes.shell.runner.connection import Link
+from agent_tui_sandboxes.shell.runner.pipes import SharedPipes
+
+from ..isolation.mounts import Mount
+from ..isolation.paths import HOSTNAME, PIPES, TMP
+from ..isolation.state_folder import Scratch
+from ..profiles import SandboxProfile
+from .engine import Engine, engine_errors
+from .images import HostImage, choose_image
+from .streams import ExecPipes, open_stream, take_socket
+
+LABEL = "agent-tui.sandbox"
+
+
+class Docker:
+    kind = "docker"
+    preamble = ""
+
+    def __init__(self, engine: Engine, spec: SandboxSpec) -> None:
+        """Blocks."""
+        self._engine = engine
+        self._spec = spec
+        self._image = choose_image(engine, spec)
+        self._obtained: asyncio.Future[None] | None = None
+        self._closed = False
+        self._limits, self.limits = resource_limits(engine, spec.profile)
+        self.image = None if isinstance(self._image, HostImage) else self._image.name
+        self.user = engine.user
+
+    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
+        await self._obtain_image()
+        shared = scratch.new_pipes_folder() if self._engine.shares_pipes else None
+        mounts = [*mounts, Mount(shared, PIPES)] if shared else mounts
+        config = self._config(mounts, scratch.folder, program)
+        container, connection = await self._start_unless_cancelled(config)
+        reader, transport = await open_stream(connection)
+        pipes = SharedPipes(shared, PIPES) if shared else ExecPipes(self._engine, container)
+
+        async def stop() -> None:
+            if isinstance(pipes, ExecPipes):
+                await pipes.close()
+            await asyncio.to_thread(self._remove, container)
+            transport.close()
+
+        return Link(reader, transport.write, pipes, stop)
+
+    def clear_stale(self, scratch_folder: Path) -> None:
+        """The engine keeps a container whose agent was killed between creating and starting it."""
+        with suppress(DockerException, OSError):
+            for found in self._engine.api.containers(all=True, filters={"label": _label(scratch_folder)}):
+                self._remove(found["Id"])
+
+    def close(self) -> None:
+        self._closed = True
+        self._engine.api.close()
+
+    async def _obtain_image(self) -> None:
+        if self._obtained is None or (self._obtained.done() and self._obtained.exception()):
+            outcome: Future[None] = Future()
+            loop = asyncio.get_running_loop()
+            # A daemon, because quitting must not wait for a long pull or build.
+            threading.Thread(target=self._follow_image, args=(loop, outcome), daemon=True).start()
+            self._obtained = asyncio.wrap_future(outcome)
+        await asyncio.shield(self._obtained)
+
+    def _follow_image(self, loop: asyncio.AbstractEventLoop, outcome: Future[None]) -> None:
+        shown = ""
+
+        def show(text: str) -> None:
+            nonlocal shown
+            if text != shown and not self._closed:
+                loop.call_soon_threadsafe(self._spec.on_progress, text)
+            shown = text
+
+        try:
+            for text in itertools.takewhile(lambda _: not self._closed, self._image.obtain()):
+                show(text)
+        except Exception as error:
+            show("")
+            outcome.set_exception(error)
+        else:
+            show("")
+            outcome.set_result(None)
+
+    async def _start_unless_cancelled(self, config: dict[str, Any]) -> tuple[str, socket.socket]:
+        starting = asyncio.create_task(asyncio.to_thread(self._start, config))
+        try:
+            return await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            # The thread cannot be interrupted, so what it starts has to be taken down.
+            with suppress(SandboxUnavailable):
+                container, connection = await starting
+                connection.close()
+                await asyncio.to_thread(self._remove, container)
+            raise
+
+    def _start(self, config: dict[str, Any]) -> tuple[str, socket.socket]:
+        api = self._engine.api
+        with engine_errors("start the sandbox"), ExitStack() as on_failure:
+            # Unlike `create_container`, this adds none of the proxy passwords in the user's Docker config.
+            container = api.create_container_from_config(config)["Id"]  # type: ignore[no-untyped-call]
+            on_failure.callback(self._remove, container)
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            connection = on_failure.enter_context(take_socket(api.attach_socket(container, streams)))
+            api.start(container)
+            on_failure.pop_all()
+        return container, connection
+
+    def _remove(self, container: str) -> None:
+        # It may be gone already, or be going, or the engine may be.
+        with suppress(DockerException, OSError):
+            self._engine.api.remove_container(container, v=True, force=True)
+
+    def _config(self, mounts: Sequence[Mount], folder: Path, program: Sequence[str]) -> dict[str, Any]:
+        return {
+            "Image": self._image.name,
+            "Entrypoint": list(program),
+            "Cmd": [],
+            "Env": [] if self.image else [f"PATH={host_path(self._spec.workspace)}"],
+            "User": "{}:{}".format(*self.user),
+            "Hostname": HOSTNAME,
+            "WorkingDir": "/",
+            "Labels": {LABEL: str(folder)},
+            "Healthcheck": {"Test": ["NONE"]},
+            # The shell's input closes with our connection, even after `kill -9`.
+            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+            "HostConfig": self._host_config(mounts),
+        }
+
+    def _host_config(self, mounts: Sequence[Mount]) -> dict[str, Any]:
+        in_memory = {TMP, PIPES} - {mount.target for mount in mounts}
+        size = self._spec.profile.memory_bytes
+        # The other way to pass SELinux is to relabel the user's files.
+        labels = ["label=disable"] if self._engine.has_option("selinux") else []
+        return {
+            "AutoRemove": True,
+            "NetworkMode": "none",
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges", *labels],
+            "ReadonlyRootfs": True,
+            "LogConfig": {"Type": "none"},
+            "UsernsMode": "host" if self._engine.has_option("userns") else "",
+            "ShmSize": size,
+            "Tmpfs": {str(path): f"rw,exec,nosuid,nodev,mode=1777,size={size}" for path in in_memory},
+            # Unlike "Binds", "Mounts" never creates a missing source.
+            "Mounts": [
+                {
+                    "Type": "bind",
+                    "Source": str(it.source),
+                    "Target": str(it.target),
+                    "ReadOnly": not it.writable,
+                }
+                for it in mounts
+            ],
+            **self._limits,
+        }
+
+
+def resource_limits(engine: Engine, profile: SandboxProfile) -> tuple[dict[str, int], str]:
+    """The limits that the engine can enforce, and the same in words. Rootless ones need cgroup v2."""
+    cores = engine.info.get("NCPU") or 1
+    # By default a core stays free for the user, where there are several.
+    cpus = min(profile.cpus or max(cores - 1, 2), cores)
+    wanted = (
+        ("MemoryLimit", "Memory", profile.memory_bytes, f"{profile.memory} of memory", "memory"),
+        ("CpuCfsQuota", "NanoCpus", int(cpus * 1e9), f"{cpus:g} CPUs", "CPU"),
+        ("PidsLimit", "PidsLimit", profile.processes, f"{profile.processes} processes", "processes"),
+    )
+    limits = {}
+    words = []
+    for ability, key, value, amount, resource in wanted:
+        if engine.info.get(ability):
+            limits[key] = value
+        words.append(amount if key in limits else f"no limit on {resource}")
+    if "Memory" in limits and engine.info.get("SwapLimit"):
+        limits["MemorySwap"] = profile.memory_bytes
+    return limits, ", ".join(words)
+
+
+def _label(folder: Path) -> str:
+    return f"{LABEL}={folder.resolve()}"

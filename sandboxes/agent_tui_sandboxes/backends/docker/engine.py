@@ -1,0 +1,126 @@
+"""Finds a container engine, and what kind it is."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import docker
+from docker.context import ContextAPI
+from docker.errors import APIError, DockerException, NotFound
+
+from agent_tui_sandboxes.errors import NoEngine, SandboxUnavailable
+
+from .. import install_hints
+
+_DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
+_PING_SECONDS = 10
+_CALL_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Engine:
+    api: docker.APIClient
+    address: str
+    info: dict[str, Any]
+
+    @property
+    def is_native(self) -> bool:
+        """Whether containers share this machine's kernel, rather than a virtual machine's."""
+        return (
+            sys.platform == "linux"
+            and self.info.get("KernelVersion") == os.uname().release
+            and "Desktop" not in self.info.get("OperatingSystem", "")
+        )
+
+    @property
+    def shares_pipes(self) -> bool:
+        """gVisor and Kata put a kernel of their own in between."""
+        return self.is_native and Path(self.info.get("DefaultRuntime") or "runc").name in ("runc", "crun")
+
+    @property
+    def user(self) -> tuple[int, int]:
+        """A rootless engine maps the container's root to the user, and every other uid to a stranger."""
+        return (0, 0) if self.has_option("rootless") else (os.getuid(), os.getgid())
+
+    def has_image(self, name: str) -> bool:
+        with engine_errors(f"look for the image {name}"):
+            try:
+                self.api.inspect_image(name)  # type: ignore[no-untyped-call]
+            except NotFound:
+                return False
+        return True
+
+    def has_option(self, name: str) -> bool:
+        return any(f"name={name}" in option.split(",") for option in self.info.get("SecurityOptions") or ())
+
+
+def connect() -> Engine:
+    """Blocks."""
+    failures: dict[str, Exception] = {}
+    for address in candidate_addresses():
+        _check_is_local(address)
+        try:
+            api = docker.APIClient(address, version="auto", timeout=_PING_SECONDS)
+            info = api.info()
+        except (DockerException, OSError) as error:
+            failures[address] = error
+            continue
+        api.timeout = _CALL_SECONDS
+        return Engine(api, address, info)
+    raise NoEngine(_explain(failures))
+
+
+def candidate_addresses() -> list[str]:
+    """The engine that the user named and no other; else the usual sockets."""
+    if named := os.environ.get("DOCKER_HOST") or _context_address():
+        return [named]
+    runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
+    others = (
+        runtime / "docker.sock",
+        Path.home() / ".docker/run/docker.sock",
+        runtime / "podman/podman.sock",
+        Path("/run/podman/podman.sock"),
+    )
+    return [_DEFAULT_ADDRESS, *(f"unix://{path}" for path in others if os.path.exists(path))]
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        reason = error.explanation if isinstance(error, APIError) else error
+        raise SandboxUnavailable(f"Docker could not {doing}: {reason}") from error
+
+
+def _context_address() -> str | None:
+    name = os.environ.get("DOCKER_CONTEXT")
+    with engine_errors("read its contexts"):
+        context = ContextAPI.get_context(name)
+    if context is None:
+        raise NoEngine("The chosen Docker context does not exist. See `docker context ls`.")
+    return None if context.Name == "default" else context.Host
+
+
+def _check_is_local(address: str) -> None:
+    parts = urlsplit(address)
+    is_loopback = parts.scheme in ("tcp", "http") and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    if parts.scheme not in ("unix", "http+unix") and not is_loopback:
+        raise NoEngine(
+            f"The Docker engine at {address} is not on this machine, so it cannot mount the workspace. "
+            "Point DOCKER_HOST or `docker context use` at a local one."
+        )
+
+
+def _explain(failures: dict[str, Exception]) -> str:
+    """An engine that runs and refuses the user is nearer to working than one that is absent."""
+    for address, error in failures.items():
+        if "Permission denied" in str(error):
+            return f"You may not use the Docker engine at {address}. {install_hints.permit_engine()}"
+    hint = install_hints.start_engine(install_hints.System.detect())
+    return f"No Docker engine answers at {next(iter(failures))}. {hint}"

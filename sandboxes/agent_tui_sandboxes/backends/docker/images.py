@@ -1,0 +1,178 @@
+"""Chooses the sandbox's image, and gets it: by import, pull or build."""
+
+import hashlib
+import io
+import tarfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from docker.errors import APIError, DockerException, NotFound
+from docker.utils.build import create_archive, exclude_paths
+
+from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.protocol import SandboxSpec
+
+from ..isolation.paths import is_inside
+from ..isolation.system import system_links
+from .devcontainer import Build, read_devcontainer
+from .engine import Engine, engine_errors
+
+# The full variants: they have git, a C compiler, and an interpreter for the network relay.
+_STOCK = {
+    "Cargo.toml": "rust:1-bookworm",
+    "go.mod": "golang:1-bookworm",
+    "pyproject.toml": "python:3.13-bookworm",
+    "requirements.txt": "python:3.13-bookworm",
+    "setup.py": "python:3.13-bookworm",
+    "Gemfile": "ruby:3-bookworm",
+    "pom.xml": "maven:3-eclipse-temurin-21",
+    "build.gradle": "gradle:jdk21",
+    "build.gradle.kts": "gradle:jdk21",
+    "package.json": "node:22-bookworm",
+}
+_GENERAL = _STOCK["pyproject.toml"]
+_PACKED_DOCKERFILE = ".agent-tui.Dockerfile"
+
+
+class Image(Protocol):
+    name: str
+
+    def obtain(self) -> Iterator[str]:
+        """Makes sure that the engine has it, and yields progress for the user meanwhile. Blocks."""
+
+
+def choose_image(engine: Engine, spec: SandboxSpec) -> Image:
+    """Raises SandboxUnavailable if a quick look shows that it cannot be had. Blocks."""
+    root = spec.workspace.root
+    name = spec.profile.image or ("host" if engine.is_native else stock_image(root))
+    if name == "host":
+        return HostImage(engine)
+    source = read_devcontainer(root) if name == "devcontainer" else name
+    return BuiltImage(engine, source, spec) if isinstance(source, Build) else PulledImage(engine, source)
+
+
+def stock_image(root: Path) -> str:
+    return next((image for sign, image in _STOCK.items() if (root / sign).is_file()), _GENERAL)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+class HostImage:
+    """Empty but for the links at the top of the host's file system. The rest is mounted."""
+
+    def __init__(self, engine: Engine) -> None:
+        if not engine.is_native:
+            raise SandboxUnavailable(
+                "--image host needs a Docker engine that runs directly on this Linux machine, and this one "
+                "runs in a virtual machine. Leave --image out to get a stock image, or name one."
+            )
+        self._engine = engine
+        self._links = system_links()
+        # Podman drops the tag of an import, and takes a name without a registry for Docker Hub's.
+        self.name = f"localhost/agent-tui-host-{_digest(repr(self._links))}"
+
+    def obtain(self) -> Iterator[str]:
+        if self._engine.has_image(self.name):
+            return
+        yield "Creating the sandbox's empty image"
+        content = io.BytesIO()
+        with tarfile.open(fileobj=content, mode="w") as archive:
+            for name, target in self._links.items():
+                link = tarfile.TarInfo(name)
+                link.type = tarfile.SYMTYPE
+                link.linkname = target
+                archive.addfile(link)
+        with engine_errors("create an empty image"):
+            self._engine.api.import_image_from_data(content.getvalue(), self.name)
+
+
+class PulledImage:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._engine = engine
+        self.name = name
+        if not engine.has_image(name):
+            self._check_registry()
+
+    def obtain(self) -> Iterator[str]:
+        if self._engine.has_image(self.name):
+            return
+        yield f"Pulling {self.name}"
+        layers: dict[str, tuple[int, int]] = {}
+        doing = f"pull {self.name}"
+        with engine_errors(doing):
+            for event in _checked(self._engine.api.pull(self.name, stream=True, decode=True), doing):
+                detail = event.get("progressDetail") or {}
+                if event.get("status") == "Downloading" and detail.get("total"):
+                    layers[event["id"]] = (detail.get("current", 0), detail["total"])
+                    done, total = (sum(sizes) / 1e6 for sizes in zip(*layers.values(), strict=True))
+                    yield f"Pulling {self.name}: {done:.0f} of {total:.0f} MB"
+                elif event.get("status") == "Extracting":
+                    yield f"Unpacking {self.name}"
+
+    def _check_registry(self) -> None:
+        try:
+            self._engine.api.inspect_distribution(self.name)  # type: ignore[no-untyped-call]
+        except (DockerException, OSError) as error:
+            # Podman has no such call. There, only the pull can tell.
+            if isinstance(error, NotFound) and "manifest" not in str(error):
+                return
+            reason = error.explanation if isinstance(error, APIError) else error
+            raise SandboxUnavailable(
+                f"Docker does not have the image {self.name} and cannot pull it ({reason}). "
+                "Check the name, the network and `docker login`, or choose another with --image."
+            ) from error
+
+
+class BuiltImage:
+    def __init__(self, engine: Engine, build: Build, spec: SandboxSpec) -> None:
+        self._engine = engine
+        self._build = build
+        self._spec = spec
+        self.name = f"agent-tui-devcontainer:{_digest(str(build.dockerfile))}"
+
+    def obtain(self) -> Iterator[str]:
+        """Always builds: the engine's cache knows best whether anything has changed."""
+        yield "Building the devcontainer"
+        doing = f"build {self._build.dockerfile}"
+        with engine_errors(doing), self._pack_context() as context:
+            events = self._engine.api.build(
+                fileobj=context,
+                custom_context=True,
+                dockerfile=_PACKED_DOCKERFILE,
+                tag=self.name,
+                buildargs=self._build.arguments,
+                target=self._build.target,
+                forcerm=True,
+                decode=True,
+            )
+            for event in _checked(events, doing):
+                if line := event.get("stream", "").strip():
+                    yield f"Building the devcontainer: {line.splitlines()[-1][:100]}"
+
+    def _pack_context(self) -> Any:
+        """Without the secret files, which `COPY . .` would otherwise carry into the sandbox."""
+        folder = self._build.context
+        ignore_file = folder / ".dockerignore"
+        lines = ignore_file.read_text(errors="replace").splitlines() if ignore_file.is_file() else []
+        patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+        hidden = [*self._spec.find_hidden([folder]), *(path.resolve() for path in self._spec.private)]
+        hidden = [path for path in hidden if path.is_relative_to(folder)]
+        names = [
+            name for name in exclude_paths(str(folder), patterns) if not is_inside(folder / name, hidden)
+        ]
+        dockerfile = (
+            _PACKED_DOCKERFILE,
+            self._build.dockerfile.read_text(encoding="utf-8-sig", errors="replace"),
+        )
+        return create_archive(str(folder), sorted(names), extra_files=[dockerfile])
+
+
+def _checked(events: Iterable[dict[str, Any]], doing: str) -> Iterator[dict[str, Any]]:
+    """A pull or a build reports its failure inside a response that began as a success."""
+    for event in events:
+        if "error" in event:
+            raise SandboxUnavailable(f"Docker could not {doing}: {event['error']}")
+        yield event

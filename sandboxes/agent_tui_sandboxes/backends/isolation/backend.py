@@ -1,0 +1,26 @@
+"""What differs between the ways of isolating commands."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from agent_tui_sandboxes.shell.runner.connection import Link
+
+from .mounts import Mount
+from .state_folder import Scratch
+
+
+class Backend(Protocol):
+    kind: str
+    image: str | None  # None stands for the host's own system and toolchains
+    user: tuple[int, int]  # the uid and gid inside that own files as the user does outside
+    limits: str  # in words
+    preamble: str  # shell text that the runner starts with
+
+    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
+        """Starts the program as process 1. It sees these mounts, an empty /tmp and no network."""
+
+    def clear_stale(self, scratch_folder: Path) -> None:
+        """Removes what a killed agent may have left. Blocks."""
+
+    def close(self) -> None: ...

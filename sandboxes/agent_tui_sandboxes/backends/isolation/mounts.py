@@ -1,0 +1,215 @@
+"""Decides what a sandbox sees. Every mount lands on a path that is already there."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.git.layout import Layout, git_folders
+from agent_tui_sandboxes.protocol import SandboxSpec
+from agent_tui_sandboxes.secrets.file_names import DEPENDENCY_FOLDERS
+from agent_tui_sandboxes.secrets.git_sources import config_files, read_config, without_credentials
+from agent_tui_sandboxes.workspace import PROTECTED_NAMES, Workspace
+
+from .paths import is_inside, outermost
+from .state_folder import Scratch
+
+MOST_MOUNTS = 1000
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: Path
+    writable: bool = False
+
+    @classmethod
+    def in_place(cls, path: Path, writable: bool = False) -> "Mount":
+        return cls(path.resolve(), path, writable)
+
+
+@dataclass(frozen=True)
+class Plan:
+    mounts: list[Mount]  # outer ones first
+    # The hidden and read-only paths, each with the identity of what was there.
+    guarded: dict[Path, tuple[int, int] | None]
+    secrets: frozenset[Path]
+    # Those that are read-only because no checkpoint holds them, each with its inode.
+    unsaved: dict[Path, int] = field(default_factory=dict)
+
+    def protects(self, unsaved: Iterable[Path]) -> bool:
+        """Whether these, and no others, are mounted read-only. A hidden one is safe too."""
+        return self.unsaved == _inodes(path for path in unsaved if path not in self.guarded)
+
+    def has_slipped(self) -> bool:
+        """A mount falls off when its file is replaced from outside, as editors do when they save."""
+        return any(_identity(path) not in (None, known) for path, known in self.guarded.items())
+
+    def hides(self, spec: SandboxSpec) -> bool:
+        """Whether every secret file that the workspace has by now is covered. Blocks."""
+        return set(spec.find_hidden(spec.workspace.roots)) <= self.secrets
+
+    def covers(self, newer: "Plan") -> bool:
+        return newer.guarded == {path: known for path, known in self.guarded.items() if _identity(path)}
+
+
+def plan_mounts(
+    spec: SandboxSpec,
+    scratch: Scratch,
+    toolchains: Sequence[Path],
+    volumes: Sequence[Mount],
+    read_only: bool,
+    system: Sequence[Mount] = (),
+) -> Plan:
+    """`volumes` stand in for folders of the workspace. Walks the workspace, so it blocks.
+
+    `system` is mounted by the caller, and may hold private paths too.
+    """
+    private = outermost(path.resolve() for path in spec.private)
+    shown = [Mount.in_place(path) for path in toolchains if not is_inside(path.resolve(), private)]
+    shown += [Mount.in_place(root, writable=True) for root in outermost(spec.workspace.roots)]
+    shown += profile_mounts(spec)
+    writable = [mount.target for mount in shown if mount.writable]
+    secrets = spec.find_hidden(list(dict.fromkeys(mount.source for mount in shown)))
+    protected = _protected_paths(spec.workspace, writable)
+
+    guards = [Mount.in_place(path) for path in protected if not (read_only and is_inside(path, writable))]
+    covers = [*volumes, *_masks(_existing(private, writable), [*system, *shown], scratch)]
+    covered = [mount.target for mount in covers]
+    guards = [mount for mount in guards if not is_inside(mount.target, covered)]
+    masks = [*_masks(_with_other_spellings(secrets), shown, scratch), *_clean_git_configs(protected, scratch)]
+    masks = [mount for mount in masks if not is_inside(mount.target, covered)]
+    guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
+    unsaved = {} if read_only else _inodes(path for path in spec.find_unsaved() if path not in guarded)
+    kept = [Mount(path, path) for path in unsaved if not is_inside(path, covered)]
+    pins = [] if read_only else _pins([*guards, *kept, *covers], writable)
+
+    # A later mount on the same path replaces an earlier one.
+    by_target = {mount.target: mount for mount in (*pins, *shown, *kept, *guards, *covers, *masks)}
+    if len(by_target) > MOST_MOUNTS:
+        raise SandboxUnavailable(
+            f"The sandbox would have to hide or protect {len(by_target):,} paths; the limit is "
+            f"{MOST_MOUNTS:,}. Start in a smaller folder, or narrow the read(...) deny rules."
+        )
+    mounts = [Mount(it.source, it.target, it.writable and not read_only) for it in by_target.values()]
+    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded, frozenset(secrets), unsaved)
+
+
+def profile_mounts(spec: SandboxSpec) -> list[Mount]:
+    mounts = []
+    for entry in spec.profile.mounts:
+        named = spec.workspace.root / os.path.expanduser(entry.removesuffix(":rw").removesuffix(":ro"))
+        path = Path(os.path.realpath(named))
+        if not path.exists():
+            problem = "does not exist. Create it, or remove the entry (PATH or PATH:rw)"
+        elif is_inside(path, [place.resolve() for place in spec.private]):
+            problem = "holds agent-tui's own settings or sessions. Remove the entry"
+        elif _leaves_by_a_link(named, spec.workspace):
+            problem = "leads through a link in the workspace, which a command could repoint. Name its target"
+        else:
+            mounts.append(Mount.in_place(path, writable=entry.endswith(":rw")))
+            continue
+        raise SandboxUnavailable(f"The sandbox profile mounts {entry}, which {problem}.")
+    return mounts
+
+
+def _leaves_by_a_link(path: Path, workspace: Workspace) -> bool:
+    links = (step for step in (path, *path.parents) if step.is_symlink())
+    return any(is_inside(link.parent.resolve(), workspace.roots) for link in links)
+
+
+def _protected_paths(workspace: Workspace, writable: Sequence[Path]) -> list[Path]:
+    """Each `.git` and `.agent-tui`, and the git folders that they point to."""
+    paths = git_folders(workspace)
+    for marker in find_protected_names(outermost(workspace.roots)):
+        target = Path(os.path.realpath(marker))
+        # A link that leads out of the workspace must not bring its target in.
+        if target.exists() and is_inside(target, writable):
+            paths.append(target)
+        if layout := Layout.at(marker.parent):
+            paths.append(layout.common_dir)
+    return outermost(paths)
+
+
+def find_protected_names(roots: Iterable[Path]) -> Iterator[Path]:
+    waiting = [str(root) for root in roots]
+    while waiting:
+        try:
+            entries = list(os.scandir(waiting.pop()))
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.name.lower() in PROTECTED_NAMES:
+                yield Path(entry.path)
+            elif entry.name not in DEPENDENCY_FOLDERS and entry.is_dir(follow_symlinks=False):
+                waiting.append(entry.path)
+
+
+def _existing(private: Sequence[Path], writable: Sequence[Path]) -> list[Path]:
+    for folder in private:
+        # Our own folder, where a command could otherwise plant settings before we first write any.
+        if not folder.exists() and is_inside(folder, writable):
+            folder.mkdir(mode=0o700, parents=True)
+    return [folder for folder in private if folder.exists()]
+
+
+def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: Scratch) -> Iterator[Mount]:
+    """Covers each path wherever it shows: a toolchain may be mounted under two names."""
+    for path in outermost(path for path in paths if path.exists()):
+        cover = scratch.empty_folder if path.is_dir() else scratch.placeholder
+        for mount in shown:
+            if path.is_relative_to(mount.source):
+                yield Mount(cover, mount.target / path.relative_to(mount.source))
+
+
+def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
+    """Where a virtual machine shares a disk that ignores case, a mount covers only one spelling."""
+    for path in paths:
+        yield path
+        for name in {path.name.lower(), path.name.upper(), path.name.title()} - {path.name}:
+            if _identity(path.with_name(name)) == _identity(path):
+                yield path.with_name(name)
+
+
+def _clean_git_configs(git_folders: Iterable[Path], scratch: Scratch) -> Iterator[Mount]:
+    """Covers each config that holds credentials with a copy that does not."""
+    # An included file that lies elsewhere is left to redaction: it may not be in the sandbox at all.
+    files = ((folder, path) for folder in git_folders for path in config_files(folder))
+    for path in {path for folder, path in files if _real(path).is_relative_to(_real(folder))}:
+        config = read_config(path)
+        if (clean := without_credentials(config)) != config and not path.is_symlink():
+            yield Mount(scratch.file_with(clean), path)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:
+    """A mount point cannot be renamed. Otherwise a command could move a guard aside with its parent."""
+    targets = [guard.target for guard in guards]
+    parents = {parent for target in targets for parent in target.parents}
+    free = (path for path in parents if is_inside(path, writable) and not is_inside(path, targets))
+    return [Mount.in_place(path, writable=True) for path in free]
+
+
+def _inodes(paths: Iterable[Path]) -> dict[Path, int]:
+    """Not of one that has gone, nor of one that a link has replaced: that must not bring its target in."""
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            if os.path.realpath(path) == str(path):
+                found[path] = path.lstat().st_ino
+    return found
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    # A file that was saved twice may be back at its old inode number.
+    return status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_mtime_ns

@@ -1,0 +1,90 @@
+"""A sandbox's own small files on the host: its pipes, its user list and what covers a secret."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from agent_tui_sandboxes.git.host_git import config_text
+from agent_tui_sandboxes.git.preferences import Preferences
+
+from . import authorities
+from .paths import HOME, HOSTNAME
+
+IGNORE_FILE = Path("/etc/gitignore")
+_PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
+
+
+class Scratch:
+    def __init__(
+        self, state_folder: Path, user: tuple[int, int], git: Preferences, on_stale: Callable[[Path], None]
+    ) -> None:
+        """`on_stale` gets each folder that a killed agent left behind, before it is removed."""
+        parent = state_folder / "running"
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(parent, fcntl.LOCK_EX):
+            _remove_stale(parent, on_stale)
+            self.folder = Path(tempfile.mkdtemp(dir=parent)).resolve()
+            # Held until we close or die, which is how others tell that the folder is in use.
+            self._lock = os.open(self.folder, os.O_RDONLY)
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self.empty_folder = self.folder / "empty"
+        self.empty_folder.mkdir()
+        self.placeholder = self._write("placeholder", _PLACEHOLDER)
+        self.settings = {
+            Path("/etc", name): self._write(name, text) for name, text in _settings(*user, git).items()
+        }
+        if bundle := authorities.bundle():
+            self.settings[authorities.MOUNTED] = self._write("authorities.pem", bundle)
+
+    def new_pipes_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="pipes-", dir=self.folder))
+
+    def file_with(self, text: str) -> Path:
+        path = self.folder / hashlib.sha256(os.fsencode(text)).hexdigest()
+        return path if path.exists() else self._write(path.name, text)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        os.close(self._lock)
+
+    def _write(self, name: str, text: str) -> Path:
+        (self.folder / name).write_bytes(os.fsencode(text))
+        return self.folder / name
+
+
+def _settings(uid: int, gid: int, git: Preferences) -> dict[str, str]:
+    """Files for /etc. Many programs fail when their user or their host has no name."""
+    name = "user" if uid else "root"
+    return {
+        "passwd": f"{name}:x:{uid}:{gid}::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+        "group": f"{name}:x:{gid}:\nnogroup:x:65534:\n",
+        # Some engines switch IPv6 off, and a server that asks for localhost would then fail to listen.
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n",
+        # A virtual machine may show the workspace as another user's, which git would refuse to read.
+        "gitconfig": config_text(
+            {**git.settings, "safe.directory": "*", "core.excludesfile": str(IGNORE_FILE)}
+        ),
+        "gitignore": git.ignored,
+    }
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove_stale(parent: Path, on_stale: Callable[[Path], None]) -> None:
+    for folder in parent.iterdir():
+        with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            on_stale(folder)
+            shutil.rmtree(folder)

@@ -1,0 +1,228 @@
+"""Finds the user's own toolchains by following PATH, so that they can be mounted read-only."""
+
+import os
+import pwd
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from glob import glob
+from pathlib import Path
+
+from agent_tui_sandboxes.files.links import link_steps
+from agent_tui_sandboxes.workspace import Workspace
+
+from .paths import is_inside, outermost
+from .system import system_folders, system_links
+
+# Version managers need their whole folder. HOME differs in the sandbox, so a variable says where it is.
+_MANAGERS = {
+    ".pyenv": "PYENV_ROOT",
+    ".rbenv": "RBENV_ROOT",
+    ".nodenv": "NODENV_ROOT",
+    ".goenv": "GOENV_ROOT",
+    ".jenv": "JENV_ROOT",
+    ".asdf": "ASDF_DATA_DIR",
+    ".volta": "VOLTA_HOME",
+    ".elan": "ELAN_HOME",
+    ".linuxbrew": "HOMEBREW_PREFIX",
+    "mise": "MISE_DATA_DIR",
+}
+_LOCATIONS = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "CONDA_PREFIX", "VIRTUAL_ENV")
+_VERSION_CHOICES = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN")
+_SIGNS_OF_AN_INSTALL = ("lib", "lib64", "libexec", "pyvenv.cfg", "conda-meta")
+_ENVIRONMENT_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "include")
+_MIXED_FOLDERS = (".local", ".local/share", ".local/state", ".config", ".cache")
+_PERSONAL_FOLDERS = ("Desktop", "Documents", "Downloads")
+_NEVER = ("/proc", "/sys", "/dev", "/etc", "/snap")
+
+
+@dataclass(frozen=True)
+class Toolchains:
+    places: Sequence[Path]  # folders and single programs; none lies inside another
+    variables: dict[str, str]  # PATH, and where the toolchains are
+    python: str | None  # our own interpreter, which needs no shim
+
+
+def find_toolchains(workspace: Workspace) -> Toolchains:
+    search = _Search(workspace)
+    entries = [Path(os.path.normpath(entry)) for entry in os.get_exec_path() if os.path.isabs(entry)]
+    entries = [it for it in dict.fromkeys(_in_worktree(entries, workspace)) if not _is_windows_drive(it)]
+    for entry in entries:
+        search.add_path_entry(entry)
+    search.add_links_in(Path("/etc/alternatives"))
+    search.add_settings()
+    for root in {*workspace.roots, workspace.start}:
+        search.add_project_environment(root / ".venv")
+        search.add_project_environment(root / "venv")
+    python = Path(sys.executable).resolve()
+    search.add_program(python)
+    path = os.pathsep.join(str(entry) for entry in entries if search.shows(entry))
+    variables = search.variables | {"PATH": path or os.defpath}
+    return Toolchains(outermost(search.places), variables, str(python) if search.shows(python) else None)
+
+
+def _in_worktree(entries: list[Path], workspace: Workspace) -> list[Path]:
+    """Where the origin's `.venv` is active, a worktree uses its own copy. One process may serve many."""
+    if not (workspace.root / ".git").is_file():  # spares most runs the import
+        return entries
+    from agent_tui_sandboxes.git.worktrees import Worktree
+
+    worktree = Worktree.at(workspace.root)
+    if worktree is None:
+        return entries
+    origin = worktree.origin
+    return [worktree.root / it.relative_to(origin) if it.is_relative_to(origin) else it for it in entries]
+
+
+def _is_windows_drive(path: Path) -> bool:
+    """WSL adds Windows' own PATH, whose programs cannot run in a sandbox."""
+    return len(path.parts) > 2 and path.parts[1] == "mnt" and len(path.parts[2]) == 1
+
+
+def _homes() -> set[Path]:
+    homes = {Path.home()}
+    with suppress(KeyError):
+        homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    return homes | {home.resolve() for home in homes}
+
+
+@lru_cache(maxsize=256)
+def _links_out_of(system: tuple[str, ...], folder: Path, _changed: int) -> list[Path]:
+    """Cached, as /usr/bin has a thousand links and a service starts a sandbox for every run."""
+    with os.scandir(folder) as entries:
+        links = [entry.path for entry in entries if entry.is_symlink()]
+    return [Path(link) for link in links if not os.path.realpath(link).startswith(system)]
+
+
+class _Search:
+    def __init__(self, workspace: Workspace) -> None:
+        self._roots = workspace.roots
+        self._homes = _homes()
+        self._system = (*system_folders(), *(Path("/", name) for name in system_links()))
+        self._scanned: set[Path] = set()
+        self.places: set[Path] = set()
+        self.variables: dict[str, str] = {}
+
+    def shows(self, path: Path) -> bool:
+        return is_inside(path, (*self._system, *self._roots, *self.places))
+
+    def add_path_entry(self, entry: Path) -> None:
+        if self._is_agents(entry):
+            self.add_project_environment(entry.parent)
+        elif os.path.isdir(entry):
+            self._add_install(entry)
+            self._add_install(entry.resolve())
+            self.add_links_in(entry)
+
+    def add_links_in(self, folder: Path) -> None:
+        """pipx, uv and many installers put only a link on PATH."""
+        folder = folder.resolve()
+        if folder in self._scanned or self._is_agents(folder):
+            return
+        self._scanned.add(folder)
+        system = tuple(f"{place}/" for place in self._system)
+        with suppress(OSError):
+            for link in _links_out_of(system, folder, folder.stat().st_mtime_ns):
+                self.add_program(link)
+
+    def add_program(self, program: Path) -> None:
+        if not os.path.isfile(program) or not os.access(program, os.X_OK):
+            return
+        for step in link_steps(program):
+            if self._is_agents(step):
+                return
+            if not self.shows(step):
+                self._add_install(step.parent)
+            if not self.shows(step):
+                self._add(step)
+
+    def add_project_environment(self, environment: Path) -> None:
+        """It may be a link to one kept elsewhere. The agent can repoint that, so only packages are shown."""
+        kept = Path(os.path.realpath(environment))
+        if os.path.isfile(kept / "pyvenv.cfg") and not self._is_agents(kept):
+            for name in _ENVIRONMENT_PARTS:
+                if not os.path.islink(kept / name) or (kept / name).resolve().is_relative_to(kept):
+                    self._add(kept / name)
+            environment = kept
+        self.add_project_python(environment)
+
+    def add_project_python(self, environment: Path) -> None:
+        """The agent can repoint these links, so they count only if they lead to an installed Python."""
+        for step in link_steps(environment / "bin" / "python"):
+            prefix = step.parent.parent
+            if not self._is_agents(step) and glob("lib*/py*/os.py", root_dir=prefix):
+                self.add_program(step)
+
+    def add_settings(self) -> None:
+        for name in _LOCATIONS:
+            place = Path(os.environ.get(name, ""))
+            if place.is_absolute() and self._add(place):
+                self.variables[name] = str(place)
+        self.variables |= {name: os.environ[name] for name in _VERSION_CHOICES if name in os.environ}
+
+    def _add_install(self, programs: Path) -> None:
+        """Adds a folder of programs, with whatever they need beside it."""
+        if is_inside(programs, self._system):
+            return
+        for folder in (programs, *programs.parents):
+            if variable := _manager_variable(folder):
+                self._add_located(folder, variable)
+                self._add(folder.parent / ".tool-versions")
+        prefix = programs.parent
+        has_parts = any(os.path.exists(prefix / sign) for sign in _SIGNS_OF_AN_INSTALL)
+        # A checkout whose `bin` is on PATH is somebody's project, not a toolchain.
+        is_install = programs.name in ("bin", "sbin") and has_parts and not os.path.exists(prefix / ".git")
+        if not (is_install and self._add(prefix)):
+            self._add(programs)
+            if has_parts and programs.name == "bin":
+                self._add(prefix / "lib")
+                self._add(prefix / "libexec")
+        self._add_companions(programs)
+
+    def _add_companions(self, programs: Path) -> None:
+        prefix = programs.parent
+        if os.path.exists(programs / "rustup"):
+            self._add_located(Path(os.environ.get("RUSTUP_HOME") or prefix.parent / ".rustup"), "RUSTUP_HOME")
+        if os.path.exists(prefix / "pyvenv.cfg"):
+            self.add_project_python(prefix)
+        if prefix.name == ".local" and glob("lib/python*", root_dir=prefix):
+            self.variables["PYTHONUSERBASE"] = str(prefix)
+        if os.path.exists(programs / "uv"):
+            pythons = os.environ.get("UV_PYTHON_INSTALL_DIR") or Path.home() / ".local/share/uv/python"
+            self._add_located(Path(pythons), "UV_PYTHON_INSTALL_DIR")
+
+    def _add_located(self, place: Path, variable: str) -> None:
+        if self._add(place):
+            self.variables.setdefault(variable, str(place))  # the first on PATH wins
+
+    def _add(self, place: Path) -> bool:
+        """Whether the sandbox will show it."""
+        if is_inside(place, (*self._system, *self._roots)):
+            return True
+        if not (os.path.isdir(place) or os.path.isfile(place)) or self._is_agents(place):
+            return False
+        names = {place, place.resolve()}
+        if any(map(self._holds_more_than_tools, names)):
+            return False
+        self.places |= {name for name in names if not is_inside(name, self._system)}
+        return True
+
+    def _is_agents(self, path: Path) -> bool:
+        return is_inside(path, self._roots) or is_inside(Path(os.path.realpath(path.parent)), self._roots)
+
+    def _holds_more_than_tools(self, place: Path) -> bool:
+        return (
+            len(place.parts) <= 2
+            or place.parent == Path("/home")
+            or any(inner.is_relative_to(place) for inner in (*self._homes, *self._roots))
+            or any(place.match(name) for name in _MIXED_FOLDERS)
+            or any(place == home / name for home in self._homes for name in _PERSONAL_FOLDERS)
+            or (is_inside(place, map(Path, _NEVER)) and not place.is_relative_to("/etc/profiles"))
+        )
+
+
+def _manager_variable(folder: Path) -> str | None:
+    moved = (variable for variable in _MANAGERS.values() if os.environ.get(variable) == str(folder))
+    return _MANAGERS.get(folder.name) or next(moved, None)

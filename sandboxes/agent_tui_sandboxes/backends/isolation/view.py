@@ -1,0 +1,118 @@
+"""Everything that commands see from inside: mounts and variables."""
+
+import os
+import re
+import shlex
+import threading
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from agent_tui_sandboxes.checkpoints.tracking import tracker
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
+from agent_tui_sandboxes.errors import SandboxUnavailable
+from agent_tui_sandboxes.git.preferences import git_preferences
+from agent_tui_sandboxes.protocol import SandboxSpec
+from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.shell.environment import exports, locale_variables, profile_variables
+
+from . import authorities
+from .backend import Backend
+from .dependencies import Dependencies
+from .mounts import Mount, Plan, plan_mounts
+from .paths import HOME
+from .state_folder import IGNORE_FILE, Scratch
+from .system import system_folders, system_settings
+from .toolchains import Toolchains, find_toolchains
+
+
+class View:
+    def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
+        self._spec = spec
+        self._backend = backend
+        self._planning = threading.Lock()
+        image = backend.image
+        self.dependencies = Dependencies(spec.workspace.root, spec.state_folder, image) if image else None
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        git = git_preferences(self._spec.workspace)
+        return Scratch(self._spec.state_folder, self._backend.user, git, self._backend.clear_stale)
+
+    @property
+    def python(self) -> str | None:
+        return self._toolchains.python
+
+    def plan(self, read_only: bool) -> Plan:
+        """Blocks."""
+        try:
+            with self._planning:
+                volumes = self.dependencies.volumes() if self.dependencies else []
+                system = [] if self._backend.image else list(map(Mount.in_place, system_folders()))
+                places = self._toolchains.places
+                plan = plan_mounts(self._spec, self.scratch, places, volumes, read_only, system)
+                fixtures = [*self._fixtures(read_only), self._ignore_file(plan.secrets)]
+                by_target = {mount.target: mount for mount in (*fixtures, *plan.mounts)}
+        except OSError as error:
+            raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
+        return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
+
+    def tracker_mounts(self, writes: WriteLog) -> list[Mount]:
+        """Blocks."""
+        folder = self.scratch.folder / "tracker"
+        try:
+            folder.mkdir(exist_ok=True)
+            tracker.install(folder, self._spec.workspace.roots, writes.since)
+            writes.touch()
+        except OSError as error:
+            raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
+        return [Mount(folder, tracker.FOLDER), Mount(writes.path, tracker.LOG, writable=True)]
+
+    def preamble(self) -> str:
+        """Shell text that sets the variables."""
+        network = self._spec.network.variables if self._spec.network else {}
+        # An image may lack the user's locale.
+        locale = {"LANG": "C.UTF-8"} if self._backend.image else locale_variables()
+        text = exports({"HOME": str(HOME), **locale, **self._toolchains.variables, **network})
+        if self._backend.image:
+            text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
+        # Where `pip install --user`, `cargo install` and `go install` put programs.
+        text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
+        if authorities.MOUNTED in self.scratch.settings:
+            text += authorities.PREAMBLE
+        return text + exports(profile_variables(self._spec.profile))
+
+    def close(self) -> None:
+        with self._planning:
+            if scratch := vars(self).pop("scratch", None):
+                scratch.remove()
+
+    @cached_property
+    def _toolchains(self) -> Toolchains:
+        return Toolchains([], {}, None) if self._backend.image else find_toolchains(self._spec.workspace)
+
+    def _ignore_file(self, secrets: Collection[Path]) -> Mount:
+        """Else `git add -A` takes a cover for the file, and a later checkout overwrites the secret."""
+        root = self._spec.workspace.root
+        # By name alone where that tells, since the repository may begin in any folder.
+        names = (
+            path.name if is_secret_path(path.name) else f"/{path.relative_to(root)}"
+            for path in sorted(secrets)
+            if path.is_relative_to(root)
+        )
+        patterns = [re.sub(r"[^\w/.-]", r"\\\g<0>", name) for name in names if "\n" not in name]
+        usual = os.fsdecode(self.scratch.settings[IGNORE_FILE].read_bytes())
+        return Mount(self.scratch.file_with("\n".join([usual, *patterns, ""])), IGNORE_FILE)
+
+    def _fixtures(self, read_only: bool) -> list[Mount]:
+        # HOME outlives the sandbox, and every package cache in it. A read-only sandbox has its own,
+        # so that it cannot plant a start-up file for one that can write.
+        home = self._spec.state_folder.resolve() / ("home-read-only" if read_only else "home")
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        system = [] if self._backend.image else [*system_folders(), *system_settings()]
+        return [
+            *map(Mount.in_place, system),
+            *(Mount(source, target) for target, source in self.scratch.settings.items()),
+            Mount(home, HOME, writable=True),
+        ]

@@ -1,0 +1,68 @@
+"""No sandbox at all: commands run on the host, with the user's rights."""
+
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
+from ..shell.environment import profile_variables, user_environment
+from ..shell.runner.client import Runner
+from ..shell.runner.connection import BOOT, Link, link_to_child
+from ..shell.runner.keeper import Keeper
+from ..shell.runner.pipes import SharedPipes
+
+_SWEEP = Path(__file__).parents[1] / "shell" / "runner" / "sweep.py"
+
+
+class LocalSandbox:
+    kind = "local"
+    isolated = False
+
+    def __init__(self, spec: SandboxSpec) -> None:
+        self._spec = spec
+        self._keeper = Keeper(self._launch, spec.on_notice)
+        self._has_run_writers = False
+
+    @property
+    def links(self) -> list[Link]:
+        return self._keeper.links
+
+    def describe(self) -> str:
+        return "Commands run directly on the user's machine, unsandboxed, with the user's rights and network."
+
+    def missing_program_hint(self, name: str) -> str:
+        return f"`{name}` is not installed on this machine, or is not on PATH."
+
+    async def suggested_setup(self) -> str | None:
+        return None
+
+    async def start(self, read_only: bool = False) -> None:
+        await self._keeper.get()
+
+    async def refresh(self) -> None:
+        """Nothing is hidden from a command on the host."""
+
+    async def stop_writers(self) -> None:
+        if self._has_run_writers:
+            self._has_run_writers = False
+            self._spec.on_notice(WRITERS_STOPPED)
+            await self._keeper.stop()
+
+    async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
+        self._has_run_writers |= not command.read_only
+        runner = await self._keeper.get()
+        return await runner.spawn(command, on_output, self._spec.writes)
+
+    async def close(self) -> None:
+        await self._keeper.close()
+
+    async def _launch(self) -> Runner:
+        folder = Path(tempfile.mkdtemp(prefix="agent-tui-pipes-"))
+        # The runner ends when its input does, even if we were killed, and then the sweep takes its place.
+        sweep = shlex.join([sys.executable, "-I", "-S", str(_SWEEP), str(folder)])
+        environment = user_environment() | profile_variables(self._spec.profile)
+        arguments = ["/bin/sh", "-c", f"{BOOT}; exec {sweep}"]
+        link = await link_to_child(arguments, environment, SharedPipes(folder, folder))
+        return await Runner.boot(link, self._spec.workspace.root)

@@ -1,0 +1,121 @@
+"""Finds what checkpoints are made of, to copy them or to remove everything else. All of it blocks."""
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from .contents import CACHE_FOLDER
+from .crashes import CRASHES_FOLDER, LIVE_FOLDER
+from .hard_links import HOLDS_FOLDER
+from .objects import LISTS_FOLDER, CheckpointError, Objects, is_id
+from .secret_copies import SECRETS_FOLDER
+from .store import INCLUDED_FOLDER, is_open
+from .trees import NOTE, local_tree, parse_tree
+
+_LONGEST_SECRET = 8192
+_FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER, SECRETS_FOLDER)
+
+
+def reachable(objects: Objects, checkpoints: Iterable[str], local: bool = False) -> dict[str, str]:
+    """The kind of each object that the checkpoints use and the store has, by id, contents before trees.
+
+    `local`: also what stays on this machine, such as ignored files.
+    """
+    found: dict[str, str] = {}
+
+    def visit(kind: str, object_id: str) -> None:
+        if object_id in found or not objects.has(object_id):
+            return
+        records = parse_tree(objects.read(object_id)) if kind == "tree" else {}
+        for entry in records.values():
+            visit("tree" if entry.kind == "folder" else "blob", entry.id)
+        if local and NOTE in records and (second := local_tree(objects.read, records)):
+            visit("tree", second)
+        found[object_id] = kind
+
+    for checkpoint in checkpoints:
+        visit("tree", checkpoint)
+    return found
+
+
+def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> None:
+    """For a session that goes on in another project: its folder was moved or cloned."""
+    if source == target or not source.exists():
+        return
+    old, new = Objects(source), Objects(target)
+    with old.held(), new.held():
+        for object_id, kind in reachable(old, checkpoints, local=True).items():
+            if new.has(object_id):
+                continue
+            if chunks := old.chunk_list(object_id):
+                new.write_chunked(chunks.size, old.stream(object_id))
+            else:
+                new.write(kind, old.read(object_id))
+        new.flush()
+
+
+def files_without(folder: Path, holds_secret: Callable[[bytes], bool]) -> tuple[set[Path], int]:
+    """The files of all objects but those that hold a secret, and how many contents that leaves out."""
+    objects = Objects(folder)
+    loose = {file.parent.name + file.name: file for file in folder.glob("objects/*/*")}
+    lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
+
+    def is_secret(object_id: str) -> bool:
+        tail = b""  # a value may lie across two chunks
+        with suppress(CheckpointError):  # damaged, or still being written
+            for piece in objects.stream(object_id):
+                if holds_secret(tail + piece):
+                    return True
+                tail = piece[-_LONGEST_SECRET:]
+        return False
+
+    chunks = {blob: found.chunks for blob in filter(is_id, lists) if (found := objects.chunk_list(blob))}
+    whole = loose.keys() - {chunk for parts in chunks.values() for chunk in parts}
+    secret = {item for item in (*chunks, *whole) if is_secret(item) and not objects.is_tree(item)}
+    kept = (whole - secret).union(*(parts for blob, parts in chunks.items() if blob not in secret))
+    files = {loose[item] for item in kept & loose.keys()} | {lists[blob] for blob in lists.keys() - secret}
+    return files, len(secret)
+
+
+def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[str]]]) -> int:
+    """Removes all content but that of the named checkpoints and of open sessions. Returns the bytes freed.
+
+    `named` gives the checkpoints of each remaining session. It is asked once nobody else can write.
+    """
+    if not folder.exists():
+        return 0
+    objects = Objects(folder)
+    with objects.held(alone=True):
+        live = _live(folder)
+        logged = named()
+        checkpoints = {item for items in (*live.values(), *logged.values()) for item in items}
+        kept = set(reachable(objects, checkpoints, local=True))
+        lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
+        for chunks in filter(None, map(objects.chunk_list, kept & lists.keys())):
+            kept.update(chunks.chunks)
+        # First, since it vouches for blobs that are about to go.
+        shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
+        sessions = set(map(_session_of, live)) | set(logged)
+        notes = (file for name in _FOLDERS_BY_SESSION for file in folder.glob(f"{name}/*"))
+        doomed = [file for file in notes if _session_of(file.name) not in sessions]
+        doomed += [file for blob, file in lists.items() if blob not in kept]  # before their chunks
+        doomed += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
+        if not live:  # links that a crash left; one that is a file's last name stays
+            held = (file for file in folder.glob(f"{HOLDS_FOLDER}/**/*") if not file.is_dir())
+            for file in [file for file in held if file.lstat().st_nlink > 1]:
+                file.unlink()
+        freed = sum(file.stat().st_size for file in doomed)
+        for file in doomed:
+            file.unlink()
+        return freed
+
+
+def _session_of(file_name: str) -> str:
+    return file_name.partition("-")[0]
+
+
+def _live(folder: Path) -> dict[str, list[str]]:
+    """The checkpoints of open handles, which a log may be about to name."""
+    files = filter(is_open, folder.glob(f"{LIVE_FOLDER}/*"))
+    return {file.name: list(filter(is_id, file.read_text().split())) for file in files}

@@ -1,0 +1,186 @@
+"""Sends checkpoints to a depot that other machines read, and fetches them from it. All of it blocks.
+
+In the depot as on disk, a tree arrives after all that it names. So a tree that is there needs no second look,
+and a step costs only what it changed.
+"""
+
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from ..secrets.file_names import is_secret_path
+from .chunks import ChunkList
+from .objects import CheckpointError, Objects, compressed, digest, framed
+from .trees import MAX_DEPTH, MAX_SHARED_BYTES, NOTE, Entry, Trees, has_content, parse_tree
+
+_BATCH_BYTES = 2 << 20
+_LIST = "list"  # the kind of a list of chunks, which goes by the id of the whole file
+_EMPTY = digest(framed("blob", b""))
+Sent = tuple[str, Sequence[str], bytes]  # an id, the ids that it names, and the object as git stores it
+
+
+class Depot(Protocol):
+    """The part of a shared store's depot that holds checkpoints."""
+
+    def sweeps(self) -> int: ...
+
+    def lacking(self, ids: Collection[str]) -> set[str]: ...
+
+    def put(self, objects: Sequence[Sent], sweeps: int) -> bool: ...
+
+    def keep(self, session_id: str, checkpoint: str, sweeps: int) -> bool: ...
+
+    def get(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]: ...
+
+
+class Sender:
+    """As in an export, a file with a secret's name or content is left out, and any copy of it too."""
+
+    def __init__(
+        self, folder: Path, depot: Depot, session_id: str, holds_secret: Callable[[bytes], bool]
+    ) -> None:
+        self._objects = Objects(folder)
+        self._trees = Trees(self._objects)
+        self._depot = depot
+        self._session_id = session_id
+        self._holds_secret = holds_secret
+        self._searched: set[tuple[str, str]] = set()  # folders, by path and id
+        self._secret: set[str] = set()
+
+    def send(self, checkpoint: str) -> None:
+        for prefix, root in self._trees.roots(checkpoint).items():
+            self._find_secrets(prefix, root)
+        while not self._try_to_send(checkpoint):
+            continue  # a sweep came between
+
+    def _try_to_send(self, checkpoint: str) -> bool:
+        sweeps = self._depot.sweeps()
+        is_sent = all(self._depot.put(batch, sweeps) for batch in _batches(self._lacking(checkpoint)))
+        return is_sent and self._depot.keep(self._session_id, checkpoint, sweeps)
+
+    def _find_secrets(self, prefix: str, folder: Entry) -> None:
+        if (prefix, folder.id) in self._searched:
+            return
+        for name, entry in self._trees.children(folder).items():
+            if entry.local:
+                continue
+            if entry.kind == "folder":
+                self._find_secrets(f"{prefix}{name}/", entry)
+            elif has_content(entry) and entry.id != _EMPTY and is_secret_path(prefix + name):
+                self._secret.add(entry.id)
+        self._searched.add((prefix, folder.id))
+
+    def _lacking(self, checkpoint: str) -> Iterator[Sent]:
+        trees: dict[str, dict[str, Entry]] = {}
+        level = self._depot.lacking([checkpoint])
+        blobs: set[str] = set()
+        while level:
+            trees |= {tree: parse_tree(self._objects.read(tree)) for tree in level}
+            named = {entry.id: entry.kind for tree in level for entry in trees[tree].values()}
+            lacking = self._depot.lacking(named.keys() - trees.keys() - blobs)
+            level = {item for item in lacking if named[item] == "folder"}
+            blobs |= lacking - level
+        notes = {entries[NOTE].id for entries in trees.values() if NOTE in entries}
+        for blob in filter(self._objects.has, blobs - self._secret):
+            content = self._objects.read(blob)
+            if blob in notes or not self._holds_secret(content):
+                yield from self._blob(blob, content)
+        for tree in _parts_first(trees):
+            parts = [entry.id for entry in trees[tree].values()]
+            yield tree, parts, zlib.compress(framed("tree", self._objects.read(tree)), 1)
+
+    def _blob(self, blob: str, content: bytes) -> Iterator[Sent]:
+        chunks = self._objects.chunk_list(blob)
+        if chunks is None:
+            yield blob, (), compressed(framed("blob", content))
+            return
+        for chunk in self._depot.lacking(chunks.chunks):
+            yield chunk, (), compressed(framed("blob", self._objects.read(chunk)))
+        yield blob, chunks.chunks, zlib.compress(framed(_LIST, chunks.encode()), 1)
+
+
+def fetch(folder: Path, depot: Depot, checkpoints: Collection[str]) -> None:
+    """Brings what the folder lacks of them. What the depot lacks too stays missing."""
+    objects = Objects(folder)
+    wanted = {item for item in checkpoints if not objects.has(item)}
+    if not wanted:
+        return
+    with objects.held():
+        try:
+            trees = _fetch_all_but_trees(objects, depot, wanted)
+            for tree in _parts_first({tree: parse_tree(data) for tree, data in trees.items()}):
+                objects.write("tree", trees[tree])
+        except (ValueError, zlib.error) as error:
+            raise CheckpointError(
+                f"A checkpoint in the shared store is damaged: {error}. Restore the database from a backup."
+            ) from error
+        objects.flush()
+
+
+def _fetch_all_but_trees(objects: Objects, depot: Depot, wanted: set[str]) -> dict[str, bytes]:
+    """Writes the files' contents, and returns the trees."""
+    trees: dict[str, bytes] = {}
+    lists: dict[str, ChunkList] = {}
+    while wanted:
+        named: set[str] = set()
+        for object_id, packed in depot.get(wanted):
+            kind, data = _unpacked(object_id, packed)
+            if kind == "tree":
+                trees[object_id] = data
+                named.update(entry.id for entry in parse_tree(data).values())
+            elif kind == _LIST:
+                lists[object_id] = ChunkList.decode(data)
+                named.update(lists[object_id].chunks)
+            else:
+                objects.write("blob", data)
+        wanted = {item for item in named - trees.keys() - lists.keys() if not objects.has(item)}
+    for blob, chunks in lists.items():
+        _assemble(objects, blob, chunks)
+    return trees
+
+
+def _assemble(objects: Objects, blob: str, chunks: ChunkList) -> None:
+    """The list is stored under the id of what it really holds, so a false one cannot stand for a file."""
+    if (
+        chunks.size > MAX_SHARED_BYTES
+        or objects.write_chunked(chunks.size, map(objects.read, chunks.chunks)) != blob
+    ):
+        raise ValueError(f"the object {blob} does not match its id")
+
+
+def _unpacked(object_id: str, packed: bytes) -> tuple[str, bytes]:
+    whole = zlib.decompressobj().decompress(packed, MAX_SHARED_BYTES + 100)
+    kind = whole[:4].decode()
+    if kind != _LIST and digest(whole) != object_id:
+        raise ValueError(f"the object {object_id} does not match its id")
+    return kind, whole.partition(b"\0")[2]
+
+
+def _parts_first(trees: dict[str, dict[str, Entry]]) -> list[str]:
+    ordered: dict[str, None] = {}
+
+    def visit(tree: str, depth: int) -> None:
+        if depth > 2 * MAX_DEPTH:
+            raise ValueError("its folders are nested too deeply")
+        if tree in trees and tree not in ordered:
+            for entry in trees[tree].values():
+                visit(entry.id, depth + 1)
+            ordered[tree] = None
+
+    for tree in trees:
+        visit(tree, 0)
+    return list(ordered)
+
+
+def _batches(objects: Iterable[Sent]) -> Iterator[list[Sent]]:
+    batch: list[Sent] = []
+    size = 0
+    for item in objects:
+        batch.append(item)
+        size += len(item[2]) + 200
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

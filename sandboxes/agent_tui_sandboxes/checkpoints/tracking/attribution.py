@@ -1,0 +1,229 @@
+"""Decides who made each difference between two checkpoints. Blocking: call from `Checkpoints.in_thread`."""
+
+import math
+import os
+import stat
+import unicodedata
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from agent_tui_sandboxes.secrets.file_names import is_secret_content, is_secret_path
+
+from ..store import Checkpoints
+from ..trees import Difference, Entry, IgnoredEntry, kept_mode, shallow
+from .agent_changes import Work
+from .records import AS_CHECKPOINT, SYNCHRONIZED, UNKNOWN, Histories, History, parse
+from .write_log import WriteLog
+
+_KINDS: dict[int, Literal["file", "link", "folder"]] = {
+    stat.S_IFREG: "file",
+    stat.S_IFLNK: "link",
+    stat.S_IFDIR: "folder",
+}
+
+
+class Mark(NamedTuple):
+    """A checkpoint, and the write log's size before and after it was taken.
+
+    What was logged in between may or may not be in the checkpoint, so it counts on both sides.
+    """
+
+    checkpoint: str
+    begin: int
+    end: int
+    is_verified: bool = True  # a tracker was running
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What is known of the time between two marks, besides the write log."""
+
+    declared: Collection[str] = ()  # paths that a file tool wrote
+    # Whose any other change is. `unsure` counts as the agent's; `unknown` does not.
+    rest: Literal["other", "unsure", "unknown"] = "other"
+    ended: float = math.inf  # the Unix time by which a tracker that died had taken its commands along
+
+
+class Attribution:
+    """Follows a write log from one mark to the next, and adds up the agent's work."""
+
+    def __init__(self, checkpoints: Checkpoints, log: WriteLog, start: Mark) -> None:
+        self._checkpoints = checkpoints
+        self._log = log
+        self._open: set[str] = set()
+        self.last = start._replace(begin=0)
+        self._read(start)
+        self.work = Work(start.checkpoint)
+
+    @property
+    def has_news(self) -> bool:
+        return self._log.size > self.last.end
+
+    @property
+    def is_idle(self) -> bool:
+        """No file is open, and nothing has been written since the last mark began."""
+        return not self._open and self._log.read(self.last.begin, self.last.begin + 64) in (b"", SYNCHRONIZED)
+
+    def advance(self, mark: Mark, scope: Scope) -> None:
+        before, was_open = self.last, self._open
+        try:
+            histories = self._read(mark)
+            with self._checkpoints.objects.held():
+                _Interval(self._checkpoints, before.checkpoint, mark.checkpoint, scope, self.work).add(
+                    histories, was_open
+                )
+        except BaseException:
+            self.last, self._open = before, was_open
+            raise
+
+    def _read(self, mark: Mark) -> Histories:
+        data = self._log.read(self.last.begin, mark.end)
+        middle = data.rfind(b"\n", 0, max(0, mark.begin - self.last.begin)) + 1
+        histories = Histories.starting_with(self._open)
+        histories.follow(parse(data[:middle]))
+        self._open = histories.open_paths if mark.is_verified else set()
+        histories.follow(parse(data[middle:]))
+        histories.end(mark.is_verified)
+        self.last = mark._replace(begin=self.last.begin + middle)
+        return histories
+
+
+class _Interval:
+    def __init__(self, checkpoints: Checkpoints, before: str, after: str, scope: Scope, work: Work) -> None:
+        self._checkpoints = checkpoints
+        self._workspace = checkpoints.workspace
+        self._before, self._after = before, after
+        self._scope = scope
+        self._work = work
+        self._differences = {it.path: it for it in checkpoints.trees.differences(before, after)}
+
+    def add(self, histories: Histories, was_open: Collection[str]) -> None:
+        own = {self._shown(path): it for path, it in histories.paths.items() if it.stamp}
+        own |= dict(self._aliases(own))
+        bulk = set(map(self._shown, histories.bulk_folders))
+        above_declared = {folder for path in self._scope.declared for folder in _folders_above(path)}
+        above_own = {folder for path in (*own, *bulk) for folder in _folders_above(path)}
+        rest = self._scope.rest if histories.is_complete else "unsure"
+        # A file that stays open, such as a server's log, can be written by anyone, unless it is brand new.
+        for path in map(self._shown, was_open):
+            if not (changes := self._work.changes.get(path)) or changes[0].old:
+                self._work.unsure.add(path)
+        for path, history in own.items():
+            self._add_tracked(path, history, rest)
+        for path, difference in self._differences.items():
+            if path in own:
+                continue
+            is_container = path in above_declared or (path in above_own and not difference.covered)
+            if path in self._scope.declared or is_container:
+                self._work.add(difference)
+            elif rest == "unsure" or (bulk and not bulk.isdisjoint([path, *_folders_above(path)])):
+                self._add_unsure(difference)
+            else:
+                self._work.leave(difference, rest)
+
+    def _add_unsure(self, difference: Difference) -> None:
+        self._work.add(difference)
+        self._work.unsure.add(difference.path)
+
+    def _add_tracked(self, path: str, history: History, rest: str) -> None:
+        difference = self._differences.get(path)
+        is_overwritten = history.is_overwritten or not (history.is_verified or self._is_intact(path, history))
+        has_other_writer = is_overwritten or history.start != AS_CHECKPOINT
+        if path in self._scope.declared or not has_other_writer:
+            if difference:
+                self._work.add(difference)
+        elif rest == "unsure" or (history.start == UNKNOWN and not is_overwritten):
+            if difference:
+                self._add_unsure(difference)
+        elif not (difference or self._is_covered(path)):
+            return
+        elif is_overwritten and history.stamp == "-":
+            # The agent removed it, so how it left the file is known after all.
+            self._work.is_all = False
+            self._add_from_copy(path, history, (difference or self._unchanged(path))._replace(new=None))
+        elif is_overwritten:
+            if difference:
+                self._work.leave(difference, "both")
+        else:
+            self._add_from_copy(path, history, difference or self._unchanged(path))
+
+    def _is_covered(self, path: str) -> bool:
+        return Difference(
+            path, *(self._checkpoints.trees.find(it, path) for it in (self._before, self._after))
+        ).covered
+
+    def _unchanged(self, path: str) -> Difference:
+        now = shallow(self._checkpoints.trees.find(self._after, path))
+        return Difference(path, now, now)
+
+    def _add_from_copy(self, path: str, history: History, difference: Difference) -> None:
+        """The agent changed what someone else had just written, so its change starts from that."""
+        start = self._entry(history.start, difference) if difference.covered else difference.old
+        if start and (difference.ignored or not (difference.old or difference.new)):
+            start = IgnoredEntry(*start)  # where no checkpoint tells, it stays on this machine all the same
+        self._work.add(difference._replace(old=start))
+        if start != difference.old:
+            self._work.is_all = False
+            if history.has_earlier_work:
+                self._work.leave(difference._replace(old=start), "both")
+
+    def _entry(self, copy: str, difference: Difference) -> Entry | None:
+        """What a W record holds. A secret must not reach the store this way either."""
+        if copy == "-":
+            return None
+        with suppress(ValueError, KeyError):
+            mode, content = copy.split(":")
+            kind = _KINDS[stat.S_IFMT(int(mode, 8))]
+            data = bytes.fromhex(content)
+            if kind != "file" or not (
+                is_secret_path(difference.path) or is_secret_content(difference.path, data)
+            ):
+                blob = "" if kind == "folder" else self._checkpoints.objects.write("blob", data)
+                return Entry(kind, blob, kept_mode(kind, int(mode, 8)))
+        return difference.old
+
+    def _is_intact(self, path: str, history: History) -> bool:
+        """Whether it is as the agent left it, where the tracker did not live to tell."""
+        found = self._status(path)
+        if history.stamp == UNKNOWN:
+            self._work.unsure.add(path)
+            return found is None or found.st_ctime < self._scope.ended
+        if found is None or stat.S_ISDIR(found.st_mode):
+            return history.stamp == (f"{found.st_mode:o}" if found else "-")
+        # Inode numbers differ between a virtual machine and its host.
+        return history.stamp.startswith(f"{found.st_mode & 0o171777:o}:{found.st_size}:{found.st_mtime_ns}:")
+
+    def _aliases(self, own: dict[str, History]) -> Iterator[tuple[str, History]]:
+        """Files that changed under another name: a hard link, or another case where the disk ignores it."""
+        others = self._differences.keys() - own.keys()
+        if not (others and own):
+            return
+        find = self._checkpoints.trees.find
+        unlisted = (path for path in own if path not in self._differences and not find(self._after, path))
+        spellings = {_folded(path): own[path] for path in unlisted}
+        linked = {it.st_ino: path for path in others if (it := self._status(path)) and it.st_nlink > 1}
+        inodes = {it.st_ino: own[path] for path in own if linked and (it := self._status(path))}
+        for path in others:
+            found = self._status(path) if inodes else None
+            if history := spellings.get(_folded(path)) or (inodes.get(found.st_ino) if found else None):
+                yield path, history
+
+    def _status(self, path: str) -> os.stat_result | None:
+        with suppress(OSError, ValueError):
+            return os.lstat(self._workspace.root / path)
+        return None
+
+    def _shown(self, path: str) -> str:
+        """As `Workspace.display`, which takes too long for thousands of paths."""
+        return path.removeprefix(os.path.join(self._workspace.root, ""))
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()

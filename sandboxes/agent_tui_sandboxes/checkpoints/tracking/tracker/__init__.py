@@ -1,0 +1,85 @@
+"""The sandbox's first process, which starts the runner and logs what its commands write.
+
+It comes in Perl and, for images without that, in Python. Both take all that they know from `config`.
+seccomp holds each call that changes a file until the tracker has logged it. That tells authorship, and is
+no security boundary: the mounts are. As process 1, the tracker cannot be killed or stopped from inside.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from agent_tui_sandboxes.backends.seccomp.filter import NOTIFY, Rule, assemble, fail_with
+from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, number
+
+FOLDER = Path("/sandbox/tracker")
+LOG = Path("/sandbox/writes")
+# Thousands of files at a time, seldom covered: a write in one of these is logged as one to the whole folder.
+BULK_FOLDERS = ("node_modules", ".venv", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
+_WRITING = 0x1 | 0x2 | 0x40 | 0x200  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC
+_ENOSYS = 38
+_FLAGS_ARGUMENT = {"open": 1, "openat": 2}
+
+# By kind, each call's paths as "FOLDER,PATH": the arguments that hold them, or "-" for none.
+_CALLS = {
+    "follow": {
+        **dict.fromkeys(("open", "creat", "truncate", "truncate64", "chmod"), "-,0"),
+        **dict.fromkeys(("utime", "utimes", "setxattr"), "-,0"),
+        **dict.fromkeys(("openat", "fchmodat", "fchmodat2"), "0,1"),
+        **dict.fromkeys(("futimesat", "utimensat", "utimensat_time64"), "0,1"),
+        **dict.fromkeys(("fchmod", "fsetxattr"), "0,-"),
+    },
+    "name": {
+        **dict.fromkeys(("mkdir", "rmdir", "unlink", "mknod", "lsetxattr"), "-,0"),
+        **dict.fromkeys(("mkdirat", "unlinkat", "mknodat"), "0,1"),
+        "link": "-,1",
+        "linkat": "2,3",
+        "symlink": "-,1",
+        "symlinkat": "1,2",
+    },
+    "rename": {"rename": "-,0 -,1", "renameat": "0,1 2,3", "renameat2": "0,1 2,3"},
+    "openat2": {"openat2": "0,1"},  # its flags lie in memory, where a filter cannot look
+}
+
+_START = """
+shell=$(command -v bash) && runner="$shell --norc -s" || runner="/bin/sh -s"
+if perl -e 'pack "Q"' 2>/dev/null; then exec perl "$1/tracker.pl" "$1/config" $runner; fi
+python=$(command -v "$2")
+if "$python" -BISc 'import ctypes, sys; sys.exit(sys.version_info < (3, 7))' 2>/dev/null; then
+    exec "$python" -BIS "$1/tracker.py" "$1/config" $runner
+fi
+$runner; :
+"""
+
+
+def command(python: str | None) -> list[str]:
+    """Starts the runner, under a tracker where one can run."""
+    return ["/bin/sh", "-c", _START, "sh", str(FOLDER), python or "python3"]
+
+
+def install(folder: Path, roots: Sequence[Path], since: float) -> None:
+    """Fills the folder that is mounted at FOLDER. `since` is the Unix time of the last checkpoint."""
+    for name in ("tracker.pl", "tracker.py"):
+        (folder / name).write_bytes(files(__name__).joinpath(name).read_bytes())
+    (folder / "config").write_text("".join(f"{line}\n" for line in _config(roots, since)))
+
+
+def _config(roots: Sequence[Path], since: float) -> Iterator[str]:
+    yield from (f"log {LOG}", f"folder {FOLDER}", f"since {since}", f"filter {_filter().hex()}")
+    yield from (f"root {os.fsencode(root).hex()}" for root in roots)
+    yield from (f"bulk {name}" for name in BULK_FOLDERS)
+    for machine, architecture in ARCHITECTURES.items():
+        own_calls = (str(number(name, machine)) for name in ("seccomp", "prctl", "statx", "clock_gettime"))
+        yield f"machine {machine} {' '.join(own_calls)}"
+        for kind, calls in _CALLS.items():
+            for name, paths in calls.items():
+                if (call := number(name, machine)) is not None:
+                    yield f"call {architecture}:{call} {kind} {paths}"
+
+
+def _filter() -> bytes:
+    names = (name for calls in _CALLS.values() for name in calls)
+    rules = [Rule(name, NOTIFY, _FLAGS_ARGUMENT.get(name), _WRITING) for name in names]
+    # What goes through io_uring passes no filter. Programs fall back on plain calls, as under Docker 25.
+    return assemble([*rules, Rule("io_uring_setup", fail_with(_ENOSYS))], unknown=NOTIFY)

@@ -1,0 +1,345 @@
+"""Works out how to take changes back without touching anyone else's."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from ..git.host_git import GitError, HostGit
+from ..git.layout import Layout
+from .compare import is_appended, shortened, uncovered_note
+from .contents import stamp
+from .crashes import crash_after
+from .databases import unsafe_edits
+from .exclusions import CACHES
+from .objects import digest, framed
+from .secret_copies import SecretCopies, is_secret, version_of
+from .store import Checkpoints
+from .trees import EXPECTED, Difference, Entry, has_content, is_folder, shallow
+
+Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
+_EMPTY = digest(framed("blob", b""))
+
+
+class Episode(NamedTuple):
+    """What happened between two checkpoints."""
+
+    before: str
+    after: str | None  # None: up to the present
+    # For a step that was cut short, the Unix times between which it can have written.
+    window: tuple[float, float] | None = None
+    only: frozenset[str] | None = None  # the paths to consider, `as_logged`, with the folders around them
+
+
+@dataclass
+class Reversal:
+    edits: dict[str, Difference] = field(default_factory=dict)  # from what is there now, by path
+    conflicts: dict[str, str] = field(default_factory=dict)  # path: why it is left alone
+    blocked: dict[str, Difference] = field(default_factory=dict)  # from now to the oldest state, for those
+    uncovered: list[str] = field(default_factory=list)
+    moves: dict[str, str] = field(default_factory=dict)  # from: to, of uncovered things that go back
+    paths: list[str] = field(default_factory=list)  # all that the episodes changed, back already or not
+
+
+class _Conflict(Exception):
+    pass
+
+
+def plan_reversal(checkpoints: Checkpoints, episodes: Sequence[Episode]) -> Reversal:
+    """The edits that take back the episodes, which are in the order that they happened. Blocks."""
+    planner = _Planner(checkpoints)
+    for episode in episodes:
+        planner.add(episode)
+    return planner.finish()
+
+
+def as_logged(path: str) -> str:
+    """A log holds no undecodable bytes."""
+    return path if path.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", path)
+
+
+def _lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _among(only: frozenset[str], differences: Iterable[Difference]) -> Iterator[Difference]:
+    around = {folder for path in only for folder in _lineage(path)}
+    for difference in differences:
+        path = as_logged(difference.path)
+        if path in around or not only.isdisjoint(_lineage(path)):
+            yield difference
+
+
+def _is_out_of_bounds(entry: Entry | None) -> bool:
+    """Too large, unreadable or special: a file that becomes so has been changed, not just ignored."""
+    return entry is not None and entry.why not in ("", *EXPECTED)
+
+
+def _found_entries(steps: Sequence[Difference]) -> list[Entry | None]:
+    """What a path held at first, and after each change that came between the steps."""
+    later = (step.old for last, step in pairwise(steps) if version_of(last.new) != version_of(step.old))
+    return [steps[0].old, *later]
+
+
+def _inode(entry: Entry | None) -> str | None:
+    return entry.id.partition(":")[0] if entry and entry.why else None
+
+
+class _Planner:
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+        self.trees = checkpoints.trees
+        self.spans: dict[str, list[Span]] = {}
+        self.vanished: dict[str, str] = {}  # stamp: path, of uncovered things that may only have moved
+        self.uncovered: list[Difference] = []
+        self.history: dict[str, list[Difference]] = {}  # by path, covered or not
+        self.reversal = Reversal()
+        self.now = ""
+        self.befores: list[str] = []
+
+    def add(self, episode: Episode) -> None:
+        after = episode.after or self.checkpoints.take().id
+        self.befores.append(episode.before)
+        differences = self.trees.differences(episode.before, after)
+        if episode.only is not None:
+            differences = _among(episode.only, differences)
+        for difference in self._within(*episode.window, differences) if episode.window else differences:
+            path, old, new = difference
+            self.history.setdefault(path, []).append(difference)
+            if not difference.covered:
+                self._add_uncovered(difference)
+            spans = self.spans.get(path, [])
+            if spans and spans[-1][1] == old and (difference.covered or _is_out_of_bounds(old)):
+                spans[-1] = (spans[-1][0], new)
+            elif difference.covered or (has_content(old) and _is_out_of_bounds(new)):
+                self.spans[path] = [*spans, (old, new)]
+
+    def _within(self, began: float, limit: float, differences: Iterable[Difference]) -> Iterator[Difference]:
+        """When a file went cannot be told. Bringing it back loses nothing."""
+        checkpoints = self.checkpoints
+        checkpoints.take()  # the first one records a crash
+        crash = crash_after(checkpoints.objects.folder, checkpoints.session_id, began)
+        for difference in differences:
+            path, _, new = difference
+            if not new or crash.time_of(checkpoints.workspace.root, path, new) < min(limit, crash.happened):
+                yield difference
+            elif has_content(new):
+                self.reversal.uncovered.append(f"{path} was written after the step had ended, so that stays")
+
+    def _add_uncovered(self, difference: Difference) -> None:
+        self.uncovered.append(difference)
+        if difference.old and difference.old.why and difference.old.id and difference.new is None:
+            self.vanished.setdefault(difference.old.id, difference.path)
+
+    def finish(self) -> Reversal:
+        paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
+        self.now = self.checkpoints.take(paths).id
+        secrets = {edit.path: edit for edit in self._secret_edits()}
+        self.reversal.paths = sorted({*paths, *secrets})
+        self.uncovered = [it for it in self.uncovered if it.path not in secrets]
+        for path in (path for path in paths if path not in secrets):
+            current = shallow(self.trees.find(self.now, path))
+            try:
+                wanted = self._wanted(path, current)
+            except _Conflict as conflict:
+                if self._only_added_to_ignored(path):
+                    self.reversal.uncovered.append(f"{path} is ignored, and stays: {conflict}")
+                    continue
+                self.reversal.conflicts[path] = str(conflict)
+                self.reversal.blocked[path] = Difference(path, current, self.spans[path][0][0])
+                continue
+            if wanted != current:
+                self.reversal.edits[path] = Difference(path, current, wanted)
+        self._keep_databases_whole()
+        self._keep_renamed()
+        self.reversal.edits |= {path: edit for path, edit in secrets.items() if edit.old != edit.new}
+        self._move_back()
+        self._keep_occupied_folders()
+        self._require_parents()
+        self.reversal.uncovered = shortened([*self._uncovered_notes(), *self.reversal.uncovered])
+        return self.reversal
+
+    def _secret_edits(self) -> Iterator[Difference]:
+        """For secret files that only the episodes wrote. One that anyone else has written is theirs."""
+        histories = {
+            path: steps
+            for path, steps in self.history.items()
+            if any(is_secret(it.old) or is_secret(it.new) for it in steps)
+        }
+        found = {path: _found_entries(steps) for path, steps in histories.items()}
+        theirs = {_inode(entry) for entries in found.values() for entry in entries} - {None}
+        for path, steps in histories.items():
+            first, last = steps[0].old, steps[-1].new
+            if len(found[path]) > 1 or not self._can_restore(path, first):
+                continue
+            if _inode(last) in theirs - {_inode(first)} or self._moved_from(path.rpartition("/")[0]):
+                continue  # someone's secret was moved here
+            current = shallow(self.trees.find(self.now, path))
+            if version_of(current) == version_of(first):
+                yield Difference(path, current, current)
+            elif version_of(current) == version_of(last) and (
+                is_secret(last) or has_content(last) or not last
+            ):
+                yield Difference(path, current, first)
+
+    def _can_restore(self, path: str, entry: Entry | None) -> bool:
+        objects = self.checkpoints.objects
+        if entry and is_secret(entry):
+            return SecretCopies(objects.folder, self.checkpoints.session_id).find(path, entry) is not None
+        return entry is None or (has_content(entry) and objects.has(entry.id))
+
+    def _only_added_to_ignored(self, path: str) -> bool:
+        """A log or a report that others write too is no conflict, since nothing of the user's is missing."""
+        objects = self.checkpoints.objects
+        for old, new in self.spans[path]:
+            if not Difference(path, old, new).ignored:
+                return False
+            if old and not is_appended(objects, old, new):
+                return False
+        return True
+
+    def _keep_databases_whole(self) -> None:
+        edits, root = self.reversal.edits, self.checkpoints.workspace.root
+        for path, why in list(unsafe_edits(self.trees, root, self.now, self.befores, edits)):
+            self.reversal.conflicts[path], self.reversal.blocked[path] = why, edits.pop(path)
+
+    def _keep_renamed(self) -> None:
+        """A file that cannot get its old name back must not lose its new one either."""
+        edits, waiting = self.reversal.edits, list(self.reversal.conflicts)
+        holders: dict[str, list[str]] = {}  # by content
+        for path in edits if waiting else ():
+            for _, new in self.spans[path]:
+                if new and has_content(new) and new.id != _EMPTY:
+                    holders.setdefault(new.id, []).append(path)
+        while waiting:
+            origin = waiting.pop()
+            lost = (old.id for old, new in self.spans[origin] if old and old != new)
+            for path in {path for content in lost for path in holders.pop(content, ())} & edits.keys():
+                self.reversal.blocked[path] = edits.pop(path)
+                self.reversal.conflicts[path] = f"it holds what {origin} had, which cannot go back"
+                waiting.append(path)
+
+    def _move_back(self) -> None:
+        """No checkpoint holds a secret or huge file, but one that was only moved is still there."""
+        edits = self.reversal.edits
+        for path, old, new in self.uncovered:
+            origin = self.vanished.get(new.id) if new and new.why and not old else None
+            if origin is None or origin in edits or self._stat(origin):
+                continue
+            parent = origin.rpartition("/")[0]
+            above = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
+            found = self._stat(path)
+            if new and found and stamp(found) == new.id and (not parent or is_folder(above)):
+                self.reversal.moves[path] = origin
+
+    def _uncovered_notes(self) -> list[str]:
+        moves = self.reversal.moves
+        moved = {*moves, *moves.values()}
+        # One note a path, and none for what came and went.
+        first = {it.path: it.old for it in reversed(self.uncovered)}
+        last = {it.path: it for it in self.uncovered if it.path not in moved}
+        notes = (
+            uncovered_note(it._replace(old=first[path])) or uncovered_note(it)
+            for path, it in last.items()
+            if first[path] or it.new
+        )
+        return [*filter(None, notes), *(f"{path} moves back to {origin}" for path, origin in moves.items())]
+
+    def _wanted(self, path: str, current: Entry | None) -> Entry | None:
+        if current and current.why and current != self.spans[path][-1][1]:
+            raise _Conflict(f"it is not covered now: {current.why}")
+        if origin := self._moved_from(path):
+            raise _Conflict(f"it was moved here from {origin}, which no checkpoint covers")
+        wanted = current
+        for old, new in reversed(self.spans[path]):
+            wanted = self._merged(wanted, old, new)
+        if wanted and wanted != current and has_content(wanted):
+            self._require_content(wanted)
+        if current and current.why:
+            if not has_content(wanted):
+                return current  # only a file's earlier content is worth losing what no checkpoint holds
+            self.reversal.uncovered.append(f"{path} gets its earlier content back, which cannot be undone")
+        return wanted
+
+    def _moved_from(self, path: str) -> str | None:
+        while self.vanished and path in self.spans:
+            if (found := self._stat(path)) and stamp(found) in self.vanished:
+                return self.vanished[stamp(found)]
+            path = path.rpartition("/")[0]
+        return None
+
+    def _stat(self, path: str) -> os.stat_result | None:
+        with suppress(OSError):
+            return os.lstat(self.checkpoints.workspace.root / path)
+        return None
+
+    def _merged(self, current: Entry | None, old: Entry | None, new: Entry | None) -> Entry | None:
+        """`current` less the change from `old` to `new`."""
+        if current == new:
+            return old
+        if old in (current, new) or (is_folder(current) and is_folder(old)):
+            return current
+        if is_folder(current) and is_folder(new):
+            return old
+        if current is None:
+            raise _Conflict("it has been deleted since")
+        if not (old and new and current.kind == old.kind == new.kind == "file"):
+            raise _Conflict("it has been changed since" if new else "it has been created again since")
+        mode = old.mode if current.mode == new.mode else current.mode
+        if old.id in (current.id, new.id):
+            return Entry("file", current.id, mode)
+        return Entry("file", old.id if current.id == new.id else self._merged_text(current, new, old), mode)
+
+    def _merged_text(self, ours: Entry, base: Entry, theirs: Entry) -> str:
+        objects = self.checkpoints.objects
+        with objects.explained(), tempfile.TemporaryDirectory(prefix="agent-tui-merge-") as name:
+            folder = Path(name)
+            for entry in (ours, base, theirs):
+                self._require_content(entry)
+                (folder / entry.id).write_bytes(objects.read(entry.id))
+            # Outside any repository, so that no attributes or merge drivers apply.
+            variables = {"GIT_DIR": name, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+            git = HostGit(self.checkpoints.workspace, Layout(folder, folder, folder), folder, 30, variables)
+            try:
+                merged = git.run("merge-file", "--stdout", ours.id, base.id, theirs.id)
+            except GitError:
+                raise _Conflict("it has been changed since, in a way that cannot be merged") from None
+            return objects.write("blob", os.fsencode(merged))
+
+    def _require_content(self, entry: Entry) -> None:
+        if not self.checkpoints.objects.has(entry.id):
+            raise _Conflict(
+                "its earlier content is not in the store; exports and backups leave out files with secrets"
+            )
+
+    def _keep_occupied_folders(self) -> None:
+        edits = self.reversal.edits
+        for path, old, new in sorted(edits.values(), reverse=True):
+            if not is_folder(old) or is_folder(new):
+                continue
+            children = self.trees.children(self.trees.find(self.now, path)).items()
+            lasting = (name for name, entry in children if not (name in CACHES and entry.why in EXPECTED))
+            paths = {f"{path}/{name}" for name in lasting} - self.reversal.moves.keys()
+            if any(edit is None or edit.new for edit in map(edits.get, paths)):
+                del edits[path]
+                if new:
+                    self.reversal.conflicts[path] = "it is now a folder that holds other files"
+
+    def _require_parents(self) -> None:
+        edits = self.reversal.edits
+        for path, _, new in sorted(edits.values()):
+            parent = path.rpartition("/")[0]
+            while new and parent:
+                entry = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
+                if has_content(entry):
+                    self.reversal.conflicts[path] = f"{parent} is no longer a folder"
+                    del edits[path]
+                    break
+                parent = parent.rpartition("/")[0]

@@ -1,0 +1,109 @@
+"""The repository map: the definitions that the rest of the code leans on most, within a budget."""
+
+import json
+import math
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .builder import is_sideline
+from .view import View
+
+_MOST_FILES = 4000  # the first request waits for the ranking
+_MOST_PER_FILE = 8
+_MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
+_MOST_NAMESAKES = 10
+_IMPORTS_BY_NAME = (".py", ".pyi", ".rs")
+_FUNCTIONS = ("function", "method", "declaration")
+# What other files can name. A namespace does not count as a level.
+_OUTERMOST = """
+WITH chosen AS NOT MATERIALIZED (SELECT * FROM symbols WHERE content IN (SELECT value FROM json_each(?1))),
+    namespaces AS (SELECT content, ltrim(owner || '.' || name, '.') FROM chosen WHERE kind = 'module')
+SELECT content, name, kind FROM chosen WHERE kind NOT IN ('module', 'impl', 'method')
+    AND (depth = 0 OR kind != 'variable' AND (content, owner) IN namespaces)
+"""
+
+
+class _Item(NamedTuple):
+    path: str
+    name: str
+    kind: str
+
+
+def repository_map(view: View, max_bytes: int) -> str:
+    """A line for each file, `path: Name, function()`, in order of path."""
+    chosen: dict[str, list[str]] = {}
+    misses = 0
+    for path, name, kind in _ranked(view):
+        label = f"{name}()" if kind in _FUNCTIONS else name
+        size = len(f", {label}".encode() if path in chosen else f"{path}: {label}\n".encode())
+        if size > max_bytes:
+            misses += 1
+            if misses > _MAX_MISSES:
+                break
+        elif path in chosen or (path.isprintable() and view.may_show(path)):
+            chosen.setdefault(path, []).append(label)
+            max_bytes -= size
+    return "\n".join(f"{path}: {', '.join(labels)}" for path, labels in sorted(chosen.items()))
+
+
+def _ranked(view: View) -> Iterator[_Item]:
+    paths: dict[int, str] = {}
+    for path, content in view.ranked(view.names)[:_MOST_FILES]:
+        if content not in view.generated:
+            paths.setdefault(content, path)
+    if not paths:
+        return
+    defined: dict[str, dict[int, str]] = {}
+    for content, name, kind in view.cache.rows(_OUTERMOST, json.dumps(list(paths))):
+        if name.isprintable():
+            defined.setdefault(name, {}).setdefault(content, kind)
+    votes = _votes(view, defined, paths)
+    weights = {content: 0.02 if is_sideline(path) else 1.0 for content, path in paths.items()}
+    scores: dict[int, list[tuple[float, str, str]]] = {}
+    for name, places in defined.items():
+        for content, kind in places.items():
+            weight = weights[content] * (0.1 if name[0] == "_" else 1) * (0.3 if kind == "variable" else 1)
+            scores.setdefault(content, []).append(
+                (-weight * (votes.get((name, content), 0) + 0.001), name, kind)
+            )
+    # Each further name from one file counts for less, so that the map spreads over the project.
+    items = (
+        (score / place**0.25, _Item(paths[content], name, kind))
+        for content, found in scores.items()
+        for place, (score, name, kind) in enumerate(sorted(found)[:_MOST_PER_FILE], 1)
+    )
+    yield from (item for _, item in sorted(items))
+
+
+def _votes(
+    view: View, defined: dict[str, dict[int, str]], paths: dict[int, str]
+) -> dict[tuple[str, int], float]:
+    """Each file votes for the definitions that it seems to use. One that uses many has less say in each."""
+    votes: dict[tuple[str, int], float] = defaultdict(float)
+    modules = {content: _module(path) for content, path in paths.items()}
+    telling = {name for name, places in defined.items() if len(places) <= _MOST_NAMESAKES}
+    for user, path in paths.items():
+        rows = view.cache.rows("SELECT words FROM texts WHERE content = ?", user)
+        words = set(rows[0][0].split() if rows else ())
+        names = [name for name in words & telling if user not in defined[name]]
+        say = (0.3 if is_sideline(path) else 1) / math.sqrt(len(names) or 1)
+        for name in names:
+            share = say / len(defined[name])
+            for content in defined[name]:
+                is_imported = name != modules[content] and modules[content] in words
+                votes[name, content] += share if is_imported else share * _trust(name, path)
+    return votes
+
+
+def _trust(name: str, user: str) -> float:
+    """How likely a name means the definition, in a file that does not name its module."""
+    if user.endswith(_IMPORTS_BY_NAME):
+        return 0.01 if name.islower() else 0.2
+    return 0.02 if name.islower() and "_" not in name else 1  # `data` is as likely a local variable
+
+
+def _module(path: str) -> str:
+    folder, name = posixpath.split(posixpath.splitext(path)[0])
+    return posixpath.basename(folder) if name in ("__init__", "index", "mod", "lib", "main") else name

@@ -1,1 +1,0 @@
-"""Files that are not plain text, in a form that a model can take in."""

@@ -1,0 +1,115 @@
+"""Opens paths so that a link swapped in after they were checked cannot lead anywhere else.
+
+A path is first resolved to one without links, and that is what gets judged. It is then opened one folder
+at a time, never following a link, so the file that is opened is the one that was judged, or none at all.
+"""
+
+import errno
+import os
+import re
+import stat
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from ..errors import Denied, SandboxError
+from ..workspace import PROTECTED_NAMES, Workspace
+
+Kind = Literal["folder", "file", "other"]  # other: a link, a pipe, a socket or a device
+
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+# HFS+ leaves these out when it compares names.
+_IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+# The short names that NTFS, under WSL, gives the protected folders.
+_SHORT_NAME = re.compile(r"(git|agent-)~\d")
+
+
+def is_protected(name: str) -> bool:
+    """Whether any common file system takes this name for `.git` or `.agent-tui`."""
+    plain = _fold(_IGNORABLE.sub("", name)).partition(":")[0].rstrip(". ")
+    return plain in PROTECTED_NAMES or _SHORT_NAME.fullmatch(plain) is not None
+
+
+def resolve(path: Path, workspace: Workspace) -> Path:
+    """The path without links or `..`, spelled as on disk, which is how rules and secrets name it."""
+    real = Path(os.path.realpath(path))
+    if not (top := outermost_root(real, workspace)):
+        return real
+    for name in real.relative_to(top).parts:
+        top /= _spelling_on_disk(top, name)
+    return top
+
+
+def outermost_root(path: Path, workspace: Workspace) -> Path | None:
+    # A root inside another can be swapped by a command, like any other folder there.
+    return min((root for root in workspace.roots if path.is_relative_to(root)), default=None)
+
+
+@contextmanager
+def open_folder(path: Path, workspace: Workspace, create: bool = False) -> Iterator[int]:
+    """A descriptor of a resolved folder of the workspace."""
+    top = outermost_root(path, workspace)
+    if top is None:
+        raise Denied(f"{path} is outside the workspace.")
+    folder = os.open(top, _FOLDER_FLAGS)
+    try:
+        for name in path.relative_to(top).parts:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            parent, folder = folder, os.open(name, _FOLDER_FLAGS, dir_fd=folder)
+            os.close(parent)
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def list_folder(path: Path, workspace: Workspace) -> dict[str, Kind]:
+    """The entries, in order of name."""
+    with open_folder(path, workspace) as folder, os.scandir(folder) as entries:
+        return dict(sorted((entry.name, _kind(entry)) for entry in entries))
+
+
+def open_regular(folder: int, name: str, writing: bool = False) -> BinaryIO:
+    """Opens a file in a folder, unless it is a link, or something that could block or never end."""
+    # Merely opening a device or a pipe can disturb it, so look first as well.
+    _require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), name)
+    flags = (os.O_RDWR if writing else os.O_RDONLY) | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+    descriptor = os.open(name, flags, dir_fd=folder)
+    try:
+        _require_regular(os.fstat(descriptor), name)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return open(descriptor, "r+b") if writing else open(descriptor, "rb")
+
+
+def _kind(entry: os.DirEntry[str]) -> Kind:
+    if entry.is_dir(follow_symlinks=False):
+        return "folder"
+    return "file" if entry.is_file(follow_symlinks=False) else "other"
+
+
+def _require_regular(status: os.stat_result, name: str) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if stat.S_ISLNK(status.st_mode):
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+    if not stat.S_ISREG(status.st_mode):
+        raise SandboxError(f"{name} is a pipe, a socket or a device, not a regular file.")
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _spelling_on_disk(folder: Path, name: str) -> str:
+    # Listing a folder is slow, and only needed where another spelling finds the file too.
+    may_differ = not name.isascii() or os.path.lexists(folder / name.swapcase())
+    if not may_differ or not os.path.lexists(folder / name):
+        return name
+    names = os.listdir(folder)
+    return name if name in names else next((other for other in names if _fold(other) == _fold(name)), name)

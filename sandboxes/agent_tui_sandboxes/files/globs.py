@@ -1,0 +1,86 @@
+"""Glob patterns as regular expressions, for ignore files and for searches."""
+
+import re
+from collections.abc import Callable
+
+from ..errors import SandboxError
+
+_MAX_ALTERNATIVES = 256
+_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:\w+:\]|[^\]])*\]|.", re.DOTALL)
+_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_CLASSES = {"alpha": "a-zA-Z", "digit": "0-9", "alnum": "a-zA-Z0-9", "upper": "A-Z", "lower": "a-z"}
+
+
+def translate(pattern: str) -> str:
+    """An expression for whole paths, in which only `**` crosses a slash. It captures no groups."""
+    return _translate_path(pattern, _translate_name)
+
+
+def compile_glob(pattern: str) -> re.Pattern[str]:
+    """Takes `{a,b}` too. A pattern without a slash matches a name at any depth.
+
+    Brackets and braces also stand for themselves, as in `app/[id]/*.tsx`.
+    """
+    spellings = dict.fromkeys([*_expand_braces(pattern), pattern])
+    choices = [(choice if "/" in choice else f"**/{choice}").removeprefix("./") for choice in spellings]
+    return re.compile("|".join(_translate_path(choice, _class_or_literal) for choice in choices), re.DOTALL)
+
+
+def _translate_path(pattern: str, translate_name: Callable[[str], str]) -> str:
+    *folders, last = re.sub(r"(?<![^/])(\*\*/)+", "**/", pattern).split("/")
+    leading = "".join("(?:[^/]+/)*" if name == "**" else translate_name(name) + "/" for name in folders)
+    return leading + (".+" if last == "**" else translate_name(last))
+
+
+def _class_or_literal(name: str) -> str:
+    as_class = _translate_name(name)
+    as_literal = _translate_name(re.sub(r"(?<!\\)\[", r"\\[", name))
+    if as_class == as_literal or not is_valid(as_class):  # such as [user-id], whose range runs backwards
+        return as_literal
+    return f"(?>(?:{as_class}|{as_literal})(?![^/]))"
+
+
+def is_valid(expression: str) -> bool:
+    try:
+        re.compile(expression)
+    except re.error:
+        return False
+    return True
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    done, waiting = [], [pattern]
+    while waiting:
+        text = waiting.pop()
+        if braces := _BRACES.search(text):
+            waiting += [text[: braces.start()] + part + text[braces.end() :] for part in braces[1].split(",")]
+        else:
+            done.append(text)
+        if len(done) > _MAX_ALTERNATIVES:
+            raise SandboxError(f"The glob has over {_MAX_ALTERNATIVES} alternatives. Use fewer braces.")
+    return done
+
+
+def _translate_name(name: str) -> str:
+    pieces = [""]  # what stands between the stars
+    for token in _TOKEN.findall(name):
+        if token == "*":
+            pieces.append("")
+        else:
+            pieces[-1] += _translate_token(token)
+    if len(pieces) == 1:
+        return pieces[0]
+    # The first place where a middle piece fits is as good as any, so many stars need no backtracking.
+    middle = "".join(f"(?>[^/]*?{piece})" for piece in pieces[1:-1] if piece)
+    return f"{pieces[0]}{middle}[^/]*{pieces[-1]}"
+
+
+def _translate_token(token: str) -> str:
+    if token == "?":
+        return "[^/]"
+    if len(token) < 3:
+        return re.escape(token[-1])
+    negated = token[1] in "!^"
+    members = re.sub(r"\[:(\w+):\]", lambda named: _CLASSES.get(named[1], r" "), token[1 + negated : -1])
+    escaped = "-".join(map(re.escape, re.sub(r"\\(.)", r"\1", members).split("-")))
+    return f"[^{escaped}/]" if negated else f"[{escaped}]"

@@ -1,0 +1,152 @@
+"""Searches a file or a folder by name or by content. `Files` has judged the start."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from pathlib import Path
+
+from ..errors import SandboxError
+from ..git.host_git import host_program
+from ..util import clock
+from ..util.encoding import SAMPLE_BYTES, Encoding, detect, printable, with_line_feeds
+from ..workspace import Workspace
+from .confinement import open_folder, open_regular
+from .globs import compile_glob
+from .linked_walk import Entry, LinkedWalk
+from .lookalikes import fold_name
+from .matching import LineMatcher
+from .pages import around
+from .ripgrep import may_match
+
+MAX_PATHS = 300
+MAX_MATCHES = 200
+MAX_SEARCHED_BYTES = 20_000_000
+SECONDS = 20.0
+_MAX_CHARACTERS = 16_000
+_BATCH = 1000  # paths on one command line
+_WORTH_A_PROCESS = 50  # fewer files are searched before ripgrep would have started
+
+
+@dataclass
+class Found:
+    lines: list[str] = field(default_factory=list)
+    count: int = 0  # of paths or matches in `lines`
+    has_more: bool = False
+    ignored: int = 0
+    too_large: list[str] = field(default_factory=list)
+    guessed: list[str] = field(default_factory=list)  # files with matches, whose encoding is a guess
+    timed_out: bool = False
+
+
+class Search:
+    def __init__(
+        self, workspace: Workspace, start: Path, is_hidden: Callable[[Path], bool], stop: threading.Event
+    ) -> None:
+        start.lstat()
+        self._workspace = workspace
+        self._start = start
+        self._is_hidden = is_hidden
+        self._stop = stop
+        self._deadline = clock.now() + SECONDS
+        self._walk = LinkedWalk(workspace, start, is_hidden, self._check_time)
+        self._found = Found()
+
+    def glob(self, pattern: str) -> Found:
+        shown = ([self._name(entry)] for entry in self._entries(pattern) if self._is_visible(entry))
+        return self._collect(shown, MAX_PATHS)
+
+    def grep(self, pattern: str, include: str | None, context: int) -> Found:
+        return self._collect(self._matches(pattern, include, context), MAX_MATCHES)
+
+    def _collect(self, results: Iterator[list[str]], limit: int) -> Found:
+        found = self._found
+        room = _MAX_CHARACTERS
+        try:
+            for lines in results:
+                if found.count == limit or room < 0:
+                    found.has_more = True
+                    break
+                found.lines += map(printable, lines)
+                found.count += 1
+                room -= sum(len(line) + 1 for line in lines)
+        except TimeoutError:
+            found.timed_out = True
+        found.ignored = self._walk.ignored
+        return found
+
+    def _check_time(self) -> None:
+        if self._stop.is_set() or clock.now() > self._deadline:
+            raise TimeoutError
+
+    def _name(self, entry: Entry) -> str:
+        return self._workspace.display(Path(entry.path))
+
+    def _is_visible(self, entry: Entry) -> bool:
+        return not any(self._is_hidden(Path(path)) for path in {entry.path, entry.real})
+
+    def _entries(self, pattern: str | None, regular_only: bool = False) -> Iterator[Entry]:
+        """A file that several paths lead to comes once, under the first that matches."""
+        start, is_folder = str(self._start), self._start.is_dir()
+        matches = compile_glob(fold_name(pattern)).fullmatch if pattern else None
+        skip = len(os.path.join(self._start if is_folder else self._start.parent, ""))
+        seen: set[str] = set()
+        for entry in self._walk.entries(regular_only) if is_folder else [Entry(start, start)]:
+            if entry.real not in seen and (not matches or matches(fold_name(entry.path[skip:]))):
+                seen.add(entry.real)
+                yield entry
+
+    def _matches(self, pattern: str, include: str | None, context: int) -> Iterator[list[str]]:
+        matcher = LineMatcher(pattern)
+        ripgrep = host_program("rg", self._workspace)
+        entries = self._entries(include, regular_only=True)
+        while batch := {entry.real: entry for entry in islice(entries, _BATCH)}:
+            paths = list(batch)
+            if ripgrep and len(paths) >= _WORTH_A_PROCESS:
+                paths = may_match(ripgrep, pattern, paths)
+            for path, text, encoding in self._texts(paths):
+                matches = list(islice(matcher.matches(text), MAX_MATCHES + 1))
+                if matches and self._is_visible(batch[path]):
+                    name = self._name(batch[path])
+                    self._found.guessed += [printable(name)] if encoding.is_guess else []
+                    yield from _excerpts(name, text, dict(matches), context)
+
+    def _texts(self, paths: Sequence[str]) -> Iterator[tuple[str, str, Encoding]]:
+        for parent, siblings in groupby(paths, os.path.dirname):
+            with ExitStack() as stack:
+                try:
+                    folder = stack.enter_context(open_folder(Path(parent), self._workspace))
+                except OSError:
+                    continue
+                for path in siblings:
+                    self._check_time()
+                    if (data := self._read(folder, path)) and (encoding := detect(data)):
+                        yield path, with_line_feeds(encoding.decode(data)), encoding
+
+    def _read(self, folder: int, path: str) -> bytes:
+        """Empty for a link, a binary file, or one that cannot be read."""
+        with suppress(OSError, SandboxError), open_regular(folder, os.path.basename(path)) as file:
+            data = file.read(SAMPLE_BYTES)
+            if b"\0" in data and detect(data) is None:
+                return b""
+            if len(data) == SAMPLE_BYTES:
+                if os.fstat(file.fileno()).st_size > MAX_SEARCHED_BYTES:
+                    self._found.too_large.append(self._workspace.display(Path(path)))
+                    return b""
+                data += file.read()
+            return data
+        return b""
+
+
+def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> Iterator[list[str]]:
+    """For each match, its lines as grep prints them: NAME:LINE:TEXT, and NAME-LINE-TEXT around it."""
+    lines = text.removesuffix("\n").split("\n")
+    shown = 0
+    for match in columns:
+        end = min(match + context + 1, len(lines))
+        numbers = range(max(shown, match - context), end)
+        marked = ((number, ":" if number in columns else "-") for number in numbers)
+        yield [f"{name}{mark}{at + 1}{mark}{around(lines[at], columns.get(at, 0))}" for at, mark in marked]
+        shown = end

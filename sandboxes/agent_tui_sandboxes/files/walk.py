@@ -1,0 +1,100 @@
+"""Lists the files under a folder, less the ignored ones, without ever following a link."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from ..errors import SandboxError
+from ..git.layout import Layout, read_text
+from ..git.preferences import git_preferences
+from ..workspace import Workspace
+from .confinement import Kind, list_folder, open_folder, open_regular, outermost_root
+from .ignores import Ignores, is_ignored, parse_ignore_file
+from .links import passes_through
+
+_IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")  # weakest first
+_MAX_IGNORE_BYTES = 1_000_000
+
+
+class Walk:
+    def __init__(self, workspace: Workspace, start: Path, check_time: Callable[[], None]) -> None:
+        self._workspace = workspace
+        self._start = start
+        self._check_time = check_time
+        self.ignored = 0  # files and folders passed over
+
+    def paths(self, regular_only: bool = False) -> Iterator[str]:
+        return (path for path, kind in self.entries() if kind == "file" or not regular_only)
+
+    def entries(self) -> Iterator[tuple[str, Kind]]:
+        """Absolute paths: a folder's files in order of name, then each of its folders."""
+        waiting = [(str(self._start), self._inherited or [])]
+        while waiting:
+            self._check_time()
+            folder, ignores = waiting.pop()
+            entries = self._list(Path(folder))
+            ignores = [*ignores, *self._own(Path(folder), entries)]
+            folders = []
+            for name, kind in entries.items():
+                path = os.path.join(folder, name)
+                if name == ".git":
+                    continue
+                if is_ignored(ignores, path, kind == "folder"):
+                    self.ignored += 1
+                elif kind == "folder":
+                    folders.append((path, ignores))
+                else:
+                    yield path, kind
+            waiting += reversed(folders)
+
+    @property
+    def is_start_ignored(self) -> bool:
+        return self._inherited is None
+
+    @cached_property
+    def _inherited(self) -> Ignores | None:
+        """The rules of the folders above the start, or None if they ignore it."""
+        folder = outermost_root(self._start, self._workspace) or self._start
+        ignores: Ignores = []
+        for name in self._start.relative_to(folder).parts:
+            ignores = [*ignores, *self._own(folder, self._list(folder))]
+            folder /= name
+            if is_ignored(ignores, str(folder), is_folder=folder.is_dir()):
+                return None
+        return ignores
+
+    def _list(self, folder: Path) -> dict[str, Kind]:
+        """A folder that is closed or gone has no entries."""
+        with suppress(OSError):
+            return list_folder(folder, self._workspace)
+        return {}
+
+    def _own(self, folder: Path, entries: dict[str, Kind]) -> Ignores:
+        texts = self._excluded(folder) if ".git" in entries else []
+        texts += [self._read(folder / name) for name in _IGNORE_FILES if name in entries]
+        start = len(os.path.join(folder, ""))
+        return [(start, parse_ignore_file(text)) for text in texts]
+
+    def _excluded(self, root: Path) -> list[bytes]:
+        """The user's global ignore file, then the repository's `info/exclude`."""
+        layout = Layout.at(root)
+        if layout and not passes_through(layout.common_dir, self._workspace):
+            own = os.fsencode(read_text(layout.common_dir / "info/exclude"))
+        else:
+            own = self._read((layout.common_dir if layout else root / ".git") / "info/exclude")
+        return [self._ignored_everywhere, own]
+
+    @cached_property
+    def _ignored_everywhere(self) -> bytes:
+        return os.fsencode(git_preferences(self._workspace).ignored)
+
+    def _read(self, path: Path) -> bytes:
+        with (
+            suppress(OSError, SandboxError),
+            open_folder(path.parent, self._workspace) as folder,
+            open_regular(folder, path.name) as file,
+        ):
+            return file.read(_MAX_IGNORE_BYTES)
+        return b""

@@ -1,0 +1,1 @@
+"""The user's git repository: its layout and state, commits, and worktrees."""

@@ -1,0 +1,61 @@
+"""The harmless part of the user's own git settings, so that git and searches see what the user sees."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..files.links import passes_through
+from ..workspace import Workspace
+from .host_git import host_program, user_folder
+from .layout import read_text
+
+_HARMLESS = re.compile(r"user\.(name|email)|core\.(autocrlf|eol|quotepath)|init\.defaultbranch")
+_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Preferences:
+    settings: dict[str, str]
+    ignored: str  # the text of the global ignore file
+
+
+def git_preferences(workspace: Workspace) -> Preferences:
+    """Blocks. Nothing that the agent can write has a say: it could name any file as the ignore file."""
+    settings = _user_settings(workspace)
+    named = settings.get("core.excludesfile", user_folder() / "ignore")
+    ignore_file = workspace.root / os.path.expanduser(named)
+    ignored = "" if passes_through(ignore_file, workspace) else read_text(ignore_file)
+    return Preferences({key: value for key, value in settings.items() if _HARMLESS.fullmatch(key)}, ignored)
+
+
+def _user_settings(workspace: Workspace) -> dict[str, str]:
+    fields = _listing(workspace).split("\0")[:-1]
+    settings = {}
+    untouched: dict[str, bool] = {}
+    for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+        if scope not in ("system", "global"):
+            continue
+        if origin not in untouched:
+            untouched[origin] = not passes_through(workspace.root / origin.removeprefix("file:"), workspace)
+        if not untouched[origin]:
+            break  # what follows may have been included by it
+        key, has_value, value = entry.partition("\n")
+        settings[key] = value if has_value else "true"
+    return settings
+
+
+def _listing(workspace: Workspace) -> str:
+    """Without GitPython, whose import would slow every start. Listing settings runs none of them."""
+    if program := host_program("git", workspace):
+        with suppress(OSError, subprocess.SubprocessError):
+            listed = subprocess.check_output(
+                [program, "config", "--list", "--show-scope", "--show-origin", "-z"],
+                cwd=workspace.root,
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=_SECONDS,
+            )
+            return os.fsdecode(listed)
+    return ""

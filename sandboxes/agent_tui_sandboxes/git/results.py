@@ -1,0 +1,189 @@
+"""A worktree's work as commits that can travel to another repository. All of it blocks."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ..secrets.file_names import holds_secret, is_secret_path, read_small
+from ..secrets.redaction import Redactor
+from ..workspace import Workspace
+from .furnishing import is_by_product
+from .host_git import GitError, HostGit, open_git
+from .layout import Layout
+from .staging import needed_filters, stage
+from .worktrees import Worktree, is_checked_out, uncommitted
+
+MAX_BYTES = 100_000_000
+_STAND_IN = {"name": "agent-tui", "email": "agent-tui@example.invalid"}
+
+
+@dataclass(frozen=True)
+class Work:
+    head: str  # the worktree's own last commit
+    commit: str  # that, or one after it with what was not committed
+    patch: bytes  # from the base to `commit`
+    pack: bytes  # the objects between them
+    left_out: tuple[str, ...] = ()  # changed files that `commit` does not have as they are now
+
+
+@contextmanager
+def git_in(checkout: Path) -> Iterator[HostGit]:
+    layout = Layout.at(checkout)
+    if layout is None:
+        raise GitError(f"{checkout} is not a git repository on this machine. Name one, or give its URL.")
+    with open_git(Workspace(checkout, checkout), layout, seconds=600) as git:
+        yield git
+
+
+def resolve(checkout: Path, revision: str) -> str:
+    with git_in(checkout) as git:
+        commit = None if "\n" in revision else git.commit_id(f"{revision}^{{commit}}")
+    if commit is None and revision == "HEAD":
+        raise GitError(f"{checkout} has no commit yet, and a run starts from one. Commit first.")
+    if commit is None or " " in commit:
+        raise GitError(f"{checkout} has no branch, tag or commit {revision!r}.")
+    return commit
+
+
+def gather(
+    worktree: Worktree,
+    base: str,
+    message: str,
+    changed: Collection[str],
+    unwanted: Collection[str],
+    redactor: Redactor,
+) -> Work:
+    """Moves no branch, and leaves the worktree as it is. `changed` are the files that steps wrote.
+
+    Ignored files, new secret files, and those that gain a known secret or need a filter are never committed.
+    """
+    with worktree.git(worktree.root) as git:
+        head = git.commit_id("HEAD") or base
+        names = _with_nested_files(git, uncommitted(git))
+        files = [name for name in names if name not in unwanted and _is_work(git, name)]
+        withheld = _needing_a_filter(git, head, files) | _with_new_secrets(git, base, files, redactor)
+        files = [name for name in files if name not in withheld]
+        commit = _commit(git, head, files, message) if files else head
+        left_out = tuple(sorted(withheld | _missing_from(git, commit, changed)))
+        if commit == base:
+            return Work(head, commit, b"", b"", left_out)
+        pack = os.fsencode(git.run("pack-objects", "--revs", "--stdout", "-q", feed=f"{commit}\n^{base}\n"))
+        if len(pack) > MAX_BYTES:
+            raise GitError(
+                f"The changes take more than {MAX_BYTES // 1_000_000} MB, which is too much to keep."
+            )
+        patch = git.run("diff-tree", "-r", "--no-renames", "--patch", "--binary", base, commit)
+    return Work(head, commit, os.fsencode(patch), pack, left_out)
+
+
+def unpack(checkout: Path, pack: bytes) -> None:
+    if pack:
+        with git_in(checkout) as git:
+            git.run("unpack-objects", "-q", feed=os.fsdecode(pack))
+
+
+def advance_branch(checkout: Path, branch: str, commit: str, expected: str | None) -> bool:
+    """Only from where it is `expected`, and never past someone's commits or under someone's checkout."""
+    if expected == commit:
+        return True
+    with git_in(checkout) as git:
+        if expected and (is_checked_out(git, branch) or git.run("rev-list", "-1", expected, f"^{commit}")):
+            return False
+        git.run("update-ref", f"refs/heads/{branch}", commit, expected or "")
+    return True
+
+
+def bring_branch(checkout: Path, branch: str, base: str, commit: str, pack: bytes) -> bool:
+    """Like `advance_branch`, for work that was done in another copy of the repository."""
+    with git_in(checkout) as git:
+        if not git.commit_id(base):
+            raise GitError(f"{checkout} lacks the commit {base[:10]}, which the work starts from. Fetch it.")
+        try:
+            git.run("check-ref-format", "--branch", branch)
+        except GitError:
+            raise GitError(f"{branch!r} is not a valid name for a branch.") from None
+        found = git.commit_id(f"refs/heads/{branch}")
+    unpack(checkout, pack)
+    return advance_branch(checkout, branch, commit, found)
+
+
+def _with_nested_files(git: HostGit, names: list[str]) -> list[str]:
+    """The files of new nested repositories, such as a project generator makes, in place of their folders.
+
+    Git takes a folder for a plain one once the index has an entry in it, and so reads nothing of its `.git`.
+    """
+    nested = [name for name in names if name.endswith("/") and not is_by_product(name)]
+    files = [name for name in names if not name.endswith("/")]
+    if not nested:
+        return files
+    git = git.with_variables(GIT_INDEX_FILE=str(git.scratch / "nested"))
+    empty = git.run("hash-object", "--stdin").strip()
+    entries = "".join(f"100644 {empty}\t{folder}.agent-tui-placeholder\0" for folder in nested)
+    git.run("update-index", "-z", "--index-info", feed=entries)
+    inside = git.items("ls-files", "-z", "--others", "--exclude-standard", "--", *nested)
+    return files + _with_nested_files(git, [name for name in inside if name not in nested])
+
+
+def _is_work(git: HostGit, name: str) -> bool:
+    is_doubtful = is_by_product(name) or (is_secret_path(name) and holds_secret(git.layout.root / name))
+    return not is_doubtful or bool(git.items("ls-files", "-z", "--", name))
+
+
+def _with_new_secrets(git: HostGit, base: str, files: list[str], redactor: Redactor) -> set[str]:
+    """A value that the base has already is no secret from the repository."""
+
+    @cache
+    def is_new(value: str) -> bool:
+        try:
+            git.run("grep", "-q", "-F", "-f", "-", base, feed=value)
+        except GitError:
+            return True
+        return False
+
+    paths = {name: path for name in files if _is_plain_file(path := git.layout.root / name)}
+    return {
+        name
+        for name, path in paths.items()
+        if any(map(is_new, redactor.known_in(read_small(path, MAX_BYTES))))
+    }
+
+
+def _needing_a_filter(git: HostGit, head: str, files: list[str]) -> set[str]:
+    """A deletion needs none, nor does a file that was only moved or copied: git has it as it should be."""
+    root = git.layout.root
+    present = [name for name in needed_filters(git, files) if _is_plain_file(root / name)]
+    if not present:
+        return set()
+    entries = (entry.split("\t", 1) for entry in git.items("ls-tree", "-r", "-z", head))
+    ids = {name: details.split()[2] for details, name in entries}
+    stored = {(driver, ids[name]) for name, driver in needed_filters(git, list(ids)).items()}
+    return {
+        name
+        for name, driver in needed_filters(git, present).items()
+        if (driver, git.run("hash-object", "--no-filters", "--", name).strip()) not in stored
+    }
+
+
+def _is_plain_file(path: Path) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def _missing_from(git: HostGit, commit: str, names: Collection[str]) -> set[str]:
+    committed = set(git.items("ls-tree", "-r", "-z", "--name-only", commit)) if names else set()
+    paths = {name: git.layout.root / name for name in names if name not in committed}
+    return {name for name, path in paths.items() if os.path.isfile(path) or os.path.islink(path)}
+
+
+def _commit(git: HostGit, parent: str, files: list[str], message: str) -> str:
+    tree = stage(git, git.scratch / "index", parent, files)
+    if tree == git.commit_id(f"{parent}^{{tree}}"):
+        return parent
+    identity = {
+        f"GIT_{role}_{part.upper()}": git.settings.get(f"user.{part}") or stand_in
+        for role in ("AUTHOR", "COMMITTER")
+        for part, stand_in in _STAND_IN.items()
+    }
+    return git.with_variables(**identity).run("commit-tree", tree, "-p", parent, feed=message).strip()

@@ -1,0 +1,132 @@
+"""Takes whatever could run a program out of a git folder that a command wrote. Blocking.
+
+Nothing is deleted: a file is renamed to NAME.disabled. Commands may still be running, so no link is followed.
+"""
+
+import os
+import re
+import stat
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+
+from ..files import confinement
+from ..workspace import Workspace
+from .host_git import INERT, host_program
+from .layout import read_text
+
+DISABLED = ".disabled"
+_HARMLESS = re.compile(
+    r"core\.bare|extensions\.(worktreeconfig|partialclone|relativeworktrees)|lfs\.repositoryformatversion"
+    r"|remote\..+\.(url|pushurl|fetch|push|mirror|tagopt|promisor|partialclonefilter)"
+    r"|branch\..+\.(remote|pushremote|merge|rebase)|submodule\.(active|.+\.(url|active))"
+    r"|init\.defaultbranch|pull\.(rebase|ff)|(commit|tag)\.gpgsign|gc\.auto|advice\.\w+"
+)
+_RUNS = re.compile(r"(?m)^\s*(?:exec|x)\s")
+_MAX_CONFIG_BYTES = 1 << 20
+
+
+def is_git_folder(folder: Path) -> bool:
+    """As git decides it, for a bare repository too."""
+    head, common, objects, refs = (
+        os.path.lexists(folder / it) for it in ("HEAD", "commondir", "objects", "refs")
+    )
+    return head and (common or (objects and refs))
+
+
+def disable(path: Path, workspace: Workspace) -> Path:
+    with confinement.open_folder(path.parent, workspace) as folder:
+        taken = os.listdir(folder)
+        names = (f"{path.name[:200]}{number or ''}{DISABLED}" for number in count())
+        name = next(name for name in names if name not in taken)
+        os.rename(path.name, name, src_dir_fd=folder, dst_dir_fd=folder)
+    return path.with_name(name)
+
+
+def is_safe_pointer(marker: Path, workspace: Workspace) -> bool:
+    """For a `.git` that is no folder. It may lead straight to a folder in another `.git` of the workspace."""
+    if marker.is_symlink():
+        return False
+    text = read_text(marker)
+    target = Path(os.path.normpath(marker.parent / text.removeprefix("gitdir: ")))
+    top = confinement.outermost_root(target, workspace)
+    is_straight = Path(os.path.realpath(marker.parent / text.removeprefix("gitdir: "))) == target
+    return not text or bool(top and is_straight and ".git" in target.relative_to(top).parts)
+
+
+def disarm(git_dir: Path, workspace: Workspace) -> Iterator[Path]:
+    """Yields the new name of each file that it has put out of use."""
+    for name in ("config", "config.worktree"):
+        yield from _disarm_config(git_dir / name, workspace)
+    for path in _armed(git_dir):
+        yield disable(path, workspace)
+
+
+def _armed(git_dir: Path) -> Iterator[Path]:
+    # Through a link, files elsewhere would count as this folder's.
+    for name in ("hooks", "modules", "worktrees", "rebase-merge"):
+        if (git_dir / name).is_symlink():
+            yield git_dir / name
+    with suppress(FileNotFoundError, NotADirectoryError):
+        hooks = sorted((git_dir / "hooks").iterdir())
+        yield from (hook for hook in hooks if not hook.name.endswith((".sample", DISABLED)))
+    common = git_dir / "commondir"
+    is_worktree = (
+        git_dir.parent.name == "worktrees" and not common.is_symlink() and read_text(common) == "../.."
+    )
+    if os.path.lexists(common) and not is_worktree:
+        yield common
+    todo = git_dir / "rebase-merge" / "git-rebase-todo"
+    if todo.is_symlink() or _RUNS.search(read_text(todo)):
+        yield todo
+
+
+def _disarm_config(path: Path, workspace: Workspace) -> Iterator[Path]:
+    if not os.path.lexists(path):
+        return
+    content, is_plain = b"", False
+    with confinement.open_folder(path.parent, workspace) as folder:
+        found = os.lstat(path.name, dir_fd=folder)
+        if stat.S_ISREG(found.st_mode) and found.st_size <= _MAX_CONFIG_BYTES:
+            with confinement.open_regular(folder, path.name, False) as file:
+                content, is_plain = file.read(_MAX_CONFIG_BYTES), found.st_nlink == 1
+        settings = _parsed(content, host_program("git", workspace))
+        kept = [item for item in settings or () if _is_harmless(*item, path.parent, workspace)]
+        if is_plain and kept == settings:
+            return
+        yield disable(path, workspace)
+        with open(
+            os.open(path.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb"
+        ) as new:
+            new.write(os.fsencode("".join(_entry(*item) for item in kept)))
+
+
+@lru_cache(maxsize=256)
+def _parsed(config: bytes, git: str | None) -> list[tuple[str, str]] | None:
+    """By git itself, so that both read it alike. None if it cannot."""
+    if git is None:
+        return None
+    command = [git, "config", "--file", "-", "--no-includes", "--list", "-z"]
+    result = subprocess.run(command, input=config, capture_output=True, cwd="/")
+    listed = (item.partition("\n") for item in os.fsdecode(result.stdout).split("\0")[:-1])
+    return None if result.returncode else [(key, value if has else "true") for key, has, value in listed]
+
+
+def _is_harmless(key: str, value: str, git_dir: Path, workspace: Workspace) -> bool:
+    if key == "core.worktree":  # a checkout would write there
+        return confinement.outermost_root(Path(os.path.realpath(git_dir / value)), workspace) is not None
+    names_a_helper = "::" in value.partition("//")[0] or value.startswith("-")
+    return bool(INERT.fullmatch(key) or (_HARMLESS.fullmatch(key) and not names_a_helper))
+
+
+def _entry(key: str, value: str) -> str:
+    section, *middle, name = key.split(".")
+    subsection = f" {_quoted('.'.join(middle))}" if middle else ""
+    return f"[{section}{subsection}]\n\t{name} = {_quoted(value)}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n"))

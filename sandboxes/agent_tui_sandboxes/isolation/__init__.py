@@ -1,1 +1,0 @@
-"""What the Docker and bubblewrap sandboxes share: what is mounted, what is hidden, and their lifecycle."""

@@ -1,0 +1,145 @@
+"""Verdicts on a command line: on each program in it, and on each file that it redirects."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..needs import Need
+from .file_policy import judge_write, read_restriction
+from .parser import parse_command
+from .planted import planted
+from .read_only import is_read_only
+from .rule import Rule
+from .rule_set import Rulebook
+from .script import UNKNOWN, Part
+from .suggestions import pattern_for
+from .verdict import Verdict, by_mode, strictest
+from .words import is_known, shown
+
+_MAX_MOVES = 6
+_OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")
+
+
+class CommandJudge:
+    def __init__(self, book: Rulebook, need: Need, mode: str, tool_rule: Rule | None) -> None:
+        self._book = book
+        self._need = need
+        self._mode = mode
+        self._on_host = need.kind == "host"
+        self._sandboxed = book.isolated and not self._on_host
+        # What may not run in the sandbox may not run outside it either; leave to run inside says nothing.
+        self._restricting = {"shell", need.kind}
+        self._script = parse_command(need.target)
+        self._cwd = need.cwd or book.workspace.start
+        blanket = book.allow.for_command([need.kind], lambda rule: rule.is_blanket)
+        self._trusts_everything = blanket is not None
+        exact = book.allow.for_command([need.kind], lambda rule: rule.is_line(need.target))
+        self._covered_by = blanket or exact or (None if self._on_host else tool_rule)
+
+    def judge(self) -> Verdict:
+        return strictest(filter(None, self._verdicts()))
+
+    def _verdicts(self) -> Iterator[Verdict | None]:
+        line = self._need.target
+        yield self._book.restriction(
+            lambda rules: rules.for_command(
+                self._restricting, lambda rule: rule.is_blanket or rule.catches_line(line)
+            ),
+            "this command",
+        )
+        parts = list(dict.fromkeys(self._script.parts))
+        if not self._script.understood:
+            parts.insert(0, UNKNOWN)
+        yield from map(self._restriction, parts)
+        yield from map(self._leave, [part for part in parts if part.needs_leave] or [Part((":",))])
+        for target in dict.fromkeys(self._script.writes):
+            yield from self._write(target)
+        yield from self._reads(parts)
+        if self._on_host and not self._trusts_everything:
+            doubts = filter(None, (planted(part, self._cwd, self._book.workspace) for part in parts))
+            yield from (Verdict("ask", "host", doubt) for doubt in doubts)
+
+    def _restriction(self, part: Part) -> Verdict | None:
+        return self._book.restriction(
+            lambda rules: rules.for_command(self._restricting, lambda rule: rule.catches(part)),
+            f"`{shown(part.words)}`",
+        ) or self._book.suspicion(
+            lambda rules: rules.for_command(self._restricting, lambda rule: rule.might_catch(part)),
+            self._doubt(part),
+        )
+
+    def _doubt(self, part: Part) -> str:
+        if not self._script.understood and part == UNKNOWN:
+            return "This command cannot be parsed with certainty"
+        if not is_known(part.basename):
+            return "Which program this runs is not known until it runs"
+        return f"The arguments of `{shown(part.words)}` are not known until it runs"
+
+    def _leave(self, part: Part) -> Verdict:
+        """Whether a part that no rule restricts may run unasked."""
+        mode = self._mode
+        name = f"`{shown([*part.variables, *part.words])}`" if part != UNKNOWN else "this command"
+        if mode == "plan" and not self._book.isolated:
+            if not is_read_only(part):
+                why = "Without a sandbox, plan mode runs only plainly read-only commands"
+                return by_mode("deny", mode, f"{why}, and {name} is not one.")
+            if not self._on_host:
+                return by_mode("allow", mode, "The command only reads.")
+        allow = self._book.allow
+        if rule := self._covered_by or allow.for_command([self._need.kind], lambda rule: rule.allows(part)):
+            return allow.verdict(rule, name)
+        if self._on_host:
+            return self._question(part, "This runs on your machine, outside any sandbox.")
+        if mode == "auto":
+            where = "inside the sandbox" if self._sandboxed else "unasked, even without a sandbox"
+            return by_mode("allow", mode, f"Auto mode runs commands {where}.")
+        if mode == "plan":
+            return by_mode("allow", mode, "In plan mode the sandbox's workspace is mounted read-only.")
+        if self._sandboxed and is_read_only(part):
+            return by_mode("allow", mode, "The command only reads, inside the sandbox.")
+        if not is_known(part.basename):
+            return self._question(part, f"{self._doubt(part)}.")
+        return self._question(part, f"No rule allows {name}, and {mode} mode asks before commands.")
+
+    def _question(self, part: Part, why: str) -> Verdict:
+        pattern = pattern_for(part, on_host=self._on_host)
+        return by_mode("ask", self._mode, why, pattern and f"{self._need.kind}({pattern})")
+
+    def _write(self, target: str) -> Iterator[Verdict | None]:
+        mode = self._mode
+        free_outside = self._sandboxed or (mode == "auto" and not self._on_host)
+        paths = self._places(target)
+        for path in paths:
+            yield judge_write(self._book, path, mode, self._covered_by, free_outside=free_outside)
+        if paths:
+            return
+        doubt = "Which file this writes is not known until it runs"
+        yield self._book.suspicion(lambda rules: rules.for_path("write", None), doubt)
+        if mode == "plan" and not self._sandboxed:
+            yield by_mode("deny", mode, "Plan mode is read-only, and this writes a file.")
+        elif not self._covered_by and (mode == "ask" or not free_outside):
+            yield by_mode("ask", mode, f"{doubt}.")
+
+    def _reads(self, parts: list[Part]) -> Iterator[Verdict | None]:
+        """Files that the command names outright. It is the sandbox that hides them from all the rest."""
+        if not (self._book.deny.for_path("read", None) or self._book.ask.for_path("read", None)):
+            return
+        named = [word for part in parts if part.program not in _OPENS_NO_FILE for word in part.arguments]
+        for word in dict.fromkeys([*self._script.reads, *named]):
+            for path in filter(os.path.isfile, self._places(word)):
+                yield read_restriction(self._book, path)
+
+    def _places(self, target: str) -> list[Path]:
+        """Each file that a word may mean, as any `cd` may fail or be skipped. Empty if that is unknown."""
+        moves = [] if target.startswith(("/", "~")) else self._script.moves
+        if len(moves) > _MAX_MOVES or not all(map(is_known, [target, *moves])):
+            return []
+        folders = [str(self._cwd)]
+        for move in moves:
+            folders += [
+                os.path.normpath(os.path.join(folder, os.path.expanduser(move))) for folder in folders
+            ]
+        files = (
+            os.path.realpath(os.path.join(folder, os.path.expanduser(target))) for folder in reversed(folders)
+        )
+        return [Path(file) for file in dict.fromkeys(files)]

@@ -1,0 +1,50 @@
+"""Verdicts on reading and writing one file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from .path_patterns import is_inside, is_protected
+from .rule import Rule
+from .rule_set import Rulebook
+from .verdict import Verdict, by_mode, strictest
+
+
+def read_restriction(book: Rulebook, path: Path) -> Verdict | None:
+    subject = f"reading {book.workspace.display(path)}"
+    return book.restriction(lambda rules: rules.for_path("read", path), subject)
+
+
+def judge_read(book: Rulebook, path: Path, mode: str) -> Verdict:
+    return read_restriction(book, path) or by_mode("allow", mode, "Reading needs no approval.")
+
+
+def judge_write(
+    book: Rulebook, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
+) -> Verdict:
+    """`covered_by` allows the whole call. `free_outside` lets the mode decide outside the workspace too."""
+    name = book.workspace.display(path)
+    restriction = book.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
+    if is_protected(path, book.workspace):
+        refusal = Verdict("deny", "protected", f"{name} is read-only: it decides what runs on the host.")
+    elif mode == "plan" and (is_inside(path, book.workspace) or not free_outside):
+        refusal = by_mode("deny", mode, f"Plan mode is read-only, and this writes {name}.")
+    else:
+        verdict = restriction or _unrestricted_write(book, path, mode, covered_by, free_outside)
+        return replace(verdict, written=name)
+    return strictest(filter(None, [restriction, refusal]))
+
+
+def _unrestricted_write(
+    book: Rulebook, path: Path, mode: str, covered_by: Rule | None, free_outside: bool
+) -> Verdict:
+    name = book.workspace.display(path)
+    if rule := book.allow.for_path("write", path) or covered_by:
+        return book.allow.verdict(rule, f"writing {name}")
+    if is_inside(path, book.workspace):
+        if mode == "ask":
+            return by_mode("ask", mode, f"This writes {name}, and ask mode asks before edits.", "write(**)")
+        return by_mode("allow", mode, f"{mode.capitalize()} mode allows edits in the workspace.")
+    if free_outside and mode != "ask":
+        return by_mode("allow", mode, f"{mode.capitalize()} mode lets commands write scratch files.")
+    always = None if "*" in name or "?" in name else f"write({name})"
+    return by_mode("ask", mode, f"This writes {name}, which is outside the workspace.", always)

@@ -1,0 +1,215 @@
+"""Decides which files are hidden from the file tools and the shell, and reports their values. Blocking."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from ..git.layout import Layout
+from ..workspace import Workspace
+from . import git_sources
+from .changes import ChangedFiles, Identity, files_under, identity_of
+from .file_check import ORDINARY, Verdict, examine
+from .file_names import (
+    DEPENDENCY_FOLDERS,
+    TOOLCHAIN_SETTINGS,
+    holds_secret,
+    is_code,
+    is_secret_path,
+    is_worth_reading,
+    may_be_key,
+)
+from .stashes import staged_secrets, stash_stamp, stashed_secrets
+from .tracked import TrackedFiles
+
+# Toolchains keep credentials at their top or in `etc`, and are far too large to walk whole.
+TOOLCHAIN_DEPTH = 2
+MAX_READ_FILES = 2000  # in one scan, of those without a secret's name
+
+
+class SecretFiles:
+    """`opens` and `denied` are asked about paths as `Workspace.display` gives them.
+
+    `on_values` gets the secrets that are found in files that no rule opens, in stashes and in git's config.
+    `is_created` says whether a sandboxed command made a file, which is then no secret from commands.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        opens: Callable[[str], bool],
+        denied: Callable[[str], bool],
+        on_values: Callable[[Iterable[str]], None] = lambda _: None,
+        is_created: Callable[[Path], bool] = lambda _: False,
+    ) -> None:
+        self._is_created = is_created
+        self._workspace = workspace
+        self._opens = opens
+        self._denied = denied
+        self._on_values = on_values
+        self._lock = threading.RLock()
+        self._changes = ChangedFiles(workspace.roots)
+        self._tracked = TrackedFiles(workspace)
+        self._verdicts: dict[Path, tuple[Identity, Verdict]] = {}
+        self._candidates: set[Path] = set()  # with a secret's name or content: looked at in every scan
+        self._recheck: set[str] = set()  # no longer as git has them
+        self._denied_files: set[Path] = set()
+        self._written: set[int] = set()
+        # A secret stays one under another name: a hard link, a link's target, a folder that was moved.
+        self._known: dict[Identity, Path] = {}
+        self._aliases: list[Path] = []
+        self._has_changed = False  # since the aliases were looked for
+        self._repositories = {layout for layout in map(Layout.at, workspace.roots) if layout}
+        self._git_stamps: dict[Path, Identity | None] = {}
+        self._rest_until = 0.0
+
+    def is_hidden(self, path: Path) -> bool:
+        names = {path, Path(os.path.realpath(path))}
+        if any(self._denied(self._workspace.display(name)) for name in names):
+            return True
+        with self._lock:
+            self._follow_index()
+            if original := self._known.get(identity_of(path) or (0, 0, 0, 0)):
+                is_moved = identity_of(original) != identity_of(path)
+                return not self._is_opened(original) and (is_moved or self._judge(original).is_secret)
+            return any(self._judge(name).is_secret and not self._is_exempt(name) for name in names)
+
+    def find(self, folders: Sequence[Path]) -> list[Path]:
+        """The files to hide in these folders, links resolved."""
+        outside = [it for it in folders if not any(map(it.is_relative_to, self._workspace.roots))]
+        with self._lock:
+            secrets = [path for path in self.present() if not self._is_exempt(path)]
+            if self._has_changed:
+                self._aliases, self._has_changed = self._find_aliases(secrets), False
+            hidden = [
+                *secrets,
+                *filter(self.is_hidden, self._aliases),
+                *filter(Path.is_file, self._denied_files),
+            ]
+        hidden += (
+            path for folder in outside for path in _toolchain_secrets(folder) if not self._is_opened(path)
+        )
+        found = {Path(os.path.realpath(path)) for path in hidden}
+        return sorted(path for path in found if any(map(path.is_relative_to, folders)))
+
+    def present(self) -> list[Path]:
+        """The workspace's secret files as they are now, also those that a rule opens."""
+        with self._lock:
+            self._scan()
+            return sorted(path for path in list(self._candidates) if self._judge(path).is_secret)
+
+    def refresh(self) -> None:
+        """Reports new values. Where that takes a walk of all files, it uses a tenth of the time at most."""
+        if self._changes.is_watching or time.monotonic() >= self._rest_until:
+            self.present()
+
+    def note_written(self, content: bytes) -> None:
+        """What the agent has written is no secret from it, until someone changes it."""
+        self._written.add(hash(content))
+
+    def close(self) -> None:
+        with self._lock:
+            self._changes.close()
+
+    def _scan(self) -> None:
+        began = time.monotonic()
+        self._follow_index()
+        changed, self._recheck = [*self._changes.poll(), *self._recheck], set()
+        named, others = self._sort_out(changed)
+        self._candidates |= set(named)
+        for path in others:
+            self._judge(path)
+        self._candidates = set(filter(os.path.lexists, self._candidates))
+        self._has_changed |= bool(changed)
+        self._read_repositories()
+        self._rest_until = time.monotonic() + 10 * (time.monotonic() - began)
+
+    def _sort_out(self, paths: Iterable[str]) -> tuple[list[Path], list[Path]]:
+        """Those with a secret's name, and those to judge by content. Works on text, as there may be many."""
+        prefix = f"{self._workspace.root}/"
+        named, others = [], []
+        for path in paths:
+            shown = path.removeprefix(prefix)
+            if path.endswith("/.git"):
+                self._repositories.update(filter(None, [Layout.at(Path(path).parent)]))
+            elif self._denied(shown):
+                self._denied_files.add(Path(path))
+            elif is_secret_path(shown):
+                named.append(Path(path))
+            elif may_be_key(shown) if self._tracked.is_unchanged(path) else is_worth_reading(shown):
+                others.append(path)
+        others.sort(key=lambda path: (self._tracked.is_unchanged(path), is_code(path), path.count("/")))
+        return named, list(map(Path, others[:MAX_READ_FILES]))
+
+    def _follow_index(self) -> None:
+        if (left := self._tracked.reload()) is not None:
+            self._recheck |= left
+            self._verdicts.clear()
+
+    def _judge(self, path: Path) -> Verdict:
+        identity = identity_of(path)
+        if identity is None:
+            return ORDINARY
+        if path not in self._verdicts or self._verdicts[path][0] != identity:
+            name = self._workspace.display(path)
+            self._verdicts[path] = identity, examine(path, name, self._tracked, self._written)
+        verdict = self._verdicts[path][1]
+        if verdict.is_secret:  # also one that no scan has read
+            self._candidates.add(path)
+        if verdict.values and not self._is_opened(path):
+            self._on_values(verdict.values)
+        return verdict
+
+    def _read_repositories(self) -> None:
+        for layout in self._repositories:
+            for path in git_sources.config_files(layout.common_dir):
+                if self._is_new(path, identity_of(path)):
+                    self._on_values(git_sources.credentials_in(git_sources.read_config(path)))
+            if self._is_new(layout.common_dir, stash_stamp(layout)):
+                self._on_values(stashed_secrets(self._workspace, layout))
+            index = layout.git_dir / "index"
+            if self._candidates and self._is_new(index, identity_of(index)):
+                self._on_values(staged_secrets(self._workspace, layout))
+
+    def _is_new(self, path: Path, stamp: Identity | None) -> bool:
+        last, self._git_stamps[path] = self._git_stamps.get(path), stamp
+        return stamp not in (last, None)
+
+    def _find_aliases(self, secrets: Sequence[Path]) -> list[Path]:
+        """Remembers the secrets, and finds their other names. That takes a full walk, but is rare."""
+        known = {identity: path for path in secrets if (identity := identity_of(path))}
+        wanted = {identity: path for identity, path in known.items() if _link_count(path) > 1}
+        for identity, path in self._known.items():
+            if identity not in known and identity_of(path) != identity and not self._is_opened(path):
+                wanted[identity] = path
+        inodes = {identity[1] for identity in wanted}
+        aliases = []
+        for root in self._workspace.roots if wanted else ():
+            for entry in files_under(root, skipped=frozenset({".git"})):
+                if entry.inode() in inodes and (found := identity_of(Path(entry.path))) in wanted and found:
+                    aliases.append(Path(entry.path))
+                    known[found] = wanted[found]
+        self._known = known
+        return aliases
+
+    def _is_exempt(self, path: Path) -> bool:
+        """A command can make a link to a secret, so it is the target that must be its work."""
+        return self._is_opened(path) or self._is_created(Path(os.path.realpath(path)))
+
+    def _is_opened(self, path: Path) -> bool:
+        names = (path, Path(os.path.realpath(path)))
+        return any(self._opens(self._workspace.display(name)) for name in names)
+
+
+def _link_count(path: Path) -> int:
+    try:
+        return path.stat().st_nlink
+    except OSError:
+        return 0
+
+
+def _toolchain_secrets(folder: Path) -> list[Path]:
+    entries = files_under(folder, DEPENDENCY_FOLDERS, TOOLCHAIN_DEPTH)
+    paths = [Path(it.path) for it in entries if it.name in TOOLCHAIN_SETTINGS or is_secret_path(it.path)]
+    return [path for path in paths if holds_secret(path)]

@@ -1,0 +1,1 @@
+"""The shell handle that tools use, and the capture of commands' output."""

@@ -1,0 +1,177 @@
+"""The host's side of one runner."""
+
+import asyncio
+import os
+import shlex
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from agent_tui_sandboxes.checkpoints.tracking import tracker
+from agent_tui_sandboxes.checkpoints.tracking.write_log import Phase, WriteLog
+from agent_tui_sandboxes.errors import SandboxError, SandboxUnavailable
+from agent_tui_sandboxes.protocol import Command
+from agent_tui_sandboxes.util import clock
+
+from .connection import Link
+from .frames import Splitter, new_tag
+from .pipes import CHUNK, Inlet, Outlet
+from .process import RunningCommand
+
+# Linux passes at most 128 KiB to a program in one piece.
+LONGEST_COMMAND = 120_000
+_SCRIPT = Path(__file__).with_name("runner.sh")
+_START_SECONDS = 60
+_ANSWER_SECONDS = 15
+
+
+class Runner:
+    def __init__(self, link: Link, root: Path) -> None:
+        self._link = link
+        self._root = root
+        self._tag = new_tag()
+        self._questions: deque[asyncio.Future[str | None]] = deque()
+        self._followers: set[asyncio.Task[None]] = set()
+        self._service_pipes: list[Inlet | Outlet] = []
+        self._last_words = b""
+        self._stopping: asyncio.Future[None] | None = None
+        self._listener = asyncio.create_task(self._listen())
+        self.on_death: Callable[[], None] = lambda: None
+
+    @property
+    def link(self) -> Link:
+        return self._link
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._listener.done()
+
+    @classmethod
+    async def boot(cls, link: Link, root: Path, preamble: str = "") -> "Runner":
+        """Loads the runner's functions. `preamble` is shell text that sets up what commands inherit."""
+        runner = cls(link, root)
+        try:
+            link.write(os.fsencode(f"{_SCRIPT.read_text()}\n{preamble}\n"))
+            problem = await runner._ask("_at_check", seconds=_START_SECONDS)
+            if problem is None:
+                problem = runner._last_words.decode(errors="replace").strip() or "its shell did not answer"
+            if problem:
+                raise SandboxUnavailable(f"The sandbox did not start: {problem}. Run `agent-tui doctor`.")
+        except BaseException:
+            await runner.close()
+            raise
+        return runner
+
+    async def spawn(
+        self, command: Command, on_output: Callable[[bytes], None], untracked: WriteLog | None = None
+    ) -> RunningCommand:
+        """`untracked` is told for how long the command runs, where no tracker tells it more."""
+        variables = [f"{name}={value}" for name, value in command.variables.items()]
+        _check_text(command.text, *variables)
+        outlet = await self._link.pipes.outlet()
+        process = RunningCommand(outlet, command.cwd, self._root, on_output, self._signal, self._give_up)
+        follower = asyncio.create_task(process.follow())
+        self._followers.add(follower)
+        follower.add_done_callback(self._followers.discard)
+        follower.add_done_callback(lambda _: process.release())
+        if untracked and not command.by_user:
+            end = untracked.begin_untracked()
+            follower.add_done_callback(lambda _: end())
+        if not self.is_alive:
+            follower.cancel()
+        places = (str(command.cwd), str(self._root))
+        self._call("_at_run", outlet.path, process.tag, process.folder_tag, *places, command.text, *variables)
+        return process
+
+    async def serve(self, arguments: Sequence[str]) -> tuple[asyncio.StreamReader, Callable[[bytes], None]]:
+        """Starts a program that talks to the host over its standard input and output."""
+        inlet, outlet = await asyncio.gather(self._link.pipes.inlet(), self._link.pipes.outlet())
+        self._service_pipes += [inlet, outlet]
+        self._call("_at_serve", inlet.path, outlet.path, *arguments)
+        return outlet.reader, inlet.write
+
+    async def synchronize(self, phase: Phase) -> bool:
+        """Has the write tracker bring its log up to date. False if the runner is dead."""
+        request = str(tracker.FOLDER / phase)
+        return await self._ask("_at_synchronize", request, seconds=_START_SECONDS) is not None
+
+    async def close(self) -> None:
+        self.on_death = lambda: None
+        await self._stop()
+        self._listener.cancel()
+        await asyncio.wait([self._listener, *self._followers])
+
+    def _give_up(self) -> None:
+        """A frozen runner, or one with a command that cannot be killed, is as good as dead."""
+        self._stop()
+        if not self._listener.cancelling() and self._listener.cancel():
+            self.on_death()
+
+    def _stop(self) -> asyncio.Future[None]:
+        self._stopping = self._stopping or asyncio.ensure_future(self._link.stop())
+        return self._stopping
+
+    async def _signal(self, name: str, group: int) -> bool:
+        """Whether the group was there to be signalled."""
+        return await self._ask("_at_signal", name, str(group)) == "0"
+
+    async def _ask(self, function: str, *arguments: str, seconds: float = _ANSWER_SECONDS) -> str | None:
+        """None means that the runner is dead."""
+        if not self.is_alive:
+            return None
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._questions.append(answer)
+        self._call(function, self._tag, *arguments)
+        if not await clock.wait([answer], seconds):
+            self._give_up()
+        return await answer
+
+    def _call(self, *words: str) -> None:
+        if self.is_alive:
+            # With the braces, a call that was cut short by our death is a syntax error and never runs.
+            self._link.write(os.fsencode(f"{{ {shlex.join(words)}; }}\n"))
+
+    async def _listen(self) -> None:
+        splitter = Splitter(self._tag, {self._tag: "r"}, self._overhear, self._answer)
+        try:
+            while data := await self._link.reader.read(CHUNK):
+                splitter.feed(data)
+        except OSError:
+            pass  # a broken stream says the same as a closed one
+        finally:
+            self._let_go()
+        self.on_death()
+
+    def _let_go(self) -> None:
+        for follower in self._followers:
+            follower.cancel()
+        for pipe in self._service_pipes:
+            pipe.close()
+        while self._questions:
+            self._settle(None)
+
+    def _overhear(self, data: bytes) -> None:
+        self._last_words = (self._last_words + data)[-1000:]
+
+    def _answer(self, _kind: str, value: bytes) -> None:
+        self._settle(os.fsdecode(value))
+
+    def _settle(self, value: str | None) -> None:
+        question = self._questions.popleft()
+        if not question.done():
+            question.set_result(value)
+
+
+def _check_text(*texts: str) -> None:
+    for text in texts:
+        try:
+            encoded = os.fsencode(text)
+        except UnicodeEncodeError:
+            raise SandboxError("The command is not valid Unicode. Write such bytes with printf.") from None
+        if b"\0" in encoded:
+            raise SandboxError("A command cannot hold a NUL byte. Write it as printf '\\0'.")
+        if len(encoded) > LONGEST_COMMAND:
+            raise SandboxError(
+                f"The command has {len(encoded):,} bytes; the limit is {LONGEST_COMMAND:,}. "
+                "Put the text in a file and run that."
+            )

@@ -1,0 +1,148 @@
+"""A command's saved output: a folder of segments, each named by the offset of its first byte.
+
+The start and the end of a huge output are kept. The offsets show what is missing in between.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate, takewhile
+from pathlib import Path
+
+from ..files.matching import LineMatcher
+from ..files.pages import around
+from .output_filter import Scrubber
+from .redraws import Screen
+
+KEPT_BYTES = 4_000_000  # of the start, and again of the end
+SHOWN_BYTES = 16_000
+_SEGMENT_BYTES = 1_000_000
+_HEAD_SHARE = 0.35  # failures and summaries come last
+
+
+class OutputWriter:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._offset = 0
+        self._segment: int | None = None  # where the one being written starts
+        self._tail: list[int] = []
+
+    def skip(self, count: int) -> None:
+        self._offset += count
+        self._segment = None
+
+    def append(self, data: bytes) -> None:
+        if self._segment is None or self._offset - self._segment >= _SEGMENT_BYTES:
+            self._start_segment()
+        descriptor = os.open(self._path(self._segment), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        with open(descriptor, "ab") as file:
+            file.write(data)
+        self._offset += len(data)
+
+    def _start_segment(self) -> None:
+        # `parents=True` would leave the folders above open to others.
+        missing = takewhile(lambda folder: not folder.exists(), self._folder.parents)
+        for folder in reversed([self._folder, *missing]):
+            folder.mkdir(0o700, exist_ok=True)
+        self._segment = self._offset
+        if self._offset >= KEPT_BYTES:
+            self._tail.append(self._offset)
+        if len(self._tail) > KEPT_BYTES // _SEGMENT_BYTES:
+            self._path(self._tail.pop(0)).unlink(missing_ok=True)
+
+    def _path(self, offset: int | None) -> Path:
+        return self._folder / f"{offset}.log"
+
+
+@dataclass(frozen=True)
+class SavedOutput:
+    step: int
+    runs: list[tuple[int, bytes]]  # each unbroken stretch, with its offset
+
+    @classmethod
+    def load(cls, folder: Path, step: int) -> "SavedOutput":
+        runs: list[tuple[int, bytes]] = []
+        for offset in sorted(int(path.stem) for path in folder.glob("*.log")):
+            with suppress(FileNotFoundError):  # a running command may have just pushed it out
+                data = (folder / f"{offset}.log").read_bytes()
+                if runs and runs[-1][0] + len(runs[-1][1]) == offset:
+                    runs[-1] = (runs[-1][0], runs[-1][1] + data)
+                else:
+                    runs.append((offset, data))
+        return cls(step, runs)
+
+    @property
+    def size(self) -> int:
+        return self.runs[-1][0] + len(self.runs[-1][1]) if self.runs else 0
+
+    def text(self) -> str:
+        """All that was kept, with redrawn lines in their last state."""
+        return "\n".join(_readable(Screen(data).data) for _, data in self.runs)
+
+    def excerpt(self, offset: int = 0) -> str:
+        """All from `offset` on, or its head and tail with a word on how to read the rest."""
+        start, rest = self._from(offset)
+        screen, is_last_run = Screen(rest, start), start + len(rest) == self.size
+        if is_last_run and len(screen.data) <= SHOWN_BYTES:
+            return _readable(screen.data)
+        head = _whole_lines(screen.data[: int(SHOWN_BYTES * _HEAD_SHARE)])
+        last = screen if is_last_run else Screen(self.runs[-1][1], self.runs[-1][0])
+        tail = last.data[-(SHOWN_BYTES - len(head)) :]
+        tail = tail[tail.find(b"\n", 0, 1000) + 1 :]
+        onward = screen.offset(len(head))
+        left_out = last.offset(len(last.data) - len(tail)) - onward
+        return (
+            f"{_readable(head)}\n[{left_out:,} bytes left out. Read on with command_output(step={self.step}, "
+            f"offset={onward}), or give it a pattern to search for.]\n{_readable(tail)}"
+        )
+
+    def page(self, offset: int) -> str:
+        start, rest = self._from(offset)
+        if not rest:
+            return f"[The output has only {self.size} bytes.]"
+        screen = Screen(rest, start)
+        shown = screen.data if len(screen.data) <= SHOWN_BYTES else _whole_lines(screen.data[:SHOWN_BYTES])
+        end = screen.offset(len(shown))
+        gap = f"[Bytes {offset} to {start} were not kept.]\n" if start > offset else ""
+        more = f"\n[Bytes {start} to {end} of {self.size}. Go on with offset={end}.]"
+        return gap + _readable(shown) + (more if end < self.size else "")
+
+    def search(self, pattern: str, offset: int = 0) -> str:
+        """The lines that match, each after its offset."""
+        matcher = LineMatcher(pattern)
+        shown = ""
+        for start, data in self.runs:
+            screen = Screen(data, start)
+            lines = screen.data.split(b"\n")
+            positions = list(accumulate((len(line) + 1 for line in lines), initial=0))
+            for number, column in matcher.matches(_readable(screen.data)):
+                at = screen.offset(positions[number])
+                if len(shown) > SHOWN_BYTES:
+                    return f"{shown}[More lines match. Go on with offset={at}.]"
+                if at >= offset:
+                    shown += f"{at}: {around(_readable(lines[number]), column)}\n"
+        gap = "\n[The middle of this output was not kept, and so not searched.]" * (len(self.runs) > 1)
+        return (f"[offset: line]\n{shown.rstrip()}" if shown else "No line matches.") + gap
+
+    def _from(self, offset: int) -> tuple[int, bytes]:
+        for start, data in self.runs:
+            if offset < start + len(data):
+                return max(start, offset), data[max(0, offset - start) :]
+        return self.size, b""
+
+
+def output_text(data: bytes, redact: Callable[[str], str]) -> str:
+    """Output that was collected in memory, as it reads when it is saved: decoded, redrawn and redacted."""
+    scrubber = Scrubber(redact)
+    scrubbed = scrubber.push(data) + scrubber.finish()
+    return redact(_readable(Screen(scrubbed.encode()).data))
+
+
+def _whole_lines(data: bytes) -> bytes:
+    return data[: data.rfind(b"\n", -1000) + 1 or len(data)]
+
+
+def _readable(data: bytes) -> str:
+    """Output is saved as UTF-8, but an offset may fall inside a character."""
+    return data.decode(errors="ignore").replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")

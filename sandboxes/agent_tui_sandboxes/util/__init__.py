@@ -1,0 +1,1 @@
+"""Small helpers: time limits, child processes, decoding and parsing."""

@@ -1,0 +1,28 @@
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from ..base import Context, Prepared, Result, Tool
+
+
+class PlanStep(BaseModel, defer_build=True):
+    text: str = Field(min_length=1, max_length=500)
+    status: Literal["pending", "in_progress", "done"]
+
+
+class UpdatePlan(Tool):
+    """Show the user your plan, for work of three or more steps. Send the whole list each time, with one
+    step in_progress, and mark each done as you finish it."""
+
+    tool_name = "update_plan"
+    read_only = True
+
+    steps: list[PlanStep] = Field(max_length=50)
+
+    async def prepare(self, context: Context) -> Prepared:
+        done = sum(step.status == "done" for step in self.steps)
+        return Prepared(title=f"{done} of {len(self.steps)} done")
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        plan = [step.model_dump() for step in self.steps]
+        return Result(f"Plan updated: {prepared.title}.", details={"plan": plan})
