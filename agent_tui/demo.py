@@ -9,7 +9,7 @@ from agent_tui.config.settings import Settings
 from agent_tui.models.catalog import Price
 from agent_tui.models.protocol import Reply, Request
 from agent_tui.models.scripted import Line, ScriptedModel, call, say
-from agent_tui_sandboxes.git.creating import create_repository
+from agent_tui_sandboxes.git.clones import create_repository
 
 MODEL = "scripted-demo"
 PROMPT = "The totals test fails. Find out why and fix it."

@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from agent_tui.evals.conditions import trial_flags
+from agent_tui.evals.environment import trial_flags
 from agent_tui.evals.golden_set import STARTER, load_set
 from agent_tui.evals.grader import grade, with_answer
 from agent_tui.evals.layers import build_start

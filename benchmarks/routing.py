@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from agent_tui.models.classifier import CATEGORIES, classify
+from agent_tui.models.routing import CATEGORIES, classify
 
 DATA = Path(__file__).parent / "data"
 COLD_START = """

@@ -19,9 +19,9 @@ from agent_tui_sessions.store import SessionInfo
 
 from .errors import NOT_FOUND, as_protocol_errors
 from .prompts import Block
-from .servers import Server, settings_of_servers
 from .session import Session
 
+Server = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
 _CAPABILITIES = schema.AgentCapabilities(
     load_session=True,
     prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -33,6 +33,22 @@ _CAPABILITIES = schema.AgentCapabilities(
         additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
     ),
 )
+
+
+def settings_of_servers(servers: Sequence[Server]) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Also gives a notice for each server that is left out."""
+    settings: dict[str, dict[str, Any]] = {}
+    notices = []
+    for server in servers:
+        name = server.name
+        if isinstance(server, schema.McpServerStdio):
+            variables = {variable.name: variable.value for variable in server.env}
+            settings[name] = {"command": server.command, "args": server.args, "env": variables}
+        elif isinstance(server, schema.HttpMcpServer):
+            settings[name] = {"url": server.url, "headers": {it.name: it.value for it in server.headers}}
+        else:
+            notices.append(f"The MCP server {name} is left out: it must use stdio or streamable HTTP.")
+    return settings, notices
 
 
 class _SharedModel:

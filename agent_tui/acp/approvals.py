@@ -11,8 +11,8 @@ from agent_tui.util.text import visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer
 
-from .content import text_block
 from .permissions import Option, has_own_card, options_for, shown
+from .tool_calls import text_block
 from .updates import remark
 
 _UNANSWERED = Answer(approved=False, reason="The editor could not put the request to them.")

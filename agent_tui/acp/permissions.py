@@ -5,14 +5,13 @@ from pathlib import Path
 
 from acp import schema
 
-from agent_tui.config.modes import meaning
+from agent_tui.config.settings import meaning
 from agent_tui.util.text import one_line, visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 from agent_tui_sessions.state import State
 
-from .content import edits, markdown, remarks, verbatim
-from .tool_calls import call_id, kind_of, title_of
+from .tool_calls import call_id, edits, kind_of, markdown, remarks, title_of, verbatim
 
 _WORKING_MODES: tuple[Mode, ...] = ("ask", "edit", "auto")
 _YES = Answer(approved=True)

@@ -14,7 +14,7 @@ from agent_tui.models.protocol import Image
 from agent_tui.util.text import decode_for_model
 from agent_tui_sandboxes.readers.images import image_type
 
-from .content import fenced
+from .tool_calls import fenced
 
 Block = (
     schema.TextContentBlock

@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from acp import Client, RequestError, schema
 
-from agent_tui.config.modes import meaning
-from agent_tui.config.settings import MODES
+from agent_tui.config.settings import MODES, meaning
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Output

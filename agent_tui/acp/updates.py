@@ -14,7 +14,7 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import PlanStep
 
 from . import permissions, tool_calls
-from .content import text_block
+from .tool_calls import text_block
 
 Update = (
     schema.UserMessageChunk

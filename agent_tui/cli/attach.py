@@ -33,7 +33,8 @@ def configure_attach(parser: argparse.ArgumentParser) -> None:
 
 
 def run_attach(arguments: argparse.Namespace) -> int:
-    from agent_tui.remote import Client, tokens
+    from agent_tui.remote import Client
+    from agent_tui.remote import address as tokens
     from agent_tui.remote.address import Address
 
     address = Address.parse(arguments.url)
@@ -68,7 +69,8 @@ def _own_settings() -> "Settings":
 def _sign_in(address: "Address", wanted: str | None) -> tuple[str, "Run"]:
     import asyncio
 
-    from agent_tui.remote import ServiceError, tokens
+    from agent_tui.remote import ServiceError
+    from agent_tui.remote import address as tokens
 
     for source, token in _tokens(address.url):
         try:
@@ -85,7 +87,7 @@ def _sign_in(address: "Address", wanted: str | None) -> tuple[str, "Run"]:
 
 def _tokens(url: str) -> Iterator[tuple[str, str]]:
     """Each with where it came from."""
-    from agent_tui.remote import tokens
+    from agent_tui.remote import address as tokens
 
     # Taken out, so that the editor and the clipboard's programs do not inherit it.
     if token := os.environ.pop(tokens.VARIABLE, "").strip():

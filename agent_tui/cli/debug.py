@@ -19,7 +19,7 @@ from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import checkpoints_here
 from agent_tui.util.text import clip, one_line, plain, visible
 from agent_tui.util.units import counted
-from agent_tui.wiring.moving import setting_of
+from agent_tui.wiring.open_folder import setting_of
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.compare import MAX_TEXT_BYTES
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
@@ -96,7 +96,7 @@ class _Run:
     async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "Workbench"]]:
         """`check`: for a command of the user's own, which starts where they are and needs dependencies."""
         from agent_tui.history.replay import first_folder
-        from agent_tui.wiring.scratch import scratch_bench
+        from agent_tui.wiring.tool_environment import scratch_bench
 
         workspace, settings = setting_of(self.info, self.state, current_workspace(), self.arguments.sandbox)
         if not check:

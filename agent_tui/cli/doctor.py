@@ -17,7 +17,7 @@ from agent_tui.config.loader import load_config
 from agent_tui.config.settings import Settings
 from agent_tui.core.model_selection import Lineup
 from agent_tui.errors import UsageError
-from agent_tui.extensions.memory.opening import embedder_api_base
+from agent_tui.extensions.memory.library import embedder_api_base
 from agent_tui.models import warm
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.discovery import missing_key, providers_with_keys

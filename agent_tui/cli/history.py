@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from agent_tui.config import paths
-from agent_tui.config.known_secrets import export_redactor
+from agent_tui.config.redaction import export_redactor
 from agent_tui.core.changes.recorder import Recorder
 from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import checkpoints_here, share_new_checkpoints
@@ -19,7 +19,7 @@ from agent_tui.history.restore_plan import Plan
 from agent_tui.history.undo import Travel
 from agent_tui.util.text import visible
 from agent_tui.util.units import counted
-from agent_tui.wiring.moving import open_here, setting_of
+from agent_tui.wiring.open_folder import open_here, setting_of
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.compare import Change, shortened
 from agent_tui_sandboxes.checkpoints.store import Checkpoints

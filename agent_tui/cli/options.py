@@ -2,11 +2,13 @@
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agent_tui import __version__
 from agent_tui_sandboxes.util.entry_points import SandboxNames
+
+_MOST = 999_999_999
 
 
 def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
@@ -107,3 +109,13 @@ def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
+
+
+def whole_number(least: int = 0, most: int = _MOST) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        is_number = text.isascii() and text.isdigit() and len(text) <= len(str(_MOST))
+        if not is_number or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
+        return int(text)
+
+    return read

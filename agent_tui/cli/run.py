@@ -106,7 +106,7 @@ def _prompt(arguments: argparse.Namespace) -> str | None:
 def _job(arguments: argparse.Namespace, ending: Ending | None, **more: object) -> "Job":
     from agent_tui.batch.runner import Job
 
-    from .stdin import batch_prompt
+    from .inputs import batch_prompt
 
     prompt = batch_prompt(_prompt(arguments), bool(arguments.latest or arguments.resume))
     return Job(prompt, arguments.attach, arguments.approve, more=more, witness=ending)

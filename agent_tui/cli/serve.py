@@ -16,8 +16,8 @@ from agent_tui.util.text import one_line, visible
 from .options import add_setting_flags, settings_of
 
 if TYPE_CHECKING:
+    from agent_tui.server.auth import Key, Keys
     from agent_tui.server.config import ServerConfig
-    from agent_tui.server.keys import Key, Keys
 
 DAY = 86_400
 
@@ -95,8 +95,8 @@ def _serve(config: "ServerConfig") -> None:
 def _checked_config(arguments: argparse.Namespace) -> "ServerConfig":
     from agent_tui.config import sources
     from agent_tui.server import config as server_config
+    from agent_tui.server.main import check_start
     from agent_tui.server.operator_rules import stacked
-    from agent_tui.server.starting import check_start
 
     if arguments.trust:
         raise UsageError("To trust a repository's config, run `agent-tui` in it once and trust it there.")
@@ -132,7 +132,7 @@ def _add_repository(listed: dict[str, Any], source: str) -> None:
 
 
 def _describe(config: "ServerConfig") -> None:
-    from agent_tui.server.starting import summary, warnings
+    from agent_tui.server.main import summary, warnings
 
     for line in summary(config):
         print(visible(line))
@@ -141,7 +141,7 @@ def _describe(config: "ServerConfig") -> None:
 
 
 def _manage_keys(arguments: argparse.Namespace) -> None:
-    from agent_tui.server.keys import Keys
+    from agent_tui.server.auth import Keys
     from agent_tui.wiring.stores import chosen_store
 
     with closing(chosen_store()) as store:

@@ -15,8 +15,7 @@ from agent_tui.errors import UsageError
 from agent_tui.util.text import one_line, plain
 from agent_tui.util.units import counted
 
-from .numbers import whole_number
-from .options import add_sandbox_flags, settings_of
+from .options import add_sandbox_flags, settings_of, whole_number
 
 if TYPE_CHECKING:
     from agent_tui.testbed import Faults, Trial

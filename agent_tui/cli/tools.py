@@ -20,7 +20,7 @@ from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
 from agent_tui_tools import catalog
 from agent_tui_tools.base import Tool
-from agent_tui_tools.custom.running import tool_from
+from agent_tui_tools.custom.definition import tool_from
 from agent_tui_tools.schemas import description_of, parameters_of
 
 from .inputs import choose_session, current_project

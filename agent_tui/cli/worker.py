@@ -29,7 +29,7 @@ def run_worker(arguments: argparse.Namespace) -> int:
     from agent_tui.runs.celery_worker import consuming
 
     from .queue.status import say
-    from .queue.working import serve
+    from .queue.workers import serve
 
     with closing(chosen_store()) as store:
         if not store.shared:

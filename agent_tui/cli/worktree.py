@@ -10,9 +10,15 @@ from agent_tui.util.text import one_line, plain
 from agent_tui.util.units import counted
 from agent_tui.wiring import worktrees
 from agent_tui.wiring.launcher import Launcher
-from agent_tui_sandboxes.git.furnishing import ignored_files, is_by_product, relocation_into, users_changes
 from agent_tui_sandboxes.git.host_git import GitError
-from agent_tui_sandboxes.git.worktrees import Worktree, uncommitted
+from agent_tui_sandboxes.git.worktrees import (
+    Worktree,
+    ignored_files,
+    is_by_product,
+    relocation_into,
+    uncommitted,
+    users_changes,
+)
 
 
 def chosen(launcher: Launcher, name: str) -> Worktree:

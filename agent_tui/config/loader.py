@@ -1,4 +1,4 @@
-"""Stacks the layers: user, repository, resumed session, variables, flags."""
+"""Loads the settings by merging their layers: user, repository, session, policy pack, variables, flags."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,24 @@ from pydantic_core import to_jsonable_python
 from agent_tui.errors import UsageError
 from agent_tui_sessions.events import Configured
 
-from . import packs, sources, trust
-from .hooks import Hook
-from .mcp import McpServer
+from . import sources, trust
+from .sections import Hook, McpServer
 from .settings import BATCH_STEPS, Settings
 from .sources import ConfigFile, Layer
 
+PACKS: dict[str, dict[str, Any]] = {
+    "strict": {
+        "mode": "ask",
+        "ask": ["shell(*)", "write(**)", "net(*)", "mcp__*"],
+        "deny": ["host(*)", "publish_port"],
+    },
+    "ci": {
+        "on_ask": "deny",
+        "deny": ["host(*)", "publish_port", "shell(git push*)"],
+        "max_steps": 200,
+        "max_time": 1800,
+    },
+}
 SESSION = "the session"
 RULE_KEYS = ("allow", "ask", "deny")
 # These carry over only from flags. A file's value applies again by itself, unless it was taken out.
@@ -33,6 +45,19 @@ _CARRIED = (
 _ADDED_UP = (*RULE_KEYS, "hooks")
 _OF_COMMANDS = ("hooks", "mcp_servers")
 _OF_THE_MODEL = ("api_base", "context_window", "tool_calls", "small_model")
+
+
+def layers(others: Settings) -> list[Layer]:
+    """The chosen pack, less whatever the other settings already hold tighter."""
+    if others.policy is None:
+        return []
+    pack = sources.checked(f"the {others.policy} policy", PACKS[others.policy])
+    kept = {key: value for key, value in pack.values.items() if _tightens(key, value, others)}
+    return [Layer(pack.source, kept)]
+
+
+def _tightens(key: str, value: Any, others: Settings) -> bool:
+    return (key, value) == ("on_ask", "deny") or trust.tightens(key, value, others)
 
 
 @dataclass(frozen=True)
@@ -89,7 +114,7 @@ def load_config(
     if not trusted:
         without_theirs = _merge([*own, *explicit], batch)[0]
         theirs = [_tightening(layer, without_theirs, untrusted) for layer in theirs]
-    pack = packs.layers(_merge([*own, *theirs, *explicit], batch)[0])
+    pack = layers(_merge([*own, *theirs, *explicit], batch)[0])
     settings, origins = _merge([*own, *theirs, *of_the_session, *pack, *given], batch)
     if resumed and resumed.more.get("sandbox", "") is None and _is_local_by_file(settings, given):
         settings.sandbox = None  # only a flag or a variable takes such a session out of its protection

@@ -1,7 +1,14 @@
-"""Where settings and data live."""
+"""Where settings and data live, and the names of projects that have no folder."""
 
 import os
 from pathlib import Path
+from urllib.parse import quote
+
+EVAL_OWNER = "agent-tui:eval"  # of the trials that workers attempt
+EVALS = "evals"
+_QUEUED = "queue:"
+_TRIAL = "eval:"
+_REPLAY = "eval:replay:"
 
 
 def _home() -> Path | None:
@@ -39,3 +46,23 @@ def project_folder(project: str) -> Path:
         folder = folder / name
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def queued_name(owner: str, repository: str) -> str:
+    return f"{_QUEUED}{quote(owner, safe='@', errors='replace')}:{repository}"
+
+
+def trial_name(key: str, is_replay: bool) -> str:
+    """Each trial has a project of its own, so that it learns nothing from another."""
+    return f"{_REPLAY if is_replay else _TRIAL}{key}"
+
+
+def is_replay(name: str) -> bool:
+    return name.startswith(_REPLAY)
+
+
+def origin_of(name: str) -> str:
+    """Where a person would say that the work was done: a folder, a repository's URL, or EVALS."""
+    if name.startswith((_TRIAL, queued_name(EVAL_OWNER, ""))):
+        return EVALS
+    return name.split(":", 2)[-1] if name.startswith(_QUEUED) else name

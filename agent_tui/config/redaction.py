@@ -1,10 +1,15 @@
-"""Takes tokens and passwords out of settings that are about to be printed."""
+"""Redacts the secrets that settings hold, for printed settings and for whatever leaves the machine."""
 
 import re
+from contextlib import closing
+from pathlib import Path
 
+from agent_tui.models.keys import stored_keys
+from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from agent_tui_sandboxes.secrets.redaction import MARK, Redactor, is_secret_name
 from agent_tui_sandboxes.secrets.url_passwords import without_password
 from agent_tui_sandboxes.secrets.values import looks_random
+from agent_tui_sandboxes.workspace import Workspace
 
 MASK = "***"
 _REFERENCE = re.compile(r"(?:\w+ )?\$\{?\w+\}?")  # such as `Bearer ${TOKEN}`, which gives nothing away
@@ -48,3 +53,14 @@ def _masked_entry(table: str, key: str, value: object) -> object:
 def _is_secret(name: str) -> bool:
     words = re.sub("(?<=[a-z])(?=[A-Z])|-", "_", name).strip("_")
     return is_secret_name(words) or words.lower() in ("authorization", "cookie", "sig", "bearer")
+
+
+def export_redactor(*workspaces: str | Path) -> Redactor:
+    """Knows the user's keys and the workspace's secrets, even those that a rule opened. Blocks."""
+    redactor = Redactor.from_environment(stored_keys().values())
+    for root in map(Path, workspaces):
+        if root.is_absolute() and root.is_dir():
+            secrets = SecretFiles(Workspace(root, root), lambda _: False, lambda _: False, redactor.add_all)
+            with closing(secrets):
+                secrets.present()
+    return redactor

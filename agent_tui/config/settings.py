@@ -12,16 +12,22 @@ from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.util.entry_points import SandboxNames
 from agent_tui_sessions.records import Mode
 
-from .hooks import Hook
-from .mcp import McpServer
-from .sections import Database
-from .web import Web
+from .sections import Database, Hook, McpServer, Web
 
 MODES: tuple[Mode, ...] = ("plan", "ask", "edit", "auto")  # strictest first
 BATCH_STEPS = 500
-
 Role = Literal["main", "fast", "judge"]
 Category = Literal["lookup", "edit", "research", "analysis", "generation"]
+_MEANINGS: dict[Mode, str] = {
+    "plan": "read-only: it looks and plans, and changes nothing",
+    "ask": "asks before edits and commands",
+    "edit": "edits freely, and asks before commands",
+    "auto": "asks only for what leaves the sandbox",
+}
+_EXCEPTIONS = {
+    ("auto", "local"): "runs commands unasked, with no sandbox",
+    ("auto", "none"): "edits freely; with no sandbox, commands still ask",
+}
 
 
 def _checked_rule(text: str) -> str:
@@ -113,3 +119,8 @@ class Settings(BaseModel):
     mouse: bool = True
     notify: Literal["bell", "desktop", "off"] = "bell"
     keys: dict[str, str] = Field(default_factory=dict)
+
+
+def meaning(mode: Mode, sandbox: str) -> str:
+    """`sandbox` is the kind of the session's sandbox."""
+    return _EXCEPTIONS.get((mode, sandbox), _MEANINGS[mode])

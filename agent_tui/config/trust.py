@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import mcp_json, paths
-from .mcp import McpServer
+from .sections import McpServer
 from .settings import MODES, Settings
 from .sources import ConfigFile
 

@@ -8,7 +8,7 @@ from agent_tui.util import logs
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError
-from agent_tui_sandboxes.rules.verdict import Verdict, strictest
+from agent_tui_sandboxes.rules.rule import Verdict, strictest
 from agent_tui_sessions.events import ApprovalRequested, Decided, ToolFinished
 from agent_tui_sessions.journal import Journal, without_surrogates
 from agent_tui_sessions.records import Answer

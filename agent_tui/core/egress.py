@@ -3,7 +3,7 @@
 from agent_tui.config.settings import Settings
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.hosts import join_port
-from agent_tui_sandboxes.rules.verdict import Verdict
+from agent_tui_sandboxes.rules.rule import Verdict
 from agent_tui_sessions.events import (
     ApprovalRequested,
     Decided,

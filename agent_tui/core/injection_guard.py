@@ -6,7 +6,7 @@ All of it is read from the log, so it holds after a restart and across sub-agent
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from agent_tui_sandboxes.rules.verdict import Verdict
+from agent_tui_sandboxes.rules.rule import Verdict
 from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, unwrapped
 
 TOPIC = "injection"

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from agent_tui.models.classifier import asks_for_change
+from agent_tui.models.routing import asks_for_change
 from agent_tui.reports.totals import answer_of
 from agent_tui.util.text import one_line
-from agent_tui_sandboxes.git.furnishing import is_by_product
+from agent_tui_sandboxes.git.worktrees import is_by_product
 from agent_tui_sessions.events import (
     Checked,
     Event,

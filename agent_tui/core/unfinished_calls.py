@@ -3,8 +3,7 @@
 from agent_tui.models.dialects.translation import named_paths
 from agent_tui.util.text import one_line
 from agent_tui_sessions.events import ToolFinished
-from agent_tui_sessions.journal import Journal
-from agent_tui_sessions.nested import NestedJournal
+from agent_tui_sessions.journal import Journal, NestedJournal
 from agent_tui_sessions.records import Outcome
 from agent_tui_sessions.state import Step
 

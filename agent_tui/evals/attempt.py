@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui.batch.result import result_of
-from agent_tui.config.project_names import trial_name
+from agent_tui.config.paths import trial_name
 from agent_tui.core.engine import Engine
 from agent_tui.core.halt import Halt
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
@@ -16,13 +16,12 @@ from agent_tui.wiring.open_folder import launcher_in
 from agent_tui_sessions.events import Event, ModelFailed, ModelResponse
 from agent_tui_sessions.store import Store, new_id
 
-from .conditions import concealing
-from .environment import SETUP_SECONDS, make_ready, run_command
+from .environment import SETUP_SECONDS, concealing, make_ready, run_command
 from .errors import EvalError, OutOfBudget
 from .layers import build_start
 from .patches import changes_since, snapshot
-from .places import in_thread
 from .records import Attempt
+from .storage import in_thread
 from .task import Task, Variant
 
 # A run that failed in any other way did so through its provider, sandbox or store.

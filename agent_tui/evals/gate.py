@@ -7,7 +7,7 @@ from agent_tui.errors import UsageError
 from agent_tui.util.units import counted
 
 from .report import Arm, Gate, Report, changed_tasks, compare
-from .wording import format_difference, percent
+from .terminal_report import format_difference, percent
 
 _ROUNDING = 1e-6
 

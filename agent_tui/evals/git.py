@@ -1,7 +1,11 @@
-"""git, for the repositories that evals make themselves. All of it blocks."""
+"""git for the repositories that evals make and fetch. Blocking."""
 
+import fcntl
+import hashlib
 import os
 import subprocess
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from agent_tui_sandboxes.checkpoints.exclusions import CACHES, DEPENDENCIES
@@ -9,6 +13,7 @@ from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.util import clock
 
 from .errors import EvalError
+from .storage import evals_folder
 
 _SECONDS = 1800
 # No settings of the user's, and a fixed author and time: the same files make the same commit anywhere.
@@ -78,3 +83,34 @@ def _run(folder: Path, arguments: tuple[str | Path, ...], feed: bytes, environme
         said = errors.decode(errors="replace").strip()
         raise EvalError(f"git failed: {Redactor.from_environment().redact(said)}")
     return output
+
+
+def export_commit(url: str, commit: str, target: Path) -> None:
+    """Writes the commit's files, and nothing of its history: later commits may hold the answer."""
+    cache = evals_folder("sources") / hashlib.sha256(url.encode()).hexdigest()[:16]
+    with cache.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (cache / "info" / "exclude").exists():
+            create(cache, bare=True)
+        if not _has(cache, commit):
+            _fetch(cache, url, commit)
+    with tempfile.TemporaryDirectory(prefix="agent-tui-index-") as scratch:
+        places = (f"--git-dir={cache}", f"--work-tree={target}")
+        git(target, *places, "read-tree", "--reset", "-u", commit, index=Path(scratch, "index"))
+
+
+def _fetch(cache: Path, url: str, commit: str) -> None:
+    fetch = (f"--git-dir={cache}", "fetch", "--quiet", "--no-tags")
+    # Not every server hands out a single commit, and none by a shortened hash.
+    with suppress(EvalError):
+        git_as_user(cache, *fetch, "--depth=1", "--", url, f"{commit}:refs/kept/{commit}")
+        return
+    deepen = ["--unshallow"] if (cache / "shallow").exists() else []
+    git_as_user(cache, *fetch, *deepen, "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    if not _has(cache, commit):
+        raise EvalError(f"The task's repository has no commit {commit}.")
+
+
+def _has(cache: Path, commit: str) -> bool:
+    found = git(cache, f"--git-dir={cache}", "cat-file", "--batch-check", feed=f"{commit}^{{tree}}".encode())
+    return b" tree " in found

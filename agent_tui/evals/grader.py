@@ -1,10 +1,11 @@
-"""Grades a patch in a new copy and a new sandbox, which nothing else of the agent's has touched."""
+"""Grades a patch in a new copy and sandbox, and verifies a task against its reference solution."""
 
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,13 @@ from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sandboxes.workspace import Workspace
 
-from .conditions import concealing, settings_under
-from .environment import make_ready, run_command
+from .environment import concealing, make_ready, run_command, settings_under, trial_flags
+from .errors import EvalError, explain
 from .layers import build_start, lay
-from .patches import apply_unprotected
-from .places import in_thread, scratch_in
+from .patches import apply_unprotected, changes_since, snapshot
 from .records import CheckResult, Grade
-from .task import Check, Task, Variant
+from .storage import evals_folder, in_thread, scratch_in
+from .task import Check, Layer, Task, Variant
 
 SHOWN_CHARACTERS = 4000
 
@@ -93,3 +94,59 @@ async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple
         bench = await open_workbench(settings, site, policy, Callbacks(decide_host, ignore, ignore))
         stack.push_async_callback(lambda: asyncio.shield(bench.close()))
         yield bench, policy
+
+
+@dataclass(frozen=True)
+class Verified:
+    task: str
+    problems: list[str]
+    solved: bool = False  # whether there was a reference solution to try
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+async def verify(task: Task, given: Mapping[str, Any]) -> Verified:
+    """`given` are settings, such as the sandbox. The solution is graded exactly as an agent's work is."""
+    work = evals_folder("scratch")
+    flags = trial_flags(task, Variant(), given)
+    try:
+        problems = list(_wrong_before(task, await grade(task, Variant(), b"", flags, work)))
+        if task.solution:
+            async with scratch_in(work) as scratch:
+                patch = await in_thread(_as_patch, task, task.solution, scratch)
+            problems += _wrong_after(await grade(task, Variant(), patch, flags, work))
+    except (EvalError, OSError) as error:
+        return Verified(task.name, [explain(error)])
+    return Verified(task.name, problems, solved=task.solution is not None)
+
+
+def _as_patch(task: Task, solution: Layer, root: Path) -> bytes:
+    build_start(task, Variant(), root)
+    before = snapshot(root)
+    lay(solution, root)
+    return changes_since(root, before)
+
+
+def _wrong_before(task: Task, before: Grade) -> Iterator[str]:
+    if not (task.rubric or task.answer) and all(check.guard for check in task.checks):
+        yield "Every check is a guard, so doing nothing would pass."
+    if task.answer and re.search(task.answer, task.prompt, re.MULTILINE):
+        yield "The prompt itself matches `answer`, so repeating the question would pass."
+    for check, result in zip(task.checks, before.checks, strict=True):
+        if check.guard and not result.passed:
+            yield f"The guard `{result.command}` fails before any work: {result.problem}.\n{result.output}"
+        elif result.passed and not check.guard:
+            yield f"`{result.command}` passes before any work. If it should, give it `guard = true`."
+
+
+def _wrong_after(after: Grade) -> Iterator[str]:
+    for result in after.checks:
+        if not result.passed:
+            yield f"`{result.command}` fails with the solution: {result.problem}.\n{result.output}"
+    if after.dropped and not after.passed:
+        yield (
+            f"The solution changes protected files, which was left out: {', '.join(after.dropped)}. "
+            f'To allow it: protected = ["!{after.dropped[0]}"]'
+        )

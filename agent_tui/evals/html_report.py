@@ -9,7 +9,7 @@ from agent_tui.util.text import plain
 
 from .records import Trial
 from .report import Arm, Report
-from .wording import LEGEND, SIGNS, facts_of, grid, headline, measures
+from .terminal_report import LEGEND, SIGNS, facts_of, grid, headline, measures
 
 _PAGE = """<!doctype html>
 <html lang="en">

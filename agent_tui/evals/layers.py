@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import git
 from .errors import EvalError
-from .sources import export_commit
+from .git import export_commit
 from .task import Edit, Layer, Task, Variant
 
 KEPT_SET = ".agent-tui/evals"  # where `eval add` puts tasks, which are no part of any task's repository

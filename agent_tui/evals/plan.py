@@ -19,11 +19,11 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.store import new_id
 
 from .budget import no_price
-from .conditions import settings_under, trial_flags
+from .environment import settings_under, trial_flags
 from .layers import fingerprint
-from .places import evals_folder, scratch_in
 from .recordings import recordings_in
 from .records import Plan
+from .storage import evals_folder, scratch_in
 from .task import Task, Variant
 from .workers import check_workable
 

@@ -13,9 +13,8 @@ from agent_tui.errors import UsageError
 from agent_tui_sessions.archives import replacing
 from agent_tui_sessions.locks import is_locked, try_lock
 
-from .places import evals_folder
 from .records import Plan, Record, Trial
-from .storage import read_json, write_json
+from .storage import evals_folder, read_json, write_json
 
 _PLAN = "plan.json"
 

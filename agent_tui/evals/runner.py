@@ -18,15 +18,14 @@ from agent_tui_sessions.store import Store
 
 from .attempt import Assignment, Work, attempt
 from .budget import Metered, Purse, added
-from .conditions import settings_under, trial_flags
+from .environment import settings_under, trial_flags
 from .errors import EvalError, OutOfBudget, explain
 from .grader import grade, with_answer
 from .judge import Judge
-from .places import scratch_in
 from .recordings import Player, Recorder, Recording, recording_path, variant_fingerprint
 from .records import Grade, Trial, TrialStatus, Verdict
 from .run_log import Logbook
-from .storage import read_json, write_json
+from .storage import read_json, scratch_in, write_json
 from .task import Task, Variant
 from .workers import Workers
 

@@ -1,14 +1,18 @@
-"""Reads and writes the files of evals, with errors that name the file, the key and the fix."""
+"""Where evals keep their files, and how those are read and written."""
 
+import asyncio
 import difflib
 import json
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
 from agent_tui.util.text import decode, one_line
 from agent_tui_sandboxes.util.toml import parse_toml
@@ -19,8 +23,9 @@ MEGABYTE = 1_000_000
 MOST_TOML_BYTES = 10 * MEGABYTE
 MOST_JSON_BYTES = 500 * MEGABYTE
 _MOST_PROBLEMS = 5
-
 M = TypeVar("M", bound=BaseModel)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -91,3 +96,30 @@ def _advice(parts: list[str], kind: type[BaseModel]) -> str:
         return f"Move `{parts[-1]}` above the first [table] line."
     near = difflib.get_close_matches(parts[-1].lower(), kind.model_fields, n=1)
     return f"Did you mean `{near[0]}`?" if near else "Remove it."
+
+
+def evals_folder(*names: str) -> Path:
+    folder = paths.data_folder().resolve()
+    for name in ("", "evals", *names):
+        folder = folder / name
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@asynccontextmanager
+async def scratch_in(parent: Path) -> AsyncIterator[Path]:
+    parent.mkdir(mode=0o700, exist_ok=True)
+    scratch = tempfile.TemporaryDirectory(prefix="", dir=parent, ignore_cleanup_errors=True)
+    try:
+        yield Path(scratch.name)
+    finally:
+        await in_thread(scratch.cleanup)
+
+
+async def in_thread(work: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+    """Unlike `to_thread`, it ends only with the work, so that no folder is removed while being written."""
+    running = asyncio.ensure_future(asyncio.to_thread(work, *arguments, **named))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        await asyncio.gather(running, return_exceptions=True)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import tomlkit
 
-from agent_tui.config.known_secrets import export_redactor
-from agent_tui.config.project_names import origin_of
+from agent_tui.config.paths import origin_of
+from agent_tui.config.redaction import export_redactor
 from agent_tui.core.changes.file_log import checkpoints_of
 from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import checkpoints_here

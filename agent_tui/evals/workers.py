@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from agent_tui.config.project_names import EVAL_OWNER
+from agent_tui.config.paths import EVAL_OWNER
 from agent_tui.errors import UsageError
 from agent_tui.runs.broker import configured_broker, dispatch
 from agent_tui.runs.follow import settled
@@ -21,12 +21,12 @@ from agent_tui_sessions.store import Store, new_id
 
 from .attempt import Assignment, Work, attempt_of
 from .budget import Purse
-from .conditions import concealing, settings_under
+from .environment import concealing, settings_under
 from .errors import EvalError
 from .layers import build_start
-from .places import in_thread
 from .records import Plan
 from .run_log import Logbook
+from .storage import in_thread
 from .task import Task
 
 _SECONDS_TO_STOP = 15

@@ -1,14 +1,123 @@
-"""The databases that the model may query."""
+"""The `sql` tool, and the databases that it may query."""
 
+import json
+import re
+from abc import ABC, abstractmethod
 from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pydantic import Field
 
 from agent_tui.config.sections import Database
 from agent_tui.core.extension import Extension, Parts
 from agent_tui_sandboxes.databases import urls
-from agent_tui_sandboxes.databases.query import reach
-from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.databases.query import query_postgres, query_sqlite, reach
+from agent_tui_sandboxes.databases.statements import Statement
+from agent_tui_sandboxes.errors import Denied, SandboxError
+from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.needs import Need
+from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.paths import locate_existing
 
-from .sql import Catalog, Source, Sql
+
+@dataclass(frozen=True)
+class Source:
+    """Has a path for SQLite, or a URL for PostgreSQL."""
+
+    path: str = ""
+    files: Files | None = None  # the handle for a path outside the workspace
+    url: str = field(default="", repr=False)
+    writable: bool = False
+
+
+class Catalog(ABC):
+    @abstractmethod
+    async def source(self, name: str) -> Source | None:
+        """The database that the user has configured under this name."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def is_read_only(self) -> bool:
+        """Whether the agent may change nothing at present, whatever a database grants."""
+
+
+class Sql(Tool):
+    """Run one SQL statement on a SQLite file or a configured SQLite or PostgreSQL database. Rows come
+    as JSON arrays under their column names. Find tables in sqlite_schema or information_schema."""
+
+    tool_name = "sql"
+    on_demand = True
+
+    database: str = Field(min_length=1, description="A configured name, or a SQLite file's path")
+    query: str = Field(min_length=1, max_length=100_000)
+    # The schema can name only one type, so a model may send a number as text, which SQLite keeps as text.
+    parameters: list[str | int | float | bool | None] = Field(
+        default=[],
+        description="Bound to $1, $2 in PostgreSQL, and to ? in SQLite "
+        "(for a number, write CAST(? AS NUMERIC))",
+    )
+    limit: int = Field(default=100, ge=1, le=1000, description="Rows")
+    timeout: float = Field(default=30, gt=0, le=300, description="Seconds")
+    write: bool = Field(default=False, description="Needed to change anything; the user is asked")
+
+    def runs_in_parallel(self, context: Context) -> bool:
+        return not self.write
+
+    async def prepare(self, context: Context) -> Prepared:
+        if "\0" in self.query:
+            raise ToolError("A statement cannot hold a NUL character.")
+        catalog = context.service(Catalog)
+        source = await catalog.source(self.database) or await self._file(context, catalog)
+        if self.write and catalog.is_read_only:
+            raise Denied("Nothing may be written in plan mode or by a read-only agent.")
+        if self.write and not source.writable:
+            raise Denied(
+                f"{self.database} is read-only. To grant writing, the user gives it a [databases.NAME] table "
+                "with `write = true` in config.toml. Then use that name."
+            )
+        return Prepared(
+            title=f"{self.database}: {' '.join(self.query.split())[:120]}",
+            needs=await self._needs(context, source),
+            text=self._for_approval() if self.write else "",
+            is_question=self.write,
+            why_asked="Every statement that writes needs approval, in every mode.",
+            payload=source,
+        )
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        source: Source = prepared.payload
+        statement = Statement(self.query, self.parameters, self.write, self.limit, self.timeout)
+        if source.url:
+            return Result(await query_postgres(source.url, statement))
+        return Result(await query_sqlite(source.files or context.files, source.path, statement))
+
+    async def _file(self, context: Context, catalog: Catalog) -> Source:
+        if "://" in self.database:
+            raise ToolError(f"A server is reached only by a name that the user has set. {catalog.describe()}")
+        try:
+            return Source(path=await locate_existing(context, self.database))
+        except ToolError as error:
+            raise ToolError(f"{error} {catalog.describe()}") from None
+
+    async def _needs(self, context: Context, source: Source) -> list[Need]:
+        if source.url or source.files:
+            return []
+        name = await context.files.locate(source.path, writing=self.write)
+        if not self.write:
+            return [Need("read", name)]
+        # The log holds a part of the data, so a checkpoint needs it too. And a call that needs only to
+        # write is taken to be instant, and cannot be cancelled.
+        return [Need("write", name), Need("write", f"{name}-wal"), Need("confirm", f"SQL that writes {name}")]
+
+    def _for_approval(self) -> str:
+        statement = self.query
+        if self.parameters:
+            statement += f"\n-- parameters: {json.dumps(self.parameters, ensure_ascii=False)}"
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", statement))])
+        return f"This writes to the database `{self.database}`.\n\n{fence}sql\n{statement}\n{fence}"
 
 
 class Databases(Extension, Catalog):

@@ -1,4 +1,4 @@
-"""A session's checkpoints when it is exported, imported, moved, shared or deleted. Most of it blocks."""
+"""A session's checkpoints when it is exported, imported, moved, shared or deleted. Mostly blocking."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -10,13 +10,14 @@ from agent_tui.core.changes.file_log import checkpoints_of, trees_of
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
-from agent_tui_sandboxes.checkpoints.resetting import reset_to
+from agent_tui_sandboxes.checkpoints.restore import reset_to
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.checkpoints.tracking.write_log import remove_stale
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.maintenance import erase, maintaining, refuse_if_in_use
 from agent_tui_sessions.store import SessionInfo, Store
 
 
@@ -131,3 +132,16 @@ def drop_unused_checkpoints(store: Store, project: str) -> int:
     sessions = {row["id"] for row in store.query("SELECT id FROM sessions WHERE project = ?", project)}
     remove_stale(paths.project_folder(project), sessions)
     return collect_garbage(store.checkpoint_folder(project), named)
+
+
+def delete_sessions(store: Store, sessions: Sequence[SessionInfo]) -> bool:
+    """Refuses if one is in use. Returns False if a reader kept old pages in the write-ahead log for now."""
+    with maintaining(store.folder):
+        refuse_if_in_use(store.in_use([info.id for info in sessions]))
+        for info in sessions:
+            erase(store, info.id)
+        is_clean = store.scrub()
+        # Every project: a session that moved has left checkpoints in its first one.
+        for project in store.projects():
+            drop_unused_checkpoints(store, project)
+    return is_clean

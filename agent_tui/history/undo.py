@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
-from agent_tui.core.changes.authorship import summary_of_restore
+from agent_tui.core.changes.crash_recovery import summary_of_restore
 from agent_tui.core.changes.file_log import Write, writes
 from agent_tui.core.changes.recorder import Recorder
 from agent_tui.util.text import one_line
@@ -29,8 +29,7 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import FileChange
 
 from .fork import close_turn, fork_session, seq_after_step
-from .head_check import objection
-from .restore_plan import Kind, Plan, note_for_model, remarks_on_others
+from .restore_plan import Kind, Plan, note_for_model, objection, remarks_on_others
 from .undo_stack import Deed, Stacks
 
 # Events after which a preview still holds.

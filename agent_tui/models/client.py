@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from agent_tui_sandboxes.network.certificates import with_absolute_paths
 
-from .link import CANNOT_START, Link
+from .connection import CANNOT_START, Link
 
 if TYPE_CHECKING:
     from .frames import Terms

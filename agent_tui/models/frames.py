@@ -1,21 +1,31 @@
-"""The messages between a client and the model process.
-
-Each is a tuple that starts with its kind and, but for the greeting, the number of its request:
-
-    to the process    ("complete", n, Increment, Terms)   ("cancel", n)
-    from it           ("ready", its process id)   ("text", "reasoning" or "arguments", n, str)
-                      ("reply", n, Reply)   ("error", n, ModelError)   ("refused", n, None)
-
-Both ends are the same code run by the same user (see `identity` and `warm`), so the frames are pickles.
-"""
+"""The messages between a client and the model process. Only new messages of a conversation are sent."""
 
 import asyncio
+import itertools
 import pickle
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-Frame = tuple[Any, ...]
+from .protocol import EmbeddingRequest, Message, Request
 
+Frame = tuple[Any, ...]
 _HEADER_BYTES = 4
+MAX_CONVERSATIONS = 256
+IDLE_SECONDS = 300
+
+
+# The messages between a client and the model process.
+#
+# Each is a tuple that starts with its kind and, but for the greeting, the number of its request:
+#
+#     to the process    ("complete", n, Increment, Terms)   ("cancel", n)
+#     from it           ("ready", its process id)   ("text", "reasoning" or "arguments", n, str)
+#                       ("reply", n, Reply)   ("error", n, ModelError)   ("refused", n, None)
+#
+# Both ends are the same code run by the same user (see `identity` and `warm`), so the frames are pickles.
 
 
 class Terms(NamedTuple):
@@ -44,3 +54,44 @@ async def read_frame(reader: asyncio.StreamReader) -> Frame | None:
     except (asyncio.IncompleteReadError, OSError):
         return None
     return frame
+
+
+@dataclass(frozen=True)
+class Increment:
+    request: Request | EmbeddingRequest  # with the new messages alone
+    conversation: int | None = None  # None for a request that no other will extend
+    forget: tuple[int, ...] = ()  # conversations that both ends drop
+
+
+class Increments:
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        self._sent: dict[int, tuple[list[Message], float]] = {}  # the most recently used comes last
+
+    @contextmanager
+    def sending(self, request: Request | EmbeddingRequest) -> Iterator[Increment]:
+        """If the body raises, nothing counts as sent."""
+        if isinstance(request, EmbeddingRequest) or not request.tools or not request.messages:
+            yield Increment(request)
+            return
+        messages = list(request.messages)
+        number, known = self._continued(messages) or (next(self._numbers), 0)
+        stale = self._stale(number)
+        yield Increment(replace(request, messages=messages[known:]), number, stale)
+        for old in (*stale, number):
+            self._sent.pop(old, None)
+        self._sent[number] = (messages, time.monotonic())
+
+    def _continued(self, messages: list[Message]) -> tuple[int, int] | None:
+        """A session passes the same objects again, which tells it from another with the same words."""
+        for number, (sent, _) in reversed(self._sent.items()):
+            known = len(sent)
+            if known <= len(messages) and sent[-1] is messages[known - 1] and sent == messages[:known]:
+                return number, known
+        return None
+
+    def _stale(self, current: int) -> tuple[int, ...]:
+        others = [(number, used) for number, (_, used) in self._sent.items() if number != current]
+        excess = len(others) + 1 - MAX_CONVERSATIONS
+        oldest = time.monotonic() - IDLE_SECONDS
+        return tuple(number for place, (number, used) in enumerate(others) if place < excess or used < oldest)

@@ -3,9 +3,9 @@
 from agent_tui_sessions.records import Answer
 
 from .client import Client
-from .errors import ServiceError, Unreachable
 from .records import Account, Approval, Budget, Connection, Repository, Run
 from .stream import Update
+from .transport import ServiceError, Unreachable
 
 __all__ = [
     "Account",

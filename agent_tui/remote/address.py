@@ -1,13 +1,16 @@
-"""A service's address, checked before a token is sent to it."""
+"""A service's address, and its token in the system keyring. A token goes to no other address."""
 
 import ipaddress
+import logging
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from agent_tui.errors import UsageError
+from agent_tui.models.keys import SERVICE
 
 _FORM = "Give the address of the dashboard, such as https://agents.example.org or http://127.0.0.1:8420."
 _RUN_LINK = "/runs/"
+VARIABLE = "AGENT_TUI_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,36 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def stored_token(url: str) -> str | None:
+    """A keyring that is locked or absent holds nothing."""
+    import keyring
+
+    try:
+        return keyring.get_password(SERVICE, url)
+    except Exception as error:  # each backend has errors of its own
+        logging.getLogger(__name__).info("The keyring cannot be read: %s", error)
+        return None
+
+
+def save_token(url: str, token: str) -> bool:
+    """Whether there was a keyring to keep it in."""
+    import keyring
+
+    try:
+        keyring.set_password(SERVICE, url, token)
+    except Exception as error:
+        logging.getLogger(__name__).info("The keyring cannot be written: %s", error)
+    return stored_token(url) == token
+
+
+def remove_token(url: str) -> None:
+    import keyring
+
+    if stored_token(url) is None:
+        raise UsageError(f"No token for {url} is in the keyring.")
+    try:
+        keyring.delete_password(SERVICE, url)
+    except Exception as error:
+        raise UsageError("The keyring did not remove the token. Unlock it and try again.") from error

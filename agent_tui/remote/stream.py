@@ -13,9 +13,8 @@ from agent_tui.core.signals import Signal
 from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.events import Event, Note, parse_event
 
-from .errors import ServiceError, Unreachable
 from .records import Connection, Run
-from .transport import MAX_BYTES, Transport
+from .transport import MAX_BYTES, ServiceError, Transport, Unreachable
 
 Update = Event | Signal | Run | Connection
 FIRST_PAUSE_SECONDS = 0.25

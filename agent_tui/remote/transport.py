@@ -1,4 +1,4 @@
-"""HTTP with a token, and its failures put into words."""
+"""HTTP with a token, and the errors that a client can meet."""
 
 import json
 import re
@@ -15,13 +15,38 @@ from agent_tui.util.text import one_line
 from agent_tui_sandboxes.network.certificates import tls_context, untrusted_advice
 
 from .address import Address
-from .errors import ServiceError, Unreachable
 
 M = TypeVar("M", bound=BaseModel)
 CONNECT_SECONDS = 10
 SILENT_SECONDS = 45  # three of a stream's heartbeats
 MAX_BYTES = 256 * 2**20  # of one answer, or one frame of a stream
 _TOKEN = re.compile(r"[!-~]{1,8192}")
+
+
+class ServiceError(UsageError):
+    """The service refused. `code` is its word for why, such as `not_found`, and `status` is HTTP's."""
+
+    def __init__(self, message: str, code: str, status: int = 0, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.retry_after = retry_after  # seconds
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the same request may work later."""
+        return self.status == 429 or self.status >= 500
+
+
+class Unreachable(ServiceError):
+    """No answer came. The request may have arrived all the same."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "unreachable")
+
+    @property
+    def may_pass(self) -> bool:
+        return True
 
 
 class Transport:

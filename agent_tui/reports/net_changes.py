@@ -8,7 +8,7 @@ from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError, Objects
 from agent_tui_sandboxes.checkpoints.trees import Difference, Trees, shallow
-from agent_tui_sandboxes.git.furnishing import is_by_product
+from agent_tui_sandboxes.git.worktrees import is_by_product
 from agent_tui_sessions.events import Event, FilesWritten, Restored, ToolFinished, ToolStarted, unwrapped
 from agent_tui_sessions.records import FileChange
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_tui.config.known_secrets import export_redactor
+from agent_tui.config.redaction import export_redactor
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.models.keys import stored_keys
 from agent_tui.util.text import one_line, plain, visible
@@ -19,9 +19,9 @@ from agent_tui_sessions.events import Checked, Event, ModelResponse, TurnEnded, 
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo
 
-from .markdown import fenced
 from .net_changes import net_changes
 from .totals import answer_of, begins_work, warning_of
+from .transcript import fenced
 
 MAX_BYTES = 60_000  # a comment on GitHub holds 65,536 characters
 _BLOCK_BYTES = 2400

@@ -1,14 +1,20 @@
-"""Tells the followers in this process what happens to their runs."""
+"""Passes a run's events on to its followers in this process, and to the host's log."""
 
 import asyncio
+import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
+from agent_tui.core.extension import Extension
+from agent_tui.core.signals import Notice, Progress
+from agent_tui.util.text import one_line
 from agent_tui_sessions.errors import StoreError
+from agent_tui_sessions.events import BaseEvent
 from agent_tui_sessions.store import Store
 
 from .schema import marks
@@ -16,6 +22,7 @@ from .schema import marks
 POLL_SECONDS = 0.1
 MAX_BACKLOG = 2000
 OUTAGE_SECONDS = 60.0  # a run outlasts a restart of the store, so those who follow it should too
+_OPENED = Progress("")  # follows the notices of the engine's opening
 
 
 class Passed(NamedTuple):
@@ -111,3 +118,34 @@ class Relay:
             f"LEFT JOIN sessions ON sessions.id = runs.id WHERE runs.id IN ({marks(len(run_ids))})"
         )
         return {row["id"]: row for row in self._store.query(sql, *run_ids)}
+
+
+def relay_run(engine: Engine, relay: Relay, warning: str | None) -> asyncio.Task[None]:
+    """Call it once the engine is open. The task ends when that closes.
+
+    Notices of the opening, like `warning`, are about the host's setup. Only its operator can act on them.
+    """
+    items = engine.subscribe(engine.state.seq)
+    engine.extension(Extension).parts.feed.publish(_OPENED)
+    relay.changed(engine.id)  # opening may have logged something
+    if warning:
+        _tell_operator(engine.id, Notice(warning))
+    return asyncio.create_task(_pass_on(items, relay, engine.id, engine.state.seq))
+
+
+async def _pass_on(items: AsyncIterator[Item], relay: Relay, run_id: str, seq: int) -> None:
+    is_open = False
+    async for item in items:
+        if isinstance(item, Notice):
+            _tell_operator(run_id, item)
+        if isinstance(item, BaseEvent):
+            seq = item.seq
+        if is_open:
+            relay.publish(run_id, Passed(item, seq))
+        is_open = is_open or item is _OPENED
+
+
+def _tell_operator(run_id: str, notice: Notice) -> None:
+    """No notice is stored, and a run of the queue may have no follower."""
+    if notice.level != "info":
+        logging.getLogger(__name__).warning("Run %s: %s", run_id, one_line(notice.text, 1000))

@@ -26,11 +26,11 @@ from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, char
 from agent_tui_tools.builtin.git_commit import GitCommit
 
 from .claims import Claim, Ending, Lost
+from .event_relay import relay_run
 from .launcher import RunLauncher
 from .ledger import Ledger
 from .message_delivery import Postman
 from .records import ACTIVE, RunStatus
-from .relaying import relay_run
 from .results import Workplace
 from .thread_pool import Chores
 

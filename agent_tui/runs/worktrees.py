@@ -17,8 +17,7 @@ from agent_tui_sandboxes.backends.isolation.dependencies import volumes_of
 from agent_tui_sandboxes.checkpoints.contents import cache_file
 from agent_tui_sandboxes.checkpoints.objects import Objects
 from agent_tui_sandboxes.git import clones, results
-from agent_tui_sandboxes.git.furnishing import copy_dependencies, dependency_folders
-from agent_tui_sandboxes.git.worktrees import Worktree, remove_folder
+from agent_tui_sandboxes.git.worktrees import Worktree, copy_dependencies, dependency_folders, remove_folder
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.locks import try_lock
 from agent_tui_sessions.store import Store

@@ -1,7 +1,9 @@
-"""What every request passes before a route sees it: host, origin, token, rate and size, in that order."""
+"""What every request passes before a route: host, origin, token, rate and size, in that order."""
 
 import asyncio
 import ipaddress
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -13,8 +15,8 @@ from agent_tui_sessions.errors import StoreError
 from .auth import Callers
 from .config import ServerConfig
 from .errors import Refusal
-from .rates import Rates
 
+MINUTE = 60
 MAX_BODY_BYTES = 1_000_000
 BODY_SECONDS = 30
 GUARDED = ("/v1", "/metrics")
@@ -26,6 +28,26 @@ _HEADERS = {
     "referrer-policy": "no-referrer",
     "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
 }
+
+
+class Rates:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._buckets: dict[str, tuple[float, float]] = {}  # tokens, and when; least recently used first
+
+    def take(self, user: str, per_minute: int) -> None:
+        now = self._clock()
+        self._forget_full(now)
+        tokens, then = self._buckets.pop(user, (per_minute, now))
+        tokens = min(per_minute, tokens + (now - then) * per_minute / MINUTE)
+        self._buckets[user] = (tokens - 1 if tokens >= 1 else tokens, now)
+        if tokens < 1:
+            wait = (1 - tokens) * MINUTE / per_minute
+            raise Refusal("rate_limited", f"You may make {per_minute:,} requests a minute. Slow down.", wait)
+
+    def _forget_full(self, now: float) -> None:
+        while (oldest := next(iter(self._buckets), None)) and now - self._buckets[oldest][1] > MINUTE:
+            del self._buckets[oldest]
 
 
 class Gate:

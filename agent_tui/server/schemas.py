@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from agent_tui.models.protocol import Effort
-from agent_tui.runs.records import RunStatus
+from agent_tui.runs.records import RunRecord, RunSpec, RunStatus
 from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sessions.events import ApprovalRequested, Event
 from agent_tui_sessions.records import Mode, Usage
@@ -15,6 +15,8 @@ from .config import NAME_PATTERN
 MAX_TEXT_CHARACTERS = 500_000
 MAX_WILDCARDS = 2
 MAX_SEQ = 2**31 - 1
+BRIEF_CHARACTERS = 2000
+_IN_FORCE = ("mode", "model", "max_cost", "max_steps", "max_time")
 
 
 def _checked_rule(text: str) -> str:
@@ -169,3 +171,30 @@ class Me(BaseModel):
 
 class Health(BaseModel):
     status: Literal["ok"]
+
+
+def labels(repository: str, wishes: RunSettings) -> dict[str, str]:
+    return {"repository": repository, "wishes": wishes.model_dump_json(exclude_none=True)}
+
+
+def repository_of(spec: RunSpec) -> str:
+    return spec.labels.get("repository", "")
+
+
+def wishes_of(spec: RunSpec) -> RunSettings:
+    """What the client asked for when it made the run."""
+    return RunSettings.model_validate_json(spec.labels.get("wishes", "{}"))
+
+
+def run_of(record: RunRecord, brief: bool = False) -> Run:
+    spec = record.spec
+    result = (record.result or {}) | ({"error": record.error} if record.error else {})
+    return Run(
+        **record.model_dump(include={"id", "status", "created", "updated", "steps", "cost_usd", "branch"}),
+        repository=repository_of(spec),
+        title=spec.title,
+        prompt=spec.prompt[:BRIEF_CHARACTERS] if brief else spec.prompt,
+        base=spec.base,
+        settings=wishes_of(spec).model_copy(update={key: spec.settings.get(key) for key in _IN_FORCE}),
+        result=Result.model_validate(result) if record.has_ended else None,
+    )

@@ -8,10 +8,9 @@ from starlette.requests import HTTPConnection
 
 from agent_tui.runs.ledger import Ledger
 
-from .auth import Callers
+from .auth import Callers, Keys
 from .config import ServerConfig
 from .errors import Refusal
-from .keys import Keys
 from .metrics import Metrics
 from .streams import Streams
 from .user_runs import Desk

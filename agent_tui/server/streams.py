@@ -1,27 +1,110 @@
-"""Sends a run's frames to one reader. It pulls them at the reader's pace, so nothing piles up here."""
+"""Sends a run's events to one reader, at the reader's pace."""
 
 import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Annotated, Literal
 
+from pydantic import BaseModel, Field, RootModel
+
+from agent_tui.core import signals
 from agent_tui.core.signals import Signal
 from agent_tui.runs.follow import follow
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunRecord
+from agent_tui_sessions.events import Event
 
-from . import frames, views
+from . import schemas
 from .auth import Caller, Callers
 from .config import ServerConfig
 from .errors import Refusal
-from .frames import AnyFrame, EndReason
 from .metrics import Metrics
+from .schemas import Run
 
+EndReason = Literal["finished", "shutdown", "unauthorized"]
 HEARTBEAT_SECONDS = 15.0
 RECHECK_SECONDS = 1.0
 STALL_SECONDS = 60.0
+
+
+class Thinking(BaseModel):
+    """A model call has begun. Deltas of an earlier, failed try no longer count."""
+
+    type: Literal["thinking"] = "thinking"
+    model: str
+
+
+class Delta(BaseModel):
+    """The next piece of a reply. The `model_response` that follows holds all of it."""
+
+    type: Literal["delta"] = "delta"
+    kind: Literal["text", "reasoning"]
+    text: str
+
+
+class Output(BaseModel):
+    """The next piece of a running command's output."""
+
+    type: Literal["output"] = "output"
+    step: int
+    text: str
+
+
+class Progress(BaseModel):
+    """What is being waited for. Empty once the wait is over."""
+
+    type: Literal["progress"] = "progress"
+    text: str
+
+
+class Notice(BaseModel):
+    type: Literal["notice"] = "notice"
+    text: str
+    level: Literal["info", "warning", "error"]
+
+
+class RunChanged(BaseModel):
+    """Follows the events that were already stored, and each change of the status."""
+
+    type: Literal["run"] = "run"
+    run: Run
+
+
+class Heartbeat(BaseModel):
+    type: Literal["heartbeat"] = "heartbeat"
+
+
+class End(BaseModel):
+    """The last frame. After `shutdown`, connect again."""
+
+    type: Literal["end"] = "end"
+    reason: EndReason
+
+
+Transient = Thinking | Delta | Output | Progress | Notice
+AnyFrame = Event | Transient | RunChanged | Heartbeat | End
+
+
+class Frame(RootModel[Annotated[AnyFrame, Field(discriminator="type")]]):
+    """One message of a stream. Pass over types that you do not know."""
+
+
+_OF_SIGNALS: dict[type, type[Transient]] = {
+    signals.Thinking: Thinking,
+    signals.Delta: Delta,
+    signals.Output: Output,
+    signals.Progress: Progress,
+    signals.Notice: Notice,
+}
+
+
+def of_signal(signal: signals.Signal) -> Transient:
+    return _OF_SIGNALS[type(signal)](**asdict(signal))
+
+
 Send = Callable[[AnyFrame], Awaitable[None]]
 
 
@@ -70,7 +153,7 @@ class Streams:
             await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(TimeoutError):
             if reason := next(task for task in tasks if task in done).result():
-                await reader.send(frames.End(reason=reason))
+                await reader.send(End(reason=reason))
                 return True
         return False
 
@@ -80,9 +163,9 @@ class Streams:
         async with aclosing(items):
             async for item in items:
                 if isinstance(item, RunRecord):
-                    await reader.send(frames.RunChanged(run=views.run_of(item, brief=True)))
+                    await reader.send(RunChanged(run=schemas.run_of(item, brief=True)))
                 elif isinstance(item, Signal):
-                    await reader.send(frames.of_signal(item))
+                    await reader.send(of_signal(item))
                 else:
                     await reader.send(item)
                     self._metrics.events.inc()
@@ -95,7 +178,7 @@ class Streams:
     async def _watch(self, subscription: Subscription, reader: "_Reader") -> EndReason:
         while self._callers.is_still_valid(subscription.caller):
             if reader.is_neglected:
-                await reader.send(frames.Heartbeat())
+                await reader.send(Heartbeat())
             await asyncio.sleep(RECHECK_SECONDS)
         return "unauthorized"
 

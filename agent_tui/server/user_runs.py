@@ -1,6 +1,7 @@
-"""All that one user may do with runs. No route reaches a run but through here."""
+"""All that one user may do with runs, and idempotency keys. No route reaches a run but through here."""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -20,12 +21,35 @@ from agent_tui.runs.records import (
 )
 from agent_tui_sessions.records import Answer, Mode
 from agent_tui_sessions.state import State
+from agent_tui_sessions.store import Store
 
-from . import approval_policy, quotas, repeats, views
+from . import approval_policy, quotas, schemas
 from .config import Repository, ServerConfig
 from .errors import Refusal
 from .operator_rules import Rules
 from .schemas import Approval, Decision, Me, NewRun, Resumption, RunSettings
+
+KEPT_SECONDS = 86_400
+
+
+def earlier_run(store: Store, user: str, key: str, body: NewRun) -> str | None:
+    store.execute(
+        "DELETE FROM server_requests WHERE owner = ? AND created < ?", user, store.now() - KEPT_SECONDS
+    )
+    for row in store.query("SELECT digest, run FROM server_requests WHERE owner = ? AND name = ?", user, key):
+        if row["digest"] != _digest(body):
+            raise Refusal("conflict", "This Idempotency-Key came with another body before. Use a new key.")
+        return str(row["run"])
+    return None
+
+
+def remember(store: Store, user: str, key: str, body: NewRun, run_id: str) -> None:
+    sql = "INSERT INTO server_requests VALUES (?, ?, ?, ?, ?)"
+    store.execute(sql, user, key, _digest(body), run_id, store.now())
+
+
+def _digest(body: NewRun) -> str:
+    return hashlib.sha256(body.model_dump_json(exclude_none=True).encode()).hexdigest()
 
 
 class Desk:
@@ -77,7 +101,7 @@ class Desk:
             rules.check_base(body.base)
         store = self._ledger.store
         with self._alone():
-            if key and (earlier := repeats.earlier_run(store, self._user, key, body)):
+            if key and (earlier := earlier_run(store, self._user, key, body)):
                 return self.get(earlier), False
             allowance = quotas.allowance(self.me(), wishes.max_cost, rules.settings.max_cost)
             spec = RunSpec(
@@ -87,21 +111,21 @@ class Desk:
                 settings=rules.flags_with(wishes) | {"max_cost": allowance},
                 base=body.base,
                 attended=True,
-                labels=views.labels(body.repository, wishes),
+                labels=schemas.labels(body.repository, wishes),
             )
             record = self._ledger.add(spec)
             if key:
-                repeats.remember(store, self._user, key, body, record.id)
+                remember(store, self._user, key, body, record.id)
         self._wake(record.id)
         return record, True
 
     async def resume(self, run_id: str, body: Resumption) -> RunRecord:
         """The operator's rules may have changed since the run was made, and the present ones hold."""
         record = self.get(run_id)
-        rules = await self.rules(views.repository_of(record.spec))
+        rules = await self.rules(schemas.repository_of(record.spec))
         rules.check(RunSettings(max_cost=body.max_cost))
         mode = await asyncio.to_thread(self._mode_of, record)
-        flags = rules.flags_on_resume(views.wishes_of(record.spec), mode)
+        flags = rules.flags_on_resume(schemas.wishes_of(record.spec), mode)
         with self._alone():
             record = self.get(run_id)
             if not record.has_ended:
@@ -115,7 +139,9 @@ class Desk:
         return record
 
     async def steer(self, run_id: str, text: str) -> RunRecord:
-        await self.rules(views.repository_of(self.get(run_id).spec))  # the user may have lost the repository
+        await self.rules(
+            schemas.repository_of(self.get(run_id).spec)
+        )  # the user may have lost the repository
         return self._post(run_id, Steer(text))
 
     def cancel(self, run_id: str) -> RunRecord:
@@ -126,13 +152,13 @@ class Desk:
         requests = await asyncio.to_thread(self._ledger.approvals, run_id)
         if not requests:
             return []
-        rules = await self.rules(views.repository_of(record.spec))
+        rules = await self.rules(schemas.repository_of(record.spec))
         return [
             Approval(request=it, refusal=approval_policy.why_only_rejectable(it, rules)) for it in requests
         ]
 
     async def decide(self, run_id: str, seq: int, decision: Decision) -> RunRecord:
-        rules = await self.rules(views.repository_of(self.get(run_id).spec))
+        rules = await self.rules(schemas.repository_of(self.get(run_id).spec))
         for request in await asyncio.to_thread(self._ledger.approvals, run_id):
             if request.seq == seq and decision.approved:
                 return self._post(

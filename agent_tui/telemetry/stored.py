@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from agent_tui.config.known_secrets import export_redactor
+from agent_tui.config.redaction import export_redactor
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.store import SessionInfo
 

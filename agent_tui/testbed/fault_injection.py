@@ -1,16 +1,31 @@
-"""Kills a run's own sandbox behind its back."""
+"""Injects faults: spoils replies, kills the sandbox and fills the store's disk."""
 
 import asyncio
-from collections.abc import Callable
+import errno
+import os
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from agent_tui_sandboxes.backends.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.backends.local import LocalSandbox
 from agent_tui_sandboxes.protocol import Command, Exit, Process, Sandbox
+from agent_tui_sessions.events import Event
+from agent_tui_sessions.sqlite import SqliteStore
 
+from .answers import Answer, fail
 from .faults import Dice, Fault
 
 _STAND_IN = "echo; exec sleep 600"
+TRICKLE_SECONDS = 0.3
+_REFUSALS = {
+    "429": ("Rate limit reached for requests per minute.", "rate_limit_exceeded"),
+    "500": ("The server had an error.", "server_error"),
+    "503": ("The server is overloaded.", "overloaded_error"),
+    "401": ("Incorrect API key provided.", "invalid_api_key"),
+    "402": ("Insufficient credit.", "insufficient_quota"),
+}
 
 
 def endanger(sandbox: Sandbox, dice: Dice, on_loss: Callable[[], None]) -> None:
@@ -83,3 +98,48 @@ class _Doomed:
     async def kill(self) -> None:
         self._fault = None
         await self._process.kill()
+
+
+class FaultyStore(SqliteStore):
+    """It fails late in a transaction, so the real store has to roll back and to explain."""
+
+    def __init__(self, folder: Path, dice: Dice) -> None:
+        super().__init__(folder)
+        self._dice = dice
+        self._is_full = False
+        self.has_failed = False
+
+    def insert_events(self, session_id: str, events: Sequence[Event]) -> None:
+        with self.transaction():
+            super().insert_events(session_id, events)
+            self._chance_it(events[0].type)
+
+    def put_blob(self, session_id: str, data: bytes) -> str:
+        with self.transaction():
+            digest = super().put_blob(session_id, data)
+            self._chance_it("blob")
+        return digest
+
+    def _chance_it(self, what: str) -> None:
+        if not self._is_full:
+            fault = self._dice.roll(f"write of {what}", ["store"])
+            if fault is None:
+                return
+            self._dice.fired.append(fault)
+            self._is_full = fault.way == "until resumed"
+        self.has_failed = True
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def refusal(fault: Fault) -> Answer:
+    return fail(int(fault.way), *_REFUSALS[fault.way])
+
+
+def spoiled(answer: Answer, fault: Fault) -> Answer:
+    """For a slow or a cut reply."""
+    if fault.way == "trickles":
+        return replace(answer, seconds=TRICKLE_SECONDS)
+    share = zlib.crc32(fault.place.encode()) % 5 / 4  # from none of the content to all of it
+    if fault.way == "stalls":
+        return replace(answer, broken="stalled", share=share)
+    return replace(answer, broken="dropped" if fault.way == "dropped" else "ended", share=share)

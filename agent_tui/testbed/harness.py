@@ -82,8 +82,7 @@ class Testbed:
         from agent_tui.config import trust
         from agent_tui.config.loader import load_config
 
-        from .runner import Places
-        from .scratch import copy_kept_tools, make_workspace
+        from .runner import Places, copy_kept_tools, make_workspace
 
         origin = None if folder is None else Path(folder).expanduser().resolve()
         if origin and not origin.is_dir():

@@ -17,8 +17,8 @@ from typing import Any
 from agent_tui.errors import UsageError
 
 from .answers import Answer, Tokens, fail, say
+from .fault_injection import refusal, spoiled
 from .faults import REPLY_KINDS, Dice, Fault, Faults
-from .faulty_replies import refusal, spoiled
 from .provider_requests import Received
 from .provider_streams import ENCODERS
 

@@ -16,7 +16,7 @@ from agent_tui_sessions.records import Outcome, Status
 
 from .answers import Answer, call, fail, together
 from .harness import PROMPT
-from .scratch import inside
+from .runner import inside
 from .trial import Call, Trial
 
 VERSION = 1

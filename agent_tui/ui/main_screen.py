@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from agent_tui.config.modes import meaning
+from agent_tui.config.settings import meaning
 from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui_sessions.records import Mode
 

@@ -14,13 +14,13 @@ from agent_tui_sessions.state import branch
 
 from .approval.widget import Approval
 from .chat.entries import Entry
-from .chat.view import Chat
+from .chat.transcript import Chat
 from .keys import KeyMap
 from .prompt.widget import Prompt
 from .session_view import Watched
 from .trace.view import Trace
 from .widgets.activity import Activity
-from .widgets.headers import KeyHints, Tabs
+from .widgets.label import KeyHints, Tabs
 from .widgets.plan import Plan
 from .widgets.status import Status
 

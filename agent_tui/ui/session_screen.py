@@ -209,7 +209,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
     def action_palette(self) -> None:
         from textual.command import CommandPalette
 
-        from .commands.palette import SlashCommands
+        from .commands.dispatch import SlashCommands
 
         self.app.push_screen(CommandPalette([SlashCommands], placeholder="Search the commands"))
 

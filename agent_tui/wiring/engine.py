@@ -1,12 +1,16 @@
-"""Puts an engine together."""
+"""Builds an engine from the settings."""
 
 import asyncio
+import subprocess
+import threading
 from functools import partial
 from pathlib import Path
 
+from agent_tui.config import paths
 from agent_tui.config.loader import Config
+from agent_tui.config.settings import Settings
 from agent_tui.core.approvals import Approvals
-from agent_tui.core.budgets import Budgets
+from agent_tui.core.budgets import Budgets, Overrun
 from agent_tui.core.egress import Egress
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Feed
@@ -20,18 +24,17 @@ from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import Logging, Tracing
 from agent_tui.util import logs
 from agent_tui.util.text import one_line
-from agent_tui_sandboxes.backends.no_sandbox import NoSandbox
+from agent_tui_sandboxes.backends.local import NoSandbox
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.git.host_git import host_path
 from agent_tui_sandboxes.rules.grants import Grants
+from agent_tui_sandboxes.shell.environment import user_environment
 from agent_tui_sandboxes.workspace import Workspace
-from agent_tui_sessions.events import Note
+from agent_tui_sessions.events import Configured, Note
 from agent_tui_sessions.journal import Journal
 
-from .alerts import run_alert
-from .extensions import FOR_THE_MAIN_AGENT
-from .loop import build_loop, open_child
+from .loop import FOR_THE_MAIN_AGENT, build_loop, open_child
 from .model_selection import choose_lineup
-from .sandbox_notice import no_sandbox_notice
 from .tool_environment import (
     Callbacks,
     Site,
@@ -40,6 +43,53 @@ from .tool_environment import (
     private_folders,
     with_added_folders,
 )
+
+_COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
+
+
+def run_alert(config: Config, workspace: Workspace, feed: Feed, overrun: Overrun) -> None:
+    command = config.settings.budget_alert
+    if command is None:
+        return
+    is_theirs = config.from_repository("budget_alert")
+    # The agent may have changed the script since the user trusted it.
+    if is_theirs and not config.is_still_trusted():
+        feed.publish(
+            Notice("The budget alert was not run: it has changed since you trusted this repository.")
+        )
+        return
+    variables = {
+        "PATH": host_path(workspace),
+        "BUDGET_PROFILE": config.settings.profile,
+        "BUDGET_PERIOD": overrun.period,
+        "BUDGET_ACTION": overrun.budget.action,
+        "BUDGET_LIMIT_USD": f"{overrun.budget.usd:g}",
+        "BUDGET_SPENT_USD": f"{overrun.spent:.4f}",
+    }
+    try:
+        # In a session of its own, so that it is delivered even if the run ends at once.
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", command],
+            cwd=config.root if is_theirs else paths.data_folder(),
+            env=user_environment() | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError as error:
+        feed.publish(Notice(f"The budget alert could not be started: {error.strerror}."))
+    else:
+        threading.Thread(target=process.wait, daemon=True).start()
+
+
+def no_sandbox_notice(hints: str, settings: Settings, resumed: Configured | None) -> str:
+    """The `hints` are given once in a session."""
+    lint = " Your `lint` commands are not run." if settings.lint else ""
+    if resumed and resumed.sandbox == "none":
+        return f"There is still no sandbox: {_COMMANDS_ASK}.{lint} `agent-tui doctor` says how to get one."
+    lost = f"This session ran in {resumed.sandbox}. " if resumed and resumed.sandbox else ""
+    return f"{lost}No sandbox was found, so {_COMMANDS_ASK}.{lint} To get one:\n{hints}"
 
 
 async def assemble(

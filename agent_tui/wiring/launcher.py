@@ -127,7 +127,7 @@ class Launcher:
     def _journal(self, session_id: str | None) -> "Journal":
         from agent_tui_sessions.journal import Journal
 
-        from .moving import open_here
+        from .open_folder import open_here
 
         if session_id is None:
             return Journal.create(self.store, self.project)

@@ -1,4 +1,4 @@
-"""Builds the loop of a session, and those of its sub-agents."""
+"""Builds the loop of a session and of its sub-agents, with the list of extensions."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -19,15 +19,42 @@ from agent_tui.core.pipeline import Pipeline
 from agent_tui.core.system_prompt import Briefing
 from agent_tui.core.token_counts import Context
 from agent_tui.core.tool_environment import Workbench
+from agent_tui.extensions.checks.extension import Checking
+from agent_tui.extensions.code.extension import CodeKnowledge
+from agent_tui.extensions.conventions.extension import Conventions
+from agent_tui.extensions.custom_tools.extension import Toolmaking
+from agent_tui.extensions.databases import Databases
+from agent_tui.extensions.hooks.extension import Hooks
+from agent_tui.extensions.loop_detection.extension import Watching
+from agent_tui.extensions.mcp.extension import McpClient
+from agent_tui.extensions.memory.extension import Remembering
+from agent_tui.extensions.planning.extension import Planning
+from agent_tui.extensions.plugins import Plugins
+from agent_tui.extensions.small_models.extension import SmallModels
 from agent_tui.extensions.subagents.extension import RolePrompt
+from agent_tui.extensions.tool_usage import Learning
+from agent_tui.extensions.web.extension import WebAccess
 from agent_tui.models.protocol import Model
-from agent_tui_sessions.nested import NestedJournal
+from agent_tui_sessions.journal import NestedJournal
 from agent_tui_tools.registry import Registry
-
-from .extensions import FOR_EVERY_AGENT
 
 if TYPE_CHECKING:
     from agent_tui.extensions.subagents.roles import Role
+
+FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
+    Hooks,  # first, so that nothing else acts on a prompt that they block
+    Conventions,
+    CodeKnowledge,
+    Remembering,
+    Plugins,
+    McpClient,
+    WebAccess,
+    Databases,
+    Watching,
+    Learning,
+    SmallModels,
+)
+FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, Toolmaking, Checking)
 
 
 def build_loop(parts: Parts, *own: Extension) -> Loop:

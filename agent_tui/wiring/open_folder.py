@@ -1,4 +1,4 @@
-"""Makes a launcher for a front end that is told its folder."""
+"""Makes a launcher for a folder, and opens a stored session whose folder has moved."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +7,17 @@ from typing import Any
 
 from agent_tui.config.loader import load_config
 from agent_tui.config.redaction import masked_text
+from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
+from agent_tui.history.checkpoint_storage import adopt_checkpoints
 from agent_tui.models.protocol import Model
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.git.worktrees import Worktree
 from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.errors import SessionError
+from agent_tui_sessions.journal import Journal
+from agent_tui_sessions.state import State
+from agent_tui_sessions.store import SessionInfo, Store
 
 from .launcher import Launcher
 from .worktrees import WorktreeLauncher
@@ -43,3 +49,30 @@ def untrusted_warning(launcher: Launcher) -> str | None:
         return None
     wishes = one_line(masked_text("; ".join(launcher.untrusted)), 400)
     return f"Left out until you run `agent-tui` in {launcher.config.root} and trust its config: {wishes}"
+
+
+def open_here(store: Store, info: SessionInfo, project: str, workspace: Workspace) -> Journal:
+    if info.project == project:
+        return Journal(store, info)
+    if Path(info.workspace).is_dir():
+        raise SessionError(f"Session {info.id} belongs to {info.workspace}. Start agent-tui there.")
+    journal = Journal(store, replace(info, project=project, workspace=str(workspace.root)))
+    try:
+        adopt_checkpoints(store, info, project)
+        store.save(journal.info)
+    except BaseException:
+        journal.close()
+        raise
+    return journal
+
+
+def setting_of(
+    info: SessionInfo, state: State, here: Workspace, sandbox: str | None = None
+) -> tuple[Workspace, Settings]:
+    """A session's own folder while that exists, else this one, with the settings that it ran under."""
+    home = Path(info.workspace)
+    workspace = Workspace(home, home) if home != here.root and home.is_dir() else here
+    flags = {"sandbox": sandbox} if sandbox else {}
+    settings = load_config(workspace.root, flags, batch=True, resumed=state.configured).settings
+    added = ((workspace.root / Path(name).expanduser()).resolve() for name in settings.add_dir)
+    return replace(workspace, added=tuple(folder for folder in added if folder.is_dir())), settings

@@ -1,7 +1,8 @@
-"""Builds a session's sandbox and handles from its settings."""
+"""Builds a session's sandbox and handles from its settings, also on a scratch copy for replay and bisect."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,26 +15,33 @@ from agent_tui.models.keys import stored_keys
 from agent_tui_sandboxes.backends.factory import open_sandbox
 from agent_tui_sandboxes.backends.isolation.quarantine import Quarantine, notice
 from agent_tui_sandboxes.backends.isolation.sandbox import IsolatedSandbox
-from agent_tui_sandboxes.backends.local import LocalSandbox
-from agent_tui_sandboxes.backends.no_sandbox import NoSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox, NoSandbox
 from agent_tui_sandboxes.backends.profiles import BUILT_IN, SandboxProfile
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Protection
+from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
-from agent_tui_sandboxes.checkpoints.tracking.created import CreatedFiles
+from agent_tui_sandboxes.checkpoints.tracking.write_log import CreatedFiles
 from agent_tui_sandboxes.checkpoints.trees import SECRET
 from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.git.commit import Committer
+from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.network.gateway import Gateway
 from agent_tui_sandboxes.protocol import Sandbox, SandboxSpec
+from agent_tui_sandboxes.rules.grants import Grants
+from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.secrets.rescue import SecretRescue
 from agent_tui_sandboxes.shell.handle import Shell
 from agent_tui_sandboxes.workspace import Workspace
+from agent_tui_sessions.events import Decided
+from agent_tui_sessions.state import State
 from agent_tui_tools.registry import Registry
+
+from .worktrees import search_paths_relocated
 
 _HOME_IN_REACH = (
     "The workspace holds your whole home folder, so the agent can change files such as .bashrc. "
@@ -234,3 +242,29 @@ async def _publish_ports(bench: Workbench) -> None:
 def _folded(path: Path) -> Path:
     """The disk may ignore case."""
     return Path(str(path).casefold())
+
+
+@asynccontextmanager
+async def scratch_bench(
+    settings: Settings, project: str, state: State, scratch: ScratchCopy, say: Callable[[str], None]
+) -> AsyncIterator[Workbench]:
+    """The copy must be checked out already. Commands reach only the hosts that the session could."""
+    folder = paths.project_folder(project)
+    settings = settings.model_copy(update={"publish": []})
+    policy = make_policy(settings, scratch.workspace)
+    policy.grant([*Grants(folder).list(), *state.grants])
+    approved = {event.subject for event in state.log if isinstance(event, Decided) and event.allowed}
+
+    async def decide_host(host: str, port: int) -> bool:
+        target = join_port(host, port)
+        action = policy.judge("net", [Need("net", target)], settings.mode).action
+        return action == "allow" or (action == "ask" and target in approved)
+
+    async with AsyncExitStack() as stack:
+        stack.enter_context(search_paths_relocated(scratch.relocation))
+        checkpoints = Checkpoints(scratch.trees.objects.folder, scratch.workspace, "scratch")
+        stack.push_async_callback(checkpoints.close)
+        site = Site(scratch.workspace, folder, scratch.folder / "output", checkpoints)
+        bench = await open_workbench(settings, site, policy, Callbacks(decide_host, say, say))
+        stack.push_async_callback(lambda: asyncio.shield(bench.close()))
+        yield bench

@@ -9,8 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from .archives import BadArchive, Format, read_archive, write_archive
-from .database import explained
-from .driver import sqlite3
+from .database import explained, sqlite3
 from .errors import SessionError, StoreError
 from .locks import is_locked, locked
 from .maintenance import maintaining, refuse_if_in_use

@@ -1,16 +1,38 @@
-"""Opens the SQLite file, and turns its failures into messages that say what to do."""
+"""Opens the SQLite file through sqlite-utils, and turns its failures into messages that say what to do."""
 
 import os
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from . import errors
-from .driver import Database, sqlite3
 from .errors import NewerFormat
 from .locks import locked
 from .migrations import FORMAT_VERSION, migrations
 
+__all__ = ["Database", "Migrations", "sqlite3"]
 BUSY_SECONDS = 30
+
+
+@contextmanager
+def _without_numpy() -> Iterator[None]:
+    """sqlite-utils imports numpy wherever it is installed, which slows each launch for types we never use."""
+    if "numpy" in sys.modules:
+        yield
+        return
+    sys.modules["numpy"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["numpy"]
+
+
+with _without_numpy():
+    from sqlite_utils import Database, Migrations, utils
+
+# Merely installing pysqlite3 changes the driver, and its exceptions with it.
+sqlite3 = utils.sqlite3  # type: ignore[attr-defined]
 
 
 def explained(path: Path) -> AbstractContextManager[None]:

@@ -9,8 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .database import explained, open_database
-from .driver import sqlite3
+from .database import explained, open_database, sqlite3
 from .errors import StoreError
 from .locks import is_locked, try_lock
 from .store import SNIPPET_WORDS, Claim, Store, blob_hash

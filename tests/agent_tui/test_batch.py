@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.cli import stdin
+from agent_tui.cli import inputs
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import parse_event
@@ -125,7 +125,7 @@ def test_piped_text_in_another_encoding_is_read_and_called_a_guess(agent):
 
 
 def test_a_silent_pipe_is_left_with_a_warning(agent, monkeypatch):
-    monkeypatch.setattr(stdin, "SILENCE_SECONDS", 0.01)
+    monkeypatch.setattr(inputs, "SILENCE_SECONDS", 0.01)
     read_end, write_end = os.pipe()
     run = agent(*BATCH, "Go.", stdin=read_end)
     os.close(write_end)
@@ -181,7 +181,7 @@ def test_the_model_is_picked_from_the_keys_present(agent, monkeypatch):
 
 
 def test_a_fault_of_ours_goes_to_the_log_not_the_terminal(agent, home, monkeypatch):
-    monkeypatch.setattr(stdin, "batch_prompt", lambda *_: 1 / 0)
+    monkeypatch.setattr(inputs, "batch_prompt", lambda *_: 1 / 0)
     run = agent(*BATCH, "Go.")
     log = home / "logs" / "agent-tui.log"
     assert (run.code, "Traceback" in run.err, str(log) in run.err) == (1, False, True)

@@ -3,7 +3,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call
 from agent_tui_sessions.errors import SessionBusy

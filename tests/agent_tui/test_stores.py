@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from agent_tui.history.checkpoint_storage import restore_last_checkpoint
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions, restore_last_checkpoint
 from agent_tui.models.scripted import call, say
 from agent_tui.util import extras
 from agent_tui.wiring.stores import chosen_store

@@ -6,8 +6,7 @@ import struct
 import pytest
 
 from agent_tui_sandboxes.backends.seccomp import syscalls
-from agent_tui_sandboxes.backends.seccomp.denials import denial_filter
-from agent_tui_sandboxes.backends.seccomp.filter import ALLOW, NOTIFY, fail_with
+from agent_tui_sandboxes.backends.seccomp.filter import ALLOW, NOTIFY, denial_filter, fail_with
 from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, number
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 

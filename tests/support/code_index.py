@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-from agent_tui.extensions.code.find_symbol import FindSymbol
-from agent_tui.extensions.code.outline import Outline
 from agent_tui.extensions.code.search import CodeSearch
-from agent_tui.extensions.code.search_code import SearchCode
-from agent_tui.extensions.code.tools import CodeService
+from agent_tui.extensions.code.tools import CodeService, FindSymbol, Outline, SearchCode
 from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from tests.support.tools import Bench

@@ -1,6 +1,6 @@
 """Short ways to fill and search a memory."""
 
-from agent_tui_sessions.memory import indexing
+from agent_tui_sessions.memory import memories as indexing
 from agent_tui_sessions.memory.records import Draft
 from agent_tui_sessions.memory.search import search
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.extensions.custom_tools.create_tool import CreateTool
+from agent_tui.extensions.custom_tools.extension import CreateTool
 from agent_tui_sandboxes.secrets.redaction import MARK
 from agent_tui_tools.custom.definition import Workshop
 from tests.support.made_tools import COUNT_WORDS

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.files import matching, search
-from agent_tui_sandboxes.files.matching import LineMatcher
-from agent_tui_sandboxes.files.ripgrep import may_match
+from agent_tui_sandboxes.files import search
+from agent_tui_sandboxes.files import search as matching
+from agent_tui_sandboxes.files.search import LineMatcher, may_match
 from tests.support.tools import Bench
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")

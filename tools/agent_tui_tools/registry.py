@@ -1,9 +1,12 @@
-"""The tools that exist, what the model is told of them, and the way from its calls to them."""
+"""The tools of a session, what the model is told of them, and the parsing of its calls."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,17 +17,26 @@ from .builtin.command_output import CommandOutput
 from .builtin.edit_file import EditFile
 from .builtin.get_tool_schema import GetToolSchema
 from .builtin.git_commit import GitCommit
-from .builtin.glob import Glob
 from .builtin.publish_port import PublishPort
 from .builtin.read_file import ReadFile
-from .builtin.search import Grep
+from .builtin.search import Glob, Grep
 from .builtin.shell import RunShell
 from .builtin.update_plan import UpdatePlan
 from .builtin.write_file import WriteFile
-from .ranking import similarities
 from .runtime_tool import RuntimeTool
 from .schemas import Schema, description_of, parameters_of
 
+_MOST_QUERY_CHARACTERS = 4000
+_MOST_DESCRIPTION_CHARACTERS = 1000
+_NAME_WEIGHT = 3
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")  # splits snake_case and camelCase
+_ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ion|ed|es|e|y|(?<!s)s)$")
+_FILLER_TEXT = """
+    a about after all also an and any are as at be before but by can do does for from has have how i if in
+    into is it its me my no not of on once one only or our please so than that the their them then there
+    these they this to up us use was we what when where which who why will with without you your
+"""
+_FILLER = frozenset(_FILLER_TEXT.split())
 _BUILT_IN = (
     ReadFile,
     WriteFile,
@@ -40,6 +52,38 @@ _BUILT_IN = (
 )
 _LISTED_PROBLEMS = 8
 _MOST_NAMED = 30
+
+
+def similarities(query: str, descriptions: Mapping[str, str]) -> dict[str, float]:
+    """BM25, by tool name. 0 where no word is shared."""
+    wanted = set(_terms(query[:_MOST_QUERY_CHARACTERS]))
+    documents = {name: _document(name, description) for name, description in descriptions.items()}
+    holders = Counter(term for document in documents.values() for term in wanted & document.keys())
+    mean_length = sum(document.total() for document in documents.values()) / (len(documents) or 1) or 1
+
+    def score(document: Counter[str]) -> float:
+        damping = 0.6 + 0.6 * document.total() / mean_length
+        return math.fsum(
+            math.log(1 + len(documents) / holders[term]) * document[term] / (document[term] + damping)
+            for term in wanted & document.keys()
+        )
+
+    return {name: score(document) for name, document in documents.items()}
+
+
+@lru_cache(maxsize=4096)
+def _document(name: str, description: str) -> Counter[str]:
+    return Counter(_terms(name) * _NAME_WEIGHT + _terms(description[:_MOST_DESCRIPTION_CHARACTERS]))
+
+
+def _terms(text: str) -> list[str]:
+    words = (word.lower() for word in _WORD.findall(text))
+    return [_stem(word) for word in words if len(word) > 1 and word not in _FILLER]
+
+
+def _stem(word: str) -> str:
+    stem = _ENDING.sub("", _ENDING.sub("", word))
+    return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem
 
 
 class Registry:

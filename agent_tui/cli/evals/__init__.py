@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable
 from importlib import import_module
 
-from ..numbers import whole_number
-from ..options import add_sandbox_flags
+from ..options import add_sandbox_flags, whole_number
 
 _SET_HELP = "a folder of tasks, one task, or `starter` (default: the 25 shipped tasks)"
 _count = whole_number(1, 1000)
@@ -62,16 +61,14 @@ def _add_keeping_commands(command: _AddCommand) -> None:
     report = command("report", "reports", "report on evaluations, side by side")
     report.add_argument("ids", nargs="*", metavar="ID", help="or a JSON report (default: the newest)")
     _add_reporting(report)
-    listing = command("list", "keeping", "list the evaluations")
+    listing = command("list", "reports", "list the evaluations")
     listing.add_argument("--json", action="store_true", help="print them as JSON")
-    delete = command("delete", "keeping", "delete evaluations, with their sessions")
+    delete = command("delete", "reports", "delete evaluations, with their sessions")
     delete.add_argument("ids", nargs="+", metavar="ID")
 
 
 def _add_authoring_commands(command: _AddCommand) -> None:
-    verify = command(
-        "verify", "verifying", "prove that each check fails before, and passes after, the solution"
-    )
+    verify = command("verify", "tasks", "prove that each check fails before, and passes after, the solution")
     _add_selection(verify)
     add_sandbox_flags(verify)
     verify.add_argument("-j", "--jobs", type=_count, default=4, metavar="N", help="tasks at once (4)")

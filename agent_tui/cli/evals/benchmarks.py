@@ -14,9 +14,9 @@ from agent_tui.errors import UsageError
 from agent_tui.evals import swebench
 from agent_tui.evals.golden_set import chosen
 from agent_tui.evals.harbor_runs import provider_variables
-from agent_tui.evals.places import evals_folder
 from agent_tui.evals.plan import Wishes
 from agent_tui.evals.records import Plan
+from agent_tui.evals.storage import evals_folder
 from agent_tui.evals.wheels import WHEEL_VARIABLE, build_wheel
 from agent_tui.models.keys import available_keys
 

@@ -1,17 +1,30 @@
-"""`agent-tui eval report`, and the report at the end of a run."""
+"""`agent-tui eval report`, `list` and `delete`."""
 
 import argparse
+import json
+import shutil
 import tempfile
+import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from agent_tui.errors import UsageError
 from agent_tui.evals.gate import Standard
 from agent_tui.evals.html_report import to_html
 from agent_tui.evals.junit import to_junit
 from agent_tui.evals.report import Report, load_report, side_by_side
+from agent_tui.evals.run_log import Logbook
 from agent_tui.evals.storage import write_text
 from agent_tui.evals.terminal_report import print_report
+from agent_tui.evals.workers import forget_runs
+from agent_tui.history.checkpoint_storage import delete_sessions
+from agent_tui.util.text import one_line
+from agent_tui.util.units import counted, format_cost
+from agent_tui.wiring.stores import chosen_store
+
+from ..sessions.search import print_rows
 
 GATE_FAILED = 5
 
@@ -71,3 +84,50 @@ def make_folder(folder: Path, flag: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"{flag}: {folder} cannot be written to: {error.strerror}. Name another.") from error
+
+
+def run_list(arguments: argparse.Namespace) -> int:
+    entries = [_entry(logbook) for logbook in Logbook.every()]
+    if arguments.json:
+        print(json.dumps(entries))
+    elif entries:
+        print_rows(("id", "started", "status", "trials", "cost", "set and models"), map(_row, entries))
+    else:
+        print("No evaluations yet. `agent-tui eval run` starts one.")
+    return 0
+
+
+def run_delete(arguments: argparse.Namespace) -> int:
+    logbooks = {logbook.plan.id: logbook for logbook in map(Logbook.find, arguments.ids)}
+    for logbook in logbooks.values():
+        with logbook.held(), closing(chosen_store()) as store:
+            sessions = [store.find(session) for session in logbook.sessions if store.has(session)]
+            if logbook.plan.workers:
+                forget_runs(logbook, store)
+            delete_sessions(store, sessions)
+            shutil.rmtree(logbook.folder)
+        print(f"Deleted evaluation {logbook.plan.id} and {counted(len(sessions), 'session')}.")
+    return 0
+
+
+def _entry(logbook: Logbook) -> dict[str, Any]:
+    trials = logbook.trials
+    settled = sum(trial.is_settled for trial in trials)
+    return {
+        **logbook.plan.model_dump(include={"id", "created", "source", "models"}),
+        "status": "running" if logbook.is_held else "done" if settled == len(trials) else "unfinished",
+        "trials": len(trials),
+        "settled": settled,
+        "spent_usd": logbook.total_usd,
+    }
+
+
+def _row(entry: dict[str, Any]) -> list[tuple[str, str]]:
+    return [
+        (entry["id"], "cyan"),
+        (time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["created"])), ""),
+        (entry["status"], "green" if entry["status"] == "done" else "yellow"),
+        (f"{entry['settled']}/{entry['trials']}", ""),
+        (format_cost(entry["spent_usd"]), ""),
+        (one_line(f"{Path(entry['source']).name} · {', '.join(entry['models'])}"), ""),
+    ]

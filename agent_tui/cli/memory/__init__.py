@@ -5,7 +5,7 @@ import asyncio
 import math
 from pathlib import Path
 
-from agent_tui.cli.numbers import whole_number
+from ..options import whole_number
 
 
 def configure_memory(parser: argparse.ArgumentParser) -> None:
@@ -54,8 +54,9 @@ def configure_memory(parser: argparse.ArgumentParser) -> None:
 
 
 def run_memory(arguments: argparse.Namespace) -> int:
-    from . import commands, showing
-    from .desk import open_desk
+    from . import commands
+    from . import commands as showing
+    from .commands import open_desk
 
     actions = {
         "add": commands.add,

@@ -1,28 +1,182 @@
-"""The memory commands that write."""
+"""The actions of `agent-tui memory`."""
 
 import argparse
 import asyncio
+import json
 import math
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
+import textwrap
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
+from agent_tui.cli.options import settings_of
+from agent_tui.config import paths
+from agent_tui.config.loader import load_config
+from agent_tui.core.budgets import Budgets
+from agent_tui.core.event_bus import Feed
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory import ingest as ingesting
-from agent_tui.extensions.memory.pages import Unreachable, page_hash
-from agent_tui.extensions.memory.sources import file_hash
-from agent_tui.extensions.memory.wording import outcome
-from agent_tui.util.text import decode
+from agent_tui.extensions.memory.library import Library, choose_embedder, open_memories
+from agent_tui.extensions.memory.recall import outcome, provenance
+from agent_tui.extensions.memory.sources import Unreachable, file_hash, page_hash
+from agent_tui.models.embeddings import local
+from agent_tui.models.keys import stored_keys
+from agent_tui.util.text import decode, one_line, plain, visible
 from agent_tui.util.units import counted
+from agent_tui.wiring.engine import run_alert
+from agent_tui.wiring.stores import chosen_store
+from agent_tui_sandboxes.rules.policy import Policy
+from agent_tui_sandboxes.secrets.redaction import Redactor
+from agent_tui_sessions.events import SideCall
+from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.memory.records import MAX_CHARACTERS, Draft, Memory, Scope, expiry, is_url
 
-from .desk import Desk
-from .showing import described, memories
+from ..inputs import current_project, current_workspace
 
+LOG_SECONDS = 2  # between lines of progress where they cannot be overwritten
+EXPORT_FORMAT = {"format": "agent-tui-memory", "version": 1}
+_FIELDS = ("id", "scope", "text", "origin", "session", "source", "stale")
 PARALLEL_FETCHES = 4
+
+
+@dataclass(frozen=True)
+class Desk:
+    library: Library
+    policy: Policy
+    progress: Callable[[str], None]
+    warn: Callable[[str], None]
+
+
+class ProgressLine:
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    def show(self, text: str) -> None:
+        """An empty text ends one piece of work."""
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+        elif not text:
+            self._next = 0.0
+        elif time.monotonic() >= self._next:
+            self._next = time.monotonic() + LOG_SECONDS
+            print(text, file=sys.stderr)
+
+    def warn(self, text: str) -> None:
+        self.show("")
+        print(plain(text), file=sys.stderr)
+
+
+@asynccontextmanager
+async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
+    workspace = current_workspace()
+    loaded = load_config(workspace.root, settings_of(arguments))
+    settings = loaded.settings
+    line = ProgressLine()
+    warn_once = cache(line.warn)
+    with closing(chosen_store()) as store:
+        project = current_project(store)
+
+        def log(call: SideCall) -> None:
+            store.add_spending(time.time(), settings.profile, call.charge.cost_usd or 0)
+
+        # The budgets read the store through a journal. One that is never appended to leaves nothing.
+        with closing(Journal.create(store, project, settings.profile)) as journal:
+            feed = Feed()
+            budgets = Budgets(settings, journal, feed, partial(run_alert, loaded, workspace, feed))
+            redactor = Redactor.from_environment(stored_keys().values())
+            memories = open_memories(settings, store, paths.project_folder(project), redactor)
+            embedder = choose_embedder(settings, local.LocalEmbedder(line.show), budgets, log)
+            library = Library(memories, embedder, workspace.root, line.show, warn_once)
+            policy = Policy(workspace, allow=settings.allow, deny=settings.deny, isolated=False)
+            try:
+                yield Desk(library, policy, line.show, warn_once)
+            finally:
+                await library.close()
+
+
+async def list_all(desk: Desk, arguments: argparse.Namespace) -> None:
+    found = await desk.library.newest(-1 if arguments.stale else arguments.limit or -1)
+    found = [memory for memory in found if memory.stale or not arguments.stale][: arguments.limit]
+    if arguments.json:
+        print(json.dumps([_fields(memory) for memory in found]))
+    else:
+        empty = "Nothing is stale." if arguments.stale else "Nothing is remembered here yet."
+        print(described(found) or empty)
+
+
+async def search(desk: Desk, arguments: argparse.Namespace) -> None:
+    found = await desk.library.search(" ".join(arguments.query), arguments.limit or 10, seconds=None)
+    if found.caveat:
+        desk.warn(found.caveat)
+    if arguments.json:
+        print(json.dumps([_fields(hit.memory) | {"score": round(hit.score, 3)} for hit in found.hits]))
+    else:
+        print(described([hit.memory for hit in found.hits]) or "No memory matches.")
+
+
+async def export(desk: Desk, arguments: argparse.Namespace) -> None:
+    found = await desk.library.newest()
+    file = arguments.file
+    if file and file.suffix.lower() == ".md":
+        text = "# Memories\n\n" + "".join(map(_markdown, found))
+    else:
+        text = json.dumps(EXPORT_FORMAT | {"memories": list(map(_fields, found))}, indent=2) + "\n"
+    if file is None or str(file) == "-":
+        print(text, end="")
+        return
+    try:
+        with open(
+            file, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
+        ) as stream:
+            stream.write(text)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be written: {error.strerror}. Choose another name.") from error
+    print(f"Wrote {memories(len(found))} to {visible(str(file))}.")
+
+
+async def history(desk: Desk, arguments: argparse.Namespace) -> None:
+    changes = desk.library.memories.history(arguments.id)
+    if arguments.json:
+        print(json.dumps([vars(change) | {"at": _moment(change.at)} for change in changes]))
+        return
+    for change in changes:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(change.at))
+        was = f"; was: {one_line(change.old_text, 4000)}" if change.old_text else ""
+        print(f"{when}  {change.memory}  {change.action} by {change.actor}{was}")
+
+
+def memories(count: int) -> str:
+    return counted(count, "memory").replace("memorys", "memories")
+
+
+def described(found: Sequence[Memory]) -> str:
+    blocks = (f"{it.id}  {one_line(provenance(it), 500)}\n{textwrap.indent(it.text, '    ')}" for it in found)
+    return visible("\n".join(blocks))
+
+
+def _markdown(memory: Memory) -> str:
+    """An indented block, in which nothing is markup."""
+    body = textwrap.indent(f"{memory.text}\n\n({provenance(memory)})", "    ")
+    return f"## {memory.id}\n\n{visible(body)}\n\n"
+
+
+def _fields(memory: Memory) -> dict[str, Any]:
+    moments = {name: _moment(getattr(memory, name)) for name in ("created", "updated", "expires")}
+    return {name: getattr(memory, name) for name in _FIELDS} | moments
+
+
+def _moment(moment: float | None) -> str | None:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
 
 
 async def add(desk: Desk, arguments: argparse.Namespace) -> None:

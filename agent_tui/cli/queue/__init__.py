@@ -5,8 +5,9 @@ from contextlib import closing
 from importlib import import_module
 from typing import Any
 
-from agent_tui.cli.numbers import whole_number
 from agent_tui.cli.options import add_setting_flags
+
+from ..options import whole_number
 
 # The module offers `run_NAME(ledger, arguments)`, which may return an exit code.
 _ACTIONS = {
@@ -21,7 +22,7 @@ _ACTIONS = {
     "reject": ("control", "refuse a waiting run's call"),
     "resume": ("control", "queue an ended run again, perhaps with a new prompt"),
     "cancel": ("control", "stop runs or schedules; a run keeps its work"),
-    "work": ("working", "carry out the queued runs in this terminal"),
+    "work": ("workers", "carry out the queued runs in this terminal"),
     "clean": ("results", "forget ended runs; without --yes, only list them"),
 }
 _STATUSES = ("queued", "running", "waiting", "done", "failed", "limit", "check_failed", "cancelled")

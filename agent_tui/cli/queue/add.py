@@ -7,11 +7,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agent_tui.cli.options import settings_of
-from agent_tui.cli.stdin import batch_prompt
 from agent_tui.config import sources, trust
 from agent_tui.errors import UsageError
 from agent_tui.runs.broker import configured_broker
-from agent_tui.runs.configuring import config_of
+from agent_tui.runs.launcher import config_of
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunSpec
 from agent_tui.runs.schedules import Schedules
@@ -19,12 +18,11 @@ from agent_tui.util.text import one_line
 from agent_tui.util.units import counted
 from agent_tui_sandboxes.git import results
 from agent_tui_sandboxes.git.clones import is_url
-from agent_tui_sandboxes.git.furnishing import is_by_product
 from agent_tui_sandboxes.git.host_git import GitError
-from agent_tui_sandboxes.git.worktrees import uncommitted
+from agent_tui_sandboxes.git.worktrees import is_by_product, uncommitted
 from agent_tui_sandboxes.workspace import Workspace
 
-from ..inputs import current_workspace
+from ..inputs import batch_prompt, current_workspace
 from ..sessions.search import print_json
 from .status import as_json, run_wait, say
 from .times import local_zone, parse_delay, parse_time, show_time

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from agent_tui.cli.numbers import whole_number
+from ..options import whole_number
 
 # The module offers `run_NAME(store, arguments)`, which may return an exit code.
 _ACTIONS = {
@@ -15,8 +15,8 @@ _ACTIONS = {
     "search": ("search", "find sessions by their messages, commands, output and diffs"),
     "show": ("show", "print a session"),
     "diff": ("show", "show where two sessions part; exits 1 if they do"),
-    "summary": ("reporting", "print a short Markdown summary, as for a pull request"),
-    "trace": ("reporting", "send a session's spans to the collector that OTEL_* names"),
+    "summary": ("show", "print a short Markdown summary, as for a pull request"),
+    "trace": ("show", "send a session's spans to the collector that OTEL_* names"),
     "rename": ("manage", "give a session a new title"),
     "delete": ("manage", "remove sessions for good, with their output and checkpoints"),
     "prune": ("manage", "delete old sessions; without --yes, only list them"),

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from agent_tui.config import paths
 from agent_tui.errors import UsageError
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.apply_changes import apply_changes
 from agent_tui.history.export.backup import write_backup
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.files import export_session
 from agent_tui.util.text import one_line, visible
 from agent_tui.util.units import counted
-from agent_tui.wiring.moving import open_here
+from agent_tui.wiring.open_folder import open_here
 from agent_tui.wiring.stores import chosen_name, is_postgres
 from agent_tui_sessions.backup import not_ours_to_copy, restore
 from agent_tui_sessions.store import SessionInfo, Store

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_tui.config.project_names import EVALS, origin_of
+from agent_tui.config.paths import EVALS, origin_of
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.store import SessionInfo, Store

@@ -1,13 +1,12 @@
-"""What a log says about the files: when they changed, and by whom.
-
-Files know no branches, so all of this reads the whole log, rewound parts included.
-"""
+"""What a session's log says about the files, and how they have changed since."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from agent_tui_sandboxes.checkpoints.compare import change_of
+from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.checkpoints.undo_plan import Episode
 from agent_tui_sessions.events import (
     Checked,
@@ -21,10 +20,16 @@ from agent_tui_sessions.events import (
     TurnEnded,
     unwrapped,
 )
+from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Authorship, ToolCall
 
 # The longest that a step which was cut short can have run, unless it named a timeout.
 CUT_SHORT_SECONDS = 120
+
+
+# What a log says about the files: when they changed, and by whom.
+#
+# Files know no branches, so all of this reads the whole log, rewound parts included.
 
 
 @dataclass(frozen=True)
@@ -152,3 +157,27 @@ def _time_limit(call: ToolCall | None) -> float:
     with suppress(ValueError, TypeError, KeyError):
         return float(json.loads(call.arguments if call else "")["timeout"])
     return CUT_SHORT_SECONDS
+
+
+async def drift(journal: Journal, checkpoints: Checkpoints) -> list[str]:
+    """The files that have changed since the model last worked, but for restores, of which it is told."""
+    gaps = [(start, end) for start, end in _gaps(journal.state.log) if checkpoints.objects.has(start)]
+
+    def changed() -> list[str]:
+        now = checkpoints.take().id
+        found = (item for start, end in gaps for item in checkpoints.trees.differences(start, end or now))
+        return sorted({difference.path for difference in found if change_of(difference)})
+
+    return await checkpoints.in_thread(changed) if gaps else []
+
+
+def _gaps(log: Sequence[Event]) -> Iterator[tuple[str, str | None]]:
+    """Pairs of checkpoints with nothing of the session's between them. None stands for now."""
+    end = None
+    for event in reversed(log):
+        # The model has not seen what a background command wrote, nor what else that checkpoint caught.
+        if (named := checkpoints_of(event)) and not isinstance(event, FilesWritten):
+            yield named[-1], end
+            if not isinstance(event, Restored):
+                return
+            end = event.before

@@ -17,8 +17,16 @@ from agent_tui_sandboxes.needs import Need
 from agent_tui_sessions.events import FilesWritten
 from agent_tui_sessions.journal import Journal
 
-from .authorship import Recorded, summary_of
-from .crash_recovery import Progress, before_next_turn, cut_short, forget_progress, recovered, remove_log
+from .crash_recovery import (
+    Progress,
+    Recorded,
+    before_next_turn,
+    cut_short,
+    forget_progress,
+    recovered,
+    remove_log,
+    summary_of,
+)
 
 _TICK_SECONDS = 0.1
 _LONGEST_WAIT = 5.0  # for commands to pause in their writing

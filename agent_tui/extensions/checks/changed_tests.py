@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from agent_tui_sandboxes.checkpoints.compare import text_of
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import shallow
-from agent_tui_sandboxes.git.furnishing import is_by_product
+from agent_tui_sandboxes.git.worktrees import is_by_product
 from agent_tui_sandboxes.util.toml import parse_toml
 from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, unwrapped
 

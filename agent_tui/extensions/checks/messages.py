@@ -6,7 +6,7 @@ from agent_tui.util.text import one_line
 from agent_tui.util.units import format_seconds
 from agent_tui_sessions.events import Checked
 
-from ..loop_detection.handoff import name_some
+from ..loop_detection.extension import name_some
 
 
 def outcome(checked: Checked) -> str:

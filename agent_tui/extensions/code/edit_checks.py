@@ -1,22 +1,107 @@
-"""Tells the model of the syntax errors that its edit has brought in."""
+"""Tells the model of the syntax errors and lint findings that its edit has brought in."""
 
 import asyncio
+import json
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from agent_tui.core.tool_environment import Workbench
+from agent_tui.util.text import clip, plain
 from agent_tui_sandboxes.code_index.facts import Flaw
 from agent_tui_sandboxes.code_index.index import CodeIndex
-from agent_tui_sandboxes.code_index.sources import Source
+from agent_tui_sandboxes.code_index.sources import MAX_BYTES, Source
 from agent_tui_sandboxes.code_index.syntax import flaws, new_flaws
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.files.globs import compile_glob
 from agent_tui_sandboxes.files.pages import around
+from agent_tui_sandboxes.protocol import Command
+from agent_tui_sandboxes.shell.saved_output import output_text
+from agent_tui_sandboxes.util import clock
+from agent_tui_sandboxes.util.toml import parse_toml
 from agent_tui_tools.editing.file_change import Rewrite
 
-from .data_files import new_error
-from .linting import run_on
-
+_PARSERS: dict[str, Callable[[str], object]] = {".json": json.loads, ".toml": parse_toml}
+# Their readers take comments and trailing commas.
+_LENIENT_NAME = re.compile(r"(?:^|/)(?:[tj]sconfig[^/]*|\.[^/]+|\.(?:vscode|devcontainer|zed)/.*)\.json$")
+_COMMENT = re.compile(r"(?:^|\s)/[/*]\s")
+SECONDS = 20.0
+MAX_CHARACTERS = 3000
+_MAX_BYTES = 1_000_000
+_PLACEHOLDER = re.compile(r"""(["']?)\{path\}\1""")
+# These linters stop at a cache that they cannot write.
+_VARIABLES = {"RUFF_NO_CACHE": "true", "MYPY_CACHE_DIR": os.devnull, "NO_COLOR": "1", "TERM": "dumb"}
 _MOST_SHOWN = 3  # later errors mostly follow from the first
 _HEADING = "[The file was saved, but the parser now finds a syntax error in it:]"
+
+
+def new_error(name: str, old: str, new: str) -> str:
+    """Empty too for another kind of file, and for one that did not parse before."""
+    parse = _PARSERS.get(PurePosixPath(name).suffix.lower())
+    if parse is None or max(len(old), len(new)) > MAX_BYTES:
+        return ""
+    if parse is json.loads and (_LENIENT_NAME.search(name) or _COMMENT.search(new)):
+        return ""
+    return "" if _error(parse, old) else _error(parse, new)
+
+
+def _error(parse: Callable[[str], object], text: str) -> str:
+    try:
+        if text.strip():
+            parse(text)
+    except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
+        return str(error)
+    except (ValueError, RecursionError):
+        pass  # a limit of the parser's, not a fault of the file's
+    return ""
+
+
+async def lint(setting: str | Mapping[str, str] | None, name: str, bench: Workbench) -> str:
+    """What the commands for this file have to say, or nothing."""
+    # A linter can load code from the workspace, so it does not run unasked for lack of a sandbox.
+    if not setting or not bench.capabilities.exec or bench.sandbox.kind == "none":
+        return ""
+    reports = []
+    try:
+        for pattern, command in ({"*": setting} if isinstance(setting, str) else setting).items():
+            if compile_glob(pattern).fullmatch(name):
+                await bench.recorder.seal()  # what the user saves while it runs is not the edit's
+                reports.append(_report(command, *await run_on(name, command, bench)))
+    except SandboxError as error:
+        reports.append(f"[The linter could not be run: {error}]")
+    return "\n".join(filter(None, reports))
+
+
+async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None, str]:
+    """Runs a command where it cannot write. Gives its exit code (None if it was stopped) and output."""
+    output = bytearray()
+
+    def keep(data: bytes) -> None:
+        output.extend(data[: _MAX_BYTES - len(output)])
+
+    # In a variable, no file name can be taken for shell syntax, and after `./` none for an option.
+    variables = _VARIABLES | {"LINT_PATH": f"./{name}" if name[0] in "-@+" else name}
+    command = Command(_PLACEHOLDER.sub('"$LINT_PATH"', template), bench.workspace.root, True, variables)
+    process = await bench.sandbox.spawn(command, keep)
+    ending = asyncio.ensure_future(process.wait())
+    try:
+        await clock.wait([ending], SECONDS)
+        code = ending.result().code if ending.done() else None
+    finally:
+        if not ending.done():
+            await asyncio.shield(asyncio.gather(process.kill(), ending, return_exceptions=True))
+    # Redacted before it is cut, as half of a key would no longer be recognised.
+    return code, clip(plain(output_text(bytes(output), bench.redactor.redact)).strip(), MAX_CHARACTERS)
+
+
+def _report(template: str, code: int | None, text: str) -> str:
+    if code == 0 and not text:
+        return ""
+    status = f"was stopped after {SECONDS:g} s" if code is None else f"exited with {code}"
+    return f"[The linter `{template}` {status}.]\n{text}".rstrip()
 
 
 async def syntax_report(index: CodeIndex, rewrite: Rewrite, bench: Workbench) -> str:

@@ -15,11 +15,8 @@ from agent_tui_tools.builtin.apply_patch import Patch
 from agent_tui_tools.editing.file_change import Rewrite
 
 from ..embeddings import local_embedder
-from .find_symbol import FindSymbol
-from .linting import lint
-from .outline import Outline
-from .search_code import SearchCode
-from .tools import CodeService
+from .edit_checks import lint
+from .tools import CodeService, FindSymbol, Outline, SearchCode
 
 if TYPE_CHECKING:
     from agent_tui_sandboxes.code_index.index import CodeIndex

@@ -12,7 +12,7 @@ from agent_tui_tools.base import ToolError
 
 from . import commands, instructions, library, skills
 from .library import Entry, Library
-from .skill import Skill, Skills
+from .skills import Skill, Skills
 
 _OPENING = "Follow these instructions. A file holds for its folder and those below; the nearer one wins."
 _NEWS = "Standing instructions. Each replaces any earlier one from the same source."

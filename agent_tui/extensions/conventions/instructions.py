@@ -1,20 +1,28 @@
-"""AGENTS.md files, and which of them the model has been told."""
+"""AGENTS.md and CLAUDE.md files, their `@path` imports, and which of them the model has been told."""
 
+import asyncio
 import html
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from agent_tui.config import paths
 from agent_tui.errors import UsageError
+from agent_tui.util.text import possible_names
+from agent_tui_sandboxes.files.confinement import passes_through
 from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.files.lookalikes import AmbiguousPath, find_file
 from agent_tui_sessions.events import Briefed, Compacted, Note
 from agent_tui_sessions.journal import Journal
 
-from .imports import Importer
-from .reading import read_text, shortened
+from .library import read_text, shortened
 
+MAX_DEPTH = 5
+MAX_FILES = 50
+MAX_IMPORTED_CHARACTERS = 64_000  # of all that one file imports, directly or not
+_IMPORT = re.compile(r'(?<![^\s(\[*_])@(?:"([^"\n]+)"|((?:\\ |\S)+))')
+_CODE_SPAN_OR_COMMENT = re.compile(r"(?<!`)(`++)(?:.*?[^`])?\1(?!`)|<!--.*?-->", re.DOTALL)
 TOPIC = "instructions"
 NAMES = ("AGENTS.md", "CLAUDE.md")
 USER = "the user, for every project"
@@ -22,6 +30,90 @@ MAX_CHARACTERS = 32_000
 # What lies in these was written by strangers.
 _DEPENDENCIES = {"node_modules", "site-packages", "vendor", ".venv", ".git"}
 _BLOCK = re.compile(r'^<instructions from="([^"]*)">\n(.*?)\n</instructions>', re.DOTALL | re.MULTILINE)
+
+
+class Importer:
+    """Gathers what one instruction file imports. Each file comes once, which also ends cycles."""
+
+    def __init__(self, files: Files, warn: Callable[[str], None]) -> None:
+        self._files = files
+        self._warn = warn
+        self._seen: set[str] = set()
+        self._sections: list[str] = []
+        self._room = MAX_IMPORTED_CHARACTERS
+
+    async def expand(self, path: Path, text: str, is_own: bool) -> str:
+        """The text, followed by its imports. `is_own` is for the user's file, which may import from home."""
+        self._seen.add(os.path.realpath(path))
+        await self._import_all(path, text, is_own and self._is_out_of_reach(path), depth=1)
+        return "\n\n".join([text, *self._sections])
+
+    async def _import_all(self, path: Path, text: str, is_own: bool, depth: int) -> None:
+        if not _IMPORT.search(text):
+            return
+        for target in await asyncio.to_thread(self._targets, path, text):
+            if (real := os.path.realpath(target)) in self._seen:
+                continue
+            try:
+                self._check_limits(target, depth)
+                self._seen.add(real)
+                await self._import(target, is_own, depth)
+            except UsageError as error:
+                self._warn(f"{error} It is imported by {path}.")
+
+    async def _import(self, path: Path, by_own_file: bool, depth: int) -> None:
+        is_own = by_own_file and self._is_out_of_reach(path)
+        if is_own:
+            self._check_own(path)
+        text = await read_text(path, None if is_own else self._files, self._warn)
+        text = shortened(text, self._room, path, self._warn)
+        self._room -= len(text)
+        self._sections.append(f"Imported from {self._files.workspace.display(path)}:\n{text}")
+        await self._import_all(path, text, is_own, depth + 1)
+
+    def _is_out_of_reach(self, path: Path) -> bool:
+        """The agent can write in the workspace, so a file there never counts as the user's."""
+        return not passes_through(path, self._files.workspace)
+
+    def _check_limits(self, path: Path, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise UsageError(f"{path} is left out: imports go at most {MAX_DEPTH} deep.")
+        if len(self._sections) >= MAX_FILES or self._room <= 0:
+            limits = f"{MAX_FILES} files and {MAX_IMPORTED_CHARACTERS:,} characters"
+            raise UsageError(f"{path} is left out: imports are limited to {limits}.")
+
+    def _check_own(self, path: Path) -> None:
+        folders = (Path.home(), paths.config_folder())
+        if not any(path.is_relative_to(it) or path.is_relative_to(it.resolve()) for it in folders):
+            raise UsageError(f"{path} is left out: it is outside your home folder.")
+        if self._files.is_hidden(path):
+            raise UsageError(f"{path} is left out: it looks like a secret, or a rule denies it.")
+
+    def _targets(self, path: Path, text: str) -> list[Path]:
+        """A word that names no file, such as a handle or a package, is only text. Blocks."""
+        folders = [path.parent, Path(os.path.realpath(path)).parent]
+        targets = []
+        for names in _mentions(text):
+            try:
+                if target := find_file(names, folders):
+                    targets.append(target)
+                elif names[-1].endswith(".md"):
+                    self._warn(f"{path} imports {names[-1]}, but there is no such file.")
+            except AmbiguousPath as error:
+                self._warn(f"An import in {path} is left out. {error}")
+        return targets
+
+
+def _mentions(text: str) -> Iterator[list[str]]:
+    """For each `@word` outside code and comments, the file names that it may stand for."""
+    from markdown_it import MarkdownIt
+
+    # The source of each block is used, as parsing it further would take `__init__` for bold type.
+    for token in MarkdownIt("commonmark").disable("inline").parse(text):
+        if token.type in ("inline", "html_block"):
+            for quoted, bare in _IMPORT.findall(_CODE_SPAN_OR_COMMENT.sub(" ", token.content)):
+                names = [quoted] if quoted else possible_names(bare.replace("\\ ", " "))
+                yield [*names, names[-1].partition("#")[0]]
 
 
 def folders_down_to(folder: Path, root: Path) -> list[Path]:

@@ -1,19 +1,21 @@
-"""What the model is shown of skills: a line each up front, and the rest when it asks."""
+"""The `skill` tool. The prompt has a line for each skill, and the tool gives the rest."""
 
 import asyncio
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+
+from pydantic import Field
 
 from agent_tui.errors import UsageError
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.secrets.file_names import is_secret_path
-from agent_tui_tools.base import ToolError
+from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
 
-from .library import MAX_DESCRIPTION, Entry
-from .reading import read_text
+from .library import MAX_DESCRIPTION, Entry, read_text
 
 SOURCE = "skills"
 MAX_LISTING = 8000
@@ -67,3 +69,25 @@ def _bundled(folder: Path) -> Iterator[str]:
         for name in sorted(names):
             if name != "SKILL.md" and not name.startswith("."):
                 yield Path(parent, name).relative_to(folder).as_posix()
+
+
+class Skills(ABC):
+    @abstractmethod
+    async def read_skill(self, name: str, file: str | None) -> str: ...
+
+
+class Skill(Tool):
+    """Read a skill's instructions, or one of the files that come with it."""
+
+    tool_name = "skill"
+    read_only = True
+    on_demand = True
+
+    name: str = Field(min_length=1, max_length=200)
+    file: str | None = Field(None, max_length=500, description="Relative to the skill's folder")
+
+    async def prepare(self, context: Context) -> Prepared:
+        return Prepared(f"{self.name} {self.file or ''}".strip())
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        return Result(await context.service(Skills).read_skill(self.name, self.file))

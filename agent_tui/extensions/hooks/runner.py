@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui.config import paths
-from agent_tui.config.hooks import Hook
 from agent_tui.config.loader import Config
+from agent_tui.config.sections import Hook
 from agent_tui.core.extension import Parts
 from agent_tui.util.text import clip, one_line, plain
 from agent_tui_sandboxes.backends.local import LocalSandbox
 from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.files.links import passes_through
+from agent_tui_sandboxes.files.confinement import passes_through
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
 from agent_tui_sandboxes.shell.saved_output import output_text
 from agent_tui_sandboxes.util import clock

@@ -1,8 +1,9 @@
-"""An open connection, in our own terms: plain data in, text out."""
+"""An open connection to a server: plain data in, text out."""
 
 import base64
+import json
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -12,14 +13,37 @@ from mcp.client.oauth import AuthorizationRequiredError
 from agent_tui import __version__
 from agent_tui_tools.base import Picture, Result
 
-from .results import with_structured_content
 from .sdk import NEEDS_LOGIN
 from .transports import over_http, over_stdio
 
 __all__ = ["Link", "connect", "is_lost", "over_http", "over_stdio", "reason_of"]
-
 MOST_ITEMS = 1000
 _MOST_PAGES = 100
+
+
+def with_structured_content(texts: Sequence[str], structured: object) -> str:
+    """The text blocks, then the structured content as JSON unless they already say the same."""
+    if structured is None or _repeats(texts, structured):
+        return "\n".join(texts)
+    return "\n".join([*filter(None, texts), json.dumps(structured, ensure_ascii=False)])
+
+
+def _repeats(texts: Sequence[str], structured: object) -> bool:
+    values = list(map(_parsed, texts))
+    if structured in values:
+        return True
+    # SDKs wrap a value that is not an object, as in {"result": 3}, and give each item of a list a block.
+    if texts and isinstance(structured, dict) and len(structured) == 1:
+        (wrapped,) = structured.values()
+        return wrapped in (*texts, *values, list(texts), values)
+    return False
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 @asynccontextmanager

@@ -10,9 +10,8 @@ from agent_tui.core.signals import Notice
 from agent_tui_sessions.events import Event, ModelResponse, ToolFinished
 from agent_tui_tools.builtin.get_tool_schema import GetToolSchema
 
-from .names import prefixes
 from .server import Server
-from .tools import AwaitedTool, tools_of
+from .tools import AwaitedTool, prefixes, tools_of
 
 if TYPE_CHECKING:
     from agent_tui.core.admission import Admitted

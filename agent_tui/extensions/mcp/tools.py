@@ -1,7 +1,10 @@
-"""A server's tools and resources, as tools of ours."""
+"""A server's tools and resources as tools of ours, under names that every provider takes."""
 
+import hashlib
 import json
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,16 +14,45 @@ from agent_tui_tools.base import Context, Prepared, Result, ToolError
 from agent_tui_tools.runtime_tool import RuntimeTool
 from agent_tui_tools.untrusted import untrusted_result
 
-from .names import tool_names
 from .server import Server, ServerError
 
 if TYPE_CHECKING:
     from .connection import Link
 
+PREFIX = "mcp__"
+_LONGEST = 64
+_LONGEST_SERVER = 24
 MAX_RESULT_CHARACTERS = 30_000
 MAX_SCHEMA_CHARACTERS = 50_000
 _DESCRIPTION_CHARACTERS = 2000
 _URI = {"properties": {"uri": {"type": "string"}}, "required": ["uri"]}
+
+
+def prefixes(servers: Iterable[str]) -> dict[str, str]:
+    """A server's part has no `__`, so one server's prefix never begins another's."""
+    cleaned = {name: re.sub("_+", "_", _clean(name)).strip("_") for name in servers}
+    return {name: f"{PREFIX}{part}__" for name, part in _unique(cleaned, _LONGEST_SERVER).items()}
+
+
+def tool_names(prefix: str, tools: Iterable[str]) -> dict[str, str]:
+    parts = _unique({name: _clean(name) for name in tools}, _LONGEST - len(prefix))
+    return {name: prefix + part for name, part in parts.items()}
+
+
+def _clean(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def _unique(cleaned: dict[str, str], room: int) -> dict[str, str]:
+    """A name that was valid keeps its place. One that clashes or is too long ends in its hash."""
+    counts = Counter(cleaned.values())
+
+    def fitted(name: str, part: str) -> str:
+        if 0 < len(part) <= room and (part == name or counts[part] == 1):
+            return part
+        return f"{part[: room - 9]}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+    return {name: fitted(name, part) for name, part in cleaned.items()}
 
 
 class McpTool(RuntimeTool):

@@ -1,9 +1,7 @@
-"""Memory's place in the loop: two tools, recall at each message, and the user's decisions.
-
-Until something is remembered, this opens no file and imports little else.
-"""
+"""Memory in the loop: two tools, recall at each message, and the user's decisions."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,18 +9,72 @@ from typing import TYPE_CHECKING
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
+from agent_tui.util.text import clip, one_line
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, UserMessage
 from agent_tui_sessions.memory.layout import project_key
+from agent_tui_sessions.memory.records import Draft, Memory
+from agent_tui_sessions.records import Answer
 from agent_tui_tools.base import ToolError
 
 from ..embeddings import close_local_embedder
-from .query_knowledge import QueryKnowledge
-from .save_knowledge import SaveKnowledge
-from .tools import Fact, Knowledge
+from .tools import Fact, Knowledge, QueryKnowledge, SaveKnowledge
 
 if TYPE_CHECKING:
     from .library import Library
+
+_ANSWER = "\nAnswer: "
+_REPLY_CHARACTERS = 3000
+
+
+def lesson_of(request: ApprovalRequested, answer: Answer, task: str, session: str) -> Draft | None:
+    reason = answer.reason.strip()
+    if request.tool == "ask_user":
+        # A reply that had to be cut must not stand in for the whole one later.
+        question = request.text if len(reason) <= _REPLY_CHARACTERS else ""
+        text = f"Question: {one_line(request.text, 600)}{_ANSWER}{clip(reason, _REPLY_CHARACTERS)}"
+        return Draft(text, "answer", session, question=question) if answer.approved and reason else None
+    if request.tool == "propose_plan":
+        correction = clip(
+            "\n".join([reason, *_edits(request.arguments, answer.arguments)]).strip(), _REPLY_CHARACTERS
+        )
+        text = f"The user corrected the plan for “{one_line(task, 160)}”: {correction}"
+        return Draft(text, "correction", session) if correction else None
+    if answer.approved or not reason:
+        return None
+    call = f"{request.tool} `{one_line(request.title, 160)}`"
+    text = f"The user rejected {call}: {clip(reason, _REPLY_CHARACTERS)}"
+    return Draft(text, "rejection", session)
+
+
+def reply_in(memory: Memory) -> str:
+    """The user may have reworded the memory since, and then all of it is the reply."""
+    return memory.text.partition(_ANSWER)[2] or memory.text
+
+
+def _edits(proposed: str, edited: str | None) -> list[str]:
+    try:
+        before, after = (
+            list(_lines(json.loads(text, strict=False))) for text in (proposed, edited or proposed)
+        )
+    except ValueError:
+        return []
+    edits = [f"Added: {line}" for line in after if line not in before]
+    edits += [f"Dropped: {line}" for line in before if line not in after]
+    return edits if edits or before == after else [f"New order: {'; '.join(after)}"]
+
+
+def _lines(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from filter(None, map(str.strip, value.splitlines()))
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _lines(item)
+
+
+# Memory's place in the loop: two tools, recall at each message, and the user's decisions.
+#
+# Until something is remembered, this opens no file and imports little else.
 
 
 class Remembering(Extension, Knowledge):
@@ -60,7 +112,6 @@ class Remembering(Extension, Knowledge):
         """What the user last replied to this question in this project, however it was punctuated."""
         if self._is_empty():
             return None
-        from .decisions import reply_in
 
         try:
             memory = self.library.memories.project.answer_to(question)
@@ -75,7 +126,7 @@ class Remembering(Extension, Knowledge):
     async def save(self, fact: Fact) -> str:
         from agent_tui_sessions.memory.records import Draft, expiry
 
-        from .wording import saved_for_model
+        from .recall import saved_for_model
 
         expires = expiry(fact.days)
         draft = Draft(fact.text, "agent", self.parts.journal.id, fact.source, fact.source_hash, expires)
@@ -84,7 +135,7 @@ class Remembering(Extension, Knowledge):
             return saved_for_model(saved, await self.library.similar(saved.memory))
 
     async def query(self, query: str, limit: int) -> str:
-        from .wording import found_for_model
+        from .recall import found_for_model
 
         with _as_tool_error():
             return found_for_model(await self.library.search(query, limit))
@@ -100,7 +151,7 @@ class Remembering(Extension, Knowledge):
         return next((other for other in others if isinstance(other, Remembering)), self)
 
     def _open(self) -> "Library":
-        from .opening import session_library
+        from .library import session_library
 
         return session_library(self.parts, self._tell)
 
@@ -112,7 +163,6 @@ class Remembering(Extension, Knowledge):
     def _hear(self, event: Event) -> None:
         if not (isinstance(event, Decided) and event.by == "user" and event.request and event.answer):
             return
-        from .decisions import lesson_of
 
         journal = self.parts.journal
         request = journal.state.log[event.request - 1]

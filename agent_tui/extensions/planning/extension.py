@@ -11,8 +11,7 @@ from agent_tui_sessions.records import PlanStep
 from agent_tui_tools.base import ToolError
 
 from ..memory.extension import Remembering
-from .ask_user import AskUser, Interviewer
-from .tools import Planner, ProposePlan, UpdateApprovedPlan
+from .tools import AskUser, Interviewer, Planner, ProposePlan, UpdateApprovedPlan
 
 PLANNING = "planning"  # the topics of our notes
 REPLANNING = "replanning"

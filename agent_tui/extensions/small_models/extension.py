@@ -16,11 +16,8 @@ from agent_tui.reports.totals import this_turn
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMessage
 
-from .file_view import FileView
-from .guardrails import loose_ends
-from .refusals import refusal
-from .task_files import MAX_TASK, imported_files, named_files, relevant_files
-from .withheld_tools import is_stuck, withheld_tools
+from .guardrails import is_stuck, loose_ends, refusal, withheld_tools
+from .task_files import MAX_TASK, FileView, imported_files, named_files, relevant_files
 
 _NOT_DONE = "No file has changed yet, so the task is not done. Make the change now, or say why you cannot."
 _TESTS_FAIL = "The tests still fail, so the task is not done. Fix the code, or say why you cannot."

@@ -1,22 +1,32 @@
-"""What a task plainly still lacks. Small models tend to stop after its first part."""
+"""Refuses calls that spoil a task, withholds tools, and names what a task still lacks."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from agent_tui.core.outcome import ran_since_last_change
+from agent_tui.core.admission import Admitted
+from agent_tui.core.changes.report import NO_EFFECT
+from agent_tui.core.outcome import changes_files, ran_since_last_change
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
-from agent_tui_sessions.events import Event, ToolFinished
+from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
 
-from .task_files import files_called, files_holding, imported_names, named_paths
+from ..checks.changed_tests import is_test_path
+from .task_files import FILES, files_called, files_holding, imported_names, named_paths
 
 Changes = Mapping[str, str]  # path: added, modified or deleted
-
 FAILING_TESTS = re.compile(r"(?is)\A(?=.*(?:\b|py|unit)tests?\b)(?=.*\b(?:fail|pass|red\b|broken))")
 _RENAME = re.compile(r"(?i)\b(?:rename|replace)\b")
 _OLD_AND_NEW = re.compile(r"""([\w./]{3,})[`'"()]*\s+(?:to|with)\s+[`'"]?([\w./]*\w)""")
 _PRODUCT = re.compile(r"[A-Z][a-z]+\.js")  # such as Node.js
+LONG_FILE = 60  # lines
+MAX_SETBACKS = 6  # failed calls and writes that changed nothing, in one turn
+# With a glob, find or xargs it may be the only practical way to change many files.
+_SED_ON_NAMED_FILES = re.compile(r"(?s)\A(?!.*(?:\*\.\w|\bfind\b|\bxargs\b)).*\bsed (?:-\w+ )*-\w*i")
+_ABOUT_THE_TESTS = re.compile(
+    r"(?i)\b(?:add|write|create|update|change|adjust|rename|remove|delete)\b[^.]{0,40}test"
+    r"|test[^.]{0,30}\b(?:wrong|outdated|stale)\b"
+)
 
 
 async def loose_ends(task: str, turn: Sequence[Event], files: Files, has_check: bool) -> list[str]:
@@ -82,3 +92,51 @@ def _breaks_syntax(result: ToolFinished) -> bool:
 def _diff_lines(results: Sequence[ToolFinished], sign: str) -> list[str]:
     lines = (line for result in results for line in result.diff.splitlines())
     return [line[1:] for line in lines if line.startswith(sign) and not line.startswith(f"{sign * 3} ")]
+
+
+def is_stuck(turn: Sequence[Event]) -> bool:
+    """It is then left with its answer, as it would go on varying one wrong idea until a limit stops it."""
+    results = [event for event in turn if isinstance(event, ToolFinished)]
+    setbacks = [it for it in results if it.outcome != "ok" or (it.tool == "write_file" and not it.changes)]
+    return len(setbacks) >= MAX_SETBACKS
+
+
+def withheld_tools(events: Sequence[Event]) -> set[str]:
+    """It manages `write_file` far better than `edit_file`."""
+    withheld = _fruitless(events)
+    return withheld if any(map(_shows_long_file, events)) else withheld | {"edit_file"}
+
+
+def _fruitless(events: Sequence[Event]) -> set[str]:
+    """Those that have only repeated a result, or changed nothing, since the last step that got somewhere."""
+    tools: set[str] = set()
+    known: set[tuple[str, str, str]] = set()
+    for event in events:
+        if isinstance(event, UserMessage) or (isinstance(event, ToolFinished) and changes_files(event)):
+            tools, known = set(), set()
+        elif isinstance(event, ToolFinished):
+            # It will try one search after another that finds nothing.
+            gist = event.tool, "" if event.tool == "grep" else event.title, event.text.partition("\n[")[0]
+            is_in_vain = NO_EFFECT in event.text or (event.tool == "shell" and not event.ran)
+            tools = tools | {event.tool} if is_in_vain or gist in known else set()
+            known.add(gist)
+    return tools
+
+
+def _shows_long_file(event: Event) -> bool:
+    if isinstance(event, Note) and event.topic == FILES:
+        return any(file.count("\n") > LONG_FILE for file in event.text.split("</file>"))
+    if isinstance(event, ToolFinished) and event.tool == "read_file":
+        return bool(event.details.get("lines", 0) > LONG_FILE)
+    return False
+
+
+def refusal(call: Admitted, task: str) -> str | None:
+    """Its `sed` patterns often match only in part, which it takes for success. And it bends failing tests."""
+    if call.tool.tool_name == "shell" and _SED_ON_NAMED_FILES.search(call.prepared.title):
+        return "Do not edit with sed. Change the file with write_file."
+    is_write = call.tool.tool_name in ("write_file", "edit_file")
+    keeps_tests = FAILING_TESTS.search(task) and not _ABOUT_THE_TESTS.search(task)
+    if is_write and keeps_tests and any(is_test_path(need.target) for need in call.prepared.needs):
+        return "The tests are right, and must stay as they are. Fix the code that they test."
+    return None

@@ -1,19 +1,22 @@
-"""Picks the files that a task is about, to show a small model before it has to ask."""
+"""Picks the files that a task is about, and shows them to a small model before it asks."""
 
 import posixpath
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from agent_tui.core.extension import Parts
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.handle import Files
+from agent_tui_sandboxes.files.pages import Page
+from agent_tui_sandboxes.needs import Need
+from agent_tui_sessions.events import Note
 
 MAX_TASK = 4000  # characters that are looked at
 MAX_TERMS = 8
 MAX_WORDS = 60
 MAX_FILES_OF_A_TERM = 4  # one that is in more says nothing about where to look
 TINY_PROJECT = 12  # files
-
 _PATH = re.compile(r"[\w./\[\]-]*\w\.[A-Za-z]\w*|\b(?:[A-Z][a-z]+file|README|LICENSE|CHANGELOG)\b")
 _IDENTIFIER = re.compile(
     r"`([A-Za-z_][\w.]{2,})(?:\(\))?`|\b([A-Za-z_]\w{2,})\(|\b(\w*(?:[a-z]_[a-z]|[a-z][A-Z]|[A-Z]_[A-Z])\w*)"
@@ -24,6 +27,9 @@ _IMPORT = re.compile(
 )
 _TESTS = re.compile(r"(?i)(?:\b|py|unit)tests?\b")
 _WORD = re.compile(r"\b[a-z]{4,30}\b")
+FILES = "files"  # the topic of the note that shows them
+MAX_CHARACTERS = 8000  # of all files together
+MAX_LINES = 400
 
 
 async def relevant_files(task: str, files: Files) -> list[str]:
@@ -89,3 +95,46 @@ def _first(terms: Sequence[str]) -> list[str]:
 def _if_few(paths: Sequence[str]) -> list[str]:
     distinct = list(dict.fromkeys(paths))
     return distinct if len(distinct) <= MAX_FILES_OF_A_TERM else []
+
+
+class FileView:
+    """Only whole files that the rules let the model read unasked, and that it does not know yet."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    async def show(self, paths: Sequence[str]) -> None:
+        """The files that these import come too, as far as there is room."""
+        if not self._may_show():
+            return
+        pages = await self._pages(paths)
+        source = "".join(f"{line}\n" for page in pages.values() for line in page.lines)
+        pages |= await self._pages(await imported_files(source, self._parts.bench.files))
+        blocks, seen, room = [], {}, MAX_CHARACTERS
+        for path, page in pages.items():
+            text = "\n".join(page.lines)
+            is_known = self._parts.journal.state.seen.get(path) == page.fingerprint
+            if text.strip() and len(text) <= room and not is_known:
+                room -= len(text)
+                blocks.append(f'<file path="{path}">\n{text}\n</file>')
+                seen[path] = page.fingerprint or ""
+        if blocks:
+            text = "\n".join(["Files of the project, as they are now:", *blocks])
+            self._parts.inbox.notes.append(
+                Note(topic=FILES, text=self._parts.bench.redactor.redact(text), seen=seen)
+            )
+
+    def _may_show(self) -> bool:
+        """A hook that guards reading must see each read, so the model has to ask."""
+        hooks = self._parts.config.settings.hooks
+        is_guarded = any(hook.on == "before_tool" and hook.matches("read_file") for hook in hooks)
+        return bool(self._parts.bench.registry.get("read_file")) and not is_guarded
+
+    async def _pages(self, paths: Sequence[str]) -> dict[str, Page]:
+        pages = {}
+        policy, mode = self._parts.approvals.policy, self._parts.config.settings.mode
+        for path in paths:
+            with suppress(SandboxError):
+                if policy.judge("read_file", [Need("read", path)], mode).action == "allow":
+                    pages[path] = await self._parts.bench.files.read_page(path, 1, MAX_LINES)
+        return {path: page for path, page in pages.items() if page.last == page.total and not page.cut}

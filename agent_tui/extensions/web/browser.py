@@ -18,12 +18,10 @@ from agent_tui_sandboxes.util import clock
 from agent_tui_tools.base import Picture, Result, ToolError
 from agent_tui_tools.untrusted import untrusted_result
 
-from .authorities import authority_advice
-from .browse import Browse
-from .chromium import BrowserError, find_chromium, launch
+from .chromium import BrowserError, authority_advice, find_chromium, launch
+from .fetch import Permit
 from .page_text import to_markdown
-from .permits import Permit
-from .tools import paged
+from .tools import Browse, paged
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Page

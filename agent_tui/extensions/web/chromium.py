@@ -1,17 +1,44 @@
-"""Starts a Chromium whose only way out is the gateway's proxy."""
+"""Starts a Chromium that trusts the company's authorities and can reach only the gateway's proxy."""
 
 import asyncio
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from agent_tui_sandboxes.network.certificates import company_authorities, untrusted_advice
 from agent_tui_sandboxes.network.dialer import Dialer
-from agent_tui_sandboxes.network.listener import Listener
+from agent_tui_sandboxes.network.gateway import Listener
 from agent_tui_tools.base import ToolError
 
-from .authorities import add_authorities
+_SECONDS = 10
+
+
+def add_authorities(home: Path) -> None:
+    """Writes the database into the browser's own empty home. Blocking."""
+    certutil = shutil.which("certutil") if sys.platform == "linux" else None
+    if certutil is None:
+        return
+    folder = home / ".pki/nssdb"
+    for number, pem in enumerate(company_authorities()):
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [certutil, "-d", f"sql:{folder}", "-A", "-a", "-t", "C,,", "-n", f"company-{number}"]
+        # One that certutil rejects stays untrusted, and the others still count.
+        subprocess.run(
+            [*command, "-f", os.devnull], input=pem.encode(), capture_output=True, timeout=_SECONDS
+        )
+
+
+def authority_advice() -> str:
+    if sys.platform != "linux":
+        return "If your company has its own certificate authority, add it to the system's keychain"
+    if shutil.which("certutil"):
+        return untrusted_advice()
+    return f"{untrusted_advice()}. For Chromium, also install certutil (libnss3-tools or nss-tools)"
+
 
 try:
     from playwright.async_api import BrowserContext, async_playwright

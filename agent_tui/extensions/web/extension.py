@@ -12,11 +12,8 @@ from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sessions.events import Event, Note, ToolFinished
 from agent_tui_tools.base import Result
 
-from .browse import Browse
-from .permits import Permit
-from .tools import WebService
-from .web_fetch import WebFetch
-from .web_search import WebSearch
+from .fetch import Permit
+from .tools import Browse, WebFetch, WebSearch, WebService
 
 if TYPE_CHECKING:
     from .browser import Browser

@@ -1,20 +1,59 @@
-"""Fetches an address, with a decision for every redirect."""
+"""Fetches an address, with a decision on each host that it is redirected to."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agent_tui.core.egress import decide_target
+from agent_tui.core.extension import Parts
+from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.network import client
-from agent_tui_sandboxes.network.dialer import Refusal
+from agent_tui_sandboxes.network.dialer import Dialer, Refusal
 from agent_tui_sandboxes.network.urls import Url
+from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_tools.base import Result, ToolError
 
 from .page_text import readable
-from .permits import Permit
 from .tools import paged
 
 MAX_SECONDS = 30.0
 _KEPT = 8
 _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
+
+
+class Permit:
+    """The hosts that the call was admitted with, and any other that the rules or a person allow."""
+
+    def __init__(
+        self, parts: Parts, tool: str, step: int = 0, needs: Sequence[Need] = (), may_ask: bool = True
+    ) -> None:
+        self._parts = parts
+        self._tool = tool
+        self._may_ask = may_ask
+        self._admitted: set[str] = set()
+        self.dialer = Dialer(parts.approvals.policy, self.allows)
+        self.renew(step, needs)
+
+    def renew(self, step: int, needs: Sequence[Need], keep: bool = False) -> None:
+        """For the next call. With `keep`, the hosts of earlier calls stay open."""
+        self._step = step
+        self._admitted = {need.target for need in needs} | (self._admitted if keep else set())
+        self._answers = dict.fromkeys(self._admitted, True)
+
+    @property
+    def refused(self) -> list[str]:
+        return [target for target, allowed in self._answers.items() if not allowed]
+
+    async def allows(self, host: str, port: int) -> bool:
+        parts, target = self._parts, join_port(host, port)
+        if target not in self._answers:
+            mode = (parts.parent or parts).config.settings.mode
+            verdict = parts.approvals.policy.judge(self._tool, [Need("net", target)], mode)
+            decision = await decide_target(
+                parts.journal, parts.approvals, self._step, target, verdict, self._may_ask
+            )
+            self._answers[target] = decision.allowed
+        return self._answers[target] and parts.bench.capabilities.reaches(host)
 
 
 @dataclass(frozen=True)

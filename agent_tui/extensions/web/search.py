@@ -7,15 +7,18 @@ import os
 import random
 import time
 from asyncio import sleep
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from time import monotonic
 from typing import Any
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, urlencode
 
-from agent_tui.config.web import Web
+from agent_tui.config.sections import Web
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.network import client
+from agent_tui_sandboxes.network.client import Request
 from agent_tui_sandboxes.network.dialer import Refusal
 from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sandboxes.secrets.redaction import MARK
@@ -23,14 +26,88 @@ from agent_tui_sandboxes.util import clock
 from agent_tui_tools.base import Result, ToolError
 from agent_tui_tools.untrusted import untrusted_result
 
-from .permits import Permit
-from .providers import PROVIDERS
+from .fetch import Permit
 
+COUNT = 10  # always asked for, so that one cached answer serves any count.
 ATTEMPTS = 4
 MAX_WAIT = 60.0
 CACHE_SECONDS = 900.0
 _SECONDS = 30.0
 _PASSING = (408, 429, 500, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Provider:
+    endpoint: str
+    results: tuple[str, ...]  # the way to their list in the answer
+    link: str
+    snippet: str
+    parameters: Mapping[str, str | int] = field(default_factory=dict)
+    key_variable: str = ""
+    key_header: str = ""
+    key_parameter: str = ""
+    posts: bool = False
+    if_forbidden: str = ""
+
+    def request(self, url: Url, key: str, query: Mapping[str, str]) -> Request:
+        parameters = {**query, **self.parameters}
+        headers = {"Accept": "application/json"}
+        if self.key_header:
+            headers[self.key_header] = key
+        if self.key_parameter:
+            parameters[self.key_parameter] = key
+        if self.posts:
+            headers["Content-Type"] = "application/json"
+            return Request(url, headers, json.dumps(parameters).encode())
+        separator = "&" if "?" in url.path else "?"
+        return Request(replace(url, path=url.path + separator + urlencode(parameters)), headers)
+
+    def items(self, answer: Any) -> list[dict[str, Any]]:
+        """Most providers leave the list out when it would be empty."""
+        for name in self.results:
+            answer = answer.get(name) if isinstance(answer, dict) else None
+        found = answer if isinstance(answer, list) else []
+        return [item for item in found if isinstance(item, dict) and item.get(self.link)]
+
+
+PROVIDERS = {
+    "serpapi": Provider(
+        "https://serpapi.com/search.json",
+        results=("organic_results",),
+        link="link",
+        snippet="snippet",
+        parameters={"engine": "google"},
+        key_variable="SERPAPI_API_KEY",
+        key_parameter="api_key",
+    ),
+    "serper": Provider(
+        "https://google.serper.dev/search",
+        results=("organic",),
+        link="link",
+        snippet="snippet",
+        parameters={"num": COUNT},
+        key_variable="SERPER_API_KEY",
+        key_header="X-API-KEY",
+        posts=True,
+    ),
+    "brave": Provider(
+        "https://api.search.brave.com/res/v1/web/search",
+        results=("web", "results"),
+        link="url",
+        snippet="description",
+        parameters={"count": COUNT, "text_decorations": "false"},
+        key_variable="BRAVE_API_KEY",
+        key_header="X-Subscription-Token",
+    ),
+    "searxng": Provider(
+        "",
+        results=("results",),
+        link="url",
+        snippet="content",
+        parameters={"format": "json"},
+        if_forbidden="The instance must list json under search.formats in its settings.yml.",
+    ),
+}
 
 
 class Searcher:

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from agent_tui.config.known_secrets import export_redactor
+from agent_tui.config.redaction import export_redactor
 from agent_tui_sandboxes.checkpoints.garbage_collection import files_without
 from agent_tui_sessions.backup import back_up
 from agent_tui_sessions.store import Store

@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from agent_tui.config.known_secrets import export_redactor
+from agent_tui.config.redaction import export_redactor
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.secrets.redaction import Redactor

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agent_tui.reports.html import to_html
-from agent_tui.reports.markdown import to_markdown
+from agent_tui.reports.transcript import to_markdown
 from agent_tui_sessions.archives import replacing
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.store import SessionInfo, Store

@@ -13,8 +13,7 @@ from .actions import ActionStream
 from .formats import TEXT_ID
 from .parser import find_calls
 from .prompt import as_text, tool_guide
-from .reasoning import split_reasoning
-from .stream import StreamFilter
+from .stream import StreamFilter, split_reasoning
 
 ToolCallMode = Literal["auto", "native", "text"]
 

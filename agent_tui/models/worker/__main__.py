@@ -9,10 +9,9 @@ import threading
 from pathlib import Path
 from typing import NoReturn
 
-from agent_tui.models.link import CANNOT_START
-
+from ..connection import CANNOT_START
 from . import lazy_types
-from .door import Door
+from .server import Door
 
 LOAD_SECONDS = 300  # no one ends a shared process, so one that hangs while it loads has to end itself
 

@@ -15,15 +15,13 @@ from agent_tui.models.text_calls.prompt import as_text
 from ..token_estimates import estimate_input, estimate_usage
 from . import errors
 from .conversations import Conversation
-from .endings import ending_of
+from .errors import ending_of
 from .history import PREFIX, Wire, mark_cache
-from .http_client import client_arguments, recording
+from .http_client import RawResponse, client_arguments, recording
 from .parameters import parameters
-from .raw_response import RawResponse
-from .stream import Assembler
+from .stream import Assembler, with_usage
 from .target import Target
 from .unsupported_features import Lessons
-from .usage import with_usage
 
 # Keep-alive pings defeat the socket's timeout. They are believed for this many times as long.
 PING_PATIENCE = 3

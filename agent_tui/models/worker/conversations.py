@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from agent_tui.models.increments import Increment
 from agent_tui.models.protocol import EmbeddingRequest, Message, Request
 
+from ..frames import Increment
 from .abridging import Abridger
 from .history import History
 from .target import Target

@@ -8,11 +8,10 @@ from starlette.types import Receive, Scope, Send
 
 from agent_tui_sessions.events import BaseEvent
 
-from ..frames import AnyFrame, Frame
 from ..middleware import SUBPROTOCOL
 from ..schemas import MAX_SEQ
 from ..service import TheDesk, TheService
-from ..streams import Streams, Subscription
+from ..streams import AnyFrame, Frame, Streams, Subscription
 
 router = APIRouter(prefix="/v1/runs", tags=["events"])
 

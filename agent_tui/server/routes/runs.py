@@ -6,9 +6,8 @@ from fastapi import APIRouter, Header, Query, Response
 
 from agent_tui.runs.records import RunStatus
 
-from ..schemas import Approvals, Decision, NewRun, Resumption, Run, RunPage, Steering
+from ..schemas import Approvals, Decision, NewRun, Resumption, Run, RunPage, Steering, run_of
 from ..service import TheDesk, TheService
-from ..views import run_of
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 

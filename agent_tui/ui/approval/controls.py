@@ -1,5 +1,6 @@
-"""The widgets inside an approval."""
+"""The widgets inside an approval, and the guard that tells an answer from typing."""
 
+import time
 from collections.abc import Callable
 
 from rich.style import Style
@@ -18,6 +19,9 @@ from .stages import Granting, Stage
 
 OTHER_ROWS = 12  # the prompt, the status line and the approval's own frame
 NOTE_LINES = 2
+QUIET_SECONDS = 1.0  # without a key, before one counts as an answer
+READING_SECONDS = 0.6  # after an approval appears
+WORD_SECONDS = 0.4  # a letter this soon after another is part of a word
 
 
 class Body(Pager):
@@ -73,3 +77,23 @@ class Field(TextArea):
         if self._intercept(event):
             event.stop()
             event.prevent_default()
+
+
+class Guard:
+    def __init__(self) -> None:
+        self._last_key = self._shown = float("-inf")
+        self.in_a_word = False
+
+    def shown(self) -> None:
+        self._shown = time.monotonic()
+
+    def pressed(self) -> bool:
+        """Notes a key, and says whether it came after a long enough pause."""
+        was_quiet = self.seconds_left() == 0
+        self.in_a_word = time.monotonic() - self._last_key < WORD_SECONDS
+        self._last_key = time.monotonic()
+        return was_quiet
+
+    def seconds_left(self) -> float:
+        ready_at = max(self._last_key + QUIET_SECONDS, self._shown + READING_SECONDS)
+        return max(0.0, ready_at - time.monotonic())

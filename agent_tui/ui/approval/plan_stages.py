@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from agent_tui.config.modes import meaning
+from agent_tui.config.settings import meaning
 from agent_tui.errors import UsageError
 from agent_tui.extensions.planning.tools import as_line, numbered
 from agent_tui.ui.blocks import Block, Prose

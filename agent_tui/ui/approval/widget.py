@@ -18,8 +18,7 @@ from agent_tui_sessions.records import Answer, Mode
 from ..prompt.widget import Prompt
 from ..step_labels import PLAN, QUESTION
 from . import content
-from .controls import Body, Choices, Field
-from .guard import Guard
+from .controls import Body, Choices, Field, Guard
 from .question_stages import Asking, Replying
 from .stages import SCOPES, Choosing, PickingHunks, Stage, Writing
 

@@ -18,7 +18,7 @@ from agent_tui_sessions.archives import replacing
 from ..commands.registry import COMMANDS as LOCAL
 
 if TYPE_CHECKING:
-    from .screen import AttachedScreen
+    from .app import AttachedScreen
 
 
 def _own(function: str, summary: str, argument: str = "") -> SlashCommand:

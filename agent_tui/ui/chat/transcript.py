@@ -1,8 +1,11 @@
-"""Builds the chat's entries from events and signals."""
+"""The chat widget, and the transcript that builds its entries from events and signals."""
 
 import re
 
+from textual.events import Click
+
 from agent_tui.core import signals
+from agent_tui.ui.widgets.pager import Pager
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted, format_tokens
 from agent_tui_sessions import events
@@ -227,3 +230,23 @@ def _gist(note: events.Note) -> str:
     """An aside has one line. Of a recall that is the memories themselves; the trace has their sources."""
     memories = re.findall(r'\): (".*")$', note.text, re.MULTILINE) if note.topic == "recall" else []
     return " ".join(memories) or note.text
+
+
+class Chat(Pager):
+    def __init__(self) -> None:
+        super().__init__(follow=True)
+        self.transcript = Transcript()
+        self.blocks = self.transcript.entries
+
+    def toggle_expanded(self) -> None:
+        self.transcript.expand_all(not self.transcript.expanded)
+        self.redraw()
+
+    def on_click(self, event: Click) -> None:
+        # Textual would select the widget's whole content on a double click.
+        event.prevent_default()
+        index = self.block_at(event)
+        if index is not None and not self.text_selection:
+            entry = self.transcript.entries[index]
+            entry.expand(not entry.expanded)
+            self.redraw()

@@ -1,6 +1,6 @@
-"""Going back in time. Nothing is restored before the user has seen what that would do."""
+"""`/diff`, `/review`, `/undo`, `/redo`, `/rewind`, `/fork` and `/replay`. Each restore is previewed first."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
 from agent_tui.errors import UsageError
@@ -10,14 +10,18 @@ from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.changes import preview
 from agent_tui.ui.screens.content import Prose
 from agent_tui.ui.screens.detail import describe_row
-from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.question import Question
 from agent_tui.ui.screens.reader import Reader
 from agent_tui.ui.screens.replay import Replay
+from agent_tui.ui.screens.review import Review
+from agent_tui.util.text import clip
 from agent_tui.util.units import counted
+from agent_tui_sandboxes.checkpoints.compare import FileDiff
+from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Delegated, ModelResponse, UserMessage
 
+from ..screens.picker import Item
 from ..screens.rewind import Moment, MomentPicker, moment_of
 from .host import Host, require_idle
 
@@ -27,6 +31,12 @@ _SCOPES = (
     ("Files only", True, False),
 )
 _FORK = "A new session goes on from that point. This session and the files stay as they are."
+MAX_REVIEW_DIFF = 40_000  # characters; the agent can read the rest
+_REVIEW = (
+    "Review {subject} as a careful colleague would. Look for bugs, missed cases, security problems and "
+    "missing tests, reading the code around them as needed. List what you find, worst first, each with its "
+    "file and line, or say that you found nothing. Change nothing."
+)
 
 
 @dataclass(frozen=True)
@@ -167,3 +177,39 @@ def _step_number(text: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise UsageError("Give a step's number, as the trace shows it, or nothing.")
     return int(text)
+
+
+async def diff(host: Host, _: str) -> None:
+    travel = travel_of(host)
+    files = await travel.session_diff()
+    if not files:
+        raise UsageError("The files hold no change from this session.")
+
+    async def revert(path: str, hunks: list[int] | None) -> Sequence[FileDiff]:
+        nonlocal files
+        try:
+            require_idle(host)
+            shown, files = files, await travel.session_diff()
+            if files != shown:  # the hunks' numbers may no longer mean the same
+                raise UsageError("The files have changed meanwhile. Look again.")
+            await confirm(host, await travel.plan_revert(path, hunks))
+            files = await travel.session_diff()
+        except (UsageError, SessionError, SandboxError) as error:
+            host.app.notify(str(error), severity="warning", markup=False)
+        return files
+
+    await host.app.push_screen_wait(Review(files, revert))
+
+
+async def review(host: Host, focus: str) -> None:
+    """With no changes of the session's own, the uncommitted ones are what the user can mean."""
+    require_idle(host)
+    files = await travel_of(host).session_diff()
+    if not files and not host.engine.workspace.is_repository:
+        raise UsageError("There is nothing to review: the files hold no change from this session.")
+    parts = [_REVIEW.format(subject="this session's changes" if files else "the uncommitted changes")]
+    if focus:
+        parts.append(f"Pay most attention to this: {focus}")
+    if files:
+        parts.append(clip("".join(file.diff for file in files), MAX_REVIEW_DIFF))
+    host.send("\n\n".join(parts))

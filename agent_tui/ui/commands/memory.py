@@ -5,16 +5,16 @@ import asyncio
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.extension import Remembering
 from agent_tui.extensions.memory.library import Library
-from agent_tui.extensions.memory.wording import outcome, provenance
+from agent_tui.extensions.memory.recall import outcome, provenance
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.content import GAP, Prose
-from agent_tui.ui.screens.entry import Entry
-from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.picker import Picker
 from agent_tui.ui.screens.question import Question
 from agent_tui.util.text import visible
 from agent_tui_sessions.memory.records import BadMemory, Draft, Memory, Saved
 
+from ..screens.picker import Item
+from ..screens.question import Entry
 from .host import Host
 
 LISTED = 500

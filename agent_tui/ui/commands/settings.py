@@ -5,14 +5,12 @@ import os
 from collections.abc import Mapping
 from typing import cast, get_args
 
-from agent_tui.config.modes import meaning
-from agent_tui.config.settings import Settings
+from agent_tui.config.settings import Settings, meaning
 from agent_tui.errors import UsageError
 from agent_tui.models import catalog, discovery, providers
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.protocol import EFFORTS, Effort
 from agent_tui.ui.screens.content import GAP, Prose, facts, section
-from agent_tui.ui.screens.listing import Item
 from agent_tui.ui.screens.models import ModelPicker
 from agent_tui.ui.screens.question import Question
 from agent_tui.ui.screens.setup import ask_for_key
@@ -20,6 +18,7 @@ from agent_tui.ui.screens.themes import ThemePicker
 from agent_tui.ui.themes import THEMES
 from agent_tui_sessions.records import Mode
 
+from ..screens.picker import Item
 from .host import Host, Viewer
 
 _EFFORT_REMARKS = {

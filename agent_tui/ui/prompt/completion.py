@@ -1,21 +1,41 @@
 """Decides what the menu offers for the text at the cursor, and puts the choice into the text."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from textual.worker import Worker
 
+from agent_tui.util.text import one_line
 from agent_tui_sandboxes.workspace import Workspace
 
 from . import syntax
 from .editor import Editor
 from .file_index import FileIndex
 from .menu import Menu, Suggestion
-from .symbols import CurrentEngine, symbols_for
 
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+
+CurrentEngine = Callable[[], "Engine | None"]
+MAX_OFFERED = 8
+_SHORTEST = 2
 MAX_FILES_OFFERED = 30
+
+
+async def symbols_for(typed: str, engine: "Engine | None") -> list[Suggestion]:
+    """A choice puts in the name and its place. Attaching the whole file would mostly waste the context."""
+    if engine is None or len(typed) < _SHORTEST or "/" in typed:
+        return []
+    from agent_tui.extensions.code.extension import CodeKnowledge
+
+    suggestions = []
+    for found in await engine.extension(CodeKnowledge).complete_symbol(typed, MAX_OFFERED):
+        name = one_line(found.symbol.full_name)
+        place = one_line(f"{found.path}:{found.symbol.line}", 1000)
+        suggestions.append(Suggestion(name, f"{found.symbol.kind}  {place}", f"`{name}` ({place}) "))
+    return suggestions
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The list above the prompt: commands, files or earlier messages to choose from."""
+"""The list above the prompt: commands, files, or earlier messages that match a search."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ from textual.widget import Widget
 
 from agent_tui.util.text import one_line
 
+from .draft import Draft
+
 ROWS = 7
+MAX_MATCHES = 100
 
 
 @dataclass(frozen=True)
@@ -76,3 +79,21 @@ def _matched(text: str, typed: str) -> list[int]:
         if positions[-1] < 0:
             return []
     return positions[1:]
+
+
+class HistorySearch:
+    def __init__(self, entries: Sequence[Draft], menu: Menu, set_aside: Draft) -> None:
+        self.set_aside = set_aside
+        self._entries = [(entry, entry.expanded.lower()) for entry in reversed(entries)]
+        self._menu = menu
+        self._matches: list[Draft] = []
+
+    @property
+    def chosen(self) -> Draft:
+        return self._matches[self._menu.index].copy() if self._matches else self.set_aside
+
+    def update(self, query: str) -> None:
+        words = query.lower().split()
+        matches = [entry for entry, text in self._entries if all(word in text for word in words)]
+        self._matches = matches[:MAX_MATCHES]
+        self._menu.offer([Suggestion(entry.text) for entry in self._matches], query)

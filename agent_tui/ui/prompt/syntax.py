@@ -1,7 +1,10 @@
-"""`@file` in a message: finding the one being typed, and the files that the finished ones name."""
+"""Tells messages from slash and shell commands, and finds the `@file` mentions in them."""
 
+import os
 import re
+from collections.abc import Container
 from pathlib import Path
+from typing import Literal
 
 from agent_tui.util.text import possible_names
 from agent_tui_sandboxes.files.lookalikes import AmbiguousPath, find_file
@@ -12,6 +15,8 @@ _AT = r"(?<![A-Za-z0-9_.@/-])@"
 _MENTION = re.compile(_AT + r'(?:("[^"\n]+"|“[^”\n]+”)|(\S+))')
 _BEING_TYPED = re.compile(_AT + r'(?:"([^"\n]*)|([^\s"]*))$')
 _LINE_NUMBERS = re.compile(r"[:#]L?\d+([-:]L?\d+)?$")
+Kind = Literal["message", "command", "shell"]
+_COMMAND = re.compile(r"/([A-Za-z][\w-]*|\?)(?:\s|$)")
 
 
 def being_typed(before_cursor: str) -> tuple[int, str] | None:
@@ -47,3 +52,13 @@ def mentioned_files(text: str, workspace: Workspace) -> list[Path]:
         if path := _first_file([*names, _LINE_NUMBERS.sub("", names[-1])], workspace):
             found[path] = None
     return list(found)
+
+
+def kind_of(text: str, commands: Container[str]) -> Kind:
+    """A leading path, such as /usr/bin or /tmp, makes no command. Nor does anything after a leading space."""
+    if text.startswith("!"):
+        return "shell"
+    match = _COMMAND.match(text)
+    if match and (match[1].lower() in commands or not os.path.exists(f"/{match[1]}")):
+        return "command"
+    return "message"

@@ -18,16 +18,13 @@ from agent_tui.models.protocol import Image
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.workspace import Workspace
 
-from .completion import Completion
+from .completion import Completion, CurrentEngine
 from .draft import MAX_PASTE, Draft, clean
 from .editor import Editor
 from .frame import Frame, RemoteFrame
-from .kinds import Kind, kind_of
-from .memory import Memory
-from .menu import Menu
-from .search import HistorySearch
-from .symbols import CurrentEngine
-from .syntax import mentioned_files
+from .history import Memory
+from .menu import HistorySearch, Menu
+from .syntax import Kind, kind_of, mentioned_files
 
 SAVE_SECONDS = 0.25
 

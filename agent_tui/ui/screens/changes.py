@@ -8,7 +8,7 @@ from agent_tui.util.text import one_line
 from agent_tui_sandboxes.checkpoints.compare import shortened
 
 from .content import Prose, Span, diff, section, spaced
-from .listing import Item
+from .picker import Item
 
 if TYPE_CHECKING:
     from agent_tui.history.restore_plan import Plan

@@ -9,8 +9,7 @@ from agent_tui.models.catalog import ModelInfo
 from agent_tui.util.units import format_tokens
 
 from .content import Span
-from .listing import Item
-from .picker import Picker
+from .picker import Item, Picker
 
 
 class ModelPicker(Picker[str]):

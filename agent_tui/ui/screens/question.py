@@ -1,17 +1,21 @@
-"""A screen that explains something and offers a few answers."""
+"""Screens that ask for one of a few answers, for a line of text, or for trust in a repository's config."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
+from textual.containers import HorizontalGroup
+from textual.widgets import Static
 
-from agent_tui.ui.blocks import Block
+from agent_tui.errors import UsageError
+from agent_tui.ui.blocks import Block, Code
+from agent_tui.util.units import counted
 
-from .dialog import Page
-from .listing import Item, Listing
-from .picker import ListDialog
+from .content import GAP, Prose
+from .dialog import Dialog, Field, Page
+from .picker import Item, ListDialog, Listing
 
 T = TypeVar("T")
 QUIET_SECONDS = 0.6
@@ -68,3 +72,69 @@ class Interruption(Question[T]):
             event.prevent_default()
             if event.is_printable and (prompt := self.app.screen_stack[0].focused):
                 prompt.post_message(events.Key(event.key, event.character))
+
+
+class Entry(Dialog[T]):
+    """`accept` turns the text into the answer. If it raises UsageError, that is shown and the text stays."""
+
+    def __init__(
+        self,
+        title: str,
+        explanation: Sequence[Block],
+        accept: Callable[[str], Awaitable[T]],
+        *,
+        value: str = "",
+        placeholder: str = "",
+        secret: bool = False,
+    ) -> None:
+        super().__init__(title, Page(explanation, reserve=2))
+        self._explanation = explanation
+        self._accept = accept
+        self._field = Field(value, placeholder, password=secret)
+
+    def body(self) -> ComposeResult:
+        yield self.page
+        yield HorizontalGroup(Static("› ", classes="marker"), self._field, classes="field")
+
+    def hints(self) -> list[tuple[str, str]]:
+        return [("enter", "go on"), ("esc", "back")]
+
+    def on_input_submitted(self, event: Field.Submitted) -> None:
+        if event.value.strip():
+            self.run_worker(self._check(event.value.strip()), exclusive=True)
+
+    async def _check(self, text: str) -> None:
+        self._remark(Prose(("Checking…", "muted")))
+        try:
+            self.action_answer(await self._accept(text))
+        except UsageError as error:
+            self._remark(Prose((str(error), "error"), marker=("✗ ", "error")))
+
+    def _remark(self, remark: Block) -> None:
+        self.page.show([*self._explanation, GAP, remark])
+        self.page.refresh(layout=True)
+
+
+async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
+    explanation = [
+        Prose(
+            "Its ",
+            (".agent-tui/config.toml", "bold"),
+            f" asks for {counted(len(wanted), 'setting')} that only you can allow:",
+        ),
+        GAP,
+        *(Code(setting, "toml", prefix="│ ") for setting in wanted),
+        GAP,
+        Prose(
+            (
+                "Such settings can loosen rules, send your code elsewhere or run programs on your machine.",
+                "muted",
+            )
+        ),
+    ]
+    answers = [
+        Item(False, "Go on without them", "its stricter settings still apply"),
+        Item(True, "Trust this config", "until it, or a script that it runs, changes"),
+    ]
+    question = Interruption("Trust this repository?", explanation, answers, escape="go on without them")
+    return bool(await app.push_screen_wait(question.add_class("warning")))

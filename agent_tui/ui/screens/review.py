@@ -17,8 +17,7 @@ from agent_tui_sandboxes.checkpoints.compare import FileDiff
 
 from .changes import change_item
 from .content import Heading, Prose
-from .listing import Listing
-from .picker import ListDialog
+from .picker import ListDialog, Listing
 
 # Given a path and the hunks to revert, or None for all; returns the session's changes as they then are.
 Revert = Callable[[str, list[int] | None], Awaitable[Sequence[FileDiff]]]

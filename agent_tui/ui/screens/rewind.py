@@ -7,8 +7,7 @@ from agent_tui_sessions.state import State
 from ..step_labels import short_name, trouble
 from .changes import change_list, line_counts
 from .content import Prose, Span, diff, said, section, spaced, verbatim
-from .listing import Item
-from .picker import Picker
+from .picker import Item, Picker
 
 Moment = UserMessage | int  # just before the message, or just after the step with that number
 

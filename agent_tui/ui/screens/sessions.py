@@ -18,8 +18,7 @@ from agent_tui_sessions.search import latest_messages, search
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .content import GAP, Markdown, Prose, Span, said, spaced
-from .listing import Item
-from .picker import Picker
+from .picker import Item, Picker
 
 PAUSE_SECONDS = 0.08  # after a key, before the whole text is searched
 PREVIEW_MESSAGES = 6

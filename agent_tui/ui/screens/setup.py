@@ -1,23 +1,75 @@
 """The set-up for a user who has no model yet."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textual.app import App
 
-from agent_tui.models.providers import PROVIDERS, Provider, split
+from agent_tui.errors import UsageError
+from agent_tui.models.client import ModelProcess
+from agent_tui.models.keys import save_key
+from agent_tui.models.local_servers import served_models
+from agent_tui.models.providers import LOCAL_SERVERS, PROVIDERS, Provider, local_address, split
 
-from . import connecting
 from .content import GAP, Prose
-from .entry import Entry
-from .listing import Item
-from .picker import Picker
-from .question import Interruption, Question
+from .picker import Item, Picker
+from .question import Entry, Interruption, Question
 
 if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher
 
 DEMO: dict[str, Any] = {}  # known by its identity
+
+
+class Server(NamedTuple):
+    address: str
+    models: list[str]
+
+
+async def checked_key(text: str) -> str:
+    if not text.isascii() or " " in text:
+        raise UsageError("A key is one word of plain characters. Copy it again.")
+    return text
+
+
+async def checked_url(text: str) -> str:
+    if not text.startswith(("http://", "https://")):
+        raise UsageError("The address must start with https://.")
+    return text
+
+
+def keep_key(provider: Provider, key: str) -> str:
+    """Blocks. Returns why the key could not be kept, if so."""
+    try:
+        save_key(provider.key_variable, key)
+    except UsageError as error:
+        return str(error)
+    return ""
+
+
+def use_key(launcher: "Launcher", provider: Provider, key: str) -> None:
+    """In the environment, it is found, redacted and kept from commands like a key that was there at start."""
+    os.environ[provider.key_variable] = key
+    if isinstance(launcher.model, ModelProcess):  # it was started with the environment as it was then
+        launcher.model.set_key(provider.key_variable, key)
+
+
+def usual_ports() -> str:
+    return ", ".join(f"{server.port} for {server.title}" for server in LOCAL_SERVERS.values())
+
+
+async def server_at(address: str) -> Server:
+    answers = await asyncio.gather(
+        *(asyncio.to_thread(served_models, kind, address) for kind in LOCAL_SERVERS)
+    )
+    for kind, models in zip(LOCAL_SERVERS, answers, strict=True):
+        if models:
+            return Server(local_address(kind, address), [served.model for served in models])
+    raise UsageError(
+        f"No server with a model answers at {address}. Start it and load one. "
+        "For another kind of server, start with -m openai/NAME --api-base URL."
+    )
 
 
 async def set_up(app: App[Any], launcher: "Launcher", problem: str) -> dict[str, Any] | None:
@@ -42,15 +94,15 @@ async def ask_for_key(app: App[Any], launcher: "Launcher", provider: Provider) -
         Prose("Paste your key. It is kept in the system keyring, and the sandbox never sees it."),
         Prose((f"Setting {provider.key_variable} does the same.", "muted")),
     ]
-    entry = Entry(f"{provider.title} key", explanation, connecting.checked_key, secret=True)
+    entry = Entry(f"{provider.title} key", explanation, checked_key, secret=True)
     key = await app.push_screen_wait(entry)
     if key is None:
         return False
-    if refusal := await asyncio.to_thread(connecting.keep_key, provider, key):
+    if refusal := await asyncio.to_thread(keep_key, provider, key):
         answers = [Item(True, "Use it for this run only", "it is written nowhere"), Item(False, "Go back")]
         if not await app.push_screen_wait(Question("No keyring", [Prose(refusal)], answers, escape="back")):
             return False
-    connecting.use_key(launcher, provider, key)
+    use_key(launcher, provider, key)
     return True
 
 
@@ -66,9 +118,7 @@ async def _with_key(app: App[Any], launcher: "Launcher") -> dict[str, Any] | Non
     if provider.name != "azure":
         return settings
     explanation = [Prose("The address of your resource. It is saved in your settings, with the model.")]
-    entry = Entry(
-        "Azure resource", explanation, connecting.checked_url, placeholder="https://NAME.openai.azure.com"
-    )
+    entry = Entry("Azure resource", explanation, checked_url, placeholder="https://NAME.openai.azure.com")
     address = await app.push_screen_wait(entry)
     return _saved(launcher, **settings, api_base=address) if address else None
 
@@ -76,9 +126,9 @@ async def _with_key(app: App[Any], launcher: "Launcher") -> dict[str, Any] | Non
 async def _with_server(app: App[Any], launcher: "Launcher") -> dict[str, Any] | None:
     explanation = [
         Prose("Where does it listen? The address and the model are saved in your settings."),
-        Prose((f"The usual ports: {connecting.usual_ports()}.", "muted")),
+        Prose((f"The usual ports: {usual_ports()}.", "muted")),
     ]
-    entry = Entry("Local server", explanation, connecting.server_at, placeholder="localhost:11434")
+    entry = Entry("Local server", explanation, server_at, placeholder="localhost:11434")
     server = await app.push_screen_wait(entry)
     if server is None:
         return None

@@ -21,7 +21,7 @@ class Opened(NamedTuple):
 async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | None = None) -> Opened | None:
     """None if the user would rather quit."""
     if launcher.untrusted:
-        from .safety import ask_about_trust
+        from .question import ask_about_trust
 
         if await ask_about_trust(app, launcher.untrusted):
             launcher.trust()

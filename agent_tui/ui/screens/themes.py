@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .content import diff
-from .listing import Item
+from .picker import Item
 from .question import Question
 
 _SAMPLE = """\

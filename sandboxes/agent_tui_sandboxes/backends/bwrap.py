@@ -22,11 +22,10 @@ from ..workspace import Workspace
 from . import install_hints
 from .isolation.memory_limit import MemoryLimit
 from .isolation.mounts import Mount
-from .isolation.paths import HOSTNAME, PIPES, TMP
+from .isolation.paths import HOSTNAME, PIPES, TMP, system_links
 from .isolation.state_folder import Scratch
-from .isolation.system import system_links
 from .profiles import SandboxProfile
-from .seccomp.denials import denial_filter
+from .seccomp.filter import denial_filter
 from .seccomp.syscalls import ARCHITECTURES
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")

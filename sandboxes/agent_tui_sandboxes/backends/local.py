@@ -1,4 +1,4 @@
-"""No sandbox at all: commands run on the host, with the user's rights."""
+"""Commands on the host: the `local` sandbox, and the stand-in for a machine that has no sandbox."""
 
 import shlex
 import sys
@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from ..errors import Denied
 from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from ..shell.environment import profile_variables, user_environment
-from ..shell.runner.client import Runner
+from ..shell.runner.client import Keeper, Runner
 from ..shell.runner.connection import BOOT, Link, link_to_child
-from ..shell.runner.keeper import Keeper
 from ..shell.runner.pipes import SharedPipes
 
 _SWEEP = Path(__file__).parents[1] / "shell" / "runner" / "sweep.py"
@@ -66,3 +66,45 @@ class LocalSandbox:
         arguments = ["/bin/sh", "-c", f"{BOOT}; exec {sweep}"]
         link = await link_to_child(arguments, environment, SharedPipes(folder, folder))
         return await Runner.boot(link, self._spec.workspace.root)
+
+
+class NoSandbox:
+    """Refuses every command, so that code which counts on isolation runs nothing by mistake.
+
+    Commands that were approved for the host run through `approved`.
+    """
+
+    kind = "none"
+    isolated = False
+
+    def __init__(self, spec: SandboxSpec, hints: str) -> None:
+        self.approved = LocalSandbox(spec)
+        self.hints = hints  # how the user can get a sandbox
+
+    def describe(self) -> str:
+        return (
+            "This machine has no sandbox. Every command runs directly on it, with the user's rights and "
+            "network, and needs the user's approval; on_host changes nothing. Read, search and edit with "
+            "the file tools, and keep commands for what only they can do, such as running tests."
+        )
+
+    def missing_program_hint(self, name: str) -> str:
+        return self.approved.missing_program_hint(name)
+
+    async def suggested_setup(self) -> str | None:
+        return None
+
+    async def start(self, read_only: bool = False) -> None:
+        await self.approved.start()
+
+    async def refresh(self) -> None:
+        """Nothing is hidden from a command on the host."""
+
+    async def stop_writers(self) -> None:
+        await self.approved.stop_writers()
+
+    async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
+        raise Denied("There is no sandbox to run it in.")
+
+    async def close(self) -> None:
+        await self.approved.close()

@@ -1,14 +1,98 @@
-"""Decides whether a checkpoint takes on a name that it has not covered so far."""
+"""Decides which ignored and large files a checkpoint covers, within a budget."""
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from . import contents
-from .budget import Amount, Budget
+from .exclusions import CACHES, DEPENDENCIES, read_rules
 from .trees import PENDING
+
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"  # the Cache Directory Tagging Specification
+_JAVASCRIPT = (".next", ".nuxt", ".svelte-kit", ".angular", ".turbo", ".parcel-cache", ".docusaurus")
+_GRADLE = ("../build.gradle", "../build.gradle.kts", "../settings.gradle", "../settings.gradle.kts")
+# Paths from the folder. One of them marks a folder of any name.
+_MARKERS = ("pyvenv.cfg", "conda-meta/history", "CMakeCache.txt", "meson-info/meson-info.json")
+# One of them marks a folder of this name.
+_MARKERS_BY_NAME = {
+    **dict.fromkeys(_JAVASCRIPT, ("../package.json",)),
+    "target": (".rustc_info.json", "maven-status", "maven-archiver", "streams/$global"),
+    "build": ("tmp/compileJava", "intermediates/merged_manifest", "kotlin/compileKotlin", "flutter_assets"),
+    ".gradle": _GRADLE,
+    ".dart_tool": ("../pubspec.yaml",),
+    ".build": ("../Package.swift",),
+    "Pods": ("Manifest.lock",),
+    "_build": ("../mix.exs", "../dune-project"),
+    "deps": ("../mix.lock",),
+    "obj": ("project.assets.json",),
+    "vendor": ("composer/installed.json", "modules.txt"),
+    "providers": ("../../.terraform.lock.hcl",),
+    ".stack-work": ("../stack.yaml",),
+    "dist-newstyle": ("cache/plan.json",),
+    ".zig-cache": ("../build.zig",),
+    ".nox": ("../noxfile.py",),
+    "htmlcov": ("status.json",),
+}
+
+
+# Recognises the folders that a tool rebuilds, which checkpoints leave out.
+#
+# A name that people also use, such as `build` or `target`, is not enough: a tool must have left its mark.
+
+
+def is_rebuilt(folder: str) -> bool:
+    name = os.path.basename(folder)
+    if name in CACHES + DEPENDENCIES or read_rules(f"{folder}/CACHEDIR.TAG").startswith(_CACHE_TAG):
+        return True
+    markers = (*_MARKERS, *_MARKERS_BY_NAME.get(name, ()))
+    is_marked = any(os.path.lexists(f"{folder}/{marker}") for marker in markers)
+    # `cmake .` and `python -m venv .` leave their marks among the sources.
+    return is_marked and not any(os.path.lexists(f"{folder}/{it}") for it in (".git", "CMakeLists.txt"))
+
+
+class Amount(NamedTuple):
+    files: int  # folders count too
+    size: int  # in bytes
+
+
+class Budget:
+    """`cost` gives the bytes that a file counts for."""
+
+    def __init__(self, total: Amount, cost: Callable[[os.stat_result], int]) -> None:
+        self._left = total
+        self._cost = cost
+
+    def take(self, path: str, found: os.stat_result, at_most: Amount | None = None) -> bool:
+        """Counts in a file, or a folder with all that it holds, if the whole of it fits."""
+        limit = Amount(*map(min, self._left, at_most or self._left))
+        files = size = 0
+        for item in _everything(path, found):
+            files += 1
+            size += self._cost(item) if stat.S_ISREG(item.st_mode) else 0
+            if files > limit.files or size > limit.size:
+                return False
+        self._left = Amount(self._left.files - files, self._left.size - size)
+        return True
+
+
+def _everything(path: str, found: os.stat_result) -> Iterator[os.stat_result]:
+    yield found
+    waiting = [path] if stat.S_ISDIR(found.st_mode) else []
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    yield entry.stat(follow_symlinks=False)
+                if (
+                    entry.is_dir(follow_symlinks=False)
+                    and entry.name != ".git"
+                    and not is_rebuilt(entry.path)
+                ):
+                    waiting.append(entry.path)
+
 
 # Bounds for a start in a folder that is no project, such as the home folder.
 ORDINARY = Amount(250_000, 4 << 30)

@@ -15,11 +15,10 @@ from ..secrets.file_names import is_secret_file
 from ..secrets.hidden_files import SecretFiles
 from ..workspace import Workspace
 from .contents import UNREADABLE, UNSTEADY, Contents, uncovered
-from .coverage import Coverage
+from .coverage import Coverage, is_rebuilt
 from .databases import database_of
 from .exclusions import CACHES, Exclusions, Index, read_rules
 from .objects import CheckpointError, Objects
-from .rebuilt import is_rebuilt
 from .trees import (
     MAX_DEPTH,
     MAX_SHARED_BYTES,

@@ -1,4 +1,4 @@
-"""Where a name is defined and used. The index picks the files, and the lines are read from them."""
+"""Where a name is defined and used, and the outline of a file."""
 
 import re
 from array import array
@@ -10,9 +10,11 @@ from itertools import islice
 
 from ..files.pages import around
 from .facts import Symbol, words_in
-from .outlines import signature
 from .view import View
 
+MAX_ROWS = 250
+_SIGNATURE_LINES = 12
+_WIDTH = 160
 MAX_DEFINITIONS = 20
 MAX_REFERENCES = 40
 _PER_FILE = 5  # when many files use a name, a few lines from each say more than all from the first
@@ -21,6 +23,43 @@ _MAX_OTHER_FILES = 15
 _MAX_CANDIDATES = 2000
 _QUALIFIER = re.compile(r"::|->|[.#\\]")
 _LESSER_KINDS = ("variable", "declaration", "impl")
+
+
+def signature(text: bytes, line: int) -> str:
+    lines = text.split(b"\n", line - 1 + _SIGNATURE_LINES)
+    return _joined(lines[line - 1 : line - 1 + _SIGNATURE_LINES])
+
+
+def outline(text: bytes, symbols: Sequence[Symbol]) -> list[str]:
+    """A long outline loses its variables first, and then its inner levels."""
+    kept = list(symbols)
+    if len(kept) > MAX_ROWS:
+        kept = [it for it in kept if it.kind != "variable"] or kept
+    while len(kept) > MAX_ROWS and (deepest := max(it.depth for it in kept)) > 1:
+        kept = [it for it in kept if it.depth < deepest]
+    if len(kept) > MAX_ROWS:
+        kept = sorted(sorted(kept, key=lambda it: it.depth)[:MAX_ROWS], key=lambda it: it.line)
+    lines = text.split(b"\n")
+    rows: dict[int, str] = {}
+    for it in kept:
+        heading = _joined(lines[it.line - 1 : it.line - 1 + _SIGNATURE_LINES])
+        rows.setdefault(it.line, f"{'  ' * it.depth}{span(it.first, it.last)} {heading}")
+    left_out = len(symbols) - len(kept)
+    return [*rows.values(), *[f"[{left_out:,} lesser definitions are left out.]"] * bool(left_out)]
+
+
+def span(first: int, last: int) -> str:
+    return f"{first}-{last}" if last > first else str(first)
+
+
+def _joined(lines: Sequence[bytes]) -> str:
+    """The first line, and those that its parameters run on to."""
+    text = ""
+    for line in lines:
+        text += " " + line.decode().strip()
+        if text.count("(") <= text.count(")") or text.endswith("{"):
+            break
+    return around(re.sub(r"(?<=\() |,? (?=\))", "", text).strip().rstrip("{: "), width=_WIDTH)
 
 
 @dataclass(frozen=True)

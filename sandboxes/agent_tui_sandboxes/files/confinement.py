@@ -1,8 +1,4 @@
-"""Opens paths so that a link swapped in after they were checked cannot lead anywhere else.
-
-A path is first resolved to one without links, and that is what gets judged. It is then opened one folder
-at a time, never following a link, so the file that is opened is the one that was judged, or none at all.
-"""
+"""Opens paths so that no link, even one swapped in after the check, leads outside the workspace."""
 
 import errno
 import os
@@ -18,13 +14,18 @@ from ..errors import Denied, SandboxError
 from ..workspace import PROTECTED_NAMES, Workspace
 
 Kind = Literal["folder", "file", "other"]  # other: a link, a pipe, a socket or a device
-
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-
 # HFS+ leaves these out when it compares names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 # The short names that NTFS, under WSL, gives the protected folders.
 _SHORT_NAME = re.compile(r"(git|agent-)~\d")
+_MOST_LINKS = 16
+
+
+# Opens paths so that a link swapped in after they were checked cannot lead anywhere else.
+#
+# A path is first resolved to one without links, and that is what gets judged. It is then opened one folder
+# at a time, never following a link, so the file that is opened is the one that was judged, or none at all.
 
 
 def is_protected(name: str) -> bool:
@@ -113,3 +114,20 @@ def _spelling_on_disk(folder: Path, name: str) -> str:
         return name
     names = os.listdir(folder)
     return name if name in names else next((other for other in names if _fold(other) == _fold(name)), name)
+
+
+def link_steps(path: Path) -> Iterator[Path]:
+    """A path and each one that it leads through: all must exist in a sandbox for the first to work."""
+    for _ in range(_MOST_LINKS):
+        yield path
+        if not os.path.islink(path):
+            break
+        path = Path(os.path.normpath(Path(os.path.realpath(path.parent), os.readlink(path))))
+    yield Path(os.path.realpath(path))
+
+
+def passes_through(path: Path, workspace: Workspace) -> bool:
+    """Each step and parent counts, as a link in the workspace that leads outside today can be repointed."""
+    places = {place for step in link_steps(path) for place in (step, *step.parents)}
+    real = (Path(os.path.realpath(place)) for place in places)
+    return any(place.is_relative_to(root) for place in real for root in workspace.roots)

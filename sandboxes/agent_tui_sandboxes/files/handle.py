@@ -20,9 +20,8 @@ from ..workspace import PROTECTED_NAMES, Workspace
 from . import confinement
 from .lookalikes import find_path
 from .pages import Page, count_lines, read_page
-from .saving import save
 from .search import Found, Search
-from .writes import Operation, Transaction
+from .writes import Operation, Transaction, save
 
 MAX_FILE_BYTES = 20_000_000  # the largest file that is held in memory, and so can be edited
 

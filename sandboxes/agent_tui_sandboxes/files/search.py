@@ -1,12 +1,16 @@
-"""Searches a file or a folder by name or by content. `Files` has judged the start."""
+"""Searches files by name or by content, within a time limit."""
 
+import math
 import os
+import re
+import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import SandboxError
 from ..git.host_git import host_program
@@ -15,12 +19,22 @@ from ..util.encoding import SAMPLE_BYTES, Encoding, detect, printable, with_line
 from ..workspace import Workspace
 from .confinement import open_folder, open_regular
 from .globs import compile_glob
-from .linked_walk import Entry, LinkedWalk
 from .lookalikes import fold_name
-from .matching import LineMatcher
 from .pages import around
-from .ripgrep import may_match
+from .walk import Entry, LinkedWalk
 
+if TYPE_CHECKING:
+    from regex import Match
+
+MATCH_SECONDS = 5.0  # for one text
+_MAX_REPEATS = 100_000
+_LEADING_REPEAT = re.compile(r"(\(\?i\))?(\.|\\[wWsSd]|\[\^?(?:[^\]\[\\^]|\\.)+\])([*+])(?![?+*{])")
+_SECONDS = 10
+# Syntax that ripgrep accepts but may read otherwise than we do: class operators, nested classes, flags,
+# word and text anchors, counts without a minimum, and lone carriage returns.
+_OTHER_MEANING = re.compile(r"\[.*(\[|&&|--|~~)|\(\?(?![:P]|i\))|\\[<>AzZrb]\{|\\[<>AzZr]|\{,|[^\0-\x7f]")
+# Files with these bytes may be in another encoding or have other line ends, so they are never ruled out.
+_NOT_PLAIN = r"(?-u:[\x00\x80-\xff]|\r)"
 MAX_PATHS = 300
 MAX_MATCHES = 200
 MAX_SEARCHED_BYTES = 20_000_000
@@ -28,6 +42,72 @@ SECONDS = 20.0
 _MAX_CHARACTERS = 16_000
 _BATCH = 1000  # paths on one command line
 _WORTH_A_PROCESS = 50  # fewer files are searched before ripgrep would have started
+
+
+class LineMatcher:
+    def __init__(self, pattern: str) -> None:
+        import regex
+
+        # Counted repeats are unrolled when the pattern is compiled, which no time limit covers.
+        counts = [max(1, int(count[:9])) for count in re.findall(r"\{(\d+)", pattern)]
+        nested = [max(1, int(count[:9])) for count in re.findall(r"\)\{(\d+)", pattern)]
+        if max(counts, default=1) * math.prod(nested) > _MAX_REPEATS:
+            raise SandboxError("The pattern's repeat counts are too large. Use * or + instead.")
+        try:
+            self._expression = regex.compile(_without_leading_repeat(pattern), regex.MULTILINE)
+        except (regex.error, RecursionError, ValueError) as error:
+            raise SandboxError(
+                f"The pattern is not a valid regular expression: {error}. "
+                r"To match one of ( ) [ { . * + ? | as it stands, put \ before it."
+            ) from None
+
+    def matches(self, text: str) -> Iterator[tuple[int, int]]:
+        """The line, from 0, and column of each line's first match. Raises TimeoutError after `SECONDS`."""
+        deadline = clock.now() + MATCH_SECONDS
+
+        def search(subject: str, start: int = 0) -> "Match[str] | None":
+            if (left := deadline - clock.now()) <= 0:
+                raise TimeoutError
+            return self._expression.search(subject, start, concurrent=True, timeout=left)
+
+        number = start = 0
+        # One search over the text is far quicker than one a line, but its match may span lines.
+        while start < len(text) and (match := search(text, start)):
+            line_start = text.rfind("\n", 0, match.start()) + 1
+            if line_start == len(text):
+                return
+            end = text.find("\n", line_start)
+            end = len(text) if end < 0 else end
+            number += text.count("\n", start, line_start)
+            if match.end() <= end:
+                yield number, match.start() - line_start
+            elif within := search(text[line_start:end]):
+                yield number, within.start()
+            number, start = number + 1, end + 1
+
+
+def _without_leading_repeat(pattern: str) -> str:
+    """A leading `.*` or `\\w+` is tried anew from every character, yet does not change which lines match."""
+    if not (found := _LEADING_REPEAT.match(pattern)):
+        return pattern
+    flags, repeated, how_often = found.groups("")
+    return flags + (repeated if how_often == "+" else "") + pattern[found.end() :]
+
+
+def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
+    """Those of `paths` that ripgrep could not rule out."""
+    if _OTHER_MEANING.search(pattern):
+        return paths
+    options = ["--no-config", "--files-without-match", "--null", "--text", "--encoding=none", "--no-messages"]
+    command = [program, *options, f"--regexp=(?:{pattern})", f"--regexp={_NOT_PLAIN}", "--", *paths]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=_SECONDS
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return paths
+    ruled_out = set(os.fsdecode(done.stdout).split("\0"))
+    return [path for path in paths if path not in ruled_out]
 
 
 @dataclass

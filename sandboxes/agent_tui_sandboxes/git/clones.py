@@ -1,16 +1,19 @@
-"""Our own copies of repositories that are elsewhere, or that a run must not see all of. All of it blocks."""
+"""Repositories of our own: clones, and new ones in scratch folders. Blocking."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..workspace import Workspace
-from .host_git import GitError, HostGit, host_path
+from .host_git import GitError, HostGit, host_path, import_git
 from .layout import Layout
 
 _URL = re.compile(r"(https?|ssh|git|file)://\S.*|\w[\w.-]*@\w[\w.-]*:\S.*")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _SECONDS = 1800
+_VARIABLES = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_IDENTITY = ("-c", "user.name=agent-tui", "-c", "user.email=demo@example.invalid")
 
 
 def is_url(text: str) -> bool:
@@ -53,3 +56,15 @@ def fetch(clone: Path, source: str, revision: str) -> str:
     commit = git.run("rev-parse", "FETCH_HEAD^{commit}").strip()
     git.run("update-ref", f"refs/bases/{commit}", commit)  # so that the next fetch brings only what is new
     return commit
+
+
+def create_repository(folder: Path, message: str) -> None:
+    """Commits what is in the folder. Without git, it stays a plain folder."""
+    try:
+        git = import_git(Workspace(folder, folder)).Git(folder)
+    except GitError:
+        return
+    places = {"GIT_DIR": str(folder / ".git"), "GIT_INDEX_FILE": str(folder / ".git" / "index")}
+    variables = _VARIABLES | places | {"GIT_WORK_TREE": str(folder)}
+    for arguments in (("init", "-b", "main"), ("add", "-A"), ("commit", "-m", message)):
+        git.execute([git.GIT_PYTHON_GIT_EXECUTABLE, *_IDENTITY, *arguments], env=variables)

@@ -3,20 +3,91 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Denied
 from ..protocol import Sandbox
+from ..secrets.file_names import holds_secret, is_secret_path
 from ..workspace import Workspace
-from . import staging
 from .hooks import Hooks, find_hooks, handover_folder
 from .host_git import GitError, HostGit, open_git
 from .layout import Layout
 
+MAX_FILES = 2000
+ON_HOST = "Ask to run `git commit` with `on_host` instead."
 MAX_DIFF = 200_000
+
+
+def repository_path(git: HostGit, name: str) -> str:
+    """Relative to the root, with `..` and linked folders resolved. A link itself stays a link."""
+    path = Path(os.path.normpath(git.layout.root / name))
+    path = Path(os.path.realpath(path.parent), path.name)
+    if not path.is_relative_to(git.layout.root):
+        raise GitError(f"{name} is outside the repository.")
+    return path.relative_to(git.layout.root).as_posix()
+
+
+def changed_files(git: HostGit, paths: Sequence[str]) -> list[str]:
+    """The files at or under these paths that may differ from HEAD. Refuses those we must not commit."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    files = list(dict.fromkeys(entry[3:] for entry in git.items("status", *options, "--", *paths)))
+    if len(files) > MAX_FILES:
+        raise GitError(f"That is {len(files)} files, and the limit is {MAX_FILES}. Name fewer. {ON_HOST}")
+    tracked = set(git.items("ls-files", "-z", "--", *paths))
+    for name in dict.fromkeys([*paths, *files]):
+        if name not in tracked and is_secret_path(name) and holds_secret(git.layout.root / name):
+            raise GitError(f"{name} is a secret file, and is never committed. Name the other files.")
+        if name.endswith("/"):
+            raise GitError(f"{name} is a repository of its own. Name the other files.")
+    known = {place for file in (*files, *tracked) for place in (file, *map(str, Path(file).parents))}
+    for name in paths:
+        if name not in known:
+            exists = os.path.lexists(git.layout.root / name)
+            why = "is ignored by git, empty, or in another repository" if exists else "does not exist"
+            raise GitError(f"{name} {why}. Paths start at the repository's root.")
+    _refuse_filtered(git, files)
+    return files
+
+
+def needed_filters(git: HostGit, files: Sequence[str]) -> dict[str, str]:
+    """The filter of each file that has one, whether or not this machine has set it up.
+
+    Skipping a filter could commit in the clear what git-crypt would encrypt, or a broken LFS pointer.
+    """
+    found = git.items("check-attr", "-z", "--stdin", "filter", feed=_joined(files))
+    drivers = zip(found[::3], found[2::3], strict=True)
+    return {name: driver for name, driver in drivers if driver not in ("unspecified", "unset", "set")}
+
+
+def _refuse_filtered(git: HostGit, files: Sequence[str]) -> None:
+    for name, driver in needed_filters(git, files).items():
+        is_set_up = any(f"filter.{driver}.{kind}" in git.settings for kind in ("clean", "process"))
+        if is_set_up or driver == "lfs" or "crypt" in driver:  # a run's own clone has no filter set up
+            raise GitError(f"{name} needs the git filter {driver!r}, which is not run from here. {ON_HOST}")
+
+
+def stage(git: HostGit, index: Path, parent: str | None, files: Sequence[str]) -> str:
+    """Fills a new index with the parent and these files as they are now. Returns its tree."""
+    git = git.with_variables(GIT_INDEX_FILE=str(index))
+    git.run("read-tree", parent or "--empty")
+    # Unlike `git add`, this never starts git inside a nested repository.
+    git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_joined(files))
+    return git.run("write-tree", "--missing-ok").strip()
+
+
+def copy_to_real_index(git: HostGit, index: Path, files: Sequence[str]) -> None:
+    """Brings these files' entries up to date, and leaves whatever else is staged."""
+    entries = git.with_variables(GIT_INDEX_FILE=str(index)).items("ls-files", "--stage", "-z")
+    by_name = {entry.partition("\t")[2]: entry for entry in entries}
+    git.run("update-index", "--force-remove", "-z", "--stdin", feed=_joined(set(files) - by_name.keys()))
+    git.run("update-index", "-z", "--index-info", feed=_joined(by_name[n] for n in files if n in by_name))
+
+
+def _joined(items: Iterable[str]) -> str:
+    return "".join(f"{item}\0" for item in items)
 
 
 @dataclass(frozen=True)
@@ -84,11 +155,11 @@ class Committer:
             if new_branch:
                 _check_new_branch(git, new_branch)
             head, parent = _head(git), git.commit_id("HEAD")
-            files = staging.changed_files(git, [staging.repository_path(git, path) for path in paths])
+            files = changed_files(git, [repository_path(git, path) for path in paths])
             if hidden := next((file for file in files if self._is_hidden(self.workspace.root / file)), None):
                 raise Denied(f"{hidden} is hidden from you, and is never committed. Name the other files.")
             git = _with_scratch_objects(git)
-            tree = staging.stage(git, git.scratch / "index", parent, files)
+            tree = stage(git, git.scratch / "index", parent, files)
             base = parent or git.run("mktree").strip()
             files = git.items("diff-tree", "-r", "-z", "--name-only", base, tree)
             if not files:
@@ -104,7 +175,7 @@ class Committer:
     def _stage(self, plan: CommitPlan, index: Path) -> None:
         with self._git() as git:
             _check_links(git.layout, plan)
-            if staging.stage(git, index, plan.parent, plan.files) != plan.tree:
+            if stage(git, index, plan.parent, plan.files) != plan.tree:
                 raise GitError("The files changed after the commit was approved. Call git_commit again.")
 
     def _record(self, plan: CommitPlan, index: Path, message: str) -> str:
@@ -114,7 +185,7 @@ class Committer:
             parents = ["-p", plan.parent] if plan.parent else []
             commit = git.run("commit-tree", plan.tree, *parents, feed=message).strip()
             # The index comes first: it is what another git most often holds, and then nothing has changed.
-            staging.copy_to_real_index(git, index, plan.files)
+            copy_to_real_index(git, index, plan.files)
             reason = f"commit: {message.splitlines()[0]}"
             if plan.new_branch:
                 git.run("update-ref", "-m", reason, f"refs/heads/{plan.new_branch}", commit, "")
@@ -161,9 +232,9 @@ def _with_scratch_objects(git: HostGit) -> HostGit:
 
 def _check_repository(git: HostGit) -> None:
     if git.layout.operation:
-        raise GitError(f"A {git.layout.operation} is in progress. {staging.ON_HOST}")
+        raise GitError(f"A {git.layout.operation} is in progress. {ON_HOST}")
     if git.settings.get("commit.gpgsign", "false").lower() in ("true", "yes", "on", "1"):
-        raise GitError(f"Commits here are signed, which takes the user's key. {staging.ON_HOST}")
+        raise GitError(f"Commits here are signed, which takes the user's key. {ON_HOST}")
 
 
 def _check_new_branch(git: HostGit, name: str) -> None:
@@ -184,7 +255,7 @@ def _check_links(layout: Layout, plan: CommitPlan) -> None:
     written += [layout.common_dir / name for name in ("objects", ref, f"logs/{ref}")]
     for path in written:
         if not Path(os.path.realpath(path)).is_relative_to(layout.common_dir):
-            raise GitError(f"{path} is a link out of the repository. {staging.ON_HOST}")
+            raise GitError(f"{path} is a link out of the repository. {ON_HOST}")
 
 
 def _identity(git: HostGit) -> dict[str, str]:

@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import SandboxError
-from ..files.links import passes_through
+from ..files.confinement import passes_through
 from ..util import clock
 from ..workspace import Workspace
 from .layout import Layout

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .commit import stage
 from .host_git import HostGit
-from .staging import stage
 from .worktrees import Worktree
 
 

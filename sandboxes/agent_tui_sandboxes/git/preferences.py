@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..files.links import passes_through
+from ..files.confinement import passes_through
 from ..workspace import Workspace
 from .host_git import host_program, user_folder
 from .layout import read_text

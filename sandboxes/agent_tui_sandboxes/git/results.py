@@ -10,11 +10,10 @@ from pathlib import Path
 from ..secrets.file_names import holds_secret, is_secret_path, read_small
 from ..secrets.redaction import Redactor
 from ..workspace import Workspace
-from .furnishing import is_by_product
+from .commit import needed_filters, stage
 from .host_git import GitError, HostGit, open_git
 from .layout import Layout
-from .staging import needed_filters, stage
-from .worktrees import Worktree, is_checked_out, uncommitted
+from .worktrees import Worktree, is_by_product, is_checked_out, uncommitted
 
 MAX_BYTES = 100_000_000
 _STAND_IN = {"name": "agent-tui", "email": "agent-tui@example.invalid"}

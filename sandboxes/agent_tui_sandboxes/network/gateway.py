@@ -1,20 +1,21 @@
-"""Serves the sandbox's relays: the proxy, the host's ports that rules open, and published ports."""
+"""Serves the sandbox's relays and the host's browser: the proxy, opened host ports and published ports."""
 
 import asyncio
+import base64
 import logging
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 
 from ..errors import SandboxError, SandboxUnavailable
 from ..rules.policy import Policy
 from ..util import clock
-from . import relay
+from . import proxy, relay
 from .dialer import Decide, Dialer, Internet, Refusal
 from .relay_connection import BrokenRelay, Channel, Link
 from .streams import Socket, Tasks, splice
 
 log = logging.getLogger(__name__)
-
 PROXY_PORT = 61080  # above the ports that Linux hands out, and no development server's habit
 _START_SECONDS = 30
 
@@ -140,3 +141,34 @@ class Gateway:
                     with closing(channel):
                         await splice(client, channel)
                     return
+
+
+class Listener:
+    """It has a password, as every user of this machine can reach loopback."""
+
+    user = "agent-tui"
+
+    def __init__(self, dialer: Dialer) -> None:
+        self.password = secrets.token_hex(16)
+        self._dialer = dialer
+        self._tasks = Tasks()
+        self._server: asyncio.Server | None = None
+
+    async def start(self) -> str:
+        """Returns its address."""
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        return f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+        await self._tasks.cancel()
+        await self._dialer.close()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._tasks.start(self._serve(Socket(reader, writer)))
+
+    async def _serve(self, client: Socket) -> None:
+        credentials = b"Basic " + base64.b64encode(f"{self.user}:{self.password}".encode())
+        with closing(client), suppress(OSError):
+            await proxy.serve(client, self._dialer, credentials)

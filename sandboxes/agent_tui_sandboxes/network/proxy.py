@@ -8,9 +8,8 @@ from contextlib import closing, suppress
 import h11
 
 from ..rules import hosts
-from .dialer import Dialer, Refusal
+from .dialer import Dialer, Refusal, UpstreamProxy
 from .streams import Stream, splice
-from .upstream import UpstreamProxy
 
 _URL = re.compile(r"http://(?:[^/?#]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)(?:#.*)?", re.IGNORECASE)
 _OUR_BUSINESS = (b"host", b"connection", b"keep-alive", b"upgrade", b"te")

@@ -1,23 +1,55 @@
-"""Verdicts on a command line: on each program in it, and on each file that it redirects."""
+"""Decides on a command line: on each program in it, and on each file that it redirects."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..needs import Need
+from ..workspace import Workspace
+from .command_patterns import pattern_for
 from .file_policy import judge_write, read_restriction
 from .parser import parse_command
-from .planted import planted
+from .path_patterns import is_inside
 from .read_only import is_read_only
-from .rule import Rule
+from .rule import Rule, Verdict, by_mode, strictest
 from .rule_set import Rulebook
 from .script import UNKNOWN, Part
-from .suggestions import pattern_for
-from .verdict import Verdict, by_mode, strictest
 from .words import is_known, shown
 
 _MAX_MOVES = 6
 _OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")
+
+
+def planted(part: Part, cwd: Path, workspace: Workspace) -> str | None:
+    """Why this may not be the command that a `host(...)` rule had in mind."""
+    if stand_in := _stand_in(part.words[0], workspace):
+        return f"On the host, {part.words[0]} is {workspace.display(stand_in)}, which the agent can write."
+    if part.program in ("git", "gh") and (nested := _nested_repository(cwd.resolve(), workspace)):
+        return (
+            f"This runs in {workspace.display(nested)}, a repository whose config the agent may have written."
+        )
+    return None
+
+
+def _stand_in(program: str, workspace: Workspace) -> Path | None:
+    """A program of the workspace that comes before the machine's own on PATH, as in an active `.venv`."""
+    if "/" in program or "\0" in program:
+        return None
+    folders = [(workspace.root / folder).resolve() for folder in os.get_exec_path()]
+    found = [folder / program for folder in folders if shutil.which(folder / program)]
+    has_genuine = any(not is_inside(path, workspace) for path in found)
+    return found[0] if has_genuine and is_inside(found[0], workspace) else None
+
+
+def _nested_repository(cwd: Path, workspace: Workspace) -> Path | None:
+    for folder in (cwd, *cwd.parents):
+        if folder in workspace.roots:
+            break
+        # A folder with HEAD in it may pass for a bare repository.
+        if os.path.lexists(folder / ".git") or os.path.lexists(folder / "HEAD"):
+            return folder
+    return None
 
 
 class CommandJudge:

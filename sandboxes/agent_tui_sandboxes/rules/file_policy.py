@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from .path_patterns import is_inside, is_protected
-from .rule import Rule
+from .rule import Rule, Verdict, by_mode, strictest
 from .rule_set import Rulebook
-from .verdict import Verdict, by_mode, strictest
 
 
 def read_restriction(book: Rulebook, path: Path) -> Verdict | None:

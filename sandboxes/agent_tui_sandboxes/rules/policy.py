@@ -10,9 +10,8 @@ from ..needs import Need
 from ..workspace import Workspace
 from . import hosts
 from .file_policy import judge_read, judge_write
-from .rule import Rule
+from .rule import Rule, Verdict, by_mode, strictest
 from .rule_set import Rulebook, RuleList
-from .verdict import Verdict, by_mode, strictest
 
 
 class Policy:

@@ -9,8 +9,7 @@ from ..workspace import Workspace
 from .command_patterns import CommandPattern
 from .hosts import HostPattern
 from .path_patterns import PathPattern
-from .rule import Rule
-from .verdict import Action, Verdict
+from .rule import Action, Rule, Verdict
 
 _VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
 

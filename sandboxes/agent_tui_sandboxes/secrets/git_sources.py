@@ -1,12 +1,26 @@
-"""The credentials in a repository's config files, as CI checkouts and cloned URLs leave them there."""
+"""Finds the credentials in git's config and in stashed files. Blocking."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from .file_names import read_small
+from ..git.host_git import GitError, HostGit, open_git
+from ..git.layout import Layout
+from ..workspace import Workspace
+from .changes import Identity, identity_of
+from .file_names import (
+    MAX_JUDGED_BYTES,
+    is_code,
+    is_secret_content,
+    is_secret_path,
+    is_worth_reading,
+    read_small,
+)
+from .values import as_text, evident_secrets, possible_secrets
 
 _SETTING = re.compile(
     r"(?im)(?:^|(?<=\]))[ \t]*(?:extraheader|cookie|[\w-]*(?:token|secret|pass|password|key))"
@@ -16,6 +30,7 @@ _SETTING = re.compile(
 _USER_INFO = re.compile(r"(?i)(https?://)(?:[^\s/:@]*:([^\s/@]+)|([^\s/:@]{20,})(?::(?:x-oauth-basic)?)?)@")
 _HELPER = re.compile(r"(?im)^[ \t]*helper[ \t]*=.*password=([^\s;\"'\\$]+).*$")
 _INCLUDE = re.compile(r'(?im)(?:^|(?<=\]))[ \t]*path[ \t]*=[ \t]*"?([^"\r\n\0]*[^"\s\0])')
+MAX_FILES = 1000
 
 
 def config_files(git_dir: Path) -> Iterator[Path]:
@@ -49,3 +64,59 @@ def credentials_in(config: str) -> set[str]:
 
 def without_credentials(config: str) -> str:
     return _USER_INFO.sub(r"\1", _HELPER.sub("", _SETTING.sub("", config)))
+
+
+def stash_stamp(layout: Layout) -> Identity | None:
+    """Changes with the list of stashes."""
+    places = (layout.common_dir / "logs/refs/stash", layout.common_dir / "reftable/tables.list")
+    return next(filter(None, map(identity_of, places)), None)
+
+
+def stashed_secrets(workspace: Workspace, layout: Layout) -> set[str]:
+    values: set[str] = set()
+    with suppress(GitError, OSError), open_git(workspace, layout, seconds=10) as git:
+        files = sorted(set(_stashed_files(git)), key=lambda file: not is_secret_path(file[0]))
+        for name, content in _contents(git, files[:MAX_FILES]):
+            if is_secret_path(name) or is_secret_content(name, content):
+                values |= possible_secrets(as_text(content))
+            else:
+                values |= evident_secrets(as_text(content), is_code(name))
+    return values
+
+
+def staged_secrets(workspace: Workspace, layout: Layout) -> set[str]:
+    """`git add -A` takes in a `.env` that nothing ignores yet."""
+    values: set[str] = set()
+    with suppress(GitError, OSError), open_git(workspace, layout, seconds=10) as git:
+        fields = git.items(
+            "diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=A"
+        )
+        added = zip(fields[1::2], fields[::2], strict=True)
+        files = [(name, facts.split()[3]) for name, facts in added if is_secret_path(name)]
+        for _, content in _contents(git, files[:MAX_FILES]) if files else ():
+            values |= possible_secrets(as_text(content))
+    return values
+
+
+def _stashed_files(git: HostGit) -> Iterator[tuple[str, str]]:
+    """Each name with its blob: the untracked files, and the changed ones that have a secret's name."""
+    for line in git.run("log", "--walk-reflogs", "--format=%H %P", "refs/stash", "--").splitlines():
+        stash, base, *rest = line.split()
+        fields = git.items("diff-tree", "-r", "-z", "--diff-filter=AM", base, stash)
+        changed = zip(fields[1::2], fields[::2], strict=True)
+        yield from ((name, facts.split()[3]) for name, facts in changed if is_secret_path(name))
+        for entry in git.items("ls-tree", "-r", "-z", "--long", rest[1]) if rest[1:] else ():
+            facts, _, name = entry.partition("\t")
+            _, kind, blob, size = facts.split()
+            is_small = kind == "blob" and int(size) <= MAX_JUDGED_BYTES
+            if is_small and (is_secret_path(name) or is_worth_reading(name)):
+                yield name, blob
+
+
+def _contents(git: HostGit, files: list[tuple[str, str]]) -> Iterator[tuple[str, bytes]]:
+    output = io.BytesIO(
+        os.fsencode(git.run("cat-file", "--batch", feed="".join(f"{blob}\n" for _, blob in files)))
+    )
+    for name, _ in files:
+        size = output.readline().split()[2:]  # none for an object that is missing
+        yield name, output.read(int(size[0]) + 1) if size else b""

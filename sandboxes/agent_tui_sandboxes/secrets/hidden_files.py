@@ -20,7 +20,7 @@ from .file_names import (
     is_worth_reading,
     may_be_key,
 )
-from .stashes import staged_secrets, stash_stamp, stashed_secrets
+from .git_sources import staged_secrets, stash_stamp, stashed_secrets
 from .tracked import TrackedFiles
 
 # Toolchains keep credentials at their top or in `etc`, and are far too large to walk whole.

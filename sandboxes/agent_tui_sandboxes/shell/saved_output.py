@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from pathlib import Path
 
-from ..files.matching import LineMatcher
 from ..files.pages import around
+from ..files.search import LineMatcher
 from .output_filter import Scrubber
 from .redraws import Screen
 

@@ -1,17 +1,107 @@
-"""A shelf of memories in PostgreSQL."""
+"""A collection of memories in PostgreSQL, with its vectors in pgvector."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ..errors import ConnectionLost, StoreError
+from ..postgres import schema
 from ..postgres.store import PostgresStore
+from ..store import NO_LIMIT
 from .collection import Shelf
 from .layout import shelf_name
-from .lexical import stems
 from .records import Scope
 from .rows import Rows
-from .vectors import VectorStore
-from .vectors_part import PostgresVectors, ensure_vectors, has_vectors
+from .search import stems
+from .vectors import Vector, VectorStore
+
+_OWN = "FROM vectors WHERE shelf = ? AND model = ?"
+
+
+def has_vectors(store: PostgresStore) -> bool:
+    """Their table is made by the first one, so that all else works without the extension."""
+    if not store.version_of("vectors"):
+        return False
+    store.ensure_tables("vectors", schema.VECTORS)
+    return True
+
+
+def ensure_vectors(store: PostgresStore) -> None:
+    if has_vectors(store):
+        return
+    with store.transaction(alone="tables"):
+        try:
+            store.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        except ConnectionLost:
+            raise
+        except StoreError as error:
+            raise StoreError(
+                f"The store {store.location} lacks the extension pgvector. Install it on the server, "
+                "then run `CREATE EXTENSION vector` in that database as a superuser."
+            ) from error
+        store.ensure_tables("vectors", schema.VECTORS)
+
+
+class PostgresVectors:
+    def __init__(self, store: PostgresStore, shelf: str, model: str) -> None:
+        self._store = store
+        self._key = (shelf, model)
+
+    def add(self, vectors: Mapping[int, Vector]) -> None:
+        if not vectors:
+            return
+        ensure_vectors(self._store)
+        sql = """
+            INSERT INTO vectors SELECT ?, ?, id, embedding::vector
+            FROM unnest(?::bigint[], ?::text[]) AS new (id, embedding)
+            ON CONFLICT (shelf, model, id) DO UPDATE SET embedding = excluded.embedding
+        """
+        with self._store.transaction(alone=f"vectors {self._key}"):
+            self._drop_other_size(len(next(iter(vectors.values()))))
+            self._store.execute(sql, *self._key, list(vectors), list(map(_text, vectors.values())))
+
+    def remove(self, ids: Iterable[int]) -> None:
+        self._query(f"DELETE {_OWN} AND id = ANY(?)", list(ids))
+
+    def ids(self) -> set[int]:
+        return {row["id"] for row in self._query(f"SELECT id {_OWN}")}
+
+    def extent(self) -> tuple[int, int]:
+        rows = self._query(f"SELECT count(*), coalesce(max(id), 0) AS highest {_OWN}")
+        return (rows[0]["count"], rows[0]["highest"]) if rows else (0, 0)
+
+    def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
+        return self._ranked(vector, "", limit)
+
+    def similarities(self, vector: Vector, ids: Iterable[int]) -> dict[int, float]:
+        return self._ranked(vector, "AND id = ANY(?)", list(ids), NO_LIMIT)
+
+    def _ranked(self, vector: Vector, among: str, *values: object) -> dict[int, float]:
+        if not has_vectors(self._store):
+            return {}
+        self._drop_other_size(len(vector))
+        # A vector of zeros has no direction, and its distance is NaN.
+        sql = f"""
+            SELECT id, coalesce(1 - nullif(embedding <=> ?::vector, 'NaN'), 0) AS similarity
+            {_OWN} {among} ORDER BY similarity DESC, id LIMIT ?
+        """
+        return {
+            row["id"]: row["similarity"] for row in self._store.query(sql, _text(vector), *self._key, *values)
+        }
+
+    def _drop_other_size(self, size: int) -> None:
+        """The name now stands for a model of another size, so everything has to be embedded anew."""
+        rows = self._store.query(f"SELECT vector_dims(embedding) AS size {_OWN} LIMIT 1", *self._key)
+        if rows and rows[0]["size"] != size:
+            self._store.execute(f"DELETE {_OWN}", *self._key)
+
+    def _query(self, sql: str, *values: object) -> list[dict[str, Any]]:
+        return self._store.query(sql, *self._key, *values) if has_vectors(self._store) else []
+
+
+def _text(vector: Vector) -> str:
+    return json.dumps(list(map(float, vector)))
 
 
 class PostgresShelf(Shelf):

@@ -4,8 +4,8 @@ from acp import schema
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui.acp.content import edits
-from agent_tui.acp.servers import settings_of_servers
+from agent_tui.acp.agent import settings_of_servers
+from agent_tui.acp.tool_calls import edits
 from agent_tui.config.settings import Settings
 from agent_tui_sandboxes.files.diffs import unified
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.cli.numbers import whole_number
+from agent_tui.cli.options import whole_number
 
 
 def test_both_ends_of_the_range_are_taken():

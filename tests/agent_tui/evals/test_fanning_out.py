@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from agent_tui.config.project_names import EVAL_OWNER
+from agent_tui.config.paths import EVAL_OWNER
 from agent_tui.reports.stats.queries import gather
 from agent_tui.runs.ledger import Ledger
 from tests.support.command_line import MODEL, wait_until

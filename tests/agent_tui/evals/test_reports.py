@@ -6,9 +6,8 @@ import pytest
 from agent_tui.errors import UsageError
 from agent_tui.evals.gate import Standard
 from agent_tui.evals.html_report import to_html
-from agent_tui.evals.intervals import difference_interval, rate_interval
 from agent_tui.evals.junit import to_junit
-from agent_tui.evals.report import side_by_side
+from agent_tui.evals.report import difference_interval, rate_interval, side_by_side
 from tests.support.evals import report_with
 
 HOSTILE = "<script>alert(1)</script>[bold]\x1b[2J\uffff"

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from agent_tui.history.export.files import export_session
 from agent_tui.reports.html import to_html
-from agent_tui.reports.markdown import to_markdown
+from agent_tui.reports.transcript import to_markdown
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import ModelResponse, Note, Rewound, TurnEnded, UserMessage
 from tests.support.logs import calls, result, turn, write_log

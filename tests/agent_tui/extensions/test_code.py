@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from agent_tui.extensions.code import extension, linting
+from agent_tui.extensions.code import edit_checks, extension
 from agent_tui.models.scripted import call, say
 from agent_tui_sandboxes.code_index import builder, index
 from agent_tui_sessions.events import ToolFinished
@@ -132,8 +132,8 @@ async def test_a_table_of_linters_goes_by_pattern_and_a_silent_one_adds_nothing(
 
 async def test_a_linter_is_cut_short_in_time_and_in_output(repo, monkeypatch):
     (long,) = results(await run_turn(repo, [write("a.py")], lint="seq 100000"))
-    assert len(long) < linting.MAX_CHARACTERS + 300
-    monkeypatch.setattr(linting, "SECONDS", 0.05)
+    assert len(long) < edit_checks.MAX_CHARACTERS + 300
+    monkeypatch.setattr(edit_checks, "SECONDS", 0.05)
     (slow,) = results(await run_turn(repo, [write("b.py")], lint="sleep 600"))
     assert slow.startswith("Created b.py") and "was stopped after 0.05 s" in slow
 

@@ -1,6 +1,7 @@
 import pytest
 
-from agent_tui.extensions.conventions import imports, instructions
+from agent_tui.extensions.conventions import instructions
+from agent_tui.extensions.conventions import instructions as imports
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.files.handle import Files
 from tests.support.engines import opened
@@ -67,7 +68,13 @@ async def test_imports_are_relative_to_their_file_and_a_cycle_comes_once(repo):
 
 async def test_depth_and_size_are_limited_and_the_user_is_told(repo):
     repo.write({f"{number}.md": f"Level {number} @{number + 1}.md" for number in range(1, 7)})
-    repo.write({"AGENTS.md": "@1.md @gone.md @big @last", "big": "x" * imports.MAX_CHARACTERS, "last": "Emu"})
+    repo.write(
+        {
+            "AGENTS.md": "@1.md @gone.md @big @last",
+            "big": "x" * imports.MAX_IMPORTED_CHARACTERS,
+            "last": "Emu",
+        }
+    )
     text, warnings = await read(repo)
     assert "Level 5" in text and "Level 6" not in text and "Emu" not in text and "[Cut here" in text
     assert all(words in warnings for words in ("5 deep", "gone.md, but", "Only the first", "last is left"))

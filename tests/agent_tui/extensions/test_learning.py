@@ -1,5 +1,5 @@
 from agent_tui.extensions.tool_usage import MAX_LIST_CHARACTERS, SUGGESTION, WARNING
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.files import export_session
 from agent_tui.history.undo import Travel

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.files import export_session
 from agent_tui.history.undo import Travel
@@ -11,7 +11,7 @@ from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer
 from agent_tui_sessions.tool_stats import figures
-from agent_tui_tools.custom import running
+from agent_tui_tools.custom import definition
 from tests.support.command_line import MODEL
 from tests.support.engines import logged, next_approval, opened, run_turn, together
 from tests.support.made_tools import COUNT_WORDS, create
@@ -130,7 +130,7 @@ async def test_a_tool_can_be_replaced_and_is_held_to_the_sandbox_and_its_limits(
     script.append(together(*(call("count_words", text=text) for text in texts)))
 
     def hurry(request):
-        monkeypatch.setattr(running, "MAX_SECONDS", 0.3)
+        monkeypatch.setattr(definition, "MAX_SECONDS", 0.3)
         return call("count_words", text="time.sleep(600)")
 
     engine = await run_turn(repo, [*script, hurry], **UNASKED)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from agent_tui.models import increments
-from agent_tui.models.increments import Increments
+from agent_tui.models import frames
+from agent_tui.models.frames import Increments
 from agent_tui.models.protocol import Image, Message, ModelError, Request
 from agent_tui.models.token_estimates import estimate_input
 from agent_tui.models.worker import abridging, release
@@ -169,7 +169,7 @@ def test_the_size_that_bounds_a_reply_is_the_same_step_by_step():
 
 
 def test_only_new_messages_cross_and_both_ends_forget_together(monkeypatch):
-    monkeypatch.setattr(increments, "MAX_CONVERSATIONS", 2)
+    monkeypatch.setattr(frames, "MAX_CONVERSATIONS", 2)
     client, process = Increments(), Conversations()
 
     def crossing(messages):

@@ -2,7 +2,7 @@ import os
 import shutil
 
 from agent_tui.config import paths
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.models.scripted import call
 from agent_tui.runs import worktrees as sites
 from agent_tui.runs.records import Cancel, Decide, Resume

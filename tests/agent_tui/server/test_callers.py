@@ -7,12 +7,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from agent_tui.config.project_names import EVAL_OWNER
+from agent_tui.config.paths import EVAL_OWNER
 from agent_tui.errors import UsageError
-from agent_tui.server.auth import Caller, Callers
+from agent_tui.server.auth import Caller, Callers, Keys
 from agent_tui.server.config import Jwt
 from agent_tui.server.errors import Refusal
-from agent_tui.server.keys import Keys
 from agent_tui.testbed import Provider
 from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
 from tests.support.service import bearer, serving

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.server import config, repeats
-from agent_tui.server.keys import Keys
+from agent_tui.server import config, user_runs
+from agent_tui.server.auth import Keys
 from agent_tui.server.schemas import NewRun
 
 ROOT = Path(__file__).parents[3]
@@ -70,4 +70,4 @@ def test_keys_and_requests_stored_by_version_1_still_count(store):
     key = keys.of_token("atk_0123456789ab_" + "0" * 64)
     assert (key.user, key.note, key.status) == ("alice", "laptop", "active")
     body = NewRun(repository="sample", prompt="Do the task.")
-    assert repeats.earlier_run(store, "alice", "build-17", body) == "ba9876543210"
+    assert user_runs.earlier_run(store, "alice", "build-17", body) == "ba9876543210"

@@ -6,7 +6,7 @@ import pytest
 from agent_tui.models.scripted import call, say
 from agent_tui.models.token_estimates import estimate_usage
 from agent_tui.server.errors import Refusal
-from agent_tui.server.rates import Rates
+from agent_tui.server.middleware import Rates
 from tests.support.service import Held, bearer, serving
 
 

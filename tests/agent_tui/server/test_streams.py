@@ -7,7 +7,8 @@ from websockets.sync.client import connect
 
 from agent_tui.models.scripted import call, say
 from agent_tui.runs.ledger import Ledger
-from agent_tui.server import frames, streams
+from agent_tui.server import streams
+from agent_tui.server import streams as frames
 from agent_tui.server.auth import Caller
 from agent_tui.server.config import ServerConfig
 from agent_tui.server.service import Service

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agent_tui.config import paths
-from agent_tui.config.project_names import queued_name
+from agent_tui.config.paths import queued_name
 from agent_tui.models.scripted import call, say
 from agent_tui.reports.stats.queries import gather
 from agent_tui_sessions import events as kinds

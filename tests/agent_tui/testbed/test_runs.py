@@ -5,7 +5,7 @@ import pytest
 from agent_tui import UsageError
 from agent_tui.config import paths
 from agent_tui.extensions.custom_tools.storage import KeptTools
-from agent_tui.testbed import Faults, call, fail, say, scratch, sh
+from agent_tui.testbed import Faults, call, fail, runner, say, sh
 from agent_tui.testbed.faults import REPLY_KINDS, Dice
 from agent_tui.testbed.trial import log_problems, unclear
 from agent_tui_sessions.events import ModelResponse, ToolFinished, ToolStarted
@@ -155,6 +155,6 @@ def test_what_keeps_a_run_from_beginning_is_a_usage_error(testbed, options, mess
 
 
 def test_a_large_project_is_refused(testbed, repo, monkeypatch):
-    monkeypatch.setattr(scratch, "MAX_BYTES", 5)
+    monkeypatch.setattr(runner, "MAX_BYTES", 5)
     with pytest.raises(UsageError, match="too large to copy"):
         testbed.run(SCRIPT, folder=repo.path)

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.ui.approval import guard
+from agent_tui.ui.approval import controls
 
 
 class Clock:
@@ -14,5 +14,5 @@ class Clock:
 def clock(monkeypatch):
     """The guard's own time, which passes only when a test says so."""
     clock = Clock()
-    monkeypatch.setattr(guard, "time", clock)
+    monkeypatch.setattr(controls, "time", clock)
     return clock

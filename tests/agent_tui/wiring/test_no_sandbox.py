@@ -5,7 +5,7 @@ import json
 import pytest
 
 import agent_tui
-from agent_tui.config.project_names import EVAL_OWNER
+from agent_tui.config.paths import EVAL_OWNER
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui.runs.ledger import Ledger

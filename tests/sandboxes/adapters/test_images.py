@@ -7,8 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_tui_sandboxes.backends.docker.devcontainer import Build, read_devcontainer
-from agent_tui_sandboxes.backends.docker.images import stock_image
+from agent_tui_sandboxes.backends.docker.images import Build, read_devcontainer, stock_image
 from agent_tui_sandboxes.backends.isolation.dependencies import Dependencies
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from tests.support.sandboxes import small_root_archive

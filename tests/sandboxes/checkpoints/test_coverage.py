@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from agent_tui_sandboxes.checkpoints import contents, coverage
-from agent_tui_sandboxes.checkpoints.budget import Amount
+from agent_tui_sandboxes.checkpoints.coverage import Amount
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from agent_tui_sandboxes.checkpoints.trees import PENDING, REBUILT, SECRET

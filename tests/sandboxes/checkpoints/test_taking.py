@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from agent_tui_sandboxes.checkpoints import contents, objects
-from agent_tui_sandboxes.checkpoints.budget import Amount
+from agent_tui_sandboxes.checkpoints.coverage import Amount
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.files import watcher

@@ -3,8 +3,7 @@ import asyncio
 import pytest
 
 from agent_tui.extensions.code import search
-from agent_tui_sandboxes.code_index.lookup import MAX_REFERENCES, complete
-from agent_tui_sandboxes.code_index.outlines import MAX_ROWS
+from agent_tui_sandboxes.code_index.lookup import MAX_REFERENCES, MAX_ROWS, complete
 from agent_tui_sandboxes.code_index.repo_map import repository_map
 
 SHOP = {

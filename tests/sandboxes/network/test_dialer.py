@@ -3,8 +3,7 @@ import base64
 
 import pytest
 
-from agent_tui_sandboxes.network.dialer import Dialer, Refusal
-from agent_tui_sandboxes.network.upstream import proxy_for
+from agent_tui_sandboxes.network.dialer import Dialer, Refusal, proxy_for
 from agent_tui_sandboxes.rules.hosts import canonical
 from tests.support.gateways import PUBLIC, Decider, FakeInternet
 from tests.support.policies import make_policy

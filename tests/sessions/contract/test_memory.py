@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from agent_tui_sessions.memory import lexical
+from agent_tui_sessions.memory import search
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import BadMemory, Draft
 from agent_tui_sessions.memory.search import Meaning
@@ -91,7 +91,7 @@ def test_words_are_found_however_they_are_written(memories, text, query):
 
 
 def test_words_that_most_memories_have_still_find_them(memories, monkeypatch):
-    monkeypatch.setattr(lexical, "MAX_ROWS", 2)
+    monkeypatch.setattr(search, "MAX_ROWS", 2)
     add(memories, "red green", *(f"{colour} {n}" for colour in ("red", "green", "blue") for n in range(4)))
     assert found(memories, "green red")[0] == "red green"
     assert len(found(memories, "blue red")) >= 4

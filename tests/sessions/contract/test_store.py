@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.wiring.stores import open_store
 from agent_tui_sessions import approved_tools, tool_stats
 from agent_tui_sessions.errors import SessionBusy, SessionError, StoreError

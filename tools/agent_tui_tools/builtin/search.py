@@ -1,8 +1,38 @@
+"""The tools `grep` and `glob`."""
+
+import posixpath
+import re
+
 from pydantic import Field
+
+from agent_tui_sandboxes.files.search import MAX_SEARCHED_BYTES, Found
 
 from ..base import Context, Prepared, Result, Tool
 from ..paths import locate_existing, root_note, search_needs
-from .reporting import report
+
+
+def report(found: Found, things: str, note: str) -> Result:
+    remarks = []
+    if found.timed_out:
+        remarks.append(
+            "[The search ran out of time and is incomplete. Simplify the pattern or narrow the path.]"
+        )
+    elif found.has_more:
+        remarks.append(f"[Only the first {found.count} {things}. Narrow the pattern or the path.]")
+    elif not found.lines:
+        ignored = " Ignored files and folders were skipped; to search one, give it as the path."
+        remarks.append(f"No {things}.{ignored if found.ignored else ''}")
+    if found.too_large:
+        names = _first_few(found.too_large)
+        remarks.append(f"[Over {MAX_SEARCHED_BYTES // 10**6} MB, so not searched: {names}. Use the shell.]")
+    if found.guessed:
+        remarks.append(f"[Not UTF-8, so the encoding is a guess: {_first_few(found.guessed)}.]")
+    text = "\n".join([*found.lines, *remarks]) + note
+    return Result(text, ok=not found.timed_out, details={"count": found.count})
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
 
 
 class Grep(Tool):
@@ -27,3 +57,34 @@ class Grep(Tool):
             prepared.payload, self.pattern, self.glob or None, min(self.context, 20)
         )
         return report(found, "matches", root_note(context, self.path))
+
+
+class Glob(Tool):
+    """List files by name, e.g. src/**/*.{ts,tsx}. A pattern without a slash matches at any depth. Skips
+    ignored files."""
+
+    tool_name = "glob"
+    read_only = True
+
+    pattern: str = Field(min_length=1, max_length=1000)
+    path: str = Field(default=".", description="Folder to search")
+
+    async def prepare(self, context: Context) -> Prepared:
+        path, pattern = self._split(context)
+        name = await locate_existing(context, path)
+        title = self.pattern if self.path == "." else f"{self.pattern} in {name}"
+        needs = await search_needs(context, name)
+        return Prepared(title=title, needs=needs, payload=(name, pattern + "**" * pattern.endswith("/")))
+
+    def _split(self, context: Context) -> tuple[str, str]:
+        """A walk never leaves its folder, so the plain start of `../x/*` has to become the folder."""
+        if not self.pattern.startswith(("/", "../")):
+            return self.path, self.pattern
+        # The name of a root may hold brackets.
+        roots = "|".join(re.escape(str(root)) + "(?=/)" for root in context.files.workspace.roots)
+        plain = re.match(rf"(?:{roots})?[^*?\[{{]*/", self.pattern)
+        assert plain, "the pattern starts with a folder"
+        return posixpath.join(self.path, plain[0]), "./" + self.pattern[plain.end() :]
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        return report(await context.files.glob(*prepared.payload), "files", root_note(context, self.path))

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.protocol import Command, Exit, Process, SandboxSpec
-from agent_tui_sandboxes.shell.runner.client import Runner
+from agent_tui_sandboxes.shell.runner.client import Keeper, Runner
 from agent_tui_sandboxes.shell.runner.connection import BOOT
-from agent_tui_sandboxes.shell.runner.keeper import Keeper
 from agent_tui_sandboxes.util import clock
 
 from .backend import Backend

@@ -10,11 +10,10 @@ from functools import lru_cache
 from glob import glob
 from pathlib import Path
 
-from agent_tui_sandboxes.files.links import link_steps
+from agent_tui_sandboxes.files.confinement import link_steps
 from agent_tui_sandboxes.workspace import Workspace
 
-from .paths import is_inside, outermost
-from .system import system_folders, system_links
+from .paths import is_inside, outermost, system_folders, system_links
 
 # Version managers need their whole folder. HOME differs in the sandbox, so a variable says where it is.
 _MANAGERS = {

@@ -21,9 +21,8 @@ from . import authorities
 from .backend import Backend
 from .dependencies import Dependencies
 from .mounts import Mount, Plan, plan_mounts
-from .paths import HOME
+from .paths import HOME, system_folders, system_settings
 from .state_folder import IGNORE_FILE, Scratch
-from .system import system_folders, system_settings
 from .toolchains import Toolchains, find_toolchains
 
 

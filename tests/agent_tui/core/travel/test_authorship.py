@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from agent_tui.core.changes import recorder
-from agent_tui.history.checkpoint_storage import drop_unused_checkpoints
-from agent_tui.history.deletion import delete_sessions
+from agent_tui.history.checkpoint_storage import delete_sessions, drop_unused_checkpoints
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.files import export_session
 from agent_tui.models.scripted import call

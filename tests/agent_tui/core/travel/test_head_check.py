@@ -5,7 +5,7 @@ import time
 import pytest
 
 from agent_tui.core.changes.file_log import Write
-from agent_tui.history.head_check import objection
+from agent_tui.history.restore_plan import objection
 from agent_tui_sandboxes.checkpoints.undo_plan import Episode, Reversal
 from agent_tui_sandboxes.git.head import head_of
 from agent_tui_sessions.errors import SessionError

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.core.changes.drifting import drift
-from agent_tui.core.changes.file_log import writes
+from agent_tui.core.changes.file_log import drift, writes
 from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked, Delegated, ToolFinished, ToolStarted

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from agent_tui.core.changes.drifting import drift
+from agent_tui.core.changes.file_log import drift
 from agent_tui.history.compare import first_difference
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.checkpoints.store import Checkpoints

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agent_tui.extensions.mcp import names
+from agent_tui.extensions.mcp import tools
 from agent_tui.extensions.mcp.extension import McpClient
 from agent_tui.models.scripted import call, say
 from agent_tui.util import logs
@@ -171,8 +171,8 @@ def test_a_stubborn_server_ends_when_we_are_killed(repo, tmp_path, home):
 
 def test_names_are_valid_and_unique():
     odd = ["a.b", "a_b", "a b", "a", "a__b", "a_", "", "é", "ü", "x" * 90, "x" * 91]
-    prefixes = names.prefixes(odd)
-    made = [name for prefix in prefixes.values() for name in names.tool_names(prefix, odd).values()]
+    prefixes = tools.prefixes(odd)
+    made = [name for prefix in prefixes.values() for name in tools.tool_names(prefix, odd).values()]
     assert len(set(made)) == len(odd) ** 2
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in made)
-    assert names.tool_names(prefixes["a"], odd)["a_b"] == "mcp__a__a_b"
+    assert tools.tool_names(prefixes["a"], odd)["a_b"] == "mcp__a__a_b"

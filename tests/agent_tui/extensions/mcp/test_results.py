@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.extensions.mcp.results import with_structured_content
+from agent_tui.extensions.mcp.connection import with_structured_content
 
 
 @pytest.mark.parametrize(

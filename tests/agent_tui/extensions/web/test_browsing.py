@@ -9,7 +9,7 @@ import pytest
 from agent_tui.extensions.web.chromium import find_chromium
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.network.dialer import Dialer
-from agent_tui_sandboxes.network.listener import Listener
+from agent_tui_sandboxes.network.gateway import Listener
 from agent_tui_tools.base import ToolError
 from tests.support.engines import run_turn
 from tests.support.gateways import PUBLIC, Decider

@@ -1,8 +1,7 @@
 import pytest
 
 from agent_tui.models.protocol import Reply
-from agent_tui.models.text_calls.reasoning import split_reasoning
-from agent_tui.models.text_calls.stream import StreamFilter
+from agent_tui.models.text_calls.stream import StreamFilter, split_reasoning
 
 CALL = '<tool_call>{"name": "shell", "arguments": {"command": "ls"}}</tool_call>'
 

@@ -21,7 +21,7 @@ WRITE = call("write_file", path="notes.txt", content="first note\n")
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
     for name in ("QUIET_SECONDS", "READING_SECONDS", "WORD_SECONDS"):
-        monkeypatch.setattr(f"agent_tui.ui.approval.guard.{name}", 0)
+        monkeypatch.setattr(f"agent_tui.ui.approval.controls.{name}", 0)
     monkeypatch.setattr("agent_tui.ui.session_screen.HINT_SECONDS", 600)
     monkeypatch.setattr("agent_tui.remote.stream.LONGEST_PAUSE_SECONDS", 0.1)
 

@@ -2,7 +2,7 @@ import pytest
 from textual._xterm_parser import XTermParser
 
 from agent_tui.ui.commands.registry import SUMMARIES
-from agent_tui.ui.prompt.kinds import kind_of
+from agent_tui.ui.prompt.syntax import kind_of
 from tests.support.prompts import open_prompt
 
 
