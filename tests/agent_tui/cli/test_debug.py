@@ -12,7 +12,7 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.records import Answer
 from tests.support.checkpoints import picture
 from tests.support.engines import next_approval, opened
-from tests.support.travel import edit, session_of, sh
+from tests.support.history import edit, session_of, sh
 
 SANDBOXES = [
     "local",

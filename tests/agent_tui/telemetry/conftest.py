@@ -8,7 +8,7 @@ from tests.support.collector import collecting
 
 @pytest.fixture
 def collector(monkeypatch):
-    """The environment names it. `background.shutdown()` waits until it has everything, however busy we are."""
+    """The environment names it. `shutdown()` waits until it has everything, however busy we are."""
     monkeypatch.setattr(exporter, "PATIENCE_SECONDS", 600)
     monkeypatch.setattr(exporter, "OWN_WORK_SECONDS", 600)
     with collecting() as collector:

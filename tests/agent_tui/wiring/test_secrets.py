@@ -17,8 +17,8 @@ from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import ToolFinished
 from tests.support.checkpoints import picture
 from tests.support.engines import logged, opened, run_turn, until
+from tests.support.history import Trip, edit, session_of, sh
 from tests.support.logs import files_under
-from tests.support.travel import Trip, edit, session_of, sh
 
 VALUE = "fern-Badger-9120-slate"
 ENV = f"LOGIN={VALUE}\n"

@@ -8,7 +8,7 @@ import pytest
 from agent_tui_sessions.errors import SessionError, StoreError
 from tests.support.checkpoints import picture
 from tests.support.engines import open_engine
-from tests.support.travel import Gate, Trip, sh
+from tests.support.history import Gate, Trip, sh
 
 NAMES = ["a", "b", "c", "d/e", "d/f", "g/h"]
 

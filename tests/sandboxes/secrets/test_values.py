@@ -2,7 +2,7 @@ import pytest
 
 from agent_tui_sandboxes.secrets.file_names import MAX_JUDGED_BYTES, is_secret_content, is_secret_file
 from agent_tui_sandboxes.secrets.values import evident_secrets, possible_secrets
-from tests.sandboxes.test_redaction import BODY, KEY_LINES
+from tests.sandboxes.secrets.test_redaction import BODY, KEY_LINES
 
 VALUE = "fern-Badger-9120-slate"
 

@@ -6,7 +6,7 @@ from agent_tui.util.units import uncovered_line
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage
 from tests.support.checkpoints import listed, picture, stored
 from tests.support.engines import opened
-from tests.support.travel import Trip, sh
+from tests.support.history import Trip, sh
 
 KEY = "umask 077; mkdir -p keys; echo made-$((6 * 7))-up > keys/dev.key"
 

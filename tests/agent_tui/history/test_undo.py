@@ -16,7 +16,7 @@ from agent_tui_sessions.records import ToolCall
 from agent_tui_sessions.state import State
 from tests.support.checkpoints import listed, picture
 from tests.support.engines import logged, next_approval, opened, run_turn
-from tests.support.travel import Trip, edit, sh, together
+from tests.support.history import Trip, edit, sh, together
 
 LINES = "".join(f"line {number}\n" for number in range(40))
 

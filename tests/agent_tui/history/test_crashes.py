@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from tests.support.command_line import MODEL, wait_until
+from tests.support.history import session_of, sh
 from tests.support.sandboxes import BWRAP
-from tests.support.travel import session_of, sh
 
 WORK = "echo one >> README.md; echo x > made; sleep .1; echo > started; until [ -e go ]; do sleep .02; done"
 RUN = f"""

@@ -6,7 +6,7 @@ import pytest
 
 from agent_tui.cli import main
 from agent_tui_sessions.journal import Journal
-from tests.support.travel import session_of, sh
+from tests.support.history import session_of, sh
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from agent_tui_sandboxes.git.head import head_of
 from agent_tui_sessions.errors import SessionError
 from tests.support.checkpoints import sh as run
 from tests.support.engines import opened
-from tests.support.travel import Trip, edit
+from tests.support.history import Trip, edit
 
 BRANCHES = """
 git branch -m main; git branch twin

@@ -12,7 +12,7 @@ from agent_tui.history.undo import Travel
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked, Delegated, ToolFinished, ToolStarted
 from tests.support.engines import opened
-from tests.support.travel import edit, session_of, sh
+from tests.support.history import edit, session_of, sh
 
 
 def script(last="sed -i.old s/good/bad/ n.txt; rm n.txt.old; echo printed-$((1+1))"):

@@ -5,7 +5,7 @@ import pytest
 from agent_tui_sandboxes.checkpoints import restore
 from agent_tui_sessions.errors import StoreError
 from tests.support.engines import opened
-from tests.support.travel import Trip, edit, sh
+from tests.support.history import Trip, edit, sh
 
 
 @pytest.fixture

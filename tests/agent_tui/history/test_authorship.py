@@ -14,9 +14,9 @@ from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sessions.events import FilesWritten
 from tests.support.checkpoints import listed, picture
 from tests.support.engines import logged, opened, run_turn, until
+from tests.support.history import Gate, Trip, edit, sh
 from tests.support.processes import is_alive
 from tests.support.sandboxes import BWRAP, DOCKER
-from tests.support.travel import Gate, Trip, edit, sh
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 PYTHON = os.path.realpath(sys.executable)
