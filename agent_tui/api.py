@@ -189,7 +189,7 @@ async def _run(
             engine.send(prompt or "", [Path(name) for name in files])
         run = Run(engine, after_seq)
         if warning := untrusted_warning(launcher):
-            engine.extension(Extension).parts.feed.publish(signals.Notice(warning))
+            engine.extension(Extension).parts.bus.publish(signals.Notice(warning))
         try:
             yield run
         finally:

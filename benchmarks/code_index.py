@@ -36,10 +36,10 @@ class Question(NamedTuple):
     line: int  # of the definition that answers it
 
 
-def copy_package(name: str, bench: CodeBench) -> None:
+def copy_package(name: str, tool_env: CodeBench) -> None:
     folder = Path(find_spec(name).origin).parent
     for path in folder.rglob("*.py"):
-        target = bench.root / name / path.relative_to(folder)
+        target = tool_env.root / name / path.relative_to(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, target)
 
@@ -59,19 +59,19 @@ def processor_seconds() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-async def speed(bench: CodeBench, package: str) -> None:
+async def speed(tool_env: CodeBench, package: str) -> None:
     def refresh() -> Awaitable[object]:
-        return bench.index.ask(lambda view: None, seconds=600)
+        return tool_env.index.ask(lambda view: None, seconds=600)
 
-    copy_package(package, bench)
-    paths = sorted(bench.root.rglob("*.py"))
+    copy_package(package, tool_env)
+    paths = sorted(tool_env.root.rglob("*.py"))
     print(f"{package}: {len(paths):,} files, {sum(path.stat().st_size for path in paths) / 1e6:.0f} MB")
     before = processor_seconds()
     show("cold", [await milliseconds(refresh())])
     print(f"  {processor_seconds() - before:.1f} s of processor time")
     times = []
     for _ in range(5):
-        await bench.reopen()
+        await tool_env.reopen()
         times.append(await milliseconds(refresh()))
     show("refresh in a new session", times)
     show("refresh, nothing changed", [await milliseconds(refresh()) for _ in range(20)])
@@ -80,17 +80,19 @@ async def speed(bench: CodeBench, package: str) -> None:
         path.write_bytes(path.read_bytes() + b"\nedited = True\n")
         times.append(await milliseconds(refresh()))
     show("refresh after an edit", times)
-    names = [name for (name,) in bench.index.cache.rows("SELECT name FROM symbols WHERE kind != 'variable'")]
+    names = [
+        name for (name,) in tool_env.index.cache.rows("SELECT name FROM symbols WHERE kind != 'variable'")
+    ]
     sample = random.Random(1).sample(sorted(set(names)), 100)
-    show("find_symbol, names at random", [await milliseconds(bench.find(name)) for name in sample])
+    show("find_symbol, names at random", [await milliseconds(tool_env.find(name)) for name in sample])
     commonest = [name for name, _ in Counter(names).most_common(20)]
-    show("find_symbol, the commonest names", [await milliseconds(bench.find(name)) for name in commonest])
-    show("repository map", [await milliseconds(bench.index.ask(lambda view: repository_map(view, 1800)))])
-    bench.embedder.failure = "Left out of this benchmark."
+    show("find_symbol, the commonest names", [await milliseconds(tool_env.find(name)) for name in commonest])
+    show("repository map", [await milliseconds(tool_env.index.ask(lambda view: repository_map(view, 1800)))])
+    tool_env.embedder.failure = "Left out of this benchmark."
     for label in ("search_code by words, the first time", "search_code by words, again"):
-        show(label, [await milliseconds(bench.call("search_code", query="retry after a rate limit"))])
-    await bench.reopen()
-    size = sum(path.stat().st_size for path in bench.cache_folder.iterdir())
+        show(label, [await milliseconds(tool_env.call("search_code", query="retry after a rate limit"))])
+    await tool_env.reopen()
+    size = sum(path.stat().st_size for path in tool_env.cache_folder.iterdir())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"  {size / 1e6:.0f} MB on disk; peak memory of the main process {peak / 1e3:.0f} MB (on Linux)")
 
@@ -111,22 +113,22 @@ def take_docstrings(path: Path, name: str) -> Iterator[Question]:
     path.write_text("\n".join(lines))
 
 
-def questions_of(bench: CodeBench) -> list[Question]:
+def questions_of(tool_env: CodeBench) -> list[Question]:
     """A docstring that several functions share has no one answer."""
-    paths = sorted(bench.root.rglob("*.py"))
-    found = [it for path in paths for it in take_docstrings(path, bench.files.workspace.display(path))]
+    paths = sorted(tool_env.root.rglob("*.py"))
+    found = [it for path in paths for it in take_docstrings(path, tool_env.files.workspace.display(path))]
     counts = Counter(question.text for question in found)
     unique = [question for question in found if counts[question.text] == 1]
     return random.Random(1).sample(unique, min(len(unique), MAX_QUESTIONS))
 
 
-async def recall(bench: CodeBench, package: str) -> None:
-    copy_package(package, bench)
-    questions = questions_of(bench)
+async def recall(tool_env: CodeBench, package: str) -> None:
+    copy_package(package, tool_env)
+    questions = questions_of(tool_env)
     embedder = LocalEmbedder()
-    search = CodeSearch(bench.index, embedder)
+    search = CodeSearch(tool_env.index, embedder)
     embedding = await milliseconds(search.fill())
-    view = bench.index.view()
+    view = tool_env.index.view()
 
     def answers(question: Question, passage: Passage) -> bool:
         return question.path in view.names[passage.content] and passage.first <= question.line <= passage.last
@@ -150,11 +152,11 @@ async def main(what: str = "speed", *packages: str) -> None:
     measure, defaults = {"speed": (speed, ["litellm"]), "recall": (recall, ["rich", "docker"])}[what]
     for package in packages or defaults:
         with tempfile.TemporaryDirectory() as folder:
-            bench = CodeBench(Path(folder))
+            tool_env = CodeBench(Path(folder))
             try:
-                await measure(bench, package)
+                await measure(tool_env, package)
             finally:
-                await bench.close()
+                await tool_env.close()
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Session:
         self._relay = asyncio.create_task(self._relay_all(asyncio.current_task(), notices, left_open))
 
     def modes(self) -> schema.SessionModeState:
-        sandbox = self._engine.bench.sandbox.kind
+        sandbox = self._engine.tool_env.sandbox.kind
         modes = [
             schema.SessionMode(id=mode, name=mode.capitalize(), description=meaning(mode, sandbox))
             for mode in MODES
@@ -72,7 +72,7 @@ class Session:
             await self._engine.wait()
             self._is_stopping = False
         cancels = self._cancels
-        self._deliver(Message(blocks, self._engine.bench))
+        self._deliver(Message(blocks, self._engine.tool_env))
         turn = asyncio.create_task(self._engine.wait())
         words = asyncio.create_task(self._asker.needs_words.wait())
         try:

@@ -64,7 +64,7 @@ async def open_all(launcher: Launcher, sites: Sequence[Site], stack: AsyncExitSt
             stack.push_async_callback(inside.close)
             engine = await inside.open()
             stack.push_async_callback(engine.close)
-            await engine.bench.sandbox.start()
+            await engine.tool_env.sandbox.start()
         engines.append(engine)
     Budgets.pool_money([engine.extension(Extension).parts.budgets for engine in engines])
     return engines

@@ -63,7 +63,7 @@ def is_unchecked(engine: Engine) -> bool:
 def _check(engine: Engine, status: Status, turn: Sequence[Event]) -> dict[str, Any] | None:
     if engine.settings.check is None:
         return None
-    command = engine.bench.redactor.redact(engine.settings.check)
+    command = engine.tool_env.redactor.redact(engine.settings.check)
     runs = [event for event in turn if isinstance(event, Checked) and event.command == command]
     last = runs[-1] if runs else Checked(command=command, exit_code=None)
     return {

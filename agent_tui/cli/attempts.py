@@ -134,7 +134,7 @@ def _brief(attempt: Attempt) -> dict[str, Any]:
 
 def _diff(attempt: Attempt) -> str:
     return clip(
-        attempt.engine.bench.redactor.redact(attempt.patch.content.decode(errors="replace")), MAX_SHOWN
+        attempt.engine.tool_env.redactor.redact(attempt.patch.content.decode(errors="replace")), MAX_SHOWN
     )
 
 

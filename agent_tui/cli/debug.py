@@ -33,7 +33,7 @@ from agent_tui_sessions.store import SessionInfo, Store
 from .inputs import add_session_argument, choose_session, current_project, current_workspace
 
 if TYPE_CHECKING:
-    from agent_tui.core.tool_environment import Workbench
+    from agent_tui.core.tool_environment import ToolEnvironment
     from agent_tui.history.bisect import Finding, Point, Trial
     from agent_tui.history.blame import Origin
 
@@ -93,7 +93,7 @@ class _Run:
         self._folder = checkpoints_here(store, self.info.project, self.state.log)
 
     @asynccontextmanager
-    async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "Workbench"]]:
+    async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "ToolEnvironment"]]:
         """`check`: for a command of the user's own, which starts where they are and needs dependencies."""
         from agent_tui.history.replay import first_folder
         from agent_tui.wiring.tool_environment import scratch_bench
@@ -105,8 +105,8 @@ class _Run:
         scratch = ScratchCopy(self._folder, workspace, former, all_dependencies=check)
         try:
             scratch.check_out(first)
-            async with scratch_bench(settings, self.info.project, self.state, scratch, _say) as bench:
-                yield scratch, bench
+            async with scratch_bench(settings, self.info.project, self.state, scratch, _say) as tool_env:
+                yield scratch, tool_env
         finally:
             scratch.remove()
             _say("\n".join(sorted(scratch.notes)))
@@ -134,8 +134,8 @@ async def _replay(run: _Run) -> int:
 
     steps = []
     for first in points_of(run.state)[:1]:
-        async with run.scratch(first.checkpoint, check=False) as (scratch, bench):
-            async for step in Replay(scratch, bench).run(run.state):
+        async with run.scratch(first.checkpoint, check=False) as (scratch, tool_env):
+            async for step in Replay(scratch, tool_env).run(run.state):
                 steps.append(step)
                 why = f" ({step.reasons[0]})" if step.verdict == "skipped" else ""
                 name = step_name(step.step, step.sub_step)
@@ -165,10 +165,10 @@ async def _bisect(run: _Run) -> int:
         raise SessionError(
             f"No step of session {run.info.id} changed a file, so none can have broken a check."
         )
-    async with run.scratch(points[-1].checkpoint, check=True) as (scratch, bench):
+    async with run.scratch(points[-1].checkpoint, check=True) as (scratch, tool_env):
 
         async def attempt(point: "Point") -> "Trial":
-            trial = await run_check(scratch, bench, point, arguments.check, arguments.timeout)
+            trial = await run_check(scratch, tool_env, point, arguments.check, arguments.timeout)
             ending = "timed out" if trial.exit_code is None else f"exit {trial.exit_code}"
             _say(f"{point.name}: {'passes' if trial.passed else f'fails ({ending})'}")
             return trial

@@ -15,7 +15,7 @@ from rich.text import Text
 from agent_tui.config import paths
 from agent_tui.config.loader import load_config
 from agent_tui.config.settings import Settings
-from agent_tui.core.model_selection import Lineup
+from agent_tui.core.model_selection import ModelSelection
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.library import embedder_api_base
 from agent_tui.models import warm
@@ -26,7 +26,7 @@ from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.util import logs
 from agent_tui.util.text import plain
 from agent_tui.util.units import counted
-from agent_tui.wiring.model_selection import choose_lineup
+from agent_tui.wiring.model_selection import select_models
 from agent_tui.wiring.stores import chosen_store
 from agent_tui.wiring.tool_environment import sandbox_profile, why_sandbox_is_required
 from agent_tui_sandboxes.backends.doctor import check_sandboxes
@@ -96,14 +96,14 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
 
 async def _check_model(settings: Settings, call: bool) -> Finding:
     try:
-        lineup, why = await choose_lineup(settings)
+        selection, why = await select_models(settings)
         if call:
-            await _call(lineup)
+            await _call(selection)
     except (UsageError, ModelError) as error:
         return Finding("model", False, str(error))
     except TimeoutError:
         return Finding("model", False, f"No answer within {CALL_SECONDS} s. Check the endpoint and network.")
-    info = lineup.info(lineup.model)
+    info = selection.info(selection.model)
     facts = [why or f"{info.name}."]
     facts += [] if info.context_window else ["Its window is unknown; set context_window."]
     facts += [] if info.price else ["Its price is unknown; set it under [prices]."]
@@ -111,9 +111,11 @@ async def _check_model(settings: Settings, call: bool) -> Finding:
     return Finding("model", True, " ".join(facts))
 
 
-async def _call(lineup: Lineup) -> None:
+async def _call(selection: ModelSelection) -> None:
     process = ModelProcess.spawn()
-    request = Request(lineup.model, [Message("user", "Say OK.")], api_base=lineup.api_base(lineup.model))
+    request = Request(
+        selection.model, [Message("user", "Say OK.")], api_base=selection.api_base(selection.model)
+    )
     try:
         await clock.wait_for(process.complete(request, lambda kind, text: None), CALL_SECONDS)
     finally:

@@ -16,7 +16,7 @@ from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import checkpoints_here, share_new_checkpoints
 from agent_tui.history.fork import fork_session
 from agent_tui.history.restore_plan import Plan
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.util.text import visible
 from agent_tui.util.units import counted
 from agent_tui.wiring.open_folder import open_here, setting_of
@@ -67,15 +67,15 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run_undo(arguments: argparse.Namespace) -> int:
-    return _go_back(arguments, Travel.plan_undo)
+    return _go_back(arguments, History.plan_undo)
 
 
 def run_redo(arguments: argparse.Namespace) -> int:
-    def plan_recovery(travel: Travel) -> Awaitable[Plan]:
+    def plan_recovery(travel: History) -> Awaitable[Plan]:
         workspace = travel.checkpoints.workspace
         return travel.plan_recovery([workspace.display(_located(name, workspace)) for name in arguments.file])
 
-    return _go_back(arguments, plan_recovery if arguments.file else Travel.plan_redo)
+    return _go_back(arguments, plan_recovery if arguments.file else History.plan_redo)
 
 
 def _located(name: str, workspace: Workspace) -> Path:
@@ -103,8 +103,8 @@ def _step(text: str) -> int:
     return int(text)
 
 
-def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaitable[Plan]]) -> int:
-    async def go(travel: Travel) -> Plan:
+def _go_back(arguments: argparse.Namespace, make_plan: Callable[[History], Awaitable[Plan]]) -> int:
+    async def go(travel: History) -> Plan:
         try:
             plan = await make_plan(travel)
             if arguments.dry_run:
@@ -134,7 +134,7 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[Travel], Awaita
             if store.shared:
                 share_new_checkpoints(journal, checkpoints, export_redactor(*workspace.roots))
             recorder = Recorder(checkpoints, paths.project_folder(project))
-            plan = asyncio.run(go(Travel(journal, checkpoints, recorder)))
+            plan = asyncio.run(go(History(journal, checkpoints, recorder)))
     if workspace.root != here.root:
         plan = replace(plan, summary=f"{plan.summary} in {workspace.root}")
     print(_as_json(info.id, plan, arguments.dry_run) if arguments.json else _as_text(plan, arguments.dry_run))

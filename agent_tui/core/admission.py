@@ -16,8 +16,8 @@ from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Context, Prepared, Tool, ToolError
 
 from .approvals import Approvals
-from .injection_guard import Wary, cautious
-from .tool_environment import Workbench
+from .injection_guard import InjectionGuard, cautious
+from .tool_environment import ToolEnvironment
 from .unfinished_calls import not_run
 
 _CUT = "Not run: the reply hit the output limit, so its calls may be incomplete. Make smaller calls."
@@ -33,34 +33,38 @@ class Admitted:
 
 
 class Admission:
-    def __init__(self, settings: Settings, journal: Journal, bench: Workbench, approvals: Approvals) -> None:
+    def __init__(
+        self, settings: Settings, journal: Journal, tool_env: ToolEnvironment, approvals: Approvals
+    ) -> None:
         self._settings = settings
         self._journal = journal
-        self._bench = bench
+        self._tool_env = tool_env
         self._approvals = approvals
 
     @property
     def capabilities(self) -> Capabilities:
-        held = self._bench.capabilities
+        held = self._tool_env.capabilities
         return held.read_only() if self._settings.mode == "plan" else held
 
     def runs_in_parallel(self, step: Step) -> bool:
         try:
-            tool = self._bench.registry.parse(step.call.name, step.call.arguments)
+            tool = self._tool_env.registry.parse(step.call.name, step.call.arguments)
             return tool.runs_in_parallel(self._context(step))
         except ToolError:
             return False
 
     def _context(self, step: Step) -> Context:
         # Full capabilities, so that it is the rules which refuse a write in plan mode, and say why.
-        return self._bench.context(step.call.step, self._bench.capabilities, self._journal.state.seen, _mute)
+        return self._tool_env.context(
+            step.call.step, self._tool_env.capabilities, self._journal.state.seen, _mute
+        )
 
     async def admit(self, step: Step) -> Admitted | ToolFinished:
         """The call, ready to run, or the result that says why it will not."""
         call = await self._permit(step)
         if isinstance(call, ToolFinished) or step.started:
             return call
-        for extension in self._bench.extensions:
+        for extension in self._tool_env.extensions:
             if objection := await extension.before_tool(call):
                 self._log_decision(
                     step, call.prepared.title, allowed=False, rule=type(extension).__name__.lower()
@@ -93,17 +97,17 @@ class Admission:
 
     def action(self, call: Admitted) -> Action | None:
         """None for a call that can change only files that it names, which are saved first."""
-        bench = self._bench
+        tool_env = self._tool_env
         for need in call.prepared.needs:
             if need.kind in ("shell", "host"):
-                on_host = need.kind == "host" or not bench.sandbox.isolated
-                return Action(need.target, need.cwd or bench.workspace.root, on_host)
-        return Action(None, bench.workspace.root, True) if call.tool.tool_name.startswith("mcp_") else None
+                on_host = need.kind == "host" or not tool_env.sandbox.isolated
+                return Action(need.target, need.cwd or tool_env.workspace.root, on_host)
+        return Action(None, tool_env.workspace.root, True) if call.tool.tool_name.startswith("mcp_") else None
 
     async def _with_objection(self, call: Admitted, verdict: Verdict) -> Verdict:
         if verdict.action == "deny":
             return verdict
-        protection, root = self._bench.protection, self._bench.workspace.root
+        protection, root = self._tool_env.protection, self._tool_env.workspace.root
         if action := self.action(call):
             objection = await protection.objection(action)
         else:
@@ -116,7 +120,7 @@ class Admission:
 
     async def _prepare(self, step: Step, arguments: str) -> Admitted | ToolFinished:
         try:
-            tool = self._bench.registry.parse(step.call.name, arguments)
+            tool = self._tool_env.registry.parse(step.call.name, arguments)
         except ToolError as error:
             return not_run(step, "invalid", str(error))
         title = str(getattr(tool, "path", None) or "")
@@ -163,15 +167,15 @@ class Admission:
 
     def _judge(self, call: Admitted) -> Verdict:
         verdict = self._by_rules(call)
-        if not self._bench.capabilities.write:
+        if not self._tool_env.capabilities.write:
             # Without a sandbox, no mount holds a read-only agent to its word.
             in_plan_mode = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, "plan")
             verdict = strictest([verdict, in_plan_mode])
         if call.prepared.is_question and verdict.action != "deny":
             return Verdict("ask", "question", call.prepared.why_asked)
         if self._is_outward(call):
-            for extension in self._bench.extensions:
-                if isinstance(extension, Wary):
+            for extension in self._tool_env.extensions:
+                if isinstance(extension, InjectionGuard):
                     verdict = cautious(verdict, extension.session_events)
         return verdict
 
@@ -209,7 +213,7 @@ class Admission:
             allowed=allowed,
             by="policy",
             rule=rule,
-            subject=self._bench.redactor.redact(f"{step.call.name} {title}"),
+            subject=self._tool_env.redactor.redact(f"{step.call.name} {title}"),
             request=request.seq if request else None,
         )
         self._journal.append(decision)
@@ -229,9 +233,9 @@ class Admission:
             "tool": call.tool.tool_name,
             "title": prepared.title,
             "arguments": call.step.call.arguments,
-            "diff": self._bench.redactor.redact(prepared.diff),
+            "diff": self._tool_env.redactor.redact(prepared.diff),
             "command": prepared.command,
-            "text": self._bench.redactor.redact(prepared.text),
+            "text": self._tool_env.redactor.redact(prepared.text),
             "choices": list(prepared.choices),
             "on_host": any(need.kind == "host" for need in prepared.needs),
             "hashes": dict(prepared.hashes),

@@ -15,7 +15,7 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Attachment
 from agent_tui_tools.base import Picture
 
-from .tool_environment import Workbench
+from .tool_environment import ToolEnvironment
 
 MAX_TEXT_BYTES = 256_000
 MAX_RESULT_IMAGES = 8
@@ -28,15 +28,15 @@ class Loaded:
     data: bytes
 
 
-def load(source: Path | Image, bench: Workbench) -> Loaded:
+def load(source: Path | Image, tool_env: ToolEnvironment) -> Loaded:
     if isinstance(source, Image):
         return _checked_image(Loaded("pasted image", source.media_type, source.data))
     try:
-        path = find_path(bench.workspace.start / source.expanduser()).resolve()
+        path = find_path(tool_env.workspace.start / source.expanduser()).resolve()
     except SandboxError as error:
         raise UsageError(str(error)) from error
-    name = bench.workspace.display(path)
-    if bench.secrets.is_hidden(path):
+    name = tool_env.workspace.display(path)
+    if tool_env.secrets.is_hidden(path):
         raise UsageError(f"{name} is hidden from the model. To attach it, start with --allow 'read({name})'.")
     data = _read(path, name)
     if media_type := image_type(data):
@@ -48,7 +48,7 @@ def load(source: Path | Image, bench: Workbench) -> Loaded:
         raise UsageError(
             f"{name} is neither text nor a PNG, JPEG, GIF or WebP image, so it cannot be attached."
         )
-    return Loaded(name, "text/plain", bench.redactor.redact(text).encode(errors="replace"))
+    return Loaded(name, "text/plain", tool_env.redactor.redact(text).encode(errors="replace"))
 
 
 def _read(path: Path, name: str) -> bytes:

@@ -13,7 +13,7 @@ from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.events import Event, ToolFinished, ToolStarted, UserMessage, charge_of, unwrapped
 from agent_tui_sessions.journal import Journal
 
-from .event_bus import Feed
+from .event_bus import EventBus
 from .halt import Halt
 from .signals import Notice
 
@@ -37,7 +37,7 @@ class Budgets:
         self,
         settings: Settings,
         journal: Journal,
-        feed: Feed,
+        bus: EventBus,
         alert: Callable[[Overrun], None],
         parent: "Budgets | None" = None,
     ) -> None:
@@ -48,7 +48,7 @@ class Budgets:
         self._promised: Counter[Budgets] = Counter()  # each sub-agent's steps that are about to start
         self._settings = settings
         self._journal = journal
-        self._feed = feed
+        self._bus = bus
         self._alert = alert
         self._told: set[str] = set()
         self.cost = 0.0
@@ -205,7 +205,7 @@ class Budgets:
     def _warn_once(self, topic: str, text: str) -> None:
         if topic not in self._told:
             self._told.add(topic)
-            self._feed.publish(Notice(text))
+            self._bus.publish(Notice(text))
 
 
 def uses_a_step(event: Event) -> bool:

@@ -9,11 +9,11 @@ from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State
 
 from .context import Entry, masked
-from .event_bus import Feed
+from .event_bus import EventBus
 from .halt import Halt
-from .model_calls import Caller
+from .model_calls import ModelCaller
 from .signals import Progress
-from .token_counts import BYTES_PER_TOKEN, Context, size
+from .token_counts import BYTES_PER_TOKEN, ModelContext, size
 
 _MOST_FILES = 60
 _MOST_ERRORS = 3
@@ -96,11 +96,11 @@ def _open_errors(state: State) -> str:
 
 
 class Compactor:
-    def __init__(self, journal: Journal, context: Context, caller: Caller, feed: Feed) -> None:
+    def __init__(self, journal: Journal, context: ModelContext, caller: ModelCaller, bus: EventBus) -> None:
         self._journal = journal
         self._context = context
         self._caller = caller
-        self._feed = feed
+        self._bus = bus
         self._learned: dict[str, int] = {}  # windows that a provider's refusal has shown
         self._refused_size = 0  # of the last refused request that could not be made smaller
 
@@ -177,11 +177,11 @@ class Compactor:
     async def _summarise(self, old: Sequence[Entry], window: int) -> None:
         view = self._context.view
         limit = round(min(window * RECORD, _MOST_RECORD_TOKENS) * BYTES_PER_TOKEN)
-        self._feed.publish(Progress("Summarising the conversation"))
+        self._bus.publish(Progress("Summarising the conversation"))
         try:
             summary = await self._notes(_transcript(old), window, limit)
         finally:
-            self._feed.publish(Progress(""))
+            self._bus.publish(Progress(""))
         upto_seq = old[-1].seq
         memory = working_memory(self._journal.state, upto_seq, limit)
         kept = [view.head[0], Message("user", memory + summary)]

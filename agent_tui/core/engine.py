@@ -18,15 +18,15 @@ from agent_tui_tools.base import ToolError
 
 from . import attachments, user_shell
 from .approvals import Approvals
-from .event_bus import Feed, Item
+from .event_bus import EventBus, Item
 from .extension import Extension
 from .halt import Halt
-from .inbox import Letter
+from .inbox import PendingMessage
 from .loop import Loop
-from .model_selection import Lineup
+from .model_selection import ModelSelection
 from .signals import Notice
-from .startup import Preparation
-from .tool_environment import Workbench
+from .startup import Startup
+from .tool_environment import ToolEnvironment
 from .turns import Turns
 from .unfinished_calls import close_started_calls
 
@@ -54,30 +54,30 @@ class Engine:
         settings: Settings,
         carried: dict[str, Any],
         loop: Loop,
-        lineup: Lineup,
-        bench: Workbench,
+        selection: ModelSelection,
+        tool_env: ToolEnvironment,
         approvals: Approvals,
-        feed: Feed,
+        bus: EventBus,
     ) -> None:
         """`carried` are the settings, besides model, mode and sandbox, that a resumed session keeps."""
         self.settings = settings
         self.journal = loop.journal
-        self.workspace = bench.workspace
-        self.checkpoints = bench.checkpoints
+        self.workspace = tool_env.workspace
+        self.checkpoints = tool_env.checkpoints
         self.policy = approvals.policy
-        self.bench = bench
+        self.tool_env = tool_env
         self._carried = carried
         self._loop = loop
-        self._lineup = lineup
+        self._selection = selection
         self._approvals = approvals
-        self._feed = feed
+        self._bus = bus
         self._closed = False
-        self.journal.listeners += [feed.publish, self._follow_rewind]
-        close_started_calls(self.journal, bench)
-        self._preparation = Preparation(settings, self.journal, bench, approvals, feed)
-        self._turns = Turns(loop, lineup, bench, approvals, self._preparation, feed)
+        self.journal.listeners += [bus.publish, self._follow_rewind]
+        close_started_calls(self.journal, tool_env)
+        self._preparation = Startup(settings, self.journal, tool_env, approvals, bus)
+        self._turns = Turns(loop, selection, tool_env, approvals, self._preparation, bus)
         self._turns.withdraw_questions()
-        for extension in bench.extensions:
+        for extension in tool_env.extensions:
             extension.start()
 
     @property
@@ -98,15 +98,15 @@ class Engine:
         return self._turns.ending.error
 
     def extension(self, kind: type[X]) -> X:
-        return next(extension for extension in self.bench.extensions if isinstance(extension, kind))
+        return next(extension for extension in self.tool_env.extensions if isinstance(extension, kind))
 
     def subscribe(self, after_seq: int = 0) -> AsyncIterator[Item]:
         """The stored events after that seq, then live events and signals until the engine closes."""
-        return self._feed.subscribe(self.journal, after_seq)
+        return self._bus.subscribe(self.journal, after_seq)
 
     def notify(self, text: str) -> None:
         """Tells the user something that is not logged or sent to the model."""
-        self._feed.publish(Notice(text, "info"))
+        self._bus.publish(Notice(text, "info"))
 
     def send(self, text: str, files: Sequence[Path | Image] = ()) -> None:
         """Starts a turn. While one is under way, the message steers it at the next step."""
@@ -134,11 +134,11 @@ class Engine:
 
     def decide(self, request_seq: int, answer: Answer) -> None:
         request = self._approvals.pending(request_seq)
-        redacted = {"reason": self.bench.redactor.redact(answer.reason)}
+        redacted = {"reason": self.tool_env.redactor.redact(answer.reason)}
         if answer.arguments is not None:
-            redacted["arguments"] = self.bench.redactor.redact_known(answer.arguments)
+            redacted["arguments"] = self.tool_env.redactor.redact_known(answer.arguments)
             try:
-                self.bench.registry.parse(request.tool, redacted["arguments"])
+                self.tool_env.registry.parse(request.tool, redacted["arguments"])
             except ToolError as error:
                 raise UsageError(str(error)) from error
         self._approvals.decide(request, answer.model_copy(update=redacted))
@@ -159,7 +159,7 @@ class Engine:
         self._settings_changed()
 
     def set_model(self, name: str) -> None:
-        self._lineup.switch(name)
+        self._selection.switch(name)
         self._settings_changed()
 
     def set_effort(self, effort: Effort | None) -> None:
@@ -187,10 +187,10 @@ class Engine:
         return StatusLine(
             mode=self.settings.mode,
             sandbox=self._sandbox_label(),
-            sandbox_kind=self.bench.sandbox.kind,
-            isolated=self.bench.sandbox.isolated,
-            model=f"auto: {model}" if self._lineup.is_auto else model,
-            effort=self._lineup.effort,
+            sandbox_kind=self.tool_env.sandbox.kind,
+            isolated=self.tool_env.sandbox.isolated,
+            model=f"auto: {model}" if self._selection.is_auto else model,
+            effort=self._selection.effort,
             context=min(1.0, self._loop.context.estimate() / window) if window else None,
             cost_usd=spent.cost_usd,
             estimated=spent.estimated,
@@ -198,8 +198,10 @@ class Engine:
         )
 
     async def run_user_command(self, command: str, on_output: Callable[[str], None]) -> str:
-        output = await user_shell.run_user_command(self.bench, command, on_output)
-        text = f"The user ran this on their own machine:\n$ {self.bench.redactor.redact(command)}\n{output}"
+        output = await user_shell.run_user_command(self.tool_env, command, on_output)
+        text = (
+            f"The user ran this on their own machine:\n$ {self.tool_env.redactor.redact(command)}\n{output}"
+        )
         self._loop.inbox.notes.append(Note(topic="user_shell", text=text))
         if not self.busy:
             self._log_settings()
@@ -222,19 +224,19 @@ class Engine:
         self.cancel()
         try:
             await self.wait()
-            await self.bench.shell.close()
+            await self.tool_env.shell.close()
             with suppress(StoreError):  # the write log stays, for whoever opens the session next
                 await self._preparation.log_background_work()
-            await self.bench.close()
+            await self.tool_env.close()
         finally:
-            self._feed.close()
+            self._bus.close()
             self.journal.close()
 
     def _follow_rewind(self, event: Event) -> None:
         if isinstance(event, Rewound):
-            self.bench.shell.move_to(self.workspace.root / (self.state.cwd or self.workspace.start))
+            self.tool_env.shell.move_to(self.workspace.root / (self.state.cwd or self.workspace.start))
 
-    def _letter(self, text: str, files: Sequence[Path | Image]) -> Letter:
+    def _letter(self, text: str, files: Sequence[Path | Image]) -> PendingMessage:
         if not text.strip() and not files:
             raise UsageError("The message is empty. Say what you want done.")
         if len(text) > MAX_MESSAGE_CHARACTERS:
@@ -242,16 +244,18 @@ class Engine:
                 f"A message can have {MAX_MESSAGE_CHARACTERS:,} characters. Put a longer one in a file."
             )
         if files:
-            self.bench.secrets.refresh()
-        letter = Letter(self.bench.redactor.redact(text), [attachments.load(it, self.bench) for it in files])
+            self.tool_env.secrets.refresh()
+        letter = PendingMessage(
+            self.tool_env.redactor.redact(text), [attachments.load(it, self.tool_env) for it in files]
+        )
         if letter.text != text:
-            self._feed.publish(Notice("A secret in your message was redacted before it was saved or sent."))
+            self._bus.publish(Notice("A secret in your message was redacted before it was saved or sent."))
         info = self._loop.caller.info
         if not info.vision and any(file.media_type.startswith("image/") for file in letter.files):
-            self._feed.publish(Notice(f"{info.name} cannot see images. Choose another model to show it one."))
+            self._bus.publish(Notice(f"{info.name} cannot see images. Choose another model to show it one."))
         return letter
 
-    def _post(self, letter: Letter, waiting: list[Letter]) -> None:
+    def _post(self, letter: PendingMessage, waiting: list[PendingMessage]) -> None:
         if self.busy:
             waiting.append(letter)
         else:
@@ -274,7 +278,7 @@ class Engine:
             start=self.workspace.display(self.workspace.start),
             model=self.settings.model or "",
             mode=self.settings.mode,
-            sandbox=self.bench.sandbox.kind,
+            sandbox=self.tool_env.sandbox.kind,
             more=self._carried | of_the_model | unnamed,
         )
         last = self.state.configured
@@ -282,8 +286,8 @@ class Engine:
             self.journal.append(configured)
 
     def _sandbox_label(self) -> str:
-        if not self.bench.sandbox.isolated:
+        if not self.tool_env.sandbox.isolated:
             return "no sandbox" if self.policy.host_only else "unsandboxed"
         rules = [*self.settings.allow, *self.policy.granted]
         network = "some network" if any(rule.startswith("net") for rule in rules) else "no network"
-        return f"{self.bench.sandbox.kind}, {network}"
+        return f"{self.tool_env.sandbox.kind}, {network}"

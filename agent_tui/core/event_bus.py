@@ -11,7 +11,7 @@ from .signals import Notice, Signal
 Item = Event | Signal
 
 
-class Feed:
+class EventBus:
     def __init__(self) -> None:
         self._queues: list[asyncio.Queue[Item | None]] = []
         self._unheard: list[Notice] = []  # notices from start-up, kept for the first subscriber

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from .admission import Admitted
     from .approvals import Approvals
     from .budgets import Budgets
-    from .event_bus import Feed
+    from .event_bus import EventBus
     from .inbox import Inbox
-    from .model_calls import Caller
-    from .tool_environment import Workbench
+    from .model_calls import ModelCaller
+    from .tool_environment import ToolEnvironment
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Parts:
     config: "Config"
     folder: Path  # the project's own state, outside the workspace
     journal: "Journal"
-    bench: "Workbench"
+    tool_env: "ToolEnvironment"
     approvals: "Approvals"
     budgets: "Budgets"
-    caller: "Caller"
+    caller: "ModelCaller"
     inbox: "Inbox"  # its `notes` reach the model before the next request
-    feed: "Feed"
+    bus: "EventBus"
     model: "Model"  # for embeddings; a chat request goes through `caller`
     parent: "Parts | None" = None  # set for a sub-agent
 
@@ -40,7 +40,7 @@ class Parts:
 class Extension:
     """Every point does nothing unless it is overridden. Those inside a turn may raise `Halt`.
 
-    A constructor adds its tools to `parts.bench.registry`, and must be instant. A tool reaches its
+    A constructor adds its tools to `parts.tool_env.registry`, and must be instant. A tool reaches its
     extension through `Context.service`, by an abstract class that the extension also inherits from.
     """
 

@@ -11,7 +11,7 @@ from .attachments import Loaded
 
 
 @dataclass(frozen=True)
-class Letter:
+class PendingMessage:
     text: str
     files: Sequence[Loaded] = ()
 
@@ -20,8 +20,8 @@ class Inbox:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.notes: list[Note] = []
-        self.steering: list[Letter] = []  # for the next step
-        self.queued: list[Letter] = []  # for after the turn
+        self.steering: list[PendingMessage] = []  # for the next step
+        self.queued: list[PendingMessage] = []  # for after the turn
         self._new_messages: list[UserMessage] = []
 
     def take_new_messages(self) -> list[UserMessage]:
@@ -40,7 +40,7 @@ class Inbox:
             self._journal.append(self.notes[0])
             del self.notes[0]
 
-    def log(self, letter: Letter, steering: bool = False) -> None:
+    def log(self, letter: PendingMessage, steering: bool = False) -> None:
         attachments = [
             Attachment(name=file.name, media_type=file.media_type, blob=self._journal.put_blob(file.data))
             for file in letter.files

@@ -13,7 +13,7 @@ TOPIC = "injection"
 _WHY = "Outside content that the agent has read looks like prompt injection, so the next outward call asks."
 
 
-class Wary(ABC):
+class InjectionGuard(ABC):
     """An extension that flags content, with a Note of that topic."""
 
     @property

@@ -11,11 +11,11 @@ from .budgets import USUAL_REPLY, Budgets
 from .compaction import Compactor
 from .halt import Halt
 from .inbox import Inbox
-from .model_calls import Caller
+from .model_calls import ModelCaller
 from .pipeline import Pipeline
-from .system_prompt import Briefing
-from .token_counts import Context
-from .tool_environment import Workbench
+from .system_prompt import SystemPrompt
+from .token_counts import ModelContext
+from .tool_environment import ToolEnvironment
 
 MAX_CUT_REPLIES = 4
 OBJECTION = "objection"  # the topic of a note that sends an answer back
@@ -24,18 +24,18 @@ OBJECTION = "objection"  # the topic of a note that sends an answer back
 @dataclass(frozen=True)
 class Loop:
     journal: Journal
-    bench: Workbench
-    context: Context
-    briefing: Briefing
+    tool_env: ToolEnvironment
+    context: ModelContext
+    system_prompt: SystemPrompt
     pipeline: Pipeline
-    caller: Caller
+    caller: ModelCaller
     compactor: Compactor
     budgets: Budgets
     inbox: Inbox
 
     async def run(self) -> None:
         self.caller.begin_turn()
-        await self.briefing.open_turn()
+        await self.system_prompt.open_turn()
         while not await self._is_done():
             await self.pipeline.drain()
             await self._tell()
@@ -45,7 +45,7 @@ class Loop:
     async def _is_done(self) -> bool:
         if not self._is_answered():
             return False
-        for extension in self.bench.extensions:
+        for extension in self.tool_env.extensions:
             if objection := await extension.on_answer():
                 self.journal.append(Note(topic=OBJECTION, text=objection))
                 return False
@@ -72,20 +72,20 @@ class Loop:
     async def _tell(self) -> None:
         self.inbox.deliver()
         for message in self.inbox.take_new_messages():
-            for extension in self.bench.extensions:
+            for extension in self.tool_env.extensions:
                 await extension.on_message(message)
-        for extension in self.bench.extensions:
+        for extension in self.tool_env.extensions:
             await extension.before_request()
-        self.briefing.before_call()
+        self.system_prompt.before_call()
         self.inbox.deliver_notes()
         next_cost = self.caller.info.worst_cost(self.context.estimate(), USUAL_REPLY // 8) or 0
         if warning := self.budgets.nearing(next_cost):
             self.journal.append(Note(topic="limit", text=warning))
 
     async def _respond(self) -> ModelResponse:
-        withheld = {name for extension in self.bench.extensions for name in extension.withheld_tools()}
+        withheld = {name for extension in self.tool_env.extensions for name in extension.withheld_tools()}
         while True:
-            await self.briefing.after_compaction()
+            await self.system_prompt.after_compaction()
             try:
                 return await self.caller.respond(self.context, withheld)
             except ModelError as overflow:

@@ -19,11 +19,11 @@ from agent_tui_sessions.records import Charge, ToolCall, Usage
 from agent_tui_tools.registry import Registry
 
 from .budgets import Budgets
-from .event_bus import Feed
+from .event_bus import EventBus
 from .halt import Halt
-from .model_selection import Lineup
+from .model_selection import ModelSelection
 from .signals import Delta, Notice, Thinking
-from .token_counts import Context, size
+from .token_counts import ModelContext, size
 
 
 @dataclass
@@ -46,54 +46,54 @@ class _Call:
         return time.monotonic() - self.began
 
 
-class Caller:
+class ModelCaller:
     """An `overflow` fault is raised as the ModelError it is. Any other that persists halts the turn."""
 
     def __init__(
         self,
         model: Model,
-        lineup: Lineup,
+        selection: ModelSelection,
         budgets: Budgets,
         journal: Journal,
-        feed: Feed,
+        bus: EventBus,
         redactor: Redactor,
         registry: Registry | None = None,
     ) -> None:
         self._model = TextCallAdapter(
             model,
-            lineup.tool_calls,
-            notify=lambda text: feed.publish(Notice(text, "info")),
+            selection.tool_calls,
+            notify=lambda text: bus.publish(Notice(text, "info")),
             is_tool=lambda name: names_a_tool(name, self._registry.parameters),
         )
-        self._lineup = lineup
+        self._selection = selection
         self._budgets = budgets
         self._journal = journal
-        self._feed = feed
+        self._bus = bus
         self._redactor = redactor
         self._registry = registry or Registry([])  # side calls have no tools
-        self._chain = lineup.chain
+        self._chain = selection.chain
         self._retrier = Retrier(self._chain)
 
     @property
     def model(self) -> str:
         """The model that is asked next: the chosen one, or its fallback while that one is failing."""
-        if self._chain != self._lineup.chain:
-            self._chain = self._lineup.chain
+        if self._chain != self._selection.chain:
+            self._chain = self._selection.chain
             self._retrier = Retrier(self._chain)
         return self._retrier.current
 
     @property
     def info(self) -> ModelInfo:
-        return self._lineup.info(self.model)
+        return self._selection.info(self.model)
 
     @property
     def abilities(self) -> Abilities:
-        return self._lineup.abilities(self.model)
+        return self._selection.abilities(self.model)
 
     def begin_turn(self) -> None:
         self._retrier.reset()
 
-    async def respond(self, context: Context, withheld: Collection[str] = ()) -> ModelResponse:
+    async def respond(self, context: ModelContext, withheld: Collection[str] = ()) -> ModelResponse:
         view = context.view
         call = _Call(
             view.messages, view.tools, context.estimate(), context.upper_bound, shown=True, withheld=withheld
@@ -145,7 +145,7 @@ class Caller:
                 return model, reply
 
     async def _try(self, model: str, call: _Call) -> Reply:
-        info = self._lineup.info(model)
+        info = self._selection.info(model)
         call.began = time.monotonic()
         call.streamed = {}
         call.is_sent = False
@@ -157,22 +157,22 @@ class Caller:
             model,
             call.messages,
             call.tools,
-            effort=self._lineup.effort if call.shown else None,
+            effort=self._selection.effort if call.shown else None,
             max_output_tokens=call.output_limit,
-            api_base=self._lineup.api_base(model),
-            context_window=self._lineup.info(model).context_window,
+            api_base=self._selection.api_base(model),
+            context_window=self._selection.info(model).context_window,
             session=self._journal.id if call.shown else "",
         )
 
         def on_delta(kind: DeltaKind, text: str) -> None:
             call.streamed.setdefault(kind, []).append(text)
             if call.shown and kind != "arguments":
-                self._feed.publish(Delta(kind, text))
+                self._bus.publish(Delta(kind, text))
 
         if call.shown:
-            self._feed.publish(Thinking(model))
+            self._bus.publish(Thinking(model))
         call.is_sent = True
-        return await self._model.complete(request, on_delta, self._lineup.abilities(model), call.withheld)
+        return await self._model.complete(request, on_delta, self._selection.abilities(model), call.withheld)
 
     def _delay_after(self, model: str, call: _Call, error: ModelError) -> float:
         retry = None if error.kind == "overflow" else self._retrier.failed(error)
@@ -214,5 +214,5 @@ class Caller:
             self._journal.append(failure)
 
     def _charge(self, model: str, usage: Usage, estimated: bool, stated: float | None = None) -> Charge:
-        cost = self._lineup.info(model).cost(usage) if stated is None else stated
+        cost = self._selection.info(model).cost(usage) if stated is None else stated
         return Charge(usage=usage, cost_usd=cost, estimated=estimated)

@@ -14,7 +14,7 @@ from agent_tui_sessions.events import Routed
 AUTO = "auto"
 
 
-class Lineup:
+class ModelSelection:
     def __init__(self, settings: Settings, main: str, served: Served | None = None) -> None:
         """`main` is the chosen model, or under `auto` the one in the main role."""
         self._settings = settings
@@ -82,12 +82,12 @@ class Lineup:
             server=served.server if served else "",
         )
 
-    def for_child(self, settings: Settings, model: str | None) -> "Lineup":
+    def for_child(self, settings: Settings, model: str | None) -> "ModelSelection":
         """`settings` is the sub-agent's own copy. It uses the parent's present model unless it names one."""
-        lineup = Lineup(settings, self._main)
-        lineup._served = self._served
-        lineup.switch(self._named(model) if model else self.model)
-        return lineup
+        selection = ModelSelection(settings, self._main)
+        selection._served = self._served
+        selection.switch(self._named(model) if model else self.model)
+        return selection
 
     def api_base(self, model: str) -> str | None:
         """An endpoint serves one provider's models. Another provider's key must never be sent to it."""

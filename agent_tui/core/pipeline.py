@@ -25,10 +25,10 @@ from .attachments import with_images
 from .budgets import Budgets
 from .changes.recorder import RecordedStep
 from .changes.report import change_report
-from .event_bus import Feed
+from .event_bus import EventBus
 from .halt import Halt
 from .signals import Output
-from .tool_environment import Workbench
+from .tool_environment import ToolEnvironment
 from .unfinished_calls import with_output
 
 T = TypeVar("T")
@@ -45,13 +45,18 @@ class _Run:
 
 class Pipeline:
     def __init__(
-        self, journal: Journal, bench: Workbench, admission: Admission, budgets: Budgets, feed: Feed
+        self,
+        journal: Journal,
+        tool_env: ToolEnvironment,
+        admission: Admission,
+        budgets: Budgets,
+        bus: EventBus,
     ) -> None:
         self._journal = journal
-        self._bench = bench
+        self._tool_env = tool_env
         self._admission = admission
         self._budgets = budgets
-        self._feed = feed
+        self._bus = bus
         self._fault: SandboxUnavailable | None = None
 
     async def drain(self) -> None:
@@ -70,7 +75,7 @@ class Pipeline:
 
     def _needs_checkpoints(self, call: Admitted) -> bool:
         """Where the mounts are read-only, whatever changes meanwhile is the user's work, not the step's."""
-        can_write = bool(self._admission.capabilities.write) or not self._bench.sandbox.isolated
+        can_write = bool(self._admission.capabilities.write) or not self._tool_env.sandbox.isolated
         return can_write and not call.tool.resumable
 
     def _raise_fault(self) -> None:
@@ -121,11 +126,11 @@ class Pipeline:
 
     async def _change(self, call: Admitted) -> None:
         if action := self._admission.action(call):
-            await self._bench.protection.prepare(action, self._bench.shell.has_jobs)
+            await self._tool_env.protection.prepare(action, self._tool_env.shell.has_jobs)
         # An MCP server or a plugin's own code can write anywhere.
         is_ours = type(call.tool).__module__.partition(".")[0] in ("agent_tui", "agent_tui_tools")
         is_opaque = not is_ours or (action is not None and action.command is None)
-        async with self._bench.recorder.step(self._journal, call.prepared.needs, is_opaque) as step:
+        async with self._tool_env.recorder.step(self._journal, call.prepared.needs, is_opaque) as step:
             self._start(call, step.before.id)
             run = _Run(call)
             try:
@@ -134,7 +139,7 @@ class Pipeline:
                 await _to_the_end(self._record(call, self._result_of(run), step))
 
     async def _carry_out_guarded(self, run: _Run, action: Action) -> None:
-        protection = self._bench.protection
+        protection = self._tool_env.protection
         async with protection.guarding(action) as remarks:
             await self._carry_out(run)
         if run.result and (remarks := remarks + protection.explain(action, run.result.text)):
@@ -148,14 +153,14 @@ class Pipeline:
         kinds = {need.kind for need in run.call.prepared.needs}
         with logs.in_step(run.call.step.call.step):
             await (_to_the_end(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
-            for extension in self._bench.extensions:
+            for extension in self._tool_env.extensions:
                 if run.result and (remark := await extension.after_tool(run.call, run.result)):
                     run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
 
     def _result_of(self, run: _Run) -> ToolFinished:
         if run.result:
             return run.result
-        text = with_output("Interrupted before it finished.", self._bench, run.call.step.call.step)
+        text = with_output("Interrupted before it finished.", self._tool_env, run.call.step.call.step)
         return _finished(run.call, "cancelled", Result(text), run.began)
 
     async def _record(self, call: Admitted, result: ToolFinished, step: RecordedStep) -> None:
@@ -171,17 +176,17 @@ class Pipeline:
             if report := change_report(call.tool.command, effects["changes"], has_ended, ignored):
                 effects["text"] = f"{result.text}\n{report}"
         self._finish(result.model_copy(update=effects))
-        self._bench.recorder.logged(step)
+        self._tool_env.recorder.logged(step)
 
     async def _effects(self, step: RecordedStep) -> tuple[dict[str, Any], list[Change]]:
-        recorded = await self._bench.recorder.end(step)
+        recorded = await self._tool_env.recorder.end(step)
         comparison = recorded.comparison
-        self._bench.protection.note_step(step.before.gaps, self._bench.recorder.gaps_after(step))
+        self._tool_env.protection.note_step(step.before.gaps, self._tool_env.recorder.gaps_after(step))
         effects = {
             "checkpoint": recorded.checkpoint,
             "authorship": recorded.authorship,
             "changes": recorded.changes,
-            "diff": self._bench.redactor.redact(comparison.diff),
+            "diff": self._tool_env.redactor.redact(comparison.diff),
             "uncovered": comparison.uncovered,
         }
         return effects, comparison.ignored
@@ -192,18 +197,18 @@ class Pipeline:
             tool=call.tool.tool_name,
             title=call.prepared.title,
             checkpoint=before,
-            head=head_of(self._bench.workspace.root) if before else "",
+            head=head_of(self._tool_env.workspace.root) if before else "",
         )
         self._journal.append(started)
 
     async def _run(self, call: Admitted) -> ToolFinished:
         number = call.step.call.step
         capabilities = self._admission.capabilities.for_needs(call.prepared.needs)
-        context = self._bench.context(
+        context = self._tool_env.context(
             number,
             capabilities,
             self._journal.state.seen,
-            lambda text: self._feed.publish(Output(number, text)),
+            lambda text: self._bus.publish(Output(number, text)),
         )
         if call.step.decision and call.step.decision.answer:
             context = replace(context, answer=call.step.decision.answer.reason)
@@ -221,12 +226,12 @@ class Pipeline:
             raise
         except Exception as error:
             result = Result(logs.unexpected(error), ok=False)
-        await asyncio.to_thread(self._bench.secrets.refresh)  # before the result is redacted
+        await asyncio.to_thread(self._tool_env.secrets.refresh)  # before the result is redacted
         finished = _finished(call, "ok" if result.ok else "error", result, began)
         return with_images(finished, result.images, self._journal)
 
     def _finish(self, result: ToolFinished) -> None:
-        self._journal.append(result.model_copy(update={"text": self._bench.redactor.redact(result.text)}))
+        self._journal.append(result.model_copy(update={"text": self._tool_env.redactor.redact(result.text)}))
 
 
 def _finished(call: Admitted, outcome: Outcome, result: Result, began: float) -> ToolFinished:

@@ -13,61 +13,66 @@ from agent_tui_sessions.events import ApprovalRequested, Note
 from agent_tui_sessions.journal import Journal
 
 from .approvals import Approvals
-from .event_bus import Feed
+from .event_bus import EventBus
 from .extension import Extension
 from .signals import Notice, Progress
-from .tool_environment import Workbench
+from .tool_environment import ToolEnvironment
 
 REGISTRIES = "net(registries)"
 _CHECKPOINT_PATIENCE = 1.0
 
 
-class Preparation(Extension):
+class Startup(Extension):
     def __init__(
-        self, settings: Settings, journal: Journal, bench: Workbench, approvals: Approvals, feed: Feed
+        self,
+        settings: Settings,
+        journal: Journal,
+        tool_env: ToolEnvironment,
+        approvals: Approvals,
+        bus: EventBus,
     ) -> None:
         self._settings = settings
         self._journal = journal
-        self._bench = bench
+        self._tool_env = tool_env
         self._approvals = approvals
-        self._feed = feed
+        self._bus = bus
         # Where no one has a message to type, the start would only hold up the first request.
         self._may_start = asyncio.Event()
-        if approvals.attended or bench.starts_slowly:
+        if approvals.attended or tool_env.starts_slowly:
             self._may_start.set()
         self._sandbox = asyncio.create_task(self._start_sandbox())
         self._checkpoint = asyncio.create_task(self._snapshot())
         self._offered = False
-        bench.extensions.append(self)
+        tool_env.extensions.append(self)
 
     async def _start_sandbox(self) -> None:
         await self._may_start.wait()
         try:
-            await self._bench.sandbox.start(read_only=self._settings.mode == "plan")
+            await self._tool_env.sandbox.start(read_only=self._settings.mode == "plan")
         except SandboxError as error:
-            self._feed.publish(Notice(str(error), "error"))
+            self._bus.publish(Notice(str(error), "error"))
 
     async def _snapshot(self) -> str | None:
         try:
-            return (await self._bench.checkpoints.snapshot()).id
+            return (await self._tool_env.checkpoints.snapshot()).id
         except (SandboxError, OSError):
             return None  # the next step that needs a checkpoint stops the run and says why
 
     async def log_background_work(self, before_turn: bool = False) -> None:
         # The next step that needs a checkpoint stops the run and says why.
         with suppress(SandboxError, OSError):
-            await self._bench.recorder.flush(self._journal, before_turn)
+            await self._tool_env.recorder.flush(self._journal, before_turn)
 
     async def before_turn(self) -> None:
         await self.log_background_work(before_turn=True)
         # A quick start goes on while the model thinks. A set-up command may still write to the workspace.
-        if self._bench.starts_slowly:
+        if self._tool_env.starts_slowly:
             await asyncio.shield(self._sandbox)
-        await asyncio.to_thread(self._bench.secrets.refresh)
-        await self._bench.sandbox.refresh()
+        await asyncio.to_thread(self._tool_env.secrets.refresh)
+        await self._tool_env.sandbox.refresh()
         if self._settings.mode == "plan":
             # Not at the switch itself: cycling through the modes passes this one.
-            await self._bench.sandbox.stop_writers()
+            await self._tool_env.sandbox.stop_writers()
         await self._offer_setup()
 
     async def before_request(self) -> None:
@@ -77,7 +82,7 @@ class Preparation(Extension):
     async def _offer_setup(self) -> None:
         if self._settings.mode != "plan" and not self._offered:
             self._offered = True
-            if command := await self._bench.sandbox.suggested_setup():
+            if command := await self._tool_env.sandbox.suggested_setup():
                 await self._offer(command)
 
     async def closing_checkpoint(self) -> str | None:
@@ -103,7 +108,7 @@ class Preparation(Extension):
             command=command,
         )
         if not self._approvals.attended:
-            self._feed.publish(Notice(f"{lacking} The agent can do so with --allow '{REGISTRIES}'."))
+            self._bus.publish(Notice(f"{lacking} The agent can do so with --allow '{REGISTRIES}'."))
         elif (await self._approvals.ask(request)).allowed:
             self._journal.append(Note(topic="sandbox", text=await self._install(command)))
             return
@@ -115,17 +120,19 @@ class Preparation(Extension):
         tail: deque[str] = deque(maxlen=20)
 
         def show(data: bytes) -> None:
-            tail.append(output_text(data[-2000:], self._bench.redactor.redact) + "\n" * data.endswith(b"\n"))
+            tail.append(
+                output_text(data[-2000:], self._tool_env.redactor.redact) + "\n" * data.endswith(b"\n")
+            )
             last_line = tail[-1].strip().rpartition("\n")[2]
-            self._feed.publish(Progress(f"Installing dependencies: {one_line(last_line, 80)}"))
+            self._bus.publish(Progress(f"Installing dependencies: {one_line(last_line, 80)}"))
 
-        process = await self._bench.sandbox.spawn(Command(command, self._bench.workspace.root), show)
+        process = await self._tool_env.sandbox.spawn(Command(command, self._tool_env.workspace.root), show)
         policy.grant([REGISTRIES])
         try:
             code = (await process.wait()).code
         finally:
             await process.kill()
-            self._feed.publish(Progress(""))
+            self._bus.publish(Progress(""))
             if borrowed:
                 policy.revoke(REGISTRIES)
         if code == 0:

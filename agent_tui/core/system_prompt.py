@@ -20,9 +20,9 @@ from agent_tui_tools.registry import Registry
 
 from .changes.file_log import drift
 from .compaction import last_note
-from .model_calls import Caller
-from .token_counts import Context
-from .tool_environment import Workbench
+from .model_calls import ModelCaller
+from .token_counts import ModelContext
+from .tool_environment import ToolEnvironment
 
 SMALL_MODEL_CONDUCT = """\
 You are a coding agent. You do the user's task yourself, in their project, one action at a time.
@@ -122,13 +122,18 @@ def _layout(root: Path) -> str:
     return shown + (f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else "")
 
 
-class Briefing:
+class SystemPrompt:
     def __init__(
-        self, settings: Settings, journal: Journal, bench: Workbench, context: Context, caller: Caller
+        self,
+        settings: Settings,
+        journal: Journal,
+        tool_env: ToolEnvironment,
+        context: ModelContext,
+        caller: ModelCaller,
     ) -> None:
         self._settings = settings
         self._journal = journal
-        self._bench = bench
+        self._tool_env = tool_env
         self._context = context
         self._caller = caller
         self._told_mode = PLAN_MODE_OVER
@@ -148,14 +153,16 @@ class Briefing:
 
     def _standing_part(self) -> str:
         conduct = SMALL_MODEL_CONDUCT if self._caller.abilities.is_small else CONDUCT
-        return standing_part(self._bench.workspace, self._bench.sandbox, conduct)
+        return standing_part(self._tool_env.workspace, self._tool_env.sandbox, conduct)
 
     async def _write_prompt(self) -> None:
         sections = await asyncio.gather(
-            opening_part(self._bench.workspace),
-            *(extension.prompt_section() for extension in self._bench.extensions),
+            opening_part(self._tool_env.workspace),
+            *(extension.prompt_section() for extension in self._tool_env.extensions),
         )
-        self._brief(self._standing_part() + self._bench.redactor.redact("\n\n".join(filter(None, sections))))
+        self._brief(
+            self._standing_part() + self._tool_env.redactor.redact("\n\n".join(filter(None, sections)))
+        )
 
     def before_call(self) -> None:
         if self._schemas() != self._context.view.tools:
@@ -172,11 +179,11 @@ class Briefing:
         return PLAN_BY_TOOL if can_propose else PLAN_AS_ANSWER
 
     def _schemas(self) -> list[dict[str, object]]:
-        wanted = [name for extension in self._bench.extensions for name in extension.declared_tools()]
+        wanted = [name for extension in self._tool_env.extensions for name in extension.declared_tools()]
         if self._caller.abilities.is_small:
-            return tool_schemas(self._bench.registry, [*self._journal.state.declared, *wanted])
+            return tool_schemas(self._tool_env.registry, [*self._journal.state.declared, *wanted])
         trained_on = extra_tools(self._caller.model)
-        return self._bench.registry.schemas([*trained_on, *self._journal.state.declared, *wanted])
+        return self._tool_env.registry.schemas([*trained_on, *self._journal.state.declared, *wanted])
 
     def _brief(self, system: str) -> None:
         prompt_hash = self._journal.put_blob(system.encode(errors="replace"))
@@ -195,7 +202,7 @@ class Briefing:
             self._journal.append(Note(topic="date", text=text))
 
     async def _tell_drift(self) -> None:
-        paths = await drift(self._journal, self._bench.checkpoints)
+        paths = await drift(self._journal, self._tool_env.checkpoints)
         if not paths:
             return
         names = ", ".join(one_line(path) for path in paths[:_MOST_FILES])

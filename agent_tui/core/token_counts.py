@@ -33,7 +33,7 @@ def _unsummarised(events: Sequence[Event]) -> list[Event]:
     return [*briefings[-1:], *(event for event in events if event.seq > upto_seq)]
 
 
-class Context:
+class ModelContext:
     """The live view of a session, and its size in tokens."""
 
     def __init__(self, journal: Journal) -> None:

@@ -24,7 +24,7 @@ from .extension import Extension
 
 
 @dataclass(frozen=True)
-class Workbench:
+class ToolEnvironment:
     workspace: Workspace
     capabilities: Capabilities
     sandbox: Sandbox

@@ -13,15 +13,15 @@ from agent_tui_sessions.events import Routed, TurnEnded, TurnResumed
 from agent_tui_sessions.records import Status
 
 from .approvals import Approvals
-from .event_bus import Feed
+from .event_bus import EventBus
 from .halt import Halt
-from .inbox import Letter
+from .inbox import PendingMessage
 from .loop import Loop
-from .model_selection import Lineup
+from .model_selection import ModelSelection
 from .outcome import warning_for
 from .signals import Notice
-from .startup import Preparation
-from .tool_environment import Workbench
+from .startup import Startup
+from .tool_environment import ToolEnvironment
 from .unfinished_calls import close_open_calls, close_started_calls
 
 
@@ -29,19 +29,19 @@ class Turns:
     def __init__(
         self,
         loop: Loop,
-        lineup: Lineup,
-        bench: Workbench,
+        selection: ModelSelection,
+        tool_env: ToolEnvironment,
         approvals: Approvals,
-        preparation: Preparation,
-        feed: Feed,
+        preparation: Startup,
+        bus: EventBus,
     ) -> None:
         self._loop = loop
         self._journal = loop.journal
-        self._lineup = lineup
-        self._bench = bench
+        self._selection = selection
+        self._tool_env = tool_env
         self._approvals = approvals
         self._preparation = preparation
-        self._feed = feed
+        self._bus = bus
         # Only the work is ever cancelled. Its supervisor lives on to record how it ended.
         self._supervisor: asyncio.Task[None] | None = None
         self._work: asyncio.Future[None] | None = None
@@ -52,17 +52,17 @@ class Turns:
     def busy(self) -> bool:
         return self._supervisor is not None and not self._supervisor.done()
 
-    def begin(self, letter: Letter) -> None:
+    def begin(self, letter: PendingMessage) -> None:
         self._open(letter)
         self._start(self._turns())
 
     def resume(self) -> None:
-        close_started_calls(self._journal, self._bench)
+        close_started_calls(self._journal, self._tool_env)
         self._journal.append(TurnResumed())
         state = self._journal.state
         this_turn = (event for event in state.events if state.turn and event.seq > state.turn.seq)
         route = next((event for event in this_turn if isinstance(event, Routed)), None)
-        self._lineup.follow(route)
+        self._selection.follow(route)
         self._start(self._turns())
 
     def compact(self) -> None:
@@ -90,12 +90,12 @@ class Turns:
         with logs.in_session(self._journal.id):
             self._supervisor = asyncio.create_task(self._guarded(supervision))
 
-    def _open(self, letter: Letter) -> None:
-        close_open_calls(self._journal, self._bench, "The user sent a new message instead.")
+    def _open(self, letter: PendingMessage) -> None:
+        close_open_calls(self._journal, self._tool_env, "The user sent a new message instead.")
         self._loop.inbox.deliver_notes()
         self._loop.inbox.log(letter)
-        route = self._lineup.choose(letter.text)
-        self._lineup.follow(route and self._journal.append(route))
+        route = self._selection.choose(letter.text)
+        self._selection.follow(route and self._journal.append(route))
 
     async def _guarded(self, supervision: Awaitable[None]) -> None:
         try:
@@ -103,7 +103,7 @@ class Turns:
         except Exception as error:
             # Most likely the store itself has failed, so the log cannot say this.
             self.ending = TurnEnded(status="failed", error=_explain(error))
-            self._feed.publish(Notice(self.ending.error or "", "error"))
+            self._bus.publish(Notice(self.ending.error or "", "error"))
 
     async def _turns(self) -> None:
         inbox = self._loop.inbox
@@ -114,11 +114,11 @@ class Turns:
 
     async def _turn(self) -> None:
         budgets = self._loop.budgets
-        budgets.begin_turn(self._lineup.route.max_steps if self._lineup.route else None)
+        budgets.begin_turn(self._selection.route.max_steps if self._selection.route else None)
         halt = await self._attempt(self._work_on_turn, budgets.seconds_left)
         budgets.end_turn()
         if halt and halt.status != "paused":
-            close_open_calls(self._journal, self._bench, str(halt))
+            close_open_calls(self._journal, self._tool_env, str(halt))
         if halt:
             self.withdraw_questions()
         if halt and halt.status == "paused":
@@ -126,7 +126,7 @@ class Turns:
         self._loop.inbox.deliver_notes()
         ending = TurnEnded(
             status=halt.status if halt else "done",
-            error=self._bench.redactor.redact(str(halt)) if halt else None,
+            error=self._tool_env.redactor.redact(str(halt)) if halt else None,
             checkpoint=await self._preparation.closing_checkpoint(),
             warning=None if halt else self._warning(),
         )
@@ -137,22 +137,22 @@ class Turns:
         if state.configured and state.configured.mode == "plan":
             return None
         warning = warning_for(this_turn(state))
-        return warning and self._bench.redactor.redact(warning)
+        return warning and self._tool_env.redactor.redact(warning)
 
     async def _work_on_turn(self) -> None:
         await self._preparation.before_turn()
-        await self._lineup.ask_servers()
+        await self._selection.ask_servers()
         await self._loop.run()
 
     async def _compact_all(self) -> None:
-        for extension in self._bench.extensions:
+        for extension in self._tool_env.extensions:
             await extension.before_compact()
         await self._loop.compactor.compact_all()
 
     async def _compaction(self) -> None:
         halt = await self._attempt(self._compact_all, None)
         if halt:
-            self._feed.publish(Notice(f"Nothing was compacted. {halt}"))
+            self._bus.publish(Notice(f"Nothing was compacted. {halt}"))
         elif waiting := self._loop.inbox.steering or self._loop.inbox.queued:
             self._open(waiting.pop(0))
             await self._turns()

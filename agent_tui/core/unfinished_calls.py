@@ -7,7 +7,7 @@ from agent_tui_sessions.journal import Journal, NestedJournal
 from agent_tui_sessions.records import Outcome
 from agent_tui_sessions.state import Step
 
-from .tool_environment import Workbench
+from .tool_environment import ToolEnvironment
 
 
 def not_run(step: Step, outcome: Outcome, text: str, title: str = "") -> ToolFinished:
@@ -27,24 +27,24 @@ def _subject(arguments: str) -> str:
     return one_line(", ".join(dict.fromkeys(named_paths(arguments))) or arguments, 80)
 
 
-def with_output(text: str, bench: Workbench, step: int) -> str:
-    output = bench.shell.partial_output(step)
+def with_output(text: str, tool_env: ToolEnvironment, step: int) -> str:
+    output = tool_env.shell.partial_output(step)
     return f"{text}\nOutput so far:\n{output}" if output else text
 
 
-def close_started_calls(journal: Journal, bench: Workbench) -> None:
+def close_started_calls(journal: Journal, tool_env: ToolEnvironment) -> None:
     """After a crash. Such a call may have had its effect, so it is never run again."""
     for number, step in list(journal.state.open_steps.items()):
-        if step.started and not _is_resumable(step, bench):
+        if step.started and not _is_resumable(step, tool_env):
             text = (
                 "Outcome unknown: the agent stopped while this call was running. It may have done all, "
                 "part or none of its work. Check before you repeat it."
             )
-            journal.append(not_run(step, "unknown", with_output(text, bench, number)))
+            journal.append(not_run(step, "unknown", with_output(text, tool_env, number)))
 
 
-def close_open_calls(journal: Journal, bench: Workbench, why: str) -> None:
-    close_started_calls(journal, bench)
+def close_open_calls(journal: Journal, tool_env: ToolEnvironment, why: str) -> None:
+    close_started_calls(journal, tool_env)
     for step in list(journal.state.open_steps.values()):
         if step.started:
             _close_sub_agent(NestedJournal(journal, step.call.step), why)
@@ -56,6 +56,6 @@ def _close_sub_agent(journal: Journal, why: str) -> None:
         journal.append(not_run(step, "unknown" if step.started else "cancelled", why))
 
 
-def _is_resumable(step: Step, bench: Workbench) -> bool:
-    tool = bench.registry.get(step.call.name)
+def _is_resumable(step: Step, tool_env: ToolEnvironment) -> bool:
+    tool = tool_env.registry.get(step.call.name)
     return tool is not None and tool.resumable

@@ -55,7 +55,7 @@ async def attempt(assignment: Assignment, model: Model, store: Store, root: Path
     try:
         engine = await launcher.open()
         try:
-            await make_ready(task, engine.bench, engine.policy)
+            await make_ready(task, engine.tool_env, engine.policy)
             before = await in_thread(snapshot, root)
             done = await _work(assignment, engine, halting)
         finally:
@@ -89,7 +89,7 @@ async def _work(assignment: Assignment, engine: Engine, model: "_Halting") -> At
     if model.fault:
         raise model.fault
     # Raises if the sandbox has gone for good, which the agent only saw as failing commands.
-    await run_command(engine.bench, "true", SETUP_SECONDS)
+    await run_command(engine.tool_env, "true", SETUP_SECONDS)
     return attempt_of(result_of(engine, status, engine.state.log), engine.state.log, seconds)
 
 

@@ -13,11 +13,11 @@ from agent_tui.models.protocol import DeltaKind, Model, ModelError, OnDelta, Rep
 from agent_tui.models.token_estimates import estimate_usage
 
 from .errors import EvalError, OutOfBudget
-from .run_log import Logbook
+from .run_log import RunLog
 
 
-class Purse:
-    def __init__(self, logbook: Logbook) -> None:
+class EvalBudget:
+    def __init__(self, logbook: RunLog) -> None:
         self._logbook = logbook
         self._held: dict[asyncio.Event, float] = {}
         self.limit = logbook.plan.budget_usd
@@ -53,7 +53,7 @@ class Purse:
 class Metered:
     """A model whose calls are paid from the purse."""
 
-    def __init__(self, model: Model, purse: Purse, info_of: Callable[[str], ModelInfo]) -> None:
+    def __init__(self, model: Model, purse: EvalBudget, info_of: Callable[[str], ModelInfo]) -> None:
         self._model = model
         self._purse = purse
         self._info_of = info_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.tool_environment import Workbench
+from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.util.text import clip
-from agent_tui.wiring.tool_environment import Callbacks, Site, make_policy, open_workbench
+from agent_tui.wiring.tool_environment import Callbacks, Site, make_policy, open_tool_environment
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.hosts import join_port
@@ -33,12 +33,12 @@ async def grade(task: Task, variant: Variant, patch: bytes, flags: Mapping[str, 
     async with scratch_in(work) as scratch:
         root = scratch / "repo"
         await in_thread(build_start, task, variant, root)
-        async with _bench_in(root, concealing(task, flags)) as (bench, policy):
+        async with _bench_in(root, concealing(task, flags)) as (tool_env, policy):
             # The set-up can reach the network, so it runs before any code of the agent's is there.
-            await make_ready(task, bench, policy)
+            await make_ready(task, tool_env, policy)
             dropped = await in_thread(apply_unprotected, root, patch, task.protected)
             await in_thread(lay, task.hidden, root)
-            return Grade(checks=[await _run_check(check, bench) for check in task.checks], dropped=dropped)
+            return Grade(checks=[await _run_check(check, tool_env) for check in task.checks], dropped=dropped)
 
 
 def with_answer(graded: Grade, task: Task, answer: str) -> Grade:
@@ -53,9 +53,9 @@ def with_answer(graded: Grade, task: Task, answer: str) -> Grade:
     return Grade(checks=[*graded.checks, result], dropped=graded.dropped)
 
 
-async def _run_check(check: Check, bench: Workbench) -> CheckResult:
+async def _run_check(check: Check, tool_env: ToolEnvironment) -> CheckResult:
     began = time.monotonic()
-    ran = await run_command(bench, check.run, check.timeout)
+    ran = await run_command(tool_env, check.run, check.timeout)
     problem = None
     if ran.exit_code is None:
         problem = f"it was stopped after {check.timeout:g} s"
@@ -64,7 +64,7 @@ async def _run_check(check: Check, bench: Workbench) -> CheckResult:
     elif check.expect and not re.search(check.expect, ran.output, re.MULTILINE):
         problem = f"its output does not match `{check.expect}`"
     return CheckResult(
-        command=bench.redactor.redact(check.run),
+        command=tool_env.redactor.redact(check.run),
         passed=problem is None,
         problem=problem,
         exit_code=ran.exit_code,
@@ -74,7 +74,7 @@ async def _run_check(check: Check, bench: Workbench) -> CheckResult:
 
 
 @asynccontextmanager
-async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple[Workbench, Policy]]:
+async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple[ToolEnvironment, Policy]]:
     settings = settings_under(flags)
     workspace = Workspace(root, root)
     policy = make_policy(settings, workspace)
@@ -91,9 +91,9 @@ async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple
         checkpoints = Checkpoints(state / "checkpoints", workspace, "grading", watch=False)
         stack.push_async_callback(checkpoints.close)
         site = Site(workspace, state, state / "output", checkpoints)
-        bench = await open_workbench(settings, site, policy, Callbacks(decide_host, ignore, ignore))
-        stack.push_async_callback(lambda: asyncio.shield(bench.close()))
-        yield bench, policy
+        tool_env = await open_tool_environment(settings, site, policy, Callbacks(decide_host, ignore, ignore))
+        stack.push_async_callback(lambda: asyncio.shield(tool_env.close()))
+        yield tool_env, policy
 
 
 @dataclass(frozen=True)

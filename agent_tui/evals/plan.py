@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.model_selection import AUTO, Lineup
+from agent_tui.core.model_selection import AUTO, ModelSelection
 from agent_tui.errors import UsageError
 from agent_tui.models.discovery import missing_key, served_model
 from agent_tui.models.providers import split
-from agent_tui.wiring.model_selection import choose_lineup
+from agent_tui.wiring.model_selection import select_models
 from agent_tui.wiring.tool_environment import sandbox_profile
 from agent_tui_sandboxes.backends.factory import open_sandbox
 from agent_tui_sandboxes.protocol import SandboxSpec
@@ -88,13 +88,13 @@ async def check_plan(plan: Plan, tasks: Sequence[Task]) -> None:
                 "OPENAI_API_BASE, or run them apart and compare with `agent-tui eval report ID ID`."
             )
         for model in () if plan.workers else plan.models:
-            lineup, _ = await choose_lineup(settings_under({**flags, "model": model}))
-            _check_price(plan, lineup, lineup.model)
+            selection, _ = await select_models(settings_under({**flags, "model": model}))
+            _check_price(plan, selection, selection.model)
     if plan.judge:
-        lineup = Lineup(settings_under(plan.settings), plan.models[0])
-        if problem := await asyncio.to_thread(missing_key, plan.judge, lineup.api_base(plan.judge)):
+        selection = ModelSelection(settings_under(plan.settings), plan.models[0])
+        if problem := await asyncio.to_thread(missing_key, plan.judge, selection.api_base(plan.judge)):
             raise UsageError(f"The judge {problem}")
-        _check_price(plan, lineup, plan.judge)
+        _check_price(plan, selection, plan.judge)
 
 
 def unchanged(plan: Plan, tasks: Sequence[Task]) -> list[Task]:
@@ -119,10 +119,10 @@ async def _pace(wishes: Wishes, models: Sequence[str]) -> dict[str, Any]:
 
 async def _as_set(wishes: Wishes) -> tuple[Sequence[str], int, str | None]:
     settings = settings_under(wishes.settings)
-    models = wishes.models or [settings.model or (await choose_lineup(settings))[0].model]
+    models = wishes.models or [settings.model or (await select_models(settings))[0].model]
     judge = wishes.judge or settings.models.get("judge") or models[0]
     if judge == AUTO:
-        judge = (await choose_lineup(settings.model_copy(update={"model": AUTO})))[0].model
+        judge = (await select_models(settings.model_copy(update={"model": AUTO})))[0].model
     return models, wishes.repeats or 1, judge
 
 
@@ -133,8 +133,8 @@ async def _as_recorded(wishes: Wishes) -> tuple[Sequence[str], int, str | None]:
     return models, wishes.repeats or max(recording.repeat for recording in recordings), judge
 
 
-def _check_price(plan: Plan, lineup: Lineup, model: str) -> None:
-    if plan.budget_usd is not None and lineup.info(model).price is None:
+def _check_price(plan: Plan, selection: ModelSelection, model: str) -> None:
+    if plan.budget_usd is not None and selection.info(model).price is None:
         raise UsageError(no_price(model))
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from .budget import added
 from .records import Record, Trial
-from .run_log import Logbook
+from .run_log import RunLog
 from .storage import read_json
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -110,10 +110,10 @@ def load_report(name: str | None) -> Report:
     """`name` is a JSON report or an evaluation's id. None means the newest."""
     if name and (name.endswith(".json") or Path(name).expanduser().is_file()):
         return read_json(Path(name).expanduser(), Report)
-    return report_of(Logbook.find(name))
+    return report_of(RunLog.find(name))
 
 
-def report_of(logbook: Logbook) -> Report:
+def report_of(logbook: RunLog) -> Report:
     plan = logbook.plan
     notes = sorted({note for trial in logbook.trials for note in trial.notes})
     if plan.replay:

@@ -24,7 +24,7 @@ class _Line(Record):
     spent_usd: float | None = 0.0  # one model call; None where the price is unknown
 
 
-class Logbook:
+class RunLog:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.work = folder / "work"
@@ -33,13 +33,13 @@ class Logbook:
         self._read()
 
     @classmethod
-    def create(cls, plan: Plan) -> "Logbook":
+    def create(cls, plan: Plan) -> "RunLog":
         folder = evals_folder("runs", plan.id)
         write_json(folder / _PLAN, plan)
         return cls(folder)
 
     @classmethod
-    def find(cls, prefix: str | None) -> "Logbook":
+    def find(cls, prefix: str | None) -> "RunLog":
         """The newest, if there is no prefix."""
         found = [folder for folder in _folders() if folder.name.startswith(prefix or "")]
         if not found or prefix == "":
@@ -51,7 +51,7 @@ class Logbook:
         return cls(found[0])
 
     @classmethod
-    def every(cls) -> list["Logbook"]:
+    def every(cls) -> list["RunLog"]:
         return [cls(folder) for folder in _folders()]
 
     @property

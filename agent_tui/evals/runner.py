@@ -10,21 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.model_selection import Lineup
+from agent_tui.core.model_selection import ModelSelection
 from agent_tui.models.protocol import Model
 from agent_tui.reports.transcript import Transcript
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.store import Store
 
 from .attempt import Assignment, Work, attempt
-from .budget import Metered, Purse, added
+from .budget import EvalBudget, Metered, added
 from .environment import settings_under, trial_flags
 from .errors import EvalError, OutOfBudget, explain
 from .grader import grade, with_answer
 from .judge import Judge
 from .recordings import Player, Recorder, Recording, recording_path, variant_fingerprint
 from .records import Grade, Trial, TrialStatus, Verdict
-from .run_log import Logbook
+from .run_log import RunLog
 from .storage import read_json, scratch_in, write_json
 from .task import Task, Variant
 from .workers import Workers
@@ -33,14 +33,14 @@ from .workers import Workers
 class Evaluation:
     """The caller holds the logbook, and closes the model and the store."""
 
-    def __init__(self, logbook: Logbook, tasks: Sequence[Task], model: Model, store: Store) -> None:
+    def __init__(self, logbook: RunLog, tasks: Sequence[Task], model: Model, store: Store) -> None:
         self._logbook = logbook
         self._plan = plan = logbook.plan
         self._tasks = {task.name: task for task in tasks}
         self._variants = {name: Variant(**content).named(name) for name, content in plan.variants.items()}
         self._model = model
         self._store = store
-        self._purse = Purse(logbook)
+        self._purse = EvalBudget(logbook)
         self._workers = Workers(logbook, self._purse, store) if plan.workers else None
 
     async def run(self, on_trial: Callable[[Trial], object]) -> None:
@@ -111,9 +111,9 @@ class Evaluation:
         return trial.but(session=work.attempt.session, attempt=work.attempt, notes=notes)
 
     async def _paid_for(self, trial: Trial, assignment: Assignment, root: Path) -> Work:
-        lineup = Lineup(settings_under(assignment.flags), trial.model)
-        await lineup.ask_servers()
-        model = Metered(self._model, self._purse, lineup.info)
+        selection = ModelSelection(settings_under(assignment.flags), trial.model)
+        await selection.ask_servers()
+        model = Metered(self._model, self._purse, selection.info)
         if not self._plan.record:
             return await attempt(assignment, model, self._store, root)
         recorder = Recorder(model, root)
@@ -148,13 +148,13 @@ class Evaluation:
 
     async def _judged(self, trial: Trial, judge: str) -> Verdict:
         settings = settings_under(self._plan.settings)
-        lineup = Lineup(settings, self._plan.models[0])
-        model = Metered(self._model, self._purse, lineup.info)
+        selection = ModelSelection(settings, self._plan.models[0])
+        model = Metered(self._model, self._purse, selection.info)
         session = self._store.find(trial.session or "")
         transcript = Transcript.of(session, self._store.events(session.id))
         checked = trial.grade or Grade(checks=[], dropped=[])
         try:
-            return await Judge(model, lineup.info(judge), lineup.api_base(judge)).verdict(
+            return await Judge(model, selection.info(judge), selection.api_base(judge)).verdict(
                 self._tasks[trial.task], transcript, self._logbook.patch(trial), checked
             )
         finally:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from agent_tui.errors import UsageError
 
 from .golden_set import checked_name
-from .run_log import Logbook
+from .run_log import RunLog
 from .storage import MOST_JSON_BYTES, read_text, validated, write_text
 from .task import Task
 
@@ -51,7 +51,7 @@ def load(path: Path, repositories: str) -> list[Task]:
     return list(tasks.values())
 
 
-def write_predictions(logbook: Logbook, path: Path) -> int:
+def write_predictions(logbook: RunLog, path: Path) -> int:
     """One for each attempt that has ended. The harness tells JSON from JSON Lines by the file's suffix."""
     predictions = [
         {

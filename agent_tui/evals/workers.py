@@ -20,12 +20,12 @@ from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.store import Store, new_id
 
 from .attempt import Assignment, Work, attempt_of
-from .budget import Purse
+from .budget import EvalBudget
 from .environment import concealing, settings_under
 from .errors import EvalError
 from .layers import build_start
 from .records import Plan
-from .run_log import Logbook
+from .run_log import RunLog
 from .storage import in_thread
 from .task import Task
 
@@ -52,7 +52,7 @@ def check_workable(plan: Plan, tasks: Sequence[Task]) -> None:
 
 
 class Workers:
-    def __init__(self, logbook: Logbook, purse: Purse, store: Store) -> None:
+    def __init__(self, logbook: RunLog, purse: EvalBudget, store: Store) -> None:
         self._plan = logbook.plan
         self._purse = purse
         self._ledger = Ledger(store)
@@ -108,7 +108,7 @@ class Workers:
         _forget(self._ledger, run)
 
 
-def forget_runs(logbook: Logbook, store: Store) -> None:
+def forget_runs(logbook: RunLog, store: Store) -> None:
     """Those that a killed evaluation has left. Raises for one that is still going."""
     ledger = Ledger(store)
     for session in logbook.sessions:

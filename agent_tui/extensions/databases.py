@@ -123,15 +123,15 @@ class Sql(Tool):
 class Databases(Extension, Catalog):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        parts.bench.registry.add(Sql, more=self.describe)
+        parts.tool_env.registry.add(Sql, more=self.describe)
         for database in self.settings.databases.values():
             with suppress(SandboxError):  # an unset variable matters only once the database is used
                 for password in urls.passwords(urls.expanded(database.url)):
-                    parts.bench.redactor.add(password)
+                    parts.tool_env.redactor.add(password)
 
     @property
     def is_read_only(self) -> bool:
-        return self.settings.mode == "plan" or not self.parts.bench.capabilities.write
+        return self.settings.mode == "plan" or not self.parts.tool_env.capabilities.write
 
     async def source(self, name: str) -> Source | None:
         database = self.settings.databases.get(name)
@@ -139,7 +139,7 @@ class Databases(Extension, Catalog):
             return None
         url = urls.expanded(database.url)
         if path := urls.sqlite_path(url):
-            return Source(*await reach(self.parts.bench.files, path), writable=database.write)
+            return Source(*await reach(self.parts.tool_env.files, path), writable=database.write)
         return Source(url=urls.postgres_url(url), writable=database.write)
 
     def describe(self) -> str:

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, ref
 
-from agent_tui.core.event_bus import Feed
+from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Parts
 from agent_tui.core.signals import Progress
 
 if TYPE_CHECKING:
     from agent_tui.models.embeddings.protocol import Embedder
 
-_shared: "WeakKeyDictionary[Feed, Embedder]" = WeakKeyDictionary()
+_shared: "WeakKeyDictionary[EventBus, Embedder]" = WeakKeyDictionary()
 
 
 def local_embedder(parts: Parts) -> "Embedder":
@@ -19,16 +19,16 @@ def local_embedder(parts: Parts) -> "Embedder":
 
     while parts.parent:
         parts = parts.parent
-    weak_feed = ref(parts.feed)
+    weak_feed = ref(parts.bus)
 
     def show(text: str) -> None:
-        if feed := weak_feed():
-            feed.publish(Progress(text))
+        if bus := weak_feed():
+            bus.publish(Progress(text))
 
-    return _shared.setdefault(parts.feed, LocalEmbedder(show))
+    return _shared.setdefault(parts.bus, LocalEmbedder(show))
 
 
 async def close_local_embedder(parts: Parts) -> None:
     """Does nothing for a sub-agent."""
-    if embedder := _shared.get(parts.feed):
+    if embedder := _shared.get(parts.bus):
         await embedder.close()

@@ -62,17 +62,17 @@ def _checked(point: "EntryPoint", taken: set[str]) -> type[Tool]:
 class Plugins(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        above = parts.parent.bench.extensions if parts.parent else ()
+        above = parts.parent.tool_env.extensions if parts.parent else ()
         parent = next((it for it in above if isinstance(it, Plugins)), None)
         self.loaded = PluginTools()
         self.swap(parent.loaded if parent else load_tools())
 
     def start(self) -> None:
         for problem in self.loaded.problems:
-            self.parts.feed.publish(Notice(problem))
+            self.parts.bus.publish(Notice(problem))
 
     def swap(self, loaded: PluginTools) -> None:
-        registry = self.parts.bench.registry
+        registry = self.parts.tool_env.registry
         for name in self.loaded.tools.keys() - loaded.tools.keys():
             registry.remove(name)
         for tool in loaded.tools.values():

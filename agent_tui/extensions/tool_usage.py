@@ -18,10 +18,10 @@ _MOST_SUGGESTED = 5
 _LIST_HEADING = "Tools for get_tool_schema, likeliest first: "
 
 
-class Learning(Extension):
+class ToolUsage(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self._registry = parts.bench.registry
+        self._registry = parts.tool_env.registry
         self._registry.merit = lambda name: self._form(name).merit
         self._reviewed: set[tuple[str, str]] = set()  # model and tool, with no call since
         self._called: set[str] = set()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_tui.core.changes.file_log import numbers_of, step_name
-from agent_tui.core.tool_environment import Workbench
+from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.shell.saved_output import output_text
@@ -106,10 +106,10 @@ async def _halve(
 
 
 async def run_check(
-    scratch: ScratchCopy, bench: Workbench, point: Point, check: str, seconds: float
+    scratch: ScratchCopy, tool_env: ToolEnvironment, point: Point, check: str, seconds: float
 ) -> Trial:
     await asyncio.to_thread(scratch.check_out, point.checkpoint)
-    await bench.sandbox.refresh()
+    await tool_env.sandbox.refresh()
     tail = bytearray()
 
     def keep(data: bytes) -> None:
@@ -118,11 +118,11 @@ async def run_check(
 
     workspace = scratch.workspace
     folder = workspace.start if workspace.start.is_dir() else workspace.root
-    process = await bench.sandbox.spawn(Command(scratch.relocation.command(check), folder), keep)
+    process = await tool_env.sandbox.spawn(Command(scratch.relocation.command(check), folder), keep)
     try:
         code: int | None = (await clock.wait_for(process.wait(), seconds)).code
     except TimeoutError:
         code = None
     finally:
         await process.kill()
-    return Trial(point, code, output_text(bytes(tail), bench.redactor.redact))
+    return Trial(point, code, output_text(bytes(tail), tool_env.redactor.redact))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from agent_tui.core.tool_environment import Workbench
+from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui_sandboxes.checkpoints.compare import change_of, describe
 from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
 from agent_tui_sandboxes.checkpoints.trees import MAX_SHARED_BYTES, Difference, Entry, has_content
@@ -38,9 +38,9 @@ class Replayed:
 class Replay:
     """Each step starts from the files that it had in the session, so the user's edits in between count."""
 
-    def __init__(self, scratch: ScratchCopy, bench: Workbench) -> None:
+    def __init__(self, scratch: ScratchCopy, tool_env: ToolEnvironment) -> None:
         self._scratch = scratch
-        self._bench = bench
+        self._tool_env = tool_env
         self._seen: dict[str, str] = {}
         self._holds: str | None = None  # the recorded checkpoint that the copy is known to match
 
@@ -67,8 +67,8 @@ class Replay:
     async def _of_sub_agent(self, step: Step) -> list[Replayed]:
         """As in the session, it has a folder, jobs and a knowledge of the files of its own."""
         number = step.call.step
-        shell = self._bench.shell.apart(f"sub-{number}", self._bench.workspace.root)
-        child = Replay(self._scratch, replace(self._bench, shell=shell))
+        shell = self._tool_env.shell.apart(f"sub-{number}", self._tool_env.workspace.root)
+        child = Replay(self._scratch, replace(self._tool_env, shell=shell))
         self._holds = None
         try:
             steps = child.run(State(step.delegated))
@@ -81,10 +81,10 @@ class Replay:
     ) -> Replayed:
         if before != self._holds:
             await asyncio.to_thread(self._scratch.check_out, before)
-            await self._bench.sandbox.refresh()
+            await self._tool_env.sandbox.refresh()
         for read in reads:
             await self._call(read)
-        checkpoints = self._bench.checkpoints
+        checkpoints = self._tool_env.checkpoints
         paths = [self._scratch.relocation.text(change.path) for change in recorded.changes]
         start = await checkpoints.snapshot(paths)
         result = await self._call(step)
@@ -96,11 +96,11 @@ class Replay:
         reasons = _status_reasons(recorded, result) + [_file_reason(difference) for difference in unlike]
         if not reasons:
             return Replayed(recorded.step, recorded.title, "same")
-        diff = self._bench.redactor.redact(describe(checkpoints.objects, unlike).diff)
+        diff = self._tool_env.redactor.redact(describe(checkpoints.objects, unlike).diff)
         return Replayed(recorded.step, recorded.title, "differs", reasons, diff, result.text)
 
     async def _call(self, step: Step) -> Result:
-        bench = self._bench
+        tool_env = self._tool_env
         answer = _answer(step)
         arguments = _arguments(step)
         for name, value in arguments.items():
@@ -108,16 +108,18 @@ class Replay:
                 relocation = self._scratch.relocation
                 arguments[name] = relocation.command(value) if name == "command" else relocation.text(value)
         try:
-            tool = bench.registry.parse(step.call.name, json.dumps(arguments))
+            tool = tool_env.registry.parse(step.call.name, json.dumps(arguments))
             prepared = await tool.prepare(
-                bench.context(step.call.step, bench.capabilities, self._seen, _mute)
+                tool_env.context(step.call.step, tool_env.capabilities, self._seen, _mute)
             )
             if answer.hunks is not None and answer.arguments is None:
                 prepared = tool.keep_hunks(prepared, answer.hunks)
             if any(need.kind == "host" for need in prepared.needs):
                 raise ToolError("A command is never rerun on the host.")
-            capabilities = bench.capabilities.for_needs(prepared.needs)
-            result = await tool.run(bench.context(step.call.step, capabilities, self._seen, _mute), prepared)
+            capabilities = tool_env.capabilities.for_needs(prepared.needs)
+            result = await tool.run(
+                tool_env.context(step.call.step, capabilities, self._seen, _mute), prepared
+            )
         except SandboxUnavailable:
             raise
         except (ToolError, SandboxError) as error:
@@ -127,7 +129,7 @@ class Replay:
 
     def _unlike(self, recorded: tuple[str, str], replayed: tuple[str, str]) -> list[Difference]:
         """From the recorded entry to the replayed one, for each file that the two runs left differently."""
-        trees, relocation = self._bench.checkpoints.trees, self._scratch.relocation
+        trees, relocation = self._tool_env.checkpoints.trees, self._scratch.relocation
         paths = {item.path for item in trees.differences(*recorded) if change_of(item)}
         paths |= {
             self._scratch.real_path(item.path) for item in trees.differences(*replayed) if change_of(item)

@@ -30,13 +30,13 @@ from agent_tui_sessions.records import FileChange
 
 from .fork import close_turn, fork_session, seq_after_step
 from .restore_plan import Kind, Plan, note_for_model, objection, remarks_on_others
-from .undo_stack import Deed, Stacks
+from .undo_stack import UndoEntry, UndoStacks
 
 # Events after which a preview still holds.
 _HARMLESS = ("configured", "note", "files_written")
 
 
-class Travel:
+class History:
     """Planning changes no file, and raises SessionError when there is nothing to do.
 
     Apply a plan only while no turn is running.
@@ -58,7 +58,7 @@ class Travel:
     async def plan_undo(self) -> Plan:
         """The newest deed that changed anything. If its files are back already, this only marks it undone."""
         passed: list[Plan] = []
-        for deed in reversed(Stacks(await self._log()).done):
+        for deed in reversed(UndoStacks(await self._log()).done):
             reversal = await self._reversal(deed.writes)
             plan = await self._plan_deed("undo", deed, deed, reversal)
             plan = replace(plan, left=[*(remark for it in passed for remark in it.left), *plan.left])
@@ -73,7 +73,7 @@ class Travel:
         raise self._nothing_to_undo()
 
     async def plan_redo(self) -> Plan:
-        undone = Stacks(await self._log()).undone
+        undone = UndoStacks(await self._log()).undone
         if not undone:
             raise SessionError(
                 "There is nothing to redo: no undo has come since the last change. `undo` reverses a rewind, "
@@ -256,7 +256,9 @@ class Travel:
         remark = "its files were as before it already; the next undo goes further back"
         return plan if plan.left else replace(plan, left=[remark])
 
-    async def _plan_deed(self, kind: Kind, deed: Deed, taken_back: Deed, reversal: Reversal) -> Plan:
+    async def _plan_deed(
+        self, kind: Kind, deed: UndoEntry, taken_back: UndoEntry, reversal: Reversal
+    ) -> Plan:
         # What the user has said since is not ours to drop.
         said_more = any(isinstance(event, UserMessage) for event in self.journal.state.log[taken_back.seq :])
         summary = f"{kind.capitalize()} {'the rest of ' * taken_back.is_partial}{deed.title}"

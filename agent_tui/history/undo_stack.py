@@ -10,7 +10,7 @@ from agent_tui_sessions.events import Event, Restored, Rewound, ToolStarted, Use
 
 
 @dataclass(frozen=True)
-class Deed:
+class UndoEntry:
     """What one undo takes back: a turn, a rewind or a revert."""
 
     seq: int
@@ -19,22 +19,22 @@ class Deed:
     conversation: int | None = None  # the seq that the conversation returns to, if the deed moved it
     is_partial: bool = False  # it has been taken back, but for the files that `writes` still name
 
-    def remainder(self, paths: Sequence[str]) -> "Deed":
+    def remainder(self, paths: Sequence[str]) -> "UndoEntry":
         only = frozenset(paths)
         rest = [replace(it, episode=it.episode._replace(only=only), left={}) for it in self.writes]
         return replace(self, writes=rest, conversation=None, is_partial=True)
 
 
-class Stacks:
+class UndoStacks:
     """The deeds that undo can take back and those that redo can put back, the next one last.
 
     One that met a conflict stays where it is, with the files that are still to do.
     """
 
     def __init__(self, log: Sequence[Event]) -> None:
-        self.done: list[Deed] = []
-        self.undone: list[tuple[Deed, Deed]] = []  # each deed with the undo that took it back
-        self._turn = Deed(0, "the first turn")
+        self.done: list[UndoEntry] = []
+        self.undone: list[tuple[UndoEntry, UndoEntry]] = []  # each deed with the undo that took it back
+        self._turn = UndoEntry(0, "the first turn")
         self._is_at_work = False  # the turn has run a step that can write, and has not been undone
         by_seq = defaultdict(list)
         for write in writes(log):
@@ -43,12 +43,12 @@ class Stacks:
         for event in log:
             found = by_seq.get(event.seq, [])
             if isinstance(event, UserMessage) and not event.steering:
-                self._turn = Deed(event.seq, f'the turn "{one_line(event.text, 60)}"')
+                self._turn = UndoEntry(event.seq, f'the turn "{one_line(event.text, 60)}"')
                 self._is_at_work = False
             elif isinstance(event, Rewound):
                 left_at = event.seq - 1
             elif isinstance(event, Restored):
-                self._restored(event, Deed(event.seq, f"the {event.kind}", [found.pop(0)], left_at))
+                self._restored(event, UndoEntry(event.seq, f"the {event.kind}", [found.pop(0)], left_at))
                 left_at, self._is_at_work = None, False
             elif isinstance(inner := unwrapped(event), ToolStarted) and inner.checkpoint:
                 self._is_at_work = True
@@ -64,7 +64,7 @@ class Stacks:
         if write.changed and not joins_the_last:
             self.undone.clear()
 
-    def _restored(self, event: Restored, restore: Deed) -> None:
+    def _restored(self, event: Restored, restore: UndoEntry) -> None:
         if event.kind == "undo":
             while self.done and (deed := self.done.pop()):
                 if deed.seq == event.target:
@@ -76,7 +76,7 @@ class Stacks:
             self.done.append(restore)
             self.undone.clear()
 
-    def _undid(self, deed: Deed, undo: Deed, pending: Sequence[str]) -> None:
+    def _undid(self, deed: UndoEntry, undo: UndoEntry, pending: Sequence[str]) -> None:
         if pending:
             self.done.append(deed.remainder(pending))
         if self.undone and self.undone[-1][0].seq == deed.seq:
@@ -85,7 +85,7 @@ class Stacks:
             deed, undo = whole, replace(first, writes=[*first.writes, *undo.writes], is_partial=False)
         self.undone.append((deed, undo))
 
-    def _redid(self, redo: Deed, pending: Sequence[str]) -> None:
+    def _redid(self, redo: UndoEntry, pending: Sequence[str]) -> None:
         deed, undo = self.undone.pop()
         if pending:
             self.undone.append((deed, undo.remainder(pending)))

@@ -126,7 +126,7 @@ def relay_run(engine: Engine, relay: Relay, warning: str | None) -> asyncio.Task
     Notices of the opening, like `warning`, are about the host's setup. Only its operator can act on them.
     """
     items = engine.subscribe(engine.state.seq)
-    engine.extension(Extension).parts.feed.publish(_OPENED)
+    engine.extension(Extension).parts.bus.publish(_OPENED)
     relay.changed(engine.id)  # opening may have logged something
     if warning:
         _tell_operator(engine.id, Notice(warning))

@@ -29,17 +29,17 @@ from .claims import Claim, Ending, Lost
 from .event_relay import relay_run
 from .launcher import RunLauncher
 from .ledger import Ledger
-from .message_delivery import Postman
+from .message_delivery import MessageDelivery
 from .records import ACTIVE, RunStatus
-from .results import Workplace
-from .thread_pool import Chores
+from .results import RunWorktree
+from .thread_pool import ThreadPool
 
 _NOT_OURS = (Lost, SessionTaken, SessionBusy, ConnectionLost)  # the next attempt may well succeed
 _EXPLAINED = (UsageError, SandboxError, SessionError, StoreError, OSError)
 
 
-class Carrier:
-    def __init__(self, claim: Claim, ledger: Ledger, model: Model, chores: Chores) -> None:
+class Executor:
+    def __init__(self, claim: Claim, ledger: Ledger, model: Model, chores: ThreadPool) -> None:
         self.claim = claim
         self._ledger = ledger
         self._model = model
@@ -89,7 +89,7 @@ class Carrier:
         self.wind_down(at_once=True)
 
     async def _attempt(self) -> None:
-        place = await Workplace.find(self.claim, self._chores)
+        place = await RunWorktree.find(self.claim, self._chores)
         ending = None
         try:
             notes = await place.furnish(self._ledger.pack(self.claim.id) if self.claim.head else b"")
@@ -102,7 +102,7 @@ class Carrier:
                 await self._chores.do(place.site.remove)
         self.claim.release(ending)
 
-    async def _work_in(self, place: Workplace, notes: list[str]) -> Ending:
+    async def _work_in(self, place: RunWorktree, notes: list[str]) -> Ending:
         self._launcher = launcher = await self._chores.do(
             RunLauncher, self.claim, place.workspace, self._model
         )
@@ -115,7 +115,9 @@ class Carrier:
             parts = engine.extension(Extension).parts
             parts.inbox.notes += [Note(topic="sandbox", text=text) for text in notes]
             _count_earlier_use(parts, self.claim.resumed_seq)
-            postman = Postman(self.claim, engine, lambda text: parts.feed.publish(Notice(text, "error")))
+            postman = MessageDelivery(
+                self.claim, engine, lambda text: parts.bus.publish(Notice(text, "error"))
+            )
             if not (self._is_cancelled or self._is_winding_down or self._has_stopped_short(engine)):
                 await self._supervise(engine, postman, place)
             if self._is_lost or launcher.is_fenced:
@@ -126,7 +128,7 @@ class Carrier:
         """Whether the turn had already failed when the last host was lost, so that only the ledger lags."""
         return self._status(engine) in ("failed", "limit", "check_failed")
 
-    async def _supervise(self, engine: Engine, postman: Postman, place: Workplace) -> None:
+    async def _supervise(self, engine: Engine, postman: MessageDelivery, place: RunWorktree) -> None:
         self._engine = engine
         engine.journal.listeners.append(self._notice)
         postman.begin()
@@ -173,7 +175,7 @@ class Carrier:
         if self._is_winding_down:
             self.wind_down()
 
-    async def _wrap_up(self, engine: Engine, postman: Postman, place: Workplace) -> Ending:
+    async def _wrap_up(self, engine: Engine, postman: MessageDelivery, place: RunWorktree) -> Ending:
         status = self._status(engine)
         error = None if status in (*ACTIVE, "cancelled", "done") else _last_ending(engine).error
         try:

@@ -19,7 +19,7 @@ MAX_CRASHES = 8
 TAKING_OVER = "runs: taking over"  # the transactions that take a session from someone go one at a time
 
 
-class Presence:
+class Heartbeat:
     """One life of a host. Once its lease has been found lapsed it is over, and the host needs a new one."""
 
     def __init__(self, store: Store, lane: str, lease: float) -> None:
@@ -50,7 +50,7 @@ def live_hosts(store: Store, lane: str) -> list[str]:
     return [row["id"] for row in rows if row["id"] not in dead]
 
 
-def recover_runs(store: Store, own: Presence | None = None) -> None:
+def recover_runs(store: Store, own: Heartbeat | None = None) -> None:
     """Fences the hosts that are lost, and queues their runs again."""
     for host in _dead_hosts(store) - {own.id if own else None}:
         _forget(store, host)

@@ -11,12 +11,12 @@ from agent_tui.util import logs
 from agent_tui_sessions.errors import NewerFormat, StoreError
 
 from .claims import SUSPECT, Claim, due_runs
-from .executor import Carrier, explain
-from .heartbeat import LEASE_SECONDS, Presence, count_crash, recover_runs
+from .executor import Executor, explain
+from .heartbeat import LEASE_SECONDS, Heartbeat, count_crash, recover_runs
 from .ledger import Ledger
 from .records import DEFAULT_LANE
 from .schedules import Schedules
-from .thread_pool import Chores, allow_many_open_files
+from .thread_pool import ThreadPool, allow_many_open_files
 from .worktrees import remove_stray_worktrees, remove_unused_clones
 
 MAIL_SECONDS = 0.1
@@ -56,9 +56,9 @@ class Host:
         self._poll = poll
         self._patience = patience
         self._on_change = on_change
-        self._chores = Chores(slots)
-        self._carriers: dict[Carrier, asyncio.Task[None]] = {}
-        self._presence: Presence | None = None
+        self._chores = ThreadPool(slots)
+        self._carriers: dict[Executor, asyncio.Task[None]] = {}
+        self._presence: Heartbeat | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._woken = asyncio.Event()
         self._stopped = asyncio.Event()
@@ -161,7 +161,7 @@ class Host:
             return
         if not (self._presence and self._presence.renew()):
             self._abandon_all()
-            self._presence = Presence(self._store, self.lane, self._lease)
+            self._presence = Heartbeat(self._store, self.lane, self._lease)
         self._last["renewal"] = now
 
     def _abandon_all(self) -> None:
@@ -193,18 +193,18 @@ class Host:
                 self._woken.set()
         self._is_crowded = bool(due) and not self._has_room
 
-    def _take(self, run_id: str) -> Carrier | None:
+    def _take(self, run_id: str) -> Executor | None:
         claim = None
         if self._presence:
             with suppress(NewerFormat):  # it waits for a host of a later version
                 claim = Claim.take(self._store, run_id, self._presence.id, self.lane)
         if claim is None:
             return None
-        carrier = Carrier(claim, self.ledger, self._model, self._chores)
+        carrier = Executor(claim, self.ledger, self._model, self._chores)
         self._carriers[carrier] = asyncio.create_task(self._carry(carrier))
         return carrier
 
-    async def _carry(self, carrier: Carrier) -> None:
+    async def _carry(self, carrier: Executor) -> None:
         try:
             self._on_change(carrier.claim.id)
             with logs.in_session(carrier.claim.id):

@@ -21,7 +21,7 @@ from agent_tui_sessions.store import NO_LIMIT, Store, new_id
 
 from . import messages as mail
 from .event_relay import Relay
-from .messages import Letter
+from .messages import RunMessage
 from .records import (
     ACTIVE,
     Cancel,
@@ -68,7 +68,7 @@ class Ledger:
                 *(run_id, spec.owner, spec.lane, as_json(spec.model_dump()), schedule),
                 *(now, now, max(now, spec.not_before or 0)),
             )
-            mail.put(self.store, run_id, Letter("prompt", spec.prompt))
+            mail.put(self.store, run_id, RunMessage("prompt", spec.prompt))
             return self.get(run_id)
 
     def vetted(self, spec: RunSpec) -> RunSpec:
@@ -188,7 +188,7 @@ class Ledger:
         check_prompt(command.text)
         if record.has_ended:
             raise WrongState(f"Run {record.id} has ended ({record.status}). Resume it with the message.")
-        mail.put(self.store, record.id, Letter("steer", self._redactor.redact(command.text)))
+        mail.put(self.store, record.id, RunMessage("steer", self._redactor.redact(command.text)))
 
     def _decide(self, record: RunRecord, command: Decide) -> None:
         if command.request_seq not in (request.seq for request in self.approvals(record.id)):
@@ -215,7 +215,7 @@ class Ledger:
             raise WrongState(f"Run {record.id} is done. Give a prompt to go on with it.")
         if command.prompt is not None:
             check_prompt(command.prompt)
-            mail.put(self.store, record.id, Letter("prompt", self._redactor.redact(command.prompt)))
+            mail.put(self.store, record.id, RunMessage("prompt", self._redactor.redact(command.prompt)))
         settings = record.spec.settings | (command.settings or {})
         spec = self.vetted(record.spec.model_copy(update={"settings": settings, "not_before": None}))
         afresh = {"cancelling": 0, "crashes": 0, "result": None, "error": None, "due": self.store.now()}

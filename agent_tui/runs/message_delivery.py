@@ -8,11 +8,11 @@ from agent_tui_sessions.events import UserMessage
 
 from . import messages as mail
 from .claims import Claim
-from .messages import Letter
+from .messages import RunMessage
 from .records import Decide
 
 
-class Postman:
+class MessageDelivery:
     """Letters enter the log in their order, so counting the user's messages there tells which have."""
 
     def __init__(self, claim: Claim, engine: Engine, warn: Callable[[str], None]) -> None:
@@ -20,7 +20,7 @@ class Postman:
         self._engine = engine
         self._warn = warn
         letters = [
-            number for number, it in mail.read(claim.store, claim.id).items() if isinstance(it, Letter)
+            number for number, it in mail.read(claim.store, claim.id).items() if isinstance(it, RunMessage)
         ]
         self._letters = letters[: self._logged()]  # those that an engine has been given
         self._answers: list[int] = []
@@ -29,7 +29,7 @@ class Postman:
         """Sets the engine to work, if there is any."""
         unread = self._unread()
         self._answer(unread)
-        if not any(isinstance(it, Letter) and it.kind == "prompt" for it in unread.values()):
+        if not any(isinstance(it, RunMessage) and it.kind == "prompt" for it in unread.values()):
             self._engine.carry_on()
         self._send(unread)
 
@@ -42,7 +42,7 @@ class Postman:
         """The numbers of the messages that the ledger need no longer keep."""
         return [*self._answers, *self._letters[: self._logged()]]
 
-    def _unread(self) -> dict[int, Letter | Decide]:
+    def _unread(self) -> dict[int, RunMessage | Decide]:
         messages = mail.read(self._claim.store, self._claim.id)
         given = {*self._letters, *self._answers}
         return {number: message for number, message in messages.items() if number not in given}
@@ -51,13 +51,13 @@ class Postman:
         events = self._engine.state.events
         return sum(isinstance(it, UserMessage) and it.seq > self._claim.released_seq for it in events)
 
-    def _send(self, unread: dict[int, Letter | Decide]) -> None:
+    def _send(self, unread: dict[int, RunMessage | Decide]) -> None:
         for number, message in unread.items():
-            if isinstance(message, Letter):
+            if isinstance(message, RunMessage):
                 self._engine.send(message.text)
                 self._letters.append(number)
 
-    def _answer(self, unread: dict[int, Letter | Decide]) -> None:
+    def _answer(self, unread: dict[int, RunMessage | Decide]) -> None:
         for number, message in unread.items():
             if isinstance(message, Decide):
                 self._decide(number, message)

@@ -12,16 +12,16 @@ from .schema import as_json
 
 
 @dataclass(frozen=True)
-class Letter:
+class RunMessage:
     kind: Literal["prompt", "steer"]  # a prompt starts a turn of its own
     text: str
 
 
-def put(store: Store, run_id: str, message: Letter | Decide) -> None:
+def put(store: Store, run_id: str, message: RunMessage | Decide) -> None:
     """Call it in a transaction. The run's row numbers its messages, and shows its host that one has come."""
     [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
     kind: str
-    if isinstance(message, Letter):
+    if isinstance(message, RunMessage):
         kind, body = message.kind, as_json({"text": message.text})
     else:
         answer = message.answer.model_dump()
@@ -32,16 +32,16 @@ def put(store: Store, run_id: str, message: Letter | Decide) -> None:
     store.execute("INSERT INTO run_messages VALUES (?, ?, ?, ?)", run_id, row["posted"], kind, body)
 
 
-def read(store: Store, run_id: str) -> dict[int, Letter | Decide]:
+def read(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
     """By number, oldest first."""
     rows = store.query("SELECT number, kind, body FROM run_messages WHERE run = ? ORDER BY number", run_id)
-    messages: dict[int, Letter | Decide] = {}
+    messages: dict[int, RunMessage | Decide] = {}
     for row in rows:
         body = json.loads(row["body"])
         if row["kind"] == "decide":
             messages[row["number"]] = Decide(body["request"], Answer(**body["answer"]), body["mode"])
         else:
-            messages[row["number"]] = Letter(row["kind"], body["text"])
+            messages[row["number"]] = RunMessage(row["kind"], body["text"])
     return messages
 
 

@@ -15,7 +15,7 @@ from agent_tui_sandboxes.git.worktrees import BRANCH_PREFIX
 from agent_tui_sessions.events import Checked, Event, ToolFinished, unwrapped
 
 from .claims import Claim
-from .thread_pool import Chores
+from .thread_pool import ThreadPool
 from .worktrees import Site, find_origin
 
 MOVED = (
@@ -24,8 +24,8 @@ MOVED = (
 )
 
 
-class Workplace:
-    def __init__(self, claim: Claim, chores: Chores, site: Site, base: str) -> None:
+class RunWorktree:
+    def __init__(self, claim: Claim, chores: ThreadPool, site: Site, base: str) -> None:
         self._claim = claim
         self._chores = chores
         self._base = base
@@ -35,7 +35,7 @@ class Workplace:
         self.workspace = site.workspace(".")
 
     @classmethod
-    async def find(cls, claim: Claim, chores: Chores) -> "Workplace":
+    async def find(cls, claim: Claim, chores: ThreadPool) -> "RunWorktree":
         """The caller parks or removes its `site`."""
         run = chores.wait_for if is_url(claim.spec.repository) else chores.do
         origin, base = await run(find_origin, claim.spec, claim.base)
@@ -91,7 +91,12 @@ class Workplace:
         self.unlisted = keep_unlisted_files(engine) if is_final else set()
         unwanted = _written_by_checks(engine, events) - changed
         return results.gather(
-            self.site.worktree, self._base, message, changed | self.unlisted, unwanted, engine.bench.redactor
+            self.site.worktree,
+            self._base,
+            message,
+            changed | self.unlisted,
+            unwanted,
+            engine.tool_env.redactor,
         )
 
     def _branches(self, names: Sequence[str]) -> dict[str, str | None]:

@@ -23,7 +23,7 @@ def allow_many_open_files() -> None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-class Chores:
+class ThreadPool:
     def __init__(self, slots: int) -> None:
         self._threads = ThreadPoolExecutor(slots + 1, "runs")
         # A hundred runs that start together would leave no processor for those under way.

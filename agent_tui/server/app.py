@@ -17,7 +17,7 @@ from agent_tui.util.text import one_line
 from . import dashboard
 from .errors import ErrorBody, Refusal
 from .metrics import Measuring
-from .middleware import GUARDED, Gate
+from .middleware import GUARDED, RequestChecks
 from .routes import account, events, operations, results, runs
 from .service import Service
 
@@ -75,7 +75,7 @@ def create_app(service: Service) -> FastAPI:
     for kind in _REFUSED:
         app.add_exception_handler(kind, _refuse)
     # The last one added is the first to see a request.
-    app.add_middleware(Gate, service.config, service.callers)
+    app.add_middleware(RequestChecks, service.config, service.callers)
     if service.config.origins:
         app.add_middleware(
             CORSMiddleware,

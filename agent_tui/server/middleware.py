@@ -30,7 +30,7 @@ _HEADERS = {
 }
 
 
-class Rates:
+class RateLimiter:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._buckets: dict[str, tuple[float, float]] = {}  # tokens, and when; least recently used first
@@ -50,12 +50,12 @@ class Rates:
             del self._buckets[oldest]
 
 
-class Gate:
+class RequestChecks:
     def __init__(self, app: ASGIApp, config: ServerConfig, callers: Callers) -> None:
         self._app = app
         self._config = config
         self._callers = callers
-        self._rates = Rates()
+        self._rates = RateLimiter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_answered = False

@@ -13,7 +13,7 @@ from .config import ServerConfig
 from .errors import Refusal
 from .metrics import Metrics
 from .streams import Streams
-from .user_runs import Desk
+from .user_runs import UserRuns
 
 
 class Service:
@@ -38,9 +38,9 @@ async def _service(connection: HTTPConnection) -> Service:
     return service
 
 
-async def _desk(connection: HTTPConnection, service: "TheService") -> Desk:
-    return Desk(connection.state.caller.user, service.config, service.ledger, service.wake)
+async def _desk(connection: HTTPConnection, service: "TheService") -> UserRuns:
+    return UserRuns(connection.state.caller.user, service.config, service.ledger, service.wake)
 
 
 TheService = Annotated[Service, Depends(_service)]
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheDesk = Annotated[UserRuns, Depends(_desk)]

@@ -52,7 +52,7 @@ def _digest(body: NewRun) -> str:
     return hashlib.sha256(body.model_dump_json(exclude_none=True).encode()).hexdigest()
 
 
-class Desk:
+class UserRuns:
     def __init__(self, user: str, config: ServerConfig, ledger: Ledger, wake: Callable[[str], None]) -> None:
         """`wake` is told of each run for which there is something new to do."""
         self._user = user

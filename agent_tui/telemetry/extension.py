@@ -24,12 +24,12 @@ class Logging(Extension):
         super().__init__(parts)
         self.trace_id: str | None = None
         self._parent = environment.read().parent
-        logs.start(parts.bench.redactor.redact)
+        logs.start(parts.tool_env.redactor.redact)
         logs.sources[parts.journal.id] = self
         parts.journal.listeners.append(self._follow)
 
     def redact(self, text: str) -> str:
-        return self.parts.bench.redactor.redact(text)
+        return self.parts.tool_env.redactor.redact(text)
 
     def _follow(self, event: Event) -> None:
         session_id = self.parts.journal.id
@@ -52,12 +52,12 @@ class Tracing(Extension):
         super().__init__(parts)
         wishes = environment.read()
         for problem in wishes.problems:
-            parts.feed.publish(Notice(problem))
+            parts.bus.publish(Notice(problem))
         self._exporter = exporter.exporter(wishes) if wishes.is_on else None
         if self._exporter is None:
             return
         journal = parts.journal
-        content = Content(parts.bench.redactor.redact) if wishes.content else NoContent()
+        content = Content(parts.tool_env.redactor.redact) if wishes.content else NoContent()
         self._projection = Projection(journal.info, wishes.parent, content)
         self._has_begun = False
         self._exporter.submit(partial(self._catch_up, list(journal.state.log)))

@@ -109,7 +109,9 @@ class Run:
         listening = asyncio.create_task(self._listen(engine))
         state = engine.state
         endanger(
-            engine.bench.sandbox, self._provider.dice, lambda: self._killed.update(running_steps(state.log))
+            engine.tool_env.sandbox,
+            self._provider.dice,
+            lambda: self._killed.update(running_steps(state.log)),
         )
         try:
             if state.turn:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from agent_tui.util.units import format_cost
 
-from .base_app import Interface
+from .base_app import BaseApp
 from .main_screen import MainScreen
 from .startup import Start, open_first_session
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher
 
 
-class AgentApp(Interface):
+class AgentApp(BaseApp):
     main: MainScreen
 
     def __init__(self, launcher: "Launcher", start: Start | None = None) -> None:

@@ -27,7 +27,7 @@ from .session_screen import SessionScreen
 from .themes import DARK, TERMINAL, THEMES
 
 
-class Interface(App[ResumeElsewhere | None], inherit_bindings=False):
+class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
     CSS_PATH = Path(__file__).parent / "styles" / "main.tcss"
     TITLE = "agent-tui"
     ENABLE_COMMAND_PALETTE = False  # the main screen opens it, by a key that can be remapped

@@ -17,7 +17,7 @@ from .chat.entries import Entry
 from .chat.transcript import Chat
 from .keys import KeyMap
 from .prompt.widget import Prompt
-from .session_view import Watched
+from .session_view import SessionView
 from .trace.view import Trace
 from .widgets.activity import Activity
 from .widgets.label import KeyHints, Tabs
@@ -47,7 +47,7 @@ class Panes:
         self.trace = Trace()
         self.trace_hints = KeyHints()
         self.status = Status(model)
-        self.engine: Watched | None = None
+        self.engine: SessionView | None = None
         self.can_answer: Callable[[int], bool] = lambda request_seq: True
         self._timer: Timer | None = None
         self._next_frame = 0.0
@@ -61,7 +61,7 @@ class Panes:
         yield self.prompt
         yield self.status
 
-    def load(self, engine: Watched, opening: list[Entry], upto_seq: int) -> None:
+    def load(self, engine: SessionView, opening: list[Entry], upto_seq: int) -> None:
         """Shows the conversation from its start. Nothing is drawn but what is in view."""
         self.engine = engine
         self.chat.transcript.clear()
@@ -132,7 +132,7 @@ class Panes:
         affordable = min((time.thread_time() - cpu) / DRAWING_SHARE, SLOWEST_FRAME_SECONDS)
         self._next_frame = started + max(FRAME_SECONDS, affordable)
 
-    def _draw_state(self, engine: Watched) -> None:
+    def _draw_state(self, engine: SessionView) -> None:
         requests = [request for seq, request in engine.state.approvals.items() if self.can_answer(seq)]
         if requests and not self.approval.request and self.tabs.showing_trace and self.tabs.display:
             self.prompt.focus()  # the approval is on the other tab

@@ -15,12 +15,12 @@ from agent_tui_sessions.records import Answer, Mode, Status
 from .chat.entries import Entry, Remark
 from .panes import Panes
 from .prompt.widget import Prompt
-from .session_view import Watched
+from .session_view import SessionView
 
 if TYPE_CHECKING:
     from agent_tui.core.event_bus import Item
 
-E = TypeVar("E", bound=Watched)
+E = TypeVar("E", bound=SessionView)
 EXPLAINED = (UsageError, SandboxError, SessionError, StoreError)  # their messages name the cause and the fix
 LONG_TURN_SECONDS = 10  # after which the user has probably looked away
 
@@ -57,10 +57,10 @@ class Session(ABC, Generic[E]):
         self._opening = opening
         self._asides.clear()
         self._load(engine, engine.state.seq)
-        feed = engine.subscribe(engine.state.seq)
+        bus = engine.subscribe(engine.state.seq)
 
         async def follow() -> None:
-            async for item in feed:
+            async for item in bus:
                 try:
                     self._take(engine, item)
                 except Exception as error:  # one event that cannot be shown must not freeze the screen

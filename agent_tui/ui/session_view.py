@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from agent_tui.core.event_bus import Item
 
 
-class Watched(Protocol):
+class SessionView(Protocol):
     """It only tells. What the user does goes through a `Session`, which knows its kind of engine."""
 
     @property

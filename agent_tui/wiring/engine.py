@@ -13,12 +13,12 @@ from agent_tui.core.approvals import Approvals
 from agent_tui.core.budgets import Budgets, Overrun
 from agent_tui.core.egress import Egress
 from agent_tui.core.engine import Engine
-from agent_tui.core.event_bus import Feed
+from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Parts
 from agent_tui.core.inbox import Inbox
-from agent_tui.core.model_calls import Caller
+from agent_tui.core.model_calls import ModelCaller
 from agent_tui.core.signals import Notice, Progress
-from agent_tui.extensions.subagents.extension import Delegation
+from agent_tui.extensions.subagents.extension import SubAgents
 from agent_tui.history.checkpoint_storage import bring_files, share_new_checkpoints
 from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import Logging, Tracing
@@ -34,12 +34,12 @@ from agent_tui_sessions.events import Configured, Note
 from agent_tui_sessions.journal import Journal
 
 from .loop import FOR_THE_MAIN_AGENT, build_loop, open_child
-from .model_selection import choose_lineup
+from .model_selection import select_models
 from .tool_environment import (
     Callbacks,
     Site,
     make_policy,
-    open_workbench,
+    open_tool_environment,
     private_folders,
     with_added_folders,
 )
@@ -47,16 +47,14 @@ from .tool_environment import (
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
 
 
-def run_alert(config: Config, workspace: Workspace, feed: Feed, overrun: Overrun) -> None:
+def run_alert(config: Config, workspace: Workspace, bus: EventBus, overrun: Overrun) -> None:
     command = config.settings.budget_alert
     if command is None:
         return
     is_theirs = config.from_repository("budget_alert")
     # The agent may have changed the script since the user trusted it.
     if is_theirs and not config.is_still_trusted():
-        feed.publish(
-            Notice("The budget alert was not run: it has changed since you trusted this repository.")
-        )
+        bus.publish(Notice("The budget alert was not run: it has changed since you trusted this repository."))
         return
     variables = {
         "PATH": host_path(workspace),
@@ -78,7 +76,7 @@ def run_alert(config: Config, workspace: Workspace, feed: Feed, overrun: Overrun
             start_new_session=True,
         )
     except OSError as error:
-        feed.publish(Notice(f"The budget alert could not be started: {error.strerror}."))
+        bus.publish(Notice(f"The budget alert could not be started: {error.strerror}."))
     else:
         threading.Thread(target=process.wait, daemon=True).start()
 
@@ -114,48 +112,48 @@ async def _assemble(
     workspace = with_added_folders(workspace, settings)
     if journal.store.shared:
         await asyncio.to_thread(bring_files, journal.store, journal.info, journal.state.log)
-    feed = Feed()
+    bus = EventBus()
     for flaw in config.flaws:
-        feed.publish(Notice(one_line(flaw, 400)))
+        bus.publish(Notice(one_line(flaw, 400)))
     inbox = Inbox(journal)
-    lineup, why = await choose_lineup(settings)
+    selection, why = await select_models(settings)
     if why:
-        feed.publish(Notice(why, "info"))
+        bus.publish(Notice(why, "info"))
 
     policy = make_policy(settings, workspace)
     approvals = Approvals(journal, policy, Grants(folder), settings.on_ask if config.batch else "wait")
     approvals.restore_grants()
     callbacks = Callbacks(
         decide_host=Egress(settings, journal, approvals, inbox).decide,
-        on_progress=lambda text: feed.publish(Progress(text)),
+        on_progress=lambda text: bus.publish(Progress(text)),
         on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
     )
-    bench = await open_workbench(
+    tool_env = await open_tool_environment(
         settings, _site(workspace, folder, journal), policy, callbacks, sandbox_optional
     )
-    share_new_checkpoints(journal, bench.checkpoints, bench.redactor, bench.secrets.present)
+    share_new_checkpoints(journal, tool_env.checkpoints, tool_env.redactor, tool_env.secrets.present)
     # What comes up while a sandbox is being chosen is news to the user alone.
     while inbox.notes:
-        feed.publish(Notice(inbox.notes.pop(0).text))
-    if isinstance(bench.sandbox, NoSandbox):
-        feed.publish(Notice(no_sandbox_notice(bench.sandbox.hints, settings, journal.state.configured)))
+        bus.publish(Notice(inbox.notes.pop(0).text))
+    if isinstance(tool_env.sandbox, NoSandbox):
+        bus.publish(Notice(no_sandbox_notice(tool_env.sandbox.hints, settings, journal.state.configured)))
 
-    budgets = Budgets(settings, journal, feed, partial(run_alert, config, workspace, feed))
-    caller = Caller(model, lineup, budgets, journal, feed, bench.redactor, bench.registry)
-    parts = Parts(config, folder, journal, bench, approvals, budgets, caller, inbox, feed, model)
-    bench.extensions.extend([Logging(parts), Tracing(parts)])
-    delegation = Delegation(parts, partial(open_child, parts, model, lineup))
+    budgets = Budgets(settings, journal, bus, partial(run_alert, config, workspace, bus))
+    caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
+    parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
+    tool_env.extensions.extend([Logging(parts), Tracing(parts)])
+    delegation = SubAgents(parts, partial(open_child, parts, model, selection))
     loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
     # A rule may name a tool that is switched off here, or one that an MCP server brings later.
-    for rule in policy.unknown_tools([*bench.registry.names, "web_search", "browse"]):
+    for rule in policy.unknown_tools([*tool_env.registry.names, "web_search", "browse"]):
         if not rule.startswith("mcp__"):
-            feed.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
+            bus.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     try:
-        if bench.sandbox.isolated and (lapsed := approvals.revoke_unsandboxed_grants()):
-            feed.publish(Notice(f"There is a sandbox now, so these rules have ended: {', '.join(lapsed)}"))
-        return Engine(settings, dict(config.carried), loop, lineup, bench, approvals, feed)
+        if tool_env.sandbox.isolated and (lapsed := approvals.revoke_unsandboxed_grants()):
+            bus.publish(Notice(f"There is a sandbox now, so these rules have ended: {', '.join(lapsed)}"))
+        return Engine(settings, dict(config.carried), loop, selection, tool_env, approvals, bus)
     except BaseException:
-        await bench.close()  # the engine writes as it opens, and the store may fail
+        await tool_env.close()  # the engine writes as it opens, and the store may fail
         raise
 
 

@@ -109,7 +109,7 @@ class Launcher:
         except BaseException:
             journal.close()
             raise
-        if not engine.bench.sandbox.isolated:
+        if not engine.tool_env.sandbox.isolated:
             engine.notify(demo.no_sandbox_notice(workspace.root))
         return engine
 

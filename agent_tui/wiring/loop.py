@@ -9,30 +9,30 @@ from agent_tui.core.admission import Admission
 from agent_tui.core.approvals import ChildApprovals
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.compaction import Compactor
-from agent_tui.core.event_bus import Feed
+from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.inbox import Inbox
 from agent_tui.core.loop import Loop
-from agent_tui.core.model_calls import Caller
-from agent_tui.core.model_selection import Lineup
+from agent_tui.core.model_calls import ModelCaller
+from agent_tui.core.model_selection import ModelSelection
 from agent_tui.core.pipeline import Pipeline
-from agent_tui.core.system_prompt import Briefing
-from agent_tui.core.token_counts import Context
-from agent_tui.core.tool_environment import Workbench
-from agent_tui.extensions.checks.extension import Checking
-from agent_tui.extensions.code.extension import CodeKnowledge
+from agent_tui.core.system_prompt import SystemPrompt
+from agent_tui.core.token_counts import ModelContext
+from agent_tui.core.tool_environment import ToolEnvironment
+from agent_tui.extensions.checks.extension import Checks
+from agent_tui.extensions.code.extension import CodeExtension
 from agent_tui.extensions.conventions.extension import Conventions
-from agent_tui.extensions.custom_tools.extension import Toolmaking
+from agent_tui.extensions.custom_tools.extension import CustomTools
 from agent_tui.extensions.databases import Databases
 from agent_tui.extensions.hooks.extension import Hooks
-from agent_tui.extensions.loop_detection.extension import Watching
+from agent_tui.extensions.loop_detection.extension import LoopDetection
 from agent_tui.extensions.mcp.extension import McpClient
-from agent_tui.extensions.memory.extension import Remembering
+from agent_tui.extensions.memory.extension import MemoryExtension
 from agent_tui.extensions.planning.extension import Planning
 from agent_tui.extensions.plugins import Plugins
 from agent_tui.extensions.small_models.extension import SmallModels
 from agent_tui.extensions.subagents.extension import RolePrompt
-from agent_tui.extensions.tool_usage import Learning
+from agent_tui.extensions.tool_usage import ToolUsage
 from agent_tui.extensions.web.extension import WebAccess
 from agent_tui.models.protocol import Model
 from agent_tui_sessions.journal import NestedJournal
@@ -44,33 +44,33 @@ if TYPE_CHECKING:
 FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
     Hooks,  # first, so that nothing else acts on a prompt that they block
     Conventions,
-    CodeKnowledge,
-    Remembering,
+    CodeExtension,
+    MemoryExtension,
     Plugins,
     McpClient,
     WebAccess,
     Databases,
-    Watching,
-    Learning,
+    LoopDetection,
+    ToolUsage,
     SmallModels,
 )
-FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, Toolmaking, Checking)
+FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, CustomTools, Checks)
 
 
 def build_loop(parts: Parts, *own: Extension) -> Loop:
     """`own` are the extensions that this agent has besides those that every agent has."""
-    settings, journal, bench = parts.config.settings, parts.journal, parts.bench
-    bench.extensions.extend([*(kind(parts) for kind in FOR_EVERY_AGENT), *own])
-    context = Context(journal)
-    admission = Admission(settings, journal, bench, parts.approvals)
+    settings, journal, tool_env = parts.config.settings, parts.journal, parts.tool_env
+    tool_env.extensions.extend([*(kind(parts) for kind in FOR_EVERY_AGENT), *own])
+    context = ModelContext(journal)
+    admission = Admission(settings, journal, tool_env, parts.approvals)
     return Loop(
         journal=journal,
-        bench=bench,
+        tool_env=tool_env,
         context=context,
-        briefing=Briefing(settings, journal, bench, context, parts.caller),
-        pipeline=Pipeline(journal, bench, admission, parts.budgets, parts.feed),
+        system_prompt=SystemPrompt(settings, journal, tool_env, context, parts.caller),
+        pipeline=Pipeline(journal, tool_env, admission, parts.budgets, parts.bus),
         caller=parts.caller,
-        compactor=Compactor(journal, context, parts.caller, parts.feed),
+        compactor=Compactor(journal, context, parts.caller, parts.bus),
         budgets=parts.budgets,
         inbox=parts.inbox,
     )
@@ -78,7 +78,7 @@ def build_loop(parts: Parts, *own: Extension) -> Loop:
 
 @asynccontextmanager
 async def open_child(
-    parent: Parts, model: Model, lineup: Lineup, step: int, role: "Role"
+    parent: Parts, model: Model, selection: ModelSelection, step: int, role: "Role"
 ) -> AsyncIterator[Loop]:
     """It shares the parent's sandbox, checkpoints, rules and mode, and has a shell folder of its own."""
     journal = NestedJournal(parent.journal, step)
@@ -89,37 +89,37 @@ async def open_child(
         "monthly_budget": None,
     }
     settings = parent.config.settings.model_copy(update=limits)
-    own_lineup = lineup.for_child(settings, role.model)
+    own_lineup = selection.for_child(settings, role.model)
     if role.max_cost is not None or parent.config.settings.max_cost is not None:
         own_lineup.require_prices()
-    feed = Feed()  # what a sub-agent streams is not for the chat; its events reach the parent's log
-    budgets = Budgets(settings, journal, feed, alert=lambda overrun: None, parent=parent.budgets)
-    bench = _narrowed(parent.bench, role, step, journal.state.cwd)
+    bus = EventBus()  # what a sub-agent streams is not for the chat; its events reach the parent's log
+    budgets = Budgets(settings, journal, bus, alert=lambda overrun: None, parent=parent.budgets)
+    tool_env = _narrowed(parent.tool_env, role, step, journal.state.cwd)
     parts = replace(
         parent,
         journal=journal,
-        bench=bench,
+        tool_env=tool_env,
         approvals=ChildApprovals(journal, parent.approvals, step),
         budgets=budgets,
-        caller=Caller(model, own_lineup, budgets, journal, feed, bench.redactor, bench.registry),
+        caller=ModelCaller(model, own_lineup, budgets, journal, bus, tool_env.redactor, tool_env.registry),
         inbox=Inbox(journal),
-        feed=feed,
+        bus=bus,
         parent=parent,
     )
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(parts.bench.shell.close)
+        stack.push_async_callback(parts.tool_env.shell.close)
         loop = build_loop(parts, RolePrompt(parts, role))
-        for extension in parts.bench.extensions:
+        for extension in parts.tool_env.extensions:
             stack.push_async_callback(extension.close)
         yield loop
 
 
-def _narrowed(bench: Workbench, role: "Role", step: int, cwd: str | None) -> Workbench:
-    capabilities = bench.capabilities.read_only() if role.profile == "read-only" else bench.capabilities
+def _narrowed(tool_env: ToolEnvironment, role: "Role", step: int, cwd: str | None) -> ToolEnvironment:
+    capabilities = tool_env.capabilities.read_only() if role.profile == "read-only" else tool_env.capabilities
     return replace(
-        bench,
+        tool_env,
         capabilities=capabilities,
-        shell=bench.shell.apart(f"sub-{step}", bench.workspace.root / (cwd or ".")),
+        shell=tool_env.shell.apart(f"sub-{step}", tool_env.workspace.root / (cwd or ".")),
         registry=Registry.built_in(only=role.tools),
         extensions=[],
     )

@@ -3,12 +3,12 @@
 import asyncio
 
 from agent_tui.config.settings import Settings
-from agent_tui.core.model_selection import AUTO, Lineup
+from agent_tui.core.model_selection import AUTO, ModelSelection
 from agent_tui.errors import NoModel
 from agent_tui.models.discovery import PROVIDERS, discover, missing_key, served_model
 
 
-async def choose_lineup(settings: Settings) -> tuple[Lineup, str | None]:
+async def select_models(settings: Settings) -> tuple[ModelSelection, str | None]:
     """Also says why, if the model was found rather than set."""
     is_auto = settings.model == AUTO
     named = settings.models.get("main") if settings.model in (None, AUTO) else settings.model
@@ -24,11 +24,11 @@ async def choose_lineup(settings: Settings) -> tuple[Lineup, str | None]:
             "run `agent-tui login`, or pass --model. `agent-tui demo` needs none."
         )
     settings.model = AUTO if is_auto else main
-    lineup = Lineup(settings, main, served)
-    await asyncio.to_thread(lineup.info, main)  # reads the price table, which takes a moment
+    selection = ModelSelection(settings, main, served)
+    await asyncio.to_thread(selection.info, main)  # reads the price table, which takes a moment
     if settings.max_cost is not None:
-        lineup.require_prices()
-    return lineup, why
+        selection.require_prices()
+    return selection, why
 
 
 async def _require_key(model: str, api_base: str | None) -> None:

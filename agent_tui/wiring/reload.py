@@ -29,7 +29,7 @@ async def reload(launcher: Launcher, engine: Engine) -> str:
         config = launcher.reread(engine.journal)
     except UsageError as error:
         raise UsageError(f"{_KEPT}\n{error}") from error
-    found = await library.load(engine.bench.files)
+    found = await library.load(engine.tool_env.files)
     tools = await asyncio.to_thread(load_tools, afresh=True)
 
     known = [*conventions.library.problems, *plugins.loaded.problems, *_distrust(hooks.config)]

@@ -5,9 +5,9 @@ from contextlib import closing
 
 from agent_tui.config.settings import Settings
 from agent_tui.core.budgets import Budgets
-from agent_tui.core.event_bus import Feed
+from agent_tui.core.event_bus import EventBus
 from agent_tui.core.halt import Halt
-from agent_tui.core.model_calls import Caller
+from agent_tui.core.model_calls import ModelCaller
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Message, Model, ModelError
 from agent_tui_sandboxes.secrets.redaction import Redactor
@@ -15,19 +15,21 @@ from agent_tui_sessions.events import charge_of
 from agent_tui_sessions.journal import E, Journal
 from agent_tui_sessions.store import SessionInfo, Store, new_id
 
-from .model_selection import choose_lineup
+from .model_selection import select_models
 from .stores import chosen_store
 
 
 async def ask_once(settings: Settings, model: Model, purpose: str, instructions: str, question: str) -> str:
-    lineup, _ = await choose_lineup(settings)
+    selection, _ = await select_models(settings)
     redactor = Redactor.from_environment()
     messages = [Message("system", instructions), Message("user", redactor.redact(question))]
     with closing(chosen_store()) as store, closing(_Unlisted(store, settings.profile)) as journal:
-        feed = Feed()
-        budgets = Budgets(settings, journal, feed, alert=lambda overrun: None)
+        bus = EventBus()
+        budgets = Budgets(settings, journal, bus, alert=lambda overrun: None)
         try:
-            return await Caller(model, lineup, budgets, journal, feed, redactor).side_call(purpose, messages)
+            return await ModelCaller(model, selection, budgets, journal, bus, redactor).side_call(
+                purpose, messages
+            )
         except (Halt, ModelError) as error:
             raise UsageError(str(error)) from error
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_tui.config import paths
 from agent_tui.config.settings import Settings
 from agent_tui.core.changes.recorder import Recorder
-from agent_tui.core.tool_environment import Workbench
+from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.errors import UsageError
 from agent_tui.models.keys import stored_keys
 from agent_tui_sandboxes.backends.factory import open_sandbox
@@ -140,9 +140,9 @@ async def _open_while_scanning(
     return sandbox
 
 
-async def open_workbench(
+async def open_tool_environment(
     settings: Settings, site: Site, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
-) -> Workbench:
+) -> ToolEnvironment:
     """With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks."""
     workspace = site.workspace
     if any(map(Path.home().resolve().is_relative_to, workspace.roots)):
@@ -209,7 +209,7 @@ async def open_workbench(
         rescue.read_log()  # and be gone again by now
         return redactor.redact(text)
 
-    bench = Workbench(
+    tool_env = ToolEnvironment(
         workspace=workspace,
         capabilities=capabilities,
         sandbox=sandbox,
@@ -226,16 +226,16 @@ async def open_workbench(
         redactor=redactor,
         starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),
     )
-    await _publish_ports(bench)
-    return bench
+    await _publish_ports(tool_env)
+    return tool_env
 
 
-async def _publish_ports(bench: Workbench) -> None:
+async def _publish_ports(tool_env: ToolEnvironment) -> None:
     try:
-        if bench.gateway:
-            await bench.gateway.start()
+        if tool_env.gateway:
+            await tool_env.gateway.start()
     except SandboxError as error:
-        await bench.close()
+        await tool_env.close()
         raise UsageError(str(error)) from error
 
 
@@ -247,7 +247,7 @@ def _folded(path: Path) -> Path:
 @asynccontextmanager
 async def scratch_bench(
     settings: Settings, project: str, state: State, scratch: ScratchCopy, say: Callable[[str], None]
-) -> AsyncIterator[Workbench]:
+) -> AsyncIterator[ToolEnvironment]:
     """The copy must be checked out already. Commands reach only the hosts that the session could."""
     folder = paths.project_folder(project)
     settings = settings.model_copy(update={"publish": []})
@@ -265,6 +265,6 @@ async def scratch_bench(
         checkpoints = Checkpoints(scratch.trees.objects.folder, scratch.workspace, "scratch")
         stack.push_async_callback(checkpoints.close)
         site = Site(scratch.workspace, folder, scratch.folder / "output", checkpoints)
-        bench = await open_workbench(settings, site, policy, Callbacks(decide_host, say, say))
-        stack.push_async_callback(lambda: asyncio.shield(bench.close()))
-        yield bench
+        tool_env = await open_tool_environment(settings, site, policy, Callbacks(decide_host, say, say))
+        stack.push_async_callback(lambda: asyncio.shield(tool_env.close()))
+        yield tool_env

@@ -43,7 +43,7 @@ class WorktreeLauncher(Launcher):
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
         engine = await super().open(session_id, **overrides)
         while self._notices:
-            engine.extension(Extension).parts.feed.publish(Notice(self._notices.pop(0), "info"))
+            engine.extension(Extension).parts.bus.publish(Notice(self._notices.pop(0), "info"))
         return engine
 
     def trust(self) -> None:

@@ -20,7 +20,7 @@ from .memory.layout import shelf_path
 if TYPE_CHECKING:
     from .blob_storage import Depot
     from .events import Event
-    from .memory.collection import Shelf
+    from .memory.collection import MemoryCollection
 
 NO_LIMIT = 2**62
 SNIPPET_WORDS = 16
@@ -148,11 +148,11 @@ class Store(ABC):
         """Whether `shelf` has ever held a memory. It imports nothing, so an empty memory costs nothing."""
         return shelf_path(self.folder, profile, project).exists()
 
-    def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "Shelf":
+    def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "MemoryCollection":
         """A project's memories, or for None the user-wide ones. By default they are files in `folder`."""
-        from .memory.sqlite import FileShelf
+        from .memory.sqlite import SqliteCollection
 
-        return FileShelf(self.folder, profile, project, scrub)
+        return SqliteCollection(self.folder, profile, project, scrub)
 
     def output_folder(self, session_id: str) -> Path:
         """Where the output of a session's commands is kept."""

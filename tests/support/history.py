@@ -5,7 +5,7 @@ import secrets
 import shlex
 from dataclasses import replace
 
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, run_turn, until
@@ -33,10 +33,10 @@ class Gate:
     """Holds a command at a point, through files in the sandbox's home, which no checkpoint covers."""
 
     def __init__(self, engine):
-        self._home = engine.bench.recorder.log.path.parent.parent / "home"
-        self._log = engine.bench.recorder.log
+        self._home = engine.tool_env.recorder.log.path.parent.parent / "home"
+        self._log = engine.tool_env.recorder.log
         self._name = secrets.token_hex(4)
-        folder = "$HOME" if engine.bench.sandbox.isolated else shlex.quote(str(self._home))
+        folder = "$HOME" if engine.tool_env.sandbox.isolated else shlex.quote(str(self._home))
         self._home.mkdir(parents=True, exist_ok=True)
         self.shell = f": >{folder}/{self._name}; while [ -e {folder}/{self._name} ]; do sleep .01; done"
 
@@ -48,9 +48,9 @@ class Gate:
         (self._home / self._name).unlink()
 
 
-class Trip(Travel):
+class Trip(History):
     def __init__(self, engine):
-        super().__init__(engine.journal, engine.checkpoints, engine.bench.recorder, engine.bench.shell)
+        super().__init__(engine.journal, engine.checkpoints, engine.tool_env.recorder, engine.tool_env.shell)
         self.engine = engine
 
     def send(self, *replies, prompt="Go."):

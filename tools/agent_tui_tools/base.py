@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.git.commit import Committer
     from agent_tui_sandboxes.shell.handle import Shell
 
-    from .editing.file_change import ChangesAFile
+    from .editing.file_change import FileTool
     from .registry import Registry
 
 
@@ -102,7 +102,7 @@ class Tool(BaseModel):
     def runs_in_parallel(self, context: Context) -> bool:
         return self.read_only
 
-    def parts(self, prepared: Prepared) -> "Sequence[ChangesAFile]":
+    def parts(self, prepared: Prepared) -> "Sequence[FileTool]":
         """The `edit_file` and `write_file` calls that this one amounts to, for their rules and hooks."""
         return ()
 

@@ -15,7 +15,7 @@ from agent_tui.evals.gate import Standard
 from agent_tui.evals.html_report import to_html
 from agent_tui.evals.junit import to_junit
 from agent_tui.evals.report import Report, load_report, side_by_side
-from agent_tui.evals.run_log import Logbook
+from agent_tui.evals.run_log import RunLog
 from agent_tui.evals.storage import write_text
 from agent_tui.evals.terminal_report import print_report
 from agent_tui.evals.workers import forget_runs
@@ -87,7 +87,7 @@ def make_folder(folder: Path, flag: str) -> None:
 
 
 def run_list(arguments: argparse.Namespace) -> int:
-    entries = [_entry(logbook) for logbook in Logbook.every()]
+    entries = [_entry(logbook) for logbook in RunLog.every()]
     if arguments.json:
         print(json.dumps(entries))
     elif entries:
@@ -98,7 +98,7 @@ def run_list(arguments: argparse.Namespace) -> int:
 
 
 def run_delete(arguments: argparse.Namespace) -> int:
-    logbooks = {logbook.plan.id: logbook for logbook in map(Logbook.find, arguments.ids)}
+    logbooks = {logbook.plan.id: logbook for logbook in map(RunLog.find, arguments.ids)}
     for logbook in logbooks.values():
         with logbook.held(), closing(chosen_store()) as store:
             sessions = [store.find(session) for session in logbook.sessions if store.has(session)]
@@ -110,7 +110,7 @@ def run_delete(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _entry(logbook: Logbook) -> dict[str, Any]:
+def _entry(logbook: RunLog) -> dict[str, Any]:
     trials = logbook.trials
     settled = sum(trial.is_settled for trial in trials)
     return {

@@ -20,7 +20,7 @@ from agent_tui.evals.golden_set import chosen, load_set, load_variant, set_named
 from agent_tui.evals.plan import Wishes, check_plan, make_plan, unchanged
 from agent_tui.evals.records import Trial
 from agent_tui.evals.report import report_of
-from agent_tui.evals.run_log import Logbook
+from agent_tui.evals.run_log import RunLog
 from agent_tui.evals.runner import Evaluation
 from agent_tui.evals.task import Task
 from agent_tui.evals.terminal_report import SIGNS, STYLES, facts_of
@@ -36,7 +36,7 @@ from .reports import Reporting, make_folder
 
 
 @contextmanager
-def showing_progress(logbook: Logbook) -> Iterator[Callable[[Trial], None]]:
+def showing_progress(logbook: RunLog) -> Iterator[Callable[[Trial], None]]:
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     total, settled = len(logbook.trials), sum(trial.is_settled for trial in logbook.trials)
     console.print(f"Evaluation {logbook.plan.id}: {counted(total - settled, 'trial')} to run.")
@@ -57,7 +57,7 @@ def showing_progress(logbook: Logbook) -> Iterator[Callable[[Trial], None]]:
 class _Tally(ProgressColumn):
     max_refresh = 0.5
 
-    def __init__(self, logbook: Logbook) -> None:
+    def __init__(self, logbook: RunLog) -> None:
         super().__init__()
         self._logbook = logbook
 
@@ -94,7 +94,7 @@ def run_run(arguments: argparse.Namespace) -> int:
 
 def run_resume(arguments: argparse.Namespace) -> int:
     reporting = Reporting(arguments)
-    logbook = Logbook.find(arguments.id)
+    logbook = RunLog.find(arguments.id)
     plan = logbook.plan.model_copy(update=pace_of(arguments))
     source = Path(plan.source)
     tasks = unchanged(
@@ -112,14 +112,14 @@ def pace_of(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not None}
 
 
-def begin(wishes: Wishes, reporting: Reporting) -> Logbook:
+def begin(wishes: Wishes, reporting: Reporting) -> RunLog:
     plan = asyncio.run(make_plan(wishes))
     reporting.standard.check_fit(plan.tasks, plan.arms)
     asyncio.run(check_plan(plan, wishes.tasks))
-    return Logbook.create(plan)
+    return RunLog.create(plan)
 
 
-def carry_out(logbook: Logbook, tasks: Sequence[Task], reporting: Reporting) -> int:
+def carry_out(logbook: RunLog, tasks: Sequence[Task], reporting: Reporting) -> int:
     with logbook.held():
         caught = asyncio.run(_evaluate(logbook, tasks))
     if logbook.plan.predictions:
@@ -129,7 +129,7 @@ def carry_out(logbook: Logbook, tasks: Sequence[Task], reporting: Reporting) -> 
     return _unfinished(logbook, caught) or gate_code
 
 
-async def _evaluate(logbook: Logbook, tasks: Sequence[Task]) -> list[int]:
+async def _evaluate(logbook: RunLog, tasks: Sequence[Task]) -> list[int]:
     """Returns the signals that stopped it."""
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(chosen_store()))
@@ -146,7 +146,7 @@ async def _evaluate(logbook: Logbook, tasks: Sequence[Task]) -> list[int]:
         return caught
 
 
-def _unfinished(logbook: Logbook, caught: Sequence[int]) -> int:
+def _unfinished(logbook: RunLog, caught: Sequence[int]) -> int:
     """Says how to go on, and returns the exit code for that. 0 if nothing is left."""
     statuses = [trial.status for trial in logbook.trials]
     resume = f"agent-tui eval resume {logbook.plan.id}"

@@ -23,7 +23,7 @@ from agent_tui.cli.options import settings_of
 from agent_tui.config import paths
 from agent_tui.config.loader import load_config
 from agent_tui.core.budgets import Budgets
-from agent_tui.core.event_bus import Feed
+from agent_tui.core.event_bus import EventBus
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory import ingest as ingesting
 from agent_tui.extensions.memory.library import Library, choose_embedder, open_memories
@@ -91,8 +91,8 @@ async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
 
         # The budgets read the store through a journal. One that is never appended to leaves nothing.
         with closing(Journal.create(store, project, settings.profile)) as journal:
-            feed = Feed()
-            budgets = Budgets(settings, journal, feed, partial(run_alert, loaded, workspace, feed))
+            bus = EventBus()
+            budgets = Budgets(settings, journal, bus, partial(run_alert, loaded, workspace, bus))
             redactor = Redactor.from_environment(stored_keys().values())
             memories = open_memories(settings, store, paths.project_folder(project), redactor)
             embedder = choose_embedder(settings, local.LocalEmbedder(line.show), budgets, log)

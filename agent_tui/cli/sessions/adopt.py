@@ -14,7 +14,7 @@ from agent_tui.util.text import one_line
 from agent_tui.util.units import counted
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.maintenance import refuse_if_in_use
-from agent_tui_sessions.memory.collection import Shelf
+from agent_tui_sessions.memory.collection import MemoryCollection
 from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.store import Store
 
@@ -82,7 +82,7 @@ def _move_state(store: Store, old: Path, new: Path) -> int:
     return sum(target.take_over(source) for source, target in pairs)
 
 
-def _shelves(store: Store, project: str) -> list[Shelf]:
+def _shelves(store: Store, project: str) -> list[MemoryCollection]:
     """One for each profile that can be chosen here. What they hold has been scrubbed already."""
     files = (sources.read_file(sources.user_path()), sources.read_repository(current_workspace().root))
     profiles = sorted({"default", *(name for file in files for name in file.profiles)})

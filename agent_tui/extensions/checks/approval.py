@@ -17,13 +17,13 @@ class CheckApproval:
     async def require(self, command: str) -> None:
         """Returns if the check may run. Otherwise the turn pauses, or ends as not checked."""
         parts = self._parts
-        need = Need("host", command, parts.bench.workspace.root)
+        need = Need("host", command, parts.tool_env.workspace.root)
         verdict = parts.approvals.policy.judge("check", [need], parts.config.settings.mode)
         if verdict.action == "deny":
             raise Halt("check_failed", f"The check was not run. {verdict.why}")
         if verdict.action == "allow":
             return
-        decision = await self._ask(parts.bench.redactor.redact(command), verdict.always_rules)
+        decision = await self._ask(parts.tool_env.redactor.redact(command), verdict.always_rules)
         if decision.allowed:
             return
         if decision.by == "user":

@@ -27,7 +27,7 @@ MAX_OUTPUT = 8000
 _STEP = 0  # a check is no step of the model's
 
 
-class Checking(Extension):
+class Checks(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._approval = CheckApproval(parts)
@@ -51,50 +51,50 @@ class Checking(Extension):
         if tests:
             self._say(flag_tests(tests))
         if has_changes and not self.settings.check and self.parts.config.gives_hints:
-            root = self.parts.bench.workspace.root
+            root = self.parts.tool_env.workspace.root
             if suggestion := await asyncio.to_thread(suggest_once, root, self.parts.folder):
                 self._say(suggestion)
         return None
 
     @property
     def _command(self) -> str:
-        return self.parts.bench.redactor.redact(self.settings.check or "")
+        return self.parts.tool_env.redactor.redact(self.settings.check or "")
 
     def _say(self, text: str) -> None:
-        self.parts.feed.publish(Notice(text, "info"))
+        self.parts.bus.publish(Notice(text, "info"))
 
     def _is_due(self, has_changes: bool) -> bool:
-        if self.settings.mode == "plan" or not self.parts.bench.capabilities.write:
+        if self.settings.mode == "plan" or not self.parts.tool_env.capabilities.write:
             self._say("The check was not run, since nothing can be written now.")
             return False
         # In conversation, a standing check should not hold up the answer to a mere question.
         return has_changes or self.parts.config.batch or "check" in self.parts.config.carried
 
     async def _changed_tests(self, events: list[Event]) -> list[str]:
-        checkpoints = self.parts.bench.checkpoints
+        checkpoints = self.parts.tool_env.checkpoints
         return await checkpoints.in_thread(changed_tests, events, checkpoints, self.settings.check)
 
     async def _check(self, command: str, tests: list[str]) -> Checked:
-        bench = self.parts.bench
-        await bench.protection.wait_for_saving()  # or it could fail on a folder that is still read-only
-        action = Action(command, bench.workspace.root, on_host=not bench.sandbox.isolated)
-        await bench.protection.prepare(action, bench.shell.has_jobs)
-        async with bench.recorder.step(self.parts.journal, [Need("shell", command)]) as step:
+        tool_env = self.parts.tool_env
+        await tool_env.protection.wait_for_saving()  # or it could fail on a folder that is still read-only
+        action = Action(command, tool_env.workspace.root, on_host=not tool_env.sandbox.isolated)
+        await tool_env.protection.prepare(action, tool_env.shell.has_jobs)
+        async with tool_env.recorder.step(self.parts.journal, [Need("shell", command)]) as step:
             return await self._run(command, action, tests, step)
 
     async def _run(self, command: str, action: Action, tests: list[str], step: RecordedStep) -> Checked:
         """Logs the run however it ends, so that undo knows what it wrote."""
-        bench = self.parts.bench
-        shell = bench.shell.apart("check", bench.workspace.root)
-        self.parts.feed.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
+        tool_env = self.parts.tool_env
+        shell = tool_env.shell.apart("check", tool_env.workspace.root)
+        self.parts.bus.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
         began = time.monotonic()
         code = None
         try:
-            async with bench.protection.guarding(action):
+            async with tool_env.protection.guarding(action):
                 job, timed_out = await shell.run(_STEP, command, CHECK_SECONDS, lambda _: None)
             code = job.exit.code if job.exit and not timed_out else None
         finally:
-            self.parts.feed.publish(Progress(""))
+            self.parts.bus.publish(Progress(""))
             checked = Checked(
                 command=self._command,
                 exit_code=code,
@@ -107,10 +107,10 @@ class Checking(Extension):
 
     async def _record(self, checked: Checked, shell: Shell, step: RecordedStep) -> Checked:
         output = await asyncio.to_thread(self._output, shell)
-        recorded = await self.parts.bench.recorder.end(step)
+        recorded = await self.parts.tool_env.recorder.end(step)
         more = {"output": output, "after": recorded.checkpoint, "authorship": recorded.authorship}
         checked = self.parts.journal.append(checked.model_copy(update=more))
-        self.parts.bench.recorder.logged(step)
+        self.parts.tool_env.recorder.logged(step)
         return checked
 
     def _judge(self, checked: Checked) -> str | None:
@@ -140,5 +140,5 @@ class Checking(Extension):
         return count
 
     def _output(self, shell: Shell) -> str:
-        text = self.parts.bench.redactor.redact(shell.output(_STEP).text())
+        text = self.parts.tool_env.redactor.redact(shell.output(_STEP).text())
         return plain(clip(text, MAX_OUTPUT)).strip()

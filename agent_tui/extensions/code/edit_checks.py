@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from agent_tui.core.tool_environment import Workbench
+from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.util.text import clip, plain
 from agent_tui_sandboxes.code_index.facts import Flaw
 from agent_tui_sandboxes.code_index.index import CodeIndex
@@ -59,23 +59,23 @@ def _error(parse: Callable[[str], object], text: str) -> str:
     return ""
 
 
-async def lint(setting: str | Mapping[str, str] | None, name: str, bench: Workbench) -> str:
+async def lint(setting: str | Mapping[str, str] | None, name: str, tool_env: ToolEnvironment) -> str:
     """What the commands for this file have to say, or nothing."""
     # A linter can load code from the workspace, so it does not run unasked for lack of a sandbox.
-    if not setting or not bench.capabilities.exec or bench.sandbox.kind == "none":
+    if not setting or not tool_env.capabilities.exec or tool_env.sandbox.kind == "none":
         return ""
     reports = []
     try:
         for pattern, command in ({"*": setting} if isinstance(setting, str) else setting).items():
             if compile_glob(pattern).fullmatch(name):
-                await bench.recorder.seal()  # what the user saves while it runs is not the edit's
-                reports.append(_report(command, *await run_on(name, command, bench)))
+                await tool_env.recorder.seal()  # what the user saves while it runs is not the edit's
+                reports.append(_report(command, *await run_on(name, command, tool_env)))
     except SandboxError as error:
         reports.append(f"[The linter could not be run: {error}]")
     return "\n".join(filter(None, reports))
 
 
-async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None, str]:
+async def run_on(name: str, template: str, tool_env: ToolEnvironment) -> tuple[int | None, str]:
     """Runs a command where it cannot write. Gives its exit code (None if it was stopped) and output."""
     output = bytearray()
 
@@ -84,8 +84,8 @@ async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None
 
     # In a variable, no file name can be taken for shell syntax, and after `./` none for an option.
     variables = _VARIABLES | {"LINT_PATH": f"./{name}" if name[0] in "-@+" else name}
-    command = Command(_PLACEHOLDER.sub('"$LINT_PATH"', template), bench.workspace.root, True, variables)
-    process = await bench.sandbox.spawn(command, keep)
+    command = Command(_PLACEHOLDER.sub('"$LINT_PATH"', template), tool_env.workspace.root, True, variables)
+    process = await tool_env.sandbox.spawn(command, keep)
     ending = asyncio.ensure_future(process.wait())
     try:
         await clock.wait([ending], SECONDS)
@@ -94,7 +94,7 @@ async def run_on(name: str, template: str, bench: Workbench) -> tuple[int | None
         if not ending.done():
             await asyncio.shield(asyncio.gather(process.kill(), ending, return_exceptions=True))
     # Redacted before it is cut, as half of a key would no longer be recognised.
-    return code, clip(plain(output_text(bytes(output), bench.redactor.redact)).strip(), MAX_CHARACTERS)
+    return code, clip(plain(output_text(bytes(output), tool_env.redactor.redact)).strip(), MAX_CHARACTERS)
 
 
 def _report(template: str, code: int | None, text: str) -> str:
@@ -104,14 +104,14 @@ def _report(template: str, code: int | None, text: str) -> str:
     return f"[The linter `{template}` {status}.]\n{text}".rstrip()
 
 
-async def syntax_report(index: CodeIndex, rewrite: Rewrite, bench: Workbench) -> str:
+async def syntax_report(index: CodeIndex, rewrite: Rewrite, tool_env: ToolEnvironment) -> str:
     """Empty too for a file that cannot be checked."""
     name = rewrite.file.name
     if error := await asyncio.to_thread(new_error, name, rewrite.file.text or "", rewrite.text):
         return f"{_HEADING}\n{name}: {around(error)}"
     with suppress(SandboxError, OSError):
         source, found = await asyncio.to_thread(_check, index, rewrite)
-        if found and not (source.language == "bash" and await _bash_accepts(name, bench)):
+        if found and not (source.language == "bash" and await _bash_accepts(name, tool_env)):
             return "\n".join([_HEADING, *(_row(name, source, flaw) for flaw in found[:_MOST_SHOWN])])
     return ""
 
@@ -123,9 +123,9 @@ def _check(index: CodeIndex, rewrite: Rewrite) -> tuple[Source, list[Flaw]]:
     return new, new_flaws(old, new, lambda source: index.parse(flaws, source))
 
 
-async def _bash_accepts(name: str, bench: Workbench) -> bool:
+async def _bash_accepts(name: str, tool_env: ToolEnvironment) -> bool:
     """The grammar rejects about one real script in ten. With `-n`, bash runs none of what it reads."""
-    return bench.capabilities.exec and (await run_on(name, "bash -O extglob -n {path}", bench))[0] == 0
+    return tool_env.capabilities.exec and (await run_on(name, "bash -O extglob -n {path}", tool_env))[0] == 0
 
 
 def _row(name: str, source: Source, flaw: Flaw) -> str:

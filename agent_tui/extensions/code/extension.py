@@ -31,11 +31,11 @@ _WINDOW_SHARE = 20
 _MAP_HEADING = "Most used definitions{} (see also find_symbol, outline and search_code):\n"
 
 
-class CodeKnowledge(Extension, CodeService):
+class CodeExtension(Extension, CodeService):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         for tool in (FindSymbol, Outline, SearchCode):
-            parts.bench.registry.add(tool)
+            parts.tool_env.registry.add(tool)
         self._index: CodeIndex | None = None
         self._search: CodeSearch | None = None
         self._starting: asyncio.Task[None] | None = None
@@ -45,7 +45,9 @@ class CodeKnowledge(Extension, CodeService):
         from agent_tui_sandboxes.code_index.index import CodeIndex
 
         owner = self._owner
-        owner._index = owner._index or CodeIndex(owner.parts.bench.files, owner.parts.folder / "code-index")
+        owner._index = owner._index or CodeIndex(
+            owner.parts.tool_env.files, owner.parts.folder / "code-index"
+        )
         return owner._index
 
     def start(self) -> None:
@@ -65,7 +67,7 @@ class CodeKnowledge(Extension, CodeService):
             return ""
         from agent_tui_sandboxes.code_index.repo_map import repository_map
 
-        files = self.parts.bench.files
+        files = self.parts.tool_env.files
         try:
             answer = await self.code_index.ask(
                 lambda it: repository_map(it, room), files, seconds=MAP_SECONDS
@@ -103,8 +105,8 @@ class CodeKnowledge(Extension, CodeService):
         from .edit_checks import syntax_report
 
         remarks = await asyncio.gather(
-            syntax_report(self.code_index, rewrite, self.parts.bench),
-            lint(self.settings.lint, rewrite.file.name, self.parts.bench),
+            syntax_report(self.code_index, rewrite, self.parts.tool_env),
+            lint(self.settings.lint, rewrite.file.name, self.parts.tool_env),
         )
         return "\n".join(filter(None, remarks))
 
@@ -117,9 +119,9 @@ class CodeKnowledge(Extension, CodeService):
             await self._index.close()
 
     @cached_property
-    def _owner(self) -> "CodeKnowledge":
+    def _owner(self) -> "CodeExtension":
         """Whose index this one uses: a sub-agent in the same workspace borrows its parent's."""
         parent = self.parts.parent
-        if parent is None or parent.bench.workspace != self.parts.bench.workspace:
+        if parent is None or parent.tool_env.workspace != self.parts.tool_env.workspace:
             return self
-        return next((it._owner for it in parent.bench.extensions if isinstance(it, CodeKnowledge)), self)
+        return next((it._owner for it in parent.tool_env.extensions if isinstance(it, CodeExtension)), self)

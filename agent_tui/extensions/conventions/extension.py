@@ -24,12 +24,12 @@ class Conventions(Extension, Skills):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.library = Library()
-        self._root = parts.bench.workspace.root
+        self._root = parts.tool_env.workspace.root
         self._loading: asyncio.Task[None] | None = None
         self._messages: list[UserMessage] = []
         self._touched: set[Path] = set()
         self._warned: set[str] = set()
-        parts.bench.registry.add(Skill, listed=False)
+        parts.tool_env.registry.add(Skill, listed=False)
         parts.journal.listeners.append(self._follow)
 
     def start(self) -> None:
@@ -40,7 +40,7 @@ class Conventions(Extension, Skills):
         if self._loading:
             await asyncio.shield(self._loading)
         elif parent := self.parts.parent:
-            above = next(it for it in parent.bench.extensions if isinstance(it, Conventions))
+            above = next(it for it in parent.tool_env.extensions if isinstance(it, Conventions))
             await above.ready()
             self.library = above.library
 
@@ -72,20 +72,22 @@ class Conventions(Extension, Skills):
     async def standing(self, nested: Iterable[Path] = ()) -> dict[str, str]:
         """The instructions as they are now, by source."""
         await self.ready()
-        bench = self.parts.bench
-        folders = [*instructions.folders_down_to(bench.workspace.start, self._root), *nested]
-        texts = await instructions.of_the_user(bench.files, self._warn)
-        texts |= await instructions.of_folders(folders, bench.files, self._warn)
+        tool_env = self.parts.tool_env
+        folders = [*instructions.folders_down_to(tool_env.workspace.start, self._root), *nested]
+        texts = await instructions.of_the_user(tool_env.files, self._warn)
+        texts |= await instructions.of_folders(folders, tool_env.files, self._warn)
         if self._offered:
             texts[skills.SOURCE] = skills.listing(list(self._offered.values()))
-        return {source: instructions.contained(bench.redactor.redact(text)) for source, text in texts.items()}
+        return {
+            source: instructions.contained(tool_env.redactor.redact(text)) for source, text in texts.items()
+        }
 
     async def read_skill(self, name: str, file: str | None) -> str:
         await self.ready()
         skill = self._offered.get(name)
         if skill is None:
             raise ToolError(f"There is no such skill. The skills are: {', '.join(self._offered) or 'none'}.")
-        files = self.parts.bench.files
+        files = self.parts.tool_env.files
         return await (skills.file_of(skill, file, files) if file else skills.body_of(skill, files))
 
     async def close(self) -> None:
@@ -95,12 +97,12 @@ class Conventions(Extension, Skills):
 
     @property
     def _offered(self) -> dict[str, Entry]:
-        if self.parts.bench.registry.get(Skill.tool_name) is None:  # a role may leave it out
+        if self.parts.tool_env.registry.get(Skill.tool_name) is None:  # a role may leave it out
             return {}
         return {name: skill for name, skill in sorted(self.library.skills.items()) if skill.for_the_model}
 
     async def _load(self) -> None:
-        self.library = await library.load(self.parts.bench.files)
+        self.library = await library.load(self.parts.tool_env.files)
         for problem in self.library.problems:
             self._warn(problem)
 
@@ -126,7 +128,7 @@ class Conventions(Extension, Skills):
             asked = commands.message_of(entry, arguments)
         else:
             return
-        text = self.parts.bench.redactor.redact(f"By /{match[1]} the user asks:\n{asked}")
+        text = self.parts.tool_env.redactor.redact(f"By /{match[1]} the user asks:\n{asked}")
         self.parts.inbox.notes.append(Note(topic="command", text=text))
 
     def _follow(self, event: Event) -> None:
@@ -142,4 +144,4 @@ class Conventions(Extension, Skills):
     def _warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            self.parts.feed.publish(Notice(text))
+            self.parts.bus.publish(Notice(text))

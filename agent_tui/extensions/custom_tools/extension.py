@@ -101,26 +101,26 @@ class CreateTool(Tool):
         return {key: value for key, value in schema.items() if key != "$schema"}
 
 
-class Toolmaking(Extension, Workshop):
+class CustomTools(Extension, Workshop):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._kept = storage.KeptTools(parts.folder).read()
         self._registered: list[str] = []
-        parts.bench.registry.add(CreateTool, listed=self.is_isolated)
+        parts.tool_env.registry.add(CreateTool, listed=self.is_isolated)
         self._register()
         parts.journal.listeners.append(self._follow)
         for text in (*self._kept.left_out.values(), *self._own.left_out.values()):
-            parts.feed.publish(Notice(text))
+            parts.bus.publish(Notice(text))
 
     @property
     def is_isolated(self) -> bool:
-        return self.parts.bench.sandbox.isolated
+        return self.parts.tool_env.sandbox.isolated
 
     def may_replace(self, name: str) -> bool:
         return name in self._own.tools and name in self._registered
 
     def holds_secret(self, text: str) -> bool:
-        return self.parts.bench.redactor.redact(text) != text
+        return self.parts.tool_env.redactor.redact(text) != text
 
     def accept(self, definition: Definition) -> None:
         approve(self.parts.journal.store, self.parts.journal.id, definition.digest)
@@ -130,7 +130,7 @@ class Toolmaking(Extension, Workshop):
             self._register()
 
     def _register(self) -> None:
-        journal, registry = self.parts.journal, self.parts.bench.registry
+        journal, registry = self.parts.journal, self.parts.tool_env.registry
         self._own = storage.of_session(journal.store, journal.id, journal.state)
         while self._registered:
             registry.remove(self._registered.pop())

@@ -25,7 +25,7 @@ _NOT_DONE = "The work is not done yet."
 class Hooks(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        above = parts.parent.bench.extensions if parts.parent else ()
+        above = parts.parent.tool_env.extensions if parts.parent else ()
         self._main: Hooks = next((it for it in above if isinstance(it, Hooks)), self)
         self.config = parts.config  # /reload replaces it
         self._runner = HookRunner(parts)
@@ -35,9 +35,9 @@ class Hooks(Extension):
     def start(self) -> None:
         """A guard with a misspelt tool would guard nothing."""
         for name in sorted({name for hook in self.config.settings.hooks for name in hook.tools}):
-            if not (self.parts.bench.registry.get(name) or "*" in name or name.startswith("mcp__")):
+            if not (self.parts.tool_env.registry.get(name) or "*" in name or name.startswith("mcp__")):
                 text = f"A hook waits for `{name}`, which is no tool here. `agent-tui tools list` names them."
-                self.parts.feed.publish(Notice(text))
+                self.parts.bus.publish(Notice(text))
 
     async def before_tool(self, call: Admitted) -> str | None:
         if not self._has("before_tool"):
@@ -52,7 +52,7 @@ class Hooks(Extension):
         earlier = self._remarks.pop(call.step.call.step, "")
         if not self._has("after_tool"):
             return earlier
-        text = self.parts.bench.redactor.redact(result.text)
+        text = self.parts.tool_env.redactor.redact(result.text)
         outcomes = await self._run("after_tool", call, outcome=result.outcome, result=text)
         return f"{earlier}\n{_said(outcomes)}".strip()
 
@@ -100,7 +100,7 @@ class Hooks(Extension):
         common = {
             "event": point,
             "session": self._main.parts.journal.id,
-            "workspace": os.fspath(self.parts.bench.workspace.root),
+            "workspace": os.fspath(self.parts.tool_env.workspace.root),
             "mode": self.settings.mode,
         }
         outcomes: list[Outcome] = []
@@ -112,7 +112,7 @@ class Hooks(Extension):
                     return outcomes
                 outcomes.append(await self._main._runner.run(hook, config, common | subject | facts))
                 if outcomes[-1].problem and not hook.blocking:
-                    self._main.parts.feed.publish(Notice(outcomes[-1].text))
+                    self._main.parts.bus.publish(Notice(outcomes[-1].text))
         return outcomes
 
     def _subjects(self, hook: Hook, call: Admitted) -> list[dict[str, Any]]:
@@ -123,14 +123,14 @@ class Hooks(Extension):
             return [self._facts_of(part, paths) for part in parts if hook.matches(part.tool_name)]
         if hook.matches(tool.tool_name):
             return [self._facts_of(tool, paths)]
-        root = self.parts.bench.workspace.root
+        root = self.parts.tool_env.workspace.root
         # A formatter would only fail on a file that is gone.
         parts = [it for it in parts if hook.on == "before_tool" or (root / it.path).exists()]
         return [self._facts_of(part, [part.path]) for part in parts if hook.matches(part.tool_name)]
 
     def _facts_of(self, tool: Tool, paths: Sequence[str]) -> dict[str, Any]:
         """The call as it runs, which the user may have edited."""
-        root = self.parts.bench.workspace.root
+        root = self.parts.tool_env.workspace.root
         return {
             "tool": tool.tool_name,
             "arguments": arguments_of(tool),
@@ -155,7 +155,7 @@ class Hooks(Extension):
         for event in later:
             if isinstance(event, UserMessage | Briefed | Note):
                 journal.append(event)
-        self.parts.feed.publish(Notice(why, "error"))
+        self.parts.bus.publish(Notice(why, "error"))
 
     def _note(self, text: str) -> None:
         if text:

@@ -69,7 +69,7 @@ class HookRunner:
             problem = f"timed out after {hook.timeout:g} seconds"
         except (SandboxError, OSError) as error:
             problem = f"could not be started ({error})"
-        output = plain(output_text(bytes(printed), self._parts.bench.redactor.redact))
+        output = plain(output_text(bytes(printed), self._parts.tool_env.redactor.redact))
         return Outcome(hook, clip(output.strip(), MAX_OUTPUT), problem)
 
     async def close(self) -> None:
@@ -95,7 +95,7 @@ class HookRunner:
 
     def _open_host(self) -> LocalSandbox:
         """Not the one of the user's own commands, as its shell too must come from outside the workspace."""
-        workspace = self._parts.bench.workspace
+        workspace = self._parts.tool_env.workspace
         writable = replace(workspace, added=(*workspace.added, self._parts.config.root))
         variables = [f"AGENT_TUI_WORKSPACE={workspace.root}"]
         for name in filter(os.environ.get, _SEARCH_PATHS):
@@ -108,7 +108,7 @@ class HookRunner:
                 workspace,
                 self._parts.folder,
                 SandboxProfile(variables=variables),
-                writes=self._parts.bench.recorder.log,
+                writes=self._parts.tool_env.recorder.log,
             )
         )
 

@@ -49,7 +49,7 @@ def _result_line(result: ToolFinished) -> str:
     return f"Step {result.step} ({classify(result) or result.outcome}): {one_line(' '.join(said[-3:]), 300)}"
 
 
-class Watching(Extension):
+class LoopDetection(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._heard = parts.journal.state.seq
@@ -102,7 +102,7 @@ class Watching(Extension):
                 "or answer with what blocks you. If you are waiting for something, sleep between looks. "
                 "If this goes on, the run is stopped."
             )
-            self.parts.inbox.notes.append(Note(topic=NUDGE, text=self.parts.bench.redactor.redact(text)))
+            self.parts.inbox.notes.append(Note(topic=NUDGE, text=self.parts.tool_env.redactor.redact(text)))
         elif since_nudge >= STEPS_AFTER_NUDGE - (cycle.length >= LONG_ENOUGH):
             raise Halt("failed", hand_off(cycle, self.parts.journal.state))
 

@@ -22,7 +22,7 @@ _MOST_NAMED = 200
 class McpClient(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self._registry = parts.bench.registry
+        self._registry = parts.tool_env.registry
         self._prefixes = prefixes(self.settings.mcp_servers)
         self.servers: dict[str, Server] = self._parents() if parts.parent else self._own()
         if not self.servers:
@@ -35,14 +35,15 @@ class McpClient(Extension):
         parts.journal.listeners.append(self._follow)
 
     def _own(self) -> dict[str, Server]:
-        config, bench = self.parts.config, self.parts.bench
+        config, tool_env = self.parts.config, self.parts.tool_env
         return {
-            name: Server(name, config, bench.workspace, bench.redactor, self._warn) for name in self._prefixes
+            name: Server(name, config, tool_env.workspace, tool_env.redactor, self._warn)
+            for name in self._prefixes
         }
 
     def _parents(self) -> dict[str, Server]:
         assert self.parts.parent
-        return next(it.servers for it in self.parts.parent.bench.extensions if isinstance(it, McpClient))
+        return next(it.servers for it in self.parts.parent.tool_env.extensions if isinstance(it, McpClient))
 
     def start(self) -> None:
         for server in self.servers.values():
@@ -87,7 +88,7 @@ class McpClient(Extension):
         return [name for name in self._registry.loadable if name.startswith(self._prefixes[server.name])]
 
     def _warn(self, text: str) -> None:
-        self.parts.feed.publish(Notice(text))
+        self.parts.bus.publish(Notice(text))
 
     def _asked_about(self, call: "Admitted") -> list[Server]:
         if not isinstance(call.tool, GetToolSchema):
@@ -107,7 +108,7 @@ class McpClient(Extension):
                 self._stand_in(self._registry.schema(name))
             else:
                 self._registry.remove(name)
-        for tool in tools_of(server, prefix, self.parts.bench.redactor.redact):
+        for tool in tools_of(server, prefix, self.parts.tool_env.redactor.redact):
             self._registry.add(tool)
 
     def _restore_declared(self) -> None:

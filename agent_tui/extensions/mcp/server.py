@@ -107,7 +107,7 @@ class Server:
         if earlier:
             await asyncio.wait([earlier])
         try:
-            await sdk.load("link")
+            await sdk.load("connection")
             entry = await asyncio.to_thread(launch.resolve, self.entry, self._config, self._workspace)
         except (UsageError, OSError) as error:
             self._fail(str(error))

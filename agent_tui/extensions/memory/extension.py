@@ -77,11 +77,11 @@ def _lines(value: object) -> Iterator[str]:
 # Until something is remembered, this opens no file and imports little else.
 
 
-class Remembering(Extension, Knowledge):
+class MemoryExtension(Extension, Knowledge):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        parts.bench.registry.add(SaveKnowledge)
-        parts.bench.registry.add(QueryKnowledge)
+        parts.tool_env.registry.add(SaveKnowledge)
+        parts.tool_env.registry.add(QueryKnowledge)
         self._told: set[str] = set()
         # A sub-agent's requests are put to the user through its parent's log.
         if parts.parent is None:
@@ -146,9 +146,9 @@ class Remembering(Extension, Knowledge):
         await close_local_embedder(self.parts)
 
     @property
-    def _main(self) -> "Remembering":
-        others = self.parts.parent.bench.extensions if self.parts.parent else []
-        return next((other for other in others if isinstance(other, Remembering)), self)
+    def _main(self) -> "MemoryExtension":
+        others = self.parts.parent.tool_env.extensions if self.parts.parent else []
+        return next((other for other in others if isinstance(other, MemoryExtension)), self)
 
     def _open(self) -> "Library":
         from .library import session_library
@@ -179,7 +179,7 @@ class Remembering(Extension, Knowledge):
     def _tell(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
-            self.parts.feed.publish(Notice(text))
+            self.parts.bus.publish(Notice(text))
 
 
 @contextmanager

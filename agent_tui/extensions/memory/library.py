@@ -239,10 +239,10 @@ def session_library(parts: Parts, on_notice: Callable[[str], None]) -> Library:
     settings, journal = parts.config.settings, parts.journal
     process = parts.model if isinstance(parts.model, ModelProcess) else None  # the demo's cannot embed
     return Library(
-        open_memories(settings, journal.store, parts.folder, parts.bench.redactor),
+        open_memories(settings, journal.store, parts.folder, parts.tool_env.redactor),
         choose_embedder(settings, local_embedder(parts), parts.budgets, journal.append, process),
-        parts.bench.workspace.root,
-        on_progress=lambda text: parts.feed.publish(Progress(text)),
+        parts.tool_env.workspace.root,
+        on_progress=lambda text: parts.bus.publish(Progress(text)),
         on_notice=on_notice,
     )
 

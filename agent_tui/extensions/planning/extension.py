@@ -10,7 +10,7 @@ from agent_tui_sessions.events import Event, ModelResponse, Note, ToolFinished, 
 from agent_tui_sessions.records import PlanStep
 from agent_tui_tools.base import ToolError
 
-from ..memory.extension import Remembering
+from ..memory.extension import MemoryExtension
 from .tools import AskUser, Interviewer, Planner, ProposePlan, UpdateApprovedPlan
 
 PLANNING = "planning"  # the topics of our notes
@@ -22,7 +22,7 @@ class Planning(Extension, Planner, Interviewer):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._is_briefed = False  # for the plan that the model is making
-        registry = parts.bench.registry
+        registry = parts.tool_env.registry
         registry.add(UpdateApprovedPlan)
         # A batch run can still answer what the interface has left open.
         left_open = {step.call.name for step in parts.journal.state.open_steps.values()}
@@ -41,7 +41,7 @@ class Planning(Extension, Planner, Interviewer):
         self._require_person("Decide for yourself, and say what you assumed.")
         if again:
             return None
-        memory = next(it for it in self.parts.bench.extensions if isinstance(it, Remembering))
+        memory = next(it for it in self.parts.tool_env.extensions if isinstance(it, MemoryExtension))
         return memory.known_answer(question)
 
     def check_proposal(self, step: int) -> None:
@@ -74,7 +74,7 @@ class Planning(Extension, Planner, Interviewer):
 
     def _tell(self, topic: str, text: str) -> None:
         if text:
-            self.parts.inbox.notes.append(Note(topic=topic, text=self.parts.bench.redactor.redact(text)))
+            self.parts.inbox.notes.append(Note(topic=topic, text=self.parts.tool_env.redactor.redact(text)))
 
     def _was_shown(self, step: int) -> bool:
         """Such a call stands, whatever has become of the mode, the memory or the front end since."""

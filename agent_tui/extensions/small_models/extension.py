@@ -33,7 +33,7 @@ class SmallModels(Extension):
     async def on_message(self, message: UserMessage) -> None:
         if self.parts.caller.abilities.is_small:
             with suppress(SandboxError):
-                await self._view.show(await relevant_files(message.text, self.parts.bench.files))
+                await self._view.show(await relevant_files(message.text, self.parts.tool_env.files))
 
     async def before_request(self) -> None:
         events = reversed(self.parts.journal.state.events)
@@ -46,7 +46,9 @@ class SmallModels(Extension):
         state = self.parts.journal.state
         if not self.parts.caller.abilities.is_small:
             return ()
-        return self.parts.bench.registry.names if is_stuck(this_turn(state)) else withheld_tools(state.events)
+        return (
+            self.parts.tool_env.registry.names if is_stuck(this_turn(state)) else withheld_tools(state.events)
+        )
 
     async def before_tool(self, call: Admitted) -> str | None:
         """What a person has approved goes ahead."""
@@ -55,7 +57,7 @@ class SmallModels(Extension):
 
     async def on_answer(self) -> str | None:
         """Each objection is made once in a turn."""
-        can_write = self.settings.mode != "plan" and self.parts.bench.capabilities.write
+        can_write = self.settings.mode != "plan" and self.parts.tool_env.capabilities.write
         turn = this_turn(self.parts.journal.state)
         if not (self.parts.caller.abilities.is_small and can_write and should_change_files(turn)):
             return None
@@ -74,13 +76,13 @@ class SmallModels(Extension):
         return "\n".join(event.text for event in turn if isinstance(event, UserMessage))[:MAX_TASK]
 
     async def _after(self, result: ToolFinished) -> None:
-        bench, turn = self.parts.bench, this_turn(self.parts.journal.state)
+        tool_env, turn = self.parts.tool_env, this_turn(self.parts.journal.state)
         if result.details.get("exit_code"):
-            await self._view.show(await named_files(result.text[-MAX_TASK:], bench.files))
+            await self._view.show(await named_files(result.text[-MAX_TASK:], tool_env.files))
         elif result.tool == "read_file" and result.outcome == "ok":
-            await self._view.show(await imported_files(result.text, bench.files))
+            await self._view.show(await imported_files(result.text, tool_env.files))
         if not has_changed_files(turn):
             return
-        if ends := await loose_ends(self._task(), turn, bench.files, has_check=bool(self.settings.check)):
-            text = bench.redactor.redact(" ".join(["Not finished:", *ends]))
+        if ends := await loose_ends(self._task(), turn, tool_env.files, has_check=bool(self.settings.check)):
+            text = tool_env.redactor.redact(" ".join(["Not finished:", *ends]))
             self.parts.inbox.notes.append(Note(topic=UNFINISHED, text=text))

@@ -109,7 +109,7 @@ class FileView:
             return
         pages = await self._pages(paths)
         source = "".join(f"{line}\n" for page in pages.values() for line in page.lines)
-        pages |= await self._pages(await imported_files(source, self._parts.bench.files))
+        pages |= await self._pages(await imported_files(source, self._parts.tool_env.files))
         blocks, seen, room = [], {}, MAX_CHARACTERS
         for path, page in pages.items():
             text = "\n".join(page.lines)
@@ -121,14 +121,14 @@ class FileView:
         if blocks:
             text = "\n".join(["Files of the project, as they are now:", *blocks])
             self._parts.inbox.notes.append(
-                Note(topic=FILES, text=self._parts.bench.redactor.redact(text), seen=seen)
+                Note(topic=FILES, text=self._parts.tool_env.redactor.redact(text), seen=seen)
             )
 
     def _may_show(self) -> bool:
         """A hook that guards reading must see each read, so the model has to ask."""
         hooks = self._parts.config.settings.hooks
         is_guarded = any(hook.on == "before_tool" and hook.matches("read_file") for hook in hooks)
-        return bool(self._parts.bench.registry.get("read_file")) and not is_guarded
+        return bool(self._parts.tool_env.registry.get("read_file")) and not is_guarded
 
     async def _pages(self, paths: Sequence[str]) -> dict[str, Page]:
         pages = {}
@@ -136,5 +136,5 @@ class FileView:
         for path in paths:
             with suppress(SandboxError):
                 if policy.judge("read_file", [Need("read", path)], mode).action == "allow":
-                    pages[path] = await self._parts.bench.files.read_page(path, 1, MAX_LINES)
+                    pages[path] = await self._parts.tool_env.files.read_page(path, 1, MAX_LINES)
         return {path: page for path, page in pages.items() if page.last == page.total and not page.cut}

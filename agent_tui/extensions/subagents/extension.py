@@ -9,7 +9,7 @@ from pydantic import Field
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
-from agent_tui.core.inbox import Letter
+from agent_tui.core.inbox import PendingMessage
 from agent_tui.core.loop import Loop
 from agent_tui.core.unfinished_calls import close_open_calls, close_started_calls
 from agent_tui.errors import UsageError
@@ -57,11 +57,11 @@ class Delegate(Tool):
         return context.service(Delegator).is_read_only(self.role)
 
 
-class Delegation(Extension, Delegator):
+class SubAgents(Extension, Delegator):
     def __init__(self, parts: Parts, open_child: OpenChild) -> None:
         super().__init__(parts)
         self._open_child = open_child
-        parts.bench.registry.add(Delegate, more=self._describe_roles)
+        parts.tool_env.registry.add(Delegate, more=self._describe_roles)
 
     def is_read_only(self, role: str | None) -> bool:
         return self._role(role).profile == "read-only"
@@ -83,14 +83,14 @@ class Delegation(Extension, Delegator):
     async def _work(self, child: Loop, task: str) -> None:
         """Starts the task, or goes on where an earlier process left it."""
         if child.journal.state.turn is None:
-            child.inbox.log(Letter(task))
-        close_started_calls(child.journal, child.bench)
+            child.inbox.log(PendingMessage(task))
+        close_started_calls(child.journal, child.tool_env)
         try:
             await child.run()
         except Halt as halt:
             if halt.status == "paused":
                 raise
-            close_open_calls(child.journal, child.bench, str(halt))
+            close_open_calls(child.journal, child.tool_env, str(halt))
             child.journal.append(TurnEnded(status=halt.status, error=str(halt)))
         else:
             child.journal.append(TurnEnded(status="done"))
@@ -99,7 +99,7 @@ class Delegation(Extension, Delegator):
         from . import roles
 
         try:
-            return roles.load(name or roles.GENERAL, self.parts.bench.workspace.root)
+            return roles.load(name or roles.GENERAL, self.parts.tool_env.workspace.root)
         except UsageError as error:
             raise ToolError(str(error)) from error
 
@@ -107,7 +107,7 @@ class Delegation(Extension, Delegator):
         from . import roles
 
         lines = []
-        for name in sorted(roles.role_files(self.parts.bench.workspace.root)):
+        for name in sorted(roles.role_files(self.parts.tool_env.workspace.root)):
             try:
                 lines.append(f"{name} ({one_line(self._role(name).description, 120)})")
             except ToolError:
@@ -123,7 +123,7 @@ class RolePrompt(Extension):
         self._role = role
 
     async def prompt_section(self) -> str:
-        rights = "" if self.parts.bench.capabilities.write else " You cannot write to the workspace."
+        rights = "" if self.parts.tool_env.capabilities.write else " You cannot write to the workspace."
         return (
             "You are a sub-agent. The task comes from another agent, which sees only your final answer and "
             f"cannot be asked anything.{rights}\n\n{self._role.prompt}"

@@ -120,7 +120,7 @@ class Browser:
         descriptor, path = tempfile.mkstemp(".png", "screenshot-", folder)
         with os.fdopen(descriptor, "wb") as file:
             file.write(image)
-        (self._parts.parent or self._parts).feed.publish(Notice(f"Screenshot saved: {path}", "info"))
+        (self._parts.parent or self._parts).bus.publish(Notice(f"Screenshot saved: {path}", "info"))
         shown = untrusted_result(
             "The screenshot.", remark=f"[Saved for the user to open: {path}]", screenshot=path
         )

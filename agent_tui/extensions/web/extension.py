@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from .search import Searcher
 
 
-class WebAccess(Extension, WebService, injection_guard.Wary):
+class WebAccess(Extension, WebService, injection_guard.InjectionGuard):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._browser: Browser | None = None
-        parts.bench.registry.add(WebFetch)
+        parts.tool_env.registry.add(WebFetch)
         if self.settings.web.search:
-            parts.bench.registry.add(WebSearch)
+            parts.tool_env.registry.add(WebSearch)
         if self.settings.web.browser:
-            parts.bench.registry.add(Browse)
+            parts.tool_env.registry.add(Browse)
 
     @property
     def session_events(self) -> Sequence[Event]:
@@ -84,4 +84,4 @@ class WebAccess(Extension, WebService, injection_guard.Wary):
 
         if self.parts.parent is None:
             return Searcher(self.settings.web)
-        return next(it for it in self.parts.parent.bench.extensions if isinstance(it, WebAccess))._searcher
+        return next(it for it in self.parts.parent.tool_env.extensions if isinstance(it, WebAccess))._searcher

@@ -53,7 +53,7 @@ class Permit:
                 parts.journal, parts.approvals, self._step, target, verdict, self._may_ask
             )
             self._answers[target] = decision.allowed
-        return self._answers[target] and parts.bench.capabilities.reaches(host)
+        return self._answers[target] and parts.tool_env.capabilities.reaches(host)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from ..connection import CANNOT_START
 from . import lazy_types
-from .server import Door
+from .server import Listener
 
 LOAD_SECONDS = 300  # no one ends a shared process, so one that hangs while it loads has to end itself
 
@@ -27,7 +27,7 @@ def main() -> None:
     channel.set_inheritable(False)
     is_shared = len(sys.argv) > 2
     # Before the import, so that a run which starts meanwhile waits for this process and starts no other.
-    door = Door.open(Path(sys.argv[2])) if is_shared else None
+    door = Listener.open(Path(sys.argv[2])) if is_shared else None
 
     def end(code: int) -> NoReturn:
         if door:

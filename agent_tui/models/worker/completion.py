@@ -21,14 +21,14 @@ from .http_client import RawResponse, client_arguments, recording
 from .parameters import parameters
 from .stream import Assembler, with_usage
 from .target import Target
-from .unsupported_features import Lessons
+from .unsupported_features import UnsupportedFeatures
 
 # Keep-alive pings defeat the socket's timeout. They are believed for this many times as long.
 PING_PATIENCE = 3
 
 
 async def complete(
-    request: Request, on_delta: OnDelta, lessons: Lessons, conversation: Conversation
+    request: Request, on_delta: OnDelta, lessons: UnsupportedFeatures, conversation: Conversation
 ) -> Reply:
     sent, target = lessons.apply(request)
     _check(sent, target)

@@ -18,19 +18,19 @@ from .completion import complete
 from .conversations import Conversation, Conversations
 from .embedding import embed
 from .litellm_setup import Executor, tune
-from .unsupported_features import Lessons
+from .unsupported_features import UnsupportedFeatures
 
 BACKLOG = 128
 
 
-class Door:
+class Listener:
     def __init__(self, address: Path, lock: int) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self._address = address
         self._lock: int | None = lock
 
     @classmethod
-    def open(cls, address: Path) -> "Door | None":
+    def open(cls, address: Path) -> "Listener | None":
         """None if another process has that address, as when two runs start together, or there are enough."""
         door = None
         with suppress(OSError):
@@ -44,7 +44,7 @@ class Door:
         return None
 
     @classmethod
-    def _claim(cls, address: Path) -> "Door | None":
+    def _claim(cls, address: Path) -> "Listener | None":
         lock = try_lock(warm.lock_of(address))
         if lock is None:
             return None
@@ -78,11 +78,11 @@ class Door:
 def _sweep(folder: Path) -> None:
     """Removes what killed processes have left."""
     for address in folder.glob("*.sock"):
-        if door := Door._claim(address):
+        if door := Listener._claim(address):
             door.close()
 
 
-def run(channel: socket.socket, door: Door | None) -> None:
+def run(channel: socket.socket, door: Listener | None) -> None:
     tune()
     watch_requests()
     # Not asyncio.run: the process ends as soon as this returns, and need not wait for litellm's tasks.
@@ -94,7 +94,7 @@ def run(channel: socket.socket, door: Door | None) -> None:
 class Server:
     """With a door, it lasts until it has had no client for a while. Without, until its one client goes."""
 
-    def __init__(self, door: Door | None) -> None:
+    def __init__(self, door: Listener | None) -> None:
         self._door = door
         self._clients: set[asyncio.Task[None]] = set()
         self._clients_ever = 0
@@ -191,7 +191,7 @@ class _Client:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.conversations = Conversations()
         self.running: dict[int, asyncio.Task[None]] = {}
-        self._lessons = Lessons()
+        self._lessons = UnsupportedFeatures()
         self._writer = writer
         self._outbox: list[bytes] = []
 

@@ -167,7 +167,7 @@ class _Search:
         return self.tried[-1] if self.tried else frozenset()
 
 
-class Lessons:
+class UnsupportedFeatures:
     """Each method takes the request as the client sent it."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from agent_tui.ui.session_screen import SessionScreen
 from agent_tui.util.text import one_line
 from agent_tui.util.units import format_cost
 
-from ..base_app import Interface
+from ..base_app import BaseApp
 from ..commands.registry import COMMANDS as LOCAL
 from ..prompt.widget import Prompt
 from .commands import COMMANDS
@@ -61,7 +61,7 @@ class AttachedScreen(SessionScreen[AttachedRun]):
         self.panes.activity.hint("The mode of a run on a service is set when it starts")
 
 
-class AttachedApp(Interface):
+class AttachedApp(BaseApp):
     main: AttachedScreen
 
     def __init__(self, client: Client, record: Run, settings: Settings, warnings: Sequence[str] = ()) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent_tui.errors import UsageError
 from agent_tui.history.restore_plan import Plan
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.changes import preview
 from agent_tui.ui.screens.content import Prose
@@ -47,9 +47,9 @@ class _Way:
     plan: Plan | None = None
 
 
-def travel_of(host: Host) -> Travel:
+def travel_of(host: Host) -> History:
     engine = host.engine
-    return Travel(engine.journal, engine.checkpoints, engine.bench.recorder, engine.bench.shell)
+    return History(engine.journal, engine.checkpoints, engine.tool_env.recorder, engine.tool_env.shell)
 
 
 async def undo(host: Host, _: str) -> None:
@@ -106,7 +106,7 @@ async def replay(host: Host, _: str, seq: int | None = None) -> None:
 async def detail(host: Host, seq: int, step: int | None) -> None:
     state = host.engine.state
     event = state.log[seq - 1]
-    title, blocks = describe_row(state, seq, step, host.engine.bench.shell.partial_output)
+    title, blocks = describe_row(state, seq, step, host.engine.tool_env.shell.partial_output)
     if isinstance(event, Delegated):
         step = event.step  # a rewind keeps all of a sub-agent's work, or none
     moment = moment_of(state, seq, step)

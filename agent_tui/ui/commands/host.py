@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.wiring.launcher import Launcher
 
-    from ..session_view import Watched
+    from ..session_view import SessionView
 
 Level = Literal["info", "warning", "error"]
 
@@ -23,7 +23,7 @@ class Viewer(Protocol):
     def app(self) -> "App[Any]": ...
 
     @property
-    def engine(self) -> "Watched": ...
+    def engine(self) -> "SessionView": ...
 
     def show(self, content: "RenderableType", level: Level = "info") -> None:
         """Adds to the chat something that is no part of the session. A string stays text."""

@@ -3,7 +3,7 @@
 import asyncio
 
 from agent_tui.errors import UsageError
-from agent_tui.extensions.memory.extension import Remembering
+from agent_tui.extensions.memory.extension import MemoryExtension
 from agent_tui.extensions.memory.library import Library
 from agent_tui.extensions.memory.recall import outcome, provenance
 from agent_tui.ui.blocks import Block
@@ -23,7 +23,7 @@ _ELSEWHERE = ("ingest", "revalidate", "export", "history")
 
 
 async def memory(host: Host, argument: str) -> None:
-    library = next(it.library for it in host.engine.bench.extensions if isinstance(it, Remembering))
+    library = next(it.library for it in host.engine.tool_env.extensions if isinstance(it, MemoryExtension))
     action, rest = [*argument.split(maxsplit=1), "", ""][:2]
     if action == "add":
         host.show(outcome(await library.save(Draft(rest, session=host.engine.id), "project")))

@@ -46,7 +46,7 @@ async def clear(host: Host, _: str) -> None:
 
 async def rename(host: Host, title: str) -> None:
     async def tidy(text: str) -> str:
-        return one_line(host.engine.bench.redactor.redact(text), MAX_TITLE)
+        return one_line(host.engine.tool_env.redactor.redact(text), MAX_TITLE)
 
     info = _stored(host, "rename")
     entry = Entry(

@@ -28,10 +28,10 @@ async def symbols_for(typed: str, engine: "Engine | None") -> list[Suggestion]:
     """A choice puts in the name and its place. Attaching the whole file would mostly waste the context."""
     if engine is None or len(typed) < _SHORTEST or "/" in typed:
         return []
-    from agent_tui.extensions.code.extension import CodeKnowledge
+    from agent_tui.extensions.code.extension import CodeExtension
 
     suggestions = []
-    for found in await engine.extension(CodeKnowledge).complete_symbol(typed, MAX_OFFERED):
+    for found in await engine.extension(CodeExtension).complete_symbol(typed, MAX_OFFERED):
         name = one_line(found.symbol.full_name)
         place = one_line(f"{found.path}:{found.symbol.line}", 1000)
         suggestions.append(Suggestion(name, f"{found.symbol.kind}  {place}", f"`{name}` ({place}) "))

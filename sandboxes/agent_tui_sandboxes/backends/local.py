@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import Denied
 from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from ..shell.environment import profile_variables, user_environment
-from ..shell.runner.client import Keeper, Runner
+from ..shell.runner.client import Runner, RunnerSupervisor
 from ..shell.runner.connection import BOOT, Link, link_to_child
 from ..shell.runner.pipes import SharedPipes
 
@@ -22,7 +22,7 @@ class LocalSandbox:
 
     def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
-        self._keeper = Keeper(self._launch, spec.on_notice)
+        self._keeper = RunnerSupervisor(self._launch, spec.on_notice)
         self._has_run_writers = False
 
     @property

@@ -13,7 +13,7 @@ from .parser import parse_command
 from .path_patterns import is_inside
 from .read_only import is_read_only
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import Rulebook
+from .rule_set import RuleSet
 from .script import UNKNOWN, Part
 from .words import is_known, shown
 
@@ -52,8 +52,8 @@ def _nested_repository(cwd: Path, workspace: Workspace) -> Path | None:
     return None
 
 
-class CommandJudge:
-    def __init__(self, book: Rulebook, need: Need, mode: str, tool_rule: Rule | None) -> None:
+class CommandPolicy:
+    def __init__(self, book: RuleSet, need: Need, mode: str, tool_rule: Rule | None) -> None:
         self._book = book
         self._need = need
         self._mode = mode

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from .path_patterns import is_inside, is_protected
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import Rulebook
+from .rule_set import RuleSet
 
 
-def read_restriction(book: Rulebook, path: Path) -> Verdict | None:
+def read_restriction(book: RuleSet, path: Path) -> Verdict | None:
     subject = f"reading {book.workspace.display(path)}"
     return book.restriction(lambda rules: rules.for_path("read", path), subject)
 
 
-def judge_read(book: Rulebook, path: Path, mode: str) -> Verdict:
+def judge_read(book: RuleSet, path: Path, mode: str) -> Verdict:
     return read_restriction(book, path) or by_mode("allow", mode, "Reading needs no approval.")
 
 
 def judge_write(
-    book: Rulebook, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
+    book: RuleSet, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
 ) -> Verdict:
     """`covered_by` allows the whole call. `free_outside` lets the mode decide outside the workspace too."""
     name = book.workspace.display(path)
@@ -34,7 +34,7 @@ def judge_write(
 
 
 def _unrestricted_write(
-    book: Rulebook, path: Path, mode: str, covered_by: Rule | None, free_outside: bool
+    book: RuleSet, path: Path, mode: str, covered_by: Rule | None, free_outside: bool
 ) -> Verdict:
     name = book.workspace.display(path)
     if rule := book.allow.for_path("write", path) or covered_by:

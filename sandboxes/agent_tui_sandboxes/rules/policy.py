@@ -11,7 +11,7 @@ from ..workspace import Workspace
 from . import hosts
 from .file_policy import judge_read, judge_write
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import Rulebook, RuleList
+from .rule_set import RuleList, RuleSet
 
 
 class Policy:
@@ -27,7 +27,7 @@ class Policy:
         self._configured = [Rule.parse(text) for text in allow]
         self._granted: dict[Rule, None] = {}
         self.host_only = False
-        self._book = Rulebook(
+        self._book = RuleSet(
             workspace,
             isolated,
             allow=RuleList("allow", self._configured, workspace),
@@ -75,9 +75,9 @@ class Policy:
             case "write":
                 return judge_write(self._book, self._absolute(need.target), mode, tool_rule)
             case "shell" | "host":
-                from .command_policy import CommandJudge  # loads tree-sitter
+                from .command_policy import CommandPolicy  # loads tree-sitter
 
-                return CommandJudge(self._book, need, mode, tool_rule).judge()
+                return CommandPolicy(self._book, need, mode, tool_rule).judge()
             case "net":
                 return self._judge_host(need.target, mode, tool_rule)
             case "confirm":

@@ -52,7 +52,7 @@ class RuleList:
 
 
 @dataclass(frozen=True)
-class Rulebook:
+class RuleSet:
     workspace: Workspace
     isolated: bool
     allow: RuleList

@@ -70,7 +70,7 @@ class OutputDecoder:
         return f"{start}[Some of this output is {self._guess.caveat}.]\n"
 
 
-class Scrubber:
+class OutputFilter:
     """Redacts whole lines, and lets an unfinished one show but for its last word."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:

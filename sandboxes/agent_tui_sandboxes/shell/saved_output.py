@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..files.pages import around
 from ..files.search import LineMatcher
-from .output_filter import Scrubber
+from .output_filter import OutputFilter
 from .redraws import Screen
 
 KEPT_BYTES = 4_000_000  # of the start, and again of the end
@@ -134,7 +134,7 @@ class SavedOutput:
 
 def output_text(data: bytes, redact: Callable[[str], str]) -> str:
     """Output that was collected in memory, as it reads when it is saved: decoded, redrawn and redacted."""
-    scrubber = Scrubber(redact)
+    scrubber = OutputFilter(redact)
     scrubbed = scrubber.push(data) + scrubber.finish()
     return redact(_readable(Screen(scrubbed.encode()).data))
 

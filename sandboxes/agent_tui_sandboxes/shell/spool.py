@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .output_filter import Scrubber, after_first_line
+from .output_filter import OutputFilter, after_first_line
 from .redraws import for_live_view, without_overwritten
 from .saved_output import KEPT_BYTES, OutputWriter
 
@@ -22,7 +22,7 @@ class Spool:
         self.emit: Callable[[str], None] | None = emit
         self.failure: OSError | None = None  # why not all could be saved
         self._redact = redact
-        self._scrubber = Scrubber(redact)
+        self._scrubber = OutputFilter(redact)
         self._writer = OutputWriter(folder)
         self._head = bytearray()
         self._head_room = KEPT_BYTES
@@ -85,7 +85,7 @@ class Spool:
         if dropped:
             rest = after_first_line(tail)
             self._writer.skip(dropped + len(tail) - len(rest))
-            self._scrubber, tail = Scrubber(self._redact), rest
+            self._scrubber, tail = OutputFilter(self._redact), rest
         texts += self._scrub_and_write(tail)
         if is_last:
             texts.append(self._write(self._scrubber.finish()))

@@ -14,7 +14,7 @@ from .rows import PREFIXES, Rows, among, gist_of, number_of
 PROGRAM = "agent-tui"  # the actor of changes that no one asked for
 
 
-class Shelf(ABC):
+class MemoryCollection(ABC):
     def __init__(self, project: str | None, scrub: Callable[[str], str]) -> None:
         """The shelf is made by the first memory. All text passes through `scrub` on its way in."""
         self.scope: Scope = "project" if project else "user"
@@ -114,7 +114,7 @@ class Shelf(ABC):
         self.drop_vectors([revision for (revision,) in audited])
         return len(found)
 
-    def take_over(self, other: "Shelf") -> int:
+    def take_over(self, other: "MemoryCollection") -> int:
         """Moves another shelf's memories here, with their dates and audit trail. Returns how many."""
         memories, changes = other.select(), other.history()
         if not memories:

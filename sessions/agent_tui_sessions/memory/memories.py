@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from ..store import NO_LIMIT, Store
-from .collection import Shelf, unknown
+from .collection import MemoryCollection, unknown
 from .records import DECISIONS, Change, Memory, Scope
 from .rows import PREFIXES, among
 from .vectors import Vector, VectorStore
@@ -25,17 +25,17 @@ class Memories:
         self.scrub = scrub
 
     @property
-    def shelves(self) -> list[Shelf]:
+    def shelves(self) -> list[MemoryCollection]:
         """Those that have ever held something."""
         return [shelf for shelf in (self.project, self.user) if shelf.exists()]
 
     def is_empty(self) -> bool:
         return not any(shelf.select("LIMIT 1") for shelf in self.shelves)
 
-    def shelf(self, scope: Scope) -> Shelf:
+    def shelf(self, scope: Scope) -> MemoryCollection:
         return self.user if scope == "user" else self.project
 
-    def shelf_of(self, memory_id: str) -> Shelf:
+    def shelf_of(self, memory_id: str) -> MemoryCollection:
         for scope, prefix in PREFIXES.items():
             if re.fullmatch(prefix + "[1-9][0-9]{0,15}", memory_id):
                 return self.shelf(scope)
@@ -91,14 +91,16 @@ async def catch_up(
                 await _embed_batch(shelf, store, missing[start : start + BATCH], embed)
 
 
-async def _embed_batch(shelf: Shelf, store: VectorStore, revisions: list[int], embed: Embed) -> None:
+async def _embed_batch(
+    shelf: MemoryCollection, store: VectorStore, revisions: list[int], embed: Embed
+) -> None:
     if batch := await asyncio.to_thread(shelf.select, f"WHERE revision {among(revisions)}"):
         vectors = await embed([memory.text for memory in batch])
         made = {memory.revision: vector for memory, vector in zip(batch, vectors, strict=True)}
         await asyncio.to_thread(store.add, made)
 
 
-def _compare(shelf: Shelf, model: str) -> tuple[VectorStore, list[int]]:
+def _compare(shelf: MemoryCollection, model: str) -> tuple[VectorStore, list[int]]:
     """Drops the vectors of texts that are gone, and lists the revisions that have none, newest first."""
     sql = "SELECT (SELECT count(*) FROM memories), (SELECT coalesce(max(revision), 0) FROM memories) AS last"
     with shelf.reading() as rows:

@@ -9,7 +9,7 @@ from ..errors import ConnectionLost, StoreError
 from ..postgres import schema
 from ..postgres.store import PostgresStore
 from ..store import NO_LIMIT
-from .collection import Shelf
+from .collection import MemoryCollection
 from .layout import shelf_name
 from .records import Scope
 from .rows import Rows
@@ -104,7 +104,7 @@ def _text(vector: Vector) -> str:
     return json.dumps(list(map(float, vector)))
 
 
-class PostgresShelf(Shelf):
+class PostgresCollection(MemoryCollection):
     def __init__(
         self, store: PostgresStore, profile: str, project: str | None, scrub: Callable[[str], str]
     ) -> None:

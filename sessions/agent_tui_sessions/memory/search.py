@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import apsw
 
 from . import words
-from .collection import Shelf
+from .collection import MemoryCollection
 from .memories import Memories
 from .records import Memory
 from .rows import Rows, among, number_of
@@ -102,7 +102,9 @@ def search(memories: Memories, query: str, limit: int, meaning: Meaning | None =
     return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
 
-def _search_shelf(shelf: Shelf, terms: list[str], limit: int, meaning: Meaning | None) -> list[Hit]:
+def _search_shelf(
+    shelf: MemoryCollection, terms: list[str], limit: int, meaning: Meaning | None
+) -> list[Hit]:
     with shelf.reading() as rows:
         by_words = WordSearch(rows, terms)
         order = by_words.best(limit)

@@ -8,7 +8,7 @@ from typing import Any
 
 import apsw
 
-from .collection import Shelf
+from .collection import MemoryCollection
 from .connection import Damaged, connect, transaction
 from .layout import shelf_path
 from .records import Scope
@@ -17,7 +17,7 @@ from .schema import migrate
 from .vectors import SqliteVectors, VectorStore
 
 
-class FileShelf(Shelf):
+class SqliteCollection(MemoryCollection):
     def __init__(
         self, store_folder: Path, profile: str, project: str | None, scrub: Callable[[str], str]
     ) -> None:

@@ -16,7 +16,7 @@ from .connection import SCHEMA, Connection
 
 if TYPE_CHECKING:
     from ..events import Event
-    from ..memory.collection import Shelf
+    from ..memory.collection import MemoryCollection
 
 
 class PostgresStore(Store):
@@ -133,7 +133,7 @@ class PostgresStore(Store):
     def has_shelf(self, profile: str, project: str | None) -> bool:
         return bool(self.query("SELECT 1 FROM shelves WHERE name = ?", shelf_name(profile, project)))
 
-    def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "Shelf":
-        from ..memory.postgres import PostgresShelf
+    def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "MemoryCollection":
+        from ..memory.postgres import PostgresCollection
 
-        return PostgresShelf(self, profile, project, scrub)
+        return PostgresCollection(self, profile, project, scrub)

@@ -171,7 +171,7 @@ async def test_the_shell_keeps_its_folder_across_a_restart(repo):
 async def test_a_call_that_was_running_at_a_crash_is_never_run_again(repo):
     async with opened(repo, [sh("echo once >> log.txt; echo partial; sleep 600")], mode="auto") as engine:
         engine.send("Go.")
-        await until(lambda: "partial" in engine.bench.shell.partial_output(1))
+        await until(lambda: "partial" in engine.tool_env.shell.partial_output(1))
         at_the_crash = engine.state.seq
     with engine.journal.store.transaction():
         engine.journal.store.db.execute("DELETE FROM events WHERE seq > ?", [at_the_crash])

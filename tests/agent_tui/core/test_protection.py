@@ -174,7 +174,7 @@ async def test_a_file_tool_asks_before_it_changes_what_cannot_be_saved(repo):
 
 @pytest.mark.bwrap
 async def test_a_secret_file_that_the_sandbox_did_not_find_is_still_protected(repo, monkeypatch):
-    monkeypatch.setattr("agent_tui_sandboxes.secrets.SecretFiles.find", lambda *_: [])
+    monkeypatch.setattr("agent_tui_sandboxes.secrets.hidden_files.SecretFiles.find", lambda *_: [])
     repo.write({".env": "KEY=hunter2"})
     await run_turn(repo, [sh("git clean -fdx")], sandbox="bwrap")
     assert repo.has(".env")

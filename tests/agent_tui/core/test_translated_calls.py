@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui.acp.permissions import shown
 from agent_tui.history.export.secret_filter import withhold_secret_files
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui.ui.approval.content import hunks
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished, ToolStarted
@@ -93,7 +93,7 @@ async def test_undo_brings_back_an_ignored_file_that_a_patch_deleted(repo):
         engine.send("Go.")
         await engine.wait()
         assert not repo.has("notes.log")
-        travel = Travel(engine.journal, engine.checkpoints)
+        travel = History(engine.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
     assert (repo.read("notes.log"), repo.has("a.txt"), repo.has("moved.txt")) == (b"mine", True, False)
 

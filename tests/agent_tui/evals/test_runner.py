@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.evals.run_log import Logbook
+from agent_tui.evals.run_log import RunLog
 from agent_tui.models.abilities import Served
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
@@ -71,7 +71,7 @@ def test_trials_on_a_local_server_run_one_at_a_time(evaluate, tasks, monkeypatch
     monkeypatch.setattr("agent_tui.models.local_servers.served_compatibly", lambda *_: Served("llama_cpp/m"))
     for flags, jobs in (((), 1), (("-j", 3), 3)):
         evaluate("run", tasks, *flags, flags=(*MODEL, *UNSANDBOXED, "--api-base", "http://llama.local/v1"))
-        assert Logbook.find(None).plan.jobs == jobs
+        assert RunLog.find(None).plan.jobs == jobs
 
 
 def test_a_failing_provider_is_an_error_and_only_that_is_paid_for_again(evaluate, tasks):
@@ -208,7 +208,7 @@ def test_after_kill_9_no_finished_attempt_is_made_again(evaluate, tasks, tmp_pat
             assert "running in another process" in evaluate("resume").err
         finally:
             process.kill()
-    with (Logbook.find(None).folder / "log.jsonl").open("a") as log:
+    with (RunLog.find(None).folder / "log.jsonl").open("a") as log:
         log.write('\n{"trial": {"task": "cut sho')
     free.touch()
 
@@ -236,7 +236,7 @@ def test_after_kill_9_no_finished_attempt_is_made_again(evaluate, tasks, tmp_pat
 def test_a_slip_is_found_before_anything_is_spent(evaluate, tasks, flags, complaint):
     write_task(tasks, "a", checks=None, rubric=["Kind"])
     run = evaluate("run", tasks, flags=[*flags, *UNSANDBOXED])
-    assert (run.code, run.requests, Logbook.every()) == (2, [], [])
+    assert (run.code, run.requests, RunLog.every()) == (2, [], [])
     assert complaint in run.err
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent_tui.evals.gate import Standard
 from agent_tui.evals.report import load_report
-from agent_tui.evals.run_log import Logbook
+from agent_tui.evals.run_log import RunLog
 from tests.support.evals import UNSANDBOXED
 
 SAVED = Path(__file__).parents[2] / "fixtures" / "evals" / "1"
@@ -31,7 +31,7 @@ def test_a_saved_evaluation_gives_the_report_that_it_gave(evaluate, home):
     for trial in saved["trials"]:
         trial["attempt"] |= {"answer": "", "warning": None}  # fields that were added later
     assert evaluate("report").report == saved
-    logbook = Logbook.find(None)
+    logbook = RunLog.find(None)
     assert logbook.patch(logbook.trials[0]).endswith(b"-41\n+42\n")
 
 

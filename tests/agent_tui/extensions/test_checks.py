@@ -4,7 +4,7 @@ from agent_tui.core.signals import Notice
 from agent_tui.extensions.checks import extension
 from agent_tui.extensions.checks.changed_tests import is_test_path
 from agent_tui.extensions.checks.test_command import find_test_command
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked
 from tests.support.command_line import LOCAL, MODEL
@@ -71,7 +71,7 @@ async def test_a_check_can_be_cancelled_and_what_it_wrote_undone(repo):
         await until(lambda: repo.has("report"))
         engine.cancel()
         assert await engine.wait() == "interrupted"
-        travel = Travel(engine.journal, engine.checkpoints)
+        travel = History(engine.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
     assert not repo.has("report")
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from agent_tui.config.loader import load_config, show
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished
 from agent_tui_sessions.records import Answer
@@ -90,7 +90,7 @@ async def test_a_granted_write_asks_even_in_auto_mode_and_can_be_undone(repo):
         engine.decide(request.seq, Answer(approved=True))
         await engine.wait()
         assert execute(path, "SELECT * FROM t") == [("new",)]
-        travel = Travel(engine.journal, engine.checkpoints)
+        travel = History(engine.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
     assert execute(path, "SELECT * FROM t") == [("kept",)]
 

@@ -2,7 +2,7 @@ from agent_tui.extensions.tool_usage import MAX_LIST_CHARACTERS, SUGGESTION, WAR
 from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.files import export_session
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note
 from agent_tui_sessions.tool_stats import figures
@@ -26,7 +26,7 @@ def notes(engine, topic):
 async def talk(repo, *prompts, replies=(), session=None, **settings):
     """With some 300 tools to load."""
     async with opened(repo, replies, session, **settings) as engine:
-        add_many(engine.bench.registry, **TWINS, mcp__a__translate="Puts text into French.")
+        add_many(engine.tool_env.registry, **TWINS, mcp__a__translate="Puts text into French.")
         for prompt in prompts:
             engine.send(prompt)
             assert await engine.wait() == "done"
@@ -56,7 +56,7 @@ async def test_a_copy_adds_only_its_own_calls_and_a_deleted_session_takes_its_sh
     async with opened(repo, [MISREADS[0]]) as engine:
         engine.send("Read.")
         await engine.wait()
-        fork = Travel(engine.journal, engine.checkpoints).fork()
+        fork = History(engine.journal, engine.checkpoints).fork()
     await run_turn(repo, [READ], session=fork)
     assert list(totals(store).values()) == [(2, 1)]
     export_session(store, store.find(engine.id), tmp_path / "session.zip")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.core.changes.file_log import drift, writes
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked, Delegated, ToolFinished, ToolStarted
 from tests.support.engines import opened
@@ -115,7 +115,7 @@ def test_what_the_check_wrote_belongs_to_its_turn(repo, agent):
             after = await engine.checkpoints.snapshot()
             engine.journal.append(Checked(command="tidy", exit_code=0, before=before.id, after=after.id))
             assert await drift(engine.journal, engine.checkpoints) == []
-            (diff,) = await Travel(engine.journal, engine.checkpoints).session_diff()
+            (diff,) = await History(engine.journal, engine.checkpoints).session_diff()
             assert "+formatted" in diff.diff
 
     asyncio.run(checked_turn())

@@ -7,7 +7,7 @@ import pytest
 from agent_tui.errors import UsageError
 from agent_tui.runs import messages
 from agent_tui.runs.claims import Claim, Ending, Lost, due_runs
-from agent_tui.runs.heartbeat import MAX_CRASHES, Presence, live_hosts, recover_runs
+from agent_tui.runs.heartbeat import MAX_CRASHES, Heartbeat, live_hosts, recover_runs
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Cancel, Decide, NoSuchRun, Resume, RunSpec, Steer, WrongState
 from agent_tui.runs.schedules import Schedules
@@ -135,7 +135,7 @@ def test_a_run_that_keeps_losing_its_host_fails_and_can_be_resumed(any_ledger):
 
 def test_a_lease_goes_by_the_databases_clock(shared_store, monkeypatch):
     ledger = Ledger(shared_store)
-    alive, silent = Presence(shared_store, "default", 600), Presence(shared_store, "default", -1)
+    alive, silent = Heartbeat(shared_store, "default", 600), Heartbeat(shared_store, "default", -1)
     kept, lost = ledger.add(spec()), ledger.add(spec())
     take(ledger, kept, alive.id)
     take(ledger, lost, silent.id)
@@ -150,7 +150,7 @@ def test_a_lease_goes_by_the_databases_clock(shared_store, monkeypatch):
 
 
 def test_on_one_machine_a_sleeping_host_keeps_its_runs(ledger):
-    host = Presence(ledger.store, "default", -1)
+    host = Heartbeat(ledger.store, "default", -1)
     run = ledger.add(spec())
     take(ledger, run, host.id)
 

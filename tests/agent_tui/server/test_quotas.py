@@ -6,7 +6,7 @@ import pytest
 from agent_tui.models.scripted import call, say
 from agent_tui.models.token_estimates import estimate_usage
 from agent_tui.server.errors import Refusal
-from agent_tui.server.middleware import Rates
+from agent_tui.server.middleware import RateLimiter
 from tests.support.service import Held, bearer, serving
 
 
@@ -19,7 +19,7 @@ def costly(request):
 
 def test_a_bucket_refills_at_its_rate_and_is_each_users_own():
     now = 0.0
-    rates = Rates(lambda: now)
+    rates = RateLimiter(lambda: now)
     for _ in range(6):
         rates.take("alice", 6)
     with pytest.raises(Refusal) as refused:

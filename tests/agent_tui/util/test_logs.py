@@ -58,7 +58,7 @@ async def test_each_line_has_the_session_step_trace_and_secrets_of_its_own_run(r
         call("glob", pattern="dnoces"),
     ]
     async with opened(repo, direct, mode="auto") as one, opened(repo, nested, mode="auto") as other:
-        one.bench.redactor.add("first-secreT-1")
+        one.tool_env.redactor.add("first-secreT-1")
         for engine in (one, other):
             engine.send("Go.")
         await asyncio.gather(one.wait(), other.wait())

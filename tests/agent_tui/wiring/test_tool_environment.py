@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.backends.isolation.instance import Room
+from agent_tui_sandboxes.backends.isolation.instance import SandboxInstance
 from agent_tui_sessions.events import ToolFinished
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import logged, opened, run_turn, until
@@ -28,13 +28,13 @@ def test_a_start_in_the_home_folder_is_warned_of(agent, repo, monkeypatch, is_ho
 @pytest.mark.bwrap
 async def test_the_model_is_asked_while_the_sandbox_starts(repo, monkeypatch):
     may_start = asyncio.Event()
-    launch = Room._launch
+    launch = SandboxInstance._launch
 
     async def held_back(room):
         await may_start.wait()
         return await launch(room)
 
-    monkeypatch.setattr(Room, "_launch", held_back)
+    monkeypatch.setattr(SandboxInstance, "_launch", held_back)
     async with opened(repo, [call("shell", command="echo up")], sandbox="bwrap", mode="auto") as engine:
         engine.send("Go.")
         await until(lambda: engine.model.requests)
@@ -56,7 +56,7 @@ async def test_the_first_request_waits_for_a_set_up_command(repo):
 @pytest.mark.bwrap
 async def test_an_unattended_run_starts_its_sandbox_while_the_model_thinks(repo, monkeypatch):
     launched = asyncio.Event()
-    launch = Room._launch
+    launch = SandboxInstance._launch
 
     async def noted(room):
         launched.set()
@@ -66,6 +66,6 @@ async def test_an_unattended_run_starts_its_sandbox_while_the_model_thinks(repo,
         await asyncio.wait_for(launched.wait(), 30)
         return say("Nothing to run.")
 
-    monkeypatch.setattr(Room, "_launch", noted)
+    monkeypatch.setattr(SandboxInstance, "_launch", noted)
     engine = await run_turn(repo, [slow_reply], sandbox="bwrap", batch=True)
     assert engine.state.status == "done"

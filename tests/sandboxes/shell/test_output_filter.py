@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
-from agent_tui_sandboxes.shell.output_filter import Scrubber, after_first_line
+from agent_tui_sandboxes.shell.output_filter import OutputFilter, after_first_line
 from tests.support.tools import SECRET
 
 redact = Redactor([SECRET]).redact
@@ -13,7 +13,7 @@ OUTPUT = f"é key={SECRET} and ghp_{'a1' * 18}\r\n{KEY}the end {SECRET}"
 
 
 def scrub(data, size):
-    scrubber = Scrubber(redact)
+    scrubber = OutputFilter(redact)
     pieces = [scrubber.push(data[start : start + size]) for start in range(0, len(data), size)]
     return "".join(pieces) + scrubber.finish()
 
@@ -33,7 +33,7 @@ def test_colours_do_not_hide_a_secret():
 
 
 def test_progress_shows_before_its_line_ends():
-    scrubber = Scrubber(redact)
+    scrubber = OutputFilter(redact)
     assert [scrubber.push(piece) for piece in (b"test_a.py ..", b".", b"F\n")] == ["test_a.py ..", ".", "F\n"]
 
 

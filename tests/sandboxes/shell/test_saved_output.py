@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
 from agent_tui_sandboxes.shell import spool
-from agent_tui_sandboxes.shell.output_filter import Scrubber
+from agent_tui_sandboxes.shell.output_filter import OutputFilter
 from agent_tui_sandboxes.shell.saved_output import SavedOutput, output_text
 from tests.support.tools import SECRET
 
@@ -43,7 +43,7 @@ def test_a_redrawn_line_keeps_its_last_state(printed, shown):
 @pytest.mark.parametrize("code", ["\x1b[1A", "\x1b[2K", "\x1b[1G"])
 def test_a_redraw_does_not_keep_a_secret_from_being_redacted(code):
     for printed in (f"{SECRET[:9]}{code}{SECRET[9:]}\n", f"text{code}ghp_{'a1' * 18}\n"):
-        assert Scrubber(redact).push(printed.encode()).endswith(f"{MARK}\n")
+        assert OutputFilter(redact).push(printed.encode()).endswith(f"{MARK}\n")
 
 
 pieces = st.sampled_from(["ab", "é", "\n", "\r", "\b", *(f"\x1b[{n}{c}" for n in ("", 2) for c in "ABDGJK")])
@@ -79,7 +79,7 @@ async def test_a_bar_does_not_use_up_the_room_for_saved_output(tmp_path, monkeyp
 @pytest.mark.parametrize(("codec", "line"), [("cp1252", FRENCH), ("cp1251", RUSSIAN), ("utf-16", RUSSIAN)])
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_output_in_another_encoding_is_decoded_however_it_arrives(codec, line, size):
-    data, scrubber = f"{line}\n".encode(codec), Scrubber(redact)
+    data, scrubber = f"{line}\n".encode(codec), OutputFilter(redact)
     text = (
         "".join(scrubber.push(data[at : at + size]) for at in range(0, len(data), size)) + scrubber.finish()
     )

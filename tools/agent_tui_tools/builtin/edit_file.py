@@ -10,7 +10,7 @@ from agent_tui_sandboxes.secrets.redaction import has_mark
 from agent_tui_sandboxes.util.encoding import printable
 
 from ..base import Context, Prepared, ToolError
-from ..editing.file_change import ChangesAFile, Rewrite, TextFile, echo
+from ..editing.file_change import FileTool, Rewrite, TextFile, echo
 from ..editing.replace import Spliced, splice
 from ..editing.style import ending_at
 from ..paths import missing
@@ -25,7 +25,7 @@ class Edit(BaseModel, extra="forbid", frozen=True, defer_build=True):
     expected_replacements: int | None = None
 
 
-class EditFile(ChangesAFile):
+class EditFile(FileTool):
     """Replace old_string with new_string in a file. old_string must match one place only, unless
     replace_all is set: copy it exactly, without line numbers, with just enough neighbouring lines to be
     unique. Line endings and encoding are kept for you. There is no need to read the file afterwards."""

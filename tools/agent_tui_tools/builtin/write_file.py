@@ -2,7 +2,7 @@ import asyncio
 import re
 
 from ..base import Context, Prepared, ToolError
-from ..editing.file_change import ChangesAFile, Rewrite, TextFile
+from ..editing.file_change import FileTool, Rewrite, TextFile
 from ..editing.style import as_shown, ending_at, restyle
 
 # A comment such as `# ... rest of the file unchanged`, which stands for lines that were left out.
@@ -12,7 +12,7 @@ _PLACEHOLDER = re.compile(
 )
 
 
-class WriteFile(ChangesAFile):
+class WriteFile(FileTool):
     """Create a file and its folders, or replace one that you have read in full. To change part of a
     file, use edit_file."""
 

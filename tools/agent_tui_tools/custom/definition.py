@@ -71,7 +71,7 @@ class Workshop(ABC):
         """It was approved and has passed its test. It can be called once that result is logged."""
 
 
-class MadeTool(RuntimeTool):
+class CustomTool(RuntimeTool):
     source: ClassVar[str]
 
     async def prepare(self, context: Context) -> Prepared:
@@ -90,7 +90,7 @@ class MadeTool(RuntimeTool):
 
 def tool_from(definition: Definition) -> type[Tool]:
     schema = definition.parameters | {"additionalProperties": False}
-    return MadeTool.define(definition.name, definition.description, schema, source=definition.source)
+    return CustomTool.define(definition.name, definition.description, schema, source=definition.source)
 
 
 def need_to_run(context: Context, name: str) -> Need:

@@ -71,7 +71,7 @@ class Rewrite:
         )
 
 
-class ChangesAFile(Tool):
+class FileTool(Tool):
     path: str
 
     async def run(self, context: Context, prepared: Prepared) -> Result:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.protocol import Command, Exit, Process, SandboxSpec
-from agent_tui_sandboxes.shell.runner.client import Keeper, Runner
+from agent_tui_sandboxes.shell.runner.client import Runner, RunnerSupervisor
 from agent_tui_sandboxes.shell.runner.connection import BOOT
 from agent_tui_sandboxes.util import clock
 
@@ -39,7 +39,7 @@ class _SweptProcess:
         await self.process.kill()
 
 
-class Room:
+class SandboxInstance:
     def __init__(self, spec: SandboxSpec, backend: Backend, view: View, read_only: bool) -> None:
         self._spec = spec
         self._backend = backend
@@ -52,7 +52,7 @@ class Room:
         self._quarantine = Quarantine(spec.workspace, spec.state_folder, self._writes)
         self._sweeping: asyncio.Task[None] | None = None
         self.was_used = False
-        self.keeper = Keeper(self._launch, spec.on_notice)
+        self.keeper = RunnerSupervisor(self._launch, spec.on_notice)
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         runner = await self.keeper.get()

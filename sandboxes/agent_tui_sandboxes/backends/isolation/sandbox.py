@@ -10,7 +10,7 @@ from agent_tui_sandboxes.protocol import WRITERS_STOPPED, Command, Process, Sand
 from agent_tui_sandboxes.shell.runner.connection import Link
 
 from .backend import Backend
-from .instance import Room
+from .instance import SandboxInstance
 from .mounts import profile_mounts
 from .view import View
 
@@ -24,7 +24,9 @@ class IsolatedSandbox:
         self._spec = spec
         self._backend = backend
         self._view = View(spec, backend)
-        self._rooms = {read_only: Room(spec, backend, self._view, read_only) for read_only in (False, True)}
+        self._rooms = {
+            read_only: SandboxInstance(spec, backend, self._view, read_only) for read_only in (False, True)
+        }
 
     @property
     def needs_no_preparing(self) -> bool:
@@ -93,7 +95,7 @@ class IsolatedSandbox:
         await asyncio.to_thread(self._view.close)
         self._backend.close()
 
-    def _room(self, read_only: bool) -> Room:
+    def _room(self, read_only: bool) -> SandboxInstance:
         return self._rooms[read_only or self._spec.profile.read_only]
 
 

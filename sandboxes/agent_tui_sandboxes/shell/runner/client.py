@@ -177,7 +177,7 @@ def _check_text(*texts: str) -> None:
             )
 
 
-class Keeper:
+class RunnerSupervisor:
     def __init__(self, launch: Callable[[], Awaitable[Runner]], on_notice: Callable[[str], None]) -> None:
         self._launch = launch
         self._on_notice = on_notice

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from agent_tui.core.signals import Notice
-from agent_tui.extensions.memory.extension import Remembering
+from agent_tui.extensions.memory.extension import MemoryExtension
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ApprovalRequested, Compacted, Decided, Note, Rewound, ToolFinished
 from agent_tui_sessions.memory.records import Draft
@@ -30,7 +30,7 @@ def recalled(engine):
 
 
 def remembering(engine):
-    return next(it for it in engine.bench.extensions if isinstance(it, Remembering))
+    return next(it for it in engine.tool_env.extensions if isinstance(it, MemoryExtension))
 
 
 async def turn(engine, text):
@@ -134,7 +134,7 @@ async def test_offline_it_goes_by_words_and_says_so_once(repo, embedder, monkeyp
     async with opened(
         repo, [save(DATABASE), call("query_knowledge", query="records")], mode="auto"
     ) as engine:
-        monkeypatch.setattr(remembering(engine).parts.feed, "publish", signals.append)
+        monkeypatch.setattr(remembering(engine).parts.bus, "publish", signals.append)
         await turn(engine, "Go.")
     assert DATABASE in results(engine)[1] and "by words alone" in results(engine)[1]
     assert len([it for it in signals if isinstance(it, Notice) and "no network" in it.text]) == 1

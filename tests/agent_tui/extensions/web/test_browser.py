@@ -101,7 +101,7 @@ async def test_what_is_missing_is_named(repo, monkeypatch):
         ("Navigate first", "`url`", "http://", "web.chromium"), results(engine), strict=True
     ):
         assert words in result.text
-    for name in ("browsing", "chromium"):
+    for name in ("browser", "chromium"):
         monkeypatch.delitem(sys.modules, f"agent_tui.extensions.web.{name}")
     monkeypatch.setitem(sys.modules, "playwright.async_api", None)
     assert "agent-tui[browser]" in results(await run(repo, navigate))[0].text

@@ -11,7 +11,7 @@ from agent_tui.config.loader import load_config
 from agent_tui.history.export import bundle
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.files import export_session
-from agent_tui.history.undo import Travel
+from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.archives import BadArchive
 from agent_tui_sessions.errors import SessionError
@@ -73,7 +73,7 @@ async def test_a_paused_run_is_finished_and_undone_elsewhere(
         engine.decide((await next_approval(engine)).seq, Answer(approved=True))
         assert await engine.wait() == "done"
         assert clone.has("approved") and not repo.has("approved")
-        travel = Travel(engine.journal, engine.checkpoints)
+        travel = History(engine.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
     assert (clone.read("README.md"), clone.has("approved")) == (b"# Sample\n", False)
 
