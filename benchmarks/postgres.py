@@ -12,7 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
+from agent_tui_sandboxes.checkpoints.remote import CheckpointSender, fetch
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
@@ -70,7 +70,7 @@ async def checkpoints(store, folder, size):
         (root / str(number % 100)).mkdir(parents=True, exist_ok=True)
         (root / f"{number % 100}/{number}.txt").write_text(text(500))
     taker = Checkpoints(folder / "here", Workspace(root, root), "one")
-    sender = Sender(folder / "here", store.depot, "one", lambda content: False)
+    sender = CheckpointSender(folder / "here", store.depot, "one", lambda content: False)
     first = (await taker.snapshot()).id
     report(f"send a first checkpoint of {size:,} files", lambda: sender.send(first), 1)
     later = []

@@ -17,7 +17,7 @@ from agent_tui.core.changes.file_log import checkpoints_of
 from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import checkpoints_here
 from agent_tui.util.units import counted
-from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import EXPECTED, Trees, has_content, is_ignored
 from agent_tui_sandboxes.files.confinement import is_protected
 from agent_tui_sandboxes.secrets.file_names import is_secret_path
@@ -108,7 +108,7 @@ class TaskMaker:
         checkpoint = next((named for event in later for named in checkpoints_of(event)), None)
         if checkpoint is None:
             raise UsageError("That turn ended before any checkpoint was taken, so its files are not known.")
-        trees = Trees(Objects(checkpoints_here(self._store, self._session.project, self._state.log)))
+        trees = Trees(ObjectStore(checkpoints_here(self._store, self._session.project, self._state.log)))
         roots = trees.roots(checkpoint)
         self.notes.update(f"The added folder {prefix} is not part of the task." for prefix in roots if prefix)
         for name, entry in trees.walk(roots.get("")):

@@ -11,7 +11,7 @@ from pydantic import Field
 from agent_tui.config.sections import Database
 from agent_tui.core.extension import Extension, Parts
 from agent_tui_sandboxes.databases import urls
-from agent_tui_sandboxes.databases.query import query_postgres, query_sqlite, reach
+from agent_tui_sandboxes.databases.query import locate_configured_file, query_postgres, query_sqlite
 from agent_tui_sandboxes.databases.statements import Statement
 from agent_tui_sandboxes.errors import Denied, SandboxError
 from agent_tui_sandboxes.files.handle import Files
@@ -139,7 +139,9 @@ class Databases(Extension, Catalog):
             return None
         url = urls.expanded(database.url)
         if path := urls.sqlite_path(url):
-            return Source(*await reach(self.parts.tool_env.files, path), writable=database.write)
+            return Source(
+                *await locate_configured_file(self.parts.tool_env.files, path), writable=database.write
+            )
         return Source(url=urls.postgres_url(url), writable=database.write)
 
     def describe(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent_tui.core.changes.file_log import numbers_of
 from agent_tui_sandboxes.checkpoints.compare import text_of
-from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import Trees, has_content
 from agent_tui_sandboxes.files.diffs import line_changes, split_lines
 from agent_tui_sessions.events import (
@@ -47,7 +47,7 @@ class _Edit:
 
 def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Origin | None:
     """`text` is the file as it is now, and `line` counts from 1. None if no step wrote that line."""
-    trees = Trees(Objects(store.checkpoint_folder(project)))
+    trees = Trees(ObjectStore(store.checkpoint_folder(project)))
     lines, at = split_lines(text), line - 1
     edits = [edit for info in store.sessions(project) for edit in _edits(store, info)]
     # A fork repeats its parent's steps, and the parent comes first.

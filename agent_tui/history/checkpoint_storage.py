@@ -9,7 +9,7 @@ from agent_tui.config import paths
 from agent_tui.core.changes.file_log import checkpoints_of, trees_of
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
-from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
+from agent_tui_sandboxes.checkpoints.remote import CheckpointSender, fetch
 from agent_tui_sandboxes.checkpoints.restore import reset_to
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.checkpoints.tracking.write_log import remove_stale
@@ -51,7 +51,7 @@ def share_new_checkpoints(
     `refresh` tells the redactor of new secrets.
     """
     if depot := journal.store.depot:
-        sender = Sender(checkpoints.objects.folder, depot, journal.id, _holds_known(redactor))
+        sender = CheckpointSender(checkpoints.objects.folder, depot, journal.id, _holds_known(redactor))
 
         def send(checkpoint: str) -> None:
             refresh()  # a secret may have been saved, and copied, since the last look
@@ -63,7 +63,9 @@ def share_new_checkpoints(
 def share_checkpoints(store: Store, info: SessionInfo, events: Iterable[Event], redactor: Redactor) -> None:
     """Those of a session that is being imported."""
     if store.depot:
-        sender = Sender(store.checkpoint_folder(info.project), store.depot, info.id, _holds_known(redactor))
+        sender = CheckpointSender(
+            store.checkpoint_folder(info.project), store.depot, info.id, _holds_known(redactor)
+        )
         for checkpoint in named_checkpoints(events):
             sender.send(checkpoint)
 

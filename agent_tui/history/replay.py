@@ -67,7 +67,7 @@ class Replay:
     async def _of_sub_agent(self, step: Step) -> list[Replayed]:
         """As in the session, it has a folder, jobs and a knowledge of the files of its own."""
         number = step.call.step
-        shell = self._tool_env.shell.apart(f"sub-{number}", self._tool_env.workspace.root)
+        shell = self._tool_env.shell.independent(f"sub-{number}", self._tool_env.workspace.root)
         child = Replay(self._scratch, replace(self._tool_env, shell=shell))
         self._holds = None
         try:

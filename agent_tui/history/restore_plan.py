@@ -8,7 +8,7 @@ from typing import Literal
 from agent_tui.core.changes.file_log import Write
 from agent_tui_sandboxes.checkpoints.compare import Change, shortened
 from agent_tui_sandboxes.checkpoints.trees import Difference
-from agent_tui_sandboxes.checkpoints.undo_plan import Reversal
+from agent_tui_sandboxes.checkpoints.undo_plan import UndoEdits
 from agent_tui_sandboxes.git.head import head_change, head_of
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Restored
@@ -76,7 +76,7 @@ def note_for_model(plan: Plan, restored: Restored) -> str:
     return "\n".join(lines)
 
 
-def objection(workspace: Workspace, taken_back: Sequence[Write], reversal: Reversal) -> str:
+def objection(workspace: Workspace, taken_back: Sequence[Write], reversal: UndoEdits) -> str:
     """Why the files now on disk are not the ones that these writes changed. Empty if they are. Blocks."""
     for root, inside in _by_repository(workspace, reversal.paths).items():
         for head, at in _moments(taken_back, is_main=root == workspace.root):

@@ -19,7 +19,7 @@ from agent_tui_sandboxes.checkpoints.compare import (
 from agent_tui_sandboxes.checkpoints.restore import apply_edits
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
-from agent_tui_sandboxes.checkpoints.undo_plan import Reversal, as_logged, plan_reversal
+from agent_tui_sandboxes.checkpoints.undo_plan import UndoEdits, as_logged, plan_undo_edits
 from agent_tui_sandboxes.files.diffs import apply_hunks, split_hunks, unified
 from agent_tui_sandboxes.git.head import head_of
 from agent_tui_sandboxes.shell.handle import Shell
@@ -118,10 +118,10 @@ class History:
         everything = await self._all_writes()
         whole = await self._reversal(everything)
         if path in whole.conflicts:
-            reversal = Reversal(conflicts={path: whole.conflicts[path]})
+            reversal = UndoEdits(conflicts={path: whole.conflicts[path]})
         elif path in whole.edits:
             edit = await self.checkpoints.in_thread(self._narrowed, whole.edits[path], hunks)
-            reversal = Reversal({path: edit} | _swapped_with(edit, whole))
+            reversal = UndoEdits({path: edit} | _swapped_with(edit, whole))
         else:
             raise SessionError(f"{path} holds no change from this session.")
         summary = f"Revert {'' if hunks is None else 'part of '}{path}"
@@ -257,7 +257,7 @@ class History:
         return plan if plan.left else replace(plan, left=[remark])
 
     async def _plan_deed(
-        self, kind: Kind, deed: UndoEntry, taken_back: UndoEntry, reversal: Reversal
+        self, kind: Kind, deed: UndoEntry, taken_back: UndoEntry, reversal: UndoEdits
     ) -> Plan:
         # What the user has said since is not ours to drop.
         said_more = any(isinstance(event, UserMessage) for event in self.journal.state.log[taken_back.seq :])
@@ -285,9 +285,9 @@ class History:
         jobs = await self._running_jobs(plan, seq, one_turn=False)
         return replace(plan, conversation=seq if conversation else None, jobs=jobs)
 
-    async def _reversal(self, taken_back: Sequence[Write]) -> Reversal:
+    async def _reversal(self, taken_back: Sequence[Write]) -> UndoEdits:
         episodes = [write.episode for write in taken_back]
-        reversal = await self.checkpoints.in_thread(plan_reversal, self.checkpoints, episodes)
+        reversal = await self.checkpoints.in_thread(plan_undo_edits, self.checkpoints, episodes)
         reversal.uncovered[:0] = [
             f"step {write.step} was cut short, so whatever changed while it ran counts as its work"
             for write in taken_back
@@ -296,7 +296,7 @@ class History:
         return reversal
 
     async def _plan(
-        self, kind: Kind, summary: str, target: int, reversal: Reversal, taken_back: Sequence[Write]
+        self, kind: Kind, summary: str, target: int, reversal: UndoEdits, taken_back: Sequence[Write]
     ) -> Plan:
         seq, workspace = self.journal.state.seq, self.checkpoints.workspace
         edits = sorted(reversal.edits.values())
@@ -338,7 +338,7 @@ class History:
             return edit._replace(new=Entry(edit.old.kind, objects.write("blob", content), edit.old.mode))
 
 
-def _swapped_with(edit: Difference, whole: Reversal) -> dict[str, Difference]:
+def _swapped_with(edit: Difference, whole: UndoEdits) -> dict[str, Difference]:
     """For a file to come back, the folder in its place must go, and its own folders must come back."""
     return {
         path: other

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe
-from agent_tui_sandboxes.checkpoints.objects import CheckpointError, Objects
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError, ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import Difference, Trees, shallow
 from agent_tui_sandboxes.git.worktrees import is_by_product
 from agent_tui_sessions.events import Event, FilesWritten, Restored, ToolFinished, ToolStarted, unwrapped
@@ -21,7 +21,7 @@ def net_changes(log: Sequence[Event], checkpoint_folder: Path) -> Comparison:
     if not ends:
         return Comparison()
     try:
-        objects = Objects(checkpoint_folder)
+        objects = ObjectStore(checkpoint_folder)
         trees = Trees(objects)
         differences = (
             Difference(path, *(shallow(trees.find(checkpoint, path)) for checkpoint in pair))

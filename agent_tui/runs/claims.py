@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_tui_sandboxes.git.results import Work
+from agent_tui_sandboxes.git.results import WorktreeResult
 from agent_tui_sessions.store import Store
 
 from . import messages
@@ -70,7 +70,7 @@ class Claim:
         if not self.store.execute(sql, *values.values(), self.id, self.attempt):
             raise Lost
 
-    def save_work(self, work: Work, head: str) -> None:
+    def save_work(self, work: WorktreeResult, head: str) -> None:
         patch, pack = (base64.b64encode(data).decode() for data in (work.patch, work.pack))
         with self.store.transaction():
             self.write(head_commit=head, last_commit=work.commit)

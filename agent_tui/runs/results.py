@@ -84,13 +84,13 @@ class RunWorktree:
             return f"Its patch is saved, but no branch could be made. {error}"
         return None
 
-    def _gather(self, engine: Engine, is_final: bool) -> results.Work:
+    def _gather(self, engine: Engine, is_final: bool) -> results.WorktreeResult:
         message = f"{one_line(self._claim.spec.title, 72)}\n\nMade by agent-tui in run {self._claim.id}.\n"
         events = [unwrapped(event) for event in list(engine.state.log)]
         changed = {it.path for event in events if isinstance(event, ToolFinished) for it in event.changes}
         self.unlisted = keep_unlisted_files(engine) if is_final else set()
         unwanted = _written_by_checks(engine, events) - changed
-        return results.gather(
+        return results.collect_result(
             self.site.worktree,
             self._base,
             message,
@@ -103,7 +103,7 @@ class RunWorktree:
         with results.git_in(Path(self._claim.spec.repository)) as git:
             return {name: git.commit_id(f"refs/heads/{name}") for name in names}
 
-    def _deliver(self, work: results.Work, found: dict[str, str | None]) -> str | None:
+    def _deliver(self, work: results.WorktreeResult, found: dict[str, str | None]) -> str | None:
         checkout = Path(self._claim.spec.repository)
         if checkout != self.site.worktree.origin:
             results.unpack(checkout, work.pack)

@@ -15,7 +15,7 @@ from pathlib import Path
 from agent_tui.config import paths
 from agent_tui_sandboxes.backends.isolation.dependencies import volumes_of
 from agent_tui_sandboxes.checkpoints.contents import cache_file
-from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.git import clones, results
 from agent_tui_sandboxes.git.worktrees import Worktree, copy_dependencies, dependency_folders, remove_folder
 from agent_tui_sandboxes.workspace import Workspace
@@ -174,6 +174,6 @@ def _remove(root: Path) -> None:
         for volumes in volumes_of(root, state_folder):
             remove_folder(volumes)
     for checkpoints in paths.data_folder().glob("checkpoints/*"):
-        cache_file(Objects(checkpoints), root).unlink(missing_ok=True)
+        cache_file(ObjectStore(checkpoints), root).unlink(missing_ok=True)
     remove_folder(root)
     _lock_path(root).unlink(missing_ok=True)

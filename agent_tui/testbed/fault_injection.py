@@ -71,11 +71,11 @@ class _Killer:
 
     async def _kill(self, fault: Fault) -> None:
         """A container is removed by its id, with SIGKILL. Its runner learns of it only from the stream."""
-        links = self._sandbox.links
+        links = self._sandbox.connections
         self._dice.fired.append(fault)
         for link in links:
             await link.stop()
-        while any(link is living for link in links for living in self._sandbox.links):
+        while any(link is living for link in links for living in self._sandbox.connections):
             await asyncio.sleep(0.005)
 
 

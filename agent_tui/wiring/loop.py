@@ -119,7 +119,7 @@ def _narrowed(tool_env: ToolEnvironment, role: "Role", step: int, cwd: str | Non
     return replace(
         tool_env,
         capabilities=capabilities,
-        shell=tool_env.shell.apart(f"sub-{step}", tool_env.workspace.root / (cwd or ".")),
+        shell=tool_env.shell.independent(f"sub-{step}", tool_env.workspace.root / (cwd or ".")),
         registry=Registry.built_in(only=role.tools),
         extensions=[],
     )

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from agent_tui_sandboxes.checkpoints.restore import apply_edits
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
-from agent_tui_sandboxes.checkpoints.undo_plan import Episode, plan_reversal
+from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange, plan_undo_edits
 
 
 def sh(folder, command):
@@ -49,11 +49,11 @@ class Recorder:
         before = await self.checkpoints.snapshot(include)
         command() if callable(command) else sh(self.root, command)
         after = await self.checkpoints.snapshot(include)
-        self.episodes.append(Episode(before.id, after.id))
+        self.episodes.append(ChangeRange(before.id, after.id))
         return await self.checkpoints.compare(before.id, after.id)
 
     async def plan(self):
-        return await self.checkpoints.in_thread(plan_reversal, self.checkpoints, self.episodes)
+        return await self.checkpoints.in_thread(plan_undo_edits, self.checkpoints, self.episodes)
 
     async def apply(self, reversal):
         return await self.checkpoints.in_thread(apply_edits, self.checkpoints, reversal.edits, reversal.moves)

@@ -11,7 +11,7 @@ from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe
 from agent_tui_sandboxes.checkpoints.crashes import crash_after
 from agent_tui_sandboxes.checkpoints.objects import write_whole
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
-from agent_tui_sandboxes.checkpoints.tracking.agent_changes import Work
+from agent_tui_sandboxes.checkpoints.tracking.agent_changes import AgentChanges
 from agent_tui_sandboxes.checkpoints.tracking.attribution import Attribution, Mark, Scope
 from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sessions.events import Event, ToolStarted, UserMessage, unwrapped
@@ -34,7 +34,7 @@ class Recorded:
         return [FileChange.model_validate(it, from_attributes=True) for it in self.comparison.changes]
 
 
-def summary_of(checkpoints: Checkpoints, work: Work, end: str) -> Recorded:
+def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> Recorded:
     """Blocking: call from `in_thread`."""
     comparison = describe(checkpoints.objects, work.differences)
     changes = {path: Change(path, "modified") for path in work.mixed}
@@ -55,7 +55,7 @@ def summary_of(checkpoints: Checkpoints, work: Work, end: str) -> Recorded:
 
 def summary_of_restore(checkpoints: Checkpoints, before: str, after: str, paths: Collection[str]) -> Recorded:
     """`paths` are those that it wrote. Others may have saved files meanwhile, which a redo must spare."""
-    work = Work(before)
+    work = AgentChanges(before)
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
     for difference in checkpoints.trees.differences(before, after):
         if difference.path in paths or difference.path in folders or not difference.covered:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from agent_tui_sandboxes.checkpoints.compare import change_of
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
-from agent_tui_sandboxes.checkpoints.undo_plan import Episode
+from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange
 from agent_tui_sessions.events import (
     Checked,
     Delegated,
@@ -37,7 +37,7 @@ class Write:
     """Changes that a step, a check, a background command or a restore made."""
 
     seq: int
-    episode: Episode
+    episode: ChangeRange
     step: str = ""  # its `step_name`, if it is a step
     changed: bool = True  # something that a checkpoint covers, as far as the log knows
     at: float = 0.0
@@ -91,13 +91,13 @@ def writes(log: Sequence[Event]) -> Iterator[Write]:
         event = unwrapped(outer)
         if isinstance(event, ToolStarted | Restored):
             head = event.head or head
-        base = Write(outer.seq, Episode("", None), at=outer.at, head=head)
+        base = Write(outer.seq, ChangeRange("", None), at=outer.at, head=head)
         match event:
             case ModelResponse():
                 calls |= {_name_in(outer, call.step): call for call in event.calls}
             case Restored():
                 parts = event.authorship.parts if event.authorship else [(event.before, event.after)]
-                yield replace(base, episode=Episode(*(parts[0] if parts else (event.after, event.after))))
+                yield replace(base, episode=ChangeRange(*(parts[0] if parts else (event.after, event.after))))
             case Checked(before=str(before), after=str(after)):
                 yield from _shares(base, event.authorship, before, after)
             case FilesWritten():
@@ -113,12 +113,12 @@ def writes(log: Sequence[Event]) -> Iterator[Write]:
 def _shares(base: Write, authorship: Authorship | None, before: str, after: str) -> Iterator[Write]:
     if authorship is None:
         if before != after:
-            yield replace(base, episode=Episode(before, after))
+            yield replace(base, episode=ChangeRange(before, after))
         return
     base = replace(base, unsure=authorship.unsure, left=authorship.left)
     has_remarks = any(writer != "other" for writer in authorship.left.values())
     for part in authorship.parts or [(after, after)] * has_remarks:
-        yield replace(base, episode=Episode(*part))
+        yield replace(base, episode=ChangeRange(*part))
 
 
 def _name_in(outer: Event, step: int) -> str:
@@ -145,7 +145,7 @@ def _step_writes(
     after = checkpoints_of(following)[0] if following else None
     if before != after:
         window = (start.at, min(ended_by, following.at) if following else ended_by)
-        yield replace(base, episode=Episode(before, after, window))
+        yield replace(base, episode=ChangeRange(before, after, window))
 
 
 def _after(log: Sequence[Event], event: Event) -> Iterator[Event]:

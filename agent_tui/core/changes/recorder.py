@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_tui_sandboxes.checkpoints.store import Checkpoints, Snapshot
-from agent_tui_sandboxes.checkpoints.tracking.agent_changes import Work
+from agent_tui_sandboxes.checkpoints.tracking.agent_changes import AgentChanges
 from agent_tui_sandboxes.checkpoints.tracking.attribution import Attribution, Mark, Scope
 from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog, files_of
 from agent_tui_sandboxes.checkpoints.trees import Entry
@@ -114,7 +114,7 @@ class Recorder:
     def _clear(self) -> None:
         self._is_unlogged = False
         if self._attribution:
-            self._attribution.work = Work(self._attribution.last.checkpoint)
+            self._attribution.work = AgentChanges(self._attribution.last.checkpoint)
             self._saved.marks = [self._attribution.last]
             self._save()
 

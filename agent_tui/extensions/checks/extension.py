@@ -85,7 +85,7 @@ class Checks(Extension):
     async def _run(self, command: str, action: Action, tests: list[str], step: RecordedStep) -> Checked:
         """Logs the run however it ends, so that undo knows what it wrote."""
         tool_env = self.parts.tool_env
-        shell = tool_env.shell.apart("check", tool_env.workspace.root)
+        shell = tool_env.shell.independent("check", tool_env.workspace.root)
         self.parts.bus.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
         began = time.monotonic()
         code = None

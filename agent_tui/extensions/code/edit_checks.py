@@ -11,13 +11,13 @@ from pathlib import PurePosixPath
 
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.util.text import clip, plain
-from agent_tui_sandboxes.code_index.facts import Flaw
+from agent_tui_sandboxes.code_index.facts import SyntaxIssue
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.sources import MAX_BYTES, Source
-from agent_tui_sandboxes.code_index.syntax import flaws, new_flaws
+from agent_tui_sandboxes.code_index.syntax import new_syntax_issues, syntax_issues
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.globs import compile_glob
-from agent_tui_sandboxes.files.pages import around
+from agent_tui_sandboxes.files.pages import clip_line
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.shell.saved_output import output_text
 from agent_tui_sandboxes.util import clock
@@ -108,7 +108,7 @@ async def syntax_report(index: CodeIndex, rewrite: Rewrite, tool_env: ToolEnviro
     """Empty too for a file that cannot be checked."""
     name = rewrite.file.name
     if error := await asyncio.to_thread(new_error, name, rewrite.file.text or "", rewrite.text):
-        return f"{_HEADING}\n{name}: {around(error)}"
+        return f"{_HEADING}\n{name}: {clip_line(error)}"
     with suppress(SandboxError, OSError):
         source, found = await asyncio.to_thread(_check, index, rewrite)
         if found and not (source.language == "bash" and await _bash_accepts(name, tool_env)):
@@ -116,11 +116,11 @@ async def syntax_report(index: CodeIndex, rewrite: Rewrite, tool_env: ToolEnviro
     return ""
 
 
-def _check(index: CodeIndex, rewrite: Rewrite) -> tuple[Source, list[Flaw]]:
+def _check(index: CodeIndex, rewrite: Rewrite) -> tuple[Source, list[SyntaxIssue]]:
     file = rewrite.file
     new = Source.of(file.name, file.encode(rewrite.text))
     old = Source.of(file.name, file.encode(file.text)) if file.text else None
-    return new, new_flaws(old, new, lambda source: index.parse(flaws, source))
+    return new, new_syntax_issues(old, new, lambda source: index.parse(syntax_issues, source))
 
 
 async def _bash_accepts(name: str, tool_env: ToolEnvironment) -> bool:
@@ -128,6 +128,6 @@ async def _bash_accepts(name: str, tool_env: ToolEnvironment) -> bool:
     return tool_env.capabilities.exec and (await run_on(name, "bash -O extglob -n {path}", tool_env))[0] == 0
 
 
-def _row(name: str, source: Source, flaw: Flaw) -> str:
+def _row(name: str, source: Source, flaw: SyntaxIssue) -> str:
     line = "".join(source.lines()[flaw.line - 1 : flaw.line])
-    return f"{name}:{flaw.line}: {flaw.message}\n  {around(line.strip())}".rstrip()
+    return f"{name}:{flaw.line}: {flaw.message}\n  {clip_line(line.strip())}".rstrip()

@@ -13,7 +13,7 @@ from agent_tui.models.embeddings.protocol import Embedder, EmbedderUnavailable
 from agent_tui_sandboxes.code_index import passages
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.passages import Match, Passage
-from agent_tui_sandboxes.code_index.view import View
+from agent_tui_sandboxes.code_index.view import IndexView
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.util import clock
@@ -56,7 +56,7 @@ class CodeSearch:
         return await asyncio.to_thread(passages.matches, view, question, best), [answer.gap, gap]
 
     async def by_meaning(
-        self, view: View, question: str, likely: Sequence[Passage], others: int = _NEAREST
+        self, view: IndexView, question: str, likely: Sequence[Passage], others: int = _NEAREST
     ) -> list[Passage]:
         """The nearest among the `likely` passages and so many `others` of those that have been embedded."""
         (vector,) = await self._embedder.embed([question])
@@ -85,7 +85,7 @@ class CodeSearch:
             await asyncio.gather(self._filling, return_exceptions=True)
 
     async def _in_time(
-        self, view: View, question: str, likely: Sequence[Passage]
+        self, view: IndexView, question: str, likely: Sequence[Passage]
     ) -> tuple[list[Passage], str]:
         if not self._embedder.is_ready:
             return [], _WORDS_ONLY + (self._failure or "The embedding model has not been downloaded yet")
@@ -104,7 +104,7 @@ class CodeSearch:
         except Exception:
             logging.getLogger(__name__).exception("Embedding the code failed")
 
-    def _missing(self, view: View) -> list[Passage]:
+    def _missing(self, view: IndexView) -> list[Passage]:
         embedded = self._vectors.ids()
         stored = passages.stored_passages(view)
         self._vectors.remove(embedded - {passage.id for passage in stored})
@@ -112,7 +112,7 @@ class CodeSearch:
         current = sorted((it for it in stored if it.content in places), key=lambda it: places[it.content])
         return [passage for passage in current[:MAX_EMBEDDED] if passage.id not in embedded]
 
-    async def _embed(self, view: View, batch: Sequence[Passage]) -> None:
+    async def _embed(self, view: IndexView, batch: Sequence[Passage]) -> None:
         if texts := await asyncio.to_thread(passages.summaries, view, batch):
             vectors = await self._embedder.embed(list(texts.values()))
             await asyncio.to_thread(self._vectors.add, dict(zip(texts, vectors, strict=True)))

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from agent_tui_sandboxes.network.certificates import company_authorities, untrusted_advice
 from agent_tui_sandboxes.network.dialer import Dialer
-from agent_tui_sandboxes.network.gateway import Listener
+from agent_tui_sandboxes.network.gateway import LoopbackProxy
 from agent_tui_tools.base import ToolError
 
 _SECONDS = 10
@@ -78,7 +78,7 @@ def find_chromium(setting: str | None) -> str:
 
 async def launch(stack: AsyncExitStack, program: str, dialer: Dialer) -> BrowserContext:
     """A fresh profile. Playwright's driver ends the browser when our pipe to it closes, however we end."""
-    listener = Listener(dialer)
+    listener = LoopbackProxy(dialer)
     stack.push_async_callback(listener.close)
     address = await listener.start()
     home = stack.enter_context(TemporaryDirectory(prefix="agent-tui-browser-", ignore_cleanup_errors=True))

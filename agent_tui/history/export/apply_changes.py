@@ -6,7 +6,7 @@ from agent_tui_sandboxes.checkpoints import unsaved
 from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe
 from agent_tui_sandboxes.checkpoints.restore import apply_edits
 from agent_tui_sandboxes.checkpoints.store import Checkpoints
-from agent_tui_sandboxes.checkpoints.undo_plan import Episode, plan_reversal
+from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange, plan_undo_edits
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.journal import Journal
 
@@ -22,13 +22,15 @@ async def apply_changes(
     """
     episodes = [write.episode for write in writes(journal.state.log)]
     # To do a step is to take back its opposite.
-    opposites = [Episode(episode.after, episode.before) for episode in reversed(episodes) if episode.after]
+    opposites = [
+        ChangeRange(episode.after, episode.before) for episode in reversed(episodes) if episode.after
+    ]
     folder = checkpoints_here(journal.store, journal.info.project, journal.state.log)
     checkpoints = Checkpoints(folder, workspace, journal.id, [paths.config_folder(), paths.data_folder()])
     kept = journal.store.unsaved_folder(journal.id)
     newer = set(unsaved.kept_names(kept))  # than any checkpoint
     try:
-        plan = await checkpoints.in_thread(plan_reversal, checkpoints, opposites)
+        plan = await checkpoints.in_thread(plan_undo_edits, checkpoints, opposites)
         edits = {path: edit for path, edit in plan.edits.items() if path not in newer}
         failures: dict[str, str] = {}
         if dry_run:

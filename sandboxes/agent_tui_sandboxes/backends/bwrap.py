@@ -16,14 +16,14 @@ from pathlib import Path
 
 from ..errors import NoBubblewrap, SandboxUnavailable
 from ..git.host_git import host_path, host_program
-from ..shell.runner.connection import Link, link_to_child
+from ..shell.runner.connection import RunnerConnection, connect_to_child
 from ..shell.runner.pipes import SharedPipes
 from ..workspace import Workspace
 from . import install_hints
 from .isolation.memory_limit import MemoryLimit
 from .isolation.mounts import Mount
 from .isolation.paths import HOSTNAME, PIPES, TMP, system_links
-from .isolation.state_folder import Scratch
+from .isolation.state_folder import RuntimeFolder
 from .profiles import SandboxProfile
 from .seccomp.filter import denial_filter
 from .seccomp.syscalls import ARCHITECTURES
@@ -57,7 +57,9 @@ class Bubblewrap:
             self.preamble += f"ulimit -u {profile.processes} || ulimit -p {profile.processes}"
             self.limits = f"{profile.memory} of memory, no limit on CPU, {profile.processes} processes"
 
-    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
+    async def launch(
+        self, mounts: Sequence[Mount], scratch: RuntimeFolder, program: Sequence[str]
+    ) -> RunnerConnection:
         pipes = scratch.new_pipes_folder()
         arguments = [self._program, *_ISOLATION, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
         # Root needs no capability to write these, and bubblewrap does not always cover them.
@@ -72,14 +74,18 @@ class Bubblewrap:
         arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--as-pid-1"]
         return await self._start(arguments, program, SharedPipes(pipes, PIPES))
 
-    async def _start(self, arguments: list[str], program: Sequence[str], pipes: SharedPipes) -> Link:
+    async def _start(
+        self, arguments: list[str], program: Sequence[str], pipes: SharedPipes
+    ) -> RunnerConnection:
         info, info_end = os.pipe()
         limit = MemoryLimit(partial(_first_process, info), self._profile.memory_bytes, self._kill_reporter())
         try:
             with _filter_options() as (options, descriptors):
                 arguments = [*arguments, *options, "--info-fd", str(info_end), *program]
                 # bubblewrap's own environment can be read from inside, so it gets none of the user's.
-                link = await link_to_child(arguments, {"PATH": self._path}, pipes, [info_end, *descriptors])
+                link = await connect_to_child(
+                    arguments, {"PATH": self._path}, pipes, [info_end, *descriptors]
+                )
         finally:
             os.close(info_end)
 

@@ -10,7 +10,7 @@ from ..errors import Denied
 from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from ..shell.environment import profile_variables, user_environment
 from ..shell.runner.client import Runner, RunnerSupervisor
-from ..shell.runner.connection import BOOT, Link, link_to_child
+from ..shell.runner.connection import BOOT, RunnerConnection, connect_to_child
 from ..shell.runner.pipes import SharedPipes
 
 _SWEEP = Path(__file__).parents[1] / "shell" / "runner" / "sweep.py"
@@ -26,8 +26,8 @@ class LocalSandbox:
         self._has_run_writers = False
 
     @property
-    def links(self) -> list[Link]:
-        return self._keeper.links
+    def connections(self) -> list[RunnerConnection]:
+        return self._keeper.connections
 
     def describe(self) -> str:
         return "Commands run directly on the user's machine, unsandboxed, with the user's rights and network."
@@ -64,7 +64,7 @@ class LocalSandbox:
         sweep = shlex.join([sys.executable, "-I", "-S", str(_SWEEP), str(folder)])
         environment = user_environment() | profile_variables(self._spec.profile)
         arguments = ["/bin/sh", "-c", f"{BOOT}; exec {sweep}"]
-        link = await link_to_child(arguments, environment, SharedPipes(folder, folder))
+        link = await connect_to_child(arguments, environment, SharedPipes(folder, folder))
         return await Runner.boot(link, self._spec.workspace.root)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from ..files.diffs import count_changes, unified
 from ..secrets.file_names import is_secret_path
 from .exclusions import CACHES
-from .objects import CheckpointError, Objects
+from .objects import CheckpointError, ObjectStore
 from .secret_copies import is_secret
 from .trees import EXPECTED, PENDING, Difference, Entry, has_content
 
@@ -39,7 +39,7 @@ class Comparison:
     ignored: list[Change] = field(default_factory=list)  # files that git ignores: no counts, and no diff
 
 
-def text_of(objects: Objects, entry: Entry | None) -> str | None:
+def text_of(objects: ObjectStore, entry: Entry | None) -> str | None:
     """None for anything that cannot be shown line by line."""
     if entry is None or not has_content(entry) or not objects.has(entry.id):
         return None
@@ -51,7 +51,7 @@ def text_of(objects: Objects, entry: Entry | None) -> str | None:
     return data.decode(errors="surrogateescape")
 
 
-def is_appended(objects: Objects, old: Entry, new: Entry | None) -> bool:
+def is_appended(objects: ObjectStore, old: Entry, new: Entry | None) -> bool:
     """Whether the new content starts with the old."""
     if not (new and old.kind == new.kind == "file"):
         return False
@@ -89,7 +89,7 @@ def secret_changes(differences: Iterable[Difference]) -> list[Change]:
     ]
 
 
-def file_diff(objects: Objects, difference: Difference, change: Change) -> FileDiff:
+def file_diff(objects: ObjectStore, difference: Difference, change: Change) -> FileDiff:
     old, new = (entry if has_content(entry) else None for entry in (difference.old, difference.new))
     remarks = []
     body = ""
@@ -114,7 +114,7 @@ def _nature(entry: Entry) -> str:
     return "a link" if entry.kind == "link" else f"mode {entry.mode:o}"
 
 
-def describe(objects: Objects, differences: Iterable[Difference]) -> Comparison:
+def describe(objects: ObjectStore, differences: Iterable[Difference]) -> Comparison:
     changes: list[Change] = []
     ignored: list[Change] = []
     notes = []

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .chunks import CHUNKED_FROM
-from .objects import CheckpointError, Objects, digest, framed, write_whole
+from .objects import CheckpointError, ObjectStore, digest, framed, write_whole
 from .trees import SECRET, Entry, kept_mode
 
 MAX_FILE_BYTES = 2 << 30
 TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 30} GB"
 NO_ROOM = "the disk has no room for a copy"
 UNREADABLE = "unreadable"
-UNSTEADY = "it kept changing while it was copied"
+KEPT_CHANGING = "it kept changing while it was copied"
 CACHE_FOLDER = "stat-cache"
 _BLOCK_BYTES = 4 << 20
 _SPARE_BYTES = 1 << 30  # left free on the disk, or a tenth of it if that is less
@@ -50,12 +50,12 @@ def _is_racy(found: os.stat_result, now: int) -> bool:
     return found.st_ctime_ns > now - tick
 
 
-def cache_file(objects: Objects, root: Path) -> Path:
+def cache_file(objects: ObjectStore, root: Path) -> Path:
     return objects.folder / CACHE_FOLDER / digest(os.fsencode(root))
 
 
-class Contents:
-    def __init__(self, objects: Objects, root: Path) -> None:
+class ContentCache:
+    def __init__(self, objects: ObjectStore, root: Path) -> None:
         self.objects = objects
         self.stopped = False
         self._file = cache_file(objects, root)
@@ -122,7 +122,7 @@ class Contents:
             if optional and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise _NotStored(NO_ROOM) from error
             raise
-        raise _NotStored(UNSTEADY)
+        raise _NotStored(KEPT_CHANGING)
 
     def _copy(self, file: BinaryIO, optional: bool) -> str | None:
         """None for a copy that is torn. A log that only grew meanwhile is whole, but a database is not."""

@@ -33,7 +33,7 @@ class Crash:
         return at if object_id == entry.id else _changed_at(root / path)
 
 
-def start_witness(live: Path) -> "subprocess.Popen[bytes]":
+def start_exit_watcher(live: Path) -> "subprocess.Popen[bytes]":
     """A process that stamps the file the moment ours ends, which after `kill -9` we cannot do ourselves."""
     with live.open("ab") as file:
         return subprocess.Popen(

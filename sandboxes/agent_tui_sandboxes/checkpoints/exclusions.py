@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..files.ignores import Ignores, is_ignored, parse_ignore_file
 from ..git.host_git import GitError, open_git
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from ..workspace import Workspace
 
 # Rebuilt by tools and never worth a line in a report.
@@ -26,10 +26,10 @@ def read_rules(path: str | Path, folder: int | None = None) -> bytes:
     return b""
 
 
-class Index:
+class GitIndex:
     """The paths that a repository tracks, read only once some name is ignored."""
 
-    def __init__(self, workspace: Workspace, layout: Layout) -> None:
+    def __init__(self, workspace: Workspace, layout: GitLayout) -> None:
         self.workspace = workspace
         self.layout = layout
         self.top = os.path.join(layout.root, "")
@@ -76,23 +76,23 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Exclusions:
+class IgnoreRules:
     """The rules in force in one folder. Paths are absolute."""
 
     files: Ignores = ()
-    index: Index | None = None
+    index: GitIndex | None = None
     everything: bool = False  # the folder itself is ignored
 
     @classmethod
-    def of_repository(cls, index: Index, everywhere: bytes) -> "Exclusions":
+    def of_repository(cls, index: GitIndex, everywhere: bytes) -> "IgnoreRules":
         """`everywhere`: the user's global ignore file."""
         excluded = read_rules(index.layout.common_dir / "info" / "exclude")
         return cls(index=index).with_file(index.top, everywhere).with_file(index.top, excluded)
 
-    def with_file(self, folder: str, rules: bytes) -> "Exclusions":
+    def with_file(self, folder: str, rules: bytes) -> "IgnoreRules":
         if self.everything or not rules:
             return self
-        return Exclusions((*self.files, (len(folder), parse_ignore_file(rules))), self.index)
+        return IgnoreRules((*self.files, (len(folder), parse_ignore_file(rules))), self.index)
 
     def matches(self, path: str, is_folder: bool) -> bool:
         if self.everything or (is_folder and os.path.basename(path) in CACHES + DEPENDENCIES):

@@ -8,7 +8,7 @@ from pathlib import Path
 from .contents import CACHE_FOLDER
 from .crashes import CRASHES_FOLDER, LIVE_FOLDER
 from .hard_links import HOLDS_FOLDER
-from .objects import LISTS_FOLDER, CheckpointError, Objects, is_id
+from .objects import LISTS_FOLDER, CheckpointError, ObjectStore, is_id
 from .secret_copies import SECRETS_FOLDER
 from .store import INCLUDED_FOLDER, is_open
 from .trees import NOTE, local_tree, parse_tree
@@ -17,7 +17,7 @@ _LONGEST_SECRET = 8192
 _FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER, SECRETS_FOLDER)
 
 
-def reachable(objects: Objects, checkpoints: Iterable[str], local: bool = False) -> dict[str, str]:
+def reachable(objects: ObjectStore, checkpoints: Iterable[str], local: bool = False) -> dict[str, str]:
     """The kind of each object that the checkpoints use and the store has, by id, contents before trees.
 
     `local`: also what stays on this machine, such as ignored files.
@@ -43,7 +43,7 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
     """For a session that goes on in another project: its folder was moved or cloned."""
     if source == target or not source.exists():
         return
-    old, new = Objects(source), Objects(target)
+    old, new = ObjectStore(source), ObjectStore(target)
     with old.held(), new.held():
         for object_id, kind in reachable(old, checkpoints, local=True).items():
             if new.has(object_id):
@@ -57,7 +57,7 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
 
 def files_without(folder: Path, holds_secret: Callable[[bytes], bool]) -> tuple[set[Path], int]:
     """The files of all objects but those that hold a secret, and how many contents that leaves out."""
-    objects = Objects(folder)
+    objects = ObjectStore(folder)
     loose = {file.parent.name + file.name: file for file in folder.glob("objects/*/*")}
     lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
 
@@ -85,7 +85,7 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
     """
     if not folder.exists():
         return 0
-    objects = Objects(folder)
+    objects = ObjectStore(folder)
     with objects.held(alone=True):
         live = _live(folder)
         logged = named()

@@ -28,7 +28,7 @@ _EARLIER = ".before-command"
 
 
 @dataclass(frozen=True)
-class _Hold:
+class _HeldFile:
     path: Path
     top: Path  # the unsaved file or folder that it belongs to
     found: os.stat_result
@@ -53,7 +53,7 @@ class Damage:
     lost: set[Path] = field(default_factory=set)
 
 
-class Holds:
+class HeldFiles:
     """`unsaved` gives the reason for each path. A secret file is never linked into the store."""
 
     def __init__(self, store: Path, unsaved: Mapping[Path, str]) -> None:
@@ -61,7 +61,7 @@ class Holds:
         self._folder: Path | None = None
         self._files = ExitStack()
         self._open = 0
-        self._holds: list[_Hold] = []
+        self._holds: list[_HeldFile] = []
         self._unheld: list[tuple[Path, Path]] = []
         for top, why in unsaved.items():
             for path in _files_under(top):
@@ -80,7 +80,7 @@ class Holds:
         self._open += keeper is None
         held = keeper or self._files.enter_context(path.open("rb"))
         content = read_small(path, _MAX_SECRET_BYTES) if is_secret else b""
-        self._holds.append(_Hold(path, top, found, held, is_secret, content))
+        self._holds.append(_HeldFile(path, top, found, held, is_secret, content))
 
     def _link(self, path: Path) -> Path | None:
         """Under its whole path, so that a person can find it after a crash."""
@@ -104,9 +104,11 @@ class Holds:
             for hold in (hold for hold in self._holds if hold.top not in in_use):
                 try:
                     if _is_overwritten_secret(hold):
-                        damage.set_aside.add(rescue(self._store.parent, hold.path.name, hold.content))
+                        damage.set_aside.add(
+                            save_secret_copy(self._store.parent, hold.path.name, hold.content)
+                        )
                     else:
-                        _mend(hold, damage)
+                        _repair(hold, damage)
                 except OSError:
                     damage.lost.add(hold.top)
                     is_clear = False
@@ -115,7 +117,7 @@ class Holds:
         return damage
 
 
-def rescue(store: Path, name: str, content: bytes) -> Path:
+def save_secret_copy(store: Path, name: str, content: bytes) -> Path:
     """Keeps a secret file's content outside the workspace, where a stray copy could be committed."""
     folder = store / RESCUED_FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -125,7 +127,7 @@ def rescue(store: Path, name: str, content: bytes) -> Path:
     return Path(copy)
 
 
-def _is_overwritten_secret(hold: _Hold) -> bool:
+def _is_overwritten_secret(hold: _HeldFile) -> bool:
     if not hold.content or not hold.path.is_file():
         return False
     is_moved = hold.path.stat().st_ino != hold.found.st_ino and not hold.is_orphaned
@@ -144,7 +146,7 @@ def _is_whole(top: Path) -> bool:
     return top.is_file() or (top.is_dir() and any(top.iterdir()))
 
 
-def _mend(hold: _Hold, damage: Damage) -> None:
+def _repair(hold: _HeldFile, damage: Damage) -> None:
     now = hold.path.lstat() if os.path.lexists(hold.path) else None
     if now and now.st_ino == hold.found.st_ino:
         # A file that only grew has most likely been appended to.
@@ -166,7 +168,7 @@ def _mend(hold: _Hold, damage: Damage) -> None:
         damage.set_aside.add(aside)
 
 
-def _put(hold: _Hold, target: Path) -> None:
+def _put(hold: _HeldFile, target: Path) -> None:
     if target.parent.resolve() != target.parent:
         raise OSError("Its folder has become a link.")
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import SandboxError
-from .chunks import ChunkList, cut
+from .chunks import ChunkList, split_into_chunks
 
 # `preciousObjects` forbids git to prune or repack: the sessions' logs decide what is kept, not refs.
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\npreciousObjects = true\n"
@@ -87,7 +87,7 @@ def _flush_file_system(descriptor: int) -> None:
         os.sync()
 
 
-class Objects:
+class ObjectStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._unflushed: list[str] = []  # paths
@@ -155,7 +155,7 @@ class Objects:
         """`blocks` must hold `size` bytes in all."""
         whole = _blob_hash(size)
         chunks = []
-        for chunk in cut(blocks):
+        for chunk in split_into_chunks(blocks):
             whole.update(chunk)
             chunks.append(self.write("blob", chunk))
             self._verified.add(chunks[-1])

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from ..secrets.file_names import is_secret_path
 from .garbage_collection import reachable
-from .objects import CheckpointError, Objects, digest, framed, open_private
+from .objects import CheckpointError, ObjectStore, digest, framed, open_private
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, Entry, Trees, has_content, read_tree
 
 MAX_PACK_BYTES = 8 << 30  # unpacked
@@ -36,7 +36,7 @@ def write_pack(
 
     Their trees still name them, so the checkpoints keep their ids. A copy under another name is left out too.
     """
-    objects = Objects(folder)
+    objects = ObjectStore(folder)
     with objects.held():
         kinds = reachable(objects, checkpoints)
         paths = _paths_by_blob(Trees(objects), checkpoints)
@@ -64,7 +64,7 @@ def imported_pack(folder: Path, source: Path, checkpoints: Collection[str]) -> I
     """
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as name:
-        staged, objects = Objects(Path(name)), Objects(folder)
+        staged, objects = ObjectStore(Path(name)), ObjectStore(folder)
         with objects.explained(), open(source, "rb") as file:
             try:
                 _check(staged, _unpack(file, staged), checkpoints)
@@ -109,7 +109,7 @@ def _packed(kind: str, data: bytes) -> bytes:
     return bytes(head) + zlib.compress(data)
 
 
-def _unpack(file: BinaryIO, staged: Objects) -> dict[str, str]:
+def _unpack(file: BinaryIO, staged: ObjectStore) -> dict[str, str]:
     end = _verify_checksum(file)
     magic, count = _HEADER.unpack(file.read(_HEADER.size))
     if magic != _MAGIC or count > MAX_OBJECTS:
@@ -158,7 +158,7 @@ def _next_object(file: BinaryIO) -> tuple[str, bytes]:
     return kind, bytes(data)
 
 
-def _check(staged: Objects, kinds: dict[str, str], checkpoints: Collection[str]) -> None:
+def _check(staged: ObjectStore, kinds: dict[str, str], checkpoints: Collection[str]) -> None:
     """Every tree must be there and harmless. Files' contents may be missing, as secret ones are."""
 
     def read(object_id: str) -> bytes:

@@ -11,12 +11,12 @@ from pathlib import Path
 from ..backends.isolation.paths import is_inside, outermost
 from ..files.confinement import is_protected
 from . import contents
-from .hard_links import Damage, Holds
+from .hard_links import Damage, HeldFiles
 from .store import Checkpoints
 from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
 
 MAX_MOUNTS = 200
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _REFUSED = re.compile(r"read-?only|resource busy|EROFS|EBUSY", re.IGNORECASE)
 
 
@@ -145,7 +145,7 @@ class Protection:
             yield remarks
             remarks += [f"[{notice}]" for notice in await self._rescue()]
             return
-        holds = await asyncio.to_thread(Holds, self._checkpoints.objects.folder, unsaved)
+        holds = await asyncio.to_thread(HeldFiles, self._checkpoints.objects.folder, unsaved)
         try:
             yield remarks
         finally:
@@ -186,7 +186,7 @@ class Protection:
         may_have_moved = any(path not in after and entry.why != PENDING for path, entry in before.items())
         for path, entry in after.items():
             is_new = path not in before and before.keys().isdisjoint(path.parents) and not may_have_moved
-            if entry.why not in (SECRET, contents.UNSTEADY) and (
+            if entry.why not in (SECRET, contents.KEPT_CHANGING) and (
                 is_new or self._is_own(path, before.get(path))
             ):
                 self._own[path] = entry.id
@@ -275,8 +275,8 @@ class Protection:
 
 
 def _first(items: list[str]) -> str:
-    return ", ".join(items[:_MOST_NAMED]) + (
-        f" and {len(items) - _MOST_NAMED:,} more" if items[_MOST_NAMED:] else ""
+    return ", ".join(items[:_MAX_NAMED]) + (
+        f" and {len(items) - _MAX_NAMED:,} more" if items[_MAX_NAMED:] else ""
     )
 
 

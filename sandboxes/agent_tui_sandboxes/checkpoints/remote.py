@@ -11,36 +11,38 @@ from typing import Protocol
 
 from ..secrets.file_names import is_secret_path
 from .chunks import ChunkList
-from .objects import CheckpointError, Objects, compressed, digest, framed
+from .objects import CheckpointError, ObjectStore, compressed, digest, framed
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, NOTE, Entry, Trees, has_content, parse_tree
 
 _BATCH_BYTES = 2 << 20
 _LIST = "list"  # the kind of a list of chunks, which goes by the id of the whole file
 _EMPTY = digest(framed("blob", b""))
-Sent = tuple[str, Sequence[str], bytes]  # an id, the ids that it names, and the object as git stores it
+PackedObject = tuple[
+    str, Sequence[str], bytes
+]  # an id, the ids that it names, and the object as git stores it
 
 
-class Depot(Protocol):
+class RemoteObjects(Protocol):
     """The part of a shared store's depot that holds checkpoints."""
 
     def sweeps(self) -> int: ...
 
     def lacking(self, ids: Collection[str]) -> set[str]: ...
 
-    def put(self, objects: Sequence[Sent], sweeps: int) -> bool: ...
+    def put(self, objects: Sequence[PackedObject], sweeps: int) -> bool: ...
 
     def keep(self, session_id: str, checkpoint: str, sweeps: int) -> bool: ...
 
     def get(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]: ...
 
 
-class Sender:
+class CheckpointSender:
     """As in an export, a file with a secret's name or content is left out, and any copy of it too."""
 
     def __init__(
-        self, folder: Path, depot: Depot, session_id: str, holds_secret: Callable[[bytes], bool]
+        self, folder: Path, depot: RemoteObjects, session_id: str, holds_secret: Callable[[bytes], bool]
     ) -> None:
-        self._objects = Objects(folder)
+        self._objects = ObjectStore(folder)
         self._trees = Trees(self._objects)
         self._depot = depot
         self._session_id = session_id
@@ -71,7 +73,7 @@ class Sender:
                 self._secret.add(entry.id)
         self._searched.add((prefix, folder.id))
 
-    def _lacking(self, checkpoint: str) -> Iterator[Sent]:
+    def _lacking(self, checkpoint: str) -> Iterator[PackedObject]:
         trees: dict[str, dict[str, Entry]] = {}
         level = self._depot.lacking([checkpoint])
         blobs: set[str] = set()
@@ -90,7 +92,7 @@ class Sender:
             parts = [entry.id for entry in trees[tree].values()]
             yield tree, parts, zlib.compress(framed("tree", self._objects.read(tree)), 1)
 
-    def _blob(self, blob: str, content: bytes) -> Iterator[Sent]:
+    def _blob(self, blob: str, content: bytes) -> Iterator[PackedObject]:
         chunks = self._objects.chunk_list(blob)
         if chunks is None:
             yield blob, (), compressed(framed("blob", content))
@@ -100,9 +102,9 @@ class Sender:
         yield blob, chunks.chunks, zlib.compress(framed(_LIST, chunks.encode()), 1)
 
 
-def fetch(folder: Path, depot: Depot, checkpoints: Collection[str]) -> None:
+def fetch(folder: Path, depot: RemoteObjects, checkpoints: Collection[str]) -> None:
     """Brings what the folder lacks of them. What the depot lacks too stays missing."""
-    objects = Objects(folder)
+    objects = ObjectStore(folder)
     wanted = {item for item in checkpoints if not objects.has(item)}
     if not wanted:
         return
@@ -118,7 +120,7 @@ def fetch(folder: Path, depot: Depot, checkpoints: Collection[str]) -> None:
         objects.flush()
 
 
-def _fetch_all_but_trees(objects: Objects, depot: Depot, wanted: set[str]) -> dict[str, bytes]:
+def _fetch_all_but_trees(objects: ObjectStore, depot: RemoteObjects, wanted: set[str]) -> dict[str, bytes]:
     """Writes the files' contents, and returns the trees."""
     trees: dict[str, bytes] = {}
     lists: dict[str, ChunkList] = {}
@@ -140,7 +142,7 @@ def _fetch_all_but_trees(objects: Objects, depot: Depot, wanted: set[str]) -> di
     return trees
 
 
-def _assemble(objects: Objects, blob: str, chunks: ChunkList) -> None:
+def _assemble(objects: ObjectStore, blob: str, chunks: ChunkList) -> None:
     """The list is stored under the id of what it really holds, so a false one cannot stand for a file."""
     if (
         chunks.size > MAX_SHARED_BYTES
@@ -173,8 +175,8 @@ def _parts_first(trees: dict[str, dict[str, Entry]]) -> list[str]:
     return list(ordered)
 
 
-def _batches(objects: Iterable[Sent]) -> Iterator[list[Sent]]:
-    batch: list[Sent] = []
+def _batches(objects: Iterable[PackedObject]) -> Iterator[list[PackedObject]]:
+    batch: list[PackedObject] = []
     size = 0
     for item in objects:
         batch.append(item)

@@ -40,13 +40,13 @@ def apply_edits(
         if shallow(checkpoints.trees.find(before, path)) != edit.old
     }
     copies = SecretCopies(checkpoints.objects.folder, checkpoints.session_id)
-    writer = Writer(checkpoints.objects.stream, checkpoints.workspace, stamps, copies)
+    writer = FileRestorer(checkpoints.objects.stream, checkpoints.workspace, stamps, copies)
     failures = writer.move(moves or {})
     failures |= writer.write(edit for path, edit in edits.items() if path not in overtaken)
     return Applied(before, checkpoints.take(list(edits)).id, overtaken | failures)
 
 
-class Writer:
+class FileRestorer:
     def __init__(
         self,
         read: Callable[[str], Iterable[bytes]],

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from ..files.confinement import is_protected
 from ..files.watcher import Stale, Watcher, mark
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from ..git.preferences import git_preferences
 from ..secrets.file_names import is_secret_file
 from ..secrets.hidden_files import SecretFiles
 from ..workspace import Workspace
-from .contents import UNREADABLE, UNSTEADY, Contents, uncovered
+from .contents import KEPT_CHANGING, UNREADABLE, ContentCache, uncovered
 from .coverage import Coverage, is_rebuilt
 from .databases import database_of
-from .exclusions import CACHES, Exclusions, Index, read_rules
-from .objects import CheckpointError, Objects
+from .exclusions import CACHES, GitIndex, IgnoreRules, read_rules
+from .objects import CheckpointError, ObjectStore
 from .trees import (
     MAX_DEPTH,
     MAX_SHARED_BYTES,
@@ -54,7 +54,7 @@ def roots_of(workspace: Workspace) -> dict[str, Path]:
 class _Folder:
     path: str  # absolute, with a closing slash
     names: Names  # from the top tree down
-    ignores: Exclusions = field(default_factory=Exclusions)
+    ignores: IgnoreRules = field(default_factory=IgnoreRules)
     entries: dict[str, Entry] = field(default_factory=dict)
     folders: dict[str, "_Folder"] = field(default_factory=dict)
     ignored: bool = False
@@ -72,7 +72,7 @@ class Scanner:
 
     def __init__(
         self,
-        objects: Objects,
+        objects: ObjectStore,
         workspace: Workspace,
         private: Sequence[Path],
         watch: bool,
@@ -81,7 +81,7 @@ class Scanner:
         self.objects = objects
         self.workspace = workspace
         self.roots = roots_of(workspace)
-        self.contents = Contents(objects, workspace.root)
+        self.contents = ContentCache(objects, workspace.root)
         self.coverage = Coverage(self.contents.is_stored, defer)
         self.watcher = Watcher(watch)
         self._secrets = SecretFiles(workspace, opens=lambda _: False, denied=lambda _: False)
@@ -91,7 +91,7 @@ class Scanner:
         self._included: set[Names] = set()  # covered without delay, wherever they lie
         self._shown: set[Names] = set()  # not counted as ignored
         self._writing: set[Names] = set()
-        self._indexes: dict[Names, Index] = {}
+        self._indexes: dict[Names, GitIndex] = {}
         self._linked: set[Names] = set()  # a write through another hard link raises no event here
         self._unwatched: set[Names] = set()  # rebuilt folders, whose stamps we keep fresh
 
@@ -173,11 +173,11 @@ class Scanner:
                     ) from error
                 self._set(self._top, name, None)
                 continue
-            self._scan(folder, descriptor, Exclusions(), stale.get(name) if stale and folder.tree else None)
+            self._scan(folder, descriptor, IgnoreRules(), stale.get(name) if stale and folder.tree else None)
             self._set(self._top, name, Entry("folder", folder.tree, 0o755))
         self._store(self._top)
 
-    def _scan(self, folder: _Folder, descriptor: int, inherited: Exclusions, stale: Stale) -> None:
+    def _scan(self, folder: _Folder, descriptor: int, inherited: IgnoreRules, stale: Stale) -> None:
         """Brings the folder up to date, and closes its descriptor."""
         try:
             if stale is None or ".gitignore" in stale or ".git" in stale:
@@ -207,15 +207,15 @@ class Scanner:
                 self._set(folder, name, self._look(folder, descriptor, name, {}))
             if folder.entries.get(database) == known:
                 return
-        self._set(folder, database, uncovered(UNSTEADY))
+        self._set(folder, database, uncovered(KEPT_CHANGING))
 
     def _ignores(
-        self, folder: _Folder, descriptor: int, ignores: Exclusions, present: list[str]
-    ) -> Exclusions:
-        layout = Layout.at(Path(folder.path)) if ".git" in present else None
+        self, folder: _Folder, descriptor: int, ignores: IgnoreRules, present: list[str]
+    ) -> IgnoreRules:
+        layout = GitLayout.at(Path(folder.path)) if ".git" in present else None
         if layout and (not ignores.everything or ignores.tracks(folder.path[:-1])):
-            index = self._indexes.setdefault(folder.names, Index(self.workspace, layout))
-            ignores = Exclusions.of_repository(index, self._ignored_everywhere)
+            index = self._indexes.setdefault(folder.names, GitIndex(self.workspace, layout))
+            ignores = IgnoreRules.of_repository(index, self._ignored_everywhere)
         if ".gitignore" in present:
             ignores = ignores.with_file(folder.path, read_rules(".gitignore", descriptor))
         return ignores
@@ -307,7 +307,7 @@ class Scanner:
             return uncovered(UNREADABLE)
         ignores = parent.ignores
         if is_excluded := ignores.matches(path, is_folder=True):
-            ignores = Exclusions(index=ignores.index, everything=True)
+            ignores = IgnoreRules(index=ignores.index, everything=True)
         if name not in parent.folders:
             parent.folders[name] = _Folder(f"{path}/", names)
             stale = None

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from ..workspace import Workspace
 from .contents import cache_file, stamp
 from .exclusions import CACHES, DEPENDENCIES
-from .objects import CheckpointError, Objects
-from .restore import Writer
+from .objects import CheckpointError, ObjectStore
+from .restore import FileRestorer
 from .scanner import roots_of
 from .trees import MAX_SHARED_BYTES, PROTECTED, Difference, Entry, Trees, has_content, is_folder
 
@@ -84,7 +84,7 @@ def copy_ignored(source: Path, target: Path, relocation: Relocation, room: int =
     return room - found.st_size
 
 
-def copy_repository(layout: Layout, target: Path) -> None:
+def copy_repository(layout: GitLayout, target: Path) -> None:
     """A `.git` that stands alone, also for a linked worktree or a submodule. It has no hooks or remotes."""
     target.mkdir()
     for name in ("objects", "refs", "reftable", "info"):
@@ -122,7 +122,7 @@ class ScratchCopy:
         self, folder: Path, real: Workspace, former: Iterable[Path] = (), all_dependencies: bool = False
     ) -> None:
         self.real = real
-        self.trees = Trees(Objects(folder))
+        self.trees = Trees(ObjectStore(folder))
         self.notes: set[str] = set()  # what the copy lacks
         self._temporary = tempfile.TemporaryDirectory(prefix="agent-tui-scratch-", ignore_cleanup_errors=True)
         self.folder = Path(self._temporary.name).resolve()
@@ -156,7 +156,7 @@ class ScratchCopy:
         for prefix, tree in self.trees.roots(checkpoint).items():
             if root := self._roots.get(prefix):
                 edits += self._edits(root, self.place(root), tree)
-        failures = Writer(self._content, self.workspace).write(edits)
+        failures = FileRestorer(self._content, self.workspace).write(edits)
         if failures:
             path, why = min(failures.items())
             raise CheckpointError(f"The scratch copy could not be made: {path}: {why}.")
@@ -212,7 +212,7 @@ class ScratchCopy:
         try:
             if source.name != ".git":
                 copy_ignored(source, target, self.relocation)
-            elif layout := Layout.at(source.parent):
+            elif layout := GitLayout.at(source.parent):
                 copy_repository(layout, target)
         except (TooLarge, OSError) as error:
             why = str(error) or f"it holds more than {MAX_COPY_BYTES >> 30} GB"

@@ -17,8 +17,8 @@ from typing import ParamSpec, TypeVar
 
 from ..workspace import Workspace
 from .compare import Comparison, describe, shortened
-from .crashes import CRASHES_FOLDER, FAILED, LIVE_FOLDER, record_crash, start_witness
-from .objects import CheckpointError, Objects, open_private
+from .crashes import CRASHES_FOLDER, FAILED, LIVE_FOLDER, record_crash, start_exit_watcher
+from .objects import CheckpointError, ObjectStore, open_private
 from .scanner import Scanner
 from .trees import PENDING, PROTECTED, Entry, Trees
 
@@ -67,12 +67,12 @@ class Checkpoints:
     ) -> None:
         self.workspace = workspace
         self.session_id = session_id
-        self.objects = Objects(folder)
+        self.objects = ObjectStore(folder)
         self.trees = Trees(self.objects)
         self._scanner = Scanner(
             self.objects, workspace, private, watch, defer and not _crashed(folder, session_id)
         )
-        self._new_scanner = partial(Scanner, Objects(folder), workspace, private, watch)
+        self._new_scanner = partial(Scanner, ObjectStore(folder), workspace, private, watch)
         self._successor: Scanner | None = None
         self._saving: Future[None] | None = None
         self._may_save = threading.Event()
@@ -221,7 +221,7 @@ class Checkpoints:
                 self._included.add(str(json.loads(line)))
         descriptor = open_private(str(self._live), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        self._witness = start_witness(self._live)
+        self._witness = start_exit_watcher(self._live)
         return descriptor
 
     def _record_crashes(self, now: str) -> None:

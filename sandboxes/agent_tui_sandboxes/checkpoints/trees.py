@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from ..files.confinement import is_protected
-from .objects import CheckpointError, Objects, is_id
+from .objects import CheckpointError, ObjectStore, is_id
 
 NOTE = ".agent-tui"  # a protected name, so no covered file has it
 MAIN = "workspace"
@@ -106,7 +106,7 @@ def root_prefix(name: str) -> str:
     return "" if name == MAIN else unquote(name, errors="surrogateescape")
 
 
-def write_tree(objects: Objects, entries: Mapping[str, Entry], is_local: bool = False) -> str:
+def write_tree(objects: ObjectStore, entries: Mapping[str, Entry], is_local: bool = False) -> str:
     """`is_local`: the whole tree stays on this machine, so it needs no second one."""
     records = []
     note: dict[str, int | list[str]] = {}
@@ -198,7 +198,7 @@ def _with_note(read: Callable[[str], bytes], entries: dict[str, Entry]) -> dict[
 class Trees:
     """Reads checkpoints. Paths are as `Workspace.display` gives them."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: ObjectStore) -> None:
         self.objects = objects
         self.listing = lru_cache(maxsize=512)(self._listing)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..git.host_git import GitError, HostGit
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from .compare import is_appended, shortened, uncovered_note
 from .contents import stamp
 from .crashes import crash_after
@@ -26,7 +26,7 @@ Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
 _EMPTY = digest(framed("blob", b""))
 
 
-class Episode(NamedTuple):
+class ChangeRange(NamedTuple):
     """What happened between two checkpoints."""
 
     before: str
@@ -37,7 +37,7 @@ class Episode(NamedTuple):
 
 
 @dataclass
-class Reversal:
+class UndoEdits:
     edits: dict[str, Difference] = field(default_factory=dict)  # from what is there now, by path
     conflicts: dict[str, str] = field(default_factory=dict)  # path: why it is left alone
     blocked: dict[str, Difference] = field(default_factory=dict)  # from now to the oldest state, for those
@@ -50,7 +50,7 @@ class _Conflict(Exception):
     pass
 
 
-def plan_reversal(checkpoints: Checkpoints, episodes: Sequence[Episode]) -> Reversal:
+def plan_undo_edits(checkpoints: Checkpoints, episodes: Sequence[ChangeRange]) -> UndoEdits:
     """The edits that take back the episodes, which are in the order that they happened. Blocks."""
     planner = _Planner(checkpoints)
     for episode in episodes:
@@ -63,17 +63,17 @@ def as_logged(path: str) -> str:
     return path if path.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", path)
 
 
-def _lineage(path: str) -> Iterator[str]:
+def _path_and_parents(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.rpartition("/")[0]
 
 
 def _among(only: frozenset[str], differences: Iterable[Difference]) -> Iterator[Difference]:
-    around = {folder for path in only for folder in _lineage(path)}
+    around = {folder for path in only for folder in _path_and_parents(path)}
     for difference in differences:
         path = as_logged(difference.path)
-        if path in around or not only.isdisjoint(_lineage(path)):
+        if path in around or not only.isdisjoint(_path_and_parents(path)):
             yield difference
 
 
@@ -100,11 +100,11 @@ class _Planner:
         self.vanished: dict[str, str] = {}  # stamp: path, of uncovered things that may only have moved
         self.uncovered: list[Difference] = []
         self.history: dict[str, list[Difference]] = {}  # by path, covered or not
-        self.reversal = Reversal()
+        self.reversal = UndoEdits()
         self.now = ""
         self.befores: list[str] = []
 
-    def add(self, episode: Episode) -> None:
+    def add(self, episode: ChangeRange) -> None:
         after = episode.after or self.checkpoints.take().id
         self.befores.append(episode.before)
         differences = self.trees.differences(episode.before, after)
@@ -138,7 +138,7 @@ class _Planner:
         if difference.old and difference.old.why and difference.old.id and difference.new is None:
             self.vanished.setdefault(difference.old.id, difference.path)
 
-    def finish(self) -> Reversal:
+    def finish(self) -> UndoEdits:
         paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
         self.now = self.checkpoints.take(paths).id
         secrets = {edit.path: edit for edit in self._secret_edits()}
@@ -306,7 +306,9 @@ class _Planner:
                 (folder / entry.id).write_bytes(objects.read(entry.id))
             # Outside any repository, so that no attributes or merge drivers apply.
             variables = {"GIT_DIR": name, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
-            git = HostGit(self.checkpoints.workspace, Layout(folder, folder, folder), folder, 30, variables)
+            git = HostGit(
+                self.checkpoints.workspace, GitLayout(folder, folder, folder), folder, 30, variables
+            )
             try:
                 merged = git.run("merge-file", "--stdout", ours.id, base.id, theirs.id)
             except GitError:

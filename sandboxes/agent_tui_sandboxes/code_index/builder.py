@@ -12,15 +12,15 @@ from ..files.handle import Files
 from .cache import Cache, Entry, Parsed
 from .extraction import extract
 from .facts import NO_FACTS
-from .parsers import MOST_WORKERS, Parsers
+from .parsers import MAX_WORKERS, ParserPool
 from .scanner import UNSETTLED, Scanner
 from .sources import read_source
 
 MAX_FILES = 50_000
-_HANDFUL = 20
+_PARSED_IN_PROCESS = 20
 _BATCH = 100
 _AHEAD = 64  # files handed out beyond the one that is awaited
-_SIDELINE = re.compile(
+_SECONDARY = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|testdata|fixtures|examples?|benchmarks?|vendor|third_party|dist)/"
     r"|(?:^|/)(?:test_[^/]*|conftest\.py)$|(?:[._](?:test|spec)|Tests?)\.\w+$"
 )
@@ -29,15 +29,15 @@ _SIDELINE = re.compile(
 @lru_cache(MAX_FILES)
 def importance(name: str) -> tuple[bool, int, str]:
     """A sort key: a project's own code before its tests and what it has copied, and shallow before deep."""
-    return is_sideline(name), name.count("/"), name
+    return is_secondary(name), name.count("/"), name
 
 
-def is_sideline(name: str) -> bool:
-    return bool(_SIDELINE.search(name))
+def is_secondary(name: str) -> bool:
+    return bool(_SECONDARY.search(name))
 
 
 class Builder:
-    def __init__(self, files: Files, cache: Cache, parsers: Parsers) -> None:
+    def __init__(self, files: Files, cache: Cache, parsers: ParserPool) -> None:
         self.entries: dict[str, Entry] = {}  # replaced and never changed, so that other threads can read it
         self.total = 0  # of the files found, which `entries` catches up with
         self.is_stopped = False
@@ -90,13 +90,13 @@ class Builder:
         names = sorted(stamps.keys() - self.entries.keys(), key=importance)
         try:
             # On a busy machine the workers are slow to start, and the first request's map would be empty.
-            self._index(names[:_HANDFUL], stamps, apart=False)
-            self._index(names[_HANDFUL:], stamps, apart=True)
+            self._index(names[:_PARSED_IN_PROCESS], stamps, apart=False)
+            self._index(names[_PARSED_IN_PROCESS:], stamps, apart=True)
         finally:
             self._parsers.rest()
 
     def _index(self, names: Sequence[str], stamps: dict[str, str], apart: bool) -> None:
-        results = _side_by_side(lambda name: self._study(name, apart), names, MOST_WORKERS if apart else 1)
+        results = _map_in_threads(lambda name: self._study(name, apart), names, MAX_WORKERS if apart else 1)
         while batch := list(islice(results, _BATCH)):
             added = iter(self._cache.add([it for _, it in batch if isinstance(it, Parsed)]))
             contents = {name: next(added) if isinstance(it, Parsed) else it for name, it in batch}
@@ -120,7 +120,7 @@ class Builder:
         return Parsed(digest, source.is_generated, self._parsers.run(extract, source, apart) or NO_FACTS)
 
 
-def _side_by_side(
+def _map_in_threads(
     study: Callable[[str], Parsed | int | None], names: Sequence[str], threads: int
 ) -> Iterator[tuple[str, Parsed | int | None]]:
     with ThreadPoolExecutor(threads, "code-parser") as pool:

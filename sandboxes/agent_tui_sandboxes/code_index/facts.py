@@ -28,7 +28,7 @@ class Facts(NamedTuple):
     prose: bytes  # where comments and strings start and end, as an array of unsigned ints
 
 
-class Flaw(NamedTuple):
+class SyntaxIssue(NamedTuple):
     """A syntax error."""
 
     line: int

@@ -8,8 +8,8 @@ from tree_sitter import Language, Parser, Query, Tree
 
 from .languages import LANGUAGES, QUERY_FOLDER
 
-SECONDS = 3.0
-_PIECE = 2048
+PARSE_SECONDS = 3.0
+_PIECE_BYTES = 2048
 
 
 @cache
@@ -27,12 +27,12 @@ def query_for(language: str) -> Query:
 def parse(language: str, text: bytes) -> Tree:
     """Raises TimeoutError. Recovering from errors can take quadratic time, so the text is fed in pieces."""
     parser = Parser(_grammar(language))
-    deadline = time.thread_time() + SECONDS
+    deadline = time.thread_time() + PARSE_SECONDS
 
     def read(offset: int, _: object) -> bytes:
         if time.thread_time() > deadline:
             return b""
-        end = offset + _PIECE
+        end = offset + _PIECE_BYTES
         while end < len(text) and text[end] & 0xC0 == 0x80:  # never cut a character in two
             end += 1
         return text[offset:end]

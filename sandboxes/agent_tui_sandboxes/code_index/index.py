@@ -13,10 +13,10 @@ from ..errors import SandboxError
 from ..files.handle import Files
 from .builder import MAX_FILES, Builder
 from .cache import DAMAGE, Cache, Entry
-from .parsers import Parsers
+from .parsers import ParserPool
 from .passages import add_passages
 from .sources import Source
-from .view import View, names_by_content
+from .view import IndexView, names_by_content
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class CodeIndex:
     def __init__(self, files: Files, folder: Path) -> None:
         self.files = files
         self.cache = Cache(folder)
-        self._parsers = Parsers()
+        self._parsers = ParserPool()
         self._builder = Builder(files, self.cache, self._parsers)
         self._thread = ThreadPoolExecutor(1, "code-index")
         self._latest: dict[Callable[[], None], Future[None]] = {}
@@ -52,7 +52,7 @@ class CodeIndex:
 
     async def ask(
         self,
-        question: Callable[[View], T],
+        question: Callable[[IndexView], T],
         files: Files | None = None,
         under: str = ".",
         seconds: float | None = None,
@@ -75,12 +75,12 @@ class CodeIndex:
                 f"The code index in {self.cache.path.parent} failed: {error}. Use grep."
             ) from error
 
-    def view(self, files: Files | None = None, under: str = ".") -> View:
+    def view(self, files: Files | None = None, under: str = ".") -> IndexView:
         """The index as it stands, which may be out of date."""
         entries, last = self._builder.entries, self._last_grouping
         if last is None or last.entries is not entries or last.under != under:
             last = self._last_grouping = _Grouping(entries, under, names_by_content(entries, under))
-        return View(self.cache, last.names, files or self.files)
+        return IndexView(self.cache, last.names, files or self.files)
 
     def parse(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
         """For one file, whether or not it is in the index. Blocks."""

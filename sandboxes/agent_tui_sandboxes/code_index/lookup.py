@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
 
-from ..files.pages import around
+from ..files.pages import clip_line
 from .facts import Symbol, words_in
-from .view import View
+from .view import IndexView
 
 MAX_ROWS = 250
 _SIGNATURE_LINES = 12
@@ -59,7 +59,7 @@ def _joined(lines: Sequence[bytes]) -> str:
         text += " " + line.decode().strip()
         if text.count("(") <= text.count(")") or text.endswith("{"):
             break
-    return around(re.sub(r"(?<=\() |,? (?=\))", "", text).strip().rstrip("{: "), width=_WIDTH)
+    return clip_line(re.sub(r"(?<=\() |,? (?=\))", "", text).strip().rstrip("{: "), width=_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Usage:
     similar: list[str] = field(default_factory=list)
 
 
-def find(view: View, wanted: str) -> Usage:
+def find(view: IndexView, wanted: str) -> Usage:
     (*owners, name), exact = _resolve(view, wanted)
     usage = Usage()
     definitions = _definitions(view, exact, [owner for owner in owners if owner])
@@ -94,7 +94,7 @@ def find(view: View, wanted: str) -> Usage:
     return usage
 
 
-def complete(view: View, start: str, limit: int) -> list[Definition]:
+def complete(view: IndexView, start: str, limit: int) -> list[Definition]:
     """Definitions whose names start like this, in any case, the shorter names first."""
     *owners, start = _QUALIFIER.split(start)
     rows = _starting_with(view, start, owners[-1] if owners else "")
@@ -104,7 +104,7 @@ def complete(view: View, start: str, limit: int) -> list[Definition]:
     return list(islice((it for it in found if view.may_show(it.path)), limit))
 
 
-def _resolve(view: View, wanted: str) -> tuple[list[str], list[tuple[int, Symbol]]]:
+def _resolve(view: IndexView, wanted: str) -> tuple[list[str], list[tuple[int, Symbol]]]:
     """The parts of the name that is meant, and its definitions. It may come as in `def Basket.add(item)`."""
     whole = wanted.strip().strip("`").removesuffix("()").lstrip("@")
     bare = re.split("[(<!]", whole)[0].strip().rpartition(" ")[2].lstrip("$*&")
@@ -116,19 +116,21 @@ def _resolve(view: View, wanted: str) -> tuple[list[str], list[tuple[int, Symbol
     return parts, []
 
 
-def _starting_with(view: View, start: str, owner: str = "") -> list[tuple[int, Symbol]]:
+def _starting_with(view: IndexView, start: str, owner: str = "") -> list[tuple[int, Symbol]]:
     condition = "name >= ? AND name < ? AND instr(lower(owner), ?) AND kind != 'impl' LIMIT ?"
     return view.cache.symbols(condition, start, start + "\U0010ffff", owner.lower(), _MAX_CANDIDATES)
 
 
-def _in_files(view: View, rows: Sequence[tuple[int, Symbol]]) -> list[Definition]:
+def _in_files(view: IndexView, rows: Sequence[tuple[int, Symbol]]) -> list[Definition]:
     by_content: dict[int, list[Symbol]] = {}
     for content, symbol in rows:
         by_content.setdefault(content, []).append(symbol)
     return [Definition(path, it) for path, content in view.ranked(by_content) for it in by_content[content]]
 
 
-def _definitions(view: View, rows: Sequence[tuple[int, Symbol]], owners: list[str]) -> Iterator[Definition]:
+def _definitions(
+    view: IndexView, rows: Sequence[tuple[int, Symbol]], owners: list[str]
+) -> Iterator[Definition]:
     found = _in_files(view, rows)
     if owners:
         # A qualifier is a class or the like, or else a module, which is a part of the path.
@@ -138,7 +140,7 @@ def _definitions(view: View, rows: Sequence[tuple[int, Symbol]], owners: list[st
     return (it for it in found if view.may_show(it.path))
 
 
-def _add_references(usage: Usage, view: View, name: str, defining: set[tuple[int, int]]) -> None:
+def _add_references(usage: Usage, view: IndexView, name: str, defining: set[tuple[int, int]]) -> None:
     users = view.cache.users([word.decode() for word in words_in(name.encode())])
     definers = {content for content, _ in defining}
     # Where many files define a name, most of them have no other line with it.
@@ -157,7 +159,7 @@ def _add_references(usage: Usage, view: View, name: str, defining: set[tuple[int
     usage.has_more_files = next(files, None) is not None
 
 
-def _uses(view: View, path: str, content: int, name: str) -> Iterator[tuple[int, str]]:
+def _uses(view: IndexView, path: str, content: int, name: str) -> Iterator[tuple[int, str]]:
     source = view.source(path)
     if source is None:
         return
@@ -175,10 +177,10 @@ def _uses(view: View, path: str, content: int, name: str) -> Iterator[tuple[int,
             start = text.rfind(b"\n", 0, at) + 1
             end = text.find(b"\n", at) % (len(text) + 1)
             shown = text[start:end].decode().strip()
-            yield line, around(shown, shown.find(name), width=160)
+            yield line, clip_line(shown, shown.find(name), width=160)
 
 
-def _similar(view: View, name: str) -> list[str]:
+def _similar(view: IndexView, name: str) -> list[str]:
     rows = [*_starting_with(view, name), *_starting_with(view, name[:3])]
     contents: dict[str, list[int]] = {}
     for content, symbol in rows:

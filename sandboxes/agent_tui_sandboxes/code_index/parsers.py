@@ -16,15 +16,15 @@ from .sources import Source
 
 T = TypeVar("T")
 
-MOST_WORKERS = min(os.cpu_count() or 1, 4) + 1  # one is always waiting for its next file
+MAX_WORKERS = min(os.cpu_count() or 1, 4) + 1  # one is always waiting for its next file
 _SMALL_BYTES = 100_000
 # Grammars track indentation and here-documents in small fixed buffers, and some overrun them.
-_STRAINING = re.compile(rb"\n[ \t]{200}|<<\S{100}")
-_MOST_HERE_DOCUMENTS = 30
-_FILES_FAULT = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT, -signal.SIGILL, -signal.SIGPROF}
+_RISKY_INPUT = re.compile(rb"\n[ \t]{200}|<<\S{100}")
+_MAX_HERE_DOCUMENTS = 30
+_CRASH_CODES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT, -signal.SIGILL, -signal.SIGPROF}
 
 
-class Parsers:
+class ParserPool:
     """Safe for threads. Each that asks at the same time gets a worker of its own."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Parsers:
         except (OSError, EOFError, pickle.UnpicklingError):
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(1)
-            if (code := _end(worker)) in _FILES_FAULT:
+            if (code := _end(worker)) in _CRASH_CODES:
                 return None
             raise SandboxError(f"The process that parses code ended with exit code {code}.") from None
         finally:
@@ -87,8 +87,8 @@ class Parsers:
 def _is_harmless(text: bytes) -> bool:
     return (
         len(text) <= _SMALL_BYTES
-        and text.count(b"<<") <= _MOST_HERE_DOCUMENTS
-        and not _STRAINING.search(text)
+        and text.count(b"<<") <= _MAX_HERE_DOCUMENTS
+        and not _RISKY_INPUT.search(text)
     )
 
 

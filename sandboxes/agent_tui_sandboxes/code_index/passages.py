@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from ..files.pages import around
+from ..files.pages import clip_line
 from .facts import Symbol
-from .view import View
+from .view import IndexView
 
 MAX_LINES = 80
 _BATCH = 50
@@ -17,7 +17,7 @@ _SUMMARY_WORDS = 48
 _NOT_PASSAGES = ("variable", "declaration")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_A-Za-z]+")
 _PREAMBLE = re.compile(r"\s*(?:#|//|/\*|\*|@|\[)")  # comments, decorators and attributes
-_FILLER = frozenset(
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         "a an and are as at be by can code do does for from how i if in into is it its of on or our self "
@@ -40,7 +40,7 @@ class Match(NamedTuple):
     lines: list[tuple[int, str]]  # those that say most
 
 
-def add_passages(view: View, check: Callable[[], None]) -> None:
+def add_passages(view: IndexView, check: Callable[[], None]) -> None:
     """Only searching needs them, so they are made at the first search and not with the index."""
     if not view.names:
         return
@@ -53,7 +53,7 @@ def add_passages(view: View, check: Callable[[], None]) -> None:
         _store(view, {content: list(_cut(view, content)) for content in batch})
 
 
-def search_words(view: View, question: str, limit: int) -> list[Passage]:
+def search_words(view: IndexView, question: str, limit: int) -> list[Passage]:
     """The best by BM25 first."""
     terms = _terms(question)
     if not terms:
@@ -63,7 +63,7 @@ def search_words(view: View, question: str, limit: int) -> list[Passage]:
     return list(islice(passages_of(view, (row[0] for row in view.cache.rows(ranking, query))), limit))
 
 
-def passages_of(view: View, numbers: Iterable[int]) -> Iterator[Passage]:
+def passages_of(view: IndexView, numbers: Iterable[int]) -> Iterator[Passage]:
     """Those that are in a file of the view."""
     for number in numbers:
         for row in view.cache.rows("SELECT * FROM passages WHERE id = ?", number):
@@ -71,12 +71,12 @@ def passages_of(view: View, numbers: Iterable[int]) -> Iterator[Passage]:
                 yield Passage(*row)
 
 
-def stored_passages(view: View) -> list[Passage]:
+def stored_passages(view: IndexView) -> list[Passage]:
     """All of them, in the view or not."""
     return [Passage(*row) for row in view.cache.rows("SELECT * FROM passages")]
 
 
-def summaries(view: View, passages: Iterable[Passage]) -> dict[int, str]:
+def summaries(view: IndexView, passages: Iterable[Passage]) -> dict[int, str]:
     """What is embedded for each: its name, then its first different words. All of it would take hours."""
     found = {}
     for content, group in groupby(sorted(passages, key=lambda it: it.content), lambda it: it.content):
@@ -85,12 +85,12 @@ def summaries(view: View, passages: Iterable[Passage]) -> dict[int, str]:
             text = "\n".join(lines[passage.first - 1 : passage.last])
             name = " ".join(_WORD.findall(passage.name)).lower()
             words = dict.fromkeys(word.lower() for word in _WORD.findall(text))
-            telling = (word for word in words if len(word) > 1 and word not in _FILLER)
+            telling = (word for word in words if len(word) > 1 and word not in _STOP_WORDS)
             found[passage.id] = f"{name}: {' '.join(islice(telling, _SUMMARY_WORDS))}"[:600]
     return found
 
 
-def matches(view: View, question: str, passages: Iterable[Passage]) -> list[Match]:
+def matches(view: IndexView, question: str, passages: Iterable[Passage]) -> list[Match]:
     stems = [term[: max(4, len(term) - 3)] for term in _terms(question)]
     found = []
     for passage in passages:
@@ -99,11 +99,13 @@ def matches(view: View, question: str, passages: Iterable[Passage]) -> list[Matc
         filled = [(number, line.strip()) for number, line in numbered if line.strip()]
         best = sorted(filled, key=lambda it: -sum(stem in it[1].lower() for stem in stems))[:3]
         if best:
-            found.append(Match(path, passage, [(at, around(line, width=160)) for at, line in sorted(best)]))
+            found.append(
+                Match(path, passage, [(at, clip_line(line, width=160)) for at, line in sorted(best)])
+            )
     return found
 
 
-def _file(view: View, content: int) -> tuple[str, list[str]]:
+def _file(view: IndexView, content: int) -> tuple[str, list[str]]:
     for path, _ in view.shown([content]):
         source = view.read(path)
         # A file that has changed meanwhile is no longer this content.
@@ -114,10 +116,10 @@ def _file(view: View, content: int) -> tuple[str, list[str]]:
 
 def _terms(question: str) -> list[str]:
     words = list(dict.fromkeys(word.lower() for word in _WORD.findall(question)))
-    return ([word for word in words if word not in _FILLER] or words)[:_MAX_TERMS]
+    return ([word for word in words if word not in _STOP_WORDS] or words)[:_MAX_TERMS]
 
 
-def _cut(view: View, content: int) -> Iterator[tuple[str, int, int, str]]:
+def _cut(view: IndexView, content: int) -> Iterator[tuple[str, int, int, str]]:
     """Each passage's name, first and last line, and words."""
     _, lines = _file(view, content)
     if not lines:
@@ -143,7 +145,7 @@ def _owners(lines: Sequence[str], symbols: Sequence[Symbol]) -> list[Symbol | No
     return owners
 
 
-def _store(view: View, cut: dict[int, list[tuple[str, int, int, str]]]) -> None:
+def _store(view: IndexView, cut: dict[int, list[tuple[str, int, int, str]]]) -> None:
     with view.cache.writing() as db:
         for content, passages in cut.items():
             if view.cache.rows("SELECT 1 FROM passages WHERE content = ? LIMIT 1", content):

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .builder import is_sideline
-from .view import View
+from .builder import is_secondary
+from .view import IndexView
 
-_MOST_FILES = 4000  # the first request waits for the ranking
-_MOST_PER_FILE = 8
+_MAX_FILES = 4000  # the first request waits for the ranking
+_MAX_PER_FILE = 8
 _MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
-_MOST_NAMESAKES = 10
+_MAX_SAME_NAME = 10
 _IMPORTS_BY_NAME = (".py", ".pyi", ".rs")
 _FUNCTIONS = ("function", "method", "declaration")
 # What other files can name. A namespace does not count as a level.
@@ -31,7 +31,7 @@ class _Item(NamedTuple):
     kind: str
 
 
-def repository_map(view: View, max_bytes: int) -> str:
+def repository_map(view: IndexView, max_bytes: int) -> str:
     """A line for each file, `path: Name, function()`, in order of path."""
     chosen: dict[str, list[str]] = {}
     misses = 0
@@ -48,9 +48,9 @@ def repository_map(view: View, max_bytes: int) -> str:
     return "\n".join(f"{path}: {', '.join(labels)}" for path, labels in sorted(chosen.items()))
 
 
-def _ranked(view: View) -> Iterator[_Item]:
+def _ranked(view: IndexView) -> Iterator[_Item]:
     paths: dict[int, str] = {}
-    for path, content in view.ranked(view.names)[:_MOST_FILES]:
+    for path, content in view.ranked(view.names)[:_MAX_FILES]:
         if content not in view.generated:
             paths.setdefault(content, path)
     if not paths:
@@ -60,7 +60,7 @@ def _ranked(view: View) -> Iterator[_Item]:
         if name.isprintable():
             defined.setdefault(name, {}).setdefault(content, kind)
     votes = _votes(view, defined, paths)
-    weights = {content: 0.02 if is_sideline(path) else 1.0 for content, path in paths.items()}
+    weights = {content: 0.02 if is_secondary(path) else 1.0 for content, path in paths.items()}
     scores: dict[int, list[tuple[float, str, str]]] = {}
     for name, places in defined.items():
         for content, kind in places.items():
@@ -72,23 +72,23 @@ def _ranked(view: View) -> Iterator[_Item]:
     items = (
         (score / place**0.25, _Item(paths[content], name, kind))
         for content, found in scores.items()
-        for place, (score, name, kind) in enumerate(sorted(found)[:_MOST_PER_FILE], 1)
+        for place, (score, name, kind) in enumerate(sorted(found)[:_MAX_PER_FILE], 1)
     )
     yield from (item for _, item in sorted(items))
 
 
 def _votes(
-    view: View, defined: dict[str, dict[int, str]], paths: dict[int, str]
+    view: IndexView, defined: dict[str, dict[int, str]], paths: dict[int, str]
 ) -> dict[tuple[str, int], float]:
     """Each file votes for the definitions that it seems to use. One that uses many has less say in each."""
     votes: dict[tuple[str, int], float] = defaultdict(float)
     modules = {content: _module(path) for content, path in paths.items()}
-    telling = {name for name, places in defined.items() if len(places) <= _MOST_NAMESAKES}
+    telling = {name for name, places in defined.items() if len(places) <= _MAX_SAME_NAME}
     for user, path in paths.items():
         rows = view.cache.rows("SELECT words FROM texts WHERE content = ?", user)
         words = set(rows[0][0].split() if rows else ())
         names = [name for name in words & telling if user not in defined[name]]
-        say = (0.3 if is_sideline(path) else 1) / math.sqrt(len(names) or 1)
+        say = (0.3 if is_secondary(path) else 1) / math.sqrt(len(names) or 1)
         for name in names:
             share = say / len(defined[name])
             for content in defined[name]:

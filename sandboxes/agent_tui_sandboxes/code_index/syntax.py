@@ -11,12 +11,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
-from ..files.pages import around
-from .facts import Flaw
+from ..files.pages import clip_line
+from .facts import SyntaxIssue
 from .grammars import parse
 from .sources import Source
 
-_MAX_FLAWS = 200
+_MAX_ISSUES = 200
 _EDITED = "<edited>"
 # The project's Python may be newer than ours, and than the grammar.
 _NEWER_PYTHON = re.compile(
@@ -39,7 +39,9 @@ _DIALECT = re.compile(
 )
 
 
-def new_flaws(old: Source | None, new: Source, find: Callable[[Source], list[Flaw] | None]) -> list[Flaw]:
+def new_syntax_issues(
+    old: Source | None, new: Source, find: Callable[[Source], list[SyntaxIssue] | None]
+) -> list[SyntaxIssue]:
     """`find` runs `flaws` in a safe place."""
     found = find(new)
     before = find(old) if found and old else []
@@ -64,14 +66,14 @@ def new_flaws(old: Source | None, new: Source, find: Callable[[Source], list[Fla
     return fresh
 
 
-def flaws(language: str, text: bytes) -> list[Flaw]:
-    found = _python_flaws(text) if language == "python" else list(_tree_flaws(language, text))
+def syntax_issues(language: str, text: bytes) -> list[SyntaxIssue]:
+    found = _python_issues(text) if language == "python" else list(_tree_issues(language, text))
     if not found or _DIALECT.search(text):
         return []
-    return _beyond_macros(language, text, found) if language in ("c", "cpp") else found
+    return _not_caused_by_macros(language, text, found) if language in ("c", "cpp") else found
 
 
-def _python_flaws(text: bytes) -> list[Flaw]:
+def _python_issues(text: bytes) -> list[SyntaxIssue]:
     lines = [*text.decode().split("\n"), ""]
     warnings.filterwarnings("ignore", module=_EDITED)
     try:
@@ -81,16 +83,16 @@ def _python_flaws(text: bytes) -> list[Flaw]:
         at = min(error.lineno or 1, len(lines))
         may_be_newer = _NEWER_PYTHON.search(lines[at - 1]) or _FORMAT_STRING.search(lines[at - 1])
         if isinstance(error, IndentationError) or not (may_be_newer or "f-string" in error.msg):
-            return [Flaw(at, at, re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg))]
-        return [it for it in _tree_flaws("python", text) if not _NEWER_PYTHON.search(lines[it.line - 1])]
+            return [SyntaxIssue(at, at, re.sub(r" \(detected at line \d+\)| on line \d+", "", error.msg))]
+        return [it for it in _tree_issues("python", text) if not _NEWER_PYTHON.search(lines[it.line - 1])]
     except (ValueError, RecursionError, MemoryError):
         pass
     return []
 
 
-def _beyond_macros(language: str, text: bytes, found: list[Flaw]) -> list[Flaw]:
+def _not_caused_by_macros(language: str, text: bytes, found: list[SyntaxIssue]) -> list[SyntaxIssue]:
     """A macro can stand for almost anything, but hardly ever for half a pair of brackets."""
-    if language == "cpp" and not _CLASS.search(text) and not any(_tree_flaws("c", text)):
+    if language == "cpp" and not _CLASS.search(text) and not any(_tree_issues("c", text)):
         return []  # a header of plain C, in which `new` or `class` is a name
     code = _C_PROSE.sub(
         lambda match: "0" if match[0][0] != "/" else "\n" * match[0].count("\n"), text.decode()
@@ -98,10 +100,10 @@ def _beyond_macros(language: str, text: bytes, found: list[Flaw]) -> list[Flaw]:
     if any(code.count(left) != code.count(right) for left, right in ("()", "[]", "{}")):
         return found
     lines = code.split("\n")
-    return [flaw for flaw in found if _is_plain_slip(flaw, lines)]
+    return [flaw for flaw in found if _is_simple_mistake(flaw, lines)]
 
 
-def _is_plain_slip(flaw: Flaw, lines: list[str]) -> bool:
+def _is_simple_mistake(flaw: SyntaxIssue, lines: list[str]) -> bool:
     """A statement without its semicolon, or an operator without its operand, with no macro near."""
     line = lines[flaw.line - 1].rstrip()
     if _MACRO.search("\n".join(lines[max(0, flaw.line - 2) : flaw.last + 1])):
@@ -111,20 +113,22 @@ def _is_plain_slip(flaw: Flaw, lines: list[str]) -> bool:
     return bool(_UNFINISHED.search(line))
 
 
-def _tree_flaws(language: str, text: bytes) -> Iterator[Flaw]:
+def _tree_issues(language: str, text: bytes) -> Iterator[SyntaxIssue]:
     """The innermost errors, in the order of the file."""
     root = parse(language, text).root_node
     waiting = [root] if root.has_error else []
     count = 0
-    while waiting and count < _MAX_FLAWS:
+    while waiting and count < _MAX_ISSUES:
         node = waiting.pop()
         if inner := [child for child in node.children if child.has_error]:
             waiting += reversed(inner)
             continue
         count += 1
         start = text[node.start_byte : node.end_byte].partition(b"\n")[0].decode(errors="replace")
-        message = f"missing {node.type}" if node.is_missing else f"cannot parse `{around(start, width=40)}`"
-        yield Flaw(node.start_point[0] + 1, node.end_point[0] + 1, message)
+        message = (
+            f"missing {node.type}" if node.is_missing else f"cannot parse `{clip_line(start, width=40)}`"
+        )
+        yield SyntaxIssue(node.start_point[0] + 1, node.end_point[0] + 1, message)
 
 
 def _changed_lines(old: Source, new: Source) -> set[int]:

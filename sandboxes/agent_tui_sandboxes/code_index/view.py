@@ -19,7 +19,7 @@ def names_by_content(entries: Mapping[str, Entry], under: str) -> dict[int, list
     return names
 
 
-class View:
+class IndexView:
     def __init__(self, cache: Cache, names: Mapping[int, list[str]], files: Files) -> None:
         self.cache = cache
         self.names = names  # by content; rules may have changed since they were indexed

@@ -10,7 +10,7 @@ from typing import Any
 from ..capabilities import Capabilities
 from ..errors import SandboxError
 from ..files.handle import Files
-from ..util.child_process import Overtime, Task, needs_extra, run_apart
+from ..util.child_process import ChildTimeout, Task, needs_extra, run_in_child
 from ..workspace import Workspace
 from .statements import Statement
 
@@ -27,7 +27,7 @@ async def query_postgres(url: str, statement: Statement) -> str:
     return await _run(_on_postgres, {"url": url}, statement)
 
 
-async def reach(files: Files, configured: str) -> tuple[str, Files | None]:
+async def locate_configured_file(files: Files, configured: str) -> tuple[str, Files | None]:
     """The path of a file that the user has named and, outside the workspace, a handle on it alone."""
 
     def work() -> tuple[str, Files | None]:
@@ -46,8 +46,8 @@ async def reach(files: Files, configured: str) -> tuple[str, Files | None]:
 async def _run(task: Task, request: Mapping[str, Any], statement: Statement, *fds: int) -> str:
     request = {**request, "statement": asdict(statement)}
     try:
-        return str(await run_apart(task, request, seconds=statement.seconds + _START_SECONDS, fds=fds))
-    except Overtime as error:
+        return str(await run_in_child(task, request, seconds=statement.seconds + _START_SECONDS, fds=fds))
+    except ChildTimeout as error:
         doubt = " Check whether it took effect before you repeat it." if statement.write else ""
         raise SandboxError(f"{error}{doubt}") from None
 

@@ -10,7 +10,7 @@ import apsw.ext
 
 from ..errors import SandboxError
 from ..util import clock
-from .sqlite_files import Changed, connect
+from .sqlite_files import ChangedWhileReading, connect
 from .statements import ONE_STATEMENT, READ_ONLY, Statement, rows_text, table
 
 _ATTEMPTS = 3
@@ -41,7 +41,7 @@ def run(name: str, statement: Statement) -> str:
     deadline = clock.now() + statement.seconds
     try:
         for _ in range(_ATTEMPTS):
-            with suppress(Changed), connect(name, statement.write) as connection:
+            with suppress(ChangedWhileReading), connect(name, statement.write) as connection:
                 _restrict(connection, statement, deadline)
                 return _execute(connection, statement)
     except apsw.InterruptError:

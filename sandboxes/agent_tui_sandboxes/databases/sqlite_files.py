@@ -12,7 +12,7 @@ _VFS = "confined"
 _WAL_VERSION = (18, b"\x02")  # where the header says that the database is in WAL mode, and how
 
 
-class Changed(Exception):
+class ChangedWhileReading(Exception):
     """Another program wrote to a database that was being read without locks."""
 
 
@@ -64,7 +64,7 @@ def connect(name: str, write: bool) -> Iterator[apsw.Connection]:
     finally:
         vfs.unregister()
         if unlocked and _stamp(name) != before:
-            raise Changed
+            raise ChangedWhileReading
 
 
 def _is_wal(name: str) -> bool:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..files.pages import PAGE_CHARACTERS, around
+from ..files.pages import PAGE_CHARACTERS, clip_line
 from ..util.encoding import printable
 
 CELL_CHARACTERS = 2000
@@ -44,7 +44,9 @@ def rows_text(count: int) -> str:
 
 
 def _line(values: Sequence[object]) -> str:
-    return around(json.dumps([_cell(value) for value in values], ensure_ascii=False), width=PAGE_CHARACTERS)
+    return clip_line(
+        json.dumps([_cell(value) for value in values], ensure_ascii=False), width=PAGE_CHARACTERS
+    )
 
 
 def _cell(value: object) -> object:
@@ -52,6 +54,6 @@ def _cell(value: object) -> object:
         more = f"… ({len(value):,} bytes)" if len(value) > _BLOB_BYTES else ""
         return f"x'{value[:_BLOB_BYTES].hex()}'{more}"
     if isinstance(value, str):
-        shown = around(value, width=CELL_CHARACTERS)
+        shown = clip_line(value, width=CELL_CHARACTERS)
         return printable(shown if shown == value else f"{shown} ({len(value):,} characters)")
     return value

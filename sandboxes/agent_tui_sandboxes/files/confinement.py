@@ -19,7 +19,7 @@ _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 # The short names that NTFS, under WSL, gives the protected folders.
 _SHORT_NAME = re.compile(r"(git|agent-)~\d")
-_MOST_LINKS = 16
+_MAX_LINKS = 16
 
 
 # Opens paths so that a link swapped in after they were checked cannot lead anywhere else.
@@ -118,7 +118,7 @@ def _spelling_on_disk(folder: Path, name: str) -> str:
 
 def link_steps(path: Path) -> Iterator[Path]:
     """A path and each one that it leads through: all must exist in a sandbox for the first to work."""
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINKS):
         yield path
         if not os.path.islink(path):
             break

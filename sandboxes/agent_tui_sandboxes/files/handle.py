@@ -20,7 +20,7 @@ from ..workspace import PROTECTED_NAMES, Workspace
 from . import confinement
 from .lookalikes import find_path
 from .pages import Page, count_lines, read_page
-from .search import Found, Search
+from .search import Search, SearchResult
 from .writes import Operation, Transaction, save
 
 MAX_FILE_BYTES = 20_000_000  # the largest file that is held in memory, and so can be edited
@@ -39,7 +39,7 @@ def fingerprint_of(data: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Held:
+class OpenFile:
     file: BinaryIO
     folder: int  # a descriptor of the folder that holds it
     name: str  # in that folder
@@ -118,10 +118,10 @@ class Files:
         return await asyncio.to_thread(work)
 
     @asynccontextmanager
-    async def hold(self, path: str, writing: bool = False) -> AsyncIterator[Held]:
+    async def hold(self, path: str, writing: bool = False) -> AsyncIterator[OpenFile]:
         """An existing file, kept open for a reader that knows its format."""
 
-        def work() -> tuple[Held, ExitStack]:
+        def work() -> tuple[OpenFile, ExitStack]:
             with _explained(path), ExitStack() as stack:
                 return self._hold(path, writing, stack), stack.pop_all()
 
@@ -183,19 +183,21 @@ class Files:
                         write = transaction.rewrite if it.expected else transaction.create
                         write(place, _within_limit(it.target, it.data))
 
-    async def glob(self, path: str, pattern: str) -> Found:
+    async def glob(self, path: str, pattern: str) -> SearchResult:
         return await self._search(path, lambda search: search.glob(pattern))
 
-    async def grep(self, path: str, pattern: str, include: str | None = None, context: int = 0) -> Found:
+    async def grep(
+        self, path: str, pattern: str, include: str | None = None, context: int = 0
+    ) -> SearchResult:
         return await self._search(path, lambda search: search.grep(pattern, include, context))
 
-    async def _search(self, path: str, find: Callable[[Search], Found]) -> Found:
+    async def _search(self, path: str, find: Callable[[Search], SearchResult]) -> SearchResult:
         stop = threading.Event()
 
         def is_closed(place: Path) -> bool:  # a link may lead out of what this handle reads
             return not self.capabilities.reads(place) or self.is_hidden(place)
 
-        def work() -> Found:
+        def work() -> SearchResult:
             with _explained(path):
                 return find(Search(self.workspace, self._judge(path), is_closed, stop))
 
@@ -250,13 +252,13 @@ class Files:
                 file = None
             yield file
 
-    def _hold(self, path: str, writing: bool, stack: ExitStack) -> Held:
+    def _hold(self, path: str, writing: bool, stack: ExitStack) -> OpenFile:
         place = self._judge(path, writing)
         if place in self.workspace.roots:
             raise IsADirectoryError(errno.EISDIR, path)
         folder = stack.enter_context(confinement.open_folder(place.parent, self.workspace))
         file = stack.enter_context(confinement.open_regular(folder, place.name, writing))
-        return Held(file, folder, place.name)
+        return OpenFile(file, folder, place.name)
 
 
 async def _uninterrupted(work: Callable[[], None]) -> None:

@@ -30,7 +30,7 @@ class Page:
         return self.first + len(self.lines) - 1
 
 
-def around(line: str, column: int = 0, width: int = 300) -> str:
+def clip_line(line: str, column: int = 0, width: int = 300) -> str:
     """About `width` characters of a line. No cut falls inside a token, where it would defeat redaction."""
     start = max(0, min(column - width // 3, len(line) - width))
     end = start + width
@@ -58,7 +58,7 @@ def read_page(file: BinaryIO, encoding: Encoding, first: int, limit: int) -> Pag
         room -= len(line) + _NUMBER_WIDTH
         if page.lines and (room < 0 or len(page.lines) == limit):
             return page
-        page.lines.append(around(line, width=width))
+        page.lines.append(clip_line(line, width=width))
         if page.lines[-1] != line:
             page.cut.append(page.last)
     page.total = reader.count

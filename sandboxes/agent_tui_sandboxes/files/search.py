@@ -20,7 +20,7 @@ from ..workspace import Workspace
 from .confinement import open_folder, open_regular
 from .globs import compile_glob
 from .lookalikes import fold_name
-from .pages import around
+from .pages import clip_line
 from .walk import Entry, LinkedWalk
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
 
 
 @dataclass
-class Found:
+class SearchResult:
     lines: list[str] = field(default_factory=list)
     count: int = 0  # of paths or matches in `lines`
     has_more: bool = False
@@ -132,16 +132,16 @@ class Search:
         self._stop = stop
         self._deadline = clock.now() + SECONDS
         self._walk = LinkedWalk(workspace, start, is_hidden, self._check_time)
-        self._found = Found()
+        self._found = SearchResult()
 
-    def glob(self, pattern: str) -> Found:
+    def glob(self, pattern: str) -> SearchResult:
         shown = ([self._name(entry)] for entry in self._entries(pattern) if self._is_visible(entry))
         return self._collect(shown, MAX_PATHS)
 
-    def grep(self, pattern: str, include: str | None, context: int) -> Found:
+    def grep(self, pattern: str, include: str | None, context: int) -> SearchResult:
         return self._collect(self._matches(pattern, include, context), MAX_MATCHES)
 
-    def _collect(self, results: Iterator[list[str]], limit: int) -> Found:
+    def _collect(self, results: Iterator[list[str]], limit: int) -> SearchResult:
         found = self._found
         room = _MAX_CHARACTERS
         try:
@@ -228,5 +228,5 @@ def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> It
         end = min(match + context + 1, len(lines))
         numbers = range(max(shown, match - context), end)
         marked = ((number, ":" if number in columns else "-") for number in numbers)
-        yield [f"{name}{mark}{at + 1}{mark}{around(lines[at], columns.get(at, 0))}" for at, mark in marked]
+        yield [f"{name}{mark}{at + 1}{mark}{clip_line(lines[at], columns.get(at, 0))}" for at, mark in marked]
         shown = end

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import SandboxError
-from ..git.layout import Layout, read_text
+from ..git.layout import GitLayout, read_text
 from ..git.preferences import git_preferences
 from ..workspace import Workspace
 from .confinement import Kind, list_folder, open_folder, open_regular, outermost_root, passes_through, resolve
@@ -80,7 +80,7 @@ class Walk:
 
     def _excluded(self, root: Path) -> list[bytes]:
         """The user's global ignore file, then the repository's `info/exclude`."""
-        layout = Layout.at(root)
+        layout = GitLayout.at(root)
         if layout and not passes_through(layout.common_dir, self._workspace):
             own = os.fsencode(read_text(layout.common_dir / "info/exclude"))
         else:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from ..workspace import Workspace
 from .host_git import GitError, HostGit, host_path, import_git
-from .layout import Layout
+from .layout import GitLayout
 
 _URL = re.compile(r"(https?|ssh|git|file)://\S.*|\w[\w.-]*@\w[\w.-]*:\S.*")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -33,7 +33,7 @@ def fetch(clone: Path, source: str, revision: str) -> str:
     This git has the user's own settings, for their credentials. The clone's are ours, and no sandbox
     can write to them.
     """
-    layout = Layout(clone, clone / ".git", clone / ".git")
+    layout = GitLayout(clone, clone / ".git", clone / ".git")
     workspace = Workspace(clone, clone)
     variables = {
         "PATH": host_path(workspace),
@@ -42,7 +42,7 @@ def fetch(clone: Path, source: str, revision: str) -> str:
         "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
     }
     git = HostGit(workspace, layout, clone, _SECONDS, variables)
-    if Layout.at(clone) is None:
+    if GitLayout.at(clone) is None:
         clone.mkdir(mode=0o700, exist_ok=True)
         git.with_variables(GIT_WORK_TREE=str(clone)).run("init", "--quiet", "--template=")
     if _COMMIT.fullmatch(revision) and git.commit_id(f"refs/bases/{revision}"):

@@ -14,7 +14,7 @@ from ..secrets.file_names import holds_secret, is_secret_path
 from ..workspace import Workspace
 from .hooks import Hooks, find_hooks, handover_folder
 from .host_git import GitError, HostGit, open_git
-from .layout import Layout
+from .layout import GitLayout
 
 MAX_FILES = 2000
 ON_HOST = "Ask to run `git commit` with `on_host` instead."
@@ -116,7 +116,7 @@ class Committer:
         self.workspace = workspace
         self.sandbox = sandbox
         # Settled now: a `.git` that appears later is not mounted read-only, and may be a command's work.
-        self._layout = Layout.at(workspace.root)
+        self._layout = GitLayout.at(workspace.root)
 
     async def plan(self, paths: Sequence[str], message: str, new_branch: str | None = None) -> CommitPlan:
         """What would be committed. Writes nothing to the repository."""
@@ -137,7 +137,7 @@ class Committer:
             lines.append(f"The post-commit hook failed with exit code {after.code}; the commit stands.")
         return "\n".join(lines).strip()
 
-    def _repository(self) -> Layout:
+    def _repository(self) -> GitLayout:
         if self._layout is None:
             raise GitError(
                 "The workspace was not a git repository when this run began; nothing is committed."
@@ -248,7 +248,7 @@ def _check_new_branch(git: HostGit, name: str) -> None:
         raise GitError(f"The branch {name} exists. Pick another name, or none for the current branch.")
 
 
-def _check_links(layout: Layout, plan: CommitPlan) -> None:
+def _check_links(layout: GitLayout, plan: CommitPlan) -> None:
     """git writes through links, and a command may have made this `.git` during an earlier run."""
     ref = f"refs/heads/{plan.branch}"
     written = [layout.git_dir / "index", layout.git_dir / "logs" / "HEAD"]

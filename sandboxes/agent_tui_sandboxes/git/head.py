@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from ..workspace import Workspace
 from .host_git import GitError, HostGit, open_git
-from .layout import Layout, read_text
+from .layout import GitLayout, read_text
 
-_MOST_ENTRIES = 5000
-_SECONDS = 20
+_MAX_ENTRIES = 5000
+_REFLOG_SECONDS = 20
 
 
-class _Entry(NamedTuple):
+class _ReflogEntry(NamedTuple):
     """Of HEAD's reflog."""
 
     commit: str
@@ -24,7 +24,7 @@ class _Entry(NamedTuple):
 
 def head_of(root: Path) -> str:
     """The commit and the branch, or empty where git's files do not tell. Runs no git."""
-    layout = Layout.at(root)
+    layout = GitLayout.at(root)
     if layout is None:
         return ""
     commit = read_text(layout.git_dir / "HEAD")
@@ -33,7 +33,7 @@ def head_of(root: Path) -> str:
     return f"{commit} {layout.branch}" if re.fullmatch("[0-9a-f]{40,64}", commit) else ""
 
 
-def _commit_of(layout: Layout, ref: str) -> str:
+def _commit_of(layout: GitLayout, ref: str) -> str:
     packed = layout.common_dir / "packed-refs"
     if (loose := read_text(layout.common_dir / ref)) or not packed.is_file():
         return loose
@@ -48,14 +48,14 @@ def head_change(workspace: Workspace, root: Path, head: str, at: float, paths: C
     `paths` are the files of interest, relative to `root`. Without `head`, the time alone is gone by.
     Commits change no files, and nor does a new branch that starts where HEAD is.
     """
-    layout, now = Layout.at(root), head_of(root)
+    layout, now = GitLayout.at(root), head_of(root)
     if layout is None or (head and head == now):
         return None
     try:
-        with open_git(workspace, layout, _SECONDS) as git:
+        with open_git(workspace, layout, _REFLOG_SECONDS) as git:
             moves = _moves_since(_reflog(git), head.partition(" ")[0], at)
             if moves is not None:
-                return _harmful(git, moves, paths)
+                return _first_change(git, moves, paths)
     except (GitError, OSError):
         pass  # the names below still tell of a switch
     (old_commit, _, old_branch), (commit, _, branch) = head.partition(" "), now.partition(" ")
@@ -63,30 +63,30 @@ def head_change(workspace: Workspace, root: Path, head: str, at: float, paths: C
     return f"git has switched from {old_branch} to {branch}" if has_switched else None
 
 
-def _reflog(git: HostGit) -> list[_Entry]:
+def _reflog(git: HostGit) -> list[_ReflogEntry]:
     """Oldest first."""
     items = git.items(
-        "log", "-g", "-z", f"-{_MOST_ENTRIES}", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"
+        "log", "-g", "-z", f"-{_MAX_ENTRIES}", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"
     )
     found = (re.fullmatch(r"(\w+) HEAD@\{(\d+)\} (.*)", item, re.DOTALL) for item in reversed(items))
-    return [_Entry(match[1], int(match[2]), match[3]) for match in found if match]
+    return [_ReflogEntry(match[1], int(match[2]), match[3]) for match in found if match]
 
 
-def _moves_since(reflog: list[_Entry], commit: str, at: float) -> list[_Entry] | None:
+def _moves_since(reflog: list[_ReflogEntry], commit: str, at: float) -> list[_ReflogEntry] | None:
     """The entry that was in force, and those by which HEAD first got to where it is. None if it is gone."""
     places = [place for place, it in enumerate(reflog) if it.commit == commit or not commit]
     # The commit alone will do where git's clock is ahead of ours.
     in_force = [place for place in places if reflog[place].at <= at] or (places if commit else [])
     if not in_force:
         return None
-    moves: list[_Entry] = []
-    first_ways: dict[str, list[_Entry]] = {}
+    moves: list[_ReflogEntry] = []
+    first_ways: dict[str, list[_ReflogEntry]] = {}
     for entry in reflog[in_force[-1] :]:
         moves = first_ways.setdefault(entry.commit, [*moves, entry])
     return moves
 
 
-def _harmful(git: HostGit, moves: list[_Entry], paths: Collection[str]) -> str | None:
+def _first_change(git: HostGit, moves: list[_ReflogEntry], paths: Collection[str]) -> str | None:
     for earlier, move in pairwise(moves):
         action = move.message.partition(":")[0]
         if switch := re.fullmatch(r"checkout: moving from (\S+) to (\S+)", move.message):

@@ -14,7 +14,7 @@ from pathlib import Path
 from ..protocol import Command, Sandbox
 from ..util import clock
 from .host_git import GitError, HostGit
-from .layout import Layout
+from .layout import GitLayout
 
 NAMES = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 MAX_SECONDS = 600
@@ -56,7 +56,7 @@ def find_hooks(git: HostGit) -> dict[str, Path]:
 
 
 @contextmanager
-def handover_folder(layout: Layout) -> Iterator[Path]:
+def handover_folder(layout: GitLayout) -> Iterator[Path]:
     """A place that the sandbox can read and cannot write."""
     with tempfile.TemporaryDirectory(prefix="agent-tui-commit-", dir=layout.git_dir) as folder:
         yield Path(folder)
@@ -65,7 +65,7 @@ def handover_folder(layout: Layout) -> Iterator[Path]:
 @dataclass(frozen=True)
 class Hooks:
     sandbox: Sandbox
-    layout: Layout
+    layout: GitLayout
     paths: Mapping[str, Path]
     folder: Path  # from `handover_folder`, holding the `index` of the commit
     identity: Mapping[str, str]  # GIT_AUTHOR_NAME and the like: the user's own config is not in the sandbox

@@ -21,7 +21,7 @@ from ..errors import SandboxError
 from ..files.confinement import passes_through
 from ..util import clock
 from ..workspace import Workspace
-from .layout import Layout
+from .layout import GitLayout
 
 INERT = re.compile(
     r"core\.(repositoryformatversion|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol|trustctime"
@@ -76,7 +76,7 @@ class HostGit:
     """Blocking. Get one from `open_git`."""
 
     workspace: Workspace
-    layout: Layout
+    layout: GitLayout
     scratch: Path
     seconds: float
     variables: Mapping[str, str]
@@ -115,7 +115,7 @@ class HostGit:
 
 
 @contextmanager
-def open_git(workspace: Workspace, layout: Layout, seconds: float = 120) -> Iterator[HostGit]:
+def open_git(workspace: Workspace, layout: GitLayout, seconds: float = 120) -> Iterator[HostGit]:
     variables = {
         "PATH": host_path(workspace),
         "GIT_DIR": str(layout.git_dir),

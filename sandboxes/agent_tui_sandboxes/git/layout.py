@@ -9,13 +9,13 @@ from ..workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Layout:
+class GitLayout:
     root: Path
     git_dir: Path  # HEAD and the index
     common_dir: Path  # objects, refs and config; differs from `git_dir` in a linked worktree
 
     @classmethod
-    def at(cls, root: Path) -> "Layout | None":
+    def at(cls, root: Path) -> "GitLayout | None":
         """None for a plain folder, and for a `.git` that leads to a repository which does not know of it.
 
         A command can write such a `.git`, and following it would expose any repository on the machine.
@@ -57,12 +57,12 @@ class Layout:
 
 def git_folders(workspace: Workspace) -> list[Path]:
     """The folders that git's read commands need. Submodules' and worktrees' own lie inside these."""
-    layouts = filter(None, map(Layout.at, workspace.roots))
+    layouts = filter(None, map(GitLayout.at, workspace.roots))
     return list(dict.fromkeys(layout.common_dir for layout in layouts))
 
 
 def current_branch(workspace: Workspace) -> str | None:
-    layout = Layout.at(workspace.root)
+    layout = GitLayout.at(workspace.root)
     return layout.branch if layout else None
 
 

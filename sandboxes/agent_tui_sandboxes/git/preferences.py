@@ -16,18 +16,20 @@ _SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Preferences:
+class GitPreferences:
     settings: dict[str, str]
     ignored: str  # the text of the global ignore file
 
 
-def git_preferences(workspace: Workspace) -> Preferences:
+def git_preferences(workspace: Workspace) -> GitPreferences:
     """Blocks. Nothing that the agent can write has a say: it could name any file as the ignore file."""
     settings = _user_settings(workspace)
     named = settings.get("core.excludesfile", user_folder() / "ignore")
     ignore_file = workspace.root / os.path.expanduser(named)
     ignored = "" if passes_through(ignore_file, workspace) else read_text(ignore_file)
-    return Preferences({key: value for key, value in settings.items() if _HARMLESS.fullmatch(key)}, ignored)
+    return GitPreferences(
+        {key: value for key, value in settings.items() if _HARMLESS.fullmatch(key)}, ignored
+    )
 
 
 def _user_settings(workspace: Workspace) -> dict[str, str]:

@@ -12,15 +12,15 @@ from ..secrets.redaction import Redactor
 from ..workspace import Workspace
 from .commit import needed_filters, stage
 from .host_git import GitError, HostGit, open_git
-from .layout import Layout
+from .layout import GitLayout
 from .worktrees import Worktree, is_by_product, is_checked_out, uncommitted
 
 MAX_BYTES = 100_000_000
-_STAND_IN = {"name": "agent-tui", "email": "agent-tui@example.invalid"}
+_DEFAULT_IDENTITY = {"name": "agent-tui", "email": "agent-tui@example.invalid"}
 
 
 @dataclass(frozen=True)
-class Work:
+class WorktreeResult:
     head: str  # the worktree's own last commit
     commit: str  # that, or one after it with what was not committed
     patch: bytes  # from the base to `commit`
@@ -30,7 +30,7 @@ class Work:
 
 @contextmanager
 def git_in(checkout: Path) -> Iterator[HostGit]:
-    layout = Layout.at(checkout)
+    layout = GitLayout.at(checkout)
     if layout is None:
         raise GitError(f"{checkout} is not a git repository on this machine. Name one, or give its URL.")
     with open_git(Workspace(checkout, checkout), layout, seconds=600) as git:
@@ -47,14 +47,14 @@ def resolve(checkout: Path, revision: str) -> str:
     return commit
 
 
-def gather(
+def collect_result(
     worktree: Worktree,
     base: str,
     message: str,
     changed: Collection[str],
     unwanted: Collection[str],
     redactor: Redactor,
-) -> Work:
+) -> WorktreeResult:
     """Moves no branch, and leaves the worktree as it is. `changed` are the files that steps wrote.
 
     Ignored files, new secret files, and those that gain a known secret or need a filter are never committed.
@@ -68,14 +68,14 @@ def gather(
         commit = _commit(git, head, files, message) if files else head
         left_out = tuple(sorted(withheld | _missing_from(git, commit, changed)))
         if commit == base:
-            return Work(head, commit, b"", b"", left_out)
+            return WorktreeResult(head, commit, b"", b"", left_out)
         pack = os.fsencode(git.run("pack-objects", "--revs", "--stdout", "-q", feed=f"{commit}\n^{base}\n"))
         if len(pack) > MAX_BYTES:
             raise GitError(
                 f"The changes take more than {MAX_BYTES // 1_000_000} MB, which is too much to keep."
             )
         patch = git.run("diff-tree", "-r", "--no-renames", "--patch", "--binary", base, commit)
-    return Work(head, commit, os.fsencode(patch), pack, left_out)
+    return WorktreeResult(head, commit, os.fsencode(patch), pack, left_out)
 
 
 def unpack(checkout: Path, pack: bytes) -> None:
@@ -183,6 +183,6 @@ def _commit(git: HostGit, parent: str, files: list[str], message: str) -> str:
     identity = {
         f"GIT_{role}_{part.upper()}": git.settings.get(f"user.{part}") or stand_in
         for role in ("AUTHOR", "COMMITTER")
-        for part, stand_in in _STAND_IN.items()
+        for part, stand_in in _DEFAULT_IDENTITY.items()
     }
     return git.with_variables(**identity).run("commit-tree", tree, "-p", parent, feed=message).strip()

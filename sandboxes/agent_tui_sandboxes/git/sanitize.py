@@ -57,15 +57,15 @@ def is_safe_pointer(marker: Path, workspace: Workspace) -> bool:
     return not text or bool(top and is_straight and ".git" in target.relative_to(top).parts)
 
 
-def disarm(git_dir: Path, workspace: Workspace) -> Iterator[Path]:
+def sanitize_git_folder(git_dir: Path, workspace: Workspace) -> Iterator[Path]:
     """Yields the new name of each file that it has put out of use."""
     for name in ("config", "config.worktree"):
-        yield from _disarm_config(git_dir / name, workspace)
-    for path in _armed(git_dir):
+        yield from _sanitize_config(git_dir / name, workspace)
+    for path in _unsafe_paths(git_dir):
         yield disable(path, workspace)
 
 
-def _armed(git_dir: Path) -> Iterator[Path]:
+def _unsafe_paths(git_dir: Path) -> Iterator[Path]:
     # Through a link, files elsewhere would count as this folder's.
     for name in ("hooks", "modules", "worktrees", "rebase-merge"):
         if (git_dir / name).is_symlink():
@@ -84,7 +84,7 @@ def _armed(git_dir: Path) -> Iterator[Path]:
         yield todo
 
 
-def _disarm_config(path: Path, workspace: Workspace) -> Iterator[Path]:
+def _sanitize_config(path: Path, workspace: Workspace) -> Iterator[Path]:
     if not os.path.lexists(path):
         return
     content, is_plain = b"", False

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from ..workspace import Workspace
 from .host_git import GitError, HostGit, open_git
-from .layout import Layout
+from .layout import GitLayout
 
 MAX_CHANGES = 15
 MAX_COMMITS = 5
-MAX_SECONDS = 5
+_STATE_SECONDS = 5
 LINE_LENGTH = 120
 
 
@@ -25,14 +25,14 @@ async def git_state(workspace: Workspace) -> GitState | None:
 
 
 def _state(workspace: Workspace) -> GitState | None:
-    layout = Layout.at(workspace.root)
+    layout = GitLayout.at(workspace.root)
     if layout is None:
         return None
     lines = [f"Branch: {layout.branch or 'unknown'}"]
     if layout.operation:
         lines.append(f"A {layout.operation} is in progress.")
     try:
-        with open_git(workspace, layout, MAX_SECONDS) as git:
+        with open_git(workspace, layout, _STATE_SECONDS) as git:
             lines += _commits(git)
             lines += _changes(git)
     except (GitError, OSError):

@@ -13,7 +13,7 @@ from ..checkpoints.exclusions import CACHES, DEPENDENCIES
 from ..checkpoints.scratch import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored
 from ..workspace import Workspace
 from .host_git import GitError, HostGit, open_git
-from .layout import Layout
+from .layout import GitLayout
 
 BRANCH_PREFIX = "agent-tui/"
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,59}(\.(?!lock$)[\w-]+)*", re.ASCII)
@@ -34,11 +34,11 @@ class Worktree:
     @classmethod
     def at(cls, root: Path) -> "Worktree | None":
         """None unless it is one of ours, and its origin is a checkout of the same repository."""
-        layout = Layout.at(root) if (root / ".git").is_file() else None
+        layout = GitLayout.at(root) if (root / ".git").is_file() else None
         if layout is None or not (layout.git_dir / _ORIGIN).is_file():
             return None
         origin = Path(os.fsdecode((layout.git_dir / _ORIGIN).read_bytes().replace(b"\0", b"")))
-        theirs = Layout.at(origin)
+        theirs = GitLayout.at(origin)
         return cls(origin, root) if theirs and theirs.common_dir == layout.common_dir else None
 
     @property
@@ -52,7 +52,7 @@ class Worktree:
     @contextmanager
     def git(self, place: Path) -> Iterator[HostGit]:
         """git in the origin or the root. Neither may supply the program."""
-        layout = Layout.at(place)
+        layout = GitLayout.at(place)
         if layout is None:
             raise GitError(f"{place} is not a git repository, and a worktree needs one. Run `git init`.")
         with open_git(Workspace(self.root, self.root, (self.origin,)), layout, seconds=600) as git:
@@ -122,12 +122,12 @@ def _head(git: HostGit) -> str:
 
 def is_checked_out(git: HostGit, branch: str) -> bool:
     common = git.layout.common_dir
-    return any(Layout(common, it, common).branch == branch for it in (common, *common.glob("worktrees/*")))
+    return any(GitLayout(common, it, common).branch == branch for it in (common, *common.glob("worktrees/*")))
 
 
 def remove_folder(root: Path) -> None:
     """A worktree with all that is in it, and its entry in the repository. No branch is touched."""
-    layout = Layout.at(root) if (root / ".git").is_file() else None
+    layout = GitLayout.at(root) if (root / ".git").is_file() else None
     shutil.rmtree(root, ignore_errors=True)
     if root.exists():  # some package managers leave folders that may not be written
         _open_up(root)

@@ -12,7 +12,7 @@ from ..rules.policy import Policy
 from ..util import clock
 from . import proxy, relay
 from .dialer import Decide, Dialer, Internet, Refusal
-from .relay_connection import BrokenRelay, Channel, Link
+from .relay_connection import Channel, RelayConnection, RelayProtocolError
 from .streams import Socket, Tasks, splice
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Gateway:
         self._dialer = Dialer(policy, decide, internet)
         self._wanted = publish
         self._proxy_port = proxy_port
-        self._links: list[Link] = []
+        self._links: list[RelayConnection] = []
         self._servers: dict[int, asyncio.Server] = {}
         self._binding = asyncio.Lock()
         self._tasks = Tasks()
@@ -66,10 +66,10 @@ class Gateway:
                 raise SandboxUnavailable(str(error)) from error
 
     async def attach(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
-        link = Link(reader, write)
+        link = RelayConnection(reader, write)
         try:
             failed = await clock.wait_for(link.ready(), _START_SECONDS)
-        except (BrokenRelay, EOFError, OSError) as error:
+        except (RelayProtocolError, EOFError, OSError) as error:
             raise SandboxError(
                 "The sandbox has no network at all, because its relay did not start. "
                 "That needs python3 or perl in the image: choose one with either, or --image host."
@@ -94,7 +94,7 @@ class Gateway:
         await self._tasks.cancel()
         await self._dialer.close()
 
-    async def _serve(self, link: Link) -> None:
+    async def _serve(self, link: RelayConnection) -> None:
         try:
             await link.serve(self._outbound)
         finally:
@@ -143,7 +143,7 @@ class Gateway:
                     return
 
 
-class Listener:
+class LoopbackProxy:
     """It has a password, as every user of this machine can reach loopback."""
 
     user = "agent-tui"

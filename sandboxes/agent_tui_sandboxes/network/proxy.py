@@ -12,7 +12,7 @@ from .dialer import Dialer, Refusal, UpstreamProxy
 from .streams import Stream, splice
 
 _URL = re.compile(r"http://(?:[^/?#]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)(?:#.*)?", re.IGNORECASE)
-_OUR_BUSINESS = (b"host", b"connection", b"keep-alive", b"upgrade", b"te")
+_HOP_BY_HOP = (b"host", b"connection", b"keep-alive", b"upgrade", b"te")
 _CLOSE = (b"Connection", b"close")
 _LINGER_SECONDS = 5
 
@@ -102,7 +102,7 @@ def rewritten(request: h11.Request, authority: str, path: str, proxy: UpstreamPr
 def _passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
     # With both lengths, the next server could read the body as a second request.
     chunked = any(name == b"transfer-encoding" for name, _ in message.headers)
-    dropped = (*_OUR_BUSINESS, b"content-length") if chunked else _OUR_BUSINESS
+    dropped = (*_HOP_BY_HOP, b"content-length") if chunked else _HOP_BY_HOP
     headers = message.headers.raw_items()
     return [
         (name, value)

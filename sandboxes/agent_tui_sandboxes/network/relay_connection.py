@@ -22,7 +22,7 @@ from .streams import Tasks
 log = logging.getLogger(__name__)
 
 
-class BrokenRelay(Exception):
+class RelayProtocolError(Exception):
     """The relay sent what a working one never would."""
 
 
@@ -79,7 +79,7 @@ class Channel:
         elif kind == CLOSE:
             self._closed = True
         else:
-            raise BrokenRelay(f"a frame of kind {kind} came out of turn")
+            raise RelayProtocolError(f"a frame of kind {kind} came out of turn")
         self._changed.set()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
@@ -88,7 +88,7 @@ class Channel:
             await self._changed.wait()
 
 
-class Link:
+class RelayConnection:
     def __init__(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
         self._reader = reader
         self._write = write
@@ -103,7 +103,7 @@ class Link:
         while True:
             kind, port, _ = await self._frame()
             if kind != READY or len(failed) > MAX_STREAMS:
-                raise BrokenRelay("it did not start with a greeting")
+                raise RelayProtocolError("it did not start with a greeting")
             if not port:
                 return failed
             failed.append(port)
@@ -117,7 +117,7 @@ class Link:
                     self._tasks.start(_served(self._admit(number), int.from_bytes(payload[:2]), accept))
                 elif channel := self._channels.get(number):
                     channel.receive(kind, payload)
-        except BrokenRelay as error:
+        except RelayProtocolError as error:
             log.warning("The sandbox's network relay was cut off: %s.", error)
         except (EOFError, OSError):
             pass
@@ -142,7 +142,7 @@ class Link:
     def _admit(self, number: int) -> Channel:
         # The margin is for streams that the relay has closed and that we are still winding up.
         if number % 2 == 0 or number in self._channels or len(self._channels) >= 4 * MAX_STREAMS:
-            raise BrokenRelay(f"it may not open stream {number}")
+            raise RelayProtocolError(f"it may not open stream {number}")
         return self._add(number)
 
     def _add(self, number: int) -> Channel:
@@ -159,7 +159,7 @@ class Link:
     async def _frame(self) -> tuple[int, int, bytes]:
         kind, number, length = HEADER.unpack(await self._reader.readexactly(HEADER.size))
         if length > CHUNK or kind > CLOSE:
-            raise BrokenRelay("it sent something that is not a frame")
+            raise RelayProtocolError("it sent something that is not a frame")
         return kind, number, await self._reader.readexactly(length)
 
 

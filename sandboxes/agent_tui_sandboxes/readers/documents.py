@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from ..errors import SandboxError
 from ..files.handle import Files, fingerprint_of
 from ..files.pages import Page, count_lines, read_page
-from ..util.child_process import run_apart
+from ..util.child_process import run_in_child
 from ..util.encoding import Encoding, printable
 from .convert import convert
 from .images import image_type
@@ -59,7 +59,7 @@ async def read_document(files: Files, name: str, kind: str, first: int, limit: i
     text = _converted.pop(key, None)
     if text is None:
         try:
-            text = await run_apart(convert, {"kind": kind}, data, seconds=SECONDS)
+            text = await run_in_child(convert, {"kind": kind}, data, seconds=SECONDS)
         except SandboxError as error:
             raise SandboxError(printable(f"{name} cannot be read as {kind}. {error}")) from None
     _converted[key] = text

@@ -12,7 +12,7 @@ _SIGNATURES = {
     "image/webp": rb"(?s)RIFF....WEBP",
 }
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_MOST_JPEG_SEGMENTS = 10_000
+_MAX_JPEG_SEGMENTS = 10_000
 
 
 def image_type(data: bytes) -> str | None:
@@ -52,7 +52,7 @@ def dimensions(data: bytes) -> tuple[int, int]:
 
 def _jpeg_dimensions(data: bytes) -> tuple[int, int]:
     at = 2
-    for _ in range(_MOST_JPEG_SEGMENTS):
+    for _ in range(_MAX_JPEG_SEGMENTS):
         marker, length = struct.unpack_from(">xBH", data, at)
         if marker in _JPEG_FRAMES:
             height, width = struct.unpack_from(">HH", data, at + 5)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import SandboxError
-from ..files.pages import around
+from ..files.pages import clip_line
 
 OUTPUT_LINES = 30
 _OUTPUT_WIDTH = 300
@@ -47,4 +47,4 @@ def _trimmed(output: list[str]) -> list[str]:
     half = OUTPUT_LINES // 2
     if len(output) > OUTPUT_LINES:
         output = [*output[:half], f"[{len(output) - OUTPUT_LINES:,} lines left out]", *output[-half:]]
-    return [around(line, width=_OUTPUT_WIDTH) for line in output]
+    return [clip_line(line, width=_OUTPUT_WIDTH) for line in output]

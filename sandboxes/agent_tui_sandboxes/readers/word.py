@@ -22,7 +22,7 @@ _SKIPPED = {
     "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
 }
 _MARGINS = ("header", "footer", "footnotes", "endnotes", "comments")
-_MOST_COLUMNS = 63  # in Word
+_MAX_COLUMNS = 63  # in Word
 
 
 def lines(data: bytes) -> Iterator[str]:
@@ -46,7 +46,7 @@ def _blocks(parent: Any, styles: Mapping[str, str]) -> Iterator[str]:
 def _cells(row: Any, styles: Mapping[str, str]) -> Iterator[str]:
     for cell in _nearest(row, _CELL):
         yield "\n".join(_blocks(cell, styles))
-        yield from [""] * (min(cell.grid_span, _MOST_COLUMNS) - 1)
+        yield from [""] * (min(cell.grid_span, _MAX_COLUMNS) - 1)
 
 
 def _text(paragraph: Any) -> str:

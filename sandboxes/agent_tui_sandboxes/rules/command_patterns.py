@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from .read_only import git_subcommand
-from .script import Part
+from .script import SimpleCommand
 from .words import HOLE, SPLIT, is_known
 from .wrappers import SHELLS, unwrap
 
@@ -44,7 +44,7 @@ class CommandPattern:
         self._globs = {joined, joined.removesuffix(" *")}
         self.is_blanket = not joined.strip("*")
 
-    def allows(self, part: Part) -> bool:
+    def allows(self, part: SimpleCommand) -> bool:
         """Strict: `git *` covers neither `./git` nor `PATH=. git`."""
         if self.is_blanket:
             return True
@@ -66,7 +66,7 @@ class CommandPattern:
         """Whether it spells out this whole command line, operators and all."""
         return "*" not in self._text and self._text == line.strip()
 
-    def catches(self, part: Part) -> bool:
+    def catches(self, part: SimpleCommand) -> bool:
         """Loose, for deny and ask rules: the program counts by whatever path it is reached."""
         return any(map(self._matches, _spellings(part)))
 
@@ -74,7 +74,7 @@ class CommandPattern:
         """For a pattern that spans parts, such as `curl * | sh`."""
         return bool(re.search("[|&;<>]", self._text)) and self._matches(" ".join(line.split()))
 
-    def might_catch(self, part: Part) -> bool:
+    def might_catch(self, part: SimpleCommand) -> bool:
         """Whether some value of the part's unknown text would make it match."""
         texts = {text for text in _spellings(part) if not is_known(text)}
         # An unquoted expansion that is empty takes its space with it.
@@ -89,7 +89,7 @@ class CommandPattern:
         return any(fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", glob)) for glob in self._globs)
 
 
-def _spellings(part: Part) -> set[str]:
+def _spellings(part: SimpleCommand) -> set[str]:
     # "$venv/bin/pytest" is pytest, wherever it lies.
     name = part.words[0] if SPLIT in part.words[0] else part.words[0].rpartition("/")[2]
     forms = [(name, *part.arguments), (part.basename, *part.arguments)]
@@ -111,7 +111,7 @@ def _overlap(glob: str, text: str) -> bool:
     return heads_agree and (tail.endswith(pieces[-1]) or pieces[-1].endswith(tail))
 
 
-def pattern_for(part: Part, *, on_host: bool) -> str | None:
+def pattern_for(part: SimpleCommand, *, on_host: bool) -> str | None:
     """None where no pattern would cover this command without covering far more."""
     if not part.words[0] or not is_known(part.words[0]):
         return None
@@ -130,7 +130,7 @@ def pattern_for(part: Part, *, on_host: bool) -> str | None:
 def _runs_its_input(words: Sequence[str]) -> bool:
     """An interpreter with no program named runs whatever it is fed, so even an exact rule is a blanket."""
     for index, word in enumerate(words):
-        if _INTERPRETER.fullmatch(Part((word,)).basename):
+        if _INTERPRETER.fullmatch(SimpleCommand((word,)).basename):
             rest = words[index + 1 :]
             return "-" in rest or "/dev/stdin" in rest or all(word.startswith("-") for word in rest)
     return False
@@ -138,7 +138,7 @@ def _runs_its_input(words: Sequence[str]) -> bool:
 
 def _stem_length(words: Sequence[str], on_host: bool) -> int | None:
     """How many words say what the command is for. None if it takes them all."""
-    program = Part(tuple(words)).basename
+    program = SimpleCommand(tuple(words)).basename
     two = " ".join([program, *words[1:2]])
     if _ONLY_AS_TYPED.fullmatch(program) or _ONLY_AS_TYPED.fullmatch(two):
         return None

@@ -10,20 +10,20 @@ from ..workspace import Workspace
 from .command_patterns import pattern_for
 from .file_policy import judge_write, read_restriction
 from .parser import parse_command
-from .path_patterns import is_inside
+from .path_patterns import is_in_workspace
 from .read_only import is_read_only
 from .rule import Rule, Verdict, by_mode, strictest
 from .rule_set import RuleSet
-from .script import UNKNOWN, Part
+from .script import UNKNOWN, SimpleCommand
 from .words import is_known, shown
 
 _MAX_MOVES = 6
 _OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")
 
 
-def planted(part: Part, cwd: Path, workspace: Workspace) -> str | None:
+def _substitution_risk(part: SimpleCommand, cwd: Path, workspace: Workspace) -> str | None:
     """Why this may not be the command that a `host(...)` rule had in mind."""
-    if stand_in := _stand_in(part.words[0], workspace):
+    if stand_in := _shadowing_program(part.words[0], workspace):
         return f"On the host, {part.words[0]} is {workspace.display(stand_in)}, which the agent can write."
     if part.program in ("git", "gh") and (nested := _nested_repository(cwd.resolve(), workspace)):
         return (
@@ -32,14 +32,14 @@ def planted(part: Part, cwd: Path, workspace: Workspace) -> str | None:
     return None
 
 
-def _stand_in(program: str, workspace: Workspace) -> Path | None:
+def _shadowing_program(program: str, workspace: Workspace) -> Path | None:
     """A program of the workspace that comes before the machine's own on PATH, as in an active `.venv`."""
     if "/" in program or "\0" in program:
         return None
     folders = [(workspace.root / folder).resolve() for folder in os.get_exec_path()]
     found = [folder / program for folder in folders if shutil.which(folder / program)]
-    has_genuine = any(not is_inside(path, workspace) for path in found)
-    return found[0] if has_genuine and is_inside(found[0], workspace) else None
+    has_genuine = any(not is_in_workspace(path, workspace) for path in found)
+    return found[0] if has_genuine and is_in_workspace(found[0], workspace) else None
 
 
 def _nested_repository(cwd: Path, workspace: Workspace) -> Path | None:
@@ -83,15 +83,17 @@ class CommandPolicy:
         if not self._script.understood:
             parts.insert(0, UNKNOWN)
         yield from map(self._restriction, parts)
-        yield from map(self._leave, [part for part in parts if part.needs_leave] or [Part((":",))])
+        yield from map(self._leave, [part for part in parts if part.needs_leave] or [SimpleCommand((":",))])
         for target in dict.fromkeys(self._script.writes):
             yield from self._write(target)
         yield from self._reads(parts)
         if self._on_host and not self._trusts_everything:
-            doubts = filter(None, (planted(part, self._cwd, self._book.workspace) for part in parts))
+            doubts = filter(
+                None, (_substitution_risk(part, self._cwd, self._book.workspace) for part in parts)
+            )
             yield from (Verdict("ask", "host", doubt) for doubt in doubts)
 
-    def _restriction(self, part: Part) -> Verdict | None:
+    def _restriction(self, part: SimpleCommand) -> Verdict | None:
         return self._book.restriction(
             lambda rules: rules.for_command(self._restricting, lambda rule: rule.catches(part)),
             f"`{shown(part.words)}`",
@@ -100,14 +102,14 @@ class CommandPolicy:
             self._doubt(part),
         )
 
-    def _doubt(self, part: Part) -> str:
+    def _doubt(self, part: SimpleCommand) -> str:
         if not self._script.understood and part == UNKNOWN:
             return "This command cannot be parsed with certainty"
         if not is_known(part.basename):
             return "Which program this runs is not known until it runs"
         return f"The arguments of `{shown(part.words)}` are not known until it runs"
 
-    def _leave(self, part: Part) -> Verdict:
+    def _leave(self, part: SimpleCommand) -> Verdict:
         """Whether a part that no rule restricts may run unasked."""
         mode = self._mode
         name = f"`{shown([*part.variables, *part.words])}`" if part != UNKNOWN else "this command"
@@ -133,7 +135,7 @@ class CommandPolicy:
             return self._question(part, f"{self._doubt(part)}.")
         return self._question(part, f"No rule allows {name}, and {mode} mode asks before commands.")
 
-    def _question(self, part: Part, why: str) -> Verdict:
+    def _question(self, part: SimpleCommand, why: str) -> Verdict:
         pattern = pattern_for(part, on_host=self._on_host)
         return by_mode("ask", self._mode, why, pattern and f"{self._need.kind}({pattern})")
 
@@ -152,7 +154,7 @@ class CommandPolicy:
         elif not self._covered_by and (mode == "ask" or not free_outside):
             yield by_mode("ask", mode, f"{doubt}.")
 
-    def _reads(self, parts: list[Part]) -> Iterator[Verdict | None]:
+    def _reads(self, parts: list[SimpleCommand]) -> Iterator[Verdict | None]:
         """Files that the command names outright. It is the sandbox that hides them from all the rest."""
         if not (self._book.deny.for_path("read", None) or self._book.ask.for_path("read", None)):
             return

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from .path_patterns import is_inside, is_protected
+from .path_patterns import is_in_workspace, is_protected_path
 from .rule import Rule, Verdict, by_mode, strictest
 from .rule_set import RuleSet
 
@@ -23,9 +23,9 @@ def judge_write(
     """`covered_by` allows the whole call. `free_outside` lets the mode decide outside the workspace too."""
     name = book.workspace.display(path)
     restriction = book.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
-    if is_protected(path, book.workspace):
+    if is_protected_path(path, book.workspace):
         refusal = Verdict("deny", "protected", f"{name} is read-only: it decides what runs on the host.")
-    elif mode == "plan" and (is_inside(path, book.workspace) or not free_outside):
+    elif mode == "plan" and (is_in_workspace(path, book.workspace) or not free_outside):
         refusal = by_mode("deny", mode, f"Plan mode is read-only, and this writes {name}.")
     else:
         verdict = restriction or _unrestricted_write(book, path, mode, covered_by, free_outside)
@@ -39,7 +39,7 @@ def _unrestricted_write(
     name = book.workspace.display(path)
     if rule := book.allow.for_path("write", path) or covered_by:
         return book.allow.verdict(rule, f"writing {name}")
-    if is_inside(path, book.workspace):
+    if is_in_workspace(path, book.workspace):
         if mode == "ask":
             return by_mode("ask", mode, f"This writes {name}, and ask mode asks before edits.", "write(**)")
         return by_mode("allow", mode, f"{mode.capitalize()} mode allows edits in the workspace.")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
-from .script import UNKNOWN, Part, Script, is_harmless_variable, is_local_variable
+from .script import UNKNOWN, Script, SimpleCommand, is_harmless_variable, is_local_variable
 from .syntax import Source, ancestors
-from .words import HOLE, SPLIT, Unreadable, is_known
+from .words import HOLE, SPLIT, Unparsable, is_known
 from .wrappers import unwrap
 
 MAX_LENGTH = 200_000
@@ -20,7 +20,7 @@ _KEYWORDS = re.compile(r"[{}!]|\[\[|if|then|el(se|if)|fi|for|while|until|do|done
 _NOT_FILES = re.compile(r"/dev/(null|stdin|stdout|stderr|tty|fd/\d+)")
 _REPEATED = ("for_statement", "c_style_for_statement", "while_statement", "function_definition")
 # Arithmetic evaluates the text of a variable, which can assign to others and run substitutions.
-_ARITHMETIC = Part(("let", HOLE))
+_ARITHMETIC = SimpleCommand(("let", HOLE))
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?(\}|:?[-+?]|[#%/^,]|:[ \d:-]+\})")
 
 
@@ -28,9 +28,9 @@ def parse_command(text: str) -> Script:
     script = Script()
     try:
         if not is_known(text):
-            raise Unreadable
+            raise Unparsable
         _Reader(script, _Scope(), text).read()
-    except (Unreadable, RecursionError):
+    except (Unparsable, RecursionError):
         script.understood = False
     return script
 
@@ -49,13 +49,13 @@ class _Scope:
 class _Reader:
     def __init__(self, script: Script, scope: _Scope, text: str) -> None:
         if len(text) > MAX_LENGTH or scope.depth > _MAX_DEPTH:
-            raise Unreadable
+            raise Unparsable
         self._script = script
         self._scope = scope
         self._source = Source(text)
         script.nodes += self._source.root.descendant_count
         if script.nodes > MAX_NODES:
-            raise Unreadable
+            raise Unparsable
         # tree-sitter hangs a command's trailing redirects, and the words after them, on an outer node.
         self._trailing: dict[int, list[Node]] = {}
 
@@ -71,7 +71,7 @@ class _Reader:
         for step in (self._source.check, self._interpret):
             try:
                 step(node)
-            except Unreadable:
+            except Unparsable:
                 self._script.understood = False
         for child in node.children:
             self._visit(child)
@@ -81,7 +81,7 @@ class _Reader:
             case "command":
                 self._command(node)
             case "declaration_command" | "unset_command":
-                self._add(Part(tuple(self._source.masked(child) for child in node.children)))
+                self._add(SimpleCommand(tuple(self._source.masked(child) for child in node.children)))
             case "redirected_statement":
                 self._hand_over_redirects(node)
             case "file_redirect":
@@ -91,13 +91,13 @@ class _Reader:
             case "variable_assignment" | "for_statement":
                 self._assignment(node)
             case "test_command":
-                self._add(Part(("test",)))
+                self._add(SimpleCommand(("test",)))
             case "function_definition":
-                self._add(Part(("function", HOLE)))
+                self._add(SimpleCommand(("function", HOLE)))
         if _evaluates_variables(node.type, self._source.text(node)):
             self._add(_ARITHMETIC)
 
-    def _add(self, part: Part) -> None:
+    def _add(self, part: SimpleCommand) -> None:
         self._script.parts.append(replace(part, needs_leave=self._scope.needs_leave))
 
     def _command(self, node: Node) -> None:
@@ -115,8 +115,8 @@ class _Reader:
         if not words:
             return
         if _KEYWORDS.fullmatch(words[0]) or scope.depth > _MAX_DEPTH:
-            raise Unreadable
-        part = Part(tuple(words), scope.variables, scope.needs_leave, scope.wrappers)
+            raise Unparsable
+        part = SimpleCommand(tuple(words), scope.variables, scope.needs_leave, scope.wrappers)
         wrapped = unwrap(part.basename, part.arguments, stdin)
         genuine = part.program == part.basename and not part.variables
         transparent = wrapped and wrapped.transparent and genuine
@@ -158,7 +158,7 @@ class _Reader:
         if last and last.type in ("command", "redirected_statement"):
             self._trailing[last.id] = redirects
         elif any(map(_stray_words, redirects)):
-            raise Unreadable
+            raise Unparsable
 
     def _redirect(self, node: Node) -> None:
         operator = next((child.type for child in node.children if not child.is_named), "")
@@ -200,7 +200,7 @@ class _Reader:
         for match in re.finditer(r"`([^`]*)`|\$\(([^()]*)\)", text):
             self._backticks(match[1] or match[2] or "")
         if re.search(r"`|\$[(\[]|\$\{(?!\w+\})", text) or "\\\n" in self._source.text(body):
-            raise Unreadable
+            raise Unparsable
 
     def _assignment(self, node: Node) -> None:
         """`PATH=.` on its own changes what every later command means."""
@@ -209,7 +209,11 @@ class _Reader:
             return
         if not is_local_variable(self._source.text(name)):
             is_loop = node.type == "for_statement"
-            self._add(Part((f"{self._source.text(name)}={HOLE}" if is_loop else self._source.masked(node),)))
+            self._add(
+                SimpleCommand(
+                    (f"{self._source.text(name)}={HOLE}" if is_loop else self._source.masked(node),)
+                )
+            )
 
 
 def _take_variables(words: Sequence[str], scope: _Scope) -> tuple[Sequence[str], _Scope]:
@@ -231,7 +235,7 @@ def _stray_words(redirect: Node) -> list[Node]:
     return redirect.children_by_field_name("argument") + inner
 
 
-def _destination(part: Part) -> str:
+def _destination(part: SimpleCommand) -> str:
     operands = [word for word in part.arguments if word not in ("--", "-P", "-L")]
     simple = part.program != "popd" and len(operands) == 1 and not operands[0].startswith(("-", "+"))
     return operands[0] if simple else HOLE

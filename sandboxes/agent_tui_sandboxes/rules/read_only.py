@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from .script import Part, is_local_variable
+from .script import SimpleCommand, is_local_variable
 from .words import SPLIT, is_known
 
 _WHATEVER_THE_ARGUMENTS = frozenset(
@@ -47,7 +47,7 @@ _SED_COMMAND = (
 _SED_SCRIPT = re.compile(rf"{_SED_COMMAND}(?:; *{_SED_COMMAND})*;?")
 
 
-def is_read_only(part: Part) -> bool:
+def is_read_only(part: SimpleCommand) -> bool:
     program, arguments = part.program, part.arguments
     if part.variables:
         return False

@@ -13,7 +13,7 @@ _HARMLESS_VARIABLE = re.compile(
 
 
 @dataclass(frozen=True)
-class Part:
+class SimpleCommand:
     """One program with its arguments."""
 
     words: tuple[str, ...]
@@ -39,12 +39,12 @@ class Part:
         return self.words[1:]
 
 
-UNKNOWN = Part((SPLIT,))
+UNKNOWN = SimpleCommand((SPLIT,))
 
 
 @dataclass
 class Script:
-    parts: list[Part] = field(default_factory=list)
+    parts: list[SimpleCommand] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)  # the targets of redirects
     reads: list[str] = field(default_factory=list)
     moves: list[str] = field(default_factory=list)  # the targets of `cd`, in order

@@ -8,7 +8,7 @@ import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
-from .words import SPLIT, Unreadable, unquote
+from .words import SPLIT, Unparsable, unquote
 
 EXPANSIONS = (
     "simple_expansion",
@@ -23,7 +23,7 @@ _WITHIN_WORD = re.compile(rb"(?:\\[\n \t])*")
 _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\[")
 # Everyday spellings that the grammar trips over. It is given stand-ins of the same length, and words
 # are still read from the original.
-_STAND_INS = (
+_SUBSTITUTES = (
     (rb"(?<= )-(?= +\d*[<>])", b"_"),  # python3 - <<END
     (rb"(?<=\n)\\(?=[A-Za-z])", b"."),  # \rm, at the start of a line
     (rb"(?<=[\w'\"] )2>&1(?= *\|)", b"    "),  # <<END 2>&1 | tail
@@ -40,7 +40,7 @@ class Source:
     def __init__(self, text: str) -> None:
         self._bytes = text.encode(errors="replace")
         self._parsed = self._bytes
-        for trouble, stand_in in _STAND_INS:
+        for trouble, stand_in in _SUBSTITUTES:
             self._parsed = re.sub(trouble, stand_in, self._parsed)
         self.root = tree_sitter.Parser(_language()).parse(self._parsed).root_node
 
@@ -76,18 +76,18 @@ class Source:
     def check(self, node: Node) -> None:
         """Raises Unreadable unless the shell reads this node, children aside, as tree-sitter did."""
         if node.is_error or node.is_missing or not self._gaps_are_blank(node):
-            raise Unreadable
+            raise Unparsable
         if node.type == "comment":
             before = self._bytes[: node.start_byte]
             if not re.search(rb"(?:\A|(?<!\\)[ \t\n;&|(])\Z", before[-2:]):
-                raise Unreadable
+                raise Unparsable
         elif node.type == "heredoc_redirect":
             self._check_heredoc(node)
         elif node.type == "test_command":
             # Between single brackets these are operators of the shell, not of the test.
             bare = re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", self.masked(node))
             if not bare.startswith("[[") and re.search(r"[<>|&;\n]", bare):
-                raise Unreadable
+                raise Unparsable
         elif node.child_count == 0 and node.is_named and not node.type.startswith("heredoc"):
             self._check_leaf(node)
 
@@ -96,7 +96,7 @@ class Source:
         if literal and not any(parent.type in ("expansion", "subscript") for parent in ancestors(node)):
             return
         if _SUBSTITUTION.search(re.sub(r"\\.", "_", self.text(node).replace("\\\n", ""))):
-            raise Unreadable
+            raise Unparsable
 
     def _gaps_are_blank(self, node: Node) -> bool:
         if node.child_count == 0 or node.type in ("string", "heredoc_body", "expansion"):
@@ -113,13 +113,13 @@ class Source:
         """The shell ends it at the first line that is the delimiter and nothing else."""
         children = {child.type: child for child in node.children}
         if not children.keys() >= {"heredoc_start", "heredoc_body", "heredoc_end"}:
-            raise Unreadable
+            raise Unparsable
         delimiter = re.escape(unquote(self.text(children["heredoc_start"])).encode())
         indent = rb"\t*" if "<<-" in children else b""
         line = re.compile(b"^" + indent + delimiter + b"$", re.MULTILINE)
         end = line.search(self._bytes, children["heredoc_start"].end_byte)
         if end is None or end.end() != children["heredoc_end"].end_byte:
-            raise Unreadable
+            raise Unparsable
 
 
 def ancestors(node: Node) -> Iterator[Node]:

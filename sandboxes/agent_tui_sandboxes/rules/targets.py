@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .parser import parse_command
 from .read_only import is_read_only
-from .script import Part
+from .script import SimpleCommand
 from .words import is_known
 
 
@@ -30,7 +30,7 @@ def overwritten(command: str, cwd: Path) -> list[Path]:
     return [path for path in paths if os.path.isfile(path)]
 
 
-def _outputs(part: Part) -> Iterator[str]:
+def _outputs(part: SimpleCommand) -> Iterator[str]:
     operands = [word for word in part.arguments if not word.startswith("-")]
     options = "".join(word for word in part.arguments if re.match(r"-\w", word))
     match part.basename:

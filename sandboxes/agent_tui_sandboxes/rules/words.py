@@ -23,7 +23,7 @@ _ANSI_ESCAPE = re.compile(r"""\\(x[0-9a-fA-F]{2}|[01][0-7]{2}|[abfnrtv\\'"]|(?P<
 _UNEXPANDED = re.compile(r"\$[\w@*#?!$({\[-]")
 
 
-class Unreadable(Exception):
+class Unparsable(Exception):
     """The shell may read this differently than we do."""
 
 
@@ -36,7 +36,7 @@ def unquote(source: str) -> str:
         value += piece
         bare += piece if match["bare"] else _QUOTED * len(piece)
     if re.search(r"""[ \t\n;&|<>()`'"\\]""", bare) or _UNEXPANDED.search(bare):
-        raise Unreadable
+        raise Unparsable
     if braces := _BRACES.search(bare):
         start = bare.index("{")
         value = value[:start] + HOLE + value[braces.end() :]
@@ -58,7 +58,7 @@ def _piece(match: re.Match[str]) -> str:
         case "double":
             unescaped = re.sub(r"\\.", _QUOTED, text.replace("\\\n", ""), flags=re.DOTALL)
             if "`" in unescaped or _UNEXPANDED.search(unescaped):
-                raise Unreadable
+                raise Unparsable
             text = re.sub(f"(?<!{SPLIT}){SPLIT}(?!{SPLIT})", HOLE, text)
             return re.sub(r'\\(?:([$`"\\])|\n)', r"\1", text)
     return text
@@ -67,7 +67,7 @@ def _piece(match: re.Match[str]) -> str:
 def _ansi_escape(match: re.Match[str]) -> str:
     character = HOLE if match["rare"] else codecs.decode(match[0], "unicode_escape")
     if character in (HOLE, SPLIT):
-        raise Unreadable
+        raise Unparsable
     return character
 
 

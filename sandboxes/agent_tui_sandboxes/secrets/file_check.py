@@ -22,15 +22,15 @@ _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FileVerdict:
     is_secret: bool = False
     values: frozenset[str] = frozenset()
 
 
-ORDINARY = Verdict()
+ORDINARY = FileVerdict()
 
 
-def examine(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[int]) -> Verdict:
+def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[int]) -> FileVerdict:
     """`name` is the path as rules see it. `known_to_agent` has the hash of each content that it wrote."""
     has_name = is_secret_path(name) and holds_secret(path)
     if not has_name and (not is_worth_reading(name) or tracked.is_unchanged(str(path)) or path.is_symlink()):
@@ -38,7 +38,7 @@ def examine(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[in
         return _tracked_key(read_small(path)) if is_key else ORDINARY
     content = read_small(path, MAX_SECRET_BYTES if has_name else MAX_JUDGED_BYTES)
     if not content:  # empty, large or unreadable
-        return Verdict(has_name and not tracked.is_unchanged(str(path)))
+        return FileVerdict(has_name and not tracked.is_unchanged(str(path)))
     if hash(content) in known_to_agent:
         return ORDINARY
     text = as_text(content)
@@ -46,17 +46,17 @@ def examine(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[in
     values = possible_secrets(text) if is_secret else evident_secrets(text, is_code(name))
     if not (is_secret or values):
         return ORDINARY
-    return _less_what_is_public(Verdict(is_secret, frozenset(values)), path, content, has_name, tracked)
+    return _without_public_values(FileVerdict(is_secret, frozenset(values)), path, content, has_name, tracked)
 
 
-def _tracked_key(content: bytes) -> Verdict:
+def _tracked_key(content: bytes) -> FileVerdict:
     """It is not hidden, and its other lines are redacted for their shape."""
-    return Verdict(values=frozenset(last_key_lines(as_text(content))))
+    return FileVerdict(values=frozenset(last_key_lines(as_text(content))))
 
 
-def _less_what_is_public(
-    verdict: Verdict, path: Path, content: bytes, has_name: bool, tracked: TrackedFiles
-) -> Verdict:
+def _without_public_values(
+    verdict: FileVerdict, path: Path, content: bytes, has_name: bool, tracked: TrackedFiles
+) -> FileVerdict:
     """To be in the index is not enough: a command can make a repository that lists a hidden file."""
     stored = tracked.stored_version(path.resolve(), content)
     templates = [read_small(path.with_name(path.name + ending)) for ending in _TEMPLATES]
@@ -67,7 +67,7 @@ def _less_what_is_public(
         frozenset(value for value in verdict.values if value not in public) | _tracked_key(content).values
     )
     if stored and set(filter(None, stored.splitlines())) & set(content.splitlines()):
-        return Verdict(
+        return FileVerdict(
             has_name and any(value not in public for value in values), values
         )  # an edit of a tracked file
-    return Verdict(verdict.is_secret, values)
+    return FileVerdict(verdict.is_secret, values)

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ..git.host_git import GitError, HostGit, open_git
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from ..workspace import Workspace
 from .changes import Identity, identity_of
 from .file_names import (
@@ -66,13 +66,13 @@ def without_credentials(config: str) -> str:
     return _USER_INFO.sub(r"\1", _HELPER.sub("", _SETTING.sub("", config)))
 
 
-def stash_stamp(layout: Layout) -> Identity | None:
+def stash_stamp(layout: GitLayout) -> Identity | None:
     """Changes with the list of stashes."""
     places = (layout.common_dir / "logs/refs/stash", layout.common_dir / "reftable/tables.list")
     return next(filter(None, map(identity_of, places)), None)
 
 
-def stashed_secrets(workspace: Workspace, layout: Layout) -> set[str]:
+def stashed_secrets(workspace: Workspace, layout: GitLayout) -> set[str]:
     values: set[str] = set()
     with suppress(GitError, OSError), open_git(workspace, layout, seconds=10) as git:
         files = sorted(set(_stashed_files(git)), key=lambda file: not is_secret_path(file[0]))
@@ -84,7 +84,7 @@ def stashed_secrets(workspace: Workspace, layout: Layout) -> set[str]:
     return values
 
 
-def staged_secrets(workspace: Workspace, layout: Layout) -> set[str]:
+def staged_secrets(workspace: Workspace, layout: GitLayout) -> set[str]:
     """`git add -A` takes in a `.env` that nothing ignores yet."""
     values: set[str] = set()
     with suppress(GitError, OSError), open_git(workspace, layout, seconds=10) as git:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from ..workspace import Workspace
 from . import git_sources
 from .changes import ChangedFiles, Identity, files_under, identity_of
-from .file_check import ORDINARY, Verdict, examine
+from .file_check import ORDINARY, FileVerdict, examine_file
 from .file_names import (
     DEPENDENCY_FOLDERS,
     TOOLCHAIN_SETTINGS,
@@ -51,7 +51,7 @@ class SecretFiles:
         self._lock = threading.RLock()
         self._changes = ChangedFiles(workspace.roots)
         self._tracked = TrackedFiles(workspace)
-        self._verdicts: dict[Path, tuple[Identity, Verdict]] = {}
+        self._verdicts: dict[Path, tuple[Identity, FileVerdict]] = {}
         self._candidates: set[Path] = set()  # with a secret's name or content: looked at in every scan
         self._recheck: set[str] = set()  # no longer as git has them
         self._denied_files: set[Path] = set()
@@ -60,7 +60,7 @@ class SecretFiles:
         self._known: dict[Identity, Path] = {}
         self._aliases: list[Path] = []
         self._has_changed = False  # since the aliases were looked for
-        self._repositories = {layout for layout in map(Layout.at, workspace.roots) if layout}
+        self._repositories = {layout for layout in map(GitLayout.at, workspace.roots) if layout}
         self._git_stamps: dict[Path, Identity | None] = {}
         self._rest_until = 0.0
 
@@ -132,7 +132,7 @@ class SecretFiles:
         for path in paths:
             shown = path.removeprefix(prefix)
             if path.endswith("/.git"):
-                self._repositories.update(filter(None, [Layout.at(Path(path).parent)]))
+                self._repositories.update(filter(None, [GitLayout.at(Path(path).parent)]))
             elif self._denied(shown):
                 self._denied_files.add(Path(path))
             elif is_secret_path(shown):
@@ -147,13 +147,13 @@ class SecretFiles:
             self._recheck |= left
             self._verdicts.clear()
 
-    def _judge(self, path: Path) -> Verdict:
+    def _judge(self, path: Path) -> FileVerdict:
         identity = identity_of(path)
         if identity is None:
             return ORDINARY
         if path not in self._verdicts or self._verdicts[path][0] != identity:
             name = self._workspace.display(path)
-            self._verdicts[path] = identity, examine(path, name, self._tracked, self._written)
+            self._verdicts[path] = identity, examine_file(path, name, self._tracked, self._written)
         verdict = self._verdicts[path][1]
         if verdict.is_secret:  # also one that no scan has read
             self._candidates.add(path)

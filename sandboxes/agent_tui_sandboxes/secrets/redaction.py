@@ -50,7 +50,7 @@ _AWS_SECRET = r"(?i)(secret_?access_?key[\"']?[ \t]{0,20}[:=][ \t]{0,20}[\"']?)(
 _URL_PASSWORD = r"://([^\s:/@\"'`\[]{0,128}+):([^\s/@\"'`]{3,512}+)(?=@[\w\[])"
 _URL_TOKEN = r"(https?://)([\w%.~+=-]{20,512}+)(?=(?::(?:x-oauth-basic)?)?@[\w\[])"
 _AUTHORIZATION = r"""(?i)(authorization["']?[:=] ?["']?(?:basic|bearer|token) )([\w+/=.~-]{16,}+)"""
-_URL_STAND_IN = re.compile(
+_URL_PLACEHOLDER = re.compile(
     r"(?i)[{}<>$*\[]|^%[s(]|^(?:my|test|your)?_?(?:pass(?:word|wd)?|pwd|secret|token)\d{0,3}$"
     r"|^(?:x-oauth-basic|postgres|root|admin|guest|test|changeme|bar|x+|\.+)$"
 )
@@ -174,7 +174,7 @@ def _shapes(text: str) -> Iterator[tuple[str, int]]:
 def _is_real(match: re.Match[str], group: int) -> bool:
     secret = match[group]
     if match.re.pattern == _URL_PASSWORD:
-        return secret != match[1] and not _URL_STAND_IN.search(secret)
+        return secret != match[1] and not _URL_PLACEHOLDER.search(secret)
     if match.re.pattern in (_URL_TOKEN, _AUTHORIZATION) and re.fullmatch(r"[a-z_.-]+|[A-Z_]+", secret):
         return False  # a user's name, or a variable's
     return match.re.pattern == _JWT or not _PLACEHOLDER.search(secret)

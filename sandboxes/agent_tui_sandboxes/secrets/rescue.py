@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..checkpoints.hard_links import rescue
-from ..checkpoints.tracking.records import parse
+from ..checkpoints.hard_links import save_secret_copy
+from ..checkpoints.tracking.records import parse_records
 from ..checkpoints.tracking.write_log import WriteLog
 from ..workspace import Workspace
 from .file_names import is_secret_content, is_secret_path
@@ -37,7 +37,7 @@ class SecretRescue:
             data = self._log.read(self._offset, self._log.size)
             data = data[: data.rfind(b"\n") + 1]
             self._offset += len(data)
-            for kind, value, path in parse(data):
+            for kind, value, path in parse_records(data):
                 if kind == "W" and (content := _copied_file(value)):
                     name = self._workspace.display(Path(path))
                     if is_secret_path(name) or is_secret_content(name, content):
@@ -57,7 +57,7 @@ class SecretRescue:
 
     def _keep(self, name: str, content: bytes) -> str:
         try:
-            return f"The saved version is kept as {rescue(self._store, Path(name).name, content)}."
+            return f"The saved version is kept as {save_secret_copy(self._store, Path(name).name, content)}."
         except OSError as error:
             return f"The saved version could not be kept: {error.strerror}."
 

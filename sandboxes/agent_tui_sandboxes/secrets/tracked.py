@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..git.host_git import GitError, open_git
-from ..git.layout import Layout
+from ..git.layout import GitLayout
 from ..workspace import Workspace
 from .changes import Identity, identity_of
 
@@ -24,9 +24,9 @@ class TrackedFiles:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         # Settled now: a repository that appears later may be a command's work.
-        self._outer = [layout for layout in map(Layout.at, workspace.roots) if layout]
-        self._indexes: dict[Layout, _Index] = {layout: _Index() for layout in self._outer}
-        self._layouts: dict[str, Layout | None] = {}  # by folder
+        self._outer = [layout for layout in map(GitLayout.at, workspace.roots) if layout]
+        self._indexes: dict[GitLayout, _Index] = {layout: _Index() for layout in self._outer}
+        self._layouts: dict[str, GitLayout | None] = {}  # by folder
 
     def reload(self) -> set[str] | None:
         """None if no index has changed. Otherwise the files that were unchanged, and no longer are."""
@@ -64,7 +64,7 @@ class TrackedFiles:
         except (GitError, OSError):
             return None
 
-    def _read(self, layout: Layout) -> _Index:
+    def _read(self, layout: GitLayout) -> _Index:
         stamp = identity_of(layout.git_dir / "index")
         try:
             with open_git(self._workspace, layout, _SECONDS) as git:
@@ -80,17 +80,17 @@ class TrackedFiles:
                 doubtful.add(path)
         return _Index(stamp, blobs, frozenset(blobs.keys() - doubtful))
 
-    def _layout_of(self, folder: str) -> Layout | None:
+    def _layout_of(self, folder: str) -> GitLayout | None:
         """A nested repository counts only as a submodule, whose index lies in the read-only `.git` above."""
         if folder not in self._layouts:
             self._layouts[folder] = self._find_layout(Path(folder))
         return self._layouts[folder]
 
-    def _find_layout(self, folder: Path) -> Layout | None:
+    def _find_layout(self, folder: Path) -> GitLayout | None:
         outer = next((layout for layout in self._outer if folder.is_relative_to(layout.root)), None)
         if outer is None or folder == outer.root:
             return outer
-        inner = Layout.at(folder) if os.path.lexists(folder / ".git") else None
+        inner = GitLayout.at(folder) if os.path.lexists(folder / ".git") else None
         if not (inner and inner.git_dir.is_relative_to(outer.common_dir)):
             return self._layout_of(str(folder.parent))
         if inner not in self._indexes:

@@ -105,7 +105,7 @@ class Shell:
         shell._capabilities = self._capabilities.within(capabilities)
         return shell
 
-    def apart(self, name: str, cwd: Path) -> "Shell":
+    def independent(self, name: str, cwd: Path) -> "Shell":
         """A handle on the same sandbox with its own folder, jobs and step numbers. Close it after use."""
         shell = copy.copy(self)
         shell._output_folder = self._output_folder / name

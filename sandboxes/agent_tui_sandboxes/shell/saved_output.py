@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from pathlib import Path
 
-from ..files.pages import around
+from ..files.pages import clip_line
 from ..files.search import LineMatcher
 from .output_filter import OutputFilter
 from .redraws import Screen
@@ -121,7 +121,7 @@ class SavedOutput:
                 if len(shown) > SHOWN_BYTES:
                     return f"{shown}[More lines match. Go on with offset={at}.]"
                 if at >= offset:
-                    shown += f"{at}: {around(_readable(lines[number]), column)}\n"
+                    shown += f"{at}: {clip_line(_readable(lines[number]), column)}\n"
         gap = "\n[The middle of this output was not kept, and so not searched.]" * (len(self.runs) > 1)
         return (f"[offset: line]\n{shown.rstrip()}" if shown else "No line matches.") + gap
 

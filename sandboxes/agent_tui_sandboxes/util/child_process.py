@@ -24,11 +24,11 @@ _PASSED_VARIABLES = ("PYTHON", "LD_", "DYLD_", "LC_", "LANG", "HOME", "TZ", "TMP
 Task = Callable[[Mapping[str, Any], bytes], Any]
 
 
-class Overtime(SandboxError):
+class ChildTimeout(SandboxError):
     """The child was stopped at its time limit."""
 
 
-async def run_apart(
+async def run_in_child(
     task: Task, request: Mapping[str, Any], data: bytes = b"", *, seconds: float, fds: Sequence[int] = ()
 ) -> Any:
     """The task's answer. Its `SandboxError` is raised again here."""
@@ -48,7 +48,7 @@ async def run_apart(
         async with clock.timeout(seconds):
             output, _ = await child.communicate(json.dumps(head).encode() + b"\n" + data)
     except TimeoutError:
-        raise Overtime(f"It took over {seconds:g} s, and was stopped.") from None
+        raise ChildTimeout(f"It took over {seconds:g} s, and was stopped.") from None
     finally:
         await _end(child)
     if child.returncode:

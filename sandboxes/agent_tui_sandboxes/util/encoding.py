@@ -30,7 +30,7 @@ _SAMPLE_LINES = 200
 _WIDE = ("utf_16_le", "utf_16_be")
 _WIDE_LINE_END = re.compile(rb"[\r\n]\0|\0[\r\n]")
 # Only these lines tell encodings apart: the ones beyond ASCII, and a declaration.
-_TELLING_LINE = re.compile(rb"^.*?(?:[\x80-\xff]|coding|charset).*\n?", re.MULTILINE)
+_DISTINCTIVE_LINE = re.compile(rb"^.*?(?:[\x80-\xff]|coding|charset).*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def detect(data: bytes) -> Encoding | None:
         )
     if is_utf8(data):
         return Encoding()
-    return _guess(data, _telling_lines(data), _LEGACY) or Encoding()
+    return _guess(data, _distinctive_lines(data), _LEGACY) or Encoding()
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -119,9 +119,9 @@ def _is_binary(sample: bytes) -> bool:
     return b"\0" in sample and len(re.findall(rb"[\0-\x08\x0e-\x1a]", sample)) > 0.02 * len(sample)
 
 
-def _telling_lines(data: bytes) -> bytes:
+def _distinctive_lines(data: bytes) -> bytes:
     """The library reads only a few pieces of what it is given, which in source code are mostly ASCII."""
-    return b"".join(line[0] for line in islice(_TELLING_LINE.finditer(data), _SAMPLE_LINES))
+    return b"".join(line[0] for line in islice(_DISTINCTIVE_LINE.finditer(data), _SAMPLE_LINES))
 
 
 def _guess(data: bytes, sample: bytes, candidates: Sequence[str]) -> Encoding | None:

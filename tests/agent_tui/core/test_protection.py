@@ -111,7 +111,7 @@ async def test_on_the_host_only_a_command_that_could_change_it_waits_for_the_sav
 @pytest.mark.parametrize("can_link", [True, False])
 async def test_on_the_host_what_a_command_removes_is_put_back(repo, home, monkeypatch, can_link):
     if not can_link:
-        monkeypatch.setattr(hard_links.Holds, "_link", lambda *_: None)
+        monkeypatch.setattr(hard_links.HeldFiles, "_link", lambda *_: None)
     repo.write({".env": "KEY=hunter2"})
     on_host(repo.path, "git clone -q . data/clone")
     engine = await run_turn(repo, [sh("git clean -ffdxq")])

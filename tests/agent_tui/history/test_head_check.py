@@ -6,7 +6,7 @@ import pytest
 
 from agent_tui.core.changes.file_log import Write
 from agent_tui.history.restore_plan import objection
-from agent_tui_sandboxes.checkpoints.undo_plan import Episode, Reversal
+from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange, UndoEdits
 from agent_tui_sandboxes.git.head import head_of
 from agent_tui_sessions.errors import SessionError
 from tests.support.checkpoints import sh as run
@@ -104,11 +104,11 @@ async def test_rewind_redo_and_a_stale_preview_stop_too(repo, branches):
 
 def test_older_sessions_and_nested_repositories_go_by_the_reflogs_times(repo, branches, monkeypatch):
     run(repo.path, "git clone -q . inner")
-    write = Write(1, Episode("", None), at=time.time())
+    write = Write(1, ChangeRange("", None), at=time.time())
     monkeypatch.setenv("GIT_COMMITTER_DATE", f"{int(write.at) + 5} +0000")
 
     def said(path):
-        return objection(repo.workspace, [write], Reversal(paths=[path]))
+        return objection(repo.workspace, [write], UndoEdits(paths=[path]))
 
     run(repo.path, "git -C inner switch -q release")
     assert "to release in inner" in said("inner/limits.py") and not said("limits.py")

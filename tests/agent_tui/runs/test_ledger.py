@@ -11,7 +11,7 @@ from agent_tui.runs.heartbeat import MAX_CRASHES, Heartbeat, live_hosts, recover
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Cancel, Decide, NoSuchRun, Resume, RunSpec, Steer, WrongState
 from agent_tui.runs.schedules import Schedules
-from agent_tui_sandboxes.git.results import Work
+from agent_tui_sandboxes.git.results import WorktreeResult
 from agent_tui_sessions.errors import NewerFormat
 from agent_tui_sessions.records import Answer
 
@@ -100,7 +100,7 @@ def test_a_host_that_lost_a_run_changes_nothing(any_ledger):
     before = any_ledger.get(run.id)
 
     with pytest.raises(Lost):
-        stale.save_work(Work("a", "b", b"patch", b"pack"), "b")
+        stale.save_work(WorktreeResult("a", "b", b"patch", b"pack"), "b")
     with pytest.raises(Lost):
         stale.release(Ending("done", settled=[1]))
 

@@ -11,7 +11,7 @@ import pytest
 from agent_tui.cli import main
 from agent_tui.history.export.backup import write_backup
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.checkpoints.objects import Objects
+from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import Trees
 from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import ToolFinished
@@ -143,7 +143,7 @@ async def test_a_value_in_an_ordinary_file_is_undone_exactly_and_is_in_no_log_or
     content = unpacked(tmp_path / "backup")
     assert VALUE.encode() not in content.replace(b"\0", b"")
     restore(tmp_path / "restored", tmp_path / "backup")
-    objects = Objects(tmp_path / "restored/checkpoints" / engine.journal.info.project)
+    objects = ObjectStore(tmp_path / "restored/checkpoints" / engine.journal.info.project)
     plain = Trees(objects).find(logged(engine, ToolFinished)[1].checkpoint, "plain.log")
     assert objects.read(plain.id) == repo.read("plain.log")
 

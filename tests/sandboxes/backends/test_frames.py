@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.shell.runner.frames import Splitter
+from agent_tui_sandboxes.shell.runner.frames import FrameSplitter
 
 # Pieces that come close to a frame without being one.
 pieces = st.sampled_from([b"\x1e", b"\x1epre", b"\x1epreAy1\0", b"\x1epreBx1\0", b"\0", b"text", b"\xff"])
@@ -11,7 +11,7 @@ outputs = st.lists(pieces).map(b"".join)
 def split(stream, size):
     output = bytearray()
     reports = []
-    splitter = Splitter(
+    splitter = FrameSplitter(
         "pre", {"preA": "x"}, output.extend, lambda *report: reports.append((*report, len(output)))
     )
     for start in range(0, len(stream), size):
@@ -30,5 +30,5 @@ def test_a_frame_is_found_in_its_place_however_the_stream_is_cut(before, after, 
 def test_a_frame_that_never_ends_is_not_held_back_for_ever():
     output = bytearray()
     stream = b"\x1epreAx" + b"y" * 10_000
-    Splitter("pre", {"preA": "x"}, output.extend, print).feed(stream)
+    FrameSplitter("pre", {"preA": "x"}, output.extend, print).feed(stream)
     assert output == stream

@@ -3,18 +3,18 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
-from agent_tui_sandboxes.backends.isolation.mounts import MOST_MOUNTS, plan_mounts
-from agent_tui_sandboxes.backends.isolation.state_folder import Scratch
+from agent_tui_sandboxes.backends.isolation.mounts import MAX_MOUNTS, plan_mounts
+from agent_tui_sandboxes.backends.isolation.state_folder import RuntimeFolder
 from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.git.preferences import Preferences
+from agent_tui_sandboxes.git.preferences import GitPreferences
 from agent_tui_sandboxes.protocol import SandboxSpec
 from tests.support.fixtures import Repo
 
 
 @pytest.fixture
 def plan(repo, tmp_path):
-    scratch = Scratch(tmp_path / "state", (1000, 1000), Preferences({}, ""), print)
+    scratch = RuntimeFolder(tmp_path / "state", (1000, 1000), GitPreferences({}, ""), print)
 
     def make(**changes):
         spec = replace(
@@ -58,7 +58,7 @@ def test_a_profiles_bad_mount_is_named(plan, repo, tmp_path, entry, problem):
 
 
 def test_too_many_hidden_files_are_refused(plan, repo):
-    repo.write({f"keys/{number}": "" for number in range(MOST_MOUNTS)})
+    repo.write({f"keys/{number}": "" for number in range(MAX_MOUNTS)})
     with pytest.raises(SandboxUnavailable, match="limit is 1,000"):
         plan(find_hidden=lambda _: list((repo.path / "keys").iterdir()))
 

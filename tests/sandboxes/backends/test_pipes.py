@@ -3,7 +3,7 @@ from agent_tui_sandboxes.shell.runner import pipes
 
 
 async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipes, "MOST_UNREAD", 4 * CHUNK)
+    monkeypatch.setattr(pipes, "MAX_UNREAD", 4 * CHUNK)
     inlet = await pipes.SharedPipes(tmp_path, tmp_path).inlet()
     inlet.write(bytes(4 * CHUNK))
     assert not inlet.transport.is_closing()
@@ -14,4 +14,4 @@ async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):
 
 
 def test_a_relay_that_is_merely_behind_stays_under_the_limit():
-    assert MAX_STREAMS * WINDOW * (HEADER.size + CHUNK) < pipes.MOST_UNREAD
+    assert MAX_STREAMS * WINDOW * (HEADER.size + CHUNK) < pipes.MAX_UNREAD

@@ -7,7 +7,7 @@ import pytest
 
 from agent_tui_sandboxes.backends.seccomp import syscalls
 from agent_tui_sandboxes.backends.seccomp.filter import ALLOW, NOTIFY, denial_filter, fail_with
-from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, number
+from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, syscall_number
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 
 ARM32 = 0x40000028
@@ -30,7 +30,7 @@ def verdict(program, architecture, call, *arguments):
 @pytest.mark.parametrize("machine", ARCHITECTURES)
 def test_each_architecture_gets_the_same_verdicts(machine):
     def of(program, name, *arguments):
-        return verdict(program, ARCHITECTURES[machine], number(name, machine), *arguments)
+        return verdict(program, ARCHITECTURES[machine], syscall_number(name, machine), *arguments)
 
     denials, writes = denial_filter(), tracker._filter()
     assert (
@@ -55,4 +55,4 @@ def test_the_numbers_are_libseccomps():
     for machine, architecture in ARCHITECTURES.items():
         theirs = {name: resolve(ctypes.c_uint32(architecture), name.encode()) for name in syscalls._NUMBERS}
         known = {name: call for name, call in theirs.items() if call >= 0}
-        assert len(known) > 50 and known == {name: number(name, machine) for name in known}
+        assert len(known) > 50 and known == {name: syscall_number(name, machine) for name in known}

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from agent_tui_sandboxes.checkpoints.tracking import tracker
-from agent_tui_sandboxes.checkpoints.tracking.records import parse
+from agent_tui_sandboxes.checkpoints.tracking.records import parse_records
 from tests.support.sandboxes import small_root_archive
 
 
@@ -20,7 +20,7 @@ async def test_an_image_needs_only_a_perl_without_modules_for_its_writes_to_be_t
         await box.says("echo x > new; echo x > /tmp/elsewhere")
         log = box.spec.writes
         assert await log.synchronize("before")
-        written = [(it.kind, it.path) for it in parse(log.read(0, log.size)) if it.path]
+        written = [(it.kind, it.path) for it in parse_records(log.read(0, log.size)) if it.path]
         assert written == [("W", f"{repo.path}/new"), ("C", f"{repo.path}/new")]
     finally:
         docker_api.remove_image(image, force=True)

@@ -14,7 +14,7 @@ from agent_tui_sandboxes.checkpoints.coverage import Amount
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from agent_tui_sandboxes.checkpoints.trees import PENDING, REBUILT, SECRET
-from agent_tui_sandboxes.checkpoints.undo_plan import plan_reversal
+from agent_tui_sandboxes.checkpoints.undo_plan import plan_undo_edits
 from tests.support.checkpoints import listed, picture, recording, sh, stored
 
 CACHE_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
@@ -124,7 +124,7 @@ async def test_undo_has_one_note_for_an_uncovered_file_and_none_if_it_came_and_w
     for command in ("echo A=1 | tee a.env b.env", "echo B=1 | tee -a a.env b.env", "rm b.env"):
         await recorder.step(command)
     repo.write({"a.env": "A=my own"})
-    plan = await recorder.checkpoints.in_thread(plan_reversal, recorder.checkpoints, recorder.episodes)
+    plan = await recorder.checkpoints.in_thread(plan_undo_edits, recorder.checkpoints, recorder.episodes)
     assert plan.uncovered == [f"a.env was created but is not covered: {SECRET}"]
 
 

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from agent_tui_sandboxes.checkpoints.garbage_collection import reachable
-from agent_tui_sandboxes.checkpoints.objects import CheckpointError, Objects
-from agent_tui_sandboxes.checkpoints.remote import Sender, fetch
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError, ObjectStore
+from agent_tui_sandboxes.checkpoints.remote import CheckpointSender, fetch
 from agent_tui_sandboxes.checkpoints.trees import Trees
 from tests.support.checkpoints import stored
 
@@ -25,13 +25,15 @@ def sent(recorder, depot, repo, shadow, monkeypatch):
         return put(objects, sweeps)
 
     monkeypatch.setattr(depot, "put", counting)
-    recorder.checkpoints.on_taken = Sender(shadow, depot, "one", lambda content: False).send
+    recorder.checkpoints.on_taken = CheckpointSender(shadow, depot, "one", lambda content: False).send
     return ids
 
 
 def arrives_whole(recorder, depot, folder):
     fetch(folder, depot, recorder.ids)
-    return reachable(Objects(folder), recorder.ids) == reachable(recorder.checkpoints.objects, recorder.ids)
+    return reachable(ObjectStore(folder), recorder.ids) == reachable(
+        recorder.checkpoints.objects, recorder.ids
+    )
 
 
 async def test_a_step_sends_only_what_it_changed(recorder, depot, sent, tmp_path):
@@ -66,7 +68,7 @@ async def test_a_damaged_object_is_refused(recorder, shared_store, depot, sent, 
     )
     with pytest.raises(CheckpointError, match="damaged"):
         fetch(tmp_path / "there", depot, recorder.ids)
-    assert not any(map(Objects(tmp_path / "there").has, recorder.ids))
+    assert not any(map(ObjectStore(tmp_path / "there").has, recorder.ids))
 
 
 async def test_a_large_file_is_sent_in_chunks_and_an_ignored_one_not_at_all(
@@ -80,6 +82,6 @@ async def test_a_large_file_is_sent_in_chunks_and_an_ignored_one_not_at_all(
     assert len(sent) == 4  # the last chunk, the list, the workspace and the top
     depot.sweep()
     assert arrives_whole(recorder, depot, tmp_path / "there")
-    there = Objects(tmp_path / "there")
+    there = ObjectStore(tmp_path / "there")
     assert there.read(Trees(there).find(recorder.episodes[0].after, "big").id) == content + b"more"
     assert b"private" not in stored(tmp_path / "there")

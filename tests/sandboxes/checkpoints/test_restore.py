@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.checkpoints import contents
-from agent_tui_sandboxes.checkpoints.restore import Writer
+from agent_tui_sandboxes.checkpoints.restore import FileRestorer
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import picture, recording, sh
@@ -127,7 +127,7 @@ async def test_nothing_is_written_through_a_link(repo, recorder, tmp_path):
 def test_the_writer_itself_stays_inside_the_workspace(repo, tmp_path, path):
     (repo.path / "link").symlink_to(".git")
     path = path.format(tmp=tmp_path)
-    failures = Writer(lambda _: [b"x"], repo.workspace).write(
+    failures = FileRestorer(lambda _: [b"x"], repo.workspace).write(
         [Difference(path, None, Entry("file", "", 0o755))]
     )
     assert list(failures) == [path] and not (repo.path / path).exists()

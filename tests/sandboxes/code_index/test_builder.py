@@ -30,13 +30,13 @@ async def places(code, name="ship"):
 def parsed(monkeypatch):
     """The texts that get parsed."""
     texts = []
-    run = parsers.Parsers.run
+    run = parsers.ParserPool.run
 
     def recording(self, task, source, apart=False):
         texts.append(source.text.decode())
         return run(self, task, source, apart)
 
-    monkeypatch.setattr(parsers.Parsers, "run", recording)
+    monkeypatch.setattr(parsers.ParserPool, "run", recording)
     return texts
 
 
@@ -203,7 +203,7 @@ async def test_awkward_files_do_no_harm(code):
 
 
 async def test_a_file_that_takes_too_long_is_given_up(code, monkeypatch):
-    monkeypatch.setattr(grammars, "SECONDS", -1)
+    monkeypatch.setattr(grammars, "PARSE_SECONDS", -1)
     code.write({"a.py": SHIP})
     assert await places(code) == []
 

@@ -2,7 +2,7 @@ import pytest
 
 from agent_tui_sandboxes.code_index.extraction import extract
 from agent_tui_sandboxes.code_index.languages import LANGUAGES, language_of
-from agent_tui_sandboxes.code_index.syntax import flaws
+from agent_tui_sandboxes.code_index.syntax import syntax_issues
 
 # Each sample uses `helper` on its one line marked USE, and names it in a comment and in a string.
 SAMPLES = {
@@ -212,8 +212,8 @@ async def test_references_are_uses_in_code_and_not_in_comments_or_strings(code, 
 @pytest.mark.parametrize("path", SAMPLES)
 def test_a_stray_bracket_is_a_syntax_error_and_the_sample_has_none(path):
     language, text = language_of(path, b""), SAMPLES[path][0]
-    assert flaws(language, text.encode()) == []
-    assert flaws(language, f"{text}\n\n) (]\n".encode())
+    assert syntax_issues(language, text.encode()) == []
+    assert syntax_issues(language, f"{text}\n\n) (]\n".encode())
 
 
 @pytest.mark.parametrize(

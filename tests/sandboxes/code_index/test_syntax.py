@@ -1,14 +1,16 @@
 import pytest
 
 from agent_tui_sandboxes.code_index.sources import Source
-from agent_tui_sandboxes.code_index.syntax import flaws, new_flaws
+from agent_tui_sandboxes.code_index.syntax import new_syntax_issues, syntax_issues
 
 GO = "package a\n\nfunc a() {\n\tx := 1 +* / 2\n}\n\nfunc b() {\n\tf(1)\n}\n"
 
 
 def lines_reported(path, old, new):
     before = old and Source.of(path, old.encode())
-    found = new_flaws(before, Source.of(path, new.encode()), lambda it: flaws(it.language, it.text))
+    found = new_syntax_issues(
+        before, Source.of(path, new.encode()), lambda it: syntax_issues(it.language, it.text)
+    )
     return [flaw.line for flaw in found]
 
 

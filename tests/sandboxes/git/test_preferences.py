@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui_sandboxes.git.preferences import Preferences, git_preferences
+from agent_tui_sandboxes.git.preferences import GitPreferences, git_preferences
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.sandboxes import BWRAP, DOCKER, Boxes
 from tests.support.tools import files_of
@@ -59,10 +59,10 @@ def test_settings_that_the_agent_can_write_name_no_file(repo, user_home):
     for name, target in {".gitconfig": "gitconfig", ".config/git/ignore": "ignore"}.items():
         (user_home / name).unlink()
         (user_home / name).symlink_to(repo.path / target)
-    assert git_preferences(repo.workspace) == Preferences({}, "")
+    assert git_preferences(repo.workspace) == GitPreferences({}, "")
 
 
 def test_without_git_the_usual_ignore_file_still_counts(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     (tmp_path / "plain").mkdir()
-    assert git_preferences(Workspace.around(tmp_path / "plain")) == Preferences({}, "*.swp")
+    assert git_preferences(Workspace.around(tmp_path / "plain")) == GitPreferences({}, "*.swp")

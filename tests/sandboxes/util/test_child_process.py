@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.util.child_process import MEMORY_BYTES, run_apart
+from agent_tui_sandboxes.util.child_process import MEMORY_BYTES, run_in_child
 
 TASKS = """
 import os, time
@@ -26,17 +26,20 @@ def tasks(tmp_path, monkeypatch):
 
 async def test_a_child_gets_its_data_but_none_of_our_keys(tasks, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
-    assert await run_apart(tasks.variable, {"name": "OPENAI_API_KEY"}, b"a\nb", seconds=60) == [None, "a\nb"]
+    assert await run_in_child(tasks.variable, {"name": "OPENAI_API_KEY"}, b"a\nb", seconds=60) == [
+        None,
+        "a\nb",
+    ]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit on memory")
 async def test_a_child_cannot_take_all_the_memory(tasks):
     with pytest.raises(SandboxError, match="GB of memory"):
-        await run_apart(tasks.hog, {"size": MEMORY_BYTES}, seconds=60)
+        await run_in_child(tasks.hog, {"size": MEMORY_BYTES}, seconds=60)
 
 
 async def test_a_child_that_crashes_or_hangs_is_an_error(tasks):
     with pytest.raises(SandboxError, match="crashed"):
-        await run_apart(tasks.crash, {}, seconds=60)
+        await run_in_child(tasks.crash, {}, seconds=60)
     with pytest.raises(SandboxError, match="took over"):
-        await run_apart(tasks.hang, {}, seconds=0.2)
+        await run_in_child(tasks.hang, {}, seconds=0.2)

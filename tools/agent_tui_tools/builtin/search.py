@@ -5,13 +5,13 @@ import re
 
 from pydantic import Field
 
-from agent_tui_sandboxes.files.search import MAX_SEARCHED_BYTES, Found
+from agent_tui_sandboxes.files.search import MAX_SEARCHED_BYTES, SearchResult
 
 from ..base import Context, Prepared, Result, Tool
 from ..paths import locate_existing, root_note, search_needs
 
 
-def report(found: Found, things: str, note: str) -> Result:
+def report(found: SearchResult, things: str, note: str) -> Result:
     remarks = []
     if found.timed_out:
         remarks.append(

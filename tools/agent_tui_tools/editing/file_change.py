@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from agent_tui_sandboxes.files.diffs import apply_hunks, count_changes, split_hunks, unified
 from agent_tui_sandboxes.files.handle import fingerprint_of
-from agent_tui_sandboxes.files.pages import around
+from agent_tui_sandboxes.files.pages import clip_line
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.secrets.redaction import count_marks
 from agent_tui_sandboxes.util.encoding import Encoding, detect, line_end, printable
@@ -102,4 +102,4 @@ class FileTool(Tool):
 
 
 def echo(diff: str) -> str:
-    return around(diff.replace("\r\n", "\n").rstrip("\n"), width=_MAX_ECHO)
+    return clip_line(diff.replace("\r\n", "\n").rstrip("\n"), width=_MAX_ECHO)

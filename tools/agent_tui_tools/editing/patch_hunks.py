@@ -10,7 +10,7 @@ from textwrap import dedent
 
 from agent_tui_sandboxes.files.diffs import split_lines
 from agent_tui_sandboxes.files.lookalikes import fold
-from agent_tui_sandboxes.files.pages import around
+from agent_tui_sandboxes.files.pages import clip_line
 
 from ..base import ToolError
 from .patch_parser import Hunk
@@ -158,7 +158,7 @@ class _Finder:
 
     def _miss(self, hunk: Hunk) -> str:
         wanted = hunk.side("- ")
-        quoted = "\n".join(map(around, wanted[:_SHOWN_LINES]))
+        quoted = "\n".join(map(clip_line, wanted[:_SHOWN_LINES]))
         message = f"These lines were not found in {self._name}, so nothing was changed:\n{quoted}\n"
         anywhere = self._matches(replace(hunk, at_end=False), _KEYS[-1], 0, len(self._lines))
         if (start := next(anywhere, None)) is not None:
@@ -170,5 +170,5 @@ class _Finder:
         for line in get_close_matches(longest[:200], lines, n=1, cutoff=0.5):
             first = max(0, lines.index(line) - wanted.index(longest) - 2)
             nearest = self._lines[first : first + min(len(wanted), _SHOWN_LINES) + 4]
-            return f"{message}Copy them exactly from:\n{numbered(list(map(around, nearest)), first + 1)}"
+            return f"{message}Copy them exactly from:\n{numbered(list(map(clip_line, nearest)), first + 1)}"
         return f"{message}Nothing in the file is like them. Read the file again."

@@ -9,7 +9,7 @@ from itertools import accumulate, islice
 from os.path import commonprefix
 
 from agent_tui_sandboxes.files.lookalikes import FoldedText, fold
-from agent_tui_sandboxes.files.pages import around
+from agent_tui_sandboxes.files.pages import clip_line
 from agent_tui_sandboxes.util.encoding import REPLACEMENT, STRAY
 
 from ..base import ToolError
@@ -166,7 +166,7 @@ def _shift(text: str, given: str, real: str) -> str:
 def _ambiguity(text: str, matches: Sequence[_Match]) -> str:
     lines = as_shown(text).split("\n")
     numbers = [text.count("\n", 0, match.start) for match in matches[:_LISTED_MATCHES]]
-    listed = "\n".join(numbered([around(lines[number])], number + 1) for number in numbers)
+    listed = "\n".join(numbered([clip_line(lines[number])], number + 1) for number in numbers)
     more = f"\n… and {len(matches) - len(numbers)} more" if len(matches) > len(numbers) else ""
     return (
         f"old_string matches {len(matches)} places, so nothing was changed. Add neighbouring lines to "
@@ -185,7 +185,9 @@ def _miss(text: str, old: str, new: str) -> str:
     if start is None:
         return f"{message} Nothing in the file is like it. Read the file again."
     first = max(0, start - 2)
-    nearest = [around(line) for line in lines[first : max(0, start) + min(len(wanted), _NEAREST_LINES) + 2]]
+    nearest = [
+        clip_line(line) for line in lines[first : max(0, start) + min(len(wanted), _NEAREST_LINES) + 2]
+    ]
     return f"{message} Copy it exactly from the nearest lines:\n{numbered(nearest, first + 1)}"
 
 

@@ -15,12 +15,12 @@ from docker.errors import DockerException
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sandboxes.git.host_git import host_path
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.shell.runner.connection import Link
+from agent_tui_sandboxes.shell.runner.connection import RunnerConnection
 from agent_tui_sandboxes.shell.runner.pipes import SharedPipes
 
 from ..isolation.mounts import Mount
 from ..isolation.paths import HOSTNAME, PIPES, TMP
-from ..isolation.state_folder import Scratch
+from ..isolation.state_folder import RuntimeFolder
 from ..profiles import SandboxProfile
 from .engine import Engine, engine_errors
 from .images import HostImage, choose_image
@@ -44,7 +44,9 @@ class Docker:
         self.image = None if isinstance(self._image, HostImage) else self._image.name
         self.user = engine.user
 
-    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
+    async def launch(
+        self, mounts: Sequence[Mount], scratch: RuntimeFolder, program: Sequence[str]
+    ) -> RunnerConnection:
         await self._obtain_image()
         shared = scratch.new_pipes_folder() if self._engine.shares_pipes else None
         mounts = [*mounts, Mount(shared, PIPES)] if shared else mounts
@@ -59,7 +61,7 @@ class Docker:
             await asyncio.to_thread(self._remove, container)
             transport.close()
 
-        return Link(reader, transport.write, pipes, stop)
+        return RunnerConnection(reader, transport.write, pipes, stop)
 
     def clear_stale(self, scratch_folder: Path) -> None:
         """The engine keeps a container whose agent was killed between creating and starting it."""

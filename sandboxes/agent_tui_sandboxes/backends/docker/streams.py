@@ -6,7 +6,7 @@ import socket
 from typing import Any
 
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.shell.runner.pipes import CHUNK, Inlet, Outlet
+from agent_tui_sandboxes.shell.runner.pipes import CHUNK, InputPipe, OutputPipe
 
 from ..isolation.paths import PIPES
 from .engine import Engine, engine_errors
@@ -15,7 +15,7 @@ _HEADER_BYTES = 8
 Stream = tuple[asyncio.StreamReader, asyncio.Transport]
 
 
-class _Unframing(asyncio.StreamReaderProtocol):
+class _DockerStreamProtocol(asyncio.StreamReaderProtocol):
     """The engine sends output in frames, each after a header that ends with its length."""
 
     _header = b""
@@ -49,7 +49,7 @@ def take_socket(attached: Any) -> socket.socket:
 async def open_stream(connection: socket.socket) -> Stream:
     reader = asyncio.StreamReader(CHUNK)
     transport, _ = await asyncio.get_running_loop().create_connection(
-        lambda: _Unframing(reader), sock=connection
+        lambda: _DockerStreamProtocol(reader), sock=connection
     )
     return reader, transport
 
@@ -63,9 +63,9 @@ class ExecPipes:
     def __init__(self, engine: Engine, container: str) -> None:
         self._engine = engine
         self._container = container
-        self._spare: asyncio.Task[Outlet] | None = None
+        self._spare: asyncio.Task[OutputPipe] | None = None
 
-    async def outlet(self) -> Outlet:
+    async def outlet(self) -> OutputPipe:
         ready = self._spare or self._new_outlet()
         self._spare = asyncio.create_task(self._new_outlet())
         outlet = await ready
@@ -74,19 +74,19 @@ class ExecPipes:
         outlet.close()  # a command has ended its `cat`
         return await self._new_outlet()
 
-    async def inlet(self) -> Inlet:
+    async def inlet(self) -> InputPipe:
         path, (_, transport) = await self._carry('cat >"$1"')
-        return Inlet(path, transport, transport.close)
+        return InputPipe(path, transport, transport.close)
 
     async def close(self) -> None:
         spare, self._spare = self._spare, None
         for outlet in await asyncio.gather(spare, return_exceptions=True) if spare else ():
-            if isinstance(outlet, Outlet):
+            if isinstance(outlet, OutputPipe):
                 outlet.close()
 
-    async def _new_outlet(self) -> Outlet:
+    async def _new_outlet(self) -> OutputPipe:
         path, (reader, transport) = await self._carry('cat "$1"')
-        return Outlet(path, reader, transport.close)
+        return OutputPipe(path, reader, transport.close)
 
     async def _carry(self, copy: str) -> tuple[str, Stream]:
         path = str(PIPES / secrets.token_hex(8))

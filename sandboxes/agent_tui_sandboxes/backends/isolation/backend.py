@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from agent_tui_sandboxes.shell.runner.connection import Link
+from agent_tui_sandboxes.shell.runner.connection import RunnerConnection
 
 from .mounts import Mount
-from .state_folder import Scratch
+from .state_folder import RuntimeFolder
 
 
 class Backend(Protocol):
@@ -17,7 +17,9 @@ class Backend(Protocol):
     limits: str  # in words
     preamble: str  # shell text that the runner starts with
 
-    async def launch(self, mounts: Sequence[Mount], scratch: Scratch, program: Sequence[str]) -> Link:
+    async def launch(
+        self, mounts: Sequence[Mount], scratch: RuntimeFolder, program: Sequence[str]
+    ) -> RunnerConnection:
         """Starts the program as process 1. It sees these mounts, an empty /tmp and no network."""
 
     def clear_stale(self, scratch_folder: Path) -> None:

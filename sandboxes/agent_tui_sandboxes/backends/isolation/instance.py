@@ -12,9 +12,9 @@ from agent_tui_sandboxes.shell.runner.connection import BOOT
 from agent_tui_sandboxes.util import clock
 
 from .backend import Backend
-from .mounts import Plan
+from .mounts import MountPlan
 from .quarantine import Quarantine, notice
-from .view import View
+from .view import SandboxView
 
 _RELAY_SECONDS = 20
 _SETUP_SECONDS = 900
@@ -40,13 +40,13 @@ class _SweptProcess:
 
 
 class SandboxInstance:
-    def __init__(self, spec: SandboxSpec, backend: Backend, view: View, read_only: bool) -> None:
+    def __init__(self, spec: SandboxSpec, backend: Backend, view: SandboxView, read_only: bool) -> None:
         self._spec = spec
         self._backend = backend
         self._view = view
         self._read_only = read_only
         self._writes = None if read_only else spec.writes
-        self._plan: Plan | None = None
+        self._plan: MountPlan | None = None
         self._relay: asyncio.StreamReader | None = None
         self._relay_lock = asyncio.Lock()
         self._quarantine = Quarantine(spec.workspace, spec.state_folder, self._writes)

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_tui_sandboxes.errors import SandboxUnavailable
-from agent_tui_sandboxes.git.layout import Layout, git_folders
+from agent_tui_sandboxes.git.layout import GitLayout, git_folders
 from agent_tui_sandboxes.protocol import SandboxSpec
 from agent_tui_sandboxes.secrets.file_names import DEPENDENCY_FOLDERS
 from agent_tui_sandboxes.secrets.git_sources import config_files, read_config, without_credentials
 from agent_tui_sandboxes.workspace import PROTECTED_NAMES, Workspace
 
 from .paths import is_inside, outermost
-from .state_folder import Scratch
+from .state_folder import RuntimeFolder
 
-MOST_MOUNTS = 1000
+MAX_MOUNTS = 1000
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Plan:
+class MountPlan:
     mounts: list[Mount]  # outer ones first
     # The hidden and read-only paths, each with the identity of what was there.
     guarded: dict[Path, tuple[int, int] | None]
@@ -52,18 +52,18 @@ class Plan:
         """Whether every secret file that the workspace has by now is covered. Blocks."""
         return set(spec.find_hidden(spec.workspace.roots)) <= self.secrets
 
-    def covers(self, newer: "Plan") -> bool:
+    def covers(self, newer: "MountPlan") -> bool:
         return newer.guarded == {path: known for path, known in self.guarded.items() if _identity(path)}
 
 
 def plan_mounts(
     spec: SandboxSpec,
-    scratch: Scratch,
+    scratch: RuntimeFolder,
     toolchains: Sequence[Path],
     volumes: Sequence[Mount],
     read_only: bool,
     system: Sequence[Mount] = (),
-) -> Plan:
+) -> MountPlan:
     """`volumes` stand in for folders of the workspace. Walks the workspace, so it blocks.
 
     `system` is mounted by the caller, and may hold private paths too.
@@ -89,13 +89,15 @@ def plan_mounts(
 
     # A later mount on the same path replaces an earlier one.
     by_target = {mount.target: mount for mount in (*pins, *shown, *kept, *guards, *covers, *masks)}
-    if len(by_target) > MOST_MOUNTS:
+    if len(by_target) > MAX_MOUNTS:
         raise SandboxUnavailable(
             f"The sandbox would have to hide or protect {len(by_target):,} paths; the limit is "
-            f"{MOST_MOUNTS:,}. Start in a smaller folder, or narrow the read(...) deny rules."
+            f"{MAX_MOUNTS:,}. Start in a smaller folder, or narrow the read(...) deny rules."
         )
     mounts = [Mount(it.source, it.target, it.writable and not read_only) for it in by_target.values()]
-    return Plan(sorted(mounts, key=lambda mount: mount.target.parts), guarded, frozenset(secrets), unsaved)
+    return MountPlan(
+        sorted(mounts, key=lambda mount: mount.target.parts), guarded, frozenset(secrets), unsaved
+    )
 
 
 def profile_mounts(spec: SandboxSpec) -> list[Mount]:
@@ -129,7 +131,7 @@ def _protected_paths(workspace: Workspace, writable: Sequence[Path]) -> list[Pat
         # A link that leads out of the workspace must not bring its target in.
         if target.exists() and is_inside(target, writable):
             paths.append(target)
-        if layout := Layout.at(marker.parent):
+        if layout := GitLayout.at(marker.parent):
             paths.append(layout.common_dir)
     return outermost(paths)
 
@@ -156,7 +158,7 @@ def _existing(private: Sequence[Path], writable: Sequence[Path]) -> list[Path]:
     return [folder for folder in private if folder.exists()]
 
 
-def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: Scratch) -> Iterator[Mount]:
+def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: RuntimeFolder) -> Iterator[Mount]:
     """Covers each path wherever it shows: a toolchain may be mounted under two names."""
     for path in outermost(path for path in paths if path.exists()):
         cover = scratch.empty_folder if path.is_dir() else scratch.placeholder
@@ -174,7 +176,7 @@ def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
                 yield path.with_name(name)
 
 
-def _clean_git_configs(git_folders: Iterable[Path], scratch: Scratch) -> Iterator[Mount]:
+def _clean_git_configs(git_folders: Iterable[Path], scratch: RuntimeFolder) -> Iterator[Mount]:
     """Covers each config that holds credentials with a copy that does not."""
     # An included file that lies elsewhere is left to redaction: it may not be in the sandbox at all.
     files = ((folder, path) for folder in git_folders for path in config_files(folder))

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.tracking.records import parse
+from agent_tui_sandboxes.checkpoints.tracking.records import parse_records
 from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.git import sanitize
@@ -107,7 +107,7 @@ class Quarantine:
         data = self._log.read(self._offset, self._log.size)
         data = data[: data.rfind(b"\n") + 1]
         self._offset += len(data)
-        records = list(parse(data))
+        records = list(parse_records(data))
         self._suspect(record.path for record in records if record.kind in "WC")
         return all(record.kind != "?" for record in records)
 
@@ -134,7 +134,7 @@ class Quarantine:
             if not sanitize.is_safe_pointer(path, self._workspace):
                 yield sanitize.disable(path, self._workspace)
         elif is_folder and (name == ".git" or sanitize.is_git_folder(path)):
-            yield from sanitize.disarm(path, self._workspace)
+            yield from sanitize.sanitize_git_folder(path, self._workspace)
         elif path.is_symlink() and ".git" in path.parts:  # in place of a submodule's folder
             yield sanitize.disable(path, self._workspace)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sandboxes.protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
-from agent_tui_sandboxes.shell.runner.connection import Link
+from agent_tui_sandboxes.shell.runner.connection import RunnerConnection
 
 from .backend import Backend
 from .instance import SandboxInstance
 from .mounts import profile_mounts
-from .view import View
+from .view import SandboxView
 
 
 class IsolatedSandbox:
@@ -23,7 +23,7 @@ class IsolatedSandbox:
         self.kind = backend.kind
         self._spec = spec
         self._backend = backend
-        self._view = View(spec, backend)
+        self._view = SandboxView(spec, backend)
         self._rooms = {
             read_only: SandboxInstance(spec, backend, self._view, read_only) for read_only in (False, True)
         }
@@ -33,8 +33,8 @@ class IsolatedSandbox:
         return self._backend.image is None and not self._spec.profile.setup
 
     @property
-    def links(self) -> list[Link]:
-        return [link for room in self._rooms.values() for link in room.keeper.links]
+    def connections(self) -> list[RunnerConnection]:
+        return [link for room in self._rooms.values() for link in room.keeper.connections]
 
     def describe(self) -> str:
         image = self._backend.image

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agent_tui_sandboxes.git.host_git import config_text
-from agent_tui_sandboxes.git.preferences import Preferences
+from agent_tui_sandboxes.git.preferences import GitPreferences
 
 from . import authorities
 from .paths import HOME, HOSTNAME
@@ -19,9 +19,9 @@ IGNORE_FILE = Path("/etc/gitignore")
 _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
 
 
-class Scratch:
+class RuntimeFolder:
     def __init__(
-        self, state_folder: Path, user: tuple[int, int], git: Preferences, on_stale: Callable[[Path], None]
+        self, state_folder: Path, user: tuple[int, int], git: GitPreferences, on_stale: Callable[[Path], None]
     ) -> None:
         """`on_stale` gets each folder that a killed agent left behind, before it is removed."""
         parent = state_folder / "running"
@@ -38,8 +38,8 @@ class Scratch:
         self.settings = {
             Path("/etc", name): self._write(name, text) for name, text in _settings(*user, git).items()
         }
-        if bundle := authorities.bundle():
-            self.settings[authorities.MOUNTED] = self._write("authorities.pem", bundle)
+        if bundle := authorities._ca_bundle():
+            self.settings[authorities.CA_FILE] = self._write("authorities.pem", bundle)
 
     def new_pipes_folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="pipes-", dir=self.folder))
@@ -57,7 +57,7 @@ class Scratch:
         return self.folder / name
 
 
-def _settings(uid: int, gid: int, git: Preferences) -> dict[str, str]:
+def _settings(uid: int, gid: int, git: GitPreferences) -> dict[str, str]:
     """Files for /etc. Many programs fail when their user or their host has no name."""
     name = "user" if uid else "root"
     return {

@@ -20,13 +20,13 @@ from agent_tui_sandboxes.shell.environment import exports, locale_variables, pro
 from . import authorities
 from .backend import Backend
 from .dependencies import Dependencies
-from .mounts import Mount, Plan, plan_mounts
+from .mounts import Mount, MountPlan, plan_mounts
 from .paths import HOME, system_folders, system_settings
-from .state_folder import IGNORE_FILE, Scratch
+from .state_folder import IGNORE_FILE, RuntimeFolder
 from .toolchains import Toolchains, find_toolchains
 
 
-class View:
+class SandboxView:
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
         self._spec = spec
         self._backend = backend
@@ -35,15 +35,15 @@ class View:
         self.dependencies = Dependencies(spec.workspace.root, spec.state_folder, image) if image else None
 
     @cached_property
-    def scratch(self) -> Scratch:
+    def scratch(self) -> RuntimeFolder:
         git = git_preferences(self._spec.workspace)
-        return Scratch(self._spec.state_folder, self._backend.user, git, self._backend.clear_stale)
+        return RuntimeFolder(self._spec.state_folder, self._backend.user, git, self._backend.clear_stale)
 
     @property
     def python(self) -> str | None:
         return self._toolchains.python
 
-    def plan(self, read_only: bool) -> Plan:
+    def plan(self, read_only: bool) -> MountPlan:
         """Blocks."""
         try:
             with self._planning:
@@ -78,8 +78,8 @@ class View:
             text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
         # Where `pip install --user`, `cargo install` and `go install` put programs.
         text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
-        if authorities.MOUNTED in self.scratch.settings:
-            text += authorities.PREAMBLE
+        if authorities.CA_FILE in self.scratch.settings:
+            text += authorities.CA_PREAMBLE
         return text + exports(profile_variables(self._spec.profile))
 
     def close(self) -> None:

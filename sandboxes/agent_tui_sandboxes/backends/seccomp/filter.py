@@ -4,12 +4,12 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .syscalls import ARCHITECTURES, number
+from .syscalls import ARCHITECTURES, syscall_number
 
 ALLOW = 0x7FFF0000
 NOTIFY = 0x7FC00000
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
-_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
+_NUMBER_OFFSET, _ARCHITECTURE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16  # offsets in struct seccomp_data
 _X32 = 0x40000000  # the same calls again, under x86-64's name but with this bit set
 _EPERM, _ENOSYS = 1, 38
 _REFUSED = (
@@ -48,23 +48,23 @@ def assemble(rules: Sequence[Rule], unknown: int) -> bytes:
     """Allows what no rule names. `unknown` is the action for calls of any other architecture."""
     program = []
     for machine, architecture in ARCHITECTURES.items():
-        body = [_step(_LOAD, _NUMBER), _step(_IF_AT_LEAST, _X32, skip=1), _step(_RETURN, unknown)]
+        body = [_step(_LOAD, _NUMBER_OFFSET), _step(_IF_AT_LEAST, _X32, skip=1), _step(_RETURN, unknown)]
         for rule in rules:
             body += _rule(rule, machine)
         body.append(_step(_RETURN, ALLOW))
-        program += [_step(_LOAD, _ARCHITECTURE), _step(_IF_EQUAL, architecture, skip=len(body)), *body]
+        program += [_step(_LOAD, _ARCHITECTURE_OFFSET), _step(_IF_EQUAL, architecture, skip=len(body)), *body]
     return b"".join([*program, _step(_RETURN, unknown)])
 
 
 def _rule(rule: Rule, machine: str) -> list[bytes]:
-    call = number(rule.call, machine)
+    call = syscall_number(rule.call, machine)
     if call is None:
         return []
     steps = [_step(_RETURN, rule.action)]
     if rule.argument is not None:
         test = (_IF_ANY_BIT, rule.bits) if rule.bits else (_IF_EQUAL, rule.value)
-        steps = [_step(_LOAD, _ARGUMENTS + 8 * rule.argument), _step(*test, skip=1), *steps]
-        steps.append(_step(_LOAD, _NUMBER))
+        steps = [_step(_LOAD, _ARGUMENTS_OFFSET + 8 * rule.argument), _step(*test, skip=1), *steps]
+        steps.append(_step(_LOAD, _NUMBER_OFFSET))
     return [_step(_IF_EQUAL, call, skip=len(steps)), *steps]
 
 

@@ -88,5 +88,5 @@ _NUMBERS: dict[str, tuple[int | None, ...]] = {
 }
 
 
-def number(name: str, machine: str) -> int | None:
+def syscall_number(name: str, machine: str) -> int | None:
     return _NUMBERS[name][list(ARCHITECTURES).index(machine)]

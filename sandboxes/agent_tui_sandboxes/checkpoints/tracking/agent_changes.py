@@ -19,15 +19,15 @@ from ..trees import (
 )
 
 # Who wrote a file that is left out of the agent's work.
-Writer = Literal["other", "both", "unknown"]
+Author = Literal["other", "both", "unknown"]
 
 
 @dataclass
-class Work:
+class AgentChanges:
     start: str  # the checkpoint that it began from
     changes: dict[str, list[Difference]] = field(default_factory=dict)  # several if others came between
     unsure: set[str] = field(default_factory=set)  # counted in, although someone else may have written them
-    left: dict[str, Writer] = field(default_factory=dict)
+    left: dict[str, Author] = field(default_factory=dict)
     mixed: set[str] = field(default_factory=set)  # those of `left` that the agent changed too, unless ignored
     is_all: bool = True  # nothing else has changed
 
@@ -40,7 +40,7 @@ class Work:
         elif not changes:
             del self.changes[change.path]
 
-    def leave(self, difference: Difference, writer: Writer) -> None:
+    def leave(self, difference: Difference, writer: Author) -> None:
         self.is_all = False
         is_file = difference.covered and (has_content(difference.old) or has_content(difference.new))
         if (

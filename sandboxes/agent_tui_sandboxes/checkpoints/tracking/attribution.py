@@ -13,8 +13,8 @@ from agent_tui_sandboxes.secrets.file_names import is_secret_content, is_secret_
 
 from ..store import Checkpoints
 from ..trees import Difference, Entry, IgnoredEntry, kept_mode, shallow
-from .agent_changes import Work
-from .records import AS_CHECKPOINT, SYNCHRONIZED, UNKNOWN, Histories, History, parse
+from .agent_changes import AgentChanges
+from .records import AS_CHECKPOINT, SYNCHRONIZED, UNKNOWN, PathHistories, PathHistory, parse_records
 from .write_log import WriteLog
 
 _KINDS: dict[int, Literal["file", "link", "folder"]] = {
@@ -55,7 +55,7 @@ class Attribution:
         self._open: set[str] = set()
         self.last = start._replace(begin=0)
         self._read(start)
-        self.work = Work(start.checkpoint)
+        self.work = AgentChanges(start.checkpoint)
 
     @property
     def has_news(self) -> bool:
@@ -78,20 +78,22 @@ class Attribution:
             self.last, self._open = before, was_open
             raise
 
-    def _read(self, mark: Mark) -> Histories:
+    def _read(self, mark: Mark) -> PathHistories:
         data = self._log.read(self.last.begin, mark.end)
         middle = data.rfind(b"\n", 0, max(0, mark.begin - self.last.begin)) + 1
-        histories = Histories.starting_with(self._open)
-        histories.follow(parse(data[:middle]))
+        histories = PathHistories.starting_with(self._open)
+        histories.follow(parse_records(data[:middle]))
         self._open = histories.open_paths if mark.is_verified else set()
-        histories.follow(parse(data[middle:]))
+        histories.follow(parse_records(data[middle:]))
         histories.end(mark.is_verified)
         self.last = mark._replace(begin=self.last.begin + middle)
         return histories
 
 
 class _Interval:
-    def __init__(self, checkpoints: Checkpoints, before: str, after: str, scope: Scope, work: Work) -> None:
+    def __init__(
+        self, checkpoints: Checkpoints, before: str, after: str, scope: Scope, work: AgentChanges
+    ) -> None:
         self._checkpoints = checkpoints
         self._workspace = checkpoints.workspace
         self._before, self._after = before, after
@@ -99,7 +101,7 @@ class _Interval:
         self._work = work
         self._differences = {it.path: it for it in checkpoints.trees.differences(before, after)}
 
-    def add(self, histories: Histories, was_open: Collection[str]) -> None:
+    def add(self, histories: PathHistories, was_open: Collection[str]) -> None:
         own = {self._shown(path): it for path, it in histories.paths.items() if it.stamp}
         own |= dict(self._aliases(own))
         bulk = set(map(self._shown, histories.bulk_folders))
@@ -127,7 +129,7 @@ class _Interval:
         self._work.add(difference)
         self._work.unsure.add(difference.path)
 
-    def _add_tracked(self, path: str, history: History, rest: str) -> None:
+    def _add_tracked(self, path: str, history: PathHistory, rest: str) -> None:
         difference = self._differences.get(path)
         is_overwritten = history.is_overwritten or not (history.is_verified or self._is_intact(path, history))
         has_other_writer = is_overwritten or history.start != AS_CHECKPOINT
@@ -158,7 +160,7 @@ class _Interval:
         now = shallow(self._checkpoints.trees.find(self._after, path))
         return Difference(path, now, now)
 
-    def _add_from_copy(self, path: str, history: History, difference: Difference) -> None:
+    def _add_from_copy(self, path: str, history: PathHistory, difference: Difference) -> None:
         """The agent changed what someone else had just written, so its change starts from that."""
         start = self._entry(history.start, difference) if difference.covered else difference.old
         if start and (difference.ignored or not (difference.old or difference.new)):
@@ -184,7 +186,7 @@ class _Interval:
                 return Entry(kind, blob, kept_mode(kind, int(mode, 8)))
         return difference.old
 
-    def _is_intact(self, path: str, history: History) -> bool:
+    def _is_intact(self, path: str, history: PathHistory) -> bool:
         """Whether it is as the agent left it, where the tracker did not live to tell."""
         found = self._status(path)
         if history.stamp == UNKNOWN:
@@ -195,7 +197,7 @@ class _Interval:
         # Inode numbers differ between a virtual machine and its host.
         return history.stamp.startswith(f"{found.st_mode & 0o171777:o}:{found.st_size}:{found.st_mtime_ns}:")
 
-    def _aliases(self, own: dict[str, History]) -> Iterator[tuple[str, History]]:
+    def _aliases(self, own: dict[str, PathHistory]) -> Iterator[tuple[str, PathHistory]]:
         """Files that changed under another name: a hard link, or another case where the disk ignores it."""
         others = self._differences.keys() - own.keys()
         if not (others and own):

@@ -31,14 +31,14 @@ class Record(NamedTuple):
     path: str
 
 
-def parse(data: bytes) -> Iterator[Record]:
+def parse_records(data: bytes) -> Iterator[Record]:
     """Skips what is malformed, such as a line that a crash cut short."""
     for kind, value, path in _RECORD.findall(data):
         yield Record(kind.decode(), value.decode("latin-1"), os.fsdecode(bytes.fromhex(path.decode())))
 
 
 @dataclass
-class History:
+class PathHistory:
     """One path between two checkpoints."""
 
     start: str = AS_CHECKPOINT  # what the agent's last run of changes began from, as in a W record
@@ -58,14 +58,14 @@ class History:
 
 
 @dataclass
-class Histories:
-    paths: dict[str, History] = field(default_factory=dict)
+class PathHistories:
+    paths: dict[str, PathHistory] = field(default_factory=dict)
     bulk_folders: set[str] = field(default_factory=set)
     is_complete: bool = True
 
     @classmethod
-    def starting_with(cls, open_paths: Iterable[str]) -> "Histories":
-        return cls({path: History(is_open=True) for path in open_paths})
+    def starting_with(cls, open_paths: Iterable[str]) -> "PathHistories":
+        return cls({path: PathHistory(is_open=True) for path in open_paths})
 
     @property
     def open_paths(self) -> set[str]:
@@ -80,7 +80,7 @@ class Histories:
             elif kind == "?":
                 self.is_complete = False
             elif kind == "W":
-                self._open(self.paths.setdefault(path, History()), value)
+                self._open(self.paths.setdefault(path, PathHistory()), value)
             elif history := self.paths.get(path):
                 self._close(history, kind, value)
 
@@ -91,13 +91,13 @@ class Histories:
                 history.change(UNKNOWN)
             history.is_verified &= is_verified
 
-    def _open(self, history: History, found: str) -> None:
+    def _open(self, history: PathHistory, found: str) -> None:
         history.is_open = history.is_verified = True
         if found != AS_CHECKPOINT:
             history.found = found
             history.is_overwritten = bool(history.stamp)
 
-    def _close(self, history: History, kind: str, stamp: str) -> None:
+    def _close(self, history: PathHistory, kind: str, stamp: str) -> None:
         if kind == "C":
             history.change(stamp)
         elif kind == "U":

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from .records import AS_CHECKPOINT, parse
+from .records import AS_CHECKPOINT, parse_records
 
 FOLDER = "writes"  # in the project's state folder: a log for each open session, and for each that crashed
 Phase = Literal["before", "after"]
@@ -116,7 +116,7 @@ class CreatedFiles:
         data = self._log.read(self._offset, self._log.size)
         data = data[: data.rfind(b"\n") + 1]
         self._offset += len(data)
-        for kind, value, path in parse(data):
+        for kind, value, path in parse_records(data):
             if kind == "W" and value == "-":
                 self._stamps[path] = ""
             elif kind == "X" or (kind == "W" and value != AS_CHECKPOINT):

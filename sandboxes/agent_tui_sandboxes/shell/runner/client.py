@@ -13,9 +13,9 @@ from agent_tui_sandboxes.errors import SandboxError, SandboxUnavailable
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.util import clock
 
-from .connection import Link
-from .frames import Splitter, new_tag
-from .pipes import CHUNK, Inlet, Outlet
+from .connection import RunnerConnection
+from .frames import FrameSplitter, new_tag
+from .pipes import CHUNK, InputPipe, OutputPipe
 from .process import RunningCommand
 
 # Linux passes at most 128 KiB to a program in one piece.
@@ -26,20 +26,20 @@ _ANSWER_SECONDS = 15
 
 
 class Runner:
-    def __init__(self, link: Link, root: Path) -> None:
+    def __init__(self, link: RunnerConnection, root: Path) -> None:
         self._link = link
         self._root = root
         self._tag = new_tag()
         self._questions: deque[asyncio.Future[str | None]] = deque()
         self._followers: set[asyncio.Task[None]] = set()
-        self._service_pipes: list[Inlet | Outlet] = []
+        self._service_pipes: list[InputPipe | OutputPipe] = []
         self._last_words = b""
         self._stopping: asyncio.Future[None] | None = None
         self._listener = asyncio.create_task(self._listen())
         self.on_death: Callable[[], None] = lambda: None
 
     @property
-    def link(self) -> Link:
+    def link(self) -> RunnerConnection:
         return self._link
 
     @property
@@ -47,7 +47,7 @@ class Runner:
         return not self._listener.done()
 
     @classmethod
-    async def boot(cls, link: Link, root: Path, preamble: str = "") -> "Runner":
+    async def boot(cls, link: RunnerConnection, root: Path, preamble: str = "") -> "Runner":
         """Loads the runner's functions. `preamble` is shell text that sets up what commands inherit."""
         runner = cls(link, root)
         try:
@@ -132,7 +132,7 @@ class Runner:
             self._link.write(os.fsencode(f"{{ {shlex.join(words)}; }}\n"))
 
     async def _listen(self) -> None:
-        splitter = Splitter(self._tag, {self._tag: "r"}, self._overhear, self._answer)
+        splitter = FrameSplitter(self._tag, {self._tag: "r"}, self._overhear, self._answer)
         try:
             while data := await self._link.reader.read(CHUNK):
                 splitter.feed(data)
@@ -186,7 +186,7 @@ class RunnerSupervisor:
         self._closed = False
 
     @property
-    def links(self) -> list[Link]:
+    def connections(self) -> list[RunnerConnection]:
         """That of the runner, while one is alive."""
         return [self._runner.link] if self._runner and self._runner.is_alive else []
 

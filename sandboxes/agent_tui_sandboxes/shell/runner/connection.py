@@ -13,16 +13,16 @@ _STOP_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Link:
+class RunnerConnection:
     reader: asyncio.StreamReader
     write: Callable[[bytes], None]
     pipes: Pipes
     stop: Callable[[], Awaitable[None]]  # returns once everything inside has ended
 
 
-async def link_to_child(
+async def connect_to_child(
     arguments: Sequence[str], environment: Mapping[str, str], pipes: Pipes, descriptors: Sequence[int] = ()
-) -> Link:
+) -> RunnerConnection:
     child = await asyncio.create_subprocess_exec(
         *arguments,
         stdin=asyncio.subprocess.PIPE,
@@ -44,4 +44,4 @@ async def link_to_child(
             with contextlib.suppress(ProcessLookupError):
                 child.kill()
 
-    return Link(stdout, stdin.write, pipes, stop)
+    return RunnerConnection(stdout, stdin.write, pipes, stop)

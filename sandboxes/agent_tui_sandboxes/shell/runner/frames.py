@@ -12,7 +12,7 @@ def new_tag() -> str:
     return secrets.token_hex(12)
 
 
-class Splitter:
+class FrameSplitter:
     """Passes on everything but the frames that carry one of its tags.
 
     `kinds` gives each tag the kinds of report that it may make. The tags must all start with

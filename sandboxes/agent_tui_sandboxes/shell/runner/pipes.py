@@ -13,11 +13,11 @@ from typing import Protocol
 
 CHUNK = 256 * 1024
 # A working relay never leaves this much unread: all its streams' windows come to 128 MiB.
-MOST_UNREAD = 144 * 1024 * 1024
+MAX_UNREAD = 144 * 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Outlet:
+class OutputPipe:
     """A pipe that leads out of the sandbox."""
 
     path: str  # as the sandbox sees it
@@ -28,7 +28,7 @@ class Outlet:
 
 
 @dataclass(frozen=True)
-class Inlet:
+class InputPipe:
     """A pipe that leads into the sandbox."""
 
     path: str
@@ -40,14 +40,14 @@ class Inlet:
         if self.transport.is_closing():
             return
         self.transport.write(data)
-        if self.transport.get_write_buffer_size() > MOST_UNREAD:
+        if self.transport.get_write_buffer_size() > MAX_UNREAD:
             self.transport.abort()
 
 
 class Pipes(Protocol):
-    async def outlet(self) -> Outlet: ...
+    async def outlet(self) -> OutputPipe: ...
 
-    async def inlet(self) -> Inlet: ...
+    async def inlet(self) -> InputPipe: ...
 
 
 class SharedPipes:
@@ -57,7 +57,7 @@ class SharedPipes:
         self._folder = folder
         self._inside = inside
 
-    async def outlet(self) -> Outlet:
+    async def outlet(self) -> OutputPipe:
         name, descriptor = self._make(os.O_RDONLY)
         if sys.platform == "linux":
             with contextlib.suppress(OSError):
@@ -73,9 +73,9 @@ class SharedPipes:
                 return transport.is_closing() or not os.read(descriptor, CHUNK)
             return False
 
-        return Outlet(str(self._inside / name), reader, self._closer(name, transport), is_abandoned)
+        return OutputPipe(str(self._inside / name), reader, self._closer(name, transport), is_abandoned)
 
-    async def inlet(self) -> Inlet:
+    async def inlet(self) -> InputPipe:
         # A pipe cannot be opened for writing before it has a reader, so we hold an idle one.
         name, idle_reader = self._make(os.O_RDONLY)
         descriptor = os.open(self._folder / name, os.O_WRONLY | os.O_NONBLOCK)
@@ -85,7 +85,7 @@ class SharedPipes:
         cleanup = contextlib.ExitStack()
         cleanup.callback(os.close, idle_reader)
         cleanup.callback(self._closer(name, transport))
-        return Inlet(str(self._inside / name), transport, cleanup.close)
+        return InputPipe(str(self._inside / name), transport, cleanup.close)
 
     def _make(self, access: int) -> tuple[str, int]:
         name = secrets.token_hex(8)

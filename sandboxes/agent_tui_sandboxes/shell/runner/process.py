@@ -8,12 +8,12 @@ from pathlib import Path
 from agent_tui_sandboxes.protocol import Exit
 from agent_tui_sandboxes.util import clock
 
-from .frames import Splitter, new_tag
-from .pipes import CHUNK, Outlet
+from .frames import FrameSplitter, new_tag
+from .pipes import CHUNK, OutputPipe
 
 KILLED = 137
 # Seconds that a group gets to go after each signal.
-_PATIENCE = {"TERM": 0.5, "KILL": 1.0}
+_GRACE_SECONDS = {"TERM": 0.5, "KILL": 1.0}
 _STUCK_SECONDS = 10
 _IDLE_SECONDS = 2
 _PROBE_SECONDS = 1
@@ -22,7 +22,7 @@ _PROBE_SECONDS = 1
 class RunningCommand:
     def __init__(
         self,
-        outlet: Outlet,
+        outlet: OutputPipe,
         cwd: Path,
         root: Path,
         on_output: Callable[[bytes], None],
@@ -33,7 +33,9 @@ class RunningCommand:
         # The command's own shell reports its folder, so it knows that tag. It never sees the other.
         self.tag = prefix + new_tag()
         self.folder_tag = prefix + new_tag()
-        self._splitter = Splitter(prefix, {self.tag: "px", self.folder_tag: "d"}, self._deliver, self._note)
+        self._splitter = FrameSplitter(
+            prefix, {self.tag: "px", self.folder_tag: "d"}, self._deliver, self._note
+        )
         self._outlet = outlet
         self._cwd = cwd
         self._root = root
@@ -65,7 +67,7 @@ class RunningCommand:
 
     async def _kill(self) -> None:
         await self._started.wait()
-        for name, patience in _PATIENCE.items():
+        for name, patience in _GRACE_SECONDS.items():
             if self._group is None or await self._end_group(self._group, name, patience):
                 break
         await self._ended.wait()

@@ -9,7 +9,7 @@ import pytest
 from agent_tui.extensions.web.chromium import find_chromium
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.network.dialer import Dialer
-from agent_tui_sandboxes.network.gateway import Listener
+from agent_tui_sandboxes.network.gateway import LoopbackProxy
 from agent_tui_tools.base import ToolError
 from tests.support.engines import run_turn
 from tests.support.gateways import PUBLIC, Decider
@@ -109,7 +109,7 @@ async def test_what_is_missing_is_named(repo, monkeypatch):
 
 async def test_the_browsers_proxy_serves_no_one_without_its_password(site):
     policy = make_policy(allow=["net(docs.test)"])
-    listener = Listener(Dialer(policy, Decider(policy)))
+    listener = LoopbackProxy(Dialer(policy, Decider(policy)))
     reader, writer = await asyncio.open_connection("127.0.0.1", (await listener.start()).rpartition(":")[2])
     writer.write(b"GET http://docs.test/ HTTP/1.1\r\nHost: docs.test\r\n\r\n")
     assert (await reader.read()).startswith(b"HTTP/1.1 407") and not site.hits

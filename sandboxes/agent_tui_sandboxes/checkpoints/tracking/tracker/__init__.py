@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from agent_tui_sandboxes.backends.seccomp.filter import NOTIFY, Rule, assemble, fail_with
-from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, number
+from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, syscall_number
 
 FOLDER = Path("/sandbox/tracker")
 LOG = Path("/sandbox/writes")
@@ -70,11 +70,13 @@ def _config(roots: Sequence[Path], since: float) -> Iterator[str]:
     yield from (f"root {os.fsencode(root).hex()}" for root in roots)
     yield from (f"bulk {name}" for name in BULK_FOLDERS)
     for machine, architecture in ARCHITECTURES.items():
-        own_calls = (str(number(name, machine)) for name in ("seccomp", "prctl", "statx", "clock_gettime"))
+        own_calls = (
+            str(syscall_number(name, machine)) for name in ("seccomp", "prctl", "statx", "clock_gettime")
+        )
         yield f"machine {machine} {' '.join(own_calls)}"
         for kind, calls in _CALLS.items():
             for name, paths in calls.items():
-                if (call := number(name, machine)) is not None:
+                if (call := syscall_number(name, machine)) is not None:
                     yield f"call {architecture}:{call} {kind} {paths}"
 
 

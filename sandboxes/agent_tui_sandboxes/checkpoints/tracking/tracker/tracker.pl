@@ -4,7 +4,7 @@
 my ($RECEIVE, $SEND, $SET_FLAGS) = (0xC0502100, 0xC0182101, 0x40082104);
 my ($NEW_LISTENER, $WAIT_KILLABLE, $RESTART_BEFORE_RECV, $AT_FDCWD) = (8, 32, 64, -100);
 my ($CLOCK_SLACK, $LONGEST_CALL) = (2, 2);
-my ($MOST_COPIED, $MOST_COPIED_IN_ALL, $MOST_KNOWN) = (4 << 20, 64 << 20, 200_000);
+my ($MAX_COPIED, $MAX_COPIED_IN_ALL, $MAX_KNOWN) = (4 << 20, 64 << 20, 200_000);
 my ($EPERM, $ENOENT, $ESRCH, $EINTR, $EBUSY) = (1, 2, 3, 4, 16);
 
 sub slurp {
@@ -168,7 +168,7 @@ sub would_be_lost {
     return $changed_at / 1e9 > $since && $known{$path} ne $stamp;
 }
 
-sub fits { return $_[0] <= $MOST_COPIED && $_[0] <= $MOST_COPIED_IN_ALL - $copied }
+sub fits { return $_[0] <= $MAX_COPIED && $_[0] <= $MAX_COPIED_IN_ALL - $copied }
 
 sub touch {
     my ($path) = @_;
@@ -226,7 +226,7 @@ sub synchronize {
         ($since, $copied) = (clock(0), 0);
         %checking = %fresh;
         %fresh = %said = ();
-        %known = map { $_ => $known{$_} } keys %checking if keys %known > $MOST_KNOWN;
+        %known = map { $_ => $known{$_} } keys %checking if keys %known > $MAX_KNOWN;
     } else {
         my %changed = (%checking, %fresh);
         record("X", "-", $_) for grep { !$pending{$_} && (look($_))[0] ne $known{$_} } keys %changed;

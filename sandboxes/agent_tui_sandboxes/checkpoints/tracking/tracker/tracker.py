@@ -21,8 +21,8 @@ RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104  # SECCOMP_IOCTL_N
 NEW_LISTENER, WAIT_KILLABLE, RESTART_BEFORE_RECV = 8, 32, 64  # SECCOMP_FILTER_FLAG_*
 AT_FDCWD = -100
 CLOCK_SLACK = 2.0  # seconds by which a file's times may lag behind our clock
-MOST_COPIED, MOST_COPIED_IN_ALL = 4 << 20, 64 << 20  # bytes of others' files, between two checkpoints
-MOST_KNOWN = 200_000
+MAX_COPIED, MAX_COPIED_IN_ALL = 4 << 20, 64 << 20  # bytes of others' files, between two checkpoints
+MAX_KNOWN = 200_000
 LONGEST_CALL = 2.0  # seconds after which a thread that is still running has left its call
 
 libc = ctypes.CDLL(None)
@@ -225,7 +225,7 @@ class Tracker:
         return changed_at / 1e9 > self.since and self.known.get(path) != stamp
 
     def fits(self, found: os.stat_result) -> bool:
-        return found.st_size <= min(MOST_COPIED, MOST_COPIED_IN_ALL - self.copied)
+        return found.st_size <= min(MAX_COPIED, MAX_COPIED_IN_ALL - self.copied)
 
     def touch(self, path: bytes) -> bool:
         name = self.tracked_name(path)
@@ -300,7 +300,7 @@ class Tracker:
         if is_before:
             self.since, self.copied = time.time(), 0
             self.checking, self.fresh, self.said = self.fresh, set(), set()
-            if len(self.known) > MOST_KNOWN:
+            if len(self.known) > MAX_KNOWN:
                 self.known = {path: self.known[path] for path in self.checking}
         else:
             for path in (self.checking | self.fresh) - self.pending.keys():
