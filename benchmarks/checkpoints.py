@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 
 STEPS = 40

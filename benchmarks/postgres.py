@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 from agent_tui_sandboxes.checkpoints.remote import CheckpointSender, fetch
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.memory import search as memory_search

@@ -14,7 +14,7 @@ from agent_tui.core.extension import Extension
 from agent_tui.wiring.launcher import Launcher
 from agent_tui.wiring.worktrees import WorktreeLauncher, search_paths_relocated
 from agent_tui_sandboxes.git.host_git import GitError
-from agent_tui_sandboxes.git.patches import Baseline, Patch
+from agent_tui_sandboxes.git.results import Baseline, Patch
 from agent_tui_sandboxes.git.worktrees import Worktree, is_by_product, relocation_into
 from agent_tui_sessions.records import Status
 

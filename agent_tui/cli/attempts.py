@@ -24,7 +24,7 @@ from agent_tui.util.units import counted, format_cost
 from agent_tui.wiring import worktrees
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.git.host_git import GitError
-from agent_tui_sandboxes.git.patches import Baseline, apply_patch
+from agent_tui_sandboxes.git.results import Baseline, apply_patch
 from agent_tui_sandboxes.git.worktrees import Worktree, copy_changes, users_changes
 
 MAX_SHOWN = 200_000

@@ -22,7 +22,7 @@ from agent_tui.util.units import counted
 from agent_tui.wiring.open_folder import setting_of
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.compare import MAX_TEXT_BYTES
-from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
+from agent_tui_sandboxes.checkpoints.scratch_copy import ScratchCopy
 from agent_tui_sandboxes.files.diffs import split_lines
 from agent_tui_sandboxes.util.entry_points import SandboxNames
 from agent_tui_sessions.errors import SessionError

@@ -22,7 +22,7 @@ from agent_tui.util.units import counted
 from agent_tui.wiring.open_folder import open_here, setting_of
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.compare import Change, shortened
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.state import State
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from agent_tui.models.keys import stored_keys
 from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
-from agent_tui_sandboxes.secrets.redaction import MARK, Redactor, is_secret_name
-from agent_tui_sandboxes.secrets.url_passwords import without_password
+from agent_tui_sandboxes.secrets.redaction import MARK, Redactor, is_secret_name, without_password
 from agent_tui_sandboxes.secrets.values import looks_random
 from agent_tui_sandboxes.workspace import Workspace
 

@@ -11,7 +11,7 @@ from agent_tui.util import logs
 from agent_tui_sandboxes.checkpoints.compare import Change
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
-from agent_tui_sandboxes.git.head import head_of
+from agent_tui_sandboxes.git.state import head_of
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import ToolFinished, ToolStarted
 from agent_tui_sessions.journal import Journal

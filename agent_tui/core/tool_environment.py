@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Protection
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.git.commit import Committer
 from agent_tui_sandboxes.network.gateway import Gateway

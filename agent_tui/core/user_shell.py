@@ -7,8 +7,7 @@ from pathlib import Path
 
 from agent_tui.util.text import clip
 from agent_tui_sandboxes.protocol import Command
-from agent_tui_sandboxes.shell.saved_output import SavedOutput
-from agent_tui_sandboxes.shell.spool import Spool
+from agent_tui_sandboxes.shell.saved_output import SavedOutput, Spool
 
 from .tool_environment import ToolEnvironment
 

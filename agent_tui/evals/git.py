@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.exclusions import CACHES, DEPENDENCIES
+from agent_tui_sandboxes.checkpoints.coverage import CACHES, DEPENDENCIES
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.util import clock
 

@@ -12,7 +12,7 @@ from typing import Any
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.util.text import clip
 from agent_tui.wiring.tool_environment import Callbacks, Site, make_policy, open_tool_environment
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sandboxes.rules.policy import Policy

@@ -20,7 +20,7 @@ from agent_tui.util.units import counted
 from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import EXPECTED, Trees, has_content, is_ignored
 from agent_tui_sandboxes.files.confinement import is_protected
-from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_sessions.events import Event, UserMessage
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store

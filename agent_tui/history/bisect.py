@@ -7,7 +7,7 @@ from typing import Literal
 
 from agent_tui.core.changes.file_log import numbers_of, step_name
 from agent_tui.core.tool_environment import ToolEnvironment
-from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
+from agent_tui_sandboxes.checkpoints.scratch_copy import ScratchCopy
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.shell.saved_output import output_text
 from agent_tui_sandboxes.util import clock

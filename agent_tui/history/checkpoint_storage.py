@@ -11,7 +11,7 @@ from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, 
 from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from agent_tui_sandboxes.checkpoints.remote import CheckpointSender, fetch
 from agent_tui_sandboxes.checkpoints.restore import reset_to
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.tracking.write_log import remove_stale
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui_sandboxes.checkpoints.compare import change_of, describe
-from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
+from agent_tui_sandboxes.checkpoints.scratch_copy import ScratchCopy
 from agent_tui_sandboxes.checkpoints.trees import MAX_SHARED_BYTES, Difference, Entry, has_content
 from agent_tui_sandboxes.errors import SandboxError, SandboxUnavailable
 from agent_tui_sessions.events import Configured, ToolFinished, ToolStarted

@@ -9,7 +9,7 @@ from agent_tui.core.changes.file_log import Write
 from agent_tui_sandboxes.checkpoints.compare import Change, shortened
 from agent_tui_sandboxes.checkpoints.trees import Difference
 from agent_tui_sandboxes.checkpoints.undo_plan import UndoEdits
-from agent_tui_sandboxes.git.head import head_change, head_of
+from agent_tui_sandboxes.git.state import head_change, head_of
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Restored
 

@@ -17,11 +17,11 @@ from agent_tui_sandboxes.checkpoints.compare import (
     text_of,
 )
 from agent_tui_sandboxes.checkpoints.restore import apply_edits
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import Difference, Entry
 from agent_tui_sandboxes.checkpoints.undo_plan import UndoEdits, as_logged, plan_undo_edits
 from agent_tui_sandboxes.files.diffs import apply_hunks, split_hunks, unified
-from agent_tui_sandboxes.git.head import head_of
+from agent_tui_sandboxes.git.state import head_of
 from agent_tui_sandboxes.shell.handle import Shell
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Event, Note, Restored, Rewound, ToolStarted, UserMessage

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from agent_tui.core.changes.file_log import writes
 from agent_tui.util.text import one_line
-from agent_tui_sandboxes.checkpoints import unsaved
 from agent_tui_sandboxes.checkpoints.trees import EXPECTED, SPECIAL, has_content
 from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sandboxes.git import kept_files
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
@@ -35,10 +35,10 @@ def keep_unlisted_files(engine: "Engine") -> set[str]:
     uncovered = {it.path for it in present if it.new and it.new.why not in ("", SPECIAL, *EXPECTED)}
     folder = engine.journal.store.unsaved_folder(engine.id)
     try:
-        unsaved.keep(root, uncovered, folder)
+        kept_files.keep(root, uncovered, folder)
     except OSError as error:
         raise SandboxError(f"{error.filename} could not be kept in {folder}: {error.strerror}.") from error
-    return ignored.union(unsaved.kept_names(folder))
+    return ignored.union(kept_files.kept_names(folder))
 
 
 def by_folder(names: Collection[str]) -> list[str]:

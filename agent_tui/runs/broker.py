@@ -15,7 +15,7 @@ from agent_tui.config import sources
 from agent_tui.errors import UsageError
 from agent_tui.util.extras import require
 from agent_tui_sandboxes.network.certificates import company_authorities
-from agent_tui_sandboxes.secrets.url_passwords import guard_password
+from agent_tui_sandboxes.secrets.redaction import guard_password
 
 from .records import DEFAULT_LANE
 

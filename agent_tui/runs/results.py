@@ -7,8 +7,7 @@ from agent_tui.core.engine import Engine
 from agent_tui.history.checkpoint_storage import restore_last_checkpoint
 from agent_tui.history.unsaved_files import keep_unlisted_files
 from agent_tui.util.text import one_line
-from agent_tui_sandboxes.checkpoints import unsaved
-from agent_tui_sandboxes.git import results
+from agent_tui_sandboxes.git import kept_files, results
 from agent_tui_sandboxes.git.clones import is_url
 from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.git.worktrees import BRANCH_PREFIX
@@ -58,7 +57,7 @@ class RunWorktree:
         if not claim.store.has(claim.id):
             return notes
         notes.append(MOVED.format(root=site.worktree.root))
-        await self._chores.do(unsaved.put_back, claim.store.unsaved_folder(claim.id), site.worktree.root)
+        await self._chores.do(kept_files.put_back, claim.store.unsaved_folder(claim.id), site.worktree.root)
         async with self._chores.turn:
             lacking = await restore_last_checkpoint(claim.store, claim.id, self.workspace)
         if lacking:

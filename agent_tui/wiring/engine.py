@@ -25,7 +25,7 @@ from agent_tui.telemetry.extension import Logging, Tracing
 from agent_tui.util import logs
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.backends.local import NoSandbox
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.git.host_git import host_path
 from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.shell.environment import user_environment

@@ -51,7 +51,7 @@ def open_store(name: str, folder: Path) -> Store:
         from agent_tui_sessions.sqlite import SqliteStore
 
         return SqliteStore(folder)
-    from agent_tui_sandboxes.secrets.url_passwords import guard_password, without_password
+    from agent_tui_sandboxes.secrets.redaction import guard_password, without_password
 
     guard_password(name)
     return _open_postgres(name, folder) if is_postgres(name) else _open_plugin(without_password(name), folder)

@@ -19,8 +19,8 @@ from agent_tui_sandboxes.backends.local import LocalSandbox, NoSandbox
 from agent_tui_sandboxes.backends.profiles import BUILT_IN, SandboxProfile
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Protection
-from agent_tui_sandboxes.checkpoints.scratch import ScratchCopy
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.scratch_copy import ScratchCopy
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.tracking.write_log import CreatedFiles
 from agent_tui_sandboxes.checkpoints.trees import SECRET
 from agent_tui_sandboxes.errors import NoSandboxFound, SandboxError

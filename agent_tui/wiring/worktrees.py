@@ -14,7 +14,7 @@ from agent_tui.config.loader import Config
 from agent_tui.core.extension import Extension
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
-from agent_tui_sandboxes.checkpoints.scratch import Relocation
+from agent_tui_sandboxes.checkpoints.scratch_copy import Relocation
 from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.git.worktrees import Worktree, copy_dependencies, dependency_folders, is_valid_name
 from agent_tui_sandboxes.workspace import Workspace

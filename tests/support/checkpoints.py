@@ -7,7 +7,7 @@ import zlib
 from contextlib import asynccontextmanager
 
 from agent_tui_sandboxes.checkpoints.restore import apply_edits
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange, plan_undo_edits
 
 

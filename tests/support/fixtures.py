@@ -68,7 +68,7 @@ def no_sandbox(tmp_path):
 def slow_saving(monkeypatch):
     """Ignored folders of over ten files are saved in the background, and only once this event is set."""
     from agent_tui_sandboxes.checkpoints import coverage
-    from agent_tui_sandboxes.checkpoints.store import Checkpoints
+    from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 
     may_save, save = threading.Event(), Checkpoints._save_the_rest
     monkeypatch.setattr(coverage, "AT_ONCE", coverage.AT_ONCE._replace(files=10))

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.files.lookalikes import fold
-from agent_tui_sandboxes.rules.path_patterns import PathPattern
 from agent_tui_sandboxes.rules.rule import Rule
+from agent_tui_sandboxes.rules.rule_set import PathPattern
 from agent_tui_tools.editing.replace import splice
 
 SHOT = "at 9.41\u202fAM.txt"

@@ -10,9 +10,8 @@ from pathlib import PurePosixPath
 from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe, secret_changes
 from agent_tui_sandboxes.checkpoints.crashes import crash_after
 from agent_tui_sandboxes.checkpoints.objects import write_whole
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
-from agent_tui_sandboxes.checkpoints.tracking.agent_changes import AgentChanges
-from agent_tui_sandboxes.checkpoints.tracking.attribution import Attribution, Mark, Scope
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
+from agent_tui_sandboxes.checkpoints.tracking.attribution import AgentChanges, Attribution, Mark, Scope
 from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sessions.events import Event, ToolStarted, UserMessage, unwrapped
 from agent_tui_sessions.records import Authorship, FileChange

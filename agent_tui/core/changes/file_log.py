@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from agent_tui_sandboxes.checkpoints.compare import change_of
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange
 from agent_tui_sessions.events import (
     Checked,

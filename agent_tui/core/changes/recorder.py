@@ -7,9 +7,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.store import Checkpoints, Snapshot
-from agent_tui_sandboxes.checkpoints.tracking.agent_changes import AgentChanges
-from agent_tui_sandboxes.checkpoints.tracking.attribution import Attribution, Mark, Scope
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints, Snapshot
+from agent_tui_sandboxes.checkpoints.tracking.attribution import AgentChanges, Attribution, Mark, Scope
 from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog, files_of
 from agent_tui_sandboxes.checkpoints.trees import Entry
 from agent_tui_sandboxes.errors import SandboxError

@@ -50,7 +50,7 @@ def _describe(change: FileChange) -> str:
 
 
 def _is_meant_to_write(command: str) -> bool:
-    from agent_tui_sandboxes.rules.parser import parse_command  # loads tree-sitter
+    from agent_tui_sandboxes.rules.commands.parser import parse_command  # loads tree-sitter
 
     script = parse_command(command)
     lines = (" ".join([part.basename, *part.arguments]) for part in script.parts)

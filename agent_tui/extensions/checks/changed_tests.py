@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from agent_tui_sandboxes.checkpoints.compare import text_of
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.trees import shallow
 from agent_tui_sandboxes.git.worktrees import is_by_product
 from agent_tui_sandboxes.util.toml import parse_toml

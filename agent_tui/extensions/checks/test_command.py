@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from agent_tui.util.text import decode
-from agent_tui_sandboxes.checkpoints.exclusions import read_rules
+from agent_tui_sandboxes.checkpoints.coverage import read_rules
 
 _MANAGERS = {"pnpm-lock.yaml": "pnpm test", "yarn.lock": "yarn test", "bun.lock": "bun run test"}
 _BY_FILE = {

@@ -11,13 +11,13 @@ from pathlib import PurePosixPath
 
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.util.text import clip, plain
-from agent_tui_sandboxes.code_index.facts import SyntaxIssue
+from agent_tui_sandboxes.code_index.extraction import SyntaxIssue
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.sources import MAX_BYTES, Source
 from agent_tui_sandboxes.code_index.syntax import new_syntax_issues, syntax_issues
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.files.globs import compile_glob
 from agent_tui_sandboxes.files.pages import clip_line
+from agent_tui_sandboxes.files.patterns import compile_glob
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.shell.saved_output import output_text
 from agent_tui_sandboxes.util import clock

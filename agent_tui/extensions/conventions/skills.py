@@ -12,7 +12,7 @@ from pydantic import Field
 from agent_tui.errors import UsageError
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
-from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
 
 from .library import MAX_DESCRIPTION, Entry, read_text

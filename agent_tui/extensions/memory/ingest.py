@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_tui.errors import UsageError
 from agent_tui.util.text import plain
 from agent_tui_sandboxes.files.walk import Walk
-from agent_tui_sandboxes.secrets.file_names import DEPENDENCY_FOLDERS, is_secret_content, is_secret_path
+from agent_tui_sandboxes.secrets.detection import DEPENDENCY_FOLDERS, is_secret_content, is_secret_path
 from agent_tui_sandboxes.util import encoding
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.memory.passages import passages

@@ -2,11 +2,11 @@
 
 from agent_tui.config import paths
 from agent_tui.core.changes.file_log import writes
-from agent_tui_sandboxes.checkpoints import unsaved
 from agent_tui_sandboxes.checkpoints.compare import Change, Comparison, describe
 from agent_tui_sandboxes.checkpoints.restore import apply_edits
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange, plan_undo_edits
+from agent_tui_sandboxes.git import kept_files
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.journal import Journal
 
@@ -28,7 +28,7 @@ async def apply_changes(
     folder = checkpoints_here(journal.store, journal.info.project, journal.state.log)
     checkpoints = Checkpoints(folder, workspace, journal.id, [paths.config_folder(), paths.data_folder()])
     kept = journal.store.unsaved_folder(journal.id)
-    newer = set(unsaved.kept_names(kept))  # than any checkpoint
+    newer = set(kept_files.kept_names(kept))  # than any checkpoint
     try:
         plan = await checkpoints.in_thread(plan_undo_edits, checkpoints, opposites)
         edits = {path: edit for path, edit in plan.edits.items() if path not in newer}
@@ -38,7 +38,7 @@ async def apply_changes(
         else:
             before, after, failures = await checkpoints.in_thread(apply_edits, checkpoints, edits, plan.moves)
             changed = await checkpoints.compare(before, after)
-        added, clashes = await checkpoints.in_thread(unsaved.put_back, kept, workspace.root, dry_run)
+        added, clashes = await checkpoints.in_thread(kept_files.put_back, kept, workspace.root, dry_run)
     finally:
         await checkpoints.close()
     changes = [*changed.changes, *changed.ignored, *(Change(path, "added") for path in added)]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from agent_tui.models.dialects.translation import named_paths
-from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.events import (
     ApprovalRequested,

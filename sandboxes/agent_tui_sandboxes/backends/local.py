@@ -10,8 +10,7 @@ from ..errors import Denied
 from ..protocol import WRITERS_STOPPED, Command, Process, SandboxSpec
 from ..shell.environment import profile_variables, user_environment
 from ..shell.runner.client import Runner, RunnerSupervisor
-from ..shell.runner.connection import BOOT, RunnerConnection, connect_to_child
-from ..shell.runner.pipes import SharedPipes
+from ..shell.runner.connection import BOOT, RunnerConnection, SharedPipes, connect_to_child
 
 _SWEEP = Path(__file__).parents[1] / "shell" / "runner" / "sweep.py"
 

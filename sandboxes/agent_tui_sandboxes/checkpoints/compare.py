@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..files.diffs import count_changes, unified
-from ..secrets.file_names import is_secret_path
-from .exclusions import CACHES
+from ..secrets.detection import is_secret_path
+from .coverage import CACHES
 from .objects import CheckpointError, ObjectStore
 from .secret_copies import is_secret
 from .trees import EXPECTED, PENDING, Difference, Entry, has_content

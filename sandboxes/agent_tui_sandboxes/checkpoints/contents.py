@@ -12,8 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
-from .chunks import CHUNKED_FROM
-from .objects import CheckpointError, ObjectStore, digest, framed, write_whole
+from .objects import CHUNKED_FROM, CheckpointError, ObjectStore, digest, framed, write_whole
 from .trees import SECRET, Entry, kept_mode
 
 MAX_FILE_BYTES = 2 << 30

@@ -10,7 +10,7 @@ from .crashes import CRASHES_FOLDER, LIVE_FOLDER
 from .hard_links import HOLDS_FOLDER
 from .objects import LISTS_FOLDER, CheckpointError, ObjectStore, is_id
 from .secret_copies import SECRETS_FOLDER
-from .store import INCLUDED_FOLDER, is_open
+from .snapshots import INCLUDED_FOLDER, is_open
 from .trees import NOTE, local_tree, parse_tree
 
 _LONGEST_SECRET = 8192

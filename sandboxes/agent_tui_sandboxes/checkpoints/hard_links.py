@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..files.confinement import is_protected
-from ..secrets.file_names import read_small
+from ..secrets.detection import read_small
 from .contents import stamp
 from .trees import SECRET
 

@@ -1,10 +1,11 @@
-"""The shadow store: a bare git repository of loose objects, read and written in this process.
+"""The checkpoint store: a bare git repository of loose objects, read and written without running git.
 
 A large file keeps the id that git would give it, but is stored as a list of chunks, which are blobs.
 """
 
 import fcntl
 import hashlib
+import json
 import os
 import re
 import secrets
@@ -13,16 +14,50 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import SandboxError
-from .chunks import ChunkList, split_into_chunks
 
+CHUNKED_FROM = 256 << 10  # bytes; a smaller file is one object
+_AVERAGE_CHUNK_BYTES = 96 << 10
+_CHUNK_LIST_VERSION = 2  # of the checkpoint format, which had no chunks before
 # `preciousObjects` forbids git to prune or repack: the sessions' logs decide what is kept, not refs.
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\npreciousObjects = true\n"
 LISTS_FOLDER = "chunked"
 _FLUSHED_SINGLY = 100
 _SAMPLE_BYTES = 4096
 _ID = re.compile("[0-9a-f]{40}")
+
+
+class ChunkList(NamedTuple):
+    size: int
+    chunks: list[str]  # blob ids, in order
+
+    def encode(self) -> bytes:
+        return json.dumps({"version": _CHUNK_LIST_VERSION, "size": self.size, "chunks": self.chunks}).encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> "ChunkList":
+        """Raises ValueError."""
+        match json.loads(data):
+            case {"version": version, "size": int(size), "chunks": list(chunks)} if (
+                version == _CHUNK_LIST_VERSION
+            ):
+                return cls(size, list(map(str, chunks)))
+        raise ValueError("a list of chunks is malformed, or from a later agent-tui")
+
+
+def split_into_chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    from pyfastcdc import FastCDC
+
+    chunker = FastCDC(_AVERAGE_CHUNK_BYTES, max_size=CHUNKED_FROM)
+    rest = b""
+    for block in filter(None, blocks):
+        # The last chunk ends where the block does, not where its content says.
+        *whole, rest = (bytes(chunk.data) for chunk in chunker.cut_buf(rest + block))
+        yield from whole
+    if rest:
+        yield rest
 
 
 class CheckpointError(SandboxError):

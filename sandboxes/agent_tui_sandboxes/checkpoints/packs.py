@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from ..secrets.file_names import is_secret_path
+from ..secrets.detection import is_secret_path
 from .garbage_collection import reachable
 from .objects import CheckpointError, ObjectStore, digest, framed, open_private
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, Entry, Trees, has_content, read_tree

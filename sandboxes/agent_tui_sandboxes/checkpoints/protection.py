@@ -12,7 +12,7 @@ from ..backends.isolation.paths import is_inside, outermost
 from ..files.confinement import is_protected
 from . import contents
 from .hard_links import Damage, HeldFiles
-from .store import Checkpoints
+from .snapshots import Checkpoints
 from .trees import PENDING, PROTECTED, SECRET, SPECIAL, Entry
 
 MAX_MOUNTS = 200
@@ -79,7 +79,7 @@ class Protection:
         """Why the user must be asked first: the command was refused before, or plainly overwrites."""
         paths = self._refused.get(action.command, [])
         if action.on_host and action.command:
-            from ..rules.targets import overwritten  # loads tree-sitter
+            from ..rules.commands.written_files import overwritten  # loads tree-sitter
 
             paths = [*paths, *await self._unsaved_among(overwritten(action.command, action.cwd))]
         unsaved = {
@@ -215,7 +215,7 @@ class Protection:
         return [path for path, entry in self._checkpoints.gaps.items() if entry.why == PENDING]
 
     def _may_change(self, action: Action, paths: Collection[Path]) -> bool:
-        from ..rules.targets import known_writes  # loads tree-sitter
+        from ..rules.commands.written_files import known_writes  # loads tree-sitter
 
         writes = known_writes(action.command, action.cwd) if action.command else None
         return writes is None or any(is_inside(target, paths) for target in writes)

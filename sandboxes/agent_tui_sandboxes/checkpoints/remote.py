@@ -9,9 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from ..secrets.file_names import is_secret_path
-from .chunks import ChunkList
-from .objects import CheckpointError, ObjectStore, compressed, digest, framed
+from ..secrets.detection import is_secret_path
+from .objects import CheckpointError, ChunkList, ObjectStore, compressed, digest, framed
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, NOTE, Entry, Trees, has_content, parse_tree
 
 _BATCH_BYTES = 2 << 20

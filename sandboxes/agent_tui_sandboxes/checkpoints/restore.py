@@ -13,11 +13,11 @@ from ..errors import SandboxError
 from ..files.confinement import is_protected, open_folder, outermost_root
 from ..workspace import Workspace
 from .contents import stamp
-from .exclusions import CACHES
+from .coverage import CACHES
 from .objects import CheckpointError
 from .scanner import FOLDER_FLAGS
 from .secret_copies import SecretCopies, is_secret
-from .store import Checkpoints
+from .snapshots import Checkpoints
 from .trees import EXPECTED, Difference, Entry, Trees, has_content, is_folder, is_ignored, shallow
 
 

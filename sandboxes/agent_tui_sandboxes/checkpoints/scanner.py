@@ -11,13 +11,12 @@ from ..files.confinement import is_protected
 from ..files.watcher import Stale, Watcher, mark
 from ..git.layout import GitLayout
 from ..git.preferences import git_preferences
-from ..secrets.file_names import is_secret_file
+from ..secrets.detection import is_secret_file
 from ..secrets.hidden_files import SecretFiles
 from ..workspace import Workspace
 from .contents import KEPT_CHANGING, UNREADABLE, ContentCache, uncovered
-from .coverage import Coverage, is_rebuilt
+from .coverage import CACHES, Coverage, GitIndex, IgnoreRules, is_rebuilt, read_rules
 from .databases import database_of
-from .exclusions import CACHES, GitIndex, IgnoreRules, read_rules
 from .objects import CheckpointError, ObjectStore
 from .trees import (
     MAX_DEPTH,

@@ -14,12 +14,12 @@ from ..git.host_git import GitError, HostGit
 from ..git.layout import GitLayout
 from .compare import is_appended, shortened, uncovered_note
 from .contents import stamp
+from .coverage import CACHES
 from .crashes import crash_after
 from .databases import unsafe_edits
-from .exclusions import CACHES
 from .objects import digest, framed
 from .secret_copies import SecretCopies, is_secret, version_of
-from .store import Checkpoints
+from .snapshots import Checkpoints
 from .trees import EXPECTED, Difference, Entry, has_content, is_folder, shallow
 
 Span = tuple[Entry | None, Entry | None]  # a path's entry before and after

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import apsw
 
-from .facts import Facts, Symbol
+from .extraction import Facts, Symbol
 from .languages import QUERY_FOLDER
 
 DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError)

@@ -1,19 +1,27 @@
-"""Finds a file's definitions, and tells its code from its comments and strings.
+"""Parses a file with tree-sitter, and finds its definitions, comments and strings.
 
 In a query, a capture named after a kind marks a definition, with its `@name` or C `@declarator` and perhaps
 its `@owner`. `@local` marks a body whose variables do not count, and `@prose` a comment or a string's text.
 """
 
 import re
+import time
 from array import array
 from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
 from typing import NamedTuple
 
-from tree_sitter import Node, QueryCursor
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
-from .facts import Facts, Symbol, words_in
-from .grammars import parse, query_for
+from .languages import LANGUAGES, QUERY_FOLDER
 
+# Turns every byte that cannot be part of a name into a space.
+_SEPARATE = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
+)
+PARSE_SECONDS = 3.0
+_PIECE_BYTES = 2048
 MAX_SYMBOLS = 20_000
 _MAX_DEPTH = 200  # of syntax nodes; matching is quadratic in the depth
 _MAX_NAME = 200
@@ -21,6 +29,72 @@ _ROLES = {"name", "declarator", "owner", "_macro"}
 _BODIES = ("function", "local", "variable")
 _NOT_CLASSES = ("function", "local", "module")
 _TYPE_ARGUMENTS = re.compile(r"(?<=\w)[<\[].*[>\]]", re.DOTALL)
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: str
+    owner: str  # what it is defined in, outermost first, joined by dots
+    depth: int  # how many definitions enclose it
+    line: int  # of its name, counted from 1
+    first: int
+    last: int
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.owner}.{self.name}" if self.owner else self.name
+
+
+class Facts(NamedTuple):
+    symbols: list[Symbol]  # in the order of the file
+    words: str  # each word that occurs outside comments and strings, once
+    prose: bytes  # where comments and strings start and end, as an array of unsigned ints
+
+
+class SyntaxIssue(NamedTuple):
+    """A syntax error."""
+
+    line: int
+    last: int
+    message: str
+
+
+NO_FACTS = Facts([], "", b"")
+
+
+def words_in(code: bytes) -> list[bytes]:
+    return code.translate(_SEPARATE).split()
+
+
+@cache
+def _grammar(language: str) -> Language:
+    known = LANGUAGES[language]
+    return Language(getattr(import_module(known.module), known.loader)())
+
+
+@cache
+def query_for(language: str) -> Query:
+    files = (QUERY_FOLDER / f"{name}.scm" for name in LANGUAGES[language].queries.split())
+    return Query(_grammar(language), "".join(file.read_text() for file in files))
+
+
+def parse(language: str, text: bytes) -> Tree:
+    """Raises TimeoutError. Recovering from errors can take quadratic time, so the text is fed in pieces."""
+    parser = Parser(_grammar(language))
+    deadline = time.thread_time() + PARSE_SECONDS
+
+    def read(offset: int, _: object) -> bytes:
+        if time.thread_time() > deadline:
+            return b""
+        end = offset + _PIECE_BYTES
+        while end < len(text) and text[end] & 0xC0 == 0x80:  # never cut a character in two
+            end += 1
+        return text[offset:end]
+
+    tree = parser.parse(read)
+    if time.thread_time() > deadline:
+        raise TimeoutError
+    return tree
 
 
 class _Found(NamedTuple):

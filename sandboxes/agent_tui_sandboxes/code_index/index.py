@@ -13,7 +13,7 @@ from ..errors import SandboxError
 from ..files.handle import Files
 from .builder import MAX_FILES, Builder
 from .cache import DAMAGE, Cache, Entry
-from .parsers import ParserPool
+from .parser_pool import ParserPool
 from .passages import add_passages
 from .sources import Source
 from .view import IndexView, names_by_content

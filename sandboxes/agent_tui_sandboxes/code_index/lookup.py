@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from ..files.pages import clip_line
-from .facts import Symbol, words_in
+from .extraction import Symbol, words_in
 from .view import IndexView
 
 MAX_ROWS = 250

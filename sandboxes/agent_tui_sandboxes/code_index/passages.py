@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from ..files.pages import clip_line
-from .facts import Symbol
+from .extraction import Symbol
 from .view import IndexView
 
 MAX_LINES = 80

@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
 from ..files.pages import clip_line
-from .facts import SyntaxIssue
-from .grammars import parse
+from .extraction import SyntaxIssue, parse
 from .sources import Source
 
 _MAX_ISSUES = 200

@@ -1,4 +1,8 @@
-"""Opens paths so that no link, even one swapped in after the check, leads outside the workspace."""
+"""Opens paths so that no link, even one swapped in after the check, leads outside the workspace.
+
+A path is first resolved to one without links, and that is what gets judged. It is then opened one folder
+at a time, never following a link, so the file that is opened is the one that was judged, or none at all.
+"""
 
 import errno
 import os
@@ -20,12 +24,6 @@ _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 # The short names that NTFS, under WSL, gives the protected folders.
 _SHORT_NAME = re.compile(r"(git|agent-)~\d")
 _MAX_LINKS = 16
-
-
-# Opens paths so that a link swapped in after they were checked cannot lead anywhere else.
-#
-# A path is first resolved to one without links, and that is what gets judged. It is then opened one folder
-# at a time, never following a link, so the file that is opened is the one that was judged, or none at all.
 
 
 def is_protected(name: str) -> bool:

@@ -18,9 +18,9 @@ from ..util import clock
 from ..util.encoding import SAMPLE_BYTES, Encoding, detect, printable, with_line_feeds
 from ..workspace import Workspace
 from .confinement import open_folder, open_regular
-from .globs import compile_glob
 from .lookalikes import fold_name
 from .pages import clip_line
+from .patterns import compile_glob
 from .walk import Entry, LinkedWalk
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from ..git.layout import GitLayout, read_text
 from ..git.preferences import git_preferences
 from ..workspace import Workspace
 from .confinement import Kind, list_folder, open_folder, open_regular, outermost_root, passes_through, resolve
-from .ignores import Ignores, is_ignored, parse_ignore_file
+from .patterns import Ignores, is_ignored, parse_ignore_file
 
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")  # weakest first
 _MAX_IGNORE_BYTES = 1_000_000

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import Denied
 from ..protocol import Sandbox
-from ..secrets.file_names import holds_secret, is_secret_path
+from ..secrets.detection import holds_secret, is_secret_path
 from ..workspace import Workspace
 from .hooks import Hooks, find_hooks, handover_folder
 from .host_git import GitError, HostGit, open_git

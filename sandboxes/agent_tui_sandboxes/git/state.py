@@ -1,16 +1,109 @@
 """A few lines about the repository, for the system prompt."""
 
 import asyncio
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
 
 from ..workspace import Workspace
 from .host_git import GitError, HostGit, open_git
-from .layout import GitLayout
+from .layout import GitLayout, read_text
 
+_MAX_ENTRIES = 5000
+_REFLOG_SECONDS = 20
 MAX_CHANGES = 15
 MAX_COMMITS = 5
 _STATE_SECONDS = 5
 LINE_LENGTH = 120
+
+
+class _ReflogEntry(NamedTuple):
+    """Of HEAD's reflog."""
+
+    commit: str
+    at: int
+    message: str
+
+
+def head_of(root: Path) -> str:
+    """The commit and the branch, or empty where git's files do not tell. Runs no git."""
+    layout = GitLayout.at(root)
+    if layout is None:
+        return ""
+    commit = read_text(layout.git_dir / "HEAD")
+    if commit.startswith("ref: "):
+        commit = _commit_of(layout, f"refs/heads/{layout.branch}") if layout.branch else ""
+    return f"{commit} {layout.branch}" if re.fullmatch("[0-9a-f]{40,64}", commit) else ""
+
+
+def _commit_of(layout: GitLayout, ref: str) -> str:
+    packed = layout.common_dir / "packed-refs"
+    if (loose := read_text(layout.common_dir / ref)) or not packed.is_file():
+        return loose
+    text = packed.read_text(errors="surrogateescape")
+    end = text.find(f" {ref}\n")
+    return text[text.rfind("\n", 0, end) + 1 : end] if end > 0 else ""
+
+
+def head_change(workspace: Workspace, root: Path, head: str, at: float, paths: Collection[str]) -> str | None:
+    """What has happened since `head_of` gave `head`, at that Unix time. Blocking: call from a thread.
+
+    `paths` are the files of interest, relative to `root`. Without `head`, the time alone is gone by.
+    Commits change no files, and nor does a new branch that starts where HEAD is.
+    """
+    layout, now = GitLayout.at(root), head_of(root)
+    if layout is None or (head and head == now):
+        return None
+    try:
+        with open_git(workspace, layout, _REFLOG_SECONDS) as git:
+            moves = _moves_since(_reflog(git), head.partition(" ")[0], at)
+            if moves is not None:
+                return _first_change(git, moves, paths)
+    except (GitError, OSError):
+        pass  # the names below still tell of a switch
+    (old_commit, _, old_branch), (commit, _, branch) = head.partition(" "), now.partition(" ")
+    has_switched = head and now and old_branch != branch and old_commit != commit
+    return f"git has switched from {old_branch} to {branch}" if has_switched else None
+
+
+def _reflog(git: HostGit) -> list[_ReflogEntry]:
+    """Oldest first."""
+    items = git.items(
+        "log", "-g", "-z", f"-{_MAX_ENTRIES}", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"
+    )
+    found = (re.fullmatch(r"(\w+) HEAD@\{(\d+)\} (.*)", item, re.DOTALL) for item in reversed(items))
+    return [_ReflogEntry(match[1], int(match[2]), match[3]) for match in found if match]
+
+
+def _moves_since(reflog: list[_ReflogEntry], commit: str, at: float) -> list[_ReflogEntry] | None:
+    """The entry that was in force, and those by which HEAD first got to where it is. None if it is gone."""
+    places = [place for place, it in enumerate(reflog) if it.commit == commit or not commit]
+    # The commit alone will do where git's clock is ahead of ours.
+    in_force = [place for place in places if reflog[place].at <= at] or (places if commit else [])
+    if not in_force:
+        return None
+    moves: list[_ReflogEntry] = []
+    first_ways: dict[str, list[_ReflogEntry]] = {}
+    for entry in reflog[in_force[-1] :]:
+        moves = first_ways.setdefault(entry.commit, [*moves, entry])
+    return moves
+
+
+def _first_change(git: HostGit, moves: list[_ReflogEntry], paths: Collection[str]) -> str | None:
+    for earlier, move in pairwise(moves):
+        action = move.message.partition(":")[0]
+        if switch := re.fullmatch(r"checkout: moving from (\S+) to (\S+)", move.message):
+            return f"git has switched from {switch[1]} to {switch[2]}"
+        if "rebase" in action or action.endswith("(start)"):
+            return "the branch has been rebased"
+        if not action.startswith("commit"):
+            changed = git.items("diff-tree", "-r", "-z", "--name-only", earlier.commit, move.commit)
+            if common := sorted(set(changed).intersection(paths)):
+                return f"`git {action.partition(' ')[0] or 'update-ref'}` has changed {common[0]}"
+    return None
 
 
 @dataclass(frozen=True)

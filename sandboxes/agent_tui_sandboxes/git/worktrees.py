@@ -1,4 +1,8 @@
-"""Creates linked worktrees for sessions, and copies uncommitted files into them. Blocking."""
+"""Creates linked worktrees for sessions, and copies uncommitted files into them. Blocking.
+
+`git worktree add` would run hooks and filters, which the agent may have written. So the few files that
+link a worktree are written here, and the checkout is made by a git that knows no such settings.
+"""
 
 import os
 import re
@@ -8,9 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..checkpoints.coverage import is_rebuilt
-from ..checkpoints.exclusions import CACHES, DEPENDENCIES
-from ..checkpoints.scratch import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored
+from ..checkpoints.coverage import CACHES, DEPENDENCIES, is_rebuilt
+from ..checkpoints.scratch_copy import MAX_COPY_BYTES, Relocation, TooLarge, copy_ignored
 from ..workspace import Workspace
 from .host_git import GitError, HostGit, open_git
 from .layout import GitLayout
@@ -18,12 +21,6 @@ from .layout import GitLayout
 BRANCH_PREFIX = "agent-tui/"
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,59}(\.(?!lock$)[\w-]+)*", re.ASCII)
 _ORIGIN = "agent-tui-origin"  # in the worktree's git folder, which no command in a sandbox can write
-
-
-# Linked worktrees for sessions. All of it blocks.
-#
-# `git worktree add` would run hooks and filters, which the agent may have written. So the few files that
-# link a worktree are written here, and the checkout is made by a git that knows no such settings.
 
 
 @dataclass(frozen=True)

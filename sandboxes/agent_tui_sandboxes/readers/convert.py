@@ -17,6 +17,11 @@ SECONDS = 25  # after which what has been read so far is the answer
 _READERS = {"PDF": "pdf", "DOCX": "word", "XLSX": "sheets", "notebook": "notebooks"}
 
 
+def row_line(cells: Iterable[str]) -> str:
+    escaped = ("<br>".join(cell.splitlines()).replace("|", r"\|") for cell in cells)
+    return f"| {' | '.join(escaped)} |"
+
+
 def convert(request: Mapping[str, Any], data: bytes) -> str:
     kind = request["kind"]
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from openpyxl import load_workbook  # type: ignore[import-untyped]
 
-from .tables import row_line
+from .convert import row_line
 
 MAX_ROWS = 20_000  # of one sheet, so that a huge one leaves room for the next
 MAX_COLUMNS = 500

@@ -7,15 +7,13 @@ from pathlib import Path
 
 from ..needs import Need
 from ..workspace import Workspace
-from .command_patterns import pattern_for
+from .commands.parser import parse_command
+from .commands.patterns import pattern_for
+from .commands.read_only import is_read_only
+from .commands.script import UNKNOWN, SimpleCommand, is_known, shown
 from .file_policy import judge_write, read_restriction
-from .parser import parse_command
-from .path_patterns import is_in_workspace
-from .read_only import is_read_only
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import RuleSet
-from .script import UNKNOWN, SimpleCommand
-from .words import is_known, shown
+from .rule_set import RuleSet, is_in_workspace
 
 _MAX_MOVES = 6
 _OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from .path_patterns import is_in_workspace, is_protected_path
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import RuleSet
+from .rule_set import RuleSet, is_in_workspace, is_protected_path
 
 
 def read_restriction(book: RuleSet, path: Path) -> Verdict | None:

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from ..git.host_git import GitError, HostGit, open_git
 from ..git.layout import GitLayout
 from ..workspace import Workspace
-from .changes import Identity, identity_of
-from .file_names import (
+from .changed_files import Identity, identity_of
+from .detection import (
     MAX_JUDGED_BYTES,
     is_code,
     is_secret_content,

@@ -1,4 +1,4 @@
-"""Takes keys out of text before it reaches the model, the store or a log.
+"""Replaces secrets in text before it reaches the model, the store or a log.
 
 The model cannot edit a line that it sees redacted, so shapes are narrow and placeholders are left alone.
 Every pattern either succeeds on a long run or cannot start inside one, which keeps the time linear.
@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from urllib.parse import unquote
 
-from .url_passwords import own_passwords
-
+OWN_URLS = ("AGENT_TUI_STORE", "AGENT_TUI_BROKER")
+# For text that is one URL. It is generous, so that a password that is wrongly escaped is covered too.
+_PASSWORD_IN_URL = re.compile(r"(?is)(://[^:/@]*:)(.+)(?=@)|(password=)([^&]+)")
+_guarded: set[str] = set()
 MARK = "[REDACTED:secret]"
 MIN_LENGTH = 8
-
 _SECRET_WORD = re.compile(
     r"(?:^|_)(?:KEY|PASS|PAT|AUTH|CREDENTIALS?)(?:_|$)|(?:APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)(?:_|$)"
 )
@@ -27,7 +28,6 @@ _COLLECTOR_HEADERS = re.compile(r"OTEL_\w*HEADERS")
 # Stand-ins such as `postgres` or `not-needed`, which also occur all over ordinary code.
 _PLAIN_WORDS = re.compile(r"[a-z_ -]{1,19}|[A-Z_]{1,19}|[\d.]{1,11}")
 _PLACEHOLDER = re.compile(r"(?i)example|placeholder|your[_-]|x{6}|0{12}")
-
 # Not in the middle of a word, though it may follow an escape such as \n in JSON or a colour code.
 _START = r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt])|(?<=[\d\[]m))"
 # Looking for a prefix is many times quicker than running a pattern, and most text has none.
@@ -68,6 +68,25 @@ _LONE_KEY_LINE = (
 _AFTER_KEY_LINE = (
     rf"({re.escape(MARK)}\r?\n(?:[^\n]{{0,200}}[\t :-])?)([A-Za-z0-9+/]{{2,70}}={{0,2}})(?=\r?$)"
 )
+
+
+def without_password(url: str) -> str:
+    return _PASSWORD_IN_URL.sub(lambda match: f"{match[1] or match[3]}***", url)
+
+
+def guard_password(url: str) -> None:
+    """For a URL from a config file. From now on, `own_passwords` has it."""
+    _guarded.add(url)
+
+
+def own_passwords() -> set[str]:
+    """With their whole URLs, since a redactor does not look for a short or plain word alone."""
+    found = set()
+    for url in (*_guarded, *(os.environ.get(name, "") for name in OWN_URLS)):
+        for match in _PASSWORD_IN_URL.finditer(url):
+            password = match[2] or match[4]
+            found |= {url, password, unquote(password)}
+    return found
 
 
 def is_secret_name(variable: str) -> bool:

@@ -10,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..checkpoints.hard_links import save_secret_copy
-from ..checkpoints.tracking.records import parse_records
-from ..checkpoints.tracking.write_log import WriteLog
+from ..checkpoints.tracking.write_log import WriteLog, parse_records
 from ..workspace import Workspace
-from .file_names import is_secret_content, is_secret_path
+from .detection import is_secret_content, is_secret_path
 from .values import as_text, possible_secrets
 
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 
 from ..backends.profiles import SandboxProfile
-from ..secrets.url_passwords import OWN_URLS, without_password
+from ..secrets.redaction import OWN_URLS, without_password
 
 _OTHER_PROVIDER_KEYS = {
     "ANTHROPIC_AUTH_TOKEN",

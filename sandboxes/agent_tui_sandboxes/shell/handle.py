@@ -13,8 +13,7 @@ from ..errors import Denied, SandboxError
 from ..protocol import Command, Exit, Process, Sandbox
 from ..util import clock
 from ..workspace import Workspace
-from .saved_output import SavedOutput
-from .spool import Spool
+from .saved_output import SavedOutput, Spool
 
 # Nobody is there to page, answer or edit, and output should come as it is written.
 _UNATTENDED = {

@@ -7,7 +7,7 @@ import pytest
 from agent_tui.core.changes.file_log import Write
 from agent_tui.history.restore_plan import objection
 from agent_tui_sandboxes.checkpoints.undo_plan import ChangeRange, UndoEdits
-from agent_tui_sandboxes.git.head import head_of
+from agent_tui_sandboxes.git.state import head_of
 from agent_tui_sessions.errors import SessionError
 from tests.support.checkpoints import sh as run
 from tests.support.engines import opened

@@ -7,7 +7,7 @@ import pytest
 from agent_tui.core.changes.file_log import drift
 from agent_tui.history.compare import first_difference
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.checkpoints.store import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.files.diffs import split_hunks
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Configured, ModelResponse, ToolStarted, UserMessage

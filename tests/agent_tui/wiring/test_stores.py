@@ -132,7 +132,7 @@ def test_backup_and_restore_point_to_the_servers_own_tools(agent, store, tmp_pat
 
 @pytest.mark.parametrize("given_by", ["variable", "file"])
 def test_the_password_is_shown_nowhere(agent, repo, store_url, home, monkeypatch, given_by):
-    monkeypatch.setattr("agent_tui_sandboxes.secrets.url_passwords._guarded", set())
+    monkeypatch.setattr("agent_tui_sandboxes.secrets.redaction._guarded", set())
     if given_by == "variable":
         monkeypatch.setenv("AGENT_TUI_STORE", store_url)
     else:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.backends.isolation.instance import SandboxInstance
+from agent_tui_sandboxes.backends.isolation.sandbox import SandboxInstance
 from agent_tui_sessions.events import ToolFinished
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import logged, opened, run_turn, until

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.shell.runner.frames import FrameSplitter
+from agent_tui_sandboxes.shell.runner.process import FrameSplitter
 
 # Pieces that come close to a frame without being one.
 pieces = st.sampled_from([b"\x1e", b"\x1epre", b"\x1epreAy1\0", b"\x1epreBx1\0", b"\0", b"text", b"\xff"])

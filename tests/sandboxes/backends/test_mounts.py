@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from agent_tui_sandboxes.backends.isolation.mounts import MAX_MOUNTS, plan_mounts
-from agent_tui_sandboxes.backends.isolation.state_folder import RuntimeFolder
+from agent_tui_sandboxes.backends.isolation.runtime_folder import RuntimeFolder
 from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sandboxes.git.preferences import GitPreferences

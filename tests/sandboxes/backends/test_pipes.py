@@ -1,10 +1,10 @@
 from agent_tui_sandboxes.network.relay.relay import CHUNK, HEADER, MAX_STREAMS, WINDOW
-from agent_tui_sandboxes.shell.runner import pipes
+from agent_tui_sandboxes.shell.runner import connection
 
 
 async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipes, "MAX_UNREAD", 4 * CHUNK)
-    inlet = await pipes.SharedPipes(tmp_path, tmp_path).inlet()
+    monkeypatch.setattr(connection, "MAX_UNREAD", 4 * CHUNK)
+    inlet = await connection.SharedPipes(tmp_path, tmp_path).inlet()
     inlet.write(bytes(4 * CHUNK))
     assert not inlet.transport.is_closing()
     for _ in range(20):
@@ -14,4 +14,4 @@ async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):
 
 
 def test_a_relay_that_is_merely_behind_stays_under_the_limit():
-    assert MAX_STREAMS * WINDOW * (HEADER.size + CHUNK) < pipes.MAX_UNREAD
+    assert MAX_STREAMS * WINDOW * (HEADER.size + CHUNK) < connection.MAX_UNREAD

@@ -5,9 +5,15 @@ import struct
 
 import pytest
 
-from agent_tui_sandboxes.backends.seccomp import syscalls
-from agent_tui_sandboxes.backends.seccomp.filter import ALLOW, NOTIFY, denial_filter, fail_with
-from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, syscall_number
+from agent_tui_sandboxes.backends import seccomp
+from agent_tui_sandboxes.backends.seccomp import (
+    ALLOW,
+    ARCHITECTURES,
+    NOTIFY,
+    denial_filter,
+    fail_with,
+    syscall_number,
+)
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 
 ARM32 = 0x40000028
@@ -53,6 +59,6 @@ def test_calls_of_other_architectures_do_not_slip_past(call):
 def test_the_numbers_are_libseccomps():
     resolve = ctypes.CDLL(ctypes.util.find_library("seccomp")).seccomp_syscall_resolve_name_arch
     for machine, architecture in ARCHITECTURES.items():
-        theirs = {name: resolve(ctypes.c_uint32(architecture), name.encode()) for name in syscalls._NUMBERS}
+        theirs = {name: resolve(ctypes.c_uint32(architecture), name.encode()) for name in seccomp._NUMBERS}
         known = {name: call for name, call in theirs.items() if call >= 0}
         assert len(known) > 50 and known == {name: syscall_number(name, machine) for name in known}

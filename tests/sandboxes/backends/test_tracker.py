@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from agent_tui_sandboxes.checkpoints.tracking import tracker
-from agent_tui_sandboxes.checkpoints.tracking.records import parse_records
+from agent_tui_sandboxes.checkpoints.tracking.write_log import parse_records
 from tests.support.sandboxes import small_root_archive
 
 

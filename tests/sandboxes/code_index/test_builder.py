@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui_sandboxes.code_index import builder, cache, grammars, index, parsers, scanner
+from agent_tui_sandboxes.code_index import builder, cache, extraction, index, parser_pool
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.lookup import find
 from agent_tui_sandboxes.errors import SandboxError
@@ -30,27 +30,27 @@ async def places(code, name="ship"):
 def parsed(monkeypatch):
     """The texts that get parsed."""
     texts = []
-    run = parsers.ParserPool.run
+    run = parser_pool.ParserPool.run
 
     def recording(self, task, source, apart=False):
         texts.append(source.text.decode())
         return run(self, task, source, apart)
 
-    monkeypatch.setattr(parsers.ParserPool, "run", recording)
+    monkeypatch.setattr(parser_pool.ParserPool, "run", recording)
     return texts
 
 
 @pytest.fixture
 def workers(monkeypatch):
     started = []
-    spawn = parsers._spawn
-    monkeypatch.setattr(parsers, "_spawn", lambda: started.append(spawn()) or started[-1])
+    spawn = parser_pool._spawn
+    monkeypatch.setattr(parser_pool, "_spawn", lambda: started.append(spawn()) or started[-1])
     return started
 
 
 @pytest.mark.parametrize("is_watched", [True, False])
 async def test_every_kind_of_change_shows_at_the_next_question(code, monkeypatch, is_watched):
-    monkeypatch.setattr(scanner, "Watcher", lambda: Watcher(enabled=is_watched))
+    monkeypatch.setattr(builder, "Watcher", lambda: Watcher(enabled=is_watched))
     code.write({"src/deep/a.py": SHIP, "spare/deep/b.py": SHIP.replace("ship", "sink")})
     await asyncio.sleep(0.03)  # so that the stamps are settled, and the listings get reused
     assert await places(code) == ["src/deep/a.py"]
@@ -203,7 +203,7 @@ async def test_awkward_files_do_no_harm(code):
 
 
 async def test_a_file_that_takes_too_long_is_given_up(code, monkeypatch):
-    monkeypatch.setattr(grammars, "PARSE_SECONDS", -1)
+    monkeypatch.setattr(extraction, "PARSE_SECONDS", -1)
     code.write({"a.py": SHIP})
     assert await places(code) == []
 
@@ -221,7 +221,7 @@ async def test_a_file_is_not_blamed_for_a_worker_that_was_killed(code, monkeypat
     code.write(MANY)
     suicide = [sys.executable, "-c", f"import os; os.kill(os.getpid(), {signal.SIGKILL:d})"]
     with monkeypatch.context() as patch:
-        patch.setattr(parsers, "_spawn", lambda: subprocess.Popen(suicide, stdin=-1, stdout=-1))
+        patch.setattr(parser_pool, "_spawn", lambda: subprocess.Popen(suicide, stdin=-1, stdout=-1))
         with pytest.raises(SandboxError, match="exit code -9"):
             await places(code)
     assert await places(code, "function_0") == ["m0.py"]
@@ -230,13 +230,13 @@ async def test_a_file_is_not_blamed_for_a_worker_that_was_killed(code, monkeypat
 async def test_the_most_important_files_do_not_wait_for_a_worker(code, monkeypatch):
     code.write({f"deep/{name}": text for name, text in MANY.items()} | {"z.py": SHIP})
     stuck = [sys.executable, "-c", "import sys; sys.stdin.buffer.read()"]
-    monkeypatch.setattr(parsers, "_spawn", lambda: subprocess.Popen(stuck, stdin=-1, stdout=-1))
+    monkeypatch.setattr(parser_pool, "_spawn", lambda: subprocess.Popen(stuck, stdin=-1, stdout=-1))
     code.index.start()
     await until(lambda: find(code.index.view(), "ship").definitions, 20)
 
 
 def test_a_worker_ends_when_its_parents_pipe_closes():
-    with parsers._spawn() as worker:
+    with parser_pool._spawn() as worker:
         worker.stdin.close()
         assert worker.wait(60) == 0
 

@@ -8,7 +8,7 @@ import pytest
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes import databases
 from agent_tui_sandboxes.databases import postgres, query
-from agent_tui_sandboxes.databases.postgres_functions import refuse_side_effects
+from agent_tui_sandboxes.databases.postgres import refuse_side_effects
 from agent_tui_sandboxes.databases.statements import Statement
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.events import ToolFinished

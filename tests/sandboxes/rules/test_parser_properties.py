@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_tui_sandboxes.rules.parser import parse_command
+from agent_tui_sandboxes.rules.commands.parser import parse_command
 from tests.support.policies import judge_command
 
 SPELLINGS = ["probe", "'probe'", 'pro"be"', "\\probe", "pr\\\nobe", "$'\\x70robe'", "./probe"]

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui_sandboxes.secrets.file_names import MAX_JUDGED_BYTES, is_secret_content, is_secret_file
+from agent_tui_sandboxes.secrets.detection import MAX_JUDGED_BYTES, is_secret_content, is_secret_file
 from agent_tui_sandboxes.secrets.values import evident_secrets, possible_secrets
 from tests.sandboxes.secrets.test_redaction import BODY, KEY_LINES
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
-from agent_tui_sandboxes.shell import spool
+from agent_tui_sandboxes.shell import saved_output
 from agent_tui_sandboxes.shell.output_filter import OutputFilter
 from agent_tui_sandboxes.shell.saved_output import SavedOutput, output_text
 from tests.support.tools import SECRET
@@ -65,9 +65,9 @@ def test_pages_and_searches_give_offsets_that_skip_no_line_between_bars():
 
 
 async def test_a_bar_does_not_use_up_the_room_for_saved_output(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "KEPT_BYTES", 2000)
+    monkeypatch.setattr(saved_output, "KEPT_BYTES", 2000)
     shown = []
-    saving = spool.Spool(tmp_path, redact, shown.append)
+    saving = saved_output.Spool(tmp_path, redact, shown.append)
     bar = [f"\r\x1b[KDownloading {n}".encode() for n in range(1000)]
     for piece in (*bar, b"\nwarning\n", *bar, b"\n\x1b[1Adone\n"):
         saving.feed(piece)

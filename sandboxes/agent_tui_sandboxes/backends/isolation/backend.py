@@ -7,7 +7,7 @@ from typing import Protocol
 from agent_tui_sandboxes.shell.runner.connection import RunnerConnection
 
 from .mounts import Mount
-from .state_folder import RuntimeFolder
+from .runtime_folder import RuntimeFolder
 
 
 class Backend(Protocol):

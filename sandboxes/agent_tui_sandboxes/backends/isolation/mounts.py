@@ -10,12 +10,12 @@ from pathlib import Path
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sandboxes.git.layout import GitLayout, git_folders
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.secrets.file_names import DEPENDENCY_FOLDERS
+from agent_tui_sandboxes.secrets.detection import DEPENDENCY_FOLDERS
 from agent_tui_sandboxes.secrets.git_sources import config_files, read_config, without_credentials
 from agent_tui_sandboxes.workspace import PROTECTED_NAMES, Workspace
 
 from .paths import is_inside, outermost
-from .state_folder import RuntimeFolder
+from .runtime_folder import RuntimeFolder
 
 MAX_MOUNTS = 1000
 

@@ -11,8 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.tracking.records import parse_records
-from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog, parse_records
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.git import sanitize
 from agent_tui_sandboxes.workspace import Workspace

@@ -14,15 +14,15 @@ from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sandboxes.git.preferences import git_preferences
 from agent_tui_sandboxes.protocol import SandboxSpec
-from agent_tui_sandboxes.secrets.file_names import is_secret_path
+from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_sandboxes.shell.environment import exports, locale_variables, profile_variables
 
-from . import authorities
+from . import runtime_folder
 from .backend import Backend
 from .dependencies import Dependencies
 from .mounts import Mount, MountPlan, plan_mounts
 from .paths import HOME, system_folders, system_settings
-from .state_folder import IGNORE_FILE, RuntimeFolder
+from .runtime_folder import IGNORE_FILE, RuntimeFolder
 from .toolchains import Toolchains, find_toolchains
 
 
@@ -78,8 +78,8 @@ class SandboxView:
             text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
         # Where `pip install --user`, `cargo install` and `go install` put programs.
         text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
-        if authorities.CA_FILE in self.scratch.settings:
-            text += authorities.CA_PREAMBLE
+        if runtime_folder.CA_FILE in self.scratch.settings:
+            text += runtime_folder.CA_PREAMBLE
         return text + exports(profile_variables(self._spec.profile))
 
     def close(self) -> None:

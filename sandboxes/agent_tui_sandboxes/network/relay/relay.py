@@ -1,6 +1,6 @@
 """Carries the sandbox's loopback connections over standard input and output. It decides nothing.
 
-The arguments are the ports to listen on, and link.py describes the frames.
+The arguments are the ports to listen on, and relay_connection.py describes the frames.
 This runs on whatever Python 3 the image has, so it keeps to old syntax and the standard library.
 """
 

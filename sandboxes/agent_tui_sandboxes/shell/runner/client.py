@@ -13,10 +13,8 @@ from agent_tui_sandboxes.errors import SandboxError, SandboxUnavailable
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.util import clock
 
-from .connection import RunnerConnection
-from .frames import FrameSplitter, new_tag
-from .pipes import CHUNK, InputPipe, OutputPipe
-from .process import RunningCommand
+from .connection import CHUNK, InputPipe, OutputPipe, RunnerConnection
+from .process import FrameSplitter, RunningCommand, new_tag
 
 # Linux passes at most 128 KiB to a program in one piece.
 LONGEST_COMMAND = 120_000

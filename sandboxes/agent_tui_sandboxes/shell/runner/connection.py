@@ -2,14 +2,105 @@
 
 import asyncio
 import contextlib
+import fcntl
+import os
+import secrets
+import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
-from .pipes import Pipes
-
+CHUNK = 256 * 1024
+# A working relay never leaves this much unread: all its streams' windows come to 128 MiB.
+MAX_UNREAD = 144 * 1024 * 1024
 # Starts the best shell there is. The outer one stays, because as process 1 it must reap orphans.
 BOOT = "if command -v bash >/dev/null; then bash --norc -s; else /bin/sh -s; fi; :"
 _STOP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class OutputPipe:
+    """A pipe that leads out of the sandbox."""
+
+    path: str  # as the sandbox sees it
+    reader: asyncio.StreamReader
+    close: Callable[[], None]
+    # Asked now and then about an idle pipe: has its last writer left? It may drop unread data.
+    is_abandoned: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class InputPipe:
+    """A pipe that leads into the sandbox."""
+
+    path: str
+    transport: asyncio.WriteTransport
+    close: Callable[[], None]
+
+    def write(self, data: bytes) -> None:
+        """Cuts off a reader that falls too far behind, since what it leaves unread stays in our memory."""
+        if self.transport.is_closing():
+            return
+        self.transport.write(data)
+        if self.transport.get_write_buffer_size() > MAX_UNREAD:
+            self.transport.abort()
+
+
+class Pipes(Protocol):
+    async def outlet(self) -> OutputPipe: ...
+
+    async def inlet(self) -> InputPipe: ...
+
+
+class SharedPipes:
+    """Pipes in a folder that both sides see. It takes one kernel: they do not cross into a VM."""
+
+    def __init__(self, folder: Path, inside: Path) -> None:
+        self._folder = folder
+        self._inside = inside
+
+    async def outlet(self) -> OutputPipe:
+        name, descriptor = self._make(os.O_RDONLY)
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK)
+        reader = asyncio.StreamReader(CHUNK)
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(descriptor, "rb", 0)
+        )
+
+        def is_abandoned() -> bool:
+            # macOS sends no event when the last writer leaves a named pipe.
+            with contextlib.suppress(BlockingIOError):
+                return transport.is_closing() or not os.read(descriptor, CHUNK)
+            return False
+
+        return OutputPipe(str(self._inside / name), reader, self._closer(name, transport), is_abandoned)
+
+    async def inlet(self) -> InputPipe:
+        # A pipe cannot be opened for writing before it has a reader, so we hold an idle one.
+        name, idle_reader = self._make(os.O_RDONLY)
+        descriptor = os.open(self._folder / name, os.O_WRONLY | os.O_NONBLOCK)
+        transport, _ = await asyncio.get_running_loop().connect_write_pipe(
+            asyncio.Protocol, os.fdopen(descriptor, "wb", 0)
+        )
+        cleanup = contextlib.ExitStack()
+        cleanup.callback(os.close, idle_reader)
+        cleanup.callback(self._closer(name, transport))
+        return InputPipe(str(self._inside / name), transport, cleanup.close)
+
+    def _make(self, access: int) -> tuple[str, int]:
+        name = secrets.token_hex(8)
+        os.mkfifo(self._folder / name, 0o600)
+        return name, os.open(self._folder / name, access | os.O_NONBLOCK)
+
+    def _closer(self, name: str, transport: asyncio.BaseTransport) -> Callable[[], None]:
+        def close() -> None:
+            transport.close()
+            (self._folder / name).unlink(missing_ok=True)
+
+        return close
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 # The runner: a shell that reads calls to these functions from its standard input.
 # It needs built-ins only, plus `setsid` where the shell is not bash.
-# A report is a frame: byte 036, a tag, a kind, a value and a NUL. See frames.py.
+# A report is a frame: byte 036, a tag, a kind, a value and a NUL. See process.py.
 
 _at_frame() { printf '\036%s%s%s\000' "$1" "$2" "$3"; }
 

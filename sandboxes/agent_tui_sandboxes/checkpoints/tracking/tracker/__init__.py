@@ -10,8 +10,14 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from agent_tui_sandboxes.backends.seccomp.filter import NOTIFY, Rule, assemble, fail_with
-from agent_tui_sandboxes.backends.seccomp.syscalls import ARCHITECTURES, syscall_number
+from agent_tui_sandboxes.backends.seccomp import (
+    ARCHITECTURES,
+    NOTIFY,
+    Rule,
+    assemble,
+    fail_with,
+    syscall_number,
+)
 
 FOLDER = Path("/sandbox/tracker")
 LOG = Path("/sandbox/writes")

@@ -1,7 +1,7 @@
 """The write tracker, for Python 3.7 and later. tracker.pl is the same program.
 
 Usage: tracker.py CONFIG RUNNER [ARGUMENT...]
-The log's format is in records.py.
+The log's format is in write_log.py.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..files.watcher import Stale, Watcher
 from ..workspace import PROTECTED_NAMES
-from .file_names import DEPENDENCY_FOLDERS
+from .detection import DEPENDENCY_FOLDERS
 
 Identity = tuple[int, int, int, int]
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from .script import SimpleCommand, is_local_variable
-from .words import SPLIT, is_known
+from .script import SPLIT, SimpleCommand, is_known, is_local_variable
 
 _WHATEVER_THE_ARGUMENTS = frozenset(
     """: basename cat cd cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold

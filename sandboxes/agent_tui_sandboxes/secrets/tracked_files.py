@@ -8,7 +8,7 @@ from pathlib import Path
 from ..git.host_git import GitError, open_git
 from ..git.layout import GitLayout
 from ..workspace import Workspace
-from .changes import Identity, identity_of
+from .changed_files import Identity, identity_of
 
 _SECONDS = 10
 

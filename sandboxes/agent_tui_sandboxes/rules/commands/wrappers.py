@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from .words import HOLE, SPLIT, is_known
+from .script import HOLE, SPLIT, is_known
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash")
 FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from .read_only import git_subcommand
-from .script import SimpleCommand
-from .words import HOLE, SPLIT, is_known
+from .script import HOLE, SPLIT, SimpleCommand, is_known
 from .wrappers import SHELLS, unwrap
 
 _INTERPRETER = re.compile(

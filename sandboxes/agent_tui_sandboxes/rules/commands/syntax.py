@@ -8,7 +8,7 @@ import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
-from .words import SPLIT, Unparsable, unquote
+from .script import SPLIT, Unparsable, unquote
 
 EXPANSIONS = (
     "simple_expansion",

@@ -11,12 +11,28 @@ from pathlib import Path
 
 from agent_tui_sandboxes.git.host_git import config_text
 from agent_tui_sandboxes.git.preferences import GitPreferences
+from agent_tui_sandboxes.network.certificates import SYSTEM_BUNDLES, VARIABLES, company_bundle
 
-from . import authorities
 from .paths import HOME, HOSTNAME
 
+CA_FILE = Path("/sandbox/authorities.pem")
+_JOINED_CA_FILE = "/dev/shm/.authorities.pem"  # writable under every backend, and out of the way of /tmp
+_TOOL_CA_VARIABLES = ("GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE")
+_CA_NAMES = [name for name in (*VARIABLES, *_TOOL_CA_VARIABLES) if name != "SSL_CERT_DIR"]
+# Most of the variables replace a program's store, so the file must also hold what the image trusted.
+CA_PREAMBLE = f"""
+for _at_file in {CA_FILE} {" ".join(SYSTEM_BUNDLES)} {" ".join(f'"${{{name}-}}"' for name in _CA_NAMES)}; do
+  if [ -f "$_at_file" ]; then cat "$_at_file"; echo; fi
+done > {_JOINED_CA_FILE}
+export {" ".join(f"{name}={_JOINED_CA_FILE}" for name in _CA_NAMES)}
+"""
 IGNORE_FILE = Path("/etc/gitignore")
 _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
+
+
+def _ca_bundle() -> str | None:
+    """What to mount. None where there is no such authority, and so nothing to change. Blocking."""
+    return company_bundle(_TOOL_CA_VARIABLES)
 
 
 class RuntimeFolder:
@@ -38,8 +54,8 @@ class RuntimeFolder:
         self.settings = {
             Path("/etc", name): self._write(name, text) for name, text in _settings(*user, git).items()
         }
-        if bundle := authorities._ca_bundle():
-            self.settings[authorities.CA_FILE] = self._write("authorities.pem", bundle)
+        if bundle := _ca_bundle():
+            self.settings[CA_FILE] = self._write("authorities.pem", bundle)
 
     def new_pipes_folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="pipes-", dir=self.folder))

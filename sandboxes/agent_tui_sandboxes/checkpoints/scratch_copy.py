@@ -12,7 +12,7 @@ from pathlib import Path
 from ..git.layout import GitLayout
 from ..workspace import Workspace
 from .contents import cache_file, stamp
-from .exclusions import CACHES, DEPENDENCIES
+from .coverage import CACHES, DEPENDENCIES
 from .objects import CheckpointError, ObjectStore
 from .restore import FileRestorer
 from .scanner import roots_of

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from .parser import parse_command
 from .read_only import is_read_only
-from .script import SimpleCommand
-from .words import is_known
+from .script import SimpleCommand, is_known
 
 
 def known_writes(command: str, cwd: Path) -> list[Path] | None:

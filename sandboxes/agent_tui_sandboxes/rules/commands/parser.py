@@ -6,9 +6,18 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
-from .script import UNKNOWN, Script, SimpleCommand, is_harmless_variable, is_local_variable
+from .script import (
+    HOLE,
+    SPLIT,
+    UNKNOWN,
+    Script,
+    SimpleCommand,
+    Unparsable,
+    is_harmless_variable,
+    is_known,
+    is_local_variable,
+)
 from .syntax import Source, ancestors
-from .words import HOLE, SPLIT, Unparsable, is_known
 from .wrappers import unwrap
 
 MAX_LENGTH = 200_000

@@ -1,1 +1,0 @@
-"""System-call filters, assembled here because the machine that runs them may have no libseccomp."""
