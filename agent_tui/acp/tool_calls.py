@@ -9,6 +9,7 @@ from typing import Any
 
 from acp import schema
 
+from agent_tui.extensions.catalog import display_of
 from agent_tui.extensions.checks.messages import verdict
 from agent_tui.util.text import clip, one_line, plain, visible
 from agent_tui.util.units import uncovered_line
@@ -25,16 +26,8 @@ Content = (
 _RANGES = re.compile(r"@@ -\d+,(\d+) \+(\d+),(\d+) @@")
 _NO_FILE = "/dev/null"
 MAX_OUTPUT = 8000
-_TOOLS: dict[schema.ToolKind, tuple[str, ...]] = {
-    "read": ("read_file", "outline", "command_output"),
-    "edit": ("edit_file", "write_file", "apply_patch", "create_tool"),
-    "search": ("grep", "glob", "find_symbol", "search_code", "query_knowledge"),
-    "execute": ("shell", "git_commit", "sql", "setup", "check"),
-    "think": ("update_plan", "delegate"),
-    "fetch": ("web_fetch", "web_search", "browse", "net"),
-    "switch_mode": ("propose_plan",),
-}
-_KINDS = {tool: kind for kind, tools in _TOOLS.items() for tool in tools}
+# Approval requests that come from no tool.
+_REQUEST_KINDS: dict[str, schema.ToolKind] = {"setup": "execute", "check": "execute", "net": "fetch"}
 
 
 def text_block(text: str) -> schema.TextContentBlock:
@@ -123,7 +116,7 @@ def call_id(step: int, parent: int | None = None) -> str:
 
 
 def kind_of(tool: str) -> schema.ToolKind:
-    return _KINDS.get(tool, "other")
+    return _REQUEST_KINDS.get(tool) or display_of(tool).kind
 
 
 def title_of(tool: str, subject: str, parent: int | None = None) -> str:

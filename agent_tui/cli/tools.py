@@ -9,6 +9,7 @@ from contextlib import closing
 
 from agent_tui.config import paths
 from agent_tui.errors import UsageError
+from agent_tui.extensions.catalog import shipped_tools
 from agent_tui.extensions.custom_tools import storage
 from agent_tui.extensions.custom_tools.storage import KeptTools
 from agent_tui.extensions.plugins import load_tools
@@ -57,7 +58,7 @@ def _gather(store: Store) -> tuple[list[tuple[str, type[Tool]]], list[str]]:
     """Each tool after where it comes from, and why others were left out."""
     plugins = load_tools()
     kept = _shelf(store).read()
-    tools = [("built-in", tool) for tool in catalog.shipped()]
+    tools = [("built-in", tool) for tool in shipped_tools()]
     tools += [("plugin", tool) for _, tool in sorted(plugins.tools.items())]
     tools += [("kept", tool_from(definition)) for _, definition in sorted(kept.tools.items())]
     return tools, [*plugins.problems, *kept.left_out.values()]
@@ -108,7 +109,7 @@ def _other_plugin_problems() -> Iterator[str]:
 
 
 def _docs(store: Store, arguments: argparse.Namespace) -> None:
-    tools = [tool for _, tool in _gather(store)[0]] if arguments.all else catalog.shipped()
+    tools = [tool for _, tool in _gather(store)[0]] if arguments.all else shipped_tools()
     print(visible(catalog.reference(tools)), end="")
 
 

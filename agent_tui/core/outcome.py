@@ -17,11 +17,11 @@ from agent_tui_sessions.events import (
     UserMessage,
     unwrapped,
 )
+from agent_tui_tools.catalog import built_in_traits
 
 UNFINISHED = "unfinished"  # the topic of a note on what the task still lacks
 NOTHING_CHANGED = "No file was changed in this turn."
 
-_EDITING_TOOLS = ("write_file", "edit_file", "apply_patch")
 _DONE = (
     "added|changed|committed|corrected|created|deleted|edited|fixed|implemented|modified|moved|refactored"
     "|removed|renamed|replaced|updated|written|wrote"
@@ -73,7 +73,9 @@ def has_changed_files(turn: Sequence[Event]) -> bool:
 def should_change_files(turn: Sequence[Event]) -> bool:
     """The user asked for a change, or the model tried to make one."""
     return any(
-        asks_for_change(event.text) if isinstance(event, UserMessage) else event.tool in _EDITING_TOOLS
+        asks_for_change(event.text)
+        if isinstance(event, UserMessage)
+        else built_in_traits(event.tool).edits_files
         for event in turn
         if isinstance(event, UserMessage | ToolFinished)
     )

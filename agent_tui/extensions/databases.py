@@ -16,7 +16,7 @@ from agent_tui_sandboxes.databases.statements import Statement
 from agent_tui_sandboxes.errors import Denied, SandboxError
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.needs import Need
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError
 from agent_tui_tools.paths import locate_existing
 
 
@@ -50,6 +50,7 @@ class Sql(Tool):
 
     tool_name = "sql"
     on_demand = True
+    tool_display = Display(kind="execute")
 
     database: str = Field(min_length=1, description="A configured name, or a SQLite file's path")
     query: str = Field(min_length=1, max_length=100_000)

@@ -15,6 +15,8 @@ from agent_tui_tools import catalog
 from agent_tui_tools.base import Tool
 from agent_tui_tools.builtin.apply_patch import ApplyPatch
 
+from .catalog import shipped_names
+
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
@@ -35,7 +37,7 @@ def load_tools(afresh: bool = False) -> PluginTools:
         importlib.invalidate_caches()
         for point in points:
             sys.modules.pop(point.value.partition(":")[0].strip(), None)
-    taken = {tool.tool_name for tool in catalog.shipped() if tool is not ApplyPatch}
+    taken = set(shipped_names()) - {ApplyPatch.tool_name}
     for point in points:
         try:
             tool = _checked(point, taken | set(loaded.tools))

@@ -17,11 +17,7 @@ from agent_tui_sessions.events import Configured, ToolFinished, ToolStarted
 from agent_tui_sessions.records import Answer
 from agent_tui_sessions.state import State, Step
 from agent_tui_tools.base import Result, ToolError
-
-# Any other tool that writes reaches beyond the scratch copy, as a commit does.
-_RERUN = ("shell", "write_file", "edit_file", "apply_patch")
-# Later steps rest on these: a file is overwritten only once read, and a job runs until it is stopped.
-_GROUNDWORK = ("read_file", "command_output")
+from agent_tui_tools.catalog import built_in_traits
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,8 @@ class Replay:
                     if replayed.verdict == "differs":
                         return
             elif step.started is None or step.started.checkpoint is None:
-                groundwork += [step] if step.started and step.call.name in _GROUNDWORK else []
+                if step.started and built_in_traits(step.call.name).replay == "prerequisite":
+                    groundwork.append(step)
             elif why := _why_skipped(step):
                 yield Replayed(step.call.step, step.started.title, "skipped", [why])
             elif step.finished:
@@ -175,7 +172,7 @@ def _arguments(step: Step) -> dict[str, Any]:
 
 
 def _why_skipped(step: Step) -> str | None:
-    if step.call.name not in _RERUN:
+    if built_in_traits(step.call.name).replay != "compare":
         return f"{step.call.name} is never rerun"
     if _arguments(step).get("on_host"):
         return "a command that ran on the host is never rerun"

@@ -4,6 +4,7 @@ import json
 from fnmatch import fnmatchcase
 from typing import Any
 
+from agent_tui.extensions.catalog import traits_of
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer
 
@@ -11,25 +12,18 @@ from .errors import Refusal
 from .operator_rules import Rules
 from .schemas import Decision, RunSettings
 
-# These reach nothing but the run's own worktree, sandbox and memory.
-CONTAINED = (
-    "shell", "command_output", "read_file", "write_file", "edit_file", "grep", "glob", "outline", "skill",
-    "find_symbol", "search_code", "ask_user", "propose_plan", "update_plan", "delegate", "create_tool",
-    "get_tool_schema", "save_knowledge", "query_knowledge", "apply_patch",
-)  # fmt: skip
 NETWORK = "net"
-_USE_THE_NETWORK = ("net", "setup", "web_fetch", "web_search", "browse")
-# An edited call is not asked about again, so an edit must not change where the call acts.
-_EDITABLE = {"shell": ("command",), "write_file": ("content",), "edit_file": ("old_string", "new_string")}
+_NETWORK_REQUESTS = (NETWORK, "setup")  # these come from no tool
 
 
 def why_only_rejectable(request: ApprovalRequested, rules: Rules) -> str | None:
     if request.on_host:
         return "This would run on the server, outside the sandbox. Only a rule of the operator's allows that."
-    if request.tool == "propose_plan" and rules.settings.mode == "plan":
+    traits = traits_of(request.tool)
+    if traits.proposes_plan and rules.settings.mode == "plan":
         return "The operator keeps this repository in plan mode, so a plan cannot be carried out."
-    name = NETWORK if request.tool in _USE_THE_NETWORK else request.tool
-    if name in CONTAINED or any(fnmatchcase(name, pattern) for pattern in rules.approvable):
+    name = NETWORK if traits.uses_network or request.tool in _NETWORK_REQUESTS else request.tool
+    if traits.contained or any(fnmatchcase(name, pattern) for pattern in rules.approvable):
         return None
     return f"This reaches outside the sandbox, and the operator has not listed `{name}` as approvable."
 
@@ -40,7 +34,7 @@ def approval(request: ApprovalRequested, decision: Decision, rules: Rules) -> An
         raise Refusal("forbidden", f"{refusal} You can reject it.")
     if request.tool == "ask_user" and not reason.strip():
         raise Refusal("invalid", "The agent asks a question. Give your reply as `reason`.")
-    if decision.mode and request.tool != "propose_plan":
+    if decision.mode and not traits_of(request.tool).proposes_plan:
         raise Refusal("invalid", "`mode` goes only with an approved plan. Leave it out.")
     rules.check(RunSettings(mode=decision.mode))
     arguments = None if decision.arguments is None else _checked_edit(request, decision.arguments)
@@ -51,7 +45,7 @@ def approval(request: ApprovalRequested, decision: Decision, rules: Rules) -> An
 
 def _checked_edit(request: ApprovalRequested, text: str) -> str:
     before, after = _object_in(request.arguments), _object_in(text)
-    editable = _EDITABLE.get(request.tool, ())
+    editable = traits_of(request.tool).client_editable
     for name in sorted({*before, *after}):
         if name not in editable and before.get(name) != after.get(name):
             raise Refusal("forbidden", f"`{name}` cannot be edited. Reject the call, and say what you want.")

@@ -1,24 +1,20 @@
 """How a step is named and marked, in the chat and in the trace alike."""
 
+from typing import TYPE_CHECKING
+
 from rich.text import Text
 
 from agent_tui_sessions.events import Checked, ToolFinished
 
 from .themes import Palette
 
+if TYPE_CHECKING:
+    from agent_tui_tools.base import Display
+
 PLAN = "propose_plan"
 QUESTION = "ask_user"
 # Of notes to the model.
 WARNING_TOPICS = ("objection", "limit", "loop", "replanning", "unreliable", "injection")
-_SHORT_NAMES = {
-    "read_file": "read",
-    "write_file": "write",
-    "edit_file": "edit",
-    "apply_patch": "patch",
-    "update_plan": "plan",
-    PLAN: "proposal",
-    QUESTION: "question",
-}
 _OUTCOMES = {
     "error": "failed",
     "invalid": "bad arguments",
@@ -29,8 +25,14 @@ _OUTCOMES = {
 }
 
 
+def display_of(tool: str) -> "Display":
+    from agent_tui.extensions import catalog  # the first frame is drawn without the tools
+
+    return catalog.display_of(tool)
+
+
 def short_name(tool: str) -> str:
-    return _SHORT_NAMES.get(tool, tool)
+    return display_of(tool).label or tool
 
 
 def trouble(finished: ToolFinished) -> str:

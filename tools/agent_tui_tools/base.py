@@ -1,9 +1,9 @@
-"""What a tool is: its arguments, a `prepare` without side effects, and a `run`."""
+"""The `Tool` base class, what a tool declares about itself, and what its methods take and return."""
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.git.commit import Committer
     from agent_tui_sandboxes.shell.handle import Shell
 
-    from .editing.file_change import FileTool
-    from .registry import Registry
-
-
 S = TypeVar("S")
 
 
@@ -25,27 +21,36 @@ class ToolError(Exception):
     """The call cannot be carried out. The message tells the model what to do instead."""
 
 
+class ToolLookup(Protocol):
+    """The part of `Registry` that a running tool can use."""
+
+    def get(self, name: str) -> "type[Tool] | None": ...
+    def schema(self, name: str) -> dict[str, Any]: ...
+    def parse(self, name: str, arguments_json: str | None) -> "Tool": ...
+    def search(self, words: str) -> list[str]: ...
+    def overview(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Context:
-    """All that a tool can reach. The handles are already narrowed to what the call may do."""
+    """Everything that a tool can reach. The handles are already narrowed to what the call may do."""
 
     step: int
     files: "Files"
     shell: "Shell"
     committer: "Committer"
-    registry: "Registry"
+    registry: ToolLookup
     seen: Mapping[str, str]  # path: hash of the content that the model last read or wrote
     emit: Callable[[str], None]  # shows output while the call runs
     publish: Callable[[int], Awaitable[int]] | None = None  # puts a sandbox's port on the host's loopback
-    answer: str = ""  # what the person replied, where the call put a question
+    answer: str = ""  # the user's reply, if the call asked a question
     services: Sequence[object] = ()
 
-    def service(self, kind: "Callable[..., S]") -> S:
-        """What the application offers under this abstract class, such as memory or delegation."""
-        assert isinstance(kind, type)
+    def service(self, kind: type[S]) -> S:
+        """The session's extension of this class. A feature's tools reach their extension this way."""
         for service in self.services:
             if isinstance(service, kind):
-                return cast(S, service)
+                return service
         raise ToolError("This tool is not available in this session.")
 
 
@@ -75,6 +80,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Result:
+    """What a call returns."""
+
     text: str  # for the model
     ok: bool = True
     details: Mapping[str, Any] = field(default_factory=dict)  # plain data, for the interface and the log
@@ -82,8 +89,47 @@ class Result:
     images: Sequence[Picture] = ()
 
 
+@dataclass(frozen=True)
+class Display:
+    """How front ends show a tool's calls. The defaults suit any tool."""
+
+    # An editor picks an icon by this. The values are those of the Agent Client Protocol.
+    kind: Literal["read", "edit", "search", "execute", "think", "fetch", "switch_mode", "other"] = "other"
+    label: str = ""  # shown in place of the tool's name
+    # What the chat shows: the output, the user's answer, a sub-agent's steps, or only the plan pane.
+    card: Literal["output", "answer", "sub_agent", "plan"] = "output"
+    edit_argument: str | None = None  # what Edit opens in an approval; by default all arguments, as JSON
+    edit_suffix: str = ""  # tells an editor that argument's language; by default the suffix of `path`
+
+
+@dataclass(frozen=True)
+class ShortSchema:
+    """The simpler schema that a small model gets. Its arguments are all required strings."""
+
+    description: str
+    arguments: tuple[str, ...]
+    position: int  # in the list of tools, lowest first
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the rest of the program may assume about a tool. The defaults grant nothing."""
+
+    edits_files: bool = False  # its purpose is to change files, and it implements `keep_hunks`
+    proposes_plan: bool = False  # approving a call ends plan mode
+    # It reaches only the run's worktree, sandbox and memory, so any client of a server may approve it.
+    contained: bool = False
+    uses_network: bool = False  # a server's clients may approve it if the operator lists `net`
+    # The arguments that a server's client may edit. An edited call is not judged again, so none of
+    # them may change where the call acts.
+    client_editable: tuple[str, ...] = ()
+    # In a replay, a "compare" call is rerun and checked. A "prerequisite" is rerun for later steps' sake.
+    replay: Literal["skip", "compare", "prerequisite"] = "skip"
+    short_schema: ShortSchema | None = None  # without one, a small model has to load the tool first
+
+
 class Tool(BaseModel):
-    """A subclass's fields are the arguments, and its docstring is what the model reads."""
+    """Something that the model can call. The fields are its arguments, and the model reads its docstring."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -92,12 +138,17 @@ class Tool(BaseModel):
     on_demand: ClassVar[bool] = False  # listed by name until `get_tool_schema` declares it
     # Keeps its own record and checkpoints, and so can go on after a pause or a crash.
     resumable: ClassVar[bool] = False
+    # Front ends and the server look these up by name in the catalogs, so a plugin's tool gets the defaults.
+    tool_display: ClassVar[Display] = Display()
+    tool_traits: ClassVar[Traits] = Traits()
 
     @abstractmethod
-    async def prepare(self, context: Context) -> Prepared: ...
+    async def prepare(self, context: Context) -> Prepared:
+        """Works out what the call would do and what it needs. Must change nothing."""
 
     @abstractmethod
-    async def run(self, context: Context, prepared: Prepared) -> Result: ...
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        """Carries out the call, once the rules or the user have allowed it."""
 
     def runs_in_parallel(self, context: Context) -> bool:
         return self.read_only
@@ -109,3 +160,9 @@ class Tool(BaseModel):
     def keep_hunks(self, prepared: Prepared, hunks: Sequence[int]) -> Prepared:
         """The same call with only these hunks of its diff, counted from 0."""
         raise ToolError(f"{self.tool_name} cannot be approved in part.")
+
+
+class FileTool(Tool):
+    """A tool that changes the one file at `path`."""
+
+    path: str

@@ -1,15 +1,30 @@
-"""Every tool that ships with the program, what makes a tool valid, and the reference to them."""
+"""The list of built-in tools, the checks that any tool must pass, and the generated tool reference."""
 
 import inspect
 import json
-import pkgutil
 import re
 from collections.abc import Iterable, Iterator
-from importlib import import_module
+from pkgutil import resolve_name
 
-from .base import Tool
+from .base import Tool, Traits
 from .schemas import Schema, description_of, parameters_of
 
+# The tools that every session has, in the order in which the model is told of them. To add one, write
+# its file in `builtin/` and list it here. They are named as text so that a lookup imports only one.
+BUILT_IN = {
+    "read_file": "agent_tui_tools.builtin.read_file:ReadFile",
+    "write_file": "agent_tui_tools.builtin.write_file:WriteFile",
+    "edit_file": "agent_tui_tools.builtin.edit_file:EditFile",
+    "shell": "agent_tui_tools.builtin.shell:RunShell",
+    "command_output": "agent_tui_tools.builtin.command_output:CommandOutput",
+    "grep": "agent_tui_tools.builtin.search:Grep",
+    "glob": "agent_tui_tools.builtin.search:Glob",
+    "update_plan": "agent_tui_tools.builtin.update_plan:UpdatePlan",
+    "get_tool_schema": "agent_tui_tools.builtin.get_tool_schema:GetToolSchema",
+    "git_commit": "agent_tui_tools.builtin.git_commit:GitCommit",
+    "publish_port": "agent_tui_tools.builtin.publish_port:PublishPort",
+    "apply_patch": "agent_tui_tools.builtin.apply_patch:ApplyPatch",
+}
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what every provider takes
 _MAX_DESCRIPTION = 2000
 _INTRODUCTION = """\
@@ -22,20 +37,14 @@ they apply, such as `skill` in a project with skills, and `apply_patch` to the \
 """
 
 
-def shipped() -> list[type[Tool]]:
-    """By name, whether or not the settings turn them on."""
-    packages = [import_module(name) for name in ("agent_tui_tools.builtin", "agent_tui.extensions")]
-    found = (
-        it for package in packages for it in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    )
-    modules = [import_module(module.name) for module in found]
-    tools = [
-        value
-        for module in modules
-        for value in vars(module).values()
-        if is_tool(value) and value.__module__ == module.__name__ and "tool_name" in vars(value)
-    ]
-    return sorted(tools, key=lambda tool: tool.tool_name)
+def built_in_tools() -> list[type[Tool]]:
+    return list(map(resolve_name, BUILT_IN.values()))
+
+
+def built_in_traits(name: str) -> Traits:
+    """The traits of the built-in tool with this name. Any other name gets the defaults."""
+    tool: type[Tool] = resolve_name(BUILT_IN[name]) if name in BUILT_IN else Tool
+    return tool.tool_traits
 
 
 def is_tool(value: object) -> bool:

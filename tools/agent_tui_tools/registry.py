@@ -11,18 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from .base import Tool, ToolError
-from .builtin.apply_patch import ApplyPatch
-from .builtin.command_output import CommandOutput
-from .builtin.edit_file import EditFile
-from .builtin.get_tool_schema import GetToolSchema
-from .builtin.git_commit import GitCommit
-from .builtin.publish_port import PublishPort
-from .builtin.read_file import ReadFile
-from .builtin.search import Glob, Grep
-from .builtin.shell import RunShell
-from .builtin.update_plan import UpdatePlan
-from .builtin.write_file import WriteFile
+from .base import Tool, ToolError, Traits
+from .catalog import built_in_tools
 from .runtime_tool import RuntimeTool
 from .schemas import Schema, description_of, parameters_of
 
@@ -37,19 +27,7 @@ _FILLER_TEXT = """
     these they this to up us use was we what when where which who why will with without you your
 """
 _FILLER = frozenset(_FILLER_TEXT.split())
-_BUILT_IN = (
-    ReadFile,
-    WriteFile,
-    EditFile,
-    RunShell,
-    CommandOutput,
-    Grep,
-    Glob,
-    UpdatePlan,
-    GetToolSchema,
-    GitCommit,
-    PublishPort,
-)
+_LOADER = "get_tool_schema"
 _LISTED_PROBLEMS = 8
 _MOST_NAMED = 30
 
@@ -99,7 +77,7 @@ class Registry:
 
     def add(self, tool: type[Tool], listed: bool = True, more: Callable[[], str] | None = None) -> None:
         """The model hears of an unlisted tool only when it is declared. `more` ends the description."""
-        if not (self._only is None or tool.tool_name in self._only or tool is GetToolSchema):
+        if not (self._only is None or tool.tool_name in (*self._only, _LOADER)):
             return
         self._tools[tool.tool_name] = tool
         self._unlisted.discard(tool.tool_name)
@@ -114,10 +92,12 @@ class Registry:
 
     @classmethod
     def built_in(cls, only: Sequence[str] | None = None) -> "Registry":
-        if only is not None and {EditFile.tool_name, WriteFile.tool_name} <= set(only):
-            only = [*only, ApplyPatch.tool_name]
-        registry = cls(_BUILT_IN, only)
-        registry.add(ApplyPatch, listed=False)  # declared only to the models that were trained on it
+        if only is not None and {"edit_file", "write_file"} <= set(only):
+            only = [*only, "apply_patch"]
+        registry = cls([], only)
+        for tool in built_in_tools():
+            # `apply_patch` is declared only to the models that were trained on it.
+            registry.add(tool, listed=tool.tool_name != "apply_patch")
         return registry
 
     @property
@@ -126,6 +106,9 @@ class Registry:
 
     def get(self, name: str) -> type[Tool] | None:
         return self._tools.get(name)
+
+    def traits(self, name: str) -> Traits:
+        return self._tools.get(name, Tool).tool_traits
 
     def parameters(self, name: str) -> Schema | None:
         return parameters_of(self._tools[name]) if name in self._tools else None
@@ -154,8 +137,10 @@ class Registry:
         fits = similarities(words, {name: description_of(self._tools[name]) for name in self.loadable})
         return sorted(filter(fits.get, fits), key=lambda name: -fits[name] * self.merit(name))
 
-    def spelt_like(self, name: str) -> list[str]:
-        return get_close_matches(name.lower()[:100], [*self.always, *self.loadable], cutoff=0.7)
+    def search(self, words: str) -> list[str]:
+        """The tools that match these words, or else those with a similar name."""
+        names = [*self.always, *self.loadable]
+        return self.matching(words) or get_close_matches(words.lower()[:100], names, cutoff=0.7)
 
     def overview(self) -> str:
         """Of a fixed size, however many tools there are."""
@@ -172,7 +157,7 @@ class Registry:
         description = description_of(tool)
         if name in self._more:
             description += f" {self._more[name]()}"
-        if tool is GetToolSchema:
+        if name == _LOADER:
             description += " " + ", ".join(self.named)
         return {"name": name, "description": description, "parameters": parameters_of(tool)}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from agent_tui_sandboxes.needs import Need
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from agent_tui_tools.paths import locate_existing, root_note
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ class FindSymbol(AsksTheIndex):
     comments and strings. Uses are matched by name, not by type."""
 
     tool_name = "find_symbol"
+    tool_display = Display(kind="search")
+    tool_traits = Traits(contained=True)
 
     name: str = Field(pattern=r"\S", max_length=200, description="e.g. parse_order or Basket.add")
 
@@ -96,6 +98,8 @@ class Outline(AsksTheIndex):
     part you need. For a folder, list the most used definitions in it."""
 
     tool_name = "outline"
+    tool_display = Display(kind="read")
+    tool_traits = Traits(contained=True)
 
     path: str = Field(description="File or folder")
 
@@ -140,6 +144,8 @@ class SearchCode(AsksTheIndex):
     line range and telling lines. For exact text use grep, and for a known name find_symbol."""
 
     tool_name = "search_code"
+    tool_display = Display(kind="search")
+    tool_traits = Traits(contained=True)
 
     query: str = Field(pattern=r"\w", max_length=2000, description="e.g. where are failed requests retried")
 

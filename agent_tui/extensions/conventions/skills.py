@@ -13,7 +13,7 @@ from agent_tui.errors import UsageError
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.secrets.detection import is_secret_path
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError, Traits
 
 from .library import MAX_DESCRIPTION, Entry, read_text
 
@@ -82,6 +82,7 @@ class Skill(Tool):
     tool_name = "skill"
     read_only = True
     on_demand = True
+    tool_traits = Traits(contained=True)
 
     name: str = Field(min_length=1, max_length=200)
     file: str | None = Field(None, max_length=500, description="Relative to the skill's folder")

@@ -13,7 +13,7 @@ from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.secrets.redaction import has_mark
 from agent_tui_sessions.approved_tools import approve
 from agent_tui_sessions.events import Event, Rewound, ToolFinished
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from agent_tui_tools.builtin.apply_patch import ApplyPatch
 from agent_tui_tools.custom.definition import (
     DETAIL,
@@ -39,6 +39,8 @@ class CreateTool(Tool):
 
     tool_name = "create_tool"
     on_demand = True
+    tool_display = Display(kind="edit")
+    tool_traits = Traits(contained=True)
 
     name: str = Field(description="snake_case")
     description: str

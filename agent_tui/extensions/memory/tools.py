@@ -3,12 +3,12 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from agent_tui_sandboxes.needs import Need
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,11 @@ class Knowledge(ABC):
 class QueryKnowledge(Tool):
     """Search what earlier sessions and the user have saved about this project, best match first."""
 
-    tool_name: ClassVar[str] = "query_knowledge"
-    read_only: ClassVar[bool] = True
-    on_demand: ClassVar[bool] = True
+    tool_name = "query_knowledge"
+    read_only = True
+    on_demand = True
+    tool_display = Display(kind="search")
+    tool_traits = Traits(contained=True)
 
     query: str = Field(min_length=1, max_length=2000)
     limit: int = Field(5, ge=1, le=20)
@@ -61,9 +63,10 @@ class SaveKnowledge(Tool):
     """Remember one lasting fact, decision or preference for later sessions, in a sentence that stands alone.
     Not for what the code or its docs already say."""
 
-    tool_name: ClassVar[str] = "save_knowledge"
-    read_only: ClassVar[bool] = True  # as far as the workspace goes
-    on_demand: ClassVar[bool] = True
+    tool_name = "save_knowledge"
+    read_only = True  # as far as the workspace goes
+    on_demand = True
+    tool_traits = Traits(contained=True)
 
     text: str = Field(min_length=1, max_length=4000)
     scope: Literal["project", "user"] = Field("project", description="user: for all of the user's projects")

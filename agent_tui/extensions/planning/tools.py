@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 
-from agent_tui_tools.base import Context, Prepared, Result, Tool
+from agent_tui_tools.base import Context, Display, Prepared, Result, ShortSchema, Tool, Traits
 from agent_tui_tools.builtin.update_plan import PlanStep, UpdatePlan
 
 Choice = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
@@ -41,6 +41,8 @@ class ProposePlan(Tool):
     tool_name = "propose_plan"
     read_only = True
     on_demand = True
+    tool_display = Display(kind="switch_mode", label="proposal", card="answer")
+    tool_traits = Traits(proposes_plan=True, contained=True)
 
     summary: str = Field("", max_length=4000, description="what you found and your approach, in brief")
     steps: list[Line] = Field(min_length=1, max_length=30, description="concrete, ending with the check")
@@ -117,6 +119,13 @@ class AskUser(Tool):
     tool_name = "ask_user"
     read_only = True
     on_demand = True
+    tool_display = Display(label="question", card="answer")
+    tool_traits = Traits(
+        contained=True,
+        short_schema=ShortSchema(
+            "Ask the user, if the task cannot be done without their answer.", ("question",), position=6
+        ),
+    )
 
     question: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
     choices: list[Choice] = Field(default_factory=list, max_length=9)

@@ -10,6 +10,7 @@ from agent_tui.core.outcome import changes_files, ran_since_last_change
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
+from agent_tui_tools.base import FileTool
 
 from ..checks.changed_tests import is_test_path
 from .task_files import FILES, files_called, files_holding, imported_names, named_paths
@@ -135,7 +136,7 @@ def refusal(call: Admitted, task: str) -> str | None:
     """Its `sed` patterns often match only in part, which it takes for success. And it bends failing tests."""
     if call.tool.tool_name == "shell" and _SED_ON_NAMED_FILES.search(call.prepared.title):
         return "Do not edit with sed. Change the file with write_file."
-    is_write = call.tool.tool_name in ("write_file", "edit_file")
+    is_write = isinstance(call.tool, FileTool)
     keeps_tests = FAILING_TESTS.search(task) and not _ABOUT_THE_TESTS.search(task)
     if is_write and keeps_tests and any(is_test_path(need.target) for need in call.prepared.needs):
         return "The tests are right, and must stay as they are. Fix the code that they test."

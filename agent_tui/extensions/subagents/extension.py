@@ -16,7 +16,7 @@ from agent_tui.errors import UsageError
 from agent_tui.util.text import clip, one_line
 from agent_tui_sessions.events import Event, ModelResponse, ToolStarted, TurnEnded
 from agent_tui_sessions.state import State
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 
 if TYPE_CHECKING:
     from .roles import Role
@@ -41,6 +41,8 @@ class Delegate(Tool):
     tool_name = "delegate"
     on_demand = True
     resumable = True
+    tool_display = Display(kind="think", card="sub_agent")
+    tool_traits = Traits(contained=True)
 
     task: str = Field(min_length=1)
     role: str | None = None

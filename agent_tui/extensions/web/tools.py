@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.network.urls import Url
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from agent_tui_tools.untrusted import untrusted_result
 
 PAGE_CHARACTERS = 20_000
@@ -68,6 +68,8 @@ class WebFetch(Tool):
     tool_name = "web_fetch"
     read_only = True
     on_demand = True
+    tool_display = Display(kind="fetch")
+    tool_traits = Traits(uses_network=True)
 
     url: str = Field(description="http:// or https://")
     page: int = Field(default=1, ge=1)
@@ -87,6 +89,8 @@ class WebSearch(Tool):
     tool_name = "web_search"
     read_only = True
     on_demand = True
+    tool_display = Display(kind="fetch")
+    tool_traits = Traits(uses_network=True)
 
     query: str = Field(pattern=r"\S", max_length=400)
     count: int = Field(default=5, ge=1, le=10)
@@ -108,6 +112,8 @@ class Browse(Tool):
 
     tool_name = "browse"
     on_demand = True
+    tool_display = Display(kind="fetch")
+    tool_traits = Traits(uses_network=True)
 
     action: Literal["navigate", "click", "type", "extract", "screenshot"]
     url: str = Field(default="", description="For navigate")

@@ -16,14 +16,7 @@ from agent_tui.ui.themes import Palette
 from agent_tui.util.text import one_line, visible
 from agent_tui_sessions.events import ApprovalRequested
 
-from ..step_labels import PLAN, QUESTION, short_name
-
-_EDITED_FIELD = {
-    "shell": "command",
-    "edit_file": "new_string",
-    "write_file": "content",
-    "apply_patch": "input",
-}
+from ..step_labels import PLAN, QUESTION, display_of, short_name
 
 
 def is_call(request: ApprovalRequested) -> bool:
@@ -74,7 +67,9 @@ def body(request: ApprovalRequested, width: int) -> list[Block]:
 
 def hunks(request: ApprovalRequested) -> list[list[Row]]:
     """Empty where the call cannot be approved in part, as when a remark says that a file is moved."""
-    rows = parse_diff(request.diff) if request.tool in _EDITED_FIELD else []
+    from agent_tui.extensions.catalog import traits_of  # the first frame is drawn without the tools
+
+    rows = parse_diff(request.diff) if traits_of(request.tool).edits_files else []
     if any((row.kind, following.kind) == ("file", "note") for row, following in pairwise(rows)):
         return []
     found: list[list[Row]] = []
@@ -107,14 +102,17 @@ class Editable:
 
     arguments: dict[str, Any]
     field: str | None
+    field_suffix: str = ""
 
     @classmethod
     def of(cls, request: ApprovalRequested) -> "Editable":
         arguments = arguments_of(request)
-        field = None if arguments.get("more_edits") else _EDITED_FIELD.get(request.tool)
+        display = display_of(request.tool)
+        field = None if arguments.get("more_edits") else display.edit_argument
         value = arguments.get(field or "")
         # A text field would send control characters to the terminal; in JSON they are spelled out.
-        return cls(arguments, field if isinstance(value, str) and visible(value) == value else None)
+        is_plain = isinstance(value, str) and visible(value) == value
+        return cls(arguments, field if is_plain else None, display.edit_suffix)
 
     @property
     def text(self) -> str:
@@ -128,8 +126,7 @@ class Editable:
         """Tells an outside editor the language."""
         if self.field is None:
             return ".json"
-        suffixes = {"command": ".sh", "input": ".diff"}
-        return suffixes.get(self.field) or PurePosixPath(str(self.arguments.get("path"))).suffix
+        return self.field_suffix or PurePosixPath(str(self.arguments.get("path"))).suffix
 
     def with_text(self, text: str) -> str:
         return json.dumps(self.arguments | {self.field: text}) if self.field else text

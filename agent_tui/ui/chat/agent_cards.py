@@ -12,7 +12,7 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
-from ..step_labels import PLAN, QUESTION, check_result, mark, short_name
+from ..step_labels import check_result, display_of, mark, short_name
 from .cards import EXPANDED_LINES, FOLDED_OUTPUT_LINES, OutputCard, ToolCard, barred
 from .entries import FOLDED_MESSAGE_LINES, MARGIN, left_out
 
@@ -120,8 +120,8 @@ class CheckCard(OutputCard):
 
 
 def card_for(tool: str, title: str) -> ToolCard:
-    kinds = {PLAN: AnsweredCard, QUESTION: AnsweredCard, "delegate": SubAgentCard}
-    return kinds.get(tool, ToolCard)(tool, title)
+    kinds = {"answer": AnsweredCard, "sub_agent": SubAgentCard}
+    return kinds.get(display_of(tool).card, ToolCard)(tool, title)
 
 
 def _head(lines: list[Text], expanded: bool, folded_limit: int, palette: Palette) -> list[Text]:

@@ -11,7 +11,7 @@ from agent_tui.util.units import counted, format_tokens
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Answer
 
-from ..step_labels import WARNING_TOPICS
+from ..step_labels import WARNING_TOPICS, display_of
 from .agent_cards import CheckCard, SubAgentCard, card_for
 from .cards import CommandCard, ToolCard
 from .entries import Aside, Entry, Question, Reasoning, Remark, Reply
@@ -144,7 +144,7 @@ class Transcript:
 
     def _advance(self, event: events.ToolStarted | events.ToolFinished) -> None:
         finished = event if isinstance(event, events.ToolFinished) else None
-        if event.tool == "update_plan" and (finished is None or finished.outcome == "ok"):
+        if display_of(event.tool).card == "plan" and (finished is None or finished.outcome == "ok"):
             return  # it has a pane of its own
         if event.step not in self._cards:
             card = self._cards[event.step] = card_for(event.tool, event.title)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from agent_tui.extensions.catalog import shipped_tools
 from agent_tui.models.dialects.families import FAMILIES, extra_tools
 from agent_tui.models.dialects.translation import translate
 from agent_tui_sessions.records import ToolCall
-from agent_tui_tools import catalog
 from agent_tui_tools.registry import Registry
 from agent_tui_tools.runtime_tool import RuntimeTool
 
-REGISTRY = Registry(catalog.shipped())
+REGISTRY = Registry(shipped_tools())
 PATCH = "*** Begin Patch\n*** Add File: a\n+$HOME 'x'\n*** End Patch"
 HEREDOC = f"apply_patch <<'EOF'\n{PATCH}\nEOF"
 CHANGE = {"old_string": "x", "new_string": "y"}
@@ -29,7 +29,7 @@ def translated(name, arguments, registry=REGISTRY):
 
 def with_tool(name, properties, **schema):
     tool = RuntimeTool.define(name, "A tool.", {"properties": properties, **schema})
-    return Registry([*catalog.shipped(), tool])
+    return Registry([*shipped_tools(), tool])
 
 
 def ls(**more):

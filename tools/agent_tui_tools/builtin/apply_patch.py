@@ -12,7 +12,7 @@ from agent_tui_sandboxes.files.handle import fingerprint_of
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.util.encoding import printable
 
-from ..base import Context, Prepared, Result, Tool, ToolError
+from ..base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from ..editing.file_change import Rewrite, echo
 from ..editing.patch_changes import Change, Draft
 from ..editing.patch_parser import parse
@@ -59,6 +59,8 @@ class ApplyPatch(Tool):
 
     tool_name = "apply_patch"
     on_demand = True
+    tool_display = Display(kind="edit", label="patch", edit_argument="input", edit_suffix=".diff")
+    tool_traits = Traits(edits_files=True, contained=True, replay="compare")
 
     input: str = Field(description="The whole patch")
     # Where a patch came as a shell command, its paths start where that command would have run.

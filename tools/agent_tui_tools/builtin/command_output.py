@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from ..base import Context, Prepared, Result, Tool, ToolError
+from ..base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from .shell import MAX_SECONDS, progress
 
 
@@ -12,6 +12,8 @@ class CommandOutput(Tool):
 
     tool_name = "command_output"
     read_only = True
+    tool_display = Display(kind="read")
+    tool_traits = Traits(contained=True, replay="prerequisite")  # it may stop a background job
 
     step: int
     offset: int | None = Field(default=None, ge=0, description="In bytes; leave out for what is new")

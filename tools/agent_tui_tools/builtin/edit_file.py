@@ -9,8 +9,8 @@ from agent_tui_sandboxes.files.diffs import split_hunks, split_lines, unified
 from agent_tui_sandboxes.secrets.redaction import has_mark
 from agent_tui_sandboxes.util.encoding import printable
 
-from ..base import Context, Prepared, ToolError
-from ..editing.file_change import FileTool, Rewrite, TextFile, echo
+from ..base import Context, Display, Prepared, ShortSchema, ToolError, Traits
+from ..editing.file_change import Rewrite, RewriteTool, TextFile, echo
 from ..editing.replace import Spliced, splice
 from ..editing.style import ending_at
 from ..paths import missing
@@ -25,12 +25,24 @@ class Edit(BaseModel, extra="forbid", frozen=True, defer_build=True):
     expected_replacements: int | None = None
 
 
-class EditFile(FileTool):
+class EditFile(RewriteTool):
     """Replace old_string with new_string in a file. old_string must match one place only, unless
     replace_all is set: copy it exactly, without line numbers, with just enough neighbouring lines to be
     unique. Line endings and encoding are kept for you. There is no need to read the file afterwards."""
 
     tool_name = "edit_file"
+    tool_display = Display(kind="edit", label="edit", edit_argument="new_string")
+    tool_traits = Traits(
+        edits_files=True,
+        contained=True,
+        client_editable=("old_string", "new_string"),
+        replay="compare",
+        short_schema=ShortSchema(
+            "Change a long file: replace old_string, copied exactly, with new_string.",
+            ("path", "old_string", "new_string"),
+            position=4,
+        ),
+    )
 
     old_string: str
     new_string: str

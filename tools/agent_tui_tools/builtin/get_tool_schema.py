@@ -3,7 +3,7 @@ import textwrap
 
 from pydantic import Field
 
-from ..base import Context, Prepared, Result, Tool
+from ..base import Context, Prepared, Result, Tool, Traits
 from ..schemas import description_of
 
 _MOST_MATCHES = 8
@@ -15,6 +15,7 @@ class GetToolSchema(Tool):
 
     tool_name = "get_tool_schema"
     read_only = True
+    tool_traits = Traits(contained=True)
 
     name: str = Field(min_length=1)
 
@@ -26,7 +27,7 @@ class GetToolSchema(Tool):
         if registry.get(self.name):
             text = f"You can now call {self.name}.\n{json.dumps(registry.schema(self.name))}"
             return Result(text, details={"declare": self.name})
-        names = registry.matching(self.name) or registry.spelt_like(self.name)
+        names = registry.search(self.name)
         if not names:
             return Result(f"No tool has that name or fits those words. {registry.overview()}")
         lines = ["Nothing was loaded. Call again with one of these names, best match first:"]

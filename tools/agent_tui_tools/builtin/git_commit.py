@@ -1,13 +1,13 @@
 """The `git_commit` tool: the one way for the agent to write to `.git`."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from agent_tui_sandboxes.needs import Need
 
-from ..base import Context, Prepared, Result, Tool, ToolError
+from ..base import Context, Display, Prepared, Result, Tool, ToolError
 
 if TYPE_CHECKING:
     from agent_tui_sandboxes.git.commit import CommitPlan
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 class GitCommit(Tool):
     """Commit the named paths as they are now, once the user approves. Runs the repository's commit hooks."""
 
-    tool_name: ClassVar[str] = "git_commit"
-    on_demand: ClassVar[bool] = True
+    tool_name = "git_commit"
+    on_demand = True
+    tool_display = Display(kind="execute")
 
     message: str = Field(pattern=r"^\s*[^\s\x00][^\x00]*$", max_length=20_000)
     paths: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]] = Field(

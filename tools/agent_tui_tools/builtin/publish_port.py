@@ -1,7 +1,5 @@
 """Lets the user's browser reach a server that runs in the sandbox."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from agent_tui_sandboxes.needs import Need
@@ -12,9 +10,9 @@ from ..base import Context, Prepared, Result, Tool
 class PublishPort(Tool):
     """Ask to open a sandbox server to the user's browser. Your own commands reach it without this."""
 
-    tool_name: ClassVar[str] = "publish_port"
-    read_only: ClassVar[bool] = True
-    on_demand: ClassVar[bool] = True
+    tool_name = "publish_port"
+    read_only = True
+    on_demand = True
 
     port: int = Field(ge=1, le=65535)
 

@@ -7,7 +7,7 @@ from agent_tui_sandboxes.readers import images
 from agent_tui_sandboxes.readers.documents import kind_of, read_bytes, read_document
 from agent_tui_sandboxes.util.encoding import printable
 
-from ..base import Context, Picture, Prepared, Result, Tool, ToolError
+from ..base import Context, Display, Picture, Prepared, Result, ShortSchema, Tool, ToolError, Traits
 from ..editing.replace import numbered
 from ..paths import locate_existing, root_note
 
@@ -22,6 +22,14 @@ class ReadFile(Tool):
 
     tool_name = "read_file"
     read_only = True
+    tool_display = Display(kind="read", label="read")
+    tool_traits = Traits(
+        contained=True,
+        replay="prerequisite",  # a file is overwritten only once it has been read
+        short_schema=ShortSchema(
+            "Show a file or a folder that you have not seen yet.", ("path",), position=1
+        ),
+    )
 
     path: str
     offset: int = Field(default=1, description="First line, from 1; negative counts from the end")

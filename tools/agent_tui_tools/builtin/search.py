@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agent_tui_sandboxes.files.search import MAX_SEARCHED_BYTES, SearchResult
 
-from ..base import Context, Prepared, Result, Tool
+from ..base import Context, Display, Prepared, Result, ShortSchema, Tool, Traits
 from ..paths import locate_existing, root_note, search_needs
 
 
@@ -41,6 +41,10 @@ class Grep(Tool):
 
     tool_name = "grep"
     read_only = True
+    tool_display = Display(kind="search")
+    tool_traits = Traits(
+        contained=True, short_schema=ShortSchema("Find which files hold a word.", ("pattern",), position=2)
+    )
 
     pattern: str = Field(min_length=1, max_length=10_000)
     path: str = Field(default=".", description="File or folder")
@@ -65,6 +69,8 @@ class Glob(Tool):
 
     tool_name = "glob"
     read_only = True
+    tool_display = Display(kind="search")
+    tool_traits = Traits(contained=True)
 
     pattern: str = Field(min_length=1, max_length=1000)
     path: str = Field(default=".", description="Folder to search")

@@ -11,7 +11,7 @@ from agent_tui_sandboxes.secrets.redaction import has_mark
 from agent_tui_sandboxes.shell.handle import Job, Shell
 from agent_tui_sandboxes.util.encoding import printable
 
-from ..base import Context, Prepared, Result, Tool, ToolError
+from ..base import Context, Display, Prepared, Result, ShortSchema, Tool, ToolError, Traits
 
 MAX_SECONDS = 3600
 _FIRST_LOOK = 1.0  # seconds for which a background command is watched
@@ -28,6 +28,17 @@ class RunShell(Tool):
     prompts. Long output is shortened for you: do not pipe it to head or tail."""
 
     tool_name = "shell"
+    tool_display = Display(kind="execute", edit_argument="command", edit_suffix=".sh")
+    tool_traits = Traits(
+        contained=True,
+        client_editable=("command",),
+        replay="compare",
+        short_schema=ShortSchema(
+            "Run the tests or a program, or mv and rm to rename, move or delete files. Not for editing.",
+            ("command",),
+            position=5,
+        ),
+    )
 
     command: str = Field(min_length=1)
     timeout: float = Field(default=120, gt=0, description="Seconds; 120 if left out")

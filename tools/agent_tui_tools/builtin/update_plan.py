@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ..base import Context, Prepared, Result, Tool
+from ..base import Context, Display, Prepared, Result, Tool, Traits
 
 
 class PlanStep(BaseModel, defer_build=True):
@@ -16,6 +16,8 @@ class UpdatePlan(Tool):
 
     tool_name = "update_plan"
     read_only = True
+    tool_display = Display(kind="think", label="plan", card="plan")
+    tool_traits = Traits(contained=True)
 
     steps: list[PlanStep] = Field(max_length=50)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import regex
 
-from ..runtime_tool import flaw_of
+from ..json_schema import flaw_of
 from .definition import Definition
 
 # In bytes of JSON, the form in which they travel.

@@ -10,8 +10,9 @@ from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.secrets.redaction import count_marks
 from agent_tui_sandboxes.util.encoding import Encoding, detect, line_end, printable
 
-from ..base import Context, Prepared, Result, Tool, ToolError
+from ..base import Context, FileTool, Prepared, Result, ToolError
 from ..paths import root_note
+from .style import as_shown, ending_at, restyle
 
 _MAX_ECHO = 4000  # characters of a diff that are repeated to the model
 
@@ -71,8 +72,8 @@ class Rewrite:
         )
 
 
-class FileTool(Tool):
-    path: str
+class RewriteTool(FileTool):
+    """The base of `write_file` and `edit_file`: writes the `Rewrite` that `prepare` made."""
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         rewrite: Rewrite = prepared.payload
@@ -103,3 +104,26 @@ class FileTool(Tool):
 
 def echo(diff: str) -> str:
     return clip_line(diff.replace("\r\n", "\n").rstrip("\n"), width=_MAX_ECHO)
+
+
+def require_read(context: Context, file: TextFile, alternative: str) -> None:
+    """A file is replaced whole only by a model that knows what is in it."""
+    seen = context.seen.get(file.name)
+    if file.text and file.fingerprint != seen:
+        is_stale = seen and not seen.startswith(file.fingerprint or "")
+        why = "has changed since you read it" if is_stale else "exists, and you have not read all of it"
+        raise ToolError(f"{file.name} {why}, so nothing was written. Read it first, or {alternative}.")
+
+
+def styled(file: TextFile, content: str) -> str:
+    """New content for a file, with the line endings that the file has."""
+    old = file.text
+    content = content.removeprefix("\ufeff") if file.encoding.mark else content
+    if not old or ("\r\n" in content and "\r\n" not in old):
+        return content
+    shown, content = as_shown(old), content.replace("\r\n", "\n")
+    body, old_body = content.removesuffix("\n"), shown.removesuffix("\n")
+    # A last line that stays keeps its ending, or its lack of one, unless that is the whole change.
+    if body and body != old_body and body.rpartition("\n")[2] == old_body.rpartition("\n")[2]:
+        content = body + shown[len(old_body) :]
+    return restyle(old, shown, content, ending_at(old, len(old)))

@@ -9,10 +9,9 @@ from agent_tui_sandboxes.files.writes import Operation
 from agent_tui_sandboxes.util.encoding import printable
 
 from ..base import Context, ToolError
-from ..builtin.write_file import require_read, styled
 from ..paths import missing
 from . import patch_hunks
-from .file_change import Rewrite, TextFile
+from .file_change import Rewrite, TextFile, require_read, styled
 from .patch_parser import Section
 
 

@@ -1,0 +1,47 @@
+"""Finds the tools that ship with the program by name, for code that has a log but no running session."""
+
+from pkgutil import resolve_name
+
+from agent_tui_tools.base import Display, Tool, Traits
+from agent_tui_tools.catalog import BUILT_IN
+
+# The tools that an extension adds to the registry, if the settings turn them on.
+EXTENSION_TOOLS = {
+    "find_symbol": "agent_tui.extensions.code.tools:FindSymbol",
+    "outline": "agent_tui.extensions.code.tools:Outline",
+    "search_code": "agent_tui.extensions.code.tools:SearchCode",
+    "skill": "agent_tui.extensions.conventions.skills:Skill",
+    "create_tool": "agent_tui.extensions.custom_tools.extension:CreateTool",
+    "sql": "agent_tui.extensions.databases:Sql",
+    "query_knowledge": "agent_tui.extensions.memory.tools:QueryKnowledge",
+    "save_knowledge": "agent_tui.extensions.memory.tools:SaveKnowledge",
+    "ask_user": "agent_tui.extensions.planning.tools:AskUser",
+    "propose_plan": "agent_tui.extensions.planning.tools:ProposePlan",
+    "delegate": "agent_tui.extensions.subagents.extension:Delegate",
+    "browse": "agent_tui.extensions.web.tools:Browse",
+    "web_fetch": "agent_tui.extensions.web.tools:WebFetch",
+    "web_search": "agent_tui.extensions.web.tools:WebSearch",
+}
+
+
+def shipped_names() -> list[str]:
+    return sorted(BUILT_IN | EXTENSION_TOOLS)
+
+
+def shipped_tools() -> list[type[Tool]]:
+    """Sorted by name, whether or not the settings turn them on."""
+    return list(map(_find, shipped_names()))
+
+
+def display_of(name: str) -> Display:
+    return _find(name).tool_display
+
+
+def traits_of(name: str) -> Traits:
+    return _find(name).tool_traits
+
+
+def _find(name: str) -> type[Tool]:
+    """Imports only that tool's module. A plugin, MCP or custom tool gets `Tool`, and so the defaults."""
+    place = BUILT_IN.get(name) or EXTENSION_TOOLS.get(name)
+    return resolve_name(place) if place else Tool
