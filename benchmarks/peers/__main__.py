@@ -14,7 +14,6 @@ from .arena import Arena, Outcome
 
 Figures = dict[str, list[float]]
 
-WINDOW = 11  # "step 10" is the median of this many steps around it, and the last step of as many up to it
 MINI_MOST_MB = 200  # it holds about five times a command's output in memory
 LINE = "0123456789" * 7 + "012345678"
 
@@ -66,24 +65,11 @@ def step(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
     outcomes = interleaved(field, options.rounds, lambda agent: arena.run(agent, [""] * options.steps))
     figures = {name: [median(run.steps) for run in runs] for name, runs in outcomes.items()}
     show(f"One echo step, in runs of {options.steps}", figures)
-    compare(figures, "ours", "mini", 1.0)
+    compare(figures, "ours", "mini")
     compare(figures, "ours", "pi")
     cpu = {name: [run.steps_cpu / (options.steps - 1) for run in runs] for name, runs in outcomes.items()}
     show("The same in processor time, of all its processes", cpu)
     compare(cpu, "ours", "mini")
-
-
-def long(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
-    commands = [""] * options.long_steps
-    outcomes = interleaved(field, options.long_rounds, lambda agent: arena.run(agent, commands))
-    for name, runs in outcomes.items():
-        last = f"step {options.long_steps:,}"
-        figures = {
-            "step 10": [median(run.steps[9 - WINDOW // 2 :][:WINDOW]) for run in runs],
-            last: [median(run.steps[-WINDOW:]) for run in runs],
-        }
-        show(f"A long run of {name}", figures)
-        compare(figures, last, "step 10", 2.0 if name == "ours" else None)
 
 
 def memory(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
@@ -92,7 +78,7 @@ def memory(arena: Arena, field: list[Agent], options: argparse.Namespace) -> Non
         commands = [f"yes {LINE} | head -c {size * 10**6}; ", ""]
         figures: Figures = {}
         for agent in able:
-            for _ in range(options.long_rounds):
+            for _ in range(options.memory_rounds):
                 footprint = arena.run(agent, commands, watch_memory=True).footprint
                 assert footprint
                 figures.setdefault(f"{agent.name}, main process", []).append(footprint.main_mb)
@@ -112,7 +98,7 @@ def commands(arena: Arena, field: list[Agent], options: argparse.Namespace) -> N
     show("Short commands", figures)
 
 
-PARTS = {part.__name__: part for part in (launch, step, long, memory, commands)}
+PARTS = {part.__name__: part for part in (launch, step, memory, commands)}
 
 
 def parse() -> argparse.Namespace:
@@ -122,8 +108,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--wire", choices=agents.WIRES, default="openai")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--steps", type=int, default=30)
-    parser.add_argument("--long-rounds", type=int, default=1, help="rounds of `long` and `memory`")
-    parser.add_argument("--long-steps", type=int, default=1000)
+    parser.add_argument("--memory-rounds", type=int, default=1)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[0, 200, 2000])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

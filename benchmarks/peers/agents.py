@@ -19,7 +19,7 @@ OUR_PROGRAM = str(Path(sysconfig.get_path("scripts"), "agent-tui"))
 
 TASK = "Run the commands."
 KEY = "sk-scripted-provider"
-WINDOW = 1_000_000  # no agent compacts, so step 1,000 carries the whole history
+WINDOW = 1_000_000  # so that no agent compacts
 
 
 @dataclass(frozen=True)

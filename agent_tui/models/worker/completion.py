@@ -1,8 +1,8 @@
 """One request through litellm."""
 
 import asyncio
+import copy
 import os
-import pickle
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..token_estimates import estimate_input, estimate_usage
 from . import errors
 from .conversations import Conversation
 from .errors import ending_of
-from .history import PREFIX, Wire, mark_cache
+from .history import PREFIX, mark_cache
 from .http_client import RawResponse, client_arguments, recording
 from .parameters import parameters
 from .stream import Assembler, with_usage
@@ -63,26 +63,21 @@ def _check(request: Request, target: Target) -> None:
 
 
 async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation: Conversation) -> Reply:
-    history, abridger = conversation.prepare(request, target)
+    history = conversation.history_for(request, target)
     fingerprint = history.fingerprint
     assembler = Assembler(on_delta)
     raw = RawResponse()
     if target.uses_responses and not target.row:
         _declare_streaming(target)
-    # litellm changes what it is given, so a second call needs a copy of its own.
-    arguments = pickle.dumps(parameters(request, target, history))
-
-    async def call(messages: list[Wire]) -> list[Any]:
-        # A one-off would pay to write a cache that nothing reads.
-        if target.takes_cache_marks and (request.tools or request.session):
-            mark_cache(messages)
-        return await _read(
-            pickle.loads(arguments) | client_arguments(target) | {"messages": messages}, assembler
-        )
-
+    # litellm changes what it is given, and the tools' schemas are those of the request.
+    arguments = copy.deepcopy(parameters(request, target, history))
+    messages = history.copy_of_messages()
+    # A one-off request would pay to write a cache that nothing reads.
+    if target.takes_cache_marks and (request.tools or request.session):
+        mark_cache(messages)
     try:
         with recording(raw):
-            chunks = await abridger.ask(call)
+            chunks = await _read(arguments | client_arguments(target) | {"messages": messages}, assembler)
         if raw.error:
             raise RuntimeError("The stream held an error that litellm passed over.")
     except ModelError:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from agent_tui.models.protocol import EmbeddingRequest, Message, Request
 
 from ..frames import Increment
-from .abridging import Abridger
 from .history import History
 from .target import Target
 
@@ -13,14 +12,13 @@ from .target import Target
 class Conversation:
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self._prepared: tuple[History, Abridger] | None = None
+        self._history: History | None = None
 
-    def prepare(self, request: Request, target: Target) -> tuple[History, Abridger]:
-        if self._prepared is None or not self._prepared[0].leads_to(target, request):
-            history = History(target, request.tools)
-            self._prepared = history, Abridger(history, target)
-        self._prepared[0].extend_to(request.messages)
-        return self._prepared
+    def history_for(self, request: Request, target: Target) -> History:
+        if self._history is None or not self._history.leads_to(target, request):
+            self._history = History(target, request.tools)
+        self._history.extend_to(request.messages)
+        return self._history
 
 
 class Conversations:

@@ -10,7 +10,6 @@ import pickle
 import re
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from agent_tui.models.protocol import Message, Request
@@ -32,26 +31,11 @@ _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _KIMI_ID = re.compile(r"[\w.:-]{1,64}")  # it reads the tool's name out of its own ids
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    messages: list[Wire]
-    replies: list[int]  # where the assistant's messages are
-
-    def copy(self, without_turns: int = 0) -> list[Wire]:
-        """For litellm, which changes what it is given. A turn is a reply and what follows, up to the next."""
-        messages = self.messages
-        if without_turns:
-            messages = messages[: self.replies[0]] + messages[self.replies[without_turns] :]
-        copied: list[Wire] = pickle.loads(pickle.dumps(messages, pickle.HIGHEST_PROTOCOL))
-        return copied
-
-
 class History:
     """It can be extended for the next request, so that a step converts only what is new."""
 
     def __init__(self, target: Target, tools: Sequence[Mapping[str, Any]]) -> None:
         self.messages: list[Wire] = []
-        self._replies: list[int] = []
         self._weight = input_weight(Request("", (), tools))
         self._sources: list[Message] | None = []  # None when it cannot be extended
         self._tools = repr(list(tools))
@@ -84,8 +68,10 @@ class History:
     def fingerprint(self) -> str:
         return self._digest.hexdigest()[:16]
 
-    def snapshot(self) -> "Snapshot":
-        return Snapshot(self.messages.copy(), self._replies.copy())
+    def copy_of_messages(self) -> list[Wire]:
+        """A deep copy, since litellm changes what it is given. pickle is quicker than `copy.deepcopy`."""
+        copied: list[Wire] = pickle.loads(pickle.dumps(self.messages, pickle.HIGHEST_PROTOCOL))
+        return copied
 
     def _add(self, message: Message) -> None:
         if message.role == "assistant":
@@ -150,8 +136,6 @@ class History:
         return {"role": role, "content": _text_blocks(text) if self._target.takes_cache_marks else text}
 
     def _append(self, wire: Wire) -> None:
-        if wire["role"] == "assistant":
-            self._replies.append(len(self.messages))
         self.messages.append(wire)
         if self._target.binds_thinking:
             self._digest.update(json.dumps(wire, sort_keys=True).encode())

@@ -7,7 +7,6 @@ from typing import Any
 
 import litellm
 
-from . import release
 
 
 def _nothing(*arguments: Any, **options: Any) -> None:
@@ -51,7 +50,7 @@ class Executor(ThreadPoolExecutor):
     """litellm prepares each request in a thread. Where that cannot block, the trip only delays it."""
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        if not (release.is_tested() and _only_prepares(work)):
+        if not _only_prepares(work):
             return super().submit(work, *arguments, **options)
         future: Future[Any] = Future()
         try:
@@ -74,7 +73,7 @@ def tune() -> None:
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
     # Its tokenizers take half a second and 100 MB to load. Where a provider counts nothing, we estimate.
     litellm.disable_token_counter = True
-    for module, path, stand_in in SPARED if release.is_tested() else ():
+    for module, path, stand_in in SPARED:
         owner, name = locate(module, path)
         if hasattr(owner, name):
             setattr(owner, name, stand_in)

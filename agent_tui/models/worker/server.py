@@ -13,7 +13,6 @@ from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
 from agent_tui.util import logs
 from agent_tui_sessions.locks import try_lock
 
-from .abridging import watch_requests
 from .completion import complete
 from .conversations import Conversation, Conversations
 from .embedding import embed
@@ -84,7 +83,6 @@ def _sweep(folder: Path) -> None:
 
 def run(channel: socket.socket, door: Listener | None) -> None:
     tune()
-    watch_requests()
     # Not asyncio.run: the process ends as soon as this returns, and need not wait for litellm's tasks.
     loop = asyncio.new_event_loop()
     loop.set_default_executor(Executor())
