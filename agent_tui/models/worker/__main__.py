@@ -9,9 +9,9 @@ import threading
 from pathlib import Path
 from typing import NoReturn
 
-from ..connection import CANNOT_START
+from ..client import CANNOT_START
 from . import lazy_types
-from .server import Listener
+from .listener import Listener
 
 LOAD_SECONDS = 300  # no one ends a shared process, so one that hangs while it loads has to end itself
 

@@ -8,7 +8,6 @@ from typing import Any
 import litellm
 
 
-
 def _nothing(*arguments: Any, **options: Any) -> None:
     return None
 

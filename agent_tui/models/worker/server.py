@@ -4,81 +4,18 @@ import asyncio
 import os
 import socket
 import time
-from contextlib import suppress
-from pathlib import Path
 
 from agent_tui.models import warm
 from agent_tui.models.frames import Terms, packed, read_frame, write_frame
 from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
 from agent_tui.util import logs
-from agent_tui_sessions.locks import try_lock
 
 from .completion import complete
 from .conversations import Conversation, Conversations
 from .embedding import embed
+from .listener import Listener
 from .litellm_setup import Executor, tune
 from .unsupported_features import UnsupportedFeatures
-
-BACKLOG = 128
-
-
-class Listener:
-    def __init__(self, address: Path, lock: int) -> None:
-        self.socket = socket.socket(socket.AF_UNIX)
-        self._address = address
-        self._lock: int | None = lock
-
-    @classmethod
-    def open(cls, address: Path) -> "Listener | None":
-        """None if another process has that address, as when two runs start together, or there are enough."""
-        door = None
-        with suppress(OSError):
-            _sweep(address.parent)
-            door = cls._claim(address) if len(warm.running()) < warm.MAX_PROCESSES else None
-            if door:
-                door._listen()
-            return door
-        if door:
-            door.close()
-        return None
-
-    @classmethod
-    def _claim(cls, address: Path) -> "Listener | None":
-        lock = try_lock(warm.lock_of(address))
-        if lock is None:
-            return None
-        if os.fstat(lock).st_nlink == 0:  # its last holder removed it meanwhile
-            os.close(lock)
-            return None
-        os.ftruncate(lock, 0)
-        return cls(address, lock)
-
-    def _listen(self) -> None:
-        assert self._lock is not None
-        os.write(self._lock, warm.signature())
-        self._address.unlink(missing_ok=True)
-        self.socket.bind(str(self._address))
-        self._address.chmod(0o600)
-        self.socket.listen(BACKLOG)
-        self.socket.setblocking(False)
-
-    def close(self) -> None:
-        lock, self._lock = self._lock, None
-        if lock is None:
-            return
-        with suppress(OSError):
-            if os.fstat(lock).st_nlink:  # or the folder was emptied, and those names are another's by now
-                self._address.unlink(missing_ok=True)
-                warm.lock_of(self._address).unlink()
-        self.socket.close()
-        os.close(lock)
-
-
-def _sweep(folder: Path) -> None:
-    """Removes what killed processes have left."""
-    for address in folder.glob("*.sock"):
-        if door := Listener._claim(address):
-            door.close()
 
 
 def run(channel: socket.socket, door: Listener | None) -> None:
