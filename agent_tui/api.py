@@ -12,9 +12,9 @@ from agent_tui.batch.result import result_of
 from agent_tui.core import signals
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
+from agent_tui.core.event_text import View, line_for
 from agent_tui.core.extension import Extension
 from agent_tui.errors import UsageError
-from agent_tui.extensions.checks.messages import verdict
 from agent_tui.models.client import ModelProcess
 from agent_tui.wiring.open_folder import launcher_in, untrusted_warning
 from agent_tui.wiring.stores import chosen_store
@@ -220,13 +220,8 @@ def _public(item: Item) -> Event | None:
         case logged.ToolFinished():
             same = item.model_dump(include={"step", "tool", "title", "outcome", "diff"})
             return ToolFinished(output=item.text, **same)
-        case signals.Notice():
-            return Notice(text=item.text)
-        case logged.ModelFailed(retry_in=float()):
-            return Notice(text=f"{item.message} Trying {item.retry_model}.")
-        case logged.Checked():
-            return Notice(text=verdict(item))
-    return None
+    line = line_for(item, View.API)
+    return Notice(text=line.text) if line else None
 
 
 def _approval(request: logged.ApprovalRequested) -> Approval:

@@ -9,8 +9,8 @@ from typing import Any
 
 from acp import schema
 
+from agent_tui.core.event_text import check_verdict, step_result
 from agent_tui.extensions.catalog import display_of
-from agent_tui.extensions.checks.messages import verdict
 from agent_tui.util.text import clip, one_line, plain, visible
 from agent_tui.util.units import uncovered_line
 from agent_tui_sandboxes.files.diffs import split_lines
@@ -154,7 +154,7 @@ def finished(event: ToolFinished, root: Path, parent: int | None) -> schema.Tool
     diffs, locations = edits(event.diff, (change.path for change in event.changes), root)
     remarks = [uncovered_line(what) for what in event.uncovered]
     output = verbatim(plain("\n".join([clip(event.text, MAX_OUTPUT), *remarks])))
-    is_ok = event.outcome == "ok" and not event.details.get("exit_code")
+    is_ok = step_result(event) == "ok"
     return schema.ToolCallProgress(
         tool_call_id=call_id(event.step, parent),
         title=title_of(event.tool, event.title, parent) if event.ran else None,
@@ -167,7 +167,7 @@ def finished(event: ToolFinished, root: Path, parent: int | None) -> schema.Tool
 def checked(event: Checked) -> schema.ToolCallStart:
     return schema.ToolCallStart(
         tool_call_id=f"check-{event.seq}",
-        title=verdict(event),
+        title=check_verdict(event),
         kind="execute",
         status="completed" if event.exit_code == 0 else "failed",
         content=verbatim(plain(clip(event.output, MAX_OUTPUT))),

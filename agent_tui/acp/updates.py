@@ -7,9 +7,9 @@ from acp import schema
 
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
-from agent_tui.core.signals import Delta, Notice, Output, Progress, Signal, Thinking
+from agent_tui.core.event_text import View, line_for, parent_step
+from agent_tui.core.signals import Delta, Output, Progress, Signal, Thinking
 from agent_tui.util.text import one_line
-from agent_tui.util.units import format_seconds
 from agent_tui_sessions import events
 from agent_tui_sessions.records import PlanStep
 
@@ -50,21 +50,18 @@ class Translator:
             if isinstance(event, events.UserMessage):
                 names = "".join(f"\n\n[{attachment.name}]" for attachment in event.attachments)
                 yield schema.UserMessageChunk(content=text_block(event.text + names))
-            else:
+            elif not isinstance(event, events.ModelFailed):  # a retry matters only while it lasts
                 yield from self._lasting(event)
+                yield from _remarks(event)
         yield from self._usage()
 
     def live(self, item: Item) -> Iterator[Update]:
-        if isinstance(item, Signal):
-            yield from self._signal(item)
-            return
-        yield from self._lasting(item)
+        yield from self._signal(item) if isinstance(item, Signal) else self._lasting(item)
+        yield from _remarks(item)
         match item:
             case events.Configured() if item.mode != self._mode:
                 self._mode = item.mode
                 yield schema.CurrentModeUpdate(current_mode_id=item.mode)
-            case events.ModelFailed(retry_in=float(seconds)):
-                yield remark(f"{item.message} Trying {item.retry_model} in {format_seconds(seconds)}.")
             case events.TurnEnded():
                 yield from self._usage()
 
@@ -86,8 +83,6 @@ class Translator:
                     -tool_calls.MAX_OUTPUT :
                 ]
                 self._unsent.add(signal.step)
-            case Notice():
-                yield remark(signal.text)
             case Progress():
                 yield from self._progress(one_line(signal.text))
 
@@ -118,12 +113,7 @@ class Translator:
                 yield from self._card(event)
             case events.Checked():
                 yield tool_calls.checked(event)
-            case events.TurnEnded(status="limit" | "check_failed", error=str(why)):
-                yield remark(why)
-            case events.TurnEnded(warning=str(warning)):
-                yield remark(warning)
-        parent = event.step if isinstance(event, events.Delegated) else None
-        yield from self._step(events.unwrapped(event), parent)
+        yield from self._step(events.unwrapped(event), parent_step(event))
 
     def _unstreamed(self, response: events.ModelResponse) -> Iterator[Update]:
         for kind, text in (("reasoning", response.reasoning), ("text", response.text)):
@@ -160,6 +150,11 @@ class Translator:
         if window and status.context is not None:
             cost = None if status.cost_usd is None else schema.Cost(amount=status.cost_usd, currency="USD")
             yield schema.UsageUpdate(used=round(status.context * window), size=window, cost=cost)
+
+
+def _remarks(item: Item) -> Iterator[Update]:
+    if line := line_for(item, View.EDITOR):
+        yield remark(line.text)
 
 
 def _chunk(kind: str, text: str) -> Update:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from agent_tui.core.engine import Engine
+from agent_tui.core.event_text import changed_tests_warning
 from agent_tui.errors import UsageError
-from agent_tui.extensions.checks.messages import flag_tests
 from agent_tui.util import garbage_collector
 from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import counted, format_cost
@@ -140,7 +140,7 @@ def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
         shown = filter(None, [request.text, *choices, request.diff or request.command])
         write(sys.stderr, visible("\n".join(shown)))
     if result["changed_tests"] and not result["answer"]:  # an answer has brought its own notice
-        say(flag_tests(result["changed_tests"]))
+        say(changed_tests_warning(result["changed_tests"]))
     say(summary(result))
     if result["status"] != "done" and job.resumable:
         answer = " --approve (or --reject)" if result["status"] == "paused" else ""

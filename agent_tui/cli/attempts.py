@@ -16,8 +16,8 @@ from agent_tui.batch.progress import say
 from agent_tui.batch.result import totals
 from agent_tui.batch.runner import Job, catch_signals, exit_code, summary
 from agent_tui.config.settings import Settings
+from agent_tui.core.event_text import changed_tests_warning
 from agent_tui.errors import UsageError
-from agent_tui.extensions.checks.messages import flag_tests
 from agent_tui.history import unsaved_files
 from agent_tui.util.text import clip, one_line, plain, visible
 from agent_tui.util.units import counted, format_cost
@@ -162,7 +162,7 @@ def _print_result(settings: Settings, result: dict[str, Any], attempts: Sequence
     if result["left_out"]:
         say(unsaved_files.note("Its diff lacks", result["left_out"], result["session"]))
     if result["changed_tests"]:
-        say(flag_tests(result["changed_tests"]))
+        say(changed_tests_warning(result["changed_tests"]))
 
 
 def _offer(winner: Attempt, patch: Path, ask: bool) -> None:

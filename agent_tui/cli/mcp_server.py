@@ -17,9 +17,9 @@ from agent_tui.batch.result import result_of
 from agent_tui.batch.runner import Job, catch_signals, work
 from agent_tui.config.loader import Config
 from agent_tui.core.engine import Engine
+from agent_tui.core.event_text import call_label
 from agent_tui.errors import UsageError
 from agent_tui.telemetry import exporter
-from agent_tui.util.text import one_line
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
@@ -100,12 +100,12 @@ async def _report(engine: Engine, after_seq: int, context: Context) -> None:
     async for item in engine.subscribe(after_seq):
         if isinstance(item, ToolStarted):
             count += 1
-            await context.report_progress(count, message=one_line(f"{item.tool} {item.title}"))
+            await context.report_progress(count, message=call_label(item))
 
 
 def _waiting(engine: Engine) -> dict[str, str]:
     for request in engine.state.approvals.values():
-        call = one_line(f"{request.tool} {request.title}")
+        call = call_label(request)
         return {"waiting": f"Only the operator can approve `{call}`, with: agent-tui -r {engine.id}"}
     return {}
 

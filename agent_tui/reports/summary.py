@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.budgets import uses_a_step
+from agent_tui.core.event_text import check_result
 from agent_tui.models.keys import stored_keys
 from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import counted, format_cost, format_seconds, format_tokens
@@ -182,7 +183,7 @@ def _checks(state: State, writer: _Writer) -> list[str]:
         return []
     last = runs[-1]
     lines = [
-        f"{_verdict(run):<9}{format_seconds(run.seconds):>8}  {one_line(writer.redact(run.command), 80)}"
+        f"{check_result(run):<9}{format_seconds(run.seconds):>8}  {one_line(writer.redact(run.command), 80)}"
         for run in runs[-_MOST_CHECKS:]
     ]
     blocks = [f"{counted(len(runs), 'run')}; the last {_past(last)}.", fenced("\n".join(lines))]
@@ -191,10 +192,6 @@ def _checks(state: State, writer: _Writer) -> list[str]:
     if last.changed_tests:
         blocks += ["**Tests or their settings were changed:**", writer.prose("\n".join(last.changed_tests))]
     return blocks
-
-
-def _verdict(run: Checked) -> str:
-    return {0: "passed", None: "stopped"}.get(run.exit_code, f"exit {run.exit_code}")
 
 
 def _past(run: Checked) -> str:

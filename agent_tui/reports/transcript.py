@@ -10,9 +10,10 @@ from markdown_it import MarkdownIt
 
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.changes.file_log import step_name
+from agent_tui.core.event_text import View, line_for, step_result
 from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui.util.text import one_line, plain, visible
-from agent_tui.util.units import counted, format_cost, format_seconds, format_tokens
+from agent_tui.util.units import format_cost, format_seconds, format_tokens
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.state import State, Step
@@ -91,34 +92,8 @@ def _entries(event: Event, state: State) -> Iterator[Entry]:
             yield Message("Agent", event.text, event.reasoning)
         for call in event.calls:
             yield from _calls(state.steps[call.step])
-    elif text := _notice(event):
-        yield Notice(text)
-
-
-def _notice(event: Event) -> str | None:
-    match event:
-        case kinds.Note():
-            return event.text
-        case kinds.ModelFailed():
-            return f"{event.model} failed: {event.message}"
-        case kinds.Compacted(kind="summary"):
-            return "The conversation so far was summarised to save context."
-        case kinds.FilesWritten() if event.changes:
-            return f"Commands changed {counted(len(event.changes), 'file')} in the background."
-        case kinds.Restored():
-            return f"{event.kind.capitalize()}: {counted(len(event.changes), 'file')} restored."
-        case kinds.Checked():
-            ending = {0: "passed", None: "was stopped"}.get(
-                event.exit_code, f"failed (exit {event.exit_code})"
-            )
-            return f"The check {ending}: {event.command}"
-        case kinds.Rewound():
-            return "The conversation was rewound to here."
-        case kinds.TurnEnded(warning=str(warning)):
-            return warning
-        case kinds.TurnEnded() if event.status != "done":
-            return f"The turn ended: {event.status.replace('_', ' ')}. {event.error or ''}".strip()
-    return None
+    elif line := line_for(event, View.TRANSCRIPT):
+        yield Notice(line.text)
 
 
 def _calls(step: Step) -> Iterator[Call]:
@@ -136,11 +111,11 @@ def _call(step: Step, name: str) -> Call:
         title = named.title if named else call.arguments
         command, diff = (request.command, request.diff) if request else ("", "")
         return Call(name, call.name, title, "open", facts, command, diff=diff)
-    exit_code = result.details.get("exit_code")
-    parts = [f"exit {exit_code}" if exit_code else "" if result.outcome == "ok" else result.outcome]
+    outcome = step_result(result)
+    parts = ["" if outcome == "ok" else outcome]
     parts.append("approved" if step.decision and step.decision.allowed and request else "")
     parts.append(format_seconds(result.seconds) if step.started else "")
-    state: Literal["ok", "failed"] = "ok" if result.outcome == "ok" and not exit_code else "failed"
+    state: Literal["ok", "failed"] = "ok" if outcome == "ok" else "failed"
     command = result.title if call.name == "shell" and len(one_line(result.title)) > 80 else ""
     facts = " · ".join(filter(None, parts))
     return Call(name, result.tool, result.title, state, facts, command, result.text, result.diff)

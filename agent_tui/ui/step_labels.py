@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from agent_tui_sessions.events import Checked, ToolFinished
+from agent_tui_sessions.events import ToolFinished
 
 from .themes import Palette
 
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 PLAN = "propose_plan"
 QUESTION = "ask_user"
-# Of notes to the model.
-WARNING_TOPICS = ("objection", "limit", "loop", "replanning", "unreliable", "injection")
 _OUTCOMES = {
     "error": "failed",
     "invalid": "bad arguments",
@@ -42,10 +40,6 @@ def trouble(finished: ToolFinished) -> str:
     if finished.outcome == "rejected" and finished.tool == QUESTION:
         return "skipped"
     return _OUTCOMES.get(finished.outcome, "")
-
-
-def check_result(checked: Checked) -> str:
-    return {0: "passed", None: "stopped"}.get(checked.exit_code, f"exit {checked.exit_code}")
 
 
 def mark(finished: ToolFinished | None, palette: Palette) -> Text:

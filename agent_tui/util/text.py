@@ -1,6 +1,7 @@
 """Keeps text from users, models and files from acting on a terminal."""
 
 import re
+from collections.abc import Sequence
 
 from agent_tui_sandboxes.util import encoding
 
@@ -26,6 +27,12 @@ def plain(text: str) -> str:
 def one_line(text: str, width: int = 200) -> str:
     line = visible(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def name_some(names: Sequence[str], limit: int = 12) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - limit:,} more" if names[limit:] else ""
+    return ", ".join(one_line(name, 100) for name in names[:limit]) + more
 
 
 def decode(data: bytes) -> str:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from agent_tui.core.event_text import call_label
 from agent_tui.errors import UsageError
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Cancel, Command, Decide, NoSuchRun, Resume, RunRecord, Steer, WrongState
@@ -29,13 +30,13 @@ def run_approve(ledger: Ledger, arguments: Namespace) -> None:
     if request.tool != "ask_user" and reply:
         raise UsageError("The run has asked no question. To tell it something, use `agent-tui queue steer`.")
     answer = Answer(approved=True, reason=reply, always="session" if arguments.always else None)
-    _post(ledger, arguments, Decide(request.seq, answer), f"Approved: {_subject(request)}")
+    _post(ledger, arguments, Decide(request.seq, answer), f"Approved: {call_label(request)}")
 
 
 def run_reject(ledger: Ledger, arguments: Namespace) -> None:
     request = _oldest_request(ledger, arguments.id)
     answer = Answer(approved=False, reason=" ".join(arguments.words))
-    _post(ledger, arguments, Decide(request.seq, answer), f"Rejected: {_subject(request)}")
+    _post(ledger, arguments, Decide(request.seq, answer), f"Rejected: {call_label(request)}")
 
 
 def run_resume(ledger: Ledger, arguments: Namespace) -> None:
@@ -81,10 +82,6 @@ def _oldest_request(ledger: Ledger, prefix: str) -> ApprovalRequested:
     for request in ledger.approvals(run.id):
         return request
     raise WrongState(f"Run {run.id} waits for no answer; its status is {run.status}.")
-
-
-def _subject(request: ApprovalRequested) -> str:
-    return f"{request.tool} {one_line(request.title)}"
 
 
 def _post(ledger: Ledger, arguments: Namespace, command: Command, done: str) -> None:

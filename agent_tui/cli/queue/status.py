@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from agent_tui.core.event_bus import Item
+from agent_tui.core.event_text import call_label
 from agent_tui.history import unsaved_files
 from agent_tui.runs.broker import configured_broker
 from agent_tui.runs.follow import follow
@@ -138,7 +139,7 @@ def _facts(run: RunRecord) -> dict[str, str | None]:
 
 def _question(request: ApprovalRequested) -> str:
     choices = (f"- {choice}" for choice in request.choices)
-    title = f"Step {request.step} waits: {request.tool} {one_line(request.title)}. {request.why}"
+    title = f"Step {request.step} waits: {call_label(request)}. {request.why}"
     return visible("\n".join(filter(None, [title, request.text, *choices, request.diff or request.command])))
 
 

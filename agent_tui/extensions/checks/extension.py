@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from agent_tui.core.changes.recorder import RecordedStep
+from agent_tui.core.event_text import changed_tests_warning, check_failure
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.pipeline import _to_the_end as to_the_end
@@ -19,7 +20,6 @@ from agent_tui_sessions.events import Checked, Event, TurnEnded, UserMessage
 from ..loop_detection.failures import hint_for_output
 from .approval import CheckApproval
 from .changed_tests import changed_files, changed_tests
-from .messages import flag_tests, outcome
 from .test_command import suggest_once
 
 CHECK_SECONDS = 600
@@ -49,7 +49,7 @@ class Checks(Extension):
                 await self._approval.require(self.settings.check)
             return self._judge(await self._check(self.settings.check, tests))
         if tests:
-            self._say(flag_tests(tests))
+            self._say(changed_tests_warning(tests))
         if has_changes and not self.settings.check and self.parts.config.gives_hints:
             root = self.parts.tool_env.workspace.root
             if suggestion := await asyncio.to_thread(suggest_once, root, self.parts.folder):
@@ -119,10 +119,12 @@ class Checks(Extension):
         failures = self._failures()
         if failures > self.settings.check_retries:
             last_lines = "\n".join(checked.output.splitlines()[-10:])
-            why = f"`{checked.command}` still fails after {counted(failures, 'run')}: {outcome(checked)}."
+            why = (
+                f"`{checked.command}` still fails after {counted(failures, 'run')}: {check_failure(checked)}."
+            )
             raise Halt("check_failed", f"{why}\n{clip(last_lines, 1200)}".rstrip())
         return (
-            f"The work is not done: the check `{checked.command}` failed ({outcome(checked)}).\n"
+            f"The work is not done: the check `{checked.command}` failed ({check_failure(checked)}).\n"
             f"{checked.output or '[No output.]'}\n"
             f"{hint_for_output(checked.output, checked.exit_code)} "
             f"Then answer again; you have {counted(self.settings.check_retries - failures + 1, 'chance')}."

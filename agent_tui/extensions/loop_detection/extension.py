@@ -1,18 +1,17 @@
 """Gives hints on failures and loops, and leaves a note for the user when a run is stuck."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from agent_tui.core.admission import Admitted
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
-from agent_tui.util.text import one_line
+from agent_tui.util.text import name_some, one_line
 from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, UserMessage, unwrapped
 from agent_tui_sessions.state import State
 
 from .cycles import Cycle, find_cycle
 from .failures import HINTS, Failure, classify, is_explained
 
-_MOST_NAMED = 12
 HINT = "hint"  # topics of notes
 NUDGE = "loop"
 STEPS_AFTER_NUDGE = 3
@@ -37,11 +36,6 @@ def hand_off(cycle: Cycle, state: State) -> str:
         lines.append(f"Still to do: {name_some(remaining)}")
     lines.append("Nothing was taken back. Say what to try instead.")
     return "\n".join(lines)
-
-
-def name_some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(one_line(name, 100) for name in names[:_MOST_NAMED]) + more
 
 
 def _result_line(result: ToolFinished) -> str:

@@ -3,6 +3,7 @@
 from rich.style import Style
 from rich.text import Text
 
+from agent_tui.core.event_text import changed_tests_warning, check_result
 from agent_tui.ui.blocks import Prose
 from agent_tui.ui.lines import clip, indent, spread, wrap
 from agent_tui.ui.themes import Palette
@@ -12,7 +13,7 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
-from ..step_labels import check_result, display_of, mark, short_name
+from ..step_labels import display_of, mark, short_name
 from .cards import EXPANDED_LINES, FOLDED_OUTPUT_LINES, OutputCard, ToolCard, barred
 from .entries import FOLDED_MESSAGE_LINES, MARGIN, left_out
 
@@ -112,9 +113,7 @@ class CheckCard(OutputCard):
         if self.expanded or not has_passed:
             lines += self._tail(EXPANDED_LINES if self.expanded else FOLDED_OUTPUT_LINES, width, palette)
         if checked.changed_tests:
-            from agent_tui.extensions.checks.messages import flag_tests  # would load the engine at start-up
-
-            flag = Text(plain(flag_tests(checked.changed_tests)), palette.warning)
+            flag = Text(plain(changed_tests_warning(checked.changed_tests)), palette.warning)
             lines += indent(wrap(flag, width - 4), Text.assemble(MARGIN, ("! ", palette.warning)))
         return lines
 

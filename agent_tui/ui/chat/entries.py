@@ -8,6 +8,7 @@ from rich.style import Style
 from rich.text import Text
 
 from agent_tui import __version__
+from agent_tui.core.event_text import Line
 from agent_tui.ui.blocks import Block, draw_renderable
 from agent_tui.ui.lines import clip, fill, indent, wrap
 from agent_tui.ui.themes import Palette
@@ -151,10 +152,10 @@ class Remark(Entry):
 class Aside(Entry):
     """What the program told the model, folded to one line."""
 
-    def __init__(self, label: str, text: str, warning: bool) -> None:
-        self.label = label
-        self.text = text
-        self.warning = warning
+    def __init__(self, line: Line) -> None:
+        self.label = line.label
+        self.text = line.text
+        self.warning = line.level != "info"
 
     def body(self, width: int, palette: Palette) -> list[Text]:
         marker = Text("! ", palette.warning) if self.warning else Text("· ", palette.muted)

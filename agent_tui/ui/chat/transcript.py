@@ -1,39 +1,17 @@
 """The chat widget, and the transcript that builds its entries from events and signals."""
 
-import re
-
 from textual.events import Click
 
 from agent_tui.core import signals
+from agent_tui.core.event_text import View, line_for
 from agent_tui.ui.widgets.pager import Pager
-from agent_tui.util.text import one_line
-from agent_tui.util.units import counted, format_tokens
 from agent_tui_sessions import events
 from agent_tui_sessions.records import Answer
 
-from ..step_labels import WARNING_TOPICS, display_of
+from ..step_labels import display_of
 from .agent_cards import CheckCard, SubAgentCard, card_for
 from .cards import CommandCard, ToolCard
 from .entries import Aside, Entry, Question, Reasoning, Remark, Reply
-
-_ENDINGS = {
-    "interrupted": ("Interrupted.", "info"),
-    "limit": ("A limit was reached.", "warning"),
-    "check_failed": ("The check still fails.", "warning"),
-    "failed": ("The turn failed.", "error"),
-}
-# Notes to the model that explain what it does next. The others are in the trace only.
-_ASIDES = {
-    "recall": "Recalled",
-    "objection": "Sent back",
-    "limit": "Told the model",
-    "loop": "Told the model",
-    "injection": "Warning",
-}
-_CUT_SHORT = {
-    "length": "The reply reached the output limit.",
-    "content_filter": "The provider stopped the reply.",
-}
 
 
 class Transcript:
@@ -89,14 +67,16 @@ class Transcript:
                 self._respond(item)
             case events.UserMessage():
                 self.add(Question(item.text, [file.name for file in item.attachments], item.steering))
-            case events.Note():
-                self._note(item)
+            case events.Note(topic="user_shell"):
+                self._note_command(item.text)
+            case events.Note(topic="objection") if self._has_just_checked:
+                return  # the check's card says the same
             case events.Checked():
                 self.add(CheckCard(item))
             case _:
                 self._follow_step(item)
-        if remark := _remark(item):
-            self.add(remark)
+        if line := line_for(item, View.CHAT):
+            self.add(Aside(line) if line.label else Remark(line.text, line.level))
 
     def _stream(self, delta: signals.Delta) -> None:
         if delta.kind == "reasoning":
@@ -154,12 +134,6 @@ class Transcript:
         if finished:
             self._cards.pop(event.step).finish(finished)
 
-    def _note(self, note: events.Note) -> None:
-        if note.topic == "user_shell":
-            self._note_command(note.text)
-        elif note.topic in _ASIDES and not (note.topic == "objection" and self._has_just_checked):
-            self.add(Aside(_ASIDES[note.topic], _gist(note), note.topic in WARNING_TOPICS))
-
     @property
     def _has_just_checked(self) -> bool:
         latest = next((entry for entry in reversed(self.entries) if not isinstance(entry, Remark)), None)
@@ -173,63 +147,6 @@ class Transcript:
         else:
             command, _, output = run.partition("\n")
             self.add(CommandCard(command, output))
-
-
-def _remark(item: events.Event | signals.Signal) -> Remark | None:
-    match item:
-        case signals.Notice():
-            return Remark(item.text, item.level)
-        case events.ModelResponse() if item.finish in _CUT_SHORT:
-            return Remark(_CUT_SHORT[item.finish], "warning")
-        case events.ModelFailed():
-            return _failure(item)
-        case events.TurnEnded():
-            return _ending(item)
-        case events.Note(topic="sandbox"):
-            return Remark(item.text)
-        case events.Rewound():
-            return Remark("The conversation was rewound to here.")
-        case events.Restored():
-            return _restored(item)
-        case events.Compacted():
-            sizes = f"{format_tokens(item.tokens_before)} to {format_tokens(item.tokens_after)}"
-            return Remark(f"The context was compacted from {sizes} tokens.")
-        case events.Decided() if item.answer and item.answer.always:
-            rules = ", ".join(item.granted) or f"the like of {item.subject}"
-            return Remark(f"Allowed for this {item.answer.always}: {one_line(rules)}")
-    return None
-
-
-def _failure(event: events.ModelFailed) -> Remark | None:
-    """A plain retry is shown only while it lasts. One that changes the request or the model stays."""
-    if event.retry_model not in (None, event.model):
-        return Remark(f"{event.model} failed ({event.kind}). Going on with {event.retry_model}.", "warning")
-    return Remark(event.message, "warning") if event.kind == "adjusted" and event.retry_model else None
-
-
-def _ending(event: events.TurnEnded) -> Remark | None:
-    if event.status in _ENDINGS:
-        text, level = _ENDINGS[event.status]
-        return Remark(text if event.status == "interrupted" else event.error or text, level)
-    return Remark(event.warning, "warning") if event.warning else None
-
-
-def _restored(event: events.Restored) -> Remark:
-    paths = one_line(", ".join(change.path for change in event.changes))
-    outcome = f"{counted(len(event.changes), 'file')} restored ({paths})" if paths else "no file changed"
-    lines = [f"{event.kind.capitalize()}: {outcome}.", *(f"Left alone: {it}" for it in event.conflicts)]
-    if event.pending:
-        lines.append(f"It is not finished: /{event.kind} tries those files again.")
-    if event.unsure:
-        unsure = one_line(", ".join(event.unsure))
-        lines.append(f"May have been your own changes: {unsure}. /redo PATH brings one back.")
-    return Remark("\n".join(lines), "warning" if event.conflicts else "info")
-
-
-def _gist(note: events.Note) -> str:
-    """An aside has one line. Of a recall that is the memories themselves; the trace has their sources."""
-    memories = re.findall(r'\): (".*")$', note.text, re.MULTILINE) if note.topic == "recall" else []
-    return " ".join(memories) or note.text
 
 
 class Chat(Pager):

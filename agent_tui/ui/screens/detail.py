@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from agent_tui.core.event_text import check_result
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.highlight import language_of
 from agent_tui.util.units import format_cost, format_seconds
@@ -11,7 +12,7 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import State, Step
 
-from ..step_labels import check_result, trouble
+from ..step_labels import trouble
 from .changes import change_list, left_out
 from .content import Markdown, Prose, diff, facts, said, section, spaced, verbatim
 

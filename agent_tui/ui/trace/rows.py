@@ -3,6 +3,7 @@
 from rich.style import Style
 from rich.text import Text
 
+from agent_tui.core.event_text import Line
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import fill, spread
 from agent_tui.ui.themes import Palette
@@ -129,17 +130,15 @@ class StepRow(Row):
 
 
 class NoteRow(Row):
-    """A retry, a compaction, a route, a restore, a check, a note to the model, or a wish for a host."""
+    """Any other event, such as a retry, a compaction or a check."""
 
-    def __init__(self, seq: int, text: str, fact: str = "", warning: bool = False) -> None:
+    def __init__(self, seq: int, line: Line) -> None:
         super().__init__(seq)
-        self.text = text
-        self.fact = fact
-        self.warning = warning
+        self.line = line
 
     def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
-        style = palette.warning if self.warning else palette.accent
-        return Text(_INDENT + one_line(self.text), style), Text(self.fact, palette.muted)
+        style = palette.accent if self.line.level == "info" else palette.warning
+        return Text(_INDENT + one_line(self.line.text), style), Text(self.line.fact, palette.muted)
 
 
 def _cost(charge: Charge) -> str:

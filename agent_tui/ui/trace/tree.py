@@ -1,10 +1,9 @@
 """Builds the trace's rows from events, and knows which of them are shown."""
 
+from agent_tui.core.event_text import View, line_for
 from agent_tui.ui.themes import current_palette
-from agent_tui.util.units import counted, format_seconds, format_tokens
 from agent_tui_sessions import events
 
-from ..step_labels import WARNING_TOPICS, check_result
 from .rows import ModelRow, NoteRow, Row, StepRow, TurnRow
 
 
@@ -49,8 +48,8 @@ class Tree:
                 self._add(ModelRow(seq, event), owner)
             case events.ApprovalRequested(kind="call") | events.ToolStarted() | events.ToolFinished():
                 self._advance(event, owner)
-            case _ if note := _note(event, seq):
-                self._add(note, owner)
+            case _ if line := line_for(event, View.TRACE):
+                self._add(NoteRow(seq, line), owner)
 
     def _add(self, row: Row, owner: int) -> None:
         self._place(row, self._steps[0, owner] if owner else self._turn)
@@ -98,32 +97,3 @@ class Tree:
             self.shown[:] = dict.fromkeys(row for match in matches for row in (*match.ancestors, match))
         else:
             self.shown[:] = [row for row in self._rows if not any(above.folded for above in row.ancestors)]
-
-
-def _note(event: events.OwnEvent, seq: int) -> NoteRow | None:
-    match event:
-        case events.UserMessage():
-            return NoteRow(seq, f"↳ {event.text}")
-        case events.ModelFailed():
-            label = "model failed" if event.retry_in is None else "retry"
-            return NoteRow(seq, f"{label}: {event.kind}", format_seconds(event.seconds), warning=True)
-        case events.Compacted():
-            sizes = f"{format_tokens(event.tokens_before)}→{format_tokens(event.tokens_after)}"
-            return NoteRow(seq, f"compaction: {event.kind}", sizes)
-        case events.Routed():
-            return NoteRow(seq, f"route: {event.category} → {event.model}", event.effort or "")
-        case events.Note() if event.topic != "restore":  # that one comes with a row of its own
-            return NoteRow(
-                seq, f"{event.topic.replace('_', ' ')}: {event.text}", warning=event.topic in WARNING_TOPICS
-            )
-        case events.Checked():
-            label = "check, tests changed" if event.changed_tests else "check"
-            is_clean = event.exit_code == 0 and not event.changed_tests
-            return NoteRow(seq, f"{label}: {event.command}", check_result(event), warning=not is_clean)
-        case events.FilesWritten() if event.changes:
-            return NoteRow(seq, "written in the background", counted(len(event.changes), "file"))
-        case events.Restored():
-            return NoteRow(seq, event.kind, counted(len(event.changes), "file"))
-        case events.ApprovalRequested(kind="network" | "setup" | "check"):
-            return NoteRow(seq, f"{event.kind}: {event.title}", "asked", warning=True)
-    return None
