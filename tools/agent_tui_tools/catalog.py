@@ -33,7 +33,7 @@ _INTRODUCTION = """\
 What the model is told of each tool. `agent-tui tools docs` generates this page; do not edit it.
 A tool that is loaded on demand adds only its name to a request until then. Some are offered only where \
 they apply, such as `skill` in a project with skills, and `apply_patch` to the \
-[models that were trained on it](tool-dialects.md).
+[models that were trained on it](tools.md).
 """
 
 

@@ -324,5 +324,5 @@ def test_apply_patch_is_for_the_models_that_were_trained_on_it():
 
 
 def test_the_manual_lists_every_name():
-    listed = re.findall("`(.+?)`", (Path(__file__).parents[3] / "docs/tool-dialects.md").read_text())
+    listed = re.findall("`(.+?)`", (Path(__file__).parents[3] / "docs/tools.md").read_text())
     assert [name for family in FAMILIES.values() for name in family if name not in listed] == []
