@@ -5,40 +5,21 @@ import time
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
+from agent_tui.reports.page import html_page
 from agent_tui.util.text import plain
 
 from .records import Trial
 from .report import Arm, Report
 from .terminal_report import LEGEND, SIGNS, facts_of, grid, headline, measures
 
-_PAGE = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>
-{style}</style>
-</head>
-<body>
-<header><p class="label">agent-tui eval · {created}</p><h1>{title}</h1><p>{headline}</p></header>
-<main>
-{main}
-</main>
-</body>
-</html>
-"""
-
 
 def to_html(report: Report) -> str:
-    sheets = (files("agent_tui.reports") / "page.css", files(__package__) / "page.css")
-    return _PAGE.format(
-        title=_text(f"Evaluation {', '.join(report.evaluations)}"),
-        style="".join(sheet.read_text("utf-8") for sheet in sheets),
-        created=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(report.created)),
-        headline=_text(headline(report)),
-        main="\n".join(_sections(report)),
+    return html_page(
+        title=plain(f"Evaluation {', '.join(report.evaluations)}"),
+        label=f"agent-tui eval · {time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(report.created))}",
+        header_html=f"<p>{_text(headline(report))}</p>",
+        main_html="\n".join(_sections(report)),
+        stylesheet=files(__package__) / "report.css",
     )
 
 

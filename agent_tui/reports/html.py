@@ -1,4 +1,4 @@
-"""A session as one web page that runs nothing and fetches nothing."""
+"""A session's transcript as a web page."""
 
 from collections.abc import Sequence
 from html import escape
@@ -9,28 +9,10 @@ from markdown_it import MarkdownIt
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.store import SessionInfo
 
+from .page import html_page
 from .transcript import Call, Entry, Message, Transcript
 
 OPEN_DIFF_LINES = 60
-_PAGE = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="referrer" content="no-referrer">
-<title>{title}</title>
-<style>
-{style}</style>
-</head>
-<body>
-<header><p class="label">agent-tui session</p><h1>{title}</h1><dl>{facts}</dl></header>
-<main>
-{entries}
-</main>
-</body>
-</html>
-"""
 _LINE_KINDS = {("+++ ", "--- ", "diff "): "file", ("@@",): "hunk", ("+",): "added", ("-",): "removed"}
 
 
@@ -40,11 +22,12 @@ def to_html(info: SessionInfo, events: Sequence[Event]) -> str:
     facts = (
         f"<div><dt>{name}</dt><dd>{escape(value)}</dd></div>" for name, value in transcript.facts.items()
     )
-    return _PAGE.format(
-        title=escape(transcript.title),
-        style=files(__package__).joinpath("page.css").read_text("utf-8"),
-        facts="".join(facts),
-        entries="\n".join(_entry(entry, markdown) for entry in transcript.entries),
+    return html_page(
+        title=transcript.title,
+        label="agent-tui session",
+        header_html=f"<dl>{''.join(facts)}</dl>",
+        main_html="\n".join(_entry(entry, markdown) for entry in transcript.entries),
+        stylesheet=files(__package__) / "session.css",
     )
 
 
