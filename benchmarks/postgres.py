@@ -89,7 +89,7 @@ def memory(store, size):
             made = [rows.insert(Draft(text(16)), "user").revision for _ in range(min(500, size - start))]
         rows.vectors("model").add({revision: vector() for revision in made})
     store.execute("VACUUM ANALYZE")
-    meaning = memory_search.Meaning("model", vector())
+    meaning = memory_search.QueryVector("model", vector())
     report(f"search {size:,} memories by words", lambda: memory_search.search(memories, text(8), 5))
     report("and by meaning too", lambda: memory_search.search(memories, text(8), 5, meaning))
 

@@ -96,7 +96,7 @@ def _checked_config(arguments: argparse.Namespace) -> "ServerConfig":
     from agent_tui.config import sources
     from agent_tui.server import config as server_config
     from agent_tui.server.main import check_start
-    from agent_tui.server.operator_rules import stacked
+    from agent_tui.server.operator_rules import merge_settings
 
     if arguments.trust:
         raise UsageError("To trust a repository's config, run `agent-tui` in it once and trust it there.")
@@ -107,7 +107,7 @@ def _checked_config(arguments: argparse.Namespace) -> "ServerConfig":
     sources.read_flags(flags)
     given = vars(arguments)
     values |= {key: given[key] for key in ("host", "port", "slots") if given[key] is not None}
-    values["settings"] = stacked(values.get("settings", {}), flags)
+    values["settings"] = merge_settings(values.get("settings", {}), flags)
     listed = values.setdefault("repositories", {})
     for source in arguments.repository or ([] if has_file else ["."]):
         _add_repository(listed, source)

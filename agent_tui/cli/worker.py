@@ -26,7 +26,7 @@ def run_worker(arguments: argparse.Namespace) -> int:
             "On one machine, `agent-tui queue work` needs none."
         )
     app = celery_app(broker)
-    from agent_tui.runs.celery_worker import consuming
+    from agent_tui.runs.celery_worker import celery_consumer
 
     from .queue.status import say
     from .queue.workers import serve
@@ -34,5 +34,5 @@ def run_worker(arguments: argparse.Namespace) -> int:
     with closing(chosen_store()) as store:
         if not store.shared:
             say("This store is one machine's own. Set `store` to a PostgreSQL URL to take others' runs.")
-        serve(Ledger(store), arguments, poll=POLL_SECONDS, beside=lambda host: consuming(app, host))
+        serve(Ledger(store), arguments, poll=POLL_SECONDS, beside=lambda host: celery_consumer(app, host))
     return 0

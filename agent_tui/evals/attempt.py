@@ -16,7 +16,7 @@ from agent_tui.wiring.open_folder import launcher_in
 from agent_tui_sessions.events import Event, ModelFailed, ModelResponse
 from agent_tui_sessions.store import Store, new_id
 
-from .environment import SETUP_SECONDS, concealing, make_ready, run_command
+from .environment import SETUP_SECONDS, make_ready, run_command, with_answers_hidden
 from .errors import EvalError, OutOfBudget
 from .layers import build_start
 from .patches import changes_since, snapshot
@@ -39,17 +39,17 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Work:
+class AttemptResult:
     attempt: Attempt
     patch: bytes
 
 
-async def attempt(assignment: Assignment, model: Model, store: Store, root: Path) -> Work:
+async def attempt(assignment: Assignment, model: Model, store: Store, root: Path) -> AttemptResult:
     """`root` becomes the workspace."""
     task = assignment.task
     await in_thread(build_start, task, assignment.variant, root)
-    halting = _Halting(model)
-    launcher = launcher_in(root, concealing(task, assignment.flags), halting, batch=True)
+    guarded = _HaltOnError(model)
+    launcher = launcher_in(root, with_answers_hidden(task, assignment.flags), guarded, batch=True)
     launcher.store = store
     launcher.project = store.project_at(trial_name(new_id(), assignment.is_replay))
     try:
@@ -57,12 +57,12 @@ async def attempt(assignment: Assignment, model: Model, store: Store, root: Path
         try:
             await make_ready(task, engine.tool_env, engine.policy)
             before = await in_thread(snapshot, root)
-            done = await _work(assignment, engine, halting)
+            done = await _work(assignment, engine, guarded)
         finally:
             await engine.close()
     finally:
         await in_thread(shutil.rmtree, launcher.folder, ignore_errors=True)
-    return Work(done, await in_thread(changes_since, root, before))
+    return AttemptResult(done, await in_thread(changes_since, root, before))
 
 
 def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: float) -> Attempt:
@@ -102,7 +102,7 @@ def _unmended_failure(events: Sequence[Event]) -> ModelFailed | None:
     return None
 
 
-class _Halting:
+class _HaltOnError:
     """Ends the turn in good order when the purse or a recording has no more to give, and remembers why."""
 
     def __init__(self, model: Model) -> None:

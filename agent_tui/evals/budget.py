@@ -17,16 +17,16 @@ from .run_log import RunLog
 
 
 class EvalBudget:
-    def __init__(self, logbook: RunLog) -> None:
-        self._logbook = logbook
+    def __init__(self, run_log: RunLog) -> None:
+        self._run_log = run_log
         self._held: dict[asyncio.Event, float] = {}
-        self.limit = logbook.plan.budget_usd
+        self.limit = run_log.plan.budget_usd
         self.has_run_out = False
 
     @property
     def left(self) -> float:
         limit = float("inf") if self.limit is None else self.limit
-        return limit - self._logbook.spent_usd - sum(self._held.values())
+        return limit - self._run_log.spent_usd - sum(self._held.values())
 
     @asynccontextmanager
     async def reserve(self, wanted: float) -> AsyncIterator[float]:
@@ -43,40 +43,40 @@ class EvalBudget:
             released.set()
 
     def spend(self, cost_usd: float | None) -> None:
-        self._logbook.add_spending(cost_usd)
+        self._run_log.add_spending(cost_usd)
 
     def run_out(self) -> OutOfBudget:
         self.has_run_out = True
         return OutOfBudget("The evaluation's budget is used up.")
 
 
-class Metered:
+class MeteredModel:
     """A model whose calls are paid from the purse."""
 
-    def __init__(self, model: Model, purse: EvalBudget, info_of: Callable[[str], ModelInfo]) -> None:
+    def __init__(self, model: Model, budget: EvalBudget, info_of: Callable[[str], ModelInfo]) -> None:
         self._model = model
-        self._purse = purse
+        self._budget = budget
         self._info_of = info_of
         self.cost_usd: float | None = 0.0
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         info = self._info_of(request.model)
-        if self._purse.limit is None:
+        if self._budget.limit is None:
             return await self._paid(request, on_delta, info)
         if info.price is None:
             raise EvalError(no_price(info.name))
         # No token is shorter than a byte.
         input_tokens = size(request.messages, 1) + len(json.dumps(list(request.tools), default=dict))
         wanted = limit = request.max_output_tokens or info.max_output or USUAL_REPLY
-        async with self._purse.reserve(info.worst_cost(input_tokens, limit) or 0) as granted:
+        async with self._budget.reserve(info.worst_cost(input_tokens, limit) or 0) as granted:
             while (info.worst_cost(input_tokens, limit) or 0) > granted:
                 limit = limit * 3 // 4
                 if limit < SMALLEST_REPLY:
-                    raise self._purse.run_out()
+                    raise self._budget.run_out()
             capped = request if limit == info.max_output else replace(request, max_output_tokens=limit)
             reply = await self._paid(capped, on_delta, info)
         if limit < wanted and reply.finish == "length":
-            raise self._purse.run_out()  # a reply that our budget cut short must not count against the model
+            raise self._budget.run_out()  # a reply that our budget cut short must not count against the model
         return reply
 
     async def close(self) -> None:
@@ -103,11 +103,11 @@ class Metered:
         return reply
 
     def _pay(self, cost_usd: float | None) -> None:
-        self._purse.spend(cost_usd)
-        self.cost_usd = added(self.cost_usd, cost_usd)
+        self._budget.spend(cost_usd)
+        self.cost_usd = sum_costs(self.cost_usd, cost_usd)
 
 
-def added(*costs: float | None) -> float | None:
+def sum_costs(*costs: float | None) -> float | None:
     """Unknown if any of them is."""
     known = [cost for cost in costs if cost is not None]
     return round(sum(known), 8) if len(known) == len(costs) else None

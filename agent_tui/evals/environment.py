@@ -34,12 +34,12 @@ _DENIED = ["host(*)", "publish_port", "save_knowledge", "query_knowledge"]
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     exit_code: int | None  # None if it ran out of time
     output: str
 
 
-async def run_command(tool_env: ToolEnvironment, text: str, seconds: float) -> Ran:
+async def run_command(tool_env: ToolEnvironment, text: str, seconds: float) -> CommandResult:
     output = bytearray()
 
     def keep(data: bytes) -> None:
@@ -54,7 +54,7 @@ async def run_command(tool_env: ToolEnvironment, text: str, seconds: float) -> R
     except TimeoutError:
         exit_code = None
         await process.kill()
-    return Ran(exit_code, plain(output_text(bytes(output), tool_env.redactor.redact)))
+    return CommandResult(exit_code, plain(output_text(bytes(output), tool_env.redactor.redact)))
 
 
 async def make_ready(task: Task, tool_env: ToolEnvironment, policy: Policy) -> None:
@@ -102,16 +102,16 @@ def trial_flags(task: Task, variant: Variant, given: Mapping[str, Any]) -> dict[
     return flags
 
 
-def concealing(task: Task, flags: Mapping[str, Any]) -> dict[str, Any]:
+def with_answers_hidden(task: Task, flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags, with a sandbox that covers the task's answers should a toolchain or a mount hold them."""
     settings = settings_under(flags)
     profile = sandbox_profile(settings)
-    hidden = [*profile.hide, *map(str, _telling_places(task))]
+    hidden = [*profile.hide, *map(str, _answer_paths(task))]
     covered = profile.model_dump() | {"hide": hidden}
     return {**flags, "sandbox_profiles": {settings.sandbox_profile: covered}}
 
 
-def _telling_places(task: Task) -> list[Path]:
+def _answer_paths(task: Task) -> list[Path]:
     places = list(task.answers)
     if task.path:
         places.append(task.path.parent)

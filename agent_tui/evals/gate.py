@@ -13,7 +13,7 @@ _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class Standard:
+class GateCriteria:
     """Rates are shares of 1."""
 
     baseline: Report | None = None

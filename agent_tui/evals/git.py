@@ -43,7 +43,7 @@ def git_as_user(folder: Path, *arguments: str | Path) -> bytes:
     return _run(folder, arguments, b"", environment | {"GIT_TERMINAL_PROMPT": "0"})
 
 
-def create(folder: Path, bare: bool = False) -> None:
+def init_repository(folder: Path, bare: bool = False) -> None:
     """A repository that takes files byte for byte, and passes over what tools leave behind."""
     folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "--quiet", "--template=", "--initial-branch=main", *(["--bare"] if bare else []))
@@ -91,7 +91,7 @@ def export_commit(url: str, commit: str, target: Path) -> None:
     with cache.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (cache / "info" / "exclude").exists():
-            create(cache, bare=True)
+            init_repository(cache, bare=True)
         if not _has(cache, commit):
             _fetch(cache, url, commit)
     with tempfile.TemporaryDirectory(prefix="agent-tui-index-") as scratch:

@@ -63,7 +63,7 @@ def load_variant(place: str) -> Variant:
     return variant
 
 
-def chosen(tasks: Sequence[Task], names: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:
+def select_tasks(tasks: Sequence[Task], names: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:
     """Those that match any of the names, which may be globs, and have any of the tags."""
     for name in names:
         if not fnmatch.filter((task.name for task in tasks), name):

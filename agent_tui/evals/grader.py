@@ -18,9 +18,9 @@ from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_sandboxes.rules.policy import Policy
 from agent_tui_sandboxes.workspace import Workspace
 
-from .environment import concealing, make_ready, run_command, settings_under, trial_flags
+from .environment import make_ready, run_command, settings_under, trial_flags, with_answers_hidden
 from .errors import EvalError, explain
-from .layers import build_start, lay
+from .layers import apply_layer, build_start
 from .patches import apply_unprotected, changes_since, snapshot
 from .records import CheckResult, Grade
 from .storage import evals_folder, in_thread, scratch_in
@@ -33,11 +33,11 @@ async def grade(task: Task, variant: Variant, patch: bytes, flags: Mapping[str, 
     async with scratch_in(work) as scratch:
         root = scratch / "repo"
         await in_thread(build_start, task, variant, root)
-        async with _bench_in(root, concealing(task, flags)) as (tool_env, policy):
+        async with _tool_environment_in(root, with_answers_hidden(task, flags)) as (tool_env, policy):
             # The set-up can reach the network, so it runs before any code of the agent's is there.
             await make_ready(task, tool_env, policy)
             dropped = await in_thread(apply_unprotected, root, patch, task.protected)
-            await in_thread(lay, task.hidden, root)
+            await in_thread(apply_layer, task.hidden, root)
             return Grade(checks=[await _run_check(check, tool_env) for check in task.checks], dropped=dropped)
 
 
@@ -74,7 +74,9 @@ async def _run_check(check: Check, tool_env: ToolEnvironment) -> CheckResult:
 
 
 @asynccontextmanager
-async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple[ToolEnvironment, Policy]]:
+async def _tool_environment_in(
+    root: Path, flags: Mapping[str, Any]
+) -> AsyncIterator[tuple[ToolEnvironment, Policy]]:
     settings = settings_under(flags)
     workspace = Workspace(root, root)
     policy = make_policy(settings, workspace)
@@ -97,7 +99,7 @@ async def _bench_in(root: Path, flags: Mapping[str, Any]) -> AsyncIterator[tuple
 
 
 @dataclass(frozen=True)
-class Verified:
+class Verification:
     task: str
     problems: list[str]
     solved: bool = False  # whether there was a reference solution to try
@@ -107,7 +109,7 @@ class Verified:
         return not self.problems
 
 
-async def verify(task: Task, given: Mapping[str, Any]) -> Verified:
+async def verify(task: Task, given: Mapping[str, Any]) -> Verification:
     """`given` are settings, such as the sandbox. The solution is graded exactly as an agent's work is."""
     work = evals_folder("scratch")
     flags = trial_flags(task, Variant(), given)
@@ -118,14 +120,14 @@ async def verify(task: Task, given: Mapping[str, Any]) -> Verified:
                 patch = await in_thread(_as_patch, task, task.solution, scratch)
             problems += _wrong_after(await grade(task, Variant(), patch, flags, work))
     except (EvalError, OSError) as error:
-        return Verified(task.name, [explain(error)])
-    return Verified(task.name, problems, solved=task.solution is not None)
+        return Verification(task.name, [explain(error)])
+    return Verification(task.name, problems, solved=task.solution is not None)
 
 
 def _as_patch(task: Task, solution: Layer, root: Path) -> bytes:
     build_start(task, Variant(), root)
     before = snapshot(root)
-    lay(solution, root)
+    apply_layer(solution, root)
     return changes_since(root, before)
 
 

@@ -18,25 +18,25 @@ KEPT_SET = ".agent-tui/evals"  # where `eval add` puts tasks, which are no part 
 def build_start(task: Task, variant: Variant, root: Path) -> None:
     """A new repository of one commit, with the files that the agent starts from."""
     source = task.repository
-    git.create(root)
+    git.init_repository(root)
     if source.url and source.commit:
         export_commit(source.url, source.commit, root)
-    lay(source, root, _kept_out(task))
+    apply_layer(source, root, _kept_out(task))
     clear(root, KEPT_SET)
-    lay(Layer(files=variant.files), root)
+    apply_layer(Layer(files=variant.files), root)
     git.git(root, "add", "--all", "--force")
     git.git(root, "commit", "--quiet", "--allow-empty", "--message", "Initial commit")
 
 
-def lay(layer: Layer, root: Path, leaving_out: Sequence[Path] = ()) -> None:
+def apply_layer(layer: Layer, root: Path, leaving_out: Sequence[Path] = ()) -> None:
     """Whatever is in a file's way is removed, so nothing is written through a link."""
     for name, source in _files_of(layer, leaving_out):
-        shutil.copy(source, make_way(root, name), follow_symlinks=False)
+        shutil.copy(source, prepare_path(root, name), follow_symlinks=False)
     for name in layer.remove:
         clear(root, name)
     for name, text in layer.files.items():
         was_executable = (root / name).is_file() and os.access(root / name, os.X_OK)
-        path = make_way(root, name)
+        path = prepare_path(root, name)
         path.write_bytes(text.encode())
         path.chmod(0o755 if was_executable or text.startswith("#!") else 0o644)
     for edit in layer.edits:
@@ -66,7 +66,7 @@ def content_of(path: Path) -> bytes:
 def files_in(folder: Path) -> list[str]:
     """Its files and links, less what its own `.gitignore` files name and what tools leave behind."""
     with tempfile.TemporaryDirectory(prefix="agent-tui-listing-") as scratch:
-        git.create(Path(scratch), bare=True)
+        git.init_repository(Path(scratch), bare=True)
         places = (f"--git-dir={scratch}", f"--work-tree={folder}")
         listed = git.names_in(git.git(folder, *places, "ls-files", "-z", "--others", "--exclude-standard"))
     # git names a repository inside another as one folder.
@@ -74,7 +74,7 @@ def files_in(folder: Path) -> list[str]:
     return sorted([*(name for name in listed if not name.endswith("/")), *nested])
 
 
-def make_way(root: Path, name: str) -> Path:
+def prepare_path(root: Path, name: str) -> Path:
     path = root
     for part in name.split("/")[:-1]:
         path /= part

@@ -25,13 +25,13 @@ from .recordings import recordings_in
 from .records import Plan
 from .storage import evals_folder, scratch_in
 from .task import Task, Variant
-from .workers import check_workable
+from .workers import check_workers
 
 MOST_TRIALS = 100_000
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PlanOptions:
     """What the user asked for. Whatever is empty is settled by their settings, or by the recordings."""
 
     source: Path
@@ -45,31 +45,31 @@ class Wishes:
     more: Mapping[str, Any] = field(default_factory=dict)  # further fields of the plan
 
 
-async def make_plan(wishes: Wishes) -> Plan:
-    variants = wishes.variants or [Variant()]
+async def make_plan(options: PlanOptions) -> Plan:
+    variants = options.variants or [Variant()]
     if len({variant.name for variant in variants}) < len(variants):
         raise UsageError("Two variants have the same name, which is their file's. Rename one.")
-    settle = _as_recorded if wishes.more.get("replay") else _as_set
-    models, repeats, judge = await settle(wishes)
-    has_rubric = any(task.rubric for task in wishes.tasks)
-    judge = judge if wishes.is_judged and has_rubric else None
-    for task in wishes.tasks:
+    settle = _as_recorded if options.more.get("replay") else _as_set
+    models, repeats, judge = await settle(options)
+    has_rubric = any(task.rubric for task in options.tasks)
+    judge = judge if options.is_judged and has_rubric else None
+    for task in options.tasks:
         if task.rubric and not (task.checks or task.answer or judge):
             raise UsageError(f"Only a judge can grade {task.name}. Give it `checks`, or let it be judged.")
-    if len(wishes.tasks) * len(models) * len(variants) * repeats > MOST_TRIALS:
+    if len(options.tasks) * len(models) * len(variants) * repeats > MOST_TRIALS:
         raise UsageError(f"An evaluation can have {MOST_TRIALS:,} trials. Split it.")
     return Plan(
         id=new_id()[:8],
         created=time.time(),
-        source=str(wishes.source.expanduser().resolve()),
-        tasks={task.name: fingerprint(task) for task in wishes.tasks},
+        source=str(options.source.expanduser().resolve()),
+        tasks={task.name: fingerprint(task) for task in options.tasks},
         models=list(dict.fromkeys(models)),
         variants={it.name: it.model_dump(mode="json", exclude_defaults=True) for it in variants},
         repeats=repeats,
-        settings=dict(wishes.settings),
+        settings=dict(options.settings),
         judge=judge,
-        **await _pace(wishes, models)
-        | {key: value for key, value in wishes.more.items() if value is not None},
+        **await _default_jobs(options, models)
+        | {key: value for key, value in options.more.items() if value is not None},
     )
 
 
@@ -79,7 +79,7 @@ async def check_plan(plan: Plan, tasks: Sequence[Task]) -> None:
     if plan.replay:
         return
     if plan.workers:
-        check_workable(plan, tasks)
+        check_workers(plan, tasks)
     for content in plan.variants.values():
         flags = trial_flags(tasks[0], Variant(**content), plan.settings)
         if settings_under(flags).api_base and len({split(model)[0] for model in plan.models}) > 1:
@@ -109,28 +109,28 @@ def unchanged(plan: Plan, tasks: Sequence[Task]) -> list[Task]:
     return [now[name] for name in plan.tasks]
 
 
-async def _pace(wishes: Wishes, models: Sequence[str]) -> dict[str, Any]:
+async def _default_jobs(options: PlanOptions, models: Sequence[str]) -> dict[str, Any]:
     """Trials that share a local server wait for each other, and would run into their time limits."""
-    if wishes.more.get("replay"):
+    if options.more.get("replay"):
         return {}
-    api_base = settings_under(wishes.settings).api_base
+    api_base = settings_under(options.settings).api_base
     return {"jobs": 1} if any([await served_model(model, api_base) for model in models]) else {}
 
 
-async def _as_set(wishes: Wishes) -> tuple[Sequence[str], int, str | None]:
-    settings = settings_under(wishes.settings)
-    models = wishes.models or [settings.model or (await select_models(settings))[0].model]
-    judge = wishes.judge or settings.models.get("judge") or models[0]
+async def _as_set(options: PlanOptions) -> tuple[Sequence[str], int, str | None]:
+    settings = settings_under(options.settings)
+    models = options.models or [settings.model or (await select_models(settings))[0].model]
+    judge = options.judge or settings.models.get("judge") or models[0]
     if judge == AUTO:
         judge = (await select_models(settings.model_copy(update={"model": AUTO})))[0].model
-    return models, wishes.repeats or 1, judge
+    return models, options.repeats or 1, judge
 
 
-async def _as_recorded(wishes: Wishes) -> tuple[Sequence[str], int, str | None]:
-    recordings = recordings_in(Path(wishes.more["replay"]), [task.name for task in wishes.tasks])
-    models = wishes.models or sorted({recording.model for recording in recordings})
+async def _as_recorded(options: PlanOptions) -> tuple[Sequence[str], int, str | None]:
+    recordings = recordings_in(Path(options.more["replay"]), [task.name for task in options.tasks])
+    models = options.models or sorted({recording.model for recording in recordings})
     judge = next((recording.verdict.model for recording in recordings if recording.verdict), None)
-    return models, wishes.repeats or max(recording.repeat for recording in recordings), judge
+    return models, options.repeats or max(recording.repeat for recording in recordings), judge
 
 
 def _check_price(plan: Plan, selection: ModelSelection, model: str) -> None:

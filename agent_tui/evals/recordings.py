@@ -16,7 +16,7 @@ from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.events import Event, ToolFinished
 from agent_tui_sessions.records import Status, ToolCall, Usage
 
-from .attempt import Work
+from .attempt import AttemptResult
 from .errors import EvalError
 from .records import Record, Trial, Verdict
 from .storage import read_json
@@ -95,13 +95,15 @@ class Recorder:
     async def close(self) -> None:
         """The model is shared, and closed by whoever opened it."""
 
-    def recording(self, trial: Trial, prints: tuple[str, str], work: Work, log: Sequence[Event]) -> Recording:
+    def recording(
+        self, trial: Trial, fingerprints: tuple[str, str], work: AttemptResult, log: Sequence[Event]
+    ) -> Recording:
         """`prints` are the fingerprints of the task and the variant."""
         return Recording(
             **trial.model_dump(include={"task", "model", "variant", "repeat"}),
-            task_fingerprint=prints[0],
-            variant_fingerprint=prints[1],
-            briefing=_briefing(self._first) if self._first else "",
+            task_fingerprint=fingerprints[0],
+            variant_fingerprint=fingerprints[1],
+            briefing=_prompt_digest(self._first) if self._first else "",
             context_window=self._first.context_window if self._first else None,
             exchanges=self._exchanges,
             steps=_steps(log, self._root),
@@ -110,23 +112,23 @@ class Recorder:
         )
 
     def _kept(self, text: str) -> str:
-        return _placeless(self._redact(text), self._root)
+        return _with_workspace_mark(self._redact(text), self._root)
 
 
 class Player:
     """A model that gives recorded replies, at no cost."""
 
-    def __init__(self, path: Path, prints: tuple[str, str], root: Path) -> None:
+    def __init__(self, path: Path, fingerprints: tuple[str, str], root: Path) -> None:
         if not path.exists():
             raise EvalError(f"There is no recording {path}. Make it with --record.")
         self._recording = recording = read_json(path, Recording)
-        if prints != (recording.task_fingerprint, recording.variant_fingerprint):
-            what = "variant" if prints[0] == recording.task_fingerprint else "task"
+        if fingerprints != (recording.task_fingerprint, recording.variant_fingerprint):
+            what = "variant" if fingerprints[0] == recording.task_fingerprint else "task"
             raise _drift(f"the {what} has changed since it was recorded")
         self._root = root
         self._unplayed = list(recording.exchanges)
         self._has_overrun = False
-        self._briefing: str | None = None
+        self._prompt_digest: str | None = None
 
     @property
     def flags(self) -> dict[str, object]:
@@ -138,26 +140,29 @@ class Player:
 
     @property
     def notes(self) -> list[str]:
-        if self._briefing in (None, self._recording.briefing):
+        if self._prompt_digest in (None, self._recording.briefing):
             return []
         return ["The agent's instructions or tools have changed since this was recorded."]
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
-        self._briefing = self._briefing or _briefing(request)
+        self._prompt_digest = self._prompt_digest or _prompt_digest(request)
         if not self._unplayed:
             self._has_overrun = self._recording.status != "limit"
             raise Halt("limit", "The recording ends here.")
         conversation = _conversation(request, self._root)
         played = next((it for it in self._unplayed if it.conversation == conversation), self._unplayed[0])
         self._unplayed.remove(played)
-        calls = [it.model_copy(update={"arguments": self._placed(it.arguments)}) for it in played.calls]
-        text = self._placed(played.text)
+        calls = [
+            it.model_copy(update={"arguments": self._with_workspace_path(it.arguments)})
+            for it in played.calls
+        ]
+        text = self._with_workspace_path(played.text)
         return Reply(text=text, calls=calls, finish=played.finish, usage=played.usage, cost_usd=0.0)
 
     async def close(self) -> None:
         """There is nothing to release."""
 
-    def check(self, work: Work, log: Sequence[Event]) -> None:
+    def check(self, work: AttemptResult, log: Sequence[Event]) -> None:
         """Output is not compared, as it holds times."""
         pairs = zip_longest(self._recording.steps, _steps(log, self._root), fillvalue="not taken")
         for number, (then, now) in enumerate(pairs, 1):
@@ -168,7 +173,7 @@ class Player:
         if _digest(work.patch) != self._recording.patch:
             raise _drift("the same steps left other files")
 
-    def _placed(self, text: str) -> str:
+    def _with_workspace_path(self, text: str) -> str:
         return text.replace(WORKSPACE_MARK, str(self._root))
 
 
@@ -184,21 +189,21 @@ def _steps(log: Sequence[Event], root: Path) -> list[str]:
 def _step(result: ToolFinished, root: Path) -> str:
     exit_code = result.details.get("exit_code")
     ending = result.outcome if exit_code is None else f"exit {exit_code}"
-    return f"`{result.tool} {one_line(_placeless(result.title, root), 80)}` ({ending})"
+    return f"`{result.tool} {one_line(_with_workspace_mark(result.title, root), 80)}` ({ending})"
 
 
 def _conversation(request: Request, root: Path) -> str:
     opening = next((message.text for message in request.messages if message.role == "user"), "")
-    return _digest(_placeless(opening, root))
+    return _digest(_with_workspace_mark(opening, root))
 
 
-def _briefing(request: Request) -> str:
+def _prompt_digest(request: Request) -> str:
     """From the workspace's path on, the system prompt is about the machine and the day."""
     standing = request.messages[0].text.partition("\nWorkspace: ")[0]
     return _digest(standing + json.dumps(list(request.tools), default=dict, sort_keys=True))
 
 
-def _placeless(text: str, root: Path) -> str:
+def _with_workspace_mark(text: str, root: Path) -> str:
     return text.replace(str(root), WORKSPACE_MARK)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import NormalDist, fmean
 from typing import Literal
 
-from .budget import added
+from .budget import sum_costs
 from .records import Record, Trial
 from .run_log import RunLog
 from .storage import read_json
@@ -113,9 +113,9 @@ def load_report(name: str | None) -> Report:
     return report_of(RunLog.find(name))
 
 
-def report_of(logbook: RunLog) -> Report:
-    plan = logbook.plan
-    notes = sorted({note for trial in logbook.trials for note in trial.notes})
+def report_of(run_log: RunLog) -> Report:
+    plan = run_log.plan
+    notes = sorted({note for trial in run_log.trials for note in trial.notes})
     if plan.replay:
         notes.insert(0, "Replayed from recordings: no model was asked, so cost and time are not a model's.")
     if any(flags.get("sandbox") == "local" for flags in plan.all_settings):
@@ -126,10 +126,10 @@ def report_of(logbook: RunLog) -> Report:
         tasks=plan.tasks,
         judge=plan.judge,
         replayed=bool(plan.replay),
-        spent_usd=logbook.total_usd,
+        spent_usd=run_log.total_usd,
         notes=notes,
-        arms=arms_of(logbook.trials),
-        trials=logbook.trials,
+        arms=arms_of(run_log.trials),
+        trials=run_log.trials,
     )
 
 
@@ -154,7 +154,7 @@ def side_by_side(reports: Sequence[Report]) -> Report:
         tasks=tasks,
         judge=", ".join(dict.fromkeys(report.judge for report in reports if report.judge)) or None,
         replayed=any(report.replayed for report in reports),
-        spent_usd=added(*(report.spent_usd for report in reports)),
+        spent_usd=sum_costs(*(report.spent_usd for report in reports)),
         notes=notes,
         arms=arms_of(trials),
         trials=trials,
@@ -193,7 +193,7 @@ def _arm(trials: Sequence[Trial], first: Arm | None) -> Arm:
     rates = _task_rates(trials)
     attempts = [trial.attempt for trial in trials if trial.attempt and trial.is_settled]
     verdicts = [trial.verdict for trial in trials if trial.verdict]
-    cost = added(*(attempt.cost_usd for attempt in attempts))
+    cost = sum_costs(*(attempt.cost_usd for attempt in attempts))
     return Arm(
         model=trials[0].model,
         variant=trials[0].variant,
@@ -207,7 +207,7 @@ def _arm(trials: Sequence[Trial], first: Arm | None) -> Arm:
         interval=rate_interval(list(rates.values())) if rates else None,
         versus_first=compare(rates, first.task_rates) if first else None,
         cost_usd=cost,
-        judge_cost_usd=added(*(trial.judge_cost_usd for trial in trials)),
+        judge_cost_usd=sum_costs(*(trial.judge_cost_usd for trial in trials)),
         mean_cost_usd=round(cost / len(attempts), 8) if attempts and cost is not None else None,
         mean_seconds=_mean(attempt.seconds for attempt in attempts),
         mean_steps=_mean(attempt.steps for attempt in attempts),

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from agent_tui.errors import UsageError
-from agent_tui_sessions.archives import replacing
+from agent_tui_sessions.archives import atomic_write
 from agent_tui_sessions.locks import is_locked, try_lock
 
 from .records import Plan, Record, Trial
@@ -97,7 +97,7 @@ class RunLog:
 
     def save_patch(self, trial: Trial, patch: bytes) -> None:
         self._patch_path(trial).parent.mkdir(mode=0o700, exist_ok=True)
-        with replacing(self._patch_path(trial)) as file:
+        with atomic_write(self._patch_path(trial)) as file:
             file.write(patch)
 
     def patch(self, trial: Trial) -> bytes:

@@ -16,8 +16,8 @@ from agent_tui.reports.transcript import Transcript
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.store import Store
 
-from .attempt import Assignment, Work, attempt
-from .budget import EvalBudget, Metered, added
+from .attempt import Assignment, AttemptResult, attempt
+from .budget import EvalBudget, MeteredModel, sum_costs
 from .environment import settings_under, trial_flags
 from .errors import EvalError, OutOfBudget, explain
 from .grader import grade, with_answer
@@ -33,31 +33,31 @@ from .workers import Workers
 class Evaluation:
     """The caller holds the logbook, and closes the model and the store."""
 
-    def __init__(self, logbook: RunLog, tasks: Sequence[Task], model: Model, store: Store) -> None:
-        self._logbook = logbook
-        self._plan = plan = logbook.plan
+    def __init__(self, run_log: RunLog, tasks: Sequence[Task], model: Model, store: Store) -> None:
+        self._run_log = run_log
+        self._plan = plan = run_log.plan
         self._tasks = {task.name: task for task in tasks}
         self._variants = {name: Variant(**content).named(name) for name, content in plan.variants.items()}
         self._model = model
         self._store = store
-        self._purse = EvalBudget(logbook)
-        self._workers = Workers(logbook, self._purse, store) if plan.workers else None
+        self._budget = EvalBudget(run_log)
+        self._workers = Workers(run_log, self._budget, store) if plan.workers else None
 
     async def run(self, on_trial: Callable[[Trial], object]) -> None:
         """Returns when every trial has been tried, or the money has run out. Cancel it to stop."""
-        unsettled = [trial for trial in self._logbook.trials if not trial.is_settled]
+        unsettled = [trial for trial in self._run_log.trials if not trial.is_settled]
         # Those that were begun come first: a worker may still be spending on one.
         waiting = iter(sorted(unsettled, key=lambda trial: (trial.status == "error", not trial.session)))
 
-        async def work_off() -> None:
+        async def run_trials() -> None:
             for trial in waiting:
-                if (trial.attempt or not self._purse.has_run_out) and (ended := await self._try(trial)):
+                if (trial.attempt or not self._budget.has_run_out) and (ended := await self._try(trial)):
                     on_trial(ended)
 
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(self._plan.jobs):
-                    group.create_task(work_off())
+                    group.create_task(run_trials())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
@@ -68,22 +68,22 @@ class Evaluation:
             return None
         except Exception as error:
             why = Redactor.from_environment().redact(explain(error))
-            return self._logbook.save(self._logbook.latest(trial).but(status="error", error=why))
+            return self._run_log.save(self._run_log.latest(trial).but(status="error", error=why))
 
     async def _advance(self, trial: Trial) -> Trial:
-        task, save = self._tasks[trial.task], self._logbook.save
+        task, save = self._tasks[trial.task], self._run_log.save
         if trial.attempt is None:
             trial = save(await self._attempted(trial))
         if trial.grade is None and (task.checks or task.answer):
             trial = save(trial.but(grade=await self._graded(trial, task)))
         if task.rubric and self._plan.judge:
             verdict = await self._verdict(trial, self._plan.judge)
-            trial = self._logbook.latest(trial).but(verdict=verdict, error=None)
+            trial = self._run_log.latest(trial).but(verdict=verdict, error=None)
         return save(trial.but(status=_status(trial)))
 
     async def _graded(self, trial: Trial, task: Task) -> Grade:
-        variant, patch = self._variants[trial.variant], self._logbook.patch(trial)
-        graded = await grade(task, variant, patch, self._flags(trial), self._logbook.work)
+        variant, patch = self._variants[trial.variant], self._run_log.patch(trial)
+        graded = await grade(task, variant, patch, self._flags(trial), self._run_log.work)
         return with_answer(graded, task, trial.attempt.answer if trial.attempt else "")
 
     def _flags(self, trial: Trial) -> dict[str, Any]:
@@ -96,24 +96,24 @@ class Evaluation:
             self._variants[trial.variant],
             self._flags(trial),
             title=f"eval {self._plan.id}: {trial.task}",
-            on_session=lambda session: self._logbook.save(trial.but(session=session)),
+            on_session=lambda session: self._run_log.save(trial.but(session=session)),
         )
         notes: list[str] = []
         if self._workers:
             work = await self._workers.attempt(assignment, trial.session)
         else:
-            async with scratch_in(self._logbook.work) as scratch:
+            async with scratch_in(self._run_log.work) as scratch:
                 if self._plan.replay:
                     work, notes = await self._replayed(trial, assignment, scratch / "repo", self._plan.replay)
                 else:
                     work = await self._paid_for(trial, assignment, scratch / "repo")
-        self._logbook.save_patch(trial, work.patch)
+        self._run_log.save_patch(trial, work.patch)
         return trial.but(session=work.attempt.session, attempt=work.attempt, notes=notes)
 
-    async def _paid_for(self, trial: Trial, assignment: Assignment, root: Path) -> Work:
+    async def _paid_for(self, trial: Trial, assignment: Assignment, root: Path) -> AttemptResult:
         selection = ModelSelection(settings_under(assignment.flags), trial.model)
         await selection.ask_servers()
-        model = Metered(self._model, self._purse, selection.info)
+        model = MeteredModel(self._model, self._budget, selection.info)
         if not self._plan.record:
             return await attempt(assignment, model, self._store, root)
         recorder = Recorder(model, root)
@@ -125,7 +125,7 @@ class Evaluation:
 
     async def _replayed(
         self, trial: Trial, assignment: Assignment, root: Path, folder: str
-    ) -> tuple[Work, list[str]]:
+    ) -> tuple[AttemptResult, list[str]]:
         player = Player(recording_path(folder, trial), self._fingerprints(trial), root)
         keyless = replace(assignment, flags={**assignment.flags, **player.flags}, is_replay=True)
         work = await attempt(keyless, player, self._store, root)
@@ -149,16 +149,16 @@ class Evaluation:
     async def _judged(self, trial: Trial, judge: str) -> Verdict:
         settings = settings_under(self._plan.settings)
         selection = ModelSelection(settings, self._plan.models[0])
-        model = Metered(self._model, self._purse, selection.info)
+        model = MeteredModel(self._model, self._budget, selection.info)
         session = self._store.find(trial.session or "")
         transcript = Transcript.of(session, self._store.events(session.id))
         checked = trial.grade or Grade(checks=[], dropped=[])
         try:
             return await Judge(model, selection.info(judge), selection.api_base(judge)).verdict(
-                self._tasks[trial.task], transcript, self._logbook.patch(trial), checked
+                self._tasks[trial.task], transcript, self._run_log.patch(trial), checked
             )
         finally:
-            self._logbook.save(trial.but(judge_cost_usd=added(trial.judge_cost_usd, model.cost_usd)))
+            self._run_log.save(trial.but(judge_cost_usd=sum_costs(trial.judge_cost_usd, model.cost_usd)))
             if model.cost_usd:
                 self._store.add_spending(time.time(), settings.profile, model.cost_usd)
 

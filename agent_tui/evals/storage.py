@@ -16,7 +16,7 @@ from agent_tui.config import paths
 from agent_tui.errors import UsageError
 from agent_tui.util.text import decode, one_line
 from agent_tui_sandboxes.util.toml import parse_toml
-from agent_tui_sessions.archives import replacing
+from agent_tui_sessions.archives import atomic_write
 
 VERSION = 1
 MEGABYTE = 1_000_000
@@ -52,7 +52,7 @@ def write_json(path: Path, document: BaseModel) -> None:
 def write_text(path: Path, text: str) -> None:
     """All of it or nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode(errors="replace"))
 
 

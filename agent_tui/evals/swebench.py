@@ -51,15 +51,15 @@ def load(path: Path, repositories: str) -> list[Task]:
     return list(tasks.values())
 
 
-def write_predictions(logbook: RunLog, path: Path) -> int:
+def write_predictions(run_log: RunLog, path: Path) -> int:
     """One for each attempt that has ended. The harness tells JSON from JSON Lines by the file's suffix."""
     predictions = [
         {
             "instance_id": trial.task,
             "model_name_or_path": f"agent-tui__{trial.model}",
-            "model_patch": logbook.patch(trial).decode(errors="replace"),
+            "model_patch": run_log.patch(trial).decode(errors="replace"),
         }
-        for trial in logbook.trials
+        for trial in run_log.trials
         if trial.attempt
     ]
     as_lines = path.suffix.lower() == ".jsonl"

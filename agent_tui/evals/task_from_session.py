@@ -26,14 +26,14 @@ from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .golden_set import TASK_FILE, checked_name, load_task
-from .layers import KEPT_SET, content_of, files_in, make_way
+from .layers import KEPT_SET, content_of, files_in, prepare_path
 from .storage import VERSION
 
 DEFAULT_RUBRIC = "The request is carried out fully and correctly."
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TaskOptions:
     """Whatever is empty comes from the session."""
 
     folder: Path | None = None
@@ -52,30 +52,30 @@ class _File(NamedTuple):
 
 
 class TaskMaker:
-    def __init__(self, store: Store, session: SessionInfo, recipe: Recipe) -> None:
+    def __init__(self, store: Store, session: SessionInfo, options: TaskOptions) -> None:
         self._store = store
         self._session = session
-        self._recipe = recipe
+        self._options = options
         origin = origin_of(session.workspace)  # of a queued run, the checkout that it was queued from
         self._workspace = Path(origin if os.path.isabs(origin) else session.workspace)
-        self._set = (recipe.folder or self._workspace / KEPT_SET).resolve()
+        self._set = (options.folder or self._workspace / KEPT_SET).resolve()
         self._state = State(store.events(session.id))
         self._redact = export_redactor(self._workspace).redact
         self.notes: set[str] = set()  # what the task lacks
 
     def make(self) -> Path:
         """Returns the task's folder, which appears whole or not at all."""
-        if self._recipe.folder is None and not self._workspace.is_dir():
+        if self._options.folder is None and not self._workspace.is_dir():
             raise UsageError("The session's repository is not on this machine. Name a set with --to.")
         message = self._message()
-        target = self._set / checked_name(self._recipe.name or _name_for(message.text, self._session.id))
+        target = self._set / checked_name(self._options.name or _name_for(message.text, self._session.id))
         if target.exists() or target.with_name(f"{target.name}.toml").exists():
             raise UsageError(f"The task {target} exists. Give another --name.")
         start = self._cleaned(self._files_at(message))
         hidden = self._cleaned(self._hidden_files())
         layers = {"repository": start, "hidden": hidden}
         removed: list[str] = []
-        if self._recipe.solved:
+        if self._options.solved:
             layers["solution"], removed = self._solution(start, hidden)
         self._set.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=self._set) as scratch:
@@ -95,11 +95,11 @@ class TaskMaker:
     def _message(self) -> UserMessage:
         messages = [event for event in self._state.events if isinstance(event, UserMessage)]
         turns = [message for message in messages if not message.steering]
-        if self._recipe.turn > len(turns):
+        if self._options.turn > len(turns):
             raise UsageError(f"Session {self._session.id} has only {counted(len(turns), 'turn')}.")
-        message = turns[self._recipe.turn - 1]
+        message = turns[self._options.turn - 1]
         if len(messages) > 1:
-            self.notes.add(f"The prompt is that of turn {self._recipe.turn} of {len(turns)} alone (--turn).")
+            self.notes.add(f"The prompt is that of turn {self._options.turn} of {len(turns)} alone (--turn).")
         self.notes.update(f"The attachment {it.name} is not part of the task." for it in message.attachments)
         return message
 
@@ -124,7 +124,7 @@ class TaskMaker:
                 self.notes.add(f"Left out {name}: {why}.")
 
     def _hidden_files(self) -> Iterator[tuple[str, _File]]:
-        for given in self._recipe.hidden:
+        for given in self._options.hidden:
             path = given.resolve()
             if not path.exists() or not path.is_relative_to(self._workspace):
                 raise UsageError(f"--hidden {given} is not a file or folder in {self._workspace}.")
@@ -171,8 +171,8 @@ class TaskMaker:
         configured = self._state.configured
         carried = configured.more if configured else {}
         own_check = self._redact(carried["check"]) if "check" in carried else None
-        checks = [*map(self._redact, self._recipe.checks)] or [*filter(None, [own_check])]
-        rubric = [*map(self._redact, self._recipe.rubric)]
+        checks = [*map(self._redact, self._options.checks)] or [*filter(None, [own_check])]
+        rubric = [*map(self._redact, self._options.rubric)]
         if not checks and not rubric:
             rubric = [DEFAULT_RUBRIC]
             self.notes.add("There is no check, so a judge alone grades it. --check CMD is surer.")
@@ -192,7 +192,7 @@ def _written(folder: Path, files: Mapping[str, _File]) -> dict[str, Any]:
     """Returns the layer's table."""
     folder.mkdir()
     for name, file in files.items():
-        path = make_way(folder, name)
+        path = prepare_path(folder, name)
         if file.is_link:
             path.symlink_to(os.fsdecode(file.content))
         else:

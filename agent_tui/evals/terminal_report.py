@@ -100,9 +100,9 @@ def _parts(report: Report) -> Iterator[RenderableType]:
     for name, figures in measures(report.arms).items():
         summary.add_row(name, *figures, style="bold" if name == "Pass rate" else None)
     yield summary
-    yield from _troubled_tasks(report)
-    troubled = [trial for trial in report.trials if trial.status in ("error", "fail")]
-    for trial in sorted(troubled, key=lambda trial: trial.status)[:_MOST_ROWS]:
+    yield from _unpassed_tasks(report)
+    unpassed = [trial for trial in report.trials if trial.status in ("error", "fail")]
+    for trial in sorted(unpassed, key=lambda trial: trial.status)[:_MOST_ROWS]:
         where = f" ({trial.model} · {trial.variant})" if report.arms[1:] else ""
         session = f"session {trial.session}" if trial.session else ""
         yield (
@@ -110,8 +110,8 @@ def _parts(report: Report) -> Iterator[RenderableType]:
             + _text(f"{trial.task}{where}: {trial.why}", lead=" ")
             + _text(session, "dim", lead="  ")
         )
-    if troubled[_MOST_ROWS:]:
-        yield _text(f"... and {len(troubled) - _MOST_ROWS:,} more, which --report FILE.html shows.", "dim")
+    if unpassed[_MOST_ROWS:]:
+        yield _text(f"... and {len(unpassed) - _MOST_ROWS:,} more, which --report FILE.html shows.", "dim")
     if gate := report.gate:
         yield Text(
             f"\nThe gate {'holds' if gate.passed else 'fails'}.", "bold green" if gate.passed else "bold red"
@@ -119,7 +119,7 @@ def _parts(report: Report) -> Iterator[RenderableType]:
         yield from map(_text, gate.findings)
 
 
-def _troubled_tasks(report: Report) -> Iterator[RenderableType]:
+def _unpassed_tasks(report: Report) -> Iterator[RenderableType]:
     """With one trial a task, the list that follows says it all."""
     rows = {
         task: cells

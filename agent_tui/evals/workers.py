@@ -13,15 +13,15 @@ from pathlib import Path
 from agent_tui.config.paths import EVAL_OWNER
 from agent_tui.errors import UsageError
 from agent_tui.runs.broker import configured_broker, dispatch
-from agent_tui.runs.follow import settled
+from agent_tui.runs.follow import wait_until_settled
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Cancel, RunRecord, RunSpec, WrongState
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.store import Store, new_id
 
-from .attempt import Assignment, Work, attempt_of
+from .attempt import Assignment, AttemptResult, attempt_of
 from .budget import EvalBudget
-from .environment import concealing, settings_under
+from .environment import settings_under, with_answers_hidden
 from .errors import EvalError
 from .layers import build_start
 from .records import Plan
@@ -32,7 +32,7 @@ from .task import Task
 _SECONDS_TO_STOP = 15
 
 
-def check_workable(plan: Plan, tasks: Sequence[Task]) -> None:
+def check_workers(plan: Plan, tasks: Sequence[Task]) -> None:
     if not configured_broker():
         raise UsageError("--workers needs the workers' broker. Set AGENT_TUI_BROKER to its redis:// URL.")
     with closing(chosen_store()) as store:
@@ -52,18 +52,18 @@ def check_workable(plan: Plan, tasks: Sequence[Task]) -> None:
 
 
 class Workers:
-    def __init__(self, logbook: RunLog, purse: EvalBudget, store: Store) -> None:
-        self._plan = logbook.plan
-        self._purse = purse
+    def __init__(self, run_log: RunLog, budget: EvalBudget, store: Store) -> None:
+        self._plan = run_log.plan
+        self._budget = budget
         self._ledger = Ledger(store)
 
-    async def attempt(self, assignment: Assignment, earlier: str | None) -> Work:
+    async def attempt(self, assignment: Assignment, earlier: str | None) -> AttemptResult:
         """`earlier` is the session of the trial's last attempt, if there was one."""
         most = settings_under(assignment.flags).max_cost or 0
-        async with self._purse.reserve(most) as granted:
+        async with self._budget.reserve(most) as granted:
             found = self._ledger.starting_with(earlier) if earlier else []
             if not found and granted < most:
-                raise self._purse.run_out()
+                raise self._budget.run_out()
             run = await self._until_ended(found[0] if found else await self._start(assignment))
             patch = self._ledger.patch(run.id)
             self._close(run)
@@ -72,7 +72,7 @@ class Workers:
         events = self._ledger.store.events(run.id)
         self._ledger.store.rename(run.id, assignment.title)
         whole = run.result | {"cost_usd": run.cost_usd, "steps": run.steps}  # it may have had several workers
-        return Work(attempt_of(whole, events, events[-1].at - events[0].at if events else 0), patch)
+        return AttemptResult(attempt_of(whole, events, events[-1].at - events[0].at if events else 0), patch)
 
     async def _start(self, assignment: Assignment) -> RunRecord:
         root = Path(self._plan.workers or "", f"eval-{self._plan.id}-{new_id()}")
@@ -80,7 +80,7 @@ class Workers:
             repository=str(root),
             prompt=assignment.variant.prompt_for(assignment.task),
             owner=EVAL_OWNER,
-            settings=concealing(assignment.task, assignment.flags),
+            settings=with_answers_hidden(assignment.task, assignment.flags),
             make_branch=False,
             labels={"eval": self._plan.id, "task": assignment.task.name},
         )
@@ -96,22 +96,24 @@ class Workers:
     async def _until_ended(self, run: RunRecord) -> RunRecord:
         try:
             await asyncio.to_thread(dispatch, configured_broker() or "", run.id)
-            return await settled(self._ledger, run.id)
+            return await wait_until_settled(self._ledger, run.id)
         except asyncio.CancelledError:
             with suppress(WrongState, TimeoutError):  # a run that has just ended is left for `resume`
                 self._ledger.post(run.id, Cancel())
-                self._close(await asyncio.wait_for(settled(self._ledger, run.id), _SECONDS_TO_STOP))
+                self._close(
+                    await asyncio.wait_for(wait_until_settled(self._ledger, run.id), _SECONDS_TO_STOP)
+                )
             raise
 
     def _close(self, run: RunRecord) -> None:
-        self._purse.spend(run.cost_usd)
+        self._budget.spend(run.cost_usd)
         _forget(self._ledger, run)
 
 
-def forget_runs(logbook: RunLog, store: Store) -> None:
+def forget_runs(run_log: RunLog, store: Store) -> None:
     """Those that a killed evaluation has left. Raises for one that is still going."""
     ledger = Ledger(store)
-    for session in logbook.sessions:
+    for session in run_log.sessions:
         for run in ledger.starting_with(session):
             _forget(ledger, run)
 

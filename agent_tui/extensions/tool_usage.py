@@ -88,10 +88,10 @@ class ToolUsage(Extension):
         if tool_stats.has_failed(step):
             self._reviewed.discard((step.response.model, result.tool))
 
-    def _form(self, name: str) -> tool_stats.Form:
+    def _form(self, name: str) -> tool_stats.RecentResults:
         journal = self.parts.journal
         model = self.parts.caller.model
-        return tool_stats.form_of(journal.store, journal.info.project, model, name, time.time())
+        return tool_stats.recent_results(journal.store, journal.info.project, model, name, time.time())
 
     def _heard_of(self) -> set[str]:
         journal = self.parts.journal

@@ -17,7 +17,7 @@ from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.journal import Journal
-from agent_tui_sessions.maintenance import erase, maintaining, refuse_if_in_use
+from agent_tui_sessions.maintenance import erase, maintenance_lock, refuse_if_in_use
 from agent_tui_sessions.store import SessionInfo, Store
 
 
@@ -138,7 +138,7 @@ def drop_unused_checkpoints(store: Store, project: str) -> int:
 
 def delete_sessions(store: Store, sessions: Sequence[SessionInfo]) -> bool:
     """Refuses if one is in use. Returns False if a reader kept old pages in the write-ahead log for now."""
-    with maintaining(store.folder):
+    with maintenance_lock(store.folder):
         refuse_if_in_use(store.in_use([info.id for info in sessions]))
         for info in sessions:
             erase(store, info.id)

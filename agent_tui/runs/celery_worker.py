@@ -16,7 +16,7 @@ from .host import Host
 STOP_SECONDS = 3
 
 
-class _Complaints(logging.Handler):
+class _BrokerWarnings(logging.Handler):
     """Passes on the first line of what Celery has to say about its broker, which has no password in it."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -24,17 +24,17 @@ class _Complaints(logging.Handler):
 
 
 @asynccontextmanager
-async def consuming(app: Celery, host: Host) -> AsyncIterator[None]:
+async def celery_consumer(app: Celery, host: Host) -> AsyncIterator[None]:
     """Call it on the host's event loop. Celery gets a thread of its own, and one more for each slot."""
     loop = asyncio.get_running_loop()
 
     @app.task(name=TASK, shared=False)
-    def carry_out(run_id: Any) -> None:
+    def run_task(run_id: Any) -> None:
         if isinstance(run_id, str):
             asyncio.run_coroutine_threadsafe(host.offer(run_id), loop).result()
 
     app.set_default()  # where the pool's threads look for the task
-    logging.getLogger("celery.worker.consumer").addHandler(_Complaints(logging.WARNING))
+    logging.getLogger("celery.worker.consumer").addHandler(_BrokerWarnings(logging.WARNING))
     worker = app.WorkController(
         pool_cls="threads",
         concurrency=host.slots,

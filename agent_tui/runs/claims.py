@@ -13,10 +13,10 @@ from .ledger import parse_spec
 from .records import Decide, RunStatus
 from .schema import as_json
 
-SUSPECT = 2  # crashes after which a run is kept apart from others like it
+SUSPECT_CRASHES = 2  # crashes after which a run is kept apart from others like it
 
 
-class Lost(Exception):
+class ClaimLost(Exception):
     """The run is no longer this host's."""
 
 
@@ -42,7 +42,7 @@ class Claim:
         self.id: str = row["id"]
         self.attempt: int = row["attempts"]
         self.spec = parse_spec(row["spec"])
-        self.is_suspect = bool(row["crashes"] >= SUSPECT)
+        self.is_suspect = bool(row["crashes"] >= SUSPECT_CRASHES)
         self.was_cancelled = bool(row["cancelling"])
         self.released_seq: int = row["released_seq"]  # messages still in the ledger are not logged before it
         self.resumed_seq: int = row["resumed_seq"]  # from where steps and time count
@@ -68,7 +68,7 @@ class Claim:
         columns = ", ".join(f"{name} = ?" for name in values)
         sql = f"UPDATE runs SET {columns} WHERE id = ? AND attempts = ? AND host IS NOT NULL"
         if not self.store.execute(sql, *values.values(), self.id, self.attempt):
-            raise Lost
+            raise ClaimLost
 
     def save_work(self, work: WorktreeResult, head: str) -> None:
         patch, pack = (base64.b64encode(data).decode() for data in (work.patch, work.pack))
@@ -82,7 +82,7 @@ class Claim:
         with self.store.transaction():
             self.write()
             for number in ending.settled:
-                messages.drop(self.store, self.id, number)
+                messages.drop_message(self.store, self.id, number)
             status = self._final_status(ending.status)
             result = ending.result and as_json({**ending.result, "status": status})
             error = ending.error if status == ending.status else None
@@ -90,7 +90,7 @@ class Claim:
             self.write(status=status, host=None, cancelling=0, released_seq=seq, result=result, error=error)
 
     def _final_status(self, status: RunStatus) -> RunStatus:
-        unread = messages.read(self.store, self.id).values()
+        unread = messages.read_messages(self.store, self.id).values()
         answers = [message for message in unread if isinstance(message, Decide)]
         if (status == "waiting" and answers) or (status == "done" and len(unread) > len(answers)):
             status = "queued"

@@ -17,7 +17,7 @@ from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import BaseEvent
 from agent_tui_sessions.store import Store
 
-from .schema import marks
+from .schema import placeholders
 
 POLL_SECONDS = 0.1
 MAX_BACKLOG = 2000
@@ -25,26 +25,26 @@ OUTAGE_SECONDS = 60.0  # a run outlasts a restart of the store, so those who fol
 _OPENED = Progress("")  # follows the notices of the engine's opening
 
 
-class Passed(NamedTuple):
+class RelayedItem(NamedTuple):
     item: Item
     seq: int  # the event's own; for a signal, that of the last event before it
 
 
-class Tap:
+class Backlog:
     """One follower's backlog. None in it means: look at the store."""
 
     def __init__(self) -> None:
-        self._backlog: deque[Passed | None] = deque()
+        self._backlog: deque[RelayedItem | None] = deque()
         self._filled = asyncio.Event()
 
-    def put(self, passed: Passed | None) -> None:
+    def put(self, relayed: RelayedItem | None) -> None:
         if len(self._backlog) >= MAX_BACKLOG:  # a reader that stalls misses signals, and never an event
             self._backlog.clear()
-            passed = None
-        self._backlog.append(passed)
+            relayed = None
+        self._backlog.append(relayed)
         self._filled.set()
 
-    async def get(self) -> Passed | None:
+    async def get(self) -> RelayedItem | None:
         while not self._backlog:
             self._filled.clear()
             await self._filled.wait()
@@ -56,28 +56,28 @@ class Relay:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._taps: dict[str, list[Tap]] = {}
+        self._backlogs: dict[str, list[Backlog]] = {}
         self._local: set[str] = set()
         self._polling: asyncio.Task[None] | None = None
 
     @contextmanager
-    def tapped(self, run_id: str) -> Iterator[Tap]:
-        tap = Tap()
-        self._taps.setdefault(run_id, []).append(tap)
+    def following(self, run_id: str) -> Iterator[Backlog]:
+        backlog = Backlog()
+        self._backlogs.setdefault(run_id, []).append(backlog)
         if self._polling is None:
             self._polling = asyncio.create_task(self._poll())
         try:
-            yield tap
+            yield backlog
         finally:
-            self._taps[run_id].remove(tap)
-            if not self._taps[run_id]:
-                del self._taps[run_id]
-            if not self._taps and self._polling:
+            self._backlogs[run_id].remove(backlog)
+            if not self._backlogs[run_id]:
+                del self._backlogs[run_id]
+            if not self._backlogs and self._polling:
                 self._polling.cancel()
                 self._polling = None
 
     @contextmanager
-    def carrying(self, run_id: str) -> Iterator[None]:
+    def executing(self, run_id: str) -> Iterator[None]:
         """While this process carries the run out, it passes on all that happens."""
         self._local.add(run_id)
         self.changed(run_id)
@@ -87,9 +87,9 @@ class Relay:
             self._local.discard(run_id)
             self.changed(run_id)
 
-    def publish(self, run_id: str, passed: Passed | None) -> None:
-        for tap in self._taps.get(run_id, ()):
-            tap.put(passed)
+    def publish(self, run_id: str, relayed: RelayedItem | None) -> None:
+        for backlog in self._backlogs.get(run_id, ()):
+            backlog.put(relayed)
 
     def changed(self, run_id: str) -> None:
         self.publish(run_id, None)
@@ -99,7 +99,7 @@ class Relay:
         answered = time.monotonic()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            elsewhere = list(self._taps.keys() - self._local)
+            elsewhere = list(self._backlogs.keys() - self._local)
             try:
                 stamps = self._stamps(elsewhere) if elsewhere else {}
                 answered = time.monotonic()
@@ -115,7 +115,7 @@ class Relay:
     def _stamps(self, run_ids: list[str]) -> dict[str, object]:
         sql = (
             "SELECT runs.id, runs.status, runs.updated, sessions.updated AS logged FROM runs "
-            f"LEFT JOIN sessions ON sessions.id = runs.id WHERE runs.id IN ({marks(len(run_ids))})"
+            f"LEFT JOIN sessions ON sessions.id = runs.id WHERE runs.id IN ({placeholders(len(run_ids))})"
         )
         return {row["id"]: row for row in self._store.query(sql, *run_ids)}
 
@@ -141,7 +141,7 @@ async def _pass_on(items: AsyncIterator[Item], relay: Relay, run_id: str, seq: i
         if isinstance(item, BaseEvent):
             seq = item.seq
         if is_open:
-            relay.publish(run_id, Passed(item, seq))
+            relay.publish(run_id, RelayedItem(item, seq))
         is_open = is_open or item is _OPENED
 
 

@@ -15,7 +15,7 @@ from agent_tui.util import logs
 from agent_tui.wiring.open_folder import untrusted_warning
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import (
-    GO_ON,
+    RESUME_HINT,
     ConnectionLost,
     SessionBusy,
     SessionError,
@@ -25,7 +25,7 @@ from agent_tui_sessions.errors import (
 from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, charge_of, unwrapped
 from agent_tui_tools.builtin.git_commit import GitCommit
 
-from .claims import Claim, Ending, Lost
+from .claims import Claim, ClaimLost, Ending
 from .event_relay import relay_run
 from .launcher import RunLauncher
 from .ledger import Ledger
@@ -34,19 +34,19 @@ from .records import ACTIVE, RunStatus
 from .results import RunWorktree
 from .thread_pool import ThreadPool
 
-_NOT_OURS = (Lost, SessionTaken, SessionBusy, ConnectionLost)  # the next attempt may well succeed
+_NOT_OURS = (ClaimLost, SessionTaken, SessionBusy, ConnectionLost)  # the next attempt may well succeed
 _EXPLAINED = (UsageError, SandboxError, SessionError, StoreError, OSError)
 
 
 class Executor:
-    def __init__(self, claim: Claim, ledger: Ledger, model: Model, chores: ThreadPool) -> None:
+    def __init__(self, claim: Claim, ledger: Ledger, model: Model, pool: ThreadPool) -> None:
         self.claim = claim
         self._ledger = ledger
         self._model = model
-        self._chores = chores
+        self._pool = pool
         self._launcher: RunLauncher | None = None
         self._engine: Engine | None = None
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._posted = 0
         self._waiting_since: float | None = None
         self._has_committed = False
@@ -54,9 +54,9 @@ class Executor:
         self._is_winding_down = False
         self._is_lost = False
 
-    async def carry(self) -> None:
+    async def execute(self) -> None:
         """Raises only what keeps it from releasing the run, which is then left as after a crash."""
-        with self._ledger.relay.carrying(self.claim.id), suppress(*_NOT_OURS):
+        with self._ledger.relay.executing(self.claim.id), suppress(*_NOT_OURS):
             try:
                 await self._attempt()
             except _NOT_OURS:
@@ -64,11 +64,11 @@ class Executor:
             except Exception as error:
                 self.claim.release(Ending("failed", explain(error)))
 
-    def hear(self, posted: int, is_cancelled: bool, patience: float) -> None:
+    def refresh(self, posted: int, is_cancelled: bool, patience: float) -> None:
         """What the run's row says now, and how long it may keep its slot for a person's answer."""
         if posted != self._posted:
             self._posted = posted
-            self._news.set()
+            self._changed.set()
         self._is_cancelled = is_cancelled
         if self._engine and is_cancelled:
             self._engine.cancel()
@@ -89,25 +89,25 @@ class Executor:
         self.wind_down(at_once=True)
 
     async def _attempt(self) -> None:
-        place = await RunWorktree.find(self.claim, self._chores)
+        worktree = await RunWorktree.find(self.claim, self._pool)
         ending = None
         try:
-            notes = await place.furnish(self._ledger.pack(self.claim.id) if self.claim.head else b"")
-            ending = await self._work_in(place, notes)
+            notes = await worktree.prepare(self._ledger.pack(self.claim.id) if self.claim.head else b"")
+            ending = await self._work_in(worktree, notes)
         finally:
             # Before the release, so that whoever takes the run next finds the worktree free.
             if ending and ending.status in ACTIVE:
-                place.site.park()
+                worktree.locked.park()
             else:
-                await self._chores.do(place.site.remove)
+                await self._pool.do(worktree.locked.remove)
         self.claim.release(ending)
 
-    async def _work_in(self, place: RunWorktree, notes: list[str]) -> Ending:
-        self._launcher = launcher = await self._chores.do(
-            RunLauncher, self.claim, place.workspace, self._model
+    async def _work_in(self, worktree: RunWorktree, notes: list[str]) -> Ending:
+        self._launcher = launcher = await self._pool.do(
+            RunLauncher, self.claim, worktree.workspace, self._model
         )
         async with AsyncExitStack() as stack:
-            async with self._chores.turn:
+            async with self._pool.turn:
                 engine = await launcher.open()
             relaying = relay_run(engine, self._ledger.relay, untrusted_warning(launcher))
             stack.push_async_callback(asyncio.wait, [relaying])
@@ -115,53 +115,53 @@ class Executor:
             parts = engine.extension(Extension).parts
             parts.inbox.notes += [Note(topic="sandbox", text=text) for text in notes]
             _count_earlier_use(parts, self.claim.resumed_seq)
-            postman = MessageDelivery(
+            delivery = MessageDelivery(
                 self.claim, engine, lambda text: parts.bus.publish(Notice(text, "error"))
             )
             if not (self._is_cancelled or self._is_winding_down or self._has_stopped_short(engine)):
-                await self._supervise(engine, postman, place)
+                await self._supervise(engine, delivery, worktree)
             if self._is_lost or launcher.is_fenced:
-                raise Lost
-        return await self._wrap_up(engine, postman, place)
+                raise ClaimLost
+        return await self._wrap_up(engine, delivery, worktree)
 
     def _has_stopped_short(self, engine: Engine) -> bool:
         """Whether the turn had already failed when the last host was lost, so that only the ledger lags."""
         return self._status(engine) in ("failed", "limit", "check_failed")
 
-    async def _supervise(self, engine: Engine, postman: MessageDelivery, place: RunWorktree) -> None:
+    async def _supervise(self, engine: Engine, delivery: MessageDelivery, worktree: RunWorktree) -> None:
         self._engine = engine
-        engine.journal.listeners.append(self._notice)
-        postman.begin()
+        engine.journal.listeners.append(self._on_event)
+        delivery.begin()
         working = asyncio.create_task(engine.wait())
-        working.add_done_callback(lambda _: self._news.set())
+        working.add_done_callback(lambda _: self._changed.set())
         try:
             while engine.busy:
-                self._news.clear()
-                postman.deliver()
+                self._changed.clear()
+                delivery.deliver()
                 self._show_waiting(engine)
                 if self._has_committed:  # no checkpoint holds a commit
                     self._has_committed = False
                     with suppress(SandboxError):
-                        await place.save(engine, is_final=False)
-                await self._news.wait()
+                        await worktree.save(engine, is_final=False)
+                await self._changed.wait()
         except BaseException:
             self.abandon()
             raise
         finally:
-            engine.journal.listeners.remove(self._notice)
+            engine.journal.listeners.remove(self._on_event)
             self._engine = None
         if engine.state.turn is None:
             raise UsageError("Its conversation has been rewound to the start. Resume it with a prompt.")
         if engine.state.status is None:  # the store failed, so the log has no end
-            raise Lost
+            raise ClaimLost
 
-    def _notice(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         assert self._engine
         state, own = self._engine.state, unwrapped(event)
         if isinstance(own, ToolFinished) and own.tool == GitCommit.tool_name:
             self._has_committed = True
         if self._has_committed or bool(state.approvals) != bool(self._waiting_since):
-            self._news.set()
+            self._changed.set()
         if self._is_winding_down and isinstance(event, ToolFinished) and not state.open_steps:
             self.wind_down(at_once=True)
 
@@ -175,22 +175,20 @@ class Executor:
         if self._is_winding_down:
             self.wind_down()
 
-    async def _wrap_up(self, engine: Engine, postman: MessageDelivery, place: RunWorktree) -> Ending:
+    async def _wrap_up(self, engine: Engine, delivery: MessageDelivery, worktree: RunWorktree) -> Ending:
         status = self._status(engine)
         error = None if status in (*ACTIVE, "cancelled", "done") else _last_ending(engine).error
         try:
-            problem = await place.save(engine, is_final=status not in ACTIVE)
+            problem = await worktree.save(engine, is_final=status not in ACTIVE)
             error = error or problem
         except SandboxError as failure:
             status, error = "failed", f"Its work could not be saved, but is in its checkpoints. {failure}"
         result = None
         if engine.state.log:
-            result = await self._chores.do(
-                result_of, engine, engine.state.status or "paused", engine.state.log
-            )
-            delivered = sorted(place.unlisted.union(result["changed_files"]).difference(place.left_out))
-            result |= {"error": error, "changed_files": delivered, "left_out": list(place.left_out)}
-        return Ending(status, error, result, engine.state.seq, postman.settled())
+            result = await self._pool.do(result_of, engine, engine.state.status or "paused", engine.state.log)
+            delivered = sorted(worktree.unlisted.union(result["changed_files"]).difference(worktree.left_out))
+            result |= {"error": error, "changed_files": delivered, "left_out": list(worktree.left_out)}
+        return Ending(status, error, result, engine.state.seq, delivery.settled())
 
     def _status(self, engine: Engine) -> RunStatus:
         state = engine.state
@@ -231,4 +229,8 @@ def _stop_waiting(engine: Engine) -> None:
 
 def explain(error: Exception) -> str:
     """Without the advice to go on in a terminal, which would take the run from the queue."""
-    return str(error).removesuffix(GO_ON).strip() if isinstance(error, _EXPLAINED) else logs.unexpected(error)
+    return (
+        str(error).removesuffix(RESUME_HINT).strip()
+        if isinstance(error, _EXPLAINED)
+        else logs.unexpected(error)
+    )

@@ -23,7 +23,7 @@ async def follow(
     """
     run_id = ledger.get(run_id).id
     shown = None
-    with (host.ledger if host else ledger).relay.tapped(run_id) as tap:
+    with (host.ledger if host else ledger).relay.following(run_id) as backlog:
         while True:
             record = ledger.get(run_id)  # first, so that no event can follow an end unseen
             for event in ledger.store.events(run_id, after_seq):
@@ -34,22 +34,22 @@ async def follow(
                 yield record
             if record.has_ended and not stay:
                 return
-            while passed := await tap.get():
-                is_next = passed.seq == after_seq + isinstance(passed.item, BaseEvent)
+            while relayed := await backlog.get():
+                is_next = relayed.seq == after_seq + isinstance(relayed.item, BaseEvent)
                 if is_next:
-                    after_seq = passed.seq
-                    yield passed.item
-                elif passed.seq > after_seq:
+                    after_seq = relayed.seq
+                    yield relayed.item
+                elif relayed.seq > after_seq:
                     break
 
 
-async def settled(ledger: Ledger, run_id: str) -> RunRecord:
+async def wait_until_settled(ledger: Ledger, run_id: str) -> RunRecord:
     """Returns once the run has ended, or waits for a person with no host holding it."""
     run_id = ledger.get(run_id).id
-    with ledger.relay.tapped(run_id) as tap:
+    with ledger.relay.following(run_id) as backlog:
         while True:
             record = ledger.get(run_id)
             if record.status != "queued" and record.host is None:
                 return record
-            while await tap.get():
+            while await backlog.get():
                 pass

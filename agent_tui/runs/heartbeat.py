@@ -16,7 +16,7 @@ from agent_tui_sessions.store import Store
 
 LEASE_SECONDS = 30.0
 MAX_CRASHES = 8
-TAKING_OVER = "runs: taking over"  # the transactions that take a session from someone go one at a time
+TAKEOVER_LOCK = "runs: taking over"  # the transactions that take a session from someone go one at a time
 
 
 class Heartbeat:
@@ -33,7 +33,7 @@ class Heartbeat:
         sql = "UPDATE run_hosts SET lease_until = ? WHERE id = ?"
         return bool(self._store.execute(sql, self._store.now() + self._lease, self.id))
 
-    def close_doors(self) -> None:
+    def leave_lane(self) -> None:
         """It keeps its runs, but no longer counts as a host that would take another."""
         self._store.execute("UPDATE run_hosts SET lane = '' WHERE id = ?", self.id)
 
@@ -57,7 +57,7 @@ def recover_runs(store: Store, own: Heartbeat | None = None) -> None:
     orphans = "SELECT id, attempts FROM runs WHERE host > '' AND host NOT IN (SELECT id FROM run_hosts)"
     if not store.query(orphans):
         return
-    with store.transaction(alone=TAKING_OVER):
+    with store.transaction(alone=TAKEOVER_LOCK):
         for row in store.query(orphans):
             with suppress(SessionBusy):  # its process is still on the way out
                 store.take_over(row["id"])

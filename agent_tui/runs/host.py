@@ -10,7 +10,7 @@ from agent_tui.models.protocol import Model
 from agent_tui.util import logs
 from agent_tui_sessions.errors import NewerFormat, StoreError
 
-from .claims import SUSPECT, Claim, due_runs
+from .claims import SUSPECT_CRASHES, Claim, due_runs
 from .executor import Executor, explain
 from .heartbeat import LEASE_SECONDS, Heartbeat, count_crash, recover_runs
 from .ledger import Ledger
@@ -19,7 +19,7 @@ from .schedules import Schedules
 from .thread_pool import ThreadPool, allow_many_open_files
 from .worktrees import remove_stray_worktrees, remove_unused_clones
 
-MAIL_SECONDS = 0.1
+TICK_SECONDS = 0.1
 LOOK_AHEAD = 100
 TAKEN_AT_ONCE = 8
 UPKEEP_SECONDS = 1.0
@@ -56,9 +56,9 @@ class Host:
         self._poll = poll
         self._patience = patience
         self._on_change = on_change
-        self._chores = ThreadPool(slots)
-        self._carriers: dict[Executor, asyncio.Task[None]] = {}
-        self._presence: Heartbeat | None = None
+        self._pool = ThreadPool(slots)
+        self._executors: dict[Executor, asyncio.Task[None]] = {}
+        self._heartbeat: Heartbeat | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._woken = asyncio.Event()
         self._stopped = asyncio.Event()
@@ -68,7 +68,7 @@ class Host:
 
     @property
     def active(self) -> int:
-        return len(self._carriers)
+        return len(self._executors)
 
     async def serve(self, until_idle: bool = False) -> None:
         """Until it is drained or cancelled; or, `until_idle`, until nothing is queued or scheduled."""
@@ -76,21 +76,21 @@ class Host:
         allow_many_open_files()
         sweeping = asyncio.create_task(self._sweep())
         try:
-            while self._carriers or not self._is_draining:
+            while self._executors or not self._is_draining:
                 was_woken = self._woken.is_set()
                 self._woken.clear()
                 self._tick(was_woken)
-                if until_idle and self._may_retire():
+                if until_idle and self._may_exit():
                     return
                 await asyncio.sleep(0)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(MAIL_SECONDS):
+                    async with asyncio.timeout(TICK_SECONDS):
                         await self._woken.wait()
         finally:
             sweeping.cancel()
-            await self._hand_on(0)
+            await self._hand_over(0)
             self._leave()
-            self._chores.close()
+            self._pool.close()
             self._stopped.set()
 
     def wake(self) -> None:
@@ -100,51 +100,51 @@ class Host:
 
     async def offer(self, run_id: str) -> bool:
         """Takes on this very run if it is due and there is room. Returns once it has let go of it."""
-        carrier = self._take(run_id) if self._has_room else None
-        if carrier:
-            await asyncio.wait([self._carriers[carrier]])
-        return carrier is not None
+        executor = self._take(run_id) if self._has_free_slot else None
+        if executor:
+            await asyncio.wait([self._executors[executor]])
+        return executor is not None
 
     async def drain(self, seconds: float) -> None:
         """Takes no new run, and leaves its own to the next host. Steps under way get that long to finish."""
-        await self._hand_on(seconds)
+        await self._hand_over(seconds)
         self.wake()
         if self._loop:
             await self._stopped.wait()
 
     @property
-    def _has_room(self) -> bool:
+    def _has_free_slot(self) -> bool:
         return self.active < self.slots and not self._is_draining
 
-    async def _hand_on(self, seconds: float) -> None:
+    async def _hand_over(self, seconds: float) -> None:
         self._is_draining = True
-        if self._presence:
+        if self._heartbeat:
             with suppress(StoreError):
-                self._presence.close_doors()
+                self._heartbeat.leave_lane()
         for at_once, timeout in ((False, seconds), (True, None)):
-            for carrier in self._carriers:
-                carrier.wind_down(at_once)
-            if self._carriers:
-                await asyncio.wait(self._carriers.values(), timeout=timeout)
+            for executor in self._executors:
+                executor.wind_down(at_once)
+            if self._executors:
+                await asyncio.wait(self._executors.values(), timeout=timeout)
 
     def _tick(self, was_woken: bool) -> None:
         try:
-            self._stay_alive()
+            self._renew_lease()
             if self._is_time("upkeep", min(UPKEEP_SECONDS, self._lease / 4)):
-                recover_runs(self._store, self._presence)
+                recover_runs(self._store, self._heartbeat)
                 for problem in Schedules(self.ledger).fire_due():
-                    self._complain(problem)
+                    self._warn(problem)
                 was_woken = True
-            if self._carriers or was_woken:
+            if self._executors or was_woken:
                 self._read_rows()
             if self._is_time("look", self._poll) or was_woken:
                 self._take_due()
         except StoreError as error:
-            self._complain(explain(error))
+            self._warn(explain(error))
             if self._store.shared and time.monotonic() - self._last.get("renewal", 0) > self._lease:
                 self._abandon_all()  # cut off for so long that others have taken the runs
 
-    def _complain(self, text: str) -> None:
+    def _warn(self, text: str) -> None:
         if self._is_time("complaint", 10):
             _log.warning("%s", text)
 
@@ -155,30 +155,30 @@ class Host:
         self._last[job] = now
         return True
 
-    def _stay_alive(self) -> None:
+    def _renew_lease(self) -> None:
         now = time.monotonic()
-        if self._presence and (not self._store.shared or now - self._last["renewal"] < self._lease / 5):
+        if self._heartbeat and (not self._store.shared or now - self._last["renewal"] < self._lease / 5):
             return
-        if not (self._presence and self._presence.renew()):
+        if not (self._heartbeat and self._heartbeat.renew()):
             self._abandon_all()
-            self._presence = Heartbeat(self._store, self.lane, self._lease)
+            self._heartbeat = Heartbeat(self._store, self.lane, self._lease)
         self._last["renewal"] = now
 
     def _abandon_all(self) -> None:
-        for carrier in self._carriers:
-            carrier.abandon()
+        for executor in self._executors:
+            executor.abandon()
 
     def _read_rows(self) -> None:
         """One query tells all of this host's runs what was posted to them, and whether they still are its."""
-        assert self._presence
+        assert self._heartbeat
         sql = "SELECT id, attempts, posted, cancelling FROM runs WHERE host = ?"
-        rows = {(row["id"], row["attempts"]): row for row in self._store.query(sql, self._presence.id)}
+        rows = {(row["id"], row["attempts"]): row for row in self._store.query(sql, self._heartbeat.id)}
         patience = min(self._patience, CROWDED_PATIENCE_SECONDS) if self._is_crowded else self._patience
-        for carrier in self._carriers:
-            if row := rows.pop((carrier.claim.id, carrier.claim.attempt), None):
-                carrier.hear(row["posted"], bool(row["cancelling"]), patience)
+        for executor in self._executors:
+            if row := rows.pop((executor.claim.id, executor.claim.attempt), None):
+                executor.refresh(row["posted"], bool(row["cancelling"]), patience)
             else:
-                carrier.abandon()
+                executor.abandon()
         for run_id, attempt in rows:  # their carriers could not release them
             count_crash(self._store, run_id, attempt)
 
@@ -188,37 +188,39 @@ class Host:
         most = self.active + TAKEN_AT_ONCE
         for row in due:
             # Were two taken together, one that kills its host would go on taking the other with it.
-            is_risky = row["crashes"] >= SUSPECT and any(it.claim.is_suspect for it in self._carriers)
-            if self._has_room and self.active < most and not is_risky and self._take(row["id"]):
+            is_risky = row["crashes"] >= SUSPECT_CRASHES and any(
+                it.claim.is_suspect for it in self._executors
+            )
+            if self._has_free_slot and self.active < most and not is_risky and self._take(row["id"]):
                 self._woken.set()
-        self._is_crowded = bool(due) and not self._has_room
+        self._is_crowded = bool(due) and not self._has_free_slot
 
     def _take(self, run_id: str) -> Executor | None:
         claim = None
-        if self._presence:
+        if self._heartbeat:
             with suppress(NewerFormat):  # it waits for a host of a later version
-                claim = Claim.take(self._store, run_id, self._presence.id, self.lane)
+                claim = Claim.take(self._store, run_id, self._heartbeat.id, self.lane)
         if claim is None:
             return None
-        carrier = Executor(claim, self.ledger, self._model, self._chores)
-        self._carriers[carrier] = asyncio.create_task(self._carry(carrier))
-        return carrier
+        executor = Executor(claim, self.ledger, self._model, self._pool)
+        self._executors[executor] = asyncio.create_task(self._execute(executor))
+        return executor
 
-    async def _carry(self, carrier: Executor) -> None:
+    async def _execute(self, executor: Executor) -> None:
         try:
-            self._on_change(carrier.claim.id)
-            with logs.in_session(carrier.claim.id):
-                await carrier.carry()
-            self._on_change(carrier.claim.id)
+            self._on_change(executor.claim.id)
+            with logs.in_session(executor.claim.id):
+                await executor.execute()
+            self._on_change(executor.claim.id)
         except Exception as error:
-            _log.warning("Run %s: %s", carrier.claim.id, explain(error))
+            _log.warning("Run %s: %s", executor.claim.id, explain(error))
         finally:
-            del self._carriers[carrier]
+            del self._executors[executor]
             self._woken.set()
 
-    def _may_retire(self) -> bool:
+    def _may_exit(self) -> bool:
         """It leaves before its last look, so that whoever adds a run either sees no host or is seen."""
-        if self._carriers or self._has_work_ahead():
+        if self._executors or self._has_work_ahead():
             return False
         self._leave()
         return not self._has_work_ahead()
@@ -233,14 +235,14 @@ class Host:
         return True
 
     def _leave(self) -> None:
-        presence, self._presence = self._presence, None
-        if presence:
+        heartbeat, self._heartbeat = self._heartbeat, None
+        if heartbeat:
             with suppress(StoreError):  # then its lease runs out
-                presence.end()
+                heartbeat.end()
 
     async def _sweep(self) -> None:
         while True:
             with suppress(StoreError, OSError):
-                await self._chores.do(remove_stray_worktrees, self._store)
-                await self._chores.do(remove_unused_clones)
+                await self._pool.do(remove_stray_worktrees, self._store)
+                await self._pool.do(remove_unused_clones)
             await asyncio.sleep(SWEEP_SECONDS)

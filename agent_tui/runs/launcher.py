@@ -23,7 +23,7 @@ from agent_tui_sessions.journal import E, Journal
 from agent_tui_sessions.store import SessionInfo
 
 from .claims import Claim
-from .heartbeat import TAKING_OVER
+from .heartbeat import TAKEOVER_LOCK
 from .records import RunSpec, spending_profile
 
 
@@ -130,7 +130,7 @@ class RunLauncher(Launcher):
         try:
             journal = _Journal(store, info)
         except SessionBusy:
-            with store.transaction(alone=TAKING_OVER):
+            with store.transaction(alone=TAKEOVER_LOCK):
                 self._claim.write()
                 store.take_over(run_id)
             journal = _Journal(store, info)

@@ -37,7 +37,7 @@ from .records import (
     check_prompt,
     spending_profile,
 )
-from .schema import as_json, ensure_tables, marks
+from .schema import as_json, ensure_tables, placeholders
 
 _SELECT = """
     SELECT runs.*, coalesce(sessions.steps, 0) AS steps, sessions.updated AS logged,
@@ -55,7 +55,7 @@ class Ledger:
         self.relay = Relay(store)
 
     def add(self, spec: RunSpec) -> RunRecord:
-        return self.insert(self.vetted(spec))
+        return self.insert(self.validated(spec))
 
     def insert(self, spec: RunSpec, schedule: str | None = None) -> RunRecord:
         """For a spec that has been `vetted`."""
@@ -68,10 +68,10 @@ class Ledger:
                 *(run_id, spec.owner, spec.lane, as_json(spec.model_dump()), schedule),
                 *(now, now, max(now, spec.not_before or 0)),
             )
-            mail.put(self.store, run_id, RunMessage("prompt", spec.prompt))
+            mail.put_message(self.store, run_id, RunMessage("prompt", spec.prompt))
             return self.get(run_id)
 
-    def vetted(self, spec: RunSpec) -> RunSpec:
+    def validated(self, spec: RunSpec) -> RunSpec:
         """Refuses what could never run, and keeps secrets out of the ledger as the engine does of the log."""
         check_prompt(spec.prompt)
         sources.read_flags({key: value for key, value in spec.settings.items() if value is not None})
@@ -112,7 +112,7 @@ class Ledger:
     ) -> builtins.list[RunRecord]:
         """Newest first. `before` is the id of the last run of the page before."""
         statuses = [status] if isinstance(status, str) else status or get_args(RunStatus)
-        condition = f"owner = coalesce(?, owner) AND runs.status IN ({marks(len(statuses))})"
+        condition = f"owner = coalesce(?, owner) AND runs.status IN ({placeholders(len(statuses))})"
         values: builtins.list[object] = [owner, *statuses]
         if before is not None:
             last = self.get(before, owner)
@@ -133,7 +133,9 @@ class Ledger:
         """The requests that a person can answer now, oldest first."""
         if self.get(run_id).has_ended:
             return []
-        messages = mail.read(self.store, run_id).values()  # first: an answer moves from here to the log
+        messages = mail.read_messages(
+            self.store, run_id
+        ).values()  # first: an answer moves from here to the log
         answered = {message.request_seq for message in messages if isinstance(message, Decide)}
         requests = State(self.store.events(run_id)).approvals
         return [request for seq, request in requests.items() if seq not in answered]
@@ -173,7 +175,7 @@ class Ledger:
     def remove(self, run_id: str) -> None:
         """Forgets an ended run and its patch. Its session and its branch stay."""
         with self.store.transaction():
-            sql = f"DELETE FROM runs WHERE id = ? AND status NOT IN ({marks(len(ACTIVE))})"
+            sql = f"DELETE FROM runs WHERE id = ? AND status NOT IN ({placeholders(len(ACTIVE))})"
             if not self.store.execute(sql, run_id, *ACTIVE):
                 raise WrongState(f"Run {self.get(run_id).id} has not ended. Cancel it first.")
             self.store.execute("DELETE FROM run_messages WHERE run = ?", run_id)
@@ -188,7 +190,7 @@ class Ledger:
         check_prompt(command.text)
         if record.has_ended:
             raise WrongState(f"Run {record.id} has ended ({record.status}). Resume it with the message.")
-        mail.put(self.store, record.id, RunMessage("steer", self._redactor.redact(command.text)))
+        mail.put_message(self.store, record.id, RunMessage("steer", self._redactor.redact(command.text)))
 
     def _decide(self, record: RunRecord, command: Decide) -> None:
         if command.request_seq not in (request.seq for request in self.approvals(record.id)):
@@ -196,7 +198,7 @@ class Ledger:
                 f"Request {command.request_seq} of run {record.id} is not waiting for an answer."
             )
         answer = command.answer.model_copy(update={"reason": self._redactor.redact(command.answer.reason)})
-        mail.put(self.store, record.id, Decide(command.request_seq, answer, command.mode))
+        mail.put_message(self.store, record.id, Decide(command.request_seq, answer, command.mode))
         if record.host is None:
             self._update(record.id, status="queued")
 
@@ -215,9 +217,11 @@ class Ledger:
             raise WrongState(f"Run {record.id} is done. Give a prompt to go on with it.")
         if command.prompt is not None:
             check_prompt(command.prompt)
-            mail.put(self.store, record.id, RunMessage("prompt", self._redactor.redact(command.prompt)))
+            mail.put_message(
+                self.store, record.id, RunMessage("prompt", self._redactor.redact(command.prompt))
+            )
         settings = record.spec.settings | (command.settings or {})
-        spec = self.vetted(record.spec.model_copy(update={"settings": settings, "not_before": None}))
+        spec = self.validated(record.spec.model_copy(update={"settings": settings, "not_before": None}))
         afresh = {"cancelling": 0, "crashes": 0, "result": None, "error": None, "due": self.store.now()}
         self._update(record.id, status="queued", spec=as_json(spec.model_dump()), **afresh)
         self.store.execute("UPDATE runs SET resumed_seq = released_seq WHERE id = ?", record.id)

@@ -19,10 +19,12 @@ class MessageDelivery:
         self._claim = claim
         self._engine = engine
         self._warn = warn
-        letters = [
-            number for number, it in mail.read(claim.store, claim.id).items() if isinstance(it, RunMessage)
+        texts = [
+            number
+            for number, it in mail.read_messages(claim.store, claim.id).items()
+            if isinstance(it, RunMessage)
         ]
-        self._letters = letters[: self._logged()]  # those that an engine has been given
+        self._texts = texts[: self._logged()]  # those that an engine has been given
         self._answers: list[int] = []
 
     def begin(self) -> None:
@@ -40,11 +42,11 @@ class MessageDelivery:
 
     def settled(self) -> list[int]:
         """The numbers of the messages that the ledger need no longer keep."""
-        return [*self._answers, *self._letters[: self._logged()]]
+        return [*self._answers, *self._texts[: self._logged()]]
 
     def _unread(self) -> dict[int, RunMessage | Decide]:
-        messages = mail.read(self._claim.store, self._claim.id)
-        given = {*self._letters, *self._answers}
+        messages = mail.read_messages(self._claim.store, self._claim.id)
+        given = {*self._texts, *self._answers}
         return {number: message for number, message in messages.items() if number not in given}
 
     def _logged(self) -> int:
@@ -55,7 +57,7 @@ class MessageDelivery:
         for number, message in unread.items():
             if isinstance(message, RunMessage):
                 self._engine.send(message.text)
-                self._letters.append(number)
+                self._texts.append(number)
 
     def _answer(self, unread: dict[int, RunMessage | Decide]) -> None:
         for number, message in unread.items():
@@ -69,7 +71,7 @@ class MessageDelivery:
         try:
             self._engine.decide(message.request_seq, message.answer)
         except UsageError as error:
-            mail.drop(self._claim.store, self._claim.id, number)  # so that it can be answered anew
+            mail.drop_message(self._claim.store, self._claim.id, number)  # so that it can be answered anew
             self._warn(f"The answer could not be used. {error}")
             return
         if message.mode:

@@ -17,7 +17,7 @@ class RunMessage:
     text: str
 
 
-def put(store: Store, run_id: str, message: RunMessage | Decide) -> None:
+def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None:
     """Call it in a transaction. The run's row numbers its messages, and shows its host that one has come."""
     [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
     kind: str
@@ -32,7 +32,7 @@ def put(store: Store, run_id: str, message: RunMessage | Decide) -> None:
     store.execute("INSERT INTO run_messages VALUES (?, ?, ?, ?)", run_id, row["posted"], kind, body)
 
 
-def read(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
+def read_messages(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
     """By number, oldest first."""
     rows = store.query("SELECT number, kind, body FROM run_messages WHERE run = ? ORDER BY number", run_id)
     messages: dict[int, RunMessage | Decide] = {}
@@ -45,5 +45,5 @@ def read(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
     return messages
 
 
-def drop(store: Store, run_id: str, number: int) -> None:
+def drop_message(store: Store, run_id: str, number: int) -> None:
     store.execute("DELETE FROM run_messages WHERE run = ? AND number = ?", run_id, number)

@@ -15,7 +15,7 @@ from agent_tui_sessions.events import Checked, Event, ToolFinished, unwrapped
 
 from .claims import Claim
 from .thread_pool import ThreadPool
-from .worktrees import Site, find_origin
+from .worktrees import LockedWorktree, find_origin
 
 MOVED = (
     "This run goes on in a fresh worktree, {root}, with the files of its last checkpoint. Background "
@@ -24,41 +24,41 @@ MOVED = (
 
 
 class RunWorktree:
-    def __init__(self, claim: Claim, chores: ThreadPool, site: Site, base: str) -> None:
+    def __init__(self, claim: Claim, pool: ThreadPool, locked: LockedWorktree, base: str) -> None:
         self._claim = claim
-        self._chores = chores
+        self._pool = pool
         self._base = base
-        self.site = site
+        self.locked = locked
         self.left_out: Sequence[str] = ()  # what the work that was last saved lacks
         self.unlisted: set[str] = set()  # ignored and secret files, which no step names as changed
-        self.workspace = site.workspace(".")
+        self.workspace = locked.workspace(".")
 
     @classmethod
-    async def find(cls, claim: Claim, chores: ThreadPool) -> "RunWorktree":
+    async def find(cls, claim: Claim, pool: ThreadPool) -> "RunWorktree":
         """The caller parks or removes its `site`."""
-        run = chores.wait_for if is_url(claim.spec.repository) else chores.do
+        run = pool.do_unthrottled if is_url(claim.spec.repository) else pool.do
         origin, base = await run(find_origin, claim.spec, claim.base)
         claim.write(base_commit=base)
-        return cls(claim, chores, await chores.do(Site, claim.id, claim.attempt, origin), base)
+        return cls(claim, pool, await pool.do(LockedWorktree, claim.id, claim.attempt, origin), base)
 
-    async def furnish(self, pack: bytes) -> list[str]:
+    async def prepare(self, pack: bytes) -> list[str]:
         """Returns what the model should know of it."""
-        claim, site = self._claim, self.site
-        is_as_left = site.is_as_left
-        site.occupy()
-        notes = [] if is_as_left else await self._rebuild(pack)
-        self.workspace = site.workspace(claim.spec.start)
+        claim, locked = self._claim, self.locked
+        is_parked = locked.is_parked
+        locked.occupy()
+        notes = [] if is_parked else await self._rebuild(pack)
+        self.workspace = locked.workspace(claim.spec.start)
         return notes
 
     async def _rebuild(self, pack: bytes) -> list[str]:
-        claim, site = self._claim, self.site
-        await self._chores.do(results.unpack, site.worktree.origin, pack)
-        notes = await self._chores.do(site.create, claim.head or self._base, claim.spec.repository)
+        claim, locked = self._claim, self.locked
+        await self._pool.do(results.unpack, locked.worktree.origin, pack)
+        notes = await self._pool.do(locked.create, claim.head or self._base, claim.spec.repository)
         if not claim.store.has(claim.id):
             return notes
-        notes.append(MOVED.format(root=site.worktree.root))
-        await self._chores.do(kept_files.put_back, claim.store.unsaved_folder(claim.id), site.worktree.root)
-        async with self._chores.turn:
+        notes.append(MOVED.format(root=locked.worktree.root))
+        await self._pool.do(kept_files.put_back, claim.store.unsaved_folder(claim.id), locked.worktree.root)
+        async with self._pool.turn:
             lacking = await restore_last_checkpoint(claim.store, claim.id, self.workspace)
         if lacking:
             notes.append(f"These files could not be brought along: {one_line(', '.join(lacking), 2000)}")
@@ -67,7 +67,7 @@ class RunWorktree:
     async def save(self, engine: Engine, is_final: bool) -> str | None:
         """Into the ledger. A run that has ended also gets its branch; if that fails, this says why."""
         claim, spec = self._claim, self._claim.spec
-        work = await self._chores.do(self._gather, engine, is_final)
+        work = await self._pool.do(self._gather, engine, is_final)
         self.left_out = work.left_out
         if not (is_final and spec.make_branch) or is_url(spec.repository) or work.commit == self._base:
             claim.save_work(work, work.commit if is_final else work.head)
@@ -75,10 +75,10 @@ class RunWorktree:
         # The second is for when someone has checked the first out, or added to it.
         names = [claim.branch or BRANCH_PREFIX + claim.id, f"{BRANCH_PREFIX}{claim.id}-{claim.attempt}"]
         # Read before the ledger accepts the work, so that a host which then stalls can undo no later work.
-        found = await self._chores.do(self._branches, names)
+        found = await self._pool.do(self._branches, names)
         claim.save_work(work, work.commit)
         try:
-            claim.write(branch=await self._chores.do(self._deliver, work, found))
+            claim.write(branch=await self._pool.do(self._deliver, work, found))
         except GitError as error:
             return f"Its patch is saved, but no branch could be made. {error}"
         return None
@@ -90,7 +90,7 @@ class RunWorktree:
         self.unlisted = keep_unlisted_files(engine) if is_final else set()
         unwanted = _written_by_checks(engine, events) - changed
         return results.collect_result(
-            self.site.worktree,
+            self.locked.worktree,
             self._base,
             message,
             changed | self.unlisted,
@@ -104,7 +104,7 @@ class RunWorktree:
 
     def _deliver(self, work: results.WorktreeResult, found: dict[str, str | None]) -> str | None:
         checkout = Path(self._claim.spec.repository)
-        if checkout != self.site.worktree.origin:
+        if checkout != self.locked.worktree.origin:
             results.unpack(checkout, work.pack)
         free = (
             name for name, now in found.items() if results.advance_branch(checkout, name, work.commit, now)

@@ -34,7 +34,7 @@ class Schedules:
         self._store = ledger.store
 
     def add(self, spec: RunSpec, cron: str, zone: str, missed: Missed = "run") -> Schedule:
-        spec = self._ledger.vetted(spec)
+        spec = self._ledger.validated(spec)
         now = self._store.now()
         due = next_firing(cron, zone, max(now, spec.not_before or 0))
         schedule = Schedule(id=new_id(), spec=spec, cron=cron, zone=zone, missed=missed, created=now, due=due)
@@ -91,20 +91,20 @@ def next_firing(cron: str, zone: str, after: float) -> float:
     require("queue", "croniter")
     from croniter import CroniterError, croniter
 
-    place = find_zone(zone)
+    timezone = find_zone(zone)
     advice = 'Give five fields, as in "0 3 * * mon-fri", or @hourly, @daily, @weekly or @monthly.'
     if len(cron.split()) != 5 and not cron.startswith("@"):
         raise UsageError(f"{cron!r} is not a cron expression. {advice}")
     try:
-        times = croniter(cron, _earliest_reading(after, place))
-        while (at := times.get_next(datetime).replace(tzinfo=place).timestamp()) <= after:
+        times = croniter(cron, _earliest_local_time(after, timezone))
+        while (at := times.get_next(datetime).replace(tzinfo=timezone).timestamp()) <= after:
             pass
     except (CroniterError, ValueError) as error:
         raise UsageError(f"{cron!r} names no time: {error}. {advice}") from error
     return float(at)
 
 
-def _earliest_reading(at: float, place: ZoneInfo) -> datetime:
+def _earliest_local_time(at: float, timezone: ZoneInfo) -> datetime:
     """On the day that the clocks go forward, what they would show without that: a skipped time may be due."""
-    now, yesterday = (datetime.fromtimestamp(it, place).replace(tzinfo=None) for it in (at, at - 86_400))
+    now, yesterday = (datetime.fromtimestamp(it, timezone).replace(tzinfo=None) for it in (at, at - 86_400))
     return min(now, yesterday + timedelta(days=1))

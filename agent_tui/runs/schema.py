@@ -67,6 +67,6 @@ def as_json(value: Any) -> str:
     return json.dumps(without_surrogates(value))
 
 
-def marks(count: int) -> str:
+def placeholders(count: int) -> str:
     """For `IN (...)`."""
     return ", ".join("?" * count)

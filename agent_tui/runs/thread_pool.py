@@ -31,9 +31,9 @@ class ThreadPool:
 
     async def do(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         async with self.turn:
-            return await self.wait_for(work, *arguments)
+            return await self.do_unthrottled(work, *arguments)
 
-    async def wait_for(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    async def do_unthrottled(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """For work that mostly waits on another machine, and so takes no one's turn."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 

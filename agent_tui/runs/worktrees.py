@@ -58,7 +58,7 @@ def find_origin(spec: RunSpec, pinned: str | None) -> tuple[Path, str]:
         os.close(lock)
 
 
-class Site:
+class LockedWorktree:
     def __init__(self, run_id: str, attempt: int, origin: Path) -> None:
         """It has the same path each time, unless a stalled host on this machine still holds that."""
         self._attempt = attempt
@@ -69,7 +69,7 @@ class Site:
         self.worktree = Worktree(origin, root)
 
     @property
-    def is_as_left(self) -> bool:
+    def is_parked(self) -> bool:
         """Whether the attempt before this one parked it."""
         root = self.worktree.root
         return _parked_by(root) == self._attempt - 1 and Worktree.at(root) == self.worktree

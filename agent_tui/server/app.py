@@ -16,7 +16,7 @@ from agent_tui.util.text import one_line
 
 from . import dashboard
 from .errors import ErrorBody, Refusal
-from .metrics import Measuring
+from .metrics import MetricsMiddleware
 from .middleware import GUARDED, RequestChecks
 from .routes import account, events, operations, results, runs
 from .service import Service
@@ -48,7 +48,7 @@ _REFUSED = (
 class DescribedApi(FastAPI):
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
-        _describe_the_gate(schema)
+        _describe_auth_and_errors(schema)
         stream = schema["paths"]["/v1/runs/{id}/events"]["get"]["responses"]["200"]
         stream["content"] = {"text/event-stream": {"schema": _SERVER_SENT_EVENT}}
         for model in schema["components"]["schemas"].values():
@@ -58,7 +58,7 @@ class DescribedApi(FastAPI):
         return schema
 
 
-def _describe_the_gate(schema: dict[str, Any]) -> None:
+def _describe_auth_and_errors(schema: dict[str, Any]) -> None:
     token = {"type": "http", "scheme": "bearer", "description": "An API key or a JWT"}
     schema["components"]["securitySchemes"] = {"token": token}
     refusal = {"application/json": {"schema": {"$ref": f"{_MODELS}ErrorBody"}}}
@@ -75,7 +75,7 @@ def create_app(service: Service) -> FastAPI:
     for kind in _REFUSED:
         app.add_exception_handler(kind, _refuse)
     # The last one added is the first to see a request.
-    app.add_middleware(RequestChecks, service.config, service.callers)
+    app.add_middleware(RequestChecks, service.config, service.authenticator)
     if service.config.origins:
         app.add_middleware(
             CORSMiddleware,
@@ -84,7 +84,7 @@ def create_app(service: Service) -> FastAPI:
             allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID"],
             expose_headers=["Content-Disposition", "Location", "Retry-After"],
         )
-    app.add_middleware(Measuring, service.metrics)
+    app.add_middleware(MetricsMiddleware, service.metrics)
     return app
 
 

@@ -9,14 +9,14 @@ from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer
 
 from .errors import Refusal
-from .operator_rules import Rules
+from .operator_rules import OperatorRules
 from .schemas import Decision, RunSettings
 
 NETWORK = "net"
 _NETWORK_REQUESTS = (NETWORK, "setup")  # these come from no tool
 
 
-def why_only_rejectable(request: ApprovalRequested, rules: Rules) -> str | None:
+def why_only_rejectable(request: ApprovalRequested, rules: OperatorRules) -> str | None:
     if request.on_host:
         return "This would run on the server, outside the sandbox. Only a rule of the operator's allows that."
     traits = traits_of(request.tool)
@@ -28,7 +28,7 @@ def why_only_rejectable(request: ApprovalRequested, rules: Rules) -> str | None:
     return f"This reaches outside the sandbox, and the operator has not listed `{name}` as approvable."
 
 
-def approval(request: ApprovalRequested, decision: Decision, rules: Rules) -> Answer:
+def approval(request: ApprovalRequested, decision: Decision, rules: OperatorRules) -> Answer:
     reason = decision.reason or ""
     if refusal := why_only_rejectable(request, rules):
         raise Refusal("forbidden", f"{refusal} You can reject it.")

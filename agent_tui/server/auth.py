@@ -52,7 +52,7 @@ def is_user_name(name: object) -> bool:
 
 class Keys:
     def __init__(self, store: Store) -> None:
-        store_schema.ensure(store)
+        store_schema.ensure_tables(store)
         self._store = store
 
     def create(self, user: str, note: str = "", expires: float | None = None) -> tuple[Key, str]:
@@ -105,7 +105,7 @@ class Caller:
     expires: float | None = None
 
 
-class Callers:
+class Authenticator:
     def __init__(self, keys: Keys, config: Jwt | None) -> None:
         self._keys = keys
         self._issuer = Issuer(config) if config else None

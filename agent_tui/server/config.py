@@ -139,7 +139,7 @@ def read(path: Path) -> ServerConfig:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     if values.get("version") != VERSION:
         raise UsageError(_version_problem(path, values.get("version")))
-    return _anchored(checked(str(path), values), path.absolute().parent)
+    return _with_absolute_paths(checked(str(path), values), path.absolute().parent)
 
 
 def checked(source: str, values: dict[str, Any]) -> ServerConfig:
@@ -166,7 +166,7 @@ def _check_settings(source: str, settings: dict[str, Any]) -> None:
     sources.checked(source, settings)
 
 
-def _anchored(config: ServerConfig, folder: Path) -> ServerConfig:
+def _with_absolute_paths(config: ServerConfig, folder: Path) -> ServerConfig:
     def place(name: str) -> str:
         return str((folder / Path(name).expanduser()).resolve())
 

@@ -43,7 +43,7 @@ from agent_tui_sessions.store import Store
 from .app import create_app
 from .auth import Issuer, Keys
 from .config import Repository, ServerConfig, Tls
-from .operator_rules import Rules
+from .operator_rules import OperatorRules
 from .service import Service
 
 MAX_MESSAGE_BYTES = 1024  # of a WebSocket's, which the service has no use for
@@ -71,10 +71,10 @@ class Server:
 
     async def serve(self, on_listening: Callable[[str], None]) -> None:
         with _listener(self._config) as listener:
-            async with self._answering(listener) as answering:
+            async with self._http_server(listener) as http_task:
                 on_listening(_url(self._config, listener))
                 working = asyncio.create_task(self._host.serve() if self._host else self._stopping.wait())
-                await _first_of(self._stopping, answering, working)
+                await _first_of(self._stopping, http_task, working)
                 self.service.is_draining = True
                 await self._drain()
                 self._stopping.set()
@@ -94,7 +94,7 @@ class Server:
             await asyncio.gather(draining, self._host.drain(0))
 
     @asynccontextmanager
-    async def _answering(self, listener: socket.socket) -> AsyncIterator[asyncio.Task[None]]:
+    async def _http_server(self, listener: socket.socket) -> AsyncIterator[asyncio.Task[None]]:
         tls = self._config.tls
         options = uvicorn.Config(
             create_app(self.service),
@@ -110,13 +110,13 @@ class Server:
             ssl_keyfile=tls.key if tls else None,
         )
         http = _Uvicorn(options)
-        answering = asyncio.create_task(http.serve([listener]))
+        http_task = asyncio.create_task(http.serve([listener]))
         try:
-            yield answering
+            yield http_task
         finally:
             self.service.streams.close()
             http.should_exit = True
-            await answering
+            await http_task
 
 
 class _Uvicorn(uvicorn.Server):
@@ -184,7 +184,7 @@ def check_start(config: ServerConfig) -> None:
     """Finds now what would otherwise fail a client's request."""
     for name, repository in config.repositories.items():
         _check_source(name, repository)
-        settings = Rules.load(config, repository).settings
+        settings = OperatorRules.load(config, repository).settings
         _check_folders(settings)
         if holds_password(settings.api_base or ""):
             raise UsageError(
@@ -199,7 +199,7 @@ def check_start(config: ServerConfig) -> None:
 def summary(config: ServerConfig) -> list[str]:
     lines = []
     for name, repository in config.repositories.items():
-        settings = Rules.load(config, repository).settings
+        settings = OperatorRules.load(config, repository).settings
         facts = [
             repository.source,
             settings.model,
@@ -215,16 +215,16 @@ def warnings(config: ServerConfig) -> list[str]:
     if not (config.tls or _is_loopback(config.host)):
         found.append("Tokens will cross the network unencrypted. Add [tls], or a proxy that ends TLS.")
     for name, repository in config.repositories.items():
-        settings = Rules.load(config, repository).settings
+        settings = OperatorRules.load(config, repository).settings
         if settings.sandbox == "local":
             found.append(f"{name} has no sandbox: whoever has a token can run commands on this machine.")
-        elif ways_out := _ways_out(settings):
-            found.append(f"Every user's runs in {name} can also use {', '.join(ways_out)}.")
+        elif outside_access := _outside_access(settings):
+            found.append(f"Every user's runs in {name} can also use {', '.join(outside_access)}.")
     return found + _missing_sandbox(config)
 
 
 def _missing_sandbox(config: ServerConfig) -> list[str]:
-    every = [Rules.load(config, repository).settings for repository in config.repositories.values()]
+    every = [OperatorRules.load(config, repository).settings for repository in config.repositories.values()]
     unnamed = [it for it in every if not (it.sandbox or it.broker)]  # with a broker, workers do the runs
     hints = (
         hints_if_no_sandbox(Workspace(paths.worktrees_folder(), paths.worktrees_folder()))
@@ -243,7 +243,7 @@ def _missing_sandbox(config: ServerConfig) -> list[str]:
     return [f"No sandbox was found. {effect}. To get one:\n{hints}"]
 
 
-def _ways_out(settings: Settings) -> list[str]:
+def _outside_access(settings: Settings) -> list[str]:
     """The operator may have set these up in config.toml for their own sessions alone."""
     variables = sandbox_profile(settings).variables
     return [

@@ -34,7 +34,7 @@ class Metrics:
         return generate_latest(self._registry)
 
 
-class Measuring:
+class MetricsMiddleware:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics

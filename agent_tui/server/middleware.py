@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agent_tui.util import logs
 from agent_tui_sessions.errors import StoreError
 
-from .auth import Callers
+from .auth import Authenticator
 from .config import ServerConfig
 from .errors import Refusal
 
@@ -51,10 +51,10 @@ class RateLimiter:
 
 
 class RequestChecks:
-    def __init__(self, app: ASGIApp, config: ServerConfig, callers: Callers) -> None:
+    def __init__(self, app: ASGIApp, config: ServerConfig, authenticator: Authenticator) -> None:
         self._app = app
         self._config = config
-        self._callers = callers
+        self._authenticator = authenticator
         self._rates = RateLimiter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -80,7 +80,7 @@ class RequestChecks:
         self._check_host(headers.get("host", "").lower())
         self._check_origin(headers)
         if scope["path"].startswith(GUARDED):
-            caller = await self._callers.identify(_token(scope, headers))
+            caller = await self._authenticator.identify(_token(scope, headers))
             self._rates.take(caller.user, self._config.limits_of(caller.user).requests_per_minute)
             scope.setdefault("state", {})["caller"] = caller
         return await _with_whole_body(headers, receive) if scope["type"] == "http" else receive

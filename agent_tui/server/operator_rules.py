@@ -28,7 +28,7 @@ _NO_BRANCH = re.compile(r"(?i:^stash$|^refs/)|(^|[/_])HEAD$|AUTO_MERGE$|^(main-w
 
 
 @dataclass(frozen=True)
-class Rules:
+class OperatorRules:
     repository: Repository
     models: list[str]
     approvable: list[str]
@@ -36,9 +36,9 @@ class Rules:
     settings: Settings  # those, over the operator's config.toml and the repository's
 
     @classmethod
-    def load(cls, config: ServerConfig, repository: Repository) -> "Rules":
+    def load(cls, config: ServerConfig, repository: Repository) -> "OperatorRules":
         """Blocking. The files are read anew, as a run that starts now would read them."""
-        flags = stacked(config.settings, repository.settings)
+        flags = merge_settings(config.settings, repository.settings)
         root = Path(os.devnull if repository.is_remote else repository.source)
         loaded = load_config(root, flags, batch=True)
         if loaded.settings.sandbox == "local" and flags.get("sandbox") != "local":
@@ -52,8 +52,8 @@ class Rules:
     def modes(self) -> list[Mode]:
         return list(MODES[: MODES.index(self.settings.mode) + 1])
 
-    def check(self, wishes: RunSettings) -> None:
-        for key, value in wishes.model_dump(exclude_none=True).items():
+    def check(self, requested: RunSettings) -> None:
+        for key, value in requested.model_dump(exclude_none=True).items():
             if refusal := self._refusal(key, value):
                 raise Refusal("forbidden", refusal)
 
@@ -64,23 +64,23 @@ class Rules:
             fix = f"Name one that fits {', '.join(patterns)}" if patterns else "Leave out `base`"
             raise Refusal("forbidden", f"The operator does not allow runs to start from {base!r}. {fix}.")
 
-    def flags_with(self, wishes: RunSettings) -> dict[str, Any]:
+    def flags_with(self, requested: RunSettings) -> dict[str, Any]:
         """Leaves out a wish that the operator has ruled out since it was made."""
-        given = wishes.model_dump(exclude_none=True).items()
+        given = requested.model_dump(exclude_none=True).items()
         allowed = {key: value for key, value in given if not self._refusal(key, value)}
         # Spelled out, so that they replace what a resumed run had, and hold on a worker with other files.
         pinned = self.settings.model_dump(include=_PINNED, exclude_none=True)
-        return stacked({"allow": [], **self.flags, **pinned}, allowed)
+        return merge_settings({"allow": [], **self.flags, **pinned}, allowed)
 
-    def flags_on_resume(self, wishes: RunSettings, mode: Mode | None) -> dict[str, Any]:
+    def flags_on_resume(self, requested: RunSettings, mode: Mode | None) -> dict[str, Any]:
         """`mode` is the one that the run was last in. Refuses where its log would outweigh the flags."""
         if self.settings.mode == "plan" and mode not in (None, "plan"):
             raise Refusal(
                 "forbidden", "The operator now keeps this repository in plan mode. Start a new run."
             )
         if self.settings.model is None:
-            self.check(RunSettings(model=wishes.model))
-        return self.flags_with(wishes.model_copy(update={"mode": mode or wishes.mode}))
+            self.check(RunSettings(model=requested.model))
+        return self.flags_with(requested.model_copy(update={"mode": mode or requested.mode}))
 
     def _refusal(self, key: str, value: Any) -> str | None:
         if key == "model" and value not in self.models:
@@ -98,7 +98,7 @@ def _is_plain_branch(name: str) -> bool:
     return bool(is_plain) and not may_be_of_a_run and not _NO_BRANCH.search(name)
 
 
-def stacked(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+def merge_settings(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
     """As between config files, rules and hooks add up and tables merge."""
     settings = dict(lower)
     for key, value in upper.items():

@@ -12,7 +12,7 @@ DAY = 86_400
 SMALLEST_USD = 0.0001
 
 
-def standing(ledger: Ledger, user: str, limits: Limits) -> Me:
+def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
     # First, so that a cost which is logged meanwhile counts twice rather than not at all.
     active = ledger.list(user, ACTIVE)
     budget = None

@@ -173,15 +173,15 @@ class Health(BaseModel):
     status: Literal["ok"]
 
 
-def labels(repository: str, wishes: RunSettings) -> dict[str, str]:
-    return {"repository": repository, "wishes": wishes.model_dump_json(exclude_none=True)}
+def labels(repository: str, requested: RunSettings) -> dict[str, str]:
+    return {"repository": repository, "wishes": requested.model_dump_json(exclude_none=True)}
 
 
 def repository_of(spec: RunSpec) -> str:
     return spec.labels.get("repository", "")
 
 
-def wishes_of(spec: RunSpec) -> RunSettings:
+def requested_settings(spec: RunSpec) -> RunSettings:
     """What the client asked for when it made the run."""
     return RunSettings.model_validate_json(spec.labels.get("wishes", "{}"))
 
@@ -195,6 +195,8 @@ def run_of(record: RunRecord, brief: bool = False) -> Run:
         title=spec.title,
         prompt=spec.prompt[:BRIEF_CHARACTERS] if brief else spec.prompt,
         base=spec.base,
-        settings=wishes_of(spec).model_copy(update={key: spec.settings.get(key) for key in _IN_FORCE}),
+        settings=requested_settings(spec).model_copy(
+            update={key: spec.settings.get(key) for key in _IN_FORCE}
+        ),
         result=Result.model_validate(result) if record.has_ended else None,
     )

@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 
 from agent_tui.runs.ledger import Ledger
 
-from .auth import Callers, Keys
+from .auth import Authenticator, Keys
 from .config import ServerConfig
 from .errors import Refusal
 from .metrics import Metrics
@@ -22,9 +22,9 @@ class Service:
         self.ledger = ledger
         self.wake = wake
         self.keys = Keys(ledger.store)
-        self.callers = Callers(self.keys, config.jwt)
+        self.authenticator = Authenticator(self.keys, config.jwt)
         self.metrics = Metrics()
-        self.streams = Streams(config, ledger, self.callers, self.metrics)
+        self.streams = Streams(config, ledger, self.authenticator, self.metrics)
         self.is_draining = False
 
     def require_open(self) -> None:
@@ -38,9 +38,9 @@ async def _service(connection: HTTPConnection) -> Service:
     return service
 
 
-async def _desk(connection: HTTPConnection, service: "TheService") -> UserRuns:
+async def _caller_runs(connection: HTTPConnection, service: "CurrentService") -> UserRuns:
     return UserRuns(connection.state.caller.user, service.config, service.ledger, service.wake)
 
 
-TheService = Annotated[Service, Depends(_service)]
-TheDesk = Annotated[UserRuns, Depends(_desk)]
+CurrentService = Annotated[Service, Depends(_service)]
+CallerRuns = Annotated[UserRuns, Depends(_caller_runs)]

@@ -12,5 +12,5 @@ STEPS = (
 )
 
 
-def ensure(store: Store) -> None:
+def ensure_tables(store: Store) -> None:
     store.ensure_tables("server", STEPS)

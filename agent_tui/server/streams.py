@@ -18,7 +18,7 @@ from agent_tui.runs.records import RunRecord
 from agent_tui_sessions.events import Event
 
 from . import schemas
-from .auth import Caller, Callers
+from .auth import Authenticator, Caller
 from .config import ServerConfig
 from .errors import Refusal
 from .metrics import Metrics
@@ -117,10 +117,12 @@ class Subscription:
 
 
 class Streams:
-    def __init__(self, config: ServerConfig, ledger: Ledger, callers: Callers, metrics: Metrics) -> None:
+    def __init__(
+        self, config: ServerConfig, ledger: Ledger, authenticator: Authenticator, metrics: Metrics
+    ) -> None:
         self._config = config
         self._ledger = ledger
-        self._callers = callers
+        self._authenticator = authenticator
         self._metrics = metrics
         self._open: Counter[str] = Counter()
         self._closing = asyncio.Event()
@@ -129,7 +131,7 @@ class Streams:
         self._closing.set()
 
     @contextmanager
-    def place_for(self, user: str) -> Iterator[None]:
+    def slot_for(self, user: str) -> Iterator[None]:
         most = self._config.limits_of(user).streams
         if self._open[user] >= most:
             raise Refusal("too_many_streams", f"You may have {most} streams open. Close one.")
@@ -176,8 +178,8 @@ class Streams:
         return "finished"
 
     async def _watch(self, subscription: Subscription, reader: "_Reader") -> EndReason:
-        while self._callers.is_still_valid(subscription.caller):
-            if reader.is_neglected:
+        while self._authenticator.is_still_valid(subscription.caller):
+            if reader.needs_heartbeat:
                 await reader.send(Heartbeat())
             await asyncio.sleep(RECHECK_SECONDS)
         return "unauthorized"
@@ -194,7 +196,7 @@ class _Reader:
         self._last_sent = time.monotonic()
 
     @property
-    def is_neglected(self) -> bool:
+    def needs_heartbeat(self) -> bool:
         return not self._turn.locked() and time.monotonic() - self._last_sent >= HEARTBEAT_SECONDS
 
     async def send(self, frame: AnyFrame) -> None:

@@ -26,7 +26,7 @@ from agent_tui_sessions.store import Store
 from . import approval_policy, quotas, schemas
 from .config import Repository, ServerConfig
 from .errors import Refusal
-from .operator_rules import Rules
+from .operator_rules import OperatorRules
 from .schemas import Approval, Decision, Me, NewRun, Resumption, RunSettings
 
 KEPT_SECONDS = 86_400
@@ -65,14 +65,14 @@ class UserRuns:
         return self._config.repositories_of(self._user)
 
     def me(self) -> Me:
-        return quotas.standing(self._ledger, self._user, self._config.limits_of(self._user))
+        return quotas.account_of(self._ledger, self._user, self._config.limits_of(self._user))
 
-    async def rules(self, repository: str) -> Rules:
+    async def rules(self, repository: str) -> OperatorRules:
         if repository not in self.repositories:
             names = ", ".join(self.repositories) or "none"
             raise Refusal("forbidden", f"{repository!r} is not among your repositories, which are: {names}.")
         try:
-            return await asyncio.to_thread(Rules.load, self._config, self.repositories[repository])
+            return await asyncio.to_thread(OperatorRules.load, self._config, self.repositories[repository])
         except UsageError as error:
             raise Refusal(
                 "unavailable",
@@ -95,23 +95,23 @@ class UserRuns:
     async def create(self, body: NewRun, key: str | None) -> tuple[RunRecord, bool]:
         """Also says whether the run is new, rather than made by an earlier request with that key."""
         rules = await self.rules(body.repository)
-        wishes = body.settings or RunSettings()
-        rules.check(wishes)
+        requested = body.settings or RunSettings()
+        rules.check(requested)
         if body.base is not None:
             rules.check_base(body.base)
         store = self._ledger.store
-        with self._alone():
+        with self._user_lock():
             if key and (earlier := earlier_run(store, self._user, key, body)):
                 return self.get(earlier), False
-            allowance = quotas.allowance(self.me(), wishes.max_cost, rules.settings.max_cost)
+            allowance = quotas.allowance(self.me(), requested.max_cost, rules.settings.max_cost)
             spec = RunSpec(
                 repository=rules.repository.source,
                 prompt=body.prompt,
                 owner=self._user,
-                settings=rules.flags_with(wishes) | {"max_cost": allowance},
+                settings=rules.flags_with(requested) | {"max_cost": allowance},
                 base=body.base,
                 attended=True,
-                labels=schemas.labels(body.repository, wishes),
+                labels=schemas.labels(body.repository, requested),
             )
             record = self._ledger.add(spec)
             if key:
@@ -125,8 +125,8 @@ class UserRuns:
         rules = await self.rules(schemas.repository_of(record.spec))
         rules.check(RunSettings(max_cost=body.max_cost))
         mode = await asyncio.to_thread(self._mode_of, record)
-        flags = rules.flags_on_resume(schemas.wishes_of(record.spec), mode)
-        with self._alone():
+        flags = rules.flags_on_resume(schemas.requested_settings(record.spec), mode)
+        with self._user_lock():
             record = self.get(run_id)
             if not record.has_ended:
                 raise Refusal("conflict", f"The run is still {record.status}. Steer it instead.")
@@ -178,6 +178,6 @@ class UserRuns:
         configured = State(self._ledger.store.events(record.id)).configured
         return configured.mode if configured else None
 
-    def _alone(self) -> AbstractContextManager[None]:
+    def _user_lock(self) -> AbstractContextManager[None]:
         """Requests of one user take turns, also where several services share the store."""
         return self._ledger.store.transaction(alone=f"budget:{self._user}")

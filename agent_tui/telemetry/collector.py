@@ -25,7 +25,7 @@ class _TlsAdapter(HTTPAdapter):
         return tls_context()
 
 
-class Line(requests.Session):
+class CollectorSession(requests.Session):
     """Carries one signal, one request at a time."""
 
     def __init__(self, url: str) -> None:

@@ -18,11 +18,11 @@ Message = dict[str, Any]
 class NoContent:
     """The default, which gives nothing."""
 
-    def apart(self) -> "NoContent":
+    def for_sub_agent(self) -> "NoContent":
         """For a sub-agent."""
         return self
 
-    def heard(self, event: Event) -> Event:
+    def observe(self, event: Event) -> Event:
         """Returns the event as spans may show it."""
         return event
 
@@ -49,10 +49,10 @@ class Content(NoContent):
         self._prompt: Message | None = None
         self._answer: Message | None = None
 
-    def apart(self) -> "Content":
+    def for_sub_agent(self) -> "Content":
         return Content(self._redact)
 
-    def heard(self, event: Event) -> Event:
+    def observe(self, event: Event) -> Event:
         event = self._withheld.from_event(event)
         match event:
             case UserMessage() | Note():

@@ -25,7 +25,7 @@ class Parent(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wishes:
+class TelemetryConfig:
     traces: str | None = None  # where to send them
     metrics: str | None = None
     content: bool = False
@@ -41,7 +41,7 @@ class _Unsupported(Exception):
     """Its text says what to set instead."""
 
 
-def read() -> Wishes:
+def read() -> TelemetryConfig:
     endpoints: dict[str, str | None] = {}
     problems = []
     for signal in ("traces", "metrics"):
@@ -58,7 +58,9 @@ def read() -> Wishes:
         problems.append(f"Telemetry leaves out content. To have it in spans, set {CONTENT}=true.")
     if any(endpoints.values()) and parent is None and _value("TRACEPARENT"):
         problems.append("TRACEPARENT is not of the form 00-TRACE_ID-SPAN_ID-01, so each turn starts a trace.")
-    return Wishes(endpoints.get("traces"), endpoints.get("metrics"), content, parent, tuple(problems))
+    return TelemetryConfig(
+        endpoints.get("traces"), endpoints.get("metrics"), content, parent, tuple(problems)
+    )
 
 
 def _value(name: str) -> str:

@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .environment import Wishes
-    from .sdk import Outlet, Sender
+    from .environment import TelemetryConfig
+    from .sdk import Pipeline, Sender
     from .spans import Span
 
 PATIENCE_SECONDS = 1.0  # with the collector, at exit
@@ -25,13 +25,13 @@ _exporter: "Exporter | None" = None
 
 
 class Exporter:
-    def __init__(self, wishes: "Wishes") -> None:
+    def __init__(self, config: "TelemetryConfig") -> None:
         self.pid = os.getpid()
         self.loaded = threading.Event()
         self._work: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
         self._emptied = threading.Event()
-        self._closers: list[tuple[Outlet, threading.Thread]] = []
-        threading.Thread(target=self._run, args=[wishes], name="telemetry", daemon=True).start()
+        self._closers: list[tuple[Pipeline, threading.Thread]] = []
+        threading.Thread(target=self._run, args=[config], name="telemetry", daemon=True).start()
 
     def submit(self, work: Work) -> None:
         if not self._emptied.is_set():
@@ -42,52 +42,56 @@ class Exporter:
         if not self._emptied.wait(OWN_WORK_SECONDS):
             return
         deadline = time.monotonic() + PATIENCE_SECONDS
-        for outlet, closer in self._closers:
-            while closer.is_alive() and time.monotonic() < deadline and not self._is_down(outlet):
+        for pipeline, closer in self._closers:
+            while closer.is_alive() and time.monotonic() < deadline and not self._is_down(pipeline):
                 closer.join(0.005)
             if closer.is_alive():
-                _log.warning("The collector at %s is not answering. Some telemetry is lost", outlet.line.host)
-                outlet.abandon()
+                _log.warning(
+                    "The collector at %s is not answering. Some telemetry is lost", pipeline.session.host
+                )
+                pipeline.abandon()
 
-    def _is_down(self, outlet: "Outlet") -> bool:
+    def _is_down(self, pipeline: "Pipeline") -> bool:
         """One signal may know it of a host that the other has yet to try."""
-        lines = (other.line for other, _ in self._closers if other.line.host == outlet.line.host)
-        return any(line.is_down(PATIENCE_SECONDS) for line in lines)
+        sessions = (
+            other.session for other, _ in self._closers if other.session.host == pipeline.session.host
+        )
+        return any(session.is_down(PATIENCE_SECONDS) for session in sessions)
 
-    def _run(self, wishes: "Wishes") -> None:
+    def _run(self, config: "TelemetryConfig") -> None:
         try:
-            sender = self._load(wishes)
+            sender = self._load(config)
             while work := self._work.get():
-                _carry_out(work, sender)
+                _record_spans(work, sender)
         except Exception:
             _log.exception("Telemetry cannot start. Check the OTEL_* variables")
         finally:
             self.loaded.set()
             self._emptied.set()
 
-    def _load(self, wishes: "Wishes") -> "Sender":
+    def _load(self, config: "TelemetryConfig") -> "Sender":
         from .sdk import Sender
 
-        sender = Sender(wishes)
+        sender = Sender(config)
         # Started now, since Python may refuse to start a thread once it is exiting.
-        for outlet in sender.outlets:
+        for pipeline in sender.pipelines:
             closer = threading.Thread(
-                target=self._close_when_emptied, args=[outlet], name="telemetry-exit", daemon=True
+                target=self._close_when_emptied, args=[pipeline], name="telemetry-exit", daemon=True
             )
             closer.start()
-            self._closers.append((outlet, closer))
+            self._closers.append((pipeline, closer))
         self.loaded.set()
         return sender
 
-    def _close_when_emptied(self, outlet: "Outlet") -> None:
+    def _close_when_emptied(self, pipeline: "Pipeline") -> None:
         self._emptied.wait()
         try:
-            outlet.close()
+            pipeline.close()
         except Exception:
             _log.exception("The last telemetry was not sent")
 
 
-def _carry_out(work: Work, sender: "Sender") -> None:
+def _record_spans(work: Work, sender: "Sender") -> None:
     try:
         for span in work():
             sender.record(span)
@@ -95,12 +99,12 @@ def _carry_out(work: Work, sender: "Sender") -> None:
         _log.exception("An event gave no span")
 
 
-def exporter(wishes: "Wishes") -> Exporter:
+def exporter(config: "TelemetryConfig") -> Exporter:
     """The first session's wishes hold for the process. A forked child has none of its parent's threads."""
     global _exporter
     with _lock:
         if _exporter is None or _exporter.pid != os.getpid():
-            _exporter = Exporter(wishes)
+            _exporter = Exporter(config)
         return _exporter
 
 

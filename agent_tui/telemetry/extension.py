@@ -19,7 +19,7 @@ from .spans import Span, trace_id_of
 _log = logging.getLogger(__name__)
 
 
-class Logging(Extension):
+class LogExtension(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.trace_id: str | None = None
@@ -47,18 +47,18 @@ class Logging(Extension):
                 _log.warning("The turn ended: %s", inner.status)
 
 
-class Tracing(Extension):
+class TraceExtension(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        wishes = environment.read()
-        for problem in wishes.problems:
+        config = environment.read()
+        for problem in config.problems:
             parts.bus.publish(Notice(problem))
-        self._exporter = exporter.exporter(wishes) if wishes.is_on else None
+        self._exporter = exporter.exporter(config) if config.is_on else None
         if self._exporter is None:
             return
         journal = parts.journal
-        content = Content(parts.tool_env.redactor.redact) if wishes.content else NoContent()
-        self._projection = Projection(journal.info, wishes.parent, content)
+        content = Content(parts.tool_env.redactor.redact) if config.content else NoContent()
+        self._projection = Projection(journal.info, config.parent, content)
         self._has_begun = False
         self._exporter.submit(partial(self._catch_up, list(journal.state.log)))
         journal.listeners.append(self._follow)

@@ -28,16 +28,15 @@ from agent_tui_sessions.events import (
 from agent_tui_sessions.records import Charge, ToolCall
 from agent_tui_sessions.store import SessionInfo
 
-from . import attributes
 from . import attributes as conventions
 from .content import NoContent
 from .environment import Parent
-from .spans import OUTCOME, Attributes, Mark, Span, outside
+from .spans import OUTCOME, Attributes, Span, SpanEvent, trace_root
 
-MAX_MARKS = 128
+MAX_SPAN_EVENTS = 128
 
 
-class ModelCalls:
+class ModelCallSpans:
     """Model calls, and the compactions that some of them serve."""
 
     def __init__(self, content: NoContent) -> None:
@@ -71,23 +70,23 @@ class ModelCalls:
         return span.ended(call.at, attributes, error)
 
 
-class Agent:
+class AgentSpans:
     """Every span lies within one stretch of work. A step that outlasts it goes on as a new span."""
 
     def __init__(self, name: str, content: NoContent) -> None:
         self._name = name
         self._content = content
-        self._model_calls = ModelCalls(content)
+        self._model_calls = ModelCallSpans(content)
         self._calls: dict[int, ToolCall] = {}  # those without a result, by step
         self._requests: dict[int, ApprovalRequested] = {}  # those without an answer, by seq
-        self._sub_agents: dict[int, Agent] = {}
+        self._sub_agents: dict[int, AgentSpans] = {}
         # These cover the present stretch alone.
         self._span: Span | None = None
         self._steps: dict[int, Span] = {}
         self._charges: list[Charge] = []
 
     @property
-    def is_at_work(self) -> bool:
+    def is_open(self) -> bool:
         return self._span is not None
 
     def open(self, parent: Span, event: Event, attributes: Attributes) -> None:
@@ -115,13 +114,15 @@ class Agent:
     def feed(self, event: Event) -> Iterator[Span]:
         turn = self._span
         assert turn, "only an agent at work hears events"
-        event = self._content.heard(event)
+        event = self._content.observe(event)
         if charge := charge_of(event):
             self._charges.append(charge)
-        if _shows_life(event):
+        if _is_activity(event):
             turn.end = max(turn.end, event.at)
-        if len(turn.marks) < MAX_MARKS and (mark := self._mark(event, max(event.at, turn.start))):
-            turn.marks.append(mark)
+        if len(turn.events) < MAX_SPAN_EVENTS and (
+            span_event := self._span_event(event, max(event.at, turn.start))
+        ):
+            turn.events.append(span_event)
         yield from self._spans(turn, event)
 
     def _spans(self, turn: Span, event: Event) -> Iterator[Span]:
@@ -152,7 +153,7 @@ class Agent:
         if isinstance(event, ModelResponse):
             self._calls |= {call.step: call for call in event.calls}
 
-    def _mark(self, event: Event, at: float) -> Mark | None:
+    def _span_event(self, event: Event, at: float) -> SpanEvent | None:
         facts: Attributes
         match event:
             case UserMessage(steering=True):
@@ -166,7 +167,7 @@ class Agent:
             case _:
                 return None
         facts |= {"text": shown} if (shown := self._content.text(text)) else {}
-        return Mark(f"agent_tui.{name}", at, {f"agent_tui.{key}": value for key, value in facts.items()})
+        return SpanEvent(f"agent_tui.{name}", at, {f"agent_tui.{key}": value for key, value in facts.items()})
 
     def _step(self, turn: Span, number: int, tool: str, start: float) -> Span:
         if number not in self._steps:
@@ -195,12 +196,12 @@ class Agent:
 
     def _delegate(self, turn: Span, event: Delegated) -> Iterator[Span]:
         step = self._step(turn, event.step, "delegate", event.at)
-        step.end = max(step.end, event.at if _shows_life(event) else 0)
+        step.end = max(step.end, event.at if _is_activity(event) else 0)
         if event.step not in self._sub_agents:
             role = _role(self._calls.get(event.step))
-            self._sub_agents[event.step] = Agent(role, self._content.apart())
+            self._sub_agents[event.step] = AgentSpans(role, self._content.for_sub_agent())
         sub_agent = self._sub_agents[event.step]
-        if not sub_agent.is_at_work:
+        if not sub_agent.is_open:
             sub_agent.open(step, event, {"agent_tui.step": event.step})
         yield from sub_agent.feed(event.event)
 
@@ -222,10 +223,10 @@ class Agent:
         return turn.child("check", event.seq, event.at - event.seconds).ended(event.at, attributes, error)
 
 
-def _shows_life(event: Event) -> bool:
+def _is_activity(event: Event) -> bool:
     """What is logged after a crash, perhaps days later, must not lengthen the turn that crashed."""
     if isinstance(event, Delegated):
-        return _shows_life(event.event)
+        return _is_activity(event.event)
     if isinstance(event, ToolFinished):
         return event.seconds > 0
     return isinstance(event, Charged | ToolStarted | ApprovalRequested | Checked | Compacted | TurnEnded)
@@ -252,8 +253,8 @@ class Projection:
     def __init__(self, info: SessionInfo, parent: Parent | None, content: NoContent) -> None:
         self._info = info
         self._parent = parent
-        self._agent = Agent(attributes.AGENT, content)
-        self._between_turns = ModelCalls(content)  # as for /compact
+        self._agent = AgentSpans(conventions.AGENT, content)
+        self._between_turns = ModelCallSpans(content)  # as for /compact
         self._held: list[Event] = []  # such as the answer to a paused call, which belongs to what follows
         self._settings: Attributes = {}
         self._turn = 0
@@ -269,7 +270,7 @@ class Projection:
     def finish(self) -> list[Span]:
         """Ends what is open, for a log whose writer is gone."""
         self._held.clear()
-        return [*self._between_turns.close(), *self._agent.close(attributes.CRASHED)]
+        return [*self._between_turns.close(), *self._agent.close(conventions.CRASHED)]
 
     def _follow(self, event: Event) -> Iterator[Span]:
         if isinstance(event, Configured):
@@ -280,7 +281,7 @@ class Projection:
             self._open(event)
             for each in (*held, event):
                 yield from self._agent.feed(each)
-        elif self._agent.is_at_work:
+        elif self._agent.is_open:
             yield from self._agent.feed(event)
         elif isinstance(event, Charged | Compacted):
             yield from self._between_turns.feed(self._outside(event), event)
@@ -298,4 +299,4 @@ class Projection:
         self._agent.open(self._outside(event), event, self._settings | facts)
 
     def _outside(self, event: Event) -> Span:
-        return outside(self._info.id, event.seq, self._parent)
+        return trace_root(self._info.id, event.seq, self._parent)

@@ -19,8 +19,8 @@ from opentelemetry.sdk.trace.sampling import Decision
 
 from agent_tui import __version__
 
-from .collector import Line
-from .environment import Parent, Wishes
+from .collector import CollectorSession
+from .environment import Parent, TelemetryConfig
 from .metrics import Metrics
 from .spans import Span
 
@@ -30,10 +30,10 @@ _DELAY_MILLISECONDS = 1000
 _BATCH = 128  # small enough for a request with content
 
 
-class Outlet(NamedTuple):
+class Pipeline(NamedTuple):
     """One signal's way out. `flush` and `close` wait for the collector; `abandon` ends the retries."""
 
-    line: Line
+    session: CollectorSession
     flush: Callable[[], object]
     close: Callable[[], object]
     abandon: Callable[[], object]
@@ -74,8 +74,8 @@ class _Traces:
             span.attributes,
             start_time=_nanoseconds(span.start),
         )
-        for mark in span.marks:
-            made.add_event(mark.name, mark.attributes, _nanoseconds(mark.at))
+        for span_event in span.events:
+            made.add_event(span_event.name, span_event.attributes, _nanoseconds(span_event.at))
         if span.error:
             made.set_status(trace.StatusCode.ERROR, span.message or span.error)
         made.end(_nanoseconds(span.end))
@@ -90,11 +90,11 @@ class _Traces:
 class Sender:
     """`record` is for one thread, and never waits: the SDK's own threads do the sending."""
 
-    def __init__(self, wishes: Wishes) -> None:
-        self.outlets: list[Outlet] = []
+    def __init__(self, config: TelemetryConfig) -> None:
+        self.pipelines: list[Pipeline] = []
         resource = _resource()
-        self._traces = self._open_traces(wishes.traces, resource, wishes.parent) if wishes.traces else None
-        self._metrics = self._open_metrics(wishes.metrics, resource) if wishes.metrics else None
+        self._traces = self._open_traces(config.traces, resource, config.parent) if config.traces else None
+        self._metrics = self._open_metrics(config.metrics, resource) if config.metrics else None
 
     def record(self, span: Span) -> bool:
         """Whether the span itself is on its way."""
@@ -103,23 +103,23 @@ class Sender:
         return self._traces is not None and self._traces.record(span)
 
     def _open_traces(self, url: str, resource: Resource, parent: Parent | None) -> _Traces:
-        line = Line(url)
+        session = CollectorSession(url)
         is_sized = _is_set("OTEL_BSP_MAX_EXPORT_BATCH_SIZE") or _is_set("OTEL_BSP_MAX_QUEUE_SIZE")
-        exporter = OTLPSpanExporter(url, session=line)
+        exporter = OTLPSpanExporter(url, session=session)
         processor = BatchSpanProcessor(
             exporter,
             schedule_delay_millis=None if _is_set("OTEL_BSP_SCHEDULE_DELAY") else _DELAY_MILLISECONDS,
             max_export_batch_size=None if is_sized else _BATCH,
         )
-        self.outlets.append(Outlet(line, processor.force_flush, processor.shutdown, exporter.shutdown))
+        self.pipelines.append(Pipeline(session, processor.force_flush, processor.shutdown, exporter.shutdown))
         return _Traces(processor, resource, parent)
 
     def _open_metrics(self, url: str, resource: Resource) -> Metrics:
-        line = Line(url)
-        exporter = OTLPMetricExporter(url, session=line)
+        session = CollectorSession(url)
+        exporter = OTLPMetricExporter(url, session=session)
         reader = PeriodicExportingMetricReader(exporter)
         provider = MeterProvider([reader], resource, shutdown_on_exit=False)
-        self.outlets.append(Outlet(line, lambda: None, provider.shutdown, exporter.shutdown))
+        self.pipelines.append(Pipeline(session, lambda: None, provider.shutdown, exporter.shutdown))
         return Metrics(provider.get_meter(*SCOPE))
 
 

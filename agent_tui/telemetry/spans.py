@@ -11,7 +11,7 @@ Operation = Literal["invoke_agent", "chat", "execute_tool", "approval", "compact
 OUTCOME = "agent_tui.outcome"
 
 
-class Mark(NamedTuple):
+class SpanEvent(NamedTuple):
     """A span event."""
 
     name: str
@@ -41,7 +41,7 @@ class Span:
     attributes: Attributes = field(default_factory=dict)
     error: str | None = None  # its type, which is never content
     message: str | None = None  # its text, which is
-    marks: list[Mark] = field(default_factory=list)
+    events: list[SpanEvent] = field(default_factory=list)
     is_whole: bool = True  # False for a step or an approval that was still open when its turn stopped
 
     def child(self, operation: Operation, key: object, start: float, subject: str = "") -> "Span":
@@ -68,11 +68,11 @@ class Span:
 
     def as_json(self) -> dict[str, Any]:
         same = ("trace_id", "span_id", "parent_id", "name", "start", "end", "error", "message", "attributes")
-        events = [mark._asdict() for mark in self.marks]
+        events = [span_event._asdict() for span_event in self.events]
         return {"v": 1, "type": "span", **{name: getattr(self, name) for name in same}, "events": events}
 
 
-def outside(session_id: str, seq: int, parent: Parent | None) -> Span:
+def trace_root(session_id: str, seq: int, parent: Parent | None) -> Span:
     """Stands for what lies above a trace's first span, and is never sent."""
     trace_id = trace_id_of(session_id, seq, parent)
     return Span("invoke_agent", "", session_id, trace_id, parent.span_id if parent else "", None, 0.0, 0.0)

@@ -10,12 +10,12 @@ from agent_tui_sessions.events import Event
 from agent_tui_sessions.store import SessionInfo
 
 from .content import Content, NoContent
-from .environment import Wishes
+from .environment import TelemetryConfig
 from .projection import Projection
 from .spans import Span
 
 if TYPE_CHECKING:
-    from .sdk import Outlet
+    from .sdk import Pipeline
 
 _SPANS_PER_REQUEST = 100  # fewer than fill a batch, so that each request is one whose answer we wait for
 
@@ -27,35 +27,35 @@ class Delivery:
     failure: str | None = None
 
 
-def spans_of(info: SessionInfo, events: Sequence[Event], wishes: Wishes) -> Iterator[Span]:
-    content = Content(export_redactor(info.workspace).redact) if wishes.content else None
-    projection = Projection(info, wishes.parent, content or NoContent())
+def spans_of(info: SessionInfo, events: Sequence[Event], config: TelemetryConfig) -> Iterator[Span]:
+    content = Content(export_redactor(info.workspace).redact) if config.content else None
+    projection = Projection(info, config.parent, content or NoContent())
     for event in events:
         yield from projection.feed(event)
     if info.status != "running":
         yield from projection.finish()
 
 
-def send(spans: Iterable[Span], wishes: Wishes) -> Delivery:
+def send(spans: Iterable[Span], config: TelemetryConfig) -> Delivery:
     """Unlike a run, it waits for the collector, and stops at the first failure."""
     from .sdk import Sender
 
-    sender = Sender(wishes)
+    sender = Sender(config)
     delivery = Delivery()
     rest = iter(spans)
     while not delivery.failure and (some := list(islice(rest, _SPANS_PER_REQUEST))):
         sent = [span for span in some if sender.record(span)]
         delivery.spans += len(sent)
         delivery.trace_ids = list(dict.fromkeys([*delivery.trace_ids, *(span.trace_id for span in sent)]))
-        for outlet in sender.outlets:
-            outlet.flush()
-        delivery.failure = _failure(sender.outlets)
-    for outlet in sender.outlets:
-        outlet.close()
-    delivery.failure = delivery.failure or _failure(sender.outlets)
+        for pipeline in sender.pipelines:
+            pipeline.flush()
+        delivery.failure = _failure(sender.pipelines)
+    for pipeline in sender.pipelines:
+        pipeline.close()
+    delivery.failure = delivery.failure or _failure(sender.pipelines)
     return delivery
 
 
-def _failure(outlets: Sequence["Outlet"]) -> str | None:
-    lines = (outlet.line for outlet in outlets if outlet.line.failure)
-    return next((f"The collector at {line.host} {line.failure}." for line in lines), None)
+def _failure(pipelines: Sequence["Pipeline"]) -> str | None:
+    sessions = (pipeline.session for pipeline in pipelines if pipeline.session.failure)
+    return next((f"The collector at {session.host} {session.failure}." for session in sessions), None)

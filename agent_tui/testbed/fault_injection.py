@@ -15,7 +15,7 @@ from agent_tui_sessions.events import Event
 from agent_tui_sessions.sqlite import SqliteStore
 
 from .answers import Answer, fail
-from .faults import Dice, Fault
+from .faults import Fault, FaultSchedule
 
 _STAND_IN = "echo; exec sleep 600"
 TRICKLE_SECONDS = 0.3
@@ -28,29 +28,34 @@ _REFUSALS = {
 }
 
 
-def endanger(sandbox: Sandbox, dice: Dice, on_loss: Callable[[], None]) -> None:
+def inject_sandbox_faults(
+    sandbox: Sandbox, fault_schedule: FaultSchedule, on_loss: Callable[[], None]
+) -> None:
     """`on_loss` hears of each command that dies. A plugin's sandbox has no link to cut, and is left alone."""
     if isinstance(sandbox, IsolatedSandbox | LocalSandbox):
-        sandbox.spawn = _Killer(sandbox, dice, on_loss).spawn  # type: ignore[method-assign]
+        sandbox.spawn = _Killer(sandbox, fault_schedule, on_loss).spawn  # type: ignore[method-assign]
 
 
 class _Killer:
     def __init__(
-        self, sandbox: IsolatedSandbox | LocalSandbox, dice: Dice, on_loss: Callable[[], None]
+        self,
+        sandbox: IsolatedSandbox | LocalSandbox,
+        fault_schedule: FaultSchedule,
+        on_loss: Callable[[], None],
     ) -> None:
         self._sandbox = sandbox
         self._spawn = sandbox.spawn
-        self._dice = dice
+        self._schedule = fault_schedule
         self._on_loss = on_loss
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
-        fault = self._dice.roll("command", ["killed"])
+        fault = self._schedule.draw("command", ["killed"])
         if fault is None:
             return await self._spawn(command, on_output)
         if fault.way == "before the work":
             return await self.die_during(command, fault)
         if fault.way == "after the work":
-            return _Doomed(await self._spawn(command, on_output), self, command, fault)
+            return _KilledAfterWork(await self._spawn(command, on_output), self, command, fault)
         await self._sandbox.start(command.read_only)
         await self._kill(fault)
         return await self._spawn(command, on_output)
@@ -72,14 +77,14 @@ class _Killer:
     async def _kill(self, fault: Fault) -> None:
         """A container is removed by its id, with SIGKILL. Its runner learns of it only from the stream."""
         links = self._sandbox.connections
-        self._dice.fired.append(fault)
+        self._schedule.fired.append(fault)
         for link in links:
             await link.stop()
         while any(link is living for link in links for living in self._sandbox.connections):
             await asyncio.sleep(0.005)
 
 
-class _Doomed:
+class _KilledAfterWork:
     """Does all of its work, but the sandbox dies before its exit is reported."""
 
     def __init__(self, process: Process, killer: _Killer, command: Command, fault: Fault) -> None:
@@ -103,29 +108,29 @@ class _Doomed:
 class FaultyStore(SqliteStore):
     """It fails late in a transaction, so the real store has to roll back and to explain."""
 
-    def __init__(self, folder: Path, dice: Dice) -> None:
+    def __init__(self, folder: Path, fault_schedule: FaultSchedule) -> None:
         super().__init__(folder)
-        self._dice = dice
+        self._schedule = fault_schedule
         self._is_full = False
         self.has_failed = False
 
     def insert_events(self, session_id: str, events: Sequence[Event]) -> None:
         with self.transaction():
             super().insert_events(session_id, events)
-            self._chance_it(events[0].type)
+            self._maybe_fail(events[0].type)
 
     def put_blob(self, session_id: str, data: bytes) -> str:
         with self.transaction():
             digest = super().put_blob(session_id, data)
-            self._chance_it("blob")
+            self._maybe_fail("blob")
         return digest
 
-    def _chance_it(self, what: str) -> None:
+    def _maybe_fail(self, what: str) -> None:
         if not self._is_full:
-            fault = self._dice.roll(f"write of {what}", ["store"])
+            fault = self._schedule.draw(f"write of {what}", ["store"])
             if fault is None:
                 return
-            self._dice.fired.append(fault)
+            self._schedule.fired.append(fault)
             self._is_full = fault.way == "until resumed"
         self.has_failed = True
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

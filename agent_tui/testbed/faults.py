@@ -53,7 +53,7 @@ class Fault:
         return f"{self.place}: {self.kind} ({self.way})"
 
 
-class Dice:
+class FaultSchedule:
     """Each place has a generator of its own, so that no fault depends on how the others are timed."""
 
     def __init__(self, faults: Faults | None) -> None:
@@ -62,20 +62,20 @@ class Dice:
         self._lock = threading.Lock()
         self.fired: list[Fault] = []
 
-    def roll(self, site: str, kinds: Collection[str]) -> Fault | None:
+    def draw(self, point: str, kinds: Collection[str]) -> Fault | None:
         """The fault for this visit of a site. Whoever makes it happen adds it to `fired`."""
         with self._lock:
-            fault = self.peek(site, kinds)
-            self._visits[site] += 1
+            fault = self.peek(point, kinds)
+            self._visits[point] += 1
         return fault
 
-    def peek(self, site: str, kinds: Collection[str]) -> Fault | None:
+    def peek(self, point: str, kinds: Collection[str]) -> Fault | None:
         wanted = [kind for kind in kinds if kind in self._faults.kinds]
-        place = f"{site} {self._visits[site] + 1}"
+        place = f"{point} {self._visits[point] + 1}"
         # Of all its methods, only `random` is promised to give the same numbers in every Python.
-        draw = random.Random(f"{self._faults.seed} {place}").random
+        chance = random.Random(f"{self._faults.seed} {place}").random
         rate = self._faults.rate / (_WRITES_A_STEP if wanted == ["store"] else 1)
-        if not wanted or len(self.fired) >= self._faults.limit or draw() >= rate:
+        if not wanted or len(self.fired) >= self._faults.limit or chance() >= rate:
             return None
-        kind = wanted[int(draw() * len(wanted))]
-        return Fault(kind, WAYS[kind][int(draw() * len(WAYS[kind]))], place)
+        kind = wanted[int(chance() * len(wanted))]
+        return Fault(kind, WAYS[kind][int(chance() * len(WAYS[kind]))], place)

@@ -12,11 +12,11 @@ from agent_tui.errors import UsageError
 from agent_tui.models.client import ModelProcess
 
 from .faults import Faults
-from .provider import Line, Provider, check_wire
+from .provider import Provider, ScriptLine, check_wire
 from .trial import Trial
 
 if TYPE_CHECKING:
-    from .runner import Places
+    from .runner import RunFolders
 
 PROMPT = "Do the task."
 SUMMARY = "The work is under way."
@@ -51,7 +51,7 @@ class Testbed:
 
     def run(
         self,
-        script: Iterable[Line],
+        script: Iterable[ScriptLine],
         prompt: str = PROMPT,
         *,
         folder: str | os.PathLike[str] | None = None,
@@ -62,14 +62,14 @@ class Testbed:
         **settings: Any,
     ) -> Trial:
         """Works on a copy of `folder`, with `files` added. `settings` are config keys, and count as flags."""
-        from .runner import Run
+        from .runner import ScriptRun
 
         check_wire(wire)
         flags = {key: value for key, value in settings.items() if value is not None}
-        places = self._prepare(folder, files or {}, trust)
+        folders = self._prepare(folder, files or {}, trust)
         with Provider(script, faults=faults) as provider:
             provider.summary = SUMMARY
-            return self._runner.run(Run(places, provider, wire, self._model, flags).carry_out(prompt))
+            return self._runner.run(ScriptRun(folders, provider, wire, self._model, flags).execute(prompt))
 
     def discard(self, trial: Trial) -> None:
         """Removes a run's files ahead of time."""
@@ -78,21 +78,21 @@ class Testbed:
 
     def _prepare(
         self, folder: str | os.PathLike[str] | None, files: Mapping[str, str | bytes], trusted: bool
-    ) -> "Places":
+    ) -> "RunFolders":
         from agent_tui.config import trust
         from agent_tui.config.loader import load_config
 
-        from .runner import Places, copy_kept_tools, make_workspace
+        from .runner import RunFolders, copy_kept_tools, make_workspace
 
         origin = None if folder is None else Path(folder).expanduser().resolve()
         if origin and not origin.is_dir():
             raise UsageError(f"{origin} is not a folder. Name the project that the script should work on.")
         own = Path(tempfile.mkdtemp(dir=self._scratch))
-        places = Places(origin or own / "project", own / "project", own / "state")
-        make_workspace(places.workspace, origin, files)
-        places.state.mkdir(mode=0o700)
+        folders = RunFolders(origin or own / "project", own / "project", own / "state")
+        make_workspace(folders.workspace, origin, files)
+        folders.state.mkdir(mode=0o700)
         if origin:
-            copy_kept_tools(origin, places.state)
+            copy_kept_tools(origin, folders.state)
         if trusted:
-            trust.grant(places.config_root, load_config(places.config_root, {}).fingerprint)
-        return places
+            trust.grant(folders.config_root, load_config(folders.config_root, {}).fingerprint)
+        return folders

@@ -18,7 +18,7 @@ from agent_tui.errors import UsageError
 
 from .answers import Answer, Tokens, fail, say
 from .fault_injection import refusal, spoiled
-from .faults import REPLY_KINDS, Dice, Fault, Faults
+from .faults import REPLY_KINDS, Fault, Faults, FaultSchedule
 from .provider_requests import Received
 from .provider_streams import ENCODERS
 
@@ -50,7 +50,7 @@ _KEYS["bedrock"] = {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 
-Line = Answer | Callable[[Received], Answer]
+ScriptLine = Answer | Callable[[Received], Answer]
 
 
 def check_wire(wire: str) -> None:
@@ -62,7 +62,9 @@ class Provider(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, script: Iterable[Line] = (), *, port: int = 0, faults: Faults | None = None) -> None:
+    def __init__(
+        self, script: Iterable[ScriptLine] = (), *, port: int = 0, faults: Faults | None = None
+    ) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = list(script)  # used up from the front; then "Finished."
@@ -71,7 +73,7 @@ class Provider(ThreadingHTTPServer):
         self.window: int | None = None  # in tokens of four bytes; a larger request is refused
         self.summary: str | None = None  # if set, it answers requests without tools, which are not recorded
         self.pages: dict[str, Any] = {}  # path -> JSON, for everything but completions
-        self.dice = Dice(faults)
+        self.fault_schedule = FaultSchedule(faults)
         self._errors: list[BaseException] = []  # raised by lines of the script
         self.stalling = threading.Event()
         self.hung_up = threading.Event()  # the client has closed a stalled stream
@@ -112,9 +114,9 @@ class Provider(ThreadingHTTPServer):
             return fail(400, "; ".join(request.problems))
         if self.window and request.size // 4 > self.window:
             return fail(400, f"The input exceeds the context window of {self.window} tokens.")
-        fault = self.dice.roll("request", REPLY_KINDS)
+        fault = self.fault_schedule.draw("request", REPLY_KINDS)
         if fault and fault.kind == "refused":
-            self.dice.fired.append(fault)
+            self.fault_schedule.fired.append(fault)
             return refusal(fault)
         if self.summary and not request.tools:
             return self._with_fault(say(self.summary), fault)
@@ -130,10 +132,10 @@ class Provider(ThreadingHTTPServer):
         """An answer that the script has spoiled itself stays as it is."""
         if fault is None or answer.body is not None or answer.broken:
             return answer
-        self.dice.fired.append(fault)
+        self.fault_schedule.fired.append(fault)
         return spoiled(answer, fault)
 
-    def _answer_of(self, line: Line, request: Received) -> Answer:
+    def _answer_of(self, line: ScriptLine, request: Received) -> Answer:
         try:
             answer = line(request) if callable(line) else line
             if not isinstance(answer, Answer):

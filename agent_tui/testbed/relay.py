@@ -6,13 +6,13 @@ from dataclasses import replace
 from agent_tui.models.protocol import Model, ModelError, OnDelta, Reply, Request
 
 from .faults import REPLY_KINDS
-from .provider import MODELS, Line, Provider
+from .provider import MODELS, Provider, ScriptLine
 
 STALL_SECONDS = 1.0
 BACKOFF_SECONDS = 0.01
 
 
-class Relay:
+class ScriptedModel:
     """Sends every request to the scripted provider, whichever model a role or a fallback names."""
 
     def __init__(self, model: Model, provider: Provider, wire: str) -> None:
@@ -20,23 +20,23 @@ class Relay:
         self._provider = provider
         self._wire = wire
         self._turn = asyncio.Lock()  # sub-agents take their lines one at a time
-        self._marks: list[list[Line]] = []  # what was left of the script before each reply
+        self._marks: list[list[ScriptLine]] = []  # what was left of the script before each reply
         self.is_faulted = False  # whether the last request failed of a seeded fault
         self.problems: list[str] = []
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         async with self._turn:
-            coming = self._provider.dice.peek("request", REPLY_KINDS)
+            coming = self._provider.fault_schedule.peek("request", REPLY_KINDS)
             fault = coming if coming and coming.way != "trickles" else None
             script = list(self._provider.script)
-            fired = len(self._provider.dice.fired)
+            fired = len(self._provider.fault_schedule.fired)
             try:
                 reply = await self._send(request, on_delta, stalls=bool(fault and fault.way == "stalls"))
             except ModelError:
-                self.is_faulted = fault in self._provider.dice.fired[fired:]
+                self.is_faulted = fault in self._provider.fault_schedule.fired[fired:]
                 raise
             self.is_faulted = False
-            if fault in self._provider.dice.fired[fired:]:
+            if fault in self._provider.fault_schedule.fired[fired:]:
                 self.problems.append(f"A broken reply was taken for a whole one ({fault}).")
             if request.tools:
                 self._marks.append(script)

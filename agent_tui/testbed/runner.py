@@ -28,17 +28,17 @@ from agent_tui_sessions.events import Event, ModelResponse, unwrapped
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Status
 
-from .fault_injection import FaultyStore, endanger
+from .fault_injection import FaultyStore, inject_sandbox_faults
 from .provider import MODELS, Provider
-from .relay import Relay
-from .trial import StepKey, Trial, calls_in, log_problems, running_steps, unclear
+from .relay import ScriptedModel
+from .trial import StepKey, Trial, calls_in, log_problems, running_steps, unclear_stops
 
 MAX_FILES = 20_000
 MAX_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
-class Places:
+class RunFolders:
     config_root: Path  # the folder whose config and trust count
     workspace: Path
     state: Path
@@ -51,13 +51,13 @@ class _Ending:
     answer: str = ""
 
 
-class Run:
+class ScriptRun:
     def __init__(
-        self, places: Places, provider: Provider, wire: str, model: Model, settings: Mapping[str, Any]
+        self, folders: RunFolders, provider: Provider, wire: str, model: Model, settings: Mapping[str, Any]
     ) -> None:
-        self._places = places
+        self._folders = folders
         self._provider = provider
-        self._relay = Relay(model, provider, wire)
+        self._relay = ScriptedModel(model, provider, wire)
         scripted = {"model": MODELS[wire][0], "api_base": provider.api_base(wire), "embedder": "lexical"}
         self._flags = {"on_ask": "deny", **settings, **scripted}
         self._session: str | None = None
@@ -65,11 +65,11 @@ class Run:
         self._notices: list[str] = []
         self._killed: set[StepKey] = set()
 
-    async def carry_out(self, prompt: str) -> Trial:
+    async def execute(self, prompt: str) -> Trial:
         stops: list[str] = []
         while True:
             self._relay.is_faulted = False
-            with closing(FaultyStore(self._places.state, self._provider.dice)) as store:
+            with closing(FaultyStore(self._folders.state, self._provider.fault_schedule)) as store:
                 ending = await self._attempt(store, prompt)
                 log = store.events(self._session) if self._session else []
             if ending.status != "failed" or not (store.has_failed or self._relay.is_faulted):
@@ -88,7 +88,7 @@ class Run:
             raise UsageError(str(error)) from error
 
     async def _open(self, store: FaultyStore) -> Engine:
-        root = self._places.workspace
+        root = self._folders.workspace
         if self._session and store.has(self._session):
             journal = Journal(store, store.find(self._session))
         else:
@@ -96,11 +96,11 @@ class Run:
         self._session = journal.id
         journal.listeners.append(self._published.append)
         try:
-            loaded = load_config(self._places.config_root, self._flags, True, journal.state.configured)
+            loaded = load_config(self._folders.config_root, self._flags, True, journal.state.configured)
             if loaded.untrusted:
-                wishes = one_line(masked_text("; ".join(loaded.untrusted)), 400)
-                self._notices.append(f"Left out of the repository's config until it is trusted: {wishes}")
-            return await assemble(loaded, Workspace(root, root), self._places.state, journal, self._relay)
+                left_out = one_line(masked_text("; ".join(loaded.untrusted)), 400)
+                self._notices.append(f"Left out of the repository's config until it is trusted: {left_out}")
+            return await assemble(loaded, Workspace(root, root), self._folders.state, journal, self._relay)
         except BaseException:
             journal.close()
             raise
@@ -108,9 +108,9 @@ class Run:
     async def _work(self, engine: Engine, prompt: str) -> _Ending:
         listening = asyncio.create_task(self._listen(engine))
         state = engine.state
-        endanger(
+        inject_sandbox_faults(
             engine.tool_env.sandbox,
-            self._provider.dice,
+            self._provider.fault_schedule,
             lambda: self._killed.update(running_steps(state.log)),
         )
         try:
@@ -130,12 +130,12 @@ class Run:
                 self._notices.append(item.text)
 
     def _trial(self, ending: _Ending, stops: list[str], log: list[Event]) -> Trial:
-        fired = tuple(self._provider.dice.fired)
+        fired = tuple(self._provider.fault_schedule.fired)
         problems = [
             *(f"A real provider would have refused {it}." for it in self._provider.take_refusals()),
             *self._relay.problems,
             *log_problems(log, ending.status),
-            *unclear([*stops, *filter(None, [ending.error])]),
+            *unclear_stops([*stops, *filter(None, [ending.error])]),
         ]
         if log != self._published:
             problems.append("The store does not hold exactly the events that the run reported.")
@@ -146,7 +146,7 @@ class Run:
             calls=tuple(calls_in(log, self._killed, any(fault.kind == "store" for fault in fired))),
             requests=tuple(self._provider.requests),
             notices=tuple(dict.fromkeys(self._notices)),
-            folder=self._places.workspace,
+            folder=self._folders.workspace,
             faults=fired,
             stops=tuple(stops),
             problems=tuple(problems),

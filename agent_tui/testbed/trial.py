@@ -76,7 +76,7 @@ def log_problems(log: Sequence[Event], status: Status) -> Iterator[str]:
             yield f"Step {event.step} ({event.tool}) raised an exception. {event.text}"
 
 
-def unclear(messages: Sequence[str]) -> Iterator[str]:
+def unclear_stops(messages: Sequence[str]) -> Iterator[str]:
     for message in dict.fromkeys(messages):
         if not message.strip() or any(sign in message for sign in _SIGNS_OF_A_BUG):
             yield f"The run stopped without a clear reason: {message!r}"

@@ -21,7 +21,7 @@ from agent_tui.core.signals import Notice, Progress
 from agent_tui.extensions.subagents.extension import SubAgents
 from agent_tui.history.checkpoint_storage import bring_files, share_new_checkpoints
 from agent_tui.models.protocol import Model
-from agent_tui.telemetry.extension import Logging, Tracing
+from agent_tui.telemetry.extension import LogExtension, TraceExtension
 from agent_tui.util import logs
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.backends.local import NoSandbox
@@ -141,7 +141,7 @@ async def _assemble(
     budgets = Budgets(settings, journal, bus, partial(run_alert, config, workspace, bus))
     caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
     parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
-    tool_env.extensions.extend([Logging(parts), Tracing(parts)])
+    tool_env.extensions.extend([LogExtension(parts), TraceExtension(parts)])
     delegation = SubAgents(parts, partial(open_child, parts, model, selection))
     loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
     # A rule may name a tool that is switched off here, or one that an MCP server brings later.

@@ -38,7 +38,7 @@ class Format:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """A private file that takes the path's place once it is complete."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".agent-tui-") as folder:
@@ -57,7 +57,7 @@ def write_archive(
 ) -> None:
     hashes = {}
     with (
-        replacing(path) as file,
+        atomic_write(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive,
     ):
         for name, content in members:

@@ -12,7 +12,7 @@ from .archives import BadArchive, Format, read_archive, write_archive
 from .database import explained, sqlite3
 from .errors import SessionError, StoreError
 from .locks import is_locked, locked
-from .maintenance import maintaining, refuse_if_in_use
+from .maintenance import maintenance_lock, refuse_if_in_use
 from .memory import backup, layout
 from .sqlite import SqliteStore
 from .store import Store
@@ -33,7 +33,7 @@ BACKUP = Format(
 _FOLDERS = ("output", "checkpoints")
 
 
-def not_ours_to_copy(location: str) -> SessionError:
+def unsupported_store_error(location: str) -> SessionError:
     return SessionError(
         f"`sessions backup` and `restore` are for the SQLite store, and yours is {location}. Use that "
         "database's own tools, such as pg_dump and pg_restore, or `sessions export` for one session."
@@ -46,8 +46,8 @@ def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda
     `is_wanted` is then asked about each file of checkpoints' content.
     """
     if not isinstance(store, SqliteStore):
-        raise not_ours_to_copy(store.location)
-    with explained(store.path), maintaining(store.folder), _scratch(store.folder) as scratch:
+        raise unsupported_store_error(store.location)
+    with explained(store.path), maintenance_lock(store.folder), _scratch(store.folder) as scratch:
         copy = Path(scratch, DATABASE)
         with closing(sqlite3.connect(copy)) as target:
             store.db.conn.backup(target)
@@ -60,7 +60,7 @@ def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
     """Returns the number of sessions, and where the replaced store was kept. That one may be damaged."""
     with explained(folder / DATABASE):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with maintaining(folder), _scratch(folder) as name:
+        with maintenance_lock(folder), _scratch(folder) as name:
             scratch = Path(name)
             files = read_archive(path, BACKUP, scratch)["files"]
             if DATABASE not in files or not (scratch / DATABASE).stat().st_size:

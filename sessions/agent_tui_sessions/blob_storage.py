@@ -6,7 +6,7 @@ from typing import Protocol
 OUTPUT_NAME = r"(sub-\d{1,10}/)?\d{1,10}/\d{1,18}\.log"  # within a session's output folder
 
 
-class Depot(Protocol):
+class BlobStorage(Protocol):
     """Checkpoints' objects are shared by all sessions, and swept away once no kept checkpoint uses them.
 
     A sweep can remove what a sender has just found or put there. So a sender first reads `sweeps`, and the

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 # Before the first message is saved there is no session, and `-c` would go on with an older one.
-GO_ON = "If the work had begun, every finished step was saved: go on with `agent-tui -c`."
+RESUME_HINT = "If the work had begun, every finished step was saved: go on with `agent-tui -c`."
 
 
 class SessionError(Exception):
@@ -55,7 +55,7 @@ def explained(path: Path, *kinds: type[Exception]) -> Iterator[None]:
 def _fix(error: Exception) -> str:
     text = str(error).lower()
     if any(sign in text for sign in ("full", "no space", "quota", "i/o error", "too large")):
-        return f"Free some disk space and try again. {GO_ON}"
+        return f"Free some disk space and try again. {RESUME_HINT}"
     if "malformed" in text or "not a database" in text:
         return "The file is damaged. Run `agent-tui sessions restore BACKUP`, or move it aside to start anew."
     if "locked" in text:

@@ -52,7 +52,7 @@ class Journal:
         """Commits the event, then publishes it. Returns it with its `seq` and time."""
         fields = without_surrogates(event.model_dump())
         event = cast(E, event.model_validate(fields | {"seq": self.state.seq + 1, "at": time.time()}))
-        info = advanced(self.info, event)
+        info = info_after(self.info, event)
         commit = self._commit_unless_stored if self._is_in_doubt else self._commit
         try:
             commit(info, event)
@@ -116,7 +116,7 @@ def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
     events = store.events(parent.id)[:upto_seq]
     info = SessionInfo(new_id(), parent.project, parent.workspace, parent.title, created=time.time())
     for event in events:
-        info = advanced(info, event)
+        info = info_after(info, event)
     info = replace(info, updated=info.created, parent_id=parent.id, fork_seq=upto_seq)
     with store.transaction():
         store.save(info)
@@ -156,7 +156,7 @@ def _claim(store: Store, session_id: str) -> Claim:
     )
 
 
-def advanced(info: SessionInfo, event: Event) -> SessionInfo:
+def info_after(info: SessionInfo, event: Event) -> SessionInfo:
     """The session's row in the list, once this event has happened."""
     changes: dict[str, Any] = {"updated": event.at}
     if event.type == "configured":

@@ -10,7 +10,7 @@ from .locks import locked
 from .store import Store
 
 
-def maintaining(folder: Path) -> AbstractContextManager[None]:
+def maintenance_lock(folder: Path) -> AbstractContextManager[None]:
     """Keeps a deletion, a backup and a restore from overlapping. Runs go on meanwhile."""
     return locked(folder / "locks" / "maintenance")
 

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .errors import NewerFormat, SessionError, StoreError
-from .memory.layout import shelf_path
+from .memory.layout import collection_path
 
 if TYPE_CHECKING:
-    from .blob_storage import Depot
+    from .blob_storage import BlobStorage
     from .events import Event
     from .memory.collection import MemoryCollection
 
@@ -65,7 +65,7 @@ class Store(ABC):
     """Every method blocks, may be called from any thread, and raises `StoreError`."""
 
     shared = False  # whether other machines write to it
-    depot: "Depot | None" = None  # where a shared store keeps checkpoints and command output for them
+    depot: "BlobStorage | None" = None  # where a shared store keeps checkpoints and command output for them
     location: str  # for messages, so without a password
 
     def __init__(self, folder: Path) -> None:
@@ -146,7 +146,7 @@ class Store(ABC):
 
     def has_shelf(self, profile: str, project: str | None) -> bool:
         """Whether `shelf` has ever held a memory. It imports nothing, so an empty memory costs nothing."""
-        return shelf_path(self.folder, profile, project).exists()
+        return collection_path(self.folder, profile, project).exists()
 
     def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "MemoryCollection":
         """A project's memories, or for None the user-wide ones. By default they are files in `folder`."""

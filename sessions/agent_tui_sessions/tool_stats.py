@@ -17,7 +17,7 @@ _SLOW_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Figures:
+class ToolTotals:
     """Plain totals, for reports."""
 
     project: str
@@ -34,7 +34,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Form:
+class RecentResults:
     """How a tool has done lately. A call weighs less with each later call, and with age."""
 
     calls: int
@@ -75,7 +75,7 @@ def count(store: Store, info: SessionInfo, step: Step) -> None:
     store.execute("INSERT INTO tool_calls VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
 
-def form_of(store: Store, project: str, model: str, tool: str, now: float) -> Form:
+def recent_results(store: Store, project: str, model: str, tool: str, now: float) -> RecentResults:
     """Reads a few rows by index, however large the store is."""
     sql = """
         SELECT at, failed, seconds FROM tool_calls WHERE project = ? AND model = ? AND tool = ?
@@ -89,10 +89,10 @@ def form_of(store: Store, project: str, model: str, tool: str, now: float) -> Fo
         failed_weight += share * row["failed"]
     times = sorted(row["seconds"] for row in rows if row["seconds"] is not None)
     median = times[len(times) // 2] if times else 0.0
-    return Form(len(rows), sum(row["failed"] for row in rows), weight, failed_weight, median)
+    return RecentResults(len(rows), sum(row["failed"] for row in rows), weight, failed_weight, median)
 
 
-def figures(store: Store, project: str | None = None, since: float = 0.0) -> list[Figures]:
+def tool_totals(store: Store, project: str | None = None, since: float = 0.0) -> list[ToolTotals]:
     """Most used first."""
     sql = """
         SELECT project, model, tool, count(*) AS calls, sum(failed) AS failures,
@@ -100,4 +100,4 @@ def figures(store: Store, project: str | None = None, since: float = 0.0) -> lis
         FROM tool_calls WHERE project = coalesce(?, project) AND at >= ?
         GROUP BY project, model, tool ORDER BY calls DESC, tool, model
     """
-    return [Figures(**row) for row in store.query(sql, project, since)]
+    return [ToolTotals(**row) for row in store.query(sql, project, since)]

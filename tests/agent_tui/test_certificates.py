@@ -9,12 +9,12 @@ from agent_tui.extensions.mcp.transports import over_http
 from agent_tui.models.local_servers import served_models
 from agent_tui.remote import Client, ServiceError, Unreachable
 from agent_tui.server.auth import PublishedKeys
-from agent_tui.telemetry.collector import Line
+from agent_tui.telemetry.collector import CollectorSession
 from tests.support.web import serving
 
 
 async def ask_a_collector(url):
-    with Line(url) as line, suppress(OSError):
+    with CollectorSession(url) as line, suppress(OSError):
         line.post(url)
 
 

@@ -15,7 +15,7 @@ from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.memory.memories import Memories
-from agent_tui_sessions.memory.search import Meaning
+from agent_tui_sessions.memory.search import QueryVector
 from agent_tui_sessions.migrations import FORMAT_VERSION
 from agent_tui_sessions.search import search
 from agent_tui_sessions.sqlite import SqliteStore
@@ -51,7 +51,9 @@ async def test_a_saved_database_is_searched_undone_and_resumed(repo, postgres, s
     with closing(chosen_store()) as store:
         (hit,) = search(store, "helo")
         memories = Memories(store, "default", hit.session.project, str)
-        assert found(memories, "database", Meaning("fake", vector_of("database"))) == ["We use PostgreSQL."]
+        assert found(memories, "database", QueryVector("fake", vector_of("database"))) == [
+            "We use PostgreSQL."
+        ]
     await undo_and_resume(repo, hit)
 
 

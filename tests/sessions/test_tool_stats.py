@@ -26,7 +26,7 @@ def form_after(store, tmp_path):
             store.save(info)
             for at, mark in enumerate(calls):
                 tool_stats.count(store, info, step("error" if mark == "x" else "ok", at=at, seconds=seconds))
-        return tool_stats.form_of(store, project, "m", "probe", len(calls) + days_later * DAY)
+        return tool_stats.recent_results(store, project, "m", "probe", len(calls) + days_later * DAY)
 
     return form
 
@@ -70,7 +70,7 @@ def test_merit_puts_working_before_quick_and_untried_before_failing(form_after):
 def test_figures_are_totals_that_can_be_narrowed(store, form_after):
     form_after("x...", seconds=2)
     form_after(".")
-    busiest, other = tool_stats.figures(store)
+    busiest, other = tool_stats.tool_totals(store)
     assert (busiest.calls, busiest.success_rate, busiest.mean_seconds) == (4, 0.75, 2)
-    assert tool_stats.figures(store, other.project) == [other]
-    assert [(it.calls, it.failures) for it in tool_stats.figures(store, since=1)] == [(3, 0)]
+    assert tool_stats.tool_totals(store, other.project) == [other]
+    assert [(it.calls, it.failures) for it in tool_stats.tool_totals(store, since=1)] == [(3, 0)]

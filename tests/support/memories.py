@@ -14,4 +14,4 @@ def found(memories, query, meaning=None):
 
 
 async def index(memories, embedder):
-    await indexing.catch_up(memories, embedder.name, embedder.embed, lambda done, total: None)
+    await indexing.embed_missing(memories, embedder.name, embedder.embed, lambda done, total: None)

@@ -7,7 +7,7 @@ import pytest
 
 from agent_tui.config import paths
 from agent_tui.models.scripted import ScriptedModel
-from agent_tui.runs.follow import settled
+from agent_tui.runs.follow import wait_until_settled
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunSpec
@@ -48,7 +48,7 @@ async def hosting(ledger, replies=None, slots=4, **options):
 async def work_off(ledger, run, replies=None, **options):
     """Returns the run's record once it has ended or waits."""
     async with hosting(ledger, replies, **options), asyncio.timeout(120):
-        return await settled(ledger, run.id)
+        return await wait_until_settled(ledger, run.id)
 
 
 def logged(ledger, run, kind):

@@ -12,9 +12,9 @@ from pathlib import Path
 from agent_tui.batch.progress import say
 from agent_tui.errors import UsageError
 from agent_tui.evals import swebench
-from agent_tui.evals.golden_set import chosen
+from agent_tui.evals.golden_set import select_tasks
 from agent_tui.evals.harbor_runs import provider_variables
-from agent_tui.evals.plan import Wishes
+from agent_tui.evals.plan import PlanOptions
 from agent_tui.evals.records import Plan
 from agent_tui.evals.storage import evals_folder
 from agent_tui.evals.wheels import WHEEL_VARIABLE, build_wheel
@@ -42,8 +42,8 @@ def run_swebench(arguments: argparse.Namespace) -> int:
     repositories = _repositories(arguments.repositories)
     python = _python_with_swebench() if arguments.score else ["python"]
     more = {"repositories": repositories, "predictions": str(predictions), **pace_of(arguments)}
-    tasks = chosen(swebench.load(source, repositories), arguments.task or ())
-    logbook = begin(Wishes(source, tasks, settings_of(arguments), more=more), reporting)
+    tasks = select_tasks(swebench.load(source, repositories), arguments.task or ())
+    logbook = begin(PlanOptions(source, tasks, settings_of(arguments), more=more), reporting)
     code = carry_out(logbook, tasks, reporting)
     scoring = [*python, *_HARNESS, *_scoring_flags(logbook.plan)]
     if code or not arguments.score:

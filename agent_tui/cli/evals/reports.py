@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui.errors import UsageError
-from agent_tui.evals.gate import Standard
+from agent_tui.evals.gate import GateCriteria
 from agent_tui.evals.html_report import to_html
 from agent_tui.evals.junit import to_junit
 from agent_tui.evals.report import Report, load_report, side_by_side
@@ -44,7 +44,7 @@ class Reporting:
         self._files = [writable(name, "--report", *_FORMATS) for name in arguments.report or ()]
         if arguments.tolerance and arguments.baseline is None:
             raise UsageError("--tolerance is the drop allowed against a baseline. Give --baseline too.")
-        self.standard = Standard(
+        self.standard = GateCriteria(
             None if arguments.baseline is None else load_report(arguments.baseline),
             arguments.tolerance / 100,
             None if arguments.min_pass_rate is None else arguments.min_pass_rate / 100,

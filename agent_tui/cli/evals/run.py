@@ -16,8 +16,8 @@ from rich.text import Text
 from agent_tui.batch.progress import say
 from agent_tui.batch.runner import EXIT_CODES, catch_signals, exit_code
 from agent_tui.evals import swebench
-from agent_tui.evals.golden_set import chosen, load_set, load_variant, set_named
-from agent_tui.evals.plan import Wishes, check_plan, make_plan, unchanged
+from agent_tui.evals.golden_set import load_set, load_variant, select_tasks, set_named
+from agent_tui.evals.plan import PlanOptions, check_plan, make_plan, unchanged
 from agent_tui.evals.records import Trial
 from agent_tui.evals.report import report_of
 from agent_tui.evals.run_log import RunLog
@@ -78,9 +78,9 @@ def run_run(arguments: argparse.Namespace) -> int:
     absolute = {key: str(Path(name).expanduser().resolve()) for key, name in folders.items() if name}
     if arguments.record:
         make_folder(Path(absolute["record"]), "--record")
-    wishes = Wishes(
+    wishes = PlanOptions(
         source,
-        chosen(load_set(source), arguments.task or (), arguments.tag or ()),
+        select_tasks(load_set(source), arguments.task or (), arguments.tag or ()),
         settings_of(arguments),
         models=arguments.model_names or (),
         variants=[load_variant(name) for name in arguments.variant or ()],
@@ -112,7 +112,7 @@ def pace_of(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not None}
 
 
-def begin(wishes: Wishes, reporting: Reporting) -> RunLog:
+def begin(wishes: PlanOptions, reporting: Reporting) -> RunLog:
     plan = asyncio.run(make_plan(wishes))
     reporting.standard.check_fit(plan.tasks, plan.arms)
     asyncio.run(check_plan(plan, wishes.tasks))

@@ -14,10 +14,10 @@ from pathlib import Path
 from agent_tui.batch.progress import say, write
 from agent_tui.errors import UsageError
 from agent_tui.evals.errors import EvalError
-from agent_tui.evals.golden_set import chosen, load_set, set_named
-from agent_tui.evals.grader import Verified, verify
+from agent_tui.evals.golden_set import load_set, select_tasks, set_named
+from agent_tui.evals.grader import Verification, verify
 from agent_tui.evals.task import Task
-from agent_tui.evals.task_from_session import Recipe, TaskMaker
+from agent_tui.evals.task_from_session import TaskMaker, TaskOptions
 from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import counted
 from agent_tui.wiring.stores import chosen_store
@@ -26,7 +26,7 @@ from ..options import settings_of
 
 
 def run_add(arguments: argparse.Namespace) -> int:
-    recipe = Recipe(
+    recipe = TaskOptions(
         folder=Path(arguments.to).expanduser() if arguments.to else None,
         name=arguments.name,
         turn=arguments.turn,
@@ -49,7 +49,7 @@ def run_add(arguments: argparse.Namespace) -> int:
 
 
 def run_verify(arguments: argparse.Namespace) -> int:
-    tasks = chosen(load_set(set_named(arguments.set)), arguments.task or (), arguments.tag or ())
+    tasks = select_tasks(load_set(set_named(arguments.set)), arguments.task or (), arguments.tag or ())
     results = asyncio.run(_verify_all(tasks, arguments))
     sound = sum(result.ok for result in results)
     if arguments.json:
@@ -59,10 +59,10 @@ def run_verify(arguments: argparse.Namespace) -> int:
     return 0 if sound == len(results) else 1
 
 
-async def _verify_all(tasks: Sequence[Task], arguments: argparse.Namespace) -> list[Verified]:
+async def _verify_all(tasks: Sequence[Task], arguments: argparse.Namespace) -> list[Verification]:
     slots = asyncio.Semaphore(arguments.jobs)
 
-    async def one(task: Task) -> Verified:
+    async def one(task: Task) -> Verification:
         async with slots:
             result = await verify(task, settings_of(arguments))
         write(sys.stderr if arguments.json else sys.stdout, _described(result))
@@ -71,7 +71,7 @@ async def _verify_all(tasks: Sequence[Task], arguments: argparse.Namespace) -> l
     return await asyncio.gather(*map(one, tasks))
 
 
-def _described(result: Verified) -> str:
+def _described(result: Verification) -> str:
     if result.ok:
         return f"✓ {result.task}{'' if result.solved else '  (no solution to try)'}"
     problems = (textwrap.indent(plain(problem).strip(), "    ") for problem in result.problems)

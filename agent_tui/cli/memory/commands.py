@@ -200,7 +200,7 @@ async def forget(desk: Desk, arguments: argparse.Namespace) -> None:
     if sum(map(bool, (arguments.ids, arguments.source, arguments.stale, arguments.all))) != 1:
         raise UsageError("Say what to forget, in one way: by ids, --source, --stale or --all.")
     ids = list(dict.fromkeys(arguments.ids))
-    shelf = desk.library.memories.shelf(_scope(arguments))
+    shelf = desk.library.memories.collection(_scope(arguments))
     if arguments.all:
         # The audit trail also knows those that have expired.
         ids = list({change.memory: None for change in shelf.history()})
@@ -243,7 +243,7 @@ async def revalidate(desk: Desk, _: argparse.Namespace) -> int:
             except Unreachable as why:
                 desk.warn(f"{url} was not checked: {why}.")
                 return False
-        for shelf in library.memories.shelves:
+        for shelf in library.memories.collections:
             shelf.mark(url, digest)
         return True
 

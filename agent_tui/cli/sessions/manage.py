@@ -21,7 +21,7 @@ from agent_tui.util.text import one_line, visible
 from agent_tui.util.units import counted
 from agent_tui.wiring.open_folder import open_here
 from agent_tui.wiring.stores import chosen_name, is_postgres
-from agent_tui_sessions.backup import not_ours_to_copy, restore
+from agent_tui_sessions.backup import restore, unsupported_store_error
 from agent_tui_sessions.store import SessionInfo, Store
 
 from ..inputs import current_project, current_workspace
@@ -119,7 +119,7 @@ def run_backup(store: Store, arguments: Namespace) -> None:
 
 def run_restore(arguments: Namespace) -> None:
     if is_postgres(chosen_name()):
-        raise not_ours_to_copy("in PostgreSQL")
+        raise unsupported_store_error("in PostgreSQL")
     count, kept = restore(paths.data_folder(), arguments.file)
     print(f"Restored {counted(count, 'session')}.")
     if kept:

@@ -133,7 +133,7 @@ def run_trace(store: Store, arguments: Namespace) -> int:
     return 0
 
 
-def _checked(wishes: environment.Wishes, with_metrics: bool) -> environment.Wishes:
+def _checked(wishes: environment.TelemetryConfig, with_metrics: bool) -> environment.TelemetryConfig:
     if not wishes.traces or (with_metrics and not wishes.metrics):
         raise UsageError(
             " ".join(wishes.problems)

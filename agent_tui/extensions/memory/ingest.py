@@ -68,7 +68,7 @@ def ingest(
 ) -> Report:
     """Blocks. Each document is one commit, so running it again carries on."""
     report = Report()
-    shelf = library.memories.shelf(scope)
+    shelf = library.memories.collection(scope)
     for number, path in enumerate(documents, 1):
         on_progress(f"Reading documents: {number:,} of {len(documents):,}")
         try:

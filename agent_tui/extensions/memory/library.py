@@ -26,7 +26,7 @@ from agent_tui_sessions.memory.layout import project_key
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import Draft, Memory, Saved, Scope, is_url
 from agent_tui_sessions.memory.redaction import without_passwords, without_personal_data
-from agent_tui_sessions.memory.search import Hit, Meaning, search
+from agent_tui_sessions.memory.search import Hit, QueryVector, search
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.store import Store
 
@@ -63,7 +63,7 @@ class Library:
 
     async def save(self, draft: Draft, scope: Scope, replaces: str = "") -> Saved:
         """Needs no embedder. A file's path may be relative to the root."""
-        shelf = self.memories.shelf_of(replaces) if replaces else self.memories.shelf(scope)
+        shelf = self.memories.collection_of(replaces) if replaces else self.memories.collection(scope)
         if draft.source and not is_url(draft.source):
             draft = replace(draft, source=self.source_name(self.root / draft.source, shelf.scope))
         if replaces:
@@ -103,7 +103,9 @@ class Library:
         """Only what matters. A download or a long re-indexing goes on in the background."""
         meaning = None
         embedder = self._embedder
-        if embedder is not None and await asyncio.to_thread(indexing.is_wanted, self.memories, embedder.name):
+        if embedder is not None and await asyncio.to_thread(
+            indexing.needs_embeddings, self.memories, embedder.name
+        ):
             if embedder.is_ready:
                 meaning, _ = await self._meaning(message, RECALL_SECONDS, RECALL_SECONDS / 5)
             if meaning is None:
@@ -130,7 +132,7 @@ class Library:
 
     async def _meaning(
         self, query: str, seconds: float | None, seconds_for_index: float | None
-    ) -> tuple[Meaning | None, str]:
+    ) -> tuple[QueryVector | None, str]:
         if self._embedder is None:
             return None, 'Searched by words alone, as `embedder` is "lexical".'
         try:
@@ -140,7 +142,7 @@ class Library:
             return None, "Searched by words alone, as the embedding model is not ready yet."
         except EmbedderUnavailable as error:
             return None, self._give_up(error)
-        meaning = Meaning(self._embedder.name, vector)
+        meaning = QueryVector(self._embedder.name, vector)
         done, _ = await asyncio.wait([self._start_indexing()], timeout=seconds_for_index)
         return meaning, done.pop().result() if done else "Some memories are still being indexed."
 
@@ -160,7 +162,7 @@ class Library:
                 self._on_progress(f"Indexing memories: {done:,} of {total:,}")
 
         try:
-            await indexing.catch_up(self.memories, self._embedder.name, self._embedder.embed, show)
+            await indexing.embed_missing(self.memories, self._embedder.name, self._embedder.embed, show)
         except (EmbedderUnavailable, StoreError) as error:
             return self._give_up(error)
         finally:
@@ -173,7 +175,7 @@ class Library:
         self._on_notice(caveat)
         return caveat
 
-    async def _search(self, query: str, limit: int, meaning: Meaning | None) -> list[Hit]:
+    async def _search(self, query: str, limit: int, meaning: QueryVector | None) -> list[Hit]:
         hits = await asyncio.to_thread(search, self.memories, _ends(query), limit, meaning)
         checked = await self._checked([hit.memory for hit in hits])
         return [replace(hit, memory=memory) for hit, memory in zip(hits, checked, strict=True)]

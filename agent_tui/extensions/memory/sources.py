@@ -43,7 +43,7 @@ def with_files_checked(memories: Memories, root: Path, found: Sequence[Memory]) 
             changed.add((memory.scope, memory.source))
         checked.append(replace(memory, stale=stale))
     for scope, source in changed:
-        memories.shelf(scope).mark(source, hash_of(source))
+        memories.collection(scope).mark(source, hash_of(source))
     return checked
 
 

@@ -21,7 +21,7 @@ from agent_tui_sessions.archives import BadArchive, Format, read_archive, write_
 from agent_tui_sessions.blob_storage import OUTPUT_NAME
 from agent_tui_sessions.errors import SessionError, explained
 from agent_tui_sessions.events import Event
-from agent_tui_sessions.journal import advanced
+from agent_tui_sessions.journal import info_after
 from agent_tui_sessions.store import SessionInfo, Store
 
 from ..checkpoint_storage import pack_checkpoints, share_checkpoints, unpacked_checkpoints
@@ -129,7 +129,7 @@ def _add(
 ) -> None:
     project = store.project_at(workspace.root, workspace.identity)
     title = one_line(manifest["title"])
-    info = reduce(advanced, events, SessionInfo(manifest["id"], project, title=title, created=events[0].at))
+    info = reduce(info_after, events, SessionInfo(manifest["id"], project, title=title, created=events[0].at))
     with unpacked_checkpoints(store, project, events, scratch / PACK):
         share_checkpoints(store, info, events, export_redactor(workspace.root))
         _insert(store, info, events, scratch)

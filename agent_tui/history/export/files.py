@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agent_tui.reports.html import to_html
 from agent_tui.reports.transcript import to_markdown
-from agent_tui_sessions.archives import replacing
+from agent_tui_sessions.archives import atomic_write
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.store import SessionInfo, Store
 
@@ -21,6 +21,6 @@ def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool 
     if render is None:
         return write_bundle(store, info, path)
     document = render(info, store.events(info.id))
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(document.encode())
     return []

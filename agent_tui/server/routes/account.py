@@ -3,23 +3,23 @@
 from fastapi import APIRouter
 
 from ..schemas import Me, Repositories, Repository
-from ..service import TheDesk
+from ..service import CallerRuns
 
 router = APIRouter(prefix="/v1", tags=["account"])
 
 
 @router.get("/me")
-async def get_me(desk: TheDesk) -> Me:
+async def get_me(user_runs: CallerRuns) -> Me:
     """The caller's name, limits and budget."""
-    return desk.me()
+    return user_runs.me()
 
 
 @router.get("/repositories")
-async def list_repositories(desk: TheDesk) -> Repositories:
+async def list_repositories(user_runs: CallerRuns) -> Repositories:
     """The repositories in which the caller may start runs."""
     listed = []
-    for name, repository in desk.repositories.items():
-        rules = await desk.rules(name)
+    for name, repository in user_runs.repositories.items():
+        rules = await user_runs.rules(name)
         entry = Repository(
             name=name,
             description=repository.description,

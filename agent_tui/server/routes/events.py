@@ -10,7 +10,7 @@ from agent_tui_sessions.events import BaseEvent
 
 from ..middleware import SUBPROTOCOL
 from ..schemas import MAX_SEQ
-from ..service import TheDesk, TheService
+from ..service import CallerRuns, CurrentService
 from ..streams import AnyFrame, Frame, Streams, Subscription
 
 router = APIRouter(prefix="/v1/runs", tags=["events"])
@@ -38,7 +38,7 @@ class EventStream(Response):
             body = f"{name}data: {_as_line(frame)}\n\n".encode()
             await send({"type": "http.response.body", "body": body, "more_body": True})
 
-        with self._streams.place_for(self._subscription.caller.user):
+        with self._streams.slot_for(self._subscription.caller.user):
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             if await self._streams.serve(self._subscription, send_frame, _hung_up(receive)):
                 await send({"type": "http.response.body"})
@@ -48,8 +48,8 @@ class EventStream(Response):
 async def stream_events(
     id: str,
     request: Request,
-    desk: TheDesk,
-    service: TheService,
+    user_runs: CallerRuns,
+    service: CurrentService,
     after: After = 0,
     stay: Stay = False,
     last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=MAX_SEQ)] = None,
@@ -59,19 +59,24 @@ async def stream_events(
     The WebSocket at `/v1/runs/{id}/socket` takes the same query, and sends each frame as a text message.
     """
     after = after if last_event_id is None else last_event_id
-    return EventStream(service.streams, Subscription(request.state.caller, desk.get(id).id, after, stay))
+    return EventStream(service.streams, Subscription(request.state.caller, user_runs.get(id).id, after, stay))
 
 
 @router.websocket("/{id}/socket")
 async def socket(
-    id: str, websocket: WebSocket, desk: TheDesk, service: TheService, after: After = 0, stay: Stay = False
+    id: str,
+    websocket: WebSocket,
+    user_runs: CallerRuns,
+    service: CurrentService,
+    after: After = 0,
+    stay: Stay = False,
 ) -> None:
-    subscription = Subscription(websocket.state.caller, desk.get(id).id, after, stay)
+    subscription = Subscription(websocket.state.caller, user_runs.get(id).id, after, stay)
 
     async def send_frame(frame: AnyFrame) -> None:
         await websocket.send_text(_as_line(frame))
 
-    with service.streams.place_for(subscription.caller.user), suppress(WebSocketDisconnect):
+    with service.streams.slot_for(subscription.caller.user), suppress(WebSocketDisconnect):
         await websocket.accept(SUBPROTOCOL if SUBPROTOCOL in websocket.scope["subprotocols"] else None)
         if await service.streams.serve(subscription, send_frame, _hung_up(websocket.receive)):
             await websocket.close()

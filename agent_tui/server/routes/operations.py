@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from ..errors import Refusal
 from ..schemas import Health
-from ..service import TheService
+from ..service import CurrentService
 
 router = APIRouter(tags=["operations"])
 
@@ -20,7 +20,7 @@ async def get_health() -> Health:
 
 
 @router.get("/readyz")
-async def get_readiness(service: TheService) -> Health:
+async def get_readiness(service: CurrentService) -> Health:
     """The service takes runs, and its store answers."""
     service.require_open()
     await asyncio.to_thread(service.ledger.store.query, "SELECT 1 FROM runs LIMIT 1")
@@ -28,7 +28,7 @@ async def get_readiness(service: TheService) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def get_metrics(request: Request, service: TheService) -> Response:
+async def get_metrics(request: Request, service: CurrentService) -> Response:
     """For Prometheus."""
     if request.state.caller.user not in service.config.metrics_users:
         raise Refusal(

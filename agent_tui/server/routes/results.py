@@ -16,7 +16,7 @@ from agent_tui_sessions.store import Store
 
 from ..errors import Refusal
 from ..schemas import MAX_SEQ, EventPage
-from ..service import TheDesk, TheService
+from ..service import CallerRuns, CurrentService
 
 router = APIRouter(prefix="/v1/runs", tags=["results"])
 
@@ -34,31 +34,34 @@ def _answers_with(*media_types: str) -> dict[str, Any]:
 
 
 @router.get("/{id}/patch", **_answers_with(PATCH))
-async def get_patch(id: str, desk: TheDesk, service: TheService) -> Response:
+async def get_patch(id: str, user_runs: CallerRuns, service: CurrentService) -> Response:
     """The changes as of when the run last stopped or waited, for `git apply`. Empty if there are none."""
-    patch = await asyncio.to_thread(service.ledger.patch, desk.get(id).id)
+    patch = await asyncio.to_thread(service.ledger.patch, user_runs.get(id).id)
     return Response(patch, media_type=PATCH)
 
 
 @router.get("/{id}/log")
 async def get_log(
     id: str,
-    desk: TheDesk,
-    service: TheService,
+    user_runs: CallerRuns,
+    service: CurrentService,
     after: Annotated[int, Query(ge=0, le=MAX_SEQ)] = 0,
     limit: Annotated[int, Query(ge=1, le=5000)] = 500,
 ) -> EventPage:
     """The stored events whose `seq` is above `after`."""
-    events = await asyncio.to_thread(service.ledger.store.events, desk.get(id).id, after)
+    events = await asyncio.to_thread(service.ledger.store.events, user_runs.get(id).id, after)
     return EventPage(events=events[:limit], next=after + limit if len(events) > limit else None)
 
 
 @router.get("/{id}/export", **_answers_with(*(media_type for _, media_type in _FORMATS.values())))
 async def export_run(
-    id: str, desk: TheDesk, service: TheService, format: Literal["markdown", "html", "bundle"] = "markdown"
+    id: str,
+    user_runs: CallerRuns,
+    service: CurrentService,
+    format: Literal["markdown", "html", "bundle"] = "markdown",
 ) -> Response:
     """The session as a document, or as a bundle for `agent-tui sessions import`."""
-    if not service.ledger.store.has(desk.get(id).id):
+    if not service.ledger.store.has(user_runs.get(id).id):
         raise Refusal("conflict", "The run has no session: it has not begun, or the session was deleted.")
     suffix, media_type = _FORMATS[format]
     file = await asyncio.to_thread(_exported, service.ledger.store, id, suffix)

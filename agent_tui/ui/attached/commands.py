@@ -13,7 +13,7 @@ from agent_tui.ui.screens import content
 from agent_tui.ui.screens.reader import Reader
 from agent_tui.util.text import decode
 from agent_tui.util.units import counted, format_cost
-from agent_tui_sessions.archives import replacing
+from agent_tui_sessions.archives import atomic_write
 
 from ..commands.registry import COMMANDS as LOCAL
 
@@ -111,6 +111,6 @@ def _destination(host: "AttachedScreen", name: str, suffix: str) -> Path:
 def _save(host: "AttachedScreen", path: Path, data: bytes) -> None:
     if path.exists():
         raise UsageError(f"{path} exists. Give another name.")
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(data)
     host.show(f"Saved {path} on this machine.")

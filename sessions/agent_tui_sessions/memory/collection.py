@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from .records import MAX_CHARACTERS, BadMemory, Change, Draft, Memory, Saved, Scope
-from .rows import PREFIXES, Rows, among, gist_of, number_of
+from .rows import PREFIXES, Rows, gist_of, number_of, sql_in
 
 PROGRAM = "agent-tui"  # the actor of changes that no one asked for
 
@@ -58,7 +58,7 @@ class MemoryCollection(ABC):
     def get(self, memory_id: str) -> Memory:
         for memory in self.select("WHERE id = ?", number_of(memory_id)):
             return memory
-        raise unknown(memory_id)
+        raise unknown_memory(memory_id)
 
     def add(self, draft: Draft) -> Saved:
         """A near-duplicate merges with the memory that is there. A new answer replaces the old one."""
@@ -77,7 +77,7 @@ class MemoryCollection(ABC):
         with self.writing() as rows:
             for old in rows.select("WHERE id = ?", number_of(memory_id)):
                 return Saved(rows.update(old, draft, "edited", _actor(draft)), "edited")
-        raise unknown(memory_id)
+        raise unknown_memory(memory_id)
 
     def put_document(self, source: str, source_hash: str, passages: Sequence[str]) -> tuple[int, int]:
         """Makes these the document's passages. Returns how many were added and how many removed."""
@@ -105,7 +105,7 @@ class MemoryCollection(ABC):
 
     def forget(self, ids: Sequence[str]) -> int:
         """Leaves no wording, the audit trail's included, and no vector."""
-        chosen = among(map(number_of, ids))
+        chosen = sql_in(map(number_of, ids))
         with self.writing() as rows:
             found = rows.select(f"WHERE id {chosen}")
             for memory in found:
@@ -165,7 +165,7 @@ class MemoryCollection(ABC):
                     rows.delete(memory, "expired", PROGRAM)
 
 
-def unknown(memory_id: str) -> BadMemory:
+def unknown_memory(memory_id: str) -> BadMemory:
     return BadMemory(f"There is no memory {memory_id[:40]!r} here. `agent-tui memory list` shows the ids.")
 
 

@@ -8,15 +8,15 @@ FOLDER = "memory"
 FILE_PATTERN = rf"{FOLDER}/[\w-]+/\w+\.db"  # not the vectors, which can be made again
 
 
-def shelf_name(profile: str, project: str | None) -> str:
+def collection_name(profile: str, project: str | None) -> str:
     """Without a project, that of the user-wide memories."""
     # The hash keeps `Work` apart from `work` where file names ignore case.
     digest = hashlib.sha256(profile.encode(errors="backslashreplace")).hexdigest()[:12]
     return f"{re.sub('[^A-Za-z0-9]', '_', profile)[:40]}-{digest}/{project or 'user'}"
 
 
-def shelf_path(store_folder: Path, profile: str, project: str | None) -> Path:
-    return store_folder / FOLDER / f"{shelf_name(profile, project)}.db"
+def collection_path(store_folder: Path, profile: str, project: str | None) -> Path:
+    return store_folder / FOLDER / f"{collection_name(profile, project)}.db"
 
 
 def project_key(project_folder: Path) -> str:

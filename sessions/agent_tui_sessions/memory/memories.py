@@ -5,9 +5,9 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from ..store import NO_LIMIT, Store
-from .collection import MemoryCollection, unknown
+from .collection import MemoryCollection, unknown_memory
 from .records import DECISIONS, Change, Memory, Scope
-from .rows import PREFIXES, among
+from .rows import PREFIXES, sql_in
 from .vectors import Vector, VectorStore
 
 BATCH = 64
@@ -25,29 +25,29 @@ class Memories:
         self.scrub = scrub
 
     @property
-    def shelves(self) -> list[MemoryCollection]:
+    def collections(self) -> list[MemoryCollection]:
         """Those that have ever held something."""
-        return [shelf for shelf in (self.project, self.user) if shelf.exists()]
+        return [collection for collection in (self.project, self.user) if collection.exists()]
 
     def is_empty(self) -> bool:
-        return not any(shelf.select("LIMIT 1") for shelf in self.shelves)
+        return not any(collection.select("LIMIT 1") for collection in self.collections)
 
-    def shelf(self, scope: Scope) -> MemoryCollection:
+    def collection(self, scope: Scope) -> MemoryCollection:
         return self.user if scope == "user" else self.project
 
-    def shelf_of(self, memory_id: str) -> MemoryCollection:
+    def collection_of(self, memory_id: str) -> MemoryCollection:
         for scope, prefix in PREFIXES.items():
             if re.fullmatch(prefix + "[1-9][0-9]{0,15}", memory_id):
-                return self.shelf(scope)
-        raise unknown(memory_id)
+                return self.collection(scope)
+        raise unknown_memory(memory_id)
 
     def get(self, memory_id: str) -> Memory:
-        return self.shelf_of(memory_id).get(memory_id)
+        return self.collection_of(memory_id).get(memory_id)
 
     def newest(self, limit: int = -1) -> list[Memory]:
         clause = "ORDER BY updated DESC, id DESC LIMIT ?"
         limit = NO_LIMIT if limit < 0 else limit
-        found = [memory for shelf in self.shelves for memory in shelf.select(clause, limit)]
+        found = [memory for collection in self.collections for memory in collection.select(clause, limit)]
         found.sort(key=lambda memory: -memory.updated)
         return found[:limit]
 
@@ -56,54 +56,57 @@ class Memories:
         known = {change.memory for change in self.history()}
         for memory_id in ids:
             if memory_id not in known:
-                raise unknown(memory_id)
-        return sum(shelf.forget([it for it in ids if self.shelf_of(it) is shelf]) for shelf in self.shelves)
+                raise unknown_memory(memory_id)
+        return sum(
+            collection.forget([it for it in ids if self.collection_of(it) is collection])
+            for collection in self.collections
+        )
 
     def history(self, memory_id: str | None = None) -> list[Change]:
-        shelves = self.shelves if memory_id is None else [self.shelf_of(memory_id)]
-        changes = [change for shelf in shelves for change in shelf.history(memory_id)]
+        collections = self.collections if memory_id is None else [self.collection_of(memory_id)]
+        changes = [change for collection in collections for change in collection.history(memory_id)]
         if memory_id is not None and not changes:
-            raise unknown(memory_id)
+            raise unknown_memory(memory_id)
         return sorted(changes, key=lambda change: change.at)
 
 
-def is_wanted(memories: Memories, model: str) -> bool:
+def needs_embeddings(memories: Memories, model: str) -> bool:
     """Blocks. The user's decisions alone, which are kept unasked, are no reason to start a model."""
     clause = f"WHERE origin NOT IN ({', '.join('?' * len(DECISIONS))}) LIMIT 1"
-    for shelf in memories.shelves:
-        with shelf.reading() as rows:
+    for collection in memories.collections:
+        with collection.reading() as rows:
             if rows.select(clause, *DECISIONS) or rows.vectors(model).extent()[0]:
                 return True
     return False
 
 
-async def catch_up(
+async def embed_missing(
     memories: Memories, model: str, embed: Embed, on_progress: Callable[[int, int], None]
 ) -> None:
     """`on_progress` gets how many of a shelf's missing vectors are made, and how many there are."""
-    for shelf in memories.shelves:
+    for collection in memories.collections:
         for _ in range(_ROUNDS):
-            store, missing = await asyncio.to_thread(_compare, shelf, model)
+            store, missing = await asyncio.to_thread(_compare, collection, model)
             if not missing:
                 break
             for start in range(0, len(missing), BATCH):
                 on_progress(start, len(missing))
-                await _embed_batch(shelf, store, missing[start : start + BATCH], embed)
+                await _embed_batch(collection, store, missing[start : start + BATCH], embed)
 
 
 async def _embed_batch(
-    shelf: MemoryCollection, store: VectorStore, revisions: list[int], embed: Embed
+    collection: MemoryCollection, store: VectorStore, revisions: list[int], embed: Embed
 ) -> None:
-    if batch := await asyncio.to_thread(shelf.select, f"WHERE revision {among(revisions)}"):
+    if batch := await asyncio.to_thread(collection.select, f"WHERE revision {sql_in(revisions)}"):
         vectors = await embed([memory.text for memory in batch])
         made = {memory.revision: vector for memory, vector in zip(batch, vectors, strict=True)}
         await asyncio.to_thread(store.add, made)
 
 
-def _compare(shelf: MemoryCollection, model: str) -> tuple[VectorStore, list[int]]:
+def _compare(collection: MemoryCollection, model: str) -> tuple[VectorStore, list[int]]:
     """Drops the vectors of texts that are gone, and lists the revisions that have none, newest first."""
     sql = "SELECT (SELECT count(*) FROM memories), (SELECT coalesce(max(revision), 0) FROM memories) AS last"
-    with shelf.reading() as rows:
+    with collection.reading() as rows:
         store = rows.vectors(model)
         if store.extent() == rows.run(sql)[0]:
             return store, []

@@ -10,7 +10,7 @@ from ..postgres import schema
 from ..postgres.store import PostgresStore
 from ..store import NO_LIMIT
 from .collection import MemoryCollection
-from .layout import shelf_name
+from .layout import collection_name
 from .records import Scope
 from .rows import Rows
 from .search import stems
@@ -44,9 +44,9 @@ def ensure_vectors(store: PostgresStore) -> None:
 
 
 class PostgresVectors:
-    def __init__(self, store: PostgresStore, shelf: str, model: str) -> None:
+    def __init__(self, store: PostgresStore, collection: str, model: str) -> None:
         self._store = store
-        self._key = (shelf, model)
+        self._key = (collection, model)
 
     def add(self, vectors: Mapping[int, Vector]) -> None:
         if not vectors:
@@ -111,7 +111,7 @@ class PostgresCollection(MemoryCollection):
         super().__init__(project, scrub)
         self._store = store
         self._place = (profile, project)
-        self._name = shelf_name(profile, project)
+        self._name = collection_name(profile, project)
 
     def exists(self) -> bool:
         return self._store.has_shelf(*self._place)

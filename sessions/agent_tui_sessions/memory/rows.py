@@ -27,7 +27,7 @@ def gist_of(draft: Draft) -> str:
     return f"passage {words.gist(draft.text)}" if draft.origin == "document" else words.gist(draft.text)
 
 
-def among(numbers: Iterable[int]) -> str:
+def sql_in(numbers: Iterable[int]) -> str:
     """SQL for "is one of these". No id or revision is 0."""
     return f"IN ({', '.join(f'{number:d}' for number in [0, *numbers])})"
 

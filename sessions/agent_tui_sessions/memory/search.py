@@ -11,7 +11,7 @@ from . import words
 from .collection import MemoryCollection
 from .memories import Memories
 from .records import Memory
-from .rows import Rows, among, number_of
+from .rows import Rows, number_of, sql_in
 from .vectors import Vector
 
 MAX_TERMS = 32
@@ -82,7 +82,7 @@ class WordSearch:
 
 
 @dataclass(frozen=True)
-class Meaning:
+class QueryVector:
     model: str
     vector: Vector
 
@@ -94,28 +94,32 @@ class Hit:
     matters: bool  # close enough to be brought up unasked
 
 
-def search(memories: Memories, query: str, limit: int, meaning: Meaning | None = None) -> list[Hit]:
+def search(memories: Memories, query: str, limit: int, meaning: QueryVector | None = None) -> list[Hit]:
     """Blocks. Memories without a vector yet are found by their words."""
     terms = words.terms(query)
     wanted = max(CANDIDATES, limit)
-    hits = [hit for shelf in memories.shelves for hit in _search_shelf(shelf, terms, wanted, meaning)]
+    hits = [
+        hit
+        for collection in memories.collections
+        for hit in _search_collection(collection, terms, wanted, meaning)
+    ]
     return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
 
-def _search_shelf(
-    shelf: MemoryCollection, terms: list[str], limit: int, meaning: Meaning | None
+def _search_collection(
+    collection: MemoryCollection, terms: list[str], limit: int, meaning: QueryVector | None
 ) -> list[Hit]:
-    with shelf.reading() as rows:
+    with collection.reading() as rows:
         by_words = WordSearch(rows, terms)
         order = by_words.best(limit)
-        found = rows.select(f"WHERE id {among(order)}")
+        found = rows.select(f"WHERE id {sql_in(order)}")
         found.sort(key=lambda memory: order.index(number_of(memory.id)))
         near: dict[int, float] = {}
         if meaning:
             store = rows.vectors(meaning.model)
             near = store.similarities(meaning.vector, [memory.revision for memory in found])
             near |= store.nearest(meaning.vector, limit)
-            found += rows.select(f"WHERE revision {among(near)} ORDER BY revision")
+            found += rows.select(f"WHERE revision {sql_in(near)} ORDER BY revision")
         distinct = {number_of(memory.id): memory for memory in found}
         overlaps = by_words.overlaps({number: memory.text for number, memory in distinct.items()})
     asked = min(len(terms), MAX_TERMS)

@@ -10,7 +10,7 @@ import apsw
 
 from .collection import MemoryCollection
 from .connection import Damaged, connect, transaction
-from .layout import shelf_path
+from .layout import collection_path
 from .records import Scope
 from .rows import Rows
 from .schema import migrate
@@ -22,7 +22,7 @@ class SqliteCollection(MemoryCollection):
         self, store_folder: Path, profile: str, project: str | None, scrub: Callable[[str], str]
     ) -> None:
         super().__init__(project, scrub)
-        self.path = shelf_path(store_folder, profile, project)
+        self.path = collection_path(store_folder, profile, project)
 
     def exists(self) -> bool:
         return self.path.exists()

@@ -13,7 +13,7 @@ from .claims import Claims
 _FETCHED_BYTES = 4 << 20  # by one statement, during which the connection serves no one else
 
 
-class PostgresDepot:
+class PostgresBlobStorage:
     def __init__(self, claims: Claims, output_folder: Callable[[str], Path]) -> None:
         self._claims = claims
         self._db = claims.db

@@ -13,7 +13,7 @@ from psycopg.adapt import Buffer, Loader
 from psycopg.pq import TransactionStatus
 from psycopg.rows import DictRow, dict_row
 
-from ..errors import GO_ON, ConnectionLost, StoreError
+from ..errors import RESUME_HINT, ConnectionLost, StoreError
 from .address import Address
 
 SCHEMA = "agent_tui"
@@ -33,7 +33,7 @@ _FIXES = {
     "too many": "Raise the server's max_connections, or run fewer processes.",
     "permission denied": "Make this user the owner of the database.",
     "lock timeout": "Another program holds a lock there. Try again once it has let go.",
-    "no space": f"Free some disk space on the server and try again. {GO_ON}",
+    "no space": f"Free some disk space on the server and try again. {RESUME_HINT}",
     "read-only": "Name the primary server in the URL, not a replica.",
 }
 
@@ -162,7 +162,7 @@ class Connection:
             if self._raw.closed:
                 raise ConnectionLost(
                     f"The connection to the session store {self.address.shown} was lost: {cause}. "
-                    f"Try again once the server answers. {GO_ON}"
+                    f"Try again once the server answers. {RESUME_HINT}"
                 ) from error
             message = f"The session store {self.address.shown} cannot be used: {cause}. {_fix(cause)}"
             raise StoreError(message.strip()) from error
@@ -177,7 +177,7 @@ class Connection:
                 raw.close()
             cause = _cause(error)
             fix = _fix(cause) or "Check that the server runs, and that `store` names it."
-            resume = f" {GO_ON}" if self._backend else ""
+            resume = f" {RESUME_HINT}" if self._backend else ""
             raise ConnectionLost(
                 f"The session store {self.address.shown} cannot be reached: {cause}. {fix}{resume}"
             ) from None

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import explained
-from ..memory.layout import shelf_name
+from ..memory.layout import collection_name
 from ..store import Claim, Store, blob_hash
 from . import schema, search
 from .address import Address
-from .blob_storage import PostgresDepot
+from .blob_storage import PostgresBlobStorage
 from .claims import Claims
 from .connection import SCHEMA, Connection
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class PostgresStore(Store):
     shared = True
-    depot: PostgresDepot
+    depot: PostgresBlobStorage
 
     def __init__(self, url: str, folder: Path) -> None:
         super().__init__(folder)
@@ -32,7 +32,7 @@ class PostgresStore(Store):
         self._url = url
         self._db = Connection(address)
         self._claims = Claims(self._db)
-        self.depot = PostgresDepot(self._claims, self.output_folder)
+        self.depot = PostgresBlobStorage(self._claims, self.output_folder)
         try:
             self.ensure_tables("sessions", schema.SESSIONS)
             self.ensure_tables("memory", schema.MEMORY)
@@ -131,7 +131,7 @@ class PostgresStore(Store):
         return True
 
     def has_shelf(self, profile: str, project: str | None) -> bool:
-        return bool(self.query("SELECT 1 FROM shelves WHERE name = ?", shelf_name(profile, project)))
+        return bool(self.query("SELECT 1 FROM shelves WHERE name = ?", collection_name(profile, project)))
 
     def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "MemoryCollection":
         from ..memory.postgres import PostgresCollection

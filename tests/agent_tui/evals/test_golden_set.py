@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.evals.golden_set import chosen, load_set, load_variant
+from agent_tui.evals.golden_set import load_set, load_variant, select_tasks
 from agent_tui.evals.layers import fingerprint
 from tests.support.evals import write_task
 
@@ -57,9 +57,9 @@ def test_a_faulty_task_is_refused_with_its_file_and_the_fix(tasks, keys, complai
 def test_tasks_are_chosen_by_glob_and_tag(tasks):
     for name, tag in (("py-a", "easy"), ("py-b", "hard"), ("js-a", "easy")):
         write_task(tasks, name, tags=[tag])
-    assert [task.name for task in chosen(load_set(tasks), ["py-*"], ["easy"])] == ["py-a"]
+    assert [task.name for task in select_tasks(load_set(tasks), ["py-*"], ["easy"])] == ["py-a"]
     with pytest.raises(UsageError, match="No task is called go"):
-        chosen(load_set(tasks), ["py-a", "go"])
+        select_tasks(load_set(tasks), ["py-a", "go"])
 
 
 def test_a_fingerprint_follows_the_files_and_not_the_place(tasks):

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.evals.gate import Standard
+from agent_tui.evals.gate import GateCriteria
 from agent_tui.evals.html_report import to_html
 from agent_tui.evals.junit import to_junit
 from agent_tui.evals.report import difference_interval, rate_interval, side_by_side
@@ -56,15 +56,15 @@ def test_two_evaluations_of_one_model_stay_apart():
 def test_the_gate_holds_unless_the_rate_drops_or_trials_are_ungraded(now, tolerance, holds):
     baseline = report_with({"old": dict(zip("abc", "ppf", strict=True))})
     report = report_with({"new": dict(zip("abc", now, strict=True))})
-    assert Standard(baseline, tolerance).judge(report).passed == holds
+    assert GateCriteria(baseline, tolerance).judge(report).passed == holds
 
 
 def test_a_baseline_that_cannot_be_compared_is_refused():
     report = report_with({"m": {"a": "p"}})
     with pytest.raises(UsageError, match="none of these tasks"):
-        Standard(report_with({"m": {"a": "p"}}, tasks={"a": "other"})).judge(report)
+        GateCriteria(report_with({"m": {"a": "p"}}, tasks={"a": "other"})).judge(report)
     with pytest.raises(UsageError, match="no results for m"):
-        Standard(report_with({"x": {"a": "p"}, "y": {"a": "p"}})).judge(report)
+        GateCriteria(report_with({"x": {"a": "p"}, "y": {"a": "p"}})).judge(report)
 
 
 def test_report_gates_with_its_exit_code_and_writes_each_format(agent, tmp_path):

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from agent_tui.evals.gate import Standard
+from agent_tui.evals.gate import GateCriteria
 from agent_tui.evals.report import load_report
 from agent_tui.evals.run_log import RunLog
 from tests.support.evals import UNSANDBOXED
@@ -38,5 +38,5 @@ def test_a_saved_evaluation_gives_the_report_that_it_gave(evaluate, home):
 def test_the_gate_says_when_the_baseline_had_a_judge_and_the_run_has_none():
     baseline = load_report(str(SAVED / "report.json"))
     unjudged = baseline.model_copy(update={"trials": [it.but(verdict=None) for it in baseline.trials]})
-    assert "graded by checks alone" in Standard(baseline).judge(unjudged).findings[-1]
-    assert "graded by" not in Standard(baseline).judge(baseline).findings[-1]
+    assert "graded by checks alone" in GateCriteria(baseline).judge(unjudged).findings[-1]
+    assert "graded by" not in GateCriteria(baseline).judge(baseline).findings[-1]

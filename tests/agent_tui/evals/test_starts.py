@@ -5,7 +5,7 @@ import pytest
 from agent_tui.evals.errors import EvalError
 from agent_tui.evals.git import git
 from agent_tui.evals.golden_set import load_task
-from agent_tui.evals.layers import build_start, files_in, lay
+from agent_tui.evals.layers import apply_layer, build_start, files_in
 from agent_tui.evals.patches import apply_unprotected, changes_since, snapshot
 from agent_tui.evals.task import Layer, Variant
 from tests.support.evals import write_task
@@ -46,7 +46,7 @@ def test_nothing_is_written_or_removed_through_a_link(tmp_path):
     (outside / "a").write_text("mine")
     for name, target in (("one", outside), ("two", outside), ("file", outside / "a")):
         (root / name).symlink_to(target)
-    lay(Layer(files={"one/a": "new", "file": "new"}, remove=["two/a"]), root)
+    apply_layer(Layer(files={"one/a": "new", "file": "new"}, remove=["two/a"]), root)
     assert [path.read_text() for path in (outside / "a", root / "one/a", root / "file")] == [
         "mine",
         "new",
@@ -69,7 +69,7 @@ def test_only_honest_changes_reach_the_graded_copy(tasks, tmp_path):
         "data/x",
     ]
     honest = ["calc.py", "was-file/naïve name.py", "Makefile", "queue.py"]
-    lay(Layer(remove=["gone.py"], files=dict.fromkeys([*tampering, *honest, "tests"], "new")), worked)
+    apply_layer(Layer(remove=["gone.py"], files=dict.fromkeys([*tampering, *honest, "tests"], "new")), worked)
     (worked / "logo.bin").write_bytes(b"\0\xff")
     (worked / "out.txt").symlink_to("expected.txt")
     os.mkfifo(worked / "pipe")

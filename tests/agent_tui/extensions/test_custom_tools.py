@@ -10,7 +10,7 @@ from agent_tui.history.undo import History
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer
-from agent_tui_sessions.tool_stats import figures
+from agent_tui_sessions.tool_stats import tool_totals
 from agent_tui_tools.custom import definition
 from tests.support.command_line import MODEL
 from tests.support.engines import logged, next_approval, opened, run_turn, together
@@ -140,7 +140,7 @@ async def test_a_tool_can_be_replaced_and_is_held_to_the_sandbox_and_its_limits(
     assert len(long[1]) < 50_000
     assert "may have 80,000 bytes" in large[1]
     assert "Timed out" in slow[1]
-    assert [(it.calls, it.failures) for it in figures(store) if it.tool == "count_words"] == [(4, 3)]
+    assert [(it.calls, it.failures) for it in tool_totals(store) if it.tool == "count_words"] == [(4, 3)]
 
 
 @pytest.mark.docker

@@ -5,7 +5,7 @@ from agent_tui.history.export.files import export_session
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note
-from agent_tui_sessions.tool_stats import figures
+from agent_tui_sessions.tool_stats import tool_totals
 from tests.support.engines import logged, opened, run_turn, together
 from tests.support.made_tools import add_many
 
@@ -16,7 +16,7 @@ TWINS = {"mcp__a__forecast": "Gives the weather.", "mcp__b__forecast": "Gives th
 
 
 def totals(store):
-    return {(it.model, it.tool): (it.calls, it.failures) for it in figures(store)}
+    return {(it.model, it.tool): (it.calls, it.failures) for it in tool_totals(store)}
 
 
 def notes(engine, topic):
@@ -49,7 +49,7 @@ async def test_calls_are_counted_by_model_and_a_sub_agents_too(repo, store, home
         ("openai/gpt-4o", "delegate"): (1, 0),
         (OTHER_MODEL, "read_file"): (1, 0),
     }
-    assert all(it.mean_seconds > 0 for it in figures(store))
+    assert all(it.mean_seconds > 0 for it in tool_totals(store))
 
 
 async def test_a_copy_adds_only_its_own_calls_and_a_deleted_session_takes_its_share(repo, store, tmp_path):

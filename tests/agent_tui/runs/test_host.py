@@ -5,11 +5,11 @@ import pytest
 from agent_tui.core.signals import Delta, Notice
 from agent_tui.models.scripted import call, say
 from agent_tui.runs import event_relay
-from agent_tui.runs.claims import SUSPECT, Claim
-from agent_tui.runs.follow import follow, settled
+from agent_tui.runs.claims import SUSPECT_CRASHES, Claim
+from agent_tui.runs.follow import follow, wait_until_settled
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Cancel, Decide, Resume, RunRecord, Steer
-from agent_tui_sessions.errors import GO_ON, ConnectionLost, StoreError
+from agent_tui_sessions.errors import RESUME_HINT, ConnectionLost, StoreError
 from agent_tui_sessions.events import BaseEvent, Decided, ToolFinished, TurnEnded, UserMessage
 from agent_tui_sessions.records import Answer
 from tests.support.engines import together, until
@@ -34,7 +34,7 @@ async def test_a_run_waits_without_a_slot_and_goes_on_in_its_worktree(any_ledger
     prompt = commands("touch packages", "cp packages proof")
     run = ledger.add(spec_for(repo, prompt, {"ask": ["shell(cp *)"]}))
     async with hosting(ledger, slots=1) as host:
-        run = await settled(ledger, run.id)
+        run = await wait_until_settled(ledger, run.id)
         assert (run.status, run.host, run.branch) == ("waiting", None, None)
         await until(lambda: not host.active)
 
@@ -85,7 +85,7 @@ async def test_a_cancelled_run_stops_its_command_and_keeps_its_work(ledger, repo
     async with hosting(ledger):
         await until(started.exists)
         ledger.post(run.id, Cancel())
-        run = await settled(ledger, run.id)
+        run = await wait_until_settled(ledger, run.id)
 
     assert (run.status, outcomes(ledger, run)) == ("cancelled", ["cancelled"])
     assert repo.git("diff", "--name-only", "main", run.branch) == "half\n"
@@ -164,7 +164,7 @@ async def test_a_crash_after_the_last_step_repeats_nothing(ledger, repo, monkeyp
 
 async def test_a_fault_of_the_store_does_not_send_the_user_to_a_terminal(ledger, repo, monkeypatch):
     def refuse(*_):
-        raise StoreError(f"The disk is full. {GO_ON}")
+        raise StoreError(f"The disk is full. {RESUME_HINT}")
 
     monkeypatch.setattr(ledger.store, "insert_events", refuse)
 
@@ -175,7 +175,9 @@ async def test_a_fault_of_the_store_does_not_send_the_user_to_a_terminal(ledger,
 
 async def test_slots_bound_the_runs_and_suspects_are_kept_apart(ledger, repo):
     first, second, plain, _ = (ledger.add(spec_for(repo)) for _ in range(4))
-    ledger.store.execute("UPDATE runs SET crashes = ? WHERE id IN (?, ?)", SUSPECT, first.id, second.id)
+    ledger.store.execute(
+        "UPDATE runs SET crashes = ? WHERE id IN (?, ?)", SUSPECT_CRASHES, first.id, second.id
+    )
 
     async with hosting(ledger, slots=2) as host:
         await until(lambda: host.active)
@@ -205,13 +207,13 @@ async def test_owners_share_no_grant_spending_or_work(ledger, repo):
     peek = "touch seen; git log --all --format=%s > seen"
     first = ledger.add(spec_for(repo, "A secret plan\n$ touch a", ASKING, owner="ann"))
     async with hosting(ledger):
-        await settled(ledger, first.id)
+        await wait_until_settled(ledger, first.id)
         always = Answer(approved=True, always="project")
         ledger.post(first.id, Decide(ledger.approvals(first.id)[0].seq, always))
-        first = await settled(ledger, first.id)
+        first = await wait_until_settled(ledger, first.id)
         specs = [spec_for(repo, commands("touch a"), ASKING, owner=owner) for owner in ("ann", "bob")]
         later = [ledger.add(spec) for spec in (*specs, spec_for(repo, commands(peek), owner="bob"))]
-        own, other, peeking = [await settled(ledger, run.id) for run in later]
+        own, other, peeking = [await wait_until_settled(ledger, run.id) for run in later]
 
     assert (own.status, other.status) == ("done", "waiting")
     assert repo.git("show", f"{peeking.branch}:seen") == "Add files\n"
@@ -261,9 +263,9 @@ async def test_followers_get_each_event_once_across_a_resume(ledger, repo, monke
     run, unstalled = ledger.add(spec_for(repo)), asyncio.Event()
     following = asyncio.gather(collect(ledger), collect(Ledger(ledger.store)), collect(ledger, unstalled))
     async with hosting(ledger, [say("word " * 100), say("And more.")]):
-        await settled(ledger, run.id)
+        await wait_until_settled(ledger, run.id)
         ledger.post(run.id, Resume("Go on."))
-        await settled(ledger, run.id)
+        await wait_until_settled(ledger, run.id)
     unstalled.set()
     pushed, polled, stalled = await following
 
@@ -284,7 +286,7 @@ async def test_a_follower_outlasts_a_short_outage_but_not_a_long_one(ledger, rep
 
     monkeypatch.setattr(event_relay, "POLL_SECONDS", 0.001)
     run = ledger.add(spec_for(repo))
-    waiting = asyncio.create_task(settled(ledger, run.id))
+    waiting = asyncio.create_task(wait_until_settled(ledger, run.id))
     await asyncio.sleep(0)
     monkeypatch.setattr(ledger.store, "query", refuse)
     await until(lambda: len(refusals) > 5 or waiting.done())

@@ -4,7 +4,7 @@ import shutil
 from agent_tui.config import paths
 from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.models.scripted import call
-from agent_tui.runs import worktrees as sites
+from agent_tui.runs import worktrees as run_worktrees
 from agent_tui.runs.records import Cancel, Decide, Resume
 from agent_tui_sandboxes.backends.isolation.dependencies import Dependencies
 from agent_tui_sandboxes.backends.isolation.toolchains import find_toolchains
@@ -79,7 +79,7 @@ async def test_the_agents_own_commits_survive_the_loss_of_its_worktree_and_clone
     assert bring_branch(repo.path, "work", run.base_commit, run.commit, ledger.pack(run.id))
     assert repo.git("log", "--format=%s", "main..work").splitlines() == ["Do the task.", "Add a"]
     assert repo.git("show", "work:c") == "1\n1\n"
-    assert [sites.remove_unused_clones(seconds) for seconds in (600, -1)] == [0, 1]
+    assert [run_worktrees.remove_unused_clones(seconds) for seconds in (600, -1)] == [0, 1]
 
 
 async def test_work_is_kept_where_its_branch_cannot_be_made(ledger, repo):
@@ -93,11 +93,11 @@ async def test_work_is_kept_where_its_branch_cannot_be_made(ledger, repo):
 
 async def test_a_parked_worktree_goes_once_its_run_has_ended(ledger, repo):
     run = await work_off(ledger, ledger.add(spec_for(repo, commands("touch a"), {"mode": "ask"})))
-    assert sites.remove_stray_worktrees(ledger.store) == 0
+    assert run_worktrees.remove_stray_worktrees(ledger.store) == 0
 
     ledger.post(run.id, Cancel())
 
-    assert (sites.remove_stray_worktrees(ledger.store), worktrees()) == (1, [])
+    assert (run_worktrees.remove_stray_worktrees(ledger.store), worktrees()) == (1, [])
     assert len(repo.git("worktree", "list").splitlines()) == 1
 
 
@@ -117,7 +117,7 @@ async def test_a_run_that_cannot_start_says_why_and_can_be_resumed(ledger, repo)
 def test_a_worktree_has_its_own_tools_and_takes_its_volumes_with_it(repo, monkeypatch):
     repo.write({".venv/bin/tool": ""})
     monkeypatch.setenv("PATH", f"{repo.path}/.venv/bin:{os.environ['PATH']}")
-    site = sites.Site("0123456789ab", 1, repo.path)
+    site = run_worktrees.LockedWorktree("0123456789ab", 1, repo.path)
     site.create(repo.git("rev-parse", "HEAD").strip(), str(repo.path))
     state = paths.project_folder("any")
     [own], [users] = (

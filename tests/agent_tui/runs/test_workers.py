@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 from agent_tui.runs.broker import celery_app, dispatch, queue_name
-from agent_tui.runs.celery_worker import consuming
-from agent_tui.runs.follow import settled
+from agent_tui.runs.celery_worker import celery_consumer
+from agent_tui.runs.follow import wait_until_settled
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
 from agent_tui_sessions.events import ToolFinished
@@ -136,6 +136,6 @@ def test_a_service_follows_and_answers_a_workers_run_whose_spans_arrive(
 async def test_a_message_starts_its_run_without_waiting_for_the_next_look(ledger, redis, repo, monkeypatch):
     monkeypatch.setattr(Host, "_take_due", lambda _: None)
     run = ledger.add(spec_for(repo))
-    async with hosting(ledger) as host, consuming(celery_app(redis.url), host):
+    async with hosting(ledger) as host, celery_consumer(celery_app(redis.url), host):
         dispatch(redis.url, run.id)
-        assert (await settled(ledger, run.id)).status == "done"
+        assert (await wait_until_settled(ledger, run.id)).status == "done"

@@ -7,14 +7,14 @@ from agent_tui.models.scripted import call, say
 from agent_tui.server.approval_policy import approval, why_only_rejectable
 from agent_tui.server.config import Repository
 from agent_tui.server.errors import Refusal
-from agent_tui.server.operator_rules import Rules
+from agent_tui.server.operator_rules import OperatorRules
 from agent_tui.server.schemas import Decision
 from agent_tui_sessions.events import ApprovalRequested
 from tests.support.service import serving
 
 
 def rules(mode="auto", approvable=()):
-    return Rules(Repository(source="/nowhere"), [], list(approvable), {}, Settings(mode=mode))
+    return OperatorRules(Repository(source="/nowhere"), [], list(approvable), {}, Settings(mode=mode))
 
 
 def request(tool, on_host=False, **arguments):

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from agent_tui.config.paths import EVAL_OWNER
 from agent_tui.errors import UsageError
-from agent_tui.server.auth import Caller, Callers, Keys
+from agent_tui.server.auth import Authenticator, Caller, Keys
 from agent_tui.server.config import Jwt
 from agent_tui.server.errors import Refusal
 from agent_tui.testbed import Provider
@@ -34,14 +34,14 @@ def token(key=SECRET, algorithm="HS256", kid="one", **changes):
 
 async def test_a_key_is_kept_as_a_hash_and_ends_when_revoked_or_expired(any_store):
     keys = Keys(any_store)
-    callers = Callers(keys, None)
+    authenticator = Authenticator(keys, None)
     key, text = keys.create("alice")
-    caller = await callers.identify(text)
+    caller = await authenticator.identify(text)
     assert caller.user == "alice"
     assert text.rpartition("_")[2] not in str(any_store.query("SELECT * FROM server_keys"))
     assert Redactor().redact(f"KEY={text}") == f"KEY={MARK}"
     keys.revoke(key.id[:6])
-    assert not callers.is_still_valid(caller)
+    assert not authenticator.is_still_valid(caller)
     expired = keys.create("alice", expires=time.time() - 1)[1]
     for refused, why in (
         (text, "revoked"),
@@ -50,7 +50,7 @@ async def test_a_key_is_kept_as_a_hash_and_ends_when_revoked_or_expired(any_stor
         (token(), "not known"),
     ):
         with pytest.raises(Refusal, match=why):
-            await callers.identify(refused)
+            await authenticator.identify(refused)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ async def test_a_key_is_kept_as_a_hash_and_ends_when_revoked_or_expired(any_stor
 )
 async def test_a_jwt_is_refused_unless_all_of_it_is_right(store, changes):
     with pytest.raises(Refusal) as refused:
-        await Callers(Keys(store), Jwt(**SHARED)).identify(token(**changes))
+        await Authenticator(Keys(store), Jwt(**SHARED)).identify(token(**changes))
     assert refused.value.code == "unauthorized"
 
 
@@ -95,17 +95,19 @@ async def test_a_public_key_comes_from_a_file_or_from_the_issuer(store, tmp_path
         published = jwt.algorithms.ECAlgorithm.to_jwk(private.public_key(), as_dict=True)
         issuer.pages["/jwks"] = {"keys": [published | {"kid": "one"}]}
         for source in ({"public_key": str(path)}, {"jwks_url": f"{issuer.url}/jwks"}):
-            callers = Callers(Keys(store), Jwt(**ISSUER, algorithms=["ES256"], **source))
-            assert (await callers.identify(token(private, "ES256"))).user == "carol"
+            authenticator = Authenticator(Keys(store), Jwt(**ISSUER, algorithms=["ES256"], **source))
+            assert (await authenticator.identify(token(private, "ES256"))).user == "carol"
             for forged in (token(other, "ES256"), token(other, "ES256", kid="two"), token()):
                 with pytest.raises(Refusal, match="refused"):
-                    await callers.identify(forged)
+                    await authenticator.identify(forged)
 
 
 async def test_an_issuer_out_of_reach_is_not_the_clients_fault(store, closed_address):
-    callers = Callers(Keys(store), Jwt(**ISSUER, algorithms=["ES256"], jwks_url=f"{closed_address}/jwks"))
+    authenticator = Authenticator(
+        Keys(store), Jwt(**ISSUER, algorithms=["ES256"], jwks_url=f"{closed_address}/jwks")
+    )
     with pytest.raises(Refusal) as refused:
-        await callers.identify(token())
+        await authenticator.identify(token())
     assert refused.value.code == "unavailable"
 
 
@@ -113,21 +115,25 @@ async def test_an_issuer_that_fails_is_asked_once_for_many_requests(store, monke
     fetch = Mock(side_effect=jwt.PyJWKClientConnectionError)
     monkeypatch.setattr(jwt.PyJWKClient, "fetch_data", fetch)
     monkeypatch.setattr("agent_tui.server.auth.ISSUER_SECONDS", 600)
-    callers = Callers(Keys(store), Jwt(**ISSUER, algorithms=["ES256"], jwks_url="https://login.invalid/"))
-    refusals = await asyncio.gather(*(callers.identify(token()) for _ in range(20)), return_exceptions=True)
+    authenticator = Authenticator(
+        Keys(store), Jwt(**ISSUER, algorithms=["ES256"], jwks_url="https://login.invalid/")
+    )
+    refusals = await asyncio.gather(
+        *(authenticator.identify(token()) for _ in range(20)), return_exceptions=True
+    )
     assert ({refusal.code for refusal in refusals}, fetch.call_count) == ({"unavailable"}, 1)
 
 
 def test_a_jwt_does_not_outlast_its_expiry_on_a_stream(store):
-    callers = Callers(Keys(store), None)
-    assert callers.is_still_valid(Caller("carol", expires=time.time() + 600))
-    assert not callers.is_still_valid(Caller("carol", expires=time.time() - 1))
+    authenticator = Authenticator(Keys(store), None)
+    assert authenticator.is_still_valid(Caller("carol", expires=time.time() + 600))
+    assert not authenticator.is_still_valid(Caller("carol", expires=time.time() - 1))
 
 
 def test_a_weak_secret_or_a_wrong_key_file_stops_the_start(store, monkeypatch, tmp_path):
     monkeypatch.setenv("JWT_SECRET", "short")
     with pytest.raises(UsageError, match="at least 32 bytes"):
-        Callers(Keys(store), Jwt(**SHARED))
+        Authenticator(Keys(store), Jwt(**SHARED))
     (tmp_path / "key").write_text("not a key")
     with pytest.raises(UsageError, match="must hold a public key for RS256"):
-        Callers(Keys(store), Jwt(**ISSUER, algorithms=["RS256"], public_key=str(tmp_path / "key")))
+        Authenticator(Keys(store), Jwt(**ISSUER, algorithms=["RS256"], public_key=str(tmp_path / "key")))

@@ -6,7 +6,7 @@ from agent_tui.errors import UsageError
 from agent_tui.models.scripted import call, say
 from agent_tui.server.config import checked
 from agent_tui.server.errors import Refusal
-from agent_tui.server.operator_rules import Rules
+from agent_tui.server.operator_rules import OperatorRules
 from agent_tui.server.schemas import RunSettings
 from tests.support.service import bearer, serving
 
@@ -14,7 +14,7 @@ from tests.support.service import bearer, serving
 def rules_for(repo, repository=None, **values):
     listed = {"sample": {"source": str(repo.path)} | (repository or {})}
     config = checked("the test", values | {"repositories": listed})
-    return Rules.load(config, config.repositories["sample"])
+    return OperatorRules.load(config, config.repositories["sample"])
 
 
 def test_no_setting_but_the_few_listed_is_taken_from_a_client(repo):

@@ -17,7 +17,7 @@ def read(monkeypatch):
     return with_variables
 
 
-@pytest.mark.parametrize(
+@pytest.span_event.parametrize(
     ("variables", "traces", "metrics"),
     [
         ({}, None, None),
@@ -33,11 +33,11 @@ def read(monkeypatch):
     ],
 )
 def test_the_standard_variables_choose_what_goes_where(read, variables, traces, metrics):
-    wishes = read(variables)
-    assert (wishes.traces, wishes.metrics, wishes.problems) == (traces, metrics, ())
+    config = read(variables)
+    assert (config.traces, config.metrics, config.problems) == (traces, metrics, ())
 
 
-@pytest.mark.parametrize(
+@pytest.span_event.parametrize(
     ("variables", "said", "traces"),
     [
         ({"OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "http/json"}, "No metrics are sent: OTEL_EXP", TRACES),
@@ -49,10 +49,10 @@ def test_the_standard_variables_choose_what_goes_where(read, variables, traces, 
     ],
 )
 def test_what_cannot_be_honoured_is_said_once(read, variables, said, traces):
-    wishes = read(BASE | variables)
-    (problem,) = wishes.problems
+    config = read(BASE | variables)
+    (problem,) = config.problems
     assert said in problem and "hunter2" not in problem
-    assert (wishes.traces, wishes.content, wishes.parent) == (traces, False, None)
+    assert (config.traces, config.content, config.parent) == (traces, False, None)
 
 
 def test_the_values_of_headers_are_secrets(read):

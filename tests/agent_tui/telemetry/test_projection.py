@@ -5,7 +5,7 @@ import pytest
 
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
-from agent_tui.telemetry.environment import Wishes
+from agent_tui.telemetry.environment import TelemetryConfig
 from agent_tui.telemetry.stored import spans_of
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.journal import fork
@@ -19,16 +19,16 @@ KEY = "sk-ant-" + "k3y" * 12
 PRICED = Charge(usage=Usage(input_tokens=100, output_tokens=7, cached_tokens=60), cost_usd=0.25)
 
 
-def projected(events, info=INFO, **wishes):
+def projected(events, info=INFO, **config):
     """An event without a time of its own comes a second after the last."""
     log = []
     for seq, event in enumerate(events, 1):
         log.append(event.model_copy(update={"seq": seq, "at": event.at or (log[-1].at if log else 100) + 1}))
-    return list(spans_of(info, log, Wishes(**wishes)))
+    return list(spans_of(info, log, TelemetryConfig(**config)))
 
 
-def of_engine(engine, **wishes):
-    return list(spans_of(engine.journal.info, engine.state.log, Wishes(**wishes)))
+def of_engine(engine, **config):
+    return list(spans_of(engine.journal.info, engine.state.log, TelemetryConfig(**config)))
 
 
 def tree(spans, parent=None, depth=0):
@@ -170,13 +170,13 @@ def test_a_compaction_holds_its_calls_in_a_turn_or_between_two():
     assert spans[-1].attributes["agent_tui.compaction.tokens_after"] == 90
 
 
-@pytest.mark.parametrize("upto_seq", [2, 3, 5])
+@pytest.span_event.parametrize("upto_seq", [2, 3, 5])
 def test_a_fork_tells_nothing_that_it_has_copied(store, upto_seq):
     journal = fork(store, write_log(store, turn("First")), upto_seq)
     for event in (kinds.UserMessage(text="Second"), kinds.TurnEnded(status="done")):
         journal.append(event)
     journal.close()
-    (span,) = spans_of(journal.info, journal.state.log, Wishes())
+    (span,) = spans_of(journal.info, journal.state.log, TelemetryConfig())
     assert (span.attributes["agent_tui.turn"], span.attributes["agent_tui.forked_from"]) == (
         2,
         journal.info.parent_id,

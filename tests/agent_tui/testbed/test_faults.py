@@ -7,11 +7,11 @@ import pytest
 
 from agent_tui import UsageError
 from agent_tui.testbed import Faults, Provider, say
-from agent_tui.testbed.faults import REPLY_KINDS, WAYS, Dice
+from agent_tui.testbed.faults import REPLY_KINDS, WAYS, FaultSchedule
 
 
 def rolls(faults, site, kinds, count):
-    dice = Dice(faults)
+    dice = FaultSchedule(faults)
     return [dice.roll(site, kinds) for _ in range(count)]
 
 
@@ -39,7 +39,7 @@ def test_a_seed_keeps_its_meaning():
 
 
 def test_one_site_does_not_shift_the_faults_of_another():
-    busy = Dice(Faults(5, rate=0.5))
+    busy = FaultSchedule(Faults(5, rate=0.5))
     mixed = [(busy.roll("command", ["killed"]), busy.roll("request", REPLY_KINDS))[1] for _ in range(30)]
     assert mixed == rolls(Faults(5, rate=0.5), "request", REPLY_KINDS, 30)
     assert mixed != rolls(Faults(6, rate=0.5), "request", REPLY_KINDS, 30)
@@ -62,7 +62,7 @@ def test_a_provider_gives_each_line_whole_once_despite_faults():
         [say("One two"), say("Three")], faults=Faults(2, ["cut", "refused"], 1, limit=6)
     ) as provider:
         heard = [ask(provider) for _ in range(8)]
-    fired = [int(it.way) if it.kind == "refused" else "cut" for it in provider.dice.fired]
+    fired = [int(it.way) if it.kind == "refused" else "cut" for it in provider.fault_schedule.fired]
     assert heard == [*fired, "One two", "Three"] and "cut" in fired and len(set(fired)) > 1
 
 

@@ -6,8 +6,8 @@ from agent_tui import UsageError
 from agent_tui.config import paths
 from agent_tui.extensions.custom_tools.storage import KeptTools
 from agent_tui.testbed import Faults, call, fail, runner, say, sh
-from agent_tui.testbed.faults import REPLY_KINDS, Dice
-from agent_tui.testbed.trial import log_problems, unclear
+from agent_tui.testbed.faults import REPLY_KINDS, FaultSchedule
+from agent_tui.testbed.trial import log_problems, unclear_stops
 from agent_tui_sessions.events import ModelResponse, ToolFinished, ToolStarted
 from agent_tui_sessions.records import ToolCall
 from agent_tui_tools.builtin.read_file import ReadFile
@@ -25,7 +25,7 @@ def only(kind, way, site):
     others = [f"write of {name}" for name in EARLIER if kind == "store" and name not in site]
 
     def fits(faults):
-        dice = Dice(faults)
+        dice = FaultSchedule(faults)
         first = dice.peek(site, REPLY_KINDS if site == "request" else [kind])
         return first and first.way == way and not any(dice.roll(other, [kind]) for other in others * 2)
 
@@ -136,7 +136,7 @@ def test_a_broken_log_or_an_unclear_stop_is_a_problem():
     ]
     assert list(log_problems([asked], "done")) == ["Step 1 (shell) has 0 results."]
     assert list(log_problems([asked], "paused")) == []
-    assert len(list(unclear(["", "Unexpected error (KeyError).", "The disk is full."]))) == 2
+    assert len(list(unclear_stops(["", "Unexpected error (KeyError).", "The disk is full."]))) == 2
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
-from agent_tui.telemetry.environment import Wishes
+from agent_tui.telemetry.environment import TelemetryConfig
 from agent_tui.telemetry.stored import spans_of
 from agent_tui.util import logs
 from agent_tui_tools.registry import Registry
@@ -66,9 +66,9 @@ async def test_each_line_has_the_session_step_trace_and_secrets_of_its_own_run(r
     for engine, text, steps in ((one, "[REDACTED:secret]", (1, None)), (other, "second", (2, 1))):
         line = found[f"reading {text}"]
         assert (line["session"], line["step"], line.get("sub_step")) == (engine.id, *steps)
-        assert {span.trace_id for span in spans_of(engine.journal.info, engine.state.log, Wishes())} == {
-            line["trace_id"]
-        }
+        assert {
+            span.trace_id for span in spans_of(engine.journal.info, engine.state.log, TelemetryConfig())
+        } == {line["trace_id"]}
 
 
 async def test_a_failure_is_logged_without_its_text_unless_debugging(repo):

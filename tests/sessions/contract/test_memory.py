@@ -6,7 +6,7 @@ import pytest
 from agent_tui_sessions.memory import search
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.records import BadMemory, Draft
-from agent_tui_sessions.memory.search import Meaning
+from agent_tui_sessions.memory.search import QueryVector
 from tests.support.embedding import FakeEmbedder, vector_of
 from tests.support.memories import add, found, index
 
@@ -72,7 +72,7 @@ def test_nothing_is_forgotten_if_one_id_is_unknown(memories):
 def test_empty_and_long_texts_are_refused(memories, text, why):
     with pytest.raises(BadMemory, match=why):
         add(memories, text)
-    assert memories.shelves == []
+    assert memories.collections == []
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ async def test_changing_the_embedder_reindexes_and_loses_nothing(memories):
     first, second = FakeEmbedder("first"), FakeEmbedder("second", size=100)
     for embedder in (first, second, first):
         await index(memories, embedder)
-        meaning = Meaning(embedder.name, vector_of("user database", embedder.size))
+        meaning = QueryVector(embedder.name, vector_of("user database", embedder.size))
         assert found(memories, "user database", meaning) == ["Customer records live in PostgreSQL."]
     assert len(first.texts) == len(second.texts) == memories.project.verified_count() == 2
 
@@ -114,7 +114,7 @@ async def test_one_users_changes_never_reach_anothers_memory_of_the_same_id(stor
     for memories, text in ((ann, "the zebrafish plan"), (bob, "Records live in PostgreSQL.")):
         assert add(memories, text)[0].memory.id == "m1"
         await index(memories, FakeEmbedder())
-    meaning = Meaning("fake", vector_of("database"))
+    meaning = QueryVector("fake", vector_of("database"))
     assert found(ann, "records database", meaning) == []
     ann.project.edit("m1", Draft("the quokka plan"))
     assert ann.history("m1")[-1].old_text == "the zebrafish plan"

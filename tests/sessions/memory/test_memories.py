@@ -12,7 +12,7 @@ from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.passages import PASSAGE_CHARACTERS, passages
 from agent_tui_sessions.memory.records import Draft
 from agent_tui_sessions.memory.redaction import without_passwords, without_personal_data
-from agent_tui_sessions.memory.search import Meaning
+from agent_tui_sessions.memory.search import QueryVector
 from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.embedding import FakeEmbedder, vector_of
 from tests.support.memories import add, found, index
@@ -65,7 +65,7 @@ async def test_forgetting_leaves_no_wording_and_no_vector(tmp_path, memories):
 
 async def test_an_edit_is_embedded_anew_and_old_vectors_never_serve_a_new_file(memories):
     embedder = FakeEmbedder()
-    meaning = Meaning("fake", vector_of("database"))
+    meaning = QueryVector("fake", vector_of("database"))
     add(memories, "PostgreSQL")
     await index(memories, embedder)
     memories.project.path.unlink()

@@ -5,7 +5,7 @@ import pytest
 
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.memory.memories import Memories
-from agent_tui_sessions.memory.search import Meaning
+from agent_tui_sessions.memory.search import QueryVector
 from agent_tui_sessions.postgres.store import PostgresStore
 from tests.support.embedding import FakeEmbedder, vector_of
 from tests.support.logs import turn, write_log
@@ -57,7 +57,7 @@ async def test_a_plain_owner_has_all_but_search_by_meaning_until_pgvector_is_add
             store.take_over(info.id)
         memories = Memories(store, "default", "p1", str)
         add(memories, "Records live in PostgreSQL.")
-        meaning = Meaning("fake", vector_of("database"))
+        meaning = QueryVector("fake", vector_of("database"))
         with pytest.raises(StoreError, match="CREATE EXTENSION vector"):
             await index(memories, FakeEmbedder())
         assert found(memories, "records", meaning) and not found(memories, "database", meaning)
