@@ -79,7 +79,7 @@ def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: floa
     return Attempt(stop=stop or None, seconds=round(seconds, 3), **same)
 
 
-async def _work(assignment: Assignment, engine: Engine, model: "_Halting") -> Attempt:
+async def _work(assignment: Assignment, engine: Engine, model: "_HaltOnError") -> Attempt:
     began = time.monotonic()
     engine.send(assignment.variant.prompt_for(assignment.task))
     engine.journal.store.rename(engine.id, assignment.title)

@@ -16,12 +16,13 @@ from .harbor_runs import (
     INSTALLED,
     INSTRUCTION,
     PROGRAM,
+    WHEEL_VARIABLE,
+    build_wheel,
     context_of,
     install_command,
     provider_variables,
     run_command,
 )
-from .wheels import WHEEL_VARIABLE, build_wheel
 
 
 class Options(InstalledAgentOptions):

@@ -8,8 +8,7 @@ from typing import Any
 from agent_tui_sandboxes.git.results import WorktreeResult
 from agent_tui_sessions.store import Store
 
-from . import messages
-from .ledger import parse_spec
+from .ledger import drop_message, parse_spec, read_messages
 from .records import Decide, RunStatus
 from .schema import as_json
 
@@ -82,7 +81,7 @@ class Claim:
         with self.store.transaction():
             self.write()
             for number in ending.settled:
-                messages.drop_message(self.store, self.id, number)
+                drop_message(self.store, self.id, number)
             status = self._final_status(ending.status)
             result = ending.result and as_json({**ending.result, "status": status})
             error = ending.error if status == ending.status else None
@@ -90,7 +89,7 @@ class Claim:
             self.write(status=status, host=None, cancelling=0, released_seq=seq, result=result, error=error)
 
     def _final_status(self, status: RunStatus) -> RunStatus:
-        unread = messages.read_messages(self.store, self.id).values()
+        unread = read_messages(self.store, self.id).values()
         answers = [message for message in unread if isinstance(message, Decide)]
         if (status == "waiting" and answers) or (status == "done" and len(unread) > len(answers)):
             status = "queued"

@@ -6,9 +6,10 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from agent_tui.config import sources
 from agent_tui.errors import UsageError
@@ -16,12 +17,11 @@ from agent_tui_sandboxes.git.clones import holds_password, is_url
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sessions.errors import NewerFormat
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished, unwrapped
+from agent_tui_sessions.records import Answer
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import NO_LIMIT, Store, new_id
 
-from . import messages as mail
 from .event_relay import Relay
-from .messages import RunMessage
 from .records import (
     ACTIVE,
     Cancel,
@@ -46,6 +46,44 @@ _SELECT = """
 """
 
 
+@dataclass(frozen=True)
+class RunMessage:
+    kind: Literal["prompt", "steer"]  # a prompt starts a turn of its own
+    text: str
+
+
+def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None:
+    """Call it in a transaction. The run's row numbers its messages, and shows its host that one has come."""
+    [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
+    kind: str
+    if isinstance(message, RunMessage):
+        kind, body = message.kind, as_json({"text": message.text})
+    else:
+        answer = message.answer.model_dump()
+        kind, body = (
+            "decide",
+            as_json({"request": message.request_seq, "answer": answer, "mode": message.mode}),
+        )
+    store.execute("INSERT INTO run_messages VALUES (?, ?, ?, ?)", run_id, row["posted"], kind, body)
+
+
+def read_messages(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
+    """By number, oldest first."""
+    rows = store.query("SELECT number, kind, body FROM run_messages WHERE run = ? ORDER BY number", run_id)
+    messages: dict[int, RunMessage | Decide] = {}
+    for row in rows:
+        body = json.loads(row["body"])
+        if row["kind"] == "decide":
+            messages[row["number"]] = Decide(body["request"], Answer(**body["answer"]), body["mode"])
+        else:
+            messages[row["number"]] = RunMessage(row["kind"], body["text"])
+    return messages
+
+
+def drop_message(store: Store, run_id: str, number: int) -> None:
+    store.execute("DELETE FROM run_messages WHERE run = ? AND number = ?", run_id, number)
+
+
 class Ledger:
     """Every method blocks for a few short statements, and may be called from any thread."""
 
@@ -68,7 +106,7 @@ class Ledger:
                 *(run_id, spec.owner, spec.lane, as_json(spec.model_dump()), schedule),
                 *(now, now, max(now, spec.not_before or 0)),
             )
-            mail.put_message(self.store, run_id, RunMessage("prompt", spec.prompt))
+            put_message(self.store, run_id, RunMessage("prompt", spec.prompt))
             return self.get(run_id)
 
     def validated(self, spec: RunSpec) -> RunSpec:
@@ -133,9 +171,7 @@ class Ledger:
         """The requests that a person can answer now, oldest first."""
         if self.get(run_id).has_ended:
             return []
-        messages = mail.read_messages(
-            self.store, run_id
-        ).values()  # first: an answer moves from here to the log
+        messages = read_messages(self.store, run_id).values()  # first: an answer moves from here to the log
         answered = {message.request_seq for message in messages if isinstance(message, Decide)}
         requests = State(self.store.events(run_id)).approvals
         return [request for seq, request in requests.items() if seq not in answered]
@@ -190,7 +226,7 @@ class Ledger:
         check_prompt(command.text)
         if record.has_ended:
             raise WrongState(f"Run {record.id} has ended ({record.status}). Resume it with the message.")
-        mail.put_message(self.store, record.id, RunMessage("steer", self._redactor.redact(command.text)))
+        put_message(self.store, record.id, RunMessage("steer", self._redactor.redact(command.text)))
 
     def _decide(self, record: RunRecord, command: Decide) -> None:
         if command.request_seq not in (request.seq for request in self.approvals(record.id)):
@@ -198,7 +234,7 @@ class Ledger:
                 f"Request {command.request_seq} of run {record.id} is not waiting for an answer."
             )
         answer = command.answer.model_copy(update={"reason": self._redactor.redact(command.answer.reason)})
-        mail.put_message(self.store, record.id, Decide(command.request_seq, answer, command.mode))
+        put_message(self.store, record.id, Decide(command.request_seq, answer, command.mode))
         if record.host is None:
             self._update(record.id, status="queued")
 
@@ -217,9 +253,7 @@ class Ledger:
             raise WrongState(f"Run {record.id} is done. Give a prompt to go on with it.")
         if command.prompt is not None:
             check_prompt(command.prompt)
-            mail.put_message(
-                self.store, record.id, RunMessage("prompt", self._redactor.redact(command.prompt))
-            )
+            put_message(self.store, record.id, RunMessage("prompt", self._redactor.redact(command.prompt)))
         settings = record.spec.settings | (command.settings or {})
         spec = self.validated(record.spec.model_copy(update={"settings": settings, "not_before": None}))
         afresh = {"cancelling": 0, "crashes": 0, "result": None, "error": None, "due": self.store.now()}

@@ -6,9 +6,8 @@ from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
 from agent_tui_sessions.events import UserMessage
 
-from . import messages as mail
 from .claims import Claim
-from .messages import RunMessage
+from .ledger import RunMessage, drop_message, read_messages
 from .records import Decide
 
 
@@ -21,7 +20,7 @@ class MessageDelivery:
         self._warn = warn
         texts = [
             number
-            for number, it in mail.read_messages(claim.store, claim.id).items()
+            for number, it in read_messages(claim.store, claim.id).items()
             if isinstance(it, RunMessage)
         ]
         self._texts = texts[: self._logged()]  # those that an engine has been given
@@ -45,7 +44,7 @@ class MessageDelivery:
         return [*self._answers, *self._texts[: self._logged()]]
 
     def _unread(self) -> dict[int, RunMessage | Decide]:
-        messages = mail.read_messages(self._claim.store, self._claim.id)
+        messages = read_messages(self._claim.store, self._claim.id)
         given = {*self._texts, *self._answers}
         return {number: message for number, message in messages.items() if number not in given}
 
@@ -71,7 +70,7 @@ class MessageDelivery:
         try:
             self._engine.decide(message.request_seq, message.answer)
         except UsageError as error:
-            mail.drop_message(self._claim.store, self._claim.id, number)  # so that it can be answered anew
+            drop_message(self._claim.store, self._claim.id, number)  # so that it can be answered anew
             self._warn(f"The answer could not be used. {error}")
             return
         if message.mode:

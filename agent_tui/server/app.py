@@ -18,7 +18,7 @@ from . import dashboard
 from .errors import ErrorBody, Refusal
 from .metrics import MetricsMiddleware
 from .middleware import GUARDED, RequestChecks
-from .routes import account, events, operations, results, runs
+from .routes import ROUTERS
 from .service import Service
 
 _MODELS = "#/components/schemas/"
@@ -106,8 +106,8 @@ def _with_routes() -> FastAPI:
         # FastAPI would report to the tracer that is set up for runs.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for part in (account, runs, results, events, operations):
-        app.include_router(part.router)
+    for router in ROUTERS:
+        app.include_router(router)
     app.router.default = _no_route
     return app
 

@@ -16,16 +16,27 @@ from agent_tui.errors import UsageError
 from agent_tui_sandboxes.network.certificates import tls_context
 from agent_tui_sessions.store import Store
 
-from . import store_schema
 from .config import Jwt
 from .errors import Refusal
 
+STEPS = (
+    """CREATE TABLE server_keys (
+        id TEXT PRIMARY KEY, owner TEXT NOT NULL, digest TEXT NOT NULL UNIQUE, note TEXT NOT NULL,
+        created DOUBLE PRECISION NOT NULL, expires DOUBLE PRECISION, revoked DOUBLE PRECISION)""",
+    """CREATE TABLE server_requests (
+        owner TEXT NOT NULL, name TEXT NOT NULL, digest TEXT NOT NULL, run TEXT NOT NULL,
+        created DOUBLE PRECISION NOT NULL, PRIMARY KEY (owner, name))""",
+)
 PREFIX = "atk_"
 MAX_USER_CHARACTERS = 255
 _COLUMNS = "id, owner, note, created, expires, revoked"
 CLOCK_SKEW_SECONDS = 30
 REMEMBERED_SECONDS = 0.5
 ISSUER_SECONDS = 5  # for an answer, and until the next try if none came
+
+
+def ensure_tables(store: Store) -> None:
+    store.ensure_tables("server", STEPS)
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,7 @@ def is_user_name(name: object) -> bool:
 
 class Keys:
     def __init__(self, store: Store) -> None:
-        store_schema.ensure_tables(store)
+        ensure_tables(store)
         self._store = store
 
     def create(self, user: str, note: str = "", expires: float | None = None) -> tuple[Key, str]:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from agent_tui.errors import UsageError
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import (
+    ACTIVE,
     Cancel,
     Command,
     Decide,
@@ -19,17 +20,64 @@ from agent_tui.runs.records import (
     RunStatus,
     Steer,
 )
+from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.records import Answer, Mode
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
 
-from . import approval_policy, quotas, schemas
-from .config import Repository, ServerConfig
+from . import approval_policy, schemas
+from .config import Limits, Repository, ServerConfig
 from .errors import Refusal
 from .operator_rules import OperatorRules
-from .schemas import Approval, Decision, Me, NewRun, Resumption, RunSettings
+from .schemas import Approval, Budget, Decision, Me, NewRun, Resumption, RunSettings
 
+DAY = 86_400
+SMALLEST_USD = 0.0001
 KEPT_SECONDS = 86_400
+
+
+def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
+    # First, so that a cost which is logged meanwhile counts twice rather than not at all.
+    active = ledger.list(user, ACTIVE)
+    budget = None
+    if limits.budget:
+        unspent = ((run.spec.settings.get("max_cost") or 0) - (run.cost_usd or 0) for run in active)
+        reserved = sum(max(usd, 0) for usd in unspent)
+        spent = ledger.spent(user, ledger.store.now() - limits.budget.days * DAY)
+        budget = Budget(
+            usd=limits.budget.usd,
+            days=limits.budget.days,
+            spent_usd=round(spent, 8),
+            reserved_usd=round(reserved, 8),
+            left_usd=round(max(limits.budget.usd - spent - reserved, 0), 8),
+        )
+    return Me(
+        user=user,
+        budget=budget,
+        active_runs=len(active),
+        max_active_runs=limits.active_runs,
+        requests_per_minute=limits.requests_per_minute,
+    )
+
+
+def allowance(me: Me, asked: float | None, by_default: float | None) -> float | None:
+    """What one more run may spend. Add that run in the transaction in which `me` was read."""
+    if me.active_runs >= me.max_active_runs:
+        most = counted(me.max_active_runs, "active run")
+        raise Refusal("too_many_runs", f"You may have {most}. Wait for one to end, or cancel one.")
+    budget = me.budget
+    if budget is None:
+        return asked or by_default
+    if budget.left_usd < (asked or SMALLEST_USD):
+        raise Refusal("over_budget", _shortage(budget))
+    return asked or min(budget.left_usd, by_default or budget.usd / me.max_active_runs)
+
+
+def _shortage(budget: Budget) -> str:
+    fix = "Ask for a lower `max_cost`" if budget.left_usd >= SMALLEST_USD else "Wait, or ask the operator"
+    whole, left = format_cost(budget.usd), format_cost(budget.left_usd)
+    spent, reserved = format_cost(budget.spent_usd), format_cost(budget.reserved_usd)
+    return f"Of your {whole}, {left} is left: {spent} is spent, and active runs hold {reserved}. {fix}."
 
 
 def earlier_run(store: Store, user: str, key: str, body: NewRun) -> str | None:
@@ -65,7 +113,7 @@ class UserRuns:
         return self._config.repositories_of(self._user)
 
     def me(self) -> Me:
-        return quotas.account_of(self._ledger, self._user, self._config.limits_of(self._user))
+        return account_of(self._ledger, self._user, self._config.limits_of(self._user))
 
     async def rules(self, repository: str) -> OperatorRules:
         if repository not in self.repositories:
@@ -103,12 +151,12 @@ class UserRuns:
         with self._user_lock():
             if key and (earlier := earlier_run(store, self._user, key, body)):
                 return self.get(earlier), False
-            allowance = quotas.allowance(self.me(), requested.max_cost, rules.settings.max_cost)
+            max_cost = allowance(self.me(), requested.max_cost, rules.settings.max_cost)
             spec = RunSpec(
                 repository=rules.repository.source,
                 prompt=body.prompt,
                 owner=self._user,
-                settings=rules.flags_with(requested) | {"max_cost": allowance},
+                settings=rules.flags_with(requested) | {"max_cost": max_cost},
                 base=body.base,
                 attended=True,
                 labels=schemas.labels(body.repository, requested),
@@ -130,8 +178,8 @@ class UserRuns:
             record = self.get(run_id)
             if not record.has_ended:
                 raise Refusal("conflict", f"The run is still {record.status}. Steer it instead.")
-            allowance = quotas.allowance(self.me(), body.max_cost, flags.get("max_cost"))
-            flags["max_cost"] = allowance and (record.cost_usd or 0) + allowance
+            max_cost = allowance(self.me(), body.max_cost, flags.get("max_cost"))
+            flags["max_cost"] = max_cost and (record.cost_usd or 0) + max_cost
             record = self._ledger.post(
                 run_id, Resume(body.prompt, dict.fromkeys(record.spec.settings) | flags)
             )

@@ -1,14 +1,20 @@
 """Hands spans to the OpenTelemetry SDK. Its global providers are left to whatever program embeds us."""
 
 import os
+import ssl
+import time
 import uuid
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+import requests
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.metrics import Meter
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
@@ -16,18 +22,138 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
+from requests.adapters import HTTPAdapter
 
 from agent_tui import __version__
+from agent_tui_sandboxes.network.certificates import tls_context
 
-from .collector import CollectorSession
 from .environment import Parent, TelemetryConfig
-from .metrics import Metrics
-from .spans import Span
+from .spans import OUTCOME, Attributes, Operation, Span
 
+_MODEL = ("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.request.model")
+# The conventions' own buckets, and wider ones for what may take an hour.
+_TOKEN_BUCKETS = [4**power for power in range(14)]
+_CALL_BUCKETS = [0.01 * 2**power for power in range(14)]
+_LONG_BUCKETS = [0.01 * 2**power for power in range(20)]
+_DURATIONS: dict[Operation, tuple[str, str, tuple[str, ...]]] = {
+    "chat": ("gen_ai.client.operation.duration", "model calls", _MODEL),
+    "invoke_agent": (
+        "agent_tui.turn.duration",
+        "turns, and sub-agents' work",
+        ("gen_ai.agent.name", OUTCOME),
+    ),
+    "execute_tool": ("agent_tui.step.duration", "tool calls", ("gen_ai.tool.name", OUTCOME)),
+    "approval": ("agent_tui.approval.duration", "waits for approval", ("gen_ai.tool.name", OUTCOME)),
+    "compact": ("agent_tui.compaction.duration", "compactions", ("agent_tui.compaction.kind", OUTCOME)),
+    "check": ("agent_tui.check.duration", "checks", (OUTCOME,)),
+}
+_RETRIED = (429, 502, 503, 504)
+_DOWN_SECONDS = 10  # as long as the exporter goes on trying one batch
 SCOPE = ("agent-tui", __version__, "https://opentelemetry.io/schemas/1.41.0")
 # Sooner than the SDK's 5 s, so that even a short run knows by its end whether the collector answers.
 _DELAY_MILLISECONDS = 1000
 _BATCH = 128  # small enough for a request with content
+
+
+class Metrics:
+    def __init__(self, meter: Meter) -> None:
+        self._durations = {
+            operation: meter.create_histogram(
+                name,
+                "s",
+                f"Duration of {what}",
+                explicit_bucket_boundaries_advisory=_CALL_BUCKETS if operation == "chat" else _LONG_BUCKETS,
+            )
+            for operation, (name, what, _) in _DURATIONS.items()
+        }
+        self._tokens = meter.create_histogram(
+            "gen_ai.client.token.usage",
+            "{token}",
+            "Tokens of model calls",
+            explicit_bucket_boundaries_advisory=_TOKEN_BUCKETS,
+        )
+        self._cached = meter.create_counter("agent_tui.cached_tokens", "{token}", "Input read from a cache")
+        self._cost = meter.create_counter("agent_tui.cost", "{USD}", "Cost of model calls with a known price")
+        self._unpriced = meter.create_counter("agent_tui.unpriced_calls", "{call}", "Calls of unknown price")
+        self._retries = meter.create_counter(
+            "agent_tui.retries", "{retry}", "Model calls that were tried again"
+        )
+        self._errors = meter.create_counter("agent_tui.errors", "{error}", "Spans that ended in an error")
+
+    def record(self, span: Span) -> None:
+        if not span.is_whole:
+            return
+        seconds = span.attributes.get("agent_tui.approval.waited", span.end - span.start)
+        labels = _picked(span, *_DURATIONS[span.operation][2], "error.type")
+        self._durations[span.operation].record(seconds, labels)
+        if span.error:
+            self._errors.add(1, {"agent_tui.operation": span.operation, "error.type": span.error})
+        if "agent_tui.retry.delay" in span.attributes:
+            self._retries.add(1, labels)
+        if "gen_ai.usage.input_tokens" in span.attributes:
+            self._record_usage(span.attributes, _picked(span, *_MODEL))
+
+    def _record_usage(self, usage: Attributes, labels: Attributes) -> None:
+        for kind in ("input", "output"):
+            self._tokens.record(usage[f"gen_ai.usage.{kind}_tokens"], labels | {"gen_ai.token.type": kind})
+        self._cached.add(usage["gen_ai.usage.cache_read.input_tokens"], labels)
+        if "gen_ai.usage.cost" in usage:
+            self._cost.add(usage["gen_ai.usage.cost"], labels)
+        else:
+            self._unpriced.add(1, labels)
+
+
+def _picked(span: Span, *names: str) -> Attributes:
+    return {name: span.attributes[name] for name in names if name in span.attributes}
+
+
+class _TlsAdapter(HTTPAdapter):
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, pool | {"ssl_context": self._context}
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        return tls_context()
+
+
+class CollectorSession(requests.Session):
+    """Carries one signal, one request at a time."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self.mount("https://", _TlsAdapter())
+        self.host = urlsplit(url).netloc.rpartition("@")[2]
+        self.failure: str | None = None  # of the latest request
+        self._asked_at: float | None = None
+        self._down_at: float | None = None
+
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        self._asked_at = time.monotonic()
+        try:
+            response = super().request(*arguments, **options)
+        except OSError as error:
+            self._note(_explained(error), is_down=True)
+            raise
+        failure = None if response.ok else f"answered with HTTP status {response.status_code}"
+        self._note(failure, is_down=response.status_code in _RETRIED)
+        return response
+
+    def is_down(self, patience: float) -> bool:
+        """Whether it has just failed, or has kept a request waiting for that many seconds."""
+        now, asked_at, down_at = time.monotonic(), self._asked_at, self._down_at
+        return bool((asked_at and now - asked_at > patience) or (down_at and now - down_at < _DOWN_SECONDS))
+
+    def _note(self, failure: str | None, is_down: bool) -> None:
+        self.failure = failure
+        self._down_at = time.monotonic() if is_down else None
+        self._asked_at = None
+
+
+def _explained(error: OSError) -> str:
+    if isinstance(error, requests.exceptions.SSLError):
+        return "has a certificate that is not trusted, or does not speak TLS"
+    return "did not answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"
 
 
 class Pipeline(NamedTuple):

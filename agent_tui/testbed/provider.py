@@ -17,8 +17,7 @@ from typing import Any
 from agent_tui.errors import UsageError
 
 from .answers import Answer, Tokens, fail, say
-from .fault_injection import refusal, spoiled
-from .faults import REPLY_KINDS, Fault, Faults, FaultSchedule
+from .faults import REPLY_KINDS, Fault, Faults, FaultSchedule, refusal, spoiled
 from .provider_requests import Received
 from .provider_streams import ENCODERS
 

@@ -28,7 +28,7 @@ from agent_tui_sessions.events import Event, ModelResponse, unwrapped
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Status
 
-from .fault_injection import FaultyStore, inject_sandbox_faults
+from .faults import FaultyStore, inject_sandbox_faults
 from .provider import MODELS, Provider
 from .relay import ScriptedModel
 from .trial import StepKey, Trial, calls_in, log_problems, running_steps, unclear_stops

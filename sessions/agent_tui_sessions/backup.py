@@ -13,7 +13,8 @@ from .database import explained, sqlite3
 from .errors import SessionError, StoreError
 from .locks import is_locked, locked
 from .maintenance import maintenance_lock, refuse_if_in_use
-from .memory import backup, layout
+from .memory import layout
+from .memory.database import check_memory_files, copy_memory_files
 from .sqlite import SqliteStore
 from .store import Store
 
@@ -67,7 +68,7 @@ def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
                 raise BadArchive(path, "it holds no store")
             try:
                 count = _checked_count(scratch)
-                backup.check_all(scratch)
+                check_memory_files(scratch)
             except StoreError as error:
                 raise BadArchive(path, "the store in it is damaged, or from a newer agent-tui") from error
             with locked(folder / "locks" / "migrate"):
@@ -82,7 +83,7 @@ def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
 
 def _members(folder: Path, database: Path, is_wanted: Callable[[Path], bool]) -> Iterator[tuple[str, Path]]:
     yield DATABASE, database
-    yield from backup.copy_all(folder, database.parent)
+    yield from copy_memory_files(folder, database.parent)
     for top in _FOLDERS:
         for parent, _, names in os.walk(folder / top):
             for path in (Path(parent, name) for name in names):

@@ -8,7 +8,7 @@ import json
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,12 +18,12 @@ from .errors import NewerFormat, SessionError, StoreError
 from .memory.layout import collection_path
 
 if TYPE_CHECKING:
-    from .blob_storage import BlobStorage
     from .events import Event
     from .memory.collection import MemoryCollection
 
 NO_LIMIT = 2**62
 SNIPPET_WORDS = 16
+OUTPUT_NAME = r"(sub-\d{1,10}/)?\d{1,10}/\d{1,18}\.log"  # within a session's output folder
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,36 @@ class Claim(Protocol):
     def release(self) -> None: ...
 
 
+class BlobStorage(Protocol):
+    """Checkpoints' objects are shared by all sessions, and swept away once no kept checkpoint uses them.
+
+    A sweep can remove what a sender has just found or put there. So a sender first reads `sweeps`, and the
+    writes, which take that number, return False if it has changed. The sender then starts again.
+    """
+
+    def sweeps(self) -> int: ...
+
+    def lacking(self, ids: Collection[str]) -> set[str]: ...
+
+    def put(self, objects: Sequence[tuple[str, Sequence[str], bytes]], sweeps: int) -> bool:
+        """Each is an id, the ids that it names, and its bytes."""
+
+    def keep(self, session_id: str, checkpoint: str, sweeps: int) -> bool: ...
+
+    def get(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Those that it has."""
+
+    def send_output(self, session_id: str, under: str = "") -> None:
+        """What has been added to the session's output folder, or to one folder in it."""
+
+    def fetch_output(self, session_id: str) -> None: ...
+
+
 class Store(ABC):
     """Every method blocks, may be called from any thread, and raises `StoreError`."""
 
     shared = False  # whether other machines write to it
-    depot: "BlobStorage | None" = None  # where a shared store keeps checkpoints and command output for them
+    depot: BlobStorage | None = None  # where a shared store keeps checkpoints and command output for them
     location: str  # for messages, so without a password
 
     def __init__(self, folder: Path) -> None:
@@ -265,6 +290,14 @@ class Store(ABC):
         for row in self.query("SELECT data FROM blobs WHERE hash = ? LIMIT 1", digest):
             return bytes(row["data"])
         raise StoreError(f"{self.location} lacks the blob {digest}. Run `agent-tui sessions restore BACKUP`.")
+
+    def approve_tool(self, session_id: str, digest: str) -> None:
+        """Records that the user approved a custom tool. It is not in the log, as a log can be imported."""
+        self.execute("INSERT INTO approved_tools VALUES (?, ?) ON CONFLICT DO NOTHING", session_id, digest)
+
+    def is_tool_approved(self, session_id: str, digest: str) -> bool:
+        sql = "SELECT 1 FROM approved_tools WHERE session = ? AND digest = ?"
+        return bool(self.query(sql, session_id, digest))
 
     def add_spending(self, at: float, profile: str, cost_usd: float) -> None:
         """Kept apart from the logs, so that deleting a session gives no budget back."""

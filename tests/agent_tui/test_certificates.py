@@ -9,7 +9,7 @@ from agent_tui.extensions.mcp.transports import over_http
 from agent_tui.models.local_servers import served_models
 from agent_tui.remote import Client, ServiceError, Unreachable
 from agent_tui.server.auth import PublishedKeys
-from agent_tui.telemetry.collector import CollectorSession
+from agent_tui.telemetry.sdk import CollectorSession
 from tests.support.web import serving
 
 

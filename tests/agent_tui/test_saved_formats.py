@@ -13,10 +13,10 @@ from agent_tui.history.export.bundle import import_session
 from agent_tui.history.undo import History
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.backup import restore
+from agent_tui_sessions.database import FORMAT_VERSION
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.search import QueryVector
-from agent_tui_sessions.migrations import FORMAT_VERSION
 from agent_tui_sessions.search import search
 from agent_tui_sessions.sqlite import SqliteStore
 from tests.fixtures.saved import make_checkpoints as sample

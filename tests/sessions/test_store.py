@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from agent_tui_sessions.database import FORMAT_VERSION
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import UserMessage
-from agent_tui_sessions.migrations import FORMAT_VERSION
 from agent_tui_sessions.sqlite import SqliteStore
 from tests.support.logs import files_under, open_log, turn, write_log
 

@@ -13,11 +13,10 @@ from agent_tui.batch.progress import say
 from agent_tui.errors import UsageError
 from agent_tui.evals import swebench
 from agent_tui.evals.golden_set import select_tasks
-from agent_tui.evals.harbor_runs import provider_variables
+from agent_tui.evals.harbor_runs import WHEEL_VARIABLE, build_wheel, provider_variables
 from agent_tui.evals.plan import PlanOptions
 from agent_tui.evals.records import Plan
 from agent_tui.evals.storage import evals_folder
-from agent_tui.evals.wheels import WHEEL_VARIABLE, build_wheel
 from agent_tui.models.keys import available_keys
 
 from ..options import settings_of

@@ -11,7 +11,6 @@ from agent_tui.core.signals import Notice
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sandboxes.secrets.redaction import has_mark
-from agent_tui_sessions.approved_tools import approve
 from agent_tui_sessions.events import Event, Rewound, ToolFinished
 from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from agent_tui_tools.builtin.apply_patch import ApplyPatch
@@ -125,7 +124,7 @@ class CustomTools(Extension, Workshop):
         return self.parts.tool_env.redactor.redact(text) != text
 
     def accept(self, definition: Definition) -> None:
-        approve(self.parts.journal.store, self.parts.journal.id, definition.digest)
+        self.parts.journal.store.approve_tool(self.parts.journal.id, definition.digest)
 
     def _follow(self, event: Event) -> None:
         if isinstance(event, Rewound) or (isinstance(event, ToolFinished) and DETAIL in event.details):

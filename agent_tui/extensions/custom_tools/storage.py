@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_tui_sessions.approved_tools import is_approved
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
 from agent_tui_tools.custom.definition import DETAIL, Definition
@@ -23,7 +22,7 @@ def of_session(store: Store, session_id: str, state: State) -> Found:
     """The latest version of each, on the active branch."""
     found = Found()
     for tool in _logged(state):
-        if is_approved(store, session_id, tool.digest):
+        if store.is_tool_approved(session_id, tool.digest):
             found.tools[tool.name] = tool
             found.left_out.pop(tool.name, None)
         else:

@@ -18,11 +18,10 @@ from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.archives import BadArchive, Format, read_archive, write_archive
-from agent_tui_sessions.blob_storage import OUTPUT_NAME
 from agent_tui_sessions.errors import SessionError, explained
 from agent_tui_sessions.events import Event
 from agent_tui_sessions.journal import info_after
-from agent_tui_sessions.store import SessionInfo, Store
+from agent_tui_sessions.store import OUTPUT_NAME, SessionInfo, Store
 
 from ..checkpoint_storage import pack_checkpoints, share_checkpoints, unpacked_checkpoints
 from .sanitize_import import disarm

@@ -5,9 +5,8 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from ..store import NO_LIMIT, Store
-from .collection import MemoryCollection, unknown_memory
+from .collection import PREFIXES, MemoryCollection, sql_in, unknown_memory
 from .records import DECISIONS, Change, Memory, Scope
-from .rows import PREFIXES, sql_in
 from .vectors import Vector, VectorStore
 
 BATCH = 64

@@ -9,10 +9,9 @@ from ..errors import ConnectionLost, StoreError
 from ..postgres import schema
 from ..postgres.store import PostgresStore
 from ..store import NO_LIMIT
-from .collection import MemoryCollection
+from .collection import MemoryCollection, Rows
 from .layout import collection_name
 from .records import Scope
-from .rows import Rows
 from .search import stems
 from .vectors import Vector, VectorStore
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import apsw
 
 from . import words
-from .collection import MemoryCollection
+from .collection import MemoryCollection, Rows, number_of, sql_in
 from .memories import Memories
 from .records import Memory
-from .rows import Rows, number_of, sql_in
 from .vectors import Vector
 
 MAX_TERMS = 32

@@ -8,12 +8,10 @@ from typing import Any
 
 import apsw
 
-from .collection import MemoryCollection
-from .connection import Damaged, connect, transaction
+from .collection import MemoryCollection, Rows
+from .database import Damaged, connect, migrate, transaction
 from .layout import collection_path
 from .records import Scope
-from .rows import Rows
-from .schema import migrate
 from .vectors import SqliteVectors, VectorStore
 
 

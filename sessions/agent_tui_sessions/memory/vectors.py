@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import apsw
 
-from .connection import Damaged, connect, transaction
+from .database import Damaged, connect, transaction
 
 Vector = Sequence[float]
 SHORTLIST = 300  # how many of the nearest by sign bits are compared in full

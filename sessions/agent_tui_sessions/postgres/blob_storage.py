@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from ..blob_storage import OUTPUT_NAME
 from ..errors import explained
+from ..store import OUTPUT_NAME
 from .claims import Claims
 
 _FETCHED_BYTES = 4 << 20  # by one statement, during which the connection serves no one else

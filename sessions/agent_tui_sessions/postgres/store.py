@@ -9,10 +9,9 @@ from ..errors import explained
 from ..memory.layout import collection_name
 from ..store import Claim, Store, blob_hash
 from . import schema, search
-from .address import Address
 from .blob_storage import PostgresBlobStorage
 from .claims import Claims
-from .connection import SCHEMA, Connection
+from .connection import SCHEMA, Address, Connection
 
 if TYPE_CHECKING:
     from ..events import Event

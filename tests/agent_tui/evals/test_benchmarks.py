@@ -10,7 +10,7 @@ from agent_tui import __version__
 from agent_tui.cli.evals import benchmarks
 from agent_tui.errors import UsageError
 from agent_tui.evals import harbor_runs, swebench
-from agent_tui.evals.wheels import WHEEL_VARIABLE
+from agent_tui.evals.harbor_runs import WHEEL_VARIABLE
 from tests.support.evals import SOLVE
 from tests.support.obedient import commands
 
@@ -88,7 +88,7 @@ def test_harbor_is_started_with_a_wheel_that_holds_the_adapter(agent, monkeypatc
         os, "execvpe", lambda _, command, variables: started.append((command, variables)) or 0
     )
     monkeypatch.setattr(benchmarks.shutil, "which", lambda name: name == "uvx")
-    monkeypatch.setattr("agent_tui.evals.wheels._PACKAGES", ["agent_tui"])
+    monkeypatch.setattr("agent_tui.evals.harbor_runs._PACKAGES", ["agent_tui"])
 
     agent("eval", "harbor", "-m", "openai/gpt-4o", "--", "-n", "8")
 
@@ -98,7 +98,7 @@ def test_harbor_is_started_with_a_wheel_that_holds_the_adapter(agent, monkeypatc
         assert "agent_tui/evals/harbor_agent.py" in wheel.namelist()
         assert b"litellm" in wheel.read(f"agent_tui-{__version__}.dist-info/METADATA")
     # Without site-packages, as Harbor's interpreter has none of our dependencies.
-    imports = "import agent_tui.evals.harbor_runs, agent_tui.evals.wheels"
+    imports = "import agent_tui.evals.harbor_runs, agent_tui.evals.harbor_runs"
     subprocess.run([sys.executable, "-S", "-P", "-c", imports], env=variables, check=True)
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from agent_tui.errors import UsageError
-from agent_tui.runs import messages
 from agent_tui.runs.claims import Claim, ClaimLost, Ending, due_runs
 from agent_tui.runs.heartbeat import MAX_CRASHES, Heartbeat, live_hosts, recover_runs
-from agent_tui.runs.ledger import Ledger
+from agent_tui.runs.ledger import Ledger, read_messages
 from agent_tui.runs.records import Cancel, Decide, NoSuchRun, Resume, RunSpec, Steer, WrongState
 from agent_tui.runs.schedules import Schedules
 from agent_tui_sandboxes.git.results import WorktreeResult
@@ -105,7 +104,7 @@ def test_a_host_that_lost_a_run_changes_nothing(any_ledger):
         stale.release(Ending("done", settled=[1]))
 
     assert (any_ledger.get(run.id), any_ledger.patch(run.id)) == (before, b"")
-    assert list(messages.read_messages(any_ledger.store, run.id)) == [1]
+    assert list(read_messages(any_ledger.store, run.id)) == [1]
 
 
 def test_what_is_said_in_a_runs_last_moment_is_not_lost(any_ledger):
@@ -168,7 +167,7 @@ def test_a_saved_queue_of_format_1_opens(store):
     queued, done = ledger.list()
     assert (done.status, done.spec.title, done.result["answer"]) == ("done", "Write a file", "All run.")
     assert b"+one" in ledger.patch(done.id)
-    assert [type(it).__name__ for it in messages.read_messages(store, queued.id).values()] == [
+    assert [type(it).__name__ for it in read_messages(store, queued.id).values()] == [
         "Letter",
         "Letter",
         "Decide",

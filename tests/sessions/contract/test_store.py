@@ -8,7 +8,7 @@ import pytest
 
 from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.wiring.stores import open_store
-from agent_tui_sessions import approved_tools, tool_stats
+from agent_tui_sessions import tool_stats
 from agent_tui_sessions.errors import SessionBusy, SessionError, StoreError
 from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.journal import Journal, fork
@@ -161,11 +161,11 @@ def test_a_fork_keeps_its_blobs_and_approvals_when_its_parent_is_deleted(store):
     data = bytes(range(256))
     with closing(open_log(store, turn("Zebra"))) as parent, closing(open_log(store, turn("Gnu"))) as other:
         shared, own = parent.put_blob(data), other.put_blob(b"own")
-        approved_tools.approve(store, parent.id, "digest")
+        store.approve_tool(parent.id, "digest")
     with closing(fork(store, parent.info, 5)) as child:
         pass
     delete_sessions(store, [parent.info, other.info])
-    assert (store.blob(shared), approved_tools.is_approved(store, child.id, "digest")) == (data, True)
+    assert (store.blob(shared), store.is_tool_approved(child.id, "digest")) == (data, True)
     assert [hit.session.id for hit in search(store, "zebra")] == [child.id]
     assert (search(store, "gnu"), store.events(other.id)) == ([], [])
     with pytest.raises(StoreError, match="lacks the blob"):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agent_tui_sessions.backup import back_up, restore
 from agent_tui_sessions.errors import StoreError
-from agent_tui_sessions.memory import schema
+from agent_tui_sessions.memory import database
 from agent_tui_sessions.memory.memories import Memories
 from agent_tui_sessions.memory.passages import PASSAGE_CHARACTERS, passages
 from agent_tui_sessions.memory.records import Draft
@@ -88,11 +88,11 @@ def test_a_newer_format_is_refused_untouched(memories):
 
 def test_a_migration_keeps_the_memories_and_one_that_fails_changes_nothing(memories, monkeypatch):
     add(memories, "kept")
-    first = schema.STEPS
-    monkeypatch.setattr(schema, "STEPS", [*first, "DELETE FROM memories; no such statement"])
+    first = database.STEPS
+    monkeypatch.setattr(database, "STEPS", [*first, "DELETE FROM memories; no such statement"])
     with pytest.raises(StoreError):
         memories.newest()
-    monkeypatch.setattr(schema, "STEPS", [*first, "ALTER TABLE memories ADD COLUMN more"])
+    monkeypatch.setattr(database, "STEPS", [*first, "ALTER TABLE memories ADD COLUMN more"])
     assert found(memories, "kept") == ["kept"]
 
 

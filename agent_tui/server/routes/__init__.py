@@ -1,1 +1,0 @@
-"""The routes. A function's name is its operation's id in the schema, and its docstring the description."""
