@@ -7,8 +7,7 @@ from typing import Any
 
 from ..errors import ConnectionLost, StoreError
 from ..postgres import schema
-from ..postgres.store import PostgresStore
-from ..store import NO_LIMIT
+from ..store import NO_LIMIT, Store
 from .collection import MemoryCollection, Rows
 from .layout import collection_name
 from .records import Scope
@@ -18,15 +17,15 @@ from .vectors import Vector, VectorStore
 _OWN = "FROM vectors WHERE shelf = ? AND model = ?"
 
 
-def has_vectors(store: PostgresStore) -> bool:
+def has_vectors(store: Store) -> bool:
     """Their table is made by the first one, so that all else works without the extension."""
-    if not store.version_of("vectors"):
+    if not store.query("SELECT 1 FROM parts WHERE name = ?", "vectors"):
         return False
     store.ensure_tables("vectors", schema.VECTORS)
     return True
 
 
-def ensure_vectors(store: PostgresStore) -> None:
+def ensure_vectors(store: Store) -> None:
     if has_vectors(store):
         return
     with store.transaction(alone="tables"):
@@ -43,7 +42,7 @@ def ensure_vectors(store: PostgresStore) -> None:
 
 
 class PostgresVectors:
-    def __init__(self, store: PostgresStore, collection: str, model: str) -> None:
+    def __init__(self, store: Store, collection: str, model: str) -> None:
         self._store = store
         self._key = (collection, model)
 
@@ -104,9 +103,7 @@ def _text(vector: Vector) -> str:
 
 
 class PostgresCollection(MemoryCollection):
-    def __init__(
-        self, store: PostgresStore, profile: str, project: str | None, scrub: Callable[[str], str]
-    ) -> None:
+    def __init__(self, store: Store, profile: str, project: str | None, scrub: Callable[[str], str]) -> None:
         super().__init__(project, scrub)
         self._store = store
         self._place = (profile, project)
@@ -129,7 +126,7 @@ class PostgresCollection(MemoryCollection):
 
 
 class _PostgresRows(Rows):
-    def __init__(self, store: PostgresStore, name: str, scope: Scope) -> None:
+    def __init__(self, store: Store, name: str, scope: Scope) -> None:
         super().__init__(scope)
         self._store = store
         self._name = name

@@ -62,7 +62,7 @@ class PostgresStore(Store):
         return max(self._db.run(sql, parameters).rowcount, 0)
 
     def ensure_tables(self, part: str, steps: Sequence[str]) -> None:
-        if self.version_of(part) == len(steps):  # as at nearly every start, which then waits for no lock
+        if self._version_of(part) == len(steps):  # as at nearly every start, which then waits for no lock
             return
         with self.transaction(alone="tables"):
             # IF NOT EXISTS would ask for the right to make schemas even where an operator has made this one.
@@ -70,7 +70,7 @@ class PostgresStore(Store):
                 self.execute(f"CREATE SCHEMA {SCHEMA}")
             super().ensure_tables(part, steps)
 
-    def version_of(self, part: str) -> int:
+    def _version_of(self, part: str) -> int:
         if not self._db.value("SELECT to_regclass(?)::text", f"{SCHEMA}.parts"):
             return 0
         return int(self._db.value("SELECT version FROM parts WHERE name = ?", part) or 0)
