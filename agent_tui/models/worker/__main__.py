@@ -47,7 +47,7 @@ def main() -> None:
     # What the import allocates stays for good, so looking for garbage in it only takes time.
     gc.disable()
     try:
-        server = lazy_types.import_sparingly(f"{__package__}.server")
+        server = lazy_types.import_with_lazy_types(f"{__package__}.server")
     except Exception as error:
         from agent_tui.util import logs
 

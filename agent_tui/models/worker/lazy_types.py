@@ -1,6 +1,7 @@
-"""Loads the OpenAI SDK's types as they are asked for. litellm uses a fraction of the thousands there are.
+"""Imports the OpenAI SDK's types on first use, which takes over half a second off litellm's import.
 
-A package's `__init__` there only passes on names from its modules. One that does more is run as it is.
+The SDK has thousands of types, and litellm uses few. This is done only for a package whose `__init__` does
+nothing but re-export names. Any other is imported as usual.
 """
 
 import ast
@@ -28,7 +29,7 @@ class _Finder:
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        origins = passed_on(self.get_data(self.path))
+        origins = reexports(self.get_data(self.path))
         if origins is None:
             super().exec_module(module)
             return
@@ -44,8 +45,8 @@ class _Loader(SourceFileLoader):
         vars(module).update(__getattr__=load, __all__=list(origins))
 
 
-def import_sparingly(name: str) -> ModuleType:
-    """If a release of the SDK or of litellm does not load this way, it is loaded in the usual one."""
+def import_with_lazy_types(name: str) -> ModuleType:
+    """Imports a module. If that fails with lazy types, as it may with a new SDK, imports it as usual."""
     finder = _Finder()
     sys.meta_path.insert(0, finder)
     try:
@@ -57,8 +58,8 @@ def import_sparingly(name: str) -> ModuleType:
         return importlib.import_module(name)
 
 
-def passed_on(source: bytes) -> Origins | None:
-    """None unless every statement has the form `from .module import Name`."""
+def reexports(source: bytes) -> Origins | None:
+    """The names that a module re-exports. None unless every statement is `from .module import Name`."""
     origins: Origins = {}
     for statement in ast.parse(source).body:
         if not isinstance(statement, ast.ImportFrom) or not statement.module:

@@ -3,7 +3,10 @@
 import asyncio
 import os
 import socket
+import sys
 import time
+
+import litellm
 
 from agent_tui.models import warm
 from agent_tui.models.frames import Terms, packed, read_frame, write_frame
@@ -14,16 +17,22 @@ from .completion import complete
 from .conversations import Conversation, Conversations
 from .embedding import embed
 from .listener import Listener
-from .litellm_setup import Executor, tune
 from .unsupported_features import UnsupportedFeatures
 
 
 def run(channel: socket.socket, door: Listener | None) -> None:
-    tune()
+    _configure_litellm()
     # Not asyncio.run: the process ends as soon as this returns, and need not wait for litellm's tasks.
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(Executor())
     loop.run_until_complete(Server(door).serve(channel))
+
+
+def _configure_litellm() -> None:
+    litellm.suppress_debug_info = True
+    # A table or a ruler is many equal chunks. The output limit is what ends a real loop.
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
+    # Its tokenizers take half a second and 100 MB to load. Where a provider counts nothing, we estimate.
+    litellm.disable_token_counter = True
 
 
 class Server:
