@@ -8,7 +8,7 @@ from agent_tui.config.loader import Config
 from agent_tui.config.settings import Settings
 from agent_tui.models.catalog import Price
 from agent_tui.models.protocol import Reply, Request
-from agent_tui.models.scripted import Line, ScriptedModel, call, say
+from agent_tui.models.scripted import ScriptedModel, ScriptEntry, call, say
 from agent_tui_sandboxes.git.clones import create_repository
 
 MODEL = "scripted-demo"
@@ -80,7 +80,7 @@ def model(delay: float) -> ScriptedModel:
     return ScriptedModel(_script(), delay)
 
 
-def _script() -> Iterator[Line]:
+def _script() -> Iterator[ScriptEntry]:
     yield _saying(
         "I'll run the tests first, to see the failure for myself.", _plan(0), call("shell", command=_TEST)
     )

@@ -64,7 +64,7 @@ def home(tmp_path_factory, monkeypatch, closed_address):
     monkeypatch.setenv("AGENT_TUI_KEEP_WARM", "0")
     monkeypatch.setattr("agent_tui.extensions.conventions.library.user_shelves", lambda: [folder])
     monkeypatch.setattr(
-        "agent_tui.util.garbage_collector.rest", lambda: None
+        "agent_tui.util.garbage_collector.pause", lambda: None
     )  # this process outlives the command
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from acp import schema
 
-from agent_tui.config.settings import meaning
+from agent_tui.config.settings import describe_mode
 from agent_tui.util.text import one_line, visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
@@ -78,7 +78,7 @@ def options_for(request: ApprovalRequested, sandbox: str) -> list[Option]:
 
 def _for_a_plan(sandbox: str) -> list[Option]:
     approvals = [
-        Option(mode, f"Approve; the agent {meaning(mode, sandbox)}", "allow_once", _YES, mode)
+        Option(mode, f"Approve; the agent {describe_mode(mode, sandbox)}", "allow_once", _YES, mode)
         for mode in _WORKING_MODES
     ]
     send_back = Option("reply", "Say what should change", "reject_once", None)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from acp import Client, RequestError, schema
 
-from agent_tui.config.settings import MODES, meaning
+from agent_tui.config.settings import MODES, describe_mode
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Output
@@ -53,7 +53,7 @@ class Session:
     def modes(self) -> schema.SessionModeState:
         sandbox = self._engine.tool_env.sandbox.kind
         modes = [
-            schema.SessionMode(id=mode, name=mode.capitalize(), description=meaning(mode, sandbox))
+            schema.SessionMode(id=mode, name=mode.capitalize(), description=describe_mode(mode, sandbox))
             for mode in MODES
         ]
         return schema.SessionModeState(current_mode_id=self._engine.settings.mode, available_modes=modes)

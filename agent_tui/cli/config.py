@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agent_tui.config import sources, trust
-from agent_tui.config.loader import Config, load_config, show
+from agent_tui.config.loader import Config, format_value, load_config
 from agent_tui.config.redaction import masked, masked_text
 from agent_tui.util.text import visible
 
@@ -51,7 +51,7 @@ def _print(config: Config) -> None:
     for heading in ("Setting", "Value", "From"):
         table.add_column(heading, overflow="fold")
     for key, value in config.settings:
-        shown = show(masked(to_jsonable_python(value, exclude_none=True)))
+        shown = format_value(masked(to_jsonable_python(value, exclude_none=True)))
         cells = (key, "-" if value is None else shown, _source(config, key))
         table.add_row(
             *(Text(visible(cell)) for cell in cells), style=None if key in config.origins else "dim"

@@ -121,7 +121,7 @@ def _list(arguments: argparse.Namespace) -> None:
 
 async def _survey(config: "Config") -> list[dict[str, Any]]:
     from agent_tui.config.redaction import masked_text
-    from agent_tui.config.sections import McpServer
+    from agent_tui.config.settings import McpServer
     from agent_tui.extensions.mcp.server import Server
     from agent_tui_sandboxes.secrets.redaction import Redactor
 

@@ -47,7 +47,7 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
-    garbage_collector.rest()
+    garbage_collector.pause()
     from .inputs import current_workspace
     from .stop import registered
 

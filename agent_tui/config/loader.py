@@ -12,8 +12,7 @@ from agent_tui.errors import UsageError
 from agent_tui_sessions.events import Configured
 
 from . import sources, trust
-from .sections import Hook, McpServer
-from .settings import BATCH_STEPS, Settings
+from .settings import BATCH_STEPS, Hook, McpServer, Settings
 from .sources import ConfigFile, Layer
 
 PACKS: dict[str, dict[str, Any]] = {
@@ -152,9 +151,9 @@ def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
             kept[key] = value
         elif key == "mcp_servers":
             for name, server in value.items():
-                left_out.append(f"{key}.{name} = {show(server.model_dump(exclude_defaults=True))}")
+                left_out.append(f"{key}.{name} = {format_value(server.model_dump(exclude_defaults=True))}")
         else:
-            left_out.append(f"{key} = {show(value)}")
+            left_out.append(f"{key} = {format_value(value)}")
     return Layer(layer.source, kept)
 
 
@@ -175,5 +174,5 @@ def _merge(layers: Sequence[Layer], batch: bool) -> tuple[Settings, dict[str, li
     return Settings.model_validate(values), origins
 
 
-def show(value: object) -> str:
+def format_value(value: object) -> str:
     return json.dumps(to_jsonable_python(value, exclude_none=True), ensure_ascii=False)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from agent_tui_sandboxes.util.encoding import decode
 from agent_tui_sandboxes.util.jsonc import parse_jsonc
 
-from .sections import McpServer
+from .settings import McpServer
 
 NAME = ".mcp.json"
 _TRANSPORTS = ("stdio", "http", "streamable-http")

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import mcp_json, paths
-from .sections import McpServer
-from .settings import MODES, Settings
+from .settings import MODES, McpServer, Settings
 from .sources import ConfigFile
 
 # Settings that hold a command which we would start outside the sandbox.

@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_tui.models.abilities import Abilities
-from agent_tui.models.catalog import ModelInfo
+from agent_tui.models.catalog import Abilities, ModelInfo
 from agent_tui.models.dialects.translation import names_a_tool, translate
 from agent_tui.models.protocol import DeltaKind, Message, Model, ModelError, Reply, Request
 from agent_tui.models.retries import Retrier

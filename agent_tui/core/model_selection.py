@@ -2,10 +2,8 @@
 
 from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
-from agent_tui.models.abilities import Abilities, Served, is_small
-from agent_tui.models.catalog import ModelInfo, lookup
+from agent_tui.models.catalog import Abilities, ModelInfo, Price, ServedModel, is_small, lookup
 from agent_tui.models.discovery import fast_model, served_model
-from agent_tui.models.prices import Price
 from agent_tui.models.providers import runs_locally, split
 from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
 from agent_tui.models.text_calls.adapter import ToolCallMode
@@ -15,11 +13,11 @@ AUTO = "auto"
 
 
 class ModelSelection:
-    def __init__(self, settings: Settings, main: str, served: Served | None = None) -> None:
+    def __init__(self, settings: Settings, main: str, served: ServedModel | None = None) -> None:
         """`main` is the chosen model, or under `auto` the one in the main role."""
         self._settings = settings
         self._main = main  # the one that `api_base` and `context_window` were given for
-        self._served: dict[str, Served | None] = {main: served}
+        self._served: dict[str, ServedModel | None] = {main: served}
         self._infos: dict[str, ModelInfo] = {}
         self.route: Routed | None = None
 

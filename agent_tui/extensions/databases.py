@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from agent_tui.config.sections import Database
+from agent_tui.config.settings import Database
 from agent_tui.core.extension import Extension, Parts
 from agent_tui_sandboxes.databases import urls
 from agent_tui_sandboxes.databases.query import locate_configured_file, query_postgres, query_sqlite

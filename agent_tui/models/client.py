@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from .connection import Connection
-    from .frames import Terms
+    from .frames import SharingTerms
     from .protocol import EmbeddingRequest, ModelError, OnDelta, Reply, Request
 
 CANNOT_START = 3  # the process's exit code when litellm does not load
@@ -36,8 +36,8 @@ class ModelProcess:
         self._entered_keys: dict[str, str] = {}
         self._stored_keys: dict[str, str] = {}
         self._stored_version: object = ()  # of the keyring's index, when it was last read
-        self._link = Link.shared(self._environment)
-        self._former_links: list[Link] = []  # requests may still be under way on them
+        self._link = ProcessLink.shared(self._environment)
+        self._former_links: list[ProcessLink] = []  # requests may still be under way on them
         self._may_look_further = True
 
     @classmethod
@@ -54,11 +54,11 @@ class ModelProcess:
 
     async def complete(self, request: Request | EmbeddingRequest, on_delta: OnDelta) -> Reply:
         from .connection import ConnectionLost, NotServed
-        from .frames import Terms
+        from .frames import SharingTerms
 
-        terms = Terms(await self._keys(), request.api_base, is_private=bool(self._entered_keys))
+        terms = SharingTerms(await self._keys(), request.api_base, is_private=bool(self._entered_keys))
         if self._link.is_lost:
-            self._move(Link.shared(self._environment) if self._link.is_shared else None)
+            self._move(ProcessLink.shared(self._environment) if self._link.is_shared else None)
         await self._close_idle_links()
         while True:
             link = self._link
@@ -80,16 +80,16 @@ class ModelProcess:
         for link in (self._link, *self._former_links):
             await link.close()
 
-    def _move(self, link: Link | None) -> None:
+    def _move(self, link: ProcessLink | None) -> None:
         self._former_links.append(self._link)
-        self._link = link or Link.private(self._environment)
+        self._link = link or ProcessLink.private(self._environment)
 
-    def _other_shared(self, terms: Terms) -> Link | None:
+    def _other_shared(self, terms: SharingTerms) -> ProcessLink | None:
         """The endpoint is not known at `spawn`. Where the usual process has another, a second is kept."""
         if terms.is_private or not self._may_look_further or not self._link.connection.has_refused:
             return None
         self._may_look_further = False
-        return Link.shared(self._environment, terms)
+        return ProcessLink.shared(self._environment, terms)
 
     async def _close_idle_links(self) -> None:
         idle = [link for link in self._former_links if link.connection.is_idle]
@@ -110,7 +110,7 @@ class ModelProcess:
         return {name: self._stored_keys[name] for name in unset} | self._entered_keys
 
 
-class Link:
+class ProcessLink:
     def __init__(
         self, channel: socket.socket, process: subprocess.Popen[bytes] | None, is_shared: bool
     ) -> None:
@@ -122,18 +122,18 @@ class Link:
         self._connection: Connection | None = None  # opened by the first request, which has an event loop
 
     @classmethod
-    def private(cls, environment: Mapping[str, str]) -> Link:
+    def private(cls, environment: Mapping[str, str]) -> ProcessLink:
         return cls(*_start(environment, None), is_shared=False)
 
     @classmethod
-    def shared(cls, environment: Mapping[str, str], *terms: object) -> Link:
+    def shared(cls, environment: Mapping[str, str], *terms: object) -> ProcessLink:
         """A private one where sharing is off, or has no safe place."""
-        from . import identity, warm
+        from . import warm
 
         folder = None if warm.why_off(environment) else warm.private_folder()
         if folder is None:
             return cls.private(environment)
-        address = folder / f"{identity.identity(environment, *terms)}.sock"
+        address = folder / f"{warm.identity(environment, *terms)}.sock"
         channel = socket.socket(socket.AF_UNIX)
         channel.setblocking(False)
         with suppress(OSError):
@@ -141,7 +141,7 @@ class Link:
             if warm.is_trusted(channel):
                 return cls(channel, None, is_shared=True)
         channel.close()
-        channel, process = _start(identity.essential(environment), address)
+        channel, process = _start(warm.essential(environment), address)
         threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
         return cls(channel, process, is_shared=True)
 

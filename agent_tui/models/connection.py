@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agent_tui_sandboxes.util import clock
 
-from .frames import Frame, Increments, Terms, read_frame, write_frame
+from .frames import Frame, IncrementTracker, SharingTerms, read_frame, write_frame
 from .protocol import EmbeddingRequest, OnDelta, Reply, Request
 
 Inbox = asyncio.Queue[Frame | None]
@@ -27,7 +27,7 @@ class Connection:
         self.has_refused = False
         self._numbers = itertools.count(1)
         self._inboxes: dict[int, Inbox] = {}
-        self._increments = Increments()
+        self._increments = IncrementTracker()
         self._has_spoken = asyncio.Event()  # or has gone
         self._opening = asyncio.create_task(asyncio.open_unix_connection(sock=channel))
         self._reading = asyncio.create_task(self._read())
@@ -47,7 +47,9 @@ class Connection:
         if self.pid is None or self.is_lost:
             raise NotServed
 
-    async def complete(self, request: Request | EmbeddingRequest, terms: Terms, on_delta: OnDelta) -> Reply:
+    async def complete(
+        self, request: Request | EmbeddingRequest, terms: SharingTerms, on_delta: OnDelta
+    ) -> Reply:
         """Only after `greeted`."""
         _, writer = self._opening.result()
         number = next(self._numbers)

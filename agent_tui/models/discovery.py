@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import NamedTuple
 
-from .abilities import Served
+from .catalog import ServedModel
 from .keys import available_keys
 from .providers import (
     LOCAL_SERVERS,
@@ -33,7 +33,7 @@ class Choice(NamedTuple):
     model: str
     api_base: str | None
     why: str
-    served: Served | None = None
+    served: ServedModel | None = None
 
 
 async def discover() -> Choice | None:
@@ -52,7 +52,7 @@ async def discover() -> Choice | None:
     return None
 
 
-async def served_model(model: str, api_base: str | None = None) -> Served | None:
+async def served_model(model: str, api_base: str | None = None) -> ServedModel | None:
     """What a local server states about this model. Hosted models are not asked."""
     provider, name = split(model)
     address = api_base or os.environ.get("OPENAI_API_BASE") or os.environ.get("OPENAI_BASE_URL")

@@ -28,7 +28,7 @@ IDLE_SECONDS = 300
 # Both ends are the same code run by the same user (see `identity` and `warm`), so the frames are pickles.
 
 
-class Terms(NamedTuple):
+class SharingTerms(NamedTuple):
     """What a request brings that the environment does not show. A process is shared only on equal terms."""
 
     keys: dict[str, str]
@@ -63,7 +63,7 @@ class Increment:
     forget: tuple[int, ...] = ()  # conversations that both ends drop
 
 
-class Increments:
+class IncrementTracker:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._sent: dict[int, tuple[list[Message], float]] = {}  # the most recently used comes last

@@ -12,7 +12,7 @@ from pathlib import Path
 from agent_tui.config import paths
 from agent_tui.errors import UsageError
 
-from .identity import version_of
+from .warm import version_of
 
 SERVICE = "agent-tui"
 MAX_KEY_LENGTH = 8192

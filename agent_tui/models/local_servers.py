@@ -10,8 +10,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 
 from agent_tui_sandboxes.network.certificates import tls_context
 
-from .abilities import Served
-from .catalog import lookup
+from .catalog import ServedModel, lookup
 from .providers import LOCAL_SERVERS, local_address, split
 
 PROBE_SECONDS = 2
@@ -26,7 +25,7 @@ _NO_ANSWER = (OSError, HTTPException, ValueError, LookupError, TypeError, Attrib
 _OWNERS = {"llamacpp": "llama_cpp", "organization_owner": "lm_studio", "library": "ollama", "vllm": "vllm"}
 
 
-def served_models(provider: str, api_base: str | None = None) -> list[Served]:
+def served_models(provider: str, api_base: str | None = None) -> list[ServedModel]:
     """The server's chat models, the likeliest first. Empty if nothing of that kind answers."""
     ask = _client(local_address(provider, api_base), os.environ.get(LOCAL_SERVERS[provider].key_variable))
     with suppress(*_NO_ANSWER):
@@ -34,7 +33,7 @@ def served_models(provider: str, api_base: str | None = None) -> list[Served]:
     return []
 
 
-def served_compatibly(name: str, api_base: str, key: str | None) -> Served | None:
+def served_compatibly(name: str, api_base: str, key: str | None) -> ServedModel | None:
     """The same for a server that is used as if it were OpenAI, once its list of models shows what it is."""
     ask = _client(api_base.rstrip("/"), key)
     with suppress(*_NO_ANSWER):
@@ -45,7 +44,7 @@ def served_compatibly(name: str, api_base: str, key: str | None) -> Served | Non
     return None
 
 
-def named(name: str, models: list[Served]) -> Served | None:
+def named(name: str, models: list[ServedModel]) -> ServedModel | None:
     exact = (served for served in models if split(served.model)[1] in (name, f"{name}:latest"))
     # llama.cpp serves its one model under any name.
     return next(exact, models[0] if len(models) == 1 and models[0].server == "llama_cpp" else None)
@@ -71,7 +70,7 @@ def _client(address: str, key: str | None) -> Ask:
     return ask
 
 
-def _ollama(ask: Ask) -> list[Served]:
+def _ollama(ask: Ask) -> list[ServedModel]:
     models = []
     for entry in ask("/api/tags")["models"][:MAX_OLLAMA_MODELS]:
         shown = ask("/api/show", {"model": entry["name"]})
@@ -82,29 +81,31 @@ def _ollama(ask: Ask) -> list[Served]:
         facts = shown.get("model_info") or {}
         trained = [size for name, size in facts.items() if name.endswith(".context_length")]
         window = min(filter(None, [lookup(model).context_window, *trained]))
-        models.append(Served(model, window, "tools" in abilities, facts.get("general.parameter_count")))
+        models.append(ServedModel(model, window, "tools" in abilities, facts.get("general.parameter_count")))
     return models
 
 
-def _lm_studio(ask: Ask) -> list[Served]:
+def _lm_studio(ask: Ask) -> list[ServedModel]:
     entries = [entry for entry in ask("/api/v0/models")["data"] if entry["type"] != "embeddings"]
     entries.sort(key=lambda entry: entry.get("state") != "loaded")
-    return [Served(f"lm_studio/{entry['id']}", entry.get("loaded_context_length")) for entry in entries]
+    return [ServedModel(f"lm_studio/{entry['id']}", entry.get("loaded_context_length")) for entry in entries]
 
 
-def _llama_cpp(ask: Ask) -> list[Served]:
+def _llama_cpp(ask: Ask) -> list[ServedModel]:
     entries = [entry for entry in ask("/v1/models")["data"] if entry["owned_by"] == "llamacpp"]
     properties = ask("/props")
     window = properties.get("default_generation_settings", {}).get("n_ctx") or None
     tools = properties.get("chat_template_caps", {}).get("supports_tool_calls", True)
     return [
-        Served(f"llama_cpp/{entry['id']}", window, tools, (entry.get("meta") or {}).get("n_params"))
+        ServedModel(f"llama_cpp/{entry['id']}", window, tools, (entry.get("meta") or {}).get("n_params"))
         for entry in entries
     ]
 
 
-def _vllm(ask: Ask) -> list[Served]:
-    return [Served(f"vllm/{entry['id']}", entry.get("max_model_len")) for entry in ask("/v1/models")["data"]]
+def _vllm(ask: Ask) -> list[ServedModel]:
+    return [
+        ServedModel(f"vllm/{entry['id']}", entry.get("max_model_len")) for entry in ask("/v1/models")["data"]
+    ]
 
 
 _READERS = {"ollama": _ollama, "lm_studio": _lm_studio, "llama_cpp": _llama_cpp, "vllm": _vllm}

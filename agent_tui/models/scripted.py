@@ -14,7 +14,7 @@ from agent_tui_sessions.records import ToolCall, Usage
 from .protocol import DeltaKind, ModelError, OnDelta, Reply, Request
 from .token_estimates import estimate_usage
 
-Line = Reply | ModelError | Callable[[Request], Reply | Awaitable[Reply]]
+ScriptEntry = Reply | ModelError | Callable[[Request], Reply | Awaitable[Reply]]
 
 _call_numbers = itertools.count(1)
 
@@ -29,7 +29,7 @@ def call(tool: str, /, **arguments: object) -> Reply:
 
 
 class ScriptedModel:
-    def __init__(self, replies: Iterable[Line] = (), delay: float = 0) -> None:
+    def __init__(self, replies: Iterable[ScriptEntry] = (), delay: float = 0) -> None:
         self.replies = deque(replies)
         self.requests: list[Request] = []
         self._delay = delay  # seconds for each word

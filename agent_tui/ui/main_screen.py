@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from agent_tui.config.settings import meaning
+from agent_tui.config.settings import describe_mode
 from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui_sessions.records import Mode
 
@@ -77,5 +77,5 @@ class MainScreen(SessionScreen["Engine"]):
     def action_cycle_mode(self) -> None:
         mode = _NEXT_MODE[self.engine.settings.mode]
         self.engine.set_mode(mode)
-        self.panes.activity.hint(f"{mode} · {meaning(mode, self.engine.status().sandbox_kind)}")
+        self.panes.activity.hint(f"{mode} · {describe_mode(mode, self.engine.status().sandbox_kind)}")
         self.session.settle()

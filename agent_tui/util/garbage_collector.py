@@ -3,7 +3,7 @@
 import gc
 
 
-def rest() -> None:
+def pause() -> None:
     gc.disable()
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from agent_tui.config.sections import McpServer
+from agent_tui.config.settings import McpServer
 from agent_tui.extensions.mcp.transports import over_http
 from agent_tui.models.local_servers import served_models
 from agent_tui.remote import Client, ServiceError, Unreachable

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
-from agent_tui.config.sections import Hook
+from agent_tui.config.settings import Hook
 from agent_tui.core.admission import Admitted
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt

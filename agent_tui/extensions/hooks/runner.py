@@ -13,7 +13,7 @@ from typing import Any
 
 from agent_tui.config import paths
 from agent_tui.config.loader import Config
-from agent_tui.config.sections import Hook
+from agent_tui.config.settings import Hook
 from agent_tui.core.extension import Parts
 from agent_tui.util.text import clip, one_line, plain
 from agent_tui_sandboxes.backends.local import LocalSandbox

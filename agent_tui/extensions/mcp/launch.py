@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agent_tui.config import mcp_json, paths
 from agent_tui.config.loader import Config
-from agent_tui.config.sections import McpServer
+from agent_tui.config.settings import McpServer
 from agent_tui.errors import UsageError
 from agent_tui_sandboxes.git.host_git import host_path
 from agent_tui_sandboxes.secrets.redaction import is_secret_name

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from agent_tui.config.loader import Config
-from agent_tui.config.sections import McpServer
+from agent_tui.config.settings import McpServer
 from agent_tui.errors import UsageError
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.secrets.redaction import Redactor

@@ -16,7 +16,7 @@ import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from agent_tui.config.sections import McpServer
+from agent_tui.config.settings import McpServer
 from agent_tui_sandboxes.network.certificates import tls_context
 
 from . import oauth

@@ -15,7 +15,7 @@ from time import monotonic
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
-from agent_tui.config.sections import Web
+from agent_tui.config.settings import Web
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.network import client
 from agent_tui_sandboxes.network.client import Request

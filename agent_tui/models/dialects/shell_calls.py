@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from .coercion import coerce
-from .draft import Draft, Untranslatable
+from .conversions import Draft, Untranslatable
 
 _BASH = re.compile(r"(/usr)?(/bin/)?(ba)?sh")
 _RUNS_A_SCRIPT = (["-c"], ["-lc"], ["-cl"], ["-l", "-c"])

@@ -8,10 +8,9 @@ from typing import Any
 
 from agent_tui_sessions.records import ToolCall, WrittenCall
 
-from .arguments import COMMENTS, FORMS, PATH, Form
 from .coercion import Schema, coerce, decoded
-from .draft import Draft, Untranslatable, respelled, snake_case
-from .families import DECORATED_NAME, FAMILIES, Alias
+from .conversions import Draft, Untranslatable, respelled, snake_case
+from .families import COMMENTS, DECORATED_NAME, FAMILIES, FORMS, PATH, Alias, Form
 from .shell_calls import BEGIN_PATCH
 
 Parameters = Callable[[str], Schema | None]

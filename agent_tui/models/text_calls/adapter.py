@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal
 
-from agent_tui.models.abilities import Abilities
 from agent_tui.models.protocol import DeltaKind, Model, ModelError, OnDelta, Reply, Request
 
+from ..catalog import Abilities
 from . import actions, file_blocks
 from .actions import ActionStream
 from .formats import TEXT_ID

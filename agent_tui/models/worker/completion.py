@@ -14,9 +14,8 @@ from agent_tui.models.text_calls.prompt import as_text
 
 from ..token_estimates import estimate_input, estimate_usage
 from . import errors
-from .conversations import Conversation
 from .errors import ending_of
-from .history import PREFIX, mark_cache
+from .history import PREFIX, Conversation, mark_cache
 from .http_client import RawResponse, client_arguments, recording
 from .parameters import parameters
 from .stream import Assembler, with_usage

@@ -1,7 +1,4 @@
-"""Turns neutral messages into the ones that litellm sends to a given model.
-
-What a message becomes depends only on the messages before it, so each request extends the last.
-"""
+"""Turns neutral messages into the ones that litellm sends to a given model."""
 
 import base64
 import hashlib
@@ -10,25 +7,30 @@ import pickle
 import re
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from agent_tui.models.protocol import Message, Request
+from agent_tui.models.protocol import EmbeddingRequest, Message, Request
 from agent_tui_sessions.records import ToolCall
 
+from ..frames import Increment
 from ..token_estimates import BYTES_PER_TOKEN, input_weight, weight
 from .target import Target
 
 Wire = dict[str, Any]
-
 PREFIX = "prefix"  # in a reply's opaque fields: the fingerprint of the request that it answered
 OFFSETS = "thinking_offsets"  # how much of the text came before each thinking block
 RESPONSES_ORDER = "openai_responses_replay"  # litellm's record of the order of a reply's items
 MAX_BROKEN_ARGUMENTS = 2000
-
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _KIMI_ID = re.compile(r"[\w.:-]{1,64}")  # it reads the tool's name out of its own ids
+
+
+# Turns neutral messages into the ones that litellm sends to a given model.
+#
+# What a message becomes depends only on the messages before it, so each request extends the last.
 
 
 class History:
@@ -215,3 +217,30 @@ def _joined(first: str | list[Wire], second: str | list[Wire]) -> str | list[Wir
     return [
         block for part in (first, second) for block in (_text_blocks(part) if isinstance(part, str) else part)
     ]
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self._history: History | None = None
+
+    def history_for(self, request: Request, target: Target) -> History:
+        if self._history is None or not self._history.leads_to(target, request):
+            self._history = History(target, request.tools)
+        self._history.extend_to(request.messages)
+        return self._history
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self._kept: dict[int, Conversation] = {}
+
+    def receive(self, increment: Increment) -> tuple[Request | EmbeddingRequest, Conversation]:
+        """The whole request, and the conversation that it belongs to."""
+        for number in increment.forget:
+            del self._kept[number]
+        if increment.conversation is None or isinstance(increment.request, EmbeddingRequest):
+            return increment.request, Conversation()
+        conversation = self._kept.setdefault(increment.conversation, Conversation())
+        conversation.messages = [*conversation.messages, *increment.request.messages]
+        return replace(increment.request, messages=conversation.messages), conversation

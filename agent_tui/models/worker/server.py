@@ -9,13 +9,13 @@ import time
 import litellm
 
 from agent_tui.models import warm
-from agent_tui.models.frames import Terms, packed, read_frame, write_frame
+from agent_tui.models.frames import SharingTerms, packed, read_frame, write_frame
 from agent_tui.models.protocol import EmbeddingRequest, ModelError, Request
 from agent_tui.util import logs
 
 from .completion import complete
-from .conversations import Conversation, Conversations
 from .embedding import embed
+from .history import Conversation, Conversations
 from .listener import Listener
 from .unsupported_features import UnsupportedFeatures
 
@@ -44,7 +44,7 @@ class Server:
         self._clients_ever = 0
         self._changed = asyncio.Event()
         self._last_used = time.monotonic()
-        self._terms: Terms | None = None
+        self._terms: SharingTerms | None = None
         self._environment = dict(os.environ)
 
     async def serve(self, first: socket.socket) -> None:
@@ -90,7 +90,7 @@ class Server:
             self._door = None
             self._changed.set()
 
-    def _admits(self, terms: Terms) -> bool:
+    def _admits(self, terms: SharingTerms) -> bool:
         """The first request sets the terms. Only a client that has never had company can change them."""
         if terms == self._terms:
             return True

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from agent_tui.config.settings import meaning
+from agent_tui.config.settings import describe_mode
 from agent_tui.errors import UsageError
 from agent_tui.extensions.planning.tools import as_line, numbered
 from agent_tui.ui.blocks import Block, Prose
@@ -66,7 +66,7 @@ class ChoosingMode(Stage):
         modes = radio(self._review.modes, self.mode, palette)
         return [
             Text.assemble("Go on in   ", modes),
-            Text(meaning(self.mode, self._review.sandbox), palette.muted),
+            Text(describe_mode(self.mode, self._review.sandbox), palette.muted),
         ]
 
     def hints(self) -> Hints:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import cast, get_args
 
-from agent_tui.config.settings import Settings, meaning
+from agent_tui.config.settings import Settings, describe_mode
 from agent_tui.errors import UsageError
 from agent_tui.models import catalog, discovery, providers
 from agent_tui.models.local_servers import served_models
@@ -31,7 +31,7 @@ _EFFORT_REMARKS = {
 def modes(host: Host) -> dict[str, str]:
     """What each mode means in this session."""
     sandbox = host.engine.status().sandbox_kind
-    return {mode: meaning(mode, sandbox) for mode in get_args(Mode)}
+    return {mode: describe_mode(mode, sandbox) for mode in get_args(Mode)}
 
 
 async def model(host: Host, name: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.evals.run_log import RunLog
-from agent_tui.models.abilities import Served
+from agent_tui.models.catalog import ServedModel
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
 from agent_tui_sandboxes.errors import SandboxError
@@ -68,7 +68,9 @@ def test_a_question_is_graded_by_its_answer(evaluate, tasks):
 
 def test_trials_on_a_local_server_run_one_at_a_time(evaluate, tasks, monkeypatch):
     write_task(tasks, "a")
-    monkeypatch.setattr("agent_tui.models.local_servers.served_compatibly", lambda *_: Served("llama_cpp/m"))
+    monkeypatch.setattr(
+        "agent_tui.models.local_servers.served_compatibly", lambda *_: ServedModel("llama_cpp/m")
+    )
     for flags, jobs in (((), 1), (("-j", 3), 3)):
         evaluate("run", tasks, *flags, flags=(*MODEL, *UNSANDBOXED, "--api-base", "http://llama.local/v1"))
         assert RunLog.find(None).plan.jobs == jobs

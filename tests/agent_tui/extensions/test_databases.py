@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from agent_tui.config.loader import load_config, show
+from agent_tui.config.loader import format_value, load_config
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished
@@ -115,6 +115,6 @@ async def test_a_cancelled_write_is_rolled_back(repo):
     "url", ["postgres://u:Xq7@db/a", "postgres://u:Xq7@Xq7/Xq7@db/a", "postgres://db/a?password=Xq7&user=u"]
 )
 def test_settings_are_shown_without_the_password(repo, url):
-    shown = show(load_config(repo.path, {"databases": {"shop": url}}).settings.databases)
+    shown = format_value(load_config(repo.path, {"databases": {"shop": url}}).settings.databases)
     assert "Xq7" not in shown
     assert "db/a" in shown

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.models.abilities import Served, is_small
+from agent_tui.models.catalog import ServedModel, is_small
 
 
 @pytest.mark.parametrize(
@@ -27,5 +27,5 @@ def test_other_names_are_not(model):
 
 
 def test_the_servers_count_comes_before_the_name():
-    assert is_small("openai/ours", Served("llama_cpp/m", parameters=3 * 10**9))
-    assert not is_small("openai/ours-3b", Served("llama_cpp/m", parameters=32 * 10**9))
+    assert is_small("openai/ours", ServedModel("llama_cpp/m", parameters=3 * 10**9))
+    assert not is_small("openai/ours-3b", ServedModel("llama_cpp/m", parameters=32 * 10**9))

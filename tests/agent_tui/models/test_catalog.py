@@ -5,8 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from agent_tui.models import catalog, table
-from agent_tui.models.catalog import Price, is_current, list_models, locate, lookup
-from agent_tui.models.prices import Tariff
+from agent_tui.models.catalog import Price, Tariff, is_current, list_models, locate, lookup
 from agent_tui.models.providers import PROVIDERS
 from agent_tui_sessions.records import Usage
 

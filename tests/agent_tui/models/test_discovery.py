@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.models.abilities import Served
+from agent_tui.models.catalog import ServedModel
 from agent_tui.models.discovery import PROVIDERS, discover, fast_model, missing_key, served_model
 from agent_tui.models.providers import local_address
 
@@ -71,7 +71,7 @@ async def test_a_compatible_server_on_this_machine_is_asked_what_its_model_can_d
         "chat_template_caps": {"supports_tool_calls": False},
     }
     served = await served_model("openai/any-name", f"{provider.url}/v1")
-    assert served == Served("llama_cpp/m.gguf", 16_384, tools=False, parameters=3_075_098_624)
+    assert served == ServedModel("llama_cpp/m.gguf", 16_384, tools=False, parameters=3_075_098_624)
 
 
 async def test_vllm_states_the_window_of_the_named_model(provider):

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.models import frames
-from agent_tui.models.frames import Increments
+from agent_tui.models.frames import IncrementTracker
 from agent_tui.models.protocol import Image, Message, Request
 from agent_tui.models.token_estimates import estimate_input
-from agent_tui.models.worker.conversations import Conversation, Conversations
+from agent_tui.models.worker.history import Conversation, Conversations
 from agent_tui.models.worker.target import Target
 from agent_tui.testbed import sh, together
 from agent_tui_sessions.records import ToolCall
@@ -80,7 +80,7 @@ def test_the_size_that_bounds_a_reply_is_the_same_step_by_step():
 
 def test_only_new_messages_cross_and_both_ends_forget_together(monkeypatch):
     monkeypatch.setattr(frames, "MAX_CONVERSATIONS", 2)
-    client, process = Increments(), Conversations()
+    client, process = IncrementTracker(), Conversations()
 
     def crossing(messages):
         request = Request("any", messages, TOOLS)

@@ -3,7 +3,7 @@ from copy import deepcopy
 import pytest
 from jsonschema import Draft202012Validator
 
-from agent_tui.models.worker.schemas import repaired_tool
+from agent_tui.models.worker.parameters import repaired_tool
 from tests.support.conversations import TOOLS
 
 ANY_ARRAY = {"type": "array", "items": {}}

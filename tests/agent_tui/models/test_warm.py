@@ -16,8 +16,8 @@ from agent_tui import cli
 from agent_tui.cli.doctor import _check_warm
 from agent_tui.models import warm
 from agent_tui.models.client import ModelProcess
-from agent_tui.models.identity import identity
 from agent_tui.models.protocol import Message, ModelError, Request
+from agent_tui.models.warm import identity
 from tests.support import conversations
 from tests.support.engines import until
 from tests.support.processes import is_alive
@@ -45,7 +45,7 @@ def environment(home, tmp_path, monkeypatch):
     monkeypatch.delenv("AGENT_TUI_KEEP_WARM")
     monkeypatch.delenv("CI", raising=False)
     # Whoever edits the code while the tests run would otherwise change the identity under them.
-    monkeypatch.setattr("agent_tui.models.identity._installed_files", list)
+    monkeypatch.setattr("agent_tui.models.warm._installed_files", list)
     return {"AGENT_TUI_HOME": str(home), "PYTHONPATH": str(tmp_path), "OPENAI_API_KEY": "sk-first"}
 
 

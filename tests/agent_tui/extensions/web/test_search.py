@@ -3,7 +3,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from agent_tui.config.sections import Web
+from agent_tui.config.settings import Web
 from agent_tui.errors import UsageError
 from agent_tui.extensions.web import search as searching
 from agent_tui.models.scripted import call, say
