@@ -1,4 +1,4 @@
-"""What a handle may do. Every way of deriving one set from another can only take away."""
+"""What a file or shell handle may read, write, run and reach."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,8 @@ from .workspace import Workspace
 
 @dataclass(frozen=True)
 class Capabilities:
+    """A handle's permissions. Every method that derives a new set can only narrow it."""
+
     root: Path  # what relative paths start from
     read: tuple[Path, ...] = ()  # files, or folders with all that is under them
     write: tuple[Path, ...] = ()
@@ -30,7 +32,7 @@ class Capabilities:
         network: Iterable[str] | None = None,
         host: bool = True,
     ) -> "Capabilities":
-        """What is both held and asked for. An argument left out keeps what is held."""
+        """The intersection with the given permissions. An omitted argument is left as it is."""
         return replace(
             self,
             read=self.read if read is None else self._shared_paths(self.read, read),
@@ -52,12 +54,12 @@ class Capabilities:
         return self.narrow(write=(), host=False)
 
     def for_needs(self, needs: Sequence[Need]) -> "Capabilities":
-        """No more than a prepared call asked for."""
+        """Narrows to the permissions that a prepared tool call declared."""
 
         def targets(*kinds: str) -> list[str]:
             return [need.target for need in needs if need.kind in kinds]
 
-        # What a command will touch cannot be told from its text: the sandbox is its boundary.
+        # A command's text does not show what it will touch, so only the sandbox confines it.
         if targets("shell", "host", "confirm"):
             return self.narrow(host=bool(targets("host")))
         return self.narrow(

@@ -1,4 +1,4 @@
-"""Errors whose message is written for the reader, user or model: it names the cause and the fix."""
+"""The package's errors. Each message is for the user or the model, and names the cause and the fix."""
 
 
 class SandboxError(Exception):
@@ -14,7 +14,7 @@ class SandboxUnavailable(SandboxError):
 
 
 class NoEngine(SandboxUnavailable):
-    """No container engine that we can use answers."""
+    """No usable container engine answers."""
 
 
 class NoBubblewrap(SandboxUnavailable):

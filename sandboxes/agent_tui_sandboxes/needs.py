@@ -1,4 +1,4 @@
-"""What a prepared call asks for, in the terms that rules are written in."""
+"""The permissions that a tool call asks for, which the rules then judge."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Need:
+    """One permission that a tool call needs, such as writing a path or running a command."""
+
     # read, write: a path as `Workspace.display` gives it, links resolved.
     # shell, host: a whole command line, inside or outside the sandbox.
     # net: HOST:PORT.

@@ -1,4 +1,4 @@
-"""What every sandbox adapter offers, and what it is built from."""
+"""The interface that every sandbox implements, and the settings that one is opened with."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -15,22 +15,28 @@ WRITERS_STOPPED = "Plan mode is read-only, so any background commands from befor
 
 @dataclass(frozen=True)
 class Command:
+    """A shell command to run in a sandbox."""
+
     text: str
     cwd: Path
     read_only: bool = False  # run it where the workspace is mounted read-only
     variables: Mapping[str, str] = field(default_factory=dict)
-    by_user: bool = False  # what it writes is no work of the agent's
+    by_user: bool = False  # its writes do not count as the agent's changes
 
 
 @dataclass(frozen=True)
 class Exit:
+    """How a command ended."""
+
     code: int  # 128 + N after signal N
     cwd: Path  # where the command's shell ended
-    # Asks whether the command's process group lives on, which `Process.kill` would end.
+    # Tells whether the command's process group still has processes, which `Process.kill` would end.
     has_children: Callable[[], Awaitable[bool]] | None = field(default=None, compare=False, repr=False)
 
 
 class Process(Protocol):
+    """A command that a sandbox has started."""
+
     async def wait(self) -> Exit:
         """Returns once the shell has exited and its output is delivered, even if a child lives on."""
 
@@ -39,20 +45,22 @@ class Process(Protocol):
 
 
 class Network(Protocol):
-    """The only way out of a sandbox: a relay inside it, whose standard streams lead to the host."""
+    """A sandbox's network access: a relay inside it, whose standard streams are connected to the host."""
 
     @property
     def variables(self) -> Mapping[str, str]:
         """The proxy settings that commands get."""
 
     def relay_command(self, python: str | None) -> Sequence[str]:
-        """Starts the relay. `python` is an interpreter that is known to run inside the sandbox."""
+        """The command that starts the relay. `python` is an interpreter known to run in the sandbox."""
 
     async def attach(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
         """Takes over a new relay's output and input. Returns once it listens, and serves it until EOF."""
 
 
 class Sandbox(Protocol):
+    """A place where commands run. Docker, bubblewrap, the host and plugins all implement this."""
+
     kind: str  # docker, bwrap, local, none, or a plugin's name
     isolated: bool
 
@@ -63,16 +71,16 @@ class Sandbox(Protocol):
         """Says that a program is not there, and how the user can supply it."""
 
     async def suggested_setup(self) -> str | None:
-        """The command that installs the project's dependencies, while an image's own copy is empty."""
+        """The command that installs the project's dependencies, if the image does not have them yet."""
 
     async def start(self, read_only: bool = False) -> None:
-        """Gets ready ahead of the first command. `spawn` does so itself if need be."""
+        """Starts the sandbox ahead of the first command. Optional: `spawn` starts it if needed."""
 
     async def refresh(self) -> None:
         """Hides secret files that have appeared since the start. If any have, background jobs end."""
 
     async def stop_writers(self) -> None:
-        """Ends whatever is left running by commands that could write."""
+        """Stops all processes left running by commands that had write access."""
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         """Starts a command with no input. Its output and errors arrive interleaved."""
@@ -87,14 +95,16 @@ def _ignore(_: str) -> None:
 
 @dataclass(frozen=True)
 class SandboxSpec:
+    """The settings and callbacks that a sandbox is opened with."""
+
     workspace: Workspace
-    state_folder: Path  # the project's own, outside the workspace: package caches and the like
+    state_folder: Path  # per project, outside the workspace: package caches and the like
     profile: SandboxProfile = field(default_factory=SandboxProfile)
     network: Network | None = None
-    # Given the folders that get mounted, the secret files in them. It may block.
+    # Returns the secret files in the given folders, which are about to be mounted. It may block.
     find_hidden: Callable[[Sequence[Path]], Sequence[Path]] = lambda _: ()
     private: Sequence[Path] = ()  # our own config and data: never visible, even under a mounted folder
     on_progress: Callable[[str], None] = _ignore  # for the user, such as an image's download; "" clears it
     on_notice: Callable[[str], None] = _ignore  # for the user and the model, such as a replaced container
-    writes: WriteLog | None = None  # where to tell what commands write, for undo
-    find_unsaved: Callable[[], Sequence[Path]] = tuple  # what no checkpoint holds, to be made read-only
+    writes: WriteLog | None = None  # records the files that commands write, for undo
+    find_unsaved: Callable[[], Sequence[Path]] = tuple  # paths in no checkpoint, to mount read-only

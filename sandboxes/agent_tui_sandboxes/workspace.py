@@ -10,7 +10,7 @@ PROTECTED_NAMES = (".git", ".agent-tui")
 
 @dataclass(frozen=True)
 class Workspace:
-    """All paths are absolute, with links resolved."""
+    """The project's root and any added folders. All paths are absolute, with links resolved."""
 
     root: Path  # the repository's top, or the plain folder that the user started in
     start: Path  # where the user started, at or under the root
@@ -18,6 +18,7 @@ class Workspace:
 
     @classmethod
     def around(cls, folder: Path, added: Iterable[Path] = ()) -> "Workspace":
+        """The workspace for a starting folder: its repository if it is in one, else the folder itself."""
         start = folder.resolve()
         home = Path.home().resolve()
         # A dotfiles repository in the home folder must not turn all of home into the workspace.
@@ -35,7 +36,7 @@ class Workspace:
 
     @property
     def identity(self) -> str:
-        """Stays the same when a repository is moved or renamed. Empty for a plain folder."""
+        """An id that survives moving or renaming the repository. Empty for a plain folder."""
         try:
             # git writes this file once. Inode numbers alone are reused too readily.
             written = (self.root / ".git" / "description").stat()

@@ -1,4 +1,4 @@
-"""Isolation by bubblewrap: Linux namespaces with no engine, always on the host's own toolchains."""
+"""The bubblewrap backend: Linux namespaces around the host's own toolchains, with no container engine."""
 
 import asyncio
 import json
@@ -28,7 +28,7 @@ from .profiles import SandboxProfile
 from .seccomp import ARCHITECTURES, denial_filter
 
 _FASTEST_GROWTH = 8e9  # bytes a second
-_PAUSES = (0.02, 0.5)  # the shortest and the longest between two looks, in seconds
+_PAUSES = (0.02, 0.5)  # the shortest and longest pause between checks, in seconds
 _IN_MEMORY = ("tmp", "dev/shm")
 _ROUGH = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILINE)
 _EXACT = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+) kB", re.MULTILINE)
@@ -37,9 +37,10 @@ _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop
 
 
 class MemoryLimit:
-    """Kills the largest process while all together, with the files in /tmp, take more than the limit.
+    """Kills a sandbox's largest process while its processes and /tmp together exceed the limit.
 
-    `find_first` gives the id, outside, of the sandbox's process 1. It and `on_kill` are called from a thread.
+    It polls, because an ordinary user often cannot get a cgroup. `find_first` returns the host's id for the
+    sandbox's process 1. It and `on_kill` are called from a thread.
     """
 
     def __init__(self, find_first: Callable[[], int], limit: int, on_kill: Callable[[str], None]) -> None:
@@ -53,7 +54,7 @@ class MemoryLimit:
 
     def _watch(self, find_first: Callable[[], int]) -> None:
         try:
-            # Unlike its id, this can never come to mean another process.
+            # Unlike a process id, this descriptor cannot be reused for another process.
             self._first = os.open(f"/proc/{find_first()}", os.O_RDONLY | os.O_DIRECTORY)
         except (OSError, ValueError):
             return  # the sandbox did not start
@@ -66,7 +67,7 @@ class MemoryLimit:
         os.close(self._first)
 
     def _enforce(self) -> int:
-        """Returns the bytes to spare."""
+        """Kills a process if the limit is exceeded. Returns the bytes left under the limit."""
         proc = os.open("root/proc", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._first)
         try:
             # Until bubblewrap has changed its root, that is the host's own list of processes.
@@ -77,7 +78,7 @@ class MemoryLimit:
             names = [name for name in os.listdir(proc) if name.isdigit() and name != "1"]
             sizes = {name: _size(proc, f"{name}/status", _ROUGH) for name in names}
             if sum(sizes.values()) > for_processes:
-                # That counted the pages which a fork shares once for each process. This is slower.
+                # RSS counts pages shared after a fork once per process. PSS is exact, but slower to read.
                 sizes = {it: _size(proc, f"{it}/smaps_rollup", _EXACT) or size for it, size in sizes.items()}
                 # A file in /dev/shm that is mapped has been counted twice.
                 for_processes += min(
@@ -103,7 +104,7 @@ class MemoryLimit:
             program = _read(process, "comm").decode(errors="replace").strip()
             signal.pidfd_send_signal(process, signal.SIGKILL)
             self._on_kill(program)
-            # Until it has let go of its memory, the next look would find another to kill.
+            # Wait until its memory is freed, or the next check would kill another process.
             while _size(process, "status", _ROUGH) and not self._stopped.wait(_PAUSES[0]):
                 pass
         finally:
@@ -121,13 +122,15 @@ def _size(folder: int, name: str, fields: re.Pattern[bytes]) -> int:
 
 
 class Bubblewrap:
+    """Launches sandboxes with the `bwrap` program."""
+
     kind = "bwrap"
     image: str | None = None
 
     def __init__(
         self, workspace: Workspace, profile: SandboxProfile, on_notice: Callable[[str], None] = lambda _: None
     ) -> None:
-        """Raises SandboxUnavailable unless bubblewrap works here. Blocks."""
+        """Raises SandboxUnavailable unless bubblewrap works here. Blocking."""
         if profile.image not in (None, "host"):
             raise SandboxUnavailable(
                 f"bubblewrap cannot run the image {profile.image}. Use Docker, or --image host."
@@ -198,7 +201,7 @@ class Bubblewrap:
         return report
 
     def clear_stale(self, scratch_folder: Path) -> None:
-        """The kernel has ended everything already."""
+        """Nothing to do: the kernel ends a sandbox together with its agent."""
 
     def close(self) -> None:
         """Nothing is held between launches."""
@@ -243,6 +246,6 @@ def _can_size_tmp(program: str) -> bool:
 
 
 def _counts_processes_by_sandbox() -> bool:
-    """Before Linux 5.14 the limit counted all of the user's processes. It never binds root."""
+    """Whether `ulimit -u` counts per sandbox. Before Linux 5.14 it was per user, and it never limits root."""
     version = tuple(int(number) for number in re.findall(r"\d+", os.uname().release)[:2])
     return version >= (5, 14) and os.getuid() != 0

@@ -14,7 +14,7 @@ from .profiles import SandboxProfile
 
 
 async def open_sandbox(kind: str | None, spec: SandboxSpec) -> Sandbox:
-    """Makes quick checks only: nothing runs before `start`. None means Docker, or else bubblewrap."""
+    """Opens a sandbox by kind; None tries Docker, then bubblewrap. Nothing runs in it before `start`."""
     if kind == "local":
         return LocalSandbox(spec)
     if kind == "bwrap":
@@ -30,7 +30,7 @@ async def open_sandbox(kind: str | None, spec: SandboxSpec) -> Sandbox:
 
 
 def hints_if_no_sandbox(workspace: Workspace) -> str | None:
-    """How to get a sandbox, or None if Docker or bubblewrap is there. Blocks."""
+    """How to get a sandbox, or None if Docker or bubblewrap is there. Blocking."""
     from .docker.engine import connect
 
     try:

@@ -22,7 +22,7 @@ _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 @dataclass(frozen=True)
 class System:
-    """The facts that decide which hint applies."""
+    """The facts about this machine that decide which hint applies."""
 
     is_mac: bool = False
     distributions: tuple[str, ...] = ()  # ID, then ID_LIKE, from os-release
@@ -46,13 +46,13 @@ class System:
 
 
 def start_engine(system: System) -> str:
-    """For when no engine answers."""
+    """The hint for when no engine answers."""
     hint = _start_engine_on_mac(system) if system.is_mac else _start_engine_on_linux(system)
     return f"{hint} That address comes from DOCKER_HOST." if system.docker_host else hint
 
 
 def permit_engine() -> str:
-    """For when an engine's socket refuses the user."""
+    """The hint for when the user may not open the engine's socket."""
     return "Run `sudo usermod -aG docker $USER` and log in again, or use rootless Docker."
 
 
@@ -62,7 +62,7 @@ def install_bubblewrap(system: System) -> str:
 
 
 def unblock_bubblewrap(system: System) -> str:
-    """For when bubblewrap is installed and cannot create namespaces."""
+    """The hint for when bubblewrap is installed but cannot create namespaces."""
     if system.kernel.endswith("-Microsoft"):
         return "WSL 1 has no namespaces. In Windows, run `wsl --set-version DISTRIBUTION 2`."
     if system.in_container:

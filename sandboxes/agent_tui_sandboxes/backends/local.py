@@ -1,4 +1,4 @@
-"""Commands on the host: the `local` sandbox, and the stand-in for a machine that has no sandbox."""
+"""Runs commands on the host: the `local` sandbox, and the fallback for a machine with no sandbox."""
 
 import shlex
 import sys
@@ -16,6 +16,8 @@ _SWEEP = Path(__file__).parents[1] / "shell" / "runner" / "sweep.py"
 
 
 class LocalSandbox:
+    """Runs commands directly on the host, with no isolation."""
+
     kind = "local"
     isolated = False
 
@@ -59,7 +61,7 @@ class LocalSandbox:
 
     async def _launch(self) -> Runner:
         folder = Path(tempfile.mkdtemp(prefix="agent-tui-pipes-"))
-        # The runner ends when its input does, even if we were killed, and then the sweep takes its place.
+        # The runner ends when its input closes, even if we were killed. sweep.py then ends what is left.
         sweep = shlex.join([sys.executable, "-I", "-S", str(_SWEEP), str(folder)])
         environment = user_environment() | profile_variables(self._spec.profile)
         arguments = ["/bin/sh", "-c", f"{BOOT}; exec {sweep}"]

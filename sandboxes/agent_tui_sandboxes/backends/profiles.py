@@ -16,6 +16,8 @@ def _size_in_bytes(text: str) -> int:
 
 
 class SandboxProfile(BaseModel):
+    """The settings of one sandbox profile."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     image: str | None = None  # None picks one; "host" is the user's own toolchain; or "devcontainer"

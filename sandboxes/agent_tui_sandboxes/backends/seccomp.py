@@ -1,4 +1,4 @@
-"""Assembles seccomp's BPF programs, and lists the system calls that bubblewrap's commands may not make."""
+"""Builds seccomp system-call filters without libseccomp, which the machine may lack."""
 
 import struct
 from collections.abc import Sequence
@@ -105,7 +105,7 @@ _REFUSED = (
     *("kexec_load", "kexec_file_load", "init_module", "finit_module", "delete_module"),
     *("swapon", "swapoff", "reboot", "iopl", "ioperm"),
 )
-# Their arguments lie where a filter cannot look. Told that they do not exist, programs use older calls.
+# A filter cannot read their arguments. Programs fall back on older calls when these seem not to exist.
 _ABSENT = ("clone3", "io_uring_setup", "io_uring_enter", "io_uring_register", "socketcall")
 _NEW_NAMESPACES = 0x7E020000  # CLONE_NEWNS, NEWCGROUP, NEWUTS, NEWIPC, NEWUSER, NEWPID and NEWNET
 _TERMINAL_INPUT = (0x5412, 0x541C)  # TIOCSTI and TIOCLINUX
@@ -117,7 +117,10 @@ def syscall_number(name: str, machine: str) -> int | None:
 
 
 class Rule(NamedTuple):
-    """With `argument`, it applies only if that one's low half has any of `bits`, or is `value`."""
+    """An action for a system call.
+
+    With `argument`, it applies only if that argument's low 32 bits have any of `bits` set, or equal `value`.
+    """
 
     call: str
     action: int
@@ -127,12 +130,15 @@ class Rule(NamedTuple):
 
 
 def fail_with(error: int) -> int:
-    """`error` is Linux's number, which is not the `errno` module's on a Mac."""
+    """The action that fails a call. `error` is Linux's number, which differs from `errno`'s on a Mac."""
     return 0x00050000 | error
 
 
 def assemble(rules: Sequence[Rule], unknown: int) -> bytes:
-    """Allows what no rule names. `unknown` is the action for calls of any other architecture."""
+    """The BPF program.
+
+    It allows calls that no rule names. `unknown` is the action for other architectures.
+    """
     program = []
     for machine, architecture in ARCHITECTURES.items():
         body = [_step(_LOAD, _NUMBER_OFFSET), _step(_IF_AT_LEAST, _X32, skip=1), _step(_RETURN, unknown)]
@@ -156,11 +162,12 @@ def _rule(rule: Rule, machine: str) -> list[bytes]:
 
 
 def _step(code: int, operand: int, skip: int = 0) -> bytes:
-    """One instruction. A test that fails skips that many."""
+    """One BPF instruction. A test that fails skips `skip` instructions."""
     return struct.pack("<HBBI", code, 0, skip, operand)
 
 
 def denial_filter() -> bytes:
+    """The filter for bubblewrap's commands."""
     refuse, absent = fail_with(_EPERM), fail_with(_ENOSYS)
     rules = [
         *(Rule(name, refuse) for name in _REFUSED),

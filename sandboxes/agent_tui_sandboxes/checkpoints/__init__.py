@@ -1,1 +1,1 @@
-"""Checkpoints of the workspace, in a shadow git store outside it."""
+"""Takes checkpoints of the workspace (`snapshots`), plans undos (`undo_plan`) and restores (`restore`)."""

@@ -1,4 +1,4 @@
-"""Says what differs between two states of the files, for people and for the log."""
+"""Describes the differences between two checkpoints, as lists of changes and as diffs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ Kind = Literal["added", "modified", "deleted"]
 
 @dataclass(frozen=True)
 class Change:
+    """A file that was added, modified or deleted."""
+
     path: str
     kind: Kind
     added: int = 0  # lines
@@ -28,19 +30,23 @@ class Change:
 
 @dataclass(frozen=True)
 class FileDiff(Change):
+    """A changed file with its unified diff."""
+
     diff: str = ""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Everything that differs between two checkpoints."""
+
     changes: list[Change] = field(default_factory=list)
-    diff: str = ""  # cut short
-    uncovered: list[str] = field(default_factory=list)  # what else changed, as far as can be told
+    diff: str = ""  # truncated at MAX_DIFF_CHARACTERS
+    uncovered: list[str] = field(default_factory=list)  # notes on changes to paths that no checkpoint covers
     ignored: list[Change] = field(default_factory=list)  # files that git ignores: no counts, and no diff
 
 
 def text_of(objects: ObjectStore, entry: Entry | None) -> str | None:
-    """None for anything that cannot be shown line by line."""
+    """An entry's text, or None if it is missing, binary or too large."""
     if entry is None or not has_content(entry) or not objects.has(entry.id):
         return None
     if objects.is_larger(entry.id, MAX_TEXT_BYTES):
@@ -69,7 +75,7 @@ def is_appended(objects: ObjectStore, old: Entry, new: Entry | None) -> bool:
 
 
 def change_of(difference: Difference) -> Change | None:
-    """None for folders, for ignored files, and for what is not covered."""
+    """The change to a file. None for folders, ignored files and paths that are not covered."""
     return None if difference.ignored else _any_change(difference)
 
 
@@ -81,7 +87,7 @@ def _any_change(difference: Difference) -> Change | None:
 
 
 def secret_changes(differences: Iterable[Difference]) -> list[Change]:
-    """Those of secret files, which `describe` has only as notes."""
+    """The changes to secret files, which `describe` reports only as notes."""
     return [
         Change(path, "modified" if old and new else "added" if new else "deleted")
         for path, old, new in differences

@@ -1,4 +1,4 @@
-"""Stores files' contents, and remembers by their `stat` which ones need not be read again."""
+"""Copies files into the store, skipping those whose `stat` shows that they have not changed."""
 
 import errno
 import json
@@ -28,11 +28,11 @@ _SQLITE = b"SQLite format 3\0"
 
 
 class _NotStored(Exception):
-    """Its argument is the reason."""
+    """A file was left out of the store. The argument says why."""
 
 
 def stamp(found: os.stat_result) -> str:
-    """Changes with the content, but not with a rename."""
+    """A string that changes when the file's content does, but not when it is renamed."""
     return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}"
 
 
@@ -54,6 +54,8 @@ def cache_file(objects: ObjectStore, root: Path) -> Path:
 
 
 class ContentCache:
+    """Stores files, and remembers each one's entry by its `stat`, also across launches."""
+
     def __init__(self, objects: ObjectStore, root: Path) -> None:
         self.objects = objects
         self.stopped = False
@@ -78,7 +80,10 @@ class ContentCache:
         is_secret: Callable[[], bool],
         optional: bool,
     ) -> Entry | None:
-        """None if the file has just gone. For an `optional` file, a full disk is no error."""
+        """Stores a file or link.
+
+        None if it has just been removed. A full disk only skips an `optional` one.
+        """
         signature = _signature(found)
         if found.st_size > MAX_FILE_BYTES:
             return uncovered(TOO_LARGE, found)
@@ -103,7 +108,7 @@ class ContentCache:
         return entry
 
     def _held(self, file: BinaryIO) -> str:
-        """A secret file is covered only if the store holds its content anyway, as that of a template."""
+        """The blob of a secret file, if the store has that content already, as when it copies a template."""
         data = _read(file, CHUNKED_FROM + 1)
         blob = digest(framed("blob", data))
         if len(data) > CHUNKED_FROM or not self.objects.has(blob):
@@ -124,7 +129,7 @@ class ContentCache:
         raise _NotStored(KEPT_CHANGING)
 
     def _copy(self, file: BinaryIO, optional: bool) -> str | None:
-        """None for a copy that is torn. A log that only grew meanwhile is whole, but a database is not."""
+        """The blob, or None for an inconsistent copy: the file shrank, or is a database that was written."""
         before = os.fstat(file.fileno())
         if before.st_size > MAX_FILE_BYTES:
             raise _NotStored(TOO_LARGE)
@@ -162,7 +167,7 @@ class ContentCache:
             raise CheckpointError("The session was closed before its checkpoint was complete.")
 
     def load(self) -> None:
-        """Starts afresh from what an earlier launch saved."""
+        """Resets the cache to what an earlier launch saved."""
         self._known.clear()
         try:
             for line in self._file.read_bytes().splitlines():
@@ -171,7 +176,7 @@ class ContentCache:
             self._inherited.clear()
 
     def settle(self) -> None:
-        """After a first scan that left nothing for later: what it did not use is of files that have gone."""
+        """Drops inherited entries and saves. After a complete scan, unused ones are of deleted files."""
         self._inherited.clear()
         self.save()
 
@@ -188,7 +193,7 @@ class ContentCache:
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """Tells a file that cannot be read from a store that cannot be written."""
+    """Turns a read error into `_NotStored`, so that it is not mistaken for a failure of the store."""
     try:
         yield
     except FileNotFoundError:

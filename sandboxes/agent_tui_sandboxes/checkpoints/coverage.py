@@ -1,4 +1,4 @@
-"""Decides which ignored and large files a checkpoint covers, within a budget."""
+"""Decides which files a checkpoint covers: git's ignore rules, build folders, and size budgets."""
 
 import os
 import stat
@@ -22,9 +22,9 @@ _MAX_RULES_BYTES = 1 << 20
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"  # the Cache Directory Tagging Specification
 _JAVASCRIPT = (".next", ".nuxt", ".svelte-kit", ".angular", ".turbo", ".parcel-cache", ".docusaurus")
 _GRADLE = ("../build.gradle", "../build.gradle.kts", "../settings.gradle", "../settings.gradle.kts")
-# Paths from the folder. One of them marks a folder of any name.
+# Files that mark a folder of any name as rebuilt, relative to that folder.
 _MARKERS = ("pyvenv.cfg", "conda-meta/history", "CMakeCache.txt", "meson-info/meson-info.json")
-# One of them marks a folder of this name.
+# The same, for folders with these names.
 _MARKERS_BY_NAME = {
     **dict.fromkeys(_JAVASCRIPT, ("../package.json",)),
     "target": (".rustc_info.json", "maven-status", "maven-archiver", "streams/$global"),
@@ -56,7 +56,7 @@ def read_rules(path: str | Path, folder: int | None = None) -> bytes:
 
 
 class GitIndex:
-    """The paths that a repository tracks, read only once some name is ignored."""
+    """The paths that a repository tracks. The index is read only when first needed."""
 
     def __init__(self, workspace: Workspace, layout: GitLayout) -> None:
         self.workspace = workspace
@@ -106,7 +106,7 @@ class GitIndex:
 
 @dataclass(frozen=True)
 class IgnoreRules:
-    """The rules in force in one folder. Paths are absolute."""
+    """The ignore rules that apply in one folder. Paths are absolute."""
 
     files: Ignores = ()
     index: GitIndex | None = None
@@ -132,35 +132,36 @@ class IgnoreRules:
         return self.index is not None and self.index.tracks(path)
 
 
-# Recognises the folders that a tool rebuilds, which checkpoints leave out.
-#
-# A name that people also use, such as `build` or `target`, is not enough: a tool must have left its mark.
-
-
 def is_rebuilt(folder: str) -> bool:
+    """Whether a tool rebuilds this folder, so that checkpoints leave it out.
+
+    A name such as `build` or `target` is not enough, since people use those too: a marker file must be there.
+    """
     name = os.path.basename(folder)
     if name in CACHES + DEPENDENCIES or read_rules(f"{folder}/CACHEDIR.TAG").startswith(_CACHE_TAG):
         return True
     markers = (*_MARKERS, *_MARKERS_BY_NAME.get(name, ()))
     is_marked = any(os.path.lexists(f"{folder}/{marker}") for marker in markers)
-    # `cmake .` and `python -m venv .` leave their marks among the sources.
+    # `cmake .` and `python -m venv .` leave marker files among the sources.
     return is_marked and not any(os.path.lexists(f"{folder}/{it}") for it in (".git", "CMakeLists.txt"))
 
 
 class Amount(NamedTuple):
+    """A number of files and their total size."""
+
     files: int  # folders count too
     size: int  # in bytes
 
 
 class Budget:
-    """`cost` gives the bytes that a file counts for."""
+    """An allowance of files and bytes. `cost` gives the bytes that a file counts for."""
 
     def __init__(self, total: Amount, cost: Callable[[os.stat_result], int]) -> None:
         self._left = total
         self._cost = cost
 
     def take(self, path: str, found: os.stat_result, at_most: Amount | None = None) -> bool:
-        """Counts in a file, or a folder with all that it holds, if the whole of it fits."""
+        """Deducts a file or a whole folder, if all of it fits. Returns whether it did."""
         limit = Amount(*map(min, self._left, at_most or self._left))
         files = size = 0
         for item in _everything(path, found):
@@ -188,13 +189,14 @@ def _everything(path: str, found: os.stat_result) -> Iterator[os.stat_result]:
                     waiting.append(entry.path)
 
 
-# Bounds for a start in a folder that is no project, such as the home folder.
+# The limit for ordinary files, in case of a start in a huge folder such as the home folder.
 ORDINARY = Amount(250_000, 4 << 30)
 # For ignored files and those over 50 MB, together.
 EXTRA = Amount(50_000, 4 << 30)
 # How much of those the first checkpoint waits for.
 AT_ONCE = Amount(500, 8 << 20)
-# In a folder that does not fit and has few entries, small ones are still saved: a database beside a data set.
+# If a folder is too large but has few entries, the small ones are saved, such as a database beside a data
+# set.
 _SMALL = Amount(1_000, 64 << 20)
 _FEW_ENTRIES = 50
 
@@ -204,9 +206,10 @@ def _past(limit: Amount, what: str) -> str:
 
 
 class Coverage:
-    """Each method gives the reason for leaving the path out, or "" to cover it.
+    """Applies the budgets. Each `admit_` method returns why a path is left out, or "" to cover it.
 
-    `is_stored`: whether a file's content is in the store already. `defer`: leave the bulk for later.
+    `is_stored`: whether a file's content is in the store already. `defer`: leave most ignored and large files
+    for a background scan.
     """
 
     def __init__(self, is_stored: Callable[[os.stat_result], bool], defer: bool) -> None:
@@ -219,7 +222,7 @@ class Coverage:
         self._oversized: set[str] = set()  # folders of which only the small entries are saved
 
     def end_scan(self) -> None:
-        """Only what the first scan finds may be deferred: what a step writes is saved with that step."""
+        """Ends deferring. Only the first scan may defer, so what a step writes is saved with that step."""
         self._defers = False
         self._counted = None
 
@@ -231,7 +234,10 @@ class Coverage:
         return ""
 
     def admit_extra(self, path: str, found: os.stat_result, was: str = "") -> str:
-        """`was`: the reason that an earlier scan gave. Measuring a large folder again would be slow."""
+        """For an ignored or large path.
+
+        `was` is an earlier scan's reason, reused to avoid measuring again.
+        """
         refusal = _past(EXTRA, "ignored or large files")
         if self._counted and path.startswith(self._counted):
             return ""
@@ -250,7 +256,7 @@ class Coverage:
         return ""
 
     def _may_defer(self, path: str) -> bool:
-        """A deferred folder is opened when a file tool writes in it, and the rest of it still waits."""
+        """True in the first scan, and for the rest of a deferred folder that a file tool has written in."""
         return self._defers or bool(
             self.deferred and not self.deferred.isdisjoint(map(str, Path(path).parents))
         )

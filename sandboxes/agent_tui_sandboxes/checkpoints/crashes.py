@@ -1,4 +1,4 @@
-"""Tells what a step wrote before a crash from what the user wrote after it. All of it blocks."""
+"""Records when a session crashed, to tell its last step's writes from the user's later ones. Blocking."""
 
 import json
 import math
@@ -12,29 +12,29 @@ from pathlib import Path
 from .objects import write_whole
 from .trees import Entry, Trees
 
-CRASHES_FOLDER = "crashes"  # a file for each handle that died, under the name that its live file had
-LIVE_FOLDER = "live"  # a file for each open handle, locked by it, with the checkpoints that it has taken
-FAILED = "-failed"  # ends the name of a file there whose own time is all that could be recorded
+CRASHES_FOLDER = "crashes"  # a record for each crashed session, named like its live file
+LIVE_FOLDER = "live"  # a locked file for each open session, listing the checkpoints that it has taken
+FAILED = "-failed"  # suffix of an empty live file, whose timestamp is the time of a failure
 _ENDED = "ended"
 
 
 @dataclass(frozen=True)
 class Crash:
-    """Times are Unix times."""
+    """What is known about one crash. Times are Unix times."""
 
     noticed: float = math.inf
     happened: float = math.inf  # unknown after a power cut
-    # By path, the id and time of each changed file when it was noticed. Later steps may rewrite them.
+    # By path: each changed file's id and time when the crash was noticed. Later steps may rewrite the files.
     written: dict[str, tuple[str, float]] = field(default_factory=dict)
 
     def time_of(self, root: Path, path: str, entry: Entry) -> float:
-        """When the file came to be as the entry says, or later."""
+        """The latest time at which the file can have got the entry's content."""
         object_id, at = self.written.get(path, (None, 0.0))
         return at if object_id == entry.id else _changed_at(root / path)
 
 
 def start_exit_watcher(live: Path) -> "subprocess.Popen[bytes]":
-    """A process that stamps the file the moment ours ends, which after `kill -9` we cannot do ourselves."""
+    """Starts a process that appends to the live file when ours ends, even by `kill -9`."""
     with live.open("ab") as file:
         return subprocess.Popen(
             ["/bin/sh", "-c", f'read _; echo {_ENDED} || mv "$0" "$0{FAILED}"', live.absolute()],
@@ -48,7 +48,7 @@ def start_exit_watcher(live: Path) -> "subprocess.Popen[bytes]":
 
 
 def record_crash(live: Path, trees: Trees, root: Path, now: str) -> None:
-    """Turns a dead handle's file into a record. `now` is the first checkpoint since."""
+    """Turns a crashed session's live file into a crash record. `now` is the first checkpoint since."""
     lines = live.read_text(errors="replace").split()
     happened = live.stat().st_mtime if _ENDED in lines else math.inf
     written = {}
@@ -63,7 +63,7 @@ def record_crash(live: Path, trees: Trees, root: Path, now: str) -> None:
 
 
 def crash_after(folder: Path, session_id: str, began: float) -> Crash:
-    """The session's first crash since then, or an empty one if none is known."""
+    """The session's first crash after `began`, or an empty `Crash` if none is known."""
     crashes = []
     for file in folder.glob(f"{CRASHES_FOLDER}/{session_id}-*"):
         with suppress(OSError, ValueError, TypeError):
@@ -75,7 +75,7 @@ def crash_after(folder: Path, session_id: str, began: float) -> Crash:
 
 
 def _changed_at(path: Path) -> float:
-    """A rename, a change of mode or a copy that keeps times shows only in the second of these."""
+    """The later of mtime and ctime. A rename, a chmod or a copy that keeps times changes only ctime."""
     try:
         found = os.lstat(path)
     except OSError:

@@ -1,4 +1,4 @@
-"""Keeps a restore from tearing a SQLite database, whose state is spread over up to four files."""
+"""Keeps a restore from corrupting a SQLite database, whose state is spread over up to four files."""
 
 import fcntl
 import os
@@ -23,7 +23,7 @@ def database_of(name: str) -> str | None:
 def unsafe_edits(
     trees: Trees, root: Path, now: str, earlier: Iterable[str], edits: Mapping[str, Difference]
 ) -> Iterator[tuple[str, str]]:
-    """The paths to leave as they are, with why. `earlier`: the checkpoints that the edits go back to."""
+    """The paths that must not be restored, each with why. `earlier`: the checkpoints being restored."""
     checkpoints = list(earlier)
     for database in sorted({database_of(path) or path.removesuffix("-shm") for path in edits}):
         family = [database + end for end in _SUFFIXES]
@@ -45,7 +45,7 @@ def _content(entry: Entry | None) -> str | None:
 
 
 def _is_in_use(path: Path) -> bool:
-    """A program that went on with the replaced file would write where no one reads."""
+    """Whether a program has the database open. If we replaced the file, its later writes would be lost."""
     try:
         if path.is_symlink() or not path.is_file():
             return False

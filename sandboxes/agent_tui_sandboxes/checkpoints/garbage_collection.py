@@ -1,4 +1,4 @@
-"""Finds what checkpoints are made of, to copy them or to remove everything else. All of it blocks."""
+"""Finds the objects that checkpoints use, to copy them or to delete all others. Blocking."""
 
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -40,7 +40,7 @@ def reachable(objects: ObjectStore, checkpoints: Iterable[str], local: bool = Fa
 
 
 def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> None:
-    """For a session that goes on in another project: its folder was moved or cloned."""
+    """Copies checkpoints to another project's store, for a session whose folder was moved or cloned."""
     if source == target or not source.exists():
         return
     old, new = ObjectStore(source), ObjectStore(target)
@@ -56,7 +56,7 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
 
 
 def files_without(folder: Path, holds_secret: Callable[[bytes], bool]) -> tuple[set[Path], int]:
-    """The files of all objects but those that hold a secret, and how many contents that leaves out."""
+    """The store's object files except those that hold a secret, and how many blobs were left out."""
     objects = ObjectStore(folder)
     loose = {file.parent.name + file.name: file for file in folder.glob("objects/*/*")}
     lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
@@ -79,9 +79,9 @@ def files_without(folder: Path, holds_secret: Callable[[bytes], bool]) -> tuple[
 
 
 def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[str]]]) -> int:
-    """Removes all content but that of the named checkpoints and of open sessions. Returns the bytes freed.
+    """Deletes the objects that no stored or open session uses. Returns the bytes freed.
 
-    `named` gives the checkpoints of each remaining session. It is asked once nobody else can write.
+    `named` returns the checkpoints of each remaining session. It is called once the store is locked.
     """
     if not folder.exists():
         return 0
@@ -94,14 +94,14 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
         lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
         for chunks in filter(None, map(objects.chunk_list, kept & lists.keys())):
             kept.update(chunks.chunks)
-        # First, since it vouches for blobs that are about to go.
+        # The cache goes first, since it refers to blobs that are about to be deleted.
         shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
         sessions = set(map(_session_of, live)) | set(logged)
         notes = (file for name in _FOLDERS_BY_SESSION for file in folder.glob(f"{name}/*"))
         doomed = [file for file in notes if _session_of(file.name) not in sessions]
         doomed += [file for blob, file in lists.items() if blob not in kept]  # before their chunks
         doomed += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
-        if not live:  # links that a crash left; one that is a file's last name stays
+        if not live:  # remove the hard links that a crash left, unless one is the only copy of its file
             held = (file for file in folder.glob(f"{HOLDS_FOLDER}/**/*") if not file.is_dir())
             for file in [file for file in held if file.lstat().st_nlink > 1]:
                 file.unlink()
@@ -116,6 +116,6 @@ def _session_of(file_name: str) -> str:
 
 
 def _live(folder: Path) -> dict[str, list[str]]:
-    """The checkpoints of open handles, which a log may be about to name."""
+    """The checkpoints of open sessions, which their logs may not mention yet."""
     files = filter(is_open, folder.glob(f"{LIVE_FOLDER}/*"))
     return {file.name: list(filter(is_id, file.read_text().split())) for file in files}

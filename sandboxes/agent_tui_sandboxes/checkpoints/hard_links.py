@@ -1,7 +1,7 @@
-"""Keeps unsaved files alive while a command runs on the host, where nothing can be made read-only.
+"""Puts back unsaved files that a command on the host removes, where nothing can be mounted read-only.
 
-A hard link or an open descriptor outlasts a removal and takes no room. It does not stop a write in place.
-All of it blocks.
+A hard link or an open descriptor keeps a removed file's content and takes no space. It does not protect
+against a write in place. Blocking.
 """
 
 import os
@@ -34,7 +34,7 @@ class _HeldFile:
     found: os.stat_result
     keeper: Path | BinaryIO
     is_secret: bool
-    content: bytes  # of a small secret file, which is thus safe from a write in place too
+    content: bytes  # of a small secret file, so that it also survives a write in place
 
     @property
     def is_orphaned(self) -> bool:
@@ -54,7 +54,10 @@ class Damage:
 
 
 class HeldFiles:
-    """`unsaved` gives the reason for each path. A secret file is never linked into the store."""
+    """Holds on to files during one command.
+
+    `unsaved` maps each path to why no checkpoint has it. A secret file is never linked into the store.
+    """
 
     def __init__(self, store: Path, unsaved: Mapping[Path, str]) -> None:
         self._store = store / HOLDS_FOLDER
@@ -83,7 +86,7 @@ class HeldFiles:
         self._holds.append(_HeldFile(path, top, found, held, is_secret, content))
 
     def _link(self, path: Path) -> Path | None:
-        """Under its whole path, so that a person can find it after a crash."""
+        """Hard-links the file under its full path, so that a person can find it after a crash."""
         with suppress(OSError):
             if self._folder is None:
                 self._store.mkdir(mode=0o700, exist_ok=True)
@@ -95,9 +98,9 @@ class HeldFiles:
         return None
 
     def release(self) -> Damage:
-        """Puts back what was removed, and lets go."""
+        """Puts back what was removed, and drops the links and descriptors."""
         damage = Damage(lost={top for top, path in self._unheld if not os.path.lexists(path)})
-        # git itself removes and replaces files, so its folder counts only when it is gone as a whole.
+        # git itself removes and replaces files, so a `.git` is put back only if all of it is gone.
         in_use = {hold.top for hold in self._holds if is_protected(hold.top.name) and _is_whole(hold.top)}
         is_clear = True
         with self._files:
@@ -118,7 +121,7 @@ class HeldFiles:
 
 
 def save_secret_copy(store: Path, name: str, content: bytes) -> Path:
-    """Keeps a secret file's content outside the workspace, where a stray copy could be committed."""
+    """Saves a secret file's content outside the workspace, where it cannot be committed by accident."""
     folder = store / RESCUED_FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
     descriptor, copy = tempfile.mkstemp(prefix=f"{name[:100]}.", dir=folder)

@@ -30,6 +30,8 @@ _ID = re.compile("[0-9a-f]{40}")
 
 
 class ChunkList(NamedTuple):
+    """How a large file is stored: its size and the ids of its chunks."""
+
     size: int
     chunks: list[str]  # blob ids, in order
 
@@ -48,6 +50,7 @@ class ChunkList(NamedTuple):
 
 
 def split_into_chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cuts by content, so that versions of a file share the chunks that did not change."""
     from pyfastcdc import FastCDC
 
     chunker = FastCDC(_AVERAGE_CHUNK_BYTES, max_size=CHUNKED_FROM)
@@ -81,7 +84,7 @@ def _blob_hash(size: int) -> "hashlib._Hash":
 
 
 def compressed(data: bytes) -> bytes:
-    """Compressing media or archives takes ten times as long as copying them, and saves nothing."""
+    """Compresses with zlib, but only stores data that looks compressed already, which is ten times faster."""
     sample = data[-_SAMPLE_BYTES:]
     is_dense = len(data) > 4 * _SAMPLE_BYTES and len(zlib.compress(sample, 1)) > 0.95 * len(sample)
     return zlib.compress(data, 0 if is_dense else 1)
@@ -92,7 +95,7 @@ def open_private(path: str, flags: int) -> int:
 
 
 def write_whole(path: str | Path, data: bytes) -> None:
-    """The file appears complete or not at all, whenever the process dies."""
+    """Writes a file atomically."""
     folder = os.path.dirname(path)
     temporary = f"{folder}/tmp_obj_{secrets.token_hex(8)}"
     if not os.path.isdir(folder):
@@ -123,14 +126,16 @@ def _flush_file_system(descriptor: int) -> None:
 
 
 class ObjectStore:
+    """Reads and writes the blobs and trees of one project's checkpoints."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._unflushed: list[str] = []  # paths
-        self._verified: set[str] = set()  # chunks, which each new version of a file would read again
+        self._verified: set[str] = set()  # chunks known to be intact, which need not be read again
 
     @contextmanager
     def held(self, alone: bool = False) -> Iterator[None]:
-        """Writers share the store; garbage collection has it alone. The lock dies with its holder."""
+        """Locks the store: shared for writers, exclusive for garbage collection."""
         with self.explained():
             if not (self.folder / "HEAD").exists():
                 self._create()
@@ -200,13 +205,16 @@ class ObjectStore:
         return whole.hexdigest()
 
     def flush(self) -> None:
-        """Call it before a log names what was written, so that both outlast a power cut."""
+        """Syncs new objects to disk.
+
+        Call it before a log refers to them, so that they survive a power cut.
+        """
         written, self._unflushed = self._unflushed, []
         if len(written) > _FLUSHED_SINGLY:
             _flush(self.folder, _flush_file_system)
             return
         for path in written:
-            with suppress(FileNotFoundError):  # collected, as no checkpoint came to use it
+            with suppress(FileNotFoundError):  # garbage collection removed it, as no checkpoint used it
                 _flush(path, os.fsync)
 
     def chunk_list(self, blob: str) -> ChunkList | None:
@@ -216,7 +224,7 @@ class ObjectStore:
         return None
 
     def is_larger(self, blob: str, size: int) -> bool:
-        """Whether a chunked blob is. One in a single piece is at most 50 MB, and so safe to read."""
+        """Whether a chunked blob exceeds `size`. Any other blob is at most 50 MB, and so safe to read."""
         chunks = self.chunk_list(blob)
         return chunks is not None and chunks.size > size
 
@@ -224,7 +232,7 @@ class ObjectStore:
         return b"".join(self.stream(object_id))
 
     def stream(self, object_id: str) -> Iterator[bytes]:
-        """The content in pieces. Damage may be raised only after the last one."""
+        """Yields the content in pieces. The error for a damaged object may come only after the last piece."""
         if (data := self._read_loose(object_id)) is not None:
             yield data
             return

@@ -1,4 +1,4 @@
-"""Carries checkpoints in one file: a git pack, version 2, without deltas. All of it blocks."""
+"""Exports and imports checkpoints as one file: a git pack, version 2, without deltas. Blocking."""
 
 import hashlib
 import os
@@ -32,9 +32,10 @@ def write_pack(
     target: Path,
     holds_secret: Callable[[bytes], bool] = lambda _: False,
 ) -> list[str]:
-    """Returns the paths whose content was left out, for their name or by `holds_secret`.
+    """Writes a pack without secret files, and returns the paths that were left out.
 
-    Their trees still name them, so the checkpoints keep their ids. A copy under another name is left out too.
+    A file is secret by its name or by `holds_secret`, and so is any copy of it. Trees still list such files,
+    so the checkpoints keep their ids.
     """
     objects = ObjectStore(folder)
     with objects.held():
@@ -60,7 +61,8 @@ def write_pack(
 def imported_pack(folder: Path, source: Path, checkpoints: Collection[str]) -> Iterator[None]:
     """Checks the whole pack, then adds it to the store. A damaged or hostile one changes nothing.
 
-    Log the session inside the block: until then nothing names its checkpoints, so collection is held off.
+    Store the session inside the block, which holds off garbage collection until a log refers to the
+    checkpoints.
     """
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as name:

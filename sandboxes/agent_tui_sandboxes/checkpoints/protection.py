@@ -31,15 +31,17 @@ class Action:
 
 @dataclass(frozen=True)
 class Objection:
+    """Why the user must approve an action first."""
+
     why: str
-    rules: list[str]  # that would settle it
+    rules: list[str]  # the allow rules that would lift the objection
 
 
 class Protection:
-    """In a sandbox, unsaved files are mounted read-only. On the host, those that a command removes come back.
+    """Protects unsaved files: a sandbox mounts them read-only, and on the host removed ones are put back.
 
     `may_discard`: whether a rule lets commands destroy a path. `is_hidden`: whether a sandbox hides it.
-    `rescue_secrets` keeps the secret files that came too late for a mount, and returns notices. It blocks.
+    `rescue_secrets` (blocking) saves secret files that appeared too late to be mounted, and returns notices.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class Protection:
         self._has_jobs = False
         self._announced: set[tuple[Path, bool]] = set()
         self._mounted: list[Path] = []  # for the last command
-        self._lingering: list[Path] = []  # saved by now, but a restart would end background commands
+        self._lingering: list[Path] = []  # saved by now, but remounting would end background commands
         self._refused: dict[str | None, list[Path]] = {}  # the last command, if it ran into protected paths
 
     def _read_only(self) -> list[Path]:
@@ -76,7 +78,7 @@ class Protection:
         return [*self._read_only(), *secrets]
 
     async def objection(self, action: Action) -> Objection | None:
-        """Why the user must be asked first: the command was refused before, or plainly overwrites."""
+        """Why the user must be asked first: the command was blocked before, or overwrites an unsaved file."""
         paths = self._refused.get(action.command, [])
         if action.on_host and action.command:
             from ..rules.commands.written_files import overwritten  # loads tree-sitter
@@ -88,7 +90,7 @@ class Protection:
         return self._objection(unsaved)
 
     def objection_to_writing(self, paths: Iterable[Path]) -> Objection | None:
-        """For a tool that names what it writes, such as `sql`. Any smaller file is saved first."""
+        """The same for a tool that names its files, such as `sql`. Only those too large to save count."""
         large = (path for path in paths if path.is_file() and path.stat().st_size > contents.MAX_FILE_BYTES)
         return self._objection({path: contents.TOO_LARGE for path in large if not self._may_discard(path)})
 
@@ -109,7 +111,7 @@ class Protection:
         return [path for path in self._unsaved(on_host=True) if any(is_inside(it, [path]) for it in targets)]
 
     async def prepare(self, action: Action, has_jobs: bool) -> None:
-        """Call it before the checkpoint that precedes the action."""
+        """Waits for background saving if the action needs it. Call it before the action's checkpoint."""
         if not self._checkpoints.has_begun:
             await self._checkpoints.snapshot()
         is_wanted = bool(self._refused) or bool(
@@ -133,13 +135,13 @@ class Protection:
 
     @asynccontextmanager
     async def guarding(self, action: Action) -> AsyncIterator[list[str]]:
-        """Run the action inside, after its checkpoint. The list then has remarks for the model."""
+        """Wrap the action in this, after its checkpoint. Afterwards the list holds remarks for the model."""
         unsaved = self._unsaved(action.on_host)
         self._announce(unsaved, action.on_host)
         self._refused = {}
         remarks: list[str] = []
         if not action.on_host:
-            # Whatever a later snapshot says, this action's own lacks them.
+            # These stay read-only even if saved meanwhile, since this action's checkpoint lacks them.
             self._lingering = self._mounted = self._read_only()
         if not (action.on_host and unsaved and self._may_change(action, unsaved)):
             yield remarks
@@ -163,7 +165,7 @@ class Protection:
         return notices
 
     def explain(self, action: Action, output: str) -> list[str]:
-        """For a sandboxed command that may have run into a read-only mount of ours."""
+        """Remarks for the model, if a sandboxed command's output suggests that it hit one of these mounts."""
         if action.on_host or not self._mounted or not _REFUSED.search(output):
             return []
         paths = _named(f"{action.command}\n{output}", self._mounted)
@@ -182,7 +184,10 @@ class Protection:
         ]
 
     def note_step(self, before: Mapping[Path, Entry], after: Mapping[Path, Entry]) -> None:
-        """What a step itself made too large, or cloned, is not the user's to lose. What it moved still is."""
+        """Exempts unsaved files that the step created, such as a clone.
+
+        Files that it only moved stay protected.
+        """
         may_have_moved = any(path not in after and entry.why != PENDING for path, entry in before.items())
         for path, entry in after.items():
             is_new = path not in before and before.keys().isdisjoint(path.parents) and not may_have_moved
@@ -290,7 +295,7 @@ def _named(text: str, paths: Iterable[Path]) -> list[Path]:
 
 
 def _at_most(limit: int, paths: list[Path], roots: Collection[Path]) -> list[Path]:
-    """Too many paths give way to the folders that hold the most of them, the workspace's top last."""
+    """Shortens the list by replacing paths with the folders that hold most of them, a workspace root last."""
     while len(paths) > limit:
         counts = Counter(folder for path in paths for folder in path.parents if is_inside(folder, roots))
         crowded = (folder for folder, count in counts.items() if count > 1)

@@ -1,7 +1,7 @@
-"""Sends checkpoints to a depot that other machines read, and fetches them from it. All of it blocks.
+"""Uploads checkpoints to a store that other machines share, and fetches them from it. Blocking.
 
-In the depot as on disk, a tree arrives after all that it names. So a tree that is there needs no second look,
-and a step costs only what it changed.
+There, as on disk, a tree is written after all that it refers to. So a tree that exists is complete, and a
+step uploads only what it changed.
 """
 
 import zlib
@@ -14,15 +14,16 @@ from .objects import CheckpointError, ChunkList, ObjectStore, compressed, digest
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, NOTE, Entry, Trees, has_content, parse_tree
 
 _BATCH_BYTES = 2 << 20
-_LIST = "list"  # the kind of a list of chunks, which goes by the id of the whole file
+_LIST = "list"  # the object kind of a chunk list, which is stored under the whole file's id
 _EMPTY = digest(framed("blob", b""))
-PackedObject = tuple[
-    str, Sequence[str], bytes
-]  # an id, the ids that it names, and the object as git stores it
+PackedObject = tuple[str, Sequence[str], bytes]  # id, the ids it refers to, and its bytes in git's format
 
 
 class RemoteObjects(Protocol):
-    """The part of a shared store's depot that holds checkpoints."""
+    """The part of a shared store that holds checkpoints.
+
+    `sweeps` counts its garbage collections. `put` and `keep` return False if there has been another since.
+    """
 
     def sweeps(self) -> int: ...
 
@@ -36,7 +37,7 @@ class RemoteObjects(Protocol):
 
 
 class CheckpointSender:
-    """As in an export, a file with a secret's name or content is left out, and any copy of it too."""
+    """Uploads a session's checkpoints. As in an export, secret files and copies of them are left out."""
 
     def __init__(
         self, folder: Path, depot: RemoteObjects, session_id: str, holds_secret: Callable[[bytes], bool]
@@ -53,7 +54,7 @@ class CheckpointSender:
         for prefix, root in self._trees.roots(checkpoint).items():
             self._find_secrets(prefix, root)
         while not self._try_to_send(checkpoint):
-            continue  # a sweep came between
+            continue  # a garbage collection ran meanwhile
 
     def _try_to_send(self, checkpoint: str) -> bool:
         sweeps = self._depot.sweeps()
@@ -102,7 +103,7 @@ class CheckpointSender:
 
 
 def fetch(folder: Path, depot: RemoteObjects, checkpoints: Collection[str]) -> None:
-    """Brings what the folder lacks of them. What the depot lacks too stays missing."""
+    """Downloads the objects of these checkpoints that the local store lacks, if the shared one has them."""
     objects = ObjectStore(folder)
     wanted = {item for item in checkpoints if not objects.has(item)}
     if not wanted:
@@ -142,7 +143,7 @@ def _fetch_all_but_trees(objects: ObjectStore, depot: RemoteObjects, wanted: set
 
 
 def _assemble(objects: ObjectStore, blob: str, chunks: ChunkList) -> None:
-    """The list is stored under the id of what it really holds, so a false one cannot stand for a file."""
+    """Stores a chunked file under the id of its real content, so a forged list cannot replace a file."""
     if (
         chunks.size > MAX_SHARED_BYTES
         or objects.write_chunked(chunks.size, map(objects.read, chunks.chunks)) != blob

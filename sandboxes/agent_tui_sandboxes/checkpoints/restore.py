@@ -1,4 +1,4 @@
-"""Writes a checkpoint's files to disk, never through a link and never into `.git`."""
+"""Restores files from a checkpoint. It never writes through a link or into `.git`."""
 
 import os
 import secrets
@@ -22,6 +22,8 @@ from .trees import EXPECTED, Difference, Entry, Trees, has_content, is_folder, i
 
 
 class Applied(NamedTuple):
+    """The checkpoints from before and after a restore, and why each skipped path was skipped."""
+
     before: str
     after: str
     conflicts: dict[str, str]
@@ -30,7 +32,7 @@ class Applied(NamedTuple):
 def apply_edits(
     checkpoints: Checkpoints, edits: Mapping[str, Difference], moves: Mapping[str, str] | None = None
 ) -> Applied:
-    """Makes the edits between two fresh checkpoints, but for those whose file has changed. Blocks."""
+    """Applies the edits between two new checkpoints, skipping files that have changed since. Blocking."""
     root = checkpoints.workspace.root
     stamps = {path: _stamp(root / path) for path in edits}
     before = checkpoints.take(list(edits)).id
@@ -47,6 +49,8 @@ def apply_edits(
 
 
 class FileRestorer:
+    """Creates, replaces, moves and removes files to match a checkpoint's entries."""
+
     def __init__(
         self,
         read: Callable[[str], Iterable[bytes]],
@@ -54,14 +58,14 @@ class FileRestorer:
         stamps: Mapping[str, str | None] | None = None,
         copies: SecretCopies | None = None,
     ) -> None:
-        """`stamps`: how each path was when it was last saved. One that has changed since is left alone."""
+        """`stamps`: each path's stamp when it was last saved. A path that has changed since is skipped."""
         self.read = read
         self.copies = copies
         self.stamps = stamps or {}
         self.workspace = workspace
 
     def write(self, edits: Iterable[Difference]) -> dict[str, str]:
-        """Does all that it can. Returns the paths that failed, with why."""
+        """Applies as many edits as it can. Returns the paths that failed, each with why."""
         ordered = sorted(edits)
         going = [edit for edit in reversed(ordered) if edit.old and not _is_replaceable(edit)]
         coming = [edit for edit in ordered if edit.new]
@@ -77,7 +81,7 @@ class FileRestorer:
         return failures
 
     def move(self, moves: Mapping[str, str]) -> dict[str, str]:
-        """Like `write`. Nothing is replaced."""
+        """Renames paths, never over an existing one. Returns the failures, like `write`."""
         failures = {}
         for source, target in moves.items():
             try:
@@ -112,7 +116,7 @@ class FileRestorer:
             os.unlink(name, dir_fd=folder)
 
     def _require_saved(self, folder: int, name: str, edit: Difference) -> None:
-        """A large restore takes long enough for someone to save a file during it."""
+        """Raises if the file has changed since its checkpoint: someone may save it during a large restore."""
         now = _stamp(name, folder)
         if now and edit.path in self.stamps and now != self.stamps[edit.path]:
             raise CheckpointError("it has just been changed")
@@ -159,12 +163,12 @@ def _cause(error: Exception) -> object:
 
 
 def _is_replaceable(edit: Difference) -> bool:
-    """Whether the new entry can take the old one's place with no moment in which there is neither."""
+    """Whether the new entry can replace the old one atomically, without removing it first."""
     return (has_content(edit.old) and has_content(edit.new)) or (is_folder(edit.old) and is_folder(edit.new))
 
 
 def _remove_folder(parent: int, name: str) -> None:
-    """Caches go with it: Python would still import a folder that holds only `__pycache__`."""
+    """Removes an empty folder, or one with only caches: Python would import one that has `__pycache__`."""
     descriptor = os.open(name, FOLDER_FLAGS, dir_fd=parent)
     try:
         if set(present := os.listdir(descriptor)) <= set(CACHES):
@@ -186,7 +190,7 @@ def _make(folder: int, name: str, entry: Entry, content: Iterable[bytes]) -> Non
 
 
 def _inherit_owner(descriptor: int, folder: int) -> None:
-    """Run as root, a restore must not take a user's files away from them."""
+    """When run as root, gives a restored file the owner of its folder."""
     if os.geteuid() == 0:
         owner = os.fstat(folder)
         with suppress(OSError):
@@ -207,7 +211,7 @@ def _writable(folder: int) -> Iterator[None]:
 
 
 async def reset_to(checkpoints: Checkpoints, target: str) -> list[str]:
-    """Returns the paths that could not be made so. What the checkpoint does not cover is left as it is."""
+    """Resets the workspace to a checkpoint, except for uncovered paths. Returns the paths that failed."""
     written, missed = await checkpoints.in_thread(_reset, checkpoints, target)
     await checkpoints.snapshot(written)  # so that those which git ignores stay in diffs
     return missed
@@ -218,7 +222,7 @@ def _reset(checkpoints: Checkpoints, target: str) -> tuple[list[str], list[str]]
     hidden = list(_hidden_files(trees, checkpoints.take().id, target))
     differences = list(trees.differences(checkpoints.take(hidden).id, target))
     missed = {it.path for it in differences if _is_out_of_reach(it, trees)}
-    # Ignored files that the checkpoint does not know are this folder's own, such as what a set-up made.
+    # Keep ignored files that the checkpoint does not have, such as those that a set-up command made.
     wanted = (it for it in differences if it.covered and (it.new or not it.ignored))
     edits = {it.path: it for it in wanted if it.path not in missed}
     missed.update(apply_edits(checkpoints, edits).conflicts)
@@ -227,7 +231,7 @@ def _reset(checkpoints: Checkpoints, target: str) -> tuple[list[str], list[str]]
 
 
 def _hidden_files(trees: Trees, now: str, target: str) -> Iterator[str]:
-    """Those that the target covers and a new snapshot does not, such as a dependency that a tool edited."""
+    """Files that the target covers but a new snapshot would skip, such as a dependency that a tool edited."""
     for path, old, _ in trees.differences(now, target):
         if old and old.kind == "uncovered" and (entry := trees.find(target, path)):
             found = [(path, entry), *trees.walk(entry, f"{path}/")]

@@ -1,4 +1,4 @@
-"""Keeps a picture of the workspace in memory, and stores the parts of it that have changed."""
+"""Scans the workspace into a checkpoint, reading only what has changed since the last scan."""
 
 import os
 import stat
@@ -57,16 +57,16 @@ class _Folder:
     entries: dict[str, Entry] = field(default_factory=dict)
     folders: dict[str, "_Folder"] = field(default_factory=dict)
     ignored: bool = False
-    rebuilt: bool = False  # by a tool, so of new files in it only tracked and included ones are covered
+    rebuilt: bool = False  # by a tool, so new files in it are covered only if tracked or included
     tree: str = ""  # "" while the entries are newer than the stored tree
     gaps: list[tuple[str, Entry]] = field(default_factory=list)  # what is uncovered from here down, by path
 
 
 class Scanner:
-    """Walks by descriptor and follows no link, so a running command cannot lead it out of the workspace.
+    """Keeps the workspace's tree in memory, and updates it from file-system events.
 
-    What it has once covered stays covered, and what it has once shown in diffs stays there: a step gains
-    nothing by ignoring a file, or by marking a folder as a cache.
+    It walks by descriptor and follows no link, so a running command cannot lead it out of the workspace. A
+    path stays covered, and stays in diffs, even if a step later ignores it or marks its folder as a cache.
     """
 
     def __init__(
@@ -91,12 +91,12 @@ class Scanner:
         self._shown: set[Names] = set()  # not counted as ignored
         self._writing: set[Names] = set()
         self._indexes: dict[Names, GitIndex] = {}
-        self._linked: set[Names] = set()  # a write through another hard link raises no event here
-        self._unwatched: set[Names] = set()  # rebuilt folders, whose stamps we keep fresh
+        self._linked: set[Names] = set()  # hard-linked files: a write through another link raises no event
+        self._unwatched: set[Names] = set()  # rebuilt folders, whose stamps are read again in each scan
 
     @property
     def gaps(self) -> list[tuple[str, Entry]]:
-        """What the last scan did not cover, by absolute path, but for what tools rebuild."""
+        """The absolute paths that the last scan did not cover, except for rebuilt folders."""
         return self._top.gaps
 
     @property
@@ -106,16 +106,16 @@ class Scanner:
     def scan(
         self, include: Iterable[str] = (), shown: Iterable[str] = (), writing: Iterable[str] = ()
     ) -> str:
-        """Gives the checkpoint's id. All three name paths that must be covered, even in a rebuilt folder.
+        """Returns the checkpoint's id. Paths in any argument are covered, even in a rebuilt folder.
 
-        `shown` also count as not ignored from now on. `writing` are being written by a file tool, so the
-        log has their content even if they are secret.
+        `shown` also stop counting as ignored. `writing` are being written by a file tool: the log has their
+        content anyway, so they are stored even if they are secret.
         """
         first = not (self._complete and self.objects.has(self._top.tree))
         if first:
             if self._top.entries or self._top.folders:
                 self.coverage = Coverage(self.contents.is_stored, defer=False)
-            # Nothing holds on to what a failed scan had stored, and the store may have been removed.
+            # Start again: a failed scan's objects may have been collected, or the store removed.
             self._top = _Folder("", ())
             self.contents.load()
         stale = self._stale()
@@ -138,7 +138,7 @@ class Scanner:
         self._secrets.close()
 
     def _marked(self, paths: Iterable[str], stale: Stale) -> set[Names]:
-        """Marks the paths as stale. Gives them and the folders that lead to them."""
+        """Marks the paths as stale. Returns them and their parent folders."""
         found: set[Names] = set()
         for path in paths:
             prefix = prefix_of(path, self.roots)
@@ -199,7 +199,7 @@ class Scanner:
         self._store(folder)
 
     def _look_together(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
-        """A database and its journal fit if the database stood still while the journal was read."""
+        """Reads a database and its journal until the database is unchanged while the journal is read."""
         for _ in range(_DATABASE_TRIES):
             known = folder.entries.get(database)
             for name in (journal, database):
@@ -254,7 +254,7 @@ class Scanner:
         return (*folder.names, name) not in self._shown and not folder.ignores.tracks(path)
 
     def _refusal(self, folder: _Folder, name: str, found: os.stat_result, ignored: bool) -> str:
-        """Counts in a name that has not been covered so far, or says why not."""
+        """Charges a new path to its budget. Returns why it is left out, or "" if it is covered."""
         path, names = folder.path + name, (*folder.names, name)
         if names in self._included:
             return ""
@@ -288,7 +288,7 @@ class Scanner:
             return False
         if not is_secret_file(shown, Path(path)):
             return False
-        # Not every repository's word counts: a command can make one.
+        # Being tracked is not enough, since a command can create a repository that tracks the file.
         return not folder.ignores.tracks(path) or self._secrets.is_hidden(Path(path))
 
     def _descend(

@@ -20,16 +20,16 @@ from .trees import MAX_SHARED_BYTES, PROTECTED, Difference, Entry, Trees, has_co
 
 MAX_COPY_BYTES = 2 << 30  # for one ignored file or folder
 _MAX_TEXT_BYTES = 1 << 20
-# Shared with the real repository, they would let a command reach it or its remotes.
+# Config lines that would let a command in the copy reach the real work tree or its remotes.
 _TIES = re.compile(rb"^\s*worktree\s*=.*\n|^\[remote .*\n(?:(?!\[).*\n)*", re.MULTILINE)
 
 
 class TooLarge(Exception):
-    pass
+    """A file or folder is over the limit for copying."""
 
 
 class Relocation:
-    """Turns the real folders' paths into the copies', so that absolute paths lead into the copy too."""
+    """Rewrites the real folders' paths to the copies' paths, so that absolute paths lead into the copy."""
 
     def __init__(self, places: Mapping[Path, Path]) -> None:
         self.places = places
@@ -46,7 +46,7 @@ class Relocation:
         return self.content(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
     def command(self, text: str) -> str:
-        """Also knows the ways in which a shell can spell a path: from the home folder, or with escapes."""
+        """Like `text`, but also rewrites paths that start with `~` or `$HOME`, or have escaped spaces."""
         home = Path.home()
         for real in self.places:
             for start in ("~", "$HOME", "${HOME}") if real.is_relative_to(home) else ():
@@ -63,7 +63,7 @@ def _escaped(path: object) -> str:
 
 
 def copy_ignored(source: Path, target: Path, relocation: Relocation, room: int = MAX_COPY_BYTES) -> int:
-    """Returns the room that is left. A virtual environment's scripts and editable installs are relocated."""
+    """Copies a file or folder, rewriting paths in small text files. Returns the bytes left of the limit."""
     found = source.lstat()
     if found.st_size > room:
         raise TooLarge
@@ -85,7 +85,7 @@ def copy_ignored(source: Path, target: Path, relocation: Relocation, room: int =
 
 
 def copy_repository(layout: GitLayout, target: Path) -> None:
-    """A `.git` that stands alone, also for a linked worktree or a submodule. It has no hooks or remotes."""
+    """Makes a standalone `.git` without hooks or remotes, also from a worktree or submodule."""
     target.mkdir()
     for name in ("objects", "refs", "reftable", "info"):
         if (source := layout.common_dir / name).is_dir() and not source.is_symlink():
@@ -112,10 +112,10 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 class ScratchCopy:
-    """What a checkpoint does not cover, such as `.venv` or `.git`, is copied from the real workspace.
+    """A temporary copy of the workspace. What no checkpoint covers, such as `.venv`, comes from the real one.
 
-    `former`: where the workspace was before it moved, as recorded commands may name those paths.
-    `all_dependencies`: copy dependency folders even for checkpoints from before they were installed.
+    `former`: the workspace's earlier locations, which recorded commands may name. `all_dependencies`: copy
+    dependency folders even for checkpoints from before they were installed.
     """
 
     def __init__(
@@ -144,14 +144,14 @@ class ScratchCopy:
         return Path(self.relocation.text(str(real)))
 
     def real_path(self, path: str) -> str:
-        """A path as the copy's workspace displays it, as the real one would."""
+        """Turns a displayed path of the copy into that of the real workspace."""
         for real, place in self.relocation.places.items():
             if path.startswith(f"{place}/"):
                 return f"{real}{path.removeprefix(str(place))}"
         return path
 
     def check_out(self, checkpoint: str) -> None:
-        """Also clears away whatever commands have left since the last time. None may be running."""
+        """Sets the copy to a checkpoint, removing whatever commands have left. No command may be running."""
         edits: list[Difference] = []
         for prefix, tree in self.trees.roots(checkpoint).items():
             if root := self._roots.get(prefix):
@@ -201,7 +201,7 @@ class ScratchCopy:
         if entry is None:
             return False
         if entry.kind == "uncovered":
-            return path.name not in CACHES  # bytecode can pass for that of another version of its source
+            return path.name not in CACHES  # stale bytecode could be used for another version of its source
         if is_folder(entry):
             return stat.S_ISDIR(path.lstat().st_mode)
         return self._written.get(path) == (entry, _state(path))

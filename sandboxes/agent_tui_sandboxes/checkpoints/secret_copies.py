@@ -1,6 +1,6 @@
 """Private copies of the secret files that a restore removes, so that it can be reversed. Blocking.
 
-They lie beside the objects and not among them, so no export, backup or shared store has them.
+They are kept outside the object store, so no export, backup or shared store has them.
 """
 
 import os
@@ -20,19 +20,19 @@ def is_secret(entry: Entry | None) -> bool:
 
 
 def version_of(entry: Entry | None) -> Entry | str | None:
-    """A secret file is known by its size and time. Its inode changes when it is put back."""
+    """What to compare an entry by. For a secret file that is size and time: a restore changes its inode."""
     return entry.id.partition(":")[2] if entry and is_secret(entry) else entry
 
 
 class SecretCopies:
-    """Each is named SESSION-KEY-MODE, and goes when its session is deleted."""
+    """One session's copies. Each is named SESSION-KEY-MODE, and is deleted with its session."""
 
     def __init__(self, store: Path, session_id: str) -> None:
         self._folder = store / SECRETS_FOLDER
         self._session_id = session_id
 
     def find(self, path: str, entry: Entry) -> Path | None:
-        """Any session's copy will do, so that a fork can redo."""
+        """Finds a copy made by any session, so that a fork can redo."""
         return next(self._folder.glob(f"*-{_key(path, entry)}-???*"), None)
 
     def keep(self, path: str, entry: Entry, source: BinaryIO) -> None:

@@ -1,4 +1,4 @@
-"""A session's handle on its project's checkpoints."""
+"""Takes a session's checkpoints."""
 
 import asyncio
 import fcntl
@@ -23,16 +23,18 @@ from .scanner import Scanner
 from .trees import PENDING, PROTECTED, Entry, Trees
 
 INCLUDED_FOLDER = "included"  # a file for each session, with the paths that its file tools have written
-_HEAD_START = 0.75  # seconds for which the rest of the launch has the processor, before the bulk is saved
+_HEAD_START = 0.75  # seconds that background saving waits, so that it does not slow start-up
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A checkpoint that has just been taken, and what it left out."""
+
     id: str
-    uncovered: list[str]  # what had to be left out, and why
-    gaps: Mapping[Path, Entry] = field(default_factory=dict)  # all that is uncovered, but for rebuilt folders
+    uncovered: list[str]  # notes on what was left out, and why
+    gaps: Mapping[Path, Entry] = field(default_factory=dict)  # all uncovered paths but rebuilt folders
 
 
 def is_open(live: Path) -> bool:
@@ -45,15 +47,18 @@ def is_open(live: Path) -> bool:
 
 
 def _crashed(folder: Path, session_id: str) -> bool:
-    """The first checkpoint after a crash stands in for that of the step which it cut short."""
+    """Whether the session has crashed.
+
+    Its next checkpoint must then be complete, as it ends the last step.
+    """
     return any(any(folder.glob(f"{name}/{session_id}-*")) for name in (LIVE_FOLDER, CRASHES_FOLDER))
 
 
 class Checkpoints:
-    """`private` names our own folders, which stay uncovered should they lie inside the workspace.
+    """Takes and compares one session's checkpoints, on a thread of its own.
 
-    `defer`: the first checkpoint does not wait for much ignored or large data. A second scanner saves that
-    in the background, and takes over once it has.
+    `private` names agent-tui's own folders, which are never covered. With `defer`, the first checkpoint skips
+    most ignored and large files. A second scanner saves those in the background, and then replaces the first.
     """
 
     def __init__(
@@ -86,10 +91,13 @@ class Checkpoints:
         self._included_file = folder / INCLUDED_FOLDER / session_id
         self._included: set[str] = set()
         self._last = ""
-        self.on_taken: Callable[[str], None] = lambda _: None  # in the thread, before a log can name it
+        self.on_taken: Callable[[str], None] = lambda _: None  # called on that thread, before it is logged
 
     async def snapshot(self, include: Sequence[str] = ()) -> Snapshot:
-        """`include`: paths that a file tool is about to write, from now on treated as not ignored."""
+        """Takes a checkpoint.
+
+        `include`: paths that a file tool will write, which stop counting as ignored.
+        """
         return await self.in_thread(self._snapshot_and_remember, include)
 
     async def compare(self, before: str, after: str) -> Comparison:
@@ -110,7 +118,7 @@ class Checkpoints:
 
     @property
     def gaps(self) -> Mapping[Path, Entry]:
-        """Those of the newest snapshot. During the first, what it has deferred, for a sandbox that starts."""
+        """The paths that the newest snapshot left out. During the first snapshot, those deferred so far."""
         if self._gaps is not None:
             return self._gaps
         deferred = list(self._scanner.coverage.deferred)
@@ -121,7 +129,7 @@ class Checkpoints:
         return self._saving is not None and not self._saving.done()
 
     async def saved(self) -> None:
-        """Returns once the next snapshot will have nothing pending."""
+        """Waits until background saving is done."""
         self._may_save.set()
         if self._saving:
             await asyncio.wait([asyncio.wrap_future(self._saving)])
@@ -138,7 +146,7 @@ class Checkpoints:
         await asyncio.shield(asyncio.wrap_future(closing))
 
     def take(self, include: Sequence[str] = ()) -> Snapshot:
-        """A snapshot that covers these paths wherever they lie, for work that is already `in_thread`."""
+        """Takes a checkpoint that covers these paths, even in rebuilt folders. Call it within `in_thread`."""
         return self._take(include)
 
     def _take(self, include: Sequence[str] = (), writing: Sequence[str] = ()) -> Snapshot:
@@ -177,7 +185,7 @@ class Checkpoints:
         thread.shutdown(wait=False)
 
     def _save_the_rest(self, scanner: Scanner, shown: Sequence[str]) -> None:
-        """After a failure the scanner starts again in the next snapshot, which reports the cause."""
+        """Saves the deferred files. If that fails, the next snapshot tries again and reports the cause."""
         self._may_save.wait(_HEAD_START)
         with suppress(CheckpointError), scanner.objects.held():
             checkpoint = scanner.scan(shown=shown)
@@ -191,7 +199,7 @@ class Checkpoints:
         self._scanner, self._successor, self._saving = self._successor, None, None
 
     def keep(self, write_tree: Callable[[], str]) -> str:
-        """Stores a tree that is no snapshot as safely as one, so that a log can name it. Blocks."""
+        """Stores a derived tree as durably as a snapshot, so that a log can refer to it. Blocking."""
         with self.objects.held():
             tree = write_tree()
             self.objects.flush()
@@ -201,7 +209,7 @@ class Checkpoints:
         return tree
 
     def note_failure(self) -> None:
-        """Notes the time at which work went unrecorded. An empty file can be made even on a full disk."""
+        """Records the time of a failure to log, as an empty file, which works even on a full disk."""
         with suppress(OSError):
             self._live.with_name(f"{self.session_id}-{secrets.token_hex(4)}{FAILED}").touch(0o600)
 
@@ -226,7 +234,7 @@ class Checkpoints:
 
     def _record_crashes(self, now: str) -> None:
         for live in self._live.parent.glob(f"{self.session_id}-*"):
-            # Neither a file that has just gone nor a damaged old checkpoint is a reason to stop.
+            # A vanished file or a damaged old checkpoint must not fail this snapshot.
             with suppress(FileNotFoundError, CheckpointError):
                 if not (live.name.endswith(FAILED) or is_open(live)):
                     record_crash(live, self.trees, self.workspace.root, now)

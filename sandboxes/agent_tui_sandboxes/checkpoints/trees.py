@@ -1,11 +1,11 @@
-"""A checkpoint as git trees, with a side note in each tree for what git cannot say.
+"""The format of a checkpoint: git trees, each with a JSON note for what git cannot record.
 
-The top tree holds one tree for each of the workspace's roots. The note lists modes other than 644 and
-755, and the names that exist but are not covered. So a file that merely enters or leaves coverage is
-never taken for created or deleted.
+The top tree holds one tree for each of the workspace's roots. The note lists modes other than 644 and 755,
+and the names that exist but are not covered. So a file that merely enters or leaves coverage is never taken
+for created or deleted.
 
-Ignored and very large files stay on this machine. The note lists them as not covered, and names a second
-tree that holds them. Exports and shared stores leave that tree out, and the checkpoint keeps its id.
+Ignored and very large files stay on this machine. The note lists them as not covered, and names a second tree
+that holds them. Exports and shared stores leave that tree out, and the checkpoint keeps its id.
 """
 
 import json
@@ -37,28 +37,36 @@ _RECORD = re.compile(rb"(40000|100644|100755|120000) ([^\0]+)\0(.{20})", re.DOTA
 
 
 class Entry(NamedTuple):
+    """A file, link or folder in a checkpoint, or a name that exists but is not covered."""
+
     kind: Literal["file", "link", "folder", "uncovered"]
     id: str = ""  # of the object; for what is uncovered, a stamp that changes when it does
     mode: int = 0
-    why: str = ""  # it is uncovered
+    why: str = ""  # the reason that it is uncovered
 
     @property
     def local(self) -> str:
-        """Why it stays on this machine, if it does. That takes no part in comparing entries."""
+        """Why the entry stays on this machine, or "". Comparisons ignore this."""
         return ""
 
 
 class IgnoredEntry(Entry):
+    """An entry that git ignores. It stays on this machine."""
+
     __slots__ = ()
     local = IGNORED
 
 
 class LargeEntry(Entry):
+    """A file that is too large to share. It stays on this machine."""
+
     __slots__ = ()
     local = LARGE
 
 
 class Difference(NamedTuple):
+    """A path's entries in two checkpoints. None means that it does not exist."""
+
     path: str
     old: Entry | None
     new: Entry | None
@@ -81,7 +89,7 @@ _PLAIN = {
 
 
 def kept_mode(kind: str, mode: int) -> int:
-    """A restore never makes a set-user-id or set-group-id program."""
+    """The mode bits that are stored. A restore never makes a set-user-id or set-group-id program."""
     return mode & {"folder": 0o7777, "file": 0o1777}.get(kind, 0)
 
 
@@ -107,7 +115,7 @@ def root_prefix(name: str) -> str:
 
 
 def write_tree(objects: ObjectStore, entries: Mapping[str, Entry], is_local: bool = False) -> str:
-    """`is_local`: the whole tree stays on this machine, so it needs no second one."""
+    """Stores a folder, and returns its id. `is_local`: all of it stays here, so it needs no second tree."""
     records = []
     note: dict[str, int | list[str]] = {}
     local = {}
@@ -148,7 +156,7 @@ def _record(git_mode: bytes, name: str, object_id: str) -> tuple[bytes, bytes]:
 
 
 def parse_tree(data: bytes) -> dict[str, Entry]:
-    """A tree's own records, the note's among them. Raises ValueError for any that a restore must not obey."""
+    """A tree's raw records, including the note. Raises ValueError for any that is unsafe to restore."""
     entries = {}
     end = 0
     while end < len(data):

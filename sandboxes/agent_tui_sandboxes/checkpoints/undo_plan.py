@@ -1,4 +1,4 @@
-"""Works out how to take changes back without touching anyone else's."""
+"""Works out the edits that undo the agent's changes while keeping everyone else's."""
 
 import os
 import re
@@ -27,23 +27,25 @@ _EMPTY = digest(framed("blob", b""))
 
 
 class ChangeRange(NamedTuple):
-    """What happened between two checkpoints."""
+    """The changes between two checkpoints, to be undone."""
 
     before: str
     after: str | None  # None: up to the present
     # For a step that was cut short, the Unix times between which it can have written.
     window: tuple[float, float] | None = None
-    only: frozenset[str] | None = None  # the paths to consider, `as_logged`, with the folders around them
+    only: frozenset[str] | None = None  # limits it to these paths (see `as_logged`) and their folders
 
 
 @dataclass
 class UndoEdits:
+    """The edits that an undo would make, and what it would have to leave."""
+
     edits: dict[str, Difference] = field(default_factory=dict)  # from what is there now, by path
     conflicts: dict[str, str] = field(default_factory=dict)  # path: why it is left alone
-    blocked: dict[str, Difference] = field(default_factory=dict)  # from now to the oldest state, for those
+    blocked: dict[str, Difference] = field(default_factory=dict)  # the edits that the conflicts prevent
     uncovered: list[str] = field(default_factory=list)
-    moves: dict[str, str] = field(default_factory=dict)  # from: to, of uncovered things that go back
-    paths: list[str] = field(default_factory=list)  # all that the episodes changed, back already or not
+    moves: dict[str, str] = field(default_factory=dict)  # uncovered paths to move back, from: to
+    paths: list[str] = field(default_factory=list)  # every path changed, even if already undone
 
 
 class _Conflict(Exception):
@@ -51,7 +53,7 @@ class _Conflict(Exception):
 
 
 def plan_undo_edits(checkpoints: Checkpoints, episodes: Sequence[ChangeRange]) -> UndoEdits:
-    """The edits that take back the episodes, which are in the order that they happened. Blocks."""
+    """The edits that undo these ranges, which are given oldest first. Blocking."""
     planner = _Planner(checkpoints)
     for episode in episodes:
         planner.add(episode)
@@ -59,7 +61,7 @@ def plan_undo_edits(checkpoints: Checkpoints, episodes: Sequence[ChangeRange]) -
 
 
 def as_logged(path: str) -> str:
-    """A log holds no undecodable bytes."""
+    """The path as a session's log stores it, with undecodable bytes replaced."""
     return path if path.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", path)
 
 
@@ -78,12 +80,15 @@ def _among(only: frozenset[str], differences: Iterable[Difference]) -> Iterator[
 
 
 def _is_out_of_bounds(entry: Entry | None) -> bool:
-    """Too large, unreadable or special: a file that becomes so has been changed, not just ignored."""
+    """Whether it is too large, unreadable or special.
+
+    A file that becomes so has changed, unlike an ignored one.
+    """
     return entry is not None and entry.why not in ("", *EXPECTED)
 
 
 def _found_entries(steps: Sequence[Difference]) -> list[Entry | None]:
-    """What a path held at first, and after each change that came between the steps."""
+    """A path's first entry, and its entry after each change that someone made between the steps."""
     later = (step.old for last, step in pairwise(steps) if version_of(last.new) != version_of(step.old))
     return [steps[0].old, *later]
 
@@ -122,7 +127,7 @@ class _Planner:
                 self.spans[path] = [*spans, (old, new)]
 
     def _within(self, began: float, limit: float, differences: Iterable[Difference]) -> Iterator[Difference]:
-        """When a file went cannot be told. Bringing it back loses nothing."""
+        """The differences that a crashed step can have made. Deletions have no time, and all count."""
         checkpoints = self.checkpoints
         checkpoints.take()  # the first one records a crash
         crash = crash_after(checkpoints.objects.folder, checkpoints.session_id, began)
@@ -167,7 +172,10 @@ class _Planner:
         return self.reversal
 
     def _secret_edits(self) -> Iterator[Difference]:
-        """For secret files that only the episodes wrote. One that anyone else has written is theirs."""
+        """Edits for secret files that only the agent wrote.
+
+        One that anyone else has written is left alone.
+        """
         histories = {
             path: steps
             for path, steps in self.history.items()
@@ -196,7 +204,10 @@ class _Planner:
         return entry is None or (has_content(entry) and objects.has(entry.id))
 
     def _only_added_to_ignored(self, path: str) -> bool:
-        """A log or a report that others write too is no conflict, since nothing of the user's is missing."""
+        """Whether the agent only created or appended to an ignored file, such as a log.
+
+        That is no conflict.
+        """
         objects = self.checkpoints.objects
         for old, new in self.spans[path]:
             if not Difference(path, old, new).ignored:
@@ -211,7 +222,7 @@ class _Planner:
             self.reversal.conflicts[path], self.reversal.blocked[path] = why, edits.pop(path)
 
     def _keep_renamed(self) -> None:
-        """A file that cannot get its old name back must not lose its new one either."""
+        """Keeps a renamed file under its new name if its old name cannot be restored."""
         edits, waiting = self.reversal.edits, list(self.reversal.conflicts)
         holders: dict[str, list[str]] = {}  # by content
         for path in edits if waiting else ():
@@ -227,7 +238,7 @@ class _Planner:
                 waiting.append(path)
 
     def _move_back(self) -> None:
-        """No checkpoint holds a secret or huge file, but one that was only moved is still there."""
+        """Moves back uncovered files, such as secret or huge ones, that were only renamed."""
         edits = self.reversal.edits
         for path, old, new in self.uncovered:
             origin = self.vanished.get(new.id) if new and new.why and not old else None
@@ -264,7 +275,9 @@ class _Planner:
             self._require_content(wanted)
         if current and current.why:
             if not has_content(wanted):
-                return current  # only a file's earlier content is worth losing what no checkpoint holds
+                return (
+                    current  # replace an unsaved file only to restore earlier content, never just delete it
+                )
             self.reversal.uncovered.append(f"{path} gets its earlier content back, which cannot be undone")
         return wanted
 
@@ -281,7 +294,7 @@ class _Planner:
         return None
 
     def _merged(self, current: Entry | None, old: Entry | None, new: Entry | None) -> Entry | None:
-        """`current` less the change from `old` to `new`."""
+        """`current` with the change from `old` to `new` reversed."""
         if current == new:
             return old
         if old in (current, new) or (is_folder(current) and is_folder(old)):

@@ -1,4 +1,7 @@
-"""Brings the cache up to date with the workspace. All of this blocks, and runs on the index's one thread."""
+"""Scans the workspace for source files, and brings the cache up to date.
+
+Blocking: runs on the index's thread.
+"""
 
 import os
 import re
@@ -34,7 +37,7 @@ _VIRTUAL_ENVIRONMENT = "pyvenv.cfg"
 MAX_FILES = 50_000
 _PARSED_IN_PROCESS = 20
 _BATCH = 100
-_AHEAD = 64  # files handed out beyond the one that is awaited
+_AHEAD = 64  # how many files are submitted ahead of the one being waited for
 _SECONDARY = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|testdata|fixtures|examples?|benchmarks?|vendor|third_party|dist)/"
     r"|(?:^|/)(?:test_[^/]*|conftest\.py)$|(?:[._](?:test|spec)|Tests?)\.\w+$"
@@ -47,7 +50,10 @@ class _Listing(NamedTuple):
 
 
 class Scanner:
-    """Where changes can be watched, only the folders that had one are listed again."""
+    """Lists possible source files with their stamps.
+
+    With a watcher, only changed folders are listed again.
+    """
 
     def __init__(self, workspace: Workspace, check: Callable[[], None]) -> None:
         self._workspace = workspace
@@ -95,7 +101,7 @@ class Scanner:
     def _list(self, folder: Path) -> _Listing:
         listing = _Listing({}, {})
         with suppress(OSError), ExitStack() as stack:
-            # A link swapped in above this folder gains nothing: `read_source` opens no file behind one.
+            # A link swapped in above this folder is harmless: `read_source` opens no file through one.
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, descriptor)
             if self._watcher:
@@ -147,18 +153,21 @@ def _stamp(status: os.stat_result) -> str:
 
 @lru_cache(MAX_FILES)
 def importance(name: str) -> tuple[bool, int, str]:
-    """A sort key: a project's own code before its tests and what it has copied, and shallow before deep."""
+    """A sort key: the project's own code before tests and vendored code, and shallow paths before deep."""
     return is_secondary(name), name.count("/"), name
 
 
 def is_secondary(name: str) -> bool:
+    """Whether a file is a test, an example or vendored code."""
     return bool(_SECONDARY.search(name))
 
 
 class Builder:
+    """Parses new and changed files into the cache."""
+
     def __init__(self, files: Files, cache: Cache, parsers: ParserPool) -> None:
-        self.entries: dict[str, Entry] = {}  # replaced and never changed, so that other threads can read it
-        self.total = 0  # of the files found, which `entries` catches up with
+        self.entries: dict[str, Entry] = {}  # replaced, never mutated, so other threads can read it
+        self.total = 0  # files found, including those not indexed yet
         self.is_stopped = False
         self._workspace = files.workspace
         self._is_hidden = files.is_hidden
@@ -208,7 +217,7 @@ class Builder:
         self._hidden = []
         names = sorted(stamps.keys() - self.entries.keys(), key=importance)
         try:
-            # On a busy machine the workers are slow to start, and the first request's map would be empty.
+            # Workers start slowly on a busy machine, so parse a few files here for the first request's map.
             self._index(names[:_PARSED_IN_PROCESS], stamps, apart=False)
             self._index(names[_PARSED_IN_PROCESS:], stamps, apart=True)
         finally:
@@ -225,7 +234,7 @@ class Builder:
             self.entries = self.entries | entries
 
     def _study(self, name: str, apart: bool) -> Parsed | int | None:
-        """A file's facts, or its content's number if that is in the cache already."""
+        """A file's facts, or its content id if that is cached already. None for a file that is skipped."""
         self.check()
         if self._is_hidden(self._workspace.root / name):
             self._hidden.append(name)

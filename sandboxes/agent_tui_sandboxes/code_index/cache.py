@@ -1,7 +1,7 @@
-"""The index's SQLite file. It can always be made again, and the sessions of a project share it.
+"""The index's SQLite file. It can always be rebuilt, and a project's sessions share it.
 
-Facts belong to a content, which is known by its hash. A path only points to one, so moving a file or
-switching back to a branch parses nothing. No line of code is stored, only names and single words.
+Facts are stored by the hash of a file's content, so moving a file or switching back to a branch parses
+nothing. No line of code is stored, only names and single words.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ from .languages import QUERY_FOLDER
 
 DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError)
 KEPT_DAYS = 7  # for a content that no file has any more
-_REVISION = 1  # raise it when the same queries come to give other facts
+_REVISION = 1  # raise it when extraction changes although the queries do not
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (root, name, stamp, content, PRIMARY KEY (root, name)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS contents (id INTEGER PRIMARY KEY AUTOINCREMENT, digest UNIQUE, generated, day);
@@ -53,18 +53,22 @@ _CAPITALS = bytes.maketrans(string.ascii_uppercase.encode(), bytes(range(0xC0, 0
 
 
 class Entry(NamedTuple):
+    """An indexed file: its stamp and the id of its content."""
+
     stamp: str
     content: int | None  # None for a file that is not worth parsing
 
 
 class Parsed(NamedTuple):
+    """A newly parsed content, ready to be added to the cache."""
+
     digest: bytes
     is_generated: bool
     facts: Facts
 
 
 class Cache:
-    """Safe for threads. The file is made when it is first needed."""
+    """Reads and writes the index's database, which is created on first use. Thread-safe."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / f"index-{_version()}.db"
@@ -72,7 +76,7 @@ class Cache:
         self._connection: apsw.Connection | None = None
 
     def sibling(self, name: str) -> Path:
-        """For data that is derived from the index, and is discarded with it."""
+        """The path for a database that is derived from the index, and is discarded with it."""
         return self.path.with_name(f"{name}-{_version()}.db")
 
     def rows(self, query: str, *values: Any) -> list[Any]:
@@ -107,7 +111,7 @@ class Cache:
         return [(row[0], Symbol(*row[1:])) for row in rows]
 
     def users(self, words: Sequence[str]) -> list[int]:
-        """The contents that have all of these words in their code."""
+        """The ids of the contents that have all of these words in their code."""
         query = _keeping_case(" ".join(f'"{word}"' for word in words))
         return [row[0] for row in self.rows("SELECT rowid FROM uses(?)", query)] if words else []
 
@@ -122,7 +126,7 @@ class Cache:
             db.execute(_PRUNE, {"today": _today(), "oldest": _today() - KEPT_DAYS})
 
     def discard(self) -> None:
-        """Also removes the files of other versions, and all else that was derived from the index."""
+        """Deletes the database, its other versions and its siblings."""
         with self._lock:
             self.close()
             for path in self.path.parent.glob("*.db*"):
@@ -150,7 +154,7 @@ def _open(path: Path) -> apsw.Connection:
     connection.set_busy_timeout(20_000)
     connection.transaction_mode = "IMMEDIATE"
     connection.pragma("synchronous", "NORMAL")
-    # Of two sessions that make the file at once, one is refused without a wait. The other sets the mode.
+    # If two sessions create the file at once, one gets BusyError without waiting. The other sets the mode.
     try:
         connection.pragma("journal_mode", "WAL")
     except apsw.BusyError:

@@ -32,6 +32,8 @@ _TYPE_ARGUMENTS = re.compile(r"(?<=\w)[<\[].*[>\]]", re.DOTALL)
 
 
 class Symbol(NamedTuple):
+    """A definition in a file."""
+
     name: str
     kind: str
     owner: str  # what it is defined in, outermost first, joined by dots
@@ -46,6 +48,8 @@ class Symbol(NamedTuple):
 
 
 class Facts(NamedTuple):
+    """What parsing finds in a file. It depends only on the content, so it is cached by hash."""
+
     symbols: list[Symbol]  # in the order of the file
     words: str  # each word that occurs outside comments and strings, once
     prose: bytes  # where comments and strings start and end, as an array of unsigned ints
@@ -103,7 +107,7 @@ class _Found(NamedTuple):
     name_start: int
     name: str  # empty for a `@local`
     kind: str
-    qualifier: str  # an owner that is named rather than around it, as in `Basket::add`
+    qualifier: str  # an owner given in the name, as in `Basket::add`
     lines: tuple[int, int, int]
 
 
@@ -123,7 +127,7 @@ def extract(language: str, text: bytes) -> Facts:
             definition = _definition(captures, text)
             if "function" in captures and definition.end > body.stop:
                 body = range(definition.start, definition.end)
-            # Where two patterns match one name, the earlier is the more exact.
+            # Where two patterns match one name, the earlier pattern is the more specific.
             key = definition.name_start, definition.kind == "local"
             if key not in found or pattern < found[key][0]:
                 found[key] = pattern, definition
@@ -170,7 +174,7 @@ def _name_parts(node: Node, text: bytes) -> list[str]:
 
 def _nested(found: list[_Found]) -> Iterator[Symbol]:
     """Gives each definition its owner, and drops the variables of functions."""
-    around: list[tuple[_Found, str, int]] = []  # each with the owner and depth that it gives what is in it
+    around: list[tuple[_Found, str, int]] = []  # enclosing definitions, with their contents' owner and depth
     for item in sorted(found, key=lambda it: (it.start, -it.end, it.name_start)):
         # `int a, b;` defines two names over one span, and neither is inside the other.
         while around and (around[-1][0].end < item.end or around[-1][0][:2] == item[:2]):

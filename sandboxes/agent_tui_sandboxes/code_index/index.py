@@ -1,4 +1,4 @@
-"""The index as the application uses it: built on a thread of its own, and refreshed before each question."""
+"""The code index: built on a thread of its own, and refreshed before each query."""
 
 import asyncio
 from collections.abc import Callable
@@ -25,12 +25,14 @@ WAIT_SECONDS = 20.0
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
+    """The result of a query."""
+
     found: T
     gap: str  # why the answer may be partial, or empty
 
 
 class _Grouping(NamedTuple):
-    """Kept for the next question, as making it takes longer than most lookups."""
+    """The last result of `names_by_content`, cached because it takes longer than most queries."""
 
     entries: dict[str, Entry]
     under: str
@@ -38,6 +40,8 @@ class _Grouping(NamedTuple):
 
 
 class CodeIndex:
+    """Answers queries about the workspace's code."""
+
     def __init__(self, files: Files, folder: Path) -> None:
         self.files = files
         self.cache = Cache(folder)
@@ -76,14 +80,14 @@ class CodeIndex:
             ) from error
 
     def view(self, files: Files | None = None, under: str = ".") -> IndexView:
-        """The index as it stands, which may be out of date."""
+        """A view of the index as it is now, which may be out of date."""
         entries, last = self._builder.entries, self._last_grouping
         if last is None or last.entries is not entries or last.under != under:
             last = self._last_grouping = _Grouping(entries, under, names_by_content(entries, under))
         return IndexView(self.cache, last.names, files or self.files)
 
     def parse(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
-        """For one file, whether or not it is in the index. Blocks."""
+        """Runs a parsing task on one file, whether or not it is in the index. Blocking."""
         try:
             return self._parsers.run(task, source)
         finally:
@@ -101,7 +105,9 @@ class CodeIndex:
         works = [self._builder.refresh, *[self._add_passages] * needs_passages]
         waits = [asyncio.wrap_future(self._schedule(work)) for work in works]
         for wait in waits:
-            wait.add_done_callback(lambda it: it.cancelled() or it.exception())  # nobody may be left to look
+            wait.add_done_callback(
+                lambda it: it.cancelled() or it.exception()
+            )  # its waiter may have timed out
         done, pending = await asyncio.wait(waits, timeout=seconds)
         for wait in done:
             wait.result()
@@ -112,7 +118,7 @@ class CodeIndex:
         return f"the index holds only {MAX_FILES:,} of the files" if total >= MAX_FILES else ""
 
     def _schedule(self, work: Callable[[], None]) -> Future[None]:
-        """Work that has yet to begin will see all that has happened by now, so it need not be added twice."""
+        """Queues the work, unless the same work is queued and has not started."""
         self._builder.check()
         latest = self._latest.get(work)
         if latest is None or latest.running() or latest.done():

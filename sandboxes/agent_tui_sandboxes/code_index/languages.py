@@ -1,4 +1,4 @@
-"""The languages that are understood, and how a file's language is told."""
+"""The supported languages, and how a file's language is detected."""
 
 import os
 import re
@@ -9,6 +9,8 @@ QUERY_FOLDER = Path(__file__).with_name("queries")
 
 
 class Language(NamedTuple):
+    """A language's file suffixes, grammar package and queries."""
+
     title: str
     suffixes: str
     module: str
@@ -53,7 +55,7 @@ _SHEBANG = re.compile(rb"#![^\n]{0,100}?\b(%s)[\d.]*\s" % b"|".join(_BY_INTERPRE
 
 
 def may_be_code(name: str) -> bool:
-    """By a file's name alone. One without a suffix may be a script."""
+    """Judges by name alone. A file without a suffix may be a script."""
     _, dot, suffix = name.rpartition(".")
     return not dot or f".{suffix.lower()}" in _BY_SUFFIX
 

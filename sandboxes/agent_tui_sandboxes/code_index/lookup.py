@@ -17,7 +17,7 @@ _SIGNATURE_LINES = 12
 _WIDTH = 160
 MAX_DEFINITIONS = 20
 MAX_REFERENCES = 40
-_PER_FILE = 5  # when many files use a name, a few lines from each say more than all from the first
+_PER_FILE = 5  # when many files use a name, show a few lines from each
 _MAX_FILES_READ = 25
 _MAX_OTHER_FILES = 15
 _MAX_CANDIDATES = 2000
@@ -31,7 +31,7 @@ def signature(text: bytes, line: int) -> str:
 
 
 def outline(text: bytes, symbols: Sequence[Symbol]) -> list[str]:
-    """A long outline loses its variables first, and then its inner levels."""
+    """A line for each definition. A long outline drops its variables first, and then its inner levels."""
     kept = list(symbols)
     if len(kept) > MAX_ROWS:
         kept = [it for it in kept if it.kind != "variable"] or kept
@@ -53,7 +53,7 @@ def span(first: int, last: int) -> str:
 
 
 def _joined(lines: Sequence[bytes]) -> str:
-    """The first line, and those that its parameters run on to."""
+    """Joins a signature's first line with the lines that its parameters continue on."""
     text = ""
     for line in lines:
         text += " " + line.decode().strip()
@@ -64,6 +64,8 @@ def _joined(lines: Sequence[bytes]) -> str:
 
 @dataclass(frozen=True)
 class Definition:
+    """A symbol and the file that defines it."""
+
     path: str
     symbol: Symbol
     signature: str = ""
@@ -71,6 +73,8 @@ class Definition:
 
 @dataclass
 class Usage:
+    """Where a name is defined and used."""
+
     definitions: list[Definition] = field(default_factory=list)
     has_more_definitions: bool = False
     references: list[tuple[str, int, str]] = field(default_factory=list)  # path, line and its text
@@ -105,7 +109,7 @@ def complete(view: IndexView, start: str, limit: int) -> list[Definition]:
 
 
 def _resolve(view: IndexView, wanted: str) -> tuple[list[str], list[tuple[int, Symbol]]]:
-    """The parts of the name that is meant, and its definitions. It may come as in `def Basket.add(item)`."""
+    """Splits a name into its parts, and finds its definitions. Accepts forms like `def Basket.add(item)`."""
     whole = wanted.strip().strip("`").removesuffix("()").lstrip("@")
     bare = re.split("[(<!]", whole)[0].strip().rpartition(" ")[2].lstrip("$*&")
     parts = _QUALIFIER.split(whole)

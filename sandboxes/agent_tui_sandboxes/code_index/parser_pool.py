@@ -1,4 +1,4 @@
-"""Decides where a file is parsed: here if that is quick and safe, or else in a worker process."""
+"""Runs parsing tasks: in this process if that is quick and safe, or else in a worker process."""
 
 import os
 import pickle
@@ -25,7 +25,7 @@ _CRASH_CODES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT, -signal.SIGILL
 
 
 class ParserPool:
-    """Safe for threads. Each that asks at the same time gets a worker of its own."""
+    """The worker processes. Thread-safe: each concurrent caller gets a worker of its own."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -34,7 +34,7 @@ class ParserPool:
         self._is_closed = False
 
     def run(self, task: Callable[[str, bytes], T], source: Source, apart: bool = False) -> T | None:
-        """None for a file that crashes its parser or takes too long."""
+        """The task's result, or None for a file that crashes its parser or takes too long."""
         if apart or not _is_harmless(source.text):
             return self._run_apart(task, source)
         with suppress(TimeoutError):
@@ -42,7 +42,7 @@ class ParserPool:
         return None
 
     def rest(self) -> None:
-        """Ends the workers that have nothing to do."""
+        """Ends the idle workers."""
         with self._lock:
             idle, self._idle = self._idle, []
         for worker in idle:
@@ -93,7 +93,7 @@ def _is_harmless(text: bytes) -> bool:
 
 
 def _spawn() -> subprocess.Popen[bytes]:
-    # -P and the folder keep a repository's own modules out. A group of its own keeps Ctrl+C out.
+    # -P and the working folder keep a repository's modules from being imported. The group blocks Ctrl+C.
     return subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.worker"],
         stdin=subprocess.PIPE,

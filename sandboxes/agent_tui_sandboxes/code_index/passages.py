@@ -1,4 +1,4 @@
-"""Search in plain words, over passages: a definition with its comments, or the code between definitions."""
+"""Full-text search over passages: a definition with its comments, or the code between definitions."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,6 +27,8 @@ _STOP_WORDS = frozenset(
 
 
 class Passage(NamedTuple):
+    """A range of lines in an indexed content."""
+
     id: int
     content: int
     name: str
@@ -35,13 +37,15 @@ class Passage(NamedTuple):
 
 
 class Match(NamedTuple):
+    """A passage that a search found."""
+
     path: str
     passage: Passage
-    lines: list[tuple[int, str]]  # those that say most
+    lines: list[tuple[int, str]]  # the most relevant lines, numbered
 
 
 def add_passages(view: IndexView, check: Callable[[], None]) -> None:
-    """Only searching needs them, so they are made at the first search and not with the index."""
+    """Indexes the passages of new contents. Only search needs them, so this waits for the first search."""
     if not view.names:
         return
     done = {row[0] for row in view.cache.rows("SELECT DISTINCT content FROM passages")}
@@ -54,7 +58,7 @@ def add_passages(view: IndexView, check: Callable[[], None]) -> None:
 
 
 def search_words(view: IndexView, question: str, limit: int) -> list[Passage]:
-    """The best by BM25 first."""
+    """The matching passages, ranked by BM25."""
     terms = _terms(question)
     if not terms:
         return []
@@ -64,7 +68,7 @@ def search_words(view: IndexView, question: str, limit: int) -> list[Passage]:
 
 
 def passages_of(view: IndexView, numbers: Iterable[int]) -> Iterator[Passage]:
-    """Those that are in a file of the view."""
+    """The passages with these ids that are in a file of the view."""
     for number in numbers:
         for row in view.cache.rows("SELECT * FROM passages WHERE id = ?", number):
             if row[1] in view.names and any(view.shown([row[1]])):
@@ -72,12 +76,12 @@ def passages_of(view: IndexView, numbers: Iterable[int]) -> Iterator[Passage]:
 
 
 def stored_passages(view: IndexView) -> list[Passage]:
-    """All of them, in the view or not."""
+    """All passages in the cache, including those outside the view."""
     return [Passage(*row) for row in view.cache.rows("SELECT * FROM passages")]
 
 
 def summaries(view: IndexView, passages: Iterable[Passage]) -> dict[int, str]:
-    """What is embedded for each: its name, then its first different words. All of it would take hours."""
+    """The text to embed for each passage: its name and first distinct words. Full texts would take hours."""
     found = {}
     for content, group in groupby(sorted(passages, key=lambda it: it.content), lambda it: it.content):
         _, lines = _file(view, content)

@@ -1,4 +1,4 @@
-"""The repository map: the definitions that the rest of the code leans on most, within a budget."""
+"""The repository map: the definitions that the rest of the code uses most, within a size budget."""
 
 import json
 import math
@@ -16,7 +16,7 @@ _MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
 _MAX_SAME_NAME = 10
 _IMPORTS_BY_NAME = (".py", ".pyi", ".rs")
 _FUNCTIONS = ("function", "method", "declaration")
-# What other files can name. A namespace does not count as a level.
+# Top-level definitions, which other files can name. A namespace does not count as a level.
 _OUTERMOST = """
 WITH chosen AS NOT MATERIALIZED (SELECT * FROM symbols WHERE content IN (SELECT value FROM json_each(?1))),
     namespaces AS (SELECT content, ltrim(owner || '.' || name, '.') FROM chosen WHERE kind = 'module')
@@ -80,7 +80,10 @@ def _ranked(view: IndexView) -> Iterator[_Item]:
 def _votes(
     view: IndexView, defined: dict[str, dict[int, str]], paths: dict[int, str]
 ) -> dict[tuple[str, int], float]:
-    """Each file votes for the definitions that it seems to use. One that uses many has less say in each."""
+    """Each file votes for the definitions that it seems to use.
+
+    The more it uses, the less each vote counts.
+    """
     votes: dict[tuple[str, int], float] = defaultdict(float)
     modules = {content: _module(path) for content, path in paths.items()}
     telling = {name for name, places in defined.items() if len(places) <= _MAX_SAME_NAME}
@@ -98,7 +101,7 @@ def _votes(
 
 
 def _trust(name: str, user: str) -> float:
-    """How likely a name means the definition, in a file that does not name its module."""
+    """How likely it is that a name refers to the definition, in a file that does not name its module."""
     if user.endswith(_IMPORTS_BY_NAME):
         return 0.01 if name.islower() else 0.2
     return 0.02 if name.islower() and "_" not in name else 1  # `data` is as likely a local variable

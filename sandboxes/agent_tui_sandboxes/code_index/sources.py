@@ -1,4 +1,4 @@
-"""Reads source files, and tells those that are worth parsing from those that are not."""
+"""Reads source files, and rejects those that are not worth parsing."""
 
 import codecs
 import hashlib
@@ -25,11 +25,13 @@ _GENERATED = re.compile(
 
 
 class NotSource(SandboxError):
-    """The message finishes a sentence that starts with the file's name."""
+    """The file is not worth parsing. The message completes a sentence that starts with its name."""
 
 
 @dataclass(frozen=True)
 class Source:
+    """A source file's language and text."""
+
     language: str
     text: bytes  # UTF-8 with line feeds, whatever the file holds
 
@@ -63,7 +65,7 @@ class Source:
 
 
 def read_source(workspace: Workspace, name: str) -> Source | None:
-    """None for a file that is gone, closed, behind a link, or not worth parsing."""
+    """None for a file that is missing, unreadable, behind a link, or not worth parsing."""
     path = os.path.join(workspace.root, name)
     parent, base = os.path.split(path)
     with (
@@ -78,7 +80,7 @@ def read_source(workspace: Workspace, name: str) -> Source | None:
 
 
 def _is_plain_utf8(data: bytes) -> bool:
-    """Nearly every file is, and telling so is far quicker than detecting an encoding."""
+    """A fast check for the usual case, which avoids detecting the encoding."""
     if b"\r" in data or b"\0" in data or data.startswith(codecs.BOM_UTF8):
         return False
     try:
@@ -89,7 +91,7 @@ def _is_plain_utf8(data: bytes) -> bool:
 
 
 def _is_minified(text: bytes) -> bool:
-    """Lines are long on average, and not just because one of them holds an image or a table."""
+    """Whether lines are long on average, and not just because one holds an image or a table."""
     if len(text) < _LONG_LINE or len(text) < 200 * text.count(b"\n"):
         return False
     long_lines = (line for line in text.split(b"\n") if len(line) >= _LONG_LINE)

@@ -1,7 +1,7 @@
-"""Finds the syntax errors that an edit has brought in.
+"""Finds the syntax errors that an edit has introduced.
 
-A grammar also rejects some valid code. So an error that the file had before is not reported, nor is one next
-to a C macro, and Python's own parser has the last word on Python.
+A grammar also rejects some valid code. So errors that the file had before are not reported, nor are those
+next to a C macro, and Python is checked by Python's own compiler.
 """
 
 import ast
@@ -23,7 +23,7 @@ _NEWER_PYTHON = re.compile(
     r"""|\b(?:r?t|tr)["']"""
 )
 _FORMAT_STRING = re.compile(r"""\b(?i:r?f|fr)["'].*\{""")
-# A macro's name, a compiler's own word, a directive, or a macro that stands for a loop.
+# A macro's name, a compiler extension, a directive, or a macro that expands to a loop.
 _MACRO = re.compile(
     r"\b(?!NULL\b)(?:\w+_)?[A-Z][A-Z0-9_]{2,}\b|\b_\w+|\bva_arg\b|^\s*#\s*(?:if|el|endif|define)|\\$|for_?each",
     re.MULTILINE,
@@ -41,7 +41,7 @@ _DIALECT = re.compile(
 def new_syntax_issues(
     old: Source | None, new: Source, find: Callable[[Source], list[SyntaxIssue] | None]
 ) -> list[SyntaxIssue]:
-    """`find` runs `flaws` in a safe place."""
+    """The errors in `new` that `old` did not have. `find` runs `syntax_issues` in the parser pool."""
     found = find(new)
     before = find(old) if found and old else []
     if not found or before is None:
@@ -90,7 +90,7 @@ def _python_issues(text: bytes) -> list[SyntaxIssue]:
 
 
 def _not_caused_by_macros(language: str, text: bytes, found: list[SyntaxIssue]) -> list[SyntaxIssue]:
-    """A macro can stand for almost anything, but hardly ever for half a pair of brackets."""
+    """Drops the errors that a macro could explain. Unbalanced brackets hardly ever come from one."""
     if language == "cpp" and not _CLASS.search(text) and not any(_tree_issues("c", text)):
         return []  # a header of plain C, in which `new` or `class` is a name
     code = _C_PROSE.sub(

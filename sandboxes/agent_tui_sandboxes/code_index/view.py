@@ -1,4 +1,4 @@
-"""The index as one caller may see it. Every question goes through here, so no hidden file is ever named."""
+"""Filters the index for one caller. Every query uses a view, so no hidden file is ever named."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -10,7 +10,10 @@ from .sources import Source, read_source
 
 
 def names_by_content(entries: Mapping[str, Entry], under: str) -> dict[int, list[str]]:
-    """`under` is a file or a folder, as `Files.locate` names it."""
+    """Groups file names by content id.
+
+    `under` limits them to a file or folder, named as by `Files.locate`.
+    """
     names: dict[int, list[str]] = {}
     folder = "" if under == "." else f"{under}/"
     for name, (_, content) in entries.items():
@@ -20,6 +23,8 @@ def names_by_content(entries: Mapping[str, Entry], under: str) -> dict[int, list
 
 
 class IndexView:
+    """The part of the index that one file handle may read."""
+
     def __init__(self, cache: Cache, names: Mapping[int, list[str]], files: Files) -> None:
         self.cache = cache
         self.names = names  # by content; rules may have changed since they were indexed
@@ -51,5 +56,5 @@ class IndexView:
         return self._sources[name]
 
     def read(self, name: str) -> Source | None:
-        """Like `source`, but keeps nothing."""
+        """Like `source`, but without caching."""
         return read_source(self._files.workspace, name) if self.may_show(name) else None

@@ -1,4 +1,4 @@
-"""A process that parses what arrives on its standard input. It ends when that closes, however we end."""
+"""The parser pool's worker process. It reads tasks from standard input, and ends when that closes."""
 
 import gc
 import os

@@ -1,4 +1,4 @@
-"""One statement on a PostgreSQL server, over a connection of its own."""
+"""Runs one statement on PostgreSQL. A read also refuses functions that can act outside its transaction."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -14,8 +14,9 @@ from ..errors import SandboxError
 from .statements import ONE_STATEMENT, READ_ONLY, Statement, rows_text, table
 from .urls import passwords
 
-# The server marks as volatile whatever may have an effect. Code in SQL or PL/pgSQL is bound by the
-# transaction; built-in and native code is not. The three named last are not marked, but run SQL from text.
+# The functions that may have side effects, which the server marks as volatile. Code in SQL or PL/pgSQL is
+# bound by the transaction; built-in and native code is not. The three named last are not marked, but run SQL
+# from text.
 _WITH_EFFECTS = """
     SELECT DISTINCT pg_catalog.lower(proname)
     FROM pg_catalog.pg_proc JOIN pg_catalog.pg_language language ON language.oid = prolang
@@ -27,9 +28,10 @@ _WITH_EFFECTS = """
             )
         OR proname ~ '^(crosstab[0-9]?|connectby|xpath_table)$'
 """
-# Stored code, which may call those in turn, by the name that brings it in. A table brings its row policies.
-# An operator or a cast can run without being written, so its name is empty, and every text has that.
-# Of an extension, only the functions are searched: its views and operators are there to call its native code.
+# Stored code that may call those functions, by the name through which a statement uses it. A table's name
+# stands for its row policies. Operators and casts can run without being named, so their name is empty and
+# always matches. Of an extension, only functions are searched: its views and operators exist to call its
+# native code.
 _STORED = """
     SELECT pg_catalog.lower(name), kind, pg_catalog.lower(source) FROM (
         SELECT oid, relnamespace, relname, 'view', pg_catalog.pg_get_viewdef(oid)
@@ -79,7 +81,10 @@ _QUERY = re.compile(
 
 
 def refuse_side_effects(connection: Connection, text: str) -> None:
-    """A name counts wherever it stands, so that no way of quoting or calling it has to be understood."""
+    """Raises if the statement may call an unsafe function.
+
+    A name counts anywhere in the text, even quoted.
+    """
     text = text.lower()
     if 'u&"' in text:
         raise SandboxError('Write the names out: a read cannot have U&"..." escapes in them.')
@@ -90,7 +95,7 @@ def refuse_side_effects(connection: Connection, text: str) -> None:
             f"word, pass it as a parameter. {READ_ONLY}"
         )
     for stored, kind, source in _stored_code(connection, text):
-        # What EXECUTE runs is put together only then.
+        # EXECUTE builds its SQL at run time, so that cannot be checked.
         if name := _first_named([*unsafe, "execute"] if kind == "procedural" else unsafe, source):
             user = f"A row policy of {stored}" if kind == "row policy" else stored or f"The {kind}"
             raise SandboxError(
@@ -100,7 +105,7 @@ def refuse_side_effects(connection: Connection, text: str) -> None:
 
 
 def _stored_code(connection: Connection, text: str) -> Iterator[tuple[str, str, str]]:
-    """The code that the text brings in, and that which this brings in."""
+    """The stored code that the text may use, directly or indirectly."""
     seen = set()
     texts = [text]
     while texts:
@@ -146,7 +151,7 @@ def _connect(url: str) -> Connection:
 
 
 def _options(url: str) -> dict[str, Any]:
-    """libpq's own errors quote the URL, and quote as a host or a port what it misreads of a password."""
+    """Parses the URL. libpq's errors are dropped, since they can quote the URL or a misread password."""
     try:
         options = conninfo_to_dict(url)
         if all(password in options.values() for password in passwords(url)[1::2]):

@@ -28,11 +28,14 @@ async def query_postgres(url: str, statement: Statement) -> str:
 
 
 async def locate_configured_file(files: Files, configured: str) -> tuple[str, Files | None]:
-    """The path of a file that the user has named and, outside the workspace, a handle on it alone."""
+    """Resolves a database file from the user's settings.
+
+    Outside the workspace, adds a handle for it alone.
+    """
 
     def work() -> tuple[str, Files | None]:
         path = Path(os.path.normpath(files.workspace.root / os.path.expanduser(configured)))
-        # The agent could put a link in the place of anything on the way that lies in the workspace.
+        # The agent could replace any part of the path that is inside the workspace with a link.
         on_the_way = [Path(os.path.realpath(part)) for part in (path, *path.parents)]
         if any(part.is_relative_to(root) for part in on_the_way for root in files.workspace.roots):
             return str(path), None

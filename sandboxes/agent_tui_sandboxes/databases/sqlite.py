@@ -1,4 +1,7 @@
-"""One statement on a SQLite file of the current folder. SQLite itself refuses what is not allowed."""
+"""Runs one statement on a SQLite file in the current folder.
+
+No other file is opened, and a read creates none.
+"""
 
 import os
 from collections import deque
@@ -19,13 +22,13 @@ _VFS = "confined"
 _WAL_VERSION = (18, b"\x02")  # where the header says that the database is in WAL mode, and how
 _ATTEMPTS = 3
 _LOCK_SECONDS = 5
-# These only report, whatever their argument.
+# PRAGMAs that only read, whatever their argument.
 _REPORTS = {
     *("table_info", "table_xinfo", "table_list", "index_info", "index_xinfo", "index_list"),
     *("foreign_key_list", "foreign_key_check", "integrity_check", "quick_check"),
     *("collation_list", "compile_options", "function_list", "module_list"),
 }
-# These report when they have no argument, and with one they change something.
+# PRAGMAs that read when they have no argument, and write when they have one.
 _STORED = {"user_version", "application_id"}
 _VALUES = {
     *_STORED,
@@ -76,7 +79,7 @@ class _OneDatabase(apsw.VFS):
 
 @contextmanager
 def connect(name: str, write: bool) -> Iterator[apsw.Connection]:
-    """Raises `Changed` at the end if what was read cannot be relied on."""
+    """Opens the database. Raises `ChangedWhileReading` at the end if an unlocked read was disturbed."""
     before = _stamp(name)
     has_log, has_index = os.path.lexists(f"{name}-wal"), os.path.lexists(f"{name}-shm")
     # To lock a WAL database that nobody has open, a reader would have to create files that it cannot remove.
@@ -172,7 +175,7 @@ def _holds_statement(connection: apsw.Connection, rest: str | None) -> bool:
 
 
 def _bindings(details: apsw.ext.QueryDetails, statement: Statement) -> Any:
-    """SQLite would fill `$2, $1` in the order of the text."""
+    """Orders the parameters by number, since SQLite would fill `$2, $1` in the order of the text."""
     values = statement.parameters
     numbers = [int(name) for name in details.bindings_names if name and name.isdecimal()]
     is_numbered = (

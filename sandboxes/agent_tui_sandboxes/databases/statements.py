@@ -1,4 +1,4 @@
-"""A statement, and how its rows are shown."""
+"""A SQL statement, and the formatting of its rows."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,8 @@ _BLOB_BYTES = 32
 
 @dataclass(frozen=True)
 class Statement:
+    """A SQL statement with its parameters and limits."""
+
     text: str
     parameters: Sequence[str | int | float | bool | None] = ()
     write: bool = False
@@ -23,7 +25,7 @@ class Statement:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], limit: int) -> str:
-    """JSON arrays, which keep NULL, numbers and text apart. Takes at most one row more than it shows."""
+    """Formats rows as JSON arrays, which keep NULL, numbers and text apart. Reads at most one extra row."""
     lines = [_line(columns)]
     room = PAGE_CHARACTERS - len(lines[0])
     for row in rows:

@@ -1,4 +1,4 @@
-"""What a database's URL says. No message here repeats a URL, since it may hold a password."""
+"""Parses database URLs. No error repeats a URL, since it may hold a password."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _PASSWORDS = (re.compile(r"(?s)(://[^:/]*:)(.+)(?=@)"), re.compile(r"(?i)(passwo
 
 
 def expanded(url: str) -> str:
-    """With the value of each `${VARIABLE}`."""
+    """Replaces each `${VARIABLE}` with its value."""
     for name in _VARIABLE.findall(url):
         if not os.environ.get(name):
             raise SandboxError(f"The database's URL comes from {name}, which the user has not set.")
@@ -28,14 +28,14 @@ def sqlite_path(url: str) -> str | None:
 
 
 def postgres_url(url: str) -> str:
-    """In the form that libpq takes."""
+    """The URL in the form that libpq takes."""
     if not (scheme := _POSTGRES.match(url)):
         raise SandboxError("The database's URL must start with postgresql:// or sqlite:///. Tell the user.")
     return "postgresql://" + url[scheme.end() :]
 
 
 def passwords(url: str) -> list[str]:
-    """Each as it is written, then as it is meant."""
+    """Each password in the URL twice: as written, then percent-decoded."""
     found = [match[2] for pattern in _PASSWORDS for match in pattern.finditer(url)]
     return [form for password in found for form in (password, unquote(password))]
 

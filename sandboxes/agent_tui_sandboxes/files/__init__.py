@@ -1,1 +1,1 @@
-"""The file handle that tools use, and reading, writing and searching behind it."""
+"""The file handle that tools use, with the code that reads, writes and searches for it."""

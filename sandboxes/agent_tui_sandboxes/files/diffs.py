@@ -1,4 +1,4 @@
-"""Unified diffs, with one numbering of hunks (from 0) for approvals, reverts and the screen."""
+"""Unified diffs. Approvals, reverts and the screen all number hunks the same way, from 0."""
 
 import re
 from bisect import bisect_left
@@ -28,7 +28,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def unified(path: str, old: str | None, new: str | None) -> str:
-    """None stands for a file that does not exist."""
+    """The unified diff of one file. None means that the file does not exist."""
     if old == new:
         return ""
     before, after = split_lines(old or ""), split_lines(new or "")
@@ -95,7 +95,7 @@ def _between_anchors(old: Sequence[str], new: Sequence[str], stretch: Change) ->
 
 
 def _longest_rising(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The most pairs whose second numbers rise."""
+    """The longest subsequence of pairs whose second numbers increase."""
     lowest_ends: list[int] = []
     lengths = []
     for _, second in pairs:

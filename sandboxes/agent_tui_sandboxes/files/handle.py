@@ -40,6 +40,8 @@ def fingerprint_of(data: bytes) -> str:
 
 @dataclass(frozen=True)
 class OpenFile:
+    """An open file, with the folder that it was opened in."""
+
     file: BinaryIO
     folder: int  # a descriptor of the folder that holds it
     name: str  # in that folder
@@ -47,7 +49,10 @@ class OpenFile:
 
 @dataclass(frozen=True)
 class Files:
-    """Paths are absolute, or relative to the workspace's root."""
+    """Reads, writes and searches files within its capabilities.
+
+    Paths are absolute, or relative to the root.
+    """
 
     workspace: Workspace
     capabilities: Capabilities
@@ -58,10 +63,7 @@ class Files:
         return replace(self, capabilities=self.capabilities.within(capabilities))
 
     async def locate(self, path: str, writing: bool = False) -> str:
-        """The name under which rules know a path, or its look-alike if only that exists.
-
-        Raises `Denied` if the handle may not use either.
-        """
+        """The path as rules name it, or its look-alike's if only that exists. Raises `Denied`."""
 
         def work() -> str:
             with _explained(path):
@@ -119,7 +121,7 @@ class Files:
 
     @asynccontextmanager
     async def hold(self, path: str, writing: bool = False) -> AsyncIterator[OpenFile]:
-        """An existing file, kept open for a reader that knows its format."""
+        """Opens an existing file, for code that reads a particular format."""
 
         def work() -> tuple[OpenFile, ExitStack]:
             with _explained(path), ExitStack() as stack:
@@ -130,7 +132,7 @@ class Files:
             yield held
 
     async def list_folder(self, path: str) -> list[str]:
-        """The names in a folder, sorted, with a slash after those of folders. Hidden files have names too."""
+        """The sorted names in a folder, with a slash after subfolders. Hidden files are listed too."""
 
         def work() -> list[str]:
             with _explained(path):
@@ -210,6 +212,7 @@ class Files:
         return self.workspace.root / (os.path.expanduser(path) if path.split("/")[0] == "~" else path)
 
     def _judge(self, path: str, writing: bool = False) -> Path:
+        """Resolves a path, and raises `Denied` unless this handle may read or write it."""
         given = self._as_given(path)
         place = confinement.resolve(given, self.workspace)
         name = self.workspace.display(place)

@@ -1,4 +1,4 @@
-"""Compares text and file names without the differences that a reader cannot see or does not type."""
+"""Matches text and file names that differ only in look-alike characters, such as curly quotes."""
 
 import os
 import unicodedata
@@ -34,7 +34,7 @@ def fold_name(name: str) -> str:
 
 
 class FoldedText:
-    """A text's folded form, with the way back from positions in it to positions in the original."""
+    """A text's folded form, with a mapping from its positions back to the original's."""
 
     def __init__(self, original: str) -> None:
         self.original = original
@@ -59,6 +59,8 @@ def _folded_length(character: str) -> int:
 
 
 class AmbiguousPath(SandboxError):
+    """A path does not exist, and several existing ones look like it."""
+
     def __init__(self, path: Path, name: str, alike: Sequence[str]) -> None:
         super().__init__(
             f"There is no {name!a}, and {len(alike)} names look like it: {', '.join(map(ascii, alike))}. "

@@ -18,6 +18,8 @@ _NUMBER_WIDTH = 6  # what a line's number adds to the page
 
 @dataclass
 class Page:
+    """A range of lines from a file."""
+
     first: int  # counted from 1
     encoding: Encoding
     lines: list[str] = field(default_factory=list)  # without their endings
@@ -31,7 +33,10 @@ class Page:
 
 
 def clip_line(line: str, column: int = 0, width: int = 300) -> str:
-    """About `width` characters of a line. No cut falls inside a token, where it would defeat redaction."""
+    """About `width` characters of a line, around a column.
+
+    No token is cut, as that would defeat redaction.
+    """
     start = max(0, min(column - width // 3, len(line) - width))
     end = start + width
     start -= _token_length(line[max(0, start - _TOKEN_ROOM) : start][::-1])

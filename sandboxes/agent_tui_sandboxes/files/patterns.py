@@ -1,4 +1,4 @@
-"""Glob patterns as regular expressions, for ignore files and for searches."""
+"""Glob patterns and ignore files, translated to regular expressions that match as git does."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,9 +18,9 @@ def translate(pattern: str) -> str:
 
 
 def compile_glob(pattern: str) -> re.Pattern[str]:
-    """Takes `{a,b}` too. A pattern without a slash matches a name at any depth.
+    """Compiles a search's glob, which may have `{a,b}`. Without a slash it matches a name at any depth.
 
-    Brackets and braces also stand for themselves, as in `app/[id]/*.tsx`.
+    Brackets and braces also match themselves, as in `app/[id]/*.tsx`.
     """
     spellings = dict.fromkeys([*_expand_braces(pattern), pattern])
     choices = [(choice if "/" in choice else f"**/{choice}").removeprefix("./") for choice in spellings]
@@ -88,13 +88,13 @@ def _translate_token(token: str) -> str:
 
 
 class IgnoreFile:
-    """A search asks about every path, so the patterns are joined into one expression for each question."""
+    """A parsed ignore file. Its patterns are joined into a few expressions, since every path is tested."""
 
     def __init__(self, text: str) -> None:
         self._ignores: dict[str | None, bool] = {}
         # By (matches the whole path rather than the name, is asked about a folder).
         parts: dict[tuple[bool, bool], list[str]] = {}
-        # The last pattern that matches decides, and of alternatives it is the first.
+        # In git the last matching pattern wins, and in a regular expression the first, so reverse them.
         for number, line in reversed(list(enumerate(text.split("\n")))):
             line = re.sub(r"(?<!\\) +$", "", line.removesuffix("\r"))
             pattern = line.removeprefix("!").removesuffix("/")
@@ -108,7 +108,7 @@ class IgnoreFile:
         self._expressions = {key: re.compile("|".join(part), re.DOTALL) for key, part in parts.items()}
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
-        """True to ignore a path under this file's folder, False to take it back in, None for no word."""
+        """True if a path below this file is ignored, False if it is re-included, None if no line matches."""
         latest = ""
         for is_whole, subject in ((True, path), (False, path.rpartition("/")[2])):
             expression = self._expressions.get((is_whole, is_folder))

@@ -45,6 +45,8 @@ _WORTH_A_PROCESS = 50  # fewer files are searched before ripgrep would have star
 
 
 class LineMatcher:
+    """Finds the lines that match a regular expression, within a time limit."""
+
     def __init__(self, pattern: str) -> None:
         import regex
 
@@ -62,7 +64,7 @@ class LineMatcher:
             ) from None
 
     def matches(self, text: str) -> Iterator[tuple[int, int]]:
-        """The line, from 0, and column of each line's first match. Raises TimeoutError after `SECONDS`."""
+        """The line (from 0) and column of each line's first match. Raises TimeoutError if it is too slow."""
         deadline = clock.now() + MATCH_SECONDS
 
         def search(subject: str, start: int = 0) -> "Match[str] | None":
@@ -87,7 +89,7 @@ class LineMatcher:
 
 
 def _without_leading_repeat(pattern: str) -> str:
-    """A leading `.*` or `\\w+` is tried anew from every character, yet does not change which lines match."""
+    """Drops a leading repeat such as `.*`, which is slow and does not change which lines match."""
     if not (found := _LEADING_REPEAT.match(pattern)):
         return pattern
     flags, repeated, how_often = found.groups("")
@@ -95,7 +97,7 @@ def _without_leading_repeat(pattern: str) -> str:
 
 
 def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
-    """Those of `paths` that ripgrep could not rule out."""
+    """Uses ripgrep as a fast filter: returns the paths that it could not rule out."""
     if _OTHER_MEANING.search(pattern):
         return paths
     options = ["--no-config", "--files-without-match", "--null", "--text", "--encoding=none", "--no-messages"]
@@ -112,6 +114,8 @@ def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
 
 @dataclass
 class SearchResult:
+    """The output of a glob or grep, and what it skipped."""
+
     lines: list[str] = field(default_factory=list)
     count: int = 0  # of paths or matches in `lines`
     has_more: bool = False
@@ -122,6 +126,8 @@ class SearchResult:
 
 
 class Search:
+    """One glob or grep under a starting path."""
+
     def __init__(
         self, workspace: Workspace, start: Path, is_hidden: Callable[[Path], bool], stop: threading.Event
     ) -> None:
@@ -168,7 +174,7 @@ class Search:
         return not any(self._is_hidden(Path(path)) for path in {entry.path, entry.real})
 
     def _entries(self, pattern: str | None, regular_only: bool = False) -> Iterator[Entry]:
-        """A file that several paths lead to comes once, under the first that matches."""
+        """The matching files. One that several paths lead to appears once, under the first that matches."""
         start, is_folder = str(self._start), self._start.is_dir()
         matches = compile_glob(fold_name(pattern)).fullmatch if pattern else None
         skip = len(os.path.join(self._start if is_folder else self._start.parent, ""))

@@ -20,6 +20,8 @@ _MAX_IGNORE_BYTES = 1_000_000
 
 
 class Walk:
+    """Lists the files under a folder, skipping ignored ones and following no links."""
+
     def __init__(self, workspace: Workspace, start: Path, check_time: Callable[[], None]) -> None:
         self._workspace = workspace
         self._start = start
@@ -67,7 +69,7 @@ class Walk:
         return ignores
 
     def _list(self, folder: Path) -> dict[str, Kind]:
-        """A folder that is closed or gone has no entries."""
+        """A folder's entries. Empty if it is unreadable or missing."""
         with suppress(OSError):
             return list_folder(folder, self._workspace)
         return {}
@@ -102,12 +104,14 @@ class Walk:
 
 
 class Entry(NamedTuple):
+    """A file found by a walk, with the path that it was reached by and its real path."""
+
     path: str  # under the start, perhaps through links
     real: str
 
 
 class LinkedWalk:
-    """A link is resolved and judged, and its target is then walked as any folder, without following links."""
+    """A walk that also follows links, after checking that each target may be read."""
 
     def __init__(
         self,
@@ -129,14 +133,14 @@ class LinkedWalk:
         return self._ignored_targets + sum(walk.ignored for walk in self._walks)
 
     def entries(self, regular_only: bool) -> Iterator[Entry]:
-        """What needs no link comes first. With `regular_only`, a link to a file stands for that file."""
+        """Yields directly reached files first. With `regular_only`, a link to a file counts as that file."""
         links: deque[Entry] = deque()
         yield from self._under(self._walks[0], Entry(str(self._start), str(self._start)), links)
         followed: set[tuple[str, bool]] = set()
         while links:
             self._check_time()
             link = links.popleft()
-            # Once under its own path and once through another link, so that links in a ring come to an end.
+            # Follow a link at most twice, directly and through another link, so that cycles end.
             visit = (link.real, link.path == link.real)
             if visit not in followed:
                 followed.add(visit)

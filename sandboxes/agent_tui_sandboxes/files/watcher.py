@@ -1,4 +1,4 @@
-"""Says which paths have changed, through inotify. Without it, its user has to look everywhere."""
+"""Reports changed paths through inotify. Where that is unavailable, everything is reported as changed."""
 
 import os
 import struct
@@ -38,7 +38,7 @@ def _file_system(descriptor: int) -> str:
 
 
 class Watcher:
-    """The kernel queues an event before the write returns, so draining the queue misses nothing."""
+    """Watches folders. The kernel queues an event before a write returns, so `drain` misses nothing."""
 
     def __init__(self, enabled: bool = True) -> None:
         self._queue = -1
@@ -55,7 +55,7 @@ class Watcher:
         return self._queue >= 0
 
     def watch(self, descriptor: int, names: tuple[str, ...]) -> None:
-        """Call it before listing the folder. One folder that cannot be watched ends all watching."""
+        """Watches a folder; call it before listing that. If one cannot be watched, all watching stops."""
         if not self.active:
             return
         device = os.fstat(descriptor).st_dev
@@ -80,7 +80,7 @@ class Watcher:
         return stale
 
     def _events(self) -> list[tuple[int, int, str]]:
-        """What is queued now: a command that keeps writing must not keep us reading."""
+        """Reads only the events queued now, so that a command that keeps writing cannot keep us here."""
         import fcntl
         import termios
 

@@ -15,7 +15,7 @@ from . import confinement
 
 
 def save(folder: int, name: str, data: bytes, current: BinaryIO | None) -> None:
-    """`current` is the file as it stands, open for writing, or None if there is none yet."""
+    """Writes a file, atomically where possible. `current` is the existing file, open for writing, or None."""
     temporary = f".agent-tui-{os.urandom(6).hex()}.tmp"
     try:
         mode = 0o600 if current else 0o666
@@ -29,7 +29,7 @@ def save(folder: int, name: str, data: bytes, current: BinaryIO | None) -> None:
         with open(descriptor, "wb") as copy:
             _write(copy, data)
             if current and not _take_over(current.fileno(), descriptor):
-                # The copy has shown that there is room, and holds the content should this be cut short.
+                # Write in place. The copy proves that there is space, and is a backup if this is interrupted.
                 _write(current, data)
                 return
         os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -47,7 +47,7 @@ def _write(file: BinaryIO, data: bytes) -> None:
 
 
 def _take_over(original: int, copy: int) -> bool:
-    """Makes the copy like the original. False if it cannot stand in for it."""
+    """Gives the copy the original's owner, mode and attributes. False if it cannot replace the original."""
     wanted, made = os.fstat(original), os.fstat(copy)
     if wanted.st_nlink > 1:
         return False
@@ -75,7 +75,7 @@ class Operation:
 
 
 class Transaction:
-    """A context manager. Paths must be resolved and judged already. Blocking: call from a thread."""
+    """Changes files, and rolls all back if the block fails. Paths must be resolved and checked. Blocking."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -98,7 +98,7 @@ class Transaction:
             raise type(error)(f"{error} No file was changed.") from error
 
     def set_aside(self, path: Path) -> Path:
-        """Frees a file's name. The file is deleted at the end, unless it is moved on."""
+        """Renames a file out of the way. It is deleted at the end, unless `move` gives it a new name."""
         aside = path.with_name(f".agent-tui-{os.urandom(6).hex()}.tmp")
         self._rename(path, aside)
         self._undo.append((path, lambda: self._rename(aside, path)))

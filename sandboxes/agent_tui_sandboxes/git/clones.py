@@ -1,4 +1,4 @@
-"""Repositories of our own: clones, and new ones in scratch folders. Blocking."""
+"""Creates repositories that agent-tui owns: clones, and new ones in temporary folders. Blocking."""
 
 import os
 import re
@@ -28,10 +28,10 @@ def holds_password(text: str) -> bool:
 
 
 def fetch(clone: Path, source: str, revision: str) -> str:
-    """Brings a branch, tag or whole commit id into the clone, which it makes if need be. Returns the commit.
+    """Fetches a branch, tag or full commit id into the clone, creating that if needed. Returns the commit.
 
-    This git has the user's own settings, for their credentials. The clone's are ours, and no sandbox
-    can write to them.
+    git runs with the user's own settings, for their credentials. That is safe, because no sandbox can write
+    to the clone's.
     """
     layout = GitLayout(clone, clone / ".git", clone / ".git")
     workspace = Workspace(clone, clone)

@@ -22,7 +22,7 @@ MAX_DIFF = 200_000
 
 
 def repository_path(git: HostGit, name: str) -> str:
-    """Relative to the root, with `..` and linked folders resolved. A link itself stays a link."""
+    """The path relative to the root, with `..` and linked folders resolved, but not a final link."""
     path = Path(os.path.normpath(git.layout.root / name))
     path = Path(os.path.realpath(path.parent), path.name)
     if not path.is_relative_to(git.layout.root):
@@ -92,6 +92,8 @@ def _joined(items: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class CommitPlan:
+    """Exactly what a commit will contain, for the user to approve."""
+
     message: str
     new_branch: str | None
     head: str  # the ref that is checked out, or HEAD where it is detached
@@ -109,13 +111,15 @@ class CommitPlan:
 
 
 class Committer:
+    """Plans a commit, and makes it once it is approved."""
+
     def __init__(
         self, workspace: Workspace, sandbox: Sandbox, is_hidden: Callable[[Path], bool] = lambda _: False
     ) -> None:
         self._is_hidden = is_hidden
         self.workspace = workspace
         self.sandbox = sandbox
-        # Settled now: a `.git` that appears later is not mounted read-only, and may be a command's work.
+        # Fixed now: a `.git` that appears later is not mounted read-only, and a command may have made it.
         self._layout = GitLayout.at(workspace.root)
 
     async def plan(self, paths: Sequence[str], message: str, new_branch: str | None = None) -> CommitPlan:
@@ -184,7 +188,8 @@ class Committer:
                 raise GitError("HEAD moved after the commit was approved. Call git_commit again.")
             parents = ["-p", plan.parent] if plan.parent else []
             commit = git.run("commit-tree", plan.tree, *parents, feed=message).strip()
-            # The index comes first: it is what another git most often holds, and then nothing has changed.
+            # Update the index first: another git is most likely to have it locked, and then nothing has
+            # changed.
             copy_to_real_index(git, index, plan.files)
             reason = f"commit: {message.splitlines()[0]}"
             if plan.new_branch:
@@ -249,7 +254,7 @@ def _check_new_branch(git: HostGit, name: str) -> None:
 
 
 def _check_links(layout: GitLayout, plan: CommitPlan) -> None:
-    """git writes through links, and a command may have made this `.git` during an earlier run."""
+    """Refuses links out of `.git`: git writes through them, and an earlier command may have made them."""
     ref = f"refs/heads/{plan.branch}"
     written = [layout.git_dir / "index", layout.git_dir / "logs" / "HEAD"]
     written += [layout.common_dir / name for name in ("objects", ref, f"logs/{ref}")]

@@ -40,6 +40,8 @@ _ARGUMENTS = {"prepare-commit-msg": '"$work/COMMIT_EDITMSG" message', "commit-ms
 
 @dataclass(frozen=True)
 class HookRun:
+    """The result of one hook."""
+
     code: int
     output: str
     tree: str = ""  # what was staged when the hook ended; empty where the sandbox has no git
@@ -57,13 +59,15 @@ def find_hooks(git: HostGit) -> dict[str, Path]:
 
 @contextmanager
 def handover_folder(layout: GitLayout) -> Iterator[Path]:
-    """A place that the sandbox can read and cannot write."""
+    """A temporary folder in `.git`, which the sandbox can read but not write."""
     with tempfile.TemporaryDirectory(prefix="agent-tui-commit-", dir=layout.git_dir) as folder:
         yield Path(folder)
 
 
 @dataclass(frozen=True)
 class Hooks:
+    """Runs the hooks of one commit."""
+
     sandbox: Sandbox
     layout: GitLayout
     paths: Mapping[str, Path]
@@ -93,7 +97,7 @@ class Hooks:
         return HookRun(0, output, report[0].strip(), report[1])
 
     def _reachable(self, name: str) -> Path:
-        """A hook from a folder of the user's that the sandbox does not have is handed over as a copy."""
+        """The hook's path in the sandbox. A hook that is outside the repository is copied in first."""
         path = self.paths[name]
         if path.is_relative_to(self.layout.root) or path.is_relative_to(self.layout.common_dir):
             return path

@@ -1,4 +1,4 @@
-"""Keeps files that no checkpoint holds, such as secrets, beyond the life of their worktree. Blocking."""
+"""Keeps a worktree's files that no checkpoint holds, such as secrets, after it is removed. Blocking."""
 
 import filecmp
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def keep(root: Path, names: Iterable[str], folder: Path) -> None:
-    """Makes `folder` hold just these files and folders of the worktree, in which nothing may be running."""
+    """Replaces `folder`'s content with these paths of the worktree. No command may be running there."""
     shutil.rmtree(folder, ignore_errors=True)
     for name in names:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
@@ -28,7 +28,7 @@ def kept_names(folder: Path) -> list[str]:
 
 
 def put_back(folder: Path, root: Path, dry_run: bool = False) -> tuple[list[str], dict[str, str]]:
-    """Overwrites nothing. Returns the files that it adds, and why each of the others is left as it is."""
+    """Copies kept files into a checkout, overwriting nothing. Returns those added, and the conflicts."""
     added, conflicts = [], {}
     for name in kept_names(folder):
         source, target = folder / name, root / name

@@ -10,15 +10,17 @@ from ..workspace import Workspace
 
 @dataclass(frozen=True)
 class GitLayout:
+    """Where a checkout's git folders are."""
+
     root: Path
     git_dir: Path  # HEAD and the index
     common_dir: Path  # objects, refs and config; differs from `git_dir` in a linked worktree
 
     @classmethod
     def at(cls, root: Path) -> "GitLayout | None":
-        """None for a plain folder, and for a `.git` that leads to a repository which does not know of it.
+        """None for a plain folder, and for a `.git` pointer to a repository that does not point back.
 
-        A command can write such a `.git`, and following it would expose any repository on the machine.
+        A command can write such a pointer, and following it would expose any repository on the machine.
         """
         marker = root / ".git"
         pointer = read_text(marker).removeprefix("gitdir: ")
@@ -44,7 +46,7 @@ class GitLayout:
 
     @property
     def operation(self) -> str | None:
-        """What git is in the middle of."""
+        """The unfinished operation, such as a merge or a rebase, if there is one."""
         signs = {
             "MERGE_HEAD": "merge",
             "CHERRY_PICK_HEAD": "cherry-pick",
@@ -67,7 +69,7 @@ def current_branch(workspace: Workspace) -> str | None:
 
 
 def read_text(path: Path) -> str:
-    """Empty for anything but a readable file: opening a pipe would block."""
+    """The start of a file, or "" for anything but a readable regular file: opening a pipe would block."""
     if not os.path.isfile(path):
         return ""
     try:

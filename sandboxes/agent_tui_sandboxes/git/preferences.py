@@ -1,4 +1,4 @@
-"""The harmless part of the user's own git settings, so that git and searches see what the user sees."""
+"""Reads the harmless part of the user's global git settings, for sandboxes and searches."""
 
 import os
 import re
@@ -17,12 +17,14 @@ _SECONDS = 5
 
 @dataclass(frozen=True)
 class GitPreferences:
+    """The user's harmless git settings and global ignore rules."""
+
     settings: dict[str, str]
     ignored: str  # the text of the global ignore file
 
 
 def git_preferences(workspace: Workspace) -> GitPreferences:
-    """Blocks. Nothing that the agent can write has a say: it could name any file as the ignore file."""
+    """Skips config files that the agent can write, which could name any file as the ignore file. Blocking."""
     settings = _user_settings(workspace)
     named = settings.get("core.excludesfile", user_folder() / "ignore")
     ignore_file = workspace.root / os.path.expanduser(named)
@@ -49,7 +51,7 @@ def _user_settings(workspace: Workspace) -> dict[str, str]:
 
 
 def _listing(workspace: Workspace) -> str:
-    """Without GitPython, whose import would slow every start. Listing settings runs none of them."""
+    """Runs `git config --list`, which executes no setting. Avoids GitPython, whose import slows start-up."""
     if program := host_program("git", workspace):
         with suppress(OSError, subprocess.SubprocessError):
             listed = subprocess.check_output(

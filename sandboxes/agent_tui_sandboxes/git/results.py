@@ -1,4 +1,4 @@
-"""A worktree's work as commits that can travel to another repository. All of it blocks."""
+"""Collects a worktree's changes, as a patch for its origin or as commits for another repository. Blocking."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -21,13 +21,15 @@ _DEFAULT_IDENTITY = {"name": "agent-tui", "email": "agent-tui@example.invalid"}
 
 @dataclass(frozen=True)
 class Patch:
+    """A binary-safe git patch, with its files and size."""
+
     content: bytes
     files: list[str]
     lines: int  # added and removed
 
 
 class Baseline:
-    """A worktree's files as they are now. Its objects go to `scratch`, not into the user's repository."""
+    """Records a worktree's files now, to diff against later. Objects go to `scratch`, not the repository."""
 
     def __init__(self, worktree: Worktree, uncommitted: Sequence[str], scratch: Path) -> None:
         self._worktree = worktree
@@ -37,7 +39,7 @@ class Baseline:
             self._tree = self._stage(git, "HEAD", uncommitted)
 
     def patch(self, paths: Sequence[str]) -> Patch:
-        """How these files have changed since."""
+        """The changes to these files since the baseline."""
         with self._git() as git:
             diff = ("diff-tree", "-r", "--no-renames", self._tree, self._stage(git, self._tree, paths))
             counts = [entry.split("\t", 2) for entry in git.items(*diff, "--numstat", "-z")]
@@ -61,23 +63,25 @@ class Baseline:
 
 
 def _can_be_staged(path: Path) -> bool:
-    """git refuses a folder, and a path behind a link. What has taken a file's place replaces its entry."""
+    """git refuses folders and paths behind a link. Staging what replaced a file also replaces its entry."""
     return path.parent.resolve() == path.parent and (path.is_symlink() or not path.is_dir())
 
 
 def apply_patch(worktree: Worktree, patch: Path) -> None:
-    """To the origin's files: all of it, or nothing and a `GitError`."""
+    """Applies a patch to the origin's files: all of it, or nothing and a `GitError`."""
     with worktree.git(worktree.origin) as git:
         git.run("apply", "--whitespace=nowarn", str(patch))
 
 
 @dataclass(frozen=True)
 class WorktreeResult:
+    """A worktree's changes as a commit, a patch and a pack."""
+
     head: str  # the worktree's own last commit
-    commit: str  # that, or one after it with what was not committed
+    commit: str  # `head`, or a commit on top of it with the uncommitted changes
     patch: bytes  # from the base to `commit`
     pack: bytes  # the objects between them
-    left_out: tuple[str, ...] = ()  # changed files that `commit` does not have as they are now
+    left_out: tuple[str, ...] = ()  # changed files whose current content is not in `commit`
 
 
 @contextmanager
@@ -107,9 +111,10 @@ def collect_result(
     unwanted: Collection[str],
     redactor: Redactor,
 ) -> WorktreeResult:
-    """Moves no branch, and leaves the worktree as it is. `changed` are the files that steps wrote.
+    """Commits the worktree's changes without moving a branch or touching its files.
 
-    Ignored files, new secret files, and those that gain a known secret or need a filter are never committed.
+    `changed` are the files that steps wrote. Ignored files, new secret files, and files that gain a known
+    secret or need a filter are never committed.
     """
     with worktree.git(worktree.root) as git:
         head = git.commit_id("HEAD") or base
@@ -137,7 +142,7 @@ def unpack(checkout: Path, pack: bytes) -> None:
 
 
 def advance_branch(checkout: Path, branch: str, commit: str, expected: str | None) -> bool:
-    """Only from where it is `expected`, and never past someone's commits or under someone's checkout."""
+    """Fast-forwards a branch from `expected`. Returns False if it is checked out or would lose commits."""
     if expected == commit:
         return True
     with git_in(checkout) as git:
@@ -162,9 +167,10 @@ def bring_branch(checkout: Path, branch: str, base: str, commit: str, pack: byte
 
 
 def _with_nested_files(git: HostGit, names: list[str]) -> list[str]:
-    """The files of new nested repositories, such as a project generator makes, in place of their folders.
+    """Replaces each new nested repository, such as a project generator makes, with its files.
 
-    Git takes a folder for a plain one once the index has an entry in it, and so reads nothing of its `.git`.
+    Once the index has an entry in a folder, git treats it as a plain folder and reads nothing from its
+    `.git`.
     """
     nested = [name for name in names if name.endswith("/") and not is_by_product(name)]
     files = [name for name in names if not name.endswith("/")]
@@ -184,7 +190,7 @@ def _is_work(git: HostGit, name: str) -> bool:
 
 
 def _with_new_secrets(git: HostGit, base: str, files: list[str], redactor: Redactor) -> set[str]:
-    """A value that the base has already is no secret from the repository."""
+    """The files that hold a known secret which the base commit does not have already."""
 
     @cache
     def is_new(value: str) -> bool:
@@ -203,7 +209,7 @@ def _with_new_secrets(git: HostGit, base: str, files: list[str], redactor: Redac
 
 
 def _needing_a_filter(git: HostGit, head: str, files: list[str]) -> set[str]:
-    """A deletion needs none, nor does a file that was only moved or copied: git has it as it should be."""
+    """The files that need a git filter. Deleted, moved and copied files do not: git has their content."""
     root = git.layout.root
     present = [name for name in needed_filters(git, files) if _is_plain_file(root / name)]
     if not present:

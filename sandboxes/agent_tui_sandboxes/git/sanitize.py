@@ -1,4 +1,4 @@
-"""Takes whatever could run a program out of a git folder that a command wrote. Blocking.
+"""Disables whatever could run a program in a git folder that a command wrote. Blocking.
 
 Nothing is deleted: a file is renamed to NAME.disabled. Commands may still be running, so no link is followed.
 """
@@ -30,7 +30,7 @@ _MAX_CONFIG_BYTES = 1 << 20
 
 
 def is_git_folder(folder: Path) -> bool:
-    """As git decides it, for a bare repository too."""
+    """Whether git would take the folder for a repository, bare or not."""
     head, common, objects, refs = (
         os.path.lexists(folder / it) for it in ("HEAD", "commondir", "objects", "refs")
     )
@@ -47,7 +47,7 @@ def disable(path: Path, workspace: Workspace) -> Path:
 
 
 def is_safe_pointer(marker: Path, workspace: Workspace) -> bool:
-    """For a `.git` that is no folder. It may lead straight to a folder in another `.git` of the workspace."""
+    """Whether a `.git` file points, without links, to a folder inside another `.git` of the workspace."""
     if marker.is_symlink():
         return False
     text = read_text(marker)
@@ -58,7 +58,7 @@ def is_safe_pointer(marker: Path, workspace: Workspace) -> bool:
 
 
 def sanitize_git_folder(git_dir: Path, workspace: Workspace) -> Iterator[Path]:
-    """Yields the new name of each file that it has put out of use."""
+    """Disables unsafe settings and hooks. Yields the new name of each disabled file."""
     for name in ("config", "config.worktree"):
         yield from _sanitize_config(git_dir / name, workspace)
     for path in _unsafe_paths(git_dir):
@@ -106,7 +106,7 @@ def _sanitize_config(path: Path, workspace: Workspace) -> Iterator[Path]:
 
 @lru_cache(maxsize=256)
 def _parsed(config: bytes, git: str | None) -> list[tuple[str, str]] | None:
-    """By git itself, so that both read it alike. None if it cannot."""
+    """Parses a config with git itself, so that we read it as git does. None if that fails."""
     if git is None:
         return None
     command = [git, "config", "--file", "-", "--no-includes", "--list", "-z"]

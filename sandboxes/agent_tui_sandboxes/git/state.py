@@ -1,4 +1,4 @@
-"""A few lines about the repository, for the system prompt."""
+"""Reads a repository's state: a summary for the system prompt, and how HEAD has moved."""
 
 import asyncio
 import re
@@ -21,7 +21,7 @@ LINE_LENGTH = 120
 
 
 class _ReflogEntry(NamedTuple):
-    """Of HEAD's reflog."""
+    """One entry of HEAD's reflog."""
 
     commit: str
     at: int
@@ -29,7 +29,7 @@ class _ReflogEntry(NamedTuple):
 
 
 def head_of(root: Path) -> str:
-    """The commit and the branch, or empty where git's files do not tell. Runs no git."""
+    """HEAD as "COMMIT BRANCH", or "" if git's files do not show it. Runs no git."""
     layout = GitLayout.at(root)
     if layout is None:
         return ""
@@ -49,10 +49,11 @@ def _commit_of(layout: GitLayout, ref: str) -> str:
 
 
 def head_change(workspace: Workspace, root: Path, head: str, at: float, paths: Collection[str]) -> str | None:
-    """What has happened since `head_of` gave `head`, at that Unix time. Blocking: call from a thread.
+    """Describes a switch, rebase or other move of HEAD that has replaced files, or returns None. Blocking.
 
-    `paths` are the files of interest, relative to `root`. Without `head`, the time alone is gone by.
-    Commits change no files, and nor does a new branch that starts where HEAD is.
+    `head` is what `head_of` gave at the Unix time `at`; if it is empty, only the time is used. `paths` are
+    the files of interest, relative to `root`. A commit, or a new branch at HEAD, changes no files and does
+    not count.
     """
     layout, now = GitLayout.at(root), head_of(root)
     if layout is None or (head and head == now):
@@ -63,7 +64,7 @@ def head_change(workspace: Workspace, root: Path, head: str, at: float, paths: C
             if moves is not None:
                 return _first_change(git, moves, paths)
     except (GitError, OSError):
-        pass  # the names below still tell of a switch
+        pass  # the branch names below can still show a switch
     (old_commit, _, old_branch), (commit, _, branch) = head.partition(" "), now.partition(" ")
     has_switched = head and now and old_branch != branch and old_commit != commit
     return f"git has switched from {old_branch} to {branch}" if has_switched else None
@@ -79,9 +80,9 @@ def _reflog(git: HostGit) -> list[_ReflogEntry]:
 
 
 def _moves_since(reflog: list[_ReflogEntry], commit: str, at: float) -> list[_ReflogEntry] | None:
-    """The entry that was in force, and those by which HEAD first got to where it is. None if it is gone."""
+    """The entry that was current then, and those that first led from it to HEAD. None if it has expired."""
     places = [place for place, it in enumerate(reflog) if it.commit == commit or not commit]
-    # The commit alone will do where git's clock is ahead of ours.
+    # Match by commit alone if git's clock is ahead of ours.
     in_force = [place for place in places if reflog[place].at <= at] or (places if commit else [])
     if not in_force:
         return None
@@ -108,6 +109,8 @@ def _first_change(git: HostGit, moves: list[_ReflogEntry], paths: Collection[str
 
 @dataclass(frozen=True)
 class GitState:
+    """The branch, and a few lines about recent commits and changed files."""
+
     branch: str | None
     summary: str
 

@@ -25,6 +25,8 @@ _ORIGIN = "agent-tui-origin"  # in the worktree's git folder, which no command i
 
 @dataclass(frozen=True)
 class Worktree:
+    """A linked worktree that agent-tui made, and the checkout that it came from."""
+
     origin: Path  # the root of the checkout that it was made from
     root: Path
 
@@ -48,7 +50,7 @@ class Worktree:
 
     @contextmanager
     def git(self, place: Path) -> Iterator[HostGit]:
-        """git in the origin or the root. Neither may supply the program."""
+        """Opens git in the origin or the worktree. The git program is never taken from either."""
         layout = GitLayout.at(place)
         if layout is None:
             raise GitError(f"{place} is not a git repository, and a worktree needs one. Run `git init`.")
@@ -56,7 +58,7 @@ class Worktree:
             yield git
 
     def create(self) -> None:
-        """On a new branch from the origin's last commit, or on its own branch if that is still there."""
+        """Creates the worktree on its branch, which starts at the origin's last commit if it is new."""
         if os.path.lexists(self.root):
             raise GitError(f"{self.root} is in the way. Move it, or choose another name.")
         with self.git(self.origin) as git:
@@ -71,14 +73,14 @@ class Worktree:
             raise
 
     def create_detached(self, commit: str) -> None:
-        """On no branch. `remove_folder` takes it away again."""
+        """Creates the worktree with a detached HEAD. Remove it with `remove_folder`."""
         with self.git(self.origin) as git:
             _require_plain_refs(git)
             git_dir = _new_git_dir(git.layout.common_dir / "worktrees", self.name)
         self._check_out(git_dir, commit)
 
     def discard(self) -> None:
-        """For one that was just made and never used. Its branch stays if that alone holds any commit."""
+        """Removes a new, unused worktree. Its branch is removed too if it is still at the origin's HEAD."""
         with self.git(self.root) as git:
             git_dir = git.layout.git_dir
         self._remove(git_dir)
@@ -123,7 +125,7 @@ def is_checked_out(git: HostGit, branch: str) -> bool:
 
 
 def remove_folder(root: Path) -> None:
-    """A worktree with all that is in it, and its entry in the repository. No branch is touched."""
+    """Removes a worktree's folder and its entry in the repository. No branch is touched."""
     layout = GitLayout.at(root) if (root / ".git").is_file() else None
     shutil.rmtree(root, ignore_errors=True)
     if root.exists():  # some package managers leave folders that may not be written
@@ -167,6 +169,7 @@ def _new_git_dir(folder: Path, name: str) -> Path:
 
 
 def is_by_product(path: str) -> bool:
+    """Whether a path is in a cache or dependency folder."""
     return not {*CACHES, *DEPENDENCIES}.isdisjoint(path.split("/"))
 
 
@@ -175,7 +178,7 @@ def relocation_into(worktree: Worktree) -> Relocation:
 
 
 def dependency_folders(worktree: Worktree) -> list[str]:
-    """The origin's, such as `.venv` and each package's `node_modules`."""
+    """The origin's dependency folders, such as `.venv` and each package's `node_modules`."""
     with worktree.git(worktree.origin) as git:
         untracked = [name.rstrip("/") for name in git.items("ls-files", "-z", "--others", "--directory")]
     return [
@@ -186,7 +189,7 @@ def dependency_folders(worktree: Worktree) -> list[str]:
 
 
 def ignored_files(worktree: Worktree) -> list[str]:
-    """The worktree's own, but for what tools rebuild. A folder ends in a slash."""
+    """The worktree's ignored files, except for what tools rebuild. A folder ends in a slash."""
     with worktree.git(worktree.root) as git:
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
         entries = git.items("status", *options, "--ignore-submodules=all")
@@ -195,7 +198,10 @@ def ignored_files(worktree: Worktree) -> list[str]:
 
 
 def copy_dependencies(worktree: Worktree, name: str) -> str | None:
-    """Says why not, if it fails. A link would let the agent change, and test, the origin's code instead."""
+    """Copies a dependency folder from the origin. Returns the reason if that fails.
+
+    A link would let the agent change, and test, the origin's code instead.
+    """
     target = worktree.root / name
     if os.path.lexists(target) or not _is_real_folder(target.parent):
         return None
@@ -214,7 +220,7 @@ def users_changes(worktree: Worktree) -> list[str]:
 
 
 def copy_changes(worktree: Worktree, names: list[str]) -> None:
-    """Makes these files what they are in the origin. No link is followed, on either side."""
+    """Copies these files, or their deletion, from the origin. No link is followed on either side."""
     for name in names:
         target = worktree.root / name
         if _is_real_folder(target):

@@ -52,9 +52,9 @@ def tls_context() -> ssl.SSLContext:
 
 
 def company_authorities(more_variables: Sequence[str] = ()) -> list[str]:
-    """As PEM, those that were added to the system or that a variable names, less the public ones. Blocking.
+    """The added certificate authorities as PEM: the system's and those that variables name. Blocking.
 
-    Only certificates are taken from each file, never a private key that is kept beside them.
+    Public ones are left out. Only certificates are taken from each file, never a private key beside them.
     """
     paths = [*ANCHOR_FOLDERS, *_named_paths([*VARIABLES, *more_variables])]
     files = dict.fromkeys(os.path.realpath(file) for path in paths for file in _files_in(path))
@@ -64,7 +64,7 @@ def company_authorities(more_variables: Sequence[str] = ()) -> list[str]:
 
 
 def company_bundle(more_variables: Sequence[str] = ()) -> str | None:
-    """Those and all the usual ones, for a program that takes one file. None if the company has none."""
+    """The company's and the usual authorities as one PEM text. None if the company has none."""
     if not (company := company_authorities(more_variables)):
         return None
     system = (pem for file in SYSTEM_BUNDLES for pem in _certificates_in(file))
@@ -87,7 +87,7 @@ def untrusted_advice() -> str:
 
 
 def with_absolute_paths(environment: Mapping[str, str]) -> dict[str, str]:
-    """The environment for a process that runs in another folder."""
+    """Makes the certificate variables absolute, for a process that runs in another folder."""
     named = {name: _paths_in(environment[name]) for name in VARIABLES if name in environment}
     return {**environment, **{name: os.pathsep.join(paths) for name, paths in named.items()}}
 
@@ -130,7 +130,7 @@ def _paths_in(value: str) -> list[str]:
 
 
 def _load(context: ssl.SSLContext, path: str) -> bool:
-    """False for a bad path, which must not stop connections that do not need it."""
+    """Loads a file or folder. Returns False for a bad path, which must not break other connections."""
     try:
         context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
     except OSError:

@@ -1,4 +1,4 @@
-"""One HTTP request of our own, over a connection that the dialer has checked."""
+"""The HTTP client for agent-tui's own requests, such as web fetches. The dialer checks each connection."""
 
 import asyncio
 import ssl
@@ -23,6 +23,8 @@ _TOO_LARGE = f"the answer is larger than the limit of {MAX_BYTES // 1_000_000} M
 
 @dataclass(frozen=True)
 class Request:
+    """An HTTP request."""
+
     url: Url
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = None  # makes it a POST
@@ -30,16 +32,18 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
+    """An HTTP response, with its body decompressed."""
+
     status: int
     headers: Mapping[str, str]  # by lower-case name
     body: bytes
 
 
 async def get(dialer: Dialer, url: Url, headers: Mapping[str, str], seconds: float) -> tuple[Url, Response]:
-    """Follows redirects, with a decision for each, and says where they ended. Raises Refusal."""
+    """Follows redirects, checking each host. Returns the final URL and response. Raises `Refusal`."""
     left = seconds
     for _ in range(MAX_REDIRECTS + 1):
-        await dialer.require(url.host, url.port)  # ahead of the clock: a person may take time to think
+        await dialer.require(url.host, url.port)  # outside the time limit: it may ask the user
         began = clock.now()
         try:
             async with clock.timeout(left):
@@ -57,7 +61,7 @@ async def get(dialer: Dialer, url: Url, headers: Mapping[str, str], seconds: flo
 
 
 async def send(dialer: Dialer, request: Request) -> Response:
-    """Follows no redirect. Raises Refusal, in words that repeat nothing of the request or the answer."""
+    """Sends one request, without redirects. Raises `Refusal`, which quotes neither request nor response."""
     url = request.url
     secure = url.scheme == "https"
     connection, proxy = await dialer.dial(url.host, url.port, tunnel=secure)

@@ -23,6 +23,8 @@ _HEAD_START = 0.25  # of one address over the next, so that a dead IPv6 route co
 
 @dataclass(frozen=True)
 class UpstreamProxy:
+    """The user's own HTTP proxy, from a variable such as `https_proxy`."""
+
     host: str
     port: int
     tls: bool
@@ -30,7 +32,7 @@ class UpstreamProxy:
 
 
 def proxy_for(host: str, port: int, environment: Mapping[str, str], *, tunnel: bool) -> UpstreamProxy | None:
-    """Raises ValueError, without repeating the setting, if that cannot be used."""
+    """The proxy for a host, if any. Raises ValueError for an unusable setting, without quoting it."""
     names = ("https_proxy" if tunnel else "http_proxy", "all_proxy")
     spellings = [spelling for name in names for spelling in (name, name.upper())]
     variable = next((name for name in spellings if environment.get(name)), None)
@@ -65,7 +67,7 @@ def _is_excepted(host: str, port: int, exceptions: str) -> bool:
 
 
 class Refusal(Exception):
-    """No connection is made. The message is for the command that wanted one."""
+    """A connection was refused or failed. It has an HTTP status, and a message for the client."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -73,7 +75,7 @@ class Refusal(Exception):
 
 
 class Internet:
-    """The real resolver and sockets."""
+    """DNS and sockets, in a class so that tests can replace them."""
 
     async def resolve(self, host: str, port: int) -> list[str]:
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
@@ -85,6 +87,8 @@ class Internet:
 
 
 class Dialer:
+    """Checks each host and its addresses against the rules, and then connects."""
+
     def __init__(
         self,
         policy: Policy,
@@ -100,7 +104,10 @@ class Dialer:
         self._deciding: dict[tuple[str, int], asyncio.Task[bool]] = {}
 
     async def dial(self, host: str, port: int, *, tunnel: bool) -> tuple[Socket, UpstreamProxy | None]:
-        """A connection to a canonical host. Unless it is a tunnel, it may lead to the proxy given with it."""
+        """Connects to a canonical host.
+
+        Without `tunnel`, the socket may lead to the returned proxy instead.
+        """
         await self.require(host, port)
         try:
             proxy = proxy_for(host, port, self._environment, tunnel=tunnel)
@@ -121,7 +128,7 @@ class Dialer:
         await self._tasks.cancel()
 
     async def _allowed(self, host: str, port: int) -> bool:
-        """Requests that arrive while a question is open share its answer."""
+        """Asks whether a host is allowed. Concurrent requests for it share one question."""
         if (host, port) not in self._deciding:
             self._deciding[host, port] = self._tasks.start(self._ask(host, port))
         return await asyncio.shield(self._deciding[host, port])
@@ -154,7 +161,7 @@ class Dialer:
         return list(dict.fromkeys(map(hosts.canonical, found)))
 
     async def _checked(self, host: str, port: int, addresses: Sequence[str]) -> Sequence[str]:
-        """Whoever owns a name chooses its addresses, so leave for the name does not reach private ones."""
+        """Refuses private and denied addresses: a name's owner can point an allowed name at any address."""
         for address in addresses:
             unnamed = hosts.is_private(address) and not self._policy.names_private(address, port)
             if (unnamed or self._policy.denying_rule(address, port)) and not hosts.is_loopback(host):
@@ -163,7 +170,7 @@ class Dialer:
         return addresses
 
     async def _connect(self, addresses: Sequence[str], port: int) -> Socket:
-        """The first of the addresses to answer."""
+        """Connects to whichever address answers first."""
         waiting = list(addresses)
         attempts: set[asyncio.Task[Socket]] = set()
         failure = OSError("it has no address")

@@ -16,11 +16,13 @@ from .relay_connection import Channel, RelayConnection, RelayProtocolError
 from .streams import Socket, Tasks, splice
 
 log = logging.getLogger(__name__)
-PROXY_PORT = 61080  # above the ports that Linux hands out, and no development server's habit
+PROXY_PORT = 61080  # above Linux's ephemeral ports, and not a common default
 _START_SECONDS = 30
 
 
 class Gateway:
+    """The host's side of a sandbox's network. It implements `Network`."""
+
     def __init__(
         self,
         policy: Policy,
@@ -58,7 +60,7 @@ class Gateway:
         return relay.command(python, [self._proxy_port, *self._policy.host_ports()])
 
     async def start(self) -> None:
-        """Takes the ports that are to be published from the start."""
+        """Publishes the ports that were given at construction."""
         for port in self._wanted:
             try:
                 await self._publish(port, [port])
@@ -84,7 +86,7 @@ class Gateway:
             )
 
     async def publish(self, port: int) -> int:
-        """Puts a sandbox's port on the host's loopback. Returns its number there: the same, if free."""
+        """Publishes a sandbox's port on the host's loopback. Returns the host port: the same one, if free."""
         return await self._publish(port, [port, 0])
 
     async def close(self) -> None:
@@ -144,7 +146,10 @@ class Gateway:
 
 
 class LoopbackProxy:
-    """It has a password, as every user of this machine can reach loopback."""
+    """The proxy on the host's loopback, for the browser.
+
+    It has a password, as all local users can reach it.
+    """
 
     user = "agent-tui"
 
@@ -155,7 +160,7 @@ class LoopbackProxy:
         self._server: asyncio.Server | None = None
 
     async def start(self) -> str:
-        """Returns its address."""
+        """Starts listening, and returns the proxy's URL."""
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
         return f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 

@@ -1,4 +1,4 @@
-"""An HTTP proxy that serves one request a connection, so each request gets a decision of its own."""
+"""An HTTP proxy that serves one request per connection, so that the rules check every request."""
 
 import asyncio
 import hmac
@@ -18,7 +18,7 @@ _LINGER_SECONDS = 5
 
 
 class Peer:
-    """One side of the exchange."""
+    """An h11 connection to the client or the server."""
 
     def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.stream = stream
@@ -88,7 +88,7 @@ async def _forward(client: Peer, request: h11.Request, dialer: Dialer) -> None:
 
 
 def rewritten(request: h11.Request, authority: str, path: str, proxy: UpstreamProxy | None) -> h11.Request:
-    """The request names the host that was decided on, whatever its own Host header said."""
+    """The request to forward. Its Host header is replaced with the host that was checked."""
     authority = authority.removesuffix(":80")
     path = "/" + path.removeprefix("/")
     headers = [(b"Host", authority.encode()), *_passed_on(request), *(proxy.headers if proxy else [])]
@@ -140,7 +140,7 @@ async def _download(server: Peer, client: Peer) -> None:
 async def _refuse(client: Peer, refusal: Refusal) -> None:
     if client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
         return
-    # Of a failed tunnel, clients show the status line at most.
+    # When a tunnel fails, clients show only the status line, so the message goes there too.
     message = re.sub(r"[^ -~]", "?", f"agent-tui: {refusal}")[:600]
     head = [
         f"HTTP/1.1 {refusal.status} {message}",

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class RelayProtocolError(Exception):
-    """The relay sent what a working one never would."""
+    """The relay sent a frame that the protocol does not allow."""
 
 
 class Channel:
@@ -89,6 +89,8 @@ class Channel:
 
 
 class RelayConnection:
+    """Carries many channels over one relay's input and output."""
+
     def __init__(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
         self._reader = reader
         self._write = write
@@ -140,7 +142,7 @@ class RelayConnection:
         return None
 
     def _admit(self, number: int) -> Channel:
-        # The margin is for streams that the relay has closed and that we are still winding up.
+        # The margin is for streams that the relay has closed but we have not yet.
         if number % 2 == 0 or number in self._channels or len(self._channels) >= 4 * MAX_STREAMS:
             raise RelayProtocolError(f"it may not open stream {number}")
         return self._add(number)

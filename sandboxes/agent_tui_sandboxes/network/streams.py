@@ -9,19 +9,23 @@ from .relay.relay import CHUNK
 
 
 class Stream(Protocol):
+    """A two-way byte stream: a socket, or a channel through the relay."""
+
     async def read(self) -> bytes:
-        """Empty at the end."""
+        """The next bytes, or b"" at the end."""
 
     async def write(self, data: bytes) -> None:
         """Waits while the other side is behind."""
 
     def finish(self) -> None:
-        """Nothing more will be written, though more may be read."""
+        """Closes the writing direction only."""
 
     def close(self) -> None: ...
 
 
 class Socket:
+    """A `Stream` over an asyncio connection."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.reader = reader
         self._writer = writer
@@ -62,7 +66,7 @@ async def _copy(source: Stream, target: Stream) -> None:
 
 
 class Tasks:
-    """Work in the background that ends with its owner."""
+    """A set of background tasks that are cancelled together."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()

@@ -1,4 +1,4 @@
-"""A web address in one spelling, so that what is judged is what is requested."""
+"""Normalizes web addresses, so that the rules check exactly what is requested."""
 
 import re
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ _PUNCTUATION = "%/:=&?~+!$,;'@()*[]"
 
 @dataclass(frozen=True)
 class Url:
+    """A normalized http or https URL."""
+
     scheme: str
     host: str
     port: int
@@ -21,7 +23,7 @@ class Url:
 
     @classmethod
     def parse(cls, text: str) -> "Url":
-        """Raises ValueError, which never repeats the text: that may come from outside, or hold a key."""
+        """Raises ValueError without quoting the text, which may be untrusted or hold a key."""
         if len(text) > MAX_LENGTH:
             raise ValueError(f"it is longer than {MAX_LENGTH:,} characters")
         if not re.match(r"\s*https?://", text, re.IGNORECASE):

@@ -1,1 +1,1 @@
-"""Reads files that are not plain text, in a form that a model can take in."""
+"""Reads PDFs, Office files, notebooks and images for the model."""

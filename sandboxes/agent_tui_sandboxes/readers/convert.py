@@ -39,7 +39,7 @@ def convert(request: Mapping[str, Any], data: bytes) -> str:
 
 
 def _check_archive(data: bytes) -> None:
-    """zipfile gives no more of a part than is declared here."""
+    """Refuses zip bombs. The declared sizes can be trusted, as zipfile reads no more than those."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = archive.infolist()
     if len(parts) > MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:

@@ -1,4 +1,4 @@
-"""Tells which files are documents, and pages their text. The parsing is done in a child process."""
+"""Recognises documents, and returns their text in pages. A child process does the parsing."""
 
 import asyncio
 import io
@@ -24,7 +24,7 @@ _converted: dict[tuple[str, str], str] = {}  # by kind and content, so that a fu
 
 
 async def kind_of(files: Files, name: str) -> str | None:
-    """PDF, DOCX, XLSX, notebook or image. None for the rest, such as a text that is only called .pdf."""
+    """PDF, DOCX, XLSX, notebook or image. None for anything else, such as a text file named .pdf."""
     async with files.hold(name) as held:
         head = await asyncio.to_thread(held.file.read, _HEAD_BYTES)
     suffix = PurePosixPath(name).suffix.lower()
@@ -53,7 +53,7 @@ async def read_bytes(files: Files, name: str) -> bytes:
 
 
 async def read_document(files: Files, name: str, kind: str, first: int, limit: int) -> Page:
-    """As `Files.read_page`, but the page has no fingerprint: it does not show the file's bytes."""
+    """Like `Files.read_page`, but with no fingerprint, since the page is not the file's own bytes."""
     data = await read_bytes(files, name)
     key = (kind, await asyncio.to_thread(fingerprint_of, data))
     text = _converted.pop(key, None)

@@ -1,4 +1,4 @@
-"""Which images a model can be shown. No image is ever decoded here."""
+"""Checks whether an image can be sent to a model, from its header alone."""
 
 import re
 import struct
@@ -20,7 +20,7 @@ def image_type(data: bytes) -> str | None:
 
 
 def why_not_shown(data: bytes) -> str | None:
-    """What would make a provider refuse a request that holds this image, as the end of a sentence."""
+    """Why a provider would refuse this image, as the end of a sentence. None if it is fine."""
     if image_type(data) is None:
         return "is not a PNG, JPEG, GIF or WebP image."
     if len(data) > MAX_IMAGE_BYTES:

@@ -1,1 +1,1 @@
-"""Decides whether a call runs, asks or is refused."""
+"""The permission rules. `policy` decides whether a tool call runs, asks or is refused."""

@@ -20,7 +20,7 @@ _OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")
 
 
 def _substitution_risk(part: SimpleCommand, cwd: Path, workspace: Workspace) -> str | None:
-    """Why this may not be the command that a `host(...)` rule had in mind."""
+    """Why a `host(...)` rule should not be trusted here: the agent can write the program or git's config."""
     if stand_in := _shadowing_program(part.words[0], workspace):
         return f"On the host, {part.words[0]} is {workspace.display(stand_in)}, which the agent can write."
     if part.program in ("git", "gh") and (nested := _nested_repository(cwd.resolve(), workspace)):
@@ -51,13 +51,15 @@ def _nested_repository(cwd: Path, workspace: Workspace) -> Path | None:
 
 
 class CommandPolicy:
+    """Judges one command line against the rules and the mode."""
+
     def __init__(self, book: RuleSet, need: Need, mode: str, tool_rule: Rule | None) -> None:
         self._book = book
         self._need = need
         self._mode = mode
         self._on_host = need.kind == "host"
         self._sandboxed = book.isolated and not self._on_host
-        # What may not run in the sandbox may not run outside it either; leave to run inside says nothing.
+        # Deny and ask rules for `shell` also apply on the host. Allow rules for `shell` do not.
         self._restricting = {"shell", need.kind}
         self._script = parse_command(need.target)
         self._cwd = need.cwd or book.workspace.start
@@ -108,7 +110,7 @@ class CommandPolicy:
         return f"The arguments of `{shown(part.words)}` are not known until it runs"
 
     def _leave(self, part: SimpleCommand) -> Verdict:
-        """Whether a part that no rule restricts may run unasked."""
+        """The verdict of the allow rules and the mode on one command."""
         mode = self._mode
         name = f"`{shown([*part.variables, *part.words])}`" if part != UNKNOWN else "this command"
         if mode == "plan" and not self._book.isolated:
@@ -153,7 +155,10 @@ class CommandPolicy:
             yield by_mode("ask", mode, f"{doubt}.")
 
     def _reads(self, parts: list[SimpleCommand]) -> Iterator[Verdict | None]:
-        """Files that the command names outright. It is the sandbox that hides them from all the rest."""
+        """Checks read rules against the files that the command names.
+
+        The sandbox hides them from other reads.
+        """
         if not (self._book.deny.for_path("read", None) or self._book.ask.for_path("read", None)):
             return
         named = [word for part in parts if part.program not in _OPENS_NO_FILE for word in part.arguments]

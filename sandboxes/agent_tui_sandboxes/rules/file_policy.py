@@ -1,4 +1,4 @@
-"""Verdicts on reading and writing one file."""
+"""Decides whether one file may be read or written."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ def judge_read(book: RuleSet, path: Path, mode: str) -> Verdict:
 def judge_write(
     book: RuleSet, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
 ) -> Verdict:
-    """`covered_by` allows the whole call. `free_outside` lets the mode decide outside the workspace too."""
+    """`covered_by` is a rule that allows the whole call. `free_outside` lets the mode allow outside paths."""
     name = book.workspace.display(path)
     restriction = book.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
     if is_protected_path(path, book.workspace):

@@ -1,4 +1,4 @@
-"""A project's standing grants: the allow rules from "always, for this project" answers."""
+"""Stores the allow rules from "always, for this project" answers."""
 
 import fcntl
 import json
@@ -12,6 +12,8 @@ from .rule import Rule
 
 
 class Grants:
+    """A project's saved allow rules, in its `grants.json`."""
+
     def __init__(self, project_folder: Path) -> None:
         self.path = project_folder / "grants.json"
 
@@ -20,7 +22,7 @@ class Grants:
             self._save([*dict.fromkeys([*self.list(), *(Rule.parse(text).text for text in rules)])])
 
     def remove(self, rule: str) -> bool:
-        """Says whether the rule was there."""
+        """Removes a rule, and returns whether it was there."""
         with self._locked():
             rules = self.list()
             if rule in rules:

@@ -1,4 +1,4 @@
-"""Host names and addresses: one spelling for each, which are private, and the patterns of `net(...)`."""
+"""Normalizes host names, recognises private addresses, and matches the patterns of `net(...)`."""
 
 import re
 import socket
@@ -53,7 +53,7 @@ def is_loopback(host: str) -> bool:
 
 
 def is_private(host: str) -> bool:
-    """Whether a canonical host is, on its face, anything but the public internet."""
+    """Whether a canonical host is a local name or a non-public address. It does no DNS look-up."""
     address = as_address(host)
     if address is None:
         return is_loopback(host)
@@ -96,6 +96,8 @@ def rule_for(host: str, port: int) -> str:
 
 @dataclass(frozen=True)
 class HostPattern:
+    """The pattern of a `net(...)` rule."""
+
     host: str | IPv4Network | IPv6Network  # a name may hold `*`
     port: int | None
 
@@ -120,6 +122,6 @@ class HostPattern:
         return fnmatchcase(host, self.host) or (is_loopback(self.host) and is_loopback(host))
 
     def names(self, host: str, port: int) -> bool:
-        """Whether it matches on purpose, as a private address requires, and not through a catch-all."""
+        """Whether it matches explicitly and not through a wildcard, as a private address requires."""
         deliberate = "*" not in self.host if isinstance(self.host, str) else self.host.prefixlen > 0
         return deliberate and self.matches(host, port)

@@ -1,4 +1,4 @@
-"""The one place that says whether a call may run: deny rules, then ask rules, allow rules and the mode."""
+"""Decides whether a tool call may run: by deny rules, then ask rules, then allow rules, then the mode."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,8 @@ from .rule_set import RuleList, RuleSet
 
 
 class Policy:
+    """A session's permission rules. `judge` gives the verdict on a tool call."""
+
     def __init__(
         self,
         workspace: Workspace,

@@ -22,6 +22,8 @@ _MAX_NAMED = 4
 
 @dataclass(frozen=True)
 class Rule:
+    """A permission rule: a tool's name, or KIND(PATTERN)."""
+
     text: str
     kind: str  # tool, shell, host, read, write, discard or net
     pattern: str
@@ -67,6 +69,8 @@ def _check_host(text: str, pattern: str) -> None:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether to allow, ask or deny, with the deciding rule and the reason."""
+
     action: Action
     rule: str  # such as `shell(rm *)` or `mode:auto`
     why: str
@@ -80,7 +84,7 @@ def by_mode(action: Action, mode: str, why: str, always: str | None = None) -> V
 
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    """One verdict for a whole call, from at least one for its pieces."""
+    """Combines the verdicts on a call's parts into one. There must be at least one."""
     given = list(verdicts)
     for verdict in given:
         if verdict.action == "deny":
@@ -95,7 +99,7 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def _other_writes(first: Verdict, verdicts: list[Verdict]) -> str:
-    """A question about one file must not pass for the whole call."""
+    """Names the call's other written files, so that a question about one file does not hide them."""
     names = list(dict.fromkeys(it.written for it in verdicts if it.written not in ("", first.written)))
     if not (first.written and names):
         return ""

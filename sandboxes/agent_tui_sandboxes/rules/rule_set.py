@@ -1,4 +1,4 @@
-"""The rules in force, ready for matching."""
+"""The allow, ask and deny rules, compiled for matching, and the patterns of `read(...)` and `write(...)`."""
 
 import os
 import re
@@ -19,7 +19,10 @@ _VERBS = {"allow": "allows", "ask": "asks about", "deny": "denies"}
 
 
 class PathPattern:
-    """As in .gitignore, a bare name matches at any depth, and a folder covers all that is in it."""
+    """The pattern of a path rule.
+
+    As in .gitignore, a bare name matches at any depth, and a folder covers all in it.
+    """
 
     def __init__(self, text: str, workspace: Workspace) -> None:
         text = os.path.expanduser(text).rstrip("/") or "/"
@@ -82,7 +85,7 @@ class RuleList:
         return next((rule for rule in self._of("tool") if fnmatchcase(tool, rule.pattern)), None)
 
     def for_path(self, kind: str, path: Path | None) -> Rule | None:
-        """A path of None is one that could be any."""
+        """The first rule that matches a path. None is an unknown path, which any rule may match."""
         # A file system may ignore case, so a restriction does too.
         any_case = self.action != "allow"
         found = (
@@ -102,6 +105,8 @@ class RuleList:
 
 @dataclass(frozen=True)
 class RuleSet:
+    """The three lists of rules, with the workspace and whether commands run isolated."""
+
     workspace: Workspace
     isolated: bool
     allow: RuleList
@@ -116,6 +121,6 @@ class RuleSet:
         return None
 
     def suspicion(self, find: Callable[[RuleList], Rule | None], doubt: str) -> Verdict | None:
-        """A question, if a deny or an ask rule might match what cannot be known beforehand."""
+        """An `ask` verdict if a deny or ask rule might match text that is known only at run time."""
         rule = find(self.deny) or find(self.ask)
         return Verdict("ask", rule.text, f"{doubt}, so the rule {rule} might apply.") if rule else None

@@ -1,1 +1,1 @@
-"""The workspace's secrets: which files are hidden, and which values are redacted."""
+"""Keeps secrets from the model: `hidden_files` hides whole files, and `redaction` replaces values in text."""

@@ -1,4 +1,4 @@
-"""Lists the files that may have changed since the last look. Blocking."""
+"""Lists the files that may have changed since the last scan for secrets. Blocking."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ Identity = tuple[int, int, int, int]
 
 
 def identity_of(path: Path) -> Identity | None:
-    """Inode numbers alone are reused too readily."""
+    """Identifies one version of a file. An inode number alone is reused too often."""
     try:
         status = path.stat()
     except OSError:
@@ -23,10 +23,10 @@ def identity_of(path: Path) -> Identity | None:
 
 
 class ChangedFiles:
-    """Every file at first, and each time where the file system cannot be watched.
+    """Lists changed files: all files the first time, and every time if the file system cannot be watched.
 
-    A `.git` or `.agent-tui` is listed like a file. So is whatever has gone. Links are not followed,
-    nor dependency folders entered.
+    Deleted paths are listed too, and so is each `.git` or `.agent-tui` folder. Links are not followed, and
+    dependency folders are skipped.
     """
 
     def __init__(self, roots: Sequence[Path]) -> None:

@@ -1,4 +1,4 @@
-"""Which files are secrets, by name or by content. `is_secret_file` asks both."""
+"""Decides whether a file is a secret, by its name or its content. `is_secret_file` checks both."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from .values import as_text, is_credentials
 
 MAX_JUDGED_BYTES = 64 << 10  # a larger file is a secret only by its name
 
-# Other people's code, whose keys are CA bundles and test data. These are also what makes a tree large.
+# Third-party code, where key files are CA bundles and test data. These folders are also very large.
 DEPENDENCY_FOLDERS = frozenset(
     {"node_modules", ".venv", "venv", "site-packages", "dist-packages", ".tox", ".nox", "__pycache__", ".git"}
 )
@@ -31,7 +31,7 @@ _COPY_MARK = re.compile(
     r"|(?:[#~]|\.~\d+~|[._-](?:bak|bk|backup|old|orig|new|save|tmp|copy|sw[a-p]|\d[\d_-]*))$"
     r"|(?: (?:- )?copy| \(\w[\w ]*\)| \d+)(?=\.\w+$|$)"
 )
-# Every secret's name has one of these in it, and few other names do.
+# A fast pre-filter: every secret file's name contains one of these.
 _STEM = re.compile(
     r"env|vars|secret|id_|\.(?:pem|key|p8|p12|pfx|ppk|jks|kdbx|tfstate)"
     r"|rc|pass|cnf|cfg|credentials|token|kubec|account"
@@ -92,7 +92,7 @@ def may_be_key(relative: str) -> bool:
 
 
 def is_code(relative: str) -> bool:
-    """Such a file is never hidden for its content, since the project would break."""
+    """Whether it is source code, which is never hidden for its content, since the project would break."""
     return relative.rpartition(".")[2].lower() in _CODE_ENDINGS
 
 
@@ -143,7 +143,10 @@ def is_secret_path(relative: str) -> bool:
 
 
 def holds_secret(path: Path) -> bool:
-    """For a file with a secret's name. Hiding a certificate or a registry's address would break installs."""
+    """Whether a file with a secret's name really holds one.
+
+    Hiding a mere certificate would break installs.
+    """
     name = list(_original_names(path.name.lower()))[-1]
     if not os.path.isfile(path):
         return False

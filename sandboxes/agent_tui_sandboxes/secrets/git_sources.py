@@ -34,7 +34,10 @@ MAX_FILES = 1000
 
 
 def config_files(git_dir: Path) -> Iterator[Path]:
-    """Its own, its worktrees' and its submodules', whether or not they exist, and those that they include."""
+    """All config files of a repository, its worktrees and submodules, and their includes.
+
+    Some may not exist.
+    """
     for path in _own_files(git_dir):
         yield path
         for name in _INCLUDE.findall(read_config(path)):
@@ -67,7 +70,7 @@ def without_credentials(config: str) -> str:
 
 
 def stash_stamp(layout: GitLayout) -> Identity | None:
-    """Changes with the list of stashes."""
+    """A value that changes when the list of stashes does."""
     places = (layout.common_dir / "logs/refs/stash", layout.common_dir / "reftable/tables.list")
     return next(filter(None, map(identity_of, places)), None)
 
@@ -85,7 +88,7 @@ def stashed_secrets(workspace: Workspace, layout: GitLayout) -> set[str]:
 
 
 def staged_secrets(workspace: Workspace, layout: GitLayout) -> set[str]:
-    """`git add -A` takes in a `.env` that nothing ignores yet."""
+    """The values in newly staged secret files, as when `git add -A` takes in an unignored `.env`."""
     values: set[str] = set()
     with suppress(GitError, OSError), open_git(workspace, layout, seconds=10) as git:
         fields = git.items(

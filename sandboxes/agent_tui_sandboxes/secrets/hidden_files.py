@@ -32,11 +32,13 @@ MAX_SECRET_BYTES = 2 << 20  # a larger secret file is hidden, but not read
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 # Toolchains keep credentials at their top or in `etc`, and are far too large to walk whole.
 TOOLCHAIN_DEPTH = 2
-MAX_READ_FILES = 2000  # in one scan, of those without a secret's name
+MAX_READ_FILES = 2000  # per scan, not counting files with a secret's name
 
 
 @dataclass(frozen=True)
 class FileVerdict:
+    """Whether a file is hidden as a secret, and which of its values are redacted."""
+
     is_secret: bool = False
     values: frozenset[str] = frozenset()
 
@@ -45,7 +47,10 @@ ORDINARY = FileVerdict()
 
 
 def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[int]) -> FileVerdict:
-    """`name` is the path as rules see it. `known_to_agent` has the hash of each content that it wrote."""
+    """Judges one file.
+
+    `name` is its path as rules see it. `known_to_agent`: hashes of what the agent wrote.
+    """
     has_name = is_secret_path(name) and holds_secret(path)
     if not has_name and (not is_worth_reading(name) or tracked.is_unchanged(str(path)) or path.is_symlink()):
         is_key = may_be_key(name) and tracked.is_unchanged(str(path))
@@ -64,14 +69,14 @@ def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: s
 
 
 def _tracked_key(content: bytes) -> FileVerdict:
-    """It is not hidden, and its other lines are redacted for their shape."""
+    """A tracked key is not hidden. Only its last line is reported, since patterns redact the others."""
     return FileVerdict(values=frozenset(last_key_lines(as_text(content))))
 
 
 def _without_public_values(
     verdict: FileVerdict, path: Path, content: bytes, has_name: bool, tracked: TrackedFiles
 ) -> FileVerdict:
-    """To be in the index is not enough: a command can make a repository that lists a hidden file."""
+    """Drops what git or a template already shows. Content is compared, as a command can add to an index."""
     stored = tracked.stored_version(path.resolve(), content)
     templates = [read_small(path.with_name(path.name + ending)) for ending in _TEMPLATES]
     if content in (stored, *templates):
@@ -88,10 +93,11 @@ def _without_public_values(
 
 
 class SecretFiles:
-    """`opens` and `denied` are asked about paths as `Workspace.display` gives them.
+    """Keeps track of the workspace's secret files.
 
-    `on_values` gets the secrets that are found in files that no rule opens, in stashes and in git's config.
-    `is_created` says whether a sandboxed command made a file, which is then no secret from commands.
+    `opens` and `denied` say whether a rule allows or denies reading a path, as `Workspace.display` gives it.
+    `on_values` receives the secrets found in files that no rule opens, in stashes and in git's config.
+    `is_created` says whether a sandboxed command made a file, which then need not be hidden from commands.
     """
 
     def __init__(
@@ -112,7 +118,7 @@ class SecretFiles:
         self._tracked = TrackedFiles(workspace)
         self._verdicts: dict[Path, tuple[Identity, FileVerdict]] = {}
         self._candidates: set[Path] = set()  # with a secret's name or content: looked at in every scan
-        self._recheck: set[str] = set()  # no longer as git has them
+        self._recheck: set[str] = set()  # files that no longer match git's index
         self._denied_files: set[Path] = set()
         self._written: set[int] = set()
         # A secret stays one under another name: a hard link, a link's target, a folder that was moved.
@@ -159,12 +165,15 @@ class SecretFiles:
             return sorted(path for path in list(self._candidates) if self._judge(path).is_secret)
 
     def refresh(self) -> None:
-        """Reports new values. Where that takes a walk of all files, it uses a tenth of the time at most."""
+        """Reports new values.
+
+        Without a watcher that needs a full walk, so it then runs a tenth of the time at most.
+        """
         if self._changes.is_watching or time.monotonic() >= self._rest_until:
             self.present()
 
     def note_written(self, content: bytes) -> None:
-        """What the agent has written is no secret from it, until someone changes it."""
+        """Notes content that the agent wrote, which is not hidden from it until someone changes it."""
         self._written.add(hash(content))
 
     def close(self) -> None:
@@ -185,7 +194,7 @@ class SecretFiles:
         self._rest_until = time.monotonic() + 10 * (time.monotonic() - began)
 
     def _sort_out(self, paths: Iterable[str]) -> tuple[list[Path], list[Path]]:
-        """Those with a secret's name, and those to judge by content. Works on text, as there may be many."""
+        """Splits paths into those with a secret's name and those to judge by content. Strings are faster."""
         prefix = f"{self._workspace.root}/"
         named, others = [], []
         for path in paths:
@@ -253,7 +262,10 @@ class SecretFiles:
         return aliases
 
     def _is_exempt(self, path: Path) -> bool:
-        """A command can make a link to a secret, so it is the target that must be its work."""
+        """Whether a rule opens it or a command made it.
+
+        For a link the target counts, as commands can make links.
+        """
         return self._is_opened(path) or self._is_created(Path(os.path.realpath(path)))
 
     def _is_opened(self, path: Path) -> bool:

@@ -13,7 +13,7 @@ from functools import partial
 from urllib.parse import unquote
 
 OWN_URLS = ("AGENT_TUI_STORE", "AGENT_TUI_BROKER")
-# For text that is one URL. It is generous, so that a password that is wrongly escaped is covered too.
+# For text that is one URL. It matches widely, so that a wrongly escaped password is covered too.
 _PASSWORD_IN_URL = re.compile(r"(?is)(://[^:/@]*:)(.+)(?=@)|(password=)([^&]+)")
 _guarded: set[str] = set()
 MARK = "[REDACTED:secret]"
@@ -25,7 +25,7 @@ _ABOUT_A_SECRET = re.compile(
     r"_(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME|USER|TYPE|METHOD|LIMIT|BACKEND)$|PUBLIC|PUBLISHABLE"
 )
 _COLLECTOR_HEADERS = re.compile(r"OTEL_\w*HEADERS")
-# Stand-ins such as `postgres` or `not-needed`, which also occur all over ordinary code.
+# Dummy values such as `postgres` or `not-needed`, which also occur all over ordinary code.
 _PLAIN_WORDS = re.compile(r"[a-z_ -]{1,19}|[A-Z_]{1,19}|[\d.]{1,11}")
 _PLACEHOLDER = re.compile(r"(?i)example|placeholder|your[_-]|x{6}|0{12}")
 # Not in the middle of a word, though it may follow an escape such as \n in JSON or a colour code.
@@ -75,12 +75,12 @@ def without_password(url: str) -> str:
 
 
 def guard_password(url: str) -> None:
-    """For a URL from a config file. From now on, `own_passwords` has it."""
+    """Adds a URL from a config file to those whose passwords `own_passwords` returns."""
     _guarded.add(url)
 
 
 def own_passwords() -> set[str]:
-    """With their whole URLs, since a redactor does not look for a short or plain word alone."""
+    """The store's and broker's passwords and whole URLs, as a short password is not redacted alone."""
     found = set()
     for url in (*_guarded, *(os.environ.get(name, "") for name in OWN_URLS)):
         for match in _PASSWORD_IN_URL.finditer(url):
@@ -113,20 +113,22 @@ def private_key_lines(text: str) -> list[str]:
 
 
 def last_key_lines(text: str) -> list[str]:
-    """The last line of each private key, which is too short to be known by its shape."""
+    """The last line of each private key, which is too short for a pattern to recognise."""
     blocks = re.finditer(_KEY_BLOCK, text, re.DOTALL) if "PRIVATE KEY" in text else ()
     bodies = (match[2] for match in blocks if match[3] and _is_key_body(match[2]))
     return [line for body in bodies for line in re.findall(_KEY_LINE % MIN_LENGTH, body)[-1:]]
 
 
 def shaped_secrets(text: str) -> Iterator[str]:
-    """The tokens, passwords and lines of private keys that are known by their shape."""
+    """The tokens, passwords and lines of private keys that patterns recognise."""
     yield from private_key_lines(text)
     for pattern, group in _shapes(text):
         yield from (match[group] for match in re.finditer(pattern, text) if _is_real(match, group))
 
 
 class Redactor:
+    """Replaces known secret values, and anything that looks like a token or key, with `MARK`."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._known: list[str] = []
         self._offered: set[str] = set()
@@ -162,7 +164,7 @@ class Redactor:
         return text
 
     def redact(self, text: str) -> str:
-        """Known keys, and anything in the shape of a common token."""
+        """Replaces known secrets, and anything that matches the pattern of a common token."""
         text = self.redact_known(text)
         if "PRIVATE KEY" in text:
             text = re.sub(_KEY_BLOCK, _without_key_lines, text, flags=re.DOTALL)
@@ -200,7 +202,7 @@ def _is_real(match: re.Match[str], group: int) -> bool:
 
 
 def _without(group: int, match: re.Match[str]) -> str:
-    """The secret is at the end of each pattern."""
+    """Replaces the secret in a match. Each pattern ends with its secret."""
     return match.string[match.start() : match.start(group)] + MARK if _is_real(match, group) else match[0]
 
 
@@ -221,12 +223,12 @@ def _is_key_body(body: str) -> bool:
 
 
 def _without_last_key_line(match: re.Match[str]) -> str:
-    """The line before the footer, where the header is out of view."""
+    """Redacts the line before a key's footer, for text that lacks the header."""
     return MARK + match[2] if _is_short_base64(match[1]) else match[0]
 
 
 def _without_lone_key_lines(text: str) -> str:
-    """Where neither header nor footer is in view. The short last line is known by the one before it."""
+    """Redacts key lines in text that has neither header nor footer, and the short last line after them."""
     cleaned = re.sub(
         _LONE_KEY_LINE, lambda it: it[1] + MARK if it[2] and _is_random(it[2]) else it[0], text, flags=re.M
     )
@@ -252,7 +254,10 @@ def _is_random(line: str) -> bool:
 
 
 def _without_key_lines(match: re.Match[str]) -> str:
-    """Line by line, so that line numbers and quoting survive, and code that names the header is spared."""
+    """Redacts a key line by line, which keeps line numbers and quoting.
+
+    Code that names the header is kept.
+    """
     header, body, footer = match[1], match[2], match[3] or ""
     if not _is_key_body(body):
         return match[0]

@@ -1,6 +1,6 @@
-"""Secret files that the user saved while a command ran, and that the command then changed or removed.
+"""Saves secret files that the user wrote while a command ran, and that the command then changed or removed.
 
-No mount covered them and no checkpoint may hold them, so the tracker's copy in the write log is the only one.
+No mount hid them and no checkpoint may hold them, so the tracker's copy in the write log is the only one.
 """
 
 import stat
@@ -17,7 +17,10 @@ from .values import as_text, possible_secrets
 
 
 class SecretRescue:
-    """`store` is the checkpoint store's folder. `on_values` gets the secrets in each such file."""
+    """Finds such files in the write log.
+
+    `store` is the checkpoint store's folder. `on_values` receives the secrets in each file.
+    """
 
     def __init__(
         self, log: WriteLog, workspace: Workspace, store: Path, on_values: Callable[[Iterable[str]], None]
@@ -31,7 +34,7 @@ class SecretRescue:
         self._lock = threading.Lock()
 
     def read_log(self) -> None:
-        """Call it before a command's output is redacted. Blocks."""
+        """Reports the secrets in new records. Call it before a command's output is redacted. Blocking."""
         with self._lock:
             data = self._log.read(self._offset, self._log.size)
             data = data[: data.rfind(b"\n") + 1]
@@ -44,7 +47,7 @@ class SecretRescue:
                         self._unsaved.append((name, content))
 
     def save(self) -> list[str]:
-        """Writes a copy of each, and returns the notices that name them. Blocks."""
+        """Writes a copy of each, and returns the notices that name them. Blocking."""
         self.read_log()
         with self._lock:
             unsaved, self._unsaved = self._unsaved, []

@@ -1,4 +1,4 @@
-"""What git holds of a file. That much is no secret, since `git show` gives it to any command. Blocking."""
+"""Reads what git tracks of each file. That is no secret, since any command can run `git show`. Blocking."""
 
 import hashlib
 import os
@@ -21,15 +21,17 @@ class _Index:
 
 
 class TrackedFiles:
+    """The index of each repository in the workspace, read again when it changes."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        # Settled now: a repository that appears later may be a command's work.
+        # Fixed now: a command may have made a repository that appears later.
         self._outer = [layout for layout in map(GitLayout.at, workspace.roots) if layout]
         self._indexes: dict[GitLayout, _Index] = {layout: _Index() for layout in self._outer}
         self._layouts: dict[str, GitLayout | None] = {}  # by folder
 
     def reload(self) -> set[str] | None:
-        """None if no index has changed. Otherwise the files that were unchanged, and no longer are."""
+        """Reads changed indexes. Returns the files that no longer match them, or None if none has changed."""
         stale = [
             it for it, index in self._indexes.items() if index.stamp != identity_of(it.git_dir / "index")
         ]
@@ -50,7 +52,7 @@ class TrackedFiles:
         return layout is not None and path in self._indexes[layout].unchanged
 
     def stored_version(self, path: Path, content: bytes) -> bytes | None:
-        """None for an untracked file. `content` is the file's, and spares a call of git if it is the same."""
+        """The file's content in the index, or None if untracked. If that equals `content`, git is not run."""
         layout = self._layout_of(str(path.parent))
         blob = self._indexes[layout].blobs.get(str(path)) if layout else None
         if layout is None or blob is None:
@@ -81,7 +83,10 @@ class TrackedFiles:
         return _Index(stamp, blobs, frozenset(blobs.keys() - doubtful))
 
     def _layout_of(self, folder: str) -> GitLayout | None:
-        """A nested repository counts only as a submodule, whose index lies in the read-only `.git` above."""
+        """The folder's repository.
+
+        A nested one counts only if it is a submodule, whose index is read-only.
+        """
         if folder not in self._layouts:
             self._layouts[folder] = self._find_layout(Path(folder))
         return self._layouts[folder]

@@ -1,4 +1,4 @@
-"""The variables that commands get."""
+"""The environment variables that commands get."""
 
 import os
 import shlex
@@ -17,7 +17,10 @@ _OTHER_PROVIDER_KEYS = {
 
 
 def user_environment() -> dict[str, str]:
-    """The user's own, less providers' keys and our store's password. Tokens for `gh` and the like stay."""
+    """The user's variables without providers' keys and our store's password.
+
+    Tokens for `gh` and such stay.
+    """
     return {
         name: value
         for name, value in os.environ.items()

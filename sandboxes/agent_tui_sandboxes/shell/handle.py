@@ -15,7 +15,7 @@ from ..util import clock
 from ..workspace import Workspace
 from .saved_output import SavedOutput, Spool
 
-# Nobody is there to page, answer or edit, and output should come as it is written.
+# No one is there to use a pager, prompt or editor, and output should be unbuffered.
 _UNATTENDED = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -81,6 +81,8 @@ class _Shared:
 
 
 class Shell:
+    """Runs commands within its capabilities, and keeps their working folder, jobs and saved output."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -206,7 +208,7 @@ class Shell:
         # After a rewind, a step's number may be used again.
         if earlier := self._shared.jobs.pop(step, None):
             await earlier.stop()
-        await self.running_steps()  # lets go of the jobs that are over
+        await self.running_steps()  # forgets the jobs that have ended
         shutil.rmtree(folder, ignore_errors=True)
         spool = Spool(folder, self._redact, emit)
         try:
@@ -219,7 +221,7 @@ class Shell:
 
 
 async def _wait_or_stop(job: Job, seconds: float) -> Exit | None:
-    """Waits for a job, and takes it along if the wait is cancelled."""
+    """Waits for a job, and stops it if the wait is cancelled."""
     try:
         return await job.wait(seconds)
     except asyncio.CancelledError:

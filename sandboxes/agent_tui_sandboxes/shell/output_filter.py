@@ -9,18 +9,18 @@ from contextlib import suppress
 from ..util.encoding import SAMPLE_BYTES, Encoding, by_mark, detect, is_utf8
 from .redraws import CURSOR_CODE
 
-_LONGEST_LINE = 1 << 16  # of one that is held back until it ends
+_LONGEST_LINE = 1 << 16  # the most bytes held back while waiting for a line to end
 # Colours and the like go first: they cost tokens, and one inside a secret would hide it from redaction.
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
-# Codes that redraw stay, for `Screen`. After text, "erase to the end of the line" only goes with a colour.
+# Cursor codes are kept for `Screen`. After text, "erase to the end of the line" is only part of colouring.
 _REDRAW = re.compile(rf"((?:(?<![^\r\n])|(?!\x1b\[0?K))(?:{CURSOR_CODE}|\x08)+)")
 _KEY_EDGE = re.compile(r"-----(BEGIN|END)[A-Z0-9 ]*(?:KEY|CERTIFICATE)")
 _LONGEST_SECRET = 16_384
 
 
 class OutputDecoder:
-    """Lines that are not UTF-8 are read in the encoding that fits them together, and a note says so."""
+    """Decodes output as it arrives. For lines that are not UTF-8 it guesses an encoding, and adds a note."""
 
     def __init__(self) -> None:
         self._held = b""
@@ -71,13 +71,13 @@ class OutputDecoder:
 
 
 class OutputFilter:
-    """Redacts whole lines, and lets an unfinished one show but for its last word."""
+    """Redacts output line by line. An unfinished line is passed on without its last word."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
         self._decoder = OutputDecoder()
         self._held = ""
-        self._previewed = ""  # what has been given out of the held text
+        self._previewed = ""  # the part of the held text that has been passed on
 
     def push(self, data: bytes) -> str:
         text = self._held + self._decoder.decode(data)
@@ -100,7 +100,7 @@ class OutputFilter:
     def _clean(self, text: str) -> str:
         bare = _without_codes(text)
         redacted = self._redact(bare) if text else ""
-        # Text with a secret loses its redraws too, as one of them may stand inside the secret.
+        # If there is a secret, drop the cursor codes too, as one may be in the middle of it.
         if redacted != bare or bare == text:
             return redacted
         pieces = _REDRAW.split(text)
@@ -118,7 +118,7 @@ class OutputFilter:
 
 
 def after_first_line(data: bytes) -> bytes:
-    """Output that follows a gap, less what might be the end of a secret."""
+    """Drops the first line after a gap in the output, since it could be the end of a secret."""
     return data[data.find(b"\n", 0, _LONGEST_SECRET) + 1 or _LONGEST_SECRET :]
 
 

@@ -20,12 +20,12 @@ def without_overwritten(data: bytes) -> bytes:
 
 
 def for_live_view(text: str) -> str:
-    """Leaves the carriage return as the only way to redraw, for views that can only append."""
+    """Turns cursor codes into carriage returns or drops them, for views that can only append."""
     return _CODE.sub("", _LINE_START.sub("\r", text)).replace("\x08", "")
 
 
 class Screen:
-    """What stays of some UTF-8 output. Unlike on a terminal, new text replaces all the rest of its line."""
+    """Plays UTF-8 output as a terminal would, except that new text replaces all the rest of its line."""
 
     def __init__(self, output: bytes, start: int = 0) -> None:
         """`start` is the offset of `output` in the whole."""
@@ -41,7 +41,7 @@ class Screen:
             self.data, self._positions = output, [0]
 
     def offset(self, position: int) -> int:
-        """Where to read on in the output, to get `data` from this position."""
+        """The offset in the raw output that corresponds to a position in `data`."""
         if position >= len(self.data):
             return self._end
         row = bisect_right(self._positions, position) - 1

@@ -25,10 +25,12 @@ _PAUSE = 0.05  # seconds between two saves
 _FLOOD_PAUSE = 1.0
 _LIVE_CHARACTERS = 8_000  # shown at one time
 _LINE_BYTES = 500
-_SLICE = 1 << 16  # redacted in one go, during which no other thread runs
+_SLICE = 1 << 16  # bytes redacted at a time, since that holds the GIL
 
 
 class OutputWriter:
+    """Appends output to segment files, and deletes the middle ones of a huge output."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._offset = 0
@@ -64,6 +66,8 @@ class OutputWriter:
 
 @dataclass(frozen=True)
 class SavedOutput:
+    """The saved output of one step's command."""
+
     step: int
     runs: list[tuple[int, bytes]]  # each unbroken stretch, with its offset
 
@@ -88,7 +92,10 @@ class SavedOutput:
         return "\n".join(_readable(Screen(data).data) for _, data in self.runs)
 
     def excerpt(self, offset: int = 0) -> str:
-        """All from `offset` on, or its head and tail with a word on how to read the rest."""
+        """The output from `offset` on.
+
+        If that is long, its head and tail with a note on how to read the rest.
+        """
         start, rest = self._from(offset)
         screen, is_last_run = Screen(rest, start), start + len(rest) == self.size
         if is_last_run and len(screen.data) <= SHOWN_BYTES:
@@ -140,7 +147,7 @@ class SavedOutput:
 
 
 def output_text(data: bytes, redact: Callable[[str], str]) -> str:
-    """Output that was collected in memory, as it reads when it is saved: decoded, redrawn and redacted."""
+    """Decodes and redacts output that was collected in memory, with redrawn lines in their last state."""
     scrubber = OutputFilter(redact)
     scrubbed = scrubber.push(data) + scrubber.finish()
     return redact(_readable(Screen(scrubbed.encode()).data))
@@ -156,6 +163,8 @@ def _readable(data: bytes) -> str:
 
 
 class Spool:
+    """Buffers a command's output, and redacts, saves and shows it in batches."""
+
     def __init__(self, folder: Path, redact: Callable[[str], str], emit: Callable[[str], None]) -> None:
         self.emit: Callable[[str], None] | None = emit
         self.failure: OSError | None = None  # why not all could be saved
@@ -189,7 +198,7 @@ class Spool:
         self._stirred.set()
 
     def _take_back_line(self) -> bytes:
-        """The end of what is not saved yet, so that a progress bar does not use up the room for output."""
+        """Removes and returns the end of the buffer, so that a redrawn progress bar does not fill it."""
         line = bytes(self._head[-_LINE_BYTES:])
         del self._head[-_LINE_BYTES:]
         self._head_room += len(line)

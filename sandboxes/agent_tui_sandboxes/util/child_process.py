@@ -31,9 +31,9 @@ class ChildTimeout(SandboxError):
 async def run_in_child(
     task: Task, request: Mapping[str, Any], data: bytes = b"", *, seconds: float, fds: Sequence[int] = ()
 ) -> Any:
-    """The task's answer. Its `SandboxError` is raised again here."""
+    """Runs the task in a child process, and returns its result. Its `SandboxError` is raised again here."""
     head = {"module": task.__module__, "name": task.__name__, "seconds": seconds, "request": request}
-    # -P and the folder keep a repository's own modules out. A group of its own keeps Ctrl+C out.
+    # -P and the working folder keep a repository's modules from being imported. The group blocks Ctrl+C.
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", __name__),
         stdin=asyncio.subprocess.PIPE,

@@ -19,7 +19,10 @@ T = TypeVar("T")
 
 
 class _Clock:
-    """A thread reads it at every tick, so that a busy event loop is not taken for a suspension."""
+    """Monotonic time less suspensions.
+
+    A thread reads it each tick, so a busy event loop does not count as one.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()

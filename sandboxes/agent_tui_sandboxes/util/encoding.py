@@ -1,4 +1,4 @@
-"""The one place where bytes become text, and text becomes the same bytes again."""
+"""Detects text encodings, so that a file can be decoded and written back as the same bytes."""
 
 import codecs
 import re
@@ -35,6 +35,8 @@ _DISTINCTIVE_LINE = re.compile(rb"^.*?(?:[\x80-\xff]|coding|charset).*\n?", re.M
 
 @dataclass(frozen=True)
 class Encoding:
+    """A file's codec and byte-order mark, and whether the codec is a guess."""
+
     codec: str = "utf-8"
     mark: bytes = b""
     is_guess: bool = False
@@ -81,7 +83,7 @@ def detect(data: bytes) -> Encoding | None:
 
 
 def decode(data: bytes) -> tuple[str, str]:
-    """Text that is only read, and the encoding's caveat. Bytes that are not text become U+FFFD."""
+    """Decodes text that will not be written back. Returns it with the caveat. Bad bytes become U+FFFD."""
     encoding = by_mark(data) or detect(data) or Encoding()
     return data[len(encoding.mark) :].decode(encoding.codec, "replace"), encoding.caveat
 
@@ -92,7 +94,7 @@ def by_mark(data: bytes) -> Encoding | None:
 
 
 def is_utf8(data: bytes) -> bool:
-    """Damaged or cut-off UTF-8 counts too: charset-normalizer would garble all of it for one bad byte."""
+    """Whether it is mostly UTF-8. One bad byte must not make charset-normalizer garble all of it."""
     if data.isascii():
         return True
     text = data.decode("utf-8", "ignore")
@@ -106,7 +108,7 @@ def printable(text: str) -> str:
 
 
 def line_end(text: str) -> str:
-    """The character that ends lines: a line feed, but for files from the classic Mac OS."""
+    """The character that ends lines: a line feed, except in files from the classic Mac OS."""
     return "\r" if "\n" not in text and "\r" in text else "\n"
 
 
@@ -115,17 +117,20 @@ def with_line_feeds(text: str) -> str:
 
 
 def _is_binary(sample: bytes) -> bool:
-    """Unlike git, this lets a source file have the odd NUL in a string."""
+    """Unlike git's test, this allows a source file an occasional NUL in a string."""
     return b"\0" in sample and len(re.findall(rb"[\0-\x08\x0e-\x1a]", sample)) > 0.02 * len(sample)
 
 
 def _distinctive_lines(data: bytes) -> bytes:
-    """The library reads only a few pieces of what it is given, which in source code are mostly ASCII."""
+    """The lines worth sampling: the library reads only a few pieces, and source code is mostly ASCII."""
     return b"".join(line[0] for line in islice(_DISTINCTIVE_LINE.finditer(data), _SAMPLE_LINES))
 
 
 def _guess(data: bytes, sample: bytes, candidates: Sequence[str]) -> Encoding | None:
-    """Not `best()`, which settles a tie by the alphabet, and so reads French and Spanish as cp1250."""
+    """The likeliest codec.
+
+    Avoids `best()`, whose alphabetical tie-break reads French and Spanish as cp1250.
+    """
     from charset_normalizer import from_bytes
 
     ranked = list(from_bytes(sample, cp_isolation=list(candidates), enable_fallback=False))

@@ -1,4 +1,4 @@
-"""Finds what other packages have registered with us."""
+"""Finds the sandboxes, stores and tools that plugins register as entry points."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ PLUGIN_FAULTS = (Exception, SystemExit)  # what a plugin's own code may raise
 
 
 class SandboxNames:
-    """Ours and the plugins'. These are looked for only when a name is not one of ours, or in a list."""
+    """The names of built-in and plugin sandboxes. Plugins are looked up only when needed."""
 
     BUILT_IN = ("docker", "bwrap", "local")
 
@@ -28,7 +28,10 @@ class SandboxNames:
 
 
 def registered(group: str) -> dict[str, "EntryPoint"]:
-    """By name. The standard library parses every package's metadata, which would slow each start."""
+    """A group's entry points by name.
+
+    Faster than `importlib.metadata`, which parses every package's metadata.
+    """
     found: dict[str, EntryPoint] = {}
     for path in _metadata_folders():
         # One package's damaged metadata must not hide the others.

@@ -27,7 +27,7 @@ def parse_jsonc(text: str) -> Any:
 
 
 def with_member(text: str, keys: Sequence[str], value: object) -> str:
-    """Adds a new member to the object that the other keys lead to, and keeps the rest of the text."""
+    """Adds a member at a path of keys, and keeps the rest of the text, comments included."""
     strict = _strict(text)
     opening, depth = _descend(strict, keys[:-1])
     for key in reversed(keys[depth + 1 :]):
@@ -63,7 +63,7 @@ def without_member(text: str, keys: Sequence[str]) -> str:
 
 
 def _without_comments(text: str) -> str:
-    """Everything keeps its place, so that errors name the right line. A comment without an end stays."""
+    """Replaces comments with spaces, so that errors name the right line. An unclosed comment stays."""
 
     def blank(found: re.Match[str]) -> str:
         return found[0] if found.lastindex else re.sub(r"[^\n]", " ", found[0])

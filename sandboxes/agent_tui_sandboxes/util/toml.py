@@ -1,4 +1,4 @@
-"""Parses TOML from anywhere in time and memory that grow only with its size."""
+"""Parses untrusted TOML, in time and memory proportional to its size."""
 
 import re
 import tomllib

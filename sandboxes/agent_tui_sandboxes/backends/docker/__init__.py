@@ -1,1 +1,1 @@
-"""Isolation by a container engine that speaks Docker's API. Importing its modules loads the Docker SDK."""
+"""The Docker backend, which also serves Podman. Importing its modules loads the Docker SDK."""

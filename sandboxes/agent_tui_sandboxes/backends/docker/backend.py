@@ -1,4 +1,4 @@
-"""Starts containers that end, and are removed, as soon as their one attached stream closes."""
+"""Starts containers and connects to their streams. A container is removed when its stream closes."""
 
 import asyncio
 import itertools
@@ -37,7 +37,7 @@ LABEL = "agent-tui.sandbox"
 
 
 class _DockerStreamProtocol(asyncio.StreamReaderProtocol):
-    """The engine sends output in frames, each after a header that ends with its length."""
+    """Strips Docker's frame headers from an attached stream. Each header ends with the frame's length."""
 
     _header = b""
     _left = 0
@@ -76,9 +76,9 @@ async def open_stream(connection: socket.socket) -> Stream:
 
 
 class ExecPipes:
-    """For an engine in a virtual machine: each pipe lies in the container, with a `cat` that carries it.
+    """Pipes for an engine in a virtual machine: each is a FIFO in the container, copied by an exec of `cat`.
 
-    An exec takes tens of milliseconds, so the next command's is started ahead.
+    An exec takes tens of milliseconds, so the one for the next command is started in advance.
     """
 
     def __init__(self, engine: Engine, container: str) -> None:
@@ -129,11 +129,13 @@ class ExecPipes:
 
 
 class Docker:
+    """Launches sandboxes as containers."""
+
     kind = "docker"
     preamble = ""
 
     def __init__(self, engine: Engine, spec: SandboxSpec) -> None:
-        """Blocks."""
+        """Blocking."""
         self._engine = engine
         self._spec = spec
         self._image = choose_image(engine, spec)
@@ -163,7 +165,7 @@ class Docker:
         return RunnerConnection(reader, transport.write, pipes, stop)
 
     def clear_stale(self, scratch_folder: Path) -> None:
-        """The engine keeps a container whose agent was killed between creating and starting it."""
+        """Removes containers whose agent was killed between creating and starting them."""
         with suppress(DockerException, OSError):
             for found in self._engine.api.containers(all=True, filters={"label": _label(scratch_folder)}):
                 self._remove(found["Id"])
@@ -205,7 +207,7 @@ class Docker:
         try:
             return await asyncio.shield(starting)
         except asyncio.CancelledError:
-            # The thread cannot be interrupted, so what it starts has to be taken down.
+            # The thread cannot be interrupted, so wait for it and remove the container.
             with suppress(SandboxUnavailable):
                 container, connection = await starting
                 connection.close()
@@ -225,7 +227,7 @@ class Docker:
         return container, connection
 
     def _remove(self, container: str) -> None:
-        # It may be gone already, or be going, or the engine may be.
+        # The container may be gone already, and so may the engine.
         with suppress(DockerException, OSError):
             self._engine.api.remove_container(container, v=True, force=True)
 
@@ -275,7 +277,7 @@ class Docker:
 
 
 def resource_limits(engine: Engine, profile: SandboxProfile) -> tuple[dict[str, int], str]:
-    """The limits that the engine can enforce, and the same in words. Rootless ones need cgroup v2."""
+    """The limits that the engine can enforce, and a description of them. Rootless engines need cgroup v2."""
     cores = engine.info.get("NCPU") or 1
     # By default a core stays free for the user, where there are several.
     cpus = min(profile.cpus or max(cores - 1, 2), cores)

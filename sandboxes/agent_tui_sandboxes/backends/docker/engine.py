@@ -1,4 +1,4 @@
-"""Finds a container engine, and what kind it is."""
+"""Finds and connects to a Docker or Podman engine."""
 
 import os
 import sys
@@ -24,6 +24,8 @@ _CALL_SECONDS = 120
 
 @dataclass(frozen=True)
 class Engine:
+    """A connection to a container engine, and what the engine reports about itself."""
+
     api: docker.APIClient
     address: str
     info: dict[str, Any]
@@ -39,12 +41,12 @@ class Engine:
 
     @property
     def shares_pipes(self) -> bool:
-        """gVisor and Kata put a kernel of their own in between."""
+        """Whether named pipes work across a mount. gVisor and Kata have their own kernel, so not there."""
         return self.is_native and Path(self.info.get("DefaultRuntime") or "runc").name in ("runc", "crun")
 
     @property
     def user(self) -> tuple[int, int]:
-        """A rootless engine maps the container's root to the user, and every other uid to a stranger."""
+        """The uid and gid for containers. A rootless engine maps the container's root to the user."""
         return (0, 0) if self.has_option("rootless") else (os.getuid(), os.getgid())
 
     def has_image(self, name: str) -> bool:
@@ -60,7 +62,7 @@ class Engine:
 
 
 def connect() -> Engine:
-    """Blocks."""
+    """Connects to the first engine that answers. Raises `NoEngine`. Blocking."""
     failures: dict[str, Exception] = {}
     for address in candidate_addresses():
         _check_is_local(address)
@@ -76,7 +78,7 @@ def connect() -> Engine:
 
 
 def candidate_addresses() -> list[str]:
-    """The engine that the user named and no other; else the usual sockets."""
+    """The engine that the user has configured, or else the usual sockets."""
     if named := os.environ.get("DOCKER_HOST") or _context_address():
         return [named]
     runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
@@ -118,7 +120,7 @@ def _check_is_local(address: str) -> None:
 
 
 def _explain(failures: dict[str, Exception]) -> str:
-    """An engine that runs and refuses the user is nearer to working than one that is absent."""
+    """The error message. A permission error comes first, since that engine is at least running."""
     for address, error in failures.items():
         if "Permission denied" in str(error):
             return f"You may not use the Docker engine at {address}. {install_hints.permit_engine()}"

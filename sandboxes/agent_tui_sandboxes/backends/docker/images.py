@@ -40,6 +40,8 @@ _PACKED_DOCKERFILE = ".agent-tui.Dockerfile"
 
 @dataclass(frozen=True)
 class Build:
+    """How to build a devcontainer's image."""
+
     dockerfile: Path
     context: Path
     arguments: dict[str, str] = field(default_factory=dict)
@@ -47,7 +49,10 @@ class Build:
 
 
 def read_devcontainer(root: Path) -> str | Build:
-    """An image's name, or a build. Nothing else in the file is used: it could loosen the sandbox."""
+    """The devcontainer's image name or build.
+
+    Its other settings are ignored: they could weaken the sandbox.
+    """
     file = next((path for place in _PLACES for path in sorted(root.glob(place)) if path.is_file()), None)
     if file is None:
         raise SandboxUnavailable(f"There is no {_PLACES[0]} in {root}. Add one, or choose another --image.")
@@ -82,14 +87,16 @@ def _interpret(settings: Any, folder: Path, root: Path) -> str | Build:
 
 
 class Image(Protocol):
+    """A container image that the engine may first have to import, pull or build."""
+
     name: str
 
     def obtain(self) -> Iterator[str]:
-        """Makes sure that the engine has it, and yields progress for the user meanwhile. Blocks."""
+        """Makes sure that the engine has it, and yields progress for the user meanwhile. Blocking."""
 
 
 def choose_image(engine: Engine, spec: SandboxSpec) -> Image:
-    """Raises SandboxUnavailable if a quick look shows that it cannot be had. Blocks."""
+    """The image for a profile. Raises `SandboxUnavailable` if it is plainly unobtainable. Blocking."""
     root = spec.workspace.root
     name = spec.profile.image or ("host" if engine.is_native else stock_image(root))
     if name == "host":
@@ -107,7 +114,10 @@ def _digest(text: str) -> str:
 
 
 class HostImage:
-    """Empty but for the links at the top of the host's file system. The rest is mounted."""
+    """An image that holds only the host's top-level links, such as /bin.
+
+    The host's folders are mounted in.
+    """
 
     def __init__(self, engine: Engine) -> None:
         if not engine.is_native:
@@ -136,6 +146,8 @@ class HostImage:
 
 
 class PulledImage:
+    """An image from a registry."""
+
     def __init__(self, engine: Engine, name: str) -> None:
         self._engine = engine
         self.name = name
@@ -173,6 +185,8 @@ class PulledImage:
 
 
 class BuiltImage:
+    """An image built from a devcontainer's Dockerfile."""
+
     def __init__(self, engine: Engine, build: Build, spec: SandboxSpec) -> None:
         self._engine = engine
         self._build = build
@@ -180,7 +194,7 @@ class BuiltImage:
         self.name = f"agent-tui-devcontainer:{_digest(str(build.dockerfile))}"
 
     def obtain(self) -> Iterator[str]:
-        """Always builds: the engine's cache knows best whether anything has changed."""
+        """Always builds, and relies on the engine's cache when nothing has changed."""
         yield "Building the devcontainer"
         doing = f"build {self._build.dockerfile}"
         with engine_errors(doing), self._pack_context() as context:
@@ -199,7 +213,7 @@ class BuiltImage:
                     yield f"Building the devcontainer: {line.splitlines()[-1][:100]}"
 
     def _pack_context(self) -> Any:
-        """Without the secret files, which `COPY . .` would otherwise carry into the sandbox."""
+        """Archives the build context without secret files, which `COPY . .` would put in the sandbox."""
         folder = self._build.context
         ignore_file = folder / ".dockerignore"
         lines = ignore_file.read_text(errors="replace").splitlines() if ignore_file.is_file() else []
@@ -217,7 +231,7 @@ class BuiltImage:
 
 
 def _checked(events: Iterable[dict[str, Any]], doing: str) -> Iterator[dict[str, Any]]:
-    """A pull or a build reports its failure inside a response that began as a success."""
+    """Raises on an error event: a failed pull or build still has a successful HTTP status."""
     for event in events:
         if "error" in event:
             raise SandboxUnavailable(f"Docker could not {doing}: {event['error']}")

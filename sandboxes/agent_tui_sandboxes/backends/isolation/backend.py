@@ -1,4 +1,4 @@
-"""What differs between the ways of isolating commands."""
+"""The interface that the Docker and bubblewrap backends implement."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,12 @@ from .runtime_folder import RuntimeFolder
 
 
 class Backend(Protocol):
+    """Launches an isolated process with given mounts. `IsolatedSandbox` does the rest."""
+
     kind: str
     image: str | None  # None stands for the host's own system and toolchains
-    user: tuple[int, int]  # the uid and gid inside that own files as the user does outside
-    limits: str  # in words
+    user: tuple[int, int]  # the uid and gid inside, which map to the user outside
+    limits: str  # the resource limits, described for people
     preamble: str  # shell text that the runner starts with
 
     async def launch(
@@ -23,6 +25,6 @@ class Backend(Protocol):
         """Starts the program as process 1. It sees these mounts, an empty /tmp and no network."""
 
     def clear_stale(self, scratch_folder: Path) -> None:
-        """Removes what a killed agent may have left. Blocks."""
+        """Removes what a killed agent may have left. Blocking."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""An image's own `.venv` and `node_modules`: the host's were built for another system."""
+"""Gives each image its own `.venv` and `node_modules`, since the host's were built for another system."""
 
 import hashlib
 import os
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from .mounts import Mount
 
-_OWNER = "workspace"  # a link to the root that the volumes beside it are for
+_OWNER = "workspace"  # a link to the workspace that a folder of volumes belongs to
 _VENV = "python3 -m venv .venv && .venv/bin/pip install"
-# For each folder: the file that tells how to fill it, and the command. The first match wins.
+# For each folder: the install command by the project file that calls for it. The first match wins.
 _INSTALLS = {
     ".venv": {
         "uv.lock": "python3 -m pip install --user uv && python3 -m uv sync --frozen",
@@ -28,18 +28,21 @@ _INSTALLS = {
 
 
 def volumes_of(root: Path, state_folder: Path) -> list[Path]:
-    """What has been installed for this workspace, in any image."""
+    """The folders of dependencies installed for this workspace, in any image."""
     stores = state_folder.glob("dependencies/*")
     return [store for store in stores if os.path.realpath(store / _OWNER) == str(root)]
 
 
 class Dependencies:
+    """The volumes that replace a workspace's dependency folders in one image."""
+
     def __init__(self, root: Path, state_folder: Path, image: str) -> None:
         self._root = root
         # Worktrees share a state folder, and a `.venv` has its root's path written into it.
         key = hashlib.sha256(os.fsencode(f"{image}\0{root}")).hexdigest()[:12]
         self._store = state_folder / "dependencies" / key
-        # Settled now: a folder that a command makes later was filled from inside, and must stay in view.
+        # Fixed now: a folder that a command creates later is already right for the image, and must stay
+        # visible.
         self._names = {name for name in _INSTALLS if self._is_folder(name)}
 
     def volumes(self) -> list[Mount]:
@@ -54,7 +57,7 @@ class Dependencies:
         return " && ".join(self._lacking().values()) or None
 
     def make_room(self) -> bool:
-        """Creates the folders that the install would, so that it fills volumes. Whether any is new."""
+        """Creates the folders that the install will fill, so they get volumes. Returns whether any is new."""
         absent = [name for name in self._lacking() if not os.path.lexists(self._root / name)]
         for name in absent:
             (self._root / name).mkdir()

@@ -1,4 +1,4 @@
-"""Decides what a sandbox sees. Every mount lands on a path that is already there."""
+"""Decides a sandbox's mounts: what is writable, what is read-only, and which secret files are hidden."""
 
 import os
 import stat
@@ -22,6 +22,8 @@ MAX_MOUNTS = 1000
 
 @dataclass(frozen=True)
 class Mount:
+    """A bind mount of a host path."""
+
     source: Path
     target: Path
     writable: bool = False
@@ -33,23 +35,25 @@ class Mount:
 
 @dataclass(frozen=True)
 class MountPlan:
+    """A sandbox's mounts, with what is needed to tell when they are out of date."""
+
     mounts: list[Mount]  # outer ones first
-    # The hidden and read-only paths, each with the identity of what was there.
+    # The hidden and read-only paths, each with its inode and modification time.
     guarded: dict[Path, tuple[int, int] | None]
     secrets: frozenset[Path]
-    # Those that are read-only because no checkpoint holds them, each with its inode.
+    # The paths that are read-only because no checkpoint holds them, each with its inode.
     unsaved: dict[Path, int] = field(default_factory=dict)
 
     def protects(self, unsaved: Iterable[Path]) -> bool:
-        """Whether these, and no others, are mounted read-only. A hidden one is safe too."""
+        """Whether exactly these paths are mounted read-only, leaving aside those that are hidden."""
         return self.unsaved == _inodes(path for path in unsaved if path not in self.guarded)
 
     def has_slipped(self) -> bool:
-        """A mount falls off when its file is replaced from outside, as editors do when they save."""
+        """Whether a mounted file was replaced on the host, as editors do on saving. That drops its mount."""
         return any(_identity(path) not in (None, known) for path, known in self.guarded.items())
 
     def hides(self, spec: SandboxSpec) -> bool:
-        """Whether every secret file that the workspace has by now is covered. Blocks."""
+        """Whether every secret file now in the workspace is hidden. Blocking."""
         return set(spec.find_hidden(spec.workspace.roots)) <= self.secrets
 
     def covers(self, newer: "MountPlan") -> bool:
@@ -64,9 +68,10 @@ def plan_mounts(
     read_only: bool,
     system: Sequence[Mount] = (),
 ) -> MountPlan:
-    """`volumes` stand in for folders of the workspace. Walks the workspace, so it blocks.
+    """Plans the mounts. Every target exists already. Blocking: it walks the workspace.
 
-    `system` is mounted by the caller, and may hold private paths too.
+    `volumes` replace folders of the workspace. `system` is mounted by the caller, and private paths in it are
+    hidden too.
     """
     private = outermost(path.resolve() for path in spec.private)
     shown = [Mount.in_place(path) for path in toolchains if not is_inside(path.resolve(), private)]
@@ -152,14 +157,14 @@ def find_protected_names(roots: Iterable[Path]) -> Iterator[Path]:
 
 def _existing(private: Sequence[Path], writable: Sequence[Path]) -> list[Path]:
     for folder in private:
-        # Our own folder, where a command could otherwise plant settings before we first write any.
+        # Create it now, or a command could create it with settings of its own.
         if not folder.exists() and is_inside(folder, writable):
             folder.mkdir(mode=0o700, parents=True)
     return [folder for folder in private if folder.exists()]
 
 
 def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: RuntimeFolder) -> Iterator[Mount]:
-    """Covers each path wherever it shows: a toolchain may be mounted under two names."""
+    """Mounts that hide each path wherever it appears: a toolchain may be mounted under two names."""
     for path in outermost(path for path in paths if path.exists()):
         cover = scratch.empty_folder if path.is_dir() else scratch.placeholder
         for mount in shown:
@@ -168,7 +173,7 @@ def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: RuntimeFolder
 
 
 def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
-    """Where a virtual machine shares a disk that ignores case, a mount covers only one spelling."""
+    """Adds other-case spellings: on a case-insensitive disk shared with a VM, a mount hides only one."""
     for path in paths:
         yield path
         for name in {path.name.lower(), path.name.upper(), path.name.title()} - {path.name}:
@@ -177,7 +182,7 @@ def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def _clean_git_configs(git_folders: Iterable[Path], scratch: RuntimeFolder) -> Iterator[Mount]:
-    """Covers each config that holds credentials with a copy that does not."""
+    """Mounts that replace each git config that holds credentials with a copy that has none."""
     # An included file that lies elsewhere is left to redaction: it may not be in the sandbox at all.
     files = ((folder, path) for folder in git_folders for path in config_files(folder))
     for path in {path for folder, path in files if _real(path).is_relative_to(_real(folder))}:
@@ -191,7 +196,7 @@ def _real(path: Path) -> Path:
 
 
 def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:
-    """A mount point cannot be renamed. Otherwise a command could move a guard aside with its parent."""
+    """Mounts each parent folder on itself, so that a command cannot rename it to get round a mount."""
     targets = [guard.target for guard in guards]
     parents = {parent for target in targets for parent in target.parents}
     free = (path for path in parents if is_inside(path, writable) and not is_inside(path, targets))
@@ -199,7 +204,7 @@ def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:
 
 
 def _inodes(paths: Iterable[Path]) -> dict[Path, int]:
-    """Not of one that has gone, nor of one that a link has replaced: that must not bring its target in."""
+    """Skips missing paths, and paths that now lead through a link, whose target must not be mounted."""
     found = {}
     for path in paths:
         with suppress(OSError):

@@ -1,6 +1,7 @@
-"""Puts out of use the `.git` and `.agent-tui` settings that commands create.
+"""Disables the git settings, git hooks and `.agent-tui` folders that commands create.
 
-A mount can protect only what exists. The write log tells a command's new folder from one that the user makes.
+They would run on the host, and a read-only mount can protect only what already exists. The write log tells a
+folder that a command made from one that the user made.
 """
 
 import fcntl
@@ -19,7 +20,7 @@ from agent_tui_sandboxes.workspace import Workspace
 from .mounts import find_protected_names
 from .paths import is_inside
 
-FOLDER = "quarantine"  # in the project's state folder: what each open session has yet to look at
+FOLDER = "quarantine"  # in the project's state folder: how far each open session has checked
 _GIT_FILES = {"config", "config.worktree", "commondir"}
 _GIT_FOLDERS = {"hooks", "rebase-merge", "modules", "worktrees"}
 
@@ -34,14 +35,14 @@ def notice(disabled: Collection[Path], workspace: Workspace) -> str:
 
 
 class Quarantine:
-    """Blocking."""
+    """Finds and disables such files for one sandbox. Blocking."""
 
     def __init__(self, workspace: Workspace, state_folder: Path, log: WriteLog | None) -> None:
         self._workspace = workspace
         self._folder = state_folder / FOLDER
         self._log = log
         self._offset = 0
-        self._suspects: set[Path] = set()  # looked at after every command, until a mount protects them
+        self._suspects: set[Path] = set()  # checked after every command, until a mount protects them
         self._protected: list[Path] | None = None
         self._lock = threading.Lock()
         self._record: int | None = None
@@ -54,7 +55,7 @@ class Quarantine:
             self._save()
 
     def sweep(self, may_walk: bool = True) -> list[Path]:
-        """Returns the new names of what it has disabled. Without a write log it must walk the workspace."""
+        """Disables what is unsafe, and returns the new names. Without a write log it walks the workspace."""
         with self._lock:
             if self._protected is None:
                 return []
@@ -72,7 +73,7 @@ class Quarantine:
             return disabled
 
     def sweep_after_crashes(self) -> list[Path]:
-        """What sessions that were killed had not got to."""
+        """Finishes the checks that killed sessions left undone."""
         disabled = []
         for file in self._folder.glob("*.json"):
             with suppress(OSError, ValueError, KeyError), file.open() as record:
@@ -100,7 +101,7 @@ class Quarantine:
         return other._disarm_suspects()
 
     def _read_log(self) -> bool:
-        """Whether the tracker could read every call."""
+        """Adds newly written paths to the suspects. Returns whether the log is complete."""
         if self._log is None or self._log.size < self._offset:
             return False
         data = self._log.read(self._offset, self._log.size)
@@ -118,7 +119,7 @@ class Quarantine:
     def _disarm_suspects(self) -> list[Path]:
         disabled: list[Path] = []
         for path in sorted(self._suspects):
-            with suppress(OSError, SandboxError):  # it has just gone or changed: the next sweep sees to it
+            with suppress(OSError, SandboxError):  # it has just changed: the next sweep will retry
                 disabled.extend(self._disarm(path))
         return disabled
 
@@ -143,7 +144,7 @@ class Quarantine:
         return self._folder / f"{self._log.path.stem}.json"
 
     def _save(self) -> None:
-        """The file stays locked until we close or die."""
+        """Saves progress for `sweep_after_crashes`. The file stays locked while this process lives."""
         if self._log is None:
             return
         left = {"root": self._workspace.root, "log": self._log.path, "offset": self._offset}

@@ -1,4 +1,4 @@
-"""A sandbox's own small files on the host: its pipes, its user list and what covers a secret."""
+"""The files that a sandbox needs on the host: pipes, /etc files, certificates and secrets' placeholders."""
 
 import fcntl
 import hashlib
@@ -19,7 +19,8 @@ CA_FILE = Path("/sandbox/authorities.pem")
 _JOINED_CA_FILE = "/dev/shm/.authorities.pem"  # writable under every backend, and out of the way of /tmp
 _TOOL_CA_VARIABLES = ("GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE")
 _CA_NAMES = [name for name in (*VARIABLES, *_TOOL_CA_VARIABLES) if name != "SSL_CERT_DIR"]
-# Most of the variables replace a program's store, so the file must also hold what the image trusted.
+# Makes commands trust the company's certificate authorities. Most of the variables replace a program's store,
+# so the file must also hold what the image already trusted.
 CA_PREAMBLE = f"""
 for _at_file in {CA_FILE} {" ".join(SYSTEM_BUNDLES)} {" ".join(f'"${{{name}-}}"' for name in _CA_NAMES)}; do
   if [ -f "$_at_file" ]; then cat "$_at_file"; echo; fi
@@ -31,11 +32,13 @@ _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it 
 
 
 def _ca_bundle() -> str | None:
-    """What to mount. None where there is no such authority, and so nothing to change. Blocking."""
+    """The certificates to mount, or None if the company has no authority of its own. Blocking."""
     return company_bundle(_TOOL_CA_VARIABLES)
 
 
 class RuntimeFolder:
+    """A temporary folder with those files, removed when the sandbox closes."""
+
     def __init__(
         self, state_folder: Path, user: tuple[int, int], git: GitPreferences, on_stale: Callable[[Path], None]
     ) -> None:

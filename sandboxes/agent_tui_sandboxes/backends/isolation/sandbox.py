@@ -1,4 +1,4 @@
-"""A sandbox that isolates commands, whichever backend does it."""
+"""The isolated sandbox: starts, restarts and stops its instances on either backend."""
 
 import asyncio
 import shutil
@@ -20,7 +20,7 @@ from .view import SandboxView
 
 _RELAY_SECONDS = 20
 _SETUP_SECONDS = 900
-_SWEEP_SECONDS = 1  # for what a command that is still running has planted
+_SWEEP_SECONDS = 1  # how often to look for git settings or hooks that a running command has written
 _MOUNTS_CHANGED = (
     "The sandbox was restarted, because the files that it hides or protects have changed. "
     "Background jobs have ended, and /tmp is empty."
@@ -29,6 +29,8 @@ _MOUNTS_CHANGED = (
 
 @dataclass(frozen=True)
 class _SweptProcess:
+    """A process after whose end the quarantine is checked."""
+
     process: Process
     sweep: Callable[[], Awaitable[None]]
 
@@ -42,6 +44,8 @@ class _SweptProcess:
 
 
 class SandboxInstance:
+    """One running container or bubblewrap process tree, restarted whenever its mounts must change."""
+
     def __init__(self, spec: SandboxSpec, backend: Backend, view: SandboxView, read_only: bool) -> None:
         self._spec = spec
         self._backend = backend
@@ -84,7 +88,7 @@ class SandboxInstance:
             await self.restart()
 
     async def restart(self, why: str = _MOUNTS_CHANGED) -> None:
-        """Mounts cannot be changed in a running sandbox."""
+        """Stops the instance, since mounts cannot change while it runs. The next command starts it again."""
         if self.was_used:
             self._spec.on_notice(why)
         self._plan = None
@@ -144,7 +148,7 @@ class SandboxInstance:
             self._spec.on_notice("The sandbox's network relay did not start, so no host can be reached.")
         except SandboxError as error:
             self._spec.on_notice(str(error))
-        # One that could not start is not tried again before each command.
+        # A relay that failed to start is not retried before each command.
         self._relay = None if reader.at_eof() else reader
 
     async def _set_up(self, runner: Runner) -> None:
@@ -172,6 +176,8 @@ class SandboxInstance:
 
 
 class IsolatedSandbox:
+    """A `Sandbox` with two instances: one can write to the workspace, and one cannot."""
+
     isolated = True
 
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:

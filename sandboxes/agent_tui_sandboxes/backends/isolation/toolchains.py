@@ -39,6 +39,8 @@ _NEVER = ("/proc", "/sys", "/dev", "/etc", "/snap")
 
 @dataclass(frozen=True)
 class Toolchains:
+    """The host's toolchains that a sandbox mounts, and the variables that locate them."""
+
     places: Sequence[Path]  # folders and single programs; none lies inside another
     variables: dict[str, str]  # PATH, and where the toolchains are
     python: str | None  # our own interpreter, which needs no shim
@@ -63,7 +65,7 @@ def find_toolchains(workspace: Workspace) -> Toolchains:
 
 
 def _in_worktree(entries: list[Path], workspace: Workspace) -> list[Path]:
-    """Where the origin's `.venv` is active, a worktree uses its own copy. One process may serve many."""
+    """Redirects PATH entries in the original checkout, such as an active `.venv`, to the worktree."""
     if not (workspace.root / ".git").is_file():  # spares most runs the import
         return entries
     from agent_tui_sandboxes.git.worktrees import Worktree
@@ -89,13 +91,15 @@ def _homes() -> set[Path]:
 
 @lru_cache(maxsize=256)
 def _links_out_of(system: tuple[str, ...], folder: Path, _changed: int) -> list[Path]:
-    """Cached, as /usr/bin has a thousand links and a service starts a sandbox for every run."""
+    """The links in a folder that lead out of the system folders. Cached: /usr/bin has a thousand links."""
     with os.scandir(folder) as entries:
         links = [entry.path for entry in entries if entry.is_symlink()]
     return [Path(link) for link in links if not os.path.realpath(link).startswith(system)]
 
 
 class _Search:
+    """Collects the folders and variables that the programs on PATH need."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._roots = workspace.roots
         self._homes = _homes()
@@ -116,7 +120,7 @@ class _Search:
             self.add_links_in(entry)
 
     def add_links_in(self, folder: Path) -> None:
-        """pipx, uv and many installers put only a link on PATH."""
+        """Adds the targets of links, since pipx, uv and many installers put only a link on PATH."""
         folder = folder.resolve()
         if folder in self._scanned or self._is_agents(folder):
             return
@@ -138,7 +142,10 @@ class _Search:
                 self._add(step)
 
     def add_project_environment(self, environment: Path) -> None:
-        """It may be a link to one kept elsewhere. The agent can repoint that, so only packages are shown."""
+        """Adds a virtual environment.
+
+        If it is a link, the agent can repoint it, so only its parts are added.
+        """
         kept = Path(os.path.realpath(environment))
         if os.path.isfile(kept / "pyvenv.cfg") and not self._is_agents(kept):
             for name in _ENVIRONMENT_PARTS:
@@ -148,7 +155,7 @@ class _Search:
         self.add_project_python(environment)
 
     def add_project_python(self, environment: Path) -> None:
-        """The agent can repoint these links, so they count only if they lead to an installed Python."""
+        """Adds the environment's interpreter, but only if its links lead to an installed Python."""
         for step in link_steps(environment / "bin" / "python"):
             prefix = step.parent.parent
             if not self._is_agents(step) and glob("lib*/py*/os.py", root_dir=prefix):
@@ -197,7 +204,7 @@ class _Search:
             self.variables.setdefault(variable, str(place))  # the first on PATH wins
 
     def _add(self, place: Path) -> bool:
-        """Whether the sandbox will show it."""
+        """Adds a path if it is safe to mount. Returns whether the sandbox will see it."""
         if is_inside(place, (*self._system, *self._roots)):
             return True
         if not (os.path.isdir(place) or os.path.isfile(place)) or self._is_agents(place):

@@ -1,4 +1,4 @@
-"""Everything that commands see from inside: mounts and variables."""
+"""Assembles what commands see inside a sandbox: its mounts and environment variables."""
 
 import os
 import re
@@ -27,6 +27,8 @@ from .toolchains import Toolchains, find_toolchains
 
 
 class SandboxView:
+    """Prepares the mounts and variables for both instances of an isolated sandbox."""
+
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
         self._spec = spec
         self._backend = backend
@@ -44,7 +46,7 @@ class SandboxView:
         return self._toolchains.python
 
     def plan(self, read_only: bool) -> MountPlan:
-        """Blocks."""
+        """Blocking."""
         try:
             with self._planning:
                 volumes = self.dependencies.volumes() if self.dependencies else []
@@ -58,7 +60,7 @@ class SandboxView:
         return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
 
     def tracker_mounts(self, writes: WriteLog) -> list[Mount]:
-        """Blocks."""
+        """Blocking."""
         folder = self.scratch.folder / "tracker"
         try:
             folder.mkdir(exist_ok=True)
@@ -92,9 +94,12 @@ class SandboxView:
         return Toolchains([], {}, None) if self._backend.image else find_toolchains(self._spec.workspace)
 
     def _ignore_file(self, secrets: Collection[Path]) -> Mount:
-        """Else `git add -A` takes a cover for the file, and a later checkout overwrites the secret."""
+        """A global gitignore that lists the hidden files.
+
+        Otherwise `git add -A` would commit a placeholder, and a later checkout would overwrite the secret.
+        """
         root = self._spec.workspace.root
-        # By name alone where that tells, since the repository may begin in any folder.
+        # By bare name where that is enough, since a command may create a repository in any folder.
         names = (
             path.name if is_secret_path(path.name) else f"/{path.relative_to(root)}"
             for path in sorted(secrets)
@@ -105,8 +110,8 @@ class SandboxView:
         return Mount(self.scratch.file_with("\n".join([usual, *patterns, ""])), IGNORE_FILE)
 
     def _fixtures(self, read_only: bool) -> list[Mount]:
-        # HOME outlives the sandbox, and every package cache in it. A read-only sandbox has its own,
-        # so that it cannot plant a start-up file for one that can write.
+        # HOME, with its package caches, outlives the sandbox. A read-only sandbox has a separate one, so that
+        # it cannot leave a start-up file for the writable sandbox to run.
         home = self._spec.state_folder.resolve() / ("home-read-only" if read_only else "home")
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         system = [] if self._backend.image else [*system_folders(), *system_settings()]

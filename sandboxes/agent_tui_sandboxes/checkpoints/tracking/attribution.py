@@ -1,4 +1,4 @@
-"""Decides who made each difference between two checkpoints. Blocking: call from `Checkpoints.in_thread`."""
+"""Decides which changes between checkpoints are the agent's. Blocking: call from `Checkpoints.in_thread`."""
 
 import math
 import os
@@ -47,11 +47,13 @@ _KINDS: dict[int, Literal["file", "link", "folder"]] = {
 
 @dataclass
 class AgentChanges:
-    start: str  # the checkpoint that it began from
-    changes: dict[str, list[Difference]] = field(default_factory=dict)  # several if others came between
-    unsure: set[str] = field(default_factory=set)  # counted in, although someone else may have written them
+    """The agent's changes since a checkpoint, and the changed files that are not attributed to it."""
+
+    start: str  # the checkpoint that the changes start from
+    changes: dict[str, list[Difference]] = field(default_factory=dict)  # several if others also wrote
+    unsure: set[str] = field(default_factory=set)  # counted as the agent's, but possibly someone else's
     left: dict[str, Author] = field(default_factory=dict)
-    mixed: set[str] = field(default_factory=set)  # those of `left` that the agent changed too, unless ignored
+    mixed: set[str] = field(default_factory=set)  # non-ignored paths of `left` that the agent changed too
     is_all: bool = True  # nothing else has changed
 
     def add(self, change: Difference) -> None:
@@ -81,9 +83,10 @@ class AgentChanges:
         return [change for path in sorted(self.changes) for change in self.changes[path]]
 
     def parts(self, checkpoints: Checkpoints, end: str) -> list[tuple[str, str]]:
-        """Pairs of trees that differ by this work alone, oldest first. Blocking: call from `in_thread`.
+        """Pairs of trees that differ by the agent's changes alone, oldest first.
 
-        Where others wrote too, no two checkpoints do, so the trees are `end` with the work's paths replaced.
+        If others wrote too, no two checkpoints differ that way, so the trees are built from `end` with the
+        agent's paths replaced.
         """
         if self.is_all:
             return [(self.start, end)] if self.changes else []
@@ -116,7 +119,7 @@ class _Folder:
         return self._folders[name]
 
     def set(self, name: str, entry: Entry | None) -> None:
-        """A folder comes empty, so that what others have put in it is on neither side."""
+        """Sets or removes an entry. A folder is added empty, which leaves out what others put in it."""
         self._entries.pop(name, None)
         if is_folder(entry):
             self._folders[name] = _Folder(self._trees, shallow(entry))
@@ -161,9 +164,9 @@ class Scope:
     """What is known of the time between two marks, besides the write log."""
 
     declared: Collection[str] = ()  # paths that a file tool wrote
-    # Whose any other change is. `unsure` counts as the agent's; `unknown` does not.
+    # Who made any other change. `unsure` counts as the agent's; `unknown` does not.
     rest: Literal["other", "unsure", "unknown"] = "other"
-    ended: float = math.inf  # the Unix time by which a tracker that died had taken its commands along
+    ended: float = math.inf  # the Unix time by which a dead tracker's commands had ended
 
 
 class Attribution:
@@ -211,6 +214,8 @@ class Attribution:
 
 
 class _Interval:
+    """Attributes the differences between two consecutive checkpoints."""
+
     def __init__(
         self, checkpoints: Checkpoints, before: str, after: str, scope: Scope, work: AgentChanges
     ) -> None:
@@ -281,10 +286,10 @@ class _Interval:
         return Difference(path, now, now)
 
     def _add_from_copy(self, path: str, history: PathHistory, difference: Difference) -> None:
-        """The agent changed what someone else had just written, so its change starts from that."""
+        """Adds a change to a file that someone else had just written, starting from the tracker's copy."""
         start = self._entry(history.start, difference) if difference.covered else difference.old
         if start and (difference.ignored or not (difference.old or difference.new)):
-            start = IgnoredEntry(*start)  # where no checkpoint tells, it stays on this machine all the same
+            start = IgnoredEntry(*start)  # it may be ignored, so keep it out of exports
         self._work.add(difference._replace(old=start))
         if start != difference.old:
             self._work.is_all = False
@@ -292,7 +297,7 @@ class _Interval:
                 self._work.leave(difference._replace(old=start), "both")
 
     def _entry(self, copy: str, difference: Difference) -> Entry | None:
-        """What a W record holds. A secret must not reach the store this way either."""
+        """The entry for the copy in a W record. A secret file's content is not stored."""
         if copy == "-":
             return None
         with suppress(ValueError, KeyError):
@@ -307,7 +312,7 @@ class _Interval:
         return difference.old
 
     def _is_intact(self, path: str, history: PathHistory) -> bool:
-        """Whether it is as the agent left it, where the tracker did not live to tell."""
+        """Whether the file is as the agent left it, for when the tracker died before it could check."""
         found = self._status(path)
         if history.stamp == UNKNOWN:
             self._work.unsure.add(path)
@@ -338,7 +343,7 @@ class _Interval:
         return None
 
     def _shown(self, path: str) -> str:
-        """As `Workspace.display`, which takes too long for thousands of paths."""
+        """A faster `Workspace.display`, for thousands of paths."""
         return path.removeprefix(os.path.join(self._workspace.root, ""))
 
 

@@ -34,6 +34,8 @@ Phase = Literal["before", "after"]
 
 
 class Record(NamedTuple):
+    """One line of the write log."""
+
     kind: str
     value: str
     path: str
@@ -47,15 +49,15 @@ def parse_records(data: bytes) -> Iterator[Record]:
 
 @dataclass
 class PathHistory:
-    """One path between two checkpoints."""
+    """What the write log says about one path between two checkpoints."""
 
-    start: str = AS_CHECKPOINT  # what the agent's last run of changes began from, as in a W record
-    stamp: str = ""  # how that run left it; empty if the agent has changed nothing
-    found: str = AS_CHECKPOINT  # what someone else has made of it since
+    start: str = AS_CHECKPOINT  # the state before the agent's latest changes, as in a W record
+    stamp: str = ""  # the state after them; empty if the agent has changed nothing
+    found: str = AS_CHECKPOINT  # the state after someone else's later change
     is_open: bool = False
     is_overwritten: bool = False  # by someone else, after the agent's last change
-    has_earlier_work: bool = False  # of the agent's, which is mixed into `start`
-    is_verified: bool = True  # the tracker lived to look for an X
+    has_earlier_work: bool = False  # `start` includes earlier changes by the agent
+    is_verified: bool = True  # the tracker lived long enough to check for others' changes
 
     def change(self, stamp: str) -> None:
         if self.found != AS_CHECKPOINT:
@@ -67,6 +69,8 @@ class PathHistory:
 
 @dataclass
 class PathHistories:
+    """The history of every path in a stretch of the write log."""
+
     paths: dict[str, PathHistory] = field(default_factory=dict)
     bulk_folders: set[str] = field(default_factory=set)
     is_complete: bool = True
@@ -115,6 +119,8 @@ class PathHistories:
 
 
 class WriteLog:
+    """The host's handle on one session's write log. It also counts commands that run with no tracker."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.since = time.time()  # when the last checkpoint began
@@ -150,7 +156,7 @@ class WriteLog:
         os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
 
     async def attach(self, ask: Callable[[Phase], Awaitable[bool]]) -> None:
-        """`ask` has a new sandbox's tracker synchronize, and says whether the sandbox is alive."""
+        """Connects a new sandbox. `ask` makes its tracker synchronize, and returns whether it is alive."""
         self._ask = ask
         if not await self.synchronize("after"):
             self._ask = None
@@ -161,7 +167,10 @@ class WriteLog:
         return self.size > size if self._ask and await self._ask(phase) else None
 
     def begin_untracked(self) -> Callable[[], None]:
-        """Returns what to call once the command and its children are gone."""
+        """Notes an untracked command's start.
+
+        Returns a function to call when it and its children have ended.
+        """
         self.untracked_starts += 1
         self._untracked_running += 1
 
@@ -172,7 +181,7 @@ class WriteLog:
         return end
 
     def claim(self, paths: Collection[Path]) -> None:
-        """Counts what we change at or under these paths, on a command's account, as the agent's work."""
+        """Attributes to the agent what the host changes at or under these paths because of a command."""
         records = "".join(f"T - {bytes(path).hex()}\n" for path in paths)
         with suppress(OSError), open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb") as file:
             file.write(records.encode())
@@ -189,7 +198,7 @@ def files_of(state_folder: Path, session_id: str = "*") -> list[Path]:
 
 
 def remove_stale(state_folder: Path, sessions: Collection[str]) -> None:
-    """Removes the logs of sessions that are gone. A session that is not stored yet has no marks."""
+    """Removes the logs of deleted sessions. A log with no marks file may be of a session not stored yet."""
     for file in files_of(state_folder):
         with suppress(FileNotFoundError):
             if file.name.partition("-")[0] not in sessions and file.with_suffix(".json").exists():
@@ -198,6 +207,8 @@ def remove_stale(state_folder: Path, sessions: Collection[str]) -> None:
 
 
 class CreatedFiles:
+    """Follows the write log to know which files commands have created."""
+
     def __init__(self, log: WriteLog) -> None:
         self._log = log
         self._offset = 0
@@ -205,7 +216,7 @@ class CreatedFiles:
         self._lock = threading.Lock()
 
     def has(self, path: Path) -> bool:
-        """Whether a command made the file, and no one else has changed it since. Blocks."""
+        """Whether a command made the file, and no one else has changed it since. Blocking."""
         with self._lock:
             self._catch_up()
             return _is_as_left(str(path), self._stamps.get(str(path), ""))

@@ -25,6 +25,8 @@ def send(kind: int, number: int, payload: bytes = b"") -> None:
 
 
 class Stream:
+    """One connection, and the data waiting to be written to it."""
+
     def __init__(self, number: int, connection: socket.socket) -> None:
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -59,6 +61,8 @@ class Stream:
 
 
 class Relay:
+    """The listening sockets and open streams, served by one `select` loop."""
+
     def __init__(self, ports: "list[int]") -> None:
         self.listeners = [listener for port in ports for listener in listen(port)]
         self.streams: dict[int, Stream] = {}

@@ -34,6 +34,7 @@ _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?(\}|:?[-+?]|[
 
 
 def parse_command(text: str) -> Script:
+    """Parses a command line. It never raises: `Script.understood` says whether the result is complete."""
     script = Script()
     try:
         if not is_known(text):

@@ -1,4 +1,4 @@
-"""The patterns of `shell(...)` and `host(...)`, and the one that an "always" answer grants."""
+"""Matches commands against `shell(...)` and `host(...)` rules, and suggests a rule for an "always" answer."""
 
 import re
 import shlex
@@ -31,7 +31,7 @@ _NAME = re.compile(r"\w[\w:.@/-]*")
 
 
 class CommandPattern:
-    """`*` stands for any text. A trailing ` *` also stands for no arguments at all."""
+    """A pattern for commands. `*` matches any text, and a trailing ` *` also matches no arguments."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -44,10 +44,10 @@ class CommandPattern:
         self.is_blanket = not joined.strip("*")
 
     def allows(self, part: SimpleCommand) -> bool:
-        """Strict: `git *` covers neither `./git` nor `PATH=. git`."""
+        """The strict match, for allow rules: `git *` matches neither `./git` nor `PATH=. git`."""
         if self.is_blanket:
             return True
-        # A space inside one of these words must not pass for the end of that word.
+        # A quoted space in the program or a variable must not be taken for the end of that word.
         if any(" " in word and word not in self._words for word in (*part.variables, part.words[0])):
             return False
         spellings = [
@@ -62,19 +62,22 @@ class CommandPattern:
         return any(map(self._matches, spellings))
 
     def is_line(self, line: str) -> bool:
-        """Whether it spells out this whole command line, operators and all."""
+        """Whether the pattern is exactly this whole command line, including its operators."""
         return "*" not in self._text and self._text == line.strip()
 
     def catches(self, part: SimpleCommand) -> bool:
-        """Loose, for deny and ask rules: the program counts by whatever path it is reached."""
+        """The loose match, for deny and ask rules: the program's folder is ignored."""
         return any(map(self._matches, _spellings(part)))
 
     def catches_line(self, line: str) -> bool:
-        """For a pattern that spans parts, such as `curl * | sh`."""
+        """Matches a whole line, for a pattern that spans commands, such as `curl *
+
+        sh`.
+        """
         return bool(re.search("[|&;<>]", self._text)) and self._matches(" ".join(line.split()))
 
     def might_catch(self, part: SimpleCommand) -> bool:
-        """Whether some value of the part's unknown text would make it match."""
+        """Whether the command could match, for some value of its variables and globs."""
         texts = {text for text in _spellings(part) if not is_known(text)}
         # An unquoted expansion that is empty takes its space with it.
         texts |= {re.sub(f"^{SPLIT}+ | {SPLIT}+(?= |$)", "", text) for text in texts}
@@ -111,7 +114,7 @@ def _overlap(glob: str, text: str) -> bool:
 
 
 def pattern_for(part: SimpleCommand, *, on_host: bool) -> str | None:
-    """None where no pattern would cover this command without covering far more."""
+    """The pattern for an "always" answer. None if any pattern would allow far more than this command."""
     if not part.words[0] or not is_known(part.words[0]):
         return None
     length = _stem_length(part.words, on_host)
@@ -127,7 +130,7 @@ def pattern_for(part: SimpleCommand, *, on_host: bool) -> str | None:
 
 
 def _runs_its_input(words: Sequence[str]) -> bool:
-    """An interpreter with no program named runs whatever it is fed, so even an exact rule is a blanket."""
+    """Whether it is an interpreter with no script, for which even an exact rule would allow any code."""
     for index, word in enumerate(words):
         if _INTERPRETER.fullmatch(SimpleCommand((word,)).basename):
             rest = words[index + 1 :]
@@ -136,7 +139,7 @@ def _runs_its_input(words: Sequence[str]) -> bool:
 
 
 def _stem_length(words: Sequence[str], on_host: bool) -> int | None:
-    """How many words say what the command is for. None if it takes them all."""
+    """How many leading words to keep in a pattern, as 2 for `git push`. None to keep them all."""
     program = SimpleCommand(tuple(words)).basename
     two = " ".join([program, *words[1:2]])
     if _ONLY_AS_TYPED.fullmatch(program) or _ONLY_AS_TYPED.fullmatch(two):

@@ -1,4 +1,4 @@
-"""Commands that plainly only read. Anything in doubt is left out: that costs one question."""
+"""Recognises commands that only read. Any in doubt is left out, which just means that the user is asked."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -82,7 +82,7 @@ def _may_be_any_option(word: str) -> bool:
 
 
 def _has_option(arguments: Sequence[str], options: str) -> bool:
-    """Also finds a letter in a cluster, and a long option cut short."""
+    """Whether any of the options is given, also as a letter in a cluster or an abbreviated long option."""
     for word in arguments:
         name = word.partition("=")[0]
         for option in options.split():
@@ -123,7 +123,7 @@ def _awk(arguments: Sequence[str]) -> bool:
 
 
 def _at_most_one_file(arguments: Sequence[str]) -> bool:
-    """A second one would be the output."""
+    """For `uniq`, which would write to a second file."""
     return all(map(is_known, arguments)) and "--" not in arguments and len(_operands(arguments)) <= 1
 
 

@@ -1,4 +1,4 @@
-"""What a command line would do, as far as its text tells."""
+"""The parsed form of a command line: its commands, and their words with the quoting removed."""
 
 import codecs
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 HOLE = "\0"  # unknown text, such as "$name" or a glob
-SPLIT = "\1"  # unknown text that may also fall into several words, such as an unquoted $name
+SPLIT = "\1"  # unknown text that may also split into several words, such as an unquoted $name
 _PIECE = re.compile(
     r"""\\(?P<escaped>.)
       | '(?P<single>[^']*)'
@@ -33,7 +33,7 @@ class Unparsable(Exception):
 
 
 def unquote(source: str) -> str:
-    """One word's value. In its source, SPLIT masks an expansion, twice if quotes cannot hold it."""
+    """One word's value. In `source`, SPLIT replaces each expansion, twice if it splits even when quoted."""
     value = ""
     bare = ""  # as long as `value`, with what was quoted blanked out
     for match in _PIECE.finditer(source):
@@ -81,7 +81,7 @@ def is_known(word: str) -> bool:
 
 
 def shown(words: Sequence[str], width: int = 80) -> str:
-    """For a message."""
+    """The words as one short line for a message, with … for unknown text."""
     text = " ".join(re.sub(f"[{HOLE}{SPLIT}]+", "…", " ".join(words)).split())
     return text if len(text) <= width else text[: width - 1] + "…"
 
@@ -92,8 +92,8 @@ class SimpleCommand:
 
     words: tuple[str, ...]
     variables: tuple[str, ...] = ()  # NAME=VALUE, for those that could change what the program does
-    # False where allowing another part settles it: `timeout` round a command, or the command under `sudo`.
-    # Deny and ask rules still see it.
+    # False if allowing another command is enough, as for `timeout` around a command or a command under
+    # `sudo`. Deny and ask rules still apply.
     needs_leave: bool = True
     wrappers: tuple[str, ...] = ()  # the commands that lead to this one, such as `timeout 5 pytest`
 
@@ -105,7 +105,7 @@ class SimpleCommand:
 
     @property
     def basename(self) -> str:
-        """What it may be, wherever it lies and whatever the file system makes of case."""
+        """The program's name without its folder, in lower case, as a file system may ignore case."""
         return self.words[0] if SPLIT in self.words[0] else self.words[0].rpartition("/")[2].lower()
 
     @property
@@ -118,11 +118,13 @@ UNKNOWN = SimpleCommand((SPLIT,))
 
 @dataclass
 class Script:
+    """The commands, redirects and folder changes in a command line."""
+
     parts: list[SimpleCommand] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)  # the targets of redirects
     reads: list[str] = field(default_factory=list)
     moves: list[str] = field(default_factory=list)  # the targets of `cd`, in order
-    understood: bool = True  # if not, the lists hold what could be made out
+    understood: bool = True  # if False, the lists may be incomplete
     nodes: int = 0  # in its syntax tree, and in those of the scripts inside it
 
 

@@ -21,8 +21,8 @@ _BLANK = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _BETWEEN_WORDS = re.compile(rb"(?:[ \t]|\\\n)*")
 _WITHIN_WORD = re.compile(rb"(?:\\[\n \t])*")
 _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\[")
-# Everyday spellings that the grammar trips over. It is given stand-ins of the same length, and words
-# are still read from the original.
+# Common spellings that the grammar misparses. It gets substitutes of the same length, and words are still
+# read from the original.
 _SUBSTITUTES = (
     (rb"(?<= )-(?= +\d*[<>])", b"_"),  # python3 - <<END
     (rb"(?<=\n)\\(?=[A-Za-z])", b"."),  # \rm, at the start of a line
@@ -37,6 +37,8 @@ def _language() -> tree_sitter.Language:
 
 
 class Source:
+    """A command line with its tree-sitter syntax tree."""
+
     def __init__(self, text: str) -> None:
         self._bytes = text.encode(errors="replace")
         self._parsed = self._bytes
@@ -66,7 +68,7 @@ class Source:
         for expansion in (found for node in nodes for found in _expansions(node)):
             text = self.text(expansion)
             blank = text[: len(text) - len(text.lstrip())]  # in a string, the node may start at a space
-            # "$@" and "${list[@]}" fall into words although they are quoted.
+            # "$@" and "${list[@]}" split into words although they are quoted.
             many = expansion.type.endswith("expansion") and "@" in text
             mask = blank + SPLIT * (2 if many else 1)
             pieces += [self._bytes[start : expansion.start_byte], mask.encode()]
@@ -74,7 +76,7 @@ class Source:
         return b"".join([*pieces, self._bytes[start:end]]).decode(errors="replace")
 
     def check(self, node: Node) -> None:
-        """Raises Unreadable unless the shell reads this node, children aside, as tree-sitter did."""
+        """Raises `Unparsable` if the shell may read this node differently. Its children are not checked."""
         if node.is_error or node.is_missing or not self._gaps_are_blank(node):
             raise Unparsable
         if node.type == "comment":
@@ -110,7 +112,7 @@ class Source:
         return all(blank.fullmatch(self._parsed, *gap) for gap in zip(starts, ends, strict=True))
 
     def _check_heredoc(self, node: Node) -> None:
-        """The shell ends it at the first line that is the delimiter and nothing else."""
+        """Checks that a here-document ends where the shell would end it: at the first delimiter line."""
         children = {child.type: child for child in node.children}
         if not children.keys() >= {"heredoc_start", "heredoc_body", "heredoc_end"}:
             raise Unparsable

@@ -12,9 +12,11 @@ FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 
 @dataclass(frozen=True)
 class Wrapped:
+    """What a wrapper such as `sudo` or `bash -c` runs."""
+
     commands: list[Sequence[str]] = field(default_factory=list)  # each may start with NAME=VALUE words
     sources: list[str] = field(default_factory=list)  # text that a shell will parse
-    # The wrapper adds nothing that matters, so the verdict on what it runs is the verdict on it.
+    # The wrapper itself is harmless, so only what it runs needs approval.
     transparent: bool = False
     vouches: bool = False  # allowing it, as in `uv run *`, means allowing what it runs
     changes_folder: bool = False

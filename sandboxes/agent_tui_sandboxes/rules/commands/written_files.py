@@ -1,4 +1,4 @@
-"""Which files a command would change, as far as its text tells."""
+"""Works out from a command's text which files it would change."""
 
 import os
 import re

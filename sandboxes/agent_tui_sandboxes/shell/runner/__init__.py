@@ -1,1 +1,1 @@
-"""The small shell program that starts commands in every kind of sandbox, and its host side."""
+"""The runner, a shell script that starts commands in every sandbox, and its client on the host."""

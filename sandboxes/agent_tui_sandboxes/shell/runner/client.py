@@ -1,4 +1,4 @@
-"""The host's side of a runner, which is started on demand and replaced when it dies."""
+"""The host's client for a runner, which is started on demand and replaced when it dies."""
 
 import asyncio
 import os
@@ -24,6 +24,8 @@ _ANSWER_SECONDS = 15
 
 
 class Runner:
+    """Sends commands to one running `runner.sh`, and reads its answers."""
+
     def __init__(self, link: RunnerConnection, root: Path) -> None:
         self._link = link
         self._root = root
@@ -63,7 +65,7 @@ class Runner:
     async def spawn(
         self, command: Command, on_output: Callable[[bytes], None], untracked: WriteLog | None = None
     ) -> RunningCommand:
-        """`untracked` is told for how long the command runs, where no tracker tells it more."""
+        """Starts a command. Where there is no tracker, `untracked` records how long it runs."""
         variables = [f"{name}={value}" for name, value in command.variables.items()]
         _check_text(command.text, *variables)
         outlet = await self._link.pipes.outlet()
@@ -100,7 +102,7 @@ class Runner:
         await asyncio.wait([self._listener, *self._followers])
 
     def _give_up(self) -> None:
-        """A frozen runner, or one with a command that cannot be killed, is as good as dead."""
+        """Treats the runner as dead, because it is frozen or has a command that cannot be killed."""
         self._stop()
         if not self._listener.cancelling() and self._listener.cancel():
             self.on_death()
@@ -114,7 +116,7 @@ class Runner:
         return await self._ask("_at_signal", name, str(group)) == "0"
 
     async def _ask(self, function: str, *arguments: str, seconds: float = _ANSWER_SECONDS) -> str | None:
-        """None means that the runner is dead."""
+        """Calls one of the runner's functions, and returns its answer. None if the runner is dead."""
         if not self.is_alive:
             return None
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
@@ -126,7 +128,7 @@ class Runner:
 
     def _call(self, *words: str) -> None:
         if self.is_alive:
-            # With the braces, a call that was cut short by our death is a syntax error and never runs.
+            # With the braces, a call cut short because we died is a syntax error and never runs.
             self._link.write(os.fsencode(f"{{ {shlex.join(words)}; }}\n"))
 
     async def _listen(self) -> None:
@@ -135,7 +137,7 @@ class Runner:
             while data := await self._link.reader.read(CHUNK):
                 splitter.feed(data)
         except OSError:
-            pass  # a broken stream says the same as a closed one
+            pass  # treat a broken stream as closed
         finally:
             self._let_go()
         self.on_death()
@@ -176,6 +178,8 @@ def _check_text(*texts: str) -> None:
 
 
 class RunnerSupervisor:
+    """Keeps one runner alive: starts it on demand, and replaces it after it dies."""
+
     def __init__(self, launch: Callable[[], Awaitable[Runner]], on_notice: Callable[[str], None]) -> None:
         self._launch = launch
         self._on_notice = on_notice
@@ -185,7 +189,7 @@ class RunnerSupervisor:
 
     @property
     def connections(self) -> list[RunnerConnection]:
-        """That of the runner, while one is alive."""
+        """The runner's connection, if it is alive."""
         return [self._runner.link] if self._runner and self._runner.is_alive else []
 
     async def get(self) -> Runner:

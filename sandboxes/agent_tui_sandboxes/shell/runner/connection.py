@@ -1,4 +1,7 @@
-"""The one stream between the host and a runner. When it closes, the sandbox ends."""
+"""The connection between the host and a runner, and the named pipes that carry commands' output.
+
+Each command writes to a pipe of its own, so outputs cannot mix or block each other.
+"""
 
 import asyncio
 import contextlib
@@ -14,7 +17,7 @@ from typing import Protocol
 CHUNK = 256 * 1024
 # A working relay never leaves this much unread: all its streams' windows come to 128 MiB.
 MAX_UNREAD = 144 * 1024 * 1024
-# Starts the best shell there is. The outer one stays, because as process 1 it must reap orphans.
+# Starts bash, or else sh. The outer shell stays, because as process 1 it must reap orphans.
 BOOT = "if command -v bash >/dev/null; then bash --norc -s; else /bin/sh -s; fi; :"
 _STOP_SECONDS = 5
 
@@ -26,7 +29,7 @@ class OutputPipe:
     path: str  # as the sandbox sees it
     reader: asyncio.StreamReader
     close: Callable[[], None]
-    # Asked now and then about an idle pipe: has its last writer left? It may drop unread data.
+    # Polled while the pipe is idle: has its last writer closed it? The check may drop unread data.
     is_abandoned: Callable[[], bool] = lambda: False
 
 
@@ -39,7 +42,7 @@ class InputPipe:
     close: Callable[[], None]
 
     def write(self, data: bytes) -> None:
-        """Cuts off a reader that falls too far behind, since what it leaves unread stays in our memory."""
+        """Disconnects a reader that falls too far behind, since unread data stays in our memory."""
         if self.transport.is_closing():
             return
         self.transport.write(data)
@@ -48,13 +51,18 @@ class InputPipe:
 
 
 class Pipes(Protocol):
+    """Creates pipes between the host and a sandbox."""
+
     async def outlet(self) -> OutputPipe: ...
 
     async def inlet(self) -> InputPipe: ...
 
 
 class SharedPipes:
-    """Pipes in a folder that both sides see. It takes one kernel: they do not cross into a VM."""
+    """Named pipes in a folder that both sides see.
+
+    They need a shared kernel, so they do not reach into a VM.
+    """
 
     def __init__(self, folder: Path, inside: Path) -> None:
         self._folder = folder
@@ -105,6 +113,8 @@ class SharedPipes:
 
 @dataclass(frozen=True)
 class RunnerConnection:
+    """A runner's standard streams. When they close, the sandbox ends."""
+
     reader: asyncio.StreamReader
     write: Callable[[bytes], None]
     pipes: Pipes

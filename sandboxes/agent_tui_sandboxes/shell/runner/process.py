@@ -1,4 +1,4 @@
-"""One running command, as the host sees it."""
+"""Follows one running command: separates its output from the runner's reports, and kills it on request."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ _START = b"\x1e"
 _END = b"\0"
 _LONGEST_FRAME = 8192
 KILLED = 137
-# Seconds that a group gets to go after each signal.
+# Seconds that a process group gets to exit after each signal.
 _GRACE_SECONDS = {"TERM": 0.5, "KILL": 1.0}
 _STUCK_SECONDS = 10
 _IDLE_SECONDS = 2
@@ -27,10 +27,10 @@ def new_tag() -> str:
 
 
 class FrameSplitter:
-    """Passes on everything but the frames that carry one of its tags.
+    """Splits a stream into plain output and report frames that carry one of its tags.
 
-    `kinds` gives each tag the kinds of report that it may make. The tags must all start with
-    the same `prefix`, so that one quick search finds any of them.
+    `kinds` gives each tag the kinds of report that it may make. The tags must all start with the same
+    `prefix`, so that one quick search finds any of them.
     """
 
     def __init__(
@@ -79,6 +79,8 @@ class FrameSplitter:
 
 
 class RunningCommand:
+    """A command that a runner has started. It implements `Process`."""
+
     def __init__(
         self,
         outlet: OutputPipe,
@@ -142,7 +144,7 @@ class RunningCommand:
         await asyncio.gather(self._drain(), self._watch_group())
 
     def release(self) -> None:
-        """The pipe or the sandbox is gone. A command that had not ended counts as killed."""
+        """Call it when the pipe or the sandbox is gone. A command that had not ended counts as killed."""
         self._splitter.flush()
         self._outlet.close()
         self._started.set()

@@ -61,7 +61,7 @@ _at_synchronize() {
     _at_frame "$1" r ""
 }
 
-# TAG. Answers with what is lacking, if anything.
+# TAG. Answers with what the sandbox lacks, if anything.
 _at_check() {
     if [ -n "${BASH_VERSION-}" ] || command -v setsid >/dev/null; then
         _at_frame "$1" r ""

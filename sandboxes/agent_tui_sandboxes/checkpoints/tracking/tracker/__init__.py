@@ -1,8 +1,9 @@
-"""The sandbox's first process, which starts the runner and logs what its commands write.
+"""Installs the write tracker: the sandbox's first process, which starts the runner and logs commands' writes.
 
-It comes in Perl and, for images without that, in Python. Both take all that they know from `config`.
-seccomp holds each call that changes a file until the tracker has logged it. That tells authorship, and is
-no security boundary: the mounts are. As process 1, the tracker cannot be killed or stopped from inside.
+It exists in Perl and, for images without Perl, in Python. Both read all their settings from `config`.
+
+seccomp pauses each call that changes a file until the tracker has logged it. That shows who wrote what; the
+security boundary is the mounts. As process 1, the tracker cannot be killed or stopped from inside.
 """
 
 import os
@@ -21,7 +22,7 @@ from agent_tui_sandboxes.backends.seccomp import (
 
 FOLDER = Path("/sandbox/tracker")
 LOG = Path("/sandbox/writes")
-# Thousands of files at a time, seldom covered: a write in one of these is logged as one to the whole folder.
+# These hold thousands of files that are seldom covered, so a write in one is logged for the whole folder.
 BULK_FOLDERS = ("node_modules", ".venv", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 _WRITING = 0x1 | 0x2 | 0x40 | 0x200  # O_WRONLY, O_RDWR, O_CREAT, O_TRUNC
 _ENOSYS = 38

@@ -53,7 +53,7 @@ def listing(folder: bytes) -> list[bytes]:
 
 
 def open_inodes() -> set[int]:
-    """The files that any process can write without another call. A descriptor can move while we look."""
+    """The inodes of files that some process has open for writing. Two passes, as a descriptor can move."""
     inodes: set[int] = set()
     for is_last_pass in (False, True):
         for process in listing(b"/proc"):
@@ -95,7 +95,7 @@ def memory(thread: int, address: int, size: int) -> bytes:
 
 
 def named_path(thread: int, arguments: list[int], places: str) -> bytes:
-    """The path that a call names, in a form that means the same to us."""
+    """The path that a system call names, rewritten so that it is valid in this process."""
     folder, name = places.split(",")
     address = 0 if name == "-" else arguments[int(name)]
     path = memory(thread, address, 4096).partition(b"\0")[0] if address else b""
@@ -107,7 +107,7 @@ def named_path(thread: int, arguments: list[int], places: str) -> bytes:
 
 
 def resolved(thread: int, path: bytes) -> bytes:
-    """Without links but for the last name. Empty where its folder is not there, as the call then fails."""
+    """Resolves links in all but the last name. Empty if the folder is missing, as the call then fails."""
     for alias, place in ((b"/dev/fd/", b"fd/"), (b"/proc/self/", b""), (b"/proc/thread-self/", b"")):
         if path.startswith(alias):
             path = b"/proc/%d/%s%s" % (thread, place, path[len(alias) :])
@@ -128,6 +128,8 @@ def with_targets(thread: int, path: bytes) -> list[bytes]:
 
 
 class Tracker:
+    """Answers seccomp notifications, and logs each path before and after it is changed."""
+
     def __init__(self, config: dict[str, list[str]], log: int, runner: int) -> None:
         self.log = log
         self.log_path = os.fsencode(config["log"][0])
@@ -140,9 +142,9 @@ class Tracker:
         self.copied = 0
         self.unwritten = bytearray(b"\nB - \n")
         self.in_call: dict[int, tuple[int, float, list[bytes]]] = {}  # by thread: number, time, paths
-        self.pending: dict[bytes, tuple[str, int]] = {}  # how each was before we began on it
+        self.pending: dict[bytes, tuple[str, int]] = {}  # each path's state before it was touched
         self.held: dict[bytes, int] = {}  # the inodes of pending files that were seen open
-        self.known: dict[bytes, str] = {}  # the stamps that we left
+        self.known: dict[bytes, str] = {}  # each path's stamp after a command's last change
         self.fresh: set[bytes] = set()  # changed since the last checkpoint began
         self.checking: set[bytes] = set()  # changed before that, and since the one before
         self.said: set[tuple[str, bytes]] = set()
@@ -157,7 +159,7 @@ class Tracker:
             self.record(kind, "-", path)
 
     def flush(self) -> int:
-        """The error, if the log cannot be written."""
+        """Writes out the records. Returns the error number, or 0."""
         try:
             while self.unwritten:
                 del self.unwritten[: os.write(self.log, self.unwritten)]
@@ -241,7 +243,7 @@ class Tracker:
         return bool(name)
 
     def copy(self, path: bytes, found: os.stat_result | None) -> str:
-        """What the last checkpoint may lack, before a command destroys it."""
+        """The file's current state for a W record, since the last checkpoint may not have it."""
         if found is None:
             return "-"
         try:
@@ -257,7 +259,7 @@ class Tracker:
         return "?"
 
     def busy_paths(self) -> set[bytes]:
-        """Those of calls that were let through, but may not have been carried out yet."""
+        """The paths of calls that were allowed but may not have finished yet."""
         for thread, (number, began, paths) in list(self.in_call.items()):
             try:
                 state = read(f"/proc/{thread}/syscall").split()[0] if paths else b""
@@ -270,7 +272,7 @@ class Tracker:
         return {path for _, _, paths in self.in_call.values() for path in paths}
 
     def settle(self) -> None:
-        """Logs how we left each file that is closed again. Whatever happens to it next is not our work."""
+        """Logs the final state of each file that has been closed. Later changes to it are someone else's."""
         began = time.monotonic()
         busy = self.busy_paths()
         idle = [path for path in self.pending if path not in busy]
@@ -338,7 +340,7 @@ class Tracker:
 
 
 def listen(config: dict[str, list[str]]) -> int:
-    """Installs the filter, which binds us as well: from here on we must make no call that it names."""
+    """Installs the filter. It applies to this process too, which must then make no call that it names."""
     machines = {line.split()[0]: line.split()[1:] for line in config["machine"]}
     major, minor = os.uname().release.replace("-", ".").split(".")[:2]
     if (int(major), int(minor)) < (5, 5) or os.uname().machine not in machines:
@@ -347,7 +349,7 @@ def listen(config: dict[str, list[str]]) -> int:
     steps = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
     call = int(machines[os.uname().machine][0])
-    # These keep a signal from failing a held call: once we have it (Linux 5.19), and until then (7.4).
+    # These keep a signal from failing a paused call: after we receive it (Linux 5.19), and before (7.4).
     for flags in (WAIT_KILLABLE | RESTART_BEFORE_RECV, WAIT_KILLABLE, 0):
         listener: int = libc.syscall(call, 1, NEW_LISTENER | flags, header)
         if listener >= 0:
