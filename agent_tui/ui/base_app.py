@@ -91,8 +91,12 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
             self.exit()
 
     def call_user(self, why: str) -> None:
-        if self._notify_by != "off" and self._driver:
-            self._driver.write(notice_sequence(why) if self._notify_by == "desktop" else BELL)
+        """Gets the user's attention, with a desktop notification or the bell."""
+        # Textual has no public way to write an escape sequence. Without its driver, the bell must do.
+        if self._notify_by != "off" and (driver := getattr(self, "_driver", None)):
+            driver.write(notice_sequence(why) if self._notify_by == "desktop" else BELL)
+        elif self._notify_by != "off":
+            self.bell()
 
     def copy_to_clipboard(self, text: str) -> None:
         super().copy_to_clipboard(text)
@@ -100,16 +104,17 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
             self.run_worker(lambda: copy_with_programs(text), thread=True)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual would print the traceback, with the values of local variables."""
+        """Overrides a private method: Textual would print local variables, which can hold secrets."""
         self.failure = self.failure or logs.unexpected(
             error.error if isinstance(error, WorkerFailed) else error
         )
         super()._handle_exception(error)
-        self._exit_renderables.clear()
+        getattr(self, "_exit_renderables", []).clear()
 
     def run_to_the_end(self) -> int:
         """Takes over the terminal, and returns the exit code."""
         # Textual paints at most 60 times a second, so a key after a frame could wait 16 ms for its echo.
+        # Should the constant go, this line has no effect.
         textual.screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]
         garbage_collector.resume()
         asyncio.run(self._run_and_close())

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from rich.console import RenderableType
 from rich.text import Text
 
 from .diff import Row, draw_rows, number_width
 from .highlight import highlight
-from .lines import CONSOLE, fold, indent
+from .lines import fold, indent
 from .themes import Palette
 
 ROWS_A_BLOCK = 40
@@ -65,8 +64,3 @@ def diff_blocks(rows: Sequence[Row]) -> list[Block]:
     """In pieces, so that a huge diff costs no more than what is in view."""
     digits = number_width(rows)
     return [DiffRows(rows[at : at + ROWS_A_BLOCK], digits) for at in range(0, len(rows), ROWS_A_BLOCK)]
-
-
-def draw_renderable(renderable: RenderableType, width: int) -> list[Text]:
-    rendered = CONSOLE.render_lines(renderable, CONSOLE.options.update_width(width), pad=False)
-    return [Text.assemble(*((part.text, part.style or "") for part in line)) for line in rendered]

@@ -1,4 +1,4 @@
-"""Textual's terminal driver, made to keep early keys and to outlive its terminal."""
+"""The terminal driver: Textual's own, made more robust."""
 
 import os
 import re
@@ -16,10 +16,16 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O?.)?")
 
 
 class Driver(LinuxDriver):
+    """Draws on standard output, keeps keys typed before start-up, and survives bad bytes and a hang-up."""
+
+    _has_started = False  # it starts again after each outside editor
+
     def start_application_mode(self) -> None:
-        if not isinstance(self._file, _Forgiving):
-            # Textual draws on standard error, which the user may have sent to a file.
-            self._file = cast(Any, _Forgiving(cast(IO[str], sys.__stdout__)))
+        if not self._has_started:
+            self._has_started = True
+            # Textual draws on standard error, which the user may have sent to a file. `_file` is private:
+            # should it go, this line has no effect.
+            self._file = cast(Any, _SafeOutput(cast(IO[str], sys.__stdout__)))
             for key in early_keys(self.fileno):
                 self.process_message(key)
         super().start_application_mode()  # type: ignore[no-untyped-call]
@@ -52,8 +58,8 @@ def early_keys(terminal: int) -> list[events.Key]:
     ]
 
 
-class _Forgiving:
-    """A failed write would end the thread that draws, and closing would then wait for it for ever."""
+class _SafeOutput:
+    """Ignores failed writes. One would end the drawing thread, and exit would then wait for ever."""
 
     def __init__(self, file: IO[str]) -> None:
         self._file = file

@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Mapping
 from typing import ClassVar, Generic
 
-from rich.console import RenderableType
 from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -13,10 +12,11 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import TextArea
 
+from agent_tui.core.event_text import Level
 from agent_tui.util.units import counted
 
+from .blocks import Block
 from .chat.entries import Remark
-from .commands.host import Level
 from .keys import SCREEN_ACTIONS, KeyMap
 from .panes import Panes
 from .prompt.draft import Draft
@@ -88,7 +88,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
         assert self.session.engine, "commands are held back until the session is open"
         return self.session.engine
 
-    def show(self, content: RenderableType, level: Level = "info") -> None:
+    def show(self, content: str | Block, level: Level = "info") -> None:
         self.session.show(Remark(content, level))
 
     def send(self, text: str) -> None:
@@ -209,9 +209,9 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
     def action_palette(self) -> None:
         from textual.command import CommandPalette
 
-        from .commands.dispatch import SlashCommands
+        from .commands.palette import CommandProvider
 
-        self.app.push_screen(CommandPalette([SlashCommands], placeholder="Search the commands"))
+        self.app.push_screen(CommandPalette([CommandProvider], placeholder="Search the commands"))
 
     @on(Trace.Opened)
     def _open_detail(self, message: Trace.Opened) -> None:

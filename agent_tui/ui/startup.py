@@ -7,7 +7,7 @@ from importlib import import_module
 from agent_tui.errors import ResumeElsewhere
 
 from .main_screen import MainScreen
-from .themes import current_palette
+from .themes import Palette, palette_of
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ async def open_first_session(screen: MainScreen, start: Start, warnings: list[st
         engine.carry_on()
     for message in early:
         screen.submit(message)
-    await asyncio.to_thread(_warm_up)
+    await asyncio.to_thread(_warm_up, palette_of(screen.app.theme))
     return True
 
 
@@ -60,8 +60,8 @@ async def _pick_here(screen: MainScreen, start: Start) -> str | None:
     return session_id
 
 
-def _warm_up() -> None:
+def _warm_up(palette: Palette) -> None:
     """The first reply should not have to wait for its parser and the commonest lexers."""
     from .markdown import Document
 
-    Document("```python\npass\n```\n```bash\ntrue\n```").lines(80, current_palette())
+    Document("```python\npass\n```\n```bash\ntrue\n```").lines(80, palette)

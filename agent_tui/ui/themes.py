@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from rich.style import Style
-from textual._context import active_app
 from textual.color import Color
 from textual.theme import BUILTIN_THEMES, Theme
 
@@ -162,8 +161,3 @@ def _terminal_palette() -> Palette:
         added_words=Style(bold=True),
         removed_words=Style(bold=True),
     )
-
-
-def current_palette() -> Palette:
-    app = active_app.get(None)
-    return palette_of(app.theme if app else DARK.name)

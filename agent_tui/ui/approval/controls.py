@@ -73,7 +73,7 @@ class Field(TextArea):
         self.cursor_blink = False
         self.display = False
 
-    async def _on_key(self, event: events.Key) -> None:
+    def on_key(self, event: events.Key) -> None:
         if self._intercept(event):
             event.stop()
             event.prevent_default()

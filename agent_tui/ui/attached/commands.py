@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 from agent_tui.errors import UsageError
-from agent_tui.ui.commands.host import require_idle
+from agent_tui.ui.commands.host import Viewer, require_idle
 from agent_tui.ui.commands.registry import SlashCommand
 from agent_tui.ui.commands.reports import command_rows, open_help
 from agent_tui.ui.keys import ACTIONS
@@ -16,9 +16,12 @@ from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.archives import atomic_write
 
 from ..commands.registry import COMMANDS as LOCAL
+from .run import AttachedRun
 
-if TYPE_CHECKING:
-    from .app import AttachedScreen
+
+class _Screen(Viewer, Protocol):
+    @property
+    def engine(self) -> AttachedRun: ...
 
 
 def _own(function: str, summary: str, argument: str = "") -> SlashCommand:
@@ -46,13 +49,13 @@ _KEYS = {
 }
 
 
-async def show_help(host: "AttachedScreen", _: str) -> None:
+async def show_help(host: _Screen, _: str) -> None:
     described = zip(ACTIONS, host.key_help(), strict=True)
     keys = [(key, summary) for action, (key, usual) in described if (summary := _KEYS.get(action, usual))]
     await open_help(host, command_rows(COMMANDS), keys)
 
 
-async def status(host: "AttachedScreen", _: str) -> None:
+async def status(host: _Screen, _: str) -> None:
     run, line = host.engine, host.engine.status()
     account = await run.client.me()
     budget = account.budget
@@ -69,29 +72,29 @@ async def status(host: "AttachedScreen", _: str) -> None:
     host.show(content.Report([content.Heading("Status", "attached"), table]))
 
 
-async def diff(host: "AttachedScreen", _: str) -> None:
+async def diff(host: _Screen, _: str) -> None:
     title = f"Changes as they were {_SO_FAR}" if host.engine.record.status == "running" else "Changes"
     await host.app.push_screen_wait(Reader(title, content.diff(decode(await _changes(host)))))
 
 
-async def patch(host: "AttachedScreen", name: str) -> None:
+async def patch(host: _Screen, name: str) -> None:
     _save(host, _destination(host, name, ".patch"), await _changes(host))
 
 
-async def export(host: "AttachedScreen", name: str) -> None:
+async def export(host: _Screen, name: str) -> None:
     path = _destination(host, name, ".md")
     kind: Literal["html", "markdown"] = "html" if path.suffix.lower() in (".html", ".htm") else "markdown"
     _save(host, path, await host.engine.client.export(host.engine.id, kind))
 
 
-async def carry_on(host: "AttachedScreen", _: str) -> None:
+async def carry_on(host: _Screen, _: str) -> None:
     require_idle(host)
     if host.engine.record.status == "done":
         raise UsageError("There is no unfinished turn to carry on.")
     await host.engine.client.resume(host.engine.id)
 
 
-async def _changes(host: "AttachedScreen") -> bytes:
+async def _changes(host: _Screen) -> bytes:
     changes = await host.engine.client.patch(host.engine.id)
     if not changes.strip():
         is_running = host.engine.record.status == "running"
@@ -99,7 +102,7 @@ async def _changes(host: "AttachedScreen") -> bytes:
     return changes
 
 
-def _destination(host: "AttachedScreen", name: str, suffix: str) -> Path:
+def _destination(host: _Screen, name: str, suffix: str) -> Path:
     # The id is the service's word, so it must not choose the folder.
     usual = f"run-{''.join(filter(str.isalnum, host.engine.id))[:40]}{suffix}"
     path = Path(name.strip("'\"") or usual).expanduser().absolute()
@@ -108,7 +111,7 @@ def _destination(host: "AttachedScreen", name: str, suffix: str) -> Path:
     return path if path.suffix else path.with_suffix(suffix)
 
 
-def _save(host: "AttachedScreen", path: Path, data: bytes) -> None:
+def _save(host: _Screen, path: Path, data: bytes) -> None:
     if path.exists():
         raise UsageError(f"{path} exists. Give another name.")
     with atomic_write(path) as file:

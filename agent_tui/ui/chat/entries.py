@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rich.console import RenderableType
 from rich.style import Style
 from rich.text import Text
 
 from agent_tui import __version__
-from agent_tui.core.event_text import Line
-from agent_tui.ui.blocks import Block, draw_renderable
+from agent_tui.core.event_text import Level, Line
+from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import clip, fill, indent, wrap
 from agent_tui.ui.themes import Palette
 from agent_tui.util.text import clip as shorten
@@ -137,13 +136,13 @@ class Reply(Entry):
 class Remark(Entry):
     """What the program says: a notice, a failure or a command's answer."""
 
-    def __init__(self, content: RenderableType, level: str = "info") -> None:
+    def __init__(self, content: str | Block, level: Level = "info") -> None:
         self.content = content
         self.level = level
 
     def body(self, width: int, palette: Palette) -> list[Text]:
         if not isinstance(self.content, str):
-            return indent(draw_renderable(self.content, width - 2), MARGIN)
+            return indent(self.content.lines(width - 2, palette), MARGIN)
         marks = {"warning": ("! ", palette.warning), "error": ("✗ ", palette.error)}
         marker, style = marks.get(self.level, ("· ", palette.muted))
         return indent(wrap(Text(plain(self.content), style), width - 2), Text(marker, style))

@@ -1,14 +1,9 @@
-"""Runs slash commands, from the prompt or the command palette. A failure is shown in the chat."""
+"""Parses and runs a slash command. A failure is shown in the chat."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, cast
-
-from textual.command import DiscoveryHit, Hit, Hits, Provider
-from textual.content import Content
 
 from agent_tui.errors import UsageError
-from agent_tui.ui.session_screen import SessionScreen
 from agent_tui.util import logs
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.errors import SandboxError
@@ -76,29 +71,3 @@ def failures_shown(host: Viewer) -> Iterator[None]:
         host.show(str(error), "error")
     except Exception as error:
         host.show(logs.unexpected(error), "error")
-
-
-class SlashCommands(Provider):
-    @property
-    def _host(self) -> SessionScreen[Any]:
-        return cast(SessionScreen[Any], self.screen)
-
-    async def discover(self) -> Hits:
-        for name, summary in self._host.summaries.items():
-            yield DiscoveryHit(_row(name, summary), self._runner(name), text=name)
-
-    async def search(self, query: str) -> Hits:
-        words = query.lower().removeprefix("/")
-        matcher = self.matcher(words)
-        for name, summary in self._host.summaries.items():
-            score = (words == name) * 100 + matcher.match(name) + 0.1 * (words in summary.lower())
-            if score:
-                yield Hit(score, _row(name, summary), self._runner(name), text=name)
-
-    def _runner(self, name: str) -> Callable[[], object]:
-        host = self._host
-        return lambda: host.run_worker(host.run_command(f"/{name}"))
-
-
-def _row(name: str, summary: str) -> Content:
-    return Content.assemble(f"/{name:<13}", (summary, "not bold $text-muted"))

@@ -1,19 +1,19 @@
 """What slash commands need of the main screen."""
 
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from agent_tui.core.event_text import Level
 from agent_tui.errors import UsageError
 
+from ..blocks import Block
+
 if TYPE_CHECKING:
-    from rich.console import RenderableType
     from textual.app import App
 
     from agent_tui.core.engine import Engine
     from agent_tui.wiring.launcher import Launcher
 
     from ..session_view import SessionView
-
-Level = Literal["info", "warning", "error"]
 
 
 class Viewer(Protocol):
@@ -25,7 +25,7 @@ class Viewer(Protocol):
     @property
     def engine(self) -> "SessionView": ...
 
-    def show(self, content: "RenderableType", level: Level = "info") -> None:
+    def show(self, content: str | Block, level: Level = "info") -> None:
         """Adds to the chat something that is no part of the session. A string stays text."""
 
     def send(self, text: str) -> None:

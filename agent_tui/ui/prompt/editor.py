@@ -1,12 +1,12 @@
 """The text field: it takes keys strictly in order, and treats an emoji or a label as one character."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ClassVar
 
 from rich.cells import split_graphemes
 from rich.text import Text
 from textual import events
-from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual.binding import Binding, BindingType
 from textual.geometry import Region
 from textual.keys import Keys
@@ -20,7 +20,11 @@ from agent_tui.util.text import visible
 from .draft import LABEL
 
 # Many terminals send this for Alt+Enter, or are set up to for Shift+Enter. Textual would take it for Enter.
-ANSI_SEQUENCES_KEYS["\x1b\r"] = (Keys.ControlJ,)  # type: ignore[index]
+with suppress(ImportError, TypeError):  # the table is private to Textual
+    from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
+
+    ANSI_SEQUENCES_KEYS["\x1b\r"] = (Keys.ControlJ,)  # type: ignore[index]
+
 # The prompt or the screen around it has a better use for the keys of these actions.
 _GIVEN_UP = {"cursor_up", "cursor_down", "cursor_page_up", "cursor_page_down", "paste", "copy"}
 
@@ -63,7 +67,7 @@ class Editor(TextArea):
             return bool(self.text)
         return action not in _GIVEN_UP or bool(parameters)
 
-    async def _on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         event.prevent_default()
         if self._intercept(event) or await self._act_on(event):
             event.stop()
@@ -78,7 +82,7 @@ class Editor(TextArea):
             return await self.app.run_action(active.binding.action, active.node)
         return False
 
-    async def _on_paste(self, event: events.Paste) -> None:
+    def on_paste(self, event: events.Paste) -> None:
         event.prevent_default()
         event.stop()
         self._paste(event.text)
@@ -107,8 +111,8 @@ class Editor(TextArea):
     def render_lines(self, crop: Region) -> list[Strip]:
         # An input method draws at the terminal's cursor, and the field moves whenever it grows.
         if self.has_focus:
-            self._recompute_cursor_offset()  # type: ignore[no-untyped-call]
-            self.app.cursor_position = self.cursor_screen_offset
+            cursor = self.wrapped_document.location_to_offset(self.cursor_location)
+            self.app.cursor_position = self.content_region.offset + cursor - self.scroll_offset
         return super().render_lines(crop)
 
 

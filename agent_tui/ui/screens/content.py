@@ -1,9 +1,7 @@
 """The pieces that screens and reports are made of. Whatever they are given stays text."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from rich.console import Console, ConsoleOptions
 from rich.style import Style
 from rich.text import Text
 
@@ -11,7 +9,7 @@ from agent_tui.ui.blocks import ROWS_A_BLOCK, Block, Code, diff_blocks
 from agent_tui.ui.diff import parse_diff
 from agent_tui.ui.lines import clip, indent, spread, wrap
 from agent_tui.ui.markdown import Document
-from agent_tui.ui.themes import Palette, current_palette
+from agent_tui.ui.themes import Palette
 from agent_tui.util.text import plain, visible
 
 Span = str | tuple[str, str]  # text, and "bold" or the name of one of the palette's styles
@@ -119,12 +117,11 @@ def spaced(*parts: Sequence[Block]) -> list[Block]:
     return [block for part in parts if part for block in (GAP, *part)][1:]
 
 
-@dataclass(frozen=True)
-class Report:
-    """Blocks as a Rich renderable, for the chat."""
+class Report(Block):
+    """Several blocks as one, for a command's answer in the chat."""
 
-    blocks: Sequence[Block]
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._blocks = blocks
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        for block in self.blocks:
-            yield from block.lines(options.max_width, current_palette())
+    def draw(self, width: int, palette: Palette) -> list[Text]:
+        return [line for block in self._blocks for line in block.lines(width, palette)]

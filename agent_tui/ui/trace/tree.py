@@ -1,7 +1,7 @@
 """Builds the trace's rows from events, and knows which of them are shown."""
 
 from agent_tui.core.event_text import View, line_for
-from agent_tui.ui.themes import current_palette
+from agent_tui.ui.themes import DARK, palette_of
 from agent_tui_sessions import events
 
 from .rows import ModelRow, NoteRow, Row, StepRow, TurnRow
@@ -91,7 +91,7 @@ class Tree:
 
     def _choose_rows(self) -> None:
         """A filter looks inside folded rows too, and keeps each match under those that it belongs to."""
-        words, palette = self.filter.casefold().split(), current_palette()
+        words, palette = self.filter.casefold().split(), palette_of(DARK.name)  # any will do
         if words:
             matches = [row for row in self._rows if all(word in row.words(palette) for word in words)]
             self.shown[:] = dict.fromkeys(row for match in matches for row in (*match.ancestors, match))

@@ -10,6 +10,8 @@ import sys
 import termios
 
 import pytest
+import textual.screen
+from textual.app import App
 
 COMMAND = [sys.executable, "-m", "agent_tui", "demo", "--sandbox", "local"]
 
@@ -68,6 +70,18 @@ def test_a_stray_byte_is_survived_and_a_hang_up_ends_the_program(start):
     os.close(terminal.fd)
     terminal.process.send_signal(signal.SIGHUP)
     assert terminal.process.wait(60) == 129
+
+
+def test_the_screen_is_drawn_when_standard_error_goes_elsewhere(start):
+    terminal = start(command=["sh", "-c", 'exec "$@" 2>/dev/null', "sh", *COMMAND])
+    terminal.expect("unsandboxed")
+    os.close(terminal.fd)
+
+
+async def test_textual_still_paints_at_the_period_that_we_set(monkeypatch):
+    monkeypatch.setattr(textual.screen, "UPDATE_PERIOD", 0.003)
+    async with App().run_test() as pilot:
+        assert pilot.app.screen._update_timer._interval == 0.003
 
 
 def test_a_crash_prints_no_traceback(start, home):

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.ui.screens.detail import describe_event, describe_step
-from agent_tui.ui.themes import current_palette
+from agent_tui.ui.themes import palette_of
 from agent_tui_sessions import events
 from agent_tui_sessions.records import FileChange, ToolCall
 from agent_tui_sessions.state import Step
@@ -11,7 +11,7 @@ SPELLED = "[/]\\x1b]2;x\\x07\\u202e"
 
 
 def drawn(blocks, width):
-    return [line for block in blocks for line in block.lines(width, current_palette())]
+    return [line for block in blocks for line in block.lines(width, palette_of("dark"))]
 
 
 @pytest.mark.parametrize(
