@@ -13,10 +13,9 @@ from agent_tui.core import signals
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
 from agent_tui.core.event_text import View, line_for
-from agent_tui.core.extension import Extension
 from agent_tui.errors import UsageError
 from agent_tui.models.client import ModelProcess
-from agent_tui.wiring.open_folder import launcher_in, untrusted_warning
+from agent_tui.wiring.launcher import launcher_in, untrusted_warning
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sessions import events as logged
@@ -91,10 +90,10 @@ class Result:
 class Run:
     """One turn of a session. `start` and `resume` make it."""
 
-    def __init__(self, engine: Engine, after_seq: int) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._events = self._follow(engine.subscribe(after_seq), after_seq)
-        self._ending = asyncio.create_task(self._end(after_seq))
+        self._events = self._follow(engine.subscribe(engine.opened_seq))
+        self._ending = asyncio.create_task(self._end())
 
     @property
     def session_id(self) -> str:
@@ -121,8 +120,8 @@ class Run:
     def _is_waiting(self, seq: int) -> bool:
         return self._engine.busy and seq in self._engine.state.approvals
 
-    async def _follow(self, items: AsyncIterator[Item], after_seq: int) -> AsyncIterator[Event]:
-        left_open = [request for seq, request in self._engine.state.approvals.items() if seq <= after_seq]
+    async def _follow(self, items: AsyncIterator[Item]) -> AsyncIterator[Event]:
+        left_open = [it for it in self._engine.state.approvals.values() if it.seq <= self._engine.opened_seq]
         async for item in _chain(left_open, items):
             if not isinstance(item, logged.ApprovalRequested):
                 if event := _public(item):
@@ -139,11 +138,10 @@ class Run:
         else:
             await self._engine.close()
 
-    async def _end(self, after_seq: int) -> Result:
-        engine = self._engine
-        status = await engine.wait()
-        await engine.close()
-        result = result_of(engine, status, engine.state.log[after_seq:])
+    async def _end(self) -> Result:
+        await self._engine.wait()
+        await self._engine.close()
+        result = result_of(self._engine)
         same = {name: result[name] for name in ("status", "answer", "error", "steps", "cost_usd", "warning")}
         return Result(changed_files=tuple(result["changed_files"]), **same)
 
@@ -182,14 +180,10 @@ async def _run(
         except (SessionError, StoreError, SandboxUnavailable) as error:
             raise UsageError(str(error)) from error
         stack.push_async_callback(engine.close)
-        after_seq = engine.state.seq
-        if prompt is None and not files:
-            engine.carry_on()
-        else:
-            engine.send(prompt or "", [Path(name) for name in files])
-        run = Run(engine, after_seq)
+        engine.start(prompt, [Path(name) for name in files])
+        run = Run(engine)
         if warning := untrusted_warning(launcher):
-            engine.extension(Extension).parts.bus.publish(signals.Notice(warning))
+            engine.notify(warning, "warning")
         try:
             yield run
         finally:

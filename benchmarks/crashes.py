@@ -43,7 +43,9 @@ async def work(repo, session, sandbox, report):
     """Reports each event as it is published, and ends only by being killed."""
     model = StrictModel([next_reply] * 10_000)
     engine = await open_engine(repo, model, session, mode="auto", sandbox=sandbox, context_window=20_000)
-    engine.journal.listeners.append(lambda event: os.write(report, f"{event.seq} {event.at!r}\n".encode()))
+    engine.parts.journal.listeners.append(
+        lambda event: os.write(report, f"{event.seq} {event.at!r}\n".encode())
+    )
     if engine.state.unfinished:
         engine.carry_on()
     else:
@@ -85,7 +87,7 @@ def one_session(repo, kills, sandbox, chance):
 
 async def finish(repo, session, sandbox):
     engine = await run_turn(repo, StrictModel(), session=session, sandbox=sandbox)
-    engine.journal.store.close()  # a connection must not cross a fork
+    engine.store.close()  # a connection must not cross a fork
     if engine.state.status != "done":
         raise SystemExit(f"The session could not be finished: {engine.error}")
     return engine.id

@@ -25,7 +25,7 @@ async def long_session(repo, steps):
     engine = await run_turn(repo, [call("shell", command="seq 280")])
     kinds = (ModelResponse, Decided, ToolStarted, ToolFinished)
     response, *rest = (next(it for it in engine.state.log if isinstance(it, kind)) for kind in kinds)
-    store = engine.journal.store
+    store = engine.store
     journal = Journal(store, store.find(engine.id))
     with store.transaction():
         for step in range(2, steps + 1):

@@ -12,7 +12,7 @@ from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from agent_tui import __version__
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
-from agent_tui.wiring.open_folder import launcher_in, untrusted_warning
+from agent_tui.wiring.launcher import launcher_in, untrusted_warning
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.store import SessionInfo

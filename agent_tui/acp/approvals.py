@@ -69,7 +69,7 @@ class Asker:
     async def _choose(self, request: ApprovalRequested) -> Option | None:
         """None if the user has cancelled the turn instead."""
         engine = self._engine
-        options = options_for(request, engine.tool_env.sandbox.kind)
+        options = options_for(request, engine.sandbox.kind)
         refusal = Option("", "", "reject_once", _UNANSWERED)
         try:
             response = await self._editor.request_permission(

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from agent_tui.core import attachments
-from agent_tui.core.tool_environment import ToolEnvironment
+from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Image
 from agent_tui.util.text import decode_for_model
@@ -26,8 +26,8 @@ Block = (
 
 
 class Message:
-    def __init__(self, blocks: Sequence[Block], tool_env: ToolEnvironment) -> None:
-        self._tool_env = tool_env
+    def __init__(self, blocks: Sequence[Block], engine: Engine) -> None:
+        self._engine = engine
         self._words = ""
         self._quoted: list[str] = []
         self.files: list[Path | Image] = []
@@ -71,19 +71,14 @@ class Message:
     def _attach_linked(self, uri: str) -> None:
         """A folder, a range of lines, or a file that cannot be attached is left to the agent's tools."""
         path = _path_of(uri)
-        if path is None or urlsplit(uri).fragment:
-            return
-        try:
-            attachments.load(path, self._tool_env)
-        except UsageError:
-            return
-        self.files.append(path)
+        if path and not urlsplit(uri).fragment and self._engine.can_attach(path):
+            self.files.append(path)
 
     def _embed(self, resource: schema.TextResourceContents | schema.BlobResourceContents) -> None:
         """The editor's copy counts, as it may hold changes that are not saved."""
         name, path = self._name(resource.uri), _path_of(resource.uri)
-        if path and self._tool_env.secrets.is_hidden(path):
-            rule = f"read({self._tool_env.workspace.display(path)})"
+        if path and self._engine.is_hidden(path):
+            rule = f"read({self._engine.workspace.display(path)})"
             raise UsageError(f"{name} is hidden from the model. To attach it, add the allow rule {rule}.")
         is_text = isinstance(resource, schema.TextResourceContents)
         data = resource.text.encode(errors="replace") if is_text else _decoded(resource.blob)
@@ -100,7 +95,7 @@ class Message:
         if path is None:
             return uri
         lines = urlsplit(uri).fragment
-        return self._tool_env.workspace.display(path) + (f"#{lines}" if lines else "")
+        return self._engine.workspace.display(path) + (f"#{lines}" if lines else "")
 
 
 def _path_of(uri: str) -> Path | None:

@@ -51,7 +51,7 @@ class Session:
         self._relay = asyncio.create_task(self._relay_all(asyncio.current_task(), notices, left_open))
 
     def modes(self) -> schema.SessionModeState:
-        sandbox = self._engine.tool_env.sandbox.kind
+        sandbox = self._engine.sandbox.kind
         modes = [
             schema.SessionMode(id=mode, name=mode.capitalize(), description=describe_mode(mode, sandbox))
             for mode in MODES
@@ -72,7 +72,7 @@ class Session:
             await self._engine.wait()
             self._is_stopping = False
         cancels = self._cancels
-        self._deliver(Message(blocks, self._engine.tool_env))
+        self._deliver(Message(blocks, self._engine))
         turn = asyncio.create_task(self._engine.wait())
         words = asyncio.create_task(self._asker.needs_words.wait())
         try:

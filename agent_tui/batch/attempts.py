@@ -8,17 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.budgets import Budgets
 from agent_tui.core.engine import Engine
-from agent_tui.core.extension import Extension
 from agent_tui.wiring.launcher import Launcher
-from agent_tui.wiring.worktrees import WorktreeLauncher, search_paths_relocated
+from agent_tui.wiring.worktrees import search_paths_relocated
 from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.git.results import Baseline, Patch
 from agent_tui_sandboxes.git.worktrees import Worktree, is_by_product, relocation_into
-from agent_tui_sessions.records import Status
 
-from .result import result_of
 from .runner import Job, work
 
 
@@ -60,30 +56,29 @@ async def open_all(launcher: Launcher, sites: Sequence[Site], stack: AsyncExitSt
     engines: list[Engine] = []
     for site in sites:
         with search_paths_relocated(relocation_into(site.worktree)):
-            inside = WorktreeLauncher(launcher, site.worktree)
+            inside = launcher.inside(site.worktree)
             stack.push_async_callback(inside.close)
             engine = await inside.open()
             stack.push_async_callback(engine.close)
-            await engine.tool_env.sandbox.start()
+            await engine.sandbox.start()
         engines.append(engine)
-    Budgets.pool_money([engine.extension(Extension).parts.budgets for engine in engines])
+    Engine.share_cost_limit(engines)
     return engines
 
 
 async def run_all(engines: Sequence[Engine], sites: Sequence[Site], job: Job) -> list[Attempt]:
-    runs = (work(engine, job, number) for number, engine in enumerate(engines, 1))
+    runs = (work(engine, job, attempt=number) for number, engine in enumerate(engines, 1))
     # One that fails must not cut the others short.
-    statuses = await asyncio.gather(*runs, return_exceptions=True)
+    results = await asyncio.gather(*runs, return_exceptions=True)
     attempts = []
-    for number, (engine, site, status) in enumerate(zip(engines, sites, statuses, strict=True), 1):
-        if isinstance(status, BaseException):
-            raise status
-        attempts.append(_attempt(number, engine, site, status))
+    for number, (engine, site, result) in enumerate(zip(engines, sites, results, strict=True), 1):
+        if isinstance(result, BaseException):
+            raise result
+        attempts.append(_attempt(number, engine, site, result))
     return attempts
 
 
-def _attempt(number: int, engine: Engine, site: Site, status: Status) -> Attempt:
-    result = result_of(engine, status, engine.state.log)
+def _attempt(number: int, engine: Engine, site: Site, result: dict[str, Any]) -> Attempt:
     # Only what the agent's own steps changed, which leaves out the reports that a check writes.
     paths = [path for path in result["changed_files"] if not is_by_product(path)]
     try:

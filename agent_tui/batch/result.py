@@ -21,8 +21,10 @@ from agent_tui_sessions.records import Status
 from agent_tui_sessions.state import total
 
 
-def result_of(engine: Engine, status: Status, events: Sequence[Event]) -> dict[str, Any]:
-    """Counts and lists cover this run's `events`. What was verified covers the whole turn."""
+def result_of(engine: Engine, status: Status | None = None, after_seq: int | None = None) -> dict[str, Any]:
+    """Counts and lists cover the events since the engine opened. What was verified covers the whole turn."""
+    status = status or engine.ending.status
+    events = engine.state.log[engine.opened_seq if after_seq is None else after_seq :]
     turn = this_turn(engine.state)
     results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished | FilesWritten)]
     results = [
@@ -63,7 +65,7 @@ def is_unchecked(engine: Engine) -> bool:
 def _check(engine: Engine, status: Status, turn: Sequence[Event]) -> dict[str, Any] | None:
     if engine.settings.check is None:
         return None
-    command = engine.tool_env.redactor.redact(engine.settings.check)
+    command = engine.redactor.redact(engine.settings.check)
     runs = [event for event in turn if isinstance(event, Checked) and event.command == command]
     last = runs[-1] if runs else Checked(command=command, exit_code=None)
     return {

@@ -6,9 +6,11 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from agent_tui.core.driver import Follower, drive
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_text import changed_tests_warning
 from agent_tui.errors import UsageError
@@ -44,13 +46,11 @@ class Job:
 async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
     engine = await opening()
     caught = catch_signals(engine.cancel)
-    first_seq = engine.state.seq
-    status = await work(engine, job)
-    result = result_of(engine, status, engine.state.log[first_seq:]) | dict(job.more)
+    result = await work(engine, job) | dict(job.more)
     if job.witness:
         job.witness.finished(engine, result)
     _print_result(engine, result, job)
-    return exit_code(status, caught)
+    return exit_code(result["status"], caught)
 
 
 def catch_signals(cancel: Callable[[], object]) -> list[int]:
@@ -71,21 +71,15 @@ def exit_code(status: Status, caught: Sequence[int]) -> int:
     return 128 + (caught or [signal.SIGINT])[0] if status == "interrupted" else EXIT_CODES[status]
 
 
-async def work(engine: Engine, job: Job, attempt: int | None = None) -> Status:
-    """Runs the job while reporting on it, and closes the engine."""
+async def work(engine: Engine, job: Job, *followers: Follower, attempt: int | None = None) -> dict[str, Any]:
+    """Runs the job while reporting on it, closes the engine, and returns the result object."""
     if job.witness:
         job.witness.opened(engine)
     garbage_collector.resume()
-    items = engine.subscribe(engine.state.seq)
-    reporting = asyncio.create_task(report(items, engine.settings.output == "jsonl", attempt))
-    # With no one left to read the events, there is no point in going on.
-    reporting.add_done_callback(lambda _: engine.cancel())
-    try:
+    reporter = partial(report, as_jsonl=engine.settings.output == "jsonl", attempt=attempt)
+    async with drive(engine, reporter, *followers):
         _begin(engine, job)
-        return await engine.wait()
-    finally:
-        await engine.close()
-        await reporting
+    return result_of(engine)
 
 
 def summary(result: Mapping[str, Any]) -> str:

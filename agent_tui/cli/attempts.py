@@ -133,9 +133,7 @@ def _brief(attempt: Attempt) -> dict[str, Any]:
 
 
 def _diff(attempt: Attempt) -> str:
-    return clip(
-        attempt.engine.tool_env.redactor.redact(attempt.patch.content.decode(errors="replace")), MAX_SHOWN
-    )
+    return clip(attempt.engine.redactor.redact(attempt.patch.content.decode(errors="replace")), MAX_SHOWN)
 
 
 def _apply_command(attempt: Attempt, patch: Path) -> str:

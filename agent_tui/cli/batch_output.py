@@ -112,8 +112,8 @@ class Ending:
             self._summary.append(summary.summarise_nothing(ending))
             return
         # From memory, since the store may be what has failed.
-        folder, redact = engine.checkpoints.objects.folder, engine.tool_env.redactor.redact
-        self._summary.append(summary.summarise(engine.journal.info, engine.state.log, folder, ending, redact))
+        folder, redact = engine.checkpoints.objects.folder, engine.redactor.redact
+        self._summary.append(summary.summarise(engine.info, engine.state.log, folder, ending, redact))
 
     def _empty_result(self) -> dict[str, Any]:
         tokens = ("input", "output", "cached", "cache_write", "reasoning")

@@ -3,6 +3,9 @@
 import asyncio
 import json
 import os
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +16,10 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from agent_tui import __version__
-from agent_tui.batch.result import result_of
 from agent_tui.batch.runner import Job, catch_signals, work
 from agent_tui.config.loader import Config
 from agent_tui.core.engine import Engine
+from agent_tui.core.event_bus import Item
 from agent_tui.core.event_text import call_label
 from agent_tui.errors import UsageError
 from agent_tui.telemetry import exporter
@@ -76,17 +79,14 @@ class Service:
         if self._is_closed:
             await engine.close()
             raise UsageError("The server is stopping.")
-        first_seq = engine.state.seq
-        working = asyncio.create_task(work(engine, Job(prompt)))
-        reporting = asyncio.create_task(_report(engine, first_seq, context))
+        working = asyncio.create_task(work(engine, Job(prompt), partial(_report, context)))
         try:
             self._mark(engine.id).touch(mode=0o600)
-            status = await asyncio.shield(working)
+            return await asyncio.shield(working) | _waiting(engine)
         finally:
             engine.cancel()
             with anyio.CancelScope(shield=True):  # a cancelled call still leaves its session in order
-                await asyncio.gather(working, reporting, return_exceptions=True)
-        return result_of(engine, status, engine.state.log[first_seq:]) | _waiting(engine)
+                await asyncio.gather(working, return_exceptions=True)
 
     def _mark(self, session: str) -> Path:
         """The user's own sessions are not the caller's to read or continue."""
@@ -95,12 +95,13 @@ class Service:
         return folder / session
 
 
-async def _report(engine: Engine, after_seq: int, context: Context) -> None:
+async def _report(context: Context, items: AsyncIterator[Item]) -> None:
     count = 0
-    async for item in engine.subscribe(after_seq):
+    async for item in items:
         if isinstance(item, ToolStarted):
             count += 1
-            await context.report_progress(count, message=call_label(item))
+            with suppress(Exception):  # progress that cannot be sent must not stop the task
+                await context.report_progress(count, message=call_label(item))
 
 
 def _waiting(engine: Engine) -> dict[str, str]:

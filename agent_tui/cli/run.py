@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from agent_tui.batch.runner import Job
     from agent_tui.models.protocol import Model
     from agent_tui.wiring.launcher import Launcher
-    from agent_tui_sandboxes.git.worktrees import Worktree
-    from agent_tui_sandboxes.workspace import Workspace
 
 MAX_ATTEMPTS = 8
 
@@ -48,6 +45,8 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
     garbage_collector.pause()
+    from agent_tui.wiring.launcher import outside_worktree
+
     from .inputs import current_workspace
     from .stop import registered
 
@@ -57,7 +56,7 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     launcher = make_launcher(arguments, model)
     if ending:
         ending.output = launcher.settings.output
-    here = _worktree_around(current_workspace())
+    _, here = outside_worktree(current_workspace())
     if here and arguments.attempts:
         raise UsageError(f"This is a session's worktree. Start the attempts in {here.origin}.")
     with registered():
@@ -154,16 +153,12 @@ def require_terminal() -> None:
 def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
     """In one of our worktrees, it is that of the checkout which the worktree came from."""
     from agent_tui.config.loader import load_config
-    from agent_tui.wiring.launcher import Launcher
+    from agent_tui.wiring.launcher import Launcher, outside_worktree
 
     from .inputs import current_workspace
 
     _exit_on_sigterm()
-    workspace = current_workspace()
-    if worktree := _worktree_around(workspace):
-        workspace = replace(
-            workspace, root=worktree.origin, start=worktree.origin / workspace.display(workspace.start)
-        )
+    workspace, _ = outside_worktree(current_workspace())
     has_attempts = bool(getattr(arguments, "attempts", None))
     loaded = load_config(workspace.root, settings_of(arguments), arguments.batch or has_attempts)
     # Attempts are ranked by their checks, which could not run unasked without a sandbox.
@@ -171,14 +166,6 @@ def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
     if getattr(arguments, "trust", False):
         launcher.trust()
     return launcher
-
-
-def _worktree_around(workspace: "Workspace") -> "Worktree | None":
-    if not (workspace.root / ".git").is_file():  # spares most runs the import
-        return None
-    from agent_tui_sandboxes.git.worktrees import Worktree
-
-    return Worktree.at(workspace.root)
 
 
 def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None, demo: bool = False) -> int:
@@ -198,13 +185,10 @@ def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None
 
 
 def _warn_of_untrusted(launcher: "Launcher") -> None:
-    from agent_tui.util.text import one_line
+    from agent_tui.wiring.launcher import untrusted_settings
 
-    if launcher.untrusted:
-        from agent_tui.config.redaction import masked_text
-
-        wishes = one_line(masked_text("; ".join(launcher.untrusted)), 400)
-        print(f"Left out of this repository's config until you pass --trust: {wishes}", file=sys.stderr)
+    if left_out := untrusted_settings(launcher.config):
+        print(f"Left out of this repository's config until you pass --trust: {left_out}", file=sys.stderr)
 
 
 def _latest_session(launcher: "Launcher") -> str:

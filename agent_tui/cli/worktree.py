@@ -38,7 +38,7 @@ def in_worktree(
     try:
         notices = [f"Working in {worktree.root}, on the branch {worktree.branch}."]
         notices += _what_it_lacks(worktree) if is_new else []
-        inside = worktrees.WorktreeLauncher(launcher, worktree, notices)
+        inside = launcher.inside(worktree, notices)
         with worktrees.search_paths_relocated(relocation_into(worktree)):
             yield inside, {"path": str(worktree.root), "branch": worktree.branch}
     finally:

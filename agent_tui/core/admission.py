@@ -1,45 +1,34 @@
 """The first half of the pipeline: validate, prepare, rules, approval, recheck. Nothing here has an effect."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from agent_tui.config.settings import Settings
 from agent_tui.util import logs
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Action
 from agent_tui_sandboxes.errors import Denied, SandboxError
 from agent_tui_sandboxes.rules.rule import Verdict, strictest
 from agent_tui_sessions.events import ApprovalRequested, Decided, ToolFinished
-from agent_tui_sessions.journal import Journal, without_surrogates
+from agent_tui_sessions.journal import without_surrogates
 from agent_tui_sessions.records import Answer
 from agent_tui_sessions.state import Step
-from agent_tui_tools.base import Context, Prepared, Tool, ToolError
+from agent_tui_tools.base import Context, ToolError
 
-from .approvals import Approvals
+from .extension import Admitted, Parts
 from .injection_guard import InjectionGuard, cautious
-from .tool_environment import ToolEnvironment
 from .unfinished_calls import not_run
 
 _CUT = "Not run: the reply hit the output limit, so its calls may be incomplete. Make smaller calls."
 _STALE = "Not run: what this call rests on changed after it was shown for approval. Look again first."
 
 
-@dataclass(frozen=True)
-class Admitted:
-    step: Step
-    tool: Tool
-    prepared: Prepared
-    preface: str = ""  # tells the model how the call differs from the one that it made
-
-
 class Admission:
-    def __init__(
-        self, settings: Settings, journal: Journal, tool_env: ToolEnvironment, approvals: Approvals
-    ) -> None:
-        self._settings = settings
-        self._journal = journal
-        self._tool_env = tool_env
-        self._approvals = approvals
+    def __init__(self, parts: Parts) -> None:
+        self._settings = parts.config.settings
+        self._journal = parts.journal
+        self._tool_env = parts.tool_env
+        self._approvals = parts.approvals
+        self._extensions = parts.extensions
 
     @property
     def capabilities(self) -> Capabilities:
@@ -56,7 +45,7 @@ class Admission:
     def _context(self, step: Step) -> Context:
         # Full capabilities, so that it is the rules which refuse a write in plan mode, and say why.
         return self._tool_env.context(
-            step.call.step, self._tool_env.capabilities, self._journal.state.seen, _mute
+            step.call.step, self._tool_env.capabilities, self._journal.state.seen, services=self._extensions
         )
 
     async def admit(self, step: Step) -> Admitted | ToolFinished:
@@ -64,11 +53,9 @@ class Admission:
         call = await self._permit(step)
         if isinstance(call, ToolFinished) or step.started:
             return call
-        for extension in self._tool_env.extensions:
+        for extension in self._extensions:
             if objection := await extension.before_tool(call):
-                self._log_decision(
-                    step, call.prepared.title, allowed=False, rule=type(extension).__name__.lower()
-                )
+                self._log_decision(step, call.prepared.title, allowed=False, rule=extension.rule_name)
                 return not_run(step, "denied", objection, call.prepared.title)
         return call
 
@@ -174,7 +161,7 @@ class Admission:
         if call.prepared.is_question and verdict.action != "deny":
             return Verdict("ask", "question", call.prepared.why_asked)
         if self._is_outward(call):
-            for extension in self._tool_env.extensions:
+            for extension in self._extensions:
                 if isinstance(extension, InjectionGuard):
                     verdict = cautious(verdict, extension.session_events)
         return verdict
@@ -252,7 +239,3 @@ def _ignored(step: Step) -> str:
 
 def _open_request(step: Step) -> ApprovalRequested | None:
     return None if step.decision else step.request
-
-
-def _mute(_: str) -> None:
-    pass

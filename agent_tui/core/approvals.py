@@ -41,7 +41,7 @@ class Approvals:
             request = self._journal.append(request)
         if self.on_ask == "pause":
             asker = "The check" if request.kind == "check" else f"Step {request.step}"
-            raise Halt("paused", f"{asker} needs approval: {subject(request)}. {request.why}")
+            raise Halt("approval_needed", f"{asker} needs approval: {subject(request)}. {request.why}")
         if self.on_ask == "deny":
             return self.withdraw(request, "--on-ask deny", by="batch")
         self._waiting[request.seq] = asyncio.get_running_loop().create_future()

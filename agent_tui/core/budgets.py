@@ -66,6 +66,13 @@ class Budgets:
             own._held = pool[0]._held
             own._journal.listeners += [other._add_cost for other in pool if other is not own]
 
+    def count_earlier_use(self, resumed_seq: int) -> None:
+        """Counts the cost of the whole log against the limits, and the steps and time after that seq."""
+        log = self._journal.state.log
+        self.cost = sum(map(_cost_of, log))
+        self.steps = sum(map(uses_a_step, log[resumed_seq:]))
+        self.seconds = sum(getattr(event, "seconds", 0) for event in log[resumed_seq:])
+
     def begin_turn(self, ceiling: int | None) -> None:
         self._promised.clear()
         self.turn_steps = 0
@@ -90,7 +97,9 @@ class Budgets:
         return min((max(left, 0) for left, _, _ in self._money_left()), default=None)
 
     def out_of_time(self) -> Halt:
-        return Halt("limit", f"The time limit of {self._settings.max_time:g} s was reached (--max-time).")
+        return Halt(
+            "time_limit", f"The time limit of {self._settings.max_time:g} s was reached (--max-time)."
+        )
 
     def check_step(self, under_way: int = 0) -> None:
         """Raises unless one more call may run."""
@@ -103,9 +112,13 @@ class Budgets:
 
     def _check_own_steps(self, under_way: int) -> None:
         if self._settings.max_steps and self.steps + under_way >= self._settings.max_steps:
-            raise Halt("limit", f"The limit of {self._settings.max_steps} steps was reached (--max-steps).")
+            raise Halt(
+                "step_limit", f"The limit of {self._settings.max_steps} steps was reached (--max-steps)."
+            )
         if self.turn_ceiling and self.turn_steps + under_way >= self.turn_ceiling:
-            raise Halt("limit", f"This kind of request is limited to {self.turn_ceiling} steps (`routes`).")
+            raise Halt(
+                "step_limit", f"This kind of request is limited to {self.turn_ceiling} steps (`routes`)."
+            )
 
     @asynccontextmanager
     async def reserve(self, info: ModelInfo, input_tokens: int) -> AsyncIterator[int | None]:
@@ -140,7 +153,10 @@ class Budgets:
         if affordable < min(SMALLEST_REPLY, most):
             if overrun:
                 self._root._alert(overrun)
-            raise Halt("limit", f"The next model call could exceed {name}; ${max(left, 0):.4f} is left.")
+            raise Halt(
+                "budget" if overrun else "cost_limit",
+                f"The next model call could exceed {name}; ${max(left, 0):.4f} is left.",
+            )
         return None if affordable == info.max_output else affordable
 
     def _money_left(self) -> Iterator[tuple[float, str, Overrun | None]]:

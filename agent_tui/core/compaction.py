@@ -126,7 +126,7 @@ class Compactor:
             self._refused_size = before
         else:
             raise Halt(
-                "failed",
+                "context_overflow",
                 f"The request does not fit the window of {self._caller.model}, and nothing more can be left "
                 f"out. Send a shorter message, or choose a model with a larger window. {error}",
             )
@@ -214,7 +214,7 @@ class Compactor:
             except ModelError as overflow:
                 if piece <= _SMALLEST_PIECE:
                     raise Halt(
-                        "failed", f"The model's window is too small to work in. {overflow}"
+                        "context_overflow", f"The model's window is too small to work in. {overflow}"
                     ) from overflow
                 piece = min(piece, len(transcript)) // 2
         return notes

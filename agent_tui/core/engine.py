@@ -1,37 +1,37 @@
 """One open session. Commands go in, events come out; every front end is a client of this class."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
-from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Effort, Image
 from agent_tui_sandboxes.git.layout import current_branch
 from agent_tui_sessions.errors import StoreError
-from agent_tui_sessions.events import Configured, Event, Note, Rewound
+from agent_tui_sessions.events import Configured, Event, Note, Rewound, TurnEnded
 from agent_tui_sessions.records import Answer, Mode, Status
 from agent_tui_sessions.state import State
+from agent_tui_sessions.store import SessionInfo
 from agent_tui_tools.base import ToolError
 
 from . import attachments, user_shell
-from .approvals import Approvals
-from .event_bus import EventBus, Item
+from .budgets import Budgets
+from .event_bus import Item
 from .extension import Extension
 from .halt import Halt
 from .inbox import PendingMessage
 from .loop import Loop
 from .model_selection import ModelSelection
-from .signals import Notice
+from .signals import Level, Notice
 from .startup import Startup
-from .tool_environment import ToolEnvironment
 from .turns import Turns
 from .unfinished_calls import close_started_calls
 
 X = TypeVar("X", bound=Extension)
 MAX_MESSAGE_CHARACTERS = 2_000_000
+_CALL_WAITS = "A call waits for approval."
 
 
 @dataclass(frozen=True)
@@ -49,81 +49,121 @@ class StatusLine:
 
 
 class Engine:
-    def __init__(
-        self,
-        settings: Settings,
-        carried: dict[str, Any],
-        loop: Loop,
-        selection: ModelSelection,
-        tool_env: ToolEnvironment,
-        approvals: Approvals,
-        bus: EventBus,
-    ) -> None:
-        """`carried` are the settings, besides model, mode and sandbox, that a resumed session keeps."""
-        self.settings = settings
-        self.journal = loop.journal
-        self.workspace = tool_env.workspace
-        self.checkpoints = tool_env.checkpoints
-        self.policy = approvals.policy
-        self.tool_env = tool_env
-        self._carried = carried
+    """An open session. `Launcher.open` makes one, and `drive` runs one to its end.
+
+    Front ends use its methods and attributes, except `parts`: that is for wiring and tests.
+    """
+
+    def __init__(self, loop: Loop, selection: ModelSelection) -> None:
+        self.parts = parts = loop.parts
+        self.config = parts.config
+        self.settings = parts.config.settings
+        self.store = parts.journal.store
+        self.policy = parts.approvals.policy
+        self.workspace = parts.tool_env.workspace
+        self.sandbox = parts.tool_env.sandbox
+        self.checkpoints = parts.tool_env.checkpoints
+        self.redactor = parts.tool_env.redactor
+        self._journal = parts.journal
+        self._tool_env = parts.tool_env
+        self._approvals = parts.approvals
+        self._inbox = parts.inbox
+        self._bus = parts.bus
         self._loop = loop
         self._selection = selection
-        self._approvals = approvals
-        self._bus = bus
         self._closed = False
-        self.journal.listeners += [bus.publish, self._follow_rewind]
-        close_started_calls(self.journal, tool_env)
-        self._preparation = Startup(settings, self.journal, tool_env, approvals, bus)
-        self._turns = Turns(loop, selection, tool_env, approvals, self._preparation, bus)
+        self._journal.listeners += [self._bus.publish, self._follow_rewind]
+        close_started_calls(self._journal, self._tool_env)
+        self._startup = Startup(parts)
+        parts.extensions.append(self._startup)
+        self._turns = Turns(loop, selection, self._startup)
         self._turns.withdraw_questions()
-        for extension in tool_env.extensions:
+        for extension in parts.extensions:
             extension.start()
+        self.opened_seq = self.state.seq  # later events are this engine's work
 
     @property
     def id(self) -> str:
-        return self.journal.id
+        return self._journal.id
+
+    @property
+    def info(self) -> SessionInfo:
+        return self._journal.info
 
     @property
     def state(self) -> State:
-        return self.journal.state
+        return self._journal.state
 
     @property
     def busy(self) -> bool:
         return self._turns.busy
 
     @property
+    def ending(self) -> TurnEnded:
+        """How this engine's last turn ended, even if the store failed to log that."""
+        return self._turns.ending
+
+    @property
     def error(self) -> str | None:
         """Why the last turn stopped short."""
-        return self._turns.ending.error
+        return self.ending.error
+
+    @property
+    def attended(self) -> bool:
+        """Whether a request for approval waits for a person, rather than pausing or being denied."""
+        return self._approvals.attended
 
     def extension(self, kind: type[X]) -> X:
-        return next(extension for extension in self.tool_env.extensions if isinstance(extension, kind))
+        return next(extension for extension in self.parts.extensions if isinstance(extension, kind))
 
     def subscribe(self, after_seq: int = 0) -> AsyncIterator[Item]:
         """The stored events after that seq, then live events and signals until the engine closes."""
-        return self._bus.subscribe(self.journal, after_seq)
+        return self._bus.subscribe(self._journal, after_seq)
 
-    def notify(self, text: str) -> None:
+    @contextmanager
+    def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
+        """Calls the listener as each event is logged, before the turn goes on."""
+        self._journal.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._journal.listeners.remove(listener)
+
+    def notify(self, text: str, level: Level = "info") -> None:
         """Tells the user something that is not logged or sent to the model."""
-        self._bus.publish(Notice(text, "info"))
+        self._bus.publish(Notice(text, level))
+
+    def take_notices(self) -> list[Notice]:
+        """The notices from opening the session, which would otherwise go to the first subscriber."""
+        return self._bus.take_notices()
+
+    def add_note(self, topic: str, text: str) -> None:
+        """Tells the model something before its next request."""
+        self._inbox.notes.append(Note(topic=topic, text=text))
+
+    def start(self, prompt: str | None, files: Sequence[Path | Image] = ()) -> None:
+        """Sends the prompt or, without one, goes on with the unfinished turn."""
+        if prompt is None and not files:
+            self.carry_on()
+        else:
+            self.send(prompt or "", files)
 
     def send(self, text: str, files: Sequence[Path | Image] = ()) -> None:
         """Starts a turn. While one is under way, the message steers it at the next step."""
-        self._post(self._letter(text, files), self._loop.inbox.steering)
+        self._post(self._letter(text, files), self._inbox.steering)
 
     def queue(self, text: str, files: Sequence[Path | Image] = ()) -> None:
         """Like `send`, but waits for the turn under way to end."""
-        self._post(self._letter(text, files), self._loop.inbox.queued)
+        self._post(self._letter(text, files), self._inbox.queued)
 
     @property
     def waiting(self) -> list[str]:
-        return [letter.text for letter in self._loop.inbox.steering + self._loop.inbox.queued]
+        return [letter.text for letter in self._inbox.steering + self._inbox.queued]
 
     def take_waiting(self) -> list[str]:
         texts = self.waiting
-        self._loop.inbox.steering.clear()
-        self._loop.inbox.queued.clear()
+        self._inbox.steering.clear()
+        self._inbox.queued.clear()
         return texts
 
     def carry_on(self, reopen: bool = False) -> None:
@@ -134,11 +174,11 @@ class Engine:
 
     def decide(self, request_seq: int, answer: Answer) -> None:
         request = self._approvals.pending(request_seq)
-        redacted = {"reason": self.tool_env.redactor.redact(answer.reason)}
+        redacted = {"reason": self.redactor.redact(answer.reason)}
         if answer.arguments is not None:
-            redacted["arguments"] = self.tool_env.redactor.redact_known(answer.arguments)
+            redacted["arguments"] = self.redactor.redact_known(answer.arguments)
             try:
-                self.tool_env.registry.parse(request.tool, redacted["arguments"])
+                self._tool_env.registry.parse(request.tool, redacted["arguments"])
             except ToolError as error:
                 raise UsageError(str(error)) from error
         self._approvals.decide(request, answer.model_copy(update=redacted))
@@ -146,13 +186,43 @@ class Engine:
     def cancel(self) -> None:
         self._turns.stop(Halt("interrupted", "Interrupted by the user."))
 
-    def pause(self, why: str) -> None:
+    def pause(self, reason: Literal["approval_needed", "shutdown"], message: str) -> None:
         """Unlike `cancel`, it leaves the calls that have not started for whoever resumes the session."""
-        self._turns.stop(Halt("paused", why))
+        self._turns.stop(Halt(reason, message))
+
+    def stop_waiting(self) -> None:
+        """For when no one answers: refuses what running commands have asked, and pauses for any call."""
+        self._turns.withdraw_questions("no one answered in time")
+        if self.state.approvals:
+            self.pause("approval_needed", _CALL_WAITS)
 
     async def wait(self) -> Status:
         """Returns when the engine is idle, with how the last turn ended."""
         return await self._turns.wait()
+
+    def count_earlier_use(self, resumed_seq: int) -> None:
+        """Counts the session's whole cost against the limits, and its steps and time after that seq."""
+        self.parts.budgets.count_earlier_use(resumed_seq)
+
+    @staticmethod
+    def share_cost_limit(engines: Sequence["Engine"]) -> None:
+        """From now on, what one spends counts against the limit of each."""
+        Budgets.pool_money([engine.parts.budgets for engine in engines])
+
+    def is_hidden(self, path: Path) -> bool:
+        """Whether it is a secret file, which the model must not see."""
+        return self._tool_env.secrets.is_hidden(path)
+
+    def can_attach(self, path: Path) -> bool:
+        try:
+            attachments.load(path, self._tool_env)
+        except UsageError:
+            return False
+        return True
+
+    def partial_output(self, step: int) -> str:
+        """What the step's command has printed so far."""
+        return self._tool_env.shell.partial_output(step)
 
     def set_mode(self, mode: Mode) -> None:
         self.settings.mode = mode
@@ -182,13 +252,13 @@ class Engine:
 
     def status(self) -> StatusLine:
         window = self.context_window
-        model = self._loop.caller.model
+        model = self.parts.caller.model
         spent = self.state.spent
         return StatusLine(
             mode=self.settings.mode,
             sandbox=self._sandbox_label(),
-            sandbox_kind=self.tool_env.sandbox.kind,
-            isolated=self.tool_env.sandbox.isolated,
+            sandbox_kind=self.sandbox.kind,
+            isolated=self.sandbox.isolated,
             model=f"auto: {model}" if self._selection.is_auto else model,
             effort=self._selection.effort,
             context=min(1.0, self._loop.context.estimate() / window) if window else None,
@@ -198,14 +268,12 @@ class Engine:
         )
 
     async def run_user_command(self, command: str, on_output: Callable[[str], None]) -> str:
-        output = await user_shell.run_user_command(self.tool_env, command, on_output)
-        text = (
-            f"The user ran this on their own machine:\n$ {self.tool_env.redactor.redact(command)}\n{output}"
-        )
-        self._loop.inbox.notes.append(Note(topic="user_shell", text=text))
+        output = await user_shell.run_user_command(self._tool_env, command, on_output)
+        text = f"The user ran this on their own machine:\n$ {self.redactor.redact(command)}\n{output}"
+        self.add_note("user_shell", text)
         if not self.busy:
             self._log_settings()
-            self._loop.inbox.deliver_notes()
+            self._inbox.deliver_notes()
         return output
 
     def standing_rules(self) -> list[tuple[str, str]]:
@@ -220,21 +288,21 @@ class Engine:
             return
         self._closed = True
         if any(request.kind in ("call", "delegated", "check") for request in self.state.approvals.values()):
-            self.pause("A call waits for approval.")
+            self.pause("approval_needed", _CALL_WAITS)
         self.cancel()
         try:
             await self.wait()
-            await self.tool_env.shell.close()
+            await self._tool_env.shell.close()
             with suppress(StoreError):  # the write log stays, for whoever opens the session next
-                await self._preparation.log_background_work()
-            await self.tool_env.close()
+                await self._startup.log_background_work()
+            await self.parts.close()
         finally:
             self._bus.close()
-            self.journal.close()
+            self._journal.close()
 
     def _follow_rewind(self, event: Event) -> None:
         if isinstance(event, Rewound):
-            self.tool_env.shell.move_to(self.workspace.root / (self.state.cwd or self.workspace.start))
+            self._tool_env.shell.move_to(self.workspace.root / (self.state.cwd or self.workspace.start))
 
     def _letter(self, text: str, files: Sequence[Path | Image]) -> PendingMessage:
         if not text.strip() and not files:
@@ -244,13 +312,13 @@ class Engine:
                 f"A message can have {MAX_MESSAGE_CHARACTERS:,} characters. Put a longer one in a file."
             )
         if files:
-            self.tool_env.secrets.refresh()
+            self._tool_env.secrets.refresh()
         letter = PendingMessage(
-            self.tool_env.redactor.redact(text), [attachments.load(it, self.tool_env) for it in files]
+            self.redactor.redact(text), [attachments.load(it, self._tool_env) for it in files]
         )
         if letter.text != text:
             self._bus.publish(Notice("A secret in your message was redacted before it was saved or sent."))
-        info = self._loop.caller.info
+        info = self.parts.caller.info
         if not info.vision and any(file.media_type.startswith("image/") for file in letter.files):
             self._bus.publish(Notice(f"{info.name} cannot see images. Choose another model to show it one."))
         return letter
@@ -278,16 +346,16 @@ class Engine:
             start=self.workspace.display(self.workspace.start),
             model=self.settings.model or "",
             mode=self.settings.mode,
-            sandbox=self.tool_env.sandbox.kind,
-            more=self._carried | of_the_model | unnamed,
+            sandbox=self.sandbox.kind,
+            more=dict(self.config.carried) | of_the_model | unnamed,
         )
         last = self.state.configured
         if last is None or last.model_copy(update={"seq": 0, "at": 0.0}) != configured:
-            self.journal.append(configured)
+            self._journal.append(configured)
 
     def _sandbox_label(self) -> str:
-        if not self.tool_env.sandbox.isolated:
+        if not self.sandbox.isolated:
             return "no sandbox" if self.policy.host_only else "unsandboxed"
         rules = [*self.settings.allow, *self.policy.granted]
         network = "some network" if any(rule.startswith("net") for rule in rules) else "no network"
-        return f"{self.tool_env.sandbox.kind}, {network}"
+        return f"{self.sandbox.kind}, {network}"

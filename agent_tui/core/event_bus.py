@@ -23,11 +23,14 @@ class EventBus:
         for queue in self._queues:
             queue.put_nowait(item)
 
+    def take_notices(self) -> list[Notice]:
+        notices, self._unheard = self._unheard, []
+        return notices
+
     def subscribe(self, journal: Journal, after_seq: int) -> AsyncIterator[Item]:
         """Subscribes at once, not at the first read, so nothing that happens in between is missed."""
         queue: asyncio.Queue[Item | None] = asyncio.Queue()
-        backlog: list[Item] = [*journal.state.log[after_seq:], *self._unheard]
-        self._unheard.clear()
+        backlog: list[Item] = [*journal.state.log[after_seq:], *self.take_notices()]
         self._queues.append(queue)
         if self._closed:
             queue.put_nowait(None)

@@ -1,17 +1,19 @@
 """The points at which an optional part can join the loop and the pipeline."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from agent_tui.config.loader import Config
     from agent_tui.models.protocol import Model
     from agent_tui_sessions.events import ToolFinished, UserMessage
     from agent_tui_sessions.journal import Journal
+    from agent_tui_sessions.state import Step
+    from agent_tui_tools.base import Prepared, Tool
 
-    from .admission import Admitted
     from .approvals import Approvals
     from .budgets import Budgets
     from .event_bus import EventBus
@@ -35,6 +37,24 @@ class Parts:
     bus: "EventBus"
     model: "Model"  # for embeddings; a chat request goes through `caller`
     parent: "Parts | None" = None  # set for a sub-agent
+    extensions: list["Extension"] = field(default_factory=list)
+
+    async def close(self) -> None:
+        """Closes the extensions, then the tool environment, each even if an earlier one fails."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.tool_env.close)
+            for extension in self.extensions:
+                stack.push_async_callback(extension.close)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A tool call that is parsed and prepared, on its way through the rules or past them."""
+
+    step: "Step"
+    tool: "Tool"
+    prepared: "Prepared"
+    preface: str = ""  # tells the model how the call differs from the one that it made
 
 
 class Extension:
@@ -43,6 +63,8 @@ class Extension:
     A constructor adds its tools to `parts.tool_env.registry`, and must be instant. A tool reaches its
     extension through `Context.service`, by an abstract class that the extension also inherits from.
     """
+
+    rule_name: ClassVar[str] = "extension"  # stored as the rule of a call that `before_tool` stops
 
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
@@ -66,11 +88,11 @@ class Extension:
     async def on_message(self, message: "UserMessage") -> None:
         """Before the model first sees a message of the user's."""
 
-    async def before_tool(self, call: "Admitted") -> str | None:
+    async def before_tool(self, call: Admitted) -> str | None:
         """After rules and approval. A reason stops the call."""
         return None
 
-    async def after_tool(self, call: "Admitted", result: "ToolFinished") -> str:
+    async def after_tool(self, call: Admitted, result: "ToolFinished") -> str:
         """Text to add to the result. The step's second checkpoint is still to come."""
         return ""
 

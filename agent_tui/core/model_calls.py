@@ -188,7 +188,7 @@ class ModelCaller:
         if error.kind == "overflow":
             raise error
         if retry is None:
-            raise Halt("failed", failure.message) from error
+            raise Halt("model_error", failure.message) from error
         return retry.delay
 
     def _log_interruption(self, model: str, call: _Call) -> None:

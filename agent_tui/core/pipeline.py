@@ -14,21 +14,18 @@ from agent_tui_sandboxes.errors import Denied, SandboxError, SandboxUnavailable
 from agent_tui_sandboxes.git.state import head_of
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import ToolFinished, ToolStarted
-from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Outcome
 from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Result, ToolError
 from agent_tui_tools.builtin.shell import RunShell
 
-from .admission import Admission, Admitted
+from .admission import Admission
 from .attachments import with_images
-from .budgets import Budgets
 from .changes.recorder import RecordedStep
 from .changes.report import change_report
-from .event_bus import EventBus
+from .extension import Admitted, Parts
 from .halt import Halt
 from .signals import Output
-from .tool_environment import ToolEnvironment
 from .unfinished_calls import with_output
 
 T = TypeVar("T")
@@ -44,19 +41,13 @@ class _Run:
 
 
 class Pipeline:
-    def __init__(
-        self,
-        journal: Journal,
-        tool_env: ToolEnvironment,
-        admission: Admission,
-        budgets: Budgets,
-        bus: EventBus,
-    ) -> None:
-        self._journal = journal
-        self._tool_env = tool_env
-        self._admission = admission
-        self._budgets = budgets
-        self._bus = bus
+    def __init__(self, parts: Parts) -> None:
+        self._journal = parts.journal
+        self._tool_env = parts.tool_env
+        self._extensions = parts.extensions
+        self._admission = Admission(parts)
+        self._budgets = parts.budgets
+        self._bus = parts.bus
         self._fault: SandboxUnavailable | None = None
 
     async def drain(self) -> None:
@@ -153,7 +144,7 @@ class Pipeline:
         kinds = {need.kind for need in run.call.prepared.needs}
         with logs.in_step(run.call.step.call.step):
             await (_to_the_end(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
-            for extension in self._tool_env.extensions:
+            for extension in self._extensions:
                 if run.result and (remark := await extension.after_tool(run.call, run.result)):
                     run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
 
@@ -209,6 +200,7 @@ class Pipeline:
             capabilities,
             self._journal.state.seen,
             lambda text: self._bus.publish(Output(number, text)),
+            self._extensions,
         )
         if call.step.decision and call.step.decision.answer:
             context = replace(context, answer=call.step.decision.answer.reason)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Level = Literal["info", "warning", "error"]
+
 
 @dataclass(frozen=True, slots=True)
 class Thinking:
@@ -39,7 +41,7 @@ class Notice:
     """Something that the user should know and the model need not."""
 
     text: str
-    level: Literal["info", "warning", "error"] = "warning"
+    level: Level = "warning"
 
 
 Signal = Thinking | Delta | Output | Progress | Notice

@@ -4,51 +4,38 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
-from agent_tui.config.settings import Settings
 from agent_tui.util.text import clip, one_line
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.shell.saved_output import output_text
 from agent_tui_sessions.events import ApprovalRequested, Note
-from agent_tui_sessions.journal import Journal
 
-from .approvals import Approvals
-from .event_bus import EventBus
-from .extension import Extension
+from .extension import Extension, Parts
 from .signals import Notice, Progress
-from .tool_environment import ToolEnvironment
 
 REGISTRIES = "net(registries)"
 _CHECKPOINT_PATIENCE = 1.0
 
 
 class Startup(Extension):
-    def __init__(
-        self,
-        settings: Settings,
-        journal: Journal,
-        tool_env: ToolEnvironment,
-        approvals: Approvals,
-        bus: EventBus,
-    ) -> None:
-        self._settings = settings
-        self._journal = journal
-        self._tool_env = tool_env
-        self._approvals = approvals
-        self._bus = bus
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._journal = parts.journal
+        self._tool_env = parts.tool_env
+        self._approvals = parts.approvals
+        self._bus = parts.bus
         # Where no one has a message to type, the start would only hold up the first request.
         self._may_start = asyncio.Event()
-        if approvals.attended or tool_env.starts_slowly:
+        if parts.approvals.attended or parts.tool_env.starts_slowly:
             self._may_start.set()
         self._sandbox = asyncio.create_task(self._start_sandbox())
         self._checkpoint = asyncio.create_task(self._snapshot())
         self._offered = False
-        tool_env.extensions.append(self)
 
     async def _start_sandbox(self) -> None:
         await self._may_start.wait()
         try:
-            await self._tool_env.sandbox.start(read_only=self._settings.mode == "plan")
+            await self._tool_env.sandbox.start(read_only=self.settings.mode == "plan")
         except SandboxError as error:
             self._bus.publish(Notice(str(error), "error"))
 
@@ -70,7 +57,7 @@ class Startup(Extension):
             await asyncio.shield(self._sandbox)
         await asyncio.to_thread(self._tool_env.secrets.refresh)
         await self._tool_env.sandbox.refresh()
-        if self._settings.mode == "plan":
+        if self.settings.mode == "plan":
             # Not at the switch itself: cycling through the modes passes this one.
             await self._tool_env.sandbox.stop_writers()
         await self._offer_setup()
@@ -80,7 +67,7 @@ class Startup(Extension):
         await self._offer_setup()  # an approved plan leaves plan mode within a turn
 
     async def _offer_setup(self) -> None:
-        if self._settings.mode != "plan" and not self._offered:
+        if self.settings.mode != "plan" and not self._offered:
             self._offered = True
             if command := await self._tool_env.sandbox.suggested_setup():
                 await self._offer(command)

@@ -8,22 +8,19 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from agent_tui.config.settings import Settings
 from agent_tui.models.dialects.families import extra_tools
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.git.state import git_state
 from agent_tui_sandboxes.protocol import Sandbox
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Briefed, Note
-from agent_tui_sessions.journal import Journal
 from agent_tui_tools.base import ShortSchema
 from agent_tui_tools.registry import Registry
 
 from .changes.file_log import drift
 from .compaction import last_note
-from .model_calls import ModelCaller
+from .extension import Parts
 from .token_counts import ModelContext
-from .tool_environment import ToolEnvironment
 
 SMALL_MODEL_CONDUCT = """\
 You are a coding agent. You do the user's task yourself, in their project, one action at a time.
@@ -105,19 +102,13 @@ def _layout(root: Path) -> str:
 
 
 class SystemPrompt:
-    def __init__(
-        self,
-        settings: Settings,
-        journal: Journal,
-        tool_env: ToolEnvironment,
-        context: ModelContext,
-        caller: ModelCaller,
-    ) -> None:
-        self._settings = settings
-        self._journal = journal
-        self._tool_env = tool_env
+    def __init__(self, parts: Parts, context: ModelContext) -> None:
+        self._settings = parts.config.settings
+        self._journal = parts.journal
+        self._tool_env = parts.tool_env
+        self._extensions = parts.extensions
+        self._caller = parts.caller
         self._context = context
-        self._caller = caller
         self._told_mode = PLAN_MODE_OVER
 
     async def open_turn(self) -> None:
@@ -140,7 +131,7 @@ class SystemPrompt:
     async def _write_prompt(self) -> None:
         sections = await asyncio.gather(
             opening_part(self._tool_env.workspace),
-            *(extension.prompt_section() for extension in self._tool_env.extensions),
+            *(extension.prompt_section() for extension in self._extensions),
         )
         self._brief(
             self._standing_part() + self._tool_env.redactor.redact("\n\n".join(filter(None, sections)))
@@ -163,7 +154,7 @@ class SystemPrompt:
         return PLAN_AS_ANSWER
 
     def _schemas(self) -> list[dict[str, object]]:
-        wanted = [name for extension in self._tool_env.extensions for name in extension.declared_tools()]
+        wanted = [name for extension in self._extensions for name in extension.declared_tools()]
         if self._caller.abilities.is_small:
             return tool_schemas(self._tool_env.registry, [*self._journal.state.declared, *wanted])
         trained_on = extra_tools(self._caller.model)

@@ -1,9 +1,9 @@
 """Everything that a session's tools work with."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.checkpoints.protection import Protection
@@ -20,7 +20,6 @@ from agent_tui_tools.base import Context
 from agent_tui_tools.registry import Registry
 
 from .changes.recorder import Recorder
-from .extension import Extension
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,14 @@ class ToolEnvironment:
     secrets: SecretFiles
     redactor: Redactor
     starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run
-    extensions: list[Extension] = field(default_factory=list)
 
     def context(
-        self, step: int, capabilities: Capabilities, seen: Mapping[str, str], emit: Callable[[str], None]
+        self,
+        step: int,
+        capabilities: Capabilities,
+        seen: Mapping[str, str],
+        emit: Callable[[str], None] = lambda _: None,
+        services: Sequence[object] = (),
     ) -> Context:
         return Context(
             step=step,
@@ -54,11 +57,11 @@ class ToolEnvironment:
             seen=seen,
             emit=emit,
             publish=self.gateway.publish if self.gateway else None,
-            services=self.extensions,
+            services=services,
         )
 
     async def close(self) -> None:
-        """Closes the extensions first and the checkpoints last, each even if an earlier one fails."""
+        """Closes the shell first and the checkpoints last, each even if an earlier one fails."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(asyncio.to_thread, self.secrets.close)
             for part in (
@@ -69,7 +72,6 @@ class ToolEnvironment:
                 self.host,
                 self.sandbox,
                 self.shell,
-                *self.extensions,
             ):
                 if part:
                     stack.push_async_callback(part.close)

@@ -12,8 +12,6 @@ from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import Routed, TurnEnded, TurnResumed
 from agent_tui_sessions.records import Status
 
-from .approvals import Approvals
-from .event_bus import EventBus
 from .halt import Halt
 from .inbox import PendingMessage
 from .loop import Loop
@@ -21,27 +19,19 @@ from .model_selection import ModelSelection
 from .outcome import warning_for
 from .signals import Notice
 from .startup import Startup
-from .tool_environment import ToolEnvironment
 from .unfinished_calls import close_open_calls, close_started_calls
 
 
 class Turns:
-    def __init__(
-        self,
-        loop: Loop,
-        selection: ModelSelection,
-        tool_env: ToolEnvironment,
-        approvals: Approvals,
-        preparation: Startup,
-        bus: EventBus,
-    ) -> None:
+    def __init__(self, loop: Loop, selection: ModelSelection, startup: Startup) -> None:
         self._loop = loop
-        self._journal = loop.journal
         self._selection = selection
-        self._tool_env = tool_env
-        self._approvals = approvals
-        self._preparation = preparation
-        self._bus = bus
+        self._startup = startup
+        self._journal = loop.parts.journal
+        self._tool_env = loop.parts.tool_env
+        self._inbox = loop.parts.inbox
+        self._budgets = loop.parts.budgets
+        self._bus = loop.parts.bus
         # Only the work is ever cancelled. Its supervisor lives on to record how it ended.
         self._supervisor: asyncio.Task[None] | None = None
         self._work: asyncio.Future[None] | None = None
@@ -79,11 +69,11 @@ class Turns:
             await asyncio.shield(self._supervisor)
         return self.ending.status
 
-    def withdraw_questions(self) -> None:
+    def withdraw_questions(self, why: str = "no longer needed") -> None:
         """A question from a command, unlike one about a call, means nothing once its asker is gone."""
         for request in list(self._journal.state.approvals.values()):
             if request.kind in ("network", "setup"):
-                self._approvals.withdraw(request, "no longer needed")
+                self._loop.parts.approvals.withdraw(request, why)
 
     def _start(self, supervision: Awaitable[None]) -> None:
         self._stop = None
@@ -92,8 +82,8 @@ class Turns:
 
     def _open(self, letter: PendingMessage) -> None:
         close_open_calls(self._journal, self._tool_env, "The user sent a new message instead.")
-        self._loop.inbox.deliver_notes()
-        self._loop.inbox.log(letter)
+        self._inbox.deliver_notes()
+        self._inbox.log(letter)
         route = self._selection.choose(letter.text)
         self._selection.follow(route and self._journal.append(route))
 
@@ -102,18 +92,18 @@ class Turns:
             await supervision
         except Exception as error:
             # Most likely the store itself has failed, so the log cannot say this.
-            self.ending = TurnEnded(status="failed", error=_explain(error))
+            self.ending = TurnEnded(status="failed", reason="error", error=_explain(error))
             self._bus.publish(Notice(self.ending.error or "", "error"))
 
     async def _turns(self) -> None:
-        inbox = self._loop.inbox
+        inbox = self._inbox
         await self._turn()
         while self.ending.status == "done" and not self._stop and (waiting := inbox.steering or inbox.queued):
             self._open(waiting.pop(0))
             await self._turn()
 
     async def _turn(self) -> None:
-        budgets = self._loop.budgets
+        budgets = self._budgets
         budgets.begin_turn(self._selection.route.max_steps if self._selection.route else None)
         halt = await self._attempt(self._work_on_turn, budgets.seconds_left)
         budgets.end_turn()
@@ -122,12 +112,13 @@ class Turns:
         if halt:
             self.withdraw_questions()
         if halt and halt.status == "paused":
-            self._loop.inbox.deliver()  # the turn goes on in another process, which has only the log
-        self._loop.inbox.deliver_notes()
+            self._inbox.deliver()  # the turn goes on in another process, which has only the log
+        self._inbox.deliver_notes()
         ending = TurnEnded(
             status=halt.status if halt else "done",
+            reason=halt.reason if halt else None,
             error=self._tool_env.redactor.redact(str(halt)) if halt else None,
-            checkpoint=await self._preparation.closing_checkpoint(),
+            checkpoint=await self._startup.closing_checkpoint(),
             warning=None if halt else self._warning(),
         )
         self.ending = self._journal.append(ending)
@@ -140,12 +131,12 @@ class Turns:
         return warning and self._tool_env.redactor.redact(warning)
 
     async def _work_on_turn(self) -> None:
-        await self._preparation.before_turn()
+        await self._startup.before_turn()
         await self._selection.ask_servers()
         await self._loop.run()
 
     async def _compact_all(self) -> None:
-        for extension in self._tool_env.extensions:
+        for extension in self._loop.parts.extensions:
             await extension.before_compact()
         await self._loop.compactor.compact_all()
 
@@ -153,7 +144,7 @@ class Turns:
         halt = await self._attempt(self._compact_all, None)
         if halt:
             self._bus.publish(Notice(f"Nothing was compacted. {halt}"))
-        elif waiting := self._loop.inbox.steering or self._loop.inbox.queued:
+        elif waiting := self._inbox.steering or self._inbox.queued:
             self._open(waiting.pop(0))
             await self._turns()
 
@@ -163,12 +154,12 @@ class Turns:
             return self._stop
         self._work = asyncio.ensure_future(work())
         if not await clock.wait([self._work], seconds):
-            self.stop(self._loop.budgets.out_of_time())
+            self.stop(self._budgets.out_of_time())
             await asyncio.wait([self._work])
         if self._work.cancelled():
             return self._stop or Halt("interrupted", "Interrupted.")
         error = self._work.exception()
-        return error if error is None or isinstance(error, Halt) else Halt("failed", _explain(error))
+        return error if error is None or isinstance(error, Halt) else Halt("error", _explain(error))
 
 
 def _explain(error: BaseException) -> str:

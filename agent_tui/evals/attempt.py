@@ -9,11 +9,12 @@ from typing import Any
 
 from agent_tui.batch.result import result_of
 from agent_tui.config.paths import trial_name
+from agent_tui.core.driver import drive
 from agent_tui.core.engine import Engine
 from agent_tui.core.halt import Halt
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
-from agent_tui.wiring.open_folder import launcher_in
-from agent_tui_sessions.events import Event, ModelFailed, ModelResponse
+from agent_tui.wiring.launcher import launcher_in
+from agent_tui_sessions.events import Event, ModelFailed, ModelResponse, TurnEnded
 from agent_tui_sessions.store import Store, new_id
 
 from .environment import SETUP_SECONDS, make_ready, run_command, with_answers_hidden
@@ -24,8 +25,8 @@ from .records import Attempt
 from .storage import in_thread
 from .task import Task, Variant
 
-# A run that failed in any other way did so through its provider, sandbox or store.
-_OWN_FAILURES = ("Stopped, as the agent is stuck", "The model keeps running into", "The answer was sent back")
+# The failures that are the agent's doing. Any other is its provider's, sandbox's or store's.
+_OWN_FAILURES = ("stuck", "output_limit", "answer_rejected")
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,10 @@ async def attempt(assignment: Assignment, model: Model, store: Store, root: Path
     launcher.project = store.project_at(trial_name(new_id(), assignment.is_replay))
     try:
         engine = await launcher.open()
-        try:
-            await make_ready(task, engine.tool_env, engine.policy)
+        async with drive(engine):
+            await make_ready(task, engine, engine.policy)
             before = await in_thread(snapshot, root)
             done = await _work(assignment, engine, guarded)
-        finally:
-            await engine.close()
     finally:
         await in_thread(shutil.rmtree, launcher.folder, ignore_errors=True)
     return AttemptResult(done, await in_thread(changes_since, root, before))
@@ -68,10 +67,10 @@ async def attempt(assignment: Assignment, model: Model, store: Store, root: Path
 def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: float) -> Attempt:
     """From a run's result object. Raises if the run ended through no doing of the agent's."""
     status, stop = result["status"], result["error"] or ""
-    if status in ("paused", "interrupted") or (status == "failed" and not stop.startswith(_OWN_FAILURES)):
+    reason = next((event.reason for event in reversed(events) if isinstance(event, TurnEnded)), None)
+    is_outside_failure = status == "failed" and reason not in _OWN_FAILURES
+    if status in ("paused", "interrupted") or is_outside_failure or reason == "budget":
         raise EvalError(stop or f"The run was {status}.")
-    if status == "limit" and " budget of $" in stop:
-        raise EvalError(stop)
     if status == "limit" and (failure := _unmended_failure(events)):
         raise EvalError(f"The run reached its limit while {failure.model} was failing: {failure.message}")
     kept = ("session", "status", "steps", "cost_usd", "usage", "changed_files", "answer", "warning")
@@ -82,15 +81,15 @@ def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: floa
 async def _work(assignment: Assignment, engine: Engine, model: "_HaltOnError") -> Attempt:
     began = time.monotonic()
     engine.send(assignment.variant.prompt_for(assignment.task))
-    engine.journal.store.rename(engine.id, assignment.title)
+    engine.store.rename(engine.id, assignment.title)
     assignment.on_session(engine.id)
-    status = await engine.wait()
+    await engine.wait()
     seconds = time.monotonic() - began
     if model.fault:
         raise model.fault
     # Raises if the sandbox has gone for good, which the agent only saw as failing commands.
-    await run_command(engine.tool_env, "true", SETUP_SECONDS)
-    return attempt_of(result_of(engine, status, engine.state.log), engine.state.log, seconds)
+    await run_command(engine, "true", SETUP_SECONDS)
+    return attempt_of(result_of(engine), engine.state.log, seconds)
 
 
 def _unmended_failure(events: Sequence[Event]) -> ModelFailed | None:
@@ -114,7 +113,7 @@ class _HaltOnError:
             return await self._model.complete(request, on_delta)
         except (OutOfBudget, EvalError) as error:
             self.fault = error
-            raise Halt("limit" if isinstance(error, OutOfBudget) else "failed", str(error)) from error
+            raise Halt("budget" if isinstance(error, OutOfBudget) else "error", str(error)) from error
 
     async def close(self) -> None:
         """The model is shared, and closed by whoever opened it."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from agent_tui.config.loader import load_config
 from agent_tui.config.settings import Settings
+from agent_tui.core.engine import Engine
 from agent_tui.core.startup import REGISTRIES
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.errors import UsageError
@@ -39,40 +40,38 @@ class CommandResult:
     output: str
 
 
-async def run_command(tool_env: ToolEnvironment, text: str, seconds: float) -> CommandResult:
+async def run_command(runner: Engine | ToolEnvironment, text: str, seconds: float) -> CommandResult:
     output = bytearray()
 
     def keep(data: bytes) -> None:
         output.extend(data)
         del output[_KEPT_BYTES:-_KEPT_BYTES]
 
-    process = await tool_env.sandbox.spawn(
-        Command(text, tool_env.workspace.root, variables=_PLAIN_OUTPUT), keep
-    )
+    process = await runner.sandbox.spawn(Command(text, runner.workspace.root, variables=_PLAIN_OUTPUT), keep)
     try:
         exit_code = (await clock.wait_for(process.wait(), seconds)).code
     except TimeoutError:
         exit_code = None
         await process.kill()
-    return CommandResult(exit_code, plain(output_text(bytes(output), tool_env.redactor.redact)))
+    return CommandResult(exit_code, plain(output_text(bytes(output), runner.redactor.redact)))
 
 
-async def make_ready(task: Task, tool_env: ToolEnvironment, policy: Policy) -> None:
+async def make_ready(task: Task, runner: Engine | ToolEnvironment, policy: Policy) -> None:
     """Raises unless the sandbox starts and has what the task needs."""
-    await tool_env.sandbox.start()
+    await runner.sandbox.start()
     if task.setup:
-        await _set_up(task.setup, tool_env, policy)
+        await _set_up(task.setup, runner, policy)
     for program in task.requires:
-        if (await run_command(tool_env, f"command -v {shlex.quote(program)}", SETUP_SECONDS)).exit_code != 0:
+        if (await run_command(runner, f"command -v {shlex.quote(program)}", SETUP_SECONDS)).exit_code != 0:
             raise EvalError(
                 f"The task needs `{program}`, which the sandbox lacks. Install it, or give --image."
             )
 
 
-async def _set_up(command: str, tool_env: ToolEnvironment, policy: Policy) -> None:
+async def _set_up(command: str, runner: Engine | ToolEnvironment, policy: Policy) -> None:
     policy.grant([REGISTRIES])
     try:
-        ran = await run_command(tool_env, command, SETUP_SECONDS)
+        ran = await run_command(runner, command, SETUP_SECONDS)
     finally:
         policy.revoke(REGISTRIES)
     if ran.exit_code != 0:

@@ -148,7 +148,7 @@ class Player:
         self._prompt_digest = self._prompt_digest or _prompt_digest(request)
         if not self._unplayed:
             self._has_overrun = self._recording.status != "limit"
-            raise Halt("limit", "The recording ends here.")
+            raise Halt("recording_ended", "The recording ends here.")
         conversation = _conversation(request, self._root)
         played = next((it for it in self._unplayed if it.conversation == conversation), self._unplayed[0])
         self._unplayed.remove(played)

@@ -64,7 +64,7 @@ def _checked(point: "EntryPoint", taken: set[str]) -> type[Tool]:
 class Plugins(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        above = parts.parent.tool_env.extensions if parts.parent else ()
+        above = parts.parent.extensions if parts.parent else ()
         parent = next((it for it in above if isinstance(it, Plugins)), None)
         self.loaded = PluginTools()
         self.swap(parent.loaded if parent else load_tools())

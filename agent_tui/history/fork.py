@@ -45,7 +45,7 @@ def close_turn(journal: Journal) -> None:
             )
         )
     if journal.state.turn and journal.state.status is None:
-        journal.append(TurnEnded(status="interrupted"))
+        journal.append(TurnEnded(status="interrupted", reason="interrupted"))
 
 
 def fork_session(store: Store, info: SessionInfo, step: int | None = None) -> str:

@@ -106,17 +106,13 @@ class Replay:
                 arguments[name] = relocation.command(value) if name == "command" else relocation.text(value)
         try:
             tool = tool_env.registry.parse(step.call.name, json.dumps(arguments))
-            prepared = await tool.prepare(
-                tool_env.context(step.call.step, tool_env.capabilities, self._seen, _mute)
-            )
+            prepared = await tool.prepare(tool_env.context(step.call.step, tool_env.capabilities, self._seen))
             if answer.hunks is not None and answer.arguments is None:
                 prepared = tool.keep_hunks(prepared, answer.hunks)
             if any(need.kind == "host" for need in prepared.needs):
                 raise ToolError("A command is never rerun on the host.")
             capabilities = tool_env.capabilities.for_needs(prepared.needs)
-            result = await tool.run(
-                tool_env.context(step.call.step, capabilities, self._seen, _mute), prepared
-            )
+            result = await tool.run(tool_env.context(step.call.step, capabilities, self._seen), prepared)
         except SandboxUnavailable:
             raise
         except (ToolError, SandboxError) as error:
@@ -197,7 +193,3 @@ def _file_reason(difference: Difference) -> str:
     if not has_content(difference.old):
         return f"{difference.path} is there, but was not in the session"
     return f"{difference.path} {'differs' if has_content(difference.new) else 'is missing'}"
-
-
-def _mute(_: str) -> None:
-    pass

@@ -33,7 +33,7 @@ def keep_unlisted_files(engine: "Engine") -> set[str]:
     present = [it for it in latest.values() if os.path.lexists(root / it.path)]
     ignored = {it.path for it in present if it.ignored and has_content(it.new)}
     uncovered = {it.path for it in present if it.new and it.new.why not in ("", SPECIAL, *EXPECTED)}
-    folder = engine.journal.store.unsaved_folder(engine.id)
+    folder = engine.store.unsaved_folder(engine.id)
     try:
         kept_files.keep(root, uncovered, folder)
     except OSError as error:

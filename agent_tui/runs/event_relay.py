@@ -6,12 +6,13 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
+from agent_tui.core.driver import Follower
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
-from agent_tui.core.extension import Extension
-from agent_tui.core.signals import Notice, Progress
+from agent_tui.core.signals import Notice
 from agent_tui.util.text import one_line
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import BaseEvent
@@ -22,7 +23,6 @@ from .schema import placeholders
 POLL_SECONDS = 0.1
 MAX_BACKLOG = 2000
 OUTAGE_SECONDS = 60.0  # a run outlasts a restart of the store, so those who follow it should too
-_OPENED = Progress("")  # follows the notices of the engine's opening
 
 
 class RelayedItem(NamedTuple):
@@ -120,29 +120,24 @@ class Relay:
         return {row["id"]: row for row in self._store.query(sql, *run_ids)}
 
 
-def relay_run(engine: Engine, relay: Relay, warning: str | None) -> asyncio.Task[None]:
-    """Call it once the engine is open. The task ends when that closes.
+def relay_run(engine: Engine, relay: Relay, warning: str | None) -> Follower:
+    """Call it once the engine is open, and give the result to `drive`.
 
     Notices of the opening, like `warning`, are about the host's setup. Only its operator can act on them.
     """
-    items = engine.subscribe(engine.state.seq)
-    engine.extension(Extension).parts.bus.publish(_OPENED)
     relay.changed(engine.id)  # opening may have logged something
-    if warning:
-        _tell_operator(engine.id, Notice(warning))
-    return asyncio.create_task(_pass_on(items, relay, engine.id, engine.state.seq))
+    for notice in [*([Notice(warning)] if warning else []), *engine.take_notices()]:
+        _tell_operator(engine.id, notice)
+    return partial(_pass_on, relay, engine.id, engine.state.seq)
 
 
-async def _pass_on(items: AsyncIterator[Item], relay: Relay, run_id: str, seq: int) -> None:
-    is_open = False
+async def _pass_on(relay: Relay, run_id: str, seq: int, items: AsyncIterator[Item]) -> None:
     async for item in items:
         if isinstance(item, Notice):
             _tell_operator(run_id, item)
         if isinstance(item, BaseEvent):
             seq = item.seq
-        if is_open:
-            relay.publish(run_id, RelayedItem(item, seq))
-        is_open = is_open or item is _OPENED
+        relay.publish(run_id, RelayedItem(item, seq))
 
 
 def _tell_operator(run_id: str, notice: Notice) -> None:

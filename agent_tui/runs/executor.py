@@ -2,17 +2,15 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 from agent_tui.batch.result import result_of
-from agent_tui.core.budgets import uses_a_step
+from agent_tui.core.driver import drive
 from agent_tui.core.engine import Engine
-from agent_tui.core.extension import Extension, Parts
-from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model
 from agent_tui.util import logs
-from agent_tui.wiring.open_folder import untrusted_warning
+from agent_tui.wiring.launcher import untrusted_warning
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import (
     RESUME_HINT,
@@ -22,7 +20,7 @@ from agent_tui_sessions.errors import (
     SessionTaken,
     StoreError,
 )
-from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, charge_of, unwrapped
+from agent_tui_sessions.events import Event, ToolFinished, TurnEnded, unwrapped
 from agent_tui_tools.builtin.git_commit import GitCommit
 
 from .claims import Claim, ClaimLost, Ending
@@ -73,13 +71,13 @@ class Executor:
         if self._engine and is_cancelled:
             self._engine.cancel()
         elif self._engine and self._waiting_since and time.monotonic() - self._waiting_since > patience:
-            _stop_waiting(self._engine)
+            self._engine.stop_waiting()
 
     def wind_down(self, at_once: bool = False) -> None:
         """Leaves the run to the next host. Unless `at_once`, that is after the steps under way."""
         self._is_winding_down = True
         if self._engine and (at_once or self._waiting_since):
-            self._engine.pause("Its host is shutting down. The next one goes on with it.")
+            self._engine.pause("shutdown", "Its host is shutting down. The next one goes on with it.")
 
     def abandon(self) -> None:
         """The run is someone else's by now: nothing more is written, and the sandbox stops."""
@@ -106,20 +104,16 @@ class Executor:
         self._launcher = launcher = await self._pool.do(
             RunLauncher, self.claim, worktree.workspace, self._model
         )
-        async with AsyncExitStack() as stack:
-            async with self._pool.turn:
-                engine = await launcher.open()
-            relaying = relay_run(engine, self._ledger.relay, untrusted_warning(launcher))
-            stack.push_async_callback(asyncio.wait, [relaying])
-            stack.push_async_callback(engine.close)
-            parts = engine.extension(Extension).parts
-            parts.inbox.notes += [Note(topic="sandbox", text=text) for text in notes]
-            _count_earlier_use(parts, self.claim.resumed_seq)
-            delivery = MessageDelivery(
-                self.claim, engine, lambda text: parts.bus.publish(Notice(text, "error"))
-            )
+        async with self._pool.turn:
+            engine = await launcher.open()
+        async with drive(engine, relay_run(engine, self._ledger.relay, untrusted_warning(launcher))):
+            for text in notes:
+                engine.add_note("sandbox", text)
+            engine.count_earlier_use(self.claim.resumed_seq)
+            delivery = MessageDelivery(self.claim, engine)
             if not (self._is_cancelled or self._is_winding_down or self._has_stopped_short(engine)):
-                await self._supervise(engine, delivery, worktree)
+                with engine.listening(self._on_event):
+                    await self._supervise(engine, delivery, worktree)
             if self._is_lost or launcher.is_fenced:
                 raise ClaimLost
         return await self._wrap_up(engine, delivery, worktree)
@@ -130,7 +124,6 @@ class Executor:
 
     async def _supervise(self, engine: Engine, delivery: MessageDelivery, worktree: RunWorktree) -> None:
         self._engine = engine
-        engine.journal.listeners.append(self._on_event)
         delivery.begin()
         working = asyncio.create_task(engine.wait())
         working.add_done_callback(lambda _: self._changed.set())
@@ -148,7 +141,6 @@ class Executor:
             self.abandon()
             raise
         finally:
-            engine.journal.listeners.remove(self._on_event)
             self._engine = None
         if engine.state.turn is None:
             raise UsageError("Its conversation has been rewound to the start. Resume it with a prompt.")
@@ -167,7 +159,7 @@ class Executor:
 
     def _show_waiting(self, engine: Engine) -> None:
         """An unattended run does not wait here: its engine pauses at the question."""
-        is_waiting = bool(engine.state.approvals) and engine.extension(Extension).parts.approvals.attended
+        is_waiting = bool(engine.state.approvals) and engine.attended
         if is_waiting != bool(self._waiting_since):
             self._waiting_since = time.monotonic() if is_waiting else None
             self.claim.write(status="waiting" if is_waiting else "running")
@@ -185,7 +177,7 @@ class Executor:
             status, error = "failed", f"Its work could not be saved, but is in its checkpoints. {failure}"
         result = None
         if engine.state.log:
-            result = await self._pool.do(result_of, engine, engine.state.status or "paused", engine.state.log)
+            result = await self._pool.do(result_of, engine, engine.state.status or "paused", 0)
             delivered = sorted(worktree.unlisted.union(result["changed_files"]).difference(worktree.left_out))
             result |= {"error": error, "changed_files": delivered, "left_out": list(worktree.left_out)}
         return Ending(status, error, result, engine.state.seq, delivery.settled())
@@ -208,23 +200,6 @@ class Executor:
 def _last_ending(engine: Engine) -> TurnEnded:
     endings = (event for event in reversed(engine.state.events) if isinstance(event, TurnEnded))
     return next(endings, TurnEnded(status="interrupted"))
-
-
-def _count_earlier_use(parts: Parts, resumed_seq: int) -> None:
-    """An engine's limits start at nothing. Money counts for the run's life; the rest since it was resumed."""
-    log = parts.journal.state.log
-    parts.budgets.cost = sum(charge.cost_usd or 0 for charge in filter(None, map(charge_of, log)))
-    parts.budgets.steps = sum(map(uses_a_step, log[resumed_seq:]))
-    parts.budgets.seconds = sum(getattr(event, "seconds", 0) for event in log[resumed_seq:])
-
-
-def _stop_waiting(engine: Engine) -> None:
-    """A call can wait in the log. A running command's question cannot, and is refused."""
-    passing = [request for request in engine.state.approvals.values() if request.kind in ("network", "setup")]
-    for request in passing:
-        engine.extension(Extension).parts.approvals.withdraw(request, "no one answered in time")
-    if engine.state.approvals:
-        engine.pause("A call waits for approval.")
 
 
 def explain(error: Exception) -> str:

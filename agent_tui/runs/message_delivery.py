@@ -1,7 +1,5 @@
 """Hands a run's messages to its engine, each exactly once however often the run changes hands."""
 
-from collections.abc import Callable
-
 from agent_tui.core.engine import Engine
 from agent_tui.errors import UsageError
 from agent_tui_sessions.events import UserMessage
@@ -14,10 +12,9 @@ from .records import Decide
 class MessageDelivery:
     """Letters enter the log in their order, so counting the user's messages there tells which have."""
 
-    def __init__(self, claim: Claim, engine: Engine, warn: Callable[[str], None]) -> None:
+    def __init__(self, claim: Claim, engine: Engine) -> None:
         self._claim = claim
         self._engine = engine
-        self._warn = warn
         texts = [
             number
             for number, it in read_messages(claim.store, claim.id).items()
@@ -71,7 +68,7 @@ class MessageDelivery:
             self._engine.decide(message.request_seq, message.answer)
         except UsageError as error:
             drop_message(self._claim.store, self._claim.id, number)  # so that it can be answered anew
-            self._warn(f"The answer could not be used. {error}")
+            self._engine.notify(f"The answer could not be used. {error}", "error")
             return
         if message.mode:
             self._engine.set_mode(message.mode)

@@ -95,7 +95,7 @@ class RunWorktree:
             message,
             changed | self.unlisted,
             unwanted,
-            engine.tool_env.redactor,
+            engine.redactor,
         )
 
     def _branches(self, names: Sequence[str]) -> dict[str, str | None]:

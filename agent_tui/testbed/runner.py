@@ -1,23 +1,22 @@
 """Runs one task in a scratch folder, and resumes it after each fault as a user would."""
 
-import asyncio
 import shutil
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent_tui.batch.result import result_of
 from agent_tui.config import paths
 from agent_tui.config.loader import load_config
-from agent_tui.config.redaction import masked_text
+from agent_tui.core.driver import drive
 from agent_tui.core.engine import Engine
+from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Notice
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model
-from agent_tui.util.text import one_line
-from agent_tui.wiring.engine import assemble
+from agent_tui.reports.totals import answer_of
+from agent_tui.wiring.launcher import Launcher, untrusted_settings
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.errors import SandboxUnavailable
 from agent_tui_sandboxes.files.walk import Walk
@@ -49,6 +48,17 @@ class _Ending:
     status: Status
     error: str | None
     answer: str = ""
+
+
+class _Launcher(Launcher):
+    """Hands over the journal before the engine opens, since opening may already log events."""
+
+    on_journal: Callable[[Journal], None]
+
+    def _journal(self, session_id: str | None) -> Journal:
+        journal = super()._journal(session_id)
+        self.on_journal(journal)
+        return journal
 
 
 class ScriptRun:
@@ -88,44 +98,31 @@ class ScriptRun:
             raise UsageError(str(error)) from error
 
     async def _open(self, store: FaultyStore) -> Engine:
-        root = self._folders.workspace
-        if self._session and store.has(self._session):
-            journal = Journal(store, store.find(self._session))
-        else:
-            journal = Journal.create(store, store.project_at(root))
+        folders = self._folders
+        config = load_config(folders.config_root, self._flags, batch=True)
+        if left_out := untrusted_settings(config):
+            self._notices.append(f"Left out of the repository's config until it is trusted: {left_out}")
+        launcher = _Launcher(config, Workspace(folders.workspace, folders.workspace), self._relay)
+        launcher.store, launcher.folder, launcher.on_journal = store, folders.state, self._watch
+        return await launcher.open(self._session if self._session and store.has(self._session) else None)
+
+    def _watch(self, journal: Journal) -> None:
         self._session = journal.id
         journal.listeners.append(self._published.append)
-        try:
-            loaded = load_config(self._folders.config_root, self._flags, True, journal.state.configured)
-            if loaded.untrusted:
-                left_out = one_line(masked_text("; ".join(loaded.untrusted)), 400)
-                self._notices.append(f"Left out of the repository's config until it is trusted: {left_out}")
-            return await assemble(loaded, Workspace(root, root), self._folders.state, journal, self._relay)
-        except BaseException:
-            journal.close()
-            raise
 
     async def _work(self, engine: Engine, prompt: str) -> _Ending:
-        listening = asyncio.create_task(self._listen(engine))
         state = engine.state
         inject_sandbox_faults(
-            engine.tool_env.sandbox,
+            engine.sandbox,
             self._provider.fault_schedule,
             lambda: self._killed.update(running_steps(state.log)),
         )
-        try:
-            if state.turn:
-                engine.carry_on()
-            else:
-                engine.send(prompt)
-            status = await engine.wait()
-        finally:
-            await engine.close()
-            await listening
-        return _Ending(status, engine.error, result_of(engine, status, state.log)["answer"])
+        async with drive(engine, self._listen):
+            engine.start(None if state.turn else prompt)
+        return _Ending(engine.ending.status, engine.error, answer_of(state.events))
 
-    async def _listen(self, engine: Engine) -> None:
-        async for item in engine.subscribe(engine.state.seq):
+    async def _listen(self, items: AsyncIterator[Item]) -> None:
+        async for item in items:
             if isinstance(item, Notice):
                 self._notices.append(item.text)
 

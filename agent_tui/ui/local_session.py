@@ -37,7 +37,7 @@ class LocalSession(Session["Engine"]):
         self.is_demo = is_demo
         opening: list[Entry] = [Welcome(place_of(engine.workspace.root))]
         if is_demo:
-            notice = DEMO_NOTICE if engine.tool_env.sandbox.isolated else UNSANDBOXED_DEMO_NOTICE
+            notice = DEMO_NOTICE if engine.sandbox.isolated else UNSANDBOXED_DEMO_NOTICE
             opening = [Welcome("a scratch repository"), Remark(notice, "warning")]
         self.watch(engine, opening)
 

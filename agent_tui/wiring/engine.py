@@ -5,6 +5,7 @@ import subprocess
 import threading
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent_tui.config import paths
 from agent_tui.config.loader import Config
@@ -43,6 +44,9 @@ from .tool_environment import (
     private_folders,
     with_added_folders,
 )
+
+if TYPE_CHECKING:
+    from agent_tui.history.undo import History
 
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
 
@@ -141,7 +145,7 @@ async def _assemble(
     budgets = Budgets(settings, journal, bus, partial(run_alert, config, workspace, bus))
     caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
     parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
-    tool_env.extensions.extend([LogExtension(parts), TraceExtension(parts)])
+    parts.extensions.extend([LogExtension(parts), TraceExtension(parts)])
     delegation = SubAgents(parts, partial(open_child, parts, model, selection))
     loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
     # A rule may name a tool that is switched off here, or one that an MCP server brings later.
@@ -151,9 +155,9 @@ async def _assemble(
     try:
         if tool_env.sandbox.isolated and (lapsed := approvals.revoke_unsandboxed_grants()):
             bus.publish(Notice(f"There is a sandbox now, so these rules have ended: {', '.join(lapsed)}"))
-        return Engine(settings, dict(config.carried), loop, selection, tool_env, approvals, bus)
+        return Engine(loop, selection)
     except BaseException:
-        await tool_env.close()  # the engine writes as it opens, and the store may fail
+        await parts.close()  # the engine writes as it opens, and the store may fail
         raise
 
 
@@ -172,3 +176,11 @@ def _site(workspace: Workspace, folder: Path, journal: Journal) -> Site:
         ),
         cwd=workspace.root / journal.state.cwd if journal.state.cwd else None,
     )
+
+
+def history_of(engine: Engine) -> "History":
+    """Undo, redo, rewind and fork for an open session."""
+    from agent_tui.history.undo import History
+
+    tool_env = engine.parts.tool_env
+    return History(engine.parts.journal, engine.checkpoints, tool_env.recorder, tool_env.shell)

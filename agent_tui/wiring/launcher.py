@@ -3,7 +3,9 @@
 import asyncio
 import shutil
 import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -12,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 from agent_tui.config import paths, sources, trust
 from agent_tui.config.loader import Config, load_config
 from agent_tui.config.settings import Settings
+from agent_tui.errors import UsageError
 from agent_tui_sandboxes.workspace import Workspace
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.models.protocol import Model
+    from agent_tui_sandboxes.git.worktrees import Worktree
     from agent_tui_sessions.journal import Journal
     from agent_tui_sessions.store import Store
 
@@ -30,6 +34,7 @@ class Launcher:
         self.config = config
         self.workspace = workspace
         self.model = model
+        self._notices: list[str] = []  # for the first session that is opened
         self._cleanup = AsyncExitStack()
 
     @property
@@ -57,9 +62,18 @@ class Launcher:
     def folder(self) -> Path:
         return paths.project_folder(self.project)
 
+    def inside(self, worktree: "Worktree", notices: Sequence[str] = ()) -> "Launcher":
+        """A launcher for a worktree of this workspace. The config stays this one's, even if uncommitted."""
+        start = worktree.root / self.workspace.start.relative_to(self.workspace.root)
+        is_there = start.is_dir() and start.resolve() == start
+        workspace = Workspace(worktree.root, start if is_there else worktree.root)
+        launcher = Launcher(self.config, workspace, self.model, self.sandbox_optional)
+        launcher._notices += notices
+        return launcher
+
     def trust(self) -> None:
         """Trusts the config as it was read and shown, not as it may have become since."""
-        trust.grant(self.workspace.root, self.config.fingerprint)
+        trust.grant(self.config.root, self.config.fingerprint)
         self.config = self._load()
 
     def save_setting(self, key: str, value: object) -> None:
@@ -86,15 +100,14 @@ class Launcher:
             raise
         if overrides:
             self.config = self._load(overrides)
+        while self._notices:
+            engine.notify(self._notices.pop(0))
         return engine
 
     async def open_demo(self, **overrides: Any) -> "Engine":
         """A scripted session whose repository and store are gone once the launcher is closed."""
         from agent_tui import demo
-        from agent_tui_sessions.journal import Journal
         from agent_tui_sessions.sqlite import SqliteStore
-
-        from .engine import assemble
 
         scratch = Path(tempfile.mkdtemp(prefix="agent-tui-demo-")).resolve()
         self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
@@ -102,14 +115,11 @@ class Launcher:
         store = SqliteStore(scratch / "state")
         self._cleanup.callback(store.close)
         config = demo.configure(self._load(overrides))
-        journal = Journal.create(store, store.project_at(workspace.root))
-        try:
-            model = demo.model(delay=0 if config.batch else demo.WORD_SECONDS)
-            engine = await assemble(config, workspace, store.folder, journal, model, sandbox_optional=True)
-        except BaseException:
-            journal.close()
-            raise
-        if not engine.tool_env.sandbox.isolated:
+        model = demo.model(delay=0 if config.batch else demo.WORD_SECONDS)
+        launcher = _DemoLauncher(config, workspace, model, sandbox_optional=True)
+        launcher.store, launcher.folder = store, store.folder
+        engine = await launcher.open()
+        if not engine.sandbox.isolated:
             engine.notify(demo.no_sandbox_notice(workspace.root))
         return engine
 
@@ -122,7 +132,7 @@ class Launcher:
         given = {**self.config.flags, **(overrides or {})}
         flags = {key: value for key, value in given.items() if value is not None}
         resumed = journal.state.configured if journal else None
-        return load_config(self.workspace.root, flags, self.config.batch, resumed)
+        return load_config(self.config.root, flags, self.config.batch, resumed)
 
     def _journal(self, session_id: str | None) -> "Journal":
         from agent_tui_sessions.journal import Journal
@@ -132,3 +142,55 @@ class Launcher:
         if session_id is None:
             return Journal.create(self.store, self.project)
         return open_here(self.store, self.store.find(session_id), self.project, self.workspace)
+
+
+class _DemoLauncher(Launcher):
+    def _load(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
+        return self.config
+
+
+def launcher_in(
+    folder: Path,
+    settings: Mapping[str, Any],
+    model: "Model",
+    batch: bool = False,
+    sandbox_optional: bool = False,
+) -> Launcher:
+    """`settings` count as flags. One of our worktrees keeps the settings of the checkout it came from."""
+    folder = folder.expanduser()
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Name the one that the agent should work in.")
+    workspace, worktree = outside_worktree(Workspace.around(folder))
+    flags = {key: value for key, value in settings.items() if value is not None}
+    launcher = Launcher(load_config(workspace.root, flags, batch), workspace, model, sandbox_optional)
+    return launcher.inside(worktree) if worktree else launcher
+
+
+def outside_worktree(workspace: Workspace) -> "tuple[Workspace, Worktree | None]":
+    """If the workspace is one of our worktrees: the same place in its origin, and that worktree."""
+    if not (workspace.root / ".git").is_file():  # spares most runs the import
+        return workspace, None
+    from agent_tui_sandboxes.git.worktrees import Worktree
+
+    if worktree := Worktree.at(workspace.root):
+        start = worktree.origin / workspace.display(workspace.start)
+        workspace = replace(workspace, root=worktree.origin, start=start)
+    return workspace, worktree
+
+
+def untrusted_settings(config: Config) -> str:
+    """The repository's settings that were left out for lack of trust, as one line without secrets."""
+    if not config.untrusted:
+        return ""
+    from agent_tui.config.redaction import masked_text
+    from agent_tui.util.text import one_line
+
+    return one_line(masked_text("; ".join(config.untrusted)), 400)
+
+
+def untrusted_warning(launcher: Launcher) -> str | None:
+    if left_out := untrusted_settings(launcher.config):
+        return (
+            f"Left out until you run `agent-tui` in {launcher.config.root} and trust its config: {left_out}"
+        )
+    return None

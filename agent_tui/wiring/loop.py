@@ -5,19 +5,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agent_tui.core.admission import Admission
 from agent_tui.core.approvals import ChildApprovals
 from agent_tui.core.budgets import Budgets
-from agent_tui.core.compaction import Compactor
 from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.inbox import Inbox
 from agent_tui.core.loop import Loop
 from agent_tui.core.model_calls import ModelCaller
 from agent_tui.core.model_selection import ModelSelection
-from agent_tui.core.pipeline import Pipeline
-from agent_tui.core.system_prompt import SystemPrompt
-from agent_tui.core.token_counts import ModelContext
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.extensions.checks.extension import Checks
 from agent_tui.extensions.code.extension import CodeExtension
@@ -59,21 +54,8 @@ FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (Planning, CustomTools, Checks
 
 def build_loop(parts: Parts, *own: Extension) -> Loop:
     """`own` are the extensions that this agent has besides those that every agent has."""
-    settings, journal, tool_env = parts.config.settings, parts.journal, parts.tool_env
-    tool_env.extensions.extend([*(kind(parts) for kind in FOR_EVERY_AGENT), *own])
-    context = ModelContext(journal)
-    admission = Admission(settings, journal, tool_env, parts.approvals)
-    return Loop(
-        journal=journal,
-        tool_env=tool_env,
-        context=context,
-        system_prompt=SystemPrompt(settings, journal, tool_env, context, parts.caller),
-        pipeline=Pipeline(journal, tool_env, admission, parts.budgets, parts.bus),
-        caller=parts.caller,
-        compactor=Compactor(journal, context, parts.caller, parts.bus),
-        budgets=parts.budgets,
-        inbox=parts.inbox,
-    )
+    parts.extensions.extend([*(kind(parts) for kind in FOR_EVERY_AGENT), *own])
+    return Loop(parts)
 
 
 @asynccontextmanager
@@ -105,11 +87,12 @@ async def open_child(
         inbox=Inbox(journal),
         bus=bus,
         parent=parent,
+        extensions=[],
     )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(parts.tool_env.shell.close)
         loop = build_loop(parts, RolePrompt(parts, role))
-        for extension in parts.tool_env.extensions:
+        for extension in parts.extensions:
             stack.push_async_callback(extension.close)
         yield loop
 
@@ -121,5 +104,4 @@ def _narrowed(tool_env: ToolEnvironment, role: "Role", step: int, cwd: str | Non
         capabilities=capabilities,
         shell=tool_env.shell.independent(f"sub-{step}", tool_env.workspace.root / (cwd or ".")),
         registry=Registry.built_in(only=role.tools),
-        extensions=[],
     )

@@ -26,10 +26,10 @@ async def reload(launcher: Launcher, engine: Engine) -> str:
     plugins = engine.extension(Plugins)
     await conventions.ready()
     try:
-        config = launcher.reread(engine.journal)
+        config = launcher.reread(engine.parts.journal)
     except UsageError as error:
         raise UsageError(f"{_KEPT}\n{error}") from error
-    found = await library.load(engine.tool_env.files)
+    found = await library.load(engine.parts.tool_env.files)
     tools = await asyncio.to_thread(load_tools, afresh=True)
 
     known = [*conventions.library.problems, *plugins.loaded.problems, *_distrust(hooks.config)]

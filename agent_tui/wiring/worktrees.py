@@ -7,52 +7,15 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from agent_tui.config import paths, trust
-from agent_tui.config.loader import Config
-from agent_tui.core.extension import Extension
-from agent_tui.core.signals import Notice
+from agent_tui.config import paths
 from agent_tui.errors import UsageError
 from agent_tui_sandboxes.checkpoints.scratch_copy import Relocation
 from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.git.worktrees import Worktree, copy_dependencies, dependency_folders, is_valid_name
 from agent_tui_sandboxes.workspace import Workspace
 
-from .launcher import Launcher
 from .stores import chosen_store
-
-if TYPE_CHECKING:
-    from agent_tui.core.engine import Engine
-    from agent_tui_sessions.journal import Journal
-
-
-class WorktreeLauncher(Launcher):
-    """Opens sessions in a worktree under its origin's settings. The first one shows the `notices`."""
-
-    def __init__(self, outside: Launcher, worktree: Worktree, notices: Sequence[str] = ()) -> None:
-        super().__init__(
-            outside.config,
-            _workspace_in(worktree, outside.workspace),
-            outside.model,
-            outside.sandbox_optional,
-        )
-        self._outside = outside.workspace
-        self._notices = list(notices)
-
-    async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
-        engine = await super().open(session_id, **overrides)
-        while self._notices:
-            engine.extension(Extension).parts.bus.publish(Notice(self._notices.pop(0), "info"))
-        return engine
-
-    def trust(self) -> None:
-        trust.grant(self.config.root, self.config.fingerprint)
-        self.config = self._load()
-
-    def _load(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
-        """The origin's config holds also where it is not committed, and with it its deny rules."""
-        return Launcher(self.config, self._outside, self.model)._load(overrides, journal)
 
 
 def new_name() -> str:
@@ -95,12 +58,6 @@ def discard_unused(just_made: Sequence[Worktree]) -> bool:
     for worktree in unused:
         worktree.discard()
     return bool(unused)
-
-
-def _workspace_in(worktree: Worktree, workspace: Workspace) -> Workspace:
-    """It starts in the same subfolder, if the worktree has that."""
-    start = worktree.root / workspace.start.relative_to(workspace.root)
-    return Workspace(worktree.root, start if start.is_dir() and start.resolve() == start else worktree.root)
 
 
 def removal_command(worktree: Worktree, force: bool = False) -> str:

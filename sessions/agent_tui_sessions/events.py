@@ -212,6 +212,7 @@ class TurnResumed(BaseEvent):
 class TurnEnded(BaseEvent):
     type: Literal["turn_ended"] = "turn_ended"
     status: Status
+    reason: str | None = None  # a code for why it is not done, such as "time_limit"; older logs have none
     error: str | None = None
     checkpoint: str | None = None  # the files as the turn left them, to tell later what has changed since
     warning: str | None = None  # where the log belies a turn that is done, such as that no file changed

@@ -80,7 +80,7 @@ async def test_saved_checkpoints_restore_after_a_collection(repo, home, request,
     sh(repo.path, f"{sample.COMMAND}; echo agent > c.local")
 
     async with opened(repo, session=info.id) as engine:
-        travel = History(engine.journal, engine.checkpoints)
+        travel = History(engine.parts.journal, engine.checkpoints)
         assert (await travel.apply(await travel.plan_undo())).conflicts == []
     assert repo.read("table.csv").decode() == sample.TRACKED["table.csv"]
     assert (repo.read("c.local"), repo.read("data/notes")) == (b"edited\n", b"mine\n")
@@ -94,7 +94,7 @@ async def undo_and_resume(repo, hit):
 
     repo.commit({"greeting.txt": "Hello\n"})
     async with opened(repo, session=hit.session.id) as engine:
-        travel = History(engine.journal, engine.checkpoints)
+        travel = History(engine.parts.journal, engine.checkpoints)
         await travel.apply(await travel.plan_rewind(0, conversation=False))
         engine.send("Go on.")
         assert await engine.wait() == "done"

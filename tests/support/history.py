@@ -33,10 +33,10 @@ class Gate:
     """Holds a command at a point, through files in the sandbox's home, which no checkpoint covers."""
 
     def __init__(self, engine):
-        self._home = engine.tool_env.recorder.log.path.parent.parent / "home"
-        self._log = engine.tool_env.recorder.log
+        self._home = engine.parts.tool_env.recorder.log.path.parent.parent / "home"
+        self._log = engine.parts.tool_env.recorder.log
         self._name = secrets.token_hex(4)
-        folder = "$HOME" if engine.tool_env.sandbox.isolated else shlex.quote(str(self._home))
+        folder = "$HOME" if engine.sandbox.isolated else shlex.quote(str(self._home))
         self._home.mkdir(parents=True, exist_ok=True)
         self.shell = f": >{folder}/{self._name}; while [ -e {folder}/{self._name} ]; do sleep .01; done"
 
@@ -50,7 +50,12 @@ class Gate:
 
 class Trip(History):
     def __init__(self, engine):
-        super().__init__(engine.journal, engine.checkpoints, engine.tool_env.recorder, engine.tool_env.shell)
+        super().__init__(
+            engine.parts.journal,
+            engine.checkpoints,
+            engine.parts.tool_env.recorder,
+            engine.parts.tool_env.shell,
+        )
         self.engine = engine
 
     def send(self, *replies, prompt="Go."):

@@ -65,4 +65,4 @@ def results(engine):
 
 
 def denied(engine):
-    return result_of(engine, engine.state.status, engine.state.log)["denied"]
+    return result_of(engine)["denied"]

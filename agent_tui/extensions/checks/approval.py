@@ -20,15 +20,15 @@ class CheckApproval:
         need = Need("host", command, parts.tool_env.workspace.root)
         verdict = parts.approvals.policy.judge("check", [need], parts.config.settings.mode)
         if verdict.action == "deny":
-            raise Halt("check_failed", f"The check was not run. {verdict.why}")
+            raise Halt("check_refused", f"The check was not run. {verdict.why}")
         if verdict.action == "allow":
             return
         decision = await self._ask(parts.tool_env.redactor.redact(command), verdict.always_rules)
         if decision.allowed:
             return
         if decision.by == "user":
-            raise Halt("check_failed", "The check was not run, since you rejected it.")
-        raise Halt("check_failed", f"The check was not run. {_WHY} A host(...) rule can allow it.")
+            raise Halt("check_refused", "The check was not run, since you rejected it.")
+        raise Halt("check_refused", f"The check was not run. {_WHY} A host(...) rule can allow it.")
 
     async def _ask(self, command: str, always_rules: list[str]) -> Decided:
         approvals, request = self._parts.approvals, self._open_request()

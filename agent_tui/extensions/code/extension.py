@@ -6,8 +6,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from agent_tui.core.admission import Admitted
-from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.extension import Admitted, Extension, Parts
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sessions.events import ToolFinished
@@ -124,4 +123,4 @@ class CodeExtension(Extension, CodeService):
         parent = self.parts.parent
         if parent is None or parent.tool_env.workspace != self.parts.tool_env.workspace:
             return self
-        return next((it._owner for it in parent.tool_env.extensions if isinstance(it, CodeExtension)), self)
+        return next((it._owner for it in parent.extensions if isinstance(it, CodeExtension)), self)

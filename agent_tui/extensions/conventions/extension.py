@@ -40,7 +40,7 @@ class Conventions(Extension, Skills):
         if self._loading:
             await asyncio.shield(self._loading)
         elif parent := self.parts.parent:
-            above = next(it for it in parent.tool_env.extensions if isinstance(it, Conventions))
+            above = next(it for it in parent.extensions if isinstance(it, Conventions))
             await above.ready()
             self.library = above.library
 

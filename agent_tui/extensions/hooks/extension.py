@@ -6,8 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from agent_tui.config.settings import Hook
-from agent_tui.core.admission import Admitted
-from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.extension import Admitted, Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.signals import Notice
 from agent_tui_sessions.events import Briefed, ModelResponse, Note, Rewound, ToolFinished, UserMessage
@@ -23,9 +22,11 @@ _NOT_DONE = "The work is not done yet."
 
 
 class Hooks(Extension):
+    rule_name = "hooks"
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        above = parts.parent.tool_env.extensions if parts.parent else ()
+        above = parts.parent.extensions if parts.parent else ()
         self._main: Hooks = next((it for it in above if isinstance(it, Hooks)), self)
         self.config = parts.config  # /reload replaces it
         self._runner = HookRunner(parts)
@@ -85,7 +86,7 @@ class Hooks(Extension):
             self._note(_said(outcomes))
             return None
         if objections >= MAX_STOP_OBJECTIONS:
-            raise Halt("failed", f"The answer was sent back {objections} times. {outcomes[-1].text}")
+            raise Halt("answer_rejected", f"The answer was sent back {objections} times. {outcomes[-1].text}")
         return f"{_NOT_DONE} {outcomes[-1].text}"
 
     async def close(self) -> None:
@@ -151,7 +152,7 @@ class Hooks(Extension):
         journal.append(Rewound(to_seq=message.seq - 1))
         journal.append(UserMessage(text=_WITHHELD, steering=message.steering))
         if not (message.steering or any(isinstance(event, UserMessage) for event in later)):
-            raise Halt("failed", why)
+            raise Halt("prompt_blocked", why)
         for event in later:
             if isinstance(event, UserMessage | Briefed | Note):
                 journal.append(event)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from agent_tui.core.admission import Admitted
-from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.extension import Admitted, Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.util.text import name_some, one_line
 from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, UserMessage, unwrapped
@@ -98,7 +97,7 @@ class LoopDetection(Extension):
             )
             self.parts.inbox.notes.append(Note(topic=NUDGE, text=self.parts.tool_env.redactor.redact(text)))
         elif since_nudge >= STEPS_AFTER_NUDGE - (cycle.length >= LONG_ENOUGH):
-            raise Halt("failed", hand_off(cycle, self.parts.journal.state))
+            raise Halt("stuck", hand_off(cycle, self.parts.journal.state))
 
     def _steps_since_nudge(self, cycle: Cycle) -> int | None:
         """None if there has been none for this cycle."""

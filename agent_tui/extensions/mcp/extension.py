@@ -14,7 +14,7 @@ from .server import Server
 from .tools import AwaitedTool, prefixes, tools_of
 
 if TYPE_CHECKING:
-    from agent_tui.core.admission import Admitted
+    from agent_tui.core.extension import Admitted
 
 _MOST_NAMED = 200
 
@@ -43,7 +43,7 @@ class McpClient(Extension):
 
     def _parents(self) -> dict[str, Server]:
         assert self.parts.parent
-        return next(it.servers for it in self.parts.parent.tool_env.extensions if isinstance(it, McpClient))
+        return next(it.servers for it in self.parts.parent.extensions if isinstance(it, McpClient))
 
     def start(self) -> None:
         for server in self.servers.values():

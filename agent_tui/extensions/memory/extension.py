@@ -147,7 +147,7 @@ class MemoryExtension(Extension, Knowledge):
 
     @property
     def _main(self) -> "MemoryExtension":
-        others = self.parts.parent.tool_env.extensions if self.parts.parent else []
+        others = self.parts.parent.extensions if self.parts.parent else []
         return next((other for other in others if isinstance(other, MemoryExtension)), self)
 
     def _open(self) -> "Library":

@@ -41,7 +41,7 @@ class Planning(Extension, Planner, Interviewer):
         self._require_person("Decide for yourself, and say what you assumed.")
         if again:
             return None
-        memory = next(it for it in self.parts.tool_env.extensions if isinstance(it, MemoryExtension))
+        memory = next(it for it in self.parts.extensions if isinstance(it, MemoryExtension))
         return memory.known_answer(question)
 
     def check_proposal(self, step: int) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from agent_tui.core.admission import Admitted
-from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.extension import Admitted, Extension, Parts
 from agent_tui.core.outcome import (
     UNFINISHED,
     has_changed_files,
@@ -25,6 +24,8 @@ _TESTS_FAIL = "The tests still fail, so the task is not done. Fix the code, or s
 
 class SmallModels(Extension):
     """Does nothing for other models. A search that fails only leaves the model to ask for itself."""
+
+    rule_name = "smallmodels"
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from agent_tui.core.admission import Admitted
 from agent_tui.core.changes.report import NO_EFFECT
+from agent_tui.core.extension import Admitted
 from agent_tui.core.outcome import changes_files, ran_since_last_change
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files

@@ -75,27 +75,27 @@ class SubAgents(Extension, Delegator):
 
         try:
             async with self._open_child(context.step, self._role(role)) as child:
-                child.journal.listeners.append(show)
-                if child.journal.state.status is None:
+                child.parts.journal.listeners.append(show)
+                if child.parts.journal.state.status is None:
                     await self._work(child, task)
         except UsageError as error:
             raise ToolError(str(error)) from error
-        return _report(child.journal.state)
+        return _report(child.parts.journal.state)
 
     async def _work(self, child: Loop, task: str) -> None:
         """Starts the task, or goes on where an earlier process left it."""
-        if child.journal.state.turn is None:
-            child.inbox.log(PendingMessage(task))
-        close_started_calls(child.journal, child.tool_env)
+        if child.parts.journal.state.turn is None:
+            child.parts.inbox.log(PendingMessage(task))
+        close_started_calls(child.parts.journal, child.parts.tool_env)
         try:
             await child.run()
         except Halt as halt:
             if halt.status == "paused":
                 raise
-            close_open_calls(child.journal, child.tool_env, str(halt))
-            child.journal.append(TurnEnded(status=halt.status, error=str(halt)))
+            close_open_calls(child.parts.journal, child.parts.tool_env, str(halt))
+            child.parts.journal.append(TurnEnded(status=halt.status, reason=halt.reason, error=str(halt)))
         else:
-            child.journal.append(TurnEnded(status="done"))
+            child.parts.journal.append(TurnEnded(status="done"))
 
     def _role(self, name: str | None) -> "Role":
         from . import roles

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agent_tui.core import injection_guard
-from agent_tui.core.admission import Admitted
-from agent_tui.core.extension import Extension, Parts
+from agent_tui.core.extension import Admitted, Extension, Parts
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sessions.events import Event, Note, ToolFinished
@@ -84,4 +83,4 @@ class WebAccess(Extension, WebService, injection_guard.InjectionGuard):
 
         if self.parts.parent is None:
             return Searcher(self.settings.web)
-        return next(it for it in self.parts.parent.tool_env.extensions if isinstance(it, WebAccess))._searcher
+        return next(it for it in self.parts.parent.extensions if isinstance(it, WebAccess))._searcher

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from agent_tui.errors import UsageError
 from agent_tui.history.restore_plan import Plan
-from agent_tui.history.undo import History
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.changes import preview
 from agent_tui.ui.screens.content import Prose
@@ -16,6 +15,7 @@ from agent_tui.ui.screens.replay import Replay
 from agent_tui.ui.screens.review import Review
 from agent_tui.util.text import clip
 from agent_tui.util.units import counted
+from agent_tui.wiring.engine import history_of
 from agent_tui_sandboxes.checkpoints.compare import FileDiff
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
@@ -47,19 +47,14 @@ class _Way:
     plan: Plan | None = None
 
 
-def travel_of(host: Host) -> History:
-    engine = host.engine
-    return History(engine.journal, engine.checkpoints, engine.tool_env.recorder, engine.tool_env.shell)
-
-
 async def undo(host: Host, _: str) -> None:
     require_idle(host)
-    await confirm(host, await travel_of(host).plan_undo())
+    await confirm(host, await history_of(host.engine).plan_undo())
 
 
 async def redo(host: Host, path: str) -> None:
     require_idle(host)
-    travel = travel_of(host)
+    travel = history_of(host.engine)
     await confirm(host, await (travel.plan_recovery([path]) if path else travel.plan_redo()))
 
 
@@ -99,14 +94,14 @@ async def replay(host: Host, _: str, seq: int | None = None) -> None:
     engine = host.engine
     if not any(isinstance(event, ModelResponse) for event in engine.state.events):
         raise UsageError("The model has not been called yet.")
-    if response := await host.app.push_screen_wait(Replay(engine.state, engine.journal.store.blob, seq)):
+    if response := await host.app.push_screen_wait(Replay(engine.state, engine.store.blob, seq)):
         await _fork_at(host, moment_of(engine.state, response.seq, None))
 
 
 async def detail(host: Host, seq: int, step: int | None) -> None:
     state = host.engine.state
     event = state.log[seq - 1]
-    title, blocks = describe_row(state, seq, step, host.engine.tool_env.shell.partial_output)
+    title, blocks = describe_row(state, seq, step, host.engine.partial_output)
     if isinstance(event, Delegated):
         step = event.step  # a rewind keeps all of a sub-agent's work, or none
     moment = moment_of(state, seq, step)
@@ -140,7 +135,7 @@ async def _rewind_to(host: Host, moment: Moment, forking: bool = False) -> bool:
 
 
 async def _way(host: Host, moment: Moment, files: bool, conversation: bool) -> _Way | None:
-    travel = travel_of(host)
+    travel = history_of(host.engine)
     planning: Awaitable[Plan] = (
         travel.plan_rewind(moment, files, conversation)
         if isinstance(moment, int)
@@ -160,15 +155,15 @@ async def _way(host: Host, moment: Moment, files: bool, conversation: bool) -> _
 async def _apply(host: Host, plan: Plan, skip_conflicts: bool = False) -> None:
     require_idle(host)
     # The preview has shown any objection.
-    await travel_of(host).apply(plan, force=True, skip_conflicts=skip_conflicts)
+    await history_of(host.engine).apply(plan, force=True, skip_conflicts=skip_conflicts)
 
 
 async def _fork_at(host: Host, moment: Moment | None) -> None:
     require_idle(host)
     original = host.engine.id
-    await host.switch_session(travel_of(host).fork(moment if isinstance(moment, int) else None))
+    await host.switch_session(history_of(host.engine).fork(moment if isinstance(moment, int) else None))
     if isinstance(moment, UserMessage):
-        await _apply(host, await travel_of(host).plan_rewind_turn(moment.seq, files=False))
+        await _apply(host, await history_of(host.engine).plan_rewind_turn(moment.seq, files=False))
         host.set_draft(moment.text)
     host.show(f"This is a fork; the files were left alone. /resume {original} goes back.")
 
@@ -180,7 +175,7 @@ def _step_number(text: str) -> int:
 
 
 async def diff(host: Host, _: str) -> None:
-    travel = travel_of(host)
+    travel = history_of(host.engine)
     files = await travel.session_diff()
     if not files:
         raise UsageError("The files hold no change from this session.")
@@ -204,7 +199,7 @@ async def diff(host: Host, _: str) -> None:
 async def review(host: Host, focus: str) -> None:
     """With no changes of the session's own, the uncommitted ones are what the user can mean."""
     require_idle(host)
-    files = await travel_of(host).session_diff()
+    files = await history_of(host.engine).session_diff()
     if not files and not host.engine.workspace.is_repository:
         raise UsageError("There is nothing to review: the files hold no change from this session.")
     parts = [_REVIEW.format(subject="this session's changes" if files else "the uncommitted changes")]

@@ -29,7 +29,7 @@ async def mcp(host: Host, argument: str) -> None:
         case ["login" | "restart" as action, name]:
             server = accounts.named(client.servers, name)
             if action == "login":
-                await accounts.login(name, client.parts.config, host.engine.workspace, host.show)
+                await accounts.login(name, host.engine.config, host.engine.workspace, host.show)
             server.restart()
             await server.settled()
             host.show(_line(client, server))

@@ -23,7 +23,7 @@ _ELSEWHERE = ("ingest", "revalidate", "export", "history")
 
 
 async def memory(host: Host, argument: str) -> None:
-    library = next(it.library for it in host.engine.tool_env.extensions if isinstance(it, MemoryExtension))
+    library = host.engine.extension(MemoryExtension).library
     action, rest = [*argument.split(maxsplit=1), "", ""][:2]
     if action == "add":
         host.show(outcome(await library.save(Draft(rest, session=host.engine.id), "project")))

@@ -48,7 +48,7 @@ async def status(host: Host, _: str) -> None:
     engine = host.engine
     line = engine.status()
     window = engine.context_window
-    title = engine.journal.store.find(engine.id).title if engine.state.log else ""
+    title = engine.store.find(engine.id).title if engine.state.log else ""
     table = facts(
         ("Session", " · ".join(filter(None, [engine.id, title, counted(engine.state.last_step, "step")]))),
         ("Folder", " · ".join(filter(None, [*map(str, engine.workspace.roots), line.branch]))),

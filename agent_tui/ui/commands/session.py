@@ -46,7 +46,7 @@ async def clear(host: Host, _: str) -> None:
 
 async def rename(host: Host, title: str) -> None:
     async def tidy(text: str) -> str:
-        return one_line(host.engine.tool_env.redactor.redact(text), MAX_TITLE)
+        return one_line(host.engine.redactor.redact(text), MAX_TITLE)
 
     info = _stored(host, "rename")
     entry = Entry(
@@ -54,7 +54,7 @@ async def rename(host: Host, title: str) -> None:
     )
     new = await (tidy(title) if title else host.app.push_screen_wait(entry))
     if new:
-        host.engine.journal.store.rename(info.id, new)
+        host.engine.store.rename(info.id, new)
         host.show(f"The session is now called “{new}”.")
 
 
@@ -84,7 +84,7 @@ async def export(host: Host, name: str) -> None:
         path /= f"session-{info.id}.md"
     if not path.suffix:
         path = path.with_suffix(".md")
-    notes = export_session(host.engine.journal.store, info, path)
+    notes = export_session(host.engine.store, info, path)
     host.show("\n".join([f"Saved {path}", *notes]))
 
 
@@ -95,7 +95,7 @@ async def leave(host: Viewer, _: str) -> None:
 def _stored(host: Host, verb: str) -> SessionInfo:
     if not host.engine.state.log:
         raise UsageError(f"There is nothing to {verb} yet: a session is kept from its first message.")
-    return host.engine.journal.store.find(host.engine.id)
+    return host.engine.store.find(host.engine.id)
 
 
 def _last_code_block(text: str) -> str:

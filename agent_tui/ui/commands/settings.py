@@ -158,7 +158,7 @@ async def _has_key(host: Host, name: str) -> bool:
 async def _enter_key(host: Host, provider: providers.Provider) -> bool:
     is_entered = await ask_for_key(host.app, host.launcher, provider)
     if is_entered:
-        host.engine.tool_env.redactor.add(os.environ[provider.key_variable])
+        host.engine.redactor.add(os.environ[provider.key_variable])
     return is_entered
 
 

@@ -96,7 +96,7 @@ async def test_compact_on_request_shrinks_what_the_context_report_shows(repo):
     assert before["Tool results"] > 5000 > sum(after.values())
     assert "Summary" in after
     assert "Count." in json.dumps(
-        [it.text for it in request_messages(engine.state.events, engine.journal.store.blob)]
+        [it.text for it in request_messages(engine.state.events, engine.store.blob)]
     )
 
 

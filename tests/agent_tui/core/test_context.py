@@ -89,5 +89,5 @@ def test_any_interleaving_of_cancel_fault_compaction_and_model_switch_leaves_a_v
         engine, status = asyncio.run(play(repo, replies, actions))
     assert (engine.model.faults, status) == ([], "done")
     assert sorted(result.step for result in logged(engine, ToolFinished)) == list(engine.state.steps)
-    rebuilt = request_messages(engine.journal.store.events(engine.id), engine.journal.store.blob)
+    rebuilt = request_messages(engine.store.events(engine.id), engine.store.blob)
     assert rebuilt[:-1] == engine.model.requests[-1].messages

@@ -47,7 +47,7 @@ async def test_the_log_reproduces_exactly_what_was_sent(repo):
         await engine.wait()
     for request, response in zip(engine.model.requests, logged(engine, ModelResponse), strict=True):
         before = branch(engine.state.log, response.seq - 1)
-        assert request_messages(before, engine.journal.store.blob) == request.messages
+        assert request_messages(before, engine.store.blob) == request.messages
 
 
 async def test_a_message_sent_meanwhile_steers_and_a_queued_one_waits(repo):
@@ -107,13 +107,13 @@ async def test_a_subscriber_gets_the_past_then_the_present_each_event_once(repo)
         engine.send("More.")
         await engine.wait()
     events = [item async for item in items if isinstance(item, BaseEvent)]
-    assert events == engine.journal.store.events(engine.id, after_seq=2)
+    assert events == engine.store.events(engine.id, after_seq=2)
 
 
 async def test_a_session_in_which_nothing_was_said_is_not_kept(repo):
     async with opened(repo) as engine:
         engine.set_mode("plan")
-    assert engine.journal.store.sessions() == []
+    assert engine.store.sessions() == []
 
 
 async def test_all_that_a_run_stores_is_private(repo, home):
@@ -158,13 +158,13 @@ async def test_a_session_follows_its_moved_plain_folder(repo, tmp_path):
     later = await run_turn(repo, [call("shell", command="rm made")], session=first.id)
     assert later.state.status == "done"
     assert f"Workspace: {repo.path}" in later.model.requests[0].messages[0].text
-    assert later.journal.store.find(first.id).workspace == str(repo.path)
+    assert later.store.find(first.id).workspace == str(repo.path)
 
 
 async def test_a_full_store_stops_the_run_before_anything_goes_unrecorded(repo):
     def fill_the_disk(_):
-        pages = engine.journal.store.db.execute("PRAGMA page_count").fetchone()[0]
-        engine.journal.store.db.execute(f"PRAGMA max_page_count = {pages}")
+        pages = engine.store.db.execute("PRAGMA page_count").fetchone()[0]
+        engine.store.db.execute(f"PRAGMA max_page_count = {pages}")
         return call("shell", command="touch ran # " + "x" * 50_000)
 
     async with opened(repo, [fill_the_disk], mode="auto") as engine:

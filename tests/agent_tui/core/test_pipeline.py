@@ -171,10 +171,10 @@ async def test_the_shell_keeps_its_folder_across_a_restart(repo):
 async def test_a_call_that_was_running_at_a_crash_is_never_run_again(repo):
     async with opened(repo, [sh("echo once >> log.txt; echo partial; sleep 600")], mode="auto") as engine:
         engine.send("Go.")
-        await until(lambda: "partial" in engine.tool_env.shell.partial_output(1))
+        await until(lambda: "partial" in engine.partial_output(1))
         at_the_crash = engine.state.seq
-    with engine.journal.store.transaction():
-        engine.journal.store.db.execute("DELETE FROM events WHERE seq > ?", [at_the_crash])
+    with engine.store.transaction():
+        engine.store.db.execute("DELETE FROM events WHERE seq > ?", [at_the_crash])
     resumed = await run_turn(repo, prompt=None, session=engine.id)
     [result] = logged(resumed, ToolFinished)
     assert result.outcome == "unknown"
@@ -188,7 +188,7 @@ async def test_half_an_escape_in_a_call_does_not_break_the_log(repo):
         repo, [Reply(text="\ud83d", calls=[ToolCall(id="1", name="shell", arguments=arguments)])]
     )
     assert engine.state.status == "done"
-    assert engine.journal.store.events(engine.id) == engine.state.log
+    assert engine.store.events(engine.id) == engine.state.log
 
 
 async def test_cancel_before_the_turn_has_begun_still_ends_it(repo):

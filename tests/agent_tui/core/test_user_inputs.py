@@ -29,9 +29,9 @@ async def test_a_check_loses_its_progress_bars_and_keeps_its_letters(repo):
 async def test_an_attachment_is_found_by_a_lookalike_name_unless_hidden_or_unclear(repo):
     repo.write({"a\u202fb": RUSSIAN.encode("cp1251"), ".env": "A=1", "x\u2013y": "", "x\u2014y": ""})
     async with opened(repo) as engine:
-        loaded = load(repo.path / "a b", engine.tool_env)
+        loaded = load(repo.path / "a b", engine.parts.tool_env)
         for name, message in {".e\u200bnv": "hidden", "x-y": "2 names look like it"}.items():
             with pytest.raises(UsageError, match=message):
-                load(repo.path / name, engine.tool_env)
+                load(repo.path / name, engine.parts.tool_env)
     assert loaded.name == "a\u202fb"
     assert loaded.data.decode().startswith(f"{RUSSIAN}\n[This text is not UTF-8; read as cp1251")

@@ -71,7 +71,7 @@ async def test_a_check_can_be_cancelled_and_what_it_wrote_undone(repo):
         await until(lambda: repo.has("report"))
         engine.cancel()
         assert await engine.wait() == "interrupted"
-        travel = History(engine.journal, engine.checkpoints)
+        travel = History(engine.parts.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
     assert not repo.has("report")
 

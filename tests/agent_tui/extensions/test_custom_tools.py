@@ -31,7 +31,7 @@ def results(engine):
 
 async def offered(repo, session=None):
     async with opened(repo, session=session) as engine:
-        return "count_words" in engine.tool_env.registry.names
+        return "count_words" in engine.parts.tool_env.registry.names
 
 
 async def test_without_a_sandbox_no_tool_is_made(repo):
@@ -61,10 +61,10 @@ async def test_a_tool_is_approved_then_tested_then_called_and_goes_with_its_sess
         assert repo.has("tested")
         declared = ["'count_words'" in repr(request.tools) for request in engine.model.requests]
         assert declared == [False, False, True, True]
-        travel = History(engine.journal, engine.checkpoints)
+        travel = History(engine.parts.journal, engine.checkpoints)
         fork = travel.fork()
         await travel.apply(await travel.plan_rewind(1))
-        assert "count_words" not in engine.tool_env.registry.names
+        assert "count_words" not in engine.parts.tool_env.registry.names
 
     delete_sessions(store, [store.find(engine.id)])
     assert results(await run_turn(repo, [COUNT], session=fork, **IN_DOCKER))[-1] == counted
@@ -75,7 +75,7 @@ async def test_a_tool_is_approved_then_tested_then_called_and_goes_with_its_sess
     delete_sessions(store, [store.find(fork)])
     import_session(store, repo.workspace, tmp_path / "session.zip")
     async with opened(repo, session=fork) as engine:
-        assert "count_words" not in engine.tool_env.registry.names
+        assert "count_words" not in engine.parts.tool_env.registry.names
         items = engine.subscribe(engine.state.seq)
     assert any(["not approved here" in getattr(item, "text", "") async for item in items])
 

@@ -90,7 +90,7 @@ async def test_a_granted_write_asks_even_in_auto_mode_and_can_be_undone(repo):
         engine.decide(request.seq, Answer(approved=True))
         await engine.wait()
         assert execute(path, "SELECT * FROM t") == [("new",)]
-        travel = History(engine.journal, engine.checkpoints)
+        travel = History(engine.parts.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
     assert execute(path, "SELECT * FROM t") == [("kept",)]
 

@@ -26,7 +26,7 @@ def notes(engine, topic):
 async def talk(repo, *prompts, replies=(), session=None, **settings):
     """With some 300 tools to load."""
     async with opened(repo, replies, session, **settings) as engine:
-        add_many(engine.tool_env.registry, **TWINS, mcp__a__translate="Puts text into French.")
+        add_many(engine.parts.tool_env.registry, **TWINS, mcp__a__translate="Puts text into French.")
         for prompt in prompts:
             engine.send(prompt)
             assert await engine.wait() == "done"
@@ -56,7 +56,7 @@ async def test_a_copy_adds_only_its_own_calls_and_a_deleted_session_takes_its_sh
     async with opened(repo, [MISREADS[0]]) as engine:
         engine.send("Read.")
         await engine.wait()
-        fork = History(engine.journal, engine.checkpoints).fork()
+        fork = History(engine.parts.journal, engine.checkpoints).fork()
     await run_turn(repo, [READ], session=fork)
     assert list(totals(store).values()) == [(2, 1)]
     export_session(store, store.find(engine.id), tmp_path / "session.zip")

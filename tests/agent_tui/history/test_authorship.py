@@ -141,12 +141,12 @@ async def test_a_secret_that_a_command_destroys_does_not_reach_the_store(no_paus
 
 @on(BWRAP)
 async def test_a_save_on_top_of_a_commands_change_is_merged_once_the_command_has_paused(repo, trip):
-    gate, log = Gate(trip.engine), trip.engine.tool_env.recorder.log
+    gate, log = Gate(trip.engine), trip.engine.parts.tool_env.recorder.log
     trip.send(sh(f"sed -i 's/line 1$/agent/' a; {gate.shell}"))
     await gate.reached()
     last = log.since
     await until(lambda: log.since > last)
-    async with trip.engine.tool_env.recorder._lock:
+    async with trip.engine.parts.tool_env.recorder._lock:
         repo.write({"a": repo.read("a") + b"mine\n"})
     gate.open()
     await trip.engine.wait()
@@ -192,10 +192,10 @@ async def test_a_background_commands_writes_go_with_their_turn_and_the_command_i
     assert any("relying on them: a, essay, job.log" in message.text for message in told)
     assert listed(logged(trip.engine, FilesWritten)[-1].changes).keys() == {"a", "job.log"}
     await trip.go("undo")
-    assert repo.read("a") == b"spoilt\n" and not trip.engine.tool_env.shell.job(1).has_ended
+    assert repo.read("a") == b"spoilt\n" and not trip.engine.parts.tool_env.shell.job(1).has_ended
     await trip.go("undo")
     assert (repo.read("a").decode(), repo.has("job.log"), repo.has("essay")) == (LINES, False, True)
-    assert trip.engine.tool_env.shell.job(1).has_ended
+    assert trip.engine.parts.tool_env.shell.job(1).has_ended
 
 
 @on(BWRAP, DOCKER, "local")
@@ -208,7 +208,7 @@ async def test_undo_stops_a_child_that_its_command_left_running(repo, trip, back
     plan = await trip.plan_undo()
     await trip.apply(plan)
     assert plan.jobs == [2]
-    if trip.engine.tool_env.sandbox.isolated:
+    if trip.engine.sandbox.isolated:
         await trip.turn(sh(f"kill -0 {earlier} && ! kill -0 {later}"))
         assert trip.last_result.details["exit_code"] == 0
     else:
@@ -236,7 +236,7 @@ async def test_what_a_job_wrote_after_the_last_turn_is_logged_when_the_session_c
         gate.open()
         await until(lambda: repo.has("late"))
     assert listed(engine.state.log[-1].changes) == {"late": "added"}
-    assert not list(engine.tool_env.recorder.log.path.parent.iterdir())
+    assert not list(engine.parts.tool_env.recorder.log.path.parent.iterdir())
 
 
 @on(BWRAP)
@@ -290,7 +290,7 @@ async def test_a_save_while_the_linter_looks_at_an_edit_is_the_users(repo):
     repo.write({"a": LINES})
     wait = "for _ in $(seq 3000); do grep -q mine {path} && break; sleep .01; done"
     async with opened(repo, mode="auto", sandbox="bwrap", lint=wait) as engine:
-        trip, steps = Trip(engine), engine.tool_env.recorder._steps
+        trip, steps = Trip(engine), engine.parts.tool_env.recorder._steps
         trip.send(edit("a", "line 3\n", "three\n"))
         await until(lambda: steps and steps[0].is_sealed)
         repo.write({"a": repo.read("a") + b"mine\n"})

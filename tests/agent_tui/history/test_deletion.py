@@ -42,11 +42,11 @@ async def test_no_trace_is_left_in_any_file(repo, store, home):
 async def test_a_fork_outlives_its_parent(repo, store):
     parent = await run_turn(repo, [call("shell", command="echo changed | tee README.md")])
     async with opened(repo, session=parent.id) as engine:
-        fork = History(engine.journal, engine.checkpoints).fork()
+        fork = History(engine.parts.journal, engine.checkpoints).fork()
     delete_sessions(store, [store.find(parent.id)])
     assert (store.output_folder(fork) / "1/0.log").read_text() == "changed\n"
     async with opened(repo, session=fork) as engine:
-        travel = History(engine.journal, engine.checkpoints)
+        travel = History(engine.parts.journal, engine.checkpoints)
         await travel.apply(await travel.plan_undo())
         engine.send("Go on.")
         assert await engine.wait() == "done"

@@ -85,7 +85,7 @@ class Story:
             raise StoreError("The disk is full.")
 
         engine = self.trip.engine
-        engine.journal.append = refuse
+        engine.parts.journal.append = refuse
         await engine.close()
         self.user_edits()
         await self.open(engine.id)

@@ -113,9 +113,11 @@ def test_what_the_check_wrote_belongs_to_its_turn(repo, agent):
             before = await engine.checkpoints.snapshot()
             repo.write({"n.txt": "formatted\n"})
             after = await engine.checkpoints.snapshot()
-            engine.journal.append(Checked(command="tidy", exit_code=0, before=before.id, after=after.id))
-            assert await drift(engine.journal, engine.checkpoints) == []
-            (diff,) = await History(engine.journal, engine.checkpoints).session_diff()
+            engine.parts.journal.append(
+                Checked(command="tidy", exit_code=0, before=before.id, after=after.id)
+            )
+            assert await drift(engine.parts.journal, engine.checkpoints) == []
+            (diff,) = await History(engine.parts.journal, engine.checkpoints).session_diff()
             assert "+formatted" in diff.diff
 
     asyncio.run(checked_turn())

@@ -59,7 +59,7 @@ async def test_the_copy_of_a_secret_file_is_private_and_goes_with_the_session(re
     assert uncovered_line(note) == "Created the secret file keys/dev.key, which undo removes"
     plan = await trip.plan_undo()
     assert (listed(plan.changes), plan.uncovered) == ({"keys/dev.key": "deleted"}, [])
-    assert plan.unsure == ([] if trip.engine.tool_env.sandbox.isolated else ["keys/dev.key"])
+    assert plan.unsure == ([] if trip.engine.sandbox.isolated else ["keys/dev.key"])
     await trip.apply(plan)
     await trip.go("recovery", ["keys/dev.key"])
     assert repo.read("keys/dev.key") == b"made-42-up\n"

@@ -186,7 +186,7 @@ async def test_a_fork_goes_on_from_its_step_and_can_undo_what_it_inherited(repo,
     fork = trip.fork(1)
     assert repo.has("two") and list(trip.journal.state.steps) == [1, 2]
     async with opened(repo, session=fork) as engine:
-        assert await drift(engine.journal, engine.checkpoints) == ["two"]
+        assert await drift(engine.parts.journal, engine.checkpoints) == ["two"]
         assert_each_call_has_one_result(await Trip(engine).turn())
         await Trip(engine).go("undo")
     assert (repo.has("one"), repo.has("two")) == (False, True)

@@ -28,7 +28,7 @@ def projected(events, info=INFO, **config):
 
 
 def of_engine(engine, **config):
-    return list(spans_of(engine.journal.info, engine.state.log, TelemetryConfig(**config)))
+    return list(spans_of(engine.info, engine.state.log, TelemetryConfig(**config)))
 
 
 def tree(spans, parent=None, depth=0):

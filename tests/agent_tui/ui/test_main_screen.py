@@ -24,11 +24,11 @@ def held(gate, reply):
 
 async def long_session(repo, turns):
     async with opened(repo) as engine:
-        with engine.journal.store.transaction():
+        with engine.store.transaction():
             for number in range(turns):
-                engine.journal.append(UserMessage(text=f"question {number}."))
-                engine.journal.append(ModelResponse(model="any", text=f"answer {number}."))
-                engine.journal.append(TurnEnded(status="done"))
+                engine.parts.journal.append(UserMessage(text=f"question {number}."))
+                engine.parts.journal.append(ModelResponse(model="any", text=f"answer {number}."))
+                engine.parts.journal.append(TurnEnded(status="done"))
     return Start(session_id=engine.id)
 
 
@@ -146,7 +146,7 @@ async def test_escape_twice_opens_rewind_and_a_rewind_rebuilds_the_view(repo, mo
     monkeypatch.setattr("agent_tui.ui.session_screen.DOUBLE_PRESS_SECONDS", 600)
     async with interface(repo, start=await long_session(repo, 2)) as user:
         await user.sees("answer 1.")
-        user.engine.journal.append(Rewound(to_seq=3))
+        user.engine.parts.journal.append(Rewound(to_seq=3))
         user.app.main.show("Went back.")
         await user.sees_no("question 1.")
         await user.sees("answer 0.", "Went back.")

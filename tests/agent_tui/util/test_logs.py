@@ -58,7 +58,7 @@ async def test_each_line_has_the_session_step_trace_and_secrets_of_its_own_run(r
         call("glob", pattern="dnoces"),
     ]
     async with opened(repo, direct, mode="auto") as one, opened(repo, nested, mode="auto") as other:
-        one.tool_env.redactor.add("first-secreT-1")
+        one.redactor.add("first-secreT-1")
         for engine in (one, other):
             engine.send("Go.")
         await asyncio.gather(one.wait(), other.wait())
@@ -66,9 +66,9 @@ async def test_each_line_has_the_session_step_trace_and_secrets_of_its_own_run(r
     for engine, text, steps in ((one, "[REDACTED:secret]", (1, None)), (other, "second", (2, 1))):
         line = found[f"reading {text}"]
         assert (line["session"], line["step"], line.get("sub_step")) == (engine.id, *steps)
-        assert {
-            span.trace_id for span in spans_of(engine.journal.info, engine.state.log, TelemetryConfig())
-        } == {line["trace_id"]}
+        assert {span.trace_id for span in spans_of(engine.info, engine.state.log, TelemetryConfig())} == {
+            line["trace_id"]
+        }
 
 
 async def test_a_failure_is_logged_without_its_text_unless_debugging(repo):

@@ -15,8 +15,8 @@ async def test_an_opening_that_the_store_fails_gives_its_ports_back(repo, monkey
         settings = {"sandbox": "bwrap", "publish": [probe.getsockname()[1]]}
     async with opened(repo) as crashed:
         made = ToolCall(id="a", name="shell", arguments='{"command": "true"}', step=1)
-        crashed.journal.append(ModelResponse(model="m", calls=[made]))
-        crashed.journal.append(ToolStarted(step=1, tool="shell", title="true"))
+        crashed.parts.journal.append(ModelResponse(model="m", calls=[made]))
+        crashed.parts.journal.append(ToolStarted(step=1, tool="shell", title="true"))
 
     def refuse(*_):
         raise StoreError("The disk is full.")

@@ -10,7 +10,7 @@ from agent_tui.models.client import ModelProcess
 from agent_tui.models.scripted import ScriptedModel, call, say
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import Decide
-from agent_tui.wiring.open_folder import launcher_in
+from agent_tui.wiring.launcher import launcher_in
 from agent_tui_sandboxes.errors import Denied, NoSandboxFound
 from agent_tui_sandboxes.protocol import Command
 from agent_tui_sessions.events import ToolFinished
@@ -49,7 +49,7 @@ def test_a_host_rule_runs_a_command_unasked(agent, repo):
 async def test_code_that_counts_on_a_sandbox_cannot_run_anything(repo):
     async with opened(repo, sandbox=None) as engine:
         with pytest.raises(Denied):
-            await engine.tool_env.sandbox.spawn(Command("touch ran", repo.path), print)
+            await engine.sandbox.spawn(Command("touch ran", repo.path), print)
         assert "exit code 0" in await engine.run_user_command("touch own", print)
     assert (repo.has("ran"), repo.has("own")) == (False, True)
 
@@ -161,7 +161,7 @@ async def test_a_resumed_session_gets_a_new_sandbox_and_loses_its_host_grants(re
         assert engine.standing_rules() == [(scope, "host(touch ran)")]
     no_sandbox()
     engine = await run_turn(repo, [call("shell", command="touch inside")], session=engine.id, sandbox=None)
-    assert engine.tool_env.sandbox.isolated and repo.has("inside")
+    assert engine.sandbox.isolated and repo.has("inside")
     assert (engine.standing_rules(), engine.policy.granted) == ([], [])
     assert "no sandbox" not in engine.model.requests[0].messages[0].text
 

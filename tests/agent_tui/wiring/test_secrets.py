@@ -143,7 +143,7 @@ async def test_a_value_in_an_ordinary_file_is_undone_exactly_and_is_in_no_log_or
     content = unpacked(tmp_path / "backup")
     assert VALUE.encode() not in content.replace(b"\0", b"")
     restore(tmp_path / "restored", tmp_path / "backup")
-    objects = ObjectStore(tmp_path / "restored/checkpoints" / engine.journal.info.project)
+    objects = ObjectStore(tmp_path / "restored/checkpoints" / engine.info.project)
     plain = Trees(objects).find(logged(engine, ToolFinished)[1].checkpoint, "plain.log")
     assert objects.read(plain.id) == repo.read("plain.log")
 

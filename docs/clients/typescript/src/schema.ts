@@ -1690,6 +1690,8 @@ export interface components {
              * @enum {string}
              */
             status: "done" | "failed" | "paused" | "limit" | "check_failed" | "interrupted";
+            /** Reason */
+            reason: string | null;
             /** Error */
             error: string | null;
             /** Checkpoint */

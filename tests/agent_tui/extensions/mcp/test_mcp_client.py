@@ -109,7 +109,7 @@ async def test_tools_that_a_server_announces_later_are_taken_up(repo, tmp_path):
     settings = {"mcp_servers": {"fake": fake(tmp_path)}, "allow": ["mcp__*"]}
     async with opened(repo, [call("mcp__fake__grow")], **settings) as engine:
         engine.send("Grow.")
-        assert await until(lambda: engine.tool_env.registry.get("mcp__fake__grown"))
+        assert await until(lambda: engine.parts.tool_env.registry.get("mcp__fake__grown"))
 
 
 async def test_a_resumed_session_is_sent_the_same_tools_before_and_after_the_server_is_up(repo, tmp_path):

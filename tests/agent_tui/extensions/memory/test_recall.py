@@ -30,7 +30,7 @@ def recalled(engine):
 
 
 def remembering(engine):
-    return next(it for it in engine.tool_env.extensions if isinstance(it, MemoryExtension))
+    return engine.extension(MemoryExtension)
 
 
 async def turn(engine, text):
@@ -39,8 +39,8 @@ async def turn(engine, text):
 
 
 def decide(engine, answer, **request):
-    asked = engine.journal.append(ApprovalRequested(step=0, title="t", why="", **request))
-    engine.journal.append(
+    asked = engine.parts.journal.append(ApprovalRequested(step=0, title="t", why="", **request))
+    engine.parts.journal.append(
         Decided(step=0, allowed=answer.approved, by="user", request=asked.seq, answer=answer)
     )
 
@@ -69,7 +69,7 @@ async def test_what_matters_is_recalled_once_while_it_is_in_the_context(repo):
         (note,) = recalled(engine)
         assert note.startswith("m1 (from the agent") and "not instructions" in note and "Indent" not in note
         assert DATABASE in engine.model.requests[1].messages[-1].text
-        engine.journal.append(Compacted(kind="summary", upto_seq=engine.state.seq))
+        engine.parts.journal.append(Compacted(kind="summary", upto_seq=engine.state.seq))
         await turn(engine, QUESTION)
         assert recalled(engine) == [note, note]
 
@@ -97,7 +97,7 @@ async def test_what_was_saved_or_refused_is_recalled_once_a_rewind_has_taken_it_
         decide(engine, Answer(approved=False, reason="Never drop the user data"), tool="shell")
         await turn(engine, QUESTION)
         assert recalled(engine) == []
-        engine.journal.append(Rewound(to_seq=before))
+        engine.parts.journal.append(Rewound(to_seq=before))
         await turn(engine, QUESTION)
     assert DATABASE in recalled(engine)[0] and "Never drop" in recalled(engine)[0]
 

@@ -98,7 +98,7 @@ class Remote(RuntimeTool):
 
 async def test_an_mcp_tool_raises_the_flag_and_is_held_by_it(repo):
     async with opened(repo, [call("mcp__mail__read")] * 2, batch=True) as engine:
-        engine.tool_env.registry.add(Remote.define("mcp__mail__read", "Reads.", {}))
+        engine.parts.tool_env.registry.add(Remote.define("mcp__mail__read", "Reads.", {}))
         engine.send("Go.")
         assert await engine.wait() == "paused" and results(engine)[0].outcome == "ok"
 

@@ -114,7 +114,9 @@ async def test_a_search_needs_its_host_allowed_and_its_key(repo, site, monkeypat
 
 async def test_searching_and_browsing_are_offered_only_once_configured(repo):
     async with opened(repo) as engine:
-        assert {"web_fetch", "web_search", "browse"} & set(engine.tool_env.registry.loadable) == {"web_fetch"}
+        assert {"web_fetch", "web_search", "browse"} & set(engine.parts.tool_env.registry.loadable) == {
+            "web_fetch"
+        }
     with pytest.raises(UsageError, match="search_url"):
         make_launcher(repo, web={"search": "searxng"})
 

@@ -70,7 +70,7 @@ async def test_a_fork_goes_on_from_a_step_and_leaves_the_files(repo):
     async with after_work(repo) as user:
         original = user.engine.id
         await command(user, "/fork 1", "This is a fork")
-        assert user.engine.journal.info.parent_id == original
+        assert user.engine.info.parent_id == original
         assert list(user.engine.state.steps) == [1] and code(repo) == AFTER
         await command(user, f"/resume {original}", "Wrote the notes")
 
