@@ -3,14 +3,14 @@
 import fcntl
 import hashlib
 import os
-import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from agent_tui_sandboxes.checkpoints.coverage import CACHES, DEPENDENCIES
+from agent_tui_sandboxes.git.host_git import GitError, git_program, run_git
 from agent_tui_sandboxes.secrets.redaction import Redactor
-from agent_tui_sandboxes.util import clock
+from agent_tui_sandboxes.workspace import Workspace
 
 from .errors import EvalError
 from .storage import evals_folder
@@ -62,27 +62,17 @@ def as_feed(names: list[str]) -> bytes:
 
 
 def _run(folder: Path, arguments: tuple[str | Path, ...], feed: bytes, environment: dict[str, str]) -> bytes:
+    command = ["-c", "gc.auto=0", "-c", "maintenance.auto=false", *map(str, arguments)]
     try:
-        # A session of its own keeps Ctrl+C from turning into a failure of git.
-        process = subprocess.Popen(
-            ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments],
-            cwd=folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment,
-            start_new_session=True,
+        program = git_program(Workspace(folder, folder))
+        # Ctrl+C must stop the evaluation, not count as a failure of git.
+        return run_git(
+            program, command, folder, _SECONDS, feed=feed, environment=environment, own_session=True
         )
-        with process, clock.kill_after(process, _SECONDS):
-            output, errors = process.communicate(feed)
-    except FileNotFoundError as error:
-        raise EvalError(f"Evals need git, and {error.filename} was not found.") from error
-    except TimeoutError as error:
-        raise EvalError(f"git gave no answer within {_SECONDS} s.") from error
-    if process.returncode:
-        said = errors.decode(errors="replace").strip()
-        raise EvalError(f"git failed: {Redactor.from_environment().redact(said)}")
-    return output
+    except GitError as error:
+        raise EvalError(
+            Redactor.from_environment().redact(os.fsencode(str(error)).decode(errors="replace"))
+        ) from error
 
 
 def export_commit(url: str, commit: str, target: Path) -> None:

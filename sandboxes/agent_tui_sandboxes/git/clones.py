@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..workspace import Workspace
-from .host_git import GitError, HostGit, host_path, import_git
+from .host_git import GitError, HostGit, git_program, host_path, run_git
 from .layout import GitLayout
 
 _URL = re.compile(r"(https?|ssh|git|file)://\S.*|\w[\w.-]*@\w[\w.-]*:\S.*")
@@ -61,10 +61,10 @@ def fetch(clone: Path, source: str, revision: str) -> str:
 def create_repository(folder: Path, message: str) -> None:
     """Commits what is in the folder. Without git, it stays a plain folder."""
     try:
-        git = import_git(Workspace(folder, folder)).Git(folder)
+        program = git_program(Workspace(folder, folder))
     except GitError:
         return
     places = {"GIT_DIR": str(folder / ".git"), "GIT_INDEX_FILE": str(folder / ".git" / "index")}
-    variables = _VARIABLES | places | {"GIT_WORK_TREE": str(folder)}
+    variables = os.environ | _VARIABLES | places | {"GIT_WORK_TREE": str(folder)}
     for arguments in (("init", "-b", "main"), ("add", "-A"), ("commit", "-m", message)):
-        git.execute([git.GIT_PYTHON_GIT_EXECUTABLE, *_IDENTITY, *arguments], env=variables)
+        run_git(program, [*_IDENTITY, *arguments], folder, _SECONDS, environment=variables)

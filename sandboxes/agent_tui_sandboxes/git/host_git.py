@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -52,19 +52,57 @@ def host_program(name: str, workspace: Workspace) -> str | None:
     return None
 
 
-def import_git(workspace: Workspace) -> ModuleType:
-    """GitPython. A plain import would run the first `git` on PATH, and fail where there is none."""
-    return _import_with(_git_program(workspace))
-
-
-def _git_program(workspace: Workspace) -> str:
+def git_program(workspace: Workspace) -> str:
     program = host_program("git", workspace)
     if program is None:
         raise GitError("git is not installed, or not on PATH outside the workspace. Install git.")
     return program
 
 
+def run_git(
+    program: str,
+    arguments: Sequence[str],
+    cwd: Path,
+    seconds: float,
+    *,
+    feed: bytes = b"",
+    environment: Mapping[str, str] | None = None,
+    own_session: bool = False,
+) -> bytes:
+    """Runs git as it is configured, so only for repositories and commands that are known to be safe.
+
+    Unlike GitPython, it needs no slow import, and `environment` replaces this process's own.
+    With `own_session`, Ctrl+C in the terminal does not reach git.
+    """
+    process = subprocess.Popen(
+        [program, *arguments],
+        cwd=cwd,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment,
+        start_new_session=own_session,
+    )
+    return _output_of(process, arguments, feed, seconds)
+
+
+def _output_of(
+    process: subprocess.Popen[bytes], arguments: Sequence[str], feed: bytes, seconds: float
+) -> bytes:
+    name = next((it for it in arguments if not it.startswith("-") and "=" not in it), "")
+    with process:
+        try:
+            with clock.kill_after(process, seconds):
+                output, errors = process.communicate(feed)
+        except TimeoutError:
+            raise GitError(f"git {name} gave no answer within {seconds:g} s.") from None
+    if process.returncode:
+        raise GitError(f"git {name} failed: {os.fsdecode(errors).strip()}")
+    return output
+
+
 def _import_with(program: str) -> ModuleType:
+    """GitPython. A plain import would run the first `git` on PATH, and fail where there is none."""
     with _importing:
         os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = program
         import git
@@ -86,7 +124,7 @@ class HostGit:
         return replace(self, variables={**self.variables, **variables})
 
     def run(self, *arguments: str, feed: str = "") -> str:
-        program = _git_program(self.workspace)
+        program = git_program(self.workspace)
         git = _import_with(program)
         running = git.Git(self.layout.root).execute(
             [program, *arguments],
@@ -95,15 +133,7 @@ class HostGit:
             as_process=True,
         )
         # GitPython's own timeout runs `ps` from PATH.
-        with running.proc as process:
-            try:
-                with clock.kill_after(process, self.seconds):
-                    output, errors = process.communicate(os.fsencode(feed))
-            except TimeoutError:
-                raise GitError(f"git {arguments[0]} gave no answer within {self.seconds:g} s.") from None
-        if process.returncode:
-            raise GitError(f"git {arguments[0]} failed: {os.fsdecode(errors).strip()}")
-        return os.fsdecode(output)
+        return os.fsdecode(_output_of(running.proc, arguments, os.fsencode(feed), self.seconds))
 
     def items(self, *arguments: str, feed: str = "") -> list[str]:
         """The output of a command that was given `-z`."""

@@ -2,13 +2,12 @@
 
 import os
 import re
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ..files.confinement import passes_through
 from ..workspace import Workspace
-from .host_git import host_program, user_folder
+from .host_git import GitError, git_program, run_git, user_folder
 from .layout import read_text
 
 _HARMLESS = re.compile(r"user\.(name|email)|core\.(autocrlf|eol|quotepath)|init\.defaultbranch")
@@ -52,14 +51,7 @@ def _user_settings(workspace: Workspace) -> dict[str, str]:
 
 def _listing(workspace: Workspace) -> str:
     """Runs `git config --list`, which executes no setting. Avoids GitPython, whose import slows start-up."""
-    if program := host_program("git", workspace):
-        with suppress(OSError, subprocess.SubprocessError):
-            listed = subprocess.check_output(
-                [program, "config", "--list", "--show-scope", "--show-origin", "-z"],
-                cwd=workspace.root,
-                stdin=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                timeout=_SECONDS,
-            )
-            return os.fsdecode(listed)
+    with suppress(OSError, GitError):
+        arguments = ["config", "--list", "--show-scope", "--show-origin", "-z"]
+        return os.fsdecode(run_git(git_program(workspace), arguments, workspace.root, _SECONDS))
     return ""

@@ -6,7 +6,6 @@ Nothing is deleted: a file is renamed to NAME.disabled. Commands may still be ru
 import os
 import re
 import stat
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from ..files import confinement
 from ..workspace import Workspace
-from .host_git import INERT, host_program
+from .host_git import INERT, GitError, host_program, run_git
 from .layout import read_text
 
 DISABLED = ".disabled"
@@ -109,10 +108,13 @@ def _parsed(config: bytes, git: str | None) -> list[tuple[str, str]] | None:
     """Parses a config with git itself, so that we read it as git does. None if that fails."""
     if git is None:
         return None
-    command = [git, "config", "--file", "-", "--no-includes", "--list", "-z"]
-    result = subprocess.run(command, input=config, capture_output=True, cwd="/")
-    listed = (item.partition("\n") for item in os.fsdecode(result.stdout).split("\0")[:-1])
-    return None if result.returncode else [(key, value if has else "true") for key, has, value in listed]
+    arguments = ["config", "--file", "-", "--no-includes", "--list", "-z"]
+    try:
+        output = run_git(git, arguments, Path("/"), seconds=120, feed=config)
+    except GitError:
+        return None
+    listed = (item.partition("\n") for item in os.fsdecode(output).split("\0")[:-1])
+    return [(key, value if has else "true") for key, has, value in listed]
 
 
 def _is_harmless(key: str, value: str, git_dir: Path, workspace: Workspace) -> bool:
