@@ -19,7 +19,7 @@ from agent_tui_sessions.records import Status, ToolCall, Usage
 from .attempt import AttemptResult
 from .errors import EvalError
 from .records import Record, Trial, Verdict
-from .storage import read_json
+from .storage import Document, read_json
 from .task import Variant
 
 WORKSPACE_MARK = "<<workspace>>"  # each trial has another folder
@@ -34,7 +34,9 @@ class Exchange(Record):
     usage: Usage
 
 
-class Recording(Record):
+class Recording(Record, Document):
+    file_kind = "recording"
+
     version: Literal[1] = 1
     task: str
     model: str

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agent_tui_sessions.records import Status, Usage
 
+from .storage import Document
+
 # ungraded: the work is for someone else to grade. pending: not yet run to its end.
 TrialStatus = Literal["pass", "fail", "error", "ungraded", "pending"]
 
@@ -107,8 +109,10 @@ class Trial(Record):
         return self.model_copy(update=changes)
 
 
-class Plan(Record):
+class Plan(Record, Document):
     """What an evaluation was asked to do: all that resuming it takes."""
+
+    file_kind = "plan"
 
     version: Literal[1] = 1
     id: str

@@ -10,7 +10,7 @@ from typing import Literal
 from .budget import sum_costs
 from .records import Record, Trial
 from .run_log import RunLog
-from .storage import read_json
+from .storage import Document, read_json
 
 _Z = NormalDist().inv_cdf(0.975)
 Interval = tuple[float, float]
@@ -92,7 +92,9 @@ class Gate(Record):
     findings: list[str]
 
 
-class Report(Record):
+class Report(Record, Document):
+    file_kind = "report"
+
     version: Literal[1] = 1
     evaluations: list[str]
     created: float

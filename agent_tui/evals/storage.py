@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -23,6 +23,15 @@ MEGABYTE = 1_000_000
 MOST_TOML_BYTES = 10 * MEGABYTE
 MOST_JSON_BYTES = 500 * MEGABYTE
 _MOST_PROBLEMS = 5
+
+
+class Document(BaseModel):
+    """The content of a TOML or JSON file that has a `version`."""
+
+    file_kind: ClassVar[str]  # what messages call such a file
+
+
+D = TypeVar("D", bound=Document)
 M = TypeVar("M", bound=BaseModel)
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,11 +46,11 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def read_toml(path: Path, kind: type[M]) -> M:
+def read_toml(path: Path, kind: type[D]) -> D:
     return _read(path, kind, "TOML", parse_toml, MOST_TOML_BYTES)
 
 
-def read_json(path: Path, kind: type[M]) -> M:
+def read_json(path: Path, kind: type[D]) -> D:
     return _read(path, kind, "JSON", json.loads, MOST_JSON_BYTES)
 
 
@@ -65,14 +74,14 @@ def validated(source: str, kind: type[M], values: Mapping[str, Any], folder: Pat
         raise UsageError("\n".join(problems)) from error
 
 
-def _read(path: Path, kind: type[M], syntax: str, parse: Callable[[str], Any], most_bytes: int) -> M:
+def _read(path: Path, kind: type[D], syntax: str, parse: Callable[[str], Any], most_bytes: int) -> D:
     try:
         values = parse(read_text(path, most_bytes))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid {syntax}: {error}.") from error
     version = values.get("version") if isinstance(values, dict) else None
     if type(version) is not int or version < VERSION:
-        raise UsageError(f"{path} is not a {kind.__name__.lower()} file: it lacks `version` = {VERSION}.")
+        raise UsageError(f"{path} is not a {kind.file_kind} file: it lacks `version` = {VERSION}.")
     if version > VERSION:
         raise UsageError(f"{path} has version {version}, which needs a later agent-tui. Upgrade it.")
     return validated(str(path), kind, values, path.absolute().parent)

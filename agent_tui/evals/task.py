@@ -16,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from .storage import Document
+
 PROMPT_MARK = "{prompt}"
 
 
@@ -126,7 +128,7 @@ class TaskSettings(Table):
     max_cost: Positive | None = None
 
 
-class Named(Table):
+class Named(Table, Document):
     """A document that takes its name from its file."""
 
     version: Literal[1] = 1
@@ -148,6 +150,8 @@ class Named(Table):
 
 
 class Task(Named):
+    file_kind = "task"
+
     prompt: Text
     repository: Repository
     checks: Annotated[list[Check], BeforeValidator(_as_list)] = Field(default_factory=list)
@@ -175,6 +179,8 @@ def _checked_template(template: str) -> str:
 
 
 class Variant(Named):
+    file_kind = "variant"
+
     prompt: Annotated[Text, AfterValidator(_checked_template)] = PROMPT_MARK
     files: dict[InnerPath, str] = Field(default_factory=dict)  # added to each repository, such as AGENTS.md
     settings: dict[str, Any] = Field(default_factory=dict)

@@ -5,23 +5,21 @@ import json
 import random
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from agent_tui.core.signals import Signal
 from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.events import Event, Note, parse_event
 
 from .records import Connection, Run
+from .signal_frames import parse_signal
 from .transport import MAX_BYTES, ServiceError, Transport, Unreachable
 
 Update = Event | Signal | Run | Connection
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 8.0
-_SIGNALS: dict[str, TypeAdapter[Signal]] = {
-    kind.__name__.lower(): TypeAdapter(kind) for kind in get_args(Signal)
-}
 
 
 def event_of(fields: dict[str, Any], seq: int) -> Event:
@@ -110,10 +108,9 @@ class Stream:
             event = event_of(frame, self._seq + 1)
             self._seq += 1
             return event
-        kind = str(frame.get("type"))
         try:
-            if kind == "run":
+            if frame.get("type") == "run":
                 return Run.model_validate(frame.get("run"))
-            return _SIGNALS[kind].validate_python(frame) if kind in _SIGNALS else None
+            return parse_signal(frame)
         except ValidationError:
             return None

@@ -1,7 +1,6 @@
 """Follows a run, wherever it is carried out."""
 
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING
 
 from agent_tui.core.event_bus import Item
 from agent_tui_sessions.events import BaseEvent
@@ -9,12 +8,9 @@ from agent_tui_sessions.events import BaseEvent
 from .ledger import Ledger
 from .records import RunRecord
 
-if TYPE_CHECKING:
-    from .host import Host
-
 
 async def follow(
-    ledger: Ledger, run_id: str, after_seq: int = 0, host: "Host | None" = None, stay: bool = False
+    ledger: Ledger, run_id: str, after_seq: int = 0, stay: bool = False
 ) -> AsyncGenerator[Item | RunRecord]:
     """The stored events after that seq, then live ones, each once and in order.
 
@@ -23,7 +19,7 @@ async def follow(
     """
     run_id = ledger.get(run_id).id
     shown = None
-    with (host.ledger if host else ledger).relay.following(run_id) as backlog:
+    with ledger.relay.following(run_id) as backlog:
         while True:
             record = ledger.get(run_id)  # first, so that no event can follow an end unseen
             for event in ledger.store.events(run_id, after_seq):

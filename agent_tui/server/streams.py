@@ -5,13 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, RootModel
 
-from agent_tui.core import signals
 from agent_tui.core.signals import Signal
+from agent_tui.remote.signal_frames import SignalFrame, frame_of
 from agent_tui.runs.follow import follow
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunRecord
@@ -28,42 +28,6 @@ EndReason = Literal["finished", "shutdown", "unauthorized"]
 HEARTBEAT_SECONDS = 15.0
 RECHECK_SECONDS = 1.0
 STALL_SECONDS = 60.0
-
-
-class Thinking(BaseModel):
-    """A model call has begun. Deltas of an earlier, failed try no longer count."""
-
-    type: Literal["thinking"] = "thinking"
-    model: str
-
-
-class Delta(BaseModel):
-    """The next piece of a reply. The `model_response` that follows holds all of it."""
-
-    type: Literal["delta"] = "delta"
-    kind: Literal["text", "reasoning"]
-    text: str
-
-
-class Output(BaseModel):
-    """The next piece of a running command's output."""
-
-    type: Literal["output"] = "output"
-    step: int
-    text: str
-
-
-class Progress(BaseModel):
-    """What is being waited for. Empty once the wait is over."""
-
-    type: Literal["progress"] = "progress"
-    text: str
-
-
-class Notice(BaseModel):
-    type: Literal["notice"] = "notice"
-    text: str
-    level: Literal["info", "warning", "error"]
 
 
 class RunChanged(BaseModel):
@@ -84,25 +48,11 @@ class End(BaseModel):
     reason: EndReason
 
 
-Transient = Thinking | Delta | Output | Progress | Notice
-AnyFrame = Event | Transient | RunChanged | Heartbeat | End
+AnyFrame = Event | SignalFrame | RunChanged | Heartbeat | End
 
 
 class Frame(RootModel[Annotated[AnyFrame, Field(discriminator="type")]]):
     """One message of a stream. Pass over types that you do not know."""
-
-
-_OF_SIGNALS: dict[type, type[Transient]] = {
-    signals.Thinking: Thinking,
-    signals.Delta: Delta,
-    signals.Output: Output,
-    signals.Progress: Progress,
-    signals.Notice: Notice,
-}
-
-
-def of_signal(signal: signals.Signal) -> Transient:
-    return _OF_SIGNALS[type(signal)](**asdict(signal))
 
 
 Send = Callable[[AnyFrame], Awaitable[None]]
@@ -167,7 +117,7 @@ class Streams:
                 if isinstance(item, RunRecord):
                     await reader.send(RunChanged(run=schemas.run_of(item, brief=True)))
                 elif isinstance(item, Signal):
-                    await reader.send(of_signal(item))
+                    await reader.send(frame_of(item))
                 else:
                     await reader.send(item)
                     self._metrics.events.inc()
