@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy
 
-from agent_tui.extensions.memory.library import Library
+from agent_tui.extensions.memory.library import MemoryLibrary
 from agent_tui.models.embeddings.local import LocalEmbedder
 from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sessions.memory.memories import Memories
@@ -98,7 +98,7 @@ async def main(folder, count):
     for title, chosen in (("hybrid", embedder), ("lexical", None)):
         for length in (8, 40):
             await time_recall(
-                title, Library(memories, chosen, folder, print, print), embedder, targets, length
+                title, MemoryLibrary(memories, chosen, folder, print, print), embedder, targets, length
             )
     exact = [set(revisions[numpy.argsort(vectors @ target)[-5:]]) for target in targets]
     kept = [len(best & set(store.nearest(it.tolist(), 5))) for best, it in zip(exact, targets, strict=True)]

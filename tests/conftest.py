@@ -62,7 +62,7 @@ def home(tmp_path_factory, monkeypatch, closed_address):
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("AGENT_TUI_HOME", str(folder))
     monkeypatch.setenv("AGENT_TUI_KEEP_WARM", "0")
-    monkeypatch.setattr("agent_tui.extensions.conventions.library.user_shelves", lambda: [folder])
+    monkeypatch.setattr("agent_tui.extensions.conventions.library.user_folders", lambda: [folder])
     monkeypatch.setattr(
         "agent_tui.util.garbage_collector.pause", lambda: None
     )  # this process outlives the command

@@ -171,7 +171,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     from .run import make_launcher
     from .stop import registered
 
-    sdk.require("agent_tui.cli.mcp_server")
+    sdk.require_sdk("agent_tui.cli.mcp_server")
     from .mcp_server import serve
 
     launcher = make_launcher(arguments, ModelProcess.spawn())

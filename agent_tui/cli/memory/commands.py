@@ -26,7 +26,7 @@ from agent_tui.core.budgets import Budgets
 from agent_tui.core.event_bus import EventBus
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory import ingest as ingesting
-from agent_tui.extensions.memory.library import Library, choose_embedder, open_memories
+from agent_tui.extensions.memory.library import MemoryLibrary, choose_embedder, open_memories
 from agent_tui.extensions.memory.recall import outcome, provenance
 from agent_tui.extensions.memory.sources import Unreachable, file_hash, page_hash
 from agent_tui.models.embeddings import local
@@ -51,7 +51,7 @@ PARALLEL_FETCHES = 4
 
 @dataclass(frozen=True)
 class Desk:
-    library: Library
+    library: MemoryLibrary
     policy: Policy
     progress: Callable[[str], None]
     warn: Callable[[str], None]
@@ -96,7 +96,7 @@ async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
             redactor = Redactor.from_environment(stored_keys().values())
             memories = open_memories(settings, store, paths.project_folder(project), redactor)
             embedder = choose_embedder(settings, local.LocalEmbedder(line.show), budgets, log)
-            library = Library(memories, embedder, workspace.root, line.show, warn_once)
+            library = MemoryLibrary(memories, embedder, workspace.root, line.show, warn_once)
             policy = Policy(workspace, allow=settings.allow, deny=settings.deny, isolated=False)
             try:
                 yield Desk(library, policy, line.show, warn_once)

@@ -30,7 +30,7 @@ class CodeService(ABC):
         """The best passages, and what kept the search from being complete."""
 
 
-class AsksTheIndex(Tool):
+class IndexTool(Tool):
     read_only = True
     on_demand = True
 
@@ -47,7 +47,7 @@ class AsksTheIndex(Tool):
         return Result("\n".join([*lines, *remarks]) + root_note(context, self.path), details={"count": count})
 
 
-class FindSymbol(AsksTheIndex):
+class FindSymbol(IndexTool):
     """Find where a function, class, type or constant is defined, and the lines that use its name. Skips
     comments and strings. Uses are matched by name, not by type."""
 
@@ -93,7 +93,7 @@ def _references(usage: "Usage") -> Iterator[str]:
         yield f"[It also occurs in {', '.join(usage.other_files)}{others}. Narrow the path for those.]"
 
 
-class Outline(AsksTheIndex):
+class Outline(IndexTool):
     """List a source file's definitions with their signatures and line ranges, so that you can read only the
     part you need. For a folder, list the most used definitions in it."""
 
@@ -139,7 +139,7 @@ def _of_file(service: CodeService, name: str, data: bytes) -> list[str]:
     return outline(source.text, facts.symbols)
 
 
-class SearchCode(AsksTheIndex):
+class SearchCode(IndexTool):
     """Find code by what it does, when you do not know its name. Gives the best few definitions, each with its
     line range and telling lines. For exact text use grep, and for a known name find_symbol."""
 

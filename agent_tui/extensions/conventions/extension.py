@@ -11,7 +11,7 @@ from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
 from agent_tui_tools.base import ToolError
 
 from . import commands, instructions, library, skills
-from .library import Entry, Library
+from .library import Entry, SkillLibrary
 from .skills import Skill, Skills
 
 _OPENING = "Follow these instructions. A file holds for its folder and those below; the nearer one wins."
@@ -23,7 +23,7 @@ _MOST_NEW_FOLDERS = 10  # in one step, such as a command that reformats everythi
 class Conventions(Extension, Skills):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self.library = Library()
+        self.library = SkillLibrary()
         self._root = parts.tool_env.workspace.root
         self._loading: asyncio.Task[None] | None = None
         self._messages: list[UserMessage] = []

@@ -72,21 +72,21 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Library:
+class SkillLibrary:
     skills: dict[str, Entry] = field(default_factory=dict)
     commands: dict[str, Entry] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
-def user_shelves() -> list[Path]:
+def user_folders() -> list[Path]:
     return [*(Path.home() / name for name in _SHELVES), paths.config_folder()]
 
 
-async def load(files: Files) -> Library:
+async def load(files: Files) -> SkillLibrary:
     """Of two with one name, the later wins: a repository cannot replace what is the user's."""
-    library = Library()
+    library = SkillLibrary()
     theirs = [files.workspace.root / name for name in _SHELVES]
-    own = [shelf for shelf in user_shelves() if shelf not in theirs]
+    own = [shelf for shelf in user_folders() if shelf not in theirs]
     for kind, entries in (("skills", library.skills), ("commands", library.commands)):
         for shelf in (*theirs, *own):
             folder = shelf / kind

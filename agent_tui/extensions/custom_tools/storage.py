@@ -13,14 +13,14 @@ from agent_tui_tools.custom.definition import DETAIL, Definition
 
 
 @dataclass
-class Found:
+class StoredTools:
     tools: dict[str, Definition] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # by name, what to tell the user
 
 
-def of_session(store: Store, session_id: str, state: State) -> Found:
+def of_session(store: Store, session_id: str, state: State) -> StoredTools:
     """The latest version of each, on the active branch."""
-    found = Found()
+    found = StoredTools()
     for tool in _logged(state):
         if store.is_tool_approved(session_id, tool.digest):
             found.tools[tool.name] = tool
@@ -46,8 +46,8 @@ class KeptTools:
     def __init__(self, project_folder: Path) -> None:
         self._folder = project_folder / "tools"
 
-    def read(self) -> Found:
-        found = Found()
+    def read(self) -> StoredTools:
+        found = StoredTools()
         for path in sorted(self._folder.glob("*.json")):
             tool = _read(path)
             if tool and tool.name == path.stem:

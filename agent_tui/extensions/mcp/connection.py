@@ -16,7 +16,7 @@ from agent_tui_tools.base import Picture, Result
 from .sdk import NEEDS_LOGIN
 from .transports import over_http, over_stdio
 
-__all__ = ["Link", "connect", "is_lost", "over_http", "over_stdio", "reason_of"]
+__all__ = ["Connection", "connect", "is_lost", "over_http", "over_stdio", "reason_of"]
 MOST_ITEMS = 1000
 _MOST_PAGES = 100
 
@@ -49,7 +49,7 @@ def _parsed(text: str) -> object:
 @asynccontextmanager
 async def connect(
     transport: Any, on_noise: Callable[[], None], on_new_tools: Callable[[], None]
-) -> AsyncIterator["Link"]:
+) -> AsyncIterator["Connection"]:
     async def hear(message: object) -> None:
         if isinstance(message, Exception):
             on_noise()
@@ -62,7 +62,7 @@ async def connect(
     async with Client(
         transport, message_handler=hear, client_info=about, cache=None, validate_tool_results=False
     ) as client:
-        yield Link(client)
+        yield Connection(client)
 
 
 def reason_of(error: BaseException) -> str:
@@ -80,7 +80,7 @@ def is_lost(error: Exception) -> bool:
     )
 
 
-class Link:
+class Connection:
     def __init__(self, client: Client) -> None:
         self._client = client
         self.offers = client.server_capabilities

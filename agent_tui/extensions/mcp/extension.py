@@ -11,7 +11,7 @@ from agent_tui_sessions.events import Event, ModelResponse, ToolFinished
 from agent_tui_tools.builtin.get_tool_schema import GetToolSchema
 
 from .server import Server
-from .tools import AwaitedTool, prefixes, tools_of
+from .tools import PendingTool, prefixes, tools_of
 
 if TYPE_CHECKING:
     from agent_tui.core.extension import Admitted
@@ -130,7 +130,7 @@ class McpClient(Extension):
 
     def _stand_in(self, schema: dict[str, Any]) -> None:
         if server := self._server_of(schema["name"]):
-            tool = AwaitedTool.define(
+            tool = PendingTool.define(
                 schema["name"], schema["description"], schema["parameters"], server=server
             )
             self._registry.add(tool, listed=False)

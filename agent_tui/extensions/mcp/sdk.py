@@ -8,7 +8,7 @@ from agent_tui.errors import UsageError
 NEEDS_LOGIN = "it needs a login"
 
 
-def require(module: str) -> None:
+def require_sdk(module: str) -> None:
     """Imports one of our modules that needs the SDK."""
     try:
         import_module(module)
@@ -16,6 +16,6 @@ def require(module: str) -> None:
         raise UsageError("MCP needs the `mcp` extra: pip install 'agent-tui[mcp]'.") from error
 
 
-async def load(name: str) -> None:
+async def load_sdk(name: str) -> None:
     """Afterwards, importing that module of this package is instant."""
-    await asyncio.to_thread(require, f"{__package__}.{name}")
+    await asyncio.to_thread(require_sdk, f"{__package__}.{name}")

@@ -19,7 +19,7 @@ from . import launch, sdk
 if TYPE_CHECKING:
     from mcp import types
 
-    from .connection import Link
+    from .connection import Connection
 
 T = TypeVar("T")
 MOST_RESTARTS = 3
@@ -47,7 +47,7 @@ class Server:
         self._workspace = workspace
         self._redactor = redactor
         self._warn = warn
-        self._link: Link | None = None
+        self._link: Connection | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._news = asyncio.Event()  # the tools have changed, or it is time to end
@@ -79,7 +79,7 @@ class Server:
         if self._task:
             await asyncio.wait([self._task])
 
-    async def use(self, work: "Callable[[Link], Awaitable[T]]") -> T:
+    async def use(self, work: "Callable[[Connection], Awaitable[T]]") -> T:
         """Starts it again if it has died since it was last used. Raises ServerError."""
         if self.state == "failed" and self._restarts_left:
             self._restarts_left -= 1
@@ -107,7 +107,7 @@ class Server:
         if earlier:
             await asyncio.wait([earlier])
         try:
-            await sdk.load("connection")
+            await sdk.load_sdk("connection")
             entry = await asyncio.to_thread(launch.resolve, self.entry, self._config, self._workspace)
         except (UsageError, OSError) as error:
             self._fail(str(error))
@@ -148,12 +148,12 @@ class Server:
         variables = launch.environment(entry, self._workspace)
         return over_stdio(self.name, entry, variables, lambda words: fail(f"it exited. {words}"))
 
-    async def _list(self, link: "Link") -> None:
+    async def _list(self, link: "Connection") -> None:
         self._news.clear()
         self.tools = await link.tools()
         self.has_resources = link.offers.resources is not None
 
-    async def _serve(self, link: "Link") -> None:
+    async def _serve(self, link: "Connection") -> None:
         if not self._restarts_left and not self.problem:
             self._restarts_left = MOST_RESTARTS
         self._link = link

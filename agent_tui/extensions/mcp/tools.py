@@ -17,7 +17,7 @@ from agent_tui_tools.untrusted import untrusted_result
 from .server import Server, ServerError
 
 if TYPE_CHECKING:
-    from .connection import Link
+    from .connection import Connection
 
 PREFIX = "mcp__"
 _LONGEST = 64
@@ -79,21 +79,21 @@ class McpTool(RuntimeTool):
         shown = clip(type(self).redact(answer.text), MAX_RESULT_CHARACTERS) or "(no content)"
         return replace(untrusted_result(shown, ok=answer.ok), images=answer.images)
 
-    async def ask(self, link: "Link", context: Context) -> Result:
+    async def ask(self, link: "Connection", context: Context) -> Result:
         return await link.call(self.remote_name, self.arguments, context.emit)
 
 
 class ListResources(McpTool):
-    async def ask(self, link: "Link", context: Context) -> Result:
+    async def ask(self, link: "Connection", context: Context) -> Result:
         return Result("\n".join(await link.resources()))
 
 
 class ReadResource(McpTool):
-    async def ask(self, link: "Link", context: Context) -> Result:
+    async def ask(self, link: "Connection", context: Context) -> Result:
         return await link.read(self.arguments["uri"])
 
 
-class AwaitedTool(McpTool):
+class PendingTool(McpTool):
     """Stands in for a tool whose server has not listed it, or not yet."""
 
     async def prepare(self, context: Context) -> Prepared:
@@ -106,7 +106,7 @@ class AwaitedTool(McpTool):
 
     def _listed(self, context: Context) -> McpTool:
         tool = context.registry.get(self.tool_name)
-        if tool and not issubclass(tool, AwaitedTool):
+        if tool and not issubclass(tool, PendingTool):
             call = context.registry.parse(self.tool_name, json.dumps(self.arguments))
             assert isinstance(call, McpTool)
             return call

@@ -21,7 +21,7 @@ from ..embeddings import close_local_embedder
 from .tools import Fact, Knowledge, QueryKnowledge, SaveKnowledge
 
 if TYPE_CHECKING:
-    from .library import Library
+    from .library import MemoryLibrary
 
 _ANSWER = "\nAnswer: "
 _REPLY_CHARACTERS = 3000
@@ -88,7 +88,7 @@ class MemoryExtension(Extension, Knowledge):
             parts.journal.listeners.append(self._hear)
 
     @cached_property
-    def library(self) -> "Library":
+    def library(self) -> "MemoryLibrary":
         return self._main.library if self.parts.parent else self._open()
 
     @property
@@ -150,7 +150,7 @@ class MemoryExtension(Extension, Knowledge):
         others = self.parts.parent.extensions if self.parts.parent else []
         return next((other for other in others if isinstance(other, MemoryExtension)), self)
 
-    def _open(self) -> "Library":
+    def _open(self) -> "MemoryLibrary":
         from .library import session_library
 
         return session_library(self.parts, self._tell)

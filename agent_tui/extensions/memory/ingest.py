@@ -15,7 +15,7 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.memory.passages import passages
 from agent_tui_sessions.memory.records import Scope
 
-from .library import Library
+from .library import MemoryLibrary
 
 SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".adoc")
 NAMES = ("readme", "changelog", "contributing", "notes")
@@ -60,7 +60,7 @@ def find_documents(places: Sequence[Path]) -> list[Path]:
 
 
 def ingest(
-    library: Library,
+    library: MemoryLibrary,
     documents: Sequence[Path],
     scope: Scope,
     is_denied: Callable[[str], bool],

@@ -40,12 +40,12 @@ _QUERY_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     hits: list[Hit]
     caveat: str = ""  # why meaning played no part, or not for every memory
 
 
-class Library:
+class MemoryLibrary:
     def __init__(
         self,
         memories: Memories,
@@ -93,11 +93,11 @@ class Library:
     async def newest(self, limit: int = -1) -> list[Memory]:
         return await self._checked(await asyncio.to_thread(self.memories.newest, limit))
 
-    async def search(self, query: str, limit: int, seconds: float | None = SEARCH_SECONDS) -> Found:
+    async def search(self, query: str, limit: int, seconds: float | None = SEARCH_SECONDS) -> SearchResult:
         if await asyncio.to_thread(self.memories.is_empty):
-            return Found([])
+            return SearchResult([])
         meaning, caveat = await self._meaning(query, seconds, seconds)
-        return Found(await self._search(query, limit, meaning), caveat)
+        return SearchResult(await self._search(query, limit, meaning), caveat)
 
     async def recall(self, message: str, limit: int) -> list[Memory]:
         """Only what matters. A download or a long re-indexing goes on in the background."""
@@ -190,7 +190,7 @@ def _ends(text: str) -> str:
     return text if len(text) <= _QUERY_CHARACTERS else f"{text[:half]} {text[-half:]}"
 
 
-class Spending:
+class EmbeddingBudget:
     """Holds a provider's embedder to the budgets, and has each of its calls logged."""
 
     def __init__(self, settings: Settings, budgets: Budgets, log: Callable[[SideCall], object]) -> None:
@@ -233,14 +233,14 @@ def choose_embedder(
     if settings.embedder in ("local", "lexical"):
         return local if settings.embedder == "local" else None
     return ProviderEmbedder(
-        settings.embedder, embedder_api_base(settings), Spending(settings, budgets, log), process
+        settings.embedder, embedder_api_base(settings), EmbeddingBudget(settings, budgets, log), process
     )
 
 
-def session_library(parts: Parts, on_notice: Callable[[str], None]) -> Library:
+def session_library(parts: Parts, on_notice: Callable[[str], None]) -> MemoryLibrary:
     settings, journal = parts.config.settings, parts.journal
     process = parts.model if isinstance(parts.model, ModelProcess) else None  # the demo's cannot embed
-    return Library(
+    return MemoryLibrary(
         open_memories(settings, journal.store, parts.folder, parts.tool_env.redactor),
         choose_embedder(settings, local_embedder(parts), parts.budgets, journal.append, process),
         parts.tool_env.workspace.root,

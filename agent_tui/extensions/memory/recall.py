@@ -8,7 +8,7 @@ from agent_tui_sessions.events import Compacted, Decided, Event, Note, ToolFinis
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.memory.records import DECISIONS, Memory, Saved
 
-from .library import Found
+from .library import SearchResult
 from .tools import QueryKnowledge, SaveKnowledge
 
 MATERIAL = (
@@ -51,7 +51,7 @@ def listed(memories: Sequence[Memory]) -> str:
     return "\n".join(f"{it.id} ({quoted(provenance(it))[1:-1]}): {quoted(it.text)}" for it in memories)
 
 
-def found_for_model(found: Found) -> str:
+def found_for_model(found: SearchResult) -> str:
     body = f"{MATERIAL}\n{listed([hit.memory for hit in found.hits])}" if found.hits else "No memory matches."
     return f"{body}\n{found.caveat}".strip()
 

@@ -19,7 +19,7 @@ from agent_tui_tools.base import Picture, Result, ToolError
 from agent_tui_tools.untrusted import untrusted_result
 
 from .chromium import BrowserError, authority_advice, find_chromium, launch
-from .fetch import Permit
+from .fetch import HostAccess
 from .page_text import to_markdown
 from .tools import Browse, paged
 
@@ -37,7 +37,7 @@ class Browser:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         # A page may want dozens of hosts, at any time. The model asks for those that matter.
-        self._permit = Permit(parts, Browse.tool_name, may_ask=False)
+        self._permit = HostAccess(parts, Browse.tool_name, may_ask=False)
         self._stack = AsyncExitStack()
         self._context: BrowserContext | None = None
 

@@ -11,7 +11,7 @@ from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sessions.events import Event, Note, ToolFinished
 from agent_tui_tools.base import Result
 
-from .fetch import Permit
+from .fetch import HostAccess
 from .tools import Browse, WebFetch, WebSearch, WebService
 
 if TYPE_CHECKING:
@@ -49,13 +49,15 @@ class WebAccess(Extension, WebService, injection_guard.InjectionGuard):
         return ""
 
     async def fetch(self, step: int, needs: Sequence[Need], url: Url, page: int) -> Result:
-        return await self._fetcher.fetch(Permit(self.parts, WebFetch.tool_name, step, needs), url, page)
+        return await self._fetcher.fetch(HostAccess(self.parts, WebFetch.tool_name, step, needs), url, page)
 
     def search_address(self) -> Url:
         return self._searcher.address()
 
     async def search(self, step: int, needs: Sequence[Need], query: str, count: int) -> Result:
-        return await self._searcher.search(Permit(self.parts, WebSearch.tool_name, step, needs), query, count)
+        return await self._searcher.search(
+            HostAccess(self.parts, WebSearch.tool_name, step, needs), query, count
+        )
 
     def open_page(self) -> Url | None:
         return self._browser.url if self._browser else None

@@ -21,7 +21,7 @@ _KEPT = 8
 _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
 
 
-class Permit:
+class HostAccess:
     """The hosts that the call was admitted with, and any other that the rules or a person allow."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Fetcher:
     def __init__(self) -> None:
         self._recent: dict[Url, _Document] = {}  # so that later pages are of the same text as the first
 
-    async def fetch(self, permit: Permit, url: Url, page: int) -> Result:
+    async def fetch(self, permit: HostAccess, url: Url, page: int) -> Result:
         document = self._recent.pop(url, None)
         if document is None or page == 1:
             document = await _load(permit, url)
@@ -78,7 +78,7 @@ class Fetcher:
         return paged(f"URL: {document.url}", text, page, ok=ok, remark=remark, status=document.status)
 
 
-async def _load(permit: Permit, url: Url) -> _Document:
+async def _load(permit: HostAccess, url: Url) -> _Document:
     try:
         url, response = await client.get(permit.dialer, url, _HEADERS, MAX_SECONDS)
     except Refusal as refusal:

@@ -26,7 +26,7 @@ from agent_tui_sandboxes.util import clock
 from agent_tui_tools.base import Result, ToolError
 from agent_tui_tools.untrusted import untrusted_result
 
-from .fetch import Permit
+from .fetch import HostAccess
 
 COUNT = 10  # always asked for, so that one cached answer serves any count.
 ATTEMPTS = 4
@@ -126,7 +126,7 @@ class Searcher:
             raise ToolError(f"Searching needs a key: the user can set {variable} and start again.")
         return Url.parse(self._settings.search_url or self._provider.endpoint)
 
-    async def search(self, permit: Permit, query: str, count: int) -> Result:
+    async def search(self, permit: HostAccess, query: str, count: int) -> Result:
         async with self._turn:
             self._cache = {key: entry for key, entry in self._cache.items() if entry[0] > monotonic()}
             cached = query in self._cache
@@ -143,7 +143,7 @@ class Searcher:
         listed = "\n".join(f"{number}. {hit}" for number, hit in enumerate(hits, 1))
         return untrusted_result(listed, count=len(hits), cached=cached)
 
-    async def _ask(self, permit: Permit, query: str) -> client.Response:
+    async def _ask(self, permit: HostAccess, query: str) -> client.Response:
         """Follows no redirect, which would hand the key to another host."""
         request = self._provider.request(self.address(), self._key, {"q": query})
         outcome: client.Response | Refusal = Refusal(502, "it was not tried")
@@ -197,7 +197,7 @@ class Searcher:
         )
 
 
-async def _send(permit: Permit, request: client.Request) -> client.Response | Refusal:
+async def _send(permit: HostAccess, request: client.Request) -> client.Response | Refusal:
     try:
         async with clock.timeout(_SECONDS):
             return await client.send(permit.dialer, request)

@@ -4,7 +4,7 @@ import asyncio
 
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.extension import MemoryExtension
-from agent_tui.extensions.memory.library import Library
+from agent_tui.extensions.memory.library import MemoryLibrary
 from agent_tui.extensions.memory.recall import outcome, provenance
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.content import GAP, Prose
@@ -38,7 +38,7 @@ async def memory(host: Host, argument: str) -> None:
         await _browse(host, library, rest if action in ("search", "list", "edit", "forget") else argument)
 
 
-async def _browse(host: Host, library: Library, query: str) -> None:
+async def _browse(host: Host, library: MemoryLibrary, query: str) -> None:
     found = await _find(library, query)
     if not found:
         host.show("No memory matches." if query else "Nothing is remembered here yet. Try /memory add TEXT.")
@@ -64,13 +64,13 @@ async def _browse(host: Host, library: Library, query: str) -> None:
         found = await _find(library, query) if answer else found
 
 
-async def _find(library: Library, query: str) -> list[Memory]:
+async def _find(library: MemoryLibrary, query: str) -> list[Memory]:
     if not query:
         return await library.newest(LISTED)
     return [hit.memory for hit in (await library.search(query, 20)).hits]
 
 
-async def _edit(host: Host, library: Library, chosen: Memory, text: str) -> None:
+async def _edit(host: Host, library: MemoryLibrary, chosen: Memory, text: str) -> None:
     async def accept(text: str) -> Saved:
         try:
             return await library.reword(chosen, text.replace(_BREAK, "\n"), chosen.expires)
@@ -84,7 +84,7 @@ async def _edit(host: Host, library: Library, chosen: Memory, text: str) -> None
         host.show(outcome(saved))
 
 
-async def _forget(host: Host, library: Library, ids: list[str]) -> None:
+async def _forget(host: Host, library: MemoryLibrary, ids: list[str]) -> None:
     await asyncio.to_thread(library.memories.forget, ids)
     host.show(f"Forgot {', '.join(ids)}.")
 

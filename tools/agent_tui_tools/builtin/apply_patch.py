@@ -15,7 +15,7 @@ from agent_tui_sandboxes.util.encoding import printable
 from ..base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from ..editing.file_change import Rewrite, echo
 from ..editing.patch_changes import Change, Draft
-from ..editing.patch_parser import parse
+from ..editing.patch_parser import parse_patch
 from ..paths import root_note
 from .edit_file import EditFile
 from .write_file import WriteFile
@@ -68,7 +68,7 @@ class ApplyPatch(Tool):
     cd: SkipJsonSchema[str | None] = None
 
     async def prepare(self, context: Context) -> Prepared:
-        sections = parse(self.input)
+        sections = parse_patch(self.input)
         if len(sections) > MAX_FILES:
             raise ToolError(f"A patch can name at most {MAX_FILES} files. Send several.")
         folder, draft = self._folder(context), Draft(context)

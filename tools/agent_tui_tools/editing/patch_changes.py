@@ -81,7 +81,7 @@ class Draft:
             after = replace(before, name=before.file.name, text=None)
         else:
             text, is_exact = await asyncio.to_thread(
-                patch_hunks.apply, before.name, before.text, section.hunks
+                patch_hunks.patch_text, before.name, before.text, section.hunks
             )
             after = replace(before, text=text, is_exact=before.is_exact and is_exact)
             after = await self._moved(after, section.move_to) if section.move_to else after

@@ -36,7 +36,7 @@ class _Place:
         return self.start + len(self.hunk.side("- "))
 
 
-def apply(name: str, text: str, hunks: Sequence[Hunk]) -> tuple[str, bool]:
+def patch_text(name: str, text: str, hunks: Sequence[Hunk]) -> tuple[str, bool]:
     """The new text, and whether every hunk matched exactly."""
     ending = ending_at(text, len(text))
     lacks_newline = bool(text) and not text.endswith("\n")

@@ -48,7 +48,7 @@ class Section:
         return "".join(f"{line}\n" for hunk in self.hunks for line in hunk.side("+ "))
 
 
-def parse(patch: str) -> list[Section]:
+def parse_patch(patch: str) -> list[Section]:
     lines = patch.replace("\r\n", "\n").strip().split("\n")
     if lines[0].strip() != _BEGIN:
         raise _malformed(f"The first line must be `{_BEGIN}`")
