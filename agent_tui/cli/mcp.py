@@ -165,13 +165,13 @@ def _logout(arguments: argparse.Namespace) -> None:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    from agent_tui.extensions.mcp import sdk
+    from agent_tui.extensions.mcp import launch
     from agent_tui.models.client import ModelProcess
 
     from .run import make_launcher
     from .stop import registered
 
-    sdk.require_sdk("agent_tui.cli.mcp_server")
+    launch.require_sdk("agent_tui.cli.mcp_server")
     from .mcp_server import serve
 
     launcher = make_launcher(arguments, ModelProcess.spawn())

@@ -61,7 +61,7 @@ class Extension:
     """Every point does nothing unless it is overridden. Those inside a turn may raise `Halt`.
 
     A constructor adds its tools to `parts.tool_env.registry`, and must be instant. A tool reaches its
-    extension through `Context.service`, by an abstract class that the extension also inherits from.
+    extension through `Context.service`.
     """
 
     rule_name: ClassVar[str] = "extension"  # stored as the rule of a call that `before_tool` stops

@@ -7,20 +7,20 @@ from agent_tui_tools.catalog import BUILT_IN
 
 # The tools that an extension adds to the registry, if the settings turn them on.
 EXTENSION_TOOLS = {
-    "find_symbol": "agent_tui.extensions.code.tools:FindSymbol",
-    "outline": "agent_tui.extensions.code.tools:Outline",
-    "search_code": "agent_tui.extensions.code.tools:SearchCode",
-    "skill": "agent_tui.extensions.conventions.skills:Skill",
+    "find_symbol": "agent_tui.extensions.code.extension:FindSymbol",
+    "outline": "agent_tui.extensions.code.extension:Outline",
+    "search_code": "agent_tui.extensions.code.extension:SearchCode",
+    "skill": "agent_tui.extensions.conventions.extension:Skill",
     "create_tool": "agent_tui.extensions.custom_tools.extension:CreateTool",
     "sql": "agent_tui.extensions.databases:Sql",
-    "query_knowledge": "agent_tui.extensions.memory.tools:QueryKnowledge",
-    "save_knowledge": "agent_tui.extensions.memory.tools:SaveKnowledge",
-    "ask_user": "agent_tui.extensions.planning.tools:AskUser",
-    "propose_plan": "agent_tui.extensions.planning.tools:ProposePlan",
+    "query_knowledge": "agent_tui.extensions.memory.extension:QueryKnowledge",
+    "save_knowledge": "agent_tui.extensions.memory.extension:SaveKnowledge",
+    "ask_user": "agent_tui.extensions.planning.extension:AskUser",
+    "propose_plan": "agent_tui.extensions.planning.extension:ProposePlan",
     "delegate": "agent_tui.extensions.subagents.extension:Delegate",
-    "browse": "agent_tui.extensions.web.tools:Browse",
-    "web_fetch": "agent_tui.extensions.web.tools:WebFetch",
-    "web_search": "agent_tui.extensions.web.tools:WebSearch",
+    "browse": "agent_tui.extensions.web.extension:Browse",
+    "web_fetch": "agent_tui.extensions.web.extension:WebFetch",
+    "web_search": "agent_tui.extensions.web.extension:WebSearch",
 }
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -28,20 +27,6 @@ class Source:
     files: Files | None = None  # the handle for a path outside the workspace
     url: str = field(default="", repr=False)
     writable: bool = False
-
-
-class Catalog(ABC):
-    @abstractmethod
-    async def source(self, name: str) -> Source | None:
-        """The database that the user has configured under this name."""
-
-    @abstractmethod
-    def describe(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def is_read_only(self) -> bool:
-        """Whether the agent may change nothing at present, whatever a database grants."""
 
 
 class Sql(Tool):
@@ -70,9 +55,9 @@ class Sql(Tool):
     async def prepare(self, context: Context) -> Prepared:
         if "\0" in self.query:
             raise ToolError("A statement cannot hold a NUL character.")
-        catalog = context.service(Catalog)
-        source = await catalog.source(self.database) or await self._file(context, catalog)
-        if self.write and catalog.is_read_only:
+        databases = context.service(Databases)
+        source = await databases.source(self.database) or await self._file(context, databases)
+        if self.write and databases.is_read_only:
             raise Denied("Nothing may be written in plan mode or by a read-only agent.")
         if self.write and not source.writable:
             raise Denied(
@@ -95,13 +80,15 @@ class Sql(Tool):
             return Result(await query_postgres(source.url, statement))
         return Result(await query_sqlite(source.files or context.files, source.path, statement))
 
-    async def _file(self, context: Context, catalog: Catalog) -> Source:
+    async def _file(self, context: Context, databases: "Databases") -> Source:
         if "://" in self.database:
-            raise ToolError(f"A server is reached only by a name that the user has set. {catalog.describe()}")
+            raise ToolError(
+                f"A server is reached only by a name that the user has set. {databases.describe()}"
+            )
         try:
             return Source(path=await locate_existing(context, self.database))
         except ToolError as error:
-            raise ToolError(f"{error} {catalog.describe()}") from None
+            raise ToolError(f"{error} {databases.describe()}") from None
 
     async def _needs(self, context: Context, source: Source) -> list[Need]:
         if source.url or source.files:
@@ -121,7 +108,7 @@ class Sql(Tool):
         return f"This writes to the database `{self.database}`.\n\n{fence}sql\n{statement}\n{fence}"
 
 
-class Databases(Extension, Catalog):
+class Databases(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         parts.tool_env.registry.add(Sql, more=self.describe)
@@ -132,9 +119,11 @@ class Databases(Extension, Catalog):
 
     @property
     def is_read_only(self) -> bool:
+        """Whether the agent may change nothing at present, even in a writable database."""
         return self.settings.mode == "plan" or not self.parts.tool_env.capabilities.write
 
     async def source(self, name: str) -> Source | None:
+        """The database that the user has configured under this name."""
         database = self.settings.databases.get(name)
         if database is None:
             return None

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from agent_tui.config.settings import McpServer
-from agent_tui.extensions.mcp.transports import over_http
+from agent_tui.extensions.mcp.connection import over_http
 from agent_tui.models.local_servers import served_models
 from agent_tui.remote import Client, ServiceError, Unreachable
 from agent_tui.server.auth import PublishedKeys

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from agent_tui.extensions.code.extension import CodeExtension, FindSymbol, Outline, SearchCode
 from agent_tui.extensions.code.search import CodeSearch
-from agent_tui.extensions.code.tools import CodeService, FindSymbol, Outline, SearchCode
 from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from tests.support.tools import Bench
@@ -28,7 +28,7 @@ class TopicEmbedder:
         return [[*(float(any(word in text for word in topic)) for topic in TOPICS), 0.1] for text in texts]
 
 
-class CodeBench(Bench, CodeService):
+class CodeBench(Bench, CodeExtension):
     """Files whose paths are in `hidden` are hidden."""
 
     def __init__(self, folder):

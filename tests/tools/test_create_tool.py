@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.extensions.custom_tools.extension import CreateTool
+from agent_tui.extensions.custom_tools.extension import CreateTool, CustomTools
 from agent_tui_sandboxes.secrets.redaction import MARK
-from agent_tui_tools.custom.definition import Workshop
 from tests.support.made_tools import COUNT_WORDS
 from tests.support.tools import SECRET
 
 
-class EmptyWorkshop(Workshop):
+class NoCustomTools(CustomTools):
     is_isolated = True
+
+    def __init__(self):
+        pass
 
     def may_replace(self, name):
         return False
@@ -25,10 +27,10 @@ class EmptyWorkshop(Workshop):
 
 
 @pytest.fixture(autouse=True)
-def workshop(bench):
+def create_tool(bench):
     bench.registry.add(CreateTool)
     plain = bench.context
-    bench.context = lambda: replace(plain(), services=[EmptyWorkshop()])
+    bench.context = lambda: replace(plain(), services=[NoCustomTools()])
 
 
 def taking(text):

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
 from agent_tui_sessions.events import Event, Note, ToolFinished, UserMessage
-from agent_tui_tools.base import ToolError
+from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError, Traits
 
 from . import commands, instructions, library, skills
 from .library import Entry, SkillLibrary
-from .skills import Skill, Skills
 
 _OPENING = "Follow these instructions. A file holds for its folder and those below; the nearer one wins."
 _NEWS = "Standing instructions. Each replaces any earlier one from the same source."
@@ -20,7 +21,25 @@ _WITHDRAWN = "These no longer hold."
 _MOST_NEW_FOLDERS = 10  # in one step, such as a command that reformats everything
 
 
-class Conventions(Extension, Skills):
+class Skill(Tool):
+    """Read a skill's instructions, or one of the files that come with it."""
+
+    tool_name = "skill"
+    read_only = True
+    on_demand = True
+    tool_traits = Traits(contained=True)
+
+    name: str = Field(min_length=1, max_length=200)
+    file: str | None = Field(None, max_length=500, description="Relative to the skill's folder")
+
+    async def prepare(self, context: Context) -> Prepared:
+        return Prepared(f"{self.name} {self.file or ''}".strip())
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        return Result(await context.service(Conventions).read_skill(self.name, self.file))
+
+
+class Conventions(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.library = SkillLibrary()

@@ -2,18 +2,15 @@
 
 import asyncio
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-
-from pydantic import Field
 
 from agent_tui.errors import UsageError
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.secrets.detection import is_secret_path
-from agent_tui_tools.base import Context, Prepared, Result, Tool, ToolError, Traits
+from agent_tui_tools.base import ToolError
 
 from .library import MAX_DESCRIPTION, Entry, read_text
 
@@ -69,26 +66,3 @@ def _bundled(folder: Path) -> Iterator[str]:
         for name in sorted(names):
             if name != "SKILL.md" and not name.startswith("."):
                 yield Path(parent, name).relative_to(folder).as_posix()
-
-
-class Skills(ABC):
-    @abstractmethod
-    async def read_skill(self, name: str, file: str | None) -> str: ...
-
-
-class Skill(Tool):
-    """Read a skill's instructions, or one of the files that come with it."""
-
-    tool_name = "skill"
-    read_only = True
-    on_demand = True
-    tool_traits = Traits(contained=True)
-
-    name: str = Field(min_length=1, max_length=200)
-    file: str | None = Field(None, max_length=500, description="Relative to the skill's folder")
-
-    async def prepare(self, context: Context) -> Prepared:
-        return Prepared(f"{self.name} {self.file or ''}".strip())
-
-    async def run(self, context: Context, prepared: Prepared) -> Result:
-        return Result(await context.service(Skills).read_skill(self.name, self.file))

@@ -19,7 +19,6 @@ from agent_tui_tools.custom.definition import (
     MAX_NAME_CHARACTERS,
     NAME,
     Definition,
-    Workshop,
     need_to_run,
     run_in_sandbox,
     tool_from,
@@ -58,13 +57,13 @@ class CreateTool(Tool):
     async def prepare(self, context: Context) -> Prepared:
         from agent_tui_tools.custom.validation import problems_of  # jsonschema is slow to import
 
-        to_run = need_to_run(context, self.name)
+        to_run = need_to_run(context, self.name, context.service(CustomTools).is_isolated)
         self._check_name(context)
         definition = Definition(**self.model_dump(exclude={"parameters"}), parameters=self._schema())
         if problems := problems_of(definition):
             raise ToolError("\n- ".join(["The tool was not created:", *problems]))
         # An approval shows secrets redacted, and so would not show all that runs.
-        if has_mark(definition.diff) or context.service(Workshop).holds_secret(definition.diff):
+        if has_mark(definition.diff) or context.service(CustomTools).holds_secret(definition.diff):
             raise ToolError("The tool holds a secret, or the redaction mark of one. Leave it out.")
         needs = [Need("confirm", f"adding the tool {self.name}, which the agent wrote"), to_run]
         return Prepared(self.name, needs, diff=definition.diff, text=_ABOUT, payload=definition)
@@ -74,7 +73,7 @@ class CreateTool(Tool):
         tested = await run_in_sandbox(context, source=definition.source, test=definition.test)
         if not tested.ok:
             return Result(f"The test did not pass, so the tool was not created.\n{tested.text}", ok=False)
-        context.service(Workshop).accept(definition)
+        context.service(CustomTools).accept(definition)
         text = (
             f"The test passed. You can now call {self.name}. It lasts for this session, unless the user "
             f"runs `agent-tui tools keep {self.name}`."
@@ -87,7 +86,7 @@ class CreateTool(Tool):
             raise ToolError(
                 f"Use a snake_case name (no double underscore) of up to {MAX_NAME_CHARACTERS} characters."
             )
-        is_taken = context.registry.get(name) and not context.service(Workshop).may_replace(name)
+        is_taken = context.registry.get(name) and not context.service(CustomTools).may_replace(name)
         if is_taken or name in _NOT_ALWAYS_OFFERED or Rule.parse(name).kind != "tool":
             raise ToolError(f"The name {name} is taken. Choose another.")
 
@@ -102,7 +101,7 @@ class CreateTool(Tool):
         return {key: value for key, value in schema.items() if key != "$schema"}
 
 
-class CustomTools(Extension, Workshop):
+class CustomTools(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._kept = storage.KeptTools(parts.folder).read()
@@ -118,12 +117,14 @@ class CustomTools(Extension, Workshop):
         return self.parts.tool_env.sandbox.isolated
 
     def may_replace(self, name: str) -> bool:
+        """Whether the tool of this name was made in this session."""
         return name in self._own.tools and name in self._registered
 
     def holds_secret(self, text: str) -> bool:
         return self.parts.tool_env.redactor.redact(text) != text
 
     def accept(self, definition: Definition) -> None:
+        """Records that it was approved and passed its test. It is registered once that result is logged."""
         self.parts.journal.store.approve_tool(self.parts.journal.id, definition.digest)
 
     def _follow(self, event: Event) -> None:
@@ -138,5 +139,5 @@ class CustomTools(Extension, Workshop):
         for name, definition in (self._kept.tools | self._own.tools).items():
             # A later version of this program may have a tool of that name.
             if registry.get(name) in (None, ApplyPatch):
-                registry.add(tool_from(definition), listed=self.is_isolated)
+                registry.add(tool_from(definition, self.is_isolated), listed=self.is_isolated)
                 self._registered.append(name)

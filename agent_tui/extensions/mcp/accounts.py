@@ -8,7 +8,7 @@ from agent_tui.config.loader import Config
 from agent_tui.errors import UsageError
 from agent_tui_sandboxes.workspace import Workspace
 
-from . import launch, sdk
+from . import launch
 
 T = TypeVar("T")
 
@@ -39,5 +39,5 @@ async def _url_of(name: str, config: Config, workspace: Workspace) -> str:
     url = (await asyncio.to_thread(launch.resolve, entry, config, workspace)).url
     if url is None:
         raise UsageError(f"{name} runs on this machine and has no login. Give it its token in `env`.")
-    await sdk.load_sdk("oauth")
+    await launch.load_sdk("oauth")
     return url

@@ -1,5 +1,7 @@
 """Where and with what a server starts, and whether it may."""
 
+import asyncio
+from importlib import import_module
 from pathlib import Path
 
 from agent_tui.config import mcp_json, paths
@@ -10,6 +12,21 @@ from agent_tui_sandboxes.git.host_git import host_path
 from agent_tui_sandboxes.secrets.redaction import is_secret_name
 from agent_tui_sandboxes.shell.environment import user_environment
 from agent_tui_sandboxes.workspace import Workspace
+
+NEEDS_LOGIN = "it needs a login"
+
+
+def require_sdk(module: str) -> None:
+    """Imports one of our modules that needs the SDK."""
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise UsageError("MCP needs the `mcp` extra: pip install 'agent-tui[mcp]'.") from error
+
+
+async def load_sdk(name: str) -> None:
+    """Afterwards, importing that module of this package is instant."""
+    await asyncio.to_thread(require_sdk, f"{__package__}.{name}")
 
 
 def resolve(entry: McpServer, config: Config, workspace: Workspace) -> McpServer:

@@ -14,7 +14,7 @@ from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.util import clock
 from agent_tui_sandboxes.workspace import Workspace
 
-from . import launch, sdk
+from . import launch
 
 if TYPE_CHECKING:
     from mcp import types
@@ -107,7 +107,7 @@ class Server:
         if earlier:
             await asyncio.wait([earlier])
         try:
-            await sdk.load_sdk("connection")
+            await launch.load_sdk("connection")
             entry = await asyncio.to_thread(launch.resolve, self.entry, self._config, self._workspace)
         except (UsageError, OSError) as error:
             self._fail(str(error))
@@ -144,7 +144,7 @@ class Server:
         from .connection import over_http, over_stdio
 
         if entry.url:
-            return over_http(entry, lambda: fail(sdk.NEEDS_LOGIN))
+            return over_http(entry, lambda: fail(launch.NEEDS_LOGIN))
         variables = launch.environment(entry, self._workspace)
         return over_stdio(self.name, entry, variables, lambda words: fail(f"it exited. {words}"))
 
@@ -180,7 +180,7 @@ class Server:
             self._warn(self.unavailable())
 
     def _worded(self, reason: str) -> str:
-        if reason == sdk.NEEDS_LOGIN:
+        if reason == launch.NEEDS_LOGIN:
             return f"{reason}. Run `agent-tui mcp login {shlex.quote(self.name)}`, or check its `headers`"
         return one_line(self._redactor.redact(reason), 500).rstrip(". ")
 

@@ -1,83 +1,130 @@
 """Memory in the loop: two tools, recall at each message, and the user's decisions."""
 
 import asyncio
-import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
-from agent_tui.util.text import clip, one_line
+from agent_tui_sandboxes.needs import Need
 from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Decided, Event, Note, UserMessage
 from agent_tui_sessions.memory.layout import project_key
-from agent_tui_sessions.memory.records import Draft, Memory
-from agent_tui_sessions.records import Answer
-from agent_tui_tools.base import ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 
 from ..embeddings import close_local_embedder
-from .tools import Fact, Knowledge, QueryKnowledge, SaveKnowledge
 
 if TYPE_CHECKING:
     from .library import MemoryLibrary
 
-_ANSWER = "\nAnswer: "
-_REPLY_CHARACTERS = 3000
+
+class QueryKnowledge(Tool):
+    """Search what earlier sessions and the user have saved about this project, best match first."""
+
+    tool_name = "query_knowledge"
+    read_only = True
+    on_demand = True
+    tool_display = Display(kind="search")
+    tool_traits = Traits(contained=True)
+
+    query: str = Field(min_length=1, max_length=2000)
+    limit: int = Field(5, ge=1, le=20)
+
+    async def prepare(self, context: Context) -> Prepared:
+        return Prepared(" ".join(self.query.split())[:80])
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        from .recall import found_for_model
+
+        with _as_tool_error():
+            found = await context.service(MemoryExtension).library.search(self.query, self.limit)
+        return Result(found_for_model(found))
 
 
-def lesson_of(request: ApprovalRequested, answer: Answer, task: str, session: str) -> Draft | None:
-    reason = answer.reason.strip()
-    if request.tool == "ask_user":
-        # A reply that had to be cut must not stand in for the whole one later.
-        question = request.text if len(reason) <= _REPLY_CHARACTERS else ""
-        text = f"Question: {one_line(request.text, 600)}{_ANSWER}{clip(reason, _REPLY_CHARACTERS)}"
-        return Draft(text, "answer", session, question=question) if answer.approved and reason else None
-    if request.tool == "propose_plan":
-        correction = clip(
-            "\n".join([reason, *_edits(request.arguments, answer.arguments)]).strip(), _REPLY_CHARACTERS
-        )
-        text = f"The user corrected the plan for “{one_line(task, 160)}”: {correction}"
-        return Draft(text, "correction", session) if correction else None
-    if answer.approved or not reason:
-        return None
-    call = f"{request.tool} `{one_line(request.title, 160)}`"
-    text = f"The user rejected {call}: {clip(reason, _REPLY_CHARACTERS)}"
-    return Draft(text, "rejection", session)
+class SaveKnowledge(Tool):
+    """Remember one lasting fact, decision or preference for later sessions, in a sentence that stands alone.
+    Not for what the code or its docs already say."""
+
+    tool_name = "save_knowledge"
+    read_only = True  # as far as the workspace goes
+    on_demand = True
+    tool_traits = Traits(contained=True)
+
+    text: str = Field(min_length=1, max_length=4000)
+    scope: Literal["project", "user"] = Field("project", description="user: for all of the user's projects")
+    source: str = Field("", max_length=2000, description="The file or URL that it rests on")
+    expires_in_days: float | None = Field(None, gt=0, le=36500)
+    replaces: str = Field("", description="The id of a memory that this corrects, such as m12")
+
+    def runs_in_parallel(self, context: Context) -> bool:
+        return False
+
+    async def prepare(self, context: Context) -> Prepared:
+        memory = context.service(MemoryExtension)
+        old = ""
+        if self.replaces:
+            with _as_tool_error():
+                old = (await asyncio.to_thread(memory.library.memories.get, self.replaces)).text
+        is_page = self.source.lower().startswith(("http://", "https://"))
+        reasons = {
+            "remembering something after reading web content": memory.has_read_untrusted,
+            "remembering something for all of your projects": self._is_user_wide(),
+            "keeping an address that `memory revalidate` will fetch": is_page,
+        }
+        needs = [Need("confirm", reason) for reason, holds in reasons.items() if holds]
+        source, source_hash = self.source, ""
+        if source and not is_page:
+            source, source_hash = await self._file(context)
+            needs.append(Need("read", source))
+        title = " ".join(self.text.split())[:80]
+        return Prepared(title, needs, text=self._for_approval(old, source), payload=(source, source_hash))
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        from agent_tui_sessions.memory.records import Draft, expiry
+
+        from .recall import saved_for_model
+
+        memory = context.service(MemoryExtension)
+        source, source_hash = prepared.payload
+        expires = expiry(self.expires_in_days)
+        draft = Draft(self.text, "agent", memory.parts.journal.id, source, source_hash, expires)
+        with _as_tool_error():
+            saved = await memory.library.save(
+                draft, "user" if self._is_user_wide() else "project", self.replaces
+            )
+            return Result(saved_for_model(saved, await memory.library.similar(saved.memory)))
+
+    def _is_user_wide(self) -> bool:
+        """A correction stays in the scope of the memory that it replaces, whose id starts with u or m."""
+        return self.replaces.startswith("u") if self.replaces else self.scope == "user"
+
+    async def _file(self, context: Context) -> tuple[str, str]:
+        for path in (self.source, re.sub(r"(:\d+(-\d+)?|#L\d+)$", "", self.source)):
+            if digest := await context.files.fingerprint(path):
+                return await context.files.locate(path), digest
+        raise ToolError(f"There is no file {self.source}. Give a file or a URL as `source`, or leave it out.")
+
+    def _for_approval(self, old: str, source: str) -> str:
+        blocks = {
+            f"Remember for {'all of your projects' if self._is_user_wide() else 'this project'}:": self.text,
+            "In place of:": old,
+            "It rests on:": source,
+        }
+        return "\n\n".join(f"{heading}\n\n{_fenced(text)}" for heading, text in blocks.items() if text)
 
 
-def reply_in(memory: Memory) -> str:
-    """The user may have reworded the memory since, and then all of it is the reply."""
-    return memory.text.partition(_ANSWER)[2] or memory.text
+def _fenced(text: str) -> str:
+    """As Markdown, a comment or a link could hide some of what is being approved."""
+    fence = "`" * (3 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}"
 
 
-def _edits(proposed: str, edited: str | None) -> list[str]:
-    try:
-        before, after = (
-            list(_lines(json.loads(text, strict=False))) for text in (proposed, edited or proposed)
-        )
-    except ValueError:
-        return []
-    edits = [f"Added: {line}" for line in after if line not in before]
-    edits += [f"Dropped: {line}" for line in before if line not in after]
-    return edits if edits or before == after else [f"New order: {'; '.join(after)}"]
-
-
-def _lines(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from filter(None, map(str.strip, value.splitlines()))
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _lines(item)
-
-
-# Memory's place in the loop: two tools, recall at each message, and the user's decisions.
-#
-# Until something is remembered, this opens no file and imports little else.
-
-
-class MemoryExtension(Extension, Knowledge):
+class MemoryExtension(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         parts.tool_env.registry.add(SaveKnowledge)
@@ -93,6 +140,7 @@ class MemoryExtension(Extension, Knowledge):
 
     @property
     def has_read_untrusted(self) -> bool:
+        """Whether outside content, such as a web page, may have influenced what the model asks for."""
         return self.parts.journal.state.untrusted or self._main.parts.journal.state.untrusted
 
     async def on_message(self, message: UserMessage) -> None:
@@ -112,33 +160,13 @@ class MemoryExtension(Extension, Knowledge):
         """What the user last replied to this question in this project, however it was punctuated."""
         if self._is_empty():
             return None
+        from .decisions import reply_in
 
         try:
             memory = self.library.memories.project.answer_to(question)
         except StoreError:
             return None
         return reply_in(memory) if memory else None
-
-    async def text_of(self, memory_id: str) -> str:
-        with _as_tool_error():
-            return (await asyncio.to_thread(self.library.memories.get, memory_id)).text
-
-    async def save(self, fact: Fact) -> str:
-        from agent_tui_sessions.memory.records import Draft, expiry
-
-        from .recall import saved_for_model
-
-        expires = expiry(fact.days)
-        draft = Draft(fact.text, "agent", self.parts.journal.id, fact.source, fact.source_hash, expires)
-        with _as_tool_error():
-            saved = await self.library.save(draft, "user" if fact.user_wide else "project", fact.replaces)
-            return saved_for_model(saved, await self.library.similar(saved.memory))
-
-    async def query(self, query: str, limit: int) -> str:
-        from .recall import found_for_model
-
-        with _as_tool_error():
-            return found_for_model(await self.library.search(query, limit))
 
     async def close(self) -> None:
         if self.parts.parent is None and "library" in vars(self):
@@ -163,12 +191,13 @@ class MemoryExtension(Extension, Knowledge):
     def _hear(self, event: Event) -> None:
         if not (isinstance(event, Decided) and event.by == "user" and event.request and event.answer):
             return
+        from .decisions import draft_from_answer
 
         journal = self.parts.journal
         request = journal.state.log[event.request - 1]
         task = journal.state.turn.text if journal.state.turn else ""
         if isinstance(request, ApprovalRequested) and (
-            draft := lesson_of(request, event.answer, task, journal.id)
+            draft := draft_from_answer(request, event.answer, task, journal.id)
         ):
             # One small commit, like the event's own, so that the very next call finds it.
             try:

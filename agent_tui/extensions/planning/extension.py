@@ -2,23 +2,144 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted, format_seconds
+from agent_tui_sessions import records
 from agent_tui_sessions.events import Event, ModelResponse, Note, ToolFinished, UserMessage
-from agent_tui_sessions.records import PlanStep
-from agent_tui_tools.base import ToolError
+from agent_tui_tools.base import Context, Display, Prepared, Result, ShortSchema, Tool, ToolError, Traits
+from agent_tui_tools.builtin.update_plan import PlanStep, UpdatePlan
 
 from ..memory.extension import MemoryExtension
-from .tools import AskUser, Interviewer, Planner, ProposePlan, UpdateApprovedPlan
 
+Choice = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 PLANNING = "planning"  # the topics of our notes
 REPLANNING = "replanning"
 _FAILURES = ("error", "denied", "rejected")
 
 
-class Planning(Extension, Planner, Interviewer):
+def as_line(item: object) -> object:
+    """Models also send the objects that `update_plan` takes."""
+    text = item.get("text", item) if isinstance(item, dict) else item
+    return " ".join(text.split()) if isinstance(text, str) else text
+
+
+Line = Annotated[str, StringConstraints(min_length=1, max_length=500), BeforeValidator(as_line)]
+
+
+class ProposePlan(Tool):
+    """Put your plan to the user, once you have explored enough. If they approve it, plan mode ends and you
+    carry it out. If they reject it with a reason, revise it and propose again."""
+
+    tool_name = "propose_plan"
+    read_only = True
+    on_demand = True
+    tool_display = Display(kind="switch_mode", label="proposal", card="answer")
+    tool_traits = Traits(proposes_plan=True, contained=True)
+
+    summary: str = Field("", max_length=4000, description="what you found and your approach, in brief")
+    steps: list[Line] = Field(min_length=1, max_length=30, description="concrete, ending with the check")
+    confidence: Literal["low", "medium", "high"]
+    questions: list[Line] = Field(default_factory=list, max_length=10, description="those still open")
+
+    @field_validator("confidence", mode="before")
+    @classmethod
+    def _in_lower_case(cls, confidence: object) -> object:
+        return confidence.strip().lower() if isinstance(confidence, str) else confidence
+
+    async def prepare(self, context: Context) -> Prepared:
+        context.service(Planning).check_proposal(context.step)
+        parts = [self.summary.strip(), numbered(self.steps)]
+        if self.questions:
+            parts += ["**Open questions**", "\n".join(f"- {question}" for question in self.questions)]
+        size = "1 step" if len(self.steps) == 1 else f"{len(self.steps)} steps"
+        return Prepared(
+            title=f"{size}, {self.confidence} confidence",
+            text="\n\n".join(filter(None, parts)),
+            is_question=True,
+        )
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        planning = context.service(Planning)
+        steps = [PlanStep(text=text, status="pending") for text in self.steps]
+        steps[0].status = "in_progress"
+        steps = _after(planning.finished_steps(), steps)
+        planning.leave_plan_mode()
+        text = "The user approved the plan. Carry it out now, and mark each step with update_plan."
+        if self.questions:
+            text += " Where an open question matters, ask it or say what you assumed."
+        return Result(text, details={"plan": [step.model_dump() for step in steps]})
+
+    def runs_in_parallel(self, context: Context) -> bool:
+        return False  # the calls after it are judged in the mode that it leads to
+
+
+class UpdateApprovedPlan(UpdatePlan):
+    # Stands in for `update_plan`: a new list that leaves out finished steps replaces only the others.
+    __doc__ = UpdatePlan.__doc__
+
+    async def prepare(self, context: Context) -> Prepared:
+        return await self._whole(context).prepare(context)
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        return await self._whole(context).run(context, prepared)
+
+    def _whole(self, context: Context) -> UpdatePlan:
+        return UpdatePlan.model_construct(
+            steps=_after(context.service(Planning).finished_steps(), self.steps)
+        )
+
+
+def _after(finished: Sequence[str], steps: Sequence[PlanStep]) -> list[PlanStep]:
+    if sum(step.status == "done" for step in steps) >= len(finished):
+        return list(steps)  # they are all there, if in other words
+    named = {step.text for step in steps}
+    return [*(PlanStep(text=text, status="done") for text in finished if text not in named), *steps]
+
+
+def numbered(steps: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+
+
+class AskUser(Tool):
+    """Ask the user one question and wait. Only for a decision of theirs that you cannot look up or safely
+    assume. They pick a choice or write their own answer."""
+
+    tool_name = "ask_user"
+    read_only = True
+    on_demand = True
+    tool_display = Display(label="question", card="answer")
+    tool_traits = Traits(
+        contained=True,
+        short_schema=ShortSchema(
+            "Ask the user, if the task cannot be done without their answer.", ("question",), position=6
+        ),
+    )
+
+    question: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+    choices: list[Choice] = Field(default_factory=list, max_length=9)
+    again: bool = Field(False, description="a remembered answer does not fit")
+
+    async def prepare(self, context: Context) -> Prepared:
+        title = self.question.partition("\n")[0][:200]
+        if known := context.service(Planning).earlier_answer(context.step, self.question, self.again):
+            return Prepared(title=title, payload=known)
+        return Prepared(title=title, text=self.question, choices=self.choices, is_question=True)
+
+    async def run(self, context: Context, prepared: Prepared) -> Result:
+        if known := prepared.payload:
+            text = f"Not asked. The user once answered: {known}\nIf that does not fit, set `again`."
+            return Result(text, details={"answer": known, "remembered": True})
+        if not context.answer:
+            return Result("The user gave no answer. Use your judgement, and say what you assumed.")
+        return Result(f"The user answered: {context.answer}", details={"answer": context.answer})
+
+
+class Planning(Extension):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._is_briefed = False  # for the plan that the model is making
@@ -36,6 +157,7 @@ class Planning(Extension, Planner, Interviewer):
         return [AskUser.tool_name, *([ProposePlan.tool_name] if self.settings.mode == "plan" else [])]
 
     def earlier_answer(self, step: int, question: str, again: bool) -> str | None:
+        """None if the user has to be asked. Raises ToolError if there is no one to ask."""
         if self._was_shown(step):
             return None
         self._require_person("Decide for yourself, and say what you assumed.")
@@ -45,6 +167,7 @@ class Planning(Extension, Planner, Interviewer):
         return memory.known_answer(question)
 
     def check_proposal(self, step: int) -> None:
+        """Raises ToolError unless a plan can be shown to the user now."""
         if self._was_shown(step):
             return
         self._require_person("Give the plan as your answer.")
@@ -59,6 +182,7 @@ class Planning(Extension, Planner, Interviewer):
             journal.append(journal.state.configured.model_copy(update={"mode": "ask"}))
 
     def finished_steps(self) -> list[str]:
+        """The finished steps of the approved plan that is being carried out."""
         return [step.text for step in self._plan_under_way() if step.status == "done"]
 
     async def on_message(self, message: UserMessage) -> None:
@@ -93,7 +217,7 @@ class Planning(Extension, Planner, Interviewer):
         since_reply = takewhile(lambda event: not isinstance(event, ModelResponse), self._this_turn())
         return [event for event in since_reply if isinstance(event, ToolFinished)]
 
-    def _plan_under_way(self) -> list[PlanStep]:
+    def _plan_under_way(self) -> list[records.PlanStep]:
         """Empty unless the user has approved a plan in this turn."""
         results = (event for event in self._this_turn() if isinstance(event, ToolFinished))
         is_approved = any(it.tool == ProposePlan.tool_name and it.outcome == "ok" for it in results)

@@ -1,6 +1,5 @@
 """The `delegate` tool: the same loop on a fresh context, with rights and budgets that can only shrink."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
@@ -25,15 +24,6 @@ MAX_ANSWER = 16_000
 OpenChild = Callable[[int, "Role"], AbstractAsyncContextManager[Loop]]
 
 
-class Delegator(ABC):
-    @abstractmethod
-    def is_read_only(self, role: str | None) -> bool:
-        """Raises ToolError for a role that does not exist or cannot be read."""
-
-    @abstractmethod
-    async def delegate(self, context: Context, task: str, role: str | None) -> Result: ...
-
-
 class Delegate(Tool):
     """Hand a self-contained task to a sub-agent with a fresh context, and get its answer. It sees nothing
     of this conversation, so say all that it needs. Read-only roles called in one reply run in parallel."""
@@ -48,24 +38,25 @@ class Delegate(Tool):
     role: str | None = None
 
     async def prepare(self, context: Context) -> Prepared:
-        context.service(Delegator).is_read_only(self.role)
+        context.service(SubAgents).is_read_only(self.role)
         first_line = self.task.strip().partition("\n")[0]
         return Prepared(title=f"{self.role}: {first_line}" if self.role else first_line, text=self.task)
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
-        return await context.service(Delegator).delegate(context, self.task, self.role)
+        return await context.service(SubAgents).delegate(context, self.task, self.role)
 
     def runs_in_parallel(self, context: Context) -> bool:
-        return context.service(Delegator).is_read_only(self.role)
+        return context.service(SubAgents).is_read_only(self.role)
 
 
-class SubAgents(Extension, Delegator):
+class SubAgents(Extension):
     def __init__(self, parts: Parts, open_child: OpenChild) -> None:
         super().__init__(parts)
         self._open_child = open_child
         parts.tool_env.registry.add(Delegate, more=self._describe_roles)
 
     def is_read_only(self, role: str | None) -> bool:
+        """Raises ToolError for a role that does not exist or cannot be read."""
         return self._role(role).profile == "read-only"
 
     async def delegate(self, context: Context, task: str, role: str | None) -> Result:

@@ -2,42 +2,81 @@
 
 import asyncio
 import os
+import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
 from agent_tui.core.extension import Parts
 from agent_tui.core.signals import Notice
 from agent_tui.util.text import clip, one_line
 from agent_tui_sandboxes.needs import Need
+from agent_tui_sandboxes.network.certificates import company_authorities, untrusted_advice
 from agent_tui_sandboxes.network.client import MAX_BYTES
+from agent_tui_sandboxes.network.dialer import Dialer
+from agent_tui_sandboxes.network.gateway import LoopbackProxy
 from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sandboxes.util import clock
 from agent_tui_tools.base import Picture, Result, ToolError
 from agent_tui_tools.untrusted import untrusted_result
 
-from .chromium import BrowserError, authority_advice, find_chromium, launch
 from .fetch import HostAccess
-from .page_text import to_markdown
-from .tools import Browse, paged
+from .page_text import paged, to_markdown
 
-if TYPE_CHECKING:
-    from playwright.async_api import BrowserContext, Page
+try:
+    from playwright.async_api import BrowserContext, Page, async_playwright
+    from playwright.async_api import Error as BrowserError
+except ImportError:
+    raise ToolError(
+        "Browsing needs the `browser` extra: the user can install `agent-tui[browser]`."
+    ) from None
 
+_CERTUTIL_SECONDS = 10
 MAX_SECONDS = 60.0
 ELEMENT_SECONDS = 10.0
 _LOAD_SECONDS = 30.0
 _SETTLE_SECONDS = 2.0
 _OUTLINE_CHARACTERS = 8000
+_PROGRAMS = (
+    *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+_FLAGS = (
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--no-first-run", "--disable-gpu"),
+    "--autofill-server-url=about:blank",  # or it reports the shape of every form to Google
+    # What could go round a proxy: name look-ups, and UDP.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-quic",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+)
+_VARIABLES = ("PATH", "LANG", "TZ", "TMPDIR")
+
+
+@dataclass(frozen=True)
+class Action:
+    """What one call of `browse` asks for."""
+
+    action: Literal["navigate", "click", "type", "extract", "screenshot"]
+    url: str
+    selector: str
+    text: str
+    submit: bool
+    page: int
 
 
 class Browser:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, tool_name: str) -> None:
         self._parts = parts
         # A page may want dozens of hosts, at any time. The model asks for those that matter.
-        self._permit = HostAccess(parts, Browse.tool_name, may_ask=False)
+        self._access = HostAccess(parts, tool_name, may_ask=False)
         self._stack = AsyncExitStack()
         self._context: BrowserContext | None = None
 
@@ -48,8 +87,8 @@ class Browser:
                 return Url.parse(self._context.pages[-1].url)
         return None
 
-    async def act(self, step: int, needs: Sequence[Need], call: Browse) -> Result:
-        self._permit.renew(step, needs, keep=call.action != "navigate")
+    async def act(self, step: int, needs: Sequence[Need], call: Action) -> Result:
+        self._access.renew(step, needs, keep=call.action != "navigate")
         try:
             page = await self._page()
             async with clock.timeout(MAX_SECONDS):
@@ -68,13 +107,13 @@ class Browser:
         with suppress(BrowserError):
             await self._stack.aclose()
 
-    async def _page(self) -> "Page":
+    async def _page(self) -> Page:
         """The newest tab, so that a link which opens one is followed."""
         if not (self._context and self._context.browser and self._context.browser.is_connected()):
             await self.close()
             program = find_chromium(self._parts.config.settings.web.chromium)
             try:
-                self._context = await launch(self._stack, program, self._permit.dialer)
+                self._context = await launch(self._stack, program, self._access.dialer)
             except BrowserError as error:
                 await self.close()
                 raise ToolError(f"{program} did not start: {clip(error.message, 1500)}") from None
@@ -82,7 +121,7 @@ class Browser:
             self._context.set_default_navigation_timeout(_LOAD_SECONDS * 1000)
         return self._context.pages[-1] if self._context.pages else await self._context.new_page()
 
-    async def _carry_out(self, page: "Page", call: Browse) -> Result:
+    async def _carry_out(self, page: Page, call: Action) -> Result:
         element = page.locator(call.selector or "html").first
         match call.action:
             case "navigate":
@@ -127,7 +166,64 @@ class Browser:
         return replace(shown, images=[Picture("screenshot.png", image)])
 
     def _refusals(self) -> str:
-        if not self._permit.refused:
+        if not self._access.refused:
             return ""
-        refused = one_line(", ".join(self._permit.refused), 600)
+        refused = one_line(", ".join(self._access.refused), 600)
         return f"[The network rules refused: {refused}. If the page needs one, repeat with it in `hosts`.]"
+
+
+def find_chromium(setting: str | None) -> str:
+    for name in [os.path.expanduser(setting)] if setting else _PROGRAMS:
+        if program := shutil.which(name):
+            return program
+    missing = f"web.chromium is {setting!r}, which is not a program" if setting else "Chromium is not on PATH"
+    raise ToolError(f"{missing}. The user can install it, or give its path as `chromium` under [web].")
+
+
+async def launch(stack: AsyncExitStack, program: str, dialer: Dialer) -> BrowserContext:
+    """A fresh profile. Playwright's driver ends the browser when our pipe to it closes, however we end."""
+    listener = LoopbackProxy(dialer)
+    stack.push_async_callback(listener.close)
+    address = await listener.start()
+    home = stack.enter_context(
+        tempfile.TemporaryDirectory(prefix="agent-tui-browser-", ignore_cleanup_errors=True)
+    )
+    await asyncio.to_thread(add_authorities, Path(home))
+    playwright = await stack.enter_async_context(async_playwright())
+    browser = await playwright.chromium.launch(
+        executable_path=program,
+        args=_FLAGS,
+        env={"HOME": home, **{name: os.environ[name] for name in _VARIABLES if name in os.environ}},
+        chromium_sandbox=os.geteuid() != 0,  # it cannot start as root with one
+        proxy={
+            "server": address,
+            "bypass": "<-loopback>",  # otherwise loopback is reached directly
+            "username": listener.user,
+            "password": listener.password,
+        },
+    )
+    stack.push_async_callback(browser.close)
+    return await browser.new_context(accept_downloads=False, service_workers="block")
+
+
+def add_authorities(home: Path) -> None:
+    """Writes the database into the browser's own empty home. Blocking."""
+    certutil = shutil.which("certutil") if sys.platform == "linux" else None
+    if certutil is None:
+        return
+    folder = home / ".pki/nssdb"
+    for number, pem in enumerate(company_authorities()):
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [certutil, "-d", f"sql:{folder}", "-A", "-a", "-t", "C,,", "-n", f"company-{number}"]
+        # One that certutil rejects stays untrusted, and the others still count.
+        subprocess.run(
+            [*command, "-f", os.devnull], input=pem.encode(), capture_output=True, timeout=_CERTUTIL_SECONDS
+        )
+
+
+def authority_advice() -> str:
+    if sys.platform != "linux":
+        return "If your company has its own certificate authority, add it to the system's keychain"
+    if shutil.which("certutil"):
+        return untrusted_advice()
+    return f"{untrusted_advice()}. For Chromium, also install certutil (libnss3-tools or nss-tools)"

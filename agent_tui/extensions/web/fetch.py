@@ -13,8 +13,7 @@ from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sandboxes.rules.hosts import join_port
 from agent_tui_tools.base import Result, ToolError
 
-from .page_text import readable
-from .tools import paged
+from .page_text import paged, readable
 
 MAX_SECONDS = 30.0
 _KEPT = 8
@@ -67,10 +66,10 @@ class Fetcher:
     def __init__(self) -> None:
         self._recent: dict[Url, _Document] = {}  # so that later pages are of the same text as the first
 
-    async def fetch(self, permit: HostAccess, url: Url, page: int) -> Result:
+    async def fetch(self, access: HostAccess, url: Url, page: int) -> Result:
         document = self._recent.pop(url, None)
         if document is None or page == 1:
-            document = await _load(permit, url)
+            document = await _load(access, url)
         self._recent = dict([*self._recent.items(), (url, document)][-_KEPT:])
         ok = document.status < 300
         remark = "" if ok else f"[The server answered with status {document.status}.]"
@@ -78,13 +77,13 @@ class Fetcher:
         return paged(f"URL: {document.url}", text, page, ok=ok, remark=remark, status=document.status)
 
 
-async def _load(permit: HostAccess, url: Url) -> _Document:
+async def _load(access: HostAccess, url: Url) -> _Document:
     try:
-        url, response = await client.get(permit.dialer, url, _HEADERS, MAX_SECONDS)
+        url, response = await client.get(access.dialer, url, _HEADERS, MAX_SECONDS)
     except Refusal as refusal:
         raise ToolError(f"Not fetched: {refusal}.") from None
     finally:
-        await permit.dialer.close()
+        await access.dialer.close()
     content_type = response.headers.get("content-type", "")
     text = await asyncio.to_thread(readable, response.body, content_type, str(url))
     return _Document(url, response.status, text)

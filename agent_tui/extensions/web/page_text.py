@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
 from agent_tui.util.text import decode_for_model
-from agent_tui_tools.base import ToolError
+from agent_tui_tools.base import Result, ToolError
+from agent_tui_tools.untrusted import untrusted_result
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup, Tag
 
+PAGE_CHARACTERS = 20_000
 MAX_FORMATTING_SECONDS = 5.0
 _HTML = ("text/html", "application/xhtml+xml")
 _NOT_TEXT = re.compile(r"(?:image|audio|video|font)/(?!svg)|application/pdf")
@@ -107,3 +109,21 @@ def _absolute(base: str, reference: str) -> str:
         if reference[:1] not in ("", "#") and address.startswith(("http://", "https://")):
             return address
     return ""
+
+
+def paged(heading: str, text: str, page: int, *, ok: bool = True, remark: str = "", **details: Any) -> Result:
+    """One page of a text from outside. Pages end at a line's end where there is one near."""
+    pages = []
+    start = 0
+    while len(text) - start > PAGE_CHARACTERS:
+        limit = start + PAGE_CHARACTERS
+        end = text.rfind("\n", limit - PAGE_CHARACTERS // 5, limit) + 1 or limit
+        pages.append(text[start:end])
+        start = end
+    pages.append(text[start:])
+    if page > len(pages):
+        raise ToolError(f"There is no page {page}: the last is {len(pages)}.")
+    if len(pages) > 1:
+        onward = f" Go on with page={page + 1}." if page < len(pages) else ""
+        remark = f"[Page {page} of {len(pages)}.{onward}]\n{remark}".strip()
+    return untrusted_result(f"{heading}\n\n{pages[page - 1]}".rstrip(), ok=ok, remark=remark, **details)

@@ -126,12 +126,12 @@ class Searcher:
             raise ToolError(f"Searching needs a key: the user can set {variable} and start again.")
         return Url.parse(self._settings.search_url or self._provider.endpoint)
 
-    async def search(self, permit: HostAccess, query: str, count: int) -> Result:
+    async def search(self, access: HostAccess, query: str, count: int) -> Result:
         async with self._turn:
             self._cache = {key: entry for key, entry in self._cache.items() if entry[0] > monotonic()}
             cached = query in self._cache
             if not cached:
-                response = await self._ask(permit, query)
+                response = await self._ask(access, query)
                 answer = self._read(response)
                 if response.status != 200 or not isinstance(answer, dict):
                     return self._failure(response.status, answer)
@@ -143,13 +143,13 @@ class Searcher:
         listed = "\n".join(f"{number}. {hit}" for number, hit in enumerate(hits, 1))
         return untrusted_result(listed, count=len(hits), cached=cached)
 
-    async def _ask(self, permit: HostAccess, query: str) -> client.Response:
+    async def _ask(self, access: HostAccess, query: str) -> client.Response:
         """Follows no redirect, which would hand the key to another host."""
         request = self._provider.request(self.address(), self._key, {"q": query})
         outcome: client.Response | Refusal = Refusal(502, "it was not tried")
         for attempt in range(ATTEMPTS):
             await self._wait()
-            outcome = await _send(permit, request)
+            outcome = await _send(access, request)
             if outcome.status not in _PASSING:
                 break
             stated = _retry_after(outcome) if isinstance(outcome, client.Response) else None
@@ -197,10 +197,10 @@ class Searcher:
         )
 
 
-async def _send(permit: HostAccess, request: client.Request) -> client.Response | Refusal:
+async def _send(access: HostAccess, request: client.Request) -> client.Response | Refusal:
     try:
         async with clock.timeout(_SECONDS):
-            return await client.send(permit.dialer, request)
+            return await client.send(access.dialer, request)
     except TimeoutError:
         return Refusal(504, f"no answer within {_SECONDS:g} s")
     except Refusal as refusal:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from agent_tui.config.settings import describe_mode
 from agent_tui.errors import UsageError
-from agent_tui.extensions.planning.tools import as_line, numbered
+from agent_tui.extensions.planning.extension import as_line, numbered
 from agent_tui.ui.blocks import Block, Prose
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import Palette

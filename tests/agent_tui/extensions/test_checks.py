@@ -3,7 +3,7 @@ import pytest
 from agent_tui.core.signals import Notice
 from agent_tui.extensions.checks import extension
 from agent_tui.extensions.checks.changed_tests import is_test_path
-from agent_tui.extensions.checks.test_command import find_test_command
+from agent_tui.extensions.checks.suggestion import find_test_command
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Checked

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shlex
-from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -53,29 +52,14 @@ class Definition(BaseModel):
         return "".join(unified(name, None, text) for name, text in self.files.items())
 
 
-class Workshop(ABC):
-    @property
-    @abstractmethod
-    def is_isolated(self) -> bool:
-        """Whether commands run in a sandbox."""
-
-    @abstractmethod
-    def may_replace(self, name: str) -> bool:
-        """Whether the tool of this name was made in this session."""
-
-    @abstractmethod
-    def holds_secret(self, text: str) -> bool: ...
-
-    @abstractmethod
-    def accept(self, definition: Definition) -> None:
-        """It was approved and has passed its test. It can be called once that result is logged."""
-
-
 class CustomTool(RuntimeTool):
+    """A tool that the agent wrote. Its source runs in the sandbox."""
+
     source: ClassVar[str]
+    has_sandbox: ClassVar[bool]
 
     async def prepare(self, context: Context) -> Prepared:
-        need = need_to_run(context, self.tool_name)
+        need = need_to_run(context, self.tool_name, self.has_sandbox)
         arguments = json.dumps(self.arguments)
         if len(arguments) > MAX_ARGUMENT_BYTES:
             raise ToolError(f"The arguments may have {MAX_ARGUMENT_BYTES:,} bytes. Pass more in a file.")
@@ -88,14 +72,16 @@ class CustomTool(RuntimeTool):
         return await run_in_sandbox(context, source=self.source, arguments=self.arguments)
 
 
-def tool_from(definition: Definition) -> type[Tool]:
+def tool_from(definition: Definition, has_sandbox: bool = False) -> type[Tool]:
     schema = definition.parameters | {"additionalProperties": False}
-    return CustomTool.define(definition.name, definition.description, schema, source=definition.source)
+    return CustomTool.define(
+        definition.name, definition.description, schema, source=definition.source, has_sandbox=has_sandbox
+    )
 
 
-def need_to_run(context: Context, name: str) -> Need:
+def need_to_run(context: Context, name: str, has_sandbox: bool) -> Need:
     """Rules see the command `tool:NAME`, so that an "always" covers this tool and not all of Python."""
-    if not context.service(Workshop).is_isolated:
+    if not has_sandbox:
         raise Denied("Tools that the agent wrote run only in a sandbox, and this session has none.")
     return Need("shell", f"tool:{name}", context.shell.starting_folder())
 

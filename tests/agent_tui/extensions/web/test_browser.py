@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui.extensions.web.chromium import find_chromium
+from agent_tui.extensions.web.browser import find_chromium
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.network.dialer import Dialer
 from agent_tui_sandboxes.network.gateway import LoopbackProxy
