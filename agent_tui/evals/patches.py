@@ -11,8 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from agent_tui.extensions.checks.changed_tests import is_test_path
 
-from .git import as_feed, git, names_in
-from .layers import clear
+from .layers import as_feed, clear, git, names_in
 
 # Besides tests and their settings: what decides how tests are found and run, or is loaded ahead of them.
 _PROTECTED = GitIgnoreSpec.from_lines(

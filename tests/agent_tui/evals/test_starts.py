@@ -3,9 +3,8 @@ import os
 import pytest
 
 from agent_tui.evals.errors import EvalError
-from agent_tui.evals.git import git
 from agent_tui.evals.golden_set import load_task
-from agent_tui.evals.layers import apply_layer, build_start, files_in
+from agent_tui.evals.layers import apply_layer, build_start, files_in, git
 from agent_tui.evals.patches import apply_unprotected, changes_since, snapshot
 from agent_tui.evals.task import Layer, Variant
 from tests.support.evals import write_task
