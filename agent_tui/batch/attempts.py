@@ -15,11 +15,11 @@ from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.git.results import Baseline, Patch
 from agent_tui_sandboxes.git.worktrees import Worktree, is_by_product, relocation_into
 
-from .runner import Job, work
+from .runner import Job, run_job
 
 
 @dataclass(frozen=True)
-class Site:
+class AttemptWorktree:
     worktree: Worktree
     baseline: Baseline
 
@@ -51,7 +51,9 @@ def best(attempts: Sequence[Attempt]) -> Attempt | None:
     )
 
 
-async def open_all(launcher: Launcher, sites: Sequence[Site], stack: AsyncExitStack) -> list[Engine]:
+async def open_all(
+    launcher: Launcher, sites: Sequence[AttemptWorktree], stack: AsyncExitStack
+) -> list[Engine]:
     """One by one, as each sandbox takes its own search paths from our environment when it starts."""
     engines: list[Engine] = []
     for site in sites:
@@ -66,8 +68,8 @@ async def open_all(launcher: Launcher, sites: Sequence[Site], stack: AsyncExitSt
     return engines
 
 
-async def run_all(engines: Sequence[Engine], sites: Sequence[Site], job: Job) -> list[Attempt]:
-    runs = (work(engine, job, attempt=number) for number, engine in enumerate(engines, 1))
+async def run_all(engines: Sequence[Engine], sites: Sequence[AttemptWorktree], job: Job) -> list[Attempt]:
+    runs = (run_job(engine, job, attempt=number) for number, engine in enumerate(engines, 1))
     # One that fails must not cut the others short.
     results = await asyncio.gather(*runs, return_exceptions=True)
     attempts = []
@@ -78,7 +80,7 @@ async def run_all(engines: Sequence[Engine], sites: Sequence[Site], job: Job) ->
     return attempts
 
 
-def _attempt(number: int, engine: Engine, site: Site, result: dict[str, Any]) -> Attempt:
+def _attempt(number: int, engine: Engine, site: AttemptWorktree, result: dict[str, Any]) -> Attempt:
     # Only what the agent's own steps changed, which leaves out the reports that a check writes.
     paths = [path for path in result["changed_files"] if not is_by_product(path)]
     try:

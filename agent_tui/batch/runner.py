@@ -25,7 +25,7 @@ from .result import is_unchecked, result_of
 EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4, "check_failed": 5}
 
 
-class Witness(Protocol):
+class RunObserver(Protocol):
     """Hears of a run before its result is printed, which may fail."""
 
     def opened(self, engine: Engine) -> None: ...
@@ -40,15 +40,15 @@ class Job:
     approve: bool | None = None  # the answer to the call that the session is paused on
     resumable: bool = True
     more: Mapping[str, Any] = field(default_factory=dict)  # further fields for the result
-    witness: Witness | None = None
+    observer: RunObserver | None = None
 
 
 async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
     engine = await opening()
     caught = catch_signals(engine.cancel)
-    result = await work(engine, job) | dict(job.more)
-    if job.witness:
-        job.witness.finished(engine, result)
+    result = await run_job(engine, job) | dict(job.more)
+    if job.observer:
+        job.observer.finished(engine, result)
     _print_result(engine, result, job)
     return exit_code(result["status"], caught)
 
@@ -71,10 +71,12 @@ def exit_code(status: Status, caught: Sequence[int]) -> int:
     return 128 + (caught or [signal.SIGINT])[0] if status == "interrupted" else EXIT_CODES[status]
 
 
-async def work(engine: Engine, job: Job, *followers: Follower, attempt: int | None = None) -> dict[str, Any]:
+async def run_job(
+    engine: Engine, job: Job, *followers: Follower, attempt: int | None = None
+) -> dict[str, Any]:
     """Runs the job while reporting on it, closes the engine, and returns the result object."""
-    if job.witness:
-        job.witness.opened(engine)
+    if job.observer:
+        job.observer.opened(engine)
     garbage_collector.resume()
     reporter = partial(report, as_jsonl=engine.settings.output == "jsonl", attempt=attempt)
     async with drive(engine, reporter, *followers):

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-from agent_tui.batch.attempts import Attempt, Site, best, open_all, run_all, save_patch
+from agent_tui.batch.attempts import Attempt, AttemptWorktree, best, open_all, run_all, save_patch
 from agent_tui.batch.progress import say
 from agent_tui.batch.result import totals
 from agent_tui.batch.runner import Job, catch_signals, exit_code, summary
@@ -43,8 +43,8 @@ def run_attempts(launcher: Launcher, job: Job, count: int, ask: bool) -> int:
     winner = best(attempts)
     patch = save_patch(winner) if winner and winner.patch.files else None
     result = _result(attempts, winner, patch, bool(caught))
-    if job.witness:
-        job.witness.finished((winner or attempts[0]).engine, result)
+    if job.observer:
+        job.observer.finished((winner or attempts[0]).engine, result)
     _print_result(launcher.settings, result, attempts)
     if winner and patch:
         _offer(winner, patch, ask and not caught)
@@ -63,7 +63,7 @@ def _check_settings(settings: Settings) -> None:
         raise UsageError("Attempts cannot share a folder or a port. Leave out --add-dir and --publish.")
 
 
-def _prepare(launcher: Launcher, count: int, scratch: Path, made: list[Worktree]) -> list[Site]:
+def _prepare(launcher: Launcher, count: int, scratch: Path, made: list[Worktree]) -> list[AttemptWorktree]:
     """Each starts from the user's present files. `made` fills as they come to be."""
     stem = worktrees.new_name()
     sites = []
@@ -73,11 +73,13 @@ def _prepare(launcher: Launcher, count: int, scratch: Path, made: list[Worktree]
         made.append(worktree)
         changes = users_changes(worktree)
         copy_changes(worktree, changes)
-        sites.append(Site(worktree, Baseline(worktree, changes, scratch / str(number))))
+        sites.append(AttemptWorktree(worktree, Baseline(worktree, changes, scratch / str(number))))
     return sites
 
 
-async def _run(launcher: Launcher, sites: Sequence[Site], job: Job) -> tuple[list[Attempt], list[int]]:
+async def _run(
+    launcher: Launcher, sites: Sequence[AttemptWorktree], job: Job
+) -> tuple[list[Attempt], list[int]]:
     async with AsyncExitStack() as stack:
         stack.push_async_callback(launcher.close)
         engines = await open_all(launcher, sites, stack)

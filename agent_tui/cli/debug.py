@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from agent_tui.core.changes.file_log import step_name
 from agent_tui.errors import UsageError
-from agent_tui.history.checkpoint_storage import checkpoints_here
+from agent_tui.history.checkpoint_storage import local_checkpoints
 from agent_tui.util.text import clip, one_line, plain, visible
 from agent_tui.util.units import counted
-from agent_tui.wiring.open_folder import setting_of
+from agent_tui.wiring.stored_sessions import workspace_and_settings
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.compare import MAX_TEXT_BYTES
 from agent_tui_sandboxes.checkpoints.scratch_copy import ScratchCopy
@@ -90,22 +90,26 @@ class _Run:
         self.arguments = arguments
         self.info: SessionInfo = choose_session(store, arguments.id)
         self.state = State(store.events(self.info.id))
-        self._folder = checkpoints_here(store, self.info.project, self.state.log)
+        self._folder = local_checkpoints(store, self.info.project, self.state.log)
 
     @asynccontextmanager
     async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "ToolEnvironment"]]:
         """`check`: for a command of the user's own, which starts where they are and needs dependencies."""
         from agent_tui.history.replay import first_folder
-        from agent_tui.wiring.tool_environment import scratch_bench
+        from agent_tui.wiring.tool_environment import scratch_environment
 
-        workspace, settings = setting_of(self.info, self.state, current_workspace(), self.arguments.sandbox)
+        workspace, settings = workspace_and_settings(
+            self.info, self.state, current_workspace(), self.arguments.sandbox
+        )
         if not check:
             workspace = replace(workspace, start=workspace.root / first_folder(self.state))
         former = {Path(event.workspace) for event in self.state.log if event.type == "configured"}
         scratch = ScratchCopy(self._folder, workspace, former, all_dependencies=check)
         try:
             scratch.check_out(first)
-            async with scratch_bench(settings, self.info.project, self.state, scratch, _say) as tool_env:
+            async with scratch_environment(
+                settings, self.info.project, self.state, scratch, _say
+            ) as tool_env:
                 yield scratch, tool_env
         finally:
             scratch.remove()

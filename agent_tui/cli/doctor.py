@@ -15,7 +15,7 @@ from rich.text import Text
 from agent_tui.config import paths
 from agent_tui.config.loader import load_config
 from agent_tui.config.settings import Settings
-from agent_tui.core.model_selection import ModelSelection
+from agent_tui.core.model_selection import ModelSelection, select_models
 from agent_tui.errors import UsageError
 from agent_tui.extensions.memory.library import embedder_api_base
 from agent_tui.models import warm
@@ -26,7 +26,6 @@ from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.util import logs
 from agent_tui.util.text import plain
 from agent_tui.util.units import counted
-from agent_tui.wiring.model_selection import select_models
 from agent_tui.wiring.stores import chosen_store
 from agent_tui.wiring.tool_environment import sandbox_profile, why_sandbox_is_required
 from agent_tui_sandboxes.backends.doctor import check_sandboxes

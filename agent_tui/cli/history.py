@@ -13,13 +13,13 @@ from agent_tui.config import paths
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.changes.recorder import Recorder
 from agent_tui.errors import UsageError
-from agent_tui.history.checkpoint_storage import checkpoints_here, share_new_checkpoints
+from agent_tui.history.checkpoint_storage import local_checkpoints, share_new_checkpoints
 from agent_tui.history.fork import fork_session
 from agent_tui.history.restore_plan import Plan
 from agent_tui.history.undo import History
 from agent_tui.util.text import visible
 from agent_tui.util.units import counted
-from agent_tui.wiring.open_folder import open_here, setting_of
+from agent_tui.wiring.stored_sessions import open_journal, workspace_and_settings
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.checkpoints.compare import Change, shortened
 from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
@@ -125,11 +125,11 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[History], Await
     with closing(chosen_store()) as store:
         info = choose_session(store, arguments.id)
         here = current_workspace()
-        workspace, _ = setting_of(info, State(store.events(info.id)), here)
+        workspace, _ = workspace_and_settings(info, State(store.events(info.id)), here)
         project = store.project_at(workspace.root, workspace.identity)
-        with closing(open_here(store, info, project, workspace)) as journal:
+        with closing(open_journal(store, info, project, workspace)) as journal:
             private = [paths.config_folder(), paths.data_folder()]
-            folder = checkpoints_here(store, project, journal.state.log)
+            folder = local_checkpoints(store, project, journal.state.log)
             checkpoints = Checkpoints(folder, workspace, info.id, private)
             if store.shared:
                 share_new_checkpoints(journal, checkpoints, export_redactor(*workspace.roots))

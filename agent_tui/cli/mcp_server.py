@@ -16,7 +16,7 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from agent_tui import __version__
-from agent_tui.batch.runner import Job, catch_signals, work
+from agent_tui.batch.runner import Job, catch_signals, run_job
 from agent_tui.config.loader import Config
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
@@ -79,7 +79,7 @@ class Service:
         if self._is_closed:
             await engine.close()
             raise UsageError("The server is stopping.")
-        working = asyncio.create_task(work(engine, Job(prompt), partial(_report, context)))
+        working = asyncio.create_task(run_job(engine, Job(prompt), partial(_report, context)))
         try:
             self._mark(engine.id).touch(mode=0o600)
             return await asyncio.shield(working) | _waiting(engine)

@@ -108,7 +108,7 @@ def _job(arguments: argparse.Namespace, ending: Ending | None, **more: object) -
     from .inputs import batch_prompt
 
     prompt = batch_prompt(_prompt(arguments), bool(arguments.latest or arguments.resume))
-    return Job(prompt, arguments.attach, arguments.approve, more=more, witness=ending)
+    return Job(prompt, arguments.attach, arguments.approve, more=more, observer=ending)
 
 
 def _recover_prompt(arguments: argparse.Namespace) -> None:

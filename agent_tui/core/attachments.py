@@ -22,15 +22,15 @@ MAX_RESULT_IMAGES = 8
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedFile:
     name: str
     media_type: str
     data: bytes
 
 
-def load(source: Path | Image, tool_env: ToolEnvironment) -> Loaded:
+def load(source: Path | Image, tool_env: ToolEnvironment) -> LoadedFile:
     if isinstance(source, Image):
-        return _checked_image(Loaded("pasted image", source.media_type, source.data))
+        return _checked_image(LoadedFile("pasted image", source.media_type, source.data))
     try:
         path = find_path(tool_env.workspace.start / source.expanduser()).resolve()
     except SandboxError as error:
@@ -40,7 +40,7 @@ def load(source: Path | Image, tool_env: ToolEnvironment) -> Loaded:
         raise UsageError(f"{name} is hidden from the model. To attach it, start with --allow 'read({name})'.")
     data = _read(path, name)
     if media_type := image_type(data):
-        return _checked_image(Loaded(name, media_type, data))
+        return _checked_image(LoadedFile(name, media_type, data))
     if len(data) > MAX_TEXT_BYTES:
         raise UsageError(f"{name} is over {MAX_TEXT_BYTES // 1000} kB. Name it in your message instead.")
     text = decode_for_model(data)
@@ -48,7 +48,7 @@ def load(source: Path | Image, tool_env: ToolEnvironment) -> Loaded:
         raise UsageError(
             f"{name} is neither text nor a PNG, JPEG, GIF or WebP image, so it cannot be attached."
         )
-    return Loaded(name, "text/plain", tool_env.redactor.redact(text).encode(errors="replace"))
+    return LoadedFile(name, "text/plain", tool_env.redactor.redact(text).encode(errors="replace"))
 
 
 def _read(path: Path, name: str) -> bytes:
@@ -61,7 +61,7 @@ def _read(path: Path, name: str) -> bytes:
         raise UsageError(f"{name} cannot be attached: {error.strerror}.") from error
 
 
-def _checked_image(image: Loaded) -> Loaded:
+def _checked_image(image: LoadedFile) -> LoadedFile:
     if len(image.data) > MAX_IMAGE_BYTES:
         raise UsageError(f"{image.name} is over {MAX_IMAGE_BYTES / 1e6} MB. Scale it down or crop it.")
     return image

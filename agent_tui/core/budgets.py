@@ -24,7 +24,7 @@ DAY = 86_400
 
 
 @dataclass(frozen=True)
-class Overrun:
+class BudgetUse:
     """A rolling budget that has been used up."""
 
     period: str
@@ -38,7 +38,7 @@ class Budgets:
         settings: Settings,
         journal: Journal,
         bus: EventBus,
-        alert: Callable[[Overrun], None],
+        alert: Callable[[BudgetUse], None],
         parent: "Budgets | None" = None,
     ) -> None:
         """A sub-agent's spending reaches its `parent` through the log. The parent's limits bind it too."""
@@ -159,7 +159,7 @@ class Budgets:
             )
         return None if affordable == info.max_output else affordable
 
-    def _money_left(self) -> Iterator[tuple[float, str, Overrun | None]]:
+    def _money_left(self) -> Iterator[tuple[float, str, BudgetUse | None]]:
         if self._parent:
             yield from self._parent._money_left()
         if self._settings.max_cost is not None:
@@ -169,12 +169,12 @@ class Budgets:
             if use.budget.action == "block":
                 yield use.budget.usd - use.spent, f"the {use.period} budget of ${use.budget.usd:g}", use
 
-    def _rolling(self) -> Iterator[Overrun]:
+    def _rolling(self) -> Iterator[BudgetUse]:
         budgets = (("daily", self._settings.daily_budget, 1), ("monthly", self._settings.monthly_budget, 30))
         for period, budget, days in budgets:
             if budget:
                 spent = self._journal.store.spending_since(time.time() - days * DAY, self._settings.profile)
-                yield Overrun(period, budget, spent)
+                yield BudgetUse(period, budget, spent)
 
     def nearing(self, next_cost: float) -> str | None:
         """What to tell the model, once for each limit that is about to be reached."""

@@ -8,12 +8,11 @@ from agent_tui_sessions.events import Compacted, ModelResponse, Note, ToolFinish
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.state import State
 
-from .context import Entry, masked
+from .context import BYTES_PER_TOKEN, Entry, ModelContext, masked, size
 from .event_bus import EventBus
 from .halt import Halt
 from .model_calls import ModelCaller
 from .signals import Progress
-from .token_counts import BYTES_PER_TOKEN, ModelContext, size
 
 _MOST_FILES = 60
 _MOST_ERRORS = 3

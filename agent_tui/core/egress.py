@@ -17,7 +17,7 @@ from agent_tui_sessions.journal import Journal
 
 from .approvals import Approvals
 from .inbox import Inbox
-from .injection_guard import cautious, is_flag
+from .injection_guard import guarded_verdict, is_flag
 
 
 class Egress:
@@ -47,7 +47,7 @@ class Egress:
         target = join_port(host, port)
         if target not in self._answers:
             verdict = self._approvals.policy.judge("net", [Need("net", target)], self._settings.mode)
-            verdict = cautious(verdict, self._journal.state.events)
+            verdict = guarded_verdict(verdict, self._journal.state.events)
             decision = await decide_target(self._journal, self._approvals, self._step, target, verdict)
             self._answers[target] = decision.allowed
             if not decision.allowed:

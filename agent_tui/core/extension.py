@@ -48,7 +48,7 @@ class Parts:
 
 
 @dataclass(frozen=True)
-class Admitted:
+class PreparedCall:
     """A tool call that is parsed and prepared, on its way through the rules or past them."""
 
     step: "Step"
@@ -88,11 +88,11 @@ class Extension:
     async def on_message(self, message: "UserMessage") -> None:
         """Before the model first sees a message of the user's."""
 
-    async def before_tool(self, call: Admitted) -> str | None:
+    async def before_tool(self, call: PreparedCall) -> str | None:
         """After rules and approval. A reason stops the call."""
         return None
 
-    async def after_tool(self, call: Admitted, result: "ToolFinished") -> str:
+    async def after_tool(self, call: PreparedCall, result: "ToolFinished") -> str:
         """Text to add to the result. The step's second checkpoint is still to come."""
         return ""
 

@@ -7,13 +7,13 @@ from agent_tui_sessions.events import Note, UserMessage
 from agent_tui_sessions.journal import Journal
 from agent_tui_sessions.records import Attachment
 
-from .attachments import Loaded
+from .attachments import LoadedFile
 
 
 @dataclass(frozen=True)
 class PendingMessage:
     text: str
-    files: Sequence[Loaded] = ()
+    files: Sequence[LoadedFile] = ()
 
 
 class Inbox:

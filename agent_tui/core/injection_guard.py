@@ -27,7 +27,7 @@ def is_flag(event: Event) -> bool:
     return isinstance(note, Note) and note.topic == TOPIC
 
 
-def cautious(verdict: Verdict, events: Sequence[Event]) -> Verdict:
+def guarded_verdict(verdict: Verdict, events: Sequence[Event]) -> Verdict:
     """The verdict for an outward call."""
     if verdict.action == "deny" or not _has_open_flag(events):
         return verdict

@@ -7,11 +7,11 @@ from agent_tui_sessions.events import ModelResponse, Note, UserMessage
 
 from .budgets import USUAL_REPLY
 from .compaction import Compactor
+from .context import ModelContext
 from .extension import Parts
 from .halt import Halt
-from .pipeline import Pipeline
 from .system_prompt import SystemPrompt
-from .token_counts import ModelContext
+from .tool_pipeline import ToolPipeline
 
 MAX_CUT_REPLIES = 4
 OBJECTION = "objection"  # the topic of a note that sends an answer back
@@ -23,7 +23,7 @@ class Loop:
         self.context = ModelContext(parts.journal)
         self.compactor = Compactor(parts.journal, self.context, parts.caller, parts.bus)
         self._system_prompt = SystemPrompt(parts, self.context)
-        self._pipeline = Pipeline(parts)
+        self._pipeline = ToolPipeline(parts)
 
     async def run(self) -> None:
         self.parts.caller.begin_turn()

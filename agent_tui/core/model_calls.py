@@ -18,11 +18,11 @@ from agent_tui_sessions.records import Charge, ToolCall, Usage
 from agent_tui_tools.registry import Registry
 
 from .budgets import Budgets
+from .context import ModelContext, size
 from .event_bus import EventBus
 from .halt import Halt
 from .model_selection import ModelSelection
 from .signals import Delta, Notice, Thinking
-from .token_counts import ModelContext, size
 
 
 @dataclass

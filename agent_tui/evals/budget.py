@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from agent_tui.core.budgets import SMALLEST_REPLY, USUAL_REPLY
-from agent_tui.core.token_counts import size
+from agent_tui.core.context import size
 from agent_tui.models.catalog import ModelInfo
 from agent_tui.models.protocol import DeltaKind, Model, ModelError, OnDelta, Reply, Request
 from agent_tui.models.token_estimates import estimate_usage

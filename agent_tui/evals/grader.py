@@ -11,7 +11,7 @@ from typing import Any
 
 from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.util.text import clip
-from agent_tui.wiring.tool_environment import Callbacks, Site, make_policy, open_tool_environment
+from agent_tui.wiring.tool_environment import Callbacks, Locations, make_policy, open_tool_environment
 from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.rules.hosts import join_port
@@ -92,7 +92,7 @@ async def _tool_environment_in(
     async with AsyncExitStack() as stack:
         checkpoints = Checkpoints(state / "checkpoints", workspace, "grading", watch=False)
         stack.push_async_callback(checkpoints.close)
-        site = Site(workspace, state, state / "output", checkpoints)
+        site = Locations(workspace, state, state / "output", checkpoints)
         tool_env = await open_tool_environment(settings, site, policy, Callbacks(decide_host, ignore, ignore))
         stack.push_async_callback(lambda: asyncio.shield(tool_env.close()))
         yield tool_env, policy

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent_tui.core.model_selection import AUTO, ModelSelection
+from agent_tui.core.model_selection import AUTO, ModelSelection, select_models
 from agent_tui.errors import UsageError
 from agent_tui.models.discovery import missing_key, served_model
 from agent_tui.models.providers import split
-from agent_tui.wiring.model_selection import select_models
 from agent_tui.wiring.tool_environment import sandbox_profile
 from agent_tui_sandboxes.backends.factory import open_sandbox
 from agent_tui_sandboxes.protocol import SandboxSpec

@@ -15,7 +15,7 @@ from agent_tui.config.paths import origin_of
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.changes.file_log import checkpoints_of
 from agent_tui.errors import UsageError
-from agent_tui.history.checkpoint_storage import checkpoints_here
+from agent_tui.history.checkpoint_storage import local_checkpoints
 from agent_tui.util.units import counted
 from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import EXPECTED, Trees, has_content, is_ignored
@@ -108,7 +108,7 @@ class TaskMaker:
         checkpoint = next((named for event in later for named in checkpoints_of(event)), None)
         if checkpoint is None:
             raise UsageError("That turn ended before any checkpoint was taken, so its files are not known.")
-        trees = Trees(ObjectStore(checkpoints_here(self._store, self._session.project, self._state.log)))
+        trees = Trees(ObjectStore(local_checkpoints(self._store, self._session.project, self._state.log)))
         roots = trees.roots(checkpoint)
         self.notes.update(f"The added folder {prefix} is not part of the task." for prefix in roots if prefix)
         for name, entry in trees.walk(roots.get("")):

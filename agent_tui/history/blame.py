@@ -20,7 +20,7 @@ from agent_tui_sessions.events import (
 from agent_tui_sessions.state import branch
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .checkpoint_storage import checkpoints_here
+from .checkpoint_storage import local_checkpoints
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Or
 
 def _edits(store: Store, info: SessionInfo) -> Iterator[_Edit]:
     log = store.events(info.id)
-    checkpoints_here(store, info.project, log)
+    local_checkpoints(store, info.project, log)
     started: dict[tuple[int, int | None], str] = {}
     for outer in log:
         match event := unwrapped(outer):

@@ -25,7 +25,7 @@ def named_checkpoints(events: Iterable[Event]) -> set[str]:
     return {checkpoint for event in events for checkpoint in trees_of(event)}
 
 
-def checkpoints_here(store: Store, project: str, events: Iterable[Event]) -> Path:
+def local_checkpoints(store: Store, project: str, events: Iterable[Event]) -> Path:
     """The project's folder of checkpoints, once it has those that these events name."""
     folder = store.checkpoint_folder(project)
     if store.depot:
@@ -33,10 +33,10 @@ def checkpoints_here(store: Store, project: str, events: Iterable[Event]) -> Pat
     return folder
 
 
-def bring_files(store: Store, info: SessionInfo, events: Sequence[Event]) -> None:
+def fetch_shared_files(store: Store, info: SessionInfo, events: Sequence[Event]) -> None:
     """The checkpoints and command output that the session has made on other machines."""
     if store.depot and events:
-        checkpoints_here(store, info.project, events)
+        local_checkpoints(store, info.project, events)
         store.depot.fetch_output(info.id)
 
 
@@ -79,7 +79,7 @@ async def restore_last_checkpoint(store: Store, session_id: str, workspace: Work
     naming = [event for event in events if checkpoints_of(event)][-1:]
     if not naming:
         return []
-    folder = await asyncio.to_thread(checkpoints_here, store, store.find(session_id).project, naming)
+    folder = await asyncio.to_thread(local_checkpoints, store, store.find(session_id).project, naming)
     private = [paths.config_folder().resolve(), paths.data_folder().resolve()]
     checkpoints = Checkpoints(folder, workspace, session_id, private, watch=False)
     try:
@@ -106,7 +106,7 @@ def pack_checkpoints(
     store: Store, info: SessionInfo, events: Sequence[Event], target: Path, redactor: Redactor
 ) -> list[str]:
     """Returns the paths whose content was left out: secret files, and files that hold a key or token."""
-    folder = checkpoints_here(store, info.project, events)
+    folder = local_checkpoints(store, info.project, events)
     return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor))
 
 

@@ -11,58 +11,58 @@ from agent_tui_sessions.events import Checked, ModelResponse, UserMessage
 from agent_tui_sessions.state import State, Step
 
 
-class Moment(NamedTuple):
+class RunItem(NamedTuple):
     what: str  # prompt, call, outcome, file changes, output, check or answer; maybe a sub-agent's
     step: int | None
     text: str
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     """A side is None where that run has already ended."""
 
     shared_steps: int  # how many steps the runs have in common before it
-    a: Moment | None
-    b: Moment | None
+    a: RunItem | None
+    b: RunItem | None
 
 
-def first_difference(a: State, b: State, output: bool = False) -> Parting | None:
+def first_difference(a: State, b: State, output: bool = False) -> Divergence | None:
     """Compares the active branches. Tools' output holds times and paths, so it counts only if asked for."""
     shared = 0
     for one, other in zip_longest(_moments(a, output), _moments(b, output)):
         if one is None or other is None or (one.what, one.text) != (other.what, other.text):
             in_step = one is not None and one.step is not None and one.what != "call"
-            return Parting(shared - in_step, one, other)
+            return Divergence(shared - in_step, one, other)
         shared += one.what == "call"
     return None
 
 
-def _moments(state: State, output: bool) -> Iterator[Moment]:
+def _moments(state: State, output: bool) -> Iterator[RunItem]:
     for event in state.events:
         if isinstance(event, UserMessage):
-            yield Moment("prompt", None, event.text)
+            yield RunItem("prompt", None, event.text)
         elif isinstance(event, Checked):
-            yield Moment("check", None, f"{event.command}: exit {event.exit_code}")
+            yield RunItem("check", None, f"{event.command}: exit {event.exit_code}")
         elif isinstance(event, ModelResponse):
             for call in event.calls:
                 yield from _step_moments(state.steps[call.step], output)
             if not event.calls:
-                yield Moment("answer", None, event.text)
+                yield RunItem("answer", None, event.text)
 
 
-def _step_moments(step: Step, output: bool) -> Iterator[Moment]:
+def _step_moments(step: Step, output: bool) -> Iterator[RunItem]:
     number, arguments, result = step.call.step, step.call.arguments, step.finished
     with suppress(ValueError):
         arguments = json.dumps(json.loads(arguments), sort_keys=True, ensure_ascii=False)
-    yield Moment("call", number, f"{step.call.name} {arguments}")
+    yield RunItem("call", number, f"{step.call.name} {arguments}")
     for inner in _moments(State(step.delegated), output) if step.delegated else ():
-        yield Moment(f"sub-agent's {inner.what}", number, inner.text)
+        yield RunItem(f"sub-agent's {inner.what}", number, inner.text)
     if result is None:
-        yield Moment("outcome", number, "not finished")
+        yield RunItem("outcome", number, "not finished")
         return
     code = result.details.get("exit_code")
-    yield Moment("outcome", number, result.outcome if code is None else f"{result.outcome}, exit {code}")
+    yield RunItem("outcome", number, result.outcome if code is None else f"{result.outcome}, exit {code}")
     listed = "".join(f"{change.kind} {change.path}\n" for change in result.changes)
-    yield Moment("file changes", number, listed + result.diff or "none")
+    yield RunItem("file changes", number, listed + result.diff or "none")
     if output:
-        yield Moment("output", number, result.text)
+        yield RunItem("output", number, result.text)

@@ -11,16 +11,17 @@ from agent_tui.config import paths
 from agent_tui.config.loader import Config
 from agent_tui.config.settings import Settings
 from agent_tui.core.approvals import Approvals
-from agent_tui.core.budgets import Budgets, Overrun
+from agent_tui.core.budgets import Budgets, BudgetUse
 from agent_tui.core.egress import Egress
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Parts
 from agent_tui.core.inbox import Inbox
 from agent_tui.core.model_calls import ModelCaller
+from agent_tui.core.model_selection import select_models
 from agent_tui.core.signals import Notice, Progress
 from agent_tui.extensions.subagents.extension import SubAgents
-from agent_tui.history.checkpoint_storage import bring_files, share_new_checkpoints
+from agent_tui.history.checkpoint_storage import fetch_shared_files, share_new_checkpoints
 from agent_tui.models.protocol import Model
 from agent_tui.telemetry.extension import LogExtension, TraceExtension
 from agent_tui.util import logs
@@ -35,10 +36,9 @@ from agent_tui_sessions.events import Configured, Note
 from agent_tui_sessions.journal import Journal
 
 from .loop import FOR_THE_MAIN_AGENT, build_loop, open_child
-from .model_selection import select_models
 from .tool_environment import (
     Callbacks,
-    Site,
+    Locations,
     make_policy,
     open_tool_environment,
     private_folders,
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
 
 
-def run_alert(config: Config, workspace: Workspace, bus: EventBus, overrun: Overrun) -> None:
+def run_alert(config: Config, workspace: Workspace, bus: EventBus, overrun: BudgetUse) -> None:
     command = config.settings.budget_alert
     if command is None:
         return
@@ -94,7 +94,7 @@ def no_sandbox_notice(hints: str, settings: Settings, resumed: Configured | None
     return f"{lost}No sandbox was found, so {_COMMANDS_ASK}.{lint} To get one:\n{hints}"
 
 
-async def assemble(
+async def build_engine(
     config: Config,
     workspace: Workspace,
     folder: Path,
@@ -115,7 +115,7 @@ async def _assemble(
     journal.profile = settings.profile
     workspace = with_added_folders(workspace, settings)
     if journal.store.shared:
-        await asyncio.to_thread(bring_files, journal.store, journal.info, journal.state.log)
+        await asyncio.to_thread(fetch_shared_files, journal.store, journal.info, journal.state.log)
     bus = EventBus()
     for flaw in config.flaws:
         bus.publish(Notice(one_line(flaw, 400)))
@@ -161,9 +161,9 @@ async def _assemble(
         raise
 
 
-def _site(workspace: Workspace, folder: Path, journal: Journal) -> Site:
+def _site(workspace: Workspace, folder: Path, journal: Journal) -> Locations:
     store = journal.store
-    return Site(
+    return Locations(
         workspace,
         folder,
         store.output_folder(journal.id),

@@ -87,12 +87,12 @@ class Launcher:
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
         """`overrides` are settings. Once they have worked, they count as flags of this run."""
         await asyncio.to_thread(import_module, "agent_tui.wiring.engine")
-        from .engine import assemble
+        from .engine import build_engine
 
         journal = self._journal(session_id)
         try:
             config = self._load(overrides, journal)
-            engine = await assemble(
+            engine = await build_engine(
                 config, self.workspace, self.folder, journal, self.model, self.sandbox_optional
             )
         except BaseException:
@@ -137,11 +137,11 @@ class Launcher:
     def _journal(self, session_id: str | None) -> "Journal":
         from agent_tui_sessions.journal import Journal
 
-        from .open_folder import open_here
+        from .stored_sessions import open_journal
 
         if session_id is None:
             return Journal.create(self.store, self.project)
-        return open_here(self.store, self.store.find(session_id), self.project, self.workspace)
+        return open_journal(self.store, self.store.find(session_id), self.project, self.workspace)
 
 
 class _DemoLauncher(Launcher):

@@ -8,6 +8,7 @@ from agent_tui.core.budgets import Budgets
 from agent_tui.core.event_bus import EventBus
 from agent_tui.core.halt import Halt
 from agent_tui.core.model_calls import ModelCaller
+from agent_tui.core.model_selection import select_models
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Message, Model, ModelError
 from agent_tui_sandboxes.secrets.redaction import Redactor
@@ -15,7 +16,6 @@ from agent_tui_sessions.events import charge_of
 from agent_tui_sessions.journal import E, Journal
 from agent_tui_sessions.store import SessionInfo, Store, new_id
 
-from .model_selection import select_models
 from .stores import chosen_store
 
 

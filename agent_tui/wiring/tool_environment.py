@@ -50,7 +50,7 @@ _HOME_IN_REACH = (
 
 
 @dataclass(frozen=True)
-class Site:
+class Locations:
     """Where a workbench works and keeps its things."""
 
     workspace: Workspace
@@ -141,7 +141,7 @@ async def _open_while_scanning(
 
 
 async def open_tool_environment(
-    settings: Settings, site: Site, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
+    settings: Settings, site: Locations, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
 ) -> ToolEnvironment:
     """With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks."""
     workspace = site.workspace
@@ -245,7 +245,7 @@ def _folded(path: Path) -> Path:
 
 
 @asynccontextmanager
-async def scratch_bench(
+async def scratch_environment(
     settings: Settings, project: str, state: State, scratch: ScratchCopy, say: Callable[[str], None]
 ) -> AsyncIterator[ToolEnvironment]:
     """The copy must be checked out already. Commands reach only the hosts that the session could."""
@@ -264,7 +264,7 @@ async def scratch_bench(
         stack.enter_context(search_paths_relocated(scratch.relocation))
         checkpoints = Checkpoints(scratch.trees.objects.folder, scratch.workspace, "scratch")
         stack.push_async_callback(checkpoints.close)
-        site = Site(scratch.workspace, folder, scratch.folder / "output", checkpoints)
+        site = Locations(scratch.workspace, folder, scratch.folder / "output", checkpoints)
         tool_env = await open_tool_environment(settings, site, policy, Callbacks(decide_host, say, say))
         stack.push_async_callback(lambda: asyncio.shield(tool_env.close()))
         yield tool_env

@@ -14,12 +14,11 @@ from agent_tui.config import paths
 from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.apply_changes import apply_changes
-from agent_tui.history.export.backup import write_backup
 from agent_tui.history.export.bundle import import_session
-from agent_tui.history.export.files import export_session
+from agent_tui.history.export.files import export_session, write_backup
 from agent_tui.util.text import one_line, visible
 from agent_tui.util.units import counted
-from agent_tui.wiring.open_folder import open_here
+from agent_tui.wiring.stored_sessions import open_journal
 from agent_tui.wiring.stores import chosen_name, is_postgres
 from agent_tui_sessions.backup import restore, unsupported_store_error
 from agent_tui_sessions.store import SessionInfo, Store
@@ -98,7 +97,7 @@ def run_import(store: Store, arguments: Namespace) -> None:
 def run_apply(store: Store, arguments: Namespace) -> int:
     workspace = current_workspace()
     project = current_project(store)
-    with closing(open_here(store, store.find(arguments.id), project, workspace)) as journal:
+    with closing(open_journal(store, store.find(arguments.id), project, workspace)) as journal:
         changed, conflicts = asyncio.run(apply_changes(journal, workspace, arguments.dry_run))
     print(f"{counted(len(changed.changes), 'file')} {'would change' if arguments.dry_run else 'changed'}.")
     for change in changed.changes:

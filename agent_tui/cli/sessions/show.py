@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from rich.text import Text
 
 from agent_tui.errors import UsageError
-from agent_tui.history.checkpoint_storage import checkpoints_here
-from agent_tui.history.compare import Moment, first_difference
+from agent_tui.history.checkpoint_storage import local_checkpoints
+from agent_tui.history.compare import RunItem, first_difference
 from agent_tui.reports.summary import summarise
 from agent_tui.reports.transcript import Call, Entry, Message, Transcript
 from agent_tui.telemetry import environment, stored
@@ -96,7 +96,7 @@ def run_diff(store: Store, arguments: Namespace) -> int:
     return 1
 
 
-def _heading(moment: Moment | None) -> str:
+def _heading(moment: RunItem | None) -> str:
     if moment is None:
         return "ends here"
     return moment.what if moment.step is None else f"step {moment.step}: {moment.what}"
@@ -105,7 +105,7 @@ def _heading(moment: Moment | None) -> str:
 def run_summary(store: Store, arguments: Namespace) -> None:
     info = choose_session(store, arguments.id)
     log = store.events(info.id)
-    print(summarise(info, log, checkpoints_here(store, info.project, log)), end="")
+    print(summarise(info, log, local_checkpoints(store, info.project, log)), end="")
 
 
 def run_trace(store: Store, arguments: Namespace) -> int:

@@ -23,7 +23,7 @@ _DEATH_SECONDS = 1.0  # by which a sandbox may outlast the agent
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedChanges:
     checkpoint: str
     authorship: Authorship
     comparison: Comparison  # of the agent's share
@@ -33,7 +33,7 @@ class Recorded:
         return [FileChange.model_validate(it, from_attributes=True) for it in self.comparison.changes]
 
 
-def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> Recorded:
+def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> RecordedChanges:
     """Blocking: call from `in_thread`."""
     comparison = describe(checkpoints.objects, work.differences)
     changes = {path: Change(path, "modified") for path in work.mixed}
@@ -49,10 +49,14 @@ def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> Record
         unsure=sorted(work.unsure & {*changes, *(change.path for change in unlisted)}),
         left=dict(left[:_MOST_LEFT]),
     )
-    return Recorded(end, authorship, replace(comparison, changes=[changes[it] for it in sorted(changes)]))
+    return RecordedChanges(
+        end, authorship, replace(comparison, changes=[changes[it] for it in sorted(changes)])
+    )
 
 
-def summary_of_restore(checkpoints: Checkpoints, before: str, after: str, paths: Collection[str]) -> Recorded:
+def summary_of_restore(
+    checkpoints: Checkpoints, before: str, after: str, paths: Collection[str]
+) -> RecordedChanges:
     """`paths` are those that it wrote. Others may have saved files meanwhile, which a redo must spare."""
     work = AgentChanges(before)
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
@@ -65,7 +69,7 @@ def summary_of_restore(checkpoints: Checkpoints, before: str, after: str, paths:
 
 
 @dataclass
-class Progress:
+class RecoveryState:
     """What the next process needs, beside the write log, should this one die."""
 
     marks: list[Mark] = field(default_factory=list)
@@ -77,10 +81,10 @@ class Progress:
             write_whole(log.path.with_suffix(".json"), json.dumps(vars(self)).encode())
 
 
-def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) -> Recorded | None:
+def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) -> RecordedChanges | None:
     """What a dead process's commands wrote after the last checkpoint in the session's log."""
     try:
-        saved = Progress(**json.loads(log.path.with_suffix(".json").read_bytes()))
+        saved = RecoveryState(**json.loads(log.path.with_suffix(".json").read_bytes()))
         marks = [
             mark for mark in (Mark(*it) for it in saved.marks) if checkpoints.objects.has(mark.checkpoint)
         ]

@@ -17,8 +17,8 @@ from agent_tui_sessions.events import FilesWritten
 from agent_tui_sessions.journal import Journal
 
 from .crash_recovery import (
-    Progress,
-    Recorded,
+    RecordedChanges,
+    RecoveryState,
     before_next_turn,
     cut_short,
     forget_progress,
@@ -51,7 +51,7 @@ class Recorder:
         self._checkpoints = checkpoints
         self._crashed = [it for it in files_of(state_folder, checkpoints.session_id) if it.suffix == ".log"]
         self._attribution: Attribution | None = None
-        self._saved = Progress()
+        self._saved = RecoveryState()
         self._steps: list[RecordedStep] = []
         self._is_unlogged = False  # a step's work is still here, since its result never reached the log
         self._lock = asyncio.Lock()
@@ -83,7 +83,7 @@ class Recorder:
             if step.is_unlogged:
                 self._abandon(step)
 
-    async def end(self, step: RecordedStep) -> Recorded:
+    async def end(self, step: RecordedStep) -> RecordedChanges:
         async with self._lock:
             step.is_unlogged = True
             try:
@@ -202,7 +202,7 @@ class Recorder:
             return  # there is no tracker, and so nothing to recover
         self._saved.save(self.log)
 
-    def _summary(self) -> Recorded:
+    def _summary(self) -> RecordedChanges:
         assert self._attribution
         return summary_of(self._checkpoints, self._attribution.work, self._attribution.last.checkpoint)
 
@@ -242,7 +242,7 @@ class Recorder:
             del self._crashed[0]
 
 
-def _append(journal: Journal, recorded: Recorded, belongs_to: int | None) -> None:
+def _append(journal: Journal, recorded: RecordedChanges, belongs_to: int | None) -> None:
     written = FilesWritten(
         checkpoint=recorded.checkpoint,
         authorship=recorded.authorship,

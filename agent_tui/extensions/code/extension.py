@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from agent_tui.core.extension import Admitted, Extension, Parts
+from agent_tui.core.extension import Extension, Parts, PreparedCall
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.needs import Need
@@ -233,7 +233,7 @@ class CodeExtension(Extension):
         except SandboxError:
             return []
 
-    async def after_tool(self, call: Admitted, result: ToolFinished) -> str:
+    async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
         payload = call.prepared.payload
         if not isinstance(payload, Rewrite | Patch) or result.outcome != "ok":
             return ""

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from agent_tui.config.settings import Hook
-from agent_tui.core.extension import Admitted, Extension, Parts
+from agent_tui.core.extension import Extension, Parts, PreparedCall
 from agent_tui.core.halt import Halt
 from agent_tui.core.signals import Notice
 from agent_tui_sessions.events import Briefed, ModelResponse, Note, Rewound, ToolFinished, UserMessage
@@ -40,7 +40,7 @@ class Hooks(Extension):
                 text = f"A hook waits for `{name}`, which is no tool here. `agent-tui tools list` names them."
                 self.parts.bus.publish(Notice(text))
 
-    async def before_tool(self, call: Admitted) -> str | None:
+    async def before_tool(self, call: PreparedCall) -> str | None:
         if not self._has("before_tool"):
             return None
         outcomes = await self._run("before_tool", call)
@@ -49,7 +49,7 @@ class Hooks(Extension):
         self._remarks[call.step.call.step] = _said(outcomes)
         return None
 
-    async def after_tool(self, call: Admitted, result: ToolFinished) -> str:
+    async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
         earlier = self._remarks.pop(call.step.call.step, "")
         if not self._has("after_tool"):
             return earlier
@@ -95,7 +95,7 @@ class Hooks(Extension):
     def _has(self, point: str) -> bool:
         return any(hook.on == point for hook in self._main.config.settings.hooks)
 
-    async def _run(self, point: str, call: Admitted | None = None, **facts: Any) -> list[Outcome]:
+    async def _run(self, point: str, call: PreparedCall | None = None, **facts: Any) -> list[Outcome]:
         """In order, up to the first that blocks."""
         config = self._main.config
         common = {
@@ -116,7 +116,7 @@ class Hooks(Extension):
                     self._main.parts.bus.publish(Notice(outcomes[-1].text))
         return outcomes
 
-    def _subjects(self, hook: Hook, call: Admitted) -> list[dict[str, Any]]:
+    def _subjects(self, hook: Hook, call: PreparedCall) -> list[dict[str, Any]]:
         """A hook on `edit_file` or `write_file` runs for each edit of a batch and each file of a patch."""
         tool, parts = call.tool, call.tool.parts(call.prepared)
         paths = [need.target for need in call.prepared.needs if need.kind in ("read", "write")]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from agent_tui.core.extension import Admitted, Extension, Parts
+from agent_tui.core.extension import Extension, Parts, PreparedCall
 from agent_tui.core.halt import Halt
 from agent_tui.util.text import name_some, one_line
 from agent_tui_sessions.events import Event, Note, ToolFinished, TurnEnded, UserMessage, unwrapped
@@ -119,7 +119,7 @@ class LoopDetection(Extension):
         self._met.clear()
         self._hinted.clear()
 
-    async def after_tool(self, call: Admitted, result: ToolFinished) -> str:
+    async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
         hint = self._hint(result)
         return hint and f"[Hint: {hint}]"
 

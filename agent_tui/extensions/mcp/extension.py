@@ -14,7 +14,7 @@ from .server import Server
 from .tools import PendingTool, prefixes, tools_of
 
 if TYPE_CHECKING:
-    from agent_tui.core.extension import Admitted
+    from agent_tui.core.extension import PreparedCall
 
 _MOST_NAMED = 200
 
@@ -58,13 +58,13 @@ class McpClient(Extension):
             else ""
         )
 
-    async def before_tool(self, call: "Admitted") -> None:
+    async def before_tool(self, call: "PreparedCall") -> None:
         for server in self._asked_about(call):
             await server.settled()
             if server.state == "failed":
                 self._register(server)  # drops what only stood in for a call, so that it is not declared
 
-    async def after_tool(self, call: "Admitted", result: ToolFinished) -> str:
+    async def after_tool(self, call: "PreparedCall", result: ToolFinished) -> str:
         if not isinstance(call.tool, GetToolSchema) or "declare" in result.details:
             return ""
         absent = [server for server in self.servers.values() if server.state != "ready"]
@@ -90,7 +90,7 @@ class McpClient(Extension):
     def _warn(self, text: str) -> None:
         self.parts.bus.publish(Notice(text))
 
-    def _asked_about(self, call: "Admitted") -> list[Server]:
+    def _asked_about(self, call: "PreparedCall") -> list[Server]:
         if not isinstance(call.tool, GetToolSchema):
             return []
         words = call.tool.name.lower().split()

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from agent_tui.core.extension import Admitted, Extension, Parts
+from agent_tui.core.extension import Extension, Parts, PreparedCall
 from agent_tui.core.outcome import (
     UNFINISHED,
     has_changed_files,
@@ -51,7 +51,7 @@ class SmallModels(Extension):
             self.parts.tool_env.registry.names if is_stuck(this_turn(state)) else withheld_tools(state.events)
         )
 
-    async def before_tool(self, call: Admitted) -> str | None:
+    async def before_tool(self, call: PreparedCall) -> str | None:
         """What a person has approved goes ahead."""
         is_judged = self.parts.caller.abilities.is_small and call.step.request is None
         return refusal(call, self._task()) if is_judged else None

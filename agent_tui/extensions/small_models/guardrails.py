@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from agent_tui.core.changes.report import NO_EFFECT
-from agent_tui.core.extension import Admitted
+from agent_tui.core.extension import PreparedCall
 from agent_tui.core.outcome import changes_files, ran_since_last_change
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.files.handle import Files
@@ -132,7 +132,7 @@ def _shows_long_file(event: Event) -> bool:
     return False
 
 
-def refusal(call: Admitted, task: str) -> str | None:
+def refusal(call: PreparedCall, task: str) -> str | None:
     """Its `sed` patterns often match only in part, which it takes for success. And it bends failing tests."""
     if call.tool.tool_name == "shell" and _SED_ON_NAMED_FILES.search(call.prepared.title):
         return "Do not edit with sed. Change the file with write_file."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from agent_tui.core import injection_guard
-from agent_tui.core.extension import Admitted, Extension, Parts
+from agent_tui.core.extension import Extension, Parts, PreparedCall
 from agent_tui_sandboxes.needs import Need
 from agent_tui_sandboxes.network.urls import Url
 from agent_tui_sessions.events import Event, Note, ToolFinished
@@ -144,7 +144,7 @@ class WebAccess(Extension, injection_guard.InjectionGuard):
     def session_events(self) -> Sequence[Event]:
         return (self.parts.parent or self.parts).journal.state.events
 
-    async def after_tool(self, call: Admitted, result: ToolFinished) -> str:
+    async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
         if not result.details.get("untrusted"):
             return ""
         from .injection import sign_of_injection

@@ -10,7 +10,7 @@ from agent_tui_sandboxes.git import kept_files
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.journal import Journal
 
-from ..checkpoint_storage import checkpoints_here
+from ..checkpoint_storage import local_checkpoints
 
 
 async def apply_changes(
@@ -25,7 +25,7 @@ async def apply_changes(
     opposites = [
         ChangeRange(episode.after, episode.before) for episode in reversed(episodes) if episode.after
     ]
-    folder = checkpoints_here(journal.store, journal.info.project, journal.state.log)
+    folder = local_checkpoints(journal.store, journal.info.project, journal.state.log)
     checkpoints = Checkpoints(folder, workspace, journal.id, [paths.config_folder(), paths.data_folder()])
     kept = journal.store.unsaved_folder(journal.id)
     newer = set(kept_files.kept_names(kept))  # than any checkpoint

@@ -24,7 +24,7 @@ from agent_tui_sessions.journal import info_after
 from agent_tui_sessions.store import OUTPUT_NAME, SessionInfo, Store
 
 from ..checkpoint_storage import pack_checkpoints, share_checkpoints, unpacked_checkpoints
-from .sanitize_import import disarm
+from .sanitize_import import sanitize
 from .secret_filter import redacted, withhold_secret_files
 from .validate_import import blobs_named, check_log, read_log
 
@@ -91,7 +91,7 @@ def import_session(store: Store, workspace: Workspace, path: Path) -> tuple[Sess
         try:
             events = _checked_events(manifest, scratch)
             _refuse_if_present(store, manifest["id"])
-            events, notes = disarm(events, workspace.root)
+            events, notes = sanitize(events, workspace.root)
             _add(store, workspace, manifest, events, scratch)
         except (ValueError, CheckpointError) as error:
             raise BadArchive(path, str(error).rstrip(".")) from error

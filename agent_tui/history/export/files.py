@@ -1,16 +1,34 @@
 """Sessions outside the store: as Markdown, as a web page, or as a file that can be imported."""
 
+from functools import cache
 from pathlib import Path
 
+from agent_tui.config.redaction import export_redactor
 from agent_tui.reports.html import to_html
 from agent_tui.reports.transcript import to_markdown
+from agent_tui_sandboxes.checkpoints.garbage_collection import files_without
 from agent_tui_sessions.archives import atomic_write
+from agent_tui_sessions.backup import back_up
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.store import SessionInfo, Store
 
 from .bundle import write_bundle
 
 _DOCUMENTS = {".md": to_markdown, ".markdown": to_markdown, ".html": to_html, ".htm": to_html}
+
+
+def write_backup(store: Store, path: Path) -> tuple[int, int]:
+    """Returns the number of sessions, and of the versions of files that were left out."""
+    left_out: list[int] = []
+
+    @cache
+    def wanted_files(folder: Path) -> set[Path]:
+        redactor = export_redactor(*{info.workspace for info in store.sessions(folder.name)})
+        files, count = files_without(folder, lambda content: bool(redactor.known_in(content)))
+        left_out.append(count)
+        return files
+
+    return back_up(store, path, lambda file: file in wanted_files(file.parents[2])), sum(left_out)
 
 
 def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool = False) -> list[str]:

@@ -20,7 +20,7 @@ from agent_tui_sessions.state import State
 from .nested_logs import map_sub_logs
 
 
-def disarm(events: Sequence[Event], workspace: Path) -> tuple[list[Event], list[str]]:
+def sanitize(events: Sequence[Event], workspace: Path) -> tuple[list[Event], list[str]]:
     """Returns the new log, and what the user should be told. Every event keeps its `seq`."""
     unused = _unused_approvals(events)
     disarmed = [_disarmed(event, workspace, unused) for event in _without_relayed_answers(events)]

@@ -1,6 +1,5 @@
 from agent_tui.core.attachments import MAX_RESULT_IMAGES, with_images
-from agent_tui.core.context import View, masked
-from agent_tui.core.token_counts import IMAGE_TOKENS, size
+from agent_tui.core.context import IMAGE_TOKENS, View, masked, size
 from agent_tui.history.export.validate_import import blobs_named
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ToolFinished

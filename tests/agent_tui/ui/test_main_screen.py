@@ -313,7 +313,7 @@ async def test_the_main_screens_look_as_recorded(repo, monkeypatch):
     monkeypatch.setattr("agent_tui.ui.chat.entries.__version__", "1.0")
     monkeypatch.setattr("agent_tui.ui.chat.cards.SLOW_SECONDS", 600)
     monkeypatch.setattr("agent_tui.ui.trace.rows.format_seconds", lambda _: "1 s")
-    monkeypatch.setattr("agent_tui.core.token_counts.ModelContext.estimate", lambda _: 12_800)
+    monkeypatch.setattr("agent_tui.core.context.ModelContext.estimate", lambda _: 12_800)
     repo.commit({"totals.py": "def total(net, rate):\n    return round(net) * rate\n"})
     steps = [{"text": "Find the bug", "status": "done"}, {"text": "Fix it", "status": "in_progress"}]
     replies = [

@@ -101,7 +101,7 @@ def test_the_first_frame_does_not_wait_for_the_engine_to_load():
     code = "import sys, agent_tui.ui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     heavy = {
-        "agent_tui.core.pipeline",
+        "agent_tui.core.tool_pipeline",
         "agent_tui_tools",
         "sqlite_utils",
         "markdown_it",

@@ -14,15 +14,15 @@ from agent_tui_sessions.records import Answer
 from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Context, ToolError
 
-from .extension import Admitted, Parts
-from .injection_guard import InjectionGuard, cautious
+from .extension import Parts, PreparedCall
+from .injection_guard import InjectionGuard, guarded_verdict
 from .unfinished_calls import not_run
 
 _CUT = "Not run: the reply hit the output limit, so its calls may be incomplete. Make smaller calls."
 _STALE = "Not run: what this call rests on changed after it was shown for approval. Look again first."
 
 
-class Admission:
+class Permissions:
     def __init__(self, parts: Parts) -> None:
         self._settings = parts.config.settings
         self._journal = parts.journal
@@ -48,7 +48,7 @@ class Admission:
             step.call.step, self._tool_env.capabilities, self._journal.state.seen, services=self._extensions
         )
 
-    async def admit(self, step: Step) -> Admitted | ToolFinished:
+    async def admit(self, step: Step) -> PreparedCall | ToolFinished:
         """The call, ready to run, or the result that says why it will not."""
         call = await self._permit(step)
         if isinstance(call, ToolFinished) or step.started:
@@ -59,7 +59,7 @@ class Admission:
                 return not_run(step, "denied", objection, call.prepared.title)
         return call
 
-    async def _permit(self, step: Step) -> Admitted | ToolFinished:
+    async def _permit(self, step: Step) -> PreparedCall | ToolFinished:
         if step.response.finish == "length":
             return not_run(step, "invalid", _CUT)
         if step.call.problem:
@@ -82,7 +82,7 @@ class Admission:
         # The answer may have taken days. Going through again prepares the call anew and compares.
         return await self._permit(step)
 
-    def action(self, call: Admitted) -> Action | None:
+    def action(self, call: PreparedCall) -> Action | None:
         """None for a call that can change only files that it names, which are saved first."""
         tool_env = self._tool_env
         for need in call.prepared.needs:
@@ -91,7 +91,7 @@ class Admission:
                 return Action(need.target, need.cwd or tool_env.workspace.root, on_host)
         return Action(None, tool_env.workspace.root, True) if call.tool.tool_name.startswith("mcp_") else None
 
-    async def _with_objection(self, call: Admitted, verdict: Verdict) -> Verdict:
+    async def _with_objection(self, call: PreparedCall, verdict: Verdict) -> Verdict:
         if verdict.action == "deny":
             return verdict
         protection, root = self._tool_env.protection, self._tool_env.workspace.root
@@ -105,7 +105,7 @@ class Admission:
         why = f"{objection.why} {verdict.why}" if verdict.action == "ask" else objection.why
         return Verdict("ask", "unsaved", why, objection.rules)
 
-    async def _prepare(self, step: Step, arguments: str) -> Admitted | ToolFinished:
+    async def _prepare(self, step: Step, arguments: str) -> PreparedCall | ToolFinished:
         try:
             tool = self._tool_env.registry.parse(step.call.name, arguments)
         except ToolError as error:
@@ -114,7 +114,7 @@ class Admission:
         try:
             prepared = await tool.prepare(self._context(step))
             needs = self._approvals.policy.effective(prepared.needs)
-            return Admitted(step, tool, replace(prepared, needs=needs), _ignored(step))
+            return PreparedCall(step, tool, replace(prepared, needs=needs), _ignored(step))
         except Denied as error:
             refusal = not_run(step, "denied", str(error), title)
             self._log_decision(step, refusal.title, allowed=False, rule="capabilities")
@@ -124,7 +124,7 @@ class Admission:
         except Exception as error:
             return not_run(step, "error", logs.unexpected(error), title)
 
-    async def _after_answer(self, call: Admitted, decision: Decided) -> Admitted | ToolFinished:
+    async def _after_answer(self, call: PreparedCall, decision: Decided) -> PreparedCall | ToolFinished:
         answer = decision.answer or Answer(approved=decision.allowed)
         if not answer.approved:
             reason = f" Their reason: {answer.reason}" if answer.reason else " Do not repeat it."
@@ -140,11 +140,11 @@ class Admission:
         self._approvals.policy.grant(rule for rule in asked if rule.startswith("discard("))
         return changed
 
-    async def _as_answered(self, call: Admitted, answer: Answer) -> Admitted | ToolFinished:
+    async def _as_answered(self, call: PreparedCall, answer: Answer) -> PreparedCall | ToolFinished:
         if answer.arguments is not None:
             edited = await self._prepare(call.step, answer.arguments)
             preface = f"The user edited this call. It ran with: {answer.arguments}\n"
-            return replace(edited, preface=preface) if isinstance(edited, Admitted) else edited
+            return replace(edited, preface=preface) if isinstance(edited, PreparedCall) else edited
         if answer.hunks is None:
             return call
         try:
@@ -152,7 +152,7 @@ class Admission:
         except ToolError as error:
             return not_run(call.step, "rejected", str(error))
 
-    def _judge(self, call: Admitted) -> Verdict:
+    def _judge(self, call: PreparedCall) -> Verdict:
         verdict = self._by_rules(call)
         if not self._tool_env.capabilities.write:
             # Without a sandbox, no mount holds a read-only agent to its word.
@@ -163,10 +163,10 @@ class Admission:
         if self._is_outward(call):
             for extension in self._extensions:
                 if isinstance(extension, InjectionGuard):
-                    verdict = cautious(verdict, extension.session_events)
+                    verdict = guarded_verdict(verdict, extension.session_events)
         return verdict
 
-    def _by_rules(self, call: Admitted) -> Verdict:
+    def _by_rules(self, call: PreparedCall) -> Verdict:
         """A rule that names `edit_file` or `write_file` also holds for a patch, file by file."""
         policy, mode = self._approvals.policy, self._settings.mode
         name, needs = call.tool.tool_name, call.prepared.needs
@@ -180,13 +180,13 @@ class Admission:
             verdicts.append(strictest([it for it in judged if not it.rule.startswith("mode:")] or judged))
         return strictest(verdicts)
 
-    def _is_outward(self, call: Admitted) -> bool:
+    def _is_outward(self, call: PreparedCall) -> bool:
         # Without a sandbox, no gateway hears of a command's connections.
         kinds = ("net", "host", "shell") if self._settings.sandbox == "local" else ("net", "host")
         is_mcp = call.tool.tool_name.startswith("mcp_")
         return is_mcp or any(need.kind in kinds for need in call.prepared.needs)
 
-    def _by_policy(self, call: Admitted, verdict: Verdict) -> Admitted | ToolFinished:
+    def _by_policy(self, call: PreparedCall, verdict: Verdict) -> PreparedCall | ToolFinished:
         allowed = verdict.action == "allow"
         self._log_decision(call.step, call.prepared.title, allowed, verdict.rule)
         return (
@@ -205,15 +205,15 @@ class Admission:
         )
         self._journal.append(decision)
 
-    def _request(self, call: Admitted, verdict: Verdict) -> ApprovalRequested:
+    def _request(self, call: PreparedCall, verdict: Verdict) -> ApprovalRequested:
         return ApprovalRequested(
             step=call.step.call.step, why=verdict.why, always_rules=verdict.always_rules, **self._shown(call)
         )
 
-    def _is_as_shown(self, call: Admitted, request: ApprovalRequested) -> bool:
+    def _is_as_shown(self, call: PreparedCall, request: ApprovalRequested) -> bool:
         return all(getattr(request, name) == value for name, value in self._shown(call).items())
 
-    def _shown(self, call: Admitted) -> dict[str, Any]:
+    def _shown(self, call: PreparedCall) -> dict[str, Any]:
         """All that an approval is given for, in the form that the log keeps."""
         prepared = call.prepared
         shown = {

@@ -13,7 +13,7 @@ from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo, Store
 
 
-def open_here(store: Store, info: SessionInfo, project: str, workspace: Workspace) -> Journal:
+def open_journal(store: Store, info: SessionInfo, project: str, workspace: Workspace) -> Journal:
     if info.project == project:
         return Journal(store, info)
     if Path(info.workspace).is_dir():
@@ -28,7 +28,7 @@ def open_here(store: Store, info: SessionInfo, project: str, workspace: Workspac
     return journal
 
 
-def setting_of(
+def workspace_and_settings(
     info: SessionInfo, state: State, here: Workspace, sandbox: str | None = None
 ) -> tuple[Workspace, Settings]:
     """A session's own folder while that exists, else this one, with the settings that it ran under."""

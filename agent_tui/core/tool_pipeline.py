@@ -19,12 +19,12 @@ from agent_tui_sessions.state import Step
 from agent_tui_tools.base import Result, ToolError
 from agent_tui_tools.builtin.shell import RunShell
 
-from .admission import Admission
 from .attachments import with_images
 from .changes.recorder import RecordedStep
 from .changes.report import change_report
-from .extension import Admitted, Parts
+from .extension import Parts, PreparedCall
 from .halt import Halt
+from .permissions import Permissions
 from .signals import Output
 from .unfinished_calls import with_output
 
@@ -35,17 +35,17 @@ T = TypeVar("T")
 class _Run:
     """Holds a call's result as soon as there is one, so that a cancellation cannot lose it."""
 
-    call: Admitted
+    call: PreparedCall
     began: float = field(default_factory=time.monotonic)
     result: ToolFinished | None = None
 
 
-class Pipeline:
+class ToolPipeline:
     def __init__(self, parts: Parts) -> None:
         self._journal = parts.journal
         self._tool_env = parts.tool_env
         self._extensions = parts.extensions
-        self._admission = Admission(parts)
+        self._admission = Permissions(parts)
         self._budgets = parts.budgets
         self._bus = parts.bus
         self._fault: SandboxUnavailable | None = None
@@ -64,7 +64,7 @@ class Pipeline:
                     )
                     self._raise_fault()
 
-    def _needs_checkpoints(self, call: Admitted) -> bool:
+    def _needs_checkpoints(self, call: PreparedCall) -> bool:
         """Where the mounts are read-only, whatever changes meanwhile is the user's work, not the step's."""
         can_write = bool(self._admission.capabilities.write) or not self._tool_env.sandbox.isolated
         return can_write and not call.tool.resumable
@@ -75,7 +75,7 @@ class Pipeline:
         if fault:
             raise fault
 
-    async def _admit(self, step: Step, under_way: int = 0) -> Admitted | None:
+    async def _admit(self, step: Step, under_way: int = 0) -> PreparedCall | None:
         if not step.started:
             self._budgets.check_step(under_way)
         with logs.in_step(step.call.step):
@@ -86,7 +86,7 @@ class Pipeline:
         return call
 
     async def _read_all(self, steps: Sequence[Step]) -> None:
-        calls: list[Admitted] = []
+        calls: list[PreparedCall] = []
         try:
             for step in steps:
                 if call := await self._admit(step, len(calls)):
@@ -96,7 +96,7 @@ class Pipeline:
             raise
         await self._run_together(calls)
 
-    async def _run_together(self, calls: Sequence[Admitted]) -> None:
+    async def _run_together(self, calls: Sequence[PreparedCall]) -> None:
         """Calls that need no checkpoint of ours: reads, and those that take their own."""
         for call in calls:
             if not call.step.started:
@@ -115,7 +115,7 @@ class Pipeline:
                 if run.result or not run.call.tool.resumable:
                     self._finish(self._result_of(run))
 
-    async def _change(self, call: Admitted) -> None:
+    async def _change(self, call: PreparedCall) -> None:
         if action := self._admission.action(call):
             await self._tool_env.protection.prepare(action, self._tool_env.shell.has_jobs)
         # An MCP server or a plugin's own code can write anywhere.
@@ -154,7 +154,7 @@ class Pipeline:
         text = with_output("Interrupted before it finished.", self._tool_env, run.call.step.call.step)
         return _finished(run.call, "cancelled", Result(text), run.began)
 
-    async def _record(self, call: Admitted, result: ToolFinished, step: RecordedStep) -> None:
+    async def _record(self, call: PreparedCall, result: ToolFinished, step: RecordedStep) -> None:
         try:
             effects, ignored = await self._effects(step)
         except (SandboxError, OSError) as error:
@@ -182,7 +182,7 @@ class Pipeline:
         }
         return effects, comparison.ignored
 
-    def _start(self, call: Admitted, before: str | None = None) -> None:
+    def _start(self, call: PreparedCall, before: str | None = None) -> None:
         started = ToolStarted(
             step=call.step.call.step,
             tool=call.tool.tool_name,
@@ -192,7 +192,7 @@ class Pipeline:
         )
         self._journal.append(started)
 
-    async def _run(self, call: Admitted) -> ToolFinished:
+    async def _run(self, call: PreparedCall) -> ToolFinished:
         number = call.step.call.step
         capabilities = self._admission.capabilities.for_needs(call.prepared.needs)
         context = self._tool_env.context(
@@ -226,7 +226,7 @@ class Pipeline:
         self._journal.append(result.model_copy(update={"text": self._tool_env.redactor.redact(result.text)}))
 
 
-def _finished(call: Admitted, outcome: Outcome, result: Result, began: float) -> ToolFinished:
+def _finished(call: PreparedCall, outcome: Outcome, result: Result, began: float) -> ToolFinished:
     return ToolFinished(
         step=call.step.call.step,
         tool=call.tool.tool_name,
