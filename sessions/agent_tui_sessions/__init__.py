@@ -1,1 +1,1 @@
-"""Sessions as append-only logs of typed events in SQLite, and the projections of those logs."""
+"""Stores each session as an append-only log of typed events, in SQLite or PostgreSQL."""

@@ -1,4 +1,4 @@
-"""The container of exported sessions and of backups: a ZIP file whose manifest has every member's hash."""
+"""The file format of exported sessions and backups: a ZIP file with a manifest of its members' hashes."""
 
 import hashlib
 import json
@@ -23,15 +23,19 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, Runti
 
 
 class BadArchive(SessionError):
+    """An archive is missing, damaged, too large or of another format."""
+
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path} was refused, and nothing was changed: {cause}.")
 
 
 @dataclass(frozen=True)
 class Format:
+    """One kind of archive, and the limits that reading it enforces."""
+
     name: str
     version: int
-    command: str  # the one that makes such a file
+    command: str  # the command that makes such a file
     members: str  # a pattern that every name must match
     max_members: int
     max_bytes: int  # unpacked
@@ -39,7 +43,7 @@ class Format:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """A private file that takes the path's place once it is complete."""
+    """Yields a private temporary file, which replaces `path` once the block ends without an error."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".agent-tui-") as folder:
             draft = Path(folder, "draft")
@@ -68,7 +72,7 @@ def write_archive(
             try:
                 source = content.open("rb")
             except FileNotFoundError:
-                continue  # a scratch file of a run that is going on
+                continue  # a running session has just removed it
             with source, archive.open(name, "w", force_zip64=True) as target:
                 hashes[name] = _copy(source, target)
         manifest = {"format": kind.name, "version": kind.version, **header, "files": hashes}
@@ -100,7 +104,7 @@ def read_archive(path: Path, kind: Format, folder: Path) -> dict[str, Any]:
 
 
 def _manifest(path: Path, archive: zipfile.ZipFile, kind: Format) -> dict[str, Any]:
-    # Python bounds what one read inflates for these two methods only.
+    # Only for these two methods does Python limit how much one read decompresses.
     if any(it.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for it in archive.infolist()):
         raise ValueError("unknown compression")
     with archive.open(MANIFEST) as file:
@@ -119,7 +123,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile, kind: Format) -> dict[str, A
 def _check_members(path: Path, archive: zipfile.ZipFile, kind: Format, listed: Mapping[str, str]) -> None:
     if excess := _excess(archive, kind):
         raise BadArchive(path, excess)
-    # Tools that pack a folder again add entries for the folders.
+    # Other ZIP tools add entries for folders when they repack an archive.
     names = [name for name in archive.namelist() if not name.endswith("/")]
     if sorted(names) != sorted([MANIFEST, *listed]):
         raise BadArchive(path, "its members are not those that its manifest lists")
@@ -137,7 +141,7 @@ def _excess(archive: zipfile.ZipFile, kind: Format) -> str | None:
 
 
 def _unpacked_size(archive: zipfile.ZipFile) -> int:
-    """A member is never read beyond the size that it declares."""
+    """The declared sizes can be trusted: zipfile never reads a member beyond its own."""
     return sum(member.file_size for member in archive.infolist())
 
 

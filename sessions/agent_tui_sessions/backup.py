@@ -1,4 +1,4 @@
-"""Copies the whole store into one file, and puts such a copy back."""
+"""Backs up the SQLite store into one file, and restores it."""
 
 import os
 import re
@@ -42,9 +42,10 @@ def unsupported_store_error(location: str) -> SessionError:
 
 
 def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda _: True) -> int:
-    """Returns the number of sessions. The log is copied first: whatever it names is on disk by then.
+    """Writes a backup and returns its number of sessions.
 
-    `is_wanted` is then asked about each file of checkpoints' content.
+    The database is copied first, so every file that it refers to is already on disk. `is_wanted` then decides
+    which of the checkpoints' content files to include.
     """
     if not isinstance(store, SqliteStore):
         raise unsupported_store_error(store.location)
@@ -58,7 +59,10 @@ def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda
 
 
 def restore(folder: Path, path: Path) -> tuple[int, Path | None]:
-    """Returns the number of sessions, and where the replaced store was kept. That one may be damaged."""
+    """Replaces the store with a backup. Returns the number of sessions, and where the old store was moved.
+
+    The old store is never opened, as it may be damaged.
+    """
     with explained(folder / DATABASE):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with maintenance_lock(folder), _scratch(folder) as name:

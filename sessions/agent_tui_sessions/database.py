@@ -1,4 +1,7 @@
-"""Opens the SQLite file through sqlite-utils, and turns its failures into messages that say what to do."""
+"""The SQLite file of sessions: opening it, and its migrations.
+
+A released migration never changes: add one, and raise FORMAT_VERSION.
+"""
 
 import os
 import sys
@@ -16,7 +19,7 @@ BUSY_SECONDS = 30
 
 @contextmanager
 def _without_numpy() -> Iterator[None]:
-    """sqlite-utils imports numpy wherever it is installed, which slows each launch for types we never use."""
+    """Stops sqlite-utils from importing numpy, which we do not need and which slows start-up."""
     if "numpy" in sys.modules:
         yield
         return
@@ -30,7 +33,7 @@ def _without_numpy() -> Iterator[None]:
 with _without_numpy():
     from sqlite_utils import Database, Migrations, utils
 
-# Merely installing pysqlite3 changes the driver, and its exceptions with it.
+# sqlite-utils uses pysqlite3 if it is installed, and that has its own exception classes.
 sqlite3 = utils.sqlite3  # type: ignore[attr-defined]
 migrations = Migrations("sessions")
 
@@ -119,7 +122,7 @@ def record_authorship(db: Database) -> None:
 
 
 def _create_search_index(db: Database) -> None:
-    """The index holds no text of its own, and triggers keep it in step with the log."""
+    """The full-text index stores no text of its own. Triggers keep it up to date."""
     db.execute("""
         CREATE VIEW event_texts AS
         SELECT id,
@@ -146,7 +149,7 @@ def _create_search_index(db: Database) -> None:
 
 
 def _create_approved_tools(db: Database) -> None:
-    """A fork inherits them. An imported session has no parent here, and so starts with none."""
+    """A fork inherits its parent's approvals. An imported session has no parent, so it gets none."""
     db.execute("""
         CREATE TABLE approved_tools (
             session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,

@@ -1,4 +1,4 @@
-"""Errors whose message is written for the user: it names the cause and the fix."""
+"""Errors of the session store. Each message is for the user, and names the cause and the fix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ class StoreError(Exception):
 
 
 class SessionTaken(StoreError):
-    """Another process has taken the session over, so this one may write no more to it."""
+    """Another process has taken over the session, so this one may no longer write to it."""
 
     def __init__(self, session_id: str) -> None:
         super().__init__(
@@ -31,10 +31,12 @@ class SessionTaken(StoreError):
 
 
 class ConnectionLost(StoreError):
-    """The store's server is out of reach. A write that was under way may or may not have been saved."""
+    """The database server cannot be reached. A write in progress may or may not have been saved."""
 
 
 class NewerFormat(StoreError):
+    """The data was written by a later version of agent-tui."""
+
     def __init__(self, what: str, found: int, known: int) -> None:
         super().__init__(
             f"{what} has format {found}, and this version of agent-tui reads up to {known}. "
@@ -44,7 +46,7 @@ class NewerFormat(StoreError):
 
 @contextmanager
 def explained(path: Path, *kinds: type[Exception]) -> Iterator[None]:
-    """Turns a failure of this file or folder into a message that says what to do."""
+    """Turns an `OSError`, or an error of these kinds, into a `StoreError` that says what to do."""
     failures: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield

@@ -1,4 +1,7 @@
-"""The durable events. A session is their sequence; everything else is derived from it."""
+"""The events of a session's log. Everything else about a session is derived from them.
+
+Class names and docstrings are part of the OpenAPI schema, and the fields are stored.
+"""
 
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -20,6 +23,8 @@ from .records import (
 
 
 class BaseEvent(Record):
+    """The fields that every event has."""
+
     v: Literal[1] = 1
     seq: int = 0  # from 1 within a session; set when the event is appended
     at: float = 0.0  # Unix time
@@ -38,7 +43,7 @@ class Configured(BaseEvent):
 
 
 class Briefed(BaseEvent):
-    """The system prompt and tool schemas that requests carry from here on, as blob hashes."""
+    """The system prompt and tool schemas that requests use from here on, as blob hashes."""
 
     type: Literal["briefed"] = "briefed"
     prompt: str
@@ -46,7 +51,7 @@ class Briefed(BaseEvent):
 
 
 class UserMessage(BaseEvent):
-    """Starts a turn, unless it steers the one under way."""
+    """A message from the user. It starts a turn, unless it is `steering` the current one."""
 
     type: Literal["user_message"] = "user_message"
     text: str
@@ -74,6 +79,8 @@ class Routed(BaseEvent):
 
 
 class ModelResponse(BaseEvent):
+    """A reply of the model: its text, its reasoning and its tool calls."""
+
     type: Literal["model_response"] = "model_response"
     model: str
     text: str = ""
@@ -99,7 +106,10 @@ class ModelFailed(BaseEvent):
 
 
 class ApprovalRequested(BaseEvent):
-    """Waits for a person until a `Decided` names it or its step finishes, across restarts too."""
+    """A request for the user's approval.
+
+    It stays open, across restarts, until it is decided or its step ends.
+    """
 
     type: Literal["approval_requested"] = "approval_requested"
     step: int
@@ -118,11 +128,11 @@ class ApprovalRequested(BaseEvent):
     choices: list[str] = Field(default_factory=list)  # for `ask_user`, whose reply is the answer's `reason`
     on_host: bool = False
     always_rules: list[str] = Field(default_factory=list)  # empty where "always" is not on offer
-    hashes: dict[str, str | None] = Field(default_factory=dict)  # the files that the diff rests on
+    hashes: dict[str, str | None] = Field(default_factory=dict)  # of the files that the diff was made from
 
 
 class Decided(BaseEvent):
-    """Why a call, or a host that it wanted, was let through or refused."""
+    """The decision to allow or refuse a tool call or a network host, and who made it."""
 
     type: Literal["decided"] = "decided"
     step: int
@@ -143,6 +153,8 @@ class Revoked(BaseEvent):
 
 
 class ToolStarted(BaseEvent):
+    """A tool call has been allowed and begins to run."""
+
     type: Literal["tool_started"] = "tool_started"
     step: int
     tool: str
@@ -152,7 +164,7 @@ class ToolStarted(BaseEvent):
 
 
 class ToolFinished(BaseEvent):
-    """The one result of a call, whether or not it ran."""
+    """The result of a tool call. Every call gets exactly one, even if it never ran."""
 
     type: Literal["tool_finished"] = "tool_finished"
     step: int
@@ -183,7 +195,7 @@ class FilesWritten(BaseEvent):
 
 
 class Compacted(BaseEvent):
-    """Up to `upto_seq`, the model's context has its tool output masked, or is replaced by `summary`."""
+    """The context up to `upto_seq` was shortened: its tool output masked, or all replaced by `summary`."""
 
     type: Literal["compacted"] = "compacted"
     kind: Literal["mask", "summary"]
@@ -206,6 +218,8 @@ class SideCall(BaseEvent):
 
 
 class TurnResumed(BaseEvent):
+    """An unfinished turn continues."""
+
     type: Literal["turn_resumed"] = "turn_resumed"
 
 
@@ -219,7 +233,7 @@ class TurnEnded(BaseEvent):
 
 
 class Restored(BaseEvent):
-    """Files were put back at the user's wish. `before` and `after` are checkpoints."""
+    """Files were restored by an undo, redo, rewind or revert. `before` and `after` are checkpoints."""
 
     type: Literal["restored"] = "restored"
     kind: Literal["undo", "redo", "rewind", "revert"]
@@ -235,7 +249,10 @@ class Restored(BaseEvent):
 
 
 class Rewound(BaseEvent):
-    """The conversation goes on from `to_seq`. What lay between stays in the log, off the active branch."""
+    """The conversation continues from `to_seq`.
+
+    The events after that stay in the log, but no longer count.
+    """
 
     type: Literal["rewound"] = "rewound"
     to_seq: int
@@ -292,7 +309,7 @@ Charged = ModelResponse | ModelFailed | SideCall
 
 
 def unwrapped(event: Event) -> OwnEvent:
-    """For whatever counts a sub-agent's events along with its parent's."""
+    """The sub-agent's own event if this is a `Delegated`, else the event itself."""
     return event.event if isinstance(event, Delegated) else event
 
 

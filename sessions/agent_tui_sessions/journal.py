@@ -1,4 +1,4 @@
-"""The one writer of a session's log, and of a sub-agent's log inside it."""
+"""`Journal` appends to a session's log. Only one process at a time may hold it."""
 
 import gc
 import re
@@ -21,9 +21,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Journal:
-    """Holds a session's lock, appends to its log and keeps its state current.
+    """Holds a session's lock, appends to its log and keeps its `State` up to date.
 
-    A new session reaches the store with its first event, so one that was only opened leaves nothing.
+    A new session is saved with its first event, so opening one and quitting leaves nothing behind.
     """
 
     def __init__(self, store: Store, info: SessionInfo, profile: str = "default") -> None:
@@ -33,7 +33,7 @@ class Journal:
         self.listeners: list[Callable[[Event], None]] = []  # called once an event is committed
         self._claim = _claim(store, info.id)
         self._is_closed = False
-        self._is_in_doubt = False  # whether the last commit went unanswered
+        self._is_in_doubt = False  # whether the connection dropped during the last commit
         try:
             self.state = _load(store, info.id)
         except BaseException:
@@ -65,11 +65,14 @@ class Journal:
         return event
 
     def writing(self) -> AbstractContextManager[None]:
-        """A transaction that commits only while the session is still ours."""
+        """A transaction that commits only if this process still holds the session."""
         return self._claim.writing()
 
     def _commit_unless_stored(self, info: SessionInfo, event: Event) -> None:
-        """Once the claim is ours again, a commit that was on its way has either landed or failed."""
+        """Retries after a lost connection.
+
+        Once the claim is regained, the first try has either landed or failed.
+        """
         with self.writing():
             stored = self.store.events(self.id, self.state.seq)
             if not stored:
@@ -126,7 +129,10 @@ def fork(store: Store, parent: SessionInfo, upto_seq: int) -> Journal:
 
 
 def _output_of(event: Event) -> str | None:
-    """The part of the output folder that goes with the event. Background commands outlast their step."""
+    """The part of the output folder to upload with the event, if any.
+
+    A turn's end uploads all of it, since background commands keep writing after their step.
+    """
     inner = unwrapped(event)
     if inner.type == "tool_finished":
         return f"sub-{event.step}/{inner.step}/" if isinstance(event, Delegated) else f"{inner.step}/"
@@ -134,7 +140,7 @@ def _output_of(event: Event) -> str | None:
 
 
 def _load(store: Store, session_id: str) -> State:
-    """A long log is a great many objects, none of them garbage. Searching them would double the time."""
+    """Pauses the garbage collector, which would double the time that a long log takes to load."""
     if not gc.isenabled():
         return State(store.events(session_id))
     gc.disable()
@@ -157,7 +163,7 @@ def _claim(store: Store, session_id: str) -> Claim:
 
 
 def info_after(info: SessionInfo, event: Event) -> SessionInfo:
-    """The session's row in the list, once this event has happened."""
+    """The session's summary, updated for this event."""
     changes: dict[str, Any] = {"updated": event.at}
     if event.type == "configured":
         changes["model"] = event.model
@@ -183,7 +189,7 @@ def _title(message: UserMessage) -> str:
 
 
 def without_surrogates(value: Any) -> Any:
-    """Undecodable file names and half-written escapes yield text that neither JSON nor a provider takes."""
+    """Replaces lone surrogates, as from undecodable file names. JSON and providers reject them."""
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):
@@ -193,13 +199,12 @@ def without_surrogates(value: Any) -> Any:
     return value
 
 
-# A sub-agent's log, kept inside its parent's.
-#
-# One log means one lock and one commit. Whatever forks, exports or deletes a session takes its sub-agents
-# along.
-
-
 class NestedJournal(Journal):
+    """A sub-agent's log, stored as `Delegated` events in its parent's.
+
+    Both share one lock, and forking, exporting or deleting a session includes its sub-agents.
+    """
+
     def __init__(self, parent: Journal, step: int) -> None:
         self.store = parent.store
         self.info = replace(parent.info, kind="subagent")
@@ -222,4 +227,4 @@ class NestedJournal(Journal):
         return self._parent.put_blob(data)
 
     def close(self) -> None:
-        """The lock is the parent's."""
+        """Does nothing: the parent holds the lock."""

@@ -1,4 +1,4 @@
-"""Removes sessions from the store."""
+"""Deletes sessions, and provides the lock that deletions, backups and restores share."""
 
 import shutil
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from .store import Store
 
 
 def maintenance_lock(folder: Path) -> AbstractContextManager[None]:
-    """Keeps a deletion, a backup and a restore from overlapping. Runs go on meanwhile."""
+    """Keeps a deletion, a backup and a restore from overlapping. Running sessions do not wait for it."""
     return locked(folder / "locks" / "maintenance")
 
 
@@ -27,7 +27,10 @@ def _busy(session_id: str) -> SessionBusy:
 
 
 def erase(store: Store, session_id: str) -> None:
-    """Call `store.scrub` afterwards. A fork has its own copy of the log, and keeps the blobs that it uses."""
+    """Deletes a session; call `store.scrub` afterwards.
+
+    Its forks keep their own log and the blobs they use.
+    """
     claim = store.claim(session_id)
     if claim is None:
         raise _busy(session_id)

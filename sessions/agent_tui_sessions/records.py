@@ -1,4 +1,4 @@
-"""The values that events carry."""
+"""The values inside events. Class names and docstrings are part of the OpenAPI schema."""
 
 from typing import Any, Literal
 
@@ -11,6 +11,8 @@ Outcome = Literal["ok", "error", "invalid", "denied", "rejected", "cancelled", "
 
 
 class Record(BaseModel):
+    """An immutable pydantic model."""
+
     # Validators are built on first use, which keeps them out of start-up.
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -45,6 +47,8 @@ class WrittenCall(Record):
 
 
 class ToolCall(Record):
+    """A call of a tool that the model asked for."""
+
     id: str
     name: str
     arguments: str  # JSON text, valid or not
@@ -54,7 +58,7 @@ class ToolCall(Record):
     problem: str = ""  # why it could not be translated; such a call is not run
 
     def as_written(self) -> "ToolCall":
-        """What goes back to the provider, which may have signed it."""
+        """The call in the model's own dialect. The provider must get that back, as it may have signed it."""
         if self.written is None:
             return self
         return self.model_copy(
@@ -71,6 +75,8 @@ class Attachment(Record):
 
 
 class PlanStep(Record):
+    """One item of the agent's plan."""
+
     text: str
     status: Literal["pending", "in_progress", "done"]
 
@@ -78,14 +84,17 @@ class PlanStep(Record):
 class Authorship(Record):
     """Which of the changes between two checkpoints were the agent's."""
 
-    # Pairs of trees that differ by its work alone, oldest first: the checkpoints, unless others wrote too.
+    # Pairs of trees that differ only by the agent's work, oldest first. If no one else wrote, the one pair is
+    # the two checkpoints.
     parts: list[tuple[str, str]] = Field(default_factory=list)
-    unsure: list[str] = Field(default_factory=list)  # files counted in that someone else may have written
-    # Some of the changed files that are not counted in, by who wrote them.
+    unsure: list[str] = Field(default_factory=list)  # included files that someone else may have written
+    # Some of the changed files that are excluded, and who wrote them.
     left: dict[str, Literal["other", "both", "unknown"]] = Field(default_factory=dict)
 
 
 class FileChange(Record):
+    """A file that was added, modified or deleted."""
+
     path: str  # relative to the workspace; absolute in an added folder
     kind: Literal["added", "modified", "deleted"]
     added: int = 0  # lines

@@ -11,19 +11,21 @@ MAX_TERMS = 16
 
 @dataclass(frozen=True)
 class Hit:
+    """A session that matches a search, with the text around its best match."""
+
     session: SessionInfo
     snippet: str
 
 
 def terms(text: str) -> list[str]:
-    """Words and "quoted phrases". Nothing else in the text has a meaning of its own."""
+    """Splits a query into words and "quoted phrases". There are no other operators."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     found = (phrase or word for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', printable))
     return [term for term in found if re.search(r"[^\W_]", term)][:MAX_TERMS]
 
 
 def search(store: Store, text: str, among: list[SessionInfo] | None = None, limit: int = 50) -> list[Hit]:
-    """The sessions that hold every term somewhere, newest first. A term also matches as a word's start."""
+    """The sessions that contain every term, newest first. A term also matches as a prefix of a word."""
     wanted = terms(text)
     sessions = store.sessions() if among is None else among
     for term in wanted:

@@ -1,4 +1,4 @@
-"""The store of one machine: a SQLite file in the data folder, and a lock file for each open session."""
+"""The default store: a SQLite file in the data folder, and a lock file for each open session."""
 
 import json
 import os
@@ -21,15 +21,17 @@ _MATCHES = "FROM search CROSS JOIN events ON events.id = search.rowid WHERE sear
 
 
 class SqliteStore(Store):
+    """The store in `folder/sessions.db`, which the processes of one machine can share."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.path = folder / "sessions.db"
         self.location = str(self.path)
         self.db = open_database(self.path)
-        self._turn = threading.RLock()  # threads take turns on the one connection
+        self._lock = threading.RLock()  # all threads share one connection
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self.db.close()
 
     def reopened(self) -> "SqliteStore":
@@ -42,7 +44,7 @@ class SqliteStore(Store):
     @contextmanager
     def transaction(self, alone: str = "") -> Iterator[None]:
         """Takes the write lock first: a read that turns into a write fails at once under contention."""
-        with self._turn, explained(self.path):
+        with self._lock, explained(self.path):
             if self.db.conn.in_transaction:
                 yield
                 return
@@ -56,7 +58,7 @@ class SqliteStore(Store):
 
     def query(self, sql: str, *parameters: object) -> list[dict[str, Any]]:
         reads = sql.lstrip().upper().startswith(("SELECT", "PRAGMA"))
-        with self._turn, explained(self.path) if reads else self.transaction():
+        with self._lock, explained(self.path) if reads else self.transaction():
             cursor = self.db.conn.execute(sql, parameters)
             names = [column[0] for column in cursor.description or ()]
             return [dict(zip(names, row, strict=True)) for row in cursor]
@@ -71,7 +73,7 @@ class SqliteStore(Store):
         return self.folder / "locks" / session_id
 
     def claim(self, session_id: str) -> Claim | None:
-        # Listing sessions takes the lock for an instant, so one refusal proves nothing.
+        # Listing sessions holds the lock briefly, so try more than once.
         for _ in range(5):
             with explained(self.path):
                 descriptor = try_lock(self.lock_path(session_id))
@@ -84,7 +86,7 @@ class SqliteStore(Store):
         return {session_id for session_id in session_ids if is_locked(self.lock_path(session_id))}
 
     def take_over(self, session_id: str) -> None:
-        """A dead holder's file lock is free already, and a living one's cannot be taken."""
+        """Does nothing: a dead process's file lock is already free, and a live one's cannot be taken."""
 
     def insert_events(self, session_id: str, events: Sequence["Event"]) -> None:
         rows = ((session_id, event.seq, event.type, event.model_dump_json()) for event in events)
@@ -95,7 +97,7 @@ class SqliteStore(Store):
 
     def event_bodies(self, session_id: str, after_seq: int) -> list[bytes]:
         sql = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND seq > ? ORDER BY seq"
-        with self._turn, explained(self.path):
+        with self._lock, explained(self.path):
             return [body for (body,) in self.db.execute(sql, [session_id, after_seq])]
 
     def put_blob(self, session_id: str, data: bytes) -> str:
@@ -134,8 +136,8 @@ class SqliteStore(Store):
     def scrub(self) -> bool:
         """Leaves no trace of removed text in the index, free pages or the write-ahead log."""
         self.execute("INSERT INTO search (search) VALUES ('optimize')")
-        # This needs room for a copy of the store. Freed pages are zeroed in any case.
-        with self._turn, suppress(sqlite3.OperationalError):
+        # VACUUM needs disk space for a copy of the store. Freed pages are zeroed even if it fails.
+        with self._lock, suppress(sqlite3.OperationalError):
             self.db.execute("VACUUM")
         return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0]["busy"]
 
@@ -150,7 +152,7 @@ class _FileClaim:
         return self._store.transaction()
 
     def release(self) -> None:
-        """A session that was only opened, or is deleted, leaves no file."""
+        """Also removes the lock file of a session that was never saved, or has been deleted."""
         with suppress(StoreError):
             if not self._store.has(self._session_id):
                 self._store.lock_path(self._session_id).unlink(missing_ok=True)
@@ -158,5 +160,5 @@ class _FileClaim:
 
 
 def _quoted(term: str) -> str:
-    """One letter starts so many words that matching them all would be slow, and tell nothing."""
+    """A prefix query, except for a single letter: that would be slow and match nearly everything."""
     return f'"{term}"*' if len(term) > 1 else f'"{term}"'

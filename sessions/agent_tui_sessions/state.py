@@ -1,4 +1,4 @@
-"""What a log adds up to: the active conversation, its steps, and what is still open."""
+"""The state of a session, computed from its log: the active conversation, its steps and open approvals."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ from .records import Charge, PlanStep, Status, ToolCall, Usage
 
 @dataclass(slots=True)
 class Step:
-    """One tool call and what has become of it so far."""
+    """One tool call, with the events logged for it so far."""
 
     call: ToolCall
     response: ModelResponse
@@ -62,8 +62,10 @@ def total(charges: Iterable[Charge]) -> Charge:
 
 
 class State:
+    """A session's state after the events so far. `apply` advances it by one event."""
+
     def __init__(self, log: Iterable[Event] = ()) -> None:
-        # A rewind takes back the conversation, but not these.
+        # These fields survive a rewind. Those in `_rebuild` do not.
         self.log: list[Event] = []
         self.configured: Configured | None = None
         self.last_step = 0
@@ -91,7 +93,7 @@ class State:
 
     @property
     def unfinished(self) -> bool:
-        """Whether there is a turn that can be carried on."""
+        """Whether there is a turn that can be resumed."""
         return self.turn is not None and self.status != "done"
 
     def _record(self, event: Event) -> None:
@@ -149,7 +151,7 @@ class State:
                 self.seen.update(event.seen)
 
     def _drop_check_request(self) -> None:
-        """It belongs to one answer, and lapses with that answer's turn."""
+        """A request to run the check expires with its turn, unless that is paused."""
         for request in list(self.approvals.values()):
             if request.kind == "check" and self.status != "paused":
                 del self.approvals[request.seq]

@@ -1,6 +1,6 @@
-"""The store of all sessions: their list, their events and their blobs.
+"""`Store`, the interface of a session store: the list of sessions, their events and their blobs.
 
-`Store` is the interface. What is the same in every database is written here once, in SQL that all take.
+What is the same in every database is written here once, in SQL that SQLite and PostgreSQL both accept.
 """
 
 import hashlib
@@ -28,6 +28,8 @@ OUTPUT_NAME = r"(sub-\d{1,10}/)?\d{1,10}/\d{1,18}\.log"  # within a session's ou
 
 @dataclass(frozen=True)
 class SessionInfo:
+    """The summary of a session that lists show."""
+
     id: str
     project: str
     workspace: str = ""
@@ -56,67 +58,75 @@ class Claim(Protocol):
     """The right to write to one session. It ends with the process that holds it."""
 
     def writing(self) -> AbstractContextManager[None]:
-        """A transaction that commits only while the claim stands. Raises `SessionTaken`."""
+        """A transaction that commits only while the claim is still held. Raises `SessionTaken`."""
 
     def release(self) -> None: ...
 
 
 class BlobStorage(Protocol):
-    """Checkpoints' objects are shared by all sessions, and swept away once no kept checkpoint uses them.
+    """Checkpoints and command output in a shared store, so that another machine can resume a session.
 
-    A sweep can remove what a sender has just found or put there. So a sender first reads `sweeps`, and the
-    writes, which take that number, return False if it has changed. The sender then starts again.
+    All sessions share the checkpoints' objects. A sweep (garbage collection) deletes those that no kept
+    checkpoint uses, and may delete what an uploader has just sent. So an uploader first reads `sweeps` and
+    passes it to each write. A write returns False if there has been a sweep since, and the uploader starts
+    again.
     """
 
-    def sweeps(self) -> int: ...
+    def sweeps(self) -> int:
+        """How many sweeps there have been."""
 
-    def lacking(self, ids: Collection[str]) -> set[str]: ...
+    def lacking(self, ids: Collection[str]) -> set[str]:
+        """Those of the ids that are not stored."""
 
     def put(self, objects: Sequence[tuple[str, Sequence[str], bytes]], sweeps: int) -> bool:
-        """Each is an id, the ids that it names, and its bytes."""
+        """Stores objects. Each is an id, the ids that it refers to, and its bytes."""
 
-    def keep(self, session_id: str, checkpoint: str, sweeps: int) -> bool: ...
+    def keep(self, session_id: str, checkpoint: str, sweeps: int) -> bool:
+        """Protects a checkpoint's objects from sweeps for as long as the session exists."""
 
     def get(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """Those that it has."""
+        """The id and bytes of each of these objects that is stored."""
 
     def send_output(self, session_id: str, under: str = "") -> None:
-        """What has been added to the session's output folder, or to one folder in it."""
+        """Uploads what is new in the session's output folder, or in its subfolder `under`."""
 
     def fetch_output(self, session_id: str) -> None: ...
 
 
 class Store(ABC):
-    """Every method blocks, may be called from any thread, and raises `StoreError`."""
+    """Where sessions are kept.
+
+    Every method blocks, may be called from any thread, and raises `StoreError`.
+    """
 
     shared = False  # whether other machines write to it
-    depot: BlobStorage | None = None  # where a shared store keeps checkpoints and command output for them
+    depot: BlobStorage | None = None  # set by a shared store
     location: str  # for messages, so without a password
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder  # this machine's place for command output and checkpoints
+        self.folder = folder  # local files: command output and checkpoints
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def reopened(self) -> "Store":
-        """The same store on a connection of its own, for slow work that should hold nothing up."""
+        """The same store on a new connection, so that slow work does not block other callers."""
 
     @abstractmethod
     def check(self) -> None:
-        """Raises if the store is damaged or out of reach."""
+        """Raises if the store is damaged or cannot be reached."""
 
     @abstractmethod
     def transaction(self, alone: str = "") -> AbstractContextManager[None]:
-        """All or nothing; one inside another joins it. Never `await` inside.
+        """A transaction. A nested one joins the outer one. Never `await` inside.
 
-        Those that give the same name in `alone` take turns. Others may run side by side.
+        Transactions that give the same name in `alone` run one at a time. Others may run concurrently.
         """
 
     @abstractmethod
     def query(self, sql: str, *parameters: object) -> list[dict[str, Any]]:
-        """One statement, with `?` for each parameter."""
+        """Runs one statement, with `?` for each parameter, and returns its rows."""
 
     @abstractmethod
     def execute(self, sql: str, *parameters: object) -> int:
@@ -124,15 +134,15 @@ class Store(ABC):
 
     @abstractmethod
     def claim(self, session_id: str) -> Claim | None:
-        """None if someone holds the session."""
+        """Takes the right to write to a session. None if another process holds it."""
 
     @abstractmethod
     def in_use(self, session_ids: Collection[str]) -> set[str]:
-        """Those of them that someone holds."""
+        """Those of the sessions that a process has claimed."""
 
     @abstractmethod
     def take_over(self, session_id: str) -> None:
-        """Ends the claim of a holder that may only have stalled, if the store can. Its next write fails."""
+        """Revokes the current claim, if the store can. Should its holder be alive, its next write fails."""
 
     @abstractmethod
     def insert_events(self, session_id: str, events: Sequence["Event"]) -> None: ...
@@ -143,15 +153,15 @@ class Store(ABC):
 
     @abstractmethod
     def put_blob(self, session_id: str, data: bytes) -> str:
-        """Returns its `blob_hash`."""
+        """Stores the data and returns its `blob_hash`."""
 
     @abstractmethod
     def share_belongings(self, parent_id: str, fork_id: str) -> None:
-        """Gives a fork its parent's blobs and whatever else the store keeps beside the log."""
+        """Gives a fork its parent's blobs, and any other data that the store keeps for a session."""
 
     @abstractmethod
     def sessions_with(self, term: str) -> set[str]:
-        """The ids of those whose text has these words in a row, the last perhaps as a word's start."""
+        """The ids of the sessions that contain this phrase. Its last word may match as a prefix."""
 
     @abstractmethod
     def snippets(self, terms: Sequence[str], session_ids: Collection[str]) -> dict[str, str]:
@@ -163,18 +173,24 @@ class Store(ABC):
 
     @abstractmethod
     def scrub(self) -> bool:
-        """Clears what removed sessions have left behind. False if a reader prevents that for now."""
+        """Erases leftover data of removed sessions. False if a reader prevents that for now."""
 
     def now(self) -> float:
         """Unix time by a clock that all users of the store share."""
         return time.time()
 
     def has_shelf(self, profile: str, project: str | None) -> bool:
-        """Whether `shelf` has ever held a memory. It imports nothing, so an empty memory costs nothing."""
+        """Whether that collection of memories has ever held one.
+
+        It must not import the memory code, which is slow.
+        """
         return collection_path(self.folder, profile, project).exists()
 
     def shelf(self, profile: str, project: str | None, scrub: Callable[[str], str]) -> "MemoryCollection":
-        """A project's memories, or for None the user-wide ones. By default they are files in `folder`."""
+        """The collection of a project's memories, or for None the user-wide one.
+
+        By default, a file in `folder`.
+        """
         from .memory.sqlite import SqliteCollection
 
         return SqliteCollection(self.folder, profile, project, scrub)
@@ -184,16 +200,18 @@ class Store(ABC):
         return self.folder / "output" / session_id
 
     def unsaved_folder(self, session_id: str) -> Path:
-        """Where a worktree's files are kept that the session made and no checkpoint holds."""
+        """Keeps the files that the session made in a worktree and that are in no checkpoint."""
         return self.folder / "unsaved" / session_id
 
     def checkpoint_folder(self, project: str) -> Path:
         return self.folder / "checkpoints" / project
 
     def ensure_tables(self, part: str, steps: Sequence[str]) -> None:
-        """Runs the steps of an optional part that have not run yet. A released step never changes.
+        """Applies the pending migrations of an optional part, such as the queue.
 
-        A step is one statement, or several with a semicolon between them.
+        A released step never changes.
+
+        A step is one statement, or several separated by semicolons.
         """
         with self.transaction(alone="tables"):
             self.execute("CREATE TABLE IF NOT EXISTS parts (name TEXT PRIMARY KEY, version BIGINT NOT NULL)")
@@ -209,7 +227,10 @@ class Store(ABC):
             self.execute("INSERT INTO parts VALUES (?, ?)", part, len(steps))
 
     def project_at(self, workspace: Path | str, identity: str = "") -> str:
-        """The id of the project of this folder or name. `identity` recognises a folder that was moved."""
+        """The project id for a folder or name, created if new.
+
+        `identity` recognises a folder that was moved.
+        """
         with self.transaction(alone="projects"):
             for row in self.query("SELECT id FROM projects WHERE path = ?", str(workspace)):
                 self.execute("UPDATE projects SET identity = ? WHERE id = ?", identity, row["id"])

@@ -1,6 +1,6 @@
-"""How often each tool works and how long it takes, by project and model.
+"""How often each tool succeeds and how long it takes, by project and model.
 
-A call is counted as its result is logged. The copies in a fork or an imported session therefore add nothing.
+A call is counted when its result is logged, so forking or importing a session counts nothing twice.
 """
 
 from dataclasses import dataclass
@@ -9,16 +9,16 @@ from .state import Step
 from .store import SessionInfo, Store
 
 HALF_LIFE_SECONDS = 7 * 24 * 3600
-_LATEST = 20  # calls of one tool that its form rests on
+_LATEST = 20  # how many of a tool's calls count as recent
 _FADE_PER_CALL = 0.8
-_FAILURES_TO_WARN = 2.0  # three fresh ones in a row weigh 2.44
+_FAILURES_TO_WARN = 2.0  # three new failures in a row weigh 2.44
 _SHARE_TO_WARN = 0.6
 _SLOW_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
 class ToolTotals:
-    """Plain totals, for reports."""
+    """The totals of one tool, for reports."""
 
     project: str
     model: str
@@ -49,13 +49,13 @@ class RecentResults:
 
     @property
     def merit(self) -> float:
-        """From 0 to 1, and a half for a tool never tried. Slowness takes off a quarter at most."""
+        """A score from 0 to 1; 0.5 for a tool never tried. Slowness lowers it by a quarter at most."""
         success = (self.weight - self.failed_weight + 1) / (self.weight + 2)
         return success * (1 - 0.25 * self.seconds / (self.seconds + _SLOW_SECONDS))
 
 
 def has_failed(step: Step) -> bool | None:
-    """None where the result says nothing about the tool."""
+    """Whether the tool failed. None if the result says nothing about the tool, as after a rejection."""
     result = step.finished
     if result is None or result.outcome not in ("ok", "error", "invalid"):
         return None
@@ -67,6 +67,7 @@ def has_failed(step: Step) -> bool | None:
 
 
 def count(store: Store, info: SessionInfo, step: Step) -> None:
+    """Adds a finished step to the statistics."""
     result, failed = step.finished, has_failed(step)
     if result is None or failed is None:
         return
@@ -93,7 +94,7 @@ def recent_results(store: Store, project: str, model: str, tool: str, now: float
 
 
 def tool_totals(store: Store, project: str | None = None, since: float = 0.0) -> list[ToolTotals]:
-    """Most used first."""
+    """The totals of each tool, most used first."""
     sql = """
         SELECT project, model, tool, count(*) AS calls, sum(failed) AS failures,
             avg(seconds) AS mean_seconds, max(seconds) AS max_seconds

@@ -1,1 +1,1 @@
-"""What the agent remembers across sessions: the memories themselves, and search by word and by meaning."""
+"""Stores what the agent remembers across sessions, and searches it by words and by embeddings."""

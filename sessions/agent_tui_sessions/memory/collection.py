@@ -1,4 +1,4 @@
-"""One shelf of memories: a project's, or the user-wide ones. Every method blocks."""
+"""A collection of memories (a project's, or the user-wide one), whatever the database. Blocking."""
 
 import time
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from .vectors import VectorStore
 PREFIXES: dict[Scope, str] = {"project": "m", "user": "u"}
 _COLUMNS = [field.name for field in fields(Memory) if field.name != "scope"]
 _OF_A_DRAFT = [field.name for field in fields(Draft)]
-PROGRAM = "agent-tui"  # the actor of changes that no one asked for
+PROGRAM = "agent-tui"  # the audit trail's actor for automatic changes
 
 
 def number_of(memory_id: str) -> int:
@@ -23,19 +23,22 @@ def number_of(memory_id: str) -> int:
 
 
 def gist_of(draft: Draft) -> str:
-    """What a later draft must share with this one to take its place."""
+    """The key for finding duplicates: a later draft with the same gist merges with or replaces this one."""
     if draft.question:
         return "question " + words.gist(draft.question.rstrip("? "))
     return f"passage {words.gist(draft.text)}" if draft.origin == "document" else words.gist(draft.text)
 
 
 def sql_in(numbers: Iterable[int]) -> str:
-    """SQL for "is one of these". No id or revision is 0."""
+    """An `IN (...)` clause. It includes 0, which no id or revision is, so that it is never empty."""
     return f"IN ({', '.join(f'{number:d}' for number in [0, *numbers])})"
 
 
 class Rows(ABC):
-    """Its statements see one shelf's rows, in the tables `memories` and `audit`."""
+    """An open connection to one collection's tables, `memories` and `audit`.
+
+    Its writes also update the word index and the audit trail.
+    """
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -45,7 +48,7 @@ class Rows(ABC):
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
-        """Those on one shelf take turns."""
+        """Transactions on one collection run one at a time."""
 
     @abstractmethod
     def set_words(self, number: int, text: str) -> None: ...
@@ -64,11 +67,11 @@ class Rows(ABC):
 
     @abstractmethod
     def vectors(self, model: str) -> VectorStore:
-        """It stays usable once the shelf is closed."""
+        """The embeddings made by this model. They stay usable after the connection is closed."""
 
     @abstractmethod
     def check(self) -> None:
-        """Raises if the shelf is damaged or lacks something."""
+        """Raises if the collection is damaged, or the database lacks an extension."""
 
     def value(self, sql: str, *values: Any) -> Any:
         return self.run(sql, *values)[0][0]
@@ -111,7 +114,7 @@ class Rows(ABC):
             self.run(sql, number, change.at, change.action, change.actor, change.old_text)
 
     def mark(self, memory: Memory, source_hash: str | None, actor: str) -> Memory:
-        """Compares with the source as it is now. The first hash that is seen is the one to go by."""
+        """Marks a memory stale if its source's hash differs from the first one that was recorded for it."""
         known = memory.source_hash or source_hash or ""
         stale = source_hash != known
         sql = "UPDATE memories SET stale = ?, source_hash = ? WHERE id = ?"
@@ -140,8 +143,13 @@ class Rows(ABC):
 
 
 class MemoryCollection(ABC):
+    """Adds, edits and forgets memories. A subclass supplies the database."""
+
     def __init__(self, project: str | None, scrub: Callable[[str], str]) -> None:
-        """The shelf is made by the first memory. All text passes through `scrub` on its way in."""
+        """Nothing is created until the first memory is added.
+
+        `scrub` redacts all text before it is stored.
+        """
         self.scope: Scope = "project" if project else "user"
         self._scrub = scrub
 
@@ -153,7 +161,7 @@ class MemoryCollection(ABC):
 
     @abstractmethod
     def drop_vectors(self, revisions: Sequence[int]) -> None:
-        """Those of every model."""
+        """Deletes the embeddings of these revisions, for every model."""
 
     @contextmanager
     def reading(self) -> Iterator[Rows]:
@@ -173,7 +181,7 @@ class MemoryCollection(ABC):
             return rows.select(clause, *values)
 
     def verified_count(self) -> int:
-        """Raises if the shelf is damaged."""
+        """The number of memories. Raises if the collection is damaged."""
         if not self.exists():
             return 0
         with self.reading() as rows:
@@ -205,7 +213,7 @@ class MemoryCollection(ABC):
         raise unknown_memory(memory_id)
 
     def put_document(self, source: str, source_hash: str, passages: Sequence[str]) -> tuple[int, int]:
-        """Makes these the document's passages. Returns how many were added and how many removed."""
+        """Replaces a document's passages with these. Returns how many were added and how many removed."""
         drafts = (Draft(text, "document", source=source, source_hash=source_hash) for text in passages)
         wanted = {draft.text: draft for draft in map(self.cleaned, drafts)}
         with self.writing() as rows:
@@ -223,13 +231,13 @@ class MemoryCollection(ABC):
         return len(wanted), len(removed)
 
     def mark(self, source: str, source_hash: str | None) -> None:
-        """Tells the memories that rest on `source` what it holds now. None means that it is gone."""
+        """Marks the memories from `source` as stale or current, given its hash now. None means it is gone."""
         with self.writing() as rows:
             for memory in rows.select("WHERE source = ?", source):
                 rows.mark(memory, source_hash, PROGRAM)
 
     def forget(self, ids: Sequence[str]) -> int:
-        """Leaves no wording, the audit trail's included, and no vector."""
+        """Deletes memories with their embeddings, and erases their text from the audit trail."""
         chosen = sql_in(map(number_of, ids))
         with self.writing() as rows:
             found = rows.select(f"WHERE id {chosen}")
@@ -240,7 +248,7 @@ class MemoryCollection(ABC):
         return len(found)
 
     def take_over(self, other: "MemoryCollection") -> int:
-        """Moves another shelf's memories here, with their dates and audit trail. Returns how many."""
+        """Moves another collection's memories here, with their dates and audit trail. Returns how many."""
         memories, changes = other.select(), other.history()
         if not memories:
             return 0
@@ -299,7 +307,7 @@ def draft_of(memory: Memory) -> Draft:
 
 
 def _merged(old: Memory, new: Draft) -> Draft:
-    """The wording stays, and a repetition never shortens a memory's life."""
+    """Keeps the old wording, and the later of the two expiry dates."""
     expires = max(old.expires, new.expires) if old.expires and new.expires else None
     kept = replace(draft_of(old), expires=expires)
     return replace(kept, source=new.source, source_hash=new.source_hash) if new.source else kept

@@ -1,4 +1,9 @@
-"""Opens memory's SQLite files through apsw, which can load extensions where Python's own driver cannot."""
+"""The SQLite files of memories: connections, schema and backups.
+
+They are opened with apsw, which can load extensions where Python's own driver cannot. A connection lasts for
+one operation, so any thread can use a file and a restore can swap it. There is no write-ahead log, since
+forgotten text would stay in it.
+"""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +16,7 @@ from ..errors import StoreError
 from .layout import FOLDER
 
 BUSY_SECONDS = 30
+# A released step never changes: add one.
 STEPS = [
     """
     CREATE TABLE memories (
@@ -37,14 +43,8 @@ STEPS = [
 ]
 
 
-# Opens memory's SQLite files through apsw, which can load extensions where Python's own driver cannot.
-#
-# A connection lasts for one piece of work, so any thread can do it and a restore can swap the files.
-# There is no write-ahead log, in which forgotten text would linger.
-
-
 class Damaged(StoreError):
-    """The file is not a sound database."""
+    """The file is corrupt, or is not a database."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(
@@ -117,7 +117,7 @@ def _version(db: apsw.Connection, path: Path) -> int:
 
 
 def copy_memory_files(store_folder: Path, target: Path) -> Iterator[tuple[str, Path]]:
-    """Sound copies of files that may be in use, each with its name within the store."""
+    """Copies each file consistently, even while in use. Yields its name in the store, and the copy's path."""
     for path in sorted(store_folder.glob(f"{FOLDER}/*/*.db")):
         name = path.relative_to(store_folder)
         with connect(path) as db, connect(target / name) as copy, copy.backup("main", db, "main") as backup:

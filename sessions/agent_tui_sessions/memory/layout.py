@@ -1,15 +1,15 @@
-"""Where memories lie in the store's folder. Light to import, so that an empty memory costs nothing."""
+"""The paths of memory files. Quick to import, so that a session without memories starts no slower."""
 
 import hashlib
 import re
 from pathlib import Path
 
 FOLDER = "memory"
-FILE_PATTERN = rf"{FOLDER}/[\w-]+/\w+\.db"  # not the vectors, which can be made again
+FILE_PATTERN = rf"{FOLDER}/[\w-]+/\w+\.db"  # excludes the embeddings, which can be made again
 
 
 def collection_name(profile: str, project: str | None) -> str:
-    """Without a project, that of the user-wide memories."""
+    """The name of a project's collection, or for None of the user-wide one."""
     # The hash keeps `Work` apart from `work` where file names ignore case.
     digest = hashlib.sha256(profile.encode(errors="backslashreplace")).hexdigest()[:12]
     return f"{re.sub('[^A-Za-z0-9]', '_', profile)[:40]}-{digest}/{project or 'user'}"

@@ -1,4 +1,4 @@
-"""The memories in view from one project, its own and the user-wide ones, and their vectors."""
+"""The memories that one project can see, and the job that embeds new ones."""
 
 import asyncio
 import re
@@ -10,13 +10,13 @@ from .records import DECISIONS, Change, Memory, Scope
 from .vectors import Vector, VectorStore
 
 BATCH = 64
-# A second round takes in what was saved during the first.
+# Later rounds embed the memories that were saved during the earlier ones.
 _ROUNDS = 3
 Embed = Callable[[Sequence[str]], Awaitable[list[Vector]]]
 
 
 class Memories:
-    """Every method blocks."""
+    """A project's collection together with the user-wide one. Every method blocks."""
 
     def __init__(self, store: Store, profile: str, project: str, scrub: Callable[[str], str]) -> None:
         self.project = store.shelf(profile, project, scrub)
@@ -25,7 +25,7 @@ class Memories:
 
     @property
     def collections(self) -> list[MemoryCollection]:
-        """Those that have ever held something."""
+        """The collections that have ever held a memory."""
         return [collection for collection in (self.project, self.user) if collection.exists()]
 
     def is_empty(self) -> bool:
@@ -51,7 +51,7 @@ class Memories:
         return found[:limit]
 
     def forget(self, ids: Sequence[str]) -> int:
-        """Returns how many there were. Nothing is forgotten if one is unknown even to the audit trail."""
+        """Returns how many were deleted. Raises, deleting none, if an id has never existed."""
         known = {change.memory for change in self.history()}
         for memory_id in ids:
             if memory_id not in known:
@@ -70,7 +70,10 @@ class Memories:
 
 
 def needs_embeddings(memories: Memories, model: str) -> bool:
-    """Blocks. The user's decisions alone, which are kept unasked, are no reason to start a model."""
+    """Whether to start the embedding model.
+
+    Automatically saved decisions alone do not justify it. Blocking.
+    """
     clause = f"WHERE origin NOT IN ({', '.join('?' * len(DECISIONS))}) LIMIT 1"
     for collection in memories.collections:
         with collection.reading() as rows:
@@ -82,7 +85,7 @@ def needs_embeddings(memories: Memories, model: str) -> bool:
 async def embed_missing(
     memories: Memories, model: str, embed: Embed, on_progress: Callable[[int, int], None]
 ) -> None:
-    """`on_progress` gets how many of a shelf's missing vectors are made, and how many there are."""
+    """Embeds the memories that have no vector. `on_progress` gets the number done and the total."""
     for collection in memories.collections:
         for _ in range(_ROUNDS):
             store, missing = await asyncio.to_thread(_compare, collection, model)
@@ -109,7 +112,7 @@ def _compare(collection: MemoryCollection, model: str) -> tuple[VectorStore, lis
         store = rows.vectors(model)
         if store.extent() == rows.run(sql)[0]:
             return store, []
-        # In this order, so that what another process adds meanwhile is not taken for a leftover.
+        # Read in this order, so that a vector which another process adds meanwhile is not removed.
         embedded = store.ids()
         current = {revision for (revision,) in rows.run("SELECT revision FROM memories")}
     store.remove(embedded - current)

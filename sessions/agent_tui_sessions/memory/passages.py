@@ -1,4 +1,4 @@
-"""Cuts a document into passages that make sense alone: each is headed by the titles that it stands under."""
+"""Splits a document into passages for memory. Each starts with the headings above it."""
 
 import re
 import textwrap
@@ -16,7 +16,7 @@ def passages(text: str) -> list[str]:
     for titles, lines in _sections(text.splitlines()):
         trail = " > ".join(titles)
         found += [f"{trail}\n{body}".strip() for body in _packed("\n".join(lines))]
-    # A document of headings alone still says something.
+    # A document with nothing but headings still gives a passage.
     return found or list(_packed(text))
 
 
@@ -39,7 +39,10 @@ def _sections(lines: list[str]) -> Iterator[tuple[list[str], list[str]]]:
 
 
 def _heading(line: str, body: list[str]) -> tuple[int, str] | None:
-    """An underlined title is taken back out of `body`. One too long to repeat stays ordinary text."""
+    """The level and title, if the line is a heading. Pops an underlined title from `body`.
+
+    A very long title counts as ordinary text.
+    """
     if (match := _HEADING.fullmatch(line)) and len(match[2]) <= _TITLE_CHARACTERS:
         return len(match[1]), match[2]
     stands_alone = bool(body) and 0 < len(body[-1]) <= _TITLE_CHARACTERS and not any(body[-2:-1])

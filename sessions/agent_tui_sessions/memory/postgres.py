@@ -18,7 +18,7 @@ _OWN = "FROM vectors WHERE shelf = ? AND model = ?"
 
 
 def has_vectors(store: Store) -> bool:
-    """Their table is made by the first one, so that all else works without the extension."""
+    """Whether the table of vectors exists. It is made on first use, so the rest works without pgvector."""
     if not store.query("SELECT 1 FROM parts WHERE name = ?", "vectors"):
         return False
     store.ensure_tables("vectors", schema.VECTORS)
@@ -42,6 +42,8 @@ def ensure_vectors(store: Store) -> None:
 
 
 class PostgresVectors:
+    """One collection's embeddings by one model, as a `VectorStore`."""
+
     def __init__(self, store: Store, collection: str, model: str) -> None:
         self._store = store
         self._key = (collection, model)
@@ -89,7 +91,7 @@ class PostgresVectors:
         }
 
     def _drop_other_size(self, size: int) -> None:
-        """The name now stands for a model of another size, so everything has to be embedded anew."""
+        """Deletes the vectors if their size differs: the model's name now refers to another model."""
         rows = self._store.query(f"SELECT vector_dims(embedding) AS size {_OWN} LIMIT 1", *self._key)
         if rows and rows[0]["size"] != size:
             self._store.execute(f"DELETE {_OWN}", *self._key)
@@ -103,6 +105,8 @@ def _text(vector: Vector) -> str:
 
 
 class PostgresCollection(MemoryCollection):
+    """A collection in the tables that `postgres/schema.py` defines."""
+
     def __init__(self, store: Store, profile: str, project: str | None, scrub: Callable[[str], str]) -> None:
         super().__init__(project, scrub)
         self._store = store
@@ -144,7 +148,7 @@ class _PostgresRows(Rows):
         self.run("UPDATE memories SET words = ? WHERE id = ?", sorted(set(stems(text))), number)
 
     def drop_words(self, number: int) -> None:
-        """They went with the row."""
+        """Does nothing: the words are a column of the deleted row."""
 
     def count_with(self, term: str, limit: int) -> int:
         if not stems(term):
@@ -169,5 +173,5 @@ class _PostgresRows(Rows):
         return PostgresVectors(self._store, self._name, model)
 
     def check(self) -> None:
-        """The server looks after its own files, but it may lack pgvector."""
+        """Checks only that pgvector is available."""
         ensure_vectors(self._store)

@@ -1,4 +1,4 @@
-"""The values that memory deals in."""
+"""The data types of memory."""
 
 import time
 from dataclasses import dataclass
@@ -15,25 +15,29 @@ Action = Literal["added", "merged", "edited", "stale", "current", "expired", "re
 
 
 class BadMemory(SessionError):
-    """What was given cannot be remembered, or names no memory."""
+    """The text cannot be saved as a memory, or the id is unknown."""
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A memory that is about to be saved."""
+
     text: str
     origin: Origin = "user"
     session: str = ""
-    source: str = ""  # the file or URL that it rests on
+    source: str = ""  # the file or URL that it comes from
     source_hash: str = ""  # empty for a page that has not been fetched yet
     expires: float | None = None
-    question: str = ""  # what an answer is the answer to
+    question: str = ""  # set if the text is the user's answer to a question
 
 
 @dataclass(frozen=True)
 class Memory:
+    """A stored memory."""
+
     id: str  # m12 in a project, u12 if user-wide
     scope: Scope
-    revision: int  # new with each change of the text; vectors are filed under it
+    revision: int  # changes with the text, and is the id of its vectors
     text: str
     origin: Origin
     session: str
@@ -48,13 +52,15 @@ class Memory:
 
 @dataclass(frozen=True)
 class Saved:
+    """The result of saving a draft: the memory, and whether it was added, merged or edited."""
+
     memory: Memory
     action: Action
 
 
 @dataclass(frozen=True)
 class Change:
-    """A line of the audit trail."""
+    """An entry of the audit trail."""
 
     memory: str
     at: float

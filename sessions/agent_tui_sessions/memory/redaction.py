@@ -1,4 +1,4 @@
-"""Masks passwords that are spelt out, and the personal data that has a shape, unlike names."""
+"""Masks passwords written in prose, and personal data with a fixed pattern, such as card numbers."""
 
 import re
 
@@ -7,7 +7,7 @@ _PASSWORD = re.compile(
     r"""["'`]?(?: is | ?[:=] ?)["'`]?)"""
     r"""([^\s"'`]{5,500}[^\s"'`.,;])"""
 )
-# A variable, a path, an expression, a placeholder or a measure says where a secret is, or what it is like.
+# Not secrets: a variable, a path, an expression, a placeholder, a size such as 32-byte, or a URL.
 _REFERENCE = re.compile(r"[$<{\[(~/.].*|[A-Z][A-Z0-9]*_[A-Z0-9_]+|[\w.]+[(\[].*|\d+-[a-z]+|\w+://.*")
 _EMAIL = re.compile(r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}\b")
 _PHONE = re.compile(r"(?<![\w.+-])(?:\+\d(?:[ .()-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4})\b")
@@ -17,7 +17,10 @@ _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b"
 
 
 def without_passwords(text: str, mark: str) -> str:
-    """Such as "the password is hunter22". Without a digit, a password looks like any word, and stays."""
+    """Masks text such as "the password is hunter22".
+
+    A value without a digit is taken for a word, and stays.
+    """
 
     def masked(match: re.Match[str]) -> str:
         is_secret = re.search(r"\d", match[2]) and not _REFERENCE.fullmatch(match[2])

@@ -1,4 +1,4 @@
-"""Searches memories by words, by meaning, and by both on one scale."""
+"""Searches memories by words and by embeddings, and combines both into one score."""
 
 import math
 import threading
@@ -27,12 +27,14 @@ _WEIGHT_OF_WORDS = 0.3
 
 @dataclass(frozen=True)
 class Overlap:
-    words: int  # of the query's, in the memory
+    """How much of a query's words a memory contains."""
+
+    words: int  # how many
     share: float  # of the query's weight, where rare words weigh more
 
 
 def stems(text: str) -> list[str]:
-    """As the index of a shelf's file cuts them. Every store goes by these, and so finds the same."""
+    """Stems the words as SQLite's index does. PostgreSQL uses these too, so both find the same memories."""
     if not hasattr(_of_thread, "tokenizer"):
         _of_thread.tokenizer = apsw.Connection(":memory:").fts5_tokenizer(
             "porter", ["unicode61", "remove_diacritics", "2"]
@@ -44,9 +46,11 @@ def stems(text: str) -> list[str]:
 
 
 class WordSearch:
+    """A keyword search in one collection, in which rare words weigh more."""
+
     def __init__(self, rows: Rows, terms: list[str]) -> None:
         self._rows = rows
-        # Of a long message, the start and the end say what it is about.
+        # Of a long query, keep the start and the end, which usually name its topic.
         half = MAX_TERMS // 2
         chosen = terms if len(terms) <= MAX_TERMS else terms[:half] + terms[-half:]
         self._counts = {term: rows.count_with(term, MAX_ROWS + 1) for term in chosen}
@@ -69,7 +73,7 @@ class WordSearch:
         return list(dict.fromkeys(found))
 
     def overlaps(self, texts: Mapping[int, str]) -> dict[int, Overlap]:
-        """From the texts themselves, which is far quicker than looking each up in the index."""
+        """Computed from the texts, which is far quicker than a look-up in the index for each."""
         wanted = [(set(stems(term)), weight) for term, weight in self._weights.items()]
         whole = sum(self._weights.values()) or 1
         overlaps = {}
@@ -82,31 +86,35 @@ class WordSearch:
 
 @dataclass(frozen=True)
 class QueryVector:
+    """A query's embedding, and the model that made it."""
+
     model: str
     vector: Vector
 
 
 @dataclass(frozen=True)
 class Hit:
+    """A memory that matches a query."""
+
     memory: Memory
     score: float
-    matters: bool  # close enough to be brought up unasked
+    matters: bool  # relevant enough to be recalled automatically
 
 
-def search(memories: Memories, query: str, limit: int, meaning: QueryVector | None = None) -> list[Hit]:
-    """Blocks. Memories without a vector yet are found by their words."""
+def search(memories: Memories, query: str, limit: int, query_vector: QueryVector | None = None) -> list[Hit]:
+    """The best matches, best first. Memories that have no vector yet match by words alone. Blocking."""
     terms = words.terms(query)
     wanted = max(CANDIDATES, limit)
     hits = [
         hit
         for collection in memories.collections
-        for hit in _search_collection(collection, terms, wanted, meaning)
+        for hit in _search_collection(collection, terms, wanted, query_vector)
     ]
     return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
 
 def _search_collection(
-    collection: MemoryCollection, terms: list[str], limit: int, meaning: QueryVector | None
+    collection: MemoryCollection, terms: list[str], limit: int, query_vector: QueryVector | None
 ) -> list[Hit]:
     with collection.reading() as rows:
         by_words = WordSearch(rows, terms)
@@ -114,10 +122,10 @@ def _search_collection(
         found = rows.select(f"WHERE id {sql_in(order)}")
         found.sort(key=lambda memory: order.index(number_of(memory.id)))
         near: dict[int, float] = {}
-        if meaning:
-            store = rows.vectors(meaning.model)
-            near = store.similarities(meaning.vector, [memory.revision for memory in found])
-            near |= store.nearest(meaning.vector, limit)
+        if query_vector:
+            store = rows.vectors(query_vector.model)
+            near = store.similarities(query_vector.vector, [memory.revision for memory in found])
+            near |= store.nearest(query_vector.vector, limit)
             found += rows.select(f"WHERE revision {sql_in(near)} ORDER BY revision")
         distinct = {number_of(memory.id): memory for memory in found}
         overlaps = by_words.overlaps({number: memory.text for number, memory in distinct.items()})

@@ -1,4 +1,4 @@
-"""A shelf of memories in a SQLite file of its own."""
+"""A collection of memories in SQLite."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +16,8 @@ from .vectors import SqliteVectors, VectorStore
 
 
 class SqliteCollection(MemoryCollection):
+    """A collection in a SQLite file of its own, in the store's folder."""
+
     def __init__(
         self, store_folder: Path, profile: str, project: str | None, scrub: Callable[[str], str]
     ) -> None:
@@ -59,14 +61,14 @@ class _FileRows(Rows):
         return int(self.value(sql, f'"{term}"', limit))
 
     def best_with_any(self, weights: Mapping[str, float], limit: int) -> list[int]:
-        """FTS5 works out weights of its own."""
+        """Ignores the weights, as FTS5 ranks by its own."""
         return self._matching(" OR ", list(weights), "rank, rowid DESC", limit)
 
     def newest_with_all(self, terms: Sequence[str], limit: int) -> list[int]:
         return self._matching(" AND ", terms, "rowid DESC", limit)
 
     def vectors(self, model: str) -> VectorStore:
-        """Each model has its own file, so that going back to one costs nothing."""
+        """Each model has its own file, so switching back to one needs no new embeddings."""
         name = hashlib.sha256(model.encode()).hexdigest()[:12]
         identity = self.value("SELECT id FROM identity")
         return SqliteVectors(self._path.with_suffix(f".{name}.vectors"), f"{model} {identity}")

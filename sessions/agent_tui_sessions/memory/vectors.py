@@ -1,4 +1,4 @@
-"""Vectors under integer ids. They are derived data: a file that does not fit is emptied, not migrated."""
+"""Stores embeddings by integer id. They can be made again, so an outdated file is emptied, not migrated."""
 
 import json
 from array import array
@@ -24,7 +24,7 @@ _TABLES = """
 
 
 class VectorStore(Protocol):
-    """Every method blocks, may be called from any thread, and raises `StoreError`."""
+    """A set of embeddings. Every method blocks, may be called from any thread, and raises `StoreError`."""
 
     def add(self, vectors: Mapping[int, Vector]) -> None: ...
 
@@ -33,20 +33,20 @@ class VectorStore(Protocol):
     def ids(self) -> set[int]: ...
 
     def extent(self) -> tuple[int, int]:
-        """How many there are and the highest id, which is far quicker to get than all ids."""
+        """The number of vectors and the highest id. Far quicker than `ids`."""
 
     def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
         """Ids with their cosine similarity, best first."""
 
     def similarities(self, vector: Vector, ids: Iterable[int]) -> dict[int, float]:
-        """The same, for those of these ids that it has."""
+        """The cosine similarity of each of these ids that is stored."""
 
 
 class SqliteVectors:
-    """sqlite-vec's distances over two tables: sign bits to find a shortlist, and floats to rank it."""
+    """A `VectorStore` on sqlite-vec. A search shortlists by sign bits, then ranks by the full vectors."""
 
     def __init__(self, path: Path, model: str) -> None:
-        """What another `model` left in the file does not count, and goes with the first `add`."""
+        """Vectors of another `model` in the file are ignored, and the first `add` deletes them."""
         self._path = path
         self._stamp = f"{_LAYOUT} {model}"
 
@@ -62,7 +62,7 @@ class SqliteVectors:
             db.executemany("REPLACE INTO bits VALUES (?, vec_quantize_binary(?))", rows)
 
     def remove(self, ids: Iterable[int]) -> None:
-        """Whichever model made them."""
+        """Removes them whichever model made them."""
         if not self._path.exists():
             return
         listed = json.dumps(list(ids))
@@ -105,7 +105,7 @@ class SqliteVectors:
         size = db.execute("SELECT length(vector) FROM floats LIMIT 1").get
         if sample is None or size in (None, len(sample)):
             return True
-        # The name now stands for a model of another size, so everything has to be embedded anew.
+        # The name now refers to a model of another size, so everything must be embedded again.
         db.execute("DELETE FROM stamp")
         return False
 
@@ -124,11 +124,11 @@ class SqliteVectors:
 
 
 def _packed(vector: Vector) -> bytes:
-    """Zeros, which change no distance, fill it up to whole bytes of sign bits."""
+    """Pads with zeros, which change no distance, so that the sign bits fill whole bytes."""
     return array("f", [*vector, *[0.0] * (-len(vector) % 8)]).tobytes()
 
 
 def _signs(vector: Vector) -> bytes:
-    """What `vec_quantize_binary` gives. In a query, that would be worked out again for every row."""
+    """The same as `vec_quantize_binary`, which SQLite would compute again for every row."""
     bits = sum(1 << position for position, number in enumerate(vector) if number > 0)
     return bits.to_bytes((len(vector) + 7) // 8, "little")

@@ -1,4 +1,4 @@
-"""The words of a text: those that search goes by, and those that make two texts say the same."""
+"""Splits text into search terms, and hashes it so that near-duplicates are equal."""
 
 import hashlib
 import re
@@ -40,9 +40,9 @@ def terms(text: str) -> list[str]:
 
 
 def gist(text: str) -> str:
-    """Equal for texts that differ only in capitals, spacing, articles, quotes and closing punctuation.
+    """A hash that ignores capitals, spacing, articles, quotes and closing punctuation.
 
-    Likeness of meaning cannot decide this: "port 5432" and "port 5433" are closer than most paraphrases.
+    Embeddings cannot find duplicates: "port 5432" and "port 5433" are closer than most paraphrases.
     """
     text = " ".join(unicodedata.normalize("NFC", text).translate(str.maketrans("‘’“”", "''\"\"")).split())
     text = _CONTRACTION.sub(r"\1 not", _PREAMBLE.sub("", text))
@@ -54,7 +54,7 @@ def _plain(word: str, position: int) -> str:
     match = _PROSE.fullmatch(word)
     if not match or not match[1]:
         return word
-    # Further on, a capital may be all that tells `Make` from `make`, or plan A from a plan.
+    # After the first word, case matters: `Make` is not `make`, and "plan A" is not "a plan".
     return match[1].lower() if position == 0 or match[1] == "The" else match[1]
 
 

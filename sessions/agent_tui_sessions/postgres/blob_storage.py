@@ -1,4 +1,4 @@
-"""Checkpoints and command output in the database."""
+"""Stores checkpoints and command output in PostgreSQL, so that other machines can fetch them."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -10,10 +10,12 @@ from ..errors import explained
 from ..store import OUTPUT_NAME
 from .claims import Claims
 
-_FETCHED_BYTES = 4 << 20  # by one statement, during which the connection serves no one else
+_FETCHED_BYTES = 4 << 20  # per statement, as each one blocks the shared connection
 
 
 class PostgresBlobStorage:
+    """The `BlobStorage` of a `PostgresStore`."""
+
     def __init__(self, claims: Claims, output_folder: Callable[[str], Path]) -> None:
         self._claims = claims
         self._db = claims.db
@@ -28,7 +30,7 @@ class PostgresBlobStorage:
         }
 
     def put(self, objects: Sequence[tuple[str, Sequence[str], bytes]], sweeps: int) -> bool:
-        # In the order of their ids, or two senders could each wait for the other.
+        # Inserting in the order of ids keeps two uploaders from deadlocking.
         insert = """
             INSERT INTO objects SELECT id, string_to_array(parts, ' '), data
             FROM unswept, unnest(?::text[], ?::text[], ?::bytea[]) AS new (id, parts, data) ORDER BY id
@@ -38,7 +40,7 @@ class PostgresBlobStorage:
 
     def keep(self, session_id: str, checkpoint: str, sweeps: int) -> bool:
         insert = "INSERT INTO checkpoints SELECT ?, ? FROM unswept"
-        with self._db.turn:
+        with self._db.lock:
             self._claims.refuse_if_taken(session_id)
             return self._unless_swept(sweeps, insert, session_id, checkpoint)
 
@@ -76,7 +78,7 @@ class PostgresBlobStorage:
         """
         for name, file in files.items():
             if re.fullmatch(OUTPUT_NAME, name) and _size(file) > sizes.get(name, 0):
-                with suppress(FileNotFoundError):  # a running command has just pushed it out
+                with suppress(FileNotFoundError):  # a running command has just removed it
                     self._db.run(sql, [session_id, name, file.read_bytes()])
 
     def fetch_output(self, session_id: str) -> None:
@@ -93,7 +95,10 @@ class PostgresBlobStorage:
         return {row["name"]: row["size"] for row in self._db.query(sql, session_id, under)}
 
     def _unless_swept(self, sweeps: int, insert: str, *values: object) -> bool:
-        """One statement, so a sender that stalls holds no lock. It can safely be sent twice."""
+        """Inserts unless there has been a sweep. Safe to repeat.
+
+        It is one statement, so an uploader that stalls holds no lock.
+        """
         sql = f"""
             WITH unswept AS (SELECT FROM sweeps WHERE count = ? FOR SHARE),
                 added AS ({insert} ON CONFLICT DO NOTHING)
@@ -112,7 +117,7 @@ def _size(file: Path) -> int:
 def _write(file: Path, data: bytes) -> None:
     """A file that a crash cuts short is smaller than the database's, and so is fetched again."""
     with explained(file.parent):
-        # `parents=True` would leave the folders above open to others.
+        # `parents=True` would not apply the mode to the parents.
         for folder in reversed(list(takewhile(lambda folder: not folder.exists(), file.parents))):
             folder.mkdir(0o700, exist_ok=True)
         file.touch(0o600)

@@ -1,8 +1,8 @@
-"""One writer a session, across machines.
+"""Allows one writer for each session, across machines.
 
-A claim is an advisory lock on the very connection that writes. The server drops the lock with the connection,
-so a dead holder is noticed at once, and one whose connection was ended cannot commit. A token in the table
-`claims` tells a holder that connects anew whether the session has stayed its own meanwhile.
+A claim is an advisory lock on the connection that writes. The server drops the lock with the connection, so a
+dead holder is noticed at once, and one that was disconnected cannot commit. After reconnecting, a holder
+compares its token in the table `claims` to learn whether the session was taken meanwhile.
 """
 
 import secrets
@@ -26,18 +26,20 @@ def _key(session_id: str) -> int:
 
 
 class Claims:
+    """The claims that one connection holds. It regains them after reconnecting."""
+
     def __init__(self, db: Connection) -> None:
         self.db = db
-        # The server grants a lock again to the connection that has it, so our own sessions are counted here.
+        # Advisory locks are re-entrant, so a second claim from this connection must be refused here.
         self._held: dict[str, PostgresClaim] = {}
         self._taken: set[str] = set()  # lost to another, and not yet released
         db.on_reconnect = self._regain_all
 
     def claim(self, session_id: str) -> "PostgresClaim | None":
-        # The lock of a process that was just killed outlives it by an instant.
+        # The lock of a process that was just killed takes a moment to go.
         for _ in range(5):
-            with self.db.turn:
-                self.db.revive()
+            with self.db.lock:
+                self.db.reconnect_if_dropped()
                 if session_id in self._held:
                     return None
                 if claim := self._try_claim(session_id):
@@ -50,7 +52,7 @@ class Claims:
         return {session_id for session_id in session_ids if _key(session_id) in held}
 
     def take_over(self, session_id: str) -> None:
-        """Holds the lock until the token is gone for good, so that the old holder cannot slip back in."""
+        """Disconnects the holder, and deletes its token under the lock so that it cannot regain the claim."""
         key = _key(session_id)
         deadline = time.monotonic() + _TAKE_OVER_SECONDS
         with self.db.transaction():
@@ -64,19 +66,19 @@ class Claims:
                 self._taken.add(session_id)
                 self._unlock(session_id)
 
-    def stands(self, claim: "PostgresClaim") -> bool:
+    def is_held(self, claim: "PostgresClaim") -> bool:
         return self._held.get(claim.session_id) is claim
 
     def refuse_if_taken(self, session_id: str) -> None:
-        """For a write that is no part of a claim's transaction."""
-        self.db.revive()
+        """Raises `SessionTaken`. For writes outside `Claim.writing`."""
+        self.db.reconnect_if_dropped()
         if session_id in self._taken:
             raise SessionTaken(session_id)
 
     def release(self, claim: "PostgresClaim") -> None:
-        with self.db.turn:
+        with self.db.lock:
             self._taken.discard(claim.session_id)
-            if not self.stands(claim):
+            if not self.is_held(claim):
                 return
             del self._held[claim.session_id]
             if self.db.is_up:
@@ -116,7 +118,7 @@ class Claims:
             )
 
         session_id = claim.session_id
-        # Asked first too, since to hold the lock even briefly could turn the new holder away.
+        # Check before locking too: holding the lock even briefly could make the new holder's claim fail.
         if not (is_ours() and self._lock(session_id)):
             return False
         if is_ours():
@@ -132,6 +134,8 @@ class Claims:
 
 
 class PostgresClaim:
+    """The `Claim` on one session."""
+
     def __init__(self, claims: Claims, session_id: str) -> None:
         self.session_id = session_id
         self.token = secrets.token_hex(8)
@@ -140,7 +144,7 @@ class PostgresClaim:
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self._claims.db.transaction():
-            if not self._claims.stands(self):
+            if not self._claims.is_held(self):
                 raise SessionTaken(self.session_id)
             yield
 

@@ -1,4 +1,4 @@
-"""One connection that threads take turns on, and that is made anew after it has dropped."""
+"""Parses a PostgreSQL URL, and keeps a connection to it that threads share and that reconnects by itself."""
 
 import hashlib
 import re
@@ -52,6 +52,8 @@ _FIXES = {
 
 
 class Address:
+    """A parsed URL. `shown` has no password, so messages can quote it."""
+
     def __init__(self, url: str) -> None:
         # libpq would take the rest of a password with a bare @ or / for the host, and name that in errors.
         if not re.fullmatch(r"postgres(?:ql)?://(?:[^@/]*@)?[^@]*", url):
@@ -74,9 +76,11 @@ def lock_key(name: str) -> int:
 
 
 class Connection:
+    """One connection, used by one thread at a time. Statements take `?` for parameters, as in SQLite."""
+
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.turn = threading.RLock()
+        self.lock = threading.RLock()
         self.on_reconnect: Callable[[], None] = lambda: None
         self._in_transaction = False
         self._is_closed = False
@@ -88,7 +92,7 @@ class Connection:
         return not self._raw.closed
 
     def close(self) -> None:
-        with self.turn:
+        with self.lock:
             self._is_closed = True
             self._raw.close()
 
@@ -105,14 +109,14 @@ class Connection:
     ) -> psycopg.Cursor[DictRow]:
         """If the connection drops meanwhile, a read or a `repeatable` write is sent again on a new one."""
         repeatable = repeatable or sql.lstrip().startswith(("SELECT", "BEGIN"))
-        with self.turn:
-            self.revive()
+        with self.lock:
+            self.reconnect_if_dropped()
             try:
                 return self._send(sql, parameters)
             except ConnectionLost:
                 if self._in_transaction or not repeatable:
                     raise
-            self.revive()
+            self.reconnect_if_dropped()
             return self._send(sql, parameters)
 
     def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
@@ -124,20 +128,20 @@ class Connection:
 
     @contextmanager
     def transaction(self, alone: str = "") -> Iterator[None]:
-        with self.turn, self._outermost():
+        with self.lock, self._outermost():
             if alone:
                 self.run("SELECT pg_advisory_xact_lock(?)", [lock_key(f"alone {alone}")])
             yield
 
-    def revive(self) -> None:
-        """Connects anew if the connection has dropped. A transaction that was under way stays lost."""
+    def reconnect_if_dropped(self) -> None:
+        """Reconnects if the connection has dropped, unless a transaction is open: that one must fail."""
         if self._is_closed:
             raise StoreError(f"The session store {self.address.shown} was closed.")
         if self._in_transaction or self._is_alive():
             return
         self._raw.close()
         self._raw = self._connect()
-        # As one transaction, so that a second drop cannot start all this again from within.
+        # In a transaction, so that a second drop cannot call this method recursively.
         try:
             self._send("BEGIN")
             self._in_transaction = True
@@ -169,7 +173,7 @@ class Connection:
             self._in_transaction = False
 
     def _is_alive(self) -> bool:
-        """An idle connection has nothing to read, unless the server has said goodbye."""
+        """An idle connection is readable only if the server has closed it, or is about to."""
         if self._raw.closed:
             return False
         poll = select.poll()
@@ -235,7 +239,7 @@ class Connection:
 
 
 class _NumberLoader(Loader):
-    """Sums and averages come as SQLite gives them, not as Decimal."""
+    """Loads sums and averages as int or float, like SQLite, instead of as Decimal."""
 
     def load(self, data: Buffer) -> int | float:
         text = bytes(data)

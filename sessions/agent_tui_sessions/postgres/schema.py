@@ -61,8 +61,9 @@ SESSIONS = [
     "SELECT 1",
 ]
 
-# The views `memories` and `audit` show the one shelf that the transaction has chosen, in the shape of a
-# shelf's SQLite file. So both stores share their statements, and none can reach another user's rows.
+# A "shelf" is a collection of memories. The views `memories` and `audit` show only the one that the
+# transaction has chosen, with the columns of a collection's SQLite file. So both stores use the same
+# statements, and none can reach another user's rows.
 MEMORY = [
     """
     CREATE TABLE shelves (
@@ -101,7 +102,7 @@ MEMORY = [
     """,
 ]
 
-# Apart from the rest, which works without pgvector.
+# A separate part, so that the rest works without pgvector.
 VECTORS = [
     """
     CREATE TABLE vectors (

@@ -1,4 +1,4 @@
-"""Search in sessions. Words are cut here, as SQLite cuts them, so the server's language plays no part."""
+"""Full-text search of sessions. Words are split here, as SQLite splits them, whatever the server's locale."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ _WORD = re.compile(r"[^\W_]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 # The index finds the events with all the words, and `strpos` those that have them in a row.
 _HAS_WORDS = "array_to_tsvector(string_to_array(words, ' ')) @@ ?::tsquery"
-_IN_A_ROW = "strpos(' ' || words || ' ', ?) > 0"
+_HAS_PHRASE = "strpos(' ' || words || ' ', ?) > 0"
 
 
 def text_of(event: "Event") -> str:
@@ -36,18 +36,18 @@ def words_of(text: str) -> str:
 def sessions_with(db: Connection, term: str) -> set[str]:
     if not words_of(term):
         return set()
-    sql = f"SELECT DISTINCT session FROM events WHERE {_HAS_WORDS} AND {_IN_A_ROW}"
-    return {row["session"] for row in db.query(sql, _query(term), _row(term))}
+    sql = f"SELECT DISTINCT session FROM events WHERE {_HAS_WORDS} AND {_HAS_PHRASE}"
+    return {row["session"] for row in db.query(sql, _query(term), _phrase(term))}
 
 
 def snippets(db: Connection, terms: Sequence[str], session_ids: Collection[str]) -> dict[str, str]:
     """The best match is the shortest event with the most terms."""
     from ..events import parse_event
 
-    rows = [_row(term) for term in terms if words_of(term)]
+    rows = [_phrase(term) for term in terms if words_of(term)]
     if not rows:
         return {}
-    held = " + ".join([f"({_IN_A_ROW})::int"] * len(rows))
+    held = " + ".join([f"({_HAS_PHRASE})::int"] * len(rows))
     sql = f"""
         SELECT DISTINCT ON (session) session, body
         FROM events, LATERAL (SELECT {held} AS held) AS terms
@@ -57,8 +57,8 @@ def snippets(db: Connection, terms: Sequence[str], session_ids: Collection[str])
     return {row["session"]: _around(text_of(parse_event(row["body"])), rows) for row in best}
 
 
-def _row(term: str) -> str:
-    """One letter starts so many words that it must be a whole one."""
+def _phrase(term: str) -> str:
+    """The text to look for in `words`. A single letter must match a whole word, not a prefix."""
     return f" {words_of(term)}" + ("" if len(term) > 1 else " ")
 
 

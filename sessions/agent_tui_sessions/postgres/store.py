@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class PostgresStore(Store):
+    """A store that several machines can share. `folder` holds this machine's local files."""
+
     shared = True
     depot: PostgresBlobStorage
 
@@ -46,7 +48,7 @@ class PostgresStore(Store):
         return PostgresStore(self._url, self.folder)
 
     def check(self) -> None:
-        """The server looks after its own files, so this only asks whether it answers."""
+        """Checks only that the server answers."""
         self.now()
 
     def now(self) -> float:
@@ -62,7 +64,7 @@ class PostgresStore(Store):
         return max(self._db.run(sql, parameters).rowcount, 0)
 
     def ensure_tables(self, part: str, steps: Sequence[str]) -> None:
-        if self._version_of(part) == len(steps):  # as at nearly every start, which then waits for no lock
+        if self._version_of(part) == len(steps):  # the usual case, which needs no lock
             return
         with self.transaction(alone="tables"):
             # IF NOT EXISTS would ask for the right to make schemas even where an operator has made this one.
@@ -125,7 +127,7 @@ class PostgresStore(Store):
             self.execute("DELETE FROM checkpoints WHERE session = ?", session_id)
 
     def scrub(self) -> bool:
-        """The server reuses the space of deleted rows in its own time."""
+        """Deletes unused checkpoint objects. The server reclaims deleted rows when it next vacuums."""
         self.depot.sweep()
         return True
 
