@@ -1,4 +1,4 @@
-"""A service's address, and its token in the system keyring. A token goes to no other address."""
+"""Parses a service's URL, and keeps its token in the system keyring under that URL."""
 
 import ipaddress
 import logging
@@ -15,9 +15,11 @@ VARIABLE = "AGENT_TUI_TOKEN"
 
 @dataclass(frozen=True)
 class Address:
+    """The URL of a service."""
+
     url: str  # without a trailing slash
     is_loopback: bool
-    run_id: str | None  # where it was the dashboard's link to a run
+    run_id: str | None  # set if the URL was the dashboard's link to a run
 
     @classmethod
     def parse(cls, text: str) -> "Address":
@@ -52,7 +54,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def stored_token(url: str) -> str | None:
-    """A keyring that is locked or absent holds nothing."""
+    """None if there is no token, or the keyring is locked or missing."""
     import keyring
 
     try:
@@ -63,7 +65,7 @@ def stored_token(url: str) -> str | None:
 
 
 def save_token(url: str, token: str) -> bool:
-    """Whether there was a keyring to keep it in."""
+    """Returns whether the token was saved."""
     import keyring
 
     try:

@@ -1,4 +1,4 @@
-"""One method for each route of the service."""
+"""`Client`, with one method for each route of the service."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -35,7 +35,7 @@ class _Log(Record):
 
 
 class Client:
-    """Use it in `async with`. Every method raises ServiceError if the service refuses or does not answer."""
+    """A client of one service, for `async with`. Every method raises `ServiceError` if the request fails."""
 
     def __init__(self, url: str, token: str) -> None:
         self.address = Address.parse(url)
@@ -85,7 +85,7 @@ class Client:
                 return
 
     async def approvals(self, run_id: str) -> list[Approval]:
-        """What waits for an answer."""
+        """The requests that wait for an answer."""
         return (await self._transport.fetch(_Approvals, "GET", _path(run_id, "/approvals"))).approvals
 
     async def decide(self, run_id: str, request_seq: int, answer: Answer, mode: Mode | None = None) -> Run:
@@ -105,7 +105,7 @@ class Client:
         return await self._post(run_id, "/resume", _given(prompt=prompt, max_cost=max_cost))
 
     async def patch(self, run_id: str) -> bytes:
-        """For `git apply`."""
+        """The run's changes, for `git apply`."""
         return await self._transport.read("GET", _path(run_id, "/patch"))
 
     async def export(self, run_id: str, format: Literal["markdown", "html", "bundle"] = "markdown") -> bytes:
@@ -139,7 +139,7 @@ class Client:
             async for update in updates:
                 run = update if isinstance(update, Run) else run
                 may_wait = isinstance(update, Run | ApprovalRequested) and run and run.status == "waiting"
-                # The status lags behind an answer, so it alone could name a wait that is over.
+                # The status can still be "waiting" just after an answer, so ask for the open requests too.
                 if run and may_wait and await self.approvals(run_id):
                     return run
         return await self.get(run_id)

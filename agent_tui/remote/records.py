@@ -1,4 +1,4 @@
-"""What the service answers with. Fields that a later version adds are passed over."""
+"""The service's responses. Fields that a later version adds are ignored."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ ACTIVE = ("queued", "running", "waiting")
 
 
 class Run(Record):
+    """A task given to the agent, and its progress."""
+
     id: str
     repository: str
     title: str
@@ -33,11 +35,15 @@ class Run(Record):
 
 
 class Approval(Record):
+    """A request that waits for a decision."""
+
     request: ApprovalRequested
     refusal: str | None = None  # why the operator's rules let you only reject it
 
 
 class Repository(Record):
+    """A repository in which you may start runs, and the choices that it allows."""
+
     name: str
     description: str = ""
     mode: str
@@ -47,6 +53,8 @@ class Repository(Record):
 
 
 class Budget(Record):
+    """What you may spend in any period of `days`, and how much of it is used."""
+
     usd: float
     days: float
     spent_usd: float
@@ -55,6 +63,8 @@ class Budget(Record):
 
 
 class Account(Record):
+    """Your user name and limits."""
+
     user: str
     budget: Budget | None = None
     active_runs: int
@@ -63,7 +73,7 @@ class Account(Record):
 
 @dataclass(frozen=True)
 class Connection:
-    """A stream of events was lost, or is back."""
+    """Tells that a stream's connection was lost, or is back."""
 
     online: bool
     problem: str = ""

@@ -42,6 +42,8 @@ class Progress(BaseModel):
 
 
 class Notice(BaseModel):
+    """A message for the user, such as a warning."""
+
     type: Literal["notice"] = "notice"
     text: str
     level: Literal["info", "warning", "error"]

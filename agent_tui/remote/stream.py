@@ -1,4 +1,4 @@
-"""Follows a run's server-sent events, and takes them up again where a broken connection left off."""
+"""Follows a run's server-sent events, and reconnects without losing or repeating any."""
 
 import asyncio
 import json
@@ -23,7 +23,7 @@ LONGEST_PAUSE_SECONDS = 8.0
 
 
 def event_of(fields: dict[str, Any], seq: int) -> Event:
-    """A later version's event becomes a note, so that the log keeps its numbering."""
+    """Parses an event. One of an unknown type becomes a `Note`, so that the log has no gap."""
     if fields.get("seq") != seq:
         raise ServiceError(f"The service left out event {seq} of the run.", "strange")
     try:
@@ -33,6 +33,8 @@ def event_of(fields: dict[str, Any], seq: int) -> Event:
 
 
 class Stream:
+    """One subscription to a run, across reconnections."""
+
     def __init__(self, transport: Transport, path: str, after: int, stay: bool) -> None:
         self._transport = transport
         self._path = path
@@ -40,7 +42,7 @@ class Stream:
         self._stay = stay
 
     async def follow(self, patience: float) -> AsyncGenerator[Update, None]:
-        """`patience` is how many seconds the service may stay out of reach."""
+        """`patience` is how many seconds to keep trying to reconnect."""
         lost_at: float | None = None
         pause = FIRST_PAUSE_SECONDS
         while True:
@@ -57,7 +59,7 @@ class Stream:
                 lost_at = lost_at or clock.now()
                 if not error.may_pass or clock.now() - lost_at >= patience:
                     raise
-                # Chance spreads out the clients that come back after a restart.
+                # Jitter keeps clients from all reconnecting at once after a restart.
                 wait = max(pause * random.uniform(0.75, 1), min(error.retry_after, 60))
                 yield Connection(online=False, problem=str(error), retry_in=wait)
             await asyncio.sleep(wait)
@@ -80,13 +82,13 @@ class Stream:
         query = {"after": self._seq, "stay": self._stay}
         async with self._transport.open("GET", self._path, params=query) as response:
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
-                raise self._transport.strange("it sent no stream of events")
-            # httpx's own lines also end at U+2028 and the like, which JSON may hold.
+                raise self._transport.unexpected_response("it sent no stream of events")
+            # httpx's `aiter_lines` also splits at U+2028 and the like, which JSON may contain.
             pending = bytearray()
             async for chunk in response.aiter_bytes():
                 pending += chunk
                 if len(pending) > MAX_BYTES:
-                    raise self._transport.strange("an event of its stream has no end")
+                    raise self._transport.unexpected_response("an event of its stream has no end")
                 if b"\n" in chunk:
                     *lines, pending = pending.split(b"\n")
                     for line in lines:
@@ -99,7 +101,7 @@ class Stream:
         except (ValueError, RecursionError):
             frame = None
         if not isinstance(frame, dict):
-            raise self._transport.strange("an event of its stream was not understood")
+            raise self._transport.unexpected_response("an event of its stream was not understood")
         return frame
 
     def _update(self, frame: dict[str, Any]) -> Update | None:

@@ -1,4 +1,4 @@
-"""HTTP with a token, and the errors that a client can meet."""
+"""Sends authenticated HTTP requests, and turns failures into `ServiceError`."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _TOKEN = re.compile(r"[!-~]{1,8192}")
 
 
 class ServiceError(UsageError):
-    """The service refused. `code` is its word for why, such as `not_found`, and `status` is HTTP's."""
+    """A request failed. `code` says why, such as `not_found`, and `status` is the HTTP status."""
 
     def __init__(self, message: str, code: str, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(message)
@@ -50,6 +50,8 @@ class Unreachable(ServiceError):
 
 
 class Transport:
+    """The HTTP connection to one service."""
+
     def __init__(self, address: Address, token: str) -> None:
         if not _TOKEN.fullmatch(token.strip()):
             raise UsageError("That is not a token: expected one word of plain characters. Copy it again.")
@@ -58,7 +60,7 @@ class Transport:
             headers={"Authorization": f"Bearer {token.strip()}", "User-Agent": f"agent-tui/{__version__}"},
             timeout=httpx.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS),
             verify=tls_context(),
-            trust_env=not address.is_loopback,  # a proxy has no business seeing this machine's own traffic
+            trust_env=not address.is_loopback,  # never send loopback traffic through a proxy
         )
 
     async def close(self) -> None:
@@ -66,7 +68,7 @@ class Transport:
 
     @asynccontextmanager
     async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
-        """A successful answer, still to be read. Redirects are not followed: the token stays here."""
+        """Yields a successful response, unread. It follows no redirect, which could leak the token."""
         try:
             async with self._http.stream(method, f"{self._url}/v1{path}", **options) as response:
                 if not response.is_success:
@@ -84,9 +86,10 @@ class Transport:
         try:
             return kind.model_validate_json(body)
         except ValidationError as error:
-            raise self.strange("its answer was not understood") from error
+            raise self.unexpected_response("its answer was not understood") from error
 
-    def strange(self, symptom: str, status: int = 0) -> ServiceError:
+    def unexpected_response(self, symptom: str, status: int = 0) -> ServiceError:
+        """The error for a response that an agent-tui service would not give."""
         message = f"{self._url} does not seem to be an agent-tui service: {symptom}. Check the address."
         return ServiceError(message, "strange", status)
 
@@ -106,10 +109,10 @@ class Transport:
             seconds = float(wait) if wait.isdecimal() else 0.0
             return ServiceError(one_line(str(error["message"]), 2000), str(error["code"]), status, seconds)
         if response.has_redirect_location:
-            return self.strange(f"it points to {one_line(response.headers['Location'])}", status)
+            return self.unexpected_response(f"it points to {one_line(response.headers['Location'])}", status)
         if status >= 500:  # from a proxy, most likely
             return ServiceError(f"{self._url} is not available (HTTP {status}).", "unavailable", status)
-        return self.strange(f"it answered with HTTP {status}", status)
+        return self.unexpected_response(f"it answered with HTTP {status}", status)
 
 
 def _cause(error: Exception) -> str:

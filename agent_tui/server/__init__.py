@@ -1,1 +1,1 @@
-"""The HTTP service: a thin layer over the ledger of runs, with users, limits and an operator's rules."""
+"""The HTTP service of `agent-tui serve`: the run queue, with users, limits and the operator's rules."""

@@ -46,13 +46,15 @@ _REFUSED = (
 
 
 class DescribedApi(FastAPI):
+    """FastAPI, with what it cannot infer added to the schema: tokens, errors and the event stream."""
+
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
         _describe_auth_and_errors(schema)
         stream = schema["paths"]["/v1/runs/{id}/events"]["get"]["responses"]["200"]
         stream["content"] = {"text/event-stream": {"schema": _SERVER_SENT_EVENT}}
         for model in schema["components"]["schemas"].values():
-            # Only the bodies of requests forbid other fields. An answer has each field, default or not.
+            # Only request bodies forbid extra fields. A response always has every field, so all are required.
             if "properties" in model and model.get("additionalProperties") is not False:
                 model["required"] = list(model["properties"])
         return schema

@@ -1,4 +1,4 @@
-"""Which requests a client may approve. In a terminal the person who answers owns the machine; here not."""
+"""Which requests a client may approve. Unlike a user in a terminal, a client does not own the machine."""
 
 import json
 from fnmatch import fnmatchcase

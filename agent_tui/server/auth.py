@@ -1,4 +1,7 @@
-"""Authenticates a caller by API key or JWT. Only the hashes of keys are kept."""
+"""Authenticates a caller by API key or JWT, and creates the service's tables.
+
+Keys are stored only as hashes.
+"""
 
 import asyncio
 import hashlib
@@ -19,6 +22,7 @@ from agent_tui_sessions.store import Store
 from .config import Jwt
 from .errors import Refusal
 
+# API keys and idempotency keys. A released step never changes: add one.
 STEPS = (
     """CREATE TABLE server_keys (
         id TEXT PRIMARY KEY, owner TEXT NOT NULL, digest TEXT NOT NULL UNIQUE, note TEXT NOT NULL,
@@ -31,7 +35,7 @@ PREFIX = "atk_"
 MAX_USER_CHARACTERS = 255
 _COLUMNS = "id, owner, note, created, expires, revoked"
 CLOCK_SKEW_SECONDS = 30
-REMEMBERED_SECONDS = 0.5
+CACHE_SECONDS = 0.5
 ISSUER_SECONDS = 5  # for an answer, and until the next try if none came
 
 
@@ -41,6 +45,8 @@ def ensure_tables(store: Store) -> None:
 
 @dataclass(frozen=True)
 class Key:
+    """An API key's record, without its secret."""
+
     id: str
     user: str
     note: str
@@ -62,12 +68,14 @@ def is_user_name(name: object) -> bool:
 
 
 class Keys:
+    """Creates, finds and revokes the API keys in the store."""
+
     def __init__(self, store: Store) -> None:
         ensure_tables(store)
         self._store = store
 
     def create(self, user: str, note: str = "", expires: float | None = None) -> tuple[Key, str]:
-        """Also returns the token, which cannot be had again."""
+        """Returns the key and its token. The token is not stored, so it cannot be shown again."""
         if not is_user_name(user):
             raise UsageError(
                 f"A user's name is 1 to {MAX_USER_CHARACTERS} printable characters, with no outer space, "
@@ -111,16 +119,20 @@ def _digest(token: str) -> str:
 
 @dataclass(frozen=True)
 class Caller:
+    """An authenticated user, with the id of their API key or the expiry of their JWT."""
+
     user: str
     key_id: str | None = None
     expires: float | None = None
 
 
 class Authenticator:
+    """Turns a bearer token into a `Caller`."""
+
     def __init__(self, keys: Keys, config: Jwt | None) -> None:
         self._keys = keys
         self._issuer = Issuer(config) if config else None
-        self._active: dict[str, bool] = {}  # by key, so that its many streams share one query
+        self._active: dict[str, bool] = {}  # a short-lived cache, so that a key's streams share one query
         self._active_until = 0.0
 
     async def identify(self, token: str | None) -> Caller:
@@ -135,12 +147,12 @@ class Authenticator:
         return Caller(key.user, key.id)
 
     def is_still_valid(self, caller: Caller) -> bool:
-        """For a stream, which outlasts the request that opened it."""
+        """Whether the token has neither expired nor been revoked since. Open streams check this."""
         if caller.key_id is None:
             return caller.expires is not None and time.time() < caller.expires
         if time.monotonic() >= self._active_until:
             self._active.clear()
-            self._active_until = time.monotonic() + REMEMBERED_SECONDS
+            self._active_until = time.monotonic() + CACHE_SECONDS
         if caller.key_id not in self._active:
             key = self._keys.get(caller.key_id)
             self._active[caller.key_id] = key is not None and key.status == "active"
@@ -175,15 +187,15 @@ class Issuer:
 
 
 class PublishedKeys:
-    """Asks one at a time, or requests that wait for a silent issuer would take the threads of all runs."""
+    """Fetches the issuer's JWKS, one request at a time so that a hanging issuer cannot use up all threads."""
 
     def __init__(self, url: str) -> None:
         self._client = jwt.PyJWKClient(url, timeout=ISSUER_SECONDS, ssl_context=tls_context())
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._next_try = 0.0
 
     async def key_for(self, token: str) -> jwt.PyJWK:
-        async with self._turn:
+        async with self._lock:
             if time.monotonic() >= self._next_try:
                 try:
                     return await asyncio.to_thread(self._client.get_signing_key_from_jwt, token)

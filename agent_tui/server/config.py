@@ -1,4 +1,4 @@
-"""The operator's file, server.toml."""
+"""Reads and checks the operator's server.toml."""
 
 import difflib
 import re
@@ -47,15 +47,21 @@ def _checked_name(text: str) -> str:
 
 
 class Table(BaseModel):
+    """A table of the file. Unknown keys are errors."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
 class Budget(Table):
+    """How much a user may spend in any period of `days`."""
+
     usd: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     days: Amount = 30
 
 
 class Limits(Table):
+    """`[limits]`, or one user's overrides of it."""
+
     requests_per_minute: Count = 1200
     active_runs: Count = 10
     streams: Count = 50
@@ -63,6 +69,8 @@ class Limits(Table):
 
 
 class Repository(Table):
+    """A repository in which clients may start runs."""
+
     source: Text  # a folder, or a git URL
     description: str = ""
     bases: list[Text] = []
@@ -75,6 +83,8 @@ class Repository(Table):
 
 
 class Jwt(Table):
+    """`[jwt]`: the issuer whose tokens are accepted."""
+
     issuer: Text
     audience: Text
     algorithms: Annotated[list[Algorithm], Field(min_length=1)]
@@ -95,11 +105,15 @@ class Jwt(Table):
 
 
 class Tls(Table):
+    """`[tls]`: the paths of a certificate and its key."""
+
     certificate: Text
     key: Text
 
 
 class ServerConfig(Table):
+    """The whole file."""
+
     version: Literal[1] = 1
     host: Text = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8420
@@ -130,7 +144,7 @@ def default_path() -> Path:
 
 
 def read(path: Path) -> ServerConfig:
-    """Paths in the file count from its folder."""
+    """Relative paths in the file start from its folder."""
     if not path.exists():
         raise UsageError(f"{path} does not exist. Check the path, or leave out --config.")
     try:

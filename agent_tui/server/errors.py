@@ -1,4 +1,4 @@
-"""The one shape of every error that the service sends."""
+"""The service's errors, and the JSON body that they all have."""
 
 import json
 import math
@@ -33,15 +33,21 @@ STATUSES: dict[Code, int] = {
 
 
 class Problem(BaseModel):
+    """What went wrong."""
+
     code: Code = Field(description="For programs. Later versions may add codes.")
     message: str = Field(description="For people: the cause and the fix.")
 
 
 class ErrorBody(BaseModel):
+    """The body of every error response."""
+
     error: Problem
 
 
 class Refusal(Exception):
+    """Raise it to answer a request with an error. The code determines the HTTP status."""
+
     def __init__(self, code: Code, message: str, retry_after: float = 5) -> None:
         super().__init__(message)
         self.code = code

@@ -1,4 +1,4 @@
-"""Starts the service: checks its settings, listens, carries out runs and shuts down in order."""
+"""Starts and stops the service, and checks its config beforehand."""
 
 import asyncio
 import ipaddress
@@ -46,14 +46,14 @@ from .config import Repository, ServerConfig, Tls
 from .operator_rules import OperatorRules
 from .service import Service
 
-MAX_MESSAGE_BYTES = 1024  # of a WebSocket's, which the service has no use for
+MAX_MESSAGE_BYTES = 1024  # of a WebSocket message from a client; the service ignores them
 LAST_ANSWER_SECONDS = 3
 # After each write or query, the loop waits this long for a busy thread to give up the GIL. Python's is 5 ms.
 SWITCH_SECONDS = 0.0005
 
 
 class Server:
-    """With a model it carries runs out itself. With a broker's URL it leaves them to workers."""
+    """The listening service. Given a model, it executes runs itself; given a broker's URL, workers do."""
 
     def __init__(self, config: ServerConfig, store: Store, model_or_broker: Model | str) -> None:
         ledger = Ledger(store)
@@ -66,7 +66,7 @@ class Server:
         self.service = Service(config, ledger, self._wake)
 
     def stop(self) -> None:
-        """The first call drains. A second one no longer waits for the steps under way."""
+        """The first call lets the steps in progress finish. A second one interrupts them."""
         (self._hurrying if self._stopping.is_set() else self._stopping).set()
 
     async def serve(self, on_listening: Callable[[str], None]) -> None:
@@ -87,7 +87,7 @@ class Server:
             self._dispatching.submit(dispatch, self._broker, run_id)
 
     async def _drain(self) -> None:
-        self._dispatching.shutdown(wait=False, cancel_futures=True)  # workers also look for themselves
+        self._dispatching.shutdown(wait=False, cancel_futures=True)  # workers also poll the ledger
         if self._host:
             draining = asyncio.create_task(self._host.drain(self._config.drain_seconds))
             await _first_of(self._hurrying, draining)
@@ -121,7 +121,7 @@ class Server:
 
 class _Uvicorn(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """It would stop answering at once, while streams should last until the runs have drained."""
+        """Leaves signals to us. Uvicorn would close streams at once, before the runs have drained."""
         return nullcontext()
 
 
@@ -181,7 +181,7 @@ async def _first_of(event: asyncio.Event, *tasks: asyncio.Task[object]) -> None:
 
 
 def check_start(config: ServerConfig) -> None:
-    """Finds now what would otherwise fail a client's request."""
+    """Raises for a config that would otherwise fail only when a client makes a request."""
     for name, repository in config.repositories.items():
         _check_source(name, repository)
         settings = OperatorRules.load(config, repository).settings
@@ -244,7 +244,7 @@ def _missing_sandbox(config: ServerConfig) -> list[str]:
 
 
 def _outside_access(settings: Settings) -> list[str]:
-    """The operator may have set these up in config.toml for their own sessions alone."""
+    """What runs can reach outside the sandbox. The operator may have meant it only for their own sessions."""
     variables = sandbox_profile(settings).variables
     return [
         *(f"the rule {rule}" for rule in settings.allow if Rule.parse(rule).kind == "host"),

@@ -12,6 +12,8 @@ _METHODS = ("GET", "POST", "HEAD", "OPTIONS")
 
 
 class Metrics:
+    """The counters and histograms that /metrics shows."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -35,6 +37,8 @@ class Metrics:
 
 
 class MetricsMiddleware:
+    """Counts and times requests."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics

@@ -1,4 +1,4 @@
-"""What every request passes before a route: host, origin, token, rate and size, in that order."""
+"""The checks before any route: host, origin, token, rate and body size, in that order."""
 
 import asyncio
 import ipaddress
@@ -31,6 +31,8 @@ _HEADERS = {
 
 
 class RateLimiter:
+    """A token bucket for each user."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._buckets: dict[str, tuple[float, float]] = {}  # tokens, and when; least recently used first
@@ -51,6 +53,8 @@ class RateLimiter:
 
 
 class RequestChecks:
+    """Middleware that runs the checks, adds security headers and turns exceptions into error responses."""
+
     def __init__(self, app: ASGIApp, config: ServerConfig, authenticator: Authenticator) -> None:
         self._app = app
         self._config = config
@@ -86,7 +90,7 @@ class RequestChecks:
         return await _with_whole_body(headers, receive) if scope["type"] == "http" else receive
 
     def _check_host(self, host: str) -> None:
-        """A web page can point a name of its own at this machine, but not an address."""
+        """Prevents DNS rebinding. An IP address is always allowed, as it cannot be rebound."""
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         with suppress(ValueError):
             ipaddress.ip_address(name)

@@ -20,7 +20,7 @@ from .schemas import RunSettings
 
 _LIMITED = ("mode", "max_cost", "max_steps", "max_time")
 _PINNED = {*_LIMITED, "model", "sandbox", "ask", "deny", "add_dir", "publish"}
-# Leaves out all that makes an option or a revision of a name, such as `--x`, `main~1` and `main@{1}`.
+# Excludes options and revision syntax, such as `--x`, `main~1` and `main@{1}`.
 _PLAIN_REF = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 _COMMIT_ID = re.compile(r"(^|-g)[0-9a-f]{4,}$", re.IGNORECASE)
 # git also finds the operator's stash, FETCH_HEAD and other worktrees' heads by a plain name.
@@ -29,15 +29,17 @@ _NO_BRANCH = re.compile(r"(?i:^stash$|^refs/)|(^|[/_])HEAD$|AUTO_MERGE$|^(main-w
 
 @dataclass(frozen=True)
 class OperatorRules:
+    """The settings of one repository's runs. A client may only tighten them."""
+
     repository: Repository
     models: list[str]
     approvable: list[str]
     flags: dict[str, Any]  # from server.toml and the command line
-    settings: Settings  # those, over the operator's config.toml and the repository's
+    settings: Settings  # the flags, applied over config.toml and the repository's config
 
     @classmethod
     def load(cls, config: ServerConfig, repository: Repository) -> "OperatorRules":
-        """Blocking. The files are read anew, as a run that starts now would read them."""
+        """Reads the config files again, as a run that starts now would. Blocking."""
         flags = merge_settings(config.settings, repository.settings)
         root = Path(os.devnull if repository.is_remote else repository.source)
         loaded = load_config(root, flags, batch=True)
@@ -65,15 +67,18 @@ class OperatorRules:
             raise Refusal("forbidden", f"The operator does not allow runs to start from {base!r}. {fix}.")
 
     def flags_with(self, requested: RunSettings) -> dict[str, Any]:
-        """Leaves out a wish that the operator has ruled out since it was made."""
+        """The run's flags. A requested setting that the operator no longer allows is dropped."""
         given = requested.model_dump(exclude_none=True).items()
         allowed = {key: value for key, value in given if not self._refusal(key, value)}
-        # Spelled out, so that they replace what a resumed run had, and hold on a worker with other files.
+        # Given explicitly, so that they override a resumed run's settings and a worker's own config.
         pinned = self.settings.model_dump(include=_PINNED, exclude_none=True)
         return merge_settings({"allow": [], **self.flags, **pinned}, allowed)
 
     def flags_on_resume(self, requested: RunSettings, mode: Mode | None) -> dict[str, Any]:
-        """`mode` is the one that the run was last in. Refuses where its log would outweigh the flags."""
+        """`mode` is the run's last one.
+
+        Refuses if the run's logged mode or model would get around the rules.
+        """
         if self.settings.mode == "plan" and mode not in (None, "plan"):
             raise Refusal(
                 "forbidden", "The operator now keeps this repository in plan mode. Start a new run."
@@ -99,7 +104,7 @@ def _is_plain_branch(name: str) -> bool:
 
 
 def merge_settings(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
-    """As between config files, rules and hooks add up and tables merge."""
+    """Merges as config files do: rules and hooks are appended, and tables are merged."""
     settings = dict(lower)
     for key, value in upper.items():
         if key in (*RULE_KEYS, "hooks"):

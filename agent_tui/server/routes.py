@@ -198,7 +198,7 @@ async def export_run(
 
 
 def _exported(shared: Store, run_id: str, suffix: str) -> BinaryIO:
-    """The file has no name any more, so nothing is left behind however the download ends."""
+    """Returns an open file that is already unlinked, so nothing is left behind if the download fails."""
     with (
         closing(shared.reopened()) as store,
         tempfile.TemporaryDirectory(".export", dir=store.folder) as folder,
@@ -215,6 +215,8 @@ def _pieces(file: BinaryIO) -> Iterator[bytes]:
 
 
 class EventStream(Response):
+    """A response that sends a run's frames as server-sent events."""
+
     media_type = "text/event-stream"
 
     def __init__(self, streams: Streams, subscription: Subscription, status_code: int = 200) -> None:

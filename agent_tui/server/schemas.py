@@ -1,4 +1,4 @@
-"""The bodies of requests and responses."""
+"""The bodies of requests and responses. Class names and docstrings are part of the OpenAPI schema."""
 
 from typing import Annotated, Literal
 
@@ -44,6 +44,8 @@ Amount = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
 
 
 class Body(BaseModel):
+    """A request's body. Unknown fields are errors."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
@@ -61,6 +63,8 @@ class RunSettings(Body):
 
 
 class NewRun(Body):
+    """A request to queue a run."""
+
     repository: Annotated[str, Field(pattern=NAME_PATTERN)] = Field(description="A listed repository's name.")
     prompt: Message
     base: Name | None = Field(default=None, description="A branch or tag that fits the repository's `bases`.")
@@ -68,15 +72,21 @@ class NewRun(Body):
 
 
 class Steering(Body):
+    """A message for an active run."""
+
     text: Message
 
 
 class Resumption(Body):
+    """A request to continue a run that has ended."""
+
     prompt: Message | None = Field(default=None, description="Without one, the unfinished turn goes on.")
     max_cost: Amount | None = Field(default=None, description="What the run may spend from here on.")
 
 
 class Decision(Body):
+    """The answer to an approval request."""
+
     approved: bool
     reason: Prose | None = Field(default=None, description="Why not, or the reply to a question.")
     always: Literal["session"] | None = Field(default=None, description="Grants `always_rules` for this run.")
@@ -88,6 +98,8 @@ class Decision(Body):
 
 
 class CheckResult(BaseModel):
+    """The outcome of the check command."""
+
     command: str
     passed: bool
     exit_code: int | None
@@ -95,6 +107,8 @@ class CheckResult(BaseModel):
 
 
 class Result(BaseModel):
+    """The outcome of a run that has ended."""
+
     answer: str = ""
     warning: str | None = None
     error: str | None = None
@@ -106,6 +120,8 @@ class Result(BaseModel):
 
 
 class Run(BaseModel):
+    """A task given to the agent, and its progress."""
+
     id: str
     repository: str
     title: str
@@ -122,25 +138,35 @@ class Run(BaseModel):
 
 
 class RunPage(BaseModel):
+    """One page of a list of runs."""
+
     runs: list[Run]
     next: str | None = Field(description="Pass it as `before` for the next page.")
 
 
 class EventPage(BaseModel):
+    """One page of a run's log."""
+
     events: list[Annotated[Event, Field(discriminator="type")]]
     next: int | None = Field(description="Pass it as `after` for the next page.")
 
 
 class Approval(BaseModel):
+    """A request that waits for a decision."""
+
     request: ApprovalRequested
     refusal: str | None = Field(description="Why it can only be rejected, if that is so.")
 
 
 class Approvals(BaseModel):
+    """The requests that wait for a decision."""
+
     approvals: list[Approval]
 
 
 class Repository(BaseModel):
+    """A repository in which the caller may start runs, and the choices that it allows."""
+
     name: str
     description: str
     mode: Mode = Field(description="The default, which is also the loosest.")
@@ -150,10 +176,14 @@ class Repository(BaseModel):
 
 
 class Repositories(BaseModel):
+    """The caller's repositories."""
+
     repositories: list[Repository]
 
 
 class Budget(BaseModel):
+    """What the caller may spend in any period of `days`, and how much of it is used."""
+
     usd: float
     days: float
     spent_usd: float
@@ -162,6 +192,8 @@ class Budget(BaseModel):
 
 
 class Me(BaseModel):
+    """The caller's name and limits."""
+
     user: str
     budget: Budget | None
     active_runs: int
@@ -170,6 +202,8 @@ class Me(BaseModel):
 
 
 class Health(BaseModel):
+    """The answer to a health check."""
+
     status: Literal["ok"]
 
 

@@ -1,4 +1,4 @@
-"""The parts that all requests share, and how a route gets at them."""
+"""The state that all requests share, and the FastAPI dependencies that give it to routes."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -17,6 +17,8 @@ from .user_runs import UserRuns
 
 
 class Service:
+    """The state of a running service."""
+
     def __init__(self, config: ServerConfig, ledger: Ledger, wake: Callable[[str], None]) -> None:
         self.config = config
         self.ledger = ledger

@@ -1,4 +1,4 @@
-"""Sends a run's events to one reader, at the reader's pace."""
+"""Streams a run's events to a client, for both SSE and WebSockets."""
 
 import asyncio
 import time
@@ -38,6 +38,8 @@ class RunChanged(BaseModel):
 
 
 class Heartbeat(BaseModel):
+    """Sent when the stream is otherwise silent."""
+
     type: Literal["heartbeat"] = "heartbeat"
 
 
@@ -60,6 +62,8 @@ Send = Callable[[AnyFrame], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Subscription:
+    """Who follows which run, from which event on."""
+
     caller: Caller
     run_id: str
     after: int
@@ -67,6 +71,8 @@ class Subscription:
 
 
 class Streams:
+    """Serves the open streams, and limits how many each user has."""
+
     def __init__(
         self, config: ServerConfig, ledger: Ledger, authenticator: Authenticator, metrics: Metrics
     ) -> None:
@@ -93,7 +99,7 @@ class Streams:
             self._open -= Counter([user])
 
     async def serve(self, subscription: Subscription, send: Send, hung_up: Awaitable[None]) -> bool:
-        """Says whether it got as far as the `end` frame, which it does not if the reader goes or stalls."""
+        """Returns whether the `end` frame was sent. It is not if the client disconnects or stalls."""
         reader = _Reader(send)
         work = (self._relay(subscription, reader), self._watch(subscription, reader), self._closed(), hung_up)
         tasks: list[asyncio.Future[EndReason | None]] = [asyncio.ensure_future(it) for it in work]
@@ -124,7 +130,7 @@ class Streams:
                     if item.at >= began:
                         self._metrics.delivery_seconds.observe(time.time() - item.at)
                     elif item.seq % 100 == 0:
-                        await asyncio.sleep(0)  # a long log must not keep the loop to itself
+                        await asyncio.sleep(0)  # do not block the event loop on a long log
         return "finished"
 
     async def _watch(self, subscription: Subscription, reader: "_Reader") -> EndReason:
@@ -142,14 +148,14 @@ class Streams:
 class _Reader:
     def __init__(self, send: Send) -> None:
         self._send = send
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._last_sent = time.monotonic()
 
     @property
     def needs_heartbeat(self) -> bool:
-        return not self._turn.locked() and time.monotonic() - self._last_sent >= HEARTBEAT_SECONDS
+        return not self._lock.locked() and time.monotonic() - self._last_sent >= HEARTBEAT_SECONDS
 
     async def send(self, frame: AnyFrame) -> None:
-        async with asyncio.timeout(STALL_SECONDS), self._turn:
+        async with asyncio.timeout(STALL_SECONDS), self._lock:
             await self._send(frame)
         self._last_sent = time.monotonic()

@@ -1,4 +1,4 @@
-"""All that one user may do with runs, and idempotency keys. No route reaches a run but through here."""
+"""What one user may do with runs, within their quotas. Routes reach runs only through `UserRuns`."""
 
 import asyncio
 import hashlib
@@ -33,11 +33,12 @@ from .schemas import Approval, Budget, Decision, Me, NewRun, Resumption, RunSett
 
 DAY = 86_400
 SMALLEST_USD = 0.0001
-KEPT_SECONDS = 86_400
+IDEMPOTENCY_SECONDS = 86_400
 
 
 def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
-    # First, so that a cost which is logged meanwhile counts twice rather than not at all.
+    """The user's limits and usage. An active run reserves all that it may still spend."""
+    # Read before the spending, so that a cost logged meanwhile counts twice rather than not at all.
     active = ledger.list(user, ACTIVE)
     budget = None
     if limits.budget:
@@ -61,7 +62,7 @@ def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
 
 
 def allowance(me: Me, asked: float | None, by_default: float | None) -> float | None:
-    """What one more run may spend. Add that run in the transaction in which `me` was read."""
+    """The `max_cost` of one more run. Add that run in the transaction in which `me` was read."""
     if me.active_runs >= me.max_active_runs:
         most = counted(me.max_active_runs, "active run")
         raise Refusal("too_many_runs", f"You may have {most}. Wait for one to end, or cancel one.")
@@ -81,8 +82,9 @@ def _shortage(budget: Budget) -> str:
 
 
 def earlier_run(store: Store, user: str, key: str, body: NewRun) -> str | None:
+    """The run that an earlier request with this idempotency key made, if any."""
     store.execute(
-        "DELETE FROM server_requests WHERE owner = ? AND created < ?", user, store.now() - KEPT_SECONDS
+        "DELETE FROM server_requests WHERE owner = ? AND created < ?", user, store.now() - IDEMPOTENCY_SECONDS
     )
     for row in store.query("SELECT digest, run FROM server_requests WHERE owner = ? AND name = ?", user, key):
         if row["digest"] != _digest(body):
@@ -91,7 +93,7 @@ def earlier_run(store: Store, user: str, key: str, body: NewRun) -> str | None:
     return None
 
 
-def remember(store: Store, user: str, key: str, body: NewRun, run_id: str) -> None:
+def save_idempotency_key(store: Store, user: str, key: str, body: NewRun, run_id: str) -> None:
     sql = "INSERT INTO server_requests VALUES (?, ?, ?, ?, ?)"
     store.execute(sql, user, key, _digest(body), run_id, store.now())
 
@@ -101,8 +103,10 @@ def _digest(body: NewRun) -> str:
 
 
 class UserRuns:
+    """The ledger as one user sees it, with the operator's rules applied."""
+
     def __init__(self, user: str, config: ServerConfig, ledger: Ledger, wake: Callable[[str], None]) -> None:
-        """`wake` is told of each run for which there is something new to do."""
+        """`wake` is called with the id of each run that has new work."""
         self._user = user
         self._config = config
         self._ledger = ledger
@@ -128,7 +132,7 @@ class UserRuns:
             ) from error
 
     def get(self, run_id: str) -> RunRecord:
-        """Another user's run is refused just as one that does not exist."""
+        """Another user's run gets the same error as one that does not exist."""
         missing = Refusal("not_found", "You have no run with that id. GET /v1/runs lists yours.")
         if not re.fullmatch("[0-9a-f]{12}", run_id):
             raise missing
@@ -141,7 +145,7 @@ class UserRuns:
         return self._ledger.list(self._user, status, limit, None if before is None else self.get(before).id)
 
     async def create(self, body: NewRun, key: str | None) -> tuple[RunRecord, bool]:
-        """Also says whether the run is new, rather than made by an earlier request with that key."""
+        """Returns the run, and False if an earlier request with that idempotency key made it."""
         rules = await self.rules(body.repository)
         requested = body.settings or RunSettings()
         rules.check(requested)
@@ -163,12 +167,12 @@ class UserRuns:
             )
             record = self._ledger.add(spec)
             if key:
-                remember(store, self._user, key, body, record.id)
+                save_idempotency_key(store, self._user, key, body, record.id)
         self._wake(record.id)
         return record, True
 
     async def resume(self, run_id: str, body: Resumption) -> RunRecord:
-        """The operator's rules may have changed since the run was made, and the present ones hold."""
+        """Applies the operator's current rules, which may have changed since the run was made."""
         record = self.get(run_id)
         rules = await self.rules(schemas.repository_of(record.spec))
         rules.check(RunSettings(max_cost=body.max_cost))
@@ -187,9 +191,8 @@ class UserRuns:
         return record
 
     async def steer(self, run_id: str, text: str) -> RunRecord:
-        await self.rules(
-            schemas.repository_of(self.get(run_id).spec)
-        )  # the user may have lost the repository
+        # Raises if the user has lost access to the repository.
+        await self.rules(schemas.repository_of(self.get(run_id).spec))
         return self._post(run_id, Steer(text))
 
     def cancel(self, run_id: str) -> RunRecord:
@@ -222,10 +225,10 @@ class UserRuns:
         return record
 
     def _mode_of(self, record: RunRecord) -> Mode | None:
-        """An approved plan changes it in the log alone."""
+        """Read from the log, since an approved plan changes the mode only there."""
         configured = State(self._ledger.store.events(record.id)).configured
         return configured.mode if configured else None
 
     def _user_lock(self) -> AbstractContextManager[None]:
-        """Requests of one user take turns, also where several services share the store."""
+        """A transaction that serializes one user's requests, even across services that share the store."""
         return self._ledger.store.transaction(alone=f"budget:{self._user}")

@@ -1,11 +1,11 @@
-"""The dashboard: static files that talk to the service's own routes. They hold no data, so need no token."""
+"""Serves the dashboard's static files. They contain no data, so they need no token."""
 
 from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
 ASSETS = Path(__file__).with_name("assets")
-# The system's own table of types may be missing or wrong, and a browser runs no module of another type.
+# The system's MIME table may be missing or wrong, and browsers refuse a module of the wrong type.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'",

@@ -353,7 +353,10 @@ export interface components {
             /** Hunks */
             hunks: number[] | null;
         };
-        /** Approval */
+        /**
+         * Approval
+         * @description A request that waits for a decision.
+         */
         Approval: {
             request: components["schemas"]["ApprovalRequested"];
             /**
@@ -364,7 +367,9 @@ export interface components {
         };
         /**
          * ApprovalRequested
-         * @description Waits for a person until a `Decided` names it or its step finishes, across restarts too.
+         * @description A request for the user's approval.
+         *
+         *     It stays open, across restarts, until it is decided or its step ends.
          */
         ApprovalRequested: {
             /**
@@ -441,7 +446,10 @@ export interface components {
                 [key: string]: string | null;
             };
         };
-        /** Approvals */
+        /**
+         * Approvals
+         * @description The requests that wait for a decision.
+         */
         Approvals: {
             /** Approvals */
             approvals: components["schemas"]["Approval"][];
@@ -477,7 +485,7 @@ export interface components {
         };
         /**
          * Briefed
-         * @description The system prompt and tool schemas that requests carry from here on, as blob hashes.
+         * @description The system prompt and tool schemas that requests use from here on, as blob hashes.
          */
         Briefed: {
             /**
@@ -506,7 +514,10 @@ export interface components {
             /** Tools */
             tools: string;
         };
-        /** Budget */
+        /**
+         * Budget
+         * @description What the caller may spend in any period of `days`, and how much of it is used.
+         */
         Budget: {
             /** Usd */
             usd: number;
@@ -539,7 +550,10 @@ export interface components {
              */
             estimated: boolean;
         };
-        /** CheckResult */
+        /**
+         * CheckResult
+         * @description The outcome of the check command.
+         */
         CheckResult: {
             /** Command */
             command: string;
@@ -600,7 +614,7 @@ export interface components {
         };
         /**
          * Compacted
-         * @description Up to `upto_seq`, the model's context has its tool output masked, or is replaced by `summary`.
+         * @description The context up to `upto_seq` was shortened: its tool output masked, or all replaced by `summary`.
          */
         Compacted: {
             /**
@@ -706,7 +720,7 @@ export interface components {
         };
         /**
          * Decided
-         * @description Why a call, or a host that it wanted, was let through or refused.
+         * @description The decision to allow or refuse a tool call or a network host, and who made it.
          */
         Decided: {
             /**
@@ -755,7 +769,10 @@ export interface components {
             /** Granted */
             granted: string[];
         };
-        /** Decision */
+        /**
+         * Decision
+         * @description The answer to an approval request.
+         */
         Decision: {
             /** Approved */
             approved: boolean;
@@ -850,11 +867,17 @@ export interface components {
              */
             reason: "finished" | "shutdown" | "unauthorized";
         };
-        /** ErrorBody */
+        /**
+         * ErrorBody
+         * @description The body of every error response.
+         */
         ErrorBody: {
             error: components["schemas"]["Problem"];
         };
-        /** EventPage */
+        /**
+         * EventPage
+         * @description One page of a run's log.
+         */
         EventPage: {
             /** Events */
             events: (components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["FilesWritten"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"] | components["schemas"]["Delegated"])[];
@@ -864,7 +887,10 @@ export interface components {
              */
             next: number | null;
         };
-        /** FileChange */
+        /**
+         * FileChange
+         * @description A file that was added, modified or deleted.
+         */
         FileChange: {
             /** Path */
             path: string;
@@ -923,7 +949,10 @@ export interface components {
          * @description One message of a stream. Pass over types that you do not know.
          */
         Frame: components["schemas"]["Configured"] | components["schemas"]["Briefed"] | components["schemas"]["UserMessage"] | components["schemas"]["Note"] | components["schemas"]["Routed"] | components["schemas"]["ModelResponse"] | components["schemas"]["ModelFailed"] | components["schemas"]["ApprovalRequested"] | components["schemas"]["Decided"] | components["schemas"]["Revoked"] | components["schemas"]["ToolStarted"] | components["schemas"]["ToolFinished"] | components["schemas"]["FilesWritten"] | components["schemas"]["Compacted"] | components["schemas"]["Checked"] | components["schemas"]["SideCall"] | components["schemas"]["TurnResumed"] | components["schemas"]["TurnEnded"] | components["schemas"]["Restored"] | components["schemas"]["Rewound"] | components["schemas"]["Delegated"] | components["schemas"]["Thinking"] | components["schemas"]["Delta"] | components["schemas"]["Output"] | components["schemas"]["Progress"] | components["schemas"]["Notice"] | components["schemas"]["RunChanged"] | components["schemas"]["Heartbeat"] | components["schemas"]["End"];
-        /** Health */
+        /**
+         * Health
+         * @description The answer to a health check.
+         */
         Health: {
             /**
              * Status
@@ -931,7 +960,10 @@ export interface components {
              */
             status: "ok";
         };
-        /** Heartbeat */
+        /**
+         * Heartbeat
+         * @description Sent when the stream is otherwise silent.
+         */
         Heartbeat: {
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -939,7 +971,10 @@ export interface components {
              */
             type: "heartbeat";
         };
-        /** Me */
+        /**
+         * Me
+         * @description The caller's name and limits.
+         */
         Me: {
             /** User */
             user: string;
@@ -994,7 +1029,10 @@ export interface components {
              */
             seconds: number;
         };
-        /** ModelResponse */
+        /**
+         * ModelResponse
+         * @description A reply of the model: its text, its reasoning and its tool calls.
+         */
         ModelResponse: {
             /**
              * V
@@ -1047,7 +1085,10 @@ export interface components {
              */
             seconds: number;
         };
-        /** NewRun */
+        /**
+         * NewRun
+         * @description A request to queue a run.
+         */
         NewRun: {
             /**
              * Repository
@@ -1098,7 +1139,10 @@ export interface components {
                 [key: string]: string;
             };
         };
-        /** Notice */
+        /**
+         * Notice
+         * @description A message for the user, such as a warning.
+         */
         Notice: {
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -1128,7 +1172,10 @@ export interface components {
             /** Text */
             text: string;
         };
-        /** Problem */
+        /**
+         * Problem
+         * @description What went wrong.
+         */
         Problem: {
             /**
              * Code
@@ -1155,12 +1202,18 @@ export interface components {
             /** Text */
             text: string;
         };
-        /** Repositories */
+        /**
+         * Repositories
+         * @description The caller's repositories.
+         */
         Repositories: {
             /** Repositories */
             repositories: components["schemas"]["Repository"][];
         };
-        /** Repository */
+        /**
+         * Repository
+         * @description A repository in which the caller may start runs, and the choices that it allows.
+         */
         Repository: {
             /** Name */
             name: string;
@@ -1181,7 +1234,7 @@ export interface components {
         };
         /**
          * Restored
-         * @description Files were put back at the user's wish. `before` and `after` are checkpoints.
+         * @description Files were restored by an undo, redo, rewind or revert. `before` and `after` are checkpoints.
          */
         Restored: {
             /**
@@ -1234,7 +1287,10 @@ export interface components {
              */
             head: string;
         };
-        /** Result */
+        /**
+         * Result
+         * @description The outcome of a run that has ended.
+         */
         Result: {
             /**
              * Answer
@@ -1272,7 +1328,10 @@ export interface components {
             usage: components["schemas"]["Usage"];
             check: components["schemas"]["CheckResult"] | null;
         };
-        /** Resumption */
+        /**
+         * Resumption
+         * @description A request to continue a run that has ended.
+         */
         Resumption: {
             /**
              * Prompt
@@ -1316,7 +1375,9 @@ export interface components {
         };
         /**
          * Rewound
-         * @description The conversation goes on from `to_seq`. What lay between stays in the log, off the active branch.
+         * @description The conversation continues from `to_seq`.
+         *
+         *     The events after that stay in the log, but no longer count.
          */
         Rewound: {
             /**
@@ -1378,7 +1439,10 @@ export interface components {
             /** Max Steps */
             max_steps: number | null;
         };
-        /** Run */
+        /**
+         * Run
+         * @description A task given to the agent, and its progress.
+         */
         Run: {
             /** Id */
             id: string;
@@ -1427,7 +1491,10 @@ export interface components {
             type: "run";
             run: components["schemas"]["Run"];
         };
-        /** RunPage */
+        /**
+         * RunPage
+         * @description One page of a list of runs.
+         */
         RunPage: {
             /** Runs */
             runs: components["schemas"]["Run"][];
@@ -1511,7 +1578,10 @@ export interface components {
              */
             seconds: number;
         };
-        /** Steering */
+        /**
+         * Steering
+         * @description A message for an active run.
+         */
         Steering: {
             /** Text */
             text: string;
@@ -1529,7 +1599,10 @@ export interface components {
             /** Model */
             model: string;
         };
-        /** ToolCall */
+        /**
+         * ToolCall
+         * @description A call of a tool that the model asked for.
+         */
         ToolCall: {
             /** Id */
             id: string;
@@ -1555,7 +1628,7 @@ export interface components {
         };
         /**
          * ToolFinished
-         * @description The one result of a call, whether or not it ran.
+         * @description The result of a tool call. Every call gets exactly one, even if it never ran.
          */
         ToolFinished: {
             /**
@@ -1625,7 +1698,10 @@ export interface components {
             /** Uncovered */
             uncovered: string[];
         };
-        /** ToolStarted */
+        /**
+         * ToolStarted
+         * @description A tool call has been allowed and begins to run.
+         */
         ToolStarted: {
             /**
              * V
@@ -1699,7 +1775,10 @@ export interface components {
             /** Warning */
             warning: string | null;
         };
-        /** TurnResumed */
+        /**
+         * TurnResumed
+         * @description An unfinished turn continues.
+         */
         TurnResumed: {
             /**
              * V
@@ -1756,7 +1835,7 @@ export interface components {
         };
         /**
          * UserMessage
-         * @description Starts a turn, unless it steers the one under way.
+         * @description A message from the user. It starts a turn, unless it is `steering` the current one.
          */
         UserMessage: {
             /**
