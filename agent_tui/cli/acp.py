@@ -1,10 +1,10 @@
 """`agent-tui acp`."""
 
 import argparse
-from importlib.util import find_spec
 
 from agent_tui.errors import UsageError
 from agent_tui.models.client import ModelProcess
+from agent_tui.util.extras import require
 
 from .options import add_setting_flags, settings_of
 
@@ -15,8 +15,7 @@ def configure_acp(parser: argparse.ArgumentParser) -> None:
 
 
 def run_acp(arguments: argparse.Namespace) -> int:
-    if find_spec("acp") is None:
-        raise UsageError("This needs the `acp` extra. Reinstall agent-tui with it, as `agent-tui[acp]`.")
+    require("acp", "acp")
     if arguments.trust:
         raise UsageError(
             "--trust would trust every repository that the editor opens. "

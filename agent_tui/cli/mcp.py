@@ -40,7 +40,7 @@ def configure_mcp(parser: argparse.ArgumentParser) -> None:
         own.add_argument("--project", action="store_true", help="in .mcp.json instead of your config")
     add.add_argument("target", nargs="+", metavar="URL or COMMAND")
     add.add_argument("-e", "--env", action="append", default=[], metavar="NAME=VALUE")
-    add.add_argument("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'")
+    add.add_argument("-H", "--header", action="append", default=[], help="as 'NAME: VALUE'")
     action("list", _list, "connect to each server and say how it is").add_argument(
         "--json", action="store_true"
     )

@@ -2,17 +2,20 @@
 
 import argparse
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from agent_tui import __version__
 from agent_tui_sandboxes.util.entry_points import SandboxNames
 
+from .commands import COMMANDS
+
 _MOST = 999_999_999
 
 
-def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:<13} {summary}" for name, summary in commands.items())
+def run_parser() -> argparse.ArgumentParser:
+    """The parser for `agent-tui` without a command."""
+    listing = "\n".join(f"  {name:<13} {command.summary}" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="agent-tui",
         usage="agent-tui [options] [PROMPT]\n       agent-tui COMMAND [--help]",
@@ -22,6 +25,11 @@ def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to do; - reads standard input")
+    add_run_flags(parser)
+    return parser
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--version", action="version", version=f"agent-tui {__version__}")
     parser.add_argument("--attach", action="append", metavar="FILE", help="add a file or image to PROMPT")
     _add_session_flags(parser)
@@ -34,7 +42,6 @@ def run_parser(commands: Mapping[str, str]) -> argparse.ArgumentParser:
     answer = batch.add_mutually_exclusive_group()
     answer.add_argument("--approve", action="store_const", const=True, help="approve the paused call")
     answer.add_argument("--reject", action="store_const", const=False, dest="approve", help="reject it")
-    return parser
 
 
 def _add_session_flags(parser: argparse.ArgumentParser) -> None:
@@ -101,6 +108,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given as flags."""
     from agent_tui.config.settings import Settings
 
     given = vars(arguments)
@@ -112,6 +120,8 @@ def _absolute(path: str) -> str:
 
 
 def whole_number(least: int = 0, most: int = _MOST) -> Callable[[str], int]:
+    """An argparse type for a whole number within a range."""
+
     def read(text: str) -> int:
         is_number = text.isascii() and text.isdigit() and len(text) <= len(str(_MOST))
         if not is_number or not least <= int(text) <= most:

@@ -33,7 +33,7 @@ def run_stats(arguments: argparse.Namespace) -> int:
         return 0
     from agent_tui.reports.stats.tables import print_report
 
-    from .sessions.search import open_console
+    from .output import open_console
 
     print_report(open_console(), report)
     return 0

@@ -1,12 +1,11 @@
 """`--worktree`: enters one, and afterwards says where the work is."""
 
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from agent_tui.errors import UsageError
-from agent_tui.util.text import one_line, plain
+from agent_tui.util.text import one_line
 from agent_tui.util.units import counted
 from agent_tui.wiring import worktrees
 from agent_tui.wiring.launcher import Launcher
@@ -19,6 +18,8 @@ from agent_tui_sandboxes.git.worktrees import (
     uncommitted,
     users_changes,
 )
+
+from .output import say
 
 
 def chosen(launcher: Launcher, name: str) -> Worktree:
@@ -34,7 +35,7 @@ def in_worktree(
     if is_new and must_exist:
         raise UsageError(f"There is no worktree {worktree.name} to continue in. See `git worktree list`.")
     if is_new:
-        worktrees.create(worktree, _say)
+        worktrees.create(worktree, say)
     try:
         notices = [f"Working in {worktree.root}, on the branch {worktree.branch}."]
         notices += _what_it_lacks(worktree) if is_new else []
@@ -64,15 +65,11 @@ def _leave(worktree: Worktree, is_new: bool) -> None:
     if is_new and not is_dirty and worktrees.discard_unused([worktree]):
         return
     there, here = (f"git -C {shlex.quote(str(root))}" for root in (worktree.root, worktree.origin))
-    _say(f"The work is in {worktree.root}, on the branch {worktree.branch}.")
+    say(f"The work is in {worktree.root}, on the branch {worktree.branch}.")
     if is_dirty:
-        _say(f"  Commit it: {there} add -A && {there} commit")
-    _say(f"  Merge it:  {here} merge {worktree.branch}")
+        say(f"  Commit it: {there} add -A && {there} commit")
+    say(f"  Merge it:  {here} merge {worktree.branch}")
     if ignored := ignored_files(worktree):
         names = one_line(", ".join(ignored), 400)
-        _say(f"  Copy out what you need of its ignored files, as no merge brings them along: {names}")
-    _say(f"  Remove it: {worktrees.removal_command(worktree)}")
-
-
-def _say(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+        say(f"  Copy out what you need of its ignored files, as no merge brings them along: {names}")
+    say(f"  Remove it: {worktrees.removal_command(worktree)}")

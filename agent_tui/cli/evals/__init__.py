@@ -2,37 +2,41 @@
 
 import argparse
 import math
-from collections.abc import Callable
-from importlib import import_module
 
+from ..commands import Command, add_actions, load
 from ..options import add_sandbox_flags, whole_number
 
+# Each module has `run_NAME(arguments)`, which returns an exit code.
+ACTIONS = {
+    "run": Command("evals.run", "run a set of tasks, grade them and report"),
+    "resume": Command("evals.run", "go on with an evaluation, and try its errors again"),
+    "report": Command("evals.reports", "report on evaluations, side by side"),
+    "list": Command("evals.reports", "list the evaluations"),
+    "delete": Command("evals.reports", "delete evaluations, with their sessions"),
+    "verify": Command("evals.tasks", "prove that each check fails before, and passes after, the solution"),
+    "add": Command("evals.tasks", "turn a session into a task"),
+    "swebench": Command("evals.benchmarks", "attempt SWE-bench instances, and write predictions"),
+    "harbor": Command("evals.benchmarks", "run a Harbor benchmark, such as Terminal-Bench, with this agent"),
+}
 _SET_HELP = "a folder of tasks, one task, or `starter` (default: the 25 shipped tasks)"
 _count = whole_number(1, 1000)
-_AddCommand = Callable[[str, str, str], argparse.ArgumentParser]
+_Parsers = dict[str, argparse.ArgumentParser]
 
 
 def configure_eval(parser: argparse.ArgumentParser) -> None:
-    commands = parser.add_subparsers(dest="action", required=True, metavar="COMMAND")
-
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        added.set_defaults(module=module)
-        return added
-
-    _add_running_commands(command)
-    _add_keeping_commands(command)
-    _add_authoring_commands(command)
-    _add_benchmark_commands(command)
+    actions = add_actions(parser, ACTIONS, required=True, metavar="COMMAND", allow_abbrev=False)
+    _add_running_commands(actions)
+    _add_result_commands(actions)
+    _add_authoring_commands(actions)
+    _add_benchmark_commands(actions)
 
 
 def run_eval(arguments: argparse.Namespace) -> int:
-    module = import_module(f"{__name__}.{arguments.module}")
-    return int(getattr(module, f"run_{arguments.action}")(arguments))
+    return int(load(ACTIONS, arguments.action)(arguments))
 
 
-def _add_running_commands(command: _AddCommand) -> None:
-    run = command("run", "run", "run a set of tasks, grade them and report")
+def _add_running_commands(actions: _Parsers) -> None:
+    run = actions["run"]
     _add_selection(run)
     compared = run.add_argument_group("what is compared")
     compared.add_argument(
@@ -44,37 +48,37 @@ def _add_running_commands(command: _AddCommand) -> None:
     judge.add_argument("--judge", metavar="MODEL", help="scores the rubrics (default: the `judge` role)")
     judge.add_argument("--no-judge", action="store_true", help="grade by the checks alone")
     _add_trial_settings(run)
-    _add_pace(run)
+    _add_budget_and_jobs(run)
     how = run.add_argument_group("recordings and workers").add_mutually_exclusive_group()
     how.add_argument("--record", metavar="FOLDER", help="keep the models' replies there")
     how.add_argument("--replay", metavar="FOLDER", help="use the replies kept there; needs no key")
     how.add_argument("--workers", metavar="FOLDER", help="attempt on the broker's workers, which see FOLDER")
     _add_reporting(run)
 
-    resume = command("resume", "run", "go on with an evaluation, and try its errors again")
+    resume = actions["resume"]
     resume.add_argument("id", nargs="?", metavar="ID", help="default: the newest")
-    _add_pace(resume)
+    _add_budget_and_jobs(resume)
     _add_reporting(resume)
 
 
-def _add_keeping_commands(command: _AddCommand) -> None:
-    report = command("report", "reports", "report on evaluations, side by side")
+def _add_result_commands(actions: _Parsers) -> None:
+    report = actions["report"]
     report.add_argument("ids", nargs="*", metavar="ID", help="or a JSON report (default: the newest)")
     _add_reporting(report)
-    listing = command("list", "reports", "list the evaluations")
+    listing = actions["list"]
     listing.add_argument("--json", action="store_true", help="print them as JSON")
-    delete = command("delete", "reports", "delete evaluations, with their sessions")
+    delete = actions["delete"]
     delete.add_argument("ids", nargs="+", metavar="ID")
 
 
-def _add_authoring_commands(command: _AddCommand) -> None:
-    verify = command("verify", "tasks", "prove that each check fails before, and passes after, the solution")
+def _add_authoring_commands(actions: _Parsers) -> None:
+    verify = actions["verify"]
     _add_selection(verify)
     add_sandbox_flags(verify)
     verify.add_argument("-j", "--jobs", type=_count, default=4, metavar="N", help="tasks at once (4)")
     verify.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    add = command("add", "tasks", "turn a session into a task")
+    add = actions["add"]
     add.add_argument("session", metavar="SESSION")
     add.add_argument("--to", metavar="SET", help="default: .agent-tui/evals in the session's repository")
     add.add_argument("--name", help="default: from the prompt")
@@ -89,8 +93,8 @@ def _add_authoring_commands(command: _AddCommand) -> None:
     add.add_argument("--solved", action="store_true", help="the files as they are now are the solution")
 
 
-def _add_benchmark_commands(command: _AddCommand) -> None:
-    swebench = command("swebench", "benchmarks", "attempt SWE-bench instances, and write predictions")
+def _add_benchmark_commands(actions: _Parsers) -> None:
+    swebench = actions["swebench"]
     swebench.add_argument("instances", metavar="FILE", help="instances as JSON or JSON Lines")
     swebench.add_argument(
         "--task", action="append", metavar="ID", help="only this instance or glob; repeatable"
@@ -102,12 +106,10 @@ def _add_benchmark_commands(command: _AddCommand) -> None:
     )
     swebench.add_argument("--score", action="store_true", help="then run SWE-bench's own harness")
     _add_trial_settings(swebench)
-    _add_pace(swebench)
+    _add_budget_and_jobs(swebench)
     _add_reporting(swebench, gate=False)
 
-    harbor = command(
-        "harbor", "benchmarks", "run a Harbor benchmark, such as Terminal-Bench, with this agent"
-    )
+    harbor = actions["harbor"]
     harbor.add_argument("-m", "--model", required=True, metavar="NAME", help="a litellm model name")
     harbor.add_argument("--dataset", metavar="NAME", help="default: terminal-bench@2.0")
     harbor.add_argument("rest", nargs="*", metavar="-- ARGUMENT", help="passed on to `harbor run`")
@@ -138,7 +140,7 @@ def _add_trial_settings(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--profile", metavar="NAME", help="a named set of settings")
 
 
-def _add_pace(parser: argparse.ArgumentParser) -> None:
+def _add_budget_and_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--budget", type=_dollars, metavar="USD", help="never spend more in all")
     parser.add_argument(
         "-j", "--jobs", type=_count, metavar="N", help="trials at once (4; 1 on a local server)"

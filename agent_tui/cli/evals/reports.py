@@ -24,7 +24,7 @@ from agent_tui.util.text import one_line
 from agent_tui.util.units import counted, format_cost
 from agent_tui.wiring.stores import chosen_store
 
-from ..sessions.search import print_rows
+from ..output import print_rows
 
 GATE_FAILED = 5
 

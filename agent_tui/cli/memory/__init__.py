@@ -5,38 +5,49 @@ import asyncio
 import math
 from pathlib import Path
 
+from ..commands import Command, add_actions, load
 from ..options import whole_number
+
+# The module has `async run_NAME(context, arguments)`, which may return an exit code.
+ACTIONS = {
+    "add": Command("memory.actions", "remember something"),
+    "list": Command("memory.actions", "show the memories, newest first"),
+    "search": Command("memory.actions", "find memories by meaning and by words"),
+    "edit": Command("memory.actions", "reword a memory, or change when it expires"),
+    "forget": Command("memory.actions", "remove memories for good"),
+    "ingest": Command("memory.actions", "read text and Markdown documents"),
+    "revalidate": Command("memory.actions", "check the files and fetch the pages that memories rest on"),
+    "export": Command("memory.actions", "write all memories as JSON, or as Markdown to a .md file"),
+    "history": Command("memory.actions", "show the audit trail"),
+}
 
 
 def configure_memory(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action="list", json=False, stale=False, limit=None)
-    _add_settings(parser)
-    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    _add_profile_flag(parser)
+    actions = add_actions(parser, ACTIONS)
+    for each in actions.values():
+        _add_profile_flag(each)
 
-    def action(name: str, summary: str) -> argparse.ArgumentParser:
-        added = actions.add_parser(name, help=summary, description=summary)
-        _add_settings(added)
-        return added
-
-    add = action("add", "remember something")
+    add = actions["add"]
     add.add_argument("text", nargs="+", metavar="TEXT", help="or - for standard input")
     add.add_argument("--source", default="", metavar="FILE|URL", help="what it rests on")
-    listing = action("list", "show the memories, newest first")
-    search = action("search", "find memories by meaning and by words")
+    listing = actions["list"]
+    search = actions["search"]
     search.add_argument("query", nargs="+", metavar="QUERY")
-    edit = action("edit", "reword a memory, or change when it expires")
+    edit = actions["edit"]
     edit.add_argument("id", metavar="ID")
     edit.add_argument("text", nargs="*", metavar="TEXT", help="without it, your editor opens")
-    forget = action("forget", "remove memories for good")
+    forget = actions["forget"]
     forget.add_argument("ids", nargs="*", metavar="ID")
     forget.add_argument("--source", metavar="PATH|URL", help="those that rest on this, or on a file in it")
     forget.add_argument("--all", action="store_true", help="all of this project's, or of the user-wide ones")
-    ingest = action("ingest", "read text and Markdown documents")
+    ingest = actions["ingest"]
     ingest.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="folders or files")
-    revalidate = action("revalidate", "check the files and fetch the pages that memories rest on")
-    export = action("export", "write all memories as JSON, or as Markdown to a .md file")
+    revalidate = actions["revalidate"]
+    export = actions["export"]
     export.add_argument("file", nargs="?", type=Path, metavar="FILE", help="default: standard output")
-    history = action("history", "show the audit trail")
+    history = actions["history"]
     history.add_argument("id", nargs="?", metavar="ID")
 
     for each in (add, ingest, forget):
@@ -54,30 +65,18 @@ def configure_memory(parser: argparse.ArgumentParser) -> None:
 
 
 def run_memory(arguments: argparse.Namespace) -> int:
-    from . import commands
-    from . import commands as showing
-    from .commands import open_desk
+    from .actions import open_context
 
-    actions = {
-        "add": commands.add,
-        "edit": commands.edit,
-        "forget": commands.forget,
-        "ingest": commands.ingest,
-        "revalidate": commands.revalidate,
-        "list": showing.list_all,
-        "search": showing.search,
-        "export": showing.export,
-        "history": showing.history,
-    }
+    action = load(ACTIONS, arguments.action or "list")
 
     async def run() -> int:
-        async with open_desk(arguments) as desk:
-            return await actions[arguments.action or "list"](desk, arguments) or 0
+        async with open_context(arguments) as context:
+            return await action(context, arguments) or 0
 
     return asyncio.run(run())
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
+def _add_profile_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile", default=argparse.SUPPRESS, metavar="NAME", help="each has a memory of its own"
     )

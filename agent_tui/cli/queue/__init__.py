@@ -1,40 +1,34 @@
-"""The arguments of `agent-tui queue`. An action is imported only when it runs, so `list` is quick."""
+"""The arguments of `agent-tui queue` and `worker`. An action is imported only when it runs."""
 
 import argparse
 from contextlib import closing
-from importlib import import_module
 from typing import Any
 
-from agent_tui.cli.options import add_setting_flags
+from ..commands import Command, add_actions, load
+from ..options import add_setting_flags, whole_number
 
-from ..options import whole_number
-
-# The module offers `run_NAME(ledger, arguments)`, which may return an exit code.
-_ACTIONS = {
-    "add": ("add", "queue a run: for now, for later or on a schedule"),
-    "list": ("status", "list the runs and schedules, newest first"),
-    "show": ("status", "print a run's state, its answer and what it waits for"),
-    "wait": ("status", "follow a run until it ends or needs you; exits as a batch run does"),
-    "patch": ("results", "print a run's work as a patch for `git apply`"),
-    "branch": ("results", "make a branch of a run's work in this repository"),
-    "steer": ("control", "tell a run something before its next step"),
-    "approve": ("control", "let a waiting run make its call, or reply to its question"),
-    "reject": ("control", "refuse a waiting run's call"),
-    "resume": ("control", "queue an ended run again, perhaps with a new prompt"),
-    "cancel": ("control", "stop runs or schedules; a run keeps its work"),
-    "work": ("workers", "carry out the queued runs in this terminal"),
-    "clean": ("results", "forget ended runs; without --yes, only list them"),
+# Each module has `run_NAME(ledger, arguments)`, which may return an exit code.
+ACTIONS = {
+    "add": Command("queue.add", "queue a run: for now, for later or on a schedule"),
+    "list": Command("queue.status", "list the runs and schedules, newest first"),
+    "show": Command("queue.status", "print a run's state, its answer and what it waits for"),
+    "wait": Command("queue.status", "follow a run until it ends or needs you; exits as a batch run does"),
+    "patch": Command("queue.results", "print a run's work as a patch for `git apply`"),
+    "branch": Command("queue.results", "make a branch of a run's work in this repository"),
+    "steer": Command("queue.control", "tell a run something before its next step"),
+    "approve": Command("queue.control", "let a waiting run make its call, or reply to its question"),
+    "reject": Command("queue.control", "refuse a waiting run's call"),
+    "resume": Command("queue.control", "queue an ended run again, perhaps with a new prompt"),
+    "cancel": Command("queue.control", "stop runs or schedules; a run keeps its work"),
+    "work": Command("queue.workers", "carry out the queued runs in this terminal"),
+    "clean": Command("queue.results", "forget ended runs; without --yes, only list them"),
 }
 _STATUSES = ("queued", "running", "waiting", "done", "failed", "limit", "check_failed", "cancelled")
 
 
 def configure_queue(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action="list", json=False, status=None, limit=50)
-    subparsers = parser.add_subparsers(dest="action", metavar="ACTION")
-    actions = {
-        name: subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        for name, (_, summary) in _ACTIONS.items()
-    }
+    actions = add_actions(parser, ACTIONS, allow_abbrev=False)
 
     def add(names: str, flag: str, help: str, **options: Any) -> None:
         for name in names.split():
@@ -68,7 +62,7 @@ def configure_queue(parser: argparse.ArgumentParser) -> None:
         action="store_true",
     )
     add("work", "--forever", "go on waiting when nothing is queued or scheduled", action="store_true")
-    add_host_flags(actions["work"], grace=8)
+    _add_host_flags(actions["work"], grace=8)
     _configure_add(actions["add"])
 
 
@@ -91,7 +85,7 @@ def _configure_add(parser: argparse.ArgumentParser) -> None:
     add_setting_flags(parser)
 
 
-def add_host_flags(parser: argparse.ArgumentParser, grace: int) -> None:
+def _add_host_flags(parser: argparse.ArgumentParser, grace: int) -> None:
     parser.add_argument("--slots", type=whole_number(1), default=4, metavar="N", help="runs at once (4)")
     parser.add_argument("--lane", default="default", metavar="NAME", help="take the runs of this lane")
     about = f"how long steps under way may take after SIGTERM ({grace})"
@@ -104,7 +98,18 @@ def run_queue(arguments: argparse.Namespace) -> int:
     from agent_tui.runs.ledger import Ledger
     from agent_tui.wiring.stores import chosen_store
 
-    action = arguments.action or "list"
-    run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")
+    run = load(ACTIONS, arguments.action or "list")
     with closing(chosen_store()) as store:
         return int(run(Ledger(store), arguments) or 0)
+
+
+def configure_worker(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It needs the settings `broker` (Redis) and, across machines, `store` (PostgreSQL)."
+    _add_host_flags(parser, grace=25)
+
+
+def run_worker(arguments: argparse.Namespace) -> int:
+    from .workers import work_from_broker
+
+    work_from_broker(arguments)
+    return 0

@@ -23,8 +23,8 @@ from agent_tui_sandboxes.git.worktrees import is_by_product, uncommitted
 from agent_tui_sandboxes.workspace import Workspace
 
 from ..inputs import batch_prompt, current_workspace
-from ..sessions.search import print_json
-from .status import as_json, run_wait, say
+from ..output import print_json, say
+from .status import as_json, run_wait
 from .times import local_zone, parse_delay, parse_time, show_time
 from .workers import RUN_SETTINGS, find_host
 

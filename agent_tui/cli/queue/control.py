@@ -12,8 +12,8 @@ from agent_tui.util.text import one_line
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer
 
-from ..sessions.search import print_json
-from .status import as_json, say
+from ..output import print_json, say
+from .status import as_json
 from .workers import find_host
 
 

@@ -15,8 +15,8 @@ from agent_tui_sandboxes.git.host_git import GitError
 from agent_tui_sandboxes.git.worktrees import BRANCH_PREFIX
 
 from ..inputs import current_workspace
-from ..sessions.search import print_json
-from .status import as_json, left_out_note, print_runs, say
+from ..output import print_json, say
+from .status import as_json, left_out_note, print_runs
 
 
 def run_patch(ledger: Ledger, arguments: Namespace) -> None:

@@ -1,7 +1,6 @@
 """`queue list`, `show` and `wait`."""
 
 import asyncio
-import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
@@ -20,14 +19,10 @@ from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.events import ApprovalRequested
 
-from ..sessions.search import STATUS_STYLES, age, print_json, print_rows
+from ..output import STATUS_STYLES, age, print_json, print_rows, say
 from .times import show_time
 
 _EXIT_CODES = {"done": 0, "failed": 1, "waiting": 3, "limit": 4, "check_failed": 5, "cancelled": 130}
-
-
-def say(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
 
 
 def as_json(item: RunRecord | Schedule) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`queue work`, and the start of a background host for a run that has none."""
+"""`queue work` and `worker`, and the start of a background host for a run that has none."""
 
 import argparse
 import asyncio
@@ -9,14 +9,15 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, closing, nullcontext, suppress
 
 from agent_tui.batch.runner import catch_signals
 from agent_tui.cli.options import add_setting_flags
 from agent_tui.cli.stop import registered
 from agent_tui.config import paths, sources
+from agent_tui.errors import UsageError
 from agent_tui.models.client import ModelProcess
-from agent_tui.runs.broker import configured_broker, dispatch
+from agent_tui.runs.broker import celery_app, configured_broker, dispatch
 from agent_tui.runs.heartbeat import live_hosts
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
@@ -24,11 +25,14 @@ from agent_tui.runs.records import NoSuchRun
 from agent_tui.util import logs
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted
+from agent_tui.wiring.stores import chosen_store
 from agent_tui_sessions.locks import locked
 
-from .status import no_host, say
+from ..output import say
+from .status import no_host
 
 START_SECONDS = 30
+BROKER_POLL_SECONDS = 1.0
 
 
 def _flag_names() -> frozenset[str]:
@@ -99,6 +103,25 @@ def _host_environment() -> dict[str, str]:
 
 def run_work(ledger: Ledger, arguments: Namespace) -> None:
     serve(ledger, arguments, until_idle=not arguments.forever)
+
+
+def work_from_broker(arguments: Namespace) -> None:
+    """`agent-tui worker`: a host that a broker tells of new runs."""
+    broker = configured_broker()
+    if broker is None:
+        raise UsageError(
+            "A worker needs a broker: set AGENT_TUI_BROKER to a Redis URL, such as redis://localhost:6379/0. "
+            "On one machine, `agent-tui queue work` needs none."
+        )
+    app = celery_app(broker)
+    from agent_tui.runs.celery_worker import celery_consumer
+
+    with closing(chosen_store()) as store:
+        if not store.shared:
+            say("This store is one machine's own. Set `store` to a PostgreSQL URL to take others' runs.")
+        serve(
+            Ledger(store), arguments, poll=BROKER_POLL_SECONDS, beside=lambda host: celery_consumer(app, host)
+        )
 
 
 def serve(

@@ -3,39 +3,41 @@
 import argparse
 import os
 from contextlib import closing
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..commands import Command, add_actions, load
 from ..options import whole_number
 
-# The module offers `run_NAME(store, arguments)`, which may return an exit code.
-_ACTIONS = {
-    "list": ("search", "list this repository's sessions, newest first"),
-    "search": ("search", "find sessions by their messages, commands, output and diffs"),
-    "show": ("show", "print a session"),
-    "diff": ("show", "show where two sessions part; exits 1 if they do"),
-    "summary": ("show", "print a short Markdown summary, as for a pull request"),
-    "trace": ("show", "send a session's spans to the collector that OTEL_* names"),
-    "rename": ("manage", "give a session a new title"),
-    "delete": ("manage", "remove sessions for good, with their output and checkpoints"),
-    "prune": ("manage", "delete old sessions; without --yes, only list them"),
-    "export": ("manage", "save a session as .md, .html or, under any other name, a file to import"),
-    "import": ("manage", "add an exported session to this repository"),
-    "apply": ("manage", "make an imported session's file changes here; exits 1 on a conflict"),
-    "adopt": ("adopt", "give this repository the sessions and memories of its earlier folder"),
-    "backup": ("manage", "save the whole store in one file"),
-    "restore": ("manage", "replace the store with a backup, keeping the old one beside it"),
+# Each module has `run_NAME(store, arguments)`, which may return an exit code.
+ACTIONS = {
+    "list": Command("sessions.search", "list this repository's sessions, newest first"),
+    "search": Command("sessions.search", "find sessions by their messages, commands, output and diffs"),
+    "show": Command("sessions.show", "print a session"),
+    "diff": Command("sessions.show", "show where two sessions part; exits 1 if they do"),
+    "summary": Command("sessions.show", "print a short Markdown summary, as for a pull request"),
+    "trace": Command("sessions.show", "send a session's spans to the collector that OTEL_* names"),
+    "rename": Command("sessions.manage", "give a session a new title"),
+    "delete": Command("sessions.manage", "remove sessions for good, with their output and checkpoints"),
+    "prune": Command("sessions.manage", "delete old sessions; without --yes, only list them"),
+    "export": Command(
+        "sessions.manage", "save a session as .md, .html or, under any other name, a file to import"
+    ),
+    "import": Command("sessions.manage", "add an exported session to this repository"),
+    "apply": Command(
+        "sessions.manage", "make an imported session's file changes here; exits 1 on a conflict"
+    ),
+    "adopt": Command(
+        "sessions.adopt", "give this repository the sessions and memories of its earlier folder"
+    ),
+    "backup": Command("sessions.manage", "save the whole store in one file"),
+    "restore": Command("sessions.manage", "replace the store with a backup, keeping the old one beside it"),
 }
 
 
 def configure_sessions(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action="list", all=False, json=False, limit=None)
-    subparsers = parser.add_subparsers(dest="action", metavar="ACTION")
-    actions = {
-        name: subparsers.add_parser(name, help=summary, description=summary)
-        for name, (_, summary) in _ACTIONS.items()
-    }
+    actions = add_actions(parser, ACTIONS)
 
     def add(names: str, flag: str, help: str, **options: Any) -> None:
         for name in names.split():
@@ -85,8 +87,8 @@ def run_sessions(arguments: argparse.Namespace) -> int:
     from agent_tui.wiring.stores import chosen_store
 
     action = arguments.action or "list"
-    run = getattr(import_module(f"{__name__}.{_ACTIONS[action][0]}"), f"run_{action}")
-    if action == "restore":  # the store may be past opening
+    run = load(ACTIONS, action)
+    if action == "restore":  # the store may be too damaged to open
         return int(run(arguments) or 0)
     with closing(chosen_store()) as store:
         return int(run(store, arguments) or 0)

@@ -24,7 +24,8 @@ from agent_tui_sessions.backup import restore, unsupported_store_error
 from agent_tui_sessions.store import SessionInfo, Store
 
 from ..inputs import current_project, current_workspace
-from .search import chosen_project, print_json, print_table
+from ..output import print_json
+from .search import chosen_project, print_table
 
 DAY = 24 * 60 * 60
 

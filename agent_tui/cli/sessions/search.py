@@ -1,12 +1,9 @@
 """`sessions list` and `sessions search`."""
 
-import json
-import time
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agent_tui.config.paths import EVALS, origin_of
 from agent_tui.util.text import one_line
@@ -14,13 +11,7 @@ from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.store import SessionInfo, Store
 
 from ..inputs import current_project, sessions_here
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
-
-STATUS_STYLES = {"done": "green", "running": "cyan", "failed": "red", "check_failed": "red"}
-_PIPE_WIDTH = 200
+from ..output import STATUS_STYLES, age, open_console, print_indented, print_json, print_rows
 
 
 def run_list(store: Store, arguments: Namespace) -> None:
@@ -68,42 +59,10 @@ def chosen_project(store: Store, arguments: Namespace) -> str | None:
     return None if arguments.all else current_project(store)
 
 
-def open_console() -> "Console":
-    from rich.console import Console
-
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = max(console.width, _PIPE_WIDTH)
-    return console
-
-
-def print_indented(console: "Console", text: "Text", columns: int) -> None:
-    for line in text.wrap(console, max(console.width - columns, 20)):
-        line.rstrip()
-        line.pad_left(columns if line else 0)
-        console.print(line, soft_wrap=True)
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
-
-
 def print_table(sessions: Sequence[SessionInfo], with_folder: bool) -> None:
     names = ("ID", "USED", "STATUS", "STEPS", "COST", "FOLDER", "TITLE")
     shown = [column for column, name in enumerate(names) if with_folder or name != "FOLDER"]
     print_rows([names[it] for it in shown], ([row[it] for it in shown] for row in map(_row, sessions)))
-
-
-def print_rows(names: Sequence[str], body: Iterable[Sequence[tuple[str, str]]]) -> None:
-    """A cell is a text and its style. Rich's own table takes seconds over thousands of rows."""
-    from rich.text import Text
-
-    console = open_console()
-    rows = [[(name, "dim") for name in names], *body]
-    widths = [max(len(row[column][0]) for row in rows) for column in range(len(names) - 1)]
-    for row in rows:
-        cells = [(row[column][0].ljust(width + 2), row[column][1]) for column, width in enumerate(widths)]
-        console.print(Text.assemble(*cells, row[-1]), no_wrap=True, overflow="ellipsis")
 
 
 def _row(info: SessionInfo) -> list[tuple[str, str]]:
@@ -121,12 +80,3 @@ def _row(info: SessionInfo) -> list[tuple[str, str]]:
 def _folder(info: SessionInfo) -> str:
     origin = origin_of(info.workspace)
     return f"({EVALS})" if origin == EVALS else one_line(Path(origin).name, 20)
-
-
-def age(at: float) -> str:
-    minutes = int(time.time() - at) // 60
-    if minutes < 60:
-        return f"{minutes} min ago" if minutes > 0 else "just now"
-    if minutes < 24 * 60:
-        return f"{minutes // 60} h ago"
-    return time.strftime("%Y-%m-%d", time.localtime(at))

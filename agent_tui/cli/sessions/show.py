@@ -21,7 +21,7 @@ from agent_tui_sessions.state import State
 from agent_tui_sessions.store import Store
 
 from ..inputs import choose_session
-from .search import open_console, print_indented, print_json
+from ..output import open_console, print_indented, print_json
 
 MOMENT_LENGTH = 2000
 _STATE_STYLES = {"ok": "green", "failed": "red", "open": "yellow"}

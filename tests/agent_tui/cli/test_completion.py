@@ -1,32 +1,64 @@
+import os
 import shutil
 import subprocess
+import threading
+from contextlib import suppress
 
 import pytest
 
-# Each prints what its shell would offer after the line in $LINE.
-ASK = {
-    "bash": 'source "$SCRIPT"; read -ra COMP_WORDS <<<"$LINE"; [[ $LINE == *" " ]] && COMP_WORDS+=("");'
-    'COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _agent_tui; printf "%s\\n" "${COMPREPLY[@]}"',
-    "zsh": 'compdef() { :; }; compadd() { print -l -- ${(M)reply:#$words[CURRENT]*}; }; source "$SCRIPT";'
-    'words=("${(@s: :)LINE}"); CURRENT=$#words; _agent_tui',
-    "fish": 'source "$SCRIPT"; complete -C "$LINE" | string split -f1 \\t',
+from agent_tui.cli.completion import all_arguments, whole_parser
+
+# How each shell is started, and what loads the script and makes `agent-tui` record its arguments.
+RECORD = 'agent-tui() { echo "$@" >>typed; }'
+SHELLS = {
+    "bash": ("--norc", f'eval "$(cat script)"; {RECORD}'),
+    "zsh": ("-f", f'autoload compinit; compinit -u -D; eval "$(cat script)"; {RECORD}'),
+    "fish": ("-N", "cat script | source; function agent-tui; echo $argv >>typed; end"),
 }
-OFFERS = {
-    "agent-tui compl": {"completion"},
-    "agent-tui --mode ": {"plan", "ask", "edit", "auto"},
-    "agent-tui --batch --max-c": {"--max-cost"},
-    "agent-tui tools ke": {"keep", "kept"},
-    "agent-tui tools list --j": {"--json"},
-    "agent-tui completion z": {"zsh"},
+COMPLETIONS = {
+    "compl": "completion",
+    "--mode pl": "--mode plan",
+    "--batch --max-c": "--batch --max-cost",
+    "tools dr": "tools drop",
+    "tools list --j": "tools list --json",
+    "serve keys cr": "serve keys create",
+    "completion z": "completion zsh",
+    "--attach no": "--attach notes.md",
+    "sessions import no": "sessions import notes.md",
 }
 
 
-@pytest.mark.parametrize("shell", ASK)
-def test_the_shell_offers_commands_flags_and_choices(agent, tmp_path, shell):
+def discard_output(terminal):
+    with suppress(OSError):
+        while os.read(terminal, 4096):
+            pass
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_tab_completes_commands_flags_choices_and_files(agent, tmp_path, shell):
     program = shutil.which(shell) or pytest.skip(f"{shell} is not installed")
-    script = tmp_path / "script"
-    script.write_text(agent("completion", shell).out)
-    for line, expected in OFFERS.items():
-        variables = {"SCRIPT": str(script), "LINE": line, "HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
-        run = subprocess.run([program, "-c", ASK[shell]], env=variables, capture_output=True, text=True)
-        assert (set(run.stdout.split()), run.stderr) == (expected, ""), line
+    flag, setup = SHELLS[shell]
+    (tmp_path / "script").write_text(agent("completion", shell).out)
+    (tmp_path / "notes.md").touch()
+    ours, theirs = os.openpty()
+    variables = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "TERM": "dumb"}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen(
+        [program, flag], cwd=tmp_path, env=variables, start_new_session=True, **streams
+    )
+    os.close(theirs)
+    threading.Thread(target=discard_output, args=[ours], daemon=True).start()
+    try:
+        keys = [setup, *(f"agent-tui {start}\t" for start in COMPLETIONS), "exit\n"]
+        os.write(ours, "\n".join(keys).encode())
+        process.wait(60)
+    finally:
+        process.kill()
+        os.close(ours)
+    assert (tmp_path / "typed").read_text().splitlines() == list(COMPLETIONS.values())
+
+
+def test_no_placeholder_of_a_flag_has_a_colon():
+    """zsh would run what follows the colon as a command."""
+    flags = [argument for _, argument in all_arguments(whole_parser()) if argument.option_strings]
+    assert [flag.metavar for flag in flags if ":" in str(flag.metavar)] == []

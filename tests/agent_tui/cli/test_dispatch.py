@@ -1,6 +1,16 @@
+from importlib import import_module
+
 import pytest
 
+from agent_tui.cli.commands import COMMANDS, load
 from tests.support.command_line import LOCAL, MODEL
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_and_each_of_its_actions_has_its_functions(name):
+    actions = getattr(import_module(f"agent_tui.cli.{COMMANDS[name].module}"), "ACTIONS", {})
+    functions = [load(COMMANDS, name, "configure"), load(COMMANDS, name)]
+    assert all(map(callable, [*functions, *(load(actions, action) for action in actions)]))
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("session list", "sessions"), ("docter", "doctor")])

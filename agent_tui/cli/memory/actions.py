@@ -25,7 +25,7 @@ from agent_tui.config.loader import load_config
 from agent_tui.core.budgets import Budgets
 from agent_tui.core.event_bus import EventBus
 from agent_tui.errors import UsageError
-from agent_tui.extensions.memory import ingest as ingesting
+from agent_tui.extensions.memory import ingest
 from agent_tui.extensions.memory.library import MemoryLibrary, choose_embedder, open_memories
 from agent_tui.extensions.memory.recall import outcome, provenance
 from agent_tui.extensions.memory.sources import Unreachable, file_hash, page_hash
@@ -50,7 +50,7 @@ PARALLEL_FETCHES = 4
 
 
 @dataclass(frozen=True)
-class Desk:
+class Context:
     library: MemoryLibrary
     policy: Policy
     progress: Callable[[str], None]
@@ -77,7 +77,7 @@ class ProgressLine:
 
 
 @asynccontextmanager
-async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
+async def open_context(arguments: argparse.Namespace) -> AsyncIterator[Context]:
     workspace = current_workspace()
     loaded = load_config(workspace.root, settings_of(arguments))
     settings = loaded.settings
@@ -99,13 +99,13 @@ async def open_desk(arguments: argparse.Namespace) -> AsyncIterator[Desk]:
             library = MemoryLibrary(memories, embedder, workspace.root, line.show, warn_once)
             policy = Policy(workspace, allow=settings.allow, deny=settings.deny, isolated=False)
             try:
-                yield Desk(library, policy, line.show, warn_once)
+                yield Context(library, policy, line.show, warn_once)
             finally:
                 await library.close()
 
 
-async def list_all(desk: Desk, arguments: argparse.Namespace) -> None:
-    found = await desk.library.newest(-1 if arguments.stale else arguments.limit or -1)
+async def run_list(context: Context, arguments: argparse.Namespace) -> None:
+    found = await context.library.newest(-1 if arguments.stale else arguments.limit or -1)
     found = [memory for memory in found if memory.stale or not arguments.stale][: arguments.limit]
     if arguments.json:
         print(json.dumps([_fields(memory) for memory in found]))
@@ -114,18 +114,18 @@ async def list_all(desk: Desk, arguments: argparse.Namespace) -> None:
         print(described(found) or empty)
 
 
-async def search(desk: Desk, arguments: argparse.Namespace) -> None:
-    found = await desk.library.search(" ".join(arguments.query), arguments.limit or 10, seconds=None)
+async def run_search(context: Context, arguments: argparse.Namespace) -> None:
+    found = await context.library.search(" ".join(arguments.query), arguments.limit or 10, seconds=None)
     if found.caveat:
-        desk.warn(found.caveat)
+        context.warn(found.caveat)
     if arguments.json:
         print(json.dumps([_fields(hit.memory) | {"score": round(hit.score, 3)} for hit in found.hits]))
     else:
         print(described([hit.memory for hit in found.hits]) or "No memory matches.")
 
 
-async def export(desk: Desk, arguments: argparse.Namespace) -> None:
-    found = await desk.library.newest()
+async def run_export(context: Context, arguments: argparse.Namespace) -> None:
+    found = await context.library.newest()
     file = arguments.file
     if file and file.suffix.lower() == ".md":
         text = "# Memories\n\n" + "".join(map(_markdown, found))
@@ -144,8 +144,8 @@ async def export(desk: Desk, arguments: argparse.Namespace) -> None:
     print(f"Wrote {memories(len(found))} to {visible(str(file))}.")
 
 
-async def history(desk: Desk, arguments: argparse.Namespace) -> None:
-    changes = desk.library.memories.history(arguments.id)
+async def run_history(context: Context, arguments: argparse.Namespace) -> None:
+    changes = context.library.memories.history(arguments.id)
     if arguments.json:
         print(json.dumps([vars(change) | {"at": _moment(change.at)} for change in changes]))
         return
@@ -179,76 +179,78 @@ def _moment(moment: float | None) -> str | None:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
 
 
-async def add(desk: Desk, arguments: argparse.Namespace) -> None:
+async def run_add(context: Context, arguments: argparse.Namespace) -> None:
     text = _text(arguments.text)
-    source, source_hash = await _source(desk, arguments.source)
+    source, source_hash = await _source(context, arguments.source)
     draft = Draft(text, source=source, source_hash=source_hash, expires=_expiry(arguments.expires))
-    print(outcome(await desk.library.save(draft, _scope(arguments))), flush=True)
-    await desk.library.index()
+    print(outcome(await context.library.save(draft, _scope(arguments))), flush=True)
+    await context.library.index()
 
 
-async def edit(desk: Desk, arguments: argparse.Namespace) -> None:
-    memory = desk.library.memories.get(arguments.id)
+async def run_edit(context: Context, arguments: argparse.Namespace) -> None:
+    memory = context.library.memories.get(arguments.id)
     text = _text(arguments.text) if arguments.text else memory.text
     if not arguments.text and arguments.expires is None:
         text = _from_editor(text)
     expires = memory.expires if arguments.expires is None else _expiry(arguments.expires)
-    print(outcome(await desk.library.reword(memory, text, expires)))
+    print(outcome(await context.library.reword(memory, text, expires)))
 
 
-async def forget(desk: Desk, arguments: argparse.Namespace) -> None:
+async def run_forget(context: Context, arguments: argparse.Namespace) -> None:
     if sum(map(bool, (arguments.ids, arguments.source, arguments.stale, arguments.all))) != 1:
         raise UsageError("Say what to forget, in one way: by ids, --source, --stale or --all.")
     ids = list(dict.fromkeys(arguments.ids))
-    shelf = desk.library.memories.collection(_scope(arguments))
+    shelf = context.library.memories.collection(_scope(arguments))
     if arguments.all:
         # The audit trail also knows those that have expired.
         ids = list({change.memory: None for change in shelf.history()})
     elif not ids:
-        found = (it for it in await desk.library.newest() if it.scope == shelf.scope)
+        found = (it for it in await context.library.newest() if it.scope == shelf.scope)
         ids = [
-            it.id for it in found if (it.stale if arguments.stale else _rests_on(desk, it, arguments.source))
+            it.id
+            for it in found
+            if (it.stale if arguments.stale else _rests_on(context, it, arguments.source))
         ]
-    print(f"Forgot {memories(desk.library.memories.forget(ids))}.")
+    print(f"Forgot {memories(context.library.memories.forget(ids))}.")
 
 
-async def ingest(desk: Desk, arguments: argparse.Namespace) -> int:
-    documents = ingesting.find_documents(arguments.paths)
-    report = ingesting.ingest(
-        desk.library, documents, _scope(arguments), desk.policy.denies_read, desk.progress
+async def run_ingest(context: Context, arguments: argparse.Namespace) -> int:
+    documents = ingest.find_documents(arguments.paths)
+    report = ingest.ingest(
+        context.library, documents, _scope(arguments), context.policy.denies_read, context.progress
     )
     for path, caveat in report.guessed:
-        desk.warn(f"{desk.library.source_name(path, 'project')} is {caveat}.")
+        context.warn(f"{context.library.source_name(path, 'project')} is {caveat}.")
     for path, why in report.skipped:
-        desk.warn(f"Skipped {desk.library.source_name(path, 'project')}: {why}.")
+        context.warn(f"Skipped {context.library.source_name(path, 'project')}: {why}.")
     print(
         f"Read {counted(report.documents, 'document')} ({report.unchanged:,} unchanged): "
         f"{counted(report.added, 'passage')} added, {report.removed:,} removed.",
         flush=True,
     )
-    await desk.library.index()
+    await context.library.index()
     return 0 if report.documents else 1
 
 
-async def revalidate(desk: Desk, _: argparse.Namespace) -> int:
-    library = desk.library
+async def run_revalidate(context: Context, _: argparse.Namespace) -> int:
+    library = context.library
     urls = sorted({memory.source for memory in await library.newest() if is_url(memory.source)})
     slots = asyncio.Semaphore(PARALLEL_FETCHES)
 
     async def check(number: int, url: str) -> bool:
         async with slots:
-            desk.progress(f"Fetching pages: {number:,} of {len(urls):,}")
+            context.progress(f"Fetching pages: {number:,} of {len(urls):,}")
             try:
-                digest = await page_hash(url, desk.policy)
+                digest = await page_hash(url, context.policy)
             except Unreachable as why:
-                desk.warn(f"{url} was not checked: {why}.")
+                context.warn(f"{url} was not checked: {why}.")
                 return False
         for shelf in library.memories.collections:
             shelf.mark(url, digest)
         return True
 
     reached = await asyncio.gather(*(check(number, url) for number, url in enumerate(urls, 1)))
-    desk.progress("")
+    context.progress("")
     sourced = [memory for memory in await library.newest() if memory.source]
     stale = [memory for memory in sourced if memory.stale]
     print(f"{described(stale)}\nStale: {len(stale):,} of {memories(len(sourced))} with a source.".lstrip())
@@ -270,7 +272,7 @@ def _text(words: list[str]) -> str:
     return decode(sys.stdin.buffer.read(MAX_CHARACTERS * 8))
 
 
-async def _source(desk: Desk, given: str) -> tuple[str, str]:
+async def _source(context: Context, given: str) -> tuple[str, str]:
     if not given:
         return "", ""
     if not is_url(given):
@@ -279,19 +281,19 @@ async def _source(desk: Desk, given: str) -> tuple[str, str]:
             return str(path), digest
         raise UsageError(f"{given} is neither a file that can be read nor a URL.")
     try:
-        digest = await page_hash(given, desk.policy)
+        digest = await page_hash(given, context.policy)
     except Unreachable as why:
-        desk.warn(f"{given} was not fetched: {why}. `agent-tui memory revalidate` tries again.")
+        context.warn(f"{given} was not fetched: {why}. `agent-tui memory revalidate` tries again.")
         return given, ""
     if digest is None:
         raise UsageError(f"The server says that there is no page {given}.")
     return given, digest
 
 
-def _rests_on(desk: Desk, memory: Memory, source: str) -> bool:
+def _rests_on(context: Context, memory: Memory, source: str) -> bool:
     if not memory.source or is_url(memory.source):
         return memory.source == source
-    return (desk.library.root / memory.source).is_relative_to(Path(source).resolve())
+    return (context.library.root / memory.source).is_relative_to(Path(source).resolve())
 
 
 def _from_editor(text: str) -> str:
