@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent_tui import __version__
-from tests.support.public_interface import RELEASED, facts
+from tests.support.public_interface import RELEASED, facts, promised
 
 ROOT = Path(__file__).parents[1]
 # Removed on purpose. The changelog has the upgrade step for each.
@@ -61,5 +61,18 @@ def test_the_interface_of_this_version_is_on_record():
 
 
 @pytest.mark.parametrize("record", sorted(RELEASED.glob("*.txt")), ids=lambda record: record.stem)
-def test_nothing_that_a_release_offered_has_gone(record):
-    assert set(record.read_text().splitlines()) - facts() - WITHDRAWN == set()
+def test_nothing_that_the_docs_of_a_release_showed_has_gone(record):
+    assert set(record.read_text().splitlines()) - set(facts()) - WITHDRAWN == set()
+
+
+def test_only_what_one_user_page_shows_as_code_is_promised(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "README.md").write_text("Run `agent-tui undo --json`. It has no --force.")
+    (tmp_path / "docs/queue.md").write_text("```sh\nagent-tui queue add --dry-run\n```")
+    (tmp_path / "docs/architecture.md").write_text("`undo --skip-conflicts`")
+    assert [fact for fact in promised(facts(), tmp_path) if fact.startswith("agent-tui")] == [
+        "agent-tui queue",
+        "agent-tui queue add",
+        "agent-tui undo",
+        "agent-tui undo --json",
+    ]
