@@ -42,9 +42,8 @@ def test_tab_completes_commands_flags_choices_and_files(agent, tmp_path, shell):
     (tmp_path / "notes.md").touch()
     ours, theirs = os.openpty()
     variables = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "TERM": "dumb"}
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     process = subprocess.Popen(
-        [program, flag], cwd=tmp_path, env=variables, start_new_session=True, **streams
+        [program, flag], cwd=tmp_path, env=variables, preexec_fn=lambda: os.login_tty(theirs)
     )
     os.close(theirs)
     threading.Thread(target=discard_output, args=[ours], daemon=True).start()
