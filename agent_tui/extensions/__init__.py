@@ -1,1 +1,1 @@
-"""Optional parts of the one loop. Each is a `core.extension.Extension`, and `wiring` lists them."""
+"""The features that plug into the agent loop, with their tools. `wiring` lists them."""

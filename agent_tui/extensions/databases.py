@@ -21,7 +21,7 @@ from agent_tui_tools.paths import locate_existing
 
 @dataclass(frozen=True)
 class Source:
-    """Has a path for SQLite, or a URL for PostgreSQL."""
+    """Where a database is: a path for SQLite, or a URL for PostgreSQL."""
 
     path: str = ""
     files: Files | None = None  # the handle for a path outside the workspace
@@ -96,8 +96,8 @@ class Sql(Tool):
         name = await context.files.locate(source.path, writing=self.write)
         if not self.write:
             return [Need("read", name)]
-        # The log holds a part of the data, so a checkpoint needs it too. And a call that needs only to
-        # write is taken to be instant, and cannot be cancelled.
+        # The write-ahead log holds part of the data, so a checkpoint needs it too. Without `confirm`, the
+        # call would count as an instant file write, which cannot be cancelled.
         return [Need("write", name), Need("write", f"{name}-wal"), Need("confirm", f"SQL that writes {name}")]
 
     def _for_approval(self) -> str:
@@ -109,6 +109,8 @@ class Sql(Tool):
 
 
 class Databases(Extension):
+    """Offers the `sql` tool, and looks up the databases in the settings."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         parts.tool_env.registry.add(Sql, more=self.describe)
@@ -135,11 +137,11 @@ class Databases(Extension):
         return Source(url=urls.postgres_url(url), writable=database.write)
 
     def describe(self) -> str:
-        listed = [f"{name} ({_traits(database)})" for name, database in self.settings.databases.items()]
+        listed = [f"{name} ({_summary(database)})" for name, database in self.settings.databases.items()]
         return f"Configured databases: {', '.join(listed) or 'none'}."
 
 
-def _traits(database: Database) -> str:
+def _summary(database: Database) -> str:
     try:
         kind = "SQLite" if urls.sqlite_path(urls.expanded(database.url)) else "PostgreSQL"
     except SandboxError:

@@ -1,4 +1,4 @@
-"""The local embedding model, of which a session and its sub-agents share one process."""
+"""Shares one local embedding model between a session and its sub-agents."""
 
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, ref
@@ -14,15 +14,15 @@ _shared: "WeakKeyDictionary[EventBus, Embedder]" = WeakKeyDictionary()
 
 
 def local_embedder(parts: Parts) -> "Embedder":
-    """Instant. The session closes it with `close_local_embedder`."""
+    """The session's embedder, which starts on first use. Close it with `close_local_embedder`."""
     from agent_tui.models.embeddings.local import LocalEmbedder
 
     while parts.parent:
         parts = parts.parent
-    weak_feed = ref(parts.bus)
+    weak_bus = ref(parts.bus)
 
     def show(text: str) -> None:
-        if bus := weak_feed():
+        if bus := weak_bus():
             bus.publish(Progress(text))
 
     return _shared.setdefault(parts.bus, LocalEmbedder(show))

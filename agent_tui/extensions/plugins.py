@@ -1,4 +1,4 @@
-"""Tools that other packages register."""
+"""Loads the tools that installed packages register as entry points."""
 
 import importlib
 import io
@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PluginTools:
+    """The plugin tools that loaded, and why others did not."""
+
     tools: dict[str, type[Tool]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
 def load_tools(afresh: bool = False) -> PluginTools:
-    """`afresh` imports each plugin's module again. Tools from before keep the code that they had."""
+    """`afresh` imports each plugin's module again. Tools that were loaded earlier keep their old code."""
     loaded = PluginTools()
     points = entry_points.registered(entry_points.TOOLS).values()
     if not points:
@@ -62,6 +64,8 @@ def _checked(point: "EntryPoint", taken: set[str]) -> type[Tool]:
 
 
 class Plugins(Extension):
+    """Adds the plugin tools to the registry, and replaces them on `/reload`."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         above = parts.parent.extensions if parts.parent else ()

@@ -1,1 +1,1 @@
-"""What the model can call: one file a tool, and the registry."""
+"""The tools that the model can call. Start at `base.py`; `catalog.py` lists the built-in ones."""

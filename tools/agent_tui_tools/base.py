@@ -42,7 +42,7 @@ class Context:
     registry: ToolLookup
     seen: Mapping[str, str]  # path: hash of the content that the model last read or wrote
     emit: Callable[[str], None]  # shows output while the call runs
-    publish: Callable[[int], Awaitable[int]] | None = None  # puts a sandbox's port on the host's loopback
+    publish: Callable[[int], Awaitable[int]] | None = None  # opens a sandbox port on the host's loopback
     answer: str = ""  # the user's reply, if the call asked a question
     services: Sequence[object] = ()
 
@@ -56,7 +56,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Prepared:
-    """What a call would do. This is what rules judge, what a person approves and what then runs."""
+    """What a call would do. The rules judge this, the user approves it, and `run` carries it out."""
 
     title: str  # one line: the path, the pattern or the command
     needs: Sequence[Need] = ()
@@ -64,15 +64,15 @@ class Prepared:
     command: str = ""
     hashes: Mapping[str, str | None] = field(default_factory=dict)  # None for a file that does not exist
     text: str = ""  # Markdown that an approval shows, where there is no diff or command
-    is_question: bool = False  # put to a person whatever the mode and the allow rules
+    is_question: bool = False  # the user is asked, whatever the mode and the allow rules
     why_asked: str = "The agent asks you."
     choices: Sequence[str] = ()
-    payload: Any = None  # the tool's own, handed on to `run`
+    payload: Any = None  # anything that `prepare` wants to pass to `run`
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A PNG, JPEG, GIF or WebP image for the model. One that it cannot be shown is left out, with a note."""
+    """A PNG, JPEG, GIF or WebP image for the model. A model without vision gets a note instead."""
 
     name: str
     data: bytes
@@ -134,9 +134,9 @@ class Tool(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     tool_name: ClassVar[str]
-    read_only: ClassVar[bool] = False  # such calls skip checkpoints and run side by side
-    on_demand: ClassVar[bool] = False  # listed by name until `get_tool_schema` declares it
-    # Keeps its own record and checkpoints, and so can go on after a pause or a crash.
+    read_only: ClassVar[bool] = False  # such calls skip checkpoints and run in parallel
+    on_demand: ClassVar[bool] = False  # the model gets only its name, until it calls `get_tool_schema`
+    # It logs its own progress and checkpoints, so it can continue after a pause or a crash.
     resumable: ClassVar[bool] = False
     # Front ends and the server look these up by name in the catalogs, so a plugin's tool gets the defaults.
     tool_display: ClassVar[Display] = Display()
@@ -151,14 +151,15 @@ class Tool(BaseModel):
         """Carries out the call, once the rules or the user have allowed it."""
 
     def runs_in_parallel(self, context: Context) -> bool:
+        """Whether this call may run at the same time as others from the same reply."""
         return self.read_only
 
     def parts(self, prepared: Prepared) -> "Sequence[FileTool]":
-        """The `edit_file` and `write_file` calls that this one amounts to, for their rules and hooks."""
+        """The `edit_file` and `write_file` calls that equal this one, so that their rules and hooks apply."""
         return ()
 
     def keep_hunks(self, prepared: Prepared, hunks: Sequence[int]) -> Prepared:
-        """The same call with only these hunks of its diff, counted from 0."""
+        """The same call with only these hunks of its diff, counted from 0. For a partial approval."""
         raise ToolError(f"{self.tool_name} cannot be approved in part.")
 
 

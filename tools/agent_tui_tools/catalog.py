@@ -52,6 +52,7 @@ def is_tool(value: object) -> bool:
 
 
 def faults_of(tool: type[Tool]) -> Iterator[str]:
+    """What makes this class unusable as a tool."""
     name = getattr(tool, "tool_name", None)
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         yield "it needs a `tool_name` of up to 64 letters, digits, `_` and `-`"
@@ -62,12 +63,13 @@ def faults_of(tool: type[Tool]) -> Iterator[str]:
             yield f"it needs an `async def {method}`"
     try:
         json.dumps(parameters_of(tool))
-    except Exception as error:  # pydantic has many kinds, and a model that holds itself never ends
+    except Exception as error:  # pydantic raises many kinds, and a recursive model overflows the stack
         reason = str(error).partition("\n")[0]
         yield f"its arguments have no JSON schema ({reason})"
 
 
 def reference(tools: Iterable[type[Tool]]) -> str:
+    """The text of docs/tool-reference.md."""
     return "\n".join([_INTRODUCTION, *map(_section, sorted(tools, key=lambda tool: tool.tool_name))])
 
 

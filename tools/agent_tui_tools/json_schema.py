@@ -13,24 +13,24 @@ _LISTED_PROBLEMS = 8
 _PATTERN_SECONDS = 0.2
 
 
-def flaw_of(schema: dict[str, Any]) -> str | None:
-    """Why this is not a valid schema."""
+def schema_error(schema: dict[str, Any]) -> str | None:
+    """Why this is not a valid schema, or None if it is."""
     try:
         _dialect(schema).check_schema(schema, format_checker=None)
     except SchemaError as error:
-        return _worded(error)
+        return _describe(error)
     return None
 
 
 def mismatches(schema: dict[str, Any], arguments: dict[str, Any]) -> list[str]:
-    """Raises ValueError if the schema itself cannot be used."""
-    if flaw := flaw_of(schema):
-        raise ValueError(f"The tool's own schema is not valid ({flaw})")
+    """How the arguments fail to fit the schema. Raises ValueError if the schema itself cannot be used."""
+    if problem := schema_error(schema):
+        raise ValueError(f"The tool's own schema is not valid ({problem})")
     # With a registry of its own, jsonschema does not fetch what a `$ref` names.
     kind = validators.extend(_dialect(schema), {"pattern": _pattern})  # type: ignore[no-untyped-call]
     validator = kind(schema, registry=Registry())
     try:
-        return [_worded(error) for error in islice(validator.iter_errors(arguments), _LISTED_PROBLEMS)]
+        return [_describe(error) for error in islice(validator.iter_errors(arguments), _LISTED_PROBLEMS)]
     except (Unresolvable, regex.error) as error:
         raise ValueError(f"The tool's own schema cannot be used ({str(error)[:200]})") from None
 
@@ -42,7 +42,7 @@ def _dialect(schema: dict[str, Any]) -> Any:
 
 
 def _pattern(validator: object, pattern: str, value: object, schema: object) -> Iterator[ValidationError]:
-    """The standard check has no time limit, and would freeze the session."""
+    """Checks `pattern` with a time limit. jsonschema's own check has none, and could freeze the session."""
     try:
         if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
             yield ValidationError(f"does not match {pattern!r}")
@@ -50,7 +50,7 @@ def _pattern(validator: object, pattern: str, value: object, schema: object) -> 
         yield ValidationError(f"takes too long to match against {pattern!r}")
 
 
-def _worded(error: ValidationError | SchemaError) -> str:
+def _describe(error: ValidationError | SchemaError) -> str:
     place = ".".join(map(str, error.absolute_path))[:80]
     # A message begins with the value, which may be huge, and ends with what is wrong with it.
     message = error.message if len(error.message) < 200 else f"{error.message[:60]}…{error.message[-140:]}"

@@ -1,4 +1,4 @@
-"""What the file tools tell the model about the paths that it gives."""
+"""Checks the paths that the model gives, and writes the errors and hints about them."""
 
 import posixpath
 from contextlib import suppress
@@ -14,7 +14,7 @@ from .base import Context, ToolError
 
 
 def root_note(context: Context, path: str) -> str:
-    """A reminder, when the shell would take the same path for another file or for none."""
+    """A hint for the model, if the shell would resolve this path differently than the file tools do."""
     return _spelling_note(context, path) + _folder_note(context, path)
 
 
@@ -36,7 +36,7 @@ def _folder_note(context: Context, path: str) -> str:
 
 
 async def missing(context: Context, path: str) -> ToolError:
-    """The error for a path that does not exist, with what may have been meant."""
+    """The error for a path that does not exist, with guesses at what was meant."""
     folder, name = posixpath.split(path.rstrip("/"))
     in_shell_folder = context.shell.cwd / path
     guesses: list[str] = []
@@ -58,7 +58,7 @@ async def locate_existing(context: Context, path: str) -> str:
 
 
 async def search_needs(context: Context, name: str) -> list[Need]:
-    """A search of a folder also reads where its links lead, which may be anywhere under the same root."""
+    """What a search reads: the path and, for a folder, its whole root, since links may lead there."""
     workspace = context.files.workspace
     root = outermost_root(workspace.root / name, workspace)
     names = [name, workspace.display(root)] if root and await context.files.kind(name) == "folder" else [name]

@@ -1,4 +1,4 @@
-"""The tools of a session, what the model is told of them, and the parsing of its calls."""
+"""The tools of one agent: their schemas, searching among them, and parsing the model's calls."""
 
 import json
 import math
@@ -21,74 +21,48 @@ _MOST_DESCRIPTION_CHARACTERS = 1000
 _NAME_WEIGHT = 3
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")  # splits snake_case and camelCase
 _ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ion|ed|es|e|y|(?<!s)s)$")
-_FILLER_TEXT = """
+_STOP_WORDS_TEXT = """
     a about after all also an and any are as at be before but by can do does for from has have how i if in
     into is it its me my no not of on once one only or our please so than that the their them then there
     these they this to up us use was we what when where which who why will with without you your
 """
-_FILLER = frozenset(_FILLER_TEXT.split())
+_STOP_WORDS = frozenset(_STOP_WORDS_TEXT.split())
 _LOADER = "get_tool_schema"
 _LISTED_PROBLEMS = 8
 _MOST_NAMED = 30
 
 
-def similarities(query: str, descriptions: Mapping[str, str]) -> dict[str, float]:
-    """BM25, by tool name. 0 where no word is shared."""
-    wanted = set(_terms(query[:_MOST_QUERY_CHARACTERS]))
-    documents = {name: _document(name, description) for name, description in descriptions.items()}
-    holders = Counter(term for document in documents.values() for term in wanted & document.keys())
-    mean_length = sum(document.total() for document in documents.values()) / (len(documents) or 1) or 1
-
-    def score(document: Counter[str]) -> float:
-        damping = 0.6 + 0.6 * document.total() / mean_length
-        return math.fsum(
-            math.log(1 + len(documents) / holders[term]) * document[term] / (document[term] + damping)
-            for term in wanted & document.keys()
-        )
-
-    return {name: score(document) for name, document in documents.items()}
-
-
-@lru_cache(maxsize=4096)
-def _document(name: str, description: str) -> Counter[str]:
-    return Counter(_terms(name) * _NAME_WEIGHT + _terms(description[:_MOST_DESCRIPTION_CHARACTERS]))
-
-
-def _terms(text: str) -> list[str]:
-    words = (word.lower() for word in _WORD.findall(text))
-    return [_stem(word) for word in words if len(word) > 1 and word not in _FILLER]
-
-
-def _stem(word: str) -> str:
-    stem = _ENDING.sub("", _ENDING.sub("", word))
-    return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem
-
-
 class Registry:
+    """The tools that one agent can call, by name."""
+
     def __init__(self, tools: Iterable[type[Tool]], only: Sequence[str] | None = None) -> None:
         """With `only`, other tools are left out, now and when they are added later."""
         self._only = only
         self._tools: dict[str, type[Tool]] = {}
         self._unlisted: set[str] = set()
-        self._more: dict[str, Callable[[], str]] = {}
-        self.merit: Callable[[str], float] = lambda name: 1.0  # how well a tool has served, for ranking
+        self._description_suffixes: dict[str, Callable[[], str]] = {}
+        self.reliability: Callable[[str], float] = lambda name: 1.0  # weights a tool's search rank
         for tool in tools:
             self.add(tool)
 
     def add(self, tool: type[Tool], listed: bool = True, more: Callable[[], str] | None = None) -> None:
-        """The model hears of an unlisted tool only when it is declared. `more` ends the description."""
+        """Adds a tool, or replaces the one of that name.
+
+        An unlisted tool is hidden from the model until something declares it. `more` gives text to append to
+        its description.
+        """
         if not (self._only is None or tool.tool_name in (*self._only, _LOADER)):
             return
         self._tools[tool.tool_name] = tool
         self._unlisted.discard(tool.tool_name)
         if more:
-            self._more[tool.tool_name] = cache(more)
+            self._description_suffixes[tool.tool_name] = cache(more)
         if not listed:
             self._unlisted.add(tool.tool_name)
 
     def remove(self, name: str) -> None:
         self._tools.pop(name, None)
-        self._more.pop(name, None)
+        self._description_suffixes.pop(name, None)
 
     @classmethod
     def built_in(cls, only: Sequence[str] | None = None) -> "Registry":
@@ -115,27 +89,32 @@ class Registry:
 
     @property
     def always(self) -> list[str]:
+        """The tools whose schemas are in every request."""
         return [name for name, tool in self._tools.items() if not tool.on_demand]
 
     @property
     def loadable(self) -> list[str]:
+        """The tools that the model can load with `get_tool_schema`."""
         return [name for name, tool in self._tools.items() if tool.on_demand and name not in self._unlisted]
 
     @property
     def named(self) -> list[str]:
-        """Those that `get_tool_schema` names. Run-time tools come and go, and its schema must not change."""
+        """The loadable tools that the description of `get_tool_schema` lists.
+
+        Run-time tools are left out: they come and go, and a changed description would spoil the prompt cache.
+        """
         fixed = [name for name in self.loadable if not issubclass(self._tools[name], RuntimeTool)]
         return fixed[:_MOST_NAMED]
 
     @property
     def has_added_tools(self) -> bool:
-        """Whether there are tools to load besides the built-in ones."""
+        """Whether there are loadable tools besides the named ones, such as those of an MCP server."""
         return self.loadable != self.named
 
     def matching(self, words: str) -> list[str]:
         """The loadable tools that share a word with these, best first."""
-        fits = similarities(words, {name: description_of(self._tools[name]) for name in self.loadable})
-        return sorted(filter(fits.get, fits), key=lambda name: -fits[name] * self.merit(name))
+        scores = similarities(words, {name: description_of(self._tools[name]) for name in self.loadable})
+        return sorted(filter(scores.get, scores), key=lambda name: -scores[name] * self.reliability(name))
 
     def search(self, words: str) -> list[str]:
         """The tools that match these words, or else those with a similar name."""
@@ -143,7 +122,7 @@ class Registry:
         return self.matching(words) or get_close_matches(words.lower()[:100], names, cutoff=0.7)
 
     def overview(self) -> str:
-        """Of a fixed size, however many tools there are."""
+        """One sentence that names the tools. Its length is bounded, however many there are."""
         text = f"The tools are: {', '.join([*self.always, *self.named])}"
         others = len(self.loadable) - len(self.named)
         return f"{text}, and {others} more that get_tool_schema can search." if others else f"{text}."
@@ -155,13 +134,14 @@ class Registry:
     def schema(self, name: str) -> Schema:
         tool = self._find(name)
         description = description_of(tool)
-        if name in self._more:
-            description += f" {self._more[name]()}"
+        if name in self._description_suffixes:
+            description += f" {self._description_suffixes[name]()}"
         if name == _LOADER:
             description += " " + ", ".join(self.named)
         return {"name": name, "description": description, "parameters": parameters_of(tool)}
 
     def parse(self, name: str, arguments_json: str | None) -> Tool:
+        """A validated call. Raises ToolError with the problem and the tool's schema."""
         tool = self._find(name)
         try:
             return _call_of(tool, _arguments(arguments_json))
@@ -201,3 +181,35 @@ def _arguments(text: str | None) -> dict[str, Any]:
     if not isinstance(given, dict | None):
         raise ValueError("The arguments must be one JSON object")
     return given or {}
+
+
+def similarities(query: str, descriptions: Mapping[str, str]) -> dict[str, float]:
+    """Each tool's BM25 score for the query, by name. It is 0 where they share no word."""
+    wanted = set(_terms(query[:_MOST_QUERY_CHARACTERS]))
+    documents = {name: _document(name, description) for name, description in descriptions.items()}
+    document_counts = Counter(term for document in documents.values() for term in wanted & document.keys())
+    mean_length = sum(document.total() for document in documents.values()) / (len(documents) or 1) or 1
+
+    def score(document: Counter[str]) -> float:
+        damping = 0.6 + 0.6 * document.total() / mean_length
+        return math.fsum(
+            math.log(1 + len(documents) / document_counts[term]) * document[term] / (document[term] + damping)
+            for term in wanted & document.keys()
+        )
+
+    return {name: score(document) for name, document in documents.items()}
+
+
+@lru_cache(maxsize=4096)
+def _document(name: str, description: str) -> Counter[str]:
+    return Counter(_terms(name) * _NAME_WEIGHT + _terms(description[:_MOST_DESCRIPTION_CHARACTERS]))
+
+
+def _terms(text: str) -> list[str]:
+    words = (word.lower() for word in _WORD.findall(text))
+    return [_stem(word) for word in words if len(word) > 1 and word not in _STOP_WORDS]
+
+
+def _stem(word: str) -> str:
+    stem = _ENDING.sub("", _ENDING.sub("", word))
+    return stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem

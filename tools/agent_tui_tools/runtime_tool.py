@@ -6,7 +6,10 @@ from .base import Tool
 
 
 class RuntimeTool(Tool):
-    """Subclass it with `prepare` and `run`, which read `arguments`, then `define` each tool from that."""
+    """The base of MCP and custom tools.
+
+    Subclass it with `prepare` and `run`, which read `arguments`. Then call `define` for each tool.
+    """
 
     on_demand = True
     input_schema: ClassVar[dict[str, Any]]
@@ -15,20 +18,20 @@ class RuntimeTool(Tool):
 
     @classmethod
     def define(cls, name: str, description: str, schema: dict[str, Any], **class_values: Any) -> type[Self]:
-        """What `Registry.add` takes. `class_values` set class variables, such as `read_only`."""
+        """Makes a tool class for `Registry.add`. `class_values` set class variables, such as `read_only`."""
         tool = type(cls.__name__, (cls,), {"__doc__": description, "__module__": cls.__module__})
-        # Providers want both words, even of a tool without arguments.
+        # Providers want both keys, even of a tool without arguments.
         whole = {"type": "object", "properties": {}} | schema
         for key, value in {"tool_name": name, "input_schema": whole, **class_values}.items():
             setattr(tool, key, value)
         return cast(type[Self], tool)
 
     @classmethod
-    def from_arguments(cls, *readings: dict[str, Any]) -> Self:
-        """Takes the first reading that fits the schema. Raises ValueError about the last."""
+    def from_arguments(cls, *candidates: dict[str, Any]) -> Self:
+        """Uses the first candidate that fits the schema. If none does, raises ValueError about the last."""
         from .json_schema import mismatches  # jsonschema is slow to import
 
-        for arguments in readings:
+        for arguments in candidates:
             if not (problems := mismatches(cls.input_schema, arguments)):
                 return cls(arguments=arguments)
         raise ValueError("Wrong arguments. " + "; ".join(problems))

@@ -1,4 +1,4 @@
-"""A tool's schema, in the few JSON Schema words that every provider takes."""
+"""Builds a tool's schema, using only the JSON Schema keywords that every provider accepts."""
 
 from functools import cache
 from typing import Any
@@ -20,7 +20,7 @@ def parameters_of(tool: type[Tool]) -> Schema:
 
 
 def arguments_of(call: Tool) -> dict[str, Any]:
-    """With defaults filled in, but for those of the arguments that the schema leaves out."""
+    """A call's arguments with their defaults. One that the schema hides is included only if it was set."""
     if isinstance(call, RuntimeTool):
         return call.arguments
     declared = parameters_of(type(call)).get("properties", {})
@@ -34,22 +34,24 @@ def arguments_of(call: Tool) -> dict[str, Any]:
 def _from_fields(tool: type[Tool]) -> Schema:
     schema = tool.model_json_schema()
     schema.pop("description", None)
-    return _plain(schema, schema.get("$defs", {}))
+    return _simplified(schema, schema.get("$defs", {}))
 
 
-def _plain(schema: Schema, definitions: Schema) -> Schema:
+def _simplified(schema: Schema, definitions: Schema) -> Schema:
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
     if "anyOf" in schema:
         # An optional argument is left out rather than null.
         choice = next(choice for choice in schema["anyOf"] if choice.get("type") != "null")
-        schema = _plain(choice, definitions) | {key: schema[key] for key in schema.keys() & {"description"}}
+        schema = _simplified(choice, definitions) | {
+            key: schema[key] for key in schema.keys() & {"description"}
+        }
     plain = {key: schema[key] for key in ("type", "description", "enum") if key in schema}
     if "items" in schema:
-        plain["items"] = _plain(schema["items"], definitions)
+        plain["items"] = _simplified(schema["items"], definitions)
     if "properties" in schema:
         plain["properties"] = {
-            name: _plain(field, definitions) for name, field in schema["properties"].items()
+            name: _simplified(field, definitions) for name, field in schema["properties"].items()
         }
     if "required" in schema:
         plain["required"] = schema["required"]

@@ -1,1 +1,1 @@
-"""`--check`: an answer stands only once the user's check passes."""
+"""`--check`: runs the user's test command when the model answers, and sends failures back to it."""

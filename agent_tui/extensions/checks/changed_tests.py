@@ -1,4 +1,4 @@
-"""Which of the agent's changes touch the tests themselves, or how they are run."""
+"""Finds which of the agent's changes touch the tests, or the settings that run them."""
 
 import json
 import posixpath
@@ -35,7 +35,7 @@ def changed_files(events: Sequence[Event]) -> dict[str, tuple[str, str]]:
 
 
 def changed_tests(events: Sequence[Event], checkpoints: Checkpoints, check: str | None) -> list[str]:
-    """A change that was taken back does not count. Blocks."""
+    """The test files and test settings that differ, not counting changes that were reverted. Blocking."""
     found = []
     for path, span in sorted(changed_files(events).items()):
         read_part = _TEST_PARTS.get(posixpath.basename(path)) or _TEST_PARTS.get(posixpath.splitext(path)[1])
@@ -57,7 +57,7 @@ def is_test_path(path: str) -> bool:
 
 
 def _scripts_of(check: str) -> set[str]:
-    """What the check runs as a program, as opposed to the files that it only looks at."""
+    """The files that the check command runs as programs, as opposed to its arguments."""
     starts = r"(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:(?:ba|z)?sh\s+|python[\d.]*\s+|node\s+|ruby\s+)?"
     return {posixpath.normpath(word) for word in re.findall(rf"""{starts}['"]?([\w./-]+)""", check)}
 

@@ -1,4 +1,4 @@
-"""Finds a repository's own test command, by reading a few files."""
+"""Finds a repository's test command, to suggest it for `--check`."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _BY_FILE = {
 
 
 def suggest_once(root: Path, project_folder: Path) -> str | None:
-    """Blocks."""
+    """The suggestion, the first time for a project. Blocking."""
     marker = project_folder / "check-suggested"
     if marker.exists() or not (command := find_test_command(root)):
         return None

@@ -1,1 +1,1 @@
-"""What the agent knows of the code."""
+"""Code navigation: the repository map, symbol and code search, and the checks after an edit."""

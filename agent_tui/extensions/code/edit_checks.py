@@ -1,4 +1,4 @@
-"""Tells the model of the syntax errors and lint findings that its edit has brought in."""
+"""Tells the model of the syntax errors and lint findings that its edit introduced."""
 
 import asyncio
 import json
@@ -39,7 +39,7 @@ _HEADING = "[The file was saved, but the parser now finds a syntax error in it:]
 
 
 def new_error(name: str, old: str, new: str) -> str:
-    """Empty too for another kind of file, and for one that did not parse before."""
+    """The parse error that an edit introduced in a JSON or TOML file, or "" if there is none."""
     parse = _PARSERS.get(PurePosixPath(name).suffix.lower())
     if parse is None or max(len(old), len(new)) > MAX_BYTES:
         return ""
@@ -60,7 +60,7 @@ def _error(parse: Callable[[str], object], text: str) -> str:
 
 
 async def lint(setting: str | Mapping[str, str] | None, name: str, tool_env: ToolEnvironment) -> str:
-    """What the commands for this file have to say, or nothing."""
+    """The output of the lint commands that match this file, or "" if they found nothing."""
     # A linter can load code from the workspace, so it does not run unasked for lack of a sandbox.
     if not setting or not tool_env.capabilities.exec or tool_env.sandbox.kind == "none":
         return ""
@@ -76,7 +76,7 @@ async def lint(setting: str | Mapping[str, str] | None, name: str, tool_env: Too
 
 
 async def run_on(name: str, template: str, tool_env: ToolEnvironment) -> tuple[int | None, str]:
-    """Runs a command where it cannot write. Gives its exit code (None if it was stopped) and output."""
+    """Runs a command on a file, read-only. Returns its exit code (None if it timed out) and output."""
     output = bytearray()
 
     def keep(data: bytes) -> None:
@@ -105,7 +105,7 @@ def _report(template: str, code: int | None, text: str) -> str:
 
 
 async def syntax_report(index: CodeIndex, rewrite: Rewrite, tool_env: ToolEnvironment) -> str:
-    """Empty too for a file that cannot be checked."""
+    """The syntax errors that an edit introduced. Empty if there are none, or the file cannot be checked."""
     name = rewrite.file.name
     if error := await asyncio.to_thread(new_error, name, rewrite.file.text or "", rewrite.text):
         return f"{_HEADING}\n{name}: {clip_line(error)}"

@@ -1,4 +1,4 @@
-"""Joins the code index to a session: its tools, the map in the prompt, and the checks after an edit."""
+"""Connects the code index to a session: its three tools, the map in the prompt, and checks after an edit."""
 
 import asyncio
 import logging
@@ -37,6 +37,8 @@ _MAP_HEADING = "Most used definitions{} (see also find_symbol, outline and searc
 
 
 class IndexTool(Tool):
+    """The base of the tools that query the code index."""
+
     read_only = True
     on_demand = True
 
@@ -164,13 +166,15 @@ class SearchCode(IndexTool):
         lines = (
             [] if matches else ["Nothing matches. Try other words, or grep: only source files are searched."]
         )
-        for path, passage, telling in matches:
+        for path, passage, key_lines in matches:
             lines.append(f"{path}:{passage.first}-{passage.last} {passage.name}".rstrip())
-            lines += [f"  {number}: {text}" for number, text in telling]
+            lines += [f"  {number}: {text}" for number, text in key_lines]
         return self._result(context, lines, len(matches), *gaps)
 
 
 class CodeExtension(Extension):
+    """Builds the code index in the background, and answers the prompt's and the tools' queries from it."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         for tool in (FindSymbol, Outline, SearchCode):
@@ -201,15 +205,15 @@ class CodeExtension(Extension):
         if window := self.parts.caller.info.context_window:
             tokens = min(tokens, window // _WINDOW_SHARE)
         partial_heading = _MAP_HEADING.format(" in the files indexed so far")
-        room = tokens * _BYTES_PER_TOKEN - len(partial_heading)
-        if room <= 0:
+        max_bytes = tokens * _BYTES_PER_TOKEN - len(partial_heading)
+        if max_bytes <= 0:
             return ""
         from agent_tui_sandboxes.code_index.repo_map import repository_map
 
         files = self.parts.tool_env.files
         try:
             answer = await self.code_index.ask(
-                lambda it: repository_map(it, room), files, seconds=MAP_SECONDS
+                lambda it: repository_map(it, max_bytes), files, seconds=MAP_SECONDS
             )
         except SandboxError as error:
             logging.getLogger(__name__).warning("No repository map: %s", error)
@@ -225,7 +229,7 @@ class CodeExtension(Extension):
         return await owner._search.search(question, files, under)
 
     async def complete_symbol(self, start: str, limit: int) -> "list[Definition]":
-        """For a person who is typing, so it does not wait for an index that is being built."""
+        """Completes a name that the user is typing. Does not wait for an index that is being built."""
         from agent_tui_sandboxes.code_index.lookup import complete
 
         try:
@@ -238,10 +242,10 @@ class CodeExtension(Extension):
         if not isinstance(payload, Rewrite | Patch) or result.outcome != "ok":
             return ""
         rewrites = payload.rewrites if isinstance(payload, Patch) else [payload]
-        remarks = [await self._review(it) for it in rewrites if it.text != it.file.text]
+        remarks = [await self._check_edit(it) for it in rewrites if it.text != it.file.text]
         return "\n".join(filter(None, remarks))
 
-    async def _review(self, rewrite: Rewrite) -> str:
+    async def _check_edit(self, rewrite: Rewrite) -> str:
         from .edit_checks import lint, syntax_report
 
         remarks = await asyncio.gather(
@@ -260,7 +264,7 @@ class CodeExtension(Extension):
 
     @cached_property
     def _owner(self) -> "CodeExtension":
-        """Whose index this one uses: a sub-agent in the same workspace borrows its parent's."""
+        """The extension that holds the index. A sub-agent in the same workspace uses its parent's."""
         parent = self.parts.parent
         if parent is None or parent.tool_env.workspace != self.parts.tool_env.workspace:
             return self

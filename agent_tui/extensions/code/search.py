@@ -31,15 +31,17 @@ _WORDS_ONLY = "only words were matched, not meaning. "
 
 
 class CodeSearch:
+    """Ranks passages by keywords and by embeddings, and merges the two rankings."""
+
     def __init__(self, index: CodeIndex, embedder: Embedder) -> None:
         self._index = index
         self._embedder = embedder
         self._vectors = SqliteVectors(index.cache.sibling("vectors"), embedder.name)
-        self._filling: asyncio.Task[None] | None = None
+        self._fill_task: asyncio.Task[None] | None = None
         self._failure = ""
 
     async def search(self, question: str, files: Files, under: str) -> tuple[list[Match], list[str]]:
-        """The best passages, and what kept the search from being complete."""
+        """The best passages, and the reasons why the search may be incomplete."""
         answer = await self._index.ask(
             lambda view: (view, passages.search_words(view, question, CANDIDATES)),
             files,
@@ -49,16 +51,16 @@ class CodeSearch:
         view, by_words = answer.found
         if not view.names:
             return [], [answer.gap]
-        by_meaning, gap = await self._in_time(view, question, by_words)
-        if self._filling is None or self._filling.done():
-            self._filling = asyncio.create_task(self._fill_quietly())
+        by_meaning, gap = await self._by_meaning_if_ready(view, question, by_words)
+        if self._fill_task is None or self._fill_task.done():
+            self._fill_task = asyncio.create_task(self._fill_in_background())
         best = fused(by_words, by_meaning)[:MAX_MATCHES]
         return await asyncio.to_thread(passages.matches, view, question, best), [answer.gap, gap]
 
     async def by_meaning(
         self, view: IndexView, question: str, likely: Sequence[Passage], others: int = _NEAREST
     ) -> list[Passage]:
-        """The nearest among the `likely` passages and so many `others` of those that have been embedded."""
+        """Ranks the `likely` passages, and up to `others` already embedded ones, by similarity."""
         (vector,) = await self._embedder.embed([question])
         numbers = [passage.id for passage in likely]
         known = await asyncio.to_thread(self._vectors.similarities, vector, numbers)
@@ -80,11 +82,11 @@ class CodeSearch:
             await self._embed(view, missing[start : start + _BATCH])
 
     async def close(self) -> None:
-        if self._filling:
-            self._filling.cancel()
-            await asyncio.gather(self._filling, return_exceptions=True)
+        if self._fill_task:
+            self._fill_task.cancel()
+            await asyncio.gather(self._fill_task, return_exceptions=True)
 
-    async def _in_time(
+    async def _by_meaning_if_ready(
         self, view: IndexView, question: str, likely: Sequence[Passage]
     ) -> tuple[list[Passage], str]:
         if not self._embedder.is_ready:
@@ -96,7 +98,7 @@ class CodeSearch:
         except (EmbedderUnavailable, StoreError) as error:
             return [], _WORDS_ONLY + str(error).rstrip(".")
 
-    async def _fill_quietly(self) -> None:
+    async def _fill_in_background(self) -> None:
         try:
             await self.fill()
         except (EmbedderUnavailable, StoreError, SandboxError) as error:
@@ -119,6 +121,7 @@ class CodeSearch:
 
 
 def fused(*rankings: Sequence[Passage]) -> list[Passage]:
+    """Merges rankings by reciprocal rank fusion."""
     scores: dict[Passage, float] = {}
     for ranking in rankings:
         for place, passage in enumerate(ranking, 1):

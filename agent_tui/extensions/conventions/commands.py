@@ -25,7 +25,7 @@ def message_of(entry: Entry, arguments: str) -> str:
 
 
 def expand(template: str, arguments: str) -> str:
-    """In one pass, so that an argument is never expanded itself. Nothing in a template is run."""
+    """Fills in $ARGUMENTS and $1 to $9, in one pass so that an argument is never expanded itself."""
     if not _PLACE.search(template):
         return f"{template}\n\n{arguments}".strip()
     words = dict(enumerate(_words(arguments), 1))
@@ -57,7 +57,7 @@ def _shell_words(arguments: str) -> list[str]:
 
 
 def _words(arguments: str) -> list[str]:
-    """Double quotes hold words together. Apostrophes and backslashes are plain text."""
+    """Splits at spaces, except inside double quotes. Apostrophes and backslashes are plain text."""
     lexer = shlex.shlex(arguments, posix=True)
     lexer.whitespace_split = True
     lexer.quotes = '"'

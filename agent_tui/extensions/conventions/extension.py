@@ -1,4 +1,4 @@
-"""The project's instructions, its skills and the user's own commands."""
+"""Gives the model the project's instructions and skills, and expands the user's slash commands."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ from . import commands, instructions, library, skills
 from .library import Entry, SkillLibrary
 
 _OPENING = "Follow these instructions. A file holds for its folder and those below; the nearer one wins."
-_NEWS = "Standing instructions. Each replaces any earlier one from the same source."
+_CHANGED = "Standing instructions. Each replaces any earlier one from the same source."
 _WITHDRAWN = "These no longer hold."
 _MOST_NEW_FOLDERS = 10  # in one step, such as a command that reformats everything
 
@@ -40,6 +40,8 @@ class Skill(Tool):
 
 
 class Conventions(Extension):
+    """Puts AGENTS.md and the list of skills in the prompt, and tells the model when they change."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.library = SkillLibrary()
@@ -49,7 +51,7 @@ class Conventions(Extension):
         self._touched: set[Path] = set()
         self._warned: set[str] = set()
         parts.tool_env.registry.add(Skill, listed=False)
-        parts.journal.listeners.append(self._follow)
+        parts.journal.listeners.append(self._note_touched_folders)
 
     def start(self) -> None:
         self._loading = asyncio.create_task(self._load())
@@ -84,9 +86,9 @@ class Conventions(Extension):
         touched, self._touched = self._touched, set()
         nested = [folder for folder in sorted(touched) if instructions.has_instructions(folder)]
         if messages or nested:
-            await self._tell_news(nested[:_MOST_NEW_FOLDERS])
+            await self._send_changes(nested[:_MOST_NEW_FOLDERS])
         for message in messages:
-            self._explain_command(message)
+            self._expand_command(message)
 
     async def standing(self, nested: Iterable[Path] = ()) -> dict[str, str]:
         """The instructions as they are now, by source."""
@@ -116,6 +118,7 @@ class Conventions(Extension):
 
     @property
     def _offered(self) -> dict[str, Entry]:
+        """The skills that the model may load."""
         if self.parts.tool_env.registry.get(Skill.tool_name) is None:  # a role may leave it out
             return {}
         return {name: skill for name, skill in sorted(self.library.skills.items()) if skill.for_the_model}
@@ -125,17 +128,17 @@ class Conventions(Extension):
         for problem in self.library.problems:
             self._warn(problem)
 
-    async def _tell_news(self, nested: Sequence[Path]) -> None:
-        """The prompt stays as it is, for the provider's cache, so changes come as notes."""
-        told = instructions.told(self.parts.journal)
-        known = [(self._root / source).parent for source in told]
-        now = dict.fromkeys(told, _WITHDRAWN) | await self.standing([*known, *nested])
-        if news := {source: text for source, text in now.items() if told.get(source) != text}:
-            text = f"{_NEWS}\n{instructions.render(news)}"
+    async def _send_changes(self, nested: Sequence[Path]) -> None:
+        """Sends changed instructions as a note. The prompt stays as it is, for the provider's cache."""
+        sent = instructions.sent(self.parts.journal)
+        known = [(self._root / source).parent for source in sent]
+        now = dict.fromkeys(sent, _WITHDRAWN) | await self.standing([*known, *nested])
+        if changed := {source: text for source, text in now.items() if sent.get(source) != text}:
+            text = f"{_CHANGED}\n{instructions.render(changed)}"
             self.parts.inbox.notes.append(Note(topic=instructions.TOPIC, text=text))
 
-    def _explain_command(self, message: UserMessage) -> None:
-        """For front ends that send a command as it was typed, such as batch."""
+    def _expand_command(self, message: UserMessage) -> None:
+        """Expands a slash command that a front end, such as batch, sent as it was typed."""
         match = re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", message.text, re.DOTALL)
         # A hook may have taken the message back.
         if match is None or self.parts.parent or message not in self.parts.journal.state.events:
@@ -150,7 +153,7 @@ class Conventions(Extension):
         text = self.parts.tool_env.redactor.redact(f"By /{match[1]} the user asks:\n{asked}")
         self.parts.inbox.notes.append(Note(topic="command", text=text))
 
-    def _follow(self, event: Event) -> None:
+    def _note_touched_folders(self, event: Event) -> None:
         if not isinstance(event, ToolFinished):
             return
         paths = [*event.seen, *(change.path for change in event.changes)]

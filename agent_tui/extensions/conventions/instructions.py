@@ -1,4 +1,4 @@
-"""AGENTS.md and CLAUDE.md files, their `@path` imports, and which of them the model has been told."""
+"""Reads AGENTS.md and CLAUDE.md with their `@path` imports, and tracks which the model has been sent."""
 
 import asyncio
 import html
@@ -27,25 +27,25 @@ TOPIC = "instructions"
 NAMES = ("AGENTS.md", "CLAUDE.md")
 USER = "the user, for every project"
 MAX_CHARACTERS = 32_000
-# What lies in these was written by strangers.
+# Third parties wrote what is in these folders.
 _DEPENDENCIES = {"node_modules", "site-packages", "vendor", ".venv", ".git"}
 _BLOCK = re.compile(r'^<instructions from="([^"]*)">\n(.*?)\n</instructions>', re.DOTALL | re.MULTILINE)
 
 
 class Importer:
-    """Gathers what one instruction file imports. Each file comes once, which also ends cycles."""
+    """Gathers what one instruction file imports. Each file is read once, which also ends cycles."""
 
     def __init__(self, files: Files, warn: Callable[[str], None]) -> None:
         self._files = files
         self._warn = warn
         self._seen: set[str] = set()
         self._sections: list[str] = []
-        self._room = MAX_IMPORTED_CHARACTERS
+        self._characters_left = MAX_IMPORTED_CHARACTERS
 
     async def expand(self, path: Path, text: str, is_own: bool) -> str:
         """The text, followed by its imports. `is_own` is for the user's file, which may import from home."""
         self._seen.add(os.path.realpath(path))
-        await self._import_all(path, text, is_own and self._is_out_of_reach(path), depth=1)
+        await self._import_all(path, text, is_own and self._is_outside_workspace(path), depth=1)
         return "\n\n".join([text, *self._sections])
 
     async def _import_all(self, path: Path, text: str, is_own: bool, depth: int) -> None:
@@ -62,23 +62,23 @@ class Importer:
                 self._warn(f"{error} It is imported by {path}.")
 
     async def _import(self, path: Path, by_own_file: bool, depth: int) -> None:
-        is_own = by_own_file and self._is_out_of_reach(path)
+        is_own = by_own_file and self._is_outside_workspace(path)
         if is_own:
             self._check_own(path)
         text = await read_text(path, None if is_own else self._files, self._warn)
-        text = shortened(text, self._room, path, self._warn)
-        self._room -= len(text)
+        text = shortened(text, self._characters_left, path, self._warn)
+        self._characters_left -= len(text)
         self._sections.append(f"Imported from {self._files.workspace.display(path)}:\n{text}")
         await self._import_all(path, text, is_own, depth + 1)
 
-    def _is_out_of_reach(self, path: Path) -> bool:
+    def _is_outside_workspace(self, path: Path) -> bool:
         """The agent can write in the workspace, so a file there never counts as the user's."""
         return not passes_through(path, self._files.workspace)
 
     def _check_limits(self, path: Path, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise UsageError(f"{path} is left out: imports go at most {MAX_DEPTH} deep.")
-        if len(self._sections) >= MAX_FILES or self._room <= 0:
+        if len(self._sections) >= MAX_FILES or self._characters_left <= 0:
             limits = f"{MAX_FILES} files and {MAX_IMPORTED_CHARACTERS:,} characters"
             raise UsageError(f"{path} is left out: imports are limited to {limits}.")
 
@@ -90,7 +90,7 @@ class Importer:
             raise UsageError(f"{path} is left out: it looks like a secret, or a rule denies it.")
 
     def _targets(self, path: Path, text: str) -> list[Path]:
-        """A word that names no file, such as a handle or a package, is only text. Blocks."""
+        """The files that a text imports. An `@word` that names no file is only text. Blocking."""
         folders = [path.parent, Path(os.path.realpath(path)).parent]
         targets = []
         for names in _mentions(text):
@@ -131,12 +131,13 @@ def has_instructions(folder: Path) -> bool:
 
 
 async def of_the_user(files: Files, warn: Callable[[str], None]) -> dict[str, str]:
+    """The user's own instructions, from the config folder."""
     found = await _first_in(paths.config_folder(), files, warn, is_own=True)
     return {USER: found[1]} if found else {}
 
 
 async def of_folders(folders: Iterable[Path], files: Files, warn: Callable[[str], None]) -> dict[str, str]:
-    """By path, the outermost first."""
+    """The instructions in these folders by path, the outermost first."""
     found = [await _first_in(folder, files, warn) for folder in sorted(set(folders))]
     return {files.workspace.display(path): text for path, text in filter(None, found)}
 
@@ -157,7 +158,7 @@ async def _first_in(
 
 
 def contained(text: str) -> str:
-    """The text, unable to end its block."""
+    """Escapes the closing tag, so that the text cannot end its own block."""
     return text.replace("</instructions>", "<\\/instructions>")
 
 
@@ -168,8 +169,8 @@ def render(texts: Mapping[str, str]) -> str:
     )
 
 
-def told(journal: Journal) -> dict[str, str]:
-    """What the model has of each source. The log knows this after a resume, rewind or summary too."""
+def sent(journal: Journal) -> dict[str, str]:
+    """The instructions that the model has, by source. Read from the log, so a resume or rewind is covered."""
     texts: list[tuple[int, str]] = []
     prompt = None
     for event in journal.state.events:

@@ -17,7 +17,7 @@ from agent_tui_sandboxes.util.encoding import decode
 
 MAX_DESCRIPTION = 1024
 MOST_IN_A_FOLDER = 300
-_SHELVES = (".claude", ".agents")
+_FOLDER_NAMES = (".claude", ".agents")
 _PATTERNS = {"skills": ("*/SKILL.md",), "commands": ("*.md", "*/*.md")}
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 # A key, and its value with the indented lines that go on with it.
@@ -25,7 +25,10 @@ _FIELD = re.compile(r"^([\w-]+):[ \t]*(?:[>|][+-]?$)?(.*(?:\n[ \t].*)*)", re.MUL
 
 
 async def read_text(path: Path, files: Files | None, warn: Callable[[str], None]) -> str:
-    """A repository's file is read through `files`, so that no link leads outside or to a hidden file."""
+    """Reads a text file, or raises UsageError.
+
+    Pass `files` for a repository's file, so that no link can lead outside it or to a hidden file.
+    """
     try:
         data = await (files.read(str(path)) if files else asyncio.to_thread(_read_own, path))
     except SandboxError as error:
@@ -73,27 +76,29 @@ class Entry:
 
 @dataclass(frozen=True)
 class SkillLibrary:
+    """The skills and slash commands that were found, and why others were left out."""
+
     skills: dict[str, Entry] = field(default_factory=dict)
     commands: dict[str, Entry] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
 def user_folders() -> list[Path]:
-    return [*(Path.home() / name for name in _SHELVES), paths.config_folder()]
+    return [*(Path.home() / name for name in _FOLDER_NAMES), paths.config_folder()]
 
 
 async def load(files: Files) -> SkillLibrary:
-    """Of two with one name, the later wins: a repository cannot replace what is the user's."""
+    """Of two entries with one name the user's wins, so that a repository cannot replace it."""
     library = SkillLibrary()
-    theirs = [files.workspace.root / name for name in _SHELVES]
-    own = [shelf for shelf in user_folders() if shelf not in theirs]
+    in_repository = [files.workspace.root / name for name in _FOLDER_NAMES]
+    own = [base for base in user_folders() if base not in in_repository]
     for kind, entries in (("skills", library.skills), ("commands", library.commands)):
-        for shelf in (*theirs, *own):
-            folder = shelf / kind
+        for base in (*in_repository, *own):
+            folder = base / kind
             for path in await _listed(folder, library.problems):
                 try:
-                    text = await read_text(path, None if shelf in own else files, library.problems.append)
-                    entry = _entry(path, folder, text, is_own=shelf in own)
+                    text = await read_text(path, None if base in own else files, library.problems.append)
+                    entry = _entry(path, folder, text, is_own=base in own)
                 except UsageError as error:
                     library.problems.append(str(error))
                 else:
@@ -144,7 +149,7 @@ def _entry(path: Path, folder: Path, text: str, is_own: bool) -> Entry:
 
 
 def _parse(text: str) -> tuple[dict[str, str], str]:
-    """Front matter is often not quite YAML. What YAML gives no text for is taken as it is written."""
+    """Splits off the front matter. It is often not valid YAML, so such fields are taken as written."""
     match = re.match(r"---[ \t]*\n(.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)
     if match is None:
         return {}, text

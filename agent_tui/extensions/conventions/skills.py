@@ -1,4 +1,4 @@
-"""The `skill` tool. The prompt has a line for each skill, and the tool gives the rest."""
+"""What the model is told of skills: a line each in the prompt, and their files on request."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ _MOST_FILES = 50
 
 
 def listing(skills: Sequence[Entry]) -> str:
-    """The more skills there are, the shorter their lines, until some must be left out."""
+    """The list for the prompt. With many skills the lines get shorter, and then some are left out."""
     width = min(MAX_DESCRIPTION, max(_SHORTEST, MAX_LISTING // len(skills)))
     shown = skills[: MAX_LISTING // width]
     lines = ["When one of these fits the task, first read it with the skill tool:"]

@@ -102,13 +102,15 @@ class CreateTool(Tool):
 
 
 class CustomTools(Extension):
+    """Keeps the registry up to date with this session's custom tools and those kept for the project."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._kept = storage.KeptTools(parts.folder).read()
         self._registered: list[str] = []
         parts.tool_env.registry.add(CreateTool, listed=self.is_isolated)
         self._register()
-        parts.journal.listeners.append(self._follow)
+        parts.journal.listeners.append(self._on_event)
         for text in (*self._kept.left_out.values(), *self._own.left_out.values()):
             parts.bus.publish(Notice(text))
 
@@ -127,7 +129,7 @@ class CustomTools(Extension):
         """Records that it was approved and passed its test. It is registered once that result is logged."""
         self.parts.journal.store.approve_tool(self.parts.journal.id, definition.digest)
 
-    def _follow(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, Rewound) or (isinstance(event, ToolFinished) and DETAIL in event.details):
             self._register()
 

@@ -1,4 +1,4 @@
-"""Where the tools that the agent wrote are found: in a session's log, and among those kept for a project."""
+"""Loads custom tools from a session's log, and stores those that the user keeps for a project."""
 
 import os
 import tempfile
@@ -14,12 +14,14 @@ from agent_tui_tools.custom.definition import DETAIL, Definition
 
 @dataclass
 class StoredTools:
+    """The tools that were loaded, and why others were not."""
+
     tools: dict[str, Definition] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # by name, what to tell the user
 
 
 def of_session(store: Store, session_id: str, state: State) -> StoredTools:
-    """The latest version of each, on the active branch."""
+    """The latest approved version of each tool that a session made, on its active branch."""
     found = StoredTools()
     for tool in _logged(state):
         if store.is_tool_approved(session_id, tool.digest):
@@ -41,7 +43,7 @@ def _logged(state: State) -> Iterator[Definition]:
 
 
 class KeptTools:
-    """One file each, in the project's state folder, which no sandbox can reach."""
+    """The tools kept for a project: one file each in its state folder, which no sandbox can reach."""
 
     def __init__(self, project_folder: Path) -> None:
         self._folder = project_folder / "tools"
@@ -68,7 +70,7 @@ class KeptTools:
         os.replace(draft, self._folder / f"{tool.name}.json")
 
     def drop(self, name: str) -> bool:
-        """Says whether it was there."""
+        """Returns whether the tool was there."""
         for path in self._folder.glob("*.json"):
             if path.stem == name:
                 path.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""The user's commands before and after a tool, on a prompt and on stop."""
+"""Hooks: the user's commands that run before and after a tool, on a prompt and on stop."""

@@ -1,4 +1,4 @@
-"""The user's commands before and after a tool, on a prompt and on stop."""
+"""Decides which hooks run at each point of a turn, and acts on their results."""
 
 import os
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _NOT_DONE = "The work is not done yet."
 
 
 class Hooks(Extension):
+    """Runs the user's hooks. A sub-agent uses the main agent's config and runner."""
+
     rule_name = "hooks"
 
     def __init__(self, parts: Parts) -> None:
@@ -31,10 +33,10 @@ class Hooks(Extension):
         self.config = parts.config  # /reload replaces it
         self._runner = HookRunner(parts)
         self._remarks: dict[int, str] = {}  # by step, from before the call until its result
-        self._screened: set[int] = set()
+        self._checked: set[int] = set()
 
     def start(self) -> None:
-        """A guard with a misspelt tool would guard nothing."""
+        """Warns of a hook that names an unknown tool, since it would never run."""
         for name in sorted({name for hook in self.config.settings.hooks for name in hook.tools}):
             if not (self.parts.tool_env.registry.get(name) or "*" in name or name.startswith("mcp__")):
                 text = f"A hook waits for `{name}`, which is no tool here. `agent-tui tools list` names them."
@@ -46,7 +48,7 @@ class Hooks(Extension):
         outcomes = await self._run("before_tool", call)
         if _blocked(outcomes):
             return f"Not run. {outcomes[-1].text}"
-        self._remarks[call.step.call.step] = _said(outcomes)
+        self._remarks[call.step.call.step] = _output(outcomes)
         return None
 
     async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
@@ -55,7 +57,7 @@ class Hooks(Extension):
             return earlier
         text = self.parts.tool_env.redactor.redact(result.text)
         outcomes = await self._run("after_tool", call, outcome=result.outcome, result=text)
-        return f"{earlier}\n{_said(outcomes)}".strip()
+        return f"{earlier}\n{_output(outcomes)}".strip()
 
     async def on_message(self, message: UserMessage) -> None:
         await self.before_request()
@@ -64,15 +66,15 @@ class Hooks(Extension):
         await self.before_request()
 
     async def before_request(self) -> None:
-        """Goes by the log, since a turn may have been cut short before its prompt was screened."""
-        while self._main is self and self._has("prompt") and (message := self._unscreened()):
+        """Runs the prompt hooks on each unsent message in the log, including those of an interrupted turn."""
+        while self._main is self and self._has("prompt") and (message := self._next_unchecked()):
             names = [attachment.name for attachment in message.attachments]
             outcomes = await self._run("prompt", prompt=message.text, attachments=names)
             if _blocked(outcomes):
-                self._take_back(message, f"Your message was not sent. {outcomes[-1].text}")
+                self._withdraw(message, f"Your message was not sent. {outcomes[-1].text}")
             else:
-                self._screened.add(message.seq)
-                self._note(_said(outcomes))
+                self._checked.add(message.seq)
+                self._note(_output(outcomes))
 
     async def on_answer(self) -> str | None:
         if self._main is not self or not self._has("stop"):
@@ -83,7 +85,7 @@ class Hooks(Extension):
         objections = sum(isinstance(event, Note) and event.text.startswith(_NOT_DONE) for event in turn)
         outcomes = await self._run("stop", answer=answer, objections=objections)
         if not _blocked(outcomes):
-            self._note(_said(outcomes))
+            self._note(_output(outcomes))
             return None
         if objections >= MAX_STOP_OBJECTIONS:
             raise Halt("answer_rejected", f"The answer was sent back {objections} times. {outcomes[-1].text}")
@@ -95,8 +97,8 @@ class Hooks(Extension):
     def _has(self, point: str) -> bool:
         return any(hook.on == point for hook in self._main.config.settings.hooks)
 
-    async def _run(self, point: str, call: PreparedCall | None = None, **facts: Any) -> list[Outcome]:
-        """In order, up to the first that blocks."""
+    async def _run(self, point: str, call: PreparedCall | None = None, **fields: Any) -> list[Outcome]:
+        """Runs the hooks for this point in order, and stops at the first that blocks."""
         config = self._main.config
         common = {
             "event": point,
@@ -108,29 +110,32 @@ class Hooks(Extension):
         for hook in config.settings.hooks:
             if hook.on != point:
                 continue
-            for subject in self._subjects(hook, call) if call else [{}]:
+            for call_input in self._inputs(hook, call) if call else [{}]:
                 if _blocked(outcomes):
                     return outcomes
-                outcomes.append(await self._main._runner.run(hook, config, common | subject | facts))
+                outcomes.append(await self._main._runner.run(hook, config, common | call_input | fields))
                 if outcomes[-1].problem and not hook.blocking:
                     self._main.parts.bus.publish(Notice(outcomes[-1].text))
         return outcomes
 
-    def _subjects(self, hook: Hook, call: PreparedCall) -> list[dict[str, Any]]:
-        """A hook on `edit_file` or `write_file` runs for each edit of a batch and each file of a patch."""
+    def _inputs(self, hook: Hook, call: PreparedCall) -> list[dict[str, Any]]:
+        """The input for each run of a hook on this call.
+
+        A hook on `edit_file` or `write_file` runs once for each edit of a batch and each file of a patch.
+        """
         tool, parts = call.tool, call.tool.parts(call.prepared)
         paths = [need.target for need in call.prepared.needs if need.kind in ("read", "write")]
         if any(part.tool_name == tool.tool_name for part in parts):
-            return [self._facts_of(part, paths) for part in parts if hook.matches(part.tool_name)]
+            return [self._input_of(part, paths) for part in parts if hook.matches(part.tool_name)]
         if hook.matches(tool.tool_name):
-            return [self._facts_of(tool, paths)]
+            return [self._input_of(tool, paths)]
         root = self.parts.tool_env.workspace.root
         # A formatter would only fail on a file that is gone.
         parts = [it for it in parts if hook.on == "before_tool" or (root / it.path).exists()]
-        return [self._facts_of(part, [part.path]) for part in parts if hook.matches(part.tool_name)]
+        return [self._input_of(part, [part.path]) for part in parts if hook.matches(part.tool_name)]
 
-    def _facts_of(self, tool: Tool, paths: Sequence[str]) -> dict[str, Any]:
-        """The call as it runs, which the user may have edited."""
+    def _input_of(self, tool: Tool, paths: Sequence[str]) -> dict[str, Any]:
+        """Describes the call as it will run, which includes any edit by the user."""
         root = self.parts.tool_env.workspace.root
         return {
             "tool": tool.tool_name,
@@ -139,14 +144,14 @@ class Hooks(Extension):
             "sub_agent": self._main is not self,
         }
 
-    def _unscreened(self) -> UserMessage | None:
+    def _next_unchecked(self) -> UserMessage | None:
         events = reversed(self.parts.journal.state.events)
         unsent = takewhile(lambda event: not isinstance(event, ModelResponse), events)
-        waiting = [it for it in unsent if isinstance(it, UserMessage) and it.seq not in self._screened]
+        waiting = [it for it in unsent if isinstance(it, UserMessage) and it.seq not in self._checked]
         return next((it for it in reversed(waiting) if it.text != _WITHHELD or it.attachments), None)
 
-    def _take_back(self, message: UserMessage, why: str) -> None:
-        """Moves the message off the conversation's branch, where no later request or summary finds it."""
+    def _withdraw(self, message: UserMessage, why: str) -> None:
+        """Rewinds past a blocked message, so that no later request or summary contains it."""
         journal = self.parts.journal
         later = [event for event in journal.state.events if event.seq > message.seq]
         journal.append(Rewound(to_seq=message.seq - 1))
@@ -167,5 +172,5 @@ def _blocked(outcomes: Sequence[Outcome]) -> bool:
     return any(outcome.blocks for outcome in outcomes)
 
 
-def _said(outcomes: Sequence[Outcome]) -> str:
+def _output(outcomes: Sequence[Outcome]) -> str:
     return "\n".join(outcome.text for outcome in outcomes if outcome.text)

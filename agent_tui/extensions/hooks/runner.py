@@ -26,7 +26,7 @@ from agent_tui_sandboxes.util import clock
 
 MAX_OUTPUT = 8000
 _KEPT_BYTES = 200_000
-_OBJECTS = 2  # the exit code of a hook that means to block
+_BLOCK_EXIT_CODE = 2
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _UNTRUSTED = (
     "was not run: the repository's config, or a script that it names, has changed since it was trusted. "
@@ -36,6 +36,8 @@ _UNTRUSTED = (
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one run of a hook printed, and how it failed if it did."""
+
     hook: Hook
     output: str = ""
     problem: str = ""  # ends the sentence "The hook ..."
@@ -46,25 +48,35 @@ class Outcome:
 
     @property
     def text(self) -> str:
-        """Empty for a hook that passed in silence."""
+        """For the model and the user. Empty if the hook passed and printed nothing."""
         opening = f"The {self.hook.on} hook `{one_line(self.hook.command, 80)}` {self.problem or 'says'}"
         return f"{opening}:\n{self.output}" if self.output else f"{opening}." if self.problem else ""
 
 
 class HookRunner:
+    """Runs hooks on the host, with their input as JSON on stdin."""
+
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._host: LocalSandbox | None = None
 
-    async def run(self, hook: Hook, config: Config, facts: Mapping[str, Any]) -> Outcome:
-        is_theirs = config.repository_gave(hook)
-        if is_theirs and not await asyncio.to_thread(config.is_still_trusted):
+    async def run(self, hook: Hook, config: Config, payload: Mapping[str, Any]) -> Outcome:
+        is_from_repository = config.repository_gave(hook)
+        if is_from_repository and not await asyncio.to_thread(config.is_still_trusted):
             return Outcome(hook, problem=_UNTRUSTED)
         printed = bytearray()
         try:
             # Started in the workspace, the user's `python guard.py` would run whatever lies there.
-            code = await self._execute(hook, config.root if is_theirs else _own_folder(), facts, printed)
-            problem = "" if code == 0 else "objects" if code == _OBJECTS else f"failed with exit code {code}"
+            code = await self._execute(
+                hook, config.root if is_from_repository else _own_folder(), payload, printed
+            )
+            problem = (
+                ""
+                if code == 0
+                else "objects"
+                if code == _BLOCK_EXIT_CODE
+                else f"failed with exit code {code}"
+            )
         except TimeoutError:
             problem = f"timed out after {hook.timeout:g} seconds"
         except (SandboxError, OSError) as error:
@@ -76,13 +88,13 @@ class HookRunner:
         if self._host:
             await self._host.close()
 
-    async def _execute(self, hook: Hook, folder: Path, facts: Mapping[str, Any], printed: bytearray) -> int:
+    async def _execute(self, hook: Hook, folder: Path, payload: Mapping[str, Any], printed: bytearray) -> int:
         def take(data: bytes) -> None:
             printed.extend(data)
             del printed[_KEPT_BYTES // 2 : -_KEPT_BYTES // 2]
 
         self._host = self._host or self._open_host()
-        with _input_file(facts) as path:
+        with _input_file(payload) as path:
             # Removed once it is open, so that none is left behind if we are killed.
             text = f"exec <{path} || exit; command -p rm -f {path}; /bin/sh -c {shlex.quote(hook.command)}"
             process = await self._host.spawn(Command(text, folder), take)
@@ -94,7 +106,7 @@ class HookRunner:
                 raise
 
     def _open_host(self) -> LocalSandbox:
-        """Not the one of the user's own commands, as its shell too must come from outside the workspace."""
+        """A host shell whose search paths leave out the workspace, where the agent could plant a program."""
         workspace = self._parts.tool_env.workspace
         writable = replace(workspace, added=(*workspace.added, self._parts.config.root))
         variables = [f"AGENT_TUI_WORKSPACE={workspace.root}"]
@@ -114,12 +126,12 @@ class HookRunner:
 
 
 @contextmanager
-def _input_file(facts: Mapping[str, Any]) -> Iterator[str]:
-    """Its path, quoted for the shell."""
+def _input_file(payload: Mapping[str, Any]) -> Iterator[str]:
+    """Writes a hook's input to a temporary file, and yields the path quoted for the shell."""
     descriptor, path = tempfile.mkstemp(dir=paths.data_folder(), prefix="hook-")
     try:
         with open(descriptor, "w") as file:
-            print(json.dumps(facts), file=file)
+            print(json.dumps(payload), file=file)
         yield shlex.quote(path)
     finally:
         Path(path).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Gives hints on failures and loops, and leaves a note for the user when a run is stuck."""
+"""Detects calls that repeat with the same results, warns the model, and stops a run that stays stuck."""
 
 import json
 import re
@@ -15,8 +15,8 @@ from agent_tui_sessions.state import State, Step
 from .failures import HINTS, Failure, classify, is_explained
 
 LONGEST_CYCLE = 8
-_SOON_ENOUGH = 9  # steps, which leaves room for a nudge and a stop within a dozen
-_LOOKED_AT = 4 * LONGEST_CYCLE
+_MAX_STEPS_TO_DETECT = 9  # so that a short cycle is warned of and stopped within 12 steps
+_WINDOW = 4 * LONGEST_CYCLE
 _SLEEP = re.compile(r"\bsleep[ (]+[0.]*[1-9$]")
 _RUNNING = re.compile(r"^\[Still running\.", re.MULTILINE)
 # What differs between two runs of the same thing: times, addresses, temporary names and our own remarks.
@@ -26,28 +26,101 @@ _NOISE = re.compile(
     r"|\b0x[0-9a-f]{6,}|/tmp/\S+|\bstep=\d+|\n\[Hint: .*"
 )
 HINT = "hint"  # topics of notes
-NUDGE = "loop"
-STEPS_AFTER_NUDGE = 3
-LONG_ENOUGH = 12  # steps in a cycle, from which one fewer is waited for
+WARNING = "loop"
+STEPS_AFTER_WARNING = 3
+LONG_CYCLE = 12  # steps; a cycle that has gone on this long is stopped one step sooner
 
 
 @dataclass(frozen=True)
 class Cycle:
+    """A sequence of calls that keeps repeating."""
+
     steps: Sequence[Step]  # one round, oldest first
     length: int  # how many steps have gone into it, as far back as we look
     since_seq: int  # 0 if it began further back than that
 
 
+class LoopDetection(Extension):
+    """Adds a hint to each kind of failure once. Warns of a cycle, and ends the turn if it goes on."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._last_seq = parts.journal.state.seq
+        self._seen_failures: set[Failure] = set()  # since the user's last message
+        self._hinted: set[Failure] = set()
+
+    async def on_message(self, message: UserMessage) -> None:
+        self._seen_failures.clear()
+        self._hinted.clear()
+
+    async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
+        hint = self._hint(result)
+        return hint and f"[Hint: {hint}]"
+
+    async def before_request(self) -> None:
+        state = self.parts.journal.state
+        fresh, self._last_seq = state.log[self._last_seq :], state.seq
+        for event in fresh:
+            if isinstance(event, ToolFinished) and not event.ran and (hint := self._hint(event)):
+                self.parts.inbox.notes.append(Note(topic=HINT, text=hint))
+        results = (event for event in self._recent_events() if isinstance(event, ToolFinished))
+        if cycle := find_cycle(state.steps[it.step] for it in results if it.step in state.steps):
+            self._warn_or_stop(cycle)
+
+    def _hint(self, result: ToolFinished) -> str:
+        """Each kind of failure gets one hint. If the tool gave its own advice, ours waits for the second."""
+        kind = classify(result)
+        if kind is None or kind in self._hinted:
+            return ""
+        if result.outcome == "denied" and self.parts.caller.abilities.is_small:
+            return ""  # it would follow the hint, and not the refusal's own advice
+        if is_explained(result) and kind not in self._seen_failures:
+            self._seen_failures.add(kind)
+            return ""
+        self._hinted.add(kind)
+        return HINTS[kind]
+
+    def _recent_events(self) -> Iterator[Event]:
+        """The events since the user last sent a message or resumed a stopped turn, newest first."""
+        for event in reversed(self.parts.journal.state.events):
+            if isinstance(event, UserMessage) or (isinstance(event, TurnEnded) and event.status != "paused"):
+                return
+            yield event
+
+    def _warn_or_stop(self, cycle: Cycle) -> None:
+        since_warning = self._steps_since_warning(cycle)
+        if since_warning is None:
+            text = (
+                f"You are going in circles: {describe(cycle)}, and nothing changes. Do something different, "
+                "or answer with what blocks you. If you are waiting for something, sleep between looks. "
+                "If this goes on, the run is stopped."
+            )
+            self.parts.inbox.notes.append(Note(topic=WARNING, text=self.parts.tool_env.redactor.redact(text)))
+        elif since_warning >= STEPS_AFTER_WARNING - (cycle.length >= LONG_CYCLE):
+            raise Halt("stuck", stuck_report(cycle, self.parts.journal.state))
+
+    def _steps_since_warning(self, cycle: Cycle) -> int | None:
+        """None if the model has not been warned of this cycle."""
+        count = 0
+        for event in self._recent_events():
+            if event.seq < cycle.since_seq:
+                break
+            if isinstance(event, Note) and event.topic == WARNING:
+                return count
+            count += isinstance(event, ToolFinished)
+        return None
+
+
 def find_cycle(newest_first: Iterable[Step]) -> Cycle | None:
-    """A cycle counts once it has come round twice. After a short one, up to two more steps must follow."""
-    steps = [step for step in islice(newest_first, _LOOKED_AT) if _result(step).outcome != "cancelled"]
+    """A cycle counts once it has occurred twice. A short one must go on for up to two more steps."""
+    steps = [step for step in islice(newest_first, _WINDOW) if _result(step).outcome != "cancelled"]
     for period in range(1, LONGEST_CYCLE + 1):
         length = period
         while length < len(steps) and _is_repeat(steps[length], steps[length - period]):
             length += 1
-        needed = max(2 * period, min(2 * period + 2, _SOON_ENOUGH))
+        needed = max(2 * period, min(2 * period + 2, _MAX_STEPS_TO_DETECT))
         if length >= needed and not any(map(_is_waiting, steps[:period])):
-            since_seq = _result(steps[length - 1]).seq if length < _LOOKED_AT else 0
+            since_seq = _result(steps[length - 1]).seq if length < _WINDOW else 0
             return Cycle(steps[:period][::-1], length, since_seq)
     return None
 
@@ -69,7 +142,7 @@ def _call(step: Step) -> tuple[str, object]:
 
 
 def _effect(result: ToolFinished) -> tuple[object, ...]:
-    """Edits that undo each other have the same diffs each round; edits that get somewhere do not."""
+    """What a step achieved, for comparing. Edits that undo each other have the same diff each round."""
     is_unshown = any(not (change.added or change.removed) for change in result.changes)
     files = result.checkpoint if is_unshown else result.diff
     return result.outcome, _NOISE.sub("", result.text), files
@@ -89,7 +162,8 @@ def describe(cycle: Cycle) -> str:
     return f"the last {cycle.length} steps repeated {calls}"
 
 
-def hand_off(cycle: Cycle, state: State) -> str:
+def stuck_report(cycle: Cycle, state: State) -> str:
+    """The message for the user when a stuck run is stopped."""
     lines = [f"Stopped, as the agent is stuck: {describe(cycle)}, even after a warning."]
     if state.turn:
         lines.append(f"Task: {one_line(state.turn.text)}")
@@ -106,72 +180,3 @@ def hand_off(cycle: Cycle, state: State) -> str:
 def _result_line(result: ToolFinished) -> str:
     said = [line for line in result.text.splitlines() if not line.startswith("[Hint: ")]
     return f"Step {result.step} ({classify(result) or result.outcome}): {one_line(' '.join(said[-3:]), 300)}"
-
-
-class LoopDetection(Extension):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(parts)
-        self._heard = parts.journal.state.seq
-        self._met: set[Failure] = set()  # since the user's last message
-        self._hinted: set[Failure] = set()
-
-    async def on_message(self, message: UserMessage) -> None:
-        self._met.clear()
-        self._hinted.clear()
-
-    async def after_tool(self, call: PreparedCall, result: ToolFinished) -> str:
-        hint = self._hint(result)
-        return hint and f"[Hint: {hint}]"
-
-    async def before_request(self) -> None:
-        state = self.parts.journal.state
-        fresh, self._heard = state.log[self._heard :], state.seq
-        for event in fresh:
-            if isinstance(event, ToolFinished) and not event.ran and (hint := self._hint(event)):
-                self.parts.inbox.notes.append(Note(topic=HINT, text=hint))
-        results = (event for event in self._stretch() if isinstance(event, ToolFinished))
-        if cycle := find_cycle(state.steps[it.step] for it in results if it.step in state.steps):
-            self._break(cycle)
-
-    def _hint(self, result: ToolFinished) -> str:
-        """Each kind gets one. Where the tool has said what to do, ours waits until that has not helped."""
-        kind = classify(result)
-        if kind is None or kind in self._hinted:
-            return ""
-        if result.outcome == "denied" and self.parts.caller.abilities.is_small:
-            return ""  # it would follow the hint, and not the refusal's own advice
-        if is_explained(result) and kind not in self._met:
-            self._met.add(kind)
-            return ""
-        self._hinted.add(kind)
-        return HINTS[kind]
-
-    def _stretch(self) -> Iterator[Event]:
-        """Newest first, back to when the user last spoke or chose to carry on."""
-        for event in reversed(self.parts.journal.state.events):
-            if isinstance(event, UserMessage) or (isinstance(event, TurnEnded) and event.status != "paused"):
-                return
-            yield event
-
-    def _break(self, cycle: Cycle) -> None:
-        since_nudge = self._steps_since_nudge(cycle)
-        if since_nudge is None:
-            text = (
-                f"You are going in circles: {describe(cycle)}, and nothing changes. Do something different, "
-                "or answer with what blocks you. If you are waiting for something, sleep between looks. "
-                "If this goes on, the run is stopped."
-            )
-            self.parts.inbox.notes.append(Note(topic=NUDGE, text=self.parts.tool_env.redactor.redact(text)))
-        elif since_nudge >= STEPS_AFTER_NUDGE - (cycle.length >= LONG_ENOUGH):
-            raise Halt("stuck", hand_off(cycle, self.parts.journal.state))
-
-    def _steps_since_nudge(self, cycle: Cycle) -> int | None:
-        """None if there has been none for this cycle."""
-        count = 0
-        for event in self._stretch():
-            if event.seq < cycle.since_seq:
-                break
-            if isinstance(event, Note) and event.topic == NUDGE:
-                return count
-            count += isinstance(event, ToolFinished)
-        return None

@@ -1,4 +1,4 @@
-"""Sorts failed calls into kinds, each with the hint that fits it."""
+"""Classifies failed calls, and holds the hint for each kind of failure."""
 
 import re
 from typing import Literal
@@ -26,7 +26,7 @@ _TIMED_OUT = "\n[Timed out after "
 _NOT_FOUND = 127
 _BY_EXIT_CODE: dict[int, Failure] = {124: "timeout", 126: "denied", _NOT_FOUND: "missing program"}
 # The first match wins. A test's report may quote any other error, so it comes first.
-_SIGNS: dict[Failure, str] = {
+_PATTERNS: dict[Failure, str] = {
     "failing test": (
         r"^(FAILED|FAIL|--- FAIL|not ok)\b|\b[1-9]\d* (tests? )?(failed|failing|failures?)\b"
         r"|^AssertionError|Tests run: \d+, Failures: [1-9]"
@@ -51,11 +51,11 @@ def classify(result: ToolFinished) -> Failure | None:
 
 
 def classify_output(output: str, exit_code: int | None) -> Failure | None:
-    """Of a command that has failed. Without an exit code, it was stopped."""
+    """Classifies a failed command. No exit code means that it was stopped."""
     if exit_code is None:
         return "timeout"
-    by_sign = (kind for kind, sign in _SIGNS.items() if re.search(sign, output, re.MULTILINE))
-    return _BY_EXIT_CODE.get(exit_code) or next(by_sign, None)
+    by_pattern = (kind for kind, pattern in _PATTERNS.items() if re.search(pattern, output, re.MULTILINE))
+    return _BY_EXIT_CODE.get(exit_code) or next(by_pattern, None)
 
 
 def hint_for_output(output: str, exit_code: int | None) -> str:

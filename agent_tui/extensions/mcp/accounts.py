@@ -1,4 +1,4 @@
-"""What `agent-tui mcp` and `/mcp` share."""
+"""Looks up a server, and logs in and out of it, for both `agent-tui mcp` and `/mcp`."""
 
 import asyncio
 from collections.abc import Callable, Mapping

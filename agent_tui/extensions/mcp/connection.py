@@ -1,4 +1,4 @@
-"""An open connection to a server: plain data in, text out."""
+"""Connects to an MCP server over stdio or HTTP, and converts its answers to text. Needs the `mcp` extra."""
 
 import asyncio
 import base64
@@ -30,100 +30,19 @@ from .launch import NEEDS_LOGIN
 
 _LOGGED_LINES = 500
 _LINE_BYTES = 4000
-_LAST_WORDS = 3
+_LAST_LINES = 3
 _log = logging.getLogger(__name__)
 MOST_ITEMS = 1000
 _MOST_PAGES = 100
 
 
 @asynccontextmanager
-async def over_stdio(
-    name: str, entry: McpServer, environment: dict[str, str], on_exit: Callable[[str], None]
-) -> AsyncIterator[Any]:
-    """`on_exit` gets the last lines of the server's standard error."""
-    lifeline = str(Path(__file__).with_name("supervisor.py"))
-    arguments = ["-IS", lifeline, str(os.getpid()), os.path.expanduser(entry.command or ""), *entry.args]
-    parameters = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=entry.cwd)
-    reading, writing = os.pipe()
-    loop = asyncio.get_running_loop()
-
-    def ended(words: str) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(on_exit, words)
-
-    threading.Thread(target=_log_errors, args=(name, reading, ended), daemon=True).start()
-    with open(writing, "w") as errors:
-        async with stdio_client(parameters, errors) as streams:
-            errors.close()  # now the pipe ends when the server does
-            yield streams
-
-
-def _log_errors(name: str, descriptor: int, ended: Callable[[str], None]) -> None:
-    last: deque[str] = deque(maxlen=_LAST_WORDS)
-    with open(descriptor, "rb") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, _LINE_BYTES), b"")):
-            last.append(line.decode(errors="replace").strip())
-            if number < _LOGGED_LINES:
-                _log.warning("%s: %r", name, last[-1])
-            elif number == _LOGGED_LINES:
-                _log.warning("%s: the rest of its standard error is left out", name)
-    ended(" ".join(last).strip())
-
-
-@asynccontextmanager
-async def over_http(entry: McpServer, on_refusal: Callable[[], None]) -> AsyncIterator[Any]:
-    """`on_refusal` is called when the server wants a login that we do not have."""
-    url = entry.url or ""
-    has_own_token = any(name.lower() == "authorization" for name in entry.headers)
-    auth = None if has_own_token else await oauth.stored_login(url)
-
-    async def notice_refusal(response: httpx2.Response) -> None:
-        if response.status_code == httpx2.codes.UNAUTHORIZED and auth is None:
-            on_refusal()
-
-    client = httpx2.AsyncClient(
-        verify=await asyncio.to_thread(tls_context),
-        headers=entry.headers,
-        auth=auth,
-        timeout=httpx2.Timeout(entry.start_timeout, read=None),
-        event_hooks={"response": [notice_refusal]},
-    )
-    async with client, streamable_http_client(url, http_client=client) as streams:
-        yield streams
-
-
-def with_structured_content(texts: Sequence[str], structured: object) -> str:
-    """The text blocks, then the structured content as JSON unless they already say the same."""
-    if structured is None or _repeats(texts, structured):
-        return "\n".join(texts)
-    return "\n".join([*filter(None, texts), json.dumps(structured, ensure_ascii=False)])
-
-
-def _repeats(texts: Sequence[str], structured: object) -> bool:
-    values = list(map(_parsed, texts))
-    if structured in values:
-        return True
-    # SDKs wrap a value that is not an object, as in {"result": 3}, and give each item of a list a block.
-    if texts and isinstance(structured, dict) and len(structured) == 1:
-        (wrapped,) = structured.values()
-        return wrapped in (*texts, *values, list(texts), values)
-    return False
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-@asynccontextmanager
 async def connect(
-    transport: Any, on_noise: Callable[[], None], on_new_tools: Callable[[], None]
+    transport: Any, on_invalid_output: Callable[[], None], on_new_tools: Callable[[], None]
 ) -> AsyncIterator["Connection"]:
-    async def hear(message: object) -> None:
+    async def on_message(message: object) -> None:
         if isinstance(message, Exception):
-            on_noise()
+            on_invalid_output()
         elif isinstance(message, types.ToolListChangedNotification):
             on_new_tools()
 
@@ -131,7 +50,7 @@ async def connect(
     logging.getLogger("mcp.client.stdio").setLevel(logging.CRITICAL)
     about = types.Implementation(name="agent-tui", version=__version__)
     async with Client(
-        transport, message_handler=hear, client_info=about, cache=None, validate_tool_results=False
+        transport, message_handler=on_message, client_info=about, cache=None, validate_tool_results=False
     ) as client:
         yield Connection(client)
 
@@ -145,26 +64,28 @@ def reason_of(error: BaseException) -> str:
 
 
 def is_lost(error: Exception) -> bool:
-    """Whether the connection, or the server's memory of it, has gone."""
+    """Whether the connection has closed, or the server has dropped its session."""
     return isinstance(error, MCPError) and (
         error.code == types.CONNECTION_CLOSED or error.message == "Session terminated"
     )
 
 
 class Connection:
+    """An open connection to one server."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self.offers = client.server_capabilities
+        self.capabilities = client.server_capabilities
 
     async def tools(self) -> list[types.Tool]:
-        return await _pages(self._client.list_tools, "tools") if self.offers.tools else []
+        return await _pages(self._client.list_tools, "tools") if self.capabilities.tools else []
 
     async def prompts(self) -> list[types.Prompt]:
-        return await _pages(self._client.list_prompts, "prompts") if self.offers.prompts else []
+        return await _pages(self._client.list_prompts, "prompts") if self.capabilities.prompts else []
 
     async def resources(self) -> list[str]:
         """A line for each resource and each template."""
-        if not self.offers.resources:
+        if not self.capabilities.resources:
             return []
         fixed = await _pages(self._client.list_resources, "resources")
         templates = await _pages(self._client.list_resource_templates, "resource_templates")
@@ -186,6 +107,62 @@ class Connection:
 
     async def prompt(self, name: str, arguments: dict[str, str]) -> str:
         return _text_of(it.content for it in (await self._client.get_prompt(name, arguments)).messages)
+
+
+@asynccontextmanager
+async def over_stdio(
+    name: str, entry: McpServer, environment: dict[str, str], on_exit: Callable[[str], None]
+) -> AsyncIterator[Any]:
+    """Starts the server as a child process. `on_exit` gets the last lines of its standard error."""
+    supervisor = str(Path(__file__).with_name("supervisor.py"))
+    arguments = ["-IS", supervisor, str(os.getpid()), os.path.expanduser(entry.command or ""), *entry.args]
+    parameters = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=entry.cwd)
+    reading, writing = os.pipe()
+    loop = asyncio.get_running_loop()
+
+    def ended(text: str) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(on_exit, text)
+
+    threading.Thread(target=_log_errors, args=(name, reading, ended), daemon=True).start()
+    with open(writing, "w") as errors:
+        async with stdio_client(parameters, errors) as streams:
+            errors.close()  # now the pipe ends when the server does
+            yield streams
+
+
+def _log_errors(name: str, descriptor: int, ended: Callable[[str], None]) -> None:
+    last: deque[str] = deque(maxlen=_LAST_LINES)
+    with open(descriptor, "rb") as stream:
+        for number, line in enumerate(iter(partial(stream.readline, _LINE_BYTES), b"")):
+            last.append(line.decode(errors="replace").strip())
+            if number < _LOGGED_LINES:
+                _log.warning("%s: %r", name, last[-1])
+            elif number == _LOGGED_LINES:
+                _log.warning("%s: the rest of its standard error is left out", name)
+    ended(" ".join(last).strip())
+
+
+@asynccontextmanager
+async def over_http(entry: McpServer, on_refusal: Callable[[], None]) -> AsyncIterator[Any]:
+    """Connects by streamable HTTP. `on_refusal` is called if the server wants a login that we lack."""
+    url = entry.url or ""
+    has_own_token = any(name.lower() == "authorization" for name in entry.headers)
+    auth = None if has_own_token else await oauth.stored_login(url)
+
+    async def notice_refusal(response: httpx2.Response) -> None:
+        if response.status_code == httpx2.codes.UNAUTHORIZED and auth is None:
+            on_refusal()
+
+    client = httpx2.AsyncClient(
+        verify=await asyncio.to_thread(tls_context),
+        headers=entry.headers,
+        auth=auth,
+        timeout=httpx2.Timeout(entry.start_timeout, read=None),
+        event_hooks={"response": [notice_refusal]},
+    )
+    async with client, streamable_http_client(url, http_client=client) as streams:
+        yield streams
 
 
 async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
@@ -229,3 +206,28 @@ def _pictures_of(blocks: Iterable[Any]) -> list[Picture]:
         elif isinstance(block, types.BlobResourceContents) and (block.mime_type or "").startswith("image/"):
             pictures.append(Picture("image", base64.b64decode(block.blob)))
     return pictures
+
+
+def with_structured_content(texts: Sequence[str], structured: object) -> str:
+    """The text blocks, then the structured content as JSON unless they already say the same."""
+    if structured is None or _repeats(texts, structured):
+        return "\n".join(texts)
+    return "\n".join([*filter(None, texts), json.dumps(structured, ensure_ascii=False)])
+
+
+def _repeats(texts: Sequence[str], structured: object) -> bool:
+    values = list(map(_parsed, texts))
+    if structured in values:
+        return True
+    # SDKs wrap a value that is not an object, as in {"result": 3}, and give each item of a list a block.
+    if texts and isinstance(structured, dict) and len(structured) == 1:
+        (wrapped,) = structured.values()
+        return wrapped in (*texts, *values, list(texts), values)
+    return False
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,4 +1,4 @@
-"""Keeps an agent's registry in step with the servers."""
+"""Starts the MCP servers, and keeps an agent's registry up to date with their tools."""
 
 import asyncio
 import json
@@ -20,28 +20,30 @@ _MOST_NAMED = 200
 
 
 class McpClient(Extension):
+    """Registers the servers' tools as they start, change and fail. Sub-agents share the parent's servers."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._registry = parts.tool_env.registry
         self._prefixes = prefixes(self.settings.mcp_servers)
-        self.servers: dict[str, Server] = self._parents() if parts.parent else self._own()
+        self.servers: dict[str, Server] = self._parent_servers() if parts.parent else self._new_servers()
         if not self.servers:
             return
         self._restore_declared()
         for server in self.servers.values():
             server.listeners.append(self._register)
             self._register(server)
-        self._expect(step.call.name for step in parts.journal.state.open_steps.values())
-        parts.journal.listeners.append(self._follow)
+        self._add_missing(step.call.name for step in parts.journal.state.open_steps.values())
+        parts.journal.listeners.append(self._on_event)
 
-    def _own(self) -> dict[str, Server]:
+    def _new_servers(self) -> dict[str, Server]:
         config, tool_env = self.parts.config, self.parts.tool_env
         return {
             name: Server(name, config, tool_env.workspace, tool_env.redactor, self._warn)
             for name in self._prefixes
         }
 
-    def _parents(self) -> dict[str, Server]:
+    def _parent_servers(self) -> dict[str, Server]:
         assert self.parts.parent
         return next(it.servers for it in self.parts.parent.extensions if isinstance(it, McpClient))
 
@@ -62,7 +64,7 @@ class McpClient(Extension):
         for server in self._asked_about(call):
             await server.settled()
             if server.state == "failed":
-                self._register(server)  # drops what only stood in for a call, so that it is not declared
+                self._register(server)  # drops placeholders, so that they are not declared
 
     async def after_tool(self, call: "PreparedCall", result: ToolFinished) -> str:
         if not isinstance(call.tool, GetToolSchema) or "declare" in result.details:
@@ -91,6 +93,7 @@ class McpClient(Extension):
         self.parts.bus.publish(Notice(text))
 
     def _asked_about(self, call: "PreparedCall") -> list[Server]:
+        """The servers that a call of `get_tool_schema` names."""
         if not isinstance(call.tool, GetToolSchema):
             return []
         words = call.tool.name.lower().split()
@@ -101,11 +104,11 @@ class McpClient(Extension):
         ]
 
     def _register(self, server: Server) -> None:
-        """A tool that the model was given stays, since each change of the tools spoils the prompt cache."""
+        """Replaces a server's tools. One that the model has loaded stays, to keep the prompt cache valid."""
         prefix = self._prefixes[server.name]
         for name in [name for name in self._registry.names if name.startswith(prefix)]:
             if name in self.parts.journal.state.declared:
-                self._stand_in(self._registry.schema(name))
+                self._add_placeholder(self._registry.schema(name))
             else:
                 self._registry.remove(name)
         for tool in tools_of(server, prefix, self.parts.tool_env.redactor.redact):
@@ -115,20 +118,20 @@ class McpClient(Extension):
         journal = self.parts.journal
         if journal.state.briefed:
             for schema in json.loads(journal.store.blob(journal.state.briefed.tools)):
-                self._stand_in(schema)
+                self._add_placeholder(schema)
 
-    def _follow(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, ModelResponse):
-            self._expect(call.name for call in event.calls)
+            self._add_missing(call.name for call in event.calls)
 
-    def _expect(self, names: Iterable[str]) -> None:
-        """A call may name a tool of a server that has yet to list it."""
+    def _add_missing(self, names: Iterable[str]) -> None:
+        """Adds placeholders for calls to tools whose server has not listed them yet."""
         for name in names:
             server = self._server_of(name)
             if server and server.state != "ready" and not self._registry.get(name):
-                self._stand_in({"name": name, "description": "", "parameters": {}})
+                self._add_placeholder({"name": name, "description": "", "parameters": {}})
 
-    def _stand_in(self, schema: dict[str, Any]) -> None:
+    def _add_placeholder(self, schema: dict[str, Any]) -> None:
         if server := self._server_of(schema["name"]):
             tool = PendingTool.define(
                 schema["name"], schema["description"], schema["parameters"], server=server

@@ -1,4 +1,4 @@
-"""Where and with what a server starts, and whether it may."""
+"""Prepares a server's start: the trust check, its folder and environment, and loading the MCP SDK."""
 
 import asyncio
 from importlib import import_module
@@ -17,7 +17,7 @@ NEEDS_LOGIN = "it needs a login"
 
 
 def require_sdk(module: str) -> None:
-    """Imports one of our modules that needs the SDK."""
+    """Imports a module of ours that needs the SDK. Raises UsageError if the `mcp` extra is missing."""
     try:
         import_module(module)
     except ImportError as error:
@@ -25,22 +25,22 @@ def require_sdk(module: str) -> None:
 
 
 async def load_sdk(name: str) -> None:
-    """Afterwards, importing that module of this package is instant."""
+    """Imports this package's module `name` in a thread, since the SDK takes over a second to load."""
     await asyncio.to_thread(require_sdk, f"{__package__}.{name}")
 
 
 def resolve(entry: McpServer, config: Config, workspace: Workspace) -> McpServer:
-    """Blocking. The entry with its variables filled in, and its folder. Raises UsageError."""
-    is_theirs = config.repository_gave(entry)
-    if is_theirs and not config.is_still_trusted():
+    """The entry with its variables and folder filled in. Raises UsageError. Blocking."""
+    is_from_repository = config.repository_gave(entry)
+    if is_from_repository and not config.is_still_trusted():
         raise UsageError("its config or its files have changed since you trusted this repository")
     try:
         # A repository's files are trusted in the user's checkout, not in a worktree of it.
-        filled = entry.expanded(mcp_json.variables(config.root if is_theirs else workspace.root))
+        filled = entry.expanded(mcp_json.variables(config.root if is_from_repository else workspace.root))
     except KeyError as error:
         raise UsageError(f"the variable {error.args[0]} is not set") from None
     # Started in a project, the user's own `npx` or `python -m` would run that project's files.
-    folder = config.root if is_theirs else own_folder("work")
+    folder = config.root if is_from_repository else own_folder("work")
     return filled.model_copy(update={"cwd": str(folder / (filled.cwd or "."))})
 
 
@@ -57,6 +57,7 @@ def secrets_of(entry: McpServer) -> list[str]:
 
 
 def own_folder(name: str) -> Path:
+    """A private folder under the data folder, created if needed."""
     folder = paths.data_folder()
     for part in ("", "mcp", name):
         folder = folder / part

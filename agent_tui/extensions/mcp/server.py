@@ -1,4 +1,4 @@
-"""One server's life: starting in the background, serving, failing, and starting again."""
+"""Runs one MCP server: starts it in the background, tracks its state, and restarts it after a failure."""
 
 import asyncio
 import logging
@@ -24,15 +24,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MOST_RESTARTS = 3
 MOST_STRAY_LINES = 1000
-_LAST_WORDS_SECONDS = 0.5
+_STDERR_WAIT_SECONDS = 0.5
 _RELIST_SECONDS = 0.2  # a server may announce changes without end
 
 
 class ServerError(UsageError):
-    """Names the server, and what went wrong."""
+    """A server is unavailable or has failed a request. The message names it and the cause."""
 
 
 class Server:
+    """One configured server, with its state and its tools."""
+
     def __init__(
         self, name: str, config: Config, workspace: Workspace, redactor: Redactor, warn: Callable[[str], None]
     ) -> None:
@@ -40,18 +42,18 @@ class Server:
         self.entry = config.settings.mcp_servers[name]
         self.state: Literal["idle", "starting", "ready", "failed"] = "idle"
         self.problem = ""
-        self.tools: list[types.Tool] = []  # as last heard of; they outlast a failure
+        self.tools: list[types.Tool] = []  # as last listed; kept after a failure
         self.has_resources = False
         self.listeners: list[Callable[[Server], None]] = []  # told when the state or the tools change
         self._config = config
         self._workspace = workspace
         self._redactor = redactor
         self._warn = warn
-        self._link: Connection | None = None
+        self._connection: Connection | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
-        self._news = asyncio.Event()  # the tools have changed, or it is time to end
-        self._restarts_left = 0  # one that never came up is not tried again unasked
+        self._wake = asyncio.Event()  # the tools have changed, or it is time to end
+        self._restarts_left = 0  # a server that never started is not retried automatically
         self._stray_lines = 0
 
     @property
@@ -80,22 +82,22 @@ class Server:
             await asyncio.wait([self._task])
 
     async def use(self, work: "Callable[[Connection], Awaitable[T]]") -> T:
-        """Starts it again if it has died since it was last used. Raises ServerError."""
+        """Runs `work` on the connection, after restarting a server that has died. Raises ServerError."""
         if self.state == "failed" and self._restarts_left:
             self._restarts_left -= 1
             self.start()
         await self.settled()
-        if self.state != "ready" or self._link is None:
+        if self.state != "ready" or self._connection is None:
             raise ServerError(self.unavailable())
         from .connection import is_lost, reason_of
 
         try:
             async with clock.timeout(self.entry.call_timeout):
-                return await work(self._link)
+                return await work(self._connection)
         except TimeoutError:
             reason = f"no answer within {self.entry.call_timeout:g} s (`call_timeout`)"
         except Exception as error:  # whatever the server sent, and however the SDK takes it
-            reason = self._worded(reason_of(error))
+            reason = self._describe(reason_of(error))
             if self.entry.url and is_lost(error):
                 self._fail(reason)  # the next use connects anew
         raise ServerError(f"The MCP server {self.name} failed: {reason}.")
@@ -122,20 +124,22 @@ class Server:
         task = asyncio.current_task()
 
         def fail(reason: str) -> None:
-            if task is self._task:  # the end of an earlier run is no news
+            if task is self._task:  # ignore the end of an earlier run
                 self._fail(reason)
 
         slow = f"it did not start within {entry.start_timeout:g} s (`start_timeout`)"
         deadline = clock.Timer(entry.start_timeout, lambda: fail(slow))
         try:
-            async with connect(self._transport(entry, fail), self._count_noise, self._news.set) as link:
-                await self._list(link)
+            async with connect(
+                self._transport(entry, fail), self._count_invalid_output, self._wake.set
+            ) as connection:
+                await self._list(connection)
                 deadline.cancel()
-                await self._serve(link)
+                await self._serve(connection)
         except Exception as error:
             logging.getLogger(__name__).warning("The MCP server %s failed", self.name, exc_info=error)
             if entry.command and self.state == "starting":
-                await asyncio.sleep(_LAST_WORDS_SECONDS)  # its own say more than "connection closed"
+                await asyncio.sleep(_STDERR_WAIT_SECONDS)  # its stderr says more than "connection closed"
             fail(reason_of(error))
         finally:
             deadline.cancel()
@@ -146,27 +150,27 @@ class Server:
         if entry.url:
             return over_http(entry, lambda: fail(launch.NEEDS_LOGIN))
         variables = launch.environment(entry, self._workspace)
-        return over_stdio(self.name, entry, variables, lambda words: fail(f"it exited. {words}"))
+        return over_stdio(self.name, entry, variables, lambda stderr: fail(f"it exited. {stderr}"))
 
-    async def _list(self, link: "Connection") -> None:
-        self._news.clear()
-        self.tools = await link.tools()
-        self.has_resources = link.offers.resources is not None
+    async def _list(self, connection: "Connection") -> None:
+        self._wake.clear()
+        self.tools = await connection.tools()
+        self.has_resources = connection.capabilities.resources is not None
 
-    async def _serve(self, link: "Connection") -> None:
+    async def _serve(self, connection: "Connection") -> None:
         if not self._restarts_left and not self.problem:
             self._restarts_left = MOST_RESTARTS
-        self._link = link
+        self._connection = connection
         self._change("ready")
-        while await self._news.wait() and self._link is link:
+        while await self._wake.wait() and self._connection is connection:
             async with clock.timeout(self.entry.start_timeout):
-                await self._list(link)
-            if self._link is not link:
+                await self._list(connection)
+            if self._connection is not connection:
                 return
             self._change("ready")
             await asyncio.sleep(_RELIST_SECONDS)
 
-    def _count_noise(self) -> None:
+    def _count_invalid_output(self) -> None:
         self._stray_lines += 1
         if self._stray_lines == 1:
             self._warn(f"The MCP server {self.name} sends output that is not MCP. It is ignored.")
@@ -175,11 +179,11 @@ class Server:
 
     def _fail(self, reason: str) -> None:
         if self.state in ("starting", "ready"):
-            self.problem = self._worded(reason)
+            self.problem = self._describe(reason)
             self._end("failed")
             self._warn(self.unavailable())
 
-    def _worded(self, reason: str) -> str:
+    def _describe(self, reason: str) -> str:
         if reason == launch.NEEDS_LOGIN:
             return f"{reason}. Run `agent-tui mcp login {shlex.quote(self.name)}`, or check its `headers`"
         return one_line(self._redactor.redact(reason), 500).rstrip(". ")
@@ -192,8 +196,8 @@ class Server:
     def _end(self, state: Literal["idle", "failed"]) -> None:
         if self.state == "starting" and self._task:
             self._task.cancel()
-        self._link = None
-        self._news.set()
+        self._connection = None
+        self._wake.set()
         self._change(state)
 
     def _change(self, state: Literal["idle", "ready", "failed"]) -> None:

@@ -1,6 +1,6 @@
-"""`lifeline.py PARENT COMMAND...` runs a server, and ends its process group once it or the parent is gone.
+"""`supervisor.py PARENT COMMAND...` runs a server, and kills its process group once it or the parent ends.
 
-It must lead a group of its own. It is run by path, and imports only the standard library.
+It must lead a process group of its own. It is run by path, and imports only the standard library.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""A server's tools and resources as tools of ours, under names that every provider takes."""
+"""Wraps a server's tools and resources as our own tools, under names that every provider accepts."""
 
 import hashlib
 import json
@@ -29,7 +29,7 @@ _URI = {"properties": {"uri": {"type": "string"}}, "required": ["uri"]}
 
 
 def prefixes(servers: Iterable[str]) -> dict[str, str]:
-    """A server's part has no `__`, so one server's prefix never begins another's."""
+    """The prefix of each server's tool names. No prefix is the start of another."""
     cleaned = {name: re.sub("_+", "_", _clean(name)).strip("_") for name in servers}
     return {name: f"{PREFIX}{part}__" for name, part in _unique(cleaned, _LONGEST_SERVER).items()}
 
@@ -43,20 +43,20 @@ def _clean(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
-def _unique(cleaned: dict[str, str], room: int) -> dict[str, str]:
-    """A name that was valid keeps its place. One that clashes or is too long ends in its hash."""
+def _unique(cleaned: dict[str, str], max_length: int) -> dict[str, str]:
+    """Keeps each valid name. One that clashes or is too long is cut, and ends in its hash."""
     counts = Counter(cleaned.values())
 
     def fitted(name: str, part: str) -> str:
-        if 0 < len(part) <= room and (part == name or counts[part] == 1):
+        if 0 < len(part) <= max_length and (part == name or counts[part] == 1):
             return part
-        return f"{part[: room - 9]}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+        return f"{part[: max_length - 9]}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
     return {name: fitted(name, part) for name, part in cleaned.items()}
 
 
 class McpTool(RuntimeTool):
-    """Never `read_only`: what a server says of its own tools is no permission."""
+    """A tool of a server. Never `read_only`, since a server's claims about its tools are not trusted."""
 
     server: ClassVar[Server]
     redact: ClassVar[Callable[[str], str]]
@@ -72,29 +72,33 @@ class McpTool(RuntimeTool):
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
         try:
-            answer = await self.server.use(lambda link: self.ask(link, context))
+            answer = await self.server.use(lambda connection: self.ask(connection, context))
         except ServerError as error:
             answer = Result(str(error), ok=False)  # it may quote the server
         # Redacted first, since half of a key would not be recognised.
         shown = clip(type(self).redact(answer.text), MAX_RESULT_CHARACTERS) or "(no content)"
         return replace(untrusted_result(shown, ok=answer.ok), images=answer.images)
 
-    async def ask(self, link: "Connection", context: Context) -> Result:
-        return await link.call(self.remote_name, self.arguments, context.emit)
+    async def ask(self, connection: "Connection", context: Context) -> Result:
+        return await connection.call(self.remote_name, self.arguments, context.emit)
 
 
 class ListResources(McpTool):
-    async def ask(self, link: "Connection", context: Context) -> Result:
-        return Result("\n".join(await link.resources()))
+    """Lists a server's resources."""
+
+    async def ask(self, connection: "Connection", context: Context) -> Result:
+        return Result("\n".join(await connection.resources()))
 
 
 class ReadResource(McpTool):
-    async def ask(self, link: "Connection", context: Context) -> Result:
-        return await link.read(self.arguments["uri"])
+    """Reads one of a server's resources."""
+
+    async def ask(self, connection: "Connection", context: Context) -> Result:
+        return await connection.read(self.arguments["uri"])
 
 
 class PendingTool(McpTool):
-    """Stands in for a tool whose server has not listed it, or not yet."""
+    """A placeholder for a tool that its server has not listed, or not yet."""
 
     async def prepare(self, context: Context) -> Prepared:
         await self.server.settled()

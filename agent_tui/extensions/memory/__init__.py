@@ -1,1 +1,1 @@
-"""What the agent remembers of the project."""
+"""Memory: facts and decisions that are kept between sessions. `agent_tui_sessions.memory` stores them."""

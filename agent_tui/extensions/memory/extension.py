@@ -1,4 +1,4 @@
-"""Memory in the loop: two tools, recall at each message, and the user's decisions."""
+"""Memory in a session: the save and query tools, recall at each message, and saving the user's decisions."""
 
 import asyncio
 import re
@@ -76,7 +76,7 @@ class SaveKnowledge(Tool):
             "remembering something for all of your projects": self._is_user_wide(),
             "keeping an address that `memory revalidate` will fetch": is_page,
         }
-        needs = [Need("confirm", reason) for reason, holds in reasons.items() if holds]
+        needs = [Need("confirm", reason) for reason, applies in reasons.items() if applies]
         source, source_hash = self.source, ""
         if source and not is_page:
             source, source_hash = await self._file(context)
@@ -119,20 +119,22 @@ class SaveKnowledge(Tool):
 
 
 def _fenced(text: str) -> str:
-    """As Markdown, a comment or a link could hide some of what is being approved."""
+    """Quotes text as code. Shown as Markdown, a comment or a link could hide part of what is approved."""
     fence = "`" * (3 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text}\n{fence}"
 
 
 class MemoryExtension(Extension):
+    """Recalls and saves memories. Until there is one, it opens no file and imports little."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         parts.tool_env.registry.add(SaveKnowledge)
         parts.tool_env.registry.add(QueryKnowledge)
-        self._told: set[str] = set()
+        self._warned: set[str] = set()
         # A sub-agent's requests are put to the user through its parent's log.
         if parts.parent is None:
-            parts.journal.listeners.append(self._hear)
+            parts.journal.listeners.append(self._save_decision)
 
     @cached_property
     def library(self) -> "MemoryLibrary":
@@ -151,7 +153,7 @@ class MemoryExtension(Extension):
         try:
             found = await self.library.recall(message.text, self.settings.recall)
         except StoreError as error:
-            self._tell(f"Nothing was recalled. {error}")
+            self._warn_once(f"Nothing was recalled. {error}")
             return
         if fresh := recall.not_in_context(found, self.parts.journal):
             self.parts.journal.append(Note(topic=recall.TOPIC, text=recall.note(fresh)))
@@ -181,14 +183,14 @@ class MemoryExtension(Extension):
     def _open(self) -> "MemoryLibrary":
         from .library import session_library
 
-        return session_library(self.parts, self._tell)
+        return session_library(self.parts, self._warn_once)
 
     def _is_empty(self) -> bool:
         store = self.parts.journal.store
         profile = self.settings.profile
         return not any(store.has_shelf(profile, it) for it in (project_key(self.parts.folder), None))
 
-    def _hear(self, event: Event) -> None:
+    def _save_decision(self, event: Event) -> None:
         if not (isinstance(event, Decided) and event.by == "user" and event.request and event.answer):
             return
         from .decisions import draft_from_answer
@@ -203,11 +205,11 @@ class MemoryExtension(Extension):
             try:
                 self.library.memories.project.add(draft)
             except (SessionError, StoreError) as error:
-                self._tell(f"Your answer was not remembered. {error}")
+                self._warn_once(f"Your answer was not remembered. {error}")
 
-    def _tell(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
             self.parts.bus.publish(Notice(text))
 
 

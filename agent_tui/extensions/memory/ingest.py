@@ -1,4 +1,4 @@
-"""Reads folders of documents into memory, as passages that rest on their file."""
+"""`memory ingest`: splits documents into passages, and saves each with its file as the source."""
 
 import hashlib
 import re
@@ -25,11 +25,13 @@ _SECRET_NOTES = re.compile(r"(?i)(secret|password|credential|token|(api[_-]?)?ke
 
 
 class Skipped(Exception):
-    """Why a file was left out."""
+    """A file was left out. The message says why."""
 
 
 @dataclass
 class Report:
+    """What one run of `ingest` did."""
+
     documents: int = 0
     unchanged: int = 0
     added: int = 0  # passages
@@ -39,7 +41,7 @@ class Report:
 
 
 def find_documents(places: Sequence[Path]) -> list[Path]:
-    """A file that is named is taken whatever its ending. In a folder, links and ignored files are not."""
+    """A named file counts whatever its suffix. In a folder, links and ignored files are skipped."""
     found: dict[Path, None] = {}
     for given in places:
         if not given.exists():
@@ -66,9 +68,9 @@ def ingest(
     is_denied: Callable[[str], bool],
     on_progress: Callable[[str], None],
 ) -> Report:
-    """Blocks. Each document is one commit, so running it again carries on."""
+    """Blocking. Each document is one transaction, so an interrupted run can simply be repeated."""
     report = Report()
-    shelf = library.memories.collection(scope)
+    collection = library.memories.collection(scope)
     for number, path in enumerate(documents, 1):
         on_progress(f"Reading documents: {number:,} of {len(documents):,}")
         try:
@@ -80,7 +82,7 @@ def ingest(
         # Scrubbed whole first, as a private key is longer than a passage.
         pieces = passages(library.memories.scrub(text))
         source = library.source_name(path, scope)
-        added, removed = shelf.put_document(source, hashlib.sha256(data).hexdigest(), pieces)
+        added, removed = collection.put_document(source, hashlib.sha256(data).hexdigest(), pieces)
         report.documents += 1
         report.unchanged += not (added or removed)
         report.added += added

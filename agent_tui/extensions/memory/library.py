@@ -1,4 +1,4 @@
-"""Memories together with their embedder, opened from the settings. Search by words works without one."""
+"""Saves and searches memories, with the embedder that the settings choose or by keywords alone."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -41,11 +41,15 @@ _QUERY_CHARACTERS = 2000
 
 @dataclass(frozen=True)
 class SearchResult:
+    """The memories that match a query, best first."""
+
     hits: list[Hit]
-    caveat: str = ""  # why meaning played no part, or not for every memory
+    caveat: str = ""  # why embeddings were not used, or not for every memory
 
 
 class MemoryLibrary:
+    """What sessions and commands use to save, search and recall. It embeds memories in the background."""
+
     def __init__(
         self,
         memories: Memories,
@@ -59,19 +63,19 @@ class MemoryLibrary:
         self._embedder = embedder
         self._on_progress = on_progress
         self._on_notice = on_notice
-        self._indexing: asyncio.Task[str] | None = None
+        self._index_task: asyncio.Task[str] | None = None
 
     async def save(self, draft: Draft, scope: Scope, replaces: str = "") -> Saved:
         """Needs no embedder. A file's path may be relative to the root."""
-        shelf = self.memories.collection_of(replaces) if replaces else self.memories.collection(scope)
+        collection = self.memories.collection_of(replaces) if replaces else self.memories.collection(scope)
         if draft.source and not is_url(draft.source):
-            draft = replace(draft, source=self.source_name(self.root / draft.source, shelf.scope))
+            draft = replace(draft, source=self.source_name(self.root / draft.source, collection.scope))
         if replaces:
-            return await asyncio.to_thread(shelf.edit, replaces, draft)
-        return await asyncio.to_thread(shelf.add, draft)
+            return await asyncio.to_thread(collection.edit, replaces, draft)
+        return await asyncio.to_thread(collection.add, draft)
 
     async def reword(self, memory: Memory, text: str, expires: float | None) -> Saved:
-        """The user's edit, which vouches for the memory against its source as that is now."""
+        """Saves the user's edit. That also confirms the memory against its source as it is now."""
         is_file = memory.source and not is_url(memory.source)
         source_hash = await asyncio.to_thread(file_hash, self.root / memory.source) if is_file else ""
         draft = replace(
@@ -86,7 +90,7 @@ class MemoryLibrary:
         return await self.save(draft, memory.scope, replaces=memory.id)
 
     def source_name(self, path: Path, scope: Scope) -> str:
-        """Relative where that lets a project be moved."""
+        """Relative for a project's own files, so that the project can be moved."""
         is_own = scope == "project" and path.is_relative_to(self.root)
         return str(path.relative_to(self.root) if is_own else path)
 
@@ -96,21 +100,21 @@ class MemoryLibrary:
     async def search(self, query: str, limit: int, seconds: float | None = SEARCH_SECONDS) -> SearchResult:
         if await asyncio.to_thread(self.memories.is_empty):
             return SearchResult([])
-        meaning, caveat = await self._meaning(query, seconds, seconds)
-        return SearchResult(await self._search(query, limit, meaning), caveat)
+        query_vector, caveat = await self._embed_query(query, seconds, seconds)
+        return SearchResult(await self._search(query, limit, query_vector), caveat)
 
     async def recall(self, message: str, limit: int) -> list[Memory]:
-        """Only what matters. A download or a long re-indexing goes on in the background."""
-        meaning = None
+        """The memories that are clearly relevant to a message. Does not wait for a download or indexing."""
+        query_vector = None
         embedder = self._embedder
         if embedder is not None and await asyncio.to_thread(
             indexing.needs_embeddings, self.memories, embedder.name
         ):
             if embedder.is_ready:
-                meaning, _ = await self._meaning(message, RECALL_SECONDS, RECALL_SECONDS / 5)
-            if meaning is None:
+                query_vector, _ = await self._embed_query(message, RECALL_SECONDS, RECALL_SECONDS / 5)
+            if query_vector is None:
                 self._start_indexing()
-        hits = await self._search(message, limit * 3, meaning)
+        hits = await self._search(message, limit * 3, query_vector)
         return [hit.memory for hit in hits if hit.matters][:limit]
 
     async def similar(self, memory: Memory) -> list[Memory]:
@@ -124,13 +128,13 @@ class MemoryLibrary:
             await self._start_indexing()
 
     async def close(self) -> None:
-        if self._indexing:
-            self._indexing.cancel()
-            await asyncio.gather(self._indexing, return_exceptions=True)
+        if self._index_task:
+            self._index_task.cancel()
+            await asyncio.gather(self._index_task, return_exceptions=True)
         if self._embedder:
             await self._embedder.close()
 
-    async def _meaning(
+    async def _embed_query(
         self, query: str, seconds: float | None, seconds_for_index: float | None
     ) -> tuple[QueryVector | None, str]:
         if self._embedder is None:
@@ -141,17 +145,17 @@ class MemoryLibrary:
         except TimeoutError:
             return None, "Searched by words alone, as the embedding model is not ready yet."
         except EmbedderUnavailable as error:
-            return None, self._give_up(error)
-        meaning = QueryVector(self._embedder.name, vector)
+            return None, self._fall_back_to_words(error)
+        query_vector = QueryVector(self._embedder.name, vector)
         done, _ = await asyncio.wait([self._start_indexing()], timeout=seconds_for_index)
-        return meaning, done.pop().result() if done else "Some memories are still being indexed."
+        return query_vector, done.pop().result() if done else "Some memories are still being indexed."
 
     def _start_indexing(self) -> "asyncio.Task[str]":
-        if self._indexing is None or self._indexing.done():
-            self._indexing = asyncio.create_task(self._catch_up())
-        return self._indexing
+        if self._index_task is None or self._index_task.done():
+            self._index_task = asyncio.create_task(self._embed_missing())
+        return self._index_task
 
-    async def _catch_up(self) -> str:
+    async def _embed_missing(self) -> str:
         assert self._embedder
         shown = False
 
@@ -164,19 +168,19 @@ class MemoryLibrary:
         try:
             await indexing.embed_missing(self.memories, self._embedder.name, self._embedder.embed, show)
         except (EmbedderUnavailable, StoreError) as error:
-            return self._give_up(error)
+            return self._fall_back_to_words(error)
         finally:
             if shown:
                 self._on_progress("")
         return ""
 
-    def _give_up(self, error: Exception) -> str:
+    def _fall_back_to_words(self, error: Exception) -> str:
         caveat = f"Memory is searched by words alone for now. {error}"
         self._on_notice(caveat)
         return caveat
 
-    async def _search(self, query: str, limit: int, meaning: QueryVector | None) -> list[Hit]:
-        hits = await asyncio.to_thread(search, self.memories, _ends(query), limit, meaning)
+    async def _search(self, query: str, limit: int, query_vector: QueryVector | None) -> list[Hit]:
+        hits = await asyncio.to_thread(search, self.memories, _ends(query), limit, query_vector)
         checked = await self._checked([hit.memory for hit in hits])
         return [replace(hit, memory=memory) for hit, memory in zip(hits, checked, strict=True)]
 
@@ -185,13 +189,13 @@ class MemoryLibrary:
 
 
 def _ends(text: str) -> str:
-    """Around a pasted log or file, the request is at the start or the end."""
+    """The start and end of a long text. Around a pasted log or file, that is where the request is."""
     half = _QUERY_CHARACTERS // 2
     return text if len(text) <= _QUERY_CHARACTERS else f"{text[:half]} {text[-half:]}"
 
 
 class EmbeddingBudget:
-    """Holds a provider's embedder to the budgets, and has each of its calls logged."""
+    """Applies the cost limits to a provider's embedder, and logs each of its calls."""
 
     def __init__(self, settings: Settings, budgets: Budgets, log: Callable[[SideCall], object]) -> None:
         name = settings.embedder
@@ -250,6 +254,6 @@ def session_library(parts: Parts, on_notice: Callable[[str], None]) -> MemoryLib
 
 
 def embedder_api_base(settings: Settings) -> str | None:
-    """An endpoint serves one provider's models. Another provider's key must never be sent to it."""
+    """`api_base` applies only if the embedder has the model's provider. No other key may be sent there."""
     is_shared = settings.model and providers.split(settings.model)[0] == providers.split(settings.embedder)[0]
     return settings.api_base if is_shared else None

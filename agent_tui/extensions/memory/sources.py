@@ -1,4 +1,4 @@
-"""Tells whether the files and web pages that memories rest on have changed."""
+"""Checks whether the files and web pages that memories came from have changed."""
 
 import asyncio
 import hashlib
@@ -32,7 +32,7 @@ def file_hash(path: Path) -> str | None:
 
 
 def with_files_checked(memories: Memories, root: Path, found: Sequence[Memory]) -> list[Memory]:
-    """Blocks. What has gone stale, or is current again, is also marked so in the store."""
+    """Updates `stale` on each memory that came from a file, here and in the store. Blocking."""
     hash_of = cache(lambda source: file_hash(root / source))
     checked = []
     changed = set()
@@ -48,7 +48,7 @@ def with_files_checked(memories: Memories, root: Path, found: Sequence[Memory]) 
 
 
 class Unreachable(Exception):
-    """Nothing is known of the page now, which does not make a memory stale."""
+    """A page cannot be fetched now. That does not make its memories stale."""
 
 
 async def page_hash(url: str, policy: Policy) -> str | None:
@@ -79,6 +79,8 @@ async def _fetch(url: str, policy: Policy) -> client.Response:
 
 
 class _Text(HTMLParser):
+    """Collects the visible words of an HTML page."""
+
     def __init__(self) -> None:
         super().__init__()
         self._words: list[str] = []

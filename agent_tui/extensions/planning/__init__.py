@@ -1,1 +1,1 @@
-"""Plans and questions that the user answers."""
+"""Plans that the user approves, and questions that the user answers."""

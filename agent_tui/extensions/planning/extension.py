@@ -1,4 +1,4 @@
-"""Plans and questions that the user answers."""
+"""Plan mode and questions: the `propose_plan` and `ask_user` tools, and notes that keep a plan on track."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -23,7 +23,7 @@ _FAILURES = ("error", "denied", "rejected")
 
 
 def as_line(item: object) -> object:
-    """Models also send the objects that `update_plan` takes."""
+    """One line of a plan. Models also send the objects that `update_plan` takes."""
     text = item.get("text", item) if isinstance(item, dict) else item
     return " ".join(text.split()) if isinstance(text, str) else text
 
@@ -67,7 +67,7 @@ class ProposePlan(Tool):
         planning = context.service(Planning)
         steps = [PlanStep(text=text, status="pending") for text in self.steps]
         steps[0].status = "in_progress"
-        steps = _after(planning.finished_steps(), steps)
+        steps = _with_finished(planning.finished_steps(), steps)
         planning.leave_plan_mode()
         text = "The user approved the plan. Carry it out now, and mark each step with update_plan."
         if self.questions:
@@ -90,11 +90,12 @@ class UpdateApprovedPlan(UpdatePlan):
 
     def _whole(self, context: Context) -> UpdatePlan:
         return UpdatePlan.model_construct(
-            steps=_after(context.service(Planning).finished_steps(), self.steps)
+            steps=_with_finished(context.service(Planning).finished_steps(), self.steps)
         )
 
 
-def _after(finished: Sequence[str], steps: Sequence[PlanStep]) -> list[PlanStep]:
+def _with_finished(finished: Sequence[str], steps: Sequence[PlanStep]) -> list[PlanStep]:
+    """`steps`, preceded by the finished steps that it leaves out."""
     if sum(step.status == "done" for step in steps) >= len(finished):
         return list(steps)  # they are all there, if in other words
     named = {step.text for step in steps}
@@ -140,9 +141,11 @@ class AskUser(Tool):
 
 
 class Planning(Extension):
+    """Offers the two tools if a user is present, and tells the model of its budget and failed steps."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self._is_briefed = False  # for the plan that the model is making
+        self._has_sent_budget = False  # for the plan that the model is making now
         registry = parts.tool_env.registry
         registry.add(UpdateApprovedPlan)
         # A batch run can still answer what the interface has left open.
@@ -160,7 +163,7 @@ class Planning(Extension):
         """None if the user has to be asked. Raises ToolError if there is no one to ask."""
         if self._was_shown(step):
             return None
-        self._require_person("Decide for yourself, and say what you assumed.")
+        self._require_user("Decide for yourself, and say what you assumed.")
         if again:
             return None
         memory = next(it for it in self.parts.extensions if isinstance(it, MemoryExtension))
@@ -170,12 +173,12 @@ class Planning(Extension):
         """Raises ToolError unless a plan can be shown to the user now."""
         if self._was_shown(step):
             return
-        self._require_person("Give the plan as your answer.")
+        self._require_user("Give the plan as your answer.")
         if self.settings.mode != "plan":
             raise ToolError("Plan mode is off, so a plan needs no approval. Use update_plan, and go ahead.")
 
     def leave_plan_mode(self) -> None:
-        """A front end sets the mode that the user chose. Where none was chosen, it is the most careful."""
+        """Switches to `ask` mode, unless the front end has already set the mode that the user chose."""
         journal = self.parts.journal
         if self.settings.mode == "plan" and journal.state.configured:
             self.settings.mode = "ask"
@@ -186,30 +189,30 @@ class Planning(Extension):
         return [step.text for step in self._plan_under_way() if step.status == "done"]
 
     async def on_message(self, message: UserMessage) -> None:
-        self._is_briefed = False
+        self._has_sent_budget = False
 
     async def before_request(self) -> None:
         if self.settings.mode != "plan":
-            self._is_briefed = False
-            self._tell(REPLANNING, self._after_failure())
-        elif not self._is_briefed or any(it.tool == ProposePlan.tool_name for it in self._new_results()):
-            self._is_briefed = True
-            self._tell(PLANNING, " ".join(filter(None, [self._progress(), self._what_is_left()])))
+            self._has_sent_budget = False
+            self._add_note(REPLANNING, self._after_failure())
+        elif not self._has_sent_budget or any(it.tool == ProposePlan.tool_name for it in self._new_results()):
+            self._has_sent_budget = True
+            self._add_note(PLANNING, " ".join(filter(None, [self._progress(), self._remaining_budget()])))
 
-    def _tell(self, topic: str, text: str) -> None:
+    def _add_note(self, topic: str, text: str) -> None:
         if text:
             self.parts.inbox.notes.append(Note(topic=topic, text=self.parts.tool_env.redactor.redact(text)))
 
     def _was_shown(self, step: int) -> bool:
-        """Such a call stands, whatever has become of the mode, the memory or the front end since."""
+        """Whether the user was already asked. Such a call stays valid if the mode or front end changes."""
         return self.parts.journal.state.steps[step].request is not None
 
-    def _require_person(self, instead: str) -> None:
+    def _require_user(self, instead: str) -> None:
         if not self.parts.approvals.attended:
             raise ToolError(f"No one is attending. {instead}")
 
     def _this_turn(self) -> Iterator[Event]:
-        """Newest first."""
+        """This turn's events, newest first."""
         state = self.parts.journal.state
         return takewhile(lambda event: event is not state.turn, reversed(state.events))
 
@@ -236,7 +239,7 @@ class Planning(Extension):
             return ""
         return (
             f"{opening} If the step cannot work as planned, plan anew only what remains, with update_plan. "
-            f"Finished steps stay as they are. {self._what_is_left()}"
+            f"Finished steps stay as they are. {self._remaining_budget()}"
         ).rstrip()
 
     def _progress(self) -> str:
@@ -246,7 +249,7 @@ class Planning(Extension):
             return ""
         return f"If this goes on from the last plan, plan only what remains. Done: {'; '.join(done)}."
 
-    def _what_is_left(self) -> str:
+    def _remaining_budget(self) -> str:
         settings, budgets = self.settings, self.parts.budgets
         left = []
         if (dollars := budgets.dollars_left) is not None:

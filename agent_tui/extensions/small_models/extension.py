@@ -1,4 +1,4 @@
-"""Help for small models: the task's files up front, and plain words when the work is not done."""
+"""Helps small models: shows them the task's files, and tells them when the work is not done."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,33 +15,33 @@ from agent_tui.reports.totals import this_turn
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMessage
 
-from .guardrails import is_stuck, loose_ends, refusal, withheld_tools
-from .task_files import MAX_TASK, FileView, imported_files, named_files, relevant_files
+from .guardrails import is_stuck, refusal, unfinished_work, withheld_tools
+from .task_files import MAX_TASK, FilePreview, imported_files, named_files, relevant_files
 
 _NOT_DONE = "No file has changed yet, so the task is not done. Make the change now, or say why you cannot."
 _TESTS_FAIL = "The tests still fail, so the task is not done. Fix the code, or say why you cannot."
 
 
 class SmallModels(Extension):
-    """Does nothing for other models. A search that fails only leaves the model to ask for itself."""
+    """Active only for a small model. If a file search fails, the model is left to look for itself."""
 
     rule_name = "smallmodels"
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self._view = FileView(parts)
+        self._preview = FilePreview(parts)
 
     async def on_message(self, message: UserMessage) -> None:
         if self.parts.caller.abilities.is_small:
             with suppress(SandboxError):
-                await self._view.show(await relevant_files(message.text, self.parts.tool_env.files))
+                await self._preview.show(await relevant_files(message.text, self.parts.tool_env.files))
 
     async def before_request(self) -> None:
         events = reversed(self.parts.journal.state.events)
         last = next(it for it in events if isinstance(it, ToolFinished | ModelResponse | UserMessage))
         if self.parts.caller.abilities.is_small and isinstance(last, ToolFinished):
             with suppress(SandboxError):
-                await self._after(last)
+                await self._follow_up(last)
 
     def withheld_tools(self) -> Collection[str]:
         state = self.parts.journal.state
@@ -52,7 +52,7 @@ class SmallModels(Extension):
         )
 
     async def before_tool(self, call: PreparedCall) -> str | None:
-        """What a person has approved goes ahead."""
+        """Applies the guardrails, except to a call that the user has approved."""
         is_judged = self.parts.caller.abilities.is_small and call.step.request is None
         return refusal(call, self._task()) if is_judged else None
 
@@ -76,14 +76,16 @@ class SmallModels(Extension):
         turn = this_turn(self.parts.journal.state)
         return "\n".join(event.text for event in turn if isinstance(event, UserMessage))[:MAX_TASK]
 
-    async def _after(self, result: ToolFinished) -> None:
+    async def _follow_up(self, result: ToolFinished) -> None:
         tool_env, turn = self.parts.tool_env, this_turn(self.parts.journal.state)
         if result.details.get("exit_code"):
-            await self._view.show(await named_files(result.text[-MAX_TASK:], tool_env.files))
+            await self._preview.show(await named_files(result.text[-MAX_TASK:], tool_env.files))
         elif result.tool == "read_file" and result.outcome == "ok":
-            await self._view.show(await imported_files(result.text, tool_env.files))
+            await self._preview.show(await imported_files(result.text, tool_env.files))
         if not has_changed_files(turn):
             return
-        if ends := await loose_ends(self._task(), turn, tool_env.files, has_check=bool(self.settings.check)):
-            text = tool_env.redactor.redact(" ".join(["Not finished:", *ends]))
+        if problems := await unfinished_work(
+            self._task(), turn, tool_env.files, has_check=bool(self.settings.check)
+        ):
+            text = tool_env.redactor.redact(" ".join(["Not finished:", *problems]))
             self.parts.inbox.notes.append(Note(topic=UNFINISHED, text=text))

@@ -1,4 +1,4 @@
-"""Refuses calls that spoil a task, withholds tools, and names what a task still lacks."""
+"""Guardrails for small models: refuses harmful calls, withholds tools, and finds unfinished work."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ _RENAME = re.compile(r"(?i)\b(?:rename|replace)\b")
 _OLD_AND_NEW = re.compile(r"""([\w./]{3,})[`'"()]*\s+(?:to|with)\s+[`'"]?([\w./]*\w)""")
 _PRODUCT = re.compile(r"[A-Z][a-z]+\.js")  # such as Node.js
 LONG_FILE = 60  # lines
-MAX_SETBACKS = 6  # failed calls and writes that changed nothing, in one turn
+MAX_FAILURES = 6  # failed calls and writes that changed nothing, in one turn
 # With a glob, find or xargs it may be the only practical way to change many files.
 _SED_ON_NAMED_FILES = re.compile(r"(?s)\A(?!.*(?:\*\.\w|\bfind\b|\bxargs\b)).*\bsed (?:-\w+ )*-\w*i")
 _ABOUT_THE_TESTS = re.compile(
@@ -30,21 +30,25 @@ _ABOUT_THE_TESTS = re.compile(
 )
 
 
-async def loose_ends(task: str, turn: Sequence[Event], files: Files, has_check: bool) -> list[str]:
+async def unfinished_work(task: str, turn: Sequence[Event], files: Files, has_check: bool) -> list[str]:
+    """Sentences on what the turn has left undone, such as half a rename or a broken import."""
     results = [event for event in turn if isinstance(event, ToolFinished)]
     changes = {change.path: change.kind for result in results for change in result.changes}
-    ends = [f"{path} does not exist." for path in await _missing(task, changes, files)]
-    ends += await _left_of_a_rename(task, results, changes, files)
-    ends += await _broken_imports(results, changes, files)
+    problems = [f"{path} does not exist." for path in await _missing(task, changes, files)]
+    problems += await _left_of_a_rename(task, results, changes, files)
+    problems += await _broken_imports(results, changes, files)
     last_changes = {change.path: result for result in results for change in result.changes}
-    ends += [f"{path} has a syntax error." for path, it in last_changes.items() if _breaks_syntax(it)]
-    if not (ends or has_check or ran_since_last_change(turn)) and FAILING_TESTS.search(task):
-        ends.append("The tests have not been run since the last change.")
-    return ends
+    problems += [f"{path} has a syntax error." for path, it in last_changes.items() if _breaks_syntax(it)]
+    if not (problems or has_check or ran_since_last_change(turn)) and FAILING_TESTS.search(task):
+        problems.append("The tests have not been run since the last change.")
+    return problems
 
 
 async def _missing(task: str, changes: Changes, files: Files) -> list[str]:
-    """Only files of a kind that the turn has changed: not `os.path`, nor what a program is to write."""
+    """Files that the task names but that do not exist.
+
+    Only those with the suffix of a changed file count, which rules out `os.path` and a program's output.
+    """
     kinds = {PurePosixPath(path).suffix for path in changes} - {""}
     return [
         path
@@ -58,32 +62,32 @@ async def _missing(task: str, changes: Changes, files: Files) -> list[str]:
 async def _left_of_a_rename(
     task: str, results: Sequence[ToolFinished], changes: Changes, files: Files
 ) -> list[str]:
-    """An old name counts once a change has begun to replace it."""
+    """Where the old name of a rename remains, once a change has begun to replace it."""
     deleted = [path for path, kind in changes.items() if kind == "deleted"]
     removed = "\n".join([*deleted, *_diff_lines(results, "-")])
-    ends = []
+    problems = []
     for old, new in dict.fromkeys(_OLD_AND_NEW.findall(task)) if _RENAME.search(task) else ():
         if changes.get(new) == "added" and await files.kind(old) == "file":
-            ends.append(f"{old} still exists.")
+            problems.append(f"{old} still exists.")
         name = PurePosixPath(old).stem
         word = rf"\b{re.escape(name)}\b"
         for path in await files_holding(name, files) if re.search(word, removed) else ():
             line = (await files.grep(path, word)).lines[0].split(":", 2)[-1]
-            ends.append(f"{path} still has the old name: `{one_line(line.strip(), 80)}`.")
-    return ends
+            problems.append(f"{path} still has the old name: `{one_line(line.strip(), 80)}`.")
+    return problems
 
 
 async def _broken_imports(results: Sequence[ToolFinished], changes: Changes, files: Files) -> list[str]:
-    """New imports from the project itself that no file or folder answers to."""
+    """New imports from the project itself that match no file or folder."""
     added = "".join(f"{line}\n" for line in _diff_lines(results, "+"))
-    ends = []
+    problems = []
     for name in imported_names(added):
         first, *rest = re.split(r"[./]", name)
         is_own = rest and (not first or await files.kind(first) == "folder")
         if is_own and not (await files.glob(".", f"{{{rest[-1]}.*,**/{rest[-1]}/**}}")).count:
             users = await files_holding(name.lstrip("./"), files)
-            ends += [f"{path} imports {name}, which does not exist." for path in users if path in changes]
-    return ends
+            problems += [f"{path} imports {name}, which does not exist." for path in users if path in changes]
+    return problems
 
 
 def _breaks_syntax(result: ToolFinished) -> bool:
@@ -96,20 +100,20 @@ def _diff_lines(results: Sequence[ToolFinished], sign: str) -> list[str]:
 
 
 def is_stuck(turn: Sequence[Event]) -> bool:
-    """It is then left with its answer, as it would go on varying one wrong idea until a limit stops it."""
+    """Whether to withhold every tool. A stuck model would vary one wrong idea until a limit stops it."""
     results = [event for event in turn if isinstance(event, ToolFinished)]
-    setbacks = [it for it in results if it.outcome != "ok" or (it.tool == "write_file" and not it.changes)]
-    return len(setbacks) >= MAX_SETBACKS
+    failures = [it for it in results if it.outcome != "ok" or (it.tool == "write_file" and not it.changes)]
+    return len(failures) >= MAX_FAILURES
 
 
 def withheld_tools(events: Sequence[Event]) -> set[str]:
-    """It manages `write_file` far better than `edit_file`."""
-    withheld = _fruitless(events)
+    """The tools that got nowhere, and `edit_file` until a long file needs it: `write_file` works better."""
+    withheld = _unproductive_tools(events)
     return withheld if any(map(_shows_long_file, events)) else withheld | {"edit_file"}
 
 
-def _fruitless(events: Sequence[Event]) -> set[str]:
-    """Those that have only repeated a result, or changed nothing, since the last step that got somewhere."""
+def _unproductive_tools(events: Sequence[Event]) -> set[str]:
+    """The tools that only repeated a result, or changed nothing, since the last step that made progress."""
     tools: set[str] = set()
     known: set[tuple[str, str, str]] = set()
     for event in events:
@@ -117,10 +121,10 @@ def _fruitless(events: Sequence[Event]) -> set[str]:
             tools, known = set(), set()
         elif isinstance(event, ToolFinished):
             # It will try one search after another that finds nothing.
-            gist = event.tool, "" if event.tool == "grep" else event.title, event.text.partition("\n[")[0]
-            is_in_vain = NO_EFFECT in event.text or (event.tool == "shell" and not event.ran)
-            tools = tools | {event.tool} if is_in_vain or gist in known else set()
-            known.add(gist)
+            key = event.tool, "" if event.tool == "grep" else event.title, event.text.partition("\n[")[0]
+            had_no_effect = NO_EFFECT in event.text or (event.tool == "shell" and not event.ran)
+            tools = tools | {event.tool} if had_no_effect or key in known else set()
+            known.add(key)
     return tools
 
 
@@ -133,7 +137,10 @@ def _shows_long_file(event: Event) -> bool:
 
 
 def refusal(call: PreparedCall, task: str) -> str | None:
-    """Its `sed` patterns often match only in part, which it takes for success. And it bends failing tests."""
+    """Why a call is refused, if it is.
+
+    Small models take a partial `sed` match for success, and edit failing tests in place of the code.
+    """
     if call.tool.tool_name == "shell" and _SED_ON_NAMED_FILES.search(call.prepared.title):
         return "Do not edit with sed. Change the file with write_file."
     is_write = isinstance(call.tool, FileTool)

@@ -15,7 +15,7 @@ from agent_tui_sessions.events import Note
 MAX_TASK = 4000  # characters that are looked at
 MAX_TERMS = 8
 MAX_WORDS = 60
-MAX_FILES_OF_A_TERM = 4  # one that is in more says nothing about where to look
+MAX_FILES_OF_A_TERM = 4  # a term that occurs in more files does not tell where to look
 TINY_PROJECT = 12  # files
 _PATH = re.compile(r"[\w./\[\]-]*\w\.[A-Za-z]\w*|\b(?:[A-Z][a-z]+file|README|LICENSE|CHANGELOG)\b")
 _IDENTIFIER = re.compile(
@@ -33,7 +33,7 @@ MAX_LINES = 400
 
 
 async def relevant_files(task: str, files: Files) -> list[str]:
-    """Likeliest first: those that it names, that hold a name in it, or that one of its words names."""
+    """Likeliest first: files that the task names, that contain a name in it, or that match its words."""
     task = task[:MAX_TASK]
     found = await named_files(task, files)
     for name in _first(["".join(groups) for groups in _IDENTIFIER.findall(task)]):
@@ -97,25 +97,25 @@ def _if_few(paths: Sequence[str]) -> list[str]:
     return distinct if len(distinct) <= MAX_FILES_OF_A_TERM else []
 
 
-class FileView:
-    """Only whole files that the rules let the model read unasked, and that it does not know yet."""
+class FilePreview:
+    """Sends the model whole files that it has not seen, if the rules let it read them without asking."""
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
 
     async def show(self, paths: Sequence[str]) -> None:
-        """The files that these import come too, as far as there is room."""
+        """Also shows the files that these import, up to `MAX_CHARACTERS` in all."""
         if not self._may_show():
             return
         pages = await self._pages(paths)
         source = "".join(f"{line}\n" for page in pages.values() for line in page.lines)
         pages |= await self._pages(await imported_files(source, self._parts.tool_env.files))
-        blocks, seen, room = [], {}, MAX_CHARACTERS
+        blocks, seen, characters_left = [], {}, MAX_CHARACTERS
         for path, page in pages.items():
             text = "\n".join(page.lines)
             is_known = self._parts.journal.state.seen.get(path) == page.fingerprint
-            if text.strip() and len(text) <= room and not is_known:
-                room -= len(text)
+            if text.strip() and len(text) <= characters_left and not is_known:
+                characters_left -= len(text)
                 blocks.append(f'<file path="{path}">\n{text}\n</file>')
                 seen[path] = page.fingerprint or ""
         if blocks:
@@ -125,7 +125,7 @@ class FileView:
             )
 
     def _may_show(self) -> bool:
-        """A hook that guards reading must see each read, so the model has to ask."""
+        """False if a hook guards `read_file`. It must see each read, so the model has to call the tool."""
         hooks = self._parts.config.settings.hooks
         is_guarded = any(hook.on == "before_tool" and hook.matches("read_file") for hook in hooks)
         return bool(self._parts.tool_env.registry.get("read_file")) and not is_guarded

@@ -1,4 +1,4 @@
-"""The `delegate` tool: the same loop on a fresh context, with rights and budgets that can only shrink."""
+"""The `delegate` tool: runs a sub-agent with a fresh context, within its parent's rights and budget."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -50,6 +50,8 @@ class Delegate(Tool):
 
 
 class SubAgents(Extension):
+    """Offers `delegate`, and runs each sub-agent to its answer."""
+
     def __init__(self, parts: Parts, open_child: OpenChild) -> None:
         super().__init__(parts)
         self._open_child = open_child
@@ -68,13 +70,13 @@ class SubAgents(Extension):
             async with self._open_child(context.step, self._role(role)) as child:
                 child.parts.journal.listeners.append(show)
                 if child.parts.journal.state.status is None:
-                    await self._work(child, task)
+                    await self._run_child(child, task)
         except UsageError as error:
             raise ToolError(str(error)) from error
         return _report(child.parts.journal.state)
 
-    async def _work(self, child: Loop, task: str) -> None:
-        """Starts the task, or goes on where an earlier process left it."""
+    async def _run_child(self, child: Loop, task: str) -> None:
+        """Starts the task, or resumes it where an earlier process stopped."""
         if child.parts.journal.state.turn is None:
             child.parts.inbox.log(PendingMessage(task))
         close_started_calls(child.parts.journal, child.parts.tool_env)
@@ -109,7 +111,7 @@ class SubAgents(Extension):
 
 
 class RolePrompt(Extension):
-    """Tells a sub-agent what it is."""
+    """Adds the role's prompt to a sub-agent's system prompt."""
 
     def __init__(self, parts: Parts, role: "Role") -> None:
         super().__init__(parts)
@@ -124,8 +126,10 @@ class RolePrompt(Extension):
 
 
 def _report(state: State) -> Result:
-    said = [event.text for event in state.events if isinstance(event, ModelResponse) and event.text.strip()]
-    lines = [clip(said[-1], MAX_ANSWER)] if said else []
+    replies = [
+        event.text for event in state.events if isinstance(event, ModelResponse) and event.text.strip()
+    ]
+    lines = [clip(replies[-1], MAX_ANSWER)] if replies else []
     ending = next(event for event in reversed(state.events) if isinstance(event, TurnEnded))
     if ending.error:
         lines.append(f"[The sub-agent stopped before it had finished: {ending.error}]")

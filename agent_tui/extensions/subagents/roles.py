@@ -16,7 +16,7 @@ _MODEL_ROLES = (None, "main", "fast", "judge")
 
 
 class Role(BaseModel):
-    """Each field can only take away from what the parent has."""
+    """A sub-agent's prompt, model, tools and limits. It can only narrow what the parent may do."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -40,9 +40,11 @@ def user_folder() -> Path:
 
 
 def role_files(root: Path) -> dict[str, Path]:
-    """By name. The user's own replace the built-in ones; a repository's can only add."""
-    theirs = [path for path in _files(root / ".agent-tui" / "roles") if path.resolve().is_relative_to(root)]
-    ordered = [*theirs, *_files(Path(__file__).with_name("built_in")), *_files(user_folder())]
+    """The role files by name. The user's replace built-in ones; a repository's can only add new names."""
+    in_repository = [
+        path for path in _files(root / ".agent-tui" / "roles") if path.resolve().is_relative_to(root)
+    ]
+    ordered = [*in_repository, *_files(Path(__file__).with_name("built_in")), *_files(user_folder())]
     return {path.stem: path for path in ordered}
 
 

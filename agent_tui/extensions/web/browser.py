@@ -1,4 +1,7 @@
-"""One browser for an agent, started by its first call."""
+"""Drives a headless Chromium that can reach only the hosts that the rules allow.
+
+Needs the `browser` extra.
+"""
 
 import asyncio
 import os
@@ -73,6 +76,8 @@ class Action:
 
 
 class Browser:
+    """One agent's browser, started by its first call."""
+
     def __init__(self, parts: Parts, tool_name: str) -> None:
         self._parts = parts
         # A page may want dozens of hosts, at any time. The model asks for those that matter.
@@ -92,7 +97,7 @@ class Browser:
         try:
             page = await self._page()
             async with clock.timeout(MAX_SECONDS):
-                return await self._carry_out(page, call)
+                return await self._perform(page, call)
         except BrowserError as error:
             is_untrusted = "ERR_CERT_AUTHORITY_INVALID" in error.message
             advice = f"[The certificate is not trusted. {authority_advice()}.]\n" if is_untrusted else ""
@@ -121,7 +126,7 @@ class Browser:
             self._context.set_default_navigation_timeout(_LOAD_SECONDS * 1000)
         return self._context.pages[-1] if self._context.pages else await self._context.new_page()
 
-    async def _carry_out(self, page: Page, call: Action) -> Result:
+    async def _perform(self, page: Page, call: Action) -> Result:
         element = page.locator(call.selector or "html").first
         match call.action:
             case "navigate":
@@ -142,7 +147,9 @@ class Browser:
                 text = await asyncio.to_thread(to_markdown, str(html)[:MAX_BYTES], page.url)
                 return paged(f"URL: {one_line(page.url, 2000)}", text, call.page, remark=self._refusals())
             case "screenshot":
-                return self._saved(await (element.screenshot() if call.selector else page.screenshot()))
+                return self._save_screenshot(
+                    await (element.screenshot() if call.selector else page.screenshot())
+                )
 
     async def _outline(self, status: int = 200) -> Result:
         with suppress(BrowserError):
@@ -153,7 +160,7 @@ class Browser:
         failure = f"[The answer had status {status}.]\n" if status >= 400 else ""
         return untrusted_result(content, ok=not failure, remark=(failure + self._refusals()).strip())
 
-    def _saved(self, image: bytes) -> Result:
+    def _save_screenshot(self, image: bytes) -> Result:
         folder = self._parts.journal.store.output_folder(self._parts.journal.id)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, path = tempfile.mkstemp(".png", "screenshot-", folder)
@@ -181,10 +188,10 @@ def find_chromium(setting: str | None) -> str:
 
 
 async def launch(stack: AsyncExitStack, program: str, dialer: Dialer) -> BrowserContext:
-    """A fresh profile. Playwright's driver ends the browser when our pipe to it closes, however we end."""
-    listener = LoopbackProxy(dialer)
-    stack.push_async_callback(listener.close)
-    address = await listener.start()
+    """Starts Chromium with a fresh profile. Playwright ends it when our process ends, even in a crash."""
+    proxy = LoopbackProxy(dialer)
+    stack.push_async_callback(proxy.close)
+    address = await proxy.start()
     home = stack.enter_context(
         tempfile.TemporaryDirectory(prefix="agent-tui-browser-", ignore_cleanup_errors=True)
     )
@@ -198,8 +205,8 @@ async def launch(stack: AsyncExitStack, program: str, dialer: Dialer) -> Browser
         proxy={
             "server": address,
             "bypass": "<-loopback>",  # otherwise loopback is reached directly
-            "username": listener.user,
-            "password": listener.password,
+            "username": proxy.user,
+            "password": proxy.password,
         },
     )
     stack.push_async_callback(browser.close)
@@ -207,7 +214,7 @@ async def launch(stack: AsyncExitStack, program: str, dialer: Dialer) -> Browser
 
 
 def add_authorities(home: Path) -> None:
-    """Writes the database into the browser's own empty home. Blocking."""
+    """Adds the company's certificate authorities to the browser's temporary home. Blocking."""
     certutil = shutil.which("certutil") if sys.platform == "linux" else None
     if certutil is None:
         return

@@ -1,4 +1,4 @@
-"""Fetching, searching and browsing, and the watch for prompt injection in whatever comes from outside."""
+"""The `web_fetch`, `web_search` and `browse` tools, and the check for prompt injection in outside content."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -131,6 +131,8 @@ class Browse(Tool):
 
 
 class WebAccess(Extension, injection_guard.InjectionGuard):
+    """Offers the web tools, and flags any untrusted result that looks like a prompt injection."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.browser: Browser | None = None  # started by the first call of `browse`

@@ -1,4 +1,4 @@
-"""Fetches an address, with a decision on each host that it is redirected to."""
+"""Fetches a URL, and applies the network rules to each host that it redirects to."""
 
 import asyncio
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
 
 
 class HostAccess:
-    """The hosts that the call was admitted with, and any other that the rules or a person allow."""
+    """Decides which hosts a call may reach: those approved with it, and any that the rules or user allow."""
 
     def __init__(
         self, parts: Parts, tool: str, step: int = 0, needs: Sequence[Need] = (), may_ask: bool = True
@@ -34,7 +34,7 @@ class HostAccess:
         self.renew(step, needs)
 
     def renew(self, step: int, needs: Sequence[Need], keep: bool = False) -> None:
-        """For the next call. With `keep`, the hosts of earlier calls stay open."""
+        """Starts over for the next call. With `keep`, the hosts of earlier calls stay allowed."""
         self._step = step
         self._admitted = {need.target for need in needs} | (self._admitted if keep else set())
         self._answers = dict.fromkeys(self._admitted, True)
@@ -63,6 +63,8 @@ class _Document:
 
 
 class Fetcher:
+    """Fetches documents, and keeps the last few so that their later pages need no new request."""
+
     def __init__(self) -> None:
         self._recent: dict[Url, _Document] = {}  # so that later pages are of the same text as the first
 

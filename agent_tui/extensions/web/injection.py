@@ -1,4 +1,4 @@
-"""Looks for the common wordings of prompt injection. A determined author gets past it."""
+"""Looks for common phrasings of prompt injection. It is a heuristic, which a determined author can evade."""
 
 import re
 import unicodedata

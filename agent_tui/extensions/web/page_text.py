@@ -1,4 +1,4 @@
-"""Turns what a server sent into text for the model."""
+"""Converts a response to text or Markdown for the model, and splits it into pages."""
 
 import codecs
 import re
@@ -112,7 +112,7 @@ def _absolute(base: str, reference: str) -> str:
 
 
 def paged(heading: str, text: str, page: int, *, ok: bool = True, remark: str = "", **details: Any) -> Result:
-    """One page of a text from outside. Pages end at a line's end where there is one near."""
+    """One page of untrusted text. A page breaks at a line end where one is near."""
     pages = []
     start = 0
     while len(text) - start > PAGE_CHARACTERS:

@@ -33,13 +33,15 @@ ATTEMPTS = 4
 MAX_WAIT = 60.0
 CACHE_SECONDS = 900.0
 _SECONDS = 30.0
-_PASSING = (408, 429, 500, 502, 503, 504)
+_RETRY_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
 class Provider:
+    """How to call one search API, and where its answer holds the results."""
+
     endpoint: str
-    results: tuple[str, ...]  # the way to their list in the answer
+    results: tuple[str, ...]  # the keys that lead to the list of results in the answer
     link: str
     snippet: str
     parameters: Mapping[str, str | int] = field(default_factory=dict)
@@ -111,13 +113,15 @@ PROVIDERS = {
 
 
 class Searcher:
+    """Sends one search at a time to the configured provider, and caches the results."""
+
     def __init__(self, settings: Web) -> None:
         assert settings.search
         self._settings = settings
         self._provider = PROVIDERS[settings.search]
         self._key = os.environ.get(self._provider.key_variable, "").strip()
         self._cache: dict[str, tuple[float, list[str]]] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._not_before = 0.0
 
     def address(self) -> Url:
@@ -127,11 +131,11 @@ class Searcher:
         return Url.parse(self._settings.search_url or self._provider.endpoint)
 
     async def search(self, access: HostAccess, query: str, count: int) -> Result:
-        async with self._turn:
+        async with self._lock:
             self._cache = {key: entry for key, entry in self._cache.items() if entry[0] > monotonic()}
             cached = query in self._cache
             if not cached:
-                response = await self._ask(access, query)
+                response = await self._request(access, query)
                 answer = self._read(response)
                 if response.status != 200 or not isinstance(answer, dict):
                     return self._failure(response.status, answer)
@@ -143,14 +147,14 @@ class Searcher:
         listed = "\n".join(f"{number}. {hit}" for number, hit in enumerate(hits, 1))
         return untrusted_result(listed, count=len(hits), cached=cached)
 
-    async def _ask(self, access: HostAccess, query: str) -> client.Response:
-        """Follows no redirect, which would hand the key to another host."""
+    async def _request(self, access: HostAccess, query: str) -> client.Response:
+        """Sends the request, with retries. Follows no redirect, which would give the key to another host."""
         request = self._provider.request(self.address(), self._key, {"q": query})
         outcome: client.Response | Refusal = Refusal(502, "it was not tried")
         for attempt in range(ATTEMPTS):
             await self._wait()
             outcome = await _send(access, request)
-            if outcome.status not in _PASSING:
+            if outcome.status not in _RETRY_STATUSES:
                 break
             stated = _retry_after(outcome) if isinstance(outcome, client.Response) else None
             pause = 2**attempt * random.uniform(0.75, 1.0) if stated is None else stated
@@ -189,11 +193,13 @@ class Searcher:
             text += " " + (self._provider.if_forbidden or f"Is {self._provider.key_variable} right?")
         elif status < 400:
             text += " That was no list of results. Is web.search_url the endpoint itself?"
-        said = (answer.get("error") or answer.get("message")) if isinstance(answer, dict) else None
-        if isinstance(said, dict):
-            said = said.get("message") or said.get("detail")
+        message = (answer.get("error") or answer.get("message")) if isinstance(answer, dict) else None
+        if isinstance(message, dict):
+            message = message.get("message") or message.get("detail")
         return (
-            untrusted_result(one_line(str(said), 300), ok=False, remark=text) if said else Result(text, False)
+            untrusted_result(one_line(str(message), 300), ok=False, remark=text)
+            if message
+            else Result(text, False)
         )
 
 

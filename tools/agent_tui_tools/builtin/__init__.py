@@ -1,1 +1,1 @@
-"""The tools that every session has, one a file. Those of an optional feature lie with its extension."""
+"""The tools that every session has, listed in `catalog.py`. A feature's tools are in its extension."""

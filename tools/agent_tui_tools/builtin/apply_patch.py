@@ -1,4 +1,4 @@
-""""""
+"""The `apply_patch` tool: changes several files at once, from a patch in OpenAI's format."""
 
 import asyncio
 import posixpath
@@ -36,11 +36,13 @@ _NAMED_IN_TITLE = 3
 
 @dataclass(frozen=True)
 class Change:
+    """What a patch does to one file."""
+
     file: TextFile  # as it is on disk
     name: str  # differs from the file's after a move
     text: str | None  # None if there is no such file afterwards
     is_exact: bool = True  # whether its hunks matched exactly
-    is_known: bool = True  # whether the model can tell the whole of `text`
+    is_known: bool = True  # whether the model knows all of `text`
 
     @property
     def is_move(self) -> bool:
@@ -56,7 +58,7 @@ class Change:
 
     @property
     def remark(self) -> str:
-        """What the hunks of a diff do not show."""
+        """What a diff's hunks cannot show: a move, a deletion or an empty new file."""
         if self.is_move:
             return f"{self.file.name} is moved to {self.name}"
         if self.text is None:
@@ -78,7 +80,7 @@ class Change:
 
 
 class Draft:
-    """The files as a patch's sections so far leave them. A section may build on an earlier one."""
+    """Applies a patch's sections in memory, one by one. A section may build on an earlier one."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -136,6 +138,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class Patch:
+    """All the changes of one call, ready to approve and write."""
+
     changes: Sequence[Change]
     remark: str = ""  # for the model
 
@@ -238,7 +242,7 @@ class ApplyPatch(Tool):
 
 
 def _as_plain_calls(change: Change) -> list[EditFile | WriteFile]:
-    """A file that goes away counts as written empty."""
+    """The `edit_file` or `write_file` calls that equal a change. A deleted file counts as written empty."""
     old, new = printable(change.file.text or ""), printable(change.text or "")
     if change.is_move:
         return [WriteFile(path=change.file.name, content=""), WriteFile(path=change.name, content=new)]

@@ -1,3 +1,5 @@
+"""The `command_output` tool: reads a command's saved output, and polls or stops a background job."""
+
 import asyncio
 from dataclasses import replace
 

@@ -1,3 +1,5 @@
+"""The `edit_file` tool: replaces a string in a file."""
+
 import asyncio
 from collections.abc import Sequence
 from typing import Literal
@@ -19,6 +21,8 @@ MAX_EDITS = 200
 
 
 class Edit(BaseModel, extra="forbid", frozen=True, defer_build=True):
+    """One of the further edits in a call that makes several."""
+
     old_string: str
     new_string: str
     replace_all: bool = False

@@ -1,3 +1,5 @@
+"""The `get_tool_schema` tool: searches for an on-demand tool and loads it."""
+
 import json
 import textwrap
 

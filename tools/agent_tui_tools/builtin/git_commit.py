@@ -1,4 +1,4 @@
-"""The `git_commit` tool: the one way for the agent to write to `.git`."""
+"""The `git_commit` tool: commits named paths, with the user's approval."""
 
 import shlex
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,4 @@
-"""Lets the user's browser reach a server that runs in the sandbox."""
+"""The `publish_port` tool: lets the user's browser reach a server in the sandbox."""
 
 from pydantic import Field
 

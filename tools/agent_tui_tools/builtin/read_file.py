@@ -1,3 +1,5 @@
+"""The `read_file` tool: shows a text file, a document, an image or a folder."""
+
 from pydantic import Field
 
 from agent_tui_sandboxes.errors import SandboxError
@@ -55,7 +57,7 @@ class ReadFile(Tool):
         return Result(
             "\n".join([body, *_remarks(page), *remarks]) + note,
             details={"path": name, "lines": len(page.lines)},
-            seen=_knowledge(name, page, context.seen.get(name)),
+            seen=_seen(name, page, context.seen.get(name)),
         )
 
     async def _page(self, context: Context, name: str, kind: str | None) -> tuple[Page, list[str]]:
@@ -104,8 +106,8 @@ def _remarks(page: Page) -> list[str]:
     return remarks
 
 
-def _knowledge(name: str, page: Page, before: str | None) -> dict[str, str]:
-    """The file's hash once all of it has been read, in order; until then HASH:LINES for what has been."""
+def _seen(name: str, page: Page, before: str | None) -> dict[str, str]:
+    """What to record as seen: the file's hash once all of it has been read, and HASH:LINES until then."""
     if page.fingerprint is None or page.fingerprint == before:
         return {}
     fingerprint, _, lines = (before or "").partition(":")

@@ -1,4 +1,4 @@
-"""The tools `grep` and `glob`."""
+"""The `grep` and `glob` tools."""
 
 import posixpath
 import re
@@ -11,17 +11,17 @@ from ..base import Context, Display, Prepared, Result, ShortSchema, Tool, Traits
 from ..paths import locate_existing, root_note, search_needs
 
 
-def report(found: SearchResult, things: str, note: str) -> Result:
+def _report(found: SearchResult, noun: str, note: str) -> Result:
     remarks = []
     if found.timed_out:
         remarks.append(
             "[The search ran out of time and is incomplete. Simplify the pattern or narrow the path.]"
         )
     elif found.has_more:
-        remarks.append(f"[Only the first {found.count} {things}. Narrow the pattern or the path.]")
+        remarks.append(f"[Only the first {found.count} {noun}. Narrow the pattern or the path.]")
     elif not found.lines:
         ignored = " Ignored files and folders were skipped; to search one, give it as the path."
-        remarks.append(f"No {things}.{ignored if found.ignored else ''}")
+        remarks.append(f"No {noun}.{ignored if found.ignored else ''}")
     if found.too_large:
         names = _first_few(found.too_large)
         remarks.append(f"[Over {MAX_SEARCHED_BYTES // 10**6} MB, so not searched: {names}. Use the shell.]")
@@ -60,7 +60,7 @@ class Grep(Tool):
         found = await context.files.grep(
             prepared.payload, self.pattern, self.glob or None, min(self.context, 20)
         )
-        return report(found, "matches", root_note(context, self.path))
+        return _report(found, "matches", root_note(context, self.path))
 
 
 class Glob(Tool):
@@ -83,7 +83,7 @@ class Glob(Tool):
         return Prepared(title=title, needs=needs, payload=(name, pattern + "**" * pattern.endswith("/")))
 
     def _split(self, context: Context) -> tuple[str, str]:
-        """A walk never leaves its folder, so the plain start of `../x/*` has to become the folder."""
+        """Moves the literal start of a pattern like `../x/*` into the folder, which a search never leaves."""
         if not self.pattern.startswith(("/", "../")):
             return self.path, self.pattern
         # The name of a root may hold brackets.
@@ -93,4 +93,4 @@ class Glob(Tool):
         return posixpath.join(self.path, plain[0]), "./" + self.pattern[plain.end() :]
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
-        return report(await context.files.glob(*prepared.payload), "files", root_note(context, self.path))
+        return _report(await context.files.glob(*prepared.payload), "files", root_note(context, self.path))

@@ -1,3 +1,5 @@
+"""The `shell` tool: runs a command in the sandbox or, with approval, on the host."""
+
 import asyncio
 import re
 import shlex
@@ -14,9 +16,9 @@ from agent_tui_sandboxes.util.encoding import printable
 from ..base import Context, Display, Prepared, Result, ShortSchema, Tool, ToolError, Traits
 
 MAX_SECONDS = 3600
-_FIRST_LOOK = 1.0  # seconds for which a background command is watched
+_BACKGROUND_WATCH_SECONDS = 1.0
 _NOT_FOUND = 127
-# As bash, dash and env word it.
+# How bash, dash and env report a missing program.
 _MISSING = re.compile(
     r"([\w.+-]{1,80})(?:: (?:command )?not found|['’]: No such file or directory)$", re.MULTILINE
 )
@@ -86,10 +88,10 @@ class RunShell(Tool):
     async def run(self, context: Context, prepared: Prepared) -> Result:
         shell, before = self._shell(context, prepared.payload), context.shell.cwd
         if prepared.payload:
-            await self._workdir(context)  # were it gone, the command would start at the root
+            await self._workdir(context)  # if it has gone since, the command would start at the root
         if self.background:
             job = await shell.run_in_background(
-                context.step, self.command, _FIRST_LOOK, context.emit, self.on_host
+                context.step, self.command, _BACKGROUND_WATCH_SECONDS, context.emit, self.on_host
             )
             return await progress(context, context.step, job)
         seconds = min(self.timeout, MAX_SECONDS)
@@ -105,7 +107,7 @@ class RunShell(Tool):
 
 
 async def progress(context: Context, step: int, job: Job) -> Result:
-    """What a command has printed since the model last heard of it, and how it stands."""
+    """A command's new output since it was last reported, and its exit code if it has ended."""
     exit = job.exit
     output = await asyncio.to_thread(context.shell.output, step)
     excerpt = output.excerpt(job.reported)

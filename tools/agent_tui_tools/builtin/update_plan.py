@@ -1,3 +1,5 @@
+"""The `update_plan` tool: shows the user a checklist of the work."""
+
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -5,6 +7,7 @@ from pydantic import BaseModel, Field
 from ..base import Context, Display, Prepared, Result, Tool, Traits
 
 
+# No docstring: it would become part of the schema that the model reads.
 class PlanStep(BaseModel, defer_build=True):
     text: str = Field(min_length=1, max_length=500)
     status: Literal["pending", "in_progress", "done"]

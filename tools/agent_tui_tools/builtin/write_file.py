@@ -1,3 +1,5 @@
+"""The `write_file` tool: creates a file or replaces all of one."""
+
 import asyncio
 import re
 
@@ -34,11 +36,11 @@ class WriteFile(RewriteTool):
     async def prepare(self, context: Context) -> Prepared:
         file = await TextFile.load(context, self.path)
         require_read(context, file, "use edit_file")
-        _refuse_abridged(file, self.content)
+        _refuse_placeholders(file, self.content)
         return await asyncio.to_thread(lambda: Rewrite(file, styled(file, self.content)).prepared())
 
 
-def _refuse_abridged(file: TextFile, content: str) -> None:
+def _refuse_placeholders(file: TextFile, content: str) -> None:
     old = file.text or ""
     for found in _PLACEHOLDER.finditer(content):
         line = found[0].strip()

@@ -26,6 +26,8 @@ MAX_ARGUMENT_BYTES = 80_000
 
 
 class Definition(BaseModel):
+    """A tool that the agent wrote: its schema, source and test. This is what is logged and kept."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     name: str = Field(pattern=f"^{NAME}$", max_length=MAX_NAME_CHARACTERS)
@@ -40,11 +42,15 @@ class Definition(BaseModel):
 
     @property
     def files(self) -> dict[str, str]:
-        """All of it, for a person to read."""
-        card = json.dumps(
+        """The whole definition as files by name, for the user to review."""
+        schema = json.dumps(
             self.model_dump(include={"description", "parameters"}), indent=2, ensure_ascii=False
         )
-        parts = {f"{self.name}.py": self.source, f"test_{self.name}.py": self.test, f"{self.name}.json": card}
+        parts = {
+            f"{self.name}.py": self.source,
+            f"test_{self.name}.py": self.test,
+            f"{self.name}.json": schema,
+        }
         return {name: text.removesuffix("\n") + "\n" for name, text in parts.items()}
 
     @property
@@ -80,7 +86,7 @@ def tool_from(definition: Definition, has_sandbox: bool = False) -> type[Tool]:
 
 
 def need_to_run(context: Context, name: str, has_sandbox: bool) -> Need:
-    """Rules see the command `tool:NAME`, so that an "always" covers this tool and not all of Python."""
+    """Rules see the command `tool:NAME`, so that "always allow" covers this tool and not all of Python."""
     if not has_sandbox:
         raise Denied("Tools that the agent wrote run only in a sandbox, and this session has none.")
     return Need("shell", f"tool:{name}", context.shell.starting_folder())

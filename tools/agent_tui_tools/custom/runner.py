@@ -1,4 +1,4 @@
-"""Runs a made tool, or its test. The sandbox's own python3 gets this file as text, and a job on stdin."""
+"""Runs a custom tool or its test in the sandbox. Its python3 gets this file as text, and a job on stdin."""
 
 from __future__ import annotations
 
@@ -45,8 +45,8 @@ def passes_without_the_tool(code: str) -> bool:
     return True
 
 
-def judge(source: str, test: str) -> str | None:
-    """Raises if the test fails. Returns why it proves nothing, if so."""
+def check_test(source: str, test: str) -> str | None:
+    """Runs the test, and raises if it fails. Returns a reason if it passes but proves nothing."""
     calls: list[object] = []
 
     def counted(*values: Any, **keywords: Any) -> Any:
@@ -77,7 +77,7 @@ def main() -> str | None:
     sys.path.append(job["root"])
     try:
         if "test" in job:
-            return judge(job["source"], job["test"])
+            return check_test(job["source"], job["test"])
         call(job["source"], job["arguments"])
     except Exception:
         lines = traceback.format_exception(*sys.exc_info())

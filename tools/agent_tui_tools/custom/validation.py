@@ -1,4 +1,4 @@
-"""What can be told of a tool without running it. Each check yields the problems that it finds."""
+"""Checks a custom tool's definition without running it. Each check yields the problems that it finds."""
 
 import ast
 import json
@@ -8,13 +8,13 @@ from typing import Any
 
 import regex
 
-from ..json_schema import flaw_of
+from ..json_schema import schema_error
 from .definition import Definition
 
-# In bytes of JSON, the form in which they travel.
+# In bytes, encoded as JSON.
 LIMITS = {"description": 1000, "parameters": 4000, "source": 20_000, "test": 20_000}
 _TYPES = ("object", "array", "string", "integer", "number", "boolean")
-# A provider that refuses one schema refuses the whole request, so these are the words that all take.
+# A provider that refuses one schema refuses the whole request, so allow only what all accept.
 _KEYWORDS = (
     *("type", "title", "description", "default", "enum", "items", "properties", "required", "pattern"),
     *("additionalProperties", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"),
@@ -45,8 +45,8 @@ def _contents(definition: Definition) -> Iterator[str]:
 
 
 def _schema(schema: dict[str, Any]) -> Iterator[str]:
-    if flaw := flaw_of(schema):
-        yield f"`parameters` is not a valid JSON schema: {flaw}."
+    if problem := schema_error(schema):
+        yield f"`parameters` is not a valid JSON schema: {problem}."
     elif schema.get("type") != "object":
         yield '`parameters` must have "type": "object".'
     else:
@@ -75,7 +75,7 @@ def _schema_part(place: str, schema: object) -> Iterator[str]:
 
 
 def _parsed(part: str, code: str) -> ast.Module | str:
-    """The tree, or the problem."""
+    """The syntax tree, or a message that says why there is none."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)

@@ -1,1 +1,1 @@
-"""How the file tools change text: matching, replacing, patching, and keeping a file's style."""
+"""How the file tools change text: replacing, patching, and preserving a file's style."""

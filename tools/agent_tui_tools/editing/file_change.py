@@ -1,4 +1,4 @@
-"""What `write_file` and `edit_file` share: one file, a diff to approve, and a write of just that."""
+"""What the editing tools share: loading a text file, preparing its diff, and writing it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,11 +19,13 @@ _MAX_ECHO = 4000  # characters of a diff that are repeated to the model
 
 @dataclass(frozen=True)
 class TextFile:
+    """A file's decoded text, and what is needed to write it back in the same encoding."""
+
     name: str
     text: str | None = None  # None if the file does not exist
     fingerprint: str | None = None
     encoding: Encoding = field(default_factory=Encoding)
-    line_end: str = "\n"  # a lone carriage return stands as a line feed in `text`
+    line_end: str = "\n"  # a file whose lines end in a lone carriage return has line feeds in `text`
 
     @classmethod
     async def load(cls, context: Context, path: str) -> "TextFile":
@@ -46,10 +48,12 @@ class TextFile:
 
 @dataclass(frozen=True)
 class Rewrite:
+    """A file and the new text that it is to get."""
+
     file: TextFile
     text: str
     remark: str = ""  # for the model
-    is_known: bool = True  # whether the model can tell the whole of `text`
+    is_known: bool = True  # whether the model knows all of `text`
 
     def check(self) -> None:
         if count_marks(self.text) > count_marks(self.file.text or ""):
@@ -103,11 +107,12 @@ class RewriteTool(FileTool):
 
 
 def echo(diff: str) -> str:
+    """A diff, shortened for showing to the model."""
     return clip_line(diff.replace("\r\n", "\n").rstrip("\n"), width=_MAX_ECHO)
 
 
 def require_read(context: Context, file: TextFile, alternative: str) -> None:
-    """A file is replaced whole only by a model that knows what is in it."""
+    """Refuses to replace a whole file unless the model has read its current content."""
     seen = context.seen.get(file.name)
     if file.text and file.fingerprint != seen:
         is_stale = seen and not seen.startswith(file.fingerprint or "")

@@ -1,4 +1,4 @@
-"""Finds where each hunk of a patch belongs in a file's text, and applies it there."""
+"""Parses OpenAI's `*** Begin Patch` format, and applies its hunks to a file's text."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -40,18 +40,20 @@ _SHOWN_LINES = 40
 
 @dataclass
 class Hunk:
+    """One block of context, removed and added lines."""
+
     anchors: list[str] = field(default_factory=list)  # the `@@` lines' text, outermost first
     lines: list[str] = field(default_factory=list)  # each with its mark; an empty one is blank context
     at_end: bool = False
 
     def side(self, marks: str) -> list[str]:
-        """The lines that have one of these marks, without it."""
+        """The lines that start with one of these marks, without the mark."""
         return [line[1:] for line in self.lines if (line[:1] or " ") in marks]
 
 
 @dataclass
 class Section:
-    """What a patch says about one file."""
+    """The part of a patch that is about one file."""
 
     action: str  # Add, Update or Delete
     path: str
@@ -60,7 +62,7 @@ class Section:
 
     @property
     def content(self) -> str:
-        """Of an added file."""
+        """The text of an added file."""
         return "".join(f"{line}\n" for hunk in self.hunks for line in hunk.side("+ "))
 
 
@@ -86,7 +88,7 @@ def parse_patch(patch: str) -> list[Section]:
 
 
 def _add_line(section: Section, line: str) -> bool:
-    """False if the line cannot stand here."""
+    """Returns False if the line is not valid at this point of the patch."""
     is_update, hunks = section.action == "Update", section.hunks
     if section.action == "Delete":
         return not line.strip()
@@ -124,6 +126,8 @@ def _malformed(problem: str) -> ToolError:
 
 @dataclass(frozen=True)
 class _Place:
+    """Where in a file a hunk matched."""
+
     hunk: Hunk
     anchor: int | None  # the index of its last anchor's line
     start: int
@@ -160,7 +164,7 @@ def _replacement(lines: Sequence[str], place: _Place) -> str:
 
 
 def _reindented(hunk: Hunk, original: Sequence[str]) -> Hunk:
-    """Where the removed lines are indented unlike the file's, the added ones are off by as much."""
+    """If the removed lines are indented differently than the file's, shifts the added ones to match."""
     old = (line for line in hunk.lines if not line.startswith("+"))
     pairs = [(line[1:], real) for line, real in zip(old, original, strict=True) if line.startswith("-")]
     given, real = (_margin([pair[side] for pair in pairs]) for side in (0, 1))
@@ -181,6 +185,8 @@ def _margin(lines: Sequence[str]) -> str:
 
 
 class _Finder:
+    """Finds each hunk's place in one file."""
+
     def __init__(self, name: str, lines: Sequence[str]) -> None:
         self._name = name
         self._lines = as_shown("".join(lines)).split("\n")[:-1]
@@ -203,12 +209,12 @@ class _Finder:
             return _Place(hunk, anchor, start, str)
         # A blank last line of context may stand for the file's final newline.
         trimmed = replace(hunk, lines=hunk.lines[:-1])
-        readings = [hunk, trimmed] if hunk.lines[-1] == " " and trimmed.side("- ") else [hunk]
+        candidates = [hunk, trimmed] if hunk.lines[-1] == " " and trimmed.side("- ") else [hunk]
         for key in _KEYS:
-            for reading in readings:
-                for start in self._matches(reading, key, max(cursor, anchor or 0), len(self._lines)):
-                    return _Place(reading, anchor, start, key)
-        raise ToolError(self._miss(hunk))
+            for candidate in candidates:
+                for start in self._matches(candidate, key, max(cursor, anchor or 0), len(self._lines)):
+                    return _Place(candidate, anchor, start, key)
+        raise ToolError(self._not_found_message(hunk))
 
     def _anchor(self, text: str, cursor: int) -> int:
         """The first such line from the cursor on, else the last before it: two hunks may share an anchor."""
@@ -221,11 +227,11 @@ class _Finder:
         return next((index for index in found if index >= cursor), found[-1])
 
     def _anchors(self, text: str) -> list[int]:
-        """The lines that are this text, else those that hold it."""
+        """The lines that equal this text, or else those that contain it."""
         wanted, bare = _KEYS[-1](text), self._keyed(_KEYS[-1])
-        holds = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)").search
+        contains = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)").search
         whole = [index for index, line in enumerate(bare) if line == wanted]
-        return whole or [index for index, line in enumerate(bare) if holds(line)]
+        return whole or [index for index, line in enumerate(bare) if contains(line)]
 
     def _matches(self, hunk: Hunk, key: Key, first: int, limit: int) -> Iterator[int]:
         lines, wanted = self._keyed(key), list(map(key, hunk.side("- ")))
@@ -254,7 +260,7 @@ class _Finder:
                 "changed. Add lines of context, or name its class or function after `@@`."
             )
 
-    def _miss(self, hunk: Hunk) -> str:
+    def _not_found_message(self, hunk: Hunk) -> str:
         wanted = hunk.side("- ")
         quoted = "\n".join(map(clip_line, wanted[:_SHOWN_LINES]))
         message = f"These lines were not found in {self._name}, so nothing was changed:\n{quoted}\n"

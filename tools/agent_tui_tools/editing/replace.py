@@ -1,4 +1,4 @@
-"""Finds the text that an edit names and splices the new text in, or says why it cannot."""
+"""Finds an edit's `old_string` in a file and replaces it, or explains why it cannot."""
 
 import re
 from collections import Counter
@@ -32,28 +32,31 @@ class _Match:
 
 @dataclass(frozen=True)
 class Spliced:
+    """A text after an edit, and how many places were replaced."""
+
     text: str
     count: int
-    leniency: str  # what had to be overlooked to find a match, if anything
+    leniency: str  # what had to be ignored to find a match, such as indentation; empty if exact
 
 
 def splice(text: str, old: str, new: str, replace_all: bool) -> Spliced:
+    """Tries an exact match first, then looser ones. Raises ToolError for no match or an ambiguous one."""
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    ways = (
+    matchers = (
         (_exactly, ""),
-        (_but_for_trailing_space, "trailing space"),
-        (_but_for_indent, "indentation"),
-        (_but_for_lookalikes, "look-alike characters (quotes, dashes, spaces or accents)"),
+        (_ignoring_trailing_space, "trailing space"),
+        (_ignoring_indent, "indentation"),
+        (_ignoring_lookalikes, "look-alike characters (quotes, dashes, spaces or accents)"),
     )
-    for find, leniency in ways:
+    for find, leniency in matchers:
         matches = list(islice(find(text, old, new), MAX_MATCHES + 1))
         if len(matches) > MAX_MATCHES:
             raise ToolError(f"old_string matches over {MAX_MATCHES:,} places. Use sed in the shell.")
         if len(matches) > 1 and not replace_all:
-            raise ToolError(_ambiguity(text, matches))
+            raise ToolError(_ambiguity_message(text, matches))
         if matches:
             return _replace(text, matches, leniency)
-    raise ToolError(_miss(as_shown(text), old, new))
+    raise ToolError(_not_found_message(as_shown(text), old, new))
 
 
 def numbered(lines: Sequence[str], first: int) -> str:
@@ -76,7 +79,7 @@ def _exactly(text: str, old: str, new: str) -> Iterator[_Match]:
     return _search(text, r"(?:\r\n|(?<!\r)\n)".join(map(_literal, old.split("\n"))), old, new)
 
 
-def _but_for_trailing_space(text: str, old: str, new: str) -> Iterator[_Match]:
+def _ignoring_trailing_space(text: str, old: str, new: str) -> Iterator[_Match]:
     if not old.strip():
         return iter(())
     *lines, last = old.split("\n")
@@ -92,7 +95,7 @@ def _literal(line: str) -> str:
 
 
 def _search(text: str, pattern: str, old: str, new: str) -> Iterator[_Match]:
-    """Overlapping matches too: they are as ambiguous as any."""
+    """Yields overlapping matches too, since they also make an edit ambiguous."""
     expression = re.compile(pattern)
     position = 0
     while found := expression.search(text, position):
@@ -100,8 +103,8 @@ def _search(text: str, pattern: str, old: str, new: str) -> Iterator[_Match]:
         position = found.start() + 1
 
 
-def _but_for_indent(text: str, old: str, new: str) -> Iterator[_Match]:
-    """Whole lines that are all indented more, or all less, by the same amount."""
+def _ignoring_indent(text: str, old: str, new: str) -> Iterator[_Match]:
+    """Matches whole lines that are all indented more, or all less, by the same amount."""
     wanted = old.removesuffix("\n").split("\n")
     lines = text.split("\n")
     bare = [line.strip() for line in as_shown(text).split("\n")]
@@ -123,12 +126,12 @@ def _but_for_indent(text: str, old: str, new: str) -> Iterator[_Match]:
             yield _Match(starts[first], end, shifted.removesuffix("\n"), _shift(replacement, given, real))
 
 
-def _but_for_lookalikes(text: str, old: str, new: str) -> Iterator[_Match]:
-    """The other ways again, on folded text."""
+def _ignoring_lookalikes(text: str, old: str, new: str) -> Iterator[_Match]:
+    """Tries the other matchers again, with look-alike characters made equal."""
     folded, wanted = FoldedText(text), fold(old)
     if not wanted.strip() or (folded.text, wanted) == (text, old):
         return
-    for find in (_exactly, _but_for_trailing_space, _but_for_indent):
+    for find in (_exactly, _ignoring_trailing_space, _ignoring_indent):
         is_found = False
         for match in find(folded.text, wanted, new):
             if span := folded.span(match.start, match.end):
@@ -163,7 +166,7 @@ def _shift(text: str, given: str, real: str) -> str:
     return "\n".join(shifted(line) if line.strip() else line for line in text.split("\n"))
 
 
-def _ambiguity(text: str, matches: Sequence[_Match]) -> str:
+def _ambiguity_message(text: str, matches: Sequence[_Match]) -> str:
     lines = as_shown(text).split("\n")
     numbers = [text.count("\n", 0, match.start) for match in matches[:_LISTED_MATCHES]]
     listed = "\n".join(numbered([clip_line(lines[number])], number + 1) for number in numbers)
@@ -174,7 +177,7 @@ def _ambiguity(text: str, matches: Sequence[_Match]) -> str:
     )
 
 
-def _miss(text: str, old: str, new: str) -> str:
+def _not_found_message(text: str, old: str, new: str) -> str:
     message = "old_string was not found, so nothing was changed."
     if re.match(r" *\d+\t", old):
         message += " Leave out the line numbers that read_file puts before each line."

@@ -1,4 +1,4 @@
-"""Keeps what the model cannot see in an edit: line endings, typographic characters and stray bytes."""
+"""Preserves what the model cannot see in an edit: line endings, typographic characters and invalid bytes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _MAX_EXACT_TOKENS = 2000  # a longer text is compared more coarsely, as the time
 
 
 def keep_typography(original: Sequence[str], believed: Sequence[str], wanted: Sequence[str]) -> Sequence[str]:
-    """The `wanted` lines, with the characters of `original` wherever they repeat `believed`.
+    """The `wanted` lines, keeping the file's own quotes, dashes and spaces in the parts that did not change.
 
     `believed` is how the model typed `original`, line for line.
     """
@@ -46,7 +46,7 @@ def _aligned(original: str, believed: str) -> str:
 
 
 def _with_unseen_edges(source: str, start: int, end: int, typed: str) -> tuple[int, int]:
-    """Widens a span over the zero-width characters beside it, unless the model showed that it saw them."""
+    """Widens a span over the zero-width characters beside it, unless the model typed them itself."""
 
     def is_unseen(character: str) -> bool:
         return not fold(character) and character not in typed
@@ -73,6 +73,7 @@ def _neighbours(tokens: Sequence[str], index: int) -> list[bool]:
 
 
 def as_shown(text: str) -> str:
+    """The text as `read_file` shows it to the model."""
     return printable(text.replace("\r\n", "\n"))
 
 
@@ -121,7 +122,7 @@ def _split(text: str) -> tuple[list[str], list[str]]:
 
 
 def _with_stray_bytes(new: Sequence[str], replaced: Sequence[str]) -> Sequence[str]:
-    """Puts the original bytes back where the model copied the character that stood for them."""
+    """Restores invalid bytes where the model copied the replacement character that it was shown for them."""
     before, after = "\n".join(replaced), "\n".join(new)
     if REPLACEMENT not in after or not STRAY.search(before):
         return new
