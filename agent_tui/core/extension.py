@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 if TYPE_CHECKING:
     from agent_tui.config.loader import Config
@@ -69,6 +69,12 @@ class Extension:
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
         self.settings = parts.config.settings
+
+    @property
+    def in_parent(self) -> Self | None:
+        """For a sub-agent, the parent agent's extension of the same class."""
+        others = self.parts.parent.extensions if self.parts.parent else ()
+        return next((it for it in others if isinstance(it, type(self))), None)
 
     def start(self) -> None:
         """Begins background work, once the session is open. A sub-agent's extensions are not started."""

@@ -68,10 +68,8 @@ class Plugins(Extension):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        above = parts.parent.extensions if parts.parent else ()
-        parent = next((it for it in above if isinstance(it, Plugins)), None)
         self.loaded = PluginTools()
-        self.swap(parent.loaded if parent else load_tools())
+        self.swap(self.in_parent.loaded if self.in_parent else load_tools())
 
     def start(self) -> None:
         for problem in self.loaded.problems:

@@ -265,7 +265,7 @@ class CodeExtension(Extension):
     @cached_property
     def _owner(self) -> "CodeExtension":
         """The extension that holds the index. A sub-agent in the same workspace uses its parent's."""
-        parent = self.parts.parent
-        if parent is None or parent.tool_env.workspace != self.parts.tool_env.workspace:
+        parent = self.in_parent
+        if parent is None or parent.parts.tool_env.workspace != self.parts.tool_env.workspace:
             return self
-        return next((it._owner for it in parent.extensions if isinstance(it, CodeExtension)), self)
+        return parent._owner

@@ -60,10 +60,9 @@ class Conventions(Extension):
         """Returns once `library` is filled."""
         if self._loading:
             await asyncio.shield(self._loading)
-        elif parent := self.parts.parent:
-            above = next(it for it in parent.extensions if isinstance(it, Conventions))
-            await above.ready()
-            self.library = above.library
+        elif parent := self.in_parent:
+            await parent.ready()
+            self.library = parent.library
 
     @property
     def commands(self) -> dict[str, Entry]:

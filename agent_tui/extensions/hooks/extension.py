@@ -28,8 +28,7 @@ class Hooks(Extension):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        above = parts.parent.extensions if parts.parent else ()
-        self._main: Hooks = next((it for it in above if isinstance(it, Hooks)), self)
+        self._main: Hooks = self.in_parent or self
         self.config = parts.config  # /reload replaces it
         self._runner = HookRunner(parts)
         self._remarks: dict[int, str] = {}  # by step, from before the call until its result

@@ -26,7 +26,7 @@ class McpClient(Extension):
         super().__init__(parts)
         self._registry = parts.tool_env.registry
         self._prefixes = prefixes(self.settings.mcp_servers)
-        self.servers: dict[str, Server] = self._parent_servers() if parts.parent else self._new_servers()
+        self.servers: dict[str, Server] = self.in_parent.servers if self.in_parent else self._new_servers()
         if not self.servers:
             return
         self._restore_declared()
@@ -42,10 +42,6 @@ class McpClient(Extension):
             name: Server(name, config, tool_env.workspace, tool_env.redactor, self._warn)
             for name in self._prefixes
         }
-
-    def _parent_servers(self) -> dict[str, Server]:
-        assert self.parts.parent
-        return next(it.servers for it in self.parts.parent.extensions if isinstance(it, McpClient))
 
     def start(self) -> None:
         for server in self.servers.values():

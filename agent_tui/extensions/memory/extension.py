@@ -138,12 +138,14 @@ class MemoryExtension(Extension):
 
     @cached_property
     def library(self) -> "MemoryLibrary":
-        return self._main.library if self.parts.parent else self._open()
+        from .library import session_library
+
+        return self.in_parent.library if self.in_parent else session_library(self.parts, self._warn_once)
 
     @property
     def has_read_untrusted(self) -> bool:
         """Whether outside content, such as a web page, may have influenced what the model asks for."""
-        return self.parts.journal.state.untrusted or self._main.parts.journal.state.untrusted
+        return self.parts.journal.state.untrusted or (self.parts.parent or self.parts).journal.state.untrusted
 
     async def on_message(self, message: UserMessage) -> None:
         if not self.settings.recall or self._is_empty():
@@ -174,16 +176,6 @@ class MemoryExtension(Extension):
         if self.parts.parent is None and "library" in vars(self):
             await self.library.close()
         await close_local_embedder(self.parts)
-
-    @property
-    def _main(self) -> "MemoryExtension":
-        others = self.parts.parent.extensions if self.parts.parent else []
-        return next((other for other in others if isinstance(other, MemoryExtension)), self)
-
-    def _open(self) -> "MemoryLibrary":
-        from .library import session_library
-
-        return session_library(self.parts, self._warn_once)
 
     def _is_empty(self) -> bool:
         store = self.parts.journal.store

@@ -20,10 +20,9 @@ from agent_tui_sandboxes.secrets.redaction import MARK, Redactor
 from agent_tui_sandboxes.util import clock
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import SideCall
-from agent_tui_sessions.memory import memories as indexing
 from agent_tui_sessions.memory.collection import draft_of
 from agent_tui_sessions.memory.layout import project_key
-from agent_tui_sessions.memory.memories import Memories
+from agent_tui_sessions.memory.memories import BATCH, Memories, embed_missing, needs_embeddings
 from agent_tui_sessions.memory.records import Draft, Memory, Saved, Scope, is_url
 from agent_tui_sessions.memory.redaction import without_passwords, without_personal_data
 from agent_tui_sessions.memory.search import Hit, QueryVector, search
@@ -107,9 +106,7 @@ class MemoryLibrary:
         """The memories that are clearly relevant to a message. Does not wait for a download or indexing."""
         query_vector = None
         embedder = self._embedder
-        if embedder is not None and await asyncio.to_thread(
-            indexing.needs_embeddings, self.memories, embedder.name
-        ):
+        if embedder is not None and await asyncio.to_thread(needs_embeddings, self.memories, embedder.name):
             if embedder.is_ready:
                 query_vector, _ = await self._embed_query(message, RECALL_SECONDS, RECALL_SECONDS / 5)
             if query_vector is None:
@@ -161,12 +158,12 @@ class MemoryLibrary:
 
         def show(done: int, total: int) -> None:
             nonlocal shown
-            if total > indexing.BATCH:
+            if total > BATCH:
                 shown = True
                 self._on_progress(f"Indexing memories: {done:,} of {total:,}")
 
         try:
-            await indexing.embed_missing(self.memories, self._embedder.name, self._embedder.embed, show)
+            await embed_missing(self.memories, self._embedder.name, self._embedder.embed, show)
         except (EmbedderUnavailable, StoreError) as error:
             return self._fall_back_to_words(error)
         finally:

@@ -180,6 +180,4 @@ class WebAccess(Extension, injection_guard.InjectionGuard):
         """One for the session, so that sub-agents share its rate limit and cache."""
         from .search import Searcher
 
-        if self.parts.parent is None:
-            return Searcher(self.settings.web)
-        return next(it for it in self.parts.parent.extensions if isinstance(it, WebAccess)).searcher
+        return self.in_parent.searcher if self.in_parent else Searcher(self.settings.web)

@@ -1,7 +1,6 @@
 import pytest
 
 from agent_tui.extensions.conventions import instructions
-from agent_tui.extensions.conventions import instructions as imports
 from agent_tui_sandboxes.capabilities import Capabilities
 from agent_tui_sandboxes.files.handle import Files
 from tests.support.engines import opened
@@ -71,7 +70,7 @@ async def test_depth_and_size_are_limited_and_the_user_is_told(repo):
     repo.write(
         {
             "AGENTS.md": "@1.md @gone.md @big @last",
-            "big": "x" * imports.MAX_IMPORTED_CHARACTERS,
+            "big": "x" * instructions.MAX_IMPORTED_CHARACTERS,
             "last": "Emu",
         }
     )
