@@ -19,10 +19,10 @@ from agent_tui.errors import ResumeElsewhere
 from agent_tui.util import garbage_collector, logs
 from agent_tui.util.text import plain
 
-from .desktop import BELL, copy_with_programs, notice_sequence
+from .desktop import BELL, copy_with_programs, notification_sequence
 from .driver import Driver
 from .keys import KeyMap
-from .session import EXPLAINED
+from .session import EXPECTED_ERRORS
 from .session_screen import SessionScreen
 from .themes import DARK, TERMINAL, THEMES
 
@@ -86,7 +86,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
                 gc.freeze()  # a full collection over a long session would stall typing
         except ResumeElsewhere as wish:
             self.exit(wish)
-        except EXPLAINED as error:
+        except EXPECTED_ERRORS as error:
             self.refusal = error
             self.exit()
 
@@ -94,7 +94,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
         """Gets the user's attention, with a desktop notification or the bell."""
         # Textual has no public way to write an escape sequence. Without its driver, the bell must do.
         if self._notify_by != "off" and (driver := getattr(self, "_driver", None)):
-            driver.write(notice_sequence(why) if self._notify_by == "desktop" else BELL)
+            driver.write(notification_sequence(why) if self._notify_by == "desktop" else BELL)
         elif self._notify_by != "off":
             self.bell()
 

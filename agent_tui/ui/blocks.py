@@ -9,7 +9,7 @@ from .highlight import highlight
 from .lines import fold, indent
 from .themes import Palette
 
-ROWS_A_BLOCK = 40
+ROWS_PER_BLOCK = 40
 
 
 class Block:
@@ -63,4 +63,4 @@ class DiffRows(Block):
 def diff_blocks(rows: Sequence[Row]) -> list[Block]:
     """In pieces, so that a huge diff costs no more than what is in view."""
     digits = number_width(rows)
-    return [DiffRows(rows[at : at + ROWS_A_BLOCK], digits) for at in range(0, len(rows), ROWS_A_BLOCK)]
+    return [DiffRows(rows[at : at + ROWS_PER_BLOCK], digits) for at in range(0, len(rows), ROWS_PER_BLOCK)]

@@ -12,7 +12,7 @@ from agent_tui.util.text import one_line
 BELL = "\a"
 
 
-def notice_sequence(text: str) -> str:
+def notification_sequence(text: str) -> str:
     """Asks the terminal for a desktop notice, and rings the bell for one that has none."""
     words = one_line(text, 100).replace(";", ",")
     terminal = f"{os.environ.get('TERM', '')} {os.environ.get('TERM_PROGRAM', '')}".lower()

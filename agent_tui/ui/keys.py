@@ -58,7 +58,7 @@ class KeyMap:
         self.overrides: dict[str, str] = {}
         for action, keys in chosen.items():
             tidy = keys.lower().replace(" ", "")
-            if problem := _fault(action, tidy):
+            if problem := _problem_with(action, tidy):
                 self._refuse(action, problem)
             else:
                 self.overrides[action] = tidy
@@ -94,7 +94,7 @@ def _label(key: str) -> str:
     return _LABELS.get(key, key)
 
 
-def _fault(action: str, keys: str) -> str | None:
+def _problem_with(action: str, keys: str) -> str | None:
     if action not in ACTIONS:
         nearest = get_close_matches(action, ACTIONS, n=1, cutoff=0.5)
         advice = f"Did you mean {nearest[0]!r}?" if nearest else f"The actions are {', '.join(ACTIONS)}."

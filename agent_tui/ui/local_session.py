@@ -12,7 +12,7 @@ from .chat.entries import Entry, Remark, Welcome
 from .panes import Panes
 from .prompt.draft import Draft
 from .prompt.widget import Prompt
-from .session import EXPLAINED, Session
+from .session import EXPECTED_ERRORS, Session
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
@@ -51,7 +51,7 @@ class LocalSession(Session["Engine"]):
             return
         try:
             (engine.queue if message.queued else engine.send)(message.text, message.files)
-        except EXPLAINED as error:
+        except EXPECTED_ERRORS as error:
             self._panes.prompt.restore(message)
             self.fail(error)
         else:

@@ -49,7 +49,7 @@ class Document:
         lines = [
             line for source in self._settled for line in _draw_settled(source, width, self._margin, palette)
         ]
-        lines += _Painter(self._tail, palette, streaming).draw(width, self._margin)
+        lines += _Renderer(self._tail, palette, streaming).draw(width, self._margin)
         while lines and not lines[-1]:
             lines.pop()
         return lines
@@ -70,7 +70,7 @@ def _split(text: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _draw_settled(source: str, width: int, margin: int, palette: Palette) -> list[Text]:
-    lines = _Painter(source, palette).draw(width, margin)
+    lines = _Renderer(source, palette).draw(width, margin)
     return [*lines, Text()] if re.search(r"\n\s*\n\Z", source) else lines
 
 
@@ -83,7 +83,7 @@ def _on_surface(line: Text, width: int, palette: Palette) -> list[Text]:
     return [fill(Text.assemble(" ", part), width, palette.surface) for part in fold(line, width - 2)]
 
 
-class _Painter:
+class _Renderer:
     def __init__(self, source: str, palette: Palette, streaming: bool = False) -> None:
         self.source = plain(source)
         self.source_lines = self.source.split("\n")

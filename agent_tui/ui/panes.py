@@ -29,7 +29,7 @@ SLOWEST_FRAME_SECONDS = 0.5
 DRAWING_SHARE = 0.15  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
 
 
-class Work(Vertical):
+class ChatColumn(Vertical):
     """Its height changes with the prompt's, and an approval has to fit in."""
 
     def on_resize(self) -> None:
@@ -56,7 +56,7 @@ class Panes:
 
     def compose(self) -> ComposeResult:
         yield self.tabs
-        work = Work(self.chat, self.activity, self.approval, id="work")
+        work = ChatColumn(self.chat, self.activity, self.approval, id="work")
         yield Horizontal(work, Vertical(self.plan, self.trace, self.trace_hints, id="side"), id="panes")
         yield self.prompt
         yield self.status

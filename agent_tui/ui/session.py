@@ -21,7 +21,12 @@ if TYPE_CHECKING:
     from agent_tui.core.event_bus import Item
 
 E = TypeVar("E", bound=SessionView)
-EXPLAINED = (UsageError, SandboxError, SessionError, StoreError)  # their messages name the cause and the fix
+EXPECTED_ERRORS = (
+    UsageError,
+    SandboxError,
+    SessionError,
+    StoreError,
+)  # their messages name the cause and the fix
 LONG_TURN_SECONDS = 10  # after which the user has probably looked away
 
 
@@ -87,7 +92,9 @@ class Session(ABC, Generic[E]):
         self._panes.add(entry)
 
     def fail(self, error: BaseException) -> None:
-        self.show(Remark(str(error) if isinstance(error, EXPLAINED) else logs.unexpected(error), "error"))
+        self.show(
+            Remark(str(error) if isinstance(error, EXPECTED_ERRORS) else logs.unexpected(error), "error")
+        )
 
     def _take(self, engine: E, item: "Item") -> None:
         if isinstance(item, Rewound):

@@ -33,7 +33,7 @@ def short_name(tool: str) -> str:
     return display_of(tool).label or tool
 
 
-def trouble(finished: ToolFinished) -> str:
+def failure_label(finished: ToolFinished) -> str:
     """What went wrong, in a word or two; empty if nothing did."""
     if finished.outcome in ("ok", "error") and (code := finished.details.get("exit_code")):
         return f"exit {code}"
@@ -42,9 +42,9 @@ def trouble(finished: ToolFinished) -> str:
     return _OUTCOMES.get(finished.outcome, "")
 
 
-def mark(finished: ToolFinished | None, palette: Palette) -> Text:
+def status_mark(finished: ToolFinished | None, palette: Palette) -> Text:
     if finished is None:
         return Text("▸", palette.primary)
-    if not trouble(finished):
+    if not failure_label(finished):
         return Text("✓", palette.success)
     return Text("✗", palette.warning if finished.outcome in ("rejected", "cancelled") else palette.error)

@@ -178,8 +178,8 @@ def gather(store: Store, since: float = 0.0, project: str | None = None) -> Json
         "sessions": totals.sessions.total(),
         "total": Spend.of_all(totals.spend.values()).as_json(),
         "days": totals.spend_by("day"),
-        "models": _dearest_first(totals.spend_by("model")),
-        "projects": _dearest_first(projects),
+        "models": _by_cost(totals.spend_by("model")),
+        "projects": _by_cost(projects),
         "turns": {
             "count": totals.outcomes.total(),
             "outcomes": dict(totals.outcomes.most_common()),
@@ -190,7 +190,7 @@ def gather(store: Store, since: float = 0.0, project: str | None = None) -> Json
     }
 
 
-def _dearest_first(rows: list[Json]) -> list[Json]:
+def _by_cost(rows: list[Json]) -> list[Json]:
     return sorted(rows, key=lambda row: (-row["known_cost_usd"], -row["calls"]))
 
 

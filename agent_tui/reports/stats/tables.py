@@ -37,7 +37,7 @@ class Bar:
     colour: str
 
 
-class Canvas:
+class TablePrinter:
     def __init__(self, console: Console) -> None:
         self._console = console
         # Python writes UTF-8 under the C locale too, though the terminal may not read it.
@@ -129,7 +129,7 @@ def _time(key: str) -> Column:
     return Column(key.upper(), lambda row: format_seconds(row["seconds"][key]) if row["seconds"] else "-")
 
 
-def _place(folder: str) -> str:
+def _short_path(folder: str) -> str:
     path = Path(folder)
     return str("~" / path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else folder
 
@@ -145,7 +145,7 @@ _MODELS = (
     *(_COST, _CALLS, _CACHED, _FAILED, _time("p50"), _time("p95"), *_TOKENS),
 )
 _PROJECTS = (
-    Column("PROJECT", lambda row: _place(row["project"])),
+    Column("PROJECT", lambda row: _short_path(row["project"])),
     *(_COST, _count("SESSIONS", "sessions"), _CALLS, _CACHED),
 )
 _OUTCOMES = (
@@ -160,37 +160,37 @@ _TOOLS = (
 
 
 def print_report(console: Console, report: Json) -> None:
-    canvas = Canvas(console)
-    _print_headline(canvas, report)
-    canvas.table(_DAYS, report["days"][::-1], _cost_bars(report["days"]), _MOST_DAYS)
-    canvas.table(_MODELS, report["models"], _cost_bars(report["models"]), _MOST_ROWS)
-    canvas.table(_PROJECTS, report["projects"], _cost_bars(report["projects"]), _MOST_ROWS)
-    canvas.table(_OUTCOMES, _outcomes(report["turns"]), _outcome_bar, _MOST_ROWS)
-    canvas.table(_TOOLS, report["tools"], _tool_bar, _MOST_ROWS)
+    printer = TablePrinter(console)
+    _print_headline(printer, report)
+    printer.table(_DAYS, report["days"][::-1], _cost_bars(report["days"]), _MOST_DAYS)
+    printer.table(_MODELS, report["models"], _cost_bars(report["models"]), _MOST_ROWS)
+    printer.table(_PROJECTS, report["projects"], _cost_bars(report["projects"]), _MOST_ROWS)
+    printer.table(_OUTCOMES, _outcomes(report["turns"]), _outcome_bar, _MOST_ROWS)
+    printer.table(_TOOLS, report["tools"], _tool_bar, _MOST_ROWS)
     if notes := _notes(report):
-        canvas.line()
+        printer.line()
     for note in notes:
-        canvas.line(note, "dim")
+        printer.line(note, "dim")
 
 
-def _print_headline(canvas: Canvas, report: Json) -> None:
-    where = f" in {_place(report['project'])}" if report["project"] else ""
+def _print_headline(printer: TablePrinter, report: Json) -> None:
+    where = f" in {_short_path(report['project'])}" if report["project"] else ""
     when = (
         f" since {report['since'][:16].replace('T', ' ').removesuffix(' 00:00')}" if report["since"] else ""
     )
     if not report["sessions"]:
-        canvas.line(f"No sessions{where}{when}." + (" `--since all` looks further back." if when else ""))
+        printer.line(f"No sessions{where}{when}." + (" `--since all` looks further back." if when else ""))
         return
     total, turns = report["total"], report["turns"]
-    canvas.line(f"{counted(report['sessions'], 'session')}{where}{when}", "bold")
+    printer.line(f"{counted(report['sessions'], 'session')}{where}{when}", "bold")
     tokens = [format_tokens(total["usage"][key]) for key in ("input_tokens", "output_tokens")]
-    canvas.line(
+    printer.line(
         f"Cost: {_cost(total)}. Tokens: {tokens[0]} in, {tokens[1]} out. "
         f"Cache hit rate: {_percent(total['cache_hit_rate'])}."
     )
     if seconds := turns["seconds"]:
         median, slow = format_seconds(seconds["p50"]), format_seconds(seconds["p95"])
-        canvas.line(f"Turns: {turns['count']:,}. Half took up to {median}, and 95% up to {slow}.")
+        printer.line(f"Turns: {turns['count']:,}. Half took up to {median}, and 95% up to {slow}.")
 
 
 def _cost_bars(rows: Sequence[Json]) -> Callable[[Json], Bar]:

@@ -97,7 +97,7 @@ class HunkHeading(Block):
 
 
 @dataclass(frozen=True)
-class Editable:
+class EditableArguments:
     """The one argument that is worth editing, or else all of them as JSON."""
 
     arguments: dict[str, Any]
@@ -105,7 +105,7 @@ class Editable:
     field_suffix: str = ""
 
     @classmethod
-    def of(cls, request: ApprovalRequested) -> "Editable":
+    def of(cls, request: ApprovalRequested) -> "EditableArguments":
         arguments = arguments_of(request)
         display = display_of(request.tool)
         field = None if arguments.get("more_edits") else display.edit_argument

@@ -15,7 +15,7 @@ from agent_tui.ui.widgets.label import Label
 from agent_tui.ui.widgets.pager import Pager
 from agent_tui.util.text import plain
 
-from .stages import Granting, Stage
+from .stages import AlwaysStage, Stage
 
 OTHER_ROWS = 12  # the prompt, the status line and the approval's own frame
 NOTE_LINES = 2
@@ -54,7 +54,7 @@ class Choices(Label):
         for note in self.stage.notes(palette):
             wrapped = wrap(note, width)
             # A rule is always shown whole before it is granted.
-            if len(wrapped) > NOTE_LINES and not isinstance(self.stage, Granting):
+            if len(wrapped) > NOTE_LINES and not isinstance(self.stage, AlwaysStage):
                 wrapped = [
                     *wrapped[: NOTE_LINES - 1],
                     Text.assemble(wrapped[NOTE_LINES - 1][: width - 1], "…"),
@@ -79,7 +79,7 @@ class Field(TextArea):
             event.prevent_default()
 
 
-class Guard:
+class TypingGuard:
     def __init__(self) -> None:
         self._last_key = self._shown = float("-inf")
         self.in_a_word = False

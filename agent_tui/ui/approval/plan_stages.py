@@ -17,12 +17,12 @@ from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 
 from .content import arguments_of
-from .stages import Explaining, Hints, Stage, Writing, radio
+from .stages import Hints, ReasonStage, Stage, TextStage, radio
 
 _LIST_MARK = re.compile(r"^\s*(\d+[.)]|[-*•])(\s+|$)")
 
 
-class ReviewingPlan(Stage):
+class PlanStage(Stage):
     def __init__(self, request: ApprovalRequested, keys: KeyMap, sandbox: str, modes: Sequence[Mode]) -> None:
         super().__init__(request, keys)
         self.modes = modes
@@ -38,18 +38,18 @@ class ReviewingPlan(Stage):
     def press(self, key: str) -> Stage | Answer | None:
         match self.keys.action(key):
             case "approval.approve":
-                return ChoosingMode(self, self, None)
+                return ModeStage(self, self, None)
             case "approval.reject":
                 return Answer(approved=False)
             case "approval.edit":
-                return EditingPlan(self)
+                return EditPlanStage(self)
             case "approval.reason":
-                return SendingBack(self.request, self.keys)
+                return PlanFeedbackStage(self.request, self.keys)
         return None
 
 
-class ChoosingMode(Stage):
-    def __init__(self, review: ReviewingPlan, previous: Stage, steps: list[str] | None) -> None:
+class ModeStage(Stage):
+    def __init__(self, review: PlanStage, previous: Stage, steps: list[str] | None) -> None:
         """`steps` are the user's own, if they have edited the plan."""
         super().__init__(review.request, review.keys)
         self.previous = previous
@@ -83,11 +83,11 @@ class ChoosingMode(Stage):
         return None
 
 
-class EditingPlan(Writing):
+class EditPlanStage(TextStage):
     covers_body = True
     takes_text = False
 
-    def __init__(self, review: ReviewingPlan) -> None:
+    def __init__(self, review: PlanStage) -> None:
         super().__init__(review.request, review.keys)
         self._review = review
         self._steps = [visible(str(as_line(step))) for step in arguments_of(self.request).get("steps", [])]
@@ -104,10 +104,10 @@ class EditingPlan(Writing):
         steps = [step for line in text.splitlines() if (step := _LIST_MARK.sub("", line).strip())]
         if not steps:
             raise UsageError("A plan needs a step. To drop it, go back and reject it.")
-        return ChoosingMode(self._review, self, None if steps == self._steps else steps)
+        return ModeStage(self._review, self, None if steps == self._steps else steps)
 
 
-class SendingBack(Explaining):
+class PlanFeedbackStage(ReasonStage):
     def notes(self, palette: Palette) -> list[Text]:
         return [Text("Say what should change, or answer its questions.", palette.muted)]
 

@@ -12,12 +12,12 @@ from agent_tui.util.text import visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer
 
-from .stages import Hints, Stage, Writing
+from .stages import Hints, Stage, TextStage
 
 _FOR_THE_PROMPT = (" ", "/", "!")  # a draft may start with these
 
 
-class Choice(Block):
+class ChoiceRow(Block):
     def __init__(self, number: int | None, text: str, chosen: bool) -> None:
         self._number = number
         self._text = text
@@ -30,7 +30,7 @@ class Choice(Block):
         return [fill(line, width, palette.cursor) for line in lines] if self._chosen else lines
 
 
-class Asking(Stage):
+class QuestionStage(Stage):
     """No single key answers. A digit points at its choice, and other typing begins a reply."""
 
     takes_text = True
@@ -45,8 +45,8 @@ class Asking(Stage):
         self.in_view = None if cursor is None else cursor + 1
 
     def blocks(self, width: int) -> list[Block]:
-        rows = [Choice(at + 1, text, at == self._cursor) for at, text in enumerate(self.request.choices)]
-        skip = Choice(None, "Skip, and let the agent decide", self._cursor == self._skip)
+        rows = [ChoiceRow(at + 1, text, at == self._cursor) for at, text in enumerate(self.request.choices)]
+        skip = ChoiceRow(None, "Skip, and let the agent decide", self._cursor == self._skip)
         return [Prose(self.request.text), *rows, skip]
 
     def hints(self) -> Hints:
@@ -58,11 +58,11 @@ class Asking(Stage):
     def press(self, key: str) -> Stage | Answer | None:
         if self._cursor is None:
             if key == "enter" and not self.request.choices:
-                return Replying(self.request, self.keys)
-            return Asking(self.request, self.keys, 0) if key in ("down", "enter") else None
+                return ReplyStage(self.request, self.keys)
+            return QuestionStage(self.request, self.keys, 0) if key in ("down", "enter") else None
         if key in ("up", "down"):
             cursor = (self._cursor + (1 if key == "down" else -1)) % (self._skip + 1)
-            return Asking(self.request, self.keys, cursor)
+            return QuestionStage(self.request, self.keys, cursor)
         if key != "enter":
             return None
         if self._cursor == self._skip:
@@ -74,17 +74,17 @@ class Asking(Stage):
         if text in _FOR_THE_PROMPT:
             return None
         if text in map(str, range(1, self._skip + 1)):
-            return Asking(self.request, self.keys, int(text) - 1, text)
-        return Replying(self.request, self.keys, text)
+            return QuestionStage(self.request, self.keys, int(text) - 1, text)
+        return ReplyStage(self.request, self.keys, text)
 
 
-class Replying(Writing):
+class ReplyStage(TextStage):
     def __init__(self, request: ApprovalRequested, keys: KeyMap, text: str = "") -> None:
         super().__init__(request, keys)
         self.text = text
 
     def blocks(self, width: int) -> list[Block]:
-        return Asking(self.request, self.keys).blocks(width)[:-1]
+        return QuestionStage(self.request, self.keys).blocks(width)[:-1]
 
     def hints(self) -> Hints:
         return [("enter", "Answer"), *self.editing_hints()]

@@ -14,7 +14,7 @@ from agent_tui.util.text import plain, visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 
-from .content import Editable, HunkHeading, body, hunks, is_call
+from .content import EditableArguments, HunkHeading, body, hunks, is_call
 
 Hints = list[tuple[str, str]]
 Scope = Literal["session", "project"]
@@ -50,7 +50,7 @@ class Stage:
         return None
 
 
-class Choosing(Stage):
+class OptionsStage(Stage):
     def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope] = SCOPES) -> None:
         super().__init__(request, keys)
         self._scopes = scopes
@@ -84,16 +84,16 @@ class Choosing(Stage):
         if action in ("approval.approve", "approval.reject"):
             return Answer(approved=action == "approval.approve")
         if action == "approval.always":
-            return Granting(self.request, self.keys, self._scopes)
+            return AlwaysStage(self.request, self.keys, self._scopes)
         stages = {
-            "approval.edit": Editing,
-            "approval.reason": Explaining,
-            "approval.hunks": PickingHunks,
+            "approval.edit": EditStage,
+            "approval.reason": ReasonStage,
+            "approval.hunks": HunksStage,
         }
         return stages[action](self.request, self.keys)
 
 
-class Granting(Stage):
+class AlwaysStage(Stage):
     """The scope has no letter of its own, or typing "apply" would grant a rule for good."""
 
     def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope]) -> None:
@@ -118,7 +118,7 @@ class Granting(Stage):
         return None
 
 
-class PickingHunks(Stage):
+class HunksStage(Stage):
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         super().__init__(request, keys)
         parts = hunks(request)
@@ -159,7 +159,7 @@ class PickingHunks(Stage):
         return self
 
 
-class Writing(Stage):
+class TextStage(Stage):
     """A stage with a text field."""
 
     takes_text = True
@@ -176,7 +176,7 @@ class Writing(Stage):
         raise NotImplementedError
 
 
-class Explaining(Writing):
+class ReasonStage(TextStage):
     def notes(self, palette: Palette) -> list[Text]:
         return [Text("Tell the model why not, or what to do instead.", palette.muted)]
 
@@ -187,13 +187,13 @@ class Explaining(Writing):
         return Answer(approved=False, reason=text.strip())
 
 
-class Editing(Writing):
+class EditStage(TextStage):
     covers_body = True
     takes_text = False
 
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         super().__init__(request, keys)
-        self._editable = Editable.of(request)
+        self._editable = EditableArguments.of(request)
         self.text = self._editable.text
         self.suffix = self._editable.suffix
 

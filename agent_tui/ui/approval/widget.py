@@ -11,16 +11,16 @@ from textual.widgets import TextArea
 
 from agent_tui.errors import UsageError
 from agent_tui.ui.keys import KeyMap
-from agent_tui.ui.widgets.pager import Place
+from agent_tui.ui.widgets.pager import Position
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 
 from ..prompt.widget import Prompt
 from ..step_labels import PLAN, QUESTION
 from . import content
-from .controls import Body, Choices, Field, Guard
-from .question_stages import Asking, Replying
-from .stages import SCOPES, Choosing, PickingHunks, Stage, Writing
+from .controls import Body, Choices, Field, TypingGuard
+from .question_stages import QuestionStage, ReplyStage
+from .stages import SCOPES, HunksStage, OptionsStage, Stage, TextStage
 
 
 class Approval(Widget, can_focus=True):
@@ -30,7 +30,7 @@ class Approval(Widget, can_focus=True):
 
     def __init__(self, prompt: Prompt, keys: KeyMap) -> None:
         super().__init__()
-        self.guard = Guard()
+        self.guard = TypingGuard()
         self.body = Body(self._room_for_body)
         self.decide: Callable[[int, Answer, Mode | None], None] | None = None
         self.sandbox = "local"
@@ -81,19 +81,19 @@ class Approval(Widget, can_focus=True):
 
     def _first_stage(self, request: ApprovalRequested) -> Stage:
         if request.tool == PLAN:
-            from .plan_stages import ReviewingPlan  # keeps the tools out of start-up
+            from .plan_stages import PlanStage  # keeps the tools out of start-up
 
-            return ReviewingPlan(request, self._keys, self.sandbox, self.modes)
+            return PlanStage(request, self._keys, self.sandbox, self.modes)
         if request.tool == QUESTION:
-            return Asking(request, self._keys)
-        return Choosing(request, self._keys, self.scopes)
+            return QuestionStage(request, self._keys)
+        return OptionsStage(request, self._keys, self.scopes)
 
     def take_reply(self, text: str) -> bool:
         """A message that was begun at an open question is likely its answer. One more Enter makes it so."""
         had_draft, self._had_draft = self._had_draft, False
-        if had_draft or not isinstance(self._stage, Asking):
+        if had_draft or not isinstance(self._stage, QuestionStage):
             return False
-        self._enter(Replying(self._stage.request, self._keys, text))
+        self._enter(ReplyStage(self._stage.request, self._keys, text))
         return True
 
     def intercept(self, event: events.Key) -> bool:
@@ -102,7 +102,7 @@ class Approval(Widget, can_focus=True):
         if self._stage is None:
             return False
         self.call_later(self.update_keys)
-        if isinstance(self._stage, Writing):
+        if isinstance(self._stage, TextStage):
             self._late_key(event)
             return True
         if self.screen.focused is self:
@@ -117,7 +117,7 @@ class Approval(Widget, can_focus=True):
         return False
 
     def on_key(self, event: events.Key) -> None:
-        if isinstance(self._stage, Writing):
+        if isinstance(self._stage, TextStage):
             is_taken = self._late_key(event)
         elif is_taken := self.screen.focused is self:
             self.guard.pressed()
@@ -159,7 +159,7 @@ class Approval(Widget, can_focus=True):
         return self._field_key(event)
 
     def _field_key(self, event: events.Key) -> bool:
-        if not isinstance(self._stage, Writing):
+        if not isinstance(self._stage, TextStage):
             return False
         action = self._keys.action(event.key)
         if self.guard.in_a_word and self._give_back(event):
@@ -191,7 +191,7 @@ class Approval(Widget, can_focus=True):
         if (edited := await edit_text(self.app, self._field.text, suffix)) is not None:
             self._field.load_text(edited if self._field.text.endswith("\n") else edited.removesuffix("\n"))
 
-    def _submit(self, stage: Writing) -> None:
+    def _submit(self, stage: TextStage) -> None:
         try:
             self._follow(stage.answer(self._field.text))
         except UsageError as error:
@@ -232,18 +232,18 @@ class Approval(Widget, can_focus=True):
         if is_new:
             self._lay_out(stage)
         if stage and stage.in_view is not None:
-            if isinstance(stage, PickingHunks):
-                self.body.go_to(Place(stage.in_view, 0))
+            if isinstance(stage, HunksStage):
+                self.body.go_to(Position(stage.in_view, 0))
             else:
                 self.body.reveal(stage.in_view)
         self.update_keys()
 
     def _lay_out(self, stage: Stage | None) -> None:
-        self._field.display = isinstance(stage, Writing)
-        self.body.display = not (isinstance(stage, Writing) and stage.covers_body)
+        self._field.display = isinstance(stage, TextStage)
+        self.body.display = not (isinstance(stage, TextStage) and stage.covers_body)
         if stage and (blocks := stage.blocks(self.screen.size.width // 2)) is not None:
             self.body.show(blocks)
-        if isinstance(stage, Writing):
+        if isinstance(stage, TextStage):
             self._field.load_text(stage.text)
             self._field.move_cursor(self._field.document.end if "\n" not in stage.text else (0, 0))
             self.screen.set_focus(self._field)

@@ -13,8 +13,8 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
-from ..step_labels import display_of, mark, short_name
-from .cards import EXPANDED_LINES, FOLDED_OUTPUT_LINES, OutputCard, ToolCard, barred
+from ..step_labels import display_of, short_name, status_mark
+from .cards import EXPANDED_LINES, FOLDED_OUTPUT_LINES, OutputCard, ToolCard, with_bar
 from .entries import FOLDED_MESSAGE_LINES, MARGIN, left_out
 
 
@@ -42,7 +42,7 @@ class AnsweredCard(ToolCard):
             lines += wrap(Text.assemble((plain(details["answer"]), Style(bold=True)), origin), width - 4)
         elif self.finished.outcome != "ok" and self.output:
             lines += wrap(Text(plain(self.output), palette.muted), width - 4)
-        return barred(lines, palette)
+        return with_bar(lines, palette)
 
 
 class SubAgentCard(ToolCard):
@@ -87,12 +87,12 @@ class SubAgentCard(ToolCard):
                 width - 4, palette
             )
             lines += _head(answer, self.expanded, FOLDED_OUTPUT_LINES, palette)
-        return barred(lines, palette)
+        return with_bar(lines, palette)
 
     def _step_lines(self, width: int, palette: Palette) -> list[Text]:
         lines = []
         for step in list(self._steps.values())[-(EXPANDED_LINES if self.expanded else FOLDED_OUTPUT_LINES) :]:
-            state = mark(step if isinstance(step, events.ToolFinished) else None, palette)
+            state = status_mark(step if isinstance(step, events.ToolFinished) else None, palette)
             words = one_line(f"{short_name(step.tool)} {step.title}")
             lines.append(clip(Text.assemble(state, " ", (words, palette.muted)), width))
         return lines

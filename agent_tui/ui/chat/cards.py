@@ -20,7 +20,7 @@ from agent_tui.util.units import counted, format_seconds, uncovered_line
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer
 
-from ..step_labels import mark, short_name, trouble
+from ..step_labels import failure_label, short_name, status_mark
 from .entries import MARGIN, Entry, left_out
 
 # The heading gives the status, and hints are for the model. A step's details still have both.
@@ -56,7 +56,7 @@ class OutputCard(Entry):
             # A progress bar redraws its line after each carriage return.
             text = Text(plain(line.rstrip("\r").rpartition("\r")[2]), palette.muted)
             lines += fold(text, width - 4) if self.expanded else [clip(text, width - 4)]
-        return barred(lines, palette)
+        return with_bar(lines, palette)
 
 
 class ToolCard(OutputCard):
@@ -97,7 +97,7 @@ class ToolCard(OutputCard):
 
     def _heading(self, width: int, palette: Palette) -> Text:
         name = (one_line(short_name(self.tool), 40), Style(bold=True))
-        left = Text.assemble(mark(self.finished, palette), " ", name, " ", one_line(self.title, 400))
+        left = Text.assemble(status_mark(self.finished, palette), " ", name, " ", one_line(self.title, 400))
         return spread(left, Text("  ").join(filter(None, self._facts(palette))), width)
 
     def _facts(self, palette: Palette) -> list[Text]:
@@ -107,7 +107,7 @@ class ToolCard(OutputCard):
         changes = finished.changes
         files = len({change.path for change in changes})
         return [
-            Text(trouble(finished), mark(finished, palette).style),
+            Text(failure_label(finished), status_mark(finished, palette).style),
             Text(counted(files, "file") if files > 1 else "", palette.muted),
             change_counts(sum(it.added for it in changes), sum(it.removed for it in changes), palette),
             Text(format_seconds(finished.seconds) if finished.seconds >= SLOW_SECONDS else "", palette.muted),
@@ -122,7 +122,7 @@ class ToolCard(OutputCard):
             return []
         # A refusal or an error says what matters first.
         lines = wrap(Text(one_line(self.output, (width - 4) * 2), palette.muted), width - 4)
-        return barred(lines, palette)
+        return with_bar(lines, palette)
 
     def _diff(self, finished: ToolFinished, width: int, palette: Palette) -> list[Text]:
         rows = parse_diff(finished.diff)
@@ -139,7 +139,7 @@ class ToolCard(OutputCard):
         )
 
 
-def barred(lines: list[Text], palette: Palette) -> list[Text]:
+def with_bar(lines: list[Text], palette: Palette) -> list[Text]:
     bar = Text("  │ ", palette.faint)
     return indent(lines, bar, bar)
 

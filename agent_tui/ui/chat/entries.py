@@ -56,7 +56,7 @@ class Welcome(Entry):
         return indent(lines, MARGIN)
 
 
-class Question(Entry):
+class UserEntry(Entry):
     """What the user said."""
 
     def __init__(self, text: str, attachments: Sequence[str] = (), steering: bool = False) -> None:
@@ -148,7 +148,7 @@ class Remark(Entry):
         return indent(wrap(Text(plain(self.content), style), width - 2), Text(marker, style))
 
 
-class Aside(Entry):
+class NoteEntry(Entry):
     """What the program told the model, folded to one line."""
 
     def __init__(self, line: Line) -> None:

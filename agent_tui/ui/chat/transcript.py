@@ -11,7 +11,7 @@ from agent_tui_sessions.records import Answer
 from ..step_labels import display_of
 from .agent_cards import CheckCard, SubAgentCard, card_for
 from .cards import CommandCard, ToolCard
-from .entries import Aside, Entry, Question, Reasoning, Remark, Reply
+from .entries import Entry, NoteEntry, Reasoning, Remark, Reply, UserEntry
 
 
 class Transcript:
@@ -66,7 +66,7 @@ class Transcript:
             case events.ModelResponse():
                 self._respond(item)
             case events.UserMessage():
-                self.add(Question(item.text, [file.name for file in item.attachments], item.steering))
+                self.add(UserEntry(item.text, [file.name for file in item.attachments], item.steering))
             case events.Note(topic="user_shell"):
                 self._note_command(item.text)
             case events.Note(topic="objection") if self._has_just_checked:
@@ -76,7 +76,7 @@ class Transcript:
             case _:
                 self._follow_step(item)
         if line := line_for(item, View.CHAT):
-            self.add(Aside(line) if line.label else Remark(line.text, line.level))
+            self.add(NoteEntry(line) if line.label else Remark(line.text, line.level))
 
     def _stream(self, delta: signals.Delta) -> None:
         if delta.kind == "reasoning":

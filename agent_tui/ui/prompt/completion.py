@@ -108,7 +108,7 @@ class Completion:
         if self.word and self.word != self._offered_for:
             await self._offer_files(self.word)
         if self.word and (chosen := self._menu.chosen):
-            text = f"{chosen.value} " if self.word.kind == "command" else syntax.spell(chosen.value)
+            text = f"{chosen.value} " if self.word.kind == "command" else syntax.format_mention(chosen.value)
             self._editor.type(chosen.inserted or text, erasing=self.word.length)
             self.update()
 
@@ -119,7 +119,7 @@ class Completion:
             return None
         if text == before and text.startswith("/") and " " not in text:
             return Word("command", text[1:].lower(), len(text))
-        if self._workspace and (mention := syntax.being_typed(before)):
+        if self._workspace and (mention := syntax.mention_at_cursor(before)):
             return Word("file", mention[1], len(before) - mention[0])
         return None
 

@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from .editor import Editor
-from .syntax import being_typed
+from .syntax import mention_at_cursor
 
 
 class Frame(HorizontalGroup):
@@ -45,7 +45,9 @@ class RemoteFrame(Frame):
     """For a run on a service, which has neither this machine's files nor its shell."""
 
     def show_message(self, attached: Sequence[str], steers: bool) -> None:
-        title = "@ attaches nothing: the run has its own files" if being_typed(self._editor.text) else ""
+        title = (
+            "@ attaches nothing: the run has its own files" if mention_at_cursor(self._editor.text) else ""
+        )
         hint = f"{self._key('prompt.send')} steers" if steers else ""
         self._show("", title, hint, "Message this run · / commands")
 

@@ -136,7 +136,7 @@ def _modified(path: Path) -> float:
         return 0.0
 
 
-class Memory:
+class PromptStore:
     def __init__(self, folder: Callable[[], Path]) -> None:
         """Finding the folder opens the session store, which the first frame should not wait for."""
         self._folder = folder

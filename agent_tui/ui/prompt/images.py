@@ -44,7 +44,7 @@ def from_clipboard() -> Image:
     raise UsageError("The clipboard holds no image. Paste text with your terminal's own paste key.")
 
 
-def dropped(paste: str) -> list[Image]:
+def from_dropped_paths(paste: str) -> list[Image]:
     """The images of a paste that holds nothing but their paths, spelled as any terminal drops them."""
     text = paste.strip()
     if len(text) > 8_000 or not text.rstrip("'\"").lower().endswith(_SUFFIXES):

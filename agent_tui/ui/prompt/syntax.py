@@ -19,13 +19,13 @@ Kind = Literal["message", "command", "shell"]
 _COMMAND = re.compile(r"/([A-Za-z][\w-]*|\?)(?:\s|$)")
 
 
-def being_typed(before_cursor: str) -> tuple[int, str] | None:
+def mention_at_cursor(before_cursor: str) -> tuple[int, str] | None:
     """Where the mention at the cursor starts, and its text so far."""
     match = _BEING_TYPED.search(before_cursor)
     return (match.start(), match[1] or match[2] or "") if match else None
 
 
-def spell(path: str) -> str:
+def format_mention(path: str) -> str:
     """The mention of a path. A folder's is left open, so that typing goes on inside it."""
     quoted = any(character.isspace() for character in path)
     if path.endswith("/"):

@@ -22,7 +22,7 @@ from .completion import Completion, CurrentEngine
 from .draft import MAX_PASTE, Draft, clean
 from .editor import Editor
 from .frame import Frame, RemoteFrame
-from .history import Memory
+from .history import PromptStore
 from .menu import HistorySearch, Menu
 from .syntax import Kind, kind_of, mentioned_files
 
@@ -66,7 +66,7 @@ class Prompt(Widget):
         self._commands = commands
         self._draft = Draft()
         self._waiting: Sequence[Draft] = ()
-        self._memory = Memory(folder)
+        self._memory = PromptStore(folder)
         self._editor = Editor(self, self._before_key, self._paste)
         self._frame = (Frame if workspace else RemoteFrame)(self._editor)
         self._menu = Menu()
@@ -221,13 +221,13 @@ class Prompt(Widget):
         return not is_for_menu and self.intercept is not None and self.intercept(event)
 
     def _paste(self, text: str) -> None:
-        from .images import dropped
+        from .images import from_dropped_paths
 
         try:
             if len(text) > MAX_PASTE:
                 raise UsageError(f"A paste can have {MAX_PASTE:,} characters. Save it and attach it with @.")
             takes_images = self._workspace and not self._editor.text.startswith(("!", "/"))
-            if images := dropped(text) if takes_images else []:
+            if images := from_dropped_paths(text) if takes_images else []:
                 self._add_images(*images)
             else:
                 self._insert(text)

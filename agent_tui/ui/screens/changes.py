@@ -35,7 +35,7 @@ def change_list(changes: Sequence[Change]) -> list[Block]:
     return [Prose(one_line(it.path, 4096), " ", *line_counts([it]), marker=_KINDS[it.kind]) for it in changes]
 
 
-def left_out(uncovered: Sequence[str]) -> list[Block]:
+def uncovered_section(uncovered: Sequence[str]) -> list[Block]:
     return section(("Not covered by checkpoints", "warning"), [Prose(it, marker="· ") for it in uncovered])
 
 
@@ -50,7 +50,7 @@ def preview(plan: "Plan") -> list[Block]:
         section(("git has moved on", "error"), objection),
         section(("Conflicts", "error"), conflicts, "your edits stay as they are"),
         section(("May be your own changes", "warning"), unsure, "/redo PATH brings one back"),
-        left_out(plan.uncovered),
+        uncovered_section(plan.uncovered),
         section("Left as it is", [Prose(remark, marker="· ") for remark in plan.left]),
         change_list(plan.changes),
         diff(plan.diff),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
-from agent_tui.ui.blocks import ROWS_A_BLOCK, Block, Code, diff_blocks
+from agent_tui.ui.blocks import ROWS_PER_BLOCK, Block, Code, diff_blocks
 from agent_tui.ui.diff import parse_diff
 from agent_tui.ui.lines import clip, indent, spread, wrap
 from agent_tui.ui.markdown import Document
@@ -91,11 +91,11 @@ def facts(*pairs: tuple[str, Span]) -> Columns:
 def verbatim(text: str, language: str = "", prefix: str = "") -> list[Block]:
     """In pieces, so that a huge text costs no more than what is in view."""
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    starts = range(0, len(lines), ROWS_A_BLOCK)
-    return [Code("\n".join(lines[at : at + ROWS_A_BLOCK]), language, prefix) for at in starts]
+    starts = range(0, len(lines), ROWS_PER_BLOCK)
+    return [Code("\n".join(lines[at : at + ROWS_PER_BLOCK]), language, prefix) for at in starts]
 
 
-def said(text: str) -> Prose:
+def user_message(text: str) -> Prose:
     """What the user wrote, marked as in the chat."""
     return Prose((plain(text), "bold"), marker=("› ", "primary"))
 

@@ -12,9 +12,9 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import State, Step
 
-from ..step_labels import trouble
-from .changes import change_list, left_out
-from .content import Markdown, Prose, diff, facts, said, section, spaced, verbatim
+from ..step_labels import failure_label
+from .changes import change_list, uncovered_section
+from .content import Markdown, Prose, diff, facts, section, spaced, user_message, verbatim
 
 
 def describe_row(
@@ -33,7 +33,10 @@ def describe_step(step: Step, partial_output: str = "") -> tuple[str, list[Block
     finished = step.finished
     edited = step.decision.answer.arguments if step.decision and step.decision.answer else None
     summary = facts(
-        ("Result", (trouble(finished), "error") if finished and trouble(finished) else _state(step)),
+        (
+            "Result",
+            (failure_label(finished), "error") if finished and failure_label(finished) else _state(step),
+        ),
         ("Time", format_seconds(finished.seconds) if finished and step.started else ""),
         ("Asked", step.request.why if step.request else ""),
         ("Decision", _decision(step.decision) if step.decision else ""),
@@ -48,7 +51,7 @@ def describe_step(step: Step, partial_output: str = "") -> tuple[str, list[Block
             "Output", verbatim(output) if output else [], "as the model got it" if finished else "so far"
         ),
         section("Changes", spaced(change_list(finished.changes if finished else []), diff(changes))),
-        left_out(finished.uncovered if finished else []),
+        uncovered_section(finished.uncovered if finished else []),
     )
 
 
@@ -64,7 +67,7 @@ def describe_event(event: events.Event) -> tuple[str, list[Block]]:
         case events.UserMessage():
             attached = facts(*(("Attached", f"{it.name} ({it.media_type})") for it in event.attachments))
             title = "Your message during the turn" if event.steering else "Your message"
-            return title, spaced([said(event.text)], [attached] if event.attachments else [])
+            return title, spaced([user_message(event.text)], [attached] if event.attachments else [])
         case events.ModelResponse():
             return "Model call", spaced(
                 [facts(*_call_facts(event), ("Ended by", event.finish))],

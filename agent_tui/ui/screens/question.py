@@ -55,7 +55,7 @@ class Question(ListDialog[T]):
             self.page.refresh(layout=True)
 
 
-class Interruption(Question[T]):
+class UnpromptedQuestion(Question[T]):
     """A question that comes unbidden. Typing still goes to the prompt, and other keys count after a pause."""
 
     _typed_at = 0.0
@@ -136,5 +136,5 @@ async def ask_about_trust(app: App[Any], wanted: Sequence[str]) -> bool:
         Item(False, "Go on without them", "its stricter settings still apply"),
         Item(True, "Trust this config", "until it, or a script that it runs, changes"),
     ]
-    question = Interruption("Trust this repository?", explanation, answers, escape="go on without them")
+    question = UnpromptedQuestion("Trust this repository?", explanation, answers, escape="go on without them")
     return bool(await app.push_screen_wait(question.add_class("warning")))

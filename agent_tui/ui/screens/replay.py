@@ -11,7 +11,7 @@ from textual.containers import Container
 from agent_tui.core.context import Blobs, View
 from agent_tui.models.protocol import Message
 from agent_tui.ui.blocks import Block
-from agent_tui.ui.widgets.pager import START, Place
+from agent_tui.ui.widgets.pager import START, Position
 from agent_tui.util.units import counted, format_tokens
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.records import ToolCall
@@ -109,7 +109,7 @@ class Replay(ListDialog[ModelResponse]):
             self._shown = item.value
             blocks, first_new = describe_call(self._state, item.value, self._blob)
             self.page.show(blocks)
-            self.page.go_to(Place(first_new, 0))
+            self.page.go_to(Position(first_new, 0))
             self.box.border_subtitle = f"call {self.listing.index + 1} of {len(self.listing.items)}"
 
     def action_choose(self) -> None:

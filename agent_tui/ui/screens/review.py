@@ -11,7 +11,7 @@ from textual.content import Content
 
 from agent_tui.ui.blocks import Block, diff_blocks
 from agent_tui.ui.diff import Row, parse_diff
-from agent_tui.ui.widgets.pager import Place
+from agent_tui.ui.widgets.pager import Position
 from agent_tui.util.units import counted
 from agent_tui_sandboxes.checkpoints.compare import FileDiff
 
@@ -108,7 +108,7 @@ class Review(ListDialog[str]):
         self.page.show(
             blocks or [Prose(("No lines differ: the file is empty, or its mode changed.", "muted"))]
         )
-        self.page.go_to(Place(top, 0))
+        self.page.go_to(Position(top, 0))
         self.update_hints()
 
 

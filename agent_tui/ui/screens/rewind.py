@@ -4,9 +4,9 @@ from agent_tui.ui.blocks import Block
 from agent_tui_sessions.events import ToolFinished, UserMessage
 from agent_tui_sessions.state import State
 
-from ..step_labels import short_name, trouble
+from ..step_labels import failure_label, short_name
 from .changes import change_list, line_counts
-from .content import Prose, Span, diff, said, section, spaced, verbatim
+from .content import Prose, Span, diff, section, spaced, user_message, verbatim
 from .picker import Item, Picker
 
 Moment = UserMessage | int  # just before the message, or just after the step with that number
@@ -47,7 +47,7 @@ class MomentPicker(Picker[Moment]):
             paths = {change.path for event in later for change in event.changes}
             head = [
                 Prose(("Back to before this message, which returns to the prompt.", "muted")),
-                said(moment.text),
+                user_message(moment.text),
             ]
             names = [Prose(path, marker="· ") for path in sorted(paths)]
             return spaced(head, section("Files changed since", names))
@@ -60,7 +60,7 @@ class MomentPicker(Picker[Moment]):
 def _item(event: UserMessage | ToolFinished) -> Item[Moment]:
     if isinstance(event, UserMessage):
         return Item(event, event.text, lead=[("› ", "primary")])
-    fact: list[Span] = [(trouble(event), "error"), *line_counts(event.changes)]
+    fact: list[Span] = [(failure_label(event), "error"), *line_counts(event.changes)]
     return Item(
         event.step,
         f"{short_name(event.tool)} {event.title}",

@@ -17,7 +17,7 @@ from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import latest_messages, search
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .content import GAP, Markdown, Prose, Span, said, spaced
+from .content import GAP, Markdown, Prose, Span, spaced, user_message
 from .picker import Item, Picker
 
 PAUSE_SECONDS = 0.08  # after a key, before the whole text is searched
@@ -101,7 +101,9 @@ class SessionPicker(Picker[SessionInfo]):
             messages = latest_messages(self._store, info.id, PREVIEW_MESSAGES)
         except StoreError as error:
             return [*head, GAP, Prose((str(error), "error"))]
-        blocks = [(said if isinstance(it, UserMessage) else Markdown)(_start(it.text)) for it in messages]
+        blocks = [
+            (user_message if isinstance(it, UserMessage) else Markdown)(_start(it.text)) for it in messages
+        ]
         return spaced(head, *([block] for block in blocks))
 
 

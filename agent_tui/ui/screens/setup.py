@@ -14,7 +14,7 @@ from agent_tui.models.providers import LOCAL_SERVERS, PROVIDERS, Provider, local
 
 from .content import GAP, Prose
 from .picker import Item, Picker
-from .question import Entry, Interruption, Question
+from .question import Entry, Question, UnpromptedQuestion
 
 if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher
@@ -39,7 +39,7 @@ async def checked_url(text: str) -> str:
     return text
 
 
-def keep_key(provider: Provider, key: str) -> str:
+def try_save_key(provider: Provider, key: str) -> str:
     """Blocks. Returns why the key could not be kept, if so."""
     try:
         save_key(provider.key_variable, key)
@@ -80,7 +80,9 @@ async def set_up(app: App[Any], launcher: "Launcher", problem: str) -> dict[str,
         Item("server", "Use a local server", "Ollama, LM Studio or llama.cpp"),
         Item("demo", "Try the demo", "no key: a scripted model on a scratch repository"),
     ]
-    while way := await app.push_screen_wait(Interruption("Welcome", explanation, answers, escape="quit")):
+    while way := await app.push_screen_wait(
+        UnpromptedQuestion("Welcome", explanation, answers, escape="quit")
+    ):
         if way == "demo":
             return DEMO
         if settings := await (_with_key if way == "key" else _with_server)(app, launcher):
@@ -98,7 +100,7 @@ async def ask_for_key(app: App[Any], launcher: "Launcher", provider: Provider) -
     key = await app.push_screen_wait(entry)
     if key is None:
         return False
-    if refusal := await asyncio.to_thread(keep_key, provider, key):
+    if refusal := await asyncio.to_thread(try_save_key, provider, key):
         answers = [Item(True, "Use it for this run only", "it is written nowhere"), Item(False, "Go back")]
         if not await app.push_screen_wait(Question("No keyring", [Prose(refusal)], answers, escape="back")):
             return False

@@ -13,7 +13,7 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Charge, ToolCall
 from agent_tui_sessions.state import total
 
-from ..step_labels import mark, short_name, trouble
+from ..step_labels import failure_label, short_name, status_mark
 
 _INDENT = " " * 4  # as wide as a step's number
 
@@ -122,11 +122,11 @@ class StepRow(Row):
                 (self.state, styles.get(self.state, palette.muted)), (cost, palette.muted)
             )
         ran = self.finished.outcome in ("ok", "error")
-        fact = format_seconds(self.finished.seconds) if ran else trouble(self.finished)
-        return left, Text.assemble((fact + cost, palette.muted), " ", mark(self.finished, palette))
+        fact = format_seconds(self.finished.seconds) if ran else failure_label(self.finished)
+        return left, Text.assemble((fact + cost, palette.muted), " ", status_mark(self.finished, palette))
 
     def words(self, palette: Palette) -> str:
-        return f"{super().words(palette)} {self.call.name} {trouble(self.finished) if self.finished else ''}"
+        return f"{super().words(palette)} {self.call.name} {failure_label(self.finished) if self.finished else ''}"
 
 
 class NoteRow(Row):

@@ -19,20 +19,20 @@ from agent_tui.ui.themes import Palette, palette_of
 
 WHEEL_LINES = 3
 # A selection needs one number for each line that stays the same while other blocks grow or scroll.
-_LINES_A_BLOCK = 1 << 24
+_LINES_PER_BLOCK = 1 << 24
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     block: int
     line: int
 
     @property
     def y(self) -> int:
-        return self.block * _LINES_A_BLOCK + self.line
+        return self.block * _LINES_PER_BLOCK + self.line
 
 
-class Shown(NamedTuple):
-    place: Place
+class VisibleLine(NamedTuple):
+    place: Position
     text: Text
 
 
@@ -42,7 +42,7 @@ class _Painted(NamedTuple):
     strip: Strip
 
 
-START = Place(0, 0)
+START = Position(0, 0)
 
 
 class Pager(Widget):
@@ -56,10 +56,10 @@ class Pager(Widget):
         self.blocks: Sequence[Block] = []
         self.more_below = False
         self._follow = follow  # whether reaching the end sticks to it
-        self._top: Place | None = None if follow else START  # None while stuck to the end
-        self._view: list[Shown] = []
+        self._top: Position | None = None if follow else START  # None while stuck to the end
+        self._view: list[VisibleLine] = []
         self._thumb = range(0)
-        self._strips: dict[Place, _Painted] = {}
+        self._strips: dict[Position, _Painted] = {}
 
     @property
     def palette(self) -> Palette:
@@ -110,14 +110,14 @@ class Pager(Widget):
     def page(self, pages: int) -> None:
         self.move(pages * max(self.size.height - 2, 1))
 
-    def go_to(self, place: Place | None) -> None:
+    def go_to(self, place: Position | None) -> None:
         """Puts this line at the top; None goes to the end."""
         self._top = place
         self.redraw()
 
     def reveal(self, block: int) -> None:
         """Scrolls as little as brings the block's first line into view."""
-        place = Place(block, 0)
+        place = Position(block, 0)
         if self._view and self.size.height and place > self._view[-1].place:
             above = list(islice(self._up_from(place), self.size.height - 1))
             self.go_to(above[-1].place if above else place)
@@ -142,29 +142,29 @@ class Pager(Widget):
     def lines_of(self, block: int) -> list[Text]:
         return self.blocks[block].lines(self.text_width, self.palette)
 
-    def _down_from(self, place: Place) -> Iterator[Shown]:
+    def _down_from(self, place: Position) -> Iterator[VisibleLine]:
         for block in range(place.block, len(self.blocks)):
             lines = self.lines_of(block)
             for line in range(place.line if block == place.block else 0, len(lines)):
-                yield Shown(Place(block, line), lines[line])
+                yield VisibleLine(Position(block, line), lines[line])
 
-    def _up_from(self, place: Place) -> Iterator[Shown]:
+    def _up_from(self, place: Position) -> Iterator[VisibleLine]:
         """The lines before `place`, nearest first."""
         for block in range(min(place.block, len(self.blocks) - 1), -1, -1):
             lines = self.lines_of(block)
             for line in reversed(range(min(place.line, len(lines)) if block == place.block else len(lines))):
-                yield Shown(Place(block, line), lines[line])
+                yield VisibleLine(Position(block, line), lines[line])
 
-    def _first_place(self) -> Place:
+    def _first_place(self) -> Position:
         return next((shown.place for shown in self._down_from(START)), START)
 
-    def _find_view(self) -> list[Shown]:
+    def _find_view(self) -> list[VisibleLine]:
         height = self.size.height
         view = list(islice(self._down_from(self._top), height + 1)) if self._top is not None else []
         self.more_below = len(view) > height
         if self.more_below:
             return view[:height]
-        view = list(islice(self._up_from(Place(len(self.blocks), 0)), height))[::-1]
+        view = list(islice(self._up_from(Position(len(self.blocks), 0)), height))[::-1]
         self._top = None if self._follow else view[0].place if view else START
         return view
 
@@ -190,7 +190,7 @@ class Pager(Widget):
             painted = self._strips[place] = _Painted(text, has_thumb, self._strip(place, text, has_thumb))
         return painted.strip
 
-    def _strip(self, place: Place, text: Text, has_thumb: bool) -> Strip:
+    def _strip(self, place: Position, text: Text, has_thumb: bool) -> Strip:
         base = self.visual_style.rich_style
         line = Text.assemble(text, style=base)
         if self.text_selection and (span := self.text_selection.get_span(place.y)):
@@ -203,7 +203,9 @@ class Pager(Widget):
         """An open end, as when the pointer left the widget, stops at the edge of the view."""
         if not self._view:
             return None
-        first = Place(*divmod(selection.start.y, _LINES_A_BLOCK)) if selection.start else self._view[0].place
+        first = (
+            Position(*divmod(selection.start.y, _LINES_PER_BLOCK)) if selection.start else self._view[0].place
+        )
         last_y = selection.end.y if selection.end else self._view[-1].place.y
         chosen = []
         for place, text in self._down_from(first):
@@ -244,5 +246,5 @@ def _text_width(width: int) -> int:
     return max(width - 1, 4)  # the last column is the scroll bar's
 
 
-def _same(shown: Shown, before: Sequence[Shown]) -> bool:
+def _same(shown: VisibleLine, before: Sequence[VisibleLine]) -> bool:
     return bool(before) and before[0].place == shown.place and before[0].text is shown.text

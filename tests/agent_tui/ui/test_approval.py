@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui.models.scripted import call, say
 from agent_tui.ui.approval import content
-from agent_tui.ui.approval.stages import Choosing
+from agent_tui.ui.approval.stages import OptionsStage
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import palette_of
 from agent_tui_sandboxes.backends.local import LocalSandbox
@@ -147,7 +147,7 @@ def test_a_network_request_is_marked_and_cannot_be_edited():
     asked = request(kind="network", tool="net", title="example.org:443", always_rules=["net(example.org)"])
     assert content.heading(asked).startswith("network")
     assert [block.code for block in content.body(asked, 60)] == ["example.org:443"]
-    assert [word for _, word in Choosing(asked, KeyMap({})).hints()] == ["Approve", "Reject", "Always"]
+    assert [word for _, word in OptionsStage(asked, KeyMap({})).hints()] == ["Approve", "Reject", "Always"]
 
 
 def test_a_call_with_no_diff_or_command_shows_its_arguments():
@@ -161,7 +161,7 @@ def test_a_text_is_shown_as_markdown_in_place_of_the_arguments():
 
 
 def test_control_characters_are_edited_as_json():
-    editable = content.Editable.of(request(arguments=json.dumps({"command": "echo \x1b[2J\u202e"})))
+    editable = content.EditableArguments.of(request(arguments=json.dumps({"command": "echo \x1b[2J\u202e"})))
     assert editable.text.isascii() and "\x1b" not in editable.text
     assert json.loads(editable.with_text(editable.text)) == {"command": "echo \x1b[2J\u202e"}
 

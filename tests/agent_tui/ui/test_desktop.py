@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.ui.desktop import copy_with_programs, notice_sequence
+from agent_tui.ui.desktop import copy_with_programs, notification_sequence
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def plain_terminal(monkeypatch):
 )
 def test_a_notice_suits_the_terminal_and_its_text_cannot_end_it(monkeypatch, term, start):
     monkeypatch.setenv("TERM", term)
-    sequence = notice_sequence("run \x07\x1b]2;title")
+    sequence = notification_sequence("run \x07\x1b]2;title")
     assert sequence.startswith(start)
     assert (sequence.count("\x1b"), sequence.count("\x07")) == (1, 2)
 

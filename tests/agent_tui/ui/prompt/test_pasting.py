@@ -64,15 +64,15 @@ async def test_one_backspace_removes_a_folded_paste_and_a_huge_one_is_refused(re
 )
 def test_a_dropped_image_is_found_however_its_path_is_spelled(repo, spell):
     repo.write({"screen shot.PNG": PNG})
-    assert images.dropped(spell(repo.path / "screen shot.PNG")) == [Image("image/png", PNG)]
+    assert images.from_dropped_paths(spell(repo.path / "screen shot.PNG")) == [Image("image/png", PNG)]
 
 
 def test_other_paths_stay_text_and_a_huge_image_is_refused(repo):
     repo.write({"a.png": PNG, "fake.png": "text", "huge.png": PNG + bytes(images.MAX_IMAGE_BYTES)})
     for text in (f"{repo.path}/fake.png", f"{repo.path}/gone.png", f"see '{repo.path}/a.png'", "it's a.png"):
-        assert images.dropped(text) == []
+        assert images.from_dropped_paths(text) == []
     with pytest.raises(UsageError, match="75 MB"):
-        images.dropped(f"{repo.path}/huge.png")
+        images.from_dropped_paths(f"{repo.path}/huge.png")
 
 
 async def test_dropped_images_are_attached_unless_their_label_is_erased(repo, home):
