@@ -4,8 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from agent_tui.ui.prompt.completion import MAX_FILES_OFFERED
-from agent_tui.ui.prompt.file_index import FileIndex
+from agent_tui.ui.prompt.completion import MAX_FILES_OFFERED, FileIndex
 from agent_tui_sandboxes.workspace import Workspace
 
 FILES = 50_000

@@ -13,12 +13,11 @@ from textual.pilot import Pilot
 from agent_tui import demo
 from agent_tui.config.loader import load_config
 from agent_tui.models.scripted import ScriptedModel, call, say
-from agent_tui.ui.app import AgentApp
+from agent_tui.ui.app import AgentApp, Start
 from agent_tui.ui.approval.widget import Approval
 from agent_tui.ui.chat.entries import Welcome
 from agent_tui.ui.chat.transcript import Chat
 from agent_tui.ui.prompt.widget import Prompt
-from agent_tui.ui.startup import Start
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sandboxes.workspace import Workspace
 

@@ -23,7 +23,7 @@ def configure_stats(parser: argparse.ArgumentParser) -> None:
 
 
 def run_stats(arguments: argparse.Namespace) -> int:
-    from agent_tui.reports.stats.queries import gather
+    from agent_tui.reports.stats_queries import gather
     from agent_tui.wiring.stores import chosen_store
 
     with closing(chosen_store()) as store:
@@ -31,7 +31,7 @@ def run_stats(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(report, indent=2))
         return 0
-    from agent_tui.reports.stats.tables import print_report
+    from agent_tui.reports.stats_tables import print_report
 
     from .output import open_console
 

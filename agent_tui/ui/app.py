@@ -1,15 +1,146 @@
 """The interface of sessions on this machine."""
 
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
+from agent_tui.config.settings import describe_mode
+from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui.util.units import format_cost
+from agent_tui_sessions.records import Mode
 
 from .base_app import BaseApp
-from .main_screen import MainScreen
-from .startup import Start, open_first_session
+from .chat.entries import Welcome
+from .commands.custom import Summaries
+from .commands.dispatch import run_command, show_detail
+from .commands.registry import SUMMARIES
+from .keys import KeyMap
+from .local_session import LocalSession, place_of
+from .panes import Panes
+from .prompt.widget import Prompt
+from .session_screen import SessionScreen
+from .themes import Palette, palette_of
 
 if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher
+
+# What a new session takes over from the one before.
+_KEPT = {"model", "api_base", "context_window", "effort", "tool_calls", "small_model", "mode", "sandbox"}
+_NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
+
+
+class MainScreen(SessionScreen["Engine"]):
+    session: LocalSession
+
+    def __init__(self, launcher: "Launcher", keys: KeyMap, call_user: Callable[[str], None]) -> None:
+        prompt = Prompt(
+            launcher.workspace,
+            lambda: launcher.folder,
+            Summaries(lambda: self.session.engine),
+            lambda: self.session.engine,
+        )
+        # While a question about trust is still to come, the screen should not look ready.
+        panes = Panes(prompt, keys, "" if launcher.untrusted else launcher.settings.model or "")
+        panes.chat.transcript.add(Welcome(place_of(launcher.workspace.root)))
+        super().__init__(panes, LocalSession(panes, call_user), keys)
+        self.launcher = launcher
+
+    @property
+    def summaries(self) -> Mapping[str, str]:
+        return SUMMARIES
+
+    async def run_command(self, line: str) -> None:
+        await run_command(self, line)
+
+    async def show_detail(self, seq: int, step: int | None) -> None:
+        await show_detail(self, seq, step)
+
+    def stop_before_quitting(self) -> None:
+        if not self.panes.approval.request:  # that one stays open for whoever resumes
+            self.session.interrupt()
+
+    def save_setting(self, key: str, value: object) -> None:
+        self.launcher.save_setting(key, value)
+
+    async def switch_session(self, session_id: str | None) -> None:
+        from .screens.open_session import is_elsewhere
+
+        if self.session.is_demo:
+            raise UsageError("The demo has only this session. Quit, and run `agent-tui` for your own.")
+        if session_id == self.engine.id:
+            return
+        if session_id and is_elsewhere(self.launcher, session_id):
+            self.app.exit(ResumeElsewhere(session_id))
+        else:
+            kept = {} if session_id else self.engine.settings.model_dump(include=_KEPT, exclude_none=True)
+            await self.session.attach(await self.launcher.open(session_id, **kept))
+            if self.engine.state.approvals:
+                self.engine.carry_on()
+
+    def action_cycle_mode(self) -> None:
+        mode = _NEXT_MODE[self.engine.settings.mode]
+        self.engine.set_mode(mode)
+        self.panes.activity.hint(f"{mode} · {describe_mode(mode, self.engine.status().sandbox_kind)}")
+        self.session.settle()
+
+
+@dataclass(frozen=True)
+class Start:
+    prompt: str | None = None
+    session_id: str | None = None
+    pick: bool = False
+    demo: bool = False
+
+
+async def open_first_session(screen: MainScreen, start: Start, warnings: list[str]) -> bool:
+    """False if the user chose to quit instead."""
+    await asyncio.to_thread(import_module, "agent_tui_sessions.store")  # keys echo meanwhile
+    screen.prompt.recover()
+    from .screens.open_session import open_engine
+
+    launcher, session_id = screen.launcher, start.session_id
+    if start.pick and not (session_id := await _pick_here(screen, start)):
+        return False
+    if start.demo:
+        from agent_tui.demo import PROMPT
+
+        engine, draft = await launcher.open_demo(), PROMPT
+    elif opened := await open_engine(screen.app, launcher, session_id):
+        engine, draft = opened.engine, opened.draft
+    else:
+        return False
+    await screen.session.attach(engine, is_demo=bool(draft))
+    for warning in warnings:
+        screen.show(warning, "warning")
+    early = screen.take_early()
+    if draft and screen.prompt.is_empty:
+        screen.set_draft(draft)
+    elif start.prompt:
+        screen.send(start.prompt)
+    elif not early:
+        engine.carry_on()
+    for message in early:
+        screen.submit(message)
+    await asyncio.to_thread(_warm_up, palette_of(screen.app.theme))
+    return True
+
+
+async def _pick_here(screen: MainScreen, start: Start) -> str | None:
+    from .screens.open_session import is_elsewhere, pick_session
+
+    session_id = await pick_session(screen.app, screen.launcher)
+    if session_id and is_elsewhere(screen.launcher, session_id):
+        raise ResumeElsewhere(session_id, start.prompt)
+    return session_id
+
+
+def _warm_up(palette: Palette) -> None:
+    """The first reply should not have to wait for its parser and the commonest lexers."""
+    from .markdown import Document
+
+    Document("```python\npass\n```\n```bash\ntrue\n```").lines(80, palette)
 
 
 class AgentApp(BaseApp):

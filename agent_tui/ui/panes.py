@@ -1,7 +1,8 @@
 """The widgets that show a session, and the one way in which its events reach them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING, Protocol
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -10,23 +11,49 @@ from textual.timer import Timer
 from agent_tui.core import signals
 from agent_tui.util.text import one_line
 from agent_tui_sessions import events
-from agent_tui_sessions.state import branch
+from agent_tui_sessions.state import State, branch
 
 from .approval.widget import Approval
 from .chat.entries import Entry
 from .chat.transcript import Chat
 from .keys import KeyMap
 from .prompt.widget import Prompt
-from .session_view import SessionView
 from .trace.view import Trace
-from .widgets.activity import Activity
 from .widgets.label import KeyHints, Tabs
 from .widgets.plan import Plan
-from .widgets.status import Status
+from .widgets.status import Activity, Status
+
+if TYPE_CHECKING:
+    from agent_tui.core.engine import StatusLine
+    from agent_tui.core.event_bus import Item
 
 FRAME_SECONDS = 1 / 15
 SLOWEST_FRAME_SECONDS = 0.5
 DRAWING_SHARE = 0.15  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
+
+
+class SessionView(Protocol):
+    """It only tells. What the user does goes through a `Session`, which knows its kind of engine."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def busy(self) -> bool: ...
+
+    @property
+    def waiting(self) -> list[str]:
+        """Messages that the model has yet to be given."""
+
+    def status(self) -> "StatusLine": ...
+
+    def subscribe(self, after_seq: int) -> AsyncIterator["Item"]:
+        """An event is part of `state` by the time it comes out here."""
+
+    async def close(self) -> None: ...
 
 
 class ChatColumn(Vertical):

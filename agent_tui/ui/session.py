@@ -13,9 +13,8 @@ from agent_tui_sessions.events import ApprovalRequested, Rewound
 from agent_tui_sessions.records import Answer, Mode, Status
 
 from .chat.entries import Entry, Remark
-from .panes import Panes
+from .panes import Panes, SessionView
 from .prompt.widget import Prompt
-from .session_view import SessionView
 
 if TYPE_CHECKING:
     from agent_tui.core.event_bus import Item

@@ -23,8 +23,8 @@ from .prompt.draft import Draft
 from .prompt.widget import Prompt
 from .session import E, Session
 from .trace.view import Trace
-from .widgets.activity import HINT_SECONDS
 from .widgets.pager import START, Pager
+from .widgets.status import HINT_SECONDS
 
 WIDE = 100  # columns from which the plan and trace stand beside the chat
 TALL = 18  # rows below which an approval does without blank lines

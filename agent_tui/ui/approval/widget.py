@@ -19,8 +19,7 @@ from ..prompt.widget import Prompt
 from ..step_labels import PLAN, QUESTION
 from . import content
 from .controls import Body, Choices, Field, TypingGuard
-from .question_stages import QuestionStage, ReplyStage
-from .stages import SCOPES, HunksStage, OptionsStage, Stage, TextStage
+from .stages import SCOPES, HunksStage, OptionsStage, QuestionStage, ReplyStage, Stage, TextStage
 
 
 class Approval(Widget, can_focus=True):

@@ -13,7 +13,6 @@ from agent_tui.ui.commands.dispatch import failures_shown, parse, run_listed
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.panes import Panes
 from agent_tui.ui.screens.detail import describe_row
-from agent_tui.ui.screens.reader import Reader
 from agent_tui.ui.session_screen import SessionScreen
 from agent_tui.util.text import one_line
 from agent_tui.util.units import format_cost
@@ -21,9 +20,9 @@ from agent_tui.util.units import format_cost
 from ..base_app import BaseApp
 from ..commands.registry import COMMANDS as LOCAL
 from ..prompt.widget import Prompt
+from ..screens.dialog import Reader
 from .commands import COMMANDS
-from .run import AttachedRun
-from .session import AttachedSession
+from .session import AttachedRun, AttachedSession
 
 
 class AttachedScreen(SessionScreen[AttachedRun]):

@@ -10,13 +10,13 @@ from agent_tui.ui.commands.registry import SlashCommand
 from agent_tui.ui.commands.reports import command_rows, open_help
 from agent_tui.ui.keys import ACTIONS
 from agent_tui.ui.screens import content
-from agent_tui.ui.screens.reader import Reader
 from agent_tui.util.text import decode
 from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.archives import atomic_write
 
 from ..commands.registry import COMMANDS as LOCAL
-from .run import AttachedRun
+from ..screens.dialog import Reader
+from .session import AttachedRun
 
 
 class _Screen(Viewer, Protocol):

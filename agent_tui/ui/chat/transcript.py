@@ -9,8 +9,7 @@ from agent_tui_sessions import events
 from agent_tui_sessions.records import Answer
 
 from ..step_labels import display_of
-from .agent_cards import CheckCard, SubAgentCard, card_for
-from .cards import CommandCard, ToolCard
+from .cards import CheckCard, CommandCard, SubAgentCard, ToolCard, card_for
 from .entries import Entry, NoteEntry, Reasoning, Remark, Reply, UserEntry
 
 

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 from agent_tui.errors import UsageError
 from agent_tui.history.restore_plan import Plan
 from agent_tui.ui.blocks import Block
-from agent_tui.ui.screens.changes import preview
 from agent_tui.ui.screens.content import Prose
 from agent_tui.ui.screens.detail import describe_row
 from agent_tui.ui.screens.question import Question
-from agent_tui.ui.screens.reader import Reader
 from agent_tui.ui.screens.replay import Replay
-from agent_tui.ui.screens.review import Review
 from agent_tui.util.text import clip
 from agent_tui.util.units import counted
 from agent_tui.wiring.engine import history_of
@@ -21,6 +18,8 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import Delegated, ModelResponse, UserMessage
 
+from ..screens.changes import Review, preview
+from ..screens.dialog import Reader
 from ..screens.picker import Item
 from ..screens.rewind import Moment, MomentPicker, moment_of
 from .host import Host, require_idle

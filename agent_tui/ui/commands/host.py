@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.wiring.launcher import Launcher
 
-    from ..session_view import SessionView
+    from ..panes import SessionView
 
 
 class Viewer(Protocol):

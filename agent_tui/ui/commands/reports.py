@@ -7,13 +7,13 @@ from agent_tui import __version__
 from agent_tui.errors import UsageError
 from agent_tui.ui.blocks import Block
 from agent_tui.ui.screens.content import Columns, Heading, Prose, Report, Span, facts, section, spaced
-from agent_tui.ui.screens.reader import Reader
 from agent_tui.util import logs
 from agent_tui.util.units import counted, format_cost, format_tokens
 from agent_tui_sessions.events import Charged, unwrapped
 from agent_tui_sessions.records import Charge
 from agent_tui_sessions.state import total
 
+from ..screens.dialog import Reader
 from .custom import help_rows
 from .host import Host, Viewer
 from .registry import COMMANDS, SlashCommand

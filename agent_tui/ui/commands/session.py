@@ -4,12 +4,12 @@ from pathlib import Path
 
 from agent_tui.errors import UsageError
 from agent_tui.ui.screens.content import Prose
-from agent_tui.ui.screens.startup import pick_session, resumable
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted
 from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.store import SessionInfo
 
+from ..screens.open_session import pick_session, resumable
 from ..screens.question import Entry
 from .host import Host, Viewer, require_idle
 

@@ -11,14 +11,13 @@ from agent_tui.models import catalog, discovery, providers
 from agent_tui.models.local_servers import served_models
 from agent_tui.models.protocol import EFFORTS, Effort
 from agent_tui.ui.screens.content import GAP, Prose, facts, section
-from agent_tui.ui.screens.models import ModelPicker
 from agent_tui.ui.screens.question import Question
 from agent_tui.ui.screens.setup import ask_for_key
-from agent_tui.ui.screens.themes import ThemePicker
 from agent_tui.ui.themes import THEMES
 from agent_tui_sessions.records import Mode
 
 from ..screens.picker import Item
+from ..screens.settings import ModelPicker, ThemePicker
 from .host import Host, Viewer
 
 _EFFORT_REMARKS = {

@@ -20,8 +20,7 @@ from agent_tui_sandboxes.workspace import Workspace
 
 from .completion import Completion, CurrentEngine
 from .draft import MAX_PASTE, Draft, clean
-from .editor import Editor
-from .frame import Frame, RemoteFrame
+from .editor import Editor, Frame, RemoteFrame
 from .history import PromptStore
 from .menu import HistorySearch, Menu
 from .syntax import Kind, kind_of, mentioned_files

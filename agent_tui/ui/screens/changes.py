@@ -1,19 +1,30 @@
-"""Changed files as rows, and the preview of a restore."""
+"""The review of everything that a session changed, file by file and hunk by hunk."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from agent_tui.ui.blocks import Block
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.content import Content
+
+from agent_tui.ui.blocks import Block, diff_blocks
+from agent_tui.ui.diff import Row, parse_diff
+from agent_tui.ui.widgets.pager import Position
 from agent_tui.util.text import one_line
-from agent_tui_sandboxes.checkpoints.compare import shortened
+from agent_tui.util.units import counted
+from agent_tui_sandboxes.checkpoints.compare import FileDiff, shortened
 
-from .content import Prose, Span, diff, section, spaced
-from .picker import Item
+from .content import Heading, Prose, Span, diff, section, spaced
+from .picker import Item, ListDialog, Listing
 
 if TYPE_CHECKING:
     from agent_tui.history.restore_plan import Plan
 
 _KINDS = {"added": ("A ", "success"), "modified": ("M ", "warning"), "deleted": ("D ", "error")}
+# Given a path and the hunks to revert, or None for all; returns the session's changes as they then are.
+Revert = Callable[[str, list[int] | None], Awaitable[Sequence[FileDiff]]]
 
 
 class Change(Protocol):
@@ -62,3 +73,100 @@ def line_counts(changes: Sequence[Change]) -> list[Span]:
     removed = sum(change.removed for change in changes)
     counts = [(f" +{added}", "success", added), (f" −{removed}", "error", removed)]
     return [(text, role) for text, role, count in counts if count]
+
+
+class Review(ListDialog[str]):
+    DEFAULT_CLASSES = "full"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,p", "hunk(-1)"),
+        Binding("right,n", "hunk(1)"),
+        Binding("enter,space", "page(1)"),
+        Binding("j", "line(1)"),
+        Binding("k", "line(-1)"),
+        Binding("h", "revert(False)"),
+        Binding("f", "revert(True)"),
+        Binding("q", "answer(None)"),
+    ]
+
+    def __init__(self, files: Sequence[FileDiff], revert: Revert) -> None:
+        super().__init__("Changes", Listing())
+        self._files = files
+        self._revert = revert
+        self._hunks: list[list[Row]] = []
+        self._hunk = 0
+        self._is_reverting = False
+
+    def body(self) -> ComposeResult:
+        yield Container(self.listing, self.page, classes="split")
+
+    def hints(self) -> list[tuple[str, str]]:
+        hunks = [("←→", "hunk"), ("h", "revert hunk")] if len(self._hunks) > 1 else []
+        return [
+            ("↑↓", "file"),
+            *hunks,
+            ("f", "revert file"),
+            *[("pgdn", "more")] * self.page.more_below,
+            ("esc", "close"),
+        ]
+
+    def on_mount(self) -> None:
+        self._list(self._files)
+
+    def on_listing_highlighted(self) -> None:
+        self._hunks = _split(parse_diff(self._files[self.listing.index].diff))
+        self._hunk = 0
+        self._draw()
+
+    def action_choose(self) -> None:
+        """A double click on a file only shows it."""
+
+    def action_hunk(self, by: int) -> None:
+        self._hunk = max(0, min(self._hunk + by, len(self._hunks) - 1))
+        self._draw()
+
+    def action_line(self, lines: int) -> None:
+        self.page.move(lines)
+
+    def action_revert(self, whole: bool) -> None:
+        if not self._is_reverting:
+            self._is_reverting = True
+            self.run_worker(self._revert_and_list(None if whole or len(self._hunks) < 2 else [self._hunk]))
+
+    async def _revert_and_list(self, hunks: list[int] | None) -> None:
+        files = await self._revert(self._files[self.listing.index].path, hunks)
+        self._is_reverting = False
+        if not files:
+            self.action_answer(None)
+        elif files != self._files:
+            self._list(files)
+
+    def _list(self, files: Sequence[FileDiff]) -> None:
+        self._files = files
+        added = sum(file.added for file in files)
+        removed = sum(file.removed for file in files)
+        self.box.border_title = Content(f"Changes · {counted(len(files), 'file')} · +{added} −{removed}")
+        self.listing.offer([change_item(file) for file in files], self.listing.index)
+        self.listing.refresh(layout=True)
+
+    def _draw(self) -> None:
+        path = self._files[self.listing.index].path
+        blocks: list[Block] = []
+        top = 0
+        for number, rows in enumerate(self._hunks):
+            is_current = number == self._hunk
+            top = len(blocks) if is_current else top
+            title = (f"▸ {path}", "primary") if is_current else (f"  {path}", "muted")
+            blocks += [Heading(title, f"hunk {number + 1} of {len(self._hunks)}"), *diff_blocks(rows)]
+        self.page.show(
+            blocks or [Prose(("No lines differ: the file is empty, or its mode changed.", "muted"))]
+        )
+        self.page.go_to(Position(top, 0))
+        self.update_hints()
+
+
+def _split(rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each hunk. Notes about the whole file, such as that it is binary, go with the first."""
+    starts = [index for index, row in enumerate(rows) if row.kind == "hunk"]
+    pieces = (rows[start:end] for start, end in pairwise([0, *starts[1:], len(rows)]))
+    hunks = [[row for row in piece if row.kind not in ("file", "hunk")] for piece in pieces]
+    return [hunk for hunk in hunks if hunk]

@@ -1,10 +1,11 @@
 """What every screen shares: a titled box, a line of key hints, and Esc to leave."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
@@ -17,7 +18,7 @@ from agent_tui.ui.blocks import Block
 from agent_tui.ui.lines import key_hints
 from agent_tui.ui.themes import Palette
 from agent_tui.ui.widgets.label import Label
-from agent_tui.ui.widgets.pager import Pager
+from agent_tui.ui.widgets.pager import START, Pager
 from agent_tui.util.text import one_line
 
 T = TypeVar("T")
@@ -101,3 +102,36 @@ class Dialog(ModalScreen[T | None]):
     def action_answer(self, value: T | None) -> None:
         if self.is_active:  # a second key may arrive before the screen has gone
             self.dismiss(value)
+
+
+class Reader(Dialog[str]):
+    """`offers` maps a key to a word; pressing the key closes the screen with that word."""
+
+    DEFAULT_CLASSES = "full"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "line(-1)"),
+        Binding("down,j", "line(1)"),
+        Binding("space", "page(1)"),
+        Binding("home,g", "edge(False)"),
+        Binding("end,G", "edge(True)"),
+        Binding("q", "answer(None)"),
+    ]
+
+    def __init__(self, title: str, blocks: Sequence[Block], offers: Mapping[str, str] | None = None) -> None:
+        super().__init__(title, Page(blocks))
+        self._offers = offers or {}
+
+    def hints(self) -> list[tuple[str, str]]:
+        scroll = [("↑↓", "scroll")] if self.page.overflows else []
+        return [*scroll, *self._offers.items(), ("esc", "close")]
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in self._offers:
+            event.stop()
+            self.action_answer(self._offers[event.key])
+
+    def action_line(self, lines: int) -> None:
+        self.page.move(lines)
+
+    def action_edge(self, end: bool) -> None:
+        self.page.go_to(None if end else START)

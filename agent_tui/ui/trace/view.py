@@ -10,8 +10,7 @@ from textual.message import Message
 
 from agent_tui.ui.widgets.pager import Pager
 
-from .rows import Row, StepRow
-from .tree import Tree
+from .tree import Row, StepRow, Tree
 
 
 class Trace(Pager, can_focus=True):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from agent_tui.models.scripted import call
-from agent_tui.reports.stats.queries import gather
+from agent_tui.reports.stats_queries import gather
 from tests.support.evals import SOLVE, UNSANDBOXED, USAGE, obey, write_task
 
 

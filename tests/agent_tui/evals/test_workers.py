@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from agent_tui.config.paths import EVAL_OWNER
-from agent_tui.reports.stats.queries import gather
+from agent_tui.reports.stats_queries import gather
 from agent_tui.runs.ledger import Ledger
 from tests.support.command_line import MODEL, wait_until
 from tests.support.evals import SOLVE, UNSANDBOXED, write_task

@@ -10,7 +10,7 @@ import pytest
 from agent_tui.config import paths
 from agent_tui.config.paths import queued_name
 from agent_tui.models.scripted import call, say
-from agent_tui.reports.stats.queries import gather
+from agent_tui.reports.stats_queries import gather
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.journal import Journal, fork
 from agent_tui_sessions.records import Charge, Usage

@@ -6,7 +6,7 @@ import pytest
 from agent_tui.core import signals
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
-from agent_tui.ui.startup import Start
+from agent_tui.ui.app import Start
 from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions.events import ModelResponse, Restored, Rewound, TurnEnded, UserMessage
 from agent_tui_sessions.records import FileChange, Usage
@@ -312,7 +312,7 @@ async def test_the_main_screens_look_as_recorded(repo, monkeypatch):
     monkeypatch.setattr("agent_tui.ui.local_session.place_of", lambda _: "~/shop")
     monkeypatch.setattr("agent_tui.ui.chat.entries.__version__", "1.0")
     monkeypatch.setattr("agent_tui.ui.chat.cards.SLOW_SECONDS", 600)
-    monkeypatch.setattr("agent_tui.ui.trace.rows.format_seconds", lambda _: "1 s")
+    monkeypatch.setattr("agent_tui.ui.trace.tree.format_seconds", lambda _: "1 s")
     monkeypatch.setattr("agent_tui.core.context.ModelContext.estimate", lambda _: 12_800)
     repo.commit({"totals.py": "def total(net, rate):\n    return round(net) * rate\n"})
     steps = [{"text": "Find the bug", "status": "done"}, {"text": "Fix it", "status": "in_progress"}]

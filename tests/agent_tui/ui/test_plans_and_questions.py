@@ -1,7 +1,7 @@
 import pytest
 
 from agent_tui.models.scripted import call
-from agent_tui.ui.startup import Start
+from agent_tui.ui.app import Start
 from tests.support.interface import interface
 
 pytestmark = pytest.mark.usefixtures("clock")

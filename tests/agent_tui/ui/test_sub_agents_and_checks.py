@@ -3,8 +3,8 @@ import re
 import pytest
 
 from agent_tui.models.scripted import call, say
+from agent_tui.ui.app import Start
 from agent_tui.ui.chat.transcript import Transcript
-from agent_tui.ui.startup import Start
 from agent_tui.ui.themes import palette_of
 from agent_tui.ui.trace.tree import Tree
 from agent_tui_sessions import events

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui.ui.prompt.file_index import FileIndex
+from agent_tui.ui.prompt.completion import FileIndex
 from agent_tui.ui.prompt.syntax import mentioned_files
 from tests.support.prompts import open_prompt
 

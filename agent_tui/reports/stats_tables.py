@@ -12,7 +12,7 @@ from rich.text import Text
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted, format_cost, format_seconds, format_tokens
 
-from .queries import Json
+from .stats_queries import Json
 
 _GAP = 2
 _WIDEST_BAR = 24

@@ -1,1 +1,0 @@
-"""Figures over all stored sessions."""
