@@ -31,22 +31,26 @@ _OWN_FAILURES = ("stuck", "output_limit", "answer_rejected")
 
 @dataclass(frozen=True)
 class Assignment:
+    """What one attempt is asked to do."""
+
     task: Task
     variant: Variant
     flags: Mapping[str, Any]
     title: str  # of its session
-    on_session: Callable[[str], object]  # hears the session's id before anything is spent
+    on_session: Callable[[str], object]  # called with the session's id before anything is spent
     is_replay: bool = False
 
 
 @dataclass(frozen=True)
 class AttemptResult:
+    """A finished attempt and its patch."""
+
     attempt: Attempt
     patch: bytes
 
 
 async def attempt(assignment: Assignment, model: Model, store: Store, root: Path) -> AttemptResult:
-    """`root` becomes the workspace."""
+    """Runs the agent on a new copy of the task's repository, made in `root`."""
     task = assignment.task
     await in_thread(build_start, task, assignment.variant, root)
     guarded = _HaltOnError(model)
@@ -65,13 +69,13 @@ async def attempt(assignment: Assignment, model: Model, store: Store, root: Path
 
 
 def attempt_of(result: Mapping[str, Any], events: Sequence[Event], seconds: float) -> Attempt:
-    """From a run's result object. Raises if the run ended through no doing of the agent's."""
+    """Builds an `Attempt` from a run's result. Raises if the run failed for a reason outside the agent."""
     status, stop = result["status"], result["error"] or ""
     reason = next((event.reason for event in reversed(events) if isinstance(event, TurnEnded)), None)
     is_outside_failure = status == "failed" and reason not in _OWN_FAILURES
     if status in ("paused", "interrupted") or is_outside_failure or reason == "budget":
         raise EvalError(stop or f"The run was {status}.")
-    if status == "limit" and (failure := _unmended_failure(events)):
+    if status == "limit" and (failure := _unrecovered_failure(events)):
         raise EvalError(f"The run reached its limit while {failure.model} was failing: {failure.message}")
     kept = ("session", "status", "steps", "cost_usd", "usage", "changed_files", "answer", "warning")
     same = {name: result[name] for name in kept if name in result}
@@ -92,7 +96,7 @@ async def _work(assignment: Assignment, engine: Engine, model: "_HaltOnError") -
     return attempt_of(result_of(engine), engine.state.log, seconds)
 
 
-def _unmended_failure(events: Sequence[Event]) -> ModelFailed | None:
+def _unrecovered_failure(events: Sequence[Event]) -> ModelFailed | None:
     for event in reversed(events):
         if isinstance(event, ModelResponse):
             break
@@ -102,7 +106,10 @@ def _unmended_failure(events: Sequence[Event]) -> ModelFailed | None:
 
 
 class _HaltOnError:
-    """Ends the turn in good order when the purse or a recording has no more to give, and remembers why."""
+    """Wraps a model so that an exhausted budget or recording ends the turn cleanly.
+
+    `fault` keeps the error.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model

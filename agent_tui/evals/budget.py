@@ -1,4 +1,4 @@
-"""The budget of a whole evaluation. A call is made only if the most that it could cost is still there."""
+"""The budget of a whole evaluation. A call is made only if enough is left for its highest possible cost."""
 
 import asyncio
 import json
@@ -17,6 +17,8 @@ from .run_log import RunLog
 
 
 class EvalBudget:
+    """What an evaluation may still spend, less what its running calls have reserved."""
+
     def __init__(self, run_log: RunLog) -> None:
         self._run_log = run_log
         self._held: dict[asyncio.Event, float] = {}
@@ -30,7 +32,10 @@ class EvalBudget:
 
     @asynccontextmanager
     async def reserve(self, wanted: float) -> AsyncIterator[float]:
-        """Gives the amount, or all that is left once nothing else is reserved. `spend` inside the block."""
+        """Waits until `wanted` is free, and yields it; or less, if that is all there is.
+
+        `spend` inside the block.
+        """
         while self._held and self.left < wanted:
             await next(iter(self._held)).wait()
         granted = max(0.0, min(wanted, self.left))
@@ -51,7 +56,7 @@ class EvalBudget:
 
 
 class MeteredModel:
-    """A model whose calls are paid from the purse."""
+    """Wraps a model, and charges its calls to the evaluation's budget."""
 
     def __init__(self, model: Model, budget: EvalBudget, info_of: Callable[[str], ModelInfo]) -> None:
         self._model = model
@@ -108,7 +113,7 @@ class MeteredModel:
 
 
 def sum_costs(*costs: float | None) -> float | None:
-    """Unknown if any of them is."""
+    """The sum, or None if any cost is unknown."""
     known = [cost for cost in costs if cost is not None]
     return round(sum(known), 8) if len(known) == len(costs) else None
 

@@ -36,6 +36,8 @@ _DENIED = ["host(*)", "publish_port", "save_knowledge", "query_knowledge"]
 
 @dataclass(frozen=True)
 class CommandResult:
+    """The outcome of a set-up or check command."""
+
     exit_code: int | None  # None if it ran out of time
     output: str
 
@@ -80,7 +82,7 @@ async def _set_up(command: str, runner: Engine | ToolEnvironment, policy: Policy
 
 
 def settings_under(flags: Mapping[str, Any]) -> Settings:
-    """The user's own settings with these flags. No repository has a say."""
+    """The user's settings with these flags applied. No repository's config is read."""
     settings = load_config(evals_folder("sources"), flags, batch=True).settings
     if settings.sandbox == "local" and flags.get("sandbox") != "local":
         raise UsageError(
@@ -91,7 +93,7 @@ def settings_under(flags: Mapping[str, Any]) -> Settings:
 
 
 def trial_flags(task: Task, variant: Variant, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A variant beats the command line, so that it can vary anything; and that beats the task."""
+    """The flags of a trial. The variant overrides the command line, which overrides the task."""
     own = task.settings.model_dump(exclude_none=True)
     flags = {**_DEFAULTS, **own, **given, **variant.settings, **_FIXED}
     for key, always in (("allow", []), ("deny", _DENIED)):
@@ -102,7 +104,7 @@ def trial_flags(task: Task, variant: Variant, given: Mapping[str, Any]) -> dict[
 
 
 def with_answers_hidden(task: Task, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags, with a sandbox that covers the task's answers should a toolchain or a mount hold them."""
+    """The flags, with the task's answers hidden from the sandbox in case a mount contains them."""
     settings = settings_under(flags)
     profile = sandbox_profile(settings)
     hidden = [*profile.hide, *map(str, _answer_paths(task))]

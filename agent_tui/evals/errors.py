@@ -1,4 +1,4 @@
-"""What keeps a trial from being graded. None of it says anything about the agent."""
+"""Errors that keep a trial from being graded. They do not count against the agent."""
 
 from agent_tui.errors import UsageError
 from agent_tui.util import logs
@@ -11,7 +11,7 @@ class EvalError(Exception):
 
 
 class OutOfBudget(Exception):
-    """The trial is left for a later run with more money."""
+    """The budget is used up. The trial stays pending, and can be resumed with a larger one."""
 
 
 def explain(error: Exception) -> str:

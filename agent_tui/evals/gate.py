@@ -14,7 +14,10 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class GateCriteria:
-    """Rates are shares of 1."""
+    """What a report must reach: a baseline less a tolerance, a lowest pass rate, or both.
+
+    Rates are 0 to 1.
+    """
 
     baseline: Report | None = None
     tolerance: float = 0.0
@@ -74,7 +77,10 @@ def _judges(report: Report, tasks: Mapping[str, str]) -> str:
 
 
 def _comparable(baseline: Report, model: str, variant: str, tasks: Mapping[str, str]) -> dict[str, float]:
-    """The baseline's rates on the tasks that are still the same. If it has one arm, that stands for all."""
+    """The baseline's rates on the tasks that have not changed.
+
+    A baseline with one arm is used for all arms.
+    """
     arms = [arm for arm in baseline.arms if (arm.model, arm.variant) == (model, variant)] or baseline.arms
     if len(arms) != 1:
         known = ", ".join(arm.label for arm in baseline.arms)

@@ -19,7 +19,7 @@ _NAME = re.compile(r"\w[\w .+-]{0,99}")
 
 
 def set_named(name: str | None) -> Path:
-    """A file or folder of the user's comes before the shipped set of the same name."""
+    """The path of a set. The user's own file or folder wins over a shipped set of the same name."""
     if name == STARTER.name and not Path(name).exists():
         return STARTER
     return Path(name or SHIPPED)
@@ -97,7 +97,7 @@ def _task_files(place: Path) -> list[Path]:
     if (place / TASK_FILE).is_file():
         return [place / TASK_FILE]
     found = [*place.glob("*.toml"), *place.glob(f"*/{TASK_FILE}")]
-    # Editors and macOS leave hidden companions of files.
+    # Skip the hidden files that editors and macOS leave.
     return sorted(path for path in found if not path.relative_to(place).parts[0].startswith("."))
 
 

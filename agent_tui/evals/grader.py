@@ -100,6 +100,8 @@ async def _tool_environment_in(
 
 @dataclass(frozen=True)
 class Verification:
+    """The problems found in one task."""
+
     task: str
     problems: list[str]
     solved: bool = False  # whether there was a reference solution to try
@@ -110,7 +112,10 @@ class Verification:
 
 
 async def verify(task: Task, given: Mapping[str, Any]) -> Verification:
-    """`given` are settings, such as the sandbox. The solution is graded exactly as an agent's work is."""
+    """Checks that a task fails without its solution and passes with it.
+
+    `given` are settings, such as the sandbox.
+    """
     work = evals_folder("scratch")
     flags = trial_flags(task, Variant(), given)
     try:

@@ -26,11 +26,15 @@ from .harbor_runs import (
 
 
 class Options(InstalledAgentOptions):
+    """The agent's own options in Harbor."""
+
     max_cost: float | None = None
     max_steps: int | None = None
 
 
 class AgentTui(BaseInstalledAgent):
+    """Installs agent-tui in a task's container, and runs it in batch mode."""
+
     options_model = Options
     capabilities = AgentCapabilities(reasoning_effort=True)
 

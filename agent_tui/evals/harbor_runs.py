@@ -1,4 +1,7 @@
-"""How the agent runs in a container of Harbor's, and what it reports. It needs only the standard library."""
+"""Installs and runs this very version of agent-tui in Harbor's containers, and reads what it used.
+
+Harbor's interpreter imports this, so it may need nothing beyond the standard library.
+"""
 
 import base64
 import hashlib
@@ -30,12 +33,8 @@ _TOKENS = {
 }
 
 
-# Packs the installed agent-tui as a wheel, so that a benchmark's containers run this very version.
-#
-# Harbor's interpreter imports this too, so it needs nothing but the standard library.
-
-
 def build_wheel(folder: Path) -> Path:
+    """Packs the installed agent-tui as a wheel in `folder`."""
     installed = distribution("agent-tui")
     stem = f"agent_tui-{installed.version}"
     members = dict(_package_files())
@@ -107,7 +106,10 @@ def provider_variables(model: str, environment: Mapping[str, str]) -> dict[str, 
 
 
 def context_of(events: str) -> dict[str, Any]:
-    """Fields of Harbor's AgentContext, added up from events: a run that timed out has no result."""
+    """The fields of Harbor's AgentContext.
+
+    They are summed from events, as a run that timed out has no result.
+    """
     charges: list[Any] = []
     result: dict[str, Any] = {}
     for line in events.splitlines():

@@ -1,4 +1,4 @@
-"""A report as one web page that runs nothing and fetches nothing."""
+"""A report as one web page, with no scripts and no external resources."""
 
 import html
 import time

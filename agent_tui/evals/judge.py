@@ -69,6 +69,8 @@ _SCHEMA = {
 
 
 class Judge:
+    """Asks a model for a `Verdict`."""
+
     def __init__(self, model: Model, info: ModelInfo, api_base: str | None) -> None:
         self._model = model
         self._info = info
@@ -76,7 +78,7 @@ class Judge:
         self._redact = Redactor.from_environment().redact
 
     async def verdict(self, task: Task, transcript: Transcript, patch: bytes, grade: Grade) -> Verdict:
-        """Raises rather than guess at an answer that is not a whole and valid verdict."""
+        """Raises if the model gives no complete and valid verdict."""
         criteria = "\n".join(f"{number}. {text}" for number, text in enumerate(task.rubric, 1))
         evidence = self._evidence(task, transcript, patch, grade)
         instructions = _INSTRUCTIONS + criteria
@@ -90,7 +92,7 @@ class Judge:
         raise EvalError(f"The verdict of {self._info.name} could not be read: {problem}.")
 
     def _evidence(self, task: Task, transcript: Transcript, patch: bytes, grade: Grade) -> str:
-        """It names no model, so that the judge can favour none."""
+        """The record of the attempt as JSON. It names no model, so that the judge cannot favour one."""
         limit = min(_MOST_CHARACTERS, self._info.context_window or _MOST_CHARACTERS)
         steps = [_step(entry) for entry in transcript.entries if isinstance(entry, TranscriptMessage | Call)]
         record = {
@@ -134,7 +136,7 @@ class Judge:
 
 
 def _json_in(reply: Reply) -> str:
-    """JSON amid prose is not taken: it may be a quotation of something that the agent planted."""
+    """Accepts a tool call or bare JSON. JSON amid prose may be a quotation that the agent planted."""
     if reply.finish not in ("stop", "tool_calls"):
         raise ValueError("it was cut short")
     if not reply.calls:

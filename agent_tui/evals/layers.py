@@ -1,4 +1,4 @@
-"""Builds a task's repository, and lays files over one. All of it blocks."""
+"""Builds a task's repository from its layers of files, and runs git for that. Blocking."""
 
 import fcntl
 import hashlib
@@ -35,6 +35,7 @@ KEPT_SET = ".agent-tui/evals"  # where `eval add` puts tasks, which are no part 
 
 
 def git(folder: Path, *arguments: str | Path, feed: bytes = b"", index: Path | None = None) -> bytes:
+    """Runs git without the user's settings."""
     environment = {"PATH": os.environ.get("PATH", os.defpath), **_NEUTRAL}
     if index:
         environment["GIT_INDEX_FILE"] = str(index)
@@ -48,7 +49,7 @@ def git_as_user(folder: Path, *arguments: str | Path) -> bytes:
 
 
 def init_repository(folder: Path, bare: bool = False) -> None:
-    """A repository that takes files byte for byte, and passes over what tools leave behind."""
+    """Makes a repository that stores files byte for byte, and ignores caches and installed packages."""
     folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "--quiet", "--template=", "--initial-branch=main", *(["--bare"] if bare else []))
     info = folder / ("info" if bare else ".git/info")
@@ -116,7 +117,7 @@ def build_start(task: Task, variant: Variant, root: Path) -> None:
     init_repository(root)
     if source.url and source.commit:
         export_commit(source.url, source.commit, root)
-    apply_layer(source, root, _kept_out(task))
+    apply_layer(source, root, _excluded_paths(task))
     clear(root, KEPT_SET)
     apply_layer(Layer(files=variant.files), root)
     git(root, "add", "--all", "--force")
@@ -124,7 +125,7 @@ def build_start(task: Task, variant: Variant, root: Path) -> None:
 
 
 def apply_layer(layer: Layer, root: Path, leaving_out: Sequence[Path] = ()) -> None:
-    """Whatever is in a file's way is removed, so nothing is written through a link."""
+    """Writes a layer's files and changes. Whatever is in a file's way is removed, so no link is followed."""
     for name, source in _files_of(layer, leaving_out):
         shutil.copy(source, prepare_path(root, name), follow_symlinks=False)
     for name in layer.remove:
@@ -142,13 +143,13 @@ def apply_layer(layer: Layer, root: Path, leaving_out: Sequence[Path] = ()) -> N
 
 
 def fingerprint(task: Task) -> str:
-    """Changes with anything that could change a result, and not with where the set lies."""
+    """A hash of everything in the task that could change a result. Moving the set does not change it."""
     bare = {"folder", "url"}
     stated = task.model_dump_json(
         exclude={"tags": True, "solution": True, "repository": bare, "hidden": bare}, exclude_defaults=True
     )
     digest = hashlib.sha256(stated.encode())
-    for layer, leaving_out in ((task.repository, _kept_out(task)), (task.hidden, [])):
+    for layer, leaving_out in ((task.repository, _excluded_paths(task)), (task.hidden, [])):
         for name, path in _files_of(layer, leaving_out):
             digest.update(os.fsencode(f"\0{name}\0") + hashlib.sha256(content_of(path)).digest())
     return digest.hexdigest()[:16]
@@ -159,7 +160,7 @@ def content_of(path: Path) -> bytes:
 
 
 def files_in(folder: Path) -> list[str]:
-    """Its files and links, less what its own `.gitignore` files name and what tools leave behind."""
+    """The folder's files and links, except caches and what its `.gitignore` files exclude."""
     with tempfile.TemporaryDirectory(prefix="agent-tui-listing-") as scratch:
         init_repository(Path(scratch), bare=True)
         places = (f"--git-dir={scratch}", f"--work-tree={folder}")
@@ -194,8 +195,8 @@ def _is_reached_directly(root: Path, name: str) -> bool:
     return (root / name).parent.resolve() == (root.resolve() / name).parent
 
 
-def _kept_out(task: Task) -> list[Path]:
-    """A repository's folder may hold the task itself, or its whole set."""
+def _excluded_paths(task: Task) -> list[Path]:
+    """The task's own files and set, which must not be copied if they lie in the repository's folder."""
     folder = task.repository.folder
     around = task.path.parents[: 2 if task.path.name == "task.toml" else 1] if task.path else ()
     inside = [place for place in around if folder and folder in place.parents]

@@ -1,4 +1,4 @@
-"""Takes the agent's work out of its workspace as a patch, and puts it into a clean one. All of it blocks."""
+"""Turns the agent's changes into a patch, and applies that to a clean copy for grading. Blocking."""
 
 import posixpath
 import shutil
@@ -55,7 +55,7 @@ def changes_since(root: Path, before: str) -> bytes:
 
 
 def apply_unprotected(root: Path, patch: bytes, patterns: Sequence[str]) -> list[str]:
-    """Returns the paths whose changes were left out, since they could pass a check without doing the work."""
+    """Applies the patch except to protected files, such as tests, which could fake a pass. Returns those."""
     if not patch:
         return []
     before = snapshot(root)

@@ -1,4 +1,4 @@
-"""Settles what an evaluation will do, and finds what is wrong with that before any money is spent."""
+"""Decides what an evaluation will run, and checks that before any money is spent."""
 
 import asyncio
 import time
@@ -31,7 +31,7 @@ MOST_TRIALS = 100_000
 
 @dataclass(frozen=True)
 class PlanOptions:
-    """What the user asked for. Whatever is empty is settled by their settings, or by the recordings."""
+    """What the user asked for. Empty fields are filled from their settings, or from the recordings."""
 
     source: Path
     tasks: Sequence[Task]
@@ -97,7 +97,7 @@ async def check_plan(plan: Plan, tasks: Sequence[Task]) -> None:
 
 
 def unchanged(plan: Plan, tasks: Sequence[Task]) -> list[Task]:
-    """The plan's tasks, as they are now. Results of two versions of a task must not be mixed."""
+    """The plan's tasks. Raises if one has changed, since results of two versions must not be mixed."""
     now = {task.name: task for task in tasks}
     for name, then in plan.tasks.items():
         if name not in now or fingerprint(now[name]) != then:
@@ -109,7 +109,7 @@ def unchanged(plan: Plan, tasks: Sequence[Task]) -> list[Task]:
 
 
 async def _default_jobs(options: PlanOptions, models: Sequence[str]) -> dict[str, Any]:
-    """Trials that share a local server wait for each other, and would run into their time limits."""
+    """One job for a local model: parallel trials would wait for each other and reach their time limits."""
     if options.more.get("replay"):
         return {}
     api_base = settings_under(options.settings).api_base

@@ -1,4 +1,4 @@
-"""Keeps a trial's replies, plays them back in place of a model, and tells when they no longer fit."""
+"""Records a trial's replies, replays them in place of a model, and detects when they no longer fit."""
 
 import hashlib
 import json
@@ -27,6 +27,8 @@ _AGAIN = "Record it again with --record."
 
 
 class Exchange(Record):
+    """One recorded reply."""
+
     conversation: str  # tells sub-agents apart, whose calls come in any order
     text: str
     calls: list[ToolCall]
@@ -35,6 +37,8 @@ class Exchange(Record):
 
 
 class Recording(Record, Document):
+    """The file of one trial: the model's replies, and what the agent did with them."""
+
     file_kind = "recording"
 
     version: Literal[1] = 1
@@ -58,7 +62,7 @@ def recording_path(folder: str, trial: Trial) -> Path:
 
 
 def recordings_in(folder: Path, tasks: Sequence[str]) -> list[Recording]:
-    # Editors and macOS leave hidden companions of files.
+    # Skip the hidden files that editors and macOS leave.
     paths = (path for task in tasks for path in sorted((folder / task).glob("[!.]*.json")))
     found = [read_json(path, Recording) for path in paths]
     if not found:
@@ -71,7 +75,7 @@ def variant_fingerprint(variant: Variant) -> str:
 
 
 class Recorder:
-    """A model that notes its replies. Reasoning is left out, since no provider will ask for it back."""
+    """Wraps a model and records its replies, without the reasoning, which a replay does not need."""
 
     def __init__(self, model: Model, root: Path) -> None:
         self._model = model
@@ -100,7 +104,7 @@ class Recorder:
     def recording(
         self, trial: Trial, fingerprints: tuple[str, str], work: AttemptResult, log: Sequence[Event]
     ) -> Recording:
-        """`prints` are the fingerprints of the task and the variant."""
+        """`fingerprints` are those of the task and the variant."""
         return Recording(
             **trial.model_dump(include={"task", "model", "variant", "repeat"}),
             task_fingerprint=fingerprints[0],
@@ -134,7 +138,7 @@ class Player:
 
     @property
     def flags(self) -> dict[str, object]:
-        """With an endpoint and a window named, no key is asked for and no server is asked anything."""
+        """With an endpoint and a context window given, the agent needs no key and contacts no server."""
         return {
             "api_base": "http://replay.invalid",
             "context_window": self._recording.context_window or 10**9,
@@ -165,7 +169,10 @@ class Player:
         """There is nothing to release."""
 
     def check(self, work: AttemptResult, log: Sequence[Event]) -> None:
-        """Output is not compared, as it holds times."""
+        """Raises if the replay's steps or files differ from the recording.
+
+        Output is ignored, as it holds times.
+        """
         pairs = zip_longest(self._recording.steps, _steps(log, self._root), fillvalue="not taken")
         for number, (then, now) in enumerate(pairs, 1):
             if then != now:
@@ -200,7 +207,10 @@ def _conversation(request: Request, root: Path) -> str:
 
 
 def _prompt_digest(request: Request) -> str:
-    """From the workspace's path on, the system prompt is about the machine and the day."""
+    """Hashes the system prompt and tools.
+
+    From the workspace's path on, the prompt varies, so that is left out.
+    """
     standing = request.messages[0].text.partition("\nWorkspace: ")[0]
     return _digest(standing + json.dumps(list(request.tools), default=dict, sort_keys=True))
 

@@ -1,4 +1,4 @@
-"""What an evaluation keeps of each trial: one task, attempted once by one model under one variant."""
+"""The stored records of an evaluation: its plan, and the result of each trial."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,10 +13,14 @@ TrialStatus = Literal["pass", "fail", "error", "ungraded", "pending"]
 
 
 class Record(BaseModel):
+    """An immutable pydantic model."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class CheckResult(Record):
+    """The outcome of one of a task's checks."""
+
     command: str
     passed: bool
     problem: str | None
@@ -26,6 +30,8 @@ class CheckResult(Record):
 
 
 class Grade(Record):
+    """The outcome of all of a task's checks."""
+
     checks: list[CheckResult]
     dropped: list[str]  # protected paths that the agent changed
 
@@ -35,17 +41,23 @@ class Grade(Record):
 
 
 class Score(Record):
+    """A judge's score from 1 to 5."""
+
     reason: str
     score: Annotated[int, Field(ge=1, le=5, strict=True)]
 
 
 class Finding(Record):
+    """Whether one criterion of the rubric is met."""
+
     criterion: str
     reason: str
     met: bool
 
 
 class Verdict(Record):
+    """A judge's assessment of an attempt."""
+
     model: str
     findings: list[Finding]
     outcome: Score
@@ -57,7 +69,7 @@ class Verdict(Record):
 
 
 class Attempt(Record):
-    """The agent's part. Its patch is kept in a file."""
+    """What the agent did in a trial. Its patch is kept in a separate file."""
 
     session: str
     status: Status
@@ -72,6 +84,8 @@ class Attempt(Record):
 
 
 class Trial(Record):
+    """One task, attempted once by one model under one variant."""
+
     task: str
     model: str
     variant: str
@@ -95,7 +109,7 @@ class Trial(Record):
 
     @property
     def why(self) -> str:
-        """What kept it from passing."""
+        """Why it did not pass."""
         checks = self.grade.checks if self.grade else []
         findings = self.verdict.findings if self.verdict else []
         reasons = [
@@ -110,7 +124,7 @@ class Trial(Record):
 
 
 class Plan(Record, Document):
-    """What an evaluation was asked to do: all that resuming it takes."""
+    """What an evaluation was asked to do. It is all that resuming needs."""
 
     file_kind = "plan"
 
@@ -141,7 +155,7 @@ class Plan(Record, Document):
         return [(model, variant) for model in self.models for variant in self.variants]
 
     def trials(self) -> list[Trial]:
-        """In an order that leaves the models and variants comparable if the money runs out."""
+        """All trials, in an order that keeps models and variants comparable if the budget runs out."""
         return [
             Trial(task=task, model=model, variant=variant, repeat=repeat)
             for repeat in range(1, self.repeats + 1)

@@ -16,14 +16,12 @@ _Z = NormalDist().inv_cdf(0.975)
 Interval = tuple[float, float]
 
 
-# Pass rates and their differences, with 95% intervals.
-#
-# The unit is the task. Repeats make a task's own rate more exact, but tell nothing of other tasks, so they
-# never narrow an interval.
+# The unit of an interval is the task. Repeats make a task's own rate more exact, but tell nothing of other
+# tasks, so they never narrow it.
 
 
 def rate_interval(rates: Sequence[float]) -> Interval:
-    """Wilson's, around the mean of the tasks' rates."""
+    """Wilson's interval around the mean of the tasks' pass rates."""
     count, rate = len(rates), fmean(rates)
     centre = rate + _Z**2 / (2 * count)
     reach = _Z * sqrt(rate * (1 - rate) / count + _Z**2 / (4 * count**2))
@@ -32,9 +30,9 @@ def rate_interval(rates: Sequence[float]) -> Interval:
 
 
 def difference_interval(differences: Sequence[float]) -> Interval:
-    """Agresti and Min's for matched pairs, from each task's difference.
+    """Agresti and Min's interval for matched pairs, from each task's difference.
 
-    It adds two tasks' worth of doubt, so that a few tasks which all agree do not pass for certainty.
+    It adds two pseudo-tasks, so that a few tasks which all agree do not look like certainty.
     """
     count = len(differences) + 2
     mean = sum(differences) / count
@@ -48,7 +46,7 @@ def _bounded(low: float, high: float, lowest: float) -> Interval:
 
 
 class Difference(Record):
-    """Over the tasks that both sides have graded."""
+    """The difference between two pass rates, over the tasks that both sides have graded."""
 
     tasks: int
     difference: float
@@ -58,7 +56,7 @@ class Difference(Record):
 
 
 class Arm(Record):
-    """One model under one variant. Errors and trials that have not ended are in no rate or mean."""
+    """The results of one model under one variant. Rates and means exclude errors and unfinished trials."""
 
     model: str
     variant: str
@@ -88,11 +86,15 @@ class Arm(Record):
 
 
 class Gate(Record):
+    """Whether a report met the `GateCriteria`, and why."""
+
     passed: bool
     findings: list[str]
 
 
 class Report(Record, Document):
+    """The results of one or more evaluations, by arm and by trial."""
+
     file_kind = "report"
 
     version: Literal[1] = 1
@@ -136,7 +138,7 @@ def report_of(run_log: RunLog) -> Report:
 
 
 def side_by_side(reports: Sequence[Report]) -> Report:
-    """A model and variant that several of them have is told apart by its evaluation's id."""
+    """Combines reports. An arm that several of them have gets its evaluation's id appended."""
     counts = Counter(arm.label for report in reports for arm in report.arms)
     trials = [
         trial.but(variant=f"{trial.variant}@{report.evaluations[0]}") if counts[arm.label] > 1 else trial

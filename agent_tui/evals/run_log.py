@@ -25,6 +25,8 @@ class _Line(Record):
 
 
 class RunLog:
+    """Reads and appends to one evaluation's folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.work = folder / "work"
@@ -40,7 +42,7 @@ class RunLog:
 
     @classmethod
     def find(cls, prefix: str | None) -> "RunLog":
-        """The newest, if there is no prefix."""
+        """The evaluation whose id has this prefix, or for None the newest."""
         found = [folder for folder in _folders() if folder.name.startswith(prefix or "")]
         if not found or prefix == "":
             which = "yet" if prefix is None else f"whose id starts with {prefix!r}"
@@ -69,7 +71,7 @@ class RunLog:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Makes this process the only writer, and clears away what a killed one has left."""
+        """Locks the evaluation for this process, and removes the scratch files of a killed one."""
         descriptor = try_lock(self.folder / "lock")
         if descriptor is None:
             raise UsageError(f"Evaluation {self.plan.id} is running in another process. Let it end first.")
@@ -119,7 +121,7 @@ class RunLog:
     def _append(self, line: _Line) -> None:
         descriptor = os.open(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         with open(descriptor, "wb") as file:
-            # The break comes first, so that a line that was cut short spoils no other.
+            # The newline comes first, so that a truncated line cannot corrupt the next.
             file.write(b"\n" + line.model_dump_json(exclude_defaults=True).encode())
             file.flush()
             os.fsync(descriptor)

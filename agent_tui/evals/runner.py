@@ -31,7 +31,7 @@ from .workers import Workers
 
 
 class Evaluation:
-    """The caller holds the logbook, and closes the model and the store."""
+    """Runs the unfinished trials of a plan. The caller locks the `RunLog`, and closes the model and store."""
 
     def __init__(self, run_log: RunLog, tasks: Sequence[Task], model: Model, store: Store) -> None:
         self._run_log = run_log

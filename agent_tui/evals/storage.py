@@ -59,7 +59,7 @@ def write_json(path: Path, document: BaseModel) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """All of it or nothing."""
+    """Writes atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         file.write(text.encode(errors="replace"))
@@ -126,7 +126,7 @@ async def scratch_in(parent: Path) -> AsyncIterator[Path]:
 
 
 async def in_thread(work: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
-    """Unlike `to_thread`, it ends only with the work, so that no folder is removed while being written."""
+    """Like `to_thread`, but cancelling waits for the work, so that its folder is not removed under it."""
     running = asyncio.ensure_future(asyncio.to_thread(work, *arguments, **named))
     try:
         return await asyncio.shield(running)

@@ -26,7 +26,7 @@ Its dependencies may not be installed.
 
 
 class Instance(BaseModel):
-    """All that is read of one. Its patch, tests and hints would give the answer away."""
+    """The fields of an instance that are read. Its patch, tests and hints would give the answer away."""
 
     instance_id: str
     repo: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]

@@ -1,4 +1,4 @@
-"""A task of a golden set, and a variant of how tasks are put to the agent, as their files state them."""
+"""The formats of task files and variant files."""
 
 import re
 from pathlib import Path
@@ -76,10 +76,14 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 class Table(BaseModel):
+    """A TOML table. Unknown keys are errors."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Edit(Table):
+    """Replaces the one occurrence of `old` in a file."""
+
     path: InnerPath
     old: Annotated[str, Field(min_length=1)]
     new: str
@@ -96,6 +100,8 @@ class Layer(Table):
 
 
 class Repository(Layer):
+    """The files that the agent starts from: optionally a commit, with a layer on top."""
+
     url: Annotated[Text, AfterValidator(_checked_url)] | None = None
     commit: Annotated[str, AfterValidator(_checked_commit)] | None = None
 
@@ -107,6 +113,8 @@ class Repository(Layer):
 
 
 class Check(Table):
+    """A command that must succeed for the task to pass."""
+
     run: Text
     expect: Annotated[str, AfterValidator(_checked_expression)] | None = None
     timeout: Positive = 120
@@ -119,7 +127,7 @@ class Check(Table):
 
 
 class TaskSettings(Table):
-    """The settings that a task may choose. A set may be a stranger's, so none reaches beyond the sandbox."""
+    """The settings that a task may choose. Tasks may be untrusted, so none reaches beyond the sandbox."""
 
     image: Text | None = None
     check: Text | None = None
@@ -150,6 +158,8 @@ class Named(Table, Document):
 
 
 class Task(Named):
+    """A prompt, a repository, and how to grade the result."""
+
     file_kind = "task"
 
     prompt: Text
@@ -179,6 +189,8 @@ def _checked_template(template: str) -> str:
 
 
 class Variant(Named):
+    """A change to how every task is run: a template for the prompt, extra files or settings."""
+
     file_kind = "variant"
 
     prompt: Annotated[Text, AfterValidator(_checked_template)] = PROMPT_MARK

@@ -1,4 +1,4 @@
-"""Turns a session into a task: its prompt, and the files as they were when it began. All of it blocks."""
+"""Turns a session into a task: its prompt, and the files as they were when it began. Blocking."""
 
 import os
 import re
@@ -34,7 +34,7 @@ DEFAULT_RUBRIC = "The request is carried out fully and correctly."
 
 @dataclass(frozen=True)
 class TaskOptions:
-    """Whatever is empty comes from the session."""
+    """The options of `eval add`. Empty fields are filled from the session."""
 
     folder: Path | None = None
     name: str | None = None
@@ -52,6 +52,8 @@ class _File(NamedTuple):
 
 
 class TaskMaker:
+    """Writes one session's task into a set."""
+
     def __init__(self, store: Store, session: SessionInfo, options: TaskOptions) -> None:
         self._store = store
         self._session = session
@@ -61,7 +63,7 @@ class TaskMaker:
         self._set = (options.folder or self._workspace / KEPT_SET).resolve()
         self._state = State(store.events(session.id))
         self._redact = export_redactor(self._workspace).redact
-        self.notes: set[str] = set()  # what the task lacks
+        self.notes: set[str] = set()  # warnings for the user, such as files left out
 
     def make(self) -> Path:
         """Returns the task's folder, which appears whole or not at all."""
@@ -150,7 +152,7 @@ class TaskMaker:
             yield path.relative_to(self._workspace).as_posix(), file
 
     def _cleaned(self, files: Iterator[tuple[str, _File]]) -> dict[str, _File]:
-        """Without secrets, and without the set that the task goes into."""
+        """Drops secret files and the set's own, and redacts secrets in the rest."""
         kept = {}
         for name, file in files:
             if any(map(is_protected, name.split("/"))) or self._is_of_the_set(name):

@@ -1,4 +1,4 @@
-"""A report in the terminal, and the wording that the web page shares."""
+"""Prints a report in the terminal. The HTML report shares its wording."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ _PIPE_WIDTH = 160
 
 
 def percent(rate: float) -> str:
-    """Never rounds a failure away, nor a pass."""
+    """Adds a decimal where rounding would show 0% or 100% wrongly."""
     return f"{rate:.1%}" if 0.99 < rate < 1 or 0 < rate < 0.01 else f"{rate:.0%}"
 
 
@@ -120,7 +120,10 @@ def _parts(report: Report) -> Iterator[RenderableType]:
 
 
 def _unpassed_tasks(report: Report) -> Iterator[RenderableType]:
-    """With one trial a task, the list that follows says it all."""
+    """The table of tasks with failures.
+
+    Omitted if each task has one trial, as the list below says the same.
+    """
     rows = {
         task: cells
         for task, cells in grid(report).items()

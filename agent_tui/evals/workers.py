@@ -1,6 +1,6 @@
-"""Has the queue's workers make the attempts. They get a repository and a prompt; grading stays here.
+"""Runs attempts on the queue's workers. They get only a repository and a prompt; grading stays here.
 
-A run stays in the ledger until it is paid for. So after a crash, whatever is still there is waited for
+A run stays in the ledger until its cost is logged. So after a crash, a run that is still there is waited for
 rather than started again.
 """
 
@@ -52,6 +52,8 @@ def check_workers(plan: Plan, tasks: Sequence[Task]) -> None:
 
 
 class Workers:
+    """Queues attempts as runs, and waits for them."""
+
     def __init__(self, run_log: RunLog, budget: EvalBudget, store: Store) -> None:
         self._plan = run_log.plan
         self._budget = budget
@@ -111,7 +113,7 @@ class Workers:
 
 
 def forget_runs(run_log: RunLog, store: Store) -> None:
-    """Those that a killed evaluation has left. Raises for one that is still going."""
+    """Removes the runs that a killed evaluation left in the ledger. Raises if one is still active."""
     ledger = Ledger(store)
     for session in run_log.sessions:
         for run in ledger.starting_with(session):

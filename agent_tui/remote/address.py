@@ -38,7 +38,7 @@ class Address:
         if not url.isprintable() or " " in url:
             raise UsageError(f"That URL has a space or a hidden character in it. {_FORM}")
         linked = parts.fragment.split("/")[2] if parts.fragment.startswith(_RUN_LINK) else ""
-        return cls(url, _is_loopback(parts.hostname), linked or None)
+        return cls(url, is_loopback(parts.hostname), linked or None)
 
     @property
     def is_exposed(self) -> bool:
@@ -46,7 +46,7 @@ class Address:
         return self.url.startswith("http:") and not self.is_loopback
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,1 +1,4 @@
-"""Runs that no terminal holds: each is a row in a ledger, carried out by whichever host claims it."""
+"""The queue of background runs.
+
+Each run is a row in the ledger, and a host process claims and executes it.
+"""

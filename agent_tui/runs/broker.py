@@ -1,7 +1,7 @@
-"""Celery on Redis, which tells workers of a run at once.
+"""Notifies workers of a new run through Celery on Redis, so that they need not wait for their next poll.
 
-A message holds only a run's id, and a worker claims the run in the ledger. So one that is doubled or late
-does nothing, and the run of one that is lost is found by a worker's own look at the ledger.
+A message holds only a run's id, which the worker then claims in the ledger. So a duplicate or late message
+does nothing, and after a lost one the worker still finds the run by polling.
 """
 
 import logging
@@ -41,7 +41,7 @@ _MALFORMED = (
 
 
 def configured_broker() -> str | None:
-    """Like the store, it is chosen only by the user's file and variable."""
+    """The broker's URL. Only the user's config file or variable can set it, never a repository."""
     url = os.environ.get("AGENT_TUI_BROKER") or sources.read_file(sources.user_path()).base.values.get(
         "broker"
     )
@@ -85,7 +85,7 @@ def celery_app(broker: str) -> "Celery":
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,
     )
-    if broker.startswith("rediss:"):  # Celery would accept any certificate. The URL's own options come first
+    if broker.startswith("rediss:"):  # by default Celery accepts any certificate; the URL can override
         checks = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
         app.conf.broker_use_ssl = checks | {"ssl_ca_data": "".join(company_authorities()) or None}
     return app
@@ -95,7 +95,10 @@ _sender = cache(celery_app)
 
 
 def dispatch(broker: str, run_id: str, lane: str = DEFAULT_LANE) -> bool:
-    """Blocks, for a few seconds at most. False if the broker is out of reach, which only delays the run."""
+    """Notifies a worker, blocking for a few seconds at most.
+
+    False if that failed, which only delays the run.
+    """
     app = _sender(broker)
     from kombu.exceptions import OperationalError
     from redis import RedisError

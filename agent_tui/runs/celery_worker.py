@@ -1,4 +1,4 @@
-"""A Celery worker whose one task offers a run to this process's host."""
+"""The Celery worker, whose only task offers a run to this process's `Host`."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ STOP_SECONDS = 3
 
 
 class _BrokerWarnings(logging.Handler):
-    """Passes on the first line of what Celery has to say about its broker, which has no password in it."""
+    """Logs Celery's warnings about its broker. Only the first line, which has no password in it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         logging.getLogger(__name__).warning("Broker: %s", record.getMessage().strip().partition("\n")[0])
@@ -25,7 +25,7 @@ class _BrokerWarnings(logging.Handler):
 
 @asynccontextmanager
 async def celery_consumer(app: Celery, host: Host) -> AsyncIterator[None]:
-    """Call it on the host's event loop. Celery gets a thread of its own, and one more for each slot."""
+    """Runs the worker during the block, in threads of its own. Call it on the host's event loop."""
     loop = asyncio.get_running_loop()
 
     @app.task(name=TASK, shared=False)

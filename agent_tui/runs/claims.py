@@ -1,4 +1,7 @@
-"""A host's right to one run. Every write names the attempt, so one that has lost the run changes nothing."""
+"""A host's claim on one run.
+
+Each write checks the attempt number, so a host that lost the run cannot write.
+"""
 
 import base64
 from collections.abc import Collection, Mapping
@@ -12,20 +15,22 @@ from .ledger import drop_message, parse_spec, read_messages
 from .records import Decide, RunStatus
 from .schema import as_json
 
-SUSPECT_CRASHES = 2  # crashes after which a run is kept apart from others like it
+SUSPECT_CRASHES = 2  # no host takes two runs that have crashed this often
 
 
 class ClaimLost(Exception):
-    """The run is no longer this host's."""
+    """The run no longer belongs to this host."""
 
 
 @dataclass(frozen=True)
 class Ending:
+    """The state in which a host releases a run."""
+
     status: RunStatus
     error: str | None = None
     result: Mapping[str, Any] | None = None
-    seq: int | None = None  # the log's last, if it was opened
-    settled: Collection[int] = ()  # the messages that are in the log by then
+    seq: int | None = None  # of the log's last event, if the session was opened
+    settled: Collection[int] = ()  # the numbers of the messages that have reached the log
 
 
 def due_runs(store: Store, lane: str, limit: int) -> list[dict[str, Any]]:
@@ -36,6 +41,8 @@ def due_runs(store: Store, lane: str, limit: int) -> list[dict[str, Any]]:
 
 
 class Claim:
+    """The right to execute one run and to update its row."""
+
     def __init__(self, store: Store, row: Mapping[str, Any]) -> None:
         self.store = store
         self.id: str = row["id"]
@@ -43,15 +50,15 @@ class Claim:
         self.spec = parse_spec(row["spec"])
         self.is_suspect = bool(row["crashes"] >= SUSPECT_CRASHES)
         self.was_cancelled = bool(row["cancelling"])
-        self.released_seq: int = row["released_seq"]  # messages still in the ledger are not logged before it
-        self.resumed_seq: int = row["resumed_seq"]  # from where steps and time count
+        self.released_seq: int = row["released_seq"]  # the log's length at the last release
+        self.resumed_seq: int = row["resumed_seq"]  # the limits on steps and time count from here
         self.base: str | None = row["base_commit"]
         self.head: str | None = row["head_commit"]  # what a worktree's HEAD should be
         self.branch: str | None = row["branch"]
 
     @classmethod
     def take(cls, store: Store, run_id: str, host: str, lane: str) -> "Claim | None":
-        """None unless the run is queued and due."""
+        """Claims the run for a host. None unless it is queued and due."""
         with store.transaction():
             now = store.now()
             rows = store.query(
@@ -62,7 +69,10 @@ class Claim:
             return cls(store, rows[0]) if rows else None
 
     def write(self, **values: object) -> None:
-        """Raises `Lost`. Inside a transaction, the run then cannot change hands until that ends."""
+        """Updates the run's row, or raises `ClaimLost`.
+
+        In a transaction, it also locks the row until that ends.
+        """
         values["updated"] = self.store.now()
         columns = ", ".join(f"{name} = ?" for name in values)
         sql = f"UPDATE runs SET {columns} WHERE id = ? AND attempts = ? AND host IS NOT NULL"
@@ -77,7 +87,7 @@ class Claim:
             self.store.execute("INSERT INTO run_work VALUES (?, ?, ?)", self.id, patch, pack)
 
     def release(self, ending: Ending) -> None:
-        """What was said to the run in its last moments is not lost: it is queued again."""
+        """Gives the run up. If a message arrived too late to be delivered, the run is queued again."""
         with self.store.transaction():
             self.write()
             for number in ending.settled:

@@ -1,4 +1,4 @@
-"""Passes a run's events on to its followers in this process, and to the host's log."""
+"""Passes a run's events to its followers in this process, and its warnings to the host's log."""
 
 import asyncio
 import logging
@@ -22,23 +22,25 @@ from .schema import placeholders
 
 POLL_SECONDS = 0.1
 MAX_BACKLOG = 2000
-OUTAGE_SECONDS = 60.0  # a run outlasts a restart of the store, so those who follow it should too
+OUTAGE_SECONDS = 60.0  # followers wait this long for the store to come back
 
 
 class RelayedItem(NamedTuple):
+    """An event or signal, with its position in the log."""
+
     item: Item
     seq: int  # the event's own; for a signal, that of the last event before it
 
 
 class Backlog:
-    """One follower's backlog. None in it means: look at the store."""
+    """One follower's queue. A None in it tells the follower to read the store again."""
 
     def __init__(self) -> None:
         self._backlog: deque[RelayedItem | None] = deque()
         self._filled = asyncio.Event()
 
     def put(self, relayed: RelayedItem | None) -> None:
-        if len(self._backlog) >= MAX_BACKLOG:  # a reader that stalls misses signals, and never an event
+        if len(self._backlog) >= MAX_BACKLOG:  # a slow follower loses signals, but gets events from the store
             self._backlog.clear()
             relayed = None
         self._backlog.append(relayed)
@@ -52,7 +54,10 @@ class Backlog:
 
 
 class Relay:
-    """For one event loop. However many follow runs that are carried out elsewhere, one query serves all."""
+    """Feeds the backlogs of one event loop.
+
+    It polls for the runs of other processes, with one query for all.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -78,7 +83,7 @@ class Relay:
 
     @contextmanager
     def executing(self, run_id: str) -> Iterator[None]:
-        """While this process carries the run out, it passes on all that happens."""
+        """Marks a run as executed by this process, so that it needs no polling."""
         self._local.add(run_id)
         self.changed(run_id)
         try:
@@ -106,7 +111,7 @@ class Relay:
             except StoreError:
                 if time.monotonic() - answered < OUTAGE_SECONDS:
                     continue
-                stamps = {}  # each follower then asks for itself, and gets the error
+                stamps = {}  # each follower then reads the store, and gets the error
             for run_id in elsewhere:
                 if run_id not in stamps or stamps[run_id] != seen.get(run_id):
                     self.changed(run_id)
@@ -121,9 +126,9 @@ class Relay:
 
 
 def relay_run(engine: Engine, relay: Relay, warning: str | None) -> Follower:
-    """Call it once the engine is open, and give the result to `drive`.
+    """Makes the follower to give to `drive`. Call it once the engine is open.
 
-    Notices of the opening, like `warning`, are about the host's setup. Only its operator can act on them.
+    Notices from opening, like `warning`, concern the host's setup, so they go only to the operator's log.
     """
     relay.changed(engine.id)  # opening may have logged something
     for notice in [*([Notice(warning)] if warning else []), *engine.take_notices()]:
@@ -141,6 +146,6 @@ async def _pass_on(relay: Relay, run_id: str, seq: int, items: AsyncIterator[Ite
 
 
 def _tell_operator(run_id: str, notice: Notice) -> None:
-    """No notice is stored, and a run of the queue may have no follower."""
+    """Logs a warning or error, which would otherwise be lost if no one is following the run."""
     if notice.level != "info":
         logging.getLogger(__name__).warning("Run %s: %s", run_id, one_line(notice.text, 1000))

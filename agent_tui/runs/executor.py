@@ -1,4 +1,4 @@
-"""Carries out one run, from its claim until it ends, waits or is handed on."""
+"""Executes one claimed run until it ends, waits or passes to another host, and delivers its messages."""
 
 import asyncio
 import time
@@ -36,7 +36,11 @@ _EXPLAINED = (UsageError, SandboxError, SessionError, StoreError, OSError)
 
 
 class MessageDelivery:
-    """Letters enter the log in their order, so counting the user's messages there tells which have."""
+    """Gives a run's messages to its engine, each exactly once even if the run changes hosts.
+
+    Texts enter the log in order, so the number of user messages logged since the last release tells how many
+    have been delivered.
+    """
 
     def __init__(self, claim: Claim, engine: Engine) -> None:
         self._claim = claim
@@ -46,11 +50,11 @@ class MessageDelivery:
             for number, it in read_messages(claim.store, claim.id).items()
             if isinstance(it, RunMessage)
         ]
-        self._texts = texts[: self._logged()]  # those that an engine has been given
+        self._texts = texts[: self._logged()]  # the numbers of those delivered
         self._answers: list[int] = []
 
     def begin(self) -> None:
-        """Sets the engine to work, if there is any."""
+        """Delivers what is pending, and resumes the unfinished turn unless there is a new prompt."""
         unread = self._unread()
         self._answer(unread)
         if not any(isinstance(it, RunMessage) and it.kind == "prompt" for it in unread.values()):
@@ -63,7 +67,7 @@ class MessageDelivery:
         self._send(unread)
 
     def settled(self) -> list[int]:
-        """The numbers of the messages that the ledger need no longer keep."""
+        """The numbers of the messages that can be deleted from the ledger."""
         return [*self._answers, *self._texts[: self._logged()]]
 
     def _unread(self) -> dict[int, RunMessage | Decide]:
@@ -101,6 +105,8 @@ class MessageDelivery:
 
 
 class Executor:
+    """One attempt at one run: it prepares the worktree, drives the engine and saves the result."""
+
     def __init__(self, claim: Claim, ledger: Ledger, model: Model, pool: ThreadPool) -> None:
         self.claim = claim
         self._ledger = ledger
@@ -117,7 +123,7 @@ class Executor:
         self._is_lost = False
 
     async def execute(self) -> None:
-        """Raises only what keeps it from releasing the run, which is then left as after a crash."""
+        """Raises only if the run could not be released. The host then treats that as a crash."""
         with self._ledger.relay.executing(self.claim.id), suppress(*_NOT_OURS):
             try:
                 await self._attempt()
@@ -127,7 +133,10 @@ class Executor:
                 self.claim.release(Ending("failed", explain(error)))
 
     def refresh(self, posted: int, is_cancelled: bool, patience: float) -> None:
-        """What the run's row says now, and how long it may keep its slot for a person's answer."""
+        """Takes in the run's current row.
+
+        `patience` is how many seconds it may hold its slot for an approval.
+        """
         if posted != self._posted:
             self._posted = posted
             self._changed.set()
@@ -138,13 +147,13 @@ class Executor:
             self._engine.stop_waiting()
 
     def wind_down(self, at_once: bool = False) -> None:
-        """Leaves the run to the next host. Unless `at_once`, that is after the steps under way."""
+        """Pauses the run for the next host: after the steps in progress, or `at_once`."""
         self._is_winding_down = True
         if self._engine and (at_once or self._waiting_since):
             self._engine.pause("shutdown", "Its host is shutting down. The next one goes on with it.")
 
     def abandon(self) -> None:
-        """The run is someone else's by now: nothing more is written, and the sandbox stops."""
+        """Stops without writing anything more, because another host has the run."""
         self._is_lost = True
         if self._launcher:
             self._launcher.fence()
@@ -168,7 +177,7 @@ class Executor:
         self._launcher = launcher = await self._pool.do(
             RunLauncher, self.claim, worktree.workspace, self._model
         )
-        async with self._pool.turn:
+        async with self._pool.limit:
             engine = await launcher.open()
         async with drive(engine, relay_run(engine, self._ledger.relay, untrusted_warning(launcher))):
             for text in notes:
@@ -183,7 +192,7 @@ class Executor:
         return await self._wrap_up(engine, delivery, worktree)
 
     def _has_stopped_short(self, engine: Engine) -> bool:
-        """Whether the turn had already failed when the last host was lost, so that only the ledger lags."""
+        """Whether the turn failed before the last host crashed, so that only the ledger needs updating."""
         return self._status(engine) in ("failed", "limit", "check_failed")
 
     async def _supervise(self, engine: Engine, delivery: MessageDelivery, worktree: RunWorktree) -> None:
@@ -222,7 +231,7 @@ class Executor:
             self.wind_down(at_once=True)
 
     def _show_waiting(self, engine: Engine) -> None:
-        """An unattended run does not wait here: its engine pauses at the question."""
+        """Keeps the row's status in step with open approvals. An unattended run pauses instead of waiting."""
         is_waiting = bool(engine.state.approvals) and engine.attended
         if is_waiting != bool(self._waiting_since):
             self._waiting_since = time.monotonic() if is_waiting else None
@@ -267,7 +276,7 @@ def _last_ending(engine: Engine) -> TurnEnded:
 
 
 def explain(error: Exception) -> str:
-    """Without the advice to go on in a terminal, which would take the run from the queue."""
+    """The error's message, without the hint to resume in a terminal: that would take the run off the queue."""
     return (
         str(error).removesuffix(RESUME_HINT).strip()
         if isinstance(error, _EXPLAINED)

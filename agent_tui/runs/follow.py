@@ -1,4 +1,4 @@
-"""Follows a run, wherever it is carried out."""
+"""Follows a run's events, whichever process executes it."""
 
 from collections.abc import AsyncGenerator
 
@@ -12,16 +12,16 @@ from .records import RunRecord
 async def follow(
     ledger: Ledger, run_id: str, after_seq: int = 0, stay: bool = False
 ) -> AsyncGenerator[Item | RunRecord]:
-    """The stored events after that seq, then live ones, each once and in order.
+    """Yields the stored events after `after_seq`, then live ones, each once and in order.
 
-    The record comes after the stored events, and again whenever the status has changed. Signals come only
-    while a host with this ledger, or `host`, carries the run out. It ends with the run, unless it may `stay`.
+    The run's record comes after the stored events, and again whenever its status changes. Signals come only
+    if a host with this very ledger executes the run. It stops when the run ends, unless `stay` is set.
     """
     run_id = ledger.get(run_id).id
     shown = None
     with ledger.relay.following(run_id) as backlog:
         while True:
-            record = ledger.get(run_id)  # first, so that no event can follow an end unseen
+            record = ledger.get(run_id)  # before the events, so that none is missed at the end
             for event in ledger.store.events(run_id, after_seq):
                 after_seq = event.seq
                 yield event

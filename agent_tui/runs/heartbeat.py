@@ -1,7 +1,7 @@
-"""Which hosts are alive, and what becomes of the runs of one that is not.
+"""Tracks which hosts are alive, and queues the runs of dead ones again.
 
-A host holds a lease, which it renews. On a store of one machine it holds a file lock instead: its death then
-shows at once, and a laptop's sleep is not taken for one.
+On a shared store, a host renews a lease. On a local one it holds a file lock instead, so that its death shows
+at once and a sleeping laptop does not count as dead.
 """
 
 import os
@@ -16,11 +16,11 @@ from agent_tui_sessions.store import Store
 
 LEASE_SECONDS = 30.0
 MAX_CRASHES = 8
-TAKEOVER_LOCK = "runs: taking over"  # the transactions that take a session from someone go one at a time
+TAKEOVER_LOCK = "runs: taking over"  # the name of a transaction, so that takeovers run one at a time
 
 
 class Heartbeat:
-    """One life of a host. Once its lease has been found lapsed it is over, and the host needs a new one."""
+    """A host's registration. Once others have found its lease expired, the host needs a new one."""
 
     def __init__(self, store: Store, lane: str, lease: float) -> None:
         self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
@@ -34,7 +34,7 @@ class Heartbeat:
         return bool(self._store.execute(sql, self._store.now() + self._lease, self.id))
 
     def leave_lane(self) -> None:
-        """It keeps its runs, but no longer counts as a host that would take another."""
+        """Marks the host as taking no new runs. It keeps those that it has."""
         self._store.execute("UPDATE run_hosts SET lane = '' WHERE id = ?", self.id)
 
     def end(self) -> None:
@@ -51,7 +51,7 @@ def live_hosts(store: Store, lane: str) -> list[str]:
 
 
 def recover_runs(store: Store, own: Heartbeat | None = None) -> None:
-    """Fences the hosts that are lost, and queues their runs again."""
+    """Removes dead hosts, revokes their sessions' claims, and queues their runs again."""
     for host in _dead_hosts(store) - {own.id if own else None}:
         _forget(store, host)
     orphans = "SELECT id, attempts FROM runs WHERE host > '' AND host NOT IN (SELECT id FROM run_hosts)"
@@ -59,13 +59,13 @@ def recover_runs(store: Store, own: Heartbeat | None = None) -> None:
         return
     with store.transaction(alone=TAKEOVER_LOCK):
         for row in store.query(orphans):
-            with suppress(SessionBusy):  # its process is still on the way out
+            with suppress(SessionBusy):  # its process is still exiting
                 store.take_over(row["id"])
                 count_crash(store, row["id"], row["attempts"])
 
 
 def count_crash(store: Store, run_id: str, attempt: int) -> None:
-    """Takes the run from its host. One that is lost again and again is most likely the cause."""
+    """Takes a run from its host and queues it again. After `MAX_CRASHES` it fails, as the likely cause."""
     error = f"The run lost its host {MAX_CRASHES} times. It may use too much memory: see the host's log."
     store.execute(
         """

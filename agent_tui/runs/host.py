@@ -1,4 +1,4 @@
-"""Carries out the runs that are due, many at once, on one event loop and one store connection."""
+"""`Host` claims the runs that are due and executes many at once, on one event loop and store connection."""
 
 import asyncio
 import logging
@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 
 
 class Host:
+    """Executes up to `slots` runs of one lane at a time."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -42,10 +44,10 @@ class Host:
         patience: float = PATIENCE_SECONDS,
         on_change: Callable[[str], None] = lambda run_id: None,
     ) -> None:
-        """It looks for new runs every `poll` seconds, and when woken or a slot comes free.
+        """The host looks for new runs every `poll` seconds, when woken, and when a slot becomes free.
 
-        An attended run keeps its slot and sandbox for `patience` seconds while it waits for a person.
-        `on_change` is told of each run that it takes on or lets go.
+        An attended run keeps its slot and sandbox for `patience` seconds while it waits for an approval.
+        `on_change` gets the id of each run that the host claims or releases.
         """
         self.ledger = ledger
         self.slots = slots
@@ -71,7 +73,7 @@ class Host:
         return len(self._executors)
 
     async def serve(self, until_idle: bool = False) -> None:
-        """Until it is drained or cancelled; or, `until_idle`, until nothing is queued or scheduled."""
+        """Runs until drained or cancelled. With `until_idle`, also until nothing is queued or scheduled."""
         self._loop = asyncio.get_running_loop()
         allow_many_open_files()
         sweeping = asyncio.create_task(self._sweep())
@@ -94,19 +96,25 @@ class Host:
             self._stopped.set()
 
     def wake(self) -> None:
-        """Has it look at the ledger now. Any thread may call it."""
+        """Makes the host check the ledger now. Thread-safe."""
         if self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._woken.set)
 
     async def offer(self, run_id: str) -> bool:
-        """Takes on this very run if it is due and there is room. Returns once it has let go of it."""
+        """Executes this run if it is due and a slot is free.
+
+        Returns whether it did, once the run is released.
+        """
         executor = self._take(run_id) if self._has_free_slot else None
         if executor:
             await asyncio.wait([self._executors[executor]])
         return executor is not None
 
     async def drain(self, seconds: float) -> None:
-        """Takes no new run, and leaves its own to the next host. Steps under way get that long to finish."""
+        """Stops claiming runs, and releases its own to the next host.
+
+        Steps in progress get `seconds` to finish.
+        """
         await self._hand_over(seconds)
         self.wake()
         if self._loop:
@@ -169,7 +177,7 @@ class Host:
             executor.abandon()
 
     def _read_rows(self) -> None:
-        """One query tells all of this host's runs what was posted to them, and whether they still are its."""
+        """Tells each executor of new messages, a cancellation or a lost claim. One query serves all."""
         assert self._heartbeat
         sql = "SELECT id, attempts, posted, cancelling FROM runs WHERE host = ?"
         rows = {(row["id"], row["attempts"]): row for row in self._store.query(sql, self._heartbeat.id)}
@@ -179,15 +187,15 @@ class Host:
                 executor.refresh(row["posted"], bool(row["cancelling"]), patience)
             else:
                 executor.abandon()
-        for run_id, attempt in rows:  # their carriers could not release them
+        for run_id, attempt in rows:  # their executors failed to release them
             count_crash(self._store, run_id, attempt)
 
     def _take_due(self) -> None:
-        """A few at a time, which keeps the event loop free and lets other hosts have their share."""
+        """Claims a few at a time, which keeps the event loop responsive and leaves some for other hosts."""
         due = due_runs(self._store, self.lane, LOOK_AHEAD)
         most = self.active + TAKEN_AT_ONCE
         for row in due:
-            # Were two taken together, one that kills its host would go on taking the other with it.
+            # Keep suspects apart, or one that crashes its host would keep taking the other down too.
             is_risky = row["crashes"] >= SUSPECT_CRASHES and any(
                 it.claim.is_suspect for it in self._executors
             )
@@ -219,7 +227,9 @@ class Host:
             self._woken.set()
 
     def _may_exit(self) -> bool:
-        """It leaves before its last look, so that whoever adds a run either sees no host or is seen."""
+        """Unregisters before the last check, so that whoever adds a run meanwhile sees no host and starts
+        one.
+        """
         if self._executors or self._has_work_ahead():
             return False
         self._leave()

@@ -1,4 +1,4 @@
-"""Opens a run's session in its worktree, with the settings that the run works under."""
+"""Opens a run's session in its worktree, with the run's settings."""
 
 import time
 from collections.abc import Iterator
@@ -28,11 +28,11 @@ from .records import RunSpec, spending_profile
 
 
 def config_of(spec: RunSpec, root: Path, resumed: Configured | None = None) -> Config:
-    """The spec's settings are flags, over the host's own config and that of the repository in `root`."""
+    """Applies the spec's settings as flags, over the host's config and that of the repository in `root`."""
     flags = {key: value for key, value in spec.settings.items() if value is not None}
     if resumed:
         if flags.get("mode") == "plan":
-            del flags["mode"]  # an approved plan has ended it, or the log still says so
+            del flags["mode"]  # the log knows whether an approved plan has ended that mode
         resumed = resumed.model_copy(update={"sandbox": ""})  # this machine may have another
     loaded = load_config(root, flags, not spec.attended, resumed)
     if loaded.settings.on_ask == "deny" and spec.attended:
@@ -56,7 +56,7 @@ def _hide_other_runs(settings: Settings) -> None:
 
 
 class _Journal(Journal):
-    """After a write whose fate is unknown it writes no more, so the run goes on as after a crash."""
+    """Refuses all writes after one with an unknown outcome. The run then recovers as after a crash."""
 
     is_fenced = False
 
@@ -80,14 +80,14 @@ class _Journal(Journal):
 
 
 class RunLauncher(Launcher):
-    """The runs of one owner on one repository are one project, on every machine and in every worktree."""
+    """Opens a run's engine. All runs of one owner on one repository are one project, on any machine."""
 
     def __init__(self, claim: Claim, workspace: Workspace, model: Model) -> None:
-        """Blocks. Its store and model are the host's, so it is never closed."""
+        """Blocking. Never close it: the store and the model belong to the host."""
         self._claim = claim
         self._opened: _Journal | None = None
         spec = claim.spec
-        # A checkout's config holds also where it is not committed. A URL has only the committed one.
+        # A local checkout's config applies even if it is uncommitted. A URL has only the committed one.
         self._config_root = workspace.root if is_url(spec.repository) else Path(spec.repository)
         super().__init__(
             config_of(spec, self._config_root), workspace, model, sandbox_optional=spec.owner != EVAL_OWNER

@@ -1,4 +1,7 @@
-"""The list of runs, in the session store. It is the truth: hosts and brokers only act on what it says."""
+"""The queue's runs and their pending messages, in the session store. Hosts and brokers act only on this.
+
+A message stays in the ledger until it is in the run's log, so that a crash cannot lose it.
+"""
 
 import base64
 import builtins
@@ -48,12 +51,14 @@ _SELECT = """
 
 @dataclass(frozen=True)
 class RunMessage:
+    """Text from the user that has not reached the run's log yet."""
+
     kind: Literal["prompt", "steer"]  # a prompt starts a turn of its own
     text: str
 
 
 def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None:
-    """Call it in a transaction. The run's row numbers its messages, and shows its host that one has come."""
+    """Call it in a transaction. It raises the run's `posted` count, which is how the host notices."""
     [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
     kind: str
     if isinstance(message, RunMessage):
@@ -68,7 +73,7 @@ def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None
 
 
 def read_messages(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
-    """By number, oldest first."""
+    """The pending messages by number, oldest first."""
     rows = store.query("SELECT number, kind, body FROM run_messages WHERE run = ? ORDER BY number", run_id)
     messages: dict[int, RunMessage | Decide] = {}
     for row in rows:
@@ -85,7 +90,7 @@ def drop_message(store: Store, run_id: str, number: int) -> None:
 
 
 class Ledger:
-    """Every method blocks for a few short statements, and may be called from any thread."""
+    """Adds, lists and commands runs. Every method blocks briefly, and may be called from any thread."""
 
     def __init__(self, store: Store) -> None:
         ensure_tables(store)
@@ -96,7 +101,7 @@ class Ledger:
         return self.insert(self.validated(spec))
 
     def insert(self, spec: RunSpec, schedule: str | None = None) -> RunRecord:
-        """For a spec that has been `vetted`."""
+        """Adds a spec that is already `validated`."""
         run_id = new_id()
         with self.store.transaction():
             now = self.store.now()
@@ -110,7 +115,7 @@ class Ledger:
             return self.get(run_id)
 
     def validated(self, spec: RunSpec) -> RunSpec:
-        """Refuses what could never run, and keeps secrets out of the ledger as the engine does of the log."""
+        """Raises for a spec that could never run. Returns it with the secrets in its prompt redacted."""
         check_prompt(spec.prompt)
         sources.read_flags({key: value for key, value in spec.settings.items() if value is not None})
         if not (is_url(spec.repository) or os.path.isabs(spec.repository)):
@@ -135,7 +140,7 @@ class Ledger:
         return found[0]
 
     def starting_with(self, prefix: str, owner: str | None = None) -> builtins.list[RunRecord]:
-        """The first few."""
+        """Up to six runs whose id has this prefix."""
         if not re.fullmatch("[0-9a-f]+", prefix):
             return []
         condition = "runs.id BETWEEN ? AND ? AND substr(runs.id, 1, ?) = ? AND owner = coalesce(?, owner)"
@@ -164,14 +169,14 @@ class Ledger:
         return {status: found.get(status, 0) for status in get_args(RunStatus)}
 
     def spent(self, owner: str, since: float) -> float:
-        """Up to the last model call, also of runs that are under way or have been deleted."""
+        """The owner's spending in US dollars, including active and deleted runs."""
         return self.store.spending_since(since, spending_profile(owner))
 
     def approvals(self, run_id: str) -> builtins.list[ApprovalRequested]:
         """The requests that a person can answer now, oldest first."""
         if self.get(run_id).has_ended:
             return []
-        messages = read_messages(self.store, run_id).values()  # first: an answer moves from here to the log
+        messages = read_messages(self.store, run_id).values()  # before the log, as answers move there
         answered = {message.request_seq for message in messages if isinstance(message, Decide)}
         requests = State(self.store.events(run_id)).approvals
         return [request for seq, request in requests.items() if seq not in answered]
@@ -181,7 +186,7 @@ class Ledger:
         return self._work(run_id, "patch")
 
     def has_unsaved_work(self, run_id: str) -> bool:
-        """Whether steps have changed files since a host last let go of the run, as after a crash."""
+        """Whether files have changed since a host last released the run, as after a crash."""
         [row] = self.store.query("SELECT released_seq FROM runs WHERE id = ?", run_id)
         events = map(unwrapped, self.store.events(run_id, row["released_seq"]))
         return any(isinstance(event, ToolFinished) and event.changes for event in events)
@@ -191,10 +196,10 @@ class Ledger:
         return self._work(run_id, "pack")
 
     def post(self, run_id: str, command: Command) -> RunRecord:
-        """Reaches the run wherever it is, or queues it again."""
+        """Applies a command to a run, whichever host has it, and queues the run again if need be."""
         with self.store.transaction():
             run_id = self.get(run_id).id
-            # Writing first locks the row, so that no host lets go of the run between the check and the deed.
+            # Writing first locks the row, so that no host releases the run between the check and the update.
             self._update(run_id)
             record = self.get(run_id)
             match command:
@@ -218,7 +223,7 @@ class Ledger:
             self.store.execute("DELETE FROM run_work WHERE run = ?", run_id)
 
     def _holds_token(self, repository: str) -> bool:
-        """Git hosts take one in place of the user's name."""
+        """Whether the URL's user name is a token, which git hosts accept in that place."""
         user = re.match(r"https?://([^/]*)@", repository)
         return user is not None and self._redactor.redact(user[1]) != user[1]
 

@@ -1,4 +1,4 @@
-"""What a run is asked to do, what has become of it, and what can be said to it."""
+"""A run's specification, its record, and the commands that it accepts."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -19,22 +19,24 @@ class NoSuchRun(UsageError):
 
 
 class WrongState(UsageError):
-    """The command makes no sense for the run as it is now."""
+    """The command does not apply to a run with this status."""
 
 
 class RunSpec(Record):
+    """What a run is asked to do. It is stored as JSON."""
+
     v: Literal[1] = 1
     repository: str  # the absolute path of a checkout, or a git URL
     prompt: str
     owner: str = ""  # empty for the user of this machine
-    settings: dict[str, Any] = Field(default_factory=dict)  # count as flags, so the caller vets them
+    settings: dict[str, Any] = Field(default_factory=dict)  # trusted like flags: check them first
     base: str | None = None  # a branch, tag or commit; else the repository's HEAD when the run starts
     start: str = "."  # the folder in the repository to start in
     not_before: float | None = None
-    attended: bool = False  # whether someone is at hand for questions, as in the interface
+    attended: bool = False  # whether a person is there to answer questions
     make_branch: bool = True  # else the work is only kept in the ledger
     lane: str = DEFAULT_LANE  # only a host of this lane takes it
-    labels: dict[str, str] = Field(default_factory=dict)  # the caller's own
+    labels: dict[str, str] = Field(default_factory=dict)  # free for the caller to use
 
     @property
     def title(self) -> str:
@@ -42,7 +44,9 @@ class RunSpec(Record):
 
 
 class RunRecord(Record):
-    id: str  # its session's too
+    """A run as the ledger has it: its spec, status and result."""
+
+    id: str  # also the id of its session
     spec: RunSpec
     status: RunStatus
     created: float
@@ -54,8 +58,8 @@ class RunRecord(Record):
     base_commit: str | None = None
     commit: str | None = None  # the work so far; None while there is none
     branch: str | None = None
-    host: str | None = None  # who is carrying it out now
-    attempts: int = 0  # how often a host has taken it on
+    host: str | None = None  # the host that is executing it now
+    attempts: int = 0  # how often a host has claimed it
     crashes: int = 0  # how often its host was lost, since it was added or resumed
     schedule: str | None = None
 
@@ -66,16 +70,18 @@ class RunRecord(Record):
 
 @dataclass(frozen=True)
 class Steer:
-    """Reaches the model before its next step."""
+    """A message that reaches the model before its next step."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Decide:
+    """The answer to an approval request."""
+
     request_seq: int
     answer: Answer
-    mode: Mode | None = None  # to go on in, after a plan
+    mode: Mode | None = None  # the mode to continue in, with an approved plan
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ class Resume:
     """Queues an ended run again: with a new prompt, or else with its unfinished turn."""
 
     prompt: str | None = None
-    settings: dict[str, Any] | None = None  # laid over the run's own
+    settings: dict[str, Any] | None = None  # these override the run's own
 
 
 Command = Steer | Decide | Cancel | Resume

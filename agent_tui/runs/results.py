@@ -1,4 +1,4 @@
-"""A run's files, from a worktree with its last checkpoint to a commit, a patch and a branch."""
+"""Prepares a run's worktree, and saves its changes as a commit, a patch and a branch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,25 +24,30 @@ MOVED = (
 
 
 class RunWorktree:
+    """The worktree of a claimed run."""
+
     def __init__(self, claim: Claim, pool: ThreadPool, locked: LockedWorktree, base: str) -> None:
         self._claim = claim
         self._pool = pool
         self._base = base
         self.locked = locked
-        self.left_out: Sequence[str] = ()  # what the work that was last saved lacks
+        self.left_out: Sequence[str] = ()  # the files that the last save left out
         self.unlisted: set[str] = set()  # ignored and secret files, which no step names as changed
         self.workspace = locked.workspace(".")
 
     @classmethod
     async def find(cls, claim: Claim, pool: ThreadPool) -> "RunWorktree":
-        """The caller parks or removes its `site`."""
+        """Locks the run's folder. The caller must park or remove `locked`."""
         run = pool.do_unthrottled if is_url(claim.spec.repository) else pool.do
         origin, base = await run(find_origin, claim.spec, claim.base)
         claim.write(base_commit=base)
         return cls(claim, pool, await pool.do(LockedWorktree, claim.id, claim.attempt, origin), base)
 
     async def prepare(self, pack: bytes) -> list[str]:
-        """Returns what the model should know of it."""
+        """Reuses the parked worktree, or rebuilds it from the last checkpoint.
+
+        Returns notes for the model.
+        """
         claim, locked = self._claim, self.locked
         is_parked = locked.is_parked
         locked.occupy()
@@ -58,23 +63,26 @@ class RunWorktree:
             return notes
         notes.append(MOVED.format(root=locked.worktree.root))
         await self._pool.do(kept_files.put_back, claim.store.unsaved_folder(claim.id), locked.worktree.root)
-        async with self._pool.turn:
+        async with self._pool.limit:
             lacking = await restore_last_checkpoint(claim.store, claim.id, self.workspace)
         if lacking:
             notes.append(f"These files could not be brought along: {one_line(', '.join(lacking), 2000)}")
         return notes
 
     async def save(self, engine: Engine, is_final: bool) -> str | None:
-        """Into the ledger. A run that has ended also gets its branch; if that fails, this says why."""
+        """Saves the work in the ledger, and if `is_final` on a branch.
+
+        Returns why no branch could be made.
+        """
         claim, spec = self._claim, self._claim.spec
         work = await self._pool.do(self._gather, engine, is_final)
         self.left_out = work.left_out
         if not (is_final and spec.make_branch) or is_url(spec.repository) or work.commit == self._base:
             claim.save_work(work, work.commit if is_final else work.head)
             return None
-        # The second is for when someone has checked the first out, or added to it.
+        # The second name is used if someone has checked out the first branch, or added to it.
         names = [claim.branch or BRANCH_PREFIX + claim.id, f"{BRANCH_PREFIX}{claim.id}-{claim.attempt}"]
-        # Read before the ledger accepts the work, so that a host which then stalls can undo no later work.
+        # Read before saving, so that a host which stalls after the save cannot overwrite later work.
         found = await self._pool.do(self._branches, names)
         claim.save_work(work, work.commit)
         try:
@@ -113,7 +121,7 @@ class RunWorktree:
 
 
 def _written_by_checks(engine: Engine, events: Sequence[Event]) -> set[str]:
-    """Reports and the like, which are no part of the work."""
+    """The files that the check command wrote, such as reports. They are not part of the work."""
     trees = engine.checkpoints.trees
     return {
         difference.path

@@ -1,4 +1,4 @@
-"""Runs that are added again and again, at the times of a cron expression."""
+"""Recurring runs, which are queued at the times of a cron expression."""
 
 import builtins
 from datetime import datetime, timedelta
@@ -19,16 +19,20 @@ LATE_SECONDS = 300  # a firing that no host has seen by then counts as missed
 
 
 class Schedule(Record):
+    """A spec that is queued repeatedly. `due` is the next time."""
+
     id: str
     spec: RunSpec
     cron: str
     zone: str
-    missed: Missed  # what to do for the firings that passed with no host: one run for all, or none
+    missed: Missed  # for firings missed while no host was up: queue one run for all, or none
     created: float
     due: float
 
 
 class Schedules:
+    """Adds, lists, cancels and fires the schedules in a ledger."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._store = ledger.store
@@ -54,7 +58,7 @@ class Schedules:
             raise NoSuchRun(f"There is no schedule {schedule_id}. `agent-tui queue list` shows them.")
 
     def fire_due(self) -> builtins.list[str]:
-        """Returns what keeps this machine from firing some, such as a time zone that it does not know."""
+        """Queues the runs that are due. Returns problems, such as a time zone unknown to this machine."""
         now = self._store.now()
         problems = []
         for schedule in self._select("due <= ?", now):
@@ -65,7 +69,7 @@ class Schedules:
         return problems
 
     def _fire(self, schedule: Schedule, now: float) -> None:
-        """Of several hosts, the one that moves the schedule's time on adds its run, in one transaction."""
+        """Only the host that advances `due` queues the run, so several hosts cannot fire it twice."""
         following = next_firing(schedule.cron, schedule.zone, now)
         is_on_time = next_firing(schedule.cron, schedule.zone, now - LATE_SECONDS) <= now
         with self._store.transaction():
@@ -105,6 +109,6 @@ def next_firing(cron: str, zone: str, after: float) -> float:
 
 
 def _earliest_local_time(at: float, timezone: ZoneInfo) -> datetime:
-    """On the day that the clocks go forward, what they would show without that: a skipped time may be due."""
+    """The local time, ignoring a forward clock change in the last day, as a skipped time may be due."""
     now, yesterday = (datetime.fromtimestamp(it, timezone).replace(tzinfo=None) for it in (at, at - 86_400))
     return min(now, yesterday + timedelta(days=1))

@@ -68,5 +68,5 @@ def as_json(value: Any) -> str:
 
 
 def placeholders(count: int) -> str:
-    """For `IN (...)`."""
+    """That many `?`, for `IN (...)`."""
     return ", ".join("?" * count)

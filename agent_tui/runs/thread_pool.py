@@ -1,4 +1,4 @@
-"""A host's blocking work, kept off its event loop and out of the threads that running engines need."""
+"""Threads for a host's blocking work, separate from the default pool that running engines use."""
 
 import asyncio
 import resource
@@ -14,7 +14,7 @@ OPEN_FILES = (10_240, 65_536)  # macOS takes only the first
 
 
 def allow_many_open_files() -> None:
-    """A run takes over a dozen, and the usual limit is 256 or 1,024."""
+    """Raises the limit on open files. Each run needs over a dozen, and the default is 256 or 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         for limit in OPEN_FILES:
@@ -24,17 +24,19 @@ def allow_many_open_files() -> None:
 
 
 class ThreadPool:
+    """Runs blocking functions, at most `AT_ONCE` at a time."""
+
     def __init__(self, slots: int) -> None:
         self._threads = ThreadPoolExecutor(slots + 1, "runs")
-        # A hundred runs that start together would leave no processor for those under way.
-        self.turn = asyncio.Semaphore(AT_ONCE)
+        # Without a limit, many runs starting together would leave no CPU for the active ones.
+        self.limit = asyncio.Semaphore(AT_ONCE)
 
     async def do(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        async with self.turn:
+        async with self.limit:
             return await self.do_unthrottled(work, *arguments)
 
     async def do_unthrottled(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        """For work that mostly waits on another machine, and so takes no one's turn."""
+        """Does not count towards the limit. For work that mostly waits on the network."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     def close(self) -> None:

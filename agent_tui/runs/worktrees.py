@@ -1,7 +1,7 @@
-"""Where a run's files are while a host has it. All of it blocks.
+"""Creates, locks and removes the worktrees and clones of runs. Blocking.
 
-A worktree is on no branch, so nothing that happens in it can move one. It is removed when the run ends,
-and kept while the run waits, since no checkpoint has its ignored files, such as installed packages.
+A worktree has a detached HEAD, so nothing in it can move a branch. It is removed when the run ends. While the
+run waits it is "parked": kept on disk, since no checkpoint has its installed packages.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ from agent_tui_sessions.store import Store
 from .records import ACTIVE, RunSpec
 
 CLONE_SECONDS = 7 * 86_400
-# Held by whoever uses the folder. It has a clone's source, or the attempt that parked a worktree.
+# The suffix of a folder's lock file. It contains a clone's source, or the attempt that parked a worktree.
 _LOCK = ".lock"
 
 
@@ -59,8 +59,10 @@ def find_origin(spec: RunSpec, pinned: str | None) -> tuple[Path, str]:
 
 
 class LockedWorktree:
+    """A run's worktree folder, locked until `park` or `remove`."""
+
     def __init__(self, run_id: str, attempt: int, origin: Path) -> None:
-        """It has the same path each time, unless a stalled host on this machine still holds that."""
+        """A run gets the same path each time, unless a stalled host on this machine still has it locked."""
         self._attempt = attempt
         root = _folder("runs") / run_id
         while (lock := _claim(root, tries=10)) is None:
@@ -70,7 +72,7 @@ class LockedWorktree:
 
     @property
     def is_parked(self) -> bool:
-        """Whether the attempt before this one parked it."""
+        """Whether the previous attempt parked it, so that its files are up to date."""
         root = self.worktree.root
         return _parked_by(root) == self._attempt - 1 and Worktree.at(root) == self.worktree
 
@@ -78,7 +80,7 @@ class LockedWorktree:
         os.ftruncate(self._lock, 0)
 
     def create(self, commit: str, repository: str) -> list[str]:
-        """Says which of the checkout's dependency folders it has to do without."""
+        """Checks out the commit. Returns a note for each dependency folder that could not be copied."""
         remove_folder(self.worktree.root)
         self.worktree.create_detached(commit)
         if clones.is_url(repository):
@@ -104,7 +106,7 @@ class LockedWorktree:
 
 
 def remove_stray_worktrees(store: Store) -> int:
-    """Those of killed hosts, and those of runs that have ended or moved since they were parked here."""
+    """Removes those of killed hosts, and parked ones whose run has ended or moved. Returns how many."""
     removed = 0
     for root in _unheld("runs"):
         if not _is_awaited(store, root):
@@ -114,7 +116,7 @@ def remove_stray_worktrees(store: Store) -> int:
 
 
 def remove_unused_clones(idle_seconds: float = CLONE_SECONDS) -> int:
-    """Those that no run has used for that long, or whose repository has gone."""
+    """Removes those that are idle, or whose repository has gone. Returns how many."""
     removed = 0
     for clone in _unheld("clones"):
         source = os.fsdecode(_lock_path(clone).read_bytes())
@@ -136,7 +138,7 @@ def _is_awaited(store: Store, root: Path) -> bool:
 
 
 def _unheld(kind: str) -> Iterator[Path]:
-    """Holds each while the caller deals with it."""
+    """Yields each folder that is not locked, and locks it while the caller handles it."""
     for path in (paths.worktrees_folder() / kind).glob(f"*{_LOCK}"):
         root = path.with_suffix("")
         if (lock := _claim(root, tries=1)) is not None:
@@ -151,7 +153,7 @@ def _lock_path(root: Path) -> Path:
 
 
 def _claim(root: Path, tries: int) -> int | None:
-    """Tidying holds each lock for an instant, so one refusal proves nothing."""
+    """Locks the folder. The clean-up holds each lock briefly, so one try may not be enough."""
     for attempt in range(tries):
         time.sleep(0.05 if attempt else 0)
         lock = try_lock(_lock_path(root))
@@ -169,7 +171,7 @@ def _parked_by(root: Path) -> int | None:
 
 
 def _remove(root: Path) -> None:
-    """With what is kept for that very path, which no later run would use."""
+    """Also removes the volumes and caches that belong to this path."""
     for state_folder in paths.data_folder().glob("projects/*"):
         for volumes in volumes_of(root, state_folder):
             remove_folder(volumes)

@@ -1,7 +1,6 @@
 """Starts and stops the service, and checks its config beforehand."""
 
 import asyncio
-import ipaddress
 import signal
 import socket
 import ssl
@@ -25,6 +24,7 @@ from agent_tui.config.settings import Settings
 from agent_tui.errors import UsageError
 from agent_tui.models.client import ModelProcess
 from agent_tui.models.protocol import Model
+from agent_tui.remote.address import is_loopback
 from agent_tui.runs.broker import configured_broker, dispatch
 from agent_tui.runs.host import Host
 from agent_tui.runs.ledger import Ledger
@@ -212,7 +212,7 @@ def summary(config: ServerConfig) -> list[str]:
 
 def warnings(config: ServerConfig) -> list[str]:
     found = []
-    if not (config.tls or _is_loopback(config.host)):
+    if not (config.tls or is_loopback(config.host)):
         found.append("Tokens will cross the network unencrypted. Add [tls], or a proxy that ends TLS.")
     for name, repository in config.repositories.items():
         settings = OperatorRules.load(config, repository).settings
@@ -288,10 +288,3 @@ def _check_tls(tls: Tls) -> None:
         raise UsageError(
             f"{tls.certificate} and {tls.key} must be a certificate and its unencrypted key, as PEM: {error}"
         ) from error
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans and metrics, as a projection of a session's log.
+"""OpenTelemetry spans and metrics, derived from a session's log.
 
-Only `sending` and what it imports load the SDK, and only once the environment asks for an export.
+Only `sdk.py` imports the SDK, and it is loaded only if the environment asks for an export.
 """

@@ -1,4 +1,4 @@
-"""The attributes of each kind of span, by version 1.41 of the GenAI conventions. None of them is content."""
+"""Span attributes by version 1.41 of the GenAI conventions. None contains a prompt, a path or output."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ _PROVIDERS = {
 
 
 def safe_name(name: object) -> str:
-    """A model can put anything where the name of a tool or a role belongs, a command included."""
+    """The name, or "unknown" if it does not look like one: a model can put any text there, even a command."""
     return name if isinstance(name, str) and re.fullmatch(r"[\w-]{1,64}", name) else "unknown"
 
 
@@ -49,7 +49,7 @@ def of_model(model: str) -> Attributes:
 
 
 def of_call(call: Charged) -> tuple[Attributes, str | None]:
-    """With the type of its error."""
+    """The attributes of a model call, and the type of its error."""
     attributes = {"gen_ai.operation.name": "chat", **of_model(call.model)}
     if call.charge != Charge() or not isinstance(call, ModelFailed):
         attributes |= _of_charge(call.charge)
@@ -76,7 +76,7 @@ def _of_charge(charge: Charge) -> Attributes:
 
 
 def of_turn(status: str, charges: Sequence[Charge]) -> tuple[Attributes, str | None]:
-    """Its totals have names of our own, as backends add up `gen_ai.usage.*` over the spans of a trace."""
+    """The totals have our own names, as backends add up `gen_ai.usage.*` over a trace's spans."""
     spent = total(charges)
     attributes = {
         "gen_ai.operation.name": "invoke_agent",

@@ -1,4 +1,4 @@
-"""The one way by which prompts, paths, commands and output get into a span."""
+"""Prompts, paths, commands and output reach a span only through this module, and only if enabled."""
 
 import json
 from collections.abc import Callable
@@ -16,14 +16,14 @@ Message = dict[str, Any]
 
 
 class NoContent:
-    """The default, which gives nothing."""
+    """The default: spans get no content."""
 
     def for_sub_agent(self) -> "NoContent":
-        """For a sub-agent."""
+        """A new instance, for a sub-agent's conversation."""
         return self
 
     def observe(self, event: Event) -> Event:
-        """Returns the event as spans may show it."""
+        """Takes note of an event, and returns it without what spans must not show."""
         return event
 
     def text(self, text: str | None) -> str | None:
@@ -37,7 +37,7 @@ class NoContent:
 
 
 class Content(NoContent):
-    """Redacted and cut short. A call shows what is new since the last, as whole requests grow without end."""
+    """Redacted and shortened content. A model call shows only the messages that are new since the last."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         from agent_tui.history.export.secret_filter import Withheld

@@ -1,4 +1,4 @@
-"""What the standard variables ask for. The SDK reads the rest of them, such as headers and the sampler."""
+"""Reads the standard OTEL_* variables. The SDK reads the others itself, such as headers and the sampler."""
 
 import os
 import re
@@ -26,11 +26,13 @@ class Parent(NamedTuple):
 
 @dataclass(frozen=True)
 class TelemetryConfig:
-    traces: str | None = None  # where to send them
+    """What to export, and where to."""
+
+    traces: str | None = None  # the endpoint's URL
     metrics: str | None = None
     content: bool = False
     parent: Parent | None = None
-    problems: tuple[str, ...] = ()  # for the user
+    problems: tuple[str, ...] = ()  # warnings for the user
 
     @property
     def is_on(self) -> bool:
@@ -68,7 +70,7 @@ def _value(name: str) -> str:
 
 
 def _most_specific(signal: str, option: str) -> str:
-    """The name of the variable that counts."""
+    """The name of the signal's own variable if that is set, else of the general one."""
     own = f"OTEL_EXPORTER_OTLP_{signal}_{option}"
     return own if _value(own) else f"OTEL_EXPORTER_OTLP_{option}"
 

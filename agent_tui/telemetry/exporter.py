@@ -1,4 +1,4 @@
-"""The one exporter of a process. A session only puts events in its queue; all the rest is in threads."""
+"""The process's background exporter. Sessions only add to its queue, so they never wait for it."""
 
 import atexit
 import logging
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from .sdk import Pipeline, Sender
     from .spans import Span
 
-PATIENCE_SECONDS = 1.0  # with the collector, at exit
-OWN_WORK_SECONDS = 5.0  # with loading the SDK and emptying the queue, on a busy machine
+PATIENCE_SECONDS = 1.0  # at exit, the wait for the collector
+OWN_WORK_SECONDS = 5.0  # the wait for loading the SDK and emptying the queue
 Work = Callable[[], Iterable["Span"]]
 
 _log = logging.getLogger(__name__)
@@ -25,6 +25,8 @@ _exporter: "Exporter | None" = None
 
 
 class Exporter:
+    """Turns queued work into spans and sends them, in a thread."""
+
     def __init__(self, config: "TelemetryConfig") -> None:
         self.pid = os.getpid()
         self.loaded = threading.Event()
@@ -52,7 +54,7 @@ class Exporter:
                 pipeline.abandon()
 
     def _is_down(self, pipeline: "Pipeline") -> bool:
-        """One signal may know it of a host that the other has yet to try."""
+        """Whether either pipeline has found this one's collector to be down."""
         sessions = (
             other.session for other, _ in self._closers if other.session.host == pipeline.session.host
         )
@@ -100,7 +102,7 @@ def _record_spans(work: Work, sender: "Sender") -> None:
 
 
 def exporter(config: "TelemetryConfig") -> Exporter:
-    """The first session's wishes hold for the process. A forked child has none of its parent's threads."""
+    """The process's exporter, made with the first config given. A forked child makes its own."""
     global _exporter
     with _lock:
         if _exporter is None or _exporter.pid != os.getpid():
@@ -110,7 +112,7 @@ def exporter(config: "TelemetryConfig") -> Exporter:
 
 @atexit.register
 def shutdown() -> None:
-    """Sends what is left, within a bound. A process that ends by `os._exit` must call it itself."""
+    """Sends what is left, with a time limit. A process that ends by `os._exit` must call it itself."""
     global _exporter
     with _lock:
         closing, _exporter = _exporter, None

@@ -1,4 +1,4 @@
-"""Follows an open session: labels its lines in the log file and, if asked, exports its spans."""
+"""The extensions that log a session's problems and export its spans."""
 
 import asyncio
 import logging
@@ -20,6 +20,8 @@ _log = logging.getLogger(__name__)
 
 
 class LogExtension(Extension):
+    """Tags the log file's lines with the session and trace, and logs failures."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.trace_id: str | None = None
@@ -37,7 +39,7 @@ class LogExtension(Extension):
             self.trace_id = trace_id_of(session_id, event.seq, self._parent)
         inner = unwrapped(event)
         steps = [getattr(it, "step", None) for it in ([event] if inner is event else [event, inner])]
-        # The log outlives a deleted session, so it quotes nothing of one unless asked to.
+        # The log file outlives a deleted session, so it quotes events only in debug mode.
         with logs.in_session(session_id, *steps):
             if self.settings.debug:
                 _log.debug("%s", self.redact(repr(event))[:2000])
@@ -48,6 +50,8 @@ class LogExtension(Extension):
 
 
 class TraceExtension(Extension):
+    """Exports the session's spans, if the environment asks for that."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         config = environment.read()
@@ -72,7 +76,7 @@ class TraceExtension(Extension):
             await asyncio.to_thread(self._exporter.loaded.wait, exporter.OWN_WORK_SECONDS)
 
     def _catch_up(self, earlier: Sequence[Event]) -> list[Span]:
-        """Their spans were for earlier processes to send."""
+        """Replays earlier events for their state alone: the process that logged them sent their spans."""
         for event in earlier:
             self._projection.feed(event)
         return []

@@ -37,7 +37,7 @@ MAX_SPAN_EVENTS = 128
 
 
 class ModelCallSpans:
-    """Model calls, and the compactions that some of them serve."""
+    """Builds the spans of model calls, and of the compactions that contain some of them."""
 
     def __init__(self, content: NoContent) -> None:
         self._content = content
@@ -71,7 +71,10 @@ class ModelCallSpans:
 
 
 class AgentSpans:
-    """Every span lies within one stretch of work. A step that outlasts it goes on as a new span."""
+    """Builds the spans of the main agent or of a sub-agent.
+
+    Each span lies between one `open` and `close`. A step that continues after a resume gets a new span.
+    """
 
     def __init__(self, name: str, content: NoContent) -> None:
         self._name = name
@@ -80,7 +83,7 @@ class AgentSpans:
         self._calls: dict[int, ToolCall] = {}  # those without a result, by step
         self._requests: dict[int, ApprovalRequested] = {}  # those without an answer, by seq
         self._sub_agents: dict[int, AgentSpans] = {}
-        # These cover the present stretch alone.
+        # These are reset between `close` and `open`.
         self._span: Span | None = None
         self._steps: dict[int, Span] = {}
         self._charges: list[Charge] = []
@@ -95,7 +98,7 @@ class AgentSpans:
         self._charges = []
 
     def close(self, status: str, at: float | None = None, message: str | None = None) -> Iterator[Span]:
-        """Without a time, it ends with its last sign of life."""
+        """Ends all open spans. Without `at`, they end at the last activity."""
         span = self._span
         if span is None:
             return
@@ -113,7 +116,7 @@ class AgentSpans:
 
     def feed(self, event: Event) -> Iterator[Span]:
         turn = self._span
-        assert turn, "only an agent at work hears events"
+        assert turn, "`open` comes before `feed`"
         event = self._content.observe(event)
         if charge := charge_of(event):
             self._charges.append(charge)
@@ -130,7 +133,7 @@ class AgentSpans:
             case ModelResponse() | ModelFailed() | SideCall() | Compacted():
                 self._note_model(turn, event)
                 yield from self._model_calls.feed(turn, event)
-            # A sub-agent's request is in its own log too, and is told there.
+            # A sub-agent's request gets its span from the sub-agent's own log.
             case ApprovalRequested() if event.kind != "delegated":
                 self._requests[event.seq] = event
             case Decided(request=int(seq)) if seq in self._requests:
@@ -224,7 +227,7 @@ class AgentSpans:
 
 
 def _is_activity(event: Event) -> bool:
-    """What is logged after a crash, perhaps days later, must not lengthen the turn that crashed."""
+    """False for what recovery logs after a crash, perhaps days later. That must not lengthen the turn."""
     if isinstance(event, Delegated):
         return _is_activity(event.event)
     if isinstance(event, ToolFinished):
@@ -244,23 +247,20 @@ def _role(call: ToolCall | None) -> str:
         return "unknown"
 
 
-# Turns a session's events into spans, one event at a time, whether they are live or stored.
-#
-# A turn is one trace. One that is resumed, perhaps days later and under another CI job, starts another.
-
-
 class Projection:
+    """Builds a session's spans. Each turn is one trace, and resuming a turn starts another."""
+
     def __init__(self, info: SessionInfo, parent: Parent | None, content: NoContent) -> None:
         self._info = info
         self._parent = parent
         self._agent = AgentSpans(conventions.AGENT, content)
         self._between_turns = ModelCallSpans(content)  # as for /compact
-        self._held: list[Event] = []  # such as the answer to a paused call, which belongs to what follows
+        self._held: list[Event] = []  # events between turns, which go into the next one
         self._settings: Attributes = {}
         self._turn = 0
 
     def feed(self, event: Event) -> list[Span]:
-        """The spans that this event ends. What a fork has copied is its parent's to tell."""
+        """The spans that this event ends. Events that a fork copied from its parent give none."""
         spans = list(self._follow(event))
         copied = self._info.fork_seq or 0
         if event.seq == copied:
@@ -268,7 +268,7 @@ class Projection:
         return spans if event.seq > copied else []
 
     def finish(self) -> list[Span]:
-        """Ends what is open, for a log whose writer is gone."""
+        """Ends the open spans as crashed."""
         self._held.clear()
         return [*self._between_turns.close(), *self._agent.close(conventions.CRASHED)]
 

@@ -1,4 +1,4 @@
-"""Hands spans to the OpenTelemetry SDK. Its global providers are left to whatever program embeds us."""
+"""Sends spans and metrics with the OpenTelemetry SDK. It leaves the SDK's global providers untouched."""
 
 import os
 import ssl
@@ -56,6 +56,8 @@ _BATCH = 128  # small enough for a request with content
 
 
 class Metrics:
+    """Records metrics from finished spans, before any sampling."""
+
     def __init__(self, meter: Meter) -> None:
         self._durations = {
             operation: meter.create_histogram(
@@ -118,18 +120,21 @@ class _TlsAdapter(HTTPAdapter):
 
 
 class CollectorSession(requests.Session):
-    """Carries one signal, one request at a time."""
+    """The HTTP session for traces or for metrics.
+
+    It tracks failures, so that exit need not wait for a dead collector.
+    """
 
     def __init__(self, url: str) -> None:
         super().__init__()
         self.mount("https://", _TlsAdapter())
         self.host = urlsplit(url).netloc.rpartition("@")[2]
         self.failure: str | None = None  # of the latest request
-        self._asked_at: float | None = None
+        self._requested_at: float | None = None
         self._down_at: float | None = None
 
     def request(self, *arguments: Any, **options: Any) -> requests.Response:
-        self._asked_at = time.monotonic()
+        self._requested_at = time.monotonic()
         try:
             response = super().request(*arguments, **options)
         except OSError as error:
@@ -140,14 +145,16 @@ class CollectorSession(requests.Session):
         return response
 
     def is_down(self, patience: float) -> bool:
-        """Whether it has just failed, or has kept a request waiting for that many seconds."""
-        now, asked_at, down_at = time.monotonic(), self._asked_at, self._down_at
-        return bool((asked_at and now - asked_at > patience) or (down_at and now - down_at < _DOWN_SECONDS))
+        """Whether a request has just failed, or has been waiting for `patience` seconds."""
+        now, requested_at, down_at = time.monotonic(), self._requested_at, self._down_at
+        return bool(
+            (requested_at and now - requested_at > patience) or (down_at and now - down_at < _DOWN_SECONDS)
+        )
 
     def _note(self, failure: str | None, is_down: bool) -> None:
         self.failure = failure
         self._down_at = time.monotonic() if is_down else None
-        self._asked_at = None
+        self._requested_at = None
 
 
 def _explained(error: OSError) -> str:
@@ -157,7 +164,10 @@ def _explained(error: OSError) -> str:
 
 
 class Pipeline(NamedTuple):
-    """One signal's way out. `flush` and `close` wait for the collector; `abandon` ends the retries."""
+    """The export of traces or of metrics.
+
+    `flush` and `close` wait for the collector; `abandon` stops retries.
+    """
 
     session: CollectorSession
     flush: Callable[[], object]
@@ -166,6 +176,8 @@ class Pipeline(NamedTuple):
 
 
 class _NextIds(IdGenerator):
+    """Makes the SDK use our span's ids instead of random ones."""
+
     span: Span
 
     def generate_span_id(self) -> int:
@@ -187,7 +199,7 @@ class _Traces:
 
     def record(self, span: Span) -> bool:
         """False if the sampler leaves out its trace."""
-        # Children end before their parents, so each asks what the sampler will make of the first span.
+        # Children end before their parents, so each asks the sampler for the root span's decision.
         verdict = self._provider.sampler.should_sample(self._outside, int(span.trace_id, 16), span.name)
         if verdict.decision is not Decision.RECORD_AND_SAMPLE:
             return False
@@ -214,7 +226,10 @@ class _Traces:
 
 
 class Sender:
-    """`record` is for one thread, and never waits: the SDK's own threads do the sending."""
+    """Passes spans to the SDK.
+
+    Call `record` from one thread; it never blocks, as the SDK sends in the background.
+    """
 
     def __init__(self, config: TelemetryConfig) -> None:
         self.pipelines: list[Pipeline] = []
@@ -223,7 +238,7 @@ class Sender:
         self._metrics = self._open_metrics(config.metrics, resource) if config.metrics else None
 
     def record(self, span: Span) -> bool:
-        """Whether the span itself is on its way."""
+        """Returns whether the span will be sent, rather than only counted in metrics."""
         if self._metrics:
             self._metrics.record(span)
         return self._traces is not None and self._traces.record(span)

@@ -1,4 +1,7 @@
-"""Spans as plain data. Their ids follow from the log, so every export of a session gives the same ones."""
+"""Spans as plain data.
+
+Their ids are derived from the log, so every export of a session gives the same ones.
+"""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ OUTCOME = "agent_tui.outcome"
 
 
 class SpanEvent(NamedTuple):
-    """A span event."""
+    """Something that happened at one moment within a span."""
 
     name: str
     at: float
@@ -30,6 +33,8 @@ def trace_id_of(session_id: str, seq: int, parent: Parent | None) -> str:
 
 @dataclass
 class Span:
+    """One timed operation, independent of the SDK."""
+
     operation: Operation
     name: str
     session_id: str
@@ -39,13 +44,13 @@ class Span:
     start: float  # Unix time
     end: float
     attributes: Attributes = field(default_factory=dict)
-    error: str | None = None  # its type, which is never content
-    message: str | None = None  # its text, which is
+    error: str | None = None  # the error's type, which contains no content
+    message: str | None = None  # the error's text, set only if content is enabled
     events: list[SpanEvent] = field(default_factory=list)
     is_whole: bool = True  # False for a step or an approval that was still open when its turn stopped
 
     def child(self, operation: Operation, key: object, start: float, subject: str = "") -> "Span":
-        """`key` tells it from its siblings. What began before its parent is shown from the parent's start."""
+        """A new child span. `key` distinguishes it from its siblings. It never starts before its parent."""
         span_id = _digest(self.trace_id, self.span_id, self.session_id, operation, key)[:16]
         start = max(start, self.start)
         name = f"{operation} {subject}".strip()
@@ -73,6 +78,6 @@ class Span:
 
 
 def trace_root(session_id: str, seq: int, parent: Parent | None) -> Span:
-    """Stands for what lies above a trace's first span, and is never sent."""
+    """A placeholder parent for a trace's first span. It is never sent."""
     trace_id = trace_id_of(session_id, seq, parent)
     return Span("invoke_agent", "", session_id, trace_id, parent.span_id if parent else "", None, 0.0, 0.0)

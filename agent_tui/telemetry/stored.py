@@ -17,11 +17,13 @@ from .spans import Span
 if TYPE_CHECKING:
     from .sdk import Pipeline
 
-_SPANS_PER_REQUEST = 100  # fewer than fill a batch, so that each request is one whose answer we wait for
+_SPANS_PER_REQUEST = 100  # less than a batch, so that only `flush` sends and its failure is seen
 
 
 @dataclass
 class Delivery:
+    """What `send` has sent, and why it stopped if it failed."""
+
     spans: int = 0
     trace_ids: list[str] = field(default_factory=list)
     failure: str | None = None
@@ -37,7 +39,7 @@ def spans_of(info: SessionInfo, events: Sequence[Event], config: TelemetryConfig
 
 
 def send(spans: Iterable[Span], config: TelemetryConfig) -> Delivery:
-    """Unlike a run, it waits for the collector, and stops at the first failure."""
+    """Sends the spans, waiting for the collector. Stops at the first failure."""
     from .sdk import Sender
 
     sender = Sender(config)

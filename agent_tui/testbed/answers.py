@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 @dataclass
 class Tokens:
+    """The usage that an answer reports."""
+
     input: int
     output: int
     cached: int = 0  # this and the next are part of the input
@@ -16,6 +18,8 @@ class Tokens:
 
 @dataclass(kw_only=True)
 class Answer:
+    """One reply of the scripted provider. `say`, `call`, `sh` and `fail` make the usual kinds."""
+
     text: str = ""
     calls: list[tuple[str, str]] = field(default_factory=list)  # (name, arguments as JSON text)
     reasoning: str = ""
@@ -24,7 +28,7 @@ class Answer:
     reports_usage: bool = True
     cost: float | None = None  # stated in the usage, as OpenRouter does
     at_limit: bool = False  # stopped by the output limit
-    # In place of its last events, the stream is "dropped", is "ended" in good order, or has "stalled".
+    # Instead of its closing events, the connection is "dropped", is "ended" cleanly, or has "stalled".
     broken: Literal["dropped", "ended", "stalled"] | None = None
     share: float = 1  # of a broken stream's content, how much is sent
     seconds: float = 0  # how long the stream takes

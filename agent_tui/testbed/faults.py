@@ -1,4 +1,4 @@
-"""Which faults a seed stands for."""
+"""Chooses faults from a seed, and injects them: broken replies, a killed sandbox and a full disk."""
 
 import asyncio
 import errno
@@ -20,7 +20,7 @@ from agent_tui_sessions.sqlite import SqliteStore
 
 from .answers import Answer, fail
 
-# Each kind, and the ways in which it strikes. A change here changes what every seed means.
+# Each kind of fault, and its variants. A change here changes what every seed means.
 WAYS = {
     "slow": ("trickles", "trickles", "stalls"),
     "cut": ("dropped", "ended"),
@@ -45,7 +45,10 @@ _REFUSALS = {
 
 @dataclass(frozen=True)
 class Faults:
-    """`rate` is the chance for each request, command and step. After `limit` faults, no more come."""
+    """Which faults to inject.
+
+    `rate` is the chance for each request, command and step, up to `limit` faults.
+    """
 
     seed: int
     kinds: Collection[str] = KINDS
@@ -66,6 +69,8 @@ class Faults:
 
 @dataclass(frozen=True)
 class Fault:
+    """One fault that was injected."""
+
     kind: str
     way: str
     place: str  # such as "request 3"
@@ -75,7 +80,7 @@ class Fault:
 
 
 class FaultSchedule:
-    """Each place has a generator of its own, so that no fault depends on how the others are timed."""
+    """Decides where faults occur. Each place has its own random generator, so timing changes nothing."""
 
     def __init__(self, faults: Faults | None) -> None:
         self._faults = faults or Faults(0, kinds=())
@@ -84,13 +89,14 @@ class FaultSchedule:
         self.fired: list[Fault] = []
 
     def draw(self, point: str, kinds: Collection[str]) -> Fault | None:
-        """The fault for this visit of a site. Whoever makes it happen adds it to `fired`."""
+        """The fault, if any, for this pass through an injection point. The caller adds it to `fired`."""
         with self._lock:
             fault = self.peek(point, kinds)
             self._visits[point] += 1
         return fault
 
     def peek(self, point: str, kinds: Collection[str]) -> Fault | None:
+        """What `draw` will return next."""
         wanted = [kind for kind in kinds if kind in self._faults.kinds]
         place = f"{point} {self._visits[point] + 1}"
         # Of all its methods, only `random` is promised to give the same numbers in every Python.
@@ -105,7 +111,7 @@ class FaultSchedule:
 def inject_sandbox_faults(
     sandbox: Sandbox, fault_schedule: FaultSchedule, on_loss: Callable[[], None]
 ) -> None:
-    """`on_loss` hears of each command that dies. A plugin's sandbox has no link to cut, and is left alone."""
+    """Lets faults kill the sandbox, calling `on_loss` for each lost command. Not for a plugin's sandbox."""
     if isinstance(sandbox, IsolatedSandbox | LocalSandbox):
         sandbox.spawn = _Killer(sandbox, fault_schedule, on_loss).spawn  # type: ignore[method-assign]
 
@@ -135,7 +141,10 @@ class _Killer:
         return await self._spawn(command, on_output)
 
     async def die_during(self, command: Command, fault: Fault) -> Process:
-        """A kill that raced the command itself would leave other files each time, so a stand-in takes it."""
+        """Kills the sandbox during a dummy command.
+
+        Racing the real one would leave different files each time.
+        """
         running = asyncio.Event()
         process = await self._spawn(replace(command, text=_STAND_IN), lambda _: running.set())
         waits = [asyncio.create_task(running.wait()), asyncio.create_task(process.wait())]
@@ -149,7 +158,7 @@ class _Killer:
         return process
 
     async def _kill(self, fault: Fault) -> None:
-        """A container is removed by its id, with SIGKILL. Its runner learns of it only from the stream."""
+        """Kills the sandbox from outside, and waits until it has noticed."""
         links = self._sandbox.connections
         self._schedule.fired.append(fault)
         for link in links:
@@ -159,7 +168,7 @@ class _Killer:
 
 
 class _KilledAfterWork:
-    """Does all of its work, but the sandbox dies before its exit is reported."""
+    """A process that finishes its work, but whose sandbox dies before its exit is reported."""
 
     def __init__(self, process: Process, killer: _Killer, command: Command, fault: Fault) -> None:
         self._process = process
@@ -180,7 +189,7 @@ class _KilledAfterWork:
 
 
 class FaultyStore(SqliteStore):
-    """It fails late in a transaction, so the real store has to roll back and to explain."""
+    """A store whose disk fills up. It fails late in a transaction, to exercise the real rollback."""
 
     def __init__(self, folder: Path, fault_schedule: FaultSchedule) -> None:
         super().__init__(folder)
@@ -215,7 +224,7 @@ def refusal(fault: Fault) -> Answer:
 
 
 def spoiled(answer: Answer, fault: Fault) -> Answer:
-    """For a slow or a cut reply."""
+    """The answer with a "slow" or "cut" fault applied."""
     if fault.way == "trickles":
         return replace(answer, seconds=TRICKLE_SECONDS)
     share = zlib.crc32(fault.place.encode()) % 5 / 4  # from none of the content to all of it

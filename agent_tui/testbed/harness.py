@@ -1,4 +1,4 @@
-"""Runs scripts through the whole agent."""
+"""`Testbed`, which runs scripts through the whole agent."""
 
 import asyncio
 import os
@@ -23,13 +23,16 @@ SUMMARY = "The work is under way."
 
 
 class Testbed:
-    """Its runs share one model process, which takes some seconds to load. Their files go when it closes."""
+    """Runs scripts on scratch copies of a project, which `close` removes.
+
+    Its runs share one model process, which takes some seconds to load.
+    """
 
     __test__ = False  # pytest would take it for a class of tests
 
     def __init__(self) -> None:
         with Provider() as provider:
-            # No later run has this environment, so the process would be kept warm for no one.
+            # No later run could reuse a process with this environment, so do not keep it warm.
             self._model = ModelProcess.spawn(
                 os.environ | provider.environment() | {"AGENT_TUI_KEEP_WARM": "0"}
             )

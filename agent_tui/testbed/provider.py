@@ -58,6 +58,8 @@ def check_wire(wire: str) -> None:
 
 
 class Provider(ThreadingHTTPServer):
+    """An HTTP server that answers from `script` and records `requests`. Use it in `with`."""
+
     daemon_threads = True
     request_queue_size = 64
 
@@ -87,7 +89,7 @@ class Provider(ThreadingHTTPServer):
             raise AssertionError(f"A real provider would have refused: {self.refusals}")
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """Clients are cancelled and killed on purpose."""
+        """Prints nothing, as tests cancel and kill clients on purpose."""
 
     def api_base(self, wire: str = "openai") -> str:
         return self.url + MODELS[wire][1]
@@ -96,7 +98,10 @@ class Provider(ThreadingHTTPServer):
         return ["--model", MODELS[wire][0], "--api-base", self.api_base(wire)]
 
     def environment(self, wire: str | None = None) -> dict[str, str]:
-        """Made-up keys for one wire. Without one: for all, with each look-up of a local server kept here."""
+        """Variables with fake keys for one wire.
+
+        Without `wire`: for all, and local servers' URLs point here.
+        """
         if wire:
             return dict(_KEYS.get(MODELS[wire][0].partition("/")[0], {}))
         local = ("OLLAMA_HOST", "OLLAMA_API_BASE", "LM_STUDIO_API_BASE", "LLAMA_CPP_API_BASE")
@@ -128,7 +133,7 @@ class Provider(ThreadingHTTPServer):
         return answer
 
     def _with_fault(self, answer: Answer, fault: Fault | None) -> Answer:
-        """An answer that the script has spoiled itself stays as it is."""
+        """Applies the fault, unless the script itself gave a broken or raw answer."""
         if fault is None or answer.body is not None or answer.broken:
             return answer
         self.fault_schedule.fired.append(fault)

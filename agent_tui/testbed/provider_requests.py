@@ -21,6 +21,8 @@ _WIRES = {
 
 
 class Part(NamedTuple):
+    """One piece of a request's history, in a form that all wire formats share."""
+
     kind: str  # a role for text; otherwise call, result, thinking or image
     value: Any = ""
     id: str = ""
@@ -28,6 +30,8 @@ class Part(NamedTuple):
 
 
 class Received:
+    """A request that the provider received."""
+
     def __init__(self, wire: str, path: str, headers: Message, raw: bytes) -> None:
         self.wire = wire
         self.path = path

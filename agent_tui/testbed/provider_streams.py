@@ -1,4 +1,4 @@
-"""Writes an Answer as each provider streams it: the events of its content, and the closing ones."""
+"""Encodes an `Answer` in each provider's streaming format, as its content events and its closing events."""
 
 import json
 import re

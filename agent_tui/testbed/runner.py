@@ -1,4 +1,4 @@
-"""Runs one task in a scratch folder, and resumes it after each fault as a user would."""
+"""Runs one script in a scratch folder, and resumes it after each fault as a user would."""
 
 import asyncio
 import shutil
@@ -45,13 +45,13 @@ class ScriptedModel:
         self._model = model
         self._provider = provider
         self._wire = wire
-        self._turn = asyncio.Lock()  # sub-agents take their lines one at a time
-        self._marks: list[list[ScriptLine]] = []  # what was left of the script before each reply
+        self._lock = asyncio.Lock()  # sub-agents take their lines one at a time
+        self._earlier_scripts: list[list[ScriptLine]] = []  # what was left of the script before each reply
         self.is_faulted = False  # whether the last request failed of a seeded fault
         self.problems: list[str] = []
 
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
-        async with self._turn:
+        async with self._lock:
             coming = self._provider.fault_schedule.peek("request", REPLY_KINDS)
             fault = coming if coming and coming.way != "trickles" else None
             script = list(self._provider.script)
@@ -65,14 +65,14 @@ class ScriptedModel:
             if fault in self._provider.fault_schedule.fired[fired:]:
                 self.problems.append(f"A broken reply was taken for a whole one ({fault}).")
             if request.tools:
-                self._marks.append(script)
+                self._earlier_scripts.append(script)
             return reply
 
     def go_back_to(self, replies: int) -> None:
-        """A reply that the store has lost is given again, as a model would give it."""
-        if replies < len(self._marks):
-            self._provider.script = self._marks[replies]
-            del self._marks[replies:]
+        """Rewinds the script to after that many replies, so that those the store lost are given again."""
+        if replies < len(self._earlier_scripts):
+            self._provider.script = self._earlier_scripts[replies]
+            del self._earlier_scripts[replies:]
 
     async def close(self) -> None:
         """The model process belongs to the testbed."""
@@ -93,6 +93,8 @@ class ScriptedModel:
 
 @dataclass(frozen=True)
 class RunFolders:
+    """The folders of one run."""
+
     config_root: Path  # the folder whose config and trust count
     workspace: Path
     state: Path
@@ -117,12 +119,14 @@ class _Launcher(Launcher):
 
 
 class ScriptRun:
+    """One run of a script, across the restarts that faults cause."""
+
     def __init__(
         self, folders: RunFolders, provider: Provider, wire: str, model: Model, settings: Mapping[str, Any]
     ) -> None:
         self._folders = folders
         self._provider = provider
-        self._relay = ScriptedModel(model, provider, wire)
+        self._scripted = ScriptedModel(model, provider, wire)
         scripted = {"model": MODELS[wire][0], "api_base": provider.api_base(wire), "embedder": "lexical"}
         self._flags = {"on_ask": "deny", **settings, **scripted}
         self._session: str | None = None
@@ -133,18 +137,18 @@ class ScriptRun:
     async def execute(self, prompt: str) -> Trial:
         stops: list[str] = []
         while True:
-            self._relay.is_faulted = False
+            self._scripted.is_faulted = False
             with closing(FaultyStore(self._folders.state, self._provider.fault_schedule)) as store:
                 ending = await self._attempt(store, prompt)
                 log = store.events(self._session) if self._session else []
-            if ending.status != "failed" or not (store.has_failed or self._relay.is_faulted):
+            if ending.status != "failed" or not (store.has_failed or self._scripted.is_faulted):
                 return self._trial(ending, stops, log)
             stops.append(ending.error or "")
             replies = (it for it in map(unwrapped, log) if isinstance(it, ModelResponse))
-            self._relay.go_back_to(sum(it.finish != "interrupted" for it in replies))
+            self._scripted.go_back_to(sum(it.finish != "interrupted" for it in replies))
 
     async def _attempt(self, store: FaultyStore, prompt: str) -> _Ending:
-        """Nothing but the store and the files carries over from the last one, as after a restart."""
+        """Starts as after a restart: only the store and the files carry over from the last attempt."""
         try:
             return await self._work(await self._open(store), prompt)
         except StoreError as error:
@@ -157,7 +161,7 @@ class ScriptRun:
         config = load_config(folders.config_root, self._flags, batch=True)
         if left_out := untrusted_settings(config):
             self._notices.append(f"Left out of the repository's config until it is trusted: {left_out}")
-        launcher = _Launcher(config, Workspace(folders.workspace, folders.workspace), self._relay)
+        launcher = _Launcher(config, Workspace(folders.workspace, folders.workspace), self._scripted)
         launcher.store, launcher.folder, launcher.on_journal = store, folders.state, self._watch
         return await launcher.open(self._session if self._session and store.has(self._session) else None)
 
@@ -185,7 +189,7 @@ class ScriptRun:
         fired = tuple(self._provider.fault_schedule.fired)
         problems = [
             *(f"A real provider would have refused {it}." for it in self._provider.take_refusals()),
-            *self._relay.problems,
+            *self._scripted.problems,
             *log_problems(log, ending.status),
             *unclear_stops([*stops, *filter(None, [ending.error])]),
         ]

@@ -1,4 +1,4 @@
-"""A script file: the model's replies, and what is expected of the run."""
+"""Reads a script file: the model's replies, and what is expected of the run."""
 
 import re
 from collections.abc import Iterator
@@ -39,6 +39,8 @@ class _Table(BaseModel):
 
 
 class ScriptedCall(_Table):
+    """A tool call in a script, with its expected outcome and output."""
+
     tool: str | None = None
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     outcome: Outcome | None = None
@@ -58,6 +60,8 @@ class ScriptedCall(_Table):
 
 
 class ScriptedReply(ScriptedCall):
+    """One `[[replies]]` table."""
+
     say: str = ""
     calls: list[ScriptedCall] = Field(default_factory=list)
     seconds: Annotated[float, Field(ge=0, le=600)] = 0
@@ -85,12 +89,16 @@ class ScriptedReply(ScriptedCall):
 
 
 class Expected(_Table):
+    """The `[expect]` table: how the run and its files should end up."""
+
     status: Status = "done"
     files: dict[str, Pattern] = Field(default_factory=dict)
     absent: list[str] = Field(default_factory=list)
 
 
 class Script(_Table):
+    """The whole file."""
+
     version: Literal[1]
     prompt: str = PROMPT
     files: dict[str, str] = Field(default_factory=dict)
@@ -102,7 +110,10 @@ class Script(_Table):
         return [reply.answer for reply in self.replies]
 
     def unmet_by(self, trial: Trial) -> Iterator[str]:
-        """A script cannot make up for a call that a fault took, so what may rest on one is not expected."""
+        """The expectations that the trial fails.
+
+        From the first call lost to a fault on, only denials are checked.
+        """
         wanted = [made for reply in self.replies if not reply.cut for made in reply.all_calls]
         is_intact = True
         for number, (scripted, made) in enumerate(zip(wanted, trial.calls, strict=False), 1):

@@ -1,4 +1,4 @@
-"""How a run on the testbed went, and what must hold of every run."""
+"""The result of a testbed run, and the invariants that every run is checked for."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,15 +17,19 @@ StepKey = tuple[int, int]  # the step that started the sub-agent (0 for the main
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
+    """A tool call that was made, and its result."""
+
     tool: str
     arguments: str  # JSON
     outcome: Outcome | None  # None while it waits for approval
     output: str
-    disturbed: bool  # a fault has cost it its result
+    disturbed: bool  # its result was lost to a fault
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """The result of running a script. `problems` lists the broken invariants."""
+
     status: Status
     answer: str
     error: str | None
@@ -43,7 +47,7 @@ def keyed(log: Sequence[Event]) -> Iterator[tuple[int, Event]]:
 
 
 def calls_in(log: Sequence[Event], killed: set[StepKey], store_failed: bool) -> Iterator[Call]:
-    """In the order in which the script made them, those of sub-agents too."""
+    """All calls, including those of sub-agents, in the order in which the script made them."""
     results = {(agent, it.step): it for agent, it in keyed(log) if isinstance(it, ToolFinished)}
     for agent, event in keyed(log):
         for made in event.calls if isinstance(event, ModelResponse) else ():
@@ -71,7 +75,7 @@ def log_problems(log: Sequence[Event], status: Status) -> Iterator[str]:
                 yield f"{name} was started {starts[key]} times."
             if results[key] > 1 or (not results[key] and status != "paused"):
                 yield f"{name} has {results[key]} results."
-        # A command may print a traceback of its own, so only the words for a tool's crash count here.
+        # A command may print its own traceback, so look only for the message of a crashed tool.
         if isinstance(event, ToolFinished) and event.text.startswith(_SIGNS_OF_A_BUG[0]):
             yield f"Step {event.step} ({event.tool}) raised an exception. {event.text}"
 

@@ -224,6 +224,8 @@ class TurnResumed(BaseEvent):
 
 
 class TurnEnded(BaseEvent):
+    """The end of a turn, whether it is done, has failed or is paused."""
+
     type: Literal["turn_ended"] = "turn_ended"
     status: Status
     reason: str | None = None  # a code for why it is not done, such as "time_limit"; older logs have none

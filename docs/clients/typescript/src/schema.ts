@@ -1738,7 +1738,10 @@ export interface components {
              */
             head: string;
         };
-        /** TurnEnded */
+        /**
+         * TurnEnded
+         * @description The end of a turn, whether it is done, has failed or is paused.
+         */
         TurnEnded: {
             /**
              * V
