@@ -1,4 +1,4 @@
-"""The Python front end. Its events are types of its own, so that the engine's are free to change."""
+"""The Python API. Its events are types of its own, so that the engine's are free to change."""
 
 import asyncio
 import os
@@ -41,6 +41,8 @@ class Notice:
 
 @dataclass(frozen=True, kw_only=True)
 class ToolStarted:
+    """A tool call has begun to run."""
+
     step: int
     tool: str
     title: str
@@ -60,7 +62,7 @@ class ToolFinished:
 
 @dataclass(frozen=True, kw_only=True)
 class Approval:
-    """Waits for `Run.decide`. `text` holds a plan or a question."""
+    """A request that waits for `Run.decide`. `text` holds a plan or a question."""
 
     id: int
     tool: str
@@ -78,6 +80,8 @@ Event = Text | Notice | ToolStarted | ToolFinished | Approval
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """How a run ended, with its answer and totals."""
+
     status: Status
     answer: str
     error: str | None
@@ -100,7 +104,7 @@ class Run:
         return self._engine.id
 
     def events(self) -> AsyncIterator[Event]:
-        """Each event once, until the run ends. To go past an `Approval` without deciding pauses the run."""
+        """Yields each event once, until the run ends. Reading past an undecided `Approval` pauses the run."""
         return self._events
 
     def decide(self, approval: Approval, *, approved: bool, message: str = "") -> None:
@@ -112,7 +116,7 @@ class Run:
         self._engine.cancel()
 
     async def result(self) -> Result:
-        """Goes past the events that are still unread, and returns how the run ended."""
+        """Skips the events that are still unread, and returns how the run ended."""
         async for _ in self._events:
             pass
         return await asyncio.shield(self._ending)
@@ -128,9 +132,9 @@ class Run:
                     yield event
             elif self._is_waiting(item.seq):
                 yield _approval(item)
-                await self._go_past(item)
+                await self._leave_undecided(item)
 
-    async def _go_past(self, request: logged.ApprovalRequested) -> None:
+    async def _leave_undecided(self, request: logged.ApprovalRequested) -> None:
         if not self._is_waiting(request.seq):
             return
         if request.kind in ("network", "setup"):  # these cannot wait for a later process
@@ -192,7 +196,7 @@ async def _run(
 
 
 def _folder_of(session_id: str) -> Path:
-    """The current folder, once the session's own has gone."""
+    """The session's own folder, or the current one if that is gone."""
     with closing(chosen_store()) as store:
         folder = Path(store.find(session_id).workspace)
     return folder if folder.is_dir() else Path.cwd()

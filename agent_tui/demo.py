@@ -1,4 +1,4 @@
-"""The tour: a scripted model fixes a bug in a scratch repository, with real tools, sandbox and approvals."""
+"""The demo: a scripted model fixes a bug in a scratch repository, with real tools, sandbox and approvals."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -60,7 +60,7 @@ def create_project(folder: Path) -> Path:
 
 
 def configure(config: Config) -> Config:
-    """The user's sandbox and look, and none of their model, rules or limits."""
+    """Keeps the user's sandbox and appearance settings, and none of their model, rules or limits."""
     settings = Settings(
         model=MODEL,
         context_window=200_000,

@@ -1,1 +1,1 @@
-"""The headless front end. Standard output carries only the result; progress goes to standard error."""
+"""`--batch`, the headless front end. The result goes to standard output, and progress to standard error."""

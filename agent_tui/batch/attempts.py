@@ -1,4 +1,4 @@
-"""Runs one job in several worktrees at once, and ranks what comes of it."""
+"""`--attempts`: runs one job in several worktrees at once, and picks the best result."""
 
 import asyncio
 import os
@@ -20,12 +20,16 @@ from .runner import Job, run_job
 
 @dataclass(frozen=True)
 class AttemptWorktree:
+    """An attempt's worktree, with the state of its files before the attempt."""
+
     worktree: Worktree
     baseline: Baseline
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """A finished attempt: its result object, and its changes as a patch."""
+
     number: int
     worktree: Worktree
     engine: Engine
@@ -38,7 +42,7 @@ class Attempt:
 
 
 def best(attempts: Sequence[Attempt]) -> Attempt | None:
-    """Leaving the tests alone counts most. To change nothing is not the smallest way to do a task."""
+    """Among those that passed: one that left the tests alone, then one with changes, then the smallest."""
     return min(
         (attempt for attempt in attempts if attempt.has_passed),
         key=lambda it: (
@@ -52,13 +56,13 @@ def best(attempts: Sequence[Attempt]) -> Attempt | None:
 
 
 async def open_all(
-    launcher: Launcher, sites: Sequence[AttemptWorktree], stack: AsyncExitStack
+    launcher: Launcher, worktrees: Sequence[AttemptWorktree], stack: AsyncExitStack
 ) -> list[Engine]:
-    """One by one, as each sandbox takes its own search paths from our environment when it starts."""
+    """Opens them one by one, as each sandbox reads its search paths from our environment when it starts."""
     engines: list[Engine] = []
-    for site in sites:
-        with search_paths_relocated(relocation_into(site.worktree)):
-            inside = launcher.inside(site.worktree)
+    for prepared in worktrees:
+        with search_paths_relocated(relocation_into(prepared.worktree)):
+            inside = launcher.inside(prepared.worktree)
             stack.push_async_callback(inside.close)
             engine = await inside.open()
             stack.push_async_callback(engine.close)
@@ -68,27 +72,27 @@ async def open_all(
     return engines
 
 
-async def run_all(engines: Sequence[Engine], sites: Sequence[AttemptWorktree], job: Job) -> list[Attempt]:
+async def run_all(engines: Sequence[Engine], worktrees: Sequence[AttemptWorktree], job: Job) -> list[Attempt]:
     runs = (run_job(engine, job, attempt=number) for number, engine in enumerate(engines, 1))
     # One that fails must not cut the others short.
     results = await asyncio.gather(*runs, return_exceptions=True)
     attempts = []
-    for number, (engine, site, result) in enumerate(zip(engines, sites, results, strict=True), 1):
+    for number, (engine, prepared, result) in enumerate(zip(engines, worktrees, results, strict=True), 1):
         if isinstance(result, BaseException):
             raise result
-        attempts.append(_attempt(number, engine, site, result))
+        attempts.append(_attempt(number, engine, prepared, result))
     return attempts
 
 
-def _attempt(number: int, engine: Engine, site: AttemptWorktree, result: dict[str, Any]) -> Attempt:
+def _attempt(number: int, engine: Engine, prepared: AttemptWorktree, result: dict[str, Any]) -> Attempt:
     # Only what the agent's own steps changed, which leaves out the reports that a check writes.
     paths = [path for path in result["changed_files"] if not is_by_product(path)]
     try:
-        patch = site.baseline.patch(paths)
+        patch = prepared.baseline.patch(paths)
     except GitError as error:
         patch = Patch(b"", [], 0)
         result |= {"status": "failed", "error": f"No patch could be made of its work. {error}"}
-    return Attempt(number, site.worktree, engine, result, patch)
+    return Attempt(number, prepared.worktree, engine, result, patch)
 
 
 def save_patch(attempt: Attempt) -> Path:

@@ -1,4 +1,4 @@
-"""What a headless run says while it works."""
+"""Prints a headless run's progress to standard error, and with `--output jsonl` its events."""
 
 import json
 import os

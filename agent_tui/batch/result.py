@@ -1,4 +1,4 @@
-"""The result object of a headless run."""
+"""Builds the result object of a run, which `--output json` prints and other front ends return."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,9 +27,8 @@ def result_of(engine: Engine, status: Status | None = None, after_seq: int | Non
     events = engine.state.log[engine.opened_seq if after_seq is None else after_seq :]
     turn = this_turn(engine.state)
     results = [event for event in map(unwrapped, events) if isinstance(event, ToolFinished | FilesWritten)]
-    results = [
-        it for it in results if not (isinstance(it, FilesWritten) and it.belongs_to)
-    ]  # an earlier run's
+    # Writes with `belongs_to` are an earlier run's, logged late.
+    results = [it for it in results if not (isinstance(it, FilesWritten) and it.belongs_to)]
     return {
         "v": 1,
         "type": "result",

@@ -1,4 +1,4 @@
-"""The headless front end. Standard output carries only the result; progress goes to standard error."""
+"""Runs one headless job, prints its result, and chooses the exit code."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4
 
 
 class RunObserver(Protocol):
-    """Hears of a run before its result is printed, which may fail."""
+    """Is told of a run's start and result before the result is printed, since printing may fail."""
 
     def opened(self, engine: Engine) -> None: ...
 
@@ -35,6 +35,8 @@ class RunObserver(Protocol):
 
 @dataclass(frozen=True)
 class Job:
+    """What a headless run is to do: send a prompt, answer a waiting call, or go on with its session."""
+
     prompt: str | None
     files: Sequence[Path] = ()
     approve: bool | None = None  # the answer to the call that the session is paused on
@@ -44,6 +46,7 @@ class Job:
 
 
 async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
+    """Returns the exit code."""
     engine = await opening()
     caught = catch_signals(engine.cancel)
     result = await run_job(engine, job) | dict(job.more)
@@ -54,7 +57,7 @@ async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
 
 
 def catch_signals(cancel: Callable[[], object]) -> list[int]:
-    """The list fills as they come."""
+    """Calls `cancel` on SIGINT, SIGTERM or SIGHUP. The returned list gets each signal's number."""
     caught: list[int] = []
 
     def interrupt(number: int) -> None:
@@ -108,7 +111,7 @@ def _begin(engine: Engine, job: Job) -> None:
 
 
 def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
-    """A prompt is a rejection's reason, or the reply to a question. After a yes, it follows the call."""
+    """The prompt is a rejection's reason, the reply to a question, or a message after an approved call."""
     if not engine.state.approvals:
         raise UsageError(f"Session {engine.id} has no call waiting. Leave out --approve and --reject.")
     request = engine.state.approvals[min(engine.state.approvals)]

@@ -1,1 +1,1 @@
-"""The engine that every front end drives: the loop, the tool pipeline and the model's context."""
+"""The agent. Start at `engine`, which front ends talk to, or at `loop`, which does the work."""

@@ -1,4 +1,7 @@
-"""Asks a person, and records the answer. A question outlives the process: it is an event in the log."""
+"""Asks the user to approve a call, and records the answer and any "always allow" rules.
+
+A request is an event in the log, so it can still be answered after a restart.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,6 +22,8 @@ OnAsk = Literal["wait", "pause", "deny"]
 
 
 class Approvals:
+    """A session's requests for approval. `on_ask` says whether one waits, pauses the turn or is denied."""
+
     def __init__(self, journal: Journal, policy: Policy, grants: Grants, on_ask: OnAsk) -> None:
         self._journal = journal
         self._grants = grants
@@ -36,7 +41,7 @@ class Approvals:
         return self.on_ask == "wait"
 
     async def ask(self, request: ApprovalRequested) -> Decided:
-        """Takes a new request, or one from the log that is still open."""
+        """Waits for the decision on a new request, or on one from the log that is still open."""
         if not request.seq:
             request = self._journal.append(request)
         if self.on_ask == "pause":
@@ -76,7 +81,7 @@ class Approvals:
     def withdraw(
         self, request: ApprovalRequested, why: str, by: Literal["policy", "batch"] = "policy"
     ) -> Decided:
-        """Closes a request that no person will answer."""
+        """Denies a request that no person will answer."""
         decision = Decided(
             step=request.step, allowed=False, by=by, rule=why, subject=subject(request), request=request.seq
         )
@@ -90,6 +95,7 @@ class Approvals:
         return decision
 
     def standing_rules(self) -> list[tuple[str, str]]:
+        """The rules granted with "always allow", each with its scope: session or project."""
         rules = [("session", rule) for rule in self._journal.state.grants]
         return rules + [("project", rule) for rule in self._grants.list()]
 
@@ -130,7 +136,7 @@ def _is_host_rule(rule: str) -> bool:
 
 
 class ChildApprovals(Approvals):
-    """Puts a sub-agent's questions to whoever attends its parent."""
+    """Forwards a sub-agent's requests to its parent, where the user answers them."""
 
     def __init__(self, journal: Journal, parent: Approvals, step: int) -> None:
         super().__init__(journal, parent.policy, parent._grants, parent.on_ask)

@@ -23,12 +23,15 @@ MAX_RESULT_IMAGES = 8
 
 @dataclass(frozen=True)
 class LoadedFile:
+    """An attachment's content, checked and redacted."""
+
     name: str
     media_type: str
     data: bytes
 
 
 def load(source: Path | Image, tool_env: ToolEnvironment) -> LoadedFile:
+    """Raises UsageError for a file that is missing, secret, too large or of another kind."""
     if isinstance(source, Image):
         return _checked_image(LoadedFile("pasted image", source.media_type, source.data))
     try:
@@ -68,7 +71,7 @@ def _checked_image(image: LoadedFile) -> LoadedFile:
 
 
 def with_images(result: ToolFinished, pictures: Sequence[Picture], journal: Journal) -> ToolFinished:
-    """Keeps a tool's images with its result. One that a provider refuses would fail every later request."""
+    """Attaches a tool's images to its result, except invalid ones, which would fail every later request."""
     lines = [result.text]
     kept = []
     for picture in pictures[:MAX_RESULT_IMAGES]:

@@ -1,4 +1,4 @@
-"""The limits of a run: money, steps and time."""
+"""Enforces the limits on a run's cost, steps and time, and the daily and monthly budgets."""
 
 import asyncio
 import time
@@ -18,14 +18,14 @@ from .halt import Halt
 from .signals import Notice
 
 NEAR = 0.8  # the share of a limit at which the model is told to wrap up
-SMALLEST_REPLY = 200  # tokens; with room for fewer, a call is not worth its input
+SMALLEST_REPLY = 200  # tokens; if the money buys fewer, the call is not made
 USUAL_REPLY = 4096  # the output limit for a model whose own is unknown
 DAY = 86_400
 
 
 @dataclass(frozen=True)
 class BudgetUse:
-    """A rolling budget that has been used up."""
+    """How much of a daily or monthly budget has been spent."""
 
     period: str
     budget: Budget
@@ -33,6 +33,8 @@ class BudgetUse:
 
 
 class Budgets:
+    """Counts what one agent uses, by following its log, and raises `Halt` at a limit."""
+
     def __init__(
         self,
         settings: Settings,
@@ -41,16 +43,16 @@ class Budgets:
         alert: Callable[[BudgetUse], None],
         parent: "Budgets | None" = None,
     ) -> None:
-        """A sub-agent's spending reaches its `parent` through the log. The parent's limits bind it too."""
+        """A sub-agent is also bound by the limits of its `parent`, which counts its spending too."""
         self._parent = parent
         self._root: Budgets = parent or self
-        self._held: dict[asyncio.Event, float] = {}  # what calls under way may still cost
-        self._promised: Counter[Budgets] = Counter()  # each sub-agent's steps that are about to start
+        self._reserved_cost: dict[asyncio.Event, float] = {}  # what calls under way may still cost
+        self._reserved_steps: Counter[Budgets] = Counter()  # each sub-agent's steps that are about to start
         self._settings = settings
         self._journal = journal
         self._bus = bus
         self._alert = alert
-        self._told: set[str] = set()
+        self._warned: set[str] = set()
         self.cost = 0.0
         self.steps = 0
         self.seconds = 0.0  # spent in turns that have ended
@@ -60,10 +62,10 @@ class Budgets:
         journal.listeners.append(self._count)
 
     @staticmethod
-    def pool_money(pool: Sequence["Budgets"]) -> None:
-        """Each counts what the others spend from now on, and what their calls under way may still cost."""
+    def share_cost(pool: Sequence["Budgets"]) -> None:
+        """From now on, each counts the others' spending and reservations against its own limit."""
         for own in pool:
-            own._held = pool[0]._held
+            own._reserved_cost = pool[0]._reserved_cost
             own._journal.listeners += [other._add_cost for other in pool if other is not own]
 
     def count_earlier_use(self, resumed_seq: int) -> None:
@@ -74,7 +76,7 @@ class Budgets:
         self.seconds = sum(getattr(event, "seconds", 0) for event in log[resumed_seq:])
 
     def begin_turn(self, ceiling: int | None) -> None:
-        self._promised.clear()
+        self._reserved_steps.clear()
         self.turn_steps = 0
         self.turn_ceiling = ceiling
         self._turn_began = clock.now()
@@ -93,7 +95,7 @@ class Budgets:
 
     @property
     def dollars_left(self) -> float | None:
-        """Under the tightest of the cost limit and the budgets that block."""
+        """Under the cost limit or a blocking budget, whichever is tightest. None if there is neither."""
         return min((max(left, 0) for left, _, _ in self._money_left()), default=None)
 
     def out_of_time(self) -> Halt:
@@ -102,13 +104,13 @@ class Budgets:
         )
 
     def check_step(self, under_way: int = 0) -> None:
-        """Raises unless one more call may run."""
+        """Raises `Halt` unless one more tool call may run besides those `under_way`."""
         self._check_own_steps(under_way)
         if self._parent:
             # Time passes between this check and the start, in which another sub-agent may ask too.
-            promised = self._parent._promised
-            self._parent._check_own_steps(promised.total() - promised[self] + under_way)
-            promised[self] = under_way + 1
+            reserved = self._parent._reserved_steps
+            self._parent._check_own_steps(reserved.total() - reserved[self] + under_way)
+            reserved[self] = under_way + 1
 
     def _check_own_steps(self, under_way: int) -> None:
         if self._settings.max_steps and self.steps + under_way >= self._settings.max_steps:
@@ -122,22 +124,22 @@ class Budgets:
 
     @asynccontextmanager
     async def reserve(self, info: ModelInfo, input_tokens: int) -> AsyncIterator[int | None]:
-        """Gives the output limit that keeps a call within every budget, or None if any reply fits.
+        """Sets aside a model call's worst cost. Yields the output limit that the money allows, if any.
 
-        Log the call's cost before the next `await`.
+        After the block, log the call's cost before the next `await`.
         """
-        held = self._root._held
+        reserved = self._root._reserved_cost
         worst = info.worst_cost(input_tokens, info.max_output or USUAL_REPLY) or 0
-        # Where money is short, sub-agents take turns rather than each getting a sliver.
-        while held and any(left - sum(held.values()) < worst for left, _, _ in self._money_left()):
-            await next(iter(held)).wait()
+        # Where money is short, sub-agents take turns rather than each getting a tiny output limit.
+        while reserved and any(left - sum(reserved.values()) < worst for left, _, _ in self._money_left()):
+            await next(iter(reserved)).wait()
         limit = self._output_limit(info, input_tokens)
         done = asyncio.Event()
-        held[done] = worst
+        reserved[done] = worst
         try:
             yield limit
         finally:
-            del held[done]
+            del reserved[done]
             done.set()
 
     def _output_limit(self, info: ModelInfo, input_tokens: int) -> int | None:
@@ -160,6 +162,7 @@ class Budgets:
         return None if affordable == info.max_output else affordable
 
     def _money_left(self) -> Iterator[tuple[float, str, BudgetUse | None]]:
+        """For each limit on money: the dollars left, its name, and its use if it is daily or monthly."""
         if self._parent:
             yield from self._parent._money_left()
         if self._settings.max_cost is not None:
@@ -176,8 +179,8 @@ class Budgets:
                 spent = self._journal.store.spending_since(time.time() - days * DAY, self._settings.profile)
                 yield BudgetUse(period, budget, spent)
 
-    def nearing(self, next_cost: float) -> str | None:
-        """What to tell the model, once for each limit that is about to be reached."""
+    def warning_near_limit(self, next_cost: float) -> str | None:
+        """Tells the model to wrap up, once for each limit that is about to be reached."""
         settings, root = self._settings, self._root
         near = {
             "steps": any(_near_in_steps(it.steps, it._settings.max_steps) for it in (self, root)),
@@ -186,10 +189,10 @@ class Budgets:
             "money": any(left < 4 * next_cost for left, _, _ in self._money_left())
             or (settings.max_cost and self.cost >= settings.max_cost * NEAR),
         }
-        fresh = [name for name, is_near in near.items() if is_near and name not in self._told]
+        fresh = [name for name, is_near in near.items() if is_near and name not in self._warned]
         if not fresh or not self.turn_steps:
             return None
-        self._told.update(fresh)
+        self._warned.update(fresh)
         return (
             f"This run is close to its limit on {' and '.join(fresh)}. Wrap up: leave the files in a "
             "working state, then say what is done and what remains."
@@ -200,9 +203,9 @@ class Budgets:
             self.steps += 1
             self.turn_steps += 1
             if self._parent:
-                self._parent._promised -= Counter([self])
+                self._parent._reserved_steps -= Counter([self])
         elif isinstance(event, UserMessage):
-            self._told.discard("steps for this request")
+            self._warned.discard("steps for this request")
         elif cost := _cost_of(event):
             self.cost += cost
             self._warn_of_overruns(cost)
@@ -219,13 +222,13 @@ class Budgets:
                     self._alert(use)
 
     def _warn_once(self, topic: str, text: str) -> None:
-        if topic not in self._told:
-            self._told.add(topic)
+        if topic not in self._warned:
+            self._warned.add(topic)
             self._bus.publish(Notice(text))
 
 
 def uses_a_step(event: Event) -> bool:
-    """A call counts when it starts or is refused. One that is dropped before its turn does not."""
+    """A call counts as a step when it starts or is refused, but not if it is cancelled before that."""
     inner = unwrapped(event)
     if isinstance(inner, ToolFinished):
         return not inner.ran and inner.outcome != "cancelled"
@@ -242,7 +245,7 @@ def _near_in_steps(used: int, limit: int | None) -> bool:
 
 
 def _most_output(info: ModelInfo, input_tokens: int, money: float, most: int) -> int:
-    """Searches rather than divides, since prices come in tiers."""
+    """The most output tokens that the money buys. A binary search, since prices come in tiers."""
     low, high = 0, most
     while low < high:
         middle = (low + high + 1) // 2

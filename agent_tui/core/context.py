@@ -1,4 +1,8 @@
-"""The model's view of a session, as a projection of its log."""
+"""Builds the messages that the model is sent from a session's log, and estimates their size.
+
+Each tool call is followed by its one result, before any other message. Until a compaction or a new system
+prompt, each request extends the last, so that the provider's cache is used.
+"""
 
 import json
 import sys
@@ -34,21 +38,17 @@ _MESSAGE_BYTES = 40  # roles, ids and other framing
 _TOOL_USE_TOKENS = 700  # providers add instructions of their own when tools are declared
 
 
-# The model's view of a session, as a projection of its log.
-#
-# Two things always hold. Each call is followed by its one result, before any other message.
-# And until a compaction or a new briefing, each request extends the last, so provider caches hit.
-
-
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A message of the conversation, with the seq of the event that it came from."""
+
     seq: int
     message: Message
     has_tool_images: bool = False
 
 
 class View:
-    """Built up event by event, so that a step costs the same however long the session is."""
+    """The conversation as the model sees it. It is updated event by event, never rebuilt for a request."""
 
     def __init__(self, blob: Blobs) -> None:
         self._blob = blob
@@ -69,6 +69,7 @@ class View:
 
     @property
     def head(self) -> list[Message]:
+        """The system prompt, and the summary if there is one."""
         messages = [Message("system", self.system)]
         if self.summary:
             messages.append(_notice(summary_text(self.summary)))
@@ -157,12 +158,8 @@ class View:
         return Message("user", "\n\n".join(parts), images=images)
 
 
-def request_messages(events: Sequence[Event], blob: Blobs) -> list[Message]:
-    """What the model is sent after these events."""
-    return View.of(events, blob).messages
-
-
 def masked(entries: Sequence[Entry], upto_seq: int, keep: int) -> list[Entry]:
+    """The entries, with tool output up to that seq cut to `keep` characters."""
     return [_masked(entry, keep) if entry.seq <= upto_seq else entry for entry in entries]
 
 
@@ -185,6 +182,7 @@ def _notice(text: str) -> Message:
 
 
 def size(messages: Iterable[Message], bytes_per_token: float = BYTES_PER_TOKEN) -> int:
+    """Estimates the tokens in these messages from their bytes."""
     total = 0.0
     for message in messages:
         length = byte_size(message) + _MESSAGE_BYTES * (1 + len(message.calls))
@@ -193,15 +191,15 @@ def size(messages: Iterable[Message], bytes_per_token: float = BYTES_PER_TOKEN) 
 
 
 def _unsummarised(events: Sequence[Event]) -> list[Event]:
-    """What a summary has replaced need not be built only to be thrown away."""
+    """The events that no summary has replaced, and the system prompt that was in use at the summary."""
     summaries = (it for it in reversed(events) if it.type == "compacted" and it.kind == "summary")
     upto_seq = next((summary.upto_seq for summary in summaries), 0)
-    briefings = [event for event in events if event.type == "briefed" and event.seq <= upto_seq]
-    return [*briefings[-1:], *(event for event in events if event.seq > upto_seq)]
+    prompts = [event for event in events if event.type == "briefed" and event.seq <= upto_seq]
+    return [*prompts[-1:], *(event for event in events if event.seq > upto_seq)]
 
 
 class ModelContext:
-    """The live view of a session, and its size in tokens."""
+    """A `View` that follows the log. Its size is the provider's last count plus an estimate for the rest."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -211,7 +209,7 @@ class ModelContext:
     def _rebuild(self) -> None:
         self.view = View(self._journal.store.blob)
         # The last reply with reported usage, and how many entries its request held.
-        self._anchor: tuple[ModelResponse, int] | None = None
+        self._counted: tuple[ModelResponse, int] | None = None
         self._is_current = False  # whether that request is still how the next one begins
         for event in _unsummarised(self._journal.state.events):
             if not isinstance(event, Rewound):
@@ -222,11 +220,11 @@ class ModelContext:
             case Rewound():
                 self._rebuild()
             case Compacted(kind="summary"):
-                self._anchor = None
+                self._counted = None
             case Compacted() | Briefed():
                 self._is_current = False
             case ModelResponse() if event.charge.usage.input_tokens and not event.charge.estimated:
-                self._anchor = (event, len(self.view.entries))
+                self._counted = (event, len(self.view.entries))
                 self._is_current = True
         self.view.follow(event)
 
@@ -235,25 +233,25 @@ class ModelContext:
         return round(len(json.dumps(self.view.tools)) / BYTES_PER_TOKEN)
 
     def estimate(self) -> int:
-        if self._anchor is None or not self._is_current:
+        if self._counted is None or not self._is_current:
             return self.tool_tokens + size(self.view.messages)
-        reply, known = self._anchor
+        reply, known = self._counted
         return reply.charge.usage.input_tokens + size(entry.message for entry in self.view.entries[known:])
 
     def upper_bound(self, model: str) -> int:
-        """For budgets. No tokenizer makes more than one token of a byte; our own prose makes far fewer."""
+        """A token count that the request cannot exceed, for budgets. It assumes a token for each byte."""
         counted = self._counted_bound(model)
         if counted and self._is_current:
             return counted
         system, *rest = self.view.messages
         head = round((size([system]) + self.tool_tokens) * 1.3) + _TOOL_USE_TOKENS
-        # Masking only takes away, and a new briefing adds no more than itself, so an older count still holds.
+        # Masking only takes away, and a new prompt adds only its own size, so an older count still holds.
         return head + min(size(rest, 1), counted or sys.maxsize)
 
     def _counted_bound(self, model: str) -> int | None:
-        if self._anchor is None or self._anchor[0].model != model:
+        if self._counted is None or self._counted[0].model != model:
             return None
-        reply, known = self._anchor
+        reply, known = self._counted
         newer = size((entry.message for entry in self.view.entries[known:]), 1)
         return reply.charge.usage.input_tokens + reply.charge.usage.reasoning_tokens + newer
 

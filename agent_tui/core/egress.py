@@ -21,6 +21,8 @@ from .injection_guard import guarded_verdict, is_flag
 
 
 class Egress:
+    """Answers the network gateway: may this command connect to that host? By the rules, or by asking."""
+
     def __init__(self, settings: Settings, journal: Journal, approvals: Approvals, inbox: Inbox) -> None:
         self._settings = settings
         self._journal = journal
@@ -59,7 +61,7 @@ class Egress:
 async def decide_target(
     journal: Journal, approvals: Approvals, step: int, target: str, verdict: Verdict, may_ask: bool = True
 ) -> Decided:
-    """Settles and logs a connection that a step wants while it runs."""
+    """Decides on a connection that a running step wants to make, and logs the decision."""
     # A batch run cannot pause inside a step, so there a new host is refused.
     if verdict.action != "ask" or not (may_ask and approvals.attended):
         allowed = verdict.action == "allow"

@@ -1,4 +1,4 @@
-"""One open session. Commands go in, events come out; every front end is a client of this class."""
+"""An open session: commands go in, events come out. Every front end is a client of `Engine`."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -36,6 +36,8 @@ _CALL_WAITS = "A call waits for approval."
 
 @dataclass(frozen=True)
 class StatusLine:
+    """What the interface's status line shows."""
+
     mode: Mode
     sandbox: str
     sandbox_kind: str
@@ -77,7 +79,7 @@ class Engine:
         self._startup = Startup(parts)
         parts.extensions.append(self._startup)
         self._turns = Turns(loop, selection, self._startup)
-        self._turns.withdraw_questions()
+        self._turns.withdraw_command_requests()
         for extension in parts.extensions:
             extension.start()
         self.opened_seq = self.state.seq  # later events are this engine's work
@@ -150,17 +152,19 @@ class Engine:
 
     def send(self, text: str, files: Sequence[Path | Image] = ()) -> None:
         """Starts a turn. While one is under way, the message steers it at the next step."""
-        self._post(self._letter(text, files), self._inbox.steering)
+        self._submit(self._message(text, files), self._inbox.steering)
 
     def queue(self, text: str, files: Sequence[Path | Image] = ()) -> None:
         """Like `send`, but waits for the turn under way to end."""
-        self._post(self._letter(text, files), self._inbox.queued)
+        self._submit(self._message(text, files), self._inbox.queued)
 
     @property
     def waiting(self) -> list[str]:
-        return [letter.text for letter in self._inbox.steering + self._inbox.queued]
+        """The user's messages that the model has not been given yet."""
+        return [message.text for message in self._inbox.steering + self._inbox.queued]
 
     def take_waiting(self) -> list[str]:
+        """Removes and returns them."""
         texts = self.waiting
         self._inbox.steering.clear()
         self._inbox.queued.clear()
@@ -173,6 +177,7 @@ class Engine:
             self._turns.resume()
 
     def decide(self, request_seq: int, answer: Answer) -> None:
+        """Answers a request for approval. Raises UsageError if it is gone or the answer is invalid."""
         request = self._approvals.pending(request_seq)
         redacted = {"reason": self.redactor.redact(answer.reason)}
         if answer.arguments is not None:
@@ -192,7 +197,7 @@ class Engine:
 
     def stop_waiting(self) -> None:
         """For when no one answers: refuses what running commands have asked, and pauses for any call."""
-        self._turns.withdraw_questions("no one answered in time")
+        self._turns.withdraw_command_requests("no one answered in time")
         if self.state.approvals:
             self.pause("approval_needed", _CALL_WAITS)
 
@@ -207,7 +212,7 @@ class Engine:
     @staticmethod
     def share_cost_limit(engines: Sequence["Engine"]) -> None:
         """From now on, what one spends counts against the limit of each."""
-        Budgets.pool_money([engine.parts.budgets for engine in engines])
+        Budgets.share_cost([engine.parts.budgets for engine in engines])
 
     def is_hidden(self, path: Path) -> bool:
         """Whether it is a secret file, which the model must not see."""
@@ -268,6 +273,7 @@ class Engine:
         )
 
     async def run_user_command(self, command: str, on_output: Callable[[str], None]) -> str:
+        """Runs the user's own `!command` on the host, and shows the model its output."""
         output = await user_shell.run_user_command(self._tool_env, command, on_output)
         text = f"The user ran this on their own machine:\n$ {self.redactor.redact(command)}\n{output}"
         self.add_note("user_shell", text)
@@ -283,7 +289,7 @@ class Engine:
         self._approvals.revoke(rule)
 
     async def close(self) -> None:
-        """A call that waits for approval goes on waiting, for whoever resumes the session."""
+        """Stops the turn and the sandbox. A call that waits for approval is left for whoever resumes."""
         if self._closed:
             return
         self._closed = True
@@ -293,7 +299,7 @@ class Engine:
         try:
             await self.wait()
             await self._tool_env.shell.close()
-            with suppress(StoreError):  # the write log stays, for whoever opens the session next
+            with suppress(StoreError):  # if this fails, the write log is recovered at the next opening
                 await self._startup.log_background_work()
             await self.parts.close()
         finally:
@@ -304,7 +310,7 @@ class Engine:
         if isinstance(event, Rewound):
             self._tool_env.shell.move_to(self.workspace.root / (self.state.cwd or self.workspace.start))
 
-    def _letter(self, text: str, files: Sequence[Path | Image]) -> PendingMessage:
+    def _message(self, text: str, files: Sequence[Path | Image]) -> PendingMessage:
         if not text.strip() and not files:
             raise UsageError("The message is empty. Say what you want done.")
         if len(text) > MAX_MESSAGE_CHARACTERS:
@@ -313,33 +319,33 @@ class Engine:
             )
         if files:
             self._tool_env.secrets.refresh()
-        letter = PendingMessage(
+        message = PendingMessage(
             self.redactor.redact(text), [attachments.load(it, self._tool_env) for it in files]
         )
-        if letter.text != text:
+        if message.text != text:
             self._bus.publish(Notice("A secret in your message was redacted before it was saved or sent."))
         info = self.parts.caller.info
-        if not info.vision and any(file.media_type.startswith("image/") for file in letter.files):
+        if not info.vision and any(file.media_type.startswith("image/") for file in message.files):
             self._bus.publish(Notice(f"{info.name} cannot see images. Choose another model to show it one."))
-        return letter
+        return message
 
-    def _post(self, letter: PendingMessage, waiting: list[PendingMessage]) -> None:
+    def _submit(self, message: PendingMessage, waiting: list[PendingMessage]) -> None:
         if self.busy:
-            waiting.append(letter)
+            waiting.append(message)
         else:
             self._log_settings()
-            self._turns.begin(letter)
+            self._turns.begin(message)
 
     def _settings_changed(self) -> None:
         if self.state.log:  # a session in which nothing was said is not worth keeping
             self._log_settings()
 
     def _log_settings(self) -> None:
-        of_the_model = self.settings.model_dump(
+        model_settings = self.settings.model_dump(
             include={"api_base", "context_window", "effort", "tool_calls", "small_model"},
             exclude_defaults=True,
         )
-        # A sandbox that nobody named is chosen anew on resume.
+        # A sandbox that was detected rather than set is detected again on resume.
         unnamed = {"sandbox": None} if self.settings.sandbox is None else {}
         configured = Configured(
             workspace=str(self.workspace.root),
@@ -347,7 +353,7 @@ class Engine:
             model=self.settings.model or "",
             mode=self.settings.mode,
             sandbox=self.sandbox.kind,
-            more=dict(self.config.carried) | of_the_model | unnamed,
+            more=dict(self.config.carried) | model_settings | unnamed,
         )
         last = self.state.configured
         if last is None or last.model_copy(update={"seq": 0, "at": 0.0}) != configured:

@@ -12,19 +12,21 @@ Item = Event | Signal
 
 
 class EventBus:
+    """Gives each subscriber a queue of its own, so that a slow one never holds up the agent."""
+
     def __init__(self) -> None:
         self._queues: list[asyncio.Queue[Item | None]] = []
-        self._unheard: list[Notice] = []  # notices from start-up, kept for the first subscriber
+        self._undelivered: list[Notice] = []  # notices from start-up, kept for the first subscriber
         self._closed = False
 
     def publish(self, item: Item) -> None:
         if not self._queues and isinstance(item, Notice):
-            self._unheard.append(item)
+            self._undelivered.append(item)
         for queue in self._queues:
             queue.put_nowait(item)
 
     def take_notices(self) -> list[Notice]:
-        notices, self._unheard = self._unheard, []
+        notices, self._undelivered = self._undelivered, []
         return notices
 
     def subscribe(self, journal: Journal, after_seq: int) -> AsyncIterator[Item]:

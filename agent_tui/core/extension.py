@@ -1,4 +1,4 @@
-"""The points at which an optional part can join the loop and the pipeline."""
+"""The base class of extensions, with the points at which they join the loop and the tool pipeline."""
 
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Parts:
-    """What an extension works with."""
+    """The objects that make up one agent, which the loop and the extensions share."""
 
     config: "Config"
     folder: Path  # the project's own state, outside the workspace
@@ -49,7 +49,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class PreparedCall:
-    """A tool call that is parsed and prepared, on its way through the rules or past them."""
+    """A tool call whose arguments are parsed and whose effects are worked out, but which has not run."""
 
     step: "Step"
     tool: "Tool"
@@ -58,10 +58,10 @@ class PreparedCall:
 
 
 class Extension:
-    """Every point does nothing unless it is overridden. Those inside a turn may raise `Halt`.
+    """An optional feature. Each method does nothing unless overridden; those in a turn may raise `Halt`.
 
-    A constructor adds its tools to `parts.tool_env.registry`, and must be instant. A tool reaches its
-    extension through `Context.service`.
+    The constructor adds the feature's tools to `parts.tool_env.registry`, and must not block. A tool reaches
+    its extension through `Context.service`.
     """
 
     rule_name: ClassVar[str] = "extension"  # stored as the rule of a call that `before_tool` stops
@@ -80,7 +80,7 @@ class Extension:
         """Begins background work, once the session is open. A sub-agent's extensions are not started."""
 
     async def prompt_section(self) -> str:
-        """Joins the system prompt, and stays as it is until the conversation is summarised."""
+        """Text for the system prompt. It stays as it is until the conversation is summarised."""
         return ""
 
     def declared_tools(self) -> Sequence[str]:
@@ -88,18 +88,18 @@ class Extension:
         return ()
 
     def withheld_tools(self) -> Collection[str]:
-        """Tools to leave out of the next reply's schema, where replies are held to one."""
+        """Tools that the model may not call next. It only applies where replies must follow a schema."""
         return ()
 
     async def on_message(self, message: "UserMessage") -> None:
         """Before the model first sees a message of the user's."""
 
     async def before_tool(self, call: PreparedCall) -> str | None:
-        """After rules and approval. A reason stops the call."""
+        """Called after the rules and the user have allowed a call. Return a reason to stop it."""
         return None
 
     async def after_tool(self, call: PreparedCall, result: "ToolFinished") -> str:
-        """Text to add to the result. The step's second checkpoint is still to come."""
+        """Text to add to the result. Called before the checkpoint that ends the step."""
         return ""
 
     async def before_request(self) -> None:
@@ -109,7 +109,7 @@ class Extension:
         """When the user has asked for a summary, between turns."""
 
     async def on_answer(self) -> str | None:
-        """The model has answered. An objection goes back to it, and the turn goes on."""
+        """Called when the model has answered. Return an objection to make the turn go on."""
         return None
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What waits to enter the conversation. It does so between steps, never during a model call."""
+"""Holds messages and notes until they can enter the conversation, which is only between steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +12,15 @@ from .attachments import LoadedFile
 
 @dataclass(frozen=True)
 class PendingMessage:
+    """A message of the user's that is not in the log yet."""
+
     text: str
     files: Sequence[LoadedFile] = ()
 
 
 class Inbox:
+    """What waits to be logged, and so to reach the model."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.notes: list[Note] = []
@@ -30,6 +34,7 @@ class Inbox:
         return taken
 
     def deliver(self) -> None:
+        """Logs the notes, and the messages that steer the turn."""
         self.deliver_notes()
         while self.steering:
             self.log(self.steering[0], steering=True)
@@ -40,10 +45,10 @@ class Inbox:
             self._journal.append(self.notes[0])
             del self.notes[0]
 
-    def log(self, letter: PendingMessage, steering: bool = False) -> None:
+    def log(self, pending: PendingMessage, steering: bool = False) -> None:
         attachments = [
             Attachment(name=file.name, media_type=file.media_type, blob=self._journal.put_blob(file.data))
-            for file in letter.files
+            for file in pending.files
         ]
-        message = UserMessage(text=letter.text, attachments=attachments, steering=steering)
+        message = UserMessage(text=pending.text, attachments=attachments, steering=steering)
         self._new_messages.append(self._journal.append(message))

@@ -1,6 +1,6 @@
-"""After likely prompt injection, outward calls ask until a person has approved one.
+"""After likely prompt injection, calls that reach outside the sandbox ask until the user approves one.
 
-All of it is read from the log, so it holds after a restart and across sub-agents.
+The state is read from the log, so it holds after a restart and across sub-agents.
 """
 
 from abc import ABC, abstractmethod
@@ -14,12 +14,12 @@ _WHY = "Outside content that the agent has read looks like prompt injection, so 
 
 
 class InjectionGuard(ABC):
-    """An extension that flags content, with a Note of that topic."""
+    """An extension that flags suspicious content by logging a note with the topic `TOPIC`."""
 
     @property
     @abstractmethod
     def session_events(self) -> Sequence[Event]:
-        """The main agent's, which hold those of its sub-agents."""
+        """The main agent's events, which include those of its sub-agents."""
 
 
 def is_flag(event: Event) -> bool:
@@ -28,7 +28,7 @@ def is_flag(event: Event) -> bool:
 
 
 def guarded_verdict(verdict: Verdict, events: Sequence[Event]) -> Verdict:
-    """The verdict for an outward call."""
+    """Turns the verdict on such a call into a question while a flag is open."""
     if verdict.action == "deny" or not _has_open_flag(events):
         return verdict
     why = f"{_WHY} {verdict.why}" if verdict.action == "ask" else _WHY

@@ -46,7 +46,7 @@ class _Call:
 
 
 class ModelCaller:
-    """An `overflow` fault is raised as the ModelError it is. Any other that persists halts the turn."""
+    """Calls the model. Raises ModelError if the request is too large, and `Halt` once retries run out."""
 
     def __init__(
         self,
@@ -93,6 +93,7 @@ class ModelCaller:
         self._retrier.reset()
 
     async def respond(self, context: ModelContext, withheld: Collection[str] = ()) -> ModelResponse:
+        """Asks for the conversation's next reply, streams it to subscribers, and logs it."""
         view = context.view
         call = _Call(
             view.messages, view.tools, context.estimate(), context.upper_bound, shown=True, withheld=withheld
@@ -123,6 +124,7 @@ class ModelCaller:
         return translate(call, self._registry.parameters)
 
     async def side_call(self, purpose: str, messages: Sequence[Message]) -> str:
+        """Asks something outside the conversation, such as a summary. Only its cost is logged."""
         call = _Call(messages, (), size(messages), lambda _: size(messages, 1), shown=False)
         model, reply = await self._complete(call)
         charge = self._charge(model, reply.usage, reply.estimated, reply.cost_usd)
@@ -174,6 +176,7 @@ class ModelCaller:
         return await self._model.complete(request, on_delta, self._selection.abilities(model), call.withheld)
 
     def _delay_after(self, model: str, call: _Call, error: ModelError) -> float:
+        """Logs the failure, and returns the seconds until the next try. Raises if there is to be none."""
         retry = None if error.kind == "overflow" else self._retrier.failed(error)
         failure = ModelFailed(
             model=model,

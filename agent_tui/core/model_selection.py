@@ -1,4 +1,4 @@
-"""Which model answers, at what endpoint and with what effort."""
+"""Chooses the model for each request, with its endpoint, effort and fallbacks."""
 
 import asyncio
 
@@ -15,6 +15,8 @@ AUTO = "auto"
 
 
 class ModelSelection:
+    """The model that an agent uses now, and what is known about it and its fallbacks."""
+
     def __init__(self, settings: Settings, main: str, served: ServedModel | None = None) -> None:
         """`main` is the chosen model, or under `auto` the one in the main role."""
         self._settings = settings
@@ -45,6 +47,7 @@ class ModelSelection:
         return list(dict.fromkeys([self.model, *map(self._named, self._settings.fallback_models)]))
 
     def choose(self, text: str) -> Routed | None:
+        """With `--model auto`, the route for a message. Otherwise None."""
         if not self.is_auto:
             return None
         category = classify(text)
@@ -68,7 +71,7 @@ class ModelSelection:
         self.route = None
 
     async def ask_servers(self) -> None:
-        """A local server knows its model better than any table, and may have been restarted with another."""
+        """Asks local servers what they are serving, since one may have been restarted with another model."""
         for model in self.chain:
             if served := await served_model(model, self.api_base(model)):
                 self._served[model] = served
@@ -90,7 +93,7 @@ class ModelSelection:
         return selection
 
     def api_base(self, model: str) -> str | None:
-        """An endpoint serves one provider's models. Another provider's key must never be sent to it."""
+        """The user's endpoint, for its own provider only: another provider's key must never be sent to it."""
         return self._settings.api_base if split(model)[0] == split(self._main)[0] else None
 
     def info(self, model: str) -> ModelInfo:
@@ -104,7 +107,7 @@ class ModelSelection:
         return self._infos[model]
 
     def require_prices(self) -> None:
-        """A cost limit means nothing where a model's price is unknown."""
+        """Raises unless each model that may be used has a price, without which no cost limit can be kept."""
         routes = self._routes.values() if self.is_auto else ()
         for model in (*self.chain, *(self._named(route.model) for route in routes)):
             self._require_price(model)
@@ -121,7 +124,7 @@ class ModelSelection:
         return {**DEFAULT_ROUTES, **{str(name): route for name, route in self._settings.routes.items()}}
 
     def _named(self, name: str) -> str:
-        """The model in a role, or the name itself if it is no role."""
+        """The model that a role such as `fast` stands for, or the name itself if it is no role."""
         roles = self._settings.models
         if name == "fast":
             # An endpoint of the user's own may serve the main model alone.
@@ -133,7 +136,7 @@ class ModelSelection:
 
 
 async def select_models(settings: Settings) -> tuple[ModelSelection, str | None]:
-    """Also says why, if the model was found rather than set."""
+    """Picks a new session's model. If it was detected rather than set, also returns a notice saying so."""
     is_auto = settings.model == AUTO
     named = settings.models.get("main") if settings.model in (None, AUTO) else settings.model
     if named:

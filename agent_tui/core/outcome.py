@@ -1,4 +1,4 @@
-"""Compares how a turn ended with what was asked and claimed, going by the log alone."""
+"""Warns when a turn's answer does not match its log, as when it claims a change but no file changed."""
 
 import re
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ def is_test_command(command: str) -> bool:
 
 
 def changes_files(result: ToolFinished) -> bool:
-    """Caches that a test run leaves do not count."""
+    """Whether the step changed files, other than the caches that a test run leaves."""
     return bool(result.uncovered) or not all(is_by_product(change.path) for change in result.changes)
 
 
@@ -82,7 +82,7 @@ def should_change_files(turn: Sequence[Event]) -> bool:
 
 
 def tests_failed(turn: Sequence[Event]) -> str | None:
-    """Says so, if the last test run since the last change failed."""
+    """A warning, if the last test run since the last change failed."""
     runs = _runs_since_last_change(_results(turn))
     tests = [run for run in runs if isinstance(run, Checked) or is_test_command(run.title)]
     return _failure(tests[-1]) if tests else None
@@ -93,7 +93,7 @@ def ran_since_last_change(turn: Sequence[Event]) -> bool:
 
 
 def unfinished(turn: Sequence[Event]) -> str | None:
-    """What the task was found to lack after the last step."""
+    """The note on what the task still lacks, if one was logged after the last step."""
     for event in reversed(turn):
         if isinstance(event, Note) and event.topic == UNFINISHED:
             return event.text

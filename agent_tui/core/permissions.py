@@ -1,4 +1,8 @@
-"""The first half of the pipeline: validate, prepare, rules, approval, recheck. Nothing here has an effect."""
+"""Decides whether a tool call may run. It changes no file.
+
+The call is parsed and prepared, then judged by the rules. If they say to ask, `approvals` asks the user,
+and the call is prepared again and compared with what the user saw.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -23,6 +27,8 @@ _STALE = "Not run: what this call rests on changed after it was shown for approv
 
 
 class Permissions:
+    """Applies the mode, the rules, the user's answers and the extensions' objections to each call."""
+
     def __init__(self, parts: Parts) -> None:
         self._settings = parts.config.settings
         self._journal = parts.journal
@@ -32,6 +38,7 @@ class Permissions:
 
     @property
     def capabilities(self) -> Capabilities:
+        """What calls may do at most: in plan mode, only read."""
         held = self._tool_env.capabilities
         return held.read_only() if self._settings.mode == "plan" else held
 
@@ -43,14 +50,14 @@ class Permissions:
             return False
 
     def _context(self, step: Step) -> Context:
-        # Full capabilities, so that it is the rules which refuse a write in plan mode, and say why.
+        # Full capabilities even in plan mode, so that the rules refuse a write, with a clear reason.
         return self._tool_env.context(
             step.call.step, self._tool_env.capabilities, self._journal.state.seen, services=self._extensions
         )
 
-    async def admit(self, step: Step) -> PreparedCall | ToolFinished:
-        """The call, ready to run, or the result that says why it will not."""
-        call = await self._permit(step)
+    async def check(self, step: Step) -> PreparedCall | ToolFinished:
+        """Returns the call if it may run, or else the result that tells the model why not."""
+        call = await self._decide(step)
         if isinstance(call, ToolFinished) or step.started:
             return call
         for extension in self._extensions:
@@ -59,7 +66,7 @@ class Permissions:
                 return not_run(step, "denied", objection, call.prepared.title)
         return call
 
-    async def _permit(self, step: Step) -> PreparedCall | ToolFinished:
+    async def _decide(self, step: Step) -> PreparedCall | ToolFinished:
         if step.response.finish == "length":
             return not_run(step, "invalid", _CUT)
         if step.call.problem:
@@ -71,19 +78,19 @@ class Permissions:
             return not_run(step, "error", _STALE)
         if step.decision and step.decision.by == "user":
             return await self._after_answer(call, step.decision)
-        verdict = await self._with_objection(call, self._judge(call))
+        verdict = await self._ask_if_unsaved(call, self._judge(call))
         if verdict.action != "ask":
-            return self._by_policy(call, verdict)
+            return self._apply_verdict(call, verdict)
         request = _open_request(step)
         decision = await self._approvals.ask(request or self._request(call, verdict))
         if decision.by != "user":
             text = f"Denied: this needs a person's approval, and no one is attending. {verdict.why}"
             return not_run(step, "denied", text)
-        # The answer may have taken days. Going through again prepares the call anew and compares.
-        return await self._permit(step)
+        # The answer may have taken days, so prepare the call again and compare it with what was shown.
+        return await self._decide(step)
 
     def action(self, call: PreparedCall) -> Action | None:
-        """None for a call that can change only files that it names, which are saved first."""
+        """What the call runs, for the protection of unsaved files. None if it writes only files it names."""
         tool_env = self._tool_env
         for need in call.prepared.needs:
             if need.kind in ("shell", "host"):
@@ -91,7 +98,8 @@ class Permissions:
                 return Action(need.target, need.cwd or tool_env.workspace.root, on_host)
         return Action(None, tool_env.workspace.root, True) if call.tool.tool_name.startswith("mcp_") else None
 
-    async def _with_objection(self, call: PreparedCall, verdict: Verdict) -> Verdict:
+    async def _ask_if_unsaved(self, call: PreparedCall, verdict: Verdict) -> Verdict:
+        """Turns the verdict into a question if the call could destroy files that no checkpoint holds."""
         if verdict.action == "deny":
             return verdict
         protection, root = self._tool_env.protection, self._tool_env.workspace.root
@@ -135,7 +143,7 @@ class Permissions:
         # A deny rule, or a switch to plan mode, holds even over a yes.
         verdict = self._judge(changed)
         if verdict.action == "deny":
-            return self._by_policy(changed, verdict)
+            return self._apply_verdict(changed, verdict)
         asked = call.step.request.always_rules if call.step.request else []
         self._approvals.policy.grant(rule for rule in asked if rule.startswith("discard("))
         return changed
@@ -155,7 +163,7 @@ class Permissions:
     def _judge(self, call: PreparedCall) -> Verdict:
         verdict = self._by_rules(call)
         if not self._tool_env.capabilities.write:
-            # Without a sandbox, no mount holds a read-only agent to its word.
+            # Without a sandbox there are no read-only mounts, so plan mode's rules must stop writes.
             in_plan_mode = self._approvals.policy.judge(call.tool.tool_name, call.prepared.needs, "plan")
             verdict = strictest([verdict, in_plan_mode])
         if call.prepared.is_question and verdict.action != "deny":
@@ -181,12 +189,13 @@ class Permissions:
         return strictest(verdicts)
 
     def _is_outward(self, call: PreparedCall) -> bool:
-        # Without a sandbox, no gateway hears of a command's connections.
+        """Whether the call can reach beyond the sandbox."""
+        # Without a sandbox, a command's connections do not pass through the gateway.
         kinds = ("net", "host", "shell") if self._settings.sandbox == "local" else ("net", "host")
         is_mcp = call.tool.tool_name.startswith("mcp_")
         return is_mcp or any(need.kind in kinds for need in call.prepared.needs)
 
-    def _by_policy(self, call: PreparedCall, verdict: Verdict) -> PreparedCall | ToolFinished:
+    def _apply_verdict(self, call: PreparedCall, verdict: Verdict) -> PreparedCall | ToolFinished:
         allowed = verdict.action == "allow"
         self._log_decision(call.step, call.prepared.title, allowed, verdict.rule)
         return (
@@ -214,7 +223,7 @@ class Permissions:
         return all(getattr(request, name) == value for name, value in self._shown(call).items())
 
     def _shown(self, call: PreparedCall) -> dict[str, Any]:
-        """All that an approval is given for, in the form that the log keeps."""
+        """Everything that the user sees when approving the call, in the form that the log keeps."""
         prepared = call.prepared
         shown = {
             "tool": call.tool.tool_name,

@@ -1,4 +1,4 @@
-"""Transient events: published as they happen and never logged."""
+"""Signals: what the engine publishes live, such as streamed text, and never stores in the log."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -14,17 +14,19 @@ from .extension import Extension, Parts
 from .signals import Notice, Progress
 
 REGISTRIES = "net(registries)"
-_CHECKPOINT_PATIENCE = 1.0
+_CHECKPOINT_WAIT_SECONDS = 1.0
 
 
 class Startup(Extension):
+    """Starts the sandbox and the first checkpoint in the background, and offers to install dependencies."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._journal = parts.journal
         self._tool_env = parts.tool_env
         self._approvals = parts.approvals
         self._bus = parts.bus
-        # Where no one has a message to type, the start would only hold up the first request.
+        # An unattended run starts a quick sandbox after its first request is ready, so as not to delay it.
         self._may_start = asyncio.Event()
         if parts.approvals.attended or parts.tool_env.starts_slowly:
             self._may_start.set()
@@ -73,9 +75,9 @@ class Startup(Extension):
                 await self._offer(command)
 
     async def closing_checkpoint(self) -> str | None:
-        """An answer does not wait for the first checkpoint of a large repository."""
+        """The checkpoint that ends a turn. None if a large repository's first one is still under way."""
         await self.log_background_work()
-        done, _ = await asyncio.wait([self._checkpoint], timeout=_CHECKPOINT_PATIENCE)
+        done, _ = await asyncio.wait([self._checkpoint], timeout=_CHECKPOINT_WAIT_SECONDS)
         return await self._snapshot() if done else None
 
     async def close(self) -> None:
@@ -103,7 +105,7 @@ class Startup(Extension):
 
     async def _install(self, command: str) -> str:
         policy = self._approvals.policy
-        borrowed = REGISTRIES not in policy.granted
+        is_temporary = REGISTRIES not in policy.granted
         tail: deque[str] = deque(maxlen=20)
 
         def show(data: bytes) -> None:
@@ -120,7 +122,7 @@ class Startup(Extension):
         finally:
             await process.kill()
             self._bus.publish(Progress(""))
-            if borrowed:
+            if is_temporary:
                 policy.revoke(REGISTRIES)
         if code == 0:
             return f"The project's dependencies were installed with `{command}`."

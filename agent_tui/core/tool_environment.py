@@ -24,6 +24,8 @@ from .changes.recorder import Recorder
 
 @dataclass(frozen=True)
 class ToolEnvironment:
+    """The sandbox, file and shell handles, checkpoints and secret filters of one agent."""
+
     workspace: Workspace
     capabilities: Capabilities
     sandbox: Sandbox
@@ -48,6 +50,7 @@ class ToolEnvironment:
         emit: Callable[[str], None] = lambda _: None,
         services: Sequence[object] = (),
     ) -> Context:
+        """What one tool call is given, limited to these capabilities."""
         return Context(
             step=step,
             files=self.files.narrowed(capabilities),

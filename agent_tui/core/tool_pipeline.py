@@ -1,4 +1,4 @@
-"""The one path of every tool call: admission, checkpoint, start, run, checkpoint, result."""
+"""Runs the model's tool calls: check permission, take a checkpoint, run, take another, log the result."""
 
 import asyncio
 import time
@@ -41,68 +41,72 @@ class _Run:
 
 
 class ToolPipeline:
+    """The one path that every tool call takes."""
+
     def __init__(self, parts: Parts) -> None:
         self._journal = parts.journal
         self._tool_env = parts.tool_env
         self._extensions = parts.extensions
-        self._admission = Permissions(parts)
+        self._permissions = Permissions(parts)
         self._budgets = parts.budgets
         self._bus = parts.bus
         self._fault: SandboxUnavailable | None = None
 
-    async def drain(self) -> None:
-        """Gives every open call its result. Neighbouring reads run side by side, the rest in order."""
+    async def run_pending_calls(self) -> None:
+        """Runs each call that has no result yet. Consecutive reads run in parallel, the rest in order."""
         open_steps = list(self._journal.state.open_steps.values())
-        for in_parallel, steps in groupby(open_steps, self._admission.runs_in_parallel):
+        for in_parallel, steps in groupby(open_steps, self._permissions.runs_in_parallel):
             if in_parallel:
-                await self._read_all(list(steps))
+                await self._run_in_parallel(list(steps))
                 continue
             for step in steps:
-                if call := await self._admit(step):
+                if call := await self._permitted(step):
                     await (
-                        self._change(call) if self._needs_checkpoints(call) else self._run_together([call])
+                        self._run_with_checkpoints(call)
+                        if self._needs_checkpoints(call)
+                        else self._run_together([call])
                     )
                     self._raise_fault()
 
     def _needs_checkpoints(self, call: PreparedCall) -> bool:
-        """Where the mounts are read-only, whatever changes meanwhile is the user's work, not the step's."""
-        can_write = bool(self._admission.capabilities.write) or not self._tool_env.sandbox.isolated
+        """Not in a read-only sandbox: whatever changes meanwhile is the user's work, not the step's."""
+        can_write = bool(self._permissions.capabilities.write) or not self._tool_env.sandbox.isolated
         return can_write and not call.tool.resumable
 
     def _raise_fault(self) -> None:
-        """The model cannot mend a sandbox that will not start, and would only spend money trying."""
+        """Ends the turn if the sandbox will not start. The model cannot fix that, and would waste money."""
         fault, self._fault = self._fault, None
         if fault:
             raise fault
 
-    async def _admit(self, step: Step, under_way: int = 0) -> PreparedCall | None:
+    async def _permitted(self, step: Step, under_way: int = 0) -> PreparedCall | None:
         if not step.started:
             self._budgets.check_step(under_way)
         with logs.in_step(step.call.step):
-            call = await self._admission.admit(step)
+            call = await self._permissions.check(step)
         if isinstance(call, ToolFinished):
             self._finish(call)
             return None
         return call
 
-    async def _read_all(self, steps: Sequence[Step]) -> None:
+    async def _run_in_parallel(self, steps: Sequence[Step]) -> None:
         calls: list[PreparedCall] = []
         try:
             for step in steps:
-                if call := await self._admit(step, len(calls)):
+                if call := await self._permitted(step, len(calls)):
                     calls.append(call)
         except Halt:
-            await self._run_together(calls)  # those before the limit or the question still get their turn
+            await self._run_together(calls)  # those before the limit or the question still run
             raise
         await self._run_together(calls)
 
     async def _run_together(self, calls: Sequence[PreparedCall]) -> None:
-        """Calls that need no checkpoint of ours: reads, and those that take their own."""
+        """Runs calls that need no checkpoints here: reads, and tools that take their own."""
         for call in calls:
             if not call.step.started:
                 self._start(call)
         runs = [_Run(call) for call in calls]
-        tasks = [asyncio.create_task(self._carry_out(run)) for run in runs]
+        tasks = [asyncio.create_task(self._execute(run)) for run in runs]
         try:
             # One that pauses must not cut the others short.
             for error in filter(None, await asyncio.gather(*tasks, return_exceptions=True)):
@@ -115,8 +119,9 @@ class ToolPipeline:
                 if run.result or not run.call.tool.resumable:
                     self._finish(self._result_of(run))
 
-    async def _change(self, call: PreparedCall) -> None:
-        if action := self._admission.action(call):
+    async def _run_with_checkpoints(self, call: PreparedCall) -> None:
+        """Runs a call that can write, between two checkpoints."""
+        if action := self._permissions.action(call):
             await self._tool_env.protection.prepare(action, self._tool_env.shell.has_jobs)
         # An MCP server or a plugin's own code can write anywhere.
         is_ours = type(call.tool).__module__.partition(".")[0] in ("agent_tui", "agent_tui_tools")
@@ -125,25 +130,25 @@ class ToolPipeline:
             self._start(call, step.before.id)
             run = _Run(call)
             try:
-                await (self._carry_out_guarded(run, action) if action else self._carry_out(run))
+                await (self._execute_guarded(run, action) if action else self._execute(run))
             finally:
-                await _to_the_end(self._record(call, self._result_of(run), step))
+                await _uninterrupted(self._record(call, self._result_of(run), step))
 
-    async def _carry_out_guarded(self, run: _Run, action: Action) -> None:
+    async def _execute_guarded(self, run: _Run, action: Action) -> None:
         protection = self._tool_env.protection
         async with protection.guarding(action) as remarks:
-            await self._carry_out(run)
+            await self._execute(run)
         if run.result and (remarks := remarks + protection.explain(action, run.result.text)):
             run.result = run.result.model_copy(update={"text": "\n".join([run.result.text, *remarks])})
 
-    async def _carry_out(self, run: _Run) -> None:
+    async def _execute(self, run: _Run) -> None:
         async def work() -> None:
             run.result = await self._run(run.call)
 
         # A file write is over in an instant. Stopping it midway would only hide whether it happened.
         kinds = {need.kind for need in run.call.prepared.needs}
         with logs.in_step(run.call.step.call.step):
-            await (_to_the_end(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
+            await (_uninterrupted(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
             for extension in self._extensions:
                 if run.result and (remark := await extension.after_tool(run.call, run.result)):
                     run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
@@ -194,7 +199,7 @@ class ToolPipeline:
 
     async def _run(self, call: PreparedCall) -> ToolFinished:
         number = call.step.call.step
-        capabilities = self._admission.capabilities.for_needs(call.prepared.needs)
+        capabilities = self._permissions.capabilities.for_needs(call.prepared.needs)
         context = self._tool_env.context(
             number,
             capabilities,
@@ -239,7 +244,7 @@ def _finished(call: PreparedCall, outcome: Outcome, result: Result, began: float
     )
 
 
-async def _to_the_end(work: Awaitable[T]) -> T:
+async def _uninterrupted(work: Awaitable[T]) -> T:
     """Lets the work finish even if we are cancelled meanwhile, and passes the cancellation on after it."""
     task = asyncio.ensure_future(work)
     try:

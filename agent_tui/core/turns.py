@@ -1,4 +1,4 @@
-"""Runs turns one after another, and sees to it that each ends in the log however it ends."""
+"""Runs turns one after another, and logs a `TurnEnded` for each, however it ends."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -23,6 +23,8 @@ from .unfinished_calls import close_open_calls, close_started_calls
 
 
 class Turns:
+    """Runs the loop in a background task, which can be stopped, for each of the user's messages."""
+
     def __init__(self, loop: Loop, selection: ModelSelection, startup: Startup) -> None:
         self._loop = loop
         self._selection = selection
@@ -42,16 +44,16 @@ class Turns:
     def busy(self) -> bool:
         return self._supervisor is not None and not self._supervisor.done()
 
-    def begin(self, letter: PendingMessage) -> None:
-        self._open(letter)
+    def begin(self, message: PendingMessage) -> None:
+        self._open(message)
         self._start(self._turns())
 
     def resume(self) -> None:
         close_started_calls(self._journal, self._tool_env)
         self._journal.append(TurnResumed())
         state = self._journal.state
-        this_turn = (event for event in state.events if state.turn and event.seq > state.turn.seq)
-        route = next((event for event in this_turn if isinstance(event, Routed)), None)
+        events = (event for event in state.events if state.turn and event.seq > state.turn.seq)
+        route = next((event for event in events if isinstance(event, Routed)), None)
         self._selection.follow(route)
         self._start(self._turns())
 
@@ -69,8 +71,8 @@ class Turns:
             await asyncio.shield(self._supervisor)
         return self.ending.status
 
-    def withdraw_questions(self, why: str = "no longer needed") -> None:
-        """A question from a command, unlike one about a call, means nothing once its asker is gone."""
+    def withdraw_command_requests(self, why: str = "no longer needed") -> None:
+        """Denies open requests for a host or a set-up. Unlike a tool call's, they cannot outlive the turn."""
         for request in list(self._journal.state.approvals.values()):
             if request.kind in ("network", "setup"):
                 self._loop.parts.approvals.withdraw(request, why)
@@ -80,11 +82,11 @@ class Turns:
         with logs.in_session(self._journal.id):
             self._supervisor = asyncio.create_task(self._guarded(supervision))
 
-    def _open(self, letter: PendingMessage) -> None:
+    def _open(self, message: PendingMessage) -> None:
         close_open_calls(self._journal, self._tool_env, "The user sent a new message instead.")
         self._inbox.deliver_notes()
-        self._inbox.log(letter)
-        route = self._selection.choose(letter.text)
+        self._inbox.log(message)
+        route = self._selection.choose(message.text)
         self._selection.follow(route and self._journal.append(route))
 
     async def _guarded(self, supervision: Awaitable[None]) -> None:
@@ -110,7 +112,7 @@ class Turns:
         if halt and halt.status != "paused":
             close_open_calls(self._journal, self._tool_env, str(halt))
         if halt:
-            self.withdraw_questions()
+            self.withdraw_command_requests()
         if halt and halt.status == "paused":
             self._inbox.deliver()  # the turn goes on in another process, which has only the log
         self._inbox.deliver_notes()
@@ -149,7 +151,7 @@ class Turns:
             await self._turns()
 
     async def _attempt(self, work: Callable[[], Awaitable[None]], seconds: float | None) -> Halt | None:
-        """None if the work ran to its end."""
+        """Runs the work within the time limit. Returns why it stopped, or None if it ran to its end."""
         if self._stop:
             return self._stop
         self._work = asyncio.ensure_future(work())

@@ -1,4 +1,4 @@
-"""Results for calls that did not run to their end. Every call gets one, on every way out."""
+"""Results for tool calls that did not run to their end. Providers require a result for every call."""
 
 from agent_tui.models.dialects.translation import named_paths
 from agent_tui.util.text import one_line
@@ -33,7 +33,7 @@ def with_output(text: str, tool_env: ToolEnvironment, step: int) -> str:
 
 
 def close_started_calls(journal: Journal, tool_env: ToolEnvironment) -> None:
-    """After a crash. Such a call may have had its effect, so it is never run again."""
+    """Marks calls that a crash cut short as unknown. They may have had their effect, so none is rerun."""
     for number, step in list(journal.state.open_steps.items()):
         if step.started and not _is_resumable(step, tool_env):
             text = (
@@ -44,6 +44,7 @@ def close_started_calls(journal: Journal, tool_env: ToolEnvironment) -> None:
 
 
 def close_open_calls(journal: Journal, tool_env: ToolEnvironment, why: str) -> None:
+    """Gives every call that has no result one that says why."""
     close_started_calls(journal, tool_env)
     for step in list(journal.state.open_steps.values()):
         if step.started:

@@ -1,1 +1,1 @@
-"""Going back in a session: undo, redo, rewind, fork, replay, bisect and why; export and import."""
+"""Undo, redo, rewind, fork, replay, bisect and blame for sessions, and their export and import."""

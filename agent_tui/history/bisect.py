@@ -30,6 +30,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Trial:
+    """The result of running the check at one point."""
+
     point: Point
     exit_code: int | None  # None if it ran out of time
     output: str  # its end
@@ -41,6 +43,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Finding:
+    """How a bisection ended."""
+
     # broken: `trial` is the first failure after a pass. Otherwise it is the last trial of its kind.
     verdict: Literal["broken", "passes", "never_passed"]
     trial: Trial
@@ -76,7 +80,7 @@ def _transitions(events: Sequence[Event]) -> Iterator[tuple[Point, Point]]:
 async def bisect(
     points: Sequence[Point], attempt: Callable[[Point], Awaitable[Trial]], every_step: bool = False
 ) -> Finding:
-    """A check that fails at the start, as one whose test is not yet written, is followed until it passes."""
+    """If the check fails at the start, as before its test was written, first finds where it passes."""
     if not every_step and (last := await attempt(points[-1])).passed:
         return Finding("passes", last)
     good = None

@@ -1,4 +1,4 @@
-"""Finds the step that wrote a line, following it back through later edits and renames."""
+"""`agent-tui why`: finds the step that wrote a line, following it through later edits and renames."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ from .checkpoint_storage import local_checkpoints
 
 @dataclass(frozen=True)
 class Origin:
+    """The step that wrote a line, with the prompt and reasoning behind it."""
+
     session: SessionInfo
     step: int
     sub_step: int | None
@@ -63,7 +65,9 @@ def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Or
         earlier = _same_line(after, position, before)
         if earlier is None:
             numbers = numbers_of(edit.logged, edit.result.step)
-            return Origin(edit.session, *numbers, edit.result, *_motive(edit), path, position + 1)
+            return Origin(
+                edit.session, *numbers, edit.result, *_prompt_and_reasoning(edit), path, position + 1
+            )
         path, lines, at = source, before, earlier
     return None
 
@@ -108,8 +112,8 @@ def _renamed_from(trees: Trees, edit: _Edit, path: str, lines: Sequence[str]) ->
     return best if best and shared[best] * 2 > len(present) else None
 
 
-def _motive(edit: _Edit) -> tuple[str, str]:
-    """The user's words in that turn, and the model's last before the call."""
+def _prompt_and_reasoning(edit: _Edit) -> tuple[str, str]:
+    """The user's messages in that turn, and what the model said last before the call."""
     prompts: list[str] = []
     reasoning = ""
     for event in branch(edit.log, edit.logged.seq):

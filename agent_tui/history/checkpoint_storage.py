@@ -1,4 +1,4 @@
-"""A session's checkpoints when it is exported, imported, moved, shared or deleted. Mostly blocking."""
+"""Moves a session's checkpoints when it is exported, imported, shared or deleted. Most of this blocks."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +26,7 @@ def named_checkpoints(events: Iterable[Event]) -> set[str]:
 
 
 def local_checkpoints(store: Store, project: str, events: Iterable[Event]) -> Path:
-    """The project's folder of checkpoints, once it has those that these events name."""
+    """The project's checkpoint folder, after fetching from a shared store what these events refer to."""
     folder = store.checkpoint_folder(project)
     if store.depot:
         fetch(folder, store.depot, named_checkpoints(events))
@@ -34,7 +34,7 @@ def local_checkpoints(store: Store, project: str, events: Iterable[Event]) -> Pa
 
 
 def fetch_shared_files(store: Store, info: SessionInfo, events: Sequence[Event]) -> None:
-    """The checkpoints and command output that the session has made on other machines."""
+    """Fetches the checkpoints and command output that the session has made on other machines."""
     if store.depot and events:
         local_checkpoints(store, info.project, events)
         store.depot.fetch_output(info.id)
@@ -46,7 +46,7 @@ def share_new_checkpoints(
     redactor: Redactor,
     refresh: Callable[[], object] = lambda: None,
 ) -> None:
-    """With a shared store, each is sent as it is taken, and so before any event names it.
+    """Sends each checkpoint to a shared store as it is taken, and so before any event refers to it.
 
     `refresh` tells the redactor of new secrets.
     """
@@ -61,7 +61,7 @@ def share_new_checkpoints(
 
 
 def share_checkpoints(store: Store, info: SessionInfo, events: Iterable[Event], redactor: Redactor) -> None:
-    """Those of a session that is being imported."""
+    """Sends the checkpoints of a session that is being imported to a shared store."""
     if store.depot:
         sender = CheckpointSender(
             store.checkpoint_folder(info.project), store.depot, info.id, _holds_known(redactor)
@@ -93,7 +93,7 @@ def _holds_known(redactor: Redactor) -> Callable[[bytes], bool]:
 
 
 def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
-    """Also one that is known only by its shape."""
+    """Finds known secrets, and also text that only looks like a key."""
 
     def holds_key(content: bytes) -> bool:
         text = content.decode(errors="replace")
@@ -118,7 +118,7 @@ def unpacked_checkpoints(
 
 
 def adopt_checkpoints(store: Store, info: SessionInfo, project: str) -> None:
-    """Call it before a session goes on in another project than `info.project`."""
+    """Copies the session's checkpoints to the project that it is moving to."""
     if info.project != project:
         named = named_checkpoints(store.events(info.id))
         copy_checkpoints(store.checkpoint_folder(info.project), store.checkpoint_folder(project), named)

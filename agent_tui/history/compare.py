@@ -1,4 +1,4 @@
-"""Finds where two runs part."""
+"""Finds the first difference between two sessions."""
 
 import json
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from agent_tui_sessions.state import State, Step
 
 
 class RunItem(NamedTuple):
+    """One thing that happened in a session, as text to compare."""
+
     what: str  # prompt, call, outcome, file changes, output, check or answer; maybe a sub-agent's
     step: int | None
     text: str
@@ -19,7 +21,7 @@ class RunItem(NamedTuple):
 
 @dataclass(frozen=True)
 class Divergence:
-    """A side is None where that run has already ended."""
+    """The first items that differ. A side is None if that session had already ended."""
 
     shared_steps: int  # how many steps the runs have in common before it
     a: RunItem | None
@@ -29,7 +31,7 @@ class Divergence:
 def first_difference(a: State, b: State, output: bool = False) -> Divergence | None:
     """Compares the active branches. Tools' output holds times and paths, so it counts only if asked for."""
     shared = 0
-    for one, other in zip_longest(_moments(a, output), _moments(b, output)):
+    for one, other in zip_longest(_items(a, output), _items(b, output)):
         if one is None or other is None or (one.what, one.text) != (other.what, other.text):
             in_step = one is not None and one.step is not None and one.what != "call"
             return Divergence(shared - in_step, one, other)
@@ -37,7 +39,7 @@ def first_difference(a: State, b: State, output: bool = False) -> Divergence | N
     return None
 
 
-def _moments(state: State, output: bool) -> Iterator[RunItem]:
+def _items(state: State, output: bool) -> Iterator[RunItem]:
     for event in state.events:
         if isinstance(event, UserMessage):
             yield RunItem("prompt", None, event.text)
@@ -45,17 +47,17 @@ def _moments(state: State, output: bool) -> Iterator[RunItem]:
             yield RunItem("check", None, f"{event.command}: exit {event.exit_code}")
         elif isinstance(event, ModelResponse):
             for call in event.calls:
-                yield from _step_moments(state.steps[call.step], output)
+                yield from _step_items(state.steps[call.step], output)
             if not event.calls:
                 yield RunItem("answer", None, event.text)
 
 
-def _step_moments(step: Step, output: bool) -> Iterator[RunItem]:
+def _step_items(step: Step, output: bool) -> Iterator[RunItem]:
     number, arguments, result = step.call.step, step.call.arguments, step.finished
     with suppress(ValueError):
         arguments = json.dumps(json.loads(arguments), sort_keys=True, ensure_ascii=False)
     yield RunItem("call", number, f"{step.call.name} {arguments}")
-    for inner in _moments(State(step.delegated), output) if step.delegated else ():
+    for inner in _items(State(step.delegated), output) if step.delegated else ():
         yield RunItem(f"sub-agent's {inner.what}", number, inner.text)
     if result is None:
         yield RunItem("outcome", number, "not finished")

@@ -1,4 +1,4 @@
-"""Where a conversation can be cut, and what must follow the cut for a provider to accept it."""
+"""Copies a session up to a step, and closes the turn that the cut falls in."""
 
 import shutil
 from collections.abc import Sequence

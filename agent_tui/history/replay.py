@@ -22,6 +22,8 @@ from agent_tui_tools.catalog import built_in_traits
 
 @dataclass(frozen=True)
 class Replayed:
+    """How one rerun step compares with its record."""
+
     step: int
     title: str
     verdict: Literal["same", "differs", "skipped"]
@@ -32,7 +34,7 @@ class Replayed:
 
 
 class Replay:
-    """Each step starts from the files that it had in the session, so the user's edits in between count."""
+    """Reruns steps, each from the files that it had in the session, so the user's edits in between count."""
 
     def __init__(self, scratch: ScratchCopy, tool_env: ToolEnvironment) -> None:
         self._scratch = scratch
@@ -42,7 +44,7 @@ class Replay:
 
     async def run(self, state: State) -> AsyncIterator[Replayed]:
         """Yields each step that can write, and ends with the first that differs."""
-        groundwork: list[Step] = []
+        prerequisites: list[Step] = []
         for step in state.steps.values():
             if step.delegated:
                 for replayed in await self._of_sub_agent(step):
@@ -51,18 +53,18 @@ class Replay:
                         return
             elif step.started is None or step.started.checkpoint is None:
                 if step.started and built_in_traits(step.call.name).replay == "prerequisite":
-                    groundwork.append(step)
+                    prerequisites.append(step)
             elif why := _why_skipped(step):
                 yield Replayed(step.call.step, step.started.title, "skipped", [why])
             elif step.finished:
-                replayed = await self._rerun(step, step.started.checkpoint, step.finished, groundwork)
+                replayed = await self._rerun(step, step.started.checkpoint, step.finished, prerequisites)
                 yield replayed
                 if replayed.verdict == "differs":
                     return
-                groundwork = []
+                prerequisites = []
 
     async def _of_sub_agent(self, step: Step) -> list[Replayed]:
-        """As in the session, it has a folder, jobs and a knowledge of the files of its own."""
+        """Reruns a sub-agent's steps with its own shell and record of read files, as in the session."""
         number = step.call.step
         shell = self._tool_env.shell.independent(f"sub-{number}", self._tool_env.workspace.root)
         child = Replay(self._scratch, replace(self._tool_env, shell=shell))
@@ -87,13 +89,13 @@ class Replay:
         result = await self._call(step)
         end = await checkpoints.snapshot(paths)
         self._holds = after = recorded.checkpoint or before
-        unlike = await checkpoints.in_thread(self._unlike, (before, after), (start.id, end.id))
+        differences = await checkpoints.in_thread(self._differences, (before, after), (start.id, end.id))
         if recorded.authorship:  # what others wrote during the step is not expected again
-            unlike = [it for it in unlike if it.path not in recorded.authorship.left]
-        reasons = _status_reasons(recorded, result) + [_file_reason(difference) for difference in unlike]
+            differences = [it for it in differences if it.path not in recorded.authorship.left]
+        reasons = _status_reasons(recorded, result) + [_file_reason(difference) for difference in differences]
         if not reasons:
             return Replayed(recorded.step, recorded.title, "same")
-        diff = self._tool_env.redactor.redact(describe(checkpoints.objects, unlike).diff)
+        diff = self._tool_env.redactor.redact(describe(checkpoints.objects, differences).diff)
         return Replayed(recorded.step, recorded.title, "differs", reasons, diff, result.text)
 
     async def _call(self, step: Step) -> Result:
@@ -120,7 +122,7 @@ class Replay:
         self._seen.update(result.seen)
         return result
 
-    def _unlike(self, recorded: tuple[str, str], replayed: tuple[str, str]) -> list[Difference]:
+    def _differences(self, recorded: tuple[str, str], replayed: tuple[str, str]) -> list[Difference]:
         """From the recorded entry to the replayed one, for each file that the two runs left differently."""
         trees, relocation = self._tool_env.checkpoints.trees, self._scratch.relocation
         paths = {item.path for item in trees.differences(*recorded) if change_of(item)}

@@ -1,4 +1,4 @@
-"""A restore that can be previewed, and the check that it does not rewrite another branch's files."""
+"""The plan of an undo, redo, rewind or revert, and the check that it spares another branch's files."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ _WRITERS = {
 
 @dataclass(frozen=True)
 class Plan:
+    """What a restore would do. It is shown to the user, and then given to `History.apply`."""
+
     kind: Kind
     summary: str  # one line, such as: Undo the turn "fix the totals"
     seq: int  # of the log's last event when the plan was made
@@ -46,7 +48,7 @@ class Plan:
 
 
 def remarks_on_others(taken_back: Sequence[Write], restored: Collection[str]) -> list[str]:
-    """An edit to a file that is `restored` shows as a merge or a conflict instead."""
+    """Remarks on files that others wrote. Their edit to a `restored` file shows as a merge or conflict."""
     left = {(path, writer) for write in taken_back for path, writer in write.left.items()}
     left -= {(path, "other") for path in restored}
     ordered = sorted(left, key=lambda item: (list(_WRITERS).index(item[1]), item[0]))
@@ -77,9 +79,9 @@ def note_for_model(plan: Plan, restored: Restored) -> str:
 
 
 def objection(workspace: Workspace, taken_back: Sequence[Write], reversal: UndoEdits) -> str:
-    """Why the files now on disk are not the ones that these writes changed. Empty if they are. Blocks."""
+    """Why the restore would rewrite other work, such as after a branch switch, or else empty. Blocks."""
     for root, inside in _by_repository(workspace, reversal.paths).items():
-        for head, at in _moments(taken_back, is_main=root == workspace.root):
+        for head, at in _heads(taken_back, is_main=root == workspace.root):
             if change := head_change(workspace, root, head, at, inside):
                 place = "" if root == workspace.root else f" in {workspace.display(root)}"
                 return f"Since those changes were made, {change}{place}, so this would rewrite other work"
@@ -92,8 +94,8 @@ def objection(workspace: Workspace, taken_back: Sequence[Write], reversal: UndoE
     return ""
 
 
-def _moments(taken_back: Sequence[Write], is_main: bool) -> Iterator[tuple[str, float]]:
-    """The log has HEAD for the workspace's own repository only, and not in older sessions."""
+def _heads(taken_back: Sequence[Write], is_main: bool) -> Iterator[tuple[str, float]]:
+    """Each HEAD that the writes were made on, with its first time. It is empty where the log has none."""
     firsts: dict[str, float] = {}
     for write in taken_back:
         firsts.setdefault(write.head if is_main else "", write.at)

@@ -37,9 +37,9 @@ _HARMLESS = ("configured", "note", "files_written")
 
 
 class History:
-    """Planning changes no file, and raises SessionError when there is nothing to do.
+    """Each `plan_` method changes no file, and raises SessionError when there is nothing to do.
 
-    Apply a plan only while no turn is running.
+    Call `apply` with the plan only while no turn is running.
     """
 
     def __init__(
@@ -49,23 +49,23 @@ class History:
         recorder: Recorder | None = None,
         shell: Shell | None = None,
     ) -> None:
-        """`recorder` has the writes that the log still lacks, and `shell` the background commands."""
+        """In an open session, `recorder` has writes not yet logged, and `shell` the background commands."""
         self.journal = journal
         self.checkpoints = checkpoints
         self._recorder = recorder
         self._shell = shell
 
     async def plan_undo(self) -> Plan:
-        """The newest deed that changed anything. If its files are back already, this only marks it undone."""
+        """Takes back the newest turn or restore that changed anything, or marks it if already reverted."""
         passed: list[Plan] = []
-        for deed in reversed(UndoStacks(await self._log()).done):
-            reversal = await self._reversal(deed.writes)
-            plan = await self._plan_deed("undo", deed, deed, reversal)
+        for entry in reversed(UndoStacks(await self._log()).done):
+            reversal = await self._reversal(entry.writes)
+            plan = await self._plan_entry("undo", entry, entry, reversal)
             plan = replace(plan, left=[*(remark for it in passed for remark in it.left), *plan.left])
             has_effect = plan.edits or plan.conflicts or plan.uncovered or plan.conversation is not None
-            if has_effect or plan.objection or deed.is_partial:
+            if has_effect or plan.objection or entry.is_partial:
                 return plan
-            if reversal.paths or any("both" in write.left.values() for write in deed.writes):
+            if reversal.paths or any("both" in write.left.values() for write in entry.writes):
                 return await self._unless_all_is_back(plan)
             passed = [plan]
         if passed and passed[0].left:
@@ -79,8 +79,8 @@ class History:
                 "There is nothing to redo: no undo has come since the last change. `undo` reverses a rewind, "
                 "and `redo --file PATH` brings back one file."
             )
-        deed, undo = undone[-1]
-        return await self._plan_deed("redo", deed, undo, await self._reversal(undo.writes))
+        entry, undo = undone[-1]
+        return await self._plan_entry("redo", entry, undo, await self._reversal(undo.writes))
 
     async def plan_recovery(self, paths: Sequence[str]) -> Plan:
         """Brings back what the last restore of each of these files took away, however long ago that was."""
@@ -142,7 +142,7 @@ class History:
         return fork_session(self.journal.store, self.journal.info, step)
 
     async def apply(self, plan: Plan, *, force: bool = False, skip_conflicts: bool = False) -> Restored:
-        """The event has what was really changed, and every conflict.
+        """Restores the files. The returned event has what was really changed, and every conflict.
 
         After a conflict, the next undo or redo tries those files again, unless they were skipped.
         """
@@ -184,7 +184,7 @@ class History:
             unsure=[path for path in plan.unsure if path not in failures],
             head=plan.head,
         )
-        # As one: a call left open by a crash in between would run again on resume.
+        # One transaction: a call left open by a crash in between would run again on resume.
         with self.journal.store.transaction():
             if plan.conversation is not None:
                 self._move_conversation(plan.conversation, plan.kind)
@@ -193,7 +193,7 @@ class History:
         return restored
 
     def _move_conversation(self, seq: int, kind: Kind) -> None:
-        """Undo and redo return to where the session once rested, so a call that waited there waits again."""
+        """Only a rewind closes the turn. After an undo or redo, a call that waited there waits again."""
         journal = self.journal
         journal.append(Rewound(to_seq=seq))
         if kind == "rewind":
@@ -221,7 +221,7 @@ class History:
         return replace(newer, conversation=plan.conversation, jobs=plan.jobs)
 
     async def _running_jobs(self, plan: Plan, after_seq: int, one_turn: bool) -> list[int]:
-        """Those started in what is taken back. All, if one writes to its files: it would go on doing so."""
+        """The background commands to stop: those of the undone steps, or all if one writes to these files."""
 
         def is_written_by_a_job() -> bool:
             episodes = (write.episode for write in plan.taken_back if write.is_background)
@@ -250,23 +250,23 @@ class History:
         )
 
     async def _unless_all_is_back(self, plan: Plan) -> Plan:
-        """To pass over a turn whose files are back, say in a stash, would undo one that was not meant."""
+        """Stops at a turn whose files are back already, say by a stash: skipping it would undo too much."""
         if not (plan.left or await self.session_diff()):
             raise self._nothing_to_undo()
         remark = "its files were as before it already; the next undo goes further back"
         return plan if plan.left else replace(plan, left=[remark])
 
-    async def _plan_deed(
-        self, kind: Kind, deed: UndoEntry, taken_back: UndoEntry, reversal: UndoEdits
+    async def _plan_entry(
+        self, kind: Kind, entry: UndoEntry, taken_back: UndoEntry, reversal: UndoEdits
     ) -> Plan:
-        # What the user has said since is not ours to drop.
+        # If the user has said more since, the conversation stays where it is.
         said_more = any(isinstance(event, UserMessage) for event in self.journal.state.log[taken_back.seq :])
-        summary = f"{kind.capitalize()} {'the rest of ' * taken_back.is_partial}{deed.title}"
-        plan = await self._plan(kind, summary, deed.seq, reversal, taken_back.writes)
+        summary = f"{kind.capitalize()} {'the rest of ' * taken_back.is_partial}{entry.title}"
+        plan = await self._plan(kind, summary, entry.seq, reversal, taken_back.writes)
         return replace(
             plan,
             conversation=None if said_more else taken_back.conversation,
-            jobs=await self._running_jobs(plan, deed.seq, one_turn=True) if kind == "undo" else [],
+            jobs=await self._running_jobs(plan, entry.seq, one_turn=True) if kind == "undo" else [],
         )
 
     async def _plan_rewind(self, seq: int, place: str, files: bool, conversation: bool) -> Plan:

@@ -1,4 +1,4 @@
-"""What undo and redo would take back next."""
+"""Rebuilds the undo and redo stacks from a session's log."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class UndoEntry:
     seq: int
     title: str
     writes: list[Write] = field(default_factory=list)
-    conversation: int | None = None  # the seq that the conversation returns to, if the deed moved it
+    conversation: int | None = None  # the seq that the conversation returns to, if the entry moved it
     is_partial: bool = False  # it has been taken back, but for the files that `writes` still name
 
     def remainder(self, paths: Sequence[str]) -> "UndoEntry":
@@ -26,14 +26,14 @@ class UndoEntry:
 
 
 class UndoStacks:
-    """The deeds that undo can take back and those that redo can put back, the next one last.
+    """What undo can take back and what redo can put back, each with the next entry last.
 
-    One that met a conflict stays where it is, with the files that are still to do.
+    An entry that met a conflict stays where it is, with the files that are still to do.
     """
 
     def __init__(self, log: Sequence[Event]) -> None:
         self.done: list[UndoEntry] = []
-        self.undone: list[tuple[UndoEntry, UndoEntry]] = []  # each deed with the undo that took it back
+        self.undone: list[tuple[UndoEntry, UndoEntry]] = []  # each entry with the undo that took it back
         self._turn = UndoEntry(0, "the first turn")
         self._is_at_work = False  # the turn has run a step that can write, and has not been undone
         by_seq = defaultdict(list)
@@ -53,10 +53,10 @@ class UndoStacks:
             elif isinstance(inner := unwrapped(event), ToolStarted) and inner.checkpoint:
                 self._is_at_work = True
             for write in found:
-                self._stepped(write)
+                self._add_write(write)
 
-    def _stepped(self, write: Write) -> None:
-        """A job that outlives its turn makes no deeds of its own, or undo would never get past them."""
+    def _add_write(self, write: Write) -> None:
+        """A background command that outlives its turn adds no entry, or undo would never get past them."""
         joins_the_last = write.is_background and not self._is_at_work
         if not self.done or (self.done[-1].seq != self._turn.seq and not joins_the_last):
             self.done.append(replace(self._turn, writes=[]))
@@ -66,9 +66,9 @@ class UndoStacks:
 
     def _restored(self, event: Restored, restore: UndoEntry) -> None:
         if event.kind == "undo":
-            while self.done and (deed := self.done.pop()):
-                if deed.seq == event.target:
-                    self._undid(deed, restore, event.pending)
+            while self.done and (entry := self.done.pop()):
+                if entry.seq == event.target:
+                    self._undid(entry, restore, event.pending)
                     break
         elif event.kind == "redo" and self.undone:
             self._redid(restore, event.pending)
@@ -76,19 +76,19 @@ class UndoStacks:
             self.done.append(restore)
             self.undone.clear()
 
-    def _undid(self, deed: UndoEntry, undo: UndoEntry, pending: Sequence[str]) -> None:
+    def _undid(self, entry: UndoEntry, undo: UndoEntry, pending: Sequence[str]) -> None:
         if pending:
-            self.done.append(deed.remainder(pending))
-        if self.undone and self.undone[-1][0].seq == deed.seq:
+            self.done.append(entry.remainder(pending))
+        if self.undone and self.undone[-1][0].seq == entry.seq:
             # One redo reverses all the tries that it took.
             whole, first = self.undone.pop()
-            deed, undo = whole, replace(first, writes=[*first.writes, *undo.writes], is_partial=False)
-        self.undone.append((deed, undo))
+            entry, undo = whole, replace(first, writes=[*first.writes, *undo.writes], is_partial=False)
+        self.undone.append((entry, undo))
 
     def _redid(self, redo: UndoEntry, pending: Sequence[str]) -> None:
-        deed, undo = self.undone.pop()
+        entry, undo = self.undone.pop()
         if pending:
-            self.undone.append((deed, undo.remainder(pending)))
-        if self.done and self.done[-1].seq == deed.seq:
+            self.undone.append((entry, undo.remainder(pending)))
+        if self.done and self.done[-1].seq == entry.seq:
             self.done.pop()
-        self.done.append(replace(deed, writes=list(deed.writes), conversation=redo.conversation))
+        self.done.append(replace(entry, writes=list(entry.writes), conversation=redo.conversation))

@@ -1,4 +1,4 @@
-"""What steps made in a worktree that a commit or a patch does not carry: ignored and secret files."""
+"""Keeps the files that steps made in a worktree and no commit or patch carries: ignored and secret ones."""
 
 import os
 from collections import Counter
@@ -18,7 +18,7 @@ _MOST_IN_A_FOLDER = 20
 
 
 def keep_unlisted_files(engine: "Engine") -> set[str]:
-    """Names what steps wrote beyond their `changes`. What no checkpoint holds is kept with the session.
+    """Returns the files that steps wrote beyond their `changes`, and saves those that no checkpoint holds.
 
     Blocks. Call it once the sandbox has stopped.
     """
@@ -42,7 +42,7 @@ def keep_unlisted_files(engine: "Engine") -> set[str]:
 
 
 def by_folder(names: Collection[str]) -> list[str]:
-    """A top folder with many of them, such as a build's output, stands for them all."""
+    """Replaces many names under one top folder, such as a build's output, with the folder and a count."""
     counts = Counter(name.partition("/")[0] for name in names)
     crowded = {top for top, count in counts.items() if count > _MOST_IN_A_FOLDER}
     return sorted(

@@ -1,4 +1,4 @@
-"""Builds an engine from the settings."""
+"""Builds an engine from the settings: model, rules, sandbox, budgets, extensions and loop."""
 
 import asyncio
 import subprocess
@@ -35,7 +35,7 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Configured, Note
 from agent_tui_sessions.journal import Journal
 
-from .loop import FOR_THE_MAIN_AGENT, build_loop, open_child
+from .extensions import FOR_THE_MAIN_AGENT, build_loop, open_child
 from .tool_environment import (
     Callbacks,
     Locations,
@@ -51,49 +51,6 @@ if TYPE_CHECKING:
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
 
 
-def run_alert(config: Config, workspace: Workspace, bus: EventBus, overrun: BudgetUse) -> None:
-    command = config.settings.budget_alert
-    if command is None:
-        return
-    is_theirs = config.from_repository("budget_alert")
-    # The agent may have changed the script since the user trusted it.
-    if is_theirs and not config.is_still_trusted():
-        bus.publish(Notice("The budget alert was not run: it has changed since you trusted this repository."))
-        return
-    variables = {
-        "PATH": host_path(workspace),
-        "BUDGET_PROFILE": config.settings.profile,
-        "BUDGET_PERIOD": overrun.period,
-        "BUDGET_ACTION": overrun.budget.action,
-        "BUDGET_LIMIT_USD": f"{overrun.budget.usd:g}",
-        "BUDGET_SPENT_USD": f"{overrun.spent:.4f}",
-    }
-    try:
-        # In a session of its own, so that it is delivered even if the run ends at once.
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", command],
-            cwd=config.root if is_theirs else paths.data_folder(),
-            env=user_environment() | variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except OSError as error:
-        bus.publish(Notice(f"The budget alert could not be started: {error.strerror}."))
-    else:
-        threading.Thread(target=process.wait, daemon=True).start()
-
-
-def no_sandbox_notice(hints: str, settings: Settings, resumed: Configured | None) -> str:
-    """The `hints` are given once in a session."""
-    lint = " Your `lint` commands are not run." if settings.lint else ""
-    if resumed and resumed.sandbox == "none":
-        return f"There is still no sandbox: {_COMMANDS_ASK}.{lint} `agent-tui doctor` says how to get one."
-    lost = f"This session ran in {resumed.sandbox}. " if resumed and resumed.sandbox else ""
-    return f"{lost}No sandbox was found, so {_COMMANDS_ASK}.{lint} To get one:\n{hints}"
-
-
 async def build_engine(
     config: Config,
     workspace: Workspace,
@@ -102,12 +59,20 @@ async def build_engine(
     model: Model,
     sandbox_optional: bool = False,
 ) -> Engine:
-    """`folder` holds the project's own state."""
+    """Front ends use `Launcher.open` instead. `folder` holds the project's own state."""
     with logs.in_session(journal.id):
-        return await _assemble(config, workspace, folder, journal, model, sandbox_optional)
+        return await _build(config, workspace, folder, journal, model, sandbox_optional)
 
 
-async def _assemble(
+def history_of(engine: Engine) -> "History":
+    """Undo, redo, rewind and fork for an open session."""
+    from agent_tui.history.undo import History
+
+    tool_env = engine.parts.tool_env
+    return History(engine.parts.journal, engine.checkpoints, tool_env.recorder, tool_env.shell)
+
+
+async def _build(
     config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model, sandbox_optional: bool
 ) -> Engine:
     settings = config.settings
@@ -133,10 +98,10 @@ async def _assemble(
         on_notice=lambda text: inbox.notes.append(Note(topic="sandbox", text=text)),
     )
     tool_env = await open_tool_environment(
-        settings, _site(workspace, folder, journal), policy, callbacks, sandbox_optional
+        settings, _locations(workspace, folder, journal), policy, callbacks, sandbox_optional
     )
     share_new_checkpoints(journal, tool_env.checkpoints, tool_env.redactor, tool_env.secrets.present)
-    # What comes up while a sandbox is being chosen is news to the user alone.
+    # Notices from choosing the sandbox are for the user, not the model.
     while inbox.notes:
         bus.publish(Notice(inbox.notes.pop(0).text))
     if isinstance(tool_env.sandbox, NoSandbox):
@@ -146,8 +111,8 @@ async def _assemble(
     caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
     parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
     parts.extensions.extend([LogExtension(parts), TraceExtension(parts)])
-    delegation = SubAgents(parts, partial(open_child, parts, model, selection))
-    loop = build_loop(parts, delegation, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
+    sub_agents = SubAgents(parts, partial(open_child, parts, model, selection))
+    loop = build_loop(parts, sub_agents, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
     # A rule may name a tool that is switched off here, or one that an MCP server brings later.
     for rule in policy.unknown_tools([*tool_env.registry.names, "web_search", "browse"]):
         if not rule.startswith("mcp__"):
@@ -161,7 +126,7 @@ async def _assemble(
         raise
 
 
-def _site(workspace: Workspace, folder: Path, journal: Journal) -> Locations:
+def _locations(workspace: Workspace, folder: Path, journal: Journal) -> Locations:
     store = journal.store
     return Locations(
         workspace,
@@ -178,9 +143,45 @@ def _site(workspace: Workspace, folder: Path, journal: Journal) -> Locations:
     )
 
 
-def history_of(engine: Engine) -> "History":
-    """Undo, redo, rewind and fork for an open session."""
-    from agent_tui.history.undo import History
+def run_alert(config: Config, workspace: Workspace, bus: EventBus, overrun: BudgetUse) -> None:
+    """Starts the user's `budget_alert` command, without waiting for it."""
+    command = config.settings.budget_alert
+    if command is None:
+        return
+    is_from_repository = config.from_repository("budget_alert")
+    # The agent may have changed the script since the user trusted it.
+    if is_from_repository and not config.is_still_trusted():
+        bus.publish(Notice("The budget alert was not run: it has changed since you trusted this repository."))
+        return
+    variables = {
+        "PATH": host_path(workspace),
+        "BUDGET_PROFILE": config.settings.profile,
+        "BUDGET_PERIOD": overrun.period,
+        "BUDGET_ACTION": overrun.budget.action,
+        "BUDGET_LIMIT_USD": f"{overrun.budget.usd:g}",
+        "BUDGET_SPENT_USD": f"{overrun.spent:.4f}",
+    }
+    try:
+        # In a session of its own, so that it is delivered even if the run ends at once.
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", command],
+            cwd=config.root if is_from_repository else paths.data_folder(),
+            env=user_environment() | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError as error:
+        bus.publish(Notice(f"The budget alert could not be started: {error.strerror}."))
+    else:
+        threading.Thread(target=process.wait, daemon=True).start()
 
-    tool_env = engine.parts.tool_env
-    return History(engine.parts.journal, engine.checkpoints, tool_env.recorder, tool_env.shell)
+
+def no_sandbox_notice(hints: str, settings: Settings, resumed: Configured | None) -> str:
+    """The `hints` on getting a sandbox are given only once in a session."""
+    lint = " Your `lint` commands are not run." if settings.lint else ""
+    if resumed and resumed.sandbox == "none":
+        return f"There is still no sandbox: {_COMMANDS_ASK}.{lint} `agent-tui doctor` says how to get one."
+    lost = f"This session ran in {resumed.sandbox}. " if resumed and resumed.sandbox else ""
+    return f"{lost}No sandbox was found, so {_COMMANDS_ASK}.{lint} To get one:\n{hints}"

@@ -1,4 +1,4 @@
-"""Opens sessions in one workspace. Light to import, as the interface paints before any engine exists."""
+"""Opens sessions in a workspace. Keep it light to import: the interface paints before any engine exists."""
 
 import asyncio
 import shutil
@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 
 
 class Launcher:
+    """The one way to open a session. A subclass may override `_load` (config) or `_journal` (log)."""
+
     def __init__(
         self, config: Config, workspace: Workspace, model: "Model", sandbox_optional: bool = False
     ) -> None:
-        """`sandbox_optional` is for front ends in which a command can wait for approval."""
+        """With `sandbox_optional`, a machine without a sandbox is no error: every command asks instead."""
         self.sandbox_optional = sandbox_optional
         self.config = config
         self.workspace = workspace
@@ -43,7 +45,7 @@ class Launcher:
 
     @property
     def untrusted(self) -> list[str]:
-        """What the repository's config asks for in vain."""
+        """The repository's settings that are left out until the user trusts them."""
         return list(self.config.untrusted)
 
     @cached_property
@@ -60,6 +62,7 @@ class Launcher:
 
     @cached_property
     def folder(self) -> Path:
+        """Where the project's own state, such as grants and memory, is kept."""
         return paths.project_folder(self.project)
 
     def inside(self, worktree: "Worktree", notices: Sequence[str] = ()) -> "Launcher":
@@ -85,7 +88,7 @@ class Launcher:
         return self._load(None, journal)
 
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
-        """`overrides` are settings. Once they have worked, they count as flags of this run."""
+        """Opens a stored session, or a new one. `overrides` are settings, kept as flags if it succeeds."""
         await asyncio.to_thread(import_module, "agent_tui.wiring.engine")
         from .engine import build_engine
 
@@ -105,7 +108,7 @@ class Launcher:
         return engine
 
     async def open_demo(self, **overrides: Any) -> "Engine":
-        """A scripted session whose repository and store are gone once the launcher is closed."""
+        """Opens the scripted demo, in a scratch repository and store that `close` deletes."""
         from agent_tui import demo
         from agent_tui_sessions.sqlite import SqliteStore
 

@@ -1,4 +1,4 @@
-"""Swaps changed skills, commands, hooks and plugin tools into an open session: all of them, or none."""
+"""`/reload`: loads changed skills, commands, hooks and plugin tools into an open session, all or none."""
 
 import asyncio
 
@@ -20,7 +20,7 @@ _UNTRUSTED = (
 
 
 async def reload(launcher: Launcher, engine: Engine) -> str:
-    """What is in use now. Something that was broken and left out before does not hold the rest back."""
+    """Returns a summary for the user. Only new problems stop it, not those that were there before."""
     conventions = engine.extension(Conventions)
     hooks = engine.extension(Hooks)
     plugins = engine.extension(Plugins)
@@ -32,8 +32,8 @@ async def reload(launcher: Launcher, engine: Engine) -> str:
     found = await library.load(engine.parts.tool_env.files)
     tools = await asyncio.to_thread(load_tools, afresh=True)
 
-    known = [*conventions.library.problems, *plugins.loaded.problems, *_distrust(hooks.config)]
-    problems = [*found.problems, *tools.problems, *_distrust(config)]
+    known = [*conventions.library.problems, *plugins.loaded.problems, *_untrusted_hooks(hooks.config)]
+    problems = [*found.problems, *tools.problems, *_untrusted_hooks(config)]
     if new := [problem for problem in problems if problem not in known]:
         raise UsageError("\n".join([_KEPT, *new]))
     conventions.library = found
@@ -51,6 +51,6 @@ async def reload(launcher: Launcher, engine: Engine) -> str:
     return "\n".join([f"Reloaded: {summary}.", *problems])
 
 
-def _distrust(config: Config) -> list[str]:
-    """Dropping a changed guard would let through what it was there to stop."""
-    return [_UNTRUSTED] if any(wish.startswith("hooks ") for wish in config.untrusted) else []
+def _untrusted_hooks(config: Config) -> list[str]:
+    """Untrusted hooks count as a problem: dropping one would let through what it was there to stop."""
+    return [_UNTRUSTED] if any(line.startswith("hooks ") for line in config.untrusted) else []

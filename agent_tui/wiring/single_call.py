@@ -1,4 +1,4 @@
-"""One question to the model outside any session. It is retried and counted against budgets all the same."""
+"""Asks the model one question outside any session, with the usual retries and budgets."""
 
 import time
 from contextlib import closing
@@ -23,7 +23,7 @@ async def ask_once(settings: Settings, model: Model, purpose: str, instructions:
     selection, _ = await select_models(settings)
     redactor = Redactor.from_environment()
     messages = [Message("system", instructions), Message("user", redactor.redact(question))]
-    with closing(chosen_store()) as store, closing(_Unlisted(store, settings.profile)) as journal:
+    with closing(chosen_store()) as store, closing(_SpendingJournal(store, settings.profile)) as journal:
         bus = EventBus()
         budgets = Budgets(settings, journal, bus, alert=lambda overrun: None)
         try:
@@ -34,8 +34,8 @@ async def ask_once(settings: Settings, model: Model, purpose: str, instructions:
             raise UsageError(str(error)) from error
 
 
-class _Unlisted(Journal):
-    """Records what is spent, and keeps no session."""
+class _SpendingJournal(Journal):
+    """A journal that records spending but stores no session."""
 
     def __init__(self, store: Store, profile: str) -> None:
         super().__init__(store, SessionInfo(new_id(), project=""), profile)

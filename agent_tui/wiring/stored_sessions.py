@@ -1,4 +1,4 @@
-"""Makes a launcher for a folder, and opens a stored session whose folder has moved."""
+"""Opens a stored session's log, and finds its workspace and settings, also after its folder has moved."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from agent_tui_sessions.store import SessionInfo, Store
 
 
 def open_journal(store: Store, info: SessionInfo, project: str, workspace: Workspace) -> Journal:
+    """Moves the session to this project if its own folder is gone, and refuses if that still exists."""
     if info.project == project:
         return Journal(store, info)
     if Path(info.workspace).is_dir():
@@ -31,7 +32,7 @@ def open_journal(store: Store, info: SessionInfo, project: str, workspace: Works
 def workspace_and_settings(
     info: SessionInfo, state: State, here: Workspace, sandbox: str | None = None
 ) -> tuple[Workspace, Settings]:
-    """A session's own folder while that exists, else this one, with the settings that it ran under."""
+    """The session's own folder while that exists, else `here`, with the settings that it ran under."""
     home = Path(info.workspace)
     workspace = Workspace(home, home) if home != here.root and home.is_dir() else here
     flags = {"sandbox": sandbox} if sandbox else {}

@@ -17,12 +17,12 @@ def chosen_store() -> Store:
 
 
 def chosen_name() -> str:
-    """One store holds every project's sessions, so only the user's file and variable choose it."""
+    """The `store` setting. One store holds every project's sessions, so a repository cannot set it."""
     return (os.environ.get("AGENT_TUI_STORE") or _configured_name()).strip()
 
 
 def sessions_with_worktrees(store: Store, project: str) -> list[SessionInfo]:
-    """Newest first. A worktree of ours is a project whose state folder is a link to its repository's."""
+    """The sessions of a project and of its worktrees, whose state folders link to its own. Newest first."""
     links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
     projects = [project, *(link.name for link in links if link.readlink().name == project)]
     found = (info for it in projects for info in store.sessions(it))
@@ -34,7 +34,7 @@ def is_postgres(name: str) -> bool:
 
 
 def _configured_name() -> str:
-    """Checking the whole file needs pydantic, which would slow a mere list of sessions."""
+    """Parses the config only if it mentions `store`, since loading pydantic would slow `sessions list`."""
     try:
         text = decode((paths.config_folder() / "config.toml").read_bytes())
     except OSError:

@@ -1,4 +1,4 @@
-"""Builds a session's sandbox and handles from its settings, also on a scratch copy for replay and bisect."""
+"""Builds the sandbox and the tools' handles from the settings, for a session or for a scratch copy."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -51,7 +51,7 @@ _HOME_IN_REACH = (
 
 @dataclass(frozen=True)
 class Locations:
-    """Where a workbench works and keeps its things."""
+    """Where a tool environment works, and where it keeps state, output and checkpoints."""
 
     workspace: Workspace
     state_folder: Path
@@ -62,6 +62,8 @@ class Locations:
 
 @dataclass(frozen=True)
 class Callbacks:
+    """How the sandbox asks whether it may reach a host, and reports progress and notices."""
+
     decide_host: Callable[[str, int], Awaitable[bool]]
     on_progress: Callable[[str], None]
     on_notice: Callable[[str], None]
@@ -92,8 +94,8 @@ def private_folders() -> list[Path]:
     return [paths.config_folder().resolve(), paths.data_folder().resolve()]
 
 
-def _concealed(profile: SandboxProfile, workspace: Workspace) -> list[Path]:
-    """The shipped evals' answers are among them, as a mounted toolchain may hold this very package."""
+def _hidden_paths(profile: SandboxProfile, workspace: Workspace) -> list[Path]:
+    """The paths hidden from commands. They include the shipped evals' answers, which a mount may expose."""
     named = [(workspace.root / Path(name).expanduser()).resolve() for name in profile.hide]
     golden = paths.golden_folder()
     is_being_developed = any(map(golden.is_relative_to, workspace.roots))
@@ -129,7 +131,7 @@ async def _open_sandbox(settings: Settings, spec: SandboxSpec, optional: bool) -
 async def _open_while_scanning(
     opening: Awaitable[Sandbox], secrets: SecretFiles, workspace: Workspace
 ) -> Sandbox:
-    """The secrets' values must be known before the first text is redacted."""
+    """Scans for secret files while the sandbox opens. Their values are needed before anything is redacted."""
     scanning = asyncio.create_task(asyncio.to_thread(secrets.find, workspace.roots))
     try:
         sandbox = await opening
@@ -141,18 +143,24 @@ async def _open_while_scanning(
 
 
 async def open_tool_environment(
-    settings: Settings, site: Locations, policy: Policy, callbacks: Callbacks, sandbox_optional: bool = False
+    settings: Settings,
+    locations: Locations,
+    policy: Policy,
+    callbacks: Callbacks,
+    sandbox_optional: bool = False,
 ) -> ToolEnvironment:
     """With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks."""
-    workspace = site.workspace
+    workspace = locations.workspace
     if any(map(Path.home().resolve().is_relative_to, workspace.roots)):
         callbacks.on_notice(_HOME_IN_REACH)
     profile = sandbox_profile(settings)
-    private = [*private_folders(), *_concealed(profile, workspace)]
+    private = [*private_folders(), *_hidden_paths(profile, workspace)]
     redactor = Redactor.from_environment((await asyncio.to_thread(stored_keys)).values())
-    if planted := await asyncio.to_thread(Quarantine(workspace, site.state_folder, None).sweep_after_crashes):
+    if planted := await asyncio.to_thread(
+        Quarantine(workspace, locations.state_folder, None).sweep_after_crashes
+    ):
         callbacks.on_notice(notice(planted, workspace))
-    recorder = Recorder(site.checkpoints, site.state_folder)
+    recorder = Recorder(locations.checkpoints, locations.state_folder)
     created = CreatedFiles(recorder.log)
     secrets = SecretFiles(workspace, policy.opens, policy.denies_read, redactor.add_all, created.has)
     capabilities = Capabilities.for_workspace(workspace)
@@ -165,13 +173,13 @@ async def open_tool_environment(
     gateway = None if settings.sandbox == "local" else Gateway(policy, decide_host, settings.publish)
 
     def may_discard(path: Path) -> bool:
-        gap = site.checkpoints.gaps.get(path)
+        gap = locations.checkpoints.gaps.get(path)
         is_generated_key = gap is not None and gap.why == SECRET and created.has(path)
         return policy.discards(path) or (is_generated_key and not secrets.is_hidden(path))
 
-    rescue = SecretRescue(recorder.log, workspace, site.checkpoints.objects.folder, redactor.add_all)
+    rescue = SecretRescue(recorder.log, workspace, locations.checkpoints.objects.folder, redactor.add_all)
     protection = Protection(
-        site.checkpoints,
+        locations.checkpoints,
         may_discard,
         secrets.is_hidden,
         callbacks.on_notice,
@@ -180,7 +188,7 @@ async def open_tool_environment(
     )
     spec = SandboxSpec(
         workspace,
-        site.state_folder,
+        locations.state_folder,
         profile,
         network=gateway,
         find_hidden=secrets.find,
@@ -196,9 +204,9 @@ async def open_tool_environment(
     if isinstance(sandbox, NoSandbox):
         policy.without_sandbox()
         gateway, runner = None, sandbox.approved
-    host = LocalSandbox(SandboxSpec(workspace, site.state_folder, writes=recorder.log))
+    host = LocalSandbox(SandboxSpec(workspace, locations.state_folder, writes=recorder.log))
 
-    # One that lies around the workspace is out of reach anyway, and must not hide the workspace itself.
+    # Only those inside the workspace: one that contains the workspace would hide all of it.
     in_reach = [_folded(folder) for folder in private if any(map(folder.is_relative_to, workspace.roots))]
 
     def is_hidden(path: Path) -> bool:
@@ -216,10 +224,12 @@ async def open_tool_environment(
         host=host,
         gateway=gateway,
         files=Files(workspace, capabilities, is_hidden, secrets.note_written),
-        shell=Shell(workspace, runner, host, site.output_folder, redact_output, site.cwd, capabilities),
+        shell=Shell(
+            workspace, runner, host, locations.output_folder, redact_output, locations.cwd, capabilities
+        ),
         committer=Committer(workspace, runner, secrets.is_hidden),
         registry=Registry.built_in(),
-        checkpoints=site.checkpoints,
+        checkpoints=locations.checkpoints,
         protection=protection,
         recorder=recorder,
         secrets=secrets,
@@ -240,7 +250,7 @@ async def _publish_ports(tool_env: ToolEnvironment) -> None:
 
 
 def _folded(path: Path) -> Path:
-    """The disk may ignore case."""
+    """For comparing paths, since the file system may ignore case."""
     return Path(str(path).casefold())
 
 
@@ -248,7 +258,7 @@ def _folded(path: Path) -> Path:
 async def scratch_environment(
     settings: Settings, project: str, state: State, scratch: ScratchCopy, say: Callable[[str], None]
 ) -> AsyncIterator[ToolEnvironment]:
-    """The copy must be checked out already. Commands reach only the hosts that the session could."""
+    """For replay and bisect, on a checked-out copy. Commands reach only the hosts that the session could."""
     folder = paths.project_folder(project)
     settings = settings.model_copy(update={"publish": []})
     policy = make_policy(settings, scratch.workspace)
@@ -264,7 +274,7 @@ async def scratch_environment(
         stack.enter_context(search_paths_relocated(scratch.relocation))
         checkpoints = Checkpoints(scratch.trees.objects.folder, scratch.workspace, "scratch")
         stack.push_async_callback(checkpoints.close)
-        site = Locations(scratch.workspace, folder, scratch.folder / "output", checkpoints)
-        tool_env = await open_tool_environment(settings, site, policy, Callbacks(decide_host, say, say))
+        locations = Locations(scratch.workspace, folder, scratch.folder / "output", checkpoints)
+        tool_env = await open_tool_environment(settings, locations, policy, Callbacks(decide_host, say, say))
         stack.push_async_callback(lambda: asyncio.shield(tool_env.close()))
         yield tool_env

@@ -1,4 +1,4 @@
-"""Gives a session a worktree of its own, which stays the same project for grants and memory."""
+"""Creates git worktrees for sessions. Each shares its origin's grants and memory."""
 
 import hashlib
 import os
@@ -23,7 +23,7 @@ def new_name() -> str:
 
 
 def worktree_named(origin: Path, name: str) -> Worktree:
-    """Where it is or would be."""
+    """The worktree with this name, which need not exist yet."""
     if not is_valid_name(name):
         raise UsageError(f"{name!r} cannot name a worktree. Use up to 60 letters, digits, `-`, `_` and `.`.")
     repository = f"{origin.name}-{hashlib.sha256(bytes(origin)).hexdigest()[:6]}"
@@ -52,7 +52,7 @@ def create(worktree: Worktree, say: Callable[[str], None]) -> None:
 
 
 def discard_unused(just_made: Sequence[Worktree]) -> bool:
-    """Removes those in which no session has begun. Whether there were any."""
+    """Removes those in which no session has begun. Returns whether there were any."""
     with closing(chosen_store()) as store:
         unused = [it for it in just_made if not store.sessions(store.project_at(it.root), limit=1)]
     for worktree in unused:
@@ -69,7 +69,7 @@ def removal_command(worktree: Worktree, force: bool = False) -> str:
 
 @contextmanager
 def search_paths_relocated(relocation: Relocation) -> Iterator[None]:
-    """An active `.venv` must be the copy's, or commands would run and change the real one."""
+    """Points PATH and the like into the copy, or commands would run and change the original's `.venv`."""
     names = [name for name in os.environ if name.endswith("PATH") or name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
     original = {name: os.environ[name] for name in names}
     os.environ.update({name: relocation.text(value) for name, value in original.items()})
@@ -80,7 +80,7 @@ def search_paths_relocated(relocation: Relocation) -> Iterator[None]:
 
 
 def _share_project_folder(worktree: Worktree) -> None:
-    """Sessions and checkpoints go by the folder that they ran in. The rest is the origin's, by a link."""
+    """Links the worktree's state folder to its origin's. Sessions and checkpoints stay separate."""
     with closing(chosen_store()) as store:
         theirs = store.project_at(worktree.origin, Workspace(worktree.origin, worktree.origin).identity)
         own = store.project_at(worktree.root)

@@ -1,4 +1,4 @@
-"""Works out the agent's share of some changes, also for a process that died and left a write log."""
+"""Summarises the agent's share of file changes, and recovers it from the write log after a crash."""
 
 import json
 import math
@@ -19,11 +19,13 @@ from agent_tui_sessions.records import Authorship, FileChange
 from .file_log import checkpoints_of
 
 _MOST_LEFT = 200
-_DEATH_SECONDS = 1.0  # by which a sandbox may outlast the agent
+_OUTLIVE_SECONDS = 1.0  # by which a sandbox may outlast the agent
 
 
 @dataclass(frozen=True)
 class RecordedChanges:
+    """The agent's share of the changes up to a checkpoint."""
+
     checkpoint: str
     authorship: Authorship
     comparison: Comparison  # of the agent's share
@@ -34,7 +36,7 @@ class RecordedChanges:
 
 
 def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> RecordedChanges:
-    """Blocking: call from `in_thread`."""
+    """Blocks: call it through `Checkpoints.in_thread`."""
     comparison = describe(checkpoints.objects, work.differences)
     changes = {path: Change(path, "modified") for path in work.mixed}
     for change in comparison.changes:
@@ -57,7 +59,7 @@ def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> Record
 def summary_of_restore(
     checkpoints: Checkpoints, before: str, after: str, paths: Collection[str]
 ) -> RecordedChanges:
-    """`paths` are those that it wrote. Others may have saved files meanwhile, which a redo must spare."""
+    """What a restore changed: the `paths` that it wrote, not what others saved meanwhile."""
     work = AgentChanges(before)
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
     for difference in checkpoints.trees.differences(before, after):
@@ -70,19 +72,19 @@ def summary_of_restore(
 
 @dataclass
 class RecoveryState:
-    """What the next process needs, beside the write log, should this one die."""
+    """Saved beside the write log, so that the next process can read that log after a crash."""
 
     marks: list[Mark] = field(default_factory=list)
     at: float = 0.0
     is_tracked: bool = True  # the write log has all that the step under way can write
 
     def save(self, log: WriteLog) -> None:
-        with suppress(OSError):  # with no room for it, the earlier one still serves
+        with suppress(OSError):  # on a full disk, the earlier file is still usable
             write_whole(log.path.with_suffix(".json"), json.dumps(vars(self)).encode())
 
 
 def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) -> RecordedChanges | None:
-    """What a dead process's commands wrote after the last checkpoint in the session's log."""
+    """What a crashed process's commands wrote after the last checkpoint in the session's log."""
     try:
         saved = RecoveryState(**json.loads(log.path.with_suffix(".json").read_bytes()))
         marks = [
@@ -95,8 +97,8 @@ def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) 
         return None
     now = checkpoints.take().id
     ended = crash_after(checkpoints.objects.folder, checkpoints.session_id, saved.at).happened
-    # Nobody sees the moment of a power cut, and the write log may have lost its end in one.
-    scope = Scope(rest="unknown" if math.isinf(ended) else "other", ended=ended + _DEATH_SECONDS)
+    # After a power cut the time of the crash is unknown, and the write log may have lost its end.
+    scope = Scope(rest="unknown" if math.isinf(ended) else "other", ended=ended + _OUTLIVE_SECONDS)
     logged = (place for place, mark in enumerate(marks) if mark.checkpoint == checkpoints_of(last)[-1])
     first, *later = marks[max(logged, default=0) :]
     attribution = Attribution(checkpoints, log, first)
@@ -121,6 +123,7 @@ def cut_short(events: Sequence[Event]) -> int | None:
 
 
 def before_next_turn(events: Sequence[Event]) -> int | None:
+    """The seq just before the first user message after the last checkpoint, if there is one."""
     last = _last_checkpointed(events)
     later = events[last.seq :] if last else []
     return next((event.seq - 1 for event in later if isinstance(event, UserMessage)), None)

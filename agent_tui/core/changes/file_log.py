@@ -1,4 +1,7 @@
-"""What a session's log says about the files, and how they have changed since."""
+"""Reads from a session's log when files changed and who changed them.
+
+A rewind of the conversation does not undo writes, so this reads the whole log, rewound parts included.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,11 +30,6 @@ from agent_tui_sessions.records import Authorship, ToolCall
 CUT_SHORT_SECONDS = 120
 
 
-# What a log says about the files: when they changed, and by whom.
-#
-# Files know no branches, so all of this reads the whole log, rewound parts included.
-
-
 @dataclass(frozen=True)
 class Write:
     """Changes that a step, a check, a background command or a restore made."""
@@ -39,9 +37,9 @@ class Write:
     seq: int
     episode: ChangeRange
     step: str = ""  # its `step_name`, if it is a step
-    changed: bool = True  # something that a checkpoint covers, as far as the log knows
+    changed: bool = True  # whether the log lists any changed file for it
     at: float = 0.0
-    head: str = ""  # as in the log
+    head: str = ""  # git's HEAD at the time
     is_background: bool = False
     unsure: Sequence[str] = ()  # as in `Authorship`
     left: Mapping[str, str] = field(default_factory=dict)
@@ -52,7 +50,7 @@ class Write:
 
 
 def step_name(step: int, sub_step: int | None = None) -> str:
-    """3.2 is the second step of the sub-agent that step 3 started."""
+    """Such as "3", or "3.2" for the second step of the sub-agent that step 3 started."""
     return str(step) if sub_step is None else f"{step}.{sub_step}"
 
 
@@ -71,7 +69,7 @@ def checkpoints_of(event: Event) -> list[str]:
 
 
 def trees_of(event: Event) -> list[str]:
-    """All that the event needs of the store: its checkpoints, and the trees of the agent's share."""
+    """The trees that the event refers to: its checkpoints, and those of its `authorship`."""
     inner = unwrapped(event)
     authorship = (
         inner.authorship if isinstance(inner, ToolFinished | Checked | FilesWritten | Restored) else None
@@ -83,7 +81,7 @@ def trees_of(event: Event) -> list[str]:
 
 
 def writes(log: Sequence[Event]) -> Iterator[Write]:
-    """A sub-agent's steps are among them, with the `seq` that they have in this log."""
+    """Every change in the log, oldest first. A sub-agent's have the `seq` that they have in this log."""
     calls: dict[str, ToolCall] = {}
     late = {event.belongs_to for event in log if isinstance(event, FilesWritten)}
     head = ""
@@ -149,7 +147,7 @@ def _step_writes(
 
 
 def _after(log: Sequence[Event], event: Event) -> Iterator[Event]:
-    """Unlike a slice, this costs nothing for what is not looked at."""
+    """The later events, without the copy that a slice would make."""
     return (log[position] for position in range(event.seq, len(log)))
 
 
@@ -160,7 +158,7 @@ def _time_limit(call: ToolCall | None) -> float:
 
 
 async def drift(journal: Journal, checkpoints: Checkpoints) -> list[str]:
-    """The files that have changed since the model last worked, but for restores, of which it is told."""
+    """The files that have changed since the model last worked, except by restores, which it is told of."""
     gaps = [(start, end) for start, end in _gaps(journal.state.log) if checkpoints.objects.has(start)]
 
     def changed() -> list[str]:
@@ -172,7 +170,7 @@ async def drift(journal: Journal, checkpoints: Checkpoints) -> list[str]:
 
 
 def _gaps(log: Sequence[Event]) -> Iterator[tuple[str, str | None]]:
-    """Pairs of checkpoints with nothing of the session's between them. None stands for now."""
+    """Pairs of checkpoints between which the session did nothing. None stands for now."""
     end = None
     for event in reversed(log):
         # The model has not seen what a background command wrote, nor what else that checkpoint caught.

@@ -36,8 +36,8 @@ _EXIT_SECONDS = 0.25  # by which a command's pipe may outlast it
 class RecordedStep:
     """A tool call or a check that is under way."""
 
-    declared: list[str]
-    is_command: bool  # that runs in the sandbox, if there is one
+    declared: list[str]  # the paths that it said it would write
+    is_command: bool  # it is a command that runs in the sandbox, if there is one
     is_opaque: bool  # it can write from the host, without saying where
     untracked_starts: int
     before: Snapshot
@@ -46,6 +46,8 @@ class RecordedStep:
 
 
 class Recorder:
+    """Takes checkpoints around steps, and uses the sandbox's write log to tell who changed each file."""
+
     def __init__(self, checkpoints: Checkpoints, state_folder: Path) -> None:
         self.log = WriteLog.create(state_folder, checkpoints.session_id)
         self._checkpoints = checkpoints
@@ -61,7 +63,7 @@ class Recorder:
     async def step(
         self, journal: Journal, needs: Sequence[Need], is_opaque: bool = False
     ) -> AsyncIterator[RecordedStep]:
-        """Inside, call `end` when the work is done, and `logged` once the log has what that returned."""
+        """Takes the checkpoint before a step. Inside, call `end`, log its result, then call `logged`."""
         declared = [need.target for need in needs if need.kind == "write"]
         async with self._lock:
             await self._recover(journal)
@@ -93,7 +95,7 @@ class Recorder:
                 self._steps.remove(step)
 
     def gaps_after(self, step: RecordedStep) -> dict[Path, Entry]:
-        """What no checkpoint holds once the step has ended, less what others have added during it."""
+        """The files that no checkpoint holds after the step, except those that others added during it."""
         own = self._attribution.work.changes if self._attribution else {}
         shown = self._checkpoints.workspace.display
         gaps = self._checkpoints.gaps.items()
@@ -104,7 +106,7 @@ class Recorder:
         self._clear()
 
     async def seal(self) -> None:
-        """For a file tool's step that has done its writing, and goes on for a while."""
+        """Marks a file tool's writing as finished, so that later edits in the same step are not its own."""
         async with self._lock:
             await self._mark([path for step in self._steps for path in step.declared])
             for step in self._steps:
@@ -121,18 +123,18 @@ class Recorder:
         """Logs what commands have written outside any step, in this process or in one that crashed."""
         async with self._lock:
             await self._recover(journal)
-            if self._attribution and not self._steps and self._has_news(self._attribution):
+            if self._attribution and not self._steps and self._may_have_writes(self._attribution):
                 await self._mark()
                 await self._log_background(journal, before_turn)
 
     async def skip(self) -> None:
-        """After a restore, whose changes no command is to be suspected of."""
+        """Call it after a restore, so that the restore's changes are not attributed to a command."""
         async with self._lock:
             if self._attribution:
                 await self._mark(scope=Scope())
 
     async def close(self) -> None:
-        """Once the sandbox is gone. What is not in the session's log yet stays for the next process."""
+        """Call it once the sandbox is gone. Unlogged writes stay in the write log for the next process."""
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
@@ -150,7 +152,7 @@ class Recorder:
             self._attribution = None
             forget_progress(self.log)
 
-    def _has_news(self, attribution: Attribution) -> bool:
+    def _may_have_writes(self, attribution: Attribution) -> bool:
         has_work = attribution.work.changes or attribution.work.left or self._is_unlogged
         return bool(has_work) or not attribution.is_idle or self._has_host_job
 
@@ -217,7 +219,7 @@ class Recorder:
         self._clear()
 
     async def _watch(self) -> None:
-        """Takes a checkpoint when commands pause, so that an edit of yours on top can be told from theirs."""
+        """Takes a checkpoint when commands pause, to tell a later edit by the user from theirs."""
         size, waiting_since = 0, time.monotonic()
         while True:
             await asyncio.sleep(_TICK_SECONDS if self.log.has_tracker else 1)

@@ -1,4 +1,4 @@
-"""Tells the model which files a command changed, or that one that was meant to changed none."""
+"""Tells the model which files a command changed, or that a command meant to edit changed none."""
 
 import re
 from collections.abc import Sequence

@@ -21,7 +21,7 @@ async def apply_changes(
     Nothing is logged: the files come to be as the log already says, so undo takes them back turn by turn.
     """
     episodes = [write.episode for write in writes(journal.state.log)]
-    # To do a step is to take back its opposite.
+    # Applying a change is the same as undoing its reverse.
     opposites = [
         ChangeRange(episode.after, episode.before) for episode in reversed(episodes) if episode.after
     ]

@@ -1,4 +1,4 @@
-"""One file that carries a session, with its blobs, command output and checkpoints."""
+"""Writes and imports the archive that holds a session with its blobs, command output and checkpoints."""
 
 import os
 import re

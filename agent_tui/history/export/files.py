@@ -1,4 +1,4 @@
-"""Sessions outside the store: as Markdown, as a web page, or as a file that can be imported."""
+"""Writes a session to a file, as Markdown, HTML or an archive, or the whole store as a backup."""
 
 from functools import cache
 from pathlib import Path
@@ -17,20 +17,6 @@ from .bundle import write_bundle
 _DOCUMENTS = {".md": to_markdown, ".markdown": to_markdown, ".html": to_html, ".htm": to_html}
 
 
-def write_backup(store: Store, path: Path) -> tuple[int, int]:
-    """Returns the number of sessions, and of the versions of files that were left out."""
-    left_out: list[int] = []
-
-    @cache
-    def wanted_files(folder: Path) -> set[Path]:
-        redactor = export_redactor(*{info.workspace for info in store.sessions(folder.name)})
-        files, count = files_without(folder, lambda content: bool(redactor.known_in(content)))
-        left_out.append(count)
-        return files
-
-    return back_up(store, path, lambda file: file in wanted_files(file.parents[2])), sum(left_out)
-
-
 def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool = False) -> list[str]:
     """The path's suffix picks the format. Returns what the user should be told."""
     if path.exists() and not overwrite:
@@ -42,3 +28,17 @@ def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool 
     with atomic_write(path) as file:
         file.write(document.encode())
     return []
+
+
+def write_backup(store: Store, path: Path) -> tuple[int, int]:
+    """Returns how many sessions it holds, and how many file versions were left out for holding a secret."""
+    left_out: list[int] = []
+
+    @cache
+    def wanted_files(folder: Path) -> set[Path]:
+        redactor = export_redactor(*{info.workspace for info in store.sessions(folder.name)})
+        files, count = files_without(folder, lambda content: bool(redactor.known_in(content)))
+        left_out.append(count)
+        return files
+
+    return back_up(store, path, lambda file: file in wanted_files(file.parents[2])), sum(left_out)

@@ -1,4 +1,4 @@
-"""The logs of sub-agents, which lie inside their parent's and need the same treatment."""
+"""Extracts and rewrites the logs of sub-agents, which are nested in their parent's."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from agent_tui_sessions.events import Delegated, Event
 
 
 def sub_logs(events: Sequence[Event]) -> dict[int, list[Event]]:
-    """By the step that started each."""
+    """Each sub-agent's log, by the step that started it."""
     logs: dict[int, list[Event]] = defaultdict(list)
     for event in events:
         if isinstance(event, Delegated):

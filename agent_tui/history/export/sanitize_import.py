@@ -1,4 +1,4 @@
-"""Makes a log from elsewhere a record of what happened, with no say in what may happen here."""
+"""Strips approvals, rules and settings from an imported session, so that it grants nothing here."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -23,18 +23,18 @@ from .nested_logs import map_sub_logs
 def sanitize(events: Sequence[Event], workspace: Path) -> tuple[list[Event], list[str]]:
     """Returns the new log, and what the user should be told. Every event keeps its `seq`."""
     unused = _unused_approvals(events)
-    disarmed = [_disarmed(event, workspace, unused) for event in _without_relayed_answers(events)]
-    return map_sub_logs(disarmed, lambda log: _disarmed_sub_log(log, workspace)), _notes(events, unused)
+    sanitized = [_sanitized(event, workspace, unused) for event in _without_relayed_answers(events)]
+    return map_sub_logs(sanitized, lambda log: _sanitized_sub_log(log, workspace)), _notes(events, unused)
 
 
-def _disarmed_sub_log(log: Sequence[Event], workspace: Path) -> list[Event]:
+def _sanitized_sub_log(log: Sequence[Event], workspace: Path) -> list[Event]:
     """Its parent's log can cut it short anywhere, so none of its approvals is safe to keep."""
     approvals = {event.seq for event in log if isinstance(event, Decided) and _approves(event)}
-    return [_disarmed(event, workspace, approvals) for event in log]
+    return [_sanitized(event, workspace, approvals) for event in log]
 
 
 def _without_relayed_answers(events: Sequence[Event]) -> list[Event]:
-    """What a person answered for a sub-agent still closes the request, but no longer counts as their word."""
+    """Keeps the answers to sub-agents' requests, but no longer as the user's, so that none is reused."""
     relayed = {it.seq for it in events if isinstance(it, ApprovalRequested) and it.kind == "delegated"}
     return [
         event.model_copy(update={"by": "batch", "answer": None})
@@ -44,7 +44,7 @@ def _without_relayed_answers(events: Sequence[Event]) -> list[Event]:
     ]
 
 
-def _disarmed(event: Event, workspace: Path, unused: set[int]) -> Event:
+def _sanitized(event: Event, workspace: Path, unused: set[int]) -> Event:
     match event:
         case Configured():
             return event.model_copy(update=_settings(event) | {"workspace": str(workspace)})
@@ -62,7 +62,7 @@ def _disarmed(event: Event, workspace: Path, unused: set[int]) -> Event:
 
 
 def _settings(event: Configured) -> dict[str, object]:
-    """Only what tightens carries over. None leaves a setting to the user's own config.
+    """Keeps only settings that restrict. None leaves a setting to the user's own config.
 
     That includes the model, whose name decides where the code is sent.
     """

@@ -31,12 +31,14 @@ _DIFF_HEADER = re.compile(
 
 @dataclass
 class Withheld:
+    """A log with the content of secret files removed, and which files those were."""
+
     events: list[Event] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
     steps: set[int] = field(default_factory=set)  # the file tools' calls on those paths
 
     def from_event(self, event: Event) -> Event:
-        """Takes one agent's events, in their order."""
+        """Returns the event without that content. Give it one agent's events, in their order."""
         return event.model_copy(update=_changes(event, self))
 
 
@@ -54,7 +56,7 @@ def withhold_secret_files(events: Sequence[Event]) -> Withheld:
 
 
 def redacted(event: Event, redactor: Redactor, blob: Callable[[str], bytes]) -> Event:
-    """Also without the attached text files that hold a secret, which cannot change under their hash."""
+    """Redacts every string, and drops attached text files with a secret: a blob cannot be edited."""
 
     def is_clean(attachment: dict[str, str]) -> bool:
         if not attachment["media_type"].startswith("text/"):

@@ -1,4 +1,4 @@
-"""Checks that a log from elsewhere is one that we could have written. Raises ValueError with the cause."""
+"""Checks that an imported log is well formed. Raises ValueError with the cause."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui.core.context import request_messages
+from agent_tui.core.context import View
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
@@ -96,7 +96,7 @@ async def test_compact_on_request_shrinks_what_the_context_report_shows(repo):
     assert before["Tool results"] > 5000 > sum(after.values())
     assert "Summary" in after
     assert "Count." in json.dumps(
-        [it.text for it in request_messages(engine.state.events, engine.store.blob)]
+        [it.text for it in View.of(engine.state.events, engine.store.blob).messages]
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_tui.core.context import request_messages
+from agent_tui.core.context import View
 from agent_tui.models.protocol import ModelError, Reply
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import ToolFinished
@@ -89,5 +89,5 @@ def test_any_interleaving_of_cancel_fault_compaction_and_model_switch_leaves_a_v
         engine, status = asyncio.run(play(repo, replies, actions))
     assert (engine.model.faults, status) == ([], "done")
     assert sorted(result.step for result in logged(engine, ToolFinished)) == list(engine.state.steps)
-    rebuilt = request_messages(engine.store.events(engine.id), engine.store.blob)
+    rebuilt = View.of(engine.store.events(engine.id), engine.store.blob).messages
     assert rebuilt[:-1] == engine.model.requests[-1].messages

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from agent_tui.core.context import request_messages
+from agent_tui.core.context import View
 from agent_tui.core.signals import Delta
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Reply
@@ -47,7 +47,7 @@ async def test_the_log_reproduces_exactly_what_was_sent(repo):
         await engine.wait()
     for request, response in zip(engine.model.requests, logged(engine, ModelResponse), strict=True):
         before = branch(engine.state.log, response.seq - 1)
-        assert request_messages(before, engine.store.blob) == request.messages
+        assert View.of(before, engine.store.blob).messages == request.messages
 
 
 async def test_a_message_sent_meanwhile_steers_and_a_queued_one_waits(repo):

@@ -1,4 +1,4 @@
-"""Builds the loop of a session and of its sub-agents, with the list of extensions."""
+"""Lists the extensions, and builds the loop of a session and of its sub-agents with them."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -62,7 +62,7 @@ def build_loop(parts: Parts, *own: Extension) -> Loop:
 async def open_child(
     parent: Parts, model: Model, selection: ModelSelection, step: int, role: "Role"
 ) -> AsyncIterator[Loop]:
-    """It shares the parent's sandbox, checkpoints, rules and mode, and has a shell folder of its own."""
+    """A sub-agent's loop. It shares the parent's sandbox, checkpoints, rules and mode, but not its shell."""
     journal = NestedJournal(parent.journal, step)
     limits = {
         "max_steps": role.max_steps,
@@ -71,9 +71,9 @@ async def open_child(
         "monthly_budget": None,
     }
     settings = parent.config.settings.model_copy(update=limits)
-    own_lineup = selection.for_child(settings, role.model)
+    own_selection = selection.for_child(settings, role.model)
     if role.max_cost is not None or parent.config.settings.max_cost is not None:
-        own_lineup.require_prices()
+        own_selection.require_prices()
     bus = EventBus()  # what a sub-agent streams is not for the chat; its events reach the parent's log
     budgets = Budgets(settings, journal, bus, alert=lambda overrun: None, parent=parent.budgets)
     tool_env = _narrowed(parent.tool_env, role, step, journal.state.cwd)
@@ -83,7 +83,7 @@ async def open_child(
         tool_env=tool_env,
         approvals=ChildApprovals(journal, parent.approvals, step),
         budgets=budgets,
-        caller=ModelCaller(model, own_lineup, budgets, journal, bus, tool_env.redactor, tool_env.registry),
+        caller=ModelCaller(model, own_selection, budgets, journal, bus, tool_env.redactor, tool_env.registry),
         inbox=Inbox(journal),
         bus=bus,
         parent=parent,
