@@ -80,8 +80,8 @@ async def test_saved_checkpoints_restore_after_a_collection(repo, home, request,
     sh(repo.path, f"{sample.COMMAND}; echo agent > c.local")
 
     async with opened(repo, session=info.id) as engine:
-        travel = History(engine.parts.journal, engine.checkpoints)
-        assert (await travel.apply(await travel.plan_undo())).conflicts == []
+        history = History(engine.parts.journal, engine.checkpoints)
+        assert (await history.apply(await history.plan_undo())).conflicts == []
     assert repo.read("table.csv").decode() == sample.TRACKED["table.csv"]
     assert (repo.read("c.local"), repo.read("data/notes")) == (b"edited\n", b"mine\n")
     # Format 1 never held ignored files, and they stay on their machine.
@@ -94,8 +94,8 @@ async def undo_and_resume(repo, hit):
 
     repo.commit({"greeting.txt": "Hello\n"})
     async with opened(repo, session=hit.session.id) as engine:
-        travel = History(engine.parts.journal, engine.checkpoints)
-        await travel.apply(await travel.plan_rewind(0, conversation=False))
+        history = History(engine.parts.journal, engine.checkpoints)
+        await history.apply(await history.plan_rewind(0, conversation=False))
         engine.send("Go on.")
         assert await engine.wait() == "done"
     assert repo.read("greeting.txt") == b"Helo\n"

@@ -1,9 +1,8 @@
-"""Sessions to go back in."""
+"""Helpers for tests of undo, redo and rewind."""
 
 import asyncio
 import secrets
 import shlex
-from dataclasses import replace
 
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call
@@ -17,11 +16,6 @@ def sh(command, **arguments):
 
 def edit(path, old, new):
     return call("edit_file", path=path, old_string=old, new_string=new)
-
-
-def together(*replies):
-    """One reply that makes all of these calls."""
-    return replace(replies[0], calls=[made for reply in replies for made in reply.calls])
 
 
 def session_of(repo, replies, **options):
@@ -48,7 +42,9 @@ class Gate:
         (self._home / self._name).unlink()
 
 
-class Trip(History):
+class ScriptedHistory(History):
+    """The history of an open engine, with shortcuts to run a scripted turn and to plan and apply."""
+
     def __init__(self, engine):
         super().__init__(
             engine.parts.journal,

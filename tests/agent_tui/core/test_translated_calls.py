@@ -93,8 +93,8 @@ async def test_undo_brings_back_an_ignored_file_that_a_patch_deleted(repo):
         engine.send("Go.")
         await engine.wait()
         assert not repo.has("notes.log")
-        travel = History(engine.parts.journal, engine.checkpoints)
-        await travel.apply(await travel.plan_undo())
+        history = History(engine.parts.journal, engine.checkpoints)
+        await history.apply(await history.plan_undo())
     assert (repo.read("notes.log"), repo.has("a.txt"), repo.has("moved.txt")) == (b"mine", True, False)
 
 

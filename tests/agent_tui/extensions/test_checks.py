@@ -71,8 +71,8 @@ async def test_a_check_can_be_cancelled_and_what_it_wrote_undone(repo):
         await until(lambda: repo.has("report"))
         engine.cancel()
         assert await engine.wait() == "interrupted"
-        travel = History(engine.parts.journal, engine.checkpoints)
-        await travel.apply(await travel.plan_undo())
+        history = History(engine.parts.journal, engine.checkpoints)
+        await history.apply(await history.plan_undo())
     assert not repo.has("report")
 
 

@@ -61,9 +61,9 @@ async def test_a_tool_is_approved_then_tested_then_called_and_goes_with_its_sess
         assert repo.has("tested")
         declared = ["'count_words'" in repr(request.tools) for request in engine.model.requests]
         assert declared == [False, False, True, True]
-        travel = History(engine.parts.journal, engine.checkpoints)
-        fork = travel.fork()
-        await travel.apply(await travel.plan_rewind(1))
+        history = History(engine.parts.journal, engine.checkpoints)
+        fork = history.fork()
+        await history.apply(await history.plan_rewind(1))
         assert "count_words" not in engine.parts.tool_env.registry.names
 
     delete_sessions(store, [store.find(engine.id)])

@@ -90,8 +90,8 @@ async def test_a_granted_write_asks_even_in_auto_mode_and_can_be_undone(repo):
         engine.decide(request.seq, Answer(approved=True))
         await engine.wait()
         assert execute(path, "SELECT * FROM t") == [("new",)]
-        travel = History(engine.parts.journal, engine.checkpoints)
-        await travel.apply(await travel.plan_undo())
+        history = History(engine.parts.journal, engine.checkpoints)
+        await history.apply(await history.plan_undo())
     assert execute(path, "SELECT * FROM t") == [("kept",)]
 
 

@@ -14,7 +14,7 @@ from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sessions.events import FilesWritten
 from tests.support.checkpoints import listed, picture
 from tests.support.engines import logged, opened, run_turn, until
-from tests.support.history import Gate, Trip, edit, sh
+from tests.support.history import Gate, ScriptedHistory, edit, sh
 from tests.support.processes import is_alive
 from tests.support.sandboxes import BWRAP, DOCKER
 
@@ -50,188 +50,190 @@ def no_pauses(monkeypatch):
 
 
 @pytest.fixture
-async def trip(repo, request):
+async def history(repo, request):
     repo.write({"a": LINES, "d/b": LINES})
     async with opened(repo, mode="auto", sandbox=getattr(request, "param", "bwrap")) as engine:
-        yield Trip(engine)
+        yield ScriptedHistory(engine)
 
 
 def on(*kinds):
-    return pytest.mark.parametrize("trip", kinds, indirect=True)
+    return pytest.mark.parametrize("history", kinds, indirect=True)
 
 
-async def interrupted(trip, first, action, then=":"):
+async def interrupted(history, first, action, then=":"):
     """One command, in the middle of which the user acts."""
-    gate = Gate(trip.engine)
-    trip.send(sh(f"{first}; {gate.shell}; {then}"))
+    gate = Gate(history.engine)
+    history.send(sh(f"{first}; {gate.shell}; {then}"))
     await gate.reached()
     action()
     gate.open()
-    assert await trip.engine.wait() == "done"
+    assert await history.engine.wait() == "done"
 
 
 @on(BWRAP, DOCKER)
-async def test_every_way_of_writing_is_known_to_be_the_agents(language, repo, trip):
+async def test_every_way_of_writing_is_known_to_be_the_agents(language, repo, history):
     before = picture(repo.path)
     for command in WAYS_TO_WRITE:
-        await trip.turn(sh(f"set -e; {command}"))
-        result = trip.last_result
+        await history.turn(sh(f"set -e; {command}"))
+        result = history.last_result
         assert result.details["exit_code"] == 0, result.text
         assert result.changes and not result.authorship.left, command
-    await trip.go("rewind", 0)
+    await history.go("rewind", 0)
     assert picture(repo.path) == before
 
 
 @on(BWRAP, DOCKER)
 async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undone(
-    language, no_pauses, repo, trip
+    language, no_pauses, repo, history
 ):
     def work():
         repo.write({"essay": "mine\n", "README.md": "mine\n", "new/note": "mine\n"})
         (repo.path / "d/b").unlink()
 
-    await interrupted(trip, "echo more >> a; mkdir new; cat README.md; rm -f essay; : >> README.md", work)
-    result = trip.last_result
+    await interrupted(history, "echo more >> a; mkdir new; cat README.md; rm -f essay; : >> README.md", work)
+    result = history.last_result
     assert listed(result.changes) == {"a": "modified"} and "mine" not in result.diff
     assert result.text.endswith("[Files changed: a (+1 -0).]")
     mine = picture(repo.path)
-    plan = await trip.plan_undo()
+    plan = await history.plan_undo()
     assert not plan.unsure and "essay was changed by someone else meanwhile, and that stays" in plan.left
-    await trip.apply(plan)
+    await history.apply(plan)
     assert picture(repo.path) == mine | {b"a": (mine[b"a"][0], LINES.encode())}
-    await trip.go("redo")
+    await history.go("redo")
     assert picture(repo.path) == mine
 
 
 @on(BWRAP)
-async def test_a_file_too_large_to_copy_cannot_be_removed_before_it_is_saved(language, no_pauses, repo, trip):
+async def test_a_file_too_large_to_copy_cannot_be_removed_before_it_is_saved(
+    language, no_pauses, repo, history
+):
     video = b"frame" * 1_000_000
     tidy = "mv video gone; rm video; head -c 5M /dev/zero > own; rm own"
-    await interrupted(trip, ":", lambda: (repo.path / "video").write_bytes(video), tidy)
-    assert trip.last_result.text.count("busy") == 2 and not repo.has("own")
-    await trip.turn(sh("rm video"))
+    await interrupted(history, ":", lambda: (repo.path / "video").write_bytes(video), tidy)
+    assert history.last_result.text.count("busy") == 2 and not repo.has("own")
+    await history.turn(sh("rm video"))
     assert not repo.has("video")
-    await trip.go("undo")
+    await history.go("undo")
     assert (repo.path / "video").read_bytes() == video
 
 
 @on(BWRAP)
 async def test_what_the_user_saved_just_before_a_command_destroyed_it_comes_back(
-    language, no_pauses, repo, trip
+    language, no_pauses, repo, history
 ):
     saved = {"a": b"saved\n", "d/b": b"saved too\n", "essay": b"in no checkpoint\n"}
-    await interrupted(trip, ":", lambda: repo.write(saved), "echo spoilt > a; mv d e; rm essay")
-    assert "-saved" in trip.last_result.diff and "line" not in trip.last_result.diff
-    await trip.go("undo")
+    await interrupted(history, ":", lambda: repo.write(saved), "echo spoilt > a; mv d e; rm essay")
+    assert "-saved" in history.last_result.diff and "line" not in history.last_result.diff
+    await history.go("undo")
     assert {name: repo.read(name) for name in saved} == saved and not repo.has("e")
 
 
 @on(BWRAP)
-async def test_what_a_tool_rebuilds_is_not_brought_back_that_way(no_pauses, repo, trip):
+async def test_what_a_tool_rebuilds_is_not_brought_back_that_way(no_pauses, repo, history):
     repo.write({".gitignore": "out/\n", "out/CMakeCache.txt": ""})
-    await interrupted(trip, ":", lambda: repo.write({"out/main.o": "built"}), "rm -r out; touch new")
-    assert listed((await trip.go("undo")).changes) == {"new": "deleted"}
+    await interrupted(history, ":", lambda: repo.write({"out/main.o": "built"}), "rm -r out; touch new")
+    assert listed((await history.go("undo")).changes) == {"new": "deleted"}
 
 
 @on(BWRAP)
-async def test_a_secret_that_a_command_destroys_does_not_reach_the_store(no_pauses, repo, trip):
-    await interrupted(trip, ":", lambda: repo.write({".env": "TOKEN=hunter2\n"}), "rm .env; touch new")
-    assert listed(trip.last_result.changes) == {"new": "added"}
+async def test_a_secret_that_a_command_destroys_does_not_reach_the_store(no_pauses, repo, history):
+    await interrupted(history, ":", lambda: repo.write({".env": "TOKEN=hunter2\n"}), "rm .env; touch new")
+    assert listed(history.last_result.changes) == {"new": "added"}
 
 
 @on(BWRAP)
-async def test_a_save_on_top_of_a_commands_change_is_merged_once_the_command_has_paused(repo, trip):
-    gate, log = Gate(trip.engine), trip.engine.parts.tool_env.recorder.log
-    trip.send(sh(f"sed -i 's/line 1$/agent/' a; {gate.shell}"))
+async def test_a_save_on_top_of_a_commands_change_is_merged_once_the_command_has_paused(repo, history):
+    gate, log = Gate(history.engine), history.engine.parts.tool_env.recorder.log
+    history.send(sh(f"sed -i 's/line 1$/agent/' a; {gate.shell}"))
     await gate.reached()
     last = log.since
     await until(lambda: log.since > last)
-    async with trip.engine.parts.tool_env.recorder._lock:
+    async with history.engine.parts.tool_env.recorder._lock:
         repo.write({"a": repo.read("a") + b"mine\n"})
     gate.open()
-    await trip.engine.wait()
-    assert "+agent" in trip.last_result.diff and "mine" not in trip.last_result.diff
-    await trip.go("undo")
+    await history.engine.wait()
+    assert "+agent" in history.last_result.diff and "mine" not in history.last_result.diff
+    await history.go("undo")
     assert repo.read("a").decode() == LINES + "mine\n"
 
 
 @on(BWRAP)
-async def test_a_save_right_on_top_of_a_commands_change_stays_whole(language, no_pauses, repo, trip):
-    await interrupted(trip, "echo agent >> a; touch new", lambda: repo.write({"a": "mine\n"}))
-    plan = await trip.plan_undo()
-    await trip.apply(plan)
+async def test_a_save_right_on_top_of_a_commands_change_stays_whole(language, no_pauses, repo, history):
+    await interrupted(history, "echo agent >> a; touch new", lambda: repo.write({"a": "mine\n"}))
+    plan = await history.plan_undo()
+    await history.apply(plan)
     assert (repo.read("a"), repo.has("new")) == (b"mine\n", False)
     assert plan.left[0].startswith("a was saved by someone else right after the agent changed it")
 
 
 @on(BWRAP)
-async def test_another_sessions_work_in_the_same_folder_stays(repo, trip):
-    gate = Gate(trip.engine)
-    trip.send(sh(f"touch ours; {gate.shell}"))
+async def test_another_sessions_work_in_the_same_folder_stays(repo, history):
+    gate = Gate(history.engine)
+    history.send(sh(f"touch ours; {gate.shell}"))
     await gate.reached()
     await run_turn(
         repo, [sh("touch by-command"), call("write_file", path="by-tool", content="")], sandbox="bwrap"
     )
     gate.open()
-    await trip.engine.wait()
-    await trip.go("undo")
+    await history.engine.wait()
+    await history.go("undo")
     assert [repo.has(name) for name in ("ours", "by-command", "by-tool")] == [False, True, True]
 
 
 @on(BWRAP, DOCKER)
-async def test_a_background_commands_writes_go_with_their_turn_and_the_command_is_stopped(repo, trip):
-    gate = Gate(trip.engine)
-    await trip.turn(
+async def test_a_background_commands_writes_go_with_their_turn_and_the_command_is_stopped(repo, history):
+    gate = Gate(history.engine)
+    await history.turn(
         sh(f"exec >job.log; {gate.shell}; echo spoilt > a; echo ended; sleep 60", background=True)
     )
     await gate.reached()
     gate.open()
     await until(lambda: repo.read("job.log"))
     repo.write({"essay": "mine"})
-    told = await trip.turn(sh("touch second"))
+    told = await history.turn(sh("touch second"))
     assert any("relying on them: a, essay, job.log" in message.text for message in told)
-    assert listed(logged(trip.engine, FilesWritten)[-1].changes).keys() == {"a", "job.log"}
-    await trip.go("undo")
-    assert repo.read("a") == b"spoilt\n" and not trip.engine.parts.tool_env.shell.job(1).has_ended
-    await trip.go("undo")
+    assert listed(logged(history.engine, FilesWritten)[-1].changes).keys() == {"a", "job.log"}
+    await history.go("undo")
+    assert repo.read("a") == b"spoilt\n" and not history.engine.parts.tool_env.shell.job(1).has_ended
+    await history.go("undo")
     assert (repo.read("a").decode(), repo.has("job.log"), repo.has("essay")) == (LINES, False, True)
-    assert trip.engine.parts.tool_env.shell.job(1).has_ended
+    assert history.engine.parts.tool_env.shell.job(1).has_ended
 
 
 @on(BWRAP, DOCKER, "local")
 @pytest.mark.parametrize("background", [False, True])
-async def test_undo_stops_a_child_that_its_command_left_running(repo, trip, background):
-    await trip.turn(sh("sleep 60 & echo $! > earlier"))
+async def test_undo_stops_a_child_that_its_command_left_running(repo, history, background):
+    await history.turn(sh("sleep 60 & echo $! > earlier"))
     command = "nohup sleep 60 >/dev/null 2>&1 & echo $! > later"
-    await trip.turn(sh(command, background=background), sh("true"))
+    await history.turn(sh(command, background=background), sh("true"))
     earlier, later = (int(repo.read(name)) for name in ("earlier", "later"))
-    plan = await trip.plan_undo()
-    await trip.apply(plan)
+    plan = await history.plan_undo()
+    await history.apply(plan)
     assert plan.jobs == [2]
-    if trip.engine.sandbox.isolated:
-        await trip.turn(sh(f"kill -0 {earlier} && ! kill -0 {later}"))
-        assert trip.last_result.details["exit_code"] == 0
+    if history.engine.sandbox.isolated:
+        await history.turn(sh(f"kill -0 {earlier} && ! kill -0 {later}"))
+        assert history.last_result.details["exit_code"] == 0
     else:
         assert is_alive(earlier) and not is_alive(later)  # the host may be slow to reap it
 
 
 @on(BWRAP)
-async def test_a_job_that_keeps_writing_does_not_hold_undo_up(repo, trip):
-    await trip.turn(sh("while :; do echo x >> job.log; sleep .02; done", background=True))
+async def test_a_job_that_keeps_writing_does_not_hold_undo_up(repo, history):
+    await history.turn(sh("while :; do echo x >> job.log; sleep .02; done", background=True))
     await until(lambda: repo.has("job.log"))  # or the file would be the next turn's work
-    await trip.turn(edit("a", "line 3\n", "three\n"))
-    await trip.turn(prompt="Only a question.")
+    await history.turn(edit("a", "line 3\n", "three\n"))
+    await history.turn(prompt="Only a question.")
     size = len(repo.read("job.log"))
     await until(lambda: len(repo.read("job.log")) > size)
-    assert not (await trip.go("undo")).pending and repo.read("a").decode() == LINES
-    assert not (await trip.go("undo")).pending and not repo.has("job.log")
+    assert not (await history.go("undo")).pending and repo.read("a").decode() == LINES
+    assert not (await history.go("undo")).pending and not repo.has("job.log")
 
 
 @pytest.mark.bwrap
 async def test_what_a_job_wrote_after_the_last_turn_is_logged_when_the_session_closes(repo):
     async with opened(repo, mode="auto", sandbox="bwrap") as engine:
         gate = Gate(engine)
-        await Trip(engine).turn(sh(f"({gate.shell}; touch late) >/dev/null 2>&1 &"))
+        await ScriptedHistory(engine).turn(sh(f"({gate.shell}; touch late) >/dev/null 2>&1 &"))
         await gate.reached()
         gate.open()
         await until(lambda: repo.has("late"))
@@ -240,47 +242,49 @@ async def test_what_a_job_wrote_after_the_last_turn_is_logged_when_the_session_c
 
 
 @on(BWRAP)
-async def test_commands_can_neither_end_the_tracker_nor_empty_its_log(language, repo, trip):
-    await trip.turn(
+async def test_commands_can_neither_end_the_tracker_nor_empty_its_log(language, repo, history):
+    await history.turn(
         sh("kill -INT 1; kill -TERM 1; kill -STOP 1; kill -KILL 1; touch new; : >/sandbox/writes")
     )
-    assert listed(trip.last_result.changes) == {"new": "added"} and not trip.last_result.authorship.unsure
+    assert (
+        listed(history.last_result.changes) == {"new": "added"} and not history.last_result.authorship.unsure
+    )
 
 
-async def assert_unsure_and_recoverable(repo, trip):
-    await interrupted(trip, "echo more >> a", lambda: repo.write({"essay": "mine\n"}))
-    restored = await trip.go("undo")
+async def assert_unsure_and_recoverable(repo, history):
+    await interrupted(history, "echo more >> a", lambda: repo.write({"essay": "mine\n"}))
+    restored = await history.go("undo")
     assert restored.unsure == ["a", "essay"] and not repo.has("essay")
-    await trip.turn(edit("a", "line 3\n", "three\n"))
-    assert not (await trip.plan_undo()).unsure
-    await trip.go("recovery", ["essay"])
+    await history.turn(edit("a", "line 3\n", "three\n"))
+    assert not (await history.plan_undo()).unsure
+    await history.go("recovery", ["essay"])
     assert repo.read("essay") == b"mine\n" and b"more" not in repo.read("a")
 
 
 @on("local")
-async def test_without_a_sandbox_undo_names_what_it_is_unsure_of_and_that_can_be_had_back(repo, trip):
-    await assert_unsure_and_recoverable(repo, trip)
+async def test_without_a_sandbox_undo_names_what_it_is_unsure_of_and_that_can_be_had_back(repo, history):
+    await assert_unsure_and_recoverable(repo, history)
 
 
 @pytest.mark.bwrap
-@pytest.mark.parametrize("lack", ["interpreter", "filter", "wish"])
+@pytest.mark.parametrize("lack", ["interpreter", "filter", "setting"])
 async def test_the_same_holds_in_a_sandbox_where_no_tracker_can_run(repo, monkeypatch, lack):
     if lack == "interpreter":
         monkeypatch.setattr(tracker, "_START", tracker._START.replace("if ", "if false && "))
     elif lack == "filter":
         monkeypatch.setattr(tracker, "_filter", lambda: b"")
     repo.write({"a": LINES})
-    profiles = {"standard": {"track_writes": lack != "wish"}}
+    profiles = {"standard": {"track_writes": lack != "setting"}}
     async with opened(repo, mode="auto", sandbox="bwrap", sandbox_profiles=profiles) as engine:
-        await assert_unsure_and_recoverable(repo, Trip(engine))
+        await assert_unsure_and_recoverable(repo, ScriptedHistory(engine))
 
 
 @on("local")
-async def test_what_changes_while_an_unwatched_job_runs_stays_and_is_named(repo, trip):
-    await trip.turn(sh("touch new; sleep 60", background=True))
+async def test_what_changes_while_an_unwatched_job_runs_stays_and_is_named(repo, history):
+    await history.turn(sh("touch new; sleep 60", background=True))
     repo.write({"essay": "mine"})
-    plan = await trip.plan_undo()
-    await trip.apply(plan)
+    plan = await history.plan_undo()
+    await history.apply(plan)
     assert repo.has("essay") and not repo.has("new")
     assert plan.left == ["essay was changed by you or by a command that could not be watched, and that stays"]
 
@@ -290,34 +294,34 @@ async def test_a_save_while_the_linter_looks_at_an_edit_is_the_users(repo):
     repo.write({"a": LINES})
     wait = "for _ in $(seq 3000); do grep -q mine {path} && break; sleep .01; done"
     async with opened(repo, mode="auto", sandbox="bwrap", lint=wait) as engine:
-        trip, steps = Trip(engine), engine.parts.tool_env.recorder._steps
-        trip.send(edit("a", "line 3\n", "three\n"))
+        history, steps = ScriptedHistory(engine), engine.parts.tool_env.recorder._steps
+        history.send(edit("a", "line 3\n", "three\n"))
         await until(lambda: steps and steps[0].is_sealed)
         repo.write({"a": repo.read("a") + b"mine\n"})
         await engine.wait()
-        await trip.go("undo")
+        await history.go("undo")
     assert repo.read("a").decode() == LINES + "mine\n"
 
 
 @on(BWRAP)
 async def test_a_session_with_others_edits_in_it_survives_an_export_and_a_collection(
-    repo, trip, store, tmp_path
+    repo, history, store, tmp_path
 ):
-    await interrupted(trip, "echo more >> a", lambda: repo.write({"essay": "mine\n"}))
-    await trip.engine.close()
-    info = store.find(trip.engine.id)
+    await interrupted(history, "echo more >> a", lambda: repo.write({"essay": "mine\n"}))
+    await history.engine.close()
+    info = store.find(history.engine.id)
     export_session(store, info, tmp_path / "session.zip")
     delete_sessions(store, [info])
     imported, _ = import_session(store, repo.workspace, tmp_path / "session.zip")
     drop_unused_checkpoints(store, imported.project)
     async with opened(repo, session=imported.id) as engine:
-        await Trip(engine).go("undo")
+        await ScriptedHistory(engine).go("undo")
     assert repo.read("a").decode() == LINES and repo.has("essay")
 
 
 @on(BWRAP)
-async def test_a_database_and_other_ignored_files_are_restored_around_the_users_edits(repo, trip):
+async def test_a_database_and_other_ignored_files_are_restored_around_the_users_edits(repo, history):
     repo.write({".gitignore": "data/\n", "data/app.db": "rows", "data/app.db-wal": "old", "data/mine": "1"})
-    await interrupted(trip, "echo new > data/app.db-wal", lambda: repo.write({"data/mine": "2"}))
-    assert not trip.last_result.changes and not (await trip.go("undo")).conflicts
+    await interrupted(history, "echo new > data/app.db-wal", lambda: repo.write({"data/mine": "2"}))
+    assert not history.last_result.changes and not (await history.go("undo")).conflicts
     assert (repo.read("data/app.db-wal"), repo.read("data/mine")) == (b"old", b"2")

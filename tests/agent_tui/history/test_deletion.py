@@ -46,8 +46,8 @@ async def test_a_fork_outlives_its_parent(repo, store):
     delete_sessions(store, [store.find(parent.id)])
     assert (store.output_folder(fork) / "1/0.log").read_text() == "changed\n"
     async with opened(repo, session=fork) as engine:
-        travel = History(engine.parts.journal, engine.checkpoints)
-        await travel.apply(await travel.plan_undo())
+        history = History(engine.parts.journal, engine.checkpoints)
+        await history.apply(await history.plan_undo())
         engine.send("Go on.")
         assert await engine.wait() == "done"
     assert repo.read("README.md") == b"# Sample\n"

@@ -11,7 +11,7 @@ from agent_tui_sandboxes.git.state import head_of
 from agent_tui_sessions.errors import SessionError
 from tests.support.checkpoints import sh as run
 from tests.support.engines import opened
-from tests.support.history import Trip, edit
+from tests.support.history import ScriptedHistory, edit
 
 BRANCHES = """
 git branch -m main; git branch twin
@@ -48,15 +48,15 @@ def branches(repo):
 )
 async def test_undo_stops_only_where_git_has_replaced_the_files(repo, branches, then, said):
     async with opened(repo, mode="auto") as engine:
-        trip = Trip(engine)
-        await trip.turn(edit("limits.py", "1", "5"))
+        history = ScriptedHistory(engine)
+        await history.turn(edit("limits.py", "1", "5"))
         run(repo.path, then)
         if said:
             found = repo.read("limits.py")
             with pytest.raises(SessionError, match=said):
-                await trip.go("undo")
+                await history.go("undo")
             assert repo.read("limits.py") == found
-        await trip.apply(await trip.plan_undo(), force=bool(said))
+        await history.apply(await history.plan_undo(), force=bool(said))
     assert repo.read("limits.py") == b"RETRIES = 1\n"
 
 
@@ -72,34 +72,34 @@ async def test_undo_goes_on_once_back_on_the_branch_that_took_the_changes(
     repo, branches, monkeypatch, then, said
 ):
     async with opened(repo, mode="auto") as engine:
-        trip = Trip(engine)
-        await trip.turn(edit("limits.py", "1", "5"))
+        history = ScriptedHistory(engine)
+        await history.turn(edit("limits.py", "1", "5"))
         monkeypatch.setenv(
             "GIT_COMMITTER_DATE", f"{int(time.time()) + 5} +0000"
         )  # a reflog has whole seconds
         run(repo.path, f"git switch -qc feature; git commit -qam mine; {then}")
         if said:
-            assert said in (await trip.plan_undo()).objection
+            assert said in (await history.plan_undo()).objection
         else:
-            await trip.go("undo")
+            await history.go("undo")
             assert repo.read("limits.py") == b"RETRIES = 1\n"
 
 
 async def test_rewind_redo_and_a_stale_preview_stop_too(repo, branches):
     async with opened(repo, mode="auto") as engine:
-        trip = Trip(engine)
-        await trip.turn(edit("limits.py", "1", "5"))
-        preview = await trip.plan_undo()
+        history = ScriptedHistory(engine)
+        await history.turn(edit("limits.py", "1", "5"))
+        preview = await history.plan_undo()
         run(repo.path, "git stash -q; git switch -q release")
         with pytest.raises(SessionError, match="HEAD has moved since the preview"):
-            await trip.apply(preview)
-        assert (await trip.plan_rewind(0)).objection and not (
-            await trip.plan_rewind(0, files=False)
+            await history.apply(preview)
+        assert (await history.plan_rewind(0)).objection and not (
+            await history.plan_rewind(0, files=False)
         ).objection
         run(repo.path, "git switch -q main; git stash pop -q")
-        await trip.go("undo")
+        await history.go("undo")
         run(repo.path, "git switch -q docs")
-        assert "from main to docs" in (await trip.plan_redo()).objection
+        assert "from main to docs" in (await history.plan_redo()).objection
 
 
 def test_older_sessions_and_nested_repositories_go_by_the_reflogs_times(repo, branches, monkeypatch):

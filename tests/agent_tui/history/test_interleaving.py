@@ -8,7 +8,7 @@ import pytest
 from agent_tui_sessions.errors import SessionError, StoreError
 from tests.support.checkpoints import picture
 from tests.support.engines import open_engine
-from tests.support.history import Gate, Trip, sh
+from tests.support.history import Gate, ScriptedHistory, sh
 
 NAMES = ["a", "b", "c", "d/e", "d/f", "g/h"]
 
@@ -21,7 +21,7 @@ class Story:
         self.random = random.Random(seed)
         self.count = 0
         self.mine = {}  # the user's lines, with the file that each went to
-        self.trip = None
+        self.history = None
 
     def line(self, writer):
         self.count += 1
@@ -51,25 +51,27 @@ class Story:
         )
 
     async def open(self, session=None):
-        self.trip = Trip(await open_engine(self.repo, session=session, mode="auto", sandbox="bwrap"))
+        self.history = ScriptedHistory(
+            await open_engine(self.repo, session=session, mode="auto", sandbox="bwrap")
+        )
 
     async def plain_step(self):
-        await self.trip.turn(sh(self.command()))
+        await self.history.turn(sh(self.command()))
 
     async def step_with_an_edit_inside(self, crashes=False):
-        gate = Gate(self.trip.engine)
-        self.trip.send(sh(f"{self.command()}; {gate.shell}; {self.command()}"))
+        gate = Gate(self.history.engine)
+        self.history.send(sh(f"{self.command()}; {gate.shell}; {self.command()}"))
         await gate.reached()
         self.user_edits()
         if crashes:
             await self.crash()
         else:
             gate.open()
-            await self.trip.engine.wait()
+            await self.history.engine.wait()
 
     async def background_write(self, crashes=False):
-        start, end = Gate(self.trip.engine), Gate(self.trip.engine)
-        await self.trip.turn(sh(f"({start.shell}; {self.command()}; {end.shell}) >/dev/null 2>&1 &"))
+        start, end = Gate(self.history.engine), Gate(self.history.engine)
+        await self.history.turn(sh(f"({start.shell}; {self.command()}; {end.shell}) >/dev/null 2>&1 &"))
         await start.reached()
         self.user_edits()
         start.open()
@@ -84,7 +86,7 @@ class Story:
         def refuse(*_):
             raise StoreError("The disk is full.")
 
-        engine = self.trip.engine
+        engine = self.history.engine
         engine.parts.journal.append = refuse
         await engine.close()
         self.user_edits()
@@ -105,8 +107,8 @@ class Story:
         """Gives the files that undo said it had to leave."""
         named = set()
         with suppress(SessionError):
-            while plan := await self.trip.plan_undo():
-                await self.trip.apply(plan, skip_conflicts=True)
+            while plan := await self.history.plan_undo():
+                await self.history.apply(plan, skip_conflicts=True)
                 named.update(plan.pending, (it.split()[0] for it in plan.left if "right after" in it))
         return named
 
@@ -122,7 +124,7 @@ async def test_after_undo_all_that_the_user_wrote_is_there_and_nothing_of_the_ag
         on_disk = story.lines()
         named = await story.undo_all()
     finally:
-        await story.trip.engine.close()
+        await story.history.engine.close()
     found = story.lines()
     # What a command destroyed can come back only into a file that nobody has written over since.
     expected = {line for line, name in story.mine.items() if line in on_disk or name not in named}

@@ -17,7 +17,7 @@ from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import ToolFinished
 from tests.support.checkpoints import picture
 from tests.support.engines import logged, opened, run_turn, until
-from tests.support.history import Trip, edit, session_of, sh
+from tests.support.history import ScriptedHistory, edit, session_of, sh
 from tests.support.logs import files_under
 
 VALUE = "fern-Badger-9120-slate"
@@ -134,9 +134,9 @@ async def test_a_value_in_an_ordinary_file_is_undone_exactly_and_is_in_no_log_or
     before = picture(repo.path)
     script = [call("read_file", path="notes.md"), edit("notes.md", "login", "user"), sh("rm *.md *.log")]
     async with opened(repo, script, mode="auto") as engine:
-        await Trip(engine).turn()
-        await Trip(engine).go("undo")
-        await Trip(engine).turn()
+        await ScriptedHistory(engine).turn()
+        await ScriptedHistory(engine).go("undo")
+        await ScriptedHistory(engine).turn()
     assert picture(repo.path) == before
     assert VALUE not in repr(engine.model.requests) + repr(engine.state.log)
     assert write_backup(store, tmp_path / "backup") == (1, 4)

@@ -30,9 +30,9 @@ async def test_the_model_is_asked_while_the_sandbox_starts(repo, monkeypatch):
     may_start = asyncio.Event()
     launch = SandboxInstance._launch
 
-    async def held_back(room):
+    async def held_back(container):
         await may_start.wait()
-        return await launch(room)
+        return await launch(container)
 
     monkeypatch.setattr(SandboxInstance, "_launch", held_back)
     async with opened(repo, [call("shell", command="echo up")], sandbox="bwrap", mode="auto") as engine:
@@ -58,9 +58,9 @@ async def test_an_unattended_run_starts_its_sandbox_while_the_model_thinks(repo,
     launched = asyncio.Event()
     launch = SandboxInstance._launch
 
-    async def noted(room):
+    async def noted(container):
         launched.set()
-        return await launch(room)
+        return await launch(container)
 
     async def slow_reply(request):
         await asyncio.wait_for(launched.wait(), 30)

@@ -73,8 +73,8 @@ async def test_a_paused_run_is_finished_and_undone_elsewhere(
         engine.decide((await next_approval(engine)).seq, Answer(approved=True))
         assert await engine.wait() == "done"
         assert clone.has("approved") and not repo.has("approved")
-        travel = History(engine.parts.journal, engine.checkpoints)
-        await travel.apply(await travel.plan_undo())
+        history = History(engine.parts.journal, engine.checkpoints)
+        await history.apply(await history.plan_undo())
     assert (clone.read("README.md"), clone.has("approved")) == (b"# Sample\n", False)
 
 
