@@ -132,7 +132,7 @@ class ToolPipeline:
             try:
                 await (self._execute_guarded(run, action) if action else self._execute(run))
             finally:
-                await _uninterrupted(self._record(call, self._result_of(run), step))
+                await uninterrupted(self._record(call, self._result_of(run), step))
 
     async def _execute_guarded(self, run: _Run, action: Action) -> None:
         protection = self._tool_env.protection
@@ -148,7 +148,7 @@ class ToolPipeline:
         # A file write is over in an instant. Stopping it midway would only hide whether it happened.
         kinds = {need.kind for need in run.call.prepared.needs}
         with logs.in_step(run.call.step.call.step):
-            await (_uninterrupted(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
+            await (uninterrupted(work()) if "write" in kinds and kinds <= {"read", "write"} else work())
             for extension in self._extensions:
                 if run.result and (remark := await extension.after_tool(run.call, run.result)):
                     run.result = run.result.model_copy(update={"text": f"{run.result.text}\n{remark}"})
@@ -244,7 +244,7 @@ def _finished(call: PreparedCall, outcome: Outcome, result: Result, began: float
     )
 
 
-async def _uninterrupted(work: Awaitable[T]) -> T:
+async def uninterrupted(work: Awaitable[T]) -> T:
     """Lets the work finish even if we are cancelled meanwhile, and passes the cancellation on after it."""
     task = asyncio.ensure_future(work)
     try:
