@@ -16,7 +16,7 @@ DATA = Path(__file__).parent / "data"
 COLD_START = """
 import time
 start = time.perf_counter()
-from agent_tui.models.classifier import classify
+from agent_tui.models.routing import classify
 classify("Why does the build fail?")
 print(time.perf_counter() - start)
 """

@@ -18,7 +18,7 @@ install = extensions.install
 SOURCE = example("plugins.md", "python")
 COUNT = call("word_count", path="poem.txt")
 CELL = """
-from agent_tui_sandboxes.local import LocalSandbox
+from agent_tui_sandboxes.backends.local import LocalSandbox
 class Cell(LocalSandbox):
     kind = "cell"
     isolated = {isolated}

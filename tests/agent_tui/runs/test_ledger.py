@@ -168,8 +168,8 @@ def test_a_saved_queue_of_format_1_opens(store):
     assert (done.status, done.spec.title, done.result["answer"]) == ("done", "Write a file", "All run.")
     assert b"+one" in ledger.patch(done.id)
     assert [type(it).__name__ for it in read_messages(store, queued.id).values()] == [
-        "Letter",
-        "Letter",
+        "RunMessage",
+        "RunMessage",
         "Decide",
     ]
     assert [(it.cron, it.zone) for it in Schedules(ledger).list()] == [("0 3 * * *", "Europe/Paris")]

@@ -14,7 +14,7 @@ from tests.support.engines import opened, run_turn
 
 WRITER = """
 import logging, sys
-from agent_tui import logs
+from agent_tui.util import logs
 logs.MAX_BYTES, logs.OLD_FILES = 20_000, 40
 logs.start()
 sys.stdin.readline()

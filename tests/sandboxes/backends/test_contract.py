@@ -161,7 +161,7 @@ async def test_a_kill_that_gets_no_answer_ends_the_whole_sandbox(boxes, repo, mo
 AGENT = """
 import asyncio, sys
 from pathlib import Path
-from agent_tui_sandboxes.factory import open_sandbox
+from agent_tui_sandboxes.backends.factory import open_sandbox
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
 from agent_tui_sandboxes.workspace import Workspace
 

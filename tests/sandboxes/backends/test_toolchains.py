@@ -139,7 +139,7 @@ async def test_python_node_and_c_projects_build_and_pass_with_the_hosts_toolchai
 AS_ANOTHER_USER = """
 import asyncio, os, sys
 from pathlib import Path
-from agent_tui_sandboxes.factory import open_sandbox
+from agent_tui_sandboxes.backends.factory import open_sandbox
 from agent_tui_sandboxes.protocol import Command, SandboxSpec
 from agent_tui_sandboxes.workspace import Workspace
 
@@ -155,7 +155,7 @@ if os.getuid() == 0:
     # Everything is imported first, as root's Python may be closed to others.
     asyncio.run(run(kind, f"{folder}/warm", "true"))
     if kind == "docker":
-        from agent_tui_sandboxes.containers.engine import connect
+        from agent_tui_sandboxes.backends.docker.engine import connect
         os.setgroups([os.stat(connect().address.removeprefix("unix://")).st_gid])
     os.setgid(4321)
     os.setuid(4321)

@@ -215,7 +215,7 @@ async def test_a_full_disk_is_explained_and_the_next_checkpoint_is_whole(repo, r
 WRITER = """
 import asyncio, itertools, sys
 from pathlib import Path
-from agent_tui_sandboxes.checkpoints import Checkpoints
+from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
 from agent_tui_sandboxes.workspace import Workspace
 
 async def main():

@@ -55,8 +55,8 @@ def test_a_planted_pointer_exposes_no_other_repository(repo, tmp_path):
 def test_without_git_the_branch_is_still_known(repo):
     code = (
         "import asyncio, pathlib, agent_tui_tools.builtin.git_commit\n"
-        "from agent_tui_sandboxes import repository, workspace\n"
-        "print(asyncio.run(repository.git_state(workspace.Workspace.around(pathlib.Path()))).summary)"
+        "from agent_tui_sandboxes import workspace; from agent_tui_sandboxes.git import state\n"
+        "print(asyncio.run(state.git_state(workspace.Workspace.around(pathlib.Path()))).summary)"
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=repo.path, env={"PATH": ""}, text=True)
     assert output.startswith("Branch: main\n")

@@ -99,8 +99,8 @@ def test_a_git_on_path_inside_the_workspace_is_passed_over(repo, trap):
     write_script(repo.path / "git", str(trap))
     code = (
         "import asyncio, pathlib\n"
-        "from agent_tui_sandboxes import repository, workspace\n"
-        "print(asyncio.run(repository.git_state(workspace.Workspace.around(pathlib.Path()))).summary)"
+        "from agent_tui_sandboxes import workspace; from agent_tui_sandboxes.git import state\n"
+        "print(asyncio.run(state.git_state(workspace.Workspace.around(pathlib.Path()))).summary)"
     )
     variables = os.environ | {"PATH": f"{repo.path}/.venv/bin:.::{os.environ['PATH']}"}
     assert b"Add files" in subprocess.check_output([sys.executable, "-c", code], cwd=repo.path, env=variables)

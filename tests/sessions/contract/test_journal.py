@@ -33,7 +33,7 @@ def test_a_second_writer_is_refused_until_the_first_dies(store):
     info = write_log(store, [UserMessage(text="Hello")])
     code = (
         "import sys\n"
-        "from agent_tui.stores import chosen_store\n"
+        "from agent_tui.wiring.stores import chosen_store\n"
         "claim = chosen_store().claim(sys.argv[1]); print(flush=True); sys.stdin.read()"
     )
     command = [sys.executable, "-c", code, info.id]

@@ -34,7 +34,7 @@ def test_processes_start_together_on_an_empty_store(home, kind, request):
     name = "sqlite" if kind == "sqlite" else request.getfixturevalue("store_url")
     code = (
         "import pathlib, sys\n"
-        "from agent_tui import stores\n"
+        "from agent_tui.wiring import stores\n"
         "from agent_tui_sessions import events, journal, " + kind + "\n"
         "print(flush=True); sys.stdin.read()\n"
         "store = stores.open_store(sys.argv[1], pathlib.Path(sys.argv[2]))\n"

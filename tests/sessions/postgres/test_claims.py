@@ -16,7 +16,7 @@ STALLING = """
 import os, pathlib, signal, sys
 from agent_tui_sessions import errors, events, journal, postgres
 
-store = postgres.PostgresStore(sys.argv[1], pathlib.Path(sys.argv[2]))
+store = PostgresStore(sys.argv[1], pathlib.Path(sys.argv[2]))
 log = journal.Journal(store, store.find(sys.argv[3]))
 insert = store.insert_events
 
