@@ -161,9 +161,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         return parse_toml(decode(data))
     except ValueError as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}. The manual's testbed.md has a script."
-        ) from error
+        raise UsageError(f"{path} is not valid TOML: {error}. The manual's evals.md has a script.") from error
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -31,8 +31,10 @@ async def notices_of(engine, prompt):
     return "\n".join(notices)
 
 
-def example(page, language):
-    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+def example(heading, language):
+    """The first code block in that language under a heading of the manual's page on extending."""
+    page = (DOCS / "extending.md").read_text()
+    return re.search(f"\n## {heading}\n.*?```{language}\n(.*?)```", page, re.DOTALL)[1]
 
 
 @pytest.fixture

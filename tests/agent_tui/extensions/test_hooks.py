@@ -21,8 +21,8 @@ def results(engine):
 
 
 async def test_the_manuals_guard_blocks_only_what_it_matches(repo, home):
-    (home / "config.toml").write_text(example("hooks.md", "toml").replace("python3", sys.executable))
-    (home / "guard.py").write_text(example("hooks.md", "python"))
+    (home / "config.toml").write_text(example("Hooks", "toml").replace("python3", sys.executable))
+    (home / "guard.py").write_text(example("Hooks", "python"))
     repo.write({"guard.py": "open('ran', 'w')", "migrations/0.sql": "old"})
     replies = [call("write_file", path="migrations/1.sql", content="x"), WRITE]
     engine = await run_turn(repo, [*replies, call("read_file", path="migrations/0.sql")])

@@ -15,7 +15,7 @@ from tests.support.engines import make_launcher, opened, run_turn
 from tests.support.extensions import DOCS, example, notices_of
 
 install = extensions.install
-SOURCE = example("plugins.md", "python")
+SOURCE = example("Plugins", "python")
 COUNT = call("word_count", path="poem.txt")
 CELL = """
 from agent_tui_sandboxes.backends.local import LocalSandbox
@@ -26,7 +26,7 @@ class Cell(LocalSandbox):
 
 
 def install_example(install, source=SOURCE):
-    ((group, points),) = tomllib.loads(example("plugins.md", "toml"))["project"]["entry-points"].items()
+    ((group, points),) = tomllib.loads(example("Plugins", "toml"))["project"]["entry-points"].items()
     install(group, "word_count", points["word_count"], source)
 
 

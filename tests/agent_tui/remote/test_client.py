@@ -170,8 +170,8 @@ def test_a_bad_address_is_refused_without_being_repeated(text):
 
 
 def test_the_manuals_example_runs(repo):
-    manual = (Path(__file__).parents[3] / "docs" / "dashboard.md").read_text()
-    example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+    manual = (Path(__file__).parents[3] / "docs" / "python-api.md").read_text()
+    example = re.search(r"## The service client\n.*?```python\n(.*?)```", manual, re.DOTALL)[1]
     with serving(repo, [WRITE, say("Noted.")]) as service:
         program = example.replace("https://agents.example.org", service.url).replace('"shop"', '"sample"')
         ran = subprocess.run(

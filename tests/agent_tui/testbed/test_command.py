@@ -25,9 +25,8 @@ def command(agent, testbed, monkeypatch):
 
 
 def test_the_manual_shows_the_examples_as_they_are():
-    manual = (ROOT / "docs/testbed.md").read_text()
-    for name in ("guard.toml", "test_guard.py"):
-        assert (EXAMPLE / name).read_text() in manual
+    for name, page in (("guard.toml", "evals.md"), ("test_guard.py", "python-api.md")):
+        assert (EXAMPLE / name).read_text() in (ROOT / "docs" / page).read_text()
 
 
 def test_the_manuals_script_passes_only_with_its_hook(command):
