@@ -6,7 +6,7 @@ from agent_tui.extensions.code.extension import CodeExtension, FindSymbol, Outli
 from agent_tui.extensions.code.search import CodeSearch
 from agent_tui.models.embeddings.protocol import EmbedderUnavailable
 from agent_tui_sandboxes.code_index.index import CodeIndex
-from tests.support.tools import Bench
+from tests.support.tools import ToolRunner
 
 TOPICS = ({"money", "invoice", "payment"}, {"picture", "thumbnail", "image"}, {"login", "password"})
 
@@ -28,7 +28,7 @@ class TopicEmbedder:
         return [[*(float(any(word in text for word in topic)) for topic in TOPICS), 0.1] for text in texts]
 
 
-class CodeBench(Bench, CodeExtension):
+class CodeToolRunner(ToolRunner, CodeExtension):
     """Files whose paths are in `hidden` are hidden."""
 
     def __init__(self, folder):

@@ -18,7 +18,7 @@ def sent(engine):
 
 
 async def notices_of(engine, prompt):
-    """Runs a turn, and returns what the user was told aside."""
+    """Runs a turn, and returns the notices that the user was shown."""
     items = engine.subscribe(engine.state.seq)
     engine.send(prompt)
     notices = []

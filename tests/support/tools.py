@@ -1,4 +1,4 @@
-"""Runs tools as the pipeline does, less the rules and the log, with commands on the host."""
+"""Runs tools as the pipeline does, but without the rules and the log, and with commands on the host."""
 
 import json
 from dataclasses import replace
@@ -25,7 +25,7 @@ def files_of(root, added=()):
     return Files(workspace, Capabilities.for_workspace(workspace), lambda path: path.name == ".env")
 
 
-class Bench:
+class ToolRunner:
     def __init__(self, folder):
         self.root = folder.resolve() / "my project"
         self.root.mkdir(exist_ok=True)

@@ -1,10 +1,10 @@
 import pytest
 
-from tests.support.tools import Bench
+from tests.support.tools import ToolRunner
 
 
 @pytest.fixture
-async def bench(tmp_path):
-    bench = Bench(tmp_path)
-    yield bench
-    await bench.close()
+async def tools(tmp_path):
+    tools = ToolRunner(tmp_path)
+    yield tools
+    await tools.close()

@@ -15,9 +15,9 @@ def patch(*lines):
     return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
 
 
-def tree(bench):
-    paths = sorted(bench.root.rglob("*"))
-    return {str(it.relative_to(bench.root)): it.read_text() if it.is_file() else None for it in paths}
+def tree(tools):
+    paths = sorted(tools.root.rglob("*"))
+    return {str(it.relative_to(tools.root)): it.read_text() if it.is_file() else None for it in paths}
 
 
 UPDATES = {
@@ -57,23 +57,23 @@ UPDATES = {
 
 
 @pytest.mark.parametrize(("old", "hunks", "new"), UPDATES.values(), ids=UPDATES)
-async def test_an_update_changes_only_what_it_names(bench, old, hunks, new):
-    bench.write({"f": old})
-    await bench.call("apply_patch", input=patch("*** Update File: f", hunks))
-    assert bench.read("f").decode() == new
+async def test_an_update_changes_only_what_it_names(tools, old, hunks, new):
+    tools.write({"f": old})
+    await tools.call("apply_patch", input=patch("*** Update File: f", hunks))
+    assert tools.read("f").decode() == new
 
 
 @pytest.mark.parametrize(
     ("mark", "codec"), [(codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (b"", "cp1252")]
 )
-async def test_a_moved_file_keeps_its_encoding_and_mode(bench, mark, codec):
-    bench.write({"a": mark + "café\r\nold\r\n".encode(codec)})
-    (bench.root / "a").chmod(0o751)
-    await bench.call(
+async def test_a_moved_file_keeps_its_encoding_and_mode(tools, mark, codec):
+    tools.write({"a": mark + "café\r\nold\r\n".encode(codec)})
+    (tools.root / "a").chmod(0o751)
+    await tools.call(
         "apply_patch", input=patch("*** Update File: a", "*** Move to: x/b", " café", "-old", "+né")
     )
-    assert bench.read("x/b") == mark + "café\r\nné\r\n".encode(codec)
-    assert (bench.root / "x/b").stat().st_mode & 0o777 == 0o751 and not (bench.root / "a").exists()
+    assert tools.read("x/b") == mark + "café\r\nné\r\n".encode(codec)
+    assert (tools.root / "x/b").stat().st_mode & 0o777 == 0o751 and not (tools.root / "a").exists()
 
 
 SEQUENCES = {
@@ -99,10 +99,10 @@ SEQUENCES = {
 
 
 @pytest.mark.parametrize(("lines", "wanted"), SEQUENCES.values(), ids=SEQUENCES)
-async def test_a_section_builds_on_those_before_it(bench, lines, wanted):
-    bench.write({"a": "1\n", "b": "2\n"})
-    await bench.call("apply_patch", input=patch(*lines))
-    assert tree(bench) == wanted
+async def test_a_section_builds_on_those_before_it(tools, lines, wanted):
+    tools.write({"a": "1\n", "b": "2\n"})
+    await tools.call("apply_patch", input=patch(*lines))
+    assert tree(tools) == wanted
 
 
 REFUSED = {
@@ -127,17 +127,17 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("section", "advice"), REFUSED.values(), ids=REFUSED)
-async def test_one_bad_section_stops_them_all(bench, section, advice):
-    bench.write({"two": TWO, "classes": CLASSES})
-    (bench.root / "link").symlink_to("two")
-    before = tree(bench)
-    assert advice in await bench.error("apply_patch", input=patch("*** Add File: new/file", "+x", section))
-    assert tree(bench) == before
+async def test_one_bad_section_stops_them_all(tools, section, advice):
+    tools.write({"two": TWO, "classes": CLASSES})
+    (tools.root / "link").symlink_to("two")
+    before = tree(tools)
+    assert advice in await tools.error("apply_patch", input=patch("*** Add File: new/file", "+x", section))
+    assert tree(tools) == before
 
 
 @pytest.mark.parametrize("text", ["", "--- a\n+++ b", "*** Begin Patch\n*** Add File: a\n+cut o", patch()])
-async def test_a_malformed_patch_brings_an_example(bench, text):
-    assert "*** Update File: app.py" in await bench.error("apply_patch", input=text)
+async def test_a_malformed_patch_brings_an_example(tools, text):
+    assert "*** Update File: app.py" in await tools.error("apply_patch", input=text)
 
 
 EVERYTHING = patch(
@@ -148,34 +148,34 @@ EVERYTHING = patch(
 )
 
 
-async def test_a_write_that_fails_midway_takes_back_the_others(bench, monkeypatch):
+async def test_a_write_that_fails_midway_takes_back_the_others(tools, monkeypatch):
     def save(folder, name, data, current, real=writes.save):
         if data == b"last\n":
             raise OSError(errno.ENOSPC, "No space left on device")
         real(folder, name, data, current)
 
     monkeypatch.setattr(writes, "save", save)
-    bench.write(before := {"a": "1\n", "b": "2\n", "c": "3\n"})
-    assert "No space left on device. No file was changed." in await bench.error(
+    tools.write(before := {"a": "1\n", "b": "2\n", "c": "3\n"})
+    assert "No space left on device. No file was changed." in await tools.error(
         "apply_patch", input=EVERYTHING
     )
-    assert tree(bench) == before
+    assert tree(tools) == before
 
 
 @pytest.mark.parametrize("name", ["a", "c", "x/y/b", "z/d"])
-async def test_a_file_that_changes_after_approval_stops_the_patch(bench, name):
-    bench.write({"a": "1\n", "b": "2\n", "c": "3\n"})
-    call = await bench.prepare("apply_patch", input=EVERYTHING)
-    bench.write({name: "the user's\n"})
-    before = tree(bench)
+async def test_a_file_that_changes_after_approval_stops_the_patch(tools, name):
+    tools.write({"a": "1\n", "b": "2\n", "c": "3\n"})
+    call = await tools.prepare("apply_patch", input=EVERYTHING)
+    tools.write({name: "the user's\n"})
+    before = tree(tools)
     with pytest.raises(SandboxError):
-        await bench.run(*call)
-    assert tree(bench) == before
+        await tools.run(*call)
+    assert tree(tools) == before
 
 
-async def test_hunks_are_numbered_across_files(bench):
+async def test_hunks_are_numbered_across_files(tools):
     middle = "".join(f"{number}\n" for number in range(20))
-    bench.write({"a": f"top\n{middle}end\n", "b": "old\n"})
+    tools.write({"a": f"top\n{middle}end\n", "b": "old\n"})
     text = patch(
         "*** Update File: a",
         "-top",
@@ -189,30 +189,30 @@ async def test_hunks_are_numbered_across_files(bench):
         "-old",
         "+new",
     )
-    tool, prepared = await bench.prepare("apply_patch", input=text)
-    result = await bench.run(tool, tool.keep_hunks(prepared, [1, 3]))
-    assert tree(bench) == {"a": f"top\n{middle}E\n", "b": "new\n"}
+    tool, prepared = await tools.prepare("apply_patch", input=text)
+    result = await tools.run(tool, tool.keep_hunks(prepared, [1, 3]))
+    assert tree(tools) == {"a": f"top\n{middle}E\n", "b": "new\n"}
     assert "NOT applied" in result.text and "+T" in result.text
 
 
-async def test_a_patch_with_a_move_is_approved_whole(bench):
-    bench.write({"a": "1\n", "b": "2\n", "c": "3\n"})
-    tool, prepared = await bench.prepare("apply_patch", input=EVERYTHING)
+async def test_a_patch_with_a_move_is_approved_whole(tools):
+    tools.write({"a": "1\n", "b": "2\n", "c": "3\n"})
+    tool, prepared = await tools.prepare("apply_patch", input=EVERYTHING)
     with pytest.raises(ToolError, match="in part"):
         tool.keep_hunks(prepared, [0])
 
 
-async def test_a_patch_that_came_as_a_command_starts_in_the_shells_folder(bench):
-    bench.write({"x/keep": ""})
-    await bench.call("shell", command="cd x")
+async def test_a_patch_that_came_as_a_command_starts_in_the_shells_folder(tools):
+    tools.write({"x/keep": ""})
+    await tools.call("shell", command="cd x")
     for name, place in {
         "a": {},
         "b": {"cd": "."},
         "c": {"cd": "y"},
         "d": {"cd": ".", "workdir": "w"},
     }.items():
-        await bench.call("apply_patch", input=patch(f"*** Add File: {name}"), **place)
-    assert [name for name, text in tree(bench).items() if text == ""] == [
+        await tools.call("apply_patch", input=patch(f"*** Add File: {name}"), **place)
+    assert [name for name, text in tree(tools).items() if text == ""] == [
         "a",
         "w/d",
         "x/b",

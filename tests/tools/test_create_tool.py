@@ -6,7 +6,7 @@ import pytest
 
 from agent_tui.extensions.custom_tools.extension import CreateTool, CustomTools
 from agent_tui_sandboxes.secrets.redaction import MARK
-from tests.support.made_tools import COUNT_WORDS
+from tests.support.custom_tools import COUNT_WORDS
 from tests.support.tools import SECRET
 
 
@@ -27,10 +27,10 @@ class NoCustomTools(CustomTools):
 
 
 @pytest.fixture(autouse=True)
-def create_tool(bench):
-    bench.registry.add(CreateTool)
-    plain = bench.context
-    bench.context = lambda: replace(plain(), services=[NoCustomTools()])
+def create_tool(tools):
+    tools.registry.add(CreateTool)
+    plain = tools.context
+    tools.context = lambda: replace(plain(), services=[NoCustomTools()])
 
 
 def taking(text):
@@ -71,16 +71,16 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("changes", "message"), FAULTS.values(), ids=FAULTS)
-async def test_a_faulty_tool_is_refused_before_anyone_is_asked(bench, changes, message):
-    assert message in await bench.error("create_tool", **COUNT_WORDS | changes)
+async def test_a_faulty_tool_is_refused_before_anyone_is_asked(tools, changes, message):
+    assert message in await tools.error("create_tool", **COUNT_WORDS | changes)
 
 
 @pytest.mark.parametrize("signature", ["text", "text, limit=3", "*, text", "**given"])
-async def test_a_sound_tool_is_shown_whole_and_not_run(bench, signature):
-    source = f"open({str(bench.root / 'ran')!r}, 'w')\ndef run({signature}): ..."
-    _, prepared = await bench.prepare("create_tool", **COUNT_WORDS | {"source": source})
+async def test_a_sound_tool_is_shown_whole_and_not_run(tools, signature):
+    source = f"open({str(tools.root / 'ran')!r}, 'w')\ndef run({signature}): ..."
+    _, prepared = await tools.prepare("create_tool", **COUNT_WORDS | {"source": source})
     for line in (*source.splitlines(), COUNT_WORDS["test"].strip()):
         assert f"\n+{line}\n" in prepared.diff
     assert COUNT_WORDS["description"] in prepared.diff
     assert prepared.needs[0].kind == "confirm"
-    assert not (bench.root / "ran").exists()
+    assert not (tools.root / "ran").exists()

@@ -60,10 +60,10 @@ EDITS = {
 
 
 @pytest.mark.parametrize(("before", "old", "new", "after"), EDITS.values(), ids=EDITS)
-async def test_only_the_bytes_asked_for_change(bench, before, old, new, after):
-    bench.write({"f": before})
-    await bench.call("edit_file", path="f", old_string=old, new_string=new)
-    assert bench.read("f") == after
+async def test_only_the_bytes_asked_for_change(tools, before, old, new, after):
+    tools.write({"f": before})
+    await tools.call("edit_file", path="f", old_string=old, new_string=new)
+    assert tools.read("f") == after
 
 
 lines = st.lists(st.tuples(st.text("ab \t", max_size=3), st.sampled_from(["\n", "\r\n"])), max_size=5)
@@ -99,89 +99,89 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize(("before", "old", "new", "message"), REFUSALS.values(), ids=REFUSALS)
-async def test_a_refusal_says_why_and_changes_nothing(bench, before, old, new, message):
-    bench.write({"f": before})
-    original = bench.read("f")
-    assert message in await bench.error("edit_file", path="f", old_string=old, new_string=new)
-    assert bench.read("f") == original
+async def test_a_refusal_says_why_and_changes_nothing(tools, before, old, new, message):
+    tools.write({"f": before})
+    original = tools.read("f")
+    assert message in await tools.error("edit_file", path="f", old_string=old, new_string=new)
+    assert tools.read("f") == original
 
 
-async def test_replace_all_counts_what_it_replaced(bench):
-    bench.write({"f": "aaa\r\naa\n"})
-    text = await bench.text("edit_file", path="f", old_string="aa", new_string="b\nc", replace_all=True)
-    assert bench.read("f") == b"b\r\nca\r\nb\nc\n"
+async def test_replace_all_counts_what_it_replaced(tools):
+    tools.write({"f": "aaa\r\naa\n"})
+    text = await tools.text("edit_file", path="f", old_string="aa", new_string="b\nc", replace_all=True)
+    assert tools.read("f") == b"b\r\nca\r\nb\nc\n"
     assert "Replaced 2 places" in text
 
 
-async def test_a_loose_match_is_shown_to_the_model(bench):
-    bench.write({"f": "  a\n  b\n"})
-    text = await bench.text("edit_file", path="f", old_string="a\nb", new_string="a\nc")
+async def test_a_loose_match_is_shown_to_the_model(tools):
+    tools.write({"f": "  a\n  b\n"})
+    text = await tools.text("edit_file", path="f", old_string="a\nb", new_string="a\nc")
     assert "indentation" in text
     assert "-  b\n+  c" in text
 
 
-async def test_a_file_that_really_holds_a_mark_stays_editable(bench):
-    bench.write({"f": f'mark = "{MARK}"\n'})
-    await bench.call("edit_file", path="f", old_string=f'mark = "{MARK}"', new_string=f'MARK = "{MARK}"')
-    assert bench.read("f") == f'MARK = "{MARK}"\n'.encode()
+async def test_a_file_that_really_holds_a_mark_stays_editable(tools):
+    tools.write({"f": f'mark = "{MARK}"\n'})
+    await tools.call("edit_file", path="f", old_string=f'mark = "{MARK}"', new_string=f'MARK = "{MARK}"')
+    assert tools.read("f") == f'MARK = "{MARK}"\n'.encode()
 
 
-async def test_an_empty_old_string_creates_a_file(bench):
-    assert "does not exist" in await bench.error("edit_file", path="f", old_string="a", new_string="b")
-    await bench.call("edit_file", path="f", old_string="", new_string="b")
-    assert bench.read("f") == b"b"
+async def test_an_empty_old_string_creates_a_file(tools):
+    assert "does not exist" in await tools.error("edit_file", path="f", old_string="a", new_string="b")
+    await tools.call("edit_file", path="f", old_string="", new_string="b")
+    assert tools.read("f") == b"b"
 
 
-async def test_preparing_changes_nothing_and_a_later_change_stops_the_write(bench):
-    bench.write({"f": "a\n"})
-    tool, prepared = await bench.prepare("edit_file", path="./f", old_string="a", new_string="b")
+async def test_preparing_changes_nothing_and_a_later_change_stops_the_write(tools):
+    tools.write({"f": "a\n"})
+    tool, prepared = await tools.prepare("edit_file", path="./f", old_string="a", new_string="b")
     assert prepared.diff == "--- a/f\n+++ b/f\n@@ -1,1 +1,1 @@\n-a\n+b\n"
-    assert prepared.hashes == {"f": await bench.files.fingerprint("f")}
-    bench.write({"f": "a, by the user\n"})
+    assert prepared.hashes == {"f": await tools.files.fingerprint("f")}
+    tools.write({"f": "a, by the user\n"})
     with pytest.raises(SandboxError, match="just changed"):
-        await bench.run(tool, prepared)
-    assert bench.read("f") == b"a, by the user\n"
+        await tools.run(tool, prepared)
+    assert tools.read("f") == b"a, by the user\n"
 
 
-async def test_hunks_that_the_user_left_out_are_not_applied_and_are_reported(bench):
+async def test_hunks_that_the_user_left_out_are_not_applied_and_are_reported(tools):
     middle = "-\r\n" * 10
-    bench.write({"f": f"x1\r\n{middle}x2"})
-    await bench.call("read_file", path="f")
-    tool, prepared = await bench.prepare(
+    tools.write({"f": f"x1\r\n{middle}x2"})
+    await tools.call("read_file", path="f")
+    tool, prepared = await tools.prepare(
         "edit_file", path="f", old_string="x", new_string="y", replace_all=True
     )
-    result = await bench.run(tool, tool.keep_hunks(prepared, [1]))
-    assert bench.read("f") == f"x1\r\n{middle}y2".encode()
+    result = await tools.run(tool, tool.keep_hunks(prepared, [1]))
+    assert tools.read("f") == f"x1\r\n{middle}y2".encode()
     assert "-x1\n+y1" in result.text.partition("NOT applied")[2]
     assert "y2" not in result.text
-    assert "changed since" in await bench.error("write_file", path="f", content="")
+    assert "changed since" in await tools.error("write_file", path="f", content="")
 
 
-async def test_several_edits_build_on_each_other_and_are_all_or_nothing(bench):
-    bench.write({"a": "one\r\ntwo\r\n"})
+async def test_several_edits_build_on_each_other_and_are_all_or_nothing(tools):
+    tools.write({"a": "one\r\ntwo\r\n"})
     first = {"path": "a", "old_string": "one", "new_string": "1"}
     bad = [{"old_string": "three", "new_string": "3"}]
-    assert "Edit 2 of 2 failed" in await bench.error("edit_file", **first, more_edits=bad)
-    assert bench.read("a") == b"one\r\ntwo\r\n"
-    await bench.call("edit_file", **first, more_edits=[{"old_string": "1\ntwo", "new_string": "1\n2"}])
-    assert bench.read("a") == b"1\r\n2\r\n"
+    assert "Edit 2 of 2 failed" in await tools.error("edit_file", **first, more_edits=bad)
+    assert tools.read("a") == b"one\r\ntwo\r\n"
+    await tools.call("edit_file", **first, more_edits=[{"old_string": "1\ntwo", "new_string": "1\n2"}])
+    assert tools.read("a") == b"1\r\n2\r\n"
 
 
-async def test_an_expected_count_of_replacements_must_be_met(bench):
-    bench.write({"a": "x x x"})
+async def test_an_expected_count_of_replacements_must_be_met(tools):
+    tools.write({"a": "x x x"})
     edit = {"path": "a", "old_string": "x", "new_string": "y"}
-    assert "3 places, not the 2" in await bench.error("edit_file", **edit, expected_replacements=2)
-    await bench.call("edit_file", **edit, expected_replacements=3)
-    assert bench.read("a") == b"y y y"
+    assert "3 places, not the 2" in await tools.error("edit_file", **edit, expected_replacements=2)
+    await tools.call("edit_file", **edit, expected_replacements=3)
+    assert tools.read("a") == b"y y y"
 
 
 @pytest.mark.parametrize(
     ("after", "wanted"),
     [(0, b"x\r\na\r\nb"), (1, b"a\r\nx\r\nb"), (2, b"a\r\nb\r\nx"), ("end", b"a\r\nbx\r\n")],
 )
-async def test_text_is_inserted_after_a_line_or_appended(bench, after, wanted):
-    bench.write({"a": "a\r\nb"})
+async def test_text_is_inserted_after_a_line_or_appended(tools, after, wanted):
+    tools.write({"a": "a\r\nb"})
     edit = {"path": "a", "old_string": "", "new_string": "x\n"}
-    assert "has 2 lines" in await bench.error("edit_file", **edit, insert_after=3)
-    await bench.call("edit_file", **edit, insert_after=after)
-    assert bench.read("a") == wanted
+    assert "has 2 lines" in await tools.error("edit_file", **edit, insert_after=3)
+    await tools.call("edit_file", **edit, insert_after=after)
+    assert tools.read("a") == wanted

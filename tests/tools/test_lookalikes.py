@@ -52,10 +52,10 @@ EDITS = {
 
 
 @pytest.mark.parametrize(("before", "old", "new", "after"), EDITS.values(), ids=EDITS)
-async def test_an_edit_keeps_the_files_own_characters(bench, before, old, new, after):
-    bench.write({"f": before})
-    await bench.call("edit_file", path="f", old_string=old, new_string=new)
-    assert bench.read("f").decode() == after
+async def test_an_edit_keeps_the_files_own_characters(tools, before, old, new, after):
+    tools.write({"f": before})
+    await tools.call("edit_file", path="f", old_string=old, new_string=new)
+    assert tools.read("f").decode() == after
 
 
 WHOLE_LINES = {name: edit for name, edit in EDITS.items() if fold(edit[0]).split() == fold(edit[1]).split()}
@@ -67,17 +67,17 @@ def update(path, old, new):
 
 
 @pytest.mark.parametrize(("before", "old", "new", "after"), WHOLE_LINES.values(), ids=WHOLE_LINES)
-async def test_a_patch_keeps_them_as_an_edit_does(bench, before, old, new, after):
-    bench.write({"f": before})
-    await bench.call("apply_patch", input=update("f", old, new))
-    assert bench.read("f").decode() == after
+async def test_a_patch_keeps_them_as_an_edit_does(tools, before, old, new, after):
+    tools.write({"f": before})
+    await tools.call("apply_patch", input=update("f", old, new))
+    assert tools.read("f").decode() == after
 
 
-async def test_a_patch_prefers_the_exact_line_and_refuses_two_lookalikes(bench):
-    bench.write({"exact": "it\u2019s\nit's\n", "unclear": "it\u2019s\nit\u2018s\n"})
-    await bench.call("apply_patch", input=update("exact", "it's", "x"))
-    assert bench.read("exact").decode() == "it\u2019s\nx\n"
-    assert "at line 1 and at line 2" in await bench.error("apply_patch", input=update("unclear", "it's", "x"))
+async def test_a_patch_prefers_the_exact_line_and_refuses_two_lookalikes(tools):
+    tools.write({"exact": "it\u2019s\nit's\n", "unclear": "it\u2019s\nit\u2018s\n"})
+    await tools.call("apply_patch", input=update("exact", "it's", "x"))
+    assert tools.read("exact").decode() == "it\u2019s\nx\n"
+    assert "at line 1 and at line 2" in await tools.error("apply_patch", input=update("unclear", "it's", "x"))
 
 
 texts = st.text("ab1 '\n\u2019\u00a0\u200b\u2026é", max_size=12)
@@ -98,10 +98,10 @@ def test_the_result_looks_like_what_was_asked_for(inside, new):
     ],
     ids=["two look-alikes", "a letter without its accent", "part of an ellipsis"],
 )
-async def test_an_unclear_edit_is_refused(bench, before, old, message):
-    bench.write({"f": before})
-    assert message in await bench.error("edit_file", path="f", old_string=old, new_string="x")
-    assert bench.read("f").decode() == before
+async def test_an_unclear_edit_is_refused(tools, before, old, message):
+    tools.write({"f": before})
+    assert message in await tools.error("edit_file", path="f", old_string=old, new_string="x")
+    assert tools.read("f").decode() == before
 
 
 @pytest.mark.parametrize(
@@ -113,53 +113,53 @@ async def test_an_unclear_edit_is_refused(bench, before, old, message):
         ("a b", "a\u00a0b"),
     ],
 )
-async def test_every_file_tool_finds_a_lookalike_name(bench, real, typed):
-    bench.write({real: "one\n"})
-    assert "1\tone" in await bench.text("read_file", path=typed)
-    await bench.call("edit_file", path=typed, old_string="one", new_string="two")
-    assert ":1:two" in await bench.text("grep", pattern="two", path=typed)
-    await bench.call("apply_patch", input=update(typed, "two", "2"))
-    await bench.call("write_file", path=typed, content="three\n")
-    assert [path.read_text() for path in bench.root.rglob("*") if path.is_file()] == ["three\n"]
+async def test_every_file_tool_finds_a_lookalike_name(tools, real, typed):
+    tools.write({real: "one\n"})
+    assert "1\tone" in await tools.text("read_file", path=typed)
+    await tools.call("edit_file", path=typed, old_string="one", new_string="two")
+    assert ":1:two" in await tools.text("grep", pattern="two", path=typed)
+    await tools.call("apply_patch", input=update(typed, "two", "2"))
+    await tools.call("write_file", path=typed, content="three\n")
+    assert [path.read_text() for path in tools.root.rglob("*") if path.is_file()] == ["three\n"]
 
 
-async def test_the_model_is_told_the_spelling_on_disk(bench):
-    bench.write({SHOT: "one\n"})
-    assert r"9.41\u202fAM" in await bench.text("read_file", path="at 9.41 AM.txt")
+async def test_the_model_is_told_the_spelling_on_disk(tools):
+    tools.write({SHOT: "one\n"})
+    assert r"9.41\u202fAM" in await tools.text("read_file", path="at 9.41 AM.txt")
 
 
-async def test_a_new_file_goes_into_the_lookalike_folder(bench):
-    bench.write({"Bob\u2019s/old": ""})
-    await bench.call("write_file", path="Bob's/new", content="x")
-    assert bench.read("Bob\u2019s/new") == b"x"
+async def test_a_new_file_goes_into_the_lookalike_folder(tools):
+    tools.write({"Bob\u2019s/old": ""})
+    await tools.call("write_file", path="Bob's/new", content="x")
+    assert tools.read("Bob\u2019s/new") == b"x"
 
 
-async def test_an_exact_name_wins_and_two_lookalikes_are_an_error(bench):
-    bench.write({"a\u00a0b": "no-break", "a\u202fb": "narrow"})
-    assert r"'a\xa0b', 'a\u202fb'" in await bench.error("read_file", path="a b")
-    bench.write({"a b": "plain"})
-    assert "plain" in await bench.text("read_file", path="a b")
-    assert "narrow" in await bench.text("read_file", path="a\u202fb")
+async def test_an_exact_name_wins_and_two_lookalikes_are_an_error(tools):
+    tools.write({"a\u00a0b": "no-break", "a\u202fb": "narrow"})
+    assert r"'a\xa0b', 'a\u202fb'" in await tools.error("read_file", path="a b")
+    tools.write({"a b": "plain"})
+    assert "plain" in await tools.text("read_file", path="a b")
+    assert "narrow" in await tools.text("read_file", path="a\u202fb")
 
 
-async def test_a_lookalike_is_judged_as_the_file_that_it_finds(bench, tmp_path):
-    bench.write({".env": "KEY=1", ".git/config": "", "../outside": "far"})
-    (bench.root / "a\u00a0link").symlink_to(tmp_path / "outside")
-    assert "hidden" in await bench.error("read_file", path=".e\u200bnv")
-    assert "read-only" in await bench.error("write_file", path=".g\u200bit/hooks/x", content="")
-    assert "outside the workspace" in await bench.error("read_file", path="a link")
+async def test_a_lookalike_is_judged_as_the_file_that_it_finds(tools, tmp_path):
+    tools.write({".env": "KEY=1", ".git/config": "", "../outside": "far"})
+    (tools.root / "a\u00a0link").symlink_to(tmp_path / "outside")
+    assert "hidden" in await tools.error("read_file", path=".e\u200bnv")
+    assert "read-only" in await tools.error("write_file", path=".g\u200bit/hooks/x", content="")
+    assert "outside the workspace" in await tools.error("read_file", path="a link")
 
 
 @pytest.mark.parametrize("name", ["[id]", "(shop)", "{a,b}"])
-def test_brackets_in_a_rule_are_part_of_the_name(bench, name):
-    pattern = PathPattern(Rule.parse(f"write(app/{name})").pattern, bench.files.workspace)
+def test_brackets_in_a_rule_are_part_of_the_name(tools, name):
+    pattern = PathPattern(Rule.parse(f"write(app/{name})").pattern, tools.files.workspace)
     matched = [
-        it for it in (name, "i", "shop", "a") if pattern.matches(bench.root / "app" / it, any_case=True)
+        it for it in (name, "i", "shop", "a") if pattern.matches(tools.root / "app" / it, any_case=True)
     ]
     assert matched == [name]
 
 
-def test_only_a_rule_that_restricts_covers_lookalikes(bench):
-    pattern = PathPattern("at 9.41 AM.*", bench.files.workspace)
-    assert pattern.matches(bench.root / SHOT, any_case=True)
-    assert not pattern.matches(bench.root / SHOT, any_case=False)
+def test_only_a_rule_that_restricts_covers_lookalikes(tools):
+    pattern = PathPattern("at 9.41 AM.*", tools.files.workspace)
+    assert pattern.matches(tools.root / SHOT, any_case=True)
+    assert not pattern.matches(tools.root / SHOT, any_case=False)

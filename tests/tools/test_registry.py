@@ -14,10 +14,10 @@ def test_the_declared_schemas_are_small_and_plain():
     assert not [word for word in ("$ref", "$defs", "anyOf", '"title"', '"default"') if word in everything]
 
 
-async def test_a_tool_on_demand_is_listed_by_name_and_declared_after_the_others(bench):
+async def test_a_tool_on_demand_is_listed_by_name_and_declared_after_the_others(tools):
     always = registry.schemas([])
     assert "git_commit" in always[-1]["description"]
-    assert (await bench.call("get_tool_schema", name="git_commit")).details == {"declare": "git_commit"}
+    assert (await tools.call("get_tool_schema", name="git_commit")).details == {"declare": "git_commit"}
     *same, added = registry.schemas(["git_commit", "shell", "gone", "git_commit"])
     assert same == always
     assert added["parameters"]["properties"]["branch"]["type"] == "string"
@@ -56,8 +56,8 @@ def test_slips_with_one_clear_meaning_are_accepted():
     assert (tool.command, tool.timeout, tool.background) == ("a\nb", 5, False)
 
 
-async def test_the_plan_is_handed_to_the_interface(bench):
+async def test_the_plan_is_handed_to_the_interface(tools):
     steps = [{"text": "Look", "status": "done"}, {"text": "Fix", "status": "in_progress"}]
-    result = await bench.call("update_plan", steps=steps)
+    result = await tools.call("update_plan", steps=steps)
     assert result.details["plan"] == [{"text": "Look", "status": "done"}, steps[1]]
-    assert "steps.0.status" in await bench.error("update_plan", steps=[{"text": "a", "status": "maybe"}])
+    assert "steps.0.status" in await tools.error("update_plan", steps=[{"text": "a", "status": "maybe"}])

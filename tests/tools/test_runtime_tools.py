@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui_tools.base import ToolError
 from agent_tui_tools.registry import Registry
-from tests.support.made_tools import Echo, add_many
+from tests.support.custom_tools import Echo, add_many
 
 SCHEMA = {
     "$schema": "http://json-schema.org/draft-07/schema#",
@@ -80,21 +80,21 @@ SEARCHES = {
 
 
 @pytest.mark.parametrize(("words", "best"), SEARCHES.items())
-async def test_words_or_a_wrong_name_bring_the_best_matches_and_load_nothing(bench, words, best):
+async def test_words_or_a_wrong_name_bring_the_best_matches_and_load_nothing(tools, words, best):
     add_many(
-        bench.registry,
+        tools.registry,
         mcp__hub__createIssue="Opens a bug report in the tracker.",
         mcp__hub__listIssues="Lists issues.",
         mcp__db__query="Runs a statement.",
         mcp__db__measure="Liefert die Größe.",
     )
-    result = await bench.call("get_tool_schema", name=words)
+    result = await tools.call("get_tool_schema", name=words)
     assert result.text.splitlines()[1].startswith(f"- {best}: ")
     assert result.details == {}
 
 
-async def test_a_search_is_short_and_passes_over_unlisted_tools(bench):
-    add_many(bench.registry)
-    bench.registry.add(Echo.define("pelican", "Feeds a pelican.", {}), listed=False)
-    assert len((await bench.text("get_tool_schema", name="stock")).splitlines()) == 9
-    assert (await bench.text("get_tool_schema", name="pelicans")).startswith("No tool has that name")
+async def test_a_search_is_short_and_passes_over_unlisted_tools(tools):
+    add_many(tools.registry)
+    tools.registry.add(Echo.define("pelican", "Feeds a pelican.", {}), listed=False)
+    assert len((await tools.text("get_tool_schema", name="stock")).splitlines()) == 9
+    assert (await tools.text("get_tool_schema", name="pelicans")).startswith("No tool has that name")

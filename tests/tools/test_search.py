@@ -8,15 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.files import search
-from agent_tui_sandboxes.files import search as matching
 from agent_tui_sandboxes.files.search import LineMatcher, may_match
-from tests.support.tools import Bench
+from tests.support.tools import ToolRunner
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
 
 
 @pytest.fixture(params=[pytest.param("with ripgrep", marks=needs_ripgrep), "without ripgrep"])
-def either_way(request, monkeypatch):
+def with_and_without_ripgrep(request, monkeypatch):
     monkeypatch.setattr(search, "_WORTH_A_PROCESS", 0)
     if request.param == "without ripgrep":
         monkeypatch.setenv("PATH", "")
@@ -48,75 +47,75 @@ SEARCHES = {
 
 
 @pytest.mark.parametrize("pattern", SEARCHES)
-async def test_grep_finds_the_same_lines(bench, either_way, pattern):
-    bench.write(SAMPLES)
-    assert (await bench.text("grep", pattern=pattern)).split("\n") == SEARCHES[pattern]
+async def test_grep_finds_the_same_lines(tools, with_and_without_ripgrep, pattern):
+    tools.write(SAMPLES)
+    assert (await tools.text("grep", pattern=pattern)).split("\n") == SEARCHES[pattern]
 
 
-async def test_ignored_hidden_and_outside_files_are_skipped(bench, either_way, tmp_path):
+async def test_ignored_hidden_and_outside_files_are_skipped(tools, with_and_without_ripgrep, tmp_path):
     rules = {".gitignore": "*.log\nbuild/\n", "sub/.gitignore": "!kept.log\n/own\n", ".ignore": "extra\n"}
     skipped = ["a.log", "build/a", "sub/own", "extra", "private", ".git/HEAD", ".env", "sub/.env"]
-    bench.write({**rules, ".git/info/exclude": "private\n"})
-    bench.write(dict.fromkeys([*skipped, "own", "sub/kept.log"], "needle"))
+    tools.write({**rules, ".git/info/exclude": "private\n"})
+    tools.write(dict.fromkeys([*skipped, "own", "sub/kept.log"], "needle"))
     (tmp_path / "outside").write_text("needle")
-    (bench.root / "file link").symlink_to(tmp_path / "outside")
-    (bench.root / "folder link").symlink_to(tmp_path)
-    os.mkfifo(bench.root / "pipe")
-    assert await bench.text("grep", pattern="needle") == "own:1:needle\nsub/kept.log:1:needle"
-    assert await bench.text("glob", pattern="*", path="sub") == "sub/.gitignore\nsub/kept.log"
+    (tools.root / "file link").symlink_to(tmp_path / "outside")
+    (tools.root / "folder link").symlink_to(tmp_path)
+    os.mkfifo(tools.root / "pipe")
+    assert await tools.text("grep", pattern="needle") == "own:1:needle\nsub/kept.log:1:needle"
+    assert await tools.text("glob", pattern="*", path="sub") == "sub/.gitignore\nsub/kept.log"
 
 
-async def test_an_ignored_folder_is_searched_when_named(bench):
-    bench.write({".gitignore": "vendor/\n*.js\n", "vendor/lib/a.js": "needle", "src/a.js": "needle"})
-    assert "give it as the path" in await bench.text("grep", pattern="needle")
-    assert "No matches" in await bench.text("grep", pattern="needle", path="src")
+async def test_an_ignored_folder_is_searched_when_named(tools):
+    tools.write({".gitignore": "vendor/\n*.js\n", "vendor/lib/a.js": "needle", "src/a.js": "needle"})
+    assert "give it as the path" in await tools.text("grep", pattern="needle")
+    assert "No matches" in await tools.text("grep", pattern="needle", path="src")
     for path in ("vendor/lib", "vendor/lib/a.js"):
-        assert await bench.text("grep", pattern="needle", path=path) == "vendor/lib/a.js:1:needle"
+        assert await tools.text("grep", pattern="needle", path=path) == "vendor/lib/a.js:1:needle"
 
 
-async def test_grep_takes_a_glob_and_shows_context(bench):
-    bench.write({"a.py": "1\nx\nx\n4\n5\n6\nx\n", "a.md": "x"})
-    text = await bench.text("grep", pattern="x", glob="*.py", context=1)
+async def test_grep_takes_a_glob_and_shows_context(tools):
+    tools.write({"a.py": "1\nx\nx\n4\n5\n6\nx\n", "a.md": "x"})
+    text = await tools.text("grep", pattern="x", glob="*.py", context=1)
     assert text.split("\n") == ["a.py-1-1", "a.py:2:x", "a.py:3:x", "a.py-4-4", "a.py-6-6", "a.py:7:x"]
 
 
-async def test_results_are_capped_and_a_long_line_shows_its_match(bench):
-    bench.write({"many": "x\n" * 1000, "long": "a " * 50_000 + "needle" + " b" * 50_000})
-    assert (await bench.text("grep", pattern="x")).endswith(
+async def test_results_are_capped_and_a_long_line_shows_its_match(tools):
+    tools.write({"many": "x\n" * 1000, "long": "a " * 50_000 + "needle" + " b" * 50_000})
+    assert (await tools.text("grep", pattern="x")).endswith(
         "first 200 matches. Narrow the pattern or the path.]"
     )
-    text = await bench.text("grep", pattern="needle")
+    text = await tools.text("grep", pattern="needle")
     assert "a needle b" in text
     assert len(text) < 400
 
 
-async def test_a_file_too_large_to_search_is_named(bench, monkeypatch):
+async def test_a_file_too_large_to_search_is_named(tools, monkeypatch):
     monkeypatch.setattr(search, "MAX_SEARCHED_BYTES", 10_000)
-    bench.write({"huge": "x" * 20_000})
-    assert "not searched: huge" in await bench.text("grep", pattern="x")
+    tools.write({"huge": "x" * 20_000})
+    assert "not searched: huge" in await tools.text("grep", pattern="x")
 
 
-async def test_a_pathological_pattern_runs_out_of_time_and_keeps_earlier_matches(bench, monkeypatch):
-    monkeypatch.setattr(matching, "SECONDS", 0.5)
-    bench.write({"1": "aa\n", "2": "a" * 100 + "!\n"})
-    result = await bench.call("grep", pattern="^(a|aa)+$")
+async def test_a_pathological_pattern_runs_out_of_time_and_keeps_earlier_matches(tools, monkeypatch):
+    monkeypatch.setattr("agent_tui_sandboxes.files.search.SECONDS", 0.5)
+    tools.write({"1": "aa\n", "2": "a" * 100 + "!\n"})
+    result = await tools.call("grep", pattern="^(a|aa)+$")
     assert not result.ok
     assert result.text.startswith("1:1:aa\n[The search ran out of time")
 
 
-async def test_a_bad_pattern_is_explained(bench):
-    assert "put \\ before it" in await bench.error("grep", pattern="print(")
-    assert "too large" in await bench.error("grep", pattern="((a{1000}){1000}){1000}")
-    assert "alternatives" in await bench.error("glob", pattern="{a,b}" * 30)
+async def test_a_bad_pattern_is_explained(tools):
+    assert "put \\ before it" in await tools.error("grep", pattern="print(")
+    assert "too large" in await tools.error("grep", pattern="((a{1000}){1000}){1000}")
+    assert "alternatives" in await tools.error("glob", pattern="{a,b}" * 30)
 
 
-async def test_a_ripgrep_in_the_workspace_is_never_run(bench, monkeypatch):
+async def test_a_ripgrep_in_the_workspace_is_never_run(tools, monkeypatch):
     monkeypatch.setattr(search, "_WORTH_A_PROCESS", 0)
-    bench.write({"bin/rg": f'#!/bin/sh\n: > "{bench.root}/ran"\n', "f": "needle"})
-    (bench.root / "bin/rg").chmod(0o755)
-    monkeypatch.setenv("PATH", str(bench.root / "bin"))
-    assert await bench.text("grep", pattern="needle") == "f:1:needle"
-    assert not (bench.root / "ran").exists()
+    tools.write({"bin/rg": f'#!/bin/sh\n: > "{tools.root}/ran"\n', "f": "needle"})
+    (tools.root / "bin/rg").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tools.root / "bin"))
+    assert await tools.text("grep", pattern="needle") == "f:1:needle"
+    assert not (tools.root / "ran").exists()
 
 
 @needs_ripgrep
@@ -186,80 +185,80 @@ GLOBS = {
 
 
 @pytest.mark.parametrize("pattern", GLOBS)
-async def test_glob_lists_files_by_name(bench, pattern):
-    bench.write(dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/deep/d.ts", "a" * 200], ""))
-    text = await bench.text("glob", pattern=pattern.replace("ROOT", str(bench.root)))
+async def test_glob_lists_files_by_name(tools, pattern):
+    tools.write(dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/deep/d.ts", "a" * 200], ""))
+    text = await tools.text("glob", pattern=pattern.replace("ROOT", str(tools.root)))
     assert text.split("\n") == GLOBS[pattern]
 
 
-async def test_a_search_cannot_leave_the_workspace(bench):
-    assert "outside the workspace" in await bench.error("glob", pattern="../*")
-    assert "outside the workspace" in await bench.error("grep", pattern="x", path="..")
+async def test_a_search_cannot_leave_the_workspace(tools):
+    assert "outside the workspace" in await tools.error("glob", pattern="../*")
+    assert "outside the workspace" in await tools.error("grep", pattern="x", path="..")
 
 
 @pytest.mark.parametrize(
     "name",
     ["[id]", "[...slug]", "[[...slug]]", "[user-id]", "[!x]", "(group)", "{a,b}", "{{name}}", "a[", "[id].d"],
 )
-async def test_brackets_also_stand_for_themselves(bench, name):
+async def test_brackets_also_stand_for_themselves(tools, name):
     path = f"app/{name}/page.tsx"
-    bench.write({path: "needle", "app/other/page.tsx": "needle"})
+    tools.write({path: "needle", "app/other/page.tsx": "needle"})
     for pattern in (path, f"app/{name}/*.{{ts,tsx}}".replace("{a,b}", r"\{a,b}"), f"**/{name}/**"):
-        assert await bench.text("glob", pattern=pattern) == path
-        assert await bench.text("grep", pattern="needle", glob=pattern) == f"{path}:1:needle"
+        assert await tools.text("glob", pattern=pattern) == path
+        assert await tools.text("grep", pattern="needle", glob=pattern) == f"{path}:1:needle"
 
 
-async def test_a_class_and_a_literal_bracket_work_in_one_glob(bench):
-    bench.write(dict.fromkeys(["[id]/v1.txt", "[id]/v3.txt"], ""))
-    assert await bench.text("glob", pattern="[id]/v[12].txt") == "[id]/v1.txt"
+async def test_a_class_and_a_literal_bracket_work_in_one_glob(tools):
+    tools.write(dict.fromkeys(["[id]/v1.txt", "[id]/v3.txt"], ""))
+    assert await tools.text("glob", pattern="[id]/v[12].txt") == "[id]/v1.txt"
 
 
 async def test_an_absolute_glob_works_under_a_root_with_brackets(tmp_path):
     (tmp_path / "[work] {1}").mkdir()
-    bench = Bench(tmp_path / "[work] {1}")
-    bench.write({"src/a.py": ""})
-    assert await bench.text("glob", pattern=f"{bench.root}/src/*.py") == "src/a.py"
+    tools = ToolRunner(tmp_path / "[work] {1}")
+    tools.write({"src/a.py": ""})
+    assert await tools.text("glob", pattern=f"{tools.root}/src/*.py") == "src/a.py"
 
 
-async def test_a_glob_matches_lookalike_names(bench):
-    bench.write({"at 9.41\u202fAM.png": ""})
-    assert await bench.text("glob", pattern="at * AM.png") == "at 9.41\u202fAM.png"
+async def test_a_glob_matches_lookalike_names(tools):
+    tools.write({"at 9.41\u202fAM.png": ""})
+    assert await tools.text("glob", pattern="at * AM.png") == "at 9.41\u202fAM.png"
 
 
-def link(bench, links):
+def link(tools, links):
     for name, target in links.items():
-        (bench.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (bench.root / name).symlink_to(target)
+        (tools.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (tools.root / name).symlink_to(target)
 
 
-async def test_links_inside_the_workspace_are_searched_and_a_file_comes_once(bench, either_way):
-    bench.write({"lib/util.ts": "needle", "top.md": "needle"})
-    link(bench, {"app/shared": "../lib", "app/twin": "../lib", "app/doc.md": "../top.md"})
-    assert await bench.text("grep", pattern="needle") == "top.md:1:needle\nlib/util.ts:1:needle"
-    in_app = await bench.text("grep", pattern="needle", path="app")
+async def test_links_inside_the_workspace_are_searched_and_a_file_comes_once(tools, with_and_without_ripgrep):
+    tools.write({"lib/util.ts": "needle", "top.md": "needle"})
+    link(tools, {"app/shared": "../lib", "app/twin": "../lib", "app/doc.md": "../top.md"})
+    assert await tools.text("grep", pattern="needle") == "top.md:1:needle\nlib/util.ts:1:needle"
+    in_app = await tools.text("grep", pattern="needle", path="app")
     assert in_app == "app/doc.md:1:needle\napp/shared/util.ts:1:needle"
-    assert await bench.text("glob", pattern="app/twin/*.ts") == "app/twin/util.ts"
+    assert await tools.text("glob", pattern="app/twin/*.ts") == "app/twin/util.ts"
 
 
-async def test_links_in_loops_and_rings_come_to_an_end(bench):
-    bench.write({"a/one": "needle", "b/two": "needle", "far": "needle"})
-    link(bench, {"a/self": ".", "a/up": "..", "a/b": "../b", "b/a": "../a", "a/knot": "knot", "a/gone": "x"})
-    assert await bench.text("grep", pattern="needle", path="a") == "a/one:1:needle\na/b/two:1:needle"
+async def test_links_in_loops_and_rings_come_to_an_end(tools):
+    tools.write({"a/one": "needle", "b/two": "needle", "far": "needle"})
+    link(tools, {"a/self": ".", "a/up": "..", "a/b": "../b", "b/a": "../a", "a/knot": "knot", "a/gone": "x"})
+    assert await tools.text("grep", pattern="needle", path="a") == "a/one:1:needle\na/b/two:1:needle"
 
 
-async def test_a_link_opens_nothing_that_is_hidden_ignored_or_outside(bench, tmp_path):
+async def test_a_link_opens_nothing_that_is_hidden_ignored_or_outside(tools, tmp_path):
     closed = ["lib/.env", "lib/a.log", "lib/denied", "build/out", ".git/config", "../outside/far"]
-    bench.write({".gitignore": "build/\n*.log\n", **dict.fromkeys([*closed, "lib/open"], "needle")})
-    link(bench, {f"app/{name.strip('.')}": f"../{name}" for name in ("lib", "build", ".git")})
-    link(bench, {"app/key": "../lib/.env", "lib/out": tmp_path / "outside"})
-    hidden = {bench.root / "lib/.env", bench.root / "lib/denied"}
-    bench.files = replace(bench.files, is_hidden=hidden.__contains__)
-    assert await bench.text("grep", pattern="needle", path="app") == "app/lib/open:1:needle"
-    assert await bench.text("glob", pattern="app/*/*") == "app/lib/open\napp/lib/out"
+    tools.write({".gitignore": "build/\n*.log\n", **dict.fromkeys([*closed, "lib/open"], "needle")})
+    link(tools, {f"app/{name.strip('.')}": f"../{name}" for name in ("lib", "build", ".git")})
+    link(tools, {"app/key": "../lib/.env", "lib/out": tmp_path / "outside"})
+    hidden = {tools.root / "lib/.env", tools.root / "lib/denied"}
+    tools.files = replace(tools.files, is_hidden=hidden.__contains__)
+    assert await tools.text("grep", pattern="needle", path="app") == "app/lib/open:1:needle"
+    assert await tools.text("glob", pattern="app/*/*") == "app/lib/open\napp/lib/out"
 
 
-async def test_a_link_does_not_widen_what_a_handle_reads(bench):
-    bench.write({"lib/a": "needle"})
-    link(bench, {"app/lib": "../lib"})
-    narrow = bench.files.narrowed(bench.files.capabilities.narrow(read=["app"]))
+async def test_a_link_does_not_widen_what_a_handle_reads(tools):
+    tools.write({"lib/a": "needle"})
+    link(tools, {"app/lib": "../lib"})
+    narrow = tools.files.narrowed(tools.files.capabilities.narrow(read=["app"]))
     assert (await narrow.grep("app", "needle")).lines == []

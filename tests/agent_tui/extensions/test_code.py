@@ -16,7 +16,7 @@ MANY = {
 
 
 @pytest.fixture(autouse=True)
-def patient(monkeypatch):
+def long_map_wait(monkeypatch):
     monkeypatch.setattr(extension, "MAP_SECONDS", 60)
 
 

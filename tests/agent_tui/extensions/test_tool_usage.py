@@ -6,8 +6,8 @@ from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note
 from agent_tui_sessions.tool_stats import tool_totals
+from tests.support.custom_tools import add_many
 from tests.support.engines import logged, opened, run_turn, together
-from tests.support.made_tools import add_many
 
 READ = call("read_file", path="README.md")
 MISREADS = [call("read_file", path=f"missing-{number}") for number in range(4)]

@@ -13,7 +13,7 @@ from agent_tui_sessions.records import ToolCall
 from agent_tui_tools.builtin.read_file import ReadFile
 from agent_tui_tools.custom.definition import Definition
 from benchmarks import chaos
-from tests.support.made_tools import COUNT_WORDS
+from tests.support.custom_tools import COUNT_WORDS
 
 LOCAL = {"sandbox": "local", "mode": "auto"}
 SCRIPT = [sh("echo one >> log"), sh("echo two >> log"), say("Done.")]

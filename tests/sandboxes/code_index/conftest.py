@@ -1,10 +1,10 @@
 import pytest
 
-from tests.support.code_index import CodeBench
+from tests.support.code_index import CodeToolRunner
 
 
 @pytest.fixture
 async def code(tmp_path):
-    bench = CodeBench(tmp_path)
-    yield bench
-    await bench.close()
+    tools = CodeToolRunner(tmp_path)
+    yield tools
+    await tools.close()

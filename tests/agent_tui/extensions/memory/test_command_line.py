@@ -28,7 +28,7 @@ def write(repo, files):
         (repo.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
-def allowing(url):
+def allow_rule(url):
     return "--allow", f"net({url.removeprefix('http://')})"
 
 
@@ -156,11 +156,11 @@ def test_forget_all_keeps_to_one_scope(memory):
 def test_revalidate_marks_a_memory_whose_page_has_changed(memory):
     page = [200, HTML, "<p>Limit: 10</p><script>nonce(1)</script>"]
     with serving(lambda path, body: page) as url:
-        memory("add", "The limit is 10.", "--source", f"{url}/größe", *allowing(url))
+        memory("add", "The limit is 10.", "--source", f"{url}/größe", *allow_rule(url))
 
         def revalidate(status, body):
             page[:] = status, HTML, body
-            return memory("revalidate", *allowing(url)).code, listed(memory)[0]["stale"]
+            return memory("revalidate", *allow_rule(url)).code, listed(memory)[0]["stale"]
 
         assert revalidate(200, "<div>Limit:\n10</div><script>nonce(2)</script>") == (0, False)
         assert revalidate(503, "Busy") == (1, False)
@@ -181,11 +181,11 @@ def test_revalidate_reaches_no_private_address_that_a_rule_does_not_name(memory)
     with serving(inner_page) as inner, serving(lambda path, body: (302, {"Location": inner}, "")) as outer:
         memory("add", "one", "--source", inner)
         memory("add", "two", "--source", outer)
-        run = memory("revalidate", *allowing(outer))
+        run = memory("revalidate", *allow_rule(outer))
     assert (run.code, run.err.count("private address"), asked) == (1, 2, [])
 
 
 def test_a_page_has_a_size_limit(memory, monkeypatch):
     monkeypatch.setattr("agent_tui_sandboxes.network.client.MAX_BYTES", 10)
     with serving(lambda path, body: (200, HTML, "x" * 11)) as url:
-        assert "larger than" in memory("add", "x", "--source", url, *allowing(url)).err
+        assert "larger than" in memory("add", "x", "--source", url, *allow_rule(url)).err

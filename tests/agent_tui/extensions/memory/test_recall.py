@@ -29,7 +29,7 @@ def recalled(engine):
     return [note.text for note in logged(engine, Note) if note.topic == "recall"]
 
 
-def remembering(engine):
+def memory_of(engine):
     return engine.extension(MemoryExtension)
 
 
@@ -84,7 +84,7 @@ async def test_what_this_session_has_just_saved_is_not_recalled(repo):
 async def test_what_the_user_adds_in_the_middle_of_a_session_is_recalled(repo):
     async with opened(repo) as engine:
         await turn(engine, "Say hello.")
-        await remembering(engine).library.save(Draft(DATABASE, session=engine.id), "project")
+        await memory_of(engine).library.save(Draft(DATABASE, session=engine.id), "project")
         await turn(engine, QUESTION)
     assert DATABASE in recalled(engine)[0]
 
@@ -134,7 +134,7 @@ async def test_offline_it_goes_by_words_and_says_so_once(repo, embedder, monkeyp
     async with opened(
         repo, [save(DATABASE), call("query_knowledge", query="records")], mode="auto"
     ) as engine:
-        monkeypatch.setattr(remembering(engine).parts.bus, "publish", signals.append)
+        monkeypatch.setattr(memory_of(engine).parts.bus, "publish", signals.append)
         await turn(engine, "Go.")
     assert DATABASE in results(engine)[1] and "by words alone" in results(engine)[1]
     assert len([it for it in signals if isinstance(it, Notice) and "no network" in it.text]) == 1
@@ -147,7 +147,7 @@ async def test_a_likely_contradiction_is_pointed_out_and_can_be_corrected(repo):
     )
     assert "Saved as m2." in results(engine)[1] and old in results(engine)[1]
     assert results(engine)[2] == "Updated m1." and "no memory 'm9'" in results(engine)[3]
-    assert remembering(engine).library.memories.history("m1")[-1].old_text == old
+    assert memory_of(engine).library.memories.history("m1")[-1].old_text == old
 
 
 async def test_a_memory_is_stale_while_its_file_differs(repo):
@@ -160,7 +160,7 @@ async def test_a_memory_is_stale_while_its_file_differs(repo):
         file.write_text(content)
         notes += recalled(await run_turn(repo, prompt=QUESTION))
     assert [("STALE" in note, "db.toml" in note) for note in notes] == [(True, True), (False, True)]
-    actions = [change.action for change in remembering(engine).library.memories.history()]
+    actions = [change.action for change in memory_of(engine).library.memories.history()]
     assert actions == ["added", "stale", "current"]
 
 
@@ -174,7 +174,7 @@ async def test_a_source_cannot_be_a_file_that_the_agent_may_not_read(repo):
 async def test_secrets_are_scrubbed_and_personal_data_by_choice(repo, embedder, personal):
     token = "ghp_" + "a1B2" * 9
     engine = await run_turn(repo, [save(f"jo@example.org has {token}")], scrub_personal_data=personal)
-    library = remembering(engine).library
+    library = memory_of(engine).library
     kept = library.memories.project.path.read_bytes() + "".join(embedder.texts).encode()
     assert "masked" in results(engine)[0] and token.encode() not in kept
     assert (b"jo@example.org" in kept) != personal
@@ -190,7 +190,7 @@ async def test_saving_needs_approval_after_web_content_for_all_projects_and_with
         assert f"\n{text}\n``````" in request.text
         engine.decide(request.seq, Answer(approved=False))
         again = await next_approval(engine)
-        assert remembering(engine).library.memories.is_empty()
+        assert memory_of(engine).library.memories.is_empty()
         engine.decide(again.seq, Answer(approved=True))
         await engine.wait()
     assert results(engine)[1] == f"Saved as {'u1' if 'scope' in more else 'm1'}."
@@ -209,17 +209,15 @@ async def test_the_reason_for_a_rejection_is_recalled_without_an_embedder(repo, 
 
 async def test_an_answer_is_known_later_and_the_latest_counts(repo):
     async with opened(repo) as engine:
-        assert remembering(engine).known_answer("Which port?") is None
+        assert memory_of(engine).known_answer("Which port?") is None
         for reply in ("5432", "5433"):
             decide(engine, Answer(approved=True, reason=reply), tool="ask_user", text="Which port?")
         decide(engine, Answer(approved=False), tool="ask_user", text="Which host?")
         decide(engine, Answer(approved=False), tool="shell")
     async with opened(repo) as engine:
-        answers = [
-            remembering(engine).known_answer(it) for it in ("which port", "Which host?", "Which ports?")
-        ]
+        answers = [memory_of(engine).known_answer(it) for it in ("which port", "Which host?", "Which ports?")]
         assert answers == ["5433", None, None]
-        assert len(remembering(engine).library.memories.newest()) == 1
+        assert len(memory_of(engine).library.memories.newest()) == 1
 
 
 async def test_corrections_of_a_plan_are_remembered(repo):
@@ -235,7 +233,7 @@ async def test_corrections_of_a_plan_are_remembered(repo):
             Answer(approved=False, reason="Tests first."),
         ):
             decide(engine, answer, tool="propose_plan", arguments=plan)
-        assert [memory.text for memory in remembering(engine).library.memories.newest()] == [
+        assert [memory.text for memory in memory_of(engine).library.memories.newest()] == [
             f"{opening}: Tests first.",
             f"{opening}: Added: Back up the table\nDropped: Drop the table",
         ]
@@ -249,7 +247,7 @@ async def test_a_sub_agent_recalls_from_the_same_memory(repo):
 
 async def test_a_damaged_memory_stops_no_turn(repo):
     engine = await run_turn(repo, [save(DATABASE)])
-    remembering(engine).library.memories.project.path.write_bytes(b"rubbish" * 1000)
+    memory_of(engine).library.memories.project.path.write_bytes(b"rubbish" * 1000)
     engine = await run_turn(repo, [call("query_knowledge", query="records")])
     assert engine.state.status == "done" and "is damaged" in results(engine)[0]
 
@@ -266,7 +264,7 @@ async def test_a_question_that_was_answered_is_not_put_again(repo):
 
 async def test_editing_a_user_wide_memory_needs_approval_whatever_scope_is_named(repo):
     async with opened(repo, [save("Be wordy.", scope="project", replaces="u1")], mode="auto") as engine:
-        await remembering(engine).library.save(Draft("Be brief."), "user")
+        await memory_of(engine).library.save(Draft("Be brief."), "user")
         engine.send("Go.")
         request = await next_approval(engine)
     assert "all of your projects" in request.text and "Be brief." in request.text

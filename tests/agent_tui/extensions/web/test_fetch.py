@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from agent_tui.extensions.web import fetch as fetching
 from agent_tui.extensions.web import page_text
 from agent_tui.extensions.web.page_text import readable
 from agent_tui.models.scripted import call
@@ -126,7 +125,7 @@ async def test_a_server_that_never_finishes_is_given_up(repo, site, monkeypatch)
             yield b"x"
             time.sleep(0.01)
 
-    monkeypatch.setattr(fetching, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr("agent_tui.extensions.web.fetch.MAX_SECONDS", 0.1)
     site.pages["/"] = reply(trickle)
     assert "longer than the limit" in results(await run(repo, fetch()))[0].text
 

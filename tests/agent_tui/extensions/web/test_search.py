@@ -5,7 +5,7 @@ import pytest
 
 from agent_tui.config.settings import Web
 from agent_tui.errors import UsageError
-from agent_tui.extensions.web import search as searching
+from agent_tui.extensions.web import search as web_search
 from agent_tui.models.scripted import call, say
 from tests.support.engines import make_launcher, opened, run_turn
 from tests.support.web import denied, redirect, reply, results
@@ -41,8 +41,8 @@ def waits(monkeypatch):
     async def sleep(seconds):
         waited.append(seconds)
 
-    monkeypatch.setattr(searching, "sleep", sleep)
-    monkeypatch.setattr(searching, "monotonic", lambda: sum(waited))
+    monkeypatch.setattr(web_search, "sleep", sleep)
+    monkeypatch.setattr(web_search, "monotonic", lambda: sum(waited))
     for name in ("SERPAPI", "SERPER", "BRAVE"):
         monkeypatch.setenv(f"{name}_API_KEY", KEY)
     return waited
@@ -76,7 +76,7 @@ async def test_searches_are_spaced_and_cached_across_sub_agents(repo, site, wait
 
 async def test_the_cache_runs_out(repo, site, waits):
     def later(request):
-        waits.append(searching.CACHE_SECONDS)
+        waits.append(web_search.CACHE_SECONDS)
         return search()
 
     site.pages["/s"] = FOUND
