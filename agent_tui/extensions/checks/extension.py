@@ -8,7 +8,7 @@ from agent_tui.core.event_text import changed_tests_warning, check_failure
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.signals import Notice, Progress
-from agent_tui.core.tool_pipeline import uninterrupted as to_the_end
+from agent_tui.core.tool_pipeline import uninterrupted
 from agent_tui.reports.totals import this_turn
 from agent_tui.util.text import clip, one_line, plain
 from agent_tui.util.units import counted
@@ -104,7 +104,7 @@ class Checks(Extension):
                 changed_tests=tests,
                 before=step.before.id,
             )
-            checked = await to_the_end(self._record(checked, shell, step))
+            checked = await uninterrupted(self._record(checked, shell, step))
         return checked
 
     async def _record(self, checked: Checked, shell: Shell, step: RecordedStep) -> Checked:
