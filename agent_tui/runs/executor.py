@@ -276,7 +276,7 @@ def _last_ending(engine: Engine) -> TurnEnded:
 
 
 def explain(error: Exception) -> str:
-    """The error's message, without the hint to resume in a terminal: that would take the run off the queue."""
+    """The error's message, without the hint to resume in a terminal, which would bypass the queue."""
     return (
         str(error).removesuffix(RESUME_HINT).strip()
         if isinstance(error, _EXPLAINED)

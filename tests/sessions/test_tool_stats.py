@@ -16,10 +16,10 @@ def step(outcome, finish="tool_calls", request=None, **result):
 
 
 @pytest.fixture
-def form_after(store, tmp_path):
+def recent_after(store, tmp_path):
     """Takes the calls, oldest first: `x` for a failure and `.` for a success."""
 
-    def form(calls, days_later=0, seconds=0.0):
+    def recent(calls, days_later=0, seconds=0.0):
         project = store.project_at(tmp_path / f"{calls} {days_later} {seconds}")
         info = SessionInfo(project, project)
         with store.transaction():
@@ -28,7 +28,7 @@ def form_after(store, tmp_path):
                 tool_stats.count(store, info, step("error" if mark == "x" else "ok", at=at, seconds=seconds))
         return tool_stats.recent_results(store, project, "m", "probe", len(calls) + days_later * DAY)
 
-    return form
+    return recent
 
 
 def test_only_what_a_tool_can_answer_for_counts_against_it():
@@ -57,19 +57,24 @@ def test_only_what_a_tool_can_answer_for_counts_against_it():
         ("x" * 30, 10, False),
     ],
 )
-def test_failures_fade_with_time_and_with_successes(form_after, calls, days_later, is_failing):
-    assert form_after(calls, days_later).keeps_failing is is_failing
+def test_failures_fade_with_time_and_with_successes(recent_after, calls, days_later, is_failing):
+    assert recent_after(calls, days_later).keeps_failing is is_failing
 
 
-def test_merit_puts_working_before_quick_and_untried_before_failing(form_after):
-    forms = [form_after("....."), form_after(".....", seconds=60), form_after(""), form_after("xxx")]
-    merits = [form.merit for form in forms]
+def test_merit_puts_working_before_quick_and_untried_before_failing(recent_after):
+    results = [
+        recent_after("....."),
+        recent_after(".....", seconds=60),
+        recent_after(""),
+        recent_after("xxx"),
+    ]
+    merits = [recent.merit for recent in results]
     assert merits == sorted(set(merits), reverse=True)
 
 
-def test_figures_are_totals_that_can_be_narrowed(store, form_after):
-    form_after("x...", seconds=2)
-    form_after(".")
+def test_figures_are_totals_that_can_be_narrowed(store, recent_after):
+    recent_after("x...", seconds=2)
+    recent_after(".")
     busiest, other = tool_stats.tool_totals(store)
     assert (busiest.calls, busiest.success_rate, busiest.mean_seconds) == (4, 0.75, 2)
     assert tool_stats.tool_totals(store, other.project) == [other]

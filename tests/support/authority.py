@@ -39,7 +39,7 @@ class Authority:
 
 @pytest.fixture
 def authority(tmp_path, monkeypatch):
-    """No variable names it yet."""
+    """A certificate authority that nothing trusts yet."""
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     for name in (*certificates.VARIABLES, "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"):

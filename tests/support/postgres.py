@@ -39,7 +39,7 @@ class Cluster:
         self._programs = _programs()
         self._how = {"cwd": folder}
         self._idle = []  # databases that tests are done with: emptying one is far quicker than making one
-        if os.geteuid() == 0:  # as whom the server refuses to run
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             self._how |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
@@ -143,7 +143,7 @@ def shared_store(store_url, home):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def any_store(request, monkeypatch, home):
-    """Each kind in turn. It is also the one that the product chooses, here and in a child process."""
+    """Runs the test on each kind of store, which is also the one that the product and child processes open."""
     if request.param == "postgres":
         monkeypatch.setenv("AGENT_TUI_STORE", request.getfixturevalue("store_url"))
     with closing(chosen_store()) as store:

@@ -45,7 +45,7 @@ async def hosting(ledger, replies=None, slots=4, **options):
         await serving
 
 
-async def work_off(ledger, run, replies=None, **options):
+async def run_to_end(ledger, run, replies=None, **options):
     """Returns the run's record once it has ended or waits."""
     async with hosting(ledger, replies, **options), asyncio.timeout(120):
         return await wait_until_settled(ledger, run.id)

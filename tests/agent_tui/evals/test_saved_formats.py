@@ -31,8 +31,8 @@ def test_a_saved_evaluation_gives_the_report_that_it_gave(evaluate, home):
     for trial in saved["trials"]:
         trial["attempt"] |= {"answer": "", "warning": None}  # fields that were added later
     assert evaluate("report").report == saved
-    logbook = RunLog.find(None)
-    assert logbook.patch(logbook.trials[0]).endswith(b"-41\n+42\n")
+    run_log = RunLog.find(None)
+    assert run_log.patch(run_log.trials[0]).endswith(b"-41\n+42\n")
 
 
 def test_the_gate_says_when_the_baseline_had_a_judge_and_the_run_has_none():

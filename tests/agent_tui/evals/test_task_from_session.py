@@ -10,7 +10,7 @@ from agent_tui.models.scripted import call, say
 from agent_tui.runs.ledger import Ledger
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.evals import UNSANDBOXED
-from tests.support.runs import spec_for, work_off
+from tests.support.runs import run_to_end, spec_for
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -50,7 +50,7 @@ def test_a_failed_session_becomes_a_task_from_its_start_without_secrets(agent, r
 def test_a_queued_run_becomes_a_task_of_the_checkout_that_it_was_queued_from(agent, repo, store):
     ledger = Ledger(store)
     run = ledger.add(spec_for(repo))
-    asyncio.run(work_off(ledger, run, [call("shell", command="echo 0 > answer.txt"), say()]))
+    asyncio.run(run_to_end(ledger, run, [call("shell", command="echo 0 > answer.txt"), say()]))
 
     assert agent("eval", "add", run.id).code == 0
     (task,) = load_set(repo.path / ".agent-tui" / "evals")

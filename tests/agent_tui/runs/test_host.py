@@ -14,7 +14,7 @@ from agent_tui_sessions.events import BaseEvent, Decided, ToolFinished, TurnEnde
 from agent_tui_sessions.records import Answer
 from tests.support.engines import together, until
 from tests.support.obedient import commands
-from tests.support.runs import hosting, logged, spec_for, work_off, worktrees
+from tests.support.runs import hosting, logged, run_to_end, spec_for, worktrees
 
 YES = Answer(approved=True)
 ASKING = {"mode": "ask"}
@@ -42,7 +42,7 @@ async def test_a_run_waits_without_a_slot_and_goes_on_in_its_worktree(any_ledger
     ledger.post(run.id, Steer("And be brief."))
     assert ledger.post(run.id, Decide(request.seq, YES)).status == "queued"
     assert ledger.approvals(run.id) == []
-    run = await work_off(ledger, run)
+    run = await run_to_end(ledger, run)
 
     assert (run.status, run.steps, run.result["changed_files"]) == ("done", 2, ["proof"])
     assert [event.text for event in logged(ledger, run, UserMessage)] == [prompt, "And be brief."]
@@ -63,7 +63,7 @@ async def test_an_attended_run_is_answered_at_once_or_gives_up_its_slot(ledger, 
     ledger.post(run.id, Cancel())
     ledger.post(run.id, Resume())
     monkeypatch.setattr("agent_tui.runs.host.CROWDED_PATIENCE_SECONDS", 0)
-    await work_off(ledger, ledger.add(spec_for(repo, "Next in line.")), slots=1, patience=600)
+    await run_to_end(ledger, ledger.add(spec_for(repo, "Next in line.")), slots=1, patience=600)
     run = ledger.get(run.id)
     assert (run.status, run.host, ledger.approvals(run.id)) == ("waiting", None, [second])
 
@@ -73,7 +73,7 @@ async def test_a_network_question_that_no_one_answers_is_refused(ledger, repo):
     fetch = "python3 -c \"import urllib.request as u; u.urlopen('http://packages.invalid/')\""
     run = ledger.add(spec_for(repo, commands(fetch), {"sandbox": "bwrap"}, attended=True))
 
-    run = await work_off(ledger, run, patience=0)
+    run = await run_to_end(ledger, run, patience=0)
 
     refusals = [(it.subject, it.rule) for it in logged(ledger, run, Decided) if not it.allowed]
     assert (run.status, refusals) == ("done", [("packages.invalid:80", "no one answered in time")])
@@ -103,21 +103,23 @@ async def test_a_drain_finishes_the_step_and_leaves_the_rest_to_the_next_host(le
         await draining
     assert (ledger.get(run.id).status, outcomes(ledger, run)) == ("queued", ["ok"])
 
-    run = await work_off(ledger, run)
+    run = await run_to_end(ledger, run)
 
     assert (run.status, run.crashes, repo.git("show", f"{run.branch}:log")) == ("done", 0, "1\n2\n")
 
 
 async def test_limits_count_across_waits_and_a_resume_can_raise_them(ledger, repo):
     prompt = commands("touch a", "rm a", "touch c")
-    run = await work_off(ledger, ledger.add(spec_for(repo, prompt, {"max_steps": 2, "ask": ["shell(rm *)"]})))
+    run = await run_to_end(
+        ledger, ledger.add(spec_for(repo, prompt, {"max_steps": 2, "ask": ["shell(rm *)"]}))
+    )
     ledger.post(run.id, Decide(ledger.approvals(run.id)[0].seq, YES))
-    run = await work_off(ledger, run)
+    run = await run_to_end(ledger, run)
     assert (run.status, outcomes(ledger, run)) == ("limit", ["ok", "ok", "cancelled"])
 
     # Enough for a call of a fresh run, but it has all been spent.
     ledger.post(run.id, Resume(settings={"max_cost": run.cost_usd}))
-    again = await work_off(ledger, run)
+    again = await run_to_end(ledger, run)
 
     assert (again.status, again.cost_usd) == ("limit", run.cost_usd)
     assert "cost limit" in again.error
@@ -138,7 +140,7 @@ async def test_a_write_of_unknown_fate_counts_as_a_crash_and_loses_no_message(le
 
     monkeypatch.setattr(ledger.store, "insert_events", flaky)
     run = ledger.add(spec_for(repo))
-    run = await work_off(ledger, run, [steer_and_work])
+    run = await run_to_end(ledger, run, [steer_and_work])
 
     assert (run.status, run.crashes, outcomes(ledger, run)) == ("done", 1, ["unknown", "ok"])
     assert [event.text for event in logged(ledger, run, UserMessage)] == ["Do the task.", "Mind the tests."]
@@ -156,7 +158,7 @@ async def test_a_crash_after_the_last_step_repeats_nothing(ledger, repo, monkeyp
 
     monkeypatch.setattr(Claim, "release", flaky)
     run = ledger.add(spec_for(repo, commands("touch a", "touch b"), {"max_steps": 1}))
-    run = await work_off(ledger, run)
+    run = await run_to_end(ledger, run)
 
     assert (run.status, run.attempts, len(logged(ledger, run, TurnEnded))) == ("limit", 2, 1)
     assert len(repo.git("reflog", run.branch).splitlines()) == 1
@@ -168,7 +170,7 @@ async def test_a_fault_of_the_store_does_not_send_the_user_to_a_terminal(ledger,
 
     monkeypatch.setattr(ledger.store, "insert_events", refuse)
 
-    run = await work_off(ledger, ledger.add(spec_for(repo)))
+    run = await run_to_end(ledger, ledger.add(spec_for(repo)))
 
     assert (run.status, run.error) == ("failed", "The disk is full.")
 
@@ -188,7 +190,7 @@ async def test_a_repository_can_tighten_but_not_loosen_the_rules(ledger, repo):
     repo.write({".agent-tui/config.toml": 'allow = ["shell(*)"]\ndeny = ["shell(rm *)"]\nmode = "auto"\n'})
     run = ledger.add(spec_for(repo, commands("rm README.md", "touch a"), {"mode": None}))
 
-    run = await work_off(ledger, run)
+    run = await run_to_end(ledger, run)
 
     assert (run.status, outcomes(ledger, run)) == ("waiting", ["denied"])
 
@@ -196,7 +198,7 @@ async def test_a_repository_can_tighten_but_not_loosen_the_rules(ledger, repo):
 async def test_the_hosts_own_choice_of_no_sandbox_does_not_reach_a_run(ledger, repo, monkeypatch):
     monkeypatch.setenv("AGENT_TUI_SANDBOX", "local")
 
-    run = await work_off(ledger, ledger.add(spec_for(repo, commands("touch a"), {"sandbox": None})))
+    run = await run_to_end(ledger, ledger.add(spec_for(repo, commands("touch a"), {"sandbox": None})))
 
     assert (run.status, run.steps) == ("failed", 0)
     assert "AGENT_TUI_SANDBOX chooses the local sandbox" in run.error
@@ -225,12 +227,14 @@ async def test_owners_share_no_memory(ledger, repo):
     settings = {"embedder": "lexical"}
     facts = {"project": "Deploys go through Osprey.", "user": "Deploys go out on Mondays."}
     saving = [call("save_knowledge", text=text, scope=scope) for scope, text in facts.items()]
-    run = await work_off(ledger, ledger.add(spec_for(repo, settings=settings, owner="ann")), saving)
-    await work_off(ledger, ledger.post(run.id, Decide(ledger.approvals(run.id)[0].seq, YES)))
+    run = await run_to_end(ledger, ledger.add(spec_for(repo, settings=settings, owner="ann")), saving)
+    await run_to_end(ledger, ledger.post(run.id, Decide(ledger.approvals(run.id)[0].seq, YES)))
 
     recalled = {}
     for owner in ("ann", "bob"):
-        run = await work_off(ledger, ledger.add(spec_for(repo, "How do deploys go?", settings, owner=owner)))
+        run = await run_to_end(
+            ledger, ledger.add(spec_for(repo, "How do deploys go?", settings, owner=owner))
+        )
         recalled[owner] = [text for text in facts.values() if text in str(ledger.store.events(run.id))]
 
     assert recalled == {"ann": [*facts.values()], "bob": []}
@@ -301,6 +305,6 @@ async def test_a_file_that_gains_a_known_secret_stays_out_of_the_result(ledger, 
     monkeypatch.setenv("DEV_PASSWORD", "in-the-Repo-4471")
     repo.commit({"compose.txt": "uses in-the-Repo-4471\n"})
     make = "echo LOGIN=fern-Badger-$((9000 + 120)) > .env; sed 's/.*=/used /' .env > notes.md"
-    run = await work_off(ledger, ledger.add(spec_for(repo, commands(make, "mv compose.txt moved.txt"))))
+    run = await run_to_end(ledger, ledger.add(spec_for(repo, commands(make, "mv compose.txt moved.txt"))))
     files = repo.git("ls-tree", "--name-only", run.branch).split()
     assert "moved.txt" in files and not {"notes.md", ".env"} & set(files)

@@ -8,7 +8,7 @@ from tests.support.collector import collecting
 
 @pytest.fixture
 def collector(monkeypatch):
-    """The environment names it. `shutdown()` waits until it has everything, however busy we are."""
+    """A collector that the OTEL variables point to. `shutdown()` waits for it even on a busy machine."""
     monkeypatch.setattr(exporter, "PATIENCE_SECONDS", 600)
     monkeypatch.setattr(exporter, "OWN_WORK_SECONDS", 600)
     with collecting() as collector:
@@ -16,6 +16,6 @@ def collector(monkeypatch):
         yield collector
         collector.answering.set()
         exporter.shutdown()
-        for thread in threading.enumerate():  # else its last words would go to the next test's log
+        for thread in threading.enumerate():  # or it would write to the next test's log
             if thread.name == "telemetry-exit":
                 thread.join()

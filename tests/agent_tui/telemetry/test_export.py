@@ -121,7 +121,7 @@ def test_a_collector_that_takes_no_metrics_still_gets_every_span(agent, collecto
 def test_a_broken_collector_neither_fails_nor_holds_a_run(
     agent, collector, closed_address, monkeypatch, fault
 ):
-    # Our patience outlasts the test's time limit, and so do the exporter's tries.
+    # Both our wait and the exporter's retries are longer than the test's time limit.
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600")
     if fault == "closed":
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", closed_address)

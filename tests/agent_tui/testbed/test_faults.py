@@ -10,9 +10,9 @@ from agent_tui.testbed import Faults, Provider, say
 from agent_tui.testbed.faults import REPLY_KINDS, WAYS, FaultSchedule
 
 
-def rolls(faults, site, kinds, count):
-    dice = FaultSchedule(faults)
-    return [dice.roll(site, kinds) for _ in range(count)]
+def draws(faults, point, kinds, count):
+    schedule = FaultSchedule(faults)
+    return [schedule.draw(point, kinds) for _ in range(count)]
 
 
 def ask(provider, body=b'{"messages": [{"role": "user", "content": "Hi"}]}'):
@@ -32,7 +32,7 @@ def ask(provider, body=b'{"messages": [{"role": "user", "content": "Hi"}]}'):
 
 def test_a_seed_keeps_its_meaning():
     faults = Faults(3)
-    assert [str(it) for it in rolls(faults, "request", REPLY_KINDS, 8) if it] == [
+    assert [str(it) for it in draws(faults, "request", REPLY_KINDS, 8) if it] == [
         "request 2: refused (401)",
         "request 7: slow (stalls)",
     ]
@@ -40,13 +40,13 @@ def test_a_seed_keeps_its_meaning():
 
 def test_one_site_does_not_shift_the_faults_of_another():
     busy = FaultSchedule(Faults(5, rate=0.5))
-    mixed = [(busy.roll("command", ["killed"]), busy.roll("request", REPLY_KINDS))[1] for _ in range(30)]
-    assert mixed == rolls(Faults(5, rate=0.5), "request", REPLY_KINDS, 30)
-    assert mixed != rolls(Faults(6, rate=0.5), "request", REPLY_KINDS, 30)
+    mixed = [(busy.draw("command", ["killed"]), busy.draw("request", REPLY_KINDS))[1] for _ in range(30)]
+    assert mixed == draws(Faults(5, rate=0.5), "request", REPLY_KINDS, 30)
+    assert mixed != draws(Faults(6, rate=0.5), "request", REPLY_KINDS, 30)
 
 
 def test_only_the_chosen_kinds_come_at_about_their_rate():
-    faults = [it for it in rolls(Faults(1, ["cut", "store"], 0.3), "request", REPLY_KINDS, 1000) if it]
+    faults = [it for it in draws(Faults(1, ["cut", "store"], 0.3), "request", REPLY_KINDS, 1000) if it]
     assert {(it.kind, it.way) for it in faults} == {("cut", way) for way in WAYS["cut"]}
     assert 250 < len(faults) < 350
 

@@ -20,14 +20,14 @@ SCRIPT = [sh("echo one >> log"), sh("echo two >> log"), say("Done.")]
 EARLIER = ("configured", "user_message", "blob", "briefed", "model_response", "decided", "tool_started")
 
 
-def only(kind, way, site):
-    """Faults of which just one fires: this one, at the site's first visit."""
-    others = [f"write of {name}" for name in EARLIER if kind == "store" and name not in site]
+def only(kind, way, point):
+    """Faults of which just one fires: this one, at the first pass through that point."""
+    others = [f"write of {name}" for name in EARLIER if kind == "store" and name not in point]
 
     def fits(faults):
-        dice = FaultSchedule(faults)
-        first = dice.peek(site, REPLY_KINDS if site == "request" else [kind])
-        return first and first.way == way and not any(dice.roll(other, [kind]) for other in others * 2)
+        schedule = FaultSchedule(faults)
+        first = schedule.peek(point, REPLY_KINDS if point == "request" else [kind])
+        return first and first.way == way and not any(schedule.draw(other, [kind]) for other in others * 2)
 
     return next(filter(fits, (Faults(seed, [kind], rate=1, limit=1) for seed in count())))
 

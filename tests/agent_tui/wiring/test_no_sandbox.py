@@ -19,7 +19,7 @@ from tests.support.command_line import MODEL
 from tests.support.editor import editing
 from tests.support.engines import DEFAULTS, logged, next_approval, opened, run_turn
 from tests.support.interface import interface
-from tests.support.runs import spec_for, work_off
+from tests.support.runs import run_to_end, spec_for
 from tests.support.service import serving
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
@@ -247,13 +247,13 @@ def test_the_operator_is_told_before_the_service_starts(agent, flags, effect):
 async def test_a_queued_run_waits_at_its_check_and_goes_on_once_approved(store, repo):
     ledger = Ledger(store)
     run = ledger.add(spec_for(repo, settings={"sandbox": None, "check": "test -f new.py"}))
-    assert (await work_off(ledger, run, [WRITE])).status == "waiting"
+    assert (await run_to_end(ledger, run, [WRITE])).status == "waiting"
     [request] = ledger.approvals(run.id)
     ledger.post(run.id, Decide(request.seq, Answer(approved=True)))
-    assert (await work_off(ledger, run, [say()])).result["check"]["passed"]
+    assert (await run_to_end(ledger, run, [say()])).result["check"]["passed"]
 
 
 async def test_an_eval_trial_on_a_worker_needs_a_sandbox(store, repo):
     ledger = Ledger(store)
     run = ledger.add(spec_for(repo, settings={"sandbox": None}, owner=EVAL_OWNER))
-    assert "needs a sandbox" in (await work_off(ledger, run, [WRITE])).error
+    assert "needs a sandbox" in (await run_to_end(ledger, run, [WRITE])).error

@@ -129,12 +129,12 @@ async def test_one_users_changes_never_reach_anothers_memory_of_the_same_id(stor
 
 
 def test_a_document_is_kept_in_step_with_its_source(memories):
-    shelf = memories.project
-    assert shelf.put_document("guide.md", "v1", ["Build with make.", "Ship weekly."]) == (2, 0)
-    shelf.mark("guide.md", "v2")
-    assert [memory.stale for memory in shelf.select()] == [True, True]
-    assert shelf.put_document("guide.md", "v2", ["Build with make.", "Ship daily."]) == (1, 1)
-    assert [(it.id, it.stale) for it in shelf.select()] == [("m1", False), ("m3", False)]
+    collection = memories.project
+    assert collection.put_document("guide.md", "v1", ["Build with make.", "Ship weekly."]) == (2, 0)
+    collection.mark("guide.md", "v2")
+    assert [memory.stale for memory in collection.select()] == [True, True]
+    assert collection.put_document("guide.md", "v2", ["Build with make.", "Ship daily."]) == (1, 1)
+    assert [(it.id, it.stale) for it in collection.select()] == [("m1", False), ("m3", False)]
     assert found(memories, "weekly") == []
 
 

@@ -187,6 +187,6 @@ def test_tool_calls_are_counted(store):
         for step, outcome in ((1, "ok"), (2, "error")):
             journal.append(result(step, outcome=outcome, seconds=step))
             tool_stats.count(store, journal.info, journal.state.steps[step])
-    (figures,) = tool_stats.tool_totals(store)
-    assert (figures.success_rate, figures.mean_seconds, figures.max_seconds) == (0.5, 1.5, 2)
+    (totals,) = tool_stats.tool_totals(store)
+    assert (totals.success_rate, totals.mean_seconds, totals.max_seconds) == (0.5, 1.5, 2)
     assert tool_stats.recent_results(store, journal.info.project, "m", "shell", time.time()).failures == 1

@@ -47,7 +47,7 @@ def texts(store, session_id):
     return [event.text for event in store.events(session_id)]
 
 
-def cutter(store, other):
+def disconnector(store, other):
     """Ends the connection that `store` has now."""
     pid = store.query("SELECT pg_backend_pid() AS pid")[0]["pid"]
     return lambda: other.query("SELECT pg_terminate_backend(?::int, 10000)", pid)
@@ -92,7 +92,7 @@ def test_a_holder_loses_only_the_session_that_was_taken(store, other, by_itself)
 
 def test_a_session_that_another_used_during_an_outage_is_not_regained(store, other):
     journal = open_log(store, [UserMessage(text="first")])
-    cutter(store, other)()
+    disconnector(store, other)()
     Journal(other, journal.info).close()
     with pytest.raises(SessionTaken):
         journal.append(UserMessage(text="stale"))
@@ -100,7 +100,7 @@ def test_a_session_that_another_used_during_an_outage_is_not_regained(store, oth
 
 def test_a_write_whose_connection_drops_is_made_once(store, other, monkeypatch):
     journal = open_log(store, [UserMessage(text="first")])
-    cuts, insert = [cutter(store, other)], store.insert_events
+    cuts, insert = [disconnector(store, other)], store.insert_events
 
     def insert_and_drop(*arguments):
         insert(*arguments)
@@ -150,7 +150,7 @@ def test_after_an_outage_in_mid_commit_the_log_goes_on_or_asks_to_be_reopened(st
 def test_a_transaction_that_lost_its_connection_does_not_go_on_in_a_new_one(store, other):
     with pytest.raises(ConnectionLost), store.transaction():
         store.add_spending(1, "default", 1.0)
-        cutter(store, other)()
+        disconnector(store, other)()
         for _ in range(2):
             with pytest.raises(ConnectionLost):
                 store.add_spending(1, "default", 2.0)

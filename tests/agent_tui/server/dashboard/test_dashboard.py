@@ -18,7 +18,8 @@ from tests.support.service import Held, serving
 PLAN = call("update_plan", steps=[{"text": "Write the notes", "status": "in_progress"}])
 WRITE = call("write_file", path="notes.txt", content="first note\n")
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-# Such as the one before a request can be approved. Polls and timeouts are longer, and stay.
+# Skips short delays, such as the one before a request can be approved. Polls and timeouts are longer, and
+# stay.
 SHORTER_PAUSES = (
     "{ const wait = setTimeout; setTimeout = (work, ms) => wait(work, ms < 1000 ? ms / 10 : ms) }"
 )
