@@ -31,9 +31,9 @@ from agent_tui_sessions.journal import Journal
 
 
 class _OperatorsLauncher(Launcher):
-    def _load(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
+    def config_for(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
         """The caller picks the session, so a session must not bring a mode or rules of its own."""
-        return super()._load(overrides)
+        return super().config_for(overrides)
 
 
 class Service:

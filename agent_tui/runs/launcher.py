@@ -111,10 +111,10 @@ class RunLauncher(Launcher):
         checkout = Path(spec.repository)
         return self.store.project_at(checkout, Workspace(checkout, checkout).identity)
 
-    def _load(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
+    def config_for(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
         return config_of(self._claim.spec, self._config_root, journal.state.configured if journal else None)
 
-    def _journal(self, session_id: str | None) -> Journal:
+    def journal_for(self, session_id: str | None) -> Journal:
         store, run_id = self.store, self._claim.id
         if self._claim.released_seq and not store.has(run_id):
             raise SessionError(f"The session of run {run_id} has been deleted. Add a new run.")

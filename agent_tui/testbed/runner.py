@@ -112,8 +112,8 @@ class _Launcher(Launcher):
 
     on_journal: Callable[[Journal], None]
 
-    def _journal(self, session_id: str | None) -> Journal:
-        journal = super()._journal(session_id)
+    def journal_for(self, session_id: str | None) -> Journal:
+        journal = super().journal_for(session_id)
         self.on_journal(journal)
         return journal
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Launcher:
-    """The one way to open a session. A subclass may override `_load` (config) or `_journal` (log)."""
+    """The one way to open a session. A subclass may override `config_for` or `journal_for`."""
 
     def __init__(
         self, config: Config, workspace: Workspace, model: "Model", sandbox_optional: bool = False
@@ -77,24 +77,20 @@ class Launcher:
     def trust(self) -> None:
         """Trusts the config as it was read and shown, not as it may have become since."""
         trust.grant(self.config.root, self.config.fingerprint)
-        self.config = self._load()
+        self.config = self.config_for()
 
     def save_setting(self, key: str, value: object) -> None:
         sources.save_setting(key, value)
-        self.config = self._load()
-
-    def reread(self, journal: "Journal") -> Config:
-        """What this session's config would be if it were opened now."""
-        return self._load(None, journal)
+        self.config = self.config_for()
 
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
         """Opens a stored session, or a new one. `overrides` are settings, kept as flags if it succeeds."""
         await asyncio.to_thread(import_module, "agent_tui.wiring.engine")
         from .engine import build_engine
 
-        journal = self._journal(session_id)
+        journal = self.journal_for(session_id)
         try:
-            config = self._load(overrides, journal)
+            config = self.config_for(overrides, journal)
             engine = await build_engine(
                 config, self.workspace, self.folder, journal, self.model, self.sandbox_optional
             )
@@ -102,7 +98,7 @@ class Launcher:
             journal.close()
             raise
         if overrides:
-            self.config = self._load(overrides)
+            self.config = self.config_for(overrides)
         while self._notices:
             engine.notify(self._notices.pop(0))
         return engine
@@ -117,7 +113,7 @@ class Launcher:
         workspace = Workspace.around(await asyncio.to_thread(demo.create_project, scratch / "shop"))
         store = SqliteStore(scratch / "state")
         self._cleanup.callback(store.close)
-        config = demo.configure(self._load(overrides))
+        config = demo.configure(self.config_for(overrides))
         model = demo.model(delay=0 if config.batch else demo.WORD_SECONDS)
         launcher = _DemoLauncher(config, workspace, model, sandbox_optional=True)
         launcher.store, launcher.folder = store, store.folder
@@ -131,13 +127,15 @@ class Launcher:
         await self.model.close()
         await self._cleanup.aclose()
 
-    def _load(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
+    def config_for(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
+        """Reads the config anew, with this run's flags and what the journal's session carries over."""
         given = {**self.config.flags, **(overrides or {})}
         flags = {key: value for key, value in given.items() if value is not None}
         resumed = journal.state.configured if journal else None
         return load_config(self.config.root, flags, self.config.batch, resumed)
 
-    def _journal(self, session_id: str | None) -> "Journal":
+    def journal_for(self, session_id: str | None) -> "Journal":
+        """Opens and locks a stored session's log, or creates a new one."""
         from agent_tui_sessions.journal import Journal
 
         from .stored_sessions import open_journal
@@ -148,7 +146,7 @@ class Launcher:
 
 
 class _DemoLauncher(Launcher):
-    def _load(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
+    def config_for(self, overrides: dict[str, Any] | None = None, journal: "Journal | None" = None) -> Config:
         return self.config
 
 

@@ -26,7 +26,7 @@ async def reload(launcher: Launcher, engine: Engine) -> str:
     plugins = engine.extension(Plugins)
     await conventions.ready()
     try:
-        config = launcher.reread(engine.parts.journal)
+        config = launcher.config_for(journal=engine.parts.journal)
     except UsageError as error:
         raise UsageError(f"{_KEPT}\n{error}") from error
     found = await library.load(engine.parts.tool_env.files)
