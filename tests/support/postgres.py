@@ -143,7 +143,7 @@ def shared_store(store_url, home):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def any_store(request, monkeypatch, home):
-    """Runs the test on each kind of store, which is also the one that the product and child processes open."""
+    """Runs the test on each kind of store, which the product and its child processes then open too."""
     if request.param == "postgres":
         monkeypatch.setenv("AGENT_TUI_STORE", request.getfixturevalue("store_url"))
     with closing(chosen_store()) as store:

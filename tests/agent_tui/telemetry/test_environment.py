@@ -17,7 +17,7 @@ def read(monkeypatch):
     return with_variables
 
 
-@pytest.span_event.parametrize(
+@pytest.mark.parametrize(
     ("variables", "traces", "metrics"),
     [
         ({}, None, None),
@@ -37,7 +37,7 @@ def test_the_standard_variables_choose_what_goes_where(read, variables, traces, 
     assert (config.traces, config.metrics, config.problems) == (traces, metrics, ())
 
 
-@pytest.span_event.parametrize(
+@pytest.mark.parametrize(
     ("variables", "said", "traces"),
     [
         ({"OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "http/json"}, "No metrics are sent: OTEL_EXP", TRACES),

@@ -117,7 +117,7 @@ def test_a_collector_that_takes_no_metrics_still_gets_every_span(agent, collecto
     assert batch(agent, "Go.").code == 0 and len(collector.spans) == 4
 
 
-@pytest.span_event.parametrize("fault", ["closed", "hanging", 401, 503])
+@pytest.mark.parametrize("fault", ["closed", "hanging", 401, 503])
 def test_a_broken_collector_neither_fails_nor_holds_a_run(
     agent, collector, closed_address, monkeypatch, fault
 ):

@@ -170,7 +170,7 @@ def test_a_compaction_holds_its_calls_in_a_turn_or_between_two():
     assert spans[-1].attributes["agent_tui.compaction.tokens_after"] == 90
 
 
-@pytest.span_event.parametrize("upto_seq", [2, 3, 5])
+@pytest.mark.parametrize("upto_seq", [2, 3, 5])
 def test_a_fork_tells_nothing_that_it_has_copied(store, upto_seq):
     journal = fork(store, write_log(store, turn("First")), upto_seq)
     for event in (kinds.UserMessage(text="Second"), kinds.TurnEnded(status="done")):
