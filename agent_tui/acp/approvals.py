@@ -11,21 +11,21 @@ from agent_tui.util.text import visible
 from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer
 
-from .permissions import Option, has_own_card, options_for, shown
-from .tool_calls import text_block
-from .updates import remark
+from .permissions import Option, options_for, tool_call_for
+from .tool_calls import is_standalone, text_block
+from .updates import notice_chunk
 
 _UNANSWERED = Answer(approved=False, reason="The editor could not put the request to them.")
 
 
-class Asker:
+class ApprovalRelay:
     def __init__(self, engine: Engine, editor: Client) -> None:
         self._engine = engine
         self._editor = editor
         self._open: dict[int, asyncio.Task[None]] = {}
         # A permission request cannot take text. For that the editor's turn ends, while ours waits on.
-        self._awaiting_words: ApprovalRequested | None = None
-        self.needs_words = asyncio.Event()
+        self._awaiting_reply: ApprovalRequested | None = None
+        self.needs_reply = asyncio.Event()
 
     def ask(self, request: ApprovalRequested) -> None:
         if self._is_waiting(request):
@@ -35,10 +35,10 @@ class Asker:
         for seq in self._open.keys() - self._engine.state.approvals.keys():
             self._open.pop(seq).cancel()
 
-    def take_words(self, text: str) -> bool:
+    def take_reply(self, text: str) -> bool:
         """Whether the text was the answer to a request."""
-        request, self._awaiting_words = self._awaiting_words, None
-        self.needs_words.clear()
+        request, self._awaiting_reply = self._awaiting_reply, None
+        self.needs_reply.clear()
         if request is None or not self._is_waiting(request):
             return False
         self._decide(request, Answer(approved=request.tool == "ask_user", reason=text))
@@ -57,7 +57,7 @@ class Asker:
         try:
             if request.tool == "ask_user" and not request.choices:
                 question = schema.AgentMessageChunk(content=text_block(visible(request.text)))
-                await self._wait_for_words(request, question)
+                await self._wait_for_reply(request, question)
             else:
                 await self._act(request, await self._choose(request))
         except ConnectionError:
@@ -74,7 +74,7 @@ class Asker:
         try:
             response = await self._editor.request_permission(
                 session_id=engine.id,
-                tool_call=shown(request, engine.state, engine.workspace.root),
+                tool_call=tool_call_for(request, engine.state, engine.workspace.root),
                 options=[option.offer() for option in options],
             )
         except (RequestError, ValidationError):
@@ -89,22 +89,22 @@ class Asker:
             return
         if option is None:
             self._engine.cancel()
-            if has_own_card(request):  # a background command may have asked between turns
+            if is_standalone(request):  # a background command may have asked between turns
                 self._decide(request, Answer(approved=False))
         elif option.answer is None:
-            await self._wait_for_words(request, remark("Your next message is taken as your answer."))
+            await self._wait_for_reply(request, notice_chunk("Your next message is taken as your answer."))
         else:
             self._decide(request, option.answer)
             if option.mode:
                 self._engine.set_mode(option.mode)
 
-    async def _wait_for_words(self, request: ApprovalRequested, invitation: schema.AgentMessageChunk) -> None:
-        self._awaiting_words = request
+    async def _wait_for_reply(self, request: ApprovalRequested, invitation: schema.AgentMessageChunk) -> None:
+        self._awaiting_reply = request
         await self._editor.session_update(session_id=self._engine.id, update=invitation)
-        if self._awaiting_words:
-            self.needs_words.set()
+        if self._awaiting_reply:
+            self.needs_reply.set()
 
     def _decide(self, request: ApprovalRequested, answer: Answer) -> None:
         self._engine.decide(request.seq, answer)
-        if not has_own_card(request) or request.kind == "check":
+        if not is_standalone(request) or request.kind == "check":
             self._engine.carry_on()  # in a session that was loaded with this request open

@@ -11,7 +11,17 @@ from agent_tui_sessions.events import ApprovalRequested
 from agent_tui_sessions.records import Answer, Mode
 from agent_tui_sessions.state import State
 
-from .tool_calls import call_id, edits, kind_of, markdown, remarks, title_of, verbatim
+from .tool_calls import (
+    call_id,
+    diff_notes,
+    edits,
+    is_standalone,
+    kind_of,
+    markdown,
+    request_id,
+    title_of,
+    verbatim,
+)
 
 _WORKING_MODES: tuple[Mode, ...] = ("ask", "edit", "auto")
 _YES = Answer(approved=True)
@@ -30,20 +40,11 @@ class Option:
         return schema.PermissionOption(option_id=self.id, name=self.name, kind=self.kind)
 
 
-def has_own_card(request: ApprovalRequested) -> bool:
-    """A host, a set-up command or the check is not one of the model's calls."""
-    return request.kind in ("network", "setup", "check")
-
-
-def card_id(request_seq: int) -> str:
-    return f"request-{request_seq}"
-
-
-def shown(request: ApprovalRequested, state: State, root: Path) -> schema.ToolCallUpdate:
-    identifier, parent = _place(request, state)
+def tool_call_for(request: ApprovalRequested, state: State, root: Path) -> schema.ToolCallUpdate:
+    identifier, parent = _call_of(request, state)
     diffs, locations = edits(request.diff, request.hashes, root)
     details = request.command or (
-        "" if request.text or request.diff or has_own_card(request) else request.arguments
+        "" if request.text or request.diff or is_standalone(request) else request.arguments
     )
     title = title_of(request.tool, request.title, parent)
     return schema.ToolCallUpdate(
@@ -52,7 +53,7 @@ def shown(request: ApprovalRequested, state: State, root: Path) -> schema.ToolCa
         kind=kind_of(request.tool),
         content=[
             *diffs,
-            *remarks(request.diff),
+            *diff_notes(request.diff),
             *verbatim(visible(details)),
             *markdown(visible(request.text or request.why)),
         ],
@@ -71,7 +72,7 @@ def options_for(request: ApprovalRequested, sandbox: str) -> list[Option]:
             answer = Answer(approved=True, always=scope)
             options.append(Option(scope, f"Always allow {rules} in this {scope}", "allow_always", answer))
     options.append(Option("reject", "Reject", "reject_once", _NO))
-    if not has_own_card(request):
+    if not is_standalone(request):
         options.append(Option("reply", "Reject, and say why", "reject_once", None))
     return options
 
@@ -94,10 +95,10 @@ def _for_a_question(choices: list[str]) -> list[Option]:
     return [*offered, own_words, Option("skip", "Skip", "reject_once", _YES)]
 
 
-def _place(request: ApprovalRequested, state: State) -> tuple[str, int | None]:
+def _call_of(request: ApprovalRequested, state: State) -> tuple[str, int | None]:
     """The id of the tool call that the request is about, and the step of its sub-agent if it has one."""
-    if has_own_card(request):
-        return card_id(request.seq), None
+    if is_standalone(request):
+        return request_id(request.seq), None
     if request.kind == "delegated":
         for event in state.steps[request.step].delegated:
             if isinstance(event, ApprovalRequested) and event.seq == request.child_seq:

@@ -16,10 +16,10 @@ from agent_tui.wiring.launcher import Launcher
 from agent_tui_sessions.events import ApprovalRequested, BaseEvent, ModelResponse
 from agent_tui_sessions.records import Status
 
-from .approvals import Asker
+from .approvals import ApprovalRelay
 from .errors import FAILED
 from .prompts import Block, Message
-from .updates import Translator, Update, remark
+from .updates import Translator, Update, notice_chunk
 
 OUTPUT_SECONDS = 0.1
 LAST_UPDATES_SECONDS = 1
@@ -40,11 +40,11 @@ class Session:
         self._engine = engine
         self._editor = editor
         self._translator = Translator(engine)
-        self._asker = Asker(engine, editor)
+        self._approvals = ApprovalRelay(engine, editor)
         self._cancels = 0
         self._is_stopping = False
-        self._told_seq = engine.state.seq
-        self._told_more = asyncio.Event()
+        self._sent_seq = engine.state.seq
+        self._sent_more = asyncio.Event()
         self._items = engine.subscribe(engine.state.seq)
         self._output_sender: asyncio.Task[None] | None = None
         left_open = list(engine.state.approvals.values())
@@ -74,9 +74,9 @@ class Session:
         cancels = self._cancels
         self._deliver(Message(blocks, self._engine))
         turn = asyncio.create_task(self._engine.wait())
-        words = asyncio.create_task(self._asker.needs_words.wait())
+        reply = asyncio.create_task(self._approvals.needs_reply.wait())
         try:
-            await asyncio.wait([turn, words], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([turn, reply], return_when=asyncio.FIRST_COMPLETED)
             if self._cancels != cancels:
                 await turn
         except asyncio.CancelledError:
@@ -85,7 +85,7 @@ class Session:
         finally:
             status = turn.result() if turn.done() and not turn.cancelled() else "done"
             turn.cancel()
-            words.cancel()
+            reply.cancel()
         await self._catch_up()
         return "cancelled" if self._cancels != cancels else self._stop_reason(status)
 
@@ -102,11 +102,11 @@ class Session:
         finally:
             for task in filter(None, (self._relay, self._output_sender)):
                 task.cancel()
-            await self._asker.close()
+            await self._approvals.close()
             await self._launcher.close()
 
     def _deliver(self, message: Message) -> None:
-        if not self._asker.take_words(message.text):
+        if not self._approvals.take_reply(message.text):
             self._engine.send(message.text, message.files)
         elif message.files:
             self._engine.send("", message.files)
@@ -123,9 +123,9 @@ class Session:
     async def _catch_up(self) -> None:
         """The protocol wants a turn's updates before the answer to its prompt."""
         seq = self._engine.state.seq
-        while self._told_seq < seq and not self._relay.done():
-            self._told_more.clear()
-            await self._told_more.wait()
+        while self._sent_seq < seq and not self._relay.done():
+            self._sent_more.clear()
+            await self._sent_more.wait()
 
     async def _relay_all(
         self,
@@ -136,15 +136,15 @@ class Session:
         try:
             if opening:
                 await asyncio.wait([opening])
-            await self._send(map(remark, notices))
+            await self._send(map(notice_chunk, notices))
             for request in left_open:
-                self._asker.ask(request)
+                self._approvals.ask(request)
             async for item in self._items:
                 await self._relay_one(item)
         except ConnectionError:
             pass  # the editor has gone, and the session is about to be closed
         finally:
-            self._told_more.set()
+            self._sent_more.set()
 
     async def _relay_one(self, item: Item) -> None:
         try:
@@ -152,15 +152,15 @@ class Session:
         except ConnectionError:
             raise
         except Exception as error:  # one update that cannot be shown must not silence the session
-            await self._send([remark(logs.unexpected(error))])
+            await self._send([notice_chunk(logs.unexpected(error))])
         if isinstance(item, Output) and (self._output_sender is None or self._output_sender.done()):
             self._output_sender = asyncio.create_task(self._send_output())
         if isinstance(item, ApprovalRequested):
-            self._asker.ask(item)
+            self._approvals.ask(item)
         if isinstance(item, BaseEvent):
-            self._asker.withdraw_settled()
-            self._told_seq = item.seq
-            self._told_more.set()
+            self._approvals.withdraw_settled()
+            self._sent_seq = item.seq
+            self._sent_more.set()
 
     async def _send_output(self) -> None:
         await asyncio.sleep(OUTPUT_SECONDS)

@@ -14,7 +14,7 @@ from agent_tui.extensions.catalog import display_of
 from agent_tui.util.text import clip, one_line, plain, visible
 from agent_tui.util.units import uncovered_line
 from agent_tui_sandboxes.files.diffs import split_lines
-from agent_tui_sessions.events import Checked, ToolFinished, ToolStarted
+from agent_tui_sessions.events import ApprovalRequested, Checked, ToolFinished, ToolStarted
 from agent_tui_sessions.records import ToolCall
 
 Content = (
@@ -86,7 +86,7 @@ def edits(diff: str, paths: Iterable[str], root: Path) -> tuple[list[Content], l
     return content, [schema.ToolCallLocation(path=path, line=line) for path, line in lines.items()]
 
 
-def remarks(diff: str) -> list[Content]:
+def diff_notes(diff: str) -> list[Content]:
     """What old and new text cannot show, such as that a file is moved or deleted."""
     return verbatim(visible("\n".join(re.findall(r"(?m)^\\ (?!No newline)(.*)", diff))))
 
@@ -113,6 +113,15 @@ def _hunks(diff: str) -> list[_Hunk]:
 def call_id(step: int, parent: int | None = None) -> str:
     """`parent` is the step that started the sub-agent whose step this is."""
     return f"step-{step}" if parent is None else f"step-{parent}.{step}"
+
+
+def is_standalone(request: ApprovalRequested) -> bool:
+    """A host, a set-up command or the check is not one of the model's calls."""
+    return request.kind in ("network", "setup", "check")
+
+
+def request_id(request_seq: int) -> str:
+    return f"request-{request_seq}"
 
 
 def kind_of(tool: str) -> schema.ToolKind:
@@ -152,8 +161,8 @@ def running(step: int, output: str) -> schema.ToolCallProgress:
 
 def finished(event: ToolFinished, root: Path, parent: int | None) -> schema.ToolCallProgress:
     diffs, locations = edits(event.diff, (change.path for change in event.changes), root)
-    remarks = [uncovered_line(what) for what in event.uncovered]
-    output = verbatim(plain("\n".join([clip(event.text, MAX_OUTPUT), *remarks])))
+    diff_notes = [uncovered_line(what) for what in event.uncovered]
+    output = verbatim(plain("\n".join([clip(event.text, MAX_OUTPUT), *diff_notes])))
     is_ok = step_result(event) == "ok"
     return schema.ToolCallProgress(
         tool_call_id=call_id(event.step, parent),

@@ -13,7 +13,7 @@ from agent_tui.util.text import one_line
 from agent_tui_sessions import events
 from agent_tui_sessions.records import PlanStep
 
-from . import permissions, tool_calls
+from . import tool_calls
 from .tool_calls import text_block
 
 Update = (
@@ -28,7 +28,7 @@ Update = (
 )
 
 
-def remark(text: str) -> schema.AgentMessageChunk:
+def notice_chunk(text: str) -> schema.AgentMessageChunk:
     """The program's own words, set apart from the model's."""
     quoted = "\n".join(f"> {line}" for line in text.splitlines())
     return schema.AgentMessageChunk(content=text_block(f"\n\n{quoted}\n\n"))
@@ -40,7 +40,7 @@ class Translator:
         self._root = engine.workspace.root
         self._mode = engine.settings.mode  # as the editor last heard it
         self._streamed: set[str] = set()  # the kinds of text that this reply has come in
-        self._cards: set[int] = set()  # open requests that have a tool call of their own
+        self._requests: set[int] = set()  # open requests that have a tool call of their own
         self._wait: str | None = None  # the id of the tool call that shows progress
         self._output: dict[int, str] = {}
         self._unsent: set[int] = set()  # steps with new output
@@ -51,13 +51,13 @@ class Translator:
                 names = "".join(f"\n\n[{attachment.name}]" for attachment in event.attachments)
                 yield schema.UserMessageChunk(content=text_block(event.text + names))
             elif not isinstance(event, events.ModelFailed):  # a retry matters only while it lasts
-                yield from self._lasting(event)
-                yield from _remarks(event)
+                yield from self._event(event)
+                yield from _notices(event)
         yield from self._usage()
 
     def live(self, item: Item) -> Iterator[Update]:
-        yield from self._signal(item) if isinstance(item, Signal) else self._lasting(item)
-        yield from _remarks(item)
+        yield from self._signal(item) if isinstance(item, Signal) else self._event(item)
+        yield from _notices(item)
         match item:
             case events.Configured() if item.mode != self._mode:
                 self._mode = item.mode
@@ -98,7 +98,7 @@ class Translator:
                 tool_call_id=self._wait, title=text, kind="other", status="in_progress"
             )
 
-    def _lasting(self, event: events.Event) -> Iterator[Update]:
+    def _event(self, event: events.Event) -> Iterator[Update]:
         match event:
             case events.ModelResponse():
                 yield from self._unstreamed(event)
@@ -110,7 +110,7 @@ class Translator:
                 if "plan" in event.details:
                     yield _plan(map(PlanStep.model_validate, event.details["plan"]))
             case events.ApprovalRequested() | events.Decided():
-                yield from self._card(event)
+                yield from self._request(event)
             case events.Checked():
                 yield tool_calls.checked(event)
         yield from self._step(events.unwrapped(event), parent_step(event))
@@ -130,16 +130,18 @@ class Translator:
             case events.ToolFinished():
                 yield tool_calls.finished(event, self._root, parent)
 
-    def _card(self, event: events.ApprovalRequested | events.Decided) -> Iterator[Update]:
+    def _request(self, event: events.ApprovalRequested | events.Decided) -> Iterator[Update]:
         if isinstance(event, events.Decided):
-            if event.request in self._cards:
-                self._cards.remove(event.request)
+            if event.request in self._requests:
+                self._requests.remove(event.request)
                 status: schema.ToolCallStatus = "completed" if event.allowed else "failed"
-                yield schema.ToolCallProgress(tool_call_id=permissions.card_id(event.request), status=status)
-        elif permissions.has_own_card(event):
-            self._cards.add(event.seq)
+                yield schema.ToolCallProgress(
+                    tool_call_id=tool_calls.request_id(event.request), status=status
+                )
+        elif tool_calls.is_standalone(event):
+            self._requests.add(event.seq)
             yield schema.ToolCallStart(
-                tool_call_id=permissions.card_id(event.seq),
+                tool_call_id=tool_calls.request_id(event.seq),
                 title=tool_calls.title_of(event.tool, event.title),
                 kind=tool_calls.kind_of(event.tool),
                 status="pending",
@@ -152,9 +154,9 @@ class Translator:
             yield schema.UsageUpdate(used=round(status.context * window), size=window, cost=cost)
 
 
-def _remarks(item: Item) -> Iterator[Update]:
+def _notices(item: Item) -> Iterator[Update]:
     if line := line_for(item, View.EDITOR):
-        yield remark(line.text)
+        yield notice_chunk(line.text)
 
 
 def _chunk(kind: str, text: str) -> Update:

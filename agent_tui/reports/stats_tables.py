@@ -49,18 +49,18 @@ class TablePrinter:
     def table(
         self, columns: Sequence[Column], rows: Sequence[Json], bar: Callable[[Json], Bar], most: int
     ) -> None:
-        """The first column names the row. Where room is short, the last ones go first."""
+        """The first column names the row. Where space is short, the last ones go first."""
         if not rows:
             return
         shown = rows[:most]
         headings = [column.heading for column in columns]
         cells = [[self._spelled(column.cell(row)) for column in columns] for row in shown]
         widths = self._fitted([max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)])
-        room = min(_WIDEST_BAR, self._console.width - sum(widths) - _GAP * len(widths))
+        space = min(_WIDEST_BAR, self._console.width - sum(widths) - _GAP * len(widths))
         self.line()
         self._print(Text(self._joined(headings, widths), "bold"))
         for row, texts in zip(shown, cells, strict=True):
-            self._print(Text.assemble(self._joined(texts, widths), self._drawn(bar(row), room)))
+            self._print(Text.assemble(self._joined(texts, widths), self._drawn(bar(row), space)))
         if len(rows) > most:
             self.line(f"and {len(rows) - most:,} more, which --json lists", "dim")
 
@@ -91,10 +91,10 @@ class TablePrinter:
             label = label[1:]
         return dots + label
 
-    def _drawn(self, bar: Bar, room: int) -> Text:
-        if room < _NARROWEST_BAR or bar.share <= 0:
+    def _drawn(self, bar: Bar, space: int) -> Text:
+        if space < _NARROWEST_BAR or bar.share <= 0:
             return Text()
-        whole, rest = divmod(max(1, round(bar.share * room * 8)), 8)
+        whole, rest = divmod(max(1, round(bar.share * space * 8)), 8)
         blocks = "#" * max(1, whole) if self._is_ascii else ("█" * whole + _EIGHTHS[rest]).rstrip()
         return Text.assemble(" " * _GAP, (blocks, bar.colour))
 

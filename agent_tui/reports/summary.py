@@ -225,13 +225,13 @@ def _files(comparison: Comparison, writer: _Writer) -> list[str]:
     return [f"{counted(len(changes), 'file')}, +{added:,} -{removed:,}", listing]
 
 
-def _diff(diff: str, room: int) -> str:
-    """It gets whatever room is left. Its fence grows with the backticks in it, so the fit is by trial."""
+def _diff(diff: str, max_bytes: int) -> str:
+    """It gets whatever max_bytes is left. Its fence grows with the backticks in it, so the fit is by trial."""
     text = visible(diff.replace("\r\n", "\n")).rstrip("\n")
-    size = room - 200
+    size = max_bytes - 200
     while text and size > 0:
         block = f"\n<details><summary>Diff</summary>\n\n{fenced(_head(text, size), 'diff')}\n\n</details>\n"
-        if len(block.encode()) <= room:
+        if len(block.encode()) <= max_bytes:
             return block
         size //= 2
     return ""

@@ -17,7 +17,7 @@ from .commands.custom import Summaries
 from .commands.dispatch import run_command, show_detail
 from .commands.registry import SUMMARIES
 from .keys import KeyMap
-from .local_session import LocalSession, place_of
+from .local_session import LocalSession, short_path
 from .panes import Panes
 from .prompt.widget import Prompt
 from .session_screen import SessionScreen
@@ -34,7 +34,7 @@ _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "
 class MainScreen(SessionScreen["Engine"]):
     session: LocalSession
 
-    def __init__(self, launcher: "Launcher", keys: KeyMap, call_user: Callable[[str], None]) -> None:
+    def __init__(self, launcher: "Launcher", keys: KeyMap, alert_user: Callable[[str], None]) -> None:
         prompt = Prompt(
             launcher.workspace,
             lambda: launcher.folder,
@@ -43,8 +43,8 @@ class MainScreen(SessionScreen["Engine"]):
         )
         # While a question about trust is still to come, the screen should not look ready.
         panes = Panes(prompt, keys, "" if launcher.untrusted else launcher.settings.model or "")
-        panes.chat.transcript.add(Welcome(place_of(launcher.workspace.root)))
-        super().__init__(panes, LocalSession(panes, call_user), keys)
+        panes.chat.transcript.add(Welcome(short_path(launcher.workspace.root)))
+        super().__init__(panes, LocalSession(panes, alert_user), keys)
         self.launcher = launcher
 
     @property
@@ -83,7 +83,7 @@ class MainScreen(SessionScreen["Engine"]):
         mode = _NEXT_MODE[self.engine.settings.mode]
         self.engine.set_mode(mode)
         self.panes.activity.hint(f"{mode} · {describe_mode(mode, self.engine.status().sandbox_kind)}")
-        self.session.settle()
+        self.session.sync()
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ async def open_first_session(screen: MainScreen, start: Start, warnings: list[st
     await screen.session.attach(engine, is_demo=bool(draft))
     for warning in warnings:
         screen.show(warning, "warning")
-    early = screen.take_early()
+    early = screen.take_early_messages()
     if draft and screen.prompt.is_empty:
         screen.set_draft(draft)
     elif start.prompt:
@@ -149,7 +149,7 @@ class AgentApp(BaseApp):
     def __init__(self, launcher: "Launcher", start: Start | None = None) -> None:
         super().__init__(launcher.settings)
         self._start = start or Start()
-        self.main = MainScreen(launcher, self.keys, self.call_user)
+        self.main = MainScreen(launcher, self.keys, self.alert_user)
 
     async def open_session(self) -> bool:
         return await open_first_session(self.main, self._start, self._warnings)
@@ -158,7 +158,7 @@ class AgentApp(BaseApp):
         await super().close_session()
         await self.main.launcher.close()
 
-    def farewell(self) -> str:
+    def exit_message(self) -> str:
         """The cost, and the command that resumes."""
         session = self.main.session
         if session.is_demo:

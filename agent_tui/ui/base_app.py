@@ -56,7 +56,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
     async def close_session(self) -> None:
         await self.main.session.close()
 
-    def farewell(self) -> str:
+    def exit_message(self) -> str:
         """What is printed once the screen is gone."""
         raise NotImplementedError
 
@@ -84,13 +84,13 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
                 self.exit()
             elif not self.is_headless:
                 gc.freeze()  # a full collection over a long session would stall typing
-        except ResumeElsewhere as wish:
-            self.exit(wish)
+        except ResumeElsewhere as request:
+            self.exit(request)
         except EXPECTED_ERRORS as error:
             self.refusal = error
             self.exit()
 
-    def call_user(self, why: str) -> None:
+    def alert_user(self, why: str) -> None:
         """Gets the user's attention, with a desktop notification or the bell."""
         # Textual has no public way to write an escape sequence. Without its driver, the bell must do.
         if self._notify_by != "off" and (driver := getattr(self, "_driver", None)):
@@ -119,8 +119,8 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
         garbage_collector.resume()
         asyncio.run(self._run_and_close())
         with suppress(OSError):  # after a hang-up there is nowhere to print
-            if last_words := self.farewell():
-                print(last_words, flush=True)
+            if message := self.exit_message():
+                print(message, flush=True)
             if self.failure:
                 print(f"agent-tui: {plain(self.failure)}", file=sys.stderr)
         if self.refusal:

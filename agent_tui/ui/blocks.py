@@ -36,8 +36,8 @@ class Code(Block):
         self.prefix = prefix
 
     def draw(self, width: int, palette: Palette) -> list[Text]:
-        room = width - len(self.prefix)
-        lines = [part for line in highlight(self.code, self.language, palette) for part in fold(line, room)]
+        space = width - len(self.prefix)
+        lines = [part for line in highlight(self.code, self.language, palette) for part in fold(line, space)]
         return indent(lines, Text(self.prefix, palette.muted))
 
 

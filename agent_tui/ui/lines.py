@@ -49,11 +49,11 @@ def fill(line: Text, width: int, background: Style) -> Text:
 
 def spread(left: Text, right: Text, width: int) -> Text:
     """One line with `right` at the far edge. That part is dropped when `left` would get too little."""
-    room = width - right.cell_len - 1
-    if not right or room < min(left.cell_len, 14):
+    space = width - right.cell_len - 1
+    if not right or space < min(left.cell_len, 14):
         return clip(left, width)
-    left = clip(left, room)
-    return Text.assemble(left, " " * (room - left.cell_len + 1), right)
+    left = clip(left, space)
+    return Text.assemble(left, " " * (space - left.cell_len + 1), right)
 
 
 def key_hints(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from agent_tui_sessions.events import ModelFailed, TurnEnded
 from agent_tui_sessions.records import Answer, Mode
 
-from .chat.entries import Entry, Remark, Welcome
+from .chat.entries import Entry, NoticeEntry, Welcome
 from .panes import Panes
 from .prompt.draft import Draft
 from .prompt.widget import Prompt
@@ -23,8 +23,8 @@ UNSANDBOXED_DEMO_NOTICE = "Demo: the replies are scripted; tools and approvals a
 
 
 class LocalSession(Session["Engine"]):
-    def __init__(self, panes: Panes, call_user: Callable[[str], None]) -> None:
-        super().__init__(panes, call_user)
+    def __init__(self, panes: Panes, alert_user: Callable[[str], None]) -> None:
+        super().__init__(panes, alert_user)
         self.is_demo = False
         self._commands: set[asyncio.Task[None]] = set()  # the user's own, started with !
         self._turn: asyncio.Task[None] | None = None
@@ -35,10 +35,10 @@ class LocalSession(Session["Engine"]):
         self._return_waiting()
         await self.close()
         self.is_demo = is_demo
-        opening: list[Entry] = [Welcome(place_of(engine.workspace.root))]
+        opening: list[Entry] = [Welcome(short_path(engine.workspace.root))]
         if is_demo:
             notice = DEMO_NOTICE if engine.sandbox.isolated else UNSANDBOXED_DEMO_NOTICE
-            opening = [Welcome("a scratch repository"), Remark(notice, "warning")]
+            opening = [Welcome("a scratch repository"), NoticeEntry(notice, "warning")]
         self.watch(engine, opening)
 
     def submit(self, engine: "Engine", message: Prompt.Submitted) -> None:
@@ -60,7 +60,7 @@ class LocalSession(Session["Engine"]):
                 if self._panes.approval.request:
                     self._panes.activity.hint("This waits until the box below is answered")
             self._panes.chat.go_to(None)
-            self.settle()
+            self.sync()
 
     def decide(self, request_seq: int, answer: Answer, mode: Mode | None) -> None:
         if self.engine:
@@ -84,8 +84,8 @@ class LocalSession(Session["Engine"]):
             return True
         return False
 
-    def settle(self) -> None:
-        super().settle()
+    def sync(self) -> None:
+        super().sync()
         self._keep_waiting()
         if self.engine and self.engine.busy and (self._turn is None or self._turn.done()):
             self._turn = self.spawn(self._await_idle(self.engine))
@@ -95,7 +95,7 @@ class LocalSession(Session["Engine"]):
         if isinstance(item, TurnEnded) and item.status == "failed":
             before = engine.state.log[item.seq - 2]
             if isinstance(before, ModelFailed) and before.kind == "auth":
-                self.show(Remark("Enter another key with /login, then /continue."))
+                self.show(NoticeEntry("Enter another key with /login, then /continue."))
 
     async def _await_idle(self, engine: "Engine") -> None:
         clock = asyncio.get_running_loop().time
@@ -139,5 +139,5 @@ class LocalSession(Session["Engine"]):
             self._panes.prompt.keep_waiting([drafts.get(text, Draft(text)) for text in self.engine.waiting])
 
 
-def place_of(folder: Path) -> str:
+def short_path(folder: Path) -> str:
     return f"~/{folder.relative_to(Path.home())}" if Path.home() in folder.parents else str(folder)

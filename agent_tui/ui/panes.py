@@ -111,12 +111,12 @@ class Panes:
         if not isinstance(item, signals.Signal):
             self.trace.rows.apply(item)
         self._describe(item)
-        is_news = not isinstance(item, signals.Delta | signals.Output)
-        self._state_changed |= is_news
+        changes_state = not isinstance(item, signals.Delta | signals.Output)
+        self._state_changed |= changes_state
         self.draw_soon()
-        return is_news
+        return changes_state
 
-    def follow_user(self) -> None:
+    def update_focus(self) -> None:
         """Updates what depends on the focus, the draft and the scroll position."""
         self.tabs.showing_trace = self.trace.screen.focused is self.trace
         self.trace_hints.hints = self.trace.hints

@@ -12,7 +12,7 @@ from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, Rewound
 from agent_tui_sessions.records import Answer, Mode, Status
 
-from .chat.entries import Entry, Remark
+from .chat.entries import Entry, NoticeEntry
 from .panes import Panes, SessionView
 from .prompt.widget import Prompt
 
@@ -30,13 +30,13 @@ LONG_TURN_SECONDS = 10  # after which the user has probably looked away
 
 
 class Session(ABC, Generic[E]):
-    def __init__(self, panes: Panes, call_user: Callable[[str], None]) -> None:
+    def __init__(self, panes: Panes, alert_user: Callable[[str], None]) -> None:
         self.engine: E | None = None
         self._panes = panes
-        self._call_user = call_user
+        self._alert_user = alert_user
         self._tasks: set[asyncio.Task[None]] = set()
         self._opening: list[Entry] = []
-        self._asides: list[tuple[int, Entry]] = []  # with the log's length when each was shown
+        self._unlogged: list[tuple[int, Entry]] = []  # with the log's length when each was shown
         panes.approval.decide = self.decide
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Session(ABC, Generic[E]):
     def interrupt(self) -> bool:
         """Whether there was anything to interrupt."""
 
-    def settle(self) -> None:
+    def sync(self) -> None:
         """Catches up with what the engine changes without an event, such as becoming idle."""
         self._panes.changed()
 
@@ -59,7 +59,7 @@ class Session(ABC, Generic[E]):
         """Shows what has happened so far, below `opening`, and then follows the engine."""
         self.engine = engine
         self._opening = opening
-        self._asides.clear()
+        self._unlogged.clear()
         self._load(engine, engine.state.seq)
         bus = engine.subscribe(engine.state.seq)
 
@@ -87,12 +87,12 @@ class Session(ABC, Generic[E]):
         return task
 
     def show(self, entry: Entry) -> None:
-        self._asides.append((self.engine.state.seq if self.engine else 0, entry))
+        self._unlogged.append((self.engine.state.seq if self.engine else 0, entry))
         self._panes.add(entry)
 
     def fail(self, error: BaseException) -> None:
         self.show(
-            Remark(str(error) if isinstance(error, EXPECTED_ERRORS) else logs.unexpected(error), "error")
+            NoticeEntry(str(error) if isinstance(error, EXPECTED_ERRORS) else logs.unexpected(error), "error")
         )
 
     def _take(self, engine: E, item: "Item") -> None:
@@ -100,20 +100,20 @@ class Session(ABC, Generic[E]):
             self._load(engine, item.seq)
             return
         if self._panes.apply(item):
-            self.settle()
+            self.sync()
         if isinstance(item, ApprovalRequested):
-            self._call_user(f"Waiting for you: {item.title}")
+            self._alert_user(f"Waiting for you: {item.title}")
 
     def _load(self, engine: E, upto_seq: int) -> None:
         self._panes.load(engine, self._opening, upto_seq)
         # The command that rewound may have reported before its event arrived here.
-        self._asides = [(seq, entry) for seq, entry in self._asides if seq >= upto_seq]
-        for _, entry in self._asides:
+        self._unlogged = [(seq, entry) for seq, entry in self._unlogged if seq >= upto_seq]
+        for _, entry in self._unlogged:
             self._panes.add(entry)
 
     def _turn_ended(self, status: Status, seconds: float) -> None:
         if status != "interrupted" and seconds >= LONG_TURN_SECONDS:
-            self._call_user("Finished" if status == "done" else "Stopped")
+            self._alert_user("Finished" if status == "done" else "Stopped")
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

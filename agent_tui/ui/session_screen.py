@@ -16,7 +16,7 @@ from agent_tui.core.event_text import Level
 from agent_tui.util.units import counted
 
 from .blocks import Block
-from .chat.entries import Remark
+from .chat.entries import NoticeEntry
 from .keys import SCREEN_ACTIONS, KeyMap
 from .panes import Panes
 from .prompt.draft import Draft
@@ -89,7 +89,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
         return self.session.engine
 
     def show(self, content: str | Block, level: Level = "info") -> None:
-        self.session.show(Remark(content, level))
+        self.session.show(NoticeEntry(content, level))
 
     def send(self, text: str) -> None:
         self.submit(Prompt.Submitted(text, [], False, "message", Draft(text)))
@@ -118,7 +118,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
         else:
             self.session.submit(self.engine, message)
 
-    def take_early(self) -> list[Prompt.Submitted]:
+    def take_early_messages(self) -> list[Prompt.Submitted]:
         early, self._early = self._early, []
         self.prompt.keep_waiting([])
         return early
@@ -129,7 +129,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
                 await command
             except Exception as error:
                 self.session.fail(error)
-            self.session.settle()
+            self.session.sync()
 
         self.run_worker(run())
 
@@ -220,13 +220,13 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
     @on(events.DescendantFocus)
     @on(events.ScreenResume)
     @on(Pager.Moved)
-    def _follow_user(self, event: Message) -> None:
+    def _update_focus(self, event: Message) -> None:
         if isinstance(event, events.ScreenResume):
-            self.session.settle()
+            self.session.sync()
         if not isinstance(event, Pager.Moved):  # back from elsewhere, where keys meant other things
             self.panes.approval.guard.shown()
         self.set_class(self.focused is self.panes.trace, "-tracing")
-        self.panes.follow_user()
+        self.panes.update_focus()
 
     def on_text_area_changed(self) -> None:
         self.panes.approval.update_keys()

@@ -46,7 +46,7 @@ def _subject(request: ApprovalRequested) -> str:
 
 
 def body(request: ApprovalRequested, width: int) -> list[Block]:
-    """All of what would run or change. `width` is the room that the heading has."""
+    """All of what would run or change. `width` is the space that the heading has."""
     blocks: list[Block] = []
     if request.text:
         blocks.append(Prose(request.text))

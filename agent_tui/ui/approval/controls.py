@@ -25,18 +25,18 @@ WORD_SECONDS = 0.4  # a letter this soon after another is part of a word
 
 
 class Body(Pager):
-    is_roomy = False
+    is_tall = False
 
-    def __init__(self, room: Callable[[int], int]) -> None:
-        """`room` gives the rows that are left for it at a width."""
+    def __init__(self, free_rows: Callable[[int], int]) -> None:
+        """`free_rows` gives the rows that are left for it at a width."""
         super().__init__()
-        self._room = room
+        self._free_rows = free_rows
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         """Leaves a third of the free rows to the chat, unless it is all there is to read."""
         free = viewport.height - OTHER_ROWS
-        wanted = max(2, free - 1 if self.is_roomy else free * 2 // 3)
-        return self.height_at(width, max(1, min(wanted, self._room(width))))
+        wanted = max(2, free - 1 if self.is_tall else free * 2 // 3)
+        return self.height_at(width, max(1, min(wanted, self._free_rows(width))))
 
 
 class Choices(Label):

@@ -35,7 +35,7 @@ class Stage:
         self.keys = keys
 
     def blocks(self, width: int) -> list[Block] | None:
-        """None leaves the body as it is. `width` is the room that the heading has."""
+        """None leaves the body as it is. `width` is the space that the heading has."""
         return None
 
     def notes(self, palette: Palette) -> list[Text]:

@@ -30,7 +30,7 @@ class Approval(Widget, can_focus=True):
     def __init__(self, prompt: Prompt, keys: KeyMap) -> None:
         super().__init__()
         self.guard = TypingGuard()
-        self.body = Body(self._room_for_body)
+        self.body = Body(self._rows_for_body)
         self.decide: Callable[[int, Answer, Mode | None], None] | None = None
         self.sandbox = "local"
         self.scopes = SCOPES  # that "always" can have
@@ -42,7 +42,9 @@ class Approval(Widget, can_focus=True):
         self._field = Field(self._own_field_key)
         self._first: Stage | None = None
         self._stage: Stage | None = None
-        self._opener = ""  # the letter from the prompt that began this stage, while it may yet begin a word
+        self._first_letter = (
+            ""  # the letter from the prompt that began this stage, while it may yet begin a word
+        )
         self._had_draft = False  # when the request appeared
         self._timer: Timer | None = None
 
@@ -64,14 +66,14 @@ class Approval(Widget, can_focus=True):
             self.display = request is not None
             self.screen.set_class(request is not None, "-asking")
             self.set_class(bool(request and request.on_host), "-on-host")
-            self.body.is_roomy = bool(request and request.tool in (PLAN, QUESTION))
-            self.set_class(self.body.is_roomy, "-question")
+            self.body.is_tall = bool(request and request.tool in (PLAN, QUESTION))
+            self.set_class(self.body.is_tall, "-question")
             self._first = self._first_stage(request) if request else None
             self._enter(self._first)
         if request:
             self.border_title = Content(content.heading(request) + (f" · {others} more" if others else ""))
 
-    def _room_for_body(self, width: int) -> int:
+    def _rows_for_body(self, width: int) -> int:
         """The keys stay in view, however small the screen or tall the prompt."""
         keys = len(self._choices.draw(width - 1, self.body.palette)) + self._choices.gutter.height
         field = self._field.outer_size.height if self._field.display else 0
@@ -111,7 +113,7 @@ class Approval(Widget, can_focus=True):
             return True
         if was_quiet and self._prompt.is_empty and self._press(event):
             if event.is_printable and self._stage and not self._stage.takes_text:
-                self._opener = event.character or ""
+                self._first_letter = event.character or ""
             return True
         return False
 
@@ -163,7 +165,7 @@ class Approval(Widget, can_focus=True):
         action = self._keys.action(event.key)
         if self.guard.in_a_word and self._give_back(event):
             return True
-        self._opener = ""
+        self._first_letter = ""
         if event.key == "enter":
             self._submit(self._stage)
         elif event.key == "escape":
@@ -178,9 +180,9 @@ class Approval(Widget, can_focus=True):
 
     def _give_back(self, event: events.Key) -> bool:
         """Words such as "also" and "explain" start with an answer's letter. They go to the draft whole."""
-        if not (self._opener and event.is_printable):
+        if not (self._first_letter and event.is_printable):
             return False
-        self._prompt.set_text(f"{self._opener}{event.character}")
+        self._prompt.set_text(f"{self._first_letter}{event.character}")
         self._back()
         return True
 
@@ -194,7 +196,7 @@ class Approval(Widget, can_focus=True):
         try:
             self._follow(stage.answer(self._field.text))
         except UsageError as error:
-            self._complain(error)
+            self._show_problem(error)
 
     def _follow(self, outcome: Stage | Answer) -> None:
         if isinstance(outcome, Stage):
@@ -203,15 +205,15 @@ class Approval(Widget, can_focus=True):
             try:
                 self.decide(self._stage.request.seq, outcome, self._stage.mode)
             except UsageError as error:
-                self._complain(error)
+                self._show_problem(error)
             else:
                 self.ask(None)
 
-    def _complain(self, error: UsageError) -> None:
+    def _show_problem(self, error: UsageError) -> None:
         self._choices.problem = str(error)
         self._choices.redraw()
 
-    def drop_complaint(self) -> None:
+    def clear_problem(self) -> None:
         self._choices.problem = ""
         self._choices.redraw()
 
@@ -227,7 +229,7 @@ class Approval(Widget, can_focus=True):
     def _enter(self, stage: Stage | None) -> None:
         is_new = stage is not self._stage
         self._stage = self._choices.stage = stage
-        self._opener = self._choices.problem = ""
+        self._first_letter = self._choices.problem = ""
         if is_new:
             self._lay_out(stage)
         if stage and stage.in_view is not None:

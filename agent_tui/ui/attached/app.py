@@ -29,11 +29,11 @@ class AttachedScreen(SessionScreen[AttachedRun]):
     QUITTING = "detaches; the run goes on"
     session: AttachedSession
 
-    def __init__(self, url: str, keys: KeyMap, call_user: Callable[[str], None]) -> None:
+    def __init__(self, url: str, keys: KeyMap, alert_user: Callable[[str], None]) -> None:
         history = f"service-{sha256(url.encode()).hexdigest()[:16]}"
         panes = Panes(Prompt(None, lambda: paths.project_folder(history), self.summaries), keys, "")
         panes.chat.transcript.add(Welcome(url))
-        super().__init__(panes, AttachedSession(panes, call_user), keys)
+        super().__init__(panes, AttachedSession(panes, alert_user), keys)
 
     @property
     def summaries(self) -> Mapping[str, str]:
@@ -69,14 +69,14 @@ class AttachedApp(BaseApp):
         self._client = client
         self._record = record
         self._warnings += warnings
-        self.main = AttachedScreen(client.address.url, self.keys, self.call_user)
+        self.main = AttachedScreen(client.address.url, self.keys, self.alert_user)
 
     async def open_session(self) -> bool:
         self.main.prompt.recover()
         await self.main.session.attach(self._client, self._record)
         for warning in self._warnings:
             self.main.show(warning, "warning")
-        for message in self.main.take_early():
+        for message in self.main.take_early_messages():
             self.main.submit(message)
         return True
 
@@ -84,7 +84,7 @@ class AttachedApp(BaseApp):
         await super().close_session()
         await self._client.close()
 
-    def farewell(self) -> str:
+    def exit_message(self) -> str:
         if (run := self.main.session.engine) is None:
             return ""
         state = "goes on" if run.busy else "has ended"

@@ -13,7 +13,7 @@ from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Output, Signal
 from agent_tui.errors import UsageError
 from agent_tui.remote import Client, Connection, Run, ServiceError, Unreachable
-from agent_tui.ui.chat.entries import Remark, Welcome
+from agent_tui.ui.chat.entries import NoticeEntry, Welcome
 from agent_tui.ui.panes import Panes
 from agent_tui.ui.session import Session
 from agent_tui.util.text import one_line
@@ -46,7 +46,7 @@ class AttachedRun:
         """`changed` is called when the record or the connection has."""
         self.client = client
         self.record = record
-        self.state = State(map(_seen_from_here, log))
+        self.state = State(map(_reworded, log))
         self.connection = Connection(online=True)
         self.has_given_up = False
         self.waiting = [] if self.state.turn else [record.prompt]
@@ -105,7 +105,7 @@ class AttachedRun:
 
     def _take(self, item: Item) -> None:
         if not isinstance(item, Signal):
-            self.state.apply(_seen_from_here(item))
+            self.state.apply(_reworded(item))
         match item:
             case Output():
                 self.output[item.step] = (self.output.get(item.step, "") + item.text)[-KEPT_OUTPUT:]
@@ -121,7 +121,7 @@ class AttachedRun:
             self.waiting.remove(text)
 
 
-def _seen_from_here(event: Event) -> Event:
+def _reworded(event: Event) -> Event:
     """The engine words this request for a user who sits at its machine."""
     if isinstance(event, ApprovalRequested) and event.on_host:
         return event.model_copy(update={"why": "This runs on the server, outside any sandbox."})
@@ -129,12 +129,12 @@ def _seen_from_here(event: Event) -> Event:
 
 
 class AttachedSession(Session[AttachedRun]):
-    def __init__(self, panes: Panes, call_user: Callable[[str], None]) -> None:
-        super().__init__(panes, call_user)
+    def __init__(self, panes: Panes, alert_user: Callable[[str], None]) -> None:
+        super().__init__(panes, alert_user)
         self._in_order = asyncio.Lock()
         self._answered: set[int] = set()  # requests whose answer is still on its way into the log
         self._turn_began = time.monotonic()
-        self._has_said_why_it_ended = False
+        self._end_is_reported = False
         panes.approval.scopes = ("session",)
 
     async def attach(self, client: Client, record: Run) -> None:
@@ -162,7 +162,7 @@ class AttachedSession(Session[AttachedRun]):
 
         if message.kind == "shell" or (message.queued and engine.busy):
             self._panes.prompt.restore(message)
-            self.show(Remark(_NO_SHELL if message.kind == "shell" else _NO_QUEUE, "warning"))
+            self.show(NoticeEntry(_NO_SHELL if message.kind == "shell" else _NO_QUEUE, "warning"))
         elif not self._panes.approval.take_reply(message.text):
             engine.waiting.append(message.text)
             self._send(lambda: _deliver(engine, message.text), give_back)
@@ -178,17 +178,19 @@ class AttachedSession(Session[AttachedRun]):
 
         async def send() -> None:
             await run.client.decide(run.id, request_seq, answer, mode)
-            self.spawn(self._await_use(run, request_seq, ask_again))
+            self.spawn(self._await_acceptance(run, request_seq, ask_again))
 
         def ask_again() -> None:
             self._answered.discard(request_seq)
-            self.settle()
+            self.sync()
             if typed := answer.reason or answer.arguments:
-                self.show(Remark(f"You wrote: {typed}"))
+                self.show(NoticeEntry(f"You wrote: {typed}"))
 
         self._send(send, ask_again)
 
-    async def _await_use(self, run: AttachedRun, request_seq: int, ask_again: Callable[[], None]) -> None:
+    async def _await_acceptance(
+        self, run: AttachedRun, request_seq: int, ask_again: Callable[[], None]
+    ) -> None:
         """The engine may yet find an edited call unusable, and the service then wants another answer."""
         await asyncio.sleep(RECHECK_SECONDS)
         while request_seq in run.state.approvals:
@@ -217,13 +219,13 @@ class AttachedSession(Session[AttachedRun]):
                     await request()
             except ServiceError as error:
                 advice = " Try again once it is back." if isinstance(error, Unreachable) else ""
-                self.show(Remark(f"{error}{advice}", "error"))
+                self.show(NoticeEntry(f"{error}{advice}", "error"))
                 undo()
-                self.settle()
+                self.sync()
 
         self.spawn(send())
         self._panes.chat.go_to(None)
-        self.settle()
+        self.sync()
 
     def _take(self, engine: AttachedRun, item: "Item") -> None:
         super()._take(engine, item)
@@ -239,7 +241,7 @@ class AttachedSession(Session[AttachedRun]):
         with suppress(ServiceError):  # then an attempt to approve gets the same explanation
             for approval in await run.client.approvals(run.id):
                 if approval.refusal and approval.request.seq > after_seq:
-                    self.show(Remark(f"{approval.refusal} You can only reject it.", "warning"))
+                    self.show(NoticeEntry(f"{approval.refusal} You can only reject it.", "warning"))
 
     def _show_record(self) -> None:
         if (run := self.engine) is None:
@@ -252,25 +254,25 @@ class AttachedSession(Session[AttachedRun]):
             is_up,
         )
         if is_up and activity.alert:
-            self._panes.approval.drop_complaint()
+            self._panes.approval.clear_problem()
         activity.alert = "" if is_up else "Disconnected" if run.has_given_up else "Offline · reconnecting"
         activity.progress = "Queued" if run.record.status == "queued" else ""
         if run.has_given_up:
-            self.show(Remark(f"{run.connection.problem} Quit, and attach again.", "error"))
+            self.show(NoticeEntry(f"{run.connection.problem} Quit, and attach again.", "error"))
         if run.busy:
-            self._has_said_why_it_ended = False
-        elif not self._has_said_why_it_ended:
-            self._has_said_why_it_ended = True
-            self._say_why_it_ended(run)
-        self.settle()
+            self._end_is_reported = False
+        elif not self._end_is_reported:
+            self._end_is_reported = True
+            self._report_end(run)
+        self.sync()
 
-    def _say_why_it_ended(self, run: AttachedRun) -> None:
+    def _report_end(self, run: AttachedRun) -> None:
         """A run can end outside any turn, as when its repository cannot be fetched."""
         error = (run.record.result or {}).get("error")
         logged = next((it.error for it in reversed(run.state.events) if isinstance(it, TurnEnded)), None)
         if error and error != logged:
             self.show(
-                Remark(one_line(str(error), 2000), "error" if run.record.status == "failed" else "info")
+                NoticeEntry(one_line(str(error), 2000), "error" if run.record.status == "failed" else "info")
             )
 
 

@@ -133,7 +133,7 @@ class Reply(Entry):
         return self._document.lines(width, palette, self.streaming)
 
 
-class Remark(Entry):
+class NoticeEntry(Entry):
     """What the program says: a notice, a failure or a command's answer."""
 
     def __init__(self, content: str | Block, level: Level = "info") -> None:

@@ -10,7 +10,7 @@ from agent_tui_sessions.records import Answer
 
 from ..step_labels import display_of
 from .cards import CheckCard, CommandCard, SubAgentCard, ToolCard, card_for
-from .entries import Entry, NoteEntry, Reasoning, Remark, Reply, UserEntry
+from .entries import Entry, NoteEntry, NoticeEntry, Reasoning, Reply, UserEntry
 
 
 class Transcript:
@@ -75,7 +75,7 @@ class Transcript:
             case _:
                 self._follow_step(item)
         if line := line_for(item, View.CHAT):
-            self.add(NoteEntry(line) if line.label else Remark(line.text, line.level))
+            self.add(NoteEntry(line) if line.label else NoticeEntry(line.text, line.level))
 
     def _stream(self, delta: signals.Delta) -> None:
         if delta.kind == "reasoning":
@@ -135,7 +135,7 @@ class Transcript:
 
     @property
     def _has_just_checked(self) -> bool:
-        latest = next((entry for entry in reversed(self.entries) if not isinstance(entry, Remark)), None)
+        latest = next((entry for entry in reversed(self.entries) if not isinstance(entry, NoticeEntry)), None)
         return isinstance(latest, CheckCard)
 
     def _note_command(self, text: str) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from agent_tui.util.text import one_line
 
-from .host import Host, require_idle
+from .host import LocalCommandScreen, require_idle
 from .registry import ALIASES, COMMANDS, SUMMARIES
 
 if TYPE_CHECKING:
@@ -13,32 +13,32 @@ if TYPE_CHECKING:
     from agent_tui.extensions.conventions.library import Entry
 
 
-async def init(host: Host, wishes: str) -> None:
+async def init(screen: LocalCommandScreen, guidance: str) -> None:
     from agent_tui.extensions.conventions.commands import INIT, expand
 
-    host.send(expand(INIT, wishes))
+    screen.send(expand(INIT, guidance))
 
 
-async def reload(host: Host, _: str) -> None:
+async def reload(screen: LocalCommandScreen, _: str) -> None:
     from agent_tui.wiring.reload import reload
 
-    require_idle(host)
-    host.show(await reload(host.launcher, host.engine))
+    require_idle(screen)
+    screen.show(await reload(screen.launcher, screen.engine))
 
 
-async def run_own(host: Host, name: str, argument: str) -> bool:
+async def run_custom(screen: LocalCommandScreen, name: str, argument: str) -> bool:
     """Whether the user has a command of that name."""
     from agent_tui.extensions.conventions import commands
     from agent_tui.extensions.conventions.extension import Conventions
 
-    await host.engine.extension(Conventions).ready()
-    entry = own_commands(host.engine).get(name)
+    await screen.engine.extension(Conventions).ready()
+    entry = custom_commands(screen.engine).get(name)
     if entry:
-        host.send(commands.message_of(entry, argument))
+        screen.send(commands.message_of(entry, argument))
     return entry is not None
 
 
-def own_commands(engine: "Engine") -> dict[str, "Entry"]:
+def custom_commands(engine: "Engine") -> dict[str, "Entry"]:
     """A file cannot take over a built-in command: `review.md` becomes /my-review."""
     from agent_tui.extensions.conventions.extension import Conventions
 
@@ -47,7 +47,7 @@ def own_commands(engine: "Engine") -> dict[str, "Entry"]:
 
 
 def help_rows(engine: "Engine") -> list[tuple[str, str]]:
-    return [(f"/{name} {it.hint}".strip(), _summary(it)) for name, it in own_commands(engine).items()]
+    return [(f"/{name} {it.hint}".strip(), _summary(it)) for name, it in custom_commands(engine).items()]
 
 
 def _summary(entry: "Entry") -> str:
@@ -72,4 +72,4 @@ class Summaries(Mapping[str, str]):
     @property
     def _own(self) -> dict[str, "Entry"]:
         engine = self._engine()
-        return own_commands(engine) if engine else {}
+        return custom_commands(engine) if engine else {}

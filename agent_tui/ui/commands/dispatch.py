@@ -9,29 +9,29 @@ from agent_tui.util.text import one_line
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 
-from .custom import own_commands, run_own
-from .host import Host, Viewer
+from .custom import custom_commands, run_custom
+from .host import CommandScreen, LocalCommandScreen
 from .registry import ALIASES, COMMANDS, SlashCommand
 
 
-async def run_command(host: Host, line: str) -> None:
+async def run_command(screen: LocalCommandScreen, line: str) -> None:
     name, argument = parse(line)
-    with failures_shown(host):
-        if name in COMMANDS or not await run_own(host, name, argument):
-            await run_listed(host, line, COMMANDS, own_commands(host.engine))
+    with failures_shown(screen):
+        if name in COMMANDS or not await run_custom(screen, name, argument):
+            await run_listed(screen, line, COMMANDS, custom_commands(screen.engine))
 
 
 async def run_listed(
-    host: Viewer, line: str, commands: Mapping[str, SlashCommand], others: Iterable[str] = ()
+    screen: CommandScreen, line: str, commands: Mapping[str, SlashCommand], others: Iterable[str] = ()
 ) -> None:
     """Raises. `others` are further names that a slip of the finger may have meant."""
     name, argument = parse(line)
     command = commands.get(name)
     if command and (command.argument or not argument):
-        await command.run(host, argument)
+        await command.run(screen, argument)
         return
     if argument:  # more than a slip of the finger would be lost
-        host.set_draft(line)
+        screen.set_draft(line)
     raise UsageError(
         f"/{name} takes nothing after its name." if command else _unknown(name, [*commands, *others])
     )
@@ -44,12 +44,12 @@ def parse(line: str) -> tuple[str, str]:
     return ALIASES.get(name, name), "".join(rest).strip()
 
 
-async def show_detail(host: Host, seq: int = 0, step: int | None = None) -> None:
+async def show_detail(screen: LocalCommandScreen, seq: int = 0, step: int | None = None) -> None:
     """Opens a row of the trace, given its step or the seq of any of its events."""
     from .history import detail
 
-    with failures_shown(host):
-        await detail(host, seq, step)
+    with failures_shown(screen):
+        await detail(screen, seq, step)
 
 
 def _unknown(name: str, known: list[str]) -> str:
@@ -62,12 +62,12 @@ def _unknown(name: str, known: list[str]) -> str:
 
 
 @contextmanager
-def failures_shown(host: Viewer) -> Iterator[None]:
+def failures_shown(screen: CommandScreen) -> Iterator[None]:
     try:
         yield
     except (UsageError, SessionError) as error:
-        host.show(str(error), "warning")
+        screen.show(str(error), "warning")
     except (SandboxError, StoreError, OSError) as error:
-        host.show(str(error), "error")
+        screen.show(str(error), "error")
     except Exception as error:
-        host.show(logs.unexpected(error), "error")
+        screen.show(logs.unexpected(error), "error")

@@ -21,8 +21,8 @@ from agent_tui_sessions.events import Delegated, ModelResponse, UserMessage
 from ..screens.changes import Review, preview
 from ..screens.dialog import Reader
 from ..screens.picker import Item
-from ..screens.rewind import Moment, MomentPicker, moment_of
-from .host import Host, require_idle
+from ..screens.rewind import RewindPicker, RewindPoint, rewind_point_of
+from .host import LocalCommandScreen, require_idle
 
 _SCOPES = (
     ("Files and conversation", True, True),
@@ -39,25 +39,25 @@ _REVIEW = (
 
 
 @dataclass(frozen=True)
-class _Way:
+class _RewindOption:
     """One answer to "rewind how?". Without a plan, it is to fork."""
 
     explanation: list[Block]
     plan: Plan | None = None
 
 
-async def undo(host: Host, _: str) -> None:
-    require_idle(host)
-    await confirm(host, await history_of(host.engine).plan_undo())
+async def undo(screen: LocalCommandScreen, _: str) -> None:
+    require_idle(screen)
+    await confirm(screen, await history_of(screen.engine).plan_undo())
 
 
-async def redo(host: Host, path: str) -> None:
-    require_idle(host)
-    travel = history_of(host.engine)
-    await confirm(host, await (travel.plan_recovery([path]) if path else travel.plan_redo()))
+async def redo(screen: LocalCommandScreen, path: str) -> None:
+    require_idle(screen)
+    history = history_of(screen.engine)
+    await confirm(screen, await (history.plan_recovery([path]) if path else history.plan_redo()))
 
 
-async def confirm(host: Host, plan: Plan) -> None:
+async def confirm(screen: LocalCommandScreen, plan: Plan) -> None:
     verb = plan.kind.capitalize()
     extent = f" in {counted(len(plan.changes), 'file')}" if plan.changes else ""
     answers = [Item("apply", f"{verb}{extent}{' anyway' * bool(plan.objection)}")]
@@ -68,103 +68,111 @@ async def confirm(host: Host, plan: Plan) -> None:
         answers.append(Item("skip", f"{verb}{extent}, and keep the files in conflict as they are"))
     answers.append(Item("", "Leave things as they are"))
     question = Question(verb, preview(plan), answers, index=len(answers) - 1 if plan.objection else 0)
-    if answer := await host.app.push_screen_wait(question):
-        await _apply(host, plan, skip_conflicts=answer == "skip")
+    if answer := await screen.app.push_screen_wait(question):
+        await _apply(screen, plan, skip_conflicts=answer == "skip")
 
 
-async def rewind(host: Host, step: str) -> None:
-    require_idle(host)
+async def rewind(screen: LocalCommandScreen, step: str) -> None:
+    require_idle(screen)
     if step:
-        await _rewind_to(host, _step_number(step))
+        await _rewind_to(screen, _step_number(step))
         return
-    if host.engine.state.turn is None:
+    if screen.engine.state.turn is None:
         raise UsageError("There is nothing to rewind yet.")
-    moment = None
-    while (moment := await host.app.push_screen_wait(MomentPicker(host.engine.state, moment))) is not None:
-        if await _rewind_to(host, moment):
+    point = None
+    while (point := await screen.app.push_screen_wait(RewindPicker(screen.engine.state, point))) is not None:
+        if await _rewind_to(screen, point):
             return
 
 
-async def fork(host: Host, step: str) -> None:
-    await _fork_at(host, _step_number(step) if step else None)
+async def fork(screen: LocalCommandScreen, step: str) -> None:
+    await _fork_at(screen, _step_number(step) if step else None)
 
 
-async def replay(host: Host, _: str, seq: int | None = None) -> None:
-    engine = host.engine
+async def replay(screen: LocalCommandScreen, _: str, seq: int | None = None) -> None:
+    engine = screen.engine
     if not any(isinstance(event, ModelResponse) for event in engine.state.events):
         raise UsageError("The model has not been called yet.")
-    if response := await host.app.push_screen_wait(Replay(engine.state, engine.store.blob, seq)):
-        await _fork_at(host, moment_of(engine.state, response.seq, None))
+    if response := await screen.app.push_screen_wait(Replay(engine.state, engine.store.blob, seq)):
+        await _fork_at(screen, rewind_point_of(engine.state, response.seq, None))
 
 
-async def detail(host: Host, seq: int, step: int | None) -> None:
-    state = host.engine.state
+async def detail(screen: LocalCommandScreen, seq: int, step: int | None) -> None:
+    state = screen.engine.state
     event = state.log[seq - 1]
-    title, blocks = describe_row(state, seq, step, host.engine.partial_output)
+    title, blocks = describe_row(state, seq, step, screen.engine.partial_output)
     if isinstance(event, Delegated):
         step = event.step  # a rewind keeps all of a sub-agent's work, or none
-    moment = moment_of(state, seq, step)
+    point = rewind_point_of(state, seq, step)
     offers = {"s": "what was sent"} if step is None and isinstance(event, ModelResponse) else {}
-    if moment is not None:
+    if point is not None:
         offers |= {"r": "rewind", "f": "fork"}
-    choice = await host.app.push_screen_wait(Reader(title, blocks, offers))
+    choice = await screen.app.push_screen_wait(Reader(title, blocks, offers))
     if choice == "what was sent":
-        await replay(host, "", seq)
-    elif choice and moment is not None:
-        require_idle(host)
-        await _rewind_to(host, moment, forking=choice == "fork")
+        await replay(screen, "", seq)
+    elif choice and point is not None:
+        require_idle(screen)
+        await _rewind_to(screen, point, forking=choice == "fork")
 
 
-async def _rewind_to(host: Host, moment: Moment, forking: bool = False) -> bool:
+async def _rewind_to(screen: LocalCommandScreen, point: RewindPoint, forking: bool = False) -> bool:
     """Asks how, and does it. False if the user backed out."""
-    ways = [Item(way, label) for label, *scope in _SCOPES if (way := await _way(host, moment, *scope))]
-    ways.append(Item(_Way([Prose(_FORK)]), "Fork instead"))
-    safe = next(place for place, it in enumerate(ways) if not (it.value.plan and it.value.plan.objection))
-    question = Question("Rewind", lambda way: way.explanation, ways, index=len(ways) - 1 if forking else safe)
-    chosen = await host.app.push_screen_wait(question)
+    options = [
+        Item(option, label)
+        for label, *scope in _SCOPES
+        if (option := await _rewind_option(screen, point, *scope))
+    ]
+    options.append(Item(_RewindOption([Prose(_FORK)]), "Fork instead"))
+    safe = next(place for place, it in enumerate(options) if not (it.value.plan and it.value.plan.objection))
+    question = Question(
+        "Rewind", lambda option: option.explanation, options, index=len(options) - 1 if forking else safe
+    )
+    chosen = await screen.app.push_screen_wait(question)
     if chosen is None:
         return False
     if chosen.plan is None:
-        await _fork_at(host, moment)
+        await _fork_at(screen, point)
         return True
-    await _apply(host, chosen.plan)
-    if isinstance(moment, UserMessage) and chosen.plan.conversation is not None:
-        host.set_draft(moment.text)
+    await _apply(screen, chosen.plan)
+    if isinstance(point, UserMessage) and chosen.plan.conversation is not None:
+        screen.set_draft(point.text)
     return True
 
 
-async def _way(host: Host, moment: Moment, files: bool, conversation: bool) -> _Way | None:
-    travel = history_of(host.engine)
-    planning: Awaitable[Plan] = (
-        travel.plan_rewind(moment, files, conversation)
-        if isinstance(moment, int)
-        else travel.plan_rewind_turn(moment.seq, files, conversation)
+async def _rewind_option(
+    screen: LocalCommandScreen, point: RewindPoint, files: bool, conversation: bool
+) -> _RewindOption | None:
+    history = history_of(screen.engine)
+    pending: Awaitable[Plan] = (
+        history.plan_rewind(point, files, conversation)
+        if isinstance(point, int)
+        else history.plan_rewind_turn(point.seq, files, conversation)
     )
     try:
-        plan = await planning
+        plan = await pending
     except SessionError:
         if conversation:
             raise
         return None  # no file has changed since
     if files and conversation and not (plan.changes or plan.conflicts or plan.uncovered or plan.jobs):
         return None  # the same as the conversation alone
-    return _Way(preview(plan), plan)
+    return _RewindOption(preview(plan), plan)
 
 
-async def _apply(host: Host, plan: Plan, skip_conflicts: bool = False) -> None:
-    require_idle(host)
+async def _apply(screen: LocalCommandScreen, plan: Plan, skip_conflicts: bool = False) -> None:
+    require_idle(screen)
     # The preview has shown any objection.
-    await history_of(host.engine).apply(plan, force=True, skip_conflicts=skip_conflicts)
+    await history_of(screen.engine).apply(plan, force=True, skip_conflicts=skip_conflicts)
 
 
-async def _fork_at(host: Host, moment: Moment | None) -> None:
-    require_idle(host)
-    original = host.engine.id
-    await host.switch_session(history_of(host.engine).fork(moment if isinstance(moment, int) else None))
-    if isinstance(moment, UserMessage):
-        await _apply(host, await history_of(host.engine).plan_rewind_turn(moment.seq, files=False))
-        host.set_draft(moment.text)
-    host.show(f"This is a fork; the files were left alone. /resume {original} goes back.")
+async def _fork_at(screen: LocalCommandScreen, point: RewindPoint | None) -> None:
+    require_idle(screen)
+    original = screen.engine.id
+    await screen.switch_session(history_of(screen.engine).fork(point if isinstance(point, int) else None))
+    if isinstance(point, UserMessage):
+        await _apply(screen, await history_of(screen.engine).plan_rewind_turn(point.seq, files=False))
+        screen.set_draft(point.text)
+    screen.show(f"This is a fork; the files were left alone. /resume {original} goes back.")
 
 
 def _step_number(text: str) -> int:
@@ -173,37 +181,37 @@ def _step_number(text: str) -> int:
     return int(text)
 
 
-async def diff(host: Host, _: str) -> None:
-    travel = history_of(host.engine)
-    files = await travel.session_diff()
+async def diff(screen: LocalCommandScreen, _: str) -> None:
+    history = history_of(screen.engine)
+    files = await history.session_diff()
     if not files:
         raise UsageError("The files hold no change from this session.")
 
     async def revert(path: str, hunks: list[int] | None) -> Sequence[FileDiff]:
         nonlocal files
         try:
-            require_idle(host)
-            shown, files = files, await travel.session_diff()
+            require_idle(screen)
+            shown, files = files, await history.session_diff()
             if files != shown:  # the hunks' numbers may no longer mean the same
                 raise UsageError("The files have changed meanwhile. Look again.")
-            await confirm(host, await travel.plan_revert(path, hunks))
-            files = await travel.session_diff()
+            await confirm(screen, await history.plan_revert(path, hunks))
+            files = await history.session_diff()
         except (UsageError, SessionError, SandboxError) as error:
-            host.app.notify(str(error), severity="warning", markup=False)
+            screen.app.notify(str(error), severity="warning", markup=False)
         return files
 
-    await host.app.push_screen_wait(Review(files, revert))
+    await screen.app.push_screen_wait(Review(files, revert))
 
 
-async def review(host: Host, focus: str) -> None:
+async def review(screen: LocalCommandScreen, focus: str) -> None:
     """With no changes of the session's own, the uncommitted ones are what the user can mean."""
-    require_idle(host)
-    files = await history_of(host.engine).session_diff()
-    if not files and not host.engine.workspace.is_repository:
+    require_idle(screen)
+    files = await history_of(screen.engine).session_diff()
+    if not files and not screen.engine.workspace.is_repository:
         raise UsageError("There is nothing to review: the files hold no change from this session.")
     parts = [_REVIEW.format(subject="this session's changes" if files else "the uncommitted changes")]
     if focus:
         parts.append(f"Pay most attention to this: {focus}")
     if files:
         parts.append(clip("".join(file.diff for file in files), MAX_REVIEW_DIFF))
-    host.send("\n\n".join(parts))
+    screen.send("\n\n".join(parts))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..panes import SessionView
 
 
-class Viewer(Protocol):
+class CommandScreen(Protocol):
     """Enough for the commands that work wherever the engine runs."""
 
     @property
@@ -43,7 +43,7 @@ class Viewer(Protocol):
     def quit(self) -> None: ...
 
 
-class Host(Viewer, Protocol):
+class LocalCommandScreen(CommandScreen, Protocol):
     """The screen of a session on this machine."""
 
     @property
@@ -56,6 +56,6 @@ class Host(Viewer, Protocol):
         """None starts a new session. If this raises, the old one is still open."""
 
 
-def require_idle(host: Viewer) -> None:
-    if host.engine.busy:
+def require_idle(screen: CommandScreen) -> None:
+    if screen.engine.busy:
         raise UsageError("The agent is still working. Wait for it, or interrupt it with Esc.")

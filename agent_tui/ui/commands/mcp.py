@@ -10,31 +10,31 @@ from agent_tui.extensions.mcp.tools import MAX_RESULT_CHARACTERS
 from agent_tui.util.text import clip, one_line, plain
 from agent_tui.util.units import counted
 
-from .host import Host
+from .host import LocalCommandScreen
 
 _USAGE = "/mcp SERVER, /mcp prompt SERVER NAME [key=value ...], /mcp restart SERVER or /mcp login SERVER"
 _MOST_LINES = 50
 
 
-async def mcp(host: Host, argument: str) -> None:
-    client = host.engine.extension(McpClient)
+async def mcp(screen: LocalCommandScreen, argument: str) -> None:
+    client = screen.engine.extension(McpClient)
     match _words(argument):
         case [] | ["list"]:
-            host.show(_overview(client))
+            screen.show(_overview(client))
         case ["prompt", name, prompt, *pairs] if all("=" in pair for pair in pairs):
             values = dict(pair.split("=", 1) for pair in pairs)
             text = await accounts.named(client.servers, name).use(lambda link: link.prompt(prompt, values))
             # A draft, so that the user reads the server's words before they go out as their own.
-            host.set_draft(plain(clip(text, MAX_RESULT_CHARACTERS)))
+            screen.set_draft(plain(clip(text, MAX_RESULT_CHARACTERS)))
         case ["login" | "restart" as action, name]:
             server = accounts.named(client.servers, name)
             if action == "login":
-                await accounts.login(name, host.engine.config, host.engine.workspace, host.show)
+                await accounts.login(name, screen.engine.config, screen.engine.workspace, screen.show)
             server.restart()
             await server.settled()
-            host.show(_line(client, server))
+            screen.show(_line(client, server))
         case [name] if name not in ("prompt", "login", "restart"):
-            host.show(await _offers(client, accounts.named(client.servers, name)))
+            screen.show(await _offers(client, accounts.named(client.servers, name)))
         case _:
             raise UsageError(f"Write {_USAGE}.")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 
-from .host import Viewer
+from .host import CommandScreen
 
 
 @dataclass(frozen=True)
@@ -13,9 +13,9 @@ class SlashCommand:
     argument: str = ""
     package: str = "agent_tui.ui.commands"
 
-    async def run(self, host: Viewer, argument: str) -> None:
+    async def run(self, screen: CommandScreen, argument: str) -> None:
         module, function = self.target.split(".")
-        await getattr(import_module(f".{module}", self.package), function)(host, argument)
+        await getattr(import_module(f".{module}", self.package), function)(screen, argument)
 
 
 COMMANDS = {

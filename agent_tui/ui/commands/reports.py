@@ -15,7 +15,7 @@ from agent_tui_sessions.state import total
 
 from ..screens.dialog import Reader
 from .custom import help_rows
-from .host import Host, Viewer
+from .host import CommandScreen, LocalCommandScreen
 from .registry import COMMANDS, SlashCommand
 from .settings import modes
 
@@ -27,25 +27,29 @@ _TYPING = (
 )
 
 
-async def show_help(host: Host, _: str) -> None:
-    await open_help(host, [*command_rows(COMMANDS), *help_rows(host.engine)], [*_TYPING, *host.key_help()])
+async def show_help(screen: LocalCommandScreen, _: str) -> None:
+    await open_help(
+        screen, [*command_rows(COMMANDS), *help_rows(screen.engine)], [*_TYPING, *screen.key_help()]
+    )
 
 
 def command_rows(commands: Mapping[str, SlashCommand]) -> list[tuple[str, str]]:
     return [(f"/{name} {command.argument}".strip(), command.summary) for name, command in commands.items()]
 
 
-async def open_help(host: Viewer, commands: list[tuple[str, str]], keys: list[tuple[str, str]]) -> None:
+async def open_help(
+    screen: CommandScreen, commands: list[tuple[str, str]], keys: list[tuple[str, str]]
+) -> None:
     parts = {"Commands": commands, "Keys": keys}
     tables = {
         title: Columns([[(key, "primary"), what] for key, what in rows]) for title, rows in parts.items()
     }
     blocks = spaced(*(section(title, [table]) for title, table in tables.items()))
-    await host.app.push_screen_wait(Reader("Help", blocks))
+    await screen.app.push_screen_wait(Reader("Help", blocks))
 
 
-async def status(host: Host, _: str) -> None:
-    engine = host.engine
+async def status(screen: LocalCommandScreen, _: str) -> None:
+    engine = screen.engine
     line = engine.status()
     window = engine.context_window
     title = engine.store.find(engine.id).title if engine.state.log else ""
@@ -54,22 +58,22 @@ async def status(host: Host, _: str) -> None:
         ("Folder", " · ".join(filter(None, [*map(str, engine.workspace.roots), line.branch]))),
         ("Model", line.model + (f" · {line.effort} effort" if line.effort else "")),
         ("Endpoint", engine.settings.api_base or ""),
-        ("Mode", f"{line.mode} · {modes(host)[line.mode]}"),
+        ("Mode", f"{line.mode} · {modes(screen)[line.mode]}"),
         ("Sandbox", line.sandbox if line.isolated else ("none: commands run on your machine", "error")),
         ("Context", f"{line.context or 0:.0%} of {format_tokens(window)} tokens" if window else ""),
         ("Cost", format_cost(line.cost_usd, line.estimated)),
         ("Profile", engine.settings.profile if engine.settings.profile != "default" else ""),
         ("Log", str(logs.log_path())),
     )
-    host.show(Report([Heading("Status", f"agent-tui {__version__}"), table]))
+    screen.show(Report([Heading("Status", f"agent-tui {__version__}"), table]))
 
 
-async def context(host: Host, _: str) -> None:
-    parts = host.engine.context_report()
+async def context(screen: LocalCommandScreen, _: str) -> None:
+    parts = screen.engine.context_report()
     if not parts:
         raise UsageError("The context is empty until the first message.")
     used = sum(tokens for _, tokens in parts)
-    window = host.engine.context_window
+    window = screen.engine.context_window
     whole = max(window or 0, used, 1)
     rows = [_share(name, tokens, whole, "primary") for name, tokens in parts]
     if window:
@@ -77,13 +81,13 @@ async def context(host: Host, _: str) -> None:
     size = (
         f"about {used:,} of {window:,} tokens" if window else f"about {used:,} tokens; the window is unknown"
     )
-    host.show(Report([Heading("Context", size), Columns(rows, figures=(1, 2))]))
+    screen.show(Report([Heading("Context", size), Columns(rows, figures=(1, 2))]))
 
 
-async def cost(host: Viewer, _: str) -> None:
+async def cost(screen: CommandScreen, _: str) -> None:
     """Calls that were rewound were still paid for."""
     charges: dict[str, list[Charge]] = defaultdict(list)
-    for event in map(unwrapped, host.engine.state.log):
+    for event in map(unwrapped, screen.engine.state.log):
         if isinstance(event, Charged):
             charges[event.model].append(event.charge)
     if not charges:
@@ -94,13 +98,13 @@ async def cost(host: Viewer, _: str) -> None:
     rows += [_spending(name, each) for name, each in charges.items()]
     if len(charges) > 1:
         rows.append(_spending(("Total", "bold"), [charge for each in charges.values() for charge in each]))
-    spent = host.engine.state.spent
+    spent = screen.engine.state.spent
     blocks: list[Block] = [Heading("Cost", "this session"), Columns(rows, figures=range(1, 6))]
     if spent.estimated:
         blocks.append(Prose(("~ marks an estimate: the provider reported no usage for a call.", "muted")))
     if spent.cost_usd is None:
         blocks.append(Prose(("An unknown price can be set under [prices] in config.toml.", "muted")))
-    host.show(Report(blocks))
+    screen.show(Report(blocks))
 
 
 def _share(name: str, tokens: int, whole: int, role: str) -> list[Span]:

@@ -10,92 +10,94 @@ from agent_tui_sessions.events import ModelResponse
 from agent_tui_sessions.store import SessionInfo
 
 from ..screens.open_session import pick_session, resumable
-from ..screens.question import Entry
-from .host import Host, Viewer, require_idle
+from ..screens.question import InputDialog
+from .host import CommandScreen, LocalCommandScreen, require_idle
 
 MAX_TITLE = 200
 
 
-async def resume(host: Host, wanted: str) -> None:
-    require_idle(host)
-    launcher = host.launcher
+async def resume(screen: LocalCommandScreen, wanted: str) -> None:
+    require_idle(screen)
+    launcher = screen.launcher
     sessions = resumable(launcher)
-    if all(info.id == host.engine.id for info in sessions):
+    if all(info.id == screen.engine.id for info in sessions):
         raise UsageError("This project has no other session.")
     # A short word such as "add" could be the start of an id by chance.
     named = [info.id for info in sessions if len(wanted) >= 4 and info.id.startswith(wanted)]
-    chosen = named[0] if len(named) == 1 else await pick_session(host.app, launcher, host.engine.id, wanted)
+    chosen = (
+        named[0] if len(named) == 1 else await pick_session(screen.app, launcher, screen.engine.id, wanted)
+    )
     if chosen:
-        await host.switch_session(chosen)
+        await screen.switch_session(chosen)
 
 
-async def carry_on(host: Host, _: str) -> None:
-    require_idle(host)
-    if not host.engine.state.unfinished:
+async def carry_on(screen: LocalCommandScreen, _: str) -> None:
+    require_idle(screen)
+    if not screen.engine.state.unfinished:
         raise UsageError("There is no unfinished turn to carry on.")
-    host.engine.carry_on()
+    screen.engine.carry_on()
 
 
-async def clear(host: Host, _: str) -> None:
-    require_idle(host)
-    old = host.engine
-    await host.switch_session(None)
+async def clear(screen: LocalCommandScreen, _: str) -> None:
+    require_idle(screen)
+    old = screen.engine
+    await screen.switch_session(None)
     if old.state.turn:
-        host.show(f"This is a new session. /resume {old.id} goes back to the last one.")
+        screen.show(f"This is a new session. /resume {old.id} goes back to the last one.")
 
 
-async def rename(host: Host, title: str) -> None:
+async def rename(screen: LocalCommandScreen, title: str) -> None:
     async def tidy(text: str) -> str:
-        return one_line(host.engine.redactor.redact(text), MAX_TITLE)
+        return one_line(screen.engine.redactor.redact(text), MAX_TITLE)
 
-    info = _stored(host, "rename")
-    entry = Entry(
+    info = _stored(screen, "rename")
+    entry = InputDialog(
         "Rename", [Prose(("The title is shown in the list of sessions.", "muted"))], tidy, value=info.title
     )
-    new = await (tidy(title) if title else host.app.push_screen_wait(entry))
+    new = await (tidy(title) if title else screen.app.push_screen_wait(entry))
     if new:
-        host.engine.store.rename(info.id, new)
-        host.show(f"The session is now called “{new}”.")
+        screen.engine.store.rename(info.id, new)
+        screen.show(f"The session is now called “{new}”.")
 
 
-async def compact(host: Host, _: str) -> None:
-    host.engine.compact()
+async def compact(screen: LocalCommandScreen, _: str) -> None:
+    screen.engine.compact()
 
 
-async def copy(host: Viewer, part: str) -> None:
+async def copy(screen: CommandScreen, part: str) -> None:
     if part not in ("", "code"):
         raise UsageError("/copy takes the last answer, and /copy code its last code block.")
-    events = reversed(host.engine.state.events)
+    events = reversed(screen.engine.state.events)
     text = next((it.text for it in events if isinstance(it, ModelResponse) and it.text.strip()), "")
     if not text:
         raise UsageError("There is no answer to copy yet.")
     if part:
         text = _last_code_block(text)
-    host.copy_text(text)
-    host.show(f"Copied {counted(len(text.splitlines()), 'line')}.")
+    screen.copy_text(text)
+    screen.show(f"Copied {counted(len(text.splitlines()), 'line')}.")
 
 
-async def export(host: Host, name: str) -> None:
+async def export(screen: LocalCommandScreen, name: str) -> None:
     from agent_tui.history.export.files import export_session
 
-    info = _stored(host, "export")
-    path = host.engine.workspace.start / Path(name.strip("'\"") or f"session-{info.id}.md").expanduser()
+    info = _stored(screen, "export")
+    path = screen.engine.workspace.start / Path(name.strip("'\"") or f"session-{info.id}.md").expanduser()
     if path.is_dir():
         path /= f"session-{info.id}.md"
     if not path.suffix:
         path = path.with_suffix(".md")
-    notes = export_session(host.engine.store, info, path)
-    host.show("\n".join([f"Saved {path}", *notes]))
+    notes = export_session(screen.engine.store, info, path)
+    screen.show("\n".join([f"Saved {path}", *notes]))
 
 
-async def leave(host: Viewer, _: str) -> None:
-    host.quit()
+async def leave(screen: CommandScreen, _: str) -> None:
+    screen.quit()
 
 
-def _stored(host: Host, verb: str) -> SessionInfo:
-    if not host.engine.state.log:
+def _stored(screen: LocalCommandScreen, verb: str) -> SessionInfo:
+    if not screen.engine.state.log:
         raise UsageError(f"There is nothing to {verb} yet: a session is kept from its first message.")
-    return host.engine.store.find(host.engine.id)
+    return screen.engine.store.find(screen.engine.id)
 
 
 def _last_code_block(text: str) -> str:

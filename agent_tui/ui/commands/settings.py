@@ -18,7 +18,7 @@ from agent_tui_sessions.records import Mode
 
 from ..screens.picker import Item
 from ..screens.settings import ModelPicker, ThemePicker
-from .host import Host, Viewer
+from .host import CommandScreen, LocalCommandScreen
 
 _EFFORT_REMARKS = {
     "default": "the model's own choice",
@@ -27,79 +27,79 @@ _EFFORT_REMARKS = {
 }
 
 
-def modes(host: Host) -> dict[str, str]:
+def modes(screen: LocalCommandScreen) -> dict[str, str]:
     """What each mode means in this session."""
-    sandbox = host.engine.status().sandbox_kind
+    sandbox = screen.engine.status().sandbox_kind
     return {mode: describe_mode(mode, sandbox) for mode in get_args(Mode)}
 
 
-async def model(host: Host, name: str) -> None:
-    settings = host.engine.settings
+async def model(screen: LocalCommandScreen, name: str) -> None:
+    settings = screen.engine.settings
     picker = None
     if not name:
         picker = ModelPicker(*await asyncio.to_thread(_models, settings), settings.model or "")
-        picked = await host.app.push_screen_wait(picker)
+        picked = await screen.app.push_screen_wait(picker)
         name = picked or ""
-    if not name or not await _has_key(host, name):
+    if not name or not await _has_key(screen, name):
         return
     if not name.isprintable() or " " in name:
         raise UsageError("A model's name is one word, such as openai/gpt-4o. /model alone lists them.")
-    host.engine.set_model(name)
+    screen.engine.set_model(name)
     if picker and picker.as_default:
-        host.save_setting("model", settings.model)
+        screen.save_setting("model", settings.model)
     scope = "from now on" if picker and picker.as_default else "in this session"
-    host.show(f"The model is {settings.model} {scope}.")
+    screen.show(f"The model is {settings.model} {scope}.")
 
 
-async def login(host: Host, name: str) -> None:
-    wanted = name or providers.split(host.engine.status().model.removeprefix("auto: "))[0]
+async def login(screen: LocalCommandScreen, name: str) -> None:
+    wanted = name or providers.split(screen.engine.status().model.removeprefix("auto: "))[0]
     provider = providers.provider_named(wanted.lower())
     if provider is None:
         # The name is not repeated, in case it is a key that was pasted in the wrong place.
         names = ", ".join(it.name for it in providers.PROVIDERS)
         raise UsageError(f"/login takes one of {names}. The key is asked for next, without echo.")
-    if await _enter_key(host, provider):
-        advice = " /continue carries on." if host.engine.state.unfinished else ""
-        host.show(f"The new {provider.title} key is in use.{advice}")
+    if await _enter_key(screen, provider):
+        advice = " /continue carries on." if screen.engine.state.unfinished else ""
+        screen.show(f"The new {provider.title} key is in use.{advice}")
 
 
-async def effort(host: Host, level: str) -> None:
+async def effort(screen: LocalCommandScreen, level: str) -> None:
     options = {name: _EFFORT_REMARKS.get(name, "") for name in ("default", *EFFORTS)}
-    if chosen := await _choose(host, "Effort", options, level, host.engine.settings.effort or "default"):
-        host.engine.set_effort(None if chosen == "default" else cast(Effort, chosen))
-        host.show(f"Reasoning effort: {chosen}.")
+    if chosen := await _choose(screen, "Effort", options, level, screen.engine.settings.effort or "default"):
+        screen.engine.set_effort(None if chosen == "default" else cast(Effort, chosen))
+        screen.show(f"Reasoning effort: {chosen}.")
 
 
-async def mode(host: Host, name: str) -> None:
-    options = modes(host)
-    if chosen := await _choose(host, "Mode", options, name, host.engine.settings.mode):
-        host.engine.set_mode(cast(Mode, chosen))
-        host.show(f"{chosen.capitalize()} mode: {options[chosen]}.")
+async def mode(screen: LocalCommandScreen, name: str) -> None:
+    options = modes(screen)
+    if chosen := await _choose(screen, "Mode", options, name, screen.engine.settings.mode):
+        screen.engine.set_mode(cast(Mode, chosen))
+        screen.show(f"{chosen.capitalize()} mode: {options[chosen]}.")
 
 
-async def plan(host: Host, task: str) -> None:
-    await mode(host, "ask" if host.engine.settings.mode == "plan" and not task else "plan")
+async def plan(screen: LocalCommandScreen, task: str) -> None:
+    await mode(screen, "ask" if screen.engine.settings.mode == "plan" and not task else "plan")
     if task:
-        host.send(task)
+        screen.send(task)
 
 
-async def theme(host: Viewer, name: str) -> None:
-    app = host.app
+async def theme(screen: CommandScreen, name: str) -> None:
+    app = screen.app
     if os.environ.get("NO_COLOR"):
         raise UsageError("NO_COLOR is set, so there are no colours to choose. Unset it and start again.")
     before = app.theme
     if name:
-        chosen = await _choose(host, "Theme", dict.fromkeys(THEMES, ""), name, before)
+        chosen = await _choose(screen, "Theme", dict.fromkeys(THEMES, ""), name, before)
     else:
         chosen = await app.push_screen_wait(ThemePicker(list(THEMES), before))
     app.theme = chosen or before
     if chosen:
-        host.save_setting("theme", chosen)
-        host.show(f"The theme is {chosen} from now on.")
+        screen.save_setting("theme", chosen)
+        screen.show(f"The theme is {chosen} from now on.")
 
 
-async def permissions(host: Host, _: str) -> None:
-    engine = host.engine
+async def permissions(screen: LocalCommandScreen, _: str) -> None:
+    engine = screen.engine
     while True:
         configured = [
             (kind, rule) for kind in ("deny", "ask", "allow") for rule in getattr(engine.settings, kind)
@@ -108,7 +108,7 @@ async def permissions(host: Host, _: str) -> None:
         explanation = [
             Prose(
                 (f"{engine.settings.mode.capitalize()} mode", "bold"),
-                f": {modes(host)[engine.settings.mode]}.",
+                f": {modes(screen)[engine.settings.mode]}.",
             ),
             *([GAP, *section("From flags and config.toml", [facts(*configured)])] if configured else []),
             GAP,
@@ -125,14 +125,14 @@ async def permissions(host: Host, _: str) -> None:
             Item(rule, f"Revoke {rule}", fact=[(f"this {scope}", "muted")]) for scope, rule in standing
         ]
         question = Question("Permissions", explanation, [Item("", "Close"), *answers], escape="close")
-        if not (rule := await host.app.push_screen_wait(question)):
+        if not (rule := await screen.app.push_screen_wait(question)):
             return
         engine.revoke(rule)
-        host.show(f"Revoked {rule}.")
+        screen.show(f"Revoked {rule}.")
 
 
 async def _choose(
-    host: Viewer, title: str, options: Mapping[str, str], given: str, current: str
+    screen: CommandScreen, title: str, options: Mapping[str, str], given: str, current: str
 ) -> str | None:
     if given.lower() in options:
         return given.lower()
@@ -142,22 +142,22 @@ async def _choose(
         Item(name, name, remark, lead=[("✓ " if name == current else "  ", "success")])
         for name, remark in options.items()
     ]
-    return await host.app.push_screen_wait(Question(title, [], items, index=list(options).index(current)))
+    return await screen.app.push_screen_wait(Question(title, [], items, index=list(options).index(current)))
 
 
-async def _has_key(host: Host, name: str) -> bool:
+async def _has_key(screen: LocalCommandScreen, name: str) -> bool:
     """Asks for the key if it is missing."""
     provider = providers.provider_named(providers.split(name)[0])
-    problem = await asyncio.to_thread(discovery.missing_key, name, _endpoint(host.engine.settings, name))
+    problem = await asyncio.to_thread(discovery.missing_key, name, _endpoint(screen.engine.settings, name))
     if problem and provider and provider.name == "azure":
         raise UsageError(problem)
-    return not (problem and provider) or await _enter_key(host, provider)
+    return not (problem and provider) or await _enter_key(screen, provider)
 
 
-async def _enter_key(host: Host, provider: providers.Provider) -> bool:
-    is_entered = await ask_for_key(host.app, host.launcher, provider)
+async def _enter_key(screen: LocalCommandScreen, provider: providers.Provider) -> bool:
+    is_entered = await ask_for_key(screen.app, screen.launcher, provider)
     if is_entered:
-        host.engine.redactor.add(os.environ[provider.key_variable])
+        screen.engine.redactor.add(os.environ[provider.key_variable])
     return is_entered
 
 

@@ -29,7 +29,7 @@ with suppress(ImportError, TypeError):  # the table is private to Textual
     ANSI_SEQUENCES_KEYS["\x1b\r"] = (Keys.ControlJ,)  # type: ignore[index]
 
 # The prompt or the screen around it has a better use for the keys of these actions.
-_GIVEN_UP = {"cursor_up", "cursor_down", "cursor_page_up", "cursor_page_down", "paste", "copy"}
+_DISABLED_ACTIONS = {"cursor_up", "cursor_down", "cursor_page_up", "cursor_page_down", "paste", "copy"}
 
 
 class Editor(TextArea):
@@ -68,7 +68,7 @@ class Editor(TextArea):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "delete_right":
             return bool(self.text)
-        return action not in _GIVEN_UP or bool(parameters)
+        return action not in _DISABLED_ACTIONS or bool(parameters)
 
     async def on_key(self, event: events.Key) -> None:
         event.prevent_default()

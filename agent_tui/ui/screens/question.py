@@ -74,7 +74,7 @@ class UnpromptedQuestion(Question[T]):
                 prompt.post_message(events.Key(event.key, event.character))
 
 
-class Entry(Dialog[T]):
+class InputDialog(Dialog[T]):
     """`accept` turns the text into the answer. If it raises UsageError, that is shown and the text stays."""
 
     def __init__(

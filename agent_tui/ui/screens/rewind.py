@@ -9,10 +9,10 @@ from .changes import change_list, line_counts
 from .content import Prose, Span, diff, section, spaced, user_message, verbatim
 from .picker import Item, Picker
 
-Moment = UserMessage | int  # just before the message, or just after the step with that number
+RewindPoint = UserMessage | int  # just before the message, or just after the step with that number
 
 
-def moment_of(state: State, seq: int, step: int | None) -> Moment | None:
+def rewind_point_of(state: State, seq: int, step: int | None) -> RewindPoint | None:
     """The point that a row of the trace stands for: its own, or else the last one before it."""
     if step is not None:
         return step if state.steps[step].finished else None
@@ -25,10 +25,10 @@ def moment_of(state: State, seq: int, step: int | None) -> Moment | None:
     return event
 
 
-class MomentPicker(Picker[Moment]):
+class RewindPicker(Picker[RewindPoint]):
     """Opens at the last message, which is what one most often wants to take back."""
 
-    def __init__(self, state: State, start: Moment | None = None) -> None:
+    def __init__(self, state: State, start: RewindPoint | None = None) -> None:
         self._state = state
         items = [_item(event) for event in state.events if isinstance(event, UserMessage | ToolFinished)]
         index = [item.value for item in items].index((state.turn or 0) if start is None else start)
@@ -41,23 +41,23 @@ class MomentPicker(Picker[Moment]):
             placeholder="Go back to before a message or after a step. Type to search",
         )
 
-    def _describe(self, moment: Moment) -> list[Block]:
-        if isinstance(moment, UserMessage):
-            later = (it for it in self._state.events if it.seq > moment.seq and isinstance(it, ToolFinished))
+    def _describe(self, point: RewindPoint) -> list[Block]:
+        if isinstance(point, UserMessage):
+            later = (it for it in self._state.events if it.seq > point.seq and isinstance(it, ToolFinished))
             paths = {change.path for event in later for change in event.changes}
             head = [
                 Prose(("Back to before this message, which returns to the prompt.", "muted")),
-                user_message(moment.text),
+                user_message(point.text),
             ]
             names = [Prose(path, marker="· ") for path in sorted(paths)]
             return spaced(head, section("Files changed since", names))
-        finished = self._state.steps[moment].finished
+        finished = self._state.steps[point].finished
         assert finished, "only finished steps are listed"
         body = spaced(change_list(finished.changes), diff(finished.diff)) or verbatim(finished.text)
-        return spaced([Prose((f"Back to just after step {moment}, which is kept.", "muted"))], body)
+        return spaced([Prose((f"Back to just after step {point}, which is kept.", "muted"))], body)
 
 
-def _item(event: UserMessage | ToolFinished) -> Item[Moment]:
+def _item(event: UserMessage | ToolFinished) -> Item[RewindPoint]:
     if isinstance(event, UserMessage):
         return Item(event, event.text, lead=[("› ", "primary")])
     fact: list[Span] = [(failure_label(event), "error"), *line_counts(event.changes)]

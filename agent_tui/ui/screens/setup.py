@@ -14,7 +14,7 @@ from agent_tui.models.providers import LOCAL_SERVERS, PROVIDERS, Provider, local
 
 from .content import GAP, Prose
 from .picker import Item, Picker
-from .question import Entry, Question, UnpromptedQuestion
+from .question import InputDialog, Question, UnpromptedQuestion
 
 if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher
@@ -96,7 +96,7 @@ async def ask_for_key(app: App[Any], launcher: "Launcher", provider: Provider) -
         Prose("Paste your key. It is kept in the system keyring, and the sandbox never sees it."),
         Prose((f"Setting {provider.key_variable} does the same.", "muted")),
     ]
-    entry = Entry(f"{provider.title} key", explanation, checked_key, secret=True)
+    entry = InputDialog(f"{provider.title} key", explanation, checked_key, secret=True)
     key = await app.push_screen_wait(entry)
     if key is None:
         return False
@@ -120,7 +120,9 @@ async def _with_key(app: App[Any], launcher: "Launcher") -> dict[str, Any] | Non
     if provider.name != "azure":
         return settings
     explanation = [Prose("The address of your resource. It is saved in your settings, with the model.")]
-    entry = Entry("Azure resource", explanation, checked_url, placeholder="https://NAME.openai.azure.com")
+    entry = InputDialog(
+        "Azure resource", explanation, checked_url, placeholder="https://NAME.openai.azure.com"
+    )
     address = await app.push_screen_wait(entry)
     return _saved(launcher, **settings, api_base=address) if address else None
 
@@ -130,7 +132,7 @@ async def _with_server(app: App[Any], launcher: "Launcher") -> dict[str, Any] | 
         Prose("Where does it listen? The address and the model are saved in your settings."),
         Prose((f"The usual ports: {usual_ports()}.", "muted")),
     ]
-    entry = Entry("Local server", explanation, server_at, placeholder="localhost:11434")
+    entry = InputDialog("Local server", explanation, server_at, placeholder="localhost:11434")
     server = await app.push_screen_wait(entry)
     if server is None:
         return None

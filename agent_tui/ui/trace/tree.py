@@ -56,8 +56,8 @@ class Row(Block):
 
     def draw(self, width: int, palette: Palette) -> list[Text]:
         bar = Text("  │" if self.is_nested else "", palette.faint)
-        room = width - bar.cell_len
-        line = Text.assemble(bar, spread(*self.parts(palette, room), room))
+        space = width - bar.cell_len
+        line = Text.assemble(bar, spread(*self.parts(palette, space), space))
         return [fill(line, width, palette.cursor) if self.chosen else line]
 
 
@@ -161,7 +161,7 @@ class Tree:
             self._take(event, event.seq, 0)
         elif (0, event.step) in self._steps and not isinstance(event.event, events.UserMessage):
             self._take(event.event, event.seq, event.step)
-        self._sum_up(event)
+        self._update_totals(event)
         if self.filter:
             self._choose_rows()
 
@@ -216,7 +216,7 @@ class Tree:
             row.finished = event if isinstance(event, events.ToolFinished) else None
             row.changed()
 
-    def _sum_up(self, event: events.Event) -> None:
+    def _update_totals(self, event: events.Event) -> None:
         if self._turn is None:
             return
         if charge := events.charge_of(event):

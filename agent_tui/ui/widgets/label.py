@@ -64,13 +64,13 @@ class Tabs(Label):
         chat, trace = reversed(styles) if self.showing_trace else styles
         line = Text.assemble(("Chat", chat), "  ", ("Trace", trace), (f" ({self._key})", palette.muted))
         open_steps = [step for step in self.steps if step.status != "done"]
-        room = width - line.cell_len - 3
-        if open_steps and not self.showing_trace and room >= 12:
+        space = width - line.cell_len - 3
+        if open_steps and not self.showing_trace and space >= 12:
             step = next((step for step in open_steps if step.status == "in_progress"), open_steps[0])
             plan = Text.assemble(
                 (f"{progress(self.steps)} ", palette.muted), ("▸ ", palette.primary), one_line(step.text)
             )
-            plan = clip(plan, room)
+            plan = clip(plan, space)
             line = Text.assemble(line, " " * (width - line.cell_len - plan.cell_len), plan)
         return [clip(line, width)]
 

@@ -29,7 +29,7 @@ class PlanItem(Block):
 
 
 class Plan(Pager):
-    """Takes no room until there is a plan."""
+    """Takes no space until there is a plan."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -26,7 +26,7 @@ HINT_SECONDS = 2.0
 WAITING_SHOWN = 3
 NEARLY_FULL = 0.8
 # What gives way first on a narrow screen. The lack of a sandbox is never dropped.
-_EXPENDABLE = ("branch", "effort", "sandbox", "context", "cost")
+_DROP_ORDER = ("branch", "effort", "sandbox", "context", "cost")
 
 
 class Activity(Label):
@@ -121,7 +121,7 @@ class Status(Label):
             style = palette.secondary if is_up else palette.error + Style(bold=True)
             parts = {"link": Text(one_line(words, 60), style), **parts}
         separator = Text.assemble((" · ", palette.faint))
-        for name in _EXPENDABLE:
+        for name in _DROP_ORDER:
             if separator.join(parts.values()).cell_len > width:
                 parts["model"] = Text(parts["model"].plain.rpartition("/")[2])
             if separator.join(parts.values()).cell_len > width:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_tui.acp.permissions import shown
+from agent_tui.acp.permissions import tool_call_for
 from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
@@ -118,7 +118,7 @@ async def test_an_approval_shows_every_file_of_a_patch(repo, lines, choices, wor
         engine.send("Go.")
         request: ApprovalRequested = await next_approval(engine)
     assert len(hunks(request)) == choices
-    in_editor = shown(request, engine.state, repo.path)
+    in_editor = tool_call_for(request, engine.state, repo.path)
     assert words in in_editor.model_dump_json() and len(in_editor.locations) >= 2
 
 

@@ -139,7 +139,7 @@ async def test_shift_tab_cycles_the_modes_and_ctrl_c_twice_quits(repo, monkeypat
         assert (user.draft, user.app.return_code) == ("", None)
         await user.press("ctrl+c")
         await user.until(lambda: user.app.return_code == 0)
-    assert user.app.farewell() == ""
+    assert user.app.exit_message() == ""
 
 
 async def test_escape_twice_opens_rewind_and_a_rewind_rebuilds_the_view(repo, monkeypatch):
@@ -198,8 +198,8 @@ async def test_a_resumed_session_shows_its_history_and_its_approval(repo):
         await user.press("tab", "y")
         await user.sees("Finished.")
         assert repo.has("ran")
-    assert user.app.farewell().startswith("Cost: $0.0")
-    assert user.app.farewell().endswith(f"agent-tui -r {engine.id}")
+    assert user.app.exit_message().startswith("Cost: $0.0")
+    assert user.app.exit_message().endswith(f"agent-tui -r {engine.id}")
 
 
 async def test_an_unfinished_turn_carries_on_when_resumed(repo):
@@ -309,7 +309,7 @@ async def test_a_fault_in_showing_an_event_goes_to_the_log(repo, home, monkeypat
 
 
 async def test_the_main_screens_look_as_recorded(repo, monkeypatch):
-    monkeypatch.setattr("agent_tui.ui.local_session.place_of", lambda _: "~/shop")
+    monkeypatch.setattr("agent_tui.ui.local_session.short_path", lambda _: "~/shop")
     monkeypatch.setattr("agent_tui.ui.chat.entries.__version__", "1.0")
     monkeypatch.setattr("agent_tui.ui.chat.cards.SLOW_SECONDS", 600)
     monkeypatch.setattr("agent_tui.ui.trace.tree.format_seconds", lambda _: "1 s")

@@ -93,8 +93,8 @@ async def test_steering_interrupting_and_carrying_on_and_quitting_leaves_the_run
             await user.press("ctrl+c")
             await user.sees("again detaches")
             await user.press("ctrl+c")
-        assert user.app.farewell().startswith("Detached. The run goes on.")
-        assert user.app.farewell().endswith(f"agent-tui attach {service.url} {run_id}")
+        assert user.app.exit_message().startswith("Detached. The run goes on.")
+        assert user.app.exit_message().endswith(f"agent-tui attach {service.url} {run_id}")
         third.release()
         service.wait(run_id, "done")
 
