@@ -1,15 +1,19 @@
 """The protocol's methods. The SDK calls them by name, with the request's fields as keywords."""
 
 import asyncio
+import os
+import stat
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import AsyncExitStack, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from acp import PROTOCOL_VERSION, Client, RequestError, schema
+from acp import PROTOCOL_VERSION, Agent, Client, RequestError, schema
+from acp.core import AgentSideConnection
 
 from agent_tui import __version__
+from agent_tui.batch.runner import catch_signals
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model, OnDelta, Reply, Request
 from agent_tui.wiring.launcher import launcher_in, untrusted_warning
@@ -17,9 +21,8 @@ from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.store import SessionInfo
 
-from .errors import NOT_FOUND, as_protocol_errors
 from .prompts import Block
-from .session import Session
+from .session import NOT_FOUND, Session, as_protocol_errors
 
 Server = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
 _CAPABILITIES = schema.AgentCapabilities(
@@ -165,3 +168,57 @@ def _listed(info: SessionInfo, cwd: str | None) -> schema.SessionInfo:
     return schema.SessionInfo(
         session_id=info.id, cwd=cwd or info.workspace, title=info.title, updated_at=updated
     )
+
+
+async def serve_stdio(flags: Mapping[str, Any], model: Model) -> int:
+    """Returns the exit code."""
+    stop = asyncio.Event()
+    caught = catch_signals(stop.set)
+    try:
+        await serve(EditorAgent(flags, model), *await _take_stdio(), stop)
+    finally:
+        await model.close()
+    return 128 + caught[0] if caught else 0
+
+
+async def serve(
+    agent: EditorAgent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, stop: asyncio.Event
+) -> None:
+    """Until the editor hangs up, or `stop` is set."""
+    connection = AgentSideConnection(cast(Agent, agent), writer, reader, listening=False)
+    waits = [asyncio.create_task(connection.listen()), asyncio.create_task(stop.wait())]
+    try:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in waits:
+            task.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(agent.close)  # any session that was still being opened
+            stack.push_async_callback(_hang_up, connection)
+            # Before the connection, whose closing cancels prompts and would drop what waits for approval.
+            await agent.close()
+
+
+async def _hang_up(connection: AgentSideConnection) -> None:
+    with suppress(ConnectionError):
+        await connection.close()
+
+
+async def _take_stdio() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Moves the protocol to private descriptors, where no `print` or child process can disturb it."""
+    modes = [os.fstat(descriptor).st_mode for descriptor in (0, 1)]
+    if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes):
+        raise UsageError("`agent-tui acp` talks to an editor over pipes. Add it to your editor as an agent.")
+    source, sink = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), source)
+    transport, protocol = await loop.connect_write_pipe(
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), sink
+    )
+    return reader, asyncio.StreamWriter(transport, protocol, None, loop)

@@ -1,8 +1,8 @@
 """One engine as one of the editor's sessions."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from acp import Client, RequestError, schema
 
@@ -13,14 +13,18 @@ from agent_tui.core.signals import Output
 from agent_tui.errors import UsageError
 from agent_tui.util import logs
 from agent_tui.wiring.launcher import Launcher
+from agent_tui_sandboxes.errors import SandboxError
+from agent_tui_sessions.errors import SessionError, StoreError
 from agent_tui_sessions.events import ApprovalRequested, BaseEvent, ModelResponse
 from agent_tui_sessions.records import Status
 
 from .approvals import ApprovalRelay
-from .errors import FAILED
 from .prompts import Block, Message
 from .updates import Translator, Update, notice_chunk
 
+NOT_FOUND = -32002
+INVALID = -32602
+FAILED = -32603
 OUTPUT_SECONDS = 0.1
 LAST_UPDATES_SECONDS = 1
 _STOP_REASONS: dict[Status, schema.StopReason] = {
@@ -30,6 +34,20 @@ _STOP_REASONS: dict[Status, schema.StopReason] = {
     "interrupted": "cancelled",
     "paused": "cancelled",
 }
+
+
+@contextmanager
+def as_protocol_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RequestError, ConnectionError):
+        raise
+    except (StoreError, SandboxError) as error:
+        raise RequestError(FAILED, str(error)) from error
+    except (UsageError, SessionError) as error:
+        raise RequestError(INVALID, str(error)) from error
+    except Exception as error:
+        raise RequestError(FAILED, logs.unexpected(error)) from error
 
 
 class Session:

@@ -25,7 +25,7 @@ def run_acp(arguments: argparse.Namespace) -> int:
     model = ModelProcess.spawn()
     import asyncio
 
-    from agent_tui.acp.connection import serve_stdio
+    from agent_tui.acp.agent import serve_stdio
     from agent_tui.util import logs
 
     from .stop import registered

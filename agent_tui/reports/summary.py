@@ -226,7 +226,7 @@ def _files(comparison: Comparison, writer: _Writer) -> list[str]:
 
 
 def _diff(diff: str, max_bytes: int) -> str:
-    """It gets whatever max_bytes is left. Its fence grows with the backticks in it, so the fit is by trial."""
+    """Cut to `max_bytes` by trial, since the fence grows with the backticks in the text."""
     text = visible(diff.replace("\r\n", "\n")).rstrip("\n")
     size = max_bytes - 200
     while text and size > 0:

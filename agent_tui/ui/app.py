@@ -24,6 +24,7 @@ from .session_screen import SessionScreen
 from .themes import Palette, palette_of
 
 if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine  # noqa: F401 (named in a base class)
     from agent_tui.wiring.launcher import Launcher
 
 # What a new session takes over from the one before.

@@ -6,8 +6,7 @@ from contextlib import asynccontextmanager
 
 from acp import PROTOCOL_VERSION, connect_to_agent, schema
 
-from agent_tui.acp.agent import EditorAgent
-from agent_tui.acp.connection import serve
+from agent_tui.acp.agent import EditorAgent, serve
 from agent_tui.models.scripted import ScriptedModel
 from tests.support.engines import DEFAULTS
 

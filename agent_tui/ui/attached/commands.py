@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from agent_tui.errors import UsageError
-from agent_tui.ui.commands.host import CommandScreen, require_idle
 from agent_tui.ui.commands.registry import SlashCommand
 from agent_tui.ui.commands.reports import command_rows, open_help
 from agent_tui.ui.keys import ACTIONS
@@ -15,6 +14,7 @@ from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.archives import atomic_write
 
 from ..commands.registry import COMMANDS as LOCAL
+from ..commands.registry import CommandScreen, require_idle
 from ..screens.dialog import Reader
 from .session import AttachedRun
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from agent_tui.util.text import one_line
 
-from .host import LocalCommandScreen, require_idle
-from .registry import ALIASES, COMMANDS, SUMMARIES
+from .registry import ALIASES, COMMANDS, SUMMARIES, LocalCommandScreen, require_idle
 
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine

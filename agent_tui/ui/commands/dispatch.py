@@ -10,8 +10,7 @@ from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.errors import SessionError, StoreError
 
 from .custom import custom_commands, run_custom
-from .host import CommandScreen, LocalCommandScreen
-from .registry import ALIASES, COMMANDS, SlashCommand
+from .registry import ALIASES, COMMANDS, CommandScreen, LocalCommandScreen, SlashCommand
 
 
 async def run_command(screen: LocalCommandScreen, line: str) -> None:

@@ -22,7 +22,7 @@ from ..screens.changes import Review, preview
 from ..screens.dialog import Reader
 from ..screens.picker import Item
 from ..screens.rewind import RewindPicker, RewindPoint, rewind_point_of
-from .host import LocalCommandScreen, require_idle
+from .registry import LocalCommandScreen, require_idle
 
 _SCOPES = (
     ("Files and conversation", True, True),

@@ -10,7 +10,7 @@ from agent_tui.extensions.mcp.tools import MAX_RESULT_CHARACTERS
 from agent_tui.util.text import clip, one_line, plain
 from agent_tui.util.units import counted
 
-from .host import LocalCommandScreen
+from .registry import LocalCommandScreen
 
 _USAGE = "/mcp SERVER, /mcp prompt SERVER NAME [key=value ...], /mcp restart SERVER or /mcp login SERVER"
 _MOST_LINES = 50

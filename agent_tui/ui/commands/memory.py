@@ -15,7 +15,7 @@ from agent_tui_sessions.memory.records import BadMemory, Draft, Memory, Saved
 
 from ..screens.picker import Item
 from ..screens.question import InputDialog
-from .host import LocalCommandScreen
+from .registry import LocalCommandScreen
 
 LISTED = 500
 _BREAK = "⏎"  # stands for a line break in a field of one line

@@ -15,8 +15,7 @@ from agent_tui_sessions.state import total
 
 from ..screens.dialog import Reader
 from .custom import help_rows
-from .host import CommandScreen, LocalCommandScreen
-from .registry import COMMANDS, SlashCommand
+from .registry import COMMANDS, CommandScreen, LocalCommandScreen, SlashCommand
 from .settings import modes
 
 BAR_CELLS = 20

@@ -11,7 +11,7 @@ from agent_tui_sessions.store import SessionInfo
 
 from ..screens.open_session import pick_session, resumable
 from ..screens.question import InputDialog
-from .host import CommandScreen, LocalCommandScreen, require_idle
+from .registry import CommandScreen, LocalCommandScreen, require_idle
 
 MAX_TITLE = 200
 

@@ -18,7 +18,7 @@ from agent_tui_sessions.records import Mode
 
 from ..screens.picker import Item
 from ..screens.settings import ModelPicker, ThemePicker
-from .host import CommandScreen, LocalCommandScreen
+from .registry import CommandScreen, LocalCommandScreen
 
 _EFFORT_REMARKS = {
     "default": "the model's own choice",

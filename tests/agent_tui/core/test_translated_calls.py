@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_tui.acp.permissions import tool_call_for
+from agent_tui.acp.approvals import tool_call_for
 from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
