@@ -1,4 +1,4 @@
-"""The protocol's methods. The SDK calls them by name, with the request's fields as keywords."""
+"""Serves the Agent Client Protocol on standard input and output, and implements its methods."""
 
 import asyncio
 import os
@@ -39,7 +39,7 @@ _CAPABILITIES = schema.AgentCapabilities(
 
 
 def settings_of_servers(servers: Sequence[Server]) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """Also gives a notice for each server that is left out."""
+    """The editor's MCP servers as our settings, and a notice for each that is not supported."""
     settings: dict[str, dict[str, Any]] = {}
     notices = []
     for server in servers:
@@ -68,6 +68,8 @@ class _SharedModel:
 
 
 class EditorAgent:
+    """The protocol's methods. The SDK calls them by name, with the request's fields as keywords."""
+
     _editor: Client
 
     def __init__(self, flags: Mapping[str, Any], model: Model) -> None:
@@ -171,7 +173,7 @@ def _listed(info: SessionInfo, cwd: str | None) -> schema.SessionInfo:
 
 
 async def serve_stdio(flags: Mapping[str, Any], model: Model) -> int:
-    """Returns the exit code."""
+    """Serves the editor that started this process. Returns the exit code."""
     stop = asyncio.Event()
     caught = catch_signals(stop.set)
     try:
@@ -184,7 +186,7 @@ async def serve_stdio(flags: Mapping[str, Any], model: Model) -> int:
 async def serve(
     agent: EditorAgent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, stop: asyncio.Event
 ) -> None:
-    """Until the editor hangs up, or `stop` is set."""
+    """Serves until the editor disconnects or `stop` is set, then closes every session."""
     connection = AgentSideConnection(cast(Agent, agent), writer, reader, listening=False)
     waits = [asyncio.create_task(connection.listen()), asyncio.create_task(stop.wait())]
     try:

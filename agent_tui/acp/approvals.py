@@ -1,4 +1,4 @@
-"""Puts the engine's approvals to the editor, and hands the answers back."""
+"""Sends the engine's approvals to the editor as permission requests, and passes the answers back."""
 
 import asyncio
 from dataclasses import dataclass
@@ -37,6 +37,8 @@ _UNANSWERED = Answer(approved=False, reason="The editor could not put the reques
 
 @dataclass(frozen=True)
 class Option:
+    """One button of a permission request, and the answer that it gives."""
+
     id: str
     name: str
     kind: schema.PermissionOptionKind
@@ -48,6 +50,7 @@ class Option:
 
 
 def tool_call_for(request: ApprovalRequested, state: State, root: Path) -> schema.ToolCallUpdate:
+    """What the editor shows for a request: its title, diff or command, and reason."""
     identifier, parent = _call_of(request, state)
     diffs, locations = edits(request.diff, request.hashes, root)
     details = request.command or (
@@ -114,11 +117,13 @@ def _call_of(request: ApprovalRequested, state: State) -> tuple[str, int | None]
 
 
 class ApprovalRelay:
+    """Tracks a session's open permission requests, including one that waits for a typed reply."""
+
     def __init__(self, engine: Engine, editor: Client) -> None:
         self._engine = engine
         self._editor = editor
         self._open: dict[int, asyncio.Task[None]] = {}
-        # A permission request cannot take text. For that the editor's turn ends, while ours waits on.
+        # A permission request cannot take text, so the editor's turn ends and its next prompt is the reply.
         self._awaiting_reply: ApprovalRequested | None = None
         self.needs_reply = asyncio.Event()
 
@@ -127,11 +132,12 @@ class ApprovalRelay:
             self._open[request.seq] = asyncio.create_task(self._ask(request))
 
     def withdraw_settled(self) -> None:
+        """Cancels the permission requests that the engine no longer waits for."""
         for seq in self._open.keys() - self._engine.state.approvals.keys():
             self._open.pop(seq).cancel()
 
     def take_reply(self, text: str) -> bool:
-        """Whether the text was the answer to a request."""
+        """Answers the request that waits for a typed reply. False if there is none."""
         request, self._awaiting_reply = self._awaiting_reply, None
         self.needs_reply.clear()
         if request is None or not self._is_waiting(request):
@@ -156,7 +162,7 @@ class ApprovalRelay:
             else:
                 await self._act(request, await self._choose(request))
         except ConnectionError:
-            pass  # it stays pending, for whoever loads the session
+            pass  # the request stays open, and is asked again when the session is loaded
         except Exception as error:
             logs.unexpected(error)
             self._engine.cancel()  # or the turn would wait for ever

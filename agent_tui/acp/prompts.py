@@ -1,4 +1,4 @@
-"""A prompt's blocks as the text and the files of a message."""
+"""Converts the content blocks of an editor's prompt into a message."""
 
 from base64 import b64decode
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ Block = (
 
 
 class Message:
+    """The text and attached files of one prompt."""
+
     def __init__(self, blocks: Sequence[Block], engine: Engine) -> None:
         self._engine = engine
         self._words = ""
@@ -42,12 +44,12 @@ class Message:
         return "\n\n".join([self._words, *self._quoted])
 
     def _add(self, piece: str, gap: str) -> None:
-        """Editors cut a sentence in two where it mentions a file."""
+        """Joins with a gap where one is missing: editors split a sentence at each file mention."""
         is_touching = self._words[-1:].strip() and piece[:1].strip()
         self._words += gap + piece if is_touching else piece
 
     def _take(self, block: Block) -> str:
-        """Returns what stands for the block in the sentence."""
+        """Attaches or quotes the block, and returns the text that takes its place."""
         match block:
             case schema.TextContentBlock():
                 return block.text
@@ -75,7 +77,7 @@ class Message:
             self.files.append(path)
 
     def _embed(self, resource: schema.TextResourceContents | schema.BlobResourceContents) -> None:
-        """The editor's copy counts, as it may hold changes that are not saved."""
+        """Quotes the editor's copy of a file, which may hold unsaved changes."""
         name, path = self._name(resource.uri), _path_of(resource.uri)
         if path and self._engine.is_hidden(path):
             rule = f"read({self._engine.workspace.display(path)})"

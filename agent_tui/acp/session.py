@@ -1,4 +1,4 @@
-"""One engine as one of the editor's sessions."""
+"""An editor's session: runs its prompts on an engine, and sends back the updates."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,6 +38,7 @@ _STOP_REASONS: dict[Status, schema.StopReason] = {
 
 @contextmanager
 def as_protocol_errors() -> Iterator[None]:
+    """Raises our errors as the protocol's, with the same message."""
     try:
         yield
     except (RequestError, ConnectionError):
@@ -51,8 +52,10 @@ def as_protocol_errors() -> Iterator[None]:
 
 
 class Session:
+    """Connects one engine to the editor."""
+
     def __init__(self, launcher: Launcher, engine: Engine, editor: Client, notices: Sequence[str]) -> None:
-        """Make it in the task that answers the editor's request: it stays silent until that is over."""
+        """Call it in the task that handles the editor's request. No update is sent until that ends."""
         self.id = engine.id
         self._launcher = launcher
         self._engine = engine
@@ -85,7 +88,7 @@ class Session:
         await self._send(self._translator.history())
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
-        """During a turn it steers that turn, and ends with it."""
+        """Runs a turn to its end. During a turn, it steers that turn instead."""
         if self._is_stopping:  # or the message would steer a turn that is about to end
             await self._engine.wait()
             self._is_stopping = False
@@ -139,7 +142,7 @@ class Session:
         raise RequestError(FAILED, self._engine.error or "The turn failed.")
 
     async def _catch_up(self) -> None:
-        """The protocol wants a turn's updates before the answer to its prompt."""
+        """Waits until the turn's updates are sent: they must precede the prompt's response."""
         seq = self._engine.state.seq
         while self._sent_seq < seq and not self._relay.done():
             self._sent_more.clear()
@@ -169,7 +172,7 @@ class Session:
             await self._send(self._translator.live(item))
         except ConnectionError:
             raise
-        except Exception as error:  # one update that cannot be shown must not silence the session
+        except Exception as error:  # one update that cannot be shown must not stop the others
             await self._send([notice_chunk(logs.unexpected(error))])
         if isinstance(item, Output) and (self._output_sender is None or self._output_sender.done()):
             self._output_sender = asyncio.create_task(self._send_output())

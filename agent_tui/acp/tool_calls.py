@@ -71,7 +71,7 @@ class _Hunk:
 
 
 def edits(diff: str, paths: Iterable[str], root: Path) -> tuple[list[Content], list[schema.ToolCallLocation]]:
-    """Each hunk's old and new text, and where it is. They come from the logged diff, which is redacted."""
+    """Each hunk's old and new text, and its location. Read from the logged diff, which is redacted."""
     # A diff's header drops the leading slash of a path in an added folder.
     places = {path.lstrip("/"): str(root / path) for path in paths}
     content: list[Content] = []
@@ -87,7 +87,7 @@ def edits(diff: str, paths: Iterable[str], root: Path) -> tuple[list[Content], l
 
 
 def diff_notes(diff: str) -> list[Content]:
-    """What old and new text cannot show, such as that a file is moved or deleted."""
+    """The diff's notes, such as that a file is moved or deleted."""
     return verbatim(visible("\n".join(re.findall(r"(?m)^\\ (?!No newline)(.*)", diff))))
 
 
@@ -116,7 +116,7 @@ def call_id(step: int, parent: int | None = None) -> str:
 
 
 def is_standalone(request: ApprovalRequested) -> bool:
-    """A host, a set-up command or the check is not one of the model's calls."""
+    """Whether the request belongs to no call of the model, and so needs a tool call of its own."""
     return request.kind in ("network", "setup", "check")
 
 
@@ -134,6 +134,7 @@ def title_of(tool: str, subject: str, parent: int | None = None) -> str:
 
 
 def announced(call: ToolCall, root: Path, parent: int | None) -> schema.ToolCallStart:
+    """A call that the model has made and that has not started yet."""
     arguments = _parsed(call.arguments)
     path = arguments.get("path")
     subject = arguments.get("command") or path or ""
@@ -184,7 +185,7 @@ def checked(event: Checked) -> schema.ToolCallStart:
 
 
 def _parsed(arguments: str) -> dict[str, Any]:
-    """Empty for what the model got wrong, or what JSON cannot carry on to the editor."""
+    """The arguments as an object. Empty if they are malformed or cannot be sent as JSON."""
     try:
         value = json.loads(arguments)
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()

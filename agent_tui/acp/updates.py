@@ -1,4 +1,4 @@
-"""Turns what the engine publishes into session updates, live and for a session's history alike."""
+"""Converts the engine's events and signals into the protocol's session updates."""
 
 from collections.abc import Iterable, Iterator
 from uuid import uuid4
@@ -29,17 +29,19 @@ Update = (
 
 
 def notice_chunk(text: str) -> schema.AgentMessageChunk:
-    """The program's own words, set apart from the model's."""
+    """A notice as a block quote, to set it apart from the model's text."""
     quoted = "\n".join(f"> {line}" for line in text.splitlines())
     return schema.AgentMessageChunk(content=text_block(f"\n\n{quoted}\n\n"))
 
 
 class Translator:
+    """Produces one session's updates, both live and for its history."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._root = engine.workspace.root
-        self._mode = engine.settings.mode  # as the editor last heard it
-        self._streamed: set[str] = set()  # the kinds of text that this reply has come in
+        self._mode = engine.settings.mode  # the last mode sent to the editor
+        self._streamed: set[str] = set()  # the kinds of text already streamed for this reply
         self._requests: set[int] = set()  # open requests that have a tool call of their own
         self._wait: str | None = None  # the id of the tool call that shows progress
         self._output: dict[int, str] = {}
@@ -66,7 +68,7 @@ class Translator:
                 yield from self._usage()
 
     def new_output(self) -> Iterator[Update]:
-        """An update replaces all of a call's content, so output is gathered and sent now and then."""
+        """Command output since the last call. Batched, as each update replaces a call's content."""
         while self._unsent:
             step = self._unsent.pop()
             yield tool_calls.running(step, self._output[step])

@@ -1,1 +1,1 @@
-"""What people read about sessions: transcripts, summaries, web pages and statistics."""
+"""Reports on sessions: transcripts, summaries, statistics and the shared HTML page."""

@@ -1,4 +1,4 @@
-"""Reads the store into the report, with SQL that every store takes."""
+"""Computes the figures of `agent-tui stats` from the store, with SQL that every store accepts."""
 
 import json
 import math
@@ -38,7 +38,7 @@ def rate(part: float, whole: float) -> float | None:
 
 @dataclass
 class Spend:
-    """Model calls."""
+    """The count, cost, tokens and durations of some model calls."""
 
     calls: int = 0
     failed: int = 0
@@ -93,7 +93,7 @@ class Spend:
 
 @dataclass
 class Turn:
-    """Counts once, as it last ended, however often it was resumed."""
+    """A turn's outcome and duration. A resumed turn counts once, as it last ended."""
 
     began: float  # or was last resumed
     last_at: float
@@ -120,6 +120,8 @@ def turns_of(events: Iterable[Json]) -> list[Turn]:
 
 
 class _Totals:
+    """Running totals over the sessions that have been added."""
+
     def __init__(self, since: float) -> None:
         self.since = since
         self.spend: dict[tuple[str, str, str], Spend] = defaultdict(Spend)  # by day, model and project
@@ -195,9 +197,9 @@ def _by_cost(rows: list[Json]) -> list[Json]:
 
 
 def _folders(store: Store) -> dict[str, str]:
-    """By project id. A worktree, whose state folder is a link to its repository's, counts as that."""
+    """Each project's folder, by project id. A worktree counts as its repository."""
     rows = store.query("SELECT id, path FROM projects")
-    # A replay asked no model, and would pass for free and instant calls to the one that was recorded.
+    # Replays call no model. Counting them would add free, instant calls to the recorded model.
     paths = {row["id"]: origin_of(row["path"]) for row in rows if not is_replay(row["path"])}
     links = (path for path in (store.folder / "projects").glob("*") if path.is_symlink())
     origins = {link.name: link.readlink().name for link in links}
@@ -205,7 +207,7 @@ def _folders(store: Store) -> dict[str, str]:
 
 
 def _chosen_folder(store: Store, folders: Mapping[str, str], typed: str) -> str:
-    """The folder may be gone, or on another machine."""
+    """The project folder that `--project` names. It may be gone, or on another machine."""
     if typed in folders.values():
         return typed
     path = Path(os.path.expanduser(typed)).resolve()
@@ -218,7 +220,7 @@ def _chosen_folder(store: Store, folders: Mapping[str, str], typed: str) -> str:
 
 
 def _own_events(store: Store, sessions: Sequence[SessionInfo]) -> Iterator[tuple[SessionInfo, list[str]]]:
-    """Leaves out what a fork has copied from its parent."""
+    """Each session's events, without those that a fork copied from its parent."""
     for start in range(0, len(sessions), _SESSIONS_PER_QUERY):
         some = sessions[start : start + _SESSIONS_PER_QUERY]
         sql = (
@@ -237,7 +239,7 @@ def _marks(values: Sequence[object]) -> str:
 
 
 def _tools(store: Store, since: float, projects: Mapping[str, str]) -> list[Json]:
-    """From the table by which the agent itself judges its tools, so that both mean one thing by a failure."""
+    """Figures for each tool. They come from the table that the agent reads too, so both agree."""
     calls = defaultdict(list)
     for row in store.query("SELECT project, tool, failed, seconds FROM tool_calls WHERE at >= ?", since):
         if row["project"] in projects:

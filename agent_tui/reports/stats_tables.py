@@ -1,4 +1,4 @@
-"""Draws the report as tables with bars, to fit the terminal."""
+"""Prints the figures of `agent-tui stats` as tables with bars that fit the terminal."""
 
 import locale
 from collections.abc import Callable, Sequence
@@ -27,17 +27,23 @@ _OUTCOME_COLOURS = {"done": "green", "running": "cyan", "failed": "red", "check_
 
 @dataclass(frozen=True)
 class Column:
+    """A table's heading, and how to get its cell from a row."""
+
     heading: str
     cell: Callable[[Json], str]
 
 
 @dataclass(frozen=True)
 class Bar:
+    """The bar drawn after a row."""
+
     share: float  # of the full width
     colour: str
 
 
 class TablePrinter:
+    """Prints lines and tables, in ASCII if the terminal may not read UTF-8."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         # Python writes UTF-8 under the C locale too, though the terminal may not read it.
@@ -49,7 +55,7 @@ class TablePrinter:
     def table(
         self, columns: Sequence[Column], rows: Sequence[Json], bar: Callable[[Json], Bar], most: int
     ) -> None:
-        """The first column names the row. Where space is short, the last ones go first."""
+        """Prints up to `most` rows. On a narrow terminal, columns are dropped from the right."""
         if not rows:
             return
         shown = rows[:most]
@@ -83,7 +89,7 @@ class TablePrinter:
         return label + " " * (widths[0] - cell_len(label)) + "".join(figures)
 
     def _shortened(self, label: str, width: int) -> str:
-        """Paths and model names differ most at their ends."""
+        """Cuts off the start, since paths and model names differ most at their ends."""
         if cell_len(label) <= width:
             return label
         dots = "..." if self._is_ascii else "…"
@@ -111,7 +117,7 @@ def _cost(row: Json) -> str:
 
 
 def _percent(share: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Never rounds to 0% or 100%."""
     if share is None:
         return "-"
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"

@@ -1,4 +1,7 @@
-"""A session in a page of Markdown, for a pull request or a CI job."""
+"""A session's summary in Markdown, for a pull request or a CI job.
+
+Text from a user, a model or a file goes inside code blocks, so viewers make no links or mentions of it.
+"""
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -56,11 +59,11 @@ Redact = Callable[[str], str]
 
 @dataclass(frozen=True)
 class Ending:
-    """How a run ended, which its log may have had no chance to say."""
+    """How a run ended. Passed in where the log may not record it."""
 
     status: str
     error: str | None = None
-    remark: str = ""  # in our own words
+    remark: str = ""  # written by the program, so it needs no code block
 
 
 def summarise(
@@ -70,7 +73,7 @@ def summarise(
     ending: Ending | None = None,
     redact: Redact | None = None,
 ) -> str:
-    """Covers the whole session, in at most MAX_BYTES."""
+    """The summary of a whole session, in at most MAX_BYTES."""
     state = State(log)
     redact_exported = export_redactor(info.workspace).redact
     writer = _Writer(lambda text: redact_exported(redact(text) if redact else text))
@@ -101,6 +104,8 @@ def summarise_nothing(ending: Ending) -> str:
 
 
 class _Writer:
+    """Redacts text and puts it into code blocks of limited size."""
+
     def __init__(self, redact: Redact | None) -> None:
         self.redact = redact or Redactor.from_environment(stored_keys().values()).redact
 
@@ -108,7 +113,7 @@ class _Writer:
         return [f"### {heading}", *blocks] if any(blocks) else []
 
     def prose(self, text: str) -> str:
-        """Viewers do not wrap a code block."""
+        """Wraps the lines, since viewers do not wrap a code block."""
         lines = plain(self.redact(text).strip()[: _BLOCK_BYTES * 2]).splitlines()
         wrapped = (
             textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False) for line in lines
@@ -166,7 +171,7 @@ def _code(name: str) -> str:
 
 
 def _working_times(log: Sequence[Event]) -> Iterator[float]:
-    """Leaves out the time between turns, and that of a pause."""
+    """The duration of each stretch of work, without pauses and the time between turns."""
     began = None
     for event in log:
         if begins_work(event):
@@ -238,7 +243,7 @@ def _diff(diff: str, max_bytes: int) -> str:
 
 
 def net_changes(log: Sequence[Event], checkpoint_folder: Path) -> Comparison:
-    """Each file from before its first change to after its last. An undo counts as a change."""
+    """Each file that the session changed, from before its first change to after its last undo or edit."""
     ends: dict[str, tuple[str, str]] = {}
     for change, before, after in _changes(log):
         ends[change.path] = (ends.get(change.path, (before,))[0], after)
@@ -272,7 +277,7 @@ def _changes(log: Sequence[Event]) -> Iterator[tuple[FileChange, str, str]]:
 
 
 def _step_by_step(log: Sequence[Event]) -> Comparison:
-    """From the log alone, where the checkpoints are on another machine or damaged."""
+    """The fallback for missing or damaged checkpoints: each step's diff, from the log."""
     files: dict[str, Change] = {}
     for change, _, _ in _changes(log):
         known = files.get(change.path, Change(change.path, change.kind))

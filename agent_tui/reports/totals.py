@@ -1,4 +1,4 @@
-"""What results, summaries and spans all read off a log."""
+"""Finds a turn's events, answer and warning in a session's log."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -14,7 +14,7 @@ def this_turn(state: State) -> list[Event]:
 
 
 def begins_work(event: Event) -> bool:
-    """Whether it starts a turn, or carries one on."""
+    """Whether the event starts or resumes a turn."""
     return isinstance(event, TurnResumed) or (isinstance(event, UserMessage) and not event.steering)
 
 

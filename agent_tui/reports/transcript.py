@@ -1,4 +1,4 @@
-"""A session as a list of entries for the terminal and the web page, and as Markdown."""
+"""A session's transcript, for `sessions show` and the exports, and its Markdown form."""
 
 import re
 import time
@@ -22,6 +22,8 @@ from agent_tui_sessions.store import SessionInfo
 
 @dataclass(frozen=True)
 class Message:
+    """What the user or the model said."""
+
     speaker: Literal["You", "Agent"]
     text: str
     reasoning: str = ""
@@ -29,11 +31,15 @@ class Message:
 
 @dataclass(frozen=True)
 class Notice:
+    """Any other event, in words."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Call:
+    """A tool call and its result."""
+
     step: str  # such as 3, or 3.2 for a sub-agent's
     tool: str
     title: str
@@ -53,7 +59,7 @@ Entry = Message | Notice | Call
 
 @dataclass(frozen=True)
 class Transcript:
-    """All its text is redacted, and free of control and hidden characters."""
+    """A session as a list of entries. All text is redacted and free of control characters."""
 
     title: str
     facts: dict[str, str]
@@ -163,7 +169,7 @@ def _blocks(entry: Entry) -> list[str]:
 
 
 def _prose(text: str) -> str:
-    """Markdown stays Markdown, unless a viewer would run or fetch part of it, or it swallows what follows."""
+    """Keeps Markdown as it is, but fences text that has HTML, images or an unclosed block."""
     environment: dict[str, object] = {}
     tokens = MarkdownIt().parse(f"{text}\n\n---", environment)
     kinds = {part.type for token in tokens for part in (token, *(token.children or ()))}
@@ -172,6 +178,7 @@ def _prose(text: str) -> str:
 
 
 def fenced(text: str, language: str = "text") -> str:
+    """A Markdown code block that nothing in the text can close. Empty for empty text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}" if text else ""
 

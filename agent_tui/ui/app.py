@@ -1,4 +1,4 @@
-"""The interface of sessions on this machine."""
+"""The terminal interface for sessions on this machine: its screen, start-up and entry point."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine  # noqa: F401 (named in a base class)
     from agent_tui.wiring.launcher import Launcher
 
-# What a new session takes over from the one before.
+# The settings that a new session inherits from the previous one.
 _KEPT = {"model", "api_base", "context_window", "effort", "tool_calls", "small_model", "mode", "sandbox"}
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "edit", "edit": "auto", "auto": "plan", "plan": "ask"}
 
 
 class MainScreen(SessionScreen["Engine"]):
+    """The screen of a local session. It implements `LocalCommandScreen`."""
+
     session: LocalSession
 
     def __init__(self, launcher: "Launcher", keys: KeyMap, alert_user: Callable[[str], None]) -> None:
@@ -59,7 +61,7 @@ class MainScreen(SessionScreen["Engine"]):
         await show_detail(self, seq, step)
 
     def stop_before_quitting(self) -> None:
-        if not self.panes.approval.request:  # that one stays open for whoever resumes
+        if not self.panes.approval.request:  # an open approval is kept for when the session is resumed
             self.session.interrupt()
 
     def save_setting(self, key: str, value: object) -> None:
@@ -89,6 +91,8 @@ class MainScreen(SessionScreen["Engine"]):
 
 @dataclass(frozen=True)
 class Start:
+    """What the command line asked to open."""
+
     prompt: str | None = None
     session_id: str | None = None
     pick: bool = False
@@ -96,8 +100,8 @@ class Start:
 
 
 async def open_first_session(screen: MainScreen, start: Start, warnings: list[str]) -> bool:
-    """False if the user chose to quit instead."""
-    await asyncio.to_thread(import_module, "agent_tui_sessions.store")  # keys echo meanwhile
+    """Opens the session once the first frame is drawn. False if the user quit instead."""
+    await asyncio.to_thread(import_module, "agent_tui_sessions.store")  # in a thread, so typing stays live
     screen.prompt.recover()
     from .screens.open_session import open_engine
 
@@ -138,13 +142,15 @@ async def _pick_here(screen: MainScreen, start: Start) -> str | None:
 
 
 def _warm_up(palette: Palette) -> None:
-    """The first reply should not have to wait for its parser and the commonest lexers."""
+    """Loads the Markdown parser and the commonest lexers before the first reply needs them."""
     from .markdown import Document
 
     Document("```python\npass\n```\n```bash\ntrue\n```").lines(80, palette)
 
 
 class AgentApp(BaseApp):
+    """The app that `agent-tui` runs."""
+
     main: MainScreen
 
     def __init__(self, launcher: "Launcher", start: Start | None = None) -> None:
@@ -178,4 +184,5 @@ def run_tui(
     pick: bool = False,
     demo: bool = False,
 ) -> int:
+    """Runs the interface until the user quits, and returns the exit code."""
     return AgentApp(launcher, Start(prompt, session_id, pick, demo)).run_to_the_end()

@@ -1,4 +1,4 @@
-"""What every interface has: themes, keys, its start and its end."""
+"""The base class of the local app and the `attach` app."""
 
 import asyncio
 import gc
@@ -28,6 +28,8 @@ from .themes import DARK, TERMINAL, THEMES
 
 
 class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
+    """Sets up themes and keys, opens the session, and handles signals, crashes and exit."""
+
     CSS_PATH = Path(__file__).parent / "styles" / "main.tcss"
     TITLE = "agent-tui"
     ENABLE_COMMAND_PALETTE = False  # the main screen opens it, by a key that can be remapped
@@ -57,7 +59,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
         await self.main.session.close()
 
     def exit_message(self) -> str:
-        """What is printed once the screen is gone."""
+        """The text to print after the interface has closed."""
         raise NotImplementedError
 
     def _use_themes(self, name: str) -> None:

@@ -1,4 +1,4 @@
-"""What a pager shows: pieces that draw themselves as lines, and only once they are in view."""
+"""Blocks: pieces of content that a `Pager` draws only when they come into view."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,8 @@ ROWS_PER_BLOCK = 40
 
 
 class Block:
+    """Content that draws itself as lines. They are cached until `changed` is called."""
+
     _drawn_for: tuple[int, Palette] | None = None
     _lines: list[Text]
 
@@ -30,6 +32,8 @@ class Block:
 
 
 class Code(Block):
+    """Highlighted code, with a prefix such as `$ `."""
+
     def __init__(self, code: str, language: str, prefix: str = "") -> None:
         self.code = code
         self.language = language
@@ -41,7 +45,9 @@ class Code(Block):
         return indent(lines, Text(self.prefix, palette.muted))
 
 
-class Prose(Block):
+class Markdown(Block):
+    """Rendered Markdown."""
+
     def __init__(self, markdown: str) -> None:
         self.markdown = markdown
 
@@ -52,6 +58,8 @@ class Prose(Block):
 
 
 class DiffRows(Block):
+    """Some rows of a diff."""
+
     def __init__(self, rows: Sequence[Row], digits: int) -> None:
         self.rows = rows
         self.digits = digits
@@ -61,6 +69,6 @@ class DiffRows(Block):
 
 
 def diff_blocks(rows: Sequence[Row]) -> list[Block]:
-    """In pieces, so that a huge diff costs no more than what is in view."""
+    """Splits a diff into blocks, so that only the visible part of a huge one is drawn."""
     digits = number_width(rows)
     return [DiffRows(rows[at : at + ROWS_PER_BLOCK], digits) for at in range(0, len(rows), ROWS_PER_BLOCK)]

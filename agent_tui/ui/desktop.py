@@ -1,4 +1,4 @@
-"""The clipboard and desktop notices. Both go through the terminal, so they work over SSH."""
+"""Copies to the clipboard and sends desktop notifications."""
 
 import os
 import re
@@ -13,7 +13,7 @@ BELL = "\a"
 
 
 def notification_sequence(text: str) -> str:
-    """Asks the terminal for a desktop notice, and rings the bell for one that has none."""
+    """The escape sequence for a desktop notification, then a bell for terminals that lack them."""
     words = one_line(text, 100).replace(";", ",")
     terminal = f"{os.environ.get('TERM', '')} {os.environ.get('TERM_PROGRAM', '')}".lower()
     if "kitty" in terminal:
@@ -28,7 +28,7 @@ def notification_sequence(text: str) -> str:
 
 
 def copy_with_programs(text: str) -> None:
-    """For where the terminal's own way is ignored: inside tmux by default, Terminal.app and VTE. Blocks."""
+    """Copies with tmux, pbcopy, wl-copy or xclip, for terminals that ignore OSC 52. Blocking."""
     for command in _copy_commands():
         if shutil.which(command[0]):
             with suppress(OSError, subprocess.SubprocessError):

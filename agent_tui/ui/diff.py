@@ -20,6 +20,8 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 @dataclass(slots=True)
 class Row:
+    """One line of a parsed diff."""
+
     kind: str  # "+", "-" or " " for a line of a file; else "file", "hunk" or "note"
     text: str
     path: str = ""
@@ -28,7 +30,7 @@ class Row:
 
 
 def parse_diff(diff: str) -> list[Row]:
-    """Any line that is not understood is kept as a note, so nothing goes unseen."""
+    """Parses a unified diff. A line that is not understood is kept as a note, so nothing is hidden."""
     rows: list[Row] = []
     path = old_path = ""
     old = new = old_left = new_left = 0
@@ -58,7 +60,7 @@ def _path(header: str) -> str:
 
 
 def _drop_uniform_crlf(rows: list[Row]) -> None:
-    """Carriage returns are news only where some of a file's lines lack them."""
+    """Hides carriage returns in a file whose lines all have them."""
     for _, group in groupby((row for row in rows if row.kind in ("+", "-", " ")), lambda row: row.path):
         lines = list(group)
         if any(row.kind != "+" for row in lines) and all(row.text.endswith("\r") for row in lines):
@@ -87,7 +89,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def without_headers(rows: Sequence[Row]) -> list[Row]:
-    """For a diff of one file whose name is already on screen."""
+    """Drops the headers of a one-file diff whose name is already on screen."""
     rows = [row for row in rows if row.kind != "file"]
     return rows[1:] if rows and rows[0].kind == "hunk" else rows
 

@@ -40,7 +40,7 @@ class Driver(LinuxDriver):
 
 
 def early_keys(terminal: int) -> list[events.Key]:
-    """What was typed before start-up. The terminal has turned Enter into Ctrl+J, which breaks the line."""
+    """Reads the keys typed before start-up. The terminal has turned Enter into Ctrl+J: that is undone."""
     typed = b""
     with suppress(termios.error, OSError):
         before = termios.tcgetattr(terminal)

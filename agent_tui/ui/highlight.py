@@ -1,4 +1,4 @@
-"""Syntax colours, taken from the palette."""
+"""Syntax highlighting in the theme's colours."""
 
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
@@ -45,7 +45,7 @@ def highlight(code: str, language: str, palette: Palette) -> list[Text]:
 
 @lru_cache(maxsize=4096)
 def highlight_line(line: str, language: str, palette: Palette) -> Text:
-    """One line out of its context. The result is shared: copy it before changing it."""
+    """Highlights one line on its own. The result is cached: copy it before changing it."""
     shown = visible(line)
     text = Text(shown) if len(line) > MAX_LINE else _coloured(shown, language, palette)
     if shown != line:
@@ -81,7 +81,7 @@ def _role(token: tuple[str, ...]) -> str | None:
 
 @cache
 def _languages() -> dict[str, str]:
-    """By alias and by file pattern. Pygments' own look-ups search every installed package on a miss."""
+    """Language names by alias and file pattern. Pygments' own look-ups are slow on a miss."""
     from pygments.lexers import get_all_lexers
 
     found: dict[str, str] = {}

@@ -12,6 +12,8 @@ from .prompt.widget import Prompt
 
 
 class Action(NamedTuple):
+    """An action's default keys, and its line in /help."""
+
     keys: str  # separated by commas
     summary: str
 
@@ -51,7 +53,7 @@ _LABELS = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 
 
 class KeyMap:
-    """An entry that cannot work is left out, and explained in `problems`."""
+    """The keys in effect. A user's entry that cannot work is ignored, and explained in `problems`."""
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self.problems: list[str] = []

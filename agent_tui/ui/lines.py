@@ -48,7 +48,7 @@ def fill(line: Text, width: int, background: Style) -> Text:
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """One line with `right` at the far edge. That part is dropped when `left` would get too little."""
+    """One line with `right` at the right edge. `right` is dropped if `left` would get too little space."""
     space = width - right.cell_len - 1
     if not right or space < min(left.cell_len, 14):
         return clip(left, width)

@@ -23,6 +23,8 @@ UNSANDBOXED_DEMO_NOTICE = "Demo: the replies are scripted; tools and approvals a
 
 
 class LocalSession(Session["Engine"]):
+    """Passes the user's messages, answers and `!` commands to the engine."""
+
     def __init__(self, panes: Panes, alert_user: Callable[[str], None]) -> None:
         super().__init__(panes, alert_user)
         self.is_demo = False
@@ -31,7 +33,7 @@ class LocalSession(Session["Engine"]):
         self._waiting: dict[str, Prompt.Submitted] = {}  # by text, to give them back with their images
 
     async def attach(self, engine: "Engine", is_demo: bool = False) -> None:
-        """Shows this session in place of the one before, which is closed."""
+        """Closes the current session and shows this one."""
         self._return_waiting()
         await self.close()
         self.is_demo = is_demo
@@ -73,7 +75,7 @@ class LocalSession(Session["Engine"]):
                 self.engine.carry_on()  # does nothing unless the turn was paused
 
     def interrupt(self) -> bool:
-        """The user's own command goes first."""
+        """Stops the user's `!` commands if any run, and otherwise the turn."""
         if self._commands:
             for task in self._commands:
                 task.cancel()
@@ -123,6 +125,7 @@ class LocalSession(Session["Engine"]):
             self._panes.changed()
 
     def _return_waiting(self) -> None:
+        """Moves messages that the model has not seen back into the prompt."""
         prompt = self._panes.prompt
         for text in reversed(self.engine.take_waiting() if self.engine else []):
             if text in self._waiting:

@@ -1,4 +1,4 @@
-"""Draws a model's Markdown without losing any of its text, block by block so that it can stream."""
+"""Renders a model's Markdown as it streams, without dropping any of its text."""
 
 import re
 from collections.abc import Sequence
@@ -84,6 +84,8 @@ def _on_surface(line: Text, width: int, palette: Palette) -> list[Text]:
 
 
 class _Renderer:
+    """Draws a piece of Markdown source as lines."""
+
     def __init__(self, source: str, palette: Palette, streaming: bool = False) -> None:
         self.source = plain(source)
         self.source_lines = self.source.split("\n")
@@ -187,14 +189,14 @@ class _Renderer:
         return text
 
     def _is_literal(self, node: Node, inner: str) -> bool:
-        """`__init__`, `2*3*4` and `src/*/*.py` are code far more often than emphasis."""
+        """Whether to keep the marks: `__init__`, `2*3*4` and `src/*/*.py` are rarely emphasis."""
         if node.markup == "__":
             return True
         marked = re.escape(node.markup + inner + node.markup)
         return "*" in node.markup and bool(re.search(rf"[0-9A-Za-z/]{marked}[0-9A-Za-z/.]", self.source))
 
     def _link(self, node: Node) -> Text:
-        """The address is always in plain sight, and never a terminal hyperlink."""
+        """Shows the address as text. A terminal hyperlink could hide where it leads."""
         label = self._inline(node)
         address = str(node.attrs.get("href") or node.attrs.get("src") or "")
         target = f"{address} {node.attrs.get('title', '')}".strip()
@@ -224,6 +226,7 @@ def _table_row(cells: list[Text], widths: list[int], aligns: list[str]) -> list[
 
 
 def _as_records(rows: list[list[Text]], width: int) -> list[Text]:
+    """A table that is too wide, as `heading: cell` lines."""
     head, *body = rows
     lines: list[Text] = []
     for row in body or [[Text() for _ in head]]:

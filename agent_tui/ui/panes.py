@@ -1,4 +1,4 @@
-"""The widgets that show a session, and the one way in which its events reach them."""
+"""The widgets that show a session, and how its events reach them."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
 
 FRAME_SECONDS = 1 / 15
 SLOWEST_FRAME_SECONDS = 0.5
-DRAWING_SHARE = 0.15  # of the time; a reply that is slow to draw gets fewer frames, and typing stays quick
+DRAWING_SHARE = 0.15  # of CPU time at most: a slow reply gets fewer frames, so typing stays quick
 
 
 class SessionView(Protocol):
-    """It only tells. What the user does goes through a `Session`, which knows its kind of engine."""
+    """What the widgets read from an engine, local or remote. User actions go through `Session`."""
 
     @property
     def id(self) -> str: ...
@@ -46,24 +46,26 @@ class SessionView(Protocol):
 
     @property
     def waiting(self) -> list[str]:
-        """Messages that the model has yet to be given."""
+        """Messages that the model has not been given yet."""
 
     def status(self) -> "StatusLine": ...
 
     def subscribe(self, after_seq: int) -> AsyncIterator["Item"]:
-        """An event is part of `state` by the time it comes out here."""
+        """Each event has been applied to `state` before it is yielded."""
 
     async def close(self) -> None: ...
 
 
 class ChatColumn(Vertical):
-    """Its height changes with the prompt's, and an approval has to fit in."""
+    """Holds the chat and the approval, and refits the approval when its own height changes."""
 
     def on_resize(self) -> None:
         self.query_one(Approval).body.refresh(layout=True)
 
 
 class Panes:
+    """Owns the widgets, feeds them events, and limits how often they are redrawn."""
+
     def __init__(self, prompt: Prompt, keys: KeyMap, model: str) -> None:
         self.prompt = prompt
         self.tabs = Tabs(keys.label("trace"))
@@ -106,7 +108,7 @@ class Panes:
         self.chat.go_to(None)
 
     def apply(self, item: events.Event | signals.Signal) -> bool:
-        """Whether the item was more than streamed text."""
+        """Shows an event or signal. False if it was only streamed text."""
         self.chat.transcript.apply(item)
         if not isinstance(item, signals.Signal):
             self.trace.rows.apply(item)
@@ -126,7 +128,7 @@ class Panes:
         self.approval.update_keys()
 
     def changed(self) -> None:
-        """Something other than streamed text has."""
+        """Schedules a redraw of everything that depends on the engine's state."""
         self._state_changed = True
         self.draw_soon()
 
@@ -135,6 +137,7 @@ class Panes:
             self._timer = self.chat.set_timer(max(self._next_frame - time.monotonic(), 0.001), self._draw)
 
     def _describe(self, item: events.Event | signals.Signal) -> None:
+        """Updates the activity line."""
         match item:
             case signals.Progress():
                 self.activity.progress = item.text

@@ -1,4 +1,4 @@
-"""Stands between the screen and an engine: what the user does goes in, events come out to the panes."""
+"""Connects the screen to an engine: user actions go in, and events come out to the panes."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -30,13 +30,15 @@ LONG_TURN_SECONDS = 10  # after which the user has probably looked away
 
 
 class Session(ABC, Generic[E]):
+    """Follows an engine's events. A subclass passes on user actions, locally or to a service."""
+
     def __init__(self, panes: Panes, alert_user: Callable[[str], None]) -> None:
         self.engine: E | None = None
         self._panes = panes
         self._alert_user = alert_user
         self._tasks: set[asyncio.Task[None]] = set()
         self._opening: list[Entry] = []
-        self._unlogged: list[tuple[int, Entry]] = []  # with the log's length when each was shown
+        self._unlogged: list[tuple[int, Entry]] = []  # entries from `show`, with the log's length then
         panes.approval.decide = self.decide
 
     @abstractmethod
@@ -45,14 +47,14 @@ class Session(ABC, Generic[E]):
 
     @abstractmethod
     def decide(self, request_seq: int, answer: Answer, mode: Mode | None) -> None:
-        """Raises UsageError if the answer will not do."""
+        """Answers an approval. Raises UsageError if the answer is not accepted."""
 
     @abstractmethod
     def interrupt(self) -> bool:
-        """Whether there was anything to interrupt."""
+        """Stops what is running. False if nothing was."""
 
     def sync(self) -> None:
-        """Catches up with what the engine changes without an event, such as becoming idle."""
+        """Redraws after changes that come with no event, such as the engine becoming idle."""
         self._panes.changed()
 
     def watch(self, engine: E, opening: list[Entry]) -> None:
@@ -87,6 +89,7 @@ class Session(ABC, Generic[E]):
         return task
 
     def show(self, entry: Entry) -> None:
+        """Adds an entry to the chat that is not part of the session's log."""
         self._unlogged.append((self.engine.state.seq if self.engine else 0, entry))
         self._panes.add(entry)
 

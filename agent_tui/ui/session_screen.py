@@ -27,12 +27,12 @@ from .widgets.pager import START, Pager
 from .widgets.status import HINT_SECONDS
 
 WIDE = 100  # columns from which the plan and trace stand beside the chat
-TALL = 18  # rows below which an approval does without blank lines
+TALL = 18  # rows below which an approval omits its blank lines
 DOUBLE_PRESS_SECONDS = 0.8
 
 
 class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
-    """A subclass brings the engine and the slash commands."""
+    """Handles the keys, focus and layout. A subclass supplies the engine and slash commands."""
 
     QUITTING = "quits"
     AUTO_FOCUS = "Prompt TextArea"
@@ -58,7 +58,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
 
     @property
     def summaries(self) -> Mapping[str, str]:
-        """Of the slash commands that the palette offers."""
+        """Each slash command's summary, by name."""
         raise NotImplementedError
 
     async def run_command(self, line: str) -> None:
@@ -69,7 +69,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
         raise NotImplementedError
 
     def stop_before_quitting(self) -> None:
-        """The quit key was pressed once, at an empty prompt."""
+        """Called on the first press of the quit key at an empty prompt."""
 
     def compose(self) -> ComposeResult:
         self.set_class(self.app.size.width < WIDE, "-narrow")
@@ -191,7 +191,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
         self._pager(upwards=False).page(1)
 
     def _pager(self, upwards: bool) -> Pager:
-        """A long approval scrolls first; above its start, the chat does."""
+        """The widget that a page key scrolls: a long approval first, then the chat."""
         panes = self.panes
         body = panes.approval.body
         if panes.trace.has_focus:
@@ -223,7 +223,7 @@ class SessionScreen(Screen[None], Generic[E], inherit_bindings=False):
     def _update_focus(self, event: Message) -> None:
         if isinstance(event, events.ScreenResume):
             self.session.sync()
-        if not isinstance(event, Pager.Moved):  # back from elsewhere, where keys meant other things
+        if not isinstance(event, Pager.Moved):  # the focus moved, so the next keys may be meant for elsewhere
             self.panes.approval.guard.shown()
         self.set_class(self.focused is self.panes.trace, "-tracing")
         self.panes.update_focus()

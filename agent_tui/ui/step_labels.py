@@ -1,4 +1,4 @@
-"""How a step is named and marked, in the chat and in the trace alike."""
+"""A step's short name, failure label and status mark, for the chat and the trace."""
 
 from typing import TYPE_CHECKING
 

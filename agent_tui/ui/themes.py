@@ -1,4 +1,4 @@
-"""The colour themes, and the styles that drawn text takes from the current one."""
+"""The colour themes, and the Rich styles derived from each."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.text import Text
 
-from agent_tui.ui.blocks import Block, Code, Prose, diff_blocks
+from agent_tui.ui.blocks import Block, Code, Markdown, diff_blocks
 from agent_tui.ui.diff import Row, parse_diff, without_headers
 from agent_tui.ui.lines import fill, fold
 from agent_tui.ui.themes import Palette
@@ -46,10 +46,10 @@ def _subject(request: ApprovalRequested) -> str:
 
 
 def body(request: ApprovalRequested, width: int) -> list[Block]:
-    """All of what would run or change. `width` is the space that the heading has."""
+    """Everything that would run or change. `width` is the space that the heading has."""
     blocks: list[Block] = []
     if request.text:
-        blocks.append(Prose(request.text))
+        blocks.append(Markdown(request.text))
     elif request.kind == "network" or not (request.command or request.diff):
         blocks.append(Code(request.title, ""))
     if request.command:
@@ -66,7 +66,7 @@ def body(request: ApprovalRequested, width: int) -> list[Block]:
 
 
 def hunks(request: ApprovalRequested) -> list[list[Row]]:
-    """Empty where the call cannot be approved in part, as when a remark says that a file is moved."""
+    """The rows of each hunk. Empty if the call cannot be approved in part, as when it moves a file."""
     from agent_tui.extensions.catalog import traits_of  # the first frame is drawn without the tools
 
     rows = parse_diff(request.diff) if traits_of(request.tool).edits_files else []
@@ -82,6 +82,8 @@ def hunks(request: ApprovalRequested) -> list[list[Row]]:
 
 
 class HunkHeading(Block):
+    """The line above a hunk, with its check box."""
+
     def __init__(self, number: int, count: int, path: str = "") -> None:
         self.label = f"hunk {number} of {count}" + (f" · {one_line(path)}" if path else "")
         self.kept = True
@@ -98,7 +100,7 @@ class HunkHeading(Block):
 
 @dataclass(frozen=True)
 class EditableArguments:
-    """The one argument that is worth editing, or else all of them as JSON."""
+    """The part of a call that the user edits: its main argument, or else all of them as JSON."""
 
     arguments: dict[str, Any]
     field: str | None
@@ -123,7 +125,7 @@ class EditableArguments:
 
     @property
     def suffix(self) -> str:
-        """Tells an outside editor the language."""
+        """The file suffix that tells an outside editor the language."""
         if self.field is None:
             return ".json"
         return self.field_suffix or PurePosixPath(str(self.arguments.get("path"))).suffix

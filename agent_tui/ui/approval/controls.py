@@ -1,4 +1,4 @@
-"""The widgets inside an approval, and the guard that tells an answer from typing."""
+"""The widgets inside the approval box, and the guard against answering it by accident."""
 
 import time
 from collections.abc import Callable
@@ -19,12 +19,14 @@ from .stages import AlwaysStage, Stage
 
 OTHER_ROWS = 12  # the prompt, the status line and the approval's own frame
 NOTE_LINES = 2
-QUIET_SECONDS = 1.0  # without a key, before one counts as an answer
-READING_SECONDS = 0.6  # after an approval appears
+QUIET_SECONDS = 1.0  # the pause in typing before a key counts as an answer
+READING_SECONDS = 0.6  # no key answers this soon after an approval appears
 WORD_SECONDS = 0.4  # a letter this soon after another is part of a word
 
 
 class Body(Pager):
+    """The scrolling part of the box: the diff, command or text."""
+
     is_tall = False
 
     def __init__(self, free_rows: Callable[[int], int]) -> None:
@@ -33,14 +35,14 @@ class Body(Pager):
         self._free_rows = free_rows
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        """Leaves a third of the free rows to the chat, unless it is all there is to read."""
+        """Leaves a third of the free rows to the chat, except for a plan or a question."""
         free = viewport.height - OTHER_ROWS
         wanted = max(2, free - 1 if self.is_tall else free * 2 // 3)
         return self.height_at(width, max(1, min(wanted, self._free_rows(width))))
 
 
 class Choices(Label):
-    """Why the approval asks, and its keys, which are dim while they would be taken for typing."""
+    """The reason for the request, and its keys. They are dim while they would count as typing."""
 
     stage: Stage | None = None
     armed = False
@@ -67,6 +69,8 @@ class Choices(Label):
 
 
 class Field(TextArea):
+    """The text field for a reason, a reply or an edit."""
+
     def __init__(self, intercept: Callable[[events.Key], bool]) -> None:
         super().__init__(compact=True, highlight_cursor_line=False)
         self._intercept = intercept
@@ -80,6 +84,8 @@ class Field(TextArea):
 
 
 class TypingGuard:
+    """Tells an answer from typing: a key counts as an answer only after a pause."""
+
     def __init__(self) -> None:
         self._last_key = self._shown = float("-inf")
         self.in_a_word = False
@@ -88,7 +94,7 @@ class TypingGuard:
         self._shown = time.monotonic()
 
     def pressed(self) -> bool:
-        """Notes a key, and says whether it came after a long enough pause."""
+        """Records a key press, and returns whether it came after a long enough pause."""
         was_quiet = self.seconds_left() == 0
         self.in_a_word = time.monotonic() - self._last_key < WORD_SECONDS
         self._last_key = time.monotonic()

@@ -9,7 +9,7 @@ from rich.text import Text
 from agent_tui.config.settings import describe_mode
 from agent_tui.errors import UsageError
 from agent_tui.extensions.planning.extension import as_line, numbered
-from agent_tui.ui.blocks import Block, Prose
+from agent_tui.ui.blocks import Block, Markdown
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.themes import Palette
 from agent_tui.util.text import visible
@@ -23,13 +23,15 @@ _LIST_MARK = re.compile(r"^\s*(\d+[.)]|[-*•])(\s+|$)")
 
 
 class PlanStage(Stage):
+    """The first stage of a plan: approve, reject, edit or send back."""
+
     def __init__(self, request: ApprovalRequested, keys: KeyMap, sandbox: str, modes: Sequence[Mode]) -> None:
         super().__init__(request, keys)
         self.modes = modes
         self.sandbox = sandbox
 
     def blocks(self, width: int) -> list[Block]:
-        return [Prose(self.request.text)]
+        return [Markdown(self.request.text)]
 
     def hints(self) -> Hints:
         words = {"approve": "Approve", "reject": "Reject", "edit": "Edit", "reason": "Send back"}
@@ -49,8 +51,10 @@ class PlanStage(Stage):
 
 
 class ModeStage(Stage):
+    """Picks the mode in which the approved plan is carried out."""
+
     def __init__(self, review: PlanStage, previous: Stage, steps: list[str] | None) -> None:
-        """`steps` are the user's own, if they have edited the plan."""
+        """`steps` are the edited steps, or None if the plan is unchanged."""
         super().__init__(review.request, review.keys)
         self.previous = previous
         self.mode: Mode = review.modes[0]
@@ -60,7 +64,7 @@ class ModeStage(Stage):
     def blocks(self, width: int) -> list[Block] | None:
         if self.previous is self._review:
             return None
-        return [Prose(self.request.text if self._steps is None else numbered(self._steps))]
+        return [Markdown(self.request.text if self._steps is None else numbered(self._steps))]
 
     def notes(self, palette: Palette) -> list[Text]:
         modes = radio(self._review.modes, self.mode, palette)
@@ -84,6 +88,8 @@ class ModeStage(Stage):
 
 
 class EditPlanStage(TextStage):
+    """Edits the plan's steps."""
+
     covers_body = True
     takes_text = False
 
@@ -108,6 +114,8 @@ class EditPlanStage(TextStage):
 
 
 class PlanFeedbackStage(ReasonStage):
+    """Sends the plan back with comments."""
+
     def notes(self, palette: Palette) -> list[Text]:
         return [Text("Say what should change, or answer its questions.", palette.muted)]
 

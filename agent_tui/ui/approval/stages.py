@@ -1,4 +1,4 @@
-"""The steps of answering an approval, apart from any widget. A key leads to an answer or to another stage."""
+"""The stages of answering an approval or a question. A key leads to an answer or to another stage."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -7,7 +7,7 @@ from rich.style import Style
 from rich.text import Text
 
 from agent_tui.errors import UsageError
-from agent_tui.ui.blocks import Block, DiffRows, Prose
+from agent_tui.ui.blocks import Block, DiffRows, Markdown
 from agent_tui.ui.diff import number_width
 from agent_tui.ui.keys import KeyMap
 from agent_tui.ui.lines import fill, indent, wrap
@@ -25,10 +25,12 @@ _FOR_THE_PROMPT = (" ", "/", "!")  # a draft may start with these
 
 
 class Stage:
+    """One state of the approval box: what it shows, and what its keys do."""
+
     previous: "Stage | None" = None  # where Esc leads, if not to the first stage
     in_view: int | None = None  # the block that the cursor is on
-    mode: Mode | None = None  # the one that its answer leads to
-    takes_text = False  # whether letters may follow its key at once; if not, they were meant for the draft
+    mode: Mode | None = None  # the mode to switch to with the answer
+    takes_text = False  # if not, letters typed right after its key go back to the prompt
 
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         self.request = request
@@ -45,15 +47,17 @@ class Stage:
         raise NotImplementedError
 
     def press(self, key: str) -> "Stage | Answer | None":
-        """None if the key means nothing here."""
+        """The next stage or the answer. None if the key does nothing here."""
         return None
 
     def type(self, character: str) -> "Stage | None":
-        """For a printable key that `press` has no use for."""
+        """Handles a printable key that `press` ignored."""
         return None
 
 
 class OptionsStage(Stage):
+    """The first stage of a call: approve, reject, or go to another stage."""
+
     def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope] = SCOPES) -> None:
         super().__init__(request, keys)
         self._scopes = scopes
@@ -97,7 +101,7 @@ class OptionsStage(Stage):
 
 
 class AlwaysStage(Stage):
-    """The scope has no letter of its own, or typing "apply" would grant a rule for good."""
+    """Confirms an "always" rule. No letter picks the scope, or typing "apply" could grant one."""
 
     def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope]) -> None:
         super().__init__(request, keys)
@@ -122,6 +126,8 @@ class AlwaysStage(Stage):
 
 
 class HunksStage(Stage):
+    """Picks which hunks of a diff to apply."""
+
     def __init__(self, request: ApprovalRequested, keys: KeyMap) -> None:
         super().__init__(request, keys)
         parts = hunks(request)
@@ -168,18 +174,20 @@ class TextStage(Stage):
     takes_text = True
     text = ""
     suffix = ".md"
-    covers_body = False  # with a text of its own to edit
+    covers_body = False  # whether the field replaces the body
 
     def editing_hints(self) -> Hints:
         newline, editor = self.keys.label("prompt.newline"), self.keys.label("prompt.editor")
         return [(newline, "New line"), (editor, "$EDITOR"), ("esc", "Back")]
 
     def answer(self, text: str) -> Stage | Answer:
-        """Raises UsageError if the text will not do."""
+        """The outcome of submitting this text. Raises UsageError if it is not acceptable."""
         raise NotImplementedError
 
 
 class ReasonStage(TextStage):
+    """Rejects the call with a reason for the model."""
+
     def notes(self, palette: Palette) -> list[Text]:
         return [Text("Tell the model why not, or what to do instead.", palette.muted)]
 
@@ -191,6 +199,8 @@ class ReasonStage(TextStage):
 
 
 class EditStage(TextStage):
+    """Edits the call's arguments before approving it."""
+
     covers_body = True
     takes_text = False
 
@@ -224,6 +234,8 @@ def _rules(request: ApprovalRequested) -> str:
 
 
 class ChoiceRow(Block):
+    """One of a question's choices."""
+
     def __init__(self, number: int | None, text: str, chosen: bool) -> None:
         self._number = number
         self._text = text
@@ -237,7 +249,7 @@ class ChoiceRow(Block):
 
 
 class QuestionStage(Stage):
-    """No single key answers. A digit points at its choice, and other typing begins a reply."""
+    """The agent's question. A digit moves to a choice, Enter confirms, and letters begin a reply."""
 
     takes_text = True
 
@@ -246,14 +258,14 @@ class QuestionStage(Stage):
     ) -> None:
         super().__init__(request, keys)
         self._cursor = cursor
-        self._digit = digit  # that moved the cursor, and may yet turn out to begin a reply
+        self._digit = digit  # it moved the cursor, but may be the start of a reply
         self._skip = len(request.choices)  # the last row
         self.in_view = None if cursor is None else cursor + 1
 
     def blocks(self, width: int) -> list[Block]:
         rows = [ChoiceRow(at + 1, text, at == self._cursor) for at, text in enumerate(self.request.choices)]
         skip = ChoiceRow(None, "Skip, and let the agent decide", self._cursor == self._skip)
-        return [Prose(self.request.text), *rows, skip]
+        return [Markdown(self.request.text), *rows, skip]
 
     def hints(self) -> Hints:
         reply = ("type", "your own answer" if self.request.choices else "your answer")
@@ -285,6 +297,8 @@ class QuestionStage(Stage):
 
 
 class ReplyStage(TextStage):
+    """Writes a reply to the agent's question."""
+
     def __init__(self, request: ApprovalRequested, keys: KeyMap, text: str = "") -> None:
         super().__init__(request, keys)
         self.text = text

@@ -1,4 +1,4 @@
-"""The approval between the chat and the prompt."""
+"""The approval box, between the chat and the prompt."""
 
 from collections.abc import Callable, Sequence
 
@@ -23,7 +23,7 @@ from .stages import SCOPES, HunksStage, OptionsStage, QuestionStage, ReplyStage,
 
 
 class Approval(Widget, can_focus=True):
-    """The focus stays in the prompt, whose keys come through `intercept`, until Tab or a longer answer."""
+    """Runs a request's stages. The prompt keeps the focus at first, and offers keys to `intercept`."""
 
     FOCUS_ON_CLICK = False  # or a click to raise the window would turn typing into answers
 
@@ -33,8 +33,8 @@ class Approval(Widget, can_focus=True):
         self.body = Body(self._rows_for_body)
         self.decide: Callable[[int, Answer, Mode | None], None] | None = None
         self.sandbox = "local"
-        self.scopes = SCOPES  # that "always" can have
-        self.modes: Sequence[Mode] = ("ask", "edit", "auto")  # that a plan can be carried out in
+        self.scopes = SCOPES  # offered for "always"
+        self.modes: Sequence[Mode] = ("ask", "edit", "auto")  # offered for carrying out a plan
         self.display = False
         self._prompt = prompt
         self._keys = keys
@@ -42,9 +42,7 @@ class Approval(Widget, can_focus=True):
         self._field = Field(self._own_field_key)
         self._first: Stage | None = None
         self._stage: Stage | None = None
-        self._first_letter = (
-            ""  # the letter from the prompt that began this stage, while it may yet begin a word
-        )
+        self._first_letter = ""  # the key that opened this stage, in case it starts a word
         self._had_draft = False  # when the request appeared
         self._timer: Timer | None = None
 
@@ -74,7 +72,7 @@ class Approval(Widget, can_focus=True):
             self.border_title = Content(content.heading(request) + (f" · {others} more" if others else ""))
 
     def _rows_for_body(self, width: int) -> int:
-        """The keys stay in view, however small the screen or tall the prompt."""
+        """The rows left for the body once the key hints fit, however small the screen is."""
         keys = len(self._choices.draw(width - 1, self.body.palette)) + self._choices.gutter.height
         field = self._field.outer_size.height if self._field.display else 0
         above = 1 if self.screen.has_class("-short") else 2  # a row of the chat, and the activity line
@@ -90,7 +88,7 @@ class Approval(Widget, can_focus=True):
         return OptionsStage(request, self._keys, self.scopes)
 
     def take_reply(self, text: str) -> bool:
-        """A message that was begun at an open question is likely its answer. One more Enter makes it so."""
+        """Moves a message typed at an open question into its reply field. False if it does not apply."""
         had_draft, self._had_draft = self._had_draft, False
         if had_draft or not isinstance(self._stage, QuestionStage):
             return False
@@ -128,7 +126,7 @@ class Approval(Widget, can_focus=True):
             event.prevent_default()
 
     def _late_key(self, event: events.Key) -> bool:
-        """Keys that were pressed just before the focus moved to the field still arrive where it was."""
+        """Handles a key that was pressed just before the focus moved to the text field."""
         if self._field_key(event):
             return True
         if event.is_printable and event.character:
@@ -179,7 +177,7 @@ class Approval(Widget, can_focus=True):
         return True
 
     def _give_back(self, event: events.Key) -> bool:
-        """Words such as "also" and "explain" start with an answer's letter. They go to the draft whole."""
+        """Returns a word such as "also" to the prompt, after its first letter was taken as a key."""
         if not (self._first_letter and event.is_printable):
             return False
         self._prompt.set_text(f"{self._first_letter}{event.character}")
@@ -253,7 +251,7 @@ class Approval(Widget, can_focus=True):
         self.body.refresh(layout=True)
 
     def update_keys(self) -> None:
-        """Lights the keys up once they count."""
+        """Shows the key hints as active or dim."""
         if self._timer:
             self._timer.stop()
         if self._stage is None:

@@ -26,6 +26,8 @@ from .session import AttachedRun, AttachedSession
 
 
 class AttachedScreen(SessionScreen[AttachedRun]):
+    """The screen of a run on a service."""
+
     QUITTING = "detaches; the run goes on"
     session: AttachedSession
 
@@ -61,10 +63,12 @@ class AttachedScreen(SessionScreen[AttachedRun]):
 
 
 class AttachedApp(BaseApp):
+    """The app that `agent-tui attach` runs."""
+
     main: AttachedScreen
 
     def __init__(self, client: Client, record: Run, settings: Settings, warnings: Sequence[str] = ()) -> None:
-        """Closes the client when it ends."""
+        """The app closes `client` on exit."""
         super().__init__(settings)
         self._client = client
         self._record = record

@@ -103,7 +103,7 @@ async def _changes(screen: _Screen) -> bytes:
 
 
 def _destination(screen: _Screen, name: str, suffix: str) -> Path:
-    # The id is the service's word, so it must not choose the folder.
+    # The id comes from the service, so it must not be able to name another folder.
     usual = f"run-{''.join(filter(str.isalnum, screen.engine.id))[:40]}{suffix}"
     path = Path(name.strip("'\"") or usual).expanduser().absolute()
     if path.is_dir():

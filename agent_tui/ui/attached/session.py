@@ -1,4 +1,4 @@
-"""Takes what the user does to the service. Nothing here acts on this machine."""
+"""Follows a run on a service, and sends it the user's messages and answers."""
 
 import asyncio
 import math
@@ -42,8 +42,10 @@ _NO_QUEUE = "A service keeps no message for after the turn. Send it now to steer
 
 
 class AttachedRun:
+    """A `SessionView` of a remote run: a copy of its log, updated from its event stream."""
+
     def __init__(self, client: Client, record: Run, log: list[Event], changed: Callable[[], None]) -> None:
-        """`changed` is called when the record or the connection has."""
+        """`changed` is called when the run's record or the connection changes."""
         self.client = client
         self.record = record
         self.state = State(map(_reworded, log))
@@ -80,7 +82,7 @@ class AttachedRun:
         )
 
     async def subscribe(self, after_seq: int) -> AsyncIterator[Item]:
-        """Goes on until the service refuses for good, as when the token is revoked."""
+        """Reconnects until the service refuses for good, as when the token is revoked."""
         updates = self.client.follow(self.id, after_seq, stay=True, patience=math.inf)
         try:
             async with aclosing(updates):
@@ -100,7 +102,7 @@ class AttachedRun:
             self._changed()
 
     async def close(self) -> None:
-        """Nothing is sent: the run goes on."""
+        """Closes the connection. The run goes on."""
         await self.client.close()
 
     def _take(self, item: Item) -> None:
@@ -122,13 +124,15 @@ class AttachedRun:
 
 
 def _reworded(event: Event) -> Event:
-    """The engine words this request for a user who sits at its machine."""
+    """Rewords a request to run on the host, since that host is the server and not this machine."""
     if isinstance(event, ApprovalRequested) and event.on_host:
         return event.model_copy(update={"why": "This runs on the server, outside any sandbox."})
     return event
 
 
 class AttachedSession(Session[AttachedRun]):
+    """Sends user actions to the service. It runs nothing on this machine."""
+
     def __init__(self, panes: Panes, alert_user: Callable[[str], None]) -> None:
         super().__init__(panes, alert_user)
         self._in_order = asyncio.Lock()
@@ -191,7 +195,7 @@ class AttachedSession(Session[AttachedRun]):
     async def _await_acceptance(
         self, run: AttachedRun, request_seq: int, ask_again: Callable[[], None]
     ) -> None:
-        """The engine may yet find an edited call unusable, and the service then wants another answer."""
+        """Asks again if the service reopens the request, as after an unusable edit."""
         await asyncio.sleep(RECHECK_SECONDS)
         while request_seq in run.state.approvals:
             with suppress(ServiceError):
@@ -211,7 +215,7 @@ class AttachedSession(Session[AttachedRun]):
     def _send(
         self, request: Callable[[], Awaitable[object]], undo: Callable[[], None] = lambda: None
     ) -> None:
-        """In the background, in the order given. What comes of it arrives in the stream."""
+        """Sends requests in the background, in order. `undo` is called if one fails."""
 
         async def send() -> None:
             try:
@@ -267,7 +271,7 @@ class AttachedSession(Session[AttachedRun]):
         self.sync()
 
     def _report_end(self, run: AttachedRun) -> None:
-        """A run can end outside any turn, as when its repository cannot be fetched."""
+        """Shows an error that no turn logged, such as a repository that could not be fetched."""
         error = (run.record.result or {}).get("error")
         logged = next((it.error for it in reversed(run.state.events) if isinstance(it, TurnEnded)), None)
         if error and error != logged:
@@ -277,7 +281,7 @@ class AttachedSession(Session[AttachedRun]):
 
 
 async def _deliver(run: AttachedRun, text: str) -> Run:
-    """Steers an active run, and resumes one that has ended. That can change while it is being asked."""
+    """Steers an active run or resumes an ended one. If its state has just changed, tries the other."""
     steer, resume = run.client.steer, run.client.resume
     first, second = (steer, resume) if run.busy else (resume, steer)
     try:

@@ -1,4 +1,4 @@
-"""Tool cards: one line for the call, then a glimpse of its output and of the diff that it caused."""
+"""The chat's cards for tool calls, sub-agents, checks and `!` commands."""
 
 import re
 
@@ -6,7 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from agent_tui.core.event_text import changed_tests_warning, check_result
-from agent_tui.ui.blocks import Prose
+from agent_tui.ui.blocks import Markdown
 from agent_tui.ui.diff import (
     change_counts,
     draw_rows,
@@ -30,7 +30,7 @@ from .entries import FOLDED_MESSAGE_LINES, MARGIN, Entry, left_out
 # The heading gives the status, and hints are for the model. A step's details still have both.
 _STATUS = re.compile(r"^\[(exit code \d+|No output\.|Hint: .*)\]$\n?", re.MULTILINE)
 LIVE_CHARACTERS = 64_000  # of a running command's output
-SLOW_SECONDS = 0.1  # a quicker step's time is not worth the eye's
+SLOW_SECONDS = 0.1  # a quicker step's time is not shown
 FOLDED_OUTPUT_LINES = 4
 FOLDED_DIFF_ROWS = 12
 EXPANDED_LINES = 500
@@ -38,6 +38,8 @@ EXPANDED_LIVE_LINES = 40
 
 
 class OutputCard(Entry):
+    """An entry that shows the last lines of some output."""
+
     output = ""
     _dropped = 0  # lines
 
@@ -64,6 +66,8 @@ class OutputCard(Entry):
 
 
 class ToolCard(OutputCard):
+    """A tool call: one heading line, then some of its output and its diff."""
+
     def __init__(self, tool: str, title: str) -> None:
         self.tool = tool
         self.title = title
@@ -124,7 +128,7 @@ class ToolCard(OutputCard):
             return self._tail(FOLDED_OUTPUT_LINES, width, palette)
         if self.finished.outcome == "ok" or not self.output:
             return []
-        # A refusal or an error says what matters first.
+        # Of a refusal or an error, the start matters most.
         lines = wrap(Text(one_line(self.output, (width - 4) * 2), palette.muted), width - 4)
         return with_bar(lines, palette)
 
@@ -169,7 +173,7 @@ class CommandCard(OutputCard):
 
 
 class AnsweredCard(ToolCard):
-    """A plan or a question, with what the user made of it."""
+    """A plan or a question, with the user's answer."""
 
     is_brief = False
 
@@ -186,7 +190,7 @@ class AnsweredCard(ToolCard):
                 if shown and not edited
                 else "\n".join(f"{at}. {step}" for at, step in enumerate(steps, 1))
             )
-        lines = _head(Prose(shown).draw(width - 4, palette), self.expanded, FOLDED_MESSAGE_LINES, palette)
+        lines = _head(Markdown(shown).draw(width - 4, palette), self.expanded, FOLDED_MESSAGE_LINES, palette)
         if "answer" in details:
             origin = (" (remembered)" if details.get("remembered") else "", palette.muted)
             lines += wrap(Text.assemble((plain(details["answer"]), Style(bold=True)), origin), width - 4)
@@ -196,7 +200,7 @@ class AnsweredCard(ToolCard):
 
 
 class SubAgentCard(ToolCard):
-    """Its latest steps while it works; then its answer, and what it changed."""
+    """A sub-agent: its latest steps while it works, then its answer and its changes."""
 
     is_brief = False
 
@@ -233,7 +237,7 @@ class SubAgentCard(ToolCard):
     def _output(self, width: int, palette: Palette) -> list[Text]:
         lines = self._step_lines(width - 4, palette) if self.expanded or not self.finished else []
         if self.finished:
-            answer = Prose(self._answer if self.finished.outcome == "ok" else self.output).draw(
+            answer = Markdown(self._answer if self.finished.outcome == "ok" else self.output).draw(
                 width - 4, palette
             )
             lines += _head(answer, self.expanded, FOLDED_OUTPUT_LINES, palette)
@@ -249,6 +253,8 @@ class SubAgentCard(ToolCard):
 
 
 class CheckCard(OutputCard):
+    """A run of the `--check` command."""
+
     def __init__(self, checked: events.Checked) -> None:
         self._checked = checked
         self.output = checked.output

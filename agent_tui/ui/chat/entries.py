@@ -25,6 +25,8 @@ EXPANDED_CHARACTERS = 100_000
 
 
 class Entry(Block):
+    """A block of the chat that can be expanded or folded."""
+
     spaced = True  # has a blank line above it
     expanded = False
 
@@ -45,6 +47,8 @@ def left_out(count: int, palette: Palette, which: str = "more") -> Text:
 
 
 class Welcome(Entry):
+    """The program's name and the folder, at the top of the chat."""
+
     def __init__(self, place: str) -> None:
         self.place = place
 
@@ -57,7 +61,7 @@ class Welcome(Entry):
 
 
 class UserEntry(Entry):
-    """What the user said."""
+    """A message from the user."""
 
     def __init__(self, text: str, attachments: Sequence[str] = (), steering: bool = False) -> None:
         self.text = text
@@ -80,7 +84,7 @@ class UserEntry(Entry):
 
 
 class Reasoning(Entry):
-    """Folded to one line: the latest while it streams, the first once it is over."""
+    """The model's reasoning. Folded, it shows the latest line while streaming, then the first."""
 
     text = ""
     streaming = True
@@ -108,7 +112,7 @@ class Reasoning(Entry):
 
 
 class Reply(Entry):
-    """What the model said."""
+    """The model's reply, rendered as Markdown."""
 
     streaming = True
     _document: "Document | None" = None
@@ -134,7 +138,7 @@ class Reply(Entry):
 
 
 class NoticeEntry(Entry):
-    """What the program says: a notice, a failure or a command's answer."""
+    """A notice, a failure, or the output of a slash command."""
 
     def __init__(self, content: str | Block, level: Level = "info") -> None:
         self.content = content
@@ -149,7 +153,7 @@ class NoticeEntry(Entry):
 
 
 class NoteEntry(Entry):
-    """What the program told the model, folded to one line."""
+    """A note that the program sent to the model, folded to one line."""
 
     def __init__(self, line: Line) -> None:
         self.label = line.label

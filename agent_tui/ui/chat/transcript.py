@@ -1,4 +1,4 @@
-"""The chat widget, and the transcript that builds its entries from events and signals."""
+"""The chat widget, and the list of entries that it builds from events."""
 
 from textual.events import Click
 
@@ -14,6 +14,8 @@ from .entries import Entry, NoteEntry, NoticeEntry, Reasoning, Reply, UserEntry
 
 
 class Transcript:
+    """Turns events and signals into chat entries."""
+
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.expanded = False
@@ -96,7 +98,7 @@ class Transcript:
         return self._reply
 
     def _respond(self, response: events.ModelResponse) -> None:
-        """The streamed entries stay where they are, so a view that is scrolled up does not move."""
+        """Completes the streamed entries in place, so a view that is scrolled up does not move."""
         if response.reasoning.strip():
             self._open_reasoning().finish(response.reasoning)
             self._reasoning = None
@@ -149,6 +151,8 @@ class Transcript:
 
 
 class Chat(Pager):
+    """Shows the transcript. A click expands or folds an entry."""
+
     def __init__(self) -> None:
         super().__init__(follow=True)
         self.transcript = Transcript()

@@ -26,7 +26,7 @@ async def reload(screen: LocalCommandScreen, _: str) -> None:
 
 
 async def run_custom(screen: LocalCommandScreen, name: str, argument: str) -> bool:
-    """Whether the user has a command of that name."""
+    """Runs the user's command of that name. False if there is none."""
     from agent_tui.extensions.conventions import commands
     from agent_tui.extensions.conventions.extension import Conventions
 
@@ -38,7 +38,7 @@ async def run_custom(screen: LocalCommandScreen, name: str, argument: str) -> bo
 
 
 def custom_commands(engine: "Engine") -> dict[str, "Entry"]:
-    """A file cannot take over a built-in command: `review.md` becomes /my-review."""
+    """The user's commands. One with a built-in's name gets a prefix: `review.md` is /my-review."""
     from agent_tui.extensions.conventions.extension import Conventions
 
     entries = engine.extension(Conventions).commands
@@ -54,7 +54,7 @@ def _summary(entry: "Entry") -> str:
 
 
 class Summaries(Mapping[str, str]):
-    """Of the built-in commands, and of the user's own as the open session has them now."""
+    """A live mapping of command names to summaries, for built-in and custom commands."""
 
     def __init__(self, engine: Callable[[], "Engine | None"]) -> None:
         self._engine = engine

@@ -23,13 +23,13 @@ async def run_command(screen: LocalCommandScreen, line: str) -> None:
 async def run_listed(
     screen: CommandScreen, line: str, commands: Mapping[str, SlashCommand], others: Iterable[str] = ()
 ) -> None:
-    """Raises. `others` are further names that a slip of the finger may have meant."""
+    """Runs one of `commands`, or raises UsageError. `others` are more names to suggest for a typo."""
     name, argument = parse(line)
     command = commands.get(name)
     if command and (command.argument or not argument):
         await command.run(screen, argument)
         return
-    if argument:  # more than a slip of the finger would be lost
+    if argument:  # give the line back, so that the argument is not lost
         screen.set_draft(line)
     raise UsageError(
         f"/{name} takes nothing after its name." if command else _unknown(name, [*commands, *others])
@@ -37,7 +37,7 @@ async def run_listed(
 
 
 def parse(line: str) -> tuple[str, str]:
-    """The command's own name, where it was called by another, and what follows it."""
+    """The command's name, with any alias resolved, and its argument."""
     word, *rest = line.split(maxsplit=1)
     name = word.removeprefix("/").lower()
     return ALIASES.get(name, name), "".join(rest).strip()

@@ -40,7 +40,7 @@ _REVIEW = (
 
 @dataclass(frozen=True)
 class _RewindOption:
-    """One answer to "rewind how?". Without a plan, it is to fork."""
+    """One choice in the rewind dialog. No plan means a fork."""
 
     explanation: list[Block]
     plan: Plan | None = None
@@ -116,7 +116,7 @@ async def detail(screen: LocalCommandScreen, seq: int, step: int | None) -> None
 
 
 async def _rewind_to(screen: LocalCommandScreen, point: RewindPoint, forking: bool = False) -> bool:
-    """Asks how, and does it. False if the user backed out."""
+    """Asks what to rewind, and does it. False if the user cancelled."""
     options = [
         Item(option, label)
         for label, *scope in _SCOPES
@@ -204,7 +204,7 @@ async def diff(screen: LocalCommandScreen, _: str) -> None:
 
 
 async def review(screen: LocalCommandScreen, focus: str) -> None:
-    """With no changes of the session's own, the uncommitted ones are what the user can mean."""
+    """Asks for a review of the session's changes, or else of the uncommitted ones."""
     require_idle(screen)
     files = await history_of(screen.engine).session_diff()
     if not files and not screen.engine.workspace.is_repository:

@@ -1,4 +1,4 @@
-"""`/mcp`: how the servers are, what each offers, their prompts, and signing in."""
+"""`/mcp`: lists the servers and what they offer, loads a prompt, restarts a server or signs in."""
 
 import shlex
 
@@ -24,7 +24,7 @@ async def mcp(screen: LocalCommandScreen, argument: str) -> None:
         case ["prompt", name, prompt, *pairs] if all("=" in pair for pair in pairs):
             values = dict(pair.split("=", 1) for pair in pairs)
             text = await accounts.named(client.servers, name).use(lambda link: link.prompt(prompt, values))
-            # A draft, so that the user reads the server's words before they go out as their own.
+            # A draft, so that the user reads the server's text before sending it.
             screen.set_draft(plain(clip(text, MAX_RESULT_CHARACTERS)))
         case ["login" | "restart" as action, name]:
             server = accounts.named(client.servers, name)

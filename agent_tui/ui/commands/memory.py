@@ -1,4 +1,4 @@
-"""`/memory`: look through what the agent remembers, and add to it, edit it or have it forgotten."""
+"""`/memory`: browses, adds, edits and forgets memories."""
 
 import asyncio
 

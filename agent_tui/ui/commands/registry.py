@@ -1,4 +1,4 @@
-"""The slash commands. Each one's code is imported when it is first run, which keeps it out of start-up."""
+"""The table of slash commands, and what a command may ask of the screen."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class CommandScreen(Protocol):
-    """Enough for the commands that work wherever the engine runs."""
+    """What a command may use in both a local and an attached session."""
 
     @property
     def app(self) -> "App[Any]": ...
@@ -28,7 +28,7 @@ class CommandScreen(Protocol):
     def engine(self) -> "SessionView": ...
 
     def show(self, content: str | Block, level: Level = "info") -> None:
-        """Adds to the chat something that is no part of the session. A string stays text."""
+        """Adds to the chat without logging. A string is never read as markup."""
 
     def send(self, text: str) -> None:
         """Sends a message as if the user had typed it."""
@@ -46,7 +46,7 @@ class CommandScreen(Protocol):
 
 
 class LocalCommandScreen(CommandScreen, Protocol):
-    """The screen of a session on this machine."""
+    """What a command may also use in a session on this machine."""
 
     @property
     def launcher(self) -> "Launcher": ...
@@ -65,6 +65,8 @@ def require_idle(screen: CommandScreen) -> None:
 
 @dataclass(frozen=True)
 class SlashCommand:
+    """A command's entry. Its function is imported on first use, to keep start-up fast."""
+
     target: str  # module.function, in `package`
     summary: str
     argument: str = ""
@@ -107,6 +109,6 @@ COMMANDS = {
     "theme": SlashCommand("settings.theme", "Choose the colours", "[name]"),
     "quit": SlashCommand("session.leave", "Leave; the session can be resumed"),
 }
-# What these commands are called in other programs.
+# The names that other programs use for these commands.
 ALIASES = {"?": "help", "exit": "quit", "q": "quit", "new": "clear", "sessions": "resume", "usage": "cost"}
 SUMMARIES = {name: command.summary for name, command in COMMANDS.items()}

@@ -1,4 +1,4 @@
-"""Commands that only tell something."""
+"""`/help`, `/status`, `/context` and `/cost`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -84,7 +84,7 @@ async def context(screen: LocalCommandScreen, _: str) -> None:
 
 
 async def cost(screen: CommandScreen, _: str) -> None:
-    """Calls that were rewound were still paid for."""
+    """Includes rewound calls, since they were paid for."""
     charges: dict[str, list[Charge]] = defaultdict(list)
     for event in map(unwrapped, screen.engine.state.log):
         if isinstance(event, Charged):

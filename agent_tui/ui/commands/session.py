@@ -1,4 +1,4 @@
-"""Commands about the session as a whole."""
+"""`/resume`, `/continue`, `/clear`, `/rename`, `/compact`, `/copy`, `/export` and `/quit`."""
 
 from pathlib import Path
 

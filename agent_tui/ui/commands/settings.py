@@ -146,7 +146,7 @@ async def _choose(
 
 
 async def _has_key(screen: LocalCommandScreen, name: str) -> bool:
-    """Asks for the key if it is missing."""
+    """Whether the model's provider has a key, after asking for a missing one."""
     provider = providers.provider_named(providers.split(name)[0])
     problem = await asyncio.to_thread(discovery.missing_key, name, _endpoint(screen.engine.settings, name))
     if problem and provider and provider.name == "azure":
@@ -167,7 +167,7 @@ def _endpoint(settings: Settings, name: str) -> str | None:
 
 
 def _models(settings: Settings) -> tuple[list[catalog.ModelInfo], list[catalog.ModelInfo]]:
-    """Blocks. Those that can be used at once, the current one first, and those that lack a key."""
+    """The models that are ready to use, the current one first, and those that lack a key. Blocking."""
     current = settings.model or ""
     provider = providers.split(current)[0]
     usable = dict.fromkeys([provider, *(it.name for it in discovery.providers_with_keys())])

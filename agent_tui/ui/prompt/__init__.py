@@ -1,1 +1,1 @@
-"""Where the user types."""
+"""The prompt, where the user types messages and commands."""

@@ -1,4 +1,4 @@
-"""Decides what the menu offers for the text at the cursor, and puts the choice into the text."""
+"""Completes slash commands, `@` file names and symbols in the prompt."""
 
 import asyncio
 import os
@@ -33,6 +33,8 @@ MAX_FILES_OFFERED = 30
 
 
 class FileIndex:
+    """A searchable list of the workspace's paths. Blocking: call its methods from a thread."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
@@ -102,7 +104,7 @@ def _files(workspace: Workspace) -> Iterator[str]:
 
 
 async def symbols_for(typed: str, engine: "Engine | None") -> list[Suggestion]:
-    """A choice puts in the name and its place. Attaching the whole file would mostly waste the context."""
+    """Matching definitions. Choosing one inserts its name and location, and attaches no file."""
     if engine is None or len(typed) < _SHORTEST or "/" in typed:
         return []
     from agent_tui.extensions.code.extension import CodeExtension
@@ -117,7 +119,7 @@ async def symbols_for(typed: str, engine: "Engine | None") -> list[Suggestion]:
 
 @dataclass(frozen=True)
 class Word:
-    """What is being completed."""
+    """The command or mention that is being completed."""
 
     kind: Literal["command", "file"]
     text: str
@@ -125,6 +127,8 @@ class Word:
 
 
 class Completion:
+    """Fills the menu for the text at the cursor, and inserts the user's choice."""
+
     def __init__(
         self,
         editor: Editor,
@@ -146,7 +150,7 @@ class Completion:
 
     @property
     def wants_enter(self) -> bool:
-        """Enter takes a choice only from a list that is up to date, and never alters a whole file name."""
+        """Whether Enter completes instead of sending. Not for a stale menu or a whole file name."""
         if self.word is None or self.word != self._offered_for or self._menu.chosen is None:
             return False
         if self._menu.index:

@@ -1,4 +1,4 @@
-"""An unsent message: its text, and the pastes and images that labels in the text stand for."""
+"""A message that is being written."""
 
 import base64
 import re
@@ -16,12 +16,14 @@ LABEL = re.compile(r"\[(?:Pasted #\d+: [\d,]+ (?:lines|characters)|Image #\d+)\]
 
 
 def clean(text: str) -> str:
-    """Terminals paste line breaks as CR, and a paste can hold anything."""
+    """Normalises pasted line breaks, and spells out control characters."""
     return plain(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 @dataclass
 class Draft:
+    """The prompt's text, and the long pastes and images that labels in it stand for."""
+
     text: str = ""
     pastes: dict[str, str] = field(default_factory=dict)
     images: dict[str, Image] = field(default_factory=dict)
@@ -47,7 +49,7 @@ class Draft:
 
     @property
     def attached(self) -> list[Image]:
-        """Deleting an image's label takes the image off."""
+        """The images whose labels are still in the text."""
         return [image for label, image in self.images.items() if label in self.text]
 
     def copy(self) -> "Draft":
@@ -55,19 +57,19 @@ class Draft:
 
     @classmethod
     def joined(cls, drafts: Iterable["Draft"]) -> "Draft":
-        """One below the other, with their pastes and images numbered anew."""
+        """Joins drafts with line breaks, and renumbers their pastes and images."""
         whole = cls()
         whole.text = "\n".join(whole._take_in(draft) for draft in drafts if draft.text)
         return whole
 
     def _take_in(self, other: "Draft") -> str:
-        """The other's text, with labels that stand for the same things here."""
+        """Copies the other draft's pastes and images here, and returns its text with the new labels."""
         labels = {label: self.fold(paste) for label, paste in other.pastes.items() if label in other.text}
         labels |= {label: self.attach(image) for label, image in other.images.items() if label in other.text}
         return LABEL.sub(lambda match: labels.get(match[0], match[0]), other.text)
 
     def to_record(self, redact: Callable[[str], str]) -> dict[str, Any]:
-        """Deleted pastes are blanked rather than dropped, since the next label's number is their count."""
+        """The draft as JSON data. Deleted pastes stay as blanks, since their count numbers the next."""
         pastes = {label: redact(paste) if label in self.text else "" for label, paste in self.pastes.items()}
         images = {
             label: [image.media_type, base64.b64encode(image.data if label in self.text else b"").decode()]
@@ -77,7 +79,7 @@ class Draft:
 
     @classmethod
     def from_record(cls, record: Any) -> "Draft | None":
-        """None if the record is damaged."""
+        """The inverse of `to_record`. None if the record is damaged."""
         try:
             pastes = {label: clean(paste) for label, paste in record["pastes"].items()}
             images = {

@@ -1,4 +1,4 @@
-"""The text field: it takes keys strictly in order, and treats an emoji or a label as one character."""
+"""The prompt's text field, and the frame around it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -28,11 +28,13 @@ with suppress(ImportError, TypeError):  # the table is private to Textual
 
     ANSI_SEQUENCES_KEYS["\x1b\r"] = (Keys.ControlJ,)  # type: ignore[index]
 
-# The prompt or the screen around it has a better use for the keys of these actions.
+# The prompt or the screen uses the keys of these actions for something else.
 _DISABLED_ACTIONS = {"cursor_up", "cursor_down", "cursor_page_up", "cursor_page_down", "paste", "copy"}
 
 
 class Editor(TextArea):
+    """A text area that handles keys strictly in order, and treats an emoji or a label as one character."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+underscore,ctrl+slash", "undo", show=False),
         Binding("alt+left,alt+b", "cursor_word_left", show=False),
@@ -76,7 +78,7 @@ class Editor(TextArea):
             event.stop()
 
     async def _act_on(self, event: events.Key) -> bool:
-        """Left to Textual, a binding runs once its key has bubbled up, behind keys that were typed later."""
+        """Types the key or runs its binding now. Textual would run a binding after keys typed later."""
         if event.character and _is_text(event.character) and not event.key.startswith(("alt+", "ctrl+")):
             self.type(event.character)
             return True
@@ -120,11 +122,13 @@ class Editor(TextArea):
 
 
 def _is_text(character: str) -> bool:
-    """`isprintable` turns down the ideographic space, the emoji joiner and emoji newer than Python."""
+    """Like `isprintable`, but accepts the ideographic space, the emoji joiner and the newest emoji."""
     return character not in "\t\n" and visible(character) == character
 
 
 class Frame(HorizontalGroup):
+    """The box around the text field. Its border says what Enter will do."""
+
     def __init__(self, editor: Editor) -> None:
         super().__init__(Static("›", classes="marker"), editor)
         self._editor = editor
@@ -156,7 +160,7 @@ class Frame(HorizontalGroup):
 
 
 class RemoteFrame(Frame):
-    """For a run on a service, which has neither this machine's files nor its shell."""
+    """The frame for a run on a service, where `@` files and `!` commands do not work."""
 
     def show_message(self, attached: Sequence[str], steers: bool) -> None:
         title = (

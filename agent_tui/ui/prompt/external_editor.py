@@ -1,4 +1,4 @@
-"""Hands text to the user's own editor."""
+"""Opens text in $VISUAL or $EDITOR."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ from agent_tui.util.text import decode
 
 
 async def edit_text(app: App[Any], text: str, suffix: str = ".md") -> str | None:
-    """The text as saved, or None, after a notice, if the editor could not run or gave up."""
+    """The edited text. If the editor fails, shows a notification and returns None."""
     try:
         command = _editor()
         with tempfile.TemporaryDirectory(prefix="agent-tui-") as folder:

@@ -46,7 +46,7 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 class History:
-    """What was sent, oldest first. Every instance adds to the same file, under a lock."""
+    """The messages sent in a project, oldest first. All running instances share the file, under a lock."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "history.jsonl"
@@ -64,7 +64,7 @@ class History:
             _replace(self._path, b"\n".join(lines) + b"\n")
 
     def take_over(self, other: "History") -> None:
-        """Moves the other's entries here, as the older ones."""
+        """Moves another history's entries to the start of this one."""
         if theirs := other._lines():
             with locked(self._path.with_suffix(".lock")):
                 _replace(self._path, b"\n".join([*theirs, *self._lines()][-MAX_ENTRIES:]) + b"\n")
@@ -89,7 +89,7 @@ class History:
 
 
 class DraftFile:
-    """One instance's draft. Its lock dies with the instance, which frees the draft for the next one."""
+    """The saved draft of one running instance. Once its lock is released, the next start recovers it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "drafts"
@@ -137,8 +137,10 @@ def _modified(path: Path) -> float:
 
 
 class PromptStore:
+    """The prompt's access to its history and saved draft. Writes happen in a background thread."""
+
     def __init__(self, folder: Callable[[], Path]) -> None:
-        """Finding the folder opens the session store, which the first frame should not wait for."""
+        """`folder` is called late: it opens the session store, which would delay the first frame."""
         self._folder = folder
         self._writer = ThreadPoolExecutor(max_workers=1)  # one thread keeps the writes in order
         self._entries: list[Draft] | None = None
@@ -159,7 +161,7 @@ class PromptStore:
 
     @property
     def entries(self) -> list[Draft]:
-        """Oldest first. Read once, so that Up does not bring what another open instance sent since."""
+        """The history, oldest first. Read once, so that other running instances do not add to it."""
         if self._entries is None:
             self._entries = []
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Images that reach the prompt: from the system's clipboard, or dropped on the terminal as paths."""
+"""Reads images from the clipboard, or from paths dropped on the terminal."""
 
 import base64
 import os
@@ -27,7 +27,7 @@ Reader = tuple[list[str], Callable[[bytes], bytes]]  # a command, and how to dec
 
 
 def from_clipboard() -> Image:
-    """Blocks. Raises UsageError if there is no image, or nothing to read it with."""
+    """The clipboard's image. Raises UsageError if none can be read. Blocking."""
     readers = [reader for reader in _readers() if shutil.which(reader[0][0])]
     if not readers:
         raise UsageError(
@@ -45,7 +45,7 @@ def from_clipboard() -> Image:
 
 
 def from_dropped_paths(paste: str) -> list[Image]:
-    """The images of a paste that holds nothing but their paths, spelled as any terminal drops them."""
+    """The images that a paste names, if it holds nothing but their paths."""
     text = paste.strip()
     if len(text) > 8_000 or not text.rstrip("'\"").lower().endswith(_SUFFIXES):
         return []

@@ -16,12 +16,16 @@ MAX_MATCHES = 100
 
 @dataclass(frozen=True)
 class Suggestion:
+    """One row of the menu."""
+
     value: str
     detail: str = ""
     inserted: str = ""  # what choosing it puts into the text, where that is not made from `value`
 
 
 class Menu(Widget):
+    """Shows suggestions, with a cursor and the matched characters in bold."""
+
     ALLOW_SELECT = False
 
     def __init__(self) -> None:
@@ -70,7 +74,7 @@ class Menu(Widget):
 
 
 def _matched(text: str, typed: str) -> list[int]:
-    """Where the typed characters are: in one piece if they can be, and as near the end as they can be."""
+    """The positions of the typed characters in the text, preferring an unbroken match near the end."""
     if (start := text.rfind(typed)) >= 0:
         return list(range(start, start + len(typed)))
     positions = [len(text)]
@@ -82,6 +86,8 @@ def _matched(text: str, typed: str) -> list[int]:
 
 
 class HistorySearch:
+    """A search of the prompt's history. `set_aside` is the draft that it interrupted."""
+
     def __init__(self, entries: Sequence[Draft], menu: Menu, set_aside: Draft) -> None:
         self.set_aside = set_aside
         self._entries = [(entry, entry.expanded.lower()) for entry in reversed(entries)]

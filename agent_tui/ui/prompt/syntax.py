@@ -45,7 +45,7 @@ def _first_file(names: list[str], workspace: Workspace) -> Path | None:
 
 
 def mentioned_files(text: str, workspace: Workspace) -> list[Path]:
-    """A mention that names no file, such as a decorator or a handle, is only text."""
+    """The files that the text mentions. An `@` word that names no file is ignored."""
     found: dict[Path, None] = {}
     for quoted, bare in dict.fromkeys(_MENTION.findall(text)):
         names = [quoted[1:-1]] if quoted else possible_names(bare)
@@ -55,7 +55,7 @@ def mentioned_files(text: str, workspace: Workspace) -> list[Path]:
 
 
 def kind_of(text: str, commands: Container[str]) -> Kind:
-    """A leading path, such as /usr/bin or /tmp, makes no command. Nor does anything after a leading space."""
+    """Classifies the text. One that starts with a space, or with a path such as /tmp, is a message."""
     if text.startswith("!"):
         return "shell"
     match = _COMMAND.match(text)

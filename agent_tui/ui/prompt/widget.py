@@ -1,4 +1,4 @@
-"""The prompt: a text field with completion, history, pastes and images."""
+"""The prompt widget."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +29,8 @@ SAVE_SECONDS = 0.25
 
 
 class Prompt(Widget):
+    """A text field with completion, history, folded pastes and images."""
+
     DEFAULT_CSS = Path(__file__).with_name("prompt.tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "send", "Send; while the agent works, steer it", id="prompt.send"),
@@ -45,6 +47,8 @@ class Prompt(Widget):
 
     @dataclass
     class Submitted(Message):
+        """Posted when the user sends the draft."""
+
         text: str  # of a shell command, without the !
         files: list[Path | Image]
         queued: bool
@@ -58,7 +62,7 @@ class Prompt(Widget):
         commands: Mapping[str, str],
         engine: CurrentEngine = lambda: None,
     ) -> None:
-        """Without a workspace, the agent works on another machine, and nothing of this one is attached."""
+        """`workspace` is None for a run on a service, to which nothing can be attached."""
         super().__init__()
         self.intercept: Callable[[events.Key], bool] | None = None  # True swallows the key
         self._workspace = workspace
@@ -110,7 +114,7 @@ class Prompt(Widget):
             self._put_first(draft)
 
     def keep_waiting(self, messages: Sequence[Draft]) -> None:
-        """Saves messages that are not in the log yet with the draft, so that they come back with it."""
+        """Saves messages that are not logged yet along with the draft, so a crash loses none."""
         if list(messages) != list(self._waiting):
             self._waiting = messages
             self._save()

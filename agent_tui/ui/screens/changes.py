@@ -1,4 +1,4 @@
-"""The review of everything that a session changed, file by file and hunk by hunk."""
+"""Lists of changed files, the preview of a restore, and the `/diff` screen."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import pairwise
@@ -28,6 +28,8 @@ Revert = Callable[[str, list[int] | None], Awaitable[Sequence[FileDiff]]]
 
 
 class Change(Protocol):
+    """A changed file, from the log or from a comparison of checkpoints."""
+
     @property
     def path(self) -> str: ...
     @property
@@ -51,7 +53,7 @@ def uncovered_section(uncovered: Sequence[str]) -> list[Block]:
 
 
 def preview(plan: "Plan") -> list[Block]:
-    """What would go wrong comes first, so that it cannot be scrolled out of sight."""
+    """What a restore would do. Problems come first, so that they are seen without scrolling."""
     conflicts = [Prose(conflict, marker=("✗ ", "error")) for conflict in plan.conflicts]
     objection = [Prose(f"{plan.objection}. Return to where the agent worked first.")] * bool(plan.objection)
     unsure = [Prose(one_line(path, 4096), marker="? ") for path in shortened(plan.unsure)]
@@ -76,6 +78,8 @@ def line_counts(changes: Sequence[Change]) -> list[Span]:
 
 
 class Review(ListDialog[str]):
+    """Shows the session's changes by file and hunk, and reverts them on request."""
+
     DEFAULT_CLASSES = "full"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,p", "hunk(-1)"),

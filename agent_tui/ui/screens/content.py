@@ -1,4 +1,4 @@
-"""The pieces that screens and reports are made of. Whatever they are given stays text."""
+"""Blocks for dialogs and reports. Their text is never read as markup."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,6 @@ from rich.text import Text
 from agent_tui.ui.blocks import ROWS_PER_BLOCK, Block, Code, diff_blocks
 from agent_tui.ui.diff import parse_diff
 from agent_tui.ui.lines import clip, indent, spread, wrap
-from agent_tui.ui.markdown import Document
 from agent_tui.ui.themes import Palette
 from agent_tui.util.text import plain, visible
 
@@ -24,7 +23,7 @@ def styled(spans: Sequence[Span], palette: Palette) -> Text:
 
 
 class Prose(Block):
-    """Wraps between words. Lines after the first are set in as far as the marker is wide."""
+    """Styled text that wraps between words, indented after its marker."""
 
     def __init__(self, *spans: Span, marker: Span = "") -> None:
         self._spans = spans
@@ -39,6 +38,8 @@ GAP = Prose("")
 
 
 class Heading(Block):
+    """A bold title, a rule, and an optional fact at the right edge."""
+
     def __init__(self, title: Span, fact: str = "") -> None:
         self._title = title
         self._fact = fact
@@ -51,16 +52,8 @@ class Heading(Block):
         return [spread(Text.assemble(title, (f" {rule}" if rule else "", palette.faint)), fact, width)]
 
 
-class Markdown(Block):
-    def __init__(self, text: str) -> None:
-        self._document = Document(text)
-
-    def draw(self, width: int, palette: Palette) -> list[Text]:
-        return self._document.lines(width, palette)
-
-
 class Columns(Block):
-    """A table without rules. The columns in `figures` are set to the right; the last one wraps."""
+    """A table without lines. The columns in `figures` are right-aligned, and the last one wraps."""
 
     def __init__(self, rows: Sequence[Sequence[Span]], figures: Sequence[int] = ()) -> None:
         self._rows = rows
@@ -89,7 +82,7 @@ def facts(*pairs: tuple[str, Span]) -> Columns:
 
 
 def verbatim(text: str, language: str = "", prefix: str = "") -> list[Block]:
-    """In pieces, so that a huge text costs no more than what is in view."""
+    """Splits text into blocks of code, so that only the visible part of a huge one is drawn."""
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
     starts = range(0, len(lines), ROWS_PER_BLOCK)
     return [Code("\n".join(lines[at : at + ROWS_PER_BLOCK]), language, prefix) for at in starts]

@@ -1,11 +1,11 @@
-"""A row of the trace in full: its input, its output and its diff."""
+"""The details of a trace row: its input, output and diff."""
 
 import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from agent_tui.core.event_text import check_result
-from agent_tui.ui.blocks import Block
+from agent_tui.ui.blocks import Block, Markdown
 from agent_tui.ui.highlight import language_of
 from agent_tui.util.units import format_cost, format_seconds
 from agent_tui_sessions import events
@@ -14,7 +14,7 @@ from agent_tui_sessions.state import State, Step
 
 from ..step_labels import failure_label
 from .changes import change_list, uncovered_section
-from .content import Markdown, Prose, diff, facts, section, spaced, user_message, verbatim
+from .content import Prose, diff, facts, section, spaced, user_message, verbatim
 
 
 def describe_row(
@@ -56,7 +56,7 @@ def describe_step(step: Step, partial_output: str = "") -> tuple[str, list[Block
 
 
 def describe_delegated(state: State, event: events.Delegated, step: int | None) -> tuple[str, list[Block]]:
-    """`step` is by the sub-agent's own count."""
+    """The details of a sub-agent's row. `step` is the sub-agent's own step number."""
     child = State(state.steps[event.step].delegated)
     title, blocks = describe_event(event.event) if step is None else describe_step(child.steps[step])
     return f"Sub-agent · {title}", blocks

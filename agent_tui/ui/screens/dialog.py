@@ -1,4 +1,4 @@
-"""What every screen shares: a titled box, a line of key hints, and Esc to leave."""
+"""The base of every dialog, its widgets, and a dialog for reading long text."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ SIDE_BY_SIDE = 110  # columns
 
 
 class Page(Pager):
-    """In a box that fits its content, it grows until only `reserve` rows are left for the rest."""
+    """A pager that grows with its content, leaving `reserve` rows for the rest of the dialog."""
 
     def __init__(self, blocks: Sequence[Block] = (), reserve: int = 0) -> None:
         super().__init__()
@@ -39,6 +39,8 @@ class Page(Pager):
 
 
 class Field(Input):
+    """A one-line input that refuses control characters."""
+
     def __init__(self, value: str = "", placeholder: str = "", password: bool = False) -> None:
         no_controls = r"[^\x00-\x1f\x7f-\x9f]*"
         super().__init__(value, placeholder, password=password, restrict=no_controls, compact=True)
@@ -49,6 +51,8 @@ class Field(Input):
 
 
 class Hints(Label):
+    """The dialog's line of key hints."""
+
     def __init__(self, dialog: "Dialog[T]") -> None:
         super().__init__()
         self._dialog = dialog
@@ -58,7 +62,7 @@ class Hints(Label):
 
 
 class Dialog(ModalScreen[T | None]):
-    """Dismissed with None when the user backs out."""
+    """A titled box with key hints. Esc dismisses it with None."""
 
     DEFAULT_CSS = Path(__file__).with_name("screens.tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -105,7 +109,7 @@ class Dialog(ModalScreen[T | None]):
 
 
 class Reader(Dialog[str]):
-    """`offers` maps a key to a word; pressing the key closes the screen with that word."""
+    """Shows long text. `offers` maps a key to a word; the key dismisses the dialog with that word."""
 
     DEFAULT_CLASSES = "full"
     BINDINGS: ClassVar[list[BindingType]] = [

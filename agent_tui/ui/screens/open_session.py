@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 
 
 class Opened(NamedTuple):
+    """An opened engine, and the text to put into the prompt."""
+
     engine: "Engine"
-    draft: str = ""  # what the demo would like the user to send
+    draft: str = ""  # the demo's suggested message
 
 
 async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | None = None) -> Opened | None:
-    """None if the user would rather quit."""
+    """Asks about trust and a missing model, then opens the engine. None if the user quits."""
     if launcher.untrusted:
         from .question import ask_about_trust
 
@@ -45,7 +47,7 @@ async def open_engine(app: App[Any], launcher: "Launcher", session_id: str | Non
 
 
 def resumable(launcher: "Launcher") -> list["SessionInfo"]:
-    """Not those of queued runs, which have no folder: to open one here would take it from the queue."""
+    """The project's sessions, except those of queued runs: opening one would take it from the queue."""
     from agent_tui.wiring.stores import sessions_with_worktrees
 
     return [
@@ -54,6 +56,7 @@ def resumable(launcher: "Launcher") -> list["SessionInfo"]:
 
 
 def is_elsewhere(launcher: "Launcher", session_id: str) -> bool:
+    """Whether the session belongs to another project, whose folder still exists."""
     info = launcher.store.find(session_id)
     return info.project != launcher.project and os.path.isdir(info.workspace)
 

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Item(Generic[T]):
+    """One row of a list, and the value that choosing it gives."""
+
     value: T
     label: str
     detail: str = ""  # after the label; the details of a list line up
@@ -61,13 +63,15 @@ class _Row(Block):
 
 
 class Listing(Page, Generic[T]):
+    """A list of items with a cursor."""
+
     ALLOW_SELECT = False
 
     class Highlighted(Message):
-        pass
+        """Posted when the cursor moves."""
 
     class Chosen(Message):
-        pass
+        """Posted on a double click."""
 
     def __init__(self, items: Sequence[Item[T]] = (), index: int = 0, reserve: int = 0) -> None:
         super().__init__(reserve=reserve)
@@ -87,7 +91,7 @@ class Listing(Page, Generic[T]):
         self.highlight(index)
 
     def highlight(self, index: int) -> None:
-        """Stops at the ends: wrapping round would put the last, riskiest answer one key from the first."""
+        """Moves the cursor. It does not wrap, which would put the riskiest answer next to the first."""
         index = max(0, min(index, len(self._rows) - 1))
         for at in {self.index, index} if self._rows else ():
             self._rows[at].chosen = at == index
@@ -109,6 +113,8 @@ class Listing(Page, Generic[T]):
 
 
 class ListDialog(Dialog[T]):
+    """A dialog that is dismissed with the value of the chosen item."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
@@ -133,7 +139,7 @@ class ListDialog(Dialog[T]):
 
 
 class Picker(ListDialog[T]):
-    """A list that typing narrows. Given `preview`, it fills the screen and shows the row under the cursor."""
+    """A list that is filtered by typing. With `preview`, it fills the screen and previews each item."""
 
     def __init__(
         self,
@@ -200,6 +206,6 @@ class Picker(ListDialog[T]):
         self.action_choose()
 
     def _hold_height(self) -> None:
-        """The box would jump about if it shrank with each letter typed."""
+        """Sets a minimum height, so that the box does not jump as the list shrinks."""
         if not self._preview:
             self.listing.styles.min_height = min(self.listing.size.height, 8)

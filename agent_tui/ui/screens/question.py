@@ -22,7 +22,7 @@ QUIET_SECONDS = 0.6
 
 
 class Question(ListDialog[T]):
-    """`explanation` may depend on the answer under the cursor. No letter or digit gives an answer."""
+    """Offers a few answers. `explanation` may depend on the answer under the cursor."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Question(ListDialog[T]):
 
 
 class UnpromptedQuestion(Question[T]):
-    """A question that comes unbidden. Typing still goes to the prompt, and other keys count after a pause."""
+    """A question that may appear mid-typing. Text goes to the prompt, and keys count after a pause."""
 
     _typed_at = 0.0
 
@@ -75,7 +75,7 @@ class UnpromptedQuestion(Question[T]):
 
 
 class InputDialog(Dialog[T]):
-    """`accept` turns the text into the answer. If it raises UsageError, that is shown and the text stays."""
+    """Asks for a line of text, which `accept` turns into the answer or refuses with a UsageError."""
 
     def __init__(
         self,

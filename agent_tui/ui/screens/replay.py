@@ -25,7 +25,7 @@ _ROLES = {"system": "accent", "user": "primary", "assistant": "secondary", "tool
 
 
 def describe_call(state: State, response: ModelResponse, blob: Blobs) -> tuple[list[Block], int]:
-    """The blocks, and the index of the first that follows the model's previous reply."""
+    """A model call's request and reply, and the index of the first block that is new in it."""
     view = View.of(branch(state.log, response.seq - 1), blob)
     schemas = spaced(*map(_schema, view.tools))
     blocks = [Heading(("tools", "accent"), counted(len(view.tools), "schema")), *schemas, GAP]
@@ -65,7 +65,7 @@ def _reply(reasoning: str, text: str, calls: Sequence[ToolCall]) -> list[Block]:
 
 
 class Replay(ListDialog[ModelResponse]):
-    """Dismissed with the call that the user wants to fork before."""
+    """The `/replay` screen. It is dismissed with the call to fork before, if any."""
 
     DEFAULT_CLASSES = "full"
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -1,4 +1,4 @@
-"""The points of a session that it can go back to, and the screen that chooses one."""
+"""The points that a session can be rewound to, and the dialog that picks one."""
 
 from agent_tui.ui.blocks import Block
 from agent_tui_sessions.events import ToolFinished, UserMessage
@@ -26,7 +26,7 @@ def rewind_point_of(state: State, seq: int, step: int | None) -> RewindPoint | N
 
 
 class RewindPicker(Picker[RewindPoint]):
-    """Opens at the last message, which is what one most often wants to take back."""
+    """Lists messages and steps, with the cursor on the last message."""
 
     def __init__(self, state: State, start: RewindPoint | None = None) -> None:
         self._state = state

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from textual import work
 
-from agent_tui.ui.blocks import Block
+from agent_tui.ui.blocks import Block, Markdown
 from agent_tui.util.text import one_line
 from agent_tui.util.units import counted, format_cost
 from agent_tui_sessions.errors import StoreError
@@ -17,7 +17,7 @@ from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.search import latest_messages, search
 from agent_tui_sessions.store import SessionInfo, Store
 
-from .content import GAP, Markdown, Prose, Span, spaced, user_message
+from .content import GAP, Prose, Span, spaced, user_message
 from .picker import Item, Picker
 
 PAUSE_SECONDS = 0.08  # after a key, before the whole text is searched
@@ -27,7 +27,7 @@ _UNITS = ((86_400, "d"), (3_600, "h"), (60, "m"))
 
 
 class SessionPicker(Picker[SessionInfo]):
-    """Typing searches the sessions' titles, ids and whole text."""
+    """Picks a session to resume. Typing searches titles, ids and the full text."""
 
     def __init__(
         self, store: Store, project: str, sessions: list[SessionInfo], current: str = "", query: str = ""
@@ -50,7 +50,7 @@ class SessionPicker(Picker[SessionInfo]):
         )
 
     def find(self, query: str) -> Sequence[Item[SessionInfo]]:
-        """Titles and ids match at once. The whole text is slow in a large store, so its matches follow."""
+        """Matches titles and ids at once. Full-text matches are slower, and are added later."""
         self._is_searching = True
         self._has_chosen = False
         self._search(query)

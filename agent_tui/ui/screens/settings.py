@@ -1,4 +1,4 @@
-"""The model picker."""
+"""The theme picker and the model picker."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -21,7 +21,7 @@ _SAMPLE = """\
 
 
 class ThemePicker(Question[str]):
-    """The theme under the cursor is tried on at once. The caller puts the old one back."""
+    """Applies the theme under the cursor as a preview. The caller restores the old one."""
 
     def __init__(self, names: Sequence[str], current: str) -> None:
         items = [Item(name, name, lead=[("✓ " if name == current else "  ", "success")]) for name in names]
@@ -34,7 +34,7 @@ class ThemePicker(Question[str]):
 
 
 class ModelPicker(Picker[str]):
-    """Whatever is typed can be chosen too, since no list has every model."""
+    """Picks a model. Any typed name can be chosen too, since no list has every model."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "make_default")]
 

@@ -1,4 +1,4 @@
-"""The set-up for a user who has no model yet."""
+"""First-run dialogs that set up a model: an API key, a local server or the demo."""
 
 import asyncio
 import os
@@ -19,10 +19,12 @@ from .question import InputDialog, Question, UnpromptedQuestion
 if TYPE_CHECKING:
     from agent_tui.wiring.launcher import Launcher
 
-DEMO: dict[str, Any] = {}  # known by its identity
+DEMO: dict[str, Any] = {}  # a sentinel: compare with `is`
 
 
 class Server(NamedTuple):
+    """A local model server, and the models that it offers."""
+
     address: str
     models: list[str]
 
@@ -40,7 +42,7 @@ async def checked_url(text: str) -> str:
 
 
 def try_save_key(provider: Provider, key: str) -> str:
-    """Blocks. Returns why the key could not be kept, if so."""
+    """Saves the key in the keyring. Returns the reason if that fails. Blocking."""
     try:
         save_key(provider.key_variable, key)
     except UsageError as error:
@@ -49,7 +51,7 @@ def try_save_key(provider: Provider, key: str) -> str:
 
 
 def use_key(launcher: "Launcher", provider: Provider, key: str) -> None:
-    """In the environment, it is found, redacted and kept from commands like a key that was there at start."""
+    """Puts the key into the environment, where it is redacted and withheld from commands like any other."""
     os.environ[provider.key_variable] = key
     if isinstance(launcher.model, ModelProcess):  # it was started with the environment as it was then
         launcher.model.set_key(provider.key_variable, key)
@@ -91,7 +93,7 @@ async def set_up(app: App[Any], launcher: "Launcher", problem: str) -> dict[str,
 
 
 async def ask_for_key(app: App[Any], launcher: "Launcher", provider: Provider) -> bool:
-    """Whether the provider now has a key."""
+    """Asks for the provider's key, and starts using it. False if the user cancelled."""
     explanation = [
         Prose("Paste your key. It is kept in the system keyring, and the sandbox never sees it."),
         Prose((f"Setting {provider.key_variable} does the same.", "muted")),

@@ -1,1 +1,1 @@
-"""The trace: its rows, the tree that events build, and its view."""
+"""The trace pane: every model call, step and other event of a session."""

@@ -1,4 +1,4 @@
-"""Builds the trace's rows from events, and knows which of them are shown."""
+"""The trace's rows, and the tree that builds them from events."""
 
 from rich.style import Style
 from rich.text import Text
@@ -19,6 +19,8 @@ _INDENT = " " * 4  # as wide as a step's number
 
 
 class Row(Block):
+    """One line of the trace."""
+
     parent: "Row | None" = None  # its turn, or the step that started its sub-agent
     has_rows = False
     folded = False
@@ -29,11 +31,11 @@ class Row(Block):
         self._words = ""
 
     def parts(self, palette: Palette, width: int) -> tuple[Text, Text]:
-        """What stands at the left and at the right edge."""
+        """The text at the left edge and at the right edge."""
         raise NotImplementedError
 
     def words(self, palette: Palette) -> str:
-        """What a filter looks through."""
+        """The text that the filter searches."""
         self._words = self._words or " ".join(part.plain for part in self.parts(palette, 1000)).casefold()
         return self._words
 
@@ -62,6 +64,8 @@ class Row(Block):
 
 
 class TurnRow(Row):
+    """A user's message, with the turn's duration and cost."""
+
     def __init__(self, message: events.UserMessage) -> None:
         super().__init__(message.seq)
         self.message = message
@@ -80,6 +84,8 @@ class TurnRow(Row):
 
 
 class ModelRow(Row):
+    """A model call, with its tokens, duration and cost."""
+
     def __init__(self, seq: int, event: events.ModelResponse | events.SideCall) -> None:
         super().__init__(seq)
         self.event = event
@@ -100,6 +106,8 @@ class ModelRow(Row):
 
 
 class StepRow(Row):
+    """A tool call, with its state or result."""
+
     def __init__(self, seq: int, call: ToolCall) -> None:
         super().__init__(seq)
         self.call = call
@@ -149,6 +157,8 @@ def _cost(charge: Charge) -> str:
 
 
 class Tree:
+    """Builds rows from events, and applies folding and the filter to give `shown`."""
+
     def __init__(self) -> None:
         self.shown: list[Row] = []
         self.filter = ""
@@ -175,7 +185,7 @@ class Tree:
         self._choose_rows()
 
     def _take(self, event: events.OwnEvent, seq: int, owner: int) -> None:
-        """`seq` is the event's place in the main log."""
+        """`seq` is the position in the main log. `owner` is the sub-agent's parent step, or 0."""
         match event:
             case events.UserMessage(steering=False):
                 self._turn = TurnRow(event)
@@ -231,7 +241,7 @@ class Tree:
         self._turn.changed()
 
     def _choose_rows(self) -> None:
-        """A filter looks inside folded rows too, and keeps each match under those that it belongs to."""
+        """Recomputes `shown`. A filter also searches folded rows, and keeps each match's ancestors."""
         words, palette = self.filter.casefold().split(), palette_of(DARK.name)  # any will do
         if words:
             matches = [row for row in self._rows if all(word in row.words(palette) for word in words)]

@@ -1,4 +1,4 @@
-"""The trace on screen: a cursor over the tree's rows, and a filter."""
+"""The trace widget."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -14,6 +14,8 @@ from .tree import Row, StepRow, Tree
 
 
 class Trace(Pager, can_focus=True):
+    """Shows the tree's rows, with a cursor and a filter."""
+
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "step(-1)"),
@@ -27,6 +29,8 @@ class Trace(Pager, can_focus=True):
 
     @dataclass
     class Opened(Message):
+        """Posted when the user asks for a row's details."""
+
         seq: int
         step: int | None
 
@@ -58,7 +62,7 @@ class Trace(Pager, can_focus=True):
         self._choose(self.rows.shown[index] if self.rows.shown else None)
 
     def action_fold(self, folded: bool) -> None:
-        """Left folds what the cursor is on or in, the sub-agent before its turn."""
+        """Folds or unfolds the row. Folding a row with nothing to fold folds its parent."""
         row = self._chosen
         if row and folded and (row.folded or not row.has_rows):
             row = row.parent or row

@@ -17,6 +17,8 @@ from .plan import progress
 
 
 class Label(Widget):
+    """A few lines that a subclass draws. It repaints only when they change."""
+
     ALLOW_SELECT = False
 
     def __init__(self) -> None:
@@ -51,7 +53,7 @@ class Label(Widget):
 
 
 class Tabs(Label):
-    """Also shows the plan's current step, since the plan itself is on the other tab."""
+    """The Chat and Trace tabs of a narrow screen, with the plan's current step beside them."""
 
     def __init__(self, key: str) -> None:
         super().__init__()
@@ -76,6 +78,8 @@ class Tabs(Label):
 
 
 class KeyHints(Label):
+    """Keys and what they do."""
+
     hints: Sequence[tuple[str, str]] = ()
 
     def draw(self, width: int, palette: Palette) -> list[Text]:

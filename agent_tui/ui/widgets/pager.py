@@ -23,6 +23,8 @@ _LINES_PER_BLOCK = 1 << 24
 
 
 class Position(NamedTuple):
+    """A line within a block."""
+
     block: int
     line: int
 
@@ -32,6 +34,8 @@ class Position(NamedTuple):
 
 
 class VisibleLine(NamedTuple):
+    """A line that is in view, and its position."""
+
     place: Position
     text: Text
 
@@ -46,10 +50,10 @@ START = Position(0, 0)
 
 
 class Pager(Widget):
-    """Its position is a line within a block, so the height of what is out of view is never needed."""
+    """Scrolls through blocks. It tracks a line within a block, so blocks out of view are never drawn."""
 
     class Moved(Message):
-        """There now is, or no longer is, more below the view."""
+        """Posted when `more_below` changes."""
 
     def __init__(self, *, follow: bool = False) -> None:
         super().__init__()
@@ -131,7 +135,7 @@ class Pager(Widget):
         return self._view[offset.y].place.block if offset and offset.y < len(self._view) else None
 
     def height_at(self, width: int, limit: int) -> int:
-        """How tall the content is in a widget of this width, drawing no more than reaches `limit`."""
+        """The content's height at this width, up to `limit`. Blocks past the limit are not drawn."""
         height = 0
         for block in self.blocks:
             height += len(block.lines(_text_width(width), self.palette))
@@ -169,7 +173,7 @@ class Pager(Widget):
         return view
 
     def _find_thumb(self) -> range:
-        """Where the view is, counting every block as equally tall."""
+        """The rows of the scroll bar's thumb, counting every block as equally tall."""
         if self._top is None or not self.overflows:
             return range(0)
         first, last = self._view[0].place, self._view[-1].place
@@ -200,7 +204,7 @@ class Pager(Widget):
         return Strip([*strip.apply_offsets(0, place.y), bar], self.text_width + 1)
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        """An open end, as when the pointer left the widget, stops at the edge of the view."""
+        """The selected text. A selection that leaves the widget stops at the edge of the view."""
         if not self._view:
             return None
         first = (

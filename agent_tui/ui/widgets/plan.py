@@ -1,4 +1,4 @@
-"""The agent's plan."""
+"""The pane that shows the agent's plan."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,8 @@ from .pager import Pager
 
 
 class PlanItem(Block):
+    """One step of the plan."""
+
     def __init__(self, step: PlanStep) -> None:
         self.step = step
 
@@ -29,7 +31,7 @@ class PlanItem(Block):
 
 
 class Plan(Pager):
-    """Takes no space until there is a plan."""
+    """The list of steps. It is hidden until there is a plan."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The status line."""
+"""The activity line above the prompt, and the status line below it."""
 
 import math
 import time
@@ -25,15 +25,17 @@ FRAME_SECONDS = 0.125
 HINT_SECONDS = 2.0
 WAITING_SHOWN = 3
 NEARLY_FULL = 0.8
-# What gives way first on a narrow screen. The lack of a sandbox is never dropped.
+# The parts to drop on a narrow screen, in order. The no-sandbox warning always stays.
 _DROP_ORDER = ("branch", "effort", "sandbox", "context", "cost")
 
 
 class Activity(Label):
+    """Shows what the agent is doing, brief hints, and the messages that wait to be sent."""
+
     def __init__(self, keys: KeyMap) -> None:
         super().__init__()
         self.progress = ""  # of the sandbox, which may start while the model already works
-        self.alert = ""  # shown in place of what goes on, while that cannot be known
+        self.alert = ""  # replaces the activity, as when the service is offline
         self.waiting: Sequence[str] = ()
         self.scrolled_up = False
         self._keys = keys
@@ -45,7 +47,7 @@ class Activity(Label):
         self._timer: Timer | None = None
 
     def start(self, doing: str, retry_in: float | None = None) -> None:
-        """An empty `doing` means that nothing goes on."""
+        """Sets the current activity. An empty `doing` means idle."""
         if doing != self.doing:
             self._since = time.monotonic()
         self.doing = doing
@@ -102,10 +104,12 @@ class Activity(Label):
 
 
 class Status(Label):
+    """Shows the mode, sandbox, model, context use, cost and branch."""
+
     def __init__(self, model: str = "") -> None:
         super().__init__()
         self.status: StatusLine | None = None
-        self.link: tuple[str, bool] | None = None  # to a run on a service: its words, and whether it is up
+        self.link: tuple[str, bool] | None = None  # for a run on a service: a label, and whether it is online
         self._model = model  # until the session is open
 
     def draw(self, width: int, palette: Palette) -> list[Text]:
