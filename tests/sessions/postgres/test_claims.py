@@ -14,7 +14,8 @@ from tests.support.logs import open_log, write_log
 # Stops itself in the middle of a transaction, with its event written and its session's row locked.
 STALLING = """
 import os, pathlib, signal, sys
-from agent_tui_sessions import errors, events, journal, postgres
+from agent_tui_sessions import errors, events, journal
+from agent_tui_sessions.postgres.store import PostgresStore
 
 store = PostgresStore(sys.argv[1], pathlib.Path(sys.argv[2]))
 log = journal.Journal(store, store.find(sys.argv[3]))
