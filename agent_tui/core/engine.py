@@ -164,7 +164,7 @@ class Engine:
         return [message.text for message in self._inbox.steering + self._inbox.queued]
 
     def take_waiting(self) -> list[str]:
-        """Removes and returns them."""
+        """Removes the `waiting` messages, and returns them."""
         texts = self.waiting
         self._inbox.steering.clear()
         self._inbox.queued.clear()

@@ -6,7 +6,7 @@ import pytest
 
 from agent_tui.errors import UsageError
 from agent_tui.models.scripted import call, say
-from agent_tui_sessions.events import Note
+from agent_tui_sessions.events import Decided, Note
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import logged, make_launcher, opened, run_turn, until
 from tests.support.extensions import example, notices_of, sent
@@ -28,6 +28,7 @@ async def test_the_manuals_guard_blocks_only_what_it_matches(repo, home):
     engine = await run_turn(repo, [*replies, call("read_file", path="migrations/0.sql")])
     assert [result.outcome for result in results(engine)] == ["denied", "ok", "ok"]
     assert "Migrations are generated" in results(engine)[0].text
+    assert [it.rule for it in logged(engine, Decided) if not it.allowed] == ["hooks"]
     assert not repo.has("migrations/1.sql")
     assert not repo.has("ran")
 
