@@ -1,4 +1,4 @@
-"""`agent-tui acp`."""
+"""`agent-tui acp`: serves an editor over the Agent Client Protocol."""
 
 import argparse
 

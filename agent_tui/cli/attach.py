@@ -59,7 +59,7 @@ def run_attach(arguments: argparse.Namespace) -> int:
 
 
 def _own_settings() -> "Settings":
-    """For the theme and the keys. The folder that the user happens to be in has no say."""
+    """The user's settings, for the theme and key bindings. The current folder's config is not read."""
     from agent_tui.config import paths
     from agent_tui.config.loader import load_config
 
@@ -86,7 +86,7 @@ def _sign_in(address: "Address", wanted: str | None) -> tuple[str, "Run"]:
 
 
 def _tokens(url: str) -> Iterator[tuple[str, str]]:
-    """Each with where it came from."""
+    """The tokens to try in turn, each after the name of its source."""
     from agent_tui.remote import address as tokens
 
     # Taken out, so that the editor and the clipboard's programs do not inherit it.
@@ -120,7 +120,7 @@ async def _find(url: str, token: str, wanted: str | None) -> "Run":
 
 
 async def _search(client: "Client", start: str) -> "Run":
-    """The service itself takes only whole ids."""
+    """Finds a run by the start of its id, since the service takes only whole ids."""
     recent: list[Run] = []
     async with aclosing(client.runs()) as runs:
         async for run in runs:

@@ -1,4 +1,4 @@
-"""`--attempts N`: sets the worktrees up, and offers the best result."""
+"""`--attempts N`: creates the worktrees, runs the attempts, and offers the best result."""
 
 import asyncio
 import json
@@ -35,8 +35,8 @@ def run_attempts(launcher: Launcher, job: Job, count: int, ask: bool) -> int:
     made: list[Worktree] = []
     with tempfile.TemporaryDirectory(prefix="agent-tui-attempts-") as scratch:
         try:
-            sites = _prepare(launcher, count, Path(scratch), made)
-            attempts, caught = asyncio.run(_run(launcher, sites, job))
+            attempt_worktrees = _prepare(launcher, count, Path(scratch), made)
+            attempts, caught = asyncio.run(_run(launcher, attempt_worktrees, job))
         except BaseException:
             worktrees.discard_unused(made)
             raise
@@ -64,32 +64,34 @@ def _check_settings(settings: Settings) -> None:
 
 
 def _prepare(launcher: Launcher, count: int, scratch: Path, made: list[Worktree]) -> list[AttemptWorktree]:
-    """Each starts from the user's present files. `made` fills as they come to be."""
+    """Creates worktrees with the user's present files. Each is added to `made`, for clean-up on failure."""
     stem = worktrees.new_name()
-    sites = []
+    attempt_worktrees = []
     for number in range(1, count + 1):
         worktree = worktrees.worktree_named(launcher.workspace.root, f"{stem}-{number}")
         worktrees.create(worktree, say)
         made.append(worktree)
         changes = users_changes(worktree)
         copy_changes(worktree, changes)
-        sites.append(AttemptWorktree(worktree, Baseline(worktree, changes, scratch / str(number))))
-    return sites
+        attempt_worktrees.append(
+            AttemptWorktree(worktree, Baseline(worktree, changes, scratch / str(number)))
+        )
+    return attempt_worktrees
 
 
 async def _run(
-    launcher: Launcher, sites: Sequence[AttemptWorktree], job: Job
+    launcher: Launcher, attempt_worktrees: Sequence[AttemptWorktree], job: Job
 ) -> tuple[list[Attempt], list[int]]:
     async with AsyncExitStack() as stack:
         stack.push_async_callback(launcher.close)
-        engines = await open_all(launcher, sites, stack)
+        engines = await open_all(launcher, attempt_worktrees, stack)
 
         def cancel_all() -> None:
             for engine in engines:
                 engine.cancel()
 
         caught = catch_signals(cancel_all)
-        attempts = await run_all(engines, sites, job)
+        attempts = await run_all(engines, attempt_worktrees, job)
     for attempt in attempts:
         unlisted = unsaved_files.keep_unlisted_files(attempt.engine)
         attempt.result["left_out"] = sorted(unlisted.difference(attempt.patch.files))
@@ -119,11 +121,11 @@ def _result(
         "diff": _diff(winner) if winner else "",
         "patch": patch and str(patch),
         "apply": _apply_command(winner, patch) if winner and patch else None,
-        "attempts": [_brief(attempt) for attempt in attempts],
+        "attempts": [_attempt_summary(attempt) for attempt in attempts],
     }
 
 
-def _brief(attempt: Attempt) -> dict[str, Any]:
+def _attempt_summary(attempt: Attempt) -> dict[str, Any]:
     kept = ("session", "status", "error", "steps", "cost_usd", "changed_files", "changed_tests", "left_out")
     return {
         "attempt": attempt.number,

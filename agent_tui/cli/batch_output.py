@@ -1,6 +1,6 @@
-"""Sees to it that a headless run leaves its result and its summary, however it ends.
+"""Makes sure that a batch run prints its result and writes its `--summary`, however it ends.
 
-It is in place before anything heavy is imported, so it imports nothing heavy until it needs to.
+It is set up before anything heavy is imported, so it imports such modules only when it needs them.
 """
 
 import json
@@ -23,7 +23,7 @@ _APPEND = os.O_WRONLY | os.O_APPEND
 
 
 class SummaryFile:
-    """The file, or else its folder, is opened before the run, in which a command could swap it for a link."""
+    """The `--summary` file. It is opened before the run, in which a command could swap it for a link."""
 
     def __init__(self, name: str) -> None:
         self._path = Path(name).expanduser().absolute()
@@ -43,7 +43,7 @@ class SummaryFile:
             raise UsageError(f"--summary cannot write {name}: Permission denied. Name another file.")
 
     def append(self, text: str) -> None:
-        """Once. A summary that cannot be written does not change how the run has ended."""
+        """Call it once. A summary that cannot be written does not change the exit code."""
         try:
             with open(self._reopened(), "ab") as file:
                 # Markdown needs a blank line after whatever an earlier step wrote.
@@ -66,14 +66,16 @@ class SummaryFile:
         return os.open(self._path.name, flags, 0o600, dir_fd=self._folder)
 
 
-class Ending:
+class BatchOutput:
+    """A context manager round a batch run, which reports an interruption or error if no result came."""
+
     def __init__(self, output: str | None, summary: str | None) -> None:
-        self.output = output or os.environ.get("AGENT_TUI_OUTPUT")  # until the settings are read
+        self.format = output or os.environ.get("AGENT_TUI_OUTPUT")  # until the settings are read
         self._summary = None if summary is None else SummaryFile(summary)
         self._engine: Engine | None = None
         self._has_result = False
 
-    def __enter__(self) -> "Ending":
+    def __enter__(self) -> "BatchOutput":
         self._on_hangup = signal.getsignal(signal.SIGHUP)
         if self._on_hangup is not signal.SIG_IGN:
             signal.signal(signal.SIGHUP, exit_on_signal)
@@ -85,7 +87,7 @@ class Ending:
             return
         if isinstance(error, KeyboardInterrupt | SystemExit):
             self._summarise("interrupted", INTERRUPTED)
-            if self.output in ("json", "jsonl"):
+            if self.format in ("json", "jsonl"):
                 print(json.dumps(self._empty_result()), flush=True)
         elif isinstance(error, BrokenPipeError):
             self._summarise("interrupted", "The reader of the output has gone.")

@@ -83,8 +83,8 @@ def run_why(arguments: argparse.Namespace) -> int:
     return 0 if origin else 1
 
 
-class _Run:
-    """A session, read once, and the way to a scratch copy of its files."""
+class _SessionCopy:
+    """A stored session, from which a scratch copy of its files can be made."""
 
     def __init__(self, store: Store, arguments: argparse.Namespace) -> None:
         self.arguments = arguments
@@ -94,7 +94,7 @@ class _Run:
 
     @asynccontextmanager
     async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "ToolEnvironment"]]:
-        """`check`: for a command of the user's own, which starts where they are and needs dependencies."""
+        """A scratch copy and a sandbox. With `check`, it starts in the user's folder, with dependencies."""
         from agent_tui.history.replay import first_folder
         from agent_tui.wiring.tool_environment import scratch_environment
 
@@ -116,9 +116,11 @@ class _Run:
             _say("\n".join(sorted(scratch.notes)))
 
 
-def _on_session(arguments: argparse.Namespace, work: Callable[[_Run], Coroutine[Any, Any, int]]) -> int:
+def _on_session(
+    arguments: argparse.Namespace, work: Callable[[_SessionCopy], Coroutine[Any, Any, int]]
+) -> int:
     with closing(chosen_store()) as store:
-        run = _Run(store, arguments)
+        run = _SessionCopy(store, arguments)
     # Like Ctrl+C, so that the sandbox and the copy are cleared away.
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
@@ -132,7 +134,7 @@ def _say(text: str) -> None:
         print(plain(text), file=sys.stderr, flush=True)
 
 
-async def _replay(run: _Run) -> int:
+async def _replay(run: _SessionCopy) -> int:
     from agent_tui.history.bisect import points_of
     from agent_tui.history.replay import Replay
 
@@ -144,23 +146,28 @@ async def _replay(run: _Run) -> int:
                 why = f" ({step.reasons[0]})" if step.verdict == "skipped" else ""
                 name = step_name(step.step, step.sub_step)
                 _say(f"{name:>4}  {step.verdict:<8}{one_line(step.title, 80)}{why}")
-    odd = next((step for step in steps if step.verdict == "differs"), None)
+    mismatch = next((step for step in steps if step.verdict == "differs"), None)
     skipped = [step.step for step in steps if step.verdict == "skipped"]
     if run.arguments.json:
-        fields = {"session": run.info.id, "step": odd and odd.step, "steps": [asdict(step) for step in steps]}
+        fields = {
+            "session": run.info.id,
+            "step": mismatch and mismatch.step,
+            "steps": [asdict(step) for step in steps],
+        }
         print(json.dumps(fields))
-    elif odd:
-        reasons = "".join(f"\n  {one_line(reason)}" for reason in odd.reasons[:20])
-        print(visible(f"Step {step_name(odd.step, odd.sub_step)} differs: {one_line(odd.title)}{reasons}"))
-        _print_part("From the recorded files to the replayed ones", odd.diff)
-        _print_part("Its output now", odd.output)
+    elif mismatch:
+        reasons = "".join(f"\n  {one_line(reason)}" for reason in mismatch.reasons[:20])
+        name = step_name(mismatch.step, mismatch.sub_step)
+        print(visible(f"Step {name} differs: {one_line(mismatch.title)}{reasons}"))
+        _print_part("From the recorded files to the replayed ones", mismatch.diff)
+        _print_part("Its output now", mismatch.output)
     else:
         rerun = counted(len(steps) - len(skipped), "step")
         print(f"No difference: {rerun} rerun{f', {len(skipped)} skipped' if skipped else ''}.")
-    return 1 if odd else 0
+    return 1 if mismatch else 0
 
 
-async def _bisect(run: _Run) -> int:
+async def _bisect(run: _SessionCopy) -> int:
     from agent_tui.history.bisect import bisect, points_of, run_check
 
     arguments = run.arguments
@@ -212,7 +219,7 @@ def _print_part(heading: str, text: str) -> None:
 
 
 def _read_place(place: str) -> tuple[str, str, int]:
-    """The path as checkpoints name it, the file's text, and the line's number."""
+    """Parses FILE:LINE into the path as checkpoints name it, the file's text, and the line's number."""
     name, _, number = place.rpartition(":")
     if not name or not number.isdecimal() or len(number) > 9:
         raise UsageError(f"Give a file and a line, as in `agent-tui why src/app.py:12`, not {place!r}.")

@@ -1,4 +1,4 @@
-"""`agent-tui demo`."""
+"""`agent-tui demo`: a scripted session on a scratch repository."""
 
 import argparse
 

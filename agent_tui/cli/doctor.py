@@ -45,6 +45,8 @@ _NO_SANDBOX = "None. Commands run on your machine and ask first. See below for h
 
 
 class Finding(NamedTuple):
+    """The result of one check."""
+
     check: str
     ok: bool | None  # None is a failure that a run can do without
     detail: str
@@ -164,7 +166,7 @@ def _check_memory(settings: Settings) -> Finding:
         with closing(chosen_store()) as store:
             project = project_key(paths.project_folder(current_project(store)))
             memories = Memories(store, settings.profile, project, scrub=str)
-            counts = [shelf.verified_count() for shelf in (memories.project, memories.user)]
+            counts = [collection.verified_count() for collection in (memories.project, memories.user)]
     except (StoreError, UsageError) as error:
         return Finding("memory", None, str(error))
     return Finding("memory", True, "{:,} kept for this project and {:,} for all projects".format(*counts))

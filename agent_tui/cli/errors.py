@@ -13,7 +13,7 @@ _NOTHING_RAN = (UsageError, SessionError, SandboxUnavailable, StoreError)
 
 
 def is_explained(error: BaseException) -> bool:
-    """Whether its text was written for the user."""
+    """Whether the error's message was written for the user."""
     return isinstance(error, (*_NOTHING_RAN, SandboxError))
 
 

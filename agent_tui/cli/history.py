@@ -67,19 +67,21 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run_undo(arguments: argparse.Namespace) -> int:
-    return _go_back(arguments, History.plan_undo)
+    return _restore(arguments, History.plan_undo)
 
 
 def run_redo(arguments: argparse.Namespace) -> int:
-    def plan_recovery(travel: History) -> Awaitable[Plan]:
-        workspace = travel.checkpoints.workspace
-        return travel.plan_recovery([workspace.display(_located(name, workspace)) for name in arguments.file])
+    def plan_recovery(history: History) -> Awaitable[Plan]:
+        workspace = history.checkpoints.workspace
+        return history.plan_recovery(
+            [workspace.display(_located(name, workspace)) for name in arguments.file]
+        )
 
-    return _go_back(arguments, plan_recovery if arguments.file else History.plan_redo)
+    return _restore(arguments, plan_recovery if arguments.file else History.plan_redo)
 
 
 def _located(name: str, workspace: Workspace) -> Path:
-    """From the current folder, or from the session's own if that lies elsewhere."""
+    """Resolves a path from the current folder, or from the workspace's root if we are outside it."""
     here = Path.cwd().resolve()
     return Path(os.path.normpath((here if here.is_relative_to(workspace.root) else workspace.root) / name))
 
@@ -87,7 +89,7 @@ def _located(name: str, workspace: Workspace) -> Path:
 def run_rewind(arguments: argparse.Namespace) -> int:
     step = _step(arguments.step)
     files, conversation = not arguments.conversation, not arguments.files
-    return _go_back(arguments, lambda travel: travel.plan_rewind(step, files, conversation))
+    return _restore(arguments, lambda history: history.plan_rewind(step, files, conversation))
 
 
 def run_fork(arguments: argparse.Namespace) -> int:
@@ -103,16 +105,16 @@ def _step(text: str) -> int:
     return int(text)
 
 
-def _go_back(arguments: argparse.Namespace, make_plan: Callable[[History], Awaitable[Plan]]) -> int:
-    async def go(travel: History) -> Plan:
+def _restore(arguments: argparse.Namespace, make_plan: Callable[[History], Awaitable[Plan]]) -> int:
+    async def plan_and_apply(history: History) -> Plan:
         try:
-            plan = await make_plan(travel)
+            plan = await make_plan(history)
             if arguments.dry_run:
                 return plan
             skip = getattr(arguments, "skip_conflicts", False)
-            restored = await travel.apply(plan, force=arguments.force, skip_conflicts=skip)
+            restored = await history.apply(plan, force=arguments.force, skip_conflicts=skip)
         finally:
-            await travel.checkpoints.close()
+            await history.checkpoints.close()
         changes = [Change(**change.model_dump()) for change in restored.changes]
         return replace(
             plan,
@@ -134,7 +136,7 @@ def _go_back(arguments: argparse.Namespace, make_plan: Callable[[History], Await
             if store.shared:
                 share_new_checkpoints(journal, checkpoints, export_redactor(*workspace.roots))
             recorder = Recorder(checkpoints, paths.project_folder(project))
-            plan = asyncio.run(go(History(journal, checkpoints, recorder)))
+            plan = asyncio.run(plan_and_apply(History(journal, checkpoints, recorder)))
     if workspace.root != here.root:
         plan = replace(plan, summary=f"{plan.summary} in {workspace.root}")
     print(_as_json(info.id, plan, arguments.dry_run) if arguments.json else _as_text(plan, arguments.dry_run))

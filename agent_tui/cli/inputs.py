@@ -53,7 +53,7 @@ def choose_session(store: "Store", prefix: str | None) -> "SessionInfo":
 
 
 def batch_prompt(given: str | None, resuming: bool) -> str | None:
-    """None carries on with a resumed session."""
+    """The prompt from the arguments and standard input. None means going on with a resumed session."""
     if given is None and resuming:
         return None
     if given is None or given == "-":

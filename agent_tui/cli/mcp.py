@@ -81,13 +81,13 @@ def _entry(arguments: argparse.Namespace) -> dict[str, Any]:
         if arguments.header:
             raise UsageError("--header goes with a URL. Give a command its token with --env.")
         if not arguments.project:
-            words = [_from_anywhere(word) for word in words]
+            words = [_absolute_if_path(word) for word in words]
         entry = {"command": words[0], "args": words[1:], "env": _pairs(arguments.env, "=")}
     return {key: value for key, value in entry.items() if value}
 
 
-def _from_anywhere(word: str) -> str:
-    """The user's own servers do not start in this folder."""
+def _absolute_if_path(word: str) -> str:
+    """Makes a path absolute, since the user's own servers do not start in this folder."""
     is_path = ("." in word or "/" in word) and os.path.exists(word)
     return os.path.abspath(word) if is_path else word
 
@@ -106,7 +106,7 @@ def _config() -> "Config":
 
 def _list(arguments: argparse.Namespace) -> None:
     config = _config()
-    rows = asyncio.run(_survey(config))
+    rows = asyncio.run(_server_rows(config))
     for flaw in config.flaws:
         print(visible(flaw), file=sys.stderr)
     if arguments.json:
@@ -119,7 +119,7 @@ def _list(arguments: argparse.Namespace) -> None:
         print("There are no MCP servers. Add one with `agent-tui mcp add`.")
 
 
-async def _survey(config: "Config") -> list[dict[str, Any]]:
+async def _server_rows(config: "Config") -> list[dict[str, Any]]:
     from agent_tui.config.redaction import masked_text
     from agent_tui.config.settings import McpServer
     from agent_tui.extensions.mcp.server import Server

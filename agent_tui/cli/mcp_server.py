@@ -37,6 +37,8 @@ class _OperatorsLauncher(Launcher):
 
 
 class Service:
+    """An MCP server with one tool, `run_task`, which runs one task at a time."""
+
     def __init__(self, operators: Launcher) -> None:
         self._launcher = _OperatorsLauncher(
             operators.config, operators.workspace, operators.model, operators.sandbox_optional
@@ -73,7 +75,7 @@ class Service:
         )
 
     async def _run(self, prompt: str, session: str, context: Context) -> dict[str, Any]:
-        if session and not (session.isalnum() and self._mark(session).exists()):
+        if session and not (session.isalnum() and self._marker_file(session).exists()):
             raise UsageError("This tool has started no such session here. Leave `session` out for a new one.")
         engine = self._engine = await self._launcher.open(session or None)
         if self._is_closed:
@@ -81,15 +83,15 @@ class Service:
             raise UsageError("The server is stopping.")
         working = asyncio.create_task(run_job(engine, Job(prompt), partial(_report, context)))
         try:
-            self._mark(engine.id).touch(mode=0o600)
+            self._marker_file(engine.id).touch(mode=0o600)
             return await asyncio.shield(working) | _waiting(engine)
         finally:
             engine.cancel()
             with anyio.CancelScope(shield=True):  # a cancelled call still leaves its session in order
                 await asyncio.gather(working, return_exceptions=True)
 
-    def _mark(self, session: str) -> Path:
-        """The user's own sessions are not the caller's to read or continue."""
+    def _marker_file(self, session: str) -> Path:
+        """Marks a session as started by this server. A caller may not read or continue any other."""
         folder = self._launcher.folder / "served"
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder / session

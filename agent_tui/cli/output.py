@@ -42,7 +42,7 @@ def print_json(value: object) -> None:
 
 
 def print_rows(names: Sequence[str], body: Iterable[Sequence[tuple[str, str]]]) -> None:
-    """A cell is a text and its style. Rich's own table takes seconds over thousands of rows."""
+    """Prints a table whose cells are (text, style). Rich's own takes seconds over thousands of rows."""
     from rich.text import Text
 
     console = open_console()

@@ -12,7 +12,7 @@ from agent_tui.errors import ResumeElsewhere, UsageError
 from agent_tui.models.client import ModelProcess
 from agent_tui.util import garbage_collector
 
-from .batch_output import Ending, exit_on_signal
+from .batch_output import BatchOutput, exit_on_signal
 from .options import settings_of
 
 if TYPE_CHECKING:
@@ -25,22 +25,22 @@ MAX_ATTEMPTS = 8
 
 def run(arguments: argparse.Namespace) -> int:
     _exit_on_sigterm()
-    _stand_in_for_closed_streams()
+    _reopen_closed_streams()
     _recover_prompt(arguments)
     if arguments.batch or arguments.attempts:
-        with Ending(arguments.output, arguments.summary) as ending:
-            return _run(arguments, ending)
+        with BatchOutput(arguments.output, arguments.summary) as output:
+            return _run(arguments, output)
     if arguments.summary is not None:
         raise UsageError("--summary goes with --batch. After any session, run `agent-tui sessions summary`.")
     try:
         return _run(arguments, None)
-    except ResumeElsewhere as wish:
-        prompt = [wish.prompt] if wish.prompt else []
-        changes = {"resume": wish.session_id, "prompt": prompt, "latest": False, "trust": False}
+    except ResumeElsewhere as target:
+        prompt = [target.prompt] if target.prompt else []
+        changes = {"resume": target.session_id, "prompt": prompt, "latest": False, "trust": False}
         return run(argparse.Namespace(**vars(arguments) | changes | {"worktree": None}))
 
 
-def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
+def _run(arguments: argparse.Namespace, output: BatchOutput | None) -> int:
     _check_flags(arguments)
     # First of all, so that litellm loads while everything else gets ready.
     model = ModelProcess.spawn()
@@ -54,8 +54,8 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
     if arguments.resume or (arguments.latest and arguments.worktree is None):
         _enter_folder_of(arguments.resume)
     launcher = make_launcher(arguments, model)
-    if ending:
-        ending.output = launcher.settings.output
+    if output:
+        output.format = launcher.settings.output
     _, here = outside_worktree(current_workspace())
     if here and arguments.attempts:
         raise UsageError(f"This is a session's worktree. Start the attempts in {here.origin}.")
@@ -65,22 +65,22 @@ def _run(arguments: argparse.Namespace, ending: Ending | None) -> int:
 
             _warn_of_untrusted(launcher)
             return run_attempts(
-                launcher, _job(arguments, ending), arguments.attempts, ask=not arguments.batch
+                launcher, _job(arguments, output), arguments.attempts, ask=not arguments.batch
             )
         if arguments.worktree is None and here is None:
-            return _run_session(launcher, arguments, ending)
+            return _run_session(launcher, arguments, output)
         from .worktree import chosen, in_worktree
 
         worktree = here if here and arguments.worktree is None else chosen(launcher, arguments.worktree)
         with in_worktree(launcher, worktree, must_exist=arguments.latest) as (inside, facts):
-            return _run_session(inside, arguments, ending, worktree=facts)
+            return _run_session(inside, arguments, output, worktree=facts)
 
 
 def _exit_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, exit_on_signal)
 
 
-def _stand_in_for_closed_streams() -> None:
+def _reopen_closed_streams() -> None:
     """After `2>&-` there is no `sys.stderr`, and `print` would send the progress to standard output."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
@@ -88,11 +88,11 @@ def _stand_in_for_closed_streams() -> None:
 
 
 def _run_session(
-    launcher: "Launcher", arguments: argparse.Namespace, ending: Ending | None, **more: object
+    launcher: "Launcher", arguments: argparse.Namespace, output: BatchOutput | None, **more: object
 ) -> int:
     session_id = _latest_session(launcher) if arguments.latest else arguments.resume or None
     if arguments.batch:
-        return run_headless(launcher, _job(arguments, ending, **more), session_id)
+        return run_headless(launcher, _job(arguments, output, **more), session_id)
     from agent_tui.ui.app import run_tui
 
     return run_tui(launcher, _prompt(arguments), session_id, pick=arguments.resume == "")
@@ -102,13 +102,13 @@ def _prompt(arguments: argparse.Namespace) -> str | None:
     return " ".join(arguments.prompt) if arguments.prompt else None
 
 
-def _job(arguments: argparse.Namespace, ending: Ending | None, **more: object) -> "Job":
+def _job(arguments: argparse.Namespace, output: BatchOutput | None, **more: object) -> "Job":
     from agent_tui.batch.runner import Job
 
     from .inputs import batch_prompt
 
     prompt = batch_prompt(_prompt(arguments), bool(arguments.latest or arguments.resume))
-    return Job(prompt, arguments.attach, arguments.approve, more=more, observer=ending)
+    return Job(prompt, arguments.attach, arguments.approve, more=more, observer=output)
 
 
 def _recover_prompt(arguments: argparse.Namespace) -> None:
@@ -151,7 +151,7 @@ def require_terminal() -> None:
 
 
 def make_launcher(arguments: argparse.Namespace, model: "Model") -> "Launcher":
-    """In one of our worktrees, it is that of the checkout which the worktree came from."""
+    """Loads the config, and makes the launcher. In one of our worktrees, it is for the main checkout."""
     from agent_tui.config.loader import load_config
     from agent_tui.wiring.launcher import Launcher, outside_worktree
 
@@ -201,9 +201,9 @@ def _latest_session(launcher: "Launcher") -> str:
 
 
 def _enter_folder_of(prefix: str | None) -> None:
-    """A session goes on in its own folder while that exists, and in the current one once it has gone.
+    """Changes to a session's folder, if that still exists.
 
-    Without a prefix, it is the newest of this repository and its worktrees.
+    Without a prefix, the session is the newest of this repository and its worktrees.
     """
     from agent_tui.util.text import plain
     from agent_tui.wiring.stores import chosen_store

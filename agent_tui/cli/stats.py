@@ -1,4 +1,4 @@
-"""`agent-tui stats`."""
+"""`agent-tui stats`: spending, outcomes and tool reliability, from the stored sessions."""
 
 import argparse
 import json
@@ -40,7 +40,7 @@ def run_stats(arguments: argparse.Namespace) -> int:
 
 
 def moment(text: str) -> float:
-    """Days are whole and local, so that the first bar of a chart is not a part of one."""
+    """Parses `--since`. Days start at local midnight, so that a chart's first bar is a whole day."""
     word = text.strip().lower()
     if word == "all":
         return 0.0

@@ -15,7 +15,7 @@ from agent_tui_sessions.locks import is_locked, locked
 GRACE_SECONDS = 10
 _HOST = ".host"
 
-Processes = dict[Path, int]  # the lock that each holds, and its id
+Processes = dict[Path, int]  # each one's lock file, and its process id
 
 
 def _folder() -> Path:
@@ -24,7 +24,7 @@ def _folder() -> Path:
 
 @contextmanager
 def registered(is_host: bool = False) -> Iterator[None]:
-    """A run holds a lock under its process id. The lock, not the id, shows that it is still alive."""
+    """Registers this process for `agent-tui stop`, by holding a lock on a file named after its id."""
     entry = _folder() / f"{os.getpid()}{_HOST if is_host else ''}"
     with ExitStack() as stack:
         try:
@@ -74,7 +74,7 @@ def _live(suffix: str) -> Processes:
 
 
 def _end(processes: Processes) -> Processes:
-    """Returns those that are still there."""
+    """Terminates the processes, kills those that stay, and returns any that are still there."""
     _signal(processes, signal.SIGTERM)
     _signal(processes, signal.SIGCONT)  # a suspended one cannot act on the first
     _signal(_survivors(processes), signal.SIGKILL)

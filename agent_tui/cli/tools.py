@@ -55,9 +55,9 @@ def run_tools(arguments: argparse.Namespace) -> int:
 
 
 def _gather(store: Store) -> tuple[list[tuple[str, type[Tool]]], list[str]]:
-    """Each tool after where it comes from, and why others were left out."""
+    """Each tool with its source, and the reasons why others were left out."""
     plugins = load_tools()
-    kept = _shelf(store).read()
+    kept = _kept_tools(store).read()
     tools = [("built-in", tool) for tool in shipped_tools()]
     tools += [("plugin", tool) for _, tool in sorted(plugins.tools.items())]
     tools += [("kept", tool_from(definition)) for _, definition in sorted(kept.tools.items())]
@@ -120,15 +120,15 @@ def _keep(store: Store, arguments: argparse.Namespace) -> None:
     if name not in made.tools:
         others = f"It made: {', '.join(made.tools)}." if made.tools else "Name another with --session."
         raise UsageError(made.left_out.get(name, f"Session {session.id} made no tool {name!r}. {others}"))
-    shelf = _shelf(store)
-    earlier = shelf.read().tools.get(name, made.tools[name])
-    shelf.keep(made.tools[name])
+    kept = _kept_tools(store)
+    earlier = kept.read().tools.get(name, made.tools[name])
+    kept.keep(made.tools[name])
     replaced = "" if earlier == made.tools[name] else ", in place of an earlier version"
     print(f"Kept {name} for this project{replaced}.")
 
 
 def _kept(store: Store, arguments: argparse.Namespace) -> None:
-    kept = _shelf(store).read()
+    kept = _kept_tools(store).read()
     name = arguments.name
     if name is not None and name not in kept.tools:
         raise UsageError(kept.left_out.get(name, _not_kept(name)))
@@ -143,12 +143,12 @@ def _kept(store: Store, arguments: argparse.Namespace) -> None:
 
 
 def _drop(store: Store, arguments: argparse.Namespace) -> None:
-    if not _shelf(store).drop(arguments.name):
+    if not _kept_tools(store).drop(arguments.name):
         raise UsageError(_not_kept(arguments.name))
     print(f"Dropped {visible(arguments.name)}.")
 
 
-def _shelf(store: Store) -> KeptTools:
+def _kept_tools(store: Store) -> KeptTools:
     return KeptTools(paths.project_folder(current_project(store)))
 
 

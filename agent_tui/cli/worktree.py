@@ -1,4 +1,4 @@
-"""`--worktree`: enters one, and afterwards says where the work is."""
+"""`--worktree`: creates or enters a worktree, and afterwards says where the work is."""
 
 import shlex
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ def chosen(launcher: Launcher, name: str) -> Worktree:
 def in_worktree(
     launcher: Launcher, worktree: Worktree, must_exist: bool
 ) -> Iterator[tuple[Launcher, dict[str, str]]]:
-    """Gives the launcher to use, and what the batch result says of the worktree."""
+    """Yields the launcher to use, and the worktree's path and branch for the batch result."""
     is_new = Worktree.at(worktree.root) is None
     if is_new and must_exist:
         raise UsageError(f"There is no worktree {worktree.name} to continue in. See `git worktree list`.")

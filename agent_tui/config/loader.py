@@ -30,8 +30,8 @@ PACKS: dict[str, dict[str, Any]] = {
 }
 SESSION = "the session"
 RULE_KEYS = ("allow", "ask", "deny")
-# These carry over only from flags. A file's value applies again by itself, unless it was taken out.
-_CARRIED = (
+# A resumed session keeps these if they were flags. A file's values are simply read again.
+_KEPT_ON_RESUME = (
     *RULE_KEYS,
     "add_dir",
     "publish",
@@ -41,13 +41,13 @@ _CARRIED = (
     "check",
     "policy",
 )
-_ADDED_UP = (*RULE_KEYS, "hooks")
-_OF_COMMANDS = ("hooks", "mcp_servers")
-_OF_THE_MODEL = ("api_base", "context_window", "tool_calls", "small_model")
+_CONCATENATED = (*RULE_KEYS, "hooks")
+_COMMAND_KEYS = ("hooks", "mcp_servers")
+_MODEL_KEYS = ("api_base", "context_window", "tool_calls", "small_model")
 
 
-def layers(others: Settings) -> list[Layer]:
-    """The chosen pack, less whatever the other settings already hold tighter."""
+def _policy_layers(others: Settings) -> list[Layer]:
+    """The chosen policy pack, without the values that the other settings already make stricter."""
     if others.policy is None:
         return []
     pack = sources.checked(f"the {others.policy} policy", PACKS[others.policy])
@@ -61,6 +61,8 @@ def _tightens(key: str, value: Any, others: Settings) -> bool:
 
 @dataclass(frozen=True)
 class Config:
+    """The merged settings, where each came from, and what was left out as untrusted."""
+
     root: Path
     flags: Mapping[str, Any]
     batch: bool
@@ -70,14 +72,14 @@ class Config:
     repository: ConfigFile
     fingerprint: str  # of the repository's config as it was read, which is what the user would trust
     untrusted: Sequence[str]  # the repository's settings that were left out, as `key = value`
-    flaws: Sequence[str]  # of the user's file and the repository's
-    gives_hints: bool = True  # not where whoever watches can pass no flag, as in the service
+    flaws: Sequence[str]  # problems in the user's file and the repository's
+    gives_hints: bool = True  # whether messages may suggest flags; not so in the service
 
     def from_repository(self, key: str) -> bool:
         return any(origin.startswith(str(self.repository.path)) for origin in self.origins.get(key, ()))
 
     def repository_gave(self, entry: Hook | McpServer) -> bool:
-        """Whether this very one of the settings' hooks or servers is the repository's."""
+        """Whether this hook or server, as an object, came from the repository's config."""
         layers = [layer.values for layer in self.repository.all_layers]
         hooks = [hook for values in layers for hook in values.get("hooks", ())]
         servers = [server for values in layers for server in values.get("mcp_servers", {}).values()]
@@ -98,8 +100,8 @@ def load_config(
     user = sources.read_file(sources.user_path())
     repository = sources.read_repository(root)
     given = [*sources.read_variables(), *sources.read_flags(flags)]
-    of_the_session = _resumed_layers(resumed, given)
-    explicit = [*of_the_session, *given]
+    from_session = _resumed_layers(resumed, given)
+    explicit = [*from_session, *given]
     trusted = trust.is_trusted(root, repository)
 
     known = [user, repository] if trusted else [user]
@@ -112,13 +114,15 @@ def load_config(
     untrusted: list[str] = []
     if not trusted:
         without_theirs = _merge([*own, *explicit], batch)[0]
-        theirs = [_tightening(layer, without_theirs, untrusted) for layer in theirs]
-    pack = layers(_merge([*own, *theirs, *explicit], batch)[0])
-    settings, origins = _merge([*own, *theirs, *of_the_session, *pack, *given], batch)
+        theirs = [_only_stricter(layer, without_theirs, untrusted) for layer in theirs]
+    pack = _policy_layers(_merge([*own, *theirs, *explicit], batch)[0])
+    settings, origins = _merge([*own, *theirs, *from_session, *pack, *given], batch)
     if resumed and resumed.more.get("sandbox", "") is None and _is_local_by_file(settings, given):
         settings.sandbox = None  # only a flag or a variable takes such a session out of its protection
         del origins["sandbox"]
-    carried = {key: value for layer in explicit for key, value in layer.values.items() if key in _CARRIED}
+    carried = {
+        key: value for layer in explicit for key, value in layer.values.items() if key in _KEPT_ON_RESUME
+    }
     fingerprint = trust.fingerprint(root, repository)
     flaws = [*user.flaws, *repository.flaws]
     return Config(root, flags, batch, settings, origins, carried, repository, fingerprint, untrusted, flaws)
@@ -127,12 +131,12 @@ def load_config(
 def _resumed_layers(resumed: Configured | None, given: Sequence[Layer]) -> list[Layer]:
     if resumed is None:
         return []
-    anew = {key: value for layer in given for key, value in layer.values.items()}
+    new_values = {key: value for layer in given for key, value in layer.values.items()}
     values = {"model": resumed.model, "mode": resumed.mode, "sandbox": resumed.sandbox, **resumed.more}
-    dropped = set(anew)
-    if anew.get("model", resumed.model) != resumed.model:
-        dropped.update(_OF_THE_MODEL)
-    if anew.get("sandbox") == "local" and resumed.sandbox != "local" and resumed.mode == "auto":
+    dropped = set(new_values)
+    if new_values.get("model", resumed.model) != resumed.model:
+        dropped.update(_MODEL_KEYS)
+    if new_values.get("sandbox") == "local" and resumed.sandbox != "local" and resumed.mode == "auto":
         dropped.add("mode")  # auto was chosen for a sandbox, not for the bare machine
     kept = {key: value for key, value in values.items() if key not in dropped and value not in (None, "")}
     return [sources.checked(SESSION, kept)]
@@ -142,10 +146,11 @@ def _is_local_by_file(settings: Settings, given: Sequence[Layer]) -> bool:
     return settings.sandbox == "local" and not any("sandbox" in layer.values for layer in given)
 
 
-def _tightening(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
+def _only_stricter(layer: Layer, others: Settings, left_out: list[str]) -> Layer:
+    """An untrusted layer's values that only tighten. The others are added to `left_out`."""
     kept = {}
     for key, value in layer.values.items():
-        if key in _OF_COMMANDS and value == getattr(others, key):
+        if key in _COMMAND_KEYS and value == getattr(others, key):
             continue  # the user's own stay the user's, and run once
         if trust.tightens(key, value, others):
             kept[key] = value
@@ -162,8 +167,8 @@ def _merge(layers: Sequence[Layer], batch: bool) -> tuple[Settings, dict[str, li
     origins: dict[str, list[str]] = {}
     for layer in layers:
         for key, value in layer.values.items():
-            if key in values and (key in _ADDED_UP or isinstance(value, dict)):
-                values[key] = values[key] + value if key in _ADDED_UP else values[key] | value
+            if key in values and (key in _CONCATENATED or isinstance(value, dict)):
+                values[key] = values[key] + value if key in _CONCATENATED else values[key] | value
                 origins[key].append(layer.source)
             else:
                 values[key] = value

@@ -1,4 +1,4 @@
-"""Adds a server to the user's config or to `.mcp.json`, or takes one out, and leaves the rest as it is."""
+"""Adds or removes an MCP server in the user's config or in `.mcp.json`, and keeps the rest of the file."""
 
 import stat
 from pathlib import Path
@@ -16,7 +16,7 @@ _KEY = "mcp_servers"
 
 
 def set_own(name: str, entry: dict[str, Any] | None) -> Path:
-    """None removes it. Returns the file."""
+    """Adds a server to the user's config, or removes it if `entry` is None. Returns the file's path."""
     path = sources.user_path().resolve()
     document = tomlkit.parse(decode(sources.read_file(path).content))
     servers = document.setdefault(_KEY, tomlkit.table(is_super_table=True))

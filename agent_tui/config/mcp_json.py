@@ -26,7 +26,7 @@ def text_of(content: bytes) -> str:
 
 
 def document_of(content: bytes) -> dict[str, Any]:
-    """Raises ValueError with what is wrong."""
+    """Parses the file. Raises ValueError with what is wrong."""
     try:
         document = parse_jsonc(text_of(content))
     except ValueError as error:

@@ -49,11 +49,12 @@ def project_folder(project: str) -> Path:
 
 
 def queued_name(owner: str, repository: str) -> str:
+    """The project name for one owner's queued runs on a repository."""
     return f"{_QUEUED}{quote(owner, safe='@', errors='replace')}:{repository}"
 
 
 def trial_name(key: str, is_replay: bool) -> str:
-    """Each trial has a project of its own, so that it learns nothing from another."""
+    """The project name for an eval trial. Each has its own, so that it learns nothing from another."""
     return f"{_REPLAY if is_replay else _TRIAL}{key}"
 
 
@@ -62,7 +63,7 @@ def is_replay(name: str) -> bool:
 
 
 def origin_of(name: str) -> str:
-    """Where a person would say that the work was done: a folder, a repository's URL, or EVALS."""
+    """What to show for a project name: a folder, a repository's URL, or EVALS."""
     if name.startswith((_TRIAL, queued_name(EVAL_OWNER, ""))):
         return EVALS
     return name.split(":", 2)[-1] if name.startswith(_QUEUED) else name

@@ -1,4 +1,4 @@
-"""Redacts the secrets that settings hold, for printed settings and for whatever leaves the machine."""
+"""Hides secrets in printed settings, and builds the redactor for exports."""
 
 import re
 from contextlib import closing
@@ -22,7 +22,7 @@ _URL = re.compile(r"""https?://[^\s"']+""")
 
 
 def masked(value: object, name: str = "") -> object:
-    """`value` is plain data, and `name` the key under which it stands."""
+    """Plain data with its secrets replaced by `***`. `name` is the key under which it stands."""
     if isinstance(value, dict):
         return {key: _masked_entry(name, key, item) for key, item in value.items()}
     if isinstance(value, list):
@@ -55,7 +55,7 @@ def _is_secret(name: str) -> bool:
 
 
 def export_redactor(*workspaces: str | Path) -> Redactor:
-    """Knows the user's keys and the workspace's secrets, even those that a rule opened. Blocks."""
+    """A redactor for the user's keys and the workspaces' secrets, even those a rule allows. Blocking."""
     redactor = Redactor.from_environment(stored_keys().values())
     for root in map(Path, workspaces):
         if root.is_absolute() and root.is_dir():

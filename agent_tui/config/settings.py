@@ -1,4 +1,4 @@
-"""Every setting, with its type and default."""
+"""Every setting, with its type and default. This loads at each start, so keep its imports light."""
 
 import re
 from collections.abc import Mapping
@@ -28,23 +28,26 @@ from agent_tui_sessions.records import Mode
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
 MODES: tuple[Mode, ...] = ("plan", "ask", "edit", "auto")  # strictest first
 BATCH_STEPS = 500
 Role = Literal["main", "fast", "judge"]
 Category = Literal["lookup", "edit", "research", "analysis", "generation"]
-_MEANINGS: dict[Mode, str] = {
+_MODE_DESCRIPTIONS: dict[Mode, str] = {
     "plan": "read-only: it looks and plans, and changes nothing",
     "ask": "asks before edits and commands",
     "edit": "edits freely, and asks before commands",
     "auto": "asks only for what leaves the sandbox",
 }
-_EXCEPTIONS = {
+_UNSANDBOXED_DESCRIPTIONS = {
     ("auto", "local"): "runs commands unasked, with no sandbox",
     ("auto", "none"): "edits freely; with no sandbox, commands still ask",
 }
 
 
 class Database(BaseModel):
+    """A database that the agent may query, under `[databases]`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     url: str = Field(repr=False)  # checked when it is used: an error here would print it
@@ -61,6 +64,8 @@ class Database(BaseModel):
 
 
 class Hook(BaseModel):
+    """A command that runs at an event, under `[[hooks]]`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     on: Literal["before_tool", "after_tool", "prompt", "stop"]
@@ -81,6 +86,8 @@ class Hook(BaseModel):
 
 
 class McpServer(BaseModel):
+    """How to start or reach an MCP server, under `[mcp_servers]`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     command: str | None = None
@@ -121,6 +128,8 @@ class McpServer(BaseModel):
 
 
 class Web(BaseModel):
+    """Web search and the browser, under `[web]`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     search: Literal["serpapi", "serper", "brave", "searxng"] | None = None
@@ -175,6 +184,8 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Budget(BaseModel):
+    """A limit on spending for a day or a month."""
+
     model_config = ConfigDict(extra="forbid")
 
     usd: Positive
@@ -182,6 +193,8 @@ class Budget(BaseModel):
 
 
 class Settings(BaseModel):
+    """All settings. A field's name is its key in `config.toml`."""
+
     model_config = ConfigDict(extra="forbid", validate_assignment=True)
 
     profile: Name = "default"
@@ -244,5 +257,5 @@ class Settings(BaseModel):
 
 
 def describe_mode(mode: Mode, sandbox: str) -> str:
-    """`sandbox` is the kind of the session's sandbox."""
-    return _EXCEPTIONS.get((mode, sandbox), _MEANINGS[mode])
+    """A mode in a few words, for the user. `sandbox` is the kind of the session's sandbox."""
+    return _UNSANDBOXED_DESCRIPTIONS.get((mode, sandbox), _MODE_DESCRIPTIONS[mode])

@@ -1,4 +1,4 @@
-"""Reads each source of settings into a checked layer."""
+"""Reads and validates each source of settings: files, variables and flags. Also saves to the user's file."""
 
 import difflib
 import os
@@ -25,26 +25,30 @@ _MAY_HOLD_SECRETS = ("databases", "mcp_servers", "store", "broker")
 
 @dataclass(frozen=True)
 class Layer:
+    """The settings from one source."""
+
     source: str  # as shown to the user
     values: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ConfigFile:
+    """A config file as it was read: its top-level settings and its profiles."""
+
     path: Path
     content: bytes = b""
     base: Layer = field(default_factory=lambda: Layer(""))
     profiles: Mapping[str, Layer] = field(default_factory=dict)
-    beneath: Sequence[Layer] = ()  # from a repository's `.mcp.json`, which counts as part of its config
+    mcp_layers: Sequence[Layer] = ()  # from a repository's `.mcp.json`, a part of its config
     flaws: Sequence[str] = ()  # what was left out, or may have been misread
 
     def layers(self, profile: str) -> list[Layer]:
         chosen = [self.profiles[profile]] if profile in self.profiles else []
-        return [*self.beneath, self.base, *chosen]
+        return [*self.mcp_layers, self.base, *chosen]
 
     @property
     def all_layers(self) -> list[Layer]:
-        return [*self.beneath, self.base, *self.profiles.values()]
+        return [*self.mcp_layers, self.base, *self.profiles.values()]
 
 
 def user_path() -> Path:
@@ -67,7 +71,7 @@ def read_file(path: Path) -> ConfigFile:
 
 
 def read_repository(root: Path) -> ConfigFile:
-    """`.mcp.json` is often written for another program, so a fault in it stops nothing."""
+    """A repository's config and `.mcp.json`. The latter is often for another program: faults only warn."""
     file = read_file(root / ".agent-tui" / "config.toml")
     path = root / mcp_json.NAME
     try:
@@ -77,12 +81,14 @@ def read_repository(root: Path) -> ConfigFile:
     if not content:
         return file
     servers, flaws = mcp_json.parse(content)
-    beneath = [Layer(str(path), {"mcp_servers": servers})] if servers else []
-    return replace(file, content=file.content + b"\0" + content, beneath=beneath, flaws=[*file.flaws, *flaws])
+    mcp_layers = [Layer(str(path), {"mcp_servers": servers})] if servers else []
+    return replace(
+        file, content=file.content + b"\0" + content, mcp_layers=mcp_layers, flaws=[*file.flaws, *flaws]
+    )
 
 
 def read_enclosing(root: Path) -> list[Layer]:
-    """The deny and ask rules of the projects around this one: a `git init` must not shed them."""
+    """The deny and ask rules of the projects around this one, so that `git init` cannot escape them."""
     home = Path.home().resolve()
     layers = []
     for folder in root.parents:
@@ -141,6 +147,7 @@ def read_flags(flags: Mapping[str, Any]) -> list[Layer]:
 
 
 def checked(source: str, values: Mapping[str, Any]) -> Layer:
+    """Validates settings into a layer. Raises UsageError with the source and the fix."""
     for key, value in values.items():
         # pydantic would read `true` as 1.
         if isinstance(value, bool) and key.startswith("max_"):

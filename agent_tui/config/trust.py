@@ -1,4 +1,4 @@
-"""A repository's config may only tighten, until the user trusts its exact content."""
+"""Trust in a repository's config. Until the user trusts its exact content, it may only tighten settings."""
 
 import hashlib
 import os
@@ -66,7 +66,7 @@ def _record(root: Path) -> Path:
 
 
 def fingerprint(root: Path, file: ConfigFile) -> str:
-    """Covers the config and the workspace files that it would have us start or build."""
+    """A hash of the config, and of the workspace files that it would run or build."""
     digest = hashlib.sha256(file.content)
     for path in sorted(set(_started_files(root, file))):
         with path.open("rb") as stream:

@@ -5,8 +5,8 @@ import asyncio
 from agent_tui.config.settings import Settings
 from agent_tui.errors import NoModel, UsageError
 from agent_tui.models.catalog import Abilities, ModelInfo, Price, ServedModel, is_small, lookup
-from agent_tui.models.discovery import PROVIDERS, discover, fast_model, missing_key, served_model
-from agent_tui.models.providers import runs_locally, split
+from agent_tui.models.discovery import discover, missing_key, served_model
+from agent_tui.models.providers import PROVIDERS, fast_model, runs_locally, split
 from agent_tui.models.routing import DEFAULT_ROUTES, Route, classify
 from agent_tui.models.text_calls.adapter import ToolCallMode
 from agent_tui_sessions.events import Routed

@@ -1,4 +1,4 @@
-"""What is known of a model without asking it: its window, its abilities and its price."""
+"""What is known of a model without asking it: its context window, its abilities and its prices."""
 
 import os
 import re
@@ -20,6 +20,7 @@ SMALL_PARAMETERS = 10_000_000_000
 _SIZE_IN_NAME = re.compile(
     r"(?<![a-df-z\d.])(\d+(?:\.\d+)?)b(?![a-z\d]|-\d+e)|(?<![a-z\d.])(\d{3})m(?![a-z\d])"
 )
+
 MILLION = 1_000_000
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _COLUMNS = {
@@ -30,39 +31,13 @@ _COLUMNS = {
     "reasoning": "output_cost_per_reasoning_token",
 }
 _LONG_CONTEXT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
-__all__ = ["ModelInfo", "Price", "is_current", "list_models", "locate", "lookup"]
+
 # Ollama's own default is too small for an agent, and a model's full window may not fit in memory.
 OLLAMA_WINDOW = 32_768
 ROUTE = re.compile(r"^(responses|converse|invoke)/")
 _SPECIAL_PURPOSE = re.compile(
     r"\d{4}-?\d\d-?\d\d$|^ft:|audio|realtime|search|robotics|computer-use|image|tts|live|guard|decide"
 )
-
-
-class ServedModel(NamedTuple):
-    """A model as a local server describes it."""
-
-    model: str  # SERVER/NAME
-    context_window: int | None = None
-    tools: bool = True
-    parameters: int | None = None
-
-    @property
-    def server(self) -> str:
-        return self.model.partition("/")[0]
-
-
-class Abilities(NamedTuple):
-    native_calls: bool = True
-    is_small: bool = False
-    server: str = ""  # the kind of local server that it runs on. All of them can hold a reply to a schema
-
-
-def is_small(model: str, served: ServedModel | None = None) -> bool:
-    parameters = served and served.parameters
-    if not parameters and (size := _SIZE_IN_NAME.search(model.lower())):
-        parameters = round(float(size[1]) * 1e9 if size[1] else int(size[2]) * 1e6)
-    return bool(parameters and parameters < SMALL_PARAMETERS)
 
 
 class Price(BaseModel):
@@ -98,7 +73,9 @@ class Tariff:
     """A price that may depend on the size of the request and on the time of day."""
 
     base: Price
-    tiers: tuple[tuple[int, Price], ...] = ()  # rising; each prices the whole of a request larger than that
+    tiers: tuple[
+        tuple[int, Price], ...
+    ] = ()  # by size in tokens; a larger request pays that price throughout
     off_peak: Mapping[str, Any] | None = None
 
     @classmethod
@@ -126,34 +103,9 @@ class Tariff:
         return price.cost(usage)
 
 
-def _rates(row: Row, suffix: str = "") -> dict[str, float]:
-    columns = {name: row.get(column + suffix) for name, column in _COLUMNS.items()}
-    rates = {name: round(rate * MILLION, 9) for name, rate in columns.items() if rate is not None}
-    if rates.get("reasoning") == rates.get("output"):
-        rates.pop("reasoning", None)  # so that it follows the output rate into the higher tiers
-    return rates
-
-
-def _is_off_peak(terms: Mapping[str, Any], at: datetime) -> bool:
-    zone = terms.get("weekday_timezone")
-    weekday = at.astimezone(ZoneInfo(zone) if zone else UTC).isoweekday()
-    clock = at.astimezone(UTC).strftime("%H:%M")
-    for window in terms.get("windows", [terms]):
-        hours = window.get("hours_utc", [])
-        spans = [hours] if isinstance(hours, str) else hours
-        if weekday in window.get("weekdays", [weekday]) and any(_covers(span, clock) for span in spans):
-            return True
-    return False
-
-
-def _covers(span: str, clock: str) -> bool:
-    start, end = span.split("-")
-    return start <= clock < end if start < end else clock >= start or clock < end
-
-
 @dataclass(frozen=True)
 class ModelInfo:
-    """An unknown model is taken to have tools and vision."""
+    """A model's limits, abilities and prices. An unknown model is assumed to have tools and vision."""
 
     name: str
     context_window: int | None = None
@@ -177,7 +129,28 @@ class ModelInfo:
         return self.tariff.for_size(input_tokens).worst_cost(input_tokens, output_tokens)
 
 
-def locate(model: str) -> tuple[str, str, table.Row]:
+class ServedModel(NamedTuple):
+    """A model as a local server describes it."""
+
+    model: str  # SERVER/NAME
+    context_window: int | None = None
+    tools: bool = True
+    parameters: int | None = None
+
+    @property
+    def server(self) -> str:
+        return self.model.partition("/")[0]
+
+
+class Abilities(NamedTuple):
+    """What decides how a model is asked for tool calls."""
+
+    native_calls: bool = True
+    is_small: bool = False
+    server: str = ""  # the kind of local server that it runs on. All of them can enforce a JSON schema
+
+
+def locate(model: str) -> tuple[str, str, Row]:
     """The provider, the model's name there (aliases resolved, without a route), and its row."""
     provider, name = providers.split(model)
     return provider, *table.find(provider, ROUTE.sub("", name))
@@ -206,12 +179,46 @@ def list_models(provider_names: Iterable[str]) -> list[ModelInfo]:
     return [info for provider in provider_names for info in _models_of(provider, rows)]
 
 
-def is_current(row: table.Row) -> bool:
+def is_current(row: Row) -> bool:
+    """Whether the model is in the table, and not past its deprecation date."""
     ends = str(row.get("deprecation_date") or date.max)
     return bool(row) and ends > date.today().isoformat()
 
 
-def _models_of(provider: str, rows: dict[str, table.Row]) -> list[ModelInfo]:
+def is_small(model: str, served: ServedModel | None = None) -> bool:
+    """Whether the model has under 10 billion parameters, going by its server or else its name."""
+    parameters = served and served.parameters
+    if not parameters and (size := _SIZE_IN_NAME.search(model.lower())):
+        parameters = round(float(size[1]) * 1e9 if size[1] else int(size[2]) * 1e6)
+    return bool(parameters and parameters < SMALL_PARAMETERS)
+
+
+def _rates(row: Row, suffix: str = "") -> dict[str, float]:
+    columns = {name: row.get(column + suffix) for name, column in _COLUMNS.items()}
+    rates = {name: round(rate * MILLION, 9) for name, rate in columns.items() if rate is not None}
+    if rates.get("reasoning") == rates.get("output"):
+        rates.pop("reasoning", None)  # so that it follows the output rate into the higher tiers
+    return rates
+
+
+def _is_off_peak(terms: Mapping[str, Any], at: datetime) -> bool:
+    zone = terms.get("weekday_timezone")
+    weekday = at.astimezone(ZoneInfo(zone) if zone else UTC).isoweekday()
+    clock = at.astimezone(UTC).strftime("%H:%M")
+    for window in terms.get("windows", [terms]):
+        hours = window.get("hours_utc", [])
+        spans = [hours] if isinstance(hours, str) else hours
+        if weekday in window.get("weekdays", [weekday]) and any(_covers(span, clock) for span in spans):
+            return True
+    return False
+
+
+def _covers(span: str, clock: str) -> bool:
+    start, end = span.split("-")
+    return start <= clock < end if start < end else clock >= start or clock < end
+
+
+def _models_of(provider: str, rows: dict[str, Row]) -> list[ModelInfo]:
     found = {
         f"{provider}/{key.removeprefix(f'{provider}/')}": row
         for key, row in rows.items()
@@ -223,12 +230,12 @@ def _models_of(provider: str, rows: dict[str, table.Row]) -> list[ModelInfo]:
     return [_describe(name, found[name], Tariff.from_row(found[name])) for name in names if name in found]
 
 
-def _suits_an_agent(key: str, row: table.Row) -> bool:
+def _suits_an_agent(key: str, row: Row) -> bool:
     takes_tools = row.get("mode") in ("chat", "responses") and row.get("supports_function_calling")
     return bool(takes_tools) and is_current(row) and not _SPECIAL_PURPOSE.search(key)
 
 
-def _describe(model: str, row: table.Row, tariff: Tariff | None, window: int | None = None) -> ModelInfo:
+def _describe(model: str, row: Row, tariff: Tariff | None, window: int | None = None) -> ModelInfo:
     return ModelInfo(
         name=model,
         context_window=window or int(row.get("max_input_tokens") or 0) or None,
@@ -240,13 +247,13 @@ def _describe(model: str, row: table.Row, tariff: Tariff | None, window: int | N
     )
 
 
-def _ollama_window(row: table.Row) -> int:
+def _ollama_window(row: Row) -> int:
     chosen = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
     wanted = int(chosen) if chosen.isdecimal() and int(chosen) else OLLAMA_WINDOW
     return min(wanted, int(row.get("max_input_tokens") or wanted))
 
 
-def _makers_row(name: str) -> table.Row:
+def _makers_row(name: str) -> Row:
     maker, _, name = name.partition(":")[0].partition("/")
     provider = {"google": "gemini", "x-ai": "xai", "mistralai": "mistral"}.get(maker, maker)
     return table.find(provider, name.replace(".", "-") if provider == "anthropic" else name)[1]

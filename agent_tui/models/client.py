@@ -1,7 +1,7 @@
-"""Finds or starts the model process, and speaks for it.
+"""The `Model` that sends requests to the model process, a separate process in which litellm runs.
 
-The command line imports this before anything else, so that litellm loads while the rest gets ready.
-Whatever `spawn` does not need is imported later.
+The command line starts that process before anything else, so that litellm loads while the rest gets ready. So
+this module imports only what `spawn` needs, and the rest later.
 """
 
 from __future__ import annotations
@@ -26,19 +26,21 @@ if TYPE_CHECKING:
 
 CANNOT_START = 3  # the process's exit code when litellm does not load
 EXIT_SECONDS = 0.5
-GREETING_SECONDS = 30  # a process of another run that is silent for longer is given up for one of our own
+READY_SECONDS = 30  # how long to wait for a warm process, before starting one of our own
 _TELEMETRY = ("OTEL_", "LITELLM_OTEL", "TRACEPARENT", "TRACESTATE")
 
 
 class ModelProcess:
+    """A `Model` that uses a warm model process if there is one, and otherwise starts one."""
+
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = _prepared(environment)
+        self._environment = _worker_environment(environment)
         self._entered_keys: dict[str, str] = {}
         self._stored_keys: dict[str, str] = {}
         self._stored_version: object = ()  # of the keyring's index, when it was last read
         self._link = ProcessLink.shared(self._environment)
         self._former_links: list[ProcessLink] = []  # requests may still be under way on them
-        self._may_look_further = True
+        self._may_try_another = True
 
     @classmethod
     def spawn(cls, environment: Mapping[str, str] | None = None) -> ModelProcess:
@@ -58,37 +60,37 @@ class ModelProcess:
 
         terms = SharingTerms(await self._keys(), request.api_base, is_private=bool(self._entered_keys))
         if self._link.is_lost:
-            self._move(ProcessLink.shared(self._environment) if self._link.is_shared else None)
+            self._switch_to(ProcessLink.shared(self._environment) if self._link.is_shared else None)
         await self._close_idle_links()
         while True:
             link = self._link
             try:
-                await link.connection.greeted(GREETING_SECONDS if link.was_running else None)
+                await link.connection.wait_until_ready(READY_SECONDS if link.was_running else None)
                 reply = await link.connection.complete(request, terms, on_delta)
             except NotServed:
                 if not link.is_shared or (link.is_closed and link is self._link):
-                    raise _ended(await link.close()) from None
+                    raise _exit_error(await link.close()) from None
                 if link is self._link:
-                    self._move(self._other_shared(terms))
+                    self._switch_to(self._other_shared(terms))
             except ConnectionLost:
-                raise _ended(await link.close()) from None
+                raise _exit_error(await link.close()) from None
             else:
-                self._may_look_further = False
+                self._may_try_another = False
                 return reply
 
     async def close(self) -> None:
         for link in (self._link, *self._former_links):
             await link.close()
 
-    def _move(self, link: ProcessLink | None) -> None:
+    def _switch_to(self, link: ProcessLink | None) -> None:
         self._former_links.append(self._link)
         self._link = link or ProcessLink.private(self._environment)
 
     def _other_shared(self, terms: SharingTerms) -> ProcessLink | None:
-        """The endpoint is not known at `spawn`. Where the usual process has another, a second is kept."""
-        if terms.is_private or not self._may_look_further or not self._link.connection.has_refused:
+        """A second warm process, for when the usual one already serves other keys or another endpoint."""
+        if terms.is_private or not self._may_try_another or not self._link.connection.has_refused:
             return None
-        self._may_look_further = False
+        self._may_try_another = False
         return ProcessLink.shared(self._environment, terms)
 
     async def _close_idle_links(self) -> None:
@@ -111,6 +113,8 @@ class ModelProcess:
 
 
 class ProcessLink:
+    """A socket to one model process. A shared process outlives this run, and a private one does not."""
+
     def __init__(
         self, channel: socket.socket, process: subprocess.Popen[bytes] | None, is_shared: bool
     ) -> None:
@@ -127,7 +131,7 @@ class ProcessLink:
 
     @classmethod
     def shared(cls, environment: Mapping[str, str], *terms: object) -> ProcessLink:
-        """A private one where sharing is off, or has no safe place."""
+        """Connects to a warm process, or starts one. It is private if sharing is off or unsafe."""
         from . import warm
 
         folder = None if warm.why_off(environment) else warm.private_folder()
@@ -155,7 +159,7 @@ class ProcessLink:
 
     @property
     def pid(self) -> int | None:
-        """That of a process which was running already is known once it has greeted us."""
+        """For a process that was already running, it is known once the process has reported ready."""
         if self._process:
             return self._process.pid
         return self._connection.pid if self._connection else None
@@ -208,7 +212,7 @@ def _stop(process: subprocess.Popen[bytes]) -> int:
         return process.wait()
 
 
-def _prepared(given: Mapping[str, str]) -> dict[str, str]:
+def _worker_environment(given: Mapping[str, str]) -> dict[str, str]:
     """The process runs in another folder, and litellm must not start telemetry of its own."""
     environment = {name: value for name, value in given.items() if not name.startswith(_TELEMETRY)}
     environment = with_absolute_paths(environment)
@@ -217,7 +221,7 @@ def _prepared(given: Mapping[str, str]) -> dict[str, str]:
     return {**environment, **{name: os.path.abspath(path) for name, path in paths.items()}}
 
 
-def _ended(code: int | None) -> ModelError:
+def _exit_error(code: int | None) -> ModelError:
     from agent_tui.util.logs import log_path
 
     from .protocol import ModelError

@@ -1,4 +1,4 @@
-"""A client's socket to the model process, on which many requests can be under way."""
+"""The client's end of the socket to the model process."""
 
 import asyncio
 import itertools
@@ -22,13 +22,15 @@ class NotServed(Exception):
 
 
 class Connection:
+    """Sends requests and routes the frames that come back. Many requests can be under way at once."""
+
     def __init__(self, channel: socket.socket) -> None:
         self.pid: int | None = None
         self.has_refused = False
         self._numbers = itertools.count(1)
         self._inboxes: dict[int, Inbox] = {}
         self._increments = IncrementTracker()
-        self._has_spoken = asyncio.Event()  # or has gone
+        self._ready_or_lost = asyncio.Event()
         self._opening = asyncio.create_task(asyncio.open_unix_connection(sock=channel))
         self._reading = asyncio.create_task(self._read())
 
@@ -40,17 +42,17 @@ class Connection:
     def is_idle(self) -> bool:
         return not self._inboxes
 
-    async def greeted(self, seconds: float | None) -> None:
+    async def wait_until_ready(self, seconds: float | None) -> None:
         with suppress(TimeoutError):
             async with clock.timeout(seconds):
-                await self._has_spoken.wait()
+                await self._ready_or_lost.wait()
         if self.pid is None or self.is_lost:
             raise NotServed
 
     async def complete(
         self, request: Request | EmbeddingRequest, terms: SharingTerms, on_delta: OnDelta
     ) -> Reply:
-        """Only after `greeted`."""
+        """Call `wait_until_ready` first."""
         _, writer = self._opening.result()
         number = next(self._numbers)
         inbox = self._inboxes[number] = Inbox()
@@ -76,12 +78,12 @@ class Connection:
             while frame := await read_frame(reader):
                 if frame[0] == "ready":
                     self.pid = frame[1]
-                    self._has_spoken.set()
+                    self._ready_or_lost.set()
                 elif inbox := self._inboxes.get(frame[1]):
                     inbox.put_nowait(frame)
         finally:
             writer.transport.abort()
-            self._has_spoken.set()
+            self._ready_or_lost.set()
             for inbox in self._inboxes.values():
                 inbox.put_nowait(None)
 

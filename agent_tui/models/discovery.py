@@ -10,26 +10,15 @@ from .providers import (
     LOCAL_SERVERS,
     PROVIDERS,
     Provider,
-    fast_model,
     is_private,
-    key_variable,
     missing_setting,
     split,
 )
 
-__all__ = [
-    "PROVIDERS",
-    "Choice",
-    "discover",
-    "fast_model",
-    "key_variable",
-    "missing_key",
-    "providers_with_keys",
-    "served_model",
-]
-
 
 class Choice(NamedTuple):
+    """A model that was picked automatically, with the reason to show the user."""
+
     model: str
     api_base: str | None
     why: str

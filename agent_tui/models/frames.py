@@ -1,4 +1,13 @@
-"""The messages between a client and the model process. Only new messages of a conversation are sent."""
+"""The messages between a client and the model process. Only the new part of a conversation is sent.
+
+Each is a tuple that starts with its kind and, except for "ready", the number of its request:
+
+    to the process    ("complete", n, Increment, SharingTerms)   ("cancel", n)
+    from it           ("ready", its process id)   ("text", "reasoning" or "arguments", n, str)
+                      ("reply", n, Reply)   ("error", n, ModelError)   ("refused", n, None)
+
+Both ends are the same code run by the same user (see `warm`), so the frames are pickles.
+"""
 
 import asyncio
 import itertools
@@ -17,19 +26,8 @@ MAX_CONVERSATIONS = 256
 IDLE_SECONDS = 300
 
 
-# The messages between a client and the model process.
-#
-# Each is a tuple that starts with its kind and, but for the greeting, the number of its request:
-#
-#     to the process    ("complete", n, Increment, Terms)   ("cancel", n)
-#     from it           ("ready", its process id)   ("text", "reasoning" or "arguments", n, str)
-#                       ("reply", n, Reply)   ("error", n, ModelError)   ("refused", n, None)
-#
-# Both ends are the same code run by the same user (see `identity` and `warm`), so the frames are pickles.
-
-
 class SharingTerms(NamedTuple):
-    """What a request brings that the environment does not show. A process is shared only on equal terms."""
+    """The keys and endpoint of a request. Clients share a process only if these are equal."""
 
     keys: dict[str, str]
     api_base: str | None
@@ -58,12 +56,16 @@ async def read_frame(reader: asyncio.StreamReader) -> Frame | None:
 
 @dataclass(frozen=True)
 class Increment:
+    """A request with only those messages that the model process does not have yet."""
+
     request: Request | EmbeddingRequest  # with the new messages alone
     conversation: int | None = None  # None for a request that no other will extend
     forget: tuple[int, ...] = ()  # conversations that both ends drop
 
 
 class IncrementTracker:
+    """Remembers which messages a client has already sent, for each conversation."""
+
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._sent: dict[int, tuple[list[Message], float]] = {}  # the most recently used comes last
@@ -83,7 +85,7 @@ class IncrementTracker:
         self._sent[number] = (messages, time.monotonic())
 
     def _continued(self, messages: list[Message]) -> tuple[int, int] | None:
-        """A session passes the same objects again, which tells it from another with the same words."""
+        """The conversation that these extend, and its length. `is` tells equal conversations apart."""
         for number, (sent, _) in reversed(self._sent.items()):
             known = len(sent)
             if known <= len(messages) and sent[-1] is messages[known - 1] and sent == messages[:known]:

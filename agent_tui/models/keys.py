@@ -1,6 +1,7 @@
 """Provider keys in the system keyring.
 
-A keyring cannot be listed and is slow to open, so a plain file keeps the names of what is stored there.
+A keyring cannot be listed and is slow to open, so a plain file, the index, keeps the names of the stored
+keys.
 """
 
 import logging
@@ -28,7 +29,7 @@ def stored_names() -> list[str]:
 
 
 def stored_keys() -> dict[str, str]:
-    """Blocking. A keyring that is locked or absent holds nothing."""
+    """The keyring's keys by variable name; none if it is locked or absent. Blocking."""
     version = index_version()
     return dict(_read_keys(version)) if version else {}
 
@@ -38,7 +39,7 @@ def index_version() -> tuple[int, int, int] | None:
 
 
 def available_keys() -> dict[str, str]:
-    """The environment, over the stored keys."""
+    """The stored keys and the environment's variables, which take precedence."""
     return stored_keys() | {name: value for name, value in os.environ.items() if value.strip()}
 
 
@@ -76,7 +77,7 @@ def remove_key(variable: str) -> None:
 
 @lru_cache(maxsize=1)
 def _read_keys(version: object) -> dict[str, str]:
-    """Every change rewrites the index, so a running session sees a key that was replaced meanwhile."""
+    """`version` is only the cache's key, so that a running session sees a key that was replaced."""
     import keyring
 
     try:

@@ -1,4 +1,4 @@
-"""Asks the model servers on this machine or network what they serve. Everything here blocks."""
+"""Asks Ollama, LM Studio, llama.cpp and vLLM which models they serve. Blocking: call from a thread."""
 
 import json
 import os
@@ -34,7 +34,7 @@ def served_models(provider: str, api_base: str | None = None) -> list[ServedMode
 
 
 def served_compatibly(name: str, api_base: str, key: str | None) -> ServedModel | None:
-    """The same for a server that is used as if it were OpenAI, once its list of models shows what it is."""
+    """Describes a model behind an OpenAI-compatible address, if that turns out to be a known server."""
     ask = _client(api_base.rstrip("/"), key)
     with suppress(*_NO_ANSWER):
         server = _OWNERS[ask("/v1/models")["data"][0]["owned_by"]]

@@ -1,4 +1,4 @@
-"""What the engine needs of a model, in terms that no one provider owns."""
+"""The provider-neutral types of a model call: `Request`, `Reply`, `ModelError` and `Model`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,12 +29,16 @@ FaultKind = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """A picture attached to a message."""
+
     media_type: str
     data: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One message of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
     images: Sequence[Image] = ()
@@ -49,6 +53,8 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
+    """All that one call of a model needs."""
+
     model: str
     messages: Sequence[Message]
     tools: Sequence[Mapping[str, Any]] = ()  # each with `name`, `description` and `parameters`
@@ -65,6 +71,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model answered, and what that used."""
+
     text: str = ""
     reasoning: str = ""
     opaque: Mapping[str, Any] = field(default_factory=dict)
@@ -78,6 +86,8 @@ class Reply:
 
 @dataclass(frozen=True)
 class EmbeddingRequest:
+    """A request for one vector for each text."""
+
     model: str
     texts: Sequence[str]
     api_base: str | None = None
@@ -99,6 +109,8 @@ class ModelError(Exception):
 
 
 class Model(Protocol):
+    """Anything that answers requests: the model process, or a script."""
+
     async def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         """Makes exactly one request. Cancelling the call closes its connection."""
 

@@ -10,6 +10,8 @@ from . import table
 
 
 class Provider(NamedTuple):
+    """A hosted provider: its key's variable and its default models."""
+
     name: str  # the prefix of its models' names
     key_variable: str
     default_model: str
@@ -83,6 +85,8 @@ PROVIDERS = (
 
 
 class LocalServer(NamedTuple):
+    """A kind of model server that users run themselves, and where to find it."""
+
     title: str
     port: int
     address_variables: tuple[str, ...]
@@ -133,7 +137,7 @@ def missing_setting(model: str, api_base: str | None, keys: Mapping[str, str]) -
 
 
 def fast_model(model: str) -> str:
-    """The same provider's small model. There is no telling what else Azure or a proxy serves."""
+    """The same provider's small model, or the model itself where the endpoint may serve no other."""
     provider = provider_named(split(model)[0])
     if provider is None or provider.name == "azure" or provider.has_endpoint(None):
         return model
@@ -153,7 +157,7 @@ def local_address(provider: str, api_base: str | None = None) -> str:
 
 
 def runs_locally(model: str, api_base: str | None = None) -> bool:
-    """A loopback address alone proves nothing: it may be a proxy for a paid model."""
+    """Whether a local server runs the model. A loopback address alone may be a proxy for a paid one."""
     provider, name = split(model)
     if provider not in LOCAL_SERVERS or name.endswith(("-cloud", ":cloud")):
         return False

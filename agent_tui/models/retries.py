@@ -7,20 +7,22 @@ from typing import NamedTuple
 
 from .protocol import ModelError
 
-MAX_ATTEMPTS = 8  # with no other model to move to
+MAX_ATTEMPTS = 8  # when there is no other model to move to
 MAX_BAD_REPLIES = 4  # each of these is paid for, and waiting does not help
 MAX_ADJUSTMENTS = 20  # each is a different request, and a refusal costs nothing
 FAILURES_TO_OPEN = 3
 OPEN_SECONDS = 300.0  # how long a failing model is left alone
 MAX_BACKOFF = 30.0
 MAX_RETRY_AFTER = 600.0
-PATIENCE = 30.0  # a longer Retry-After is not waited out when another model is ready
+MAX_WAIT_WITH_FALLBACK = 30.0  # after a longer Retry-After, another model is used if one is ready
 
 _FINAL = ("auth", "quota", "request", "filter", "overflow", "no_tools")
 _BAD_REPLIES = ("empty", "generation")
 
 
 class Retry(NamedTuple):
+    """The model to ask next, after a delay in seconds."""
+
     model: str
     delay: float
 
@@ -34,22 +36,22 @@ class Retrier:
         self.reset()
 
     def reset(self) -> None:
-        """Gives every model a fresh start."""
+        """Forgets all failures, and goes back to the main model."""
         self.current = self._models[0]
         self._open_until: dict[str, float] = {}
-        self._given_up: set[str] = set()  # for this request, so that it ends however slowly each one fails
+        self._given_up: set[str] = set()  # for this request, so that slow failures cannot cycle for ever
         self._failures = 0
         self._bad_replies = 0
         self._adjustments = 0
 
     def succeeded(self) -> None:
-        """Also returns to a preferred model whose rest is over."""
+        """Records a success, and goes back to a preferred model if its pause is over."""
         self._open_until.pop(self.current, None)
         self._given_up.clear()
         self._move_to(self._ready()[0])
 
     def failed(self, error: ModelError) -> Retry | None:
-        """None when asking again is of no use."""
+        """Records a failure, and says how to retry. None means giving up."""
         if error.kind in _FINAL:
             return None
         if error.kind == "adjusted":
@@ -59,8 +61,10 @@ class Retrier:
         self._bad_replies += error.kind in _BAD_REPLIES
         wait = error.retry_after or 0.0
         others = [model for model in self._ready() if model != self.current]
-        on_trial = self.current in self._open_until
-        if others and (self._failures >= FAILURES_TO_OPEN or wait > PATIENCE or on_trial):
+        has_failed_before = self.current in self._open_until
+        if others and (
+            self._failures >= FAILURES_TO_OPEN or wait > MAX_WAIT_WITH_FALLBACK or has_failed_before
+        ):
             self._open_until[self.current] = self._clock() + max(OPEN_SECONDS, wait)
             self._given_up.add(self.current)
             self._move_to(others[0])
@@ -72,8 +76,8 @@ class Retrier:
 
     def _ready(self) -> list[str]:
         now = self._clock()
-        rested = [model for model in self._models if self._open_until.get(model, now) <= now]
-        return [model for model in rested if model not in self._given_up]
+        available = [model for model in self._models if self._open_until.get(model, now) <= now]
+        return [model for model in available if model not in self._given_up]
 
     def _move_to(self, model: str) -> None:
         self.current = model

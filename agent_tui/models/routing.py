@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from .protocol import Effort
 
-# An order stands at the start of a clause, perhaps after a courtesy.
+# An instruction stands at the start of a clause, perhaps after a polite word.
 _COURTESY = r"(?:please|pls|just|now|also|let'?s|help me|we should|(?:can|could|would) (?:you|we))"
 _FIRST = rf"(?:^|[.:!?\n] ?)(?:{_COURTESY} )*"
 _ORDER = rf"(?:^|[.,;:!?\n] ?| - |\b(?:and|then|{_COURTESY}|(?:need|want|like) (?:you )?to) )"
@@ -50,6 +50,8 @@ _OUTSIDERS = (
     r"(?:people|others|everyone|community|industry|(?:other|popular|similar|big|large|most) (?:\S+ ){0,2}"
     r"(?:projects|tools|teams|companies|frameworks|apps|languages))\b"
 )
+# For each kind of request, the patterns that suggest it and their weights. They see lower-case text.
+# Check a change with benchmarks/routing.py.
 CUES: dict[str, list[tuple[int, str]]] = {
     "edit": [
         (7, rf"{_FIRST}(?:{_CHANGE})\b"),
@@ -153,21 +155,19 @@ _COMMAND = re.compile(
     r"(?:add|change|move|replace|rename|fix|remove|delete|set|update|turn|implement|bump)"
     r" [^.!?\n]*(?:[.!\n]|$)"
 )
-__all__ = ["CATEGORIES", "DEFAULT_ROUTES", "Route", "classify"]
-
-
-# The wording that speaks for each kind of request, and its weight. Patterns see lower-case text.
-#
-# Check a change with benchmarks/routing.py.
 
 
 def classify(text: str) -> str:
+    """The request's category, one of `CATEGORIES`."""
     scores = _scores(_prose(text))
     return max(CATEGORIES, key=lambda category: scores[category])
 
 
 def asks_for_change(text: str) -> bool:
-    """Wording with no cue at all, as in another language, counts unless it only asks, looks or thanks."""
+    """Whether a prompt asks for files to change. Without any cue, as in another language, it does.
+
+    The exceptions are questions, thanks, and requests only to look at something.
+    """
     prose = _prose(text)
     if text.startswith("/") or _SMALL_TALK.fullmatch(prose) or _INQUIRY.fullmatch(prose):
         return False
@@ -200,7 +200,7 @@ def _prose(text: str) -> str:
 
 
 class Route(BaseModel):
-    """A route has no say in permissions."""
+    """The model, effort and step limit for a category of request. It cannot change permissions."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 

@@ -29,6 +29,8 @@ def call(tool: str, /, **arguments: object) -> Reply:
 
 
 class ScriptedModel:
+    """A `Model` that gives the scripted replies in order, and records the requests."""
+
     def __init__(self, replies: Iterable[ScriptEntry] = (), delay: float = 0) -> None:
         self.replies = deque(replies)
         self.requests: list[Request] = []

@@ -12,15 +12,15 @@ TOKENS_PER_IMAGE = 1500
 
 
 def estimate_input(request: Request) -> int:
-    return input_weight(request) // BYTES_PER_TOKEN
+    return input_bytes(request) // BYTES_PER_TOKEN
 
 
-def input_weight(request: Request) -> int:
-    return len(json.dumps(list(request.tools), default=dict)) + weight(request.messages)
+def input_bytes(request: Request) -> int:
+    return len(json.dumps(list(request.tools), default=dict)) + history_bytes(request.messages)
 
 
-def weight(messages: Sequence[Message]) -> int:
-    """In bytes, which unlike rounded tokens add up to the same however a history is divided."""
+def history_bytes(messages: Sequence[Message]) -> int:
+    """The size of messages. Bytes, unlike rounded tokens, can be added up a step at a time."""
     images = sum(len(message.images) for message in messages)
     return sum(map(byte_size, messages)) + images * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
 

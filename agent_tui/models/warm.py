@@ -1,4 +1,8 @@
-"""Where model processes that outlast their runs are found, and who may talk to them."""
+"""Warm model processes, which outlive a run so that the next need not wait for litellm to load.
+
+Runs share a process only if it would behave the same for both, which `identity` decides. Each process has a
+socket and a lock file in a private folder, named after that identity. The lock file holds its process id.
+"""
 
 import hashlib
 import os
@@ -41,11 +45,18 @@ _MAX_FOLDER_BYTES = 75  # a socket's whole path has to fit in 104
 _MACOS_PEER_CREDENTIALS = (0, 1, 76)  # SOL_LOCAL, LOCAL_PEERCRED and the size of an xucred
 
 
-def essential(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if not _HARMLESS.fullmatch(name)}
+def why_off(environment: Mapping[str, str]) -> str | None:
+    """Why no process is kept warm, or None if one is."""
+    no = ("0", "false", "no", "off")
+    if environment.get("AGENT_TUI_KEEP_WARM", "").strip().lower() in no:
+        return "AGENT_TUI_KEEP_WARM turns it off"
+    if environment.get("CI", "").strip().lower() not in ("", *no):
+        return "CI is set"
+    return None
 
 
 def identity(environment: Mapping[str, str], *more: object) -> str:
+    """A hash of all that could change how a model process behaves: code, variables and credentials."""
     variables = essential(environment)
     files = [value for name, value in sorted(variables.items()) if _NAMES_A_FILE.search(name)]
     files += [os.path.join(variables.get("HOME", "/"), name) for name in _CREDENTIAL_FILES]
@@ -61,44 +72,9 @@ def identity(environment: Mapping[str, str], *more: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
 
 
-def namespaces(process: int | str) -> list[str]:
-    """Empty where they cannot be read, as on macOS."""
-    try:
-        return [os.readlink(f"/proc/{process}/ns/{kind}") for kind in ("mnt", "net", "pid", "user")]
-    except OSError:
-        return []
-
-
-def version_of(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_ino, status.st_mtime_ns, status.st_size
-    return None
-
-
-def _installed_files() -> Iterator[str]:
-    """Our code that the process loads, litellm, and the folder that any install beside it changes."""
-    models = os.path.dirname(__file__)
-    for folder in (*agent_tui.__path__, *agent_tui_sessions.__path__, models, os.path.join(models, "worker")):
-        yield from (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.endswith(".py"))
-    spec = PathFinder.find_spec("litellm")
-    if spec and spec.origin:
-        yield spec.origin
-        yield os.path.dirname(os.path.dirname(spec.origin))
-
-
-# Where model processes that outlast their runs are found, and who may talk to them.
-#
-# Each has a socket and a lock in a private folder, named after its identity. The lock holds its process id.
-
-
-def why_off(environment: Mapping[str, str]) -> str | None:
-    no = ("0", "false", "no", "off")
-    if environment.get("AGENT_TUI_KEEP_WARM", "").strip().lower() in no:
-        return "AGENT_TUI_KEEP_WARM turns it off"
-    if environment.get("CI", "").strip().lower() not in ("", *no):
-        return "CI is set"
-    return None
+def essential(environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment without the variables that only describe the terminal or the current folder."""
+    return {name: value for name, value in environment.items() if not _HARMLESS.fullmatch(name)}
 
 
 def folder() -> Path:
@@ -116,20 +92,12 @@ def private_folder() -> Path | None:
     return folder() if _is_private(folder()) else None
 
 
-def _is_private(path: Path) -> bool:
-    try:
-        status = path.lstat()
-    except OSError:
-        return False
-    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077
-
-
 def lock_of(address: Path) -> Path:
     return address.with_suffix(".lock")
 
 
 def running() -> dict[Path, int]:
-    """The lock and the process id of each."""
+    """The lock file and the process id of each warm process."""
     found = {}
     for lock in sorted(folder().glob("*.lock")) if _is_private(folder()) else ():
         with suppress(OSError, ValueError):  # it is just starting or ending
@@ -149,11 +117,6 @@ def signature() -> bytes:
     return f"{os.getpid()} {_place()}".encode()
 
 
-def _place() -> str:
-    """Containers and machines can share a home folder, and a process id means something else in each."""
-    return " ".join([os.uname().nodename, *(name for name in namespaces("self") if name.startswith("pid"))])
-
-
 def is_trusted(channel: socket.socket) -> bool:
     """Whether the other end is this user's, and outside any sandbox that we are not in ourselves."""
     try:
@@ -165,3 +128,43 @@ def is_trusted(channel: socket.socket) -> bool:
         return bool(user == os.getuid())
     except (OSError, struct.error):
         return False
+
+
+def namespaces(process: int | str) -> list[str]:
+    """A process's Linux namespaces. Empty where they cannot be read, as on macOS."""
+    try:
+        return [os.readlink(f"/proc/{process}/ns/{kind}") for kind in ("mnt", "net", "pid", "user")]
+    except OSError:
+        return []
+
+
+def version_of(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
+    """A value that changes when the file does. None if the file is missing."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_mtime_ns, status.st_size
+    return None
+
+
+def _installed_files() -> Iterator[str]:
+    """Our code that the process loads, litellm, and the folder that any install beside it changes."""
+    models = os.path.dirname(__file__)
+    for folder in (*agent_tui.__path__, *agent_tui_sessions.__path__, models, os.path.join(models, "worker")):
+        yield from (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.endswith(".py"))
+    spec = PathFinder.find_spec("litellm")
+    if spec and spec.origin:
+        yield spec.origin
+        yield os.path.dirname(os.path.dirname(spec.origin))
+
+
+def _is_private(path: Path) -> bool:
+    try:
+        status = path.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077
+
+
+def _place() -> str:
+    """The host and PID namespace. Containers can share a home folder, but not their process ids."""
+    return " ".join([os.uname().nodename, *(name for name in namespaces("self") if name.startswith("pid"))])

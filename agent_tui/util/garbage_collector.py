@@ -1,4 +1,4 @@
-"""Keeps the garbage collector out of start-up, whose many objects all stay for good."""
+"""Turns the garbage collector off during start-up, which allocates much and frees little."""
 
 import gc
 
@@ -8,7 +8,7 @@ def pause() -> None:
 
 
 def resume() -> None:
-    """Does nothing in a process that never let it rest."""
+    """Turns it on again, and exempts what start-up allocated. Does nothing unless it was paused."""
     if not gc.isenabled():
         gc.freeze()
         gc.enable()

@@ -1,4 +1,4 @@
-"""The log file: JSON lines that take the tracebacks which users should not have to read."""
+"""The log file: JSON lines, with the tracebacks that users are not shown."""
 
 import fcntl
 import json
@@ -23,44 +23,46 @@ _PACKAGES = ("agent_tui", "agent_tui_tools", "agent_tui_sandboxes", "agent_tui_s
 
 
 class Source(Protocol):
-    """What an open session adds to its lines."""
+    """What an open session gives its log lines: a trace id, and redaction of its secrets."""
 
     trace_id: str | None
 
     def redact(self, text: str) -> str: ...
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     session: str | None = None
     step: int | None = None
     sub_step: int | None = None  # of the sub-agent that `step` started
 
 
-_NOWHERE = _Place()
-_place = ContextVar("place", default=_NOWHERE)
+_OUTSIDE_SESSION = _Position()
+_position = ContextVar("position", default=_OUTSIDE_SESSION)
 sources: WeakValueDictionary[str, Source] = WeakValueDictionary()  # by session id
 
 
 @contextmanager
-def _at(place: _Place) -> Iterator[None]:
-    token = _place.set(place)
+def _at(position: _Position) -> Iterator[None]:
+    token = _position.set(position)
     try:
         yield
     finally:
-        _place.reset(token)
+        _position.reset(token)
 
 
 def in_session(
     session_id: str, step: int | None = None, sub_step: int | None = None
 ) -> AbstractContextManager[None]:
     """Labels what is logged in the block, and in the tasks that it starts."""
-    return _at(_Place(session_id, step, sub_step))
+    return _at(_Position(session_id, step, sub_step))
 
 
 def in_step(number: int) -> AbstractContextManager[None]:
-    """A step inside another is a sub-agent's."""
-    place = _place.get()
-    return _at(place._replace(step=number) if place.step is None else place._replace(sub_step=number))
+    """Labels what is logged in the block with a step. A step inside another is a sub-agent's."""
+    position = _position.get()
+    return _at(
+        position._replace(step=number) if position.step is None else position._replace(sub_step=number)
+    )
 
 
 def log_path() -> Path:
@@ -68,7 +70,7 @@ def log_path() -> Path:
 
 
 class _Handler(logging.Handler):
-    """Many processes share the file. Each line is one append to whatever file has the name just then."""
+    """Appends to a file that many processes share. It is opened for each line, since any may rotate it."""
 
     def __init__(self, redact: Callable[[str], str], debug: bool) -> None:
         super().__init__()
@@ -77,15 +79,15 @@ class _Handler(logging.Handler):
         self.debug = debug
 
     def format(self, record: logging.LogRecord) -> str:
-        place = _place.get()
-        source = sources.get(place.session or "")
+        position = _position.get()
+        source = sources.get(position.session or "")
         fields = {
             "v": 1,
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            **place._asdict(),
+            **position._asdict(),
             "trace_id": source.trace_id if source else None,
         }
         texts = {"message": record.getMessage()}
@@ -110,7 +112,7 @@ class _Handler(logging.Handler):
                 os.close(descriptor)
 
     def _rotate(self, descriptor: int) -> None:
-        """Raises if another process is at it. To wait for one that is suspended would stall the run."""
+        """Raises if another process is rotating. Waiting for one that is suspended would stall the run."""
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if not os.path.samestat(os.fstat(descriptor), self.path.stat()):
             return
@@ -126,7 +128,7 @@ def _current() -> _Handler | None:
 
 
 def start(redact: Callable[[str], str] | None = None, debug: bool = False) -> None:
-    """Once on, `debug` stays on, since one process may hold many sessions."""
+    """Sends logging to the file. Once on, `debug` stays on, since one process may hold many sessions."""
     if handler := _current():
         handler.redact = redact or handler.redact
         handler.debug |= debug

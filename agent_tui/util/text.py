@@ -1,4 +1,4 @@
-"""Keeps text from users, models and files from acting on a terminal."""
+"""Small text helpers: escaping for a terminal, shortening and decoding."""
 
 import re
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ def decode_for_model(data: bytes) -> str:
 
 
 def possible_names(word: str) -> list[str]:
-    """A word, then less and less of its closing punctuation: `(see a(1))` ends in the name `a(1)`."""
+    """The file names that a word may be, without more and more of its closing punctuation."""
     shortest = max(len(word.rstrip(_PUNCTUATION)), len(word) - 8, 1)
     return [word[:length] for length in range(len(word), shortest - 1, -1)]
 

@@ -1,4 +1,4 @@
-"""Short forms of costs, token counts and durations."""
+"""Short forms of costs, counts and durations, for display."""
 
 
 def format_cost(usd: float | None, estimated: bool = False) -> str:

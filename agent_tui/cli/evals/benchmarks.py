@@ -20,8 +20,8 @@ from agent_tui.evals.storage import evals_folder
 from agent_tui.models.keys import available_keys
 
 from ..options import settings_of
-from .reports import Reporting, writable
-from .run import begin, carry_out, pace_of
+from .reports import Reporter, writable
+from .run import budget_and_jobs, create_run_log, evaluate_and_report
 
 DEFAULT_DATASET = "terminal-bench@2.0"
 # The releases that these commands were checked against.
@@ -31,7 +31,7 @@ _HARNESS = ("-m", "swebench.harness.run_evaluation")
 
 
 def run_swebench(arguments: argparse.Namespace) -> int:
-    reporting = Reporting(arguments)
+    reporter = Reporter(arguments)
     source = Path(arguments.instances).expanduser().resolve()
     predictions = writable(arguments.predictions, "--predictions", ".jsonl", ".json")
     if predictions.exists():
@@ -40,11 +40,11 @@ def run_swebench(arguments: argparse.Namespace) -> int:
         )
     repositories = _repositories(arguments.repositories)
     python = _python_with_swebench() if arguments.score else ["python"]
-    more = {"repositories": repositories, "predictions": str(predictions), **pace_of(arguments)}
+    more = {"repositories": repositories, "predictions": str(predictions), **budget_and_jobs(arguments)}
     tasks = select_tasks(swebench.load(source, repositories), arguments.task or ())
-    logbook = begin(PlanOptions(source, tasks, settings_of(arguments), more=more), reporting)
-    code = carry_out(logbook, tasks, reporting)
-    scoring = [*python, *_HARNESS, *_scoring_flags(logbook.plan)]
+    run_log = create_run_log(PlanOptions(source, tasks, settings_of(arguments), more=more), reporter)
+    code = evaluate_and_report(run_log, tasks, reporter)
+    scoring = [*python, *_HARNESS, *_scoring_flags(run_log.plan)]
     if code or not arguments.score:
         say(f"To score the predictions, with the `swebench` package and Docker: {shlex.join(scoring)}")
         return code

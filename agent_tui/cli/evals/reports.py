@@ -36,8 +36,8 @@ def _to_json(report: Report) -> str:
 _FORMATS: dict[str, Callable[[Report], str]] = {".json": _to_json, ".xml": to_junit, ".html": to_html}
 
 
-class Reporting:
-    """Reads the flags at once, so that a slip in them is found before a run rather than after it."""
+class Reporter:
+    """Writes a report as the flags ask. It checks them at once, so that a mistake shows before a run."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._as_json = arguments.json
@@ -63,11 +63,11 @@ class Reporting:
 
 
 def run_report(arguments: argparse.Namespace) -> int:
-    reporting = Reporting(arguments)
+    reporter = Reporter(arguments)
     reports = [load_report(name) for name in arguments.ids or [None]]
     if len({report.evaluations[0] for report in reports}) < len(reports):
         raise UsageError("One evaluation is named twice. Name each once.")
-    return reporting.publish(side_by_side(reports) if reports[1:] else reports[0])
+    return reporter.publish(side_by_side(reports) if reports[1:] else reports[0])
 
 
 def writable(name: str, flag: str, *suffixes: str) -> Path:
@@ -87,7 +87,7 @@ def make_folder(folder: Path, flag: str) -> None:
 
 
 def run_list(arguments: argparse.Namespace) -> int:
-    entries = [_entry(logbook) for logbook in RunLog.every()]
+    entries = [_entry(run_log) for run_log in RunLog.every()]
     if arguments.json:
         print(json.dumps(entries))
     elif entries:
@@ -98,27 +98,27 @@ def run_list(arguments: argparse.Namespace) -> int:
 
 
 def run_delete(arguments: argparse.Namespace) -> int:
-    logbooks = {logbook.plan.id: logbook for logbook in map(RunLog.find, arguments.ids)}
-    for logbook in logbooks.values():
-        with logbook.held(), closing(chosen_store()) as store:
-            sessions = [store.find(session) for session in logbook.sessions if store.has(session)]
-            if logbook.plan.workers:
-                forget_runs(logbook, store)
+    run_logs = {run_log.plan.id: run_log for run_log in map(RunLog.find, arguments.ids)}
+    for run_log in run_logs.values():
+        with run_log.held(), closing(chosen_store()) as store:
+            sessions = [store.find(session) for session in run_log.sessions if store.has(session)]
+            if run_log.plan.workers:
+                forget_runs(run_log, store)
             delete_sessions(store, sessions)
-            shutil.rmtree(logbook.folder)
-        print(f"Deleted evaluation {logbook.plan.id} and {counted(len(sessions), 'session')}.")
+            shutil.rmtree(run_log.folder)
+        print(f"Deleted evaluation {run_log.plan.id} and {counted(len(sessions), 'session')}.")
     return 0
 
 
-def _entry(logbook: RunLog) -> dict[str, Any]:
-    trials = logbook.trials
+def _entry(run_log: RunLog) -> dict[str, Any]:
+    trials = run_log.trials
     settled = sum(trial.is_settled for trial in trials)
     return {
-        **logbook.plan.model_dump(include={"id", "created", "source", "models"}),
-        "status": "running" if logbook.is_held else "done" if settled == len(trials) else "unfinished",
+        **run_log.plan.model_dump(include={"id", "created", "source", "models"}),
+        "status": "running" if run_log.is_held else "done" if settled == len(trials) else "unfinished",
         "trials": len(trials),
         "settled": settled,
-        "spent_usd": logbook.total_usd,
+        "spent_usd": run_log.total_usd,
     }
 
 

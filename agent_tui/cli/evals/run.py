@@ -32,15 +32,15 @@ from agent_tui.util.units import counted, format_cost
 from agent_tui.wiring.stores import chosen_store
 
 from ..options import settings_of
-from .reports import Reporting, make_folder
+from .reports import Reporter, make_folder
 
 
 @contextmanager
-def showing_progress(logbook: RunLog) -> Iterator[Callable[[Trial], None]]:
+def progress_bar(run_log: RunLog) -> Iterator[Callable[[Trial], None]]:
     console = Console(stderr=True, highlight=False, soft_wrap=True)
-    total, settled = len(logbook.trials), sum(trial.is_settled for trial in logbook.trials)
-    console.print(f"Evaluation {logbook.plan.id}: {counted(total - settled, 'trial')} to run.")
-    columns = (BarColumn(20), MofNCompleteColumn(), _Tally(logbook), TimeElapsedColumn())
+    total, settled = len(run_log.trials), sum(trial.is_settled for trial in run_log.trials)
+    console.print(f"Evaluation {run_log.plan.id}: {counted(total - settled, 'trial')} to run.")
+    columns = (BarColumn(20), MofNCompleteColumn(), _CountsColumn(run_log), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("", total=total, completed=settled)
 
@@ -54,31 +54,31 @@ def showing_progress(logbook: RunLog) -> Iterator[Callable[[Trial], None]]:
         yield show
 
 
-class _Tally(ProgressColumn):
+class _CountsColumn(ProgressColumn):
     max_refresh = 0.5
 
-    def __init__(self, logbook: RunLog) -> None:
+    def __init__(self, run_log: RunLog) -> None:
         super().__init__()
-        self._logbook = logbook
+        self._logbook = run_log
 
     def render(self, task: BarTask) -> Text:
-        logbook, budget = self._logbook, self._logbook.plan.budget_usd
-        counts: Counter[str] = Counter(trial.status for trial in logbook.trials)
+        run_log, budget = self._logbook, self._logbook.plan.budget_usd
+        counts: Counter[str] = Counter(trial.status for trial in run_log.trials)
         signs = [
             (f"{SIGNS[it]} {counts[it]}  ", STYLES[it]) for it in ("pass", "fail", "error") if counts[it]
         ]
-        spent = format_cost(logbook.total_usd)
+        spent = format_cost(run_log.total_usd)
         return Text.assemble(*signs, spent + (f" of {format_cost(budget)}" if budget else ""))
 
 
 def run_run(arguments: argparse.Namespace) -> int:
-    reporting = Reporting(arguments)
+    reporter = Reporter(arguments)
     source = set_named(arguments.set)
     folders = {key: getattr(arguments, key) for key in ("record", "replay", "workers")}
     absolute = {key: str(Path(name).expanduser().resolve()) for key, name in folders.items() if name}
     if arguments.record:
         make_folder(Path(absolute["record"]), "--record")
-    wishes = PlanOptions(
+    options = PlanOptions(
         source,
         select_tasks(load_set(source), arguments.task or (), arguments.tag or ()),
         settings_of(arguments),
@@ -87,57 +87,57 @@ def run_run(arguments: argparse.Namespace) -> int:
         repeats=arguments.repeats,
         judge=arguments.judge,
         is_judged=not arguments.no_judge,
-        more=pace_of(arguments) | absolute,
+        more=budget_and_jobs(arguments) | absolute,
     )
-    return carry_out(begin(wishes, reporting), wishes.tasks, reporting)
+    return evaluate_and_report(create_run_log(options, reporter), options.tasks, reporter)
 
 
 def run_resume(arguments: argparse.Namespace) -> int:
-    reporting = Reporting(arguments)
-    logbook = RunLog.find(arguments.id)
-    plan = logbook.plan.model_copy(update=pace_of(arguments))
+    reporter = Reporter(arguments)
+    run_log = RunLog.find(arguments.id)
+    plan = run_log.plan.model_copy(update=budget_and_jobs(arguments))
     source = Path(plan.source)
     tasks = unchanged(
         plan, swebench.load(source, plan.repositories) if plan.repositories else load_set(source)
     )
-    reporting.standard.check_fit(plan.tasks, plan.arms)
+    reporter.standard.check_fit(plan.tasks, plan.arms)
     asyncio.run(check_plan(plan, tasks))
-    with logbook.held():
-        logbook.replan(**pace_of(arguments))
-    return carry_out(logbook, tasks, reporting)
+    with run_log.held():
+        run_log.replan(**budget_and_jobs(arguments))
+    return evaluate_and_report(run_log, tasks, reporter)
 
 
-def pace_of(arguments: argparse.Namespace) -> dict[str, Any]:
+def budget_and_jobs(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {"budget_usd": arguments.budget, "jobs": arguments.jobs}
     return {key: value for key, value in given.items() if value is not None}
 
 
-def begin(wishes: PlanOptions, reporting: Reporting) -> RunLog:
-    plan = asyncio.run(make_plan(wishes))
-    reporting.standard.check_fit(plan.tasks, plan.arms)
-    asyncio.run(check_plan(plan, wishes.tasks))
+def create_run_log(options: PlanOptions, reporter: Reporter) -> RunLog:
+    plan = asyncio.run(make_plan(options))
+    reporter.standard.check_fit(plan.tasks, plan.arms)
+    asyncio.run(check_plan(plan, options.tasks))
     return RunLog.create(plan)
 
 
-def carry_out(logbook: RunLog, tasks: Sequence[Task], reporting: Reporting) -> int:
-    with logbook.held():
-        caught = asyncio.run(_evaluate(logbook, tasks))
-    if logbook.plan.predictions:
-        count = swebench.write_predictions(logbook, Path(logbook.plan.predictions))
-        say(f"Wrote {counted(count, 'prediction')} to {logbook.plan.predictions}")
-    gate_code = reporting.publish(report_of(logbook))
-    return _unfinished(logbook, caught) or gate_code
+def evaluate_and_report(run_log: RunLog, tasks: Sequence[Task], reporter: Reporter) -> int:
+    with run_log.held():
+        caught = asyncio.run(_evaluate(run_log, tasks))
+    if run_log.plan.predictions:
+        count = swebench.write_predictions(run_log, Path(run_log.plan.predictions))
+        say(f"Wrote {counted(count, 'prediction')} to {run_log.plan.predictions}")
+    gate_code = reporter.publish(report_of(run_log))
+    return _unfinished(run_log, caught) or gate_code
 
 
-async def _evaluate(logbook: RunLog, tasks: Sequence[Task]) -> list[int]:
-    """Returns the signals that stopped it."""
+async def _evaluate(run_log: RunLog, tasks: Sequence[Task]) -> list[int]:
+    """Runs the trials, and returns the signals that stopped them, if any."""
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(chosen_store()))
         # A replay brings its own replies, and need not wait for litellm.
-        model: Model = ScriptedModel() if logbook.plan.replay else ModelProcess.spawn()
+        model: Model = ScriptedModel() if run_log.plan.replay else ModelProcess.spawn()
         stack.push_async_callback(model.close)
-        show = stack.enter_context(showing_progress(logbook))
-        running = asyncio.create_task(Evaluation(logbook, tasks, model, store).run(show))
+        show = stack.enter_context(progress_bar(run_log))
+        running = asyncio.create_task(Evaluation(run_log, tasks, model, store).run(show))
         # Only once, as a second Ctrl+C would cut short the closing of the sandboxes.
         caught = catch_signals(lambda: running.cancelling() or running.cancel())
         await asyncio.wait([running])
@@ -146,15 +146,15 @@ async def _evaluate(logbook: RunLog, tasks: Sequence[Task]) -> list[int]:
         return caught
 
 
-def _unfinished(logbook: RunLog, caught: Sequence[int]) -> int:
-    """Says how to go on, and returns the exit code for that. 0 if nothing is left."""
-    statuses = [trial.status for trial in logbook.trials]
-    resume = f"agent-tui eval resume {logbook.plan.id}"
+def _unfinished(run_log: RunLog, caught: Sequence[int]) -> int:
+    """Prints how to finish the evaluation, and returns the exit code. 0 if nothing is left to do."""
+    statuses = [trial.status for trial in run_log.trials]
+    resume = f"agent-tui eval resume {run_log.plan.id}"
     if caught:
         say(f"Interrupted. To go on: {resume}")
         return exit_code("interrupted", caught)
     if pending := statuses.count("pending"):
-        budget = f"The budget of {format_cost(logbook.plan.budget_usd)}"
+        budget = f"The budget of {format_cost(run_log.plan.budget_usd)}"
         say(f"{budget} leaves {counted(pending, 'trial')} undone. To go on: {resume} --budget USD")
         return EXIT_CODES["limit"]
     if errors := statuses.count("error"):

@@ -51,6 +51,8 @@ PARALLEL_FETCHES = 4
 
 @dataclass(frozen=True)
 class Context:
+    """What each action works with."""
+
     library: MemoryLibrary
     policy: Policy
     progress: Callable[[str], None]
@@ -58,11 +60,13 @@ class Context:
 
 
 class ProgressLine:
+    """Progress on standard error: one line that is overwritten on a terminal, occasional lines elsewhere."""
+
     def __init__(self) -> None:
         self._next = 0.0
 
     def show(self, text: str) -> None:
-        """An empty text ends one piece of work."""
+        """An empty text clears the line."""
         if sys.stderr.isatty():
             print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
         elif not text:
@@ -200,16 +204,16 @@ async def run_forget(context: Context, arguments: argparse.Namespace) -> None:
     if sum(map(bool, (arguments.ids, arguments.source, arguments.stale, arguments.all))) != 1:
         raise UsageError("Say what to forget, in one way: by ids, --source, --stale or --all.")
     ids = list(dict.fromkeys(arguments.ids))
-    shelf = context.library.memories.collection(_scope(arguments))
+    collection = context.library.memories.collection(_scope(arguments))
     if arguments.all:
         # The audit trail also knows those that have expired.
-        ids = list({change.memory: None for change in shelf.history()})
+        ids = list({change.memory: None for change in collection.history()})
     elif not ids:
-        found = (it for it in await context.library.newest() if it.scope == shelf.scope)
+        found = (it for it in await context.library.newest() if it.scope == collection.scope)
         ids = [
             it.id
             for it in found
-            if (it.stale if arguments.stale else _rests_on(context, it, arguments.source))
+            if (it.stale if arguments.stale else _has_source(context, it, arguments.source))
         ]
     print(f"Forgot {memories(context.library.memories.forget(ids))}.")
 
@@ -245,8 +249,8 @@ async def run_revalidate(context: Context, _: argparse.Namespace) -> int:
             except Unreachable as why:
                 context.warn(f"{url} was not checked: {why}.")
                 return False
-        for shelf in library.memories.collections:
-            shelf.mark(url, digest)
+        for collection in library.memories.collections:
+            collection.mark(url, digest)
         return True
 
     reached = await asyncio.gather(*(check(number, url) for number, url in enumerate(urls, 1)))
@@ -290,7 +294,7 @@ async def _source(context: Context, given: str) -> tuple[str, str]:
     return given, digest
 
 
-def _rests_on(context: Context, memory: Memory, source: str) -> bool:
+def _has_source(context: Context, memory: Memory, source: str) -> bool:
     if not memory.source or is_url(memory.source):
         return memory.source == source
     return (context.library.root / memory.source).is_relative_to(Path(source).resolve())

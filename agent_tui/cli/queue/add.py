@@ -1,4 +1,4 @@
-"""`queue add`."""
+"""`queue add`: queues or schedules a run."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -51,7 +51,7 @@ def run_add(ledger: Ledger, arguments: Namespace) -> int:
 
 
 def _report(arguments: Namespace, new_id: str, whole: dict[str, Any]) -> None:
-    """Standard output has only what a script wants."""
+    """Prints only the id or the JSON on standard output, for scripts."""
     if arguments.json:
         print_json(whole)
     else:
@@ -103,7 +103,7 @@ def _variables() -> dict[str, Any]:
 
 
 def _in_checkout(spec: RunSpec, arguments: Namespace, is_for_later: bool) -> RunSpec:
-    """A run for now starts from the commit of this moment; one for later, from the branch as it is then."""
+    """Pins a run for now to the current commit. One for later starts from the branch as it is then."""
     if arguments.repo and not Path(arguments.repo).expanduser().is_dir():
         raise UsageError(f"--repo {arguments.repo} is neither a folder nor a git URL.")
     workspace = Workspace.around(Path(arguments.repo).expanduser()) if arguments.repo else current_workspace()
@@ -117,8 +117,8 @@ def _in_checkout(spec: RunSpec, arguments: Namespace, is_for_later: bool) -> Run
     if untrusted := config_of(spec, root).untrusted:
         from agent_tui.config.redaction import masked_text
 
-        wishes = one_line(masked_text("; ".join(untrusted)), 400)
-        say(f"Left out of this repository's config until you pass --trust: {wishes}")
+        left_out = one_line(masked_text("; ".join(untrusted)), 400)
+        say(f"Left out of this repository's config until you pass --trust: {left_out}")
     if left and not spec.base:
         say(f"A run starts from a commit, without your uncommitted changes to {counted(len(left), 'file')}.")
     base = (spec.base or branch) if is_for_later else commit

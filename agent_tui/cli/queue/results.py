@@ -70,7 +70,7 @@ def run_clean(ledger: Ledger, arguments: Namespace) -> None:
 
 
 def _caveat(ledger: Ledger, run: RunRecord) -> str | None:
-    """Why its saved work is not all that it has done, or why there is none."""
+    """Why the run's saved work is incomplete or missing. None if it is complete."""
     if not run.has_ended:
         saved = "This is its work as of its last stop." if run.commit else "It has saved no work yet."
         return f"Run {run.id} has not ended. {saved}"

@@ -1,4 +1,4 @@
-"""Times as people type them."""
+"""Parses and prints the times, delays and time zones of `queue add`."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _MAX_DELAY = 3650 * 86_400
 
 
 def local_zone() -> str:
-    """By name, since an offset would be wrong for half of the year."""
+    """The name of this machine's time zone. An offset would be wrong for half of the year."""
     named = os.environ.get("TZ", "").removeprefix(":") or str(Path("/etc/localtime").resolve())
     name = re.sub(r".*/zoneinfo[^/]*/", "", named)
     try:

@@ -45,6 +45,7 @@ RUN_SETTINGS = _flag_names()  # the settings that belong to a run, not to its ho
 
 
 def find_host(ledger: Ledger, lane: str, run_id: str | None, may_start: bool) -> None:
+    """Makes sure that a host will take the run, starting one if allowed, and tells the user which."""
     if broker := configured_broker():
         if run_id and not dispatch(broker, run_id, lane):
             say(
@@ -54,7 +55,7 @@ def find_host(ledger: Ledger, lane: str, run_id: str | None, may_start: bool) ->
         workers = live_hosts(ledger.store, lane)
         say(f"{counted(len(workers), 'worker')} can take it." if workers else no_host(lane))
         return
-    # Those who add runs at the same moment start one host between them.
+    # The lock makes commands that add runs at the same moment start only one host.
     with locked(paths.data_folder() / "locks" / "queue-host"):
         if hosts := live_hosts(ledger.store, lane):
             say(f"A host is at work and will take it: {', '.join(hosts)}.")
@@ -93,7 +94,7 @@ def _start_host(ledger: Ledger, lane: str) -> str:
 
 
 def _host_environment() -> dict[str, str]:
-    """Without this shell's choices for a run, which must not leak into the runs that others add."""
+    """The environment without this shell's run settings, which must not apply to others' runs."""
     dropped = {sources.PREFIX + key.upper() for key in RUN_SETTINGS}
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
     if environment.get("AGENT_TUI_HOME"):
@@ -120,7 +121,10 @@ def work_from_broker(arguments: Namespace) -> None:
         if not store.shared:
             say("This store is one machine's own. Set `store` to a PostgreSQL URL to take others' runs.")
         serve(
-            Ledger(store), arguments, poll=BROKER_POLL_SECONDS, beside=lambda host: celery_consumer(app, host)
+            Ledger(store),
+            arguments,
+            poll=BROKER_POLL_SECONDS,
+            alongside=lambda host: celery_consumer(app, host),
         )
 
 
@@ -129,48 +133,48 @@ def serve(
     arguments: Namespace,
     until_idle: bool = False,
     poll: float = 0.25,
-    beside: Callable[[Host], AbstractAsyncContextManager[object]] = nullcontext,
+    alongside: Callable[[Host], AbstractAsyncContextManager[object]] = nullcontext,
 ) -> None:
-    """Until a signal drains the host. A second one stops the steps under way."""
+    """Runs a host until a signal drains it. A second signal stops the steps under way."""
     model = ModelProcess.spawn()
     logs.start()
-    logging.getLogger("agent_tui.runs").addHandler(_Telling())
+    logging.getLogger("agent_tui.runs").addHandler(_TerminalHandler())
 
     async def main() -> None:
         options = {"lane": arguments.lane, "lease": arguments.lease, "poll": poll}
-        host = Host(ledger, model, arguments.slots, **options, on_change=lambda it: _tell_of(ledger, it))
+        host = Host(ledger, model, arguments.slots, **options, on_change=lambda it: _log_status(ledger, it))
         drains: list[asyncio.Task[None]] = []
 
         def drain() -> None:
             first = f"Stopping, and leaving {counted(host.active, 'run')} to the next host."
-            _tell("No longer waiting for the steps under way." if drains else first)
+            _log("No longer waiting for the steps under way." if drains else first)
             drains.append(asyncio.create_task(host.drain(0 if drains else arguments.grace)))
 
         catch_signals(drain)
-        _tell(f"Taking runs from {ledger.store.location}, {arguments.slots} at a time.")
+        _log(f"Taking runs from {ledger.store.location}, {arguments.slots} at a time.")
         try:
-            async with beside(host):
+            async with alongside(host):
                 await host.serve(until_idle)
         finally:
             await model.close()
-        _tell("Stopped." if drains else "Nothing is queued or scheduled.")
+        _log("Stopped." if drains else "Nothing is queued or scheduled.")
 
     with registered(is_host=True):
         asyncio.run(main())
 
 
-class _Telling(logging.Handler):
+class _TerminalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _tell(record.getMessage())
+        _log(record.getMessage())
 
 
-def _tell(text: str) -> None:
+def _log(text: str) -> None:
     with suppress(OSError):  # the terminal may have gone, which is no reason to drop the runs
         say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
 
-def _tell_of(ledger: Ledger, run_id: str) -> None:
+def _log_status(ledger: Ledger, run_id: str) -> None:
     with suppress(NoSuchRun):
         run = ledger.get(run_id)
         detail = run.error or (run.branch if run.has_ended else None) or run.spec.title
-        _tell(f"{run.id} {run.status}: {one_line(detail)}")
+        _log(f"{run.id} {run.status}: {one_line(detail)}")

@@ -48,7 +48,7 @@ def _list_lost_folders(store: Store) -> None:
     for row in store.query("SELECT id, path FROM projects ORDER BY path"):
         if os.path.isabs(row["path"]) and not os.path.exists(row["path"]):
             sessions = len(store.sessions(row["id"]))
-            memories = sum(len(shelf.select()) for shelf in _shelves(store, row["id"]))
+            memories = sum(len(it.select()) for it in _memory_collections(store, row["id"]))
             if sessions or memories:
                 lines.append(f"{one_line(row['path'], 4096)}  {_summary(sessions, memories)}")
     print("\n".join(lines) or "No folder with sessions or memories is gone.")
@@ -69,7 +69,10 @@ def _move_sessions(store: Store, old: str, project: str) -> int:
 
 
 def _move_state(store: Store, old: Path, new: Path) -> int:
-    """Returns the number of memories. A worktree's folder is a link to its repository's, and has none."""
+    """Moves prompt history, kept tools and memories, and returns the number of memories.
+
+    A worktree's folder is only a link to its repository's, so it has nothing to move.
+    """
     if old.is_symlink() or project_key(old) == project_key(new):
         return 0
     History(new).take_over(History(old))
@@ -78,12 +81,16 @@ def _move_state(store: Store, old: Path, new: Path) -> int:
         if name not in ours.read().tools:
             ours.keep(tool)
             theirs.drop(name)
-    pairs = zip(_shelves(store, project_key(old)), _shelves(store, project_key(new)), strict=True)
+    pairs = zip(
+        _memory_collections(store, project_key(old)),
+        _memory_collections(store, project_key(new)),
+        strict=True,
+    )
     return sum(target.take_over(source) for source, target in pairs)
 
 
-def _shelves(store: Store, project: str) -> list[MemoryCollection]:
-    """One for each profile that can be chosen here. What they hold has been scrubbed already."""
+def _memory_collections(store: Store, project: str) -> list[MemoryCollection]:
+    """The project's memories, for each profile that can be chosen here. They are already scrubbed."""
     files = (sources.read_file(sources.user_path()), sources.read_repository(current_workspace().root))
     profiles = sorted({"default", *(name for file in files for name in file.profiles)})
     return [store.shelf(profile, project, str) for profile in profiles]

@@ -55,7 +55,7 @@ def _chosen_sessions(store: Store, arguments: Namespace) -> list[SessionInfo]:
 
 
 def chosen_project(store: Store, arguments: Namespace) -> str | None:
-    """This repository's, or None under `--all`."""
+    """This repository's project, or None under `--all`."""
     return None if arguments.all else current_project(store)
 
 

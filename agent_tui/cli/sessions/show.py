@@ -77,17 +77,19 @@ def _coloured(diff: str) -> Text:
 
 def run_diff(store: Store, arguments: Namespace) -> int:
     one, other = store.find(arguments.id), store.find(arguments.other)
-    parting = first_difference(State(store.events(one.id)), State(store.events(other.id)), arguments.output)
-    if parting is None:
+    difference = first_difference(
+        State(store.events(one.id)), State(store.events(other.id)), arguments.output
+    )
+    if difference is None:
         print(json.dumps({"same": True}) if arguments.json else "The two sessions did the same.")
         return 0
-    sides = [(one, parting.a), (other, parting.b)]
+    sides = [(one, difference.a), (other, difference.b)]
     if arguments.json:
         a, b = ({"session": info.id, **(moment._asdict() if moment else {})} for info, moment in sides)
-        print_json({"same": False, "shared_steps": parting.shared_steps, "a": a, "b": b})
+        print_json({"same": False, "shared_steps": difference.shared_steps, "a": a, "b": b})
         return 1
     console = open_console()
-    console.print(Text(f"The sessions part after {counted(parting.shared_steps, 'shared step')}."))
+    console.print(Text(f"The sessions part after {counted(difference.shared_steps, 'shared step')}."))
     for info, moment in sides:
         console.print(Text.assemble((f"\n{info.id}", "cyan"), "  ", (_heading(moment), "bold")))
         if moment:
@@ -110,15 +112,15 @@ def run_summary(store: Store, arguments: Namespace) -> None:
 
 def run_trace(store: Store, arguments: Namespace) -> int:
     info = choose_session(store, arguments.id)
-    wishes = environment.read()
-    spans = stored.spans_of(info, store.events(info.id), wishes)
+    config = environment.read()
+    spans = stored.spans_of(info, store.events(info.id), config)
     if arguments.json:
         for span in spans:
             print(json.dumps(span.as_json()))
         return 0
     logs.start()  # takes the SDK's own complaints
     try:
-        delivery = stored.send(spans, _checked(wishes, arguments.metrics))
+        delivery = stored.send(spans, _checked(config, arguments.metrics))
     except ValueError as error:
         raise UsageError(f"An OTEL_* variable has a value that the SDK refuses: {error}") from error
     if delivery.failure:
@@ -133,13 +135,13 @@ def run_trace(store: Store, arguments: Namespace) -> int:
     return 0
 
 
-def _checked(wishes: environment.TelemetryConfig, with_metrics: bool) -> environment.TelemetryConfig:
-    if not wishes.traces or (with_metrics and not wishes.metrics):
+def _checked(config: environment.TelemetryConfig, with_metrics: bool) -> environment.TelemetryConfig:
+    if not config.traces or (with_metrics and not config.metrics):
         raise UsageError(
-            " ".join(wishes.problems)
+            " ".join(config.problems)
             or "No collector is named, or the export is switched off. Set OTEL_EXPORTER_OTLP_ENDPOINT, "
             "as in http://localhost:4318, or add --json to print the spans."
         )
-    for problem in wishes.problems:
+    for problem in config.problems:
         print(problem, file=sys.stderr)
-    return wishes if with_metrics else replace(wishes, metrics=None)
+    return config if with_metrics else replace(config, metrics=None)

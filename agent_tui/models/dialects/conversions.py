@@ -49,11 +49,13 @@ _ROLES = {"general-purpose": "general", "coder": "general", "explore": "explorer
 
 
 class Untranslatable(Exception):
-    """The message tells the model what to send instead."""
+    """A call that none of our tools can carry out. The message tells the model what to send instead."""
 
 
 @dataclass
 class Draft:
+    """A tool call partway through its translation."""
+
     tool: str
     arguments: dict[str, Any]
     given: Collection[str] = ()  # the arguments' names as the model wrote them
@@ -71,7 +73,7 @@ class Draft:
         return value
 
     def put(self, name: str, value: Any, source: str) -> None:
-        """`source` is the argument that the value comes from."""
+        """Sets an argument, unless it has another value. `source` names the argument that it came from."""
         if not _is_same(self.arguments.setdefault(name, value), value):
             raise Untranslatable(f"`{source}` and another argument give `{name}` different values. Give one")
 
@@ -92,7 +94,7 @@ def respelled(arguments: Mapping[str, Any], spellings: Mapping[str, str], keep: 
 
 
 def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
+    return re.sub(r"(?<=[a-z])[A-Z]", lambda match: f"_{match[0].lower()}", name)
 
 
 def _is_same(one: Any, other: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Other agents' tool names, and the tools that are declared only to the models trained on them."""
+"""Tables of other agents' tool names (`FAMILIES`) and argument names (`FORMS`), mapped to ours."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,7 +11,10 @@ from .conversions import Draft
 
 @dataclass(frozen=True)
 class Form:
-    """Names are separated by spaces, and written in snake case: `filePath` is `file_path`."""
+    """How the arguments of one kind of call map to those of our tool.
+
+    Lists of names are separated by spaces, and written in snake case: `filePath` is `file_path`.
+    """
 
     tool: str
     spellings: Mapping[str, str] = field(default_factory=dict)
@@ -23,7 +26,7 @@ class Form:
     convert: Callable[[Draft], None] | None = None
 
 
-# Words for a person, which do not bear on what a call does.
+# Arguments that are only remarks for a person, and do not change what a call does.
 COMMENTS = "description explanation justification instruction reason summary task_progress security_risk"
 
 PATH = "file_path absolute_path filepath filename file_name file target_file"
@@ -125,7 +128,9 @@ FORMS = {
 
 @dataclass(frozen=True)
 class Alias:
-    form: str  # a key of `forms.FORMS`
+    """What another agent's tool name stands for."""
+
+    form: str  # a key of `FORMS`
     renames: Mapping[str, str] = field(default_factory=dict)  # arguments that mean something else here
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
@@ -226,4 +231,5 @@ _PATCH_MODELS = re.compile(r"(?<![a-z0-9])(gpt-?(4[.-]?1(?!\d)|[5-9](?!\d)|oss)|
 
 
 def extra_tools(model: str) -> list[str]:
+    """The tools that are declared only to this model, because it was trained on them."""
     return ["apply_patch"] if _PATCH_MODELS.search(model.lower()) else []

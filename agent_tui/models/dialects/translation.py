@@ -20,7 +20,7 @@ _PATCHED_PATH = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.
 
 
 def translate(call: ToolCall, parameters: Parameters) -> ToolCall:
-    """`parameters` gives a tool's JSON schema, or None if there is no such tool.
+    """Translates a call. `parameters` gives a tool's JSON schema, or None if there is no such tool.
 
     A call that needs no translation, or has none, comes back as it is, for the registry to take or refuse.
     """

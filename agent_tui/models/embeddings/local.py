@@ -1,4 +1,4 @@
-"""Speaks for the process that runs the local model. Nothing starts until the first text is embedded."""
+"""Embeds text with a small local model, which runs in a process of its own (`worker`)."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from .protocol import EmbedderUnavailable, Vector
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "onnx/model_quantized.onnx"
-RETRY_SECONDS = 600  # how long a failure is believed
+RETRY_SECONDS = 600  # after a failure, nothing is tried for this long
 NEEDS_EXTRA = "The local embedding model needs the `embeddings` extra: install `agent-tui[embeddings]`."
 _LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _BATCH = 16
@@ -40,13 +40,15 @@ def is_downloaded(folder: Path) -> bool:
 
 
 class LocalEmbedder:
+    """An `Embedder` that starts its process, and downloads the model, when first asked for a vector."""
+
     name = REPOSITORY
 
     def __init__(self, on_progress: Callable[[str], None] = lambda text: None) -> None:
         """`on_progress` is told how the download goes, and gets an empty text when it is over."""
         self._on_progress = on_progress
         self._process: Process | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._exchanges: set[asyncio.Task[list[Vector] | str]] = set()
         self._failure = ""
         self._retry_at = 0.0
@@ -69,7 +71,7 @@ class LocalEmbedder:
         return vectors
 
     async def close(self) -> None:
-        """For good, so that background work which shares it cannot start the process again."""
+        """Ends the process for good, so that background work cannot start it again."""
         self._failure = "The embedding model has been closed."
         self._retry_at = math.inf
         for exchange in self._exchanges:
@@ -79,7 +81,7 @@ class LocalEmbedder:
 
     async def _exchange(self, texts: Sequence[str]) -> list[Vector] | str:
         """The vectors, or why there are none."""
-        async with self._turn:
+        async with self._lock:
             if time.monotonic() < self._retry_at:
                 return self._failure
             try:

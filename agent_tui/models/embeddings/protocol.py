@@ -7,10 +7,12 @@ Vector = Sequence[float]
 
 
 class EmbedderUnavailable(Exception):
-    """Search has to do with words alone. The message names the cause and the fix."""
+    """No vectors can be made, so search falls back on words. The message names the cause and the fix."""
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors for search by meaning."""
+
     name: str  # vectors can be compared only if they were made under the same name
 
     @property

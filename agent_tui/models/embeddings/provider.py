@@ -13,12 +13,12 @@ from agent_tui.models.protocol import EmbeddingRequest, ModelError, Reply
 from .protocol import EmbedderUnavailable, Vector
 
 RETRY_DELAYS = (1, 4)
-_PASSING = ("rate_limit", "server")
+_TRANSIENT = ("rate_limit", "server")
 _MAX_CHARACTERS = 4000
 
 
 class Meter(Protocol):
-    """Holds calls to their budgets."""
+    """Checks embedding calls against the budgets, and records their cost."""
 
     def reserve(self, tokens: int) -> AbstractAsyncContextManager[None]:
         """Raises `EmbedderUnavailable` if that many cannot be afforded."""
@@ -27,6 +27,8 @@ class Meter(Protocol):
 
 
 class ProviderEmbedder:
+    """An `Embedder` that calls a provider, within the budgets and with a few retries."""
+
     is_ready = True
 
     def __init__(self, model: str, api_base: str | None, meter: Meter, process: ModelProcess | None) -> None:
@@ -44,7 +46,7 @@ class ProviderEmbedder:
             try:
                 return self._checked((await self._try(request)).vectors, len(texts))
             except ModelError as error:
-                if error.kind not in _PASSING or not delays:
+                if error.kind not in _TRANSIENT or not delays:
                     raise EmbedderUnavailable(str(error)) from error
                 await asyncio.sleep(max(delays.pop(0), min(error.retry_after or 0, 60)))
 

@@ -19,6 +19,8 @@ _DOWNLOADING = "Downloading the embedding model"
 
 
 class Encoder:
+    """The ONNX model and its tokenizer."""
+
     def __init__(self, folder: Path) -> None:
         import onnxruntime  # type: ignore[import-untyped]
         from tokenizers import Tokenizer

@@ -1,4 +1,4 @@
-"""The reply form for small models: one JSON object, which the server holds to a schema."""
+"""Tool calls for small models: each reply is one JSON object, an action, whose schema the server enforces."""
 
 import json
 import re
@@ -32,6 +32,7 @@ The actions are:"""
 
 
 def as_request(request: Request, server: str, withheld: Collection[str] = ()) -> Request:
+    """The request with its tools described in text, and a schema for the reply."""
     messages = [_without_line_numbers(message) for message in request.messages]
     tools = [file_blocks.without_content(tool) for tool in request.tools]
     request = replace(
@@ -58,7 +59,7 @@ def schema(tools: Sequence[Tool]) -> dict[str, Any]:
 
 
 def write_reply(reply: Message) -> list[Message]:
-    """An earlier reply in this form, whichever model wrote it."""
+    """Rewrites an earlier reply as an action, whichever model wrote it."""
     reply, exchange = file_blocks.as_exchange(reply)
     calls = [(call.name, call.arguments or "{}") for call in reply.calls]
     thought = _json((reply.reasoning or (reply.text if calls else ""))[:MAX_THOUGHT])
@@ -70,7 +71,7 @@ def write_reply(reply: Message) -> list[Message]:
 
 
 def read_reply(reply: Reply) -> Reply | None:
-    """None if the reply is in another form, as from a server that has ignored the schema."""
+    """Parses an action. None if the reply is not one, as from a server that has ignored the schema."""
     if not reply.text.lstrip().removeprefix("{").lstrip().startswith('"thought"'):
         return None
     try:

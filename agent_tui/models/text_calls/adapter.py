@@ -121,7 +121,7 @@ class TextCallAdapter:
         return replace(reply, text=found.prose, calls=found.calls)
 
     def _after_unexpected_call(self, request: Request) -> None:
-        """One slip by a model whose native calls work is no reason to give them up."""
+        """Switches the model to calls in text, unless it has made native calls that worked."""
         earlier = (call for it in request.messages if it.model == request.model for call in it.calls)
         if any(not call.id.startswith(TEXT_ID) for call in earlier):
             self._tell(request.model, f"{request.model} wrote a tool call as text. It is taken as a call.")
@@ -139,6 +139,7 @@ def _as_tagged(request: Request) -> Request:
 
 
 def _tuned(request: Request, abilities: Abilities) -> Request:
+    """Adjusts the stall timeout for a local server, and the output limit for a small model."""
     if not abilities.server:
         return request
     request = replace(request, stall_seconds=request.stall_seconds or LOCAL_STALL_SECONDS)

@@ -30,12 +30,14 @@ _EXAMPLE = re.compile(
 
 
 class Found(NamedTuple):
+    """The calls in a reply, and the text before them."""
+
     prose: str  # what came before the calls. What follows can only be about results not yet seen
     calls: list[ToolCall]
 
 
 def find_calls(text: str, is_tool: Callable[[str], bool], expected: bool = False) -> Found | None:
-    """`expected` says that the model was told to write its calls as text."""
+    """None if the text makes no call. `expected`: the model was told to write its calls as text."""
     text = text.strip()
     fenced = _ONE_FENCE.fullmatch(text)
     if fenced and "\n```" not in fenced["body"]:
@@ -86,7 +88,7 @@ def _run_of_calls(text: str, position: int) -> tuple[list[ToolCall], int]:
 
 
 def _bare(text: str, is_tool: Callable[[str], bool]) -> Found | None:
-    """A reply that is nothing but calls. With no tag to mark them, only a tool's name does."""
+    """A reply that is nothing but untagged calls. They count only if each names a real tool."""
     calls = _bare_objects(text) if text.startswith(("{", "[")) else []
     if not calls and re.match(r"\[?\w+\(", text):
         calls = python_calls(text)

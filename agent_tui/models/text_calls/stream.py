@@ -31,7 +31,7 @@ def _is_plain(before: str) -> bool:
 
 
 class StreamFilter:
-    """Text from what may be a call onwards is held back, until `finish` says what it was."""
+    """Passes a streamed reply on, but holds back what may be a call until `finish` says what it was."""
 
     def __init__(self, on_delta: OnDelta) -> None:
         self._on_delta = on_delta

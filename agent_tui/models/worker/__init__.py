@@ -1,1 +1,1 @@
-"""The inside of the model process, the only place where litellm is imported."""
+"""The code that runs in the model process, the only place where litellm is imported."""

@@ -1,4 +1,7 @@
-"""Loads litellm and serves a socket. The arguments are its descriptor, and an address for further clients."""
+"""The model process's entry point: loads litellm, and serves a socket.
+
+The arguments are that socket's descriptor and, for a warm process, the address for further clients.
+"""
 
 import gc
 import os
@@ -27,11 +30,11 @@ def main() -> None:
     channel.set_inheritable(False)
     is_shared = len(sys.argv) > 2
     # Before the import, so that a run which starts meanwhile waits for this process and starts no other.
-    door = Listener.open(Path(sys.argv[2])) if is_shared else None
+    listener = Listener.open(Path(sys.argv[2])) if is_shared else None
 
     def end(code: int) -> NoReturn:
-        if door:
-            door.close()
+        if listener:
+            listener.close()
         os._exit(code)
 
     for number in (signal.SIGTERM, signal.SIGALRM):
@@ -56,7 +59,7 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     signal.alarm(0)
-    server.run(channel, door)
+    server.run(channel, listener)
     end(0)
 
 

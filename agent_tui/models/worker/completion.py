@@ -1,4 +1,4 @@
-"""One request through litellm."""
+"""Makes one chat request through litellm."""
 
 import asyncio
 import copy
@@ -22,14 +22,14 @@ from .stream import Assembler, with_usage
 from .target import Target
 from .unsupported_features import UnsupportedFeatures
 
-# Keep-alive pings defeat the socket's timeout. They are believed for this many times as long.
-PING_PATIENCE = 3
+# Keep-alive pings reset the socket's timeout. A stream of nothing else may last this many times as long.
+PING_TIMEOUT_FACTOR = 3
 
 
 async def complete(
-    request: Request, on_delta: OnDelta, lessons: UnsupportedFeatures, conversation: Conversation
+    request: Request, on_delta: OnDelta, unsupported: UnsupportedFeatures, conversation: Conversation
 ) -> Reply:
-    sent, target = lessons.apply(request)
+    sent, target = unsupported.apply(request)
     _check(sent, target)
     if not sent.tools:
         # Some providers refuse a history with calls when no tools are declared, as for a summary.
@@ -37,8 +37,8 @@ async def complete(
     try:
         reply = await _ask(sent, target, on_delta, conversation)
     except errors.ProviderError as error:
-        raise lessons.learn(request, error) from None
-    lessons.succeeded(request)
+        raise unsupported.learn(request, error) from None
+    unsupported.succeeded(request)
     return reply
 
 
@@ -88,7 +88,7 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
         if had_begun or fault.kind == "generation":
             fault.usage = estimate_usage(request, partial)
         raise fault from None
-    reply = _whole(with_usage(assembler.reply(), request, target, chunks), request, raw)
+    reply = _with_real_ending(with_usage(assembler.reply(), request, target, chunks), request, raw)
     if target.binds_thinking and reply.opaque:
         return replace(reply, opaque={**reply.opaque, PREFIX: fingerprint})
     return reply
@@ -103,12 +103,12 @@ def _declare_streaming(target: Target) -> None:
 
 async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
     """Returns the chunks as the provider sent them."""
-    patience = arguments["timeout"] * PING_PATIENCE
-    async with asyncio.timeout(patience) as deadline:
+    seconds = arguments["timeout"] * PING_TIMEOUT_FACTOR
+    async with asyncio.timeout(seconds) as deadline:
         stream = await litellm.acompletion(**arguments)
         try:
             async for chunk in stream:
-                deadline.reschedule(asyncio.get_running_loop().time() + patience)
+                deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                 for choice in chunk.choices[:1]:
                     assembler.add(choice.delta.model_dump(), choice.finish_reason)
         finally:
@@ -116,8 +116,8 @@ async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
     return list(stream.chunks)
 
 
-def _whole(reply: Reply, request: Request, raw: RawResponse) -> Reply:
-    """litellm reports an empty body, and any ending that it has no name for, as a reply that stopped."""
+def _with_real_ending(reply: Reply, request: Request, raw: RawResponse) -> Reply:
+    """Corrects the finish reason. litellm reports an empty body, or an unknown reason, as `stop`."""
     try:
         ending = ending_of(request.model, raw.endings, raw.upstream_endings)
     except ModelError as error:

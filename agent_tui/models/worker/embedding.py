@@ -45,7 +45,7 @@ async def embed(request: EmbeddingRequest) -> Reply:
 
 
 def _address(target: Target) -> dict[str, Any]:
-    """As for a chat, but for the routes under which litellm knows local servers."""
+    """As for a chat request, except that litellm has other prefixes for local servers' embeddings."""
     address = address_of(target)
     if target.is_local:
         address["model"] = f"{'ollama' if target.provider == 'ollama' else 'openai'}/{target.name}"

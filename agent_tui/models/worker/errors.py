@@ -1,4 +1,8 @@
-"""Classifies litellm's exceptions and a reply's finish reasons, in words that name the fix."""
+"""Turns litellm's exceptions and a reply's finish reasons into a `ModelError` that names the fix.
+
+The HTTP status alone does not tell the kind: a spent quota can come as a 400, a 403 or a 429, and a bad key
+as a 400. So the provider's wording is matched too.
+"""
 
 import json
 import os
@@ -18,7 +22,7 @@ from .target import Target
 
 MAX_DETAIL = 400
 Ending = Literal["stop", "length", "content_filter"]
-_KNOWN: dict[Ending, str] = {
+_FINISH_REASONS: dict[Ending, str] = {
     "stop": "stop end_turn stop_sequence eos eos_token complete completed"
     " tool_calls tool_call tool_use function_call",
     "length": "length max_tokens model_length model_context_window_exceeded pause_turn compaction"
@@ -27,16 +31,11 @@ _KNOWN: dict[Ending, str] = {
     " safety recitation language blocklist prohibited_content spii escalation"
     " image_safety image_prohibited_content image_recitation",
 }
-_MEANINGS = {name: ending for ending, names in _KNOWN.items() for name in names.split()}
+_MEANINGS = {name: ending for ending, names in _FINISH_REASONS.items() for name in names.split()}
 _NOT_YET = ("null", "none", "finish_reason_unspecified")  # some gateways put these in every earlier chunk
 _OUTAGES = ("error", "network_error", "insufficient_system_resource")  # waiting may help
 # A router has already sorted the endings of its many providers, so only those that are plainly bad count.
 _BAD_UPSTREAM = re.compile("error|malformed|unexpected|too_many|insufficient", re.IGNORECASE)
-
-
-# Says what kind of fault an exception from litellm is, in words that name the fix.
-#
-# The status alone does not tell: a spent quota can come as a 400, a 403 or a 429, and a bad key as a 400.
 
 
 def any_of(*wordings: str) -> re.Pattern[str]:
@@ -94,37 +93,38 @@ _STATED_MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1
 
 
 class ProviderError(ModelError):
-    """A fault with the details that show how to avoid it. They stay in this process."""
+    """A `ModelError` with the status and text that `UnsupportedFeatures` needs. They are not sent on."""
 
     status: int | None = None
-    said: str = ""  # the whole error, not cut short
+    full_text: str = ""  # the whole error, not cut short
 
 
 def describe(
     error: Exception, target: Target, had_begun: bool, raw: RawResponse | None = None
 ) -> ProviderError:
+    """Classifies an exception from litellm. `had_begun`: part of the reply had already arrived."""
     raw = raw or RawResponse()
     chain = list(_causes(error))
     cause = getattr(error, "original_exception", None) or error
-    said = " ".join(f"{it} {getattr(it, 'body', None) or ''}"[:4000] for it in chain)
-    if not raw.error and (untrusted := _CERTIFICATE.search(said)):
+    full_text = " ".join(f"{it} {getattr(it, 'body', None) or ''}"[:4000] for it in chain)
+    if not raw.error and (untrusted := _CERTIFICATE.search(full_text)):
         reason = (untrusted[1] or "").strip(" .'\"") or "unknown issuer"
         message = f"The server's certificate is not trusted ({one_line(reason)}). {untrusted_advice()}."
         return ProviderError("request", f"{target.info.name}: {message}")
     if raw.error:
-        said = f"{_words_of(raw.error)} {json.dumps(raw.error, ensure_ascii=False)}"[:8000]
+        full_text = f"{_message_of(raw.error)} {json.dumps(raw.error, ensure_ascii=False)}"[:8000]
     status = _status(cause, raw)
-    kind = _kind(type(cause).__name__, status, said, had_begun)
-    broken = _broken_stream(said) if kind == "cut" and not raw.error else None
-    detail = broken or _cleaned(_words_of(raw.error) or _unwrapped(cause))
+    kind = _kind(type(cause).__name__, status, full_text, had_begun)
+    broken = _broken_stream(full_text) if kind == "cut" and not raw.error else None
+    detail = broken or _cleaned(_message_of(raw.error) or _unwrapped(cause))
     message = f"{target.info.name}: {detail} {_advice(kind, status, target)}"
-    fault = ProviderError(kind, message.strip(), _retry_after(chain, said))
-    fault.status, fault.said = status, said
+    fault = ProviderError(kind, message.strip(), _retry_after(chain, full_text))
+    fault.status, fault.full_text = status, full_text
     return fault
 
 
 def _status(error: BaseException, raw: RawResponse) -> int | None:
-    """The provider's own where it is known. An error inside a stream may state one, or only its type."""
+    """The provider's own HTTP status where known. An error inside a stream may have only a type."""
     stated = (raw.status, raw.error.get("status_code"), raw.error.get("code"))
     if status := next((it for it in stated if isinstance(it, int) and 400 <= it < 600), None):
         return status
@@ -133,32 +133,36 @@ def _status(error: BaseException, raw: RawResponse) -> int | None:
     return getattr(error, "status_code", None)
 
 
-def _broken_stream(said: str) -> str | None:
-    """Plain words for what the HTTP libraries say. An error event from the provider speaks for itself."""
-    if not said.strip() or re.search("timed out|timeout", said, re.IGNORECASE):
+def _broken_stream(full_text: str) -> str | None:
+    """A plain message for a stream that stalled or broke off. None for any other error."""
+    if not full_text.strip() or re.search("timed out|timeout", full_text, re.IGNORECASE):
         return "The reply stalled."
-    return "The reply was cut short." if _NO_CONNECTION.search(said) or _NO_ENDING.search(said) else None
+    return (
+        "The reply was cut short."
+        if _NO_CONNECTION.search(full_text) or _NO_ENDING.search(full_text)
+        else None
+    )
 
 
-def _kind(name: str, status: int | None, said: str, had_begun: bool) -> FaultKind:
-    if _BAD_GENERATION.search(said):
+def _kind(name: str, status: int | None, full_text: str, had_begun: bool) -> FaultKind:
+    if _BAD_GENERATION.search(full_text):
         return "generation"
-    if status == 402 or (status == 429 and _LASTING_LIMIT.search(said)):
+    if status == 402 or (status == 429 and _LASTING_LIMIT.search(full_text)):
         return "quota"
-    if _QUOTA.search(said) and not _BRIEF_LIMIT.search(said):
+    if _QUOTA.search(full_text) and not _BRIEF_LIMIT.search(full_text):
         return "quota"
-    if status == 401 or _BAD_KEY.search(said):
+    if status == 401 or _BAD_KEY.search(full_text):
         return "auth"
-    if status == 413 or name == "ContextWindowExceededError" or _OVERFLOW.search(said):
+    if status == 413 or name == "ContextWindowExceededError" or _OVERFLOW.search(full_text):
         return "overflow"
     if status == 429:
         return "rate_limit"
-    if (had_begun or status not in (500, 503, 504)) and _FILTER.search(said):
+    if (had_begun or status not in (500, 503, 504)) and _FILTER.search(full_text):
         return "filter"
     # The HTTP library gives a stream that breaks off a status of its own, 400, which no provider sent.
-    if had_begun or name in ("Timeout", "TimeoutError") or _NO_ENDING.search(said):
+    if had_begun or name in ("Timeout", "TimeoutError") or _NO_ENDING.search(full_text):
         return "cut"
-    if name == "APIConnectionError" or _NO_CONNECTION.search(said):
+    if name == "APIConnectionError" or _NO_CONNECTION.search(full_text):
         return "connection"
     return "server" if status in (408, 409, 424, 425, 498, 499) or (status or 0) >= 500 else "request"
 
@@ -196,8 +200,8 @@ def _not_found_advice(target: Target) -> str:
     return f"Check --model and --api-base{pull}."
 
 
-def _words_of(error: dict[str, Any]) -> str:
-    """OpenRouter says "Provider returned error", and passes that provider's words on beside it."""
+def _message_of(error: dict[str, Any]) -> str:
+    """An error's message. OpenRouter's own is generic, so that of the provider behind it is added."""
     metadata = error.get("metadata")
     upstream = str(metadata.get("raw") or "") if isinstance(metadata, dict) else ""
     return ": ".join(filter(None, [str(error.get("message") or ""), _unwrapped(upstream)]))
@@ -227,7 +231,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = getattr(error, "original_exception", None) or error.__cause__ or error.__context__
 
 
-def _retry_after(chain: list[BaseException], said: str) -> float | None:
+def _retry_after(chain: list[BaseException], full_text: str) -> float | None:
     for error in chain:
         response = getattr(error, "response", None)
         found = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
@@ -237,7 +241,7 @@ def _retry_after(chain: list[BaseException], said: str) -> float | None:
         if (seconds := _seconds(headers.get("retry-after", ""))) is not None:
             return seconds
     # Gemini says it in the body alone.
-    stated = re.search(r"(?:retry in|try again in|retryDelay\W+) ?(\d+(?:\.\d+)?)s", said)
+    stated = re.search(r"(?:retry in|try again in|retryDelay\W+) ?(\d+(?:\.\d+)?)s", full_text)
     return float(stated[1]) if stated else None
 
 

@@ -1,4 +1,7 @@
-"""Turns neutral messages into the ones that litellm sends to a given model."""
+"""Converts our messages into the ones that litellm sends to a given model, and keeps them between steps.
+
+What a message becomes depends only on the messages before it, so each request extends the last.
+"""
 
 import base64
 import hashlib
@@ -14,7 +17,7 @@ from agent_tui.models.protocol import EmbeddingRequest, Message, Request
 from agent_tui_sessions.records import ToolCall
 
 from ..frames import Increment
-from ..token_estimates import BYTES_PER_TOKEN, input_weight, weight
+from ..token_estimates import BYTES_PER_TOKEN, history_bytes, input_bytes
 from .target import Target
 
 Wire = dict[str, Any]
@@ -28,17 +31,12 @@ _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _KIMI_ID = re.compile(r"[\w.:-]{1,64}")  # it reads the tool's name out of its own ids
 
 
-# Turns neutral messages into the ones that litellm sends to a given model.
-#
-# What a message becomes depends only on the messages before it, so each request extends the last.
-
-
 class History:
-    """It can be extended for the next request, so that a step converts only what is new."""
+    """The converted messages of a conversation. A step converts only the new ones."""
 
     def __init__(self, target: Target, tools: Sequence[Mapping[str, Any]]) -> None:
         self.messages: list[Wire] = []
-        self._weight = input_weight(Request("", (), tools))
+        self._bytes = input_bytes(Request("", (), tools))
         self._sources: list[Message] | None = []  # None when it cannot be extended
         self._tools = repr(list(tools))
         self._target = target
@@ -46,7 +44,7 @@ class History:
         self._unanswered: deque[str] = deque()
         self._digest = hashlib.sha256(self._tools.encode())
 
-    def leads_to(self, target: Target, request: Request) -> bool:
+    def is_prefix_of(self, target: Target, request: Request) -> bool:
         if self._sources is None or (target, repr(list(request.tools))) != (self._target, self._tools):
             return False
         return list(request.messages[: len(self._sources)]) == self._sources
@@ -56,7 +54,7 @@ class History:
         self._sources = None
         for message in new:
             self._add(message)
-        self._weight += weight(new)
+        self._bytes += history_bytes(new)
         if self._last_role() == "assistant":
             self._append(self._plain("user", "Continue."))
         else:
@@ -64,7 +62,7 @@ class History:
 
     @property
     def input_tokens(self) -> int:
-        return self._weight // BYTES_PER_TOKEN
+        return self._bytes // BYTES_PER_TOKEN
 
     @property
     def fingerprint(self) -> str:
@@ -147,7 +145,7 @@ class History:
 
 
 def mark_cache(messages: list[Wire]) -> None:
-    """Breakpoints after the system prompt, where the last request ended, and at the end."""
+    """Adds cache breakpoints: after the system prompt, where the last request ended, and at the end."""
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     for index in {0, len(messages) - 1, *(index - 1 for index in replies[-1:] if index)}:
         message = messages[index]
@@ -220,18 +218,22 @@ def _joined(first: str | list[Wire], second: str | list[Wire]) -> str | list[Wir
 
 
 class Conversation:
+    """The messages that a client has sent so far, and their converted form."""
+
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self._history: History | None = None
 
     def history_for(self, request: Request, target: Target) -> History:
-        if self._history is None or not self._history.leads_to(target, request):
+        if self._history is None or not self._history.is_prefix_of(target, request):
             self._history = History(target, request.tools)
         self._history.extend_to(request.messages)
         return self._history
 
 
 class Conversations:
+    """One client's conversations, from which each `Increment` is completed to a whole request."""
+
     def __init__(self) -> None:
         self._kept: dict[int, Conversation] = {}
 

@@ -1,4 +1,4 @@
-"""The HTTP client that litellm is given. It trusts our authorities and records each raw response."""
+"""The HTTP client that litellm is given. It trusts the user's certificates, and records each response."""
 
 import json
 import os
@@ -33,7 +33,7 @@ _AWS = ("bedrock", "sagemaker")  # litellm hands `ssl_verify` on to boto3, which
 
 @dataclass
 class RawResponse:
-    """Read its properties only after the response has ended."""
+    """A response as the provider sent it, for details that litellm drops. Read it once it has ended."""
 
     status: int = 0
     headers: httpx.Headers = field(default_factory=httpx.Headers)
@@ -92,20 +92,20 @@ _recording: ContextVar[RawResponse | None] = ContextVar("recording", default=Non
 
 
 def tls_arguments(target: Target) -> dict[str, Any]:
-    """For any call of litellm."""
+    """The arguments that make any call of litellm trust the user's certificate authorities."""
     _handler()
     os.environ.update(_bundle_variables())  # each time, as a change of keys resets the environment
     return {"ssl_verify": _tls()} if _tls() and not target.provider.startswith(_AWS) else {}
 
 
 def client_arguments(target: Target) -> dict[str, Any]:
-    """For a completion."""
+    """The same, and our client, for a chat request."""
     return tls_arguments(target) | ({"client": _handler()} if target.provider in _TAKE_A_CLIENT else {})
 
 
 @contextmanager
 def recording(raw: RawResponse) -> Iterator[None]:
-    """`raw` stays empty where litellm uses a client of its own, as for the Responses API."""
+    """Records the response in `raw`. It stays empty where litellm uses its own client."""
     token = _recording.set(raw)
     try:
         yield

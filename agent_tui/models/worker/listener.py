@@ -15,6 +15,8 @@ BACKLOG = 128
 
 
 class Listener:
+    """A listening socket, and the lock file that shows that its process is alive."""
+
     def __init__(self, address: Path, lock: int) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self._address = address
@@ -22,16 +24,16 @@ class Listener:
 
     @classmethod
     def open(cls, address: Path) -> "Listener | None":
-        """None if another process has that address, as when two runs start together, or there are enough."""
-        door = None
+        """None if another process has that address, or if there are enough warm processes."""
+        listener = None
         with suppress(OSError):
-            _sweep(address.parent)
-            door = cls._claim(address) if len(warm.running()) < warm.MAX_PROCESSES else None
-            if door:
-                door._listen()
-            return door
-        if door:
-            door.close()
+            _remove_stale_sockets(address.parent)
+            listener = cls._claim(address) if len(warm.running()) < warm.MAX_PROCESSES else None
+            if listener:
+                listener._listen()
+            return listener
+        if listener:
+            listener.close()
         return None
 
     @classmethod
@@ -66,8 +68,8 @@ class Listener:
         os.close(lock)
 
 
-def _sweep(folder: Path) -> None:
+def _remove_stale_sockets(folder: Path) -> None:
     """Removes what killed processes have left."""
     for address in folder.glob("*.sock"):
-        if door := Listener._claim(address):
-            door.close()
+        if listener := Listener._claim(address):
+            listener.close()

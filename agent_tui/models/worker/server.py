@@ -20,11 +20,11 @@ from .listener import Listener
 from .unsupported_features import UnsupportedFeatures
 
 
-def run(channel: socket.socket, door: Listener | None) -> None:
+def run(channel: socket.socket, listener: Listener | None) -> None:
     _configure_litellm()
     # Not asyncio.run: the process ends as soon as this returns, and need not wait for litellm's tasks.
     loop = asyncio.new_event_loop()
-    loop.run_until_complete(Server(door).serve(channel))
+    loop.run_until_complete(Server(listener).serve(channel))
 
 
 def _configure_litellm() -> None:
@@ -36,75 +36,75 @@ def _configure_litellm() -> None:
 
 
 class Server:
-    """With a door, it lasts until it has had no client for a while. Without, until its one client goes."""
+    """Serves its first client until that leaves or, with a listener, any until it has been idle."""
 
-    def __init__(self, door: Listener | None) -> None:
-        self._door = door
+    def __init__(self, listener: Listener | None) -> None:
+        self._listener = listener
         self._clients: set[asyncio.Task[None]] = set()
-        self._clients_ever = 0
+        self._total_clients = 0
         self._changed = asyncio.Event()
         self._last_used = time.monotonic()
         self._terms: SharingTerms | None = None
         self._environment = dict(os.environ)
 
     async def serve(self, first: socket.socket) -> None:
-        self._welcome(first)
-        if self._door:
-            asyncio.get_running_loop().add_reader(self._door.socket, self._accept, self._door.socket)
-        while self._clients or self._door:
+        self._add_client(first)
+        if self._listener:
+            asyncio.get_running_loop().add_reader(self._listener.socket, self._accept, self._listener.socket)
+        while self._clients or self._listener:
             self._changed.clear()
             left = self._last_used + warm.IDLE_SECONDS - time.monotonic()
             try:
                 await asyncio.wait_for(self._changed.wait(), None if self._clients else left)
             except TimeoutError:
-                self._close_door()
+                self._stop_listening()
 
-    def _accept(self, listener: socket.socket) -> None:
+    def _accept(self, listening: socket.socket) -> None:
         try:
-            channel, _ = listener.accept()
+            channel, _ = listening.accept()
         except (BlockingIOError, ConnectionError):
             return
         except OSError:  # out of descriptors: whoever is waiting starts a process of their own
-            self._close_door()
+            self._stop_listening()
             return
         if warm.is_trusted(channel):
-            self._welcome(channel)
+            self._add_client(channel)
         else:
             channel.close()
 
-    def _welcome(self, channel: socket.socket) -> None:
-        client = asyncio.create_task(self._attend(channel))
-        client.add_done_callback(self._part)
+    def _add_client(self, channel: socket.socket) -> None:
+        client = asyncio.create_task(self._serve_client(channel))
+        client.add_done_callback(self._remove_client)
         self._clients.add(client)
-        self._clients_ever += 1
+        self._total_clients += 1
         self._changed.set()
 
-    def _part(self, client: asyncio.Task[None]) -> None:
+    def _remove_client(self, client: asyncio.Task[None]) -> None:
         self._clients.remove(client)
         self._changed.set()
 
-    def _close_door(self) -> None:
-        if self._door:
-            asyncio.get_running_loop().remove_reader(self._door.socket)
-            self._door.close()
-            self._door = None
+    def _stop_listening(self) -> None:
+        if self._listener:
+            asyncio.get_running_loop().remove_reader(self._listener.socket)
+            self._listener.close()
+            self._listener = None
             self._changed.set()
 
-    def _admits(self, terms: SharingTerms) -> bool:
-        """The first request sets the terms. Only a client that has never had company can change them."""
+    def _accept_terms(self, terms: SharingTerms) -> bool:
+        """The first request sets the keys and endpoint. They can change only if there was no other client."""
         if terms == self._terms:
             return True
         if self._terms is not None or terms.is_private:
-            if self._clients_ever > 1:
+            if self._total_clients > 1:
                 return False
-            self._close_door()
+            self._stop_listening()
         for name in os.environ.keys() - self._environment.keys() - terms.keys.keys():
             del os.environ[name]
         os.environ.update(self._environment | terms.keys)
         self._terms = terms
         return True
 
-    async def _attend(self, channel: socket.socket) -> None:
+    async def _serve_client(self, channel: socket.socket) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=channel)
         client = _Client(writer)
         was_refused = False
@@ -114,7 +114,7 @@ class Server:
                 match frame:
                     case ("complete", number, increment, terms):
                         request, conversation = client.conversations.receive(increment)
-                        if self._admits(terms):
+                        if self._accept_terms(terms):
                             client.start(number, request, conversation)
                         else:
                             was_refused = True
@@ -130,12 +130,12 @@ class Server:
 
 
 class _Client:
-    """All that is remembered of a client. No other sees it, and it goes with the connection."""
+    """One client's requests and conversations. No other client sees them."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.conversations = Conversations()
         self.running: dict[int, asyncio.Task[None]] = {}
-        self._lessons = UnsupportedFeatures()
+        self._unsupported = UnsupportedFeatures()
         self._writer = writer
         self._outbox: list[bytes] = []
 
@@ -144,7 +144,7 @@ class _Client:
         task.add_done_callback(lambda _: self.running.pop(number))
 
     def _send(self, *frame: object) -> None:
-        """The chunks of one read from the provider wake the client once."""
+        """Queues a frame. Those of one turn of the event loop are written together."""
         if not self._outbox:
             asyncio.get_running_loop().call_soon(self._flush)
         self._outbox.append(packed(*frame))
@@ -164,7 +164,7 @@ class _Client:
             if isinstance(request, EmbeddingRequest):
                 send("reply", await embed(request))
             else:
-                send("reply", await complete(request, send, self._lessons, conversation))
+                send("reply", await complete(request, send, self._unsupported, conversation))
         except ModelError as error:
             send("error", error)
         except Exception as error:

@@ -44,6 +44,8 @@ class _Draft:
 
 
 class Assembler:
+    """Collects the streamed pieces of text, reasoning and tool calls into a `Reply`."""
+
     def __init__(self, on_delta: OnDelta) -> None:
         self._on_delta = on_delta
         self._text: list[str] = []
@@ -91,7 +93,7 @@ class Assembler:
                 self._opaque.setdefault("provider_specific_fields", {})[name] = value
 
     def _add_thinking(self, block: Mapping[str, Any]) -> None:
-        """Only a block that was closed by its signature can go back."""
+        """Keeps a thinking block once its signature arrives. An unsigned one cannot be sent back."""
         text = block.get("thinking") or ""
         if block.get("type") == "redacted_thinking":
             whole = {"type": "redacted_thinking", "data": block["data"]}
@@ -176,6 +178,7 @@ def _merge_detail(details: list[Wire], piece: Mapping[str, Any]) -> None:
 
 
 def with_usage(reply: Reply, request: Request, target: Target, chunks: list[Any]) -> Reply:
+    """Adds the token counts that the provider stated, or else an estimate."""
     stated = [usage for chunk in chunks if (usage := getattr(chunk, "usage", None))]
     if target.uses_responses:
         # On this route litellm's guess is among the chunks. Unlike the provider's count, it has no details.

@@ -1,4 +1,4 @@
-"""The model that a request is for, and the habits of its provider."""
+"""The model that a request is for, and what its provider needs or refuses."""
 
 import re
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _NO_PROMPT_CACHE = re.compile(r"claude-(instant|v2|3-(haiku|sonnet|opus)|3-5-son
 
 @dataclass(frozen=True)
 class Target:
+    """A model at an endpoint. Its properties decide how a request to it is written."""
+
     provider: str
     name: str  # at the provider
     row: Row
@@ -32,7 +34,7 @@ class Target:
         return cls(provider, name, row, info, request.api_base, unsupported)
 
     def wrote(self, model: str) -> bool:
-        """Whether that name means this model, however either is spelt."""
+        """Whether a message by `model` is this model's own, however either name is spelt."""
         return model == self.info.name or catalog.locate(model)[:2] == (self.provider, self.name)
 
     @cached_property
@@ -50,7 +52,7 @@ class Target:
 
     @property
     def may_change_route(self) -> bool:
-        """OpenAI itself has both APIs, so there a 404 can only be about the model."""
+        """Whether to try OpenAI's other API. OpenAI itself has both, so there a 404 is about the model."""
         is_open = self._has_own_address or not self.uses_responses
         return self.is_openai and is_open and not self._is_told_to_use_responses
 

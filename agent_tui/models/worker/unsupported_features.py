@@ -1,4 +1,8 @@
-"""Remembers what a provider has refused, such as images or tools, and leaves it out of later requests."""
+"""Remembers what a provider has refused, such as images or tools, and leaves it out of later requests.
+
+Where the error does not say what is wrong, the parts that may be at fault are left out in turn. Only an
+omission that gets the request through is kept.
+"""
 
 import re
 from collections import defaultdict
@@ -52,6 +56,8 @@ _NO_EFFORT = any_of(r"\bthinking|\breasoning|\beffort|include.?thoughts")
 
 @dataclass(frozen=True)
 class Part:
+    """Something that a request can do without: an image, a tool, or a message's signed reasoning."""
+
     kind: Kind
     digest: int
     name: str = field(default="", compare=False)
@@ -61,7 +67,7 @@ Parts = frozenset[Part]
 
 
 def parts_of(request: Request, kind: Kind) -> list[Part]:
-    """The newest first. Of the tools, only those of MCP servers: any other has to be named."""
+    """The parts of one kind, newest first. Of the tools, only those of MCP servers count."""
     if kind == "image":
         found = [_image(image) for message in request.messages for image in message.images]
     elif kind == "tool":
@@ -71,12 +77,14 @@ def parts_of(request: Request, kind: Kind) -> list[Part]:
     return list(dict.fromkeys(reversed(found)))
 
 
-def named_tools(request: Request, said: str) -> Parts:
+def named_tools(request: Request, error_text: str) -> Parts:
     """The tools whose definition an error points at, by name or by position. Never all of them."""
-    if not _ABOUT_A_SCHEMA.search(said):
+    if not _ABOUT_A_SCHEMA.search(error_text):
         return frozenset()
-    positions = next(filter(None, (re.findall(pattern, said) for pattern in _POSITIONS)), [])
-    by_name = [it for it in request.tools if re.search(rf"""['"`]{re.escape(it["name"])}\\*['"`]""", said)]
+    positions = next(filter(None, (re.findall(pattern, error_text) for pattern in _POSITIONS)), [])
+    by_name = [
+        it for it in request.tools if re.search(rf"""['"`]{re.escape(it["name"])}\\*['"`]""", error_text)
+    ]
     named = by_name or [tool for index, tool in enumerate(request.tools) if str(index) in positions]
     return frozenset(map(_tool, named) if len(named) < len(request.tools) else ())
 
@@ -104,7 +112,7 @@ def describe(parts: Parts) -> str:
 
 
 def without(request: Request, parts: Parts, has_vision: bool) -> Request:
-    """The model is told of each image and tool that it does not get."""
+    """The request without these parts. The model is told of each image and tool that is left out."""
     messages = [
         _message_without(message, parts, has_vision) if parts or message.images else message
         for message in request.messages
@@ -140,12 +148,6 @@ def _reasoning(message: Message) -> Part | None:
     return Part("reasoning", hash(repr(signed))) if signed and message.model else None
 
 
-# Remembers what a provider has refused, so that the next attempt does without it.
-#
-# Where the error does not say what is wrong, the parts that may be at fault are left out in turn.
-# Only an omission that gets the request through is kept.
-
-
 @dataclass
 class _Endpoint:
     """What is known of one model at one address."""
@@ -168,7 +170,7 @@ class _Search:
 
 
 class UnsupportedFeatures:
-    """Each method takes the request as the client sent it."""
+    """What each endpoint has refused. Each method takes the request as the client sent it."""
 
     def __init__(self) -> None:
         self._endpoints: defaultdict[Hashable, _Endpoint] = defaultdict(_Endpoint)
@@ -187,18 +189,18 @@ class UnsupportedFeatures:
             self._endpoint(request).omitted |= search.trial
 
     def learn(self, request: Request, error: ProviderError) -> ModelError:
-        """A refusal that can be avoided becomes an `adjusted` fault, which is retried at once."""
+        """Notes a refusal. One that can be avoided becomes an `adjusted` error, which is retried at once."""
         if error.kind not in ("request", "server", "filter") or error.usage:
             return error
         sent, target = self.apply(request)
-        said = error.said.replace(target.name, "")
-        if sent.tools and _refuses_tools(said, target):
+        error_text = error.full_text.replace(target.name, "")
+        if sent.tools and _refuses_tools(error_text, target):
             return ModelError("no_tools", str(error))
         endpoint = self._endpoint(request)
         remedy = (
             _change_route(endpoint, target, error)
-            or _omit_named(endpoint, sent, said)
-            or (error.kind == "request" and _drop_option(endpoint, sent, said))
+            or _omit_named(endpoint, sent, error_text)
+            or (error.kind == "request" and _drop_option(endpoint, sent, error_text))
         )
         return _adjusted(remedy, error) if remedy else self._search(request, target, error)
 
@@ -237,25 +239,25 @@ def _suspects(error: ProviderError, search: _Search) -> tuple[Kind, ...]:
     if error.kind == "request" and error.status in (400, 415, 422):
         return get_args(Kind)
     is_persistent = error.status == 500 and search.server_errors >= SERVER_ERRORS_BEFORE_SEARCH
-    return ("image",) if is_persistent or _ABOUT_IMAGES.search(error.said) else ()
+    return ("image",) if is_persistent or _ABOUT_IMAGES.search(error.full_text) else ()
 
 
-def _refuses_tools(said: str, target: Target) -> bool:
-    if _NEEDS_RESPONSES.search(said):
+def _refuses_tools(error_text: str, target: Target) -> bool:
+    if _NEEDS_RESPONSES.search(error_text):
         return {"chat", "responses"} <= target.unsupported  # even at the lowest effort
-    return bool(_NO_TOOLS.search(said))
+    return bool(_NO_TOOLS.search(error_text))
 
 
 def _change_route(endpoint: _Endpoint, target: Target, error: ProviderError) -> str | None:
-    """Between OpenAI's two APIs. A gateway may have only one, and new models take tools only in the other."""
+    """Switches between OpenAI's two APIs. A gateway may lack one, and new models need Responses."""
     if not target.may_change_route:
         return None
     if target.uses_responses:
-        is_absent = error.status in (404, 405, 501) or _NO_RESPONSES.search(error.said)
-        if not is_absent or "DeploymentNotFound" in error.said or _BAD_REASONING.search(error.said):
+        is_absent = error.status in (404, 405, 501) or _NO_RESPONSES.search(error.full_text)
+        if not is_absent or "DeploymentNotFound" in error.full_text or _BAD_REASONING.search(error.full_text):
             return None
         endpoint.unsupported |= {"responses"}
-    elif _NEEDS_RESPONSES.search(error.said) and "chat" not in target.unsupported:
+    elif _NEEDS_RESPONSES.search(error.full_text) and "chat" not in target.unsupported:
         endpoint.unsupported |= {"chat"}
     else:
         return None
@@ -264,23 +266,23 @@ def _change_route(endpoint: _Endpoint, target: Target, error: ProviderError) -> 
     return "through chat completions" if target.uses_responses else "through the Responses API"
 
 
-def _omit_named(endpoint: _Endpoint, sent: Request, said: str) -> str | None:
-    parts = named_tools(sent, said)
-    if _NO_VISION.search(said):
+def _omit_named(endpoint: _Endpoint, sent: Request, error_text: str) -> str | None:
+    parts = named_tools(sent, error_text)
+    if _NO_VISION.search(error_text):
         parts |= set(parts_of(sent, "image"))
-    if _BAD_REASONING.search(said):
+    if _BAD_REASONING.search(error_text):
         parts |= set(parts_of(sent, "reasoning"))
     endpoint.omitted |= parts
     return f"without {describe(parts)}" if parts else None
 
 
-def _drop_option(endpoint: _Endpoint, sent: Request, said: str) -> str | None:
+def _drop_option(endpoint: _Endpoint, sent: Request, error_text: str) -> str | None:
     options = list(_OPTIONS)
     # An error that points into the history is about earlier reasoning, not about the option.
-    if sent.effort and not re.search(r"(messages|input|contents)[.\[]\d", said):
+    if sent.effort and not re.search(r"(messages|input|contents)[.\[]\d", error_text):
         options.append((_NO_EFFORT, f"effort {sent.effort}", "without a reasoning effort"))
     for wording, feature, remedy in options:
-        if feature not in endpoint.unsupported and wording.search(said):
+        if feature not in endpoint.unsupported and wording.search(error_text):
             endpoint.unsupported |= {feature}
             return remedy
     return None

@@ -1,8 +1,8 @@
 import pytest
 
 from agent_tui.models.catalog import ServedModel
-from agent_tui.models.discovery import PROVIDERS, discover, fast_model, missing_key, served_model
-from agent_tui.models.providers import local_address
+from agent_tui.models.discovery import discover, missing_key, served_model
+from agent_tui.models.providers import PROVIDERS, fast_model, local_address
 
 
 @pytest.fixture(autouse=True)

@@ -131,7 +131,7 @@ async def test_of_two_that_start_together_one_stays_and_a_dead_one_is_replaced(s
 
 async def test_a_silent_one_is_given_up(spawn, monkeypatch):
     pid = await pid_of(spawn())
-    monkeypatch.setattr("agent_tui.models.client.GREETING_SECONDS", 0.01)
+    monkeypatch.setattr("agent_tui.models.client.READY_SECONDS", 0.01)
     os.kill(pid, signal.SIGSTOP)
     try:
         assert await pid_of(spawn()) != pid
