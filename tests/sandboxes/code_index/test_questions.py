@@ -123,12 +123,12 @@ async def test_search_follows_edits_and_keeps_to_its_path(code):
 async def test_search_finds_by_meaning_once_the_background_has_embedded(code):
     code.write(TOPICS)
     assert (await code.text("search_code", query="money")).startswith("Nothing matches")
-    await code.search._filling
+    await code.search._fill_task
     assert (await code.text("search_code", query="money")).startswith("billing/a.py:1-2 send_invoice")
     await code.reopen()
     code.embedder.texts.clear()
     assert (await code.text("search_code", query="picture")).startswith("b.py:1-2 make_thumbnail")
-    await code.search._filling
+    await code.search._fill_task
     assert code.embedder.texts == ["picture"]
 
 
@@ -138,7 +138,7 @@ async def test_search_works_without_the_embedder_and_says_why(code, is_downloade
     code.embedder.is_ready = is_downloaded
     code.embedder.failure = "There is no connection."
     assert "only words were matched" in await code.text("search_code", query="invoice")
-    await code.search._filling
+    await code.search._fill_task
     found = await code.text("search_code", query="invoice")
     assert found.startswith("billing/a.py") and "There is no connection" in found
 

@@ -101,8 +101,7 @@ async def test_what_is_missing_is_named(repo, monkeypatch):
         ("Navigate first", "`url`", "http://", "web.chromium"), results(engine), strict=True
     ):
         assert words in result.text
-    for name in ("browser", "chromium"):
-        monkeypatch.delitem(sys.modules, f"agent_tui.extensions.web.{name}")
+    monkeypatch.delitem(sys.modules, "agent_tui.extensions.web.browser")
     monkeypatch.setitem(sys.modules, "playwright.async_api", None)
     assert "agent-tui[browser]" in results(await run(repo, navigate))[0].text
 
