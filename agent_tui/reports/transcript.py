@@ -14,8 +14,7 @@ from agent_tui.core.event_text import View, line_for, step_result
 from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import format_cost, format_seconds, format_tokens
-from agent_tui_sessions import events as kinds
-from agent_tui_sessions.events import Event
+from agent_tui_sessions.events import Event, ModelResponse, UserMessage
 from agent_tui_sessions.state import State, Step
 from agent_tui_sessions.store import SessionInfo
 
@@ -90,10 +89,10 @@ def _facts(info: SessionInfo, state: State) -> dict[str, str]:
 
 
 def _entries(event: Event, state: State) -> Iterator[Entry]:
-    if isinstance(event, kinds.UserMessage):
+    if isinstance(event, UserMessage):
         yield Message("You", event.text)
         yield from (Notice(f"Attached {attachment.name}") for attachment in event.attachments)
-    elif isinstance(event, kinds.ModelResponse):
+    elif isinstance(event, ModelResponse):
         if event.text.strip() or event.reasoning.strip():
             yield Message("Agent", event.text, event.reasoning)
         for call in event.calls:

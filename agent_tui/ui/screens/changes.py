@@ -128,9 +128,6 @@ class Review(ListDialog[str]):
         self._hunk = max(0, min(self._hunk + by, len(self._hunks) - 1))
         self._draw()
 
-    def action_line(self, lines: int) -> None:
-        self.page.move(lines)
-
     def action_revert(self, whole: bool) -> None:
         if not self._is_reverting:
             self._is_reverting = True

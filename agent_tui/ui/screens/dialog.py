@@ -100,6 +100,9 @@ class Dialog(ModalScreen[T | None]):
     def on_pager_moved(self) -> None:
         self.update_hints()
 
+    def action_line(self, lines: int) -> None:
+        self.page.move(lines)
+
     def action_page(self, pages: int) -> None:
         self.page.page(pages)
 
@@ -133,9 +136,6 @@ class Reader(Dialog[str]):
         if event.key in self._offers:
             event.stop()
             self.action_answer(self._offers[event.key])
-
-    def action_line(self, lines: int) -> None:
-        self.page.move(lines)
 
     def action_edge(self, end: bool) -> None:
         self.page.go_to(None if end else START)

@@ -115,9 +115,6 @@ class Replay(ListDialog[ModelResponse]):
     def action_choose(self) -> None:
         """A double click on a call only shows it."""
 
-    def action_line(self, lines: int) -> None:
-        self.page.move(lines)
-
     def action_top(self) -> None:
         self.page.go_to(START)
 

@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 from agent_tui.models.protocol import Image
-from agent_tui.ui.prompt import history as storage
 from agent_tui.ui.prompt.draft import Draft
 from agent_tui.ui.prompt.history import DraftFile, History
 from tests.support.prompts import PNG, open_prompt
@@ -77,7 +76,7 @@ def test_what_is_kept_is_private_and_redacted(home, monkeypatch):
 
 
 def test_instances_share_a_bounded_history_and_damaged_lines_are_passed_over(home, monkeypatch):
-    monkeypatch.setattr(storage, "MAX_ENTRIES", 3)
+    monkeypatch.setattr("agent_tui.ui.prompt.history.MAX_ENTRIES", 3)
     (home / "history.jsonl").write_bytes(b'\xff{"cut\n[1]\n')
     one, other = History(home), History(home)
     one.add(Draft("a"))
