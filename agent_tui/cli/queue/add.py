@@ -14,8 +14,8 @@ from agent_tui.runs.launcher import config_of
 from agent_tui.runs.ledger import Ledger
 from agent_tui.runs.records import RunSpec
 from agent_tui.runs.schedules import Schedules
-from agent_tui.util.text import one_line
 from agent_tui.util.units import counted
+from agent_tui.wiring.launcher import untrusted_settings
 from agent_tui_sandboxes.git import results
 from agent_tui_sandboxes.git.clones import is_url
 from agent_tui_sandboxes.git.host_git import GitError
@@ -114,10 +114,7 @@ def _in_checkout(spec: RunSpec, arguments: Namespace, is_for_later: bool) -> Run
     commit = results.resolve(root, spec.base or "HEAD")
     if arguments.trust:
         trust.grant(root, trust.fingerprint(root, sources.read_repository(root)))
-    if untrusted := config_of(spec, root).untrusted:
-        from agent_tui.config.redaction import masked_text
-
-        left_out = one_line(masked_text("; ".join(untrusted)), 400)
+    if left_out := untrusted_settings(config_of(spec, root)):
         say(f"Left out of this repository's config until you pass --trust: {left_out}")
     if left and not spec.base:
         say(f"A run starts from a commit, without your uncommitted changes to {counted(len(left), 'file')}.")
