@@ -19,13 +19,13 @@ def no_pause(monkeypatch):
 
 
 @pytest.fixture
-def pushy(repo):
+def untrusted_repo(repo):
     repo.write({".agent-tui/config.toml": 'allow = ["shell(make [b]*)"]\n'})
     return repo
 
 
-async def test_no_stray_key_trusts_a_repository(pushy):
-    async with interface(pushy, wait=False, size=(80, 24)) as user:
+async def test_no_stray_key_trusts_a_repository(untrusted_repo):
+    async with interface(untrusted_repo, wait=False, size=(80, 24)) as user:
         await user.sees("Trust this repository?", "shell(make [b]*)")
         await user.matches_snapshot(__file__, "trust")
         await user.type("yes 2 trust j")
@@ -35,9 +35,9 @@ async def test_no_stray_key_trusts_a_repository(pushy):
         assert user.engine.settings.allow == []
 
 
-async def test_trust_takes_a_pause_and_a_deliberate_choice(pushy, monkeypatch):
+async def test_trust_takes_a_pause_and_a_deliberate_choice(untrusted_repo, monkeypatch):
     monkeypatch.setattr(question, "QUIET_SECONDS", 3600)
-    async with interface(pushy, wait=False) as user:
+    async with interface(untrusted_repo, wait=False) as user:
         await user.sees("Trust this repository?")
         await user.type("typed ahead")
         await user.press("down", "enter")
@@ -74,7 +74,7 @@ async def test_without_a_keyring_a_key_serves_this_run_and_is_written_nowhere(re
     assert not any(key.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
-class Studio(BaseHTTPRequestHandler):
+class FakeLmStudio(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200 if self.path == "/api/v0/models" else 404)
         self.end_headers()
@@ -85,7 +85,7 @@ class Studio(BaseHTTPRequestHandler):
 
 
 async def test_a_local_server_is_asked_for_its_models_and_remembered(repo, home):
-    with HTTPServer(("127.0.0.1", 0), Studio) as server:
+    with HTTPServer(("127.0.0.1", 0), FakeLmStudio) as server:
         server.models = []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         address = f"127.0.0.1:{server.server_port}"
