@@ -30,8 +30,8 @@ from .seccomp import ARCHITECTURES, denial_filter
 _FASTEST_GROWTH = 8e9  # bytes a second
 _PAUSES = (0.02, 0.5)  # the shortest and longest pause between checks, in seconds
 _IN_MEMORY = ("tmp", "dev/shm")
-_ROUGH = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILINE)
-_EXACT = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+) kB", re.MULTILINE)
+_RSS = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILINE)
+_PSS = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+) kB", re.MULTILINE)
 _SHARED = re.compile(rb"^Pss_Shmem:\s+(\d+) kB", re.MULTILINE)
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 
@@ -60,10 +60,10 @@ class MemoryLimit:
             return  # the sandbox did not start
         pause = _PAUSES[0]
         while not self._stopped.wait(pause):
-            room = 0
+            remaining = 0
             with suppress(OSError):  # it has not started yet, or has ended
-                room = self._enforce()
-            pause = min(max(room / _FASTEST_GROWTH, _PAUSES[0]), _PAUSES[1])
+                remaining = self._enforce()
+            pause = min(max(remaining / _FASTEST_GROWTH, _PAUSES[0]), _PAUSES[1])
         os.close(self._first)
 
     def _enforce(self) -> int:
@@ -76,10 +76,10 @@ class MemoryLimit:
             in_files = sum(map(self._files_in, _IN_MEMORY))
             for_processes = self._limit - in_files
             names = [name for name in os.listdir(proc) if name.isdigit() and name != "1"]
-            sizes = {name: _size(proc, f"{name}/status", _ROUGH) for name in names}
+            sizes = {name: _size(proc, f"{name}/status", _RSS) for name in names}
             if sum(sizes.values()) > for_processes:
                 # RSS counts pages shared after a fork once per process. PSS is exact, but slower to read.
-                sizes = {it: _size(proc, f"{it}/smaps_rollup", _EXACT) or size for it, size in sizes.items()}
+                sizes = {it: _size(proc, f"{it}/smaps_rollup", _PSS) or size for it, size in sizes.items()}
                 # A file in /dev/shm that is mapped has been counted twice.
                 for_processes += min(
                     in_files, sum(_size(proc, f"{it}/smaps_rollup", _SHARED) for it in names)
@@ -105,7 +105,7 @@ class MemoryLimit:
             signal.pidfd_send_signal(process, signal.SIGKILL)
             self._on_kill(program)
             # Wait until its memory is freed, or the next check would kill another process.
-            while _size(process, "status", _ROUGH) and not self._stopped.wait(_PAUSES[0]):
+            while _size(process, "status", _RSS) and not self._stopped.wait(_PAUSES[0]):
                 pass
         finally:
             os.close(process)
@@ -150,9 +150,9 @@ class Bubblewrap:
             self.limits = f"{profile.memory} of memory, no limit on CPU, {profile.processes} processes"
 
     async def launch(
-        self, mounts: Sequence[Mount], scratch: RuntimeFolder, program: Sequence[str]
+        self, mounts: Sequence[Mount], runtime: RuntimeFolder, program: Sequence[str]
     ) -> RunnerConnection:
-        pipes = scratch.new_pipes_folder()
+        pipes = runtime.new_pipes_folder()
         arguments = [self._program, *_ISOLATION, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
         # Root needs no capability to write these, and bubblewrap does not always cover them.
         for setting in ("/proc/sys", "/proc/sysrq-trigger"):
@@ -175,7 +175,7 @@ class Bubblewrap:
             with _filter_options() as (options, descriptors):
                 arguments = [*arguments, *options, "--info-fd", str(info_end), *program]
                 # bubblewrap's own environment can be read from inside, so it gets none of the user's.
-                link = await connect_to_child(
+                connection = await connect_to_child(
                     arguments, {"PATH": self._path}, pipes, [info_end, *descriptors]
                 )
         finally:
@@ -183,9 +183,9 @@ class Bubblewrap:
 
         async def stop() -> None:
             limit.stop()
-            await link.stop()
+            await connection.stop()
 
-        return replace(link, stop=stop)
+        return replace(connection, stop=stop)
 
     def _kill_reporter(self) -> Callable[[str], None]:
         loop = asyncio.get_running_loop()
@@ -200,7 +200,7 @@ class Bubblewrap:
 
         return report
 
-    def clear_stale(self, scratch_folder: Path) -> None:
+    def clear_stale(self, stale_folder: Path) -> None:
         """Nothing to do: the kernel ends a sandbox together with its agent."""
 
     def close(self) -> None:

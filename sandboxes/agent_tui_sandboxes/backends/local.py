@@ -23,12 +23,12 @@ class LocalSandbox:
 
     def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
-        self._keeper = RunnerSupervisor(self._launch, spec.on_notice)
+        self._supervisor = RunnerSupervisor(self._launch, spec.on_notice)
         self._has_run_writers = False
 
     @property
     def connections(self) -> list[RunnerConnection]:
-        return self._keeper.connections
+        return self._supervisor.connections
 
     def describe(self) -> str:
         return "Commands run directly on the user's machine, unsandboxed, with the user's rights and network."
@@ -40,7 +40,7 @@ class LocalSandbox:
         return None
 
     async def start(self, read_only: bool = False) -> None:
-        await self._keeper.get()
+        await self._supervisor.get()
 
     async def refresh(self) -> None:
         """Nothing is hidden from a command on the host."""
@@ -49,15 +49,15 @@ class LocalSandbox:
         if self._has_run_writers:
             self._has_run_writers = False
             self._spec.on_notice(WRITERS_STOPPED)
-            await self._keeper.stop()
+            await self._supervisor.stop()
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
         self._has_run_writers |= not command.read_only
-        runner = await self._keeper.get()
+        runner = await self._supervisor.get()
         return await runner.spawn(command, on_output, self._spec.writes)
 
     async def close(self) -> None:
-        await self._keeper.close()
+        await self._supervisor.close()
 
     async def _launch(self) -> Runner:
         folder = Path(tempfile.mkdtemp(prefix="agent-tui-pipes-"))
@@ -65,8 +65,8 @@ class LocalSandbox:
         sweep = shlex.join([sys.executable, "-I", "-S", str(_SWEEP), str(folder)])
         environment = user_environment() | profile_variables(self._spec.profile)
         arguments = ["/bin/sh", "-c", f"{BOOT}; exec {sweep}"]
-        link = await connect_to_child(arguments, environment, SharedPipes(folder, folder))
-        return await Runner.boot(link, self._spec.workspace.root)
+        connection = await connect_to_child(arguments, environment, SharedPipes(folder, folder))
+        return await Runner.boot(connection, self._spec.workspace.root)
 
 
 class NoSandbox:

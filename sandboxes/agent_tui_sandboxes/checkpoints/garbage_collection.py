@@ -44,7 +44,7 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
     if source == target or not source.exists():
         return
     old, new = ObjectStore(source), ObjectStore(target)
-    with old.held(), new.held():
+    with old.locked(), new.locked():
         for object_id, kind in reachable(old, checkpoints, local=True).items():
             if new.has(object_id):
                 continue
@@ -86,7 +86,7 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
     if not folder.exists():
         return 0
     objects = ObjectStore(folder)
-    with objects.held(alone=True):
+    with objects.locked(exclusive=True):
         live = _live(folder)
         logged = named()
         checkpoints = {item for items in (*live.values(), *logged.values()) for item in items}
@@ -98,15 +98,15 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
         shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
         sessions = set(map(_session_of, live)) | set(logged)
         notes = (file for name in _FOLDERS_BY_SESSION for file in folder.glob(f"{name}/*"))
-        doomed = [file for file in notes if _session_of(file.name) not in sessions]
-        doomed += [file for blob, file in lists.items() if blob not in kept]  # before their chunks
-        doomed += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
+        garbage = [file for file in notes if _session_of(file.name) not in sessions]
+        garbage += [file for blob, file in lists.items() if blob not in kept]  # before their chunks
+        garbage += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
         if not live:  # remove the hard links that a crash left, unless one is the only copy of its file
-            held = (file for file in folder.glob(f"{HOLDS_FOLDER}/**/*") if not file.is_dir())
-            for file in [file for file in held if file.lstat().st_nlink > 1]:
+            links = (file for file in folder.glob(f"{HOLDS_FOLDER}/**/*") if not file.is_dir())
+            for file in [file for file in links if file.lstat().st_nlink > 1]:
                 file.unlink()
-        freed = sum(file.stat().st_size for file in doomed)
-        for file in doomed:
+        freed = sum(file.stat().st_size for file in garbage)
+        for file in garbage:
             file.unlink()
         return freed
 

@@ -32,16 +32,16 @@ class _HeldFile:
     path: Path
     top: Path  # the unsaved file or folder that it belongs to
     found: os.stat_result
-    keeper: Path | BinaryIO
+    handle: Path | BinaryIO
     is_secret: bool
     content: bytes  # of a small secret file, so that it also survives a write in place
 
     @property
     def is_orphaned(self) -> bool:
         """Whether a name of the file was removed, rather than moved."""
-        if isinstance(self.keeper, Path):
-            return self.keeper.lstat().st_nlink <= self.found.st_nlink
-        return os.fstat(self.keeper.fileno()).st_nlink < self.found.st_nlink
+        if isinstance(self.handle, Path):
+            return self.handle.lstat().st_nlink <= self.found.st_nlink
+        return os.fstat(self.handle.fileno()).st_nlink < self.found.st_nlink
 
 
 @dataclass
@@ -77,13 +77,13 @@ class HeldFiles:
 
     def _hold(self, top: Path, path: Path, is_secret: bool) -> None:
         found = path.lstat()
-        keeper = None if is_secret else self._link(path)
-        if keeper is None and (self._open >= _MAX_OPEN or not stat.S_ISREG(found.st_mode)):
+        link = None if is_secret else self._link(path)
+        if link is None and (self._open >= _MAX_OPEN or not stat.S_ISREG(found.st_mode)):
             raise OSError("It can be neither linked nor opened.")
-        self._open += keeper is None
-        held = keeper or self._files.enter_context(path.open("rb"))
+        self._open += link is None
+        handle = link or self._files.enter_context(path.open("rb"))
         content = read_small(path, _MAX_SECRET_BYTES) if is_secret else b""
-        self._holds.append(_HeldFile(path, top, found, held, is_secret, content))
+        self._holds.append(_HeldFile(path, top, found, handle, is_secret, content))
 
     def _link(self, path: Path) -> Path | None:
         """Hard-links the file under its full path, so that a person can find it after a crash."""
@@ -178,10 +178,10 @@ def _put(hold: _HeldFile, target: Path) -> None:
     if hold.top.name == ".git" and hold.path.name == "HEAD" and hold.path.parent == hold.top:
         for name in ("objects", "refs"):  # git needs them even when they are empty
             (hold.top / name).mkdir(exist_ok=True)
-    if isinstance(hold.keeper, Path):
-        os.link(hold.keeper, target, follow_symlinks=False)
+    if isinstance(hold.handle, Path):
+        os.link(hold.handle, target, follow_symlinks=False)
         return
     mode = hold.found.st_mode & 0o777
     with open(target, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        shutil.copyfileobj(hold.keeper, file)
+        shutil.copyfileobj(hold.handle, file)
     os.utime(target, ns=(hold.found.st_atime_ns, hold.found.st_mtime_ns))

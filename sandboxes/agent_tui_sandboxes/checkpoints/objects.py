@@ -134,14 +134,14 @@ class ObjectStore:
         self._verified: set[str] = set()  # chunks known to be intact, which need not be read again
 
     @contextmanager
-    def held(self, alone: bool = False) -> Iterator[None]:
+    def locked(self, exclusive: bool = False) -> Iterator[None]:
         """Locks the store: shared for writers, exclusive for garbage collection."""
         with self.explained():
             if not (self.folder / "HEAD").exists():
                 self._create()
             descriptor = os.open(self.folder, os.O_RDONLY)
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+                fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
                 yield
             finally:
                 os.close(descriptor)

@@ -38,7 +38,7 @@ def write_pack(
     so the checkpoints keep their ids.
     """
     objects = ObjectStore(folder)
-    with objects.held():
+    with objects.locked():
         kinds = reachable(objects, checkpoints)
         paths = _paths_by_blob(Trees(objects), checkpoints)
         secret = {
@@ -75,7 +75,7 @@ def imported_pack(folder: Path, source: Path, checkpoints: Collection[str]) -> I
                 raise CheckpointError(
                     f"The checkpoints in the file are damaged or unsafe: {error}. Export the session again."
                 ) from error
-        with objects.held():
+        with objects.locked():
             for object_id in reachable(staged, checkpoints):
                 os.makedirs(os.path.dirname(objects.path(object_id)), 0o700, exist_ok=True)
                 os.replace(staged.path(object_id), objects.path(object_id))

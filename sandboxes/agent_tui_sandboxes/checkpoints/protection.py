@@ -64,11 +64,11 @@ class Protection:
         self._has_jobs = False
         self._announced: set[tuple[Path, bool]] = set()
         self._mounted: list[Path] = []  # for the last command
-        self._lingering: list[Path] = []  # saved by now, but remounting would end background commands
+        self._still_mounted: list[Path] = []  # saved by now, but remounting would end background commands
         self._refused: dict[str | None, list[Path]] = {}  # the last command, if it ran into protected paths
 
     def _read_only(self) -> list[Path]:
-        paths = [*self._unsaved(on_host=False), *self._lingering]
+        paths = [*self._unsaved(on_host=False), *self._still_mounted]
         return _at_most(MAX_MOUNTS, outermost(paths), self._workspace.roots)
 
     def mounts(self) -> list[Path]:
@@ -118,7 +118,7 @@ class Protection:
             _named(action.command or "", [*self._pending(), *self._mounted])
         )
         self._has_jobs = has_jobs
-        self._lingering = self._mounted if has_jobs and not is_wanted else []
+        self._still_mounted = self._mounted if has_jobs and not is_wanted else []
         must_wait = self._checkpoints.is_saving and (action.on_host or is_wanted)
         if must_wait and self._may_change(action, self._pending()):
             await self.wait_for_saving()
@@ -142,7 +142,7 @@ class Protection:
         remarks: list[str] = []
         if not action.on_host:
             # These stay read-only even if saved meanwhile, since this action's checkpoint lacks them.
-            self._lingering = self._mounted = self._read_only()
+            self._still_mounted = self._mounted = self._read_only()
         if not (action.on_host and unsaved and self._may_change(action, unsaved)):
             yield remarks
             remarks += [f"[{notice}]" for notice in await self._rescue()]

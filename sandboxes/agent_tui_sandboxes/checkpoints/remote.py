@@ -40,11 +40,11 @@ class CheckpointSender:
     """Uploads a session's checkpoints. As in an export, secret files and copies of them are left out."""
 
     def __init__(
-        self, folder: Path, depot: RemoteObjects, session_id: str, holds_secret: Callable[[bytes], bool]
+        self, folder: Path, remote: RemoteObjects, session_id: str, holds_secret: Callable[[bytes], bool]
     ) -> None:
         self._objects = ObjectStore(folder)
         self._trees = Trees(self._objects)
-        self._depot = depot
+        self._remote = remote
         self._session_id = session_id
         self._holds_secret = holds_secret
         self._searched: set[tuple[str, str]] = set()  # folders, by path and id
@@ -57,9 +57,9 @@ class CheckpointSender:
             continue  # a garbage collection ran meanwhile
 
     def _try_to_send(self, checkpoint: str) -> bool:
-        sweeps = self._depot.sweeps()
-        is_sent = all(self._depot.put(batch, sweeps) for batch in _batches(self._lacking(checkpoint)))
-        return is_sent and self._depot.keep(self._session_id, checkpoint, sweeps)
+        sweeps = self._remote.sweeps()
+        is_sent = all(self._remote.put(batch, sweeps) for batch in _batches(self._missing(checkpoint)))
+        return is_sent and self._remote.keep(self._session_id, checkpoint, sweeps)
 
     def _find_secrets(self, prefix: str, folder: Entry) -> None:
         if (prefix, folder.id) in self._searched:
@@ -73,14 +73,14 @@ class CheckpointSender:
                 self._secret.add(entry.id)
         self._searched.add((prefix, folder.id))
 
-    def _lacking(self, checkpoint: str) -> Iterator[PackedObject]:
+    def _missing(self, checkpoint: str) -> Iterator[PackedObject]:
         trees: dict[str, dict[str, Entry]] = {}
-        level = self._depot.lacking([checkpoint])
+        level = self._remote.lacking([checkpoint])
         blobs: set[str] = set()
         while level:
             trees |= {tree: parse_tree(self._objects.read(tree)) for tree in level}
             named = {entry.id: entry.kind for tree in level for entry in trees[tree].values()}
-            lacking = self._depot.lacking(named.keys() - trees.keys() - blobs)
+            lacking = self._remote.lacking(named.keys() - trees.keys() - blobs)
             level = {item for item in lacking if named[item] == "folder"}
             blobs |= lacking - level
         notes = {entries[NOTE].id for entries in trees.values() if NOTE in entries}
@@ -97,20 +97,20 @@ class CheckpointSender:
         if chunks is None:
             yield blob, (), compressed(framed("blob", content))
             return
-        for chunk in self._depot.lacking(chunks.chunks):
+        for chunk in self._remote.lacking(chunks.chunks):
             yield chunk, (), compressed(framed("blob", self._objects.read(chunk)))
         yield blob, chunks.chunks, zlib.compress(framed(_LIST, chunks.encode()), 1)
 
 
-def fetch(folder: Path, depot: RemoteObjects, checkpoints: Collection[str]) -> None:
+def fetch(folder: Path, remote: RemoteObjects, checkpoints: Collection[str]) -> None:
     """Downloads the objects of these checkpoints that the local store lacks, if the shared one has them."""
     objects = ObjectStore(folder)
     wanted = {item for item in checkpoints if not objects.has(item)}
     if not wanted:
         return
-    with objects.held():
+    with objects.locked():
         try:
-            trees = _fetch_all_but_trees(objects, depot, wanted)
+            trees = _fetch_all_but_trees(objects, remote, wanted)
             for tree in _parts_first({tree: parse_tree(data) for tree, data in trees.items()}):
                 objects.write("tree", trees[tree])
         except (ValueError, zlib.error) as error:
@@ -120,13 +120,13 @@ def fetch(folder: Path, depot: RemoteObjects, checkpoints: Collection[str]) -> N
         objects.flush()
 
 
-def _fetch_all_but_trees(objects: ObjectStore, depot: RemoteObjects, wanted: set[str]) -> dict[str, bytes]:
+def _fetch_all_but_trees(objects: ObjectStore, remote: RemoteObjects, wanted: set[str]) -> dict[str, bytes]:
     """Writes the files' contents, and returns the trees."""
     trees: dict[str, bytes] = {}
     lists: dict[str, ChunkList] = {}
     while wanted:
         named: set[str] = set()
-        for object_id, packed in depot.get(wanted):
+        for object_id, packed in remote.get(wanted):
             kind, data = _unpacked(object_id, packed)
             if kind == "tree":
                 trees[object_id] = data

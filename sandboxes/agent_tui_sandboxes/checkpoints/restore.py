@@ -221,7 +221,7 @@ def _reset(checkpoints: Checkpoints, target: str) -> tuple[list[str], list[str]]
     trees = checkpoints.trees
     hidden = list(_hidden_files(trees, checkpoints.take().id, target))
     differences = list(trees.differences(checkpoints.take(hidden).id, target))
-    missed = {it.path for it in differences if _is_out_of_reach(it, trees)}
+    missed = {it.path for it in differences if _cannot_restore(it, trees)}
     # Keep ignored files that the checkpoint does not have, such as those that a set-up command made.
     wanted = (it for it in differences if it.covered and (it.new or not it.ignored))
     edits = {it.path: it for it in wanted if it.path not in missed}
@@ -238,7 +238,7 @@ def _hidden_files(trees: Trees, now: str, target: str) -> Iterator[str]:
             yield from (name for name, it in found if has_content(it) and not is_ignored(it))
 
 
-def _is_out_of_reach(difference: Difference, trees: Trees) -> bool:
+def _cannot_restore(difference: Difference, trees: Trees) -> bool:
     wanted = difference.new
     if wanted and wanted.kind == "uncovered":
         return wanted.why not in EXPECTED and difference.old is None

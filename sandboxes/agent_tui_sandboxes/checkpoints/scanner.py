@@ -190,20 +190,20 @@ class Scanner:
                     self._set(folder, name, None)
             for name, below in stale.items():
                 self.contents.check_stopped()
-                self._set(folder, name, self._look(folder, descriptor, name, below))
+                self._set(folder, name, self._scan_entry(folder, descriptor, name, below))
             for name in stale:
                 if (database := database_of(name)) and has_content(folder.entries.get(database)):
-                    self._look_together(folder, descriptor, database, name)
+                    self._scan_database(folder, descriptor, database, name)
         finally:
             os.close(descriptor)
         self._store(folder)
 
-    def _look_together(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
+    def _scan_database(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
         """Reads a database and its journal until the database is unchanged while the journal is read."""
         for _ in range(_DATABASE_TRIES):
             known = folder.entries.get(database)
             for name in (journal, database):
-                self._set(folder, name, self._look(folder, descriptor, name, {}))
+                self._set(folder, name, self._scan_entry(folder, descriptor, name, {}))
             if folder.entries.get(database) == known:
                 return
         self._set(folder, database, uncovered(KEPT_CHANGING))
@@ -223,7 +223,7 @@ class Scanner:
     def _ignored_everywhere(self) -> bytes:
         return os.fsencode(git_preferences(self.workspace).ignored)
 
-    def _look(self, folder: _Folder, descriptor: int, name: str, stale: Stale) -> Entry | None:
+    def _scan_entry(self, folder: _Folder, descriptor: int, name: str, stale: Stale) -> Entry | None:
         try:
             found = os.lstat(name, dir_fd=descriptor)
         except OSError as error:

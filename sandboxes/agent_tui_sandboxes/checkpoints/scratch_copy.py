@@ -21,7 +21,7 @@ from .trees import MAX_SHARED_BYTES, PROTECTED, Difference, Entry, Trees, has_co
 MAX_COPY_BYTES = 2 << 30  # for one ignored file or folder
 _MAX_TEXT_BYTES = 1 << 20
 # Config lines that would let a command in the copy reach the real work tree or its remotes.
-_TIES = re.compile(rb"^\s*worktree\s*=.*\n|^\[remote .*\n(?:(?!\[).*\n)*", re.MULTILINE)
+_LINKS_TO_ORIGINAL = re.compile(rb"^\s*worktree\s*=.*\n|^\[remote .*\n(?:(?!\[).*\n)*", re.MULTILINE)
 
 
 class TooLarge(Exception):
@@ -62,10 +62,10 @@ def _escaped(path: object) -> str:
     return str(path).replace(" ", "\\ ")
 
 
-def copy_ignored(source: Path, target: Path, relocation: Relocation, room: int = MAX_COPY_BYTES) -> int:
+def copy_ignored(source: Path, target: Path, relocation: Relocation, bytes_left: int = MAX_COPY_BYTES) -> int:
     """Copies a file or folder, rewriting paths in small text files. Returns the bytes left of the limit."""
     found = source.lstat()
-    if found.st_size > room:
+    if found.st_size > bytes_left:
         raise TooLarge
     if stat.S_ISLNK(found.st_mode):
         target.symlink_to(relocation.text(os.readlink(source)))
@@ -74,14 +74,14 @@ def copy_ignored(source: Path, target: Path, relocation: Relocation, room: int =
         for child in source.iterdir():
             with suppress(FileNotFoundError, PermissionError):
                 if child.name not in CACHES:
-                    room = copy_ignored(child, target / child.name, relocation, room)
+                    bytes_left = copy_ignored(child, target / child.name, relocation, bytes_left)
     elif stat.S_ISREG(found.st_mode):
         if found.st_size > _MAX_TEXT_BYTES:
             shutil.copyfile(source, target, follow_symlinks=False)
         else:
             target.write_bytes(relocation.content(source.read_bytes()))
         shutil.copystat(source, target, follow_symlinks=False)
-    return room - found.st_size
+    return bytes_left - found.st_size
 
 
 def copy_repository(layout: GitLayout, target: Path) -> None:
@@ -96,7 +96,7 @@ def copy_repository(layout: GitLayout, target: Path) -> None:
     for source in (*own, *(layout.common_dir / name for name in ("config", "packed-refs", "shallow"))):
         _copy_regular(str(source), str(target / source.name))
     with suppress(FileNotFoundError):
-        (target / "config").write_bytes(_TIES.sub(b"", (target / "config").read_bytes() + b"\n"))
+        (target / "config").write_bytes(_LINKS_TO_ORIGINAL.sub(b"", (target / "config").read_bytes() + b"\n"))
 
 
 def _copy_regular(source: str, target: str) -> None:
@@ -138,7 +138,7 @@ class ScratchCopy:
         )
         self._all_dependencies = all_dependencies
         self._written: dict[Path, tuple[Entry, str]] = {}
-        self._lacking: list[tuple[Path, Path]] = []
+        self._missing: list[tuple[Path, Path]] = []
 
     def place(self, real: Path) -> Path:
         return Path(self.relocation.text(str(real)))
@@ -163,8 +163,8 @@ class ScratchCopy:
         for edit in edits:
             if edit.new and has_content(edit.new):
                 self._written[Path(edit.path)] = (edit.new, _state(Path(edit.path)))
-        while self._lacking:
-            self._borrow(*self._lacking.pop())
+        while self._missing:
+            self._copy_from_workspace(*self._missing.pop())
 
     def remove(self) -> None:
         cache_file(self.trees.objects, self.workspace.root).unlink(missing_ok=True)
@@ -195,7 +195,7 @@ class ScratchCopy:
             elif has_content(entry) and self.trees.objects.has(entry.id):
                 yield Difference(str(path), None, entry)
             elif name not in CACHES and (name == ".git" or entry.why != PROTECTED):
-                self._lacking.append((real / name, path))
+                self._missing.append((real / name, path))
 
     def _may_stay(self, path: Path, entry: Entry | None) -> bool:
         if entry is None:
@@ -206,7 +206,7 @@ class ScratchCopy:
             return stat.S_ISDIR(path.lstat().st_mode)
         return self._written.get(path) == (entry, _state(path))
 
-    def _borrow(self, source: Path, target: Path) -> None:
+    def _copy_from_workspace(self, source: Path, target: Path) -> None:
         if not os.path.lexists(source) or source.parent.resolve() != source.parent:
             return
         try:

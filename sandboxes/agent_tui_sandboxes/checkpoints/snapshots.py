@@ -23,7 +23,7 @@ from .scanner import Scanner
 from .trees import PENDING, PROTECTED, Entry, Trees
 
 INCLUDED_FOLDER = "included"  # a file for each session, with the paths that its file tools have written
-_HEAD_START = 0.75  # seconds that background saving waits, so that it does not slow start-up
+_SAVING_DELAY = 0.75  # seconds that background saving waits, so that it does not slow start-up
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ class Checkpoints:
             self.objects, workspace, private, watch, defer and not _crashed(folder, session_id)
         )
         self._new_scanner = partial(Scanner, ObjectStore(folder), workspace, private, watch)
-        self._successor: Scanner | None = None
+        self._background_scanner: Scanner | None = None
         self._saving: Future[None] | None = None
         self._may_save = threading.Event()
         self._closed = False
@@ -87,7 +87,7 @@ class Checkpoints:
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._live = folder / LIVE_FOLDER / f"{session_id}-{secrets.token_hex(4)}"
         self._live_descriptor: int | None = None
-        self._witness: subprocess.Popen[bytes] | None = None
+        self._exit_watcher: subprocess.Popen[bytes] | None = None
         self._included_file = folder / INCLUDED_FOLDER / session_id
         self._included: set[str] = set()
         self._last = ""
@@ -138,7 +138,7 @@ class Checkpoints:
         if self._closed:
             return
         self._closed = True
-        for scanner in filter(None, (self._scanner, self._successor)):
+        for scanner in filter(None, (self._scanner, self._background_scanner)):
             scanner.contents.stopped = True
         self._may_save.set()
         closing = self._thread.submit(self._close)
@@ -150,7 +150,7 @@ class Checkpoints:
         return self._take(include)
 
     def _take(self, include: Sequence[str] = (), writing: Sequence[str] = ()) -> Snapshot:
-        with self.objects.held():
+        with self.objects.locked():
             is_new_scanner = self._live_descriptor is None
             if self._live_descriptor is None:
                 self._live_descriptor = self._open()
@@ -179,28 +179,28 @@ class Checkpoints:
         return shortened([f"{self.workspace.display(Path(path))}: {why}" for path, why in sorted(gaps)])
 
     def _start_saving(self) -> None:
-        self._successor = self._new_scanner()
+        self._background_scanner = self._new_scanner()
         thread = ThreadPoolExecutor(1, "checkpoints-saving")
-        self._saving = thread.submit(self._save_the_rest, self._successor, list(self._included))
+        self._saving = thread.submit(self._save_the_rest, self._background_scanner, list(self._included))
         thread.shutdown(wait=False)
 
     def _save_the_rest(self, scanner: Scanner, shown: Sequence[str]) -> None:
         """Saves the deferred files. If that fails, the next snapshot tries again and reports the cause."""
-        self._may_save.wait(_HEAD_START)
-        with suppress(CheckpointError), scanner.objects.held():
+        self._may_save.wait(_SAVING_DELAY)
+        with suppress(CheckpointError), scanner.objects.locked():
             checkpoint = scanner.scan(shown=shown)
             scanner.objects.flush()
             with self._live.open("a") as live:
                 live.write(f"{checkpoint}\n")  # so that a collection keeps it
 
     def _take_over(self) -> None:
-        assert self._successor
+        assert self._background_scanner
         self._scanner.close()
-        self._scanner, self._successor, self._saving = self._successor, None, None
+        self._scanner, self._background_scanner, self._saving = self._background_scanner, None, None
 
     def keep(self, write_tree: Callable[[], str]) -> str:
         """Stores a derived tree as durably as a snapshot, so that a log can refer to it. Blocking."""
-        with self.objects.held():
+        with self.objects.locked():
             tree = write_tree()
             self.objects.flush()
             assert self._live_descriptor is not None, "a snapshot comes first"
@@ -229,7 +229,7 @@ class Checkpoints:
                 self._included.add(str(json.loads(line)))
         descriptor = open_private(str(self._live), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        self._witness = start_exit_watcher(self._live)
+        self._exit_watcher = start_exit_watcher(self._live)
         return descriptor
 
     def _record_crashes(self, now: str) -> None:
@@ -240,18 +240,18 @@ class Checkpoints:
                     record_crash(live, self.trees, self.workspace.root, now)
 
     def _close(self) -> None:
-        if self._successor and self._saving:
-            self._successor.contents.stopped = True
+        if self._background_scanner and self._saving:
+            self._background_scanner.contents.stopped = True
             self._saving.result()
             self._take_over()
         self._scanner.close()
         if self._live_descriptor is None:
             return
         # Under the lock, so that a collection sees this session either as live or with its whole log.
-        with suppress(CheckpointError), self.objects.held():
+        with suppress(CheckpointError), self.objects.locked():
             self._live.unlink(missing_ok=True)
             self._scanner.contents.save()
         os.close(self._live_descriptor)
-        if self._witness:
-            self._witness.kill()
-            self._witness.communicate()
+        if self._exit_watcher:
+            self._exit_watcher.kill()
+            self._exit_watcher.communicate()

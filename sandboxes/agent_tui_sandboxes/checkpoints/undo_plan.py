@@ -52,11 +52,11 @@ class _Conflict(Exception):
     pass
 
 
-def plan_undo_edits(checkpoints: Checkpoints, episodes: Sequence[ChangeRange]) -> UndoEdits:
+def plan_undo_edits(checkpoints: Checkpoints, ranges: Sequence[ChangeRange]) -> UndoEdits:
     """The edits that undo these ranges, which are given oldest first. Blocking."""
     planner = _Planner(checkpoints)
-    for episode in episodes:
-        planner.add(episode)
+    for change_range in ranges:
+        planner.add(change_range)
     return planner.finish()
 
 
@@ -79,7 +79,7 @@ def _among(only: frozenset[str], differences: Iterable[Difference]) -> Iterator[
             yield difference
 
 
-def _is_out_of_bounds(entry: Entry | None) -> bool:
+def _is_unstorable(entry: Entry | None) -> bool:
     """Whether it is too large, unreadable or special.
 
     A file that becomes so has changed, unlike an ignored one.
@@ -105,25 +105,27 @@ class _Planner:
         self.vanished: dict[str, str] = {}  # stamp: path, of uncovered things that may only have moved
         self.uncovered: list[Difference] = []
         self.history: dict[str, list[Difference]] = {}  # by path, covered or not
-        self.reversal = UndoEdits()
+        self.result = UndoEdits()
         self.now = ""
         self.befores: list[str] = []
 
-    def add(self, episode: ChangeRange) -> None:
-        after = episode.after or self.checkpoints.take().id
-        self.befores.append(episode.before)
-        differences = self.trees.differences(episode.before, after)
-        if episode.only is not None:
-            differences = _among(episode.only, differences)
-        for difference in self._within(*episode.window, differences) if episode.window else differences:
+    def add(self, change_range: ChangeRange) -> None:
+        after = change_range.after or self.checkpoints.take().id
+        self.befores.append(change_range.before)
+        differences = self.trees.differences(change_range.before, after)
+        if change_range.only is not None:
+            differences = _among(change_range.only, differences)
+        for difference in (
+            self._within(*change_range.window, differences) if change_range.window else differences
+        ):
             path, old, new = difference
             self.history.setdefault(path, []).append(difference)
             if not difference.covered:
                 self._add_uncovered(difference)
             spans = self.spans.get(path, [])
-            if spans and spans[-1][1] == old and (difference.covered or _is_out_of_bounds(old)):
+            if spans and spans[-1][1] == old and (difference.covered or _is_unstorable(old)):
                 spans[-1] = (spans[-1][0], new)
-            elif difference.covered or (has_content(old) and _is_out_of_bounds(new)):
+            elif difference.covered or (has_content(old) and _is_unstorable(new)):
                 self.spans[path] = [*spans, (old, new)]
 
     def _within(self, began: float, limit: float, differences: Iterable[Difference]) -> Iterator[Difference]:
@@ -136,7 +138,7 @@ class _Planner:
             if not new or crash.time_of(checkpoints.workspace.root, path, new) < min(limit, crash.happened):
                 yield difference
             elif has_content(new):
-                self.reversal.uncovered.append(f"{path} was written after the step had ended, so that stays")
+                self.result.uncovered.append(f"{path} was written after the step had ended, so that stays")
 
     def _add_uncovered(self, difference: Difference) -> None:
         self.uncovered.append(difference)
@@ -147,7 +149,7 @@ class _Planner:
         paths = sorted(path for path, spans in self.spans.items() if any(old != new for old, new in spans))
         self.now = self.checkpoints.take(paths).id
         secrets = {edit.path: edit for edit in self._secret_edits()}
-        self.reversal.paths = sorted({*paths, *secrets})
+        self.result.paths = sorted({*paths, *secrets})
         self.uncovered = [it for it in self.uncovered if it.path not in secrets]
         for path in (path for path in paths if path not in secrets):
             current = shallow(self.trees.find(self.now, path))
@@ -155,21 +157,21 @@ class _Planner:
                 wanted = self._wanted(path, current)
             except _Conflict as conflict:
                 if self._only_added_to_ignored(path):
-                    self.reversal.uncovered.append(f"{path} is ignored, and stays: {conflict}")
+                    self.result.uncovered.append(f"{path} is ignored, and stays: {conflict}")
                     continue
-                self.reversal.conflicts[path] = str(conflict)
-                self.reversal.blocked[path] = Difference(path, current, self.spans[path][0][0])
+                self.result.conflicts[path] = str(conflict)
+                self.result.blocked[path] = Difference(path, current, self.spans[path][0][0])
                 continue
             if wanted != current:
-                self.reversal.edits[path] = Difference(path, current, wanted)
+                self.result.edits[path] = Difference(path, current, wanted)
         self._keep_databases_whole()
         self._keep_renamed()
-        self.reversal.edits |= {path: edit for path, edit in secrets.items() if edit.old != edit.new}
+        self.result.edits |= {path: edit for path, edit in secrets.items() if edit.old != edit.new}
         self._move_back()
         self._keep_occupied_folders()
         self._require_parents()
-        self.reversal.uncovered = shortened([*self._uncovered_notes(), *self.reversal.uncovered])
-        return self.reversal
+        self.result.uncovered = shortened([*self._uncovered_notes(), *self.result.uncovered])
+        return self.result
 
     def _secret_edits(self) -> Iterator[Difference]:
         """Edits for secret files that only the agent wrote.
@@ -217,13 +219,13 @@ class _Planner:
         return True
 
     def _keep_databases_whole(self) -> None:
-        edits, root = self.reversal.edits, self.checkpoints.workspace.root
+        edits, root = self.result.edits, self.checkpoints.workspace.root
         for path, why in list(unsafe_edits(self.trees, root, self.now, self.befores, edits)):
-            self.reversal.conflicts[path], self.reversal.blocked[path] = why, edits.pop(path)
+            self.result.conflicts[path], self.result.blocked[path] = why, edits.pop(path)
 
     def _keep_renamed(self) -> None:
         """Keeps a renamed file under its new name if its old name cannot be restored."""
-        edits, waiting = self.reversal.edits, list(self.reversal.conflicts)
+        edits, waiting = self.result.edits, list(self.result.conflicts)
         holders: dict[str, list[str]] = {}  # by content
         for path in edits if waiting else ():
             for _, new in self.spans[path]:
@@ -233,13 +235,13 @@ class _Planner:
             origin = waiting.pop()
             lost = (old.id for old, new in self.spans[origin] if old and old != new)
             for path in {path for content in lost for path in holders.pop(content, ())} & edits.keys():
-                self.reversal.blocked[path] = edits.pop(path)
-                self.reversal.conflicts[path] = f"it holds what {origin} had, which cannot go back"
+                self.result.blocked[path] = edits.pop(path)
+                self.result.conflicts[path] = f"it holds what {origin} had, which cannot go back"
                 waiting.append(path)
 
     def _move_back(self) -> None:
         """Moves back uncovered files, such as secret or huge ones, that were only renamed."""
-        edits = self.reversal.edits
+        edits = self.result.edits
         for path, old, new in self.uncovered:
             origin = self.vanished.get(new.id) if new and new.why and not old else None
             if origin is None or origin in edits or self._stat(origin):
@@ -248,10 +250,10 @@ class _Planner:
             above = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
             found = self._stat(path)
             if new and found and stamp(found) == new.id and (not parent or is_folder(above)):
-                self.reversal.moves[path] = origin
+                self.result.moves[path] = origin
 
     def _uncovered_notes(self) -> list[str]:
-        moves = self.reversal.moves
+        moves = self.result.moves
         moved = {*moves, *moves.values()}
         # One note a path, and none for what came and went.
         first = {it.path: it.old for it in reversed(self.uncovered)}
@@ -278,7 +280,7 @@ class _Planner:
                 return (
                     current  # replace an unsaved file only to restore earlier content, never just delete it
                 )
-            self.reversal.uncovered.append(f"{path} gets its earlier content back, which cannot be undone")
+            self.result.uncovered.append(f"{path} gets its earlier content back, which cannot be undone")
         return wanted
 
     def _moved_from(self, path: str) -> str | None:
@@ -335,26 +337,26 @@ class _Planner:
             )
 
     def _keep_occupied_folders(self) -> None:
-        edits = self.reversal.edits
+        edits = self.result.edits
         for path, old, new in sorted(edits.values(), reverse=True):
             if not is_folder(old) or is_folder(new):
                 continue
             children = self.trees.children(self.trees.find(self.now, path)).items()
             lasting = (name for name, entry in children if not (name in CACHES and entry.why in EXPECTED))
-            paths = {f"{path}/{name}" for name in lasting} - self.reversal.moves.keys()
+            paths = {f"{path}/{name}" for name in lasting} - self.result.moves.keys()
             if any(edit is None or edit.new for edit in map(edits.get, paths)):
                 del edits[path]
                 if new:
-                    self.reversal.conflicts[path] = "it is now a folder that holds other files"
+                    self.result.conflicts[path] = "it is now a folder that holds other files"
 
     def _require_parents(self) -> None:
-        edits = self.reversal.edits
+        edits = self.result.edits
         for path, _, new in sorted(edits.values()):
             parent = path.rpartition("/")[0]
             while new and parent:
                 entry = edits[parent].new if parent in edits else self.trees.find(self.now, parent)
                 if has_content(entry):
-                    self.reversal.conflicts[path] = f"{parent} is no longer a folder"
+                    self.result.conflicts[path] = f"{parent} is no longer a folder"
                     del edits[path]
                     break
                 parent = parent.rpartition("/")[0]

@@ -218,13 +218,15 @@ class Builder:
         names = sorted(stamps.keys() - self.entries.keys(), key=importance)
         try:
             # Workers start slowly on a busy machine, so parse a few files here for the first request's map.
-            self._index(names[:_PARSED_IN_PROCESS], stamps, apart=False)
-            self._index(names[_PARSED_IN_PROCESS:], stamps, apart=True)
+            self._index(names[:_PARSED_IN_PROCESS], stamps, in_worker=False)
+            self._index(names[_PARSED_IN_PROCESS:], stamps, in_worker=True)
         finally:
-            self._parsers.rest()
+            self._parsers.stop_idle()
 
-    def _index(self, names: Sequence[str], stamps: dict[str, str], apart: bool) -> None:
-        results = _map_in_threads(lambda name: self._study(name, apart), names, MAX_WORKERS if apart else 1)
+    def _index(self, names: Sequence[str], stamps: dict[str, str], in_worker: bool) -> None:
+        results = _map_in_threads(
+            lambda name: self._facts_of(name, in_worker), names, MAX_WORKERS if in_worker else 1
+        )
         while batch := list(islice(results, _BATCH)):
             added = iter(self._cache.add([it for _, it in batch if isinstance(it, Parsed)]))
             contents = {name: next(added) if isinstance(it, Parsed) else it for name, it in batch}
@@ -233,7 +235,7 @@ class Builder:
             self._cache.set_files(self._workspace.root, entries)
             self.entries = self.entries | entries
 
-    def _study(self, name: str, apart: bool) -> Parsed | int | None:
+    def _facts_of(self, name: str, in_worker: bool) -> Parsed | int | None:
         """A file's facts, or its content id if that is cached already. None for a file that is skipped."""
         self.check()
         if self._is_hidden(self._workspace.root / name):
@@ -245,16 +247,16 @@ class Builder:
         digest = source.digest
         if content := self._cache.content_of(digest):
             return content
-        return Parsed(digest, source.is_generated, self._parsers.run(extract, source, apart) or NO_FACTS)
+        return Parsed(digest, source.is_generated, self._parsers.run(extract, source, in_worker) or NO_FACTS)
 
 
 def _map_in_threads(
-    study: Callable[[str], Parsed | int | None], names: Sequence[str], threads: int
+    work: Callable[[str], Parsed | int | None], names: Sequence[str], threads: int
 ) -> Iterator[tuple[str, Parsed | int | None]]:
     with ThreadPoolExecutor(threads, "code-parser") as pool:
         waiting: deque[tuple[str, Future[Parsed | int | None]]] = deque()
         for number, name in enumerate(names, 1):
-            waiting.append((name, pool.submit(study, name)))
+            waiting.append((name, pool.submit(work, name)))
             while len(waiting) > (_AHEAD if number < len(names) else 0):
                 oldest, future = waiting.popleft()
                 yield oldest, future.result()

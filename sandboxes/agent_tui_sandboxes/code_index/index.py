@@ -91,7 +91,7 @@ class CodeIndex:
         try:
             return self._parsers.run(task, source)
         finally:
-            self._parsers.rest()
+            self._parsers.stop_idle()
 
     async def close(self) -> None:
         if self._builder.is_stopped:
@@ -122,10 +122,10 @@ class CodeIndex:
         self._builder.check()
         latest = self._latest.get(work)
         if latest is None or latest.running() or latest.done():
-            latest = self._latest[work] = self._thread.submit(self._repairing, work)
+            latest = self._latest[work] = self._thread.submit(self._run_with_repair, work)
         return latest
 
-    def _repairing(self, work: Callable[[], None]) -> None:
+    def _run_with_repair(self, work: Callable[[], None]) -> None:
         try:
             work()
         except DAMAGE:

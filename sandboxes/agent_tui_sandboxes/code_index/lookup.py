@@ -152,9 +152,9 @@ def _add_references(usage: Usage, view: IndexView, name: str, defining: set[tupl
     files = (file for file in ranked if view.may_show(file[0]))
     per_file = max(_PER_FILE, MAX_REFERENCES // max(len(users), 1))
     for path, content in islice(files, _MAX_FILES_READ):
-        room = min(per_file, MAX_REFERENCES - len(usage.references))
+        remaining = min(per_file, MAX_REFERENCES - len(usage.references))
         uses = (use for use in _uses(view, path, content, name) if (content, use[0]) not in defining)
-        usage.references += [(path, line, text) for line, text in islice(uses, room)]
+        usage.references += [(path, line, text) for line, text in islice(uses, remaining)]
         if next(uses, None):
             usage.other_files.append(path)
         if len(usage.references) == MAX_REFERENCES:

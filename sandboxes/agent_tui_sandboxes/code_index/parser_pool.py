@@ -33,15 +33,15 @@ class ParserPool:
         self._busy: set[subprocess.Popen[bytes]] = set()
         self._is_closed = False
 
-    def run(self, task: Callable[[str, bytes], T], source: Source, apart: bool = False) -> T | None:
+    def run(self, task: Callable[[str, bytes], T], source: Source, in_worker: bool = False) -> T | None:
         """The task's result, or None for a file that crashes its parser or takes too long."""
-        if apart or not _is_harmless(source.text):
-            return self._run_apart(task, source)
+        if in_worker or not _is_harmless(source.text):
+            return self._run_in_worker(task, source)
         with suppress(TimeoutError):
             return task(source.language, source.text)
         return None
 
-    def rest(self) -> None:
+    def stop_idle(self) -> None:
         """Ends the idle workers."""
         with self._lock:
             idle, self._idle = self._idle, []
@@ -53,9 +53,9 @@ class ParserPool:
             self._is_closed = True
             for worker in self._busy:
                 worker.kill()
-        self.rest()
+        self.stop_idle()
 
-    def _run_apart(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
+    def _run_in_worker(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
         worker = self._take()
         assert worker.stdin and worker.stdout
         try:

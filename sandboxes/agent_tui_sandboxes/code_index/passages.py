@@ -89,8 +89,8 @@ def summaries(view: IndexView, passages: Iterable[Passage]) -> dict[int, str]:
             text = "\n".join(lines[passage.first - 1 : passage.last])
             name = " ".join(_WORD.findall(passage.name)).lower()
             words = dict.fromkeys(word.lower() for word in _WORD.findall(text))
-            telling = (word for word in words if len(word) > 1 and word not in _STOP_WORDS)
-            found[passage.id] = f"{name}: {' '.join(islice(telling, _SUMMARY_WORDS))}"[:600]
+            distinctive = (word for word in words if len(word) > 1 and word not in _STOP_WORDS)
+            found[passage.id] = f"{name}: {' '.join(islice(distinctive, _SUMMARY_WORDS))}"[:600]
     return found
 
 

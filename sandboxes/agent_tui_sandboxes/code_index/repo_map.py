@@ -86,21 +86,21 @@ def _votes(
     """
     votes: dict[tuple[str, int], float] = defaultdict(float)
     modules = {content: _module(path) for content, path in paths.items()}
-    telling = {name for name, places in defined.items() if len(places) <= _MAX_SAME_NAME}
+    distinctive = {name for name, places in defined.items() if len(places) <= _MAX_SAME_NAME}
     for user, path in paths.items():
         rows = view.cache.rows("SELECT words FROM texts WHERE content = ?", user)
         words = set(rows[0][0].split() if rows else ())
-        names = [name for name in words & telling if user not in defined[name]]
-        say = (0.3 if is_secondary(path) else 1) / math.sqrt(len(names) or 1)
+        names = [name for name in words & distinctive if user not in defined[name]]
+        weight = (0.3 if is_secondary(path) else 1) / math.sqrt(len(names) or 1)
         for name in names:
-            share = say / len(defined[name])
+            share = weight / len(defined[name])
             for content in defined[name]:
                 is_imported = name != modules[content] and modules[content] in words
-                votes[name, content] += share if is_imported else share * _trust(name, path)
+                votes[name, content] += share if is_imported else share * _likelihood(name, path)
     return votes
 
 
-def _trust(name: str, user: str) -> float:
+def _likelihood(name: str, user: str) -> float:
     """How likely it is that a name refers to the definition, in a file that does not name its module."""
     if user.endswith(_IMPORTS_BY_NAME):
         return 0.01 if name.islower() else 0.2

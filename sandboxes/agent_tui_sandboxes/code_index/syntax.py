@@ -50,18 +50,18 @@ def new_syntax_issues(
         return found
     # Errors hide and displace one another, so in a file that had some, only the changed lines count.
     changed = _changed_lines(old, new)
-    known = Counter(flaw.message for flaw in before)
+    known = Counter(issue.message for issue in before)
     touched = []
-    for flaw in found:
-        if any(flaw.line - 1 <= line <= flaw.last + 1 for line in changed):
-            touched.append(flaw)
+    for issue in found:
+        if any(issue.line - 1 <= line <= issue.last + 1 for line in changed):
+            touched.append(issue)
         else:
-            known[flaw.message] -= 1
+            known[issue.message] -= 1
     fresh = []
-    for flaw in touched:
-        known[flaw.message] -= 1
-        if known[flaw.message] < 0:
-            fresh.append(flaw)
+    for issue in touched:
+        known[issue.message] -= 1
+        if known[issue.message] < 0:
+            fresh.append(issue)
     return fresh
 
 
@@ -99,15 +99,15 @@ def _not_caused_by_macros(language: str, text: bytes, found: list[SyntaxIssue]) 
     if any(code.count(left) != code.count(right) for left, right in ("()", "[]", "{}")):
         return found
     lines = code.split("\n")
-    return [flaw for flaw in found if _is_simple_mistake(flaw, lines)]
+    return [issue for issue in found if _is_simple_mistake(issue, lines)]
 
 
-def _is_simple_mistake(flaw: SyntaxIssue, lines: list[str]) -> bool:
+def _is_simple_mistake(issue: SyntaxIssue, lines: list[str]) -> bool:
     """A statement without its semicolon, or an operator without its operand, with no macro near."""
-    line = lines[flaw.line - 1].rstrip()
-    if _MACRO.search("\n".join(lines[max(0, flaw.line - 2) : flaw.last + 1])):
+    line = lines[issue.line - 1].rstrip()
+    if _MACRO.search("\n".join(lines[max(0, issue.line - 2) : issue.last + 1])):
         return False
-    if flaw.message == "missing ;":
+    if issue.message == "missing ;":
         return bool(_NO_SEMICOLON.search(line))
     return bool(_UNFINISHED.search(line))
 

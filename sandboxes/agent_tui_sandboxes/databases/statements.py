@@ -27,12 +27,12 @@ class Statement:
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], limit: int) -> str:
     """Formats rows as JSON arrays, which keep NULL, numbers and text apart. Reads at most one extra row."""
     lines = [_line(columns)]
-    room = PAGE_CHARACTERS - len(lines[0])
+    remaining = PAGE_CHARACTERS - len(lines[0])
     for row in rows:
         line = _line(row)
-        room -= len(line) + 1
+        remaining -= len(line) + 1
         shown = len(lines) - 1
-        if shown == limit or (shown and room < 0):
+        if shown == limit or (shown and remaining < 0):
             reached = "limit" if shown == limit else f"limit of {PAGE_CHARACTERS:,} characters"
             return "\n".join(
                 [*lines, f"[Stopped at the {reached}, after {rows_text(shown)}. There are more.]"]

@@ -67,9 +67,9 @@ class Files:
 
         def work() -> str:
             with _explained(path):
-                place = self._judge(path, writing)
+                place = self._check_access(path, writing)
                 if (alike := find_path(place)) != place:
-                    place = self._judge(str(alike), writing)
+                    place = self._check_access(str(alike), writing)
                 return self.workspace.display(place)
 
         return await asyncio.to_thread(work)
@@ -77,7 +77,7 @@ class Files:
     async def kind(self, path: str) -> Literal["file", "folder"] | None:
         def work() -> Literal["file", "folder"] | None:
             with _explained(path):
-                place = self._judge(path)
+                place = self._check_access(path)
                 return "folder" if place.is_dir() else "file" if os.path.lexists(place) else None
 
         return await asyncio.to_thread(work)
@@ -85,7 +85,7 @@ class Files:
     async def is_link(self, path: str) -> bool:
         def work() -> bool:
             with _explained(path):
-                self._judge(path)
+                self._check_access(path)
                 return find_path(self._as_given(path)).is_symlink()
 
         return await asyncio.to_thread(work)
@@ -127,16 +127,16 @@ class Files:
             with _explained(path), ExitStack() as stack:
                 return self._hold(path, writing, stack), stack.pop_all()
 
-        held, stack = await asyncio.to_thread(work)
+        opened, stack = await asyncio.to_thread(work)
         with stack:
-            yield held
+            yield opened
 
     async def list_folder(self, path: str) -> list[str]:
         """The sorted names in a folder, with a slash after subfolders. Hidden files are listed too."""
 
         def work() -> list[str]:
             with _explained(path):
-                entries = confinement.list_folder(self._judge(path), self.workspace)
+                entries = confinement.list_folder(self._check_access(path), self.workspace)
                 return [name + "/" * (kind == "folder") for name, kind in entries.items()]
 
         return await asyncio.to_thread(work)
@@ -148,7 +148,7 @@ class Files:
             with self._open(path, writing=True) as current:
                 if _fingerprint(current) != expected:
                     raise SandboxError(f"{path} has just changed, so nothing was written. Read it again.")
-                place = self._judge(path, writing=True)
+                place = self._check_access(path, writing=True)
                 self.on_write(data)
                 with confinement.open_folder(place.parent, self.workspace, create=True) as folder:
                     save(folder, place.name, _within_limit(path, data), current)
@@ -172,12 +172,12 @@ class Files:
             aside = {}
             for name in leaving:
                 with _explained(name):
-                    aside[name] = transaction.set_aside(self._judge(name, writing=True))
+                    aside[name] = transaction.set_aside(self._check_access(name, writing=True))
             for it in operations:
                 if it.target is None:
                     continue
                 with _explained(it.target):
-                    place = self._judge(it.target, writing=True)
+                    place = self._check_access(it.target, writing=True)
                     if it.target != it.source:
                         transaction.move(aside[it.source], place)
                     if it.data is not None:
@@ -196,12 +196,12 @@ class Files:
     async def _search(self, path: str, find: Callable[[Search], SearchResult]) -> SearchResult:
         stop = threading.Event()
 
-        def is_closed(place: Path) -> bool:  # a link may lead out of what this handle reads
+        def is_unreadable(place: Path) -> bool:  # a link may lead out of what this handle reads
             return not self.capabilities.reads(place) or self.is_hidden(place)
 
         def work() -> SearchResult:
             with _explained(path):
-                return find(Search(self.workspace, self._judge(path), is_closed, stop))
+                return find(Search(self.workspace, self._check_access(path), is_unreadable, stop))
 
         try:
             return await asyncio.to_thread(work)
@@ -211,7 +211,7 @@ class Files:
     def _as_given(self, path: str) -> Path:
         return self.workspace.root / (os.path.expanduser(path) if path.split("/")[0] == "~" else path)
 
-    def _judge(self, path: str, writing: bool = False) -> Path:
+    def _check_access(self, path: str, writing: bool = False) -> Path:
         """Resolves a path, and raises `Denied` unless this handle may read or write it."""
         given = self._as_given(path)
         place = confinement.resolve(given, self.workspace)
@@ -256,7 +256,7 @@ class Files:
             yield file
 
     def _hold(self, path: str, writing: bool, stack: ExitStack) -> OpenFile:
-        place = self._judge(path, writing)
+        place = self._check_access(path, writing)
         if place in self.workspace.roots:
             raise IsADirectoryError(errno.EISDIR, path)
         folder = stack.enter_context(confinement.open_folder(place.parent, self.workspace))

@@ -12,7 +12,7 @@ from ..util.encoding import SAMPLE_BYTES, Encoding, line_end, printable
 PAGE_CHARACTERS = 30_000
 LINE_CHARACTERS = 4_000
 _SECONDS = 20
-_TOKEN_ROOM = 200  # how far a cut moves to get out of a token
+_TOKEN_MARGIN = 200  # how far a cut moves to get out of a token
 _NUMBER_WIDTH = 6  # what a line's number adds to the page
 
 
@@ -39,8 +39,8 @@ def clip_line(line: str, column: int = 0, width: int = 300) -> str:
     """
     start = max(0, min(column - width // 3, len(line) - width))
     end = start + width
-    start -= _token_length(line[max(0, start - _TOKEN_ROOM) : start][::-1])
-    end += _token_length(line[end : end + _TOKEN_ROOM])
+    start -= _token_length(line[max(0, start - _TOKEN_MARGIN) : start][::-1])
+    end += _token_length(line[end : end + _TOKEN_MARGIN])
     return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
 
 
@@ -57,11 +57,11 @@ def read_page(file: BinaryIO, encoding: Encoding, first: int, limit: int) -> Pag
     reader = _Lines(file, encoding)
     page = Page(first, encoding)
     width = PAGE_CHARACTERS if limit == 1 else LINE_CHARACTERS
-    room = PAGE_CHARACTERS
+    remaining = PAGE_CHARACTERS
     reader.skip(first - 1)
-    while (line := reader.next(width + _TOKEN_ROOM + 1)) is not None:
-        room -= len(line) + _NUMBER_WIDTH
-        if page.lines and (room < 0 or len(page.lines) == limit):
+    while (line := reader.next(width + _TOKEN_MARGIN + 1)) is not None:
+        remaining -= len(line) + _NUMBER_WIDTH
+        if page.lines and (remaining < 0 or len(page.lines) == limit):
             return page
         page.lines.append(clip_line(line, width=width))
         if page.lines[-1] != line:

@@ -149,15 +149,15 @@ class Search:
 
     def _collect(self, results: Iterator[list[str]], limit: int) -> SearchResult:
         found = self._found
-        room = _MAX_CHARACTERS
+        remaining = _MAX_CHARACTERS
         try:
             for lines in results:
-                if found.count == limit or room < 0:
+                if found.count == limit or remaining < 0:
                     found.has_more = True
                     break
                 found.lines += map(printable, lines)
                 found.count += 1
-                room -= sum(len(line) + 1 for line in lines)
+                remaining -= sum(len(line) + 1 for line in lines)
         except TimeoutError:
             found.timed_out = True
         found.ignored = self._walk.ignored

@@ -12,7 +12,7 @@ from ..errors import Denied
 from ..protocol import Sandbox
 from ..secrets.detection import holds_secret, is_secret_path
 from ..workspace import Workspace
-from .hooks import Hooks, find_hooks, handover_folder
+from .hooks import Hooks, find_hooks, shared_folder
 from .host_git import GitError, HostGit, open_git
 from .layout import GitLayout
 
@@ -129,7 +129,7 @@ class Committer:
     async def commit(self, plan: CommitPlan, on_output: Callable[[str], None] = lambda _: None) -> str:
         """Commits exactly what was planned, or nothing. Returns a report."""
         layout = self._repository()
-        with handover_folder(layout) as folder:
+        with shared_folder(layout) as folder:
             index = folder / "index"
             await asyncio.to_thread(self._stage, plan, index)
             hooks = Hooks(self.sandbox, layout, plan.hooks, folder, plan.identity, on_output)

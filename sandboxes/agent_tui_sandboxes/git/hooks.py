@@ -58,7 +58,7 @@ def find_hooks(git: HostGit) -> dict[str, Path]:
 
 
 @contextmanager
-def handover_folder(layout: GitLayout) -> Iterator[Path]:
+def shared_folder(layout: GitLayout) -> Iterator[Path]:
     """A temporary folder in `.git`, which the sandbox can read but not write."""
     with tempfile.TemporaryDirectory(prefix="agent-tui-commit-", dir=layout.git_dir) as folder:
         yield Path(folder)
@@ -71,7 +71,7 @@ class Hooks:
     sandbox: Sandbox
     layout: GitLayout
     paths: Mapping[str, Path]
-    folder: Path  # from `handover_folder`, holding the `index` of the commit
+    folder: Path  # from `shared_folder`, holding the `index` of the commit
     identity: Mapping[str, str]  # GIT_AUTHOR_NAME and the like: the user's own config is not in the sandbox
     on_output: Callable[[str], None]
 

@@ -239,8 +239,8 @@ def _commit(git: HostGit, parent: str, files: list[str], message: str) -> str:
     if tree == git.commit_id(f"{parent}^{{tree}}"):
         return parent
     identity = {
-        f"GIT_{role}_{part.upper()}": git.settings.get(f"user.{part}") or stand_in
+        f"GIT_{role}_{part.upper()}": git.settings.get(f"user.{part}") or default
         for role in ("AUTHOR", "COMMITTER")
-        for part, stand_in in _DEFAULT_IDENTITY.items()
+        for part, default in _DEFAULT_IDENTITY.items()
     }
     return git.with_variables(**identity).run("commit-tree", tree, "-p", parent, feed=message).strip()

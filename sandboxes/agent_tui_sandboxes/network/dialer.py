@@ -101,7 +101,7 @@ class Dialer:
         self._internet = internet or Internet()
         self._environment = environment
         self._tasks = Tasks()
-        self._deciding: dict[tuple[str, int], asyncio.Task[bool]] = {}
+        self._pending_decisions: dict[tuple[str, int], asyncio.Task[bool]] = {}
 
     async def dial(self, host: str, port: int, *, tunnel: bool) -> tuple[Socket, UpstreamProxy | None]:
         """Connects to a canonical host.
@@ -129,15 +129,15 @@ class Dialer:
 
     async def _allowed(self, host: str, port: int) -> bool:
         """Asks whether a host is allowed. Concurrent requests for it share one question."""
-        if (host, port) not in self._deciding:
-            self._deciding[host, port] = self._tasks.start(self._ask(host, port))
-        return await asyncio.shield(self._deciding[host, port])
+        if (host, port) not in self._pending_decisions:
+            self._pending_decisions[host, port] = self._tasks.start(self._ask(host, port))
+        return await asyncio.shield(self._pending_decisions[host, port])
 
     async def _ask(self, host: str, port: int) -> bool:
         try:
             allowed = await self._decide(host, port)
         finally:
-            del self._deciding[host, port]
+            del self._pending_decisions[host, port]
         return allowed and (not hosts.is_private(host) or self._policy.names_private(host, port))
 
     def _why_refused(self, host: str, port: int) -> str:

@@ -36,9 +36,9 @@ class Gateway:
         self._dialer = Dialer(policy, decide, internet)
         self._wanted = publish
         self._proxy_port = proxy_port
-        self._links: list[RelayConnection] = []
+        self._relays: list[RelayConnection] = []
         self._servers: dict[int, asyncio.Server] = {}
-        self._binding = asyncio.Lock()
+        self._bind_lock = asyncio.Lock()
         self._tasks = Tasks()
 
     @property
@@ -68,16 +68,16 @@ class Gateway:
                 raise SandboxUnavailable(str(error)) from error
 
     async def attach(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
-        link = RelayConnection(reader, write)
+        connection = RelayConnection(reader, write)
         try:
-            failed = await clock.wait_for(link.ready(), _START_SECONDS)
+            failed = await clock.wait_for(connection.ready(), _START_SECONDS)
         except (RelayProtocolError, EOFError, OSError) as error:
             raise SandboxError(
                 "The sandbox has no network at all, because its relay did not start. "
                 "That needs python3 or perl in the image: choose one with either, or --image host."
             ) from error
-        self._links.append(link)
-        self._tasks.start(self._serve(link))
+        self._relays.append(connection)
+        self._tasks.start(self._serve(connection))
         await self.start()
         if failed:
             raise SandboxError(
@@ -96,11 +96,11 @@ class Gateway:
         await self._tasks.cancel()
         await self._dialer.close()
 
-    async def _serve(self, link: RelayConnection) -> None:
+    async def _serve(self, connection: RelayConnection) -> None:
         try:
-            await link.serve(self._outbound)
+            await connection.serve(self._outbound)
         finally:
-            self._links.remove(link)
+            self._relays.remove(connection)
 
     async def _outbound(self, channel: Channel, port: int) -> None:
         if port == self._proxy_port:
@@ -125,7 +125,7 @@ class Gateway:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._tasks.start(self._inbound(Socket(reader, writer), port))
 
-        async with self._binding:
+        async with self._bind_lock:
             for host_port in host_ports:
                 if port not in self._servers:
                     with suppress(OSError):
@@ -138,8 +138,8 @@ class Gateway:
 
     async def _inbound(self, client: Socket, port: int) -> None:
         with closing(client):
-            for link in self._links[::-1]:
-                if channel := await link.connect(port):
+            for connection in self._relays[::-1]:
+                if channel := await connection.connect(port):
                     with closing(channel):
                         await splice(client, channel)
                     return

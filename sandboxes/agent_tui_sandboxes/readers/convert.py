@@ -48,13 +48,13 @@ def _check_archive(data: bytes) -> None:
 
 def _within_limits(pieces: Iterable[str]) -> str:
     deadline = clock.now() + SECONDS
-    room = MAX_CHARACTERS
+    remaining = MAX_CHARACTERS
     lines: list[str] = []
     for piece in pieces:
-        lines += piece[:room].splitlines() or [""]
-        room -= len(piece) + 1
-        if room < 0 or clock.now() > deadline:
-            limit = f"{MAX_CHARACTERS:,} characters" if room < 0 else f"{SECONDS} s"
+        lines += piece[:remaining].splitlines() or [""]
+        remaining -= len(piece) + 1
+        if remaining < 0 or clock.now() > deadline:
+            limit = f"{MAX_CHARACTERS:,} characters" if remaining < 0 else f"{SECONDS} s"
             note = f"[Only the start is here: reading stopped after {limit}. Use the shell for the rest.]"
             lines = [note, *lines, note]
             break

@@ -21,8 +21,8 @@ _OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")
 
 def _substitution_risk(part: SimpleCommand, cwd: Path, workspace: Workspace) -> str | None:
     """Why a `host(...)` rule should not be trusted here: the agent can write the program or git's config."""
-    if stand_in := _shadowing_program(part.words[0], workspace):
-        return f"On the host, {part.words[0]} is {workspace.display(stand_in)}, which the agent can write."
+    if shadow := _shadowing_program(part.words[0], workspace):
+        return f"On the host, {part.words[0]} is {workspace.display(shadow)}, which the agent can write."
     if part.program in ("git", "gh") and (nested := _nested_repository(cwd.resolve(), workspace)):
         return (
             f"This runs in {workspace.display(nested)}, a repository whose config the agent may have written."
@@ -53,19 +53,19 @@ def _nested_repository(cwd: Path, workspace: Workspace) -> Path | None:
 class CommandPolicy:
     """Judges one command line against the rules and the mode."""
 
-    def __init__(self, book: RuleSet, need: Need, mode: str, tool_rule: Rule | None) -> None:
-        self._book = book
+    def __init__(self, rule_set: RuleSet, need: Need, mode: str, tool_rule: Rule | None) -> None:
+        self._rule_set = rule_set
         self._need = need
         self._mode = mode
         self._on_host = need.kind == "host"
-        self._sandboxed = book.isolated and not self._on_host
+        self._sandboxed = rule_set.isolated and not self._on_host
         # Deny and ask rules for `shell` also apply on the host. Allow rules for `shell` do not.
-        self._restricting = {"shell", need.kind}
+        self._restricting_kinds = {"shell", need.kind}
         self._script = parse_command(need.target)
-        self._cwd = need.cwd or book.workspace.start
-        blanket = book.allow.for_command([need.kind], lambda rule: rule.is_blanket)
+        self._cwd = need.cwd or rule_set.workspace.start
+        blanket = rule_set.allow.for_command([need.kind], lambda rule: rule.is_blanket)
         self._trusts_everything = blanket is not None
-        exact = book.allow.for_command([need.kind], lambda rule: rule.is_line(need.target))
+        exact = rule_set.allow.for_command([need.kind], lambda rule: rule.is_line(need.target))
         self._covered_by = blanket or exact or (None if self._on_host else tool_rule)
 
     def judge(self) -> Verdict:
@@ -73,9 +73,9 @@ class CommandPolicy:
 
     def _verdicts(self) -> Iterator[Verdict | None]:
         line = self._need.target
-        yield self._book.restriction(
+        yield self._rule_set.restriction(
             lambda rules: rules.for_command(
-                self._restricting, lambda rule: rule.is_blanket or rule.catches_line(line)
+                self._restricting_kinds, lambda rule: rule.is_blanket or rule.matches_line(line)
             ),
             "this command",
         )
@@ -83,22 +83,24 @@ class CommandPolicy:
         if not self._script.understood:
             parts.insert(0, UNKNOWN)
         yield from map(self._restriction, parts)
-        yield from map(self._leave, [part for part in parts if part.needs_leave] or [SimpleCommand((":",))])
+        yield from map(
+            self._permission, [part for part in parts if part.needs_approval] or [SimpleCommand((":",))]
+        )
         for target in dict.fromkeys(self._script.writes):
             yield from self._write(target)
         yield from self._reads(parts)
         if self._on_host and not self._trusts_everything:
             doubts = filter(
-                None, (_substitution_risk(part, self._cwd, self._book.workspace) for part in parts)
+                None, (_substitution_risk(part, self._cwd, self._rule_set.workspace) for part in parts)
             )
             yield from (Verdict("ask", "host", doubt) for doubt in doubts)
 
     def _restriction(self, part: SimpleCommand) -> Verdict | None:
-        return self._book.restriction(
-            lambda rules: rules.for_command(self._restricting, lambda rule: rule.catches(part)),
+        return self._rule_set.restriction(
+            lambda rules: rules.for_command(self._restricting_kinds, lambda rule: rule.matches_loosely(part)),
             f"`{shown(part.words)}`",
-        ) or self._book.suspicion(
-            lambda rules: rules.for_command(self._restricting, lambda rule: rule.might_catch(part)),
+        ) or self._rule_set.possible_restriction(
+            lambda rules: rules.for_command(self._restricting_kinds, lambda rule: rule.might_match(part)),
             self._doubt(part),
         )
 
@@ -109,17 +111,17 @@ class CommandPolicy:
             return "Which program this runs is not known until it runs"
         return f"The arguments of `{shown(part.words)}` are not known until it runs"
 
-    def _leave(self, part: SimpleCommand) -> Verdict:
+    def _permission(self, part: SimpleCommand) -> Verdict:
         """The verdict of the allow rules and the mode on one command."""
         mode = self._mode
         name = f"`{shown([*part.variables, *part.words])}`" if part != UNKNOWN else "this command"
-        if mode == "plan" and not self._book.isolated:
+        if mode == "plan" and not self._rule_set.isolated:
             if not is_read_only(part):
                 why = "Without a sandbox, plan mode runs only plainly read-only commands"
                 return by_mode("deny", mode, f"{why}, and {name} is not one.")
             if not self._on_host:
                 return by_mode("allow", mode, "The command only reads.")
-        allow = self._book.allow
+        allow = self._rule_set.allow
         if rule := self._covered_by or allow.for_command([self._need.kind], lambda rule: rule.allows(part)):
             return allow.verdict(rule, name)
         if self._on_host:
@@ -142,13 +144,13 @@ class CommandPolicy:
     def _write(self, target: str) -> Iterator[Verdict | None]:
         mode = self._mode
         free_outside = self._sandboxed or (mode == "auto" and not self._on_host)
-        paths = self._places(target)
+        paths = self._possible_paths(target)
         for path in paths:
-            yield judge_write(self._book, path, mode, self._covered_by, free_outside=free_outside)
+            yield judge_write(self._rule_set, path, mode, self._covered_by, free_outside=free_outside)
         if paths:
             return
         doubt = "Which file this writes is not known until it runs"
-        yield self._book.suspicion(lambda rules: rules.for_path("write", None), doubt)
+        yield self._rule_set.possible_restriction(lambda rules: rules.for_path("write", None), doubt)
         if mode == "plan" and not self._sandboxed:
             yield by_mode("deny", mode, "Plan mode is read-only, and this writes a file.")
         elif not self._covered_by and (mode == "ask" or not free_outside):
@@ -159,14 +161,14 @@ class CommandPolicy:
 
         The sandbox hides them from other reads.
         """
-        if not (self._book.deny.for_path("read", None) or self._book.ask.for_path("read", None)):
+        if not (self._rule_set.deny.for_path("read", None) or self._rule_set.ask.for_path("read", None)):
             return
         named = [word for part in parts if part.program not in _OPENS_NO_FILE for word in part.arguments]
         for word in dict.fromkeys([*self._script.reads, *named]):
-            for path in filter(os.path.isfile, self._places(word)):
-                yield read_restriction(self._book, path)
+            for path in filter(os.path.isfile, self._possible_paths(word)):
+                yield read_restriction(self._rule_set, path)
 
-    def _places(self, target: str) -> list[Path]:
+    def _possible_paths(self, target: str) -> list[Path]:
         """Each file that a word may mean, as any `cd` may fail or be skipped. Empty if that is unknown."""
         moves = [] if target.startswith(("/", "~")) else self._script.moves
         if len(moves) > _MAX_MOVES or not all(map(is_known, [target, *moves])):

@@ -7,38 +7,38 @@ from .rule import Rule, Verdict, by_mode, strictest
 from .rule_set import RuleSet, is_in_workspace, is_protected_path
 
 
-def read_restriction(book: RuleSet, path: Path) -> Verdict | None:
-    subject = f"reading {book.workspace.display(path)}"
-    return book.restriction(lambda rules: rules.for_path("read", path), subject)
+def read_restriction(rule_set: RuleSet, path: Path) -> Verdict | None:
+    subject = f"reading {rule_set.workspace.display(path)}"
+    return rule_set.restriction(lambda rules: rules.for_path("read", path), subject)
 
 
-def judge_read(book: RuleSet, path: Path, mode: str) -> Verdict:
-    return read_restriction(book, path) or by_mode("allow", mode, "Reading needs no approval.")
+def judge_read(rule_set: RuleSet, path: Path, mode: str) -> Verdict:
+    return read_restriction(rule_set, path) or by_mode("allow", mode, "Reading needs no approval.")
 
 
 def judge_write(
-    book: RuleSet, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
+    rule_set: RuleSet, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
 ) -> Verdict:
     """`covered_by` is a rule that allows the whole call. `free_outside` lets the mode allow outside paths."""
-    name = book.workspace.display(path)
-    restriction = book.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
-    if is_protected_path(path, book.workspace):
+    name = rule_set.workspace.display(path)
+    restriction = rule_set.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
+    if is_protected_path(path, rule_set.workspace):
         refusal = Verdict("deny", "protected", f"{name} is read-only: it decides what runs on the host.")
-    elif mode == "plan" and (is_in_workspace(path, book.workspace) or not free_outside):
+    elif mode == "plan" and (is_in_workspace(path, rule_set.workspace) or not free_outside):
         refusal = by_mode("deny", mode, f"Plan mode is read-only, and this writes {name}.")
     else:
-        verdict = restriction or _unrestricted_write(book, path, mode, covered_by, free_outside)
+        verdict = restriction or _unrestricted_write(rule_set, path, mode, covered_by, free_outside)
         return replace(verdict, written=name)
     return strictest(filter(None, [restriction, refusal]))
 
 
 def _unrestricted_write(
-    book: RuleSet, path: Path, mode: str, covered_by: Rule | None, free_outside: bool
+    rule_set: RuleSet, path: Path, mode: str, covered_by: Rule | None, free_outside: bool
 ) -> Verdict:
-    name = book.workspace.display(path)
-    if rule := book.allow.for_path("write", path) or covered_by:
-        return book.allow.verdict(rule, f"writing {name}")
-    if is_in_workspace(path, book.workspace):
+    name = rule_set.workspace.display(path)
+    if rule := rule_set.allow.for_path("write", path) or covered_by:
+        return rule_set.allow.verdict(rule, f"writing {name}")
+    if is_in_workspace(path, rule_set.workspace):
         if mode == "ask":
             return by_mode("ask", mode, f"This writes {name}, and ask mode asks before edits.", "write(**)")
         return by_mode("allow", mode, f"{mode.capitalize()} mode allows edits in the workspace.")

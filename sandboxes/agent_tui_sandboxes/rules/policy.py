@@ -29,7 +29,7 @@ class Policy:
         self._configured = [Rule.parse(text) for text in allow]
         self._granted: dict[Rule, None] = {}
         self.host_only = False
-        self._book = RuleSet(
+        self._rule_set = RuleSet(
             workspace,
             isolated,
             allow=RuleList("allow", self._configured, workspace),
@@ -51,42 +51,42 @@ class Policy:
         self._reload()
 
     def _reload(self) -> None:
-        allow = RuleList("allow", [*self._configured, *self._granted], self._book.workspace)
-        self._book = replace(self._book, allow=allow)
+        allow = RuleList("allow", [*self._configured, *self._granted], self._rule_set.workspace)
+        self._rule_set = replace(self._rule_set, allow=allow)
 
     def without_sandbox(self) -> None:
         """From now on, every command is a host command."""
         self.host_only = True
-        self._book = replace(self._book, isolated=False)
+        self._rule_set = replace(self._rule_set, isolated=False)
 
     def effective(self, needs: Sequence[Need]) -> list[Need]:
         """The needs as they are judged and shown: without a sandbox, `shell` means `host`."""
         return [replace(it, kind="host") if self.host_only and it.kind == "shell" else it for it in needs]
 
     def judge(self, tool: str, needs: Sequence[Need], mode: str) -> Verdict:
-        restriction = self._book.restriction(lambda rules: rules.for_tool(tool), f"the tool {tool}")
+        restriction = self._rule_set.restriction(lambda rules: rules.for_tool(tool), f"the tool {tool}")
         verdicts = [self._judge_need(tool, need, mode) for need in self.effective(needs)]
         verdicts = verdicts or [by_mode("allow", mode, f"The tool {tool} needs no approval.")]
         return strictest(filter(None, [restriction, *verdicts]))
 
     def _judge_need(self, tool: str, need: Need, mode: str) -> Verdict:
-        tool_rule = self._book.allow.for_tool(tool)
+        tool_rule = self._rule_set.allow.for_tool(tool)
         match need.kind:
             case "read":
-                return judge_read(self._book, self._absolute(need.target), mode)
+                return judge_read(self._rule_set, self._absolute(need.target), mode)
             case "write":
-                return judge_write(self._book, self._absolute(need.target), mode, tool_rule)
+                return judge_write(self._rule_set, self._absolute(need.target), mode, tool_rule)
             case "shell" | "host":
                 from .command_policy import CommandPolicy  # loads tree-sitter
 
-                return CommandPolicy(self._book, need, mode, tool_rule).judge()
+                return CommandPolicy(self._rule_set, need, mode, tool_rule).judge()
             case "net":
                 return self._judge_host(need.target, mode, tool_rule)
             case "confirm":
                 if mode == "plan":
                     return by_mode("ask", mode, f"Plan mode always asks about this: {need.target}.")
                 if tool_rule:
-                    return self._book.allow.verdict(tool_rule, f"the tool {tool}")
+                    return self._rule_set.allow.verdict(tool_rule, f"the tool {tool}")
                 return by_mode("ask", mode, f"This needs approval in every mode: {need.target}.", tool)
 
     def _judge_host(self, target: str, mode: str, tool_rule: Rule | None) -> Verdict:
@@ -94,57 +94,62 @@ class Policy:
             host, port = hosts.split_target(target)
         except ValueError:
             return Verdict("deny", "invalid host", f"{target!r} is not a host and a port.")
-        book = self._book
+        rule_set = self._rule_set
         name = hosts.join_port(host, port)
         wanted = hosts.rule_for(host, port)
-        restriction = book.restriction(
+        restriction = rule_set.restriction(
             lambda rules: rules.for_host(lambda rule: rule.matches(host, port)), name
         )
         if hosts.is_private(host):
-            rule = book.allow.for_host(lambda rule: rule.names(host, port))
+            rule = rule_set.allow.for_host(lambda rule: rule.names(host, port))
             why = f"{name} is a private address, which only a rule that names it allows: {wanted}."
             otherwise = Verdict("deny", "private address", why)
         else:
-            rule = book.allow.for_host(lambda rule: rule.matches(host, port)) or tool_rule
+            rule = rule_set.allow.for_host(lambda rule: rule.matches(host, port)) or tool_rule
             otherwise = by_mode("ask", mode, f"The network is closed, and no rule allows {name}.", wanted)
-        return strictest(filter(None, [restriction, book.allow.verdict(rule, name) if rule else otherwise]))
+        return strictest(
+            filter(None, [restriction, rule_set.allow.verdict(rule, name) if rule else otherwise])
+        )
 
     def opens(self, path: str) -> bool:
         """Whether a `read(...)` allow rule opens this secret file."""
-        rule = self._book.allow.for_path("read", self._absolute(path))
+        rule = self._rule_set.allow.for_path("read", self._absolute(path))
         return rule is not None and not self.denies_read(path)
 
     def discards(self, path: Path) -> bool:
         """Whether a `discard(...)` allow rule lets commands destroy this, although no checkpoint holds it."""
-        restricted = (rules.for_path("discard", path) for rules in (self._book.deny, self._book.ask))
-        return self._book.allow.for_path("discard", path) is not None and not any(restricted)
+        restricted = (rules.for_path("discard", path) for rules in (self._rule_set.deny, self._rule_set.ask))
+        return self._rule_set.allow.for_path("discard", path) is not None and not any(restricted)
 
     def denies_read(self, path: str) -> bool:
-        rules = self._book.deny
+        rules = self._rule_set.deny
         return bool(rules.rules and rules.for_path("read", self._absolute(path)))
 
     def names_private(self, host: str, port: int) -> bool:
         """Whether an allow rule names this private address, and no deny rule covers it."""
         host = hosts.canonical(host)
-        named = self._book.allow.for_host(lambda rule: rule.names(host, port))
+        named = self._rule_set.allow.for_host(lambda rule: rule.names(host, port))
         return bool(named) and not self.denying_rule(host, port)
 
     def denying_rule(self, host: str, port: int) -> Rule | None:
         host = hosts.canonical(host)
-        return self._book.deny.for_host(lambda rule: rule.matches(host, port))
+        return self._rule_set.deny.for_host(lambda rule: rule.matches(host, port))
 
     def host_ports(self) -> list[int]:
         """The ports of the user's loopback that rules such as `net(localhost:5432)` open to the sandbox."""
-        ports = {rule.port for rule in self._book.allow.hosts.values() if rule.host in hosts.LOOPBACK}
+        ports = {rule.port for rule in self._rule_set.allow.hosts.values() if rule.host in hosts.LOOPBACK}
         return sorted(port for port in ports if port and self.names_private("localhost", port))
 
     def unknown_tools(self, tools: Sequence[str]) -> list[str]:
         """The rules that name none of these tools, such as `rm` where `shell(rm *)` was meant."""
-        book = self._book
+        rule_set = self._rule_set
         named = [
-            rule for rules in (book.allow, book.ask, book.deny) for rule in rules.rules if rule.kind == "tool"
+            rule
+            for rules in (rule_set.allow, rule_set.ask, rule_set.deny)
+            for rule in rules.rules
+            if rule.kind == "tool"
         ]
         return [rule.text for rule in named if not any(fnmatchcase(tool, rule.pattern) for tool in tools)]
 
     def _absolute(self, path: str) -> Path:
-        return Path(os.path.normpath(self._book.workspace.root / path))
+        return Path(os.path.normpath(self._rule_set.workspace.root / path))

@@ -120,7 +120,7 @@ class RuleSet:
                 return rules.verdict(rule, subject)
         return None
 
-    def suspicion(self, find: Callable[[RuleList], Rule | None], doubt: str) -> Verdict | None:
+    def possible_restriction(self, find: Callable[[RuleList], Rule | None], doubt: str) -> Verdict | None:
         """An `ask` verdict if a deny or ask rule might match text that is known only at run time."""
         rule = find(self.deny) or find(self.ask)
         return Verdict("ask", rule.text, f"{doubt}, so the rule {rule} might apply.") if rule else None

@@ -127,7 +127,7 @@ class SecretFiles:
         self._has_changed = False  # since the aliases were looked for
         self._repositories = {layout for layout in map(GitLayout.at, workspace.roots) if layout}
         self._git_stamps: dict[Path, Identity | None] = {}
-        self._rest_until = 0.0
+        self._next_scan_at = 0.0
 
     def is_hidden(self, path: Path) -> bool:
         names = {path, Path(os.path.realpath(path))}
@@ -169,7 +169,7 @@ class SecretFiles:
 
         Without a watcher that needs a full walk, so it then runs a tenth of the time at most.
         """
-        if self._changes.is_watching or time.monotonic() >= self._rest_until:
+        if self._changes.is_watching or time.monotonic() >= self._next_scan_at:
             self.present()
 
     def note_written(self, content: bytes) -> None:
@@ -184,16 +184,16 @@ class SecretFiles:
         began = time.monotonic()
         self._follow_index()
         changed, self._recheck = [*self._changes.poll(), *self._recheck], set()
-        named, others = self._sort_out(changed)
+        named, others = self._classify(changed)
         self._candidates |= set(named)
         for path in others:
             self._judge(path)
         self._candidates = set(filter(os.path.lexists, self._candidates))
         self._has_changed |= bool(changed)
         self._read_repositories()
-        self._rest_until = time.monotonic() + 10 * (time.monotonic() - began)
+        self._next_scan_at = time.monotonic() + 10 * (time.monotonic() - began)
 
-    def _sort_out(self, paths: Iterable[str]) -> tuple[list[Path], list[Path]]:
+    def _classify(self, paths: Iterable[str]) -> tuple[list[Path], list[Path]]:
         """Splits paths into those with a secret's name and those to judge by content. Strings are faster."""
         prefix = f"{self._workspace.root}/"
         named, others = [], []

@@ -37,33 +37,33 @@ class Job:
         self.sandbox = sandbox
         self.reported = 0  # how much of the output the model has been given
         self._process = process
-        self._ending = asyncio.create_task(self._end())
+        self._exit_task = asyncio.create_task(self._end())
 
     @property
     def exit(self) -> Exit | None:
         """None while it runs. Raises what the sandbox raised, if that lost the command."""
-        return self._ending.result() if self._ending.done() else None
+        return self._exit_task.result() if self._exit_task.done() else None
 
     @property
     def has_ended(self) -> bool:
-        return self._ending.done()
+        return self._exit_task.done()
 
     async def has_processes(self) -> bool:
         """Whether it still runs, or a child does that it started with `&`."""
         if not self.has_ended:
             return True
-        exit = None if self._ending.exception() else self.exit
+        exit = None if self._exit_task.exception() else self.exit
         return bool(exit and exit.has_children and await exit.has_children())
 
     async def wait(self, seconds: float) -> Exit | None:
-        await clock.wait([self._ending], seconds)
+        await clock.wait([self._exit_task], seconds)
         return self.exit
 
     async def stop(self) -> None:
         """Kills the process group, and returns once the output is saved."""
         with suppress(SandboxError):  # a sandbox that is gone has taken its commands along
             await self._process.kill()
-        await clock.wait([self._ending], _SECONDS_TO_DIE)
+        await clock.wait([self._exit_task], _SECONDS_TO_DIE)
         await self.spool.close()
 
     async def _end(self) -> Exit:

@@ -148,9 +148,9 @@ class SavedOutput:
 
 def output_text(data: bytes, redact: Callable[[str], str]) -> str:
     """Decodes and redacts output that was collected in memory, with redrawn lines in their last state."""
-    scrubber = OutputFilter(redact)
-    scrubbed = scrubber.push(data) + scrubber.finish()
-    return redact(_readable(Screen(scrubbed.encode()).data))
+    output_filter = OutputFilter(redact)
+    filtered = output_filter.push(data) + output_filter.finish()
+    return redact(_readable(Screen(filtered.encode()).data))
 
 
 def _whole_lines(data: bytes) -> bytes:
@@ -169,25 +169,28 @@ class Spool:
         self.emit: Callable[[str], None] | None = emit
         self.failure: OSError | None = None  # why not all could be saved
         self._redact = redact
-        self._scrubber = OutputFilter(redact)
+        self._filter = OutputFilter(redact)
         self._writer = OutputWriter(folder)
         self._head = bytearray()
-        self._head_room = KEPT_BYTES
+        self._head_bytes_left = KEPT_BYTES
         self._tail: deque[bytes] = deque()
         self._tail_bytes = 0
         self._dropped = 0
-        self._stirred = asyncio.Event()
+        self._has_data = asyncio.Event()
         self._closed = asyncio.Event()
-        self._saving = asyncio.create_task(self._keep_saving())
+        self._save_task = asyncio.create_task(self._keep_saving())
 
     def feed(self, data: bytes) -> None:
         if self._closed.is_set():
             return
-        if self._head_room and b"\r" in data:
+        if self._head_bytes_left and b"\r" in data:
             data = without_overwritten(self._take_back_line() + data)
-        if self._head_room:
-            self._head += data[: self._head_room]
-            data, self._head_room = data[self._head_room :], max(0, self._head_room - len(data))
+        if self._head_bytes_left:
+            self._head += data[: self._head_bytes_left]
+            data, self._head_bytes_left = (
+                data[self._head_bytes_left :],
+                max(0, self._head_bytes_left - len(data)),
+            )
         if data:
             self._tail.append(data)
             self._tail_bytes += len(data)
@@ -195,26 +198,26 @@ class Spool:
             oldest = len(self._tail.popleft())
             self._tail_bytes -= oldest
             self._dropped += oldest
-        self._stirred.set()
+        self._has_data.set()
 
     def _take_back_line(self) -> bytes:
         """Removes and returns the end of the buffer, so that a redrawn progress bar does not fill it."""
         line = bytes(self._head[-_LINE_BYTES:])
         del self._head[-_LINE_BYTES:]
-        self._head_room += len(line)
+        self._head_bytes_left += len(line)
         return line
 
     async def close(self) -> None:
         """Returns once all that was fed is saved."""
         self._closed.set()
-        self._stirred.set()
-        await asyncio.shield(self._saving)
+        self._has_data.set()
+        await asyncio.shield(self._save_task)
 
     async def _keep_saving(self) -> None:
         is_last = False
         while not is_last:
-            await self._stirred.wait()
-            self._stirred.clear()
+            await self._has_data.wait()
+            self._has_data.clear()
             is_last = self._closed.is_set()
             head, dropped, tail = bytes(self._head), self._dropped, b"".join(self._tail)
             self._head.clear()
@@ -228,19 +231,19 @@ class Spool:
                     await self._closed.wait()
 
     def _save(self, head: bytes, dropped: int, tail: bytes, is_last: bool) -> str:
-        texts = self._scrub_and_write(head)
+        texts = self._filter_and_write(head)
         if dropped:
             rest = after_first_line(tail)
             self._writer.skip(dropped + len(tail) - len(rest))
-            self._scrubber, tail = OutputFilter(self._redact), rest
-        texts += self._scrub_and_write(tail)
+            self._filter, tail = OutputFilter(self._redact), rest
+        texts += self._filter_and_write(tail)
         if is_last:
-            texts.append(self._write(self._scrubber.finish()))
+            texts.append(self._write(self._filter.finish()))
         return for_live_view("".join(texts))
 
-    def _scrub_and_write(self, data: bytes) -> list[str]:
+    def _filter_and_write(self, data: bytes) -> list[str]:
         slices = (data[start : start + _SLICE] for start in range(0, len(data), _SLICE))
-        return [self._write(self._scrubber.push(piece)) for piece in slices]
+        return [self._write(self._filter.push(piece)) for piece in slices]
 
     def _write(self, text: str) -> str:
         try:

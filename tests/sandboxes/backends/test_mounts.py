@@ -14,16 +14,16 @@ from tests.support.fixtures import Repo
 
 @pytest.fixture
 def plan(repo, tmp_path):
-    scratch = RuntimeFolder(tmp_path / "state", (1000, 1000), GitPreferences({}, ""), print)
+    runtime = RuntimeFolder(tmp_path / "state", (1000, 1000), GitPreferences({}, ""), print)
 
     def make(**changes):
         spec = replace(
             SandboxSpec(repo.workspace, tmp_path / "state", private=[tmp_path / "state"]), **changes
         )
-        return {mount.target: mount for mount in plan_mounts(spec, scratch, [], [], False).mounts}
+        return {mount.target: mount for mount in plan_mounts(spec, runtime, [], [], False).mounts}
 
     yield make
-    scratch.remove()
+    runtime.remove()
 
 
 def test_a_planted_git_pointer_or_link_brings_nothing_in(plan, repo, tmp_path):

@@ -4,13 +4,13 @@ from agent_tui_sandboxes.shell.runner import connection
 
 async def test_a_reader_that_stops_reading_is_cut_off(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "MAX_UNREAD", 4 * CHUNK)
-    inlet = await connection.SharedPipes(tmp_path, tmp_path).inlet()
-    inlet.write(bytes(4 * CHUNK))
-    assert not inlet.transport.is_closing()
+    input_pipe = await connection.SharedPipes(tmp_path, tmp_path).input_pipe()
+    input_pipe.write(bytes(4 * CHUNK))
+    assert not input_pipe.transport.is_closing()
     for _ in range(20):
-        inlet.write(bytes(CHUNK))
-    assert inlet.transport.is_closing() and inlet.transport.get_write_buffer_size() == 0
-    inlet.close()
+        input_pipe.write(bytes(CHUNK))
+    assert input_pipe.transport.is_closing() and input_pipe.transport.get_write_buffer_size() == 0
+    input_pipe.close()
 
 
 def test_a_relay_that_is_merely_behind_stays_under_the_limit():

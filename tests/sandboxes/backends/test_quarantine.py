@@ -118,7 +118,7 @@ async def test_the_next_start_sees_to_what_a_killed_session_left(boxes, repo, tm
         later = Quarantine(repo.workspace, boxes.state_folder, None)
         assert later.sweep_after_crashes() == []  # that session is still alive
         await box.sandbox.close()
-    for room in box.sandbox._rooms.values():
-        room._quarantine._record = room._sweeping = None
+    for instance in box.sandbox._instances.values():
+        instance._quarantine._record = instance._sweep_task = None
     assert later.sweep_after_crashes() == [repo.path / "lib/.git/hooks/pre-commit.disabled"]
     assert not has_run() and later.sweep_after_crashes() == []

@@ -124,7 +124,7 @@ async def test_undo_has_one_note_for_an_uncovered_file_and_none_if_it_came_and_w
     for command in ("echo A=1 | tee a.env b.env", "echo B=1 | tee -a a.env b.env", "rm b.env"):
         await recorder.step(command)
     repo.write({"a.env": "A=my own"})
-    plan = await recorder.checkpoints.in_thread(plan_undo_edits, recorder.checkpoints, recorder.episodes)
+    plan = await recorder.checkpoints.in_thread(plan_undo_edits, recorder.checkpoints, recorder.ranges)
     assert plan.uncovered == [f"a.env was created but is not covered: {SECRET}"]
 
 
@@ -150,7 +150,7 @@ async def test_versions_of_a_large_file_share_their_chunks(repo, shadow, recorde
     for _ in range(3):
         await recorder.step("echo last >> events; sed -i '1i first' events")
     assert len(stored(shadow)) < 1.5 * once
-    entry = recorder.checkpoints.trees.find(recorder.episodes[-1].after, "events")
+    entry = recorder.checkpoints.trees.find(recorder.ranges[-1].after, "events")
     assert entry.id == repo.git("hash-object", "events").strip()
     assert await recorder.undo() == {} and repo.read("events") == text.encode()
 
@@ -180,7 +180,7 @@ async def test_ignored_and_large_files_are_collected_and_copied_but_not_exported
         assert b"private" not in stored(tmp_path / "imported")
     for folder, expected in (("imported", ["shared"]), ("copy", ["data", "shared", "video"])):
         async with recording(tmp_path / folder, repo.workspace) as other:
-            other.episodes = recorder.episodes
+            other.ranges = recorder.ranges
             assert await other.undo() == {}
         assert [name for name in ("data", "shared", "video") if repo.has(name)] == expected
     assert picture(repo.path) == before

@@ -33,7 +33,7 @@ async def test_a_pack_carries_checkpoints_but_no_secrets(repo, shadow, recorder,
     with imported_pack(other, tmp_path / "a.pack", recorder.ids):
         assert b"hunter2" not in stored(other) and b"sk-known" not in stored(other)
     async with recording(other, repo.workspace) as imported:
-        imported.episodes = recorder.episodes
+        imported.ranges = recorder.ranges
         assert list(await imported.undo()) == [".env", "copy"] and repo.read("README.md") == b"# Sample\n"
 
 
@@ -86,7 +86,7 @@ async def test_collection_removes_what_only_dropped_sessions_used(repo, shadow):
     assert collect_garbage(shadow, lambda: {"kept": kept.ids}) > 0
     assert b"private-words" not in stored(shadow) and not (shadow / "included" / "dropped").exists()
     async with recording(shadow, repo.workspace, "kept") as again:
-        again.episodes = kept.episodes
+        again.ranges = kept.ranges
         assert await again.undo() == {} and repo.read("README.md") == b"# Sample\n"
 
 
@@ -102,5 +102,5 @@ async def test_checkpoints_can_be_copied_to_another_projects_store(repo, shadow,
     await recorder.step("rm README.md")
     copy_checkpoints(shadow, shadow.with_name("other"), recorder.ids)
     async with recording(shadow.with_name("other"), repo.workspace) as moved:
-        moved.episodes = recorder.episodes
+        moved.ranges = recorder.ranges
         assert await moved.undo() == {} and repo.has("README.md")

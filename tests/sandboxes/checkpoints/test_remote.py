@@ -83,5 +83,5 @@ async def test_a_large_file_is_sent_in_chunks_and_an_ignored_one_not_at_all(
     depot.sweep()
     assert arrives_whole(recorder, depot, tmp_path / "there")
     there = ObjectStore(tmp_path / "there")
-    assert there.read(Trees(there).find(recorder.episodes[0].after, "big").id) == content + b"more"
+    assert there.read(Trees(there).find(recorder.ranges[0].after, "big").id) == content + b"more"
     assert b"private" not in stored(tmp_path / "there")

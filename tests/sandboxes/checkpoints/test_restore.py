@@ -135,7 +135,7 @@ def test_the_writer_itself_stays_inside_the_workspace(repo, tmp_path, path):
 
 async def test_damaged_content_is_never_written(repo, recorder):
     await recorder.step("echo agent > README.md")
-    blob = recorder.checkpoints.trees.find(recorder.episodes[0].before, "README.md").id
+    blob = recorder.checkpoints.trees.find(recorder.ranges[0].before, "README.md").id
     Path(recorder.checkpoints.objects.path(blob)).write_bytes(b"junk")
     assert "damaged" in (await recorder.undo())["README.md"] and repo.read("README.md") == b"agent\n"
 
@@ -175,7 +175,7 @@ def test_any_steps_are_seen_as_a_full_scan_sees_them_and_undone_exactly(steps):
             for step in steps[1:]:
                 await recorder.step(lambda step=step: act(root, step))
             async with recording(shadow, Workspace(root, root), "two", watch=False) as fresh:
-                assert (await fresh.checkpoints.snapshot()).id == recorder.episodes[-1].after
+                assert (await fresh.checkpoints.snapshot()).id == recorder.ranges[-1].after
             assert await recorder.undo() == {} and picture(root) == before
 
     with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as shadow:

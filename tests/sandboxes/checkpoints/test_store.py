@@ -191,7 +191,7 @@ async def test_a_later_launch_reads_only_what_changed(repo, shadow, monkeypatch)
 async def test_the_store_is_a_private_git_repository_that_git_gc_leaves_whole(repo, shadow, recorder):
     await recorder.step("mkdir a a.b; touch a/x a-b; chmod 600 a-b; echo new > README.md")
     git = ["git", "--git-dir", str(shadow)]
-    before = recorder.episodes[0].before
+    before = recorder.ranges[0].before
     assert subprocess.check_output([*git, "show", f"{before}:workspace/README.md"]) == b"# Sample\n"
     assert not any(path.stat().st_mode & 0o077 for path in shadow.glob("objects/**/*"))
     subprocess.run([*git, "fsck", "--strict"], check=True, capture_output=True)

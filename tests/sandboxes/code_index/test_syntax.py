@@ -11,7 +11,7 @@ def lines_reported(path, old, new):
     found = new_syntax_issues(
         before, Source.of(path, new.encode()), lambda it: syntax_issues(it.language, it.text)
     )
-    return [flaw.line for flaw in found]
+    return [issue.line for issue in found]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def trap(tmp_path):
     return script
 
 
-def sprung(trap):
+def was_triggered(trap):
     return (trap.parent / "sprung").exists()
 
 
@@ -64,9 +64,9 @@ async def test_no_configured_program_runs(repo, trap, place, setting, monkeypatc
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(repo.path / "global"))
     arm(repo, repo.path / place, setting, trap)
     await use_everything(repo)
-    assert not sprung(trap)
+    assert not was_triggered(trap)
     use_plain_git(repo)
-    assert sprung(trap)
+    assert was_triggered(trap)
 
 
 @pytest.mark.parametrize("setting", ["fsmonitor", "clean filter"])
@@ -76,9 +76,9 @@ async def test_a_nested_repositorys_config_is_not_obeyed(repo, trap, setting):
     repo.commit({".gitmodules": '[submodule "nested"]\npath = nested\nurl = ./nested\nignore = none\n'})
     arm(nested, nested.path / ".git/config", setting, trap)
     await use_everything(repo)
-    assert not sprung(trap)
+    assert not was_triggered(trap)
     repo.git("status")
-    assert sprung(trap)
+    assert was_triggered(trap)
 
 
 async def test_a_missing_object_starts_no_fetch(repo, trap, monkeypatch):
@@ -89,9 +89,9 @@ async def test_a_missing_object_starts_no_fetch(repo, trap, monkeypatch):
         repo.git("config", *setting)
     repo.write({".git/refs/heads/main": "1" * 40 + "\n"})
     await git_state(repo.workspace)
-    assert not sprung(trap)
+    assert not was_triggered(trap)
     subprocess.run(["git", "log"], cwd=repo.path, capture_output=True)
-    assert sprung(trap)
+    assert was_triggered(trap)
 
 
 def test_a_git_on_path_inside_the_workspace_is_passed_over(repo, trap):
@@ -104,7 +104,7 @@ def test_a_git_on_path_inside_the_workspace_is_passed_over(repo, trap):
     )
     variables = os.environ | {"PATH": f"{repo.path}/.venv/bin:.::{os.environ['PATH']}"}
     assert b"Add files" in subprocess.check_output([sys.executable, "-c", code], cwd=repo.path, env=variables)
-    assert not sprung(trap)
+    assert not was_triggered(trap)
 
 
 def test_links_into_and_out_of_the_workspace_are_passed_over(repo, tmp_path, monkeypatch):

@@ -12,29 +12,33 @@ KEY = EDGE.format("BEGIN") + ("aB3/" * 16 + "\n") * 3 + "aB3/aB3/\n" + EDGE.form
 OUTPUT = f"é key={SECRET} and ghp_{'a1' * 18}\r\n{KEY}the end {SECRET}"
 
 
-def scrub(data, size):
-    scrubber = OutputFilter(redact)
-    pieces = [scrubber.push(data[start : start + size]) for start in range(0, len(data), size)]
-    return "".join(pieces) + scrubber.finish()
+def filtered_output(data, size):
+    output_filter = OutputFilter(redact)
+    pieces = [output_filter.push(data[start : start + size]) for start in range(0, len(data), size)]
+    return "".join(pieces) + output_filter.finish()
 
 
 @given(st.integers(1, len(OUTPUT)))
 def test_pieces_of_any_size_come_out_as_the_whole_would(size):
-    assert scrub(OUTPUT.encode(), size) == redact(OUTPUT)
+    assert filtered_output(OUTPUT.encode(), size) == redact(OUTPUT)
 
 
 @pytest.mark.parametrize("size", [5000, 65_536])
 def test_a_line_without_end_is_never_cut_inside_a_secret(size):
-    assert scrub(f"{SECRET},".encode() * 10_000, size) == f"{MARK}," * 10_000
+    assert filtered_output(f"{SECRET},".encode() * 10_000, size) == f"{MARK}," * 10_000
 
 
 def test_colours_do_not_hide_a_secret():
-    assert scrub(f"\x1b[01;31m\x1b[K{SECRET[:5]}\x1b[m{SECRET[5:]}\n".encode(), 3) == f"{MARK}\n"
+    assert filtered_output(f"\x1b[01;31m\x1b[K{SECRET[:5]}\x1b[m{SECRET[5:]}\n".encode(), 3) == f"{MARK}\n"
 
 
 def test_progress_shows_before_its_line_ends():
-    scrubber = OutputFilter(redact)
-    assert [scrubber.push(piece) for piece in (b"test_a.py ..", b".", b"F\n")] == ["test_a.py ..", ".", "F\n"]
+    output_filter = OutputFilter(redact)
+    assert [output_filter.push(piece) for piece in (b"test_a.py ..", b".", b"F\n")] == [
+        "test_a.py ..",
+        ".",
+        "F\n",
+    ]
 
 
 def test_what_follows_a_gap_starts_with_a_whole_line():

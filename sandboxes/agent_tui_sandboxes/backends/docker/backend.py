@@ -86,39 +86,39 @@ class ExecPipes:
         self._container = container
         self._spare: asyncio.Task[OutputPipe] | None = None
 
-    async def outlet(self) -> OutputPipe:
-        ready = self._spare or self._new_outlet()
-        self._spare = asyncio.create_task(self._new_outlet())
-        outlet = await ready
-        if not outlet.reader.at_eof():
-            return outlet
-        outlet.close()  # a command has ended its `cat`
-        return await self._new_outlet()
+    async def output_pipe(self) -> OutputPipe:
+        ready = self._spare or self._new_output_pipe()
+        self._spare = asyncio.create_task(self._new_output_pipe())
+        output_pipe = await ready
+        if not output_pipe.reader.at_eof():
+            return output_pipe
+        output_pipe.close()  # a command has ended its `cat`
+        return await self._new_output_pipe()
 
-    async def inlet(self) -> InputPipe:
-        path, (_, transport) = await self._carry('cat >"$1"')
+    async def input_pipe(self) -> InputPipe:
+        path, (_, transport) = await self._open_pipe('cat >"$1"')
         return InputPipe(path, transport, transport.close)
 
     async def close(self) -> None:
         spare, self._spare = self._spare, None
-        for outlet in await asyncio.gather(spare, return_exceptions=True) if spare else ():
-            if isinstance(outlet, OutputPipe):
-                outlet.close()
+        for output_pipe in await asyncio.gather(spare, return_exceptions=True) if spare else ():
+            if isinstance(output_pipe, OutputPipe):
+                output_pipe.close()
 
-    async def _new_outlet(self) -> OutputPipe:
-        path, (reader, transport) = await self._carry('cat "$1"')
+    async def _new_output_pipe(self) -> OutputPipe:
+        path, (reader, transport) = await self._open_pipe('cat "$1"')
         return OutputPipe(path, reader, transport.close)
 
-    async def _carry(self, copy: str) -> tuple[str, Stream]:
+    async def _open_pipe(self, copy: str) -> tuple[str, Stream]:
         path = str(PIPES / secrets.token_hex(8))
         # It waits for our first line, or the SDK's buffer might swallow its answer.
         script = f'read -r _ && mkfifo "$1" && echo && {copy}; rm -f "$1"'
         connection = await asyncio.to_thread(self._execute, ["/bin/sh", "-c", script, "sh", path])
         reader, transport = await open_stream(connection)
         transport.write(b"\n")
-        if (said := await reader.readline()) != b"\n":
+        if (output := await reader.readline()) != b"\n":
             transport.close()
-            problem = said.decode(errors="replace").strip() or "the container has stopped"
+            problem = output.decode(errors="replace").strip() or "the container has stopped"
             raise SandboxUnavailable(f"No pipe could be opened in the sandbox: {problem}")
         return path, (reader, transport)
 
@@ -146,12 +146,12 @@ class Docker:
         self.user = engine.user
 
     async def launch(
-        self, mounts: Sequence[Mount], scratch: RuntimeFolder, program: Sequence[str]
+        self, mounts: Sequence[Mount], runtime: RuntimeFolder, program: Sequence[str]
     ) -> RunnerConnection:
         await self._obtain_image()
-        shared = scratch.new_pipes_folder() if self._engine.shares_pipes else None
+        shared = runtime.new_pipes_folder() if self._engine.shares_pipes else None
         mounts = [*mounts, Mount(shared, PIPES)] if shared else mounts
-        config = self._config(mounts, scratch.folder, program)
+        config = self._config(mounts, runtime.folder, program)
         container, connection = await self._start_unless_cancelled(config)
         reader, transport = await open_stream(connection)
         pipes = SharedPipes(shared, PIPES) if shared else ExecPipes(self._engine, container)
@@ -164,10 +164,10 @@ class Docker:
 
         return RunnerConnection(reader, transport.write, pipes, stop)
 
-    def clear_stale(self, scratch_folder: Path) -> None:
+    def clear_stale(self, stale_folder: Path) -> None:
         """Removes containers whose agent was killed between creating and starting them."""
         with suppress(DockerException, OSError):
-            for found in self._engine.api.containers(all=True, filters={"label": _label(scratch_folder)}):
+            for found in self._engine.api.containers(all=True, filters={"label": _label(stale_folder)}):
                 self._remove(found["Id"])
 
     def close(self) -> None:

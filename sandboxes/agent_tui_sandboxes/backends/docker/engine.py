@@ -92,12 +92,12 @@ def candidate_addresses() -> list[str]:
 
 
 @contextmanager
-def engine_errors(doing: str) -> Iterator[None]:
+def engine_errors(action: str) -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:
         reason = error.explanation if isinstance(error, APIError) else error
-        raise SandboxUnavailable(f"Docker could not {doing}: {reason}") from error
+        raise SandboxUnavailable(f"Docker could not {action}: {reason}") from error
 
 
 def _context_address() -> str | None:

@@ -106,7 +106,7 @@ def choose_image(engine: Engine, spec: SandboxSpec) -> Image:
 
 
 def stock_image(root: Path) -> str:
-    return next((image for sign, image in _STOCK.items() if (root / sign).is_file()), _GENERAL)
+    return next((image for marker, image in _STOCK.items() if (root / marker).is_file()), _GENERAL)
 
 
 def _digest(text: str) -> str:
@@ -159,9 +159,9 @@ class PulledImage:
             return
         yield f"Pulling {self.name}"
         layers: dict[str, tuple[int, int]] = {}
-        doing = f"pull {self.name}"
-        with engine_errors(doing):
-            for event in _checked(self._engine.api.pull(self.name, stream=True, decode=True), doing):
+        action = f"pull {self.name}"
+        with engine_errors(action):
+            for event in _checked(self._engine.api.pull(self.name, stream=True, decode=True), action):
                 detail = event.get("progressDetail") or {}
                 if event.get("status") == "Downloading" and detail.get("total"):
                     layers[event["id"]] = (detail.get("current", 0), detail["total"])
@@ -196,8 +196,8 @@ class BuiltImage:
     def obtain(self) -> Iterator[str]:
         """Always builds, and relies on the engine's cache when nothing has changed."""
         yield "Building the devcontainer"
-        doing = f"build {self._build.dockerfile}"
-        with engine_errors(doing), self._pack_context() as context:
+        action = f"build {self._build.dockerfile}"
+        with engine_errors(action), self._pack_context() as context:
             events = self._engine.api.build(
                 fileobj=context,
                 custom_context=True,
@@ -208,7 +208,7 @@ class BuiltImage:
                 forcerm=True,
                 decode=True,
             )
-            for event in _checked(events, doing):
+            for event in _checked(events, action):
                 if line := event.get("stream", "").strip():
                     yield f"Building the devcontainer: {line.splitlines()[-1][:100]}"
 
@@ -230,9 +230,9 @@ class BuiltImage:
         return create_archive(str(folder), sorted(names), extra_files=[dockerfile])
 
 
-def _checked(events: Iterable[dict[str, Any]], doing: str) -> Iterator[dict[str, Any]]:
+def _checked(events: Iterable[dict[str, Any]], action: str) -> Iterator[dict[str, Any]]:
     """Raises on an error event: a failed pull or build still has a successful HTTP status."""
     for event in events:
         if "error" in event:
-            raise SandboxUnavailable(f"Docker could not {doing}: {event['error']}")
+            raise SandboxUnavailable(f"Docker could not {action}: {event['error']}")
         yield event

@@ -20,11 +20,11 @@ class Backend(Protocol):
     preamble: str  # shell text that the runner starts with
 
     async def launch(
-        self, mounts: Sequence[Mount], scratch: RuntimeFolder, program: Sequence[str]
+        self, mounts: Sequence[Mount], runtime: RuntimeFolder, program: Sequence[str]
     ) -> RunnerConnection:
         """Starts the program as process 1. It sees these mounts, an empty /tmp and no network."""
 
-    def clear_stale(self, scratch_folder: Path) -> None:
+    def clear_stale(self, stale_folder: Path) -> None:
         """Removes what a killed agent may have left. Blocking."""
 
     def close(self) -> None: ...

@@ -54,20 +54,22 @@ class Dependencies:
         return [Mount(self._store / name, self._root / name, writable=True) for name in names]
 
     def install_command(self) -> str | None:
-        return " && ".join(self._lacking().values()) or None
+        return " && ".join(self._needed_installs().values()) or None
 
-    def make_room(self) -> bool:
+    def create_missing_folders(self) -> bool:
         """Creates the folders that the install will fill, so they get volumes. Returns whether any is new."""
-        absent = [name for name in self._lacking() if not os.path.lexists(self._root / name)]
+        absent = [name for name in self._needed_installs() if not os.path.lexists(self._root / name)]
         for name in absent:
             (self._root / name).mkdir()
         self._names.update(absent)
         return bool(absent)
 
-    def _lacking(self) -> dict[str, str]:
+    def _needed_installs(self) -> dict[str, str]:
         commands = {}
         for name, installs in _INSTALLS.items():
-            command = next((text for sign, text in installs.items() if (self._root / sign).is_file()), None)
+            command = next(
+                (text for marker, text in installs.items() if (self._root / marker).is_file()), None
+            )
             if command and not self._is_filled(name):
                 commands[name] = command
         return commands

@@ -48,7 +48,7 @@ class MountPlan:
         """Whether exactly these paths are mounted read-only, leaving aside those that are hidden."""
         return self.unsaved == _inodes(path for path in unsaved if path not in self.guarded)
 
-    def has_slipped(self) -> bool:
+    def has_lost_mounts(self) -> bool:
         """Whether a mounted file was replaced on the host, as editors do on saving. That drops its mount."""
         return any(_identity(path) not in (None, known) for path, known in self.guarded.items())
 
@@ -62,7 +62,7 @@ class MountPlan:
 
 def plan_mounts(
     spec: SandboxSpec,
-    scratch: RuntimeFolder,
+    runtime: RuntimeFolder,
     toolchains: Sequence[Path],
     volumes: Sequence[Mount],
     read_only: bool,
@@ -82,10 +82,10 @@ def plan_mounts(
     protected = _protected_paths(spec.workspace, writable)
 
     guards = [Mount.in_place(path) for path in protected if not (read_only and is_inside(path, writable))]
-    covers = [*volumes, *_masks(_existing(private, writable), [*system, *shown], scratch)]
+    covers = [*volumes, *_masks(_existing(private, writable), [*system, *shown], runtime)]
     covered = [mount.target for mount in covers]
     guards = [mount for mount in guards if not is_inside(mount.target, covered)]
-    masks = [*_masks(_with_other_spellings(secrets), shown, scratch), *_clean_git_configs(protected, scratch)]
+    masks = [*_masks(_with_other_spellings(secrets), shown, runtime), *_clean_git_configs(protected, runtime)]
     masks = [mount for mount in masks if not is_inside(mount.target, covered)]
     guarded = {mount.target: _identity(mount.target) for mount in (*guards, *masks)}
     unsaved = {} if read_only else _inodes(path for path in spec.find_unsaved() if path not in guarded)
@@ -163,10 +163,10 @@ def _existing(private: Sequence[Path], writable: Sequence[Path]) -> list[Path]:
     return [folder for folder in private if folder.exists()]
 
 
-def _masks(paths: Iterable[Path], shown: Sequence[Mount], scratch: RuntimeFolder) -> Iterator[Mount]:
+def _masks(paths: Iterable[Path], shown: Sequence[Mount], runtime: RuntimeFolder) -> Iterator[Mount]:
     """Mounts that hide each path wherever it appears: a toolchain may be mounted under two names."""
     for path in outermost(path for path in paths if path.exists()):
-        cover = scratch.empty_folder if path.is_dir() else scratch.placeholder
+        cover = runtime.empty_folder if path.is_dir() else runtime.placeholder
         for mount in shown:
             if path.is_relative_to(mount.source):
                 yield Mount(cover, mount.target / path.relative_to(mount.source))
@@ -181,14 +181,14 @@ def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
                 yield path.with_name(name)
 
 
-def _clean_git_configs(git_folders: Iterable[Path], scratch: RuntimeFolder) -> Iterator[Mount]:
+def _clean_git_configs(git_folders: Iterable[Path], runtime: RuntimeFolder) -> Iterator[Mount]:
     """Mounts that replace each git config that holds credentials with a copy that has none."""
     # An included file that lies elsewhere is left to redaction: it may not be in the sandbox at all.
     files = ((folder, path) for folder in git_folders for path in config_files(folder))
     for path in {path for folder, path in files if _real(path).is_relative_to(_real(folder))}:
         config = read_config(path)
         if (clean := without_credentials(config)) != config and not path.is_symlink():
-            yield Mount(scratch.file_with(clean), path)
+            yield Mount(runtime.file_with(clean), path)
 
 
 def _real(path: Path) -> Path:

@@ -65,7 +65,7 @@ class Quarantine:
                 self._suspect(
                     path for it in find_protected_names(self._workspace.roots) for path in _within(it)
                 )
-            disabled = self._disarm_suspects()
+            disabled = self._disable_suspects()
             if disabled and self._log:
                 self._log.claim(disabled)  # or undo would take the new names for someone else's files
             if offset != self._offset:
@@ -98,7 +98,7 @@ class Quarantine:
         other._offset, other._suspects = offset, set(map(Path, suspects))
         other._protected = list(map(Path, protected))
         other._read_log()
-        return other._disarm_suspects()
+        return other._disable_suspects()
 
     def _read_log(self) -> bool:
         """Adds newly written paths to the suspects. Returns whether the log is complete."""
@@ -116,14 +116,14 @@ class Quarantine:
             if is_inside(path.parent, self._workspace.roots) or path in self._workspace.roots:
                 self._suspects.update([] if is_inside(path, self._protected or []) else [path])
 
-    def _disarm_suspects(self) -> list[Path]:
+    def _disable_suspects(self) -> list[Path]:
         disabled: list[Path] = []
         for path in sorted(self._suspects):
             with suppress(OSError, SandboxError):  # it has just changed: the next sweep will retry
-                disabled.extend(self._disarm(path))
+                disabled.extend(self._disable(path))
         return disabled
 
-    def _disarm(self, path: Path) -> Iterator[Path]:
+    def _disable(self, path: Path) -> Iterator[Path]:
         name = path.name.lower()
         if not os.path.lexists(path):
             return

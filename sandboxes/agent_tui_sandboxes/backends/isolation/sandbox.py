@@ -56,18 +56,18 @@ class SandboxInstance:
         self._relay: asyncio.StreamReader | None = None
         self._relay_lock = asyncio.Lock()
         self._quarantine = Quarantine(spec.workspace, spec.state_folder, self._writes)
-        self._sweeping: asyncio.Task[None] | None = None
+        self._sweep_task: asyncio.Task[None] | None = None
         self.was_used = False
-        self.keeper = RunnerSupervisor(self._launch, spec.on_notice)
+        self.supervisor = RunnerSupervisor(self._launch, spec.on_notice)
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
-        runner = await self.keeper.get()
+        runner = await self.supervisor.get()
         is_outdated = await asyncio.to_thread(self._is_outdated)
         if is_outdated or (
             self._plan and not (self._read_only or self._plan.protects(self._spec.find_unsaved()))
         ):
             await self.restart()
-            runner = await self.keeper.get()
+            runner = await self.supervisor.get()
         async with self._relay_lock:
             # A command may have ended the relay, as `pkill python` does.
             if self._relay and self._relay.at_eof():
@@ -78,7 +78,7 @@ class SandboxInstance:
 
     def _is_outdated(self) -> bool:
         plan = self._plan
-        return plan is not None and (plan.has_slipped() or not plan.hides(self._spec))
+        return plan is not None and (plan.has_lost_mounts() or not plan.hides(self._spec))
 
     async def refresh(self) -> None:
         if self._plan is None:
@@ -93,21 +93,21 @@ class SandboxInstance:
             self._spec.on_notice(why)
         self._plan = None
         self.was_used = False
-        await self.keeper.stop()
+        await self.supervisor.stop()
         await self._sweep(may_walk=False)
 
     async def close(self) -> None:
-        await self.keeper.close()
-        if self._sweeping:
-            self._sweeping.cancel()
+        await self.supervisor.close()
+        if self._sweep_task:
+            self._sweep_task.cancel()
         await self._sweep(may_walk=self.was_used)
         self._quarantine.close()
 
     async def _sweep(self, may_walk: bool = True) -> None:
-        if self._sweeping and (disabled := await asyncio.to_thread(self._quarantine.sweep, may_walk)):
+        if self._sweep_task and (disabled := await asyncio.to_thread(self._quarantine.sweep, may_walk)):
             self._spec.on_notice(notice(disabled, self._spec.workspace))
 
-    async def _keep_sweeping(self) -> None:
+    async def _sweep_periodically(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             await self._sweep(may_walk=False)
@@ -117,15 +117,15 @@ class SandboxInstance:
         self._plan = plan = await asyncio.to_thread(self._view.plan, self._read_only)
         if not self._read_only:
             await asyncio.to_thread(self._quarantine.begin, plan.guarded)
-            self._sweeping = self._sweeping or asyncio.create_task(self._keep_sweeping())
+            self._sweep_task = self._sweep_task or asyncio.create_task(self._sweep_periodically())
         mounts, program = plan.mounts, ["/bin/sh", "-c", BOOT]
         tracked = self._writes if self._spec.profile.track_writes else None
         if tracked:
             mounts = [*mounts, *await asyncio.to_thread(self._view.tracker_mounts, tracked)]
             program = tracker.command(self._view.python)
-        link = await self._backend.launch(mounts, self._view.scratch, program)
+        connection = await self._backend.launch(mounts, self._view.runtime, program)
         preamble = f"{self._view.preamble()}\n{self._backend.preamble}"
-        runner = await Runner.boot(link, self._spec.workspace.root, preamble)
+        runner = await Runner.boot(connection, self._spec.workspace.root, preamble)
         try:
             if tracked:
                 await tracked.attach(runner.synchronize)
@@ -171,8 +171,10 @@ class SandboxInstance:
         finally:
             self._spec.on_progress("")
         if problem:
-            said = tail.decode(errors="replace").strip()
-            self._spec.on_notice(f"The sandbox profile's set-up command `{text}` {problem}.\n{said}".strip())
+            output = tail.decode(errors="replace").strip()
+            self._spec.on_notice(
+                f"The sandbox profile's set-up command `{text}` {problem}.\n{output}".strip()
+            )
 
 
 class IsolatedSandbox:
@@ -186,7 +188,7 @@ class IsolatedSandbox:
         self._spec = spec
         self._backend = backend
         self._view = SandboxView(spec, backend)
-        self._rooms = {
+        self._instances = {
             read_only: SandboxInstance(spec, backend, self._view, read_only) for read_only in (False, True)
         }
 
@@ -196,7 +198,11 @@ class IsolatedSandbox:
 
     @property
     def connections(self) -> list[RunnerConnection]:
-        return [link for room in self._rooms.values() for link in room.keeper.connections]
+        return [
+            connection
+            for instance in self._instances.values()
+            for connection in instance.supervisor.connections
+        ]
 
     def describe(self) -> str:
         image = self._backend.image
@@ -232,33 +238,33 @@ class IsolatedSandbox:
         return dependencies.install_command()
 
     async def start(self, read_only: bool = False) -> None:
-        await self._room(read_only).keeper.get()
+        await self._instance(read_only).supervisor.get()
 
     async def refresh(self) -> None:
-        for room in self._rooms.values():
-            await room.refresh()
+        for instance in self._instances.values():
+            await instance.refresh()
 
     async def stop_writers(self) -> None:
-        writable = self._rooms[False]
+        writable = self._instances[False]
         if writable.was_used:
             await writable.restart(f"{WRITERS_STOPPED} /tmp is empty.")
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
-        room = self._room(command.read_only)
+        instance = self._instance(command.read_only)
         dependencies = self._view.dependencies
         is_install = not command.read_only and command.text == await self.suggested_setup()
-        if is_install and dependencies and dependencies.make_room():
-            for each in self._rooms.values():
+        if is_install and dependencies and dependencies.create_missing_folders():
+            for each in self._instances.values():
                 await each.restart()
-        return await room.spawn(command, on_output)
+        return await instance.spawn(command, on_output)
 
     async def close(self) -> None:
-        await asyncio.gather(*(room.close() for room in self._rooms.values()))
+        await asyncio.gather(*(instance.close() for instance in self._instances.values()))
         await asyncio.to_thread(self._view.close)
         self._backend.close()
 
-    def _room(self, read_only: bool) -> SandboxInstance:
-        return self._rooms[read_only or self._spec.profile.read_only]
+    def _instance(self, read_only: bool) -> SandboxInstance:
+        return self._instances[read_only or self._spec.profile.read_only]
 
 
 def _check(spec: SandboxSpec) -> None:

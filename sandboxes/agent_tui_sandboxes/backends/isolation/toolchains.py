@@ -30,7 +30,7 @@ _MANAGERS = {
 }
 _LOCATIONS = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "CONDA_PREFIX", "VIRTUAL_ENV")
 _VERSION_CHOICES = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN")
-_SIGNS_OF_AN_INSTALL = ("lib", "lib64", "libexec", "pyvenv.cfg", "conda-meta")
+_INSTALL_MARKERS = ("lib", "lib64", "libexec", "pyvenv.cfg", "conda-meta")
 _ENVIRONMENT_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "include")
 _MIXED_FOLDERS = (".local", ".local/share", ".local/state", ".config", ".cache")
 _PERSONAL_FOLDERS = ("Desktop", "Documents", "Downloads")
@@ -112,7 +112,7 @@ class _Search:
         return is_inside(path, (*self._system, *self._roots, *self.places))
 
     def add_path_entry(self, entry: Path) -> None:
-        if self._is_agents(entry):
+        if self._is_agent_writable(entry):
             self.add_project_environment(entry.parent)
         elif os.path.isdir(entry):
             self._add_install(entry)
@@ -122,7 +122,7 @@ class _Search:
     def add_links_in(self, folder: Path) -> None:
         """Adds the targets of links, since pipx, uv and many installers put only a link on PATH."""
         folder = folder.resolve()
-        if folder in self._scanned or self._is_agents(folder):
+        if folder in self._scanned or self._is_agent_writable(folder):
             return
         self._scanned.add(folder)
         system = tuple(f"{place}/" for place in self._system)
@@ -134,7 +134,7 @@ class _Search:
         if not os.path.isfile(program) or not os.access(program, os.X_OK):
             return
         for step in link_steps(program):
-            if self._is_agents(step):
+            if self._is_agent_writable(step):
                 return
             if not self.shows(step):
                 self._add_install(step.parent)
@@ -147,7 +147,7 @@ class _Search:
         If it is a link, the agent can repoint it, so only its parts are added.
         """
         kept = Path(os.path.realpath(environment))
-        if os.path.isfile(kept / "pyvenv.cfg") and not self._is_agents(kept):
+        if os.path.isfile(kept / "pyvenv.cfg") and not self._is_agent_writable(kept):
             for name in _ENVIRONMENT_PARTS:
                 if not os.path.islink(kept / name) or (kept / name).resolve().is_relative_to(kept):
                     self._add(kept / name)
@@ -158,7 +158,7 @@ class _Search:
         """Adds the environment's interpreter, but only if its links lead to an installed Python."""
         for step in link_steps(environment / "bin" / "python"):
             prefix = step.parent.parent
-            if not self._is_agents(step) and glob("lib*/py*/os.py", root_dir=prefix):
+            if not self._is_agent_writable(step) and glob("lib*/py*/os.py", root_dir=prefix):
                 self.add_program(step)
 
     def add_settings(self) -> None:
@@ -177,7 +177,7 @@ class _Search:
                 self._add_located(folder, variable)
                 self._add(folder.parent / ".tool-versions")
         prefix = programs.parent
-        has_parts = any(os.path.exists(prefix / sign) for sign in _SIGNS_OF_AN_INSTALL)
+        has_parts = any(os.path.exists(prefix / marker) for marker in _INSTALL_MARKERS)
         # A checkout whose `bin` is on PATH is somebody's project, not a toolchain.
         is_install = programs.name in ("bin", "sbin") and has_parts and not os.path.exists(prefix / ".git")
         if not (is_install and self._add(prefix)):
@@ -207,7 +207,7 @@ class _Search:
         """Adds a path if it is safe to mount. Returns whether the sandbox will see it."""
         if is_inside(place, (*self._system, *self._roots)):
             return True
-        if not (os.path.isdir(place) or os.path.isfile(place)) or self._is_agents(place):
+        if not (os.path.isdir(place) or os.path.isfile(place)) or self._is_agent_writable(place):
             return False
         names = {place, place.resolve()}
         if any(map(self._holds_more_than_tools, names)):
@@ -215,7 +215,7 @@ class _Search:
         self.places |= {name for name in names if not is_inside(name, self._system)}
         return True
 
-    def _is_agents(self, path: Path) -> bool:
+    def _is_agent_writable(self, path: Path) -> bool:
         return is_inside(path, self._roots) or is_inside(Path(os.path.realpath(path.parent)), self._roots)
 
     def _holds_more_than_tools(self, place: Path) -> bool:

@@ -32,12 +32,12 @@ class SandboxView:
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
         self._spec = spec
         self._backend = backend
-        self._planning = threading.Lock()
+        self._lock = threading.Lock()
         image = backend.image
         self.dependencies = Dependencies(spec.workspace.root, spec.state_folder, image) if image else None
 
     @cached_property
-    def scratch(self) -> RuntimeFolder:
+    def runtime(self) -> RuntimeFolder:
         git = git_preferences(self._spec.workspace)
         return RuntimeFolder(self._spec.state_folder, self._backend.user, git, self._backend.clear_stale)
 
@@ -48,20 +48,20 @@ class SandboxView:
     def plan(self, read_only: bool) -> MountPlan:
         """Blocking."""
         try:
-            with self._planning:
+            with self._lock:
                 volumes = self.dependencies.volumes() if self.dependencies else []
                 system = [] if self._backend.image else list(map(Mount.in_place, system_folders()))
                 places = self._toolchains.places
-                plan = plan_mounts(self._spec, self.scratch, places, volumes, read_only, system)
-                fixtures = [*self._fixtures(read_only), self._ignore_file(plan.secrets)]
-                by_target = {mount.target: mount for mount in (*fixtures, *plan.mounts)}
+                plan = plan_mounts(self._spec, self.runtime, places, volumes, read_only, system)
+                fixed = [*self._fixed_mounts(read_only), self._ignore_file(plan.secrets)]
+                by_target = {mount.target: mount for mount in (*fixed, *plan.mounts)}
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
         return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
 
     def tracker_mounts(self, writes: WriteLog) -> list[Mount]:
         """Blocking."""
-        folder = self.scratch.folder / "tracker"
+        folder = self.runtime.folder / "tracker"
         try:
             folder.mkdir(exist_ok=True)
             tracker.install(folder, self._spec.workspace.roots, writes.since)
@@ -80,14 +80,14 @@ class SandboxView:
             text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
         # Where `pip install --user`, `cargo install` and `go install` put programs.
         text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
-        if runtime_folder.CA_FILE in self.scratch.settings:
+        if runtime_folder.CA_FILE in self.runtime.settings:
             text += runtime_folder.CA_PREAMBLE
         return text + exports(profile_variables(self._spec.profile))
 
     def close(self) -> None:
-        with self._planning:
-            if scratch := vars(self).pop("scratch", None):
-                scratch.remove()
+        with self._lock:
+            if runtime := vars(self).pop("runtime", None):
+                runtime.remove()
 
     @cached_property
     def _toolchains(self) -> Toolchains:
@@ -106,10 +106,10 @@ class SandboxView:
             if path.is_relative_to(root)
         )
         patterns = [re.sub(r"[^\w/.-]", r"\\\g<0>", name) for name in names if "\n" not in name]
-        usual = os.fsdecode(self.scratch.settings[IGNORE_FILE].read_bytes())
-        return Mount(self.scratch.file_with("\n".join([usual, *patterns, ""])), IGNORE_FILE)
+        usual = os.fsdecode(self.runtime.settings[IGNORE_FILE].read_bytes())
+        return Mount(self.runtime.file_with("\n".join([usual, *patterns, ""])), IGNORE_FILE)
 
-    def _fixtures(self, read_only: bool) -> list[Mount]:
+    def _fixed_mounts(self, read_only: bool) -> list[Mount]:
         # HOME, with its package caches, outlives the sandbox. A read-only sandbox has a separate one, so that
         # it cannot leave a start-up file for the writable sandbox to run.
         home = self._spec.state_folder.resolve() / ("home-read-only" if read_only else "home")
@@ -117,6 +117,6 @@ class SandboxView:
         system = [] if self._backend.image else [*system_folders(), *system_settings()]
         return [
             *map(Mount.in_place, system),
-            *(Mount(source, target) for target, source in self.scratch.settings.items()),
+            *(Mount(source, target) for target, source in self.runtime.settings.items()),
             Mount(home, HOME, writable=True),
         ]

@@ -193,7 +193,7 @@ class Attribution:
         before, was_open = self.last, self._open
         try:
             histories = self._read(mark)
-            with self._checkpoints.objects.held():
+            with self._checkpoints.objects.locked():
                 _Interval(self._checkpoints, before.checkpoint, mark.checkpoint, scope, self.work).add(
                     histories, was_open
                 )

@@ -51,7 +51,7 @@ class _Scope:
 
     variables: tuple[str, ...] = ()
     wrappers: tuple[str, ...] = ()
-    needs_leave: bool = True
+    needs_approval: bool = True
     repeated: bool = False
     depth: int = 0
 
@@ -108,7 +108,7 @@ class _Reader:
             self._add(_ARITHMETIC)
 
     def _add(self, part: SimpleCommand) -> None:
-        self._script.parts.append(replace(part, needs_leave=self._scope.needs_leave))
+        self._script.parts.append(replace(part, needs_approval=self._scope.needs_approval))
 
     def _command(self, node: Node) -> None:
         redirects = [child for child in node.children if child.type.endswith("_redirect")]
@@ -126,11 +126,11 @@ class _Reader:
             return
         if _KEYWORDS.fullmatch(words[0]) or scope.depth > _MAX_DEPTH:
             raise Unparsable
-        part = SimpleCommand(tuple(words), scope.variables, scope.needs_leave, scope.wrappers)
+        part = SimpleCommand(tuple(words), scope.variables, scope.needs_approval, scope.wrappers)
         wrapped = unwrap(part.basename, part.arguments, stdin)
         genuine = part.program == part.basename and not part.variables
         transparent = wrapped and wrapped.transparent and genuine
-        self._script.parts.append(replace(part, needs_leave=False) if transparent else part)
+        self._script.parts.append(replace(part, needs_approval=False) if transparent else part)
         if part.program in ("cd", "pushd", "popd"):
             self._script.moves.append(HOLE if scope.repeated else _destination(part))
         if wrapped is None:
@@ -140,7 +140,7 @@ class _Reader:
         inner = replace(
             scope,
             wrappers=(*scope.wrappers, " ".join([*scope.variables, *words])),
-            needs_leave=scope.needs_leave and not wrapped.vouches,
+            needs_approval=scope.needs_approval and not wrapped.covers_command,
             depth=scope.depth + 1,
         )
         for command in wrapped.commands:

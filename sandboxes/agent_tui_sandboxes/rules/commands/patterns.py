@@ -65,18 +65,18 @@ class CommandPattern:
         """Whether the pattern is exactly this whole command line, including its operators."""
         return "*" not in self._text and self._text == line.strip()
 
-    def catches(self, part: SimpleCommand) -> bool:
+    def matches_loosely(self, part: SimpleCommand) -> bool:
         """The loose match, for deny and ask rules: the program's folder is ignored."""
         return any(map(self._matches, _spellings(part)))
 
-    def catches_line(self, line: str) -> bool:
+    def matches_line(self, line: str) -> bool:
         """Matches a whole line, for a pattern that spans commands, such as `curl *
 
         sh`.
         """
         return bool(re.search("[|&;<>]", self._text)) and self._matches(" ".join(line.split()))
 
-    def might_catch(self, part: SimpleCommand) -> bool:
+    def might_match(self, part: SimpleCommand) -> bool:
         """Whether the command could match, for some value of its variables and globs."""
         texts = {text for text in _spellings(part) if not is_known(text)}
         # An unquoted expansion that is empty takes its space with it.

@@ -94,7 +94,7 @@ class SimpleCommand:
     variables: tuple[str, ...] = ()  # NAME=VALUE, for those that could change what the program does
     # False if allowing another command is enough, as for `timeout` around a command or a command under
     # `sudo`. Deny and ask rules still apply.
-    needs_leave: bool = True
+    needs_approval: bool = True
     wrappers: tuple[str, ...] = ()  # the commands that lead to this one, such as `timeout 5 pytest`
 
     @property

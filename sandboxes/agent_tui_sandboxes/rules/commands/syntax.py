@@ -42,8 +42,8 @@ class Source:
     def __init__(self, text: str) -> None:
         self._bytes = text.encode(errors="replace")
         self._parsed = self._bytes
-        for trouble, stand_in in _SUBSTITUTES:
-            self._parsed = re.sub(trouble, stand_in, self._parsed)
+        for pattern, substitute in _SUBSTITUTES:
+            self._parsed = re.sub(pattern, substitute, self._parsed)
         self.root = tree_sitter.Parser(_language()).parse(self._parsed).root_node
 
     def text(self, node: Node) -> str:

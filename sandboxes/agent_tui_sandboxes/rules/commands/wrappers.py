@@ -18,7 +18,7 @@ class Wrapped:
     sources: list[str] = field(default_factory=list)  # text that a shell will parse
     # The wrapper itself is harmless, so only what it runs needs approval.
     transparent: bool = False
-    vouches: bool = False  # allowing it, as in `uv run *`, means allowing what it runs
+    covers_command: bool = False  # allowing it, as in `uv run *`, means allowing what it runs
     changes_folder: bool = False
 
 
@@ -111,7 +111,7 @@ def _prefix(name: str, arguments: Sequence[str]) -> Wrapped | None:
         command = _with_input(command, options)
     plain = syntax.transparent and not options.keys() & set(syntax.notable.split())
     moves = bool(options.keys() & {"-C", "-D", "--chdir", "--directory"})
-    return Wrapped([command], transparent=plain, vouches=not syntax.transparent, changes_folder=moves)
+    return Wrapped([command], transparent=plain, covers_command=not syntax.transparent, changes_folder=moves)
 
 
 def _split_options(arguments: Sequence[str], valued: Sequence[str]) -> tuple[dict[str, str], Sequence[str]]:

@@ -26,35 +26,35 @@ _ANSWER_SECONDS = 15
 class Runner:
     """Sends commands to one running `runner.sh`, and reads its answers."""
 
-    def __init__(self, link: RunnerConnection, root: Path) -> None:
-        self._link = link
+    def __init__(self, connection: RunnerConnection, root: Path) -> None:
+        self._connection = connection
         self._root = root
         self._tag = new_tag()
-        self._questions: deque[asyncio.Future[str | None]] = deque()
+        self._pending_answers: deque[asyncio.Future[str | None]] = deque()
         self._followers: set[asyncio.Task[None]] = set()
         self._service_pipes: list[InputPipe | OutputPipe] = []
-        self._last_words = b""
+        self._recent_output = b""
         self._stopping: asyncio.Future[None] | None = None
         self._listener = asyncio.create_task(self._listen())
         self.on_death: Callable[[], None] = lambda: None
 
     @property
-    def link(self) -> RunnerConnection:
-        return self._link
+    def connection(self) -> RunnerConnection:
+        return self._connection
 
     @property
     def is_alive(self) -> bool:
         return not self._listener.done()
 
     @classmethod
-    async def boot(cls, link: RunnerConnection, root: Path, preamble: str = "") -> "Runner":
+    async def boot(cls, connection: RunnerConnection, root: Path, preamble: str = "") -> "Runner":
         """Loads the runner's functions. `preamble` is shell text that sets up what commands inherit."""
-        runner = cls(link, root)
+        runner = cls(connection, root)
         try:
-            link.write(os.fsencode(f"{_SCRIPT.read_text()}\n{preamble}\n"))
+            connection.write(os.fsencode(f"{_SCRIPT.read_text()}\n{preamble}\n"))
             problem = await runner._ask("_at_check", seconds=_START_SECONDS)
             if problem is None:
-                problem = runner._last_words.decode(errors="replace").strip() or "its shell did not answer"
+                problem = runner._recent_output.decode(errors="replace").strip() or "its shell did not answer"
             if problem:
                 raise SandboxUnavailable(f"The sandbox did not start: {problem}. Run `agent-tui doctor`.")
         except BaseException:
@@ -68,8 +68,8 @@ class Runner:
         """Starts a command. Where there is no tracker, `untracked` records how long it runs."""
         variables = [f"{name}={value}" for name, value in command.variables.items()]
         _check_text(command.text, *variables)
-        outlet = await self._link.pipes.outlet()
-        process = RunningCommand(outlet, command.cwd, self._root, on_output, self._signal, self._give_up)
+        output_pipe = await self._connection.pipes.output_pipe()
+        process = RunningCommand(output_pipe, command.cwd, self._root, on_output, self._signal, self._give_up)
         follower = asyncio.create_task(process.follow())
         self._followers.add(follower)
         follower.add_done_callback(self._followers.discard)
@@ -80,15 +80,19 @@ class Runner:
         if not self.is_alive:
             follower.cancel()
         places = (str(command.cwd), str(self._root))
-        self._call("_at_run", outlet.path, process.tag, process.folder_tag, *places, command.text, *variables)
+        self._call(
+            "_at_run", output_pipe.path, process.tag, process.folder_tag, *places, command.text, *variables
+        )
         return process
 
     async def serve(self, arguments: Sequence[str]) -> tuple[asyncio.StreamReader, Callable[[bytes], None]]:
         """Starts a program that talks to the host over its standard input and output."""
-        inlet, outlet = await asyncio.gather(self._link.pipes.inlet(), self._link.pipes.outlet())
-        self._service_pipes += [inlet, outlet]
-        self._call("_at_serve", inlet.path, outlet.path, *arguments)
-        return outlet.reader, inlet.write
+        input_pipe, output_pipe = await asyncio.gather(
+            self._connection.pipes.input_pipe(), self._connection.pipes.output_pipe()
+        )
+        self._service_pipes += [input_pipe, output_pipe]
+        self._call("_at_serve", input_pipe.path, output_pipe.path, *arguments)
+        return output_pipe.reader, input_pipe.write
 
     async def synchronize(self, phase: Phase) -> bool:
         """Has the write tracker bring its log up to date. False if the runner is dead."""
@@ -108,7 +112,7 @@ class Runner:
             self.on_death()
 
     def _stop(self) -> asyncio.Future[None]:
-        self._stopping = self._stopping or asyncio.ensure_future(self._link.stop())
+        self._stopping = self._stopping or asyncio.ensure_future(self._connection.stop())
         return self._stopping
 
     async def _signal(self, name: str, group: int) -> bool:
@@ -120,7 +124,7 @@ class Runner:
         if not self.is_alive:
             return None
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self._questions.append(answer)
+        self._pending_answers.append(answer)
         self._call(function, self._tag, *arguments)
         if not await clock.wait([answer], seconds):
             self._give_up()
@@ -129,37 +133,37 @@ class Runner:
     def _call(self, *words: str) -> None:
         if self.is_alive:
             # With the braces, a call cut short because we died is a syntax error and never runs.
-            self._link.write(os.fsencode(f"{{ {shlex.join(words)}; }}\n"))
+            self._connection.write(os.fsencode(f"{{ {shlex.join(words)}; }}\n"))
 
     async def _listen(self) -> None:
-        splitter = FrameSplitter(self._tag, {self._tag: "r"}, self._overhear, self._answer)
+        splitter = FrameSplitter(self._tag, {self._tag: "r"}, self._keep_output, self._answer)
         try:
-            while data := await self._link.reader.read(CHUNK):
+            while data := await self._connection.reader.read(CHUNK):
                 splitter.feed(data)
         except OSError:
             pass  # treat a broken stream as closed
         finally:
-            self._let_go()
+            self._release()
         self.on_death()
 
-    def _let_go(self) -> None:
+    def _release(self) -> None:
         for follower in self._followers:
             follower.cancel()
         for pipe in self._service_pipes:
             pipe.close()
-        while self._questions:
-            self._settle(None)
+        while self._pending_answers:
+            self._resolve_next(None)
 
-    def _overhear(self, data: bytes) -> None:
-        self._last_words = (self._last_words + data)[-1000:]
+    def _keep_output(self, data: bytes) -> None:
+        self._recent_output = (self._recent_output + data)[-1000:]
 
     def _answer(self, _kind: str, value: bytes) -> None:
-        self._settle(os.fsdecode(value))
+        self._resolve_next(os.fsdecode(value))
 
-    def _settle(self, value: str | None) -> None:
-        question = self._questions.popleft()
-        if not question.done():
-            question.set_result(value)
+    def _resolve_next(self, value: str | None) -> None:
+        answer = self._pending_answers.popleft()
+        if not answer.done():
+            answer.set_result(value)
 
 
 def _check_text(*texts: str) -> None:
@@ -190,7 +194,7 @@ class RunnerSupervisor:
     @property
     def connections(self) -> list[RunnerConnection]:
         """The runner's connection, if it is alive."""
-        return [self._runner.link] if self._runner and self._runner.is_alive else []
+        return [self._runner.connection] if self._runner and self._runner.is_alive else []
 
     async def get(self) -> Runner:
         if self._closed:
@@ -209,19 +213,19 @@ class RunnerSupervisor:
         if self._starting:
             self._starting.cancel()
             await asyncio.gather(self._starting, return_exceptions=True)
-        await self._retire()
+        await self._close_runner()
 
     async def close(self) -> None:
         self._closed = True
         await self.stop()
 
     async def _replace(self) -> Runner:
-        await self._retire()
+        await self._close_runner()
         self._runner = await self._launch()
         self._runner.on_death = self._report_death
         return self._runner
 
-    async def _retire(self) -> None:
+    async def _close_runner(self) -> None:
         runner, self._runner = self._runner, None
         if runner:
             await asyncio.shield(runner.close())

@@ -53,9 +53,9 @@ class InputPipe:
 class Pipes(Protocol):
     """Creates pipes between the host and a sandbox."""
 
-    async def outlet(self) -> OutputPipe: ...
+    async def output_pipe(self) -> OutputPipe: ...
 
-    async def inlet(self) -> InputPipe: ...
+    async def input_pipe(self) -> InputPipe: ...
 
 
 class SharedPipes:
@@ -68,7 +68,7 @@ class SharedPipes:
         self._folder = folder
         self._inside = inside
 
-    async def outlet(self) -> OutputPipe:
+    async def output_pipe(self) -> OutputPipe:
         name, descriptor = self._make(os.O_RDONLY)
         if sys.platform == "linux":
             with contextlib.suppress(OSError):
@@ -86,7 +86,7 @@ class SharedPipes:
 
         return OutputPipe(str(self._inside / name), reader, self._closer(name, transport), is_abandoned)
 
-    async def inlet(self) -> InputPipe:
+    async def input_pipe(self) -> InputPipe:
         # A pipe cannot be opened for writing before it has a reader, so we hold an idle one.
         name, idle_reader = self._make(os.O_RDONLY)
         descriptor = os.open(self._folder / name, os.O_WRONLY | os.O_NONBLOCK)

@@ -83,7 +83,7 @@ class RunningCommand:
 
     def __init__(
         self,
-        outlet: OutputPipe,
+        output_pipe: OutputPipe,
         cwd: Path,
         root: Path,
         on_output: Callable[[bytes], None],
@@ -95,9 +95,9 @@ class RunningCommand:
         self.tag = prefix + new_tag()
         self.folder_tag = prefix + new_tag()
         self._splitter = FrameSplitter(
-            prefix, {self.tag: "px", self.folder_tag: "d"}, self._deliver, self._note
+            prefix, {self.tag: "px", self.folder_tag: "d"}, self._deliver, self._on_report
         )
-        self._outlet = outlet
+        self._output_pipe = output_pipe
         self._cwd = cwd
         self._root = root
         self._on_output = on_output
@@ -128,14 +128,14 @@ class RunningCommand:
 
     async def _kill(self) -> None:
         await self._started.wait()
-        for name, patience in _GRACE_SECONDS.items():
-            if self._group is None or await self._end_group(self._group, name, patience):
+        for name, grace in _GRACE_SECONDS.items():
+            if self._group is None or await self._end_group(self._group, name, grace):
                 break
         await self._ended.wait()
 
     async def follow(self) -> None:
         """Delivers the output, then drains the pipe so that children left behind can still print."""
-        while not self.has_ended and (data := await self._outlet.reader.read(CHUNK)):
+        while not self.has_ended and (data := await self._output_pipe.reader.read(CHUNK)):
             self._splitter.feed(data)
             if self._failure and self._group:
                 await self._signal("KILL", self._group)
@@ -146,7 +146,7 @@ class RunningCommand:
     def release(self) -> None:
         """Call it when the pipe or the sandbox is gone. A command that had not ended counts as killed."""
         self._splitter.flush()
-        self._outlet.close()
+        self._output_pipe.close()
         self._started.set()
         self._ended.set()
 
@@ -167,12 +167,12 @@ class RunningCommand:
     async def _discard_some(self) -> bool:
         try:
             async with asyncio.timeout(_IDLE_SECONDS):
-                return bool(await self._outlet.reader.read(CHUNK))
+                return bool(await self._output_pipe.reader.read(CHUNK))
         except TimeoutError:
-            return not self._outlet.is_abandoned()
+            return not self._output_pipe.is_abandoned()
 
-    async def _end_group(self, group: int, name: str, patience: float) -> bool:
-        deadline = clock.now() + patience
+    async def _end_group(self, group: int, name: str, grace: float) -> bool:
+        deadline = clock.now() + grace
         # Just after the start, `setsid` may not have made the group yet.
         while not await self._signal(name, group) and not self.has_ended:
             await asyncio.sleep(0.01)
@@ -191,7 +191,7 @@ class RunningCommand:
         except Exception as error:  # such as a full disk: `wait` raises it
             self._failure = error
 
-    def _note(self, kind: str, value: bytes) -> None:
+    def _on_report(self, kind: str, value: bytes) -> None:
         if self.has_ended:
             return
         if kind == "d":

@@ -147,15 +147,15 @@ class Tracker:
         self.known: dict[bytes, str] = {}  # each path's stamp after a command's last change
         self.fresh: set[bytes] = set()  # changed since the last checkpoint began
         self.checking: set[bytes] = set()  # changed before that, and since the one before
-        self.said: set[tuple[str, bytes]] = set()
+        self.logged: set[tuple[str, bytes]] = set()
         self.settle_after = 0.0
 
     def record(self, kind: str, value: str = "-", path: bytes = b"") -> None:
         self.unwritten += f"{kind} {value} {path.hex()}\n".encode()
 
     def record_once(self, kind: str, path: bytes = b"") -> None:
-        if (kind, path) not in self.said:
-            self.said.add((kind, path))
+        if (kind, path) not in self.logged:
+            self.logged.add((kind, path))
             self.record(kind, "-", path)
 
     def flush(self) -> int:
@@ -301,7 +301,7 @@ class Tracker:
         self.settle()
         if is_before:
             self.since, self.copied = time.time(), 0
-            self.checking, self.fresh, self.said = self.fresh, set(), set()
+            self.checking, self.fresh, self.logged = self.fresh, set(), set()
             if len(self.known) > MAX_KNOWN:
                 self.known = {path: self.known[path] for path in self.checking}
         else:
@@ -311,15 +311,15 @@ class Tracker:
         self.record("S")
 
     def serve(self, listener: int) -> None:
-        patience = 1.0
+        timeout = 1.0
         while True:
-            if select.select([listener], [], [], patience)[0]:
+            if select.select([listener], [], [], timeout)[0]:
                 self.answer(listener)
-                patience = 0.001
+                timeout = 0.001
             else:
                 self.settle()
                 self.flush()
-                patience = min(2 * patience, 0.5) if self.pending else 1.0
+                timeout = min(2 * timeout, 0.5) if self.pending else 1.0
 
     def answer(self, listener: int) -> None:
         request = bytearray(80)
