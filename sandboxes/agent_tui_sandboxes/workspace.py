@@ -44,6 +44,10 @@ class Workspace:
             return ""
         return f"{written.st_ino}:{written.st_mtime_ns}"
 
+    def contains(self, path: Path) -> bool:
+        """Whether a path is at or under one of the roots. Links are not resolved."""
+        return any(path.is_relative_to(root) for root in self.roots)
+
     def display(self, path: Path) -> str:
         """How a path is shown and matched by rules: relative to the root if under it, else absolute."""
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)

@@ -43,17 +43,17 @@ class Recorder:
     def __init__(self, checkpoints):
         self.checkpoints = checkpoints
         self.root = checkpoints.workspace.root
-        self.episodes = []
+        self.ranges = []
 
     async def step(self, command, include=()):
         before = await self.checkpoints.snapshot(include)
         command() if callable(command) else sh(self.root, command)
         after = await self.checkpoints.snapshot(include)
-        self.episodes.append(ChangeRange(before.id, after.id))
+        self.ranges.append(ChangeRange(before.id, after.id))
         return await self.checkpoints.compare(before.id, after.id)
 
     async def plan(self):
-        return await self.checkpoints.in_thread(plan_undo_edits, self.checkpoints, self.episodes)
+        return await self.checkpoints.in_thread(plan_undo_edits, self.checkpoints, self.ranges)
 
     async def apply(self, reversal):
         return await self.checkpoints.in_thread(apply_edits, self.checkpoints, reversal.edits, reversal.moves)
@@ -65,7 +65,7 @@ class Recorder:
 
     @property
     def ids(self):
-        return {checkpoint for episode in self.episodes for checkpoint in episode[:2]}
+        return {checkpoint for episode in self.ranges for checkpoint in episode[:2]}
 
 
 @asynccontextmanager

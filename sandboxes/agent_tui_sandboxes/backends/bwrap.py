@@ -36,91 +36,6 @@ _SHARED = re.compile(rb"^Pss_Shmem:\s+(\d+) kB", re.MULTILINE)
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 
 
-class MemoryLimit:
-    """Kills a sandbox's largest process while its processes and /tmp together exceed the limit.
-
-    It polls, because an ordinary user often cannot get a cgroup. `find_first` returns the host's id for the
-    sandbox's process 1. It and `on_kill` are called from a thread.
-    """
-
-    def __init__(self, find_first: Callable[[], int], limit: int, on_kill: Callable[[str], None]) -> None:
-        self._limit = limit
-        self._on_kill = on_kill
-        self._stopped = threading.Event()
-        threading.Thread(target=self._watch, args=[find_first], name="memory-limit", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def _watch(self, find_first: Callable[[], int]) -> None:
-        try:
-            # Unlike a process id, this descriptor cannot be reused for another process.
-            self._first = os.open(f"/proc/{find_first()}", os.O_RDONLY | os.O_DIRECTORY)
-        except (OSError, ValueError):
-            return  # the sandbox did not start
-        pause = _PAUSES[0]
-        while not self._stopped.wait(pause):
-            remaining = 0
-            with suppress(OSError):  # it has not started yet, or has ended
-                remaining = self._enforce()
-            pause = min(max(remaining / _FASTEST_GROWTH, _PAUSES[0]), _PAUSES[1])
-        os.close(self._first)
-
-    def _enforce(self) -> int:
-        """Kills a process if the limit is exceeded. Returns the bytes left under the limit."""
-        proc = os.open("root/proc", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._first)
-        try:
-            # Until bubblewrap has changed its root, that is the host's own list of processes.
-            if os.fstat(proc).st_dev == os.stat("/proc").st_dev:
-                return 0
-            in_files = sum(map(self._files_in, _IN_MEMORY))
-            for_processes = self._limit - in_files
-            names = [name for name in os.listdir(proc) if name.isdigit() and name != "1"]
-            sizes = {name: _size(proc, f"{name}/status", _RSS) for name in names}
-            if sum(sizes.values()) > for_processes:
-                # RSS counts pages shared after a fork once per process. PSS is exact, but slower to read.
-                sizes = {it: _size(proc, f"{it}/smaps_rollup", _PSS) or size for it, size in sizes.items()}
-                # A file in /dev/shm that is mapped has been counted twice.
-                for_processes += min(
-                    in_files, sum(_size(proc, f"{it}/smaps_rollup", _SHARED) for it in names)
-                )
-            if sizes and sum(sizes.values()) > for_processes:
-                self._kill(proc, max(sizes, key=sizes.__getitem__))
-            return for_processes - sum(sizes.values())
-        finally:
-            os.close(proc)
-
-    def _files_in(self, folder: str) -> int:
-        descriptor = os.open(f"root/{folder}", os.O_PATH, dir_fd=self._first)
-        try:
-            found = os.fstatvfs(descriptor)
-        finally:
-            os.close(descriptor)
-        return (found.f_blocks - found.f_bfree) * found.f_frsize
-
-    def _kill(self, proc: int, name: str) -> None:
-        process = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=proc)
-        try:
-            program = _read(process, "comm").decode(errors="replace").strip()
-            signal.pidfd_send_signal(process, signal.SIGKILL)
-            self._on_kill(program)
-            # Wait until its memory is freed, or the next check would kill another process.
-            while _size(process, "status", _RSS) and not self._stopped.wait(_PAUSES[0]):
-                pass
-        finally:
-            os.close(process)
-
-
-def _read(folder: int, name: str) -> bytes:
-    with suppress(OSError), open(os.open(name, os.O_RDONLY, dir_fd=folder), "rb") as file:
-        return file.read()
-    return b""
-
-
-def _size(folder: int, name: str, fields: re.Pattern[bytes]) -> int:
-    return 1024 * sum(map(int, fields.findall(_read(folder, name))))
-
-
 class Bubblewrap:
     """Launches sandboxes with the `bwrap` program."""
 
@@ -249,3 +164,88 @@ def _counts_processes_by_sandbox() -> bool:
     """Whether `ulimit -u` counts per sandbox. Before Linux 5.14 it was per user, and it never limits root."""
     version = tuple(int(number) for number in re.findall(r"\d+", os.uname().release)[:2])
     return version >= (5, 14) and os.getuid() != 0
+
+
+class MemoryLimit:
+    """Kills a sandbox's largest process while its processes and /tmp together exceed the limit.
+
+    It polls, because an ordinary user often cannot get a cgroup. `find_first` returns the host's id for the
+    sandbox's process 1. It and `on_kill` are called from a thread.
+    """
+
+    def __init__(self, find_first: Callable[[], int], limit: int, on_kill: Callable[[str], None]) -> None:
+        self._limit = limit
+        self._on_kill = on_kill
+        self._stopped = threading.Event()
+        threading.Thread(target=self._watch, args=[find_first], name="memory-limit", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _watch(self, find_first: Callable[[], int]) -> None:
+        try:
+            # Unlike a process id, this descriptor cannot be reused for another process.
+            self._first = os.open(f"/proc/{find_first()}", os.O_RDONLY | os.O_DIRECTORY)
+        except (OSError, ValueError):
+            return  # the sandbox did not start
+        pause = _PAUSES[0]
+        while not self._stopped.wait(pause):
+            remaining = 0
+            with suppress(OSError):  # it has not started yet, or has ended
+                remaining = self._enforce()
+            pause = min(max(remaining / _FASTEST_GROWTH, _PAUSES[0]), _PAUSES[1])
+        os.close(self._first)
+
+    def _enforce(self) -> int:
+        """Kills a process if the limit is exceeded. Returns the bytes left under the limit."""
+        proc = os.open("root/proc", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._first)
+        try:
+            # Until bubblewrap has changed its root, that is the host's own list of processes.
+            if os.fstat(proc).st_dev == os.stat("/proc").st_dev:
+                return 0
+            in_files = sum(map(self._files_in, _IN_MEMORY))
+            for_processes = self._limit - in_files
+            names = [name for name in os.listdir(proc) if name.isdigit() and name != "1"]
+            sizes = {name: _size(proc, f"{name}/status", _RSS) for name in names}
+            if sum(sizes.values()) > for_processes:
+                # RSS counts pages shared after a fork once per process. PSS is exact, but slower to read.
+                sizes = {it: _size(proc, f"{it}/smaps_rollup", _PSS) or size for it, size in sizes.items()}
+                # A file in /dev/shm that is mapped has been counted twice.
+                for_processes += min(
+                    in_files, sum(_size(proc, f"{it}/smaps_rollup", _SHARED) for it in names)
+                )
+            if sizes and sum(sizes.values()) > for_processes:
+                self._kill(proc, max(sizes, key=sizes.__getitem__))
+            return for_processes - sum(sizes.values())
+        finally:
+            os.close(proc)
+
+    def _files_in(self, folder: str) -> int:
+        descriptor = os.open(f"root/{folder}", os.O_PATH, dir_fd=self._first)
+        try:
+            found = os.fstatvfs(descriptor)
+        finally:
+            os.close(descriptor)
+        return (found.f_blocks - found.f_bfree) * found.f_frsize
+
+    def _kill(self, proc: int, name: str) -> None:
+        process = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=proc)
+        try:
+            program = _read(process, "comm").decode(errors="replace").strip()
+            signal.pidfd_send_signal(process, signal.SIGKILL)
+            self._on_kill(program)
+            # Wait until its memory is freed, or the next check would kill another process.
+            while _size(process, "status", _RSS) and not self._stopped.wait(_PAUSES[0]):
+                pass
+        finally:
+            os.close(process)
+
+
+def _read(folder: int, name: str) -> bytes:
+    with suppress(OSError), open(os.open(name, os.O_RDONLY, dir_fd=folder), "rb") as file:
+        return file.read()
+    return b""
+
+
+def _size(folder: int, name: str, fields: re.Pattern[bytes]) -> int:
+    return 1024 * sum(map(int, fields.findall(_read(folder, name))))

@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
+from .databases import SQLITE_HEADER
 from .objects import CHUNKED_FROM, CheckpointError, ObjectStore, digest, framed, write_whole
 from .trees import SECRET, Entry, kept_mode
 
@@ -24,7 +25,6 @@ CACHE_FOLDER = "stat-cache"
 _BLOCK_BYTES = 4 << 20
 _SPARE_BYTES = 1 << 30  # left free on the disk, or a tenth of it if that is less
 _TRIES = 4
-_SQLITE = b"SQLite format 3\0"
 
 
 class _NotStored(Exception):
@@ -144,7 +144,7 @@ class ContentCache:
             except EOFError:
                 return None
         is_steady = stamp(os.fstat(file.fileno())) == stamp(before)
-        return blob if is_steady or os.pread(file.fileno(), len(_SQLITE), 0) != _SQLITE else None
+        return blob if is_steady or os.pread(file.fileno(), len(SQLITE_HEADER), 0) != SQLITE_HEADER else None
 
     def _blocks(self, file: BinaryIO, size: int, optional: bool) -> Iterator[bytes]:
         while size:

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from .objects import EMPTY_BLOB
 from .trees import Difference, Entry, Trees, has_content
 
 _JOURNALS = ("-wal", "-journal")
 _SUFFIXES = ("", *_JOURNALS, "-shm")  # the last is an index, which SQLite builds anew
-_EMPTY = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-_HEADER = b"SQLite format 3\0"
+SQLITE_HEADER = b"SQLite format 3\0"
 # The bytes that SQLite locks. A connection in WAL mode holds a shared lock for as long as it is open.
 _LOCK_START, _LOCK_LENGTH = 1 << 30, 512
 
@@ -41,7 +41,7 @@ def unsafe_edits(
 
 
 def _content(entry: Entry | None) -> str | None:
-    return entry.id if entry and (entry.why or has_content(entry)) and entry.id != _EMPTY else None
+    return entry.id if entry and (entry.why or has_content(entry)) and entry.id != EMPTY_BLOB else None
 
 
 def _is_in_use(path: Path) -> bool:
@@ -50,7 +50,7 @@ def _is_in_use(path: Path) -> bool:
         if path.is_symlink() or not path.is_file():
             return False
         with path.open("rb") as file:
-            if file.read(len(_HEADER)) != _HEADER:
+            if file.read(len(SQLITE_HEADER)) != SQLITE_HEADER:
                 return False
         with path.open("r+b") as file:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, _LOCK_LENGTH, _LOCK_START, os.SEEK_SET)

@@ -24,6 +24,7 @@ _CHUNK_LIST_VERSION = 2  # of the checkpoint format, which had no chunks before
 # `preciousObjects` forbids git to prune or repack: the sessions' logs decide what is kept, not refs.
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\npreciousObjects = true\n"
 LISTS_FOLDER = "chunked"
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"  # git's id for an empty file
 _FLUSHED_SINGLY = 100
 _SAMPLE_BYTES = 4096
 _ID = re.compile("[0-9a-f]{40}")

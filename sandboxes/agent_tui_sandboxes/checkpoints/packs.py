@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from ..secrets.detection import is_secret_path
 from .garbage_collection import reachable
-from .objects import CheckpointError, ObjectStore, digest, framed, open_private
+from .objects import EMPTY_BLOB, CheckpointError, ObjectStore, open_private
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, Entry, Trees, has_content, read_tree
 
 MAX_PACK_BYTES = 8 << 30  # unpacked
@@ -23,7 +23,6 @@ MAX_PATHS = 2_000_000  # in one checkpoint: a few trees that name each other can
 _KINDS = {"tree": 2, "blob": 3}
 _HEADER = struct.Struct(">8sI")
 _MAGIC = b"PACK\0\0\0\2"
-_EMPTY = digest(framed("blob", b""))
 
 
 def write_pack(
@@ -44,7 +43,7 @@ def write_pack(
         secret = {
             blob
             for blob, names in paths.items()
-            if blob in kinds and blob != _EMPTY
+            if blob in kinds and blob != EMPTY_BLOB
             if any(map(is_secret_path, names)) or holds_secret(objects.read(blob))
         }
         packed = (_packed(kind, objects.read(item)) for item, kind in kinds.items() if item not in secret)

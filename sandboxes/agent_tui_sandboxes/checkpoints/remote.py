@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Protocol
 
 from ..secrets.detection import is_secret_path
-from .objects import CheckpointError, ChunkList, ObjectStore, compressed, digest, framed
+from .objects import EMPTY_BLOB, CheckpointError, ChunkList, ObjectStore, compressed, digest, framed
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, NOTE, Entry, Trees, has_content, parse_tree
 
 _BATCH_BYTES = 2 << 20
 _LIST = "list"  # the object kind of a chunk list, which is stored under the whole file's id
-_EMPTY = digest(framed("blob", b""))
 PackedObject = tuple[str, Sequence[str], bytes]  # id, the ids it refers to, and its bytes in git's format
 
 
@@ -69,7 +68,7 @@ class CheckpointSender:
                 continue
             if entry.kind == "folder":
                 self._find_secrets(f"{prefix}{name}/", entry)
-            elif has_content(entry) and entry.id != _EMPTY and is_secret_path(prefix + name):
+            elif has_content(entry) and entry.id != EMPTY_BLOB and is_secret_path(prefix + name):
                 self._secret.add(entry.id)
         self._searched.add((prefix, folder.id))
 

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import SandboxError
-from ..files.confinement import is_protected, open_folder, outermost_root
+from ..files.confinement import FOLDER_FLAGS, is_protected, open_folder, outermost_root
 from ..workspace import Workspace
 from .contents import stamp
 from .coverage import CACHES
 from .objects import CheckpointError
-from .scanner import FOLDER_FLAGS
 from .secret_copies import SecretCopies, is_secret
 from .snapshots import Checkpoints
 from .trees import EXPECTED, Difference, Entry, Trees, has_content, is_folder, is_ignored, shallow

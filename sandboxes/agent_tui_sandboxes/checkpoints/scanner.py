@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from ..files.confinement import is_protected
+from ..files.confinement import FOLDER_FLAGS, is_protected
 from ..files.watcher import Stale, Watcher, mark
 from ..git.layout import GitLayout
 from ..git.preferences import git_preferences
@@ -35,7 +35,6 @@ from .trees import (
     write_tree,
 )
 
-FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DATABASE_TRIES = 4
 Names = tuple[str, ...]
 

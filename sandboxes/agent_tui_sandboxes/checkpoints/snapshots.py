@@ -145,11 +145,8 @@ class Checkpoints:
         self._thread.shutdown(wait=False)
         await asyncio.shield(asyncio.wrap_future(closing))
 
-    def take(self, include: Sequence[str] = ()) -> Snapshot:
+    def take(self, include: Sequence[str] = (), writing: Sequence[str] = ()) -> Snapshot:
         """Takes a checkpoint that covers these paths, even in rebuilt folders. Call it within `in_thread`."""
-        return self._take(include)
-
-    def _take(self, include: Sequence[str] = (), writing: Sequence[str] = ()) -> Snapshot:
         with self.objects.locked():
             is_new_scanner = self._live_descriptor is None
             if self._live_descriptor is None:
@@ -214,7 +211,7 @@ class Checkpoints:
             self._live.with_name(f"{self.session_id}-{secrets.token_hex(4)}{FAILED}").touch(0o600)
 
     def _snapshot_and_remember(self, include: Sequence[str]) -> Snapshot:
-        snapshot = self._take(writing=include)
+        snapshot = self.take(writing=include)
         if fresh := set(include) - self._included:
             with self.objects.explained(), open(self._included_file, "a", opener=open_private) as file:
                 file.write("".join(f"\n{json.dumps(path)}" for path in fresh))

@@ -17,13 +17,12 @@ from .contents import stamp
 from .coverage import CACHES
 from .crashes import crash_after
 from .databases import unsafe_edits
-from .objects import digest, framed
+from .objects import EMPTY_BLOB
 from .secret_copies import SecretCopies, is_secret, version_of
 from .snapshots import Checkpoints
 from .trees import EXPECTED, Difference, Entry, has_content, is_folder, shallow
 
 Span = tuple[Entry | None, Entry | None]  # a path's entry before and after
-_EMPTY = digest(framed("blob", b""))
 
 
 class ChangeRange(NamedTuple):
@@ -115,9 +114,9 @@ class _Planner:
         differences = self.trees.differences(change_range.before, after)
         if change_range.only is not None:
             differences = _among(change_range.only, differences)
-        for difference in (
-            self._within(*change_range.window, differences) if change_range.window else differences
-        ):
+        if change_range.window:
+            differences = self._within(*change_range.window, differences)
+        for difference in differences:
             path, old, new = difference
             self.history.setdefault(path, []).append(difference)
             if not difference.covered:
@@ -229,7 +228,7 @@ class _Planner:
         holders: dict[str, list[str]] = {}  # by content
         for path in edits if waiting else ():
             for _, new in self.spans[path]:
-                if new and has_content(new) and new.id != _EMPTY:
+                if new and has_content(new) and new.id != EMPTY_BLOB:
                     holders.setdefault(new.id, []).append(path)
         while waiting:
             origin = waiting.pop()

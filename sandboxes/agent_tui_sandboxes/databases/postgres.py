@@ -80,48 +80,6 @@ _QUERY = re.compile(
 )
 
 
-def refuse_side_effects(connection: Connection, text: str) -> None:
-    """Raises if the statement may call an unsafe function.
-
-    A name counts anywhere in the text, even quoted.
-    """
-    text = text.lower()
-    if 'u&"' in text:
-        raise SandboxError('Write the names out: a read cannot have U&"..." escapes in them.')
-    unsafe = [name for (name,) in connection.execute(_WITH_EFFECTS) if not _HARMLESS.fullmatch(name)]
-    if name := _first_named(unsafe, text):
-        raise SandboxError(
-            f"{name} can act outside a read-only transaction, so nothing was run. If you mean only the "
-            f"word, pass it as a parameter. {READ_ONLY}"
-        )
-    for stored, kind, source in _stored_code(connection, text):
-        # EXECUTE builds its SQL at run time, so that cannot be checked.
-        if name := _first_named([*unsafe, "execute"] if kind == "procedural" else unsafe, source):
-            user = f"A row policy of {stored}" if kind == "row policy" else stored or f"The {kind}"
-            raise SandboxError(
-                f"{user} uses {name}, which can act outside a read-only transaction, so nothing was run. "
-                f"{READ_ONLY}"
-            )
-
-
-def _stored_code(connection: Connection, text: str) -> Iterator[tuple[str, str, str]]:
-    """The stored code that the text may use, directly or indirectly."""
-    seen = set()
-    texts = [text]
-    while texts:
-        text = texts.pop()
-        for name, kind, source in connection.execute(_STORED, [text]).fetchall():
-            if (name, source) not in seen and (not name or _first_named([name], text)):
-                seen.add((name, source))
-                texts.append(source)
-                yield name, kind, source
-
-
-def _first_named(names: Iterable[str], text: str) -> str | None:
-    found = (name for name in names if name in text)
-    return next((name for name in found if re.search(rf"(?<![a-z_]){re.escape(name)}(?!\w)", text)), None)
-
-
 def run(url: str, statement: Statement) -> str:
     if not statement.write and not _QUERY.match(statement.text):
         raise SandboxError(f"Start with SELECT, WITH, VALUES, TABLE, SHOW or EXPLAIN. {READ_ONLY}")
@@ -202,3 +160,45 @@ def _limit_time(connection: Connection, statement: Statement, is_local: bool) ->
 
 def _columns(cursor: psycopg.Cursor[Any]) -> list[str]:
     return [column.name for column in cursor.description or ()]
+
+
+def refuse_side_effects(connection: Connection, text: str) -> None:
+    """Raises if the statement may call an unsafe function.
+
+    A name counts anywhere in the text, even quoted.
+    """
+    text = text.lower()
+    if 'u&"' in text:
+        raise SandboxError('Write the names out: a read cannot have U&"..." escapes in them.')
+    unsafe = [name for (name,) in connection.execute(_WITH_EFFECTS) if not _HARMLESS.fullmatch(name)]
+    if name := _first_named(unsafe, text):
+        raise SandboxError(
+            f"{name} can act outside a read-only transaction, so nothing was run. If you mean only the "
+            f"word, pass it as a parameter. {READ_ONLY}"
+        )
+    for stored, kind, source in _stored_code(connection, text):
+        # EXECUTE builds its SQL at run time, so that cannot be checked.
+        if name := _first_named([*unsafe, "execute"] if kind == "procedural" else unsafe, source):
+            user = f"A row policy of {stored}" if kind == "row policy" else stored or f"The {kind}"
+            raise SandboxError(
+                f"{user} uses {name}, which can act outside a read-only transaction, so nothing was run. "
+                f"{READ_ONLY}"
+            )
+
+
+def _stored_code(connection: Connection, text: str) -> Iterator[tuple[str, str, str]]:
+    """The stored code that the text may use, directly or indirectly."""
+    seen = set()
+    texts = [text]
+    while texts:
+        text = texts.pop()
+        for name, kind, source in connection.execute(_STORED, [text]).fetchall():
+            if (name, source) not in seen and (not name or _first_named([name], text)):
+                seen.add((name, source))
+                texts.append(source)
+                yield name, kind, source
+
+
+def _first_named(names: Iterable[str], text: str) -> str | None:
+    found = (name for name in names if name in text)
+    return next((name for name in found if re.search(rf"(?<![a-z_]){re.escape(name)}(?!\w)", text)), None)

@@ -37,7 +37,7 @@ async def locate_configured_file(files: Files, configured: str) -> tuple[str, Fi
         path = Path(os.path.normpath(files.workspace.root / os.path.expanduser(configured)))
         # The agent could replace any part of the path that is inside the workspace with a link.
         on_the_way = [Path(os.path.realpath(part)) for part in (path, *path.parents)]
-        if any(part.is_relative_to(root) for part in on_the_way for root in files.workspace.roots):
+        if any(map(files.workspace.contains, on_the_way)):
             return str(path), None
         place = on_the_way[0]
         capabilities = Capabilities(place.parent, read=(place,), write=(place,))

@@ -18,7 +18,7 @@ from ..errors import Denied, SandboxError
 from ..workspace import PROTECTED_NAMES, Workspace
 
 Kind = Literal["folder", "file", "other"]  # other: a link, a pipe, a socket or a device
-_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # HFS+ leaves these out when it compares names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 # The short names that NTFS, under WSL, gives the protected folders.
@@ -28,7 +28,7 @@ _MAX_LINKS = 16
 
 def is_protected(name: str) -> bool:
     """Whether any common file system takes this name for `.git` or `.agent-tui`."""
-    plain = _fold(_IGNORABLE.sub("", name)).partition(":")[0].rstrip(". ")
+    plain = fold_case(_IGNORABLE.sub("", name)).partition(":")[0].rstrip(". ")
     return plain in PROTECTED_NAMES or _SHORT_NAME.fullmatch(plain) is not None
 
 
@@ -53,13 +53,13 @@ def open_folder(path: Path, workspace: Workspace, create: bool = False) -> Itera
     top = outermost_root(path, workspace)
     if top is None:
         raise Denied(f"{path} is outside the workspace.")
-    folder = os.open(top, _FOLDER_FLAGS)
+    folder = os.open(top, FOLDER_FLAGS)
     try:
         for name in path.relative_to(top).parts:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-            parent, folder = folder, os.open(name, _FOLDER_FLAGS, dir_fd=folder)
+            parent, folder = folder, os.open(name, FOLDER_FLAGS, dir_fd=folder)
             os.close(parent)
         yield folder
     finally:
@@ -101,7 +101,8 @@ def _require_regular(status: os.stat_result, name: str) -> None:
         raise SandboxError(f"{name} is a pipe, a socket or a device, not a regular file.")
 
 
-def _fold(name: str) -> str:
+def fold_case(name: str) -> str:
+    """The form in which a case-insensitive file system compares names."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -111,7 +112,11 @@ def _spelling_on_disk(folder: Path, name: str) -> str:
     if not may_differ or not os.path.lexists(folder / name):
         return name
     names = os.listdir(folder)
-    return name if name in names else next((other for other in names if _fold(other) == _fold(name)), name)
+    return (
+        name
+        if name in names
+        else next((other for other in names if fold_case(other) == fold_case(name)), name)
+    )
 
 
 def link_steps(path: Path) -> Iterator[Path]:
@@ -128,4 +133,4 @@ def passes_through(path: Path, workspace: Workspace) -> bool:
     """Each step and parent counts, as a link in the workspace that leads outside today can be repointed."""
     places = {place for step in link_steps(path) for place in (step, *step.parents)}
     real = (Path(os.path.realpath(place)) for place in places)
-    return any(place.is_relative_to(root) for place in real for root in workspace.roots)
+    return any(map(workspace.contains, real))

@@ -44,74 +44,6 @@ _BATCH = 1000  # paths on one command line
 _WORTH_A_PROCESS = 50  # fewer files are searched before ripgrep would have started
 
 
-class LineMatcher:
-    """Finds the lines that match a regular expression, within a time limit."""
-
-    def __init__(self, pattern: str) -> None:
-        import regex
-
-        # Counted repeats are unrolled when the pattern is compiled, which no time limit covers.
-        counts = [max(1, int(count[:9])) for count in re.findall(r"\{(\d+)", pattern)]
-        nested = [max(1, int(count[:9])) for count in re.findall(r"\)\{(\d+)", pattern)]
-        if max(counts, default=1) * math.prod(nested) > _MAX_REPEATS:
-            raise SandboxError("The pattern's repeat counts are too large. Use * or + instead.")
-        try:
-            self._expression = regex.compile(_without_leading_repeat(pattern), regex.MULTILINE)
-        except (regex.error, RecursionError, ValueError) as error:
-            raise SandboxError(
-                f"The pattern is not a valid regular expression: {error}. "
-                r"To match one of ( ) [ { . * + ? | as it stands, put \ before it."
-            ) from None
-
-    def matches(self, text: str) -> Iterator[tuple[int, int]]:
-        """The line (from 0) and column of each line's first match. Raises TimeoutError if it is too slow."""
-        deadline = clock.now() + MATCH_SECONDS
-
-        def search(subject: str, start: int = 0) -> "Match[str] | None":
-            if (left := deadline - clock.now()) <= 0:
-                raise TimeoutError
-            return self._expression.search(subject, start, concurrent=True, timeout=left)
-
-        number = start = 0
-        # One search over the text is far quicker than one a line, but its match may span lines.
-        while start < len(text) and (match := search(text, start)):
-            line_start = text.rfind("\n", 0, match.start()) + 1
-            if line_start == len(text):
-                return
-            end = text.find("\n", line_start)
-            end = len(text) if end < 0 else end
-            number += text.count("\n", start, line_start)
-            if match.end() <= end:
-                yield number, match.start() - line_start
-            elif within := search(text[line_start:end]):
-                yield number, within.start()
-            number, start = number + 1, end + 1
-
-
-def _without_leading_repeat(pattern: str) -> str:
-    """Drops a leading repeat such as `.*`, which is slow and does not change which lines match."""
-    if not (found := _LEADING_REPEAT.match(pattern)):
-        return pattern
-    flags, repeated, how_often = found.groups("")
-    return flags + (repeated if how_often == "+" else "") + pattern[found.end() :]
-
-
-def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
-    """Uses ripgrep as a fast filter: returns the paths that it could not rule out."""
-    if _OTHER_MEANING.search(pattern):
-        return paths
-    options = ["--no-config", "--files-without-match", "--null", "--text", "--encoding=none", "--no-messages"]
-    command = [program, *options, f"--regexp=(?:{pattern})", f"--regexp={_NOT_PLAIN}", "--", *paths]
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=_SECONDS
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return paths
-    ruled_out = set(os.fsdecode(done.stdout).split("\0"))
-    return [path for path in paths if path not in ruled_out]
-
-
 @dataclass
 class SearchResult:
     """The output of a glob or grep, and what it skipped."""
@@ -236,3 +168,71 @@ def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> It
         marked = ((number, ":" if number in columns else "-") for number in numbers)
         yield [f"{name}{mark}{at + 1}{mark}{clip_line(lines[at], columns.get(at, 0))}" for at, mark in marked]
         shown = end
+
+
+class LineMatcher:
+    """Finds the lines that match a regular expression, within a time limit."""
+
+    def __init__(self, pattern: str) -> None:
+        import regex
+
+        # Counted repeats are unrolled when the pattern is compiled, which no time limit covers.
+        counts = [max(1, int(count[:9])) for count in re.findall(r"\{(\d+)", pattern)]
+        nested = [max(1, int(count[:9])) for count in re.findall(r"\)\{(\d+)", pattern)]
+        if max(counts, default=1) * math.prod(nested) > _MAX_REPEATS:
+            raise SandboxError("The pattern's repeat counts are too large. Use * or + instead.")
+        try:
+            self._expression = regex.compile(_without_leading_repeat(pattern), regex.MULTILINE)
+        except (regex.error, RecursionError, ValueError) as error:
+            raise SandboxError(
+                f"The pattern is not a valid regular expression: {error}. "
+                r"To match one of ( ) [ { . * + ? | as it stands, put \ before it."
+            ) from None
+
+    def matches(self, text: str) -> Iterator[tuple[int, int]]:
+        """The line (from 0) and column of each line's first match. Raises TimeoutError if it is too slow."""
+        deadline = clock.now() + MATCH_SECONDS
+
+        def search(subject: str, start: int = 0) -> "Match[str] | None":
+            if (left := deadline - clock.now()) <= 0:
+                raise TimeoutError
+            return self._expression.search(subject, start, concurrent=True, timeout=left)
+
+        number = start = 0
+        # One search over the text is far quicker than one a line, but its match may span lines.
+        while start < len(text) and (match := search(text, start)):
+            line_start = text.rfind("\n", 0, match.start()) + 1
+            if line_start == len(text):
+                return
+            end = text.find("\n", line_start)
+            end = len(text) if end < 0 else end
+            number += text.count("\n", start, line_start)
+            if match.end() <= end:
+                yield number, match.start() - line_start
+            elif within := search(text[line_start:end]):
+                yield number, within.start()
+            number, start = number + 1, end + 1
+
+
+def _without_leading_repeat(pattern: str) -> str:
+    """Drops a leading repeat such as `.*`, which is slow and does not change which lines match."""
+    if not (found := _LEADING_REPEAT.match(pattern)):
+        return pattern
+    flags, repeated, how_often = found.groups("")
+    return flags + (repeated if how_often == "+" else "") + pattern[found.end() :]
+
+
+def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
+    """Uses ripgrep as a fast filter: returns the paths that it could not rule out."""
+    if _OTHER_MEANING.search(pattern):
+        return paths
+    options = ["--no-config", "--files-without-match", "--null", "--text", "--encoding=none", "--no-messages"]
+    command = [program, *options, f"--regexp=(?:{pattern})", f"--regexp={_NOT_PLAIN}", "--", *paths]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=_SECONDS
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return paths
+    ruled_out = set(os.fsdecode(done.stdout).split("\0"))
+    return [path for path in paths if path not in ruled_out]

@@ -21,75 +21,6 @@ ON_HOST = "Ask to run `git commit` with `on_host` instead."
 MAX_DIFF = 200_000
 
 
-def repository_path(git: HostGit, name: str) -> str:
-    """The path relative to the root, with `..` and linked folders resolved, but not a final link."""
-    path = Path(os.path.normpath(git.layout.root / name))
-    path = Path(os.path.realpath(path.parent), path.name)
-    if not path.is_relative_to(git.layout.root):
-        raise GitError(f"{name} is outside the repository.")
-    return path.relative_to(git.layout.root).as_posix()
-
-
-def changed_files(git: HostGit, paths: Sequence[str]) -> list[str]:
-    """The files at or under these paths that may differ from HEAD. Refuses those we must not commit."""
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
-    files = list(dict.fromkeys(entry[3:] for entry in git.items("status", *options, "--", *paths)))
-    if len(files) > MAX_FILES:
-        raise GitError(f"That is {len(files)} files, and the limit is {MAX_FILES}. Name fewer. {ON_HOST}")
-    tracked = set(git.items("ls-files", "-z", "--", *paths))
-    for name in dict.fromkeys([*paths, *files]):
-        if name not in tracked and is_secret_path(name) and holds_secret(git.layout.root / name):
-            raise GitError(f"{name} is a secret file, and is never committed. Name the other files.")
-        if name.endswith("/"):
-            raise GitError(f"{name} is a repository of its own. Name the other files.")
-    known = {place for file in (*files, *tracked) for place in (file, *map(str, Path(file).parents))}
-    for name in paths:
-        if name not in known:
-            exists = os.path.lexists(git.layout.root / name)
-            why = "is ignored by git, empty, or in another repository" if exists else "does not exist"
-            raise GitError(f"{name} {why}. Paths start at the repository's root.")
-    _refuse_filtered(git, files)
-    return files
-
-
-def needed_filters(git: HostGit, files: Sequence[str]) -> dict[str, str]:
-    """The filter of each file that has one, whether or not this machine has set it up.
-
-    Skipping a filter could commit in the clear what git-crypt would encrypt, or a broken LFS pointer.
-    """
-    found = git.items("check-attr", "-z", "--stdin", "filter", feed=_joined(files))
-    drivers = zip(found[::3], found[2::3], strict=True)
-    return {name: driver for name, driver in drivers if driver not in ("unspecified", "unset", "set")}
-
-
-def _refuse_filtered(git: HostGit, files: Sequence[str]) -> None:
-    for name, driver in needed_filters(git, files).items():
-        is_set_up = any(f"filter.{driver}.{kind}" in git.settings for kind in ("clean", "process"))
-        if is_set_up or driver == "lfs" or "crypt" in driver:  # a run's own clone has no filter set up
-            raise GitError(f"{name} needs the git filter {driver!r}, which is not run from here. {ON_HOST}")
-
-
-def stage(git: HostGit, index: Path, parent: str | None, files: Sequence[str]) -> str:
-    """Fills a new index with the parent and these files as they are now. Returns its tree."""
-    git = git.with_variables(GIT_INDEX_FILE=str(index))
-    git.run("read-tree", parent or "--empty")
-    # Unlike `git add`, this never starts git inside a nested repository.
-    git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_joined(files))
-    return git.run("write-tree", "--missing-ok").strip()
-
-
-def copy_to_real_index(git: HostGit, index: Path, files: Sequence[str]) -> None:
-    """Brings these files' entries up to date, and leaves whatever else is staged."""
-    entries = git.with_variables(GIT_INDEX_FILE=str(index)).items("ls-files", "--stage", "-z")
-    by_name = {entry.partition("\t")[2]: entry for entry in entries}
-    git.run("update-index", "--force-remove", "-z", "--stdin", feed=_joined(set(files) - by_name.keys()))
-    git.run("update-index", "-z", "--index-info", feed=_joined(by_name[n] for n in files if n in by_name))
-
-
-def _joined(items: Iterable[str]) -> str:
-    return "".join(f"{item}\0" for item in items)
-
-
 @dataclass(frozen=True)
 class CommitPlan:
     """Exactly what a commit will contain, for the user to approve."""
@@ -162,7 +93,7 @@ class Committer:
             files = changed_files(git, [repository_path(git, path) for path in paths])
             if hidden := next((file for file in files if self._is_hidden(self.workspace.root / file)), None):
                 raise Denied(f"{hidden} is hidden from you, and is never committed. Name the other files.")
-            git = _with_scratch_objects(git)
+            git = with_objects_in(git, git.scratch / "new-objects")
             tree = stage(git, git.scratch / "index", parent, files)
             base = parent or git.run("mktree").strip()
             files = git.items("diff-tree", "-r", "-z", "--name-only", base, tree)
@@ -172,7 +103,7 @@ class Committer:
             if len(diff) > MAX_DIFF:
                 diff = f"{diff[:MAX_DIFF]}\n[{len(diff) - MAX_DIFF} more characters are not shown]\n"
             hooks, identity = find_hooks(git), _identity(git)
-        plain = [file for file in files if _is_plain_file(self.workspace.root / file)]
+        plain = [file for file in files if is_plain_file(self.workspace.root / file)]
         message = message.strip() + "\n"
         return CommitPlan(message, new_branch, head, parent, files, plain, tree, diff, hooks, identity)
 
@@ -219,8 +150,8 @@ async def _pass_hooks(hooks: Hooks, plan: CommitPlan) -> tuple[str, str]:
     return message, output
 
 
-def _is_plain_file(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink()
+def is_plain_file(path: Path) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
 
 
 def _head(git: HostGit) -> str:
@@ -228,9 +159,9 @@ def _head(git: HostGit) -> str:
     return f"refs/heads/{branch}" if branch else "HEAD"
 
 
-def _with_scratch_objects(git: HostGit) -> HostGit:
-    objects = git.scratch / "new-objects"
-    (objects / "info").mkdir(parents=True)
+def with_objects_in(git: HostGit, objects: Path) -> HostGit:
+    """A git that writes new objects to this folder, and still reads the repository's."""
+    (objects / "info").mkdir(parents=True, exist_ok=True)
     (objects / "info" / "alternates").write_bytes(bytes(git.layout.common_dir / "objects") + b"\n")
     return git.with_variables(GIT_OBJECT_DIRECTORY=str(objects))
 
@@ -274,3 +205,72 @@ def _identity(git: HostGit) -> dict[str, str]:
             ) from None
         identity |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
     return identity
+
+
+def repository_path(git: HostGit, name: str) -> str:
+    """The path relative to the root, with `..` and linked folders resolved, but not a final link."""
+    path = Path(os.path.normpath(git.layout.root / name))
+    path = Path(os.path.realpath(path.parent), path.name)
+    if not path.is_relative_to(git.layout.root):
+        raise GitError(f"{name} is outside the repository.")
+    return path.relative_to(git.layout.root).as_posix()
+
+
+def changed_files(git: HostGit, paths: Sequence[str]) -> list[str]:
+    """The files at or under these paths that may differ from HEAD. Refuses those we must not commit."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    files = list(dict.fromkeys(entry[3:] for entry in git.items("status", *options, "--", *paths)))
+    if len(files) > MAX_FILES:
+        raise GitError(f"That is {len(files)} files, and the limit is {MAX_FILES}. Name fewer. {ON_HOST}")
+    tracked = set(git.items("ls-files", "-z", "--", *paths))
+    for name in dict.fromkeys([*paths, *files]):
+        if name not in tracked and is_secret_path(name) and holds_secret(git.layout.root / name):
+            raise GitError(f"{name} is a secret file, and is never committed. Name the other files.")
+        if name.endswith("/"):
+            raise GitError(f"{name} is a repository of its own. Name the other files.")
+    known = {place for file in (*files, *tracked) for place in (file, *map(str, Path(file).parents))}
+    for name in paths:
+        if name not in known:
+            exists = os.path.lexists(git.layout.root / name)
+            why = "is ignored by git, empty, or in another repository" if exists else "does not exist"
+            raise GitError(f"{name} {why}. Paths start at the repository's root.")
+    _refuse_filtered(git, files)
+    return files
+
+
+def needed_filters(git: HostGit, files: Sequence[str]) -> dict[str, str]:
+    """The filter of each file that has one, whether or not this machine has set it up.
+
+    Skipping a filter could commit in the clear what git-crypt would encrypt, or a broken LFS pointer.
+    """
+    found = git.items("check-attr", "-z", "--stdin", "filter", feed=_joined(files))
+    drivers = zip(found[::3], found[2::3], strict=True)
+    return {name: driver for name, driver in drivers if driver not in ("unspecified", "unset", "set")}
+
+
+def _refuse_filtered(git: HostGit, files: Sequence[str]) -> None:
+    for name, driver in needed_filters(git, files).items():
+        is_set_up = any(f"filter.{driver}.{kind}" in git.settings for kind in ("clean", "process"))
+        if is_set_up or driver == "lfs" or "crypt" in driver:  # a run's own clone has no filter set up
+            raise GitError(f"{name} needs the git filter {driver!r}, which is not run from here. {ON_HOST}")
+
+
+def stage(git: HostGit, index: Path, parent: str | None, files: Sequence[str]) -> str:
+    """Fills a new index with the parent and these files as they are now. Returns its tree."""
+    git = git.with_variables(GIT_INDEX_FILE=str(index))
+    git.run("read-tree", parent or "--empty")
+    # Unlike `git add`, this never starts git inside a nested repository.
+    git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=_joined(files))
+    return git.run("write-tree", "--missing-ok").strip()
+
+
+def copy_to_real_index(git: HostGit, index: Path, files: Sequence[str]) -> None:
+    """Brings these files' entries up to date, and leaves whatever else is staged."""
+    entries = git.with_variables(GIT_INDEX_FILE=str(index)).items("ls-files", "--stage", "-z")
+    by_name = {entry.partition("\t")[2]: entry for entry in entries}
+    git.run("update-index", "--force-remove", "-z", "--stdin", feed=_joined(set(files) - by_name.keys()))
+    git.run("update-index", "-z", "--index-info", feed=_joined(by_name[n] for n in files if n in by_name))
+
+
+def _joined(items: Iterable[str]) -> str:
+    return "".join(f"{item}\0" for item in items)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..secrets.detection import holds_secret, is_secret_path, read_small
 from ..secrets.redaction import Redactor
 from ..workspace import Workspace
-from .commit import needed_filters, stage
+from .commit import is_plain_file, needed_filters, stage, with_objects_in
 from .host_git import GitError, HostGit, open_git
 from .layout import GitLayout
 from .worktrees import Worktree, is_by_product, is_checked_out, uncommitted
@@ -56,10 +56,7 @@ class Baseline:
     @contextmanager
     def _git(self) -> Iterator[HostGit]:
         with self._worktree.git(self._worktree.root) as git:
-            (self._scratch / "objects" / "info").mkdir(exist_ok=True)
-            alternates = self._scratch / "objects" / "info" / "alternates"
-            alternates.write_bytes(bytes(git.layout.common_dir / "objects") + b"\n")
-            yield git.with_variables(GIT_OBJECT_DIRECTORY=str(self._scratch / "objects"))
+            yield with_objects_in(git, self._scratch / "objects")
 
 
 def _can_be_staged(path: Path) -> bool:
@@ -200,7 +197,7 @@ def _with_new_secrets(git: HostGit, base: str, files: list[str], redactor: Redac
             return True
         return False
 
-    paths = {name: path for name in files if _is_plain_file(path := git.layout.root / name)}
+    paths = {name: path for name in files if is_plain_file(path := git.layout.root / name)}
     return {
         name
         for name, path in paths.items()
@@ -211,7 +208,7 @@ def _with_new_secrets(git: HostGit, base: str, files: list[str], redactor: Redac
 def _needing_a_filter(git: HostGit, head: str, files: list[str]) -> set[str]:
     """The files that need a git filter. Deleted, moved and copied files do not: git has their content."""
     root = git.layout.root
-    present = [name for name in needed_filters(git, files) if _is_plain_file(root / name)]
+    present = [name for name in needed_filters(git, files) if is_plain_file(root / name)]
     if not present:
         return set()
     entries = (entry.split("\t", 1) for entry in git.items("ls-tree", "-r", "-z", head))
@@ -222,10 +219,6 @@ def _needing_a_filter(git: HostGit, head: str, files: list[str]) -> set[str]:
         for name, driver in needed_filters(git, present).items()
         if (driver, git.run("hash-object", "--no-filters", "--", name).strip()) not in stored
     }
-
-
-def _is_plain_file(path: Path) -> bool:
-    return os.path.isfile(path) and not os.path.islink(path)
 
 
 def _missing_from(git: HostGit, commit: str, names: Collection[str]) -> set[str]:

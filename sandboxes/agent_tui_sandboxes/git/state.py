@@ -20,6 +20,50 @@ _STATE_SECONDS = 5
 LINE_LENGTH = 120
 
 
+@dataclass(frozen=True)
+class GitState:
+    """The branch, and a few lines about recent commits and changed files."""
+
+    branch: str | None
+    summary: str
+
+
+async def git_state(workspace: Workspace) -> GitState | None:
+    """None in a plain folder. Where git is missing, slow or failing, the summary has the branch alone."""
+    return await asyncio.to_thread(_state, workspace)
+
+
+def _state(workspace: Workspace) -> GitState | None:
+    layout = GitLayout.at(workspace.root)
+    if layout is None:
+        return None
+    lines = [f"Branch: {layout.branch or 'unknown'}"]
+    if layout.operation:
+        lines.append(f"A {layout.operation} is in progress.")
+    try:
+        with open_git(workspace, layout, _STATE_SECONDS) as git:
+            lines += _commits(git)
+            lines += _changes(git)
+    except (GitError, OSError):
+        lines.append("The state of the files could not be read.")
+    return GitState(layout.branch, "\n".join(line[:LINE_LENGTH] for line in lines))
+
+
+def _commits(git: HostGit) -> list[str]:
+    if git.commit_id("HEAD") is None:
+        return ["No commits yet."]
+    return ["Latest commits:", *git.items("log", "-z", f"-{MAX_COMMITS}", "--format=  %h %s")]
+
+
+def _changes(git: HostGit) -> list[str]:
+    # Looking inside a submodule would start a git that reads that submodule's own config.
+    status = git.run("-c", "core.quotepath=false", "status", "--porcelain", "--ignore-submodules=dirty")
+    changes = [f"  {line}" for line in status.splitlines()]
+    if len(changes) > MAX_CHANGES:
+        changes[MAX_CHANGES:] = [f"  and {len(changes) - MAX_CHANGES} more"]
+    return ["Uncommitted changes:", *changes] if changes else ["No uncommitted changes."]
+
+
 class _ReflogEntry(NamedTuple):
     """One entry of HEAD's reflog."""
 
@@ -105,47 +149,3 @@ def _first_change(git: HostGit, moves: list[_ReflogEntry], paths: Collection[str
             if common := sorted(set(changed).intersection(paths)):
                 return f"`git {action.partition(' ')[0] or 'update-ref'}` has changed {common[0]}"
     return None
-
-
-@dataclass(frozen=True)
-class GitState:
-    """The branch, and a few lines about recent commits and changed files."""
-
-    branch: str | None
-    summary: str
-
-
-async def git_state(workspace: Workspace) -> GitState | None:
-    """None in a plain folder. Where git is missing, slow or failing, the summary has the branch alone."""
-    return await asyncio.to_thread(_state, workspace)
-
-
-def _state(workspace: Workspace) -> GitState | None:
-    layout = GitLayout.at(workspace.root)
-    if layout is None:
-        return None
-    lines = [f"Branch: {layout.branch or 'unknown'}"]
-    if layout.operation:
-        lines.append(f"A {layout.operation} is in progress.")
-    try:
-        with open_git(workspace, layout, _STATE_SECONDS) as git:
-            lines += _commits(git)
-            lines += _changes(git)
-    except (GitError, OSError):
-        lines.append("The state of the files could not be read.")
-    return GitState(layout.branch, "\n".join(line[:LINE_LENGTH] for line in lines))
-
-
-def _commits(git: HostGit) -> list[str]:
-    if git.commit_id("HEAD") is None:
-        return ["No commits yet."]
-    return ["Latest commits:", *git.items("log", "-z", f"-{MAX_COMMITS}", "--format=  %h %s")]
-
-
-def _changes(git: HostGit) -> list[str]:
-    # Looking inside a submodule would start a git that reads that submodule's own config.
-    status = git.run("-c", "core.quotepath=false", "status", "--porcelain", "--ignore-submodules=dirty")
-    changes = [f"  {line}" for line in status.splitlines()]
-    if len(changes) > MAX_CHANGES:
-        changes[MAX_CHANGES:] = [f"  and {len(changes) - MAX_CHANGES} more"]
-    return ["Uncommitted changes:", *changes] if changes else ["No uncommitted changes."]

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from ..errors import SandboxError, SandboxUnavailable
 from ..rules.policy import Policy
 from ..util import clock
-from . import proxy, relay
+from . import relay
 from .dialer import Decide, Dialer, Internet, Refusal
 from .relay_connection import Channel, RelayConnection, RelayProtocolError
 from .streams import Socket, Tasks, splice
@@ -174,6 +174,8 @@ class LoopbackProxy:
         self._tasks.start(self._serve(Socket(reader, writer)))
 
     async def _serve(self, client: Socket) -> None:
+        from . import proxy  # loads h11
+
         credentials = b"Basic " + base64.b64encode(f"{self.user}:{self.password}".encode())
         with closing(client), suppress(OSError):
             await proxy.serve(client, self._dialer, credentials)

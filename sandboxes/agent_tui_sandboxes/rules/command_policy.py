@@ -13,7 +13,7 @@ from .commands.read_only import is_read_only
 from .commands.script import UNKNOWN, SimpleCommand, is_known, shown
 from .file_policy import judge_write, read_restriction
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import RuleSet, is_in_workspace
+from .rule_set import RuleSet
 
 _MAX_MOVES = 6
 _OPENS_NO_FILE = ("echo", "printf", "ls", "test", "cd")
@@ -36,8 +36,8 @@ def _shadowing_program(program: str, workspace: Workspace) -> Path | None:
         return None
     folders = [(workspace.root / folder).resolve() for folder in os.get_exec_path()]
     found = [folder / program for folder in folders if shutil.which(folder / program)]
-    has_genuine = any(not is_in_workspace(path, workspace) for path in found)
-    return found[0] if has_genuine and is_in_workspace(found[0], workspace) else None
+    has_genuine = any(not workspace.contains(path) for path in found)
+    return found[0] if has_genuine and workspace.contains(found[0]) else None
 
 
 def _nested_repository(cwd: Path, workspace: Workspace) -> Path | None:
@@ -83,9 +83,8 @@ class CommandPolicy:
         if not self._script.understood:
             parts.insert(0, UNKNOWN)
         yield from map(self._restriction, parts)
-        yield from map(
-            self._permission, [part for part in parts if part.needs_approval] or [SimpleCommand((":",))]
-        )
+        to_approve = [part for part in parts if part.needs_approval]
+        yield from map(self._permission, to_approve or [SimpleCommand((":",))])
         for target in dict.fromkeys(self._script.writes):
             yield from self._write(target)
         yield from self._reads(parts)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .rule import Rule, Verdict, by_mode, strictest
-from .rule_set import RuleSet, is_in_workspace, is_protected_path
+from .rule_set import RuleSet, is_protected_path
 
 
 def read_restriction(rule_set: RuleSet, path: Path) -> Verdict | None:
@@ -24,7 +24,7 @@ def judge_write(
     restriction = rule_set.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
     if is_protected_path(path, rule_set.workspace):
         refusal = Verdict("deny", "protected", f"{name} is read-only: it decides what runs on the host.")
-    elif mode == "plan" and (is_in_workspace(path, rule_set.workspace) or not free_outside):
+    elif mode == "plan" and (rule_set.workspace.contains(path) or not free_outside):
         refusal = by_mode("deny", mode, f"Plan mode is read-only, and this writes {name}.")
     else:
         verdict = restriction or _unrestricted_write(rule_set, path, mode, covered_by, free_outside)
@@ -38,7 +38,7 @@ def _unrestricted_write(
     name = rule_set.workspace.display(path)
     if rule := rule_set.allow.for_path("write", path) or covered_by:
         return rule_set.allow.verdict(rule, f"writing {name}")
-    if is_in_workspace(path, rule_set.workspace):
+    if rule_set.workspace.contains(path):
         if mode == "ask":
             return by_mode("ask", mode, f"This writes {name}, and ask mode asks before edits.", "write(**)")
         return by_mode("allow", mode, f"{mode.capitalize()} mode allows edits in the workspace.")

@@ -107,9 +107,8 @@ class Policy:
         else:
             rule = rule_set.allow.for_host(lambda rule: rule.matches(host, port)) or tool_rule
             otherwise = by_mode("ask", mode, f"The network is closed, and no rule allows {name}.", wanted)
-        return strictest(
-            filter(None, [restriction, rule_set.allow.verdict(rule, name) if rule else otherwise])
-        )
+        verdict = rule_set.allow.verdict(rule, name) if rule else otherwise
+        return strictest(filter(None, [restriction, verdict]))
 
     def opens(self, path: str) -> bool:
         """Whether a `read(...)` allow rule opens this secret file."""
@@ -142,13 +141,8 @@ class Policy:
 
     def unknown_tools(self, tools: Sequence[str]) -> list[str]:
         """The rules that name none of these tools, such as `rm` where `shell(rm *)` was meant."""
-        rule_set = self._rule_set
-        named = [
-            rule
-            for rules in (rule_set.allow, rule_set.ask, rule_set.deny)
-            for rule in rules.rules
-            if rule.kind == "tool"
-        ]
+        lists = (self._rule_set.allow, self._rule_set.ask, self._rule_set.deny)
+        named = [rule for rules in lists for rule in rules.rules if rule.kind == "tool"]
         return [rule.text for rule in named if not any(fnmatchcase(tool, rule.pattern) for tool in tools)]
 
     def _absolute(self, path: str) -> Path:

@@ -42,10 +42,6 @@ class PathPattern:
         return any_case and bool(self._loose.fullmatch(fold_name(str(path))))
 
 
-def is_in_workspace(path: Path, workspace: Workspace) -> bool:
-    return any(path.is_relative_to(root) for root in workspace.roots)
-
-
 def is_protected_path(path: Path, workspace: Workspace) -> bool:
     inner = [path.relative_to(root) for root in workspace.roots if path.is_relative_to(root)]
     return any(name.casefold() in PROTECTED_NAMES for relative in inner for name in relative.parts)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ..files.confinement import FOLDER_FLAGS
 from ..files.watcher import Stale, Watcher
 from ..workspace import PROTECTED_NAMES
 from .detection import DEPENDENCY_FOLDERS
@@ -66,7 +67,7 @@ class ChangedFiles:
     def _entries(self, names: tuple[str, ...]) -> list[tuple[tuple[str, ...], bool]]:
         assert self._watcher
         with suppress(OSError):
-            folder = os.open("/".join(names), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            folder = os.open("/".join(names), FOLDER_FLAGS)
             try:
                 self._watcher.watch(folder, names)
                 return [((*names, it.name), it.is_dir(follow_symlinks=False)) for it in os.scandir(folder)]

@@ -46,52 +46,6 @@ class FileVerdict:
 ORDINARY = FileVerdict()
 
 
-def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[int]) -> FileVerdict:
-    """Judges one file.
-
-    `name` is its path as rules see it. `known_to_agent`: hashes of what the agent wrote.
-    """
-    has_name = is_secret_path(name) and holds_secret(path)
-    if not has_name and (not is_worth_reading(name) or tracked.is_unchanged(str(path)) or path.is_symlink()):
-        is_key = may_be_key(name) and tracked.is_unchanged(str(path))
-        return _tracked_key(read_small(path)) if is_key else ORDINARY
-    content = read_small(path, MAX_SECRET_BYTES if has_name else MAX_JUDGED_BYTES)
-    if not content:  # empty, large or unreadable
-        return FileVerdict(has_name and not tracked.is_unchanged(str(path)))
-    if hash(content) in known_to_agent:
-        return ORDINARY
-    text = as_text(content)
-    is_secret = has_name or is_secret_content(name, content)
-    values = possible_secrets(text) if is_secret else evident_secrets(text, is_code(name))
-    if not (is_secret or values):
-        return ORDINARY
-    return _without_public_values(FileVerdict(is_secret, frozenset(values)), path, content, has_name, tracked)
-
-
-def _tracked_key(content: bytes) -> FileVerdict:
-    """A tracked key is not hidden. Only its last line is reported, since patterns redact the others."""
-    return FileVerdict(values=frozenset(last_key_lines(as_text(content))))
-
-
-def _without_public_values(
-    verdict: FileVerdict, path: Path, content: bytes, has_name: bool, tracked: TrackedFiles
-) -> FileVerdict:
-    """Drops what git or a template already shows. Content is compared, as a command can add to an index."""
-    stored = tracked.stored_version(path.resolve(), content)
-    templates = [read_small(path.with_name(path.name + ending)) for ending in _TEMPLATES]
-    if content in (stored, *templates):
-        return _tracked_key(content)
-    public = as_text(b"\n".join([stored or b"", *templates]))
-    values = (
-        frozenset(value for value in verdict.values if value not in public) | _tracked_key(content).values
-    )
-    if stored and set(filter(None, stored.splitlines())) & set(content.splitlines()):
-        return FileVerdict(
-            has_name and any(value not in public for value in values), values
-        )  # an edit of a tracked file
-    return FileVerdict(verdict.is_secret, values)
-
-
 class SecretFiles:
     """Keeps track of the workspace's secret files.
 
@@ -142,7 +96,7 @@ class SecretFiles:
 
     def find(self, folders: Sequence[Path]) -> list[Path]:
         """The files to hide in these folders, links resolved."""
-        outside = [it for it in folders if not any(map(it.is_relative_to, self._workspace.roots))]
+        outside = [it for it in folders if not self._workspace.contains(it)]
         with self._lock:
             secrets = [path for path in self.present() if not self._is_exempt(path)]
             if self._has_changed:
@@ -284,3 +238,49 @@ def _toolchain_secrets(folder: Path) -> list[Path]:
     entries = files_under(folder, DEPENDENCY_FOLDERS, TOOLCHAIN_DEPTH)
     paths = [Path(it.path) for it in entries if it.name in TOOLCHAIN_SETTINGS or is_secret_path(it.path)]
     return [path for path in paths if holds_secret(path)]
+
+
+def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[int]) -> FileVerdict:
+    """Judges one file.
+
+    `name` is its path as rules see it. `known_to_agent`: hashes of what the agent wrote.
+    """
+    has_name = is_secret_path(name) and holds_secret(path)
+    if not has_name and (not is_worth_reading(name) or tracked.is_unchanged(str(path)) or path.is_symlink()):
+        is_key = may_be_key(name) and tracked.is_unchanged(str(path))
+        return _tracked_key(read_small(path)) if is_key else ORDINARY
+    content = read_small(path, MAX_SECRET_BYTES if has_name else MAX_JUDGED_BYTES)
+    if not content:  # empty, large or unreadable
+        return FileVerdict(has_name and not tracked.is_unchanged(str(path)))
+    if hash(content) in known_to_agent:
+        return ORDINARY
+    text = as_text(content)
+    is_secret = has_name or is_secret_content(name, content)
+    values = possible_secrets(text) if is_secret else evident_secrets(text, is_code(name))
+    if not (is_secret or values):
+        return ORDINARY
+    return _without_public_values(FileVerdict(is_secret, frozenset(values)), path, content, has_name, tracked)
+
+
+def _tracked_key(content: bytes) -> FileVerdict:
+    """A tracked key is not hidden. Only its last line is reported, since patterns redact the others."""
+    return FileVerdict(values=frozenset(last_key_lines(as_text(content))))
+
+
+def _without_public_values(
+    verdict: FileVerdict, path: Path, content: bytes, has_name: bool, tracked: TrackedFiles
+) -> FileVerdict:
+    """Drops what git or a template already shows. Content is compared, as a command can add to an index."""
+    stored = tracked.stored_version(path.resolve(), content)
+    templates = [read_small(path.with_name(path.name + ending)) for ending in _TEMPLATES]
+    if content in (stored, *templates):
+        return _tracked_key(content)
+    public = as_text(b"\n".join([stored or b"", *templates]))
+    values = (
+        frozenset(value for value in verdict.values if value not in public) | _tracked_key(content).values
+    )
+    if stored and set(filter(None, stored.splitlines())) & set(content.splitlines()):
+        return FileVerdict(
+            has_name and any(value not in public for value in values), values
+        )  # an edit of a tracked file
+    return FileVerdict(verdict.is_secret, values)

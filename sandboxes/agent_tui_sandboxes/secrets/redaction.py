@@ -70,25 +70,6 @@ _AFTER_KEY_LINE = (
 )
 
 
-def without_password(url: str) -> str:
-    return _PASSWORD_IN_URL.sub(lambda match: f"{match[1] or match[3]}***", url)
-
-
-def guard_password(url: str) -> None:
-    """Adds a URL from a config file to those whose passwords `own_passwords` returns."""
-    _guarded.add(url)
-
-
-def own_passwords() -> set[str]:
-    """The store's and broker's passwords and whole URLs, as a short password is not redacted alone."""
-    found = set()
-    for url in (*_guarded, *(os.environ.get(name, "") for name in OWN_URLS)):
-        for match in _PASSWORD_IN_URL.finditer(url):
-            password = match[2] or match[4]
-            found |= {url, password, unquote(password)}
-    return found
-
-
 def is_secret_name(variable: str) -> bool:
     """Whether an environment variable of this name is likely to hold a secret."""
     name = variable.upper()
@@ -266,3 +247,22 @@ def _without_key_lines(match: re.Match[str]) -> str:
         lines, _, short_last_line = body.rpartition(MARK)
         body = lines + MARK + re.sub(r"(?!\d+\b)" + _KEY_LINE % 4, MARK, short_last_line)
     return header + body + footer
+
+
+def without_password(url: str) -> str:
+    return _PASSWORD_IN_URL.sub(lambda match: f"{match[1] or match[3]}***", url)
+
+
+def guard_password(url: str) -> None:
+    """Adds a URL from a config file to those whose passwords `own_passwords` returns."""
+    _guarded.add(url)
+
+
+def own_passwords() -> set[str]:
+    """The store's and broker's passwords and whole URLs, as a short password is not redacted alone."""
+    found = set()
+    for url in (*_guarded, *(os.environ.get(name, "") for name in OWN_URLS)):
+        for match in _PASSWORD_IN_URL.finditer(url):
+            password = match[2] or match[4]
+            found |= {url, password, unquote(password)}
+    return found

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..checkpoints.hard_links import save_secret_copy
-from ..checkpoints.tracking.write_log import WriteLog, parse_records
+from ..checkpoints.tracking.write_log import WriteLog
 from ..workspace import Workspace
 from .detection import is_secret_content, is_secret_path
 from .values import as_text, possible_secrets
@@ -36,10 +36,8 @@ class SecretRescue:
     def read_log(self) -> None:
         """Reports the secrets in new records. Call it before a command's output is redacted. Blocking."""
         with self._lock:
-            data = self._log.read(self._offset, self._log.size)
-            data = data[: data.rfind(b"\n") + 1]
-            self._offset += len(data)
-            for kind, value, path in parse_records(data):
+            records, self._offset = self._log.records_from(self._offset)
+            for kind, value, path in records:
                 if kind == "W" and (content := _copied_file(value)):
                     name = self._workspace.display(Path(path))
                     if is_secret_path(name) or is_secret_content(name, content):

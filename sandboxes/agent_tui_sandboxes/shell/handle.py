@@ -134,7 +134,7 @@ class Shell:
             raise Denied("Commands may not be run in this mode or step.")
         if on_host and not (self._capabilities.host and self._may_write):
             raise Denied("Commands may not be run on the host in this mode or step.")
-        if self._is_in_workspace(self.cwd):
+        if self._workspace.contains(self.cwd):
             return self.cwd if self.cwd.is_dir() else self._workspace.root
         # Outside the workspace, the sandbox's folders are not the host's.
         return self._workspace.root if on_host and self._sandbox.isolated else self.cwd
@@ -147,7 +147,7 @@ class Shell:
         exit = await _wait_or_stop(job, seconds)
         if exit is None:
             await job.stop()
-        elif not on_host or self._is_in_workspace(exit.cwd):
+        elif not on_host or self._workspace.contains(exit.cwd):
             self._shared.cwd = exit.cwd
         return job, exit is None
 
@@ -197,9 +197,6 @@ class Shell:
     @property
     def _may_write(self) -> bool:
         return all(map(self._capabilities.writes, self._workspace.roots))
-
-    def _is_in_workspace(self, folder: Path) -> bool:
-        return any(folder.is_relative_to(root) for root in self._workspace.roots)
 
     async def _start(self, step: int, text: str, emit: Callable[[str], None], on_host: bool) -> Job:
         command = Command(text, self.starting_folder(on_host), not self._may_write, _UNATTENDED)

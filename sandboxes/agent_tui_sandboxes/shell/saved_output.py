@@ -28,6 +28,96 @@ _LINE_BYTES = 500
 _SLICE = 1 << 16  # bytes redacted at a time, since that holds the GIL
 
 
+class Spool:
+    """Buffers a command's output, and redacts, saves and shows it in batches."""
+
+    def __init__(self, folder: Path, redact: Callable[[str], str], emit: Callable[[str], None]) -> None:
+        self.emit: Callable[[str], None] | None = emit
+        self.failure: OSError | None = None  # why not all could be saved
+        self._redact = redact
+        self._filter = OutputFilter(redact)
+        self._writer = OutputWriter(folder)
+        self._head = bytearray()
+        self._head_bytes_left = KEPT_BYTES
+        self._tail: deque[bytes] = deque()
+        self._tail_bytes = 0
+        self._dropped = 0
+        self._has_data = asyncio.Event()
+        self._closed = asyncio.Event()
+        self._save_task = asyncio.create_task(self._keep_saving())
+
+    def feed(self, data: bytes) -> None:
+        if self._closed.is_set():
+            return
+        if self._head_bytes_left and b"\r" in data:
+            data = without_overwritten(self._take_back_line() + data)
+        if self._head_bytes_left:
+            head, data = data[: self._head_bytes_left], data[self._head_bytes_left :]
+            self._head += head
+            self._head_bytes_left -= len(head)
+        if data:
+            self._tail.append(data)
+            self._tail_bytes += len(data)
+        while self._tail and self._tail_bytes - len(self._tail[0]) >= KEPT_BYTES:
+            oldest = len(self._tail.popleft())
+            self._tail_bytes -= oldest
+            self._dropped += oldest
+        self._has_data.set()
+
+    def _take_back_line(self) -> bytes:
+        """Removes and returns the end of the buffer, so that a redrawn progress bar does not fill it."""
+        line = bytes(self._head[-_LINE_BYTES:])
+        del self._head[-_LINE_BYTES:]
+        self._head_bytes_left += len(line)
+        return line
+
+    async def close(self) -> None:
+        """Returns once all that was fed is saved."""
+        self._closed.set()
+        self._has_data.set()
+        await asyncio.shield(self._save_task)
+
+    async def _keep_saving(self) -> None:
+        is_last = False
+        while not is_last:
+            await self._has_data.wait()
+            self._has_data.clear()
+            is_last = self._closed.is_set()
+            head, dropped, tail = bytes(self._head), self._dropped, b"".join(self._tail)
+            self._head.clear()
+            self._tail.clear()
+            self._tail_bytes = self._dropped = 0
+            text = await asyncio.to_thread(self._save, head, dropped, tail, is_last)
+            if text and self.emit:
+                self.emit(text if len(text) <= _LIVE_CHARACTERS else "\n…\n" + text[-_LIVE_CHARACTERS:])
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_FLOOD_PAUSE if dropped else _PAUSE):
+                    await self._closed.wait()
+
+    def _save(self, head: bytes, dropped: int, tail: bytes, is_last: bool) -> str:
+        texts = self._filter_and_write(head)
+        if dropped:
+            rest = after_first_line(tail)
+            self._writer.skip(dropped + len(tail) - len(rest))
+            self._filter, tail = OutputFilter(self._redact), rest
+        texts += self._filter_and_write(tail)
+        if is_last:
+            texts.append(self._write(self._filter.finish()))
+        return for_live_view("".join(texts))
+
+    def _filter_and_write(self, data: bytes) -> list[str]:
+        slices = (data[start : start + _SLICE] for start in range(0, len(data), _SLICE))
+        return [self._write(self._filter.push(piece)) for piece in slices]
+
+    def _write(self, text: str) -> str:
+        try:
+            if text:
+                self._writer.append(text.encode())
+        except OSError as error:
+            self.failure = error
+        return text
+
+
 class OutputWriter:
     """Appends output to segment files, and deletes the middle ones of a huge output."""
 
@@ -160,95 +250,3 @@ def _whole_lines(data: bytes) -> bytes:
 def _readable(data: bytes) -> str:
     """Output is saved as UTF-8, but an offset may fall inside a character."""
     return data.decode(errors="ignore").replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")
-
-
-class Spool:
-    """Buffers a command's output, and redacts, saves and shows it in batches."""
-
-    def __init__(self, folder: Path, redact: Callable[[str], str], emit: Callable[[str], None]) -> None:
-        self.emit: Callable[[str], None] | None = emit
-        self.failure: OSError | None = None  # why not all could be saved
-        self._redact = redact
-        self._filter = OutputFilter(redact)
-        self._writer = OutputWriter(folder)
-        self._head = bytearray()
-        self._head_bytes_left = KEPT_BYTES
-        self._tail: deque[bytes] = deque()
-        self._tail_bytes = 0
-        self._dropped = 0
-        self._has_data = asyncio.Event()
-        self._closed = asyncio.Event()
-        self._save_task = asyncio.create_task(self._keep_saving())
-
-    def feed(self, data: bytes) -> None:
-        if self._closed.is_set():
-            return
-        if self._head_bytes_left and b"\r" in data:
-            data = without_overwritten(self._take_back_line() + data)
-        if self._head_bytes_left:
-            self._head += data[: self._head_bytes_left]
-            data, self._head_bytes_left = (
-                data[self._head_bytes_left :],
-                max(0, self._head_bytes_left - len(data)),
-            )
-        if data:
-            self._tail.append(data)
-            self._tail_bytes += len(data)
-        while self._tail and self._tail_bytes - len(self._tail[0]) >= KEPT_BYTES:
-            oldest = len(self._tail.popleft())
-            self._tail_bytes -= oldest
-            self._dropped += oldest
-        self._has_data.set()
-
-    def _take_back_line(self) -> bytes:
-        """Removes and returns the end of the buffer, so that a redrawn progress bar does not fill it."""
-        line = bytes(self._head[-_LINE_BYTES:])
-        del self._head[-_LINE_BYTES:]
-        self._head_bytes_left += len(line)
-        return line
-
-    async def close(self) -> None:
-        """Returns once all that was fed is saved."""
-        self._closed.set()
-        self._has_data.set()
-        await asyncio.shield(self._save_task)
-
-    async def _keep_saving(self) -> None:
-        is_last = False
-        while not is_last:
-            await self._has_data.wait()
-            self._has_data.clear()
-            is_last = self._closed.is_set()
-            head, dropped, tail = bytes(self._head), self._dropped, b"".join(self._tail)
-            self._head.clear()
-            self._tail.clear()
-            self._tail_bytes = self._dropped = 0
-            text = await asyncio.to_thread(self._save, head, dropped, tail, is_last)
-            if text and self.emit:
-                self.emit(text if len(text) <= _LIVE_CHARACTERS else "\n…\n" + text[-_LIVE_CHARACTERS:])
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_FLOOD_PAUSE if dropped else _PAUSE):
-                    await self._closed.wait()
-
-    def _save(self, head: bytes, dropped: int, tail: bytes, is_last: bool) -> str:
-        texts = self._filter_and_write(head)
-        if dropped:
-            rest = after_first_line(tail)
-            self._writer.skip(dropped + len(tail) - len(rest))
-            self._filter, tail = OutputFilter(self._redact), rest
-        texts += self._filter_and_write(tail)
-        if is_last:
-            texts.append(self._write(self._filter.finish()))
-        return for_live_view("".join(texts))
-
-    def _filter_and_write(self, data: bytes) -> list[str]:
-        slices = (data[start : start + _SLICE] for start in range(0, len(data), _SLICE))
-        return [self._write(self._filter.push(piece)) for piece in slices]
-
-    def _write(self, text: str) -> str:
-        try:
-            if text:
-                self._writer.append(text.encode())
-        except OSError as error:
-            self.failure = error
-        return text

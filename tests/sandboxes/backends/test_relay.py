@@ -40,7 +40,7 @@ async def test_the_relay_leads_out_and_comes_back_when_a_command_ends_it(boxes, 
     assert await box.says(fetch) == "from the host"
 
     await box.says("pkill python; while pgrep python; do sleep 0.01; done")
-    await until(lambda: not gateway._links)
+    await until(lambda: not gateway._relays)
     assert await box.says(fetch) == "from the host"
     assert not box.notices
 

@@ -13,9 +13,9 @@ OUTPUT = f"é key={SECRET} and ghp_{'a1' * 18}\r\n{KEY}the end {SECRET}"
 
 
 def filtered_output(data, size):
-    output_filter = OutputFilter(redact)
-    pieces = [output_filter.push(data[start : start + size]) for start in range(0, len(data), size)]
-    return "".join(pieces) + output_filter.finish()
+    stream = OutputFilter(redact)
+    pieces = [stream.push(data[start : start + size]) for start in range(0, len(data), size)]
+    return "".join(pieces) + stream.finish()
 
 
 @given(st.integers(1, len(OUTPUT)))
@@ -33,8 +33,8 @@ def test_colours_do_not_hide_a_secret():
 
 
 def test_progress_shows_before_its_line_ends():
-    output_filter = OutputFilter(redact)
-    assert [output_filter.push(piece) for piece in (b"test_a.py ..", b".", b"F\n")] == [
+    stream = OutputFilter(redact)
+    assert [stream.push(piece) for piece in (b"test_a.py ..", b".", b"F\n")] == [
         "test_a.py ..",
         ".",
         "F\n",

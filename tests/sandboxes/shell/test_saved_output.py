@@ -79,11 +79,8 @@ async def test_a_bar_does_not_use_up_the_room_for_saved_output(tmp_path, monkeyp
 @pytest.mark.parametrize(("codec", "line"), [("cp1252", FRENCH), ("cp1251", RUSSIAN), ("utf-16", RUSSIAN)])
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_output_in_another_encoding_is_decoded_however_it_arrives(codec, line, size):
-    data, output_filter = f"{line}\n".encode(codec), OutputFilter(redact)
-    text = (
-        "".join(output_filter.push(data[at : at + size]) for at in range(0, len(data), size))
-        + output_filter.finish()
-    )
+    data, stream = f"{line}\n".encode(codec), OutputFilter(redact)
+    text = "".join(stream.push(data[at : at + size]) for at in range(0, len(data), size)) + stream.finish()
     assert text.split("\n")[0] == line
     assert (f"read as {codec}, which is a guess" in text) == (codec != "utf-16")
 

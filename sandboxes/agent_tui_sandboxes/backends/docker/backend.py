@@ -36,98 +36,6 @@ Stream = tuple[asyncio.StreamReader, asyncio.Transport]
 LABEL = "agent-tui.sandbox"
 
 
-class _DockerStreamProtocol(asyncio.StreamReaderProtocol):
-    """Strips Docker's frame headers from an attached stream. Each header ends with the frame's length."""
-
-    _header = b""
-    _left = 0
-
-    def data_received(self, data: bytes) -> None:
-        position = 0
-        while position < len(data):
-            wanted = self._left or _HEADER_BYTES - len(self._header)
-            piece = data[position : position + wanted]
-            position += len(piece)
-            if self._left:
-                self._left -= len(piece)
-                super().data_received(piece)
-            elif len(piece) < wanted:
-                self._header += piece
-            else:
-                self._left = int.from_bytes((self._header + piece)[4:], "big")
-                self._header = b""
-
-
-def take_socket(attached: Any) -> socket.socket:
-    """Takes a connection over from the SDK, so that closing ours really closes it."""
-    taken: socket.socket = attached._sock.dup()
-    response = attached._response
-    response.close()
-    attached.close()
-    return taken
-
-
-async def open_stream(connection: socket.socket) -> Stream:
-    reader = asyncio.StreamReader(CHUNK)
-    transport, _ = await asyncio.get_running_loop().create_connection(
-        lambda: _DockerStreamProtocol(reader), sock=connection
-    )
-    return reader, transport
-
-
-class ExecPipes:
-    """Pipes for an engine in a virtual machine: each is a FIFO in the container, copied by an exec of `cat`.
-
-    An exec takes tens of milliseconds, so the one for the next command is started in advance.
-    """
-
-    def __init__(self, engine: Engine, container: str) -> None:
-        self._engine = engine
-        self._container = container
-        self._spare: asyncio.Task[OutputPipe] | None = None
-
-    async def output_pipe(self) -> OutputPipe:
-        ready = self._spare or self._new_output_pipe()
-        self._spare = asyncio.create_task(self._new_output_pipe())
-        output_pipe = await ready
-        if not output_pipe.reader.at_eof():
-            return output_pipe
-        output_pipe.close()  # a command has ended its `cat`
-        return await self._new_output_pipe()
-
-    async def input_pipe(self) -> InputPipe:
-        path, (_, transport) = await self._open_pipe('cat >"$1"')
-        return InputPipe(path, transport, transport.close)
-
-    async def close(self) -> None:
-        spare, self._spare = self._spare, None
-        for output_pipe in await asyncio.gather(spare, return_exceptions=True) if spare else ():
-            if isinstance(output_pipe, OutputPipe):
-                output_pipe.close()
-
-    async def _new_output_pipe(self) -> OutputPipe:
-        path, (reader, transport) = await self._open_pipe('cat "$1"')
-        return OutputPipe(path, reader, transport.close)
-
-    async def _open_pipe(self, copy: str) -> tuple[str, Stream]:
-        path = str(PIPES / secrets.token_hex(8))
-        # It waits for our first line, or the SDK's buffer might swallow its answer.
-        script = f'read -r _ && mkfifo "$1" && echo && {copy}; rm -f "$1"'
-        connection = await asyncio.to_thread(self._execute, ["/bin/sh", "-c", script, "sh", path])
-        reader, transport = await open_stream(connection)
-        transport.write(b"\n")
-        if (output := await reader.readline()) != b"\n":
-            transport.close()
-            problem = output.decode(errors="replace").strip() or "the container has stopped"
-            raise SandboxUnavailable(f"No pipe could be opened in the sandbox: {problem}")
-        return path, (reader, transport)
-
-    def _execute(self, arguments: list[str]) -> socket.socket:
-        with engine_errors("start a command"):
-            created = self._engine.api.exec_create(self._container, arguments, stdin=True)
-            return take_socket(self._engine.api.exec_start(created["Id"], socket=True))
-
-
 class Docker:
     """Launches sandboxes as containers."""
 
@@ -299,3 +207,95 @@ def resource_limits(engine: Engine, profile: SandboxProfile) -> tuple[dict[str, 
 
 def _label(folder: Path) -> str:
     return f"{LABEL}={folder.resolve()}"
+
+
+class _DockerStreamProtocol(asyncio.StreamReaderProtocol):
+    """Strips Docker's frame headers from an attached stream. Each header ends with the frame's length."""
+
+    _header = b""
+    _left = 0
+
+    def data_received(self, data: bytes) -> None:
+        position = 0
+        while position < len(data):
+            wanted = self._left or _HEADER_BYTES - len(self._header)
+            piece = data[position : position + wanted]
+            position += len(piece)
+            if self._left:
+                self._left -= len(piece)
+                super().data_received(piece)
+            elif len(piece) < wanted:
+                self._header += piece
+            else:
+                self._left = int.from_bytes((self._header + piece)[4:], "big")
+                self._header = b""
+
+
+def take_socket(attached: Any) -> socket.socket:
+    """Takes a connection over from the SDK, so that closing ours really closes it."""
+    taken: socket.socket = attached._sock.dup()
+    response = attached._response
+    response.close()
+    attached.close()
+    return taken
+
+
+async def open_stream(connection: socket.socket) -> Stream:
+    reader = asyncio.StreamReader(CHUNK)
+    transport, _ = await asyncio.get_running_loop().create_connection(
+        lambda: _DockerStreamProtocol(reader), sock=connection
+    )
+    return reader, transport
+
+
+class ExecPipes:
+    """Pipes for an engine in a virtual machine: each is a FIFO in the container, copied by an exec of `cat`.
+
+    An exec takes tens of milliseconds, so the one for the next command is started in advance.
+    """
+
+    def __init__(self, engine: Engine, container: str) -> None:
+        self._engine = engine
+        self._container = container
+        self._spare: asyncio.Task[OutputPipe] | None = None
+
+    async def output_pipe(self) -> OutputPipe:
+        ready = self._spare or self._new_output_pipe()
+        self._spare = asyncio.create_task(self._new_output_pipe())
+        output_pipe = await ready
+        if not output_pipe.reader.at_eof():
+            return output_pipe
+        output_pipe.close()  # a command has ended its `cat`
+        return await self._new_output_pipe()
+
+    async def input_pipe(self) -> InputPipe:
+        path, (_, transport) = await self._open_pipe('cat >"$1"')
+        return InputPipe(path, transport, transport.close)
+
+    async def close(self) -> None:
+        spare, self._spare = self._spare, None
+        for output_pipe in await asyncio.gather(spare, return_exceptions=True) if spare else ():
+            if isinstance(output_pipe, OutputPipe):
+                output_pipe.close()
+
+    async def _new_output_pipe(self) -> OutputPipe:
+        path, (reader, transport) = await self._open_pipe('cat "$1"')
+        return OutputPipe(path, reader, transport.close)
+
+    async def _open_pipe(self, copy: str) -> tuple[str, Stream]:
+        path = str(PIPES / secrets.token_hex(8))
+        # It waits for our first line, or the SDK's buffer might swallow its answer.
+        script = f'read -r _ && mkfifo "$1" && echo && {copy}; rm -f "$1"'
+        connection = await asyncio.to_thread(self._execute, ["/bin/sh", "-c", script, "sh", path])
+        reader, transport = await open_stream(connection)
+        transport.write(b"\n")
+        if (output := await reader.readline()) != b"\n":
+            transport.close()
+            problem = output.decode(errors="replace").strip() or "the container has stopped"
+            raise SandboxUnavailable(f"No pipe could be opened in the sandbox: {problem}")
+        return path, (reader, transport)
+
+    def _execute(self, arguments: list[str]) -> socket.socket:
+        with engine_errors("start a command"):
+            created = self._engine.api.exec_create(self._container, arguments, stdin=True)
+            return take_socket(self._engine.api.exec_start(created["Id"], socket=True))

@@ -67,9 +67,7 @@ class Dependencies:
     def _needed_installs(self) -> dict[str, str]:
         commands = {}
         for name, installs in _INSTALLS.items():
-            command = next(
-                (text for marker, text in installs.items() if (self._root / marker).is_file()), None
-            )
+            command = next((text for file, text in installs.items() if (self._root / file).is_file()), None)
             if command and not self._is_filled(name):
                 commands[name] = command
         return commands

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog, parse_records
+from agent_tui_sandboxes.checkpoints.tracking.write_log import WriteLog
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.git import sanitize
 from agent_tui_sandboxes.workspace import Workspace
@@ -104,10 +104,7 @@ class Quarantine:
         """Adds newly written paths to the suspects. Returns whether the log is complete."""
         if self._log is None or self._log.size < self._offset:
             return False
-        data = self._log.read(self._offset, self._log.size)
-        data = data[: data.rfind(b"\n") + 1]
-        self._offset += len(data)
-        records = list(parse_records(data))
+        records, self._offset = self._log.records_from(self._offset)
         self._suspect(record.path for record in records if record.kind in "WC")
         return all(record.kind != "?" for record in records)
 

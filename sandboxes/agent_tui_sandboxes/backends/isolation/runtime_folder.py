@@ -31,11 +31,6 @@ IGNORE_FILE = Path("/etc/gitignore")
 _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it with a read(...) rule.\n"
 
 
-def _ca_bundle() -> str | None:
-    """The certificates to mount, or None if the company has no authority of its own. Blocking."""
-    return company_bundle(_TOOL_CA_VARIABLES)
-
-
 class RuntimeFolder:
     """A temporary folder with those files, removed when the sandbox closes."""
 
@@ -57,7 +52,7 @@ class RuntimeFolder:
         self.settings = {
             Path("/etc", name): self._write(name, text) for name, text in _settings(*user, git).items()
         }
-        if bundle := _ca_bundle():
+        if bundle := company_bundle(_TOOL_CA_VARIABLES):
             self.settings[CA_FILE] = self._write("authorities.pem", bundle)
 
     def new_pipes_folder(self) -> Path:

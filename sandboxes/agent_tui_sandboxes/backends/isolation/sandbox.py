@@ -198,11 +198,7 @@ class IsolatedSandbox:
 
     @property
     def connections(self) -> list[RunnerConnection]:
-        return [
-            connection
-            for instance in self._instances.values()
-            for connection in instance.supervisor.connections
-        ]
+        return [it for instance in self._instances.values() for it in instance.supervisor.connections]
 
     def describe(self) -> str:
         image = self._backend.image

@@ -17,12 +17,11 @@ from agent_tui_sandboxes.protocol import SandboxSpec
 from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_sandboxes.shell.environment import exports, locale_variables, profile_variables
 
-from . import runtime_folder
 from .backend import Backend
 from .dependencies import Dependencies
 from .mounts import Mount, MountPlan, plan_mounts
 from .paths import HOME, system_folders, system_settings
-from .runtime_folder import IGNORE_FILE, RuntimeFolder
+from .runtime_folder import CA_FILE, CA_PREAMBLE, IGNORE_FILE, RuntimeFolder
 from .toolchains import Toolchains, find_toolchains
 
 
@@ -80,8 +79,8 @@ class SandboxView:
             text += f'PATH={shlex.quote(f"{self._spec.workspace.root}/.venv/bin")}:"$PATH"\n'
         # Where `pip install --user`, `cargo install` and `go install` put programs.
         text += 'export PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin:$HOME/go/bin"\n'
-        if runtime_folder.CA_FILE in self.runtime.settings:
-            text += runtime_folder.CA_PREAMBLE
+        if CA_FILE in self.runtime.settings:
+            text += CA_PREAMBLE
         return text + exports(profile_variables(self._spec.profile))
 
     def close(self) -> None:

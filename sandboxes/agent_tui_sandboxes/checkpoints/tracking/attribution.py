@@ -3,12 +3,12 @@
 import math
 import os
 import stat
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from agent_tui_sandboxes.files.confinement import fold_case
 from agent_tui_sandboxes.secrets.detection import is_secret_content, is_secret_path
 
 from ..snapshots import Checkpoints
@@ -102,49 +102,6 @@ class AgentChanges:
     def _layers(self) -> Iterator[list[Difference]]:
         for place in range(max(map(len, self.changes.values()), default=0)):
             yield [changes[place] for changes in self.changes.values() if place < len(changes)]
-
-
-class _Folder:
-    """A tree that is being edited."""
-
-    def __init__(self, trees: Trees, entry: Entry | None) -> None:
-        self._trees = trees
-        self._entry = entry if entry and is_folder(entry) else Entry("folder", mode=0o755)
-        self._entries = dict(trees.children(self._entry)) if self._entry.id else {}
-        self._folders: dict[str, _Folder] = {}
-
-    def folder(self, name: str) -> "_Folder":
-        if name not in self._folders:
-            self._folders[name] = _Folder(self._trees, self._entries.get(name))
-        return self._folders[name]
-
-    def set(self, name: str, entry: Entry | None) -> None:
-        """Sets or removes an entry. A folder is added empty, which leaves out what others put in it."""
-        self._entries.pop(name, None)
-        if is_folder(entry):
-            self._folders[name] = _Folder(self._trees, shallow(entry))
-        elif entry:
-            self._entries[name] = entry
-
-    def write(self) -> Entry:
-        entries = self._entries | {name: folder.write() for name, folder in self._folders.items()}
-        return self._entry._replace(id=write_tree(self._trees.objects, entries, is_ignored(self._entry)))
-
-
-def _edited(trees: Trees, checkpoint: str, entries: Mapping[str, Entry | None]) -> str:
-    top, roots = _Folder(trees, Entry("folder", checkpoint)), trees.roots(checkpoint)
-    for path, entry in sorted(entries.items()):
-        if (prefix := prefix_of(path, roots)) is None:
-            continue
-        folder, above = top.folder(root_name(prefix)), prefix
-        *names, last = path.removeprefix(prefix).split("/")
-        for name in names:
-            if entry is None and above + name in entries and not is_folder(entries[above + name]):
-                break
-            folder, above = folder.folder(name), f"{above}{name}/"
-        else:
-            folder.set(last, entry)
-    return top.write().id
 
 
 class Mark(NamedTuple):
@@ -329,12 +286,12 @@ class _Interval:
             return
         find = self._checkpoints.trees.find
         unlisted = (path for path in own if path not in self._differences and not find(self._after, path))
-        spellings = {_folded(path): own[path] for path in unlisted}
+        spellings = {fold_case(path): own[path] for path in unlisted}
         linked = {it.st_ino: path for path in others if (it := self._status(path)) and it.st_nlink > 1}
         inodes = {it.st_ino: own[path] for path in own if linked and (it := self._status(path))}
         for path in others:
             found = self._status(path) if inodes else None
-            if history := spellings.get(_folded(path)) or (inodes.get(found.st_ino) if found else None):
+            if history := spellings.get(fold_case(path)) or (inodes.get(found.st_ino) if found else None):
                 yield path, history
 
     def _status(self, path: str) -> os.stat_result | None:
@@ -352,5 +309,44 @@ def _folders_above(path: str) -> Iterator[str]:
         yield path
 
 
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+class _Folder:
+    """A tree that is being edited."""
+
+    def __init__(self, trees: Trees, entry: Entry | None) -> None:
+        self._trees = trees
+        self._entry = entry if entry and is_folder(entry) else Entry("folder", mode=0o755)
+        self._entries = dict(trees.children(self._entry)) if self._entry.id else {}
+        self._folders: dict[str, _Folder] = {}
+
+    def folder(self, name: str) -> "_Folder":
+        if name not in self._folders:
+            self._folders[name] = _Folder(self._trees, self._entries.get(name))
+        return self._folders[name]
+
+    def set(self, name: str, entry: Entry | None) -> None:
+        """Sets or removes an entry. A folder is added empty, which leaves out what others put in it."""
+        self._entries.pop(name, None)
+        if is_folder(entry):
+            self._folders[name] = _Folder(self._trees, shallow(entry))
+        elif entry:
+            self._entries[name] = entry
+
+    def write(self) -> Entry:
+        entries = self._entries | {name: folder.write() for name, folder in self._folders.items()}
+        return self._entry._replace(id=write_tree(self._trees.objects, entries, is_ignored(self._entry)))
+
+
+def _edited(trees: Trees, checkpoint: str, entries: Mapping[str, Entry | None]) -> str:
+    top, roots = _Folder(trees, Entry("folder", checkpoint)), trees.roots(checkpoint)
+    for path, entry in sorted(entries.items()):
+        if (prefix := prefix_of(path, roots)) is None:
+            continue
+        folder, above = top.folder(root_name(prefix)), prefix
+        *names, last = path.removeprefix(prefix).split("/")
+        for name in names:
+            if entry is None and above + name in entries and not is_folder(entries[above + name]):
+                break
+            folder, above = folder.folder(name), f"{above}{name}/"
+        else:
+            folder.set(last, entry)
+    return top.write().id

@@ -186,6 +186,12 @@ class WriteLog:
         with suppress(OSError), open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb") as file:
             file.write(records.encode())
 
+    def records_from(self, offset: int) -> tuple[list[Record], int]:
+        """The complete records after an offset, and the offset to go on from."""
+        data = self.read(offset, self.size)
+        end = data.rfind(b"\n") + 1
+        return list(parse_records(data[:end])), offset + end
+
     def read(self, begin: int, end: int) -> bytes:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(begin)
@@ -222,10 +228,8 @@ class CreatedFiles:
             return _is_as_left(str(path), self._stamps.get(str(path), ""))
 
     def _catch_up(self) -> None:
-        data = self._log.read(self._offset, self._log.size)
-        data = data[: data.rfind(b"\n") + 1]
-        self._offset += len(data)
-        for kind, value, path in parse_records(data):
+        records, self._offset = self._log.records_from(self._offset)
+        for kind, value, path in records:
             if kind == "W" and value == "-":
                 self._stamps[path] = ""
             elif kind == "X" or (kind == "W" and value != AS_CHECKPOINT):

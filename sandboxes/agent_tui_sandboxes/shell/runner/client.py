@@ -87,9 +87,8 @@ class Runner:
 
     async def serve(self, arguments: Sequence[str]) -> tuple[asyncio.StreamReader, Callable[[bytes], None]]:
         """Starts a program that talks to the host over its standard input and output."""
-        input_pipe, output_pipe = await asyncio.gather(
-            self._connection.pipes.input_pipe(), self._connection.pipes.output_pipe()
-        )
+        pipes = self._connection.pipes
+        input_pipe, output_pipe = await asyncio.gather(pipes.input_pipe(), pipes.output_pipe())
         self._service_pipes += [input_pipe, output_pipe]
         self._call("_at_serve", input_pipe.path, output_pipe.path, *arguments)
         return output_pipe.reader, input_pipe.write
