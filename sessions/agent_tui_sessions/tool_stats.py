@@ -17,23 +17,6 @@ _SLOW_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class ToolTotals:
-    """The totals of one tool, for reports."""
-
-    project: str
-    model: str
-    tool: str
-    calls: int
-    failures: int
-    mean_seconds: float | None  # None if no call got as far as running
-    max_seconds: float | None
-
-    @property
-    def success_rate(self) -> float:
-        return 1 - self.failures / self.calls
-
-
-@dataclass(frozen=True)
 class RecentResults:
     """How a tool has done lately. A call weighs less with each later call, and with age."""
 
@@ -91,14 +74,3 @@ def recent_results(store: Store, project: str, model: str, tool: str, now: float
     times = sorted(row["seconds"] for row in rows if row["seconds"] is not None)
     median = times[len(times) // 2] if times else 0.0
     return RecentResults(len(rows), sum(row["failed"] for row in rows), weight, failed_weight, median)
-
-
-def tool_totals(store: Store, project: str | None = None, since: float = 0.0) -> list[ToolTotals]:
-    """The totals of each tool, most used first."""
-    sql = """
-        SELECT project, model, tool, count(*) AS calls, sum(failed) AS failures,
-            avg(seconds) AS mean_seconds, max(seconds) AS max_seconds
-        FROM tool_calls WHERE project = coalesce(?, project) AND at >= ?
-        GROUP BY project, model, tool ORDER BY calls DESC, tool, model
-    """
-    return [ToolTotals(**row) for row in store.query(sql, project, since)]

@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -50,3 +52,8 @@ def test_a_full_disk_loses_nothing_and_publishes_nothing(store):
     store.db.execute("PRAGMA max_page_count = 100000")
     assert journal.append(UserMessage(text="Again")).seq == len(store.events(journal.id)) == 6
     journal.close()
+
+
+def test_the_store_is_imported_without_numpy():
+    code = "import sys, agent_tui_sessions.sqlite; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

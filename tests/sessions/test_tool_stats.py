@@ -70,12 +70,3 @@ def test_merit_puts_working_before_quick_and_untried_before_failing(recent_after
     ]
     merits = [recent.merit for recent in results]
     assert merits == sorted(set(merits), reverse=True)
-
-
-def test_figures_are_totals_that_can_be_narrowed(store, recent_after):
-    recent_after("x...", seconds=2)
-    recent_after(".")
-    busiest, other = tool_stats.tool_totals(store)
-    assert (busiest.calls, busiest.success_rate, busiest.mean_seconds) == (4, 0.75, 2)
-    assert tool_stats.tool_totals(store, other.project) == [other]
-    assert [(it.calls, it.failures) for it in tool_stats.tool_totals(store, since=1)] == [(3, 0)]

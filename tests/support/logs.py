@@ -1,6 +1,7 @@
 """Sessions written straight to a store, without an engine."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 from agent_tui_sessions.events import ModelResponse, ToolFinished, TurnEnded, UserMessage
 from agent_tui_sessions.journal import Journal
@@ -39,3 +40,12 @@ def write_log(store, events, workspace=None):
 
 def files_under(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tool_totals(store):
+    """What the store has counted of each model's calls of each tool."""
+    sql = """
+        SELECT model, tool, count(*) AS calls, sum(failed) AS failures, avg(seconds) AS mean_seconds
+        FROM tool_calls GROUP BY model, tool
+    """
+    return [SimpleNamespace(**row) for row in store.query(sql)]

@@ -10,11 +10,11 @@ from agent_tui.history.undo import History
 from agent_tui.models.scripted import call
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished
 from agent_tui_sessions.records import Answer
-from agent_tui_sessions.tool_stats import tool_totals
 from agent_tui_tools.custom import definition
 from tests.support.command_line import MODEL
 from tests.support.custom_tools import COUNT_WORDS, create
 from tests.support.engines import logged, next_approval, opened, run_turn, together
+from tests.support.logs import tool_totals
 
 IN_DOCKER = {"sandbox": "docker", "image": "host"}
 UNASKED = IN_DOCKER | {"allow": ["create_tool"]}

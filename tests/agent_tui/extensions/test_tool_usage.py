@@ -5,9 +5,9 @@ from agent_tui.history.export.files import export_session
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note
-from agent_tui_sessions.tool_stats import tool_totals
 from tests.support.custom_tools import add_many
 from tests.support.engines import logged, opened, run_turn, together
+from tests.support.logs import tool_totals
 
 READ = call("read_file", path="README.md")
 MISREADS = [call("read_file", path=f"missing-{number}") for number in range(4)]

@@ -14,7 +14,7 @@ from agent_tui_sessions.events import UserMessage
 from agent_tui_sessions.journal import Journal, fork
 from agent_tui_sessions.search import search
 from agent_tui_sessions.store import SessionInfo
-from tests.support.logs import calls, open_log, result, turn, write_log
+from tests.support.logs import calls, open_log, result, tool_totals, turn, write_log
 
 NOTES = ["CREATE TABLE notes (id TEXT PRIMARY KEY, n BIGINT); CREATE INDEX notes_by_n ON notes (n)"]
 
@@ -187,6 +187,6 @@ def test_tool_calls_are_counted(store):
         for step, outcome in ((1, "ok"), (2, "error")):
             journal.append(result(step, outcome=outcome, seconds=step))
             tool_stats.count(store, journal.info, journal.state.steps[step])
-    (totals,) = tool_stats.tool_totals(store)
-    assert (totals.success_rate, totals.mean_seconds, totals.max_seconds) == (0.5, 1.5, 2)
+    (totals,) = tool_totals(store)
+    assert (totals.calls, totals.failures, totals.mean_seconds) == (2, 1, 1.5)
     assert tool_stats.recent_results(store, journal.info.project, "m", "shell", time.time()).failures == 1
