@@ -1,1 +1,1 @@
-"""Where commands run: Docker, bubblewrap or the host, and what the isolated ones share."""
+"""Where commands run: Docker, bubblewrap or the host. `factory` chooses one."""

@@ -16,7 +16,7 @@ Finding = tuple[str, bool, str]
 
 
 def check_sandboxes(workspace: Workspace, profile: SandboxProfile) -> list[Finding]:
-    """Each finding is (what, ok, finding or fix). Blocks. It pulls, builds and sets up nothing."""
+    """Tries each sandbox, without pulling or building. A finding is (what, ok, detail or fix). Blocking."""
     with tempfile.TemporaryDirectory(prefix="agent-tui-doctor-") as folder:
         spec = SandboxSpec(workspace, Path(folder), profile.model_copy(update={"setup": None}))
         docker = _check_docker(spec)

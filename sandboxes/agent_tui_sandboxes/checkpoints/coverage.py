@@ -114,7 +114,7 @@ class IgnoreRules:
 
     @classmethod
     def of_repository(cls, index: GitIndex, everywhere: bytes) -> "IgnoreRules":
-        """`everywhere`: the user's global ignore file."""
+        """The rules at a repository's top. `everywhere` is the user's global ignore file."""
         excluded = read_rules(index.layout.common_dir / "info" / "exclude")
         return cls(index=index).with_file(index.top, everywhere).with_file(index.top, excluded)
 

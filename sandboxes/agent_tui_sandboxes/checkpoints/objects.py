@@ -193,7 +193,7 @@ class ObjectStore:
         return object_id
 
     def write_chunked(self, size: int, blocks: Iterable[bytes]) -> str:
-        """`blocks` must hold `size` bytes in all."""
+        """Stores a large blob as chunks, and returns its id. `blocks` must hold `size` bytes in all."""
         whole = _blob_hash(size)
         chunks = []
         for chunk in split_into_chunks(blocks):

@@ -155,7 +155,7 @@ class Protection:
             remarks += self._remarks(action, damage, unsaved)
 
     async def close(self) -> None:
-        """Call it once no command runs, while the write log is still there."""
+        """Saves the last rescued secrets. Call it once no command runs, before the write log is removed."""
         await self._rescue()
 
     async def _rescue(self) -> list[str]:

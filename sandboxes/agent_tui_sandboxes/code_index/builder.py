@@ -190,7 +190,7 @@ class Scanner:
         return True
 
     def stamps(self) -> Iterator[tuple[str, str]]:
-        """Names are as `Workspace.display` gives them."""
+        """Each file's name, as `Workspace.display` gives it, with a stamp that changes when it does."""
         inside = os.path.join(self._workspace.root, "")
         for root in self._workspace.roots:
             for path in _Walk(self._workspace, root, self._check, self._kinds).paths(regular_only=True):

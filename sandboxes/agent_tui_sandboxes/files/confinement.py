@@ -130,7 +130,7 @@ def link_steps(path: Path) -> Iterator[Path]:
 
 
 def passes_through(path: Path, workspace: Workspace) -> bool:
-    """Each step and parent counts, as a link in the workspace that leads outside today can be repointed."""
+    """Whether the agent could redirect a path: it, a parent or a link on the way is in the workspace."""
     places = {place for step in link_steps(path) for place in (step, *step.parents)}
     real = (Path(os.path.realpath(place)) for place in places)
     return any(map(workspace.contains, real))

@@ -111,7 +111,7 @@ def _import_with(program: str) -> ModuleType:
 
 @dataclass(frozen=True)
 class HostGit:
-    """Blocking. Get one from `open_git`."""
+    """Runs git in one repository. Get one with safe settings from `open_git`. Blocking."""
 
     workspace: Workspace
     layout: GitLayout

@@ -115,7 +115,7 @@ def head_change(workspace: Workspace, root: Path, head: str, at: float, paths: C
 
 
 def _reflog(git: HostGit) -> list[_ReflogEntry]:
-    """Oldest first."""
+    """HEAD's reflog, oldest first."""
     items = git.items(
         "log", "-g", "-z", f"-{_MAX_ENTRIES}", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"
     )

@@ -65,7 +65,7 @@ _PASSWORD = re.compile(rb"(?i)_auth|password|token|oauth|://[^\s/@:]*:[^\s/@]+@"
 
 
 def is_secret_file(relative: str, path: Path) -> bool:
-    """By name or by content, whether or not git tracks it. Reads only small files that could be settings."""
+    """Whether a file is a secret by name or content, tracked or not. Reads only small settings files."""
     if is_secret_path(relative):
         return holds_secret(path)
     return _may_be_credentials(relative) and is_secret_content(relative, read_small(path))
@@ -135,7 +135,7 @@ def _is_secret_file_name(name: str) -> bool:
 
 
 def is_secret_path(relative: str) -> bool:
-    """By name alone, whether or not git tracks it."""
+    """Whether a path has a secret file's name, whether or not git tracks it."""
     folder, _, name = relative.rpartition("/")
     if not _is_secret_file_name(name) and not ("." in folder and _IN_FOLDER.search(relative)):
         return False

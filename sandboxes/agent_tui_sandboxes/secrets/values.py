@@ -45,7 +45,7 @@ _SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) ")
 
 
 def as_text(content: bytes) -> str:
-    """Without NULs, so that ASCII in UTF-16, which PowerShell saves, is found too."""
+    """Decodes a file without its NULs, so that ASCII in UTF-16, which PowerShell saves, is found too."""
     return content.replace(b"\0", b"").decode(errors="replace").lstrip("\ufeff\ufffd")
 
 

@@ -170,7 +170,7 @@ class Shell:
         return any(not job.has_ended for job in self._shared.jobs.values())
 
     async def running_steps(self) -> set[int]:
-        """Those with a process that is still there: a background command, or a child left behind."""
+        """The steps that still have a process: a background command, or a child left behind."""
         started = self._shared.started
         ended = {job for _, job in list(started) if not await job.has_processes()}
         started[:] = [(step, job) for step, job in started if job not in ended]

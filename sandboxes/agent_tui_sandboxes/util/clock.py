@@ -95,7 +95,7 @@ async def wait(futures: Collection["asyncio.Future[Any]"], seconds: float | None
 
 @contextmanager
 def kill_after(process: "subprocess.Popen[bytes]", seconds: float) -> Iterator[None]:
-    """For blocking code that waits for a process. Raises `TimeoutError` if it had to be killed."""
+    """Kills a process if the block takes too long, and then raises `TimeoutError`."""
     deadline = now() + seconds
     finished, killed = threading.Event(), threading.Event()
 

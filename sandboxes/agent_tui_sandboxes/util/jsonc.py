@@ -19,7 +19,7 @@ class _Member(NamedTuple):
 
 
 def parse_jsonc(text: str) -> Any:
-    """Raises `ValueError`."""
+    """Parses JSON with comments and trailing commas. Raises `ValueError`."""
     try:
         return json.loads(_strict(text))
     except RecursionError:

@@ -48,7 +48,7 @@ class Quarantine:
         self._record: int | None = None
 
     def begin(self, protected: Collection[Path]) -> None:
-        """Call it before a sandbox starts, with the paths that it cannot write."""
+        """Starts checking. Call it before a sandbox starts, with the paths that it cannot write."""
         with self._lock:
             self._protected = list(protected)
             self._suspects = {path for path in self._suspects if not is_inside(path, self._protected)}

@@ -45,7 +45,7 @@ class SandboxView:
         return self._toolchains.python
 
     def plan(self, read_only: bool) -> MountPlan:
-        """Blocking."""
+        """All the mounts for a writable or a read-only instance. Blocking."""
         try:
             with self._lock:
                 volumes = self.dependencies.volumes() if self.dependencies else []
@@ -59,7 +59,7 @@ class SandboxView:
         return replace(plan, mounts=sorted(by_target.values(), key=lambda mount: mount.target.parts))
 
     def tracker_mounts(self, writes: WriteLog) -> list[Mount]:
-        """Blocking."""
+        """Installs the write tracker, and returns the mounts for it and its log. Blocking."""
         folder = self.runtime.folder / "tracker"
         try:
             folder.mkdir(exist_ok=True)
