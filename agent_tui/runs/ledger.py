@@ -57,38 +57,6 @@ class RunMessage:
     text: str
 
 
-def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None:
-    """Call it in a transaction. It raises the run's `posted` count, which is how the host notices."""
-    [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
-    kind: str
-    if isinstance(message, RunMessage):
-        kind, body = message.kind, as_json({"text": message.text})
-    else:
-        answer = message.answer.model_dump()
-        kind, body = (
-            "decide",
-            as_json({"request": message.request_seq, "answer": answer, "mode": message.mode}),
-        )
-    store.execute("INSERT INTO run_messages VALUES (?, ?, ?, ?)", run_id, row["posted"], kind, body)
-
-
-def read_messages(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
-    """The pending messages by number, oldest first."""
-    rows = store.query("SELECT number, kind, body FROM run_messages WHERE run = ? ORDER BY number", run_id)
-    messages: dict[int, RunMessage | Decide] = {}
-    for row in rows:
-        body = json.loads(row["body"])
-        if row["kind"] == "decide":
-            messages[row["number"]] = Decide(body["request"], Answer(**body["answer"]), body["mode"])
-        else:
-            messages[row["number"]] = RunMessage(row["kind"], body["text"])
-    return messages
-
-
-def drop_message(store: Store, run_id: str, number: int) -> None:
-    store.execute("DELETE FROM run_messages WHERE run = ? AND number = ?", run_id, number)
-
-
 class Ledger:
     """Adds, lists and commands runs. Every method blocks briefly, and may be called from any thread."""
 
@@ -299,3 +267,35 @@ def _record_of(row: Mapping[str, Any]) -> RunRecord:
         "commit": row["last_commit"] if row["last_commit"] != row["base_commit"] else None,
     }
     return RunRecord.model_validate(same | derived)
+
+
+def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None:
+    """Call it in a transaction. It raises the run's `posted` count, which is how the host notices."""
+    [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
+    kind: str
+    if isinstance(message, RunMessage):
+        kind, body = message.kind, as_json({"text": message.text})
+    else:
+        answer = message.answer.model_dump()
+        kind, body = (
+            "decide",
+            as_json({"request": message.request_seq, "answer": answer, "mode": message.mode}),
+        )
+    store.execute("INSERT INTO run_messages VALUES (?, ?, ?, ?)", run_id, row["posted"], kind, body)
+
+
+def read_messages(store: Store, run_id: str) -> dict[int, RunMessage | Decide]:
+    """The pending messages by number, oldest first."""
+    rows = store.query("SELECT number, kind, body FROM run_messages WHERE run = ? ORDER BY number", run_id)
+    messages: dict[int, RunMessage | Decide] = {}
+    for row in rows:
+        body = json.loads(row["body"])
+        if row["kind"] == "decide":
+            messages[row["number"]] = Decide(body["request"], Answer(**body["answer"]), body["mode"])
+        else:
+            messages[row["number"]] = RunMessage(row["kind"], body["text"])
+    return messages
+
+
+def drop_message(store: Store, run_id: str, number: int) -> None:
+    store.execute("DELETE FROM run_messages WHERE run = ? AND number = ?", run_id, number)

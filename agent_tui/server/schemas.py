@@ -208,6 +208,7 @@ class Health(BaseModel):
 
 
 def labels(repository: str, requested: RunSettings) -> dict[str, str]:
+    """The labels that are stored with a run. "wishes" holds the settings that the client asked for."""
     return {"repository": repository, "wishes": requested.model_dump_json(exclude_none=True)}
 
 

@@ -36,72 +36,6 @@ SMALLEST_USD = 0.0001
 IDEMPOTENCY_SECONDS = 86_400
 
 
-def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
-    """The user's limits and usage. An active run reserves all that it may still spend."""
-    # Read before the spending, so that a cost logged meanwhile counts twice rather than not at all.
-    active = ledger.list(user, ACTIVE)
-    budget = None
-    if limits.budget:
-        unspent = ((run.spec.settings.get("max_cost") or 0) - (run.cost_usd or 0) for run in active)
-        reserved = sum(max(usd, 0) for usd in unspent)
-        spent = ledger.spent(user, ledger.store.now() - limits.budget.days * DAY)
-        budget = Budget(
-            usd=limits.budget.usd,
-            days=limits.budget.days,
-            spent_usd=round(spent, 8),
-            reserved_usd=round(reserved, 8),
-            left_usd=round(max(limits.budget.usd - spent - reserved, 0), 8),
-        )
-    return Me(
-        user=user,
-        budget=budget,
-        active_runs=len(active),
-        max_active_runs=limits.active_runs,
-        requests_per_minute=limits.requests_per_minute,
-    )
-
-
-def allowance(me: Me, asked: float | None, by_default: float | None) -> float | None:
-    """The `max_cost` of one more run. Add that run in the transaction in which `me` was read."""
-    if me.active_runs >= me.max_active_runs:
-        most = counted(me.max_active_runs, "active run")
-        raise Refusal("too_many_runs", f"You may have {most}. Wait for one to end, or cancel one.")
-    budget = me.budget
-    if budget is None:
-        return asked or by_default
-    if budget.left_usd < (asked or SMALLEST_USD):
-        raise Refusal("over_budget", _shortage(budget))
-    return asked or min(budget.left_usd, by_default or budget.usd / me.max_active_runs)
-
-
-def _shortage(budget: Budget) -> str:
-    fix = "Ask for a lower `max_cost`" if budget.left_usd >= SMALLEST_USD else "Wait, or ask the operator"
-    whole, left = format_cost(budget.usd), format_cost(budget.left_usd)
-    spent, reserved = format_cost(budget.spent_usd), format_cost(budget.reserved_usd)
-    return f"Of your {whole}, {left} is left: {spent} is spent, and active runs hold {reserved}. {fix}."
-
-
-def earlier_run(store: Store, user: str, key: str, body: NewRun) -> str | None:
-    """The run that an earlier request with this idempotency key made, if any."""
-    store.execute(
-        "DELETE FROM server_requests WHERE owner = ? AND created < ?", user, store.now() - IDEMPOTENCY_SECONDS
-    )
-    for row in store.query("SELECT digest, run FROM server_requests WHERE owner = ? AND name = ?", user, key):
-        if row["digest"] != _digest(body):
-            raise Refusal("conflict", "This Idempotency-Key came with another body before. Use a new key.")
-        return str(row["run"])
-    return None
-
-
-def save_idempotency_key(store: Store, user: str, key: str, body: NewRun, run_id: str) -> None:
-    sql = "INSERT INTO server_requests VALUES (?, ?, ?, ?, ?)"
-    store.execute(sql, user, key, _digest(body), run_id, store.now())
-
-
-def _digest(body: NewRun) -> str:
-    return hashlib.sha256(body.model_dump_json(exclude_none=True).encode()).hexdigest()
-
-
 class UserRuns:
     """The ledger as one user sees it, with the operator's rules applied."""
 
@@ -232,3 +166,69 @@ class UserRuns:
     def _user_lock(self) -> AbstractContextManager[None]:
         """A transaction that serializes one user's requests, even across services that share the store."""
         return self._ledger.store.transaction(alone=f"budget:{self._user}")
+
+
+def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
+    """The user's limits and usage. An active run reserves all that it may still spend."""
+    # Read before the spending, so that a cost logged meanwhile counts twice rather than not at all.
+    active = ledger.list(user, ACTIVE)
+    budget = None
+    if limits.budget:
+        unspent = ((run.spec.settings.get("max_cost") or 0) - (run.cost_usd or 0) for run in active)
+        reserved = sum(max(usd, 0) for usd in unspent)
+        spent = ledger.spent(user, ledger.store.now() - limits.budget.days * DAY)
+        budget = Budget(
+            usd=limits.budget.usd,
+            days=limits.budget.days,
+            spent_usd=round(spent, 8),
+            reserved_usd=round(reserved, 8),
+            left_usd=round(max(limits.budget.usd - spent - reserved, 0), 8),
+        )
+    return Me(
+        user=user,
+        budget=budget,
+        active_runs=len(active),
+        max_active_runs=limits.active_runs,
+        requests_per_minute=limits.requests_per_minute,
+    )
+
+
+def allowance(me: Me, asked: float | None, by_default: float | None) -> float | None:
+    """The `max_cost` of one more run. Add that run in the transaction in which `me` was read."""
+    if me.active_runs >= me.max_active_runs:
+        most = counted(me.max_active_runs, "active run")
+        raise Refusal("too_many_runs", f"You may have {most}. Wait for one to end, or cancel one.")
+    budget = me.budget
+    if budget is None:
+        return asked or by_default
+    if budget.left_usd < (asked or SMALLEST_USD):
+        raise Refusal("over_budget", _shortage(budget))
+    return asked or min(budget.left_usd, by_default or budget.usd / me.max_active_runs)
+
+
+def _shortage(budget: Budget) -> str:
+    fix = "Ask for a lower `max_cost`" if budget.left_usd >= SMALLEST_USD else "Wait, or ask the operator"
+    whole, left = format_cost(budget.usd), format_cost(budget.left_usd)
+    spent, reserved = format_cost(budget.spent_usd), format_cost(budget.reserved_usd)
+    return f"Of your {whole}, {left} is left: {spent} is spent, and active runs hold {reserved}. {fix}."
+
+
+def earlier_run(store: Store, user: str, key: str, body: NewRun) -> str | None:
+    """The run that an earlier request with this idempotency key made, if any."""
+    store.execute(
+        "DELETE FROM server_requests WHERE owner = ? AND created < ?", user, store.now() - IDEMPOTENCY_SECONDS
+    )
+    for row in store.query("SELECT digest, run FROM server_requests WHERE owner = ? AND name = ?", user, key):
+        if row["digest"] != _digest(body):
+            raise Refusal("conflict", "This Idempotency-Key came with another body before. Use a new key.")
+        return str(row["run"])
+    return None
+
+
+def save_idempotency_key(store: Store, user: str, key: str, body: NewRun, run_id: str) -> None:
+    sql = "INSERT INTO server_requests VALUES (?, ?, ?, ?, ?)"
+    store.execute(sql, user, key, _digest(body), run_id, store.now())
+
+
+def _digest(body: NewRun) -> str:
+    return hashlib.sha256(body.model_dump_json(exclude_none=True).encode()).hexdigest()

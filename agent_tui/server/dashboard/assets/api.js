@@ -4,7 +4,7 @@ const TOKEN = "agent-tui.token";
 const ANSWER_MS = 60_000;
 
 export class ApiError extends Error {
-  /** The status is 0 where no answer came. */
+  /** `status` is 0 if the request got no response. */
   constructor(message, status = 0) {
     super(message);
     this.status = status;

@@ -9,18 +9,18 @@ import { form, problemLine } from "./forms.js";
 import { markdown } from "./markdown.js";
 import { exact, oneLine, prose } from "./text.js";
 
-const READING_MS = 600; // or the second click of a double one would approve the next request unseen
+const READING_MS = 600; // so that a double click cannot also approve the next request
 const DIFF_ROWS = 2_000;
 
 export class ApprovalBox {
   node = h("section.approval", { "aria-labelledby": "approval-heading", hidden: true });
   #runId;
   #modes;
-  #answered = new Set(); // their events are still on the way
+  #answered = new Set(); // requests whose decision has not arrived as an event yet
   #shown = null;
   #others = h("span.fact");
 
-  /** `modes()` gives those that the repository allows. */
+  /** `modes()` returns the modes that the repository allows. */
   constructor(runId, modes) {
     this.#runId = runId;
     this.#modes = modes;
@@ -86,12 +86,12 @@ function heading({ tool, kind, on_host, command, diff }) {
   return asker + (command ? "Run this command?" : diff ? "Make this change?" : `Allow ${toolName(tool)}?`);
 }
 
-/** Where the heading says it all, there is none. */
+/** Why approval is needed. Omitted if the heading already says so. */
 function reason({ why, text, on_host }) {
   return h("span.why", {}, !(text || on_host) && prose(why));
 }
 
-/** Says so while there is more below: blank lines could push the end of a command out of sight. */
+/** A scrolling box that shows when there is more below: blank lines could push the end of a command out of sight. */
 function scrolling(content) {
   const box = h("div.subject", { tabindex: 0, role: "group", "aria-label": "What is asked" }, content);
   const more = button("more", () => box.scrollBy(0, box.clientHeight * 0.9), "There is more below");
@@ -101,7 +101,7 @@ function scrolling(content) {
   return [box, h("div.overhang", {}, more)];
 }
 
-/** All of what would run or change. */
+/** The full command, diff or text that is to be approved. */
 function subject({ text, title, command, diff, kind, arguments: given }) {
   const isBare = !(text || command || diff);
   return [

@@ -26,7 +26,7 @@ export class Changes {
     this.#runId = runId;
   }
 
-  /** The service keeps the patch of when the run last stopped or waited, so only a new record can change it. */
+  /** The patch changes only when the run stops or waits, so it is fetched again only for a new record. */
   show(run) {
     this.#note.hidden = run.status !== "running";
     if (run !== this.#run) this.#fetch(run);

@@ -32,7 +32,7 @@ export class Composer {
     this.#area.placeholder = isActive(run) ? "Steer the agent…" : "Go on with a new prompt…";
   }
 
-  /** A message has reached the log. If a secret was taken out of it, it is taken for the oldest. */
+  /** A message has reached the log. If it matches none, as after redaction, it counts as the oldest. */
   delivered(text) {
     const match =
       this.#waiting.find((it) => it.text === text) ?? (text.includes("[REDACTED") && this.#waiting[0]);
@@ -71,7 +71,7 @@ export class Composer {
     });
   }
 
-  /** The run may end, or be resumed by another, while it is being asked. */
+  /** The run may end, or be resumed by another client, during the request. */
   async #deliver(text) {
     const steer = () => post(runPath(this.#run.id, "/steer"), { text });
     const resume = () => post(runPath(this.#run.id, "/resume"), { prompt: text });

@@ -52,7 +52,7 @@ function readHeader(file, line) {
   }
 }
 
-/** Carriage returns are news only where some of a file's lines lack them. */
+/** Hides carriage returns if every line of the file has one. */
 function dropUniformCrlf({ rows }) {
   const lines = rows.filter((row) => row.kind !== "note");
   if (lines.some((row) => row.kind !== "added") && lines.every((row) => row.text.endsWith("\r"))) {
@@ -75,7 +75,7 @@ function markChangedWords({ rows }) {
   });
 }
 
-/** The line, with what differs from `other` set off. */
+/** The line, with what differs from `other` highlighted. */
 function lineOf(text, other) {
   if (other === undefined || text.length + other.length > LONGEST_COMPARED) return exact(text);
   const [own, others] = [text, other].map((line) => line.match(/\w+|./gsu) ?? []);
@@ -120,7 +120,7 @@ function drawRow({ kind, text, number, other }) {
   );
 }
 
-/** `known` is a path that stands above it already. */
+/** `known` is a path that is already shown above, so it gets no heading. */
 export function diffView(text, limit, known) {
   const files = parseDiff(text);
   const isKnown = files.length === 1 && files[0].path === known;

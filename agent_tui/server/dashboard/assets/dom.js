@@ -46,7 +46,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Makes `nodes` the children, and leaves in place those that are there, with their focus and selection. */
+/** Sets the children to `nodes`. Those already in place are not moved, so they keep focus and selection. */
 export function arrange(parent, nodes) {
   const wanted = new Set(nodes);
   for (const child of [...parent.children]) {
@@ -94,7 +94,7 @@ export function empty(title, ...rest) {
   return h("div.empty", {}, h("h2", {}, title), rest);
 }
 
-/** For a whole view, which then has no other heading. */
+/** An empty state that fills a view, and so provides its heading. */
 export function emptyView(title, ...rest) {
   return h("div.empty", {}, h("h1", {}, title), rest);
 }
@@ -103,7 +103,7 @@ export function loading(what) {
   return h("p.empty.loading", { role: "status" }, icon("spinner"), what);
 }
 
-/** For screen readers. */
+/** Has screen readers read the text out. */
 export function announce(text) {
   document.getElementById("announcer").textContent = text;
 }

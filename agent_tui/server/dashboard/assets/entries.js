@@ -24,7 +24,7 @@ const TROUBLES = {
   cancelled: "interrupted",
   unknown: "outcome unknown",
 };
-// The heading gives the status, and hints are for the model.
+// Left out of a tool's output: the status, which the heading shows, and hints meant for the model.
 const FOR_THE_MODEL = /^\[(exit code \d+|No output\.|Hint: .*)\]$\n?/gm;
 const FOLDED_DIFF_ROWS = 24;
 const LIVE_LINES = 40;
@@ -81,7 +81,7 @@ const KINDS = {
     }),
 };
 
-/** The body is drawn only while it is open. What the user chose is kept in the entry. */
+/** The body is drawn only while it is open. The entry remembers whether the user opened it. */
 function folding(look, entry, { heading, body, startsOpen }) {
   const summary = h("summary");
   const content = h("div.body");
@@ -124,7 +124,7 @@ function toolHeading({ tool, title, finished }) {
   ];
 }
 
-/** Whether there is more to it than its heading says. */
+/** Whether the card has anything to show beyond its heading. */
 function isTelling(card) {
   const { finished, request } = card;
   if (finished?.diff || request?.tool === "ask_user") return true;
@@ -165,7 +165,7 @@ function diffOf({ finished, title }) {
   return diffView(finished.diff, FOLDED_DIFF_ROWS, title);
 }
 
-/** A sub-agent's. One that was under way when it was stopped has no end, and is left out. */
+/** A sub-agent's steps. One that was running when the sub-agent stopped has no result, and is left out. */
 function innerSteps({ inner, finished }) {
   const steps = [...inner.values()].filter((step) => step.finished || !finished).slice(-LIVE_LINES);
   const rows = steps.map((step) =>

@@ -2,7 +2,7 @@
 
 import { h, icon } from "./dom.js";
 
-// Each with its words, icon and tone.
+// The label, icon and colour of each status.
 const STATUSES = {
   queued: ["Queued", "clock", "muted"],
   running: ["Running", "spinner", "primary"],

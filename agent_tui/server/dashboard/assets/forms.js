@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { prose } from "./text.js";
 
-/** An element that shows what went wrong, with `attempt(work)`, which resolves to whether nothing did. */
+/** An element for error messages. Its `attempt(work)` shows any failure, and resolves to true on success. */
 export function problemLine() {
   const element = h("p.problem", { role: "alert" });
   let isBusy = false;

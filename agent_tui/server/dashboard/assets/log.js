@@ -1,4 +1,4 @@
-// What a run's events add up to: the timeline's entries, the plan and the open requests. No DOM in here.
+// A run's state, computed from its events: timeline entries, the plan and open requests. It uses no DOM.
 
 const LIVE_CHARACTERS = 64_000; // of a running command's output
 const ENDINGS = {
@@ -132,7 +132,7 @@ export class Log {
   }
 
   #card({ step, tool, title, outcome = "ok" }) {
-    if (tool === "update_plan" && outcome === "ok") return null; // the plan has a place of its own
+    if (tool === "update_plan" && outcome === "ok") return null; // the plan has its own panel
     if (!this.#cards.has(step)) {
       const card = { kind: "tool", tool, title, output: "", inner: new Map(), ...this.#asked.get(step) };
       this.#cards.set(step, this.#add(card));

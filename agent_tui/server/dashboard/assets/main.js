@@ -1,4 +1,4 @@
-// Shows the dashboard to whoever has a token, and else asks for one.
+// Shows the dashboard if there is a token, and otherwise the sign-in form.
 
 import { token } from "./api.js";
 import { fill } from "./dom.js";

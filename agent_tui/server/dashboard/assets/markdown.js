@@ -7,7 +7,7 @@ const FENCE = /^\s{0,8}(`{3,}|~{3,})[^`]*$/;
 const HEADING = /^#{1,6} +/;
 const ITEM = /^( {0,12})([-*+]|\d{1,9}[.)]) +/;
 const TABLE_RULE = /^[ :|]*-[ :|-]*$/;
-// These are bounded, so that no text makes it slow.
+// These patterns are bounded, so that no text can make matching slow.
 const CODE = /`[^`\n]{1,500}`/;
 const BOLD = /\*\*[^*\n]{1,500}\*\*/;
 const ITALIC = /(?<![\w*])\*[^*\s][^*\n]{0,300}\*(?![\w*])/;

@@ -1,4 +1,4 @@
-// A run's title and figures, what can be done to it as a whole, and its tabs.
+// A run's header: its title, totals, actions and tabs.
 
 import { download, post, runPath } from "./api.js";
 import { button, fill, h, icon } from "./dom.js";
@@ -61,7 +61,7 @@ export class RunHeader {
 
   #showFacts(facts, branch) {
     const words = [...facts, branch].map((fact) => oneLine(fact));
-    if (words.join("") === this.#facts.textContent) return; // or they could not be selected while it runs
+    if (words.join("") === this.#facts.textContent) return; // redrawing would clear a selection
     const last = words.pop();
     fill(
       this.#facts,

@@ -1,4 +1,4 @@
-// One run: follows its stream, and hands what it adds up to to the parts that show it.
+// The view of one run. It follows the run's stream, and updates the header, timeline and other parts.
 
 import { ApprovalBox } from "./approval.js";
 import { Changes } from "./changes.js";
@@ -27,7 +27,7 @@ export class RunView {
   #parts = null;
   #shell;
 
-  /** `shell` is told of `runChanged(run)` and `connected(isUp)`. */
+  /** Calls `shell.runChanged(run)` and `shell.connected(isUp)`. */
   constructor(id, shell) {
     this.id = id;
     this.#shell = shell;

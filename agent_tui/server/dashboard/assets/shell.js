@@ -1,4 +1,4 @@
-// The signed-in page: the runs at the side, and beside them what the address names.
+// The signed-in page: the list of runs, and beside it the view that the URL names.
 
 import { ApiError, get } from "./api.js";
 import { button, fill, h, icon, iconButton, loading } from "./dom.js";

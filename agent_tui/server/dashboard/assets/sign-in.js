@@ -1,4 +1,4 @@
-// Asks for a token, and keeps it once the service has taken it.
+// Asks for a token, and keeps it once the service has accepted it.
 
 import { get, token } from "./api.js";
 import { field, fill, h } from "./dom.js";

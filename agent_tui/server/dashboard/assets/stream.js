@@ -1,4 +1,4 @@
-// Follows a run's events, and takes them up again where a broken connection left off.
+// Follows a run's events, and reconnects without losing or repeating any.
 
 import { ApiError, request, runPath, tokenRefused } from "./api.js";
 
@@ -36,7 +36,7 @@ async function* frames(path, signal) {
   const hangUp = new AbortController();
   const close = () => hangUp.abort();
   signal.addEventListener("abort", close, { signal: hangUp.signal });
-  // A browser opens only six connections to a host, so a tab that nobody looks at gives its own back.
+  // A browser opens only six connections to a host, so a hidden tab closes its stream.
   document.addEventListener("visibilitychange", () => document.hidden && close(), { signal: hangUp.signal });
   let watchdog = setTimeout(close, SILENT_MS);
   try {

@@ -1,4 +1,4 @@
-// Text from users, models and tools, with nothing in it left to hide or reorder the rest.
+// Shows untrusted text safely: invisible and text-reordering characters are made visible.
 
 import { h } from "./dom.js";
 

@@ -26,7 +26,7 @@ export class Timeline {
     const column = h("div.column", {}, this.#earlier, this.#list, this.#later, footer);
     this.node = h("div.timeline", {}, fill(this.#scroller, column), this.#latest);
     this.#scroller.addEventListener("scroll", () => this.#scrolled());
-    // Unfolding a card is reading it, and must not move it away.
+    // Opening a card stops the auto-scroll, so that the card stays in view.
     this.#list.addEventListener("click", () => requestAnimationFrame(() => this.#setFollows(this.#isAtEnd)));
     const sizes = new ResizeObserver(() => this.#keepEnd());
     // In a window that has grown, the end can come into view without a scroll.
@@ -82,7 +82,7 @@ export class Timeline {
   }
 
   #scrolled() {
-    // New content also leaves the end behind, so only going up counts as the user's wish.
+    // New content also moves the end out of view, so only scrolling up stops the auto-scroll.
     const wentUp = this.#scroller.scrollTop < this.#scrollTop;
     this.#scrollTop = this.#scroller.scrollTop;
     if (wentUp || this.#isAtEnd) this.#setFollows(this.#isAtEnd);
