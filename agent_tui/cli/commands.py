@@ -65,3 +65,11 @@ def add_actions(
         name: subparsers.add_parser(name, help=it.summary, description=it.summary, allow_abbrev=allow_abbrev)
         for name, it in table.items()
     }
+
+
+def add_argument_to(
+    parsers: Mapping[str, argparse.ArgumentParser], names: str, flag: str, help: str, **options: Any
+) -> None:
+    """Adds one argument to several actions, whose `names` are separated by spaces."""
+    for name in names.split():
+        parsers[name].add_argument(flag, help=help, **options)

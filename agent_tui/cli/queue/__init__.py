@@ -2,9 +2,9 @@
 
 import argparse
 from contextlib import closing
-from typing import Any
+from functools import partial
 
-from ..commands import Command, add_actions, load
+from ..commands import Command, add_actions, add_argument_to, load
 from ..options import add_setting_flags, whole_number
 
 # Each module has `run_NAME(ledger, arguments)`, which may return an exit code.
@@ -29,10 +29,7 @@ _STATUSES = ("queued", "running", "waiting", "done", "failed", "limit", "check_f
 def configure_queue(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action="list", json=False, status=None, limit=50)
     actions = add_actions(parser, ACTIONS, allow_abbrev=False)
-
-    def add(names: str, flag: str, help: str, **options: Any) -> None:
-        for name in names.split():
-            actions[name].add_argument(flag, help=help, **options)
+    add = partial(add_argument_to, actions)
 
     add("show wait patch branch steer approve reject resume", "id", "a run's id, or its start", metavar="ID")
     add("cancel", "ids", "the id of a run or schedule, or its start", metavar="ID", nargs="+")

@@ -3,10 +3,10 @@
 import argparse
 import os
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from ..commands import Command, add_actions, load
+from ..commands import Command, add_actions, add_argument_to, load
 from ..options import whole_number
 
 # Each module has `run_NAME(store, arguments)`, which may return an exit code.
@@ -38,10 +38,7 @@ ACTIONS = {
 def configure_sessions(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action="list", all=False, json=False, limit=None)
     actions = add_actions(parser, ACTIONS)
-
-    def add(names: str, flag: str, help: str, **options: Any) -> None:
-        for name in names.split():
-            actions[name].add_argument(flag, help=help, **options)
+    add = partial(add_argument_to, actions)
 
     prefix = "a session's id, or its start"
     add("rename export apply diff", "id", prefix, metavar="ID")
