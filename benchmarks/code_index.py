@@ -23,7 +23,7 @@ from agent_tui.extensions.code.search import CANDIDATES, CodeSearch, fused
 from agent_tui.models.embeddings.local import LocalEmbedder
 from agent_tui_sandboxes.code_index.passages import Passage, search_words
 from agent_tui_sandboxes.code_index.repo_map import repository_map
-from tests.support.code_index import CodeBench
+from tests.support.code_index import CodeToolRunner
 
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 MIN_WORDS = 4
@@ -36,10 +36,10 @@ class Question(NamedTuple):
     line: int  # of the definition that answers it
 
 
-def copy_package(name: str, tool_env: CodeBench) -> None:
+def copy_package(name: str, runner: CodeToolRunner) -> None:
     folder = Path(find_spec(name).origin).parent
     for path in folder.rglob("*.py"):
-        target = tool_env.root / name / path.relative_to(folder)
+        target = runner.root / name / path.relative_to(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, target)
 
@@ -59,19 +59,19 @@ def processor_seconds() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-async def speed(tool_env: CodeBench, package: str) -> None:
+async def speed(runner: CodeToolRunner, package: str) -> None:
     def refresh() -> Awaitable[object]:
-        return tool_env.index.ask(lambda view: None, seconds=600)
+        return runner.index.ask(lambda view: None, seconds=600)
 
-    copy_package(package, tool_env)
-    paths = sorted(tool_env.root.rglob("*.py"))
+    copy_package(package, runner)
+    paths = sorted(runner.root.rglob("*.py"))
     print(f"{package}: {len(paths):,} files, {sum(path.stat().st_size for path in paths) / 1e6:.0f} MB")
     before = processor_seconds()
     show("cold", [await milliseconds(refresh())])
     print(f"  {processor_seconds() - before:.1f} s of processor time")
     times = []
     for _ in range(5):
-        await tool_env.reopen()
+        await runner.reopen()
         times.append(await milliseconds(refresh()))
     show("refresh in a new session", times)
     show("refresh, nothing changed", [await milliseconds(refresh()) for _ in range(20)])
@@ -80,19 +80,17 @@ async def speed(tool_env: CodeBench, package: str) -> None:
         path.write_bytes(path.read_bytes() + b"\nedited = True\n")
         times.append(await milliseconds(refresh()))
     show("refresh after an edit", times)
-    names = [
-        name for (name,) in tool_env.index.cache.rows("SELECT name FROM symbols WHERE kind != 'variable'")
-    ]
+    names = [name for (name,) in runner.index.cache.rows("SELECT name FROM symbols WHERE kind != 'variable'")]
     sample = random.Random(1).sample(sorted(set(names)), 100)
-    show("find_symbol, names at random", [await milliseconds(tool_env.find(name)) for name in sample])
+    show("find_symbol, names at random", [await milliseconds(runner.find(name)) for name in sample])
     commonest = [name for name, _ in Counter(names).most_common(20)]
-    show("find_symbol, the commonest names", [await milliseconds(tool_env.find(name)) for name in commonest])
-    show("repository map", [await milliseconds(tool_env.index.ask(lambda view: repository_map(view, 1800)))])
-    tool_env.embedder.failure = "Left out of this benchmark."
+    show("find_symbol, the commonest names", [await milliseconds(runner.find(name)) for name in commonest])
+    show("repository map", [await milliseconds(runner.index.ask(lambda view: repository_map(view, 1800)))])
+    runner.embedder.failure = "Left out of this benchmark."
     for label in ("search_code by words, the first time", "search_code by words, again"):
-        show(label, [await milliseconds(tool_env.call("search_code", query="retry after a rate limit"))])
-    await tool_env.reopen()
-    size = sum(path.stat().st_size for path in tool_env.cache_folder.iterdir())
+        show(label, [await milliseconds(runner.call("search_code", query="retry after a rate limit"))])
+    await runner.reopen()
+    size = sum(path.stat().st_size for path in runner.cache_folder.iterdir())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"  {size / 1e6:.0f} MB on disk; peak memory of the main process {peak / 1e3:.0f} MB (on Linux)")
 
@@ -113,22 +111,22 @@ def take_docstrings(path: Path, name: str) -> Iterator[Question]:
     path.write_text("\n".join(lines))
 
 
-def questions_of(tool_env: CodeBench) -> list[Question]:
+def questions_of(runner: CodeToolRunner) -> list[Question]:
     """A docstring that several functions share has no one answer."""
-    paths = sorted(tool_env.root.rglob("*.py"))
-    found = [it for path in paths for it in take_docstrings(path, tool_env.files.workspace.display(path))]
+    paths = sorted(runner.root.rglob("*.py"))
+    found = [it for path in paths for it in take_docstrings(path, runner.files.workspace.display(path))]
     counts = Counter(question.text for question in found)
     unique = [question for question in found if counts[question.text] == 1]
     return random.Random(1).sample(unique, min(len(unique), MAX_QUESTIONS))
 
 
-async def recall(tool_env: CodeBench, package: str) -> None:
-    copy_package(package, tool_env)
-    questions = questions_of(tool_env)
+async def recall(runner: CodeToolRunner, package: str) -> None:
+    copy_package(package, runner)
+    questions = questions_of(runner)
     embedder = LocalEmbedder()
-    search = CodeSearch(tool_env.index, embedder)
+    search = CodeSearch(runner.index, embedder)
     embedding = await milliseconds(search.fill())
-    view = tool_env.index.view()
+    view = runner.index.view()
 
     def answers(question: Question, passage: Passage) -> bool:
         return question.path in view.names[passage.content] and passage.first <= question.line <= passage.last
@@ -152,11 +150,11 @@ async def main(what: str = "speed", *packages: str) -> None:
     measure, defaults = {"speed": (speed, ["litellm"]), "recall": (recall, ["rich", "docker"])}[what]
     for package in packages or defaults:
         with tempfile.TemporaryDirectory() as folder:
-            tool_env = CodeBench(Path(folder))
+            runner = CodeToolRunner(Path(folder))
             try:
-                await measure(tool_env, package)
+                await measure(runner, package)
             finally:
-                await tool_env.close()
+                await runner.close()
 
 
 if __name__ == "__main__":
