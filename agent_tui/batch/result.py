@@ -5,8 +5,8 @@ from typing import Any
 
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.engine import Engine
+from agent_tui.core.totals import answer_of, this_turn, warning_of
 from agent_tui.extensions.checks.changed_tests import changed_tests
-from agent_tui.reports.totals import answer_of, this_turn, warning_of
 from agent_tui_sessions.events import (
     Checked,
     Decided,

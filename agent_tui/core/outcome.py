@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from agent_tui.models.routing import asks_for_change
-from agent_tui.reports.totals import answer_of
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.git.worktrees import is_by_product
 from agent_tui_sessions.events import (
@@ -18,6 +17,8 @@ from agent_tui_sessions.events import (
     unwrapped,
 )
 from agent_tui_tools.catalog import built_in_traits
+
+from .totals import answer_of
 
 UNFINISHED = "unfinished"  # the topic of a note on what the task still lacks
 NOTHING_CHANGED = "No file was changed in this turn."

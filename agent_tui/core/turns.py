@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from agent_tui.errors import UsageError
-from agent_tui.reports.totals import this_turn
 from agent_tui.util import logs
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.util import clock
@@ -19,6 +18,7 @@ from .model_selection import ModelSelection
 from .outcome import warning_for
 from .signals import Notice
 from .startup import Startup
+from .totals import this_turn
 from .unfinished_calls import close_open_calls, close_started_calls
 
 

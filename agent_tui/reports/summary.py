@@ -11,6 +11,7 @@ from pathlib import Path
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.event_text import check_result
+from agent_tui.core.totals import answer_of, begins_work, warning_of
 from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui.models.keys import stored_keys
 from agent_tui.util.text import one_line, plain, visible
@@ -36,7 +37,6 @@ from agent_tui_sessions.records import FileChange
 from agent_tui_sessions.state import State
 from agent_tui_sessions.store import SessionInfo
 
-from .totals import answer_of, begins_work, warning_of
 from .transcript import fenced
 
 MAX_BYTES = 60_000  # a comment on GitHub holds 65,536 characters

@@ -7,7 +7,7 @@ from functools import partial
 
 from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.signals import Notice
-from agent_tui.reports.totals import begins_work
+from agent_tui.core.totals import begins_work
 from agent_tui.util import logs
 from agent_tui_sessions.events import Event, ModelFailed, TurnEnded, unwrapped
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from agent_tui.reports.totals import begins_work
+from agent_tui.core.totals import begins_work
 from agent_tui_sessions.events import (
     ApprovalRequested,
     Charged,

@@ -14,9 +14,9 @@ from agent_tui.core.driver import drive
 from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import Item
 from agent_tui.core.signals import Notice
+from agent_tui.core.totals import answer_of
 from agent_tui.errors import UsageError
 from agent_tui.models.protocol import Model, ModelError, OnDelta, Reply, Request
-from agent_tui.reports.totals import answer_of
 from agent_tui.wiring.launcher import Launcher, untrusted_settings
 from agent_tui.wiring.stores import chosen_store
 from agent_tui_sandboxes.errors import SandboxUnavailable

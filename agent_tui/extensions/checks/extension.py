@@ -9,7 +9,7 @@ from agent_tui.core.extension import Extension, Parts
 from agent_tui.core.halt import Halt
 from agent_tui.core.signals import Notice, Progress
 from agent_tui.core.tool_pipeline import uninterrupted
-from agent_tui.reports.totals import this_turn
+from agent_tui.core.totals import this_turn
 from agent_tui.util.text import clip, one_line, plain
 from agent_tui.util.units import counted
 from agent_tui_sandboxes.checkpoints.protection import Action

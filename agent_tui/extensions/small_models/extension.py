@@ -11,7 +11,7 @@ from agent_tui.core.outcome import (
     tests_failed,
     unfinished,
 )
-from agent_tui.reports.totals import this_turn
+from agent_tui.core.totals import this_turn
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sessions.events import ModelResponse, Note, ToolFinished, UserMessage
 

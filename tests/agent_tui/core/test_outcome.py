@@ -3,9 +3,9 @@ import json
 import pytest
 
 from agent_tui.core.outcome import NOTHING_CHANGED, is_test_command
+from agent_tui.core.totals import warning_of
 from agent_tui.models.routing import asks_for_change
 from agent_tui.models.scripted import call, say
-from agent_tui.reports.totals import warning_of
 from tests.support.command_line import LOCAL, MODEL
 from tests.support.engines import run_turn
 

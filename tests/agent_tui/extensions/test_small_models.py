@@ -1,7 +1,7 @@
 import pytest
 
+from agent_tui.core.totals import warning_of
 from agent_tui.models.scripted import call, say
-from agent_tui.reports.totals import warning_of
 from tests.support.engines import run_turn
 
 FILES = {

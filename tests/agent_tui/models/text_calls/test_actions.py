@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from agent_tui.core.totals import answer_of
 from agent_tui.models.protocol import Message, ModelError, Request
 from agent_tui.models.scripted import say
 from agent_tui.models.text_calls.actions import ActionStream, as_request, schema
-from agent_tui.reports.totals import answer_of
 from agent_tui_sessions.events import ModelResponse, ToolFinished
 from tests.support.engines import logged, run_turn
 

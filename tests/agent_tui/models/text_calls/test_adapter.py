@@ -1,9 +1,9 @@
 import json
 
 from agent_tui.core.signals import Notice
+from agent_tui.core.totals import answer_of
 from agent_tui.models.protocol import ModelError
 from agent_tui.models.scripted import call, say
-from agent_tui.reports.totals import answer_of
 from agent_tui_sessions.events import ToolFinished
 from tests.support.engines import logged, opened, run_turn
 
