@@ -11,8 +11,8 @@ from pathlib import Path
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.event_text import check_result
+from agent_tui.core.secret_filter import withhold_secret_files
 from agent_tui.core.totals import answer_of, begins_work, warning_of
-from agent_tui.history.export.secret_filter import withhold_secret_files
 from agent_tui.models.keys import stored_keys
 from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import counted, format_cost, format_seconds, format_tokens

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui.config.redaction import export_redactor
+from agent_tui.core.secret_filter import redacted, withhold_secret_files
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.secrets.redaction import Redactor
@@ -25,7 +26,6 @@ from agent_tui_sessions.store import OUTPUT_NAME, SessionInfo, Store
 
 from ..checkpoint_storage import pack_checkpoints, share_checkpoints, unpacked_checkpoints
 from .sanitize_import import sanitize
-from .secret_filter import redacted, withhold_secret_files
 from .validate_import import blobs_named, check_log, read_log
 
 LOG = "events.jsonl"

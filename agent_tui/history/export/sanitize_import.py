@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
+from agent_tui.core.nested_logs import map_sub_logs
 from agent_tui_sandboxes.rules.rule import Rule
 from agent_tui_sessions.events import (
     ApprovalRequested,
@@ -16,8 +17,6 @@ from agent_tui_sessions.events import (
     ToolStarted,
 )
 from agent_tui_sessions.state import State
-
-from .nested_logs import map_sub_logs
 
 
 def sanitize(events: Sequence[Event], workspace: Path) -> tuple[list[Event], list[str]]:

@@ -4,11 +4,10 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from agent_tui.core.nested_logs import sub_logs
 from agent_tui_sessions import events as kinds
 from agent_tui_sessions.events import Event, parse_event
 from agent_tui_sessions.state import State
-
-from .nested_logs import sub_logs
 
 MAX_LOG_BYTES = 512 * 2**20
 MAX_REWINDS = 1000  # each one rebuilds the state
