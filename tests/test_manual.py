@@ -44,3 +44,9 @@ def test_every_relative_link_and_anchor_resolves():
 
 def test_the_readme_links_every_page():
     assert {page.resolve() for page in PAGES} - {target for target, _ in links(README)} == set()
+
+
+def test_the_source_paths_that_the_manual_names_exist():
+    named = {path for page in PAGES for path in re.findall(r"`(agent_tui\w*/[\w/.]*)`", page.read_text())}
+    folders = [ROOT / name for name in (".", "tools", "sandboxes", "sessions")]
+    assert named and [path for path in named if not any((it / path).exists() for it in folders)] == []

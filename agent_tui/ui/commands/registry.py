@@ -102,7 +102,7 @@ COMMANDS = {
     "permissions": SlashCommand("settings.permissions", "List the rules; revoke a standing approval"),
     "memory": SlashCommand("memory.memory", "See, add, edit or forget memories", "[words | add text]"),
     "mcp": SlashCommand("mcp.mcp", "MCP servers: their state, tools and prompts", "[server]"),
-    "init": SlashCommand("custom.init", "Have the agent write an AGENTS.md", "[wishes]"),
+    "init": SlashCommand("custom.init", "Have the agent write an AGENTS.md", "[notes]"),
     "reload": SlashCommand("custom.reload", "Load changed skills, commands, hooks and plugins"),
     "copy": SlashCommand("session.copy", "Copy the last answer, or its last code block", "[code]"),
     "export": SlashCommand("session.export", "Save the session as Markdown or HTML", "[file]"),
