@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -10,10 +11,20 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from agent_tui.core.extension import Extension, Parts, PreparedCall
+from agent_tui_sandboxes.code_index.saved_map import is_small, load_map
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.handle import Files
 from agent_tui_sandboxes.needs import Need
-from agent_tui_sessions.events import ToolFinished
+from agent_tui_sessions.events import (
+    ApprovalRequested,
+    Event,
+    ModelResponse,
+    Note,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+    UserMessage,
+)
 from agent_tui_tools.base import Context, Display, Prepared, Result, Tool, ToolError, Traits
 from agent_tui_tools.builtin.apply_patch import Patch
 from agent_tui_tools.editing.file_change import Rewrite
@@ -25,15 +36,16 @@ if TYPE_CHECKING:
     from agent_tui_sandboxes.code_index.index import CodeIndex
     from agent_tui_sandboxes.code_index.lookup import Definition, Usage
     from agent_tui_sandboxes.code_index.passages import Match
-    from agent_tui_sandboxes.files.handle import Files
 
     from .search import CodeSearch
 
 _MAP_BYTES = 6000
-MAP_SECONDS = 2.0  # for which the first request waits on a cold index
+MAP_SECONDS = 2.0  # the longest that the first request waits for a small project's index
+IDLE_SECONDS = 0.5  # of waiting for the user or the model, before the index is worked on
+FIRST_IDLE_SECONDS = 3.0  # the model's process and the sandbox may still be starting in the first request
 _BYTES_PER_TOKEN = 3  # names and paths cost more than prose
 _WINDOW_SHARE = 20
-_MAP_HEADING = "Most used definitions{} (see also find_symbol, outline and search_code):\n"
+_MAP_HEADING = "Most used definitions (see also find_symbol, outline and search_code):\n"
 
 
 class IndexTool(Tool):
@@ -173,7 +185,7 @@ class SearchCode(IndexTool):
 
 
 class CodeExtension(Extension):
-    """Builds the code index in the background, and answers the prompt's and the tools' queries from it."""
+    """Builds the code index while the agent is idle, and answers the prompt's and the tools' queries."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
@@ -181,36 +193,83 @@ class CodeExtension(Extension):
             parts.tool_env.registry.add(tool)
         self._index: CodeIndex | None = None
         self._search: CodeSearch | None = None
-        self._starting: asyncio.Task[None] | None = None
+        self._folder = parts.folder / "code-index"
+        self._idle_task: asyncio.Task[None] | None = None
+        self._has_reply = False
+        self._owes_map = False
+        parts.journal.listeners.append(self._follow)
 
     @property
     def code_index(self) -> "CodeIndex":
         from agent_tui_sandboxes.code_index.index import CodeIndex
 
         owner = self._owner
-        owner._index = owner._index or CodeIndex(
-            owner.parts.tool_env.files, owner.parts.folder / "code-index"
-        )
+        owner._index = owner._index or CodeIndex(owner.parts.tool_env.files, owner._folder)
         return owner._index
 
     def start(self) -> None:
-        async def build() -> None:
-            await asyncio.to_thread(import_module, "agent_tui_sandboxes.code_index.index")
-            self.code_index.start()
+        if self.parts.approvals.attended:
+            self._resume_after(IDLE_SECONDS)
 
-        self._starting = asyncio.create_task(build())
+    def _follow(self, event: Event) -> None:
+        self._has_reply |= isinstance(event, ModelResponse)
+        if isinstance(event, UserMessage | ModelResponse | ToolStarted):
+            self._pause()
+        elif isinstance(event, ApprovalRequested | TurnEnded):
+            self._resume_after(IDLE_SECONDS)
+
+    def _pause(self) -> None:
+        owner = self._owner
+        if owner._idle_task:
+            owner._idle_task.cancel()
+        if owner._index:
+            owner._index.pause()
+
+    def _resume_after(self, seconds: float) -> None:
+        async def resume() -> None:
+            await asyncio.sleep(seconds)
+            await asyncio.to_thread(import_module, "agent_tui_sandboxes.code_index.index")
+            with suppress(SandboxError):  # it has been closed
+                self.code_index.resume()
+
+        self._pause()
+        self._owner._idle_task = asyncio.create_task(resume())
+
+    async def before_request(self) -> None:
+        index = self._owner._index
+        if self._owes_map and index and index.has_saved_map:
+            # As a note, since a change to the prompt would invalidate the provider's cache.
+            self._owes_map = False
+            if text := await self._saved_map():
+                self.parts.inbox.notes.append(
+                    Note(topic="map", text=self.parts.tool_env.redactor.redact(text))
+                )
+        self._resume_after(IDLE_SECONDS if self._has_reply else FIRST_IDLE_SECONDS)
 
     async def prompt_section(self) -> str:
+        """The map of a whole index, or nothing. Only a small project's index is waited for."""
+        if self._map_bytes <= 0:
+            return ""
+        is_quick = await asyncio.to_thread(is_small, self.parts.tool_env.files)
+        text = await (self._current_map() if is_quick else self._saved_map())
+        self._owes_map = not text and not is_quick
+        return text
+
+    @property
+    def _map_bytes(self) -> int:
         tokens = self.settings.repo_map_tokens
         if window := self.parts.caller.info.context_window:
             tokens = min(tokens, window // _WINDOW_SHARE)
-        partial_heading = _MAP_HEADING.format(" in the files indexed so far")
-        max_bytes = tokens * _BYTES_PER_TOKEN - len(partial_heading)
-        if max_bytes <= 0:
-            return ""
+        return tokens * _BYTES_PER_TOKEN - len(_MAP_HEADING)
+
+    async def _saved_map(self) -> str:
+        text = await asyncio.to_thread(load_map, self._folder, self.parts.tool_env.files, self._map_bytes)
+        return text and _MAP_HEADING + text
+
+    async def _current_map(self) -> str:
         from agent_tui_sandboxes.code_index.repo_map import repository_map
 
-        files = self.parts.tool_env.files
+        files, max_bytes = self.parts.tool_env.files, self._map_bytes
         try:
             answer = await self.code_index.ask(
                 lambda it: repository_map(it, max_bytes), files, seconds=MAP_SECONDS
@@ -218,7 +277,7 @@ class CodeExtension(Extension):
         except SandboxError as error:
             logging.getLogger(__name__).warning("No repository map: %s", error)
             return ""
-        return answer.found and (partial_heading if answer.gap else _MAP_HEADING.format("")) + answer.found
+        return _MAP_HEADING + answer.found if answer.found and not answer.gap else ""
 
     async def search_code(self, question: str, files: Files, under: str) -> "tuple[list[Match], list[str]]":
         """The best passages, and the reasons why the search may be incomplete."""
@@ -255,8 +314,8 @@ class CodeExtension(Extension):
         return "\n".join(filter(None, remarks))
 
     async def close(self) -> None:
-        if self._starting:
-            self._starting.cancel()
+        if self._idle_task:
+            self._idle_task.cancel()
         if self._search:
             await self._search.close()
         if self._index:

@@ -27,6 +27,7 @@ from .cache import Cache, Entry, Parsed
 from .extraction import NO_FACTS, extract
 from .languages import may_be_code
 from .parser_pool import MAX_WORKERS, ParserPool
+from .saved_map import SMALL_FILES
 from .sources import read_source
 
 UNSETTLED = ""  # the stamp of a file so new that it could change again within the same tick of the clock
@@ -35,8 +36,7 @@ TRUSTED_SECONDS = 60
 _SECOND = 10**9
 _VIRTUAL_ENVIRONMENT = "pyvenv.cfg"
 MAX_FILES = 50_000
-_PARSED_IN_PROCESS = 20
-_BATCH = 100
+_BATCH = 50
 _AHEAD = 64  # how many files are submitted ahead of the one being waited for
 _SECONDARY = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|testdata|fixtures|examples?|benchmarks?|vendor|third_party|dist)/"
@@ -55,6 +55,10 @@ def is_secondary(name: str) -> bool:
     return bool(_SECONDARY.search(name))
 
 
+class Paused(Exception):
+    """Stops background work on the index. What was stored is kept, and the next refresh goes on from it."""
+
+
 class Builder:
     """Parses new and changed files into the cache."""
 
@@ -62,6 +66,8 @@ class Builder:
         self.entries: dict[str, Entry] = {}  # replaced, never mutated, so other threads can read it
         self.total = 0  # files found, including those not indexed yet
         self.is_stopped = False
+        self.is_paused = True
+        self.waiting_queries = 0  # a pause does not hold while there are any
         self._workspace = files.workspace
         self._is_hidden = files.is_hidden
         self._cache = cache
@@ -89,6 +95,8 @@ class Builder:
     def check(self) -> None:
         if self.is_stopped:
             raise SandboxError("The code index is closed.")
+        if self.is_paused and not self.waiting_queries:
+            raise Paused
 
     def close(self) -> None:
         self._scanner.close()
@@ -110,9 +118,7 @@ class Builder:
         self._hidden = []
         names = sorted(stamps.keys() - self.entries.keys(), key=importance)
         try:
-            # Workers start slowly on a busy machine, so parse a few files here for the first request's map.
-            self._index(names[:_PARSED_IN_PROCESS], stamps, in_worker=False)
-            self._index(names[_PARSED_IN_PROCESS:], stamps, in_worker=True)
+            self._index(names, stamps, in_worker=len(names) > SMALL_FILES)
         finally:
             self._parsers.stop_idle()
 
@@ -120,6 +126,7 @@ class Builder:
         threads = MAX_WORKERS if in_worker else 1
         results = _map_in_threads(lambda name: self._facts_of(name, in_worker), names, threads)
         while batch := list(islice(results, _BATCH)):
+            self.check()
             added = iter(self._cache.add([it for _, it in batch if isinstance(it, Parsed)]))
             contents = {name: next(added) if isinstance(it, Parsed) else it for name, it in batch}
             hidden = set(self._hidden)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -15,12 +16,15 @@ from .builder import MAX_FILES, Builder
 from .cache import DAMAGE, Cache, Entry
 from .parser_pool import ParserPool
 from .passages import add_passages
+from .repo_map import ranked_definitions
+from .saved_map import save_map
 from .sources import Source
 from .view import IndexView, names_by_content
 
 T = TypeVar("T")
 
 WAIT_SECONDS = 20.0
+_SAVED_DEFINITIONS = 2000
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,17 @@ class CodeIndex:
         self._thread = ThreadPoolExecutor(1, "code-index")
         self._latest: dict[Callable[[], None], Future[None]] = {}
         self._last_grouping: _Grouping | None = None
+        self.has_saved_map = False
 
-    def start(self) -> None:
-        self._schedule(self._builder.refresh)
+    def resume(self) -> None:
+        """Builds the index and saves the map in the background, until that is done or `pause` is called."""
+        self._builder.is_paused = False
+        if not self.has_saved_map:
+            self._schedule(self._save_map)
+
+    def pause(self) -> None:
+        """From now on, the index is worked on only while a query waits for it."""
+        self._builder.is_paused = True
 
     async def ask(
         self,
@@ -65,7 +77,11 @@ class CodeIndex:
         """Waits up to `seconds` for the index to be current, then runs `question` on a thread."""
 
         async def attempt() -> Answer[T]:
-            gap = await self._catch_up(WAIT_SECONDS if seconds is None else seconds, needs_passages)
+            self._builder.waiting_queries += 1
+            try:
+                gap = await self._catch_up(WAIT_SECONDS if seconds is None else seconds, needs_passages)
+            finally:
+                self._builder.waiting_queries -= 1
             return Answer(await asyncio.to_thread(lambda: question(self.view(files, under))), gap)
 
         try:
@@ -132,6 +148,16 @@ class CodeIndex:
             self._builder.forget()
             self._builder.refresh()
             work()
+
+    def _save_map(self) -> None:
+        if self.has_saved_map:
+            return
+        self._builder.refresh()
+        view = self.view()
+        if view.names and self._builder.total < MAX_FILES:
+            ranked = ranked_definitions(view, self._builder.check)
+            save_map(self.cache.path.parent, islice(ranked, _SAVED_DEFINITIONS))
+        self.has_saved_map = True
 
     def _add_passages(self) -> None:
         add_passages(self.view(), self._builder.check)

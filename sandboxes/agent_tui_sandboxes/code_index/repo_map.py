@@ -4,15 +4,14 @@ import json
 import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 from .builder import is_secondary
+from .saved_map import Item, fit, render
 from .view import IndexView
 
-_MAX_FILES = 4000  # the first request waits for the ranking
+_MAX_FILES = 4000
 _MAX_PER_FILE = 8
-_MAX_MISSES = 50  # definitions that do not fit, before the map counts as full
 _MAX_SAME_NAME = 10
 _IMPORTS_BY_NAME = (".py", ".pyi", ".rs")
 _FUNCTIONS = ("function", "method", "declaration")
@@ -25,30 +24,12 @@ SELECT content, name, kind FROM chosen WHERE kind NOT IN ('module', 'impl', 'met
 """
 
 
-class _Item(NamedTuple):
-    path: str
-    name: str
-    kind: str
-
-
 def repository_map(view: IndexView, max_bytes: int) -> str:
-    """A line for each file, `path: Name, function()`, in order of path."""
-    chosen: dict[str, list[str]] = {}
-    misses = 0
-    for path, name, kind in _ranked(view):
-        label = f"{name}()" if kind in _FUNCTIONS else name
-        size = len(f", {label}".encode() if path in chosen else f"{path}: {label}\n".encode())
-        if size > max_bytes:
-            misses += 1
-            if misses > _MAX_MISSES:
-                break
-        elif path in chosen or (path.isprintable() and view.may_show(path)):
-            chosen.setdefault(path, []).append(label)
-            max_bytes -= size
-    return "\n".join(f"{path}: {', '.join(labels)}" for path, labels in sorted(chosen.items()))
+    return render(fit(ranked_definitions(view), max_bytes))
 
 
-def _ranked(view: IndexView) -> Iterator[_Item]:
+def ranked_definitions(view: IndexView, check: Callable[[], None] = lambda: None) -> Iterator[Item]:
+    """The most used first. `check` is called often, and may raise to stop the work."""
     paths: dict[int, str] = {}
     for path, content in view.ranked(view.names)[:_MAX_FILES]:
         if content not in view.generated:
@@ -59,7 +40,7 @@ def _ranked(view: IndexView) -> Iterator[_Item]:
     for content, name, kind in view.cache.rows(_OUTERMOST, json.dumps(list(paths))):
         if name.isprintable():
             defined.setdefault(name, {}).setdefault(content, kind)
-    votes = _votes(view, defined, paths)
+    votes = _votes(view, defined, paths, check)
     weights = {content: 0.02 if is_secondary(path) else 1.0 for content, path in paths.items()}
     scores: dict[int, list[tuple[float, str, str]]] = {}
     for name, places in defined.items():
@@ -70,15 +51,17 @@ def _ranked(view: IndexView) -> Iterator[_Item]:
             )
     # Each further name from one file counts for less, so that the map spreads over the project.
     items = (
-        (score / place**0.25, _Item(paths[content], name, kind))
+        (score / place**0.25, paths[content], f"{name}()" if kind in _FUNCTIONS else name)
         for content, found in scores.items()
         for place, (score, name, kind) in enumerate(sorted(found)[:_MAX_PER_FILE], 1)
     )
-    yield from (item for _, item in sorted(items))
+    yield from (
+        (path, label) for _, path, label in sorted(items) if path.isprintable() and view.may_show(path)
+    )
 
 
 def _votes(
-    view: IndexView, defined: dict[str, dict[int, str]], paths: dict[int, str]
+    view: IndexView, defined: dict[str, dict[int, str]], paths: dict[int, str], check: Callable[[], None]
 ) -> dict[tuple[str, int], float]:
     """Each file votes for the definitions that it seems to use.
 
@@ -88,6 +71,7 @@ def _votes(
     modules = {content: _module(path) for content, path in paths.items()}
     distinctive = {name for name, places in defined.items() if len(places) <= _MAX_SAME_NAME}
     for user, path in paths.items():
+        check()
         rows = view.cache.rows("SELECT words FROM texts WHERE content = ?", user)
         words = set(rows[0][0].split() if rows else ())
         names = [name for name in words & distinctive if user not in defined[name]]

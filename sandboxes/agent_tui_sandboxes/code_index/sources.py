@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import SandboxError
 from ..files.confinement import open_folder, open_regular
+from ..files.handle import Files
 from ..util.encoding import detect, printable, with_line_feeds
 from ..workspace import Workspace
 from .languages import language_of
@@ -62,6 +63,11 @@ class Source:
 
     def lines(self) -> list[str]:
         return self.text.decode().split("\n")
+
+
+def may_show(files: Files, name: str) -> bool:
+    path = files.workspace.root / name
+    return files.capabilities.reads(path) and not files.is_hidden(path)
 
 
 def read_source(workspace: Workspace, name: str) -> Source | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from ..files.handle import Files
 from .builder import importance
 from .cache import Cache, Entry
-from .sources import Source, read_source
+from .sources import Source, may_show, read_source
 
 
 def names_by_content(entries: Mapping[str, Entry], under: str) -> dict[int, list[str]]:
@@ -38,8 +38,7 @@ class IndexView:
 
     def may_show(self, name: str) -> bool:
         if name not in self._verdicts:
-            path = self._files.workspace.root / name
-            self._verdicts[name] = self._files.capabilities.reads(path) and not self._files.is_hidden(path)
+            self._verdicts[name] = may_show(self._files, name)
         return self._verdicts[name]
 
     def ranked(self, contents: Iterable[int]) -> list[tuple[str, int]]:

@@ -4,9 +4,9 @@ import pytest
 
 from agent_tui.extensions.code import edit_checks, extension
 from agent_tui.models.scripted import call, say
-from agent_tui_sandboxes.code_index import builder, index
-from agent_tui_sessions.events import ToolFinished
-from tests.support.engines import logged, opened, run_turn
+from agent_tui_sandboxes.code_index import builder, index, saved_map
+from agent_tui_sessions.events import Note, ToolFinished
+from tests.support.engines import logged, opened, run_turn, until
 
 HEADING = "Most used definitions"
 MANY = {
@@ -89,6 +89,54 @@ async def test_a_slow_index_does_not_hold_up_the_first_request(repo, monkeypatch
     repo.commit({"a.py": "def ship(): pass\n"})
     engine = await run_turn(repo, [lambda request: asked.set() or say("Hello.")])
     assert map_in(engine.model.requests[0]) == ""
+
+
+@pytest.fixture
+def large(repo, monkeypatch):
+    monkeypatch.setattr(saved_map, "SMALL_FILES", 5)
+    repo.commit(MANY)
+    return repo
+
+
+async def index_while_idle(engine):
+    engine.send("Hello.")
+    await engine.wait()
+    await until(lambda: engine.extension(extension.CodeExtension).code_index.has_saved_map, 20)
+
+
+async def test_a_large_project_is_not_indexed_while_the_agent_is_busy(large, home, monkeypatch):
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(extension.CodeExtension, "start", lambda self: None)
+    engine = await run_turn(large, [call("glob", pattern="*"), call("shell", command="sleep 0.4")])
+    assert map_in(engine.model.requests[0]) == "" and not list(home.rglob("index-*.db"))
+
+
+async def test_a_large_projects_map_comes_once_as_a_note_and_is_in_the_next_prompt(large, monkeypatch):
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(extension.CodeExtension, "start", lambda self: None)
+    async with opened(large, [say("Hello."), call("glob", pattern="*"), say("Done.")]) as engine:
+        await index_while_idle(engine)
+        engine.send("Go on.")
+        await engine.wait()
+    (note,) = [it.text for it in logged(engine, Note) if it.topic == "map"]
+    assert "part0.py: task_0_0()" in note and not any(map(map_in, engine.model.requests))
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 60)
+    monkeypatch.setattr(index, "Builder", None)
+    assert map_in((await run_turn(large)).model.requests[0]) == note
+
+
+async def test_a_saved_map_leaves_out_what_is_gone_or_denied_and_is_dropped_if_that_is_much(
+    large, monkeypatch
+):
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 0.01)
+    async with opened(large, [say("Hello.")]) as engine:
+        await index_while_idle(engine)
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 60)
+    large.commit({"part0.py": MANY["part0.py"].replace("task_0_0", "task_0_00")})
+    text = map_in((await run_turn(large, deny=["read(part1.py)"])).model.requests[0])
+    assert "part0.py: task_0_1()" in text and "part1.py" not in text
+    large.commit({f"part{number}.py": "" for number in range(10)})
+    assert map_in((await run_turn(large)).model.requests[0]) == ""
 
 
 async def test_a_project_without_code_gets_no_map_and_no_cache(repo, home):

@@ -13,13 +13,13 @@ import pytest
 from agent_tui_sandboxes.code_index import builder, cache, extraction, index, parser_pool
 from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.lookup import find
+from agent_tui_sandboxes.code_index.saved_map import SMALL_FILES
 from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.files.watcher import Watcher
-from tests.support.engines import until
 from tests.support.tools import files_of
 
 SHIP = "def ship(): pass\n"
-MANY = {f"m{number}.py": f"def function_{number}(): pass\n" for number in range(30)}
+MANY = {f"m{number}.py": f"def function_{number}(): pass\n" for number in range(SMALL_FILES + 10)}
 
 
 async def places(code, name="ship"):
@@ -227,12 +227,19 @@ async def test_a_file_is_not_blamed_for_a_worker_that_was_killed(code, monkeypat
     assert await places(code, "function_0") == ["m0.py"]
 
 
-async def test_the_most_important_files_do_not_wait_for_a_worker(code, monkeypatch):
-    code.write({f"deep/{name}": text for name, text in MANY.items()} | {"z.py": SHIP})
-    stuck = [sys.executable, "-c", "import sys; sys.stdin.buffer.read()"]
-    monkeypatch.setattr(parser_pool, "_spawn", lambda: subprocess.Popen(stuck, stdin=-1, stdout=-1))
-    code.index.start()
-    await until(lambda: find(code.index.view(), "ship").definitions, 20)
+async def test_a_pause_stops_the_background_work_but_not_a_query(code, monkeypatch, workers):
+    code.write(MANY)
+    add = code.index.cache.add
+    monkeypatch.setattr(code.index.cache, "add", lambda batch: code.index.pause() or add(batch))
+    code.index.resume()
+    with pytest.raises(builder.Paused):
+        await asyncio.wrap_future(*code.index._latest.values())
+    assert 0 < len(code.index.view().names) < len(MANY) and not code.index.has_saved_map
+    assert workers and all(worker.returncode is not None for worker in workers)
+    assert (
+        await code.find("function_99")
+        == "m99.py:1 function function_99: def function_99(): pass\nNo references."
+    )
 
 
 def test_a_worker_ends_when_its_parents_pipe_closes():
