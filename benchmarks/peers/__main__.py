@@ -1,117 +1,213 @@
-"""The parts of the benchmark, and their report."""
+"""The parts of the benchmark, and their tables."""
 
 import argparse
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from . import __doc__ as description
-from . import agents, isolation
-from .agents import Agent
-from .arena import Arena, Outcome
+from . import agents, isolation, runs, trees
+from .agents import Agent, AgentTui
+from .provider import Provider
 
-Figures = dict[str, list[float]]
+Figures = dict[str, dict[str, list[float]]]  # by row, then by agent, one for each round
 
-MINI_MOST_MB = 200  # it holds about five times a command's output in memory
+OURS = AgentTui.name
+CLONE = "the clone"
+COMMANDS = 20
+EDITS = 6
 LINE = "0123456789" * 7 + "012345678"
 
 
-def interleaved(
-    field: Sequence[Agent], rounds: int, run: Callable[[Agent], Outcome]
-) -> dict[str, list[Outcome]]:
-    """Each round starts with the next agent, so none always follows the same one."""
-    outcomes: dict[str, list[Outcome]] = {agent.name: [] for agent in field}
-    for number in range(rounds):
-        first = number % len(field)
-        for agent in (*field[first:], *field[:first]):
-            outcomes[agent.name].append(run(agent))
-    return outcomes
+@dataclass(frozen=True)
+class Row:
+    """A row of the main table. Its aim is at most `ratio` times `base`, or else at most `limit`."""
+
+    title: str
+    base: str = ""
+    ratio: float = 1
+    limit: float = 0
+    unit: str = "ms"
 
 
-def show(title: str, figures: Figures, unit: str = "ms") -> None:
-    scale = 1000 if unit == "ms" else 1
-    print(f"\n{title}: median (least to most of the rounds)")
-    for name, values in figures.items():
-        middle, least, most = (scale * pick(values) for pick in (median, min, max))
-        print(f"  {name:<22}{middle:>9,.1f} {unit}  ({least:,.1f} to {most:,.1f})", flush=True)
+ROWS = {
+    "first": Row("Launch to the first command's result, in a clone never seen before", "pi", 1.5),
+    "next": Row("The same, on the next launch", "pi"),
+    "command": Row("A command", "Codex", 0.5),
+    "search": Row("A search", "Codex"),
+    "edit": Row("An edit of a file of about 4,000 lines", limit=30),
+    "store": Row("New bytes in its home folder, after both launches", CLONE, 0.05, unit="MB"),
+}
+OTHER_PARTS = ("cold", "memory", "short")
 
 
-def compare(figures: Figures, first: str, second: str, target: float | None = None) -> None:
-    """Ratios are taken within each round, since the machine's load changes between them."""
-    if first in figures and second in figures:
-        ratios = [one / other for one, other in zip(figures[first], figures[second], strict=True)]
-        verdict = f", target {target}: {'met' if median(ratios) <= target else 'MISSED'}" if target else ""
-        print(
-            f"  {first} / {second} = {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}){verdict}"
+class Benchmark:
+    """Runs the agents in turn, in clones that they share."""
+
+    def __init__(self, folder: Path, options: argparse.Namespace) -> None:
+        self._folder = folder
+        self._options = options
+        self._provider = Provider()
+        wire = agents.WIRES[options.wire]
+        self._agents = [agents.AGENTS[name](folder, wire, self._provider.url) for name in options.agents]
+        self._clones = 0
+
+    def run(self) -> None:
+        parts = self._options.parts or list(ROWS)
+        with self._clone(1) as clone:
+            try:
+                for agent in self._agents:  # what happens only once on a machine is not timed
+                    self._launch(agent, clone)
+                for copies in self._options.sizes if set(parts) & set(ROWS) else ():
+                    self._main_table(copies, [name for name in ROWS if name in parts])
+                for name in (name for name in OTHER_PARTS if name in parts):
+                    getattr(self, f"_{name}")(clone)
+            finally:
+                for agent in self._agents:
+                    if agent.name == OURS:
+                        runs.time_command(agent, clone, "stop")  # ends the warm process of this home folder
+
+    @contextmanager
+    def _clone(self, copies: int) -> Iterator[Path]:
+        self._clones += 1
+        clone = self._folder / f"clone-{self._clones}"
+        trees.clone(trees.repository(copies), clone)
+        yield clone
+        shutil.rmtree(clone)
+
+    def _in_turn(self, number: int) -> list[Agent]:
+        """Each round starts with the next agent, so none always follows the same one."""
+        first = number % len(self._agents)
+        return [*self._agents[first:], *self._agents[:first]]
+
+    def _launch(self, agent: Agent, clone: Path) -> float:
+        return 1000 * runs.run(self._provider, agent, clone, [*runs.commands(agent, 1)]).first_result
+
+    def _main_table(self, copies: int, rows: Sequence[str]) -> None:
+        figures: Figures = defaultdict(lambda: defaultdict(list))
+        rounds = self._options.rounds or (5 if copies == 1 else 3)
+        for number in range(rounds):
+            with self._clone(copies) as clone:
+                known = trees.disk_use(clone)
+                figures["store"][CLONE].append(sum(known.values()) / 1e6)
+                for agent in self._in_turn(number):
+                    for row, figure in self._both_launches(agent, clone, rows, known).items():
+                        figures[row][agent.name].append(figure)
+        size = median(figures["store"][CLONE])
+        print(f"\nlitellm x{copies} ({size:,.0f} MB with .git), medians of {rounds} rounds:\n")
+        names = [agent.name for agent in self._agents]
+        print_table(
+            ["", *names, "Ratio (range)", "Aim"],
+            [
+                [
+                    ROWS[row].title,
+                    *cells(figures[row], names, ROWS[row].unit),
+                    *verdict(ROWS[row], figures[row]),
+                ]
+                for row in rows
+            ],
         )
 
+    def _both_launches(
+        self, agent: Agent, clone: Path, rows: Sequence[str], known: dict[int, int]
+    ) -> dict[str, float]:
+        before = known | trees.disk_use(agent.home)
+        figures = {"first": self._launch(agent, clone)}
+        steps = [
+            *runs.commands(agent, 1 + COMMANDS * ("command" in rows)),
+            *(runs.searches(agent) if "search" in rows else ()),
+            *(runs.edits(agent, clone, EDITS) if "edit" in rows else ()),
+        ]
+        outcome = runs.run(self._provider, agent, clone, steps)
+        figures["next"] = 1000 * outcome.first_result
+        figures |= {kind: 1000 * median(times) for kind, times in outcome.steps.items()}
+        after = trees.disk_use(agent.home)
+        figures["store"] = sum(max(size - before.get(inode, 0), 0) for inode, size in after.items()) / 1e6
+        return figures
 
-def launch(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
-    if arena.ours in field:
-        field = [*field, arena.warm]
-        arena.run(arena.warm, [""])
-    outcomes = interleaved(field, options.rounds, lambda agent: arena.run(agent, [""]))
-    figures = {name: [run.launch for run in runs] for name, runs in outcomes.items()}
-    show("Launch to first request", figures)
-    compare(figures, "ours", "mini", 0.9)
-    compare(figures, "ours, warm", "pi", 0.7)
-    cpu = {name: [run.launch_cpu for run in runs] for name, runs in outcomes.items()}
-    show("The same in processor time, of the processes that it starts", cpu)
+    def _cold(self, clone: Path) -> None:
+        figures: dict[str, list[float]] = defaultdict(list)
+        with self._without_warm_process():
+            for number in range(self._options.rounds or 5):
+                for agent in self._in_turn(number):
+                    figures[agent.name].append(self._launch(agent, clone))
+        self._print({"Launch to the first command's result, with no warm model process": figures}, "ms")
+
+    def _memory(self, clone: Path) -> None:
+        figures: Figures = defaultdict(dict)
+        with self._without_warm_process():  # so that the model process is counted
+            for size in self._options.megabytes:
+                for agent in self._agents:
+                    steps = [*runs.commands(agent, 1, f"yes {LINE} | head -c {size * 10**6}; ")]
+                    footprint = runs.run(self._provider, agent, clone, steps, watch_memory=True).footprint
+                    assert footprint
+                    title = f"Peak memory when a command prints {size:,} MB"
+                    figures[f"{title}: main process"][agent.name] = [footprint.main_mb]
+                    figures[f"{title}: all processes"][agent.name] = [footprint.tree_mb]
+        self._print(figures, "MB")
+
+    def _short(self, clone: Path) -> None:
+        figures: Figures = defaultdict(lambda: defaultdict(list))
+        for number in range(self._options.rounds or 7):
+            for agent in self._in_turn(number):
+                for line in ("--version", "--help", *(["sessions list"] if agent.name == OURS else [])):
+                    figures[f"`{line}`"][agent.name].append(
+                        1000 * runs.time_command(agent, clone, *line.split())
+                    )
+        self._print(figures, "ms")
+
+    @contextmanager
+    def _without_warm_process(self) -> Iterator[None]:
+        for agent in self._agents:
+            agent.environment["AGENT_TUI_KEEP_WARM"] = "0"
+        yield
+        for agent in self._agents:
+            del agent.environment["AGENT_TUI_KEEP_WARM"]
+
+    def _print(self, figures: Figures, unit: str) -> None:
+        names = [agent.name for agent in self._agents]
+        print()
+        print_table(["", *names], [[title, *cells(row, names, unit)] for title, row in figures.items()])
 
 
-def step(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
-    outcomes = interleaved(field, options.rounds, lambda agent: arena.run(agent, [""] * options.steps))
-    figures = {name: [median(run.steps) for run in runs] for name, runs in outcomes.items()}
-    show(f"One echo step, in runs of {options.steps}", figures)
-    compare(figures, "ours", "mini")
-    compare(figures, "ours", "pi")
-    cpu = {name: [run.steps_cpu / (options.steps - 1) for run in runs] for name, runs in outcomes.items()}
-    show("The same in processor time, of all its processes", cpu)
-    compare(cpu, "ours", "mini")
+def cells(figures: dict[str, list[float]], names: Sequence[str], unit: str) -> list[str]:
+    middles = [median(figures[name]) if name in figures else None for name in names]
+    return ["" if it is None else f"{it:,.{1 if it < 10 else 0}f} {unit}" for it in middles]
 
 
-def memory(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
-    for size in options.megabytes:
-        able = [agent for agent in field if agent is not arena.mini or size <= MINI_MOST_MB]
-        commands = [f"yes {LINE} | head -c {size * 10**6}; ", ""]
-        figures: Figures = {}
-        for agent in able:
-            for _ in range(options.memory_rounds):
-                footprint = arena.run(agent, commands, watch_memory=True).footprint
-                assert footprint
-                figures.setdefault(f"{agent.name}, main process", []).append(footprint.main_mb)
-                figures.setdefault(f"{agent.name}, whole tree", []).append(footprint.tree_mb)
-        show(f"Peak memory when a command prints {size:,} MB", figures, "MB")
+def verdict(row: Row, figures: dict[str, list[float]]) -> tuple[str, str]:
+    """The ratio and the aim. Ratios are taken within each round, since the load changes between them."""
+    base = f"{row.base}'s" if row.base else f"{row.limit:g} {row.unit}"
+    aim = base if row.ratio == 1 else f"{row.ratio:g} of {base}"
+    if OURS not in figures or (row.base and row.base not in figures):
+        return "", aim
+    bases = figures[row.base] if row.base else [row.limit] * len(figures[OURS])
+    ratios = [ours / other for ours, other in zip(figures[OURS], bases, strict=True)]
+    outcome = "met" if median(ratios) <= row.ratio else "**missed**"
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", f"{aim}: {outcome}"
 
 
-def commands(arena: Arena, field: list[Agent], options: argparse.Namespace) -> None:
-    lines = {f"{agent.name} --help": [agent.command[0], "--help"] for agent in field}
-    lines |= {
-        f"ours {words}": [agents.OUR_PROGRAM, *words.split()] for words in ("--version", "sessions list")
-    }
-    figures: Figures = {name: [] for name in lines}
-    for _ in range(options.rounds):
-        for name, line in lines.items():
-            figures[name].append(arena.time_command(line))
-    show("Short commands", figures)
-
-
-PARTS = {part.__name__: part for part in (launch, step, memory, commands)}
+def print_table(head: list[str], rows: list[list[str]]) -> None:
+    for row in (head, ["---"] * len(head), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--agents", nargs="+", choices=["ours", "mini", "pi"], default=["ours", "mini", "pi"])
+    parser.add_argument("parts", nargs="*", help=f"rows ({', '.join(ROWS)}), or {', '.join(OTHER_PARTS)}")
+    parser.add_argument("--agents", nargs="+", choices=agents.AGENTS, default=list(agents.AGENTS))
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10], help="copies of litellm in the tree")
+    parser.add_argument("--rounds", type=int, help="by default 5, or 3 in a larger tree")
     parser.add_argument("--wire", choices=agents.WIRES, default="openai")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--steps", type=int, default=30)
-    parser.add_argument("--memory-rounds", type=int, default=1)
-    parser.add_argument("--megabytes", type=int, nargs="+", default=[0, 200, 2000])
+    parser.add_argument("--megabytes", type=int, nargs="+", default=[0, 200, 2000], help="for `memory`")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
+    if unknown := set(options.parts) - {*ROWS, *OTHER_PARTS}:
         parser.error(f"no part is named {', '.join(unknown)}")
     return options
 
@@ -122,18 +218,15 @@ def main() -> None:
         agents.install()
         isolation.restart_inside()
     isolation.open_loopback()
-    print(f"mini-swe-agent {agents.MINI_VERSION}, pi {agents.PI_VERSION}, the {options.wire} format")
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        arena = Arena(Path(folder).resolve(), agents.WIRES[options.wire])
-        field = [agent for agent in (arena.ours, arena.mini, arena.pi) if agent.name in options.agents]
-        try:
-            for agent in field:
-                arena.run(agent, [""])  # what happens only on first use is not timed
-            for name in options.parts or PARTS:
-                PARTS[name](arena, field, options)
-        finally:
-            arena.time_command([agents.OUR_PROGRAM, "stop"])  # ends the warm process of this home folder
+    peers = ", ".join(f"{name} {version}" for name, (_, version) in agents.PACKAGES.items())
+    print(
+        f"{peers}; the {options.wire} format; {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}",
+        flush=True,
+    )
+    # In the cache, so that all is on one disk. Codex also wants its home outside /tmp.
+    with tempfile.TemporaryDirectory(dir=agents.CACHE, prefix="") as folder:
+        Benchmark(Path(folder).resolve(), options).run()
 
 
-main()
+if __name__ == "__main__":
+    main()

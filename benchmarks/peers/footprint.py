@@ -1,6 +1,5 @@
-"""The peak memory and the processor time of a run, from /proc."""
+"""The peak memory of a run, from /proc."""
 
-import os
 import re
 import threading
 from contextlib import suppress
@@ -31,12 +30,6 @@ class Footprint:
         self.main_mb = max(self.main_mb, _megabytes(self._pid, "VmHWM"))
         resident = sum(_megabytes(pid, "VmRSS") for pid in _tree(self._pid, self._folder))
         self.tree_mb = max(self.tree_mb, self.main_mb, resident)
-
-
-def cpu_seconds(pid: int, folder: Path) -> float:
-    """So far, of the tree and of the children that have ended. Load changes it less than the clock."""
-    ticks = sum(int(count) for member in _tree(pid, folder) for count in _status(member)[11:15])
-    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _tree(pid: int, folder: Path) -> set[int]:

@@ -1,4 +1,4 @@
-"""A provider that answers at once with the next command. It never parses a request, so it costs little."""
+"""A provider that answers at once with the next tool call. It never parses a request, so it costs little."""
 
 import json
 import socketserver
@@ -10,34 +10,39 @@ from typing import Any
 
 Json = dict[str, Any]
 
-# The shell has to do the sum, so the mark is in a request only if the command really ran.
-MARK = 7_000_000
+
+@dataclass(frozen=True)
+class Step:
+    """A tool call, and a check of the next request or of the disk that shows that it worked."""
+
+    kind: str
+    call: tuple[str, Json]
+    worked: Callable[[bytes], bool]
 
 
 @dataclass
 class Script:
     """What one run is told to do, and what was seen of it."""
 
-    tool: str
-    commands: Sequence[str]  # each is followed by the echo of its mark
-    last_command: str | None  # for an agent that cannot end on plain text
-    at_request: Callable[[int], None] = lambda done: None  # its time is not counted
+    steps: Sequence[Step]
+    at_end: Callable[[], None] = lambda: None  # called while the agent is still alive
     asked: list[float] = field(default_factory=list)
     answered: list[float] = field(default_factory=list)
-    unproven: list[int] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
 
-    def next_command(self, body: bytes) -> str | None:
+    def next_call(self, body: bytes) -> tuple[str, str, Json] | None:
         done = len(self.asked)
         self.asked.append(time.perf_counter())
-        if done and body.rfind(b"ran-%d" % (MARK + done)) < 0:
-            self.unproven.append(done)
-        self.at_request(done)
-        if done < len(self.commands):
-            return f"{self.commands[done]}echo ran-$(({MARK} + {done + 1}))"
-        return self.last_command
+        if 0 < done <= len(self.steps) and not self.steps[done - 1].worked(body):
+            after = body.rpartition(b"call_%d" % done)[2][:600].decode(errors="replace")
+            self.failed.append(f"Step {done}, {self.steps[done - 1].call}, did not work: {after}")
+        if done < len(self.steps):
+            return f"call_{done + 1}", *self.steps[done].call
+        self.at_end()
+        return None
 
     @property
-    def steps(self) -> list[float]:
+    def seconds(self) -> list[float]:
         """From each answer to the next request: all of it is the agent's time."""
         return [asked - answered for answered, asked in zip(self.answered, self.asked[1:], strict=False)]
 
@@ -73,10 +78,10 @@ class _Handler(socketserver.StreamRequestHandler):
     def _answer(self, request_line: bytes, body: bytes) -> None:
         script = self.server.script
         is_step = body.rfind(b'"tools":') >= 0  # a request without tools asks for a title or a summary
-        command = script.next_command(body) if is_step else None
-        call = (f"call_{len(script.asked)}", script.tool, {"command": command}) if command else None
+        call = script.next_call(body) if is_step else None
         is_streamed = body.rfind(b'"stream":true') >= 0 or body.rfind(b'"stream": true') >= 0
-        write = _anthropic if b"/messages" in request_line else _openai
+        endpoint = request_line.split()[1].partition(b"?")[0].rpartition(b"/")[2]
+        write = {b"messages": _anthropic, b"responses": _responses}.get(endpoint, _openai)
         content = "".join(write(call, len(body) // 4, is_streamed)).encode()
         kind = "text/event-stream" if is_streamed else "application/json"
         head = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(content)}\r\n\r\n"
@@ -128,5 +133,31 @@ def _anthropic(call: tuple[str, str, Json] | None, tokens: int, is_streamed: boo
         "message_delta": {"delta": ending, "usage": usage},
         "message_stop": {},
     }
+    yield from _named_events(events)
+
+
+def _responses(call: tuple[str, str, Json] | None, tokens: int, is_streamed: bool) -> Iterator[str]:
+    item: Json = {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": "Done."}],
+    }
+    if call:
+        item = {
+            "type": "function_call",
+            "call_id": call[0],
+            "name": call[1],
+            "arguments": json.dumps(call[2]),
+        }
+    usage = {"input_tokens": tokens, "output_tokens": 20, "total_tokens": tokens + 20}
+    events: Json = {
+        "response.created": {"response": {"id": "scripted"}},
+        "response.output_item.done": {"output_index": 0, "item": item},
+        "response.completed": {"response": {"id": "scripted", "usage": usage}},
+    }
+    return _named_events(events)
+
+
+def _named_events(events: Json) -> Iterator[str]:
     for name, event in events.items():
         yield f"event: {name}\ndata: {json.dumps({'type': name} | event)}\n\n"
