@@ -168,7 +168,7 @@ class ApprovalRelay:
             self._engine.cancel()  # or the turn would wait for ever
 
     async def _choose(self, request: ApprovalRequested) -> Option | None:
-        """None if the user has cancelled the turn instead."""
+        """Asks in the editor, and returns the chosen option. None if the user cancelled the turn instead."""
         engine = self._engine
         options = options_for(request, engine.sandbox.kind)
         refusal = Option("", "", "reject_once", _UNANSWERED)

@@ -111,7 +111,7 @@ def _hunks(diff: str) -> list[_Hunk]:
 
 
 def call_id(step: int, parent: int | None = None) -> str:
-    """`parent` is the step that started the sub-agent whose step this is."""
+    """The id by which the editor knows a step. For a sub-agent's step, `parent` is the delegating step."""
     return f"step-{step}" if parent is None else f"step-{parent}.{step}"
 
 

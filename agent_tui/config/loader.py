@@ -86,7 +86,10 @@ class Config:
         return any(entry is theirs for theirs in (*hooks, *servers))
 
     def is_still_trusted(self) -> bool:
-        """Blocking. Ask just before a repository's command starts: the agent may have changed its files."""
+        """Whether the repository's config is unchanged and still trusted. Blocking.
+
+        Call it just before one of its commands starts, since the agent may have changed its files.
+        """
         try:
             now = sources.read_repository(self.root)
         except UsageError:

@@ -1,4 +1,4 @@
-"""Where settings and data live, and the names of projects that have no folder."""
+"""Where settings and data live, and the project names of evals and queued runs, which have no folder."""
 
 import os
 from pathlib import Path

@@ -31,7 +31,10 @@ class LoadedFile:
 
 
 def load(source: Path | Image, tool_env: ToolEnvironment) -> LoadedFile:
-    """Raises UsageError for a file that is missing, secret, too large or of another kind."""
+    """Reads an attachment.
+
+    Raises UsageError if it is missing, secret, too large or of an unsupported type.
+    """
     if isinstance(source, Image):
         return _checked_image(LoadedFile("pasted image", source.media_type, source.data))
     try:

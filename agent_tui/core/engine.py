@@ -196,7 +196,7 @@ class Engine:
         self._turns.stop(Halt(reason, message))
 
     def stop_waiting(self) -> None:
-        """For when no one answers: refuses what running commands have asked, and pauses for any call."""
+        """Abandons open approvals: refuses those of running commands, and pauses if a tool call has one."""
         self._turns.withdraw_command_requests("no one answered in time")
         if self.state.approvals:
             self.pause("approval_needed", _CALL_WAITS)

@@ -87,7 +87,7 @@ def changed_tests_warning(paths: Sequence[str]) -> str:
 
 @singledispatch
 def _lines(item: object) -> Iterator[Line]:
-    """The wordings of an event. Each view takes the first that names it."""
+    """The lines that can describe an event. Each view shows the first whose `views` include it."""
     yield from ()
 
 

@@ -86,7 +86,7 @@ class ModelSelection:
         )
 
     def for_child(self, settings: Settings, model: str | None) -> "ModelSelection":
-        """`settings` is the sub-agent's own copy. It uses the parent's present model unless it names one."""
+        """A sub-agent's selection: `model`, or else the parent's current one. `settings` is its own copy."""
         selection = ModelSelection(settings, self._main)
         selection._served = self._served
         selection.switch(self._named(model) if model else self.model)

@@ -59,7 +59,7 @@ def changes_files(result: ToolFinished) -> bool:
 
 
 def has_changed_files(turn: Sequence[Event]) -> bool:
-    """False also if the changes were all taken back."""
+    """Whether the turn changed any file. Changes that were all taken back do not count."""
     steps = [
         it for it in map(unwrapped, turn) if isinstance(it, ToolStarted | ToolFinished) and it.checkpoint
     ]

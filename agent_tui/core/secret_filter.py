@@ -1,6 +1,7 @@
 """Takes the content of secret files out of a log that is about to leave the machine.
 
-It gets into a log when a rule opens such a file, or when the agent writes one.
+Such content gets into a log when a rule opens a secret file, or when the agent writes one.
+Secrets are hidden from the model elsewhere, in `agent_tui_sandboxes.secrets`.
 """
 
 import json

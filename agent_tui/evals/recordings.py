@@ -104,7 +104,7 @@ class Recorder:
     def recording(
         self, trial: Trial, fingerprints: tuple[str, str], work: AttemptResult, log: Sequence[Event]
     ) -> Recording:
-        """`fingerprints` are those of the task and the variant."""
+        """The trial's finished recording. `fingerprints` are the task's and the variant's."""
         return Recording(
             **trial.model_dump(include={"task", "model", "variant", "repeat"}),
             task_fingerprint=fingerprints[0],

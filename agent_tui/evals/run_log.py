@@ -62,7 +62,7 @@ class RunLog:
 
     @property
     def total_usd(self) -> float | None:
-        """None if a model's price was unknown."""
+        """The total cost, or None if a model's price was unknown."""
         return round(self.spent_usd, 8) if self._is_priced else None
 
     @property

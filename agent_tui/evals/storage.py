@@ -66,7 +66,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def validated(source: str, kind: type[M], values: Mapping[str, Any], folder: Path | None = None) -> M:
-    """`folder` is what the document's relative paths start from."""
+    """Builds a `kind` from the values, or raises UsageError. Relative paths start from `folder`."""
     try:
         return kind.model_validate(values, context=folder)
     except ValidationError as error:

@@ -152,7 +152,7 @@ class TaskMaker:
             yield path.relative_to(self._workspace).as_posix(), file
 
     def _cleaned(self, files: Iterator[tuple[str, _File]]) -> dict[str, _File]:
-        """Drops secret files and the set's own, and redacts secrets in the rest."""
+        """Drops secret files, protected files and the task set's files, and redacts secrets in the rest."""
         kept = {}
         for name, file in files:
             if any(map(is_protected, name.split("/"))) or self._is_of_the_set(name):

@@ -60,7 +60,10 @@ class Workers:
         self._ledger = Ledger(store)
 
     async def attempt(self, assignment: Assignment, earlier: str | None) -> AttemptResult:
-        """`earlier` is the session of the trial's last attempt, if there was one."""
+        """Has a worker attempt the task.
+
+        If the trial has an `earlier` session, it waits for that run instead.
+        """
         most = settings_under(assignment.flags).max_cost or 0
         async with self._budget.reserve(most) as granted:
             found = self._ledger.starting_with(earlier) if earlier else []

@@ -18,7 +18,7 @@ class ConnectionLost(Exception):
 
 
 class NotServed(Exception):
-    """The request has not gone out, so another process can take it."""
+    """The model process never sent the request to the provider, so another process can safely send it."""
 
 
 class Connection:

@@ -77,7 +77,7 @@ def remove_key(variable: str) -> None:
 
 @lru_cache(maxsize=1)
 def _read_keys(version: object) -> dict[str, str]:
-    """`version` is only the cache's key, so that a running session sees a key that was replaced."""
+    """The keyring's keys, by name. `version` only keys the cache, so that a session sees a replaced key."""
     import keyring
 
     try:

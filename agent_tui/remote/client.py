@@ -65,7 +65,10 @@ class Client:
         idempotency_key: str | None = None,
         **settings: Any,
     ) -> Run:
-        """`settings` are such as `mode` and `max_cost`. A repeat with the same key starts no second run."""
+        """Starts a run, with `settings` such as `mode`.
+
+        Repeating an `idempotency_key` starts no second run.
+        """
         body = _given(repository=repository, prompt=prompt, base=base, settings=settings)
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         return await self._transport.fetch(Run, "POST", "/runs", json=body, headers=headers)
@@ -89,7 +92,7 @@ class Client:
         return (await self._transport.fetch(_Approvals, "GET", _path(run_id, "/approvals"))).approvals
 
     async def decide(self, run_id: str, request_seq: int, answer: Answer, mode: Mode | None = None) -> Run:
-        """`mode` is the one to go on in, where a plan is approved."""
+        """Answers an approval request. When it approves a plan, `mode` is the mode to run the plan in."""
         body = _given(**answer.model_dump(exclude_defaults=True), mode=mode)
         return await self._post(run_id, f"/approvals/{request_seq}", body)
 

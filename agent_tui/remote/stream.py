@@ -105,7 +105,7 @@ class Stream:
         return frame
 
     def _update(self, frame: dict[str, Any]) -> Update | None:
-        """None for a heartbeat, and for what a later version adds."""
+        """Parses a frame. None for a heartbeat, or a frame that this version does not know."""
         if "seq" in frame:
             event = event_of(frame, self._seq + 1)
             self._seq += 1

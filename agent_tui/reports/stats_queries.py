@@ -239,7 +239,7 @@ def _marks(values: Sequence[object]) -> str:
 
 
 def _tools(store: Store, since: float, projects: Mapping[str, str]) -> list[Json]:
-    """Figures for each tool. They come from the table that the agent reads too, so both agree."""
+    """Figures for each tool. They come from `tool_calls`, like the figures that the model is shown."""
     calls = defaultdict(list)
     for row in store.query("SELECT project, tool, failed, seconds FROM tool_calls WHERE at >= ?", since):
         if row["project"] in projects:

@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class Host:
-    """Executes up to `slots` runs of one lane at a time."""
+    """Executes up to `slots` runs at a time. It takes only those of its `lane`, a named part of the queue."""
 
     def __init__(
         self,

@@ -75,7 +75,7 @@ class OperatorRules:
         return merge_settings({"allow": [], **self.flags, **pinned}, allowed)
 
     def flags_on_resume(self, requested: RunSettings, mode: Mode | None) -> dict[str, Any]:
-        """`mode` is the run's last one.
+        """The flags for resuming a run whose last mode was `mode`.
 
         Refuses if the run's logged mode or model would get around the rules.
         """

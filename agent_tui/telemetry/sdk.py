@@ -198,7 +198,7 @@ class _Traces:
         self._outside = self._context(*parent[:3], is_remote=True) if parent else Context()
 
     def record(self, span: Span) -> bool:
-        """False if the sampler leaves out its trace."""
+        """Passes a span to the SDK. Returns False if the sampler leaves out its trace."""
         # Children end before their parents, so each asks the sampler for the root span's decision.
         verdict = self._provider.sampler.should_sample(self._outside, int(span.trace_id, 16), span.name)
         if verdict.decision is not Decision.RECORD_AND_SAMPLE:

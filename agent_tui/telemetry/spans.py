@@ -27,7 +27,7 @@ def _digest(*parts: object) -> str:
 
 
 def trace_id_of(session_id: str, seq: int, parent: Parent | None) -> str:
-    """`seq` is that of the event which opens the trace."""
+    """The parent's trace id, or one derived from the session and the `seq` of the trace's first event."""
     return parent.trace_id if parent else _digest(session_id, seq)[:32]
 
 

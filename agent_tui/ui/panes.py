@@ -108,7 +108,10 @@ class Panes:
         self.chat.go_to(None)
 
     def apply(self, item: events.Event | signals.Signal) -> bool:
-        """Shows an event or signal. False if it was only streamed text."""
+        """Shows an event or signal.
+
+        Returns whether the state may have changed, which streamed text never does.
+        """
         self.chat.transcript.apply(item)
         if not isinstance(item, signals.Signal):
             self.trace.rows.apply(item)

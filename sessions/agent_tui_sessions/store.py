@@ -180,9 +180,9 @@ class Store(ABC):
         return time.time()
 
     def has_shelf(self, profile: str, project: str | None) -> bool:
-        """Whether that collection of memories has ever held one.
+        """Whether this profile and project have ever had a memory.
 
-        It must not import the memory code, which is slow.
+        It must not import the slow memory code.
         """
         return collection_path(self.folder, profile, project).exists()
 
@@ -200,7 +200,7 @@ class Store(ABC):
         return self.folder / "output" / session_id
 
     def unsaved_folder(self, session_id: str) -> Path:
-        """Keeps the files that the session made in a worktree and that are in no checkpoint."""
+        """The folder for files that the session made in a worktree and that are in no checkpoint."""
         return self.folder / "unsaved" / session_id
 
     def checkpoint_folder(self, project: str) -> Path:

@@ -25,7 +25,10 @@ _SCRIPT_WRITES = re.compile(r"""\b(write_text|write_bytes|writeFile\w*)\(|\bopen
 def change_report(
     command: str, changes: Sequence[FileChange], has_ended: bool, ignored: Sequence[Change] = ()
 ) -> str:
-    """Empty for a command that only looked, or that may yet change something."""
+    """The note that tells the model which files a command changed.
+
+    If none changed, it is empty unless the command has ended and was meant to write.
+    """
     if not changes and not ignored:
         return NO_EFFECT if has_ended and _is_meant_to_write(command) else ""
     lines = [f"[Files changed: {_first(list(map(_describe, changes)), _MOST_NAMED)}.]"] if changes else []

@@ -221,7 +221,7 @@ class Planning(Extension):
         return [event for event in since_reply if isinstance(event, ToolFinished)]
 
     def _plan_under_way(self) -> list[records.PlanStep]:
-        """Empty unless the user has approved a plan in this turn."""
+        """The current plan's steps, if the user approved a plan in this turn. Otherwise empty."""
         results = (event for event in self._this_turn() if isinstance(event, ToolFinished))
         is_approved = any(it.tool == ProposePlan.tool_name and it.outcome == "ok" for it in results)
         return self.parts.journal.state.plan if is_approved else []

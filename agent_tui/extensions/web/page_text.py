@@ -68,7 +68,8 @@ def to_markdown(html: str, url: str) -> str:
     deadline = time.thread_time() + MAX_FORMATTING_SECONDS
 
     class Converter(MarkdownConverter):
-        # A numbered list takes quadratic time, and nothing outside can stop a thread.
+        """Stops at the deadline: a numbered list takes quadratic time, and a thread cannot be killed."""
+
         def process_tag(self, *arguments: Any, **named: Any) -> Any:
             if time.thread_time() >= deadline:
                 raise TimeoutError
@@ -103,7 +104,7 @@ def _is_noise(element: "Tag") -> bool:
 
 
 def _absolute(base: str, reference: str) -> str:
-    """Empty for what cannot be fetched, such as inline data or a place on the same page."""
+    """A link's absolute URL. Empty if it cannot be fetched, as with inline data or a `#fragment`."""
     with suppress(ValueError):
         address = urljoin(base, reference)
         if reference[:1] not in ("", "#") and address.startswith(("http://", "https://")):

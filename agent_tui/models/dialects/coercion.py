@@ -67,7 +67,7 @@ def _fits(value: Any, allowed: set[str]) -> bool:
 
 
 def _types(schema: Schema) -> set[str]:
-    """Empty where the schema does not say."""
+    """The JSON types that a schema allows. Empty if it does not say."""
     kind = schema.get("type", "object" if "properties" in schema else None)
     if kind is None and isinstance(schema.get("enum"), list):
         return {_TYPES[type(it)] for it in schema["enum"]}

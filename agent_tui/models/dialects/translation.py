@@ -88,7 +88,7 @@ def _is_built_in(tool: str, parameters: Parameters) -> bool:
 def _drafted(
     name: str, alias: Alias | None, given: dict[str, Any] | None, parameters: Parameters
 ) -> Draft | None:
-    """None if the call would become one of a tool that this agent does not have."""
+    """Applies the alias and coerces the arguments. None if the alias leads to a tool that the agent lacks."""
     draft = Draft(name, given or {})
     if alias and given is not None:
         declared = (parameters(name) or {}).get("properties", {}) if alias.form == name else {}
@@ -128,7 +128,7 @@ def _drop_extras(draft: Draft, form: Form, declared: Schema) -> None:
 
 
 def _parsed(text: str, is_patch: bool) -> dict[str, Any] | None:
-    """None for arguments that are no object, even when read as a patch or decoded a second time."""
+    """A call's arguments as a dict, from JSON, doubly encoded JSON or a bare patch. Otherwise None."""
     value = _json(text)
     if isinstance(value, str) and is_patch and BEGIN_PATCH in value and not value.lstrip().startswith("{"):
         return {"input": value}

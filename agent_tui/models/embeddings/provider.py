@@ -21,7 +21,7 @@ class Meter(Protocol):
     """Checks embedding calls against the budgets, and records their cost."""
 
     def reserve(self, tokens: int) -> AbstractAsyncContextManager[None]:
-        """Raises `EmbedderUnavailable` if that many cannot be afforded."""
+        """Reserves the cost of these tokens. Raises `EmbedderUnavailable` if the budget does not cover it."""
 
     def charge(self, reply: Reply, seconds: float) -> None: ...
 

@@ -56,6 +56,8 @@ def _download(folder: Path) -> None:
     from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
 
     class Bar(tqdm):
+        """Sends a download's progress to the parent process instead of drawing it."""
+
         def __init__(self, **options: Any) -> None:
             options |= {"disable": False, "mininterval": 0.25}
             super().__init__(**options)  # type: ignore[no-untyped-call]

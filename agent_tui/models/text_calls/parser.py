@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 
 def find_calls(text: str, is_tool: Callable[[str], bool], expected: bool = False) -> Found | None:
-    """None if the text makes no call. `expected`: the model was told to write its calls as text."""
+    """Finds the tool calls in a reply's text, if any. `expected`: the model was told to write them there."""
     text = text.strip()
     fenced = _ONE_FENCE.fullmatch(text)
     if fenced and "\n```" not in fenced["body"]:

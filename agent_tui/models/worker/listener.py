@@ -24,7 +24,7 @@ class Listener:
 
     @classmethod
     def open(cls, address: Path) -> "Listener | None":
-        """None if another process has that address, or if there are enough warm processes."""
+        """Listens at `address`. None if another process has it, or if there are enough warm processes."""
         listener = None
         with suppress(OSError):
             _remove_stale_sockets(address.parent)

@@ -172,7 +172,7 @@ def _update_required(schema: Schema) -> None:
 
 
 def _update_bounds(schema: Schema) -> None:
-    """Draft 4 has a flag beside the bound. Later drafts have the bound itself."""
+    """Converts draft 4's boolean `exclusiveMinimum` and `exclusiveMaximum` to the later, numeric form."""
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)

@@ -22,7 +22,7 @@ THINKING_BUDGETS = {
 
 
 def effort_for(request: Request, target: Target) -> str | None:
-    """None leaves everything to the provider, as for a summary."""
+    """The reasoning effort to request. None leaves it to the provider, as for a summary."""
     is_conversation = request.tools or request.session
     effort = request.effort or (DEFAULT_EFFORT if is_conversation and target.info.reasoning else None)
     if request.tools and {"chat", "responses"} <= target.unsupported:

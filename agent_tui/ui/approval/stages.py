@@ -37,7 +37,7 @@ class Stage:
         self.keys = keys
 
     def blocks(self, width: int) -> list[Block] | None:
-        """None leaves the body as it is. `width` is the space that the heading has."""
+        """What the approval's body shows at this stage, or None to keep it. `width` is the heading's."""
         return None
 
     def notes(self, palette: Palette) -> list[Text]:
@@ -101,7 +101,7 @@ class OptionsStage(Stage):
 
 
 class AlwaysStage(Stage):
-    """Confirms an "always" rule. No letter picks the scope, or typing "apply" could grant one."""
+    """Confirms an "always" rule. The scopes have no letter keys, so typing "apply" cannot grant a rule."""
 
     def __init__(self, request: ApprovalRequested, keys: KeyMap, scopes: Sequence[Scope]) -> None:
         super().__init__(request, keys)

@@ -195,7 +195,10 @@ class AttachedSession(Session[AttachedRun]):
     async def _await_acceptance(
         self, run: AttachedRun, request_seq: int, ask_again: Callable[[], None]
     ) -> None:
-        """Asks again if the service reopens the request, as after an unusable edit."""
+        """Waits for the service to accept an answer.
+
+        Calls `ask_again` if it does not, as after a bad edit.
+        """
         await asyncio.sleep(RECHECK_SECONDS)
         while request_seq in run.state.approvals:
             with suppress(ServiceError):

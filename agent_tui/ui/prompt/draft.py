@@ -69,7 +69,7 @@ class Draft:
         return LABEL.sub(lambda match: labels.get(match[0], match[0]), other.text)
 
     def to_record(self, redact: Callable[[str], str]) -> dict[str, Any]:
-        """The draft as JSON data. Deleted pastes stay as blanks, since their count numbers the next."""
+        """The draft as JSON data. Deleted pastes stay as blanks, so that their numbers are not reused."""
         pastes = {label: redact(paste) if label in self.text else "" for label, paste in self.pastes.items()}
         images = {
             label: [image.media_type, base64.b64encode(image.data if label in self.text else b"").decode()]

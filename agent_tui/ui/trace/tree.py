@@ -185,7 +185,7 @@ class Tree:
         self._choose_rows()
 
     def _take(self, event: events.OwnEvent, seq: int, owner: int) -> None:
-        """`seq` is the position in the main log. `owner` is the sub-agent's parent step, or 0."""
+        """Updates the rows for an event at `seq` in the main log. `owner` is the delegating step, or 0."""
         match event:
             case events.UserMessage(steering=False):
                 self._turn = TurnRow(event)

@@ -32,7 +32,7 @@ class Worktree:
 
     @classmethod
     def at(cls, root: Path) -> "Worktree | None":
-        """None unless it is one of ours, and its origin is a checkout of the same repository."""
+        """The worktree here, if agent-tui made it and its origin is a checkout of the same repository."""
         layout = GitLayout.at(root) if (root / ".git").is_file() else None
         if layout is None or not (layout.git_dir / _ORIGIN).is_file():
             return None

@@ -19,7 +19,11 @@ def judge_read(rule_set: RuleSet, path: Path, mode: str) -> Verdict:
 def judge_write(
     rule_set: RuleSet, path: Path, mode: str, covered_by: Rule | None, *, free_outside: bool = False
 ) -> Verdict:
-    """`covered_by` is a rule that allows the whole call. `free_outside` lets the mode allow outside paths."""
+    """Decides whether a path may be written.
+
+    `covered_by` is a rule that allows the whole call. With `free_outside`, the mode may allow paths
+    outside the workspace.
+    """
     name = rule_set.workspace.display(path)
     restriction = rule_set.restriction(lambda rules: rules.for_path("write", path), f"writing {name}")
     if is_protected_path(path, rule_set.workspace):

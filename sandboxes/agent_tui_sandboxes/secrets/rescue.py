@@ -17,7 +17,7 @@ from .values import as_text, possible_secrets
 
 
 class SecretRescue:
-    """Finds such files in the write log.
+    """Uses the write log to find and save secret files that the user wrote while a command ran.
 
     `store` is the checkpoint store's folder. `on_values` receives the secrets in each file.
     """

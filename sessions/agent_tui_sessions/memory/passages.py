@@ -52,7 +52,7 @@ def _heading(line: str, body: list[str]) -> tuple[int, str] | None:
 
 
 def _packed(text: str) -> Iterator[str]:
-    """Whole paragraphs while they fit, else whole lines, else whole words."""
+    """Splits text into passages: between paragraphs if they fit, else between lines, else between words."""
     passage = ""
     for piece in _pieces(text):
         if passage and len(passage) + len(piece) > PASSAGE_CHARACTERS:

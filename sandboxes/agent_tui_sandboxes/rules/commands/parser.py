@@ -213,7 +213,7 @@ class _Reader:
             raise Unparsable
 
     def _assignment(self, node: Node) -> None:
-        """`PATH=.` on its own changes what every later command means."""
+        """Treats a bare assignment as a command, since one such as `PATH=.` affects every later command."""
         name = node.child_by_field_name("name") or node.child_by_field_name("variable")
         if name is None or (node.parent and node.parent.type in ("command", "declaration_command")):
             return
