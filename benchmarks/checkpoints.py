@@ -7,8 +7,10 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
+from agent_tui_sandboxes.files import watcher
 from agent_tui_sandboxes.workspace import Workspace
 
 STEPS = 40
@@ -58,14 +60,12 @@ async def steps(checkpoints: Checkpoints, files: list[Path]) -> str:
 async def measure(folder: Path, count: int) -> None:
     files = create_project(folder / "project", count)
     print(f"{count:,} files")
-    for launch, method, watch in (
-        ("first ever", "inotify if there", True),
-        ("later launch", "full scan", False),
-    ):
-        checkpoints = Checkpoints(
-            folder / "store", Workspace.around(folder / "project"), "bench", watch=watch
-        )
+    for number, backend in enumerate(dict.fromkeys([watcher.BACKEND, "watchfiles", None])):
+        launch, method = "later launch" if number else "first ever", backend or "full scan"
+        with patch.object(watcher, "BACKEND", backend):
+            checkpoints = Checkpoints(folder / "store", Workspace.around(folder / "project"), "bench")
         print(f"  checkpoint, {launch}: {await first_snapshot(checkpoints)}")
+        await asyncio.sleep(2)  # as the model answers; the worker of watchfiles starts meanwhile
         print(f"  a step, {method}: {await steps(checkpoints, files)}", flush=True)
         await checkpoints.close()
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ..files.confinement import FOLDER_FLAGS, is_protected
-from ..files.watcher import Stale, Watcher, mark
+from ..files.watcher import Stale, Watcher, mark, open_watcher
 from ..git.layout import GitLayout
 from ..git.preferences import git_preferences
 from ..secrets.detection import is_secret_file
@@ -81,7 +81,7 @@ class Scanner:
         self.roots = roots_of(workspace)
         self.contents = ContentCache(objects, workspace.root)
         self.coverage = Coverage(self.contents.is_stored, defer)
-        self.watcher = Watcher(watch)
+        self.watcher = open_watcher(self.roots.values()) if watch else Watcher()
         self._secrets = SecretFiles(workspace, opens=lambda _: False, denied=lambda _: False)
         self._skipped = {str(path.resolve()) for path in (objects.folder, workspace.root, *private)}
         self._top = _Folder("", ())

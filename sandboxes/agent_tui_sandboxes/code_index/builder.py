@@ -19,7 +19,7 @@ from ..errors import SandboxError
 from ..files.confinement import FOLDER_FLAGS, Kind
 from ..files.handle import Files
 from ..files.walk import Walk
-from ..files.watcher import Watcher
+from ..files.watcher import Watcher, open_watcher
 from ..secrets.detection import DEPENDENCY_FOLDERS
 from ..util.encoding import STRAY
 from ..workspace import Workspace
@@ -181,7 +181,7 @@ class Scanner:
 
     def notice_changes(self) -> bool:
         """Whether any file may have changed since this was last called. Call it before `stamps`."""
-        self._watcher = self._watcher or Watcher()
+        self._watcher = self._watcher or open_watcher(self._workspace.roots)
         stale = self._watcher.drain()
         if stale is None or time.monotonic() > self._trusted_until:
             self._listings.clear()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..files.confinement import FOLDER_FLAGS
-from ..files.watcher import Stale, Watcher
+from ..files.watcher import Stale, Watcher, open_watcher
 from ..workspace import PROTECTED_NAMES
 from .detection import DEPENDENCY_FOLDERS
 
@@ -40,7 +40,7 @@ class ChangedFiles:
 
     def poll(self) -> list[str]:
         stale = self._watcher.drain() if self._watcher else None
-        self._watcher = self._watcher or Watcher()
+        self._watcher = self._watcher or open_watcher(self._roots)
         found: list[str] = []
         for root, below in (dict.fromkeys(self._roots) if stale is None else stale).items():
             for names in _leaves((root,), below):

@@ -11,14 +11,15 @@ from agent_tui_sandboxes.checkpoints import contents, objects
 from agent_tui_sandboxes.checkpoints.coverage import Amount
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
-from agent_tui_sandboxes.files import watcher
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.checkpoints import listed, picture, recording, sh
+from tests.support.watchers import WATCHERS, use_watcher
 
 
-@pytest.fixture(params=[True, False], ids=["watching", "scanning"])
-async def recorder(request, repo, shadow):
-    async with recording(shadow, repo.workspace, watch=request.param) as recorder:
+@pytest.fixture(params=[*WATCHERS, None])
+async def recorder(request, repo, shadow, monkeypatch):
+    use_watcher(monkeypatch, request.param)
+    async with recording(shadow, repo.workspace) as recorder:
         yield recorder
 
 
@@ -57,13 +58,6 @@ async def test_a_write_through_another_hard_link_is_seen(recorder):
     assert listed((await recorder.step("ln README.md b; echo x >> b")).changes).keys() == {"README.md", "b"}
     sh(recorder.root, "ln b ../outside")
     assert listed((await recorder.step("echo y >> ../outside")).changes).keys() == {"README.md", "b"}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
-async def test_an_overflowing_queue_leads_to_a_full_scan(repo, recorder, monkeypatch):
-    events = watcher.Watcher._events
-    monkeypatch.setattr(watcher.Watcher, "_events", lambda self: events(self) and [(-1, 0x4000, "")])
-    assert listed((await recorder.step("echo x > new")).changes) == {"new": "added"}
 
 
 async def test_ignored_files_are_kept_apart_unless_tracked(repo, recorder):

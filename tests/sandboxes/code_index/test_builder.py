@@ -15,8 +15,8 @@ from agent_tui_sandboxes.code_index.index import CodeIndex
 from agent_tui_sandboxes.code_index.lookup import find
 from agent_tui_sandboxes.code_index.saved_map import SMALL_FILES
 from agent_tui_sandboxes.errors import SandboxError
-from agent_tui_sandboxes.files.watcher import Watcher
 from tests.support.tools import files_of
+from tests.support.watchers import WATCHERS, use_watcher
 
 SHIP = "def ship(): pass\n"
 MANY = {f"m{number}.py": f"def function_{number}(): pass\n" for number in range(SMALL_FILES + 10)}
@@ -48,9 +48,9 @@ def workers(monkeypatch):
     return started
 
 
-@pytest.mark.parametrize("is_watched", [True, False])
-async def test_every_kind_of_change_shows_at_the_next_question(code, monkeypatch, is_watched):
-    monkeypatch.setattr(builder, "Watcher", lambda: Watcher(enabled=is_watched))
+@pytest.mark.parametrize("backend", [*WATCHERS, None])
+async def test_every_kind_of_change_shows_at_the_next_question(code, monkeypatch, backend):
+    use_watcher(monkeypatch, backend)
     code.write({"src/deep/a.py": SHIP, "spare/deep/b.py": SHIP.replace("ship", "sink")})
     await asyncio.sleep(0.03)  # so that the stamps are settled, and the listings get reused
     assert await places(code) == ["src/deep/a.py"]

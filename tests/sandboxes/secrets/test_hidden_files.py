@@ -6,6 +6,7 @@ from agent_tui_sandboxes.secrets.detection import is_secret_path
 from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
+from tests.support.watchers import WATCHERS, use_watcher
 
 PRIVATE = "-----BEGIN " + "PRIVATE KEY-----\n"
 VALUE = "fern-Badger-9120-slate"
@@ -146,10 +147,9 @@ def test_without_git_every_secret_is_hidden(repo, monkeypatch):
     assert hidden(secret_files(repo.workspace), repo.path) == {".env"}
 
 
-@pytest.mark.parametrize("watching", [True, False])
-def test_a_secret_is_found_when_it_appears_or_a_file_becomes_one(repo, monkeypatch, watching):
-    if not watching:
-        monkeypatch.setattr("agent_tui_sandboxes.files.watcher._RELIABLE", set())
+@pytest.mark.parametrize("backend", [*WATCHERS, None])
+def test_a_secret_is_found_when_it_appears_or_a_file_becomes_one(repo, monkeypatch, backend):
+    use_watcher(monkeypatch, backend)
     repo.write({"settings.yml": "port: 80\n"})
     secrets = secret_files(repo.workspace)
     assert hidden(secrets, repo.path) == set()

@@ -1,15 +1,11 @@
-"""Reports changed paths through inotify. Where that is unavailable, everything is reported as changed."""
+"""The watcher for Linux."""
 
 import os
 import struct
-import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
-# The names to look at again, as nested dicts. None stands for everything from there down.
-Stale: TypeAlias = "dict[str, Stale] | None"
+from .base import Stale, Watcher, mark
 
 # MODIFY, ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE, DELETE_SELF, MOVE_SELF, EXCL_UNLINK
 _EVENTS = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800 | 0x4000000
@@ -18,14 +14,6 @@ _WATCH_GONE = 0x8000
 _HEADER = struct.Struct("iIII")
 # On network and shared-folder file systems (NFS, FUSE, WSL's /mnt/c), others' writes raise no event.
 _RELIABLE = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay"}
-
-
-def mark(stale: Stale, names: Sequence[str]) -> None:
-    for name in names[:-1]:
-        if stale is not None:
-            stale = stale.setdefault(name, {})
-    if stale is not None:
-        stale[names[-1]] = None
 
 
 def _file_system(descriptor: int) -> str:
@@ -37,25 +25,22 @@ def _file_system(descriptor: int) -> str:
     return ""
 
 
-class Watcher:
+class InotifyWatcher(Watcher):
     """Watches folders. The kernel queues an event before a write returns, so `drain` misses nothing."""
 
-    def __init__(self, enabled: bool = True) -> None:
-        self._queue = -1
+    def __init__(self) -> None:
+        import ctypes
+
         self._folders: dict[int, tuple[str, ...]] = {}
         self._devices: set[int] = set()
-        if enabled and sys.platform == "linux":
-            import ctypes
-
-            self._libc = ctypes.CDLL(None)
-            self._queue = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._libc = ctypes.CDLL(None)
+        self._queue: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     @property
     def active(self) -> bool:
         return self._queue >= 0
 
     def watch(self, descriptor: int, names: tuple[str, ...]) -> None:
-        """Watches a folder; call it before listing that. If one cannot be watched, all watching stops."""
         if not self.active:
             return
         device = os.fstat(descriptor).st_dev
