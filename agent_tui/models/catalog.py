@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agent_tui_sessions.records import Usage
 
-from . import providers, table
-from .table import Row
+from . import litellm_table, providers
+from .litellm_table import Row
 
 SMALL_PARAMETERS = 10_000_000_000
 # The 8 in `qwen3:8b`, but not the experts' sizes in `8x7b` or `30b-a3b`, nor `17b-128e`.
@@ -69,7 +69,7 @@ class Price(BaseModel):
 
 
 @dataclass(frozen=True)
-class Tariff:
+class TieredPrice:
     """A price that may depend on the size of the request and on the time of day."""
 
     base: Price
@@ -79,7 +79,7 @@ class Tariff:
     off_peak: Mapping[str, Any] | None = None
 
     @classmethod
-    def from_row(cls, row: Row) -> "Tariff | None":
+    def from_row(cls, row: Row) -> "TieredPrice | None":
         for change in row.get("scheduled_pricing", ()):
             if datetime.fromisoformat(change["effective_at"]) <= datetime.now(UTC):
                 row = {**row, **change}
@@ -110,7 +110,7 @@ class ModelInfo:
     name: str
     context_window: int | None = None
     max_output: int | None = None
-    tariff: Tariff | None = None
+    tariff: TieredPrice | None = None
     tools: bool = True
     vision: bool = True
     reasoning: bool = False
@@ -153,7 +153,7 @@ class Abilities(NamedTuple):
 def locate(model: str) -> tuple[str, str, Row]:
     """The provider, the model's name there (aliases resolved, without a route), and its row."""
     provider, name = providers.split(model)
-    return provider, *table.find(provider, ROUTE.sub("", name))
+    return provider, *litellm_table.find(provider, ROUTE.sub("", name))
 
 
 def lookup(
@@ -161,21 +161,21 @@ def lookup(
 ) -> ModelInfo:
     """The user's price and window come before the table's."""
     provider, name, row = locate(model)
-    tariff = Tariff.from_row(row)
+    tariff = TieredPrice.from_row(row)
     if provider in providers.LOCAL_SERVERS:
         is_free = providers.runs_locally(model, api_base)
-        tariff = Tariff(Price(input=0, output=0)) if is_free else None
+        tariff = TieredPrice(Price(input=0, output=0)) if is_free else None
     if provider == "ollama":
         context_window = context_window or _ollama_window(row)
     if provider == "openrouter" and not row:
         # The maker's own row tells what the model can do, but not what OpenRouter charges for it.
         row = _makers_row(name)
-    return _describe(model, row, Tariff(price) if price else tariff, context_window)
+    return _describe(model, row, TieredPrice(price) if price else tariff, context_window)
 
 
 def list_models(provider_names: Iterable[str]) -> list[ModelInfo]:
     """The current general-purpose models that take tools, by provider, each one's defaults first."""
-    rows = table.all_rows()
+    rows = litellm_table.all_rows()
     return [info for provider in provider_names for info in _models_of(provider, rows)]
 
 
@@ -222,12 +222,14 @@ def _models_of(provider: str, rows: dict[str, Row]) -> list[ModelInfo]:
     found = {
         f"{provider}/{key.removeprefix(f'{provider}/')}": row
         for key, row in rows.items()
-        if table.provider_of(row) == provider and _suits_an_agent(key, row)
+        if litellm_table.provider_of(row) == provider and _suits_an_agent(key, row)
     }
     known = providers.provider_named(provider)
     defaults = [known.default_model, known.fast_model] if known else []
     names = dict.fromkeys([*defaults, *sorted(found, reverse=True)])
-    return [_describe(name, found[name], Tariff.from_row(found[name])) for name in names if name in found]
+    return [
+        _describe(name, found[name], TieredPrice.from_row(found[name])) for name in names if name in found
+    ]
 
 
 def _suits_an_agent(key: str, row: Row) -> bool:
@@ -235,7 +237,7 @@ def _suits_an_agent(key: str, row: Row) -> bool:
     return bool(takes_tools) and is_current(row) and not _SPECIAL_PURPOSE.search(key)
 
 
-def _describe(model: str, row: Row, tariff: Tariff | None, window: int | None = None) -> ModelInfo:
+def _describe(model: str, row: Row, tariff: TieredPrice | None, window: int | None = None) -> ModelInfo:
     return ModelInfo(
         name=model,
         context_window=window or int(row.get("max_input_tokens") or 0) or None,
@@ -256,4 +258,4 @@ def _ollama_window(row: Row) -> int:
 def _makers_row(name: str) -> Row:
     maker, _, name = name.partition(":")[0].partition("/")
     provider = {"google": "gemini", "x-ai": "xai", "mistralai": "mistral"}.get(maker, maker)
-    return table.find(provider, name.replace(".", "-") if provider == "anthropic" else name)[1]
+    return litellm_table.find(provider, name.replace(".", "-") if provider == "anthropic" else name)[1]

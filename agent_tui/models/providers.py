@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from . import table
+from . import litellm_table
 
 
 class Provider(NamedTuple):
@@ -110,7 +110,7 @@ def split(model: str) -> tuple[str, str]:
     if slash:
         return _SYNONYMS.get(prefix, prefix), name
     guess = next((provider for start, provider in _BARE_NAMES.items() if model.startswith(start)), "")
-    return guess or table.provider_of(table.row(model)), model
+    return guess or litellm_table.provider_of(litellm_table.row(model)), model
 
 
 def provider_named(name: str) -> Provider | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.budgets import uses_a_step
 from agent_tui.core.event_text import check_result
-from agent_tui.core.secret_filter import withhold_secret_files
+from agent_tui.core.log_redaction import withhold_secret_files
 from agent_tui.core.totals import answer_of, begins_work, warning_of
 from agent_tui.models.keys import stored_keys
 from agent_tui.util.text import one_line, plain, visible

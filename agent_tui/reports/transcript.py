@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from agent_tui.config.redaction import export_redactor
 from agent_tui.core.changes.file_log import step_name
 from agent_tui.core.event_text import View, line_for, step_result
-from agent_tui.core.secret_filter import withhold_secret_files
+from agent_tui.core.log_redaction import withhold_secret_files
 from agent_tui.util.text import one_line, plain, visible
 from agent_tui.util.units import format_cost, format_seconds, format_tokens
 from agent_tui_sessions.events import Event, ModelResponse, UserMessage

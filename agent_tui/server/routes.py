@@ -13,7 +13,7 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import Receive, Scope, Send
 
-from agent_tui.history.export.files import export_session
+from agent_tui.history.export.session_export import export_session
 from agent_tui.runs.records import RunStatus
 from agent_tui_sessions.events import BaseEvent
 from agent_tui_sessions.store import Store

@@ -40,7 +40,7 @@ class Content(NoContent):
     """Redacted and shortened content. A model call shows only the messages that are new since the last."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
-        from agent_tui.core.secret_filter import Withheld
+        from agent_tui.core.log_redaction import Withheld
 
         self._redact = redact
         self._withheld = Withheld()

@@ -15,7 +15,7 @@ from agent_tui.errors import UsageError
 from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.apply_changes import apply_changes
 from agent_tui.history.export.bundle import import_session
-from agent_tui.history.export.files import export_session, write_backup
+from agent_tui.history.export.session_export import export_session, write_backup
 from agent_tui.util.text import one_line, visible
 from agent_tui.util.units import counted
 from agent_tui.wiring.stored_sessions import open_journal

@@ -52,7 +52,7 @@ class ProposePlan(Tool):
         return confidence.strip().lower() if isinstance(confidence, str) else confidence
 
     async def prepare(self, context: Context) -> Prepared:
-        context.service(Planning).check_proposal(context.step)
+        context.service(PlanningExtension).check_proposal(context.step)
         parts = [self.summary.strip(), numbered(self.steps)]
         if self.questions:
             parts += ["**Open questions**", "\n".join(f"- {question}" for question in self.questions)]
@@ -64,7 +64,7 @@ class ProposePlan(Tool):
         )
 
     async def run(self, context: Context, prepared: Prepared) -> Result:
-        planning = context.service(Planning)
+        planning = context.service(PlanningExtension)
         steps = [PlanStep(text=text, status="pending") for text in self.steps]
         steps[0].status = "in_progress"
         steps = _with_finished(planning.finished_steps(), steps)
@@ -90,7 +90,7 @@ class UpdateApprovedPlan(UpdatePlan):
 
     def _whole(self, context: Context) -> UpdatePlan:
         return UpdatePlan.model_construct(
-            steps=_with_finished(context.service(Planning).finished_steps(), self.steps)
+            steps=_with_finished(context.service(PlanningExtension).finished_steps(), self.steps)
         )
 
 
@@ -127,7 +127,9 @@ class AskUser(Tool):
 
     async def prepare(self, context: Context) -> Prepared:
         title = self.question.partition("\n")[0][:200]
-        if known := context.service(Planning).earlier_answer(context.step, self.question, self.again):
+        if known := context.service(PlanningExtension).earlier_answer(
+            context.step, self.question, self.again
+        ):
             return Prepared(title=title, payload=known)
         return Prepared(title=title, text=self.question, choices=self.choices, is_question=True)
 
@@ -140,7 +142,7 @@ class AskUser(Tool):
         return Result(f"The user answered: {context.answer}", details={"answer": context.answer})
 
 
-class Planning(Extension):
+class PlanningExtension(Extension):
     """Offers the two tools if a user is present, and tells the model of its budget and failed steps."""
 
     def __init__(self, parts: Parts) -> None:

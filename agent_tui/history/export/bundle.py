@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui.config.redaction import export_redactor
-from agent_tui.core.secret_filter import redacted, withhold_secret_files
+from agent_tui.core.log_redaction import redacted, withhold_secret_files
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.secrets.redaction import Redactor

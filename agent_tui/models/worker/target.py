@@ -6,7 +6,8 @@ from functools import cached_property
 
 from agent_tui.models import catalog, providers
 from agent_tui.models.protocol import Request
-from agent_tui.models.table import Row
+
+from ..litellm_table import Row
 
 _CACHES_ON_REQUEST = ("anthropic", "bedrock", "openrouter", "vertex_ai", "azure_ai")
 # Elsewhere, an unknown `reasoning_content` field can get the whole request refused.

@@ -78,7 +78,7 @@ async def copy(screen: CommandScreen, part: str) -> None:
 
 
 async def export(screen: LocalCommandScreen, name: str) -> None:
-    from agent_tui.history.export.files import export_session
+    from agent_tui.history.export.session_export import export_session
 
     info = _stored(screen, "export")
     path = screen.engine.workspace.start / Path(name.strip("'\"") or f"session-{info.id}.md").expanduser()

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agent_tui.acp.approvals import tool_call_for
-from agent_tui.core.secret_filter import withhold_secret_files
+from agent_tui.core.log_redaction import withhold_secret_files
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui.ui.approval.content import hunks

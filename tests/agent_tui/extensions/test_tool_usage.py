@@ -1,7 +1,7 @@
 from agent_tui.extensions.tool_usage import MAX_LIST_CHARACTERS, SUGGESTION, WARNING
 from agent_tui.history.checkpoint_storage import delete_sessions
 from agent_tui.history.export.bundle import import_session
-from agent_tui.history.export.files import export_session
+from agent_tui.history.export.session_export import export_session
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.events import Briefed, Note

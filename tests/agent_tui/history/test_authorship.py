@@ -8,7 +8,7 @@ import pytest
 from agent_tui.core.changes import recorder
 from agent_tui.history.checkpoint_storage import delete_sessions, drop_unused_checkpoints
 from agent_tui.history.export.bundle import import_session
-from agent_tui.history.export.files import export_session
+from agent_tui.history.export.session_export import export_session
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sessions.events import FilesWritten

@@ -4,8 +4,8 @@ from datetime import UTC, date, datetime
 import pytest
 from pydantic import ValidationError
 
-from agent_tui.models import catalog, table
-from agent_tui.models.catalog import Price, Tariff, is_current, list_models, locate, lookup
+from agent_tui.models import catalog, litellm_table
+from agent_tui.models.catalog import Price, TieredPrice, is_current, list_models, locate, lookup
 from agent_tui.models.providers import PROVIDERS
 from agent_tui_sessions.records import Usage
 
@@ -19,7 +19,7 @@ MONDAY_NOON = datetime(2030, 1, 7, 12, tzinfo=UTC)
 
 
 def cost(row, at=MONDAY_NOON, **tokens):
-    return Tariff.from_row(row).cost(Usage(**tokens), at)
+    return TieredPrice.from_row(row).cost(Usage(**tokens), at)
 
 
 def test_cache_reads_writes_and_reasoning_have_their_own_rates():
@@ -75,15 +75,17 @@ def test_no_call_costs_more_than_the_worst_case():
 
 
 def test_the_quick_reading_of_a_row_agrees_with_the_whole_table():
-    rows = table.all_rows()
+    rows = litellm_table.all_rows()
     models = sorted(key for key, row in rows.items() if "litellm_provider" in row or "alias_of" in row)
     for key in random.Random(0).sample(models, 40):
-        assert table.row(key) == rows[key]
-    assert table.row("search_context_cost_per_query") == {}  # a field within rows
+        assert litellm_table.row(key) == rows[key]
+    assert litellm_table.row("search_context_cost_per_query") == {}  # a field within rows
 
 
 def test_every_price_in_the_table_can_be_read():
-    tariffs = [Tariff.from_row(row) for row in table.all_rows().values() if row.get("mode") == "chat"]
+    tariffs = [
+        TieredPrice.from_row(row) for row in litellm_table.all_rows().values() if row.get("mode") == "chat"
+    ]
     costs = [tariff.cost(Usage(input_tokens=10), MONDAY_NOON) for tariff in tariffs if tariff]
     assert len(costs) > 1000 and min(costs) >= 0
 
@@ -93,7 +95,7 @@ def test_every_price_in_the_table_can_be_read():
     [
         ("gpt-4o", "openai/gpt-4o"),
         ("openai/responses/gpt-5.4", "openai/gpt-5.4"),
-        ("claude-haiku-latest", "anthropic/" + table.row("claude-haiku-latest")["alias_of"]),
+        ("claude-haiku-latest", "anthropic/" + litellm_table.row("claude-haiku-latest")["alias_of"]),
         ("bedrock/converse/global.anthropic.claude-sonnet-5", "global.anthropic.claude-sonnet-5"),
     ],
 )

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from agent_tui.history.export.files import export_session
+from agent_tui.history.export.session_export import export_session
 from agent_tui.reports.html import to_html
 from agent_tui.reports.transcript import to_markdown
 from agent_tui_sessions.errors import SessionError

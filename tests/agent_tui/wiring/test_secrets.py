@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agent_tui.cli import main
-from agent_tui.history.export.files import write_backup
+from agent_tui.history.export.session_export import write_backup
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.checkpoints.objects import ObjectStore
 from agent_tui_sandboxes.checkpoints.trees import Trees

@@ -10,7 +10,7 @@ import pytest
 from agent_tui.config.loader import load_config
 from agent_tui.history.export import bundle
 from agent_tui.history.export.bundle import import_session
-from agent_tui.history.export.files import export_session
+from agent_tui.history.export.session_export import export_session
 from agent_tui.history.undo import History
 from agent_tui.models.scripted import call, say
 from agent_tui_sessions.archives import BadArchive
