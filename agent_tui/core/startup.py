@@ -26,16 +26,11 @@ class Startup(Extension):
         self._tool_env = parts.tool_env
         self._approvals = parts.approvals
         self._bus = parts.bus
-        # An unattended run starts a quick sandbox after its first request is ready, so as not to delay it.
-        self._may_start = asyncio.Event()
-        if parts.approvals.attended or parts.tool_env.starts_slowly:
-            self._may_start.set()
         self._sandbox = asyncio.create_task(self._start_sandbox())
         self._checkpoint = asyncio.create_task(self._snapshot())
         self._offered = False
 
     async def _start_sandbox(self) -> None:
-        await self._may_start.wait()
         try:
             await self._tool_env.sandbox.start(read_only=self.settings.mode == "plan")
         except SandboxError as error:
@@ -65,7 +60,6 @@ class Startup(Extension):
         await self._offer_setup()
 
     async def before_request(self) -> None:
-        self._may_start.set()
         await self._offer_setup()  # an approved plan leaves plan mode within a turn
 
     async def _offer_setup(self) -> None:

@@ -46,7 +46,8 @@ class Workspace:
 
     def contains(self, path: Path) -> bool:
         """Whether a path is at or under one of the roots. Links are not resolved."""
-        return any(path.is_relative_to(root) for root in self.roots)
+        text = f"{path}/"  # comparing text is several times quicker than `is_relative_to`
+        return any(text.startswith(f"{str(root).rstrip('/')}/") for root in self.roots)
 
     def display(self, path: Path) -> str:
         """How a path is shown and matched by rules: relative to the root if under it, else absolute."""

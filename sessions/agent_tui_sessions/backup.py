@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from .archives import BadArchive, Format, read_archive, write_archive
-from .database import explained, sqlite3
+from .database import explained
 from .errors import SessionError, StoreError
 from .locks import is_locked, locked
 from .maintenance import maintenance_lock, refuse_if_in_use
@@ -52,7 +53,7 @@ def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda
     with explained(store.path), maintenance_lock(store.folder), _scratch(store.folder) as scratch:
         copy = Path(scratch, DATABASE)
         with closing(sqlite3.connect(copy)) as target:
-            store.db.conn.backup(target)
+            store.db.backup(target)
         count = _checked_count(copy.parent)
         write_archive(path, BACKUP, {"created": time.time()}, _members(store.folder, copy, is_wanted))
     return count

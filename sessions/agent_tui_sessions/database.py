@@ -1,165 +1,43 @@
-"""The SQLite file of sessions: opening it, and its migrations.
-
-A released migration never changes: add one, and raise FORMAT_VERSION.
-"""
+"""Opens the SQLite file of sessions."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import sqlite3
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 
 from . import errors
 from .errors import NewerFormat
-from .locks import locked
 
 FORMAT_VERSION = 2
 BUSY_SECONDS = 30
-
-
-@contextmanager
-def _without_numpy() -> Iterator[None]:
-    """Stops sqlite-utils from importing numpy, which we do not need and which slows start-up."""
-    if "numpy" in sys.modules:
-        yield
-        return
-    sys.modules["numpy"] = None  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        del sys.modules["numpy"]
-
-
-with _without_numpy():
-    from sqlite_utils import Database, Migrations, utils
-
-# sqlite-utils uses pysqlite3 if it is installed, and that has its own exception classes.
-sqlite3 = utils.sqlite3  # type: ignore[attr-defined]
-migrations = Migrations("sessions")
 
 
 def explained(path: Path) -> AbstractContextManager[None]:
     return errors.explained(path, sqlite3.Error)
 
 
-def open_database(path: Path) -> Database:
-    with explained(path):
+def open_database(path: Path) -> sqlite3.Connection:
+    """Creates or migrates the file if need be. Outside a `BEGIN`, each statement commits by itself."""
+    with explained(path), ExitStack() as on_failure:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             # SQLite gives its journal files the permissions of this one.
             os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
-        connection = sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)
-        db = Database(connection, execute_plugins=False)
-        try:
-            _prepare(db, path)
-        except BaseException:
-            db.close()
-            raise
+        db = on_failure.enter_context(closing(_connect(path)))
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise NewerFormat(f"The session store {path}", version, FORMAT_VERSION)
+        if version < FORMAT_VERSION:
+            from .migrations import migrate
+
+            db.close()  # sqlite-utils may use another copy of SQLite, and two must not share a file
+            migrate(path, BUSY_SECONDS)
+            db = on_failure.enter_context(closing(_connect(path)))
+        for setting in ("foreign_keys", "secure_delete", "recursive_triggers"):
+            db.execute(f"PRAGMA {setting} = ON")
+        on_failure.pop_all()
     return db
 
 
-def _prepare(db: Database, path: Path) -> None:
-    version = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise NewerFormat(f"The session store {path}", version, FORMAT_VERSION)
-    if version < FORMAT_VERSION:
-        # sqlite-utils looks for pending migrations without a lock, and first runs may start together.
-        with locked(path.parent / "locks" / "migrate"):
-            db.enable_wal()
-            migrations.apply(db)
-    db.execute("PRAGMA foreign_keys = ON")
-    db.execute("PRAGMA secure_delete = ON")
-
-
-@migrations()
-def create_tables(db: Database) -> None:
-    statements = """
-        CREATE TABLE projects (
-            id TEXT PRIMARY KEY, path TEXT NOT NULL UNIQUE, identity TEXT NOT NULL
-        );
-        CREATE TABLE sessions (
-            id TEXT PRIMARY KEY,
-            project TEXT NOT NULL REFERENCES projects (id),
-            title TEXT NOT NULL, status TEXT NOT NULL, model TEXT NOT NULL, steps INTEGER NOT NULL,
-            cost_usd REAL, created REAL NOT NULL, updated REAL NOT NULL,
-            kind TEXT NOT NULL, parent_id TEXT, fork_seq INTEGER
-        );
-        CREATE INDEX sessions_by_project ON sessions (project, updated);
-        CREATE TABLE events (
-            id INTEGER PRIMARY KEY,
-            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
-            seq INTEGER NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL,
-            UNIQUE (session, seq)
-        );
-        CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
-        CREATE TABLE blob_uses (
-            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
-            hash TEXT NOT NULL REFERENCES blobs (hash),
-            PRIMARY KEY (session, hash)
-        );
-        CREATE TABLE spending (at REAL NOT NULL, profile TEXT NOT NULL, cost_usd REAL NOT NULL);
-        CREATE INDEX spending_by_profile ON spending (profile, at);
-        CREATE INDEX blob_uses_by_hash ON blob_uses (hash);
-        CREATE TABLE tool_calls (
-            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
-            project TEXT NOT NULL, model TEXT NOT NULL, tool TEXT NOT NULL,
-            at REAL NOT NULL, failed INTEGER NOT NULL, seconds REAL
-        );
-        CREATE INDEX tool_calls_by_tool ON tool_calls (project, model, tool, at);
-        CREATE INDEX tool_calls_by_session ON tool_calls (session)
-    """
-    for statement in statements.split(";"):
-        db.execute(statement)
-    _create_search_index(db)
-    _create_approved_tools(db)
-    db.execute("PRAGMA user_version = 1")
-
-
-@migrations()
-def record_authorship(db: Database) -> None:
-    """No table changes. An earlier version cannot read `files_written`, and would undo the user's edits."""
-    db.execute("PRAGMA user_version = 2")
-
-
-def _create_search_index(db: Database) -> None:
-    """The full-text index stores no text of its own. Triggers keep it up to date."""
-    db.execute("""
-        CREATE VIEW event_texts AS
-        SELECT id,
-            coalesce(json_extract(body, at || '.title') || char(10), '')
-            || coalesce(json_extract(body, at || '.command') || char(10), '')
-            || coalesce(json_extract(body, at || '.text'), json_extract(body, at || '.output'))
-            || coalesce(char(10) || json_extract(body, at || '.diff'), '') AS text
-        FROM (SELECT id, body, CASE type WHEN 'delegated' THEN '$.event' ELSE '$' END AS at FROM events)
-        WHERE json_extract(body, at || '.type')
-            IN ('user_message', 'model_response', 'tool_finished', 'note', 'checked')
-    """)
-    db.execute("CREATE VIRTUAL TABLE search USING fts5 (text, content = event_texts, content_rowid = id)")
-    db.execute("""
-        CREATE TRIGGER index_event AFTER INSERT ON events BEGIN
-            INSERT INTO search (rowid, text) SELECT id, text FROM event_texts WHERE id = new.id;
-        END
-    """)
-    db.execute("""
-        CREATE TRIGGER unindex_event BEFORE DELETE ON events BEGIN
-            INSERT INTO search (search, rowid, text)
-            SELECT 'delete', id, text FROM event_texts WHERE id = old.id;
-        END
-    """)
-
-
-def _create_approved_tools(db: Database) -> None:
-    """A fork inherits its parent's approvals. An imported session has no parent, so it gets none."""
-    db.execute("""
-        CREATE TABLE approved_tools (
-            session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
-            digest TEXT NOT NULL,
-            PRIMARY KEY (session, digest)
-        )
-    """)
-    db.execute("""
-        CREATE TRIGGER inherit_approved_tools AFTER INSERT ON sessions BEGIN
-            INSERT INTO approved_tools
-            SELECT new.id, digest FROM approved_tools WHERE session = new.parent_id;
-        END
-    """)
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)

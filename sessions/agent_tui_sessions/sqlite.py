@@ -2,6 +2,7 @@
 
 import json
 import os
+import sqlite3
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .database import explained, open_database, sqlite3
+from .database import explained, open_database
 from .errors import StoreError
 from .locks import is_locked, try_lock
 from .store import SNIPPET_WORDS, Claim, Store, blob_hash
@@ -45,7 +46,7 @@ class SqliteStore(Store):
     def transaction(self, alone: str = "") -> Iterator[None]:
         """Takes the write lock first: a read that turns into a write fails at once under contention."""
         with self._lock, explained(self.path):
-            if self.db.conn.in_transaction:
+            if self.db.in_transaction:
                 yield
                 return
             self.db.execute("BEGIN IMMEDIATE")
@@ -59,13 +60,13 @@ class SqliteStore(Store):
     def query(self, sql: str, *parameters: object) -> list[dict[str, Any]]:
         reads = sql.lstrip().upper().startswith(("SELECT", "PRAGMA"))
         with self._lock, explained(self.path) if reads else self.transaction():
-            cursor = self.db.conn.execute(sql, parameters)
+            cursor = self.db.execute(sql, parameters)
             names = [column[0] for column in cursor.description or ()]
             return [dict(zip(names, row, strict=True)) for row in cursor]
 
     def execute(self, sql: str, *parameters: object) -> int:
         with self.transaction():
-            cursor = self.db.conn.execute(sql, parameters)
+            cursor = self.db.execute(sql, parameters)
             cursor.fetchall()
             return max(int(cursor.rowcount), 0)
 
@@ -91,9 +92,7 @@ class SqliteStore(Store):
     def insert_events(self, session_id: str, events: Sequence["Event"]) -> None:
         rows = ((session_id, event.seq, event.type, event.model_dump_json()) for event in events)
         with self.transaction():
-            self.db.conn.executemany(
-                "INSERT INTO events (session, seq, type, body) VALUES (?, ?, ?, ?)", rows
-            )
+            self.db.executemany("INSERT INTO events (session, seq, type, body) VALUES (?, ?, ?, ?)", rows)
 
     def event_bodies(self, session_id: str, after_seq: int) -> list[bytes]:
         sql = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND seq > ? ORDER BY seq"

@@ -54,6 +54,10 @@ def test_a_full_disk_loses_nothing_and_publishes_nothing(store):
     journal.close()
 
 
-def test_the_store_is_imported_without_numpy():
-    code = "import sys, agent_tui_sessions.sqlite; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_only_a_migration_loads_sqlite_utils_and_nothing_loads_numpy(tmp_path):
+    code = (
+        "import sys, pathlib, agent_tui_sessions.sqlite as it; it.SqliteStore(pathlib.Path(sys.argv[1]));"
+        "print(*{'numpy', 'sqlite_utils'} & sys.modules.keys())"
+    )
+    loaded = [subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) for _ in range(2)]
+    assert loaded == ["sqlite_utils\n", "\n"]

@@ -131,6 +131,8 @@ def link_steps(path: Path) -> Iterator[Path]:
 
 def passes_through(path: Path, workspace: Workspace) -> bool:
     """Whether the agent could redirect a path: it, a parent or a link on the way is in the workspace."""
+    if os.path.realpath(path) == str(path):  # no link on the way
+        return workspace.contains(path)
     places = {place for step in link_steps(path) for place in (step, *step.parents)}
     real = (Path(os.path.realpath(place)) for place in places)
     return any(map(workspace.contains, real))

@@ -118,16 +118,16 @@ class Committer:
             if (_head(git), git.commit_id("HEAD")) != (plan.head, plan.parent):
                 raise GitError("HEAD moved after the commit was approved. Call git_commit again.")
             parents = ["-p", plan.parent] if plan.parent else []
-            commit = git.run("commit-tree", plan.tree, *parents, feed=message).strip()
+            commit = git.change("commit-tree", plan.tree, *parents, feed=message).strip()
             # Update the index first: another git is most likely to have it locked, and then nothing has
             # changed.
             copy_to_real_index(git, index, plan.files)
             reason = f"commit: {message.splitlines()[0]}"
             if plan.new_branch:
-                git.run("update-ref", "-m", reason, f"refs/heads/{plan.new_branch}", commit, "")
-                git.run("symbolic-ref", "-m", reason, "HEAD", f"refs/heads/{plan.new_branch}")
+                git.change("update-ref", "-m", reason, f"refs/heads/{plan.new_branch}", commit, "")
+                git.change("symbolic-ref", "-m", reason, "HEAD", f"refs/heads/{plan.new_branch}")
             else:
-                git.run("update-ref", "-m", reason, "HEAD", commit, plan.parent or "")
+                git.change("update-ref", "-m", reason, "HEAD", commit, plan.parent or "")
         return commit
 
 

@@ -124,6 +124,14 @@ class HostGit:
         return replace(self, variables={**self.variables, **variables})
 
     def run(self, *arguments: str, feed: str = "") -> str:
+        environment = {**os.environ, "LANGUAGE": "C", "LC_ALL": "C", **self.variables}
+        program, root, data = git_program(self.workspace), self.layout.root, os.fsencode(feed)
+        return os.fsdecode(
+            run_git(program, arguments, root, self.seconds, feed=data, environment=environment)
+        )
+
+    def change(self, *arguments: str, feed: str = "") -> str:
+        """Makes a commit or moves a ref, through GitPython. That is too slow to import for every read."""
         program = git_program(self.workspace)
         git = _import_with(program)
         running = git.Git(self.layout.root).execute(

@@ -50,7 +50,7 @@ def _user_settings(workspace: Workspace) -> dict[str, str]:
 
 
 def _listing(workspace: Workspace) -> str:
-    """Runs `git config --list`, which executes no setting. Avoids GitPython, whose import slows start-up."""
+    """Runs `git config --list`, which executes no setting."""
     with suppress(OSError, GitError):
         arguments = ["config", "--list", "--show-scope", "--show-origin", "-z"]
         return os.fsdecode(run_git(git_program(workspace), arguments, workspace.root, _SECONDS))

@@ -149,6 +149,8 @@ class Docker:
             "Hostname": HOSTNAME,
             "WorkingDir": "/",
             "Labels": {LABEL: str(folder)},
+            # Like "NetworkMode": "none", but it also skips the engine's network set-up: half of a start.
+            "NetworkDisabled": True,
             "Healthcheck": {"Test": ["NONE"]},
             # The shell's input closes with our connection, even after `kill -9`.
             **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),

@@ -94,7 +94,19 @@ def _links_out_of(system: tuple[str, ...], folder: Path, _changed: int) -> list[
     """The links in a folder that lead out of the system folders. Cached: /usr/bin has a thousand links."""
     with os.scandir(folder) as entries:
         links = [entry.path for entry in entries if entry.is_symlink()]
-    return [Path(link) for link in links if not os.path.realpath(link).startswith(system)]
+    return [Path(link) for link in links if not _final_target(link).startswith(system)]
+
+
+def _final_target(link: str) -> str:
+    """Like `realpath`, but the kernel follows the links, which is several times quicker."""
+    try:
+        descriptor = os.open(link, os.O_PATH)
+        try:
+            return os.readlink(f"/proc/self/fd/{descriptor}")
+        finally:
+            os.close(descriptor)
+    except (OSError, AttributeError):  # the link dangles, or this is not Linux
+        return os.path.realpath(link)
 
 
 class _Search:

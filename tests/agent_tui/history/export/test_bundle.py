@@ -259,10 +259,10 @@ def test_a_bad_file_is_refused_with_nothing_changed(store, laptop, repo, file, m
     repack(file, change)
     monkeypatch.setattr(bundle, "BUNDLE", replace(bundle.BUNDLE, max_bytes=1_000_000))
     laptop.project_at(repo.path, repo.workspace.identity)
-    before = set(files_under(file.parent)), list(laptop.db.conn.iterdump())
+    before = set(files_under(file.parent)), list(laptop.db.iterdump())
     with pytest.raises(BadArchive, match=f"nothing was changed.*{cause}"):
         import_session(laptop, repo.workspace, file)
-    assert (set(files_under(file.parent)), list(laptop.db.conn.iterdump())) == before
+    assert (set(files_under(file.parent)), list(laptop.db.iterdump())) == before
 
 
 def test_a_cut_or_flipped_file_is_refused_or_reads_the_same(store, laptop, repo, file):
