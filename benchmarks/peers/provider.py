@@ -121,7 +121,13 @@ def _anthropic(call: tuple[str, str, Json] | None, tokens: int, is_streamed: boo
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call[2])}
     ending = {"stop_reason": "tool_use" if call else "end_turn"}
     usage = {"input_tokens": tokens, "output_tokens": 20}
-    head = {"id": "scripted", "type": "message", "role": "assistant", "model": "claude", "usage": usage}
+    head = {
+        "id": "scripted",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-sonnet-5-5",
+        "usage": usage,
+    }
     if not is_streamed:
         yield json.dumps(head | ending | {"content": [block]})
         return

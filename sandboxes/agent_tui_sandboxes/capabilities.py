@@ -43,8 +43,6 @@ class Capabilities:
         )
 
     def within(self, other: "Capabilities") -> "Capabilities":
-        if other == self:  # as for most steps; comparing paths with each other is slow
-            return self
         return self.narrow(
             read=other.read, write=other.write, exec=other.exec, network=other.network, host=other.host
         )
@@ -80,6 +78,8 @@ class Capabilities:
         return _is_covered(host.lower(), self.network)
 
     def _shared_paths(self, held: Sequence[Path], asked: Iterable[Path | str]) -> tuple[Path, ...]:
+        if asked == held:  # as for most steps; comparing paths with each other is slow
+            return tuple(held)
         wanted = [self.root / path for path in asked]
         inside = [path for path in wanted if _is_under(path, held)]
         around = [path for path in held if _is_under(path, wanted)]

@@ -1,8 +1,8 @@
 """Makes one chat request through litellm."""
 
 import asyncio
-import copy
 import os
+import pickle
 from dataclasses import replace
 from typing import Any
 
@@ -68,8 +68,9 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
     raw = RawResponse()
     if target.uses_responses and not target.row:
         _declare_streaming(target)
-    # litellm changes what it is given, and the tools' schemas are those of the request.
-    arguments = copy.deepcopy(parameters(request, target, history))
+    # litellm changes what it is given, and the tools' schemas are those of the request. pickle
+    # copies them quicker than `copy.deepcopy`.
+    arguments = pickle.loads(pickle.dumps(parameters(request, target, history)))
     messages = history.copy_of_messages()
     # A one-off request would pay to write a cache that nothing reads.
     if target.takes_cache_marks and (request.tools or request.session):

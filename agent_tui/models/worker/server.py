@@ -151,7 +151,7 @@ class _Client:
 
     def _flush(self) -> None:
         frames, self._outbox = self._outbox, []
-        if not self._writer.is_closing():
+        if frames and not self._writer.is_closing():
             self._writer.write(b"".join(frames))
 
     async def _answer(
@@ -169,3 +169,4 @@ class _Client:
             send("error", error)
         except Exception as error:
             send("error", ModelError("request", logs.unexpected(error)))
+        self._flush()  # ahead of the success log that litellm has just queued, which takes milliseconds

@@ -45,8 +45,10 @@ def config_files(git_dir: Path) -> Iterator[Path]:
 
 
 def _own_files(git_dir: Path) -> Iterator[Path]:
-    yield from (git_dir / "config", git_dir / "config.worktree", *git_dir.glob("worktrees/*/config.worktree"))
-    for folder, inner, files in os.walk(git_dir / "modules"):
+    yield from (git_dir / "config", git_dir / "config.worktree")
+    if os.path.exists(f"{git_dir}/worktrees"):  # quicker than a glob that finds nothing
+        yield from git_dir.glob("worktrees/*/config.worktree")
+    for folder, inner, files in os.walk(f"{git_dir}/modules"):
         if "HEAD" in files:
             inner[:] = [name for name in inner if name == "modules"]
             yield from (Path(folder, "config"), Path(folder, "config.worktree"))

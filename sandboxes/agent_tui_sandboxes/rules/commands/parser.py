@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -33,8 +34,12 @@ _ARITHMETIC = SimpleCommand(("let", HOLE))
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?(\}|:?[-+?]|[#%/^,]|:[ \d:-]+\})")
 
 
+@lru_cache(maxsize=1)  # a step asks about its command several times
 def parse_command(text: str) -> Script:
-    """Parses a command line. It never raises: `Script.understood` says whether the result is complete."""
+    """Parses a command line. It never raises: `Script.understood` says whether the result is complete.
+
+    Callers share the result, so they must not change it.
+    """
     script = Script()
     try:
         if not is_known(text):
