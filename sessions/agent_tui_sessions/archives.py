@@ -141,7 +141,10 @@ def _excess(archive: zipfile.ZipFile, kind: Format) -> str | None:
 
 
 def _unpacked_size(archive: zipfile.ZipFile) -> int:
-    """The declared sizes can be trusted: zipfile never reads a member beyond its own."""
+    """The total size of the members once unpacked, as the archive declares it.
+
+    The declared sizes can be trusted: zipfile never reads more of a member than its declared size.
+    """
     return sum(member.file_size for member in archive.infolist())
 
 

@@ -46,7 +46,7 @@ class NewerFormat(StoreError):
 
 @contextmanager
 def explained(path: Path, *kinds: type[Exception]) -> Iterator[None]:
-    """Turns an `OSError`, or an error of these kinds, into a `StoreError` that says what to do."""
+    """Turns an `OSError`, or an error of one of `kinds`, into a `StoreError` that says what to do."""
     failures: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield

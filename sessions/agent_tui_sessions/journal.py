@@ -69,9 +69,9 @@ class Journal:
         return self._claim.writing()
 
     def _commit_unless_stored(self, info: SessionInfo, event: Event) -> None:
-        """Retries after a lost connection.
+        """Commits the event, unless an earlier try that lost its connection has already stored it.
 
-        Once the claim is regained, the first try has either landed or failed.
+        Once the session's lock is regained, that earlier try has either been saved or failed for good.
         """
         with self.writing():
             stored = self.store.events(self.id, self.state.seq)
@@ -140,7 +140,10 @@ def _output_of(event: Event) -> str | None:
 
 
 def _load(store: Store, session_id: str) -> State:
-    """Pauses the garbage collector, which would double the time that a long log takes to load."""
+    """Builds a session's `State` from its log.
+
+    The garbage collector is paused meanwhile, as it would double the time that a long log takes to load.
+    """
     if not gc.isenabled():
         return State(store.events(session_id))
     gc.disable()

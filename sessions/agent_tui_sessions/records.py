@@ -58,7 +58,7 @@ class ToolCall(Record):
     problem: str = ""  # why it could not be translated; such a call is not run
 
     def as_written(self) -> "ToolCall":
-        """The call in the model's own dialect. The provider must get that back, as it may have signed it."""
+        """The call as the model wrote it, before translation. The provider may have signed that form."""
         if self.written is None:
             return self
         return self.model_copy(

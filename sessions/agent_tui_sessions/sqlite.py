@@ -44,7 +44,10 @@ class SqliteStore(Store):
 
     @contextmanager
     def transaction(self, alone: str = "") -> Iterator[None]:
-        """Takes the write lock first: a read that turns into a write fails at once under contention."""
+        """A transaction that takes the write lock at once. A nested one joins the outer one.
+
+        Taking the lock later, after a read, would fail without waiting if another connection is writing.
+        """
         with self._lock, explained(self.path):
             if self.db.in_transaction:
                 yield
@@ -133,7 +136,7 @@ class SqliteStore(Store):
             self.execute("DELETE FROM blobs WHERE hash NOT IN (SELECT hash FROM blob_uses)")
 
     def scrub(self) -> bool:
-        """Leaves no trace of removed text in the index, free pages or the write-ahead log."""
+        """Erases removed text from the index, free pages and write-ahead log. False if a reader blocks it."""
         self.execute("INSERT INTO search (search) VALUES ('optimize')")
         # VACUUM needs disk space for a copy of the store. Freed pages are zeroed even if it fails.
         with self._lock, suppress(sqlite3.OperationalError):
@@ -151,7 +154,7 @@ class _FileClaim:
         return self._store.transaction()
 
     def release(self) -> None:
-        """Also removes the lock file of a session that was never saved, or has been deleted."""
+        """Unlocks the session. Also removes the lock file if the session was never saved, or is deleted."""
         with suppress(StoreError):
             if not self._store.has(self._session_id):
                 self._store.lock_path(self._session_id).unlink(missing_ok=True)
@@ -159,5 +162,5 @@ class _FileClaim:
 
 
 def _quoted(term: str) -> str:
-    """A prefix query, except for a single letter: that would be slow and match nearly everything."""
+    """The term as an FTS5 prefix query. A single letter must match whole, or it would match nearly all."""
     return f'"{term}"*' if len(term) > 1 else f'"{term}"'

@@ -151,7 +151,7 @@ class State:
                 self.seen.update(event.seen)
 
     def _drop_check_request(self) -> None:
-        """A request to run the check expires with its turn, unless that is paused."""
+        """Drops any pending approval to run the check command, unless its turn is only paused."""
         for request in list(self.approvals.values()):
             if request.kind == "check" and self.status != "paused":
                 del self.approvals[request.seq]

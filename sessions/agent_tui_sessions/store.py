@@ -73,7 +73,7 @@ class BlobStorage(Protocol):
     """
 
     def sweeps(self) -> int:
-        """How many sweeps there have been."""
+        """How many garbage collections have run so far."""
 
     def lacking(self, ids: Collection[str]) -> set[str]:
         """Those of the ids that are not stored."""
@@ -247,7 +247,7 @@ class Store(ABC):
         return [row["id"] for row in self.query("SELECT id FROM projects")]
 
     def sessions(self, project: str | None = None, limit: int = -1) -> list[SessionInfo]:
-        """Newest first, without sub-agents."""
+        """The sessions of one project or of all, newest first, without sub-agents."""
         return self._select("kind = 'main' AND project = coalesce(?, project)", [project], limit)
 
     def has(self, session_id: str) -> bool:
@@ -321,7 +321,7 @@ class Store(ABC):
         return bool(self.query(sql, session_id, digest))
 
     def add_spending(self, at: float, profile: str, cost_usd: float) -> None:
-        """Kept apart from the logs, so that deleting a session gives no budget back."""
+        """Records a cost for the budget. It is not in a log, so deleting a session gives no budget back."""
         self.execute("INSERT INTO spending VALUES (?, ?, ?)", at, profile, cost_usd)
 
     def spending_since(self, at: float, profile: str) -> float:

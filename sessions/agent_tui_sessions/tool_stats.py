@@ -60,7 +60,7 @@ def count(store: Store, info: SessionInfo, step: Step) -> None:
 
 
 def recent_results(store: Store, project: str, model: str, tool: str, now: float) -> RecentResults:
-    """Reads a few rows by index, however large the store is."""
+    """A tool's record over its latest calls by this model in this project. Quick in any size of store."""
     sql = """
         SELECT at, failed, seconds FROM tool_calls WHERE project = ? AND model = ? AND tool = ?
         ORDER BY at DESC LIMIT ?

@@ -23,7 +23,7 @@ def number_of(memory_id: str) -> int:
 
 
 def gist_of(draft: Draft) -> str:
-    """The key for finding duplicates: a later draft with the same gist merges with or replaces this one."""
+    """The key by which duplicates are found: a later draft with the same key is merged or replaces this."""
     if draft.question:
         return "question " + words.gist(draft.question.rstrip("? "))
     return f"passage {words.gist(draft.text)}" if draft.origin == "document" else words.gist(draft.text)
@@ -48,7 +48,7 @@ class Rows(ABC):
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
-        """Transactions on one collection run one at a time."""
+        """Opens a transaction. Those on one collection run one at a time."""
 
     @abstractmethod
     def set_words(self, number: int, text: str) -> None: ...
@@ -94,7 +94,10 @@ class Rows(ABC):
         return self.select("WHERE id = ?", number)[0]
 
     def update(self, old: Memory, draft: Draft, action: Action | None, actor: str) -> Memory:
-        """Without an `action`, the text must be the same and nothing is audited."""
+        """Overwrites a memory with `draft`, and records `action` in the audit trail.
+
+        Without an `action`, nothing is recorded, and the text must be unchanged.
+        """
         number = number_of(old.id)
         changes = ", ".join(f"{name} = ?" for name in _OF_A_DRAFT)
         sql = f"UPDATE memories SET {changes}, stale = 0, updated = ?, gist = ? WHERE id = ?"
@@ -146,10 +149,7 @@ class MemoryCollection(ABC):
     """Adds, edits and forgets memories. A subclass supplies the database."""
 
     def __init__(self, project: str | None, scrub: Callable[[str], str]) -> None:
-        """Nothing is created until the first memory is added.
-
-        `scrub` redacts all text before it is stored.
-        """
+        """Creates nothing on disk until a memory is added. `scrub` redacts all text before it is stored."""
         self.scope: Scope = "project" if project else "user"
         self._scrub = scrub
 
@@ -194,7 +194,10 @@ class MemoryCollection(ABC):
         raise unknown_memory(memory_id)
 
     def add(self, draft: Draft) -> Saved:
-        """A near-duplicate merges with the memory that is there. A new answer replaces the old one."""
+        """Saves a draft as a memory.
+
+        A near-duplicate is merged with the existing memory. A new answer to a question replaces the old one.
+        """
         draft = self.cleaned(draft)
         with self.writing() as rows:
             for old in rows.select("WHERE gist = ? ORDER BY id", gist_of(draft)):
@@ -276,7 +279,7 @@ class MemoryCollection(ABC):
         return next(iter(self.select("WHERE gist = ? ORDER BY id", gist)), None)
 
     def cleaned(self, draft: Draft) -> Draft:
-        """The draft as it would be stored."""
+        """The draft with its text redacted, ready to store. Raises `BadMemory` if it is empty or too long."""
         if len(draft.text) > MAX_CHARACTERS:
             raise BadMemory(
                 f"A memory holds up to {MAX_CHARACTERS:,} characters, and this has {len(draft.text):,}. "
@@ -307,7 +310,7 @@ def draft_of(memory: Memory) -> Draft:
 
 
 def _merged(old: Memory, new: Draft) -> Draft:
-    """Keeps the old wording, and the later of the two expiry dates."""
+    """Merges a duplicate into a memory: the old wording, the new source if any, and the later expiry."""
     expires = max(old.expires, new.expires) if old.expires and new.expires else None
     kept = replace(draft_of(old), expires=expires)
     return replace(kept, source=new.source, source_hash=new.source_hash) if new.source else kept

@@ -72,7 +72,10 @@ def connect(path: Path) -> Iterator[apsw.Connection]:
 
 @contextmanager
 def transaction(db: apsw.Connection) -> Iterator[None]:
-    """Takes the write lock first: a read that turns into a write fails at once under contention."""
+    """A transaction that takes the write lock at once.
+
+    Taking it later, after a read, would fail without waiting if another connection is writing.
+    """
     db.execute("BEGIN IMMEDIATE")
     try:
         yield
@@ -117,7 +120,7 @@ def _version(db: apsw.Connection, path: Path) -> int:
 
 
 def copy_memory_files(store_folder: Path, target: Path) -> Iterator[tuple[str, Path]]:
-    """Copies each file consistently, even while in use. Yields its name in the store, and the copy's path."""
+    """Copies each memory database to `target`, even while in use. Yields its relative name and the copy."""
     for path in sorted(store_folder.glob(f"{FOLDER}/*/*.db")):
         name = path.relative_to(store_folder)
         with connect(path) as db, connect(target / name) as copy, copy.backup("main", db, "main") as backup:

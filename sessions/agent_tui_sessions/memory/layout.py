@@ -9,7 +9,7 @@ FILE_PATTERN = rf"{FOLDER}/[\w-]+/\w+\.db"  # excludes the embeddings, which can
 
 
 def collection_name(profile: str, project: str | None) -> str:
-    """The name of a project's collection, or for None of the user-wide one."""
+    """The name of a project's collection, or of the user-wide one if `project` is None."""
     # The hash keeps `Work` apart from `work` where file names ignore case.
     digest = hashlib.sha256(profile.encode(errors="backslashreplace")).hexdigest()[:12]
     return f"{re.sub('[^A-Za-z0-9]', '_', profile)[:40]}-{digest}/{project or 'user'}"
@@ -20,5 +20,5 @@ def collection_path(store_folder: Path, profile: str, project: str | None) -> Pa
 
 
 def project_key(project_folder: Path) -> str:
-    """The project's id. A worktree's folder is a link to its repository's, whose memory it shares."""
+    """The project's id in memory. A worktree gets its repository's id, so the two share their memories."""
     return project_folder.resolve().name

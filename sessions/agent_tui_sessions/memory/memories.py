@@ -51,7 +51,7 @@ class Memories:
         return found[:limit]
 
     def forget(self, ids: Sequence[str]) -> int:
-        """Returns how many were deleted. Raises, deleting none, if an id has never existed."""
+        """Deletes these memories and returns how many. Raises, deleting none, if an id has never existed."""
         known = {change.memory for change in self.history()}
         for memory_id in ids:
             if memory_id not in known:
@@ -106,7 +106,7 @@ async def _embed_batch(
 
 
 def _compare(collection: MemoryCollection, model: str) -> tuple[VectorStore, list[int]]:
-    """Drops the vectors of texts that are gone, and lists the revisions that have none, newest first."""
+    """Deletes outdated vectors. Returns the vector store and the revisions to embed, newest first."""
     sql = "SELECT (SELECT count(*) FROM memories), (SELECT coalesce(max(revision), 0) FROM memories) AS last"
     with collection.reading() as rows:
         store = rows.vectors(model)

@@ -1,4 +1,4 @@
-"""The data types of memory."""
+"""The data types of the agent's memory: drafts, stored memories and audit entries."""
 
 import time
 from dataclasses import dataclass

@@ -38,7 +38,7 @@ def without_personal_data(text: str) -> str:
 
 
 def _is_card(text: str) -> bool:
-    """Luhn's check."""
+    """Whether the digits pass the Luhn checksum, as a payment card's number does."""
     digits = [int(digit) for digit in reversed(text) if digit.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
 

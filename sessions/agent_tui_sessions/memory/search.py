@@ -73,7 +73,10 @@ class WordSearch:
         return list(dict.fromkeys(found))
 
     def overlaps(self, texts: Mapping[int, str]) -> dict[int, Overlap]:
-        """Computed from the texts, which is far quicker than a look-up in the index for each."""
+        """How much of the query each of these texts contains, by memory number.
+
+        Computed from the texts, which is far quicker than a look-up in the index for each.
+        """
         wanted = [(set(stems(term)), weight) for term, weight in self._weights.items()]
         whole = sum(self._weights.values()) or 1
         overlaps = {}

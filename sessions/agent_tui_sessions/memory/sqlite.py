@@ -61,14 +61,14 @@ class _FileRows(Rows):
         return int(self.value(sql, f'"{term}"', limit))
 
     def best_with_any(self, weights: Mapping[str, float], limit: int) -> list[int]:
-        """Ignores the weights, as FTS5 ranks by its own."""
+        """The memories that contain any of the terms, best first. FTS5 ranks them, ignoring the weights."""
         return self._matching(" OR ", list(weights), "rank, rowid DESC", limit)
 
     def newest_with_all(self, terms: Sequence[str], limit: int) -> list[int]:
         return self._matching(" AND ", terms, "rowid DESC", limit)
 
     def vectors(self, model: str) -> VectorStore:
-        """Each model has its own file, so switching back to one needs no new embeddings."""
+        """The embeddings made by this model. Each model has its own file, so switching back reuses them."""
         name = hashlib.sha256(model.encode()).hexdigest()[:12]
         identity = self.value("SELECT id FROM identity")
         return SqliteVectors(self._path.with_suffix(f".{name}.vectors"), f"{model} {identity}")

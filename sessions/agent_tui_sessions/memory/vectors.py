@@ -36,7 +36,7 @@ class VectorStore(Protocol):
         """The number of vectors and the highest id. Far quicker than `ids`."""
 
     def nearest(self, vector: Vector, limit: int) -> dict[int, float]:
-        """Ids with their cosine similarity, best first."""
+        """The ids of the `limit` most similar vectors, with their cosine similarity, best first."""
 
     def similarities(self, vector: Vector, ids: Iterable[int]) -> dict[int, float]:
         """The cosine similarity of each of these ids that is stored."""
@@ -46,7 +46,7 @@ class SqliteVectors:
     """A `VectorStore` on sqlite-vec. A search shortlists by sign bits, then ranks by the full vectors."""
 
     def __init__(self, path: Path, model: str) -> None:
-        """Vectors of another `model` in the file are ignored, and the first `add` deletes them."""
+        """Ignores any vectors in the file that another model made. The first `add` deletes them."""
         self._path = path
         self._stamp = f"{_LAYOUT} {model}"
 
@@ -62,7 +62,7 @@ class SqliteVectors:
             db.executemany("REPLACE INTO bits VALUES (?, vec_quantize_binary(?))", rows)
 
     def remove(self, ids: Iterable[int]) -> None:
-        """Removes them whichever model made them."""
+        """Deletes the vectors with these ids, whichever model made them."""
         if not self._path.exists():
             return
         listed = json.dumps(list(ids))
@@ -124,11 +124,14 @@ class SqliteVectors:
 
 
 def _packed(vector: Vector) -> bytes:
-    """Pads with zeros, which change no distance, so that the sign bits fill whole bytes."""
+    """The vector as float32 bytes, padded with zeros so that its sign bits fill whole bytes."""
     return array("f", [*vector, *[0.0] * (-len(vector) % 8)]).tobytes()
 
 
 def _signs(vector: Vector) -> bytes:
-    """The same as `vec_quantize_binary`, which SQLite would compute again for every row."""
+    """One bit for each number, set if it is positive.
+
+    The same as `vec_quantize_binary`, which SQLite would compute again for every row.
+    """
     bits = sum(1 << position for position, number in enumerate(vector) if number > 0)
     return bits.to_bytes((len(vector) + 7) // 8, "little")

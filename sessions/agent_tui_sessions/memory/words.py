@@ -27,7 +27,7 @@ _ARTICLES = ("a", "an", "the")
 
 
 def indexed(text: str) -> str:
-    """Adds the parts of camelCase names, and cuts scripts without spaces into pairs of characters."""
+    """The text to index: adds the parts of camelCase names, and cuts Chinese or the like into pairs."""
     text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text))
     parts = [_HUMP.sub(" ", word) for word in _WORD.findall(text) if _HUMP.search(word)]
     return " ".join([text, *parts])

@@ -95,9 +95,9 @@ class PostgresBlobStorage:
         return {row["name"]: row["size"] for row in self._db.query(sql, session_id, under)}
 
     def _unless_swept(self, sweeps: int, insert: str, *values: object) -> bool:
-        """Inserts unless there has been a sweep. Safe to repeat.
+        """Runs `insert` unless a garbage collection has run since `sweeps` was read. Returns whether it did.
 
-        It is one statement, so an uploader that stalls holds no lock.
+        Safe to repeat. It is one statement, so an uploader that stalls holds no lock.
         """
         sql = f"""
             WITH unswept AS (SELECT FROM sweeps WHERE count = ? FOR SHARE),
@@ -115,7 +115,10 @@ def _size(file: Path) -> int:
 
 
 def _write(file: Path, data: bytes) -> None:
-    """A file that a crash cuts short is smaller than the database's, and so is fetched again."""
+    """Writes a downloaded file and its folders, readable only by the user.
+
+    Not atomic: a file that a crash cuts short is smaller than the database's, and so is fetched again.
+    """
     with explained(file.parent):
         # `parents=True` would not apply the mode to the parents.
         for folder in reversed(list(takewhile(lambda folder: not folder.exists(), file.parents))):

@@ -70,7 +70,7 @@ class Claims:
         return self._held.get(claim.session_id) is claim
 
     def refuse_if_taken(self, session_id: str) -> None:
-        """Raises `SessionTaken`. For writes outside `Claim.writing`."""
+        """Raises `SessionTaken` if another process took the session. For writes outside `Claim.writing`."""
         self.db.reconnect_if_dropped()
         if session_id in self._taken:
             raise SessionTaken(session_id)

@@ -107,7 +107,11 @@ class Connection:
     def run(
         self, sql: str, parameters: Sequence[object] = (), repeatable: bool = False
     ) -> psycopg.Cursor[DictRow]:
-        """If the connection drops meanwhile, a read or a `repeatable` write is sent again on a new one."""
+        """Runs one statement and returns its cursor.
+
+        If the connection drops outside a transaction, a read or a `repeatable` write is sent again on a new
+        one.
+        """
         repeatable = repeatable or sql.lstrip().startswith(("SELECT", "BEGIN"))
         with self.lock:
             self.reconnect_if_dropped()
@@ -173,7 +177,10 @@ class Connection:
             self._in_transaction = False
 
     def _is_alive(self) -> bool:
-        """An idle connection is readable only if the server has closed it, or is about to."""
+        """Whether the connection is still open.
+
+        It asks the server only if the idle socket is readable, which means closed or about to be.
+        """
         if self._raw.closed:
             return False
         poll = select.poll()
@@ -255,14 +262,14 @@ def _storable(values: Sequence[object]) -> list[object]:
 
 
 def _storable_value(value: object) -> object:
-    """PostgreSQL's text cannot hold NUL, and its integers take no booleans."""
+    """Converts a value to one that PostgreSQL accepts: no NUL in text, and a boolean as an integer."""
     if isinstance(value, str) and (not value.isascii() or "\0" in value):
         return _UNSTORABLE.sub("\ufffd", value)
     return int(value) if isinstance(value, bool) else value
 
 
 def _cause(error: Exception) -> str:
-    """The first line only: the rest may quote stored text."""
+    """The reason for a database error, from its first line only: the rest may quote stored text."""
     return str(error).strip().partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip(" .")
 
 

@@ -1,4 +1,4 @@
-"""The tables, all in the schema `agent_tui`. A released step never changes: add one."""
+"""The PostgreSQL tables, all in the schema `agent_tui`. A released migration never changes: add one."""
 
 SESSIONS = [
     """

@@ -28,7 +28,7 @@ def text_of(event: "Event") -> str:
 
 
 def words_of(text: str) -> str:
-    """In lower case and without accents, with one space between them."""
+    """The words of a text, in lower case and without accents, with one space between them."""
     plain = _ACCENT.sub("", unicodedata.normalize("NFD", text[:MAX_CHARACTERS].lower()))
     return " ".join(word[:_MAX_WORD] for word in _WORD.findall(plain))[:MAX_CHARACTERS].strip()
 
@@ -41,7 +41,7 @@ def sessions_with(db: Connection, term: str) -> set[str]:
 
 
 def snippets(db: Connection, terms: Sequence[str], session_ids: Collection[str]) -> dict[str, str]:
-    """The best match is the shortest event with the most terms."""
+    """A few words around each session's best match, which is its shortest event with the most terms."""
     from ..events import parse_event
 
     rows = [_phrase(term) for term in terms if words_of(term)]
