@@ -90,12 +90,15 @@ def create_tables(db: Database) -> None:
 
 @migrations()
 def record_authorship(db: Database) -> None:
-    """No table changes. An earlier version cannot read `files_written`, and would undo the user's edits."""
+    """Raises the format version to 2, without changing any table.
+
+    This keeps out earlier versions, which cannot read `files_written` and would undo the user's edits.
+    """
     db.execute("PRAGMA user_version = 2")
 
 
 def _create_search_index(db: Database) -> None:
-    """The full-text index stores no text of its own. Triggers keep it up to date."""
+    """Creates the full-text index of events. It stores no text itself, and triggers keep it up to date."""
     db.execute("""
         CREATE VIEW event_texts AS
         SELECT id,
@@ -122,7 +125,10 @@ def _create_search_index(db: Database) -> None:
 
 
 def _create_approved_tools(db: Database) -> None:
-    """A fork inherits its parent's approvals. An imported session has no parent, so it gets none."""
+    """Creates the table of custom tools that the user approved in each session.
+
+    A fork inherits its parent's approvals. An imported session has no parent, so it gets none.
+    """
     db.execute("""
         CREATE TABLE approved_tools (
             session TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
