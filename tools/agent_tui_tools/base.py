@@ -33,7 +33,7 @@ class ToolLookup(Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    """Everything that a tool can reach. The handles are already narrowed to what the call may do."""
+    """What a running tool can use: files, shell and more, each limited to what this call is allowed."""
 
     step: int
     files: "Files"
@@ -155,7 +155,7 @@ class Tool(BaseModel):
         return self.read_only
 
     def parts(self, prepared: Prepared) -> "Sequence[FileTool]":
-        """The `edit_file` and `write_file` calls that equal this one, so that their rules and hooks apply."""
+        """The `edit_file` and `write_file` calls equivalent to this one, whose rules and hooks then apply."""
         return ()
 
     def keep_hunks(self, prepared: Prepared, hunks: Sequence[int]) -> Prepared:

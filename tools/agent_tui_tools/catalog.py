@@ -52,7 +52,7 @@ def is_tool(value: object) -> bool:
 
 
 def faults_of(tool: type[Tool]) -> Iterator[str]:
-    """What makes this class unusable as a tool."""
+    """Yields each reason why this class cannot be used as a tool."""
     name = getattr(tool, "tool_name", None)
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         yield "it needs a `tool_name` of up to 64 letters, digits, `_` and `-`"

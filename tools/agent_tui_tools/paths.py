@@ -58,7 +58,10 @@ async def locate_existing(context: Context, path: str) -> str:
 
 
 async def search_needs(context: Context, name: str) -> list[Need]:
-    """What a search reads: the path and, for a folder, its whole root, since links may lead there."""
+    """The read permissions that a search needs: its path and, for a folder, the root that contains it.
+
+    The whole root is needed because links in the folder may lead anywhere in it.
+    """
     workspace = context.files.workspace
     root = outermost_root(workspace.root / name, workspace)
     names = [name, workspace.display(root)] if root and await context.files.kind(name) == "folder" else [name]

@@ -36,7 +36,7 @@ class Registry:
     """The tools that one agent can call, by name."""
 
     def __init__(self, tools: Iterable[type[Tool]], only: Sequence[str] | None = None) -> None:
-        """With `only`, other tools are left out, now and when they are added later."""
+        """Registers the tools. If `only` names some, all others are left out, even when added later."""
         self._only = only
         self._tools: dict[str, type[Tool]] = {}
         self._unlisted: set[str] = set()
@@ -128,7 +128,7 @@ class Registry:
         return f"{text}, and {others} more that get_tool_schema can search." if others else f"{text}."
 
     def schemas(self, declared: Sequence[str] = ()) -> list[Schema]:
-        """The tools that are always declared, then those that were loaded, in the order of loading."""
+        """The schemas to send to the model: the permanent tools, then the `declared` ones in their order."""
         return [self.schema(name) for name in dict.fromkeys([*self.always, *declared]) if name in self._tools]
 
     def schema(self, name: str) -> Schema:
@@ -141,7 +141,7 @@ class Registry:
         return {"name": name, "description": description, "parameters": parameters_of(tool)}
 
     def parse(self, name: str, arguments_json: str | None) -> Tool:
-        """A validated call. Raises ToolError with the problem and the tool's schema."""
+        """Parses and validates the model's call. Raises ToolError with the problem and the tool's schema."""
         tool = self._find(name)
         try:
             return _call_of(tool, _arguments(arguments_json))

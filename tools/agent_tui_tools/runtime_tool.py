@@ -28,7 +28,10 @@ class RuntimeTool(Tool):
 
     @classmethod
     def from_arguments(cls, *candidates: dict[str, Any]) -> Self:
-        """Uses the first candidate that fits the schema. If none does, raises ValueError about the last."""
+        """Builds a call from the first set of arguments that fits the schema.
+
+        Raises ValueError if none does.
+        """
         from .json_schema import mismatches  # jsonschema is slow to import
 
         for arguments in candidates:

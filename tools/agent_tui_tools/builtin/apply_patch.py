@@ -131,7 +131,7 @@ class Draft:
         return self._changes[-1]
 
     async def _refuse_link(self, path: str) -> None:
-        """The file tools follow links, so they would act on the file behind it."""
+        """Raises if the path is a symbolic link: the file tools would act on its target instead."""
         if await self._context.files.is_link(path):
             raise ToolError(f"{path} is a link, so nothing was changed. Use rm or mv in the shell.")
 

@@ -116,7 +116,7 @@ class EditFile(RewriteTool):
         return spliced
 
     def _inserted(self, text: str, after: int | Literal["end"]) -> str:
-        """At the end, the text is appended as it is. After a line, it becomes whole lines."""
+        """The text with `new_string` inserted: as whole lines after line `after`, or as it is at the end."""
         if self.old_string:
             raise ToolError("Give old_string or a place to insert at, not both.")
         lines = split_lines(text)

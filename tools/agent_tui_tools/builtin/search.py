@@ -83,7 +83,11 @@ class Glob(Tool):
         return Prepared(title=title, needs=needs, payload=(name, pattern + "**" * pattern.endswith("/")))
 
     def _split(self, context: Context) -> tuple[str, str]:
-        """Moves the literal start of a pattern like `../x/*` into the folder, which a search never leaves."""
+        """The folder to search and the pattern to match in it.
+
+        A search never leaves its folder, so the fixed start of a pattern like `../x/*` is moved to the
+        folder.
+        """
         if not self.pattern.startswith(("/", "../")):
             return self.path, self.pattern
         # The name of a root may hold brackets.

@@ -86,7 +86,10 @@ def tool_from(definition: Definition, has_sandbox: bool = False) -> type[Tool]:
 
 
 def need_to_run(context: Context, name: str, has_sandbox: bool) -> Need:
-    """Rules see the command `tool:NAME`, so that "always allow" covers this tool and not all of Python."""
+    """The permission needed to run a custom tool. Raises `Denied` if there is no sandbox.
+
+    Rules see the command `tool:NAME`, so that "always allow" covers this tool and not all of Python.
+    """
     if not has_sandbox:
         raise Denied("Tools that the agent wrote run only in a sandbox, and this session has none.")
     return Need("shell", f"tool:{name}", context.shell.starting_folder())
