@@ -32,7 +32,7 @@ class Capabilities:
         network: Iterable[str] | None = None,
         host: bool = True,
     ) -> "Capabilities":
-        """The intersection with the given permissions. An omitted argument is left as it is."""
+        """Keeps only the permissions that are also given here. An omitted argument limits nothing."""
         return replace(
             self,
             read=self.read if read is None else self._shared_paths(self.read, read),

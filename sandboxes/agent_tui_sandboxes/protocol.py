@@ -55,7 +55,7 @@ class Network(Protocol):
         """The command that starts the relay. `python` is an interpreter known to run in the sandbox."""
 
     async def attach(self, reader: asyncio.StreamReader, write: Callable[[bytes], None]) -> None:
-        """Takes over a new relay's output and input. Returns once it listens, and serves it until EOF."""
+        """Connects to a new relay's output and input. Returns once it listens, and serves it until EOF."""
 
 
 class Sandbox(Protocol):
@@ -68,7 +68,7 @@ class Sandbox(Protocol):
         """A sentence or two for the model about where its commands run."""
 
     def missing_program_hint(self, name: str) -> str:
-        """Says that a program is not there, and how the user can supply it."""
+        """A message that says that a program is missing, and how the user can supply it."""
 
     async def suggested_setup(self) -> str | None:
         """The command that installs the project's dependencies, if the image does not have them yet."""

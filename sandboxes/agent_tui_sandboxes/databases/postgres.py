@@ -138,7 +138,10 @@ def _read(connection: Connection, statement: Statement) -> str:
 
 
 def _was_made_writable(connection: Connection) -> bool:
-    """Before version 16, a stored function can reset the setting. A read is never committed anyway."""
+    """Whether the statement turned its read-only transaction into a writable one.
+
+    Before PostgreSQL 16, a stored function can do that. A read is never committed anyway.
+    """
     if connection.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
         return False  # cancelled at the row limit
     return connection.execute("SHOW transaction_read_only").fetchone() != ("on",)

@@ -28,9 +28,9 @@ async def query_postgres(url: str, statement: Statement) -> str:
 
 
 async def locate_configured_file(files: Files, configured: str) -> tuple[str, Files | None]:
-    """Resolves a database file from the user's settings.
+    """Resolves the path of a database file named in the user's settings.
 
-    Outside the workspace, adds a handle for it alone.
+    If it is outside the workspace, also returns a file handle that reaches only that file.
     """
 
     def work() -> tuple[str, Files | None]:

@@ -101,7 +101,7 @@ def _execute(connection: apsw.Connection, statement: Statement) -> str:
 
 
 def _holds_statement(connection: apsw.Connection, rest: str | None) -> bool:
-    """Whether there is more than comments and semicolons."""
+    """Whether the SQL in `rest` has more than comments and semicolons."""
     try:
         return bool(rest and apsw.ext.query_info(connection, rest).has_vdbe)
     except apsw.Error:
@@ -123,9 +123,10 @@ class ChangedWhileReading(Exception):
 
 
 class _OneDatabase(apsw.VFS):
-    """Keeps names relative to the current folder, which was opened under confinement.
+    """A SQLite file layer that opens only one database, in the current folder.
 
-    SQLite itself opens every file without following a link.
+    Names stay relative to that folder, which was checked when opened. SQLite itself follows no link to a
+    file.
     """
 
     def __init__(self, name: str, base: str, write: bool) -> None:

@@ -59,7 +59,7 @@ def fetch(clone: Path, source: str, revision: str) -> str:
 
 
 def create_repository(folder: Path, message: str) -> None:
-    """Commits what is in the folder. Without git, it stays a plain folder."""
+    """Makes the folder a git repository and commits its files. Does nothing if git is missing."""
     try:
         program = git_program(Workspace(folder, folder))
     except GitError:

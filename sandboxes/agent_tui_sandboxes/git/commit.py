@@ -132,7 +132,10 @@ class Committer:
 
 
 async def _pass_hooks(hooks: Hooks, plan: CommitPlan) -> tuple[str, str]:
-    """The message as the hooks leave it, and what they printed."""
+    """Runs the hooks that precede a commit.
+
+    Returns the final message and their output; raises if one fails.
+    """
     message, output = plan.message, ""
     for name in ("pre-commit", "prepare-commit-msg", "commit-msg"):
         run = await hooks.run(name, message)
@@ -185,7 +188,10 @@ def _check_new_branch(git: HostGit, name: str) -> None:
 
 
 def _check_links(layout: GitLayout, plan: CommitPlan) -> None:
-    """Refuses links out of `.git`: git writes through them, and an earlier command may have made them."""
+    """Raises if a file that the commit writes in `.git` is a link to somewhere outside it.
+
+    git would write through the link, and an earlier command may have made it.
+    """
     ref = f"refs/heads/{plan.branch}"
     written = [layout.git_dir / "index", layout.git_dir / "logs" / "HEAD"]
     written += [layout.common_dir / name for name in ("objects", ref, f"logs/{ref}")]
@@ -265,7 +271,7 @@ def stage(git: HostGit, index: Path, parent: str | None, files: Sequence[str]) -
 
 
 def copy_to_real_index(git: HostGit, index: Path, files: Sequence[str]) -> None:
-    """Brings these files' entries up to date, and leaves whatever else is staged."""
+    """Copies these files' entries from `index` to the repository's own index. Other staged files stay."""
     entries = git.with_variables(GIT_INDEX_FILE=str(index)).items("ls-files", "--stage", "-z")
     by_name = {entry.partition("\t")[2]: entry for entry in entries}
     git.run("update-index", "--force-remove", "-z", "--stdin", feed=_joined(set(files) - by_name.keys()))

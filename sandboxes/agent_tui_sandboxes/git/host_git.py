@@ -144,7 +144,7 @@ class HostGit:
         return os.fsdecode(_output_of(running.proc, arguments, os.fsencode(feed), self.seconds))
 
     def items(self, *arguments: str, feed: str = "") -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Runs a git command that has `-z` among its arguments, and splits its output at the NULs."""
         return self.run(*arguments, feed=feed).split("\0")[:-1]
 
     def commit_id(self, name: str) -> str | None:
@@ -191,7 +191,7 @@ def user_folder() -> Path:
 
 
 def config_text(settings: Mapping[str, str]) -> str:
-    """A config file. The keys have no subsections."""
+    """Formats settings such as `core.autocrlf` as a git config file. Keys cannot have subsections."""
     lines = []
     for key, value in settings.items():
         section, name = key.split(".")

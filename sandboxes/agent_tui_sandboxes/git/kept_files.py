@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def keep(root: Path, names: Iterable[str], folder: Path) -> None:
-    """Replaces `folder`'s content with these paths of the worktree. No command may be running there."""
+    """Saves these paths of the worktree in `folder`, replacing its content. No command may be running."""
     shutil.rmtree(folder, ignore_errors=True)
     for name in names:
         folder.parent.mkdir(mode=0o700, exist_ok=True)

@@ -18,9 +18,10 @@ class GitLayout:
 
     @classmethod
     def at(cls, root: Path) -> "GitLayout | None":
-        """None for a plain folder, and for a `.git` pointer to a repository that does not point back.
+        """The layout of the checkout at `root`, or None if it is not one.
 
-        A command can write such a pointer, and following it would expose any repository on the machine.
+        A `.git` file that points to a repository which does not point back also gives None. A command can
+        write such a file, and following it would expose any repository on the machine.
         """
         marker = root / ".git"
         pointer = read_text(marker).removeprefix("gitdir: ")

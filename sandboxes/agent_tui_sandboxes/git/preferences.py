@@ -23,7 +23,10 @@ class GitPreferences:
 
 
 def git_preferences(workspace: Workspace) -> GitPreferences:
-    """Skips config files that the agent can write, which could name any file as the ignore file. Blocking."""
+    """Reads the user's harmless git settings and global ignore rules. Blocking.
+
+    Skips config files that the agent can write, which could name any file as the ignore file.
+    """
     settings = _user_settings(workspace)
     named = settings.get("core.excludesfile", user_folder() / "ignore")
     ignore_file = workspace.root / os.path.expanduser(named)

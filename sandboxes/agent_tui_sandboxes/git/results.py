@@ -60,12 +60,15 @@ class Baseline:
 
 
 def _can_be_staged(path: Path) -> bool:
-    """git refuses folders and paths behind a link. Staging what replaced a file also replaces its entry."""
+    """Whether git can stage this path: it refuses folders, and paths behind a link.
+
+    Skipping those loses nothing, as staging what replaced a file also replaces the file's index entry.
+    """
     return path.parent.resolve() == path.parent and (path.is_symlink() or not path.is_dir())
 
 
 def apply_patch(worktree: Worktree, patch: Path) -> None:
-    """Applies a patch to the origin's files: all of it, or nothing and a `GitError`."""
+    """Applies a patch to the checkout that the worktree came from: all of it, or none and a `GitError`."""
     with worktree.git(worktree.origin) as git:
         git.run("apply", "--whitespace=nowarn", str(patch))
 
@@ -150,7 +153,7 @@ def advance_branch(checkout: Path, branch: str, commit: str, expected: str | Non
 
 
 def bring_branch(checkout: Path, branch: str, base: str, commit: str, pack: bytes) -> bool:
-    """Like `advance_branch`, for work that was done in another copy of the repository."""
+    """Imports commits made in another copy of the repository, then does as `advance_branch` does."""
     with git_in(checkout) as git:
         if not git.commit_id(base):
             raise GitError(f"{checkout} lacks the commit {base[:10]}, which the work starts from. Fetch it.")

@@ -29,7 +29,10 @@ class GitState:
 
 
 async def git_state(workspace: Workspace) -> GitState | None:
-    """None in a plain folder. Where git is missing, slow or failing, the summary has the branch alone."""
+    """The repository's branch and a summary of its state, or None if the workspace is not a repository.
+
+    If git is missing, slow or failing, the summary has only the branch.
+    """
     return await asyncio.to_thread(_state, workspace)
 
 
@@ -124,7 +127,10 @@ def _reflog(git: HostGit) -> list[_ReflogEntry]:
 
 
 def _moves_since(reflog: list[_ReflogEntry], commit: str, at: float) -> list[_ReflogEntry] | None:
-    """The entry that was current then, and those that first led from it to HEAD. None if it has expired."""
+    """The reflog entries that lead from where HEAD was at time `at` to where it is now.
+
+    Detours that came back to an earlier commit are left out. None if the reflog no longer goes back that far.
+    """
     places = [place for place, it in enumerate(reflog) if it.commit == commit or not commit]
     # Match by commit alone if git's clock is ahead of ours.
     in_force = [place for place in places if reflog[place].at <= at] or (places if commit else [])

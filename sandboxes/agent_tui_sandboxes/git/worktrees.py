@@ -214,7 +214,7 @@ def copy_dependencies(worktree: Worktree, name: str) -> str | None:
 
 
 def users_changes(worktree: Worktree) -> list[str]:
-    """The origin's uncommitted files."""
+    """The uncommitted files in the checkout that the worktree came from."""
     with worktree.git(worktree.origin) as git:
         return [name for name in uncommitted(git) if not name.endswith("/") and not is_by_product(name)]
 

@@ -33,7 +33,7 @@ ANCHOR_FOLDERS = (
 
 
 def tls_context() -> ssl.SSLContext:
-    """Trusts the public authorities, the system's store, and whatever `VARIABLES` name. Blocking."""
+    """A TLS context that trusts the public and system authorities, and those `VARIABLES` name. Blocking."""
     import ssl
 
     import certifi
@@ -110,7 +110,7 @@ def _named_paths(variables: Sequence[str]) -> list[str]:
 
 
 def _files_in(path: str) -> list[str]:
-    """The file itself, or all that a folder holds."""
+    """The file at `path`, or every file under it if it is a folder."""
     inside = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in sorted(names)]
     return [file for file in (path, *inside) if os.path.isfile(file)]
 

@@ -40,7 +40,10 @@ class Response:
 
 
 async def get(dialer: Dialer, url: Url, headers: Mapping[str, str], seconds: float) -> tuple[Url, Response]:
-    """Follows redirects, checking each host. Returns the final URL and response. Raises `Refusal`."""
+    """Sends a GET and follows redirects, checking each host.
+
+    Returns the final URL and response. Raises `Refusal` if a host is not allowed or the request fails.
+    """
     left = seconds
     for _ in range(MAX_REDIRECTS + 1):
         await dialer.require(url.host, url.port)  # outside the time limit: it may ask the user

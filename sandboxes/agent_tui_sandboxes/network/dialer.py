@@ -104,9 +104,9 @@ class Dialer:
         self._pending_decisions: dict[tuple[str, int], asyncio.Task[bool]] = {}
 
     async def dial(self, host: str, port: int, *, tunnel: bool) -> tuple[Socket, UpstreamProxy | None]:
-        """Connects to a canonical host.
+        """Connects to a host if the rules allow it. Returns the socket, and the proxy to address, if any.
 
-        Without `tunnel`, the socket may lead to the returned proxy instead.
+        `host` must come from `hosts.canonical`. Without `tunnel`, the socket may lead to the user's proxy.
         """
         await self.require(host, port)
         try:
@@ -161,7 +161,10 @@ class Dialer:
         return list(dict.fromkeys(map(hosts.canonical, found)))
 
     async def _checked(self, host: str, port: int, addresses: Sequence[str]) -> Sequence[str]:
-        """Refuses private and denied addresses: a name's owner can point an allowed name at any address."""
+        """Returns a host's addresses, or raises `Refusal` if one is denied, or private and not allowed.
+
+        They are checked because the owner of an allowed name can point it at any address.
+        """
         for address in addresses:
             unnamed = hosts.is_private(address) and not self._policy.names_private(address, port)
             if (unnamed or self._policy.denying_rule(address, port)) and not hosts.is_loopback(host):

@@ -15,7 +15,7 @@ class Stream(Protocol):
         """The next bytes, or b"" at the end."""
 
     async def write(self, data: bytes) -> None:
-        """Waits while the other side is behind."""
+        """Sends the data, waiting if the other side is slow to read."""
 
     def finish(self) -> None:
         """Closes the writing direction only."""
@@ -49,7 +49,7 @@ class Socket:
 
 
 async def splice(one: Stream, other: Stream) -> None:
-    """Copies both ways until both have ended."""
+    """Copies data between two streams, in both directions, until both have ended."""
     async with asyncio.TaskGroup() as group:
         group.create_task(_copy(one, other))
         group.create_task(_copy(other, one))

@@ -23,7 +23,7 @@ class Url:
 
     @classmethod
     def parse(cls, text: str) -> "Url":
-        """Raises ValueError without quoting the text, which may be untrusted or hold a key."""
+        """Parses and normalizes a URL. Its ValueError never quotes the text, which may hold a key."""
         if len(text) > MAX_LENGTH:
             raise ValueError(f"it is longer than {MAX_LENGTH:,} characters")
         if not re.match(r"\s*https?://", text, re.IGNORECASE):

@@ -24,7 +24,7 @@ _converted: dict[tuple[str, str], str] = {}  # by kind and content, so that a fu
 
 
 async def kind_of(files: Files, name: str) -> str | None:
-    """PDF, DOCX, XLSX, notebook or image. None for anything else, such as a text file named .pdf."""
+    """The kind of document: PDF, DOCX, XLSX, notebook or image. None for others, such as text named .pdf."""
     async with files.hold(name) as held:
         head = await asyncio.to_thread(held.file.read, _HEAD_BYTES)
     suffix = PurePosixPath(name).suffix.lower()
@@ -53,7 +53,7 @@ async def read_bytes(files: Files, name: str) -> bytes:
 
 
 async def read_document(files: Files, name: str, kind: str, first: int, limit: int) -> Page:
-    """Like `Files.read_page`, but with no fingerprint, since the page is not the file's own bytes."""
+    """Converts a document to text and returns one page, like `Files.read_page` but with no fingerprint."""
     data = await read_bytes(files, name)
     key = (kind, await asyncio.to_thread(fingerprint_of, data))
     text = _converted.pop(key, None)

@@ -168,7 +168,10 @@ class CommandPolicy:
                 yield read_restriction(self._rule_set, path)
 
     def _possible_paths(self, target: str) -> list[Path]:
-        """Each file that a word may mean, as any `cd` may fail or be skipped. Empty if that is unknown."""
+        """The files that a path in the command may refer to, given that any `cd` may fail or be skipped.
+
+        Empty if that cannot be known.
+        """
         moves = [] if target.startswith(("/", "~")) else self._script.moves
         if len(moves) > _MAX_MOVES or not all(map(is_known, [target, *moves])):
             return []

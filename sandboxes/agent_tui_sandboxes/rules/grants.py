@@ -44,7 +44,7 @@ class Grants:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Two sessions of one project may answer at the same moment."""
+        """Locks the file of rules, since two sessions of one project may change it at the same moment."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self.path.with_suffix(".lock"), "w", opener=_private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -27,7 +27,7 @@ _ALSO_PRIVATE = [ip_network(block) for block in ("192.0.0.0/24", "64:ff9b:1::/48
 
 
 def canonical(host: str) -> str:
-    """The one spelling that rules are matched against. Raises ValueError for what is no host."""
+    """Normalizes a host name or address for matching against rules. Raises ValueError if it is neither."""
     if ":" in host:
         address = IPv6Address(host.partition("%")[0])
         return str(address.ipv4_mapped or address)
@@ -66,7 +66,7 @@ def is_private(host: str) -> bool:
 
 
 def split_port(text: str) -> tuple[str, int | None]:
-    """HOST, HOST:PORT, [IPV6]:PORT or a bare IPv6 address."""
+    """Splits HOST, HOST:PORT, [IPV6]:PORT or a bare IPv6 address into the host and the port, if any."""
     match = _HOST_AND_PORT.fullmatch(text)
     if match is None:
         return text, None
@@ -77,7 +77,7 @@ def split_port(text: str) -> tuple[str, int | None]:
 
 
 def split_target(text: str) -> tuple[str, int]:
-    """HOST:PORT, with or without brackets round an IPv6 address."""
+    """Splits HOST:PORT into the normalized host and the port. Brackets round IPv6 are optional."""
     host, _, port = text.rpartition(":")
     if not (port.isascii() and port.isdigit() and 0 < int(port) < 65536):
         raise ValueError(f"{text!r} does not end in a port from 1 to 65535")
@@ -89,7 +89,7 @@ def join_port(host: str, port: int) -> str:
 
 
 def rule_for(host: str, port: int) -> str:
-    """The narrowest rule that a person would write to allow this."""
+    """The `net(...)` rule to suggest for allowing this host. It omits a public host's usual web port."""
     everyday = port in WEB_PORTS and not is_private(host) and host != "registries"
     return f"net({host})" if everyday else f"net({join_port(host, port)})"
 
@@ -122,6 +122,6 @@ class HostPattern:
         return fnmatchcase(host, self.host) or (is_loopback(self.host) and is_loopback(host))
 
     def names(self, host: str, port: int) -> bool:
-        """Whether it matches explicitly and not through a wildcard, as a private address requires."""
+        """Whether the pattern matches without a wildcard. Only such a match allows a private address."""
         deliberate = "*" not in self.host if isinstance(self.host, str) else self.host.prefixlen > 0
         return deliberate and self.matches(host, port)

@@ -55,7 +55,7 @@ class Policy:
         self._rule_set = replace(self._rule_set, allow=allow)
 
     def without_sandbox(self) -> None:
-        """From now on, every command is a host command."""
+        """Records that there is no sandbox, so that every later command is judged as a host command."""
         self.host_only = True
         self._rule_set = replace(self._rule_set, isolated=False)
 
@@ -111,12 +111,12 @@ class Policy:
         return strictest(filter(None, [restriction, verdict]))
 
     def opens(self, path: str) -> bool:
-        """Whether a `read(...)` allow rule opens this secret file."""
+        """Whether a `read(...)` allow rule lets the agent read this secret file."""
         rule = self._rule_set.allow.for_path("read", self._absolute(path))
         return rule is not None and not self.denies_read(path)
 
     def discards(self, path: Path) -> bool:
-        """Whether a `discard(...)` allow rule lets commands destroy this, although no checkpoint holds it."""
+        """Whether a `discard(...)` allow rule lets commands destroy this path, which cannot be undone."""
         restricted = (rules.for_path("discard", path) for rules in (self._rule_set.deny, self._rule_set.ask))
         return self._rule_set.allow.for_path("discard", path) is not None and not any(restricted)
 

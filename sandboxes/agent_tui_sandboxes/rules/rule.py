@@ -30,7 +30,7 @@ class Rule:
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
-        """Raises ValueError with the fix."""
+        """Parses a rule. Raises ValueError with a message that says how to correct it."""
         text = text.strip()
         if text in _EVERYTHING:
             return cls(text, text, _EVERYTHING[text])

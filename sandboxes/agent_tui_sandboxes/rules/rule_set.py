@@ -36,7 +36,7 @@ class PathPattern:
         self._loose = re.compile(_expression(folders, glob, fold_name), re.DOTALL | re.IGNORECASE)
 
     def matches(self, path: Path, *, any_case: bool) -> bool:
-        """With `any_case`, as for rules that restrict, look-alike characters match too."""
+        """Whether the path matches. `any_case`, for deny and ask rules, ignores case and look-alikes."""
         if self._exact.fullmatch(_composed(str(path))):
             return True
         return any_case and bool(self._loose.fullmatch(fold_name(str(path))))
@@ -63,7 +63,7 @@ def _composed(path: str) -> str:
 
 
 class RuleList:
-    """The rules of one action. Each look-up gives the first that matches."""
+    """The allow, ask or deny rules. Each look-up returns the first rule that matches."""
 
     def __init__(self, action: Action, rules: Iterable[Rule], workspace: Workspace) -> None:
         self.action: Action = action

@@ -87,7 +87,7 @@ def _leaves(names: tuple[str, ...], stale: Stale) -> Iterator[tuple[str, ...]]:
 
 
 def files_under(top: Path, skipped: frozenset[str], depth: int = -1) -> Iterator[os.DirEntry[str]]:
-    """Everything but folders, without following links."""
+    """Yields every entry under `top` that is not a folder. Links are not followed."""
     waiting = [(str(top), depth)]
     while waiting:
         folder, left = waiting.pop()

@@ -79,7 +79,7 @@ def is_secret_content(relative: str, content: bytes) -> bool:
 
 
 def is_worth_reading(relative: str) -> bool:
-    """False for media, binaries, test data and what tools generate."""
+    """Whether to scan a file for secrets. Media, binaries, test data and generated files are skipped."""
     *folders, name = relative.lower().split("/")
     if not _UNREAD_FOLDERS.isdisjoint(folders) or name.rpartition(".")[2] in _UNREAD_ENDINGS:
         return False
@@ -97,7 +97,7 @@ def is_code(relative: str) -> bool:
 
 
 def read_small(path: Path, limit: int = MAX_JUDGED_BYTES) -> bytes:
-    """Empty for anything but a readable regular file within the limit."""
+    """A file's content, or b"" unless it is a readable regular file of at most `limit` bytes."""
     with suppress(OSError):
         found = path.stat()
         if stat.S_ISREG(found.st_mode) and found.st_size <= limit:
@@ -116,7 +116,7 @@ def _may_be_credentials(relative: str) -> bool:
 
 
 def _original_names(name: str) -> Iterator[str]:
-    """The name, then each name that it could be a copy of."""
+    """Yields a file's name, then each name that it could be a copy of, as `.env` for `.env.bak`."""
     yield name
     while (shorter := _COPY_MARK.sub("", name, count=1)) != name:
         yield (name := shorter)

@@ -104,7 +104,7 @@ def staged_secrets(workspace: Workspace, layout: GitLayout) -> set[str]:
 
 
 def _stashed_files(git: HostGit) -> Iterator[tuple[str, str]]:
-    """Each name with its blob: the untracked files, and the changed ones that have a secret's name."""
+    """Yields the name and blob id of stashed files to scan: untracked ones, and those named like secrets."""
     for line in git.run("log", "--walk-reflogs", "--format=%H %P", "refs/stash", "--").splitlines():
         stash, base, *rest = line.split()
         fields = git.items("diff-tree", "-r", "-z", "--diff-filter=AM", base, stash)

@@ -113,15 +113,15 @@ class SecretFiles:
         return sorted(path for path in found if any(map(path.is_relative_to, folders)))
 
     def present(self) -> list[Path]:
-        """The workspace's secret files as they are now, also those that a rule opens."""
+        """Scans for the workspace's secret files and lists them, even those that a rule allows reading."""
         with self._lock:
             self._scan()
             return sorted(path for path in list(self._candidates) if self._judge(path).is_secret)
 
     def refresh(self) -> None:
-        """Reports new values.
+        """Scans for new secrets and passes them to `on_values`.
 
-        Without a watcher that needs a full walk, so it then runs a tenth of the time at most.
+        Without a file watcher a scan walks every folder, so scans are then limited to a tenth of the time.
         """
         if self._changes.is_watching or time.monotonic() >= self._next_scan_at:
             self.present()
@@ -199,7 +199,10 @@ class SecretFiles:
         return stamp not in (last, None)
 
     def _find_aliases(self, secrets: Sequence[Path]) -> list[Path]:
-        """Remembers the secrets, and finds their other names. That takes a full walk, but is rare."""
+        """Finds the hard links to secret files, and secret files that were renamed since the last call.
+
+        That walks the whole workspace, but is rarely needed.
+        """
         known = {identity: path for path in secrets if (identity := identity_of(path))}
         wanted = {identity: path for identity, path in known.items() if _link_count(path) > 1}
         for identity, path in self._known.items():
@@ -216,9 +219,9 @@ class SecretFiles:
         return aliases
 
     def _is_exempt(self, path: Path) -> bool:
-        """Whether a rule opens it or a command made it.
+        """Whether a secret file stays visible, because a rule allows reading it or a command made it.
 
-        For a link the target counts, as commands can make links.
+        A link counts as made by a command only if its target was, since commands can link to any file.
         """
         return self._is_opened(path) or self._is_created(Path(os.path.realpath(path)))
 
@@ -241,9 +244,9 @@ def _toolchain_secrets(folder: Path) -> list[Path]:
 
 
 def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: set[int]) -> FileVerdict:
-    """Judges one file.
+    """Decides whether a file is hidden as a secret, and which of its values to redact.
 
-    `name` is its path as rules see it. `known_to_agent`: hashes of what the agent wrote.
+    `name` is its path as rules see it. `known_to_agent` holds the hashes of what the agent wrote.
     """
     has_name = is_secret_path(name) and holds_secret(path)
     if not has_name and (not is_worth_reading(name) or tracked.is_unchanged(str(path)) or path.is_symlink()):
@@ -263,14 +266,20 @@ def examine_file(path: Path, name: str, tracked: TrackedFiles, known_to_agent: s
 
 
 def _tracked_key(content: bytes) -> FileVerdict:
-    """A tracked key is not hidden. Only its last line is reported, since patterns redact the others."""
+    """The verdict on a file that git tracks: not hidden, but the last line of any private key is redacted.
+
+    Patterns already redact a key's other lines.
+    """
     return FileVerdict(values=frozenset(last_key_lines(as_text(content))))
 
 
 def _without_public_values(
     verdict: FileVerdict, path: Path, content: bytes, has_name: bool, tracked: TrackedFiles
 ) -> FileVerdict:
-    """Drops what git or a template already shows. Content is compared, as a command can add to an index."""
+    """The verdict without the values that git or a template file already shows to anyone.
+
+    Content is compared, since a command can add any file to git's index.
+    """
     stored = tracked.stored_version(path.resolve(), content)
     templates = [read_small(path.with_name(path.name + ending)) for ending in _TEMPLATES]
     if content in (stored, *templates):

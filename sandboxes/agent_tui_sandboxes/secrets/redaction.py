@@ -101,7 +101,7 @@ def last_key_lines(text: str) -> list[str]:
 
 
 def shaped_secrets(text: str) -> Iterator[str]:
-    """The tokens, passwords and lines of private keys that patterns recognise."""
+    """Yields the tokens, passwords and private key lines in the text that have a recognisable pattern."""
     yield from private_key_lines(text)
     for pattern, group in _shapes(text):
         yield from (match[group] for match in re.finditer(pattern, text) if _is_real(match, group))
@@ -188,7 +188,7 @@ def _without(group: int, match: re.Match[str]) -> str:
 
 
 def _header_values() -> Iterator[str]:
-    """Each value in a list such as `Authorization=Bearer%20TOKEN,team=a`, without its scheme."""
+    """Yields the values in the OTEL_*HEADERS variables, such as TOKEN in `Authorization=Bearer TOKEN`."""
     for name in filter(_COLLECTOR_HEADERS.fullmatch, os.environ):
         for header in os.environ[name].split(","):
             value = re.split(r" |%20", header.split("=", 1)[-1].strip())[-1]
@@ -229,7 +229,7 @@ def _is_short_base64(line: str) -> bool:
 
 
 def _is_random(line: str) -> bool:
-    """Unlike a hash in hex, a path or a long name, base64 is about two fifths capitals."""
+    """Whether a line looks like random base64, by its share of capitals. A hex hash or a path does not."""
     capitals = sum(map(str.isupper, line))
     return 5 * capitals > len(line) and line != line.upper() and not line.isalpha()
 
@@ -254,12 +254,15 @@ def without_password(url: str) -> str:
 
 
 def guard_password(url: str) -> None:
-    """Adds a URL from a config file to those whose passwords `own_passwords` returns."""
+    """Registers a URL from a config file, so that `own_passwords` includes its password."""
     _guarded.add(url)
 
 
 def own_passwords() -> set[str]:
-    """The store's and broker's passwords and whole URLs, as a short password is not redacted alone."""
+    """The passwords in agent-tui's own store and broker URLs, for redaction.
+
+    The whole URLs are included, since a short password is not redacted on its own.
+    """
     found = set()
     for url in (*_guarded, *(os.environ.get(name, "") for name in OWN_URLS)):
         for match in _PASSWORD_IN_URL.finditer(url):

@@ -34,7 +34,10 @@ class SecretRescue:
         self._lock = threading.Lock()
 
     def read_log(self) -> None:
-        """Reports the secrets in new records. Call it before a command's output is redacted. Blocking."""
+        """Passes the secrets in the write log's new records to `on_values`. Blocking.
+
+        Call it before a command's output is redacted.
+        """
         with self._lock:
             records, self._offset = self._log.records_from(self._offset)
             for kind, value, path in records:
@@ -45,7 +48,7 @@ class SecretRescue:
                         self._unsaved.append((name, content))
 
     def save(self) -> list[str]:
-        """Writes a copy of each, and returns the notices that name them. Blocking."""
+        """Saves a copy of each secret file that a command changed. Returns notices for the user. Blocking."""
         self.read_log()
         with self._lock:
             unsaved, self._unsaved = self._unsaved, []
@@ -63,7 +66,7 @@ class SecretRescue:
 
 
 def _copied_file(value: str) -> bytes:
-    """The content in a W record, if it is that of a regular file."""
+    """The file content saved in a "W" record of the write log, or b"" if it is not a regular file's."""
     mode, _, content = value.partition(":")
     with suppress(ValueError, OverflowError):
         if content and stat.S_ISREG(int(mode, 8)):

@@ -1,4 +1,7 @@
-"""Reads what git tracks of each file. That is no secret, since any command can run `git show`. Blocking."""
+"""Reads which files git tracks, and their content. Blocking.
+
+Tracked content is not treated as secret, since any command can run `git show`.
+"""
 
 import hashlib
 import os

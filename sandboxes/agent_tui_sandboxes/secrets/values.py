@@ -50,7 +50,7 @@ def as_text(content: bytes) -> str:
 
 
 def evident_secrets(text: str, is_code: bool = False) -> set[str]:
-    """Keys, tokens, and passwords that are labelled as such. For a file that may be anything."""
+    """The keys, tokens and labelled passwords in a text. Strict enough to use on any file."""
     found = set(shaped_secrets(text))
     for line in text.splitlines():
         if _MENTION.search(line.lower()):
@@ -98,7 +98,7 @@ def _assignments(text: str, quoted_only: bool = False) -> Iterator[tuple[str, st
 
 
 def _words(name: str) -> str:
-    """`apiKey` and `api-key` as API_KEY."""
+    """A name in upper snake case: `apiKey` and `api-key` become API_KEY."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
 
 

@@ -41,7 +41,7 @@ class Job:
 
     @property
     def exit(self) -> Exit | None:
-        """None while it runs. Raises what the sandbox raised, if that lost the command."""
+        """How the command ended, or None while it runs. Raises the sandbox's error if it lost the command."""
         return self._exit_task.result() if self._exit_task.done() else None
 
     @property
@@ -49,7 +49,7 @@ class Job:
         return self._exit_task.done()
 
     async def has_processes(self) -> bool:
-        """Whether it still runs, or a child does that it started with `&`."""
+        """Whether the command, or a child that it started with `&`, is still running."""
         if not self.has_ended:
             return True
         exit = None if self._exit_task.exception() else self.exit
@@ -114,14 +114,14 @@ class Shell:
         return shell
 
     def at(self, folder: Path) -> "Shell":
-        """A handle with the same jobs, whose commands start in a folder and do not move this one."""
+        """A handle that shares this one's jobs but starts commands in `folder`. Its `cd` stays its own."""
         shell = copy.copy(self)
         shell._shared = _Shared(folder, self._shared.jobs, self._shared.started)
         return shell
 
     @property
     def cwd(self) -> Path:
-        """Where the last command ended."""
+        """The working folder in which the last command ended."""
         return self._shared.cwd
 
     def move_to(self, folder: Path) -> None:
@@ -184,7 +184,7 @@ class Shell:
         return SavedOutput.load(self._output_folder / str(step), step)
 
     def partial_output(self, step: int) -> str:
-        """The head and tail of what a step has printed, also in a later process."""
+        """The head and tail of a step's saved output, even if an earlier agent-tui process ran it."""
         return self.output(step).excerpt()
 
     async def close(self) -> None:

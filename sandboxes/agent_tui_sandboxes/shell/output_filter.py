@@ -127,7 +127,7 @@ def _without_codes(text: str) -> str:
 
 
 def _end_of_whole_lines(text: str) -> int:
-    """Where the last line ends, or where a key or certificate begins whose end is still to come."""
+    """How much of the text is ready to redact: its whole lines, up to any unfinished key or certificate."""
     end = max(text.rfind("\n"), text.rfind("\r")) + 1
     edges = list(_KEY_EDGE.finditer(text, max(0, end - _LONGEST_SECRET), end))
     if edges and edges[-1][1] == "BEGIN":

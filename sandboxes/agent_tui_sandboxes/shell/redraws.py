@@ -28,7 +28,7 @@ class Screen:
     """Plays UTF-8 output as a terminal would, except that new text replaces all the rest of its line."""
 
     def __init__(self, output: bytes, start: int = 0) -> None:
-        """`start` is the offset of `output` in the whole."""
+        """Renders `output`, which begins at offset `start` of the command's whole output."""
         self._end = start + len(output)
         self._rows = [bytearray()]
         self._offsets = [start]  # where each row begins in the output

@@ -72,7 +72,7 @@ class Spool:
         return line
 
     async def close(self) -> None:
-        """Returns once all that was fed is saved."""
+        """Stops buffering, and waits until all the output is saved."""
         self._closed.set()
         self._has_data.set()
         await asyncio.shield(self._save_task)
@@ -248,5 +248,5 @@ def _whole_lines(data: bytes) -> bytes:
 
 
 def _readable(data: bytes) -> str:
-    """Output is saved as UTF-8, but an offset may fall inside a character."""
+    """Decodes saved output for display, dropping any character that an offset has cut in two."""
     return data.decode(errors="ignore").replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")

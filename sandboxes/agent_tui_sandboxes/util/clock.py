@@ -19,9 +19,9 @@ T = TypeVar("T")
 
 
 class _Clock:
-    """Monotonic time less suspensions.
+    """Monotonic time, minus the time that the process was suspended.
 
-    A thread reads it each tick, so a busy event loop does not count as one.
+    A thread reads it at every tick, so that a busy event loop is not mistaken for a suspension.
     """
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ now = _Clock().read
 
 
 class Timer:
-    """Like `loop.call_later`."""
+    """Like `loop.call_later`, but time spent suspended does not count."""
 
     def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
         self._deadline = now() + seconds
@@ -68,7 +68,7 @@ class Timer:
 
 @asynccontextmanager
 async def timeout(seconds: float | None) -> AsyncIterator[None]:
-    """Like `asyncio.timeout`."""
+    """Like `asyncio.timeout`, but time spent suspended does not count."""
     async with asyncio.timeout(None) as scope:
         timer = None if seconds is None else Timer(seconds, lambda: scope.reschedule(0))
         try:
@@ -79,13 +79,13 @@ async def timeout(seconds: float | None) -> AsyncIterator[None]:
 
 
 async def wait_for(work: Awaitable[T], seconds: float | None) -> T:
-    """Like `asyncio.wait_for`."""
+    """Like `asyncio.wait_for`, but time spent suspended does not count."""
     async with timeout(seconds):
         return await work
 
 
 async def wait(futures: Collection["asyncio.Future[Any]"], seconds: float | None) -> bool:
-    """Whether all were done in time. Like `asyncio.wait`, it cancels none."""
+    """Waits for the futures, and returns whether all were done in time. It cancels none."""
     deadline = None if seconds is None else now() + seconds
     while (await asyncio.wait(futures, timeout=None if deadline is None else deadline - now()))[1]:
         if deadline is not None and now() >= deadline:

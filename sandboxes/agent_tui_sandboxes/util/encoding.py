@@ -117,12 +117,12 @@ def with_line_feeds(text: str) -> str:
 
 
 def _is_binary(sample: bytes) -> bool:
-    """Unlike git's test, this allows a source file an occasional NUL in a string."""
+    """Whether the bytes look binary. Unlike git's test, it allows an occasional NUL in a source file."""
     return b"\0" in sample and len(re.findall(rb"[\0-\x08\x0e-\x1a]", sample)) > 0.02 * len(sample)
 
 
 def _distinctive_lines(data: bytes) -> bytes:
-    """The lines worth sampling: the library reads only a few pieces, and source code is mostly ASCII."""
+    """A sample of the lines that can reveal the encoding. Most lines of source code are plain ASCII."""
     return b"".join(line[0] for line in islice(_DISTINCTIVE_LINE.finditer(data), _SAMPLE_LINES))
 
 

@@ -76,7 +76,7 @@ def _strict(text: str) -> str:
 
 
 def _descend(strict: str, keys: Sequence[str]) -> tuple[int, int]:
-    """Where the innermost object on the way opens, and how many of the keys lead to it."""
+    """Follows `keys` into nested objects. Returns the offset of the last one found, and its depth."""
     opening = strict.index("{")
     for depth, key in enumerate(keys):
         starts = [member.value_start for member in _members(strict, opening) if member.key == key]

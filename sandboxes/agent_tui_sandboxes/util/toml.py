@@ -18,7 +18,7 @@ _LONG_NUMBER = re.compile(r"\b0[xob]\w{1000}")  # which Python would read, and t
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises `TOMLDecodeError` for bad syntax, and a plain `ValueError` for valid text beyond a limit."""
+    """Parses TOML. Raises `TOMLDecodeError` for bad syntax, and a plain `ValueError` beyond a limit."""
     bare = _STRING_OR_COMMENT.sub(lambda found: "_" + "\n" * found[0].count("\n"), text)
     if key := _LONG_KEY.search(bare):
         line = bare.count("\n", 0, key.start()) + 1

@@ -199,7 +199,7 @@ class _Reader:
         return text + SPLIT if expands and re.search(r"[$`\\]", text) else text
 
     def _heredoc(self, node: Node) -> tuple[Node | None, bool]:
-        """Its body, and whether the shell expands that."""
+        """A here-document's body, and whether the shell expands variables and commands in it."""
         children = {child.type: child for child in node.children}
         start = children.get("heredoc_start")
         return children.get("heredoc_body"), not (
@@ -207,7 +207,10 @@ class _Reader:
         )
 
     def _heredoc_substitutions(self, node: Node) -> None:
-        """tree-sitter overlooks backticks in a here-document, and `$(` after an indent."""
+        """Finds the commands substituted in a here-document, or raises `Unparsable`.
+
+        tree-sitter overlooks backticks there, and `$(` after an indent.
+        """
         body, expands = self._heredoc(node)
         if body is None or not expands:
             return

@@ -44,7 +44,10 @@ class CommandPattern:
         self.is_blanket = not joined.strip("*")
 
     def allows(self, part: SimpleCommand) -> bool:
-        """The strict match, for allow rules: `git *` matches neither `./git` nor `PATH=. git`."""
+        """Whether the command matches strictly, as allow rules need: `git *` does not match `./git`.
+
+        Nor does it match `PATH=. git`.
+        """
         if self.is_blanket:
             return True
         # A quoted space in the program or a variable must not be taken for the end of that word.
@@ -66,7 +69,7 @@ class CommandPattern:
         return "*" not in self._text and self._text == line.strip()
 
     def matches_loosely(self, part: SimpleCommand) -> bool:
-        """The loose match, for deny and ask rules: the program's folder is ignored."""
+        """Whether the command matches with its program's folder ignored, as deny and ask rules need."""
         return any(map(self._matches, _spellings(part)))
 
     def matches_line(self, line: str) -> bool:
@@ -103,7 +106,7 @@ def _spellings(part: SimpleCommand) -> set[str]:
 
 
 def _overlap(glob: str, text: str) -> bool:
-    """Whether a glob and a text with at least one hole can be the same string."""
+    """Whether a glob could match a text that has unknown parts, such as a variable's value."""
     pieces = re.split(f"[{SPLIT}{HOLE}]+", text)
     if "*" not in glob:
         return fnmatchcase(glob, "*".join(re.sub(r"[\[?*]", r"[\g<0>]", piece) for piece in pieces))

@@ -123,7 +123,7 @@ def _awk(arguments: Sequence[str]) -> bool:
 
 
 def _at_most_one_file(arguments: Sequence[str]) -> bool:
-    """For `uniq`, which would write to a second file."""
+    """Whether the arguments name one file at most. `uniq` would write to a second one."""
     return all(map(is_known, arguments)) and "--" not in arguments and len(_operands(arguments)) <= 1
 
 

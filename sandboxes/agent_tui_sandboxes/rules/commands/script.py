@@ -29,11 +29,14 @@ _HARMLESS_VARIABLE = re.compile(
 
 
 class Unparsable(Exception):
-    """The shell may read this differently than we do."""
+    """The command line cannot be parsed with certainty: the shell may read it differently."""
 
 
 def unquote(source: str) -> str:
-    """One word's value. In `source`, SPLIT replaces each expansion, twice if it splits even when quoted."""
+    """The value of one shell word, with its quoting removed and globs marked as unknown text.
+
+    In `source`, SPLIT replaces each expansion, twice if it splits even when quoted.
+    """
     value = ""
     bare = ""  # as long as `value`, with what was quoted blanked out
     for match in _PIECE.finditer(source):
@@ -133,6 +136,6 @@ def is_harmless_variable(name: str) -> bool:
 
 
 def is_local_variable(name: str) -> bool:
-    """Whether setting it in the shell, with no `export`, leaves later programs as they were."""
+    """Whether setting this shell variable, without `export`, has no effect on later programs."""
     ordinary = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and not re.search(r"_proxy$|^npm_", name)
     return bool(ordinary) or is_harmless_variable(name)

@@ -50,7 +50,7 @@ class Source:
         return self._bytes[node.start_byte : node.end_byte].decode(errors="replace")
 
     def masked(self, node: Node) -> str:
-        """A node's text with each expansion masked, as `unquote` takes it."""
+        """A node's text with a marker in place of each expansion, such as `$x`. The input for `unquote`."""
         return self._masked(node.start_byte, node.end_byte, [node])
 
     def words(self, nodes: Sequence[Node]) -> list[str]:

@@ -11,7 +11,7 @@ from .script import SimpleCommand, is_known
 
 
 def known_writes(command: str, cwd: Path) -> list[Path] | None:
-    """Every file that it can change, or None if there may be others."""
+    """Every file that the command can change, or None if its text does not tell."""
     script = parse_command(command)
     is_plain = script.understood and not script.moves and all(map(is_read_only, script.parts))
     if not is_plain or not all(map(is_known, script.writes)):
@@ -20,7 +20,7 @@ def known_writes(command: str, cwd: Path) -> list[Path] | None:
 
 
 def overwritten(command: str, cwd: Path) -> list[Path]:
-    """The existing files whose content it plainly replaces."""
+    """The existing files that the command visibly overwrites, as with `> file`."""
     script = parse_command(command)
     names = [name for name in script.writes if not re.search(rf""">>\s*["']?{re.escape(name)}""", command)]
     names += [name for part in script.parts for name in _outputs(part)]

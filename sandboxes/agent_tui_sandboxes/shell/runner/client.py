@@ -115,7 +115,7 @@ class Runner:
         return self._stopping
 
     async def _signal(self, name: str, group: int) -> bool:
-        """Whether the group was there to be signalled."""
+        """Sends a signal to a process group in the sandbox. Returns whether the group existed."""
         return await self._ask("_at_signal", name, str(group)) == "0"
 
     async def _ask(self, function: str, *arguments: str, seconds: float = _ANSWER_SECONDS) -> str | None:

@@ -42,7 +42,7 @@ class InputPipe:
     close: Callable[[], None]
 
     def write(self, data: bytes) -> None:
-        """Disconnects a reader that falls too far behind, since unread data stays in our memory."""
+        """Sends data. Disconnects a reader that falls too far behind, as unread data stays in our memory."""
         if self.transport.is_closing():
             return
         self.transport.write(data)

@@ -92,7 +92,10 @@ class RunningCommand:
         await asyncio.gather(self._drain(), self._watch_group())
 
     def release(self) -> None:
-        """Call it when the pipe or the sandbox is gone. A command that had not ended counts as killed."""
+        """Stops following the command once its pipe or sandbox is gone.
+
+        If unfinished, it counts as killed.
+        """
         self._splitter.flush()
         self._output_pipe.close()
         self._started.set()
@@ -104,7 +107,7 @@ class RunningCommand:
         return self._group is not None
 
     async def _watch_group(self) -> None:
-        """Forgets the group soon after its last process ends, as its number may then go to another."""
+        """Polls until the command's process group is empty, then forgets its id, which may be reused."""
         while await self._has_group():
             await asyncio.sleep(_PROBE_SECONDS)
 

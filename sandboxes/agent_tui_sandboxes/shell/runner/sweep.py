@@ -16,7 +16,7 @@ def _all_processes() -> list[int]:
 
 
 def _signal_session(number: int) -> bool:
-    """Whether there was anyone else in the session that this process leads."""
+    """Signals every other process in the session that this one leads. Returns whether there were any."""
     found = False
     for process in _all_processes():
         with contextlib.suppress(OSError):
