@@ -33,8 +33,9 @@ from agent_tui_tools.paths import locate_existing, root_note
 from ..embeddings import local_embedder
 
 if TYPE_CHECKING:
+    from agent_tui_sandboxes.code_index.aliases import Definition
     from agent_tui_sandboxes.code_index.index import CodeIndex
-    from agent_tui_sandboxes.code_index.lookup import Definition, Usage
+    from agent_tui_sandboxes.code_index.lookup import Usage
     from agent_tui_sandboxes.code_index.passages import Match
 
     from .search import CodeSearch
@@ -68,8 +69,8 @@ class IndexTool(Tool):
 
 
 class FindSymbol(IndexTool):
-    """Find where a function, class, type or constant is defined, and the lines that use its name. Skips
-    comments and strings. Uses are matched by name, not by type."""
+    """Find where a function, class, type or constant is defined, and the lines that use its name. Follows
+    aliases and re-exports. Skips comments and strings. Uses are matched by name, not by type."""
 
     tool_name = "find_symbol"
     tool_display = Display(kind="search")
@@ -93,7 +94,10 @@ class FindSymbol(IndexTool):
         from agent_tui_sandboxes.code_index.lookup import span
 
         if not usage.definitions:
-            yield f"No definition of {self.name}. For ignored files and dependencies, use grep."
+            wider = (
+                "" if self.path == "." else f" in {self.path}. If it is imported there, leave out the path"
+            )
+            yield f"No definition of {self.name}{wider}. For ignored files and dependencies, use grep."
         if usage.similar:
             yield f"Similar names: {', '.join(usage.similar)}"
         for found in usage.definitions:
@@ -111,6 +115,8 @@ def _references(usage: "Usage") -> Iterator[str]:
     if usage.other_files:
         others = ", and other files" if usage.has_more_files else ""
         yield f"[It also occurs in {', '.join(usage.other_files)}{others}. Narrow the path for those.]"
+    if usage.has_more_renamed_uses:
+        yield "[There are more uses under its other names. Look those up.]"
 
 
 class Outline(IndexTool):

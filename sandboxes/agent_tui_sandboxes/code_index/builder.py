@@ -39,20 +39,27 @@ MAX_FILES = 50_000
 _BATCH = 50
 _AHEAD = 64  # how many files are submitted ahead of the one being waited for
 _SECONDARY = re.compile(
-    r"(?:^|/)(?:tests?|__tests__|specs?|testdata|fixtures|examples?|benchmarks?|vendor|third_party|dist)/"
-    r"|(?:^|/)(?:test_[^/]*|conftest\.py)$|(?:[._](?:test|spec)|Tests?)\.\w+$"
+    r"(?:^|/)(?:"
+    r"(?:[^/]*[._-])?(?i:tests?)|test[_-][^/]*|[^/]*[a-z]Tests?|__\w+__|specs?|e2e|cypress|test(?:data|utils?|ing_utils)"
+    r"|fixtures?|mocks?|_?examples?|samples?|demos?|cookbook|docs?|bench(?:es|marks?)?|fuzz"
+    r"|_?vendor(?:ed)?|third[_-]?party|3rdparty|dist|generated"
+    r")/"
+    r"|(?:^|/)(?:test[_-][^/]*|(?:conftest|tests?|mocks?)\.\w+)$"
+    r"|(?:[._-](?:tests?|test-d|spec|stories|bench|mocks?|pb|pb2|pb2_grpc|gen|generated)|[a-z\d]Tests?)\.\w+$"
 )
+# In a JVM project the folders below this are package names, such as com/example.
+_PACKAGE_FOLDERS = re.compile(r"(?<=src/main/).*")
 
 
-@lru_cache(MAX_FILES)
 def importance(name: str) -> tuple[bool, int, str]:
     """A sort key: the project's own code before tests and vendored code, and shallow paths before deep."""
     return is_secondary(name), name.count("/"), name
 
 
+@lru_cache(MAX_FILES)
 def is_secondary(name: str) -> bool:
-    """Whether a file is a test, an example or vendored code."""
-    return bool(_SECONDARY.search(name))
+    """Whether a file is a test, a fixture, an example, or vendored or generated code, going by its path."""
+    return bool(_SECONDARY.search(_PACKAGE_FOLDERS.sub("", name)))
 
 
 class Paused(Exception):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import apsw
 
-from .extraction import Facts, Symbol
+from .extraction import Alias, Facts, Symbol
 from .languages import QUERY_FOLDER
 
 DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError)
@@ -29,6 +29,10 @@ CREATE TABLE IF NOT EXISTS texts (content INTEGER PRIMARY KEY, words, prose);
 CREATE TABLE IF NOT EXISTS symbols (content, name COLLATE NOCASE, kind, owner, depth, line, first, last);
 CREATE INDEX IF NOT EXISTS symbols_by_name ON symbols (name);
 CREATE INDEX IF NOT EXISTS symbols_by_content ON symbols (content);
+CREATE TABLE IF NOT EXISTS aliases (content, last, name, target, module, line, owner);
+CREATE INDEX IF NOT EXISTS aliases_by_name ON aliases (name);
+CREATE INDEX IF NOT EXISTS aliases_by_last ON aliases (last);
+CREATE INDEX IF NOT EXISTS aliases_by_content ON aliases (content);
 CREATE VIRTUAL TABLE IF NOT EXISTS uses USING fts5 (
     words, content='', contentless_delete=1, detail=none, tokenize="ascii tokenchars '_'"
 );
@@ -45,6 +49,7 @@ DELETE FROM passage_words WHERE rowid IN (SELECT id FROM passages WHERE content 
 DELETE FROM passages WHERE content IN {_EXPIRED};
 DELETE FROM uses WHERE rowid IN {_EXPIRED};
 DELETE FROM symbols WHERE content IN {_EXPIRED};
+DELETE FROM aliases WHERE content IN {_EXPIRED};
 DELETE FROM texts WHERE content IN {_EXPIRED};
 DELETE FROM contents WHERE day < :oldest;
 """
@@ -110,6 +115,11 @@ class Cache:
         rows = self.rows(f"SELECT * FROM symbols WHERE {condition}", *values)
         return [(row[0], Symbol(*row[1:])) for row in rows]
 
+    def aliases(self, condition: str, *values: Any) -> list[tuple[int, Alias]]:
+        """The condition can use `last`, the last part of the target."""
+        rows = self.rows(f"SELECT * FROM aliases WHERE {condition}", *values)
+        return [(row[0], Alias(*row[2:])) for row in rows]
+
     def users(self, words: Sequence[str]) -> list[int]:
         """The ids of the contents that have all of these words in their code."""
         query = _keeping_case(" ".join(f'"{word}"' for word in words))
@@ -165,12 +175,14 @@ def _open(path: Path) -> apsw.Connection:
 
 
 def _insert(db: apsw.Connection, parsed: Parsed) -> int:
-    symbols, words, prose = parsed.facts
+    symbols, words, prose, aliases = parsed.facts
     db.execute("INSERT INTO contents VALUES (NULL, ?, ?, ?)", (parsed.digest, parsed.is_generated, _today()))
     content = db.last_insert_rowid()
     db.execute("INSERT INTO texts VALUES (?, ?, ?)", (content, words, prose))
     db.execute("INSERT INTO uses (rowid, words) VALUES (?, ?)", (content, _keeping_case(words)))
     db.executemany("INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?, ?)", ((content, *it) for it in symbols))
+    rows = ((content, it.target.rpartition(".")[2], *it) for it in aliases)
+    db.executemany("INSERT INTO aliases VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     return content
 
 

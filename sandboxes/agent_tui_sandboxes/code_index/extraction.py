@@ -2,12 +2,15 @@
 
 In a query, a capture named after a kind marks a definition, with its `@name` or C `@declarator` and perhaps
 its `@owner`. `@local` marks a body whose variables do not count, and `@prose` a comment or a string's text.
+
+`@alias` marks a name for a `@target`, which may be in the module `@from`. `@assigned` is the same, but counts
+only if it is also a definition. `#set!` gives an alias or a target that the code does not spell out.
 """
 
 import re
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
@@ -29,6 +32,8 @@ _ROLES = {"name", "declarator", "owner", "_macro"}
 _BODIES = ("function", "local", "variable")
 _NOT_CLASSES = ("function", "local", "module")
 _TYPE_ARGUMENTS = re.compile(r"(?<=\w)[<\[].*[>\]]", re.DOTALL)
+_SEPARATOR = re.compile(r"::|[.\\/]")
+_DOTTED_NAME = re.compile(r"(?!\d)[\w$-]+(?:\.[\w$]+)*[?!]?")
 
 
 class Symbol(NamedTuple):
@@ -47,12 +52,23 @@ class Symbol(NamedTuple):
         return f"{self.owner}.{self.name}" if self.owner else self.name
 
 
+class Alias(NamedTuple):
+    """A name that a file imports or gives to something else."""
+
+    name: str  # `*` for all the names of a module
+    target: str  # dotted; empty for the module itself
+    module: str  # as the file writes it; empty if the target is looked up from this file
+    line: int
+    owner: str = ""
+
+
 class Facts(NamedTuple):
     """What parsing finds in a file. It depends only on the content, so it is cached by hash."""
 
     symbols: list[Symbol]  # in the order of the file
     words: str  # each word that occurs outside comments and strings, once
     prose: bytes  # where comments and strings start and end, as an array of unsigned ints
+    aliases: list[Alias]
 
 
 class SyntaxIssue(NamedTuple):
@@ -63,7 +79,7 @@ class SyntaxIssue(NamedTuple):
     message: str
 
 
-NO_FACTS = Facts([], "", b"")
+NO_FACTS = Facts([], "", b"", [])
 
 
 def words_in(code: bytes) -> list[bytes]:
@@ -113,9 +129,11 @@ class _Found(NamedTuple):
 
 def extract(language: str, text: bytes) -> Facts:
     tree = parse(language, text)
-    cursor = QueryCursor(query_for(language))
+    query = query_for(language)
+    cursor = QueryCursor(query)
     cursor.set_max_start_depth(_MAX_DEPTH)
     spans = []
+    aliases: list[tuple[Alias | None, bool]] = []
     body = range(0)  # of the latest outermost function
     found: dict[tuple[int, bool], tuple[int, _Found]] = {}
     for pattern, captures in cursor.matches(tree.root_node):
@@ -123,6 +141,8 @@ def extract(language: str, text: bytes) -> Facts:
             spans.append(prose[0].byte_range)
         elif "variable" in captures and captures["variable"][0].start_byte in body:
             continue  # most matches are local variables, so it pays to drop them early
+        elif "alias" in captures or "assigned" in captures:
+            aliases.append((_alias(captures, query.pattern_settings(pattern), text), "assigned" in captures))
         elif len(found) < MAX_SYMBOLS:
             definition = _definition(captures, text)
             if "function" in captures and definition.end > body.stop:
@@ -133,7 +153,57 @@ def extract(language: str, text: bytes) -> Facts:
                 found[key] = pattern, definition
     edges = _edges(spans)
     symbols = list(_nested([definition for _, definition in found.values()]))
-    return Facts(symbols, _words(text, edges), array("I", edges).tobytes())
+    return Facts(symbols, _words(text, edges), array("I", edges).tobytes(), _owned(aliases, symbols))
+
+
+def _alias(captures: dict[str, list[Node]], settings: Mapping[str, str | None], text: bytes) -> Alias | None:
+    """None if the target is an expression rather than a name."""
+    (node,) = captures.get("alias") or captures["assigned"]
+    name = settings.get("alias") or _text(node, text)
+    target = settings.get("target") or ""
+    if "target" in captures:
+        target = _dotted(_with_use_prefix(captures["target"][0], text))
+        if node.parent and node.parent.type == "command":  # Bash's `alias name='command -x'`
+            name, _, command = name.partition("=")
+            target = command.lstrip("\"'").partition(" ")[0]
+        elif node == captures["target"][0]:
+            name = target
+        if not _DOTTED_NAME.fullmatch(target):
+            return None
+    module = _text(captures["from"][0], text) if "from" in captures else ""
+    return Alias(_dotted(name).rpartition(".")[2], target, module, node.start_point[0] + 1)
+
+
+def _text(node: Node, text: bytes) -> str:
+    written = text[node.start_byte : min(node.end_byte, node.start_byte + _MAX_NAME)]
+    return written.decode(errors="replace").strip("\"' \t\n")
+
+
+def _dotted(name: str) -> str:
+    """`shop::Basket<T>` gives `shop.Basket`."""
+    if name.isidentifier():
+        return name
+    if name.endswith((">", "]")):
+        name = _TYPE_ARGUMENTS.sub("", name)
+    return _SEPARATOR.sub(".", name).lstrip(".:").removesuffix(".self")
+
+
+def _with_use_prefix(node: Node, text: bytes) -> str:
+    """The whole path of an item in Rust's `use a::{b::{c}}`."""
+    name = _text(node, text)
+    while (parent := node.parent) and "use_" in parent.type:
+        if parent.type == "scoped_use_list" and (prefix := parent.child_by_field_name("path")):
+            name = f"{_text(prefix, text)}::{name}"
+        node = parent
+    return name
+
+
+def _owned(aliases: list[tuple[Alias | None, bool]], symbols: list[Symbol]) -> list[Alias]:
+    """Gives each alias its owner, and drops the assignments that are not definitions."""
+    owners = {(symbol.name, symbol.line): symbol.owner for symbol in symbols}
+    kept = (it for it, is_assigned in aliases if it and (not is_assigned or (it.name, it.line) in owners))
+    owned = (it._replace(owner=owners.get((it.name, it.line), "")) for it in kept)
+    return list(dict.fromkeys(owned))[:MAX_SYMBOLS]
 
 
 def _definition(captures: dict[str, list[Node]], text: bytes) -> _Found:
@@ -163,7 +233,7 @@ def _declared(node: Node) -> tuple[Node, bool]:
 
 def _name_parts(node: Node, text: bytes) -> list[str]:
     """`Shop::Basket<T>::add` gives Shop, Basket and add."""
-    name = text[node.start_byte : min(node.end_byte, node.start_byte + _MAX_NAME)].decode(errors="replace")
+    name = _text(node, text)
     if name.isidentifier():
         return [name]
     parts = (

@@ -12,7 +12,7 @@ import apsw
 
 from ..errors import SandboxError
 from ..files.handle import Files
-from .builder import MAX_FILES, Builder
+from .builder import MAX_FILES, Builder, Paused
 from .cache import DAMAGE, Cache, Entry
 from .parser_pool import ParserPool
 from .passages import add_passages
@@ -155,9 +155,14 @@ class CodeIndex:
         self._builder.refresh()
         view = self.view()
         if view.names and self._builder.total < MAX_FILES:
-            ranked = ranked_definitions(view, self._builder.check)
+            ranked = ranked_definitions(view, self._stop_if_paused)
             save_map(self.cache.path.parent, islice(ranked, _SAVED_DEFINITIONS))
         self.has_saved_map = True
+
+    def _stop_if_paused(self) -> None:
+        """For work that no query needs, and so must not keep one waiting."""
+        if self._builder.is_paused or self._builder.is_stopped:
+            raise Paused
 
     def _add_passages(self) -> None:
         add_passages(self.view(), self._builder.check)

@@ -101,6 +101,40 @@ async def test_the_map_puts_what_is_used_first_and_never_passes_its_budget(code)
     assert "unused()" in by_size[199]
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("tests/a.py", "test_a.py", "shop/tests.py", "integration-tests/a.py", "Shop.Tests/a.py"),
+        *("shop/__mocks__/a.py", "testutil/a.py", "docs/conf.py", "examples/a.py", "shop/_vendor/a.py"),
+        *("shop/a_pb2.py", "third_party/a.py", "benches/a.py"),
+    ],
+)
+async def test_the_map_leaves_out_what_is_not_the_projects_own_however_much_it_is_used(code, path):
+    users = {f"tests/test_{it}.py": f"from a import Helper\nHelper({it})\n" for it in range(5)}
+    code.write(users | {path: "class Helper: pass\n", "shop/latest/contest.py": "class Basket: pass\n"})
+    assert await code.text("outline", path=".") == "shop/latest/contest.py: Basket"
+
+
+async def test_the_map_of_a_test_folder_lists_its_definitions(code):
+    code.write(SHOP)
+    assert await code.text("outline", path="tests") == "tests/test_app.py: test_it()"
+
+
+async def test_the_map_leaves_out_compiled_copies_imports_and_inline_tests(code):
+    compiled = dict.fromkeys(["a.js", "a.d.ts", "lib/a.cjs", "src/a.ts"], "class A {}\n")
+    code.write({path: f"{text}// {path}" for path, text in compiled.items()})
+    code.write({"b.js": "const A = require('./a')", "c.rs": "fn c() {}\nmod tests { fn works() {} }"})
+    code.write({"src/main/java/com/example/D.java": "class D {}"})
+    expected = "c.rs: c()\nsrc/a.ts: A\nsrc/main/java/com/example/D.java: D"
+    assert await code.text("outline", path=".") == expected
+
+
+async def test_a_name_from_a_dependency_is_no_vote_for_the_projects_own(code):
+    code.write({f"m{it}.py": f"from pathlib import Path\nPath({it})\n" for it in range(5)})
+    code.write({"a.py": "class Path: pass", "b.py": "class Used: pass", "c.py": "from b import Used"})
+    assert (await code.index.ask(lambda view: repository_map(view, 12))).found == "b.py: Used"
+
+
 async def test_the_map_looks_inside_namespaces_but_not_classes(code):
     code.write({"A.cs": "namespace My.Shop { class Basket { class Inner {} void Add() {} } }"})
     assert await code.text("outline", path=".") == "A.cs: Basket"

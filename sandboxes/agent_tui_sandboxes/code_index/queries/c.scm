@@ -9,3 +9,5 @@
 (declaration declarator: (_) @declarator) @variable
 (field_declaration declarator: (_) @declarator) @variable
 [(comment) (string_content) (system_lib_string)] @prose
+(type_definition type: [(type_identifier) @target (_ name: (type_identifier) @target)] declarator: (type_identifier) @assigned)
+(preproc_def name: (_) @assigned value: (_) @target)

@@ -15,3 +15,5 @@
 (file_scoped_namespace_declaration name: (_) @name) @module
 (record_declaration (parameter_list (parameter name: (_) @name) @variable))
 [(comment) (string_literal) (verbatim_string_literal) (raw_string_literal) (string_content)] @prose
+(using_directive name: (_) @alias (_) @target)
+(field_declaration (variable_declaration (variable_declarator name: (_) @assigned [(identifier) (member_access_expression)] @target)))

@@ -9,3 +9,9 @@
 (var_spec (identifier) @name) @variable
 (field_declaration (field_identifier) @name) @variable
 [(comment) (interpreted_string_literal) (raw_string_literal)] @prose
+(import_spec name: (package_identifier) @alias path: (_) @from)
+(import_spec !name path: (_) @alias @from)
+(import_spec name: (dot) @alias path: (_) @from (#set! alias "*"))
+(type_alias name: (_) @assigned type: (_) @target)
+(var_spec . name: (_) @assigned value: (expression_list . [(identifier) (selector_expression)] @target .))
+(const_spec . name: (_) @assigned value: (expression_list . [(identifier) (selector_expression)] @target .))

@@ -11,3 +11,4 @@
 (annotation_type_element_declaration name: (_) @name) @declaration
 (record_declaration parameters: (_ (formal_parameter name: (_) @name) @variable))
 [(line_comment) (block_comment) (string_literal)] @prose
+(field_declaration declarator: (variable_declarator name: (_) @assigned value: [(identifier) (field_access)] @target))

@@ -14,3 +14,10 @@
 (field_declaration name: (_) @name) @variable
 (associated_type name: (_) @name) @declaration
 [(line_comment) (block_comment) (string_content)] @prose
+(use_as_clause path: (_) @target alias: (_) @alias)
+(use_declaration argument: (scoped_identifier) @alias @target)
+(use_list [(identifier) (scoped_identifier) (self)] @alias @target)
+(use_wildcard (_) @target "*" @alias)
+(extern_crate_declaration name: (_) @target alias: (_) @alias)
+(type_item name: (_) @assigned type: [(type_identifier) (scoped_type_identifier) (generic_type)] @target)
+(const_item name: (_) @assigned value: [(identifier) (scoped_identifier)] @target)

@@ -10,3 +10,7 @@
 (public_field_definition name: [(property_identifier) (private_property_identifier)] @name) @variable
 (interface_body (property_signature name: (property_identifier) @name) @variable)
 (module name: (identifier) @name) @module
+(type_alias_declaration name: (_) @assigned value: [(type_identifier) (nested_type_identifier) (generic_type)] @target)
+(import_alias . (identifier) @alias (_) @target)
+(import_require_clause (identifier) @alias source: (_) @from)
+(export_statement "=" @alias (identifier) @target (#set! alias "default"))
