@@ -171,7 +171,9 @@ def _qualified(resolver: Resolver, found: list[Definition], name: str, owners: l
     """A qualifier is a class or the like, or else a module, which is a part of the path."""
     members = [it for it in found if it.symbol.owner.rpartition(".")[2] == owners[-1]]
     in_path = [it for it in found if owners[-1] in re.split("[/.]", it.path)]
-    return resolver.exported(owners, name) + members or in_path or found
+    if exported := resolver.exported(owners, name):
+        return exported + members
+    return (members + in_path if owners[-1].islower() else members) or in_path or found
 
 
 def _other_names(resolver: Resolver, real: list[Definition], name: str) -> list[Definition]:
