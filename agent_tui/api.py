@@ -50,7 +50,7 @@ class ToolStarted:
 
 @dataclass(frozen=True, kw_only=True)
 class ToolFinished:
-    """Comes for every call, also for one that was refused and never started."""
+    """A tool call has ended. Sent for every call, even one that was refused and never started."""
 
     step: int
     tool: str
@@ -108,7 +108,10 @@ class Run:
         return self._events
 
     def decide(self, approval: Approval, *, approved: bool, message: str = "") -> None:
-        """`message` is the reason for a no, or the reply to a question. A late answer is ignored."""
+        """Answers an approval request.
+
+        `message` is the reason for a no, or the reply to a question. A late answer is ignored.
+        """
         if self._is_waiting(approval.id):
             self._engine.decide(approval.id, Answer(approved=approved, reason=message))
 
@@ -153,14 +156,14 @@ class Run:
 def start(
     prompt: str, *, folder: StrPath = ".", files: Sequence[StrPath] = (), **settings: Any
 ) -> AbstractAsyncContextManager[Run]:
-    """Runs a prompt in a new session. `settings` are config keys, and count as flags do."""
+    """Runs a prompt in a new session. `settings` are config keys, with the priority of command-line flags."""
     return _run(Path(folder), None, prompt, files, settings)
 
 
 def resume(
     session_id: str, prompt: str | None = None, *, files: Sequence[StrPath] = (), **settings: Any
 ) -> AbstractAsyncContextManager[Run]:
-    """Goes on with a session in its own folder: with a new prompt, or else with its unfinished turn."""
+    """Continues a session in its own folder: with a new prompt, or else with its unfinished turn."""
     return _run(None, session_id, prompt, files, settings)
 
 

@@ -60,7 +60,7 @@ def create_project(folder: Path) -> Path:
 
 
 def configure(config: Config) -> Config:
-    """Keeps the user's sandbox and appearance settings, and none of their model, rules or limits."""
+    """The demo's config: the user's sandbox and appearance, but not their model, rules or limits."""
     settings = Settings(
         model=MODEL,
         context_window=200_000,

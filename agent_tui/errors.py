@@ -10,7 +10,7 @@ class NoModel(UsageError):
 
 
 class ResumeElsewhere(Exception):
-    """The interface has closed, to open again in the worktree of the session that was picked."""
+    """Signals that the interface must reopen in the worktree of the session that the user picked."""
 
     def __init__(self, session_id: str, prompt: str | None = None) -> None:
         super().__init__(session_id)
