@@ -55,7 +55,7 @@ def settings_of_servers(servers: Sequence[Server]) -> tuple[dict[str, dict[str, 
 
 
 class _SharedModel:
-    """One model process serves every session, so a session's end must not close it."""
+    """Wraps the model that all sessions share, so that a session's end does not close it."""
 
     def __init__(self, model: Model) -> None:
         self._model = model

@@ -44,7 +44,7 @@ class Message:
         return "\n\n".join([self._words, *self._quoted])
 
     def _add(self, piece: str, gap: str) -> None:
-        """Joins with a gap where one is missing: editors split a sentence at each file mention."""
+        """Appends text, with `gap` before it if needed: editors split a sentence at each file mention."""
         is_touching = self._words[-1:].strip() and piece[:1].strip()
         self._words += gap + piece if is_touching else piece
 
@@ -71,7 +71,7 @@ class Message:
         self.files.append(Image(media_type, data))
 
     def _attach_linked(self, uri: str) -> None:
-        """A folder, a range of lines, or a file that cannot be attached is left to the agent's tools."""
+        """Attaches a linked file. A folder, a line range or an unsupported file is left to the tools."""
         path = _path_of(uri)
         if path and not urlsplit(uri).fragment and self._engine.can_attach(path):
             self.files.append(path)

@@ -55,7 +55,10 @@ class Session:
     """Connects one engine to the editor."""
 
     def __init__(self, launcher: Launcher, engine: Engine, editor: Client, notices: Sequence[str]) -> None:
-        """Call it in the task that handles the editor's request. No update is sent until that ends."""
+        """Starts relaying the engine's events to the editor.
+
+        Call it in the task that handles the editor's request. No update is sent until that ends.
+        """
         self.id = engine.id
         self._launcher = launcher
         self._engine = engine

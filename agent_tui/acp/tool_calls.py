@@ -39,7 +39,7 @@ def markdown(text: str) -> list[Content]:
 
 
 def verbatim(text: str) -> list[Content]:
-    """Editors render Markdown, in which output could otherwise show links and fetch images."""
+    """Wraps text in a code block, so that the editor's Markdown shows no links and fetches no images."""
     return markdown(fenced(text) if text.strip() else "")
 
 
@@ -134,7 +134,7 @@ def title_of(tool: str, subject: str, parent: int | None = None) -> str:
 
 
 def announced(call: ToolCall, root: Path, parent: int | None) -> schema.ToolCallStart:
-    """A call that the model has made and that has not started yet."""
+    """The update that shows a call which the model has made, but which has not started yet."""
     arguments = _parsed(call.arguments)
     path = arguments.get("path")
     subject = arguments.get("command") or path or ""
