@@ -42,7 +42,7 @@ class Attempt:
 
 
 def best(attempts: Sequence[Attempt]) -> Attempt | None:
-    """Among those that passed: one that left the tests alone, then one with changes, then the smallest."""
+    """The best attempt that passed: prefers unchanged tests, then a non-empty patch, then the smallest."""
     return min(
         (attempt for attempt in attempts if attempt.has_passed),
         key=lambda it: (
@@ -58,7 +58,10 @@ def best(attempts: Sequence[Attempt]) -> Attempt | None:
 async def open_all(
     launcher: Launcher, worktrees: Sequence[AttemptWorktree], stack: AsyncExitStack
 ) -> list[Engine]:
-    """Opens them one by one, as each sandbox reads its search paths from our environment when it starts."""
+    """Opens an engine in each worktree.
+
+    One at a time, since each sandbox reads its search paths from our environment when it starts.
+    """
     engines: list[Engine] = []
     for prepared in worktrees:
         with search_paths_relocated(relocation_into(prepared.worktree)):

@@ -22,7 +22,11 @@ from agent_tui_sessions.state import total
 
 
 def result_of(engine: Engine, status: Status | None = None, after_seq: int | None = None) -> dict[str, Any]:
-    """Counts and lists cover the events since the engine opened. What was verified covers the whole turn."""
+    """Builds a run's result object.
+
+    Counts and lists cover the events since the engine opened, or after `after_seq`. What was verified covers
+    the whole turn.
+    """
     status = status or engine.ending.status
     events = engine.state.log[engine.opened_seq if after_seq is None else after_seq :]
     turn = this_turn(engine.state)

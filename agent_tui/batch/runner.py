@@ -46,7 +46,7 @@ class Job:
 
 
 async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
-    """Returns the exit code."""
+    """Runs a headless job, prints its result, and returns the exit code."""
     engine = await opening()
     caught = catch_signals(engine.cancel)
     result = await run_job(engine, job) | dict(job.more)
@@ -111,7 +111,10 @@ def _begin(engine: Engine, job: Job) -> None:
 
 
 def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
-    """The prompt is a rejection's reason, the reply to a question, or a message after an approved call."""
+    """Approves or rejects the call that a resumed session is waiting on.
+
+    The job's prompt is a rejection's reason, the reply to a question, or a message after an approved call.
+    """
     if not engine.state.approvals:
         raise UsageError(f"Session {engine.id} has no call waiting. Leave out --approve and --reject.")
     request = engine.state.approvals[min(engine.state.approvals)]
