@@ -61,7 +61,7 @@ def _as_flags(argv: list[str]) -> list[str]:
 
 
 def _refuse_mistyped_command(argv: list[str]) -> None:
-    """One or two words that resemble a command would otherwise be sent as a prompt, and paid for."""
+    """Raises if the arguments look like a mistyped command, which would be sent as a paid prompt."""
     words = list(takewhile(lambda word: not word.startswith("-"), argv))
     if not 1 <= len(words) <= 2 or not words[0].isalpha():
         return

@@ -86,7 +86,7 @@ def _sign_in(address: "Address", wanted: str | None) -> tuple[str, "Run"]:
 
 
 def _tokens(url: str) -> Iterator[tuple[str, str]]:
-    """The tokens to try in turn, each after the name of its source."""
+    """Yields (source, token) for each token to try, in order."""
     from agent_tui.remote import address as tokens
 
     # Taken out, so that the editor and the clipboard's programs do not inherit it.

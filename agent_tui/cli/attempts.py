@@ -101,7 +101,7 @@ async def _run(
 def _result(
     attempts: Sequence[Attempt], winner: Attempt | None, patch: Path | None, is_interrupted: bool
 ) -> dict[str, Any]:
-    """The winner's own result, with the totals of all."""
+    """The winning attempt's result object, with the totals of all attempts."""
     result = (winner or attempts[0]).result | totals([it for one in attempts for it in one.engine.state.log])
     if winner is None:
         error = f"None of the {counted(len(attempts), 'attempt')} passed the check."

@@ -43,7 +43,7 @@ class SummaryFile:
             raise UsageError(f"--summary cannot write {name}: Permission denied. Name another file.")
 
     def append(self, text: str) -> None:
-        """Call it once. A summary that cannot be written does not change the exit code."""
+        """Appends the summary. Call it once. A failure to write does not change the exit code."""
         try:
             with open(self._reopened(), "ab") as file:
                 # Markdown needs a blank line after whatever an earlier step wrote.

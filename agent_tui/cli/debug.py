@@ -94,7 +94,10 @@ class _SessionCopy:
 
     @asynccontextmanager
     async def scratch(self, first: str, check: bool) -> AsyncIterator[tuple[ScratchCopy, "ToolEnvironment"]]:
-        """A scratch copy and a sandbox. With `check`, it starts in the user's folder, with dependencies."""
+        """Yields a scratch copy of checkpoint `first`, and a sandbox on it.
+
+        With `check`, the copy includes the dependencies, and commands start in the user's current folder.
+        """
         from agent_tui.history.replay import first_folder
         from agent_tui.wiring.tool_environment import scratch_environment
 

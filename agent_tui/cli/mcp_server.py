@@ -32,7 +32,7 @@ from agent_tui_sessions.journal import Journal
 
 class _OperatorsLauncher(Launcher):
     def config_for(self, overrides: dict[str, Any] | None = None, journal: Journal | None = None) -> Config:
-        """The caller picks the session, so a session must not bring a mode or rules of its own."""
+        """Loads the config without the session's saved mode and rules, since the caller picks the session."""
         return super().config_for(overrides)
 
 
@@ -91,7 +91,7 @@ class Service:
                 await asyncio.gather(working, return_exceptions=True)
 
     def _marker_file(self, session: str) -> Path:
-        """Marks a session as started by this server. A caller may not read or continue any other."""
+        """The file that marks a session as started by this server. Callers may use no other session."""
         folder = self._launcher.folder / "served"
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder / session

@@ -1,4 +1,4 @@
-"""What the commands print with: messages on standard error, JSON, and tables. Rich is imported late."""
+"""Output helpers for the commands: messages on standard error, JSON, and tables. Rich is imported late."""
 
 import json
 import sys

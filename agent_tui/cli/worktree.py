@@ -30,7 +30,7 @@ def chosen(launcher: Launcher, name: str) -> Worktree:
 def in_worktree(
     launcher: Launcher, worktree: Worktree, must_exist: bool
 ) -> Iterator[tuple[Launcher, dict[str, str]]]:
-    """Yields the launcher to use, and the worktree's path and branch for the batch result."""
+    """Enters a worktree, creating it if needed. Yields its launcher, and its path and branch."""
     is_new = Worktree.at(worktree.root) is None
     if is_new and must_exist:
         raise UsageError(f"There is no worktree {worktree.name} to continue in. See `git worktree list`.")

@@ -37,7 +37,7 @@ _FORMATS: dict[str, Callable[[Report], str]] = {".json": _to_json, ".xml": to_ju
 
 
 class Reporter:
-    """Writes a report as the flags ask. It checks them at once, so that a mistake shows before a run."""
+    """Writes a report as the flags ask. The flags are checked up front, so a mistake shows before a run."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._as_json = arguments.json

@@ -51,7 +51,7 @@ PARALLEL_FETCHES = 4
 
 @dataclass(frozen=True)
 class Context:
-    """What each action works with."""
+    """What each action is given: the memory library, the rules, and where to report."""
 
     library: MemoryLibrary
     policy: Policy
@@ -66,7 +66,7 @@ class ProgressLine:
         self._next = 0.0
 
     def show(self, text: str) -> None:
-        """An empty text clears the line."""
+        """Shows the text as the current progress. An empty text clears the line."""
         if sys.stderr.isatty():
             print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
         elif not text:
@@ -169,7 +169,7 @@ def described(found: Sequence[Memory]) -> str:
 
 
 def _markdown(memory: Memory) -> str:
-    """An indented block, in which nothing is markup."""
+    """Formats a memory as an indented Markdown block, so that none of its text is read as markup."""
     body = textwrap.indent(f"{memory.text}\n\n({provenance(memory)})", "    ")
     return f"## {memory.id}\n\n{visible(body)}\n\n"
 

@@ -97,13 +97,16 @@ def _spec(arguments: Namespace, now: float) -> RunSpec:
 
 
 def _variables() -> dict[str, Any]:
-    """This shell's AGENT_TUI_ settings go with the run, since its host has an environment of its own."""
+    """This shell's AGENT_TUI_ settings, to store with the run: its host has a different environment."""
     found = {key: value for layer in sources.read_variables() for key, value in layer.values.items()}
     return {key: to_jsonable_python(value) for key, value in found.items() if key in RUN_SETTINGS}
 
 
 def _in_checkout(spec: RunSpec, arguments: Namespace, is_for_later: bool) -> RunSpec:
-    """Pins a run for now to the current commit. One for later starts from the branch as it is then."""
+    """Completes the spec of a run on a local checkout.
+
+    An immediate run is pinned to the current commit. A later one starts from the branch as it is then.
+    """
     if arguments.repo and not Path(arguments.repo).expanduser().is_dir():
         raise UsageError(f"--repo {arguments.repo} is neither a folder nor a git URL.")
     workspace = Workspace.around(Path(arguments.repo).expanduser()) if arguments.repo else current_workspace()

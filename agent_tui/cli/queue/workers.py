@@ -107,7 +107,7 @@ def run_work(ledger: Ledger, arguments: Namespace) -> None:
 
 
 def work_from_broker(arguments: Namespace) -> None:
-    """`agent-tui worker`: a host that a broker tells of new runs."""
+    """`agent-tui worker`: executes queued runs, and hears of new ones from the broker."""
     broker = configured_broker()
     if broker is None:
         raise UsageError(
@@ -135,7 +135,7 @@ def serve(
     poll: float = 0.25,
     alongside: Callable[[Host], AbstractAsyncContextManager[object]] = nullcontext,
 ) -> None:
-    """Runs a host until a signal drains it. A second signal stops the steps under way."""
+    """Executes queued runs until a signal, then lets steps finish. A second signal stops them."""
     model = ModelProcess.spawn()
     logs.start()
     logging.getLogger("agent_tui.runs").addHandler(_TerminalHandler())

@@ -1,4 +1,4 @@
-"""`sessions adopt`: gives a restored or cloned repository what it had at its earlier path."""
+"""`sessions adopt`: moves sessions and state from a repository's earlier path to its current one."""
 
 import os
 from argparse import Namespace

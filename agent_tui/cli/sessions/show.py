@@ -43,7 +43,7 @@ def run_show(store: Store, arguments: Namespace) -> None:
 
 
 def _drawn(entry: Entry, full: bool) -> Iterator[tuple[Text, int]]:
-    """Pieces of text, each with its indent."""
+    """Formats a transcript entry as pieces of text, each with its indent."""
     if isinstance(entry, Call):
         yield from _drawn_call(entry, full)
     elif not isinstance(entry, Message):
