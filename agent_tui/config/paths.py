@@ -29,12 +29,12 @@ def data_folder() -> Path:
 
 
 def golden_folder() -> Path:
-    """The shipped tasks for evals, with their graded files and solutions."""
+    """The folder of the shipped eval tasks, with their graded files and solutions."""
     return Path(__file__).resolve().parents[1] / "evals" / "golden"
 
 
 def worktrees_folder() -> Path:
-    """Beside our data folder, since no sandbox may see into that."""
+    """The folder for worktrees. It is beside our data folder, since no sandbox may see into that."""
     data = data_folder().resolve()
     return data.with_name(f"{data.name}-worktrees").resolve()
 

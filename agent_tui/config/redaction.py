@@ -44,7 +44,7 @@ def masked_text(text: str) -> str:
 
 
 def _masked_entry(table: str, key: str, value: object) -> object:
-    """Any header may carry a token, and so may a variable whose value looks like one."""
+    """Masks one entry of a table. Every header counts as a secret, as does a random-looking variable."""
     is_suspect = table == "headers" or (table == "env" and looks_random(str(value)))
     return masked(value, "token" if is_suspect else key)
 

@@ -71,7 +71,10 @@ def read_file(path: Path) -> ConfigFile:
 
 
 def read_repository(root: Path) -> ConfigFile:
-    """A repository's config and `.mcp.json`. The latter is often for another program: faults only warn."""
+    """Reads a repository's config and `.mcp.json`.
+
+    Errors in the latter, often another program's, only warn.
+    """
     file = read_file(root / ".agent-tui" / "config.toml")
     path = root / mcp_json.NAME
     try:
@@ -105,7 +108,7 @@ def read_enclosing(root: Path) -> list[Layer]:
 
 
 def _seen_from(root: Path, folder: Path, text: str) -> list[str]:
-    """A rule of `folder`, as it must be written in `root` to cover the same paths."""
+    """Rewrites a rule of the enclosing `folder` so that it covers the same paths from `root`."""
     rule = Rule.parse(text)
     if rule.kind not in ("read", "write", "discard") or rule.pattern.startswith(("/", "~")):
         return [text]

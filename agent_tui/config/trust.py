@@ -108,7 +108,7 @@ def _named_by(command: str, root: Path) -> list[Path]:
 
 
 def _words(command: str) -> list[str]:
-    """Whatever in a command could name a file, also inside quotes or behind an operator."""
+    """The words of a command that could name a file, including those in quotes or after an operator."""
     words = re.split(r"""[\s;&|()<>'"=`]+""", command)
     try:
         return words + shlex.split(command)
