@@ -156,7 +156,7 @@ class ChildApprovals(Approvals):
         )
 
     def _mirror(self, request: ApprovalRequested) -> ApprovalRequested:
-        """The same request in the parent's log: the one already there, or a new one."""
+        """Returns the parent log's copy of a sub-agent's request, adding it if there is none."""
         mirror = request.model_copy(
             update={"seq": 0, "at": 0.0, "step": self._step, "kind": "delegated", "child_seq": request.seq}
         )

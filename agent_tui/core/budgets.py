@@ -63,13 +63,13 @@ class Budgets:
 
     @staticmethod
     def share_cost(pool: Sequence["Budgets"]) -> None:
-        """From now on, each counts the others' spending and reservations against its own limit."""
+        """Makes the budgets share one cost limit: each counts the others' spending and reservations."""
         for own in pool:
             own._reserved_cost = pool[0]._reserved_cost
             own._journal.listeners += [other._add_cost for other in pool if other is not own]
 
     def count_earlier_use(self, resumed_seq: int) -> None:
-        """Counts the cost of the whole log against the limits, and the steps and time after that seq."""
+        """Counts the log's whole cost against the limits, and its steps and time after `resumed_seq`."""
         log = self._journal.state.log
         self.cost = sum(map(_cost_of, log))
         self.steps = sum(map(uses_a_step, log[resumed_seq:]))
@@ -95,7 +95,7 @@ class Budgets:
 
     @property
     def dollars_left(self) -> float | None:
-        """Under the cost limit or a blocking budget, whichever is tightest. None if there is neither."""
+        """The dollars left under the tightest cost limit or blocking budget. None if there is neither."""
         return min((max(left, 0) for left, _, _ in self._money_left()), default=None)
 
     def out_of_time(self) -> Halt:
@@ -228,7 +228,7 @@ class Budgets:
 
 
 def uses_a_step(event: Event) -> bool:
-    """A call counts as a step when it starts or is refused, but not if it is cancelled before that."""
+    """Whether the event counts towards the step limit: a call that started or was refused."""
     inner = unwrapped(event)
     if isinstance(inner, ToolFinished):
         return not inner.ran and inner.outcome != "cancelled"

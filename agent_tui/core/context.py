@@ -138,7 +138,7 @@ class View:
         self._held = []
 
     def _images_of(self, result: ToolFinished) -> Message:
-        """Some providers take no image inside a result, but all take one in a user's message."""
+        """Puts a result's images in a user message, since some providers accept none in a tool result."""
         names = json.dumps([it.name for it in result.attachments], ensure_ascii=False)
         notice = _notice(f"Images from the {result.tool} call above, not from the user: {names}")
         return replace(

@@ -124,7 +124,7 @@ class Engine:
 
     @contextmanager
     def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
-        """Calls the listener as each event is logged, before the turn goes on."""
+        """During the block, calls the listener as each event is logged, before the turn goes on."""
         self._journal.listeners.append(listener)
         try:
             yield
@@ -144,7 +144,7 @@ class Engine:
         self._inbox.notes.append(Note(topic=topic, text=text))
 
     def start(self, prompt: str | None, files: Sequence[Path | Image] = ()) -> None:
-        """Sends the prompt or, without one, goes on with the unfinished turn."""
+        """Sends the prompt or, without one, continues the unfinished turn."""
         if prompt is None and not files:
             self.carry_on()
         else:
@@ -171,7 +171,7 @@ class Engine:
         return texts
 
     def carry_on(self, reopen: bool = False) -> None:
-        """Goes on with an unfinished turn. With `reopen`, a finished one has its answer checked anew."""
+        """Continues an unfinished turn. With `reopen`, a finished turn has its answer checked again."""
         if not self.busy and (self.state.unfinished or (reopen and self.state.turn)):
             self._log_settings()
             self._turns.resume()
@@ -192,7 +192,7 @@ class Engine:
         self._turns.stop(Halt("interrupted", "Interrupted by the user."))
 
     def pause(self, reason: Literal["approval_needed", "shutdown"], message: str) -> None:
-        """Unlike `cancel`, it leaves the calls that have not started for whoever resumes the session."""
+        """Pauses the turn. Unlike `cancel`, it keeps the calls that have not started for a later resume."""
         self._turns.stop(Halt(reason, message))
 
     def stop_waiting(self) -> None:
@@ -206,12 +206,12 @@ class Engine:
         return await self._turns.wait()
 
     def count_earlier_use(self, resumed_seq: int) -> None:
-        """Counts the session's whole cost against the limits, and its steps and time after that seq."""
+        """Counts the session's whole cost against the limits, and its steps and time after `resumed_seq`."""
         self.parts.budgets.count_earlier_use(resumed_seq)
 
     @staticmethod
     def share_cost_limit(engines: Sequence["Engine"]) -> None:
-        """From now on, what one spends counts against the limit of each."""
+        """Makes the engines share one cost limit: what one spends counts against the limit of each."""
         Budgets.share_cost([engine.parts.budgets for engine in engines])
 
     def is_hidden(self, path: Path) -> bool:

@@ -188,7 +188,7 @@ def _tool_finished(finished: events.ToolFinished) -> Iterator[Line]:
 
 @_lines.register
 def _delegated(outer: events.Delegated) -> Iterator[Line]:
-    """A batch run shows a sub-agent's steps and retries. The trace nests all its events by itself."""
+    """The lines for a sub-agent's steps and retries in a batch run. The trace shows its events itself."""
     inner = outer.event
     if isinstance(inner, events.ToolFinished | events.ModelFailed) and (line := line_for(inner, View.BATCH)):
         prefix = f"{outer.step:>3} › " if isinstance(inner, events.ToolFinished) else ""

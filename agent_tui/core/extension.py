@@ -92,7 +92,7 @@ class Extension:
         return ()
 
     async def on_message(self, message: "UserMessage") -> None:
-        """Before the model first sees a message of the user's."""
+        """Called before the model first sees a message from the user."""
 
     async def before_tool(self, call: PreparedCall) -> str | None:
         """Called after the rules and the user have allowed a call. Return a reason to stop it."""
@@ -103,14 +103,14 @@ class Extension:
         return ""
 
     async def before_request(self) -> None:
-        """When every call has its result, and the model is about to be asked."""
+        """Called when every call has its result, just before the model is asked."""
 
     async def before_compact(self) -> None:
-        """When the user has asked for a summary, between turns."""
+        """Called between turns, before a summary that the user has asked for."""
 
     async def on_answer(self) -> str | None:
         """Called when the model has answered. Return an objection to make the turn go on."""
         return None
 
     async def close(self) -> None:
-        """Before the sandbox closes."""
+        """Releases the extension's resources. Called before the sandbox closes."""

@@ -40,7 +40,7 @@ _STATUSES: dict[Reason, Status] = {
 
 
 class Halt(Exception):
-    """Ends the turn. The reason is for programs, and the message for people."""
+    """Raise it to end the turn early. The reason is for programs, and the message for people."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)

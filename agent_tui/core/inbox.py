@@ -19,7 +19,7 @@ class PendingMessage:
 
 
 class Inbox:
-    """What waits to be logged, and so to reach the model."""
+    """The queue of messages and notes that are not yet logged, and so not yet seen by the model."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -29,7 +29,7 @@ class Inbox:
         self._new_messages: list[UserMessage] = []
 
     def take_new_messages(self) -> list[UserMessage]:
-        """Those that were logged since the last call."""
+        """Returns the user's messages that were logged since the last call."""
         taken, self._new_messages = self._new_messages, []
         return taken
 

@@ -28,7 +28,7 @@ def is_flag(event: Event) -> bool:
 
 
 def guarded_verdict(verdict: Verdict, events: Sequence[Event]) -> Verdict:
-    """Turns the verdict on such a call into a question while a flag is open."""
+    """Changes the verdict on an outward call to "ask" while a suspected injection is unresolved."""
     if verdict.action == "deny" or not _has_open_flag(events):
         return verdict
     why = f"{_WHY} {verdict.why}" if verdict.action == "ask" else _WHY

@@ -39,7 +39,7 @@ class Withheld:
     steps: set[int] = field(default_factory=set)  # the file tools' calls on those paths
 
     def from_event(self, event: Event) -> Event:
-        """Returns the event without that content. Give it one agent's events, in their order."""
+        """Returns the event without secret files' content. Give it one agent's events, in order."""
         return event.model_copy(update=_changes(event, self))
 
 

@@ -39,7 +39,7 @@ class Loop:
             self._halt_if_cut_off(response)
 
     async def _is_done(self) -> bool:
-        """Whether the model has answered, no extension objects, and the user has said nothing more."""
+        """Whether the model has answered, no extension objects to that, and no new message is waiting."""
         if not self._is_answered():
             return False
         for extension in self.parts.extensions:
@@ -85,7 +85,7 @@ class Loop:
             self.parts.journal.append(Note(topic="limit", text=warning))
 
     async def _ask_model(self) -> ModelResponse:
-        """If the provider refuses the request as too large, shrinks the context and asks again."""
+        """Gets the model's next reply. If the request is too large, shrinks the context and retries."""
         withheld = {name for extension in self.parts.extensions for name in extension.withheld_tools()}
         while True:
             await self._system_prompt.after_compaction()

@@ -195,7 +195,7 @@ class ModelCaller:
         return retry.delay
 
     def _log_interruption(self, model: str, call: _Call) -> None:
-        """Keeps what was said so far. A provider bills for the input even if no output has come yet."""
+        """Logs an interrupted call's partial text and estimated cost. Input is billed even without output."""
         text = self._redactor.redact_known("".join(call.streamed.get("text", ())))
         charge = Charge()
         if call.is_sent:

@@ -104,7 +104,7 @@ def unfinished(turn: Sequence[Event]) -> str | None:
 
 
 def warning_for(turn: Sequence[Event]) -> str | None:
-    """What the user should read beside the answer of a turn that could have changed files."""
+    """The warning to show beside the answer of a turn that could have changed files, if any."""
     answer = answer_of(turn)
     results = _results(turn)
     has_changed = has_changed_files(turn)
@@ -132,7 +132,7 @@ def _is_commit(result: ToolFinished | Checked) -> bool:
 
 
 def _runs_since_last_change(results: Sequence[ToolFinished | Checked]) -> list[ToolFinished | Checked]:
-    """A command that itself changed files counts: it may have gone on to test them."""
+    """The commands and checks run since the last file change, including the command that made it."""
     changing = [
         place for place, it in enumerate(results) if isinstance(it, ToolFinished) and changes_files(it)
     ]

@@ -90,7 +90,10 @@ class Permissions:
         return await self._decide(step)
 
     def action(self, call: PreparedCall) -> Action | None:
-        """What the call runs, for the protection of unsaved files. None if it writes only files it names."""
+        """Describes what the call runs, to judge the risk to unsaved files.
+
+        None if it writes only the files that it names.
+        """
         tool_env = self._tool_env
         for need in call.prepared.needs:
             if need.kind in ("shell", "host"):
@@ -175,7 +178,7 @@ class Permissions:
         return verdict
 
     def _by_rules(self, call: PreparedCall) -> Verdict:
-        """A rule that names `edit_file` or `write_file` also holds for a patch, file by file."""
+        """The rules' verdict on a call. Rules for `edit_file` or `write_file` cover each file of a patch."""
         policy, mode = self._approvals.policy, self._settings.mode
         name, needs = call.tool.tool_name, call.prepared.needs
         parts = call.tool.parts(call.prepared)

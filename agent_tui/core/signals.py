@@ -8,7 +8,7 @@ Level = Literal["info", "warning", "error"]
 
 @dataclass(frozen=True, slots=True)
 class Thinking:
-    """A model call has begun. What an earlier, failed try streamed no longer counts."""
+    """A model call has begun. Discard whatever an earlier, failed try streamed."""
 
     model: str
 

@@ -54,7 +54,10 @@ _MOST_NAMES = 40
 
 
 class SystemPrompt:
-    """Logs the prompt and tool schemas as a `Briefed` event. Later news goes in notes, to keep the cache."""
+    """Logs the prompt and tool schemas as a `Briefed` event.
+
+    Later changes are sent as notes, so that the provider's prompt cache stays valid.
+    """
 
     def __init__(self, parts: Parts, context: ModelContext) -> None:
         self._settings = parts.config.settings
@@ -121,7 +124,7 @@ class SystemPrompt:
         self._journal.append(Briefed(prompt=prompt_hash, tools=tools_hash))
 
     def _tell_date(self) -> None:
-        """The prompt has the date on which it was written, and sessions go on days later."""
+        """Tells the model today's date, if the prompt was written on an earlier day."""
         briefed = self._journal.state.briefed
         text = f"Today is {date.today()}."
         if (

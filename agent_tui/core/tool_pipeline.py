@@ -69,7 +69,10 @@ class ToolPipeline:
                     self._raise_fault()
 
     def _needs_checkpoints(self, call: PreparedCall) -> bool:
-        """Not in a read-only sandbox: whatever changes meanwhile is the user's work, not the step's."""
+        """Whether to take checkpoints around the call.
+
+        Not in a read-only sandbox, where any change is the user's, nor for a resumable tool.
+        """
         can_write = bool(self._permissions.capabilities.write) or not self._tool_env.sandbox.isolated
         return can_write and not call.tool.resumable
 

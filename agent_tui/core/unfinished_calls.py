@@ -33,7 +33,10 @@ def with_output(text: str, tool_env: ToolEnvironment, step: int) -> str:
 
 
 def close_started_calls(journal: Journal, tool_env: ToolEnvironment) -> None:
-    """Marks calls that a crash cut short as unknown. They may have had their effect, so none is rerun."""
+    """Gives an "unknown" result to calls that a crash cut short.
+
+    They may have had their effect, so none is rerun.
+    """
     for number, step in list(journal.state.open_steps.items()):
         if step.started and not _is_resumable(step, tool_env):
             text = (

@@ -16,7 +16,7 @@ _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 
 
 async def run_user_command(tool_env: ToolEnvironment, command: str, on_output: Callable[[str], None]) -> str:
-    """The start and the end of the command's output, and its exit code."""
+    """Runs the command, and returns the start and end of its output, with its exit code."""
     await asyncio.to_thread(tool_env.secrets.refresh)
     with tempfile.TemporaryDirectory(prefix="agent-tui-") as folder:
         spool = Spool(Path(folder), tool_env.redactor.redact, on_output)

@@ -36,7 +36,7 @@ class RecordedChanges:
 
 
 def summary_of(checkpoints: Checkpoints, work: AgentChanges, end: str) -> RecordedChanges:
-    """Blocks: call it through `Checkpoints.in_thread`."""
+    """Summarises the agent's file changes. Blocking: call it through `Checkpoints.in_thread`."""
     comparison = describe(checkpoints.objects, work.differences)
     changes = {path: Change(path, "modified") for path in work.mixed}
     for change in comparison.changes:
@@ -113,7 +113,7 @@ def _last_checkpointed(events: Sequence[Event]) -> Event | None:
 
 
 def cut_short(events: Sequence[Event]) -> int | None:
-    """The seq of the start of the last step, if its result came without a checkpoint or not at all."""
+    """The seq at which the last step started, if no checkpoint was logged after it. Otherwise None."""
     started = None
     for event in reversed(events):
         if checkpoints_of(event) and unwrapped(event).type != "turn_ended":

@@ -50,12 +50,12 @@ class Write:
 
 
 def step_name(step: int, sub_step: int | None = None) -> str:
-    """Such as "3", or "3.2" for the second step of the sub-agent that step 3 started."""
+    """A step's label, such as "3", or "3.2" for the second step of the sub-agent that step 3 started."""
     return str(step) if sub_step is None else f"{step}.{sub_step}"
 
 
 def numbers_of(outer: Event, step: int) -> tuple[int, int | None]:
-    """The session's step and the sub-agent's, for a step that this event names."""
+    """(the session's step, the sub-agent's step or None) for a step that this event names."""
     return (outer.step, step) if isinstance(outer, Delegated) else (step, None)
 
 
@@ -147,7 +147,7 @@ def _step_writes(
 
 
 def _after(log: Sequence[Event], event: Event) -> Iterator[Event]:
-    """The later events, without the copy that a slice would make."""
+    """Iterates over the events after this one, without copying the log."""
     return (log[position] for position in range(event.seq, len(log)))
 
 
@@ -158,7 +158,7 @@ def _time_limit(call: ToolCall | None) -> float:
 
 
 async def drift(journal: Journal, checkpoints: Checkpoints) -> list[str]:
-    """The files that have changed since the model last worked, except by restores, which it is told of."""
+    """The files changed since the model last worked. Restores are left out: it is told of them separately."""
     gaps = [(start, end) for start, end in _gaps(journal.state.log) if checkpoints.objects.has(start)]
 
     def changed() -> list[str]:
@@ -170,7 +170,7 @@ async def drift(journal: Journal, checkpoints: Checkpoints) -> list[str]:
 
 
 def _gaps(log: Sequence[Event]) -> Iterator[tuple[str, str | None]]:
-    """Pairs of checkpoints between which the session did nothing. None stands for now."""
+    """Yields the pairs of checkpoints between which the session did nothing. None stands for now."""
     end = None
     for event in reversed(log):
         # The model has not seen what a background command wrote, nor what else that checkpoint caught.

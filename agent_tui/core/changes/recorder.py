@@ -128,13 +128,16 @@ class Recorder:
                 await self._log_background(journal, before_turn)
 
     async def skip(self) -> None:
-        """Call it after a restore, so that the restore's changes are not attributed to a command."""
+        """Takes a checkpoint after a restore, so that its changes are not attributed to a command."""
         async with self._lock:
             if self._attribution:
                 await self._mark(scope=Scope())
 
     async def close(self) -> None:
-        """Call it once the sandbox is gone. Unlogged writes stay in the write log for the next process."""
+        """Stops recording.
+
+        Call it once the sandbox is gone. Unlogged writes stay in the write log for the next process.
+        """
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
@@ -145,7 +148,10 @@ class Recorder:
             remove_log(self.log)
 
     def _abandon(self, step: RecordedStep) -> None:
-        """The step's result did not reach the log. Without a tracker, undo must go by the files' times."""
+        """Cleans up after a step whose result was never logged.
+
+        Without a write tracker, undo must then go by the files' times.
+        """
         self._checkpoints.note_failure()
         self._is_unlogged = step.is_command and self._is_tracked(step)
         if not (self._is_unlogged or self._steps):
