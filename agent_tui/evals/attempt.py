@@ -123,4 +123,4 @@ class _HaltOnError:
             raise Halt("budget" if isinstance(error, OutOfBudget) else "error", str(error)) from error
 
     async def close(self) -> None:
-        """The model is shared, and closed by whoever opened it."""
+        """Does nothing: the model is shared, and closed by whoever opened it."""

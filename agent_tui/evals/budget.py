@@ -32,9 +32,9 @@ class EvalBudget:
 
     @asynccontextmanager
     async def reserve(self, wanted: float) -> AsyncIterator[float]:
-        """Waits until `wanted` is free, and yields it; or less, if that is all there is.
+        """Reserves `wanted` dollars, or all that is left, and yields the amount.
 
-        `spend` inside the block.
+        Waits while other reservations are in the way. Call `spend` inside the block.
         """
         while self._held and self.left < wanted:
             await next(iter(self._held)).wait()
@@ -85,7 +85,7 @@ class MeteredModel:
         return reply
 
     async def close(self) -> None:
-        """The model is shared, and closed by whoever opened it."""
+        """Does nothing: the model is shared, and closed by whoever opened it."""
 
     async def _paid(self, request: Request, on_delta: OnDelta, info: ModelInfo) -> Reply:
         streamed: list[str] = []

@@ -7,7 +7,7 @@ from agent_tui_sessions.errors import SessionError, StoreError
 
 
 class EvalError(Exception):
-    """The trial is an error: neither a pass nor a fail."""
+    """A failure outside the agent. The trial counts as an error: neither a pass nor a fail."""
 
 
 class OutOfBudget(Exception):

@@ -26,7 +26,7 @@ def set_named(name: str | None) -> Path:
 
 
 def load_set(place: Path = SHIPPED) -> list[Task]:
-    """`place` is a set's folder, a task's folder or a task's file. The tasks come sorted by name."""
+    """Loads the tasks, sorted by name, from a set's folder, a task's folder or a task's file."""
     tasks: dict[str, Task] = {}
     for path in _task_files(place.expanduser().resolve()):
         task = load_task(path)
@@ -64,7 +64,7 @@ def load_variant(place: str) -> Variant:
 
 
 def select_tasks(tasks: Sequence[Task], names: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:
-    """Those that match any of the names, which may be globs, and have any of the tags."""
+    """The tasks that match any of the names, which may be globs, and have any of the tags."""
     for name in names:
         if not fnmatch.filter((task.name for task in tasks), name):
             raise UsageError(f"No task is called {name}. There are: {_some([it.name for it in tasks])}.")

@@ -71,7 +71,7 @@ def _record_line(name: str, content: bytes) -> str:
 
 
 def install_command(wheel: str) -> str:
-    """Everything goes into one folder, so the task's own Python and PATH stay as they were."""
+    """The command that installs the wheel into one folder, leaving the task's Python and PATH alone."""
     return (
         f'export PATH="$PATH:{INSTALLED}/uv" UV_PYTHON_INSTALL_DIR={INSTALLED}/python UV_NO_CACHE=1 && '
         "{ command -v uv >/dev/null || curl -LsSf https://astral.sh/uv/install.sh | "
@@ -82,7 +82,10 @@ def install_command(wheel: str) -> str:
 
 
 def run_command(model: str, logs: str, flags: Mapping[str, object]) -> str:
-    """The container is the sandbox. A run that ends at a limit is for the task's tests to judge."""
+    """The command that runs the agent, with the container as its only sandbox.
+
+    A run that ends at a limit is still judged by the task's tests.
+    """
     given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
     fixed = ["--batch", "--sandbox=local", "--mode=auto", "--on-ask=deny", "--allow=net(*)", "--output=jsonl"]
     events, progress = (shlex.quote(f"{logs}/{name}") for name in (EVENTS, _PROGRESS))

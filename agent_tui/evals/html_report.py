@@ -46,7 +46,7 @@ def _sections(report: Report) -> Iterator[str]:
 
 
 def _table(arms: Sequence[Arm], rows: dict[str, list[str]]) -> str:
-    """The cells are markup already."""
+    """An HTML table with a column for each arm. The cells must already be HTML."""
     head = "".join(
         f'<th scope="col">{_text(arm.model)}<small>{_text(arm.variant)}</small></th>' for arm in arms
     )
@@ -74,7 +74,7 @@ def _link(trial: Trial, anchor: str) -> str:
 
 
 def _trial(trial: Trial, anchor: str) -> str:
-    """The anchor is inside, since a browser opens the details that hold its target."""
+    """A trial as a `<details>` element. The anchor is inside it, so that following a link opens it."""
     label = f"{trial.model} · {trial.variant} · {trial.repeat}"
     return (
         f'<details class="step"><summary><span class="mark {trial.status}">{SIGNS[trial.status]}</span>'

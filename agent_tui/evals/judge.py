@@ -78,7 +78,7 @@ class Judge:
         self._redact = Redactor.from_environment().redact
 
     async def verdict(self, task: Task, transcript: Transcript, patch: bytes, grade: Grade) -> Verdict:
-        """Raises if the model gives no complete and valid verdict."""
+        """Asks the model to score the attempt. Raises if it gives no complete and valid verdict."""
         criteria = "\n".join(f"{number}. {text}" for number, text in enumerate(task.rubric, 1))
         evidence = self._evidence(task, transcript, patch, grade)
         instructions = _INSTRUCTIONS + criteria
@@ -136,7 +136,10 @@ class Judge:
 
 
 def _json_in(reply: Reply) -> str:
-    """Accepts a tool call or bare JSON. JSON amid prose may be a quotation that the agent planted."""
+    """The verdict's JSON, from a tool call or a bare JSON reply.
+
+    JSON amid prose is not accepted: it may be a quotation that the agent planted.
+    """
     if reply.finish not in ("stop", "tool_calls"):
         raise ValueError("it was cut short")
     if not reply.calls:
@@ -160,7 +163,7 @@ def _step(entry: Entry) -> dict[str, str]:
 
 
 def _ends(steps: list[dict[str, str]], limit: int) -> list[dict[str, str]]:
-    """The first and last steps, if not all of them fit."""
+    """Fits the steps into `limit` characters by leaving out the middle ones."""
     sizes = [len(json.dumps(step, ensure_ascii=False)) for step in steps]
     if sum(sizes) <= limit:
         return steps

@@ -35,7 +35,7 @@ KEPT_SET = ".agent-tui/evals"  # where `eval add` puts tasks, which are no part 
 
 
 def build_start(task: Task, variant: Variant, root: Path) -> None:
-    """A new repository of one commit, with the files that the agent starts from."""
+    """Creates a repository with one commit, holding the files that the agent starts from."""
     source = task.repository
     init_repository(root)
     if source.url and source.commit:
@@ -152,7 +152,7 @@ def git(folder: Path, *arguments: str | Path, feed: bytes = b"", index: Path | N
 
 
 def git_as_user(folder: Path, *arguments: str | Path) -> bytes:
-    """With the user's settings, which a fetch needs for its credentials and proxies."""
+    """Runs git with the user's settings, which a fetch needs for its credentials and proxies."""
     environment = {name: value for name, value in os.environ.items() if name not in _PLACES}
     return _run(folder, arguments, b"", environment | {"GIT_TERMINAL_PROMPT": "0"})
 

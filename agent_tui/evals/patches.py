@@ -55,7 +55,10 @@ def changes_since(root: Path, before: str) -> bytes:
 
 
 def apply_unprotected(root: Path, patch: bytes, patterns: Sequence[str]) -> list[str]:
-    """Applies the patch except to protected files, such as tests, which could fake a pass. Returns those."""
+    """Applies the patch, and returns the protected files that it skipped.
+
+    These are files such as tests, with which a pass could be faked.
+    """
     if not patch:
         return []
     before = snapshot(root)

@@ -109,7 +109,7 @@ def unchanged(plan: Plan, tasks: Sequence[Task]) -> list[Task]:
 
 
 async def _default_jobs(options: PlanOptions, models: Sequence[str]) -> dict[str, Any]:
-    """One job for a local model: parallel trials would wait for each other and reach their time limits."""
+    """Limits a local model to one job: parallel trials would wait for each other and time out."""
     if options.more.get("replay"):
         return {}
     api_base = settings_under(options.settings).api_base

@@ -99,7 +99,7 @@ class Recorder:
         return reply
 
     async def close(self) -> None:
-        """The model is shared, and closed by whoever opened it."""
+        """Does nothing: the model is shared, and closed by whoever opened it."""
 
     def recording(
         self, trial: Trial, fingerprints: tuple[str, str], work: AttemptResult, log: Sequence[Event]
@@ -138,7 +138,7 @@ class Player:
 
     @property
     def flags(self) -> dict[str, object]:
-        """With an endpoint and a context window given, the agent needs no key and contacts no server."""
+        """Settings for a replay: a dummy endpoint and a window size, so no key or server is needed."""
         return {
             "api_base": "http://replay.invalid",
             "context_window": self._recording.context_window or 10**9,

@@ -111,7 +111,7 @@ class Report(Record, Document):
 
 
 def load_report(name: str | None) -> Report:
-    """`name` is a JSON report or an evaluation's id. None means the newest."""
+    """Loads the report from a JSON file or an evaluation's id. None means the newest evaluation."""
     if name and (name.endswith(".json") or Path(name).expanduser().is_file()):
         return read_json(Path(name).expanduser(), Report)
     return report_of(RunLog.find(name))

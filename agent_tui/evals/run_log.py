@@ -136,6 +136,6 @@ class RunLog:
 
 
 def _folders() -> list[Path]:
-    """The one that was last started or resumed comes first."""
+    """The evaluations' folders, the most recently started or resumed first."""
     plans = evals_folder("runs").glob(f"*/{_PLAN}")
     return [plan.parent for plan in sorted(plans, key=lambda plan: plan.stat().st_mtime_ns, reverse=True)]

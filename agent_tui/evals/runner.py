@@ -44,7 +44,7 @@ class Evaluation:
         self._workers = Workers(run_log, self._budget, store) if plan.workers else None
 
     async def run(self, on_trial: Callable[[Trial], object]) -> None:
-        """Returns when every trial has been tried, or the money has run out. Cancel it to stop."""
+        """Runs the trials until all have been tried or the money has run out. Cancel it to stop."""
         unsettled = [trial for trial in self._run_log.trials if not trial.is_settled]
         # Those that were begun come first: a worker may still be spending on one.
         waiting = iter(sorted(unsettled, key=lambda trial: (trial.status == "error", not trial.session)))

@@ -26,7 +26,7 @@ Its dependencies may not be installed.
 
 
 class Instance(BaseModel):
-    """The fields of an instance that are read. Its patch, tests and hints would give the answer away."""
+    """The fields that we read from an instance. Its patch, tests and hints would give the answer away."""
 
     instance_id: str
     repo: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
@@ -35,7 +35,10 @@ class Instance(BaseModel):
 
 
 def load(path: Path, repositories: str) -> list[Task]:
-    """`repositories` is a git URL or a folder, in which {repo} stands for `owner/name`."""
+    """Reads SWE-bench instances as tasks.
+
+    `repositories` is a git URL or a folder, in which {repo} stands for `owner/name`.
+    """
     tasks: dict[str, Task] = {}
     for where, values in _entries(path):
         if not isinstance(values, dict):
@@ -52,7 +55,10 @@ def load(path: Path, repositories: str) -> list[Task]:
 
 
 def write_predictions(run_log: RunLog, path: Path) -> int:
-    """One for each attempt that has ended. The harness tells JSON from JSON Lines by the file's suffix."""
+    """Writes a prediction for each finished attempt, and returns how many.
+
+    The file's suffix chooses between JSON and JSON Lines.
+    """
     predictions = [
         {
             "instance_id": trial.task,
@@ -91,7 +97,7 @@ def _entries(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """One JSON value after another, on a line each or spread over several."""
+    """Parses consecutive JSON values, whether each takes one line or several."""
     decoder, position = json.JSONDecoder(), 0
     while start := _NOT_SPACE.search(text, position):
         document, position = decoder.raw_decode(text, start.start())

@@ -66,7 +66,7 @@ class TaskMaker:
         self.notes: set[str] = set()  # warnings for the user, such as files left out
 
     def make(self) -> Path:
-        """Returns the task's folder, which appears whole or not at all."""
+        """Writes the task, and returns its folder, which appears whole or not at all."""
         if self._options.folder is None and not self._workspace.is_dir():
             raise UsageError("The session's repository is not on this machine. Name a set with --to.")
         message = self._message()
@@ -191,7 +191,7 @@ class TaskMaker:
 
 
 def _written(folder: Path, files: Mapping[str, _File]) -> dict[str, Any]:
-    """Returns the layer's table."""
+    """Writes the files into a new folder, and returns the TOML table of a layer that names it."""
     folder.mkdir()
     for name, file in files.items():
         path = prepare_path(folder, name)

@@ -23,7 +23,7 @@ _PIPE_WIDTH = 160
 
 
 def percent(rate: float) -> str:
-    """Adds a decimal where rounding would show 0% or 100% wrongly."""
+    """Formats a rate as a percentage, with a decimal where rounding would wrongly show 0% or 100%."""
     return f"{rate:.1%}" if 0.99 < rate < 1 or 0 < rate < 0.01 else f"{rate:.0%}"
 
 
