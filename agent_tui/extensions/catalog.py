@@ -29,7 +29,7 @@ def shipped_names() -> list[str]:
 
 
 def shipped_tools() -> list[type[Tool]]:
-    """Sorted by name, whether or not the settings turn them on."""
+    """All built-in and extension tools, sorted by name, whether or not the settings turn them on."""
     return list(map(_find, shipped_names()))
 
 
@@ -42,6 +42,6 @@ def traits_of(name: str) -> Traits:
 
 
 def _find(name: str) -> type[Tool]:
-    """Imports only that tool's module. A plugin, MCP or custom tool gets `Tool`, and so the defaults."""
+    """The tool's class, importing only its module. A plugin, MCP or custom tool gets the base `Tool`."""
     place = BUILT_IN.get(name) or EXTENSION_TOOLS.get(name)
     return resolve_name(place) if place else Tool

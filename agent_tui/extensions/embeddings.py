@@ -29,6 +29,6 @@ def local_embedder(parts: Parts) -> "Embedder":
 
 
 async def close_local_embedder(parts: Parts) -> None:
-    """Does nothing for a sub-agent."""
+    """Closes the session's embedder, if it has one. Does nothing for a sub-agent."""
     if embedder := _shared.get(parts.bus):
         await embedder.close()

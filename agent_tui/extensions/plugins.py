@@ -30,7 +30,10 @@ class PluginTools:
 
 
 def load_tools(afresh: bool = False) -> PluginTools:
-    """`afresh` imports each plugin's module again. Tools that were loaded earlier keep their old code."""
+    """Loads the plugins' tools.
+
+    `afresh` imports each plugin's module again. Tools that were loaded earlier keep their old code.
+    """
     loaded = PluginTools()
     points = entry_points.registered(entry_points.TOOLS).values()
     if not points:

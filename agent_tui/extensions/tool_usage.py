@@ -30,7 +30,7 @@ class ToolUsage(Extension):
         parts.journal.listeners.append(self._on_event)
 
     async def prompt_section(self) -> str:
-        """The loadable tools, ranked once, since the prompt must not change."""
+        """Lists the on-demand tools. They are ranked only once, since the prompt must not change."""
         if self.parts.caller.abilities.is_small and not self._registry.has_added_tools:
             return ""  # it has no get_tool_schema
         turn = self.parts.journal.state.turn

@@ -85,7 +85,7 @@ class Checks(Extension):
             return await self._run(command, action, tests, step)
 
     async def _run(self, command: str, action: Action, tests: list[str], step: RecordedStep) -> Checked:
-        """Logs the run however it ends, so that undo knows what it wrote."""
+        """Runs the check, and logs the run however it ends, so that undo knows what it wrote."""
         tool_env = self.parts.tool_env
         shell = tool_env.shell.independent("check", tool_env.workspace.root)
         self.parts.bus.publish(Progress(f"Checking: {one_line(self._command, 80)}"))
@@ -133,7 +133,7 @@ class Checks(Extension):
         )
 
     def _failures(self) -> int:
-        """The check runs since the user last sent a message or resumed a stopped turn."""
+        """How often the check has run since the user last sent a message or resumed a stopped turn."""
         count = 0
         for event in reversed(self.parts.journal.state.events):
             if isinstance(event, UserMessage):
@@ -196,7 +196,7 @@ class CheckApproval:
         return next((it for it in self._parts.journal.state.approvals.values() if it.kind == "check"), None)
 
     def _answer_to(self, request: ApprovalRequested) -> Decided | None:
-        """An answer lapses once the model has replied again, as the code may have changed."""
+        """The user's answer to the request. None once the model has replied again: the code may differ."""
         later = self._parts.journal.state.log[request.seq :]
         if any(event.type == "model_response" for event in later):
             return None

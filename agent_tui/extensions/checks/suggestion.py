@@ -20,7 +20,7 @@ _BY_FILE = {
 
 
 def suggest_once(root: Path, project_folder: Path) -> str | None:
-    """The suggestion, the first time for a project. Blocking."""
+    """The hint to use `--check`, given only the first time for a project. Blocking."""
     marker = project_folder / "check-suggested"
     if marker.exists() or not (command := find_test_command(root)):
         return None

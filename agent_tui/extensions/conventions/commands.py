@@ -35,7 +35,10 @@ def expand(template: str, arguments: str) -> str:
 
 
 def _expand_as_claude(template: str, arguments: str, names: Sequence[str]) -> str:
-    """Claude Code counts from 0, splits as a shell does, and leaves a number without an argument as it is."""
+    """Fills in arguments as Claude Code does.
+
+    They count from 0 and are split as in a shell. A number without an argument is left as it is.
+    """
     words = _shell_words(arguments)
     values = {"ARGUMENTS": arguments} | dict.fromkeys(names, "") | dict(zip(names, words, strict=False))
     for index, word in enumerate(words):

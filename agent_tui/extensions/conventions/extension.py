@@ -66,7 +66,7 @@ class Conventions(Extension):
 
     @property
     def commands(self) -> dict[str, Entry]:
-        """A skill can be called as a command too."""
+        """The user's commands and the skills, which can be called as commands too, by name."""
         return dict(sorted((self.library.skills | self.library.commands).items()))
 
     async def prompt_section(self) -> str:

@@ -72,7 +72,10 @@ class Importer:
         await self._import_all(path, text, is_own, depth + 1)
 
     def _is_outside_workspace(self, path: Path) -> bool:
-        """The agent can write in the workspace, so a file there never counts as the user's."""
+        """Whether the path avoids the workspace.
+
+        The agent can write there, so such a file is not the user's.
+        """
         return not passes_through(path, self._files.workspace)
 
     def _check_limits(self, path: Path, depth: int) -> None:
@@ -170,7 +173,10 @@ def render(texts: Mapping[str, str]) -> str:
 
 
 def sent(journal: Journal) -> dict[str, str]:
-    """The instructions that the model has, by source. Read from the log, so a resume or rewind is covered."""
+    """The instructions that the model has been sent, by source.
+
+    Read from the log, so it holds after a resume or rewind.
+    """
     texts: list[tuple[int, str]] = []
     prompt = None
     for event in journal.state.events:

@@ -88,7 +88,7 @@ def user_folders() -> list[Path]:
 
 
 async def load(files: Files) -> SkillLibrary:
-    """Of two entries with one name the user's wins, so that a repository cannot replace it."""
+    """Finds the skills and commands. On a name clash, the user's wins over the repository's."""
     library = SkillLibrary()
     in_repository = [files.workspace.root / name for name in _FOLDER_NAMES]
     own = [base for base in user_folders() if base not in in_repository]

@@ -126,7 +126,10 @@ class CustomTools(Extension):
         return self.parts.tool_env.redactor.redact(text) != text
 
     def accept(self, definition: Definition) -> None:
-        """Records that it was approved and passed its test. It is registered once that result is logged."""
+        """Records that a tool was approved and passed its test.
+
+        It is registered once that result is logged.
+        """
         self.parts.journal.store.approve_tool(self.parts.journal.id, definition.digest)
 
     def _on_event(self, event: Event) -> None:

@@ -70,7 +70,7 @@ class KeptTools:
         os.replace(draft, self._folder / f"{tool.name}.json")
 
     def drop(self, name: str) -> bool:
-        """Returns whether the tool was there."""
+        """Removes a kept tool. Returns whether it was there."""
         for path in self._folder.glob("*.json"):
             if path.stem == name:
                 path.unlink(missing_ok=True)

@@ -150,7 +150,7 @@ class Hooks(Extension):
         return next((it for it in reversed(waiting) if it.text != _WITHHELD or it.attachments), None)
 
     def _withdraw(self, message: UserMessage, why: str) -> None:
-        """Rewinds past a blocked message, so that no later request or summary contains it."""
+        """Removes a blocked message by rewinding, so that no later request or summary contains it."""
         journal = self.parts.journal
         later = [event for event in journal.state.events if event.seq > message.seq]
         journal.append(Rewound(to_seq=message.seq - 1))

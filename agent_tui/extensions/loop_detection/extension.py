@@ -100,7 +100,7 @@ class LoopDetection(Extension):
             raise Halt("stuck", stuck_report(cycle, self.parts.journal.state))
 
     def _steps_since_warning(self, cycle: Cycle) -> int | None:
-        """None if the model has not been warned of this cycle."""
+        """The number of steps since the model was warned of this cycle. None if it was not warned."""
         count = 0
         for event in self._recent_events():
             if event.seq < cycle.since_seq:
@@ -112,7 +112,10 @@ class LoopDetection(Extension):
 
 
 def find_cycle(newest_first: Iterable[Step]) -> Cycle | None:
-    """A cycle counts once it has occurred twice. A short one must go on for up to two more steps."""
+    """Finds a sequence of calls that the latest steps keep repeating.
+
+    It must have occurred twice, and a short one must go on for up to two more steps.
+    """
     steps = [step for step in islice(newest_first, _WINDOW) if _result(step).outcome != "cancelled"]
     for period in range(1, LONGEST_CYCLE + 1):
         length = period

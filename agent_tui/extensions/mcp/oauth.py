@@ -60,7 +60,7 @@ async def login(url: str, show: Callable[[str], None]) -> None:
 
 
 async def logout(url: str) -> bool:
-    """Whether there were tokens to forget."""
+    """Deletes a server's stored tokens. Returns whether there were any."""
     account = await stored_login(url)
     if account:
         await account.delete_tokens()

@@ -72,7 +72,7 @@ class Server:
         self.start()
 
     async def settled(self) -> None:
-        """Waits while it is starting, which `start_timeout` limits."""
+        """Waits until the server has started or failed, for at most `start_timeout`."""
         while self.state == "starting":
             await self._settled.wait()
 

@@ -44,7 +44,7 @@ def _clean(name: str) -> str:
 
 
 def _unique(cleaned: dict[str, str], max_length: int) -> dict[str, str]:
-    """Keeps each valid name. One that clashes or is too long is cut, and ends in its hash."""
+    """Makes tool names unique. One that clashes or is too long is cut, and ends in its hash."""
     counts = Counter(cleaned.values())
 
     def fitted(name: str, part: str) -> str:

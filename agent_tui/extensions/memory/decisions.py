@@ -13,7 +13,7 @@ _REPLY_CHARACTERS = 3000
 
 
 def draft_from_answer(request: ApprovalRequested, answer: Answer, task: str, session: str) -> Draft | None:
-    """None if the answer holds nothing worth remembering."""
+    """Turns the user's answer to a request into a memory. None if it holds nothing worth remembering."""
     reason = answer.reason.strip()
     if request.tool == "ask_user":
         # A reply that had to be cut must not stand in for the whole one later.
@@ -34,7 +34,7 @@ def draft_from_answer(request: ApprovalRequested, answer: Answer, task: str, ses
 
 
 def reply_in(memory: Memory) -> str:
-    """The user may have reworded the memory since, and then all of it is the reply."""
+    """The user's reply in a saved question and answer. If they have reworded it, the whole text."""
     return memory.text.partition(_ANSWER)[2] or memory.text
 
 

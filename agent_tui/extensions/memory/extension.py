@@ -100,7 +100,7 @@ class SaveKnowledge(Tool):
             return Result(saved_for_model(saved, await memory.library.similar(saved.memory)))
 
     def _is_user_wide(self) -> bool:
-        """A correction stays in the scope of the memory that it replaces, whose id starts with u or m."""
+        """Whether to save for all projects. A correction keeps the scope of the memory that it replaces."""
         return self.replaces.startswith("u") if self.replaces else self.scope == "user"
 
     async def _file(self, context: Context) -> tuple[str, str]:

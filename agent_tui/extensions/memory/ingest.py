@@ -41,7 +41,10 @@ class Report:
 
 
 def find_documents(places: Sequence[Path]) -> list[Path]:
-    """A named file counts whatever its suffix. In a folder, links and ignored files are skipped."""
+    """The documents to ingest.
+
+    A named file counts whatever its suffix. In a folder, links and ignored files are skipped.
+    """
     found: dict[Path, None] = {}
     for given in places:
         if not given.exists():
@@ -68,7 +71,10 @@ def ingest(
     is_denied: Callable[[str], bool],
     on_progress: Callable[[str], None],
 ) -> Report:
-    """Blocking. Each document is one transaction, so an interrupted run can simply be repeated."""
+    """Saves the documents' passages as memories. Blocking.
+
+    Each document is one transaction, so an interrupted run can simply be repeated.
+    """
     report = Report()
     collection = library.memories.collection(scope)
     for number, path in enumerate(documents, 1):

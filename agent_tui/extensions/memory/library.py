@@ -65,7 +65,7 @@ class MemoryLibrary:
         self._index_task: asyncio.Task[str] | None = None
 
     async def save(self, draft: Draft, scope: Scope, replaces: str = "") -> Saved:
-        """Needs no embedder. A file's path may be relative to the root."""
+        """Adds or replaces a memory, without embedding it. Its source may be a path relative to the root."""
         collection = self.memories.collection_of(replaces) if replaces else self.memories.collection(scope)
         if draft.source and not is_url(draft.source):
             draft = replace(draft, source=self.source_name(self.root / draft.source, collection.scope))
@@ -89,7 +89,10 @@ class MemoryLibrary:
         return await self.save(draft, memory.scope, replaces=memory.id)
 
     def source_name(self, path: Path, scope: Scope) -> str:
-        """Relative for a project's own files, so that the project can be moved."""
+        """The path to store as a memory's source.
+
+        Relative for a project's own files, so that the project can be moved.
+        """
         is_own = scope == "project" and path.is_relative_to(self.root)
         return str(path.relative_to(self.root) if is_own else path)
 
@@ -115,12 +118,12 @@ class MemoryLibrary:
         return [hit.memory for hit in hits if hit.matters][:limit]
 
     async def similar(self, memory: Memory) -> list[Memory]:
-        """Others that this one may repeat or contradict."""
+        """The other memories that this one may repeat or contradict."""
         found = await self.search(memory.text, 4, RECALL_SECONDS)
         return [hit.memory for hit in found.hits if hit.memory.id != memory.id and hit.score >= SIMILAR][:2]
 
     async def index(self) -> None:
-        """Makes every missing vector, however long that takes."""
+        """Embeds every memory that has no vector yet, however long that takes."""
         if self._embedder:
             await self._start_indexing()
 
@@ -251,6 +254,6 @@ def session_library(parts: Parts, on_notice: Callable[[str], None]) -> MemoryLib
 
 
 def embedder_api_base(settings: Settings) -> str | None:
-    """`api_base` applies only if the embedder has the model's provider. No other key may be sent there."""
+    """The embedder's endpoint: `api_base` if it has the model's provider, so no other key goes there."""
     is_shared = settings.model and providers.split(settings.model)[0] == providers.split(settings.embedder)[0]
     return settings.api_base if is_shared else None

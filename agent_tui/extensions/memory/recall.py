@@ -94,8 +94,8 @@ def not_in_context(memories: Sequence[Memory], journal: Journal) -> list[Memory]
 def _is_origin(event: Event, memory: Memory) -> bool:
     """Whether the memory came from this event.
 
-    The memory's session would not tell, since the model has not seen what the user or a sub-agent saved
-    there.
+    Comparing sessions is not enough: the model has not seen what the user or a sub-agent saved in its
+    session.
     """
     if isinstance(event, ToolFinished) and event.tool == "save_knowledge":
         opening = event.text.partition(".")[0]

@@ -21,7 +21,7 @@ _GONE = (404, 410)
 
 
 def file_hash(path: Path) -> str | None:
-    """None unless it is a regular file of a sensible size."""
+    """The file's SHA-256. None unless it is a regular file of at most `MAX_FILE_BYTES`."""
     try:
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             return None
@@ -52,7 +52,7 @@ class Unreachable(Exception):
 
 
 async def page_hash(url: str, policy: Policy) -> str | None:
-    """None if the page is gone. Of HTML, only the text counts: markup changes with every visit."""
+    """A web page's SHA-256, or None if it is gone. Of HTML only the text counts: markup often changes."""
     response = await _fetch(url, policy)
     if response.status in _GONE:
         return None
@@ -64,7 +64,7 @@ async def page_hash(url: str, policy: Policy) -> str | None:
 
 
 async def _fetch(url: str, policy: Policy) -> client.Response:
-    """The address may have come from the model, so the rules on denied and private hosts hold here too."""
+    """Fetches a page, obeying the rules on denied and private hosts: the model may have chosen the URL."""
 
     async def is_not_denied(host: str, port: int) -> bool:
         return policy.denying_rule(host, port) is None

@@ -162,7 +162,10 @@ class PlanningExtension(Extension):
         return [AskUser.tool_name, *([ProposePlan.tool_name] if self.settings.mode == "plan" else [])]
 
     def earlier_answer(self, step: int, question: str, again: bool) -> str | None:
-        """None if the user has to be asked. Raises ToolError if there is no one to ask."""
+        """The user's remembered answer to this question, or None if they have to be asked.
+
+        Raises ToolError if there is no one to ask.
+        """
         if self._was_shown(step):
             return None
         self._require_user("Decide for yourself, and say what you assumed.")

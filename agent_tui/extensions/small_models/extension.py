@@ -57,7 +57,7 @@ class SmallModels(Extension):
         return refusal(call, self._task()) if is_judged else None
 
     async def on_answer(self) -> str | None:
-        """Each objection is made once in a turn."""
+        """Objects to an answer that leaves the work undone. Each objection is made once in a turn."""
         can_write = self.settings.mode != "plan" and self.parts.tool_env.capabilities.write
         turn = this_turn(self.parts.journal.state)
         if not (self.parts.caller.abilities.is_small and can_write and should_change_files(turn)):

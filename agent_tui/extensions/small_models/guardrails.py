@@ -107,7 +107,11 @@ def is_stuck(turn: Sequence[Event]) -> bool:
 
 
 def withheld_tools(events: Sequence[Event]) -> set[str]:
-    """The tools that got nowhere, and `edit_file` until a long file needs it: `write_file` works better."""
+    """The tools to hide from the model's next request.
+
+    These are the ones that made no progress, and `edit_file` until a long file needs it, since `write_file`
+    works better.
+    """
     withheld = _unproductive_tools(events)
     return withheld if any(map(_shows_long_file, events)) else withheld | {"edit_file"}
 

@@ -33,7 +33,7 @@ MAX_LINES = 400
 
 
 async def relevant_files(task: str, files: Files) -> list[str]:
-    """Likeliest first: files that the task names, that contain a name in it, or that match its words."""
+    """The files that a task names, that contain a name in it, or that match its words. Likeliest first."""
     task = task[:MAX_TASK]
     found = await named_files(task, files)
     for name in _first(["".join(groups) for groups in _IDENTIFIER.findall(task)]):
@@ -104,7 +104,7 @@ class FilePreview:
         self._parts = parts
 
     async def show(self, paths: Sequence[str]) -> None:
-        """Also shows the files that these import, up to `MAX_CHARACTERS` in all."""
+        """Sends the model these files and those that they import, up to `MAX_CHARACTERS` in all."""
         if not self._may_show():
             return
         pages = await self._pages(paths)
@@ -125,7 +125,7 @@ class FilePreview:
             )
 
     def _may_show(self) -> bool:
-        """False if a hook guards `read_file`. It must see each read, so the model has to call the tool."""
+        """Whether files may be sent unasked. Not if a hook guards `read_file`: it must see each read."""
         hooks = self._parts.config.settings.hooks
         is_guarded = any(hook.on == "before_tool" and hook.matches("read_file") for hook in hooks)
         return bool(self._parts.tool_env.registry.get("read_file")) and not is_guarded

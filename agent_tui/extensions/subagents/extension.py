@@ -58,7 +58,7 @@ class SubAgents(Extension):
         parts.tool_env.registry.add(Delegate, more=self._describe_roles)
 
     def is_read_only(self, role: str | None) -> bool:
-        """Raises ToolError for a role that does not exist or cannot be read."""
+        """Whether the role may only read. Raises ToolError if it does not exist or cannot be loaded."""
         return self._role(role).profile == "read-only"
 
     async def delegate(self, context: Context, task: str, role: str | None) -> Result:

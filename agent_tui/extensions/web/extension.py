@@ -177,7 +177,7 @@ class WebAccess(Extension, injection_guard.InjectionGuard):
 
     @cached_property
     def searcher(self) -> "Searcher":
-        """One for the session, so that sub-agents share its rate limit and cache."""
+        """The session's one `Searcher`, so that sub-agents share its rate limit and cache."""
         from .search import Searcher
 
         return self.in_parent.searcher if self.in_parent else Searcher(self.settings.web)

@@ -68,7 +68,10 @@ def to_markdown(html: str, url: str) -> str:
     deadline = time.thread_time() + MAX_FORMATTING_SECONDS
 
     class Converter(MarkdownConverter):
-        """Stops at the deadline: a numbered list takes quadratic time, and a thread cannot be killed."""
+        """A converter that stops at the deadline.
+
+        A numbered list takes quadratic time, and a thread cannot be killed.
+        """
 
         def process_tag(self, *arguments: Any, **named: Any) -> Any:
             if time.thread_time() >= deadline:

@@ -65,7 +65,7 @@ class Provider:
         return Request(replace(url, path=url.path + separator + urlencode(parameters)), headers)
 
     def items(self, answer: Any) -> list[dict[str, Any]]:
-        """Most providers leave the list out when it would be empty."""
+        """The results in the provider's answer. Empty if the list is missing, as it often is for no hits."""
         for name in self.results:
             answer = answer.get(name) if isinstance(answer, dict) else None
         found = answer if isinstance(answer, list) else []
