@@ -80,7 +80,10 @@ def _transitions(events: Sequence[Event]) -> Iterator[tuple[Point, Point]]:
 async def bisect(
     points: Sequence[Point], attempt: Callable[[Point], Awaitable[Trial]], every_step: bool = False
 ) -> Finding:
-    """If the check fails at the start, as before its test was written, first finds where it passes."""
+    """Finds the point at which the check stops passing.
+
+    If it fails at the start, as before its test was written, first finds where it passes.
+    """
     if not every_step and (last := await attempt(points[-1])).passed:
         return Finding("passes", last)
     good = None

@@ -48,7 +48,10 @@ class _Edit:
 
 
 def origin_of(store: Store, project: str, path: str, text: str, line: int) -> Origin | None:
-    """`text` is the file as it is now, and `line` counts from 1. None if no step wrote that line."""
+    """Finds the step that wrote a line of a file.
+
+    `text` is the file as it is now, and `line` counts from 1. None if no step wrote that line.
+    """
     trees = Trees(ObjectStore(store.checkpoint_folder(project)))
     lines, at = split_lines(text), line - 1
     edits = [edit for info in store.sessions(project) for edit in _edits(store, info)]
@@ -127,5 +130,5 @@ def _prompt_and_reasoning(edit: _Edit) -> tuple[str, str]:
 
 
 def _leads_to(reply: Event, result: Event) -> bool:
-    """A sub-agent's words explain its own steps only."""
+    """Whether a reply can explain this result. A sub-agent's replies explain only its own steps."""
     return not isinstance(reply, Delegated) or (isinstance(result, Delegated) and reply.step == result.step)

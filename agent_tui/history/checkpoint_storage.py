@@ -105,7 +105,10 @@ def _holds_key(redactor: Redactor) -> Callable[[bytes], bool]:
 def pack_checkpoints(
     store: Store, info: SessionInfo, events: Sequence[Event], target: Path, redactor: Redactor
 ) -> list[str]:
-    """Returns the paths whose content was left out: secret files, and files that hold a key or token."""
+    """Writes a session's checkpoints to a pack file.
+
+    Returns the paths whose content was left out: secret files, and files that hold a key or token.
+    """
     folder = local_checkpoints(store, info.project, events)
     return write_pack(folder, named_checkpoints(events), target, _holds_key(redactor))
 
@@ -113,7 +116,10 @@ def pack_checkpoints(
 def unpacked_checkpoints(
     store: Store, project: str, events: Iterable[Event], source: Path
 ) -> AbstractContextManager[None]:
-    """Insert the events inside the block. A bad pack raises CheckpointError before anything is changed."""
+    """Imports a pack of checkpoints.
+
+    Insert the events inside the block. A bad pack raises CheckpointError before anything is changed.
+    """
     return imported_pack(store.checkpoint_folder(project), source, named_checkpoints(events))
 
 
@@ -125,7 +131,10 @@ def adopt_checkpoints(store: Store, info: SessionInfo, project: str) -> None:
 
 
 def drop_unused_checkpoints(store: Store, project: str) -> int:
-    """Call it once sessions are deleted, outside any transaction. Returns the bytes freed."""
+    """Deletes the checkpoints that no session refers to, and returns the bytes freed.
+
+    Call it once sessions are deleted, outside any transaction.
+    """
 
     def named() -> dict[str, set[str]]:
         rows = store.query("SELECT id FROM sessions WHERE project = ?", project)
@@ -137,7 +146,10 @@ def drop_unused_checkpoints(store: Store, project: str) -> int:
 
 
 def delete_sessions(store: Store, sessions: Sequence[SessionInfo]) -> bool:
-    """Refuses if one is in use. Returns False if a reader kept old pages in the write-ahead log for now."""
+    """Deletes the sessions, unless one is in use.
+
+    Returns False if a reader kept their old pages in the write-ahead log for now.
+    """
     with maintenance_lock(store.folder):
         refuse_if_in_use(store.in_use([info.id for info in sessions]))
         for info in sessions:

@@ -29,7 +29,10 @@ class Divergence:
 
 
 def first_difference(a: State, b: State, output: bool = False) -> Divergence | None:
-    """Compares the active branches. Tools' output holds times and paths, so it counts only if asked for."""
+    """Finds where two sessions' active branches first differ.
+
+    Tool output holds times and paths, so it counts only with `output`.
+    """
     shared = 0
     for one, other in zip_longest(_items(a, output), _items(b, output)):
         if one is None or other is None or (one.what, one.text) != (other.what, other.text):

@@ -33,7 +33,7 @@ def seq_after_step(log: Sequence[Event], step: int) -> int:
 
 
 def close_turn(journal: Journal) -> None:
-    """Gives each open call its one result, and ends the turn that a cut fell in."""
+    """Gives each open call a result, and ends the turn that a fork or rewind cut through."""
     for number, step in list(journal.state.open_steps.items()):
         journal.append(
             ToolFinished(
@@ -49,9 +49,9 @@ def close_turn(journal: Journal) -> None:
 
 
 def fork_session(store: Store, info: SessionInfo, step: int | None = None) -> str:
-    """The id of a copy of the session up to the step. The files stay as they are.
+    """Copies the session up to the step, and returns the copy's id.
 
-    The session may be running: this only reads it.
+    The files stay as they are. The session may be running: this only reads it.
     """
     log = store.events(info.id)
     if not log:

@@ -123,7 +123,7 @@ class Replay:
         return result
 
     def _differences(self, recorded: tuple[str, str], replayed: tuple[str, str]) -> list[Difference]:
-        """From the recorded entry to the replayed one, for each file that the two runs left differently."""
+        """The files that the recorded run and the replay left differently, with both entries."""
         trees, relocation = self._tool_env.checkpoints.trees, self._scratch.relocation
         paths = {item.path for item in trees.differences(*recorded) if change_of(item)}
         paths |= {
@@ -136,7 +136,10 @@ class Replay:
         return [pair for pair in pairs if change_of(pair) and not self._is_alike(pair.old, pair.new)]
 
     def _is_alike(self, recorded: Entry | None, replayed: Entry | None) -> bool:
-        """Of the mode only the owner's part counts, as the rest depends on the umask."""
+        """Whether two versions of a file match.
+
+        Only the owner's mode bits count: the rest follow the umask.
+        """
         if not (recorded and replayed and recorded.kind == replayed.kind):
             return False
         if (recorded.mode ^ replayed.mode) & 0o700:

@@ -79,7 +79,7 @@ def note_for_model(plan: Plan, restored: Restored) -> str:
 
 
 def objection(workspace: Workspace, taken_back: Sequence[Write], reversal: UndoEdits) -> str:
-    """Why the restore would rewrite other work, such as after a branch switch, or else empty. Blocks."""
+    """Why the restore would overwrite other work, as after a branch switch, or else "". Blocking."""
     for root, inside in _by_repository(workspace, reversal.paths).items():
         for head, at in _heads(taken_back, is_main=root == workspace.root):
             if change := head_change(workspace, root, head, at, inside):
@@ -95,7 +95,10 @@ def objection(workspace: Workspace, taken_back: Sequence[Write], reversal: UndoE
 
 
 def _heads(taken_back: Sequence[Write], is_main: bool) -> Iterator[tuple[str, float]]:
-    """Each HEAD that the writes were made on, with its first time. It is empty where the log has none."""
+    """Each git HEAD that the writes were made on, with the time of its first write.
+
+    The HEAD is "" where the log has none.
+    """
     firsts: dict[str, float] = {}
     for write in taken_back:
         firsts.setdefault(write.head if is_main else "", write.at)

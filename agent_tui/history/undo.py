@@ -37,9 +37,10 @@ _HARMLESS = ("configured", "note", "files_written")
 
 
 class History:
-    """Each `plan_` method changes no file, and raises SessionError when there is nothing to do.
+    """Plans and applies undo, redo, rewind and revert.
 
-    Call `apply` with the plan only while no turn is running.
+    The `plan_` methods change no file, and raise SessionError when there is nothing to do. Call `apply` with
+    the plan only while no turn is running.
     """
 
     def __init__(
@@ -56,7 +57,10 @@ class History:
         self._shell = shell
 
     async def plan_undo(self) -> Plan:
-        """Takes back the newest turn or restore that changed anything, or marks it if already reverted."""
+        """Plans to take back the newest turn or restore that changed anything.
+
+        If its files are back already, the plan only marks it as undone.
+        """
         passed: list[Plan] = []
         for entry in reversed(UndoStacks(await self._log()).done):
             reversal = await self._reversal(entry.writes)
@@ -83,7 +87,7 @@ class History:
         return await self._plan_entry("redo", entry, undo, await self._reversal(undo.writes))
 
     async def plan_recovery(self, paths: Sequence[str]) -> Plan:
-        """Brings back what the last restore of each of these files took away, however long ago that was."""
+        """Plans to bring back what the last restore of each of these files removed, however long ago."""
         log = await self._log()
         restores = [event for event in log if isinstance(event, Restored) and event.kind != "redo"]
         last = {change.path: event.seq for event in restores for change in event.changes}
@@ -99,14 +103,14 @@ class History:
         return await self._plan("revert", summary, 0, await self._reversal(taken_back), taken_back)
 
     async def plan_rewind(self, step: int, files: bool = True, conversation: bool = True) -> Plan:
-        """Back to just after the step, or forward again to one that was rewound."""
+        """Plans a rewind to just after the step. That may be forward, to a step that was rewound."""
         place = f"after step {step}" if step else "before the first step"
         return await self._plan_rewind(
             seq_after_step(self.journal.state.log, step), place, files, conversation
         )
 
     async def plan_rewind_turn(self, seq: int, files: bool = True, conversation: bool = True) -> Plan:
-        """Back to just before the user's message with this seq."""
+        """Plans a rewind to just before the user's message with this seq."""
         log = self.journal.state.log
         message = log[seq - 1] if 0 < seq <= len(log) else None
         if not isinstance(message, UserMessage):
@@ -114,7 +118,10 @@ class History:
         return await self._plan_rewind(seq - 1, f'before "{one_line(message.text, 60)}"', files, conversation)
 
     async def plan_revert(self, path: str, hunks: Collection[int] | None = None) -> Plan:
-        """Takes back the session's changes to one file, or these hunks of its `session_diff`, from 0."""
+        """Plans to take back the session's changes to one file.
+
+        `hunks` limits that to these hunks of its `session_diff`, counted from 0.
+        """
         everything = await self._all_writes()
         whole = await self._reversal(everything)
         if path in whole.conflicts:
@@ -129,7 +136,7 @@ class History:
         return replace(plan, left=[])
 
     async def session_diff(self) -> list[FileDiff]:
-        """What the session's work amounts to in the files as they are now, without the user's own edits."""
+        """The session's net changes to the files as they are now, without the user's own edits."""
         reversal = await self._reversal(await self._all_writes())
         backward = sorted([*reversal.edits.values(), *reversal.blocked.values()])
         forward = [Difference(path, old, now) for path, now, old in backward]
@@ -193,7 +200,10 @@ class History:
         return restored
 
     def _move_conversation(self, seq: int, kind: Kind) -> None:
-        """Only a rewind closes the turn. After an undo or redo, a call that waited there waits again."""
+        """Moves the conversation to `seq`.
+
+        Only a rewind closes the turn. After an undo or redo, a call that waited there waits again.
+        """
         journal = self.journal
         journal.append(Rewound(to_seq=seq))
         if kind == "rewind":
@@ -250,7 +260,10 @@ class History:
         )
 
     async def _unless_all_is_back(self, plan: Plan) -> Plan:
-        """Stops at a turn whose files are back already, say by a stash: skipping it would undo too much."""
+        """The plan for a turn whose files are back already, say by a stash.
+
+        Skipping that turn would undo too much. Raises if the session has no changes left.
+        """
         if not (plan.left or await self.session_diff()):
             raise self._nothing_to_undo()
         remark = "its files were as before it already; the next undo goes further back"
@@ -339,7 +352,7 @@ class History:
 
 
 def _swapped_with(edit: Difference, whole: UndoEdits) -> dict[str, Difference]:
-    """For a file to come back, the folder in its place must go, and its own folders must come back."""
+    """The other edits that this one needs: removing a folder in its place, or restoring its parents."""
     return {
         path: other
         for path, other in whole.edits.items()

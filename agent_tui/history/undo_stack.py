@@ -56,7 +56,11 @@ class UndoStacks:
                 self._add_write(write)
 
     def _add_write(self, write: Write) -> None:
-        """A background command that outlives its turn adds no entry, or undo would never get past them."""
+        """Adds a write to its turn's entry.
+
+        That of a background command which outlives its turn joins the last entry, or undo would never get
+        past such writes.
+        """
         joins_the_last = write.is_background and not self._is_at_work
         if not self.done or (self.done[-1].seq != self._turn.seq and not joins_the_last):
             self.done.append(replace(self._turn, writes=[]))

@@ -16,9 +16,10 @@ from ..checkpoint_storage import local_checkpoints
 async def apply_changes(
     journal: Journal, workspace: Workspace, dry_run: bool = False
 ) -> tuple[Comparison, dict[str, str]]:
-    """Returns what changes, and why each conflicting file is left as it is.
+    """Applies the session's changes, and returns them with the reason for each conflict.
 
-    Nothing is logged: the files come to be as the log already says, so undo takes them back turn by turn.
+    A conflicting file is left as it is. Nothing is logged: the log already describes these changes, so undo
+    takes them back turn by turn.
     """
     episodes = [write.episode for write in writes(journal.state.log)]
     # Applying a change is the same as undoing its reverse.

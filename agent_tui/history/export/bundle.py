@@ -43,7 +43,7 @@ MAX_BLOB_BYTES = 64 * 2**20
 
 
 def write_bundle(store: Store, info: SessionInfo, path: Path) -> list[str]:
-    """Returns what the user should be told."""
+    """Writes the session's archive. Returns notices for the user."""
     redactor = export_redactor(info.workspace)
     withheld = withhold_secret_files(store.events(info.id))
     events = [redacted(event, redactor, store.blob) for event in withheld.events]

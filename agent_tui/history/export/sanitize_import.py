@@ -20,14 +20,14 @@ from agent_tui_sessions.state import State
 
 
 def sanitize(events: Sequence[Event], workspace: Path) -> tuple[list[Event], list[str]]:
-    """Returns the new log, and what the user should be told. Every event keeps its `seq`."""
+    """Returns the log without what it granted, and notices for the user. Every event keeps its `seq`."""
     unused = _unused_approvals(events)
     sanitized = [_sanitized(event, workspace, unused) for event in _without_relayed_answers(events)]
     return map_sub_logs(sanitized, lambda log: _sanitized_sub_log(log, workspace)), _notes(events, unused)
 
 
 def _sanitized_sub_log(log: Sequence[Event], workspace: Path) -> list[Event]:
-    """Its parent's log can cut it short anywhere, so none of its approvals is safe to keep."""
+    """Sanitizes a sub-agent's log. No approval is kept, as its parent's log can cut it short anywhere."""
     approvals = {event.seq for event in log if isinstance(event, Decided) and _approves(event)}
     return [_sanitized(event, workspace, approvals) for event in log]
 
@@ -61,9 +61,10 @@ def _sanitized(event: Event, workspace: Path, unused: set[int]) -> Event:
 
 
 def _settings(event: Configured) -> dict[str, object]:
-    """Keeps only settings that restrict. None leaves a setting to the user's own config.
+    """The imported settings to keep: only those that restrict.
 
-    That includes the model, whose name decides where the code is sent.
+    None leaves a setting to the user's own config. The model is always None, since its name decides where the
+    code is sent.
     """
     more: dict[str, object] = {
         key: rules for key in ("ask", "deny") if (rules := _rules(event.more.get(key)))
@@ -88,7 +89,7 @@ def _is_rule(text: object) -> bool:
 
 
 def _unused_approvals(events: Sequence[Event]) -> set[int]:
-    """The decisions that a resume, a rewind or a fork could find with their call not yet started."""
+    """The seqs of approvals that could still start their call after a resume, a rewind or a fork."""
     starts = {event.step: event.seq for event in events if isinstance(event, ToolStarted)}
     # Where the log ends, or can be made to end.
     stops = {event.seq for event in events if not isinstance(event, Decided | ToolStarted)}

@@ -18,7 +18,7 @@ _DOCUMENTS = {".md": to_markdown, ".markdown": to_markdown, ".html": to_html, ".
 
 
 def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool = False) -> list[str]:
-    """The path's suffix picks the format. Returns what the user should be told."""
+    """Writes a session in the format that the path's suffix picks. Returns notices for the user."""
     if path.exists() and not overwrite:
         raise SessionError(f"{path} exists. Give another name.")
     render = _DOCUMENTS.get(path.suffix.lower())
@@ -31,7 +31,10 @@ def export_session(store: Store, info: SessionInfo, path: Path, overwrite: bool 
 
 
 def write_backup(store: Store, path: Path) -> tuple[int, int]:
-    """Returns how many sessions it holds, and how many file versions were left out for holding a secret."""
+    """Writes a backup of the whole store.
+
+    Returns how many sessions it holds, and how many file versions were left out for holding a secret.
+    """
     left_out: list[int] = []
 
     @cache
