@@ -143,7 +143,7 @@ class ServedModel(NamedTuple):
 
 
 class Abilities(NamedTuple):
-    """What decides how a model is asked for tool calls."""
+    """The traits of a model that decide how it is asked for tool calls."""
 
     native_calls: bool = True
     is_small: bool = False
@@ -159,7 +159,7 @@ def locate(model: str) -> tuple[str, str, Row]:
 def lookup(
     model: str, price: Price | None = None, context_window: int | None = None, api_base: str | None = None
 ) -> ModelInfo:
-    """The user's price and window come before the table's."""
+    """What is known of a model. The user's price and context window override the table's."""
     provider, name, row = locate(model)
     tariff = TieredPrice.from_row(row)
     if provider in providers.LOCAL_SERVERS:

@@ -44,7 +44,7 @@ class ModelProcess:
 
     @classmethod
     def spawn(cls, environment: Mapping[str, str] | None = None) -> ModelProcess:
-        """Returns at once. Requests wait until the process is ready."""
+        """Starts or connects to a model process, without waiting. Requests wait until it is ready."""
         return cls(os.environ if environment is None else environment)
 
     @property
@@ -100,7 +100,7 @@ class ModelProcess:
             await link.close()
 
     async def _keys(self) -> dict[str, str]:
-        """A key entered in this run comes before the environment's, and that before a stored one."""
+        """The API keys to use: those entered in this run, then the environment's, then stored ones."""
         import asyncio
 
         from .keys import index_version, stored_keys
@@ -159,7 +159,7 @@ class ProcessLink:
 
     @property
     def pid(self) -> int | None:
-        """For a process that was already running, it is known once the process has reported ready."""
+        """The process id. For a process that was already running, None until it has reported ready."""
         if self._process:
             return self._process.pid
         return self._connection.pid if self._connection else None
@@ -213,7 +213,7 @@ def _stop(process: subprocess.Popen[bytes]) -> int:
 
 
 def _worker_environment(given: Mapping[str, str]) -> dict[str, str]:
-    """The process runs in another folder, and litellm must not start telemetry of its own."""
+    """The model process's environment: it runs in another folder, and with litellm's telemetry off."""
     environment = {name: value for name, value in given.items() if not name.startswith(_TELEMETRY)}
     environment = with_absolute_paths(environment)
     names = ("AGENT_TUI_HOME", "GOOGLE_APPLICATION_CREDENTIALS")

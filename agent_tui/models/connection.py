@@ -52,7 +52,7 @@ class Connection:
     async def complete(
         self, request: Request | EmbeddingRequest, terms: SharingTerms, on_delta: OnDelta
     ) -> Reply:
-        """Call `wait_until_ready` first."""
+        """Sends a request and streams its reply. Call `wait_until_ready` first."""
         _, writer = self._opening.result()
         number = next(self._numbers)
         inbox = self._inboxes[number] = Inbox()

@@ -62,5 +62,5 @@ def providers_with_keys() -> list[Provider]:
 
 
 def missing_key(model: str, api_base: str | None = None) -> str | None:
-    """Says what to set, if anything. Blocking, since it may open the keyring."""
+    """If the model lacks a key, a message saying what to set. Blocking, since it may open the keyring."""
     return missing_setting(model, api_base, available_keys())

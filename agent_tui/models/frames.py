@@ -45,7 +45,7 @@ def write_frame(writer: asyncio.StreamWriter, *frame: object) -> None:
 
 
 async def read_frame(reader: asyncio.StreamReader) -> Frame | None:
-    """None when the other end has gone."""
+    """Reads the next frame. None when the other end has gone."""
     try:
         size = int.from_bytes(await reader.readexactly(_HEADER_BYTES))
         frame: Frame = pickle.loads(await reader.readexactly(size))
@@ -72,7 +72,7 @@ class IncrementTracker:
 
     @contextmanager
     def sending(self, request: Request | EmbeddingRequest) -> Iterator[Increment]:
-        """If the body raises, nothing counts as sent."""
+        """Yields the part of the request to send, and then records it as sent, unless the block raises."""
         if isinstance(request, EmbeddingRequest) or not request.tools or not request.messages:
             yield Increment(request)
             return
@@ -85,7 +85,10 @@ class IncrementTracker:
         self._sent[number] = (messages, time.monotonic())
 
     def _continued(self, messages: list[Message]) -> tuple[int, int] | None:
-        """The conversation that these extend, and its length. `is` tells equal conversations apart."""
+        """The number and length of the conversation that these messages extend, if any.
+
+        Messages are compared by identity, to tell equal conversations apart.
+        """
         for number, (sent, _) in reversed(self._sent.items()):
             known = len(sent)
             if known <= len(messages) and sent[-1] is messages[known - 1] and sent == messages[:known]:

@@ -44,7 +44,7 @@ def available_keys() -> dict[str, str]:
 
 
 def save_key(variable: str, value: str) -> None:
-    """Raises UsageError for a value that cannot be a key, or when there is no keyring to keep it in."""
+    """Stores a key in the keyring. Raises UsageError if the value is no key, or there is no keyring."""
     import keyring
 
     value = value.strip()

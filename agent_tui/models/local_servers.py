@@ -52,7 +52,7 @@ def named(name: str, models: list[ServedModel]) -> ServedModel | None:
 
 class _NoRedirects(HTTPRedirectHandler):
     def redirect_request(self, *_: Any, **__: Any) -> None:
-        """A redirect would carry the key to another host."""
+        """Refuses redirects, which would carry the key to another host."""
 
 
 def _client(address: str, key: str | None) -> Ask:

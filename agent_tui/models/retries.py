@@ -28,7 +28,7 @@ class Retry(NamedTuple):
 
 
 class Retrier:
-    """Backoff, and a circuit breaker over the main model and its fallbacks."""
+    """Decides on retries: backs off, and switches to a fallback while the main model keeps failing."""
 
     def __init__(self, models: Sequence[str], clock: Callable[[], float] = time.monotonic) -> None:
         self._models = list(dict.fromkeys(models))

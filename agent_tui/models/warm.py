@@ -113,7 +113,7 @@ def in_words(count: int) -> str:
 
 
 def signature() -> bytes:
-    """What a process writes in its lock."""
+    """The content of this process's lock file: its id, host and PID namespace."""
     return f"{os.getpid()} {_place()}".encode()
 
 
@@ -147,7 +147,7 @@ def version_of(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
 
 
 def _installed_files() -> Iterator[str]:
-    """Our code that the process loads, litellm, and the folder that any install beside it changes."""
+    """The paths that change when the model process's code does: ours, litellm's, and site-packages."""
     models = os.path.dirname(__file__)
     for folder in (*agent_tui.__path__, *agent_tui_sessions.__path__, models, os.path.join(models, "worker")):
         yield from (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.endswith(".py"))

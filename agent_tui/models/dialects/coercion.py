@@ -22,7 +22,10 @@ _MAX_PYTHON_LITERAL = 100_000  # characters
 
 
 def coerce(value: Any, schema: object, root: object = None) -> Any:
-    """A value of a type that the schema allows is never reinterpreted, so "007" stays an id."""
+    """Converts a value to the type that the schema wants.
+
+    A value of an allowed type is never reinterpreted, so "007" stays a string.
+    """
     root = root or schema
     choices = list(_choices(schema, root, _MAX_DEPTH))
     if not choices or not all(map(_types, choices)):
@@ -41,7 +44,7 @@ def coerce(value: Any, schema: object, root: object = None) -> Any:
 
 
 def decoded(text: str) -> Any:
-    """The value that a text spells in JSON or Python, else the text."""
+    """Parses the text as a JSON or Python literal. If it is neither, returns the text."""
     for read in (_from_json, _from_python):
         try:
             return json.loads(json.dumps(read(text.strip()), allow_nan=False))

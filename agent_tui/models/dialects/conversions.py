@@ -170,7 +170,7 @@ def _blocks(diff: str) -> list[dict[str, str]]:
 
 
 def editor(call: Draft) -> None:
-    """Anthropic's and OpenHands' editor, whose `command` picks one of several tools."""
+    """Translates Anthropic's and OpenHands' editor tool, whose `command` picks one of our tools."""
     match call.take("command", "string"):
         case "view":
             call.tool = "read_file"
@@ -233,7 +233,7 @@ def _step(item: Any) -> dict[str, Any]:
 
 
 def fetch(call: Draft) -> None:
-    """Gemini CLI has only a prompt, with the address in it."""
+    """Takes a missing `url` from the `prompt` argument, which is where Gemini CLI puts it."""
     addresses = re.findall(r"https?://[^\s<>\"']*[^\s<>\"'.,;:!?)]", str(call.arguments.get("prompt")))
     if "url" not in call.arguments and len(addresses) == 1:
         call.arguments["url"] = addresses[0]

@@ -132,7 +132,7 @@ def _one_word(text: str) -> str:
 
 
 def _from_operation(operation: dict[str, Any]) -> str:
-    """The Responses API's form, which has one file a call."""
+    """Converts the Responses API's one-file patch operation into patch text."""
     kind, path, diff = (operation.get(name, "") for name in ("type", "path", "diff"))
     is_text = all(isinstance(it, str) for it in (kind, path, diff))
     if not is_text or kind not in _OPERATIONS or set(operation) - {"type", "path", "diff"}:

@@ -80,7 +80,7 @@ _FOLDED = {_folded(name): alias for name, alias in _ALIASES.items()} | {
 
 
 def _is_built_in(tool: str, parameters: Parameters) -> bool:
-    """A plugin or a tool that the agent wrote may have taken the name `apply_patch`."""
+    """Whether the tool exists and, for `apply_patch`, is ours: a plugin or custom tool may have the name."""
     schema = parameters(tool)
     return schema is not None and (tool != "apply_patch" or list(schema.get("properties", ())) == ["input"])
 
@@ -137,12 +137,12 @@ def _parsed(text: str, is_patch: bool) -> dict[str, Any] | None:
 
 
 def _escaped(text: str) -> str:
-    """Half of a surrogate pair stays a JSON escape, which the registry refuses."""
+    """Escapes lone surrogates, so that they stay JSON escapes, which the registry refuses."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def _json(text: str) -> Any:
-    """Text that is not JSON comes back as it is."""
+    """Parses JSON. Text that is not JSON comes back as it is."""
     try:
         return json.loads(text.strip() or "{}", strict=False)
     except (ValueError, RecursionError):
@@ -150,7 +150,7 @@ def _json(text: str) -> Any:
 
 
 def _without_nulls(arguments: Any) -> Any:
-    """Models often write null for an argument that they mean to leave out."""
+    """Drops null arguments. Models often write null for one that they mean to leave out."""
     if not isinstance(arguments, dict):
         return arguments
     return {name: value for name, value in arguments.items() if value is not None}

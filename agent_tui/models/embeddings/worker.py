@@ -38,7 +38,7 @@ class Encoder:
         self._tokenizer.enable_truncation(MAX_TOKENS)
 
     def encode(self, text: str) -> list[float]:
-        """One text at a time: in a batch, a quantised model's output depends on the other texts."""
+        """Embeds one text. No batches: in one, a quantised model's output depends on the other texts."""
         import numpy
 
         ids = numpy.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], numpy.int64)

@@ -115,7 +115,7 @@ class ActionStream:
 
 
 def _without_line_numbers(message: Message) -> Message:
-    """A small model would copy them into the file that it writes."""
+    """Strips the line numbers from a `read_file` result. A small model would copy them into files."""
     if message.call and message.call.name == "read_file":
         return replace(message, text=re.sub(r"(?m)^\d+\t", "", message.text))
     return message
@@ -133,7 +133,11 @@ def _guide_line(tool: Tool) -> str:
 
 
 def _arguments_schema(tool: Tool) -> dict[str, Any]:
-    """Servers refuse a schema that they cannot turn into a grammar, so richer arguments are left open."""
+    """The schema of a tool's arguments in an action.
+
+    Unless all are strings, any object is allowed: servers refuse a schema that they cannot turn into a
+    grammar.
+    """
     if not _takes_only_text(tool):
         return {"type": "object"}
     return {

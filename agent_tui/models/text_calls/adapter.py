@@ -25,7 +25,7 @@ _NO_SCHEMA = re.compile("response.format|json.schema|grammar", re.IGNORECASE)
 
 
 class TextCallAdapter:
-    """Wraps a model. Whichever way the calls came, they are in the reply's `calls`."""
+    """Wraps a model so that its tool calls end up in the reply's `calls`, even if written as text."""
 
     def __init__(
         self,

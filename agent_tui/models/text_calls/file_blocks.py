@@ -52,7 +52,10 @@ def is_unreadable(block: Reply, call: ToolCall) -> bool:
 
 
 def with_content(action: Reply, block: Reply) -> Reply:
-    """The two replies as one. Its input is the second request's, which holds all of the first."""
+    """Merges a `write_file` action with the reply that holds its content.
+
+    Input tokens are counted from the second request, which contains all of the first.
+    """
     (call,) = action.calls
     path = _arguments(call)["path"]
     content = _content(block.text, path)
@@ -63,7 +66,7 @@ def with_content(action: Reply, block: Reply) -> Reply:
 
 
 def as_exchange(reply: Message) -> tuple[Message, list[Message]]:
-    """An earlier reply without the content that it wrote, and the two messages that then carry it."""
+    """Splits an earlier `write_file` reply into the action, and two messages that carry its content."""
     arguments = _arguments(reply.calls[0]) if len(reply.calls) == 1 else {}
     if "path" not in arguments or "content" not in arguments:
         return reply, []
@@ -106,7 +109,7 @@ def _read_block(text: str, path: str) -> str | None:
 
 
 def _is_json_content(text: str) -> bool:
-    """Asked for a JSON file, a model that has been writing JSON leaves the fence out."""
+    """Whether the text is a JSON file's content, not an action. Models leave the fence off such a file."""
     with suppress(ValueError, TypeError, RecursionError):
         return "thought" not in json.loads(text)
     return False

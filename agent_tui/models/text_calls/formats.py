@@ -63,7 +63,7 @@ def calls_in(value: Any, wrapped_only: bool = False) -> list[ToolCall]:
 
 
 def python_calls(text: str) -> list[ToolCall]:
-    """Llama's and Gemma's `[shell(command="ls")]`, with or without the list. Nothing is evaluated."""
+    """Parses calls in Python syntax, such as Llama's `[shell(command="ls")]`. Nothing is evaluated."""
     try:
         node = _expression(text)
         items = node.elts if isinstance(node, ast.List) else [node]
@@ -73,7 +73,7 @@ def python_calls(text: str) -> list[ToolCall]:
 
 
 def broken_call(text: str) -> ToolCall:
-    """A call that is never run. The model is told why."""
+    """A placeholder for a call that could not be parsed. It is never run, and the model is told why."""
     name = re.search(r"""["'](?:name|tool)["']\s*:\s*["']([^"']*)["']""", text)
     return new_call(name[1] if name else "", {"unreadable": text}).model_copy(update={"problem": _BROKEN})
 
@@ -90,7 +90,7 @@ def _expression(text: str) -> ast.expr:
 
 
 class _JsonConstants(ast.NodeTransformer):
-    """Models mix the two notations: `{'all': true}`."""
+    """Accepts JSON's `true`, `false` and `null` in a Python literal, as in `{'all': true}`."""
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return ast.Constant(json.loads(node.id))

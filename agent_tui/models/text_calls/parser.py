@@ -88,7 +88,7 @@ def _run_of_calls(text: str, position: int) -> tuple[list[ToolCall], int]:
 
 
 def _bare(text: str, is_tool: Callable[[str], bool]) -> Found | None:
-    """A reply that is nothing but untagged calls. They count only if each names a real tool."""
+    """Parses a reply that is nothing but untagged calls. They count only if each names a real tool."""
     calls = _bare_objects(text) if text.startswith(("{", "[")) else []
     if not calls and re.match(r"\[?\w+\(", text):
         calls = python_calls(text)
@@ -119,7 +119,7 @@ def _has_prose_after(text: str) -> bool:
 
 
 def _announced(text: str, is_tool: Callable[[str], bool]) -> Found | None:
-    """An unfenced call at the end, after words such as "I will run the tests."."""
+    """Finds an unfenced call that ends the reply, after words such as "I will run the tests"."""
     start = re.search(r"\n(?=[{\[])", text)
     before = text[: start.start()] if start else ""
     if not _INTENT.search(before) or _introduces_example(before) or re.search("```|~~~", before):
@@ -129,7 +129,10 @@ def _announced(text: str, is_tool: Callable[[str], bool]) -> Found | None:
 
 
 def _announced_in_fence(text: str, is_tool: Callable[[str], bool]) -> Found | None:
-    """The same in a code block. That is also how a call is quoted, so the line before it must announce it."""
+    """Like `_announced`, for a call in a code block.
+
+    Calls are also quoted that way, so the line before it must announce it.
+    """
     before, fence, block = text.partition("\n```")
     last_line = before.rstrip().rpartition("\n")[2]
     if not (_ONE_FENCE.fullmatch(fence.strip() + block) and _INTENT.search(last_line)) or _EXAMPLE.search(

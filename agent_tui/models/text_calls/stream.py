@@ -15,7 +15,7 @@ _BARE_CALL = ("{", "[{", "```json")
 
 
 def split_reasoning(reply: Reply) -> Reply:
-    """Only a block at the very start is reasoning. Tags further on are something that the answer is about."""
+    """Moves a leading `<think>` block from the text to the reasoning. Later tags are ordinary text."""
     text = reply.text.lstrip()
     if opening := next(filter(text.startswith, TAGS), None):
         thought, _, answer = text.removeprefix(opening).partition(TAGS[opening])

@@ -96,14 +96,14 @@ async def _ask(request: Request, target: Target, on_delta: OnDelta, conversation
 
 
 def _declare_streaming(target: Target) -> None:
-    """For a model that it does not know, such as a deployment, litellm would wait for the whole reply."""
+    """Registers an unknown model with litellm, which would otherwise not stream its reply."""
     name = f"{target.provider}/{target.name}"
     if name not in litellm.model_cost:
         litellm.register_model({name: {"litellm_provider": target.provider, "mode": "chat"}})
 
 
 async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
-    """Returns the chunks as the provider sent them."""
+    """Streams the reply into the assembler, and returns the chunks as the provider sent them."""
     seconds = arguments["timeout"] * PING_TIMEOUT_FACTOR
     async with asyncio.timeout(seconds) as deadline:
         stream = await litellm.acompletion(**arguments)

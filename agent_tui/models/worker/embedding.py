@@ -45,7 +45,10 @@ async def embed(request: EmbeddingRequest) -> Reply:
 
 
 def _address(target: Target) -> dict[str, Any]:
-    """As for a chat request, except that litellm has other prefixes for local servers' embeddings."""
+    """The arguments that tell litellm where to send the request.
+
+    Local servers have other model prefixes for embeddings than for chat.
+    """
     address = address_of(target)
     if target.is_local:
         address["model"] = f"{'ollama' if target.provider == 'ollama' else 'openai'}/{target.name}"

@@ -246,7 +246,7 @@ def _retry_after(chain: list[BaseException], full_text: str) -> float | None:
 
 
 def _seconds(header: str) -> float | None:
-    """Retry-After is a number or a date."""
+    """Parses a Retry-After header, a number or a date, into seconds."""
     if re.fullmatch(r"\d+(\.\d+)?", header):
         return float(header)
     try:
@@ -256,7 +256,7 @@ def _seconds(header: str) -> float | None:
 
 
 def ending_of(model: str, stated: Sequence[str], upstream: Sequence[str] = ()) -> Ending:
-    """What the provider's reasons mean. Raises ModelError for one that is not known to be good."""
+    """Interprets the provider's finish reasons. Raises ModelError for one not known to be good."""
     stated = [*(name for name in stated[:-1] if name.lower() not in _NOT_YET), *stated[-1:]]
     bad = [name for name in stated if name.lower() not in _MEANINGS]
     for name in [*filter(_BAD_UPSTREAM.search, upstream), *bad]:

@@ -191,7 +191,7 @@ def _signed_fields(message: Message, target: Target) -> Wire:
 
 
 def _repair_reasoning_items(fields: Wire, uses_responses: bool) -> None:
-    """OpenAI refuses a reasoning item that nothing follows, or that it would have to look up by its id."""
+    """Drops the reasoning items that OpenAI refuses: those with nothing after them, or with only an id."""
     items = fields.pop("reasoning_items", [])
     specific = dict(fields.pop("provider_specific_fields", {}))
     if not uses_responses:

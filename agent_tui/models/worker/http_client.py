@@ -99,7 +99,7 @@ def tls_arguments(target: Target) -> dict[str, Any]:
 
 
 def client_arguments(target: Target) -> dict[str, Any]:
-    """The same, and our client, for a chat request."""
+    """Like `tls_arguments`, plus our HTTP client, for a chat request."""
     return tls_arguments(target) | ({"client": _handler()} if target.provider in _TAKE_A_CLIENT else {})
 
 
@@ -127,7 +127,10 @@ def _handler() -> Any:
 
 @cache
 def _bundle_variables() -> dict[str, str]:
-    """The clients that litellm and the cloud SDKs make for themselves take only a file, from a variable."""
+    """Writes the user's certificates to a file, and returns the variables that point to it.
+
+    The clients that litellm and the cloud SDKs make for themselves take them no other way.
+    """
     if not (bundle := company_bundle(["AWS_CA_BUNDLE"])):
         return {}
     path = paths.data_folder() / "authorities" / f"{sha256(bundle.encode()).hexdigest()[:16]}.pem"

@@ -74,7 +74,7 @@ def reexports(source: bytes) -> Origins | None:
 
 
 def _submodule(package: ModuleType, name: str) -> ModuleType:
-    """The package's own imports would have made it an attribute."""
+    """Imports a submodule on attribute access, as the package's skipped `__init__` would have."""
     if PathFinder.find_spec(name, package.__path__) is None:
         raise AttributeError(f"module {package.__name__!r} has no attribute {name!r}")
     return importlib.import_module(f".{name}", package.__name__)

@@ -158,7 +158,7 @@ def _repaired(given: Any) -> Any:
 
 
 def _update_required(schema: Schema) -> None:
-    """Draft 3 marks a property with `required: true`. Later drafts list its name in the parent."""
+    """Moves draft 3's `required: true` from each property to the parent's `required` list."""
     if not isinstance(schema.get("required", []), list):
         del schema["required"]
     properties = schema.get("properties")
@@ -179,7 +179,7 @@ def _update_bounds(schema: Schema) -> None:
 
 
 def _update_items(schema: Schema) -> None:
-    """OpenAI wants `items` in every array, and Anthropic the current form of a tuple."""
+    """Gives every array `items`, as OpenAI wants, and tuples their current form, as Anthropic wants."""
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
         if schema.get("additionalItems") is False:

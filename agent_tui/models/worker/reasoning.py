@@ -107,7 +107,7 @@ def _is_usual(level: str, target: Target) -> bool:
 
 
 def _turn_began_without_thinking(messages: Sequence[Wire]) -> bool:
-    """Thinking cannot be turned on in the middle of a tool loop, as after a change of model."""
+    """Whether the current tool loop began without thinking, in which case it cannot be turned on."""
     opening = None
     for message in reversed(messages):
         if message["role"] == "assistant" and not message.get("tool_calls"):

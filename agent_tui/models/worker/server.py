@@ -36,7 +36,7 @@ def _configure_litellm() -> None:
 
 
 class Server:
-    """Serves its first client until that leaves or, with a listener, any until it has been idle."""
+    """Serves its first client until that leaves. With a listener, serves any client until it is idle."""
 
     def __init__(self, listener: Listener | None) -> None:
         self._listener = listener
@@ -91,7 +91,10 @@ class Server:
             self._changed.set()
 
     def _accept_terms(self, terms: SharingTerms) -> bool:
-        """The first request sets the keys and endpoint. They can change only if there was no other client."""
+        """Adopts a request's keys and endpoint.
+
+        False if they differ and the process has had another client.
+        """
         if terms == self._terms:
             return True
         if self._terms is not None or terms.is_private:

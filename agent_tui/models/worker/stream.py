@@ -164,7 +164,7 @@ class Assembler:
 
 
 def _merge_detail(details: list[Wire], piece: Mapping[str, Any]) -> None:
-    """OpenRouter streams each of its reasoning details in pieces, and wants them back whole."""
+    """Adds a streamed piece to OpenRouter's reasoning details, which must be sent back whole."""
     last = details[-1] if details else {}
     is_same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
     if not is_same or "data" in piece or last.get("signature"):
@@ -203,7 +203,7 @@ def with_usage(reply: Reply, request: Request, target: Target, chunks: list[Any]
 
 
 def _total(chunks: list[Any]) -> Any:
-    """Some providers state the input first and the output last, and some state running counts."""
+    """Combines the usage in the chunks. Providers split it over several, or state running counts."""
     return litellm.stream_chunk_builder([chunk for chunk in chunks if getattr(chunk, "usage", None)]).usage
 
 

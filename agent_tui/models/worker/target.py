@@ -40,7 +40,10 @@ class Target:
 
     @cached_property
     def uses_responses(self) -> bool:
-        """Only OpenAI's Responses API carries reasoning from call to call, but a gateway may well lack it."""
+        """Whether to use OpenAI's Responses API.
+
+        Only it carries reasoning from call to call, but a gateway may lack it.
+        """
         if self._is_told_to_use_responses:
             return True
         if not self.is_openai or "responses" in self.unsupported:
@@ -59,7 +62,7 @@ class Target:
 
     @property
     def takes_cache_key(self) -> bool:
-        """A compatible server with some other model may refuse a field that it does not know."""
+        """Whether to send a prompt cache key. An OpenAI-compatible server may refuse the unknown field."""
         is_known = bool(self.row) or self.provider == "azure" or not self._has_own_address
         return self.is_openai and is_known and "cache_key" not in self.unsupported
 
@@ -92,13 +95,13 @@ class Target:
 
     @property
     def has_thinking_budget(self) -> bool:
-        """Claude before 4.6 thinks for a number of tokens. Later ones take an effort."""
+        """Whether thinking is set as a number of tokens, as for Claude before 4.6, and not as an effort."""
         is_direct = self.is_claude and self.provider != "openrouter"
         return is_direct and self.info.reasoning and not self.row.get("supports_adaptive_thinking")
 
     @cached_property
     def binds_thinking(self) -> bool:
-        """From version 5 on, Claude may refuse its own thinking once anything before it has changed."""
+        """Whether the model may refuse its own thinking after an earlier message changed (Claude 5 on)."""
         return bool(re.search(r"claude-[a-z]+-([5-9]|\d\d)(?!\d)", self.name))
 
     @cached_property
@@ -108,7 +111,7 @@ class Target:
 
     @cached_property
     def needs_reasoning(self) -> bool:
-        """These refuse a history in which an assistant's message has none."""
+        """Whether the model refuses a history in which an assistant's message has no reasoning."""
         return (
             self.reads_reasoning and not self.is_local and bool(re.search("deepseek|kimi", self.name.lower()))
         )

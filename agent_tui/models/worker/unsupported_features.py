@@ -90,7 +90,7 @@ def named_tools(request: Request, error_text: str) -> Parts:
 
 
 def trials(request: Request, kinds: Sequence[Kind]) -> list[Parts]:
-    """What to leave out in turn, so that as little as possible is lost."""
+    """The sets of parts to try leaving out, in an order that loses as little as possible."""
     found = [parts for kind in kinds for parts in _trials_of(parts_of(request, kind))]
     everything = frozenset(part for parts in found for part in parts)
     return [parts for parts in dict.fromkeys([*found, everything]) if parts]
