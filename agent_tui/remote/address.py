@@ -23,7 +23,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """The errors do not repeat the text, in case it holds a secret."""
+        """Parses a service's URL. Errors do not repeat the text, in case it holds a secret."""
         try:
             parts = urlsplit(text.strip())
             port = parts.port
@@ -54,7 +54,7 @@ def is_loopback(host: str) -> bool:
 
 
 def stored_token(url: str) -> str | None:
-    """None if there is no token, or the keyring is locked or missing."""
+    """The service's token from the keyring. None if there is none, or the keyring is locked or missing."""
     import keyring
 
     try:
@@ -65,7 +65,7 @@ def stored_token(url: str) -> str | None:
 
 
 def save_token(url: str, token: str) -> bool:
-    """Returns whether the token was saved."""
+    """Saves the service's token in the keyring. Returns whether that worked."""
     import keyring
 
     try:

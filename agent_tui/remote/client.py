@@ -77,7 +77,7 @@ class Client:
         return await self._transport.fetch(Run, "GET", _path(run_id))
 
     async def runs(self, status: str | None = None) -> AsyncGenerator[Run, None]:
-        """All of yours, newest first, fetched a page at a time."""
+        """Yields all of your runs, newest first, fetched a page at a time."""
         cursor = None
         while True:
             query = _given(status=status, limit=PAGE, before=cursor)
@@ -97,14 +97,14 @@ class Client:
         return await self._post(run_id, f"/approvals/{request_seq}", body)
 
     async def steer(self, run_id: str, text: str) -> Run:
-        """The model gets the message at the active run's next step."""
+        """Sends an active run a message, which the model gets at its next step."""
         return await self._post(run_id, "/steer", {"text": text})
 
     async def cancel(self, run_id: str) -> Run:
         return await self._post(run_id, "/cancel", None)
 
     async def resume(self, run_id: str, prompt: str | None = None, max_cost: float | None = None) -> Run:
-        """Goes on with a run that has ended. Without a prompt, its unfinished turn carries on."""
+        """Continues a run that has ended: with a new prompt, or else with its unfinished turn."""
         return await self._post(run_id, "/resume", _given(prompt=prompt, max_cost=max_cost))
 
     async def patch(self, run_id: str) -> bytes:

@@ -68,6 +68,6 @@ def frame_of(signal: signals.Signal) -> SignalFrame:
 
 
 def parse_signal(frame: dict[str, Any]) -> signals.Signal | None:
-    """None if the frame's type is not that of a signal. Raises `ValidationError`."""
+    """Parses a frame as a signal. None if it is of another type. Raises `ValidationError`."""
     parser = _PARSERS.get(str(frame.get("type")))
     return parser.validate_python(frame) if parser else None

@@ -42,7 +42,7 @@ class Stream:
         self._stay = stay
 
     async def follow(self, patience: float) -> AsyncGenerator[Update, None]:
-        """`patience` is how many seconds to keep trying to reconnect."""
+        """Yields the run's updates. After a lost connection, tries to reconnect for `patience` seconds."""
         lost_at: float | None = None
         pause = FIRST_PAUSE_SECONDS
         while True:
@@ -66,7 +66,7 @@ class Stream:
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
     async def _connection(self) -> AsyncGenerator[Update, None]:
-        """Returns only when the run has finished."""
+        """Yields the updates of one connection. Raises if that ends before the run has finished."""
         async with aclosing(self._frames()) as frames:
             async for frame in frames:
                 if frame.get("type") != "end":
