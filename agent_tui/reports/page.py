@@ -26,7 +26,7 @@ _PAGE = """<!doctype html>
 
 
 def html_page(*, title: str, label: str, header_html: str, main_html: str, stylesheet: Traversable) -> str:
-    """`label` stands above the title. The caller escapes what it puts into the two pieces of HTML."""
+    """A whole HTML page, with `label` above the title. The caller must escape the two `_html` arguments."""
     sheets = (files(__package__) / "page.css", stylesheet)
     style = "\n".join(sheet.read_text("utf-8") for sheet in sheets)
     return _PAGE.format(

@@ -89,7 +89,7 @@ class TablePrinter:
         return label + " " * (widths[0] - cell_len(label)) + "".join(figures)
 
     def _shortened(self, label: str, width: int) -> str:
-        """Cuts off the start, since paths and model names differ most at their ends."""
+        """Cuts off a label's start to fit, since paths and model names differ most at their ends."""
         if cell_len(label) <= width:
             return label
         dots = "..." if self._is_ascii else "…"
@@ -117,7 +117,7 @@ def _cost(row: Json) -> str:
 
 
 def _percent(share: float | None) -> str:
-    """Never rounds to 0% or 100%."""
+    """Formats a share as a percentage, never rounding to 0% or 100%."""
     if share is None:
         return "-"
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"

@@ -97,7 +97,7 @@ def summarise(
 
 
 def summarise_nothing(ending: Ending) -> str:
-    """For a run that ended before it had a session."""
+    """The summary of a run that ended before it had a session."""
     writer = _Writer(None)
     why = writer.section("Why it stopped", writer.prose(ending.error or ""))
     return _joined([_heading(ending), "Nothing ran.", *why])
@@ -231,7 +231,10 @@ def _files(comparison: Comparison, writer: _Writer) -> list[str]:
 
 
 def _diff(diff: str, max_bytes: int) -> str:
-    """Cut to `max_bytes` by trial, since the fence grows with the backticks in the text."""
+    """A diff as a collapsed Markdown block of at most `max_bytes`.
+
+    It is cut by trial, since the fence grows with the backticks in the text.
+    """
     text = visible(diff.replace("\r\n", "\n")).rstrip("\n")
     size = max_bytes - 200
     while text and size > 0:
