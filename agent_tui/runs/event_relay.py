@@ -126,9 +126,10 @@ class Relay:
 
 
 def relay_run(engine: Engine, relay: Relay, warning: str | None) -> Follower:
-    """Makes the follower to give to `drive`. Call it once the engine is open.
+    """Makes the follower for `drive` that passes a run's events to the relay.
 
-    Notices from opening, like `warning`, concern the host's setup, so they go only to the operator's log.
+    Call it once the engine is open. Notices from opening, like `warning`, concern the host's setup, so they
+    go only to the operator's log.
     """
     relay.changed(engine.id)  # opening may have logged something
     for notice in [*([Notice(warning)] if warning else []), *engine.take_notices()]:

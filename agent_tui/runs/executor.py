@@ -123,7 +123,10 @@ class Executor:
         self._is_lost = False
 
     async def execute(self) -> None:
-        """Raises only if the run could not be released. The host then treats that as a crash."""
+        """Executes the run and releases it.
+
+        Raises only if releasing fails, which the host treats as a crash.
+        """
         with self._ledger.relay.executing(self.claim.id), suppress(*_NOT_OURS):
             try:
                 await self._attempt()
@@ -133,9 +136,9 @@ class Executor:
                 self.claim.release(Ending("failed", explain(error)))
 
     def refresh(self, posted: int, is_cancelled: bool, patience: float) -> None:
-        """Takes in the run's current row.
+        """Updates the executor from the run's row in the ledger.
 
-        `patience` is how many seconds it may hold its slot for an approval.
+        `patience` is how many seconds it may hold its slot while waiting for an approval.
         """
         if posted != self._posted:
             self._posted = posted

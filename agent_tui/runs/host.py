@@ -191,7 +191,10 @@ class Host:
             count_crash(self._store, run_id, attempt)
 
     def _take_due(self) -> None:
-        """Claims a few at a time, which keeps the event loop responsive and leaves some for other hosts."""
+        """Claims and starts runs that are due.
+
+        It takes a few at a time, which keeps the event loop responsive and leaves some for other hosts.
+        """
         due = due_runs(self._store, self.lane, LOOK_AHEAD)
         most = self.active + TAKEN_AT_ONCE
         for row in due:
@@ -227,7 +230,9 @@ class Host:
             self._woken.set()
 
     def _may_exit(self) -> bool:
-        """Unregisters before the last check, so that whoever adds a run meanwhile sees no host and starts
+        """Whether the host has no work left and can exit.
+
+        It unregisters before the last check, so that whoever adds a run meanwhile sees no host and starts
         one.
         """
         if self._executors or self._has_work_ahead():

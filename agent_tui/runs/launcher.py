@@ -49,7 +49,10 @@ def config_of(spec: RunSpec, root: Path, resumed: Configured | None = None) -> C
 
 
 def _hide_other_runs(settings: Settings) -> None:
-    """A sandbox follows a link named `.venv`, and a run can point one at another owner's worktree."""
+    """Hides the other runs' worktrees from the sandbox.
+
+    It follows a link named `.venv`, which a run could point at another owner's worktree.
+    """
     profile = sandbox_profile(settings)
     hiding = profile.model_copy(update={"hide": [*profile.hide, str(paths.worktrees_folder())]})
     settings.sandbox_profiles = settings.sandbox_profiles | {settings.sandbox_profile: hiding}
@@ -83,7 +86,10 @@ class RunLauncher(Launcher):
     """Opens a run's engine. All runs of one owner on one repository are one project, on any machine."""
 
     def __init__(self, claim: Claim, workspace: Workspace, model: Model) -> None:
-        """Blocking. Never close it: the store and the model belong to the host."""
+        """Loads the run's config. Blocking.
+
+        Never close this launcher: the store and the model belong to the host.
+        """
         self._claim = claim
         self._opened: _Journal | None = None
         spec = claim.spec
@@ -105,7 +111,7 @@ class RunLauncher(Launcher):
             self._opened.is_fenced = True
 
     def _state_project(self, spec: RunSpec) -> str:
-        """The user's own runs share the grants and memory of their checkout."""
+        """The project whose grants and memory the run uses: for the user's own runs, their checkout's."""
         if spec.owner or is_url(spec.repository):
             return self.project
         checkout = Path(spec.repository)

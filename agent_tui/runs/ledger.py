@@ -83,7 +83,7 @@ class Ledger:
             return self.get(run_id)
 
     def validated(self, spec: RunSpec) -> RunSpec:
-        """Raises for a spec that could never run. Returns it with the secrets in its prompt redacted."""
+        """Checks a spec, and returns it with its prompt's secrets redacted. Raises if it could never run."""
         check_prompt(spec.prompt)
         sources.read_flags({key: value for key, value in spec.settings.items() if value is not None})
         if not (is_url(spec.repository) or os.path.isabs(spec.repository)):
@@ -121,7 +121,7 @@ class Ledger:
         limit: int | None = None,
         before: str | None = None,
     ) -> builtins.list[RunRecord]:
-        """Newest first. `before` is the id of the last run of the page before."""
+        """Lists runs, newest first. `before` is the id of the last run on the previous page."""
         statuses = [status] if isinstance(status, str) else status or get_args(RunStatus)
         condition = f"owner = coalesce(?, owner) AND runs.status IN ({placeholders(len(statuses))})"
         values: builtins.list[object] = [owner, *statuses]
@@ -270,7 +270,10 @@ def _record_of(row: Mapping[str, Any]) -> RunRecord:
 
 
 def put_message(store: Store, run_id: str, message: RunMessage | Decide) -> None:
-    """Call it in a transaction. It raises the run's `posted` count, which is how the host notices."""
+    """Stores a message for a run, and raises its `posted` count so that the host notices.
+
+    Call it in a transaction.
+    """
     [row] = store.query("UPDATE runs SET posted = posted + 1 WHERE id = ? RETURNING posted", run_id)
     kind: str
     if isinstance(message, RunMessage):

@@ -37,7 +37,10 @@ class RunWorktree:
 
     @classmethod
     async def find(cls, claim: Claim, pool: ThreadPool) -> "RunWorktree":
-        """Locks the run's folder. The caller must park or remove `locked`."""
+        """Finds the run's repository and base commit, and locks its folder.
+
+        The caller must park or remove `locked`.
+        """
         run = pool.do_unthrottled if is_url(claim.spec.repository) else pool.do
         origin, base = await run(find_origin, claim.spec, claim.base)
         claim.write(base_commit=base)

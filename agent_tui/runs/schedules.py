@@ -49,11 +49,11 @@ class Schedules:
         return schedule
 
     def list(self, owner: str | None = None) -> builtins.list[Schedule]:
-        """The next to fire comes first."""
+        """Lists the schedules, the next to fire first."""
         return self._select("owner = coalesce(?, owner)", owner)
 
     def cancel(self, schedule_id: str) -> None:
-        """The runs that it has added go on."""
+        """Cancels a schedule. The runs that it has already queued go on."""
         if not self._store.execute("DELETE FROM run_schedules WHERE id = ?", schedule_id):
             raise NoSuchRun(f"There is no schedule {schedule_id}. `agent-tui queue list` shows them.")
 
@@ -69,7 +69,7 @@ class Schedules:
         return problems
 
     def _fire(self, schedule: Schedule, now: float) -> None:
-        """Only the host that advances `due` queues the run, so several hosts cannot fire it twice."""
+        """Queues a schedule's run. Only the host that advances `due` does, so it cannot fire twice."""
         following = next_firing(schedule.cron, schedule.zone, now)
         is_on_time = next_firing(schedule.cron, schedule.zone, now - LATE_SECONDS) <= now
         with self._store.transaction():
@@ -91,7 +91,10 @@ def find_zone(name: str) -> ZoneInfo:
 
 
 def next_firing(cron: str, zone: str, after: float) -> float:
-    """By the wall clock: a time that occurs twice fires once, and one that is skipped fires an hour on."""
+    """The next time that a cron expression matches, by the wall clock.
+
+    When clocks change, a time that occurs twice fires once, and one that is skipped fires an hour later.
+    """
     require("queue", "croniter")
     from croniter import CroniterError, croniter
 

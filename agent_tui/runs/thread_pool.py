@@ -36,7 +36,7 @@ class ThreadPool:
             return await self.do_unthrottled(work, *arguments)
 
     async def do_unthrottled(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        """Does not count towards the limit. For work that mostly waits on the network."""
+        """Like `do`, but outside the limit of `AT_ONCE`. For work that mostly waits on the network."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     def close(self) -> None:

@@ -62,7 +62,7 @@ class LockedWorktree:
     """A run's worktree folder, locked until `park` or `remove`."""
 
     def __init__(self, run_id: str, attempt: int, origin: Path) -> None:
-        """A run gets the same path each time, unless a stalled host on this machine still has it locked."""
+        """Locks the run's folder: the same path each time, unless a stalled local host still holds it."""
         self._attempt = attempt
         root = _folder("runs") / run_id
         while (lock := _claim(root, tries=10)) is None:
@@ -106,7 +106,7 @@ class LockedWorktree:
 
 
 def remove_stray_worktrees(store: Store) -> int:
-    """Removes those of killed hosts, and parked ones whose run has ended or moved. Returns how many."""
+    """Removes worktrees of killed hosts, and parked ones whose run ended or moved. Returns how many."""
     removed = 0
     for root in _unheld("runs"):
         if not _is_awaited(store, root):
@@ -116,7 +116,7 @@ def remove_stray_worktrees(store: Store) -> int:
 
 
 def remove_unused_clones(idle_seconds: float = CLONE_SECONDS) -> int:
-    """Removes those that are idle, or whose repository has gone. Returns how many."""
+    """Removes the clones that are idle, or whose repository has gone. Returns how many."""
     removed = 0
     for clone in _unheld("clones"):
         source = os.fsdecode(_lock_path(clone).read_bytes())
@@ -153,7 +153,7 @@ def _lock_path(root: Path) -> Path:
 
 
 def _claim(root: Path, tries: int) -> int | None:
-    """Locks the folder. The clean-up holds each lock briefly, so one try may not be enough."""
+    """Locks the folder, or returns None. Clean-up holds each lock briefly, so one try may not be enough."""
     for attempt in range(tries):
         time.sleep(0.05 if attempt else 0)
         lock = try_lock(_lock_path(root))
@@ -171,7 +171,7 @@ def _parked_by(root: Path) -> int | None:
 
 
 def _remove(root: Path) -> None:
-    """Also removes the volumes and caches that belong to this path."""
+    """Removes a worktree, with the volumes and caches that belong to its path."""
     for state_folder in paths.data_folder().glob("projects/*"):
         for volumes in volumes_of(root, state_folder):
             remove_folder(volumes)
