@@ -97,7 +97,7 @@ class Keys:
         return next(iter(self._select("WHERE id = ?", key_id)), None)
 
     def revoke(self, name: str) -> Key:
-        """`name` is the start of a key's id, or a whole key that has leaked."""
+        """Revokes a key, given the start of its id or the whole key."""
         key_id = name.removeprefix(PREFIX).partition("_")[0]
         found = [key for key in self.all() if key_id and key.id.startswith(key_id)]
         if len(found) != 1:

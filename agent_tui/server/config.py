@@ -144,7 +144,7 @@ def default_path() -> Path:
 
 
 def read(path: Path) -> ServerConfig:
-    """Relative paths in the file start from its folder."""
+    """Reads and validates the file. Relative paths in it start from its folder."""
     if not path.exists():
         raise UsageError(f"{path} does not exist. Check the path, or leave out --config.")
     try:

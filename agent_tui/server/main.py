@@ -66,7 +66,7 @@ class Server:
         self.service = Service(config, ledger, self._wake)
 
     def stop(self) -> None:
-        """The first call lets the steps in progress finish. A second one interrupts them."""
+        """Stops the service. The first call lets the steps in progress finish; a second interrupts them."""
         (self._hurrying if self._stopping.is_set() else self._stopping).set()
 
     async def serve(self, on_listening: Callable[[str], None]) -> None:

@@ -90,7 +90,7 @@ class RequestChecks:
         return await _with_whole_body(headers, receive) if scope["type"] == "http" else receive
 
     def _check_host(self, host: str) -> None:
-        """Prevents DNS rebinding. An IP address is always allowed, as it cannot be rebound."""
+        """Refuses an unknown Host header, against DNS rebinding. An IP address is always allowed."""
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         with suppress(ValueError):
             ipaddress.ip_address(name)
@@ -141,7 +141,7 @@ async def _with_whole_body(headers: Headers, receive: Receive) -> Receive:
 
 
 def _of_fault(error: Exception) -> Refusal:
-    """The details name the server's paths, so only the operator gets them."""
+    """Logs an unexpected error, and returns a generic refusal: the details name the server's paths."""
     logs.unexpected(error)
     if isinstance(error, StoreError):
         return Refusal("unavailable", "The store does not answer. Try again, or tell the operator.")

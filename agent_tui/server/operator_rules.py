@@ -97,7 +97,10 @@ class OperatorRules:
 
 
 def _is_plain_branch(name: str) -> bool:
-    """A commit's id or a run's branch could start one user's run from the work of another."""
+    """Whether the name is an ordinary branch.
+
+    A commit's id or a run's branch is not, as it could start one user's run from the work of another.
+    """
     may_be_of_a_run = BRANCH_PREFIX in name.lower() or _COMMIT_ID.search(name)
     is_plain = _PLAIN_REF.fullmatch(name) and ".." not in name
     return bool(is_plain) and not may_be_of_a_run and not _NO_BRANCH.search(name)

@@ -198,7 +198,7 @@ async def export_run(
 
 
 def _exported(shared: Store, run_id: str, suffix: str) -> BinaryIO:
-    """Returns an open file that is already unlinked, so nothing is left behind if the download fails."""
+    """Exports a run to an open file that is already unlinked, so a failed download leaves nothing behind."""
     with (
         closing(shared.reopened()) as store,
         tempfile.TemporaryDirectory(".export", dir=store.folder) as folder,
@@ -282,7 +282,7 @@ async def _hung_up(receive: Receive) -> None:
 
 
 def _as_line(frame: AnyFrame) -> str:
-    """Some readers split lines at these characters too, which JSON leaves as they are."""
+    """A frame as one line of JSON. Also escapes the Unicode line breaks at which some readers split."""
     line = frame.model_dump_json()
     for character in "\x85\u2028\u2029":
         line = line.replace(character, f"\\u{ord(character):04x}")

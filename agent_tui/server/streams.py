@@ -99,7 +99,10 @@ class Streams:
             self._open -= Counter([user])
 
     async def serve(self, subscription: Subscription, send: Send, hung_up: Awaitable[None]) -> bool:
-        """Returns whether the `end` frame was sent. It is not if the client disconnects or stalls."""
+        """Sends a run's frames to one client.
+
+        Returns whether the `end` frame was sent, which it is not if the client disconnects or stalls.
+        """
         reader = _Reader(send)
         work = (self._relay(subscription, reader), self._watch(subscription, reader), self._closed(), hung_up)
         tasks: list[asyncio.Future[EndReason | None]] = [asyncio.ensure_future(it) for it in work]

@@ -66,7 +66,7 @@ class UserRuns:
             ) from error
 
     def get(self, run_id: str) -> RunRecord:
-        """Another user's run gets the same error as one that does not exist."""
+        """One of the user's runs. Another user's run gets the same error as one that does not exist."""
         missing = Refusal("not_found", "You have no run with that id. GET /v1/runs lists yours.")
         if not re.fullmatch("[0-9a-f]{12}", run_id):
             raise missing
@@ -79,7 +79,7 @@ class UserRuns:
         return self._ledger.list(self._user, status, limit, None if before is None else self.get(before).id)
 
     async def create(self, body: NewRun, key: str | None) -> tuple[RunRecord, bool]:
-        """Returns the run, and False if an earlier request with that idempotency key made it."""
+        """Queues a run. Returns it, and False if an earlier request with that idempotency key made it."""
         rules = await self.rules(body.repository)
         requested = body.settings or RunSettings()
         rules.check(requested)
@@ -106,7 +106,7 @@ class UserRuns:
         return record, True
 
     async def resume(self, run_id: str, body: Resumption) -> RunRecord:
-        """Applies the operator's current rules, which may have changed since the run was made."""
+        """Queues an ended run again, under the operator's current rules, which may have changed."""
         record = self.get(run_id)
         rules = await self.rules(schemas.repository_of(record.spec))
         rules.check(RunSettings(max_cost=body.max_cost))
@@ -159,7 +159,7 @@ class UserRuns:
         return record
 
     def _mode_of(self, record: RunRecord) -> Mode | None:
-        """Read from the log, since an approved plan changes the mode only there."""
+        """The run's current mode. Read from the log, since an approved plan changes it only there."""
         configured = State(self._ledger.store.events(record.id)).configured
         return configured.mode if configured else None
 
@@ -194,7 +194,10 @@ def account_of(ledger: Ledger, user: str, limits: Limits) -> Me:
 
 
 def allowance(me: Me, asked: float | None, by_default: float | None) -> float | None:
-    """The `max_cost` of one more run. Add that run in the transaction in which `me` was read."""
+    """The `max_cost` for a new run. Raises if the user is over quota.
+
+    Add that run in the transaction in which `me` was read.
+    """
     if me.active_runs >= me.max_active_runs:
         most = counted(me.max_active_runs, "active run")
         raise Refusal("too_many_runs", f"You may have {most}. Wait for one to end, or cancel one.")
