@@ -76,7 +76,10 @@ def _of_charge(charge: Charge) -> Attributes:
 
 
 def of_turn(status: str, charges: Sequence[Charge]) -> tuple[Attributes, str | None]:
-    """The totals have our own names, as backends add up `gen_ai.usage.*` over a trace's spans."""
+    """The attributes of a turn, and the type of its error.
+
+    The totals have our own names, as backends add up `gen_ai.usage.*` over a trace's spans.
+    """
     spent = total(charges)
     attributes = {
         "gen_ai.operation.name": "invoke_agent",

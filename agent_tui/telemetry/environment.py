@@ -40,7 +40,7 @@ class TelemetryConfig:
 
 
 class _Unsupported(Exception):
-    """Its text says what to set instead."""
+    """An OTEL_* value that is not supported. The message says what to set instead."""
 
 
 def read() -> TelemetryConfig:

@@ -227,7 +227,7 @@ class AgentSpans:
 
 
 def _is_activity(event: Event) -> bool:
-    """False for what recovery logs after a crash, perhaps days later. That must not lengthen the turn."""
+    """Whether the event counts towards a turn's duration. What recovery logs after a crash does not."""
     if isinstance(event, Delegated):
         return _is_activity(event.event)
     if isinstance(event, ToolFinished):

@@ -238,7 +238,7 @@ class Sender:
         self._metrics = self._open_metrics(config.metrics, resource) if config.metrics else None
 
     def record(self, span: Span) -> bool:
-        """Returns whether the span will be sent, rather than only counted in metrics."""
+        """Records a span. Returns whether it will be sent, rather than only counted in metrics."""
         if self._metrics:
             self._metrics.record(span)
         return self._traces is not None and self._traces.record(span)
@@ -265,7 +265,7 @@ class Sender:
 
 
 def _resource() -> Resource:
-    """Each process counts from zero, so its metrics need an instance id to be told from another's."""
+    """Describes this process to the collector. The instance id keeps its counters apart from others'."""
     ours = {
         "service.name": SCOPE[0],
         "service.version": __version__,
