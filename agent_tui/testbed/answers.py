@@ -50,7 +50,7 @@ def sh(command: str, **arguments: object) -> Answer:
 
 
 def together(*answers: Answer) -> Answer:
-    """One answer that makes the calls of all."""
+    """Merges answers into one that makes all of their tool calls."""
     return Answer(calls=[made for answer in answers for made in answer.calls])
 
 

@@ -64,7 +64,10 @@ class Testbed:
         trust: bool = False,
         **settings: Any,
     ) -> Trial:
-        """Works on a copy of `folder`, with `files` added. `settings` are config keys, and count as flags."""
+        """Runs a script on a copy of `folder`, with `files` added.
+
+        `settings` are config keys, with the priority of command-line flags.
+        """
         from .runner import ScriptRun
 
         check_wire(wire)
@@ -75,7 +78,7 @@ class Testbed:
             return self._runner.run(ScriptRun(folders, provider, wire, self._model, flags).execute(prompt))
 
     def discard(self, trial: Trial) -> None:
-        """Removes a run's files ahead of time."""
+        """Removes a run's files now, instead of at `close`."""
         if trial.folder.parent.parent == self._scratch:
             shutil.rmtree(trial.folder.parent, ignore_errors=True)
 

@@ -75,7 +75,7 @@ class ScriptedModel:
             del self._earlier_scripts[replies:]
 
     async def close(self) -> None:
-        """The model process belongs to the testbed."""
+        """Does nothing: the model process belongs to the testbed."""
 
     async def _send(self, request: Request, on_delta: OnDelta, stalls: bool) -> Reply:
         scripted = replace(
@@ -108,7 +108,7 @@ class _Ending:
 
 
 class _Launcher(Launcher):
-    """Hands over the journal before the engine opens, since opening may already log events."""
+    """A launcher that exposes the journal before the engine opens, since opening may log events."""
 
     on_journal: Callable[[Journal], None]
 
@@ -148,7 +148,7 @@ class ScriptRun:
             self._scripted.go_back_to(sum(it.finish != "interrupted" for it in replies))
 
     async def _attempt(self, store: FaultyStore, prompt: str) -> _Ending:
-        """Starts as after a restart: only the store and the files carry over from the last attempt."""
+        """Opens the session and runs it once, as after a restart: only the store and the files carry over."""
         try:
             return await self._work(await self._open(store), prompt)
         except StoreError as error:
