@@ -166,7 +166,7 @@ class AgentApp(BaseApp):
         await self.main.launcher.close()
 
     def exit_message(self) -> str:
-        """The cost, and the command that resumes."""
+        """The text to print on exit: the cost, and the command that resumes the session."""
         session = self.main.session
         if session.is_demo:
             return "That was the scripted demo. Run `agent-tui` in a repository of your own."

@@ -52,7 +52,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
         self.set_keymap(self.keys.overrides)
 
     async def open_session(self) -> bool:
-        """Runs once the first frame is on screen. False if the user chose to quit instead."""
+        """Opens the session, once the first frame is on screen. False if the user chose to quit instead."""
         raise NotImplementedError
 
     async def close_session(self) -> None:
@@ -106,7 +106,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
             self.run_worker(lambda: copy_with_programs(text), thread=True)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Overrides a private method: Textual would print local variables, which can hold secrets."""
+        """Handles a crash in place of Textual, which would print local variables that can hold secrets."""
         self.failure = self.failure or logs.unexpected(
             error.error if isinstance(error, WorkerFailed) else error
         )
@@ -114,7 +114,7 @@ class BaseApp(App[ResumeElsewhere | None], inherit_bindings=False):
         getattr(self, "_exit_renderables", []).clear()
 
     def run_to_the_end(self) -> int:
-        """Takes over the terminal, and returns the exit code."""
+        """Runs the app until it exits, and returns the exit code."""
         # Textual paints at most 60 times a second, so a key after a frame could wait 16 ms for its echo.
         # Should the constant go, this line has no effect.
         textual.screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]

@@ -51,7 +51,7 @@ class SessionView(Protocol):
     def status(self) -> "StatusLine": ...
 
     def subscribe(self, after_seq: int) -> AsyncIterator["Item"]:
-        """Each event has been applied to `state` before it is yielded."""
+        """Yields events and signals. Each event has already been applied to `state`."""
 
     async def close(self) -> None: ...
 

@@ -46,7 +46,7 @@ def _subject(request: ApprovalRequested) -> str:
 
 
 def body(request: ApprovalRequested, width: int) -> list[Block]:
-    """Everything that would run or change. `width` is the space that the heading has."""
+    """The blocks that show all that a request would run or change. `width` is the heading's space."""
     blocks: list[Block] = []
     if request.text:
         blocks.append(Markdown(request.text))

@@ -35,7 +35,7 @@ class Body(Pager):
         self._free_rows = free_rows
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        """Leaves a third of the free rows to the chat, except for a plan or a question."""
+        """The body's height. Leaves a third of the free rows to the chat, except for a plan or a question."""
         free = viewport.height - OTHER_ROWS
         wanted = max(2, free - 1 if self.is_tall else free * 2 // 3)
         return self.height_at(width, max(1, min(wanted, self._free_rows(width))))

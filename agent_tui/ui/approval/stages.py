@@ -47,7 +47,7 @@ class Stage:
         raise NotImplementedError
 
     def press(self, key: str) -> "Stage | Answer | None":
-        """The next stage or the answer. None if the key does nothing here."""
+        """Handles a key, and returns the next stage or the answer. None if the key does nothing here."""
         return None
 
     def type(self, character: str) -> "Stage | None":

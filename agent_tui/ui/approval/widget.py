@@ -177,7 +177,7 @@ class Approval(Widget, can_focus=True):
         return True
 
     def _give_back(self, event: events.Key) -> bool:
-        """Returns a word such as "also" to the prompt, after its first letter was taken as a key."""
+        """Puts a typed word such as "also" back in the prompt, after its first letter was taken as a key."""
         if not (self._first_letter and event.is_printable):
             return False
         self._prompt.set_text(f"{self._first_letter}{event.character}")

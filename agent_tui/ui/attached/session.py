@@ -82,7 +82,7 @@ class AttachedRun:
         )
 
     async def subscribe(self, after_seq: int) -> AsyncIterator[Item]:
-        """Reconnects until the service refuses for good, as when the token is revoked."""
+        """Yields the run's events. Reconnects until refused for good, as for a revoked token."""
         updates = self.client.follow(self.id, after_seq, stay=True, patience=math.inf)
         try:
             async with aclosing(updates):

@@ -40,7 +40,7 @@ _REVIEW = (
 
 @dataclass(frozen=True)
 class _RewindOption:
-    """One choice in the rewind dialog. No plan means a fork."""
+    """One choice in the rewind dialog. One without a restore plan forks the session."""
 
     explanation: list[Block]
     plan: Plan | None = None

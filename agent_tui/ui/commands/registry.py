@@ -55,7 +55,7 @@ class LocalCommandScreen(CommandScreen, Protocol):
     def engine(self) -> "Engine": ...
 
     async def switch_session(self, session_id: str | None) -> None:
-        """None starts a new session. If this raises, the old one is still open."""
+        """Switches to a session, or to a new one for None. If this raises, the old one is still open."""
 
 
 def require_idle(screen: CommandScreen) -> None:

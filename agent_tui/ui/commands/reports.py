@@ -84,7 +84,7 @@ async def context(screen: LocalCommandScreen, _: str) -> None:
 
 
 async def cost(screen: CommandScreen, _: str) -> None:
-    """Includes rewound calls, since they were paid for."""
+    """Shows each model's calls, tokens and cost. Includes rewound calls, since they were paid for."""
     charges: dict[str, list[Charge]] = defaultdict(list)
     for event in map(unwrapped, screen.engine.state.log):
         if isinstance(event, Charged):

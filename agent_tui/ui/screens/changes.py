@@ -122,7 +122,7 @@ class Review(ListDialog[str]):
         self._draw()
 
     def action_choose(self) -> None:
-        """A double click on a file only shows it."""
+        """Does nothing, so that a double click on a file only shows it."""
 
     def action_hunk(self, by: int) -> None:
         self._hunk = max(0, min(self._hunk + by, len(self._hunks) - 1))

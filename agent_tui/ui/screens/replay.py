@@ -103,7 +103,7 @@ class Replay(ListDialog[ModelResponse]):
         self.on_listing_highlighted()
 
     def on_listing_highlighted(self) -> None:
-        """Opens at what is new since the call before; the rest of the request is above."""
+        """Shows the highlighted call, scrolled to what is new since the call before."""
         item = self.listing.current
         if item and item.value is not self._shown:
             self._shown = item.value
@@ -113,7 +113,7 @@ class Replay(ListDialog[ModelResponse]):
             self.box.border_subtitle = f"call {self.listing.index + 1} of {len(self.listing.items)}"
 
     def action_choose(self) -> None:
-        """A double click on a call only shows it."""
+        """Does nothing, so that a double click on a call only shows it."""
 
     def action_top(self) -> None:
         self.page.go_to(START)

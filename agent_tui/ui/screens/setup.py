@@ -75,7 +75,7 @@ async def server_at(address: str) -> Server:
 
 
 async def set_up(app: App[Any], launcher: "Launcher", problem: str) -> dict[str, Any] | None:
-    """The settings to open a session with, DEMO, or None to quit."""
+    """Asks how to get a model. Returns the settings to open a session with, DEMO, or None to quit."""
     explanation = [Prose(("agent-tui needs a model to work with.", "bold")), GAP, Prose((problem, "muted"))]
     answers = [
         Item("key", "Enter an API key", "Anthropic, OpenAI, Gemini, OpenRouter and more"),

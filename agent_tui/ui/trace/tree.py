@@ -45,7 +45,7 @@ class Row(Block):
 
     @property
     def ancestors(self) -> "list[Row]":
-        """Outermost first."""
+        """The rows that contain this one, outermost first."""
         return [*self.parent.ancestors, self.parent] if self.parent else []
 
     def changed(self) -> None:

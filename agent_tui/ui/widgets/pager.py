@@ -120,7 +120,7 @@ class Pager(Widget):
         self.redraw()
 
     def reveal(self, block: int) -> None:
-        """Scrolls as little as brings the block's first line into view."""
+        """Scrolls just enough to bring the block's first line into view."""
         place = Position(block, 0)
         if self._view and self.size.height and place > self._view[-1].place:
             above = list(islice(self._up_from(place), self.size.height - 1))
