@@ -8,7 +8,7 @@ def pause() -> None:
 
 
 def resume() -> None:
-    """Turns it on again, and exempts what start-up allocated. Does nothing unless it was paused."""
+    """Turns the collector on again, exempting what start-up allocated. Does nothing unless it was paused."""
     if not gc.isenabled():
         gc.freeze()
         gc.enable()

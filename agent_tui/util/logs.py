@@ -112,7 +112,7 @@ class _Handler(logging.Handler):
                 os.close(descriptor)
 
     def _rotate(self, descriptor: int) -> None:
-        """Raises if another process is rotating. Waiting for one that is suspended would stall the run."""
+        """Rotates the log file. Raises if another process is doing so: waiting for it could stall the run."""
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if not os.path.samestat(os.fstat(descriptor), self.path.stat()):
             return

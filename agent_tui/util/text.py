@@ -36,7 +36,7 @@ def name_some(names: Sequence[str], limit: int = 12) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Text in any usual encoding, for callers that have no place to say that the encoding was guessed."""
+    """Decodes text in any usual encoding, without saying whether the encoding was guessed."""
     return encoding.decode(data)[0]
 
 
@@ -47,7 +47,7 @@ def decode_for_model(data: bytes) -> str:
 
 
 def possible_names(word: str) -> list[str]:
-    """The file names that a word may be, without more and more of its closing punctuation."""
+    """The file names that a word may mean: itself, then with its closing punctuation removed bit by bit."""
     shortest = max(len(word.rstrip(_PUNCTUATION)), len(word) - 8, 1)
     return [word[:length] for length in range(len(word), shortest - 1, -1)]
 

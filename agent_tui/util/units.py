@@ -29,7 +29,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def uncovered_line(note: str) -> str:
-    """One of a step's `uncovered` notes, for the user."""
+    """Words, for the user, a step's note about a change that checkpoints do not cover."""
     path, is_new_secret, _ = note.partition(" was created but is not covered: it holds secrets")
     if is_new_secret:
         return f"Created the secret file {path}, which undo removes"
