@@ -17,7 +17,7 @@ _LOCK_START, _LOCK_LENGTH = 1 << 30, 512
 
 def database_of(name: str) -> str | None:
     """The database that a file of this name would be the journal of."""
-    return next((name.removesuffix(end) for end in _JOURNALS if name.endswith(end)), None)
+    return name.rpartition("-")[0] if name.endswith(_JOURNALS) else None
 
 
 def unsafe_edits(

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -187,15 +187,28 @@ class Scanner:
                 stale = dict.fromkeys(present)
                 for name in folder.entries.keys() - stale.keys():
                     self._set(folder, name, None)
-            for name, below in stale.items():
+            for name in self._changed(folder, descriptor, stale):
                 self.contents.check_stopped()
-                self._set(folder, name, self._scan_entry(folder, descriptor, name, below))
+                self._set(folder, name, self._scan_entry(folder, descriptor, name, stale[name]))
             for name in stale:
                 if (database := database_of(name)) and has_content(folder.entries.get(database)):
                     self._scan_database(folder, descriptor, database, name)
         finally:
             os.close(descriptor)
         self._store(folder)
+
+    def _changed(self, folder: _Folder, descriptor: int, names: Iterable[str]) -> Iterator[str]:
+        """Leaves out the ordinary files that are as they were. A full scan spends most of its time here."""
+        entries, path, unchanged = folder.entries, folder.path, self.contents.unchanged
+        for name in names:
+            known = entries.get(name)
+            is_plain = known and known.kind == "file" and not known.local
+            try:
+                if is_plain and unchanged(path + name, os.lstat(name, dir_fd=descriptor)) == known:
+                    continue
+            except OSError:
+                pass
+            yield name
 
     def _scan_database(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
         """Reads a database and its journal until the database is unchanged while the journal is read."""
@@ -228,8 +241,6 @@ class Scanner:
         except OSError as error:
             return uncovered(UNREADABLE) if isinstance(error, PermissionError) else None
         known = folder.entries.get(name)
-        if known and not known.local and self.contents.unchanged(folder.path + name, found) == known:
-            return known  # nearly every file, so it is worth a short cut
         is_new = known is None or known.kind == "uncovered"
         if is_new and (is_protected(name) or folder.path + name in self._skipped):
             return uncovered(PROTECTED)
