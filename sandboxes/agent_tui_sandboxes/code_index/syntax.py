@@ -9,8 +9,8 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from difflib import SequenceMatcher
 
+from ..files.diffs import line_changes
 from ..files.pages import clip_line
 from .extraction import SyntaxIssue, parse
 from .sources import Source
@@ -22,6 +22,7 @@ _NEWER_PYTHON = re.compile(
     r"^\s*(?:type \w+.*=|(?:async )?def \w+\[|class \w+\[|except\*? [\w.]+,|lazy (?:import|from) )"
     r"""|\b(?:r?t|tr)["']"""
 )
+_DEPENDS_ON_PLACE = re.compile(r"__future__|^global ", re.MULTILINE)
 _FORMAT_STRING = re.compile(r"""\b(?i:r?f|fr)["'].*\{""")
 # A macro's name, a compiler extension, a directive, or a macro that expands to a loop.
 _MACRO = re.compile(
@@ -42,6 +43,8 @@ def new_syntax_issues(
     old: Source | None, new: Source, find: Callable[[Source], list[SyntaxIssue] | None]
 ) -> list[SyntaxIssue]:
     """The errors in `new` that `old` did not have. `find` runs `syntax_issues` in the parser pool."""
+    if old and (excerpt := _python_excerpt(old, new)) and find(excerpt) == []:
+        return []
     found = find(new)
     before = find(old) if found and old else []
     if not found or before is None:
@@ -63,6 +66,38 @@ def new_syntax_issues(
         if known[issue.message] < 0:
             fresh.append(issue)
     return fresh
+
+
+def _python_excerpt(old: Source, new: Source) -> Source | None:
+    """The definitions that an edit touched. If they compile, the rest of the file need not be compiled."""
+    lines = new.lines()
+    changes = line_changes(old.lines(), lines) if new.language == old.language == "python" else []
+    if not changes:
+        return None
+    edited = range(changes[0].new_start, changes[-1].new_end)
+    part = _definitions_around(lines, edited, range(len(lines)), "")
+    head = tail = ""
+    outer = (line for line in reversed(lines[part.start : edited.start]) if line[:1].isalpha())
+    if next(outer, "").startswith("class "):
+        methods = _definitions_around(lines, edited, part, "    ")
+        if methods.start > part.start:
+            part, head, tail = methods, "class _:\n", "\n    pass" if methods.stop < part.stop else ""
+    before, text = "\n".join(lines[: part.start]), "\n".join(lines[part.start : part.stop])
+    is_in_string = before.count('"""') % 2 or before.count("'''") % 2
+    if is_in_string or _DEPENDS_ON_PLACE.search(text) or len(part) == len(lines):
+        return None
+    return Source("python", f"{head}{text}{tail}".encode())
+
+
+def _definitions_around(lines: list[str], edited: range, within: range, indent: str) -> range:
+    """From the last unchanged start of a definition before the edit, to the first one after it."""
+    openings = tuple(indent + word for word in ("def ", "async def ", "class ", "@"))
+
+    def is_start(at: int) -> bool:
+        return lines[at].startswith(openings) and not lines[at - 1]
+
+    start = next(filter(is_start, range(edited.start - 1, within.start, -1)), within.start)
+    return range(start, next(filter(is_start, range(edited.stop, within.stop)), within.stop))
 
 
 def syntax_issues(language: str, text: bytes) -> list[SyntaxIssue]:
@@ -131,10 +166,8 @@ def _tree_issues(language: str, text: bytes) -> Iterator[SyntaxIssue]:
 
 
 def _changed_lines(old: Source, new: Source) -> set[int]:
-    changes = SequenceMatcher(None, old.lines(), new.lines()).get_opcodes()
     return {
         line + 1
-        for kind, _, _, first, end in changes
-        if kind != "equal"
+        for _, _, first, end in line_changes(old.lines(), new.lines())
         for line in range(first, max(end, first + 1))
     }

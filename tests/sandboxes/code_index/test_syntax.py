@@ -1,3 +1,7 @@
+import re
+from dataclasses import astuple
+from itertools import product
+
 import pytest
 
 from agent_tui_sandboxes.code_index.sources import Source
@@ -68,3 +72,54 @@ def test_an_old_error_that_a_fix_uncovers_is_not_new():
 def test_valid_code_that_a_parser_rejects_is_not_reported(path, text, recwarn):
     assert lines_reported(path, None, text) == []
     assert not recwarn
+
+
+MODULE = '''import os
+
+
+@cache
+def first():
+    return 1
+
+
+class Box:
+    size = 1
+
+    def open(self):
+        return 2
+
+    @property
+    def width(self):
+        return 3
+
+
+TEMPLATE = """
+
+def generated():
+    return 4
+
+def other():
+    pass
+"""
+'''
+
+
+@pytest.mark.parametrize(("old", "part"), [("return 1", "first"), ("return 2", "open")])
+def test_a_valid_edit_of_python_has_only_its_definition_compiled(old, part):
+    compiled = []
+    before, after = (Source.of("a.py", it.encode()) for it in (MODULE, MODULE.replace(old, "return 0")))
+    assert not new_syntax_issues(
+        before, after, lambda it: compiled.append(it.text) or syntax_issues(*astuple(it))
+    )
+    assert [re.findall(r"def (\w+)", it.decode()) for it in compiled] == [[part]]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["x = 1", "@d", "return", "if x:", '"""a b"""', "(", "global os", "from __future__ import annotations"],
+)
+def test_an_error_is_found_in_a_part_whenever_it_is_in_the_whole(line):
+    lines = MODULE.replace("import os", "os = 1").split("\n")
+    for at, indent in product(range(len(lines)), ("", "    ", "        ")):
+        new = "\n".join([*lines[:at], indent + line, *lines[at:]])
+        assert lines_reported("a.py", "\n".join(lines), new) == lines_reported("a.py", None, new), new
