@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 from .archives import BadArchive, Format, read_archive, write_archive
@@ -42,11 +43,17 @@ def unsupported_store_error(location: str) -> SessionError:
     )
 
 
-def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda _: True) -> int:
+def back_up(
+    store: Store,
+    path: Path,
+    is_wanted: Callable[[Path], bool] = lambda _: True,
+    unpack: Callable[[Path, Path], None] = lambda *_: None,
+) -> int:
     """Writes a backup and returns its number of sessions.
 
     The database is copied first, so every file that it refers to is already on disk. `is_wanted` then decides
-    which of the checkpoints' content files to include.
+    which of the checkpoints' content files to include. `unpack` writes a project's packed objects to another
+    folder, as such files.
     """
     if not isinstance(store, SqliteStore):
         raise unsupported_store_error(store.location)
@@ -55,6 +62,8 @@ def back_up(store: Store, path: Path, is_wanted: Callable[[Path], bool] = lambda
         with closing(sqlite3.connect(copy)) as target:
             store.db.backup(target)
         count = _checked_count(copy.parent)
+        for project in store.folder.glob("checkpoints/*/"):
+            unpack(project, Path(scratch, "checkpoints", project.name))
         write_archive(path, BACKUP, {"created": time.time()}, _members(store.folder, copy, is_wanted))
     return count
 
@@ -89,12 +98,15 @@ def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
 def _members(folder: Path, database: Path, is_wanted: Callable[[Path], bool]) -> Iterator[tuple[str, Path]]:
     yield DATABASE, database
     yield from copy_memory_files(folder, database.parent)
-    for top in _FOLDERS:
-        for parent, _, names in os.walk(folder / top):
+    written = set()
+    for base, top in product((folder, database.parent), _FOLDERS):
+        for parent, _, names in os.walk(base / top):
             for path in (Path(parent, name) for name in names):
-                member = path.relative_to(folder).as_posix()
+                member = path.relative_to(base).as_posix()
                 is_content = path.parent.parent.name in ("objects", "chunked")
-                if re.fullmatch(BACKUP.members, member) and (not is_content or is_wanted(path)):
+                is_new = member not in written and re.fullmatch(BACKUP.members, member)
+                if is_new and (not is_content or is_wanted(path)):
+                    written.add(member)
                     yield member, path
 
 

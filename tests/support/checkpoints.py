@@ -31,8 +31,8 @@ def picture(folder):
 
 
 def stored(folder):
-    """The content of every object in a store."""
-    return b"".join(zlib.decompress(path.read_bytes()) for path in folder.glob("objects/*/*"))
+    """The content of every loose object in a store."""
+    return b"".join(zlib.decompress(path.read_bytes()) for path in folder.glob("objects/??/*"))
 
 
 def listed(changes):

@@ -6,7 +6,7 @@ from pathlib import Path
 from agent_tui.config.redaction import export_redactor
 from agent_tui.reports.html import to_html
 from agent_tui.reports.transcript import to_markdown
-from agent_tui_sandboxes.checkpoints.garbage_collection import files_without
+from agent_tui_sandboxes.checkpoints.garbage_collection import files_without, unpack_objects
 from agent_tui_sessions.archives import atomic_write
 from agent_tui_sessions.backup import back_up
 from agent_tui_sessions.errors import SessionError
@@ -44,4 +44,5 @@ def write_backup(store: Store, path: Path) -> tuple[int, int]:
         left_out.append(count)
         return files
 
-    return back_up(store, path, lambda file: file in wanted_files(file.parents[2])), sum(left_out)
+    sessions = back_up(store, path, lambda file: file in wanted_files(file.parents[2]), unpack_objects)
+    return sessions, sum(left_out)

@@ -7,13 +7,14 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
 from .databases import SQLITE_HEADER
-from .objects import CHUNKED_FROM, CheckpointError, ObjectStore, digest, framed, write_whole
+from .git_objects import GitObjects
+from .objects import CHUNKED_FROM, CheckpointError, ObjectStore, blob_hash, digest, framed, write_whole
 from .trees import SECRET, Entry, kept_mode
 
 MAX_FILE_BYTES = 2 << 30
@@ -59,6 +60,7 @@ class ContentCache:
     def __init__(self, objects: ObjectStore, root: Path) -> None:
         self.objects = objects
         self.stopped = False
+        self.git: GitObjects | None = None  # during a scan that may take files from git
         self._file = cache_file(objects, root)
         self._known: dict[str, tuple[tuple[int, ...], Entry]] = {}  # by path, with the signature
         self._inherited: dict[str, str] = {}  # signature: blob, from an earlier launch
@@ -69,7 +71,11 @@ class ContentCache:
         return known[1] if known and known[0] == _signature(found) else None
 
     def is_stored(self, found: os.stat_result) -> bool:
-        return str(_signature(found)) in self._inherited
+        return str(_signature(found)) in self._inherited or bool(self.git and self.git.may_have(found))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._known or self._inherited)
 
     def entry(
         self,
@@ -87,13 +93,15 @@ class ContentCache:
         signature = _signature(found)
         if found.st_size > MAX_FILE_BYTES:
             return uncovered(TOO_LARGE, found)
-        now = time.time_ns()
         is_link = stat.S_ISLNK(found.st_mode)
-        blob = self._inherited.get(str(signature))
+        is_racy = _is_racy(found, time.time_ns())
+        blob = self._inherited.get(str(signature)) if self._inherited else None
         if blob is None or not self.objects.has(blob):
             try:
                 if is_link:
                     blob = self.objects.write("blob", _read_link(folder, name))
+                elif taken := self._from_git(folder, name, path, found):
+                    blob = taken  # no secret, since any command can run `git show`
                 else:
                     with _open(folder, name) as file:
                         blob = self._held(file) if is_secret() else self._store(file, path, optional)
@@ -104,8 +112,25 @@ class ContentCache:
                 return uncovered(str(refusal), found)
             self._unsaved = True
         entry = Entry("link", blob) if is_link else Entry("file", blob, kept_mode("file", found.st_mode))
-        self._known[path] = (() if _is_racy(found, now) else signature, entry)
+        self._known[path] = (() if is_racy else signature, entry)
         return entry
+
+    def _from_git(self, folder: int, name: str, path: str, found: os.stat_result) -> str | None:
+        """The file's blob, if git has exactly this content. It is read only if the index is in doubt."""
+        if self.git is None:
+            return None
+        blob, is_vouched = self.git.blob_of(path, found)
+        if not (is_vouched or (blob and self._hash(folder, name, found) == blob)):
+            return None
+        self.git.take(path, blob)
+        return blob
+
+    def _hash(self, folder: int, name: str, found: os.stat_result) -> str:
+        whole = blob_hash(found.st_size)
+        with _open(folder, name) as file, suppress(EOFError):
+            for block in self._blocks(file, found.st_size, optional=False):
+                whole.update(block)
+        return whole.hexdigest()
 
     def _held(self, file: BinaryIO) -> str:
         """The blob of a secret file, if the store has that content already, as when it copies a template."""

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from .contents import CACHE_FOLDER
 from .crashes import CRASHES_FOLDER, LIVE_FOLDER
+from .git_objects import keep_only, repack_orphans
 from .hard_links import HOLDS_FOLDER
-from .objects import LISTS_FOLDER, CheckpointError, ObjectStore, is_id
+from .objects import CHUNKED_FROM, LISTS_FOLDER, CheckpointError, ObjectStore, digest, framed, is_id
 from .secret_copies import SECRETS_FOLDER
 from .snapshots import INCLUDED_FOLDER, is_open
-from .trees import NOTE, local_tree, parse_tree
+from .trees import MAX_SHARED_BYTES, NOTE, local_tree, parse_tree
 
 _LONGEST_SECRET = 8192
 _FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER, SECRETS_FOLDER)
@@ -46,19 +47,32 @@ def copy_checkpoints(source: Path, target: Path, checkpoints: Iterable[str]) -> 
     old, new = ObjectStore(source), ObjectStore(target)
     with old.locked(), new.locked():
         for object_id, kind in reachable(old, checkpoints, local=True).items():
-            if new.has(object_id):
-                continue
-            if chunks := old.chunk_list(object_id):
-                new.write_chunked(chunks.size, old.stream(object_id))
-            else:
-                new.write(kind, old.read(object_id))
+            if not new.has(object_id):
+                _copy(old, new, kind, object_id)
         new.flush()
+
+
+def unpack_objects(source: Path, target: Path) -> None:
+    """Writes what a store has in pack sets to a new store, as loose objects, which carry no git history."""
+    old, new = ObjectStore(source), ObjectStore(target)
+    old.packs.refresh()
+    for object_id in {item for pack_set in old.packs for item in pack_set.sizes}:
+        with suppress(CheckpointError):  # damaged
+            data = b"" if old.is_larger(object_id, MAX_SHARED_BYTES) else old.read(object_id)
+            _copy(old, new, "tree" if digest(framed("tree", data)) == object_id else "blob", object_id)
+
+
+def _copy(old: ObjectStore, new: ObjectStore, kind: str, object_id: str) -> None:
+    if kind == "blob" and (size := old.large_size(object_id)) > CHUNKED_FROM:
+        new.write_chunked(size, old.stream(object_id))
+    else:
+        new.write(kind, old.read(object_id))
 
 
 def files_without(folder: Path, holds_secret: Callable[[bytes], bool]) -> tuple[set[Path], int]:
     """The store's object files except those that hold a secret, and how many blobs were left out."""
     objects = ObjectStore(folder)
-    loose = {file.parent.name + file.name: file for file in folder.glob("objects/*/*")}
+    loose = {file.parent.name + file.name: file for file in folder.glob("objects/??/*")}
     lists = {file.parent.name + file.name: file for file in folder.glob(f"{LISTS_FOLDER}/*/*")}
 
     def is_secret(object_id: str) -> bool:
@@ -100,7 +114,7 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
         notes = (file for name in _FOLDERS_BY_SESSION for file in folder.glob(f"{name}/*"))
         garbage = [file for file in notes if _session_of(file.name) not in sessions]
         garbage += [file for blob, file in lists.items() if blob not in kept]  # before their chunks
-        garbage += [file for file in folder.glob("objects/*/*") if file.parent.name + file.name not in kept]
+        garbage += [file for file in folder.glob("objects/??/*") if file.parent.name + file.name not in kept]
         if not live:  # remove the hard links that a crash left, unless one is the only copy of its file
             links = (file for file in folder.glob(f"{HOLDS_FOLDER}/**/*") if not file.is_dir())
             for file in [file for file in links if file.lstat().st_nlink > 1]:
@@ -108,7 +122,31 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
         freed = sum(file.stat().st_size for file in garbage)
         for file in garbage:
             file.unlink()
-        return freed
+        packed = _own_bytes(objects.packs.folder)
+        _trim_pack_sets(objects, kept)
+    repack_orphans(objects)
+    return freed + max(0, packed - _own_bytes(objects.packs.folder))
+
+
+def _trim_pack_sets(objects: ObjectStore, kept: set[str]) -> None:
+    """Removes the sets that nothing uses, also unfinished ones, and unlists the others' unused objects."""
+    unused = set(objects.packs.folder.glob("*/"))
+    for pack_set in objects.packs:
+        if needed := kept & pack_set.sizes.keys():
+            kept = kept - needed  # two sessions may have made the same set at once
+            unused.discard(pack_set.folder)
+            if len(needed) < len(pack_set.sizes):
+                keep_only(objects, pack_set, needed)
+    for folder in unused:
+        objects.remove_pack_set(folder)
+
+
+def _own_bytes(folder: Path) -> int:
+    """The size of the files that share their space with no other."""
+    with suppress(FileNotFoundError):  # another process is repacking
+        files = (file.stat() for file in folder.rglob("*") if file.is_file())
+        return sum(found.st_size for found in files if found.st_nlink == 1)
+    return 0
 
 
 def _session_of(file_name: str) -> str:

@@ -1,6 +1,7 @@
-"""The checkpoint store: a bare git repository of loose objects, read and written without running git.
+"""The checkpoint store: a bare git repository, whose loose objects are read and written without running git.
 
-A large file keeps the id that git would give it, but is stored as a list of chunks, which are blobs.
+A large file keeps the id that git would give it, but is stored as a list of chunks, which are blobs. What a
+first checkpoint took from the user's repository is in pack sets.
 """
 
 import fcntl
@@ -9,14 +10,19 @@ import json
 import os
 import re
 import secrets
+import shutil
+import struct
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import SandboxError
+from ..git.host_git import GitError
+from .pack_sets import MANIFEST, PACKS_FOLDER, Manifest, PackSet, PackSets
 
 CHUNKED_FROM = 256 << 10  # bytes; a smaller file is one object
 _AVERAGE_CHUNK_BYTES = 96 << 10
@@ -25,6 +31,9 @@ _CHUNK_LIST_VERSION = 2  # of the checkpoint format, which had no chunks before
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\npreciousObjects = true\n"
 LISTS_FOLDER = "chunked"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"  # git's id for an empty file
+PACK_KINDS = {"tree": 2, "blob": 3}
+PACK_HEADER = struct.Struct(">8sI")
+PACK_MAGIC = b"PACK\0\0\0\2"
 _FLUSHED_SINGLY = 100
 _SAMPLE_BYTES = 4096
 _ID = re.compile("[0-9a-f]{40}")
@@ -80,7 +89,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()
 
 
-def _blob_hash(size: int) -> "hashlib._Hash":
+def blob_hash(size: int) -> "hashlib._Hash":
     return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
 
 
@@ -89,6 +98,26 @@ def compressed(data: bytes) -> bytes:
     sample = data[-_SAMPLE_BYTES:]
     is_dense = len(data) > 4 * _SAMPLE_BYTES and len(zlib.compress(sample, 1)) > 0.95 * len(sample)
     return zlib.compress(data, 0 if is_dense else 1)
+
+
+def pack_pieces(count: int, objects: Iterable[tuple[str, bytes]], level: int = -1) -> Iterator[bytes]:
+    """A git pack without deltas, of `count` objects, each given as its kind and content."""
+    checksum = hashlib.sha1(usedforsecurity=False)
+    packed = (_pack_entry_header(kind, len(data)) + zlib.compress(data, level) for kind, data in objects)
+    for piece in chain([PACK_HEADER.pack(PACK_MAGIC, count)], packed):
+        checksum.update(piece)
+        yield piece
+    yield checksum.digest()
+
+
+def _pack_entry_header(kind: str, size: int) -> bytes:
+    head = [PACK_KINDS[kind] << 4 | size & 15]
+    size >>= 4
+    while size:
+        head[-1] |= 128
+        head.append(size & 127)
+        size >>= 7
+    return bytes(head)
 
 
 def open_private(path: str, flags: int) -> int:
@@ -131,6 +160,7 @@ class ObjectStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.packs = PackSets(folder)
         self._unflushed: list[str] = []  # paths
         self._verified: set[str] = set()  # chunks known to be intact, which need not be read again
 
@@ -143,6 +173,7 @@ class ObjectStore:
             descriptor = os.open(self.folder, os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+                self.packs.refresh()
                 yield
             finally:
                 os.close(descriptor)
@@ -169,7 +200,36 @@ class ObjectStore:
         return f"{self.folder}/{folder}/{object_id[:2]}/{object_id[2:]}"
 
     def has(self, object_id: str) -> bool:
-        return _is_filled(self.path(object_id)) or _is_filled(self.path(object_id, LISTS_FOLDER))
+        return bool(
+            self.packs.holding(object_id)
+            or _is_filled(self.path(object_id))
+            or _is_filled(self.path(object_id, LISTS_FOLDER))
+            or self._pack_set(object_id)
+        )
+
+    def _pack_set(self, object_id: str) -> PackSet | None:
+        """The set that holds the object, which another process may have only just made."""
+        if not self.packs.holding(object_id):
+            self.packs.refresh()
+        return self.packs.holding(object_id)
+
+    def add_pack_set(self, folder: Path, manifest: Manifest) -> None:
+        """Makes the objects in the manifest count as stored, and no others in the folder."""
+        write_whole(folder / MANIFEST, manifest.encode())
+        files = islice(folder.rglob("*"), _FLUSHED_SINGLY)  # with any more, the whole file system is flushed
+        self._unflushed += map(str, (*files, folder, folder.parent))
+        self._list_pack_sets()
+
+    def remove_pack_set(self, folder: Path) -> None:
+        (folder / MANIFEST).unlink(missing_ok=True)
+        self._list_pack_sets()
+        shutil.rmtree(folder)
+
+    def _list_pack_sets(self) -> None:
+        """Names the sets as git's alternates, for people who read the store with git."""
+        self.packs.refresh()
+        lines = "".join(f"../{PACKS_FOLDER}/{pack_set.folder.name}\n" for pack_set in self.packs)
+        write_whole(self.folder / "objects/info/alternates", lines.encode())
 
     def is_tree(self, object_id: str) -> bool:
         data = self._read_loose(object_id)
@@ -186,6 +246,9 @@ class ObjectStore:
     def write(self, kind: str, data: bytes) -> str:
         whole = framed(kind, data)
         object_id = digest(whole)
+        return object_id if self.packs.holding(object_id) else self._write_loose(object_id, whole, data)
+
+    def _write_loose(self, object_id: str, whole: bytes, data: bytes) -> str:
         path = self.path(object_id)
         if not (_is_filled(path) and (object_id in self._verified or self._read_loose(object_id) == data)):
             write_whole(path, compressed(whole))
@@ -194,11 +257,12 @@ class ObjectStore:
 
     def write_chunked(self, size: int, blocks: Iterable[bytes]) -> str:
         """Stores a large blob as chunks, and returns its id. `blocks` must hold `size` bytes in all."""
-        whole = _blob_hash(size)
+        whole = blob_hash(size)
         chunks = []
         for chunk in split_into_chunks(blocks):
             whole.update(chunk)
-            chunks.append(self.write("blob", chunk))
+            part = framed("blob", chunk)
+            chunks.append(self._write_loose(digest(part), part, chunk))
             self._verified.add(chunks[-1])
         path = self.path(whole.hexdigest(), LISTS_FOLDER)
         write_whole(path, zlib.compress(ChunkList(size, chunks).encode(), 1))
@@ -224,10 +288,15 @@ class ObjectStore:
             return ChunkList.decode(zlib.decompress(file.read()))
         return None
 
+    def large_size(self, blob: str) -> int:
+        """The size of a chunked or packed blob, or else 0. Any other is at most 50 MB, so safe to read."""
+        if chunks := self.chunk_list(blob):
+            return chunks.size
+        pack_set = self._pack_set(blob)
+        return pack_set.sizes[blob] if pack_set else 0
+
     def is_larger(self, blob: str, size: int) -> bool:
-        """Whether a chunked blob exceeds `size`. Any other blob is at most 50 MB, and so safe to read."""
-        chunks = self.chunk_list(blob)
-        return chunks is not None and chunks.size > size
+        return self.large_size(blob) > size
 
     def read(self, object_id: str) -> bytes:
         return b"".join(self.stream(object_id))
@@ -237,18 +306,40 @@ class ObjectStore:
         if (data := self._read_loose(object_id)) is not None:
             yield data
             return
-        size, chunks = self.chunk_list(object_id) or ChunkList(-1, [])
-        whole = _blob_hash(size)
-        for chunk in chunks:
-            if (data := self._read_loose(chunk)) is None or (size := size - len(data)) < 0:
-                break
-            whole.update(data)
-            yield data
-        if whole.hexdigest() != object_id:
+        if chunks := self.chunk_list(object_id):
+            size, pieces = chunks.size, self._chunks(chunks)
+        elif pack_set := self._pack_set(object_id):
+            size, pieces = pack_set.sizes[object_id], self._packed(object_id, pack_set)
+        else:
+            size, pieces = -1, iter(())
+        whole, piece = blob_hash(size), b""
+        for piece in pieces:
+            whole.update(piece)
+            yield piece
+        if whole.hexdigest() != object_id and digest(framed("tree", piece)) != object_id:
             raise CheckpointError(
                 f"The object {object_id} in {self.folder} is missing or damaged. "
                 "`agent-tui sessions restore BACKUP` brings it back from a backup."
             )
+
+    def _chunks(self, chunks: ChunkList) -> Iterator[bytes]:
+        size = chunks.size
+        for chunk in chunks.chunks:
+            if (data := self._read_loose(chunk)) is None or (size := size - len(data)) < 0:
+                return
+            yield data
+
+    def _packed(self, object_id: str, pack_set: PackSet) -> Iterator[bytes]:
+        try:
+            pieces = pack_set.stream(object_id)
+            if not (first := next(pieces, b"")):  # another process may have repacked the set
+                self.packs.refresh()
+                pieces = (self.packs.holding(object_id) or pack_set).stream(object_id)
+            yield from filter(None, chain([first], pieces))
+        except (GitError, OSError) as error:
+            raise CheckpointError(
+                f"git is needed to read the checkpoints in {self.folder}: {error}"
+            ) from error
 
     def _read_loose(self, object_id: str) -> bytes | None:
         with suppress(OSError, zlib.error), open(self.path(object_id), "rb") as file:

@@ -8,21 +8,26 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from ..secrets.detection import is_secret_path
 from .garbage_collection import reachable
-from .objects import EMPTY_BLOB, CheckpointError, ObjectStore, open_private
+from .objects import (
+    EMPTY_BLOB,
+    PACK_HEADER,
+    PACK_KINDS,
+    PACK_MAGIC,
+    CheckpointError,
+    ObjectStore,
+    open_private,
+    pack_pieces,
+)
 from .trees import MAX_DEPTH, MAX_SHARED_BYTES, Entry, Trees, has_content, read_tree
 
 MAX_PACK_BYTES = 8 << 30  # unpacked
 MAX_OBJECTS = 2_000_000
 MAX_PATHS = 2_000_000  # in one checkpoint: a few trees that name each other can unfold into billions
-_KINDS = {"tree": 2, "blob": 3}
-_HEADER = struct.Struct(">8sI")
-_MAGIC = b"PACK\0\0\0\2"
 
 
 def write_pack(
@@ -46,13 +51,9 @@ def write_pack(
             if blob in kinds and blob != EMPTY_BLOB
             if any(map(is_secret_path, names)) or holds_secret(objects.read(blob))
         }
-        packed = (_packed(kind, objects.read(item)) for item, kind in kinds.items() if item not in secret)
-        checksum = hashlib.sha1(usedforsecurity=False)
+        wanted = ((kind, objects.read(item)) for item, kind in kinds.items() if item not in secret)
         with open(target, "wb", opener=open_private) as file:
-            for piece in chain([_HEADER.pack(_MAGIC, len(kinds) - len(secret))], packed):
-                checksum.update(piece)
-                file.write(piece)
-            file.write(checksum.digest())
+            file.writelines(pack_pieces(len(kinds) - len(secret), wanted))
     return sorted({path for blob in secret for path in paths[blob]})
 
 
@@ -100,20 +101,10 @@ def _paths_by_blob(trees: Trees, checkpoints: Collection[str]) -> dict[str, set[
     return paths
 
 
-def _packed(kind: str, data: bytes) -> bytes:
-    head = [_KINDS[kind] << 4 | len(data) & 15]
-    size = len(data) >> 4
-    while size:
-        head[-1] |= 128
-        head.append(size & 127)
-        size >>= 7
-    return bytes(head) + zlib.compress(data)
-
-
 def _unpack(file: BinaryIO, staged: ObjectStore) -> dict[str, str]:
     end = _verify_checksum(file)
-    magic, count = _HEADER.unpack(file.read(_HEADER.size))
-    if magic != _MAGIC or count > MAX_OBJECTS:
+    magic, count = PACK_HEADER.unpack(file.read(PACK_HEADER.size))
+    if magic != PACK_MAGIC or count > MAX_OBJECTS:
         raise ValueError(f"it is not a pack of at most {MAX_OBJECTS:,} objects")
     kinds = {}
     total = 0
@@ -142,7 +133,7 @@ def _verify_checksum(file: BinaryIO) -> int:
 
 def _next_object(file: BinaryIO) -> tuple[str, bytes]:
     (byte,) = struct.unpack("B", file.read(1))
-    kind = next((name for name, number in _KINDS.items() if number == byte >> 4 & 7), None)
+    kind = next((name for name, number in PACK_KINDS.items() if number == byte >> 4 & 7), None)
     size, shift = byte & 15, 4
     while byte & 128 and shift < 32:
         (byte,) = struct.unpack("B", file.read(1))

@@ -17,6 +17,7 @@ from ..workspace import Workspace
 from .contents import KEPT_CHANGING, UNREADABLE, ContentCache, uncovered
 from .coverage import CACHES, Coverage, GitIndex, IgnoreRules, is_rebuilt, read_rules
 from .databases import database_of
+from .git_objects import GitObjects
 from .objects import CheckpointError, ObjectStore
 from .trees import (
     MAX_DEPTH,
@@ -112,18 +113,18 @@ class Scanner:
         """
         first = not (self._complete and self.objects.has(self._top.tree))
         if first:
-            if self._top.entries or self._top.folders:
-                self.coverage = Coverage(self.contents.is_stored, defer=False)
-            # Start again: a failed scan's objects may have been collected, or the store removed.
-            self._top = _Folder("", ())
-            self.contents.load()
+            self._start_again()  # a failed scan's objects may have been collected, or the store removed
         stale = self._stale()
         self._writing = self._marked(writing, stale)
         self._shown |= self._marked(shown, stale) | self._writing
         self._included |= self._marked(include, stale) | self._shown
         self._complete = False
         linked = len(self._linked)
-        self._scan_roots(None if first else stale)
+        if not first:
+            self._scan_roots(stale)
+        elif not self._scan_with_git():
+            self._start_again()
+            self._scan_roots(None)
         if not first and len(self._linked) > linked:
             self._scan_roots(None)  # to find the new link's other names
         self._complete = True
@@ -135,6 +136,22 @@ class Scanner:
     def close(self) -> None:
         self.watcher.close()
         self._secrets.close()
+
+    def _start_again(self) -> None:
+        if self._top.entries or self._top.folders:
+            self.coverage = Coverage(self.contents.is_stored, defer=False)
+        self._top = _Folder("", ())
+        self.contents.load()
+
+    def _scan_with_git(self) -> bool:
+        """Scans everything, taking clean files from git. Returns False if git could not deliver them."""
+        git = self.contents.git = GitObjects(self.objects, self.workspace, self.contents.is_empty)
+        try:
+            self._scan_roots(None)
+            return git.keep()
+        finally:
+            self.contents.git = None
+            git.close()
 
     def _marked(self, paths: Iterable[str], stale: Stale) -> set[Names]:
         """Marks the paths as stale. Returns them and their parent folders."""
@@ -226,6 +243,8 @@ class Scanner:
         layout = GitLayout.at(Path(folder.path)) if ".git" in present else None
         if layout and (not ignores.everything or ignores.tracks(folder.path[:-1])):
             index = self._indexes.setdefault(folder.names, GitIndex(self.workspace, layout))
+            if self.contents.git:
+                self.contents.git.add(layout)
             ignores = IgnoreRules.of_repository(index, self._ignored_everywhere)
         if ".gitignore" in present:
             ignores = ignores.with_file(folder.path, read_rules(".gitignore", descriptor))
@@ -342,7 +361,7 @@ class Scanner:
     def _store(self, folder: _Folder) -> None:
         if folder.tree:
             return
-        folder.tree = write_tree(self.objects, folder.entries, is_local=folder.ignored)
+        folder.tree = write_tree(self.contents.git or self.objects, folder.entries, is_local=folder.ignored)
         folder.gaps = [gap for child in folder.folders.values() for gap in child.gaps]
         folder.gaps += [
             (folder.path + name, entry)

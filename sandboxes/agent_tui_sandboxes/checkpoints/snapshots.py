@@ -18,6 +18,7 @@ from typing import ParamSpec, TypeVar
 from ..workspace import Workspace
 from .compare import Comparison, describe, shortened
 from .crashes import CRASHES_FOLDER, FAILED, LIVE_FOLDER, record_crash, start_exit_watcher
+from .git_objects import repack_orphans
 from .objects import CheckpointError, ObjectStore, open_private
 from .scanner import Scanner
 from .trees import PENDING, PROTECTED, Entry, Trees
@@ -80,6 +81,7 @@ class Checkpoints:
         self._new_scanner = partial(Scanner, ObjectStore(folder), workspace, private, watch)
         self._background_scanner: Scanner | None = None
         self._saving: Future[None] | None = None
+        self._repacking: threading.Timer | None = None
         self._may_save = threading.Event()
         self._closed = False
         self._gaps: Mapping[Path, Entry] | None = None
@@ -160,6 +162,7 @@ class Checkpoints:
                 objects.flush()
             if not self._last:
                 self._record_crashes(checkpoint)
+                self._start_repacking()
             if checkpoint != self._last:
                 os.write(self._live_descriptor, f"{checkpoint}\n".encode())
                 self.on_taken(checkpoint)
@@ -180,6 +183,13 @@ class Checkpoints:
         thread = ThreadPoolExecutor(1, "checkpoints-saving")
         self._saving = thread.submit(self._save_the_rest, self._background_scanner, list(self._included))
         thread.shutdown(wait=False)
+
+    def _start_repacking(self) -> None:
+        if not self._repacking and any(pack_set.is_orphaned for pack_set in self.objects.packs):
+            self._repacking = threading.Timer(
+                _SAVING_DELAY, repack_orphans, [ObjectStore(self.objects.folder)]
+            )
+            self._repacking.start()
 
     def _save_the_rest(self, scanner: Scanner, shown: Sequence[str]) -> None:
         """Saves the deferred files. If that fails, the next snapshot tries again and reports the cause."""
@@ -242,6 +252,9 @@ class Checkpoints:
             self._saving.result()
             self._take_over()
         self._scanner.close()
+        if self._repacking:
+            self._repacking.cancel()
+            self._repacking.join()
         if self._live_descriptor is None:
             return
         # Under the lock, so that a collection sees this session either as live or with its whole log.
@@ -249,6 +262,7 @@ class Checkpoints:
             self._live.unlink(missing_ok=True)
             self._scanner.contents.save()
         os.close(self._live_descriptor)
+        self.objects.packs.close()
         if self._exit_watcher:
             self._exit_watcher.kill()
             self._exit_watcher.communicate()

@@ -13,7 +13,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 from urllib.parse import quote, unquote
 
 from ..files.confinement import is_protected
@@ -114,7 +114,13 @@ def root_prefix(name: str) -> str:
     return "" if name == MAIN else unquote(name, errors="surrogateescape")
 
 
-def write_tree(objects: ObjectStore, entries: Mapping[str, Entry], is_local: bool = False) -> str:
+class ObjectWriter(Protocol):
+    """Stores an object, and returns its id."""
+
+    def write(self, kind: str, data: bytes) -> str: ...
+
+
+def write_tree(objects: ObjectWriter, entries: Mapping[str, Entry], is_local: bool = False) -> str:
     """Stores a folder, and returns its id. `is_local`: all of it stays here, so it needs no second tree."""
     records = []
     note: dict[str, int | list[str]] = {}

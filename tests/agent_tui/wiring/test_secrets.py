@@ -11,7 +11,7 @@ import pytest
 from agent_tui.cli import main
 from agent_tui.history.export.session_export import write_backup
 from agent_tui.models.scripted import call
-from agent_tui_sandboxes.checkpoints.objects import ObjectStore
+from agent_tui_sandboxes.checkpoints.objects import ObjectStore, digest, framed
 from agent_tui_sandboxes.checkpoints.trees import Trees
 from agent_tui_sessions.backup import restore
 from agent_tui_sessions.events import ToolFinished
@@ -146,6 +146,25 @@ async def test_a_value_in_an_ordinary_file_is_undone_exactly_and_is_in_no_log_or
     objects = ObjectStore(tmp_path / "restored/checkpoints" / engine.info.project)
     plain = Trees(objects).find(logged(engine, ToolFinished)[1].checkpoint, "plain.log")
     assert objects.read(plain.id) == repo.read("plain.log")
+
+
+async def test_a_backup_has_the_files_taken_from_git_but_not_its_history(repo, store, tmp_path):
+    large = random.Random(1).randbytes(1_500_000)
+    repo.write({"old.txt": "only in the history\n", "large.bin": large, "notes.md": f"login {VALUE}\n"})
+    repo.git("add", "-A")
+    repo.git("commit", "-m", "Add")
+    repo.git("rm", "old.txt")
+    repo.git("gc")
+    repo.write({".env": ENV})
+    async with opened(repo, [sh("rm large.bin")], mode="auto") as engine:
+        await ScriptedHistory(engine).turn()
+    assert any(store.checkpoint_folder(engine.info.project).glob("packs/*/pack/*.pack"))
+    assert write_backup(store, tmp_path / "backup") == (1, 1)
+    content = unpacked(tmp_path / "backup")
+    assert b"only in the history" not in content and VALUE.encode() not in content
+    restore(tmp_path / "restored", tmp_path / "backup")
+    objects = ObjectStore(tmp_path / "restored/checkpoints" / engine.info.project)
+    assert objects.read(digest(framed("blob", large))) == large
 
 
 def shared(store):

@@ -1,12 +1,10 @@
-import hashlib
-import struct
 import subprocess
 
 import pytest
 
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
-from agent_tui_sandboxes.checkpoints.objects import CheckpointError, digest, framed
-from agent_tui_sandboxes.checkpoints.packs import _packed, imported_pack, write_pack
+from agent_tui_sandboxes.checkpoints.objects import CheckpointError, digest, framed, pack_pieces
+from agent_tui_sandboxes.checkpoints.packs import imported_pack, write_pack
 from tests.support.checkpoints import recording, stored
 
 
@@ -17,9 +15,8 @@ def record(mode, name, kind, data):
 def pack_of(path, trees, blobs=()):
     """The last tree is the workspace. Gives the checkpoint's id."""
     top = record(b"40000", b"workspace", "tree", trees[-1])
-    items = [_packed("blob", blob) for blob in blobs] + [_packed("tree", tree) for tree in (*trees, top)]
-    body = b"PACK" + struct.pack(">II", 2, len(items)) + b"".join(items)
-    path.write_bytes(body + hashlib.sha1(body).digest())
+    items = [*(("blob", blob) for blob in blobs), *(("tree", tree) for tree in (*trees, top))]
+    path.write_bytes(b"".join(pack_pieces(len(items), items)))
     return digest(framed("tree", top))
 
 
