@@ -81,7 +81,10 @@ def _exit_on_sigterm() -> None:
 
 
 def _reopen_closed_streams() -> None:
-    """After `2>&-` there is no `sys.stderr`, and `print` would send the progress to standard output."""
+    """Points a closed stdout or stderr at /dev/null.
+
+    After `2>&-` there is no `sys.stderr`, and `print` would send the progress to standard output.
+    """
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
@@ -112,7 +115,7 @@ def _job(arguments: argparse.Namespace, output: BatchOutput | None, **more: obje
 
 
 def _recover_prompt(arguments: argparse.Namespace) -> None:
-    """In `--worktree "fix the bug"`, argparse takes the prompt for the name."""
+    """Takes the prompt back from `--worktree "fix the bug"`, where argparse reads it as the name."""
     name = arguments.worktree or ""
     if not arguments.prompt and (name == "-" or len(name.split()) > 1):
         arguments.prompt = [name]
