@@ -225,7 +225,7 @@ class Recorder:
         self._clear()
 
     async def _watch(self) -> None:
-        """Takes a checkpoint when commands pause, to tell a later edit by the user from theirs."""
+        """Takes a checkpoint whenever commands pause, to tell their writes from later edits by the user."""
         size, waiting_since = 0, time.monotonic()
         while True:
             await asyncio.sleep(_TICK_SECONDS if self.log.has_tracker else 1)
