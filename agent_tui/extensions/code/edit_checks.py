@@ -124,7 +124,7 @@ def _check(index: CodeIndex, rewrite: Rewrite) -> tuple[Source, list[SyntaxIssue
 
 
 async def _bash_accepts(name: str, tool_env: ToolEnvironment) -> bool:
-    """The grammar rejects about one real script in ten. With `-n`, bash runs none of what it reads."""
+    """Whether `bash -n`, which runs nothing, accepts the script. Our grammar rejects one in ten real ones."""
     return tool_env.capabilities.exec and (await run_on(name, "bash -O extglob -n {path}", tool_env))[0] == 0
 
 
