@@ -49,7 +49,7 @@ class FileIndex:
                 self._listed_at = time.monotonic()
 
     def search(self, query: str, limit: int) -> list[str]:
-        """Better kinds of match come first, and within a kind the shallower and shorter paths."""
+        """The paths that match the query: better kinds of match first, then shallower and shorter paths."""
         if self._entries is None:
             self.refresh()
         entries = self._entries or []
@@ -73,7 +73,7 @@ class FileIndex:
 
 
 def _in_order(query: str) -> Callable[[str], object]:
-    """Tests for the query's characters in order, without backtracking."""
+    """A test for whether a text has the query's characters in order. It does not backtrack."""
     return re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, query))).match
 
 
@@ -150,7 +150,7 @@ class Completion:
 
     @property
     def wants_enter(self) -> bool:
-        """Whether Enter completes instead of sending. Not for a stale menu or a whole file name."""
+        """Whether Enter completes instead of sending. Not if the menu is out of date or the name is whole."""
         if self.word is None or self.word != self._offered_for or self._menu.chosen is None:
             return False
         if self._menu.index:
@@ -210,7 +210,7 @@ class Completion:
         return [Suggestion(f"/{name}", self._commands[name]) for name in names]
 
     def _look_for_files(self, is_new: bool) -> None:
-        """One search runs at a time, so fast typing cannot pile up threads."""
+        """Searches for matching files in the background, one search at a time however fast the typing."""
 
         async def catch_up() -> None:
             while self.word and self.word != self._offered_for:

@@ -146,7 +146,7 @@ class Frame(HorizontalGroup):
         self._show("search", "search the history", "enter takes it · esc goes back", "Type to search")
 
     def _key(self, action: str) -> str:
-        """The key as the user has mapped it."""
+        """The key for this action, as the user has mapped it."""
         active = self.screen.active_bindings if self.is_attached else {}
         return next((key for key, found in active.items() if found.binding.id == action), "")
 

@@ -34,7 +34,7 @@ async def edit_text(app: App[Any], text: str, suffix: str = ".md") -> str | None
 
 
 def _run(command: list[str]) -> int:
-    """Never raises, since an exception would leave the app suspended."""
+    """Runs the editor, and returns its exit code. Never raises, which would leave the app suspended."""
     try:
         return subprocess.call(command)
     except OSError:

@@ -140,7 +140,7 @@ class PromptStore:
     """The prompt's access to its history and saved draft. Writes happen in a background thread."""
 
     def __init__(self, folder: Callable[[], Path]) -> None:
-        """`folder` is called late: it opens the session store, which would delay the first frame."""
+        """`folder` is only called when needed: it opens the session store, which would delay start-up."""
         self._folder = folder
         self._writer = ThreadPoolExecutor(max_workers=1)  # one thread keeps the writes in order
         self._entries: list[Draft] | None = None
@@ -187,7 +187,10 @@ class PromptStore:
         self._write(self._history.add, Draft(draft.text, dict(draft.pastes)))
 
     def step(self, current: Draft, by: int) -> Draft | None:
-        """The entry `by` places further back. Coming forward again ends at what was being typed."""
+        """Moves `by` entries back in the history, and returns that entry. None past either end.
+
+        Coming forward again ends at what was being typed.
+        """
         if self._back and current.text != self.entries[-self._back].text:
             self._back = 0  # an entry that was edited is a draft of its own
         if not 0 <= self._back + by <= len(self.entries):
