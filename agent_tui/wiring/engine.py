@@ -59,7 +59,7 @@ async def build_engine(
     model: Model,
     sandbox_optional: bool = False,
 ) -> Engine:
-    """Front ends use `Launcher.open` instead. `folder` holds the project's own state."""
+    """Builds the engine; front ends use `Launcher.open` instead. `folder` holds the project's state."""
     with logs.in_session(journal.id):
         return await _build(config, workspace, folder, journal, model, sandbox_optional)
 
@@ -179,7 +179,7 @@ def run_alert(config: Config, workspace: Workspace, bus: EventBus, overrun: Budg
 
 
 def no_sandbox_notice(hints: str, settings: Settings, resumed: Configured | None) -> str:
-    """The `hints` on getting a sandbox are given only once in a session."""
+    """The notice that there is no sandbox. The `hints` on getting one are given once in a session."""
     lint = " Your `lint` commands are not run." if settings.lint else ""
     if resumed and resumed.sandbox == "none":
         return f"There is still no sandbox: {_COMMANDS_ASK}.{lint} `agent-tui doctor` says how to get one."

@@ -53,7 +53,7 @@ FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (PlanningExtension, CustomTool
 
 
 def build_loop(parts: Parts, *own: Extension) -> Loop:
-    """`own` are the extensions that this agent has besides those that every agent has."""
+    """Builds an agent's loop, with the extensions that every agent has and its `own`."""
     parts.extensions.extend([*(kind(parts) for kind in FOR_EVERY_AGENT), *own])
     return Loop(parts)
 

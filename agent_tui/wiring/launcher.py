@@ -123,7 +123,7 @@ class Launcher:
         return engine
 
     async def close(self) -> None:
-        """Call it after the last engine is closed."""
+        """Closes the model and what the launcher opened. Call it after the last engine is closed."""
         await self.model.close()
         await self._cleanup.aclose()
 
@@ -157,7 +157,11 @@ def launcher_in(
     batch: bool = False,
     sandbox_optional: bool = False,
 ) -> Launcher:
-    """`settings` count as flags. One of our worktrees keeps the settings of the checkout it came from."""
+    """Makes a launcher for a folder.
+
+    `settings` have the priority of command-line flags. One of our worktrees keeps the settings of the
+    checkout it came from.
+    """
     folder = folder.expanduser()
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the one that the agent should work in.")
@@ -168,7 +172,10 @@ def launcher_in(
 
 
 def outside_worktree(workspace: Workspace) -> "tuple[Workspace, Worktree | None]":
-    """If the workspace is one of our worktrees: the same place in its origin, and that worktree."""
+    """Maps one of our worktrees to (the same place in its origin, the worktree).
+
+    Any other workspace comes back as it is, with None.
+    """
     if not (workspace.root / ".git").is_file():  # spares most runs the import
         return workspace, None
     from agent_tui_sandboxes.git.worktrees import Worktree

@@ -20,7 +20,7 @@ _UNTRUSTED = (
 
 
 async def reload(launcher: Launcher, engine: Engine) -> str:
-    """Returns a summary for the user. Only new problems stop it, not those that were there before."""
+    """Reloads, and returns a summary for the user. Only new problems stop it, not earlier ones."""
     conventions = engine.extension(Conventions)
     hooks = engine.extension(Hooks)
     plugins = engine.extension(Plugins)
@@ -52,5 +52,5 @@ async def reload(launcher: Launcher, engine: Engine) -> str:
 
 
 def _untrusted_hooks(config: Config) -> list[str]:
-    """Untrusted hooks count as a problem: dropping one would let through what it was there to stop."""
+    """Reports untrusted hooks as a problem: dropping one would let through what it was there to stop."""
     return [_UNTRUSTED] if any(line.startswith("hooks ") for line in config.untrusted) else []

@@ -14,7 +14,10 @@ from agent_tui_sessions.store import SessionInfo, Store
 
 
 def open_journal(store: Store, info: SessionInfo, project: str, workspace: Workspace) -> Journal:
-    """Moves the session to this project if its own folder is gone, and refuses if that still exists."""
+    """Opens a session's log.
+
+    One from another project is moved to this one if its own folder is gone, and refused otherwise.
+    """
     if info.project == project:
         return Journal(store, info)
     if Path(info.workspace).is_dir():

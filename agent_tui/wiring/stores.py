@@ -34,7 +34,7 @@ def is_postgres(name: str) -> bool:
 
 
 def _configured_name() -> str:
-    """Parses the config only if it mentions `store`, since loading pydantic would slow `sessions list`."""
+    """The config file's `store`. Parsed only if it has that word: pydantic would slow `sessions list`."""
     try:
         text = decode((paths.config_folder() / "config.toml").read_bytes())
     except OSError:

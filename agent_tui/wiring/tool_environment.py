@@ -149,7 +149,10 @@ async def open_tool_environment(
     callbacks: Callbacks,
     sandbox_optional: bool = False,
 ) -> ToolEnvironment:
-    """With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks."""
+    """Opens the sandbox and the tools' handles.
+
+    With `sandbox_optional`, a machine that has no sandbox is not an error: every command asks.
+    """
     workspace = locations.workspace
     if any(map(Path.home().resolve().is_relative_to, workspace.roots)):
         callbacks.on_notice(_HOME_IN_REACH)
@@ -250,7 +253,7 @@ async def _publish_ports(tool_env: ToolEnvironment) -> None:
 
 
 def _folded(path: Path) -> Path:
-    """For comparing paths, since the file system may ignore case."""
+    """The path in lower case, for comparing on a file system that may ignore case."""
     return Path(str(path).casefold())
 
 
@@ -258,7 +261,10 @@ def _folded(path: Path) -> Path:
 async def scratch_environment(
     settings: Settings, project: str, state: State, scratch: ScratchCopy, say: Callable[[str], None]
 ) -> AsyncIterator[ToolEnvironment]:
-    """For replay and bisect, on a checked-out copy. Commands reach only the hosts that the session could."""
+    """Opens a tool environment on a scratch copy, for replay and bisect.
+
+    Commands reach only the hosts that the session could.
+    """
     folder = paths.project_folder(project)
     settings = settings.model_copy(update={"publish": []})
     policy = make_policy(settings, scratch.workspace)

@@ -52,7 +52,7 @@ def create(worktree: Worktree, say: Callable[[str], None]) -> None:
 
 
 def discard_unused(just_made: Sequence[Worktree]) -> bool:
-    """Removes those in which no session has begun. Returns whether there were any."""
+    """Removes the new worktrees in which no session has begun. Returns whether there were any."""
     with closing(chosen_store()) as store:
         unused = [it for it in just_made if not store.sessions(store.project_at(it.root), limit=1)]
     for worktree in unused:
@@ -69,7 +69,7 @@ def removal_command(worktree: Worktree, force: bool = False) -> str:
 
 @contextmanager
 def search_paths_relocated(relocation: Relocation) -> Iterator[None]:
-    """Points PATH and the like into the copy, or commands would run and change the original's `.venv`."""
+    """Points PATH and the like into the worktree, or commands would use the original's `.venv`."""
     names = [name for name in os.environ if name.endswith("PATH") or name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
     original = {name: os.environ[name] for name in names}
     os.environ.update({name: relocation.text(value) for name, value in original.items()})
