@@ -88,7 +88,7 @@ def parse_patch(patch: str) -> list[Section]:
 
 
 def _add_line(section: Section, line: str) -> bool:
-    """Returns False if the line is not valid at this point of the patch."""
+    """Adds a line of the patch to its section. Returns False if the line is not valid there."""
     is_update, hunks = section.action == "Update", section.hunks
     if section.action == "Delete":
         return not line.strip()
@@ -139,7 +139,7 @@ class _Place:
 
 
 def patch_text(name: str, text: str, hunks: Sequence[Hunk]) -> tuple[str, bool]:
-    """The new text, and whether every hunk matched exactly."""
+    """Applies the hunks. Returns the new text, and whether every hunk matched exactly."""
     ending = ending_at(text, len(text))
     lacks_newline = bool(text) and not text.endswith("\n")
     lines = split_lines(text + ending * lacks_newline)
@@ -217,7 +217,11 @@ class _Finder:
         raise ToolError(self._not_found_message(hunk))
 
     def _anchor(self, text: str, cursor: int) -> int:
-        """The first such line from the cursor on, else the last before it: two hunks may share an anchor."""
+        """The index of the line that a hunk's `@@ text` names.
+
+        It is the first match from the cursor on, else the last before it, as two hunks may name the same
+        line.
+        """
         found = self._anchors(text)
         if not found:
             raise ToolError(
@@ -242,7 +246,7 @@ class _Finder:
                 yield start
 
     def _require_unique(self, place: _Place, limit: int) -> None:
-        """A hunk is ambiguous if it also fits further down, without displacing the next one."""
+        """Raises if the hunk is ambiguous: it also fits further down, before the next hunk's place."""
         hunk, first = place.hunk, place.start + 1
         if hunk.anchors:
             # The match nearest to an anchor is meant. Only a second such anchor gives another.

@@ -40,7 +40,10 @@ class Spliced:
 
 
 def splice(text: str, old: str, new: str, replace_all: bool) -> Spliced:
-    """Tries an exact match first, then looser ones. Raises ToolError for no match or an ambiguous one."""
+    """Replaces `old` with `new`, trying an exact match first and then looser ones.
+
+    Raises ToolError for no match or an ambiguous one.
+    """
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     matchers = (
         (_exactly, ""),
@@ -95,7 +98,7 @@ def _literal(line: str) -> str:
 
 
 def _search(text: str, pattern: str, old: str, new: str) -> Iterator[_Match]:
-    """Yields overlapping matches too, since they also make an edit ambiguous."""
+    """Yields each match of the pattern, even overlapping ones, since they also make an edit ambiguous."""
     expression = re.compile(pattern)
     position = 0
     while found := expression.search(text, position):
@@ -142,7 +145,7 @@ def _ignoring_lookalikes(text: str, old: str, new: str) -> Iterator[_Match]:
 
 
 def _unfolded(folded: str, old: str) -> str:
-    """The model's own lines, with the indentation that the match gave their folded form."""
+    """The lines of `old` as the model typed them, but indented as the match in `folded` is."""
     pairs = zip(folded.split("\n"), old.split("\n"), strict=False)
     return "\n".join(
         own if fold(own) == line else "".join(_indents([line])) + own.lstrip() for line, own in pairs
@@ -195,7 +198,7 @@ def _not_found_message(text: str, old: str, new: str) -> str:
 
 
 def _likeliest_start(lines: Sequence[str], wanted: Sequence[str]) -> int | None:
-    """Each line of the file that is also in the wanted text votes for where that text would start."""
+    """Guesses the line at which the wanted text was meant to start, from the lines that do match."""
     bare = [line.strip()[:200] for line in lines]
     places = {line.strip()[:200]: index for index, line in enumerate(wanted) if line.strip()}
     if places and places.keys().isdisjoint(bare):

@@ -40,7 +40,7 @@ def keep_typography(original: Sequence[str], believed: Sequence[str], wanted: Se
 
 
 def _aligned(original: str, believed: str) -> str:
-    """The original line with the model's trailing space, or the model's line if they differ in more."""
+    """The file's line with the model's trailing space, if the two otherwise look alike. Else the model's."""
     candidates = (original, original.rstrip() + believed[len(believed.rstrip()) :])
     return next((line for line in candidates if fold(line) == fold(believed)), believed)
 
@@ -78,16 +78,17 @@ def as_shown(text: str) -> str:
 
 
 def ending_at(text: str, position: int) -> str:
-    """The ending of the line at a position, else of the one before it."""
+    """The line ending (LF or CRLF) of the line at a position, or of the one before if it has none."""
     end = text.find("\n", position)
     end = text.rfind("\n") if end < 0 else end
     return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"
 
 
 def restyle(original: str, believed: str, wanted: str, ending: str) -> str:
-    """`wanted` in the style of `original`, which the model took to be `believed`, line for line.
+    """Gives the model's new text, `wanted`, the line endings and typography of the file's `original`.
 
-    Lines that it left alone keep their bytes. `ending` is for new lines with no neighbour to go by.
+    `believed` is how the model typed `original`, line for line. Lines that it left alone keep their bytes.
+    `ending` is for new lines with no neighbour to go by.
     """
     old, old_endings = _split(original)
     seen, new = believed.split("\n"), wanted.split("\n")
