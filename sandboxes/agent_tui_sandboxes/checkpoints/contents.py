@@ -45,7 +45,7 @@ _signature = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_m
 
 
 def _is_racy(found: os.stat_result, now: int) -> bool:
-    """Whether another write could still come within the same tick of the file system's clock."""
+    """Whether the file changed so recently that another write could leave its timestamp the same."""
     tick = 50_000_000 if found.st_ctime_ns % 10_000_000 else 2_000_000_000
     return found.st_ctime_ns > now - tick
 
@@ -86,9 +86,9 @@ class ContentCache:
         is_secret: Callable[[], bool],
         optional: bool,
     ) -> Entry | None:
-        """Stores a file or link.
+        """Stores a file or link, and returns its checkpoint entry, or None if it has just been removed.
 
-        None if it has just been removed. A full disk only skips an `optional` one.
+        If the disk is full, an `optional` file is left out instead of raising an error.
         """
         signature = _signature(found)
         if found.st_size > MAX_FILE_BYTES:
@@ -133,7 +133,10 @@ class ContentCache:
         return whole.hexdigest()
 
     def _held(self, file: BinaryIO) -> str:
-        """The blob of a secret file, if the store has that content already, as when it copies a template."""
+        """The blob id of a secret file whose content is already stored, as a template's copy is.
+
+        Any other secret file raises `_NotStored`.
+        """
         data = _read(file, CHUNKED_FROM + 1)
         blob = digest(framed("blob", data))
         if len(data) > CHUNKED_FROM or not self.objects.has(blob):
@@ -154,7 +157,10 @@ class ContentCache:
         raise _NotStored(KEPT_CHANGING)
 
     def _copy(self, file: BinaryIO, optional: bool) -> str | None:
-        """The blob, or None for an inconsistent copy: the file shrank, or is a database that was written."""
+        """Stores a file's content and returns its blob id.
+
+        None if the copy is inconsistent: the file shrank meanwhile, or is a database that was written to.
+        """
         before = os.fstat(file.fileno())
         if before.st_size > MAX_FILE_BYTES:
             raise _NotStored(TOO_LARGE)
@@ -201,7 +207,7 @@ class ContentCache:
             self._inherited.clear()
 
     def settle(self) -> None:
-        """Drops inherited entries and saves. After a complete scan, unused ones are of deleted files."""
+        """Saves the cache after a complete scan, dropping earlier launches' entries for files now gone."""
         self._inherited.clear()
         self.save()
 

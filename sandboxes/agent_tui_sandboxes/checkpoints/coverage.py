@@ -47,7 +47,7 @@ _MARKERS_BY_NAME = {
 
 
 def read_rules(path: str | Path, folder: int | None = None) -> bytes:
-    """A regular file's content, and nothing for anything else: the agent may have put a FIFO there."""
+    """Reads an ignore file. Gives b"" unless it is a regular file: the agent may have put a FIFO there."""
     with suppress(OSError):
         if stat.S_ISREG(os.lstat(path, dir_fd=folder).st_mode):
             with open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
@@ -206,10 +206,10 @@ def _past(limit: Amount, what: str) -> str:
 
 
 class Coverage:
-    """Applies the budgets. Each `admit_` method returns why a path is left out, or "" to cover it.
+    """Decides which paths fit within a checkpoint's limits on the number and size of files.
 
-    `is_stored`: whether a file's content is in the store already. `defer`: leave most ignored and large files
-    for a background scan.
+    Each `admit_` method returns why a path is left out, or "" to cover it. `is_stored`: whether a file's
+    content is in the store already. `defer`: leave most ignored and large files for a background scan.
     """
 
     def __init__(self, is_stored: Callable[[os.stat_result], bool], defer: bool) -> None:
@@ -222,7 +222,7 @@ class Coverage:
         self._oversized: set[str] = set()  # folders of which only the small entries are saved
 
     def end_scan(self) -> None:
-        """Ends deferring. Only the first scan may defer, so what a step writes is saved with that step."""
+        """Ends a scan. Only the first may defer files, so that what a step writes is saved with that step."""
         self._defers = False
         self._counted = None
 
@@ -234,7 +234,7 @@ class Coverage:
         return ""
 
     def admit_extra(self, path: str, found: os.stat_result, was: str = "") -> str:
-        """For an ignored or large path.
+        """Charges an ignored or large path to its budget. Returns why it is left out, or "" to cover it.
 
         `was` is an earlier scan's reason, reused to avoid measuring again.
         """
@@ -256,7 +256,10 @@ class Coverage:
         return ""
 
     def _may_defer(self, path: str) -> bool:
-        """True in the first scan, and for the rest of a deferred folder that a file tool has written in."""
+        """Whether the path may be left for the background scan.
+
+        True in the first scan, and for the rest of a deferred folder that a file tool has written in.
+        """
         return self._defers or bool(
             self.deferred and not self.deferred.isdisjoint(map(str, Path(path).parents))
         )

@@ -28,13 +28,13 @@ class Crash:
     written: dict[str, tuple[str, float]] = field(default_factory=dict)
 
     def time_of(self, root: Path, path: str, entry: Entry) -> float:
-        """The latest time at which the file can have got the entry's content."""
+        """The latest time at which the file can have been given the content in `entry`."""
         object_id, at = self.written.get(path, (None, 0.0))
         return at if object_id == entry.id else _changed_at(root / path)
 
 
 def start_exit_watcher(live: Path) -> "subprocess.Popen[bytes]":
-    """Starts a process that appends to the live file when ours ends, even by `kill -9`."""
+    """Starts a process that notes in the file `live` when this process ends, even by `kill -9`."""
     with live.open("ab") as file:
         return subprocess.Popen(
             ["/bin/sh", "-c", f'read _; echo {_ENDED} || mv "$0" "$0{FAILED}"', live.absolute()],
@@ -48,7 +48,7 @@ def start_exit_watcher(live: Path) -> "subprocess.Popen[bytes]":
 
 
 def record_crash(live: Path, trees: Trees, root: Path, now: str) -> None:
-    """Turns a crashed session's live file into a crash record. `now` is the first checkpoint since."""
+    """Records a crash from the `live` file that its session left. `now` is the first checkpoint since."""
     lines = live.read_text(errors="replace").split()
     happened = live.stat().st_mtime if _ENDED in lines else math.inf
     written = {}

@@ -23,7 +23,10 @@ def database_of(name: str) -> str | None:
 def unsafe_edits(
     trees: Trees, root: Path, now: str, earlier: Iterable[str], edits: Mapping[str, Difference]
 ) -> Iterator[tuple[str, str]]:
-    """The paths that must not be restored, each with why. `earlier`: the checkpoints being restored."""
+    """Yields the database files that are unsafe to restore, each with why.
+
+    `earlier` are the checkpoints being restored.
+    """
     checkpoints = list(earlier)
     for database in sorted({database_of(path) or path.removesuffix("-shm") for path in edits}):
         family = [database + end for end in _SUFFIXES]

@@ -19,9 +19,9 @@ _FOLDERS_BY_SESSION = (INCLUDED_FOLDER, LIVE_FOLDER, CRASHES_FOLDER, SECRETS_FOL
 
 
 def reachable(objects: ObjectStore, checkpoints: Iterable[str], local: bool = False) -> dict[str, str]:
-    """The kind of each object that the checkpoints use and the store has, by id, contents before trees.
+    """The kind of each stored object that the checkpoints use, by id. A tree comes after its contents.
 
-    `local`: also what stays on this machine, such as ignored files.
+    With `local`, it includes what is never shared with other machines, such as ignored files.
     """
     found: dict[str, str] = {}
 

@@ -1,7 +1,7 @@
-"""Puts back unsaved files that a command on the host removes, where nothing can be mounted read-only.
+"""Puts back files that no checkpoint holds, if a command on the host removes them. Blocking.
 
-A hard link or an open descriptor keeps a removed file's content and takes no space. It does not protect
-against a write in place. Blocking.
+On the host they cannot be mounted read-only. Instead a hard link or an open descriptor keeps a removed file's
+content, and takes no space. It does not protect against a write in place.
 """
 
 import os
@@ -38,7 +38,7 @@ class _HeldFile:
 
     @property
     def is_orphaned(self) -> bool:
-        """Whether a name of the file was removed, rather than moved."""
+        """Whether the file was deleted rather than moved, judging by its count of hard links."""
         if isinstance(self.handle, Path):
             return self.handle.lstat().st_nlink <= self.found.st_nlink
         return os.fstat(self.handle.fileno()).st_nlink < self.found.st_nlink
@@ -46,7 +46,7 @@ class _HeldFile:
 
 @dataclass
 class Damage:
-    """What a command did to held files, by the unsaved file or folder that they belong to."""
+    """Which of the paths in `HeldFiles` a command harmed, and whether they could be recovered."""
 
     put_back: set[Path] = field(default_factory=set)
     set_aside: set[Path] = field(default_factory=set)  # the names that replaced files are now under
@@ -54,7 +54,7 @@ class Damage:
 
 
 class HeldFiles:
-    """Holds on to files during one command.
+    """Keeps files open or hard-linked during one command, so that deleted ones can be put back.
 
     `unsaved` maps each path to why no checkpoint has it. A secret file is never linked into the store.
     """

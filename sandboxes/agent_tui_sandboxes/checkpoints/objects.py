@@ -50,7 +50,7 @@ class ChunkList(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> "ChunkList":
-        """Raises ValueError."""
+        """Parses a stored list of chunks. Raises ValueError if it is malformed or of another version."""
         match json.loads(data):
             case {"version": version, "size": int(size), "chunks": list(chunks)} if (
                 version == _CHUNK_LIST_VERSION
@@ -60,7 +60,7 @@ class ChunkList(NamedTuple):
 
 
 def split_into_chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Cuts by content, so that versions of a file share the chunks that did not change."""
+    """Splits data at points chosen by its content, so that versions of a file share unchanged chunks."""
     from pyfastcdc import FastCDC
 
     chunker = FastCDC(_AVERAGE_CHUNK_BYTES, max_size=CHUNKED_FROM)
@@ -283,7 +283,7 @@ class ObjectStore:
                 _flush(path, os.fsync)
 
     def chunk_list(self, blob: str) -> ChunkList | None:
-        """None for a blob that is stored in one piece, or whose list is damaged."""
+        """The chunks of a large blob. None if it is stored in one piece, or its list is damaged."""
         with suppress(OSError, zlib.error, ValueError), open(self.path(blob, LISTS_FOLDER), "rb") as file:
             return ChunkList.decode(zlib.decompress(file.read()))
         return None

@@ -120,7 +120,7 @@ def _unpack(file: BinaryIO, staged: ObjectStore) -> dict[str, str]:
 
 
 def _verify_checksum(file: BinaryIO) -> int:
-    """Returns where the objects end, and rewinds."""
+    """Raises ValueError if a pack's checksum is wrong. Else rewinds, and returns where its objects end."""
     end = os.fstat(file.fileno()).st_size - 20
     checksum = hashlib.sha1(usedforsecurity=False)
     while file.tell() < end:
@@ -151,7 +151,10 @@ def _next_object(file: BinaryIO) -> tuple[str, bytes]:
 
 
 def _check(staged: ObjectStore, kinds: dict[str, str], checkpoints: Collection[str]) -> None:
-    """Every tree must be there and harmless. Files' contents may be missing, as secret ones are."""
+    """Raises ValueError if an imported checkpoint lacks a tree, or is malformed, too large or too deep.
+
+    Files' contents may be missing, as those of secret files are.
+    """
 
     def read(object_id: str) -> bytes:
         if object_id not in kinds:
@@ -160,7 +163,7 @@ def _check(staged: ObjectStore, kinds: dict[str, str], checkpoints: Collection[s
 
     @cache
     def measure(tree_id: str) -> tuple[int, int]:
-        """How many paths it holds, and how deep they go."""
+        """How many paths a tree holds, and how deep they go."""
         if kinds.get(tree_id) != "tree":
             raise ValueError("a checkpoint that the session names is missing or incomplete")
         entries = read_tree(read, kinds.__contains__, tree_id).values()

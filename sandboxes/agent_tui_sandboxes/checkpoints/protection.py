@@ -38,7 +38,9 @@ class Objection:
 
 
 class Protection:
-    """Protects unsaved files: a sandbox mounts them read-only, and on the host removed ones are put back.
+    """Protects "unsaved" files, which no checkpoint holds, from being destroyed by commands.
+
+    A sandbox mounts them read-only, and on the host removed ones are put back.
 
     `may_discard`: whether a rule lets commands destroy a path. `is_hidden`: whether a sandbox hides it.
     `rescue_secrets` (blocking) saves secret files that appeared too late to be mounted, and returns notices.
@@ -90,7 +92,10 @@ class Protection:
         return self._objection(unsaved)
 
     def objection_to_writing(self, paths: Iterable[Path]) -> Objection | None:
-        """The same for a tool that names its files, such as `sql`. Only those too large to save count."""
+        """Like `objection`, for a tool that names its files, such as `sql`.
+
+        Only files too large to save count.
+        """
         large = (path for path in paths if path.is_file() and path.stat().st_size > contents.MAX_FILE_BYTES)
         return self._objection({path: contents.TOO_LARGE for path in large if not self._may_discard(path)})
 
@@ -135,7 +140,10 @@ class Protection:
 
     @asynccontextmanager
     async def guarding(self, action: Action) -> AsyncIterator[list[str]]:
-        """Wrap the action in this, after its checkpoint. Afterwards the list holds remarks for the model."""
+        """Protects unsaved files while the action runs in the block. Enter it after the action's checkpoint.
+
+        The list that it yields is filled afterwards with remarks for the model.
+        """
         unsaved = self._unsaved(action.on_host)
         self._announce(unsaved, action.on_host)
         self._refused = {}
@@ -155,7 +163,10 @@ class Protection:
             remarks += self._remarks(action, damage, unsaved)
 
     async def close(self) -> None:
-        """Saves the last rescued secrets. Call it once no command runs, before the write log is removed."""
+        """Saves any secret files that commands changed.
+
+        Call it once none runs, before the write log is removed.
+        """
         await self._rescue()
 
     async def _rescue(self) -> list[str]:
@@ -184,10 +195,7 @@ class Protection:
         ]
 
     def note_step(self, before: Mapping[Path, Entry], after: Mapping[Path, Entry]) -> None:
-        """Exempts unsaved files that the step created, such as a clone.
-
-        Files that it only moved stay protected.
-        """
+        """Stops protecting unsaved files that the step created, such as a clone, but not those it moved."""
         may_have_moved = any(path not in after and entry.why != PENDING for path, entry in before.items())
         for path, entry in after.items():
             is_new = path not in before and before.keys().isdisjoint(path.parents) and not may_have_moved

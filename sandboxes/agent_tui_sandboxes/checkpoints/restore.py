@@ -57,14 +57,14 @@ class FileRestorer:
         stamps: Mapping[str, str | None] | None = None,
         copies: SecretCopies | None = None,
     ) -> None:
-        """`stamps`: each path's stamp when it was last saved. A path that has changed since is skipped."""
+        """`stamps` has each path's state at its last checkpoint. A path that has changed since is skipped."""
         self.read = read
         self.copies = copies
         self.stamps = stamps or {}
         self.workspace = workspace
 
     def write(self, edits: Iterable[Difference]) -> dict[str, str]:
-        """Applies as many edits as it can. Returns the paths that failed, each with why."""
+        """Applies as many edits as it can. Returns the reason for each path that failed."""
         ordered = sorted(edits)
         going = [edit for edit in reversed(ordered) if edit.old and not _is_replaceable(edit)]
         coming = [edit for edit in ordered if edit.new]
@@ -167,7 +167,7 @@ def _is_replaceable(edit: Difference) -> bool:
 
 
 def _remove_folder(parent: int, name: str) -> None:
-    """Removes an empty folder, or one with only caches: Python would import one that has `__pycache__`."""
+    """Removes a folder that is empty but for caches. Left with `__pycache__`, it would stay importable."""
     descriptor = os.open(name, FOLDER_FLAGS, dir_fd=parent)
     try:
         if set(present := os.listdir(descriptor)) <= set(CACHES):

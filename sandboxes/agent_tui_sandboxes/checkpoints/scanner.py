@@ -96,7 +96,7 @@ class Scanner:
 
     @property
     def gaps(self) -> list[tuple[str, Entry]]:
-        """The absolute paths that the last scan did not cover, except for rebuilt folders."""
+        """The absolute paths that the last scan left out, except for build and dependency folders."""
         return self._top.gaps
 
     @property
@@ -106,10 +106,11 @@ class Scanner:
     def scan(
         self, include: Iterable[str] = (), shown: Iterable[str] = (), writing: Iterable[str] = ()
     ) -> str:
-        """Returns the checkpoint's id. Paths in any argument are covered, even in a rebuilt folder.
+        """Scans the workspace into a checkpoint, and returns its id.
 
-        `shown` also stop counting as ignored. `writing` are being written by a file tool: the log has their
-        content anyway, so they are stored even if they are secret.
+        Paths in any argument are covered, even in a build or dependency folder. Those in `shown` also stop
+        counting as ignored. Those in `writing` are being written by a file tool: the log has their content
+        anyway, so they are stored even if they are secret.
         """
         first = not (self._complete and self.objects.has(self._top.tree))
         if first:
@@ -154,7 +155,7 @@ class Scanner:
             git.close()
 
     def _marked(self, paths: Iterable[str], stale: Stale) -> set[Names]:
-        """Marks the paths as stale. Returns them and their parent folders."""
+        """Marks the paths in `stale`, to be scanned again. Returns them and their parent folders."""
         found: set[Names] = set()
         for path in paths:
             prefix = prefix_of(path, self.roots)
@@ -228,7 +229,7 @@ class Scanner:
             yield name
 
     def _scan_database(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
-        """Reads a database and its journal until the database is unchanged while the journal is read."""
+        """Stores a SQLite database with its journal, retrying if the database changes between the two."""
         for _ in range(_DATABASE_TRIES):
             known = folder.entries.get(database)
             for name in (journal, database):

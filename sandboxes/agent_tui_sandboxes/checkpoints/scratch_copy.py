@@ -177,7 +177,7 @@ class ScratchCopy:
         return [self.relocation.content(objects.read(blob))]
 
     def _edits(self, real: Path, place: Path, folder: Entry) -> Iterator[Difference]:
-        """Removes what is in the way, and yields what has to be written."""
+        """Yields the edits that make the copy at `place` match `folder`, removing what is in the way."""
         wanted = dict(self.trees.children(folder))
         for name in DEPENDENCIES if self._all_dependencies else ():
             wanted.setdefault(name, Entry("uncovered"))

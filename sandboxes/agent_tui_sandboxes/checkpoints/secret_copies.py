@@ -20,7 +20,7 @@ def is_secret(entry: Entry | None) -> bool:
 
 
 def version_of(entry: Entry | None) -> Entry | str | None:
-    """What to compare an entry by. For a secret file that is size and time: a restore changes its inode."""
+    """A value by which to compare entries. For a secret file, size and time: a restore changes its inode."""
     return entry.id.partition(":")[2] if entry and is_secret(entry) else entry
 
 
@@ -32,7 +32,10 @@ class SecretCopies:
         self._session_id = session_id
 
     def find(self, path: str, entry: Entry) -> Path | None:
-        """Finds a copy made by any session, so that a fork can redo."""
+        """The saved copy of this version of a secret file, if any.
+
+        Any session's will do, so a fork can redo.
+        """
         return next(self._folder.glob(f"*-{_key(path, entry)}-???*"), None)
 
     def keep(self, path: str, entry: Entry, source: BinaryIO) -> None:
@@ -46,7 +49,7 @@ class SecretCopies:
         partial.replace(self._folder / f"{self._session_id}-{_key(path, entry)}-{mode:03o}")
 
     def load(self, path: str, entry: Entry) -> tuple[bytes, int, int]:
-        """The content, the mode, and the time of the last change in nanoseconds."""
+        """A saved copy's content, mode, and time of last change in nanoseconds."""
         copy = self.find(path, entry)
         if copy is None:
             raise FileNotFoundError("its copy has gone")

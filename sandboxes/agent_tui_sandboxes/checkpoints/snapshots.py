@@ -148,7 +148,7 @@ class Checkpoints:
         await asyncio.shield(asyncio.wrap_future(closing))
 
     def take(self, include: Sequence[str] = (), writing: Sequence[str] = ()) -> Snapshot:
-        """Takes a checkpoint that covers these paths, even in rebuilt folders. Call it within `in_thread`."""
+        """Takes a checkpoint that covers these paths, even in build folders. Call it within `in_thread`."""
         with self.objects.locked():
             is_new_scanner = self._live_descriptor is None
             if self._live_descriptor is None:
@@ -206,7 +206,10 @@ class Checkpoints:
         self._scanner, self._background_scanner, self._saving = self._background_scanner, None, None
 
     def keep(self, write_tree: Callable[[], str]) -> str:
-        """Stores a derived tree as durably as a snapshot, so that a log can refer to it. Blocking."""
+        """Stores the tree that `write_tree` builds as durably as a checkpoint, and returns its id.
+
+        Blocking.
+        """
         with self.objects.locked():
             tree = write_tree()
             self.objects.flush()
@@ -216,7 +219,7 @@ class Checkpoints:
         return tree
 
     def note_failure(self) -> None:
-        """Records the time of a failure to log, as an empty file, which works even on a full disk."""
+        """Records when writing the session's log failed, in an empty file, which even a full disk allows."""
         with suppress(OSError):
             self._live.with_name(f"{self.session_id}-{secrets.token_hex(4)}{FAILED}").touch(0o600)
 

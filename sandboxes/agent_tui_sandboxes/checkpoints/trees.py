@@ -46,7 +46,7 @@ class Entry(NamedTuple):
 
     @property
     def local(self) -> str:
-        """Why the entry stays on this machine, or "". Comparisons ignore this."""
+        """Why the entry is left out of exports and shared stores, or "". Comparisons ignore this."""
         return ""
 
 
@@ -121,7 +121,10 @@ class ObjectWriter(Protocol):
 
 
 def write_tree(objects: ObjectWriter, entries: Mapping[str, Entry], is_local: bool = False) -> str:
-    """Stores a folder, and returns its id. `is_local`: all of it stays here, so it needs no second tree."""
+    """Stores a folder's entries as a tree, and returns its id.
+
+    `is_local` means that the whole folder stays on this machine, so it needs no second tree for such files.
+    """
     records = []
     note: dict[str, int | list[str]] = {}
     local = {}
@@ -152,7 +155,7 @@ def _git_mode(entry: Entry) -> bytes:
 
 
 def _record(git_mode: bytes, name: str, object_id: str) -> tuple[bytes, bytes]:
-    """git's sort key, and the record itself."""
+    """One entry of a git tree as bytes, after the key by which git sorts it."""
     raw = os.fsencode(name)
     return raw + b"/" if git_mode == b"40000" else raw, b"%s %s\0%s" % (
         git_mode,
@@ -178,7 +181,7 @@ def parse_tree(data: bytes) -> dict[str, Entry]:
 
 
 def read_tree(read: Callable[[str], bytes], has: Callable[[str], bool], tree_id: str) -> dict[str, Entry]:
-    """A folder's entries, with the note and the second tree applied. Raises ValueError."""
+    """A folder's entries, including those in its JSON note and its local-only tree. Raises ValueError."""
     entries = _with_note(read, parse_tree(read(tree_id)))
     local = entries.pop(_LOCAL_TREE, None)
     if local and is_id(local.id) and has(local.id):
@@ -189,7 +192,7 @@ def read_tree(read: Callable[[str], bytes], has: Callable[[str], bool], tree_id:
 
 
 def local_tree(read: Callable[[str], bytes], records: Mapping[str, Entry]) -> str | None:
-    """The id of the second tree that a parsed tree names. Raises ValueError."""
+    """The id of the tree that holds a folder's local-only files, if it has one. Raises ValueError."""
     local = _with_note(read, dict(records)).get(_LOCAL_TREE)
     return local.id if local and is_id(local.id) else None
 
@@ -230,7 +233,10 @@ class Trees:
         return {root_prefix(name): entry for name, entry in self.listing(checkpoint).items()}
 
     def find(self, checkpoint: str, path: str) -> Entry | None:
-        """What was at the path: None for nothing, or the entry of an uncovered folder above it."""
+        """A path's entry in a checkpoint, or None if absent.
+
+        Inside an uncovered folder, that folder's entry.
+        """
         roots = self.roots(checkpoint)
         prefix = prefix_of(path, roots)
         if prefix is None:
@@ -249,7 +255,10 @@ class Trees:
             yield from self.walk(entry, f"{prefix}{name}/")
 
     def differences(self, before: str, after: str) -> Iterator[Difference]:
-        """Parents first. A folder counts when it comes, goes or changes its mode, and is given no id."""
+        """Yields the paths that differ between two checkpoints, parents first.
+
+        A folder is included, without an id, if it was added, removed or changed its mode.
+        """
         if before == after:
             return
         old, new = self.roots(before), self.roots(after)

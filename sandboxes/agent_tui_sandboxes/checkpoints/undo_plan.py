@@ -79,15 +79,15 @@ def _among(only: frozenset[str], differences: Iterable[Difference]) -> Iterator[
 
 
 def _is_unstorable(entry: Entry | None) -> bool:
-    """Whether it is too large, unreadable or special.
+    """Whether the entry was left out as too large, unreadable or special.
 
-    A file that becomes so has changed, unlike an ignored one.
+    A file that becomes so has changed, unlike one that becomes ignored.
     """
     return entry is not None and entry.why not in ("", *EXPECTED)
 
 
 def _found_entries(steps: Sequence[Difference]) -> list[Entry | None]:
-    """A path's first entry, and its entry after each change that someone made between the steps."""
+    """A path's entry before the first step, and after each change that someone else made between steps."""
     later = (step.old for last, step in pairwise(steps) if version_of(last.new) != version_of(step.old))
     return [steps[0].old, *later]
 
@@ -128,7 +128,10 @@ class _Planner:
                 self.spans[path] = [*spans, (old, new)]
 
     def _within(self, began: float, limit: float, differences: Iterable[Difference]) -> Iterator[Difference]:
-        """The differences that a crashed step can have made. Deletions have no time, and all count."""
+        """Yields the differences that, by their time, a crashed step can have made.
+
+        Deletions always count.
+        """
         checkpoints = self.checkpoints
         checkpoints.take()  # the first one records a crash
         crash = crash_after(checkpoints.objects.folder, checkpoints.session_id, began)

@@ -105,7 +105,7 @@ class AgentChanges:
 
 
 class Mark(NamedTuple):
-    """A checkpoint, and the write log's size before and after it was taken.
+    """A point in time: a checkpoint, and the write log's size before and after it was taken.
 
     What was logged in between may or may not be in the checkpoint, so it counts on both sides.
     """
@@ -118,7 +118,7 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Scope:
-    """What is known of the time between two marks, besides the write log."""
+    """What is known, apart from the write log, about who changed files between two checkpoints."""
 
     declared: Collection[str] = ()  # paths that a file tool wrote
     # Who made any other change. `unsure` counts as the agent's; `unknown` does not.
@@ -127,7 +127,7 @@ class Scope:
 
 
 class Attribution:
-    """Follows a write log from one mark to the next, and adds up the agent's work."""
+    """Reads the write log from one checkpoint to the next, and collects the agent's changes."""
 
     def __init__(self, checkpoints: Checkpoints, log: WriteLog, start: Mark) -> None:
         self._checkpoints = checkpoints
@@ -143,7 +143,7 @@ class Attribution:
 
     @property
     def is_idle(self) -> bool:
-        """No file is open, and nothing has been written since the last mark began."""
+        """Whether no file is open for writing, and none has been written since the last checkpoint began."""
         return not self._open and self._log.read(self.last.begin, self.last.begin + 64) in (b"", SYNCHRONIZED)
 
     def advance(self, mark: Mark, scope: Scope) -> None:
@@ -171,7 +171,7 @@ class Attribution:
 
 
 class _Interval:
-    """Attributes the differences between two consecutive checkpoints."""
+    """Decides who made each change between two consecutive checkpoints."""
 
     def __init__(
         self, checkpoints: Checkpoints, before: str, after: str, scope: Scope, work: AgentChanges
@@ -254,7 +254,7 @@ class _Interval:
                 self._work.leave(difference._replace(old=start), "both")
 
     def _entry(self, copy: str, difference: Difference) -> Entry | None:
-        """The entry for the copy in a W record. A secret file's content is not stored."""
+        """The checkpoint entry for a file's copy in the write log. A secret file's content is not stored."""
         if copy == "-":
             return None
         with suppress(ValueError, KeyError):
@@ -280,7 +280,7 @@ class _Interval:
         return history.stamp.startswith(f"{found.st_mode & 0o171777:o}:{found.st_size}:{found.st_mtime_ns}:")
 
     def _aliases(self, own: dict[str, PathHistory]) -> Iterator[tuple[str, PathHistory]]:
-        """Files that changed under another name: a hard link, or another case where the disk ignores it."""
+        """Yields files that the agent changed through another name: a hard link, or a different case."""
         others = self._differences.keys() - own.keys()
         if not (others and own):
             return

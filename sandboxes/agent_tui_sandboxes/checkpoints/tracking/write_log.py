@@ -42,7 +42,7 @@ class Record(NamedTuple):
 
 
 def parse_records(data: bytes) -> Iterator[Record]:
-    """Skips what is malformed, such as a line that a crash cut short."""
+    """Parses the write log's lines, skipping malformed ones, such as one that a crash cut short."""
     for kind, value, path in _RECORD.findall(data):
         yield Record(kind.decode(), value.decode("latin-1"), os.fsdecode(bytes.fromhex(path.decode())))
 
@@ -97,7 +97,7 @@ class PathHistories:
                 self._close(history, kind, value)
 
     def end(self, is_verified: bool) -> None:
-        """A file that is still open counts as changed."""
+        """Ends this stretch of the log. A file that is still open counts as changed."""
         for history in self.paths.values():
             if history.is_open:
                 history.change(UNKNOWN)
@@ -131,7 +131,7 @@ class WriteLog:
 
     @classmethod
     def create(cls, state_folder: Path, session_id: str) -> "WriteLog":
-        """The file is made only once a sandbox needs it."""
+        """A new write log for a session. Its file is made only once a sandbox needs it."""
         return cls(state_folder.resolve() / FOLDER / f"{session_id}-{secrets.token_hex(4)}.log")
 
     @property
@@ -143,7 +143,7 @@ class WriteLog:
 
     @property
     def has_tracker(self) -> bool:
-        """Whether the last sandbox that started had one."""
+        """Whether the last sandbox that started had a write tracker."""
         return self._ask is not None
 
     @property
@@ -162,7 +162,7 @@ class WriteLog:
             self._ask = None
 
     async def synchronize(self, phase: Phase) -> bool | None:
-        """Whether the log is up to date. None if no tracker is running."""
+        """Has the tracker bring the log up to date, and returns whether it did. None if none is running."""
         size = self.size
         return self.size > size if self._ask and await self._ask(phase) else None
 
@@ -204,7 +204,7 @@ def files_of(state_folder: Path, session_id: str = "*") -> list[Path]:
 
 
 def remove_stale(state_folder: Path, sessions: Collection[str]) -> None:
-    """Removes the logs of deleted sessions. A log with no marks file may be of a session not stored yet."""
+    """Removes deleted sessions' write logs. One with no `.json` file stays: its session may be new."""
     for file in files_of(state_folder):
         with suppress(FileNotFoundError):
             if file.name.partition("-")[0] not in sessions and file.with_suffix(".json").exists():

@@ -61,12 +61,15 @@ $runner; :
 
 
 def command(python: str | None) -> list[str]:
-    """Starts the runner, under a tracker where one can run."""
+    """The command that starts the runner, under a write tracker if one can run."""
     return ["/bin/sh", "-c", _START, "sh", str(FOLDER), python or "python3"]
 
 
 def install(folder: Path, roots: Sequence[Path], since: float) -> None:
-    """Fills the folder that is mounted at FOLDER. `since` is the Unix time of the last checkpoint."""
+    """Writes the tracker and its config to the folder that is mounted at FOLDER.
+
+    `since` is the Unix time of the last checkpoint.
+    """
     for name in ("tracker.pl", "tracker.py"):
         (folder / name).write_bytes(files(__name__).joinpath(name).read_bytes())
     (folder / "config").write_text("".join(f"{line}\n" for line in _config(roots, since)))

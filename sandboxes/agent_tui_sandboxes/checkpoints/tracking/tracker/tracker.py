@@ -209,7 +209,10 @@ class Tracker:
         return children + [deeper for child in children for deeper in self.walk(top, child)]
 
     def tracked_name(self, path: bytes) -> bytes:
-        """The path, or the bulk folder that it lies in. Empty outside the workspace."""
+        """The path to log for a write: its own, or that of a folder such as `node_modules` that holds it.
+
+        Empty outside the workspace.
+        """
         for root in self.roots:
             if path.startswith(root):
                 names = path[len(root) :].split(b"/")
@@ -243,7 +246,7 @@ class Tracker:
         return bool(name)
 
     def copy(self, path: bytes, found: os.stat_result | None) -> str:
-        """The file's current state for a W record, since the last checkpoint may not have it."""
+        """The file's mode and content, encoded for the log, since the last checkpoint may not have them."""
         if found is None:
             return "-"
         try:
@@ -297,7 +300,7 @@ class Tracker:
                 self.fresh.add(path)
 
     def synchronize(self, is_before: bool) -> None:
-        """The host calls for this before and after it takes a checkpoint."""
+        """Brings the log up to date. The host asks for this before and after it takes a checkpoint."""
         self.settle()
         if is_before:
             self.since, self.copied = time.time(), 0
@@ -340,7 +343,10 @@ class Tracker:
 
 
 def listen(config: dict[str, list[str]]) -> int:
-    """Installs the filter. It applies to this process too, which must then make no call that it names."""
+    """Installs the seccomp filter. Returns the descriptor for its notifications, or -1.
+
+    The filter applies to this process too, which must then make no call that it names.
+    """
     machines = {line.split()[0]: line.split()[1:] for line in config["machine"]}
     major, minor = os.uname().release.replace("-", ".").split(".")[:2]
     if (int(major), int(minor)) < (5, 5) or os.uname().machine not in machines:
