@@ -49,7 +49,10 @@ def outermost_root(path: Path, workspace: Workspace) -> Path | None:
 
 @contextmanager
 def open_folder(path: Path, workspace: Workspace, create: bool = False) -> Iterator[int]:
-    """A descriptor of a resolved folder of the workspace."""
+    """Opens a workspace folder without following links, and yields its descriptor.
+
+    `path` must be resolved.
+    """
     top = outermost_root(path, workspace)
     if top is None:
         raise Denied(f"{path} is outside the workspace.")
@@ -67,7 +70,7 @@ def open_folder(path: Path, workspace: Workspace, create: bool = False) -> Itera
 
 
 def list_folder(path: Path, workspace: Workspace) -> dict[str, Kind]:
-    """The entries, in order of name."""
+    """A folder's entries with their kinds, in order of name."""
     with open_folder(path, workspace) as folder, os.scandir(folder) as entries:
         return dict(sorted((entry.name, _kind(entry)) for entry in entries))
 
@@ -120,7 +123,7 @@ def _spelling_on_disk(folder: Path, name: str) -> str:
 
 
 def link_steps(path: Path) -> Iterator[Path]:
-    """A path and each one that it leads through: all must exist in a sandbox for the first to work."""
+    """Yields a path and each link target on the way to its file. A sandbox needs them all to follow it."""
     for _ in range(_MAX_LINKS):
         yield path
         if not os.path.islink(path):

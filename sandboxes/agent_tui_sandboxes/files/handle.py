@@ -63,7 +63,10 @@ class Files:
         return replace(self, capabilities=self.capabilities.within(capabilities))
 
     async def locate(self, path: str, writing: bool = False) -> str:
-        """The path as rules name it, or its look-alike's if only that exists. Raises `Denied`."""
+        """Checks access to a path, and returns it as rules name it. Raises `Denied`.
+
+        If it does not exist but a look-alike does, such as one with curly quotes, that is returned.
+        """
 
         def work() -> str:
             with _explained(path):
@@ -142,7 +145,7 @@ class Files:
         return await asyncio.to_thread(work)
 
     async def write(self, path: str, data: bytes, expected: str | None) -> None:
-        """Writes a file, and makes its folders, provided that its fingerprint is still `expected`."""
+        """Writes a file and makes its folders, provided that its content's hash is still `expected`."""
 
         def work() -> None:
             with self._open(path, writing=True) as current:
@@ -156,7 +159,7 @@ class Files:
         await _uninterrupted(work)
 
     async def apply(self, operations: Sequence[Operation]) -> None:
-        """Carries out all of these or none, provided that every file's fingerprint is as expected."""
+        """Carries out all of these operations or none, provided that every file's hash is as expected."""
         await _uninterrupted(lambda: self._apply(operations))
 
     def _apply(self, operations: Sequence[Operation]) -> None:

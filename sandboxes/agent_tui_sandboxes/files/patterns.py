@@ -13,7 +13,7 @@ _CLASSES = {"alpha": "a-zA-Z", "digit": "0-9", "alnum": "a-zA-Z0-9", "upper": "A
 
 
 def translate(pattern: str) -> str:
-    """An expression for whole paths, in which only `**` crosses a slash. It captures no groups."""
+    """Translates a glob to a regular expression with no groups. Only `**` matches across a slash."""
     return _translate_path(pattern, _translate_name)
 
 

@@ -144,7 +144,7 @@ class Search:
                         yield path, with_line_feeds(encoding.decode(data)), encoding
 
     def _read(self, folder: int, path: str) -> bytes:
-        """Empty for a link, a binary file, or one that cannot be read."""
+        """A file's content for searching. Empty for a link, or a binary, huge or unreadable file."""
         with suppress(OSError, SandboxError), open_regular(folder, os.path.basename(path)) as file:
             data = file.read(SAMPLE_BYTES)
             if b"\0" in data and detect(data) is None:

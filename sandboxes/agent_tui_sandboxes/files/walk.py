@@ -32,7 +32,7 @@ class Walk:
         return (path for path, kind in self.entries() if kind == "file" or not regular_only)
 
     def entries(self) -> Iterator[tuple[str, Kind]]:
-        """Absolute paths: a folder's files in order of name, then each of its folders."""
+        """Yields absolute paths with their kinds: a folder's files in order of name, then its subfolders'."""
         waiting = [(str(self._start), self._inherited or [])]
         while waiting:
             self._check_time()
@@ -58,7 +58,7 @@ class Walk:
 
     @cached_property
     def _inherited(self) -> Ignores | None:
-        """The rules of the folders above the start, or None if they ignore it."""
+        """The ignore rules of the folders above the start, or None if they ignore the start itself."""
         folder = outermost_root(self._start, self._workspace) or self._start
         ignores: Ignores = []
         for name in self._start.relative_to(folder).parts:
@@ -129,11 +129,14 @@ class LinkedWalk:
 
     @property
     def ignored(self) -> int:
-        """The files and folders that were passed over."""
+        """How many files and folders were skipped because they are ignored."""
         return self._ignored_targets + sum(walk.ignored for walk in self._walks)
 
     def entries(self, regular_only: bool) -> Iterator[Entry]:
-        """Yields directly reached files first. With `regular_only`, a link to a file counts as that file."""
+        """Yields the files, those behind links last.
+
+        With `regular_only`, a link to a file counts as that file.
+        """
         links: deque[Entry] = deque()
         yield from self._under(self._walks[0], Entry(str(self._start), str(self._start)), links)
         followed: set[tuple[str, bool]] = set()
@@ -147,7 +150,7 @@ class LinkedWalk:
                 yield from self._follow(link, links, regular_only)
 
     def _under(self, walk: Walk, folder: Entry, others: deque[Entry]) -> Iterator[Entry]:
-        """The regular files. Links, pipes and the like are added to `others`."""
+        """Yields the regular files in a folder's walk. Links, pipes and the like are added to `others`."""
         for real, kind in walk.entries():
             entry = Entry(folder.path + real[len(folder.real) :], real)
             if kind == "file":
@@ -166,7 +169,7 @@ class LinkedWalk:
             yield Entry(link.path, str(target))
 
     def _target(self, link: Entry) -> Path | None:
-        """None for a link that leads outside, into `.git`, to something hidden, or to a folder above it."""
+        """Where a link leads. None if that is outside, in `.git`, hidden, or a folder above the link."""
         with suppress(OSError):
             target = resolve(Path(link.real), self._workspace)
             root = outermost_root(target, self._workspace)
@@ -176,7 +179,10 @@ class LinkedWalk:
         return None
 
     def _walk_of(self, target: Path) -> Walk | None:
-        """None if the target is ignored, unless the search itself was started in an ignored folder."""
+        """A walk of a link's target.
+
+        None if that is ignored, unless the search began in an ignored folder.
+        """
         walk = Walk(self._workspace, target, self._check_time)
         if walk.is_start_ignored and not self._walks[0].is_start_ignored:
             self._ignored_targets += 1

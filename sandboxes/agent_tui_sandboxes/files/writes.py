@@ -137,7 +137,7 @@ class Transaction:
                 save(folder, path.name, data, file)
 
     def _roll_back(self) -> str:
-        """Gives the names of the files that could not be put back."""
+        """Undoes the changes so far. Returns the names of the files that could not be put back."""
         stuck = []
         for path, undo in reversed(self._undo):
             try:

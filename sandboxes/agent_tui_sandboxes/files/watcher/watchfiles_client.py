@@ -29,7 +29,7 @@ _FIRMLINKED = "/System/Volumes/"  # events for these paths come under other name
 class WatchfilesWatcher(Watcher):
     """Watches whole roots. Reports everything while its worker starts, and whenever events may be missing.
 
-    Only folders on the barrier's disk are watched, which rules out network drives.
+    Only folders on the same disk as `BARRIER_PARENT` are watched, which rules out network drives.
     """
 
     def __init__(self, roots: Iterable[str | Path]) -> None:
@@ -93,7 +93,7 @@ class WatchfilesWatcher(Watcher):
         return stale
 
     def _poll(self, path: str) -> bool:
-        """Has the path compared at each drain from now on. Returns whether it exists."""
+        """Adds a path to those that each `drain` checks with `stat`. Returns whether it exists."""
         self._polled.pop(path, None)
         if signature := _signature(path):
             self._polled[path] = signature
@@ -169,7 +169,7 @@ def _identity(folder: str | int) -> tuple[int, int] | None:
 
 
 def _signature(path: str) -> tuple[int, ...]:
-    """Changes when a file is written. A folder's stays the same, and a missing path's is empty."""
+    """A value that changes when a file is written. A folder's stays the same; a missing path's is empty."""
     try:
         found = os.lstat(path)
     except OSError:

@@ -28,7 +28,11 @@ _HARMLESS = re.compile(rb"raw-event=.*(?: change=\d| event\.kind=Access\(.*)$")
 
 
 class EventStream:
-    """Events from watchfiles, with a barrier: a file that is made in `folder`, outside the project."""
+    """Reads the events from watchfiles.
+
+    To know that all have arrived, it makes a "barrier" file in `folder`, outside the project, and waits for
+    that file's event.
+    """
 
     def __init__(self, roots: Sequence[str], folder: Path) -> None:
         self._folder = folder
