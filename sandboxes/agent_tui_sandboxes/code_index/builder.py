@@ -142,7 +142,10 @@ class Builder:
             self.entries = self.entries | entries
 
     def _facts_of(self, name: str, in_worker: bool) -> Parsed | int | None:
-        """A file's facts, or its content id if that is cached already. None for a file that is skipped."""
+        """Parses a file, or returns its content id if that is cached already.
+
+        None for a file that is skipped.
+        """
         self.check()
         if self._is_hidden(self._workspace.root / name):
             self._hidden.append(name)

@@ -58,14 +58,14 @@ _CAPITALS = bytes.maketrans(string.ascii_uppercase.encode(), bytes(range(0xC0, 0
 
 
 class Entry(NamedTuple):
-    """An indexed file: its stamp and the id of its content."""
+    """An indexed file: a stamp that changes when the file does, and the id of its content."""
 
     stamp: str
     content: int | None  # None for a file that is not worth parsing
 
 
 class Parsed(NamedTuple):
-    """A newly parsed content, ready to be added to the cache."""
+    """The result of parsing a file, ready to be added to the cache."""
 
     digest: bytes
     is_generated: bool

@@ -99,7 +99,10 @@ def query_for(language: str) -> Query:
 
 
 def parse(language: str, text: bytes) -> Tree:
-    """Raises TimeoutError. Recovering from errors can take quadratic time, so the text is fed in pieces."""
+    """Parses the text, or raises TimeoutError.
+
+    Recovering from errors can take quadratic time, so the text is fed in pieces and the time checked.
+    """
     parser = Parser(_grammar(language))
     deadline = time.thread_time() + PARSE_SECONDS
 
@@ -232,7 +235,7 @@ def _declared(node: Node) -> tuple[Node, bool]:
 
 
 def _name_parts(node: Node, text: bytes) -> list[str]:
-    """`Shop::Basket<T>::add` gives Shop, Basket and add."""
+    """Splits a qualified name: `Shop::Basket<T>::add` gives Shop, Basket and add."""
     name = _text(node, text)
     if name.isidentifier():
         return [name]
@@ -243,7 +246,7 @@ def _name_parts(node: Node, text: bytes) -> list[str]:
 
 
 def _nested(found: list[_Found]) -> Iterator[Symbol]:
-    """Gives each definition its owner, and drops the variables of functions."""
+    """Yields the definitions, each with the name of what encloses it. Local variables are dropped."""
     around: list[tuple[_Found, str, int]] = []  # enclosing definitions, with their contents' owner and depth
     for item in sorted(found, key=lambda it: (it.start, -it.end, it.name_start)):
         # `int a, b;` defines two names over one span, and neither is inside the other.
@@ -263,7 +266,7 @@ def _nested(found: list[_Found]) -> Iterator[Symbol]:
 
 
 def _edges(spans: list[tuple[int, int]]) -> list[int]:
-    """Start, end, start, end and so on, without overlaps."""
+    """Merges overlapping spans into one flat list: start, end, start, end and so on."""
     edges: list[int] = []
     for start, end in sorted(spans):
         if edges and start <= edges[-1]:

@@ -55,7 +55,7 @@ _SHEBANG = re.compile(rb"#![^\n]{0,100}?\b(%s)[\d.]*\s" % b"|".join(_BY_INTERPRE
 
 
 def may_be_code(name: str) -> bool:
-    """Judges by name alone. A file without a suffix may be a script."""
+    """Whether the name could be a source file's. One without a suffix may be a script."""
     _, dot, suffix = name.rpartition(".")
     return not dot or f".{suffix.lower()}" in _BY_SUFFIX
 

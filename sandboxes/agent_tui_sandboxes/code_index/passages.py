@@ -27,7 +27,7 @@ _STOP_WORDS = frozenset(
 
 
 class Passage(NamedTuple):
-    """A range of lines in an indexed content."""
+    """A range of lines in an indexed file."""
 
     id: int
     content: int
@@ -45,7 +45,7 @@ class Match(NamedTuple):
 
 
 def add_passages(view: IndexView, check: Callable[[], None]) -> None:
-    """Indexes the passages of new contents. Only search needs them, so this waits for the first search."""
+    """Indexes the passages of new and changed files. Only search needs them, so the first search does it."""
     if not view.names:
         return
     done = {row[0] for row in view.cache.rows("SELECT DISTINCT content FROM passages")}
@@ -124,7 +124,7 @@ def _terms(question: str) -> list[str]:
 
 
 def _cut(view: IndexView, content: int) -> Iterator[tuple[str, int, int, str]]:
-    """Each passage's name, first and last line, and words."""
+    """Splits a file into passages. Yields each one's name, first and last line, and words."""
     _, lines = _file(view, content)
     if not lines:
         return

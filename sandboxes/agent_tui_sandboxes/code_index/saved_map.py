@@ -57,7 +57,7 @@ def save_map(folder: Path, items: Iterable[Item]) -> None:
 
 
 def load_map(folder: Path, files: Files, max_bytes: int) -> str:
-    """The saved map, less what is now gone or hidden. Empty if that is much of it. Blocking."""
+    """The saved map, without what is now deleted or hidden. Empty if too little remains. Blocking."""
     try:
         saved = json.loads((folder / _FILE_NAME).read_bytes())
         items = fit(((str(path), str(label)) for path, label in saved), max_bytes)

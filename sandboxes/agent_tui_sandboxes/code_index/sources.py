@@ -71,7 +71,7 @@ def may_show(files: Files, name: str) -> bool:
 
 
 def read_source(workspace: Workspace, name: str) -> Source | None:
-    """None for a file that is missing, unreadable, behind a link, or not worth parsing."""
+    """Reads a source file. None if it is missing, unreadable, behind a link, or not worth parsing."""
     path = os.path.join(workspace.root, name)
     parent, base = os.path.split(path)
     with (
@@ -86,7 +86,7 @@ def read_source(workspace: Workspace, name: str) -> Source | None:
 
 
 def _is_plain_utf8(data: bytes) -> bool:
-    """A fast check for the usual case, which avoids detecting the encoding."""
+    """Whether the data is UTF-8 with no BOM, CR or NUL: the usual case, which needs no detection."""
     if b"\r" in data or b"\0" in data or data.startswith(codecs.BOM_UTF8):
         return False
     try:

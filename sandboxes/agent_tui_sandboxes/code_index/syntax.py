@@ -138,7 +138,7 @@ def _not_caused_by_macros(language: str, text: bytes, found: list[SyntaxIssue]) 
 
 
 def _is_simple_mistake(issue: SyntaxIssue, lines: list[str]) -> bool:
-    """A statement without its semicolon, or an operator without its operand, with no macro near."""
+    """Whether the error is a missing semicolon or operand, with no macro nearby to explain it."""
     line = lines[issue.line - 1].rstrip()
     if _MACRO.search("\n".join(lines[max(0, issue.line - 2) : issue.last + 1])):
         return False

@@ -55,5 +55,5 @@ class IndexView:
         return self._sources[name]
 
     def read(self, name: str) -> Source | None:
-        """Like `source`, but without caching."""
+        """Reads a source file if the caller may see it. Unlike `source`, it caches nothing."""
         return read_source(self._files.workspace, name) if self.may_show(name) else None
