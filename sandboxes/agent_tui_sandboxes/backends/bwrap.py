@@ -45,7 +45,7 @@ class Bubblewrap:
     def __init__(
         self, workspace: Workspace, profile: SandboxProfile, on_notice: Callable[[str], None] = lambda _: None
     ) -> None:
-        """Raises SandboxUnavailable unless bubblewrap works here. Blocking."""
+        """Sets up the backend, or raises SandboxUnavailable if bubblewrap does not work here. Blocking."""
         if profile.image not in (None, "host"):
             raise SandboxUnavailable(
                 f"bubblewrap cannot run the image {profile.image}. Use Docker, or --image host."
@@ -119,12 +119,12 @@ class Bubblewrap:
         """Nothing to do: the kernel ends a sandbox together with its agent."""
 
     def close(self) -> None:
-        """Nothing is held between launches."""
+        """Does nothing: no resources are held between launches."""
 
 
 @contextmanager
 def _filter_options() -> Iterator[tuple[list[str], list[int]]]:
-    """The options for the system-call filter, and the descriptor that they name."""
+    """Yields bwrap's options for the system-call filter, and the file descriptors to pass to it."""
     if os.uname().machine not in ARCHITECTURES:
         yield [], []
         return

@@ -43,7 +43,7 @@ class LocalSandbox:
         await self._supervisor.get()
 
     async def refresh(self) -> None:
-        """Nothing is hidden from a command on the host."""
+        """Does nothing: no files are hidden from a command on the host."""
 
     async def stop_writers(self) -> None:
         if self._has_run_writers:
@@ -99,7 +99,7 @@ class NoSandbox:
         await self.approved.start()
 
     async def refresh(self) -> None:
-        """Nothing is hidden from a command on the host."""
+        """Does nothing: no files are hidden from a command on the host."""
 
     async def stop_writers(self) -> None:
         await self.approved.stop_writers()

@@ -130,7 +130,7 @@ class Rule(NamedTuple):
 
 
 def fail_with(error: int) -> int:
-    """The action that fails a call. `error` is Linux's number, which differs from `errno`'s on a Mac."""
+    """The seccomp action that makes a call fail. `error` is Linux's number, not `errno`'s on a Mac."""
     return 0x00050000 | error
 
 
@@ -167,7 +167,7 @@ def _step(code: int, operand: int, skip: int = 0) -> bytes:
 
 
 def denial_filter() -> bytes:
-    """The filter for bubblewrap's commands."""
+    """The seccomp filter that denies dangerous system calls to commands under bubblewrap."""
     refuse, absent = fail_with(_EPERM), fail_with(_ENOSYS)
     rules = [
         *(Rule(name, refuse) for name in _REFUSED),

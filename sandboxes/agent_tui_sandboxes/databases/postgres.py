@@ -190,7 +190,7 @@ def refuse_side_effects(connection: Connection, text: str) -> None:
 
 
 def _stored_code(connection: Connection, text: str) -> Iterator[tuple[str, str, str]]:
-    """The stored code that the text may use, directly or indirectly."""
+    """Yields the name, kind and source of the views, functions and such that the SQL may use at any depth."""
     seen = set()
     texts = [text]
     while texts:

@@ -43,7 +43,7 @@ class Docker:
     preamble = ""
 
     def __init__(self, engine: Engine, spec: SandboxSpec) -> None:
-        """Blocking."""
+        """Chooses the image and the resource limits, which asks the engine. Blocking."""
         self._engine = engine
         self._spec = spec
         self._image = choose_image(engine, spec)

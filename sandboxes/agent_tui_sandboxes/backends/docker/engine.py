@@ -120,7 +120,10 @@ def _check_is_local(address: str) -> None:
 
 
 def _explain(failures: dict[str, Exception]) -> str:
-    """The error message. A permission error comes first, since that engine is at least running."""
+    """The message for when no engine can be used.
+
+    A permission error wins: that engine is at least running.
+    """
     for address, error in failures.items():
         if "Permission denied" in str(error):
             return f"You may not use the Docker engine at {address}. {install_hints.permit_engine()}"

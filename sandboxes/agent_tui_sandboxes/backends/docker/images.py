@@ -92,7 +92,7 @@ class Image(Protocol):
     name: str
 
     def obtain(self) -> Iterator[str]:
-        """Makes sure that the engine has it, and yields progress for the user meanwhile. Blocking."""
+        """Imports, pulls or builds the image if needed, and yields progress messages. Blocking."""
 
 
 def choose_image(engine: Engine, spec: SandboxSpec) -> Image:
@@ -194,7 +194,7 @@ class BuiltImage:
         self.name = f"agent-tui-devcontainer:{_digest(str(build.dockerfile))}"
 
     def obtain(self) -> Iterator[str]:
-        """Always builds, and relies on the engine's cache when nothing has changed."""
+        """Builds the image every time, relying on the engine's cache when nothing has changed."""
         yield "Building the devcontainer"
         action = f"build {self._build.dockerfile}"
         with engine_errors(action), self._pack_context() as context:
@@ -231,7 +231,7 @@ class BuiltImage:
 
 
 def _checked(events: Iterable[dict[str, Any]], action: str) -> Iterator[dict[str, Any]]:
-    """Raises on an error event: a failed pull or build still has a successful HTTP status."""
+    """Passes on a pull's or build's events, and raises on an error. The HTTP status does not show one."""
     for event in events:
         if "error" in event:
             raise SandboxUnavailable(f"Docker could not {action}: {event['error']}")

@@ -173,7 +173,10 @@ def _masks(paths: Iterable[Path], shown: Sequence[Mount], runtime: RuntimeFolder
 
 
 def _with_other_spellings(paths: Iterable[Path]) -> Iterator[Path]:
-    """Adds other-case spellings: on a case-insensitive disk shared with a VM, a mount hides only one."""
+    """Yields each path and its upper-, lower- and title-case spellings that name the same file.
+
+    On a case-insensitive disk shared with a VM, a mount hides only one spelling.
+    """
     for path in paths:
         yield path
         for name in {path.name.lower(), path.name.upper(), path.name.title()} - {path.name}:
@@ -204,7 +207,10 @@ def _pins(guards: Sequence[Mount], writable: Sequence[Path]) -> list[Mount]:
 
 
 def _inodes(paths: Iterable[Path]) -> dict[Path, int]:
-    """Skips missing paths, and paths that now lead through a link, whose target must not be mounted."""
+    """The inode number of each path that exists.
+
+    A path that now leads through a link is skipped, as the link's target must not be mounted.
+    """
     found = {}
     for path in paths:
         with suppress(OSError):

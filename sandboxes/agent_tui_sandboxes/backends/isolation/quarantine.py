@@ -35,7 +35,7 @@ def notice(disabled: Collection[Path], workspace: Workspace) -> str:
 
 
 class Quarantine:
-    """Finds and disables such files for one sandbox. Blocking."""
+    """Disables the git settings, hooks and `.agent-tui` folders made in one sandbox. Blocking."""
 
     def __init__(self, workspace: Workspace, state_folder: Path, log: WriteLog | None) -> None:
         self._workspace = workspace
@@ -55,7 +55,10 @@ class Quarantine:
             self._save()
 
     def sweep(self, may_walk: bool = True) -> list[Path]:
-        """Disables what is unsafe, and returns the new names. Without a write log it walks the workspace."""
+        """Disables the unsafe files that commands have made, and returns their new names.
+
+        Without a complete write log it searches the whole workspace, if `may_walk` allows.
+        """
         with self._lock:
             if self._protected is None:
                 return []

@@ -32,12 +32,12 @@ _PLACEHOLDER = "# agent-tui hides this file from commands. The user can open it 
 
 
 class RuntimeFolder:
-    """A temporary folder with those files, removed when the sandbox closes."""
+    """A temporary folder with the files that a sandbox needs on the host, removed when it closes."""
 
     def __init__(
         self, state_folder: Path, user: tuple[int, int], git: GitPreferences, on_stale: Callable[[Path], None]
     ) -> None:
-        """`on_stale` gets each folder that a killed agent left behind, before it is removed."""
+        """Creates the folder, and removes any that a killed agent left, calling `on_stale` on each first."""
         parent = state_folder / "running"
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _locked(parent, fcntl.LOCK_EX):
@@ -72,7 +72,7 @@ class RuntimeFolder:
 
 
 def _settings(uid: int, gid: int, git: GitPreferences) -> dict[str, str]:
-    """Files for /etc. Many programs fail when their user or their host has no name."""
+    """The files for the sandbox's /etc, by name. Many programs fail if their user or host has no name."""
     name = "user" if uid else "root"
     return {
         "passwd": f"{name}:x:{uid}:{gid}::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",

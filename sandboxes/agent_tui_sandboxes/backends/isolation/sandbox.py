@@ -29,7 +29,7 @@ _MOUNTS_CHANGED = (
 
 @dataclass(frozen=True)
 class _SweptProcess:
-    """A process after whose end the quarantine is checked."""
+    """A process that, when it ends, has `Quarantine` disable any unsafe files that it made."""
 
     process: Process
     sweep: Callable[[], Awaitable[None]]

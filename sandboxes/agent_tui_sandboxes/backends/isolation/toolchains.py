@@ -78,7 +78,7 @@ def _in_worktree(entries: list[Path], workspace: Workspace) -> list[Path]:
 
 
 def _is_windows_drive(path: Path) -> bool:
-    """WSL adds Windows' own PATH, whose programs cannot run in a sandbox."""
+    """Whether the path is on a Windows drive. WSL adds those to PATH, but they cannot run in a sandbox."""
     return len(path.parts) > 2 and path.parts[1] == "mnt" and len(path.parts[2]) == 1
 
 

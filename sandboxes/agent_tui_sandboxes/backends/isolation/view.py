@@ -70,7 +70,7 @@ class SandboxView:
         return [Mount(folder, tracker.FOLDER), Mount(writes.path, tracker.LOG, writable=True)]
 
     def preamble(self) -> str:
-        """Shell text that sets the variables."""
+        """Shell text that sets the sandbox's environment variables."""
         network = self._spec.network.variables if self._spec.network else {}
         # An image may lack the user's locale.
         locale = {"LANG": "C.UTF-8"} if self._backend.image else locale_variables()
