@@ -17,7 +17,7 @@ def explained(path: Path) -> AbstractContextManager[None]:
 
 
 def open_database(path: Path) -> sqlite3.Connection:
-    """Creates or migrates the file if need be. Outside a `BEGIN`, each statement commits by itself."""
+    """Opens the SQLite file, creating or migrating it if needed. Statements outside a `BEGIN` autocommit."""
     with explained(path), ExitStack() as on_failure:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():

@@ -116,7 +116,10 @@ class ContentCache:
         return entry
 
     def _from_git(self, folder: int, name: str, path: str, found: os.stat_result) -> str | None:
-        """The file's blob, if git has exactly this content. It is read only if the index is in doubt."""
+        """The id of git's blob with exactly this file's content, if it has one.
+
+        The file is read only if git's index cannot confirm that it is unchanged.
+        """
         if self.git is None:
             return None
         blob, is_vouched = self.git.blob_of(path, found)

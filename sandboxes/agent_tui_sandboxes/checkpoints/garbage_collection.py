@@ -129,7 +129,7 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
 
 
 def _trim_pack_sets(objects: ObjectStore, kept: set[str]) -> None:
-    """Removes the sets that nothing uses, also unfinished ones, and unlists the others' unused objects."""
+    """Deletes unused and unfinished pack sets, and drops the unused objects from the others."""
     unused = set(objects.packs.folder.glob("*/"))
     for pack_set in objects.packs:
         if needed := kept & pack_set.sizes.keys():
@@ -142,7 +142,7 @@ def _trim_pack_sets(objects: ObjectStore, kept: set[str]) -> None:
 
 
 def _own_bytes(folder: Path) -> int:
-    """The size of the files that share their space with no other."""
+    """The total size of the files in a folder that have no other hard link."""
     with suppress(FileNotFoundError):  # another process is repacking
         files = (file.stat() for file in folder.rglob("*") if file.is_file())
         return sum(found.st_size for found in files if found.st_nlink == 1)

@@ -68,7 +68,7 @@ def _is_worthwhile(sizes: Collection[int]) -> bool:
 
 
 class _Index:
-    """A repository's index, which vouches for files by absolute path. Raises GitError, OSError."""
+    """A repository's index, used to confirm that files are unchanged. Raises GitError, OSError."""
 
     def __init__(self, workspace: Workspace, layout: GitLayout) -> None:
         self._top = str(layout.root)
@@ -116,7 +116,7 @@ class _Index:
 
 
 class _NewSet:
-    """A pack set in the making. It counts for nothing until it has a manifest. Raises GitError, OSError."""
+    """A pack set that is being built. It is ignored until it has a manifest. Raises GitError, OSError."""
 
     def __init__(self, objects: ObjectStore, program: str) -> None:
         self._objects = objects
@@ -167,7 +167,10 @@ class _NewSet:
         shutil.rmtree(alternates.parent)
 
     def publish(self, sizes: dict[str, int], source: Path | None = None) -> None:
-        """`source`: where the files were linked from."""
+        """Writes the manifest, which adds the set to the store.
+
+        `source`: where its files were linked from.
+        """
         for item in self.loose - sizes.keys():
             os.unlink(loose_path(self.folder, item))
         loose = {item: os.stat(loose_path(self.folder, item)).st_size for item in self.loose & sizes.keys()}
@@ -225,7 +228,7 @@ class _Repository:
         self._verified: Future[None] | None = None
 
     def open(self) -> None:
-        """Finds which of the index's blobs are there. They are linked first, as `git gc` may be running."""
+        """Finds which of the index's blobs exist. They are linked first, as `git gc` may be running."""
         new = {}
         for blob, found in self.index.entries.values():
             if pack_set := self._objects.packs.holding(blob):
@@ -239,7 +242,10 @@ class _Repository:
         self.sizes.update((blob, int(size)) for blob, size in re.findall(r"(\w{40}) blob (\d+)\n", answers))
 
     def _link(self, ids: Collection[str]) -> StoreGit | None:
-        """None if the blobs must be copied: they are on another disk, or partly another repository's."""
+        """Hard-links the repository's objects into a new pack set, and returns a git that reads them.
+
+        None if they must be copied instead: they are on another disk, or partly another repository's.
+        """
         if (self._source / "info" / "alternates").exists():
             return None
         self._links = _NewSet(self._objects, self._program)
@@ -265,10 +271,10 @@ class _Repository:
 
 
 class GitObjects:
-    """What git knows, during one scan. No blob that it names is safe until `keep` has returned True.
+    """Supplies one scan with the blobs that git already has. None is safe until `keep` returns True.
 
-    It also collects the scan's trees, since one pack is far quicker to write than a file for each.
-    `is_new`: the workspace has not been scanned before. Otherwise git is asked only if much has changed.
+    It also collects the scan's trees, since one pack is far quicker to write than a file for each. `is_new`:
+    the workspace has not been scanned before. Otherwise git is asked only if much has changed.
     """
 
     def __init__(self, objects: ObjectStore, workspace: Workspace, is_new: bool) -> None:
@@ -282,7 +288,10 @@ class GitObjects:
         self._trees: dict[str, tuple[str, bytes]] = {}
 
     def add(self, layout: GitLayout) -> None:
-        """Adds a root's repository or one of its submodules. A command may have written any other's index."""
+        """Adds a repository as a source of blobs, if it is a workspace root's or one of its submodules.
+
+        Any other is ignored, since a command may have written its index.
+        """
         roots = filter(None, map(GitLayout.at, self._workspace.roots))
         if any(layout.git_dir.is_relative_to(root.common_dir) for root in roots):
             self._waiting.append(layout)
@@ -305,7 +314,7 @@ class GitObjects:
         return found.st_size in self._large_sizes
 
     def blob_of(self, path: str, found: os.stat_result) -> tuple[str, bool]:
-        """The blob that a regular file may equal, or "", and whether the index vouches that it does."""
+        """The id of the blob that a file may equal, or "", and whether git's index confirms that it does."""
         if self._waiting:
             self._patience -= found.st_size + _FILE_COST
             self._open_waiting()
@@ -358,7 +367,10 @@ class GitObjects:
 
 
 def keep_only(objects: ObjectStore, pack_set: PackSet, kept: Collection[str]) -> None:
-    """Erases a set's other objects. In a pack that the repository has too, they only stop counting."""
+    """Drops all but the `kept` objects from a pack set.
+
+    Those in a pack that is shared with the user's repository stay on disk, but leave the manifest.
+    """
     manifest = pack_set.manifest
     sizes = {item: size for item, size in pack_set.sizes.items() if item in kept}
     loose = {item: size for item, size in manifest.loose.items() if item in sizes}

@@ -214,7 +214,7 @@ class ObjectStore:
         return self.packs.holding(object_id)
 
     def add_pack_set(self, folder: Path, manifest: Manifest) -> None:
-        """Makes the objects in the manifest count as stored, and no others in the folder."""
+        """Adds a pack set by writing its manifest. Only the objects listed there count as stored."""
         write_whole(folder / MANIFEST, manifest.encode())
         files = islice(folder.rglob("*"), _FLUSHED_SINGLY)  # with any more, the whole file system is flushed
         self._unflushed += map(str, (*files, folder, folder.parent))

@@ -1,4 +1,4 @@
-"""The part of the checkpoint store that git reads for us: folders of packs, under `packs/`. Blocking.
+"""Pack sets: folders of git packs in the checkpoint store's `packs/`, read by running git. Blocking.
 
 A set may share its files with the user's repository, and so contain their history and stashes. Only the
 objects in its manifest count as stored, so nothing else can reach a checkpoint, an export or a backup.
@@ -92,7 +92,7 @@ def id_lines(ids: Iterable[str]) -> bytes:
 
 
 class PackSet:
-    """Reads one set. The caller checks what it reads against the id.
+    """Reads the objects in one folder of git packs. The caller must check each against its id.
 
     Raises ValueError for a damaged manifest.
     """
@@ -108,7 +108,7 @@ class PackSet:
         self._reader: subprocess.Popen[bytes] | None = None
 
     def _undamaged(self) -> dict[str, int]:
-        """Leaves out the objects in files that were cut or overwritten, so that they are stored again."""
+        """The size of each intact object, by id. Those in damaged files are left out, to be stored again."""
         _, sizes, packs, loose, _ = self.manifest
         if any(pack_checksum(self.folder / "pack" / name) != checksum for name, checksum in packs.items()):
             sizes = {item: size for item, size in sizes.items() if item in loose}
@@ -124,7 +124,7 @@ class PackSet:
 
     @property
     def is_orphaned(self) -> bool:
-        """Whether the repository has dropped one of the packs, which now takes space for our sake alone."""
+        """Whether the user's repository has deleted one of the shared packs, so only we keep it on disk."""
         source, packs = self.manifest.source, self.manifest.packs
         return bool(source) and not all(os.path.exists(f"{source}/pack/{name}") for name in packs)
 
@@ -139,7 +139,7 @@ class PackSet:
                 yield block
 
     def _read(self, object_id: str) -> bytes:
-        """Asks a git that keeps running, since starting one takes a hundred times as long."""
+        """Reads an object through a long-lived git process: starting one takes a hundred times as long."""
         with self._lock:
             if self._reader is None or self._reader.poll() is not None:
                 self._reader = self.git.start("cat-file", "--batch=%(objectsize)")

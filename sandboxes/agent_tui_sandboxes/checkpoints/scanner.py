@@ -216,7 +216,7 @@ class Scanner:
         self._store(folder)
 
     def _changed(self, folder: _Folder, descriptor: int, names: Iterable[str]) -> Iterator[str]:
-        """Leaves out the ordinary files that are as they were. A full scan spends most of its time here."""
+        """Yields the names to scan, skipping unchanged ordinary files. A full scan spends most time here."""
         entries, path, unchanged = folder.entries, folder.path, self.contents.unchanged
         for name in names:
             known = entries.get(name)

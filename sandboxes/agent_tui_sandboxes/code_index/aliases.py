@@ -52,7 +52,7 @@ def family(path: str) -> str | None:
 
 @lru_cache(MAX_FILES)
 def module_of(path: str) -> Parts:
-    """`src/shop/__init__.py` and `shop.ts` both give ("shop",)."""
+    """The module name of a path, in parts: `src/shop/__init__.py` and `shop.ts` both give ("shop",)."""
     *folders, name = path.replace("-", "_").split("/")
     name = posixpath.splitext(name)[0].removesuffix(".d")
     is_folder = name in _ENTRY_FILES or path.endswith(".go")
@@ -69,11 +69,11 @@ class Resolver:
         self._seen: set[tuple[str, Parts]] = set()
 
     def named(self, name: str) -> list[tuple[str, Alias]]:
-        """The aliases that give this name to something that has another."""
+        """The aliases called `name` that rename something, as `import x as name` does, with their files."""
         return [it for it in self._where("name = ?", name) if _renames(it[1])]
 
     def target(self, path: str, alias: Alias) -> list[Definition]:
-        """The definitions that an alias stands for. None if they are outside the index."""
+        """The definitions that an alias stands for. Empty if they are outside the index."""
         self._seen.clear()
         return self._follow(path, alias, ())
 
@@ -119,7 +119,10 @@ class Resolver:
         return ((path, it) for path, content in self._view.shown(by_content) for it in by_content[content])
 
     def _look_up(self, path: str, parts: Parts, is_outside: bool = False) -> list[Definition]:
-        """With `is_outside`, only what another file would get by importing this one."""
+        """The definitions that a dotted name refers to in a file.
+
+        With `is_outside`, only what another file would get by importing this one.
+        """
         if (path, parts) in self._seen or len(self._seen) > _MAX_STEPS or not self._view.may_show(path):
             return []
         self._seen.add((path, parts))
@@ -154,7 +157,7 @@ class Resolver:
         return self._look_up(path, parts)
 
     def _imported(self, path: str, module: str, parts: Parts) -> list[Definition]:
-        """The first parts may name modules inside the module."""
+        """The definitions of a dotted name imported from `module`. Its first parts may be submodules."""
         for count in range(len(parts)):
             for file in self._files(path, module, parts[:count]):
                 if found := self._look_up(file, parts[count:], is_outside=True):

@@ -116,7 +116,7 @@ class Cache:
         return [(row[0], Symbol(*row[1:])) for row in rows]
 
     def aliases(self, condition: str, *values: Any) -> list[tuple[int, Alias]]:
-        """The condition can use `last`, the last part of the target."""
+        """The aliases that meet a SQL condition, with their content ids. `last` is a target's last part."""
         rows = self.rows(f"SELECT * FROM aliases WHERE {condition}", *values)
         return [(row[0], Alias(*row[2:])) for row in rows]
 

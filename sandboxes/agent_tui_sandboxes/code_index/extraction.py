@@ -160,7 +160,7 @@ def extract(language: str, text: bytes) -> Facts:
 
 
 def _alias(captures: dict[str, list[Node]], settings: Mapping[str, str | None], text: bytes) -> Alias | None:
-    """None if the target is an expression rather than a name."""
+    """Builds an alias from a query's match. None if the target is an expression rather than a name."""
     (node,) = captures.get("alias") or captures["assigned"]
     name = settings.get("alias") or _text(node, text)
     target = settings.get("target") or ""
@@ -183,7 +183,7 @@ def _text(node: Node, text: bytes) -> str:
 
 
 def _dotted(name: str) -> str:
-    """`shop::Basket<T>` gives `shop.Basket`."""
+    """A qualified name with dots and no type arguments: `shop::Basket<T>` gives `shop.Basket`."""
     if name.isidentifier():
         return name
     if name.endswith((">", "]")):

@@ -160,7 +160,7 @@ class CodeIndex:
         self.has_saved_map = True
 
     def _stop_if_paused(self) -> None:
-        """For work that no query needs, and so must not keep one waiting."""
+        """Raises `Paused` if the index is paused or stopped, to end work that no query needs."""
         if self._builder.is_paused or self._builder.is_stopped:
             raise Paused
 

@@ -168,7 +168,10 @@ def _definitions(
 
 
 def _qualified(resolver: Resolver, found: list[Definition], name: str, owners: list[str]) -> list[Definition]:
-    """A qualifier is a class or the like, or else a module, which is a part of the path."""
+    """Narrows the definitions to those that fit a qualifier, like `Basket` in `Basket.add`.
+
+    A qualifier is a class or the like, or else a module, which is a part of the path.
+    """
     members = [it for it in found if it.symbol.owner.rpartition(".")[2] == owners[-1]]
     in_path = [it for it in found if owners[-1] in re.split("[/.]", it.path)]
     if exported := resolver.exported(owners, name):

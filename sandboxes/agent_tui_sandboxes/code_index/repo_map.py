@@ -38,7 +38,7 @@ def repository_map(view: IndexView, max_bytes: int) -> str:
 
 
 def ranked_definitions(view: IndexView, check: Callable[[], None] = lambda: None) -> Iterator[Item]:
-    """The most used first. `check` is called often, and may raise to stop the work.
+    """The definitions for the map, the most used first. `check` is called often, and may raise to stop.
 
     Tests, examples and vendored code are listed only where there is nothing else.
     """
@@ -62,7 +62,7 @@ def ranked_definitions(view: IndexView, check: Callable[[], None] = lambda: None
 
 
 def _written_by_hand(view: IndexView) -> dict[int, str]:
-    """A path for each content, less generated files and JavaScript that has a TypeScript source."""
+    """A path for each content id, leaving out generated files and JavaScript compiled from TypeScript."""
     files = [file for file in view.ranked(view.names) if file[1] not in view.generated]
     sources = {module_of(path) for path, _ in files if path.endswith((".ts", ".tsx")) and ".d." not in path}
     paths: dict[int, str] = {}
@@ -86,7 +86,7 @@ def _definitions(view: IndexView, contents: list[int]) -> dict[str, dict[int, st
 def _votes(
     view: IndexView, defined: dict[str, dict[int, str]], paths: dict[int, str], check: Callable[[], None]
 ) -> dict[tuple[str, int], float]:
-    """Each file votes for the definitions that it seems to use. The more it uses, the less each counts."""
+    """Scores each definition by the files that seem to use it. A file that uses many counts less for each."""
     votes: dict[tuple[str, int], float] = defaultdict(float)
     modules = {content: module_of(path) for content, path in paths.items()}
     families = {content: family(path) for content, path in paths.items()}

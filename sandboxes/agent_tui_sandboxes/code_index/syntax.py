@@ -90,7 +90,7 @@ def _python_excerpt(old: Source, new: Source) -> Source | None:
 
 
 def _definitions_around(lines: list[str], edited: range, within: range, indent: str) -> range:
-    """From the last unchanged start of a definition before the edit, to the first one after it."""
+    """The range of lines that covers the whole definitions which an edit touched."""
     openings = tuple(indent + word for word in ("def ", "async def ", "class ", "@"))
 
     def is_start(at: int) -> bool:

@@ -221,7 +221,7 @@ class Tracker:
         return b""
 
     def would_be_lost(self, path: bytes) -> bool:
-        """Whether someone else has saved it since the last checkpoint, and it is too large to copy."""
+        """Whether a write would destroy someone else's change: one in no checkpoint, and too big to copy."""
         if path in self.pending or self.tracked_name(path) != path:
             return False
         stamp, changed_at, found = look(path)
