@@ -223,7 +223,7 @@ class Resolver:
         return sorted(same_kind, key=lambda it: (-len(posixpath.commonprefix([path, it])), ".d." in it, it))
 
     def _is_in_package(self, path: str, depth: int) -> bool:
-        """`import json` does not mean `flask/json.py`."""
+        """Whether the module is inside a Python package: `import json` cannot mean `flask/json.py`."""
         above = path.removesuffix("/__init__.py").split("/")[:-depth]
         return bool(above) and "/".join([*above, "__init__.py"]) in self._contents
 
