@@ -195,6 +195,7 @@ async def open_tool_environment(
         profile,
         network=gateway,
         find_hidden=secrets.find,
+        find_protected=secrets.protected_names,
         find_unsaved=protection.mounts,
         private=private,
         on_progress=callbacks.on_progress,

@@ -103,6 +103,8 @@ class SandboxSpec:
     network: Network | None = None
     # Returns the secret files in the given folders, which are about to be mounted. It may block.
     find_hidden: Callable[[Sequence[Path]], Sequence[Path]] = lambda _: ()
+    # Returns each `.git` and `.agent-tui` that `find_hidden` has just seen. Without it, the sandbox looks.
+    find_protected: Callable[[], Sequence[Path]] | None = field(default=None, kw_only=True)
     private: Sequence[Path] = ()  # our own config and data: never visible, even under a mounted folder
     on_progress: Callable[[str], None] = _ignore  # for the user, such as an image's download; "" clears it
     on_notice: Callable[[str], None] = _ignore  # for the user and the model, such as a replaced container

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..git.layout import GitLayout
-from ..workspace import Workspace
+from ..workspace import PROTECTED_NAMES, Workspace
 from . import git_sources
 from .changed_files import ChangedFiles, Identity, files_under, identity_of
 from .detection import (
@@ -74,6 +74,7 @@ class SecretFiles:
         self._candidates: set[Path] = set()  # with a secret's name or content: looked at in every scan
         self._recheck: set[str] = set()  # files that no longer match git's index
         self._denied_files: set[Path] = set()
+        self._protected_names: set[Path] = set()
         self._written: set[int] = set()
         # A secret stays one under another name: a hard link, a link's target, a folder that was moved.
         self._known: dict[Identity, Path] = {}
@@ -118,6 +119,11 @@ class SecretFiles:
             self._scan()
             return sorted(path for path in list(self._candidates) if self._judge(path).is_secret)
 
+    def protected_names(self) -> list[Path]:
+        """Each `.git` and `.agent-tui` as of the last scan, which spares a sandbox a walk of its own."""
+        with self._lock:
+            return sorted(filter(os.path.lexists, self._protected_names))
+
     def refresh(self) -> None:
         """Scans for new secrets and passes them to `on_values`.
 
@@ -153,6 +159,8 @@ class SecretFiles:
         named, others = [], []
         for path in paths:
             shown = path.removeprefix(prefix)
+            if path.rpartition("/")[2].lower() in PROTECTED_NAMES:
+                self._protected_names.add(Path(path))
             if path.endswith("/.git"):
                 self._repositories.update(filter(None, [GitLayout.at(Path(path).parent)]))
             elif self._denied(shown):

@@ -49,8 +49,9 @@ class TrackedFiles:
 
     def is_unchanged(self, path: str) -> bool:
         """Whether the file was tracked and unmodified when its index was last read."""
-        if any(path in index.unchanged for index in self._indexes.values()):
-            return True
+        for index in self._indexes.values():  # quicker than `any`, and this runs for every file
+            if path in index.unchanged:
+                return True
         layout = self._layout_of(os.path.dirname(path))
         return layout is not None and path in self._indexes[layout].unchanged
 

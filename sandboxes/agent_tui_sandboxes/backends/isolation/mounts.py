@@ -68,7 +68,7 @@ def plan_mounts(
     read_only: bool,
     system: Sequence[Mount] = (),
 ) -> MountPlan:
-    """Plans the mounts. Every target exists already. Blocking: it walks the workspace.
+    """Plans the mounts. Every target exists already. Blocking.
 
     `volumes` replace folders of the workspace. `system` is mounted by the caller, and private paths in it are
     hidden too.
@@ -79,7 +79,7 @@ def plan_mounts(
     shown += profile_mounts(spec)
     writable = [mount.target for mount in shown if mount.writable]
     secrets = spec.find_hidden(list(dict.fromkeys(mount.source for mount in shown)))
-    protected = _protected_paths(spec.workspace, writable)
+    protected = _protected_paths(spec, writable)
 
     guards = [Mount.in_place(path) for path in protected if not (read_only and is_inside(path, writable))]
     covers = [*volumes, *_masks(_existing(private, writable), [*system, *shown], runtime)]
@@ -128,10 +128,11 @@ def _leaves_by_a_link(path: Path, workspace: Workspace) -> bool:
     return any(is_inside(link.parent.resolve(), workspace.roots) for link in links)
 
 
-def _protected_paths(workspace: Workspace, writable: Sequence[Path]) -> list[Path]:
+def _protected_paths(spec: SandboxSpec, writable: Sequence[Path]) -> list[Path]:
     """Each `.git` and `.agent-tui`, and the git folders that they point to."""
-    paths = git_folders(workspace)
-    for marker in find_protected_names(outermost(workspace.roots)):
+    paths = git_folders(spec.workspace)
+    roots = outermost(spec.workspace.roots)
+    for marker in spec.find_protected() if spec.find_protected else find_protected_names(roots):
         target = Path(os.path.realpath(marker))
         # A link that leads out of the workspace must not bring its target in.
         if target.exists() and is_inside(target, writable):
