@@ -121,6 +121,7 @@ def main():
     chance = random.Random(arguments.seed)
     # Loaded once, ahead of the forks.
     import_module("agent_tui.wiring.engine")
+    import_module("agent_tui.wiring.extensions")
     lookup(DEFAULTS["model"])
     totals = Counter()
     with tempfile.TemporaryDirectory() as folder:

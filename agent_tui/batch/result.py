@@ -1,10 +1,9 @@
 """Builds the result object of a run, which `--output json` prints and other front ends return."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_tui.core.budgets import uses_a_step
-from agent_tui.core.engine import Engine
 from agent_tui.core.totals import answer_of, this_turn, warning_of
 from agent_tui.extensions.checks.changed_tests import changed_tests
 from agent_tui_sessions.events import (
@@ -20,8 +19,11 @@ from agent_tui_sessions.events import (
 from agent_tui_sessions.records import Status
 from agent_tui_sessions.state import total
 
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
 
-def result_of(engine: Engine, status: Status | None = None, after_seq: int | None = None) -> dict[str, Any]:
+
+def result_of(engine: "Engine", status: Status | None = None, after_seq: int | None = None) -> dict[str, Any]:
     """Builds a run's result object.
 
     Counts and lists cover the events since the engine opened, or after `after_seq`. What was verified covers
@@ -59,13 +61,13 @@ def totals(events: Sequence[Event]) -> dict[str, Any]:
     }
 
 
-def is_unchecked(engine: Engine) -> bool:
+def is_unchecked(engine: "Engine") -> bool:
     """Whether there is a check that the last turn has not passed."""
     check = _check(engine, "done", this_turn(engine.state))
     return check is not None and not check["passed"]
 
 
-def _check(engine: Engine, status: Status, turn: Sequence[Event]) -> dict[str, Any] | None:
+def _check(engine: "Engine", status: Status, turn: Sequence[Event]) -> dict[str, Any] | None:
     if engine.settings.check is None:
         return None
     command = engine.redactor.redact(engine.settings.check)

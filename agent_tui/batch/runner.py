@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from agent_tui.core.driver import Follower, drive
-from agent_tui.core.engine import Engine
 from agent_tui.core.event_text import changed_tests_warning
 from agent_tui.errors import UsageError
 from agent_tui.util import garbage_collector
@@ -22,15 +21,18 @@ from agent_tui_sessions.records import Answer, Status
 from .progress import report, say, write
 from .result import is_unchecked, result_of
 
+if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
+
 EXIT_CODES: dict[Status, int] = {"done": 0, "failed": 1, "paused": 3, "limit": 4, "check_failed": 5}
 
 
 class RunObserver(Protocol):
     """Is told of a run's start and result before the result is printed, since printing may fail."""
 
-    def opened(self, engine: Engine) -> None: ...
+    def opened(self, engine: "Engine") -> None: ...
 
-    def finished(self, engine: Engine, result: Mapping[str, Any]) -> None: ...
+    def finished(self, engine: "Engine", result: Mapping[str, Any]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Job:
     observer: RunObserver | None = None
 
 
-async def run_batch(opening: Callable[[], Awaitable[Engine]], job: Job) -> int:
+async def run_batch(opening: Callable[[], Awaitable["Engine"]], job: Job) -> int:
     """Runs a headless job, prints its result, and returns the exit code."""
     engine = await opening()
     caught = catch_signals(engine.cancel)
@@ -75,7 +77,7 @@ def exit_code(status: Status, caught: Sequence[int]) -> int:
 
 
 async def run_job(
-    engine: Engine, job: Job, *followers: Follower, attempt: int | None = None
+    engine: "Engine", job: Job, *followers: Follower, attempt: int | None = None
 ) -> dict[str, Any]:
     """Runs the job while reporting on it, closes the engine, and returns the result object."""
     if job.observer:
@@ -99,7 +101,7 @@ def summary(result: Mapping[str, Any]) -> str:
     return " · ".join([*parts, f"session {result['session']}"])
 
 
-def _begin(engine: Engine, job: Job) -> None:
+def _begin(engine: "Engine", job: Job) -> None:
     if job.approve is not None:
         _answer_request(engine, job, job.approve)
     elif job.prompt is not None:
@@ -110,7 +112,7 @@ def _begin(engine: Engine, job: Job) -> None:
         say(f"Session {engine.id} has nothing unfinished. Give a prompt to go on with it.")
 
 
-def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
+def _answer_request(engine: "Engine", job: Job, approved: bool) -> None:
     """Approves or rejects the call that a resumed session is waiting on.
 
     The job's prompt is a rejection's reason, the reply to a question, or a message after an approved call.
@@ -128,7 +130,7 @@ def _answer_request(engine: Engine, job: Job, approved: bool) -> None:
         engine.send(job.prompt, job.files)
 
 
-def _print_result(engine: Engine, result: dict[str, Any], job: Job) -> None:
+def _print_result(engine: "Engine", result: dict[str, Any], job: Job) -> None:
     if engine.settings.output != "text":
         write(sys.stdout, json.dumps(result))
     elif result["answer"]:

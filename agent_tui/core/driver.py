@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
-from .engine import Engine
 from .event_bus import Item
+
+if TYPE_CHECKING:
+    from .engine import Engine
 
 Follower = Callable[[AsyncIterator[Item]], Coroutine[None, None, None]]
 
 
 @asynccontextmanager
-async def drive(engine: Engine, *followers: Follower) -> AsyncIterator[None]:
+async def drive(engine: "Engine", *followers: Follower) -> AsyncIterator[None]:
     """Start the work inside the block. Leaving it waits for the turn to end, and closes the engine.
 
     Each follower reads the events and signals until then. One that fails cancels the turn, and its error

@@ -3,7 +3,9 @@
 import asyncio
 import subprocess
 import threading
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,21 +15,19 @@ from agent_tui.config.settings import Settings
 from agent_tui.core.approvals import Approvals
 from agent_tui.core.budgets import Budgets, BudgetUse
 from agent_tui.core.egress import Egress
-from agent_tui.core.engine import Engine
 from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Parts
 from agent_tui.core.inbox import Inbox
-from agent_tui.core.model_calls import ModelCaller
 from agent_tui.core.model_selection import select_models
 from agent_tui.core.signals import Notice, Progress
-from agent_tui.extensions.subagents.extension import SubAgents
+from agent_tui.core.tool_environment import ToolEnvironment
 from agent_tui.history.checkpoint_storage import fetch_shared_files, share_new_checkpoints
 from agent_tui.models.protocol import Model
-from agent_tui.telemetry.extension import LogExtension, TraceExtension
 from agent_tui.util import logs
 from agent_tui.util.text import one_line
 from agent_tui_sandboxes.backends.local import NoSandbox
 from agent_tui_sandboxes.checkpoints.snapshots import Checkpoints
+from agent_tui_sandboxes.errors import SandboxError
 from agent_tui_sandboxes.git.host_git import host_path
 from agent_tui_sandboxes.rules.grants import Grants
 from agent_tui_sandboxes.shell.environment import user_environment
@@ -35,7 +35,6 @@ from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Configured, Note
 from agent_tui_sessions.journal import Journal
 
-from .extensions import FOR_THE_MAIN_AGENT, build_loop, open_child
 from .tool_environment import (
     Callbacks,
     Locations,
@@ -46,6 +45,7 @@ from .tool_environment import (
 )
 
 if TYPE_CHECKING:
+    from agent_tui.core.engine import Engine
     from agent_tui.history.undo import History
 
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
@@ -58,13 +58,13 @@ async def build_engine(
     journal: Journal,
     model: Model,
     sandbox_optional: bool = False,
-) -> Engine:
+) -> "Engine":
     """Builds the engine; front ends use `Launcher.open` instead. `folder` holds the project's state."""
     with logs.in_session(journal.id):
         return await _build(config, workspace, folder, journal, model, sandbox_optional)
 
 
-def history_of(engine: Engine) -> "History":
+def history_of(engine: "Engine") -> "History":
     """Undo, redo, rewind and fork for an open session."""
     from agent_tui.history.undo import History
 
@@ -74,7 +74,7 @@ def history_of(engine: Engine) -> "History":
 
 async def _build(
     config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model, sandbox_optional: bool
-) -> Engine:
+) -> "Engine":
     settings = config.settings
     logs.start(debug=settings.debug)
     journal.profile = settings.profile
@@ -107,12 +107,16 @@ async def _build(
     if isinstance(tool_env.sandbox, NoSandbox):
         bus.publish(Notice(no_sandbox_notice(tool_env.sandbox.hints, settings, journal.state.configured)))
 
+    await _load_the_rest(tool_env, read_only=settings.mode == "plan")
+    from agent_tui.core.engine import Engine
+    from agent_tui.core.model_calls import ModelCaller
+
+    from .extensions import build_main_loop
+
     budgets = Budgets(settings, journal, bus, partial(run_alert, config, workspace, bus))
     caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
     parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
-    parts.extensions.extend([LogExtension(parts), TraceExtension(parts)])
-    sub_agents = SubAgents(parts, partial(open_child, parts, model, selection))
-    loop = build_loop(parts, sub_agents, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
+    loop = build_main_loop(parts, selection)
     # A rule may name a tool that is switched off here, or one that an MCP server brings later.
     for rule in policy.unknown_tools([*tool_env.registry.names, "web_search", "browse"]):
         if not rule.startswith("mcp__"):
@@ -124,6 +128,25 @@ async def _build(
     except BaseException:
         await parts.close()  # the engine writes as it opens, and the store may fail
         raise
+
+
+async def _load_the_rest(tool_env: ToolEnvironment, read_only: bool) -> None:
+    """Imports the loop and the extensions, while a sandbox that starts quickly gets under way."""
+
+    async def start() -> None:
+        with suppress(SandboxError):  # `Startup` tries again, and reports it
+            await tool_env.sandbox.start(read_only=read_only)
+
+    is_quick = tool_env.sandbox.isolated and not tool_env.starts_slowly
+    starting = asyncio.create_task(start()) if is_quick else None
+    try:
+        await asyncio.to_thread(import_module, "agent_tui.wiring.extensions")
+    except BaseException:
+        await tool_env.close()
+        raise
+    finally:
+        if starting:
+            starting.cancel()  # only the wait: the start goes on, and `Startup` joins it
 
 
 def _locations(workspace: Workspace, folder: Path, journal: Journal) -> Locations:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_tui.core.approvals import ChildApprovals
@@ -26,10 +27,11 @@ from agent_tui.extensions.memory.extension import MemoryExtension
 from agent_tui.extensions.planning.extension import PlanningExtension
 from agent_tui.extensions.plugins import Plugins
 from agent_tui.extensions.small_models.extension import SmallModels
-from agent_tui.extensions.subagents.extension import RolePrompt
+from agent_tui.extensions.subagents.extension import RolePrompt, SubAgents
 from agent_tui.extensions.tool_usage import ToolUsage
 from agent_tui.extensions.web.extension import WebAccess
 from agent_tui.models.protocol import Model
+from agent_tui.telemetry.extension import LogExtension, TraceExtension
 from agent_tui_sessions.journal import NestedJournal
 from agent_tui_tools.registry import Registry
 
@@ -50,6 +52,12 @@ FOR_EVERY_AGENT: tuple[type[Extension], ...] = (
     SmallModels,
 )
 FOR_THE_MAIN_AGENT: tuple[type[Extension], ...] = (PlanningExtension, CustomTools, Checks)
+
+
+def build_main_loop(parts: Parts, selection: ModelSelection) -> Loop:
+    parts.extensions.extend([LogExtension(parts), TraceExtension(parts)])
+    sub_agents = SubAgents(parts, partial(open_child, parts, parts.model, selection))
+    return build_loop(parts, sub_agents, *(kind(parts) for kind in FOR_THE_MAIN_AGENT))
 
 
 def build_loop(parts: Parts, *own: Extension) -> Loop:

@@ -29,11 +29,13 @@ class SandboxView:
     """Prepares the mounts and variables for both instances of an isolated sandbox."""
 
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
+        """Blocking."""
         self._spec = spec
         self._backend = backend
         self._lock = threading.Lock()
         image = backend.image
         self.dependencies = Dependencies(spec.workspace.root, spec.state_folder, image) if image else None
+        self._toolchains = Toolchains([], {}, None) if image else find_toolchains(spec.workspace)
 
     @cached_property
     def runtime(self) -> RuntimeFolder:
@@ -87,10 +89,6 @@ class SandboxView:
         with self._lock:
             if runtime := vars(self).pop("runtime", None):
                 runtime.remove()
-
-    @cached_property
-    def _toolchains(self) -> Toolchains:
-        return Toolchains([], {}, None) if self._backend.image else find_toolchains(self._spec.workspace)
 
     def _ignore_file(self, secrets: Collection[Path]) -> Mount:
         """A global gitignore that lists the hidden files.
