@@ -19,9 +19,12 @@ import sys
 import tempfile
 import termios
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 TOKENS_A_SECOND = 200
+LITELLM_SECONDS = 8  # ample for its import
 SECTION = """## Part {0}
 
 The total in `totals.py` is rounded **before** the tax is added, so order {0} comes out a cent short, and the
@@ -91,6 +94,23 @@ def start_up(folder: Path, size: tuple[int, int]) -> float:
             return time.perf_counter() - started
         finally:
             terminal.close()
+
+
+def time_starts(folder: Path, size: tuple[int, int], count: int, case: str) -> None:
+    starts = [start_up(folder, size) for _ in range(count)]
+    print(f"launch to first echo, {case}: median {statistics.median(starts):.2f} s, best {min(starts):.2f} s")
+
+
+@contextmanager
+def warm_model_process(folder: Path, size: tuple[int, int]) -> Iterator[None]:
+    os.environ["AGENT_TUI_KEEP_WARM"] = "1"
+    try:
+        start_up(folder, size)
+        time.sleep(LITELLM_SECONDS)
+        yield
+    finally:
+        subprocess.run([sys.executable, "-m", "agent_tui", "stop"], cwd=folder, capture_output=True)
+        os.environ["AGENT_TUI_KEEP_WARM"] = "0"
 
 
 def serve(messages: int) -> None:
@@ -166,7 +186,7 @@ def under_load(folder: Path, size: tuple[int, int], messages: int, keys: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=5000)
-    parser.add_argument("--keys", type=int, default=300)
+    parser.add_argument("--keys", type=int, default=300, help="0 times the start alone")
     parser.add_argument("--starts", type=int, default=7)
     parser.add_argument("--size", type=int, nargs=2, default=(140, 40), metavar=("COLUMNS", "ROWS"))
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
@@ -180,8 +200,11 @@ def main() -> None:
         os.environ |= {"AGENT_TUI_HOME": f"{scratch}/state", "AGENT_TUI_KEEP_WARM": "0"}
         os.environ |= {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed copy has its bytecode
-        starts = [start_up(folder, arguments.size) for _ in range(arguments.starts)]
-        print(f"launch to first echo: median {statistics.median(starts):.2f} s, best {min(starts):.2f} s")
+        time_starts(folder, arguments.size, arguments.starts, "no warm model process")
+        with warm_model_process(folder, arguments.size):
+            time_starts(folder, arguments.size, arguments.starts, "a warm model process")
+        if not arguments.keys:
+            return
         print(f"{arguments.messages:,} messages, {TOKENS_A_SECOND} tokens a second:")
         under_load(folder, arguments.size, arguments.messages, arguments.keys)
 

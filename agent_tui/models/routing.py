@@ -209,10 +209,11 @@ class Route(BaseModel):
     max_steps: int | None = Field(default=None, gt=0)
 
 
+# Not validated, since building the validator would slow every start.
 DEFAULT_ROUTES: dict[str, Route] = {
-    "lookup": Route(model="fast", effort="low", max_steps=25),
-    "edit": Route(model="main", effort="medium", max_steps=150),
-    "research": Route(model="main", effort="medium", max_steps=80),
-    "analysis": Route(model="main", effort="high", max_steps=100),
-    "generation": Route(model="main", effort="medium", max_steps=250),
+    "lookup": Route.model_construct(model="fast", effort="low", max_steps=25),
+    "edit": Route.model_construct(model="main", effort="medium", max_steps=150),
+    "research": Route.model_construct(model="main", effort="medium", max_steps=80),
+    "analysis": Route.model_construct(model="main", effort="high", max_steps=100),
+    "generation": Route.model_construct(model="main", effort="medium", max_steps=250),
 }

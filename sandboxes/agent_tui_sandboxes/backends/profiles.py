@@ -51,4 +51,8 @@ class SandboxProfile(BaseModel):
         return entries
 
 
-BUILT_IN = {"standard": SandboxProfile(), "read-only": SandboxProfile(read_only=True)}
+# Not validated, since building the validator would slow every start.
+BUILT_IN = {
+    "standard": SandboxProfile.model_construct(),
+    "read-only": SandboxProfile.model_construct(read_only=True),
+}

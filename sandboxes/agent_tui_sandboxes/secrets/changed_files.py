@@ -53,24 +53,30 @@ class ChangedFiles:
 
     def _collect(self, top: tuple[str, ...], found: list[str]) -> None:
         try:
-            waiting = [(top, stat.S_ISDIR(os.lstat(os.path.join(*top)).st_mode))]
+            is_folder = stat.S_ISDIR(os.lstat(os.path.join(*top)).st_mode)
         except OSError:
-            waiting = [(top, False)]
+            is_folder = False
+        if not is_folder:
+            found.append("/".join(top))
+        waiting = [top] if is_folder else []
         while waiting:
-            names, is_folder = waiting.pop()
-            name = names[-1]
-            if not is_folder or name.lower() in PROTECTED_NAMES:
-                found.append("/".join(names))
-            if is_folder and name not in DEPENDENCY_FOLDERS:
-                waiting += self._entries(names)
+            names = waiting.pop()
+            path = "/".join(names)
+            if names[-1].lower() in PROTECTED_NAMES:
+                found.append(path)
+            for name, is_folder in () if names[-1] in DEPENDENCY_FOLDERS else self._entries(path, names):
+                if is_folder:
+                    waiting.append((*names, name))
+                else:
+                    found.append(f"{path}/{name}")
 
-    def _entries(self, names: tuple[str, ...]) -> list[tuple[tuple[str, ...], bool]]:
+    def _entries(self, path: str, names: tuple[str, ...]) -> list[tuple[str, bool]]:
         assert self._watcher
         with suppress(OSError):
-            folder = os.open("/".join(names), FOLDER_FLAGS)
+            folder = os.open(path, FOLDER_FLAGS)
             try:
                 self._watcher.watch(folder, names)
-                return [((*names, it.name), it.is_dir(follow_symlinks=False)) for it in os.scandir(folder)]
+                return [(it.name, it.is_dir(follow_symlinks=False)) for it in os.scandir(folder)]
             finally:
                 os.close(folder)
         return []

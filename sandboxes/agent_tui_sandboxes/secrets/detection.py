@@ -34,7 +34,7 @@ _COPY_MARK = re.compile(
 # A fast pre-filter: every secret file's name contains one of these.
 _STEM = re.compile(
     r"env|vars|secret|id_|\.(?:pem|key|p8|p12|pfx|ppk|jks|kdbx|tfstate)"
-    r"|rc|pass|cnf|cfg|credentials|token|kubec|account"
+    r"|(?:npm|yarn|pypi|net)rc|(?:pg|ht)pass|cnf|cfg|credentials|vault-token|kubec|account"
 )
 _TEMPLATE = re.compile(r"(?i)(?:^|[._-])(?:examples?|sample|template|tmpl|dist|defaults?|schema)(?:\.|$)")
 _IN_FOLDER = re.compile(
