@@ -1,12 +1,10 @@
 """Times the tools on large inputs. Run from the project's root: python -m benchmarks.tools"""
 
 import asyncio
-import os
 import resource
 import tempfile
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 from tests.support.tools import ToolRunner
 
@@ -44,10 +42,8 @@ async def searches(runner: ToolRunner) -> None:
     runner.write({".gitignore": IGNORED})
     size = f"{FILES:,} files, {FILES * len(SOURCE) // 10**6} MB"
     await timed(runner, f"glob: {FILES:,} files", "glob", pattern="*.rs")
-    for label, path in (("ripgrep on PATH", os.environ["PATH"]), ("no ripgrep", "")):
-        with patch.dict(os.environ, PATH=path):
-            await timed(runner, f"grep word: {size}, {label}", "grep", pattern="missing_name")
-            await timed(runner, f"grep regex: {size}, {label}", "grep", pattern=r"(?i)\w+_(foo|bar)\(")
+    await timed(runner, f"grep word: {size}", "grep", pattern="missing_name")
+    await timed(runner, f"grep regex: {size}", "grep", pattern=r"(?i)\w+_(foo|bar)\(")
 
 
 async def main() -> None:

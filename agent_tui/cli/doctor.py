@@ -29,6 +29,7 @@ from agent_tui.util.units import counted
 from agent_tui.wiring.stores import chosen_store
 from agent_tui.wiring.tool_environment import sandbox_profile, why_sandbox_is_required
 from agent_tui_sandboxes.backends.doctor import check_sandboxes
+from agent_tui_sandboxes.files.ripgrep import ripgrep_program
 from agent_tui_sandboxes.git.host_git import host_program
 from agent_tui_sandboxes.secrets.redaction import Redactor
 from agent_tui_sandboxes.util import clock
@@ -89,9 +90,11 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     yield _check_store()
     yield _check_memory(settings)
     yield _check_embedder(settings)
-    yield _check_program("git", "git", workspace, "Install git for git_commit and the repository's state.")
     yield _check_program(
-        "search", "rg", workspace, "Using the built-in search. ripgrep is quicker; install it."
+        "git", host_program("git", workspace), "Install git for git_commit and the repository's state."
+    )
+    yield _check_program(
+        "search", ripgrep_program(workspace), "Searches are slow. Install ripgrep outside the workspace."
     )
 
 
@@ -189,8 +192,7 @@ def _check_embedder(settings: Settings) -> Finding:
     return Finding("embedder", True, f"{name}. `agent-tui memory add` tries it.")
 
 
-def _check_program(check: str, name: str, workspace: Workspace, advice: str) -> Finding:
-    path = host_program(name, workspace)
+def _check_program(check: str, path: str | None, advice: str) -> Finding:
     return Finding(check, bool(path) or None, path or advice)
 
 

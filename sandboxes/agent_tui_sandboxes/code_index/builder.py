@@ -253,8 +253,8 @@ class _Walk(Walk):
         super().__init__(workspace, root, check)
         self._kinds = kinds
 
-    def _list(self, folder: Path) -> dict[str, Kind]:
-        return self._kinds(folder)
+    def _list(self, folder: str) -> dict[str, Kind]:
+        return self._kinds(Path(folder))
 
 
 def _add(listing: _Listing, entry: os.DirEntry[str]) -> None:

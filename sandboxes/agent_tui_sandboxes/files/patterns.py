@@ -106,6 +106,7 @@ class IgnoreFile:
             for is_folder in (True,) if line.endswith("/") else (True, False):
                 parts.setdefault(("/" in pattern, is_folder), []).append(rf"{expression}\Z(?P<{group}>)")
         self._expressions = {key: re.compile("|".join(part), re.DOTALL) for key, part in parts.items()}
+        self.is_empty = not parts
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if a path below this file is ignored, False if it is re-included, None if no line matches."""

@@ -3,24 +3,23 @@
 import math
 import os
 import re
-import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import chain, islice, pairwise, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import SandboxError
-from ..git.host_git import host_program
 from ..util import clock
-from ..util.encoding import SAMPLE_BYTES, Encoding, detect, printable, with_line_feeds
+from ..util.encoding import SAMPLE_BYTES, detect, printable, with_line_feeds
 from ..workspace import Workspace
 from .confinement import open_folder, open_regular
 from .lookalikes import fold_name
 from .pages import clip_line
 from .patterns import compile_glob
+from .ripgrep import RipgrepRun, pattern_options, ripgrep_program
 from .walk import Entry, LinkedWalk
 
 if TYPE_CHECKING:
@@ -29,19 +28,14 @@ if TYPE_CHECKING:
 MATCH_SECONDS = 5.0  # for one text
 _MAX_REPEATS = 100_000
 _LEADING_REPEAT = re.compile(r"(\(\?i\))?(\.|\\[wWsSd]|\[\^?(?:[^\]\[\\^]|\\.)+\])([*+])(?![?+*{])")
-_SECONDS = 10
-# Syntax that ripgrep accepts but may read otherwise than we do: class operators, nested classes, flags,
-# word and text anchors, counts without a minimum, and lone carriage returns.
-_OTHER_MEANING = re.compile(r"\[.*(\[|&&|--|~~)|\(\?(?![:P]|i\))|\\[<>AzZrb]\{|\\[<>AzZr]|\{,|[^\0-\x7f]")
-# Files with these bytes may be in another encoding or have other line ends, so they are never ruled out.
-_NOT_PLAIN = r"(?-u:[\x00\x80-\xff]|\r)"
+_LOOKAROUND = re.compile(r"\(\?<?[=!]")
 MAX_PATHS = 300
 MAX_MATCHES = 200
 MAX_SEARCHED_BYTES = 20_000_000
 SECONDS = 20.0
 _MAX_CHARACTERS = 16_000
-_BATCH = 1000  # paths on one command line
-_WORTH_A_PROCESS = 50  # fewer files are searched before ripgrep would have started
+# Files for one ripgrep. A common word fills the result from the first few, and the search then ends.
+_BATCH_SIZES = (256, 1024, 3072)
 
 
 @dataclass
@@ -118,49 +112,69 @@ class Search:
 
     def _matches(self, pattern: str, include: str | None, context: int) -> Iterator[list[str]]:
         matcher = LineMatcher(pattern)
-        ripgrep = host_program("rg", self._workspace)
-        entries = self._entries(include, regular_only=True)
-        while batch := {entry.real: entry for entry in islice(entries, _BATCH)}:
-            paths = list(batch)
-            if ripgrep and len(paths) >= _WORTH_A_PROCESS:
-                paths = may_match(ripgrep, pattern, paths)
-            for path, text, encoding in self._texts(paths):
-                matches = list(islice(matcher.matches(text), MAX_MATCHES + 1))
-                if matches and self._is_visible(batch[path]):
-                    name = self._name(batch[path])
-                    self._found.guessed += [printable(name)] if encoding.is_guess else []
-                    yield from _excerpts(name, text, dict(matches), context)
+        for entry, numbers in self._candidates(pattern, self._entries(include, regular_only=True)):
+            self._check_time()
+            if not (data := self._read(entry)) or not (encoding := detect(data)):
+                continue
+            text = with_line_feeds(encoding.decode(data))
+            is_as_ripgrep_read = encoding.codec == "utf-8" and b"\n" in data
+            matches = matcher.matches(text, numbers if is_as_ripgrep_read else None)
+            if columns := self._if_visible(entry, matches):
+                name = self._name(entry)
+                self._found.guessed += [printable(name)] if encoding.is_guess else []
+                yield from _excerpts(name, text, columns, context)
 
-    def _texts(self, paths: Sequence[str]) -> Iterator[tuple[str, str, Encoding]]:
-        for parent, siblings in groupby(paths, os.path.dirname):
-            with ExitStack() as stack:
-                try:
-                    folder = stack.enter_context(open_folder(Path(parent), self._workspace))
-                except OSError:
-                    continue
-                for path in siblings:
-                    self._check_time()
-                    if (data := self._read(folder, path)) and (encoding := detect(data)):
-                        yield path, with_line_feeds(encoding.decode(data)), encoding
+    def _if_visible(self, entry: Entry, matches: Iterator[tuple[int, int]]) -> dict[int, int]:
+        """Asks after the file was read, so that a secret saved meanwhile is judged too."""
+        try:
+            columns = dict(islice(matches, MAX_MATCHES + 1))
+        except TimeoutError:
+            if self._is_visible(entry):  # else running out of time would tell of its content
+                raise
+            return {}
+        return columns if columns and self._is_visible(entry) else {}
 
-    def _read(self, folder: int, path: str) -> bytes:
+    def _candidates(self, pattern: str, entries: Iterator[Entry]) -> Iterator[tuple[Entry, list[int] | None]]:
+        """The files in which ripgrep found something, with the lines. Without ripgrep, every file."""
+        program, options = ripgrep_program(self._workspace), pattern_options(pattern)
+        if program is None or options is None:
+            yield from ((entry, None) for entry in entries)
+            return
+        with ExitStack() as stack:
+
+            def start(size: int) -> tuple[list[Entry], RipgrepRun]:
+                batch = list(islice(entries, size))
+                paths = [entry.real for entry in batch]
+                run = RipgrepRun([program, *options], paths, self._workspace, MAX_SEARCHED_BYTES)
+                return batch, stack.enter_context(closing(run))
+
+            # The next batch is listed and started while this one runs.
+            for (batch, run), _ in pairwise(map(start, chain(_BATCH_SIZES, repeat(_BATCH_SIZES[-1])))):
+                if not batch:
+                    return
+                ruled_out = run.wait(self._check_time)
+                yield from ((entry, run.lines(entry.real)) for entry in batch if entry.real not in ruled_out)
+
+    def _read(self, entry: Entry) -> bytes:
         """A file's content for searching. Empty for a link, or a binary, huge or unreadable file."""
-        with suppress(OSError, SandboxError), open_regular(folder, os.path.basename(path)) as file:
+        path = Path(entry.real)
+        with (
+            suppress(OSError, SandboxError),
+            open_folder(path.parent, self._workspace) as folder,
+            open_regular(folder, path.name) as file,
+        ):
             data = file.read(SAMPLE_BYTES)
             if b"\0" in data and detect(data) is None:
                 return b""
-            if len(data) == SAMPLE_BYTES:
-                if os.fstat(file.fileno()).st_size > MAX_SEARCHED_BYTES:
-                    self._found.too_large.append(self._workspace.display(Path(path)))
-                    return b""
-                data += file.read()
-            return data
+            if os.fstat(file.fileno()).st_size <= MAX_SEARCHED_BYTES:
+                return data + file.read(MAX_SEARCHED_BYTES)
+            self._found.too_large += [printable(self._name(entry))] if self._is_visible(entry) else []
         return b""
 
 
 def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> Iterator[list[str]]:
     """For each match, its lines as grep prints them: NAME:LINE:TEXT, and NAME-LINE-TEXT around it."""
-    lines = text.removesuffix("\n").split("\n")
+    lines = _split(text, max(columns) + context)
     shown = 0
     for match in columns:
         end = min(match + context + 1, len(lines))
@@ -168,6 +182,12 @@ def _excerpts(name: str, text: str, columns: dict[int, int], context: int) -> It
         marked = ((number, ":" if number in columns else "-") for number in numbers)
         yield [f"{name}{mark}{at + 1}{mark}{clip_line(lines[at], columns.get(at, 0))}" for at, mark in marked]
         shown = end
+
+
+def _split(text: str, last: int) -> list[str]:
+    """The lines up to number `last`."""
+    lines = text.split("\n", last + 1)
+    return lines if len(lines) <= last + 1 and lines[-1] else lines[:-1]
 
 
 class LineMatcher:
@@ -189,8 +209,11 @@ class LineMatcher:
                 r"To match one of ( ) [ { . * + ? | as it stands, put \ before it."
             ) from None
 
-    def matches(self, text: str) -> Iterator[tuple[int, int]]:
-        """The line (from 0) and column of each line's first match. Raises TimeoutError if it is too slow."""
+    def matches(self, text: str, among: Sequence[int] | None = None) -> Iterator[tuple[int, int]]:
+        """The line (from 0) and column of each line's first match. Raises TimeoutError if it is too slow.
+
+        `among`: the only lines to try, in order.
+        """
         deadline = clock.now() + MATCH_SECONDS
 
         def search(subject: str, start: int = 0) -> "Match[str] | None":
@@ -198,20 +221,31 @@ class LineMatcher:
                 raise TimeoutError
             return self._expression.search(subject, start, concurrent=True, timeout=left)
 
-        number = start = 0
-        # One search over the text is far quicker than one a line, but its match may span lines.
-        while start < len(text) and (match := search(text, start)):
-            line_start = text.rfind("\n", 0, match.start()) + 1
-            if line_start == len(text):
-                return
-            end = text.find("\n", line_start)
-            end = len(text) if end < 0 else end
-            number += text.count("\n", start, line_start)
-            if match.end() <= end:
-                yield number, match.start() - line_start
-            elif within := search(text[line_start:end]):
-                yield number, within.start()
-            number, start = number + 1, end + 1
+        if among is None and _LOOKAROUND.search(self._expression.pattern):  # it must not see the next line
+            among = range(text.count("\n") + 1)
+        if among is None:
+            return _matches_in_whole(text, search)
+        lines = _split(text, among[-1])
+        return ((at, match.start()) for at in among if at < len(lines) and (match := search(lines[at])))
+
+
+def _matches_in_whole(
+    text: str, search: "Callable[[str, int], Match[str] | None]"
+) -> Iterator[tuple[int, int]]:
+    """One search over the text is far quicker than one a line, but its match may span lines."""
+    number = start = 0
+    while start < len(text) and (match := search(text, start)):
+        line_start = text.rfind("\n", 0, match.start()) + 1
+        if line_start == len(text):
+            return
+        end = text.find("\n", line_start)
+        end = len(text) if end < 0 else end
+        number += text.count("\n", start, line_start)
+        if match.end() <= end:
+            yield number, match.start() - line_start
+        elif within := search(text[line_start:end], 0):
+            yield number, within.start()
+        number, start = number + 1, end + 1
 
 
 def _without_leading_repeat(pattern: str) -> str:
@@ -220,19 +254,3 @@ def _without_leading_repeat(pattern: str) -> str:
         return pattern
     flags, repeated, how_often = found.groups("")
     return flags + (repeated if how_often == "+" else "") + pattern[found.end() :]
-
-
-def may_match(program: str, pattern: str, paths: list[str]) -> list[str]:
-    """Uses ripgrep as a fast filter: returns the paths that it could not rule out."""
-    if _OTHER_MEANING.search(pattern):
-        return paths
-    options = ["--no-config", "--files-without-match", "--null", "--text", "--encoding=none", "--no-messages"]
-    command = [program, *options, f"--regexp=(?:{pattern})", f"--regexp={_NOT_PLAIN}", "--", *paths]
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=_SECONDS
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return paths
-    ruled_out = set(os.fsdecode(done.stdout).split("\0"))
-    return [path for path in paths if path not in ruled_out]

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +12,19 @@ from ..errors import SandboxError
 from ..git.layout import GitLayout, read_text
 from ..git.preferences import git_preferences
 from ..workspace import Workspace
-from .confinement import Kind, list_folder, open_folder, open_regular, outermost_root, passes_through, resolve
+from .confinement import (
+    FolderLister,
+    Kind,
+    open_folder,
+    open_regular,
+    outermost_root,
+    passes_through,
+    resolve,
+)
 from .patterns import Ignores, is_ignored, parse_ignore_file
 
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")  # weakest first
+_RULE_SOURCES = frozenset({".git", *_IGNORE_FILES})
 _MAX_IGNORE_BYTES = 1_000_000
 
 
@@ -26,6 +35,7 @@ class Walk:
         self._workspace = workspace
         self._start = start
         self._check_time = check_time
+        self._lister = FolderLister(workspace)
         self.ignored = 0  # files and folders passed over
 
     def paths(self, regular_only: bool = False) -> Iterator[str]:
@@ -34,23 +44,25 @@ class Walk:
     def entries(self) -> Iterator[tuple[str, Kind]]:
         """Yields absolute paths with their kinds: a folder's files in order of name, then its subfolders'."""
         waiting = [(str(self._start), self._inherited or [])]
-        while waiting:
-            self._check_time()
-            folder, ignores = waiting.pop()
-            entries = self._list(Path(folder))
-            ignores = [*ignores, *self._own(Path(folder), entries)]
-            folders = []
-            for name, kind in entries.items():
-                path = os.path.join(folder, name)
-                if name == ".git":
-                    continue
-                if is_ignored(ignores, path, kind == "folder"):
-                    self.ignored += 1
-                elif kind == "folder":
-                    folders.append((path, ignores))
-                else:
-                    yield path, kind
-            waiting += reversed(folders)
+        with closing(self._lister):
+            while waiting:
+                self._check_time()
+                folder, ignores = waiting.pop()
+                entries = self._list(folder)
+                if not _RULE_SOURCES.isdisjoint(entries):
+                    ignores = [*ignores, *self._own(Path(folder), entries)]
+                prefix, folders = folder.rstrip("/") + "/", []
+                for name, kind in entries.items():
+                    path = prefix + name
+                    if name == ".git":
+                        continue
+                    if ignores and is_ignored(ignores, path, kind == "folder"):
+                        self.ignored += 1
+                    elif kind == "folder":
+                        folders.append((path, ignores))
+                    else:
+                        yield path, kind
+                waiting += reversed(folders)
 
     @property
     def is_start_ignored(self) -> bool:
@@ -61,24 +73,26 @@ class Walk:
         """The ignore rules of the folders above the start, or None if they ignore the start itself."""
         folder = outermost_root(self._start, self._workspace) or self._start
         ignores: Ignores = []
-        for name in self._start.relative_to(folder).parts:
-            ignores = [*ignores, *self._own(folder, self._list(folder))]
-            folder /= name
-            if is_ignored(ignores, str(folder), is_folder=folder.is_dir()):
-                return None
+        with closing(self._lister):
+            for name in self._start.relative_to(folder).parts:
+                ignores = [*ignores, *self._own(folder, self._list(str(folder)))]
+                folder /= name
+                if is_ignored(ignores, str(folder), is_folder=folder.is_dir()):
+                    return None
         return ignores
 
-    def _list(self, folder: Path) -> dict[str, Kind]:
+    def _list(self, folder: str) -> dict[str, Kind]:
         """A folder's entries. Empty if it is unreadable or missing."""
-        with suppress(OSError):
-            return list_folder(folder, self._workspace)
-        return {}
+        try:
+            return self._lister.list(folder)
+        except OSError:
+            return {}
 
     def _own(self, folder: Path, entries: dict[str, Kind]) -> Ignores:
         texts = self._excluded(folder) if ".git" in entries else []
         texts += [self._read(folder / name) for name in _IGNORE_FILES if name in entries]
         start = len(os.path.join(folder, ""))
-        return [(start, parse_ignore_file(text)) for text in texts]
+        return [(start, rules) for rules in map(parse_ignore_file, texts) if not rules.is_empty]
 
     def _excluded(self, root: Path) -> list[bytes]:
         """The user's global ignore file, then the repository's `info/exclude`."""
@@ -151,8 +165,9 @@ class LinkedWalk:
 
     def _under(self, walk: Walk, folder: Entry, others: deque[Entry]) -> Iterator[Entry]:
         """Yields the regular files in a folder's walk. Links, pipes and the like are added to `others`."""
+        is_direct = folder.path == folder.real
         for real, kind in walk.entries():
-            entry = Entry(folder.path + real[len(folder.real) :], real)
+            entry = Entry(real if is_direct else folder.path + real[len(folder.real) :], real)
             if kind == "file":
                 yield entry
             else:

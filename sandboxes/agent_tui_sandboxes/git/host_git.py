@@ -43,9 +43,9 @@ def host_path(workspace: Workspace) -> str:
     return os.pathsep.join(folder for folder in folders if not passes_through(Path(folder), workspace))
 
 
-def host_program(name: str, workspace: Workspace) -> str | None:
-    """Like `shutil.which`, but never a program that the agent can replace."""
-    for folder in filter(os.path.isabs, os.get_exec_path()):
+def host_program(name: str, workspace: Workspace, first: Sequence[str] = ()) -> str | None:
+    """Like `shutil.which`, but never a program that the agent can replace. `first` goes before PATH."""
+    for folder in filter(os.path.isabs, [*first, *os.get_exec_path()]):
         path = shutil.which(name, path=folder)
         if path and not any(passes_through(Path(place), workspace) for place in (folder, path)):
             return path

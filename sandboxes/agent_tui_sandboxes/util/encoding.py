@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -97,6 +98,9 @@ def is_utf8(data: bytes) -> bool:
     """Whether it is mostly UTF-8. One bad byte must not make charset-normalizer garble all of it."""
     if data.isascii():
         return True
+    with suppress(UnicodeDecodeError):
+        data.decode()
+        return True
     text = data.decode("utf-8", "ignore")
     stray_bytes = len(data) - len(text.encode())
     return len(text) - len(text.encode("ascii", "ignore")) >= stray_bytes
@@ -113,7 +117,7 @@ def line_end(text: str) -> str:
 
 
 def with_line_feeds(text: str) -> str:
-    return text.replace("\r\n" if line_end(text) == "\n" else "\r", "\n")
+    return text.replace("\r\n" if line_end(text) == "\n" else "\r", "\n") if "\r" in text else text
 
 
 def _is_binary(sample: bytes) -> bool:

@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -8,17 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_tui_sandboxes.files import search
-from agent_tui_sandboxes.files.search import LineMatcher, may_match
+from agent_tui_sandboxes.files.search import LineMatcher
 from tests.support.tools import ToolRunner
 
-needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
 
-
-@pytest.fixture(params=[pytest.param("with ripgrep", marks=needs_ripgrep), "without ripgrep"])
+@pytest.fixture(params=["with ripgrep", "without ripgrep"])
 def with_and_without_ripgrep(request, monkeypatch):
-    monkeypatch.setattr(search, "_WORTH_A_PROCESS", 0)
     if request.param == "without ripgrep":
-        monkeypatch.setenv("PATH", "")
+        monkeypatch.setattr(search, "ripgrep_program", lambda _: None)
 
 
 SAMPLES = {
@@ -42,6 +38,9 @@ SEARCHES = {
     "-x": ["plain:3:Two -x"],
     "^$": ["plain:2:"],
     r"one\s+two": ["No matches."],
+    r"two(?!\s)": ["crlf:2:two"],
+    r"^(\w)\w+ <b>|(o)ne\2": ["plain:1:one <b>"],
+    r"\p{Lu}": ["plain:3:Two -x"],
     r"one[^!]*": ["crlf:1:one", "plain:1:one <b>"],
 }
 
@@ -91,40 +90,28 @@ async def test_results_are_capped_and_a_long_line_shows_its_match(tools):
 
 async def test_a_file_too_large_to_search_is_named(tools, monkeypatch):
     monkeypatch.setattr(search, "MAX_SEARCHED_BYTES", 10_000)
-    tools.write({"huge": "x" * 20_000})
-    assert "not searched: huge" in await tools.text("grep", pattern="x")
+    tools.write({"huge": "x" * 20_000, ".env": "x" * 20_000})
+    assert "not searched: huge." in await tools.text("grep", pattern="x")
 
 
 async def test_a_pathological_pattern_runs_out_of_time_and_keeps_earlier_matches(tools, monkeypatch):
-    monkeypatch.setattr("agent_tui_sandboxes.files.search.SECONDS", 0.5)
+    monkeypatch.setattr("agent_tui_sandboxes.files.search.MATCH_SECONDS", 0.3)
     tools.write({"1": "aa\n", "2": "a" * 100 + "!\n"})
-    result = await tools.call("grep", pattern="^(a|aa)+$")
+    result = await tools.call("grep", pattern="^(a|aa)+(?=$)")
     assert not result.ok
     assert result.text.startswith("1:1:aa\n[The search ran out of time")
+
+
+async def test_a_hidden_file_cannot_make_a_search_run_out_of_time(tools, monkeypatch):
+    monkeypatch.setattr(search, "MATCH_SECONDS", 0.1)
+    tools.write({".env": "a" * 100 + "!\n"})
+    assert await tools.text("grep", pattern="^(a|aa)+(?=$)") == "No matches."
 
 
 async def test_a_bad_pattern_is_explained(tools):
     assert "put \\ before it" in await tools.error("grep", pattern="print(")
     assert "too large" in await tools.error("grep", pattern="((a{1000}){1000}){1000}")
     assert "alternatives" in await tools.error("glob", pattern="{a,b}" * 30)
-
-
-async def test_a_ripgrep_in_the_workspace_is_never_run(tools, monkeypatch):
-    monkeypatch.setattr(search, "_WORTH_A_PROCESS", 0)
-    tools.write({"bin/rg": f'#!/bin/sh\n: > "{tools.root}/ran"\n', "f": "needle"})
-    (tools.root / "bin/rg").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tools.root / "bin"))
-    assert await tools.text("grep", pattern="needle") == "f:1:needle"
-    assert not (tools.root / "ran").exists()
-
-
-@needs_ripgrep
-def test_ripgrep_rules_files_out_whatever_its_config_says(tmp_path, monkeypatch):
-    for name, content in {"config": "--fixed-strings\n", "yes": "needle\n", "no": "hay\n"}.items():
-        (tmp_path / name).write_text(content)
-    monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(tmp_path / "config"))
-    paths = [str(tmp_path / "yes"), str(tmp_path / "no")]
-    assert may_match(shutil.which("rg"), "ne+dle", paths) == paths[:1]
 
 
 TEXTS = ["", "a", "ab\n", "a b\n\nB\n", "b\na\n", " \n(a)\n", "aab-\n"]
@@ -154,21 +141,6 @@ def test_the_lines_found_are_those_that_match_one_by_one(pattern):
     for text in TEXTS:
         expected = [number for number, line in enumerate(text.splitlines()) if re.search(pattern, line)]
         assert [number for number, _ in LineMatcher(pattern).matches(text)] == expected
-
-
-@needs_ripgrep
-def test_ripgrep_never_rules_out_a_file_that_matches(tmp_path):
-    paths = {str(tmp_path / str(number)): text for number, text in enumerate(TEXTS)}
-    for number, text in enumerate(TEXTS):
-        (tmp_path / str(number)).write_text(text)
-
-    @settings(max_examples=100)
-    @given(patterns)
-    def check(pattern):
-        matching_paths = {path for path, text in paths.items() if any(LineMatcher(pattern).matches(text))}
-        assert matching_paths <= set(may_match(shutil.which("rg"), pattern, list(paths)))
-
-    check()
 
 
 GLOBS = {

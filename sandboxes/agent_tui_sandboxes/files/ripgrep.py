@@ -1,0 +1,200 @@
+"""Runs ripgrep over a list of files, to find the lines that match a pattern.
+
+Only line numbers come back. ripgrep opens files by name, which a link can redirect, so the text that is
+shown is read again through `confinement`.
+"""
+
+import os
+import re
+import stat
+import subprocess
+import sysconfig
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import groupby, pairwise
+
+from ..git.host_git import host_program
+from ..workspace import Workspace
+
+_MAX_LINES = 256  # reported for one file
+_OPTIONS = (
+    *("--no-config", "--no-ignore", "--no-messages", "--no-mmap", "--text", f"--max-count={_MAX_LINES}"),
+    *("--with-filename", "--heading", "--null", "--line-number", "--max-columns=1"),
+)
+_FILE_OUTPUT = re.compile(rb"(/[^\0]*)\0((?:\d+:.*\n)+)")
+_POLL_SECONDS = 0.05
+_SHORTEST_WORD = 3  # a shorter one is on too many lines
+
+_CHARACTER = r"\\[^0-9A-Za-z]|\\[tnr]|[^\\]"
+_ASCII = re.compile(r"\\x\{[2-7].\}")  # as `_escape` writes it
+_CLASS_MEMBER = re.compile(rf"(\\[wWdDsS])|({_CHARACTER})(?:-({_CHARACTER}))?|.", re.DOTALL)
+_TOKEN = re.compile(
+    rf"""(?P<same>\A\(\?[ims]+\)|\\[wWdDsS]|\\[bB](?!\{{)|[.|])
+    |(?P<anchor>[$^])
+    |(?P<repeat>[*+?]|\{{\d+(?:,\d*)?\}})[?+]?
+    |(?P<lookaround>\(\?<?[=!])
+    |(?P<group>\((?:\?(?:[:>]|P?<\w+>)|(?![?*])))
+    |(?P<end>\))
+    |(?P<backreference>\\[1-9](?!\d))
+    |(?P<set>\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\])
+    |(?P<character>(?![(\[]|\{{[\d,deis])(?:{_CHARACTER}))
+    |(?P<unknown>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def ripgrep_program(workspace: Workspace) -> str | None:
+    """The copy that was installed with us, else one on PATH. Never one that the agent can replace."""
+    return host_program("rg", workspace, first=[sysconfig.get_path("scripts")])
+
+
+def pattern_options(pattern: str) -> list[str] | None:
+    """ripgrep's options for a valid pattern of the `regex` package, or None if it uses something rare.
+
+    They find the same lines and a few more, since ripgrep lacks look-around and cannot guess an encoding.
+    """
+    if (parts := _translate(pattern)) is None:
+        return None
+    words = [_longest_word(list(branch)) for is_bar, branch in groupby(parts, "|".__eq__) if not is_bar]
+    if min(map(len, words), default=0) < _SHORTEST_WORD:
+        # Any file with a NUL or with invalid UTF-8, which this option turns into U+FFFD, may match.
+        return ["--encoding=utf-8", rf"--regexp={''.join(parts)}|\x00|\x{{FFFD}}"]
+    return ["--regexp=" + "|".join(["".join(parts), *map(_in_other_encodings, words)])]
+
+
+def _longest_word(branch: list[str]) -> list[str]:
+    """The longest run of ASCII characters that every match holds."""
+    words: list[list[str]] = [[]]
+    for part, after in pairwise([*branch, "."]):
+        if _ASCII.fullmatch(part) and after[0] not in "*+?{":
+            words[-1].append(part)
+        else:
+            words.append([])
+    return max(words, key=len)
+
+
+def _in_other_encodings(word: list[str]) -> str:
+    """Matches the word in UTF-16, in UTF-32, and on any line that is not all ASCII."""
+    plain, utf_16, utf_32 = (gap.join(word) for gap in ("", r"\x00", r"\x00{3}"))
+    return rf"{utf_16}|{utf_32}|(?-u:{plain}.*[\x80-\xff]|[\x80-\xff].*{plain})"
+
+
+def _translate(pattern: str) -> list[str] | None:
+    """The pattern's parts in ripgrep's syntax. A group is one part."""
+    parts: list[str] = []
+    groups: list[tuple[int, bool]] = []  # where each open group starts, and whether it is a look-around
+    for token in _TOKEN.finditer(pattern):
+        kind = token.lastgroup or "unknown"
+        if kind == "unknown" or (kind == "end" and not groups):
+            return None
+        if kind in ("group", "lookaround"):
+            groups.append((len(parts), kind == "lookaround"))
+            parts.append("(?:")
+        elif kind == "end":
+            start, is_lookaround = groups.pop()
+            parts[start:] = ["(?:)" if is_lookaround else "".join(parts[start:]) + ")"]
+        else:
+            parts.append(_translate_token(kind, token[kind]))
+    return parts
+
+
+def _translate_token(kind: str, text: str) -> str:
+    match kind:
+        case "anchor":
+            return f"(?R:{text})"  # a carriage return ends a line too
+        case "backreference":
+            return "(?:.*)"
+        case "character":
+            return _escape(text)
+        case "set":
+            return _translate_set(text)
+    return text
+
+
+def _translate_set(text: str) -> str:
+    opening = "[^" if text.startswith("[^") else "["
+    members = _CLASS_MEMBER.findall(text[len(opening) : -1])
+    if "[:" in text[1:] or not all(map(any, members)):  # ripgrep's POSIX classes hold only ASCII
+        return "."
+    ranges = (named or "-".join(map(_escape, filter(None, ends))) for named, *ends in members)
+    return f"{opening}{''.join(ranges)}]"
+
+
+def _escape(character: str) -> str:
+    return character if character in (r"\t", r"\n", r"\r") else rf"\x{{{ord(character[-1]):x}}}"
+
+
+class RipgrepRun:
+    """One ripgrep process, which starts at once. Files over `max_bytes` are left out."""
+
+    def __init__(
+        self, command: Sequence[str], paths: Sequence[str], workspace: Workspace, max_bytes: int
+    ) -> None:
+        self._folders = _folders_above(paths, workspace)
+        self._stamps = _stamps(self._folders)
+        self._paths = [path for path in paths if _is_small_file(path, max_bytes)]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._output: dict[str, bytes] = {}
+        if self._paths and self._stamps:
+            with suppress(OSError):
+                self._process = subprocess.Popen(
+                    [*command, *_OPTIONS, "--", *self._paths],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    env={},
+                )
+
+    def wait(self, check_time: Callable[[], None]) -> set[str]:
+        """The files that are known to hold no match. Empty if ripgrep failed."""
+        while self._process:
+            check_time()
+            with suppress(subprocess.TimeoutExpired):
+                output, error = self._process.communicate(timeout=_POLL_SECONDS)
+                # Swapping a link in and out changes its folder. What ripgrep saw then may have been outside.
+                if (
+                    error
+                    or self._process.returncode not in (0, 1, 2)
+                    or _stamps(self._folders) != self._stamps
+                ):
+                    break
+                self._output = {os.fsdecode(path): lines for path, lines in _FILE_OUTPUT.findall(output)}
+                return set(self._paths) - self._output.keys()
+        return set()
+
+    def lines(self, path: str) -> list[int] | None:
+        """After `wait`, the lines (from 0) that may match in a UTF-8 file. None if any of them may."""
+        lines = self._output.get(path, b"").split(b"\n")[:-1]
+        return [int(line.partition(b":")[0]) - 1 for line in lines] if 0 < len(lines) < _MAX_LINES else None
+
+    def close(self) -> None:
+        if self._process:
+            with self._process:
+                self._process.kill()
+
+
+def _folders_above(paths: Iterable[str], workspace: Workspace) -> list[str]:
+    """The workspace's folders on the way to these files, each before those inside it."""
+    roots = tuple(os.path.join(root, "") for root in workspace.roots)
+    folders: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders and f"{path}/".startswith(roots):
+            folders.add(path)
+    return sorted(folders)
+
+
+def _stamps(folders: Iterable[str]) -> list[tuple[int, int]] | None:
+    """What changes when an entry of a folder is replaced. None if one is no longer a folder."""
+    with suppress(OSError):
+        found = list(map(os.lstat, folders))
+        if all(stat.S_ISDIR(status.st_mode) for status in found):
+            return [(status.st_ino, status.st_ctime_ns) for status in found]
+    return None
+
+
+def _is_small_file(path: str, max_bytes: int) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_size <= max_bytes
