@@ -29,7 +29,9 @@ WITH chosen AS NOT MATERIALIZED (SELECT * FROM symbols WHERE content IN (SELECT 
     )
 SELECT content, name, kind FROM chosen WHERE kind NOT IN ('module', 'impl', 'method')
     AND (depth = 0 OR kind != 'variable' AND (content, owner) IN namespaces)
-    AND (kind != 'variable' OR (content, name) NOT IN (SELECT content, name FROM aliases WHERE module != ''))
+    AND (kind != 'variable' OR NOT EXISTS (
+        SELECT 1 FROM aliases WHERE content = chosen.content AND +name = chosen.name AND module != ''
+    ))
 """
 
 
