@@ -1,6 +1,7 @@
 """Decides which files a checkpoint covers: git's ignore rules, build folders, and size budgets."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,7 +19,9 @@ from .trees import PENDING
 # Rebuilt by tools and never worth a line in a report.
 CACHES = ("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 DEPENDENCIES = ("node_modules", ".venv", ".tox")
+_ALWAYS_IGNORED = frozenset(CACHES + DEPENDENCIES)
 _MAX_RULES_BYTES = 1 << 20
+_RULE = re.compile(rb"^[^#\n]", re.MULTILINE)  # most repositories' `info/exclude` has only comments
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"  # the Cache Directory Tagging Specification
 _JAVASCRIPT = (".next", ".nuxt", ".svelte-kit", ".angular", ".turbo", ".parcel-cache", ".docusaurus")
 _GRADLE = ("../build.gradle", "../build.gradle.kts", "../settings.gradle", "../settings.gradle.kts")
@@ -119,12 +122,12 @@ class IgnoreRules:
         return cls(index=index).with_file(index.top, everywhere).with_file(index.top, excluded)
 
     def with_file(self, folder: str, rules: bytes) -> "IgnoreRules":
-        if self.everything or not rules:
+        if self.everything or not _RULE.search(rules):
             return self
         return IgnoreRules((*self.files, (len(folder), parse_ignore_file(rules))), self.index)
 
     def matches(self, path: str, is_folder: bool) -> bool:
-        if self.everything or (is_folder and os.path.basename(path) in CACHES + DEPENDENCIES):
+        if self.everything or (is_folder and path.rpartition("/")[2] in _ALWAYS_IGNORED):
             return True
         return is_ignored(self.files, path, is_folder)
 
@@ -138,7 +141,7 @@ def is_rebuilt(folder: str) -> bool:
     A name such as `build` or `target` is not enough, since people use those too: a marker file must be there.
     """
     name = os.path.basename(folder)
-    if name in CACHES + DEPENDENCIES or read_rules(f"{folder}/CACHEDIR.TAG").startswith(_CACHE_TAG):
+    if name in _ALWAYS_IGNORED or read_rules(f"{folder}/CACHEDIR.TAG").startswith(_CACHE_TAG):
         return True
     markers = (*_MARKERS, *_MARKERS_BY_NAME.get(name, ()))
     is_marked = any(os.path.lexists(f"{folder}/{marker}") for marker in markers)
@@ -214,7 +217,7 @@ class Coverage:
 
     def __init__(self, is_stored: Callable[[os.stat_result], bool], defer: bool) -> None:
         self.deferred: set[str] = set()
-        self._ordinary = ORDINARY
+        self._files_left, self._bytes_left = ORDINARY
         self._extra = Budget(EXTRA, _bytes_of)
         self._at_once = Budget(AT_ONCE, lambda found: 0 if is_stored(found) else _bytes_of(found))
         self._defers = defer
@@ -227,10 +230,10 @@ class Coverage:
         self._counted = None
 
     def admit_ordinary(self, found: os.stat_result) -> str:
-        files, size = self._ordinary
-        if files <= 0 or size <= 0:
+        if self._files_left <= 0 or self._bytes_left <= 0:
             return _past(ORDINARY, "files")
-        self._ordinary = Amount(files - 1, size - found.st_size)
+        self._files_left -= 1
+        self._bytes_left -= found.st_size
         return ""
 
     def admit_extra(self, path: str, found: os.stat_result, was: str = "") -> str:

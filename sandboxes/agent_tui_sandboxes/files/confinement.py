@@ -29,6 +29,8 @@ _MAX_LINKS = 16
 
 def is_protected(name: str) -> bool:
     """Whether any common file system takes this name for `.git` or `.agent-tui`."""
+    if name.isascii() and name[:1] not in ".aAgG":  # nearly every name, and scans ask about each
+        return False
     plain = fold_case(_IGNORABLE.sub("", name)).partition(":")[0].rstrip(". ")
     return plain in PROTECTED_NAMES or _SHORT_NAME.fullmatch(plain) is not None
 
