@@ -1,7 +1,8 @@
-"""What checkpoints cost: `python benchmarks/checkpoints.py [FILES ...]`."""
+"""What checkpoints cost: `python benchmarks/checkpoints.py [FILES ...] [--clone REPOSITORY]`."""
 
 import argparse
 import asyncio
+import os
 import statistics
 import subprocess
 import tempfile
@@ -26,7 +27,8 @@ def create_project(root: Path, count: int) -> list[Path]:
     (root / ".gitignore").write_text("".join(f"*.x{number}\nout{number}/\n" for number in range(50)))
     (root / "out0").mkdir()
     subprocess.run(["git", "init", "-q"], cwd=root, check=True)
-    subprocess.run(["git", "add", "-A"], cwd=root, check=True)
+    # With this threshold, git writes one pack, as a clone has.
+    subprocess.run(["git", "-c", "core.bigFileThreshold=1", "add", "-A"], cwd=root, check=True)
     return files
 
 
@@ -70,10 +72,43 @@ async def measure(folder: Path, count: int) -> None:
         await checkpoints.close()
 
 
+def disk_bytes(folder: Path, new_only: bool = False) -> int:
+    """`new_only` leaves out hard-linked files. Copy-on-write clones count, though they take no space."""
+    found = ((path.is_dir(), path.lstat()) for path in folder.rglob("*"))
+    return sum(it.st_blocks * 512 for is_folder, it in found if is_folder or not new_only or it.st_nlink == 1)
+
+
+async def measure_clone(folder: Path, repository: Path) -> None:
+    """The first checkpoint of a fresh clone and of later launches, beside `git status`."""
+    root = folder / "clone"
+    subprocess.run(["git", "clone", "-q", "--no-hardlinks", repository, root], check=True)
+    os.sync()
+    for run in ("in a fresh clone", "again", "again"):
+        await asyncio.sleep(1)  # git reads the files that are from the same second as its index
+        began = time.perf_counter()
+        subprocess.run(["git", "status", "--short"], cwd=root, check=True)
+        print(f"git status, {run}: {time.perf_counter() - began:.2f} s")
+    for launch in ("first ever", "later launch", "later launch"):
+        began = time.perf_counter()
+        checkpoints = Checkpoints(folder / "store", Workspace.around(root), "bench", defer=True)
+        await checkpoints.snapshot()
+        print(f"checkpoint, {launch}: {time.perf_counter() - began:.2f} s")
+        await checkpoints.saved()
+        await checkpoints.close()
+    new, whole = disk_bytes(folder / "store", new_only=True), disk_bytes(root)
+    print(f"new bytes: {new / 1e6:.1f} MB, {new / whole:.1%} of the clone's {whole / 1e6:.0f} MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=int, default=[5_000, 50_000])
-    for count in parser.parse_args().files:
+    parser.add_argument("--clone", type=Path, help="measure the first checkpoint in a clone of this instead")
+    arguments = parser.parse_args()
+    if arguments.clone:
+        with tempfile.TemporaryDirectory() as folder:
+            asyncio.run(measure_clone(Path(folder), arguments.clone))
+        return
+    for count in arguments.files:
         with tempfile.TemporaryDirectory() as folder:
             asyncio.run(measure(Path(folder), max(count, STEPS)))
 

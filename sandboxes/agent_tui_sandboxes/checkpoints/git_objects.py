@@ -1,7 +1,7 @@
 """Lets a first checkpoint take clean files from git, instead of reading and compressing them. Blocking.
 
-The index names a file's blob, and hard links keep that blob, whatever becomes of the repository. A file that
-is in any doubt is read as usual.
+The index names a file's blob, and clones or hard links keep that blob when the repository drops it. A file
+that is in any doubt is read as usual.
 """
 
 import hashlib
@@ -128,12 +128,12 @@ class _NewSet:
         self.loose: set[str] = set()
 
     def link(self, source: Path, ids: Collection[str]) -> None:
-        """Hard-links all of an object folder's packs, and the loose objects among `ids`."""
+        """Shares all of an object folder's packs, and the loose objects among `ids`."""
         for name in filter(_PACK_NAME.fullmatch, _listing(source / "pack")):
             pack = self.folder / "pack" / name
             with suppress(FileNotFoundError):  # git is still writing it, or has just removed it
-                _link(source / "pack" / name, pack)
-                _link((source / "pack" / name).with_suffix(".idx"), pack.with_suffix(".idx"))
+                _clone_or_link(source / "pack" / name, pack)
+                _clone_or_link((source / "pack" / name).with_suffix(".idx"), pack.with_suffix(".idx"))
                 self.packs.append(pack)
         for prefix in (name for name in _listing(source) if len(name) == 2):
             present = [item for name in _listing(source / prefix) if (item := prefix + name) in ids]
@@ -187,6 +187,17 @@ class _NewSet:
 
 def _listing(folder: Path) -> list[str]:
     return os.listdir(folder) if folder.is_dir() else []
+
+
+def _clone_or_link(source: Path, target: Path) -> None:
+    """A copy-on-write clone also survives a write in place, but only some file systems have them."""
+    from reflink_copy import reflink
+
+    if source.is_file():  # opening a FIFO would block
+        with suppress(OSError):
+            reflink(source, target)
+            return
+    _link(source, target)
 
 
 def _link(source: str | Path, target: str | Path) -> None:

@@ -124,8 +124,8 @@ def open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def write_whole(path: str | Path, data: bytes) -> None:
-    """Writes a file atomically."""
+def write_whole(path: str | Path, data: bytes, sync: bool = False) -> None:
+    """Writes a file atomically. With `sync`, not even a power cut leaves less than the old or new content."""
     folder = os.path.dirname(path)
     temporary = f"{folder}/tmp_obj_{secrets.token_hex(8)}"
     if not os.path.isdir(folder):
@@ -133,6 +133,8 @@ def write_whole(path: str | Path, data: bytes) -> None:
     try:
         with open(temporary, "xb", opener=open_private) as file:
             file.write(data)
+        if sync:
+            _flush(temporary, os.fsync)
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):
@@ -215,7 +217,7 @@ class ObjectStore:
 
     def add_pack_set(self, folder: Path, manifest: Manifest) -> None:
         """Adds a pack set by writing its manifest. Only the objects listed there count as stored."""
-        write_whole(folder / MANIFEST, manifest.encode())
+        write_whole(folder / MANIFEST, manifest.encode(), sync=True)
         files = islice(folder.rglob("*"), _FLUSHED_SINGLY)  # with any more, the whole file system is flushed
         self._unflushed += map(str, (*files, folder, folder.parent))
         self._list_pack_sets()

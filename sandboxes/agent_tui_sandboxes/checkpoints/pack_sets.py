@@ -31,7 +31,7 @@ class Manifest(NamedTuple):
     sizes: dict[str, int]  # of the objects that count as stored, by id
     packs: dict[str, str]  # each pack's checksum, by file name
     loose: dict[str, int]  # each loose object's size on disk, by id
-    source: str  # the object folder that the files are hard-linked from, or ""
+    source: str  # the object folder that the files are cloned or hard-linked from, or ""
 
     def encode(self) -> bytes:
         return json.dumps(self._asdict()).encode()

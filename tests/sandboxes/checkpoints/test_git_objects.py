@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+import reflink_copy
 
 from agent_tui_sandboxes.checkpoints import contents, git_objects, pack_sets, snapshots
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage, copy_checkpoints
@@ -29,8 +30,13 @@ ENCODE = (
 PRUNE = "git reflog expire --expire=now --all && git gc -q --prune=now"
 
 
+def cannot_share(*_, **__):
+    raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+
 @pytest.fixture(autouse=True)
-def small_limits(monkeypatch):
+def small_limits_and_no_clones(monkeypatch):
+    monkeypatch.setattr(reflink_copy, "reflink", cannot_share)
     monkeypatch.setattr(git_objects, "MIN_BYTES", 20_000)
     monkeypatch.setattr(git_objects, "_MIN_PACKED_TREES", 3)
     monkeypatch.setattr(pack_sets, "BLOCK_BYTES", 100_000)
@@ -229,10 +235,7 @@ async def test_a_repository_that_a_command_may_have_made_is_not_believed(tmp_pat
 
 @pytest.fixture
 def other_disk(monkeypatch):
-    def link(*_, **__):
-        raise OSError(errno.EXDEV, "Invalid cross-device link")
-
-    monkeypatch.setattr(os, "link", link)
+    monkeypatch.setattr(os, "link", cannot_share)
 
 
 async def test_on_another_disk_only_the_files_are_copied(project, shadow, opened, other_disk):
@@ -282,6 +285,13 @@ async def test_files_are_stored_again_if_the_shared_objects_are_overwritten(loos
         files_of(shadow, checkpoint)
     assert await first_checkpoint(shadow, loose) == checkpoint
     assert files_of(shadow, checkpoint) == files_in(loose)
+
+
+async def test_a_cloned_pack_survives_a_write_in_place(project, shadow, opened, monkeypatch):
+    monkeypatch.setattr(reflink_copy, "reflink", shutil.copyfile)
+    checkpoint = await first_checkpoint(shadow, project)
+    sh(project, "chmod -R u+w .git; find .git/objects -type f -exec truncate -s 0 {} +")
+    assert opened == [] and files_of(shadow, checkpoint) == files_in(project)
 
 
 async def test_history_and_stashes_do_not_count_as_stored(project, shadow, tmp_path):
