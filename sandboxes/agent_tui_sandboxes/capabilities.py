@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .needs import Need
-from .workspace import Workspace
+from .workspace import Workspace, is_within
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Capabilities:
 
 
 def _is_under(path: Path, scopes: Sequence[Path]) -> bool:
-    return ".." not in path.parts and any(path.is_relative_to(scope) for scope in scopes)
+    return ".." not in path.parts and any(is_within(path, scope) for scope in scopes)
 
 
 def _is_covered(host: str, scopes: Sequence[str]) -> bool:

@@ -8,6 +8,11 @@ from pathlib import Path
 PROTECTED_NAMES = (".git", ".agent-tui")
 
 
+def is_within(path: Path, folder: Path) -> bool:
+    """`Path.is_relative_to` for absolute paths, many times quicker."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
 @dataclass(frozen=True)
 class Workspace:
     """The project's root and any added folders. All paths are absolute, with links resolved."""
@@ -46,9 +51,10 @@ class Workspace:
 
     def contains(self, path: Path) -> bool:
         """Whether a path is at or under one of the roots. Links are not resolved."""
-        text = f"{path}/"  # comparing text is several times quicker than `is_relative_to`
-        return any(text.startswith(f"{str(root).rstrip('/')}/") for root in self.roots)
+        return any(is_within(path, root) for root in self.roots)
 
     def display(self, path: Path) -> str:
         """How a path is shown and matched by rules: relative to the root if under it, else absolute."""
-        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
+        if not is_within(path, self.root):
+            return str(path)
+        return "/".join(path.parts[len(self.root.parts) :]) or "."

@@ -4,7 +4,8 @@ import asyncio
 import html
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from agent_tui.config import paths
@@ -107,16 +108,19 @@ class Importer:
         return targets
 
 
-def _mentions(text: str) -> Iterator[list[str]]:
+@lru_cache(maxsize=MAX_FILES)  # each step that touches a folder has its instructions read again
+def _mentions(text: str) -> list[list[str]]:
     """For each `@word` outside code and comments, the file names that it may stand for."""
     from markdown_it import MarkdownIt
 
+    mentions = []
     # The source of each block is used, as parsing it further would take `__init__` for bold type.
     for token in MarkdownIt("commonmark").disable("inline").parse(text):
         if token.type in ("inline", "html_block"):
             for quoted, bare in _IMPORT.findall(_CODE_SPAN_OR_COMMENT.sub(" ", token.content)):
                 names = [quoted] if quoted else possible_names(bare.replace("\\ ", " "))
-                yield [*names, names[-1].partition("#")[0]]
+                mentions.append([*names, names[-1].partition("#")[0]])
+    return mentions
 
 
 def folders_down_to(folder: Path, root: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from ..errors import Denied, SandboxError
-from ..workspace import PROTECTED_NAMES, Workspace
+from ..workspace import PROTECTED_NAMES, Workspace, is_within
 
 Kind = Literal["folder", "file", "other"]  # other: a link, a pipe, a socket or a device
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -47,7 +47,7 @@ def resolve(path: Path, workspace: Workspace) -> Path:
 
 def outermost_root(path: Path, workspace: Workspace) -> Path | None:
     # A root inside another can be swapped by a command, like any other folder there.
-    return min((root for root in workspace.roots if path.is_relative_to(root)), default=None)
+    return min((root for root in workspace.roots if is_within(path, root)), default=None)
 
 
 @contextmanager

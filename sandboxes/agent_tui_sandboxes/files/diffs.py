@@ -1,10 +1,13 @@
 """Unified diffs. Approvals, reverts and the screen all number hunks the same way, from 0."""
 
+import io
 import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import compress, count
+from operator import ne
 from typing import NamedTuple
 
 CONTEXT = 3
@@ -23,8 +26,7 @@ class Change(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     """Lines with their endings. Unlike `str.splitlines`, only a line feed ends one, as in git."""
-    *whole, last = text.split("\n")
-    return [line + "\n" for line in whole] + ([last] if last else [])
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def unified(path: str, old: str | None, new: str | None) -> str:
@@ -74,11 +76,15 @@ def _is_small(stretch: Change) -> bool:
 
 def _trimmed(old: Sequence[str], new: Sequence[str], stretch: Change) -> Change:
     old_start, old_end, new_start, new_end = stretch
-    while old_start < old_end and new_start < new_end and old[old_start] == new[new_start]:
-        old_start, new_start = old_start + 1, new_start + 1
-    while old_start < old_end and new_start < new_end and old[old_end - 1] == new[new_end - 1]:
-        old_end, new_end = old_end - 1, new_end - 1
-    return Change(old_start, old_end, new_start, new_end)
+    head = _shared_length(old[old_start:old_end], new[new_start:new_end])
+    old_start, new_start = old_start + head, new_start + head
+    tail = _shared_length(old[old_start:old_end][::-1], new[new_start:new_end][::-1])
+    return Change(old_start, old_end - tail, new_start, new_end - tail)
+
+
+def _shared_length(old: Sequence[str], new: Sequence[str]) -> int:
+    """How many lines both start with."""
+    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
 
 
 def _between_anchors(old: Sequence[str], new: Sequence[str], stretch: Change) -> Iterator[Change]:

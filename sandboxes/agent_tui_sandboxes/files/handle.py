@@ -16,7 +16,7 @@ from ..capabilities import Capabilities
 from ..errors import Denied, SandboxError
 from ..git.layout import git_folders
 from ..util.encoding import SAMPLE_BYTES, detect, printable
-from ..workspace import PROTECTED_NAMES, Workspace
+from ..workspace import PROTECTED_NAMES, Workspace, is_within
 from . import confinement
 from .lookalikes import find_path
 from .pages import Page, count_lines, read_page
@@ -226,7 +226,7 @@ class Files:
                 f"{path} leads outside the workspace, {self.workspace.root}. "
                 "The user can add another folder with --add-dir."
             )
-        if writing and any(map(self._is_protected, (place, Path(os.path.normpath(given))))):
+        if writing and any(map(self._is_protected, {place, Path(os.path.normpath(given))})):
             raise Denied(
                 f"{name} is read-only: {' and '.join(PROTECTED_NAMES)} decide what runs on the user's "
                 "machine. Commit with git_commit, or ask the user to make the change."
@@ -247,7 +247,7 @@ class Files:
         # Either name may be a link, or `.git` a pointer, to a folder that is called something else.
         named = [root / name for root in self.workspace.roots for name in PROTECTED_NAMES]
         folders = [Path(os.path.realpath(folder)) for folder in (*named, *git_folders(self.workspace))]
-        return any(place.is_relative_to(folder) for folder in folders if not top.is_relative_to(folder))
+        return any(is_within(place, folder) for folder in folders if not is_within(top, folder))
 
     @contextmanager
     def _open(self, path: str, writing: bool = False) -> Iterator[BinaryIO | None]:

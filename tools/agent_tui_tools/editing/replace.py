@@ -79,7 +79,12 @@ def _replace(text: str, matches: Sequence[_Match], leniency: str) -> Spliced:
 
 
 def _exactly(text: str, old: str, new: str) -> Iterator[_Match]:
-    return _search(text, r"(?:\r\n|(?<!\r)\n)".join(map(_literal, old.split("\n"))), old, new)
+    if "\r" in text or REPLACEMENT in old:
+        yield from _search(text, r"(?:\r\n|(?<!\r)\n)".join(map(_literal, old.split("\n"))), old, new)
+        return
+    start = -1  # the usual case needs no pattern, which is slow to compile
+    while (start := text.find(old, start + 1)) >= 0:
+        yield _Match(start, start + len(old), old, new)
 
 
 def _ignoring_trailing_space(text: str, old: str, new: str) -> Iterator[_Match]:
