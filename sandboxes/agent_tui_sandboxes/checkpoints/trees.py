@@ -33,6 +33,7 @@ SECRET = "it holds secrets, which are never stored"
 SPECIAL = "a socket, FIFO or device"
 EXPECTED = (IGNORED, REBUILT, PROTECTED, PENDING)  # these say nothing about a file's content
 _LOCAL_TREE = ".git:local"  # the note's key for the second tree; a protected name too
+_CACHED_RECORDS = 4096  # a step changes few entries of the trees that it writes and reads
 _RECORD = re.compile(rb"(40000|100644|100755|120000) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
@@ -154,6 +155,7 @@ def _git_mode(entry: Entry) -> bytes:
     return b"40000" if entry.kind == "folder" else b"120000"
 
 
+@lru_cache(_CACHED_RECORDS)
 def _record(git_mode: bytes, name: str, object_id: str) -> tuple[bytes, bytes]:
     """One entry of a git tree as bytes, after the key by which git sorts it."""
     raw = os.fsencode(name)
@@ -172,12 +174,20 @@ def parse_tree(data: bytes) -> dict[str, Entry]:
         match = _RECORD.match(data, end)
         if match is None:
             raise ValueError("a tree is malformed")
-        name, plain, end = os.fsdecode(match[2]), _PLAIN[match[1]], match.end()
-        is_note = name == NOTE and plain.kind == "file"
-        if name in entries or "/" in name or name in (".", "..") or (is_protected(name) and not is_note):
-            raise ValueError(f"a tree holds the name {name[:80]!r}")
-        entries[name] = Entry(plain.kind, match[3].hex(), plain.mode)
+        (name, entry), end = _parse_record(*match.groups()), match.end()
+        if name in entries:
+            raise ValueError(f"a tree holds the name {name[:80]!r} twice")
+        entries[name] = entry
     return entries
+
+
+@lru_cache(_CACHED_RECORDS)
+def _parse_record(git_mode: bytes, raw_name: bytes, raw_id: bytes) -> tuple[str, Entry]:
+    name, plain = os.fsdecode(raw_name), _PLAIN[git_mode]
+    is_note = name == NOTE and plain.kind == "file"
+    if "/" in name or name in (".", "..") or (is_protected(name) and not is_note):
+        raise ValueError(f"a tree holds the name {name[:80]!r}")
+    return name, Entry(plain.kind, raw_id.hex(), plain.mode)
 
 
 def read_tree(read: Callable[[str], bytes], has: Callable[[str], bool], tree_id: str) -> dict[str, Entry]:

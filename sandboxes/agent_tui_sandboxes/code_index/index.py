@@ -104,10 +104,7 @@ class CodeIndex:
 
     def parse(self, task: Callable[[str, bytes], T], source: Source) -> T | None:
         """Runs a parsing task on one file, whether or not it is in the index. Blocking."""
-        try:
-            return self._parsers.run(task, source)
-        finally:
-            self._parsers.stop_idle()
+        return self._parsers.run(task, source)  # a worker is kept, as a long file is seldom edited only once
 
     async def close(self) -> None:
         if self._builder.is_stopped:

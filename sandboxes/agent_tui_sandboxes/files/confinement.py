@@ -40,7 +40,7 @@ def resolve(path: Path, workspace: Workspace) -> Path:
     real = Path(os.path.realpath(path))
     if not (top := outermost_root(real, workspace)):
         return real
-    for name in real.relative_to(top).parts:
+    for name in real.parts[len(top.parts) :]:
         top /= _spelling_on_disk(top, name)
     return top
 
