@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.history.undo import History
 
+# For planning the mounts. That makes many system calls, and beside an import each would wait for the GIL.
+_HEAD_START_SECONDS = 0.04
 _COMMANDS_ASK = "commands run unsandboxed on your machine, and ask first even in auto mode"
 
 
@@ -140,6 +142,8 @@ async def _load_the_rest(tool_env: ToolEnvironment, read_only: bool) -> None:
     is_quick = tool_env.sandbox.isolated and not tool_env.starts_slowly
     starting = asyncio.create_task(start()) if is_quick else None
     try:
+        if starting:
+            await asyncio.wait([starting], timeout=_HEAD_START_SECONDS)
         await asyncio.to_thread(import_module, "agent_tui.wiring.extensions")
     except BaseException:
         await tool_env.close()

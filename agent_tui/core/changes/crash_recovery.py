@@ -19,6 +19,7 @@ from agent_tui_sessions.records import Authorship, FileChange
 from .file_log import checkpoints_of
 
 _MOST_LEFT = 200
+_SECTOR_BYTES = 512
 _OUTLIVE_SECONDS = 1.0  # by which a sandbox may outlast the agent
 
 
@@ -79,8 +80,14 @@ class RecoveryState:
     is_tracked: bool = True  # the write log has all that the step under way can write
 
     def save(self, log: WriteLog) -> None:
+        path, data = log.path.with_suffix(".json"), json.dumps(vars(self)).encode().ljust(_SECTOR_BYTES)
         with suppress(OSError):  # on a full disk, the earlier file is still usable
-            write_whole(log.path.with_suffix(".json"), json.dumps(vars(self)).encode())
+            # A step saves five times. One sector is written whole or not at all, and far quicker than a file.
+            if path.exists() and path.stat().st_size == len(data) == _SECTOR_BYTES:
+                with path.open("r+b", buffering=0) as file:
+                    file.write(data)
+            else:
+                write_whole(path, data)
 
 
 def recovered(checkpoints: Checkpoints, log: WriteLog, events: Sequence[Event]) -> RecordedChanges | None:

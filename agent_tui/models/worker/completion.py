@@ -112,6 +112,10 @@ async def _read(arguments: dict[str, Any], assembler: Assembler) -> list[Any]:
                 deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                 for choice in chunk.choices[:1]:
                     assembler.add(choice.delta.model_dump(), choice.finish_reason)
+                # This is litellm's own last chunk, which follows the end of the response. Asked for another,
+                # it would only assemble the reply again and prepare a log that nothing reads.
+                if getattr(stream, "sent_stream_usage", False):
+                    break
         finally:
             await stream.aclose()
     return list(stream.chunks)

@@ -172,4 +172,4 @@ class _Client:
             send("error", error)
         except Exception as error:
             send("error", ModelError("request", logs.unexpected(error)))
-        self._flush()  # ahead of the success log that litellm has just queued, which takes milliseconds
+        self._flush()  # ahead of any logging that litellm has queued, which takes milliseconds

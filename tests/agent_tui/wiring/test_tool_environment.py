@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from agent_tui.models.scripted import call, say
+from agent_tui.wiring import extensions
 from agent_tui_sandboxes.backends.isolation.sandbox import SandboxInstance
 from agent_tui_sessions.events import ToolFinished
 from tests.support.command_line import LOCAL, MODEL
@@ -69,3 +70,22 @@ async def test_an_unattended_run_starts_its_sandbox_while_the_model_thinks(repo,
     monkeypatch.setattr(SandboxInstance, "_launch", noted)
     engine = await run_turn(repo, [slow_reply], sandbox="bwrap", batch=True)
     assert engine.state.status == "done"
+
+
+@pytest.mark.bwrap
+async def test_the_sandbox_starts_once_and_before_the_engine_is_built(repo, monkeypatch):
+    order = []
+    launch, build = SandboxInstance._launch, extensions.build_main_loop
+    monkeypatch.setattr(SandboxInstance, "_launch", lambda it: order.append("sandbox") or launch(it))
+    monkeypatch.setattr(extensions, "build_main_loop", lambda *given: order.append("loop") or build(*given))
+    await run_turn(repo, [call("shell", command="true")], sandbox="bwrap", mode="auto")
+    assert order == ["sandbox", "loop"]
+
+
+@pytest.mark.bwrap
+async def test_a_command_cannot_write_the_git_folder_of_a_nested_repository(repo):
+    repo.write({"vendor/library/.git/config": "kept"})
+    replies = [call("shell", command="cd vendor/library; echo changed > .git/config")]
+    engine = await run_turn(repo, replies, sandbox="bwrap", mode="auto")
+    assert logged(engine, ToolFinished)[0].ran
+    assert repo.read("vendor/library/.git/config") == b"kept"

@@ -236,3 +236,25 @@ def test_the_values_of_a_secret_file_that_is_only_staged_are_reported(repo):
     secrets = secret_files(Workspace(repo.path, repo.path))
     secrets.present()
     assert secrets.values == {VALUE}
+
+
+def test_a_scan_keeps_the_list_of_protected_names_current(repo):
+    repo.write({"a/.agent-tui/config.toml": "", "b/.GIT": "", "node_modules/c/.git/HEAD": ""})
+    secrets = secret_files(Workspace.around(repo.path))
+
+    def listed():
+        secrets.find([repo.path])
+        return {path.relative_to(repo.path).as_posix() for path in secrets.protected_names()}
+
+    assert listed() == {".git", "a/.agent-tui", "b/.GIT"}
+    (repo.path / "a").rename(repo.path / "moved")
+    repo.write({"new/deep/.git/HEAD": ""})
+    assert listed() == {".git", "moved/.agent-tui", "b/.GIT", "new/deep/.git"}
+    secrets.close()
+
+
+@pytest.mark.parametrize(
+    "name", [".npmrc", ".yarnrc.yml", ".pypirc", "_netrc", ".pgpass", ".htpasswd", ".vault-token"]
+)
+def test_the_quick_filter_lets_through_the_names_of_tools_credentials(name):
+    assert is_secret_path(name) and is_secret_path(f"{name.upper()}.bak")

@@ -117,6 +117,7 @@ class _Search:
         self._homes = _homes()
         self._system = (*system_folders(), *(Path("/", name) for name in system_links()))
         self._scanned: set[Path] = set()
+        self._installs: set[Path] = set()
         self.places: set[Path] = set()
         self.variables: dict[str, str] = {}
 
@@ -182,8 +183,9 @@ class _Search:
 
     def _add_install(self, programs: Path) -> None:
         """Adds a folder of programs, with whatever they need beside it."""
-        if is_inside(programs, self._system):
+        if programs in self._installs or is_inside(programs, self._system):
             return
+        self._installs.add(programs)
         for folder in (programs, *programs.parents):
             if variable := _manager_variable(folder):
                 self._add_located(folder, variable)
@@ -217,7 +219,7 @@ class _Search:
 
     def _add(self, place: Path) -> bool:
         """Adds a path if it is safe to mount. Returns whether the sandbox will see it."""
-        if is_inside(place, (*self._system, *self._roots)):
+        if place in self.places or is_inside(place, (*self._system, *self._roots)):
             return True
         if not (os.path.isdir(place) or os.path.isfile(place)) or self._is_agent_writable(place):
             return False
