@@ -118,12 +118,13 @@ async def _build(
     budgets = Budgets(settings, journal, bus, partial(run_alert, config, workspace, bus))
     caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
     parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
-    loop = build_main_loop(parts, selection)
-    # A rule may name a tool that is switched off here, or one that an MCP server brings later.
-    for rule in policy.unknown_tools([*tool_env.registry.names, "web_search", "browse"]):
-        if not rule.startswith("mcp__"):
-            bus.publish(Notice(f"The rule `{rule}` names no tool. For a command, write `shell({rule} *)`."))
     try:
+        loop = build_main_loop(parts, selection)
+        # A rule may name a tool that is switched off here, or one that an MCP server brings later.
+        for rule in policy.unknown_tools([*tool_env.registry.names, "web_search", "browse"]):
+            if not rule.startswith("mcp__"):
+                hint = f"For a command, write `shell({rule} *)`."
+                bus.publish(Notice(f"The rule `{rule}` names no tool. {hint}"))
         if tool_env.sandbox.isolated and (lapsed := approvals.revoke_unsandboxed_grants()):
             bus.publish(Notice(f"There is a sandbox now, so these rules have ended: {', '.join(lapsed)}"))
         return Engine(loop, selection)

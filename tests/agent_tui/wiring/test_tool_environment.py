@@ -84,8 +84,8 @@ async def test_the_sandbox_starts_once_and_before_the_engine_is_built(repo, monk
 
 @pytest.mark.bwrap
 async def test_a_command_cannot_write_the_git_folder_of_a_nested_repository(repo):
-    repo.write({"vendor/library/.git/config": "kept"})
-    replies = [call("shell", command="cd vendor/library; echo changed > .git/config")]
+    repo.write({"vendor/library/.git/config": "kept", "change.sh": "echo new > vendor/library/.git/config"})
+    replies = [call("shell", command="sh change.sh")]
     engine = await run_turn(repo, replies, sandbox="bwrap", mode="auto")
-    assert logged(engine, ToolFinished)[0].ran
+    assert "Read-only file system" in logged(engine, ToolFinished)[0].text
     assert repo.read("vendor/library/.git/config") == b"kept"
