@@ -17,7 +17,7 @@ from .cache import DAMAGE, Cache, Entry
 from .parser_pool import ParserPool
 from .passages import add_passages
 from .repo_map import ranked_definitions
-from .saved_map import save_map
+from .saved_map import is_small, save_map
 from .sources import Source
 from .view import IndexView, names_by_content
 
@@ -151,7 +151,8 @@ class CodeIndex:
             return
         self._builder.refresh()
         view = self.view()
-        if view.names and self._builder.total < MAX_FILES:
+        # A small project's map is always made afresh. A saved one would mislead once it had grown.
+        if view.names and self._builder.total < MAX_FILES and not is_small(self.files):
             ranked = ranked_definitions(view, self._stop_if_paused)
             save_map(self.cache.path.parent, islice(ranked, _SAVED_DEFINITIONS))
         self.has_saved_map = True

@@ -139,6 +139,17 @@ async def test_a_saved_map_leaves_out_what_is_gone_or_denied_and_is_dropped_if_t
     assert map_in((await run_turn(large)).model.requests[0]) == ""
 
 
+async def test_a_project_that_has_grown_large_does_not_get_its_old_map(repo, monkeypatch):
+    monkeypatch.setattr(saved_map, "SMALL_FILES", 5)
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 0.01)
+    repo.commit({"a.py": "def ship(): pass\n"})
+    async with opened(repo, [say("Hello.")]) as engine:
+        await index_while_idle(engine)
+    monkeypatch.setattr(extension, "IDLE_SECONDS", 60)
+    repo.commit(MANY)
+    assert map_in((await run_turn(repo)).model.requests[0]) == ""
+
+
 async def test_a_project_without_code_gets_no_map_and_no_cache(repo, home):
     engine = await run_turn(repo)
     assert map_in(engine.model.requests[0]) == ""
