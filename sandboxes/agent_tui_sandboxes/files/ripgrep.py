@@ -11,7 +11,7 @@ import subprocess
 import sysconfig
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from ..git.host_git import host_program
 from ..workspace import Workspace
@@ -23,13 +23,15 @@ _OPTIONS = (
 )
 _FILE_OUTPUT = re.compile(rb"(/[^\0]*)\0((?:\d+:.*\n)+)")
 _POLL_SECONDS = 0.05
-_SHORTEST_WORD = 3  # a shorter one is on too many lines
 
 _CHARACTER = r"\\[^0-9A-Za-z]|\\[tnr]|[^\\]"
-_ASCII = re.compile(r"\\x\{[2-7].\}")  # as `_escape` writes it
+_ANY_I = "[iİı]"  # `regex` ignores the case of the Turkish letters too
+_ASCII = re.compile(rf"\\x\{{[2-7].\}}|{re.escape(_ANY_I)}")  # as `_escape` writes it
+_WORD = re.compile("x{3,}")  # a shorter one is on too many lines
+_FLAGS = re.compile(r"\(\?[ims]+\)")
 _CLASS_MEMBER = re.compile(rf"(\\[wWdDsS])|({_CHARACTER})(?:-({_CHARACTER}))?|.", re.DOTALL)
 _TOKEN = re.compile(
-    rf"""(?P<same>\A\(\?[ims]+\)|\\[wWdDsS]|\\[bB](?!\{{)|[.|])
+    rf"""(?P<same>\A{_FLAGS.pattern}|\\[wWdDsS]|\\[bB](?!\{{)|[.|])
     |(?P<anchor>[$^])
     |(?P<repeat>[*+?]|\{{\d+(?:,\d*)?\}})[?+]?
     |(?P<lookaround>\(\?<?[=!])
@@ -55,28 +57,34 @@ def pattern_options(pattern: str) -> list[str] | None:
     """
     if (parts := _translate(pattern)) is None:
         return None
-    words = [_longest_word(list(branch)) for is_bar, branch in groupby(parts, "|".__eq__) if not is_bar]
-    if min(map(len, words), default=0) < _SHORTEST_WORD:
-        # Any file with a NUL or with invalid UTF-8, which this option turns into U+FFFD, may match.
-        return ["--encoding=utf-8", rf"--regexp={''.join(parts)}|\x00|\x{{FFFD}}"]
-    return ["--regexp=" + "|".join(["".join(parts), *map(_in_other_encodings, words)])]
+    flags = parts.pop(0) if parts and _FLAGS.fullmatch(parts[0]) else ""
+    if "i" in flags:
+        parts = [_ANY_I if part in map(_escape, "iI") else part for part in parts]
+    bars = [-1, *(at for at, part in enumerate(parts) if part == "|"), len(parts)]
+    branches = [_in_any_encoding(parts[before + 1 : after]) for before, after in pairwise(bars)]
+    if all(branches):
+        return [f"--regexp={flags}{'|'.join(branches)}"]
+    # Any file with a NUL or with invalid UTF-8, which this option turns into U+FFFD, may match.
+    return ["--encoding=utf-8", rf"--regexp={flags}{''.join(parts)}|\x00|\x{{FFFD}}"]
 
 
-def _longest_word(branch: list[str]) -> list[str]:
-    """The longest run of ASCII characters that every match holds."""
-    words: list[list[str]] = [[]]
-    for part, after in pairwise([*branch, "."]):
-        if _ASCII.fullmatch(part) and after[0] not in "*+?{":
-            words[-1].append(part)
-        else:
-            words.append([])
-    return max(words, key=len)
+def _in_any_encoding(branch: list[str]) -> str:
+    """Widens a branch around its longest ASCII word, which every match holds. Empty if it has none.
 
-
-def _in_other_encodings(word: list[str]) -> str:
-    """Matches the word in UTF-16, in UTF-32, and on any line that is not all ASCII."""
-    plain, utf_16, utf_32 = (gap.join(word) for gap in ("", r"\x00", r"\x00{3}"))
-    return rf"{utf_16}|{utf_32}|(?-u:{plain}.*[\x80-\xff]|[\x80-\xff].*{plain})"
+    The word may then also stand beside any bytes beyond ASCII, or be in UTF-16 or UTF-32.
+    """
+    is_fixed = (_ASCII.fullmatch(part) and after[0] not in "*+?{" for part, after in pairwise([*branch, "."]))
+    words = _WORD.finditer("".join("x" if it else " " for it in is_fixed))
+    if not (word := max(words, key=lambda it: len(it[0]), default=None)):
+        return ""
+    before, after = "".join(branch[: word.start()]), "".join(branch[word.end() :])
+    before = before and rf"(?:{before}|(?-u:[\x80-\xff].*))"
+    after = after and rf"(?:{after}|(?-u:.*[\x80-\xff]))"
+    letters = branch[word.start() : word.end()]
+    # Both for speed: ASCII's word boundaries are enough here, and the forms must not end in the same byte.
+    widened = re.sub(r"\\[bB]", r"(?-u:\g<0>)", before + "".join(letters) + after)
+    wide_forms = (gap.join(letters[:-1]) + gap for gap in (r"\x00", r"\x00{3}"))
+    return "|".join([widened, *wide_forms])
 
 
 def _translate(pattern: str) -> list[str] | None:

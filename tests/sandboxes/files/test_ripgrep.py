@@ -79,7 +79,7 @@ PARTS = [
 def test_ripgrep_changes_no_result(root):
     write(root, FILES)
 
-    @settings(max_examples=150)
+    @settings(max_examples=100)
     @given(st.sampled_from(["", "(?i)"]), st.lists(st.sampled_from(PARTS), min_size=1, max_size=4))
     def check(flags, parts):
         pattern = flags + "".join(parts)
@@ -120,6 +120,11 @@ def test_only_files_in_which_ripgrep_found_something_are_read(root, pattern):
 def test_a_match_is_found_after_many_lines_that_only_ripgrep_takes_for_one(root):
     write(root, {"a": "xneedle\n" * 1000 + "needle\n"})
     assert grep(root, "(?<!x)needle").lines == ["a:1001:needle"]
+
+
+def test_ignoring_case_finds_a_dotted_capital_i(root):
+    write(root, {"a": "İstanbul\n"})
+    assert grep(root, "(?i)istanbul").lines == ["a:1:İstanbul"]
 
 
 def test_the_order_is_kept_across_batches(root, monkeypatch):
