@@ -124,7 +124,7 @@ def collect_garbage(folder: Path, named: Callable[[], Mapping[str, Collection[st
             file.unlink()
         packed = _own_bytes(objects.packs.folder)
         _trim_pack_sets(objects, kept)
-    repack_orphans(objects)
+    repack_orphans(objects, only_unshared=True)
     return freed + max(0, packed - _own_bytes(objects.packs.folder))
 
 

@@ -122,7 +122,7 @@ class _NewSet:
         self._objects = objects
         objects.packs.folder.mkdir(mode=0o700, exist_ok=True)
         self.folder = Path(tempfile.mkdtemp(prefix="set-", dir=objects.packs.folder))
-        (self.folder / "pack").mkdir()
+        (self.folder / "pack").mkdir(0o700)
         self.git = StoreGit(program, objects.folder, self.folder)
         self.packs: list[Path] = []
         self.loose: set[str] = set()
@@ -138,7 +138,7 @@ class _NewSet:
         for prefix in (name for name in _listing(source) if len(name) == 2):
             present = [item for name in _listing(source / prefix) if (item := prefix + name) in ids]
             if present:
-                (self.folder / prefix).mkdir()
+                (self.folder / prefix).mkdir(0o700)
             for item in present:
                 with suppress(FileNotFoundError):
                     _link(loose_path(source, item), loose_path(self.folder, item))
@@ -393,14 +393,15 @@ def keep_only(objects: ObjectStore, pack_set: PackSet, kept: Collection[str]) ->
         _repack(objects, pack_set, sizes)
 
 
-def repack_orphans(objects: ObjectStore) -> None:
+def repack_orphans(objects: ObjectStore, only_unshared: bool = False) -> None:
     """Replaces packs that the repository has dropped, as after `git gc`, with just the objects in use.
 
     That frees their space, and forgets history that the user has removed. A failure leaves them as they are.
+    `only_unshared` spares packs that have other links, such as from other stores, as that would free nothing.
     """
     with suppress(CheckpointError), objects.locked():
         for pack_set in objects.packs:
-            if pack_set.is_orphaned and pack_set.sizes:
+            if pack_set.is_orphaned and pack_set.sizes and not (only_unshared and pack_set.is_shared):
                 _repack(objects, pack_set, pack_set.sizes)
 
 

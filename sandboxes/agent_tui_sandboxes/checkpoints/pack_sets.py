@@ -128,6 +128,11 @@ class PackSet:
         source, packs = self.manifest.source, self.manifest.packs
         return bool(source) and not all(os.path.exists(f"{source}/pack/{name}") for name in packs)
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether every pack has another hard link."""
+        return all(pack.stat().st_nlink > 1 for pack in self.folder.glob("pack/*.pack"))
+
     def stream(self, object_id: str) -> Iterator[bytes]:
         """Yields the content in pieces, and stops short if git cannot read it."""
         if self.sizes[object_id] <= BLOCK_BYTES:

@@ -366,6 +366,17 @@ async def test_garbage_collection_keeps_packs_only_while_they_are_needed(loose, 
     assert not any(shadow.glob("packs/*"))
 
 
+async def test_garbage_collection_does_not_copy_a_pack_that_stores_share(project, shadow, tmp_path):
+    checkpoint = await first_checkpoint(shadow, project)
+    await first_checkpoint(tmp_path / "other", project)
+    shutil.rmtree(project / ".git")
+    collect_garbage(shadow, lambda: {"one": [checkpoint]})
+    assert linked(shadow)
+    collect_garbage(tmp_path / "other", dict)
+    collect_garbage(shadow, lambda: {"one": [checkpoint]})
+    assert OLD_SECRET not in everything_in(shadow) and files_of(shadow, checkpoint) == files_in(project)
+
+
 async def test_a_scratch_copy_is_made_from_the_packs(project, shadow):
     checkpoint, before = await first_checkpoint(shadow, project), picture(project)
     sh(project, "rm -rf .git src")

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from agent_tui_sandboxes.checkpoints import contents, objects
-from agent_tui_sandboxes.checkpoints.coverage import Amount
 from agent_tui_sandboxes.checkpoints.garbage_collection import collect_garbage
 from agent_tui_sandboxes.checkpoints.objects import CheckpointError
 from agent_tui_sandboxes.workspace import Workspace
@@ -142,7 +141,7 @@ async def test_what_cannot_be_covered_is_said(repo, recorder, monkeypatch):
 
 
 async def test_a_folder_that_is_no_project_is_covered_up_to_a_limit(recorder, monkeypatch):
-    monkeypatch.setattr(recorder.checkpoints._scanner.coverage, "_ordinary", Amount(3, 1000))
+    monkeypatch.setattr(recorder.checkpoints._scanner.coverage, "_files_left", 3)
     seen = await recorder.step("touch a b c d")
     assert len(seen.changes) == 2 and len(seen.uncovered) == 2 and "past the limit" in seen.uncovered[0]
 
