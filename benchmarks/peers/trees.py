@@ -27,10 +27,15 @@ def repository(copies: int) -> Path:
         for path in filter(Path.is_file, copy.rglob("*")) if number else ():
             with path.open("ab") as file:
                 file.write(b"\n" * number)
-    # With this threshold, `add` writes one pack, as a clone from a server has.
-    options = ["core.bigFileThreshold=1", "user.name=Benchmark", "user.email=benchmark@example.com"]
+    # With this threshold, `add` writes a pack, as a clone from a server has. `repack` adds the trees.
+    options = [
+        "core.bigFileThreshold=1",
+        "gc.auto=0",
+        "user.name=Benchmark",
+        "user.email=benchmark@example.com",
+    ]
     git = ["git", *(word for option in options for word in ("-c", option))]
-    for words in ("init --quiet", "add .", "commit -m Start", "config core.bare true"):
+    for words in ("init --quiet", "add .", "commit -m Start", "repack -d -q", "config core.bare true"):
         subprocess.run([*git, *words.split()], cwd=draft, check=True, stdout=subprocess.DEVNULL)
     (draft / ".git").rename(folder)
     shutil.rmtree(draft)
