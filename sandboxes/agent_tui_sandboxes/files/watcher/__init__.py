@@ -9,7 +9,8 @@ from .inotify import InotifyWatcher
 
 __all__ = ["Stale", "Watcher", "mark", "open_watcher"]
 
-# On Linux watchfiles follows links, watches all of node_modules, and misses writes through a memory map.
+# On Linux watchfiles can silently lose the watch on a folder when folders are moved quickly. It also
+# follows links, watches all of node_modules, and misses writes through a memory map.
 BACKEND = {"linux": "inotify", "darwin": "watchfiles"}.get(sys.platform)
 
 
