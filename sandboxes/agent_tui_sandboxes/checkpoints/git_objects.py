@@ -4,7 +4,6 @@ The index names a file's blob, and clones or hard links keep that blob when the 
 that is in any doubt is read as usual.
 """
 
-import hashlib
 import os
 import re
 import shutil
@@ -21,11 +20,11 @@ from ..workspace import Workspace
 from .objects import CheckpointError, ObjectStore, digest, framed, pack_pieces
 from .pack_sets import (
     BLOCK_BYTES,
-    CHECKSUM_BYTES,
     Manifest,
     PackSet,
     StoreGit,
     id_lines,
+    is_pack_intact,
     loose_path,
     pack_checksum,
 )
@@ -151,9 +150,7 @@ class _NewSet:
         is_sound, left = process.returncode == 0, MAX_VERIFIED_BYTES
         for size, pack in sorted((pack.stat().st_size, pack) for pack in self.packs):
             if (left := left - size) >= 0:
-                is_sound = (
-                    is_sound and _has_right_checksum(pack) and _has_right_checksum(pack.with_suffix(".idx"))
-                )
+                is_sound = is_sound and is_pack_intact(pack)
         if not is_sound:
             raise GitError("The repository is damaged.")
 
@@ -204,16 +201,6 @@ def _link(source: str | Path, target: str | Path) -> None:
     os.link(source, target, follow_symlinks=False)
     if os.path.islink(target) or not os.path.isfile(target):
         raise GitError(f"{source} is not a regular file.")
-
-
-def _has_right_checksum(path: Path) -> bool:
-    checksum = hashlib.sha1(usedforsecurity=False)
-    with path.open("rb") as file:
-        left = os.fstat(file.fileno()).st_size - CHECKSUM_BYTES
-        while left > 0 and (block := file.read(min(left, BLOCK_BYTES))):
-            checksum.update(block)
-            left -= len(block)
-        return file.read() == checksum.digest()
 
 
 def _copy_set(objects: ObjectStore, program: str, source: Path, sizes: dict[str, int]) -> None:
@@ -345,8 +332,9 @@ class GitObjects:
         if not self._by_path or len(data) > BLOCK_BYTES:
             return self._objects.write(kind, data)
         object_id = digest(framed(kind, data))
-        if not self._objects.packs.holding(object_id):
-            self._trees[object_id] = kind, data
+        if self._objects.packs.holding(object_id):
+            return self._objects.write(kind, data)  # which writes only if that copy is damaged
+        self._trees[object_id] = kind, data
         return object_id
 
     def keep(self) -> bool:

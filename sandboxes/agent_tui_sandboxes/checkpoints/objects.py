@@ -248,7 +248,9 @@ class ObjectStore:
     def write(self, kind: str, data: bytes) -> str:
         whole = framed(kind, data)
         object_id = digest(whole)
-        return object_id if self.packs.holding(object_id) else self._write_loose(object_id, whole, data)
+        if (pack_set := self.packs.holding(object_id)) and pack_set.seems_intact:
+            return object_id
+        return self._write_loose(object_id, whole, data)
 
     def _write_loose(self, object_id: str, whole: bytes, data: bytes) -> str:
         path = self.path(object_id)

@@ -4,6 +4,7 @@ A set may share its files with the user's repository, and so contain their histo
 objects in its manifest count as stored, so nothing else can reach a checkpoint, an export or a backup.
 """
 
+import hashlib
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from ..workspace import Workspace
 
 PACKS_FOLDER = "packs"
 MANIFEST = "manifest.json"
-CHECKSUM_BYTES = 20
+_CHECKSUM_BYTES = 20
 BLOCK_BYTES = 4 << 20  # a larger object is read in pieces, and must be a blob
 _SECONDS = 120
 
@@ -44,9 +46,24 @@ def loose_path(folder: Path, object_id: str) -> str:
 def pack_checksum(pack: Path) -> str:
     """The checksum that the pack ends with, or "" if the file is gone."""
     with suppress(FileNotFoundError), pack.open("rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - CHECKSUM_BYTES))
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES))
         return file.read().hex()
     return ""
+
+
+def is_pack_intact(pack: Path) -> bool:
+    """Reads the whole pack and its index. Raises OSError."""
+    return _has_right_checksum(pack) and _has_right_checksum(pack.with_suffix(".idx"))
+
+
+def _has_right_checksum(path: Path) -> bool:
+    checksum = hashlib.sha1(usedforsecurity=False)
+    with path.open("rb") as file:
+        left = os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES
+        while left > 0 and (block := file.read(min(left, BLOCK_BYTES))):
+            checksum.update(block)
+            left -= len(block)
+        return file.read() == checksum.digest()
 
 
 class StoreGit(NamedTuple):
@@ -127,6 +144,14 @@ class PackSet:
         """Whether the user's repository has deleted one of the shared packs, so only we keep it on disk."""
         source, packs = self.manifest.source, self.manifest.packs
         return bool(source) and not all(os.path.exists(f"{source}/pack/{name}") for name in packs)
+
+    @cached_property
+    def seems_intact(self) -> bool:
+        """Checks the small packs, such as those of trees, whose damage would spoil every later checkpoint."""
+        with suppress(OSError):
+            packs = (self.folder / "pack" / name for name in self.manifest.packs)
+            return all(is_pack_intact(pack) for pack in packs if pack.stat().st_size <= BLOCK_BYTES)
+        return False
 
     @property
     def is_shared(self) -> bool:

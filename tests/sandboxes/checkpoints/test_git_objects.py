@@ -287,6 +287,16 @@ async def test_files_are_stored_again_if_the_shared_objects_are_overwritten(loos
     assert files_of(shadow, checkpoint) == files_in(loose)
 
 
+async def test_damaged_trees_are_written_again(project, shadow):
+    checkpoint = await first_checkpoint(shadow, project)
+    (pack,) = set(shadow.glob("packs/*/pack/*.pack")) - set(linked(shadow))
+    pack.chmod(0o600)
+    flip_a_byte(pack)
+    with pytest.raises(CheckpointError, match="missing or damaged"):
+        files_of(shadow, checkpoint)
+    assert files_of(shadow, await first_checkpoint(shadow, project)) == files_in(project)
+
+
 async def test_a_cloned_pack_survives_a_write_in_place(project, shadow, opened, monkeypatch):
     monkeypatch.setattr(reflink_copy, "reflink", shutil.copyfile)
     checkpoint = await first_checkpoint(shadow, project)
