@@ -31,8 +31,10 @@ def all_rows() -> dict[str, Row]:
 @cache
 def row(key: str) -> Row:
     """One row, empty if there is none. Cutting it out is many times quicker than parsing the whole file."""
-    data = _read()
-    for match in re.finditer(re.escape(json.dumps(key).encode()) + rb"\s*:\s*(?=\{)", data):
+    data, quoted = _read(), json.dumps(key).encode()
+    start = data.find(quoted)  # several times quicker than the pattern's own search
+    pattern = re.compile(re.escape(quoted) + rb"\s*:\s*(?=\{)")
+    for match in pattern.finditer(data, start) if start >= 0 else ():
         text = data[match.end() : match.end() + _MAX_ROW_BYTES].decode(errors="ignore")
         found: Row = json.JSONDecoder().raw_decode(text)[0]
         if "litellm_provider" in found or "alias_of" in found:

@@ -81,7 +81,7 @@ class SandboxInstance:
         return plan is not None and (plan.has_lost_mounts() or not plan.hides(self._spec))
 
     async def refresh(self) -> None:
-        if self._plan is None:
+        if self._plan is None or not self.supervisor.connections:  # a start makes a new plan itself
             return
         newer = await asyncio.to_thread(self._view.plan, self._read_only)
         if self._plan and not self._plan.covers(newer):
