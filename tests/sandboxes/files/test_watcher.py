@@ -151,6 +151,13 @@ def test_a_name_that_the_folder_spells_otherwise_has_the_folder_listed_again(pro
 
 
 @watchfiles_only
+def test_a_worker_starts_in_a_project_of_many_folders(project):
+    project.watcher._stop()
+    assert project.changes("seq 1000 | xargs mkdir") is None
+    assert project.recovers()
+
+
+@watchfiles_only
 def test_a_replaced_root_is_watched_anew(project):
     assert project.changes("cd ..; mv real old; cp -r old real") is None
     assert project.recovers()

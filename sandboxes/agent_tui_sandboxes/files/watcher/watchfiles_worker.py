@@ -38,9 +38,6 @@ class EventStream:
         self._folder = folder
         self._barriers = 0
         self._logged: queue.SimpleQueue[tuple[int, bool]] = queue.SimpleQueue()
-        reading, writing = os.pipe()
-        os.dup2(writing, 2)
-        threading.Thread(target=self._read_log, args=[reading], daemon=True).start()
         # Every option is given, since WATCHFILES_* variables would set the others.
         self._batches = watchfiles.watch(
             *roots,
@@ -54,7 +51,23 @@ class EventStream:
             force_polling=False,
             ignore_permission_denied=False,
         )
+        self._start()
+
+    def _start(self) -> None:
+        started = threading.Event()
+
+        def end_first_batch() -> None:
+            while not started.wait(0.01):
+                (self._folder / "starting").touch()
+
+        threading.Thread(target=end_first_batch, daemon=True).start()
         next(self._batches)
+        started.set()
+        # Not earlier: watchfiles holds the interpreter's lock as it starts, so nothing could empty the pipe.
+        reading, writing = os.pipe()
+        os.dup2(writing, 2)
+        threading.Thread(target=self._read_log, args=[reading], daemon=True).start()
+        self._until_barrier()  # skips the log's first line, which may be cut
 
     def changes(self) -> list[str] | None:
         paths, is_lost = self._until_barrier()
@@ -83,8 +96,6 @@ class EventStream:
     def _read_log(self, descriptor: int) -> None:
         barrier = re.compile(rb'%b/(\d+)"' % self._folder.name.encode())
         with open(descriptor, "rb") as log:
-            next(line for line in log if line.startswith(b"watcher:"))  # written once the watches are set
-            (self._folder / "started").touch()  # ends the wait for the first batch
             is_lost = False
             for line in log:
                 is_lost |= not _HARMLESS.match(line)
