@@ -185,6 +185,9 @@ class Recorder:
         # Most commands write nothing, and then the tracker need not be asked.
         synchronized = await log.synchronize("before") if has_news else log.has_tracker or None
         begin = log.size
+        if attribution and has_news:
+            # FSEvents reports a write only once the file is closed, which a virtual machine may put off.
+            await self._checkpoints.in_thread(lambda: self._checkpoints.recheck(attribution.written_paths()))
         snapshot = await self._checkpoints.snapshot(include)
         if synchronized and (has_news or log.size > begin):
             synchronized = await log.synchronize("after")

@@ -90,6 +90,7 @@ class Scanner:
         self._included: set[Names] = set()  # covered without delay, wherever they lie
         self._shown: set[Names] = set()  # not counted as ignored
         self._writing: set[Names] = set()
+        self._rechecked: set[str] = set()
         self._indexes: dict[Names, GitIndex] = {}
         self._linked: set[Names] = set()  # hard-linked files: a write through another link raises no event
         self._unwatched: set[Names] = set()  # rebuilt folders, whose stamps are read again in each scan
@@ -134,6 +135,10 @@ class Scanner:
             self.contents.save() if self.coverage.deferred else self.contents.settle()
         return self._top.tree
 
+    def recheck(self, paths: Iterable[str]) -> None:
+        """Makes the next scan look at these paths, whatever the watcher reports."""
+        self._rechecked.update(paths)
+
     def close(self) -> None:
         self.watcher.close()
         self._secrets.close()
@@ -167,6 +172,8 @@ class Scanner:
 
     def _stale(self) -> Stale:
         stale = self.watcher.drain()
+        self._marked(self._rechecked, stale)
+        self._rechecked.clear()
         for names in self._linked | self._unwatched:
             mark(stale, names)
         for names, index in self._indexes.items():

@@ -7,7 +7,7 @@ import os
 import secrets
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -171,6 +171,10 @@ class Checkpoints:
             self._start_saving()
         self._gaps = {Path(path): entry for path, entry in scanner.gaps}
         return Snapshot(checkpoint, self._notes(scanner), self.gaps)
+
+    def recheck(self, paths: Iterable[str]) -> None:
+        """Makes the next checkpoint look at these paths. Call it within `in_thread`."""
+        self._scanner.recheck(paths)
 
     def _notes(self, scanner: Scanner) -> list[str]:
         gaps = [(path, entry.why) for path, entry in scanner.gaps if entry.why not in (PROTECTED, PENDING)]

@@ -82,6 +82,18 @@ async def test_every_way_of_writing_is_known_to_be_the_agents(language, repo, hi
     assert picture(repo.path) == before
 
 
+@on(BWRAP)
+async def test_a_commands_writes_are_undone_even_if_the_watcher_misses_them(repo, history, monkeypatch):
+    before = picture(repo.path)
+    await history.turn(sh("true"))
+    with monkeypatch.context() as deaf:
+        deaf.setattr("agent_tui_sandboxes.files.watcher.inotify.InotifyWatcher.drain", lambda _: {})
+        await history.turn(sh("echo more >> a; mv d e; mkdir x; echo new > x/y"))
+    assert set(listed(history.last_result.changes)) >= {"a", "x/y"}
+    await history.go("undo")
+    assert picture(repo.path) == before
+
+
 @on(BWRAP, DOCKER)
 async def test_what_the_user_does_during_a_command_is_neither_reported_nor_undone(
     language, no_pauses, repo, history

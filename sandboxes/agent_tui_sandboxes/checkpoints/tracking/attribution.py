@@ -146,6 +146,13 @@ class Attribution:
         """Whether no file is open for writing, and none has been written since the last checkpoint began."""
         return not self._open and self._log.read(self.last.begin, self.last.begin + 64) in (b"", SYNCHRONIZED)
 
+    def written_paths(self) -> set[str]:
+        """The paths that commands have written since the last checkpoint began, or still have open."""
+        records = parse_records(self._log.read(self.last.begin, self._log.size))
+        root = os.path.join(self._checkpoints.workspace.root, "")
+        paths = self._open | {it.path for it in records if it.kind in ("W", "C")}
+        return {path.removeprefix(root) for path in paths}
+
     def advance(self, mark: Mark, scope: Scope) -> None:
         before, was_open = self.last, self._open
         try:
