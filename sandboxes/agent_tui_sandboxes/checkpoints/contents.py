@@ -79,6 +79,17 @@ class ContentCache:
     def is_empty(self) -> bool:
         return not (self._known or self._inherited)
 
+    def stored(self, path: str, found: os.stat_result) -> Entry | None:
+        """A file's entry, if an earlier launch or git's index knows its content, so that it need not be read.
+
+        What git has is no secret, since any command can run `git show`.
+        """
+        blob = self._inherited.get(str(signature_of(found))) if self._inherited else None
+        if blob is None or not self.objects.has(blob):
+            blob = self.git.take_unchanged(path, found) if self.git else None
+            self._unsaved |= blob is not None
+        return self._remember(path, found, blob, not is_racy(found)) if blob else None
+
     def entry(
         self,
         folder: int,
@@ -92,41 +103,36 @@ class ContentCache:
 
         If the disk is full, an `optional` file is left out instead of raising an error.
         """
-        signature = signature_of(found)
         if found.st_size > MAX_FILE_BYTES:
             return uncovered(TOO_LARGE, found)
-        is_link = stat.S_ISLNK(found.st_mode)
+        if entry := self.stored(path, found):
+            return entry
         is_settled = not is_racy(found)
-        blob = self._inherited.get(str(signature)) if self._inherited else None
-        if blob is None or not self.objects.has(blob):
-            try:
-                if is_link:
-                    blob = self.objects.write("blob", _read_link(folder, name))
-                elif taken := self._from_git(folder, name, path, found):
-                    blob = taken  # no secret, since any command can run `git show`
-                else:
-                    with _open(folder, name) as file:
-                        blob = self._held(file) if is_secret() else self._store(file, path, optional)
-            except FileNotFoundError:
-                return None
-            except _NotStored as refusal:
-                self._known.pop(path, None)
-                return uncovered(str(refusal), found)
-            self._unsaved = True
-        entry = Entry("link", blob) if is_link else Entry("file", blob, kept_mode("file", found.st_mode))
-        self._known[path] = (signature if is_settled else (), entry)
+        try:
+            if stat.S_ISLNK(found.st_mode):
+                blob = self.objects.write("blob", _read_link(folder, name))
+            elif not (blob := self._from_git(folder, name, path, found)):
+                with _open(folder, name) as file:
+                    blob = self._held(file) if is_secret() else self._store(file, path, optional)
+        except FileNotFoundError:
+            return None
+        except _NotStored as refusal:
+            self._known.pop(path, None)
+            return uncovered(str(refusal), found)
+        self._unsaved = True
+        return self._remember(path, found, blob, is_settled)
+
+    def _remember(self, path: str, found: os.stat_result, blob: str, is_settled: bool) -> Entry:
+        mode = found.st_mode
+        entry = Entry("link", blob) if stat.S_ISLNK(mode) else Entry("file", blob, kept_mode("file", mode))
+        self._known[path] = (signature_of(found) if is_settled else (), entry)
         return entry
 
-    def _from_git(self, folder: int, name: str, path: str, found: os.stat_result) -> str | None:
-        """The id of git's blob with exactly this file's content, if it has one.
-
-        The file is read only if git's index cannot confirm that it is unchanged.
-        """
-        if self.git is None:
-            return None
-        blob, is_vouched = self.git.blob_of(path, found)
-        if not (is_vouched or (blob and self._hash(folder, name, found) == blob)):
-            return None
+    def _from_git(self, folder: int, name: str, path: str, found: os.stat_result) -> str:
+        """The id of git's blob for a file, if reading the file shows that they are the same. Else ""."""
+        blob = self.git.blob_of(path, found) if self.git else ""
+        if not (self.git and blob and self._hash(folder, name, found) == blob):
+            return ""
         self.git.take(path, blob)
         return blob
 

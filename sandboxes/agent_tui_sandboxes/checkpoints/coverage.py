@@ -229,8 +229,13 @@ class Coverage:
         self._defers = False
         self._counted = None
 
+    @property
+    def has_room(self) -> bool:
+        """For another ordinary file."""
+        return self._files_left > 0 and self._bytes_left > 0
+
     def admit_ordinary(self, found: os.stat_result) -> str:
-        if self._files_left <= 0 or self._bytes_left <= 0:
+        if not self.has_room:
             return _past(ORDINARY, "files")
         self._files_left -= 1
         self._bytes_left -= found.st_size

@@ -311,16 +311,26 @@ class GitObjects:
         """Whether this is probably a large tracked file, which is then too quick to store to be deferred."""
         return found.st_size in self._large_sizes
 
-    def blob_of(self, path: str, found: os.stat_result) -> tuple[str, bool]:
-        """The id of the blob that a file may equal, or "", and whether git's index confirms that it does."""
+    def blob_of(self, path: str, found: os.stat_result) -> str:
+        """The id of the blob that a file which is about to be read may equal, or ""."""
         if self._waiting:
             self._patience -= found.st_size + _FILE_COST
             self._open_waiting()
+        return self._offered(path, found)
+
+    def take_unchanged(self, path: str, found: os.stat_result) -> str | None:
+        """Takes the file's blob, if git's index confirms that they are the same."""
+        if (blob := self._offered(path, found)) and self._by_path[path].index.vouches(path, found):
+            self.take(path, blob)
+            return blob
+        return None
+
+    def _offered(self, path: str, found: os.stat_result) -> str:
         if repository := self._by_path.get(path):
             blob = repository.index.entries[path][0]
             if repository.sizes.get(blob) == found.st_size:
-                return blob, repository.index.vouches(path, found)
-        return "", False
+                return blob
+        return ""
 
     def take(self, path: str, blob: str) -> None:
         """Notes that the checkpoint uses the file's blob."""

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -227,35 +227,49 @@ class Scanner:
                 stale = dict.fromkeys(present)
                 for name in folder.entries.keys() - stale.keys():
                     self._set(folder, name, None)
-            for name in self._changed(folder, descriptor, stale):
-                self.contents.check_stopped()
-                self._set(folder, name, self._scan_entry(folder, descriptor, name, stale[name]))
+            self._scan_names(folder, descriptor, stale)
             for name in stale:
-                if (database := database_of(name)) and has_content(folder.entries.get(database)):
+                if "-" in name and has_content(folder.entries.get(database := database_of(name) or "")):
                     self._scan_database(folder, descriptor, database, name)
         finally:
             os.close(descriptor)
         self._store(folder)
 
-    def _changed(self, folder: _Folder, descriptor: int, names: Iterable[str]) -> Iterator[str]:
-        """Yields the names to scan, skipping unchanged ordinary files. A full scan spends most time here."""
-        entries, path, unchanged = folder.entries, folder.path, self.contents.unchanged
-        for name in names:
-            known = entries.get(name)
-            is_plain = known and known.kind == "file" and not known.local
+    def _scan_names(self, folder: _Folder, descriptor: int, stale: Mapping[str, Stale]) -> None:
+        """A full scan spends most of its time here, so ordinary files take the shortest way."""
+        entries, contents = folder.entries, self.contents
+        for name, below in stale.items():
             try:
-                if is_plain and unchanged(path + name, os.lstat(name, dir_fd=descriptor)) == known:
+                found = os.lstat(name, dir_fd=descriptor)
+            except OSError as error:
+                self._set(folder, name, uncovered(UNREADABLE) if isinstance(error, PermissionError) else None)
+                continue
+            if stat.S_ISREG(found.st_mode) and found.st_nlink == 1:
+                if (known := entries.get(name)) is None:
+                    if self._add_stored_file(folder, name, found):
+                        continue
+                elif not known.local and contents.unchanged(folder.path + name, found) == known:
                     continue
-            except OSError:
-                pass
-            yield name
+            contents.check_stopped()
+            self._set(folder, name, self._scan_entry(folder, descriptor, name, found, below))
+
+    def _add_stored_file(self, folder: _Folder, name: str, found: os.stat_result) -> bool:
+        """Adds a new file if it is an ordinary one that need not be read. Returns whether it did."""
+        path = folder.path + name
+        if found.st_size > MAX_SHARED_BYTES or is_protected(name) or path in self._skipped:
+            return False
+        if self._is_ignored(folder, name, is_folder=False) or not self.coverage.has_room:
+            return False
+        if entry := self.contents.stored(path, found):
+            self.coverage.admit_ordinary(found)
+            folder.entries[name], folder.tree = entry, ""
+        return entry is not None
 
     def _scan_database(self, folder: _Folder, descriptor: int, database: str, journal: str) -> None:
         """Stores a SQLite database with its journal, retrying if the database changes between the two."""
         for _ in range(_DATABASE_TRIES):
             known = folder.entries.get(database)
-            for name in (journal, database):
-                self._set(folder, name, self._scan_entry(folder, descriptor, name, {}))
+            self._scan_names(folder, descriptor, {journal: {}, database: {}})
             if folder.entries.get(database) == known:
                 return
         self._set(folder, database, uncovered(KEPT_CHANGING))
@@ -277,16 +291,16 @@ class Scanner:
     def _ignored_everywhere(self) -> bytes:
         return os.fsencode(git_preferences(self.workspace).ignored)
 
-    def _scan_entry(self, folder: _Folder, descriptor: int, name: str, stale: Stale) -> Entry | None:
-        try:
-            found = os.lstat(name, dir_fd=descriptor)
-        except OSError as error:
-            return uncovered(UNREADABLE) if isinstance(error, PermissionError) else None
+    def _scan_entry(
+        self, folder: _Folder, descriptor: int, name: str, found: os.stat_result, stale: Stale
+    ) -> Entry | None:
         known = folder.entries.get(name)
         is_new = known is None or known.kind == "uncovered"
         if is_new and (is_protected(name) or folder.path + name in self._skipped):
             return uncovered(PROTECTED)
-        ignored = (is_new or is_ignored(known)) and self._is_ignored(folder, name, found)
+        ignored = (is_new or is_ignored(known)) and self._is_ignored(
+            folder, name, stat.S_ISDIR(found.st_mode)
+        )
         if is_new and (why := self._refusal(folder, name, found, ignored)):
             return uncovered(why, found)
         if stat.S_ISDIR(found.st_mode):
@@ -299,9 +313,9 @@ class Scanner:
             return IgnoredEntry(*entry)
         return LargeEntry(*entry) if entry and found.st_size > MAX_SHARED_BYTES else entry
 
-    def _is_ignored(self, folder: _Folder, name: str, found: os.stat_result) -> bool:
+    def _is_ignored(self, folder: _Folder, name: str, is_folder: bool) -> bool:
         path = folder.path + name
-        if not folder.ignores.matches(path, stat.S_ISDIR(found.st_mode)):
+        if not folder.ignores.matches(path, is_folder):
             return False
         return (*folder.names, name) not in self._shown and not folder.ignores.tracks(path)
 
