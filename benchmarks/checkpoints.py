@@ -19,8 +19,8 @@ STEPS = 20
 # How far the checkpoints before and after a step look, as the recorder asks for them.
 STEP_KINDS: dict[str, tuple[Depth, Depth]] = {
     "an edit": ("reported", "named"),
-    "a command that only reads": ("all", "named"),  # timed with a write too, so it is an upper bound
-    "a command that writes": ("all", "all"),
+    "a command that only reads": ("reported", "named"),  # timed with a write too, so it is an upper bound
+    "a command that writes": ("all", "reported"),
 }
 TEXT = "".join(f"value_{number} = compute({number})\n" for number in range(60))
 

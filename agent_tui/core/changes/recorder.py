@@ -73,10 +73,11 @@ class Recorder:
         declared = [need.target for need in needs if need.kind == "write"]
         kinds = {need.kind for need in needs}
         is_file_tool = bool(declared) and kinds <= {"read", "write"} and not is_opaque
+        spares_other_files = is_file_tool or (not is_opaque and self._is_reading_command(needs))
         async with self._lock:
             await self._recover(journal)
             await self.git.sync()
-            before = await self._mark(declared, depth="reported" if is_file_tool else "all")
+            before = await self._mark(declared, depth="reported" if spares_other_files else "all")
             await self._log_background(journal)
             is_opaque = is_opaque or "host" in kinds
             step = RecordedStep(
@@ -92,6 +93,17 @@ class Recorder:
                 self._steps.remove(step)
             if step.is_unlogged:
                 self._abandon(step)
+
+    def _is_reading_command(self, needs: Sequence[Need]) -> bool:
+        """Whether it is a tracked command that only reads. Not asked where that would save nothing."""
+        if self._checkpoints.is_told_of_every_write or not self.log.has_tracker:
+            return False
+        from agent_tui_sandboxes.rules.commands.written_files import known_writes  # loads tree-sitter
+
+        match needs:
+            case [Need("shell", command, Path() as cwd, variables=(), is_input=False)]:
+                return known_writes(command, cwd) == []
+        return False
 
     async def end(self, step: RecordedStep) -> RecordedChanges:
         async with self._lock:
@@ -204,17 +216,19 @@ class Recorder:
         log, attribution = self.log, self._attribution
         begin, began = log.size, time.time()
         has_news = attribution is not None and not attribution.is_idle
-        if has_news or self._has_host_job or self._checkpoints.is_told_of_every_write:
+        if self._has_host_job or self._checkpoints.is_told_of_every_write:
             depth = "all"
-        if depth == "all":
-            log.since = began
         # Most commands write nothing, and then the tracker need not be asked.
         synchronized = await log.synchronize("before") if has_news else log.has_tracker or None
+        if has_news and depth != "all":
+            depth = "reported" if synchronized else "all"
         begin = log.size if has_news else begin
         if attribution and has_news:
             # FSEvents reports a write only once the file is closed, which a virtual machine may put off.
             await self._checkpoints.in_thread(lambda: self._checkpoints.recheck(attribution.written_paths()))
         snapshot = await self._checkpoints.snapshot(include, depth)
+        if depth == "all":
+            log.note_checkpoint(began)
         if synchronized and (has_news or log.size > begin):
             synchronized = await log.synchronize("after")
         mark = Mark(snapshot.id, begin, log.size, bool(synchronized))

@@ -129,6 +129,17 @@ async def test_a_file_too_large_to_copy_cannot_be_removed_before_it_is_saved(
     assert (repo.path / "video").read_bytes() == video
 
 
+@on(BWRAP, DOCKER)
+async def test_a_large_file_saved_between_steps_can_be_moved_and_removed(language, repo, history):
+    await history.turn(sh("true"))
+    video = b"frame" * 1_000_000
+    repo.write({"video": video, "clip": video})
+    await history.turn(sh("rm video && mv clip moved"))
+    assert listed(history.last_result.changes).keys() == {"video", "clip", "moved"}
+    await history.go("undo")
+    assert (repo.read("video"), repo.read("clip"), repo.has("moved")) == (video, video, False)
+
+
 @on(BWRAP)
 async def test_what_the_user_saved_just_before_a_command_destroyed_it_comes_back(
     language, no_pauses, repo, history

@@ -9,6 +9,7 @@ import pytest
 
 from agent_tui.models.scripted import call
 from agent_tui_sandboxes.checkpoints import contents
+from agent_tui_sandboxes.checkpoints.contents import ContentCache
 from agent_tui_sandboxes.checkpoints.scanner import Scanner
 from agent_tui_sandboxes.files.watcher.watchfiles_client import WatchfilesWatcher
 from tests.support.checkpoints import listed
@@ -69,6 +70,42 @@ async def test_with_no_watcher_a_step_whose_writes_are_known_scans_once(
         assert listed(history.last_result.changes) == changes
     # The turn's start, before the step, after it, and the turn's end.
     assert [it.args[1] is None for it in scans.call_args_list] == [True, True, False, True]
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP])
+@pytest.mark.parametrize(
+    ("command", "changes", "passes"),
+    [
+        ("grep a a | head", {}, 0),
+        ("echo b > a", {"a": "modified"}, 1),
+        ("mv notes kept; echo 2 > kept/draft", {"notes/draft": "deleted", "kept/draft": "added"}, 1),
+    ],
+)
+async def test_on_a_mac_every_file_is_compared_only_before_a_command_that_may_write(
+    repo, monkeypatch, sandbox, command, changes, passes
+):
+    async with session(repo, monkeypatch, "watchfiles", sandbox) as history:
+        real = ContentCache.changed_paths
+        with patch.object(ContentCache, "changed_paths", autospec=True, side_effect=real) as compared:
+            await history.turn(sh(command))
+        assert listed(history.last_result.changes) == changes
+    assert compared.call_count == passes + 2  # and at the turn's start and end
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP])
+async def test_on_a_mac_a_reading_command_does_not_hide_an_open_files_content_from_the_next(
+    repo, monkeypatch, sandbox
+):
+    text = os.urandom(5_000_000)  # more than the write tracker copies
+    async with session(repo, monkeypatch, "watchfiles", sandbox) as history:
+
+        def write_then_read(_):
+            (repo.path / "notes/draft").write_bytes(text)
+            return sh("ls notes")
+
+        await history.turn(write_then_read, sh("rm -r notes"))
+        await history.go("undo")
+    assert repo.read("notes/draft") == text
 
 
 @pytest.mark.parametrize("sandbox", [BWRAP])

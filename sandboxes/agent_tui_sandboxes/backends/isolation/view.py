@@ -80,7 +80,7 @@ class SandboxView:
         folder = self.runtime.folder / "tracker"
         try:
             folder.mkdir(exist_ok=True)
-            tracker.install(folder, self._spec.workspace.roots, writes.since)
+            tracker.install(folder, self._spec.workspace.roots, writes)
             writes.touch()
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error

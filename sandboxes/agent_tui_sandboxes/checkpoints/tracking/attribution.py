@@ -150,7 +150,7 @@ class Attribution:
         """The paths that commands have written since the last checkpoint began, or still have open."""
         records = parse_records(self._log.read(self.last.begin, self._log.size))
         root = os.path.join(self._checkpoints.workspace.root, "")
-        paths = self._open | {it.path for it in records if it.kind in ("W", "C")}
+        paths = self._open | {it.path for it in records if it.kind in ("W", "C", "T")}
         return {path.removeprefix(root) for path in paths}
 
     def advance(self, mark: Mark, scope: Scope) -> None:

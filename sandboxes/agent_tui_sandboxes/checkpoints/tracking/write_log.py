@@ -123,7 +123,8 @@ class WriteLog:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.since = time.time()  # when the last checkpoint began
+        self.since = time.time()  # when the last checkpoint that missed nothing began
+        self._time_file: Path | None = None
         self.untracked_starts = 0  # how many commands have started where no tracker sees them
         self._untracked_running = 0
         self._untracked_end = 0.0
@@ -154,6 +155,19 @@ class WriteLog:
     def touch(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def share_checkpoint_time(self, file: Path) -> None:
+        """Makes a file whose time is always `since`, for a tracker to read."""
+        file.touch()
+        os.utime(file, (self.since, self.since))
+        self._time_file = file
+
+    def note_checkpoint(self, began: float) -> None:
+        """Tells the tracker that all files from before this Unix time are saved."""
+        self.since = began
+        if self._time_file:
+            with suppress(FileNotFoundError):  # the sandbox has been closed
+                os.utime(self._time_file, (began, began))
 
     async def attach(self, ask: Callable[[Phase], Awaitable[bool]]) -> None:
         """Connects a new sandbox. `ask` makes its tracker synchronize, and returns whether it is alive."""

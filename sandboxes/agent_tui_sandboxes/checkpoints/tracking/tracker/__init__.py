@@ -20,6 +20,8 @@ from agent_tui_sandboxes.backends.seccomp import (
     syscall_number,
 )
 
+from ..write_log import WriteLog
+
 FOLDER = Path("/sandbox/tracker")
 LOG = Path("/sandbox/writes")
 # These hold thousands of files that are seldom covered, so a write in one is logged for the whole folder.
@@ -65,18 +67,16 @@ def command(python: str | None) -> list[str]:
     return ["/bin/sh", "-c", _START, "sh", str(FOLDER), python or "python3"]
 
 
-def install(folder: Path, roots: Sequence[Path], since: float) -> None:
-    """Writes the tracker and its config to the folder that is mounted at FOLDER.
-
-    `since` is the Unix time of the last checkpoint.
-    """
+def install(folder: Path, roots: Sequence[Path], log: WriteLog) -> None:
+    """Writes the tracker and its config to the folder that is mounted at FOLDER."""
     for name in ("tracker.pl", "tracker.py"):
         (folder / name).write_bytes(files(__name__).joinpath(name).read_bytes())
-    (folder / "config").write_text("".join(f"{line}\n" for line in _config(roots, since)))
+    (folder / "config").write_text("".join(f"{line}\n" for line in _config(roots)))
+    log.share_checkpoint_time(folder / "checkpoint")
 
 
-def _config(roots: Sequence[Path], since: float) -> Iterator[str]:
-    yield from (f"log {LOG}", f"folder {FOLDER}", f"since {since}", f"filter {_filter().hex()}")
+def _config(roots: Sequence[Path]) -> Iterator[str]:
+    yield from (f"log {LOG}", f"folder {FOLDER}", f"filter {_filter().hex()}")
     yield from (f"root {os.fsencode(root).hex()}" for root in roots)
     yield from (f"bulk {name}" for name in BULK_FOLDERS)
     for machine, architecture in ARCHITECTURES.items():

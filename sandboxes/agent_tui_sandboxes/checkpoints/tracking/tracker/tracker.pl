@@ -3,7 +3,7 @@
 
 my ($RECEIVE, $SEND, $SET_FLAGS) = (0xC0502100, 0xC0182101, 0x40082104);
 my ($NEW_LISTENER, $WAIT_KILLABLE, $RESTART_BEFORE_RECV, $AT_FDCWD) = (8, 32, 64, -100);
-my ($CLOCK_SLACK, $LONGEST_CALL) = (2, 2);
+my ($CLOCK_SLACK, $LONGEST_CALL) = (2e9, 2);
 my ($MAX_COPIED, $MAX_COPIED_IN_ALL, $MAX_KNOWN) = (4 << 20, 64 << 20, 200_000);
 my ($EPERM, $ENOENT, $ESRCH, $EINTR, $EBUSY) = (1, 2, 3, 4, 16);
 
@@ -27,12 +27,10 @@ my $machine = { 62 => "x86_64", 183 => "aarch64" }->{ unpack "x18 v", $header };
 my ($SECCOMP, $PRCTL, $STATX, $CLOCK_GETTIME) = map { $_ + 0 } @{ $machines{$machine} || [] };
 
 my ($log, $runner, %in_call, %pending, %held, %known, %fresh, %checking, %said);
-my ($since, $copied, $settle_after, $unwritten) = ($config{since}[0], 0, 0, "\nB - \n");
+my ($copied, $settle_after, $unwritten) = (0, 0, "\nB - \n");
 
-sub monotonic { return clock(1) }
-
-sub clock {
-    syscall($CLOCK_GETTIME, $_[0] + 0, my $now = "\0" x 16);
+sub monotonic {
+    syscall($CLOCK_GETTIME, 1, my $now = "\0" x 16);
     my ($seconds, $nanoseconds) = unpack "qq", $now;
     return $seconds + $nanoseconds / 1e9;
 }
@@ -165,8 +163,10 @@ sub would_be_lost {
     return 0 if $pending{$path} || tracked_name($path) ne $path;
     my ($stamp, $changed_at, $mode, $size) = look($path);
     return 0 if $mode >> 12 != 8 || fits($size) || (lstat $path)[3] > 1;
-    return $changed_at / 1e9 > $since && $known{$path} ne $stamp;
+    return $changed_at > last_checkpoint() && $known{$path} ne $stamp;
 }
+
+sub last_checkpoint { return (split /:/, (look("$config{folder}[0]/checkpoint"))[0])[2] // 0 }
 
 sub fits { return $_[0] <= $MAX_COPIED && $_[0] <= $MAX_COPIED_IN_ALL - $copied }
 
@@ -177,7 +177,7 @@ sub touch {
     elsif (length $name && !$pending{$path}) {
         my ($stamp, $changed_at, $mode, $size) = look($path);
         $pending{$path} = [ $stamp, $changed_at ];
-        my $is_recent = !$mode || $changed_at / 1e9 > $since - $CLOCK_SLACK;
+        my $is_recent = !$mode || $changed_at > last_checkpoint() - $CLOCK_SLACK;
         record("W", $is_recent && $known{$path} ne $stamp ? copy($path, $mode, $size) : "=", $path);
     }
     delete $held{$path};
@@ -223,7 +223,7 @@ sub synchronize {
     my ($is_before) = @_;
     settle();
     if ($is_before) {
-        ($since, $copied) = (clock(0), 0);
+        $copied = 0;
         %checking = %fresh;
         %fresh = %said = ();
         %known = map { $_ => $known{$_} } keys %checking if keys %known > $MAX_KNOWN;

@@ -20,7 +20,7 @@ import time
 RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104  # SECCOMP_IOCTL_NOTIF_*
 NEW_LISTENER, WAIT_KILLABLE, RESTART_BEFORE_RECV = 8, 32, 64  # SECCOMP_FILTER_FLAG_*
 AT_FDCWD = -100
-CLOCK_SLACK = 2.0  # seconds by which a file's times may lag behind our clock
+CLOCK_SLACK = 2e9  # nanoseconds by which a file's times may lag behind our clock
 MAX_COPIED, MAX_COPIED_IN_ALL = 4 << 20, 64 << 20  # bytes of others' files, between two checkpoints
 MAX_KNOWN = 200_000
 LONGEST_CALL = 2.0  # seconds after which a thread that is still running has left its call
@@ -138,7 +138,6 @@ class Tracker:
         self.roots = [bytes.fromhex(root) + b"/" for root in config["root"]]
         self.bulk = {os.fsencode(name) for name in config["bulk"]}
         self.calls = {line.split()[0]: line.split()[1:] for line in config["call"]}
-        self.since = float(config["since"][0])
         self.copied = 0
         self.unwritten = bytearray(b"\nB - \n")
         self.in_call: dict[int, tuple[int, float, list[bytes]]] = {}  # by thread: number, time, paths
@@ -227,7 +226,12 @@ class Tracker:
         stamp, changed_at, found = look(path)
         if found is None or not stat.S_ISREG(found.st_mode) or found.st_nlink > 1 or self.fits(found):
             return False
-        return changed_at / 1e9 > self.since and self.known.get(path) != stamp
+        return changed_at > self.last_checkpoint() and self.known.get(path) != stamp
+
+    def last_checkpoint(self) -> int:
+        """When the last checkpoint that missed nothing began. The host gives that time to this file."""
+        found = look(self.folder + b"/checkpoint")[2]
+        return found.st_mtime_ns if found else 0
 
     def fits(self, found: os.stat_result) -> bool:
         return found.st_size <= min(MAX_COPIED, MAX_COPIED_IN_ALL - self.copied)
@@ -239,7 +243,7 @@ class Tracker:
         elif name and path not in self.pending:
             stamp, changed_at, found = look(path)
             self.pending[path] = (stamp, changed_at)
-            is_recent = found is None or changed_at / 1e9 > self.since - CLOCK_SLACK
+            is_recent = found is None or changed_at > self.last_checkpoint() - CLOCK_SLACK
             is_anothers = is_recent and self.known.get(path) != stamp
             self.record("W", self.copy(path, found) if is_anothers else "=", path)
         self.held.pop(path, None)
@@ -303,7 +307,7 @@ class Tracker:
         """Brings the log up to date. The host asks for this before and after it takes a checkpoint."""
         self.settle()
         if is_before:
-            self.since, self.copied = time.time(), 0
+            self.copied = 0
             self.checking, self.fresh, self.logged = self.fresh, set(), set()
             if len(self.known) > MAX_KNOWN:
                 self.known = {path: self.known[path] for path in self.checking}
