@@ -37,7 +37,7 @@ def first_steps(provider: Provider, agent: AgentTui, clone: Path) -> dict[str, f
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     outcome = runs.run(provider, agent, clone, steps)
     return {
-        "first result": outcome.first_result,
+        "first result": outcome.results[0],
         **{kind: median(times) for kind, times in outcome.steps.items()},
         "exit": time.perf_counter() - provider.script.asked[-1],
         "processor time": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before,

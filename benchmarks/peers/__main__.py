@@ -28,7 +28,7 @@ LINE = "0123456789" * 7 + "012345678"
 
 @dataclass(frozen=True)
 class Row:
-    """A row of the main table. Its aim is at most `ratio` times `base`, or else at most `limit`."""
+    """A row of the main table. Its aim is at most `ratio` times `base`, or else at most `limit`, if any."""
 
     title: str
     base: str = ""
@@ -40,6 +40,8 @@ class Row:
 ROWS = {
     "first": Row("Launch to the first command's result, in a clone never seen before", "pi", 1.5),
     "next": Row("The same, on the next launch", "pi"),
+    "first-write": Row("Launch to the result of a second command that writes, in the new clone"),
+    "next-write": Row("The same, on the next launch"),
     "command": Row("A command", "Codex", 0.5),
     "search": Row("A search", "Codex"),
     "edit": Row("An edit of a file of about 4,000 lines", limit=30),
@@ -88,7 +90,7 @@ class Benchmark:
         return [*self._agents[first:], *self._agents[:first]]
 
     def _launch(self, agent: Agent, clone: Path) -> float:
-        return 1000 * runs.run(self._provider, agent, clone, [*runs.commands(agent, 1)]).first_result
+        return 1000 * runs.run(self._provider, agent, clone, [*runs.commands(agent, 1)]).results[0]
 
     def _main_table(self, copies: int, rows: Sequence[str]) -> None:
         figures: Figures = defaultdict(lambda: defaultdict(list))
@@ -126,15 +128,17 @@ class Benchmark:
         self, agent: Agent, clone: Path, rows: Sequence[str], known: dict[int, int]
     ) -> dict[str, float]:
         before = known | trees.disk_use(agent.home)
-        figures = {"first": self._launch(agent, clone)}
+        first = runs.run(self._provider, agent, clone, runs.opening(agent))
         steps = [
-            *runs.commands(agent, 1 + COMMANDS * ("command" in rows)),
+            *runs.opening(agent),
+            *runs.commands(agent, COMMANDS * ("command" in rows), start=1),
             *(runs.searches(agent) if "search" in rows else ()),
             *(runs.edits(agent, clone, EDITS) if "edit" in rows else ()),
         ]
         outcome = runs.run(self._provider, agent, clone, steps)
-        figures["next"] = 1000 * outcome.first_result
-        figures |= {kind: 1000 * median(times) for kind, times in outcome.steps.items()}
+        figures = {kind: 1000 * median(times) for kind, times in outcome.steps.items()}
+        for name, results in (("first", first.results), ("next", outcome.results)):
+            figures |= {name: 1000 * results[0], f"{name}-write": 1000 * results[1]}
         after = trees.disk_use(agent.home)
         figures["store"] = sum(max(size - before.get(inode, 0), 0) for inode, size in after.items()) / 1e6
         return figures
@@ -191,6 +195,8 @@ def cells(figures: dict[str, list[float]], names: Sequence[str], unit: str) -> l
 
 def verdict(row: Row, figures: dict[str, list[float]]) -> tuple[str, str]:
     """The ratio and the aim. Ratios are taken within each round, since the load changes between them."""
+    if not (row.base or row.limit):
+        return "", ""
     base = f"{row.base}'s" if row.base else f"{row.limit:g} {row.unit}"
     aim = base if row.ratio == 1 else f"{row.ratio:g} of {base}"
     if OURS not in figures or (row.base and row.base not in figures):

@@ -24,16 +24,22 @@ SEARCHED = ("get_llm_provider", "token_counter", "completion_cost", "stream_chun
 class Outcome:
     """The times of one run, in seconds."""
 
-    first_result: float  # from the launch until the provider had the first step's result
+    results: list[float]  # from the launch until the provider had each step's result
     steps: dict[str, list[float]]  # the later steps, by kind
     footprint: Footprint | None
 
 
-def commands(agent: Agent, count: int, before: str = "") -> Iterator[Step]:
+def commands(agent: Agent, count: int, before: str = "", start: int = 0) -> Iterator[Step]:
     """The shell has to do the sum, so the mark is in a request only if the command really ran."""
-    for number in range(count):
+    for number in range(start, start + count):
         call = agent.shell(f"{before}echo ran-$(({MARK} + {number}))")
         yield Step("command", call, _holds(f"ran-{MARK + number}"))
+
+
+def opening(agent: Agent) -> list[Step]:
+    """A command that only reads, and one that writes. The second needs agent-tui's first checkpoint."""
+    writing = agent.shell(f"echo wrote-$(({MARK} + 1)) > mark && cat mark && rm mark")
+    return [*commands(agent, 1), Step("write", writing, _holds(f"wrote-{MARK + 1}"))]
 
 
 def searches(agent: Agent) -> Iterator[Step]:
@@ -89,7 +95,7 @@ def run(
     times: dict[str, list[float]] = {}
     for step, seconds in zip(steps[1:], script.seconds[1:], strict=True):
         times.setdefault(step.kind, []).append(seconds)
-    return Outcome(script.asked[1] - began, times, footprint)
+    return Outcome([asked - began for asked in script.asked[1:]], times, footprint)
 
 
 def time_command(agent: Agent, folder: Path, *words: str) -> float:
