@@ -52,3 +52,10 @@ def test_a_refreshed_or_missing_index_is_not_copied(racy, tmp_path):
     racy.git("status")
     assert not uses_a_copy(racy)
     assert not uses_a_copy(Repo(tmp_path / "empty"))
+
+
+async def test_a_change_between_two_looks_at_the_same_index_is_seen(racy):
+    next_second()
+    assert (await git_state(racy.workspace)).summary.endswith('changes:\n   M "file 0"')
+    racy.write({"file 1": "new\n"})
+    assert (await git_state(racy.workspace)).summary.endswith('changes:\n   M "file 0"\n   M "file 1"')
