@@ -42,6 +42,7 @@ class ToolEnvironment:
     secrets: SecretFiles
     redactor: Redactor
     starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run
+    starts_read_only_quickly: bool = False  # there is a sandbox, and it has no set-up command to run again
     sandbox_files: SandboxFiles | None = None
     summarise: Callable[[], list[str]] = list  # the toolchains and environments, for the model. Blocking
     # Shared with sub-agents. Steps that can write take turns, so that each checkpoint has one author.

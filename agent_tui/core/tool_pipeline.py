@@ -21,6 +21,7 @@ from agent_tui_tools.builtin.shell import RunShell
 
 from .attachments import with_images
 from .changes.crash_recovery import RecordedChanges
+from .changes.early_reads import may_run_early
 from .changes.recorder import RecordedStep
 from .changes.report import change_report
 from .extension import Parts, PreparedCall
@@ -72,12 +73,16 @@ class ToolPipeline:
                         PreparedCall(step, RunShell(command=request.command), prepared)
                     )
                 elif call := await self._permitted(step):
-                    await (
-                        self._run_with_checkpoints(call)
-                        if self._needs_checkpoints(call)
-                        else self._run_together([call])
-                    )
+                    await self._run_alone(call)
                     self._raise_fault()
+
+    async def _run_alone(self, call: PreparedCall) -> None:
+        if not self._needs_checkpoints(call):
+            await self._run_together([call])
+        elif not _is_on_layer(call) and await may_run_early(call, self._tool_env):
+            await self._run_together([replace(call, read_only=True)])
+        else:
+            await self._run_with_checkpoints(call)
 
     def _needs_checkpoints(self, call: PreparedCall) -> bool:
         """Whether to take checkpoints around the call.
@@ -255,7 +260,7 @@ class ToolPipeline:
         capabilities = self._permissions.capabilities.for_needs(call.prepared.needs)
         context = self._tool_env.context(
             number,
-            capabilities,
+            capabilities.read_only() if call.read_only else capabilities,
             self._journal.state.seen,
             lambda text: self._bus.publish(Output(number, text)),
             self._extensions,

@@ -265,6 +265,7 @@ async def open_tool_environment(
         secrets=secrets,
         redactor=redactor,
         starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),
+        starts_read_only_quickly=isinstance(sandbox, IsolatedSandbox) and not profile.setup,
     )
     if isinstance(sandbox, IsolatedSandbox):
         outside = SandboxFiles(workspace, sandbox.view.shows, sandbox.readable_instances, policy.denies_read)

@@ -98,11 +98,11 @@ class Recorder:
         """Whether it is a tracked command that only reads. Not asked where that would save nothing."""
         if self._checkpoints.is_told_of_every_write or not self.log.has_tracker:
             return False
-        from agent_tui_sandboxes.rules.commands.written_files import known_writes  # loads tree-sitter
+        from agent_tui_sandboxes.rules.commands.written_files import only_reads  # loads tree-sitter
 
         match needs:
-            case [Need("shell", command, Path() as cwd, variables=(), is_input=False)]:
-                return known_writes(command, cwd) == []
+            case [Need("shell", command, variables=(), is_input=False)]:
+                return only_reads(command)
         return False
 
     async def end(self, step: RecordedStep) -> RecordedChanges:

@@ -7,6 +7,7 @@ import os
 import secrets
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -93,6 +94,7 @@ class Checkpoints:
         self._included_file = folder / INCLUDED_FOLDER / session_id
         self._included: set[str] = set()
         self._last = ""
+        self.opened = time.monotonic()
         self.on_taken: Callable[[str], None] = lambda _: None  # called on that thread, before it is logged
 
     async def snapshot(self, include: Sequence[str] = (), depth: Depth = "all") -> Snapshot:

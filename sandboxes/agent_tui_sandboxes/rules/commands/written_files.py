@@ -10,6 +10,11 @@ from .read_only import is_read_only
 from .script import SimpleCommand, is_known
 
 
+def only_reads(command: str) -> bool:
+    script = parse_command(command)
+    return script.understood and not script.writes and all(map(is_read_only, script.parts))
+
+
 def known_writes(command: str, cwd: Path) -> list[Path] | None:
     """Every file that the command can change, or None if its text does not tell."""
     script = parse_command(command)

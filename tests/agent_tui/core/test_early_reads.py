@@ -1,0 +1,70 @@
+import asyncio
+import threading
+
+import pytest
+
+from agent_tui.core.changes import early_reads
+from agent_tui_sandboxes.checkpoints.scanner import Scanner
+from agent_tui_sessions.events import ToolFinished, ToolStarted
+from tests.support.engines import logged, opened, until
+from tests.support.history import ScriptedHistory, sh
+from tests.support.sandboxes import BWRAP, DOCKER
+
+
+@pytest.fixture
+def first_checkpoint(monkeypatch):
+    """No checkpoint ends until this event is set."""
+    may_end, scan = threading.Event(), Scanner.scan
+    monkeypatch.setattr(early_reads, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(Scanner, "scan", lambda *given, **named: may_end.wait(60) and scan(*given, **named))
+    yield may_end
+    may_end.set()
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP, DOCKER])
+async def test_commands_that_read_go_ahead_and_the_first_that_writes_waits(repo, first_checkpoint, sandbox):
+    repo.commit({"sub/notes": "committed\n"})
+    repo.write({"sub/notes": "mine\n", "sub/.env": "TOKEN=fern-Badger-9120-slate\n"})
+    async with opened(repo, mode="auto", sandbox=sandbox) as engine:
+        history = ScriptedHistory(engine)
+        history.send(sh("cd sub && git status --short notes"), sh("cat notes; rev .env"), sh("rm notes"))
+        await until(lambda: len(engine.model.requests) == 3)
+        await asyncio.sleep(0.2)
+        status, contents = (it.text for it in logged(engine, ToolFinished))
+        assert " M notes" in status and "mine" in contents and "regdaB" not in contents
+        assert repo.has("sub/notes")
+        first_checkpoint.set()
+        assert await engine.wait() == "done" and not repo.has("sub/notes")
+        await history.go("undo")
+    assert repo.read("sub/notes") == b"mine\n"
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP, DOCKER])
+async def test_a_command_that_only_seems_to_read_cannot_write(repo, first_checkpoint, monkeypatch, sandbox):
+    repo.write({"notes": "mine\n"})
+    monkeypatch.setattr(early_reads, "_only_reads", lambda _: True)
+    async with opened(repo, [sh("rm notes")], mode="auto", sandbox=sandbox) as engine:
+        engine.send("Go.")
+        [result] = await until(lambda: logged(engine, ToolFinished))
+        first_checkpoint.set()
+    assert "Read-only file system" in result.text and repo.read("notes") == b"mine\n"
+
+
+@pytest.mark.parametrize(
+    ("sandbox", "step"),
+    [
+        ("local", sh("ls")),
+        *(
+            pytest.param("bwrap", step, marks=BWRAP.marks)
+            for step in (sh("ls > /tmp/list"), sh("export A=1"), sh("ls", background=True))
+        ),
+    ],
+)
+async def test_any_other_command_waits(repo, first_checkpoint, sandbox, step):
+    async with opened(repo, [step], mode="auto", sandbox=sandbox) as engine:
+        engine.send("Go.")
+        await until(lambda: engine.model.requests)
+        await asyncio.sleep(0.5)
+        first_checkpoint.set()
+        await engine.wait()
+    assert [bool(it.checkpoint) for it in logged(engine, ToolStarted)] == [True]
