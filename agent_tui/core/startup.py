@@ -10,6 +10,7 @@ from agent_tui_sandboxes.protocol import Command
 from agent_tui_sandboxes.shell.saved_output import output_text
 from agent_tui_sessions.events import ApprovalRequested, Note
 
+from .changes.early_reads import reads_first
 from .extension import Extension, Parts
 from .signals import Notice, Progress
 
@@ -31,6 +32,8 @@ class Startup(Extension):
         self._offered = False
 
     async def _start_sandbox(self) -> None:
+        if reads_first(self._tool_env, self.parts.config.batch):
+            await asyncio.wait([self._checkpoint], timeout=_CHECKPOINT_WAIT_SECONDS)
         try:
             await self._tool_env.sandbox.start(read_only=self.settings.mode == "plan")
         except SandboxError as error:

@@ -79,10 +79,15 @@ class ToolPipeline:
     async def _run_alone(self, call: PreparedCall) -> None:
         if not self._needs_checkpoints(call):
             await self._run_together([call])
-        elif not _is_on_layer(call) and await may_run_early(call, self._tool_env):
+        elif await self._may_run_early(call):
             await self._run_together([replace(call, read_only=True)])
         else:
             await self._run_with_checkpoints(call)
+
+    async def _may_run_early(self, call: PreparedCall) -> bool:
+        if not (isinstance(call.tool, RunShell) and call.tool.is_foreground) or _is_on_layer(call):
+            return False
+        return await may_run_early(call.tool.command, self._tool_env)
 
     def _needs_checkpoints(self, call: PreparedCall) -> bool:
         """Whether to take checkpoints around the call.

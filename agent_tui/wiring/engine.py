@@ -14,6 +14,7 @@ from agent_tui.config.loader import Config
 from agent_tui.config.settings import Settings
 from agent_tui.core.approvals import Approvals
 from agent_tui.core.budgets import Budgets, BudgetUse
+from agent_tui.core.changes.early_reads import reads_first
 from agent_tui.core.egress import Egress
 from agent_tui.core.event_bus import EventBus
 from agent_tui.core.extension import Parts
@@ -117,7 +118,7 @@ async def _build(
     if isinstance(tool_env.sandbox, NoSandbox):
         bus.publish(Notice(no_sandbox_notice(tool_env.sandbox.hints, settings, journal.state.configured)))
 
-    await _load_the_rest(tool_env, read_only=settings.mode == "plan")
+    await _load_the_rest(tool_env, read_only=settings.mode == "plan" or reads_first(tool_env, config.batch))
     from agent_tui.core.engine import Engine
     from agent_tui.core.model_calls import ModelCaller
 

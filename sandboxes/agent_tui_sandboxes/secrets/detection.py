@@ -88,7 +88,7 @@ def is_worth_reading(relative: str) -> bool:
 
 def may_be_key(relative: str) -> bool:
     """Whether the name suggests a private key, as `deploy_key` and `tests/rsa.txt` do."""
-    return bool(_KEY_WORD.search(relative.rpartition("/")[2].lower())) and not is_code(relative)
+    return not is_code(relative) and bool(_KEY_WORD.search(relative.rpartition("/")[2].lower()))
 
 
 def is_code(relative: str) -> bool:

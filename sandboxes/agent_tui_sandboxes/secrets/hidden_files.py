@@ -84,6 +84,7 @@ class SecretFiles:
         self._repositories = {layout for layout in map(GitLayout.at, workspace.roots) if layout}
         self._git_stamps: dict[Path, Identity | None] = {}
         self._next_scan_at = 0.0
+        self.most_files = 0  # that one scan has listed: about the size of the workspace
 
     def is_hidden(self, path: Path) -> bool:
         names = {path, Path(os.path.realpath(path))}
@@ -144,6 +145,7 @@ class SecretFiles:
     def _scan(self) -> None:
         began = time.monotonic()
         changed = self._changed_files()
+        self.most_files = max(self.most_files, len(changed))
         named, others = self._classify(changed)
         self._candidates |= set(named)
         for path in others:

@@ -78,11 +78,11 @@ class TrackedFiles:
                 entries = without_racy_entries(git).items("ls-files", "-z", "-v", "--stage", "--modified")
         except (GitError, OSError):
             entries = []
-        blobs, doubtful = {}, set()
+        blobs, doubtful, top = {}, set(), f"{layout.root}/"
         for entry in entries:
             facts, _, name = entry.partition("\t")
             tag, _, blob, _ = facts.split(" ")
-            blobs[path := f"{layout.root}/{name}"] = blob
+            blobs[path := top + name] = blob
             if tag != "H":  # modified, or marked so that git does not look
                 doubtful.add(path)
         return _Index(stamp, blobs, frozenset(blobs.keys() - doubtful))

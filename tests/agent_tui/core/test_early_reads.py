@@ -1,12 +1,14 @@
 import asyncio
 import threading
+from unittest.mock import patch
 
 import pytest
 
 from agent_tui.core.changes import early_reads
+from agent_tui_sandboxes.backends.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.checkpoints.scanner import Scanner
 from agent_tui_sessions.events import ToolFinished, ToolStarted
-from tests.support.engines import logged, opened, until
+from tests.support.engines import logged, opened, run_turn, until
 from tests.support.history import ScriptedHistory, sh
 from tests.support.sandboxes import BWRAP, DOCKER
 
@@ -48,6 +50,17 @@ async def test_a_command_that_only_seems_to_read_cannot_write(repo, first_checkp
         [result] = await until(lambda: logged(engine, ToolFinished))
         first_checkpoint.set()
     assert "Read-only file system" in result.text and repo.read("notes") == b"mine\n"
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP])
+@pytest.mark.parametrize(("batch", "large", "first"), [(True, 1, True), (True, 99, False), (False, 1, False)])
+async def test_only_a_batch_run_in_a_large_project_starts_the_read_only_sandbox_first(
+    repo, monkeypatch, sandbox, batch, large, first
+):
+    monkeypatch.setattr(early_reads, "LARGE_FILES", large)
+    with patch.object(IsolatedSandbox, "start", autospec=True, side_effect=IsolatedSandbox.start) as start:
+        await run_turn(repo, [sh("touch new")], sandbox=sandbox, batch=batch)
+    assert start.call_args_list[0].kwargs == {"read_only": first} and repo.has("new")
 
 
 @pytest.mark.parametrize(
