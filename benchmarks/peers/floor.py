@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from .agents import KEY, Wire
+from .agents import CACHE, KEY, Wire
 from .provider import Provider, Script, Step
 from .runs import SEARCHED
 
@@ -27,16 +27,20 @@ def measure(clone: Path, wire: Wire, provider: Provider) -> dict[str, float]:
     def command(*words: str) -> float:
         return _timed(lambda: subprocess.run(words, cwd=clone, capture_output=True, check=True))
 
+    def search(ripgrep: Path) -> float:
+        return median(command(str(ripgrep), "-n", rf"def\s+{name}\(", ".") for name in SEARCHED)
+
     command("git", "status")
-    ripgrep = str(Path(sysconfig.get_path("scripts"), "rg"))
     litellm = [sys.executable, "-m", __name__, f"{wire.provider}/{wire.model}", provider.url + wire.path]
     provider.script = Script([Step("command", ("shell", {}), lambda _: True)] * REQUESTS)
     return {
         "Python's start, with pydantic and the Docker SDK": command(sys.executable, "-c", _LIBRARIES),
         "Creating and starting a container": _container(),
         "`git status`": command("git", "status"),
-        "Watching each folder, and one `stat` of each file, from Python": _walk(clone),
-        "ripgrep": median(command(ripgrep, "-n", rf"def\s+{name}\(", ".") for name in SEARCHED),
+        "Listing and watching each folder, from Python": _walk(clone, stat=False),
+        "The same, with one `stat` of each file": _walk(clone, stat=True),
+        "ripgrep, as installed with agent-tui": search(Path(sysconfig.get_path("scripts"), "rg")),
+        "ripgrep, as Codex ships it": search(next(CACHE.glob("codex/**/codex-path/rg"))),
         "A request through litellm, of one line and one tool": float(subprocess.check_output(litellm)),
     }
 
@@ -56,14 +60,15 @@ def _container() -> float:
         return _timed(lambda: client.containers.run(image, ["/usr/bin/true"], **options))
 
 
-def _walk(clone: Path) -> float:
+def _walk(clone: Path, stat: bool) -> float:
     libc = ctypes.CDLL(None)
     queue = libc.inotify_init1(0)
 
     def look_at(folder: bytes) -> None:
         libc.inotify_add_watch(queue, folder, _IN_MODIFY)
         for entry in list(os.scandir(folder)):
-            entry.stat(follow_symlinks=False)
+            if stat:
+                entry.stat(follow_symlinks=False)
             if entry.is_dir(follow_symlinks=False) and entry.name != b".git":
                 look_at(entry.path)
 
