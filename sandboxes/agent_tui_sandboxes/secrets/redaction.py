@@ -54,6 +54,7 @@ _URL_PLACEHOLDER = re.compile(
     r"(?i)[{}<>$*\[]|^%[s(]|^(?:my|test|your)?_?(?:pass(?:word|wd)?|pwd|secret|token)\d{0,3}$"
     r"|^(?:x-oauth-basic|postgres|root|admin|guest|test|changeme|bar|x+|\.+)$"
 )
+_NAME = re.compile(r"(?:[a-z_.]{1,16}\d{0,2}[./])?(?:[a-z_.-]+|[A-Z_]+)")  # such as os.environ/API_KEY
 _KEY_BLOCK = r"(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----)((?:(?!-----).){0,16000})(-----END)?"
 _KEY_LINE = r"(?:(?<![A-Za-z0-9+/\\])|(?<=\\n))[A-Za-z0-9+/]{%d,}+={0,2}"
 _KEY_END = (
@@ -177,7 +178,7 @@ def _is_real(match: re.Match[str], group: int) -> bool:
     secret = match[group]
     if match.re.pattern == _URL_PASSWORD:
         return secret != match[1] and not _URL_PLACEHOLDER.search(secret)
-    if match.re.pattern in (_URL_TOKEN, _AUTHORIZATION) and re.fullmatch(r"[a-z_.-]+|[A-Z_]+", secret):
+    if match.re.pattern in (_URL_TOKEN, _AUTHORIZATION) and _NAME.fullmatch(secret):
         return False  # a user's name, or a variable's
     return match.re.pattern == _JWT or not _PLACEHOLDER.search(secret)
 

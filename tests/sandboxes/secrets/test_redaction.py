@@ -78,6 +78,7 @@ def test_a_token_in_an_address_or_a_header_goes(text):
         'f"https://{user}:{token}@host" https://x:${TOKEN}@host "ftp://%s:%s@host"',
         "http://localhost:8080/@scope/name git@host:path ssh://git@host:22/x",
         f'if text.startswith("{HEADER}"):\n    parse_the_key_that_follows_the_header_line_above_it(text)',
+        '{"Authorization": "Bearer os.environ/COHERE_API_KEY"} Authorization: Bearer ya29.google-oauth...',
         "Authorization: Bearer YOUR_ACCESS_TOKEN_HERE https://firstname.a-long-surname@host/a.git",
         f"sha384-{(BODY * 2)[:64]}\n{'9f' * 32}\n{'src/main/java/com/shop/v2/OrderTotals/' * 2:.64}\n",
         f'HEADER = "{HEADER}"\nFOOTER = "{FOOTER}"\nreturn body\n+ "{FOOTER}"',
