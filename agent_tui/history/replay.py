@@ -54,6 +54,7 @@ class Replay:
             elif step.started is None or step.started.checkpoint is None:
                 if step.started and built_in_traits(step.call.name).replay == "prerequisite":
                     prerequisites.append(step)
+                self._follow_folder(step)
             elif why := _why_skipped(step):
                 yield Replayed(step.call.step, step.started.title, "skipped", [why])
             elif step.finished:
@@ -62,6 +63,12 @@ class Replay:
                 if replayed.verdict == "differs":
                     return
                 prerequisites = []
+
+    def _follow_folder(self, step: Step) -> None:
+        """A command that ran in a read-only sandbox is not rerun, but its `cd` holds for later ones."""
+        if step.finished and (folder := step.finished.details.get("cwd")):
+            root = self._tool_env.workspace.root
+            self._tool_env.shell.move_to(root / self._scratch.relocation.text(folder))
 
     async def _of_sub_agent(self, step: Step) -> list[Replayed]:
         """Reruns a sub-agent's steps with its own shell and record of read files, as in the session."""

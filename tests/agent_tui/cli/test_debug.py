@@ -180,3 +180,12 @@ def test_replay_knows_the_paths_of_a_folder_that_has_moved(repo, ask, tmp_path, 
     repo.path = repo.path.rename(tmp_path.resolve() / "moved")
     monkeypatch.chdir(repo.path)
     assert [step["verdict"] for step in ask("replay", session)["steps"]] == ["same"]
+
+
+@pytest.mark.bwrap
+def test_replay_follows_a_cd_that_ran_in_the_read_only_sandbox(repo, ask):
+    repo.commit({"sub/a": "a\n"})
+    session = session_of(repo, [sh("cd sub && ls")], mode="plan", sandbox="bwrap")
+    session_of(repo, [sh("touch made")], session=session, sandbox="bwrap")
+    assert repo.has("sub/made")
+    assert [step["verdict"] for step in ask("replay", session)["steps"]] == ["same"]
