@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,6 +61,7 @@ class Recorder:
         self._attribution: Attribution | None = None
         self._saved = RecoveryState()
         self._steps: list[RecordedStep] = []
+        self._mounted_gaps: Mapping[Path, Entry] = {}
         self._is_unlogged = False  # a step's work is still here, since its result never reached the log
         self._lock = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
@@ -77,7 +78,8 @@ class Recorder:
         async with self._lock:
             await self._recover(journal)
             await self.git.sync()
-            before = await self._mark(declared, depth="reported" if spares_other_files else "all")
+            depth: Depth = "reported" if spares_other_files else "all"
+            before = await self._mark(declared, depth=depth, is_command_next="shell" in kinds)
             await self._log_background(journal)
             is_opaque = is_opaque or "host" in kinds
             step = RecordedStep(
@@ -210,7 +212,11 @@ class Recorder:
         return Scope(declared, "other" if is_log_whole and not self._has_host_job else "unknown")
 
     async def _mark(
-        self, include: Sequence[str] = (), scope: Scope | None = None, depth: Depth = "all"
+        self,
+        include: Sequence[str] = (),
+        scope: Scope | None = None,
+        depth: Depth = "all",
+        is_command_next: bool = False,
     ) -> Snapshot:
         """Takes a checkpoint, and attributes what has changed since the last."""
         log, attribution = self.log, self._attribution
@@ -227,7 +233,9 @@ class Recorder:
             # FSEvents reports a write only once the file is closed, which a virtual machine may put off.
             await self._checkpoints.in_thread(lambda: self._checkpoints.recheck(attribution.written_paths()))
         snapshot = await self._checkpoints.snapshot(include, depth)
-        if depth == "all":
+        # A file that no checkpoint can hold is only mounted read-only as the next command starts.
+        if depth == "all" and (is_command_next or snapshot.gaps.items() <= self._mounted_gaps.items()):
+            self._mounted_gaps = snapshot.gaps
             log.note_checkpoint(began)
         if synchronized and (has_news or log.size > begin):
             synchronized = await log.synchronize("after")
@@ -270,20 +278,36 @@ class Recorder:
         self._clear()
 
     async def _watch(self) -> None:
-        """Takes a checkpoint whenever commands pause, to tell their writes from later edits by the user."""
+        """Takes a checkpoint whenever commands pause, to tell their writes from later edits by the user.
+
+        It also takes one when the user saves during a command, which may go on to destroy that file.
+        """
         size, waiting_since = 0, time.monotonic()
         while True:
             await asyncio.sleep(_TICK_SECONDS if self.log.has_tracker else 1)
             earlier, size, began = size, self.log.size, time.monotonic()
-            if not (self._attribution and self._attribution.has_news):
-                waiting_since = began
-            elif size == earlier or began > waiting_since + _LONGEST_WAIT:
+            has_news = self._attribution is not None and self._attribution.has_news
+            if has_news and size != earlier and began <= waiting_since + _LONGEST_WAIT:
+                continue
+            if has_news or self._is_command_running:
                 # The next step meets the same error, and reports it.
                 with suppress(SandboxError, OSError):
                     async with self._lock:
-                        await self._mark()
+                        if has_news or await self._have_others_written():
+                            await self._mark()
                 await asyncio.sleep(10 * (time.monotonic() - began))
-                waiting_since = time.monotonic()
+            waiting_since = time.monotonic()
+
+    @property
+    def _is_command_running(self) -> bool:
+        """Whether a tracked command is the step under way, and a watcher makes it cheap to look for saves."""
+        is_tracked = all(step.is_command and self._is_tracked(step) for step in self._steps)
+        return bool(self._steps) and is_tracked and self._checkpoints.is_watching
+
+    async def _have_others_written(self) -> bool:
+        if not (self._is_command_running and self._attribution):
+            return False
+        return (await self._checkpoints.snapshot(depth="reported")).id != self._attribution.last.checkpoint
 
     async def _recover(self, journal: Journal) -> None:
         while self._crashed:

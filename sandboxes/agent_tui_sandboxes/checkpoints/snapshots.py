@@ -121,9 +121,13 @@ class Checkpoints:
         return self._gaps is not None
 
     @property
+    def is_watching(self) -> bool:
+        return self._scanner.watcher.active
+
+    @property
     def is_told_of_every_write(self) -> bool:
         """Whether a checkpoint that misses nothing costs no more than any other."""
-        return self._scanner.watcher.active and not self._scanner.watcher.misses_open_files
+        return self.is_watching and not self._scanner.watcher.misses_open_files
 
     @property
     def gaps(self) -> Mapping[Path, Entry]:

@@ -10,6 +10,7 @@ from agent_tui.history.checkpoint_storage import delete_sessions, drop_unused_ch
 from agent_tui.history.export.bundle import import_session
 from agent_tui.history.export.session_export import export_session
 from agent_tui.models.scripted import call
+from agent_tui_sandboxes.checkpoints import contents
 from agent_tui_sandboxes.checkpoints.tracking import tracker
 from agent_tui_sessions.events import FilesWritten
 from tests.support.checkpoints import listed, picture
@@ -127,6 +128,44 @@ async def test_a_file_too_large_to_copy_cannot_be_removed_before_it_is_saved(
     assert not repo.has("video")
     await history.go("undo")
     assert (repo.path / "video").read_bytes() == video
+
+
+async def checkpointed_during(history, action, then):
+    """One command, which goes on once what the user did in the middle of it has been checkpointed."""
+    gate, recorder = Gate(history.engine), history.engine.parts.tool_env.recorder
+    history.send(sh(f"{gate.shell}; {then}"))
+    await gate.reached()
+    last = recorder._attribution.last.checkpoint
+    async with recorder._lock:
+        action()
+    await until(lambda: recorder._attribution.last.checkpoint != last and not recorder._lock.locked())
+    gate.open()
+    assert await history.engine.wait() == "done"
+
+
+@on(BWRAP, DOCKER)
+async def test_what_the_user_moves_in_or_saves_during_a_command_is_checkpointed(repo, history, tmp_path):
+    video = b"frame" * 1_000_000
+    (tmp_path / "download").mkdir()
+    (tmp_path / "download/video").write_bytes(video)
+
+    def save():
+        (tmp_path / "download").rename(repo.path / "download")
+        repo.write({"clip": video})
+
+    await checkpointed_during(history, save, "rm -r download; echo x > clip")
+    assert listed(history.last_result.changes) == {"download/video": "deleted", "clip": "modified"}
+    await history.go("undo")
+    assert (repo.read("download/video"), repo.read("clip")) == (video, video)
+
+
+@on(BWRAP)
+async def test_a_file_that_a_checkpoint_during_a_command_left_out_cannot_be_removed(
+    language, repo, history, monkeypatch
+):
+    monkeypatch.setattr(contents, "MAX_FILE_BYTES", 4_500_000)
+    await checkpointed_during(history, lambda: repo.write({"video": b"frame" * 1_000_000}), "rm video")
+    assert "busy" in history.last_result.text and repo.has("video")
 
 
 @on(BWRAP, DOCKER)
