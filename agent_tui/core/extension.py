@@ -55,7 +55,7 @@ class PreparedCall:
     tool: "Tool"
     prepared: "Prepared"
     preface: str = ""  # tells the model how the call differs from the one that it made
-    read_only: bool = False  # it is not allowed to write, whatever the mode
+    is_early: bool = False  # it is a command that only reads, and runs ahead of the first checkpoint
 
 
 class Extension:

@@ -32,7 +32,7 @@ class Startup(Extension):
         self._offered = False
 
     async def _start_sandbox(self) -> None:
-        if reads_first(self._tool_env, self.parts.config.batch):
+        if reads_first(self._tool_env, self.parts.config):
             await asyncio.wait([self._checkpoint], timeout=_CHECKPOINT_WAIT_SECONDS)
         try:
             await self._tool_env.sandbox.start(read_only=self.settings.mode == "plan")

@@ -1,7 +1,7 @@
 """Everything that a session's tools work with."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
@@ -42,7 +42,8 @@ class ToolEnvironment:
     secrets: SecretFiles
     redactor: Redactor
     starts_slowly: bool  # whether the sandbox may first have an image to fetch or a set-up command to run
-    starts_read_only_quickly: bool = False  # there is a sandbox, and it has no set-up command to run again
+    # Starts the sandbox for `Shell.early`. None with no sandbox, or if a set-up command would run again.
+    start_early: Callable[[], Awaitable[None]] | None = None
     sandbox_files: SandboxFiles | None = None
     summarise: Callable[[], list[str]] = list  # the toolchains and environments, for the model. Blocking
     # Shared with sub-agents. Steps that can write take turns, so that each checkpoint has one author.

@@ -80,7 +80,7 @@ class ToolPipeline:
         if not self._needs_checkpoints(call):
             await self._run_together([call])
         elif await self._may_run_early(call):
-            await self._run_together([replace(call, read_only=True)])
+            await self._run_together([replace(call, is_early=True)])
         else:
             await self._run_with_checkpoints(call)
 
@@ -265,11 +265,13 @@ class ToolPipeline:
         capabilities = self._permissions.capabilities.for_needs(call.prepared.needs)
         context = self._tool_env.context(
             number,
-            capabilities.read_only() if call.read_only else capabilities,
+            capabilities,
             self._journal.state.seen,
             lambda text: self._bus.publish(Output(number, text)),
             self._extensions,
         )
+        if call.is_early:
+            context = replace(context, shell=context.shell.early())
         if call.step.decision and call.step.decision.answer:
             context = replace(context, answer=call.step.decision.answer.reason)
         began = time.monotonic()

@@ -118,7 +118,7 @@ async def _build(
     if isinstance(tool_env.sandbox, NoSandbox):
         bus.publish(Notice(no_sandbox_notice(tool_env.sandbox.hints, settings, journal.state.configured)))
 
-    await _load_the_rest(tool_env, read_only=settings.mode == "plan" or reads_first(tool_env, config.batch))
+    await _load_the_rest(tool_env, settings.mode == "plan", reads_first(tool_env, config))
     from agent_tui.core.engine import Engine
     from agent_tui.core.model_calls import ModelCaller
 
@@ -142,12 +142,15 @@ async def _build(
         raise
 
 
-async def _load_the_rest(tool_env: ToolEnvironment, read_only: bool) -> None:
+async def _load_the_rest(tool_env: ToolEnvironment, read_only: bool, is_early: bool) -> None:
     """Imports the loop and the extensions, while a sandbox that starts quickly gets under way."""
 
     async def start() -> None:
         with suppress(SandboxError):  # `Startup` tries again, and reports it
-            await tool_env.sandbox.start(read_only=read_only)
+            if is_early and tool_env.start_early:
+                await tool_env.start_early()
+            else:
+                await tool_env.sandbox.start(read_only=read_only)
 
     is_quick = tool_env.sandbox.isolated and not tool_env.starts_slowly
     starting = asyncio.create_task(start()) if is_quick else None

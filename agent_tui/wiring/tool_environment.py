@@ -265,7 +265,9 @@ async def open_tool_environment(
         secrets=secrets,
         redactor=redactor,
         starts_slowly=not (isinstance(sandbox, IsolatedSandbox) and sandbox.needs_no_preparing),
-        starts_read_only_quickly=isinstance(sandbox, IsolatedSandbox) and not profile.setup,
+        start_early=sandbox.start_early
+        if isinstance(sandbox, IsolatedSandbox) and not profile.setup
+        else None,
     )
     if isinstance(sandbox, IsolatedSandbox):
         outside = SandboxFiles(workspace, sandbox.view.shows, sandbox.readable_instances, policy.denies_read)

@@ -35,6 +35,8 @@ class Command:
     variables: Mapping[str, str] = field(default_factory=dict)
     by_user: bool = False  # its writes do not count as the agent's changes
     layer: "Layer | None" = field(default=None, kw_only=True)  # run it there, not on the real files
+    # It only reads, ahead of the first checkpoint. It is read-only, but has the writable sandbox's $HOME.
+    is_early: bool = field(default=False, kw_only=True)
     # What earlier commands exported, with None for what they unset. If given, `Exit.exports` is reported.
     exports: Mapping[str, str | None] | None = field(default=None, kw_only=True, repr=False)
     terminal: bool = field(default=False, kw_only=True)  # run it on a pseudo-terminal

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from agent_tui.config.loader import Config
+
 from ..tool_environment import ToolEnvironment
 
 # From the session's opening. A smaller project's checkpoint is over before a second sandbox would be ready.
@@ -10,29 +12,30 @@ SLOW_SECONDS = 1.0
 LARGE_FILES = 15_000  # from about here, the checkpoint takes longer than that
 
 
-def reads_first(tool_env: ToolEnvironment, is_batch: bool) -> bool:
-    """Whether the read-only sandbox will be needed before the other, and so should start first.
+def reads_first(tool_env: ToolEnvironment, config: Config) -> bool:
+    """Whether the sandbox for early reads will be needed before the writable one, and so should start first.
 
     In the terminal interface, the checkpoint is usually over before the user has typed a message.
     """
-    is_quick = tool_env.starts_read_only_quickly and not tool_env.starts_slowly
-    return is_batch and is_quick and tool_env.secrets.most_files >= LARGE_FILES
+    is_quick = tool_env.start_early is not None and not tool_env.starts_slowly
+    may_write = config.settings.mode not in ("plan", "review") and bool(tool_env.capabilities.write)
+    return config.batch and may_write and is_quick and tool_env.secrets.most_files >= LARGE_FILES
 
 
 async def may_run_early(command: str, tool_env: ToolEnvironment) -> bool:
-    """Whether to run the command in the read-only sandbox, rather than wait for the first checkpoint.
+    """Whether to run the command in a read-only sandbox, rather than wait for the first checkpoint.
 
     It starts that sandbox, and says yes only if that is ready first.
     """
     checkpoints = tool_env.checkpoints
-    if checkpoints.has_begun or not tool_env.starts_read_only_quickly:
+    if checkpoints.has_begun or tool_env.start_early is None:
         return False
-    waits = [asyncio.create_task(checkpoints.in_thread(lambda: None))]
+    waits: list[asyncio.Future[None]] = [asyncio.create_task(checkpoints.in_thread(lambda: None))]
     try:
         await asyncio.wait(waits, timeout=checkpoints.opened + SLOW_SECONDS - time.monotonic())
         if waits[0].done() or not _only_reads(command):
             return False
-        waits.append(asyncio.create_task(tool_env.sandbox.start(read_only=True)))
+        waits.append(asyncio.ensure_future(tool_env.start_early()))
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         return not waits[0].done() and waits[1].exception() is None
     finally:

@@ -68,6 +68,7 @@ class Shell:
         self._redact = redact
         self._capabilities = capabilities
         self._layer: Layer | None = None
+        self._is_early = False
         self._given_variables: Collection[str] | None = None
         self._keeps_variables = False
         self._shared = _Shared(cwd or workspace.start)
@@ -81,6 +82,12 @@ class Shell:
         """A handle whose commands run on this layer, not on the real files."""
         shell = copy.copy(self)
         shell._layer = layer
+        return shell
+
+    def early(self) -> "Shell":
+        """A read-only handle, for commands that run ahead of the first checkpoint."""
+        shell = self.narrowed(self._capabilities.read_only())
+        shell._is_early = True
         return shell
 
     def with_variables(self, names: Collection[str], keeps_changes: bool) -> "Shell":
@@ -264,6 +271,7 @@ class Shell:
             not self._may_write,
             _ON_TERMINAL if terminal else _UNATTENDED,
             layer=self._layer,
+            is_early=self._is_early,
             exports=None if on_host else self._given_exports(),
             terminal=terminal,
         )

@@ -7,7 +7,7 @@ import pytest
 from agent_tui.core.changes import early_reads
 from agent_tui_sandboxes.backends.isolation.sandbox import IsolatedSandbox
 from agent_tui_sandboxes.checkpoints.scanner import Scanner
-from agent_tui_sessions.events import ToolFinished, ToolStarted
+from agent_tui_sessions.events import Note, ToolFinished, ToolStarted
 from tests.support.engines import logged, opened, run_turn, until
 from tests.support.history import ScriptedHistory, sh
 from tests.support.sandboxes import BWRAP, DOCKER
@@ -58,9 +58,30 @@ async def test_only_a_batch_run_in_a_large_project_starts_the_read_only_sandbox_
     repo, monkeypatch, sandbox, batch, large, first
 ):
     monkeypatch.setattr(early_reads, "LARGE_FILES", large)
-    with patch.object(IsolatedSandbox, "start", autospec=True, side_effect=IsolatedSandbox.start) as start:
+    real = IsolatedSandbox.start_early
+    with patch.object(IsolatedSandbox, "start_early", autospec=True, side_effect=real) as start:
         await run_turn(repo, [sh("touch new")], sandbox=sandbox, batch=batch)
-    assert start.call_args_list[0].kwargs == {"read_only": first} and repo.has("new")
+    assert start.called == first and repo.has("new")
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP, DOCKER])
+async def test_an_early_command_has_the_projects_home_and_its_sandbox_ends_quietly(
+    repo, first_checkpoint, sandbox
+):
+    first_checkpoint.set()
+    await run_turn(repo, [sh("echo kept > ~/notes")], sandbox=sandbox)
+    first_checkpoint.clear()
+    async with opened(repo, mode="auto", sandbox=sandbox) as engine:
+        history = ScriptedHistory(engine)
+        history.send(sh("cat ~/notes"), sh("touch /tmp/file"))
+        [result] = await until(lambda: logged(engine, ToolFinished))
+        first_checkpoint.set()
+        await engine.wait()
+        repo.write({".env": "TOKEN=fern-Badger-9120-slate\n"})
+        await history.turn(sh("true"))
+        assert len(engine.sandbox.connections) == 1
+    assert result.text.startswith("kept") and not result.checkpoint
+    assert sum("was restarted" in note.text for note in logged(engine, Note)) == 1
 
 
 @pytest.mark.parametrize(

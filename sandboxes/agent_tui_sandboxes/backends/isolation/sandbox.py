@@ -55,11 +55,15 @@ class _SweptProcess:
 class SandboxInstance:
     """One running container or bubblewrap process tree, restarted whenever its mounts must change."""
 
-    def __init__(self, spec: SandboxSpec, backend: Backend, view: SandboxView, read_only: bool) -> None:
+    def __init__(
+        self, spec: SandboxSpec, backend: Backend, view: SandboxView, read_only: bool, is_early: bool = False
+    ) -> None:
         self._spec = spec
         self._backend = backend
         self._view = view
         self._read_only = read_only
+        self._is_early = is_early
+        self.commands = 0  # that have not ended
         self._writes = None if read_only else spec.writes
         self._git = None if read_only else spec.git
         self._plan: MountPlan | None = None
@@ -75,9 +79,11 @@ class SandboxInstance:
         runner = await self._ready()
         self.was_used = True
         untracked = None if self._writes is None or self._writes.has_tracker else self._writes
+        self.commands += 1
         return _SweptProcess(await runner.spawn(command, on_output, untracked), self._after_command)
 
     async def _after_command(self) -> None:
+        self.commands -= 1
         await self._sweep()
         if self._git:
             await self._git.sync()
@@ -116,13 +122,13 @@ class SandboxInstance:
     async def refresh(self) -> None:
         if self._plan is None or not self.supervisor.connections:  # a start makes a new plan itself
             return
-        newer = await asyncio.to_thread(self._view.plan, self._read_only)
+        newer = await asyncio.to_thread(self._view.plan, self._read_only, self._is_early)
         if self._plan and not self._plan.covers(newer):
             await self.restart()
 
     async def restart(self, why: str = _MOUNTS_CHANGED) -> None:
         """Stops the instance, since mounts cannot change while it runs. The next command starts it again."""
-        if self.was_used:
+        if self.was_used and (self.commands or not self._is_early):
             self._spec.on_notice(why)
         self._plan = None
         self.was_used = False
@@ -149,7 +155,7 @@ class SandboxInstance:
 
     async def _launch(self) -> Runner:
         await self._sweep(may_walk=False)  # a sandbox that died may have left something
-        self._plan = plan = await asyncio.to_thread(self._view.plan, self._read_only)
+        self._plan = plan = await asyncio.to_thread(self._view.plan, self._read_only, self._is_early)
         if not self._read_only:
             await asyncio.to_thread(self._quarantine.begin, plan.guarded)
             self._sweep_task = self._sweep_task or asyncio.create_task(self._sweep_periodically())
@@ -218,7 +224,10 @@ class SandboxInstance:
 
 
 class IsolatedSandbox:
-    """A `Sandbox` with two instances: one can write to the workspace, and one cannot."""
+    """A `Sandbox` with two instances: one can write to the workspace, and one cannot.
+
+    A third, which cannot either, stands in for the first until a large project's first checkpoint is done.
+    """
 
     isolated = True
 
@@ -234,6 +243,8 @@ class IsolatedSandbox:
         self._instances = {
             read_only: SandboxInstance(spec, backend, self.view, read_only) for read_only in (False, True)
         }
+        self._early = SandboxInstance(spec, backend, self.view, read_only=True, is_early=True)
+        self._all = [*self._instances.values(), self._early]
 
     @cached_property
     def layers(self) -> "Layers":
@@ -247,7 +258,7 @@ class IsolatedSandbox:
 
     @property
     def connections(self) -> list[RunnerConnection]:
-        return [it for instance in self._instances.values() for it in instance.supervisor.connections]
+        return [it for instance in self._all for it in instance.supervisor.connections]
 
     def readable_instances(self) -> list[SandboxInstance]:
         """The instance that ran the last command, and the other if it runs: each has its own /tmp."""
@@ -298,8 +309,13 @@ class IsolatedSandbox:
     async def start(self, read_only: bool = False) -> None:
         await self._instance(read_only).supervisor.get()
 
+    async def start_early(self) -> None:
+        await self._early.supervisor.get()
+
     async def refresh(self) -> None:
-        for instance in self._instances.values():
+        if self._early.was_used and not self._early.commands:
+            await self._early.restart()  # which only stops it
+        for instance in self._all:
             await instance.refresh()
 
     async def stop_writers(self) -> None:
@@ -308,6 +324,8 @@ class IsolatedSandbox:
             await writable.restart(f"{WRITERS_STOPPED} /tmp is empty.")
 
     async def spawn(self, command: Command, on_output: Callable[[bytes], None]) -> Process:
+        if command.is_early:
+            return await self._early.spawn(command, on_output)
         self._last_read_only = command.read_only
         if command.layer:
             return await command.layer.spawn(command, on_output)
@@ -322,7 +340,7 @@ class IsolatedSandbox:
     async def close(self) -> None:
         if "layers" in vars(self):
             await self.layers.close()
-        await asyncio.gather(self.offline.close(), *(it.close() for it in self._instances.values()))
+        await asyncio.gather(self.offline.close(), *(it.close() for it in self._all))
         await asyncio.to_thread(self.view.close)
         self._backend.close()
 

@@ -32,7 +32,7 @@ _IMAGE_FOLDERS = [Path(it) for it in ("/usr", "/lib", "/opt", "/go")]
 
 
 class SandboxView:
-    """Prepares the mounts and variables for both instances of an isolated sandbox."""
+    """Prepares the mounts and variables for the instances of an isolated sandbox."""
 
     def __init__(self, spec: SandboxSpec, backend: Backend) -> None:
         """Blocking."""
@@ -59,8 +59,11 @@ class SandboxView:
     def python(self) -> str | None:
         return self._toolchains.python
 
-    def plan(self, read_only: bool) -> MountPlan:
-        """All the mounts for a writable or a read-only instance. Blocking."""
+    def plan(self, read_only: bool, is_early: bool = False) -> MountPlan:
+        """All the mounts for a writable or a read-only instance. Blocking.
+
+        `is_early`: it stands in for the writable one, and so has the same $HOME.
+        """
         try:
             with self._lock:
                 volumes = self.dependencies.volumes() if self.dependencies else []
@@ -69,7 +72,7 @@ class SandboxView:
                 places = self._toolchains.places
                 plan = plan_mounts(self._hiding_spec(), self.runtime, places, volumes, read_only, system)
                 plan = replace(plan, toolchains=frozenset(places))
-                fixed = [*self._fixed_mounts(read_only), self._ignore_file(plan.secrets)]
+                fixed = [*self._fixed_mounts(read_only and not is_early), self._ignore_file(plan.secrets)]
                 by_target = {mount.target: mount for mount in (*fixed, *plan.mounts)}
         except OSError as error:
             raise SandboxUnavailable(f"The sandbox's folders could not be prepared: {error}") from error
