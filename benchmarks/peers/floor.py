@@ -18,6 +18,8 @@ from .runs import SEARCHED
 
 REQUESTS = 20
 _IN_MODIFY = 2
+# Dotfiles too, and files with a NUL, which may be UTF-16.
+_EVERY_FILE = ("--hidden", "--glob=!.git", "--text", "--max-filesize=20000000")
 _LIBRARIES = "import asyncio, sqlite3, docker, pydantic\nclass Settings(pydantic.BaseModel): name: str"
 
 
@@ -27,10 +29,11 @@ def measure(clone: Path, wire: Wire, provider: Provider) -> dict[str, float]:
     def command(*words: str) -> float:
         return _timed(lambda: subprocess.run(words, cwd=clone, capture_output=True, check=True))
 
-    def search(ripgrep: Path) -> float:
-        return median(command(str(ripgrep), "-n", rf"def\s+{name}\(", ".") for name in SEARCHED)
+    def search(ripgrep: Path, *options: str) -> float:
+        return median(command(str(ripgrep), "-n", *options, rf"def\s+{name}\(", ".") for name in SEARCHED)
 
     command("git", "status")
+    our_ripgrep = Path(sysconfig.get_path("scripts"), "rg")
     litellm = [sys.executable, "-m", __name__, f"{wire.provider}/{wire.model}", provider.url + wire.path]
     provider.script = Script([Step("command", ("shell", {}), lambda _: True)] * REQUESTS)
     return {
@@ -39,8 +42,8 @@ def measure(clone: Path, wire: Wire, provider: Provider) -> dict[str, float]:
         "`git status`": command("git", "status"),
         "Listing and watching each folder, from Python": _walk(clone, stat=False),
         "The same, with one `stat` of each file": _walk(clone, stat=True),
-        "ripgrep, as installed with agent-tui": search(Path(sysconfig.get_path("scripts"), "rg")),
-        "ripgrep, as Codex ships it": search(next(CACHE.glob("codex/**/codex-path/rg"))),
+        "ripgrep, as Codex runs it": search(next(CACHE.glob("codex/**/codex-path/rg"))),
+        "ripgrep, over the files that agent-tui searches": search(our_ripgrep, *_EVERY_FILE),
         "A request through litellm, of one line and one tool": float(subprocess.check_output(litellm)),
     }
 
