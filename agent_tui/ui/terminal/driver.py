@@ -38,6 +38,7 @@ class Driver(LinuxDriver):
         self.closing = asyncio.Event()  # set once the app is on its way out
         self._loop_of_app = asyncio.get_running_loop()
         self._is_active = False
+        self._is_restarting = False
         self._title = ""
         # Textual draws on standard error, which the user may have sent to a file. `_file` is private:
         # should it go, this line has no effect.
@@ -80,7 +81,11 @@ class Driver(LinuxDriver):
         self.suspend_application_mode()
 
     def disable_input(self) -> None:
-        if self._is_active:
+        if self._is_restarting and self._key_thread:  # Textual's own would drop the keys not yet read
+            self.exit_event.set()
+            self._key_thread.join()
+            self.exit_event.clear()
+        elif self._is_active:
             super().disable_input()
 
     def write(self, data: str) -> None:
@@ -100,11 +105,16 @@ class Driver(LinuxDriver):
 
     def _restart(self) -> None:
         """Sets the terminal up again after a SIGSTOP, during which the shell has had it."""
-        with suppress(OSError):
-            if self._is_active and os.tcgetpgrp(self.fileno) == os.getpgrp():
-                self.suspend_application_mode()
-                self.resume_application_mode()
-                self._app.refresh(layout=True)
+        if not (self._is_active and _is_in_foreground(self.fileno)):
+            return
+        # Going back to the shell's settings, even for a moment, would turn an Enter into Ctrl+J.
+        shell_settings, self.attrs_before, self._is_restarting = self.attrs_before, None, True
+        try:
+            self.suspend_application_mode()
+            self.resume_application_mode()
+        finally:
+            self.attrs_before, self._is_restarting = shell_settings, False
+        self._app.refresh(layout=True)
 
     def _exit_on_hang_up(self) -> None:
         """Not every hang-up brings a SIGHUP: a wrapper or a shell may keep it to itself."""
@@ -136,6 +146,12 @@ def driver_of(app: App[Any]) -> Driver | None:
     """None where the app has no terminal. Textual has no public way to reach its driver."""
     driver = getattr(app, "_driver", None)
     return driver if isinstance(driver, Driver) else None
+
+
+def _is_in_foreground(terminal: int) -> bool:
+    with suppress(OSError):
+        return os.tcgetpgrp(terminal) == os.getpgrp()
+    return False
 
 
 def _title_sequence(title: str) -> str:

@@ -14,6 +14,28 @@ import textual.screen
 from textual.app import App
 
 COMMAND = [sys.executable, "-m", "agent_tui", "demo", "--sandbox", "local"]
+KEY_LOG = """
+import collections, fcntl, os, termios
+from textual.app import App
+from textual.widgets import Label
+from agent_tui.ui.terminal.driver import Driver
+
+os.setsid()
+fcntl.ioctl(0, termios.TIOCSCTTY)
+keys = collections.Counter()
+
+class KeyLog(App):
+    def compose(self):
+        yield Label("listening")
+
+    def on_key(self, event):
+        keys[event.key] += 1
+        if event.key == "q":
+            self.exit()
+
+KeyLog(driver_class=Driver).run()
+print(dict(keys), "counted", flush=True)
+"""
 
 
 class Terminal:
@@ -68,6 +90,24 @@ def test_a_stray_byte_is_survived_and_a_hang_up_ends_the_program(start):
     os.close(terminal.fd)
     terminal.process.send_signal(signal.SIGHUP)
     assert terminal.process.wait(60) == 129
+
+
+def test_keys_typed_while_the_terminal_is_set_up_again_all_arrive_unchanged(start, tmp_path):
+    (tmp_path / "main.py").write_text(KEY_LOG)
+    terminal = start(command=[sys.executable, "main.py"])
+    terminal.expect("listening")
+    for count in range(300):
+        if count % 20 == 0:
+            terminal.process.send_signal(signal.SIGCONT)
+        os.write(terminal.fd, b"a\r")
+        if select.select([terminal.fd], [], [], 0.002)[0]:
+            terminal.output += os.read(terminal.fd, 1 << 16)
+    os.write(terminal.fd, b"q")
+    terminal.expect("counted")
+    assert b"{'a': 300, 'enter': 300, 'q': 1} counted" in terminal.output
+    assert terminal.output.count(b"\x1b[?1049h") > 1
+    assert termios.tcgetattr(terminal.inner)[3] & termios.ICANON
+    os.close(terminal.fd)
 
 
 def test_the_screen_is_drawn_when_standard_error_goes_elsewhere(start):
