@@ -188,6 +188,8 @@ def run_headless(launcher: "Launcher", job: "Job", session_id: str | None = None
     from agent_tui.batch.runner import run_batch
 
     async def main() -> int:
+        if session_id is None and not demo:
+            launcher.prefetch_git_state()
         try:
             return await run_batch(launcher.open_demo if demo else lambda: launcher.open(session_id), job)
         finally:

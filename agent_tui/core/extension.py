@@ -1,6 +1,6 @@
 """The base class of extensions, with the points at which they join the loop and the tool pipeline."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 if TYPE_CHECKING:
     from agent_tui.config.loader import Config
     from agent_tui.models.protocol import Model
+    from agent_tui_sandboxes.git.state import GitState
     from agent_tui_sessions.events import ToolFinished, UserMessage
     from agent_tui_sessions.journal import Journal
     from agent_tui_sessions.state import Step
@@ -37,6 +38,7 @@ class Parts:
     bus: "EventBus"
     model: "Model"  # for embeddings; a chat request goes through `caller`
     parent: "Parts | None" = None  # set for a sub-agent
+    git_state: "Awaitable[GitState | None] | None" = None  # already being read, for the first prompt
     extensions: list["Extension"] = field(default_factory=list)
 
     async def close(self) -> None:

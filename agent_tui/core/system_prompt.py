@@ -4,13 +4,14 @@ import asyncio
 import json
 import os
 import platform
+from collections.abc import Awaitable
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from agent_tui.models.dialects.families import extra_tools
 from agent_tui.util.text import one_line
-from agent_tui_sandboxes.git.state import git_state
+from agent_tui_sandboxes.git.state import GitState, git_state
 from agent_tui_sandboxes.protocol import Sandbox
 from agent_tui_sandboxes.workspace import Workspace
 from agent_tui_sessions.events import Briefed, Note
@@ -66,6 +67,7 @@ class SystemPrompt:
         self._extensions = parts.extensions
         self._caller = parts.caller
         self._context = context
+        self._prefetched = parts.git_state
         self._told_mode = PLAN_MODE_OVER
 
     async def begin_turn(self) -> None:
@@ -86,8 +88,10 @@ class SystemPrompt:
         return _fixed_part(self._tool_env.workspace, self._tool_env.sandbox, instructions)
 
     async def _write_prompt(self) -> None:
+        workspace = self._tool_env.workspace
+        git, self._prefetched = self._prefetched or git_state(workspace), None
         sections = await asyncio.gather(
-            _initial_state(self._tool_env.workspace),
+            _initial_state(workspace, git),
             asyncio.to_thread(self._toolchains),
             *(extension.prompt_section() for extension in self._extensions),
         )
@@ -177,9 +181,9 @@ def _fixed_part(workspace: Workspace, sandbox: Sandbox, instructions: str = INST
     return f"{instructions}\n\n" + "\n".join(lines) + "\n\n"
 
 
-async def _initial_state(workspace: Workspace) -> str:
+async def _initial_state(workspace: Workspace, reading: Awaitable[GitState | None]) -> str:
     """The date, top-level files and git state. It is not kept current, so that the prompt stays cached."""
-    git = await git_state(workspace)
+    git = await reading
     lines = [f"As of {date.today()}, before the messages below:"]
     if workspace.start != workspace.root:
         lines.append(f"The user, and your shell, started in {workspace.display(workspace.start)}/")

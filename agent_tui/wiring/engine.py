@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import threading
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.history.scopes import ChangeSet
     from agent_tui.history.undo import History
+    from agent_tui_sandboxes.git.state import GitState
 
 # For planning the mounts. That makes many system calls, and beside an import each would wait for the GIL.
 _HEAD_START_SECONDS = 0.04
@@ -62,10 +64,11 @@ async def build_engine(
     journal: Journal,
     model: Model,
     sandbox_optional: bool = False,
+    git_state: "Awaitable[GitState | None] | None" = None,
 ) -> "Engine":
     """Builds the engine; front ends use `Launcher.open` instead. `folder` holds the project's state."""
     with logs.in_session(journal.id):
-        return await _build(config, workspace, folder, journal, model, sandbox_optional)
+        return await _build(config, workspace, folder, journal, model, sandbox_optional, git_state)
 
 
 def history_of(engine: "Engine") -> "History":
@@ -84,7 +87,13 @@ async def changes_of(engine: "Engine", scope: str, base: str) -> "ChangeSet":
 
 
 async def _build(
-    config: Config, workspace: Workspace, folder: Path, journal: Journal, model: Model, sandbox_optional: bool
+    config: Config,
+    workspace: Workspace,
+    folder: Path,
+    journal: Journal,
+    model: Model,
+    sandbox_optional: bool,
+    git_state: "Awaitable[GitState | None] | None",
 ) -> "Engine":
     settings = config.settings
     logs.start(debug=settings.debug)
@@ -126,7 +135,9 @@ async def _build(
 
     budgets = Budgets(settings, journal, bus, partial(run_alert, config, workspace, bus))
     caller = ModelCaller(model, selection, budgets, journal, bus, tool_env.redactor, tool_env.registry)
-    parts = Parts(config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model)
+    parts = Parts(
+        config, folder, journal, tool_env, approvals, budgets, caller, inbox, bus, model, git_state=git_state
+    )
     try:
         loop = build_main_loop(parts, selection)
         # A rule may name a tool that is switched off here, or one that an MCP server brings later.

@@ -110,6 +110,7 @@ async def open_child(
         inbox=Inbox(journal),
         bus=bus,
         parent=parent,
+        git_state=None,
         extensions=[],
     )
     async with AsyncExitStack() as stack:

@@ -20,6 +20,7 @@ from agent_tui_sandboxes.workspace import Workspace
 if TYPE_CHECKING:
     from agent_tui.core.engine import Engine
     from agent_tui.models.protocol import Model
+    from agent_tui_sandboxes.git.state import GitState
     from agent_tui_sandboxes.git.worktrees import Worktree
     from agent_tui_sessions.journal import Journal
     from agent_tui_sessions.store import Store
@@ -38,6 +39,7 @@ class Launcher:
         self.model = model
         self.notices: list[str] = []  # for the first session that is opened
         self._cleanup = AsyncExitStack()
+        self._git_state: asyncio.Task[GitState | None] | None = None
 
     @property
     def settings(self) -> Settings:
@@ -83,16 +85,23 @@ class Launcher:
         sources.save_setting(key, value)
         self.config = self.config_for()
 
+    def prefetch_git_state(self) -> None:
+        """Starts `git status` for the next session's prompt. Only for a message that is sent at once."""
+        from agent_tui_sandboxes.git.state import git_state
+
+        self._git_state = asyncio.create_task(git_state(self.workspace))
+
     async def open(self, session_id: str | None = None, **overrides: Any) -> "Engine":
         """Opens a stored session, or a new one. `overrides` are settings, kept as flags if it succeeds."""
         await asyncio.to_thread(import_module, "agent_tui.wiring.engine")
         from .engine import build_engine
 
+        git_state, self._git_state = self._git_state, None
         journal = self.journal_for(session_id)
         try:
             config = self.config_for(overrides, journal)
             engine = await build_engine(
-                config, self.workspace, self.folder, journal, self.model, self.sandbox_optional
+                config, self.workspace, self.folder, journal, self.model, self.sandbox_optional, git_state
             )
         except BaseException:
             journal.close()

@@ -19,7 +19,7 @@ def reads_first(tool_env: ToolEnvironment, config: Config) -> bool:
     """
     is_quick = tool_env.start_early is not None and not tool_env.starts_slowly
     may_write = config.settings.mode not in ("plan", "review") and bool(tool_env.capabilities.write)
-    return config.batch and may_write and is_quick and tool_env.secrets.most_files >= LARGE_FILES
+    return config.batch and may_write and is_quick and _is_large(tool_env)
 
 
 async def may_run_early(command: str, tool_env: ToolEnvironment) -> bool:
@@ -32,7 +32,8 @@ async def may_run_early(command: str, tool_env: ToolEnvironment) -> bool:
         return False
     waits: list[asyncio.Future[None]] = [asyncio.create_task(checkpoints.in_thread(lambda: None))]
     try:
-        await asyncio.wait(waits, timeout=checkpoints.opened + SLOW_SECONDS - time.monotonic())
+        if not _is_large(tool_env):
+            await asyncio.wait(waits, timeout=checkpoints.opened + SLOW_SECONDS - time.monotonic())
         if waits[0].done() or not _only_reads(command):
             return False
         waits.append(asyncio.ensure_future(tool_env.start_early()))
@@ -42,6 +43,10 @@ async def may_run_early(command: str, tool_env: ToolEnvironment) -> bool:
         for task in waits:
             task.cancel()  # only the wait: a start goes on
         await asyncio.gather(*waits, return_exceptions=True)
+
+
+def _is_large(tool_env: ToolEnvironment) -> bool:
+    return tool_env.secrets.most_files >= LARGE_FILES
 
 
 def _only_reads(command: str) -> bool:

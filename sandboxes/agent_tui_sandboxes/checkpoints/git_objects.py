@@ -84,6 +84,7 @@ class _Index:
         everywhere = os.path.expanduser(git.settings.get("core.attributesfile", user_folder() / "attributes"))
         outside = (layout.common_dir / "info" / "attributes", layout.root / everywhere)
         self._attributes = {os.path.dirname(self._top): max(map(_changed_at, outside))}  # times, by folder
+        rows = map(re.Match.groups, _INDEX_ENTRY.finditer(listing))  # `findall` would stall other threads
         self.entries: dict[str, tuple[str, _Stat]] = {
             f"{self._top}/{name}": (
                 blob,
@@ -94,7 +95,7 @@ class _Index:
                     int(size),
                 ),
             )
-            for blob, name, ctime, ctime_ns, mtime, mtime_ns, inode, size in _INDEX_ENTRY.findall(listing)
+            for blob, name, ctime, ctime_ns, mtime, mtime_ns, inode, size in rows
         }
 
     def vouches(self, path: str, found: os.stat_result) -> bool:

@@ -6,14 +6,17 @@ written. It calls them racy. The index also has their nanoseconds, which tell mo
 
 import os
 import re
+import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from .host_git import HostGit
 
 MIN_RACY = 100  # git reads fewer files in no time
-_ENTRY = re.compile(r"H (\d+ [0-9a-f]+ 0\t([^\0]+))\0  ctime: (\d+):(\d+)\n  mtime: (\d+):")
+_ENTRY = re.compile(r"(?:  .*\n)*H (\d+ [0-9a-f]+ 0\t([^\0]+))")
 _known: dict[tuple[Path, int, int], str] = {}  # the last index's doubtful entries, since a launch asks twice
+_lock = threading.Lock()
 
 
 def without_racy_entries(git: HostGit) -> HostGit:
@@ -32,13 +35,14 @@ def without_racy_entries(git: HostGit) -> HostGit:
         return git
     (git.scratch / "index").write_bytes(data)
     git = git.with_variables(GIT_INDEX_FILE=str(git.scratch / "index"))
-    doubtful = _known.get(key := (index, written, hash(data)))
-    if doubtful is None:
-        is_over = time.time() > second + 2  # so any later write shows in a file's seconds
-        doubtful = _doubtful_entries(git, written)
-        if is_over:
-            _known.clear()
-            _known[key] = doubtful
+    with _lock:
+        doubtful = _known.get(key := (index, written, hash(data)))
+        if doubtful is None:
+            is_over = time.time() > second + 2  # so any later write shows in a file's seconds
+            doubtful = _doubtful_entries(git, written)
+            if is_over:
+                _known.clear()
+                _known[key] = doubtful
     if doubtful:  # setting an entry again clears its times, so git compares the content
         git.run("update-index", "--no-split-index", "-z", "--index-info", feed=doubtful)
     return git
@@ -46,13 +50,15 @@ def without_racy_entries(git: HostGit) -> HostGit:
 
 def _doubtful_entries(git: HostGit, written: int) -> str:
     """The racy entries whose files may have changed, as `update-index` takes them."""
-    listing, second = git.run("ls-files", "-z", "-v", "--stage", "--debug"), written // 10**9
-    return "".join(
-        f"{entry}\0"
-        for entry, name, ctime, ctime_ns, mtime in _ENTRY.findall(listing)
-        if int(mtime) >= second
-        and not _is_untouched(f"{git.layout.root}/{name}", int(ctime) * 10**9 + int(ctime_ns), written)
-    )
+    second, doubtful = written // 10**9, []
+    # A NUL ends an entry. Five lines follow it, the first two with its times, and then the next entry.
+    for before, after in pairwise(git.run("ls-files", "-z", "-v", "--stage", "--debug").split("\0")):
+        _, ctime, ctime_ns, mtime, _ = after.split(":", 4)
+        if int(mtime) >= second and (entry := _ENTRY.match(before)):
+            recorded = int(ctime) * 10**9 + int(ctime_ns.split()[0])
+            if not _is_untouched(f"{git.layout.root}/{entry[2]}", recorded, written):
+                doubtful.append(f"{entry[1]}\0")
+    return "".join(doubtful)
 
 
 def _is_untouched(path: str, recorded: int, index_written: int) -> bool:

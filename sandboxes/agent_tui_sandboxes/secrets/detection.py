@@ -96,6 +96,11 @@ def is_code(relative: str) -> bool:
     return relative.rpartition(".")[2].lower() in _CODE_ENDINGS
 
 
+def is_plain_code(name: str) -> bool:
+    """A quick test for most of a project's names, such as `main.py`. No secret file or key is named so."""
+    return name.partition(".")[2] in _CODE_ENDINGS
+
+
 def read_small(path: Path, limit: int = MAX_JUDGED_BYTES) -> bytes:
     """A file's content, or b"" unless it is a readable regular file of at most `limit` bytes."""
     with suppress(OSError):

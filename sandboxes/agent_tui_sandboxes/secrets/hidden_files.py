@@ -18,6 +18,7 @@ from .detection import (
     TOOLCHAIN_SETTINGS,
     holds_secret,
     is_code,
+    is_plain_code,
     is_secret_content,
     is_secret_path,
     is_worth_reading,
@@ -172,13 +173,15 @@ class SecretFiles:
         prefix = f"{self._workspace.root}/"
         named, others = [], []
         for path in paths:
-            shown = path.removeprefix(prefix)
-            if path.rpartition("/")[2].lower() in PROTECTED_NAMES:
+            shown, name = path.removeprefix(prefix), path.rpartition("/")[2]
+            if name.lower() in PROTECTED_NAMES:
                 self._protected_names.add(Path(path))
-            if path.endswith("/.git"):
+            if name == ".git":
                 self._repositories.update(filter(None, [GitLayout.at(Path(path).parent)]))
             elif self._denied(shown):
                 self._denied_files.add(Path(path))
+            elif is_plain_code(name) and self._tracked.is_unchanged(path):
+                continue
             elif is_secret_path(shown):
                 named.append(Path(path))
             elif may_be_key(shown) if self._tracked.is_unchanged(path) else is_worth_reading(shown):

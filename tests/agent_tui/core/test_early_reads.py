@@ -64,6 +64,19 @@ async def test_only_a_batch_run_in_a_large_project_starts_the_read_only_sandbox_
     assert start.called == first and repo.has("new")
 
 
+@pytest.mark.parametrize("sandbox", [BWRAP])
+async def test_in_a_project_known_to_be_large_a_read_does_not_wait_to_see_if_the_checkpoint_is_slow(
+    repo, first_checkpoint, monkeypatch, sandbox
+):
+    monkeypatch.setattr(early_reads, "SLOW_SECONDS", 3600)
+    monkeypatch.setattr(early_reads, "LARGE_FILES", 1)
+    async with opened(repo, [sh("ls")], mode="auto", sandbox=sandbox) as engine:
+        engine.send("Go.")
+        [result] = await until(lambda: logged(engine, ToolFinished), seconds=40)
+        first_checkpoint.set()
+    assert "README.md" in result.text and not result.checkpoint
+
+
 @pytest.mark.parametrize("sandbox", [BWRAP, DOCKER])
 async def test_an_early_command_has_the_projects_home_and_its_sandbox_ends_quietly(
     repo, first_checkpoint, sandbox

@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from agent_tui.models.scripted import call, say
 from agent_tui_sessions.errors import StoreError
 from agent_tui_sessions.events import ModelResponse, ToolStarted
 from agent_tui_sessions.journal import Journal
@@ -26,3 +27,16 @@ async def test_an_opening_that_the_store_fails_gives_its_ports_back(repo, monkey
         await make_launcher(repo, **settings).open(crashed.id)
     async with opened(repo, session=crashed.id, **settings) as engine:
         assert engine.state.steps[1].finished.outcome == "unknown"
+
+
+async def test_a_prefetched_git_state_serves_only_the_next_sessions_main_agent(repo):
+    launcher = make_launcher(repo, [call("delegate", task="Look."), *map(say, ("Seen.", "One.", "Two."))])
+    launcher.prefetch_git_state()
+    await launcher._git_state
+    repo.write({"later.txt": ""})
+    for _ in range(2):
+        engine = await launcher.open()
+        engine.send("Go.")
+        await engine.wait()
+        await engine.close()
+    assert ["?? later.txt" in str(it) for it in launcher.model.requests] == [False, True, False, True]

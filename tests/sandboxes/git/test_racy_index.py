@@ -48,6 +48,19 @@ async def test_a_change_in_the_indexs_own_second_is_seen_and_the_index_is_untouc
     assert racy.read(".git/index") == index
 
 
+def test_a_name_that_looks_like_gits_listing_is_only_a_name(racy):
+    odd = "  ctime: 1:2\n  mtime: 3:4\nH 100644 ab 0\tx"
+    next_second()
+    racy.write({**FILES, odd: "old\n"})
+    racy.git("add", "-A")
+    racy.write({odd: "new\n"})
+    next_second()
+    tracked = TrackedFiles(racy.workspace)
+    tracked.reload()
+    assert uses_a_copy(racy)
+    assert [name for name in (*FILES, odd) if not tracked.is_unchanged(f"{racy.path}/{name}")] == [odd]
+
+
 def test_a_refreshed_or_missing_index_is_not_copied(racy, tmp_path):
     racy.git("status")
     assert not uses_a_copy(racy)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent_tui_sandboxes.secrets.detection import is_secret_path
+from agent_tui_sandboxes.secrets.detection import is_plain_code, is_secret_path, may_be_key
 from agent_tui_sandboxes.secrets.hidden_files import SecretFiles
 from agent_tui_sandboxes.workspace import Workspace
 from tests.support.fixtures import Repo
@@ -68,6 +68,14 @@ def test_near_misses_and_copies_of_templates_are_ordinary(path):
 )
 def test_ordinary_names(path):
     assert not is_secret_path(path)
+
+
+@pytest.mark.parametrize("stem", ["env", "id_rsa", "id_rsa_old", "secrets", "credentials", "kubeconfig"])
+def test_the_shortcut_for_code_passes_over_no_secret_name(stem):
+    names = [f"{start}{stem}{end}" for start in ("", ".", "#.") for end in ("", ".py", ".env.js", ".r.bak")]
+    skipped = list(filter(is_plain_code, names))
+    assert skipped == [f"{stem}.py"]
+    assert not any(is_secret_path(f".ssh/{name}") or may_be_key(name) for name in skipped)
 
 
 def test_untracked_and_ignored_secrets_are_hidden_and_tracked_ones_are_not(repo):
