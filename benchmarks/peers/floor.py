@@ -9,8 +9,11 @@ import sysconfig
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import median
+
+from agent_tui_sandboxes.files.ripgrep import pattern_options
 
 from .agents import CACHE, KEY, Wire
 from .provider import Provider, Script, Step
@@ -44,6 +47,7 @@ def measure(clone: Path, wire: Wire, provider: Provider) -> dict[str, float]:
         "The same, with one `stat` of each file": _walk(clone, stat=True),
         "ripgrep, as Codex runs it": search(next(CACHE.glob("codex/**/codex-path/rg"))),
         "ripgrep, over the files that agent-tui searches": search(our_ripgrep, *_EVERY_FILE),
+        "The same in any encoding, with each folder checked before and after": _checked(clone, our_ripgrep),
         "A request through litellm, of one line and one tool": float(subprocess.check_output(litellm)),
     }
 
@@ -52,6 +56,20 @@ def _timed(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return 1000 * (time.perf_counter() - began)
+
+
+def _checked(clone: Path, ripgrep: Path) -> float:
+    """One ripgrep with agent-tui's pattern. Both looks at the folders overlap it, which is the best case."""
+    folders = [path for path, _, _ in os.walk(clone) if "/.git/" not in f"{path}/"]
+
+    def search(name: str) -> None:
+        command = [str(ripgrep), "-n", *_EVERY_FILE, *(pattern_options(rf"def\s+{name}\(") or ()), "."]
+        with subprocess.Popen([*command, "--max-columns=1"], cwd=clone, stdout=subprocess.PIPE) as process:
+            for path in 2 * folders:
+                os.lstat(path)
+            assert process.communicate()[0]
+
+    return median(_timed(partial(search, name)) for name in SEARCHED)
 
 
 def _container() -> float:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -91,9 +90,10 @@ class FolderLister:
 
     def list(self, path: str) -> Listing:
         """Empty if the folder is unreadable or missing."""
-        with suppress(OSError):
+        try:
             return self._cache.get(path) or self._cache.read(path, self._descriptor(path))
-        return Listing(path)
+        except OSError:
+            return Listing(path)
 
     def _descriptor(self, path: str) -> int:
         parent, _, name = path.rpartition("/")

@@ -24,7 +24,7 @@ _OPTIONS = (
     *("--with-filename", "--heading", "--null", "--line-number", "--max-columns=1", "--stats"),
     *("--hidden", "--max-depth=1"),
 )
-_FILE_OUTPUT = re.compile(rb"(/[^\0]*)\0((?:\d+:.*\n)+)")
+_FILE_OUTPUT = re.compile(rb"(\.?/[^\0]*)\0((?:\d+:.*\n)+)")
 _FILES_SEARCHED = re.compile(rb"\n(\d+) files searched\n[^\0]*\Z")
 _POLL_SECONDS = 0.05
 
@@ -152,11 +152,14 @@ class RipgrepRun:
         self._skipped = {path for path in files if not _is_small_file(path, max_bytes)}
         paths = [it.prefix.real for it in groups if it.is_whole]
         paths += [path for path in files if path not in self._skipped]
+        self._top = top = os.path.join(workspace.root, "")
+        paths = [f"./{it[len(top) :]}" if it.startswith(top) else it for it in paths]  # quicker to open
         self._process: subprocess.Popen[bytes] | None = None
         if paths and all(self._folders.values()):
             with suppress(OSError):
                 self._process = subprocess.Popen(
                     [*command, *_OPTIONS, f"--max-filesize={max_bytes}", "--", *paths],
+                    cwd=top,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
@@ -174,9 +177,11 @@ class RipgrepRun:
         searched = _FILES_SEARCHED.search(output)
         paths = [group.prefix.real + name for group in self.groups for name in group.names]
         found = dict.fromkeys(self._unsearched(paths, int(searched[1]), large) if searched else paths, b"")
-        found.update((os.fsdecode(path), lines) for path, lines in _FILE_OUTPUT.findall(output))
-        for group in self.groups if found else ():
-            for name in group.names:
+        for path, lines in _FILE_OUTPUT.findall(output):
+            found[os.path.join(self._top, os.fsdecode(path).removeprefix("./"))] = lines
+        prefixes = {*found, *(path[: path.rfind("/") + 1] for path in found)}
+        for group in self.groups:
+            for name in group.names if group.prefix.real in prefixes else ():
                 if (lines := found.get(group.prefix.real + name)) is not None:
                     yield group.entry(name), _line_numbers(lines)
 
@@ -197,10 +202,15 @@ class RipgrepRun:
             check_time()
             with suppress(subprocess.TimeoutExpired):
                 output, error = self._process.communicate(timeout=_POLL_SECONDS)
-                # Swapping a link in and out changes its folder. What ripgrep saw then may have been outside.
-                is_steady = all(_signature(folder) == known for folder, known in self._folders.items())
-                return output if is_steady and not error and self._process.returncode in (0, 1, 2) else b""
+                is_complete = not error and self._process.returncode in (0, 1, 2)
+                return output if is_complete and self._is_steady() else b""
         return b""
+
+    def _is_steady(self) -> bool:
+        """Swapping a link in and out changes its folder. What ripgrep saw then may have been outside."""
+        with suppress(OSError):
+            return all(signature_of(os.lstat(path or "/")) == known for path, known in self._folders.items())
+        return False
 
     def close(self) -> None:
         if self._process:

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
@@ -111,13 +112,16 @@ class Search:
         start, is_folder = str(self._start), self._start.is_dir()
         matches = compile_glob(fold_name(pattern)).fullmatch if pattern else None
         skip = len(os.path.join(self._start if is_folder else self._start.parent, ""))
-        seen: set[str] = set()
+        seen: defaultdict[str, set[str]] = defaultdict(set)  # names, by real folder
         for group in self._walk.groups(regular_only) if is_folder else [FileGroup(Entry(start, start))]:
             path, real = group.prefix
-            names = [name for name in group.names if real + name not in seen]
+            folder, _, lone_name = real.rpartition("/")
+            names, known = group.names, seen[folder]
+            if known:
+                names = [name for name in names if lone_name + name not in known]
             if matches:
                 names = [name for name in names if matches(fold_name((path + name)[skip:]))]
-            seen.update([real + name for name in names])
+            known.update([lone_name] if lone_name and names else names)
             if group.is_whole and names and len(names) == len(group.names):
                 yield group
                 continue

@@ -137,6 +137,14 @@ def test_the_order_is_kept_across_batches(root, monkeypatch):
     assert grep(root, "needle").lines == [f"{name}:1:needle" for name in names]
 
 
+@pytest.mark.parametrize("name", ["-", "--files/a", "..a/.b", "a./b"])
+def test_a_name_like_an_option_or_a_relative_path_is_only_a_name(root, name):
+    write(root, {".gitignore": "ignored", "ignored": "needle", "other": "hay", name: "hay\nneedle\n"})
+    with patch.object(search.Search, "_read", autospec=True, side_effect=search.Search._read) as read:
+        assert grep(root, "needle").lines == [f"{name}:2:needle"]
+    assert read.call_count == 1
+
+
 def test_a_config_file_has_no_effect(root, monkeypatch):
     write(root, {".ripgreprc": "--fixed-strings\n", "a": "needle"})
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(root / ".ripgreprc"))
