@@ -44,6 +44,7 @@ ROWS = {
     "next-write": Row("The same, on the next launch"),
     "command": Row("A command", "Codex", 0.5),
     "search": Row("A search", "Codex"),
+    "first-search": Row("The first search of a session"),
     "edit": Row("An edit of a file of about 4,000 lines", limit=30),
     "store": Row("New bytes in its home folder, after both launches", CLONE, 0.05, unit="MB"),
 }
@@ -132,11 +133,13 @@ class Benchmark:
         steps = [
             *runs.opening(agent),
             *runs.commands(agent, COMMANDS * ("command" in rows), start=1),
-            *(runs.searches(agent) if "search" in rows else ()),
+            *(runs.searches(agent) if {"search", "first-search"} & set(rows) else ()),
             *(runs.edits(agent, clone, EDITS) if "edit" in rows else ()),
         ]
         outcome = runs.run(self._provider, agent, clone, steps)
         figures = {kind: 1000 * median(times) for kind, times in outcome.steps.items()}
+        if times := outcome.steps.get("search"):
+            figures["first-search"] = 1000 * times[0]
         for name, results in (("first", first.results), ("next", outcome.results)):
             figures |= {name: 1000 * results[0], f"{name}-write": 1000 * results[1]}
         after = trees.disk_use(agent.home)

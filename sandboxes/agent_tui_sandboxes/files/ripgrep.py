@@ -9,7 +9,7 @@ import re
 import stat
 import subprocess
 import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
 
@@ -171,19 +171,31 @@ class RipgrepRun:
     ) -> Iterator[tuple[Entry, list[int] | None]]:
         """The files that may match, with the lines (from 0) that may if it is UTF-8, or None for all lines.
 
-        If ripgrep failed, that is every file. `large` is a hint of which files it skips, and is added to.
+        Every file may if ripgrep failed, and so may those under a folder that changed meanwhile.
+        `large` is a hint of which files it skips, and is added to.
         """
         output = self._wait(check_time)
-        searched = _FILES_SEARCHED.search(output)
-        paths = [group.prefix.real + name for group in self.groups for name in group.names]
-        found = dict.fromkeys(self._unsearched(paths, int(searched[1]), large) if searched else paths, b"")
-        for path, lines in _FILE_OUTPUT.findall(output):
-            found[os.path.join(self._top, os.fsdecode(path).removeprefix("./"))] = lines
+        found = {
+            os.path.join(self._top, os.fsdecode(path).removeprefix("./")): lines
+            for path, lines in _FILE_OUTPUT.findall(output)
+        }
+        found |= dict.fromkeys(self._in_doubt(output, large), b"")
         prefixes = {*found, *(path[: path.rfind("/") + 1] for path in found)}
         for group in self.groups:
             for name in group.names if group.prefix.real in prefixes else ():
                 if (lines := found.get(group.prefix.real + name)) is not None:
                     yield group.entry(name), _line_numbers(lines)
+
+    def _in_doubt(self, output: bytes, large: set[str]) -> Iterable[str]:
+        """The files for which ripgrep's answer does not count."""
+        paths = [group.prefix.real + name for group in self.groups for name in group.names]
+        if not (searched := _FILES_SEARCHED.search(output)):
+            return paths
+        # Swapping a link in and out changes its folder. What ripgrep saw under it may have been outside.
+        changed = tuple(f"{path}/" for path, known in self._folders.items() if _signature(path) != known)
+        if changed:
+            return [it for it in paths if it.startswith(changed) or not _is_small_file(it, self._max_bytes)]
+        return self._unsearched(paths, int(searched[1]), large)
 
     def _unsearched(self, paths: list[str], searched: int, large: set[str]) -> set[str]:
         """The files that ripgrep skipped, of which it tells only the number."""
@@ -197,20 +209,13 @@ class RipgrepRun:
         return skipped
 
     def _wait(self, check_time: Callable[[], None]) -> bytes:
-        """ripgrep's output, or b"" if it cannot be trusted."""
+        """ripgrep's output, or b"" if it failed."""
         while self._process:
             check_time()
             with suppress(subprocess.TimeoutExpired):
                 output, error = self._process.communicate(timeout=_POLL_SECONDS)
-                is_complete = not error and self._process.returncode in (0, 1, 2)
-                return output if is_complete and self._is_steady() else b""
+                return output if not error and self._process.returncode in (0, 1, 2) else b""
         return b""
-
-    def _is_steady(self) -> bool:
-        """Swapping a link in and out changes its folder. What ripgrep saw then may have been outside."""
-        with suppress(OSError):
-            return all(signature_of(os.lstat(path or "/")) == known for path, known in self._folders.items())
-        return False
 
     def close(self) -> None:
         if self._process:

@@ -38,6 +38,10 @@ SECONDS = 20.0
 _MAX_CHARACTERS = 16_000
 # Files for one ripgrep. A common word fills the result from the first few, and the search then ends.
 _BATCH_SIZES = (256, 1024, 3072)
+# While little is found, the search is unlikely to end early, and larger batches spare it some starts.
+_FEW_MATCHES = 20
+_RARE_FACTOR = 4
+_MAX_ARGUMENTS = 3072
 
 
 @dataclass
@@ -163,7 +167,8 @@ class Search:
         with ExitStack() as stack:
 
             def start(size: int) -> RipgrepRun:
-                batch = list(_take(groups, size))
+                is_rare = size == _BATCH_SIZES[-1] and self._found.count < _FEW_MATCHES
+                batch = list(_take(groups, size * _RARE_FACTOR if is_rare else size))
                 run = RipgrepRun([program, *options], batch, self._workspace, MAX_SEARCHED_BYTES)
                 return stack.enter_context(closing(run))
 
@@ -195,9 +200,11 @@ def _entries(groups: Iterator[FileGroup]) -> Iterator[Entry]:
 
 
 def _take(groups: Iterator[FileGroup], files: int) -> Iterator[FileGroup]:
-    """The next groups, until they hold this many files."""
-    while files > 0 and (group := next(groups, None)):
+    """The next groups, until they hold this many files or fill a command line."""
+    arguments = _MAX_ARGUMENTS
+    while files > 0 and arguments > 0 and (group := next(groups, None)):
         files -= len(group.names)
+        arguments -= 1 if group.is_whole else len(group.names)
         yield group
 
 

@@ -145,6 +145,15 @@ def test_a_name_like_an_option_or_a_relative_path_is_only_a_name(root, name):
     assert read.call_count == 1
 
 
+def test_the_larger_batches_of_a_rare_pattern_still_fit_on_a_command_line(root, monkeypatch):
+    monkeypatch.setattr(search, "_BATCH_SIZES", (3,))
+    monkeypatch.setattr(search, "_MAX_ARGUMENTS", 5)
+    write(root, {f"{number:02}/a": "needle" if number == 11 else "hay" for number in range(12)})
+    with patch.object(search, "RipgrepRun", wraps=search.RipgrepRun) as runs:
+        assert grep(root, "needle").lines == ["11/a:1:needle"]
+    assert [len(it.args[1]) for it in runs.call_args_list if it.args[1]] == [5, 5, 2]
+
+
 def test_a_config_file_has_no_effect(root, monkeypatch):
     write(root, {".ripgreprc": "--fixed-strings\n", "a": "needle"})
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(root / ".ripgreprc"))
@@ -192,6 +201,18 @@ def test_a_link_swapped_in_tells_nothing_of_its_target(root, monkeypatch, swappe
     wrapper = install(root.parent, f'{swap}\n{program} "$@"\n{back}')
     monkeypatch.setattr(search, "ripgrep_program", lambda _: wrapper)
     assert grep(root, "needle").lines == ["sub/deep/a:2:needle inside"] * is_swapped_back
+
+
+def test_a_folder_that_changes_during_the_search_costs_only_a_reading_of_its_own_files(root, monkeypatch):
+    monkeypatch.setattr(search, "MAX_SEARCHED_BYTES", 20)
+    write(root, {"log/a": "hay", "log/old/b": "hay", "logs/c": "hay", "src/d": "needle", "src/e": "hay " * 9})
+    program = ripgrep.ripgrep_program(Workspace(root, root))
+    wrapper = install(root.parent, f'/bin/sleep 0.02; : > {root}/log/new\n{program} "$@"')
+    monkeypatch.setattr(search, "ripgrep_program", lambda _: wrapper)
+    with patch.object(search.Search, "_read", autospec=True, side_effect=search.Search._read) as read:
+        found = grep(root, "needle")
+    assert (found.lines, found.too_large) == (["src/d:1:needle"], ["src/e"])
+    assert [os.path.basename(it.args[1].path) for it in read.call_args_list] == ["a", "b", "d", "e"]
 
 
 @pytest.fixture
