@@ -4,7 +4,7 @@ Public are the names in `__all__`, here and in `agent_tui.remote` and `agent_tui
 plugins need, which docs/python-api.md lists. Anything else may change without notice.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Approval",
     "Event",
