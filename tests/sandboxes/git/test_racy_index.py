@@ -50,11 +50,13 @@ async def test_a_change_in_the_indexs_own_second_is_seen_and_the_index_is_untouc
 
 def test_a_name_that_looks_like_gits_listing_is_only_a_name(racy):
     odd = "  ctime: 1:2\n  mtime: 3:4\nH 100644 ab 0\tx"
-    next_second()
-    racy.write({**FILES, odd: "old\n"})
-    racy.git("add", "-A")
-    racy.write({odd: "new\n"})
-    next_second()
+    for _ in range(10):  # a busy machine may take more than the one second
+        racy.write({**FILES, odd: "old\n"})
+        racy.git("add", "-A")
+        racy.write({odd: "new\n"})
+        next_second()
+        if uses_a_copy(racy):
+            break
     tracked = TrackedFiles(racy.workspace)
     tracked.reload()
     assert uses_a_copy(racy)
