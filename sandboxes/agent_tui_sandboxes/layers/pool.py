@@ -28,6 +28,7 @@ from .scan import Change, Scan, Scanner
 # An overlay goes on showing what it has once looked up, so it cannot be used after the real files change.
 # The caller knows of most changes. This limit is for the rest, such as the user's in `node_modules`.
 _REUSE_SECONDS = 5.0
+_STARTS = 3
 _SPARE_SECONDS = 0.2  # before the next layer starts, so that it does not slow a quick command
 
 
@@ -222,6 +223,23 @@ class Layers:
         return self._spare
 
     async def _launch(self, beside: Runner, plan: MountPlan) -> Layer:
+        """A hidden file may be removed during the start. Its mount point would pass for a change."""
+        for _ in range(_STARTS):
+            layer = await self._launch_once(beside, plan)
+            if not self._has_new_mount_point(layer, plan):
+                return layer
+            self._discard(layer)
+        raise SandboxError("Hidden files kept changing while the sandbox started. Run the command again.")
+
+    def _has_new_mount_point(self, layer: Layer, plan: MountPlan) -> bool:
+        return any(
+            os.path.lexists(overlay.upper / mount.target.relative_to(overlay.target))
+            for overlay in self._overlays(layer.folder)
+            for mount in plan.mounts
+            if overlay.target in mount.target.parents
+        )
+
+    async def _launch_once(self, beside: Runner, plan: MountPlan) -> Layer:
         if not beside.is_alive:
             raise SandboxError("The sandbox has died. Run the command again.")
         folder = await asyncio.to_thread(self._new_folder)

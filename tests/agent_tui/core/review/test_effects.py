@@ -12,6 +12,7 @@ from agent_tui.models.scripted import call
 from agent_tui_sandboxes.backends.doctor import check_layer
 from agent_tui_sandboxes.backends.profiles import SandboxProfile
 from agent_tui_sandboxes.layers.apply import Applier
+from agent_tui_sandboxes.layers.pool import Layers
 from agent_tui_sessions.errors import SessionError
 from agent_tui_sessions.events import ApprovalRequested, ToolFinished, ToolStarted
 from agent_tui_sessions.records import Answer
@@ -307,6 +308,22 @@ async def test_a_secret_file_that_the_user_has_removed_does_not_come_back_as_a_c
         requests = [await answer(engine), await answer(engine)]
         await engine.wait()
     assert [file.path for it in requests for file in it.effect.files] == ["two", "three"]
+
+
+@pytest.mark.parametrize("sandbox", [BWRAP, DOCKER])
+@pytest.mark.parametrize("name", [".env", "src/pkg/.env"])
+async def test_a_secret_file_removed_just_as_a_layer_starts_is_no_change(repo, monkeypatch, sandbox, name):
+    repo.write({name: "API_KEY=sk-live-0123456789abcdef\n"})
+    plan_mounts = Layers._mounts
+
+    def then_remove(*given):
+        mounts = plan_mounts(*given)
+        (repo.path / name).unlink(missing_ok=True)
+        return mounts
+
+    monkeypatch.setattr(Layers, "_mounts", then_remove)
+    request, _ = await review(repo, sh("touch one"), sandbox=sandbox)
+    assert [file.path for file in request.effect.files] == ["one"] and not repo.has(name)
 
 
 def test_a_repository_cannot_swap_edit_and_review_mode_unasked():
